@@ -1,0 +1,33 @@
+//! Builds the programs that muster carries for volunteers' computers: the wrapper and the demo's app.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+const GUESTS: [&str; 2] = ["wrapper", "primes"];
+
+fn main() {
+    let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
+    let (target, folder) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("guests"));
+    let build = |flags: &str| {
+        let mut cargo = Command::new(variable("CARGO"));
+        cargo.args(["build", "--bins", "--profile", "guest", "--target", &target, "--target-dir"]).arg(&folder);
+        cargo.args(GUESTS.map(|guest| format!("--package=muster-{guest}")));
+        // Flags meant for this machine, or for clippy, must not reach programs that run on others.
+        cargo.env("CARGO_ENCODED_RUSTFLAGS", flags).env_remove("RUSTC_WORKSPACE_WRAPPER").env_remove("CLIPPY_ARGS");
+        cargo.env("CARGO_BUILD_BUILD_DIR", &folder).status().is_ok_and(|status| status.success())
+    };
+    // Linked statically, they run on volunteers' systems however old their C library is.
+    let on_linux = variable("CARGO_CFG_TARGET_OS") == "linux";
+    if !(on_linux && build("-Ctarget-feature=+crt-static")) {
+        assert!(build(""), "the wrapper and the demo's app did not build");
+        if on_linux {
+            println!("cargo::warning=no static C library was found, so the wrapper needs a glibc as new as this one");
+        }
+    }
+    for guest in GUESTS {
+        let program = folder.join(&target).join("guest").join(format!("muster-{guest}"));
+        println!("cargo::rustc-env=MUSTER_{}={}", guest.to_uppercase(), program.display());
+        println!("cargo::rerun-if-changed=../{guest}");
+    }
+}

@@ -1,0 +1,21 @@
+//! `muster audit`.
+
+use crate::context::Context;
+use anyhow::{Result, ensure};
+use muster_db::Breach;
+use serde_json::json;
+
+pub(super) async fn run(context: &Context) -> Result<()> {
+    let breaches = muster_server::operations::audit(context.project().await?).await?;
+    let object =
+        |Breach { problem, count, example }: &_| json!({"problem": problem, "count": count, "example": example});
+    let line = |Breach { problem, count, example }: &_| format!("{problem}: {count}, such as {example}");
+    let text = match breaches.is_empty() {
+        true => "The ledger, totals, states and files agree.".into(),
+        false => breaches.iter().map(line).collect::<Vec<_>>().join("\n"),
+    };
+    let objects: Vec<_> = breaches.iter().map(object).collect();
+    context.output.result(json!({"ok": breaches.is_empty(), "breaches": objects}), text)?;
+    ensure!(breaches.is_empty(), "the audit failed; nothing was changed. Copy the project before you repair it");
+    Ok(())
+}

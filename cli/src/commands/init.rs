@@ -1,0 +1,66 @@
+//! `muster init`.
+
+use crate::context::{Context, muster_in};
+use anyhow::Result;
+use muster_config::Starter;
+use muster_server::Project;
+use serde_json::json;
+use std::path::PathBuf;
+
+/// Make a project: its config.xml, keys and database
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  muster init lab --trusted --url http://10.0.0.5:8080/\n  \
+                        muster init science --database postgres://muster@127.0.0.1/muster")]
+pub(crate) struct Init {
+    /// The folder to make it in
+    dir: PathBuf,
+    /// The address that clients attach to; it should never change
+    #[arg(long, default_value = "http://127.0.0.1:8080/")]
+    url: String,
+    /// What volunteers see it called [default: the folder's name]
+    #[arg(long)]
+    name: Option<String>,
+    /// An empty PostgreSQL database, as postgres://USER:PASSWORD@HOST/NAME [default: SQLite, in DIR]
+    #[arg(long, value_name = "URL")]
+    database: Option<String>,
+    /// A folder for inputs and outputs, as a path or file:// URL [default: in DIR]
+    #[arg(long, value_name = "URL")]
+    storage: Option<String>,
+    /// For a lab's own machines under one account: quorum 1, sign-up closed, clients call every minute
+    #[arg(long)]
+    trusted: bool,
+}
+
+impl Init {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let folder_name = std::path::absolute(&self.dir)?.file_name().map(|name| name.to_string_lossy().into_owned());
+        // The project would take a relative path to lie in its own folder, which is not what was typed.
+        let anchored = |place: String| match place.contains("://") {
+            true => Ok(place),
+            false => std::path::absolute(place).map(|path| path.to_string_lossy().into_owned()),
+        };
+        let starter = Starter {
+            master_url: self.url.parse()?,
+            name: self.name.or(folder_name).unwrap_or_default(),
+            database_url: self.database,
+            storage_url: self.storage.map(anchored).transpose()?,
+            trusted: self.trusted,
+        };
+        Project::init(&self.dir, &starter).await?.database.close().await;
+
+        let url = &starter.master_url;
+        let made = json!({"project": self.dir.to_string_lossy(), "name": starter.name, "url": url.as_str()});
+        context.output.result(made, format_args!("Made the project {} at {url}", self.dir.display()))?;
+        if url.loopback().is_some() {
+            context.output.advise("Only this computer can reach that address. For others, set <master_url> in config.xml before any attach.");
+        }
+        let muster = muster_in(&self.dir);
+        context.output.advise(format_args!("Next: {muster} app add NAME"));
+        if self.trusted {
+            context
+                .output
+                .advise(format_args!("  and {muster} user add EMAIL, for the account that your machines share"));
+        }
+        Ok(())
+    }
+}

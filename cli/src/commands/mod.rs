@@ -1,0 +1,101 @@
+//! The commands, one file for each noun or verb.
+
+mod app;
+mod audit;
+mod batch;
+mod host;
+mod init;
+mod result;
+pub(crate) mod serve;
+mod status;
+mod submit;
+mod user;
+mod version;
+
+use crate::context::Context;
+use anyhow::Result;
+use clap::Subcommand;
+use muster_server::Worker;
+use muster_server::operations::NamedFile;
+use std::path::Path;
+
+/// How many rows a listing reads at a time.
+const PAGE: usize = 1000;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    Demo(crate::demo::Demo),
+    Init(init::Init),
+    Serve(serve::Serve),
+    /// Add, change and list apps
+    #[command(subcommand)]
+    App(app::AppCommand),
+    /// Add, deprecate and list the programs of apps
+    #[command(subcommand)]
+    Version(version::VersionCommand),
+    Submit(submit::Submit),
+    /// Follow, cancel and fetch batches of tasks
+    #[command(subcommand)]
+    Batch(batch::BatchCommand),
+    Status(status::Status),
+    /// Check that the ledger, totals, states and files agree
+    #[command(after_help = "Example:\n  muster audit")]
+    Audit,
+    /// Add and list accounts
+    #[command(subcommand)]
+    User(user::UserCommand),
+    /// List volunteers' computers
+    #[command(subcommand)]
+    Host(host::HostCommand),
+    /// List the instances of tasks, which BOINC calls results
+    #[command(subcommand)]
+    Result(result::ResultCommand),
+    /// Give up overdue instances and replace them, once; `serve` does this by itself
+    #[command(after_help = "Example:\n  muster transition")]
+    Transition,
+    /// Compare returned outputs and pay credit, once; `serve` does this by itself
+    #[command(after_help = "Example:\n  muster validate")]
+    Validate,
+    /// Finish the tasks that have ended, once; `serve` does this by itself
+    #[command(after_help = "Example:\n  muster assimilate")]
+    Assimilate,
+}
+
+impl Command {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
+        match self {
+            Command::Demo(command) => command.run(context).await,
+            Command::Init(command) => command.run(context).await,
+            Command::Serve(command) => command.run(context).await,
+            Command::App(command) => command.run(context).await,
+            Command::Version(command) => command.run(context).await,
+            Command::Submit(command) => command.run(context).await,
+            Command::Batch(command) => command.run(context).await,
+            Command::Status(command) => command.run(context).await,
+            Command::Audit => audit::run(context).await,
+            Command::User(command) => command.run(context).await,
+            Command::Host(command) => command.run(context).await,
+            Command::Result(command) => command.run(context).await,
+            Command::Transition => serve::one_pass(context, Worker::Transition).await,
+            Command::Validate => serve::one_pass(context, Worker::Validate).await,
+            Command::Assimilate => serve::one_pass(context, Worker::Assimilate).await,
+        }
+    }
+}
+
+/// Splits `[NAME=]PATH`. A path that holds `=` is told by existing, or by a slash before it.
+fn split_name(argument: &str) -> (Option<&str>, &str) {
+    match argument.split_once('=') {
+        Some((name, path)) if !name.contains('/') && !Path::new(argument).exists() => (Some(name), path),
+        _ => (None, argument),
+    }
+}
+
+fn named_file(argument: &str) -> NamedFile {
+    let (name, path) = split_name(argument);
+    NamedFile::at(name, Path::new(path))
+}
+
+fn replica_count() -> clap::builder::RangedI64ValueParser<u32> {
+    clap::value_parser!(u32).range(1..=100)
+}

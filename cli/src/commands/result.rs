@@ -1,0 +1,65 @@
+//! `muster result`.
+
+use super::PAGE;
+use crate::context::Context;
+use anyhow::Result;
+use muster_db::{InstanceFilter, InstanceListing};
+use muster_protocol::names::instance_name;
+use muster_protocol::{BatchId, HostId};
+use serde_json::{Value, json};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum ResultCommand {
+    /// List instances with their hosts, states and credit
+    #[command(after_help = "Example:\n  muster result list --batch 1")]
+    List {
+        /// Only this batch's
+        #[arg(long, value_name = "ID")]
+        batch: Option<BatchId>,
+        /// Only this host's
+        #[arg(long, value_name = "ID")]
+        host: Option<HostId>,
+    },
+}
+
+impl ResultCommand {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let ResultCommand::List { batch, host } = self;
+        let project = context.project().await?;
+        if let Some(id) = batch {
+            super::batch::find(project, id).await?;
+        }
+        let columns = &["name", "batch", "task", "state", "host", "user", "exit_status", "granted_credit"];
+        let (mut listing, mut after) = (context.output.listing(columns), None);
+        loop {
+            let page = project.database.read().await?.instances(InstanceFilter { batch, host }, after, PAGE).await?;
+            listing.page(page.iter().map(describe))?;
+            let Some(last) = page.last() else { return Ok(()) };
+            after = Some(last.key);
+        }
+    }
+}
+
+fn describe(instance: &InstanceListing) -> Value {
+    let [server_state, outcome, validate_state] = instance.state.boinc_codes();
+    json!({
+        "id": instance.id,
+        "name": instance_name(&instance.job_name, instance.key.number),
+        "workunit": instance.key.job,
+        "workunit_name": instance.job_name,
+        "batch": instance.batch,
+        "task": instance.task,
+        "host": instance.host,
+        "user": instance.user,
+        "plan_class": "",
+        "version_num": instance.version.map(|number| number.0),
+        "state": instance.state.name(),
+        "server_state": server_state,
+        "outcome": outcome,
+        "validate_state": validate_state,
+        "exit_status": instance.exit_status,
+        "elapsed_time": instance.elapsed_seconds,
+        "flops_estimate": instance.flops_estimate,
+        "granted_credit": instance.credit,
+    })
+}

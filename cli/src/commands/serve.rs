@@ -1,0 +1,52 @@
+//! `muster serve`, and its workers as one-pass commands.
+
+use crate::context::{Context, start_logging, stop_on_signal};
+use crate::output::counted;
+use anyhow::Result;
+use muster_server::Worker;
+use serde_json::json;
+use std::net::{Ipv4Addr, SocketAddr};
+
+/// Run the project until SIGTERM or Ctrl-C
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  muster serve\n  MUSTER_LOG=debug muster serve --listen 0.0.0.0:8080")]
+pub(crate) struct Serve {
+    /// [default: the master URL's port; on loopback if that URL is, else on every IPv4 address]
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    listen: Option<SocketAddr>,
+    /// Workers to leave to their one-pass commands: transition, validate, assimilate
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    without: Vec<Worker>,
+}
+
+pub(crate) fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.replace("localhost:", "127.0.0.1:")
+        .parse()
+        .map_err(|_| "write an IP address and a port, such as 127.0.0.1:8080")
+}
+
+impl Serve {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        start_logging("info");
+        let stop = stop_on_signal()?;
+        let Some(project) = stop.run_until_cancelled(context.project()).await.transpose()? else { return Ok(()) };
+        project.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let url = project.config().master_url.clone();
+        let own = SocketAddr::from((url.loopback().unwrap_or(Ipv4Addr::UNSPECIFIED), url.port()));
+        let address = self.listen.unwrap_or(own);
+        if url.loopback().is_some() && !address.ip().is_loopback() {
+            tracing::warn!("the master URL is {url}, which other computers cannot use; set <master_url> in config.xml");
+        }
+        anyhow::ensure!(
+            self.listen.is_some() || url.as_str().starts_with("http://"),
+            "{url} needs a proxy that provides HTTPS; give the address that it forwards to with --listen"
+        );
+        let workers: Vec<_> = Worker::ALL.into_iter().filter(|worker| !self.without.contains(worker)).collect();
+        muster_server::serve(project.clone(), muster_server::listen(address)?, &workers, stop).await
+    }
+}
+
+pub(super) async fn one_pass(context: &Context, worker: Worker) -> Result<()> {
+    let jobs = worker.pass(context.project().await?).await? as u64;
+    context.output.result(json!({"workunits": jobs}), format_args!("Handled {}.", counted(jobs, "task")))
+}

@@ -1,0 +1,102 @@
+//! `muster status`.
+
+use crate::context::Context;
+use crate::output::credit;
+use anyhow::Result;
+use muster_validator::InstanceState;
+use serde_json::{Value, json};
+use std::collections::HashMap;
+use std::fmt;
+
+/// Count the project's tasks, instances, users, hosts and credit
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  muster status --json")]
+pub(crate) struct Status {
+    /// Count only this app's tasks and instances
+    #[arg(long)]
+    app: Option<String>,
+}
+
+impl Status {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let project = context.project().await?;
+        crate::output::warn(project.warnings.iter());
+        let app = match &self.app {
+            Some(name) => Some(project.app(name).await?.id),
+            None => None,
+        };
+        let mut session = project.database.snapshot().await?;
+        let muster_db::Status { jobs, validated, failed, assimilated, users, hosts, credit: total } =
+            session.status(app).await?;
+        let instances = InstanceCounts::of(session.count_instances(app, None).await?);
+        let object = json!({
+            "workunits": {"total": jobs, "validated": validated, "assimilated": assimilated, "failed": failed},
+            "results": instances.to_json(),
+            "users": users,
+            "hosts": hosts,
+            "credit": total,
+        });
+        let text = format!(
+            "Tasks      {jobs} in all, {validated} validated, {failed} failed, {assimilated} assimilated\n\
+             Instances  {instances}\nUsers      {users}\nHosts      {hosts}\nCredit     {}",
+            credit(total)
+        );
+        context.output.result(object, text)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct InstanceCounts {
+    pub(super) unsent: u64,
+    pub(super) in_progress: u64,
+    pub(super) pending: u64,
+    valid: u64,
+    invalid: u64,
+    pub(super) error: u64,
+    no_reply: u64,
+}
+
+impl InstanceCounts {
+    pub(super) fn of(by_state: HashMap<InstanceState, u64>) -> InstanceCounts {
+        let mut counts = InstanceCounts::default();
+        for (state, count) in by_state {
+            *match state {
+                InstanceState::Unsent => &mut counts.unsent,
+                InstanceState::InProgress => &mut counts.in_progress,
+                InstanceState::Unchecked | InstanceState::Inconclusive => &mut counts.pending,
+                InstanceState::Valid => &mut counts.valid,
+                InstanceState::Invalid | InstanceState::Rejected => &mut counts.invalid,
+                InstanceState::Failed => &mut counts.error,
+                InstanceState::NoReply | InstanceState::Abandoned => &mut counts.no_reply,
+                InstanceState::NotNeeded | InstanceState::NeverChecked => continue,
+            } += count;
+        }
+        counts
+    }
+
+    pub(super) fn returned(&self) -> u64 {
+        self.pending + self.valid + self.invalid + self.error
+    }
+
+    fn named(&self) -> [(&'static str, u64); 7] {
+        [
+            ("unsent", self.unsent),
+            ("in_progress", self.in_progress),
+            ("pending", self.pending),
+            ("valid", self.valid),
+            ("invalid", self.invalid),
+            ("error", self.error),
+            ("no_reply", self.no_reply),
+        ]
+    }
+
+    pub(super) fn to_json(&self) -> Value {
+        self.named().into_iter().collect()
+    }
+}
+
+impl fmt::Display for InstanceCounts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.named().map(|(name, count)| format!("{count} {}", name.replace('_', " "))).join(", "))
+    }
+}

@@ -1,0 +1,180 @@
+//! `muster demo`: a whole project at work, with volunteers of its own.
+
+mod volunteer;
+mod work;
+
+use crate::commands::serve::parse_address;
+use crate::context::{Context, muster_in, start_logging, stop_on_signal};
+use crate::output::{self, credit};
+use anyhow::{Context as _, Result, ensure};
+use futures::future::try_join_all;
+use indicatif::HumanCount;
+use muster_config::Starter;
+use muster_db::InstanceFilter;
+use muster_protocol::{BatchId, UserId};
+use muster_server::{Project, Worker};
+use muster_validator::InstanceState;
+use serde_json::json;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio_util::sync::CancellationToken;
+use volunteer::Volunteer;
+
+const HONEST: [&str; 3] = ["ada", "emmy", "srinivasa"];
+const LIAR: &str = "pinocchio";
+const POLL: Duration = Duration::from_millis(50);
+
+/// Watch a project count primes, with built-in volunteers of whom one lies
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  muster demo\n  muster demo primes-project --exit-when-done")]
+pub(crate) struct Demo {
+    /// The folder to keep the project in [default: a temporary one]
+    dir: Option<PathBuf>,
+    /// [default: 127.0.0.1:8080, or a free port if that is taken]
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    listen: Option<SocketAddr>,
+    /// Exit after the answer, instead of serving on for a stock client
+    #[arg(long)]
+    exit_when_done: bool,
+}
+
+impl Demo {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
+        start_logging("warn");
+        let stop = stop_on_signal()?;
+        let local = |port| muster_server::listen((Ipv4Addr::LOCALHOST, port).into());
+        let listener = self.listen.map_or_else(|| local(8080).or_else(|_| local(0)), muster_server::listen)?;
+        let mut address = listener.local_addr()?;
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        let temporary = self.dir.is_none().then(|| tempfile::tempdir_in(std::env::temp_dir())).transpose()?;
+        let folder = self.dir.clone().or(temporary.as_ref().map(|it| it.path().join("primes"))).unwrap_or_default();
+        let starter = Starter {
+            master_url: format!("http://{address}/").parse()?,
+            name: "muster demo".into(),
+            database_url: None,
+            storage_url: None,
+            trusted: false,
+        };
+        let project = Project::init(&folder, &starter).await?;
+        let serving = muster_server::serve(project.clone(), listener, &Worker::ALL, stop.clone());
+        let performing = async {
+            let outcome = stop.run_until_cancelled(self.perform(context, &project, &folder)).await;
+            if self.exit_when_done || !matches!(outcome, Some(Ok(()))) {
+                stop.cancel();
+            }
+            outcome.context("interrupted")?
+        };
+        let (served, performed) = tokio::join!(serving, performing);
+        project.database.close().await;
+        served.and(performed)
+    }
+
+    async fn perform(&self, context: &Context, project: &Arc<Project>, folder: &Path) -> Result<()> {
+        let url = project.config().master_url.clone();
+        work::add_app(project).await?;
+        let batch = work::submit(project, work::BLOCKS).await?;
+        context.output.advise(format_args!(
+            "Serving a project at {url}\nCounting the primes below {} in {} tasks, each done by two of four volunteers.",
+            HumanCount(work::LIMIT),
+            work::BLOCKS
+        ));
+        let mut volunteers = vec![Volunteer::sign_up(&url, LIAR, false).await?];
+        for name in HONEST {
+            volunteers.push(Volunteer::sign_up(&url, name, true).await?);
+        }
+        // The liar calls first, so that it is sure to get tasks.
+        volunteers[0].call().await?;
+        let done = CancellationToken::new();
+        let working = try_join_all(volunteers.iter_mut().map(|volunteer| volunteer.work_until(&done)));
+        tokio::try_join!(working, watch(project, batch, &done))?;
+
+        let answer = work::answer(project, batch).await?;
+        ensure!(answer == work::PUBLISHED_COUNT, "the count is {answer}, where {} is right", work::PUBLISHED_COUNT);
+        let standings = standings(project).await?;
+        // A lone stock client could reach no quorum, so each of its tasks gets one answer in advance.
+        work::submit(project, work::BLOCKS_FOR_GUESTS).await?;
+        volunteers[1].work_through_queue().await?;
+
+        let table: String = standings
+            .iter()
+            .map(|it| format!("\n  {:10} {:5} {:8} {:>8}", it.name, it.valid, it.outvoted, credit(it.credit)))
+            .collect();
+        let text = format!(
+            "\nThere are {} primes below {}, which is the published count.\n\n  volunteer  valid outvoted   credit{table}\n",
+            HumanCount(answer),
+            HumanCount(work::LIMIT)
+        );
+        let rows = standings
+            .iter()
+            .map(|it| json!({"name": it.name, "valid": it.valid, "invalid": it.outvoted, "credit": it.credit}));
+        let object = json!({"url": url.as_str(), "limit": work::LIMIT, "primes": answer, "volunteers": rows.collect::<Vec<_>>()});
+        context.output.result(object, text)?;
+        self.invite(context, project, folder).await
+    }
+
+    async fn invite(&self, context: &Context, project: &Project, folder: &Path) -> Result<()> {
+        let guest = muster_server::SignUp {
+            email: "you@example.org".into(),
+            name: "you".into(),
+            client_hash: None,
+            admin: false,
+        };
+        let key = project.add_account(&guest).await.map_err(|why| anyhow::anyhow!("{why}"))?.key;
+        let muster = muster_in(folder);
+        let (first, last) = match (self.exit_when_done, &self.dir) {
+            (false, _) => (String::new(), format!("\nFollow it with `{muster} status`. Ctrl-C stops the project.")),
+            (true, Some(_)) => (format!("run `{muster} serve`, then "), String::new()),
+            (true, None) => {
+                let text = "To attach a stock BOINC client with `boinccmd --project_attach URL KEY`, run the demo \
+                            without --exit-when-done.";
+                return context.output.add(text);
+            }
+        };
+        context.output.add(format_args!(
+            "{} more tasks wait for a stock BOINC client. To attach one, {first}add {url} in BOINC Manager, or run:\n  \
+             boinccmd --project_attach {url} {key}{last}",
+            work::BLOCKS_FOR_GUESTS,
+            url = project.config().master_url
+        ))
+    }
+}
+
+async fn watch(project: &Project, batch: BatchId, done: &CancellationToken) -> Result<()> {
+    let bar = output::progress_bar("Validated", work::BLOCKS);
+    loop {
+        let batch = project.database.read().await?.batch(batch).await?.context("the demo's batch is gone")?;
+        bar.set_position(batch.validated);
+        if batch.assimilated == batch.tasks {
+            done.cancel();
+            return Ok(());
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+struct Standing {
+    name: String,
+    valid: usize,
+    outvoted: usize,
+    credit: f64,
+}
+
+async fn standings(project: &Project) -> Result<Vec<Standing>> {
+    const ALL: usize = 10_000;
+    let mut session = project.database.snapshot().await?;
+    let instances = session.instances(InstanceFilter::default(), None, ALL).await?;
+    let count = |user, state| instances.iter().filter(|it| it.user == Some(user) && it.state == state).count();
+    let standing = |user: muster_db::UserListing| Standing {
+        valid: count(user.id, InstanceState::Valid),
+        outvoted: count(user.id, InstanceState::Invalid),
+        credit: user.credit.total,
+        name: user.name,
+    };
+    let mut standings: Vec<_> = session.users(UserId(0), ALL).await?.into_iter().map(standing).collect();
+    standings.sort_by(|a, b| b.credit.total_cmp(&a.credit));
+    Ok(standings)
+}

@@ -1,0 +1,139 @@
+//! A built-in volunteer. It knows the project only over HTTP, as a stock client does, and has the demo's
+//! app compiled in.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use muster_protocol::xml::{Document, Element, Writer};
+use muster_protocol::{MasterUrl, md5_hex};
+use muster_wrapper::Orders;
+use std::time::{Duration, Instant};
+use tokio_util::sync::CancellationToken;
+
+const TASKS_AT_ONCE: u32 = 2;
+const IDLE: Duration = Duration::from_millis(50);
+
+pub(super) struct Volunteer {
+    http: reqwest::Client,
+    scheduler: String,
+    name: &'static str,
+    honest: bool,
+    key: String,
+    host_id: i64,
+    sequence: i64,
+    tasks: Vec<Task>,
+    /// The name and run time of each task that waits to be reported.
+    finished: Vec<(String, Duration)>,
+}
+
+struct Task {
+    name: String,
+    arguments: Vec<String>,
+    output: String,
+    certificate: String,
+    upload_url: String,
+}
+
+impl Volunteer {
+    pub(super) async fn sign_up(url: &MasterUrl, name: &'static str, honest: bool) -> Result<Volunteer> {
+        let http = reqwest::Client::builder().no_proxy().build()?;
+        let get = async |url: String| http.get(url).send().await?.error_for_status()?.bytes().await;
+        let page = get(url.to_string()).await?;
+        let scheduler = Document::read(&page, "scheduler")?.root().text().into_owned();
+        let hash = md5_hex(format!("{:?}{name}", Instant::now()));
+        let query = format!("create_account.php?email_addr={name}%40example.org&user_name={name}&passwd_hash={hash}");
+        let key = Document::read(&get(url.join(&query)).await?, "account_out")?.root().string("authenticator");
+        Ok(Volunteer { http, scheduler, name, honest, key, host_id: 0, sequence: 0, tasks: vec![], finished: vec![] })
+    }
+
+    pub(super) async fn work_until(&mut self, done: &CancellationToken) -> Result<()> {
+        while !done.is_cancelled() {
+            self.work_through_queue().await?;
+            tokio::time::sleep(IDLE).await;
+        }
+        Ok(())
+    }
+
+    /// Returns with everything reported, once the project has no more for this volunteer.
+    pub(super) async fn work_through_queue(&mut self) -> Result<()> {
+        loop {
+            for task in std::mem::take(&mut self.tasks) {
+                self.compute(task).await?;
+            }
+            self.call().await?;
+            if self.tasks.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Reports what is finished and asks for more.
+    pub(super) async fn call(&mut self) -> Result<()> {
+        let reply = self.post(&self.scheduler, self.request()?).await?;
+        let reply = Document::read(&reply, "scheduler_reply")?;
+        let reply = reply.root();
+        ensure!(reply.child("userid").is_some(), "{} was turned away: {}", self.name, reply.string("message"));
+        self.sequence += 1;
+        if let id @ 1.. = reply.integer("hostid") {
+            (self.host_id, self.sequence) = (id, 0);
+        }
+        self.finished.retain(|(name, _)| !reply.all("result_ack").any(|ack| ack.string("name") == *name));
+        let tasks = reply.all("result").map(|result| read_task(reply, result));
+        self.tasks = tasks.collect::<Option<_>>().context("a task in the reply is incomplete")?;
+        Ok(())
+    }
+
+    fn request(&self) -> Result<String> {
+        let platform = super::work::platform()?;
+        Ok(Writer::document("scheduler_request", |xml| {
+            xml.leaf("authenticator", &self.key).leaf("hostid", self.host_id).leaf("rpc_seqno", self.sequence);
+            xml.leaf("platform_name", platform).leaf("cpu_req_secs", 0).leaf("cpu_req_instances", TASKS_AT_ONCE);
+            xml.element("time_stats", |xml| _ = xml.leaf("on_frac", 1).leaf("active_frac", 1));
+            xml.element("host_info", |xml| {
+                xml.leaf("domain_name", self.name).leaf("host_cpid", md5_hex(self.name)).leaf("p_ncpus", TASKS_AT_ONCE);
+                xml.leaf("p_fpops", 4e9).leaf("m_nbytes", 4e9).leaf("d_free", 1e11);
+            });
+            for (name, elapsed) in &self.finished {
+                xml.element("result", |xml| {
+                    xml.leaf("name", name).leaf("state", 5).leaf("final_elapsed_time", elapsed.as_secs_f64());
+                });
+            }
+        }))
+    }
+
+    async fn compute(&mut self, task: Task) -> Result<()> {
+        let started = Instant::now();
+        let count = tokio::task::spawn_blocking(move || muster_primes::answer(&task.arguments)).await?;
+        let output = format!("{}\n", count.map_err(|why| anyhow!(why))? + u64::from(!self.honest));
+        let elapsed = started.elapsed();
+        let header = Writer::document("file_info", |xml| {
+            xml.leaf("name", &task.output).block("xml_signature", &task.certificate);
+        });
+        let upload = format!(
+            "<data_server_request>\n<file_upload>\n{header}<nbytes>{}</nbytes>\n<md5_cksum>{}</md5_cksum>\n\
+             <offset>0</offset>\n<data>\n{output}",
+            output.len(),
+            md5_hex(&output)
+        );
+        let reply = self.post(&task.upload_url, upload).await?;
+        let reply = Document::read(&reply, "data_server_reply")?;
+        ensure!(reply.root().integer("status") == 0, "an upload failed: {}", reply.root().string("message"));
+        self.finished.push((task.name, elapsed));
+        Ok(())
+    }
+
+    async fn post(&self, url: &str, body: String) -> Result<Vec<u8>> {
+        Ok(self.http.post(url).body(body).send().await?.error_for_status()?.bytes().await?.into())
+    }
+}
+
+fn read_task(reply: Element<'_>, result: Element<'_>) -> Option<Task> {
+    let named = |kind, name: String| reply.all(kind).find(|element| element.string("name") == name);
+    let command_line = named("workunit", result.string("wu_name"))?.string("command_line");
+    let output = named("file_info", result.child("file_ref")?.string("file_name"))?;
+    Some(Task {
+        name: result.string("name"),
+        arguments: Orders::from_words(command_line.split_whitespace().map(String::from))?.arguments,
+        output: output.string("name"),
+        certificate: output.string("xml_signature"),
+        upload_url: output.string("upload_url"),
+    })
+}

@@ -1,0 +1,49 @@
+//! The `muster` command: arguments in, text or JSON out.
+
+mod commands;
+mod context;
+mod demo;
+mod output;
+
+use clap::Parser;
+use commands::Command;
+use context::Context;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Runs on volunteers' computers of this machine's platform.
+const WRAPPER: &[u8] = include_bytes!(env!("MUSTER_WRAPPER"));
+
+/// A volunteer-computing project server for stock BOINC clients
+#[derive(Parser)]
+#[command(version, max_term_width = 110, after_help = "To see it work:\n  muster demo")]
+struct Arguments {
+    /// The project's folder
+    #[arg(short = 'C', long, value_name = "DIR", env = "MUSTER_PROJECT", default_value = ".", global = true)]
+    #[arg(help_heading = "Options of every command")]
+    project: PathBuf,
+    /// Print JSON: one object, or for a listing one object a line
+    #[arg(long, global = true, help_heading = "Options of every command")]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let Arguments { project, json, command } = Arguments::parse();
+    let context = Context::new(project, json);
+    let outcome = command.run(&context).await;
+    context.close().await;
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<output::ReaderLeft>() => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Results go to stdout, as text or JSON. Progress, advice and errors go to stderr.
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::Value;
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Output {
+    pub(crate) json: bool,
+}
+
+/// Stdout is a pipe whose reader has seen enough, as `head` does. That is no failure.
+#[derive(Debug)]
+pub(crate) struct ReaderLeft;
+
+impl Display for ReaderLeft {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the output's reader has left")
+    }
+}
+
+impl std::error::Error for ReaderLeft {}
+
+impl Output {
+    pub(crate) fn result(self, object: Value, text: impl Display) -> Result<()> {
+        if self.json { print(object) } else { print(text) }
+    }
+
+    /// More of a result's text. Beside JSON it goes to stderr, to leave the one object alone.
+    pub(crate) fn add(self, text: impl Display) -> Result<()> {
+        if self.json {
+            note(text);
+            return Ok(());
+        }
+        print(text)
+    }
+
+    /// Advice for people, which scripts are spared.
+    pub(crate) fn advise(self, text: impl Display) {
+        if !self.json {
+            note(text);
+        }
+    }
+
+    /// `columns` are the keys of each row that the text form shows.
+    pub(crate) fn listing(self, columns: &'static [&'static str]) -> Listing {
+        Listing { json: self.json, columns, widths: None }
+    }
+}
+
+fn print(text: impl Display) -> Result<()> {
+    match writeln!(io::stdout().lock(), "{text}") {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ReaderLeft.into()),
+        written => Ok(written?),
+    }
+}
+
+pub(crate) fn note(text: impl Display) {
+    // There is nowhere left to report a failure to write here.
+    let _ = writeln!(io::stderr().lock(), "{text}");
+}
+
+pub(crate) fn warn(warnings: impl IntoIterator<Item = impl Display>) {
+    warnings.into_iter().for_each(|warning| note(format_args!("warning: {warning}")));
+}
+
+/// Prints rows a page at a time, so that a listing of any length takes little memory.
+pub(crate) struct Listing {
+    json: bool,
+    columns: &'static [&'static str],
+    widths: Option<Vec<usize>>,
+}
+
+impl Listing {
+    pub(crate) fn page(&mut self, rows: impl IntoIterator<Item = Value>) -> Result<()> {
+        let lines: Vec<String> = if self.json {
+            rows.into_iter().map(|row| row.to_string()).collect()
+        } else {
+            let header = self.widths.is_none().then(|| self.columns.iter().map(|key| key.to_uppercase()).collect());
+            let cells = |row: Value| self.columns.iter().map(|&key| cell(&row[key])).collect();
+            let rows: Vec<Vec<String>> = header.into_iter().chain(rows.into_iter().map(cells)).collect();
+            let widths = self.widths.get_or_insert(vec![0; self.columns.len()]);
+            for (column, width) in widths.iter_mut().enumerate() {
+                *width = rows.iter().map(|row| row[column].chars().count()).fold(*width, usize::max);
+            }
+            let padded = |row: &Vec<String>| -> String {
+                row.iter().zip(widths.iter()).map(|(cell, width)| format!("{cell:width$}  ")).collect()
+            };
+            rows.iter().map(|row| padded(row).trim_end().to_owned()).collect()
+        };
+        if lines.is_empty() { Ok(()) } else { print(lines.join("\n")) }
+    }
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => "-".into(),
+        Value::Bool(yes) => if *yes { "yes" } else { "no" }.into(),
+        Value::String(text) => harmless(text),
+        Value::Number(number) if number.is_f64() => credit(number.as_f64().unwrap_or_default()),
+        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    }
+}
+
+/// Two decimals, or as many as it takes to show that a small amount is not nothing.
+pub(crate) fn credit(amount: f64) -> String {
+    if amount > 0.0 && amount < 0.1 { format!("{amount:.4}") } else { format!("{amount:.2}") }
+}
+
+/// Text from volunteers must not steer the admin's terminal.
+pub(crate) fn harmless(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+pub(crate) fn counted(count: u64, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}
+
+pub(crate) fn shell_word(word: &str) -> String {
+    let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:=,+@".contains(c));
+    if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+/// Shows only on a terminal, and disappears when dropped.
+pub(crate) fn progress_bar(verb: &'static str, length: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{prefix} {bar:30} {human_pos}/{human_len} {wide_msg}");
+    let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(length).with_style(style).with_prefix(verb).with_finish(ProgressFinish::AndClear)
+}

@@ -1,0 +1,68 @@
+//! The commented `config.xml` of a new project.
+
+use muster_protocol::MasterUrl;
+use quick_xml::escape::partial_escape;
+
+pub struct Starter {
+    pub master_url: MasterUrl,
+    pub name: String,
+    pub database_url: Option<String>,
+    pub storage_url: Option<String>,
+    /// A lab's own machines under one account.
+    pub trusted: bool,
+}
+
+impl Starter {
+    pub fn config_xml(&self) -> String {
+        let optional = |name, value: &Option<String>, example| match value {
+            Some(value) => format!("<{name}>{}</{name}>", partial_escape(value)),
+            None => format!("<!-- <{name}>{example}</{name}> -->"),
+        };
+        format!(
+            include_str!("../starter/config.xml"),
+            master_url = self.master_url,
+            name = partial_escape(&self.name),
+            database = optional("database_url", &self.database_url, "postgres://muster@db.example.org/muster"),
+            storage = optional("storage_url", &self.storage_url, "file:///srv/muster-files"),
+            quorum = if self.trusted { 1 } else { 2 },
+            trusted = u8::from(self.trusted),
+            public = u8::from(!self.trusted),
+            next_call = if self.trusted { 60 } else { 900 },
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Config, Diagnostics};
+
+    fn check(trusted: bool) -> Config {
+        let starter = Starter {
+            master_url: "http://a.b/".parse().unwrap(),
+            name: "R&D <lab>".into(),
+            database_url: Some("postgres://h/d?a=1&b=2".into()),
+            storage_url: None,
+            trusted,
+        };
+        let mut found = Diagnostics::new(String::new());
+        let config = Config::read(&starter.config_xml(), &mut found).unwrap();
+        assert_eq!(found.iter().count(), 0);
+        assert_eq!((&config.name, &config.database_url), (&starter.name, &starter.database_url));
+        assert!(config.require_certificates && config.resend_lost && config.send_aborts);
+        config
+    }
+
+    #[test]
+    fn a_public_project_checks_each_user_against_another() {
+        let config = check(false);
+        assert_eq!((config.default_quorum, config.one_per_user, config.sign_up_closed), (2, true, false));
+    }
+
+    #[test]
+    fn a_trusted_project_takes_one_answer_and_no_strangers() {
+        let config = check(true);
+        assert_eq!((config.default_quorum, config.one_per_user, config.one_per_host), (1, false, true));
+        assert_eq!((config.sign_up_closed, config.next_call.as_secs()), (true, 60));
+    }
+}

@@ -1,0 +1,132 @@
+//! The invariants of the stored data, each as a query for the rows that break it.
+
+use crate::seam::params;
+use crate::{Result, Session};
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Breach {
+    pub problem: String,
+    pub count: u64,
+    pub example: String,
+}
+
+const INSTANCES: &str = "SELECT jobs.name || '_' || number AS culprit FROM instances JOIN jobs ON jobs.id = job_id";
+const JOBS: &str = "SELECT name AS culprit FROM jobs";
+const UNDECIDED: &str = "canonical IS NULL AND failures = 0";
+
+/// Sums of the same amounts in another order may differ in their last digits.
+fn totals_differ(kind: &str) -> String {
+    format!(
+        "SELECT '{kind} ' || id AS culprit FROM {kind}s
+        LEFT JOIN credit ON holder_kind = '{kind}' AND holder_id = id
+        LEFT JOIN (SELECT {kind}_id AS payee, sum(amount) AS paid FROM ledger GROUP BY {kind}_id) AS sums ON payee = id
+        WHERE total IS NULL OR abs(total - coalesce(paid, 0)) > 1e-9 * (1 + coalesce(paid, 0))"
+    )
+}
+
+fn invariants() -> Vec<(&'static str, String)> {
+    let has = |test: &str| format!("EXISTS (SELECT 1 FROM instances WHERE job_id = jobs.id AND {test})");
+    let paid = "ledger.job_id = instances.job_id AND ledger.number = instances.number AND amount = instances.credit
+        AND ledger.user_id = instances.user_id AND ledger.host_id = instances.host_id";
+    let tally = |test: &str| {
+        format!(
+            "(SELECT count(*) FROM jobs JOIN submissions ON submissions.id = submission_id AND state = 'published'
+            WHERE jobs.batch_id = batches.id AND {test})"
+        )
+    };
+    vec![
+        ("a user's credit differs from the ledger", totals_differ("user")),
+        ("a host's credit differs from the ledger", totals_differ("host")),
+        (
+            "a valid instance's credit is not in the ledger",
+            format!("{INSTANCES} WHERE state = 'valid' AND NOT EXISTS (SELECT 1 FROM ledger WHERE {paid})"),
+        ),
+        (
+            "a ledger entry matches no valid instance",
+            format!(
+                "SELECT 'job ' || job_id || ' instance ' || number AS culprit FROM ledger
+                WHERE NOT EXISTS (SELECT 1 FROM instances WHERE state = 'valid' AND {paid})"
+            ),
+        ),
+        ("an instance has credit but is not valid", format!("{INSTANCES} WHERE state <> 'valid' AND credit <> 0")),
+        (
+            "an instance belongs to no job",
+            "SELECT 'instance ' || id AS culprit FROM instances
+            WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id = job_id)"
+                .into(),
+        ),
+        (
+            "a sent instance has no host of its user",
+            format!(
+                "{INSTANCES} WHERE state NOT IN ('unsent', 'not_needed')
+                AND NOT EXISTS (SELECT 1 FROM hosts WHERE hosts.id = host_id AND hosts.user_id = instances.user_id)"
+            ),
+        ),
+        ("an unsent instance has a host", format!("{INSTANCES} WHERE state = 'unsent' AND host_id IS NOT NULL")),
+        (
+            "a job that has ended has an unsent instance",
+            format!("{INSTANCES} WHERE state = 'unsent' AND NOT ({UNDECIDED})"),
+        ),
+        (
+            "a job with an unsent instance stands in no open queue",
+            format!(
+                "SELECT name AS culprit FROM jobs JOIN (
+                    SELECT job_id FROM instances WHERE state = 'unsent'
+                    EXCEPT SELECT job_id FROM queue_entries JOIN queues ON queues.id = queue_id WHERE open
+                ) AS stranded ON job_id = jobs.id
+                JOIN submissions ON submissions.id = submission_id AND state = 'published' WHERE {UNDECIDED}"
+            ),
+        ),
+        (
+            "a job's canonical instance is not valid",
+            format!("{JOBS} WHERE canonical IS NOT NULL AND NOT {}", has("number = canonical AND state = 'valid'")),
+        ),
+        (
+            "a job has a valid instance but no canonical one",
+            format!("{JOBS} WHERE canonical IS NULL AND {}", has("state = 'valid'")),
+        ),
+        ("a job has both an answer and a failure", format!("{JOBS} WHERE canonical IS NOT NULL AND failures <> 0")),
+        (
+            "a job is stalled, with nothing unsent, in progress or to validate",
+            format!(
+                "{JOBS} WHERE {UNDECIDED} AND validate_at IS NULL AND NOT {}",
+                has("state IN ('unsent', 'in_progress')")
+            ),
+        ),
+        (
+            "a late success is not due for validation",
+            format!("{JOBS} WHERE NOT ({UNDECIDED}) AND validate_at IS NULL AND {}", has("state = 'unchecked'")),
+        ),
+        (
+            "a job's assimilation does not match its state",
+            format!("{JOBS} WHERE ({UNDECIDED}) = (assimilated OR assimilate_at IS NOT NULL)"),
+        ),
+        (
+            "a batch's counts differ from its jobs",
+            format!(
+                "SELECT 'batch ' || id AS culprit FROM batches
+                WHERE tasks <> {} OR validated <> {} OR failed <> {} OR batches.assimilated <> {}",
+                tally("TRUE"),
+                tally("canonical IS NOT NULL"),
+                tally("failures <> 0"),
+                tally("jobs.assimilated"),
+            ),
+        ),
+    ]
+}
+
+impl Session {
+    /// Run it on a snapshot, or work in progress may look like a breach.
+    pub async fn audit(&mut self) -> Result<Vec<Breach>> {
+        let mut breaches = Vec::new();
+        for (problem, culprits) in invariants() {
+            let count = format!("SELECT count(*) AS count, min(culprit) AS example FROM ({culprits}) AS culprits");
+            for row in self.query(&count, params![]).await? {
+                if let Some(example) = row.maybe("example")? {
+                    breaches.push(Breach { problem: problem.into(), count: row.get("count")?, example });
+                }
+            }
+        }
+        Ok(breaches)
+    }
+}

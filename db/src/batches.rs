@@ -1,0 +1,124 @@
+//! Batches as their submitters see them.
+
+use crate::seam::{Row, params};
+use crate::{Result, Session};
+use muster_protocol::files::{Layout, Particulars};
+use muster_protocol::{BatchId, HostId, JobId, QueueId, Time};
+use muster_validator::Failures;
+use std::sync::Arc;
+
+#[derive(Clone, Debug)]
+pub struct Batch {
+    pub id: BatchId,
+    pub app: String,
+    /// Above every task number in use.
+    pub next_task: u64,
+    pub tasks: u64,
+    pub validated: u64,
+    pub failed: u64,
+    pub assimilated: u64,
+    pub cancelled: bool,
+    pub created_at: Time,
+}
+
+#[derive(Debug)]
+pub struct TaskRecord {
+    pub task: u64,
+    pub job: JobId,
+    pub name: String,
+    pub canonical: Option<u32>,
+    pub failures: Failures,
+    pub layout: Arc<Layout>,
+    pub particulars: Particulars,
+}
+
+#[derive(Debug)]
+pub struct FailedInstance {
+    pub task: u64,
+    pub host: HostId,
+    pub exit_status: i32,
+    pub stderr: String,
+}
+
+const BATCHES: &str = "SELECT batches.id, name, next_task, tasks, validated, failed, assimilated, cancelled,
+    batches.created_at FROM batches JOIN apps ON apps.id = app_id WHERE tasks > 0";
+
+impl Session {
+    pub async fn batches(&mut self, after: BatchId, limit: usize) -> Result<Vec<Batch>> {
+        let find = format!("{BATCHES} AND batches.id > $1 ORDER BY batches.id LIMIT $2");
+        self.query(&find, params![after, limit]).await?.iter().map(read_batch).collect()
+    }
+
+    pub async fn batch(&mut self, id: BatchId) -> Result<Option<Batch>> {
+        let find = format!("{BATCHES} AND batches.id = $1");
+        self.query_one(&find, params![id]).await?.as_ref().map(read_batch).transpose()
+    }
+
+    /// The published tasks from number `from` on.
+    pub async fn tasks(&mut self, batch: BatchId, from: u64, limit: usize) -> Result<Vec<TaskRecord>> {
+        let find = "SELECT task, jobs.id, name, canonical, failures, submission_id, particulars
+            FROM jobs CROSS JOIN submissions WHERE jobs.batch_id = $1 AND task >= $2
+            AND submissions.id = submission_id AND state = 'published' ORDER BY task LIMIT $3";
+        let mut tasks = Vec::new();
+        for row in self.query(find, params![batch, from, limit]).await? {
+            let layout = self.layout(row.get("submission_id")?).await?;
+            tasks.push(TaskRecord {
+                task: row.get("task")?,
+                job: row.get("id")?,
+                name: row.get("name")?,
+                canonical: row.maybe("canonical")?,
+                failures: Failures(row.get("failures")?),
+                layout,
+                particulars: row.json("particulars")?,
+            });
+        }
+        Ok(tasks)
+    }
+
+    /// The failed instances of the first tasks that have some and no answer.
+    pub async fn failed_instances(&mut self, batch: BatchId, limit: usize) -> Result<Vec<FailedInstance>> {
+        let find = "SELECT task, host_id, exit_status, stderr FROM jobs
+            JOIN instances ON instances.job_id = jobs.id AND state = 'failed'
+            LEFT JOIN instance_logs AS logs ON logs.job_id = jobs.id AND logs.number = instances.number
+            WHERE batch_id = $1 AND canonical IS NULL ORDER BY task LIMIT $2";
+        let failure = |row: &Row| {
+            Ok(FailedInstance {
+                task: row.get("task")?,
+                host: row.get("host_id")?,
+                exit_status: row.get("exit_status")?,
+                stderr: row.maybe("stderr")?.unwrap_or_default(),
+            })
+        };
+        self.query(find, params![batch, limit]).await?.iter().map(failure).collect()
+    }
+
+    /// From its commit on, nothing of the batch is sent. Its jobs are still to be cancelled.
+    pub async fn mark_cancelled(&mut self, batch: BatchId) -> Result<()> {
+        self.query("UPDATE batches SET cancelled = TRUE WHERE id = $1", params![batch]).await?;
+        self.announce_queues().await
+    }
+
+    /// Removes up to `limit` entries from a cancelled batch's queues. Returns whether any may be left.
+    pub async fn clear_queues(&mut self, batch: BatchId, limit: usize) -> Result<bool> {
+        let open = "SELECT id FROM queues WHERE batch_id = $1 AND open LIMIT 1 FOR UPDATE";
+        let Some(row) = self.query_one(open, params![batch]).await? else { return Ok(false) };
+        let queue: QueueId = row.get("id")?;
+        self.drop_entries(queue, limit).await?;
+        self.close_empty_queues(&[queue]).await?;
+        Ok(true)
+    }
+}
+
+fn read_batch(row: &Row) -> Result<Batch> {
+    Ok(Batch {
+        id: row.get("id")?,
+        app: row.get("name")?,
+        next_task: row.get("next_task")?,
+        tasks: row.get("tasks")?,
+        validated: row.get("validated")?,
+        failed: row.get("failed")?,
+        assimilated: row.get("assimilated")?,
+        cancelled: row.get("cancelled")?,
+        created_at: row.get("created_at")?,
+    })
+}

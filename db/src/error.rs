@@ -1,0 +1,60 @@
+//! Database failures, sorted by what the caller should do about them.
+
+use sqlx::migrate::MigrateError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The transaction lost a race and can simply be run again.
+    #[error("the database ended a transaction that conflicted with another: {0}")]
+    Conflict(String),
+    /// Nothing is wrong with the statement; the database cannot serve just now.
+    #[error("the database is not available: {0}")]
+    Unavailable(String),
+    #[error("the database refused a statement: {0}")]
+    Statement(String),
+    #[error("the database holds a value that muster cannot read, in the column {column}: {why}")]
+    Unreadable { column: &'static str, why: String },
+    #[error("the database was written by a newer muster (format {0}); use that release")]
+    Newer(i64),
+    #[error("the database holds no muster project; check <database_url> in config.xml")]
+    NoProject,
+    #[error("{0}")]
+    Address(String),
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Error {
+        let sqlx::Error::Database(refusal) = &error else {
+            return match error {
+                sqlx::Error::Io(error) => Error::Unavailable(error.to_string()),
+                sqlx::Error::PoolTimedOut => Error::Unavailable("no connection could be made in time".into()),
+                sqlx::Error::Tls(_) | sqlx::Error::PoolClosed | sqlx::Error::WorkerCrashed => {
+                    Error::Unavailable(error.to_string())
+                }
+                other => Error::Statement(other.to_string()),
+            };
+        };
+        let (code, message) = (refusal.code().unwrap_or_default(), refusal.message().to_owned());
+        if refusal.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() {
+            // Busy, out of memory, read-only, I/O error, full, cannot open.
+            let unavailable = code.parse::<u32>().is_ok_and(|code| matches!(code & 0xff, 5 | 7 | 8 | 10 | 13 | 14));
+            return if unavailable { Error::Unavailable(message) } else { Error::Statement(message) };
+        }
+        match code.get(..2) {
+            Some("40") => Error::Conflict(message),
+            // Connection, authorisation, no such database, out of resources, shut down, system error.
+            Some("08" | "28" | "3D" | "53" | "57" | "58") => Error::Unavailable(message),
+            _ => Error::Statement(message),
+        }
+    }
+}
+
+impl From<MigrateError> for Error {
+    fn from(error: MigrateError) -> Error {
+        match error {
+            MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error.into(),
+            MigrateError::VersionMissing(version) => Error::Newer(version),
+            other => Error::Statement(other.to_string()),
+        }
+    }
+}

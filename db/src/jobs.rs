@@ -1,0 +1,187 @@
+//! Locks and loads jobs with their instances. A job's lock covers its instances and outputs.
+
+use crate::seam::{Row, Set, params};
+use crate::{Error, Result, Session};
+use muster_protocol::files::Layout;
+use muster_protocol::{BatchId, JobId, SubmissionId, Time};
+use muster_validator::{Assignment, Cost, Failures, Instance, Job, Limits, Progress, Returned};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+const COLUMNS: &str = "jobs.id, jobs.name, app_id, batch_id, submission_id, retry_queue_id, fpops_estimate, memory,
+    disk, seconds_allowed, quorum, max_errors, max_successes, max_instances, replicas, canonical, failures,
+    validate_at, assimilate_at, assimilated, particulars";
+const MOST_CACHED_LAYOUTS: usize = 4096;
+
+/// Layouts never change, so they are read once.
+#[derive(Clone, Default)]
+pub(crate) struct LayoutCache(Arc<Mutex<HashMap<SubmissionId, Arc<Layout>>>>);
+
+/// What a job can be waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Due {
+    /// One of its instances has passed its deadline.
+    Transition,
+    Validation,
+    Assimilation,
+}
+
+impl Session {
+    /// Names that are unknown are left out. None may be given twice.
+    pub async fn lock_jobs_named(&mut self, names: &[&str]) -> Result<Vec<Job>> {
+        let find = format!(
+            "SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.name = given.name ORDER BY jobs.id FOR UPDATE OF jobs"
+        );
+        let rows = self.query_set(&find, Set::of(names).column("name", |name| *name)).await?;
+        self.complete_jobs(rows).await
+    }
+
+    /// Leaves out those that another transaction holds.
+    pub async fn lock_free_jobs(&mut self, ids: &[JobId]) -> Result<Vec<Job>> {
+        let find = format!(
+            "SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.id = given.id FOR UPDATE OF jobs SKIP LOCKED"
+        );
+        let rows = self.query_set(&find, Set::of(ids).column("id", |id| *id)).await?;
+        self.complete_jobs(rows).await
+    }
+
+    /// Longest due first, leaving out those that another transaction holds.
+    pub async fn lock_due_jobs(&mut self, due: Due, now: Time, limit: usize) -> Result<Vec<Job>> {
+        let column = match due {
+            Due::Validation => "validate_at",
+            Due::Assimilation => "assimilate_at",
+            Due::Transition => {
+                let overdue = "SELECT job_id FROM instances WHERE state = 'in_progress' AND expires_at < $1
+                    ORDER BY expires_at LIMIT $2";
+                let rows = self.query(overdue, params![now, limit]).await?;
+                let mut ids = rows.iter().map(|row| row.get("job_id")).collect::<Result<Vec<JobId>>>()?;
+                ids.sort_unstable();
+                ids.dedup();
+                return self.lock_free_jobs(&ids).await;
+            }
+        };
+        let find = format!(
+            "SELECT {COLUMNS} FROM jobs WHERE {column} <= $1 ORDER BY {column} LIMIT $2 FOR UPDATE SKIP LOCKED"
+        );
+        let rows = self.query(&find, params![now, limit]).await?;
+        self.complete_jobs(rows).await
+    }
+
+    /// The published jobs of a batch whose task numbers lie in `tasks`.
+    pub async fn lock_tasks(&mut self, batch: BatchId, tasks: std::ops::Range<u64>) -> Result<Vec<Job>> {
+        let find = format!(
+            "SELECT {COLUMNS} FROM jobs WHERE batch_id = $1 AND task >= $2 AND task < $3
+            AND (SELECT state FROM submissions WHERE submissions.id = submission_id) = 'published'
+            ORDER BY task FOR UPDATE"
+        );
+        let rows = self.query(&find, params![batch, tasks.start, tasks.end]).await?;
+        self.complete_jobs(rows).await
+    }
+
+    /// Instances are read by a statement of their own, which starts after the locks are held and so sees
+    /// everything that their last holders wrote.
+    async fn complete_jobs(&mut self, rows: Vec<Row>) -> Result<Vec<Job>> {
+        let mut jobs = Vec::with_capacity(rows.len());
+        for row in rows {
+            let layout = self.layout(row.get("submission_id")?).await?;
+            jobs.push(read_job(&row, layout)?);
+        }
+        let find = "SELECT job_id, number, state, host_id, user_id, version_id, upload_token, sent_at, expires_at,
+            flops_estimate, returned_at, client_state, exit_status, elapsed_seconds, cpu_seconds, credit
+            FROM given CROSS JOIN instances WHERE job_id = given.id";
+        let places: HashMap<_, _> = jobs.iter().enumerate().map(|(place, job)| (job.id, place)).collect();
+        for row in self.query_set(find, Set::of(&jobs).column("id", |job| job.id)).await? {
+            if let Some(&place) = places.get(&row.get("job_id")?) {
+                jobs[place].instances.push(read_instance(&row)?);
+            }
+        }
+        for job in &mut jobs {
+            job.instances.sort_unstable_by_key(|instance| instance.number);
+            self.as_loaded.remember(job);
+        }
+        Ok(jobs)
+    }
+
+    pub(crate) async fn layout(&mut self, submission: SubmissionId) -> Result<Arc<Layout>> {
+        if let Some(layout) = self.layouts.0.lock().unwrap_or_else(PoisonError::into_inner).get(&submission) {
+            return Ok(layout.clone());
+        }
+        let row = self.query_one("SELECT layout FROM submissions WHERE id = $1", params![submission]).await?;
+        let missing =
+            || Error::Unreadable { column: "submission_id", why: format!("there is no submission {submission}") };
+        let layout = Arc::<Layout>::new(row.ok_or_else(missing)?.json("layout")?);
+        let mut cache = self.layouts.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if cache.len() >= MOST_CACHED_LAYOUTS {
+            cache.clear();
+        }
+        cache.insert(submission, layout.clone());
+        Ok(layout)
+    }
+}
+
+pub(crate) fn read_cost(row: &Row) -> Result<Cost> {
+    Ok(Cost {
+        fpops_estimate: row.get("fpops_estimate")?,
+        memory: row.get("memory")?,
+        disk: row.get("disk")?,
+        time_allowed: row.get("seconds_allowed")?,
+    })
+}
+
+fn read_job(row: &Row, layout: Arc<Layout>) -> Result<Job> {
+    Ok(Job {
+        id: row.get("id")?,
+        name: row.get("name")?,
+        app: row.get("app_id")?,
+        batch: row.get("batch_id")?,
+        retry_queue: row.get("retry_queue_id")?,
+        cost: read_cost(row)?,
+        limits: Limits {
+            quorum: row.get("quorum")?,
+            max_errors: row.get("max_errors")?,
+            max_successes: row.get("max_successes")?,
+            max_instances: row.get("max_instances")?,
+        },
+        layout,
+        particulars: row.json("particulars")?,
+        progress: Progress {
+            replicas: row.get("replicas")?,
+            canonical: row.maybe("canonical")?,
+            failures: Failures(row.get("failures")?),
+            validate_at: row.maybe("validate_at")?,
+            assimilate_at: row.maybe("assimilate_at")?,
+            assimilated: row.get("assimilated")?,
+        },
+        instances: Vec::new(),
+    })
+}
+
+fn read_instance(row: &Row) -> Result<Instance> {
+    let assignment = |sent_at| -> Result<_> {
+        Ok(Assignment {
+            host: row.get("host_id")?,
+            user: row.get("user_id")?,
+            version: row.get("version_id")?,
+            upload_token: row.get("upload_token")?,
+            sent_at,
+            expires_at: row.get("expires_at")?,
+            flops_estimate: row.get("flops_estimate")?,
+        })
+    };
+    let returned = |at| -> Result<_> {
+        Ok(Returned {
+            at,
+            client_state: row.get("client_state")?,
+            exit_status: row.get("exit_status")?,
+            elapsed_seconds: row.get("elapsed_seconds")?,
+            cpu_seconds: row.get("cpu_seconds")?,
+        })
+    };
+    Ok(Instance {
+        number: row.get("number")?,
+        state: row.get("state")?,
+        assignment: row.maybe("sent_at")?.map(assignment).transpose()?,
+        returned: row.maybe("returned_at")?.map(returned).transpose()?,
+        credit: row.get("credit")?,
+    })
+}

@@ -1,0 +1,100 @@
+//! Users, hosts and instances, a page at a time.
+
+use crate::credit::read_totals;
+use crate::hosts::{HOST_COLUMNS, WITH_CREDIT, read_host};
+use crate::seam::{Row, params};
+use crate::{Result, Session};
+use muster_protocol::{BatchId, HostId, InstanceKey, Time, UserId, VersionNumber};
+use muster_scheduler::Host;
+use muster_validator::InstanceState;
+use muster_validator::credit::Totals;
+
+pub struct UserListing {
+    pub id: UserId,
+    pub name: String,
+    pub email: String,
+    pub admin: bool,
+    pub created_at: Time,
+    pub credit: Totals,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct InstanceFilter {
+    pub batch: Option<BatchId>,
+    pub host: Option<HostId>,
+}
+
+pub struct InstanceListing {
+    pub key: InstanceKey,
+    pub id: i64,
+    pub job_name: String,
+    pub batch: BatchId,
+    pub task: u64,
+    pub state: InstanceState,
+    pub host: Option<HostId>,
+    pub user: Option<UserId>,
+    pub version: Option<VersionNumber>,
+    pub exit_status: Option<i32>,
+    pub elapsed_seconds: Option<f64>,
+    pub flops_estimate: f64,
+    pub credit: f64,
+}
+
+impl Session {
+    pub async fn users(&mut self, after: UserId, limit: usize) -> Result<Vec<UserListing>> {
+        let find = "SELECT id, name, email, admin, created_at, total, recent, updated_at FROM users CROSS JOIN credit
+            WHERE id > $1 AND holder_kind = 'user' AND holder_id = id ORDER BY id LIMIT $2";
+        let user = |row: &Row| {
+            Ok(UserListing {
+                id: row.get("id")?,
+                name: row.get("name")?,
+                email: row.get("email")?,
+                admin: row.get("admin")?,
+                created_at: row.get("created_at")?,
+                credit: read_totals(row)?,
+            })
+        };
+        self.query(find, params![after, limit]).await?.iter().map(user).collect()
+    }
+
+    pub async fn hosts(&mut self, after: HostId, limit: usize) -> Result<Vec<Host>> {
+        let find = format!(
+            "SELECT {HOST_COLUMNS} FROM hosts CROSS JOIN credit WHERE id > $1 AND {WITH_CREDIT} ORDER BY id LIMIT $2"
+        );
+        self.query(&find, params![after, limit]).await?.iter().map(read_host).collect()
+    }
+
+    pub async fn instances(
+        &mut self,
+        filter: InstanceFilter,
+        after: Option<InstanceKey>,
+        limit: usize,
+    ) -> Result<Vec<InstanceListing>> {
+        let find = "SELECT job_id, instances.number, instances.id, name, jobs.batch_id, task, instances.state, host_id,
+                user_id, versions.number AS version, exit_status, elapsed_seconds, flops_estimate, credit
+            FROM instances CROSS JOIN jobs CROSS JOIN submissions LEFT JOIN versions ON versions.id = version_id
+            WHERE (job_id, instances.number) > ($1, $2) AND jobs.id = job_id
+                AND submissions.id = submission_id AND submissions.state = 'published'
+                AND ($3 IS NULL OR jobs.batch_id = $3) AND ($4 IS NULL OR host_id = $4)
+            ORDER BY job_id, instances.number LIMIT $5";
+        let (job, number) = after.map_or((0, 0), |key| (key.job.0, key.number));
+        let instance = |row: &Row| {
+            Ok(InstanceListing {
+                key: InstanceKey { job: row.get("job_id")?, number: row.get("number")? },
+                id: row.get("id")?,
+                job_name: row.get("name")?,
+                batch: row.get("batch_id")?,
+                task: row.get("task")?,
+                state: row.get("state")?,
+                host: row.maybe("host_id")?,
+                user: row.maybe("user_id")?,
+                version: row.maybe("version")?,
+                exit_status: row.maybe("exit_status")?,
+                elapsed_seconds: row.maybe("elapsed_seconds")?,
+                flops_estimate: row.maybe("flops_estimate")?.unwrap_or(0.0),
+                credit: row.get("credit")?,
+            })
+        };
+        self.query(find, params![job, number, filter.batch, filter.host, limit]).await?.iter().map(instance).collect()
+    }
+}

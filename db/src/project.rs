@@ -1,0 +1,30 @@
+//! The project's own row, and its counters.
+
+use crate::seam::{Set, params};
+use crate::{Error, Result, Session};
+use muster_protocol::{Time, platforms};
+
+impl Session {
+    /// False, and nothing is written, if the database already holds a project.
+    pub async fn found_project(&mut self, key_fingerprint: &str, now: Time) -> Result<bool> {
+        let insert = "INSERT INTO project (id, key_fingerprint, created_at) VALUES (1, $1, $2)
+            ON CONFLICT DO NOTHING RETURNING id";
+        if self.query_one(insert, params![key_fingerprint, now]).await?.is_none() {
+            return Ok(false);
+        }
+        let standard = Set::of(platforms::STANDARD).column("name", |it| it.0).column("description", |it| it.1);
+        self.insert("platforms", standard).await?;
+        Ok(true)
+    }
+
+    pub async fn key_fingerprint(&mut self) -> Result<String> {
+        let row = self.query_one("SELECT key_fingerprint FROM project", params![]).await?;
+        row.ok_or(Error::NoProject)?.get("key_fingerprint")
+    }
+
+    /// Takes `count` consecutive numbers from a counter and returns the first. The counter stays locked.
+    pub(crate) async fn reserve(&mut self, counter: &str, count: u64) -> Result<i64> {
+        let advance = "UPDATE counters SET value = value + $2 WHERE name = $1 RETURNING value - $2 + 1 AS first";
+        self.query_one(advance, params![counter, count]).await?.ok_or(Error::NoProject)?.get("first")
+    }
+}

@@ -1,0 +1,22 @@
+//! All that differs between SQLite and PostgreSQL: connecting, taking turns to write, passing a set, locking.
+
+mod database;
+mod migrations;
+mod plans;
+mod row;
+mod session;
+mod set;
+mod turnstile;
+mod value;
+
+pub use database::{Database, Location};
+pub(crate) use row::Row;
+pub use session::Session;
+pub(crate) use set::Set;
+pub(crate) use value::{Json, ToValue, Value};
+
+/// The parameters `$1`, `$2` and so on of a statement.
+macro_rules! params {
+    ($($value:expr),* $(,)?) => { vec![$($crate::seam::ToValue::to_value($value)),*] };
+}
+pub(crate) use params;

@@ -1,0 +1,44 @@
+//! Makes processes take turns at SQLite's write lock.
+//!
+//! SQLite hands the lock to whoever asks when it is free, and a busy server asks again at once, so a command
+//! could wait for ever. A writer therefore holds this second lock from before it asks until it is served.
+
+use crate::{Error, Result};
+use std::fs::{File, TryLockError};
+use std::path::Path;
+use std::time::Duration;
+use tokio::sync::{Mutex, MutexGuard};
+use tokio::time::Instant;
+
+pub(super) struct Turnstile(Mutex<File>);
+
+pub(super) struct Turn<'a>(MutexGuard<'a, File>);
+
+impl Turnstile {
+    pub(super) fn beside(database: &Path) -> Result<Turnstile> {
+        let path = database.with_added_extension("turn");
+        let file = File::options().create(true).append(true).open(&path);
+        Ok(Turnstile(file.map_err(|error| Error::Unavailable(format!("{}: {error}", path.display())))?.into()))
+    }
+
+    pub(super) async fn enter(&self, patience: Duration) -> Result<Turn<'_>> {
+        let give_up = Instant::now() + patience;
+        let file = self.0.lock().await;
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(Turn(file)),
+                Err(TryLockError::WouldBlock) if Instant::now() < give_up => {
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                }
+                Err(error) => return Err(Error::Unavailable(format!("another process keeps it locked: {error}"))),
+            }
+        }
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        // Unlocking a file that is open and locked does not fail.
+        let _ = self.0.unlock();
+    }
+}

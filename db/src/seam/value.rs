@@ -1,0 +1,60 @@
+//! Values on their way into the database.
+
+use muster_protocol::{AppId, BatchId, HostId, JobId, QueueId, SubmissionId, Time, UserId, VersionId, VersionNumber};
+use std::time::Duration;
+
+/// A null keeps its type, which PostgreSQL needs.
+#[derive(Clone, Debug)]
+pub(crate) enum Value {
+    Integer(Option<i64>),
+    Real(Option<f64>),
+    Text(Option<String>),
+    Flag(Option<bool>),
+}
+
+pub(crate) trait ToValue {
+    const NULL: Value;
+
+    fn to_value(self) -> Value;
+}
+
+/// Marks a value that is stored as JSON text.
+pub(crate) struct Json<T>(pub(crate) T);
+
+macro_rules! to_value {
+    ($variant:ident: $($type:ty),* => $convert:expr) => {$(
+        impl ToValue for $type {
+            const NULL: Value = Value::$variant(None);
+
+            fn to_value(self) -> Value {
+                let convert: fn($type) -> _ = $convert;
+                Value::$variant(Some(convert(self)))
+            }
+        }
+    )*};
+}
+
+to_value!(Integer: i64, i32, u32 => i64::from);
+to_value!(Integer: u64, usize => |number| number.try_into().unwrap_or(i64::MAX));
+to_value!(Integer: AppId, BatchId, HostId, JobId, QueueId, SubmissionId, Time, UserId, VersionId => |id| id.0);
+to_value!(Integer: VersionNumber => |number| number.0.into());
+to_value!(Integer: Duration => |span| span.as_secs().try_into().unwrap_or(i64::MAX));
+to_value!(Real: f64 => |number| number);
+to_value!(Flag: bool => |flag| flag);
+to_value!(Text: String, &String, &str => |text| String::from(text));
+
+impl<T: ToValue> ToValue for Option<T> {
+    const NULL: Value = T::NULL;
+
+    fn to_value(self) -> Value {
+        self.map_or(T::NULL, T::to_value)
+    }
+}
+
+impl<T: serde::Serialize> ToValue for Json<&T> {
+    const NULL: Value = Value::Text(None);
+
+    fn to_value(self) -> Value {
+        Value::Text(Some(serde_json::to_string(self.0).expect("stored types have string keys and cannot fail")))
+    }
+}

@@ -1,0 +1,155 @@
+//! Writes a submission's jobs out of sight, then publishes them at once or takes them back.
+
+use crate::seam::{Json, Row, Set, params};
+use crate::{Result, Session};
+use muster_protocol::files::{Layout, Particulars};
+use muster_protocol::{AppId, BatchId, InstanceKey, JobId, QueueId, SubmissionId, Time};
+use muster_scheduler::Entry;
+use muster_validator::{Cost, Limits};
+
+/// What all the jobs of a submission share.
+#[derive(Clone, Debug)]
+pub struct Terms {
+    pub app: AppId,
+    pub app_name: String,
+    pub tasks: u64,
+    pub replicas: u32,
+    pub limits: Limits,
+    pub cost: Cost,
+    pub layout: Layout,
+    pub needs_wrapper: bool,
+}
+
+/// A submission with its ids and task numbers set aside.
+#[derive(Clone, Debug)]
+pub struct Draft {
+    pub id: SubmissionId,
+    pub batch: BatchId,
+    pub first_task: u64,
+    pub terms: Terms,
+    first_job: i64,
+    first_instance: i64,
+    queue: QueueId,
+    retry_queue: QueueId,
+}
+
+impl Session {
+    /// Starts a new batch, or adds to one. `None` if there is no such batch of this app, or it is cancelled.
+    pub async fn begin_draft(&mut self, batch: Option<BatchId>, terms: Terms, now: Time) -> Result<Option<Draft>> {
+        let id = SubmissionId(self.reserve("submissions", 1).await?);
+        let first_job = self.reserve("jobs", terms.tasks).await?;
+        let first_instance = self.reserve("instances", terms.tasks * u64::from(terms.replicas)).await?;
+        let queue = QueueId(self.reserve("queues", 2).await?);
+        let retry_queue = QueueId(queue.0 + 1);
+        let batch = match batch {
+            Some(batch) => batch,
+            None => {
+                let batch = BatchId(self.reserve("batches", 1).await?);
+                let insert = "INSERT INTO batches (id, app_id, next_task, created_at) VALUES ($1, $2, 0, $3)";
+                self.query(insert, params![batch, terms.app, now]).await?;
+                batch
+            }
+        };
+        let number = "UPDATE batches SET next_task = next_task + $3 WHERE id = $1 AND app_id = $2 AND NOT cancelled
+            RETURNING next_task - $3 AS first";
+        let Some(numbered) = self.query_one(number, params![batch, terms.app, terms.tasks]).await? else {
+            return Ok(None);
+        };
+        let insert = "INSERT INTO submissions (id, batch_id, state, first_job_id, jobs, touched_at, layout)
+            VALUES ($1, $2, 'draft', $3, $4, $5, $6)";
+        self.query(insert, params![id, batch, first_job, terms.tasks, now, Json(&terms.layout)]).await?;
+        let queues = [(queue, false, terms.tasks), (retry_queue, true, 0)];
+        let set = Set::of(&queues)
+            .column("id", |queue| queue.0)
+            .column("for_retries", |queue| queue.1)
+            .column("last_position", |queue| queue.2)
+            .column("batch_id", |_| batch)
+            .column("submission_id", |_| id)
+            .column("open", |_| false)
+            .column("needs_wrapper", |_| terms.needs_wrapper);
+        self.insert("queues", with_cost(set, terms.cost)).await?;
+        let first_task = numbered.get("first")?;
+        Ok(Some(Draft { id, batch, first_task, terms, first_job, first_instance, queue, retry_queue }))
+    }
+
+    /// Adds the jobs from the draft's `done`th on. False if the draft has been discarded meanwhile.
+    pub async fn extend_draft(&mut self, draft: &Draft, done: u64, tasks: &[Particulars], now: Time) -> Result<bool> {
+        let touch = "UPDATE submissions SET touched_at = $2 WHERE id = $1 AND state = 'draft' RETURNING id";
+        if self.query_one(touch, params![draft.id, now]).await?.is_none() {
+            return Ok(false);
+        }
+        let terms = &draft.terms;
+        let tasks: Vec<_> = (done..).zip(tasks).collect();
+        let job = |index: u64| JobId(draft.first_job + index as i64);
+        let jobs = Set::of(&tasks)
+            .column("id", |&(index, _)| job(index))
+            .column("name", |(index, _)| format!("{}_{}_{}", terms.app_name, draft.batch, draft.first_task + index))
+            .column("task", |(index, _)| draft.first_task + index)
+            .column("particulars", |&(_, particulars)| Json(particulars))
+            .column("app_id", |_| terms.app)
+            .column("batch_id", |_| draft.batch)
+            .column("submission_id", |_| draft.id)
+            .column("retry_queue_id", |_| draft.retry_queue)
+            .column("quorum", |_| terms.limits.quorum)
+            .column("max_errors", |_| terms.limits.max_errors)
+            .column("max_successes", |_| terms.limits.max_successes)
+            .column("max_instances", |_| terms.limits.max_instances)
+            .column("replicas", |_| terms.replicas);
+        self.insert("jobs", with_cost(jobs, terms.cost)).await?;
+
+        let replicas = |job| (0..terms.replicas).map(move |number| InstanceKey { job, number });
+        let instances = tasks.iter().flat_map(|&(index, _)| replicas(job(index))).collect();
+        self.add_instances(draft.first_instance + (done * u64::from(terms.replicas)) as i64, instances).await?;
+        let entry = |&(index, _): &(u64, _)| Entry { queue: draft.queue, position: index as i64 + 1, job: job(index) };
+        self.add_entries(&tasks.iter().map(entry).collect::<Vec<_>>()).await?;
+        Ok(true)
+    }
+
+    /// False if the draft has been discarded or its batch cancelled; the session must then be dropped.
+    pub async fn publish_draft(&mut self, draft: &Draft) -> Result<bool> {
+        let publish = "UPDATE submissions SET state = 'published' WHERE id = $1 AND state = 'draft' RETURNING id";
+        let published = self.query_one(publish, params![draft.id]).await?;
+        self.query("UPDATE queues SET open = TRUE WHERE id = $1", params![draft.queue]).await?;
+        let count = "UPDATE batches SET tasks = tasks + $2 WHERE id = $1 AND NOT cancelled RETURNING id";
+        let counted = self.query_one(count, params![draft.batch, draft.terms.tasks]).await?;
+        self.announce_queues().await?;
+        Ok(published.is_some() && counted.is_some())
+    }
+
+    /// Unpublished submissions that nobody has written to since `time`.
+    pub async fn drafts_idle_since(&mut self, time: Time) -> Result<Vec<SubmissionId>> {
+        let find = "SELECT id FROM submissions WHERE state <> 'published' AND touched_at < $1";
+        self.query(find, params![time]).await?.iter().map(|row| row.get("id")).collect()
+    }
+
+    /// Removes up to `limit` jobs of an unpublished submission. Returns whether any of it is left.
+    pub async fn discard_draft(&mut self, id: SubmissionId, limit: usize) -> Result<bool> {
+        let claim = "UPDATE submissions SET state = 'discarded' WHERE id = $1 AND state <> 'published'
+            RETURNING first_job_id, jobs, batch_id";
+        let Some(draft) = self.query_one(claim, params![id]).await? else { return Ok(false) };
+        let first: i64 = draft.get("first_job_id")?;
+        let head = "SELECT id FROM jobs WHERE id >= $1 AND id < $2 ORDER BY id LIMIT $3";
+        let head = self.query(head, params![first, first + draft.get::<i64>("jobs")?, limit]).await?;
+        if let Some(last) = head.last().map(|row| row.get::<JobId>("id")).transpose()? {
+            self.query("DELETE FROM instances WHERE job_id BETWEEN $1 AND $2", params![first, last]).await?;
+            self.query("DELETE FROM jobs WHERE id BETWEEN $1 AND $2", params![first, last]).await?;
+            let queues = self.query("SELECT id FROM queues WHERE submission_id = $1", params![id]).await?;
+            for queue in queues.iter().map(|row: &Row| row.get("id")) {
+                self.drop_entries(queue?, head.len()).await?;
+            }
+            return Ok(true);
+        }
+        self.query("DELETE FROM queues WHERE submission_id = $1", params![id]).await?;
+        self.query("DELETE FROM submissions WHERE id = $1", params![id]).await?;
+        let unused = "DELETE FROM batches WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM submissions WHERE batch_id = $1)";
+        self.query(unused, params![draft.get::<BatchId>("batch_id")?]).await?;
+        Ok(false)
+    }
+}
+
+fn with_cost<T>(set: Set<'_, T>, cost: Cost) -> Set<'_, T> {
+    set.column("fpops_estimate", |_| cost.fpops_estimate)
+        .column("memory", |_| cost.memory)
+        .column("disk", |_| cost.disk)
+        .column("seconds_allowed", |_| cost.time_allowed)
+}

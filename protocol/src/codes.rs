@@ -1,0 +1,22 @@
+//! Numbers that the stock client gives a meaning.
+
+/// The `state` of a reported task.
+pub mod client_state {
+    pub const COMPUTE_ERROR: i32 = 3;
+    pub const UPLOADED: i32 = 5;
+    pub const ABORTED: i32 = 6;
+    pub const UPLOAD_FAILED: i32 = 7;
+}
+
+/// The `exit_status` of a reported task, where it is the client's and not the program's.
+pub mod exit_status {
+    pub const DOWNLOAD_FAILED: i32 = -186;
+    pub const UPLOAD_FAILED: i32 = -187;
+    pub const NO_FINISH_FILE: i32 = -226;
+    pub const DISK_LIMIT: i32 = 196;
+    pub const TIME_LIMIT: i32 = 197;
+    pub const MEMORY_LIMIT: i32 = 198;
+    pub const NOT_STARTED_IN_TIME: i32 = 200;
+    pub const ABORTED_BY_PROJECT: i32 = 202;
+    pub const ABORTED_BY_VOLUNTEER: i32 = 203;
+}

@@ -1,0 +1,69 @@
+//! How a task's arguments reach its program: through the wrapper, or split by the client itself.
+
+use crate::files::{Layout, Package, Particulars};
+use muster_wrapper::Orders;
+
+/// The client has room for 100 words and adds some of its own.
+const MOST_WORDS: usize = 80;
+/// What Windows allows, less room for the program's path and the wrapper's own words.
+const LONGEST: usize = 30_000;
+
+pub(crate) fn for_task(package: &Package, layout: &Layout, particulars: &Particulars) -> String {
+    if package.wrapper.is_none() {
+        return join(&particulars.arguments);
+    }
+    let program = package.program.file.name.clone();
+    Orders { program, stdout: layout.stdout.clone(), arguments: particulars.arguments.clone() }.to_command_line()
+}
+
+/// Says why no program at all could be given `arguments`.
+pub fn check_length(arguments: &[String]) -> Result<(), String> {
+    match (Orders { arguments: arguments.to_vec(), ..Orders::default() }).to_command_line().len() {
+        ..=LONGEST => Ok(()),
+        length => Err(format!("the arguments take {length} bytes once escaped, and a client has room for {LONGEST}")),
+    }
+}
+
+/// Says why the client, without the wrapper, could not pass `arguments` on unchanged. It knows quotes but no escapes.
+pub fn check_unwrapped(arguments: &[String]) -> Result<(), String> {
+    if arguments.len() > MOST_WORDS {
+        return Err(format!("the client passes on at most {MOST_WORDS} arguments, and there are {}", arguments.len()));
+    }
+    let altered = |argument: &&String| {
+        let may_be_entity = argument.split_once('&').is_some_and(|(_, rest)| rest.contains(';'));
+        argument.is_empty() || may_be_entity || argument.contains(|c: char| c.is_control() || c == '"' || c == '<')
+    };
+    match arguments.iter().find(altered) {
+        Some(argument) => Err(format!("the client cannot pass on the argument {argument:?} unchanged")),
+        None => Ok(()),
+    }
+}
+
+/// One line that the client splits back into `arguments`, which must have passed [`check_unwrapped`].
+fn join(arguments: &[String]) -> String {
+    let word = |argument: &String| match argument.contains([' ', '\'']) {
+        true => format!("\"{argument}\""),
+        false => argument.clone(),
+    };
+    arguments.iter().map(word).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_with_spaces_or_apostrophes_are_quoted() {
+        let arguments = ["-n", "two words", "it's", "a&b"].map(String::from);
+        assert_eq!(check_unwrapped(&arguments), Ok(()));
+        assert_eq!(join(&arguments), r#"-n "two words" "it's" a&b"#);
+    }
+
+    #[test]
+    fn what_the_client_would_alter_is_named() {
+        for bad in ["", "a\"b", "a<b", "a\nb", "&amp;"] {
+            assert!(check_unwrapped(&[bad.into()]).unwrap_err().contains(&format!("{bad:?}")));
+        }
+        assert!(check_unwrapped(&vec!["x".into(); 81]).is_err());
+    }
+}

@@ -1,0 +1,80 @@
+//! The files of app versions and tasks. These types are stored as JSON, so their keys are part of the stored format.
+
+use serde::{Deserialize, Serialize};
+
+/// A file that clients download, stored once under its SHA-256.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Download {
+    /// What the program calls it.
+    pub name: String,
+    pub size: u64,
+    pub md5: String,
+    pub sha256: String,
+}
+
+impl Download {
+    /// Where it lies, both in the file store and below the master URL.
+    pub fn route(&self) -> String {
+        download_route(&self.sha256)
+    }
+
+    /// Clients take a name to mean one content for ever, so the content makes the name.
+    pub(crate) fn client_name(&self, role: &str) -> String {
+        format!("{role}_{}", self.sha256.get(..32).unwrap_or(&self.sha256))
+    }
+}
+
+pub fn download_route(sha256: &str) -> String {
+    format!("download/{}/{sha256}", sha256.get(..2).unwrap_or_default())
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SignedFile {
+    #[serde(flatten)]
+    pub file: Download,
+    pub signature: String,
+    pub executable: bool,
+}
+
+/// What an app version consists of.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Package {
+    pub program: SignedFile,
+    pub extras: Vec<SignedFile>,
+    /// What the client starts instead of a program that knows nothing of BOINC.
+    pub wrapper: Option<SignedFile>,
+}
+
+impl Package {
+    /// The file that the client starts comes first.
+    pub fn files(&self) -> impl Iterator<Item = &SignedFile> {
+        self.wrapper.iter().chain([&self.program]).chain(&self.extras)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Output {
+    pub name: String,
+    pub max_size: u64,
+}
+
+/// The files that all tasks of a submission have in common.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout {
+    pub inputs: Vec<Download>,
+    pub outputs: Vec<Output>,
+    /// The output that takes what the program prints.
+    pub stdout: Option<String>,
+}
+
+/// What sets one task apart from the others of its submission.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Particulars {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Download>,
+    /// Where its own input came from, for the index of a fetched batch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+}

@@ -1,0 +1,30 @@
+//! The BOINC wire, and the ids and units that every other crate shares. No I/O.
+//!
+//! Internal to muster: nothing here is a stable interface.
+
+pub mod certificate;
+pub mod codes;
+pub mod command_line;
+pub mod files;
+mod ids;
+mod master_url;
+pub mod names;
+pub mod platforms;
+pub mod reply;
+pub mod request;
+pub mod signing;
+pub mod units;
+pub mod upload;
+pub mod web;
+pub mod xml;
+
+pub use ids::{AppId, BatchId, HostId, InstanceKey, JobId, QueueId, SubmissionId, UserId, VersionId};
+pub use master_url::{MasterUrl, MasterUrlError};
+pub use units::{Time, VersionNumber};
+
+use md5::{Digest, Md5};
+
+/// Lower-case hex MD5, the only form of it that clients compare correctly.
+pub fn md5_hex(data: impl AsRef<[u8]>) -> String {
+    hex::encode(Md5::digest(data))
+}

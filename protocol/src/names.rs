@@ -1,0 +1,106 @@
+//! Names that travel to clients: how they are made, read back and checked.
+//!
+//! The client writes names into its state file unescaped, and one `<` there loses every task it holds.
+
+pub fn instance_name(job: &str, number: u32) -> String {
+    format!("{job}_{number}")
+}
+
+/// The job's name and the instance's number.
+pub fn split_instance_name(name: &str) -> Option<(&str, u32)> {
+    let (job, number) = name.rsplit_once('_')?;
+    Some((job, canonical_number(number)?))
+}
+
+/// The name under which one output of one instance is uploaded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OutputName {
+    pub job: String,
+    pub instance: u32,
+    /// Drawn when the instance is sent. With certificates off, it alone guards the upload.
+    pub token: i64,
+    pub position: u32,
+}
+
+impl OutputName {
+    pub fn parse(name: &str) -> Option<OutputName> {
+        let (rest, position) = name.rsplit_once('_')?;
+        let (instance, token) = rest.rsplit_once("_r")?;
+        let (job, instance) = split_instance_name(instance)?;
+        Some(OutputName {
+            job: job.into(),
+            instance,
+            token: canonical_number(token)?,
+            position: canonical_number(position)?,
+        })
+    }
+}
+
+impl std::fmt::Display for OutputName {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}_{}_r{}_{}", self.job, self.instance, self.token, self.position)
+    }
+}
+
+/// Refuses `01` and `+1`, so that each thing has one name.
+fn canonical_number<T: std::str::FromStr>(text: &str) -> Option<T> {
+    let canonical = text.bytes().all(|byte| byte.is_ascii_digit()) && (text == "0" || !text.starts_with('0'));
+    text.parse().ok().filter(|_| canonical)
+}
+
+pub fn is_plain(name: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    !name.is_empty() && name.bytes().all(allowed) && !name.contains("..")
+}
+
+pub fn check_app_name(name: &str) -> Result<(), String> {
+    if is_plain(name) && name.len() <= 64 && name.starts_with(|c: char| c.is_ascii_alphanumeric()) {
+        return Ok(());
+    }
+    Err(format!("{name:?} cannot name an app; use up to 64 letters, digits and . _ -, starting with a letter or digit"))
+}
+
+/// Checks the name of a file in a task's folder, which must be legal on every volunteer's system.
+pub fn check_file_name(name: &str) -> Result<(), String> {
+    let lower = name.to_ascii_lowercase();
+    let why = if name.is_empty() || name.len() > 200 {
+        "it must be 1 to 200 bytes long"
+    } else if name.contains(['/', '\\']) || name.contains("..") || name == "." {
+        "it must be a plain name, without a folder or \"..\""
+    } else if name.contains(|c: char| c.is_control() || "<>&%:*?\"|".contains(c)) || name.trim() != name {
+        "it must not hold any of < > & % : * ? \" |, nor start or end with a space"
+    } else if lower.starts_with("boinc_") || ["stderr.txt", "init_data.xml"].contains(&lower.as_str()) {
+        "the BOINC client keeps that name for itself"
+    } else {
+        return Ok(());
+    };
+    Err(format!("{name:?} cannot name a task's file: {why}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn output_names_read_back_whatever_the_job_is_called() {
+        let name = OutputName { job: "my_r1_app_3_14".into(), instance: 2, token: 99, position: 0 };
+        assert_eq!(name.to_string(), "my_r1_app_3_14_2_r99_0");
+        assert_eq!(OutputName::parse(&name.to_string()), Some(name));
+    }
+
+    #[test]
+    fn an_instance_has_only_one_name() {
+        assert_eq!(split_instance_name("job_10"), Some(("job", 10)));
+        for other in ["job_01", "job_+1", "job_", "job"] {
+            assert_eq!(split_instance_name(other), None, "{other}");
+        }
+    }
+
+    #[test]
+    fn file_names_stay_inside_the_task_folder_and_out_of_the_clients_way() {
+        assert_eq!(check_file_name("données 1.csv"), Ok(()));
+        for bad in ["", "a/b", "..", "a<b", "50%", "stderr.txt", "boinc_finish_called", " a"] {
+            assert!(check_file_name(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! A client's report of one finished task.
+
+use crate::codes::client_state;
+use crate::xml::{Element, decode_byte_references, shorten};
+
+const LONGEST_STDERR: usize = 64 << 10;
+/// The client's own account of a failure comes first, and the program's last words last.
+const STDERR_HEAD: usize = 8 << 10;
+const STDERR_GAP: &str = "\n[...]\n";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Report {
+    pub name: String,
+    pub client_state: i32,
+    pub exit_status: i32,
+    pub elapsed_seconds: f64,
+    pub cpu_seconds: f64,
+    pub stderr: String,
+}
+
+impl Report {
+    pub(super) fn read(result: Element<'_>) -> Option<Report> {
+        let code = |name| result.integer(name).clamp(i32::MIN.into(), i32::MAX.into()) as i32;
+        Some(Report {
+            name: Some(result.label("name")).filter(|name| !name.is_empty())?,
+            client_state: code("state"),
+            exit_status: code("exit_status"),
+            elapsed_seconds: result.number("final_elapsed_time").max(0.0),
+            cpu_seconds: result.number("final_cpu_time").max(0.0),
+            stderr: result.child("stderr_out").map(|stderr| read_stderr(stderr.raw())).unwrap_or_default(),
+        })
+    }
+
+    pub fn claims_success(&self) -> bool {
+        self.client_state == client_state::UPLOADED && self.exit_status == 0
+    }
+}
+
+fn read_stderr(raw: &str) -> String {
+    let text = decode_byte_references(raw.trim());
+    if text.len() <= LONGEST_STDERR {
+        return text.into_owned();
+    }
+    let tail = text.ceil_char_boundary(text.len() - (LONGEST_STDERR - STDERR_HEAD - STDERR_GAP.len()));
+    [shorten(&text, STDERR_HEAD), STDERR_GAP, &text[tail..]].concat()
+}

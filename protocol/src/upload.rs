@@ -1,0 +1,114 @@
+//! The upload protocol: a few lines of XML, then raw bytes with no closing tags.
+
+use crate::names::{OutputName, is_plain};
+use crate::xml::{Document, Writer, shorten};
+use memchr::memmem;
+
+/// Real headers are under 1 KB.
+pub const LONGEST_HEADER: usize = 16 << 10;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Command {
+    /// How many bytes of this file does the server hold?
+    Size {
+        name: String,
+    },
+    Upload(Upload),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Upload {
+    pub name: String,
+    pub certificate: String,
+    /// Of the whole file, as is `md5`.
+    pub size: u64,
+    pub md5: String,
+    pub offset: u64,
+}
+
+/// The command and the length of its header, or `None` until `bytes` holds all of the header.
+pub fn read_command(bytes: &[u8]) -> Option<(Command, usize)> {
+    let bytes = &bytes[..bytes.len().min(LONGEST_HEADER)];
+    let data = memmem::find(bytes, b"<data>");
+    let length = match data {
+        Some(at) => at + memchr::memchr(b'\n', &bytes[at..])? + 1,
+        None => memmem::find(bytes, b"</get_file_size>")?,
+    };
+    let document = Document::read_fragment(&bytes[..length]).ok()?;
+    let request = document.root().child("data_server_request")?;
+    if data.is_none() {
+        return Some((Command::Size { name: request.string("get_file_size") }, length));
+    }
+    let upload = request.child("file_upload")?;
+    let file = upload.child("file_info")?;
+    let upload = Upload {
+        name: file.string("name"),
+        certificate: file.string("xml_signature"),
+        size: upload.size("nbytes"),
+        md5: upload.label("md5_cksum").to_ascii_lowercase(),
+        offset: upload.size("offset"),
+    };
+    Some((Command::Upload(upload), length))
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Answer {
+    Stored,
+    Held(u64),
+    /// The client keeps the file and tries again.
+    TryLater(String),
+    /// The client gives the file up.
+    Refused(String),
+}
+
+impl Answer {
+    pub fn render(&self) -> String {
+        Writer::document("data_server_reply", |xml| {
+            match self {
+                Answer::Stored => xml.leaf("status", 0),
+                Answer::Held(size) => xml.leaf("status", 0).leaf("file_size", size),
+                Answer::TryLater(why) => xml.leaf("status", 1).leaf("message", shorten(why, 900)),
+                Answer::Refused(why) => xml.leaf("status", -1).leaf("message", shorten(why, 900)),
+            };
+        })
+    }
+}
+
+/// Reads an output's name, or says why no output could have it.
+pub fn read_name(name: &str) -> Result<OutputName, Answer> {
+    let shown = shorten(name, 255);
+    if !is_plain(name) {
+        return Err(Answer::Refused(format!("{shown:?} is not a plain file name; an upload cannot name a path")));
+    }
+    OutputName::parse(name).ok_or_else(|| Answer::Refused(format!("{shown} is not an output of any task sent here")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HEADER: &str = "<data_server_request>\n<file_upload>\n<file_info>\n<name>j_0_r1_0</name>\n\
+        <xml_signature>\nabc\n.</xml_signature>\n<max_nbytes>100</max_nbytes>\n</file_info>\n\
+        <nbytes>9</nbytes>\n<md5_cksum>AB</md5_cksum>\n<offset>2</offset>\n<data>\n";
+
+    #[test]
+    fn the_data_starts_after_the_line_that_announces_it() {
+        let body = format!("{HEADER}\n<data>");
+        let upload =
+            Upload { name: "j_0_r1_0".into(), certificate: "abc\n.".into(), size: 9, md5: "ab".into(), offset: 2 };
+        assert_eq!(read_command(body.as_bytes()), Some((Command::Upload(upload), HEADER.len())));
+    }
+
+    #[test]
+    fn part_of_a_header_is_no_command() {
+        for length in 0..HEADER.len() {
+            assert_eq!(read_command(&HEADER.as_bytes()[..length]), None);
+        }
+    }
+
+    #[test]
+    fn a_size_query_names_its_file() {
+        let query = b"<data_server_request>\n<get_file_size>f</get_file_size>\n</data_server_request>\n";
+        assert_eq!(read_command(query).unwrap().0, Command::Size { name: "f".into() });
+    }
+}

@@ -1,0 +1,233 @@
+//! A forgiving tree over a client's message.
+
+use super::text::{decode_bytes, decode_entities, shorten};
+use super::tidy::{VERBATIM, tidy};
+use quick_xml::Reader;
+use quick_xml::events::Event;
+use std::borrow::Cow;
+use std::ops::Range;
+
+/// Real messages nest five deep. An element below this depth is read as empty.
+const DEEPEST: usize = 32;
+const MOST_ELEMENTS: usize = 1_000_000;
+const LONGEST_NAME: usize = 255;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ReadError {
+    #[error("it has no <{0}>, so it is not from a BOINC client")]
+    NoRoot(&'static str),
+    #[error("it was cut off before </{0}>")]
+    CutOff(&'static str),
+    #[error("it has more than {MOST_ELEMENTS} elements")]
+    TooManyElements,
+    #[error("it cannot be read: {0}")]
+    Syntax(String),
+}
+
+pub struct Document<'a> {
+    source: Cow<'a, str>,
+    tidied: String,
+    nodes: Vec<Node>,
+}
+
+/// Nodes stand in document order, so a node's descendants are those from it up to `end`.
+struct Node {
+    name: Range<usize>,
+    content: Range<usize>,
+    /// `content` lies in the source and not in the tidied text.
+    verbatim: bool,
+    end: usize,
+}
+
+impl<'a> Document<'a> {
+    /// Reads what lies between the first `<root>` and the last `</root>`.
+    pub fn read(bytes: &'a [u8], root: &'static str) -> Result<Document<'a>, ReadError> {
+        let start_tag = format!("<{root}>");
+        let start = memchr::memmem::find(bytes, start_tag.as_bytes()).ok_or(ReadError::NoRoot(root))?;
+        let rest = &bytes[start + start_tag.len()..];
+        let end = memchr::memmem::rfind(rest, format!("</{root}>").as_bytes()).ok_or(ReadError::CutOff(root))?;
+        Document::read_fragment(&rest[..end])
+    }
+
+    /// Reads a run of elements, which become the root's children.
+    pub fn read_fragment(bytes: &'a [u8]) -> Result<Document<'a>, ReadError> {
+        let source = decode_bytes(bytes);
+        // The reader would skip a byte-order mark without counting it, and every position would be off.
+        let source = match source.starts_with('\u{feff}') {
+            true => Cow::Owned(source.trim_start_matches('\u{feff}').to_owned()),
+            false => source,
+        };
+        let tidy = tidy(&source);
+        let nodes = build(&tidy.text, tidy.verbatim)?;
+        Ok(Document { source, tidied: tidy.text, nodes })
+    }
+
+    pub fn root(&self) -> Element<'_> {
+        Element { document: self, index: 0 }
+    }
+}
+
+fn build(text: &str, verbatim: Vec<Range<usize>>) -> Result<Vec<Node>, ReadError> {
+    let mut reader = Reader::from_str(text);
+    let config = reader.config_mut();
+    (config.check_end_names, config.allow_unmatched_ends, config.allow_dangling_amp) = (false, true, true);
+    let mut verbatim = verbatim.into_iter();
+    let mut nodes = Vec::with_capacity((text.len() / 32).min(4096));
+    nodes.push(Node { name: 0..0, content: 0..0, verbatim: false, end: 1 });
+    let mut open = vec![0];
+    loop {
+        let before = reader.buffer_position() as usize;
+        let event = reader.read_event().map_err(|error| ReadError::Syntax(error.to_string()))?;
+        let after = reader.buffer_position() as usize;
+        match &event {
+            Event::Start(tag) | Event::Empty(tag) => {
+                if nodes.len() > MOST_ELEMENTS {
+                    return Err(ReadError::TooManyElements);
+                }
+                let name = before + 1..before + 1 + tag.name().as_ref().len();
+                let opens = matches!(event, Event::Start(_));
+                let span = (opens && VERBATIM.contains(&&text[name.clone()])).then(|| verbatim.next()).flatten();
+                if opens && open.len() < DEEPEST {
+                    open.push(nodes.len());
+                }
+                let end = nodes.len() + 1;
+                nodes.push(Node { name, verbatim: span.is_some(), content: span.unwrap_or(after..after), end });
+            }
+            // An end tag also ends whatever was left open inside its element. One that matches nothing is text.
+            Event::End(tag) => {
+                if let Some(depth) = open.iter().rposition(|&index| text[nodes[index].name.clone()] == **tag) {
+                    close(&mut nodes, open.drain(depth..), before);
+                }
+            }
+            Event::Eof => {
+                close(&mut nodes, open.into_iter(), text.len());
+                return Ok(nodes);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn close(nodes: &mut [Node], indices: impl Iterator<Item = usize>, position: usize) {
+    for index in indices {
+        nodes[index].end = nodes.len();
+        if !nodes[index].verbatim {
+            nodes[index].content.end = position;
+        }
+    }
+}
+
+/// One element. The getters take a child's name, and give zero or empty for one that is absent or unreadable.
+#[derive(Clone, Copy)]
+pub struct Element<'a> {
+    document: &'a Document<'a>,
+    index: usize,
+}
+
+impl<'a> Element<'a> {
+    fn node(self) -> &'a Node {
+        &self.document.nodes[self.index]
+    }
+
+    pub fn name(self) -> &'a str {
+        &self.document.tidied[self.node().name.clone()]
+    }
+
+    /// The content as it was sent.
+    pub fn raw(self) -> &'a str {
+        let node = self.node();
+        let text: &str = if node.verbatim { &self.document.source } else { &self.document.tidied };
+        &text[node.content.clone()]
+    }
+
+    pub fn text(self) -> Cow<'a, str> {
+        decode_entities(self.raw().trim())
+    }
+
+    pub fn children(self) -> impl Iterator<Item = Element<'a>> {
+        let end = self.node().end;
+        let at = move |index: usize| (index < end).then_some(Element { index, ..self });
+        std::iter::successors(at(self.index + 1), move |child| at(child.node().end))
+    }
+
+    pub fn all(self, name: &str) -> impl Iterator<Item = Element<'a>> {
+        self.children().filter(move |child| child.node().name.len() == name.len() && child.name() == name)
+    }
+
+    pub fn child(self, name: &str) -> Option<Element<'a>> {
+        self.all(name).next()
+    }
+
+    pub fn string(self, name: &str) -> String {
+        self.child(name).map(|child| child.text().into_owned()).unwrap_or_default()
+    }
+
+    /// Text for storing and showing: one line of at most 255 bytes.
+    pub fn label(self, name: &str) -> String {
+        let text = self.child(name).map(Element::text).unwrap_or_default();
+        shorten(&text, LONGEST_NAME).replace(char::is_control, " ")
+    }
+
+    /// Always finite: `nan`, `inf` and Windows' spellings of them read as zero.
+    pub fn number(self, name: &str) -> f64 {
+        let number = self.child(name).and_then(|child| child.raw().trim().parse::<f64>().ok());
+        number.filter(|number| number.is_finite()).unwrap_or(0.0)
+    }
+
+    pub fn integer(self, name: &str) -> i64 {
+        let Some(text) = self.child(name).map(|child| child.raw().trim()) else { return 0 };
+        text.parse().unwrap_or_else(|_| self.number(name) as i64)
+    }
+
+    /// A count of bytes, which clients write as `6.000000`, limited to what a database column holds.
+    pub fn size(self, name: &str) -> u64 {
+        self.integer(name).max(0).unsigned_abs()
+    }
+
+    pub fn flag(self, name: &str) -> bool {
+        self.child(name).is_some_and(|child| child.raw().trim().is_empty() || self.integer(name) != 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(fragment: &[u8], name: &str) -> String {
+        Document::read_fragment(fragment).unwrap().root().string(name)
+    }
+
+    #[test]
+    fn unescaped_text_stays_text() {
+        assert_eq!(check(b"<a>R&D caf\xE9</a>", "a"), "R&D café");
+        assert_eq!(check(b"<a>1 < 2 <b> <!-- <![CDATA[ <?</a><c>3</c>", "a"), "1 < 2 <b> <!-- <![CDATA[ <?");
+        assert_eq!(check(b"<a><b x='></a><c>3</c>", "c"), "3");
+        assert_eq!(check(b"</z><a>x</q></a>", "a"), "x</q>");
+    }
+
+    #[test]
+    fn references_are_bytes() {
+        assert_eq!(check(b"<a>&#195;&#169; &#233; &lt;&amp;lt; &#0; &#999;</a>", "a"), "é é <&lt; \u{fffd} &#999;");
+    }
+
+    #[test]
+    fn verbatim_content_hides_its_tags() {
+        let message = b"<msg_from_host><open></a><b>no</b></msg_from_host><b>yes</b>";
+        assert_eq!(check(message, "b"), "yes");
+        assert_eq!(check(message, "msg_from_host"), "<open></a><b>no</b>");
+    }
+
+    #[test]
+    fn numbers_are_finite() {
+        for odd in ["nan", "-nan", "inf", "-nan(ind)", "1.#INF00", "1e999", "x"] {
+            let text = format!("<n>{odd}</n>");
+            assert_eq!(Document::read_fragment(text.as_bytes()).unwrap().root().number("n"), 0.0, "{odd}");
+        }
+    }
+
+    #[test]
+    fn a_message_needs_both_ends_of_its_root() {
+        assert_eq!(Document::read(b"GET /", "r").err(), Some(ReadError::NoRoot("r")));
+        assert_eq!(Document::read(b"<r><a>1</a>", "r").err(), Some(ReadError::CutOff("r")));
+    }
+}

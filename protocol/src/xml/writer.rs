@@ -1,0 +1,71 @@
+//! Writes XML one element a line, which both the client's token scanner and its line readers accept.
+
+use std::fmt::{self, Display, Write};
+
+#[derive(Default)]
+pub struct Writer {
+    text: String,
+}
+
+impl Writer {
+    pub fn element(&mut self, name: &str, content: impl FnOnce(&mut Writer)) -> &mut Writer {
+        self.text.extend(["<", name, ">\n"]);
+        content(self);
+        self.text.extend(["</", name, ">\n"]);
+        self
+    }
+
+    /// An element whose content is `value`, escaped.
+    pub fn leaf(&mut self, name: &str, value: impl Display) -> &mut Writer {
+        self.leaf_with(name, "", value)
+    }
+
+    /// `attributes` is markup, with its leading space.
+    pub(crate) fn leaf_with(&mut self, name: &str, attributes: &'static str, value: impl Display) -> &mut Writer {
+        self.text.extend(["<", name, attributes, ">"]);
+        // Neither this sink nor any value written to it fails.
+        let _ = write!(Escaping(&mut self.text), "{value}");
+        self.text.extend(["</", name, ">\n"]);
+        self
+    }
+
+    /// A key or signature, which the client wants on lines of its own.
+    pub fn block(&mut self, name: &str, lines: &str) -> &mut Writer {
+        self.leaf(name, format_args!("\n{}\n", lines.trim()))
+    }
+
+    pub fn flag(&mut self, name: &str, on: bool) -> &mut Writer {
+        if on {
+            self.text.extend(["<", name, "/>\n"]);
+        }
+        self
+    }
+
+    /// A whole message.
+    pub fn document(root: &str, content: impl FnOnce(&mut Writer)) -> String {
+        let mut writer = Writer::default();
+        writer.element(root, content);
+        writer.text
+    }
+}
+
+struct Escaping<'a>(&'a mut String);
+
+impl Write for Escaping<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let special = |byte: u8| matches!(byte, b'<' | b'>' | b'&') || (byte < b' ' && byte != b'\n');
+        let mut rest = text;
+        while let Some(at) = rest.bytes().position(special) {
+            let replacement = match rest.as_bytes()[at] {
+                b'<' => "&lt;",
+                b'>' => "&gt;",
+                b'&' => "&amp;",
+                _ => " ",
+            };
+            self.0.extend([&rest[..at], replacement]);
+            rest = &rest[at + 1..];
+        }
+        self.0.push_str(rest);
+        Ok(())
+    }
+}

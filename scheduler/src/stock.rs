@@ -1,0 +1,151 @@
+//! The jobs that one round has in hand, and the stretches of the queues that it has read.
+
+use muster_protocol::{HostId, InstanceKey, JobId, QueueId, UserId};
+use muster_validator::Job;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+/// A job's place in a queue. Positions only grow, so a cursor that has passed one stays valid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub queue: QueueId,
+    pub position: i64,
+    pub job: JobId,
+}
+
+/// A stretch of a queue that a visit needs before it can go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Page {
+    pub queue: QueueId,
+    pub after: i64,
+    /// How many more jobs the visit expects to need.
+    pub wanted: usize,
+}
+
+/// Who may have only one instance of each job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Owner {
+    User(UserId),
+    Host(HostId),
+}
+
+/// Says that the owner has had an instance of every job that waits in the queue up to `position`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cursor {
+    pub owner: Owner,
+    pub queue: QueueId,
+    pub position: i64,
+}
+
+#[derive(Default)]
+pub struct Stock {
+    jobs: BTreeMap<JobId, Job>,
+    ids: HashMap<String, JobId>,
+    outputs: HashSet<(InstanceKey, u32)>,
+    shelves: BTreeMap<QueueId, Shelf>,
+    spent: Vec<Entry>,
+    cursors: HashMap<(Owner, QueueId), i64>,
+    moved_cursors: BTreeMap<(Owner, QueueId), i64>,
+}
+
+#[derive(Default)]
+struct Shelf {
+    entries: BTreeMap<i64, JobId>,
+    /// Each pair says that all entries after the first position, up to the second, have been read.
+    read: Vec<(i64, i64)>,
+}
+
+pub(crate) enum Next {
+    Entry(Entry),
+    Unread { after: i64 },
+    End,
+}
+
+const QUEUE_END: i64 = i64::MAX;
+
+impl Stock {
+    pub fn add_jobs(&mut self, jobs: Vec<Job>) {
+        for job in jobs {
+            self.ids.insert(job.name.clone(), job.id);
+            self.jobs.entry(job.id).or_insert(job);
+        }
+    }
+
+    /// Notes stored outputs, by instance and position in the layout.
+    pub fn add_outputs(&mut self, outputs: impl IntoIterator<Item = (InstanceKey, u32)>) {
+        self.outputs.extend(outputs);
+    }
+
+    pub fn add_cursors(&mut self, cursors: Vec<Cursor>) {
+        self.cursors.extend(cursors.into_iter().map(|cursor| ((cursor.owner, cursor.queue), cursor.position)));
+    }
+
+    /// An entry whose job is never added counts as held by another server.
+    pub fn add_page(&mut self, page: Page, entries: &[Entry], reaches_end: bool) {
+        let shelf = self.shelves.entry(page.queue).or_default();
+        shelf.entries.extend(entries.iter().map(|entry| (entry.position, entry.job)));
+        let last = entries.last().filter(|_| !reaches_end).map_or(QUEUE_END, |entry| entry.position);
+        shelf.read.push((page.after, last));
+    }
+
+    pub fn pages_read(&self, queue: QueueId) -> usize {
+        self.shelves.get(&queue).map_or(0, |shelf| shelf.read.len())
+    }
+
+    pub fn holds(&self, job: JobId) -> bool {
+        self.jobs.contains_key(&job)
+    }
+
+    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
+        self.jobs.values()
+    }
+
+    /// Entries whose jobs have nothing left to send.
+    pub fn spent_entries(&self) -> &[Entry] {
+        &self.spent
+    }
+
+    /// Queues that were read to their end and found empty.
+    pub fn drained_queues(&self) -> Vec<QueueId> {
+        let drained = |shelf: &Shelf| shelf.entries.is_empty() && shelf.read.iter().any(|&(_, to)| to == QUEUE_END);
+        self.shelves.iter().filter(|(_, shelf)| drained(shelf)).map(|(&queue, _)| queue).collect()
+    }
+
+    pub fn moved_cursors(&self) -> Vec<Cursor> {
+        self.moved_cursors.iter().map(|(&(owner, queue), &position)| Cursor { owner, queue, position }).collect()
+    }
+
+    pub(crate) fn job_mut(&mut self, id: JobId) -> Option<&mut Job> {
+        self.jobs.get_mut(&id)
+    }
+
+    pub(crate) fn named(&mut self, name: &str) -> Option<(&mut Job, &HashSet<(InstanceKey, u32)>)> {
+        Some((self.jobs.get_mut(self.ids.get(name)?)?, &self.outputs))
+    }
+
+    pub(crate) fn next(&self, queue: QueueId, mut after: i64) -> Next {
+        let Some(shelf) = self.shelves.get(&queue) else { return Next::Unread { after } };
+        while after < QUEUE_END {
+            let covering = shelf.read.iter().filter(|&&(from, to)| from <= after && after < to);
+            let Some(to) = covering.map(|&(_, to)| to).max() else { return Next::Unread { after } };
+            match shelf.entries.range(after + 1..=to).next() {
+                Some((&position, &job)) => return Next::Entry(Entry { queue, position, job }),
+                None => after = to,
+            }
+        }
+        Next::End
+    }
+
+    pub(crate) fn spend(&mut self, entry: Entry) {
+        self.shelves.entry(entry.queue).or_default().entries.remove(&entry.position);
+        self.spent.push(entry);
+    }
+
+    pub(crate) fn cursor(&self, owner: Owner, queue: QueueId) -> i64 {
+        self.cursors.get(&(owner, queue)).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn move_cursor(&mut self, cursor: Cursor) {
+        self.cursors.insert((cursor.owner, cursor.queue), cursor.position);
+        self.moved_cursors.insert((cursor.owner, cursor.queue), cursor.position);
+    }
+}

@@ -1,0 +1,55 @@
+//! Downloads, whole or from an offset.
+
+use super::Shared;
+use crate::files::FileStore;
+use anyhow::Result;
+use axum::body::Body;
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use muster_protocol::files::download_route;
+
+pub(super) async fn send(
+    State(server): Shared,
+    Path((_, sha256)): Path<(String, String)>,
+    headers: HeaderMap,
+) -> Response {
+    let range = headers.get(header::RANGE).and_then(|range| range.to_str().ok());
+    // A client fails its task for good on any 4xx, so the server's own trouble must be a 5xx.
+    respond(&server.project.files, &sha256, range).await.unwrap_or_else(|why| {
+        tracing::error!("cannot send a download: {why:#}");
+        (StatusCode::SERVICE_UNAVAILABLE, "The file store is not available; try again later.\n").into_response()
+    })
+}
+
+async fn respond(files: &FileStore, sha256: &str, range: Option<&str>) -> Result<Response> {
+    let is_digest = sha256.len() == 64 && sha256.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let path = download_route(sha256);
+    let Some(size) = (if is_digest { files.size(&path).await? } else { None }) else {
+        files.owner().await?;
+        return Ok((StatusCode::NOT_FOUND, "There is no such file.\n").into_response());
+    };
+    let response = Response::builder()
+        .header(header::CONTENT_TYPE, "application/octet-stream")
+        .header(header::ACCEPT_RANGES, "bytes")
+        .header(header::ETAG, format!("\"{sha256}\""));
+    let parsed = range.filter(|_| size > 0).and_then(|range| http_range_header::parse_range_header(range).ok());
+    let (response, part) = match parsed.map(|ranges| ranges.validate(size)).as_ref().map(Result::as_deref) {
+        Some(Ok([only])) if *only.start() < size => {
+            let (first, last) = (*only.start(), *only.end());
+            let response = response.header(header::CONTENT_RANGE, format!("bytes {first}-{last}/{size}"));
+            (response.status(StatusCode::PARTIAL_CONTENT), Some(first..last + 1))
+        }
+        Some(Ok([_]) | Err(_)) => {
+            let response = response.header(header::CONTENT_RANGE, format!("bytes */{size}"));
+            return Ok(response.status(StatusCode::RANGE_NOT_SATISFIABLE).body(Body::empty())?);
+        }
+        // Several ranges, or none that can be read: HTTP allows sending the whole.
+        _ => (response, None),
+    };
+    let length = part.as_ref().map_or(size, |part| part.end - part.start);
+    Ok(response
+        .header(header::CONTENT_LENGTH, length)
+        .header(header::CACHE_CONTROL, "public, max-age=31536000, immutable")
+        .body(Body::from_stream(files.read(&path, part).await?))?)
+}

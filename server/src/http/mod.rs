@@ -1,0 +1,69 @@
+//! The routes below the master URL. Handlers are thin: they read a request and word an answer.
+
+mod accounts;
+mod download;
+mod front;
+mod health;
+mod scheduler;
+mod upload;
+
+use crate::Project;
+use crate::rounds::Rounds;
+use crate::scheduling::Scheduling;
+use crate::uploads::Recording;
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use std::sync::Arc;
+use std::time::Duration;
+use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::timeout::RequestBodyTimeoutLayer;
+
+const SCHEDULER_ROUTE: &str = "scheduler";
+const UPLOAD_ROUTE: &str = "file_upload_handler";
+/// A client itself gives up after this long without progress.
+const LONGEST_SILENCE: Duration = Duration::from_secs(300);
+
+pub(crate) struct Server {
+    pub(crate) project: Arc<Project>,
+    pub(crate) scheduling: Rounds<Scheduling>,
+    pub(crate) recording: Rounds<Recording>,
+}
+
+type Shared = State<Arc<Server>>;
+
+pub(crate) fn routes(server: Arc<Server>) -> Router {
+    let base = server.project.config().master_url.path().to_owned();
+    let at = |route: &str| format!("{base}{route}");
+    let mut router = Router::new()
+        .route(&base, get(front::page))
+        .route(&at(SCHEDULER_ROUTE), post(scheduler::rpc))
+        .route(&at(UPLOAD_ROUTE), post(upload::receive))
+        .route(&at("download/{folder}/{sha256}"), get(download::send))
+        .route(&at("get_project_config.php"), get(accounts::project_config))
+        .route(&at("create_account.php"), get(accounts::create).post(accounts::create))
+        .route(&at("lookup_account.php"), get(accounts::look_up).post(accounts::look_up))
+        .route(&at("am_get_info.php"), get(accounts::info).post(accounts::info))
+        .route(&at("healthz"), get(health::alive))
+        .route(&at("readyz"), get(health::ready));
+    if base != "/" {
+        router = router.route(base.trim_end_matches('/'), get(Redirect::permanent(&base)));
+    }
+    router
+        .fallback((StatusCode::NOT_FOUND, format!("There is no such page. The project is at {base}\n")))
+        .layer(RequestBodyTimeoutLayer::new(LONGEST_SILENCE))
+        .layer(CatchPanicLayer::new())
+        .with_state(server)
+}
+
+/// Always status 200: a client reads no other body, so errors too travel this way.
+struct Xml(String);
+
+impl IntoResponse for Xml {
+    fn into_response(self) -> Response {
+        ([(header::CONTENT_TYPE, "text/xml; charset=utf-8"), (header::CACHE_CONTROL, "no-store")], self.0)
+            .into_response()
+    }
+}

@@ -1,0 +1,31 @@
+//! The upload route.
+
+use super::{Shared, Xml};
+use crate::uploads;
+use axum::body::Body;
+use axum::extract::State;
+use futures::StreamExt;
+use muster_protocol::upload::Answer;
+use std::future::ready;
+
+/// A client that is still sending when the connection closes never reads the answer, so up to this much
+/// of an unwanted body is read and dropped.
+const MOST_DRAINED: usize = 32 << 20;
+
+pub(super) async fn receive(State(server): Shared, body: Body) -> Xml {
+    // A task of its own keeps what has arrived even if the connection breaks and this handler is dropped.
+    let receiving = tokio::spawn(async move {
+        let mut body = body.into_data_stream().scan((), |(), piece| ready(piece.ok())).fuse();
+        let answer = uploads::receive(&server.project, &server.recording, &mut body).await;
+        let mut drained = 0;
+        while let Some(piece) = body.next().await.filter(|_| drained < MOST_DRAINED) {
+            drained += piece.len();
+        }
+        answer
+    });
+    let answer = receiving.await.unwrap_or_else(|_| Answer::TryLater("the server failed".into()));
+    if let Answer::Refused(why) | Answer::TryLater(why) = &answer {
+        tracing::debug!("an upload was not stored: {why}");
+    }
+    Xml(answer.render())
+}

@@ -1,0 +1,81 @@
+//! Checks the database against itself, and the file store against the database.
+
+use super::{FetchedTask, TaskPages};
+use crate::Project;
+use anyhow::Result;
+use muster_db::Breach;
+use muster_protocol::BatchId;
+use muster_protocol::files::Download;
+use std::sync::Arc;
+
+const BATCHES_PER_PAGE: usize = 100;
+
+pub async fn audit(project: &Project) -> Result<Vec<Breach>> {
+    let mut session = project.database.snapshot().await?;
+    let (breaches, apps) = (session.audit().await?, session.apps().await?);
+    drop(session);
+    let mut files = FileAudit { project, breaches };
+    for build in apps.values().flat_map(|app| &app.versions).map(|version| &version.build) {
+        for signed in build.package.files() {
+            files.download("an app version's file", &signed.file, &format!("{} {}", build.app, build.number)).await?;
+        }
+    }
+    let mut after = BatchId(0);
+    loop {
+        let batches = project.database.read().await?.batches(after, BATCHES_PER_PAGE).await?;
+        let Some(last) = batches.last() else { return Ok(files.breaches) };
+        after = last.id;
+        for batch in batches {
+            files.batch(batch.id).await?;
+        }
+    }
+}
+
+struct FileAudit<'a> {
+    project: &'a Project,
+    breaches: Vec<Breach>,
+}
+
+impl FileAudit<'_> {
+    async fn batch(&mut self, batch: BatchId) -> Result<()> {
+        let mut pages = TaskPages::new(self.project, batch);
+        let mut checked_layout = Arc::default();
+        while let Some(tasks) = pages.next().await? {
+            for FetchedTask { record, outputs } in tasks {
+                if record.canonical.is_none() && !record.failures.any() {
+                    let is_new =
+                        !Arc::ptr_eq(&std::mem::replace(&mut checked_layout, record.layout.clone()), &record.layout);
+                    let shared = record.layout.inputs.iter().filter(|_| is_new);
+                    for input in shared.chain(&record.particulars.inputs) {
+                        self.download("an unfinished task's input", input, &record.name).await?;
+                    }
+                }
+                for (name, output) in outputs {
+                    let mut whole = output.is_some();
+                    for chunk in output.iter().flat_map(|output| &output.chunks) {
+                        whole &= self.project.files.size(&chunk.path).await? == Some(chunk.size);
+                    }
+                    self.expect(whole, "a validated output", &name, &record.name);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn download(&mut self, kind: &str, file: &Download, owner: &str) -> Result<()> {
+        let size = self.project.files.size(&file.route()).await?;
+        self.expect(size == Some(file.size), kind, &file.name, owner);
+        Ok(())
+    }
+
+    fn expect(&mut self, whole: bool, kind: &str, name: &str, owner: &str) {
+        if whole {
+            return;
+        }
+        let problem = format!("{kind} is missing from the file store, or has the wrong size");
+        match self.breaches.iter_mut().find(|breach| breach.problem == problem) {
+            Some(breach) => breach.count += 1,
+            None => self.breaches.push(Breach { problem, count: 1, example: format!("{name} of {owner}") }),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! What admins and scientists do to a project. Each works with or without a server running beside it.
+
+mod audit;
+mod cancel;
+mod fetch;
+mod submit;
+mod versions;
+
+pub use crate::files::Source;
+pub use audit::audit;
+pub use cancel::cancel;
+pub use fetch::{FetchedTask, TaskPages};
+pub(crate) use submit::discard_abandoned_drafts;
+pub use submit::{Submission, Submitted, Tasks, submit};
+pub use versions::{AddedVersion, NewVersion, add_version};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use muster_protocol::names::check_file_name;
+use std::collections::HashSet;
+use std::path::Path;
+
+/// Bulk work commits this many jobs at a time, so that it never holds a running server up for long.
+const JOBS_PER_COMMIT: usize = 2048;
+
+/// A file, and what the program calls it.
+#[derive(Clone, Debug)]
+pub struct NamedFile {
+    pub name: String,
+    pub source: Source,
+}
+
+impl NamedFile {
+    /// Without a name the file keeps its own.
+    pub fn at(name: Option<&str>, path: &Path) -> NamedFile {
+        let own = || path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        NamedFile { name: name.map_or_else(own, String::from), source: Source::Path(path.into()) }
+    }
+
+    fn check(&self, role: &str) -> Result<()> {
+        if let Source::Path(path) = &self.source {
+            match path.metadata() {
+                Ok(found) if found.is_file() => {}
+                Ok(_) => bail!("the {role} {} is not a plain file; name the files one by one", path.display()),
+                Err(why) => bail!("the {role} {} cannot be read: {why}; check the path", path.display()),
+            }
+        }
+        check_file_name(&self.name).map_err(|why| anyhow!("{why}; give it another name with NAME=PATH"))
+    }
+}
+
+/// Case is ignored, as it is on many volunteers' disks.
+fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let mut seen = HashSet::new();
+    for name in names {
+        ensure!(seen.insert(name.to_lowercase()), "two files in a task's folder would be called {name:?}; rename one");
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! Makes a new project, whole or not at all.
+
+use super::{Keys, Project};
+use crate::files::FileStore;
+use anyhow::{Context, Result, bail, ensure};
+use muster_config::{CONFIG_FILE, Starter};
+use muster_db::{Database, Location};
+use std::fs::{self, DirBuilder, File};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+impl Project {
+    /// `folder` may exist, as long as it holds nothing that a project would overwrite.
+    pub async fn init(folder: &Path, starter: &Starter) -> Result<Arc<Project>> {
+        ensure!(!starter.name.contains(char::is_control), "the project's name must be one line of text");
+        let config_path = folder.join(CONFIG_FILE);
+        let location = Location::parse(starter.database_url.as_deref(), folder)?;
+        let store = FileStore::folder(starter.storage_url.as_deref(), folder)?;
+        let mut own = vec![config_path.clone(), Keys::folder(folder), FileStore::owner_file(&store)];
+        if let Location::Sqlite(path) = &location {
+            let suffixed = |suffix| PathBuf::from(format!("{}{suffix}", path.display()));
+            own.extend(["", "-wal", "-shm", ".turn"].map(suffixed));
+        }
+        if let Some(taken) = own.iter().find(|path| path.symlink_metadata().is_ok()) {
+            bail!(
+                "{} exists, so there is a project here already; nothing was changed. Choose another folder",
+                taken.display()
+            );
+        }
+
+        let mut undo = Undo::default();
+        for needed in [folder, &store] {
+            let absent = needed.ancestors().filter(|path| !path.as_os_str().is_empty() && !path.exists());
+            undo.folders.splice(..0, absent.map(Path::to_path_buf));
+            fs::create_dir_all(needed).with_context(|| format!("cannot make the folder {}", needed.display()))?;
+        }
+        // Of two runs at once only one can make this folder, and the other must not remove its files.
+        let keys_folder = Keys::folder(folder);
+        let made = DirBuilder::new().mode(0o700).create(&keys_folder);
+        made.with_context(|| format!("cannot make the folder {}", keys_folder.display()))?;
+        undo.own = own;
+        let keys = Keys::generate(folder)?;
+        // A database address may hold a password.
+        write_new(&config_path, &starter.config_xml(), if starter.database_url.is_some() { 0o600 } else { 0o644 })?;
+        FileStore::open(starter.storage_url.as_deref(), folder)?.claim(&keys.fingerprint()).await?;
+        for made in [&keys_folder, folder] {
+            File::open(made)?.sync_all()?;
+        }
+        found_database(&location, &keys).await?;
+        std::mem::forget(undo);
+        Project::open(folder).await
+    }
+}
+
+async fn found_database(location: &Location, keys: &Keys) -> Result<()> {
+    let advice = match location {
+        Location::Sqlite(_) => "",
+        Location::Postgres(_) => ", which must be a running server's empty database",
+    };
+    let database = Database::create(location).await.with_context(|| format!("cannot set up {location}{advice}"))?;
+    let mut session = database.write().await?;
+    let founded = session.found_project(&keys.fingerprint(), crate::now()).await?;
+    session.commit().await?;
+    database.close().await;
+    ensure!(founded, "{location} holds a project already; give an empty database, or copy that project's folder");
+    Ok(())
+}
+
+pub(super) fn write_new(path: &Path, text: &str, mode: u32) -> Result<()> {
+    let write = || {
+        let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Paths that did not exist before, and are removed again unless the project is finished.
+#[derive(Default)]
+struct Undo {
+    own: Vec<PathBuf>,
+    /// Innermost first.
+    folders: Vec<PathBuf>,
+}
+
+impl Drop for Undo {
+    // Most of the paths were never made, and the error that led here is the one to report.
+    fn drop(&mut self) {
+        for path in &self.own {
+            let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
+        }
+        for folder in &self.folders {
+            let _ = fs::remove_dir(folder);
+        }
+    }
+}

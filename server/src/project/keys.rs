@@ -1,0 +1,94 @@
+//! The project's secrets: the code signing pair, and one secret from which every other key is derived.
+
+use super::init::write_new;
+use anyhow::{Context, Result, anyhow, ensure};
+use chacha20poly1305::aead::Aead;
+use chacha20poly1305::{XChaCha20Poly1305, XNonce};
+use hmac::{Hmac, KeyInit, Mac};
+use muster_protocol::certificate::UploadKey;
+use muster_protocol::signing::{PrivateKey, PublicKey};
+use sha2::Sha256;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+const SECRET: &str = "secret";
+const PUBLIC: &str = "code_sign_public";
+const PRIVATE: &str = "code_sign_private";
+const NONCE_LENGTH: usize = 24;
+
+pub(crate) struct Keys {
+    folder: PathBuf,
+    secret: Hmac<Sha256>,
+    /// As clients are sent it.
+    pub(crate) code_sign_text: String,
+    pub(crate) upload: UploadKey,
+}
+
+impl Keys {
+    pub(super) fn folder(project: &Path) -> PathBuf {
+        project.join("keys")
+    }
+
+    pub(super) fn generate(project: &Path) -> Result<Keys> {
+        let folder = Keys::folder(project);
+        let private = PrivateKey::generate(&mut rand::rng())?;
+        write_new(&folder.join(SECRET), &(hex::encode(rand::random::<[u8; 32]>()) + "\n"), 0o600)?;
+        write_new(&folder.join(PRIVATE), &private.to_text()?, 0o600)?;
+        write_new(&folder.join(PUBLIC), &private.public().to_text(), 0o644)?;
+        Keys::load(project)
+    }
+
+    pub(super) fn load(project: &Path) -> Result<Keys> {
+        let folder = Keys::folder(project);
+        let secret = read(&folder.join(SECRET), |text| Ok(Hmac::new_from_slice(&hex::decode(text.trim())?)?))?;
+        let code_sign_text = read(&folder.join(PUBLIC), |text| Ok(PublicKey::parse(text)?.to_text()))?;
+        Ok(Keys { upload: UploadKey::new(&derive(&secret, "upload", "")), folder, secret, code_sign_text })
+    }
+
+    /// Read only when needed, so that a server runs without it.
+    pub(crate) fn code_signer(&self) -> Result<PrivateKey> {
+        read(&self.folder.join(PRIVATE), |text| {
+            let key = PrivateKey::parse(text)?;
+            ensure!(key.public().to_text() == self.code_sign_text, "it does not belong to {PUBLIC}");
+            Ok(key)
+        })
+    }
+
+    /// Tells this project's keys from any other's.
+    pub(super) fn fingerprint(&self) -> String {
+        hex::encode(derive(&self.secret, "fingerprint", &self.code_sign_text))
+    }
+
+    /// What an account key is looked up by. A copy of the database does not reveal the key.
+    pub(crate) fn digest(&self, account_key: &str) -> String {
+        hex::encode(&derive(&self.secret, "account key", account_key)[..20])
+    }
+
+    pub(crate) fn seal(&self, text: &str) -> Result<String> {
+        let nonce = rand::random::<[u8; NONCE_LENGTH]>();
+        let sealed =
+            self.cipher().encrypt(&XNonce::from(nonce), text.as_bytes()).map_err(|_| anyhow!("cannot encrypt"))?;
+        Ok(hex::encode([&nonce[..], &sealed].concat()))
+    }
+
+    pub(crate) fn unseal(&self, sealed: &str) -> Result<String> {
+        let bytes = hex::decode(sealed)?;
+        let opened = bytes
+            .split_first_chunk::<NONCE_LENGTH>()
+            .and_then(|(nonce, rest)| self.cipher().decrypt(&XNonce::from(*nonce), rest).ok());
+        Ok(String::from_utf8(opened.context("a stored account key does not open with this project's secret")?)?)
+    }
+
+    fn cipher(&self) -> XChaCha20Poly1305 {
+        XChaCha20Poly1305::new(&derive(&self.secret, "sealing", "").into())
+    }
+}
+
+fn derive(secret: &Hmac<Sha256>, purpose: &str, subject: &str) -> [u8; 32] {
+    secret.clone().chain_update(purpose).chain_update([0]).chain_update(subject).finalize().into_bytes().into()
+}
+
+fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+    let value = fs::read_to_string(path).map_err(Into::into).and_then(|text| parse(&text));
+    value.map_err(|why| anyhow!("cannot use the key {}: {why}; restore it from a copy", path.display()))
+}

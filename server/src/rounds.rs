@@ -1,0 +1,163 @@
+//! Serves many requests with one transaction. Those that arrive while a round commits form the next round.
+
+use futures::FutureExt;
+use muster_db::Error;
+use std::panic::AssertUnwindSafe;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+use tracing::error;
+
+const LARGEST_ROUND: usize = 128;
+const MOST_WAITING: usize = 4096;
+const MOST_CONFLICTS: u32 = 5;
+
+pub(crate) trait Round: Send + 'static {
+    const NAME: &str;
+    type Input: Send + Sync + 'static;
+    type Output: Send + 'static;
+
+    /// One transaction, committed before it returns. There is one output for each input, in order; `None`
+    /// puts that input off until the next round, and must never be the first output.
+    fn run(&mut self, inputs: &[Self::Input]) -> impl Future<Output = Result<Vec<Option<Self::Output>>, Error>> + Send;
+}
+
+/// The input's round failed, and the cause is in the log. If the connection broke during the commit, it may
+/// have been stored all the same.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Unserved;
+
+type Waiting<R> = (<R as Round>::Input, oneshot::Sender<<R as Round>::Output>);
+
+pub(crate) struct Rounds<R: Round>(mpsc::Sender<Waiting<R>>);
+
+impl<R: Round> Rounds<R> {
+    /// The future runs the rounds. Once `stop` is cancelled, it serves those who wait and ends.
+    pub(crate) fn new(round: R, stop: CancellationToken) -> (Rounds<R>, impl Future<Output = ()>) {
+        let (sender, receiver) = mpsc::channel(MOST_WAITING);
+        (Rounds(sender), run_rounds(round, receiver, stop))
+    }
+
+    pub(crate) async fn join(&self, input: R::Input) -> Result<R::Output, Unserved> {
+        let (answer, answered) = oneshot::channel();
+        self.0.send((input, answer)).await.map_err(|_| Unserved)?;
+        answered.await.map_err(|_| Unserved)
+    }
+}
+
+async fn run_rounds<R: Round>(mut round: R, mut arrivals: mpsc::Receiver<Waiting<R>>, stop: CancellationToken) {
+    let mut waiting = Vec::new();
+    loop {
+        if waiting.is_empty() {
+            tokio::select! {
+                arrival = arrivals.recv() => match arrival {
+                    Some(arrival) => waiting.push(arrival),
+                    None => return,
+                },
+                () = stop.cancelled(), if !arrivals.is_closed() => arrivals.close(),
+            }
+        }
+        // Even a round that is full of put-off requests takes a newcomer, so one host cannot shut the others out.
+        let room = LARGEST_ROUND.saturating_sub(waiting.len()).max(1);
+        waiting.extend(std::iter::from_fn(|| arrivals.try_recv().ok()).take(room));
+        // Tasks for a client that has hung up would only be lost.
+        waiting.retain(|(_, answer)| !answer.is_closed());
+        waiting = serve(&mut round, waiting).await;
+    }
+}
+
+/// Returns those that were put off. Dropping a sender tells its caller that it was not served.
+async fn serve<R: Round>(round: &mut R, all: Vec<Waiting<R>>) -> Vec<Waiting<R>> {
+    let (mut groups, mut put_off) = (vec![all], Vec::new());
+    while let Some(group) = groups.pop().filter(|group| !group.is_empty()) {
+        let (inputs, answers): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+        let outcome = attempt(round, &inputs).await;
+        let mut group: Vec<_> = inputs.into_iter().zip(answers).collect();
+        match outcome {
+            Ok(outputs) => {
+                for ((input, answer), output) in group.into_iter().zip(outputs) {
+                    match output {
+                        Some(output) => drop(answer.send(output)),
+                        None => put_off.push((input, answer)),
+                    }
+                }
+            }
+            Err(why @ Error::Unavailable(_)) => {
+                error!("cannot serve {} requests: {why}", R::NAME);
+                return Vec::new();
+            }
+            Err(why) if group.len() == 1 => error!("cannot serve one {} request: {why}", R::NAME),
+            // Halving finds the request at fault, which then fails alone.
+            Err(_) => {
+                let later = group.split_off(group.len() / 2);
+                groups.extend([later, group]);
+            }
+        }
+    }
+    put_off
+}
+
+async fn attempt<R: Round>(round: &mut R, inputs: &[R::Input]) -> Result<Vec<Option<R::Output>>, Error> {
+    let mut conflicts = 0;
+    loop {
+        match AssertUnwindSafe(round.run(inputs)).catch_unwind().await {
+            Ok(Err(Error::Conflict(_))) if conflicts < MOST_CONFLICTS => conflicts += 1,
+            Ok(outcome) => return outcome,
+            Err(_) => return Err(Error::Statement("the round panicked".into())),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures::future::join_all;
+
+    /// Answers each number with the size of its round. 13 fails it, 14 panics, 15 conflicts once, and a
+    /// number that the round has seen is put off.
+    struct Sizes {
+        conflicted: bool,
+    }
+
+    impl Round for Sizes {
+        const NAME: &str = "test";
+        type Input = u32;
+        type Output = usize;
+
+        async fn run(&mut self, inputs: &[u32]) -> Result<Vec<Option<usize>>, Error> {
+            assert!(!inputs.contains(&14));
+            if inputs.contains(&13) {
+                return Err(Error::Statement(String::new()));
+            }
+            if inputs.contains(&15) && !std::mem::replace(&mut self.conflicted, true) {
+                return Err(Error::Conflict(String::new()));
+            }
+            let first = |(place, input)| (!inputs[..place].contains(input)).then_some(inputs.len());
+            Ok(inputs.iter().enumerate().map(first).collect())
+        }
+    }
+
+    async fn check(inputs: &[u32]) -> Vec<Option<usize>> {
+        let stop = CancellationToken::new();
+        let (rounds, running) = Rounds::new(Sizes { conflicted: false }, stop.clone());
+        // All have joined before the first round starts, and are served although the server is stopping.
+        stop.cancel();
+        let (outputs, ()) = tokio::join!(biased; join_all(inputs.iter().map(|&input| rounds.join(input))), running);
+        outputs.into_iter().map(Result::ok).collect()
+    }
+
+    #[tokio::test]
+    async fn requests_that_wait_together_share_a_round_even_after_a_conflict() {
+        assert_eq!(check(&[1, 2, 15]).await, [Some(3); 3]);
+    }
+
+    #[tokio::test]
+    async fn a_request_that_fails_or_panics_fails_alone() {
+        assert_eq!(check(&[1, 2, 13, 4]).await, [Some(2), Some(2), None, Some(1)]);
+        assert_eq!(check(&[14, 2]).await, [None, Some(1)]);
+    }
+
+    #[tokio::test]
+    async fn a_request_that_is_put_off_goes_in_the_next_round() {
+        assert_eq!(check(&[1, 1, 2]).await, [Some(3), Some(1), Some(3)]);
+    }
+}

@@ -1,0 +1,92 @@
+//! Starts everything that a running project consists of, and stops it in order.
+
+use crate::http::{self, Server};
+use crate::operations::discard_abandoned_drafts;
+use crate::rounds::Rounds;
+use crate::scheduling::Scheduling;
+use crate::uploads::Recording;
+use crate::workers::Bells;
+use crate::{Project, Worker};
+use anyhow::{Result, anyhow};
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::{info, warn};
+
+/// How long transfers may go on after a stop. Their clients resume them later.
+const GRACE: Duration = Duration::from_secs(3);
+const BACKLOG: u32 = 4096;
+
+pub fn listen(address: SocketAddr) -> Result<TcpListener> {
+    let bind = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.set_nodelay(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    bind().map_err(|error| {
+        let port = address.port();
+        let why = match error.kind() {
+            ErrorKind::AddrInUse => format!("port {port} is in use; stop the program that has it, or"),
+            ErrorKind::PermissionDenied => format!("port {port} needs privileges; grant them, or"),
+            _ => format!("{error};"),
+        };
+        anyhow!("cannot listen on {address}: {why} choose another address with --listen")
+    })
+}
+
+/// Returns once `stop` is cancelled and every transaction in flight has finished.
+pub async fn serve(
+    project: Arc<Project>,
+    listener: TcpListener,
+    workers: &[Worker],
+    stop: CancellationToken,
+) -> Result<()> {
+    let (tasks, bells) = (TaskTracker::new(), Arc::new(Bells::default()));
+    // Rounds outlast the routes, so that every request already taken in gets its answer.
+    let routes_closed = CancellationToken::new();
+    let (scheduling, running) = Rounds::new(Scheduling::new(project.clone(), bells.clone()), routes_closed.clone());
+    tasks.spawn(running);
+    let (recording, running) = Rounds::new(Recording(project.database.clone()), routes_closed.clone());
+    tasks.spawn(running);
+    for &worker in workers {
+        let (project, bells, stop) = (project.clone(), bells.clone(), stop.clone());
+        tasks.spawn(async move { worker.keep_running(&project, &bells, stop).await });
+    }
+    tasks.spawn(stop.clone().run_until_cancelled_owned(keep_house(project.clone())));
+
+    info!("serving {} on {}", project.config().master_url, listener.local_addr()?);
+    let routes = http::routes(Arc::new(Server { project, scheduling, recording }));
+    let serving =
+        axum::serve(listener, routes.into_make_service()).with_graceful_shutdown(stop.clone().cancelled_owned());
+    let grace_over = async {
+        stop.cancelled().await;
+        info!("stopping");
+        tokio::time::sleep(GRACE).await;
+    };
+    tokio::select! {
+        served = serving => served?,
+        () = grace_over => info!("closing the connections that are still open"),
+    }
+    routes_closed.cancel();
+    tasks.close();
+    tasks.wait().await;
+    Ok(())
+}
+
+async fn keep_house(project: Arc<Project>) {
+    let sweep = async {
+        loop {
+            if let Err(why) = discard_abandoned_drafts(&project).await {
+                warn!("cannot remove unfinished submissions: {why:#}");
+            }
+            tokio::time::sleep(Duration::from_secs(600)).await;
+        }
+    };
+    tokio::join!(project.follow_config(), sweep);
+}

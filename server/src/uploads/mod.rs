@@ -1,0 +1,103 @@
+//! Takes in outputs. Bytes go to the file store as chunks; a row then says which chunks make up the file.
+
+mod recording;
+mod transfer;
+
+pub(crate) use recording::Recording;
+
+use crate::Project;
+use crate::rounds::Rounds;
+use anyhow::Result;
+use bytes::Bytes;
+use futures::{Stream, StreamExt, stream};
+use muster_db::UploadTarget;
+use muster_protocol::names::is_plain;
+use muster_protocol::upload::{Answer, Command, LONGEST_HEADER, Upload, read_command, read_name};
+use transfer::Transfer;
+
+/// Serves one request. The body ends early if its connection does.
+pub(crate) async fn receive(
+    project: &Project,
+    recording: &Rounds<Recording>,
+    body: &mut (impl Stream<Item = Bytes> + Unpin + Send),
+) -> Answer {
+    let mut head = Vec::new();
+    let (command, length) = loop {
+        if let Some(found) = read_command(&head) {
+            break found;
+        }
+        match body.next().await {
+            Some(piece) if head.len() < LONGEST_HEADER => head.extend_from_slice(&piece),
+            _ => return Answer::TryLater("the request was cut off, or is not a BOINC client's upload".into()),
+        }
+    };
+    let answer = match command {
+        Command::Size { name } => held(project, &name).await,
+        Command::Upload(upload) => {
+            let data = stream::iter([Bytes::from(head).slice(length..)]).chain(body);
+            store(project, recording, &upload, data).await
+        }
+    };
+    answer.unwrap_or_else(|why| {
+        tracing::error!("cannot take an upload: {why:#}");
+        Answer::TryLater("the server cannot store files just now".into())
+    })
+}
+
+async fn held(project: &Project, name: &str) -> Result<Answer> {
+    let target = match read_name(name) {
+        Ok(name) => project.database.read().await?.upload_target(&name).await?,
+        Err(_) if is_plain(name) => None,
+        Err(refusal) => return Ok(refusal),
+    };
+    Ok(match target {
+        Some(UploadTarget { stored: Some(stored), .. }) if stored.sha256.is_some() => Answer::Held(stored.size()),
+        Some(target) if !target.state.awaits_report() => no_longer_wanted(),
+        target => Answer::Held(target.and_then(|target| target.stored).map_or(0, |part| part.size())),
+    })
+}
+
+async fn store(
+    project: &Project,
+    recording: &Rounds<Recording>,
+    upload: &Upload,
+    data: impl Stream<Item = Bytes> + Unpin,
+) -> Result<Answer> {
+    let name = match read_name(&upload.name) {
+        Ok(name) => name,
+        Err(refusal) => return Ok(refusal),
+    };
+    let target = project.database.read().await?.upload_target(&name).await?;
+    match admit(project, upload, target) {
+        Ok(target) => Transfer::new(&project.files, recording, upload, target).run(data).await,
+        Err(answer) => Ok(answer),
+    }
+}
+
+/// Gives the answer instead, where that does not depend on the bytes.
+fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Result<UploadTarget, Answer> {
+    let Upload { name, certificate, size, md5, offset } = upload;
+    let refuse = |why| Err(Answer::Refused(why));
+    let check_certificate = project.config().require_certificates;
+    if check_certificate && certificate.is_empty() {
+        return refuse(format!("the upload of {name} is unsigned; send the xml_signature that came with the task"));
+    }
+    let Some(target) = target else { return refuse(format!("{name} is not an output of any task sent here")) };
+    if check_certificate && !project.keys.upload.accepts(certificate, name, target.max_size) {
+        refuse(format!("the signature of {name} is not the one that came with the task"))
+    } else if *size > target.max_size {
+        refuse(format!("{name} is too large: {size} bytes, where the task allows {}", target.max_size))
+    } else if md5.len() != 32 || offset > size {
+        refuse(format!("the upload of {name} needs an md5_cksum, and an offset within the file"))
+    } else if let Some(whole) = target.stored.as_ref().filter(|stored| stored.sha256.is_some()) {
+        Err(transfer::answer_if_whole(whole, upload))
+    } else if !target.state.awaits_report() {
+        Err(no_longer_wanted())
+    } else {
+        Ok(target)
+    }
+}
+
+fn no_longer_wanted() -> Answer {
+    Answer::Refused("that task is over, and its outputs are no longer wanted".into())
+}

@@ -1,0 +1,121 @@
+//! The bytes of one admitted upload.
+
+use super::recording::{Advance, Recorded, Recording};
+use crate::files::{FileStore, Hasher};
+use crate::rounds::Rounds;
+use anyhow::{Result, anyhow};
+use bytes::Bytes;
+use futures::{Stream, StreamExt};
+use muster_db::{Chunk, OutputKey, StoredOutput, UploadTarget};
+use muster_protocol::upload::{Answer, Upload};
+
+/// About the most that one upload keeps in memory.
+const CHUNK_SIZE: usize = 4 << 20;
+
+pub(super) struct Transfer<'a> {
+    files: &'a FileStore,
+    recording: &'a Rounds<Recording>,
+    upload: &'a Upload,
+    key: OutputKey,
+    /// The output's row as last seen.
+    row: Option<StoredOutput>,
+    /// The part of this file that is stored.
+    chunks: Vec<Chunk>,
+}
+
+impl<'a> Transfer<'a> {
+    pub(super) fn new(
+        files: &'a FileStore,
+        recording: &'a Rounds<Recording>,
+        upload: &'a Upload,
+        target: UploadTarget,
+    ) -> Transfer<'a> {
+        Transfer { files, recording, upload, key: target.key, row: target.stored, chunks: Vec::new() }
+    }
+
+    pub(super) async fn run(mut self, mut data: impl Stream<Item = Bytes> + Unpin) -> Result<Answer> {
+        let Upload { size, md5, offset, .. } = self.upload;
+        if *offset > 0 {
+            match &self.row {
+                Some(part) if part.md5 != *md5 => return self.start_over("the part held is of another file").await,
+                Some(part) if part.size() == *offset => self.chunks = part.chunks.clone(),
+                other => {
+                    let held = other.as_ref().map_or(0, StoredOutput::size);
+                    return Ok(Answer::TryLater(format!(
+                        "the server holds {held} bytes; resume there, not at {offset}"
+                    )));
+                }
+            }
+        }
+        let Ok(mut hasher) = Hasher::of(self.files.read_chunks(self.chunks.clone())).await else {
+            self.files.owner().await?;
+            return self.start_over("the part held cannot be read").await;
+        };
+        let (mut received, mut buffer) = (*offset, Vec::new());
+        while let Some(piece) = data.next().await {
+            received += piece.len() as u64;
+            if received > *size {
+                return Ok(Answer::Refused(format!("more bytes came than the {size} that were announced")));
+            }
+            hasher.update(&piece);
+            buffer.extend_from_slice(&piece);
+            // The last chunk is recorded only with the digest. A client that is told that all its bytes are
+            // held does not upload again, so that must never be said of an unchecked file.
+            if buffer.len() >= CHUNK_SIZE
+                && received < *size
+                && let Some(answer) = self.advance(std::mem::take(&mut buffer), None).await?
+            {
+                return Ok(answer);
+            }
+        }
+        if received < *size {
+            let overtaken = self.advance(buffer, None).await?;
+            return Ok(
+                overtaken.unwrap_or(Answer::TryLater(format!("only {received} of {size} bytes came; resume there")))
+            );
+        }
+        let whole = hasher.describe("");
+        if whole.md5 != *md5 {
+            return self.start_over("the file does not match its md5_cksum").await;
+        }
+        Ok(self.advance(buffer, Some(whole.sha256)).await?.unwrap_or(Answer::Stored))
+    }
+
+    async fn start_over(mut self, why: &str) -> Result<Answer> {
+        self.chunks.clear();
+        let overtaken = if self.row.is_some() { self.advance(Vec::new(), None).await? } else { None };
+        Ok(overtaken.unwrap_or(Answer::TryLater(format!("{why}; send it again from the start"))))
+    }
+
+    /// Stores `bytes` and records them. Gives an answer if another upload has overtaken this one.
+    async fn advance(&mut self, bytes: Vec<u8>, sha256: Option<String>) -> Result<Option<Answer>> {
+        let recorded = self.chunks.len();
+        if !bytes.is_empty() {
+            self.chunks.push(self.files.add_chunk(self.key, bytes).await?);
+        }
+        let to = StoredOutput { md5: self.upload.md5.clone(), sha256, chunks: self.chunks.clone() };
+        let advance = Advance { key: self.key, from: self.row.clone(), to: to.clone() };
+        // If the round fails, its commit may still have gone through, so the chunk must stay.
+        match self.recording.join(advance).await.map_err(|_| anyhow!("it could not be recorded"))? {
+            Recorded::Done => {
+                let replaced = self.row.replace(to).filter(|_| recorded == 0);
+                self.files.drop_chunks(&replaced.map(|part| part.chunks).unwrap_or_default()).await;
+                Ok(None)
+            }
+            Recorded::Overtaken(current) => {
+                self.files.drop_chunks(&self.chunks[recorded..]).await;
+                Ok(Some(match current.filter(|current| current.sha256.is_some()) {
+                    Some(whole) => answer_if_whole(&whole, self.upload),
+                    None => Answer::TryLater("another upload of this file is under way".into()),
+                }))
+            }
+        }
+    }
+}
+
+pub(super) fn answer_if_whole(stored: &StoredOutput, upload: &Upload) -> Answer {
+    match stored.md5 == upload.md5 && stored.size() == upload.size {
+        true => Answer::Stored,
+        false => Answer::Refused(format!("{} is stored already, with other content", upload.name)),
+    }
+}

@@ -1,0 +1,114 @@
+//! One attempt at a job by one host. BOINC calls it a result.
+
+use muster_protocol::{HostId, Time, UserId, VersionId};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Instance {
+    pub number: u32,
+    pub state: InstanceState,
+    pub assignment: Option<Assignment>,
+    pub returned: Option<Returned>,
+    pub credit: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Assignment {
+    pub host: HostId,
+    pub user: UserId,
+    pub version: VersionId,
+    pub upload_token: i64,
+    pub sent_at: Time,
+    /// The deadline that the host was told, plus the grace period.
+    pub expires_at: Time,
+    /// The capped speed at which its run time is paid.
+    pub flops_estimate: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Returned {
+    pub at: Time,
+    pub client_state: i32,
+    pub exit_status: i32,
+    pub elapsed_seconds: f64,
+    pub cpu_seconds: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum InstanceState {
+    Unsent,
+    InProgress,
+    /// Its job ended before it was sent.
+    NotNeeded,
+    /// Past its deadline. A late report still counts.
+    NoReply,
+    /// Its client left the project and came back without it.
+    Abandoned,
+    Failed,
+    /// A success that waits for a quorum.
+    Unchecked,
+    /// A success that was compared and found no majority yet.
+    Inconclusive,
+    Valid,
+    Invalid,
+    /// A success whose outputs did not pass the validator's check.
+    Rejected,
+    /// A success of a job that failed.
+    NeverChecked,
+}
+
+impl InstanceState {
+    /// Each state with its name, which is stored, and BOINC's `server_state`, `outcome` and `validate_state`.
+    const TABLE: [(InstanceState, &str, [u8; 3]); 12] = [
+        (Self::Unsent, "unsent", [2, 0, 0]),
+        (Self::InProgress, "in_progress", [4, 0, 0]),
+        (Self::NotNeeded, "not_needed", [5, 5, 0]),
+        (Self::NoReply, "no_reply", [5, 4, 0]),
+        (Self::Abandoned, "abandoned", [5, 7, 0]),
+        (Self::Failed, "failed", [5, 3, 2]),
+        (Self::Unchecked, "unchecked", [5, 1, 0]),
+        (Self::Inconclusive, "inconclusive", [5, 1, 4]),
+        (Self::Valid, "valid", [5, 1, 1]),
+        (Self::Invalid, "invalid", [5, 1, 2]),
+        (Self::Rejected, "rejected", [5, 6, 2]),
+        (Self::NeverChecked, "never_checked", [5, 1, 3]),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::TABLE[self as usize].1
+    }
+
+    pub fn boinc_codes(self) -> [u8; 3] {
+        Self::TABLE[self as usize].2
+    }
+
+    pub fn from_name(name: &str) -> Option<InstanceState> {
+        Self::TABLE.iter().find(|row| row.1 == name).map(|row| row.0)
+    }
+
+    /// Whether its host may still upload and report.
+    pub fn awaits_report(self) -> bool {
+        matches!(self, Self::InProgress | Self::NoReply)
+    }
+
+    pub(crate) fn awaits_verdict(self) -> bool {
+        matches!(self, Self::Unchecked | Self::Inconclusive)
+    }
+}
+
+impl Instance {
+    pub fn unsent(number: u32) -> Instance {
+        Instance { number, state: InstanceState::Unsent, assignment: None, returned: None, credit: 0.0 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_of_states_is_in_the_order_of_the_enum() {
+        for (state, name, _) in InstanceState::TABLE {
+            assert_eq!((state.name(), InstanceState::from_name(name)), (name, Some(state)));
+        }
+    }
+}

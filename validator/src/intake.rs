@@ -1,0 +1,73 @@
+//! Takes in a host's report of one instance.
+
+use crate::{InstanceState, Job, Returned};
+use muster_protocol::codes::{client_state, exit_status};
+use muster_protocol::request::Report;
+use muster_protocol::{HostId, Time, UserId};
+
+#[derive(Clone, Copy)]
+pub struct Reporter {
+    pub host: HostId,
+    pub user: UserId,
+    pub cores: u32,
+}
+
+/// What came of a report. Every one is acknowledged, or the client would repeat it for ever.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Intake {
+    Success,
+    Failure,
+    /// It claimed success, but this output was never uploaded.
+    OutputMissing(String),
+    /// An earlier report of it stands.
+    Repeat,
+    /// It is not this user's to report, or no longer counts.
+    Ignored,
+}
+
+impl Job {
+    /// `arrived` says whether the output at a position of the layout is stored.
+    pub fn take_report(
+        &mut self,
+        number: u32,
+        report: &Report,
+        reporter: Reporter,
+        arrived: impl Fn(u32) -> bool,
+        now: Time,
+    ) -> Intake {
+        let Some(instance) = self.instances.iter_mut().find(|instance| instance.number == number) else {
+            return Intake::Ignored;
+        };
+        let Some(assignment) = instance.assignment.as_mut().filter(|sent| sent.user == reporter.user) else {
+            return Intake::Ignored;
+        };
+        if !instance.state.awaits_report() {
+            return if instance.returned.is_some() { Intake::Repeat } else { Intake::Ignored };
+        }
+        assignment.host = reporter.host;
+        // No instance ran for longer than it was away, nor on more cores than there are.
+        let away = now.since(assignment.sent_at).as_secs_f64();
+        let elapsed_seconds = report.elapsed_seconds.max(report.cpu_seconds).min(away);
+        let mut returned = Returned {
+            at: now,
+            client_state: report.client_state,
+            exit_status: report.exit_status,
+            elapsed_seconds,
+            cpu_seconds: report.cpu_seconds.min(elapsed_seconds * f64::from(reporter.cores)),
+        };
+        let missing = self.layout.outputs.iter().zip(0..).find(|&(_, position)| !arrived(position));
+        let intake = match missing {
+            _ if !report.claims_success() => Intake::Failure,
+            None => Intake::Success,
+            Some((output, _)) => {
+                (returned.client_state, returned.exit_status) =
+                    (client_state::UPLOAD_FAILED, exit_status::UPLOAD_FAILED);
+                Intake::OutputMissing(output.name.clone())
+            }
+        };
+        instance.state = if intake == Intake::Success { InstanceState::Unchecked } else { InstanceState::Failed };
+        instance.returned = Some(returned);
+        self.transition(now);
+        intake
+    }
+}

@@ -1,0 +1,121 @@
+//! A job with all its instances, which is the unit that is locked, decided on and stored. BOINC calls it a workunit.
+
+use crate::{Instance, InstanceState};
+use muster_protocol::files::{Layout, Particulars};
+use muster_protocol::{AppId, BatchId, InstanceKey, JobId, QueueId, Time};
+use std::sync::Arc;
+use std::time::Duration;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub id: JobId,
+    pub name: String,
+    pub app: AppId,
+    pub batch: BatchId,
+    /// Where it stands in line again if it needs more instances than it began with.
+    pub retry_queue: QueueId,
+    pub cost: Cost,
+    pub limits: Limits,
+    pub layout: Arc<Layout>,
+    pub particulars: Arc<Particulars>,
+    pub progress: Progress,
+    /// In order of number.
+    pub instances: Vec<Instance>,
+}
+
+/// What one instance asks of a host.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cost {
+    pub fpops_estimate: f64,
+    pub memory: u64,
+    pub disk: u64,
+    /// From sending to the deadline.
+    pub time_allowed: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub quorum: u32,
+    pub max_errors: u32,
+    pub max_successes: u32,
+    pub max_instances: u32,
+}
+
+impl Limits {
+    /// Leaves the same room for retries however many replicas there are.
+    pub fn with_retries(quorum: u32, replicas: u32) -> Limits {
+        let replicas = replicas.max(2);
+        Limits { quorum, max_errors: 3, max_successes: replicas + 4, max_instances: replicas + 8 }
+    }
+}
+
+/// All of a job that changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Progress {
+    /// How many instances should be unsent, in progress or successful. It grows when they disagree.
+    pub replicas: u32,
+    /// The number of the instance whose outputs are the job's.
+    pub canonical: Option<u32>,
+    pub failures: Failures,
+    pub validate_at: Option<Time>,
+    pub assimilate_at: Option<Time>,
+    pub assimilated: bool,
+}
+
+/// Why a job was given up. The bits are those of BOINC's `error_mask`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Failures(pub u32);
+
+impl Failures {
+    pub const TOO_MANY_ERRORS: Failures = Failures(2);
+    pub const NO_AGREEMENT: Failures = Failures(4);
+    pub const TOO_MANY_INSTANCES: Failures = Failures(8);
+    pub const CANCELLED: Failures = Failures(16);
+
+    pub fn any(self) -> bool {
+        self.0 != 0
+    }
+
+    pub fn has(self, failure: Failures) -> bool {
+        self.0 & failure.0 != 0
+    }
+
+    pub(crate) fn add(&mut self, failure: Failures) {
+        self.0 |= failure.0;
+    }
+}
+
+impl Progress {
+    /// Whether the job has its answer, or never will.
+    pub fn is_decided(&self) -> bool {
+        self.canonical.is_some() || self.failures.any()
+    }
+}
+
+impl Job {
+    pub fn key(&self, number: u32) -> InstanceKey {
+        InstanceKey { job: self.id, number }
+    }
+
+    pub fn instance(&self, number: u32) -> Option<&Instance> {
+        self.instances.iter().find(|instance| instance.number == number)
+    }
+
+    pub fn instance_mut(&mut self, number: u32) -> Option<&mut Instance> {
+        self.instances.iter_mut().find(|instance| instance.number == number)
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        self.count(|state| state == InstanceState::Unsent) > 0
+    }
+
+    pub(crate) fn count(&self, test: impl Fn(InstanceState) -> bool) -> u32 {
+        self.instances.iter().filter(|instance| test(instance.state)).count() as u32
+    }
+
+    pub(crate) fn restate(&mut self, test: impl Fn(InstanceState) -> bool, state: InstanceState) {
+        for instance in self.instances.iter_mut().filter(|instance| test(instance.state)) {
+            instance.state = state;
+        }
+    }
+}

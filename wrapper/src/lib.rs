@@ -1,0 +1,65 @@
+//! What the server tells the wrapper, and how that travels on a command line.
+//!
+//! Internal to muster. A wrapper is stored with each app version that uses it, so the server must go on
+//! writing a form that every released wrapper reads: new words may be added, and none changed.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use std::fmt::Write;
+
+/// The client splits its command line on spaces and quotes and has no escapes, so only these pass as they are.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'/').remove(b'=');
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Orders {
+    /// A file in the task's folder.
+    pub program: String,
+    /// The file that takes what the program prints.
+    pub stdout: Option<String>,
+    pub arguments: Vec<String>,
+}
+
+impl Orders {
+    pub fn to_command_line(&self) -> String {
+        let mut line = format!("--program={}", utf8_percent_encode(&self.program, ESCAPED));
+        if let Some(stdout) = &self.stdout {
+            let _ = write!(line, " --stdout={}", utf8_percent_encode(stdout, ESCAPED));
+        }
+        // One word for all of them, because the client has room for only 100.
+        line.push_str(" --arguments=");
+        for argument in &self.arguments {
+            let _ = write!(line, "{},", utf8_percent_encode(argument, ESCAPED));
+        }
+        line
+    }
+
+    /// Words that it does not know are the client's own, and are passed over.
+    pub fn from_words(words: impl IntoIterator<Item = String>) -> Option<Orders> {
+        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let mut orders = Orders::default();
+        for word in words {
+            match word.split_once('=') {
+                Some(("--program", name)) => orders.program = decode(name),
+                Some(("--stdout", name)) => orders.stdout = Some(decode(name)),
+                Some(("--arguments", list)) => orders.arguments = list.split_terminator(',').map(decode).collect(),
+                _ => {}
+            }
+        }
+        (!orders.program.is_empty()).then_some(orders)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_arguments_survive_the_clients_splitting() {
+        for arguments in [&[][..], &[""], &["a b", "", "\"'<&,%é\n", "--program=x"]] {
+            let arguments = arguments.iter().map(ToString::to_string).collect();
+            let orders = Orders { program: "my app".into(), stdout: Some("out,1".into()), arguments };
+            let line = orders.to_command_line() + " --device 0";
+            assert!(!line.contains(['"', '\'', '<', '&']));
+            assert_eq!(Orders::from_words(line.split_whitespace().map(String::from)), Some(orders));
+        }
+    }
+}
