@@ -1,0 +1,143 @@
+//! `init`, apps, versions and `audit`.
+
+use crate::support::host::Host;
+use crate::support::http::{all, first};
+use crate::support::project::{Backend, Project, Workplace, expect};
+use crate::support::{assert_mentions, free_port};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+on_both_databases!(
+    init_over_a_project_changes_nothing,
+    a_running_server_sends_the_newest_live_version,
+    the_audit_names_each_breach,
+    a_database_that_is_newer_or_anothers_is_refused,
+);
+
+fn init_over_a_project_changes_nothing(backend: Backend) {
+    let project = Project::with_app(backend);
+    let files =
+        || ["project/config.xml", "project/keys/secret", "project/keys/code_sign_private"].map(|it| project.read(it));
+    let before = files();
+    assert_mentions(&project.refusal("init project"), &["already", "nothing was changed"]);
+    assert_mentions(&project.refusal(&format!("init new/other --database {}", project.database_url)), &["already"]);
+    assert!(files() == before && !project.path("new").exists());
+    assert_eq!(project.list("app list").len(), 1);
+    assert_eq!(project.path("project/keys/secret").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn a_refused_init_leaves_nothing_behind() {
+    let place = Workplace::empty();
+    let unreachable = format!("--database postgres://u:hunter2@127.0.0.1:{}/db", free_port());
+    for (flags, words) in [
+        ("--url http://localhost:8080/", &["refuse", "use http://127.0.0.1:8080/"][..]),
+        ("--url example.org", &["not a web address"]),
+        ("--database mysql://u:hunter2@h/db", &["postgres://"]),
+        (&unreachable, &["PostgreSQL at 127.0.0.1", "refused"]),
+        ("--storage ftp://h/files", &["folder"]),
+    ] {
+        let refusal = place.refusal(&format!("init project {flags}"));
+        assert_mentions(&refusal, words);
+        assert!(!refusal.contains("hunter2") && !place.path("project").exists(), "{flags}");
+    }
+    assert_mentions(&place.refusal("status"), &["not a muster project", "muster init"]);
+}
+
+#[test]
+fn files_can_be_stored_outside_the_project() {
+    let project = Project::init(Backend::Sqlite, "--storage big/disk");
+    project.add_app("app", "true");
+    assert!(project.path("big/disk/download").is_dir() && !project.path("project/files").exists());
+}
+
+#[test]
+fn a_bad_app_or_version_is_told_why() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.write("windows.sh", "#!/bin/sh\r\ntrue\r\n");
+    project.write("data.txt", "no program");
+    for (line, words) in [
+        ("app add app", &["already", "app set"][..]),
+        ("app add a<b", &["letters"]),
+        ("version add app app.sh --wrap --version 1.00", &["exists", "--version 1.01"]),
+        ("version add app absent --wrap", &["absent", "No such file"]),
+        ("version add app windows.sh --wrap", &["Windows line ends"]),
+        ("version add app data.txt app.sh --wrap", &["#!/bin/sh"]),
+        ("version add app app.sh --platform linux", &["x86_64-pc-linux-gnu"]),
+        ("version add app app.sh --wrap --platform windows_x86_64", &["wrapper only for its own platform"]),
+        ("version deprecate app 2.00", &["no such version"]),
+    ] {
+        assert_mentions(&project.refusal(line), words);
+    }
+    assert_eq!(project.list("version list").len(), 1);
+    assert_mentions(&expect(&mut project.command("version add app app.sh"), 0).1, &["warning", "--wrap"]);
+}
+
+fn a_running_server_sends_the_newest_live_version(backend: Backend) {
+    let project = Project::with_app(backend);
+    let _server = project.serve();
+    let mut host = Host::of_user(&project.url, "ann");
+    assert_mentions(&host.call(1), &["no tasks waiting"]);
+    project.run("submit --app app -n 9");
+    assert_eq!(project.json("version add app app.sh --wrap")["version"], "1.01");
+    assert_eq!(all(&host.call(1), "version_num"), ["101", "101"]);
+    project.run("version deprecate app 1.01");
+    assert_eq!(first(&host.call(1), "version_num"), "100");
+    project.run("version deprecate app 1.00");
+    assert_mentions(&host.call(1), &["app has no version for this computer's platform"]);
+}
+
+fn the_audit_names_each_breach(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.write("in", "input");
+    project.run("submit --app app -n 4 --quorum 1 --input in --output out");
+    let server = project.serve();
+    let mut host = Host::of_user(&project.url, "ann");
+    (0..2).for_each(|_| host.answer("x"));
+    crate::support::wait_until("assimilation", || project.json("status")["workunits"]["assimilated"] == 2);
+    drop(server);
+
+    let report = || String::from_utf8(project.command("audit").output().unwrap().stdout).unwrap();
+    project.run("audit");
+    for (damage, breaches) in [
+        (
+            "UPDATE credit SET total = total + 0.001 WHERE holder_kind = 'user'",
+            &["a user's credit differs from the ledger: 1, such as user 1"][..],
+        ),
+        (
+            "DELETE FROM ledger WHERE job_id = 1",
+            &["a host's credit differs", "credit is not in the ledger: 1, such as app_1_0_0"],
+        ),
+        (
+            "UPDATE instances SET state = 'unchecked' WHERE job_id = 2",
+            &["matches no valid", "has credit but", "canonical instance is not valid", "late success"],
+        ),
+        ("DELETE FROM queue_entries", &["stands in no open queue: 2"]),
+        ("UPDATE instances SET state = 'valid' WHERE job_id = 3", &["stalled", "has no host", "no canonical one"]),
+        ("UPDATE instances SET host_id = 1 WHERE job_id = 4", &["an unsent instance has a host"]),
+        (
+            "UPDATE jobs SET failures = 2 WHERE id IN (1, 4)",
+            &["both an answer and a failure", "has ended has an unsent", "assimilation", "batch's counts"],
+        ),
+        ("DELETE FROM jobs WHERE id = 4", &["belongs to no job"]),
+    ] {
+        let before = report();
+        assert!(breaches.iter().all(|breach| !before.contains(breach)), "{before}");
+        project.sql(damage);
+        assert_mentions(&report(), breaches);
+    }
+    for folder in ["upload", "download"] {
+        fs::remove_dir_all(project.path("project/files").join(folder)).unwrap();
+    }
+    let files = ["a validated output is missing", "version's file is missing", "task's input is missing"];
+    assert_mentions(&expect(&mut project.command("audit"), 1).0, &files);
+    assert_mentions(&project.refusal("batch fetch 1 --to out"), &["out/0/out was not written"]);
+}
+
+fn a_database_that_is_newer_or_anothers_is_refused(backend: Backend) {
+    let (project, other) = (Project::init(backend, ""), Project::init(Backend::Sqlite, ""));
+    project.write("project/keys/secret", other.read("project/keys/secret"));
+    assert_mentions(&project.refusal("serve"), &["keys", "not those of the project"]);
+    project.sql("UPDATE _sqlx_migrations SET version = 9999 WHERE version = 1");
+    assert_mentions(&project.refusal("status"), &["newer muster"]);
+}

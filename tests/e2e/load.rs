@@ -1,0 +1,83 @@
+//! Many hosts at once on two servers, and the plans of the statements that this runs.
+
+use crate::support::host::{Host, sign_up};
+use crate::support::project::{Backend, Project, Server};
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+on_both_databases!(two_servers_never_share_an_instance_or_a_users_siblings, no_writer_scans_a_table_that_grows);
+
+/// Twelve hosts of six users work until batch 1 has ended. The last user fails or lies on every task.
+fn work_off(project: &Project, servers: &[&Server], meanwhile: impl FnOnce()) {
+    let keys: Vec<_> = (0..6).map(|user| sign_up(&project.url, &format!("user{user}"))).collect();
+    let done = AtomicBool::new(false);
+    let work = |number: usize| {
+        let mut host = Host::with_key(&project.url, &keys[number % 6], &format!("pc{number}"));
+        for server in servers.iter().cycle().skip(number).take_while(|_| !done.load(Ordering::Relaxed)) {
+            host.url.clone_from(&server.url);
+            assert!(!host.call(3).contains("project_is_down"));
+            if host.held.is_empty() {
+                std::thread::sleep(std::time::Duration::from_millis(50));
+            }
+            for task in host.held.clone() {
+                match number {
+                    5 => host.finish(&task, 1, "failed"),
+                    11 => host.compute(&task, "wrong"),
+                    _ => host.compute(&task, &task.job),
+                }
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        (0..12).for_each(|number| _ = scope.spawn(move || work(number)));
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            meanwhile();
+            project.run("batch wait 1 --timeout 4m");
+        }));
+        done.store(true, Ordering::Relaxed);
+        outcome.unwrap();
+    });
+}
+
+fn two_servers_never_share_an_instance_or_a_users_siblings(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.run("submit --app app -n 200 --output out");
+    let servers = [project.serve(), project.serve_again()];
+    work_off(&project, &servers.each_ref(), || {
+        project.run("submit --app app -n 100 --output out --batch 1");
+        project.run("audit");
+    });
+
+    let mut pairs = HashSet::new();
+    for result in project.list("result list").iter().filter(|result| !result["user"].is_null()) {
+        assert!(pairs.insert((result["workunit"].as_i64(), result["user"].as_i64())), "{result}");
+    }
+    project.run("batch fetch 1 --to out");
+    (0..300).for_each(|task| assert_eq!(project.read(&format!("out/{task}/out")), format!("app_1_{task}")));
+    assert_eq!(project.json("status")["results"]["valid"], 600);
+    project.run("audit");
+    servers.iter().for_each(|server| assert!(!server.log().contains("ERROR")));
+}
+
+fn no_writer_scans_a_table_that_grows(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.run("submit --app app -n 40 --output out");
+    let mut serve = project.command("serve");
+    serve.env("MUSTER_LOG", "plans=debug");
+    let server = Server::start(serve, &project.url, &project.path(""));
+    work_off(&project, &[&server], || {});
+
+    let log = server.log();
+    let plans: Vec<_> = log.lines().filter_map(|line| line.split_once(" => ")).collect();
+    assert!(plans.iter().any(|(statement, _)| statement.contains("FROM queue_entries")) && plans.len() > 30);
+    // These hold a row for each app or version, or only what is due or open just now.
+    let small = ["apps", "versions", "counters", "queues_open", "given", "CONSTANT", "VALUES", "subquery", "unnest"];
+    for (statement, plan) in plans {
+        let steps: Vec<_> = plan.split(" | ").collect();
+        for (place, step) in steps.iter().enumerate().filter(|(_, step)| !small.iter().any(|it| step.contains(it))) {
+            let keyed = steps.get(place + 1).is_some_and(|next| next.contains("Index Cond"));
+            let scans = step.contains("SCAN") || step.contains("AUTOMATIC") || (step.contains("Scan") && !keyed);
+            assert!(!scans, "{statement}\n{}", steps.join("\n"));
+        }
+    }
+}

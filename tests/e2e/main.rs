@@ -1,0 +1,34 @@
+//! End-to-end tests: the real binary, over real HTTP, on both databases.
+#![allow(clippy::unwrap_used, unreachable_pub)]
+
+/// Makes `NAME::sqlite` and `NAME::postgres` tests of each function that takes a backend.
+macro_rules! on_both_databases {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn sqlite() {
+                super::$name(crate::support::project::Backend::Sqlite);
+            }
+
+            #[test]
+            fn postgres() {
+                super::$name(crate::support::project::Backend::Postgres);
+            }
+        }
+    )*};
+}
+
+// Tests start in order of name, and these take longest.
+#[path = "stock_client.rs"]
+mod a_stock_client;
+mod accounts;
+mod commands;
+mod downloads;
+mod life_cycle;
+mod load;
+mod requests;
+mod serving;
+mod submitting;
+#[path = "../support/mod.rs"]
+mod support;
+mod uploads;

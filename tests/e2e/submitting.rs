@@ -1,0 +1,94 @@
+//! `submit` and `batch fetch`.
+
+use crate::support::host::Host;
+use crate::support::http::all;
+use crate::support::project::{Backend, Project, expect, signal};
+use crate::support::{assert_mentions, wait_until};
+use rustix::process::Signal;
+use std::process::Stdio;
+
+on_both_databases!(an_interrupted_submission_leaves_nothing, tasks_added_to_a_batch_are_numbered_on);
+
+#[test]
+fn a_bad_submission_is_told_why_and_makes_nothing() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.write("in.txt", "x");
+    project.write("native", "boinc_finish_called");
+    project.run("app add native");
+    project.run("version add native native");
+    for (flags, words) in [
+        ("--app app --input in.txt --input absent.txt", &["absent.txt", "No such file"][..]),
+        ("--app app --input project", &["not a plain file"]),
+        ("--app app --each *.none", &["*.none", "matches no file"]),
+        ("--app ap", &["no app \"ap\"", "app, native"]),
+        ("--app app --output ../out", &["plain name"]),
+        ("--app app --input stderr.txt=in.txt", &["keeps that name", "NAME=PATH"]),
+        ("--app app --input in.txt --output IN.txt", &["two files"]),
+        ("--app app --output app.sh", &["two files"]),
+        ("--app app --quorum 3 --replicas 2", &["--quorum 3", "--replicas 2"]),
+        ("--app app --batch 7", &["no such batch"]),
+        ("--app native --stdout out", &["--wrap"]),
+        ("--app native -- a<b", &["a<b", "--wrap"]),
+    ] {
+        assert_mentions(&project.refusal(&format!("submit {flags}")), words);
+    }
+    for (flags, word) in
+        [("-n 0", "--ntasks"), ("--disk 100", "unit"), ("--deadline soon", "7d"), ("--fpops nan", "3.6e12")]
+    {
+        assert_mentions(&expect(&mut project.command(&format!("submit --app app {flags}")), 2).1, &[word]);
+    }
+    assert_eq!(project.sql("SELECT id FROM jobs UNION ALL SELECT id FROM batches"), 0);
+    assert_eq!(expect(&mut project.command("submit --app app"), 0), ("1\n".into(), String::new()));
+}
+
+fn an_interrupted_submission_leaves_nothing(backend: Backend) {
+    let project = Project::with_app(backend);
+    let interrupt = |how| {
+        let mut submit = project.command("submit --app app -n 100000000").stderr(Stdio::null()).spawn().unwrap();
+        wait_until("some jobs to be written", || project.sql("SELECT 1 FROM jobs LIMIT 1") == 1);
+        signal(&submit, how);
+        assert!(!submit.wait().unwrap().success());
+    };
+    let left = "SELECT id FROM jobs UNION SELECT id FROM batches UNION SELECT id FROM instances \
+                UNION SELECT id FROM queues UNION SELECT job_id FROM queue_entries LIMIT 1";
+    interrupt(Signal::INT);
+    assert_eq!(project.sql(left), 0);
+
+    interrupt(Signal::KILL);
+    let server = project.serve();
+    assert_eq!(all(&Host::of_user(&project.url, "ann").call(1), "result").len(), 0);
+    let status = project.json("status");
+    assert_eq!([&status["workunits"]["total"], &status["results"]["unsent"]], [0, 0]);
+    assert!(project.list("batch list").is_empty() && project.list("result list").is_empty());
+    project.run("audit");
+
+    drop(server);
+    project.sql("UPDATE submissions SET touched_at = 0");
+    project.serve().await_log("never finished");
+    assert_eq!(project.sql(left), 0);
+}
+
+fn tasks_added_to_a_batch_are_numbered_on(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.write("=data/b.txt", "second");
+    project.write("=data/a, 1.txt", "first");
+    project.write("=data/.hidden", "");
+    project.run("submit --app app --quorum 1 --each in==data --output out -- -x {}");
+    assert_eq!(project.json("submit --app app --quorum 1 --batch 1 -- {}")["batch"], 1);
+    let _server = project.serve();
+    let mut host = Host::of_user(&project.url, "ann");
+    let reply = host.call(3);
+    assert_eq!(all(&reply, "wu_name"), ["app_1_0", "app_1_1", "app_1_2"]);
+    assert_mentions(&reply, &[&muster_protocol::md5_hex("first"), "<open_name>in</open_name>"]);
+    host.compute(&host.held[0].clone(), "answer");
+    host.call(0);
+    project.await_states("valid in_progress in_progress");
+
+    project.run("batch fetch 1 --to out");
+    let index = "task,state,input,arguments\n0,validated,\"'=data/a, 1.txt\",'-x 0\n1,pending,'=data/b.txt,'-x 1\n2,pending,,2\n";
+    assert_eq!(project.read("out/index.csv"), index);
+    project.write("out/0/out", "edited");
+    project.run("batch fetch 1 --to out");
+    assert_eq!(project.read("out/0/out"), "answer");
+    assert_mentions(&project.refusal("batch wait 1 --timeout 1s"), &["--timeout"]);
+}

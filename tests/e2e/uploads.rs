@@ -1,0 +1,120 @@
+//! The upload handler.
+
+use crate::support::host::{Host, Output};
+use crate::support::http::post_cut_off;
+use crate::support::project::{Backend, Project, Server};
+use crate::support::{assert_mentions, wait_until};
+
+on_both_databases!(
+    a_broken_upload_resumes_where_it_stopped_even_after_a_restart,
+    a_stored_output_never_changes,
+    a_success_without_its_output_is_an_error,
+);
+
+fn one_task(backend: Backend, options: &str, max_output: &str) -> (Project, Server, Host, Output) {
+    let project = Project::with_app(backend);
+    project.configure(options);
+    project.run(&format!("submit --app app --quorum 1 --output out --max-output {max_output}"));
+    let server = project.serve();
+    let mut host = Host::of_user(&project.url, "ann");
+    let output = host.take().outputs.remove(0);
+    (project, server, host, output)
+}
+
+fn report(host: &mut Host) {
+    host.finish(&host.held[0].clone(), 0, "");
+    host.call(0);
+}
+
+fn fetched(project: &Project, host: &mut Host) -> Vec<u8> {
+    report(host);
+    project.run("batch wait 1");
+    project.run("batch fetch 1 --to out");
+    std::fs::read(project.path("out/0/out")).unwrap()
+}
+
+fn stored_files(project: &Project) -> usize {
+    glob::glob(project.path("project/files/upload/*/*").to_str().unwrap()).unwrap().count()
+}
+
+fn a_broken_upload_resumes_where_it_stopped_even_after_a_restart(backend: Backend) {
+    let (project, server, mut host, output) = one_task(backend, "", "20M");
+    let content: Vec<u8> = (0..10_000_000u32).map(|n| (n % 251) as u8).collect();
+    assert_eq!(host.bytes_held(&output), 0);
+    post_cut_off(&host.upload_url(), &output.upload(&content, 0), 5_000_000);
+    wait_until("the first half to be held", || host.bytes_held(&output) == 5_000_000);
+
+    drop(server);
+    let _server = project.serve();
+    let (status, message) = host.upload(&output.upload(&content, 9_000_000));
+    assert_eq!(status, 1);
+    assert_mentions(&message, &["holds 5000000 bytes"]);
+    assert_eq!(host.upload(&output.upload(&content, 5_000_000)).0, 0);
+    assert_eq!(host.bytes_held(&output), content.len());
+    assert!(fetched(&project, &mut host) == content);
+}
+
+fn a_stored_output_never_changes(backend: Backend) {
+    let (project, _server, mut host, output) = one_task(backend, "", "1K");
+    let body = output.upload(b"first", 0);
+    std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(|| assert_eq!(host.upload(&body).0, 0))));
+    assert_eq!(host.upload(&output.upload(b"other", 0)).0, -1);
+    assert_eq!(fetched(&project, &mut host), b"first");
+    assert_eq!((host.upload(&body).0, stored_files(&project)), (0, 1));
+}
+
+fn a_success_without_its_output_is_an_error(backend: Backend) {
+    let (project, _server, mut host, output) = one_task(backend, "", "1K");
+    assert_eq!(host.upload(output.upload(b"whole", 0).split_last().unwrap().1).0, 1);
+    report(&mut host);
+    assert_eq!(project.states(), "failed unsent");
+    assert_mentions(&project.run("batch show 1"), &["an output never arrived"]);
+    assert_eq!(host.upload(&output.upload(b"whole", 0)).0, -1);
+}
+
+#[test]
+fn a_bad_upload_is_told_why_and_stores_nothing() {
+    let (project, _server, mut host, output) = one_task(Backend::Sqlite, "", "10B");
+    let named = |name: &str| Output { name: name.into(), ..output.clone() }.upload(b"x", 0);
+    let signed = |signature: &str| Output { signature: signature.into(), ..output.clone() }.upload(b"x", 0);
+    let mut damaged = output.upload(b"x", 0);
+    *damaged.last_mut().unwrap() = b'y';
+    for (body, status, cause) in [
+        (signed(""), -1, "unsigned"),
+        (signed(&format!("{}\n.", "ab".repeat(32))), -1, "signature"),
+        (output.upload(&vec![b'x'; 3_000_000], 0), -1, "too large: 3000000 bytes, where the task allows 10"),
+        ([output.upload(b"x", 0), vec![b'x'; 50]].concat(), -1, "more bytes"),
+        (named("../../config.xml"), -1, "path"),
+        (named("/etc/passwd"), -1, "path"),
+        (named("app_1_0_0_r1_0"), -1, "not an output"),
+        (damaged, 1, "md5"),
+        (b"hello".to_vec(), 1, "not a BOINC client's upload"),
+    ] {
+        let answer = host.upload(&body);
+        assert_eq!(answer.0, status, "{cause}");
+        assert_mentions(&answer.1, &[cause]);
+    }
+    assert_eq!((stored_files(&project), host.bytes_held(&output)), (0, 0));
+    assert_eq!(host.upload(&output.upload(b"", 0)).0, 0);
+    assert_eq!(fetched(&project, &mut host), b"");
+}
+
+#[test]
+fn the_part_of_one_file_is_never_joined_to_another() {
+    let (project, _server, mut host, output) = one_task(Backend::Sqlite, "", "1K");
+    let part = output.upload(b"first run", 0);
+    assert_eq!(host.upload(&part[..part.len() - 4]).0, 1);
+    assert_eq!(host.upload(&output.upload(b"second run", host.bytes_held(&output))).0, 1);
+    assert_eq!((host.bytes_held(&output), stored_files(&project)), (0, 0));
+    assert_eq!(host.upload(&output.upload(b"second run", 0)).0, 0);
+    assert_eq!(fetched(&project, &mut host), b"second run");
+}
+
+#[test]
+fn without_certificates_the_name_and_the_limit_still_guard_an_upload() {
+    let off = "<dont_generate_upload_certificates/><ignore_upload_certificates/>";
+    let (_project, _server, host, output) = one_task(Backend::Sqlite, off, "1B");
+    assert_eq!(output.signature, "");
+    assert_eq!(host.upload(&Output { name: "app_1_0_0_r1_0".into(), ..output.clone() }.upload(b"x", 0)).0, -1);
+    assert_eq!([b"xx" as &[u8], b"x"].map(|content| host.upload(&output.upload(content, 0)).0), [-1, 0]);
+}

@@ -1,0 +1,173 @@
+//! A scripted host, for what a stock client would not do or would take minutes over.
+
+use super::http::{self, all, first};
+use muster_protocol::md5_hex;
+
+#[derive(Clone)]
+pub struct Host {
+    pub url: String,
+    pub key: String,
+    pub name: String,
+    pub id: i64,
+    pub sequence: i64,
+    /// Added to every request.
+    pub extra: String,
+    pub held: Vec<Task>,
+    pub reports: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub name: String,
+    pub job: String,
+    pub outputs: Vec<Output>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub name: String,
+    pub signature: String,
+}
+
+pub fn password_hash(password: &str, email: &str) -> String {
+    md5_hex(format!("{password}{email}"))
+}
+
+pub fn sign_up(url: &str, user: &str) -> String {
+    let hash = password_hash("secret", &format!("{user}@example.org"));
+    let query = format!("email_addr={user}%40example.org&passwd_hash={hash}&user_name={user}");
+    first(&http::get(&format!("{url}create_account.php?{query}")).text(), "authenticator").into()
+}
+
+impl Host {
+    /// The one computer of a new user.
+    pub fn of_user(url: &str, user: &str) -> Host {
+        Host::with_key(url, &sign_up(url, user), user)
+    }
+
+    pub fn with_key(url: &str, key: &str, name: &str) -> Host {
+        let (url, key, name) = (url.into(), key.into(), name.into());
+        Host { url, key, name, id: 0, sequence: 0, extra: String::new(), held: Vec::new(), reports: Vec::new() }
+    }
+
+    pub fn request(&self, tasks: u32) -> String {
+        let Host { key, name, id, sequence, extra, .. } = self;
+        let reports: String = self.reports.iter().map(|(_, xml)| xml.as_str()).collect();
+        let listed = |task: &Task| format!("<other_result><name>{}</name></other_result>\n", task.name);
+        format!(
+            "<scheduler_request>\n{extra}<authenticator>{key}</authenticator><hostid>{id}</hostid>\
+             <rpc_seqno>{sequence}</rpc_seqno><platform_name>{}</platform_name>\n\
+             <cpu_req_secs>{}</cpu_req_secs><cpu_req_instances>{tasks}</cpu_req_instances>\n\
+             <time_stats><on_frac>1</on_frac><active_frac>1</active_frac></time_stats>\n\
+             <host_info><domain_name>{name}</domain_name><host_cpid>{}</host_cpid><p_ncpus>16</p_ncpus>\
+             <p_fpops>4e9</p_fpops><m_nbytes>16e9</m_nbytes><d_total>1e12</d_total><d_free>1e12</d_free></host_info>\n\
+             {reports}<other_results>\n{}</other_results>\n</scheduler_request>\n",
+            muster_protocol::platforms::native().unwrap(),
+            tasks.min(1),
+            md5_hex(name),
+            self.held.iter().map(listed).collect::<String>(),
+        )
+    }
+
+    pub fn scheduler(&self) -> String {
+        format!("{}scheduler", self.url)
+    }
+
+    /// Reports what is finished, asks for `tasks` more, and returns the reply.
+    #[track_caller]
+    pub fn call(&mut self, tasks: u32) -> String {
+        self.try_call(tasks).unwrap()
+    }
+
+    pub fn try_call(&mut self, tasks: u32) -> std::io::Result<String> {
+        let response = http::try_send(&self.scheduler(), "", Some(self.request(tasks).as_bytes()))?;
+        assert_eq!(response.status, 200);
+        let reply = response.text();
+        self.sequence += 1;
+        if let Ok(id) = first(&reply, "hostid").parse() {
+            (self.id, self.sequence) = (id, 0);
+        }
+        let acks = all(&reply, "result_ack");
+        self.reports.retain(|(name, _)| !acks.iter().any(|ack| first(ack, "name") == name));
+        let files = all(&reply, "file_info");
+        let output = |name: &str| {
+            let file = files.iter().find(|file| first(file, "name") == name).unwrap();
+            Output { name: name.into(), signature: first(file, "xml_signature").into() }
+        };
+        self.held.extend(all(&reply, "result").into_iter().map(|result| Task {
+            name: first(result, "name").into(),
+            job: first(result, "wu_name").into(),
+            outputs: all(result, "file_name").into_iter().map(output).collect(),
+        }));
+        Ok(reply)
+    }
+
+    /// Asks for one task and returns it.
+    #[track_caller]
+    pub fn take(&mut self) -> Task {
+        let (before, reply) = (self.held.len(), self.call(1));
+        assert_eq!(self.held.len(), before + 1, "{reply}");
+        self.held[before].clone()
+    }
+
+    /// Queues a report for the next call.
+    pub fn finish(&mut self, task: &Task, exit_status: i32, stderr: &str) {
+        self.held.retain(|held| held.name != task.name);
+        let state = if exit_status == 0 { 5 } else { 3 };
+        let report = format!(
+            "<result><name>{}</name><final_elapsed_time>100</final_elapsed_time><exit_status>{exit_status}</exit_status>\
+             <state>{state}</state>\n<stderr_out>\n<![CDATA[\n<stderr_txt>\n{stderr}\n</stderr_txt>\n]]>\n</stderr_out>\n</result>\n",
+            task.name
+        );
+        self.reports.push((task.name.clone(), report));
+    }
+
+    /// Uploads `content` as each of the task's outputs, and queues its success.
+    #[track_caller]
+    pub fn compute(&mut self, task: &Task, content: &str) {
+        for output in &task.outputs {
+            assert_eq!(self.upload(&output.upload(content.as_bytes(), 0)).0, 0);
+        }
+        self.finish(task, 0, "");
+    }
+
+    /// Takes one task, computes it and reports it.
+    #[track_caller]
+    pub fn answer(&mut self, content: &str) {
+        let task = self.take();
+        self.compute(&task, content);
+        self.call(0);
+    }
+
+    pub fn upload_url(&self) -> String {
+        format!("{}file_upload_handler", self.url)
+    }
+
+    /// The status and the message.
+    pub fn upload(&self, body: &[u8]) -> (i32, String) {
+        let reply = http::post(&self.upload_url(), body).text();
+        (first(&reply, "status").parse().unwrap(), first(&reply, "message").into())
+    }
+
+    pub fn bytes_held(&self, output: &Output) -> usize {
+        let query =
+            format!("<data_server_request>\n<get_file_size>{}</get_file_size>\n</data_server_request>\n", output.name);
+        first(&http::post(&self.upload_url(), query.as_bytes()).text(), "file_size").parse().unwrap()
+    }
+}
+
+impl Output {
+    /// The body of an upload of `content` from `offset` on.
+    pub fn upload(&self, content: &[u8], offset: usize) -> Vec<u8> {
+        let header = format!(
+            "<data_server_request>\n<file_upload>\n<file_info>\n<name>{}</name>\n<xml_signature>\n{}</xml_signature>\n\
+             <max_nbytes>1e12</max_nbytes>\n</file_info>\n<nbytes>{}</nbytes>\n<md5_cksum>{}</md5_cksum>\n\
+             <offset>{offset}</offset>\n<data>\n",
+            self.name,
+            self.signature,
+            content.len(),
+            md5_hex(content)
+        );
+        [header.as_bytes(), &content[offset..]].concat()
+    }
+}

@@ -1,0 +1,59 @@
+//! Real parts for tests and benchmarks: the `muster` binary, throw-away databases, and the stock client.
+
+pub mod host;
+pub mod http;
+pub mod postgres;
+pub mod project;
+pub mod stock_client;
+mod tools;
+
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+/// Only bounds a hang. No test depends on how fast anything is.
+const PATIENCE: Duration = Duration::from_secs(240);
+
+/// Polls until `probe` gives a value.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let (started, mut pause) = (Instant::now(), Duration::from_millis(10));
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(pause);
+        pause = (2 * pause).min(Duration::from_millis(250));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut test: impl FnMut() -> bool) {
+    eventually(what, || test().then_some(()));
+}
+
+/// A loopback port below the range from which the system numbers outgoing connections, so that it stays free.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    eventually("a free port", || {
+        let port = 12_000 + (std::process::id() % 40 * 500 + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000;
+        let port = u16::try_from(port).unwrap();
+        // Connecting, unlike binding, leaves no socket that a child forked meanwhile could inherit.
+        std::net::TcpStream::connect(("127.0.0.1", port)).is_err().then_some(port)
+    })
+}
+
+/// A port that stays taken while the listener lives.
+pub fn taken_port() -> (TcpListener, u16) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    (listener, port)
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &str, words: &[&str]) {
+    for word in words {
+        assert!(text.contains(word), "{word:?} is not in:\n{text}");
+    }
+}

@@ -1,0 +1,204 @@
+//! A project in a temporary folder, worked through the `muster` binary.
+
+use super::{free_port, http, postgres, wait_until};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus};
+use tempfile::TempDir;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    Sqlite,
+    Postgres,
+}
+
+/// A folder to run commands in.
+pub struct Workplace(TempDir);
+
+impl Workplace {
+    pub fn empty() -> Workplace {
+        Workplace(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    #[track_caller]
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// `line` is split on spaces. The project is the folder `project`.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_muster"));
+        command.current_dir(&self.0).env("MUSTER_PROJECT", "project").env_remove("MUSTER_LOG");
+        command.args(line.split_whitespace());
+        command
+    }
+
+    #[track_caller]
+    pub fn run(&self, line: &str) -> String {
+        expect(&mut self.command(line), 0).0
+    }
+
+    /// What a command that must be refused says.
+    #[track_caller]
+    pub fn refusal(&self, line: &str) -> String {
+        expect(&mut self.command(line), 1).1
+    }
+
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("--json {line}"))).unwrap()
+    }
+
+    #[track_caller]
+    pub fn list(&self, line: &str) -> Vec<Value> {
+        self.run(&format!("--json {line}")).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}
+
+/// Stdout and stderr of a command that must exit with `status`.
+#[track_caller]
+pub fn expect(command: &mut Command, status: i32) -> (String, String) {
+    let output = command.output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert_eq!(output.status.code(), Some(status), "{command:?}\n{stdout}\n{stderr}");
+    (stdout, stderr)
+}
+
+pub struct Project {
+    place: Workplace,
+    pub url: String,
+    pub database_url: String,
+}
+
+impl std::ops::Deref for Project {
+    type Target = Workplace;
+
+    fn deref(&self) -> &Workplace {
+        &self.place
+    }
+}
+
+impl Project {
+    pub fn init(backend: Backend, flags: &str) -> Project {
+        let (place, url) = (Workplace::empty(), format!("http://127.0.0.1:{}/test/", free_port()));
+        let database_url = match backend {
+            Backend::Sqlite => format!("sqlite://{}", place.path("project/muster.db").display()),
+            Backend::Postgres => postgres::new_database(),
+        };
+        let database = if backend == Backend::Postgres { format!("--database {database_url}") } else { String::new() };
+        place.run(&format!("init project --url {url} {database} {flags}"));
+        Project { place, url, database_url }
+    }
+
+    /// A project with the app `app`, whose program no test runs.
+    pub fn with_app(backend: Backend) -> Project {
+        let project = Project::init(backend, "");
+        project.add_app("app", "true");
+        project
+    }
+
+    /// Adds an app that is a wrapped shell script.
+    pub fn add_app(&self, name: &str, script: &str) {
+        self.write(&format!("{name}.sh"), format!("#!/bin/sh\n{script}\n"));
+        self.run(&format!("app add {name}"));
+        self.run(&format!("version add {name} {name}.sh --wrap"));
+    }
+
+    /// Later options override earlier ones.
+    pub fn configure(&self, options: &str) {
+        let config = self.read("project/config.xml").replace("</config>", &format!("{options}\n</config>"));
+        self.write("project/config.xml", config);
+    }
+
+    pub fn serve(&self) -> Server {
+        self.serve_with("")
+    }
+
+    pub fn serve_with(&self, flags: &str) -> Server {
+        Server::start(self.command(&format!("serve {flags}")), &self.url, &self.path(""))
+    }
+
+    /// Another server of the same project, as behind a load balancer.
+    pub fn serve_again(&self) -> Server {
+        let address = format!("127.0.0.1:{}", free_port());
+        let url = format!("http://{address}/test/");
+        Server::start(self.command(&format!("serve --listen {address}")), &url, &self.path(""))
+    }
+
+    #[track_caller]
+    pub fn sql(&self, statement: &str) -> usize {
+        postgres::try_sql(&self.database_url, statement).unwrap()
+    }
+
+    /// The states of all instances, in order.
+    pub fn states(&self) -> String {
+        self.list("result list").iter().map(|it| it["state"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    }
+
+    #[track_caller]
+    pub fn await_states(&self, states: &str) {
+        wait_until(&format!("the states {states}"), || self.states() == states);
+    }
+}
+
+pub struct Server {
+    pub url: String,
+    process: Child,
+    log: PathBuf,
+}
+
+impl Server {
+    pub fn start(mut command: Command, url: &str, folder: &Path) -> Server {
+        let log = folder.join(format!("server-{}.log", free_port()));
+        let file = File::create(&log).unwrap();
+        let process = command.stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
+        let mut server = Server { url: url.into(), process, log };
+        wait_until("the server to start", || {
+            assert_eq!(server.process.try_wait().unwrap(), None, "the server exited");
+            http::try_send(&format!("{url}healthz"), "", None).is_ok()
+        });
+        server
+    }
+
+    #[allow(dead_code, reason = "the benchmark uses it")]
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap_or_default()
+    }
+
+    pub fn await_log(&self, text: &str) {
+        wait_until(&format!("the log to say {text:?}"), || self.log().contains(text));
+    }
+
+    pub fn terminate(&mut self) -> ExitStatus {
+        signal(&self.process, Signal::TERM);
+        self.process.wait().unwrap()
+    }
+}
+
+pub fn signal(process: &Child, signal: Signal) {
+    kill_process(Pid::from_child(process), signal).unwrap();
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+        if std::thread::panicking() {
+            eprintln!("--- the server's log\n{}", self.log());
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Finds the stock client and PostgreSQL, or unpacks Debian's packages of them into a private folder.
+//!
+//! Installing those packages would need root and would start their services, and the client's contacts
+//! outside hosts.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+pub(super) struct Tool {
+    pub(super) path: PathBuf,
+    /// For `LD_LIBRARY_PATH`; empty for an installed program.
+    pub(super) libraries: String,
+}
+
+pub(super) static BOINC: LazyLock<Tool> = LazyLock::new(|| obtain("boinc", "usr/bin/boinc", "boinc-client"));
+pub(super) static POSTGRES: LazyLock<Tool> =
+    LazyLock::new(|| obtain("postgres", "usr/lib/postgresql/*/bin/postgres", "postgresql"));
+
+fn obtain(program: &str, pattern: &str, package: &str) -> Tool {
+    let on_path = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+        .find_map(|folder| folder.join(program).canonicalize().ok().filter(|path| path.is_file()));
+    if let Some(path) = on_path.or_else(|| newest(Path::new("/"), pattern)) {
+        return Tool { path, libraries: String::new() };
+    }
+    let folder = private_folder();
+    let lock = File::create(folder.join("lock")).unwrap();
+    lock.lock().unwrap();
+    let root = folder.join(package);
+    if !root.exists() {
+        // Written past the test harness, which would hide it.
+        let notice = format!("{program} is not installed; unpacking Debian's {package} into {}", root.display());
+        writeln!(std::io::stderr(), "\n{notice}").unwrap();
+        unpack(package, &folder, &root);
+    }
+    let folders = ["usr/lib/*-linux-*", "lib/*-linux-*"].map(|pattern| newest(&root, pattern));
+    let libraries = folders.iter().flatten().map(|folder| folder.display().to_string()).collect::<Vec<_>>().join(":");
+    Tool { path: newest(&root, pattern).unwrap_or_else(|| panic!("{package} has no {pattern}")), libraries }
+}
+
+fn newest(root: &Path, pattern: &str) -> Option<PathBuf> {
+    glob::glob(root.join(pattern).to_str()?).ok()?.flatten().last()
+}
+
+/// Outside the checkout, because PostgreSQL runs as another user when the tests run as root.
+fn private_folder() -> PathBuf {
+    let user = rustix::process::geteuid().as_raw();
+    let folder = std::env::temp_dir().join(format!("muster-test-tools-{user}"));
+    DirBuilder::new().recursive(true).mode(0o755).create(&folder).unwrap();
+    assert_eq!(folder.symlink_metadata().unwrap().uid(), user, "{} is another user's", folder.display());
+    folder
+}
+
+/// Takes the package and whatever it needs that this machine lacks.
+fn unpack(package: &str, folder: &Path, root: &Path) {
+    let work = tempfile::tempdir_in(folder).unwrap();
+    for needed in ["lists/partial", "cache/archives/partial", "root"] {
+        fs::create_dir_all(work.path().join(needed)).unwrap();
+    }
+    let apt = |arguments: &[&str]| {
+        let mut command = Command::new("apt-get");
+        for (option, path) in [("Dir::State::lists", "lists"), ("Dir::Cache", "cache")] {
+            command.arg("-o").arg(format!("{option}={}", work.path().join(path).display()));
+        }
+        // Container images hook a clean-up of the system's cache onto this, which an ordinary user may not do.
+        let settings = work.path().join("apt.conf");
+        fs::write(&settings, "#clear APT::Update::Post-Invoke;\nDebug::NoLocking \"true\";\n").unwrap();
+        run(command.arg("-c").arg(settings).arg("-qq").args(arguments), package);
+    };
+    apt(&["update"]);
+    apt(&["install", "--download-only", "--no-install-recommends", "--reinstall", "--yes", package]);
+    for archive in glob::glob(work.path().join("cache/archives/*.deb").to_str().unwrap()).unwrap() {
+        run(Command::new("dpkg-deb").arg("--extract").arg(archive.unwrap()).arg(work.path().join("root")), package);
+    }
+    fs::rename(work.path().join("root"), root).unwrap();
+}
+
+fn run(command: &mut Command, package: &str) {
+    let advice = format!("cannot obtain {package}; install it and put its programs on PATH");
+    let output = command.output().unwrap_or_else(|error| panic!("{advice}: {command:?}: {error}"));
+    assert!(output.status.success(), "{advice}: {}", String::from_utf8_lossy(&output.stderr));
+}
