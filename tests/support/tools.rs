@@ -33,7 +33,7 @@ fn obtain(program: &str, pattern: &str, package: &str) -> Tool {
     if !root.exists() {
         // Written past the test harness, which would hide it.
         let notice = format!("{program} is not installed; unpacking Debian's {package} into {}", root.display());
-        writeln!(std::io::stderr(), "\n{notice}").unwrap();
+        std::io::stderr().write_all(format!("\n{notice}\n").as_bytes()).unwrap();
         unpack(package, &folder, &root);
     }
     let folders = ["usr/lib/*-linux-*", "lib/*-linux-*"].map(|pattern| newest(&root, pattern));

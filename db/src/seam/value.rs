@@ -41,7 +41,8 @@ to_value!(Integer: VersionNumber => |number| number.0.into());
 to_value!(Integer: Duration => |span| span.as_secs().try_into().unwrap_or(i64::MAX));
 to_value!(Real: f64 => |number| number);
 to_value!(Flag: bool => |flag| flag);
-to_value!(Text: String, &String, &str => |text| String::from(text));
+to_value!(Text: String => |text| text);
+to_value!(Text: &String, &str => |text| text.to_owned());
 
 impl<T: ToValue> ToValue for Option<T> {
     const NULL: Value = T::NULL;
