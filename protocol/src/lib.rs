@@ -12,6 +12,7 @@ pub mod names;
 pub mod platforms;
 pub mod reply;
 pub mod request;
+mod resource;
 pub mod signing;
 pub mod units;
 pub mod upload;
@@ -20,6 +21,7 @@ pub mod xml;
 
 pub use ids::{AppId, BatchId, HostId, InstanceKey, JobId, QueueId, SubmissionId, UserId, VersionId};
 pub use master_url::{MasterUrl, MasterUrlError};
+pub use resource::Resource;
 pub use units::{Time, VersionNumber};
 
 use md5::{Digest, Md5};

@@ -60,6 +60,15 @@ pub fn check_app_name(name: &str) -> Result<(), String> {
     Err(format!("{name:?} cannot name an app; use up to 64 letters, digits and . _ -, starting with a letter or digit"))
 }
 
+/// The client drops every task of a class whose name is longer than 63 bytes.
+pub fn check_plan_class(name: &str) -> Result<(), String> {
+    let allowed = |byte: u8| byte.is_ascii_graphic() && !b"<>&\"'/\\".contains(&byte);
+    if (1..=63).contains(&name.len()) && name.bytes().all(allowed) {
+        return Ok(());
+    }
+    Err(format!("{name:?} cannot name a plan class; use 1 to 63 ASCII characters, without spaces or < > & \" ' / \\"))
+}
+
 /// Checks the name of a file in a task's folder, which must be legal on every volunteer's system.
 pub fn check_file_name(name: &str) -> Result<(), String> {
     let lower = name.to_ascii_lowercase();
@@ -93,6 +102,15 @@ mod tests {
         assert_eq!(split_instance_name("job_10"), Some(("job", 10)));
         for other in ["job_01", "job_+1", "job_", "job"] {
             assert_eq!(split_instance_name(other), None, "{other}");
+        }
+    }
+
+    #[test]
+    fn a_plan_class_name_is_one_that_the_client_can_carry() {
+        assert_eq!(check_plan_class("GW-opencl_sse4.1+fma"), Ok(()));
+        assert_eq!(check_plan_class(&"x".repeat(63)), Ok(()));
+        for bad in ["", "a b", "a<b", "R&D", "é", &"x".repeat(64)] {
+            assert!(check_plan_class(bad).is_err(), "{bad}");
         }
     }
 

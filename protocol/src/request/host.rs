@@ -1,8 +1,14 @@
 //! What a request says of its computer.
 
-use crate::xml::{Document, Element};
+use super::coprocessor::{Coprocessor, read_coprocessors};
+use super::opencl::OpenCl;
+use super::wsl::{WslDistro, read_distros};
+use crate::Resource;
+use crate::xml::{Document, Element, shorten};
 use serde::{Deserialize, Serialize};
 
+const LONGEST_FEATURES: usize = 8192;
+const MOST_OPENCL_PLATFORMS: usize = 64;
 const MOST_CORES: i64 = 4096;
 const GIB: f64 = (1u64 << 30) as f64;
 
@@ -24,6 +30,29 @@ pub struct HostProfile {
     /// The speed that it claims for one core; zero if it claims none that could be true.
     pub flops: f64,
     pub memory: u64,
+    /// Words with spaces between them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cpu_features: String,
+    /// In the order reported, one for each resource.
+    #[serde(skip_serializing_if = "is_default")]
+    pub coprocessors: Vec<Coprocessor>,
+    /// The OpenCL platforms that run on the CPU.
+    #[serde(skip_serializing_if = "is_default")]
+    pub opencl_cpus: Vec<OpenCl>,
+    /// The CPU has VT-x or AMD-V, but it is switched off.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vm_extensions_disabled: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub virtualbox_version: String,
+    /// Empty on Windows, where Docker belongs to a WSL distribution.
+    #[serde(skip_serializing_if = "is_default")]
+    pub docker_version: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub wsl_distros: Vec<WslDistro>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dont_use_docker: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dont_use_wsl: bool,
 }
 
 /// What its owner lets BOINC use just now.
@@ -41,6 +70,10 @@ pub struct Capacity {
 }
 
 impl HostProfile {
+    pub fn coprocessor(&self, resource: &Resource) -> Option<&Coprocessor> {
+        self.coprocessors.iter().find(|coprocessor| coprocessor.resource == *resource)
+    }
+
     pub(super) fn read(root: Element<'_>) -> HostProfile {
         let part = |name| root.integer(name).clamp(0, 99) as u32;
         let known = HostProfile {
@@ -49,9 +82,16 @@ impl HostProfile {
                 + 100 * part("core_client_minor_version")
                 + part("core_client_release"),
             cores: 1,
+            // Early clients put the list inside <host_info>.
+            coprocessors: (root.child("coprocs").or_else(|| root.child("host_info")?.child("coprocs")))
+                .map(read_coprocessors)
+                .unwrap_or_default(),
+            dont_use_docker: root.flag("dont_use_docker"),
+            dont_use_wsl: root.flag("dont_use_wsl"),
             ..HostProfile::default()
         };
         let Some(info) = root.child("host_info") else { return known };
+        let features = info.child("p_features").map(Element::text).unwrap_or_default();
         HostProfile {
             name: info.label("domain_name"),
             address: info.label("ip_addr"),
@@ -62,9 +102,28 @@ impl HostProfile {
             cores: info.integer("p_ncpus").clamp(1, MOST_CORES) as u32,
             flops: Some(info.number("p_fpops").min(1e15)).filter(|&flops| flops >= 1e3).unwrap_or(0.0),
             memory: info.size("m_nbytes"),
+            cpu_features: shorten(&features, LONGEST_FEATURES).into(),
+            opencl_cpus: info
+                .all("opencl_cpu_prop")
+                .take(MOST_OPENCL_PLATFORMS)
+                .map(OpenCl::read_cpu_platform)
+                .collect(),
+            vm_extensions_disabled: info.flag("p_vm_extensions_disabled"),
+            virtualbox_version: info.label("virtualbox_version"),
+            docker_version: info.label("docker_version"),
+            wsl_distros: info.child("wsl").map(read_distros).unwrap_or_default(),
             ..known
         }
     }
+}
+
+/// A count or a version number; zero if it is negative.
+pub(super) fn whole(element: Element<'_>, name: &str) -> u32 {
+    element.integer(name).clamp(0, u32::MAX.into()) as u32
+}
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Capacity {

@@ -1,10 +1,19 @@
 //! A client's scheduler request. Every number is bounded here, before anything uses it.
 
+mod coprocessor;
+mod dotted;
 mod host;
+mod opencl;
+mod peak;
 mod report;
+mod wsl;
 
+pub use coprocessor::{Cal, Coprocessor, Cuda};
+pub use dotted::dotted_version;
 pub use host::{Capacity, HostProfile};
+pub use opencl::OpenCl;
 pub use report::Report;
+pub use wsl::{WslDistro, WslGpu};
 
 use crate::HostId;
 use crate::xml::{Document, Element, ReadError};

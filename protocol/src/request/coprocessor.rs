@@ -1,0 +1,131 @@
+//! A host's GPUs and other coprocessors.
+
+use super::dotted::dotted_version;
+use super::host::{is_default, whole};
+use super::opencl::{OpenCl, device_memory};
+use super::peak::peak_flops;
+use crate::Resource;
+use crate::xml::Element;
+use serde::{Deserialize, Serialize};
+
+/// The stock client reports at most seven.
+const MOST_TYPES: usize = 64;
+const MOST_DEVICES: u32 = 64;
+
+/// The devices of one type, described by the best of them. Zero stands for a figure that is not reported.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Coprocessor {
+    pub resource: Resource,
+    /// From 1 to 64.
+    pub count: u32,
+    /// Of one device; always believable.
+    pub peak_flops: f64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: String,
+    /// Bytes on one device, by CUDA's or CAL's account.
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub available_memory: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub opencl: Option<OpenCl>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cuda: Cuda,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cal: Cal,
+    /// The newest Metal family that an Apple GPU supports.
+    #[serde(skip_serializing_if = "is_default")]
+    pub metal: u32,
+}
+
+/// What NVIDIA's own driver says. All zero for a card that was found only through OpenCL.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cuda {
+    /// 12.4 is 12040.
+    pub version: u32,
+    /// 550.54 is 55054.
+    pub driver: u32,
+    /// 8.6 is 806.
+    pub compute_capability: u32,
+}
+
+/// What CAL, AMD's interface before OpenCL, says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cal {
+    pub present: bool,
+    /// 1.4.1848 is 10041848.
+    pub version: u32,
+    pub target: u32,
+    pub ati_libraries: bool,
+    pub amd_libraries: bool,
+}
+
+/// The resource that a child of `<coprocs>` describes.
+pub(super) fn resource_of(element: Element<'_>) -> Option<Resource> {
+    match element.name() {
+        "coproc" => Some(Resource::from_wire(&element.label("type"))).filter(Resource::is_generic),
+        other => Resource::described_by(other),
+    }
+}
+
+pub(super) fn read_coprocessors(list: Element<'_>) -> Vec<Coprocessor> {
+    let mut found: Vec<Coprocessor> = Vec::new();
+    for coprocessor in list.children().filter_map(Coprocessor::read).take(MOST_TYPES) {
+        if found.iter().all(|earlier| earlier.resource != coprocessor.resource) {
+            found.push(coprocessor);
+        }
+    }
+    found
+}
+
+impl Coprocessor {
+    fn read(element: Element<'_>) -> Option<Coprocessor> {
+        let resource = resource_of(element)?;
+        let count = Some(whole(element, "count").min(MOST_DEVICES)).filter(|&count| count > 0)?;
+        let opencl = element.child("coproc_opencl");
+        let mut device = Coprocessor {
+            count,
+            peak_flops: peak_flops(&resource, element, opencl),
+            model: element.label(if resource == Resource::APPLE_GPU { "model" } else { "name" }),
+            available_memory: device_memory(element.number("available_ram")),
+            opencl: opencl.map(OpenCl::read).or_else(|| element.flag("have_opencl").then(OpenCl::default)),
+            resource,
+            ..Coprocessor::default()
+        };
+        if device.resource == Resource::NVIDIA {
+            device.memory = device_memory(element.number("totalGlobalMem"));
+            device.cuda = Cuda {
+                version: whole(element, "cudaVersion"),
+                driver: whole(element, "drvVersion"),
+                compute_capability: compute_capability(element, "major", "minor"),
+            };
+        } else if device.resource == Resource::AMD {
+            device.memory = device_memory(element.number("localRAM") * f64::from(1 << 20));
+            device.cal = Cal {
+                present: element.flag("have_cal"),
+                version: dotted_version(&element.label("CALVersion"), &[10_000_000, 10_000, 1]).unwrap_or(0),
+                target: whole(element, "target"),
+                ati_libraries: element.flag("atirt_detected"),
+                amd_libraries: element.flag("amdrt_detected"),
+            };
+        } else if device.resource == Resource::APPLE_GPU {
+            device.metal = whole(element, "metal_support");
+        }
+        if device.available_memory == 0 {
+            device.available_memory = if device.memory > 0 { device.memory } else { device.opencl_memory() };
+        }
+        Some(device)
+    }
+
+    /// Bytes on one device, by OpenCL's account.
+    pub fn opencl_memory(&self) -> u64 {
+        self.opencl.as_ref().map_or(0, |opencl| opencl.memory)
+    }
+}
+
+pub(super) fn compute_capability(element: Element<'_>, major: &str, minor: &str) -> u32 {
+    100 * whole(element, major).min(999) + whole(element, minor).min(99)
+}

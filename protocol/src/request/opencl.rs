@@ -1,0 +1,62 @@
+//! What OpenCL says of a GPU or of the CPU.
+
+use super::coprocessor::compute_capability;
+use super::dotted::dotted_version;
+use super::host::is_default;
+use crate::xml::Element;
+use serde::{Deserialize, Serialize};
+
+const MOST_DEVICE_MEMORY: f64 = (1u64 << 40) as f64;
+
+/// Zero stands for a figure that is not reported.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OpenCl {
+    /// 1.2 is 102.
+    pub version: u32,
+    /// `(1800.11)` at the end of the device's version is 180011.
+    #[serde(skip_serializing_if = "is_default")]
+    pub driver_revision: u32,
+    pub memory: u64,
+    pub double_precision: bool,
+    /// Of an NVIDIA GPU; 8.6 is 806.
+    #[serde(skip_serializing_if = "is_default")]
+    pub compute_capability: u32,
+    /// Who made the platform. Only those that run on the CPU say.
+    #[serde(skip_serializing_if = "is_default")]
+    pub platform_vendor: String,
+}
+
+impl OpenCl {
+    pub(super) fn read(device: Element<'_>) -> OpenCl {
+        let version = device.child("opencl_device_version").map(Element::text).unwrap_or_default();
+        OpenCl {
+            version: version.strip_prefix("OpenCL").and_then(|rest| dotted_version(rest, &[100, 1])).unwrap_or(0),
+            driver_revision: driver_revision(&version).unwrap_or(0),
+            memory: device_memory(device.number("global_mem_size")),
+            double_precision: device.integer("double_fp_config") != 0,
+            compute_capability: compute_capability(
+                device,
+                "nv_compute_capability_major",
+                "nv_compute_capability_minor",
+            ),
+            platform_vendor: String::new(),
+        }
+    }
+
+    pub(super) fn read_cpu_platform(platform: Element<'_>) -> OpenCl {
+        let device = platform.child("opencl_cpu_info").map(OpenCl::read).unwrap_or_default();
+        OpenCl { platform_vendor: platform.label("platform_vendor"), ..device }
+    }
+}
+
+fn driver_revision(version: &str) -> Option<u32> {
+    let (_, rest) = version.rsplit_once('(')?;
+    let end = rest.match_indices(|c: char| !c.is_ascii_digit()).enumerate().find(|&(nth, (_, c))| nth > 0 || c != ".");
+    let number: f64 = rest[..end.map_or(rest.len(), |(_, (at, _))| at)].parse().ok()?;
+    Some((100.0 * number).round() as u32)
+}
+
+pub(super) fn device_memory(bytes: f64) -> u64 {
+    bytes.min(MOST_DEVICE_MEMORY) as u64
+}

@@ -1,0 +1,55 @@
+//! A coprocessor's peak speed: what it claims, or else what its hardware figures imply.
+
+use super::coprocessor::compute_capability;
+use crate::Resource;
+use crate::xml::Element;
+use std::ops::RangeInclusive;
+
+const BELIEVABLE: RangeInclusive<f64> = 1e3..=1e15;
+const ASSUMED: f64 = 1e11;
+
+pub(super) fn peak_flops(resource: &Resource, device: Element<'_>, opencl: Option<Element<'_>>) -> f64 {
+    let claimed = Some(device.number("peak_flops")).filter(|&flops| flops != 0.0);
+    claimed.or_else(|| implied(resource, device, opencl)).filter(|flops| BELIEVABLE.contains(flops)).unwrap_or(ASSUMED)
+}
+
+fn implied(resource: &Resource, device: Element<'_>, opencl: Option<Element<'_>>) -> Option<f64> {
+    let from_opencl = |names: &[&str]| product(opencl?, names);
+    let unit_cycles = from_opencl(&["max_compute_units", "max_clock_frequency"]).map(|megahertz| 1e6 * megahertz);
+    if *resource == Resource::NVIDIA {
+        let by_opencl = opencl
+            .map(|opencl| compute_capability(opencl, "nv_compute_capability_major", "nv_compute_capability_minor"))
+            .filter(|&capability| capability > 0);
+        match product(device, &["clockRate", "multiProcessorCount"]) {
+            Some(kilohertz) => {
+                let capability = by_opencl.unwrap_or_else(|| compute_capability(device, "major", "minor"));
+                Some(1e3 * kilohertz * nvidia_operations_per_cycle(capability))
+            }
+            None => Some(unit_cycles? * by_opencl.map_or(96.0, nvidia_operations_per_cycle)),
+        }
+    } else if *resource == Resource::AMD {
+        let lanes = from_opencl(&["amd_simd_per_compute_unit", "amd_simd_width", "amd_simd_instruction_width"]);
+        let by_cal = product(device, &["numberOfSIMD", "wavefrontSize", "engineClock"]).map(|figure| 5e6 * figure);
+        by_cal.or_else(|| Some(unit_cycles? * lanes.map_or(80.0, |lanes| 2.0 * lanes)))
+    } else {
+        unit_cycles.filter(|_| !resource.is_generic()).map(|cycles| 8.0 * cycles)
+    }
+}
+
+/// None unless every factor is reported.
+fn product(element: Element<'_>, factors: &[&str]) -> Option<f64> {
+    factors.iter().map(|name| Some(element.number(name)).filter(|&factor| factor > 0.0)).product()
+}
+
+/// Of one multiprocessor.
+fn nvidia_operations_per_cycle(compute_capability: u32) -> f64 {
+    let (cores, operations) = match compute_capability {
+        100..200 => (8, 3),
+        200 => (32, 2),
+        201..300 => (48, 2),
+        300..400 => (192, 2),
+        600 | 700..=800 => (64, 2),
+        _ => (128, 2),
+    };
+    f64::from(cores * operations)
+}

@@ -1,0 +1,54 @@
+//! The Linux distributions that a Windows host can run under WSL.
+
+use super::dotted::dotted_version;
+use super::host::{is_default, whole};
+use crate::xml::Element;
+use serde::{Deserialize, Serialize};
+
+const MOST_DISTROS: usize = 64;
+const MOST_GPUS: usize = 16;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WslDistro {
+    pub name: String,
+    /// The owner keeps BOINC out of it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub disallowed: bool,
+    /// Only BOINC's own distribution has one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub version: u32,
+    /// 2.35 is 235.
+    #[serde(skip_serializing_if = "is_default")]
+    pub libc: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub docker: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gpus: Vec<WslGpu>,
+}
+
+/// A GPU that programs inside a distribution can reach.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WslGpu {
+    pub name: String,
+    pub cuda: bool,
+    pub opencl: bool,
+}
+
+pub(super) fn read_distros(list: Element<'_>) -> Vec<WslDistro> {
+    let gpu = |gpu: Element<'_>| WslGpu {
+        name: gpu.label("name"),
+        cuda: gpu.flag("has_cuda"),
+        opencl: gpu.flag("has_opencl"),
+    };
+    let distro = |distro: Element<'_>| WslDistro {
+        name: distro.label("distro_name"),
+        disallowed: distro.flag("disallowed"),
+        version: whole(distro, "distro_version"),
+        libc: dotted_version(&distro.label("libc_version"), &[100, 1]).unwrap_or(0),
+        docker: !distro.label("docker_version").is_empty(),
+        gpus: distro.all("wsl_gpu").take(MOST_GPUS).map(gpu).collect(),
+    };
+    list.all("distro").take(MOST_DISTROS).map(distro).collect()
+}

@@ -1,0 +1,218 @@
+//! What a task computes on: the CPU, one vendor's GPUs, or any other type of coprocessor.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::fmt;
+use std::sync::Arc;
+
+/// One of an open set, keyed by name.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Resource(Kind);
+
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Kind {
+    #[default]
+    Cpu,
+    Nvidia,
+    Amd,
+    IntelGpu,
+    AppleGpu,
+    Generic(Arc<str>),
+}
+
+/// Starts the name of a generic coprocessor whose own name is one of muster's, such as `nvidia` or `cpu`.
+const GENERIC_MARK: &str = "generic:";
+const FIRST_CLIENT_TO_SAY_NVIDIA: u32 = 70_000;
+
+struct Names {
+    kind: Kind,
+    name: &'static str,
+    wire: &'static str,
+    old_wire: &'static str,
+    /// The child of `<coprocs>` that describes it.
+    element: Option<&'static str>,
+    preference: &'static str,
+    no_apps: Option<&'static str>,
+    shown: &'static str,
+}
+
+static NAMES: [Names; 5] = [
+    Names {
+        kind: Kind::Cpu,
+        name: "cpu",
+        wire: "CPU",
+        old_wire: "CPU",
+        element: None,
+        preference: "no_cpu",
+        no_apps: Some("no_cpu_apps"),
+        shown: "CPU",
+    },
+    Names {
+        kind: Kind::Nvidia,
+        name: "nvidia",
+        wire: "NVIDIA",
+        old_wire: "CUDA",
+        element: Some("coproc_cuda"),
+        preference: "no_cuda",
+        no_apps: Some("no_cuda_apps"),
+        shown: "NVIDIA GPU",
+    },
+    Names {
+        kind: Kind::Amd,
+        name: "amd",
+        wire: "ATI",
+        old_wire: "ATI",
+        element: Some("coproc_ati"),
+        preference: "no_ati",
+        no_apps: Some("no_ati_apps"),
+        shown: "AMD GPU",
+    },
+    Names {
+        kind: Kind::IntelGpu,
+        name: "intel_gpu",
+        wire: "intel_gpu",
+        old_wire: "intel_gpu",
+        element: Some("coproc_intel_gpu"),
+        preference: "no_intel_gpu",
+        no_apps: None,
+        shown: "Intel GPU",
+    },
+    Names {
+        kind: Kind::AppleGpu,
+        name: "apple_gpu",
+        wire: "apple_gpu",
+        old_wire: "apple_gpu",
+        element: Some("coproc_apple_gpu"),
+        preference: "no_apple_gpu",
+        no_apps: None,
+        shown: "Apple GPU",
+    },
+];
+
+impl Resource {
+    pub const CPU: Resource = Resource(Kind::Cpu);
+    pub const NVIDIA: Resource = Resource(Kind::Nvidia);
+    pub const AMD: Resource = Resource(Kind::Amd);
+    pub const INTEL_GPU: Resource = Resource(Kind::IntelGpu);
+    pub const APPLE_GPU: Resource = Resource(Kind::AppleGpu);
+    /// In the order in which their requests are filled.
+    pub const VENDORS: [Resource; 4] = [Resource::APPLE_GPU, Resource::INTEL_GPU, Resource::AMD, Resource::NVIDIA];
+
+    /// The inverse of [`Resource::name`].
+    pub fn named(name: &str) -> Resource {
+        Resource::find(|names| names.name == name)
+            .unwrap_or_else(|| Resource::from_wire(name.strip_prefix(GENERIC_MARK).unwrap_or(name)))
+    }
+
+    /// The resource that a client means by a type name. No name at all means the CPU.
+    pub fn from_wire(wire: &str) -> Resource {
+        match Resource::find(|names| wire == names.wire || wire == names.old_wire) {
+            Some(known) => known,
+            None if wire.is_empty() => Resource::CPU,
+            None if wire.starts_with(GENERIC_MARK) || NAMES.iter().any(|names| names.name == wire) => {
+                Resource(Kind::Generic(format!("{GENERIC_MARK}{wire}").into()))
+            }
+            None => Resource(Kind::Generic(wire.into())),
+        }
+    }
+
+    pub(crate) fn described_by(element: &str) -> Option<Resource> {
+        Resource::find(|names| names.element == Some(element))
+    }
+
+    pub fn is_cpu(&self) -> bool {
+        matches!(self.0, Kind::Cpu)
+    }
+
+    /// Neither the CPU nor one of [`Resource::VENDORS`].
+    pub fn is_generic(&self) -> bool {
+        matches!(self.0, Kind::Generic(_))
+    }
+
+    /// Its key in the database, in JSON and on the command line.
+    pub fn name(&self) -> &str {
+        self.names().map_or(self.generic_name(), |names| names.name)
+    }
+
+    /// Its type name in a reply to a client of this version.
+    pub fn wire_name(&self, client_version: u32) -> &str {
+        match self.names() {
+            Some(names) if client_version < FIRST_CLIENT_TO_SAY_NVIDIA => names.old_wire,
+            Some(names) => names.wire,
+            None => self.generic_name().strip_prefix(GENERIC_MARK).unwrap_or(self.generic_name()),
+        }
+    }
+
+    /// The project preference by which a volunteer declines it.
+    pub fn preference_flag(&self) -> Option<&'static str> {
+        Some(self.names()?.preference)
+    }
+
+    /// How clients that predate `<no_rsc_apps>` are told that the project has nothing for it.
+    pub fn legacy_no_apps_flag(&self) -> Option<&'static str> {
+        self.names()?.no_apps
+    }
+
+    fn find(test: impl Fn(&Names) -> bool) -> Option<Resource> {
+        NAMES.iter().find(|names| test(names)).map(|names| Resource(names.kind.clone()))
+    }
+
+    fn names(&self) -> Option<&'static Names> {
+        NAMES.iter().find(|names| names.kind == self.0)
+    }
+
+    fn generic_name(&self) -> &str {
+        if let Kind::Generic(name) = &self.0 { name } else { "" }
+    }
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.names().map_or(self.wire_name(u32::MAX), |names| names.shown))
+    }
+}
+
+impl fmt::Debug for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl Serialize for Resource {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+impl<'de> Deserialize<'de> for Resource {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Resource, D::Error> {
+        Ok(Resource::named(&String::deserialize(deserializer)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nvidia_is_cuda_to_clients_before_version_seven() {
+        assert_eq!((Resource::NVIDIA.wire_name(61_058), Resource::NVIDIA.wire_name(70_000)), ("CUDA", "NVIDIA"));
+        assert_eq!(["CUDA", "NVIDIA"].map(Resource::from_wire), [Resource::NVIDIA, Resource::NVIDIA]);
+    }
+
+    #[test]
+    fn every_resource_reads_back_from_both_of_its_names() {
+        for wire in ["CPU", "NVIDIA", "ATI", "intel_gpu", "apple_gpu", "miner_asic", "cpu", "amd", "generic:amd"] {
+            let resource = Resource::from_wire(wire);
+            assert_eq!(resource.wire_name(80_002), wire);
+            assert_eq!(Resource::named(resource.name()), resource);
+        }
+    }
+
+    #[test]
+    fn a_generic_coprocessor_called_nvidia_is_not_an_nvidia_gpu() {
+        let namesake = Resource::from_wire("nvidia");
+        assert!(namesake.is_generic());
+        assert_ne!(namesake.name(), Resource::NVIDIA.name());
+        assert_eq!(namesake.preference_flag(), None);
+    }
+}
