@@ -37,11 +37,11 @@ impl Diagnostics {
         Diagnostics { file, found: Vec::new() }
     }
 
-    pub(crate) fn error(&mut self, line: usize, problem: impl Into<String>, fix: impl Into<String>) {
+    pub fn error(&mut self, line: usize, problem: impl Into<String>, fix: impl Into<String>) {
         self.push(Severity::Error, line, problem.into(), fix.into());
     }
 
-    pub(crate) fn warning(&mut self, line: usize, problem: impl Into<String>, fix: impl Into<String>) {
+    pub fn warning(&mut self, line: usize, problem: impl Into<String>, fix: impl Into<String>) {
         self.push(Severity::Warning, line, problem.into(), fix.into());
     }
 
@@ -68,7 +68,7 @@ impl fmt::Display for Diagnostics {
 impl std::error::Error for Diagnostics {}
 
 /// The name among `known` that `given` is probably a misspelling of.
-pub(crate) fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let distances = known.into_iter().map(|name| (strsim::damerau_levenshtein(&given.to_lowercase(), name), name));
     distances.min().filter(|&(distance, _)| distance <= 1 + given.len() / 8).map(|(_, name)| name)
 }

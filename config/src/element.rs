@@ -8,26 +8,26 @@ use quick_xml::events::Event;
 const DEEPEST: usize = 32;
 
 #[derive(Debug, Default)]
-pub(crate) struct Element {
-    pub(crate) name: String,
-    pub(crate) line: usize,
-    pub(crate) children: Vec<Element>,
+pub struct Element {
+    pub name: String,
+    pub line: usize,
+    pub children: Vec<Element>,
     text: String,
 }
 
 impl Element {
     /// A nameless element whose children are those at the top of the file.
-    pub(crate) fn read(source: &str, found: &mut Diagnostics) -> Option<Element> {
+    pub fn read(source: &str, found: &mut Diagnostics) -> Option<Element> {
         build(source.trim_start_matches('\u{feff}'))
             .map_err(|(line, problem)| found.error(line, problem, "make the file well-formed XML"))
             .ok()
     }
 
-    pub(crate) fn text(&self) -> &str {
+    pub fn text(&self) -> &str {
         self.text.trim()
     }
 
-    pub(crate) fn child(&self, name: &str) -> Option<&Element> {
+    pub fn child(&self, name: &str) -> Option<&Element> {
         self.children.iter().find(|child| child.name == name)
     }
 }

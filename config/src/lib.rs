@@ -5,10 +5,13 @@
 mod diagnostic;
 mod element;
 mod options;
+mod pattern;
 mod starter;
 
-pub use diagnostic::{Diagnostic, Diagnostics, Severity};
+pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
+pub use element::Element;
 pub use options::Config;
+pub use pattern::Pattern;
 pub use starter::Starter;
 
 use std::path::Path;

@@ -1,0 +1,141 @@
+//! The regular expressions in admins' files, which are POSIX extended ones.
+
+use regex_lite::Regex;
+use std::iter::Peekable;
+use std::str::Chars;
+
+/// Case-sensitive, and found anywhere in a text unless it is anchored.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    source: String,
+    compiled: Regex,
+}
+
+impl Pattern {
+    pub fn new(source: &str) -> Result<Pattern, String> {
+        let compiled = translate(source).and_then(|native| Regex::new(&native).map_err(|error| error.to_string()));
+        let compiled = compiled.map_err(|why| format!("\"{source}\" is not a POSIX extended regex: {why}"))?;
+        Ok(Pattern { source: source.into(), compiled })
+    }
+
+    pub fn is_match(&self, text: &str) -> bool {
+        self.compiled.is_match(text)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.source
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Pattern) -> bool {
+        self.source == other.source
+    }
+}
+
+/// Rewrites what the two syntaxes read differently: brackets, escapes, and one repetition after another.
+fn translate(source: &str) -> Result<String, String> {
+    let (mut out, mut rest) = (String::from("(?s)"), source.chars().peekable());
+    // Where the thing that a repetition would repeat starts in `out`.
+    let (mut operand, mut groups) = (None, Vec::new());
+    while let Some(c) = rest.next() {
+        if "*+?{".contains(c) {
+            out.insert_str(operand.ok_or(format!("nothing stands before {c} to repeat"))?, "(?:");
+            out.extend([')', c]);
+            if c == '{' {
+                out.extend((rest.peek() == Some(&',')).then_some('0'));
+                out.extend(std::iter::from_fn(|| rest.next_if(|&c| c.is_ascii_digit() || c == ',')));
+                out.push(rest.next_if_eq(&'}').ok_or("a count must look like {2} or {2,5}")?);
+            }
+            continue;
+        }
+        operand = (!"(|^$".contains(c)).then_some(out.len());
+        match c {
+            '(' => {
+                groups.push(out.len());
+                out.push_str("(?:");
+            }
+            ')' if !groups.is_empty() => {
+                operand = groups.pop();
+                out.push(c);
+            }
+            '|' | '^' | '$' | '.' => out.push(c),
+            '[' => bracket(&mut rest, &mut out)?,
+            '\\' => match rest.next().ok_or("it ends in a backslash")? {
+                // GNU's extensions, which both syntaxes have.
+                c @ ('w' | 'W' | 's' | 'S' | 'b' | 'B' | '<' | '>') => out.extend(['\\', c]),
+                'd' => return Err("it has no \\d, which is written [0-9]".into()),
+                c if c.is_ascii_alphanumeric() => return Err(format!("it has no \\{c}")),
+                c => literal(c, &mut out),
+            },
+            c => literal(c, &mut out),
+        }
+    }
+    Ok(out)
+}
+
+fn bracket(rest: &mut Peekable<Chars<'_>>, out: &mut String) -> Result<(), String> {
+    const CLASSES: &str = "alnum alpha blank cntrl digit graph lower print punct space upper xdigit";
+    out.push('[');
+    out.extend(rest.next_if_eq(&'^'));
+    let start = out.len();
+    loop {
+        match rest.next().ok_or("a [ is never closed")? {
+            ']' if out.len() > start => break,
+            '-' if out.len() > start && !out.ends_with('-') && rest.peek() != Some(&']') => out.push('-'),
+            '[' if matches!(rest.peek(), Some(':' | '.' | '=')) => {
+                let item: String = rest.by_ref().take_while(|&c| c != ']').collect();
+                let class = item.strip_prefix(':').and_then(|item| item.strip_suffix(':'));
+                match item.chars().collect::<Vec<_>>()[..] {
+                    _ if CLASSES.split(' ').any(|known| class == Some(known)) => out.extend(["[", &item, "]"]),
+                    ['.', c, '.'] | ['=', c, '='] => literal(c, out),
+                    _ => return Err(format!("[{item}] is not a class of characters")),
+                }
+            }
+            c => literal(c, out),
+        }
+    }
+    out.push(']');
+    Ok(())
+}
+
+fn literal(c: char, out: &mut String) {
+    out.push_str(&format!("\\x{{{:x}}}", u32::from(c)));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(pattern: &str, matching: &str, other: &str) {
+        let pattern = Pattern::new(pattern).unwrap();
+        assert!(pattern.is_match(matching) && !pattern.is_match(other), "{}", pattern.as_str());
+    }
+
+    #[test]
+    fn patterns_are_case_sensitive_and_unanchored() {
+        check("xeon|Ryzen [79]", "AMD Ryzen 7", "Intel Xeon");
+        check(r"Pack [[:digit:]]{1}, \(06", "Service Pack 1, (06.01)", "Service Pack 1, 06");
+        check("^Linux\t3\\.", "Linux\t3.4", "Linux\t314");
+    }
+
+    #[test]
+    fn everything_inside_brackets_is_literal() {
+        check(r"^[\d]$", "\\", "7");
+        check("^[]a&&b[-]+$", "]&[-", "c");
+        check("^[^]a-c]$", "d", "b");
+    }
+
+    #[test]
+    fn a_repetition_repeats_the_one_before_it() {
+        check("^a(bc)+?d$", "ad", "abd");
+        check("^a{,2}$", "aa", "aaa");
+    }
+
+    #[test]
+    fn other_dialects_are_refused_and_not_misread() {
+        for bad in ["(?i)xeon", r"\d+", r"(a)\1", "*a", "(a", "[a", "a{2", "[[:word:]]", "[z-a]", "a\\"] {
+            assert!(Pattern::new(bad).is_err(), "{bad}");
+        }
+    }
+}

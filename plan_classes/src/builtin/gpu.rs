@@ -1,0 +1,90 @@
+//! The built-in classes for GPUs.
+
+use crate::quantity::Bounds;
+use crate::{Candidate, Facility, MIB, Quantity, Unfit, Usage};
+use muster_protocol::Resource;
+use muster_protocol::request::Coprocessor;
+
+const FIRST_MAC_CLIENT_WITH_CUDA: u32 = 61_028;
+
+pub(crate) struct GpuClass {
+    pub(super) resource: Resource,
+    interface: Interface,
+    memory: f64,
+    cpu_share: f64,
+    /// The share of its peak that a real app gets from the device.
+    efficiency: f64,
+}
+
+enum Interface {
+    OpenCl { version: u32 },
+    Cal { version: u32, libraries: Facility },
+    Cuda { capability: Bounds, version: u32, driver: u32 },
+}
+
+impl GpuClass {
+    pub(super) fn named(name: &str) -> Option<GpuClass> {
+        let class = |resource, interface, mib: f64, cpu_share, efficiency| {
+            Some(GpuClass { resource, interface, memory: mib * MIB, cpu_share, efficiency })
+        };
+        let opencl = |resource, cpu_share, efficiency| {
+            let digits = &name[name.trim_end_matches(|c: char| c.is_ascii_digit()).len()..];
+            class(resource, Interface::OpenCl { version: digits.parse().unwrap_or(0) }, 256.0, cpu_share, efficiency)
+        };
+        let cal = |version, libraries, efficiency| {
+            class(Resource::AMD, Interface::Cal { version, libraries }, 256.0, 0.01, efficiency)
+        };
+        let cuda = |capability, version, driver, mib, efficiency| {
+            class(Resource::NVIDIA, Interface::Cuda { capability, version, driver }, mib, 0.01, efficiency)
+        };
+        let before_fermi = Bounds { least: 100.0, most: 199.0 };
+        match name {
+            "ati" => cal(10_000_000, Facility::AmdLibraries, 0.20),
+            "ati13amd" => cal(10_030_000, Facility::AmdLibraries, 0.21),
+            "ati13ati" => cal(10_030_186, Facility::AtiLibraries, 0.22),
+            "ati14" => cal(10_040_000, Facility::AtiLibraries, 0.23),
+            "cuda" => cuda(before_fermi, 0, 17_700, 256.0, 0.20),
+            "cuda23" => cuda(before_fermi, 2030, 19_038, 384.0, 0.21),
+            "cuda_fermi" => cuda(Bounds::at_least(200), 3000, 19_500, 384.0, 0.22),
+            _ if name.starts_with("opencl_nvidia") => opencl(Resource::NVIDIA, 0.01, 0.14),
+            _ if name.starts_with("opencl_ati") || name.starts_with("opencl_amd") => opencl(Resource::AMD, 0.01, 0.14),
+            _ if name.starts_with("opencl_intel_gpu") => opencl(Resource::INTEL_GPU, 0.1, 0.2),
+            _ if name.starts_with("opencl_apple_gpu") => opencl(Resource::APPLE_GPU, 0.1, 0.2),
+            _ => None,
+        }
+    }
+
+    pub(super) fn evaluate(&self, host: &Candidate<'_>) -> Result<Usage, Unfit> {
+        let gpu = host.profile.coprocessor(&self.resource).ok_or_else(|| Unfit::NoDevice(self.resource.clone()))?;
+        self.check(host, gpu)?;
+        let usage = Usage::on_gpu(host, gpu, self.efficiency * gpu.peak_flops, self.cpu_share);
+        Ok(Usage { gpu_memory: self.memory, ..usage })
+    }
+
+    fn check(&self, host: &Candidate<'_>, gpu: &Coprocessor) -> Result<(), Unfit> {
+        let holds = |bytes: u64| Quantity::GpuMemory.at_least(self.memory, bytes as f64);
+        match self.interface {
+            Interface::OpenCl { version } => {
+                let opencl = gpu.opencl.as_ref().ok_or(Unfit::Lacks(Facility::OpenCl))?;
+                Quantity::OpenCl.at_least(version, opencl.version)?;
+                if opencl.memory == 0 { Ok(()) } else { holds(opencl.memory) }
+            }
+            Interface::Cal { version, libraries } => {
+                holds(gpu.available_memory)?;
+                let cal = gpu.cal;
+                let found = if libraries == Facility::AtiLibraries { cal.ati_libraries } else { cal.amd_libraries };
+                Unfit::Lacks(libraries).unless(found)?;
+                Quantity::Cal.at_least(version, cal.version)
+            }
+            Interface::Cuda { capability, version, driver } => {
+                Quantity::ComputeCapability.within(capability, gpu.cuda.compute_capability)?;
+                holds(gpu.available_memory)?;
+                Unfit::Lacks(Facility::Cuda).unless(gpu.cuda.version > 0 || gpu.cuda.driver > 0)?;
+                Quantity::NvidiaDriver.within_if_known(Bounds::at_least(driver), gpu.cuda.driver)?;
+                Quantity::Cuda.within_if_known(Bounds::at_least(version), gpu.cuda.version)?;
+                let client = if host.runs("Darwin") { FIRST_MAC_CLIENT_WITH_CUDA } else { 0 };
+                Quantity::Client.at_least(client, host.profile.client_version)
+            }
+        }
+    }
+}

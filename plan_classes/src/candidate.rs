@@ -1,0 +1,39 @@
+//! A host, as a class sees it.
+
+use muster_protocol::UserId;
+use muster_protocol::request::HostProfile;
+use muster_protocol::xml::Document;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Candidate<'a> {
+    pub profile: &'a HostProfile,
+    /// The first of its platforms that the project knows.
+    pub platform: &'a str,
+    /// The cores that may be used.
+    pub cores: u32,
+    /// The bytes of RAM that may be used.
+    pub memory: u64,
+    /// The speed of one core, capped at what the project believes.
+    pub cpu_flops: f64,
+    pub user: UserId,
+    /// The XML of its owner's project preferences, for its venue. May be empty.
+    pub project_preferences: &'a str,
+}
+
+impl Candidate<'_> {
+    pub(crate) fn runs(&self, system: &str) -> bool {
+        self.profile.os_name.contains(system)
+    }
+
+    pub(crate) fn has_vm_acceleration(&self) -> bool {
+        let features = &self.profile.cpu_features;
+        (features.contains("vmx") || features.contains("svm")) && !self.profile.vm_extensions_disabled
+    }
+
+    /// The text of the first element of this name, however deep it stands.
+    pub(crate) fn preference(&self, name: &str) -> Option<String> {
+        let from = &self.project_preferences[self.project_preferences.find(&format!("<{name}>"))?..];
+        let element = &from[..from.find(&format!("</{name}>"))? + name.len() + "</>".len()];
+        Some(Document::read_fragment(element.as_bytes()).ok()?.root().string(name))
+    }
+}

@@ -1,0 +1,83 @@
+//! A project's classes: those of its file, or else the built-in ones.
+
+use crate::builtin::{self, Builtin};
+use crate::class::{Class, JobBounds};
+use crate::device::guess_from_name;
+use crate::{Candidate, Unfit, Usage, filters, read};
+use muster_config::{Diagnostics, nearest};
+use muster_protocol::Resource;
+use rand::Rng;
+use std::collections::BTreeMap;
+
+/// The default is the built-in classes. The empty name stands for a version without a class.
+#[derive(Clone, Debug, Default)]
+pub struct Classes {
+    file: Option<BTreeMap<String, Class>>,
+}
+
+enum Definition<'a> {
+    NoClass,
+    Written(&'a Class),
+    Builtin(Builtin),
+}
+
+impl Classes {
+    /// Reads a `plan_class_spec.xml`. None if it has any error.
+    pub fn read(text: &str, found: &mut Diagnostics) -> Option<Classes> {
+        read::file(text, found).map(|classes| Classes { file: Some(classes) })
+    }
+
+    pub fn check_defined(&self, name: &str) -> Result<(), String> {
+        if self.find(name).is_some() {
+            return Ok(());
+        }
+        let (problem, names): (_, Vec<&str>) = match &self.file {
+            Some(file) => ("plan_class_spec.xml has no class", file.keys().map(String::as_str).collect()),
+            None => ("there is no plan_class_spec.xml, and no built-in class", builtin::EXAMPLES.into()),
+        };
+        Err(match nearest(name, names.iter().copied()) {
+            Some(near) => format!("{problem} {name:?}; did you mean {near:?}?"),
+            None if names.is_empty() => format!("{problem} {name:?}; define it there"),
+            None => format!("{problem} {name:?}; define it in that file, or use one of {}", names.join(", ")),
+        })
+    }
+
+    /// Whether a version of this class would run on that resource.
+    pub fn uses(&self, name: &str, resource: &Resource) -> bool {
+        match self.find(name) {
+            Some(Definition::Written(class)) => class.device.admits(resource),
+            _ => self.resource(name).as_ref() == Some(resource),
+        }
+    }
+
+    /// None only for a `gpu_type_regex` that may select different resources on different hosts.
+    pub fn resource(&self, name: &str) -> Option<Resource> {
+        match self.find(name) {
+            Some(Definition::NoClass) => Some(Resource::CPU),
+            Some(Definition::Written(class)) => class.device.sole_resource(),
+            Some(Definition::Builtin(class)) => Some(class.resource()),
+            None => Some(guess_from_name(name)),
+        }
+    }
+
+    pub fn job_bounds(&self, name: &str) -> JobBounds {
+        self.file.as_ref().and_then(|file| file.get(name)).map(|class| class.jobs.clone()).unwrap_or_default()
+    }
+
+    /// Applies every test of the class but its [`JobBounds`].
+    pub fn evaluate(&self, name: &str, host: &Candidate<'_>, random: &mut impl Rng) -> Result<Usage, Unfit> {
+        match self.find(name).ok_or_else(|| Unfit::Undefined(name.into()))? {
+            Definition::NoClass => Ok(Usage::on_cpu(host, 1.0, 1.0)),
+            Definition::Written(class) => filters::evaluate(class, host, random),
+            Definition::Builtin(class) => class.evaluate(name, host),
+        }
+    }
+
+    fn find(&self, name: &str) -> Option<Definition<'_>> {
+        match &self.file {
+            _ if name.is_empty() => Some(Definition::NoClass),
+            Some(file) => file.get(name).map(Definition::Written),
+            None => Builtin::named(name).map(Definition::Builtin),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Tests of a coprocessor and its driver.
+
+use crate::class::{Class, GpuNeeds};
+use crate::{Facility, Quantity, Unfit};
+use muster_protocol::Resource;
+use muster_protocol::request::Coprocessor;
+
+pub(super) fn hardware(class: &Class, gpu: &Coprocessor) -> Result<(), Unfit> {
+    let needs = &class.gpu;
+    if gpu.resource == Resource::NVIDIA {
+        Quantity::ComputeCapability.within(needs.compute_capability, compute_capability(class, gpu))?;
+    } else if gpu.resource == Resource::AMD {
+        Quantity::CalTarget.within(needs.cal_target, gpu.cal.target)?;
+        Unfit::HasOpenCl.unless(!needs.without_opencl || gpu.opencl.is_none())?;
+    } else if gpu.resource == Resource::APPLE_GPU {
+        Quantity::Metal.at_least(needs.metal, gpu.metal)?;
+    }
+    Quantity::GpuMemory.at_least(needs.memory, total_memory(class, gpu))?;
+    Quantity::GpuSpeed.within(needs.peak_flops, gpu.peak_flops)
+}
+
+/// A card that was found only through OpenCL has a capability for OpenCL apps, and none for CUDA ones.
+fn compute_capability(class: &Class, gpu: &Coprocessor) -> u32 {
+    match &gpu.opencl {
+        Some(opencl) if gpu.cuda.compute_capability == 0 && class.opencl.is_some() => opencl.compute_capability,
+        _ => gpu.cuda.compute_capability,
+    }
+}
+
+/// In bytes, by the account of the interface that the app uses, or else of any that gives one.
+pub(crate) fn total_memory(class: &Class, gpu: &Coprocessor) -> f64 {
+    let by_cuda = if gpu.resource == Resource::NVIDIA && class.opencl.is_none() { gpu.memory } else { 0 };
+    let accounts = [by_cuda, gpu.opencl_memory(), gpu.memory, gpu.available_memory];
+    accounts.into_iter().find(|&bytes| bytes > 0).unwrap_or(0) as f64
+}
+
+pub(super) fn driver(needs: &GpuNeeds, gpu: &Coprocessor) -> Result<(), Unfit> {
+    if gpu.resource == Resource::NVIDIA {
+        Quantity::NvidiaDriver.within_if_known(needs.driver, gpu.cuda.driver)?;
+        Quantity::Cuda.within(needs.cuda.unwrap_or_default(), gpu.cuda.version)?;
+    } else if gpu.resource == Resource::AMD {
+        if needs.ati_libraries {
+            Unfit::Lacks(Facility::AtiLibraries).unless(gpu.cal.ati_libraries)?;
+        } else if needs.amd_libraries {
+            Unfit::Lacks(Facility::AmdLibraries).unless(gpu.cal.amd_libraries)?;
+        }
+        if gpu.cal.present {
+            Unfit::Lacks(Facility::Cal).unless(gpu.cal.version > 0)?;
+            Quantity::Cal.within(needs.driver, gpu.cal.version)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! Tests of a host's owner, CPU and operating system.
+
+use crate::class::{Class, CpuNeeds, OwnerNeeds};
+use crate::{Candidate, Facility, Quantity, Unfit};
+use muster_config::Pattern;
+use muster_protocol::request::{HostProfile, dotted_version};
+
+pub(super) fn owner(needs: &OwnerNeeds, host: &Candidate<'_>) -> Result<(), Unfit> {
+    Unfit::OtherUser.unless(needs.user.is_none_or(|user| user == host.user))?;
+    let Some((name, pattern)) = &needs.preference else { return Ok(()) };
+    let has = host.preference(name);
+    if has.as_ref().map_or(needs.preference_may_be_absent, |has| pattern.is_match(has)) {
+        return Ok(());
+    }
+    Err(Unfit::Preference { name: name.clone(), pattern: pattern.as_str().into(), has })
+}
+
+pub(super) fn cpu(needs: &CpuNeeds, host: &Candidate<'_>) -> Result<(), Unfit> {
+    search(needs.vendor.as_ref(), "a CPU vendor", &host.profile.cpu_vendor)?;
+    search(needs.model.as_ref(), "a CPU model", &host.profile.cpu_model)?;
+    if let Some(feature) = needs.features.iter().find(|feature| !has_feature(host.profile, feature)) {
+        return Err(Unfit::LacksCpuFeature(feature.clone()));
+    }
+    Quantity::Cores.at_least(needs.cores, host.cores)
+}
+
+fn has_feature(profile: &HostProfile, feature: &str) -> bool {
+    // Early clients list the features in brackets after the model.
+    let in_model = profile.cpu_model.rsplit_once('[').and_then(|(_, group)| group.split(']').next());
+    let mut words = profile.cpu_features.split(' ').chain(in_model.unwrap_or_default().split(' '));
+    words.any(|word| word.len() == feature.len() && word.bytes().map(|b| b.to_ascii_lowercase()).eq(feature.bytes()))
+}
+
+pub(super) fn system(class: &Class, host: &Candidate<'_>) -> Result<(), Unfit> {
+    let (needs, description) = (&class.system, &host.profile.os_version);
+    search(needs.description.as_ref(), "a system version", description)?;
+    if needs.version.is_set() {
+        let (what, version) = system_version(host).ok_or(Unfit::Lacks(Facility::KnownSystemVersion))?;
+        what.within(needs.version, version)?;
+    }
+    if needs.android.is_set() {
+        Unfit::Lacks(Facility::Android).unless(host.profile.os_name.eq_ignore_ascii_case("android"))?;
+        Quantity::Android.within(needs.android, android_version(description).unwrap_or(0))?;
+    }
+    // A WSL app meets the libc of a distribution, not that of Windows.
+    if needs.libc > 0.0 && !class.wsl {
+        let libc = description.split_once("|libc ").and_then(|(_, libc)| dotted_version(libc, &[100, 1]));
+        Quantity::Libc.at_least(needs.libc, libc.unwrap_or(0))?;
+    }
+    Ok(())
+}
+
+fn system_version(host: &Candidate<'_>) -> Option<(Quantity, u32)> {
+    let description = host.profile.os_version.as_str();
+    let kernel = if host.runs("Windows") {
+        let version = dotted_version(description.rsplit_once('(')?.1, &[100_000_000, 1_000_000, 100, 1])?;
+        return Some((Quantity::Windows, version));
+    } else if host.runs("Darwin") || host.runs("Android") {
+        description
+    } else if host.runs("Linux") {
+        description.split_once('[').map_or(description, |(_, kernel)| kernel)
+    } else {
+        return None;
+    };
+    Some((Quantity::Kernel, dotted_version(kernel, &[10_000, 100, 1])?))
+}
+
+fn android_version(description: &str) -> Option<u32> {
+    let (_, version) = description.split_once("(Android ")?;
+    (1..=3).rev().find_map(|parts| dotted_version(version, &[10_000, 100, 1][..parts]))
+}
+
+fn search(pattern: Option<&Pattern>, what: &'static str, text: &str) -> Result<(), Unfit> {
+    match pattern.filter(|pattern| !pattern.is_match(text)) {
+        Some(pattern) => Err(Unfit::Mismatch { what, pattern: pattern.as_str().into(), has: text.into() }),
+        None => Ok(()),
+    }
+}

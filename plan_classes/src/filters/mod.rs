@@ -1,0 +1,31 @@
+//! The tests of a class, and their order.
+
+pub(crate) mod gpu;
+mod host;
+pub(crate) mod isolation;
+mod opencl;
+
+use crate::class::Class;
+use crate::{Candidate, Quantity, Unfit, Usage, usage};
+use rand::{Rng, RngExt};
+
+/// The first failure is the reason given. So what cannot change is tested before what a volunteer could install:
+/// nobody is told to update a driver for a class that their computer would still not fit.
+pub(crate) fn evaluate(class: &Class, host: &Candidate<'_>, random: &mut impl Rng) -> Result<Usage, Unfit> {
+    let gpu = class.device.find(host.profile)?;
+    host::owner(&class.owner, host)?;
+    host::cpu(&class.cpu, host)?;
+    host::system(class, host)?;
+    gpu.map_or(Ok(()), |gpu| gpu::hardware(class, gpu))?;
+    class.opencl.as_ref().map_or(Ok(()), |needs| opencl::check(needs, host, gpu))?;
+    gpu.map_or(Ok(()), |gpu| gpu::driver(&class.gpu, gpu))?;
+    isolation::check(class, host, gpu)?;
+    let usage = match gpu {
+        Some(gpu) => usage::of_gpu_class(class, host, gpu),
+        None => usage::of_cpu_class(class, host)?,
+    };
+    Quantity::Client.within(class.client, host.profile.client_version)?;
+    let chance = class.refusal_chance;
+    Unfit::Chance(chance).unless(chance == 0.0 || !random.random_bool(chance))?;
+    Ok(usage)
+}

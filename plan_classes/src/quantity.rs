@@ -1,0 +1,113 @@
+//! The figures that a class can bound, and how people write each.
+
+use crate::Unfit;
+use muster_protocol::units::size_text;
+
+/// Each is counted as in `plan_class_spec.xml`, except that memory is in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quantity {
+    Client,
+    Cores,
+    Memory,
+    /// The version of Darwin or of the Linux kernel.
+    Kernel,
+    Windows,
+    Android,
+    Libc,
+    VirtualBox,
+    WslDistro,
+    GpuMemory,
+    GpuSpeed,
+    ComputeCapability,
+    Cuda,
+    NvidiaDriver,
+    Cal,
+    CalTarget,
+    Metal,
+    OpenCl,
+    OpenClDriver,
+}
+
+impl Quantity {
+    /// What follows "needs".
+    pub(crate) fn phrase(self, value: f64) -> String {
+        let (before, after) = match self {
+            Quantity::Client => ("BOINC ", ""),
+            Quantity::Cores => ("", " usable CPUs"),
+            Quantity::Memory => ("", " of usable RAM"),
+            Quantity::Kernel => ("kernel ", ""),
+            Quantity::Windows => ("Windows ", ""),
+            Quantity::Android => ("Android ", ""),
+            Quantity::Libc => ("libc ", ""),
+            Quantity::VirtualBox => ("VirtualBox ", ""),
+            Quantity::WslDistro => ("version ", " of BOINC's WSL distribution"),
+            Quantity::GpuMemory => ("", " of GPU memory"),
+            Quantity::GpuSpeed => ("a GPU of ", ""),
+            Quantity::ComputeCapability => ("CUDA compute capability ", ""),
+            Quantity::Cuda => ("a driver for CUDA ", ""),
+            Quantity::NvidiaDriver => ("NVIDIA driver ", ""),
+            Quantity::Cal => ("AMD CAL driver ", ""),
+            Quantity::CalTarget => ("AMD CAL target ", ""),
+            Quantity::Metal => ("Metal ", ""),
+            Quantity::OpenCl => ("OpenCL ", ""),
+            Quantity::OpenClDriver => ("OpenCL driver ", ""),
+        };
+        format!("{before}{}{after}", self.figure(value))
+    }
+
+    pub(crate) fn figure(self, value: f64) -> String {
+        let n = value as u64;
+        match self {
+            Quantity::Cores | Quantity::WslDistro | Quantity::CalTarget | Quantity::Metal => value.to_string(),
+            Quantity::Memory => size_text(n),
+            // Cards fall a few MiB short of round sizes, which a figure in GiB would hide.
+            Quantity::GpuMemory => format!("{} MiB", n >> 20),
+            Quantity::GpuSpeed => format!("{:.1} GFLOPS", value / 1e9),
+            Quantity::Client | Quantity::Kernel | Quantity::Android | Quantity::VirtualBox => {
+                format!("{}.{}.{}", n / 10_000, n / 100 % 100, n % 100)
+            }
+            // A build number has five digits and room for four, so from Windows 10 on it spills into the minor.
+            Quantity::Windows if n >= 1_000_000_000 => format!("{}.0.{}", n / 100_000_000, n / 100 % 1_000_000),
+            Quantity::Windows => format!("{}.{}.{}", n / 100_000_000, n / 1_000_000 % 100, n / 100 % 10_000),
+            Quantity::Libc | Quantity::ComputeCapability | Quantity::OpenCl => format!("{}.{}", n / 100, n % 100),
+            Quantity::NvidiaDriver | Quantity::OpenClDriver => format!("{}.{:02}", n / 100, n % 100),
+            Quantity::Cuda => format!("{}.{}", n / 1000, n % 1000 / 10),
+            Quantity::Cal => format!("{}.{}.{}", n / 10_000_000, n / 10_000 % 1000, n % 10_000),
+        }
+    }
+
+    pub(crate) fn at_least(self, needs: impl Into<f64>, has: impl Into<f64>) -> Result<(), Unfit> {
+        let (needs, has) = (needs.into(), has.into());
+        if has < needs { Err(Unfit::Below { what: self, needs, has }) } else { Ok(()) }
+    }
+
+    pub(crate) fn within(self, bounds: Bounds, has: impl Into<f64>) -> Result<(), Unfit> {
+        let has = has.into();
+        if bounds.most > 0.0 && has > bounds.most {
+            return Err(Unfit::Above { what: self, allows: bounds.most, has });
+        }
+        self.at_least(bounds.least, has)
+    }
+
+    /// Gives a host that does not report the figure the benefit of the doubt.
+    pub(crate) fn within_if_known(self, bounds: Bounds, has: u32) -> Result<(), Unfit> {
+        if has == 0 { Ok(()) } else { self.within(bounds, has) }
+    }
+}
+
+/// Both are inclusive, and zero is no bound.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Bounds {
+    pub(crate) least: f64,
+    pub(crate) most: f64,
+}
+
+impl Bounds {
+    pub(crate) fn at_least(least: impl Into<f64>) -> Bounds {
+        Bounds { least: least.into(), most: 0.0 }
+    }
+
+    pub(crate) fn is_set(self) -> bool {
+        self != Bounds::default()
+    }
+}

@@ -1,0 +1,128 @@
+//! The children of one `<plan_class>`, as checked values. Whatever nobody asks for is unknown.
+
+use crate::quantity::Bounds;
+use muster_config::{Diagnostics, Element, Pattern, nearest};
+use std::ops::RangeInclusive;
+
+/// Whole numbers up to this are exact as floats.
+const LARGEST: f64 = (1u64 << 53) as f64;
+
+pub(super) struct Fields<'a, 'f> {
+    class: &'a Element,
+    found: &'f mut Diagnostics,
+    asked: Vec<&'static str>,
+}
+
+impl<'a, 'f> Fields<'a, 'f> {
+    pub(super) fn new(class: &'a Element, found: &'f mut Diagnostics) -> Fields<'a, 'f> {
+        Fields { class, found, asked: Vec::new() }
+    }
+
+    fn all(&mut self, name: &'static str) -> Vec<&'a Element> {
+        self.asked.push(name);
+        let elements: Vec<_> = self.class.children.iter().filter(|child| child.name == name).collect();
+        for inner in elements.iter().flat_map(|element| element.children.first()) {
+            let fix = format!("end <{name}> before it");
+            self.found.error(inner.line, format!("<{}> cannot stand inside <{name}>", inner.name), fix);
+        }
+        elements
+    }
+
+    fn last(&mut self, name: &'static str) -> Option<&'a Element> {
+        let mut elements = self.all(name);
+        let last = elements.pop()?;
+        for earlier in elements {
+            let problem = format!("<{name}> is given again on line {}, and the last counts", last.line);
+            self.found.warning(earlier.line, problem, "remove one");
+        }
+        Some(last)
+    }
+
+    pub(super) fn text(&mut self, name: &'static str) -> Option<&'a str> {
+        self.last(name).map(Element::text).filter(|text| !text.is_empty())
+    }
+
+    pub(super) fn texts(&mut self, name: &'static str) -> Vec<String> {
+        self.all(name).into_iter().map(Element::text).filter(|text| !text.is_empty()).map(String::from).collect()
+    }
+
+    pub(super) fn flag(&mut self, name: &'static str) -> bool {
+        let Some(element) = self.last(name) else { return false };
+        if !["", "0", "1"].contains(&element.text()) {
+            self.refuse(element, format!("write <{name}/> or 1 for yes, and 0 for no"));
+        }
+        element.text() != "0"
+    }
+
+    pub(super) fn pattern(&mut self, name: &'static str) -> Option<Pattern> {
+        let element = self.last(name).filter(|element| !element.text().is_empty())?;
+        let fix = "correct it, with a backslash before each ( [ { * + ? that is meant literally";
+        Pattern::new(element.text()).map_err(|why| self.found.error(element.line, format!("<{name}> {why}"), fix)).ok()
+    }
+
+    pub(super) fn number(&mut self, name: &'static str, range: RangeInclusive<f64>) -> Option<f64> {
+        let element = self.last(name)?;
+        let number = element.text().parse().ok().filter(|number| range.contains(number));
+        if number.is_none() {
+            self.refuse(element, format!("write a number from {} to {}", range.start(), range.end()));
+        }
+        number
+    }
+
+    /// Zero if it is absent. `example` shows how a figure is written as a whole number.
+    pub(super) fn whole(&mut self, name: &'static str, example: &str) -> f64 {
+        self.last(name).map_or(0.0, |element| self.whole_in(element, example))
+    }
+
+    pub(super) fn wholes(&mut self, name: &'static str, example: &str) -> Vec<f64> {
+        self.all(name).into_iter().map(|element| self.whole_in(element, example)).collect()
+    }
+
+    fn whole_in(&mut self, element: &Element, example: &str) -> f64 {
+        let number = element.text().parse().ok().filter(|n: &f64| (0.0..=LARGEST).contains(n) && n.fract() == 0.0);
+        if number.is_none() {
+            self.refuse(element, format!("write a whole number, such as {example}"));
+        }
+        number.unwrap_or(0.0)
+    }
+
+    pub(super) fn bounds(&mut self, [least, most]: [&'static str; 2], example: &str) -> Bounds {
+        let bounds = Bounds { least: self.whole(least, example), most: self.whole(most, example) };
+        if let Some(element) = self.class.child(most).filter(|_| bounds.most > 0.0 && bounds.most < bounds.least) {
+            self.refuse(element, format!("raise it to <{least}>, which is {}, or above", bounds.least));
+        }
+        bounds
+    }
+
+    /// Reads elements that count only if `condition` holds, and warns of those that are given in vain.
+    pub(super) fn only_if<T>(&mut self, condition: bool, missing: &str, read: impl FnOnce(&mut Self) -> T) -> T {
+        let first = self.asked.len();
+        let value = read(self);
+        let idle = self.class.children.iter().filter(|child| !condition && self.asked[first..].contains(&&*child.name));
+        for element in idle.filter(|element| element.text() != "0") {
+            let problem = format!("<{}> has no effect without {missing}", element.name);
+            self.found.warning(element.line, problem, "add that, or remove this");
+        }
+        value
+    }
+
+    fn refuse(&mut self, element: &Element, fix: String) {
+        self.found.error(element.line, format!("<{}> cannot be {:?}", element.name, element.text()), fix);
+    }
+
+    pub(super) fn report_the_rest(self) {
+        for element in self.class.children.iter().filter(|child| !self.asked.contains(&&*child.name)) {
+            let (name, line) = (&element.name, element.line);
+            let problem = format!("a plan class has no <{name}>");
+            match nearest(name, self.asked.iter().copied()) {
+                Some(near) => self.found.error(line, problem, format!("did you mean <{near}>?")),
+                None if name == super::CLASS => self.found.error(line, problem, "end the class before this one"),
+                None => self.found.warning(line, problem, "it is ignored; remove it to silence this"),
+            }
+        }
+        if !self.class.text().is_empty() {
+            let problem = format!("this class holds loose text, {:?}", self.class.text());
+            self.found.warning(self.class.line, problem, "put it in an element or a comment");
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Reading `plan_class_spec.xml`. A mistake that would send work to the wrong computers is an error.
+
+mod class;
+mod fields;
+mod traps;
+
+use crate::class::Class;
+use fields::Fields;
+use muster_config::{Diagnostics, Element, nearest};
+use muster_protocol::names::check_plan_class;
+use std::collections::BTreeMap;
+
+const ROOT: &str = "plan_classes";
+const CLASS: &str = "plan_class";
+
+pub(crate) fn file(text: &str, found: &mut Diagnostics) -> Option<BTreeMap<String, Class>> {
+    let top = Element::read(text, found)?;
+    let mut classes = BTreeMap::new();
+    for element in class_elements(&top, found) {
+        let mut fields = Fields::new(element, found);
+        let name = fields.text("name");
+        let class = class::read(name.unwrap_or_default(), &mut fields);
+        fields.report_the_rest();
+        let line = element.child("name").map_or(element.line, |name| name.line);
+        let Some(name) = name else {
+            found.error(line, "this class has no name", "give it a <name>");
+            continue;
+        };
+        if let Err(problem) = check_plan_class(name) {
+            found.error(line, problem, "the BOINC client cannot carry any other name");
+        } else if classes.contains_key(name) {
+            found.warning(
+                line,
+                format!("{name:?} is defined again, and the first counts"),
+                "rename or remove this one",
+            );
+        } else {
+            traps::warn(name, &class, element, found);
+            classes.insert(name.to_owned(), class);
+        }
+    }
+    (!found.has_errors()).then_some(classes)
+}
+
+fn class_elements<'a>(top: &'a Element, found: &mut Diagnostics) -> Vec<&'a Element> {
+    let mut classes = Vec::new();
+    for element in &top.children {
+        match element.name.as_str() {
+            ROOT => {
+                for child in &element.children {
+                    match child.name.as_str() {
+                        CLASS => classes.push(child),
+                        // It may be a class under a wrong name, or a test that slipped out of its class.
+                        other => found.error(
+                            child.line,
+                            format!("<{other}> cannot stand directly in <{ROOT}>"),
+                            match nearest(other, [CLASS]) {
+                                Some(_) => format!("did you mean <{CLASS}>?"),
+                                None => format!("move it into a <{CLASS}>, or remove it"),
+                            },
+                        ),
+                    }
+                }
+            }
+            CLASS => {
+                found.warning(element.line, format!("this class is outside <{ROOT}>"), "move it inside");
+                classes.push(element);
+            }
+            other => found.error(
+                element.line,
+                format!("<{other}> cannot stand at the top of this file"),
+                format!("put the classes in <{ROOT}>"),
+            ),
+        }
+    }
+    // A file caught while it is being saved is empty, and must not take every class away.
+    if top.children.is_empty() {
+        found.error(0, format!("it has no <{ROOT}>"), "add that, or delete the file to use the built-in classes");
+    }
+    classes
+}

@@ -1,0 +1,70 @@
+//! Classes that are well-formed and yet do not do what their author meant.
+
+use crate::class::Class;
+use crate::device::Device;
+use muster_config::{Diagnostics, Element, nearest};
+use muster_protocol::Resource;
+
+pub(super) fn warn(name: &str, class: &Class, element: &Element, found: &mut Diagnostics) {
+    let line_of = |child| element.child(child).map_or(element.line, |child| child.line);
+    if let Some((interface, fix)) = interface_assumed(name, class) {
+        let problem =
+            format!("the BOINC client aborts tasks of a class called {name:?} on a device without {interface}");
+        found.warning(line_of("name"), problem, fix);
+    }
+    let docker_stated = element.child("docker").is_some_and(|flag| flag.text() != "0");
+    for (word, stated, product, fix) in [
+        ("docker", docker_stated, "Docker", "muster tests for Docker anyway; add <docker/>, or rename the class"),
+        ("vbox", class.virtualbox.is_some(), "VirtualBox", "add <virtualbox/>, or rename the class"),
+        ("wsl", class.wsl || class.docker.is_some(), "WSL", "add <wsl/>, or rename the class"),
+    ] {
+        if name.contains(word) && !stated {
+            let problem = format!("the BOINC client takes a class called {name:?} to need {product}");
+            found.warning(line_of("name"), problem, fix);
+        }
+    }
+    if let Some((given, vendor)) = misspelled_vendor(&class.device) {
+        let problem = format!("{given:?} is no GPU vendor, so only a coprocessor of exactly that type will do");
+        found.warning(line_of("gpu_type"), problem, format!("did you mean {vendor}?"));
+    }
+    for feature in element.children.iter().filter(|child| child.name == "cpu_feature") {
+        if feature.text().contains(|c: char| c.is_ascii_uppercase() || c.is_whitespace()) {
+            let problem = format!("no CPU has the feature {:?}", feature.text());
+            found.warning(feature.line, problem, "write one lower-case word in each <cpu_feature>");
+        }
+    }
+    if class.system.description.as_ref().is_some_and(|pattern| ["Darwin", "Windows"].contains(&pattern.as_str())) {
+        let problem = "<os_regex> is searched in the system's version, which lacks its name";
+        found.warning(line_of("os_regex"), problem, "remove it, since a version's platform selects the system");
+    }
+    if element.child("project_prefs_regex").is_some() && element.child("project_prefs_tag").is_none() {
+        let problem = "<project_prefs_regex> has no effect without <project_prefs_tag>";
+        found.warning(line_of("project_prefs_regex"), problem, "add that, or remove this");
+    }
+}
+
+/// The client reads a coprocessor class's interface from the first of three words that its name contains.
+fn interface_assumed(name: &str, class: &Class) -> Option<(&'static str, &'static str)> {
+    let only = |vendor| class.device.sole_resource() == Some(vendor);
+    let needs = &class.gpu;
+    if class.device.admits(&Resource::CPU) {
+        None
+    } else if name.contains("opencl") {
+        class.opencl.is_none().then_some(("OpenCL", "add <opencl/>, or rename the class"))
+    } else if name.contains("cuda") {
+        (!only(Resource::NVIDIA)).then_some(("CUDA", "take \"cuda\" out of its name"))
+    } else if name.contains("ati") {
+        let tests_cal = needs.ati_libraries || needs.amd_libraries || needs.without_opencl;
+        let meant = only(Resource::AMD) && (tests_cal || needs.cal_target.least > 0.0);
+        (!meant).then_some(("AMD's old CAL driver", "take \"ati\" out of its name"))
+    } else {
+        None
+    }
+}
+
+fn misspelled_vendor(device: &Device) -> Option<(String, &'static str)> {
+    let Device::Exactly(resource) = device else { return None };
+    let given = Some(resource.to_string()).filter(|_| resource.is_generic())?;
+    let vendor = nearest(&given, ["nvidia", "cuda", "amd", "ati", "intel", "intel_gpu", "apple", "apple_gpu"])?;
+    Some((given, if vendor == "cuda" { "nvidia" } else { vendor }))
+}

@@ -1,0 +1,165 @@
+//! Why a host cannot run a class.
+
+use crate::Quantity;
+use muster_protocol::Resource;
+use std::fmt;
+
+/// Shown as a clause that follows an app's name.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unfit {
+    /// No class has this name.
+    Undefined(String),
+    NoDevice(Resource),
+    /// No coprocessor's type matches this `gpu_type_regex`.
+    NoDeviceMatching(String),
+    /// `has` is zero if the host does not report the figure.
+    Below {
+        what: Quantity,
+        needs: f64,
+        has: f64,
+    },
+    Above {
+        what: Quantity,
+        allows: f64,
+        has: f64,
+    },
+    Excluded {
+        what: Quantity,
+        has: f64,
+    },
+    Lacks(Facility),
+    /// The client's configuration forbids it.
+    Disallowed(Facility),
+    LacksCpuFeature(String),
+    /// `what` is the part of the host's description that the pattern was searched in.
+    Mismatch {
+        what: &'static str,
+        pattern: String,
+        has: String,
+    },
+    Preference {
+        name: String,
+        pattern: String,
+        has: Option<String>,
+    },
+    WordSize {
+        needs_64_bits: bool,
+    },
+    /// Containers under WSL cannot reach this coprocessor.
+    NotInWsl(Resource),
+    /// The class is for AMD GPUs without OpenCL.
+    HasOpenCl,
+    OtherUser,
+    /// `infeasible_random` refused it.
+    Chance(f64),
+}
+
+/// Something that a host either has or has not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Facility {
+    Android,
+    KnownSystemVersion,
+    Cuda,
+    Cal,
+    AtiLibraries,
+    AmdLibraries,
+    OpenCl,
+    CpuOpenCl,
+    IntelCpuOpenCl,
+    DoublePrecision,
+    VirtualBox,
+    VmAcceleration,
+    Windows,
+    Wsl,
+    Docker,
+}
+
+impl Unfit {
+    pub fn lacks_device(&self) -> bool {
+        matches!(self, Unfit::NoDevice(_) | Unfit::NoDeviceMatching(_))
+    }
+
+    /// Whether installing or allowing something would help, so that the reason deserves a notice.
+    /// An old client is left out: only the project's own minimum asks volunteers to upgrade.
+    pub fn volunteer_can_fix(&self) -> bool {
+        use {Facility as F, Quantity as Q};
+        match self {
+            Unfit::Below { what, .. } => matches!(
+                what,
+                Q::Memory | Q::VirtualBox | Q::WslDistro | Q::Cuda | Q::NvidiaDriver | Q::Cal | Q::OpenClDriver
+            ),
+            Unfit::Lacks(facility) => {
+                matches!(facility, F::Cuda | F::OpenCl | F::VirtualBox | F::VmAcceleration | F::Wsl | F::Docker)
+            }
+            Unfit::Excluded { .. } | Unfit::Disallowed(_) | Unfit::NotInWsl(_) => true,
+            _ => false,
+        }
+    }
+
+    pub(crate) fn unless(self, passes: bool) -> Result<(), Unfit> {
+        if passes { Ok(()) } else { Err(self) }
+    }
+}
+
+impl fmt::Display for Unfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Unfit::Undefined(name) => write!(f, "has the plan class {name:?}, which the project does not define"),
+            Unfit::NoDevice(resource) if resource.is_generic() => {
+                write!(f, "needs a coprocessor of type {resource}; this computer has none")
+            }
+            Unfit::NoDevice(resource) => write!(f, "needs an {resource}; this computer has none"),
+            Unfit::NoDeviceMatching(pattern) => {
+                write!(f, "needs a coprocessor whose type matches \"{pattern}\"; this computer has none")
+            }
+            Unfit::Below { what, needs, has } if *has == 0.0 => {
+                write!(f, "needs {}; this computer reports none", what.phrase(*needs))
+            }
+            Unfit::Below { what, needs, has } => {
+                write!(f, "needs {}; this computer has {}", what.phrase(*needs), what.figure(*has))
+            }
+            Unfit::Above { what, allows, has } => {
+                write!(f, "needs {} or lower; this computer has {}", what.phrase(*allows), what.figure(*has))
+            }
+            Unfit::Excluded { what, has } => write!(f, "does not work with {}", what.phrase(*has)),
+            Unfit::Lacks(facility) => write!(f, "needs {facility}, which this computer does not report"),
+            Unfit::Disallowed(facility) => write!(f, "needs {facility}, which this computer's BOINC settings forbid"),
+            Unfit::LacksCpuFeature(feature) => write!(f, "needs a CPU with {feature}, which this computer's lacks"),
+            Unfit::Mismatch { what, pattern, has } => {
+                write!(f, "needs {what} that matches \"{pattern}\"; this computer has \"{has}\"")
+            }
+            Unfit::Preference { name, pattern, has } => {
+                let has = has.as_ref().map_or("not set".into(), |has| format!("\"{has}\""));
+                write!(f, "needs the project preference {name} to match \"{pattern}\"; it is {has}")
+            }
+            Unfit::WordSize { needs_64_bits: true } => f.write_str("needs a 64-bit system; this one is 32-bit"),
+            Unfit::WordSize { needs_64_bits: false } => f.write_str("needs a 32-bit system; this one is 64-bit"),
+            Unfit::NotInWsl(resource) => write!(f, "needs the {resource} to be usable inside WSL; here it is not"),
+            Unfit::HasOpenCl => f.write_str("is only for AMD GPUs without OpenCL"),
+            Unfit::OtherUser => f.write_str("is reserved for another account"),
+            Unfit::Chance(chance) => write!(f, "is held back at random from {:.0}% of requests", 100.0 * chance),
+        }
+    }
+}
+
+impl fmt::Display for Facility {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Facility::Android => "Android",
+            Facility::KnownSystemVersion => "a version number of Windows, macOS, Linux or Android",
+            Facility::Cuda => "NVIDIA's CUDA driver",
+            Facility::Cal => "AMD's CAL driver",
+            Facility::AtiLibraries => "the aticalrt library",
+            Facility::AmdLibraries => "the amdcalrt library",
+            Facility::OpenCl => "a GPU driver with OpenCL",
+            Facility::CpuOpenCl => "OpenCL for the CPU",
+            Facility::IntelCpuOpenCl => "Intel's OpenCL for the CPU",
+            Facility::DoublePrecision => "double precision in OpenCL",
+            Facility::VirtualBox => "VirtualBox",
+            Facility::VmAcceleration => "hardware virtualization (VT-x or AMD-V) switched on",
+            Facility::Windows => "Windows",
+            Facility::Wsl => "WSL",
+            Facility::Docker => "Docker or Podman",
+        })
+    }
+}

@@ -1,0 +1,103 @@
+//! What one task takes of a host that fits its class, and how fast it should run there.
+
+use crate::class::Class;
+use crate::{Candidate, MIB, Quantity, Unfit, filters};
+use muster_protocol::Resource;
+use muster_protocol::request::Coprocessor;
+use std::fmt::Write;
+
+/// The host's memory and the owner's preference both scale a task's share of a device. Neither may make it vanish.
+const FEWEST_DEVICES: f64 = 0.01;
+const MOST_DEVICES: f64 = 64.0;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Usage {
+    pub resource: Resource,
+    /// `avg_ncpus` on the wire.
+    pub cores: f64,
+    /// How many of the coprocessor's devices; zero on the CPU.
+    pub devices: f64,
+    /// Bytes on the device.
+    pub gpu_memory: f64,
+    /// Bytes of RAM; zero if the job's own bound holds.
+    pub memory: f64,
+    /// Added to the task's command line.
+    pub arguments: String,
+    /// The speed expected before anything is measured.
+    pub projected_flops: f64,
+    pub peak_flops: f64,
+}
+
+impl Usage {
+    pub(crate) fn on_cpu(host: &Candidate<'_>, cores: f64, speed_scale: f64) -> Usage {
+        let peak_flops = cores * host.cpu_flops;
+        Usage {
+            resource: Resource::CPU,
+            cores,
+            devices: 0.0,
+            gpu_memory: 0.0,
+            memory: 0.0,
+            arguments: String::new(),
+            projected_flops: peak_flops * speed_scale,
+            peak_flops,
+        }
+    }
+
+    /// A task on one device, which does `cpu_share` of its operations on a core and the rest at `gpu_flops`.
+    pub(crate) fn on_gpu(host: &Candidate<'_>, gpu: &Coprocessor, gpu_flops: f64, cpu_share: f64) -> Usage {
+        let (cpu_seconds, gpu_seconds) = (cpu_share / host.cpu_flops, (1.0 - cpu_share) / gpu_flops);
+        let cores = cpu_seconds / (cpu_seconds + gpu_seconds);
+        Usage {
+            resource: gpu.resource.clone(),
+            devices: 1.0,
+            projected_flops: 1.0 / (cpu_seconds + gpu_seconds),
+            peak_flops: gpu.peak_flops + cores * host.cpu_flops,
+            ..Usage::on_cpu(host, cores, 1.0)
+        }
+    }
+}
+
+pub(crate) fn of_cpu_class(class: &Class, host: &Candidate<'_>) -> Result<Usage, Unfit> {
+    let plan = &class.plan;
+    let needs_acceleration = class.virtualbox.is_some() && plan.most_threads > 1.0;
+    let fixed = plan.fixed_cores.or((needs_acceleration && !host.has_vm_acceleration()).then_some(1.0));
+    let mut cores = fixed.unwrap_or(plan.most_threads.min(host.cores.into()));
+    let (mut memory, mut arguments) = (0.0, String::new());
+    if fixed.is_none() && plan.memory_per_thread > 0.0 {
+        let usable = host.memory as f64;
+        Quantity::Memory.at_least(plan.base_memory + plan.memory_per_thread * class.cpu.cores.max(1.0), usable)?;
+        cores = cores.min(((usable - plan.base_memory) / plan.memory_per_thread).floor().max(1.0));
+        memory = plan.base_memory + cores * plan.memory_per_thread;
+        let _ = write!(arguments, " --memory_size_mb {}", (memory / MIB).round_ties_even());
+    }
+    if plan.pass_threads {
+        let _ = write!(arguments, " --nthreads {}", cores.floor());
+    }
+    Ok(Usage { memory, arguments, ..Usage::on_cpu(host, cores, plan.speed_scale) })
+}
+
+pub(crate) fn of_gpu_class(class: &Class, host: &Candidate<'_>, gpu: &Coprocessor) -> Usage {
+    let plan = &class.plan;
+    let devices = devices(class, host, gpu).clamp(FEWEST_DEVICES, MOST_DEVICES);
+    let gpu_flops = plan.gpu_efficiency * devices * gpu.peak_flops;
+    let mixed = Usage::on_gpu(host, gpu, gpu_flops, plan.cpu_share);
+    let cores = plan.fixed_cores.unwrap_or(mixed.cores);
+    Usage {
+        cores,
+        devices,
+        gpu_memory: plan.gpu_memory,
+        projected_flops: mixed.projected_flops * plan.speed_scale,
+        peak_flops: gpu_flops + cores * host.cpu_flops,
+        ..mixed
+    }
+}
+
+fn devices(class: &Class, host: &Candidate<'_>, gpu: &Coprocessor) -> f64 {
+    let plan = &class.plan;
+    if plan.devices < 0.0 {
+        let total = filters::gpu::total_memory(class, gpu);
+        return if plan.gpu_memory > 0.0 && total > plan.gpu_memory { plan.gpu_memory / total } else { 1.0 };
+    }
+    let wish = plan.devices_preference.as_ref().and_then(|name| host.preference(name)?.parse::<f64>().ok());
+    plan.devices * wish.filter(|wish| wish.is_finite() && *wish > 0.0).unwrap_or(1.0)
+}
