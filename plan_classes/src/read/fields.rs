@@ -39,7 +39,17 @@ impl<'a, 'f> Fields<'a, 'f> {
     }
 
     pub(super) fn text(&mut self, name: &'static str) -> Option<&'a str> {
-        self.last(name).map(Element::text).filter(|text| !text.is_empty())
+        self.filled(name).map(Element::text)
+    }
+
+    /// An empty `<gpu_type>` or pattern would quietly admit every host.
+    fn filled(&mut self, name: &'static str) -> Option<&'a Element> {
+        let element = self.last(name)?;
+        if element.text().is_empty() {
+            self.found.error(element.line, format!("<{name}> is empty"), "give it a value");
+            return None;
+        }
+        Some(element)
     }
 
     pub(super) fn texts(&mut self, name: &'static str) -> Vec<String> {
@@ -55,7 +65,7 @@ impl<'a, 'f> Fields<'a, 'f> {
     }
 
     pub(super) fn pattern(&mut self, name: &'static str) -> Option<Pattern> {
-        let element = self.last(name).filter(|element| !element.text().is_empty())?;
+        let element = self.filled(name)?;
         let fix = "correct it, with a backslash before each ( [ { * + ? that is meant literally";
         Pattern::new(element.text()).map_err(|why| self.found.error(element.line, format!("<{name}> {why}"), fix)).ok()
     }
@@ -110,11 +120,21 @@ impl<'a, 'f> Fields<'a, 'f> {
         self.found.error(element.line, format!("<{}> cannot be {:?}", element.name, element.text()), fix);
     }
 
+    /// The element that `given` is a misspelling of, or the same as but for one word, like `min_gpu_ram`.
+    fn meant_by(&self, given: &str) -> Option<&'static str> {
+        let drops_a_word = |long: &str, short: &str| {
+            let words: Vec<_> = long.split('_').collect();
+            words.len() > 2 && (0..words.len()).any(|at| [&words[..at], &words[at + 1..]].concat().join("_") == short)
+        };
+        let mut known = self.asked.iter().copied();
+        nearest(given, known.clone()).or_else(|| known.find(|it| drops_a_word(it, given) || drops_a_word(given, it)))
+    }
+
     pub(super) fn report_the_rest(self) {
         for element in self.class.children.iter().filter(|child| !self.asked.contains(&&*child.name)) {
             let (name, line) = (&element.name, element.line);
             let problem = format!("a plan class has no <{name}>");
-            match nearest(name, self.asked.iter().copied()) {
+            match self.meant_by(name) {
                 Some(near) => self.found.error(line, problem, format!("did you mean <{near}>?")),
                 None if name == super::CLASS => self.found.error(line, problem, "end the class before this one"),
                 None => self.found.warning(line, problem, "it is ignored; remove it to silence this"),

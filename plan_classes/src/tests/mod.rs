@@ -1,5 +1,11 @@
 //! Requests and class files go in; a usage or a reason comes out.
 
+mod absurd;
+mod builtin;
+mod devices;
+mod diagnostics;
+mod isolation;
+mod starter;
 mod vectors;
 
 use crate::{Candidate, Classes, Unfit, Usage};
@@ -42,4 +48,49 @@ fn vector_file(name: &str) -> String {
 
 fn sample(host: &str) -> Request {
     Request::parse(vector_file(&format!("hosts/{host}.xml")).as_bytes()).unwrap()
+}
+
+/// A file with one class, which must have no error.
+fn class(name: &str, elements: &str) -> Classes {
+    let (classes, found) =
+        read(&format!("<plan_classes><plan_class><name>{name}</name>{elements}</plan_class></plan_classes>"));
+    classes.unwrap_or_else(|| panic!("{found:#?}"))
+}
+
+/// A Linux host with client 8.0.2 and four cores of 4 GFLOPS.
+fn host(more_info: &str, coprocessors: &str) -> Request {
+    let request = format!(
+        "<scheduler_request><platform_name>x86_64-pc-linux-gnu</platform_name>\
+         <core_client_major_version>8</core_client_major_version><core_client_release>2</core_client_release>\
+         <host_info>{more_info}<os_name>Linux</os_name><p_ncpus>4</p_ncpus><p_fpops>4e9</p_fpops>\
+         <m_nbytes>8589934592</m_nbytes></host_info><coprocs>{coprocessors}</coprocs></scheduler_request>"
+    );
+    Request::parse(request.as_bytes()).unwrap()
+}
+
+/// The same with an NVIDIA GPU of 1000 GFLOPS and 8 GiB. What `details` gives overrides that.
+fn nvidia_host(details: &str) -> Request {
+    let usual = "<count>1</count><peak_flops>1e12</peak_flops><totalGlobalMem>8589934592</totalGlobalMem>\
+        <major>8</major><minor>6</minor><cudaVersion>12040</cudaVersion><drvVersion>55054</drvVersion>";
+    host("", &format!("<coproc_cuda>{details}{usual}</coproc_cuda>"))
+}
+
+/// The usage in short, or the reason for refusal.
+fn verdict(classes: &Classes, name: &str, request: &Request) -> String {
+    match evaluate(classes, name, request) {
+        Ok(Usage { resource, devices, cores, projected_flops, peak_flops, .. }) => format!(
+            "{devices} {resource} and {cores:.5} cores at {:.3}G of {:.3}G",
+            projected_flops / 1e9,
+            peak_flops / 1e9
+        ),
+        Err(unfit) => unfit.to_string(),
+    }
+}
+
+fn check(elements: &str, request: &Request) -> String {
+    verdict(&class("c", elements), "c", request)
+}
+
+fn fits(elements: &str, request: &Request) -> bool {
+    evaluate(&class("c", elements), "c", request).is_ok()
 }
