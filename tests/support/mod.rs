@@ -3,6 +3,7 @@
 pub mod host;
 pub mod http;
 pub mod postgres;
+mod pretend_gpus;
 pub mod project;
 pub mod stock_client;
 mod tools;

@@ -3,7 +3,7 @@
 use super::host::password_hash;
 use super::http::{all, first};
 use super::tools::BOINC;
-use super::{eventually, free_port, wait_until};
+use super::{eventually, free_port, pretend_gpus, wait_until};
 use muster_protocol::md5_hex;
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::fs::{self, File};
@@ -18,7 +18,9 @@ const STILL_WORKING: &str = "-204";
 const OPTIONS: &str = "<no_info_fetch>1</no_info_fetch>\n<dont_contact_ref_site>1</dont_contact_ref_site>\n\
     <skip_cpu_benchmarks>1</skip_cpu_benchmarks>\n<allow_multiple_clients>1</allow_multiple_clients>\n\
     <fetch_on_update>1</fetch_on_update>\n<max_file_xfers>16</max_file_xfers>\n\
-    <max_file_xfers_per_project>16</max_file_xfers_per_project>\n<ncpus>4</ncpus>\n<no_gpus>1</no_gpus>\n";
+    <max_file_xfers_per_project>16</max_file_xfers_per_project>\n<ncpus>4</ncpus>\n";
+const NO_DEVICES: &str = "<no_gpus>1</no_gpus>\n";
+const MINER_ASIC: &str = "<coproc>\n<type>miner_asic</type>\n<count>1</count>\n<non_gpu>1</non_gpu>\n</coproc>\n";
 const PREFERENCES: &str = "<global_preferences>\n<run_on_batteries>1</run_on_batteries>\n\
     <run_if_user_active>1</run_if_user_active>\n<run_gpu_if_user_active>1</run_gpu_if_user_active>\n\
     <suspend_cpu_usage>0</suspend_cpu_usage>\n<max_ncpus_pct>100</max_ncpus_pct>\n\
@@ -39,13 +41,29 @@ struct Running {
 
 impl StockClient {
     pub fn start(url: &str) -> StockClient {
+        StockClient::launch(url, false)
+    }
+
+    /// With one pretend NVIDIA, AMD and Intel GPU each, and a generic coprocessor called `miner_asic`.
+    #[allow(dead_code)]
+    pub fn start_with_devices(url: &str) -> StockClient {
+        StockClient::launch(url, true)
+    }
+
+    fn launch(url: &str, with_devices: bool) -> StockClient {
         let folder = tempfile::tempdir().unwrap();
+        let (mut devices, mut libraries) = (NO_DEVICES, BOINC.libraries.clone());
+        if with_devices {
+            let drivers = folder.path().join("drivers");
+            pretend_gpus::install(&drivers);
+            (devices, libraries) = (MINER_ASIC, format!("{}:{libraries}", drivers.display()));
+        }
         // Nothing listens here. As the proxy for all but loopback, it makes any outside address fail at once.
         let dead_end = format!("http://127.0.0.1:{}/", free_port());
         let outside = ["client_download_url", "client_version_check_url", "network_test_url"];
         let outside: String = outside.map(|name| format!("<{name}>{dead_end}</{name}>\n")).concat();
         for (name, content) in [
-            ("cc_config.xml", format!("<cc_config>\n<options>\n{OPTIONS}</options>\n</cc_config>\n")),
+            ("cc_config.xml", format!("<cc_config>\n<options>\n{OPTIONS}{devices}</options>\n</cc_config>\n")),
             ("nvc_config.xml", format!("<nvc_config>\n{outside}</nvc_config>\n")),
             ("global_prefs_override.xml", PREFERENCES.into()),
             ("gui_rpc_auth.cfg", PASSWORD.into()),
@@ -62,7 +80,8 @@ impl StockClient {
             .current_dir(&folder)
             .env_clear()
             .envs([("PATH", "/usr/bin:/bin"), ("all_proxy", &dead_end), ("no_proxy", "127.0.0.1")])
-            .env("LD_LIBRARY_PATH", &BOINC.libraries)
+            .env("LD_LIBRARY_PATH", libraries.trim_end_matches(':'))
+            .envs(pretend_gpus::ENVIRONMENT)
             .process_group(0)
             .stdin(Stdio::null())
             .stdout(log.try_clone().unwrap())
