@@ -1,0 +1,63 @@
+//! The control channel: a file that the client maps into its memory and divides into mailboxes.
+//!
+//! A mailbox is one byte that says whether it is full, then a text that ends with a zero byte. Plain reads and
+//! writes reach the same pages as the client's mapping, so the wrapper needs no mapping of its own.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+
+const FILE: &str = "boinc_mmap_file";
+const MAILBOX_SIZE: usize = 1024;
+/// Where the two mailboxes that the wrapper uses begin.
+const REQUESTS: u64 = 0;
+const STATUS: u64 = 5 * MAILBOX_SIZE as u64;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Request {
+    Abort,
+    Quit,
+    Suspend,
+    Resume,
+}
+
+const TAGS: [(&str, Request); 4] = [
+    ("<abort/>", Request::Abort),
+    ("<quit/>", Request::Quit),
+    ("<suspend/>", Request::Suspend),
+    ("<resume/>", Request::Resume),
+];
+
+/// Errors are passed over: a broken channel is no reason to lose the program's work.
+pub(crate) struct Channel(File);
+
+impl Channel {
+    /// The client makes the file only for an app version that states an `api_version`.
+    pub(crate) fn open() -> Option<Channel> {
+        let file = File::options().read(true).write(true).open(FILE).ok()?;
+        // A program built with BOINC's library would find it and take some of the requests. The client keeps its
+        // mapping, and makes a new file for each run.
+        let _ = fs::remove_file(FILE);
+        Some(Channel(file))
+    }
+
+    /// Requests that mean nothing to the wrapper are taken too, or they would hold up those behind them.
+    pub(crate) fn take_request(&self) -> Option<Request> {
+        let (mut full, mut text) = ([0], [0; MAILBOX_SIZE - 1]);
+        self.0.read_exact_at(&mut full, REQUESTS).ok()?;
+        if full == [0] {
+            return None;
+        }
+        self.0.read_exact_at(&mut text, REQUESTS + 1).ok()?;
+        self.0.write_all_at(&[0], REQUESTS).ok()?;
+        let text = String::from_utf8_lossy(text.split(|&byte| byte == 0).next()?);
+        TAGS.into_iter().find_map(|(tag, request)| text.contains(tag).then_some(request))
+    }
+
+    /// Replaces an unread report, so the last one need not wait: the client looks once more after the exit.
+    ///
+    /// It never claims a checkpoint, which would let the client end a suspended task to save memory.
+    pub(crate) fn report(&self, cpu_seconds: f64) {
+        let text = format!("<current_cpu_time>{cpu_seconds:.3}</current_cpu_time>\n\0");
+        let _ = self.0.write_all_at(text.as_bytes(), STATUS + 1).and_then(|()| self.0.write_all_at(&[1], STATUS));
+    }
+}

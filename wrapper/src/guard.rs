@@ -1,0 +1,51 @@
+//! The process that the client knows. It lives no longer than the client, and cleans up after the supervisor.
+
+use crate::exit;
+use crate::family::Family;
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, getppid, test_kill_process};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{self, Command};
+use std::{env, fs, io};
+
+/// Makes a wrapper the supervisor. It cannot ask who its parent is, because the guard may have died by then.
+const GUARD_WORD: &str = "--guard=";
+/// These come from outside, and are no fault of the task.
+const INTERRUPTIONS: [Signal; 5] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::KILL, Signal::TERM];
+
+pub(crate) fn named_in(words: &[String]) -> Option<Pid> {
+    parse_pid(words.first()?.strip_prefix(GUARD_WORD)?)
+}
+
+pub(crate) fn run() -> io::Result<u8> {
+    // Heartbeats are not used: a client that only stalls would cost the task all its work.
+    let client = getppid();
+    if client_died_already() {
+        return Ok(exit::RESTART_LATER);
+    }
+    let wrapper = env::current_exe().or_else(|error| env::args_os().next().map(Into::into).ok_or(error))?;
+    let mut supervisor = Command::new(wrapper);
+    supervisor.arg(format!("{GUARD_WORD}{}", process::id())).args(env::args_os().skip(1));
+    let family = Family::start(supervisor)?;
+    while getppid() == client {
+        if let Some(status) = family.wait_briefly()? {
+            family.end();
+            let interrupted = INTERRUPTIONS.iter().any(|signal| status.signal() == Some(signal.as_raw()));
+            return Ok(if interrupted { exit::RESTART_LATER } else { exit::code(status) });
+        }
+    }
+    // The supervisor sees the guard go, and ends the program.
+    Ok(exit::RESTART_LATER)
+}
+
+/// Then the parent that `run` would watch is not the client but whoever adopted the wrapper.
+fn client_died_already() -> bool {
+    let facts = fs::read("init_data.xml").unwrap_or_default();
+    let facts = String::from_utf8_lossy(&facts);
+    let client = facts.split_once("<client_pid>").and_then(|(_, rest)| parse_pid(rest.split_once('<')?.0));
+    client.is_some_and(|client| test_kill_process(client) == Err(Errno::SRCH))
+}
+
+fn parse_pid(text: &str) -> Option<Pid> {
+    Pid::from_raw(text.parse().ok().filter(|&number| number > 0)?)
+}

@@ -1,0 +1,52 @@
+//! What Linux's `/proc` says of this process's descendants. On other systems it finds none.
+
+use rustix::param::clock_ticks_per_second;
+use rustix::process::{Pid, getpid};
+use std::fs;
+
+struct Process {
+    id: Pid,
+    parent: i32,
+    own_ticks: u64,
+    /// Of the descendants that have ended and been waited for.
+    reaped_ticks: u64,
+}
+
+pub(crate) fn descendants() -> Vec<Pid> {
+    below(getpid()).iter().map(|process| process.id).collect()
+}
+
+/// Of all descendants, living and dead.
+pub(crate) fn cpu_seconds() -> f64 {
+    let dead = Process::read(getpid()).map_or(0, |this| this.reaped_ticks);
+    let living: u64 = below(getpid()).iter().map(|process| process.own_ticks + process.reaped_ticks).sum();
+    (dead + living) as f64 / clock_ticks_per_second() as f64
+}
+
+/// Parents come before their children. Not every kernel lists a process's children, so this reads everyone's parent.
+fn below(root: Pid) -> Vec<Process> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let ids = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
+    let mut others: Vec<_> = ids.filter(|&id| id != root).filter_map(Process::read).collect();
+    let (mut found, mut parents) = (Vec::new(), vec![root]);
+    while let Some(parent) = parents.pop() {
+        for child in others.extract_if(.., |other| other.parent == parent.as_raw_pid()) {
+            parents.push(child.id);
+            found.push(child);
+        }
+    }
+    found
+}
+
+impl Process {
+    fn read(id: Pid) -> Option<Process> {
+        let line = fs::read(format!("/proc/{}/stat", id.as_raw_pid())).ok()?;
+        let line = String::from_utf8_lossy(&line);
+        // The second field is the name, which may itself hold spaces and brackets.
+        let fields: Vec<_> = line.rsplit_once(')')?.1.split_whitespace().collect();
+        // Numbered as in proc(5).
+        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        let parent = field(4)?.try_into().ok()?;
+        Some(Process { id, parent, own_ticks: field(14)? + field(15)?, reaped_ticks: field(16)? + field(17)? })
+    }
+}

@@ -1,0 +1,70 @@
+//! The process that runs the program and does with it what the client asks.
+
+use crate::channel::{Channel, Request};
+use crate::family::Family;
+use crate::{exit, processes, program};
+use muster_wrapper::Orders;
+use rustix::process::{Pid, getppid};
+use std::io;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+/// Each report reads the entry of every process on the computer, and only the last one must be exact.
+const REPORT_EVERY: Duration = Duration::from_secs(5);
+
+enum Ending {
+    Finished(ExitStatus),
+    Quit,
+    Aborted,
+    Abandoned,
+}
+
+pub(crate) fn run(orders: &Orders, guard: Pid) -> io::Result<u8> {
+    let channel = Channel::open();
+    let family = Family::start(program::command(orders)?)?;
+    let ending = watch(&family, channel.as_ref(), guard);
+    family.end();
+    if let Some(channel) = channel {
+        channel.report(processes::cpu_seconds());
+    }
+    match ending? {
+        Ending::Finished(status) => exit::conclude(status),
+        Ending::Quit | Ending::Abandoned => Ok(exit::RESTART_LATER),
+        Ending::Aborted => Ok(exit::ABORTED),
+    }
+}
+
+fn watch(family: &Family, channel: Option<&Channel>, guard: Pid) -> io::Result<Ending> {
+    let (mut suspended, mut reported) = (false, Instant::now());
+    loop {
+        let status = family.wait_briefly()?;
+        if getppid() != Some(guard) {
+            return Ok(Ending::Abandoned);
+        }
+        if let Some(status) = status {
+            return Ok(Ending::Finished(status));
+        }
+        let Some(channel) = channel else { continue };
+        match channel.take_request() {
+            Some(Request::Quit) => return Ok(Ending::Quit),
+            Some(Request::Abort) => return Ok(Ending::Aborted),
+            Some(Request::Suspend) => {
+                family.suspend();
+                suspended = true;
+            }
+            Some(Request::Resume) => {
+                family.resume();
+                suspended = false;
+            }
+            None => {}
+        }
+        if reported.elapsed() >= REPORT_EVERY {
+            if suspended {
+                // A process that was being born at the time may have been missed.
+                family.suspend();
+            }
+            channel.report(processes::cpu_seconds());
+            reported = Instant::now();
+        }
+    }
+}
