@@ -32,3 +32,4 @@ mod submitting;
 #[path = "../support/mod.rs"]
 mod support;
 mod uploads;
+mod wrapper;

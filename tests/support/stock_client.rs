@@ -134,7 +134,7 @@ impl StockClient {
         self.running.log()
     }
 
-    fn call(&mut self, operation: &str, arguments: &[(&str, &str)]) -> String {
+    pub fn call(&mut self, operation: &str, arguments: &[(&str, &str)]) -> String {
         let arguments: String = arguments.iter().map(|(name, value)| format!("<{name}>{value}</{name}>\n")).collect();
         let body = match arguments.is_empty() {
             true => format!("<{operation}/>"),

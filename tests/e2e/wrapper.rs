@@ -1,0 +1,95 @@
+//! A wrapped program, with all that it starts, obeys the stock client.
+
+use crate::support::http::first;
+use crate::support::project::{Backend, Project, Server};
+use crate::support::stock_client::StockClient;
+use crate::support::{eventually, wait_until};
+use rustix::process::{Pid, Signal, kill_process};
+use std::{fs, slice};
+
+/// A child uses some CPU time. Then the script lists itself and a child outside its group, and waits for that child.
+const SCRIPT: &str = r#"
+(until read -r line < /proc/self/stat; set -- $line; [ $((${14} + ${15})) -ge 3 ]; do :; done)
+setsid sleep 600 &
+echo $$ $! > "$1.new"; mv "$1.new" "$1"
+wait; echo done > out"#;
+
+/// One task on one client.
+struct Lab {
+    client: StockClient,
+    _server: Server,
+    project: Project,
+}
+
+impl Lab {
+    fn start() -> Lab {
+        let project = Project::init(Backend::Sqlite, "--trusted");
+        project.add_app("slow", SCRIPT);
+        project.run(&format!("submit --app slow --output out -- {}", project.path("family").display()));
+        let server = project.serve();
+        let mut client = StockClient::start(&project.url);
+        client.attach(project.json("user add lab@example.org")["key"].as_str().unwrap());
+        Lab { client, _server: server, project }
+    }
+
+    /// Waits for the next run of the script, and gives its process and its child's.
+    fn await_run(&mut self) -> [Pid; 2] {
+        let list = self.project.path("family");
+        StockClient::work_until(slice::from_mut(&mut self.client), "the script to start", || list.exists());
+        let ids = self.project.read("family");
+        fs::remove_file(list).unwrap();
+        let ids: Vec<_> = ids.split_whitespace().map(|id| Pid::from_raw(id.parse().unwrap()).unwrap()).collect();
+        ids.try_into().unwrap()
+    }
+
+    fn press(&mut self, button: &str) {
+        let name = first(&self.client.call("get_results", &[]), "name").to_owned();
+        let reply = self.client.call(button, &[("project_url", &self.project.url), ("name", &name)]);
+        assert!(reply.contains("<success/>"), "{button}: {reply}");
+    }
+}
+
+/// Linux's letter for the state of a process that exists.
+fn state(id: Pid) -> Option<char> {
+    fs::read_to_string(format!("/proc/{}/stat", id.as_raw_pid())).ok()?.rsplit_once(") ")?.1.chars().next()
+}
+
+#[test]
+fn a_cancelled_script_and_its_child_both_end() {
+    let mut lab = Lab::start();
+    let family = lab.await_run();
+    lab.project.run("batch cancel 1");
+    lab.press("project_update");
+    wait_until("the script and its child to end", || family.map(state) == [None; 2]);
+    wait_until("the client to let go of the task", || !lab.client.call("get_results", &[]).contains("<active_task>"));
+    lab.project.run("audit");
+}
+
+#[test]
+fn a_killed_wrapper_leaves_nobody_and_its_next_run_still_obeys() {
+    let mut lab = Lab::start();
+    let first_run = lab.await_run();
+    let wrapper = eventually("the client to name its process", || {
+        Pid::from_raw(first(&lab.client.call("get_results", &[]), "pid").parse().ok()?)
+    });
+    kill_process(wrapper, Signal::KILL).unwrap();
+    wait_until("the first run to end", || first_run.map(state) == [None; 2]);
+    let second_run = lab.await_run();
+    lab.press("abort_result");
+    wait_until("the second run to end", || second_run.map(state) == [None; 2]);
+}
+
+#[test]
+fn a_suspended_task_stops_then_resumes_and_reports_its_cpu_time() {
+    let mut lab = Lab::start();
+    let family = lab.await_run();
+    lab.press("suspend_result");
+    wait_until("the script and its child to stop", || family.map(state) == [Some('T'); 2]);
+    lab.press("resume_result");
+    wait_until("the script and its child to go on", || family.map(state) == [Some('S'); 2]);
+
+    kill_process(family[1], Signal::TERM).unwrap();
+    let Lab { client, project, .. } = &mut lab;
+    StockClient::work_until(slice::from_mut(client), "the task to validate", || project.states() == "valid");
+    assert_eq!(project.sql("SELECT 1 FROM instances WHERE cpu_seconds > 0"), 1);
+}
