@@ -4,32 +4,42 @@
 
 mod diagnostic;
 mod element;
+mod job_limits;
 mod options;
 mod pattern;
+mod scheduling;
+mod section;
 mod starter;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
 pub use element::Element;
+pub use job_limits::{JobLimits, Limit, Limits};
 pub use options::Config;
 pub use pattern::Pattern;
+pub use scheduling::{Dispatch, Gate, Logging, Redundancy, Reliability};
 pub use starter::Starter;
 
 use std::path::Path;
 
 pub const CONFIG_FILE: &str = "config.xml";
+pub const LIMITS_FILE: &str = "config_aux.xml";
+pub const CLASSES_FILE: &str = "plan_class_spec.xml";
 
-/// Reads a `config.xml`. The diagnostics that come with a value are all warnings.
-pub fn load(path: &Path) -> Result<(Config, Diagnostics), Diagnostics> {
+/// Reads a file with `read`. The diagnostics that come with a value are all warnings.
+pub fn load<T>(
+    path: &Path,
+    read: impl FnOnce(&str, &mut Diagnostics) -> Option<T>,
+) -> Result<(T, Diagnostics), Diagnostics> {
     let mut found = Diagnostics::new(path.display().to_string());
-    let config = match std::fs::read_to_string(path) {
-        Ok(text) => Config::read(&text, &mut found),
+    let value = match std::fs::read_to_string(path) {
+        Ok(text) => read(&text, &mut found),
         Err(error) => {
             found.error(0, format!("cannot read it: {error}"), "check that it is readable and saved as UTF-8");
             None
         }
     };
-    match config {
-        Some(config) if !found.has_errors() => Ok((config, found)),
+    match value {
+        Some(value) if !found.has_errors() => Ok((value, found)),
         _ => Err(found),
     }
 }

@@ -1,10 +1,9 @@
 //! The options of `config.xml`. An absent one means what it means to BOINC.
 
-use crate::Diagnostics;
-use crate::diagnostic::nearest;
 use crate::element::Element;
+use crate::section::Options;
+use crate::{Diagnostics, Dispatch, Gate, Logging, Reliability};
 use muster_protocol::MasterUrl;
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 /// These tune BOINC's processes and job cache, which muster does not have.
@@ -19,6 +18,8 @@ const WITHOUT_EFFECT: &[&str] = &[
     "shmem_key",
     "shmem_work_items",
 ];
+
+const CLIENT_FLAGS: [&str; 4] = ["ended", "non_cpu_intensive", "strict_memory_bound", "verify_files_on_app_start"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -36,18 +37,16 @@ pub struct Config {
     pub issue_certificates: bool,
     pub require_certificates: bool,
 
-    pub one_per_user: bool,
-    pub one_per_host: bool,
-    /// Zero means no limit.
-    pub max_per_reply_per_core: u32,
-    pub max_cores: u32,
-    pub min_send_interval: Duration,
     pub next_call: Duration,
     pub maintenance_delay: Duration,
-    pub resend_lost: bool,
-    pub send_aborts: bool,
-    pub ignore_deadlines: bool,
-    pub disk_reserve: u64,
+    /// Elements that every reply passes on to the client.
+    pub client_flags: Vec<&'static str>,
+    pub trickles_down: bool,
+
+    pub gate: Gate,
+    pub dispatch: Dispatch,
+    pub reliability: Reliability,
+    pub logging: Logging,
 
     pub grace_period: Duration,
     pub max_reports: Option<usize>,
@@ -66,14 +65,14 @@ impl Config {
             let problem = format!("<{}> is outside <config>, and muster does not act on it", other.name);
             found.warning(other.line, problem, "remove it, or move it inside if it is an option");
         }
-        let mut options = Options { section, found, asked: Vec::new() };
+        let mut options = Options::new(section, found);
         let config = Config::from_options(&mut options);
-        options.warn_of_the_rest();
+        options.warn_of_the_rest(WITHOUT_EFFECT);
         config
     }
 
     fn from_options(options: &mut Options<'_>) -> Option<Config> {
-        let master_url = options.master_url();
+        let master_url = read_master_url(options);
         let grace_hours = options.number("grace_period_hours", 0.0..=8760.0).unwrap_or(0.0);
         let report_limits = ["report_max", "max_results_accepted"].map(|name| options.count(name, 0..=u32::MAX));
         let issue_certificates = !options.flag("dont_generate_upload_certificates");
@@ -94,17 +93,14 @@ impl Config {
             min_password_length: options.count("min_passwd_length", 0..=100).unwrap_or(6),
             issue_certificates,
             require_certificates,
-            one_per_user: options.flag("one_result_per_user_per_wu"),
-            one_per_host: options.flag("one_result_per_host_per_wu"),
-            max_per_reply_per_core: options.count("max_wus_to_send", 0..=u32::MAX).unwrap_or(10),
-            max_cores: options.count("max_ncpus", 0..=u32::MAX).filter(|&cores| cores > 0).unwrap_or(64),
-            min_send_interval: options.seconds("min_sendwork_interval").unwrap_or_default(),
             next_call: options.seconds("next_rpc_delay").unwrap_or_default(),
             maintenance_delay: options.seconds("maintenance_delay").unwrap_or(Duration::from_secs(3600)),
-            resend_lost: options.flag("resend_lost_results"),
-            send_aborts: options.flag("send_result_abort"),
-            ignore_deadlines: options.flag("ignore_delay_bound"),
-            disk_reserve: (options.number("default_disk_min_free_gb", 0.0..=1e6).unwrap_or(1.0) * 2f64.powi(30)) as u64,
+            client_flags: CLIENT_FLAGS.into_iter().filter(|name| options.flag(name)).collect(),
+            trickles_down: options.flag("msg_to_host"),
+            gate: Gate::read(options),
+            dispatch: Dispatch::read(options),
+            reliability: Reliability::read(options),
+            logging: Logging::read(options),
             grace_period: options
                 .seconds("report_grace_period")
                 .unwrap_or(Duration::from_secs_f64(grace_hours * 3600.0)),
@@ -115,83 +111,13 @@ impl Config {
     }
 }
 
-/// Hands out the options of one section by name, and remembers which were asked for.
-struct Options<'a> {
-    section: &'a Element,
-    found: &'a mut Diagnostics,
-    asked: Vec<&'static str>,
-}
-
-impl<'a> Options<'a> {
-    /// As in BOINC, the last of several counts.
-    fn take(&mut self, name: &'static str) -> Option<&'a Element> {
-        self.asked.push(name);
-        let mut all = self.section.children.iter().rev().filter(|option| option.name == name);
-        let last = all.next()?;
-        for earlier in all {
-            self.found.warning(earlier.line, format!("<{name}> is set again on line {}", last.line), "keep one");
-        }
-        Some(last)
-    }
-
-    fn parsed<T>(&mut self, name: &'static str, fix: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
-        let option = self.take(name)?;
-        let value = parse(option.text());
-        if value.is_none() {
-            self.found.error(option.line, format!("<{name}> cannot be {:?}", option.text()), fix);
-        }
-        value
-    }
-
-    fn text(&mut self, name: &'static str) -> Option<String> {
-        self.take(name).map(|option| option.text().to_owned()).filter(|text| !text.is_empty())
-    }
-
-    fn web_address(&mut self, name: &'static str) -> Option<String> {
-        self.parsed(name, "write an address that starts with http:// or https://", |text| {
-            let is_web = text.starts_with("http://") || text.starts_with("https://");
-            (is_web && !text.contains(['<', ' ', '\n'])).then(|| text.to_owned())
-        })
-    }
-
-    fn flag(&mut self, name: &'static str) -> bool {
-        let parse = |text: &str| if text.is_empty() { Some(true) } else { text.parse::<i64>().ok().map(|n| n != 0) };
-        self.parsed(name, "write 1 for on or 0 for off", parse).unwrap_or(false)
-    }
-
-    fn number(&mut self, name: &'static str, range: RangeInclusive<f64>) -> Option<f64> {
-        let fix = format!("write a number from {} to {}", range.start(), range.end());
-        self.parsed(name, &fix, |text| text.parse().ok().filter(|number| range.contains(number)))
-    }
-
-    fn count(&mut self, name: &'static str, range: RangeInclusive<u32>) -> Option<u32> {
-        let fix = format!("write a whole number from {} to {}", range.start(), range.end());
-        self.parsed(name, &fix, |text| text.parse().ok().filter(|number| range.contains(number)))
-    }
-
-    fn seconds(&mut self, name: &'static str) -> Option<Duration> {
-        self.number(name, 0.0..=365.0 * 86_400.0).map(Duration::from_secs_f64)
-    }
-
-    fn master_url(&mut self) -> Option<MasterUrl> {
-        let Some(option) = self.take("master_url") else {
-            self.found.error(self.section.line, "<master_url> is missing", "add the address that clients attach to");
-            return None;
-        };
-        let parsed = option.text().parse::<MasterUrl>();
-        parsed.map_err(|error| self.found.error(option.line, "<master_url> is unusable", error.to_string())).ok()
-    }
-
-    fn warn_of_the_rest(self) {
-        let known = |name: &str| self.asked.contains(&name) || WITHOUT_EFFECT.contains(&name);
-        for option in self.section.children.iter().filter(|option| !known(&option.name)) {
-            let fix = match nearest(&option.name, self.asked.iter().copied()) {
-                Some(name) => format!("did you mean <{name}>?"),
-                None => "remove it to silence this".into(),
-            };
-            self.found.warning(option.line, format!("muster does not act on <{}>", option.name), fix);
-        }
-    }
+fn read_master_url(options: &mut Options<'_>) -> Option<MasterUrl> {
+    let Some(option) = options.take("master_url") else {
+        options.found.error(options.section.line, "<master_url> is missing", "add the address that clients attach to");
+        return None;
+    };
+    let parsed = option.text().parse::<MasterUrl>();
+    parsed.map_err(|error| options.found.error(option.line, "<master_url> is unusable", error.to_string())).ok()
 }
 
 #[cfg(test)]
@@ -208,15 +134,23 @@ mod tests {
     #[test]
     fn absent_options_mean_what_they_mean_to_boinc() {
         let config = read("").0.unwrap();
-        assert!(!config.one_per_user && !config.resend_lost && !config.send_aborts && config.require_certificates);
-        assert_eq!((config.max_per_reply_per_core, config.max_cores, config.disk_reserve), (10, 64, 1 << 30));
+        assert!(
+            !config.dispatch.one_per_user
+                && !config.dispatch.resend_lost
+                && !config.dispatch.send_aborts
+                && config.require_certificates
+        );
+        assert_eq!(
+            (config.dispatch.max_per_reply_per_core, config.dispatch.max_cores, config.dispatch.disk_reserve),
+            (10, 64, 1 << 30)
+        );
     }
 
     #[test]
     fn flags_may_be_empty_or_numbers() {
         let config = read("<send_result_abort/><resend_lost_results> 1 </resend_lost_results>").0.unwrap();
-        assert!(config.send_aborts && config.resend_lost);
-        assert!(!read("<send_result_abort>0</send_result_abort>").0.unwrap().send_aborts);
+        assert!(config.dispatch.send_aborts && config.dispatch.resend_lost);
+        assert!(!read("<send_result_abort>0</send_result_abort>").0.unwrap().dispatch.send_aborts);
     }
 
     #[test]
@@ -243,5 +177,13 @@ mod tests {
     fn requiring_certificates_that_are_never_issued_is_an_error() {
         assert_eq!(read("<dont_generate_upload_certificates/>").0, None);
         assert!(read("<dont_generate_upload_certificates/><ignore_upload_certificates/>").0.is_some());
+    }
+
+    #[test]
+    fn options_that_muster_lacks_are_named_and_contradictions_refused() {
+        let found = read("<locality_scheduling/><sched_old>1</sched_old><debug_edf_sim_detail/>").1;
+        assert!(found.len() == 2 && found[0].contains("<locality_scheduling>") && found[1].contains("<sched_old>"));
+        assert_eq!(read("<size_classes/><batch_accel/>").0, None);
+        assert!(read("<ban_os>(</ban_os>").1[0].starts_with("config.xml:4: <ban_os>"));
     }
 }

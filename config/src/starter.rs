@@ -49,20 +49,23 @@ mod tests {
         let config = Config::read(&starter.config_xml(), &mut found).unwrap();
         assert_eq!(found.iter().count(), 0);
         assert_eq!((&config.name, &config.database_url), (&starter.name, &starter.database_url));
-        assert!(config.require_certificates && config.resend_lost && config.send_aborts);
+        assert!(config.require_certificates && config.dispatch.resend_lost && config.dispatch.send_aborts);
         config
     }
 
     #[test]
     fn a_public_project_checks_each_user_against_another() {
         let config = check(false);
-        assert_eq!((config.default_quorum, config.one_per_user, config.sign_up_closed), (2, true, false));
+        assert_eq!((config.default_quorum, config.dispatch.one_per_user, config.sign_up_closed), (2, true, false));
     }
 
     #[test]
     fn a_trusted_project_takes_one_answer_and_no_strangers() {
         let config = check(true);
-        assert_eq!((config.default_quorum, config.one_per_user, config.one_per_host), (1, false, true));
+        assert_eq!(
+            (config.default_quorum, config.dispatch.one_per_user, config.dispatch.one_per_host),
+            (1, false, true)
+        );
         assert_eq!((config.sign_up_closed, config.next_call.as_secs()), (true, 60));
     }
 }

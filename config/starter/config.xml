@@ -26,11 +26,21 @@
         <min_sendwork_interval>0</min_sendwork_interval>
         <!-- The most tasks in one reply, per core. -->
         <max_wus_to_send>50</max_wus_to_send>
+        <!-- The most tasks a day, per core or GPU, for a computer and version. Errors lower it, valid tasks raise it. -->
+        <daily_result_quota>500</daily_result_quota>
+        <!-- The most tasks that a computer may hold, per core and per GPU. config_aux.xml can set limits per app. -->
+        <!-- <max_wus_in_progress>20</max_wus_in_progress> -->
+        <!-- <max_wus_in_progress_gpu>20</max_wus_in_progress_gpu> -->
         <!-- Seconds that clients stay away when the database cannot be reached. -->
         <maintenance_delay>60</maintenance_delay>
 
         <!-- Send a task again if its computer has lost it; tell a computer to drop a task that is no longer needed. -->
         <resend_lost_results>1</resend_lost_results>
         <send_result_abort>1</send_result_abort>
+
+        <!-- Allow tasks for chosen computers, tasks for every computer, and messages to running tasks. -->
+        <enable_assignment>1</enable_assignment>
+        <enable_assignment_multi>1</enable_assignment_multi>
+        <msg_to_host>1</msg_to_host>
     </config>
 </boinc>

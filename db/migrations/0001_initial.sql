@@ -7,6 +7,7 @@
 CREATE TABLE project (
     id {id},
     key_fingerprint TEXT NOT NULL,
+    speeds TEXT NOT NULL DEFAULT '{}',
     created_at BIGINT NOT NULL
 );
 
@@ -18,7 +19,7 @@ CREATE TABLE counters (
 
 INSERT INTO counters (name, value) VALUES
     ('apps', 0), ('versions', 0), ('users', 0), ('hosts', 0), ('batches', 0), ('submissions', 0), ('queues', 0),
-    ('jobs', 0), ('instances', 0), ('apps_revision', 0), ('queues_revision', 0);
+    ('teams', 0), ('trickles', 0), ('jobs', 0), ('instances', 0), ('apps_revision', 0), ('queues_revision', 0);
 
 CREATE TABLE platforms (
     name TEXT PRIMARY KEY,
@@ -30,6 +31,7 @@ CREATE TABLE apps (
     name TEXT NOT NULL UNIQUE,
     quorum BIGINT NOT NULL,
     validator TEXT NOT NULL,
+    settings TEXT NOT NULL,
     created_at BIGINT NOT NULL
 );
 
@@ -38,11 +40,20 @@ CREATE TABLE versions (
     app_id BIGINT NOT NULL,
     number BIGINT NOT NULL,
     platform TEXT NOT NULL,
+    plan_class TEXT NOT NULL,
     package TEXT NOT NULL,
+    settings TEXT NOT NULL,
+    pfc TEXT NOT NULL DEFAULT '{}',
     deprecated BOOLEAN NOT NULL,
     created_at BIGINT NOT NULL
 );
-CREATE UNIQUE INDEX versions_by_identity ON versions (app_id, number, platform);
+CREATE UNIQUE INDEX versions_by_identity ON versions (app_id, number, platform, plan_class);
+
+CREATE TABLE teams (
+    id {id},
+    name TEXT NOT NULL UNIQUE,
+    created_at BIGINT NOT NULL
+);
 
 CREATE TABLE users (
     id {id},
@@ -52,6 +63,8 @@ CREATE TABLE users (
     sealed_keys TEXT NOT NULL,
     cross_project_id TEXT NOT NULL,
     admin BOOLEAN NOT NULL,
+    team_id BIGINT,
+    settings TEXT NOT NULL DEFAULT '{}',
     created_at BIGINT NOT NULL
 );
 
@@ -70,10 +83,44 @@ CREATE TABLE hosts (
     created_at BIGINT NOT NULL,
     cpid TEXT NOT NULL,
     hardware TEXT NOT NULL,
-    profile TEXT NOT NULL
+    model TEXT NOT NULL,
+    settings TEXT NOT NULL DEFAULT '{}',
+    profile_digest TEXT NOT NULL,
+    situation TEXT NOT NULL
 );
 CREATE INDEX hosts_by_cpid ON hosts (user_id, cpid);
 CREATE INDEX hosts_by_hardware ON hosts (user_id, hardware);
+
+-- Apart from hosts, because it is large and a round needs only to know whether it has changed.
+CREATE TABLE host_profiles (
+    host_id {id},
+    profile TEXT NOT NULL
+);
+
+-- How each host has done with each version. The version is 0 for a program that the volunteer supplies.
+CREATE TABLE records (
+    host_id BIGINT NOT NULL,
+    app_id BIGINT NOT NULL,
+    version_id BIGINT NOT NULL,
+    resource TEXT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (host_id, app_id, version_id, resource)
+) {clustered};
+
+-- Messages from running tasks and to them. Those that come up have a digest, since a client may repeat one.
+CREATE TABLE trickles (
+    id {id},
+    host_id BIGINT NOT NULL,
+    upward BOOLEAN NOT NULL,
+    instance_name TEXT NOT NULL,
+    variety TEXT NOT NULL,
+    body TEXT NOT NULL,
+    digest TEXT,
+    handled BOOLEAN NOT NULL DEFAULT FALSE,
+    created_at BIGINT NOT NULL
+);
+CREATE UNIQUE INDEX trickles_once ON trickles (host_id, digest);
+CREATE INDEX trickles_to_deliver ON trickles (host_id) WHERE NOT upward AND NOT handled;
 
 -- The four counts cover published jobs only.
 CREATE TABLE batches (
@@ -84,6 +131,8 @@ CREATE TABLE batches (
     validated BIGINT NOT NULL DEFAULT 0,
     failed BIGINT NOT NULL DEFAULT 0,
     assimilated BIGINT NOT NULL DEFAULT 0,
+    published BOOLEAN NOT NULL DEFAULT FALSE,
+    broadcasts BOOLEAN NOT NULL DEFAULT FALSE,
     cancelled BOOLEAN NOT NULL DEFAULT FALSE,
     created_at BIGINT NOT NULL
 );
@@ -96,26 +145,31 @@ CREATE TABLE submissions (
     first_job_id BIGINT NOT NULL,
     jobs BIGINT NOT NULL,
     touched_at BIGINT NOT NULL,
+    fpops_estimate DOUBLE PRECISION NOT NULL,
+    fpops_bound DOUBLE PRECISION,
+    memory BIGINT NOT NULL,
+    disk BIGINT NOT NULL,
+    seconds_allowed BIGINT NOT NULL,
+    traits TEXT NOT NULL,
     layout TEXT NOT NULL
 );
 CREATE INDEX submissions_unpublished ON submissions (touched_at) WHERE state <> 'published';
 CREATE INDEX submissions_by_batch ON submissions (batch_id);
 
+-- One for each submission and lane. A class or version of 0 means that the jobs are not committed to one.
 CREATE TABLE queues (
     id {id},
     batch_id BIGINT NOT NULL,
     submission_id BIGINT NOT NULL,
-    for_retries BOOLEAN NOT NULL,
-    open BOOLEAN NOT NULL,
-    last_position BIGINT NOT NULL,
-    fpops_estimate DOUBLE PRECISION NOT NULL,
-    memory BIGINT NOT NULL,
-    disk BIGINT NOT NULL,
-    seconds_allowed BIGINT NOT NULL,
-    needs_wrapper BOOLEAN NOT NULL
+    lane_again BOOLEAN NOT NULL DEFAULT FALSE,
+    lane_boost BIGINT NOT NULL DEFAULT 0,
+    lane_class BIGINT NOT NULL DEFAULT 0,
+    lane_version BIGINT NOT NULL DEFAULT 0,
+    open BOOLEAN NOT NULL DEFAULT FALSE,
+    last_position BIGINT NOT NULL DEFAULT 0
 );
 CREATE INDEX queues_open ON queues (batch_id) WHERE open;
-CREATE INDEX queues_by_submission ON queues (submission_id);
+CREATE UNIQUE INDEX queues_by_lane ON queues (submission_id, lane_again, lane_boost, lane_class, lane_version);
 
 -- A job stands here while it has unsent instances, apart from history. A stale entry goes when it is next read.
 CREATE TABLE queue_entries (
@@ -141,16 +195,15 @@ CREATE TABLE jobs (
     batch_id BIGINT NOT NULL,
     task BIGINT NOT NULL,
     submission_id BIGINT NOT NULL,
-    retry_queue_id BIGINT NOT NULL,
-    fpops_estimate DOUBLE PRECISION NOT NULL,
-    memory BIGINT NOT NULL,
-    disk BIGINT NOT NULL,
-    seconds_allowed BIGINT NOT NULL,
     quorum BIGINT NOT NULL,
     max_errors BIGINT NOT NULL,
     max_successes BIGINT NOT NULL,
     max_instances BIGINT NOT NULL,
     replicas BIGINT NOT NULL,
+    lane_again BOOLEAN NOT NULL DEFAULT FALSE,
+    lane_boost BIGINT NOT NULL DEFAULT 0,
+    lane_class BIGINT NOT NULL DEFAULT 0,
+    lane_version BIGINT NOT NULL DEFAULT 0,
     canonical BIGINT,
     failures BIGINT NOT NULL DEFAULT 0,
     validate_at BIGINT,
@@ -171,6 +224,8 @@ CREATE TABLE instances (
     host_id BIGINT,
     user_id BIGINT,
     version_id BIGINT,
+    resource TEXT,
+    cores DOUBLE PRECISION,
     upload_token BIGINT,
     sent_at BIGINT,
     expires_at BIGINT,

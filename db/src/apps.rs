@@ -1,10 +1,9 @@
 //! Apps, their versions, and platforms.
 
 use crate::catalog::APPS_REVISION;
-use crate::seam::{Json, params};
+use crate::seam::{Json, Set, params};
 use crate::{Result, Session};
-use muster_protocol::reply::Build;
-use muster_protocol::{AppId, Time, VersionId, VersionNumber};
+use muster_protocol::{AppId, Time, VersionId};
 use muster_scheduler::{App, Version};
 use muster_validator::Validator;
 use std::collections::BTreeMap;
@@ -12,21 +11,25 @@ use std::collections::BTreeMap;
 impl Session {
     pub async fn apps(&mut self) -> Result<BTreeMap<AppId, App>> {
         let mut apps = BTreeMap::new();
-        for row in self.query("SELECT id, name, quorum, validator FROM apps", params![]).await? {
-            let (id, name) = (row.get("id")?, row.get("name")?);
+        for row in self.query("SELECT id, name, quorum, validator, settings FROM apps", params![]).await? {
+            let (id, name, settings) = (row.get("id")?, row.get("name")?, row.json("settings")?);
             let (quorum, validator) = (row.get("quorum")?, row.get("validator")?);
-            apps.insert(id, App { id, name, quorum, validator, versions: Vec::new() });
+            apps.insert(id, App { id, name, quorum, validator, settings, versions: Vec::new() });
         }
-        let versions = "SELECT id, app_id, number, platform, package, deprecated FROM versions ORDER BY id";
+        let versions = "SELECT id, app_id, number, platform, plan_class, package, settings, deprecated, pfc
+            FROM versions ORDER BY id";
         for row in self.query(versions, params![]).await? {
             let Some(app) = apps.get_mut(&row.get("app_id")?) else { continue };
-            let build = Build {
-                app: app.name.clone(),
+            app.versions.push(Version {
+                id: row.get("id")?,
                 number: row.get("number")?,
                 platform: row.get("platform")?,
+                plan_class: row.get("plan_class")?,
                 package: row.json("package")?,
-            };
-            app.versions.push(Version { id: row.get("id")?, deprecated: row.get("deprecated")?, build: build.into() });
+                settings: row.json("settings")?,
+                deprecated: row.get("deprecated")?,
+                pfc: row.json("pfc")?,
+            });
         }
         Ok(apps)
     }
@@ -36,40 +39,44 @@ impl Session {
         rows.iter().map(|row| Ok((row.get("id")?, row.get("validator")?))).collect()
     }
 
-    /// `None` if the name is taken.
-    pub async fn add_app(&mut self, name: &str, quorum: u32, validator: Validator, now: Time) -> Result<Option<AppId>> {
+    /// Gives it an id. `None` if the name is taken.
+    pub async fn add_app(&mut self, app: &App, now: Time) -> Result<Option<AppId>> {
         let id = AppId(self.reserve("apps", 1).await?);
-        let insert = "INSERT INTO apps (id, name, quorum, validator, created_at) VALUES ($1, $2, $3, $4, $5)
-            ON CONFLICT DO NOTHING RETURNING id";
-        let added = self.query_one(insert, params![id, name, quorum, validator.to_string(), now]).await?;
-        self.reserve(APPS_REVISION, 1).await?;
-        Ok(added.map(|_| id))
-    }
-
-    pub async fn change_app(&mut self, id: AppId, quorum: Option<u32>, validator: Option<Validator>) -> Result<()> {
-        let update = "UPDATE apps SET quorum = coalesce($2, quorum), validator = coalesce($3, validator) WHERE id = $1";
-        self.query(update, params![id, quorum, validator.map(|it| it.to_string())]).await?;
-        self.reserve(APPS_REVISION, 1).await.map(drop)
-    }
-
-    /// `None` if the app has that number on that platform already.
-    pub async fn add_version(&mut self, app: AppId, build: &Build, now: Time) -> Result<Option<VersionId>> {
-        let id = VersionId(self.reserve("versions", 1).await?);
-        let insert = "INSERT INTO versions (id, app_id, number, platform, package, deprecated, created_at)
-            VALUES ($1, $2, $3, $4, $5, FALSE, $6) ON CONFLICT DO NOTHING RETURNING id";
-        let values = params![id, app, build.number, &build.platform, Json(&build.package), now];
+        let insert = "INSERT INTO apps (id, name, quorum, validator, settings, created_at)
+            VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING RETURNING id";
+        let values = params![id, &app.name, app.quorum, app.validator.to_string(), Json(&app.settings), now];
         let added = self.query_one(insert, values).await?;
         self.reserve(APPS_REVISION, 1).await?;
         Ok(added.map(|_| id))
     }
 
-    /// Returns how many versions have that number, on the given platform or on any.
-    pub async fn deprecate(&mut self, app: AppId, number: VersionNumber, platform: Option<&str>) -> Result<usize> {
-        let update = "UPDATE versions SET deprecated = TRUE
-            WHERE app_id = $1 AND number = $2 AND platform = coalesce($3, platform) RETURNING id";
-        let found = self.query(update, params![app, number, platform]).await?.len();
+    pub async fn change_app(&mut self, app: &App) -> Result<()> {
+        let update = "UPDATE apps SET quorum = $2, validator = $3, settings = $4 WHERE id = $1";
+        self.query(update, params![app.id, app.quorum, app.validator.to_string(), Json(&app.settings)]).await?;
+        self.reserve(APPS_REVISION, 1).await.map(drop)
+    }
+
+    /// Gives it an id. `None` if the app has that number for that platform and plan class already.
+    pub async fn add_version(&mut self, app: AppId, version: &Version, now: Time) -> Result<Option<VersionId>> {
+        let id = VersionId(self.reserve("versions", 1).await?);
+        let insert =
+            "INSERT INTO versions (id, app_id, number, platform, plan_class, package, settings, deprecated, created_at)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, FALSE, $8) ON CONFLICT DO NOTHING RETURNING id";
+        let Version { number, platform, plan_class, package, settings, .. } = version;
+        let values = params![id, app, *number, platform, plan_class, Json(package), Json(settings), now];
+        let added = self.query_one(insert, values).await?;
         self.reserve(APPS_REVISION, 1).await?;
-        Ok(found)
+        Ok(added.map(|_| id))
+    }
+
+    /// Stores their settings, and whether they are deprecated.
+    pub async fn change_versions(&mut self, versions: &[Version]) -> Result<()> {
+        let set = Set::of(versions)
+            .column("id", |version| version.id)
+            .column("settings", |version| Json(&version.settings))
+            .column("deprecated", |version| version.deprecated);
+        self.update("versions", 1, set).await?;
+        self.reserve(APPS_REVISION, 1).await.map(drop)
     }
 
     /// The name and description of each platform.

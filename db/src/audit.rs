@@ -12,6 +12,7 @@ pub struct Breach {
 
 const INSTANCES: &str = "SELECT jobs.name || '_' || number AS culprit FROM instances JOIN jobs ON jobs.id = job_id";
 const JOBS: &str = "SELECT name AS culprit FROM jobs";
+const LANE: &str = "lane_again, lane_boost, lane_class, lane_version";
 const UNDECIDED: &str = "canonical IS NULL AND failures = 0";
 
 /// Sums of the same amounts in another order may differ in their last digits.
@@ -70,11 +71,12 @@ fn invariants() -> Vec<(&'static str, String)> {
         (
             "a job with an unsent instance stands in no open queue",
             format!(
-                "SELECT name AS culprit FROM jobs JOIN (
-                    SELECT job_id FROM instances WHERE state = 'unsent'
-                    EXCEPT SELECT job_id FROM queue_entries JOIN queues ON queues.id = queue_id WHERE open
-                ) AS stranded ON job_id = jobs.id
-                JOIN submissions ON submissions.id = submission_id AND state = 'published' WHERE {UNDECIDED}"
+                "SELECT name AS culprit FROM (
+                    SELECT id, {LANE} FROM jobs WHERE {UNDECIDED} AND {}
+                    EXCEPT SELECT job_id, {LANE} FROM queue_entries JOIN queues ON queues.id = queue_id WHERE open
+                ) AS stranded JOIN jobs ON jobs.id = stranded.id
+                JOIN submissions ON submissions.id = submission_id AND state = 'published'",
+                has("state = 'unsent'")
             ),
         ),
         (

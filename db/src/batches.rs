@@ -17,6 +17,8 @@ pub struct Batch {
     pub validated: u64,
     pub failed: u64,
     pub assimilated: u64,
+    /// It gains a task whenever a host of its broadcast calls for the first time.
+    pub broadcasts: bool,
     pub cancelled: bool,
     pub created_at: Time,
 }
@@ -40,8 +42,9 @@ pub struct FailedInstance {
     pub stderr: String,
 }
 
-const BATCHES: &str = "SELECT batches.id, name, next_task, tasks, validated, failed, assimilated, cancelled,
-    batches.created_at FROM batches JOIN apps ON apps.id = app_id WHERE tasks > 0";
+const BATCHES: &str =
+    "SELECT batches.id, name, next_task, tasks, validated, failed, assimilated, broadcasts, cancelled,
+    batches.created_at FROM batches JOIN apps ON apps.id = app_id WHERE published";
 
 impl Session {
     pub async fn batches(&mut self, after: BatchId, limit: usize) -> Result<Vec<Batch>> {
@@ -61,7 +64,7 @@ impl Session {
             AND submissions.id = submission_id AND state = 'published' ORDER BY task LIMIT $3";
         let mut tasks = Vec::new();
         for row in self.query(find, params![batch, from, limit]).await? {
-            let layout = self.layout(row.get("submission_id")?).await?;
+            let layout = self.commons(row.get("submission_id")?).await?.layout;
             tasks.push(TaskRecord {
                 task: row.get("task")?,
                 job: row.get("id")?,
@@ -118,6 +121,7 @@ fn read_batch(row: &Row) -> Result<Batch> {
         validated: row.get("validated")?,
         failed: row.get("failed")?,
         assimilated: row.get("assimilated")?,
+        broadcasts: row.get("broadcasts")?,
         cancelled: row.get("cancelled")?,
         created_at: row.get("created_at")?,
     })

@@ -1,30 +1,39 @@
 //! The scheduler's catalog, kept between rounds and read again only when its revision has moved.
 
-use crate::jobs::read_cost;
+use crate::commons::Commons;
+use crate::queues::read_lane;
 use crate::seam::params;
 use crate::{Result, Session};
-use muster_scheduler::{Catalog, Queue};
+use muster_protocol::Time;
+use muster_scheduler::{Catalog, Queue, Queues};
+use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) const APPS_REVISION: &str = "apps_revision";
 pub(crate) const QUEUES_REVISION: &str = "queues_revision";
+/// The versions' statistics move with every valid instance, and have no revision.
+const STATISTICS_AGE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct CachedCatalog {
     catalog: Catalog,
     apps_revision: Option<i64>,
+    apps_read_at: Time,
     queues_revision: Option<i64>,
 }
 
 impl CachedCatalog {
     /// Call it before the session writes, or a rollback would leave the cache ahead of the database.
-    pub async fn refresh(&mut self, session: &mut Session) -> Result<&Catalog> {
+    pub async fn refresh(&mut self, session: &mut Session, now: Time) -> Result<&Catalog> {
         let revisions = "SELECT name, value FROM counters WHERE name IN ($1, $2)";
         for row in session.query(revisions, params![APPS_REVISION, QUEUES_REVISION]).await? {
             let revision = Some(row.get("value")?);
             match row.get::<String>("name")?.as_str() {
-                APPS_REVISION if self.apps_revision != revision => {
+                APPS_REVISION if self.apps_revision != revision || now.since(self.apps_read_at) > STATISTICS_AGE => {
                     self.catalog.apps = session.apps().await?.into();
-                    self.apps_revision = revision;
+                    self.catalog.platforms = Arc::new(session.platforms().await?.into_iter().map(|it| it.0).collect());
+                    self.catalog.speeds = session.speeds().await?.into();
+                    (self.apps_revision, self.apps_read_at) = (revision, now);
                 }
                 QUEUES_REVISION if self.queues_revision != revision => {
                     self.catalog.queues = session.open_queues().await?.into();
@@ -38,21 +47,23 @@ impl CachedCatalog {
 }
 
 impl Session {
-    /// Oldest batch first, and within a batch the retries.
-    async fn open_queues(&mut self) -> Result<Vec<Queue>> {
-        let open = "SELECT queues.id, batch_id, app_id, fpops_estimate, memory, disk, seconds_allowed, needs_wrapper
+    /// For one use, where no cache is kept.
+    pub async fn catalog(&mut self) -> Result<Catalog> {
+        CachedCatalog::default().refresh(self, Time(0)).await.cloned()
+    }
+
+    /// Oldest batch first.
+    async fn open_queues(&mut self) -> Result<Queues> {
+        let open = "SELECT queues.id, batch_id, app_id, submission_id, lane_again, lane_boost, lane_class, lane_version
             FROM queues CROSS JOIN batches WHERE open AND batches.id = batch_id AND NOT cancelled
-            ORDER BY batch_id, for_retries DESC, queues.id";
-        let rows = self.query(open, params![]).await?;
-        let queue = |row: &crate::seam::Row| {
-            Ok(Queue {
-                id: row.get("id")?,
-                batch: row.get("batch_id")?,
-                app: row.get("app_id")?,
-                cost: read_cost(row)?,
-                needs_wrapper: row.get("needs_wrapper")?,
-            })
-        };
-        rows.iter().map(queue).collect()
+            ORDER BY batch_id, queues.id";
+        let mut queues = Vec::new();
+        for row in self.query(open, params![]).await? {
+            let (id, batch, app) = (row.get("id")?, row.get("batch_id")?, row.get("app_id")?);
+            let (submission, lane) = (row.get("submission_id")?, read_lane(&row)?);
+            let Commons { jobs, cost, traits, layout } = self.commons(submission).await?;
+            queues.push(Queue { id, batch, app, submission, jobs, cost, traits, layout, lane });
+        }
+        Ok(Queues::new(queues))
     }
 }

@@ -42,8 +42,9 @@ impl From<sqlx::Error> for Error {
         }
         match code.get(..2) {
             Some("40") => Error::Conflict(message),
-            // Connection, authorisation, no such database, out of resources, shut down, system error.
-            Some("08" | "28" | "3D" | "53" | "57" | "58") => Error::Unavailable(message),
+            // Connection, idle too long, authorisation, no such database, out of resources, lock timeout, shut down,
+            // system error.
+            Some("08" | "25" | "28" | "3D" | "53" | "55" | "57" | "58") => Error::Unavailable(message),
             _ => Error::Statement(message),
         }
     }

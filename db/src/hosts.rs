@@ -1,18 +1,57 @@
 //! Hosts, and the instances that they hold.
 
 use crate::credit::{HOST, read_totals};
-use crate::seam::{Json, Row, Set};
+use crate::seam::{Json, Row, Set, params};
 use crate::{Result, Session};
-use muster_protocol::{HostId, Time, UserId};
+use muster_protocol::request::{HostProfile, Request, Situation};
+use muster_protocol::{HostId, InstanceKey, Time, UserId, md5_hex};
 use muster_scheduler::{Caller, Held, Host, Marks, Recognition};
 use muster_validator::Failures;
 use std::collections::HashMap;
 
-pub(crate) const HOST_COLUMNS: &str = "hosts.id, hosts.user_id, sequence, contacted_at, created_at, hosts.cpid,
-    hosts.hardware, profile, total, recent, updated_at";
-pub(crate) const WITH_CREDIT: &str = "credit.holder_kind = 'host' AND credit.holder_id = hosts.id";
+const HOST_COLUMNS: &str = "hosts.id, hosts.user_id, sequence, contacted_at, created_at, hosts.cpid,
+    hosts.hardware, model, settings, profile_digest, total, recent, updated_at";
+const WITH_CREDIT: &str = "credit.holder_kind = 'host' AND credit.holder_id = hosts.id";
+
+/// A host with what it last said of itself.
+pub struct KnownHost {
+    pub host: Host,
+    pub profile: HostProfile,
+    pub situation: Situation,
+}
+
+struct Contact<'a> {
+    host: &'a Host,
+    situation: &'a Situation,
+    profile: String,
+    profile_digest: String,
+}
 
 impl Session {
+    /// Those that have called since `since`.
+    pub async fn known_hosts(&mut self, after: HostId, since: Time, limit: usize) -> Result<Vec<KnownHost>> {
+        let find = format!(
+            "SELECT {HOST_COLUMNS}, situation, profile FROM hosts CROSS JOIN credit CROSS JOIN host_profiles
+            WHERE id > $1 AND contacted_at >= $2 AND {WITH_CREDIT} AND host_id = id ORDER BY id LIMIT $3"
+        );
+        let known = |row: &Row| {
+            Ok(KnownHost { host: read_host(row)?, profile: row.json("profile")?, situation: row.json("situation")? })
+        };
+        self.query(&find, params![after, since, limit]).await?.iter().map(known).collect()
+    }
+
+    pub async fn known_host(&mut self, id: HostId) -> Result<Option<KnownHost>> {
+        let next = self.known_hosts(HostId(id.0.saturating_sub(1)), Time(0), 1).await?.pop();
+        Ok(next.filter(|known| known.host.id == id))
+    }
+
+    /// Stores its settings.
+    pub async fn change_host(&mut self, host: &Host) -> Result<()> {
+        self.query("UPDATE hosts SET settings = $2 WHERE id = $1", params![host.id, Json(&host.settings)])
+            .await
+            .map(drop)
+    }
+
     pub async fn lock_hosts(&mut self, ids: &[HostId]) -> Result<Vec<Host>> {
         self.lock_hosts_where("hosts.id = given.id", Set::of(ids).column("id", |id| *id)).await
     }
@@ -34,7 +73,12 @@ impl Session {
             "SELECT {HOST_COLUMNS} FROM given CROSS JOIN hosts CROSS JOIN credit WHERE {condition} AND {WITH_CREDIT}
             ORDER BY hosts.id FOR UPDATE OF hosts"
         );
-        self.query_set(&find, set).await?.iter().map(read_host).collect()
+        let mut hosts = Vec::new();
+        for row in self.query_set(&find, set).await? {
+            self.as_loaded.profile_digests.insert(row.get("id")?, row.get("profile_digest")?);
+            hosts.push(read_host(&row)?);
+        }
+        Ok(hosts)
     }
 
     /// The first of `count` consecutive ids.
@@ -42,31 +86,40 @@ impl Session {
         self.reserve("hosts", count).await.map(HostId)
     }
 
-    pub async fn store_hosts(&mut self, callers: &[&Caller], now: Time) -> Result<()> {
+    pub async fn store_hosts(&mut self, visitors: &[(&Request, &Caller)], now: Time) -> Result<()> {
         let (mut new, mut changed, mut same) = (Vec::new(), Vec::new(), Vec::new());
-        for caller in callers {
-            match (caller.recognition, caller.description_changed) {
-                (Recognition::New, _) => new.push(&caller.host),
-                (_, true) => changed.push(&caller.host),
-                (_, false) => same.push(&caller.host),
+        for (request, Caller { host, recognition, marks_changed, .. }) in visitors {
+            let profile = Json(&request.profile).to_text();
+            let contact = Contact { host, situation: &request.situation, profile_digest: md5_hex(&profile), profile };
+            match self.as_loaded.profile_digests.get(&host.id) {
+                _ if *recognition == Recognition::New => new.push(contact),
+                Some(digest) if *digest == contact.profile_digest && !marks_changed => same.push(contact),
+                _ => changed.push(contact),
             }
         }
-        let created = description(&new).column("user_id", |host| host.user).column("created_at", |it| it.created_at);
+        let created =
+            description(&new).column("user_id", |it| it.host.user).column("created_at", |it| it.host.created_at);
         self.insert("hosts", created).await?;
-        self.open_credit(HOST, &new.iter().map(|host| host.id.0).collect::<Vec<_>>(), now).await?;
+        self.open_credit(HOST, &new.iter().map(|it| it.host.id.0).collect::<Vec<_>>(), now).await?;
         self.update("hosts", 1, description(&changed)).await?;
         // Writing only these columns leaves the indexes alone.
-        self.update("hosts", 1, contact(&same)).await
+        self.update("hosts", 1, contact(&same)).await?;
+        changed.append(&mut new);
+        let profiles = Set::of(&changed).column("host_id", |it| it.host.id).column("profile", |it| &it.profile);
+        self.upsert("host_profiles", profiles, "ON CONFLICT (host_id) DO UPDATE SET profile = excluded.profile").await
     }
 
     pub async fn held_by(&mut self, hosts: &[HostId]) -> Result<HashMap<HostId, Vec<Held>>> {
-        let find = "SELECT given.id, name, number, canonical, failures FROM given CROSS JOIN instances CROSS JOIN jobs
+        let find = "SELECT given.id, job_id, number, resource, name, app_id, canonical, failures
+            FROM given CROSS JOIN instances CROSS JOIN jobs
             WHERE host_id = given.id AND state = 'in_progress' AND jobs.id = job_id";
         let mut held = HashMap::<_, Vec<_>>::new();
         for row in self.query_set(find, Set::of(hosts).column("id", |id| *id)).await? {
             held.entry(row.get("id")?).or_default().push(Held {
+                key: InstanceKey { job: row.get("job_id")?, number: row.get("number")? },
                 job_name: row.get("name")?,
-                number: row.get("number")?,
+                app: row.get("app_id")?,
+                resource: row.get("resource")?,
                 job_has_answer: row.maybe::<u32>("canonical")?.is_some(),
                 job_failures: Failures(row.get("failures")?),
             });
@@ -75,27 +128,29 @@ impl Session {
     }
 }
 
-fn contact<'a>(hosts: &'a [&'a Host]) -> Set<'a, &'a Host> {
-    Set::of(hosts)
-        .column("id", |host| host.id)
-        .column("sequence", |host| host.sequence)
-        .column("contacted_at", |host| host.contacted_at)
+fn contact<'a>(contacts: &'a [Contact<'a>]) -> Set<'a, Contact<'a>> {
+    Set::of(contacts)
+        .column("id", |it| it.host.id)
+        .column("sequence", |it| it.host.sequence)
+        .column("contacted_at", |it| it.host.contacted_at)
+        .column("situation", |it| Json(it.situation))
 }
 
-fn description<'a>(hosts: &'a [&'a Host]) -> Set<'a, &'a Host> {
-    contact(hosts)
-        .column("cpid", |host| &host.marks.cpid)
-        .column("hardware", |host| &host.marks.hardware)
-        .column("profile", |host| Json(&host.profile))
+fn description<'a>(contacts: &'a [Contact<'a>]) -> Set<'a, Contact<'a>> {
+    contact(contacts)
+        .column("cpid", |it| &it.host.marks.cpid)
+        .column("hardware", |it| &it.host.marks.hardware)
+        .column("model", |it| &it.host.marks.model)
+        .column("profile_digest", |it| &it.profile_digest)
 }
 
-pub(crate) fn read_host(row: &Row) -> Result<Host> {
+fn read_host(row: &Row) -> Result<Host> {
     Ok(Host {
         id: row.get("id")?,
         user: row.get("user_id")?,
         sequence: row.get("sequence")?,
-        marks: Marks { cpid: row.get("cpid")?, hardware: row.get("hardware")? },
-        profile: row.json("profile")?,
+        marks: Marks { cpid: row.get("cpid")?, hardware: row.get("hardware")?, model: row.get("model")? },
+        settings: row.json("settings")?,
         created_at: row.get("created_at")?,
         contacted_at: row.get("contacted_at")?,
         credit: read_totals(row)?,

@@ -1,19 +1,22 @@
 //! Stores what was decided about jobs, by comparing them with how they were loaded.
 
-use crate::queues::QueueChanges;
+use crate::queues::{QueueChanges, with_lane};
 use crate::seam::Set;
 use crate::{Result, Session};
-use muster_protocol::{BatchId, InstanceKey, JobId};
+use muster_protocol::{BatchId, HostId, InstanceKey, JobId};
 use muster_scheduler::Stock;
-use muster_validator::{Instance, InstanceState, Job, Progress};
+use muster_validator::{Instance, Job, Progress};
 use std::collections::{BTreeMap, HashMap};
 
 #[derive(Default)]
-pub(crate) struct AsLoaded(HashMap<JobId, (Progress, Vec<Instance>)>);
+pub(crate) struct AsLoaded {
+    jobs: HashMap<JobId, (Progress, Vec<Instance>)>,
+    pub(crate) profile_digests: HashMap<HostId, String>,
+}
 
 impl AsLoaded {
     pub(crate) fn remember(&mut self, job: &Job) {
-        self.0.insert(job.id, (job.progress, job.instances.clone()));
+        self.jobs.insert(job.id, (job.progress, job.instances.clone()));
     }
 }
 
@@ -45,13 +48,13 @@ impl Session {
         self.insert("instance_logs", set).await
     }
 
-    async fn store(&mut self, jobs: Vec<&Job>, mut queues: QueueChanges) -> Result<()> {
+    async fn store<'a>(&mut self, jobs: Vec<&'a Job>, mut queues: QueueChanges<'a>) -> Result<()> {
         let mut changes = Changes::default();
         for job in jobs {
-            let Some((progress, instances)) = self.as_loaded.0.remove(&job.id) else { continue };
+            let Some((progress, instances)) = self.as_loaded.jobs.remove(&job.id) else { continue };
             changes.compare(job, progress, &instances);
-            if job.instances.iter().skip(instances.len()).any(|new| new.state == InstanceState::Unsent) {
-                queues.retries.push((job.retry_queue, job.id));
+            if job.effects.needs_entry && job.has_unsent() {
+                queues.joining.push(job);
             }
         }
         self.update("jobs", 1, progress_set(&changes.jobs)).await?;
@@ -114,8 +117,8 @@ impl<'a> Changes<'a> {
 }
 
 fn progress_set<'a>(jobs: &'a [&'a Job]) -> Set<'a, &'a Job> {
-    Set::of(jobs)
-        .column("id", |job| job.id)
+    with_lane(Set::of(jobs).column("id", |job| job.id), |job| job.progress.lane)
+        .column("quorum", |job| job.progress.quorum)
         .column("replicas", |job| job.progress.replicas)
         .column("canonical", |job| job.progress.canonical)
         .column("failures", |job| job.progress.failures.0)
@@ -129,13 +132,15 @@ fn instance_set<'a>(instances: &'a [(JobId, &'a Instance)]) -> Set<'a, (JobId, &
         .column("job_id", |(job, _)| *job)
         .column("number", |(_, it)| it.number)
         .column("state", |(_, it)| it.state.name())
-        .column("host_id", |(_, it)| it.assignment.map(|sent| sent.host))
-        .column("user_id", |(_, it)| it.assignment.map(|sent| sent.user))
-        .column("version_id", |(_, it)| it.assignment.map(|sent| sent.version))
-        .column("upload_token", |(_, it)| it.assignment.map(|sent| sent.upload_token))
-        .column("sent_at", |(_, it)| it.assignment.map(|sent| sent.sent_at))
-        .column("expires_at", |(_, it)| it.assignment.map(|sent| sent.expires_at))
-        .column("flops_estimate", |(_, it)| it.assignment.map(|sent| sent.flops_estimate))
+        .column("host_id", |(_, it)| it.assignment.as_ref().map(|sent| sent.host))
+        .column("user_id", |(_, it)| it.assignment.as_ref().map(|sent| sent.user))
+        .column("version_id", |(_, it)| it.assignment.as_ref().and_then(|sent| sent.version))
+        .column("resource", |(_, it)| it.assignment.as_ref().map(|sent| &sent.resource))
+        .column("cores", |(_, it)| it.assignment.as_ref().map(|sent| sent.cores))
+        .column("upload_token", |(_, it)| it.assignment.as_ref().map(|sent| sent.upload_token))
+        .column("sent_at", |(_, it)| it.assignment.as_ref().map(|sent| sent.sent_at))
+        .column("expires_at", |(_, it)| it.assignment.as_ref().map(|sent| sent.expires_at))
+        .column("flops_estimate", |(_, it)| it.assignment.as_ref().map(|sent| sent.flops_estimate))
         .column("returned_at", |(_, it)| it.returned.map(|back| back.at))
         .column("client_state", |(_, it)| it.returned.map(|back| back.client_state))
         .column("exit_status", |(_, it)| it.returned.map(|back| back.exit_status))

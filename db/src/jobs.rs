@@ -1,21 +1,16 @@
 //! Locks and loads jobs with their instances. A job's lock covers its instances and outputs.
 
+use crate::commons::Commons;
+use crate::queues::read_lane;
 use crate::seam::{Row, Set, params};
-use crate::{Error, Result, Session};
-use muster_protocol::files::Layout;
-use muster_protocol::{BatchId, JobId, SubmissionId, Time};
-use muster_validator::{Assignment, Cost, Failures, Instance, Job, Limits, Progress, Returned};
+use crate::{Result, Session};
+use muster_protocol::{BatchId, JobId, Time};
+use muster_validator::{Assignment, Effects, Failures, Instance, Job, Limits, Progress, Returned};
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
 
-const COLUMNS: &str = "jobs.id, jobs.name, app_id, batch_id, submission_id, retry_queue_id, fpops_estimate, memory,
-    disk, seconds_allowed, quorum, max_errors, max_successes, max_instances, replicas, canonical, failures,
-    validate_at, assimilate_at, assimilated, particulars";
-const MOST_CACHED_LAYOUTS: usize = 4096;
-
-/// Layouts never change, so they are read once.
-#[derive(Clone, Default)]
-pub(crate) struct LayoutCache(Arc<Mutex<HashMap<SubmissionId, Arc<Layout>>>>);
+const COLUMNS: &str = "jobs.id, jobs.name, app_id, batch_id, submission_id, quorum, max_errors, max_successes,
+    max_instances, replicas, lane_again, lane_boost, lane_class, lane_version, canonical, failures, validate_at,
+    assimilate_at, assimilated, particulars";
 
 /// What a job can be waiting for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,11 +78,11 @@ impl Session {
     async fn complete_jobs(&mut self, rows: Vec<Row>) -> Result<Vec<Job>> {
         let mut jobs = Vec::with_capacity(rows.len());
         for row in rows {
-            let layout = self.layout(row.get("submission_id")?).await?;
-            jobs.push(read_job(&row, layout)?);
+            let commons = self.commons(row.get("submission_id")?).await?;
+            jobs.push(read_job(&row, commons)?);
         }
-        let find = "SELECT job_id, number, state, host_id, user_id, version_id, upload_token, sent_at, expires_at,
-            flops_estimate, returned_at, client_state, exit_status, elapsed_seconds, cpu_seconds, credit
+        let find = "SELECT job_id, number, state, host_id, user_id, version_id, resource, cores, upload_token,
+            sent_at, expires_at, flops_estimate, returned_at, client_state, exit_status, elapsed_seconds, cpu_seconds, credit
             FROM given CROSS JOIN instances WHERE job_id = given.id";
         let places: HashMap<_, _> = jobs.iter().enumerate().map(|(place, job)| (job.id, place)).collect();
         for row in self.query_set(find, Set::of(&jobs).column("id", |job| job.id)).await? {
@@ -101,43 +96,18 @@ impl Session {
         }
         Ok(jobs)
     }
-
-    pub(crate) async fn layout(&mut self, submission: SubmissionId) -> Result<Arc<Layout>> {
-        if let Some(layout) = self.layouts.0.lock().unwrap_or_else(PoisonError::into_inner).get(&submission) {
-            return Ok(layout.clone());
-        }
-        let row = self.query_one("SELECT layout FROM submissions WHERE id = $1", params![submission]).await?;
-        let missing =
-            || Error::Unreadable { column: "submission_id", why: format!("there is no submission {submission}") };
-        let layout = Arc::<Layout>::new(row.ok_or_else(missing)?.json("layout")?);
-        let mut cache = self.layouts.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if cache.len() >= MOST_CACHED_LAYOUTS {
-            cache.clear();
-        }
-        cache.insert(submission, layout.clone());
-        Ok(layout)
-    }
 }
 
-pub(crate) fn read_cost(row: &Row) -> Result<Cost> {
-    Ok(Cost {
-        fpops_estimate: row.get("fpops_estimate")?,
-        memory: row.get("memory")?,
-        disk: row.get("disk")?,
-        time_allowed: row.get("seconds_allowed")?,
-    })
-}
-
-fn read_job(row: &Row, layout: Arc<Layout>) -> Result<Job> {
+fn read_job(row: &Row, Commons { cost, traits, layout, .. }: Commons) -> Result<Job> {
     Ok(Job {
         id: row.get("id")?,
         name: row.get("name")?,
         app: row.get("app_id")?,
         batch: row.get("batch_id")?,
-        retry_queue: row.get("retry_queue_id")?,
-        cost: read_cost(row)?,
+        submission: row.get("submission_id")?,
+        cost,
+        traits,
         limits: Limits {
-            quorum: row.get("quorum")?,
             max_errors: row.get("max_errors")?,
             max_successes: row.get("max_successes")?,
             max_instances: row.get("max_instances")?,
@@ -145,7 +115,9 @@ fn read_job(row: &Row, layout: Arc<Layout>) -> Result<Job> {
         layout,
         particulars: row.json("particulars")?,
         progress: Progress {
+            quorum: row.get("quorum")?,
             replicas: row.get("replicas")?,
+            lane: read_lane(row)?,
             canonical: row.maybe("canonical")?,
             failures: Failures(row.get("failures")?),
             validate_at: row.maybe("validate_at")?,
@@ -153,6 +125,7 @@ fn read_job(row: &Row, layout: Arc<Layout>) -> Result<Job> {
             assimilated: row.get("assimilated")?,
         },
         instances: Vec::new(),
+        effects: Effects::default(),
     })
 }
 
@@ -161,7 +134,9 @@ fn read_instance(row: &Row) -> Result<Instance> {
         Ok(Assignment {
             host: row.get("host_id")?,
             user: row.get("user_id")?,
-            version: row.get("version_id")?,
+            version: row.maybe("version_id")?,
+            resource: row.get("resource")?,
+            cores: row.get("cores")?,
             upload_token: row.get("upload_token")?,
             sent_at,
             expires_at: row.get("expires_at")?,

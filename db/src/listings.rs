@@ -1,21 +1,15 @@
-//! Users, hosts and instances, a page at a time.
+//! Users and instances, a page at a time.
 
-use crate::credit::read_totals;
-use crate::hosts::{HOST_COLUMNS, WITH_CREDIT, read_host};
 use crate::seam::{Row, params};
+use crate::users::{USER_COLUMNS, WITH_CREDIT, read_user};
 use crate::{Result, Session};
-use muster_protocol::{BatchId, HostId, InstanceKey, Time, UserId, VersionNumber};
-use muster_scheduler::Host;
+use muster_protocol::{BatchId, HostId, InstanceKey, Resource, UserId, VersionNumber};
+use muster_scheduler::User;
 use muster_validator::InstanceState;
-use muster_validator::credit::Totals;
 
 pub struct UserListing {
-    pub id: UserId,
-    pub name: String,
-    pub email: String,
+    pub user: User,
     pub admin: bool,
-    pub created_at: Time,
-    pub credit: Totals,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -34,6 +28,8 @@ pub struct InstanceListing {
     pub host: Option<HostId>,
     pub user: Option<UserId>,
     pub version: Option<VersionNumber>,
+    pub plan_class: String,
+    pub resource: Option<Resource>,
     pub exit_status: Option<i32>,
     pub elapsed_seconds: Option<f64>,
     pub flops_estimate: f64,
@@ -42,26 +38,11 @@ pub struct InstanceListing {
 
 impl Session {
     pub async fn users(&mut self, after: UserId, limit: usize) -> Result<Vec<UserListing>> {
-        let find = "SELECT id, name, email, admin, created_at, total, recent, updated_at FROM users CROSS JOIN credit
-            WHERE id > $1 AND holder_kind = 'user' AND holder_id = id ORDER BY id LIMIT $2";
-        let user = |row: &Row| {
-            Ok(UserListing {
-                id: row.get("id")?,
-                name: row.get("name")?,
-                email: row.get("email")?,
-                admin: row.get("admin")?,
-                created_at: row.get("created_at")?,
-                credit: read_totals(row)?,
-            })
-        };
-        self.query(find, params![after, limit]).await?.iter().map(user).collect()
-    }
-
-    pub async fn hosts(&mut self, after: HostId, limit: usize) -> Result<Vec<Host>> {
         let find = format!(
-            "SELECT {HOST_COLUMNS} FROM hosts CROSS JOIN credit WHERE id > $1 AND {WITH_CREDIT} ORDER BY id LIMIT $2"
+            "SELECT {USER_COLUMNS}, admin FROM users CROSS JOIN credit WHERE id > $1 AND {WITH_CREDIT} ORDER BY id LIMIT $2"
         );
-        self.query(&find, params![after, limit]).await?.iter().map(read_host).collect()
+        let user = |row: &Row| Ok(UserListing { user: read_user(row)?, admin: row.get("admin")? });
+        self.query(&find, params![after, limit]).await?.iter().map(user).collect()
     }
 
     pub async fn instances(
@@ -71,7 +52,7 @@ impl Session {
         limit: usize,
     ) -> Result<Vec<InstanceListing>> {
         let find = "SELECT job_id, instances.number, instances.id, name, jobs.batch_id, task, instances.state, host_id,
-                user_id, versions.number AS version, exit_status, elapsed_seconds, flops_estimate, credit
+                user_id, versions.number AS version, plan_class, resource, exit_status, elapsed_seconds, flops_estimate, credit
             FROM instances CROSS JOIN jobs CROSS JOIN submissions LEFT JOIN versions ON versions.id = version_id
             WHERE (job_id, instances.number) > ($1, $2) AND jobs.id = job_id
                 AND submissions.id = submission_id AND submissions.state = 'published'
@@ -89,6 +70,8 @@ impl Session {
                 host: row.maybe("host_id")?,
                 user: row.maybe("user_id")?,
                 version: row.maybe("version")?,
+                plan_class: row.maybe("plan_class")?.unwrap_or_default(),
+                resource: row.maybe("resource")?,
                 exit_status: row.maybe("exit_status")?,
                 elapsed_seconds: row.maybe("elapsed_seconds")?,
                 flops_estimate: row.maybe("flops_estimate")?.unwrap_or(0.0),

@@ -50,7 +50,7 @@ impl Session {
             WHERE name = $1";
         let values = params![&name.job, name.instance, name.token, name.position];
         let Some(row) = self.query_one(find, values).await? else { return Ok(None) };
-        let layout = self.layout(row.get("submission_id")?).await?;
+        let layout = self.commons(row.get("submission_id")?).await?.layout;
         let Some(output) = layout.outputs.get(name.position as usize) else { return Ok(None) };
         Ok(Some(UploadTarget {
             key: (InstanceKey { job: row.get("id")?, number: name.instance }, name.position),

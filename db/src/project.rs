@@ -1,8 +1,10 @@
 //! The project's own row, and its counters.
 
-use crate::seam::{Set, params};
+use crate::catalog::APPS_REVISION;
+use crate::seam::{Json, Set, params};
 use crate::{Error, Result, Session};
 use muster_protocol::{Time, platforms};
+use muster_scheduler::Speeds;
 
 impl Session {
     /// False, and nothing is written, if the database already holds a project.
@@ -20,6 +22,18 @@ impl Session {
     pub async fn key_fingerprint(&mut self) -> Result<String> {
         let row = self.query_one("SELECT key_fingerprint FROM project", params![]).await?;
         row.ok_or(Error::NoProject)?.get("key_fingerprint")
+    }
+
+    pub async fn speeds(&mut self) -> Result<Speeds> {
+        self.query_one("SELECT speeds FROM project WHERE id = 1", params![])
+            .await?
+            .ok_or(Error::NoProject)?
+            .json("speeds")
+    }
+
+    pub async fn store_speeds(&mut self, speeds: &Speeds) -> Result<()> {
+        self.query("UPDATE project SET speeds = $1 WHERE id = 1", params![Json(speeds)]).await?;
+        self.reserve(APPS_REVISION, 1).await.map(drop)
     }
 
     /// Takes `count` consecutive numbers from a counter and returns the first. The counter stays locked.

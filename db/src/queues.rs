@@ -4,22 +4,24 @@ use crate::catalog::QUEUES_REVISION;
 use crate::credit::{HOST, USER};
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
-use muster_protocol::{HostId, JobId, QueueId, UserId};
+use muster_protocol::{BatchId, HostId, QueueId, SubmissionId, UserId, VersionId};
 use muster_scheduler::{Cursor, Entry, Owner, Page, Stock};
-use std::collections::BTreeSet;
+use muster_validator::{Job, Lane};
+use std::collections::BTreeMap;
 
 #[derive(Default)]
-pub(crate) struct QueueChanges {
-    pub(crate) retries: Vec<(QueueId, JobId)>,
+pub(crate) struct QueueChanges<'a> {
+    /// Jobs that must join the queue of their lane.
+    pub(crate) joining: Vec<&'a Job>,
     spent: Vec<Entry>,
     drained: Vec<QueueId>,
     cursors: Vec<Cursor>,
 }
 
-impl From<&Stock> for QueueChanges {
-    fn from(stock: &Stock) -> QueueChanges {
+impl From<&Stock> for QueueChanges<'_> {
+    fn from(stock: &Stock) -> Self {
         let spent = stock.spent_entries().to_vec();
-        QueueChanges { retries: Vec::new(), spent, drained: stock.drained_queues(), cursors: stock.moved_cursors() }
+        QueueChanges { joining: Vec::new(), spent, drained: stock.drained_queues(), cursors: stock.moved_cursors() }
     }
 }
 
@@ -56,7 +58,7 @@ impl Session {
     }
 
     /// Returns whether any queue was opened or closed.
-    pub(crate) async fn store_queue_changes(&mut self, changes: QueueChanges) -> Result<bool> {
+    pub(crate) async fn store_queue_changes(&mut self, changes: QueueChanges<'_>) -> Result<bool> {
         let remove = "DELETE FROM queue_entries WHERE (queue_id, position) IN (SELECT queue_id, position FROM given)";
         self.query_set(remove, entry_keys(&changes.spent)).await?;
         let cursors = Set::of(&changes.cursors)
@@ -67,26 +69,59 @@ impl Session {
         let replace = "ON CONFLICT (owner_kind, owner_id, queue_id) DO UPDATE SET position = excluded.position";
         self.upsert("queue_cursors", cursors, replace).await?;
 
-        // Appending under the queue's lock makes its positions appear in order, which cursors rely on, and
-        // keeps a queue from being closed on an entry that is not yet committed.
-        let touched: BTreeSet<_> = changes.retries.iter().map(|it| it.0).chain(changes.drained.clone()).collect();
-        let touched: Vec<_> = touched.into_iter().collect();
-        let lock = "SELECT queues.id, open, last_position FROM given CROSS JOIN queues WHERE queues.id = given.id
+        let opened = self.append(&changes.joining).await?;
+        // Waiting for the lock first keeps a queue from being closed on an entry that is not yet committed.
+        let lock = "SELECT queues.id FROM given CROSS JOIN queues WHERE queues.id = given.id
             ORDER BY queues.id FOR UPDATE OF queues";
+        self.query_set(lock, Set::of(&changes.drained).column("id", |id| *id)).await?;
+        Ok(self.close_empty_queues(&changes.drained).await? || opened)
+    }
+
+    /// Appending under a queue's lock makes its positions appear in order, which cursors rely on. Returns whether
+    /// any queue was opened.
+    async fn append(&mut self, jobs: &[&Job]) -> Result<bool> {
+        let mut by_lane = BTreeMap::<_, Vec<_>>::new();
+        jobs.iter().for_each(|job| by_lane.entry((job.submission, job.progress.lane)).or_default().push(*job));
+        let lanes: Vec<_> =
+            by_lane.iter().map(|(&(submission, lane), jobs)| (submission, lane, jobs[0].batch)).collect();
+        let mut queues = self.lock_lanes(&lanes).await?;
+        if queues.len() < lanes.len() {
+            self.add_queues(&lanes).await?;
+            queues = self.lock_lanes(&lanes).await?;
+        }
         let (mut entries, mut extended, mut opened) = (Vec::new(), Vec::new(), false);
-        for row in self.query_set(lock, Set::of(&touched).column("id", |id| *id)).await? {
+        for row in queues {
             let (queue, last) = (row.get("id")?, row.get::<i64>("last_position")?);
-            let jobs = changes.retries.iter().filter(|retry| retry.0 == queue);
-            let added: Vec<_> =
-                jobs.zip(last + 1..).map(|(&(_, job), position)| Entry { queue, position, job }).collect();
-            extended.extend(added.last().copied());
-            opened |= !added.is_empty() && !row.get::<bool>("open")?;
-            entries.extend(added);
+            let jobs = by_lane.remove(&(row.get("submission_id")?, read_lane(&row)?)).unwrap_or_default();
+            entries.extend(jobs.iter().zip(last + 1..).map(|(job, position)| Entry { queue, position, job: job.id }));
+            extended.push((queue, last + jobs.len() as i64));
+            opened |= !row.get::<bool>("open")?;
         }
         self.add_entries(&entries).await?;
-        let set = Set::of(&extended).column("id", |last| last.queue).column("last_position", |last| last.position);
-        self.update("queues", 1, set.column("open", |_| true)).await?;
-        Ok(self.close_empty_queues(&changes.drained).await? || opened)
+        let set =
+            Set::of(&extended).column("id", |it| it.0).column("last_position", |it| it.1).column("open", |_| true);
+        self.update("queues", 1, set).await?;
+        Ok(opened)
+    }
+
+    async fn lock_lanes(&mut self, lanes: &[(SubmissionId, Lane, BatchId)]) -> Result<Vec<Row>> {
+        let lock = "SELECT id, open, last_position, given.* FROM given CROSS JOIN queues
+            WHERE (queues.submission_id, queues.lane_again, queues.lane_boost, queues.lane_class, queues.lane_version)
+                = (given.submission_id, given.lane_again, given.lane_boost, given.lane_class, given.lane_version)
+            ORDER BY id FOR UPDATE OF queues";
+        self.query_set(lock, with_lane(Set::of(lanes).column("submission_id", |it| it.0), |it| it.1)).await
+    }
+
+    /// Makes those that do not exist, closed and empty. Returns the id set aside for the first.
+    pub(crate) async fn add_queues(&mut self, lanes: &[(SubmissionId, Lane, BatchId)]) -> Result<QueueId> {
+        let first = self.reserve("queues", lanes.len() as u64).await?;
+        let numbered: Vec<_> = lanes.iter().zip(first..).collect();
+        let set = Set::of(&numbered)
+            .column("id", |it| it.1)
+            .column("submission_id", |it| it.0.0)
+            .column("batch_id", |it| it.0.2);
+        self.upsert("queues", with_lane(set, |it| it.0.1), "ON CONFLICT DO NOTHING").await?;
+        Ok(QueueId(first))
     }
 
     /// Returns whether any was closed.
@@ -107,6 +142,22 @@ impl Session {
         self.query(remove, params![queue, head.last().map_or(0, |entry| entry.position)]).await?;
         Ok(head.len())
     }
+}
+
+pub(crate) fn with_lane<'a, T>(set: Set<'a, T>, lane: impl Fn(&T) -> Lane) -> Set<'a, T> {
+    set.column("lane_again", |it| lane(it).again)
+        .column("lane_boost", |it| lane(it).boost)
+        .column("lane_class", |it| lane(it).class.unwrap_or(0))
+        .column("lane_version", |it| lane(it).version.unwrap_or(VersionId(0)))
+}
+
+pub(crate) fn read_lane(row: &Row) -> Result<Lane> {
+    Ok(Lane {
+        again: row.get("lane_again")?,
+        boost: row.get("lane_boost")?,
+        class: Some(row.get("lane_class")?).filter(|&class| class != 0),
+        version: Some(row.get("lane_version")?).filter(|&version| version != VersionId(0)),
+    })
 }
 
 fn entry_keys(entries: &[Entry]) -> Set<'_, Entry> {

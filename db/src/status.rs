@@ -46,10 +46,10 @@ impl Session {
         batch: Option<BatchId>,
     ) -> Result<HashMap<InstanceState, u64>> {
         let count = "SELECT instances.state, count(*) AS instances
-            FROM batches CROSS JOIN submissions CROSS JOIN instances
-            WHERE ($1 IS NULL OR app_id = $1) AND ($2 IS NULL OR batches.id = $2)
-                AND batch_id = batches.id AND submissions.state = 'published'
-                AND job_id >= first_job_id AND job_id < first_job_id + jobs
+            FROM batches CROSS JOIN jobs CROSS JOIN submissions CROSS JOIN instances
+            WHERE ($1 IS NULL OR batches.app_id = $1) AND ($2 IS NULL OR batches.id = $2)
+                AND jobs.batch_id = batches.id AND submissions.id = submission_id AND submissions.state = 'published'
+                AND job_id = jobs.id
             GROUP BY instances.state";
         let rows = self.query(count, params![app, batch]).await?;
         rows.iter().map(|row| Ok((row.get("state")?, row.get("instances")?))).collect()

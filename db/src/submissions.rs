@@ -1,11 +1,11 @@
 //! Writes a submission's jobs out of sight, then publishes them at once or takes them back.
 
 use crate::seam::{Json, Row, Set, params};
-use crate::{Result, Session};
+use crate::{Error, Result, Session};
 use muster_protocol::files::{Layout, Particulars};
 use muster_protocol::{AppId, BatchId, InstanceKey, JobId, QueueId, SubmissionId, Time};
-use muster_scheduler::Entry;
-use muster_validator::{Cost, Limits};
+use muster_scheduler::{Entry, Queue};
+use muster_validator::{Cost, Job, Lane, Limits, Traits};
 
 /// What all the jobs of a submission share.
 #[derive(Clone, Debug)]
@@ -13,11 +13,12 @@ pub struct Terms {
     pub app: AppId,
     pub app_name: String,
     pub tasks: u64,
+    pub quorum: u32,
     pub replicas: u32,
     pub limits: Limits,
     pub cost: Cost,
     pub layout: Layout,
-    pub needs_wrapper: bool,
+    pub traits: Traits,
 }
 
 /// A submission with its ids and task numbers set aside.
@@ -30,7 +31,6 @@ pub struct Draft {
     first_job: i64,
     first_instance: i64,
     queue: QueueId,
-    retry_queue: QueueId,
 }
 
 impl Session {
@@ -39,8 +39,6 @@ impl Session {
         let id = SubmissionId(self.reserve("submissions", 1).await?);
         let first_job = self.reserve("jobs", terms.tasks).await?;
         let first_instance = self.reserve("instances", terms.tasks * u64::from(terms.replicas)).await?;
-        let queue = QueueId(self.reserve("queues", 2).await?);
-        let retry_queue = QueueId(queue.0 + 1);
         let batch = match batch {
             Some(batch) => batch,
             None => {
@@ -55,21 +53,16 @@ impl Session {
         let Some(numbered) = self.query_one(number, params![batch, terms.app, terms.tasks]).await? else {
             return Ok(None);
         };
-        let insert = "INSERT INTO submissions (id, batch_id, state, first_job_id, jobs, touched_at, layout)
-            VALUES ($1, $2, 'draft', $3, $4, $5, $6)";
-        self.query(insert, params![id, batch, first_job, terms.tasks, now, Json(&terms.layout)]).await?;
-        let queues = [(queue, false, terms.tasks), (retry_queue, true, 0)];
-        let set = Set::of(&queues)
-            .column("id", |queue| queue.0)
-            .column("for_retries", |queue| queue.1)
-            .column("last_position", |queue| queue.2)
-            .column("batch_id", |_| batch)
-            .column("submission_id", |_| id)
-            .column("open", |_| false)
-            .column("needs_wrapper", |_| terms.needs_wrapper);
-        self.insert("queues", with_cost(set, terms.cost)).await?;
+        let insert = "INSERT INTO submissions (id, batch_id, state, first_job_id, jobs, touched_at, traits, layout,
+                fpops_estimate, fpops_bound, memory, disk, seconds_allowed)
+            VALUES ($1, $2, 'draft', $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
+        let mut values = params![id, batch, first_job, terms.tasks, now, Json(&terms.traits), Json(&terms.layout)];
+        let Cost { fpops_estimate, fpops_bound, memory, disk, time_allowed } = terms.cost;
+        values.extend(params![fpops_estimate, fpops_bound, memory, disk, time_allowed]);
+        self.query(insert, values).await?;
+        let queue = self.add_queues(&[(id, Lane::default(), batch)]).await?;
         let first_task = numbered.get("first")?;
-        Ok(Some(Draft { id, batch, first_task, terms, first_job, first_instance, queue, retry_queue }))
+        Ok(Some(Draft { id, batch, first_task, terms, first_job, first_instance, queue }))
     }
 
     /// Adds the jobs from the draft's `done`th on. False if the draft has been discarded meanwhile.
@@ -78,6 +71,41 @@ impl Session {
         if self.query_one(touch, params![draft.id, now]).await?.is_none() {
             return Ok(false);
         }
+        self.add_jobs(draft, done, tasks).await?;
+        let entry = |index: i64| Entry { queue: draft.queue, position: index + 1, job: JobId(draft.first_job + index) };
+        self.add_entries(&(done as i64..).take(tasks.len()).map(entry).collect::<Vec<_>>()).await?;
+        Ok(true)
+    }
+
+    /// Makes and locks one more job of a broadcast. `particulars` is given its task number.
+    pub async fn add_broadcast_job(
+        &mut self,
+        queue: &Queue,
+        app_name: &str,
+        particulars: impl FnOnce(u64) -> Particulars,
+    ) -> Result<Job> {
+        let (first_job, first_instance) = (self.reserve("jobs", 1).await?, self.reserve("instances", 1).await?);
+        let number = "UPDATE batches SET next_task = next_task + 1, tasks = tasks + 1 WHERE id = $1
+            RETURNING next_task - 1 AS task";
+        let first_task = self.query_one(number, params![queue.batch]).await?.ok_or(Error::NoProject)?.get("task")?;
+        let terms = Terms {
+            app: queue.app,
+            app_name: app_name.into(),
+            tasks: 1,
+            quorum: 1,
+            replicas: 1,
+            limits: Limits::NO_RETRY,
+            cost: queue.cost,
+            layout: Layout::clone(&queue.layout),
+            traits: Traits::clone(&queue.traits),
+        };
+        let (id, batch, queue) = (queue.submission, queue.batch, queue.id);
+        let draft = Draft { id, batch, first_task, terms, first_job, first_instance, queue };
+        self.add_jobs(&draft, 0, &[particulars(first_task)]).await?;
+        self.lock_free_jobs(&[JobId(first_job)]).await?.pop().ok_or(Error::NoProject)
+    }
+
+    async fn add_jobs(&mut self, draft: &Draft, done: u64, tasks: &[Particulars]) -> Result<()> {
         let terms = &draft.terms;
         let tasks: Vec<_> = (done..).zip(tasks).collect();
         let job = |index: u64| JobId(draft.first_job + index as i64);
@@ -89,29 +117,28 @@ impl Session {
             .column("app_id", |_| terms.app)
             .column("batch_id", |_| draft.batch)
             .column("submission_id", |_| draft.id)
-            .column("retry_queue_id", |_| draft.retry_queue)
-            .column("quorum", |_| terms.limits.quorum)
+            .column("quorum", |_| terms.quorum)
             .column("max_errors", |_| terms.limits.max_errors)
             .column("max_successes", |_| terms.limits.max_successes)
             .column("max_instances", |_| terms.limits.max_instances)
             .column("replicas", |_| terms.replicas);
-        self.insert("jobs", with_cost(jobs, terms.cost)).await?;
+        self.insert("jobs", jobs).await?;
 
         let replicas = |job| (0..terms.replicas).map(move |number| InstanceKey { job, number });
         let instances = tasks.iter().flat_map(|&(index, _)| replicas(job(index))).collect();
-        self.add_instances(draft.first_instance + (done * u64::from(terms.replicas)) as i64, instances).await?;
-        let entry = |&(index, _): &(u64, _)| Entry { queue: draft.queue, position: index as i64 + 1, job: job(index) };
-        self.add_entries(&tasks.iter().map(entry).collect::<Vec<_>>()).await?;
-        Ok(true)
+        self.add_instances(draft.first_instance + (done * u64::from(terms.replicas)) as i64, instances).await
     }
 
     /// False if the draft has been discarded or its batch cancelled; the session must then be dropped.
     pub async fn publish_draft(&mut self, draft: &Draft) -> Result<bool> {
+        let Terms { tasks, traits, .. } = &draft.terms;
         let publish = "UPDATE submissions SET state = 'published' WHERE id = $1 AND state = 'draft' RETURNING id";
         let published = self.query_one(publish, params![draft.id]).await?;
-        self.query("UPDATE queues SET open = TRUE WHERE id = $1", params![draft.queue]).await?;
-        let count = "UPDATE batches SET tasks = tasks + $2 WHERE id = $1 AND NOT cancelled RETURNING id";
-        let counted = self.query_one(count, params![draft.batch, draft.terms.tasks]).await?;
+        self.query("UPDATE queues SET open = TRUE, last_position = $2 WHERE id = $1", params![draft.queue, *tasks])
+            .await?;
+        let count = "UPDATE batches SET published = TRUE, tasks = tasks + $2, broadcasts = broadcasts OR $3
+            WHERE id = $1 AND NOT cancelled RETURNING id";
+        let counted = self.query_one(count, params![draft.batch, *tasks, traits.broadcast.is_some()]).await?;
         self.announce_queues().await?;
         Ok(published.is_some() && counted.is_some())
     }
@@ -145,11 +172,4 @@ impl Session {
         self.query(unused, params![draft.get::<BatchId>("batch_id")?]).await?;
         Ok(false)
     }
-}
-
-fn with_cost<T>(set: Set<'_, T>, cost: Cost) -> Set<'_, T> {
-    set.column("fpops_estimate", |_| cost.fpops_estimate)
-        .column("memory", |_| cost.memory)
-        .column("disk", |_| cost.disk)
-        .column("seconds_allowed", |_| cost.time_allowed)
 }

@@ -1,10 +1,10 @@
 //! Users and the digests of their keys.
 
 use crate::credit::{USER, read_totals};
-use crate::seam::{Row, Set, params};
+use crate::seam::{Json, Row, Set, params};
 use crate::{Result, Session};
-use muster_protocol::{Time, UserId};
-use muster_scheduler::User;
+use muster_protocol::{TeamId, Time, UserId};
+use muster_scheduler::{Team, User};
 use std::collections::HashMap;
 
 pub struct NewUser<'a> {
@@ -25,8 +25,9 @@ pub struct Credentials {
     pub sealed_keys: String,
 }
 
-const USER_COLUMNS: &str = "users.id, email, name, cross_project_id, created_at, total, recent, updated_at";
-const WITH_CREDIT: &str = "credit.holder_kind = 'user' AND credit.holder_id = users.id";
+pub(crate) const USER_COLUMNS: &str = "users.id, email, name, cross_project_id, settings, created_at, total, recent,
+    updated_at, team_id, (SELECT name FROM teams WHERE teams.id = team_id) AS team";
+pub(crate) const WITH_CREDIT: &str = "credit.holder_kind = 'user' AND credit.holder_id = users.id";
 
 impl Session {
     pub async fn reserve_user_id(&mut self) -> Result<UserId> {
@@ -60,6 +61,34 @@ impl Session {
         rows.iter().map(|row| Ok((row.get("digest")?, read_user(row)?))).collect()
     }
 
+    pub async fn users_by_id(&mut self, ids: &[UserId]) -> Result<HashMap<UserId, User>> {
+        let find = format!(
+            "SELECT {USER_COLUMNS} FROM given CROSS JOIN users CROSS JOIN credit WHERE users.id = given.id AND {WITH_CREDIT}"
+        );
+        let rows = self.query_set(&find, Set::of(ids).column("id", |id| *id)).await?;
+        rows.iter().map(|row| Ok((row.get("id")?, read_user(row)?))).collect()
+    }
+
+    /// Stores its settings and team.
+    pub async fn change_user(&mut self, user: &User) -> Result<()> {
+        let team = user.team.as_ref().map(|team| team.id);
+        let update = "UPDATE users SET settings = $2, team_id = $3 WHERE id = $1";
+        self.query(update, params![user.id, Json(&user.settings), team]).await.map(drop)
+    }
+
+    pub async fn team_named(&mut self, name: &str) -> Result<Option<Team>> {
+        let row = self.query_one("SELECT id FROM teams WHERE name = $1", params![name]).await?;
+        row.map(|row| Ok(Team { id: row.get("id")?, name: name.into() })).transpose()
+    }
+
+    /// Finds the team, or founds it.
+    pub async fn ensure_team(&mut self, name: &str, now: Time) -> Result<Team> {
+        let id = TeamId(self.reserve("teams", 1).await?);
+        let insert = "INSERT INTO teams (id, name, created_at) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+        self.query(insert, params![id, name, now]).await?;
+        Ok(self.team_named(name).await?.unwrap_or(Team { id, name: name.into() }))
+    }
+
     pub async fn credentials_by_email(&mut self, email: &str) -> Result<Option<Credentials>> {
         self.credentials("email = $1", email).await
     }
@@ -80,12 +109,14 @@ impl Session {
     }
 }
 
-fn read_user(row: &Row) -> Result<User> {
+pub(crate) fn read_user(row: &Row) -> Result<User> {
     Ok(User {
         id: row.get("id")?,
         name: row.get("name")?,
         email: row.get("email")?,
         cross_project_id: row.get("cross_project_id")?,
+        team: row.maybe("team_id")?.zip(row.maybe("team")?).map(|(id, name)| Team { id, name }),
+        settings: row.json("settings")?,
         created_at: row.get("created_at")?,
         credit: read_totals(row)?,
     })

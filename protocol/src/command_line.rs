@@ -8,10 +8,10 @@ const MOST_WORDS: usize = 80;
 /// What Windows allows, less room for the program's path and the wrapper's own words.
 const LONGEST: usize = 30_000;
 
-pub(crate) fn for_task(package: &Package, layout: &Layout, particulars: &Particulars) -> String {
-    if package.wrapper.is_none() {
+pub(crate) fn for_task(package: Option<&Package>, layout: &Layout, particulars: &Particulars) -> String {
+    let Some(package) = package.filter(|package| package.wrapper.is_some()) else {
         return join(&particulars.arguments);
-    }
+    };
     let program = package.program.file.name.clone();
     Orders { program, stdout: layout.stdout.clone(), arguments: particulars.arguments.clone() }.to_command_line()
 }

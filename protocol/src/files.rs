@@ -65,6 +65,16 @@ pub struct Layout {
     pub outputs: Vec<Output>,
     /// The output that takes what the program prints.
     pub stdout: Option<String>,
+    /// Hosts keep these inputs after their tasks are done.
+    #[serde(default)]
+    pub sticky: bool,
+}
+
+impl Layout {
+    /// The names under which a host reports the inputs that it keeps.
+    pub fn sticky_names(&self) -> impl Iterator<Item = String> {
+        self.inputs.iter().filter(|_| self.sticky).map(|input| input.client_name("input"))
+    }
 }
 
 /// What sets one task apart from the others of its submission.
@@ -77,4 +87,12 @@ pub struct Particulars {
     /// Where its own input came from, for the index of a fetched batch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+}
+
+impl Particulars {
+    /// `{}` in an argument stands for the task's number.
+    pub fn numbered(arguments: &[String], task: u64) -> Particulars {
+        let arguments = arguments.iter().map(|argument| argument.replace("{}", &task.to_string())).collect();
+        Particulars { arguments, ..Particulars::default() }
+    }
 }

@@ -27,7 +27,7 @@ macro_rules! ids {
     )*};
 }
 
-ids!(AppId, BatchId, HostId, JobId, QueueId, SubmissionId, UserId, VersionId);
+ids!(AppId, BatchId, HostId, JobId, QueueId, SubmissionId, TeamId, UserId, VersionId);
 
 /// Names one instance: its job, and its number within that job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -10,6 +10,7 @@ mod ids;
 mod master_url;
 pub mod names;
 pub mod platforms;
+pub mod preferences;
 pub mod reply;
 pub mod request;
 mod resource;
@@ -19,7 +20,7 @@ pub mod upload;
 pub mod web;
 pub mod xml;
 
-pub use ids::{AppId, BatchId, HostId, InstanceKey, JobId, QueueId, SubmissionId, UserId, VersionId};
+pub use ids::{AppId, BatchId, HostId, InstanceKey, JobId, QueueId, SubmissionId, TeamId, UserId, VersionId};
 pub use master_url::{MasterUrl, MasterUrlError};
 pub use resource::Resource;
 pub use units::{Time, VersionNumber};

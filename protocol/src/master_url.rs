@@ -69,6 +69,9 @@ impl FromStr for MasterUrl {
         if !url.username().is_empty() || url.password().is_some() || url.query().is_some() || url.fragment().is_some() {
             return Err(unusable("leave out the user name, query and fragment"));
         }
+        if matches!(host, Host::Ipv4(address) if address.is_unspecified()) {
+            return Err(unusable("0.0.0.0 is for listening; give this machine's own address or name"));
+        }
         let plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "/._~-".contains(c));
         if !plain(url.path()) || matches!(&host, Host::Domain(name) if !plain(name)) {
             return Err(unusable("keep its host and path to letters, digits and / . _ ~ -"));
@@ -124,8 +127,15 @@ mod tests {
 
     #[test]
     fn urls_that_would_break_a_page_or_route_are_refused() {
-        for bad in ["example.org", "ftp://a.b/", "http://a.b/?x", "http://u@a.b/", "http://a.b/{x}/", "http://a.b/x&y"]
-        {
+        for bad in [
+            "example.org",
+            "http://0.0.0.0/",
+            "ftp://a.b/",
+            "http://a.b/?x",
+            "http://u@a.b/",
+            "http://a.b/{x}/",
+            "http://a.b/x&y",
+        ] {
             assert!(bad.parse::<MasterUrl>().is_err(), "{bad}");
         }
     }

@@ -1,5 +1,6 @@
 //! Times, sizes, spans and version numbers, and how people write them.
 
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::ops::{Add, Sub};
 use std::str::FromStr;
@@ -41,7 +42,7 @@ impl Sub<Duration> for Time {
 }
 
 /// An app version's number: `1.05` is 105.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct VersionNumber(pub u32);
 
 impl FromStr for VersionNumber {
@@ -49,7 +50,8 @@ impl FromStr for VersionNumber {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let number = match text.split_once('.') {
-            None => text.parse::<u32>().ok(),
+            // BOINC reads a bare 2 as 0.02, which is never what was meant.
+            None => text.parse::<u32>().ok().filter(|&number| number >= 100),
             Some((major, minor)) => match (major.parse::<u16>(), minor.parse::<u8>()) {
                 (Ok(major), Ok(minor @ 0..100)) => Some(100 * u32::from(major) + u32::from(minor)),
                 _ => None,
@@ -65,6 +67,23 @@ impl FromStr for VersionNumber {
 impl fmt::Display for VersionNumber {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{:02}", self.0 / 100, self.0 % 100)
+    }
+}
+
+/// A client's version, which travels as 10000 × major + 100 × minor + release, as people write it.
+pub fn client_text(version: u32) -> String {
+    format!("{}.{}.{}", version / 10_000, version / 100 % 100, version % 100)
+}
+
+/// Reads `8.0.2`, or BOINC's `80002`, of which `800` is an older spelling for 8.0.0.
+pub fn parse_client(text: &str) -> Result<u32, String> {
+    let parts: Option<Vec<u32>> = text.split('.').map(|part| part.parse().ok()).collect();
+    match parts.as_deref() {
+        Some(&[short @ ..10_000]) => Ok(100 * short),
+        Some(&[whole @ ..1_000_000]) => Ok(whole),
+        Some(&[major @ ..100, minor @ ..100]) => Ok(10_000 * major + 100 * minor),
+        Some(&[major @ ..100, minor @ ..100, release @ ..100]) => Ok(10_000 * major + 100 * minor + release),
+        _ => Err(format!("{text:?} is not a client version; write one such as 7.20.5")),
     }
 }
 
@@ -182,6 +201,7 @@ mod tests {
             assert_eq!(text.parse(), Ok(VersionNumber(number)));
         }
         assert_eq!(VersionNumber(105).to_string(), "1.05");
+        assert!("2".parse::<VersionNumber>().is_err());
         assert!("1.2.3".parse::<VersionNumber>().is_err());
         assert!("1.100".parse::<VersionNumber>().is_err());
     }

@@ -1,92 +1,119 @@
 //! What a host has asked for and has room for, run down as tasks are chosen.
 
-use crate::{App, Refusal};
-use muster_config::Config;
+use crate::Facts;
+use crate::offer::Offer;
+use muster_config::Dispatch;
+use muster_protocol::Resource;
 use muster_protocol::request::{Demand, Request};
 use muster_validator::Cost;
-use std::time::Duration;
 
-/// For a host that claims no speed.
-const ASSUMED_FLOPS: f64 = 3.3e9;
-/// A faster claim would shorten run-time estimates and so draw more work.
-const FASTEST_BELIEVED: f64 = 2e10;
-/// A faster claim earns no more credit.
-const FASTEST_PAID: f64 = 1e10;
 /// The client stops asking at this many runnable tasks.
 const MOST_TASKS: u32 = 1000;
 
 pub(crate) struct Budget {
-    demand: Demand,
+    /// In the order in which they are filled.
+    accounts: Vec<Account>,
+    /// What an old client asked for, which serves every resource.
+    pool: f64,
+    asked: bool,
     tasks: u32,
-    disk: u64,
-    memory: u64,
-    cores: f64,
+    pub(crate) disk: u64,
+}
+
+struct Account {
+    resource: Resource,
+    demand: Demand,
+    devices: u32,
     availability: f64,
-    ignore_deadlines: bool,
-    pub(crate) flops: f64,
 }
 
 impl Budget {
-    pub(crate) fn new(request: &Request, config: &Config) -> Budget {
-        let capacity = &request.capacity;
-        let cores = capacity.cores.min(config.max_cores);
-        let unreserved = capacity.disk_free.saturating_sub(capacity.disk_reserve.max(config.disk_reserve));
-        let claimed = request.profile.flops;
+    pub(crate) fn new(request: &Request, facts: &Facts<'_>, options: &Dispatch) -> Budget {
+        let (situation, coprocessors) = (&request.situation, &request.profile.coprocessors);
+        let account = |(resource, demand): &(Resource, Demand)| {
+            let (devices, availability) = match coprocessors.iter().find(|it| it.resource == *resource) {
+                Some(coprocessor) => (coprocessor.count, situation.coprocessor_availability),
+                None => (facts.cores, situation.cpu_availability),
+            };
+            let demand = Demand { idle_devices: demand.idle_devices.min(devices.into()), ..*demand };
+            Account { resource: resource.clone(), demand, devices, availability }
+        };
+        let mut accounts: Vec<_> = request.demands.by_resource.iter().map(account).collect();
+        accounts
+            .sort_by_key(|it| (it.resource.is_cpu(), Resource::VENDORS.iter().position(|known| *known == it.resource)));
+        let multiplier = if options.non_cpu_intensive { 1 } else { options.gpu_multiplier };
+        let weight = |sum: u32, it: &muster_protocol::request::Coprocessor| sum.saturating_add(it.count * multiplier);
+        let tasks =
+            options.max_per_reply_per_core.saturating_mul(coprocessors.iter().fold(facts.capacity.cores, weight));
+        let pool = request.demands.pooled_seconds;
         Budget {
-            demand: request.cpu,
-            tasks: match config.max_per_reply_per_core {
-                0 => MOST_TASKS,
-                per_core => per_core.saturating_mul(cores).min(MOST_TASKS),
-            },
-            disk: capacity.disk_allowance.map_or(unreserved, |allowance| allowance.min(unreserved)),
-            memory: capacity.memory,
-            cores: request.profile.cores.into(),
-            availability: capacity.availability,
-            ignore_deadlines: config.ignore_deadlines,
-            flops: if claimed > 0.0 { claimed.min(FASTEST_BELIEVED) } else { ASSUMED_FLOPS },
+            asked: pool > 0.0 || accounts.iter().any(|account| account.demand.is_open()),
+            accounts,
+            pool,
+            tasks: if tasks == 0 { MOST_TASKS } else { tasks.min(MOST_TASKS) },
+            disk: facts.capacity.disk,
         }
     }
 
-    pub(crate) fn is_open(&self) -> bool {
-        self.tasks > 0 && self.demand.is_open()
+    fn account(&self, resource: &Resource) -> Option<&Account> {
+        self.accounts.iter().find(|account| account.resource == *resource)
     }
 
-    pub(crate) fn paid_flops(&self) -> f64 {
-        self.flops.min(FASTEST_PAID)
+    pub(crate) fn resources(&self) -> impl Iterator<Item = &Resource> {
+        self.accounts.iter().map(|account| &account.resource)
     }
 
-    /// About how many more tasks of this cost it would take.
-    pub(crate) fn appetite(&self, cost: &Cost) -> usize {
-        let wanted = (self.demand.seconds / self.duration(cost)).max(self.demand.idle_devices);
-        wanted.ceil().clamp(1.0, self.tasks.max(1).into()) as usize
+    pub(crate) fn was_asked(&self) -> bool {
+        self.asked
     }
 
-    /// Whether one more task fits, if it has `time` to come back.
-    pub(crate) fn admits(&self, app: &App, cost: &Cost, time: Duration) -> Result<(), Refusal> {
-        let app = || app.name.clone();
-        let (needed_seconds, allowed_seconds) = (self.demand.delay + self.duration(cost), time.as_secs_f64());
-        if cost.memory > self.memory {
-            Err(Refusal::Memory { app: app(), needed: cost.memory, usable: self.memory })
-        } else if cost.disk > self.disk {
-            Err(Refusal::Disk { app: app(), needed: cost.disk, usable: self.disk })
-        } else if self.demand.delay > 0.0 && needed_seconds > allowed_seconds && !self.ignore_deadlines {
-            // An idle host always gets one task, or a poor estimate would keep it idle for ever.
-            Err(Refusal::Deadline { app: app(), needed_seconds, allowed_seconds })
-        } else {
-            Ok(())
+    pub(crate) fn is_pooled(&self) -> bool {
+        self.pool > 0.0
+    }
+
+    pub(crate) fn has_room(&self) -> bool {
+        self.tasks > 0
+    }
+
+    /// Whether more is wanted for `resource`, or for any.
+    pub(crate) fn wants(&self, resource: Option<&Resource>) -> bool {
+        let open = |account: &Account| account.demand.is_open() && resource.is_none_or(|it| *it == account.resource);
+        self.has_room() && (self.pool > 0.0 || self.accounts.iter().any(open))
+    }
+
+    pub(crate) fn devices(&self, resource: &Resource) -> u32 {
+        self.account(resource).map_or(1, |account| account.devices)
+    }
+
+    pub(crate) fn delay(&self, resource: &Resource) -> f64 {
+        self.account(resource).map_or(0.0, |account| account.demand.delay)
+    }
+
+    pub(crate) fn availability(&self, resource: &Resource) -> f64 {
+        self.account(resource).map_or(1.0, |account| account.availability.clamp(0.1, 1.0))
+    }
+
+    /// Seconds from a task's start to its end, with the time in which the host does not compute.
+    pub(crate) fn duration(&self, offer: &Offer, cost: &Cost) -> f64 {
+        cost.fpops_estimate / offer.flops / self.availability(&offer.usage.resource)
+    }
+
+    /// About how many more such tasks the host would take.
+    pub(crate) fn appetite(&self, offer: &Offer, cost: &Cost) -> usize {
+        let (demand, duration) = (self.account(&offer.usage.resource).map(|it| it.demand), self.duration(offer, cost));
+        let devices = demand.map_or(0.0, |demand| (demand.seconds / duration).max(demand.idle_devices));
+        (devices / offer.share()).max(self.pool / duration).ceil().min(self.tasks.into()).max(1.0) as usize
+    }
+
+    pub(crate) fn spend(&mut self, offer: &Offer, cost: &Cost) {
+        let (duration, share) = (self.duration(offer, cost), offer.share());
+        self.pool -= duration;
+        if let Some(account) = self.accounts.iter_mut().find(|account| account.resource == offer.usage.resource) {
+            account.demand.seconds -= duration * share;
+            account.demand.idle_devices -= share;
+            account.demand.delay += duration * share / f64::from(account.devices);
         }
-    }
-
-    pub(crate) fn spend(&mut self, cost: &Cost) {
-        let duration = self.duration(cost);
-        self.demand.seconds -= duration;
-        self.demand.idle_devices -= 1.0;
-        self.demand.delay += duration / self.cores;
         self.disk = self.disk.saturating_sub(cost.disk);
         self.tasks = self.tasks.saturating_sub(1);
-    }
-
-    fn duration(&self, cost: &Cost) -> f64 {
-        cost.fpops_estimate / self.flops / self.availability
     }
 }

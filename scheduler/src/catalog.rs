@@ -1,17 +1,30 @@
-//! What a project offers: its apps, their versions, and the queues that have work.
+//! What a project offers, and the rules under which it does.
 
-use crate::Refusal;
-use muster_protocol::reply::Build;
-use muster_protocol::{AppId, BatchId, QueueId, VersionId};
-use muster_validator::{Cost, Validator};
-use std::collections::BTreeMap;
+use crate::{Queues, Speeds};
+use muster_config::{Config, JobLimits};
+use muster_plan_classes::Classes;
+use muster_protocol::files::Package;
+use muster_protocol::{AppId, Resource, VersionId, VersionNumber};
+use muster_validator::{Average, Validator};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+/// What the admin's files say.
+#[derive(Clone, Debug)]
+pub struct Rules {
+    pub config: Arc<Config>,
+    pub limits: JobLimits,
+    pub classes: Arc<Classes>,
+}
+
+/// What the database says.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     pub apps: Arc<BTreeMap<AppId, App>>,
-    /// In the order in which they are served.
-    pub queues: Arc<Vec<Queue>>,
+    pub platforms: Arc<BTreeSet<String>>,
+    pub speeds: Arc<Speeds>,
+    pub queues: Arc<Queues>,
 }
 
 #[derive(Clone, Debug)]
@@ -20,42 +33,92 @@ pub struct App {
     pub name: String,
     pub quorum: u32,
     pub validator: Validator,
+    pub settings: AppSettings,
     pub versions: Vec<Version>,
+}
+
+/// Stored as JSON, as are a version's settings, so the keys of both are part of the stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AppSettings {
+    /// All instances of a job use the version of the first.
+    pub homogeneous_app_version: bool,
+    /// 1 for fine classes, 2 for coarse ones, 0 to follow the project.
+    pub homogeneous_redundancy: u8,
+    /// Jobs run once on hosts that have earned trust.
+    pub adaptive_replication: bool,
+    pub beta: bool,
+    pub deprecated: bool,
+    pub min_version: Option<VersionNumber>,
+    pub non_cpu_intensive: bool,
+    /// Hosts are preferably sent jobs whose sticky inputs they have.
+    pub locality: bool,
+    pub size_classes: u32,
+    /// Its deadlines are tested more strictly, and only hosts with credit get it.
+    pub hard: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Version {
     pub id: VersionId,
+    pub number: VersionNumber,
+    pub platform: String,
+    pub plan_class: String,
+    pub package: Arc<Package>,
+    pub settings: VersionSettings,
     pub deprecated: bool,
-    pub build: Arc<Build>,
+    /// Over all hosts.
+    pub pfc: Average,
 }
 
-/// A line of jobs that are alike in all that decides who can run them, so fit is tested once for all.
-#[derive(Clone, Debug)]
-pub struct Queue {
-    pub id: QueueId,
-    pub batch: BatchId,
-    pub app: AppId,
-    pub cost: Cost,
-    /// Its tasks keep their standard output, or have arguments that only the wrapper can pass on.
-    pub needs_wrapper: bool,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct VersionSettings {
+    pub beta: bool,
+    pub min_client: Option<u32>,
+    pub max_client: Option<u32>,
 }
 
 impl App {
-    pub fn live_versions(&self) -> impl Iterator<Item = &Version> {
-        self.versions.iter().filter(|version| !version.deprecated)
+    /// It has no id until it is stored.
+    pub fn new(name: &str, quorum: u32) -> App {
+        let (validator, settings) = Default::default();
+        App { id: AppId(0), name: name.into(), quorum, validator, settings, versions: Vec::new() }
     }
 
-    /// The newest version for the best of the host's platforms that has one.
-    pub(crate) fn version_for(&self, platforms: &[String], needs_wrapper: bool) -> Result<&Version, Refusal> {
-        let on_platform = |platform| self.live_versions().filter(move |version| version.build.platform == platform);
-        let suits = |version: &&Version| !needs_wrapper || version.build.package.wrapper.is_some();
-        let platforms = || platforms.iter().map(String::as_str);
-        let newest = |platform| on_platform(platform).filter(suits).max_by_key(|version| version.build.number);
-        platforms().find_map(newest).ok_or_else(|| Refusal::NoVersion {
-            app: self.name.clone(),
-            platform: platforms().next().unwrap_or_default().into(),
-            only_unwrapped: platforms().flat_map(on_platform).next().is_some(),
+    /// Those that a job may be pinned to.
+    pub fn live_versions(&self) -> impl Iterator<Item = &Version> {
+        self.versions.iter().filter(|version| self.is_live(version))
+    }
+
+    pub(crate) fn is_live(&self, version: &Version) -> bool {
+        !version.deprecated && self.settings.min_version.is_none_or(|lowest| version.number >= lowest)
+    }
+
+    /// A beta version supersedes only for testers, or releasing one would leave the others with none.
+    pub(crate) fn is_superseded(&self, version: &Version, for_tester: bool) -> bool {
+        self.live_versions().any(|other| {
+            other.number > version.number
+                && (other.plan_class == version.plan_class && other.platform == version.platform)
+                && (for_tester || !other.settings.beta)
         })
+    }
+}
+
+impl Catalog {
+    pub(crate) fn live_versions(&self) -> impl Iterator<Item = &Version> {
+        self.apps.values().filter(|app| !app.settings.deprecated).flat_map(App::live_versions)
+    }
+
+    pub fn has_version_for(&self, resource: &Resource, classes: &Classes) -> bool {
+        self.live_versions().any(|version| classes.uses(&version.plan_class, resource))
+    }
+
+    /// The CPU, each vendor's GPU and every other coprocessor that a class names, and whether any version uses it.
+    pub fn resources(&self, classes: &Classes) -> Vec<(Resource, bool)> {
+        let named: BTreeSet<_> = self.live_versions().filter_map(|it| classes.resource(&it.plan_class)).collect();
+        let mut all: Vec<_> = [Resource::CPU].into_iter().chain(Resource::VENDORS.into_iter().rev()).collect();
+        all.extend(named.into_iter().filter(|resource| !resource.is_cpu() && !Resource::VENDORS.contains(resource)));
+        all.into_iter().map(|resource| (resource.clone(), self.has_version_for(&resource, classes))).collect()
     }
 }

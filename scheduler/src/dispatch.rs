@@ -1,138 +1,162 @@
-//! Walks the queues in order and takes the instances that a host may have.
+//! Draws from one queue after another the instances that a host may have.
 
+use crate::agenda::Stage;
+use crate::choice::{Question, require};
 use crate::stock::Next;
-use crate::{App, Cursor, Owner, Page, Queue, Refusal, Stock, Version, Visit};
-use muster_protocol::reply::Task;
-use muster_validator::{Assignment, InstanceState, Job};
-use rand::{Rng, RngExt};
-use std::time::Duration;
+use crate::{App, Cursor, Entry, Owner, Page, Queue, Refusal, Stock, Visit};
+use muster_validator::{InstanceState, Job};
+use std::sync::Arc;
 
 /// Passing fewer entries than this again is cheaper than storing a cursor.
 const WORTH_A_CURSOR: usize = 16;
-/// The client replaces any shorter time limit with 12 hours.
-const SHORTEST_TIME_LIMIT: Duration = Duration::from_secs(121);
 
-/// Where a visit stands, kept so that it can go on after a page has been read.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Walk {
-    queue: usize,
-    /// Absent before the first step in this queue.
+/// What a visit needs in its stock before it can go on.
+#[derive(Clone, Debug)]
+pub enum Need {
+    Page(Page),
+    /// A job of this broadcast, made for the visitor.
+    Job(Arc<Queue>),
+}
+
+/// Where a visit stands in its current queue, kept so that it can go on after a need is met.
+#[derive(Clone, Default)]
+pub(crate) struct Spot {
+    /// Absent before the first step.
     after: Option<i64>,
     /// How many entries were passed because the owner has had an instance of their jobs.
-    passed: usize,
-    /// An entry's job was held elsewhere, so nothing is known of it and the cursor must not pass it.
-    met_contention: bool,
+    siblings: usize,
+    /// Why another entry was passed. That may not hold next time, so the cursor stops before it.
+    passed: Option<Refusal>,
 }
 
 impl Visit<'_> {
-    /// Chooses tasks until the host is satisfied or the queues end. Returns early with a page that `stock`
+    /// Chooses tasks until the host is satisfied or the queues end. Returns early with something that `stock`
     /// lacks; add it and call again.
-    pub fn fill(&mut self, stock: &mut Stock, random: &mut impl Rng) -> Option<Page> {
-        let catalog = self.setting.catalog;
-        let mut walk = self.walk.take()?;
-        while let Some(queue) = catalog.queues.get(walk.queue).filter(|_| self.budget.is_open()) {
-            if let Some(app) = catalog.apps.get(&queue.app) {
-                match self.draw_from(app, queue, &mut walk, stock, random) {
-                    Ok(Some(page)) => {
-                        self.walk = Some(walk);
-                        return Some(page);
-                    }
+    pub fn fill(&mut self, stock: &mut Stock) -> Option<Need> {
+        let apps = &self.setting.catalog.apps;
+        while let Some((stage, queue)) = self.current_queue(stock) {
+            if let Some(app) = apps.get(&queue.app) {
+                self.log_versions(&queue);
+                let question = Question { app, queue: &queue, jobs: queue.jobs.clone(), purpose: stage.purpose() };
+                let drawn = self.admit(app, &queue).and_then(|()| match queue.traits.broadcast {
+                    Some(_) => self
+                        .draw_broadcast(&question, stock)
+                        .map(|needs_job| needs_job.then(|| Need::Job(queue.clone()))),
+                    None => self.draw(&stage, &question, stock).map(|page| page.map(Need::Page)),
+                });
+                match drawn {
+                    Ok(Some(need)) => return Some(need),
                     Ok(None) => {}
-                    Err(refusal) => self.refuse(refusal),
+                    Err(refusal) => self.refuse(stage.resource(), Some(app), refusal),
                 }
             }
-            walk = Walk { queue: walk.queue + 1, ..Walk::default() };
+            self.spot = Spot::default();
+            self.leave_queue();
         }
         None
     }
 
-    fn draw_from(
-        &mut self,
-        app: &App,
-        queue: &Queue,
-        walk: &mut Walk,
-        stock: &mut Stock,
-        random: &mut impl Rng,
-    ) -> Result<Option<Page>, Refusal> {
-        let version = app.version_for(&self.request.profile.platforms, queue.needs_wrapper)?;
-        let owner = self.setting.owner(self.caller);
+    /// Returns whether the job is still to be made.
+    fn draw_broadcast(&mut self, question: &Question<'_>, stock: &mut Stock) -> Result<bool, Refusal> {
+        let (owner, queue) = (Owner::Host(self.caller.host.id), question.queue);
+        require(stock.cursor(owner, queue.id) == 0, Refusal::AlreadyHasOne)?;
+        let offer = self.choose(question)?;
+        let Some(job) = stock.take_made() else { return Ok(true) };
+        self.send(stock, question.app, job, 0, &offer, queue.cost.time_allowed);
+        stock.move_cursor(Cursor { owner, queue: queue.id, position: 1 });
+        Ok(false)
+    }
+
+    fn draw(&mut self, stage: &Stage, question: &Question<'_>, stock: &mut Stock) -> Result<Option<Page>, Refusal> {
+        let Question { app, queue, .. } = *question;
+        let owner = self.owner_in(queue);
         let cursor = owner.map_or(0, |owner| stock.cursor(owner, queue.id));
-        while self.budget.is_open() {
-            self.budget.admits(app, &queue.cost, queue.cost.time_allowed)?;
-            let entry = match stock.next(queue.id, walk.after.unwrap_or(cursor)) {
+        let is_bounded = self.id_boundaries(app).next().is_some();
+        while self.is_open(stage) {
+            require(*stage != Stage::Light || self.in_progress.count(Some(app.id), None) == 0, Refusal::AlreadyHasOne)?;
+            let offer = self.choose(question)?;
+            let time = self.fit(app, queue, &offer)?;
+            let entry = match stock.next(queue.id, self.spot.after.unwrap_or(cursor)) {
                 Next::Entry(entry) => entry,
                 Next::Unread { after } => {
-                    return Ok(Some(Page { queue: queue.id, after, wanted: self.budget.appetite(&queue.cost) }));
+                    return Ok(Some(Page {
+                        queue: queue.id,
+                        after,
+                        wanted: self.budget.appetite(&offer, &queue.cost),
+                    }));
                 }
-                Next::End if walk.met_contention => return Err(Refusal::Contended),
-                Next::End if walk.passed == 0 && cursor == 0 => break,
                 Next::End => {
-                    return Err(Refusal::HasSibling {
-                        app: app.name.clone(),
-                        per_user: self.setting.config.one_per_user,
-                    });
+                    let has_siblings = self.spot.siblings > 0 || cursor > 0;
+                    let siblings = Refusal::HasSibling { per_user: matches!(owner, Some(Owner::User(_))) };
+                    return self.spot.passed.take().or(has_siblings.then_some(siblings)).map_or(Ok(None), Err);
                 }
             };
-            let Some(job) = stock.job_mut(entry.job) else {
-                (walk.after, walk.met_contention) = (Some(entry.position), true);
-                continue;
+            let Some(number) = self.instance_at(entry, queue, owner, stock) else { continue };
+            let (offer, time) = match is_bounded {
+                false => (offer, time),
+                true => {
+                    let exact = self.choose(&Question { jobs: entry.job.0..=entry.job.0, ..question.clone() });
+                    match exact.and_then(|offer| Ok((self.fit(app, queue, &offer)?, offer))) {
+                        Ok((time, offer)) => (offer, time),
+                        Err(refusal) => {
+                            self.pass_unbounded(entry, question, refusal);
+                            continue;
+                        }
+                    }
+                }
             };
-            let unsent = job.instances.iter().find(|instance| instance.state == InstanceState::Unsent);
-            match (unsent.map(|instance| instance.number), owner) {
-                (None, _) => stock.spend(entry),
-                (Some(_), Some(owner)) if has_had(job, owner) => {
-                    (walk.after, walk.passed) = (Some(entry.position), walk.passed + 1);
-                    if walk.passed >= WORTH_A_CURSOR && !walk.met_contention {
-                        stock.move_cursor(Cursor { owner, queue: queue.id, position: entry.position });
-                    }
-                }
-                (Some(number), _) => {
-                    self.assign(job, number, version, random.random_range(0..i64::MAX), job.cost.time_allowed);
-                    if !job.has_unsent() {
-                        stock.spend(entry);
-                    }
-                }
+            self.send(stock, app, entry.job, number, &offer, time);
+            if stock.job(entry.job).is_some_and(|job| first_unsent(job, queue).is_none()) {
+                stock.spend(entry);
             }
         }
         Ok(None)
     }
 
-    /// Puts an instance in progress on this host and into the reply.
-    pub(crate) fn assign(&mut self, job: &mut Job, number: u32, version: &Version, upload_token: i64, time: Duration) {
-        let (now, host) = (self.setting.now, &self.caller.host);
-        let Some(instance) = job.instance_mut(number) else { return };
-        instance.state = InstanceState::InProgress;
-        instance.assignment = Some(Assignment {
-            host: host.id,
-            user: host.user,
-            version: version.id,
-            upload_token,
-            sent_at: now,
-            expires_at: now + time + self.setting.config.grace_period,
-            flops_estimate: self.budget.paid_flops(),
-        });
-        self.budget.spend(&job.cost);
-        self.served.reply.tasks.push(Task {
-            job_name: job.name.clone(),
-            instance: number,
-            upload_token,
-            deadline: now + time,
-            build: version.build.clone(),
-            flops: self.budget.flops,
-            fpops_estimate: job.cost.fpops_estimate,
-            // Only the deadline bounds the run time.
-            fpops_bound: self.budget.flops * job.cost.time_allowed.max(SHORTEST_TIME_LIMIT).as_secs_f64(),
-            memory: job.cost.memory,
-            disk: job.cost.disk,
-            layout: job.layout.clone(),
-            particulars: job.particulars.clone(),
-        });
+    /// The instance that this host may have of the entry's job. Otherwise the walk moves on.
+    fn instance_at(&mut self, entry: Entry, queue: &Queue, owner: Option<Owner>, stock: &mut Stock) -> Option<u32> {
+        let spot = &mut self.spot;
+        let Some(job) = stock.job(entry.job) else {
+            (spot.after, spot.passed) = (Some(entry.position), Some(Refusal::Contended));
+            return None;
+        };
+        match (first_unsent(job, queue), owner) {
+            (None, _) => stock.spend(entry),
+            (Some(_), Some(owner)) if owner.has_had(job) => {
+                (spot.after, spot.siblings) = (Some(entry.position), spot.siblings + 1);
+                if spot.siblings >= WORTH_A_CURSOR && spot.passed.is_none() {
+                    stock.move_cursor(Cursor { owner, queue: queue.id, position: entry.position });
+                }
+            }
+            (number, _) => return number,
+        }
+        None
+    }
+
+    /// The job ids at which one of the app's plan classes starts or stops applying.
+    fn id_boundaries(&self, app: &App) -> impl Iterator<Item = i64> {
+        let bounds = app.versions.iter().map(|version| self.setting.rules.classes.job_bounds(&version.plan_class).jobs);
+        bounds.flat_map(|ids| [*ids.start(), ids.end().saturating_add(1)]).filter(|id| (1..i64::MAX).contains(id))
+    }
+
+    /// A submission's first queue is in order of id, so all jobs up to the next boundary can be passed unread.
+    fn pass_unbounded(&mut self, entry: Entry, question: &Question<'_>, refusal: Refusal) {
+        let boundary = self.id_boundaries(question.app).filter(|&id| id > entry.job.0).min().unwrap_or(i64::MAX);
+        let alike = if question.queue.lane.again { 0 } else { boundary - entry.job.0 - 1 };
+        (self.spot.after, self.spot.passed) = (Some(entry.position.saturating_add(alike)), Some(refusal));
+    }
+
+    /// A job that is meant for one user could never reach a quorum under the rule of one instance per user.
+    pub(crate) fn owner_in(&self, queue: &Queue) -> Option<Owner> {
+        match queue.traits.target {
+            Some(_) => Some(Owner::Host(self.caller.host.id)),
+            None => self.setting.owner(self.caller),
+        }
     }
 }
 
-fn has_had(job: &Job, owner: Owner) -> bool {
-    job.instances.iter().filter_map(|instance| instance.assignment).any(|sent| match owner {
-        Owner::User(user) => sent.user == user,
-        Owner::Host(host) => sent.host == host,
-    })
+/// An entry that a job left behind when it changed lanes gives nothing.
+fn first_unsent(job: &Job, queue: &Queue) -> Option<u32> {
+    let unsent = job.instances.iter().find(|instance| instance.state == InstanceState::Unsent);
+    unsent.filter(|_| job.progress.lane == queue.lane).map(|instance| instance.number)
 }

@@ -2,8 +2,9 @@
 
 use muster_protocol::reply::{Standing, Visitor};
 use muster_protocol::request::{HostProfile, Request};
-use muster_protocol::{HostId, Time, UserId, md5_hex};
+use muster_protocol::{HostId, TeamId, Time, UserId, md5_hex};
 use muster_validator::credit::Totals;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug)]
 pub struct User {
@@ -11,8 +12,29 @@ pub struct User {
     pub name: String,
     pub email: String,
     pub cross_project_id: String,
+    pub team: Option<Team>,
+    pub settings: UserSettings,
     pub created_at: Time,
     pub credit: Totals,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Team {
+    pub id: TeamId,
+    pub name: String,
+}
+
+/// Stored as JSON, as are a host's settings, so the keys of both are part of the stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UserSettings {
+    /// What lies inside the root element, as with `computing_preferences`.
+    pub project_preferences: Option<String>,
+    pub computing_preferences: Option<String>,
+    /// For those of its hosts that have none of their own.
+    pub venue: String,
+    /// Its hosts run only jobs that are meant for them.
+    pub own_jobs_only: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,27 +43,38 @@ pub struct Host {
     pub user: UserId,
     pub sequence: i64,
     pub marks: Marks,
-    pub profile: HostProfile,
+    pub settings: HostSettings,
     pub created_at: Time,
     pub contacted_at: Time,
     pub credit: Totals,
 }
 
-/// Two digests by which a host is known again when its id does not serve.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostSettings {
+    pub venue: Option<String>,
+    pub banned: bool,
+    pub low_turnaround: bool,
+}
+
+/// Digests by which a host is known again when its id does not serve.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Marks {
     /// Of the id that the client gives itself and the owner's email, as statistics sites expect.
     pub cpid: String,
     /// Of its name, address, system, processor and memory.
     pub hardware: String,
+    /// Of its system, processor and number of cores, which a copy of its data folder would not share.
+    pub model: String,
 }
 
 impl Marks {
     pub fn of(request: &Request, user: &User) -> Marks {
-        let HostProfile { name, address, os_name, cpu_vendor, cpu_model, memory, .. } = &request.profile;
+        let HostProfile { name, address, os_name, cpu_vendor, cpu_model, memory, cores, .. } = &request.profile;
         Marks {
             cpid: md5_hex([&request.host_cpid[..], &user.email].concat()),
             hardware: md5_hex(format!("{name}\n{address}\n{os_name}\n{cpu_vendor}\n{cpu_model}\n{memory}")),
+            model: md5_hex(format!("{os_name}\n{cpu_model}\n{cores}")),
         }
     }
 }
@@ -68,12 +101,8 @@ impl Host {
         let newest = |test: &dyn Fn(&Host) -> bool| {
             known.iter().filter(|host| host.user == user.id && test(host)).max_by_key(|host| host.id)
         };
-        let id_is_taken = known.iter().any(|host| Some(host.id) == request.host_id);
-        let same_client = |host: &Host| {
-            let (old, new) = (&host.profile, &request.profile);
-            let same_machine = old.cores == new.cores && old.cpu_model == new.cpu_model && old.os_name == new.os_name;
-            !id_is_taken && !request.host_cpid.is_empty() && host.marks.cpid == marks.cpid && same_machine
-        };
+        let has_own_id = !request.host_cpid.is_empty() && !known.iter().any(|host| Some(host.id) == request.host_id);
+        let same_client = |host: &Host| has_own_id && host.marks.cpid == marks.cpid && host.marks.model == marks.model;
         // A client that withholds its name would otherwise pass for every twin that its owner has.
         let can_tell = !request.shares_computer && !request.profile.name.is_empty();
         newest(&same_client).or_else(|| newest(&|host| can_tell && host.marks.hardware == marks.hardware))
@@ -86,9 +115,8 @@ pub struct Caller {
     pub user: User,
     pub host: Host,
     pub recognition: Recognition,
-    /// Whether more than its sequence number and time of contact needs storing.
-    pub description_changed: bool,
-    pub(crate) previous_contact: Option<Time>,
+    pub marks_changed: bool,
+    pub previous_contact: Option<Time>,
 }
 
 impl Caller {
@@ -99,9 +127,9 @@ impl Caller {
             None => Recognition::Rejoined,
         };
         let fresh = Caller::new(request, user, known.id, now);
-        let host = Host { created_at: known.created_at, credit: known.credit, ..fresh.host };
-        let description_changed = host.marks != known.marks || host.profile != known.profile;
-        Caller { host, recognition, description_changed, previous_contact: Some(known.contacted_at), ..fresh }
+        let host = Host { sequence: fresh.host.sequence, marks: fresh.host.marks, contacted_at: now, ..known.clone() };
+        let marks_changed = host.marks != known.marks;
+        Caller { user: fresh.user, host, recognition, marks_changed, previous_contact: Some(known.contacted_at) }
     }
 
     pub fn new(request: &Request, user: User, id: HostId, now: Time) -> Caller {
@@ -111,26 +139,35 @@ impl Caller {
             // A client that is told an id starts counting again.
             sequence: if request.host_id == Some(id) { request.sequence } else { 0 },
             marks: Marks::of(request, &user),
-            profile: request.profile.clone(),
+            settings: HostSettings::default(),
             created_at: now,
             contacted_at: now,
             credit: Totals::default(),
         };
-        Caller { user, host, recognition: Recognition::New, description_changed: true, previous_contact: None }
+        Caller { user, host, recognition: Recognition::New, marks_changed: true, previous_contact: None }
     }
 
-    pub(crate) fn introduce(&self, request: &Request, now: Time) -> Visitor {
+    pub(crate) fn venue(&self) -> &str {
+        self.host.settings.venue.as_ref().unwrap_or(&self.user.settings.venue)
+    }
+
+    pub(crate) fn introduce(&self, request: &Request, lacks_preferences: bool, now: Time) -> Visitor {
         let standing = |created_at, credit: Totals| Standing {
             created_at,
             total_credit: credit.total,
             recent_credit: credit.recent_at(now),
         };
+        let user = &self.user;
         Visitor {
-            user: self.user.id,
-            user_name: self.user.name.clone(),
-            email: self.user.email.clone(),
-            cross_project_id: self.user.cross_project_id.clone(),
-            user_standing: standing(self.user.created_at, self.user.credit),
+            user: user.id,
+            user_name: user.name.clone(),
+            email: user.email.clone(),
+            cross_project_id: user.cross_project_id.clone(),
+            team: user.team.clone().map(|team| (team.id, team.name)),
+            venue: self.venue().into(),
+            project_preferences: user.settings.project_preferences.clone(),
+            computing_preferences: user.settings.computing_preferences.clone().filter(|_| lacks_preferences),
+            user_standing: standing(user.created_at, user.credit),
             host_standing: standing(self.host.created_at, self.host.credit),
             new_host_id: Some(self.host.id).filter(|&id| request.host_id != Some(id)),
         }

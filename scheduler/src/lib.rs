@@ -3,22 +3,44 @@
 //! Pure: state, the time and a random source go in, and no clock, database or file is touched.
 //! Internal to muster: nothing here is a stable interface.
 
+mod admission;
+mod agenda;
+mod assessment;
+mod assign;
 mod budget;
 mod catalog;
+mod choice;
 mod dispatch;
+mod estimate;
+mod facts;
+mod feasibility;
+mod gate;
 mod held;
 mod identity;
+mod limits;
+mod messages;
+mod offer;
+mod queue;
+mod records;
+mod redundancy;
 mod refusal;
 mod reports;
+mod speeds;
 mod stock;
 mod visit;
+mod workload;
 
-pub use catalog::{App, Catalog, Queue, Version};
+pub use assessment::{Assessment, Ranking, VersionVerdict};
+pub use catalog::{App, AppSettings, Catalog, Rules, Version, VersionSettings};
+pub use dispatch::Need;
+pub use facts::Facts;
 pub use held::Held;
-pub use identity::{Caller, Host, Marks, Recognition, User};
-pub use refusal::Refusal;
+pub use identity::{Caller, Host, HostSettings, Marks, Recognition, Team, User, UserSettings};
+pub use queue::{Queue, Queues};
+pub use refusal::{Reason, Refusal};
+pub use speeds::Speeds;
 pub use stock::{Cursor, Entry, Owner, Page, Stock};
-pub use visit::{Served, Setting, Visit};
+pub use visit::{History, Served, Setting, Visit};
 
 #[cfg(test)]
 mod tests;

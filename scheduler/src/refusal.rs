@@ -1,97 +1,293 @@
 //! Why a host gets no work, with the numbers that decided it.
 
-use muster_protocol::reply::Message;
-use muster_protocol::units::{size_text, span_text};
+use muster_plan_classes::Unfit;
+use muster_protocol::units::{client_text, size_text, span_text};
+use muster_protocol::{Resource, VersionNumber};
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
+    // The host gets nothing at all.
+    Closed,
+    Ended,
+    Banned,
+    BannedSystem {
+        name: String,
+    },
+    BannedProcessor {
+        name: String,
+    },
+    OldClient {
+        needed: u32,
+        has: u32,
+    },
+    UnknownPlatform {
+        platform: String,
+    },
+    UnservedPlatform {
+        platform: String,
+    },
     ForeignSigningKey,
     TooSoon {
         wait_seconds: f64,
     },
-    NoVersion {
-        app: String,
-        platform: String,
-        only_unwrapped: bool,
+    OwnJobsOnly,
+    NothingQueued,
+    NothingThatFits,
+
+    // It gets nothing of a queue.
+    Deprecated,
+    NotSelected,
+    Beta,
+    Keyword {
+        id: u32,
     },
+    OthersJobs,
+    AssignmentOff {
+        option: &'static str,
+    },
+    SlowTurnaround,
+    NoRedundancyClass,
+    OtherRedundancyClass,
+    NoOwnProgramsAllowed,
+    AlreadyHasOne,
+
+    // It cannot use a version.
+    NoPlatform {
+        platform: String,
+    },
+    /// `needs` are the resources that the app has versions for and the host lacks.
+    NoVersionForResource {
+        needs: Vec<Resource>,
+    },
+    NoOwnVersion,
+    CommittedElsewhere,
+    Retired,
+    Pinned {
+        number: VersionNumber,
+    },
+    Needs64Bits {
+        memory: u64,
+    },
+    NeedsWrapper,
+    Class(Unfit),
+    TooFewDevices {
+        resource: Resource,
+        needed: f64,
+        has: u32,
+    },
+    OutOfBounds,
+    ClientLacksPlanClasses,
+    Declined,
+    Unreliable,
+    Quota {
+        allowed: u32,
+    },
+    Limit {
+        allowed: u32,
+        of_app: bool,
+        by_owner: bool,
+    },
+    NotRequested,
+    ClientVersion {
+        lowest: Option<u32>,
+        highest: Option<u32>,
+        has: u32,
+    },
+
+    // A task does not fit.
     Memory {
-        app: String,
         needed: u64,
         usable: u64,
     },
     Disk {
-        app: String,
         needed: u64,
         usable: u64,
     },
+    Bandwidth {
+        needed: u64,
+        has: u64,
+    },
+    NoCreditYet,
     Deadline {
-        app: String,
         needed_seconds: f64,
         allowed_seconds: f64,
     },
+    WouldDelayOthers,
     HasSibling {
-        app: String,
         per_user: bool,
     },
     /// Another server holds the jobs that are left, and may not use them.
     Contended,
-    NothingQueued,
+}
+
+/// A refusal, and what it is about.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reason {
+    pub resource: Option<Resource>,
+    pub app: Option<String>,
+    pub refusal: Refusal,
 }
 
 impl Refusal {
-    /// What the volunteer can put right is a notice.
-    pub(crate) fn message(&self) -> Message {
-        let notice = matches!(self, Self::ForeignSigningKey | Self::Memory { .. } | Self::Disk { .. });
-        Message { notice, text: self.to_string() }
+    /// How near the host came to getting a task. The nearest miss is the one that decided.
+    pub fn nearness(&self) -> u8 {
+        use Refusal::*;
+        match self {
+            NoPlatform { .. } | Retired | NotRequested | Deprecated | OthersJobs | AlreadyHasOne => 0,
+            NoVersionForResource { .. } | NothingQueued | NothingThatFits | NoOwnVersion | AssignmentOff { .. } => 1,
+            Class(unfit) if unfit.lacks_device() => 2,
+            Pinned { .. } | CommittedElsewhere | OtherRedundancyClass | OutOfBounds | NeedsWrapper => 3,
+            NotSelected | Beta | Keyword { .. } | SlowTurnaround | NoRedundancyClass | NoOwnProgramsAllowed => 4,
+            Needs64Bits { .. } | TooFewDevices { .. } | ClientLacksPlanClasses | ClientVersion { .. } => 5,
+            Class(unfit) => 6 + u8::from(unfit.volunteer_can_fix()),
+            Declined | Unreliable => 8,
+            Memory { .. } | Disk { .. } | Bandwidth { .. } | NoCreditYet => 9,
+            Deadline { .. } | WouldDelayOthers => 10,
+            HasSibling { .. } | Contended => 11,
+            Quota { .. } | Limit { .. } => 12,
+            Closed | Ended | Banned | BannedSystem { .. } | BannedProcessor { .. } | OldClient { .. } => 13,
+            UnknownPlatform { .. } | UnservedPlatform { .. } | ForeignSigningKey | TooSoon { .. } | OwnJobsOnly => 13,
+        }
+    }
+
+    /// A whole clause, with its subject.
+    pub fn about(&self, app: &str) -> String {
+        if self.is_about_host() { self.to_string() } else { format!("{app} {self}") }
+    }
+
+    /// Whether its words stand by themselves, where others follow an app's name.
+    fn is_about_host(&self) -> bool {
+        use Refusal::*;
+        self.nearness() == 13 || matches!(self, Declined | Contended | NothingThatFits | Limit { of_app: false, .. })
     }
 }
 
+impl Reason {
+    pub(crate) fn new(resource: Option<&Resource>, app: Option<&str>, refusal: Refusal) -> Reason {
+        let app = app.filter(|_| !refusal.is_about_host()).map(String::from);
+        Reason { resource: resource.cloned(), app, refusal }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.resource {
+            Some(resource) => write!(f, "No tasks for the {resource}: ")?,
+            None => f.write_str("No tasks: ")?,
+        }
+        write!(f, "{}.", self.refusal.about(self.app.as_deref().unwrap_or("the project")))
+    }
+}
+
+/// A clause without its final stop.
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::ForeignSigningKey => f.write_str(
-                "This computer holds a code signing key that is not this project's. \
-                 Remove the project and add it again.",
-            ),
+        use Refusal::*;
+        let allows = |what, needed: &u64, usable: &u64| {
+            format!(
+                "needs {} of {what}; this computer and its preferences allow {}",
+                size_text(*needed),
+                size_text(*usable)
+            )
+        };
+        let text: &str = match self {
+            Closed => "the project is not sending any just now",
+            Ended => "the project has ended",
+            Banned => "the project's admin has blocked this computer",
+            BannedSystem { name } => &format!("the project does not use the system {name}"),
+            BannedProcessor { name } => &format!("the project does not use the processor {name}"),
+            OldClient { needed, has } => {
+                &format!("the project needs BOINC {}; this computer has {}", client_text(*needed), client_text(*has))
+            }
+            UnknownPlatform { platform } => &format!("the project does not know the platform {platform}"),
+            UnservedPlatform { platform } => &format!("the project has no program for the platform {platform}"),
+            ForeignSigningKey => {
+                "this computer holds a code signing key that is not this project's; remove the project and add it again"
+            }
             // Clients from 8.0 on look for the words "too recent".
-            Self::TooSoon { wait_seconds } => {
-                write!(
-                    f,
-                    "The last request is too recent; new tasks can be sent in {}.",
-                    span_text(wait_seconds.ceil())
+            TooSoon { wait_seconds } => {
+                &format!("the last request is too recent; wait {}", span_text(wait_seconds.ceil()))
+            }
+            OwnJobsOnly => "this account runs only tasks that are meant for it, and none is waiting",
+            NothingQueued => "has no tasks waiting",
+            NothingThatFits => "none of the waiting tasks is for this computer",
+
+            Deprecated => "is no longer in use",
+            NotSelected => "is not among the apps chosen in your preferences",
+            Beta => "is in testing, and your preferences do not allow test work",
+            Keyword { id } => &format!("has tasks with the keyword {id}, to which you said no"),
+            OthersJobs => "has tasks that are meant for others",
+            AssignmentOff { option } => &format!("has tasks that wait for <{option}> in config.xml"),
+            SlowTurnaround => "has urgent tasks, which go only to computers that return them quickly",
+            NoRedundancyClass => "compares results among like computers, and knows no class for this one",
+            OtherRedundancyClass => "has tasks that are bound to another class of computer",
+            NoOwnProgramsAllowed => "compares results of one version, so it cannot use the programs in app_info.xml",
+            AlreadyHasOne => "sends each computer one task, and this one has had it",
+
+            NoPlatform { platform } => &format!("has no version for the platform {platform}"),
+            NoVersionForResource { needs } if needs.is_empty() => "has no version for it",
+            NoVersionForResource { needs } => {
+                let needs: Vec<_> = needs.iter().map(ToString::to_string).collect();
+                &format!("needs a device that this computer lacks: {}", needs.join(" or "))
+            }
+            NoOwnVersion => "has no usable version in app_info.xml",
+            CommittedElsewhere => "has tasks that are bound to a version that this computer cannot use",
+            Retired => "has a newer version, or has deprecated this one",
+            Pinned { number } => &format!("has tasks that need its version {number}, which this computer cannot use"),
+            Needs64Bits { memory } => &format!("needs a 64-bit program for its tasks of {}", size_text(*memory)),
+            NeedsWrapper => "has tasks that only a wrapped version can run",
+            Class(unfit) => return unfit.fmt(f),
+            TooFewDevices { resource, needed, has } => {
+                let unit = if resource.is_cpu() { "cores".into() } else { format!("of the {resource}") };
+                &format!("needs {needed} {unit} for each task; this computer can use {has}")
+            }
+            OutOfBounds => "has tasks whose numbers are outside the plan class's bounds",
+            ClientLacksPlanClasses => "needs a newer BOINC client to use more than one core",
+            Declined => "your preferences for this project rule it out",
+            Unreliable => "has urgent tasks, which go only to computers with ten valid results in a row",
+            Quota { allowed } => {
+                &format!("has sent this computer its quota of {allowed} for today; valid results raise the quota")
+            }
+            Limit { allowed, of_app: true, .. } => {
+                &format!("lets a computer hold {allowed} at a time, and this one does")
+            }
+            Limit { allowed, by_owner, .. } => {
+                let whose = if *by_owner { "your preferences allow" } else { "the project allows" };
+                &format!("this computer holds the {allowed} at a time that {whose}")
+            }
+            NotRequested => "runs on a device for which no work was asked",
+            ClientVersion { lowest, highest, has } => {
+                let bounds = [("from", lowest), ("up to", highest)];
+                let bounds =
+                    bounds.iter().filter_map(|(word, bound)| Some(format!("{word} {}", client_text((**bound)?))));
+                &format!(
+                    "needs BOINC {}; this computer has {}",
+                    bounds.collect::<Vec<_>>().join(" "),
+                    client_text(*has)
                 )
             }
-            Self::NoVersion { app, platform, only_unwrapped } => {
-                let kind = if *only_unwrapped { "version that can run its waiting tasks" } else { "version" };
-                write!(f, "{app} has no {kind} for this computer's platform, {platform}.")
+
+            Memory { needed, usable } => &allows("memory", needed, usable),
+            Disk { needed, usable } => &allows("disk", needed, usable),
+            Bandwidth { needed, has } => {
+                &format!("needs downloads of {}/s; this computer has {}/s", size_text(*needed), size_text(*has))
             }
-            Self::Memory { app, needed, usable } => write!(
-                f,
-                "{app} needs {} of memory; this computer and its preferences allow {}.",
-                size_text(*needed),
-                size_text(*usable)
-            ),
-            Self::Disk { app, needed, usable } => write!(
-                f,
-                "{app} needs {} of disk; this computer and its preferences allow {}.",
-                size_text(*needed),
-                size_text(*usable)
-            ),
-            Self::Deadline { app, needed_seconds, allowed_seconds } => write!(
-                f,
-                "A task of {app} is due in {}; with the work it already has, this computer would need {}.",
+            NoCreditYet => "has long tasks, which go only to computers that have earned credit",
+            Deadline { needed_seconds, allowed_seconds } => &format!(
+                "has tasks that are due in {}; with the work it already has, this computer would need {}",
                 span_text(*allowed_seconds),
                 span_text(*needed_seconds)
             ),
-            Self::HasSibling { app, per_user } => {
-                let (you, other) = if *per_user { ("your account", "volunteer") } else { ("this computer", "one") };
-                write!(f, "Every waiting task of {app} has been sent to {you} before, and now needs another {other}.")
+            WouldDelayOthers => "has tasks that would be late here, or make others late",
+            HasSibling { per_user: true } => {
+                "has sent you each of its waiting tasks before; they need another volunteer"
             }
-            Self::Contended => {
-                f.write_str("The last tasks are being handed out; this computer will ask again shortly.")
+            HasSibling { per_user: false } => {
+                "has sent each of its waiting tasks here before; they need another computer"
             }
-            Self::NothingQueued => f.write_str("The project has no tasks waiting."),
-        }
+            Contended => "the last tasks are being handed out; this computer will ask again shortly",
+        };
+        f.write_str(text)
     }
 }

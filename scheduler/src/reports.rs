@@ -1,10 +1,10 @@
 //! Passes a request's reports to their jobs.
 
-use crate::{Stock, Visit};
+use crate::{Held, Stock, Visit};
 use muster_config::Config;
 use muster_protocol::names::split_instance_name;
 use muster_protocol::request::{Report, Request};
-use muster_validator::{Intake, Reporter};
+use muster_validator::{InstanceState, Intake, Reporter};
 
 /// The reports that are looked at. The rest are not acknowledged, so they come again.
 pub(crate) fn accepted<'a>(request: &'a Request, config: &Config) -> &'a [Report] {
@@ -13,9 +13,9 @@ pub(crate) fn accepted<'a>(request: &'a Request, config: &Config) -> &'a [Report
 
 impl Visit<'_> {
     /// Returns whether a success was reported again, which shows that the host missed a reply.
-    pub(crate) fn take_reports(&mut self, stock: &mut Stock) -> bool {
-        let (config, host) = (self.setting.config, &self.caller.host);
-        let reporter = Reporter { host: host.id, user: host.user, cores: host.profile.cores };
+    pub(crate) fn take_reports(&mut self, held: &[Held], stock: &mut Stock) -> bool {
+        let (config, host) = (self.config(), &self.caller.host);
+        let reporter = Reporter { host: host.id, user: host.user, cores: self.request.profile.cores };
         let mut missed_a_reply = false;
         for report in accepted(self.request, config) {
             self.served.reply.acks.push(report.name.clone());
@@ -23,7 +23,9 @@ impl Visit<'_> {
             let Some((job, outputs)) = stock.named(job_name) else { continue };
             let key = job.key(number);
             let arrived = |position| outputs.contains(&(key, position));
-            let log = match job.take_report(number, report, reporter, arrived, self.setting.now) {
+            let intake = job.take_report(number, report, reporter, arrived, config, self.setting.now);
+            self.settle(stock, key.job);
+            let log = match intake {
                 Intake::Success if !config.keep_success_stderr => continue,
                 Intake::Success | Intake::Failure => report.stderr.clone(),
                 Intake::OutputMissing(name) => format!("{}\nThe output {name} never arrived.", report.stderr),
@@ -33,7 +35,13 @@ impl Visit<'_> {
                 }
                 Intake::Ignored => continue,
             };
-            self.served.logs.extend((!log.is_empty()).then_some((key, log)));
+            self.served.stderr.extend((!log.is_empty()).then_some((key, log)));
+        }
+        for held in held {
+            let instance = stock.job(held.key.job).and_then(|job| job.instance(held.key.number));
+            if instance.is_some_and(|instance| instance.state != InstanceState::InProgress) {
+                self.in_progress.remove(held.app, &held.resource);
+            }
         }
         missed_a_reply
     }

@@ -1,8 +1,10 @@
 //! The jobs that one round has in hand, and the stretches of the queues that it has read.
 
+use crate::Queue;
 use muster_protocol::{HostId, InstanceKey, JobId, QueueId, UserId};
 use muster_validator::Job;
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 /// A job's place in a queue. Positions only grow, so a cursor that has passed one stays valid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +30,15 @@ pub enum Owner {
     Host(HostId),
 }
 
+impl Owner {
+    pub fn has_had(self, job: &Job) -> bool {
+        job.instances.iter().filter_map(|instance| instance.assignment.as_ref()).any(|sent| match self {
+            Owner::User(user) => sent.user == user,
+            Owner::Host(host) => sent.host == host,
+        })
+    }
+}
+
 /// Says that the owner has had an instance of every job that waits in the queue up to `position`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cursor {
@@ -43,6 +54,10 @@ pub struct Stock {
     outputs: HashSet<(InstanceKey, u32)>,
     shelves: BTreeMap<QueueId, Shelf>,
     spent: Vec<Entry>,
+    /// For jobs that have changed their queue in this round, so that the round's later visits can have them.
+    fresh_queues: Vec<Arc<Queue>>,
+    /// A broadcast's job, made for the visit that asked for it.
+    made: Option<JobId>,
     cursors: HashMap<(Owner, QueueId), i64>,
     moved_cursors: BTreeMap<(Owner, QueueId), i64>,
 }
@@ -68,6 +83,11 @@ impl Stock {
             self.ids.insert(job.name.clone(), job.id);
             self.jobs.entry(job.id).or_insert(job);
         }
+    }
+
+    pub fn add_made(&mut self, job: Job) {
+        self.made = Some(job.id);
+        self.add_jobs(vec![job]);
     }
 
     /// Notes stored outputs, by instance and position in the layout.
@@ -107,11 +127,37 @@ impl Stock {
     /// Queues that were read to their end and found empty.
     pub fn drained_queues(&self) -> Vec<QueueId> {
         let drained = |shelf: &Shelf| shelf.entries.is_empty() && shelf.read.iter().any(|&(_, to)| to == QUEUE_END);
-        self.shelves.iter().filter(|(_, shelf)| drained(shelf)).map(|(&queue, _)| queue).collect()
+        self.shelves.range(QueueId(1)..).filter(|(_, shelf)| drained(shelf)).map(|(&queue, _)| queue).collect()
     }
 
     pub fn moved_cursors(&self) -> Vec<Cursor> {
         self.moved_cursors.iter().map(|(&(owner, queue), &position)| Cursor { owner, queue, position }).collect()
+    }
+
+    pub(crate) fn take_made(&mut self) -> Option<JobId> {
+        self.made.take()
+    }
+
+    pub(crate) fn fresh_queues(&self) -> &[Arc<Queue>] {
+        &self.fresh_queues
+    }
+
+    /// Stands a job in the queue of its lane for the rest of the round, if it needs that.
+    pub(crate) fn requeue(&mut self, id: JobId) {
+        let Some(job) = self.jobs.get(&id).filter(|job| job.effects.needs_entry && job.has_unsent()) else { return };
+        let found = self.fresh_queues.iter().find(|it| it.submission == job.submission && it.lane == job.progress.lane);
+        let queue = found.map_or(QueueId(-1 - self.fresh_queues.len() as i64), |queue| queue.id);
+        if found.is_none() {
+            self.fresh_queues.push(Queue::of(job, queue).into());
+        }
+        // In order of id, so that a job stands there only once.
+        let shelf =
+            self.shelves.entry(queue).or_insert_with(|| Shelf { read: vec![(0, QUEUE_END)], ..Shelf::default() });
+        shelf.entries.insert(id.0, id);
+    }
+
+    pub(crate) fn job(&self, id: JobId) -> Option<&Job> {
+        self.jobs.get(&id)
     }
 
     pub(crate) fn job_mut(&mut self, id: JobId) -> Option<&mut Job> {
@@ -137,7 +183,7 @@ impl Stock {
 
     pub(crate) fn spend(&mut self, entry: Entry) {
         self.shelves.entry(entry.queue).or_default().entries.remove(&entry.position);
-        self.spent.push(entry);
+        self.spent.extend((entry.queue.0 > 0).then_some(entry));
     }
 
     pub(crate) fn cursor(&self, owner: Owner, queue: QueueId) -> i64 {
@@ -145,6 +191,9 @@ impl Stock {
     }
 
     pub(crate) fn move_cursor(&mut self, cursor: Cursor) {
+        if cursor.queue.0 < 0 {
+            return;
+        }
         self.cursors.insert((cursor.owner, cursor.queue), cursor.position);
         self.moved_cursors.insert((cursor.owner, cursor.queue), cursor.position);
     }

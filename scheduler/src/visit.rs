@@ -1,33 +1,63 @@
 //! One request, served: reports are taken in, held tasks squared, and then new tasks chosen.
 
+use crate::agenda::Agenda;
 use crate::budget::Budget;
-use crate::dispatch::Walk;
-use crate::{Caller, Catalog, Held, Owner, Refusal, Stock};
+use crate::dispatch::Spot;
+use crate::limits::InProgress;
+use crate::offer::{Offer, OfferKey};
+use crate::records::Records;
+use crate::workload::Workload;
+use crate::{App, Caller, Catalog, Facts, Held, Owner, Reason, Refusal, Rules, Stock};
 use muster_config::Config;
 use muster_protocol::reply::Reply;
 use muster_protocol::request::Request;
-use muster_protocol::{InstanceKey, Time};
+use muster_protocol::{InstanceKey, QueueId, Resource, Time};
+use muster_validator::{Record, RecordKey};
+use rand::rngs::{StdRng, Xoshiro256PlusPlus};
+use rand::{Rng, RngExt, SeedableRng};
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
-const MOST_REASONS: usize = 4;
-const RETRY_AFTER_CONTENTION: Duration = Duration::from_secs(10);
+/// Bounds the memory and time that a walk over very many refused queues takes.
+const MOST_REFUSALS: usize = 64;
+const LONGEST_DELAY: Duration = Duration::from_secs(2 * 86_400);
 
 /// What all the visits of a round share.
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
-    pub config: &'a Config,
+    pub rules: &'a Rules,
     pub catalog: &'a Catalog,
     pub code_sign_key: &'a str,
     pub now: Time,
+}
+
+/// What the server has on record of a host's work.
+#[derive(Clone, Copy, Default)]
+pub struct History<'a> {
+    pub held: &'a [Held],
+    pub records: &'a [(RecordKey, Record)],
 }
 
 pub struct Visit<'a> {
     pub(crate) setting: Setting<'a>,
     pub(crate) request: &'a Request,
     pub(crate) caller: &'a Caller,
+    pub(crate) facts: Facts<'a>,
+    pub(crate) random: StdRng,
+    seed: u64,
+
     pub(crate) budget: Budget,
-    /// Absent once no new task is to be chosen.
-    pub(crate) walk: Option<Walk>,
+    pub(crate) in_progress: InProgress,
+    pub(crate) records: Records,
+    pub(crate) workload: Option<Workload>,
+    pub(crate) sticky_files: HashSet<String>,
+    pub(crate) offers: BTreeMap<OfferKey, Result<Arc<Offer>, Refusal>>,
+
+    pub(crate) agenda: Agenda,
+    pub(crate) spot: Spot,
+    pub(crate) refusals: Vec<Reason>,
+    pub(crate) logged_queues: HashSet<QueueId>,
     pub(crate) served: Served,
 }
 
@@ -35,73 +65,147 @@ pub struct Visit<'a> {
 pub struct Served {
     pub reply: Reply,
     /// The stderr of each report that was taken in.
-    pub logs: Vec<(InstanceKey, String)>,
-    pub refusals: Vec<Refusal>,
+    pub stderr: Vec<(InstanceKey, String)>,
+    /// Those that changed.
+    pub records: Vec<(RecordKey, Record)>,
+    /// Why something that was asked for was not sent, the deciding reason first.
+    pub reasons: Vec<Reason>,
+    /// What the debug options ask for.
+    pub log: Vec<String>,
 }
 
 impl Setting<'_> {
-    pub fn owner(&self, caller: &Caller) -> Option<Owner> {
-        let by_user = self.config.one_per_user.then_some(Owner::User(caller.user.id));
-        by_user.or(self.config.one_per_host.then_some(Owner::Host(caller.host.id)))
+    /// Who may have only one instance of each ordinary job.
+    pub(crate) fn owner(&self, caller: &Caller) -> Option<Owner> {
+        let options = &self.rules.config.dispatch;
+        let by_user = options.one_per_user.then_some(Owner::User(caller.user.id));
+        by_user.or(options.one_per_host.then_some(Owner::Host(caller.host.id)))
+    }
+
+    /// Whose cursors a visit may read.
+    pub fn owners(&self, caller: &Caller) -> impl Iterator<Item = Owner> + use<> {
+        let for_assigned = (!self.catalog.queues.by_target.is_empty()).then_some(Owner::Host(caller.host.id));
+        self.owner(caller).into_iter().chain(for_assigned)
+    }
+
+    pub fn facts<'r>(&self, request: &'r Request, caller: &Caller) -> Facts<'r> {
+        let (options, catalog) = (&self.rules.config.dispatch, self.catalog);
+        Facts::new(request, &caller.user.settings, caller.venue(), options, &catalog.speeds, |it| {
+            catalog.platforms.contains(it)
+        })
     }
 }
 
 impl<'a> Visit<'a> {
-    /// Does all but choose new tasks. `stock` must hold the jobs that [`Visit::jobs_needed`] named.
-    pub fn begin(
+    /// Changes nothing yet, so it also serves to ask what would happen.
+    pub fn new(
         setting: Setting<'a>,
         request: &'a Request,
         caller: &'a Caller,
-        held: &[Held],
-        stock: &mut Stock,
+        history: History<'_>,
+        random: &mut impl Rng,
     ) -> Visit<'a> {
-        let budget = Budget::new(request, setting.config);
-        let mut visit = Visit { setting, request, caller, budget, walk: None, served: Served::default() };
-        let missed_a_reply = visit.take_reports(stock);
-        visit.abort_unwanted(held, stock);
-        let same_key = |key: &String| key.split_whitespace().eq(setting.code_sign_key.split_whitespace());
-        if !request.code_sign_key.as_ref().is_none_or(same_key) {
-            visit.refuse(Refusal::ForeignSigningKey);
-            return visit;
+        let (options, facts) = (&setting.rules.config.dispatch, setting.facts(request, caller));
+        let mut in_progress = InProgress::default();
+        history.held.iter().for_each(|held| in_progress.add(held.app, &held.resource));
+        let buffer_seconds = facts.computing.buffer_days * 86_400.0;
+        let workload = request.workload.as_ref().filter(|_| options.simulate_workload);
+        Visit {
+            setting,
+            request,
+            caller,
+            seed: random.random(),
+            random: StdRng::from_rng(random),
+            budget: Budget::new(request, &facts, options),
+            in_progress,
+            records: Records::new(history.records),
+            workload: workload.map(|queued| Workload::new(queued, facts.capacity.cores, buffer_seconds, setting.now)),
+            sticky_files: request.sticky_files.iter().cloned().collect(),
+            facts,
+            offers: BTreeMap::new(),
+            agenda: Agenda::default(),
+            spot: Spot::default(),
+            refusals: Vec::new(),
+            logged_queues: HashSet::new(),
+            served: Served::default(),
         }
-        visit.recover_lost(held, missed_a_reply, stock);
-        if visit.served.reply.tasks.is_empty() && visit.budget.is_open() {
-            let since = caller.previous_contact.map_or(Duration::MAX, |previous| setting.now.since(previous));
-            match setting.config.min_send_interval.saturating_sub(since) {
-                Duration::ZERO => visit.walk = Some(Walk::default()),
-                wait => visit.refuse(Refusal::TooSoon { wait_seconds: wait.as_secs_f64() }),
-            }
-        }
-        visit
     }
 
-    pub fn finish(self) -> Served {
-        let Visit { setting: Setting { config, now, .. }, request, caller, mut served, .. } = self;
-        let reply = &mut served.reply;
-        reply.visitor = Some(caller.introduce(request, now));
+    /// Does all but choose new tasks. `stock` must hold the jobs that [`Visit::jobs_needed`] named.
+    pub fn begin(&mut self, held: &[Held], stock: &mut Stock) {
+        let missed_a_reply = self.take_reports(held, stock);
+        self.abort_unwanted(held, stock);
+        self.warn();
+        if let Err(refusal) = self.gate() {
+            let is_lasting = !matches!(refusal, Refusal::Closed | Refusal::Ended);
+            if is_lasting || self.budget.was_asked() {
+                self.refuse(None, None, refusal);
+            }
+            return;
+        }
+        self.recover_lost(held, missed_a_reply, stock);
+        let asks = self.budget.was_asked() || (self.has_light_apps() && !self.request.demands.refuses_work);
+        if asks && self.served.reply.tasks.is_empty() {
+            let since = self.caller.previous_contact.map_or(Duration::MAX, |previous| self.setting.now.since(previous));
+            match self.config().gate.min_send_interval.saturating_sub(since) {
+                Duration::ZERO => self.draw_up_agenda(),
+                wait => self.refuse(None, None, Refusal::TooSoon { wait_seconds: wait.as_secs_f64() }),
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Served {
+        let (config, request) = (self.config(), self.request);
+        self.served.reply.resources_without_apps = self.resources_without_apps();
+        let reply = &mut self.served.reply;
+        reply.visitor = Some(self.caller.introduce(request, self.facts.lacks_preferences, self.setting.now));
+        reply.client_version = request.profile.client_version;
+        reply.flags = config.client_flags.clone();
+        reply.flags.extend(config.dispatch.simulate_workload.then_some("send_full_workload"));
         reply.send_code_sign_key = request.code_sign_key.is_none();
+        reply.acknowledge_trickles = !request.trickles.is_empty();
         reply.next_call = config.next_call;
-        if !config.min_send_interval.is_zero() {
+        let interval = config.gate.min_send_interval;
+        if !interval.is_zero() {
             // A little over, so that the client's next request is not refused by a hair.
-            let interval = config.min_send_interval;
-            reply.request_delay = interval + (interval / 100).max(Duration::from_secs(1));
+            reply.request_delay = (interval + (interval / 100).max(Duration::from_secs(1))).min(LONGEST_DELAY);
         }
-        if reply.tasks.is_empty() {
-            if served.refusals.is_empty() && request.cpu.is_open() {
-                served.refusals.push(Refusal::NothingQueued);
-            }
-            if served.refusals.contains(&Refusal::Contended) {
-                reply.next_call = RETRY_AFTER_CONTENTION;
-            }
-            reply.messages.splice(..0, served.refusals.iter().map(Refusal::message));
-        }
-        served
+        self.explain_refusals();
+        Served { records: self.records.into_changed(), ..self.served }
     }
 
-    pub(crate) fn refuse(&mut self, refusal: Refusal) {
-        let refusals = &mut self.served.refusals;
-        if refusals.len() < MOST_REASONS && !refusals.contains(&refusal) {
-            refusals.push(refusal);
+    /// A client ignores the list if it names everything, and one with programs of its own has no use for it.
+    fn resources_without_apps(&self) -> Vec<Resource> {
+        let (catalog, classes) = (self.setting.catalog, &self.setting.rules.classes);
+        // A deprecated version may still be owed to a job that is committed to it.
+        let owed = |resource| {
+            let committing = catalog.apps.values().filter(|app| app.settings.homogeneous_app_version);
+            committing.flat_map(|app| &app.versions).any(|version| classes.uses(&version.plan_class, resource))
+        };
+        let (served, unserved): (Vec<_>, Vec<_>) =
+            self.budget.resources().partition(|&resource| catalog.has_version_for(resource, classes) || owed(resource));
+        unserved.into_iter().filter(|_| !served.is_empty() && !self.facts.anonymous).cloned().collect()
+    }
+
+    pub(crate) fn config(&self) -> &'a Config {
+        &self.setting.rules.config
+    }
+
+    /// Chance for one subject. It is the same however often and in whatever order it is asked for, so that
+    /// looking at a decision does not change it.
+    pub(crate) fn dice(&self, subject: i64) -> Xoshiro256PlusPlus {
+        Xoshiro256PlusPlus::seed_from_u64(self.seed ^ subject.cast_unsigned())
+    }
+
+    pub(crate) fn refuse(&mut self, resource: Option<&Resource>, app: Option<&App>, refusal: Refusal) {
+        let reason = Reason::new(resource, app.map(|app| app.name.as_str()), refusal);
+        if self.refusals.contains(&reason) {
+            return;
         }
+        if self.refusals.len() == MOST_REFUSALS {
+            self.refusals.sort_by_key(|reason| std::cmp::Reverse(reason.refusal.nearness()));
+            self.refusals.truncate(MOST_REFUSALS / 2);
+        }
+        self.refusals.push(reason);
     }
 }

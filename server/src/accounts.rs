@@ -104,7 +104,7 @@ impl Project {
         Ok(self.access(&self.credentials(email).await?)?)
     }
 
-    pub(crate) async fn credentials(&self, email: &str) -> Result<Credentials> {
+    pub async fn credentials(&self, email: &str) -> Result<Credentials> {
         let found = self.database.read().await?.credentials_by_email(&normal_email(email)?).await?;
         found.ok_or(AccountError::NoSuchAccount)
     }

@@ -1,7 +1,7 @@
 //! Starts everything that a running project consists of, and stops it in order.
 
 use crate::http::{self, Server};
-use crate::operations::discard_abandoned_drafts;
+use crate::operations::{discard_abandoned_drafts, measure_speeds};
 use crate::rounds::Rounds;
 use crate::scheduling::Scheduling;
 use crate::uploads::Recording;
@@ -19,6 +19,7 @@ use tracing::{info, warn};
 
 /// How long transfers may go on after a stop. Their clients resume them later.
 const GRACE: Duration = Duration::from_secs(3);
+const HOUSEKEEPING: Duration = Duration::from_secs(3600);
 const BACKLOG: u32 = 4096;
 
 pub fn listen(address: SocketAddr) -> Result<TcpListener> {
@@ -82,11 +83,14 @@ pub async fn serve(
 async fn keep_house(project: Arc<Project>) {
     let sweep = async {
         loop {
+            if let Err(why) = measure_speeds(&project).await {
+                warn!("cannot measure the hosts' speeds: {why:#}");
+            }
             if let Err(why) = discard_abandoned_drafts(&project).await {
                 warn!("cannot remove unfinished submissions: {why:#}");
             }
-            tokio::time::sleep(Duration::from_secs(600)).await;
+            tokio::time::sleep(HOUSEKEEPING).await;
         }
     };
-    tokio::join!(project.follow_config(), sweep);
+    tokio::join!(project.follow_files(), sweep);
 }

@@ -1,10 +1,13 @@
 //! The background steps of a job's life. Each is load, decide, store, and runs in `serve` or as one pass.
 
 use crate::Project;
+use crate::scheduling::distinct;
+use muster_config::Config;
 use muster_db::{Due, OutputKey, Result, Session, StoredOutput};
 use muster_protocol::Time;
-use muster_validator::{Evidence, Job, Validator};
-use std::collections::HashMap;
+use muster_validator::credit::Grant;
+use muster_validator::{EventKind, Evidence, Job, Memory, Validator};
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
@@ -59,7 +62,7 @@ impl Worker {
     /// One transaction.
     async fn step(self, project: &Project) -> Result<Vec<Job>> {
         let mut session = project.database.write().await?;
-        let now = crate::now();
+        let (config, now) = (project.config(), crate::now());
         let due = match self {
             Worker::Transition => Due::Transition,
             Worker::Validate => Due::Validation,
@@ -68,11 +71,12 @@ impl Worker {
         let mut jobs = session.lock_due_jobs(due, now, JOBS_PER_STEP).await?;
         let mut grants = Vec::new();
         match self {
-            Worker::Transition => jobs.iter_mut().for_each(|job| job.transition(now)),
-            Worker::Validate => grants = validate(&mut session, &mut jobs, now).await?,
+            Worker::Transition => jobs.iter_mut().for_each(|job| job.expire(&config, now)),
+            Worker::Validate => grants = validate(&mut session, &mut jobs, &config, now).await?,
             // The outputs stay in the store for `batch fetch`.
             Worker::Assimilate => jobs.iter_mut().for_each(Job::mark_assimilated),
         }
+        update_records(&mut session, &jobs, &config).await?;
         session.store_jobs(&jobs).await?;
         session.pay(&grants, now).await?;
         session.commit().await?;
@@ -80,7 +84,7 @@ impl Worker {
     }
 }
 
-async fn validate(session: &mut Session, jobs: &mut [Job], now: Time) -> Result<Vec<muster_validator::credit::Grant>> {
+async fn validate(session: &mut Session, jobs: &mut [Job], config: &Config, now: Time) -> Result<Vec<Grant>> {
     if jobs.is_empty() {
         return Ok(Vec::new());
     }
@@ -91,9 +95,33 @@ async fn validate(session: &mut Session, jobs: &mut [Job], now: Time) -> Result<
     for job in jobs {
         let validator = validators.get(&job.app).copied().unwrap_or(Validator::Bitwise);
         let digests = Digests::of(job, validator, &outputs);
-        grants.extend(job.validate(&digests, now));
+        grants.extend(job.validate(&digests, config, now));
     }
     Ok(grants)
+}
+
+/// Enters what happened to the jobs' instances in their hosts' records, and in their versions' statistics.
+async fn update_records(session: &mut Session, jobs: &[Job], config: &Config) -> Result<()> {
+    let events = || jobs.iter().flat_map(|job| &job.effects.events);
+    let stored = session.lock_records_of(&distinct(events().map(|event| event.key.host))).await?;
+    let mut changed = BTreeMap::new();
+    for event in events() {
+        let earlier = || stored.get(&event.key.host)?.iter().find(|(key, _)| *key == event.key).map(|it| it.1);
+        let record = changed.entry(&event.key).or_insert_with(|| earlier().unwrap_or_default());
+        record.note(event.kind, config.dispatch.daily_quota);
+    }
+    session.store_records(&changed.iter().map(|(key, record)| (*key, record)).collect::<Vec<_>>()).await?;
+
+    let samples = events().filter_map(|event| match event.kind {
+        EventKind::Valid { sample, .. } => event.key.version.zip(sample?.pfc),
+        _ => None,
+    });
+    let samples: Vec<_> = samples.collect();
+    let mut pfcs = session.lock_version_pfcs(&distinct(samples.iter().map(|sample| sample.0))).await?;
+    for (version, pfc) in &mut pfcs {
+        samples.iter().filter(|sample| sample.0 == *version).for_each(|sample| pfc.add(sample.1, Memory::VERSION));
+    }
+    session.store_version_pfcs(&pfcs).await
 }
 
 /// The SHA-256 of each output was taken as it arrived, so comparing reads no file.

@@ -32,6 +32,7 @@ fn a_refused_init_leaves_nothing_behind() {
     let unreachable = format!("--database postgres://u:hunter2@127.0.0.1:{}/db", free_port());
     for (flags, words) in [
         ("--url http://localhost:8080/", &["refuse", "use http://127.0.0.1:8080/"][..]),
+        ("--url http://0.0.0.0:8080/", &["own address"]),
         ("--url example.org", &["not a web address"]),
         ("--database mysql://u:hunter2@h/db", &["postgres://"]),
         (&unreachable, &["PostgreSQL at 127.0.0.1", "refused"]),
@@ -65,6 +66,7 @@ fn a_bad_app_or_version_is_told_why() {
         ("version add app data.txt app.sh --wrap", &["#!/bin/sh"]),
         ("version add app app.sh --platform linux", &["x86_64-pc-linux-gnu"]),
         ("version add app app.sh --wrap --platform windows_x86_64", &["wrapper only for its own platform"]),
+        ("version add app app.sh --wrap --plan-class cdua", &["cdua", "cuda"]),
         ("version deprecate app 2.00", &["no such version"]),
     ] {
         assert_mentions(&project.refusal(line), words);
@@ -84,7 +86,7 @@ fn a_running_server_sends_the_newest_live_version(backend: Backend) {
     project.run("version deprecate app 1.01");
     assert_eq!(first(&host.call(1), "version_num"), "100");
     project.run("version deprecate app 1.00");
-    assert_mentions(&host.call(1), &["app has no version for this computer's platform"]);
+    assert_mentions(&host.call(1), &["none of the waiting tasks is for this computer"]);
 }
 
 fn the_audit_names_each_breach(backend: Backend) {

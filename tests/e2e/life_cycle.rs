@@ -26,7 +26,7 @@ fn a_wrong_answer_is_outvoted_and_unpaid(backend: Backend) {
     let _server = project.serve();
     let [mut liar, mut first_honest, mut second_honest] = hosts(&project);
     liar.answer("wrong");
-    assert_mentions(&liar.call(1), &["needs another volunteer"]);
+    assert_mentions(&liar.call(1), &["need another volunteer"]);
     first_honest.answer("right");
     project.await_states("inconclusive inconclusive unsent");
     let task = second_honest.take();
@@ -55,6 +55,7 @@ fn a_wrong_answer_is_outvoted_and_unpaid(backend: Backend) {
         "workunits": {"total": 1, "validated": 1, "assimilated": 1, "failed": 0},
         "results": {"unsent": 0, "in_progress": 0, "pending": 0, "valid": 2, "invalid": 1, "error": 0, "no_reply": 0},
         "users": 3, "hosts": 3, "credit": 2.0 * credit,
+        "resources": {"cpu": true, "nvidia": false, "amd": false, "intel_gpu": false, "apple_gpu": false},
     });
     assert_eq!(project.json("status --app app"), expected);
     assert_eq!(project.list("result list --host 3").len(), 1);

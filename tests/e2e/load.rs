@@ -42,6 +42,8 @@ fn work_off(project: &Project, servers: &[&Server], meanwhile: impl FnOnce()) {
 fn two_servers_never_share_an_instance_or_a_users_siblings(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 200 --output out");
+    // The first instance of each job moves its sibling to another queue.
+    project.run("app set app --homogeneous-redundancy coarse");
     let servers = [project.serve(), project.serve_again()];
     work_off(&project, &servers.each_ref(), || {
         project.run("submit --app app -n 100 --output out --batch 1");
@@ -61,6 +63,7 @@ fn two_servers_never_share_an_instance_or_a_users_siblings(backend: Backend) {
 
 fn no_writer_scans_a_table_that_grows(backend: Backend) {
     let project = Project::with_app(backend);
+    project.run("app set app --homogeneous-app-version");
     project.run("submit --app app -n 40 --output out");
     let mut serve = project.command("serve");
     serve.env("MUSTER_LOG", "plans=debug");
@@ -71,7 +74,18 @@ fn no_writer_scans_a_table_that_grows(backend: Backend) {
     let plans: Vec<_> = log.lines().filter_map(|line| line.split_once(" => ")).collect();
     assert!(plans.iter().any(|(statement, _)| statement.contains("FROM queue_entries")) && plans.len() > 30);
     // These hold a row for each app or version, or only what is due or open just now.
-    let small = ["apps", "versions", "counters", "queues_open", "given", "CONSTANT", "VALUES", "subquery", "unnest"];
+    let small = [
+        "apps",
+        "versions",
+        "counters",
+        "platforms",
+        "queues_open",
+        "given",
+        "CONSTANT",
+        "VALUES",
+        "subquery",
+        "unnest",
+    ];
     for (statement, plan) in plans {
         let steps: Vec<_> = plan.split(" | ").collect();
         for (place, step) in steps.iter().enumerate().filter(|(_, step)| !small.iter().any(|it| step.contains(it))) {

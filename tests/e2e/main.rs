@@ -24,9 +24,11 @@ mod a_stock_client;
 mod accounts;
 mod commands;
 mod downloads;
+mod explaining;
 mod life_cycle;
 mod load;
 mod requests;
+mod scheduling;
 mod serving;
 mod submitting;
 #[path = "../support/mod.rs"]

@@ -25,7 +25,7 @@ fn config_is_reread_and_a_broken_edit_leaves_the_last_good_one() {
     server.await_log("reread config.xml");
     assert_mentions(&server.log(), &["did you mean <max_wus_to_send>?"]);
     project.configure("<next_rpc_delay>soon</next_rpc_delay>");
-    server.await_log("keeping the last good configuration");
+    server.await_log("keeping the last good config.xml");
     assert_eq!(first(&host.call(0), "next_rpc_delay"), "77");
 }
 
@@ -48,6 +48,23 @@ fn without_its_database_the_server_says_later_and_then_recovers() {
     postgres::set_reachable(&project.database_url, true);
     assert_eq!((probes(), all(&host.call(0), "result_ack").len()), ([200, 200], 1));
     project.run("batch wait 1");
+}
+
+#[test]
+fn a_peer_that_stalls_with_a_lock_does_not_hang_the_scheduler() {
+    let project = Project::with_app(Backend::Postgres);
+    let _server = project.serve();
+    let mut host = Host::of_user(&project.url, "ann");
+    std::thread::scope(|scope| {
+        let stall = "BEGIN; UPDATE counters SET value = value WHERE name = 'hosts'; SELECT pg_sleep(600) AS stalling";
+        scope.spawn(|| postgres::try_sql(&project.database_url, stall));
+        let stalled = "FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()";
+        wait_until("the peer to stall", || project.sql(&format!("SELECT 1 {stalled}")) == 1);
+        let reply = host.call(0);
+        project.sql(&format!("SELECT pg_terminate_backend(pid) {stalled}"));
+        assert_mentions(&reply, &["<project_is_down/>"]);
+    });
+    assert_mentions(&host.call(0), &["<hostid>1<"]);
 }
 
 fn sigterm_answers_every_request_that_it_stored(backend: Backend) {

@@ -3,6 +3,7 @@
 use crate::support::project::{Backend, Project, Server, Workplace, expect};
 use crate::support::stock_client::StockClient;
 use crate::support::{assert_mentions, free_port};
+use std::collections::BTreeSet;
 
 on_both_databases!(two_volunteers_compute_a_wrapped_program);
 
@@ -83,4 +84,67 @@ fn the_demo_outvotes_its_liar_and_then_pays_a_stock_client() {
     StockClient::work_until(&mut client, "the guest to be paid", || place.list("user list")[4]["total_credit"] != 0.0);
     assert!(demo.terminate().success());
     place.run("audit");
+}
+
+#[test]
+fn every_device_of_a_stock_client_gets_runs_and_reports_its_own_version() {
+    let project = Project::init(Backend::Sqlite, "--trusted");
+    let asic = "<plan_class><name>asic</name><gpu_type>miner_asic</gpu_type></plan_class></plan_classes>";
+    project.write(
+        "project/plan_class_spec.xml",
+        project.read("project/plan_class_spec.xml").replace("</plan_classes>", asic),
+    );
+    project.configure("<max_wus_in_progress_gpu>1</max_wus_in_progress_gpu>");
+    project.run("app add which");
+    let devices =
+        [("cuda", "NVIDIA"), ("opencl_amd", "ATI"), ("opencl_intel_gpu", "intel_gpu"), ("asic", "miner_asic")];
+    for (class, _) in devices {
+        // The client says in init_data.xml which device it has given the task.
+        project.write("which.sh", format!("#!/bin/sh\necho {class} $(grep -o '<gpu_type>[^<]*' init_data.xml)\n"));
+        project.run(&format!("version add which which.sh --wrap --plan-class {class}"));
+    }
+    project.run("submit --app which -n 8 --stdout device");
+    let _server = project.serve();
+
+    let mut client = [StockClient::start_with_devices(&project.url)];
+    client[0].attach(project.json("user add lab@example.org")["key"].as_str().unwrap());
+    StockClient::work_until(&mut client, "the batch to end", || project.json("batch show 1")["state"] != "running");
+
+    project.run("batch wait 1");
+    project.run("batch fetch 1 --to out");
+    let answers: BTreeSet<_> = (0..8).map(|task| project.read(&format!("out/{task}/device"))).collect();
+    assert_eq!(answers, devices.map(|(class, device)| format!("{class} <gpu_type>{device}\n")).into());
+    assert_eq!(project.states(), ["valid"; 8].join(" "));
+    project.run("audit");
+}
+
+#[test]
+fn a_stock_client_obeys_preferences_and_exchanges_trickles_with_a_task() {
+    let project = Project::init(Backend::Sqlite, "--trusted");
+    project.configure("<next_rpc_delay>1</next_rpc_delay>");
+    // The client sends the files that it finds in the project's folder under this kind of name.
+    let script = r#"name=$(sed -n 's|.*<result_name>\(.*\)</result_name>.*|\1|p' init_data.xml)
+        printf '<variety>progress</variety>\nhalf & more\n' > "$(echo ../../projects/*)/trickle_up_${name}_1700000000.xml"
+        until cat trickle_down_* 2>/dev/null; do sleep 1; done"#;
+    project.add_app("talk", script);
+    project.run("submit --app talk --stdout heard");
+    let key = project.json("user add lab@example.org")["key"].as_str().unwrap().to_owned();
+    project.write(
+        "prefs.xml",
+        r#"<project_preferences><venue name="work"><resource_share>42</resource_share></venue></project_preferences>"#,
+    );
+    project.run("user set lab@example.org --project-prefs prefs.xml --venue work");
+    let _server = project.serve();
+
+    let mut client = [StockClient::start(&project.url)];
+    client[0].attach(&key);
+    StockClient::work_until(&mut client, "a message from the task", || !project.list("trickle list").is_empty());
+    let trickle = &project.list("trickle list")[0];
+    assert_eq!([&trickle["result"], &trickle["variety"], &trickle["text"]], ["talk_1_0_0", "progress", "half & more"]);
+    assert_mentions(&client[0].call("get_project_status", &[]), &["<resource_share>42.0"]);
+
+    project.run("trickle send talk_1_0_0 <stop/>");
+    StockClient::work_until(&mut client, "the batch to end", || project.json("batch show 1")["state"] != "running");
+    project.run("batch fetch 1 --to out");
+    assert_eq!((project.read("out/0/heard").trim(), project.list("trickle list").len()), ("<stop/>", 2));
 }

@@ -58,8 +58,10 @@ impl Host {
             "<scheduler_request>\n{extra}<authenticator>{key}</authenticator><hostid>{id}</hostid>\
              <rpc_seqno>{sequence}</rpc_seqno><platform_name>{}</platform_name>\n\
              <cpu_req_secs>{}</cpu_req_secs><cpu_req_instances>{tasks}</cpu_req_instances>\n\
+             <core_client_major_version>8</core_client_major_version><client_cap_plan_class/>\n\
              <time_stats><on_frac>1</on_frac><active_frac>1</active_frac></time_stats>\n\
              <host_info><domain_name>{name}</domain_name><host_cpid>{}</host_cpid><p_ncpus>16</p_ncpus>\
+             <p_vendor>AMD</p_vendor><os_name>Linux</os_name>\
              <p_fpops>4e9</p_fpops><m_nbytes>16e9</m_nbytes><d_total>1e12</d_total><d_free>1e12</d_free></host_info>\n\
              {reports}<other_results>\n{}</other_results>\n</scheduler_request>\n",
             muster_protocol::platforms::native().unwrap(),

@@ -45,7 +45,6 @@ impl StockClient {
     }
 
     /// With one pretend NVIDIA, AMD and Intel GPU each, and a generic coprocessor called `miner_asic`.
-    #[allow(dead_code)]
     pub fn start_with_devices(url: &str) -> StockClient {
         StockClient::launch(url, true)
     }

@@ -1,6 +1,6 @@
 //! How much a valid instance earns, and the totals that it adds to.
 
-use crate::{Cost, Instance};
+use crate::{Cost, Instance, Sample};
 use muster_protocol::{HostId, InstanceKey, Time, UserId};
 use std::f64::consts::LN_2;
 
@@ -11,6 +11,8 @@ const CREDIT_PER_FLOP: f64 = 200.0 / (DAY * 1e9);
 const HIGHEST_CLAIM: f64 = 10.0;
 /// The client times tasks in one-second ticks, and reports 0 for one that ends within its first.
 const SHORTEST_RUN_SECONDS: f64 = 1.0;
+/// What a client says of its speed until it has run its benchmark.
+const UNMEASURED_FLOPS: f64 = 1e9;
 const HALF_LIFE: f64 = 7.0 * DAY;
 
 /// One entry of the ledger.
@@ -28,13 +30,22 @@ pub(crate) fn for_quorum<'a>(cost: &Cost, valid: impl Iterator<Item = &'a Instan
     let estimate = cost.fpops_estimate;
     let claims = valid.filter_map(|instance| {
         let seconds = instance.returned?.elapsed_seconds.max(SHORTEST_RUN_SECONDS);
-        Some((seconds * instance.assignment?.flops_estimate).min(HIGHEST_CLAIM * estimate))
+        Some((seconds * instance.assignment.as_ref()?.flops_estimate).min(HIGHEST_CLAIM * estimate))
     });
     let (sum, weights) = claims.fold((0.0, 0.0), |(sum, weights), claim| {
         let weight = 1.0 / (0.1 * estimate + (estimate - claim).abs());
         (sum + weight * claim, weights + weight)
     });
     CREDIT_PER_FLOP * if weights > 0.0 { sum / weights } else { estimate }
+}
+
+/// What a valid instance shows of its host's speed.
+pub(crate) fn sample(cost: &Cost, instance: &Instance) -> Option<Sample> {
+    let sent = instance.assignment.as_ref().filter(|sent| sent.flops_estimate != UNMEASURED_FLOPS)?;
+    let returned = instance.returned?;
+    let run_time = returned.elapsed_seconds.max(SHORTEST_RUN_SECONDS) / cost.fpops_estimate;
+    let pfc = Some(run_time * sent.flops_estimate).filter(|ratio| (1e-4..=1e4).contains(ratio));
+    Some(Sample { pfc, run_time, turnaround: returned.at.since(sent.sent_at).as_secs_f64() })
 }
 
 /// The credit of one user or host.

@@ -1,6 +1,6 @@
 //! One attempt at a job by one host. BOINC calls it a result.
 
-use muster_protocol::{HostId, Time, UserId, VersionId};
+use muster_protocol::{HostId, Resource, Time, UserId, VersionId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instance {
@@ -11,11 +11,14 @@ pub struct Instance {
     pub credit: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Assignment {
     pub host: HostId,
     pub user: UserId,
-    pub version: VersionId,
+    /// Absent if the volunteer supplies the program.
+    pub version: Option<VersionId>,
+    pub resource: Resource,
+    pub cores: f64,
     pub upload_token: i64,
     pub sent_at: Time,
     /// The deadline that the host was told, plus the grace period.

@@ -1,6 +1,7 @@
 //! Takes in a host's report of one instance.
 
-use crate::{InstanceState, Job, Returned};
+use crate::{EventKind, InstanceState, Job, Returned};
+use muster_config::Config;
 use muster_protocol::codes::{client_state, exit_status};
 use muster_protocol::request::Report;
 use muster_protocol::{HostId, Time, UserId};
@@ -33,6 +34,7 @@ impl Job {
         report: &Report,
         reporter: Reporter,
         arrived: impl Fn(u32) -> bool,
+        config: &Config,
         now: Time,
     ) -> Intake {
         let Some(instance) = self.instances.iter_mut().find(|instance| instance.number == number) else {
@@ -47,7 +49,9 @@ impl Job {
         assignment.host = reporter.host;
         // No instance ran for longer than it was away, nor on more cores than there are.
         let away = now.since(assignment.sent_at).as_secs_f64();
-        let elapsed_seconds = report.elapsed_seconds.max(report.cpu_seconds).min(away);
+        let on_one_core = assignment.version.is_some() && assignment.cores <= 1.0;
+        let at_least = if on_one_core || report.elapsed_seconds == 0.0 { report.cpu_seconds } else { 0.0 };
+        let elapsed_seconds = report.elapsed_seconds.max(at_least).min(away);
         let mut returned = Returned {
             at: now,
             client_state: report.client_state,
@@ -67,7 +71,12 @@ impl Job {
         };
         instance.state = if intake == Intake::Success { InstanceState::Unchecked } else { InstanceState::Failed };
         instance.returned = Some(returned);
-        self.transition(now);
+        match intake {
+            Intake::Success => self.record(number, EventKind::Succeeded),
+            _ if report.exit_status == exit_status::ABORTED_BY_PROJECT => {}
+            _ => self.record(number, EventKind::Erred),
+        }
+        self.transition(config, now);
         intake
     }
 }

@@ -1,8 +1,8 @@
 //! A job with all its instances, which is the unit that is locked, decided on and stored. BOINC calls it a workunit.
 
-use crate::{Instance, InstanceState};
+use crate::{Event, EventKind, Instance, InstanceState, Lane, RecordKey, Traits};
 use muster_protocol::files::{Layout, Particulars};
-use muster_protocol::{AppId, BatchId, InstanceKey, JobId, QueueId, Time};
+use muster_protocol::{AppId, BatchId, InstanceKey, JobId, SubmissionId, Time};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,21 +12,32 @@ pub struct Job {
     pub name: String,
     pub app: AppId,
     pub batch: BatchId,
-    /// Where it stands in line again if it needs more instances than it began with.
-    pub retry_queue: QueueId,
+    pub submission: SubmissionId,
     pub cost: Cost,
     pub limits: Limits,
+    pub traits: Arc<Traits>,
     pub layout: Arc<Layout>,
     pub particulars: Arc<Particulars>,
     pub progress: Progress,
     /// In order of number.
     pub instances: Vec<Instance>,
+    pub effects: Effects,
+}
+
+/// What decisions about a job mean for other things, until someone takes them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Effects {
+    pub events: Vec<Event>,
+    /// If it has unsent instances, it must join the queue of its lane.
+    pub needs_entry: bool,
 }
 
 /// What one instance asks of a host.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cost {
     pub fpops_estimate: f64,
+    /// Past this many operations the client aborts it. Without one, the deadline is the limit.
+    pub fpops_bound: Option<f64>,
     pub memory: u64,
     pub disk: u64,
     /// From sending to the deadline.
@@ -35,25 +46,28 @@ pub struct Cost {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
-    pub quorum: u32,
     pub max_errors: u32,
     pub max_successes: u32,
     pub max_instances: u32,
 }
 
 impl Limits {
+    pub const NO_RETRY: Limits = Limits { max_errors: 0, max_successes: 1, max_instances: 1 };
+
     /// Leaves the same room for retries however many replicas there are.
-    pub fn with_retries(quorum: u32, replicas: u32) -> Limits {
+    pub fn with_retries(replicas: u32) -> Limits {
         let replicas = replicas.max(2);
-        Limits { quorum, max_errors: 3, max_successes: replicas + 4, max_instances: replicas + 8 }
+        Limits { max_errors: 3, max_successes: replicas + 4, max_instances: replicas + 8 }
     }
 }
 
 /// All of a job that changes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Progress {
+    pub quorum: u32,
     /// How many instances should be unsent, in progress or successful. It grows when they disagree.
     pub replicas: u32,
+    pub lane: Lane,
     /// The number of the instance whose outputs are the job's.
     pub canonical: Option<u32>,
     pub failures: Failures,
@@ -107,6 +121,12 @@ impl Job {
 
     pub fn has_unsent(&self) -> bool {
         self.count(|state| state == InstanceState::Unsent) > 0
+    }
+
+    pub(crate) fn record(&mut self, number: u32, kind: EventKind) {
+        let Some(sent) = self.instance(number).and_then(|instance| instance.assignment.as_ref()) else { return };
+        let key = RecordKey { host: sent.host, app: self.app, version: sent.version, resource: sent.resource.clone() };
+        self.effects.events.push(Event { key, kind });
     }
 
     pub(crate) fn count(&self, test: impl Fn(InstanceState) -> bool) -> u32 {

@@ -8,12 +8,16 @@ mod instance;
 mod intake;
 mod job;
 mod quorum;
+mod record;
+mod traits;
 mod transition;
 
 pub use instance::{Assignment, Instance, InstanceState, Returned};
 pub use intake::{Intake, Reporter};
-pub use job::{Cost, Failures, Job, Limits, Progress};
+pub use job::{Cost, Effects, Failures, Job, Limits, Progress};
 pub use quorum::{Evidence, Validator};
+pub use record::{Average, Event, EventKind, Memory, Record, RecordKey, Sample};
+pub use traits::{Lane, Target, Traits};
 
 #[cfg(test)]
 mod tests;

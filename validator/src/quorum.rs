@@ -2,7 +2,8 @@
 
 use crate::InstanceState::{Inconclusive, Invalid, Rejected, Valid};
 use crate::credit::{self, Grant};
-use crate::{Failures, Job};
+use crate::{EventKind, Failures, InstanceState, Job};
+use muster_config::Config;
 use muster_protocol::Time;
 use std::fmt;
 use std::str::FromStr;
@@ -46,15 +47,15 @@ pub trait Evidence {
 
 impl Job {
     /// Gives a verdict on every success that can have one, and returns the credit that this earns.
-    pub fn validate(&mut self, evidence: &impl Evidence, now: Time) -> Vec<Grant> {
+    pub fn validate(&mut self, evidence: &impl Evidence, config: &Config, now: Time) -> Vec<Grant> {
         if self.progress.validate_at.take().is_none() {
             return Vec::new();
         }
-        let mut candidates = Vec::new();
-        for instance in self.instances.iter_mut().filter(|instance| instance.state.awaits_verdict()) {
-            instance.state = if evidence.is_sound(instance.number) { Inconclusive } else { Rejected };
-            candidates.extend((instance.state == Inconclusive).then_some(instance.number));
-        }
+        let waiting = self.instances.iter().filter(|instance| instance.state.awaits_verdict());
+        let (candidates, unsound): (Vec<_>, Vec<_>) =
+            waiting.map(|it| it.number).partition(|&it| evidence.is_sound(it));
+        self.restate(InstanceState::awaits_verdict, Inconclusive);
+        unsound.into_iter().for_each(|number| self.condemn(number, Rejected));
         let grants = match self.progress.canonical.or_else(|| self.elect(&candidates, evidence)) {
             Some(canonical) => self.judge(canonical, &candidates, evidence),
             None => {
@@ -62,13 +63,13 @@ impl Job {
                 Vec::new()
             }
         };
-        self.transition(now);
+        self.transition(config, now);
         grants
     }
 
     /// The first candidate that a majority of the quorum agrees with.
     fn elect(&self, candidates: &[u32], evidence: &impl Evidence) -> Option<u32> {
-        let quorum = self.limits.quorum as usize;
+        let quorum = self.progress.quorum as usize;
         let support = |one| candidates.iter().filter(|&&other| one == other || evidence.agree(one, other)).count();
         candidates.iter().copied().find(|&one| candidates.len() >= quorum && support(one) > quorum / 2)
     }
@@ -81,19 +82,25 @@ impl Job {
             Some(_) => self.instance(canonical).map_or(0.0, |instance| instance.credit),
             None => credit::for_quorum(&self.cost, valid.iter().filter_map(|&number| self.instance(number))),
         };
-        let mut grants = Vec::new();
-        for &number in candidates {
-            let key = self.key(number);
-            let Some(instance) = self.instance_mut(number) else { continue };
-            if valid.contains(&number) {
-                (instance.state, instance.credit) = (Valid, amount);
-                let grant = |sent: crate::Assignment| Grant { instance: key, host: sent.host, user: sent.user, amount };
-                grants.extend(instance.assignment.map(grant));
-            } else {
-                instance.state = Invalid;
-            }
+        candidates.iter().filter(|number| !valid.contains(number)).for_each(|&number| self.condemn(number, Invalid));
+        valid.into_iter().filter_map(|number| self.approve(number, amount)).collect()
+    }
+
+    fn approve(&mut self, number: u32, amount: f64) -> Option<Grant> {
+        let (key, cost, compared) = (self.key(number), self.cost, !self.is_unreplicated());
+        let instance = self.instance_mut(number)?;
+        (instance.state, instance.credit) = (Valid, amount);
+        let (sent, sample) = (instance.assignment.as_ref()?, credit::sample(&cost, instance));
+        let grant = Grant { instance: key, host: sent.host, user: sent.user, amount };
+        self.record(number, EventKind::Valid { sample, compared });
+        Some(grant)
+    }
+
+    fn condemn(&mut self, number: u32, state: InstanceState) {
+        if let Some(instance) = self.instance_mut(number) {
+            instance.state = state;
         }
-        grants
+        self.record(number, EventKind::Invalid);
     }
 
     fn seek_another_opinion(&mut self, opinions: u32) {

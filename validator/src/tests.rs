@@ -2,9 +2,10 @@
 
 use crate::credit::{Grant, Totals};
 use crate::*;
+use muster_config::{Config, Diagnostics};
 use muster_protocol::files::{Layout, Output};
 use muster_protocol::request::Report;
-use muster_protocol::{AppId, BatchId, HostId, JobId, QueueId, Time, UserId, VersionId};
+use muster_protocol::{AppId, BatchId, HostId, JobId, Resource, SubmissionId, Time, UserId, VersionId};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use std::collections::HashMap;
@@ -27,6 +28,7 @@ impl Evidence for Letters {
 }
 
 struct Play {
+    config: Config,
     job: Job,
     now: Time,
     outputs: Letters,
@@ -34,26 +36,29 @@ struct Play {
 }
 
 impl Play {
-    fn new(limits: Limits, replicas: u32) -> Play {
+    fn new((quorum, limits): (u32, Limits), replicas: u32) -> Play {
+        let config = configured("");
         let mut job = Job {
             id: JobId(1),
             name: "job".into(),
             app: AppId(1),
             batch: BatchId(1),
-            retry_queue: QueueId(1),
-            cost: Cost { fpops_estimate: 1e13, memory: 1, disk: 1, time_allowed: DAY },
+            submission: SubmissionId(1),
+            traits: Default::default(),
+            effects: Effects::default(),
+            cost: Cost { fpops_estimate: 1e13, fpops_bound: None, memory: 1, disk: 1, time_allowed: DAY },
             limits,
             layout: Layout { outputs: vec![Output { name: "out".into(), max_size: 1 }], ..Layout::default() }.into(),
             particulars: Default::default(),
-            progress: Progress { replicas, ..Progress::default() },
+            progress: Progress { quorum, replicas, ..Progress::default() },
             instances: Vec::new(),
         };
-        job.transition(Time(0));
-        Play { job, now: Time(0), outputs: Letters::default(), grants: Vec::new() }
+        job.transition(&config, Time(0));
+        Play { job, config, now: Time(0), outputs: Letters::default(), grants: Vec::new() }
     }
 
     fn quorum(quorum: u32, replicas: u32) -> Play {
-        Play::new(Limits::with_retries(quorum, replicas), replicas)
+        Play::new((quorum, Limits::with_retries(replicas)), replicas)
     }
 
     /// Instance `n` goes to host and user `n`.
@@ -64,7 +69,9 @@ impl Play {
         instance.assignment = Some(Assignment {
             host: HostId(id),
             user: UserId(id),
-            version: VersionId(1),
+            version: Some(VersionId(1)),
+            resource: Resource::CPU,
+            cores: 1.0,
             upload_token: 0,
             sent_at: self.now,
             expires_at: self.now + DAY,
@@ -75,7 +82,7 @@ impl Play {
 
     fn report_as(&mut self, number: u32, user: u32, report: Report, arrived: bool) -> Intake {
         let reporter = Reporter { host: HostId(100), user: UserId(user.into()), cores: 2 };
-        self.job.take_report(number, &report, reporter, |_| arrived, self.now)
+        self.job.take_report(number, &report, reporter, |_| arrived, &self.config, self.now)
     }
 
     fn succeed(&mut self, number: u32, output: char, elapsed_seconds: f64) -> Intake {
@@ -88,7 +95,7 @@ impl Play {
     fn run(mut self, script: &str) -> Play {
         for step in script.chars() {
             if step == '|' {
-                self.grants.extend(self.job.validate(&self.outputs, self.now));
+                self.grants.extend(self.job.validate(&self.outputs, &self.config, self.now));
                 continue;
             }
             let Some(number) = self.send(4e9) else { continue };
@@ -99,7 +106,7 @@ impl Play {
                 '~' => _ = self.report_as(number, number, failure(203), false),
                 '_' => {
                     self.now = self.now + 2 * DAY;
-                    self.job.transition(self.now);
+                    self.job.expire(&self.config, self.now);
                 }
                 output => _ = self.succeed(number, output, 1.0),
             }
@@ -116,12 +123,17 @@ impl Play {
     }
 }
 
+fn configured(options: &str) -> Config {
+    let text = format!("<config><master_url>http://a.b/</master_url>{options}</config>");
+    Config::read(&text, &mut Diagnostics::new(String::new())).unwrap()
+}
+
 fn success() -> Report {
     Report { client_state: 5, ..Report::default() }
 }
 
-fn limits(quorum: u32, max_errors: u32, max_instances: u32) -> Limits {
-    Limits { quorum, max_errors, max_successes: 6, max_instances }
+fn limits(quorum: u32, max_errors: u32, max_instances: u32) -> (u32, Limits) {
+    (quorum, Limits { max_errors, max_successes: 6, max_instances })
 }
 
 #[test]
@@ -148,8 +160,8 @@ fn a_volunteers_abort_is_not_the_jobs_error() {
 #[test]
 fn a_job_that_has_its_answer_never_fails() {
     let mut play = Play::new(limits(2, 3, 3), 3).run("aa|");
-    play.job.transition(play.now);
-    play.job.cancel(play.now);
+    play.job.transition(&play.config, play.now);
+    play.job.cancel(&play.config, play.now);
     play.check("valid valid not_needed", Some(0), 0);
 }
 
@@ -191,7 +203,7 @@ fn only_the_first_report_by_the_owner_counts() {
     assert_eq!(play.report_as(0, 0, success(), true), Intake::Success);
     assert_eq!(play.report_as(0, 0, Report::default(), true), Intake::Repeat);
     play.check("unchecked unsent", None, 0);
-    assert_eq!(play.job.instances[0].assignment.unwrap().host, HostId(100));
+    assert_eq!(play.job.instances[0].assignment.as_ref().unwrap().host, HostId(100));
 }
 
 #[test]
@@ -213,8 +225,52 @@ fn reported_times_are_cut_to_what_is_possible() {
 #[test]
 fn cancelling_drops_the_unsent_and_lets_the_running_be() {
     let mut play = Play::quorum(3, 3).run("a.");
-    play.job.cancel(play.now);
+    play.job.cancel(&play.config, play.now);
     play.check("never_checked in_progress not_needed", None, 16);
+}
+
+#[test]
+fn many_cores_may_spend_more_time_than_has_passed() {
+    let mut play = Play::quorum(1, 1).run(".");
+    play.job.instances[0].assignment.as_mut().unwrap().cores = 2.0;
+    play.now = play.now + DAY;
+    play.report_as(0, 0, Report { elapsed_seconds: 10.0, cpu_seconds: 19.0, ..success() }, true);
+    assert_eq!(play.job.instances[0].returned.unwrap().elapsed_seconds, 10.0);
+}
+
+#[test]
+fn a_commitment_is_let_go_only_when_it_brought_nothing_but_errors() {
+    let check = |options, script| {
+        let mut play = Play { config: configured(options), ..Play::quorum(2, 2) };
+        play.job.commit(Some(258), Some(VersionId(1)));
+        let lane = play.run(script).job.progress.lane;
+        assert_eq!(lane.class.is_some(), lane.version.is_some());
+        lane.class
+    };
+    assert_eq!(
+        [check("", "!"), check("", "a!"), check("", ".!"), check("", "_!")],
+        [None, Some(258), Some(258), Some(258)]
+    );
+    assert_eq!(check("<hr_class_static/>", "!"), Some(258));
+}
+
+#[test]
+fn a_retry_gains_priority() {
+    let check = |option, script| {
+        let config = configured(&format!("<{option}>7</{option}>"));
+        Play { config, ..Play::quorum(1, 1) }.run(script).job.progress.lane.boost
+    };
+    assert_eq!(["", "!", "_"].map(|script| check("reliable_priority_on_over", script)), [0, 7, 7]);
+    assert_eq!(["!", "_"].map(|script| check("reliable_priority_on_over_except_error", script)), [0, 7]);
+}
+
+#[test]
+fn every_outcome_is_told_to_its_hosts_record() {
+    let events = Play::quorum(2, 2).run("!_ab|b|").job.effects.events;
+    let kinds: Vec<_> = events.iter().map(|event| format!("{:?}", event.kind)[..5].to_owned()).collect();
+    assert_eq!(kinds, ["Erred", "Timed", "Succe", "Succe", "Succe", "Inval", "Valid", "Valid"]);
+    let sample = Sample { pfc: Some(4e9 * (1.0 / 1e13)), run_time: 1.0 / 1e13, turnaround: 0.0 };
+    assert_eq!(events[7].kind, EventKind::Valid { sample: Some(sample), compared: true });
 }
 
 /// The credit for a quorum of runs, each given as seconds and speed.

@@ -1,65 +1,112 @@
 //! Brings a job up to date after anything has happened to it.
 
 use crate::InstanceState::{Failed, InProgress, NeverChecked, NoReply, NotNeeded, Rejected, Unchecked, Unsent};
-use crate::{Failures, Instance, InstanceState, Job};
-use muster_protocol::Time;
+use crate::{EventKind, Failures, Instance, InstanceState, Job, Lane};
+use muster_config::Config;
 use muster_protocol::codes::exit_status;
+use muster_protocol::{Time, VersionId};
 
 impl Job {
-    /// Expires overdue instances, then asks for validation, makes more instances or gives up, as is due.
-    pub fn transition(&mut self, now: Time) {
-        for instance in &mut self.instances {
-            if instance.state == InProgress && instance.assignment.is_some_and(|sent| sent.expires_at < now) {
-                instance.state = NoReply;
-            }
-        }
-        let can_validate = !self.progress.failures.any()
+    /// Asks for validation, makes more instances or gives up, as is due.
+    pub fn transition(&mut self, config: &Config, now: Time) {
+        let Job { progress, .. } = &self;
+        let can_validate = !progress.failures.any()
             && self.count(|state| state == Unchecked) > 0
-            && (self.progress.canonical.is_some() || self.count(InstanceState::awaits_verdict) >= self.limits.quorum);
+            && (progress.canonical.is_some() || self.count(InstanceState::awaits_verdict) >= progress.quorum);
         self.progress.validate_at = can_validate.then(|| self.progress.validate_at.unwrap_or(now));
         // A quorum that is already in hand is heard before the job is given up for its errors.
         if !self.progress.is_decided() && !can_validate {
-            self.replenish();
+            self.replenish(config);
         }
         if self.progress.is_decided() {
             self.wind_up(now);
         }
     }
 
-    /// A job that already has its answer keeps it.
-    pub fn cancel(&mut self, now: Time) {
-        if !self.progress.is_decided() {
-            self.progress.failures.add(Failures::CANCELLED);
-            self.transition(now);
+    /// Gives up the instances that are past their deadline.
+    pub fn expire(&mut self, config: &Config, now: Time) {
+        let overdue = |instance: &&Instance| instance.assignment.as_ref().is_some_and(|sent| sent.expires_at < now);
+        for number in self.instances.iter().filter(overdue).map(|instance| instance.number).collect::<Vec<_>>() {
+            self.write_off(number, NoReply, config, now);
         }
     }
 
-    /// Gives up an instance in progress that its host no longer has.
-    pub fn write_off(&mut self, number: u32, state: InstanceState, now: Time) {
-        if let Some(instance) = self.instance_mut(number).filter(|instance| instance.state == InProgress) {
-            instance.state = state;
-            self.transition(now);
+    /// Gives up an instance, if it is in progress.
+    pub fn write_off(&mut self, number: u32, state: InstanceState, config: &Config, now: Time) {
+        let Some(instance) = self.instance_mut(number).filter(|instance| instance.state == InProgress) else { return };
+        instance.state = state;
+        // A host is not to blame for dropping what nobody needs any more.
+        if state == NoReply && !self.progress.failures.any() {
+            self.record(number, EventKind::TimedOut { seconds_allowed: self.cost.time_allowed.as_secs_f64() });
         }
+        self.transition(config, now);
+    }
+
+    /// A job that already has its answer keeps it.
+    pub fn cancel(&mut self, config: &Config, now: Time) {
+        if !self.progress.is_decided() {
+            self.progress.failures.add(Failures::CANCELLED);
+            self.transition(config, now);
+        }
+    }
+
+    /// Binds its other instances to the redundancy class or the version of one that is being sent.
+    pub fn commit(&mut self, class: Option<u32>, version: Option<VersionId>) {
+        let lane = self.progress.lane;
+        let (class, version) = (lane.class.or(class), lane.version.or(version));
+        if (class, version) != (lane.class, lane.version) {
+            self.enter(Lane { class, version, ..lane });
+        }
+    }
+
+    /// Whether it is to run once, which only a trusted host may do.
+    pub fn is_unreplicated(&self) -> bool {
+        self.traits.quorum_if_untrusted.is_some() && self.progress.replicas == 1
+    }
+
+    pub fn replicate(&mut self, config: &Config, now: Time) {
+        let quorum = self.traits.quorum_if_untrusted.unwrap_or(self.progress.quorum);
+        (self.progress.quorum, self.progress.replicas) = (quorum, self.progress.replicas.max(quorum));
+        self.transition(config, now);
     }
 
     pub fn mark_assimilated(&mut self) {
         (self.progress.assimilated, self.progress.assimilate_at) = (true, None);
     }
 
-    fn replenish(&mut self) {
+    fn replenish(&mut self, config: &Config) {
         let alive = self.count(|state| matches!(state, Unsent | InProgress) || state.awaits_verdict());
         let missing = self.progress.replicas.saturating_sub(alive);
         let room = self.limits.max_instances.saturating_sub(self.instances.len() as u32);
-        if self.instances.iter().filter(|instance| counts_as_error(instance)).count() as u32 > self.limits.max_errors {
+        let errors = self.instances.iter().filter(|instance| counts_as_error(instance)).count() as u32;
+        if errors > self.limits.max_errors {
             self.progress.failures.add(Failures::TOO_MANY_ERRORS);
         }
         if missing > 0 && room == 0 {
             self.progress.failures.add(Failures::TOO_MANY_INSTANCES);
         }
-        if !self.progress.failures.any() {
-            let next = self.instances.last().map_or(0, |last| last.number + 1);
-            self.instances.extend((next..next + missing.min(room)).map(Instance::unsent));
+        if missing == 0 || self.progress.failures.any() {
+            return;
         }
+        let mut lane = self.progress.lane;
+        if self.count(|state| !matches!(state, Unsent | InProgress)) > 0 {
+            let boosts = &config.reliability;
+            let faultless = boosts.retry_boost == 0 && errors == 0;
+            lane.boost = if faultless { boosts.faultless_retry_boost } else { boosts.retry_boost };
+        }
+        // With nothing left to compare against, the class or version that only brought errors is let go.
+        let may_yet_answer = self.count(|state| matches!(state, InProgress | NoReply) || state.awaits_verdict()) > 0;
+        if errors > 0 && !may_yet_answer && !config.dispatch.keep_commitments {
+            (lane.class, lane.version) = (None, None);
+        }
+        let next = self.instances.last().map_or(0, |last| last.number + 1);
+        self.instances.extend((next..next + missing.min(room)).map(Instance::unsent));
+        self.enter(lane);
+    }
+
+    fn enter(&mut self, lane: Lane) {
+        self.progress.lane = Lane { again: true, ..lane };
+        self.effects.needs_entry = true;
     }
 
     fn wind_up(&mut self, now: Time) {

@@ -1,10 +1,11 @@
 //! `muster host`.
 
-use super::PAGE;
+use super::{PAGE, parse_venue};
 use crate::context::Context;
-use anyhow::Result;
-use muster_protocol::HostId;
-use muster_scheduler::Host;
+use anyhow::{Context as _, Result};
+use muster_db::KnownHost;
+use muster_protocol::{HostId, Time};
+use muster_server::Project;
 use serde_json::{Value, json};
 
 #[derive(clap::Subcommand)]
@@ -12,23 +13,60 @@ pub(crate) enum HostCommand {
     /// List the computers that have joined
     #[command(after_help = "Example:\n  muster host list")]
     List,
+    Set(Set),
+}
+
+/// Change how a computer is treated
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  muster host set 12 --banned")]
+#[group(required = true, multiple = true, args = ["venue", "banned", "low_turnaround"])]
+pub(crate) struct Set {
+    id: HostId,
+    /// Which <venue> of its owner's preferences it goes by; '' for its owner's
+    #[arg(long, value_name = "NAME", value_parser = parse_venue)]
+    venue: Option<String>,
+    /// Send it no tasks
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    banned: Option<bool>,
+    /// It returns tasks quickly, so it gets the urgent ones under <batch_accel>
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    low_turnaround: Option<bool>,
 }
 
 impl HostCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let mut listing = context.output.listing(&["id", "user", "name", "platform", "cores", "total_credit"]);
-        let mut after = HostId(0);
-        loop {
-            let hosts = context.project().await?.database.read().await?.hosts(after, PAGE).await?;
-            listing.page(hosts.iter().map(describe))?;
-            let Some(last) = hosts.last() else { return Ok(()) };
-            after = last.id;
-        }
+        let project = context.project().await?;
+        let HostCommand::Set(set) = self else { return list(context, project).await };
+        let mut known = find(project, set.id).await?;
+        let settings = &mut known.host.settings;
+        settings.venue = set.venue.or(settings.venue.take()).filter(|venue| !venue.is_empty());
+        settings.banned = set.banned.unwrap_or(settings.banned);
+        settings.low_turnaround = set.low_turnaround.unwrap_or(settings.low_turnaround);
+        let mut session = project.database.write().await?;
+        session.change_host(&known.host).await?;
+        session.commit().await?;
+        context.output.result(describe(&known), format_args!("Changed host {}.", set.id))
     }
 }
 
-fn describe(host: &Host) -> Value {
-    let profile = &host.profile;
+pub(super) async fn find(project: &Project, id: HostId) -> Result<KnownHost> {
+    let known = project.database.read().await?.known_host(id).await?;
+    known.with_context(|| format!("there is no host {id}; see `muster host list`"))
+}
+
+async fn list(context: &Context, project: &Project) -> Result<()> {
+    let mut listing =
+        context.output.listing(&["id", "user", "name", "platform", "cores", "coprocessors", "total_credit"]);
+    let mut after = HostId(0);
+    loop {
+        let hosts = project.database.read().await?.known_hosts(after, Time(0), PAGE).await?;
+        listing.page(hosts.iter().map(describe))?;
+        let Some(last) = hosts.last() else { return Ok(()) };
+        after = last.host.id;
+    }
+}
+
+fn describe(KnownHost { host, profile, .. }: &KnownHost) -> Value {
     json!({
         "id": host.id,
         "user": host.user,
@@ -39,6 +77,10 @@ fn describe(host: &Host) -> Value {
         "cores": profile.cores,
         "flops": profile.flops,
         "memory_bytes": profile.memory,
+        "coprocessors": profile.coprocessors.iter().map(|it| (it.resource.name(), it.count)).collect::<Value>(),
+        "venue": host.settings.venue,
+        "banned": host.settings.banned,
+        "low_turnaround": host.settings.low_turnaround,
         "total_credit": host.credit.total,
         "expavg_credit": host.credit.recent_at(muster_server::now()),
         "create_time": host.created_at.unix_seconds(),

@@ -3,18 +3,24 @@
 mod app;
 mod audit;
 mod batch;
+mod check;
+mod explain;
 mod host;
 mod init;
+mod plan_class;
 mod result;
 pub(crate) mod serve;
 mod status;
 mod submit;
+mod trickle;
 mod user;
 mod version;
 
 use crate::context::Context;
-use anyhow::Result;
+use anyhow::{Context as _, Result, anyhow};
 use clap::Subcommand;
+use muster_config::{Diagnostics, Element};
+use muster_protocol::request::Request;
 use muster_server::Worker;
 use muster_server::operations::NamedFile;
 use std::path::Path;
@@ -38,18 +44,26 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Batch(batch::BatchCommand),
     Status(status::Status),
+    Explain(explain::Explain),
+    /// Try plan classes on a saved scheduler request
+    #[command(subcommand)]
+    PlanClass(plan_class::PlanClassCommand),
+    Check(check::Check),
     /// Check that the ledger, totals, states and files agree
     #[command(after_help = "Example:\n  muster audit")]
     Audit,
-    /// Add and list accounts
+    /// Add, change and list accounts
     #[command(subcommand)]
     User(user::UserCommand),
-    /// List volunteers' computers
+    /// List and change volunteers' computers
     #[command(subcommand)]
     Host(host::HostCommand),
     /// List the instances of tasks, which BOINC calls results
     #[command(subcommand)]
     Result(result::ResultCommand),
+    /// Read messages from running tasks, and send messages to them
+    #[command(subcommand)]
+    Trickle(trickle::TrickleCommand),
     /// Give up overdue instances and replace them, once; `serve` does this by itself
     #[command(after_help = "Example:\n  muster transition")]
     Transition,
@@ -72,6 +86,10 @@ impl Command {
             Command::Submit(command) => command.run(context).await,
             Command::Batch(command) => command.run(context).await,
             Command::Status(command) => command.run(context).await,
+            Command::Explain(command) => command.run(context).await,
+            Command::PlanClass(command) => command.run(context),
+            Command::Check(command) => command.run(context).await,
+            Command::Trickle(command) => command.run(context).await,
             Command::Audit => audit::run(context).await,
             Command::User(command) => command.run(context).await,
             Command::Host(command) => command.run(context).await,
@@ -94,6 +112,38 @@ fn split_name(argument: &str) -> (Option<&str>, &str) {
 fn named_file(argument: &str) -> NamedFile {
     let (name, path) = split_name(argument);
     NamedFile::at(name, Path::new(path))
+}
+
+fn read_request(path: &Path) -> Result<Request> {
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let advice = "a client keeps its last one as sched_request_*.xml in its data folder";
+    Request::parse(&bytes).map_err(|why| anyhow!("{} is no scheduler request: {why}; {advice}", path.display()))
+}
+
+/// What lies inside the root of a file of preferences.
+fn read_preferences(path: &Path, root: &str) -> Result<String> {
+    let read = |text: &str, found: &mut Diagnostics| {
+        Element::read(text, found)?;
+        let inside =
+            text.split_once(&format!("<{root}>")).and_then(|(_, rest)| rest.rsplit_once(&format!("</{root}>")));
+        let inside =
+            inside.map(|(inside, _)| inside.trim()).filter(|inside| !inside.contains(root) && inside.len() < 60_000);
+        if inside.is_none() {
+            found.error(
+                0,
+                format!("it is not one <{root}> of under 60 KB"),
+                format!("put the preferences inside <{root}>"),
+            );
+        }
+        inside.map(String::from)
+    };
+    Ok(muster_config::load(path, read)?.0)
+}
+
+/// Clients store a venue's name unescaped.
+fn parse_venue(name: &str) -> Result<String, &'static str> {
+    let is_valid = name.is_empty() || (muster_protocol::names::is_plain(name) && name.len() <= 64);
+    is_valid.then(|| name.into()).ok_or("use letters, digits and . _ -, such as home, work or school")
 }
 
 fn replica_count() -> clap::builder::RangedI64ValueParser<u32> {

@@ -29,7 +29,8 @@ impl ResultCommand {
         if let Some(id) = batch {
             super::batch::find(project, id).await?;
         }
-        let columns = &["name", "batch", "task", "state", "host", "user", "exit_status", "granted_credit"];
+        let columns =
+            &["name", "batch", "task", "state", "host", "user", "plan_class", "exit_status", "granted_credit"];
         let (mut listing, mut after) = (context.output.listing(columns), None);
         loop {
             let page = project.database.read().await?.instances(InstanceFilter { batch, host }, after, PAGE).await?;
@@ -51,7 +52,8 @@ fn describe(instance: &InstanceListing) -> Value {
         "task": instance.task,
         "host": instance.host,
         "user": instance.user,
-        "plan_class": "",
+        "plan_class": instance.plan_class,
+        "resource": instance.resource,
         "version_num": instance.version.map(|number| number.0),
         "state": instance.state.name(),
         "server_state": server_state,

@@ -30,7 +30,9 @@ impl Serve {
         start_logging("info");
         let stop = stop_on_signal()?;
         let Some(project) = stop.run_until_cancelled(context.project()).await.transpose()? else { return Ok(()) };
-        project.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        project.check_files()?;
+        let findings = project.findings.iter().map(ToString::to_string);
+        findings.chain(project.mismatches().await?).for_each(|warning| tracing::warn!("{warning}"));
         let url = project.config().master_url.clone();
         let own = SocketAddr::from((url.loopback().unwrap_or(Ipv4Addr::UNSPECIFIED), url.port()));
         let address = self.listen.unwrap_or(own);

@@ -20,7 +20,7 @@ pub(crate) struct Status {
 impl Status {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
-        crate::output::warn(project.warnings.iter());
+        crate::output::warn(project.findings.iter().map(ToString::to_string).chain(project.mismatches().await?));
         let app = match &self.app {
             Some(name) => Some(project.app(name).await?.id),
             None => None,
@@ -29,16 +29,20 @@ impl Status {
         let muster_db::Status { jobs, validated, failed, assimilated, users, hosts, credit: total } =
             session.status(app).await?;
         let instances = InstanceCounts::of(session.count_instances(app, None).await?);
+        let resources = session.catalog().await?.resources(&project.rules().classes);
+        let served = resources.iter().map(|(resource, has)| format!("{resource} {}", if *has { "yes" } else { "no" }));
+        let served = served.collect::<Vec<_>>().join(", ");
         let object = json!({
             "workunits": {"total": jobs, "validated": validated, "assimilated": assimilated, "failed": failed},
             "results": instances.to_json(),
             "users": users,
             "hosts": hosts,
             "credit": total,
+            "resources": resources.iter().map(|(resource, has)| (resource.name(), *has)).collect::<Value>(),
         });
         let text = format!(
             "Tasks      {jobs} in all, {validated} validated, {failed} failed, {assimilated} assimilated\n\
-             Instances  {instances}\nUsers      {users}\nHosts      {hosts}\nCredit     {}",
+             Instances  {instances}\nUsers      {users}\nHosts      {hosts}\nCredit     {}\nVersions   {served}",
             credit(total)
         );
         context.output.result(object, text)
@@ -52,7 +56,7 @@ pub(super) struct InstanceCounts {
     pub(super) pending: u64,
     valid: u64,
     invalid: u64,
-    pub(super) error: u64,
+    error: u64,
     no_reply: u64,
 }
 
@@ -72,10 +76,6 @@ impl InstanceCounts {
             } += count;
         }
         counts
-    }
-
-    pub(super) fn returned(&self) -> u64 {
-        self.pending + self.valid + self.invalid + self.error
     }
 
     fn named(&self) -> [(&'static str, u64); 7] {

@@ -4,9 +4,11 @@ use super::{named_file, replica_count, split_name};
 use crate::context::{Context, stop_on_signal};
 use crate::output;
 use anyhow::{Context as _, Result, ensure};
-use muster_protocol::BatchId;
 use muster_protocol::units::{parse_size, parse_span};
+use muster_protocol::{BatchId, HostId, VersionNumber};
+use muster_server::Project;
 use muster_server::operations::{NamedFile, Submission, Tasks, submit};
+use muster_validator::{Target, Traits};
 use serde_json::json;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -45,10 +47,16 @@ pub(crate) struct Submit {
     /// About how many floating-point operations a task takes; it sets how many a host is sent at once
     #[arg(long, value_name = "X", default_value = "3.6e12", value_parser = parse_fpops)]
     fpops: f64,
+    /// The client aborts a task after this many operations [default: only the deadline limits it]
+    #[arg(long, value_name = "X", value_parser = parse_fpops)]
+    fpops_bound: Option<f64>,
+    /// The memory that a host must allow a task
+    #[arg(long, value_name = "SIZE", default_value = "500MB", value_parser = parse_size)]
+    mem: u64,
     /// How long a host has to return a task before another gets it
     #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = parse_span)]
     deadline: Duration,
-    /// How many instances of a task are compared [default: the app's]
+    /// How many instances of a task are compared [default: the app's, but at most --replicas]
     #[arg(long, value_name = "N", value_parser = replica_count())]
     quorum: Option<u32>,
     /// How many instances of a task are sent at first [default: the quorum]
@@ -57,9 +65,74 @@ pub(crate) struct Submit {
     /// Add the tasks to this batch
     #[arg(long, value_name = "ID")]
     batch: Option<BatchId>,
+    #[command(flatten)]
+    placement: Placement,
     /// The program's arguments; {} stands for the task's number, from 0
     #[arg(last = true, value_name = "ARGS")]
     arguments: Vec<String>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Which hosts get them")]
+struct Placement {
+    /// Goes before the batch's other tasks if higher; see also <reliable_on_priority>
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    priority: i32,
+    /// Run only with this version of the app, even once there is a newer one
+    #[arg(long, value_name = "VERSION")]
+    app_version: Option<VersionNumber>,
+    /// A number from BOINC's list of keywords, to which volunteers can say yes or no; repeats
+    #[arg(long, value_name = "ID")]
+    keyword: Vec<u32>,
+    /// Which of the app's size classes they are, from 0 for the smallest
+    #[arg(long, value_name = "N")]
+    size_class: Option<u32>,
+    /// The download speed that a host needs, as a size a second
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    bandwidth: Option<u64>,
+    /// Hosts keep the --input files for later tasks
+    #[arg(long, requires = "input")]
+    sticky: bool,
+    /// Only for this host
+    #[arg(long, value_name = "ID", group = "target")]
+    target_host: Option<HostId>,
+    /// Only for this user's hosts
+    #[arg(long, value_name = "EMAIL", group = "target")]
+    target_user: Option<String>,
+    /// Only for the hosts of this team's members
+    #[arg(long, value_name = "NAME", group = "target")]
+    target_team: Option<String>,
+    /// One task for every host, or every host of the target, until the batch is cancelled
+    #[arg(long, conflicts_with_all = ["ntasks", "each", "quorum", "replicas"])]
+    broadcast: bool,
+}
+
+impl Placement {
+    async fn traits(&self, project: &Project) -> Result<Traits> {
+        Ok(Traits {
+            priority: self.priority,
+            keywords: self.keyword.clone(),
+            size_class: self.size_class,
+            pinned_version: self.app_version,
+            bandwidth: self.bandwidth.unwrap_or(0),
+            target: self.target(project).await?.or(self.broadcast.then_some(Target::Everyone)),
+            ..Traits::default()
+        })
+    }
+
+    async fn target(&self, project: &Project) -> Result<Option<Target>> {
+        if let Some(id) = self.target_host {
+            return Ok(Some(Target::Host(super::host::find(project, id).await?.host.id)));
+        }
+        if let Some(email) = &self.target_user {
+            return Ok(Some(Target::User(super::user::find(project, email).await?.id)));
+        }
+        let Some(name) = &self.target_team else { return Ok(None) };
+        let team = project.database.read().await?.team_named(name).await?;
+        let missing =
+            || format!("there is no team {name:?}; give it a member with `muster user set EMAIL --team NAME`");
+        Ok(Some(Target::Team(team.with_context(missing)?.id)))
+    }
 }
 
 fn parse_fpops(text: &str) -> Result<f64, &'static str> {
@@ -71,24 +144,30 @@ fn parse_fpops(text: &str) -> Result<f64, &'static str> {
 
 impl Submit {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let project = context.project().await?;
+        ensure!(self.fpops_bound.is_none_or(|bound| bound >= self.fpops), "--fpops-bound is below --fpops; raise it");
+        let counted = if self.placement.broadcast { Tasks::Broadcast } else { Tasks::Count(self.ntasks.unwrap_or(1)) };
         let own_inputs = self.each.as_deref().map(matching_files).transpose()?;
         let files = self.input.len() + own_inputs.as_ref().map_or(0, Vec::len);
         let submission = Submission {
             app: self.app,
             batch: self.batch,
-            tasks: own_inputs.map_or(Tasks::Count(self.ntasks.unwrap_or(1)), Tasks::Each),
+            tasks: own_inputs.map_or(counted, Tasks::Each),
             arguments: self.arguments,
             inputs: self.input.iter().map(|input| named_file(input)).collect(),
             outputs: self.output,
             stdout: self.stdout,
             max_output: self.max_output,
             fpops_estimate: self.fpops,
+            fpops_bound: self.fpops_bound,
+            memory: self.mem,
+            sticky: self.placement.sticky,
+            traits: self.placement.traits(project).await?,
             deadline: self.deadline,
             disk: self.disk,
             quorum: self.quorum,
             replicas: self.replicas,
         };
-        let project = context.project().await?;
         let bar = output::progress_bar("Submitting", files as u64 + submission.task_count());
         let submitted = submit(project, &submission, &stop_on_signal()?, |more| bar.inc(more)).await?;
         drop(bar);

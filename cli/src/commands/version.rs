@@ -4,8 +4,9 @@ use super::named_file;
 use crate::context::Context;
 use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
+use muster_protocol::units::parse_client;
 use muster_protocol::{VersionNumber, platforms};
-use muster_scheduler::Version;
+use muster_scheduler::{Version, VersionSettings};
 use muster_server::operations::{NewVersion, Source, add_version};
 use serde_json::{Value, json};
 
@@ -14,16 +15,25 @@ pub(crate) enum VersionCommand {
     Add(Add),
     /// Stop sending a version; tasks that have it finish with it
     #[command(after_help = "Example:\n  muster version deprecate fold 1.00")]
-    Deprecate {
-        app: String,
-        version: VersionNumber,
-        /// [default: every platform]
-        #[arg(long)]
-        platform: Option<String>,
-    },
+    Deprecate(Selection),
+    /// Release a beta version to everyone, or put a deprecated one back in use
+    #[command(after_help = "Example:\n  muster version release fold 1.01")]
+    Release(Selection),
     /// List the versions of every app
     #[command(after_help = "Example:\n  muster version list")]
     List,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Selection {
+    app: String,
+    version: VersionNumber,
+    /// [default: every platform]
+    #[arg(long)]
+    platform: Option<String>,
+    /// [default: every plan class]
+    #[arg(long, value_name = "CLASS")]
+    plan_class: Option<String>,
 }
 
 /// Sign and publish a program for one platform
@@ -35,12 +45,24 @@ pub(crate) struct Add {
     /// The program, then any files that it needs in its folder; NAME is what it calls one
     #[arg(value_name = "[NAME=]FILE", required = true)]
     files: Vec<String>,
-    /// [default: 1.00, or one above the platform's highest]
+    /// [default: 1.00, or one above the highest of its platform and plan class]
     #[arg(long)]
     version: Option<VersionNumber>,
     /// [default: this machine's]
     #[arg(long)]
     platform: Option<String>,
+    /// What it needs of a host and how much it uses, as plan_class_spec.xml defines [default: one CPU core]
+    #[arg(long, value_name = "CLASS")]
+    plan_class: Option<String>,
+    /// Only for volunteers who allow test work
+    #[arg(long)]
+    beta: bool,
+    /// The oldest BOINC client that may run it, such as 7.20.5
+    #[arg(long, value_name = "VERSION", value_parser = parse_client)]
+    min_client: Option<u32>,
+    /// The newest BOINC client that may run it
+    #[arg(long, value_name = "VERSION", value_parser = parse_client)]
+    max_client: Option<u32>,
     /// The program is an ordinary one that knows nothing of BOINC
     #[arg(long)]
     wrap: bool,
@@ -51,21 +73,38 @@ impl VersionCommand {
         let project = context.project().await?;
         match self {
             VersionCommand::Add(add) => add.run(context).await,
-            VersionCommand::Deprecate { app, version, platform } => {
-                let id = project.app(&app).await?.id;
-                let mut session = project.database.write().await?;
-                let count = session.deprecate(id, version, platform.as_deref()).await? as u64;
-                ensure!(count > 0, "{app} has no such version {version}; see `muster version list`");
-                session.commit().await?;
-                let text = format!("Deprecated {app} {version} on {}.", counted(count, "platform"));
-                context.output.result(json!({"deprecated": count}), text)
+            VersionCommand::Deprecate(selection) => {
+                selection.change(context, "Deprecated", |it| it.deprecated = true).await
+            }
+            VersionCommand::Release(selection) => {
+                selection.change(context, "Released", |it| (it.deprecated, it.settings.beta) = (false, false)).await
             }
             VersionCommand::List => {
                 let apps = project.database.snapshot().await?.apps().await?;
-                let columns = &["id", "app", "version", "platform", "wrapped", "deprecated", "files"];
-                context.output.listing(columns).page(apps.values().flat_map(|app| &app.versions).map(describe))
+                let columns =
+                    &["id", "app", "version", "platform", "plan_class", "wrapped", "beta", "deprecated", "files"];
+                let all = apps.values().flat_map(|app| app.versions.iter().map(|version| describe(&app.name, version)));
+                context.output.listing(columns).page(all)
             }
         }
+    }
+}
+
+impl Selection {
+    async fn change(self, context: &Context, verb: &str, change: fn(&mut Version)) -> Result<()> {
+        let (project, Selection { app, version, platform, plan_class }) = (context.project().await?, self);
+        let mut versions = project.app(&app).await?.versions;
+        let matches = |wanted: &Option<String>, own: &String| wanted.as_ref().is_none_or(|wanted| wanted == own);
+        versions.retain(|it| {
+            it.number == version && matches(&platform, &it.platform) && matches(&plan_class, &it.plan_class)
+        });
+        ensure!(!versions.is_empty(), "{app} has no such version {version}; see `muster version list`");
+        versions.iter_mut().for_each(change);
+        let mut session = project.database.write().await?;
+        session.change_versions(&versions).await?;
+        session.commit().await?;
+        let text = format!("{verb} {} of {app} numbered {version}.", counted(versions.len() as u64, "version"));
+        context.output.result(json!({"versions": versions.iter().map(|it| it.id).collect::<Vec<_>>()}), text)
     }
 }
 
@@ -82,7 +121,9 @@ impl Add {
         );
         let mut files = self.files.iter().map(|file| named_file(file));
         let new = NewVersion {
-            app: self.app,
+            app: self.app.clone(),
+            plan_class: self.plan_class.unwrap_or_default(),
+            settings: VersionSettings { beta: self.beta, min_client: self.min_client, max_client: self.max_client },
             number: self.version,
             platform,
             program: files.next().context("name the program")?,
@@ -91,29 +132,41 @@ impl Add {
         };
         let added = add_version(context.project().await?, new).await?;
         output::warn(&added.warnings);
-        let version = Version { id: added.id, deprecated: false, build: added.build.into() };
-        let build = &version.build;
+        let (app, version) = (&self.app, &added.version);
+        let mut object = describe(app, version);
+        (object["active_hosts"], object["qualifying_hosts"]) =
+            (added.active_hosts.into(), added.qualifying_hosts.into());
+        let class = if version.plan_class.is_empty() { String::new() } else { format!(" ({})", version.plan_class) };
+        let text = format!(
+            "Added {app} {}{class} for {}; {} of {} can run it.",
+            version.number,
+            version.platform,
+            added.qualifying_hosts,
+            counted(added.active_hosts, "active host")
+        );
+        context.output.result(object, text)?;
         context
             .output
-            .result(describe(&version), format_args!("Added {} {} for {}.", build.app, build.number, build.platform))?;
-        let muster = context.muster();
-        context.output.advise(format_args!("Next: {muster} submit --app {} -n 10 --output NAME -- ARGS", build.app));
+            .advise(format_args!("Next: {} submit --app {app} -n 10 --output NAME -- ARGS", context.muster()));
         Ok(())
     }
 }
 
-fn describe(version: &Version) -> Value {
-    let (build, package) = (&version.build, &version.build.package);
+fn describe(app: &str, version: &Version) -> Value {
+    let package = &version.package;
     let files = [&package.program].into_iter().chain(&package.extras).map(|signed| &signed.file.name);
     json!({
         "id": version.id,
-        "app": build.app,
-        "version": build.number.to_string(),
-        "version_num": build.number.0,
-        "platform": build.platform,
-        "plan_class": "",
+        "app": app,
+        "version": version.number.to_string(),
+        "version_num": version.number.0,
+        "platform": version.platform,
+        "plan_class": version.plan_class,
         "wrapped": package.wrapper.is_some(),
+        "beta": version.settings.beta,
         "deprecated": version.deprecated,
+        "pfc_n": version.pfc.count,
+        "pfc_avg": version.pfc.mean,
         "files": files.collect::<Vec<_>>(),
     })
 }

@@ -168,7 +168,7 @@ async fn standings(project: &Project) -> Result<Vec<Standing>> {
     let mut session = project.database.snapshot().await?;
     let instances = session.instances(InstanceFilter::default(), None, ALL).await?;
     let count = |user, state| instances.iter().filter(|it| it.user == Some(user) && it.state == state).count();
-    let standing = |user: muster_db::UserListing| Standing {
+    let standing = |muster_db::UserListing { user, .. }| Standing {
         valid: count(user.id, InstanceState::Valid),
         outvoted: count(user.id, InstanceState::Invalid),
         credit: user.credit.total,

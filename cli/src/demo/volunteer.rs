@@ -89,6 +89,7 @@ impl Volunteer {
             xml.element("time_stats", |xml| _ = xml.leaf("on_frac", 1).leaf("active_frac", 1));
             xml.element("host_info", |xml| {
                 xml.leaf("domain_name", self.name).leaf("host_cpid", md5_hex(self.name)).leaf("p_ncpus", TASKS_AT_ONCE);
+                xml.leaf("p_vendor", "any").leaf("os_name", std::env::consts::OS);
                 xml.leaf("p_fpops", 4e9).leaf("m_nbytes", 4e9).leaf("d_free", 1e11);
             });
             for (name, elapsed) in &self.finished {

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
 use muster_protocol::{BatchId, platforms};
+use muster_scheduler::App;
 use muster_server::Project;
 use muster_server::operations::{self, NamedFile, NewVersion, Source, Submission, TaskPages, Tasks};
-use muster_validator::Validator;
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
@@ -24,13 +24,15 @@ pub(super) fn platform() -> Result<&'static str> {
 
 pub(super) async fn add_app(project: &Project) -> Result<()> {
     let mut session = project.database.write().await?;
-    session.add_app(APP, 2, Validator::Bitwise, muster_server::now()).await?;
+    session.add_app(&App::new(APP, 2), muster_server::now()).await?;
     session.commit().await?;
     let version = NewVersion {
         app: APP.into(),
         number: None,
         platform: platform()?.into(),
         program: NamedFile { name: APP.into(), source: Source::Embedded(PROGRAM) },
+        plan_class: String::new(),
+        settings: Default::default(),
         extras: Vec::new(),
         wrapper: Some(Source::Embedded(crate::WRAPPER)),
     };
@@ -48,6 +50,10 @@ pub(super) async fn submit(project: &Project, blocks: u64) -> Result<BatchId> {
         stdout: Some("count".into()),
         max_output: 100,
         fpops_estimate: 4e9,
+        fpops_bound: None,
+        memory: 10 << 20,
+        sticky: false,
+        traits: Default::default(),
         deadline: Duration::from_secs(86_400),
         disk: Some(10 << 20),
         quorum: None,

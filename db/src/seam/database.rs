@@ -3,7 +3,7 @@
 use super::session::Link;
 use super::turnstile::Turnstile;
 use super::{Session, migrations, params};
-use crate::jobs::LayoutCache;
+use crate::commons::CommonsCache;
 use crate::{Error, Result};
 use sqlx::pool::PoolOptions;
 use sqlx::postgres::PgConnectOptions;
@@ -17,9 +17,10 @@ use std::time::Duration;
 const SQLITE_PATIENCE: Duration = Duration::from_secs(30);
 const POSTGRES_PATIENCE: Duration = Duration::from_secs(5);
 /// A writer finds all its rows by key. Left to itself, PostgreSQL plans a scan while a table is small and keeps
-/// that plan as the table grows.
+/// that plan as the table grows. The two time limits keep a server that has stalled from stopping the others.
 const POSTGRES_WRITER_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; \
-    SET enable_mergejoin = off; SET enable_bitmapscan = off; SET enable_material = off; SET jit = off";
+    SET enable_mergejoin = off; SET enable_bitmapscan = off; SET enable_material = off; SET jit = off; \
+    SET lock_timeout = '10s'; SET idle_in_transaction_session_timeout = '30s'";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
@@ -59,7 +60,7 @@ impl fmt::Display for Location {
 #[derive(Clone)]
 pub struct Database {
     pools: Pools,
-    layouts: LayoutCache,
+    commons: CommonsCache,
 }
 
 #[derive(Clone)]
@@ -101,7 +102,7 @@ impl Database {
             Location::Sqlite(path) => connect_sqlite(path).await?,
             Location::Postgres(url) => connect_postgres(url).await?,
         };
-        Ok(Database { pools, layouts: LayoutCache::default() })
+        Ok(Database { pools, commons: CommonsCache::default() })
     }
 
     async fn migrate(&self) -> Result<()> {
@@ -125,7 +126,7 @@ impl Database {
             }
             Pools::Postgres { writers, .. } => Link::PostgresTransaction(writers.begin().await?),
         };
-        Ok(Session::new(link, true, self.layouts.clone()))
+        Ok(Session::new(link, true, self.commons.clone()))
     }
 
     /// Reads that all see one moment.
@@ -136,7 +137,7 @@ impl Database {
                 Link::PostgresTransaction(readers.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?)
             }
         };
-        Ok(Session::new(link, false, self.layouts.clone()))
+        Ok(Session::new(link, false, self.commons.clone()))
     }
 
     /// Reads that each see the latest commit.
@@ -145,7 +146,7 @@ impl Database {
             Pools::Sqlite { readers, .. } => Link::Sqlite(readers.acquire().await?),
             Pools::Postgres { readers, .. } => Link::Postgres(readers.acquire().await?),
         };
-        Ok(Session::new(link, false, self.layouts.clone()))
+        Ok(Session::new(link, false, self.commons.clone()))
     }
 
     pub async fn close(&self) {

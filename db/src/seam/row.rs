@@ -1,7 +1,9 @@
 //! Values on their way out of the database.
 
 use crate::{Error, Result};
-use muster_protocol::{AppId, BatchId, HostId, JobId, QueueId, SubmissionId, Time, UserId, VersionId, VersionNumber};
+use muster_protocol::{
+    AppId, BatchId, HostId, JobId, QueueId, Resource, SubmissionId, TeamId, Time, UserId, VersionId, VersionNumber,
+};
 use muster_validator::{InstanceState, Validator};
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
@@ -64,8 +66,9 @@ from_column!(f64 => f64, Some);
 from_column!(bool => bool, Some);
 from_column!(String => String, Some);
 from_column!(i32, u32, u64 => i64, |number| number.try_into().ok());
-from_column!(AppId, BatchId, HostId, JobId, QueueId, SubmissionId, Time, UserId, VersionId => i64, |id| Some(Self(id)));
+from_column!(AppId, BatchId, HostId, JobId, QueueId, SubmissionId, TeamId, Time, UserId, VersionId => i64, |id| Some(Self(id)));
 from_column!(VersionNumber => i64, |number| number.try_into().ok().map(Self));
 from_column!(Duration => i64, |seconds| seconds.try_into().ok().map(Self::from_secs));
+from_column!(Resource => &str, |name| Some(Self::named(name)));
 from_column!(InstanceState => &str, Self::from_name);
 from_column!(Validator => &str, |name| name.parse().ok());

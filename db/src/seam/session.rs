@@ -3,8 +3,8 @@
 use super::set::{Columns, bind};
 use super::{Row, Set, Value, plans};
 use crate::Result;
+use crate::commons::CommonsCache;
 use crate::job_changes::AsLoaded;
-use crate::jobs::LayoutCache;
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::PgArguments;
 use sqlx::sqlite::SqliteArguments;
@@ -15,7 +15,7 @@ use std::borrow::Cow;
 pub struct Session {
     link: Link,
     writes: bool,
-    pub(crate) layouts: LayoutCache,
+    pub(crate) commons: CommonsCache,
     pub(crate) as_loaded: AsLoaded,
 }
 
@@ -37,8 +37,12 @@ enum Input {
 }
 
 impl Session {
-    pub(super) fn new(link: Link, writes: bool, layouts: LayoutCache) -> Session {
-        Session { link, writes, layouts, as_loaded: AsLoaded::default() }
+    pub(super) fn new(link: Link, writes: bool, commons: CommonsCache) -> Session {
+        Session { link, writes, commons, as_loaded: AsLoaded::default() }
+    }
+
+    pub fn can_write(&self) -> bool {
+        self.writes
     }
 
     /// Returns once the transaction is on disk.

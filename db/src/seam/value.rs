@@ -1,6 +1,8 @@
 //! Values on their way into the database.
 
-use muster_protocol::{AppId, BatchId, HostId, JobId, QueueId, SubmissionId, Time, UserId, VersionId, VersionNumber};
+use muster_protocol::{
+    AppId, BatchId, HostId, JobId, QueueId, Resource, SubmissionId, TeamId, Time, UserId, VersionId, VersionNumber,
+};
 use std::time::Duration;
 
 /// A null keeps its type, which PostgreSQL needs.
@@ -36,13 +38,15 @@ macro_rules! to_value {
 
 to_value!(Integer: i64, i32, u32 => i64::from);
 to_value!(Integer: u64, usize => |number| number.try_into().unwrap_or(i64::MAX));
-to_value!(Integer: AppId, BatchId, HostId, JobId, QueueId, SubmissionId, Time, UserId, VersionId => |id| id.0);
+to_value!(Integer: AppId, BatchId, HostId, JobId, QueueId, SubmissionId, TeamId, Time, UserId, VersionId => |id| id.0);
 to_value!(Integer: VersionNumber => |number| number.0.into());
 to_value!(Integer: Duration => |span| span.as_secs().try_into().unwrap_or(i64::MAX));
 to_value!(Real: f64 => |number| number);
 to_value!(Flag: bool => |flag| flag);
 to_value!(Text: String => |text| text);
 to_value!(Text: &String, &str => |text| text.to_owned());
+
+to_value!(Text: &Resource => |resource| resource.name().to_owned());
 
 impl<T: ToValue> ToValue for Option<T> {
     const NULL: Value = T::NULL;
@@ -52,10 +56,16 @@ impl<T: ToValue> ToValue for Option<T> {
     }
 }
 
+impl<T: serde::Serialize> Json<&T> {
+    pub(crate) fn to_text(&self) -> String {
+        serde_json::to_string(self.0).expect("stored types have plain keys and cannot fail")
+    }
+}
+
 impl<T: serde::Serialize> ToValue for Json<&T> {
     const NULL: Value = Value::Text(None);
 
     fn to_value(self) -> Value {
-        Value::Text(Some(serde_json::to_string(self.0).expect("stored types have string keys and cannot fail")))
+        Value::Text(Some(self.to_text()))
     }
 }

@@ -11,6 +11,7 @@ mod vectors;
 use crate::{Candidate, Classes, Unfit, Usage};
 use muster_config::Diagnostics;
 use muster_protocol::UserId;
+use muster_protocol::preferences::Computing;
 use muster_protocol::request::Request;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -24,8 +25,8 @@ fn candidate(request: &Request) -> Candidate<'_> {
     Candidate {
         profile,
         platform: &profile.platforms[0],
-        cores: request.capacity.cores.min(64),
-        memory: request.capacity.memory,
+        cores: capacity(request).cores.min(64),
+        memory: capacity(request).memory,
         cpu_flops: if profile.flops > 0.0 { profile.flops.min(1.1 * 6e9) } else { 4e9 },
         user: UserId(42),
         project_preferences: PREFERENCES,
@@ -93,4 +94,9 @@ fn check(elements: &str, request: &Request) -> String {
 
 fn fits(elements: &str, request: &Request) -> bool {
     evaluate(&class("c", elements), "c", request).is_ok()
+}
+
+fn capacity(request: &Request) -> muster_protocol::request::Capacity {
+    let stored = request.stored_preferences.as_ref().and_then(|xml| Computing::read(xml, ""));
+    request.situation.capacity(&request.profile, &request.situation.working.or(stored).unwrap_or_default(), 0)
 }

@@ -1,11 +1,12 @@
 //! The scheduler's reply.
 
 mod render;
+mod tasks;
 
 pub use render::Site;
 
 use crate::files::{Layout, Package, Particulars};
-use crate::{HostId, Time, UserId, VersionNumber};
+use crate::{HostId, Resource, TeamId, Time, UserId, VersionNumber};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +24,14 @@ pub struct Reply {
     pub acks: Vec<String>,
     pub aborts: Vec<Abort>,
     pub tasks: Vec<Task>,
+    /// Older clients know some things by other names.
+    pub client_version: u32,
+    /// Elements that switch on a behaviour of the client for as long as replies repeat them.
+    pub flags: Vec<&'static str>,
+    /// The client stops asking for these.
+    pub resources_without_apps: Vec<Resource>,
+    pub acknowledge_trickles: bool,
+    pub trickles: Vec<TrickleDown>,
 }
 
 #[derive(Debug)]
@@ -31,6 +40,11 @@ pub struct Visitor {
     pub user_name: String,
     pub email: String,
     pub cross_project_id: String,
+    pub team: Option<(TeamId, String)>,
+    pub venue: String,
+    /// What lies inside the root element, as with `computing_preferences`.
+    pub project_preferences: Option<String>,
+    pub computing_preferences: Option<String>,
     pub user_standing: Standing,
     pub host_standing: Standing,
     /// Set only when the id changes, because receiving one resets the client's sequence number.
@@ -57,13 +71,30 @@ pub struct Abort {
     pub even_if_started: bool,
 }
 
-/// An app version as clients know it.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Build {
+pub struct TrickleDown {
+    pub instance_name: String,
+    pub sent_at: Time,
+    pub text: String,
+}
+
+/// An app version as one host is to run it.
+#[derive(Debug, PartialEq)]
+pub struct AppVersion {
     pub app: String,
+    pub non_cpu_intensive: bool,
     pub number: VersionNumber,
     pub platform: String,
-    pub package: Package,
+    pub plan_class: String,
+    /// Absent if the volunteer supplies the program.
+    pub package: Option<Arc<Package>>,
+    pub cores: f64,
+    /// Its coprocessor, and how many devices of it a task takes.
+    pub coprocessor: Option<(Resource, f64)>,
+    pub gpu_memory: f64,
+    pub arguments: String,
+    /// The speed from which the client derives its estimate and its time limit.
+    pub flops: f64,
 }
 
 #[derive(Debug)]
@@ -72,13 +103,12 @@ pub struct Task {
     pub instance: u32,
     pub upload_token: i64,
     pub deadline: Time,
-    pub build: Arc<Build>,
-    /// The speed from which the client derives its estimate and its time limit.
-    pub flops: f64,
+    pub version: Arc<AppVersion>,
     pub fpops_estimate: f64,
     pub fpops_bound: f64,
     pub memory: u64,
     pub disk: u64,
+    pub keywords: Vec<u32>,
     pub layout: Arc<Layout>,
     pub particulars: Arc<Particulars>,
 }

@@ -1,17 +1,20 @@
 //! Writes a reply in the form that the client's parser accepts.
 
-use super::{Build, Reply, Standing, Task, Visitor};
+use super::tasks::TaskWriter;
+use super::{Reply, Standing, TrickleDown, Visitor};
 use crate::certificate::UploadKey;
-use crate::files::Download;
-use crate::names::{OutputName, instance_name};
 use crate::xml::{Writer, shorten};
-use crate::{MasterUrl, command_line, md5_hex};
-use std::collections::HashSet;
+use crate::{MasterUrl, md5_hex};
 
 /// The BOINC release whose behaviour clients may count on.
 const SCHEDULER_VERSION: u32 = 803;
 /// The client drops a message of over 1023 bytes, counted after escaping.
 const LONGEST_MESSAGE: usize = 900;
+
+/// The first client versions that know `dont_use_dcf`, `no_rsc_apps` and the priority `notice`.
+const TRUSTS_ESTIMATES: u32 = 70_028;
+const NAMES_RESOURCES: u32 = 70_040;
+const KNOWS_NOTICES: u32 = 61_101;
 
 /// What every reply says of the project.
 pub struct Site<'a> {
@@ -32,7 +35,8 @@ impl Reply {
                 .leaf("master_url", site.master_url)
                 // The client stores this name unescaped.
                 .leaf("project_name", site.name.replace('<', "‹").replace('>', "›"))
-                .flag("dont_use_dcf", true)
+                .flag("dont_use_dcf", self.client_version >= TRUSTS_ESTIMATES)
+                .flag("message_ack", self.acknowledge_trickles)
                 .flag("project_is_down", self.project_is_down);
             for (name, delay) in [("request_delay", self.request_delay), ("next_rpc_delay", self.next_call)] {
                 if !delay.is_zero() {
@@ -40,8 +44,26 @@ impl Reply {
                 }
             }
             for message in &self.messages {
-                let priority = if message.notice { r#" priority="notice""# } else { r#" priority="low""# };
+                let priority = match (message.notice, self.client_version) {
+                    (false, _) => r#" priority="low""#,
+                    (true, 1..KNOWS_NOTICES) => r#" priority="high""#,
+                    (true, _) => r#" priority="notice""#,
+                };
                 xml.leaf_with("message", priority, shorten(&message.text, LONGEST_MESSAGE));
+            }
+            for flag in &self.flags {
+                xml.flag(flag, true);
+            }
+            for resource in &self.resources_without_apps {
+                xml.leaf("no_rsc_apps", resource.wire_name(self.client_version));
+                if let Some(flag) = resource.legacy_no_apps_flag().filter(|_| self.client_version < NAMES_RESOURCES) {
+                    xml.leaf(flag, 1);
+                }
+            }
+            for TrickleDown { instance_name, sent_at, text } in &self.trickles {
+                let head =
+                    format!("<result_name>{instance_name}</result_name>\n<time>{}</time>", sent_at.unix_seconds());
+                xml.verbatim("trickle_down", &format!("{head}\n{text}"));
             }
             if let Some(visitor) = &self.visitor {
                 write_visitor(xml, visitor);
@@ -57,7 +79,7 @@ impl Reply {
             for (kind, name) in acks.chain(aborts) {
                 xml.element(kind, |xml| _ = xml.leaf("name", name));
             }
-            let mut tasks = TaskWriter { site, described: HashSet::new() };
+            let mut tasks = TaskWriter::new(site, self.client_version);
             for task in &self.tasks {
                 tasks.write(xml, task);
             }
@@ -78,124 +100,15 @@ fn write_visitor(xml: &mut Writer, visitor: &Visitor) {
     };
     standing(["user_total_credit", "user_expavg_credit", "user_create_time"], &visitor.user_standing);
     standing(["host_total_credit", "host_expavg_credit", "host_create_time"], &visitor.host_standing);
+    let (team, team_name) = visitor.team.as_ref().map_or((0, ""), |(id, name)| (id.0, name));
+    xml.leaf("teamid", team).leaf("team_name", team_name).leaf("host_venue", &visitor.venue);
+    if let Some(preferences) = &visitor.project_preferences {
+        xml.verbatim("project_preferences", preferences);
+    }
+    if let Some(preferences) = &visitor.computing_preferences {
+        xml.verbatim("global_preferences", preferences);
+    }
     if let Some(id) = visitor.new_host_id {
         xml.leaf("hostid", id);
     }
-}
-
-/// Writes each task with all that it refers to, and nothing twice.
-struct TaskWriter<'a> {
-    site: &'a Site<'a>,
-    described: HashSet<Thing<'a>>,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-enum Thing<'a> {
-    App(&'a str),
-    Build(&'a str, u32, &'a str),
-    File(String),
-    Job(&'a str),
-}
-
-impl<'a> TaskWriter<'a> {
-    fn write(&mut self, xml: &mut Writer, task: &'a Task) {
-        let build = &*task.build;
-        if self.described.insert(Thing::App(&build.app)) {
-            xml.element("app", |xml| _ = xml.leaf("name", &build.app).leaf("user_friendly_name", &build.app));
-        }
-        if self.described.insert(Thing::Build(&build.app, build.number.0, &build.platform)) {
-            self.write_build(xml, build, task.flops);
-        }
-        if self.described.insert(Thing::Job(&task.job_name)) {
-            self.write_job(xml, task);
-        }
-        self.write_instance(xml, task);
-    }
-
-    fn write_build(&mut self, xml: &mut Writer, build: &Build, flops: f64) {
-        let role = |executable| if executable { "program" } else { "data" };
-        for signed in build.package.files() {
-            self.write_download(xml, &signed.file, role(signed.executable), |xml| {
-                xml.flag("executable", signed.executable).block("file_signature", &signed.signature);
-            });
-        }
-        xml.element("app_version", |xml| {
-            xml.leaf("app_name", &build.app)
-                .leaf("version_num", build.number.0)
-                .leaf("platform", &build.platform)
-                .leaf("avg_ncpus", 1)
-                .leaf("flops", flops);
-            for (index, signed) in build.package.files().enumerate() {
-                let name = signed.file.client_name(role(signed.executable));
-                match index {
-                    0 => _ = xml.element("file_ref", |xml| _ = xml.leaf("file_name", name).flag("main_program", true)),
-                    _ => write_copy(xml, &name, &signed.file.name),
-                }
-            }
-        });
-    }
-
-    fn write_job(&mut self, xml: &mut Writer, task: &Task) {
-        let inputs = || task.layout.inputs.iter().chain(&task.particulars.inputs);
-        for input in inputs() {
-            self.write_download(xml, input, "input", |_| {});
-        }
-        xml.element("workunit", |xml| {
-            xml.leaf("name", &task.job_name)
-                .leaf("app_name", &task.build.app)
-                .leaf("rsc_fpops_est", task.fpops_estimate)
-                .leaf("rsc_fpops_bound", task.fpops_bound)
-                .leaf("rsc_memory_bound", task.memory)
-                .leaf("rsc_disk_bound", task.disk)
-                .leaf("command_line", command_line::for_task(&task.build.package, &task.layout, &task.particulars));
-            for input in inputs() {
-                write_copy(xml, &input.client_name("input"), &input.name);
-            }
-        });
-    }
-
-    fn write_instance(&self, xml: &mut Writer, task: &Task) {
-        let mut copies = Vec::new();
-        for (output, position) in task.layout.outputs.iter().zip(0..) {
-            let job = task.job_name.clone();
-            let name = OutputName { job, instance: task.instance, token: task.upload_token, position }.to_string();
-            xml.element("file_info", |xml| {
-                xml.leaf("name", &name).leaf("max_nbytes", output.max_size).leaf("upload_url", self.site.upload_url);
-                if let Some(key) = self.site.upload_key {
-                    xml.block("xml_signature", &key.certify(&name, output.max_size));
-                }
-            });
-            copies.push((name, &output.name));
-        }
-        xml.element("result", |xml| {
-            xml.leaf("name", instance_name(&task.job_name, task.instance))
-                .leaf("wu_name", &task.job_name)
-                .leaf("report_deadline", task.deadline.unix_seconds())
-                .leaf("platform", &task.build.platform)
-                .leaf("version_num", task.build.number.0)
-                .flag("report_immediately", true);
-            for (name, open_name) in &copies {
-                write_copy(xml, name, open_name);
-            }
-        });
-    }
-
-    fn write_download(&mut self, xml: &mut Writer, file: &Download, role: &str, more: impl FnOnce(&mut Writer)) {
-        let name = file.client_name(role);
-        if self.described.insert(Thing::File(name.clone())) {
-            let route = file.route();
-            xml.element("file_info", |xml| {
-                xml.leaf("name", name)
-                    .leaf("url", format_args!("{}{}", self.site.download_url, route.trim_start_matches("download")))
-                    .leaf("nbytes", file.size)
-                    .leaf("md5_cksum", &file.md5);
-                more(xml);
-            });
-        }
-    }
-}
-
-/// Without `copy_file` the program would find a link in BOINC's own format where it expects its file.
-fn write_copy(xml: &mut Writer, name: &str, open_name: &str) {
-    xml.element("file_ref", |xml| _ = xml.leaf("file_name", name).leaf("open_name", open_name).flag("copy_file", true));
 }

@@ -4,13 +4,12 @@ use super::coprocessor::{Coprocessor, read_coprocessors};
 use super::opencl::OpenCl;
 use super::wsl::{WslDistro, read_distros};
 use crate::Resource;
-use crate::xml::{Document, Element, shorten};
+use crate::xml::{Element, shorten};
 use serde::{Deserialize, Serialize};
 
 const LONGEST_FEATURES: usize = 8192;
 const MOST_OPENCL_PLATFORMS: usize = 64;
 const MOST_CORES: i64 = 4096;
-const GIB: f64 = (1u64 << 30) as f64;
 
 /// What seldom changes. It is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,20 +52,6 @@ pub struct HostProfile {
     pub dont_use_docker: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub dont_use_wsl: bool,
-}
-
-/// What its owner lets BOINC use just now.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Capacity {
-    pub cores: u32,
-    pub memory: u64,
-    pub disk_free: u64,
-    /// How much of the free disk the owner wants kept free.
-    pub disk_reserve: u64,
-    /// What is left of the owner's allowance, if there is one.
-    pub disk_allowance: Option<u64>,
-    /// The share of the time in which it computes.
-    pub availability: f64,
 }
 
 impl HostProfile {
@@ -124,33 +109,4 @@ pub(super) fn whole(element: Element<'_>, name: &str) -> u32 {
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
-}
-
-impl Capacity {
-    pub(super) fn read(root: Element<'_>, profile: &HostProfile) -> Capacity {
-        let working = root.child("working_global_preferences").unwrap_or(root).child("global_preferences");
-        let preferences = working.and_then(|element| Document::read_fragment(element.raw().as_bytes()).ok());
-        let preference = |name| preferences.as_ref().map_or(0.0, |document| document.root().number(name).max(0.0));
-        let share = |name| Some(preference(name) / 100.0).filter(|&share| share > 0.0).map(|share| share.min(1.0));
-        let number = |parent, name| root.child(parent).map_or(0.0, |parent| parent.number(name).max(0.0));
-
-        let cores = share("max_ncpus_pct").map_or(profile.cores, |_| {
-            (f64::from(profile.cores) * preference("max_ncpus_pct").min(100.0) / 100.0) as u32
-        });
-        let memory_share = share("ram_max_used_busy_pct").zip(share("ram_max_used_idle_pct")).map(|(a, b)| a.max(b));
-        let memory = if profile.memory == 0 { 64e6 } else { profile.memory as f64 };
-        let used = number("disk_usage", "d_boinc_used_total");
-        let by_share = share("disk_max_used_pct").map(|share| share * number("host_info", "d_total"));
-        let by_size = Some(preference("disk_max_used_gb") * GIB).filter(|&size| size > 0.0);
-        let allowance = by_share.into_iter().chain(by_size).reduce(f64::min).filter(|_| used > 0.0);
-        let fraction = |name| number("time_stats", name).min(1.0);
-        Capacity {
-            cores: cores.max(1),
-            memory: (memory * memory_share.unwrap_or(1.0)) as u64,
-            disk_free: number("host_info", "d_free") as u64,
-            disk_reserve: (preference("disk_min_free_gb") * GIB) as u64,
-            disk_allowance: allowance.map(|allowance| (allowance - used) as u64),
-            availability: (fraction("on_frac") * fraction("active_frac")).max(0.1),
-        }
-    }
 }

@@ -1,24 +1,36 @@
 //! A client's scheduler request. Every number is bounded here, before anything uses it.
 
 mod coprocessor;
+mod demand;
 mod dotted;
 mod host;
 mod opencl;
 mod peak;
 mod report;
+mod situation;
+mod trickle;
 mod wsl;
 
 pub use coprocessor::{Cal, Coprocessor, Cuda};
+pub use demand::{Demand, Demands, Queued};
 pub use dotted::dotted_version;
-pub use host::{Capacity, HostProfile};
+pub use host::HostProfile;
 pub use opencl::OpenCl;
 pub use report::Report;
+pub use situation::{Capacity, OwnVersion, Situation};
+pub use trickle::Trickle;
 pub use wsl::{WslDistro, WslGpu};
 
-use crate::HostId;
 use crate::xml::{Document, Element, ReadError};
+use crate::{HostId, Resource};
 
-const LONGEST_BUFFER_SECONDS: f64 = 28.0 * 86_400.0;
+const ANONYMOUS: &str = "anonymous";
+/// Reports beyond these are not acknowledged, so they come again.
+const MOST_REPORTS: usize = 4096;
+/// A longer list of held tasks is not used at all, since part of one would make the rest look lost.
+const MOST_HELD: usize = 20_000;
+const MOST_STICKY_FILES: usize = 20_000;
+const LONGEST_PREFERENCES: usize = 64 << 10;
 const MOST_PLATFORMS: usize = 32;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,27 +44,17 @@ pub struct Request {
     pub shares_computer: bool,
     pub code_sign_key: Option<String>,
     pub profile: HostProfile,
-    pub capacity: Capacity,
-    pub cpu: Demand,
+    pub situation: Situation,
+    pub demands: Demands,
+    /// What lies inside the `<global_preferences>` that some project once sent it.
+    pub stored_preferences: Option<String>,
     pub reports: Vec<Report>,
     /// The names of the unfinished tasks that it holds, if it says.
     pub held: Option<Vec<String>>,
-}
-
-/// How much work is wanted for one resource.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Demand {
-    /// Seconds of work, summed over its devices.
-    pub seconds: f64,
-    pub idle_devices: f64,
-    /// Seconds until one of its devices is free.
-    pub delay: f64,
-}
-
-impl Demand {
-    pub fn is_open(&self) -> bool {
-        self.seconds > 0.0 || self.idle_devices > 0.0
-    }
+    /// What it has queued of all projects, if it was asked.
+    pub workload: Option<Vec<Queued>>,
+    pub sticky_files: Vec<String>,
+    pub trickles: Vec<Trickle>,
 }
 
 impl Request {
@@ -60,6 +62,10 @@ impl Request {
         let document = Document::read(bytes, "scheduler_request")?;
         let root = document.root();
         let profile = HostProfile::read(root);
+        let held =
+            |list: Element<'_>| list.all("other_result").take(MOST_HELD + 1).map(|it| it.label("name")).collect();
+        let sticky = root.all("file_info").filter(|file| file.child("status").is_none() || file.integer("status") == 1);
+        let preferences = root.child("global_preferences").map(Element::raw);
         Ok(Request {
             account_key: root.label("authenticator"),
             host_id: Some(root.integer("hostid")).filter(|&id| id > 0).map(HostId),
@@ -67,24 +73,31 @@ impl Request {
             host_cpid: root.child("host_info").map(|info| info.label("host_cpid")).unwrap_or_default(),
             shares_computer: root.flag("allow_multiple_clients"),
             code_sign_key: Some(root.string("code_sign_key")).filter(|key| !key.is_empty()),
-            capacity: Capacity::read(root, &profile),
-            cpu: read_cpu_demand(root, profile.cores),
+            situation: Situation::read(root, profile.platforms[0] == ANONYMOUS),
+            demands: Demands::read(root, &profile),
             profile,
-            reports: root.all("result").filter_map(Report::read).collect(),
-            held: root.child("other_results").map(|list| list.all("other_result").map(|r| r.label("name")).collect()),
+            stored_preferences: preferences.filter(|xml| xml.len() <= LONGEST_PREFERENCES).map(String::from),
+            reports: root.all("result").filter_map(Report::read).take(MOST_REPORTS).collect(),
+            held: (root.child("other_results").map(held))
+                .filter(|held: &Vec<String>| held.len() <= MOST_HELD && root.all("result").nth(MOST_REPORTS).is_none()),
+            workload: root.child("in_progress_results").map(demand::read_workload),
+            sticky_files: sticky.take(MOST_STICKY_FILES).map(|file| file.label("name")).collect(),
+            trickles: root.all("msg_from_host").take(MOST_REPORTS).map(Trickle::read).collect(),
         })
     }
-}
 
-fn read_cpu_demand(root: Element<'_>, cores: u32) -> Demand {
-    if root.flag("dont_send_work") {
-        return Demand::default();
+    /// What a known host would send if all its devices were idle.
+    pub fn of_idle_host(id: HostId, profile: HostProfile, situation: Situation) -> Request {
+        let idle = |devices: u32| Demand { seconds: 1.0, idle_devices: devices.into(), delay: 0.0 };
+        let coprocessors = profile.coprocessors.iter().map(|device| (device.resource.clone(), idle(device.count)));
+        let by_resource = [(Resource::CPU, idle(profile.cores))].into_iter().chain(coprocessors).collect();
+        let demands = Demands { by_resource, ..Demands::default() };
+        Request { host_id: Some(id), profile, situation, demands, ..Request::default() }
     }
-    let asked = if root.child("cpu_req_secs").is_some() { "cpu_req_secs" } else { "work_req_seconds" };
-    Demand {
-        seconds: root.number(asked).clamp(0.0, LONGEST_BUFFER_SECONDS),
-        idle_devices: root.number("cpu_req_instances").clamp(0.0, cores.into()),
-        delay: root.number("estimated_delay").clamp(0.0, 1e9),
+
+    /// Whether its owner supplies the programs.
+    pub fn is_anonymous(&self) -> bool {
+        self.profile.platforms.first().is_some_and(|platform| platform == ANONYMOUS)
     }
 }
 

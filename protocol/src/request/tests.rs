@@ -15,7 +15,7 @@ fn parse(body: &str) -> Request {
 fn a_first_contact_asks_for_one_second() {
     let request = Request::parse(FIRST_CONTACT).unwrap();
     assert_eq!((request.host_id, request.code_sign_key), (None, None));
-    assert_eq!(request.cpu, Demand { seconds: 1.0, idle_devices: 0.0, delay: 0.0 });
+    assert_eq!(request.demands.by_resource[0].1, Demand { seconds: 1.0, idle_devices: 0.0, delay: 0.0 });
     assert_eq!(request.held, Some(vec![]));
 }
 
@@ -44,6 +44,30 @@ fn a_forged_end_of_stderr_costs_no_other_report() {
 }
 
 #[test]
+fn a_report_whose_stderr_was_cut_off_costs_no_other_report() {
+    let report =
+        |name, end| format!("<result><name>{name}</name><stderr_out>\n<![CDATA[\ntext{end}\n</stderr_out></result>");
+    let request = parse(&(report("a", "") + &report("b", "\n]]>")));
+    assert_eq!(request.reports.len(), 2);
+}
+
+#[test]
+fn a_flood_of_stray_brackets_is_refused_and_not_expanded() {
+    let flood = format!("<scheduler_request>{}</scheduler_request>", "<".repeat(200_000));
+    assert_eq!(Request::parse(flood.as_bytes()).err(), Some(ReadError::NotMarkup));
+}
+
+#[test]
+fn a_trickle_keeps_its_raw_text() {
+    let trickle = Request::parse(MALFORMED_STDERR).unwrap().trickles.remove(0);
+    let fields = [&trickle.instance_name, &trickle.variety, &trickle.text];
+    assert_eq!(
+        (fields, trickle.written_at.unix_seconds()),
+        ([&"dirty".into(), &"v".into(), &"raw & é <open>".into()], 1_700_000_000)
+    );
+}
+
+#[test]
 fn a_host_name_may_hold_any_bytes() {
     assert_eq!(Request::parse(MALFORMED_HOST).unwrap().profile.name, "R&D café");
 }
@@ -65,10 +89,11 @@ fn absurd_numbers_are_bounded() {
     for low in ["-5e9", "nan", "-1.#IND00"] {
         let request = with(low);
         assert_eq!((request.host_id, request.profile.cores, request.profile.flops), (None, 1, 0.0));
-        assert!(!request.cpu.is_open());
+        assert!(!request.demands.by_resource[0].1.is_open());
     }
     let high = with("1e300");
-    assert_eq!((high.profile.cores, high.cpu.idle_devices, high.cpu.seconds), (4096, 4096.0, LONGEST_BUFFER_SECONDS));
+    let demand = high.demands.by_resource[0].1;
+    assert_eq!((high.profile.cores, demand.idle_devices, demand.seconds), (4096, 4096.0, 28.0 * 86_400.0));
 }
 
 proptest! {

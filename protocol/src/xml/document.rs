@@ -20,6 +20,8 @@ pub enum ReadError {
     CutOff(&'static str),
     #[error("it has more than {MOST_ELEMENTS} elements")]
     TooManyElements,
+    #[error("it is mostly brackets that start no tag")]
+    NotMarkup,
     #[error("it cannot be read: {0}")]
     Syntax(String),
 }
@@ -57,7 +59,7 @@ impl<'a> Document<'a> {
             true => Cow::Owned(source.trim_start_matches('\u{feff}').to_owned()),
             false => source,
         };
-        let tidy = tidy(&source);
+        let tidy = tidy(&source).ok_or(ReadError::NotMarkup)?;
         let nodes = build(&tidy.text, tidy.verbatim)?;
         Ok(Document { source, tidied: tidy.text, nodes })
     }
@@ -148,6 +150,16 @@ impl<'a> Element<'a> {
         let end = self.node().end;
         let at = move |index: usize| (index < end).then_some(Element { index, ..self });
         std::iter::successors(at(self.index + 1), move |child| at(child.node().end))
+    }
+
+    /// Everything inside it, at any depth.
+    pub fn descendants(self) -> impl Iterator<Item = Element<'a>> {
+        (self.index + 1..self.node().end).map(move |index| Element { index, ..self })
+    }
+
+    pub fn attribute(self, name: &str) -> Option<&'a str> {
+        let (tag, _) = self.document.tidied[self.node().name.end..].split_once('>')?;
+        tag.split_once(&format!(" {name}=\""))?.1.split('"').next()
     }
 
     pub fn all(self, name: &str) -> impl Iterator<Item = Element<'a>> {

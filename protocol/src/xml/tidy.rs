@@ -7,6 +7,7 @@ use std::ops::Range;
 pub(super) const VERBATIM: [&str; 6] =
     ["stderr_out", "msg_from_host", "global_preferences", "job_log", "time_stats_log", "client_opaque"];
 const LONGEST_TAG: usize = 256;
+const MOST_STRAYS: usize = 100_000;
 
 pub(super) struct Tidy {
     /// Every `<` in it starts a tag, and every verbatim element is empty.
@@ -15,12 +16,17 @@ pub(super) struct Tidy {
     pub(super) verbatim: Vec<Range<usize>>,
 }
 
-pub(super) fn tidy(source: &str) -> Tidy {
+/// `None` if there are so many stray `<` that escaping them would multiply the size.
+pub(super) fn tidy(source: &str) -> Option<Tidy> {
     let mut tidy = Tidy { text: String::with_capacity(source.len()), verbatim: Vec::new() };
     let mut ends = EndFinder::default();
-    let (mut copied, mut next) = (0, 0);
+    let (mut copied, mut next, mut strays) = (0, 0, 0);
     while let Some(start) = memchr::memchr(b'<', &source.as_bytes()[next..]).map(|offset| next + offset) {
         let Some(tag) = tag_at(&source[start..]) else {
+            strays += 1;
+            if strays > MOST_STRAYS {
+                return None;
+            }
             tidy.text.push_str(&source[copied..start]);
             tidy.text.push_str("&lt;");
             (copied, next) = (start + 1, start + 1);
@@ -35,7 +41,7 @@ pub(super) fn tidy(source: &str) -> Tidy {
         }
     }
     tidy.text.push_str(&source[copied..]);
-    tidy
+    Some(tidy)
 }
 
 struct Tag<'a> {
@@ -70,7 +76,6 @@ fn tag_at(text: &str) -> Option<Tag<'_>> {
 #[derive(Default)]
 struct EndFinder {
     no_end_tag: [bool; VERBATIM.len()],
-    no_cdata_end: bool,
 }
 
 impl EndFinder {
@@ -83,18 +88,14 @@ impl EndFinder {
             self.no_end_tag[kind] = true;
             return 0;
         };
-        if VERBATIM[kind] != "stderr_out" || self.no_cdata_end || !rest[..first].contains("<![CDATA[") {
+        if VERBATIM[kind] != "stderr_out" || !rest[..first].contains("<![CDATA[") {
             return first;
         }
         // A program may print the end tag. The client's own follows the line `]]>`, and is the last such before
         // the next report's stderr.
         let follows_cdata = |&at: &usize| ["\n]]>\n", "\n]]>\r\n"].iter().any(|lead| rest[..at].ends_with(lead));
-        let Some(earliest) = memmem::find_iter(rest.as_bytes(), &end_tag).find(follows_cdata) else {
-            self.no_cdata_end = true;
-            return first;
-        };
-        let tail = &rest.as_bytes()[earliest..];
+        let tail = &rest.as_bytes()[first..];
         let tail = &tail[..memmem::find(tail, b"<stderr_out>").unwrap_or(tail.len())];
-        memmem::rfind_iter(tail, &end_tag).map(|at| earliest + at).find(follows_cdata).unwrap_or(earliest)
+        memmem::rfind_iter(tail, &end_tag).map(|at| first + at).find(follows_cdata).unwrap_or(first)
     }
 }

@@ -34,6 +34,12 @@ impl Writer {
         self.leaf(name, format_args!("\n{}\n", lines.trim()))
     }
 
+    /// For content that the client copies as it stands, up to the end tag.
+    pub(crate) fn verbatim(&mut self, name: &str, content: &str) -> &mut Writer {
+        let content = content.trim().replace(&format!("</{name}>"), "");
+        self.element(name, |xml| xml.text.extend([&content, "\n"]))
+    }
+
     pub fn flag(&mut self, name: &str, on: bool) -> &mut Writer {
         if on {
             self.text.extend(["<", name, "/>\n"]);

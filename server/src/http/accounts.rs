@@ -12,7 +12,7 @@ pub(super) async fn project_config(State(server): Shared) -> Xml {
         let mut session = server.project.database.snapshot().await?;
         let (apps, mut platforms) = (session.apps().await?, session.platforms().await?);
         let versions = || apps.values().flat_map(|app| app.live_versions());
-        platforms.retain(|(name, _)| versions().any(|version| version.build.platform == *name));
+        platforms.retain(|(name, _)| versions().any(|version| version.platform == *name));
         let config = server.project.config();
         let described = ProjectConfig {
             name: &config.name,

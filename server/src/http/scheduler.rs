@@ -2,14 +2,19 @@
 
 use super::{Server, Shared, UPLOAD_ROUTE, Xml};
 use crate::scheduling::Call;
-use axum::body::{Body, to_bytes};
+use axum::body::Body;
 use axum::extract::State;
+use futures::TryStreamExt;
 use muster_protocol::reply::{Message, Reply, Site};
 use muster_protocol::request::Request;
 use muster_protocol::units::size_text;
 use std::time::Duration;
+use tokio::sync::Semaphore;
 
 const LARGEST_REQUEST: usize = 128 << 20;
+/// Only a few requests that are larger than this are in memory at once.
+const LARGEST_ORDINARY: usize = 4 << 20;
+static LARGE_REQUESTS: Semaphore = Semaphore::const_new(2);
 /// Reading more than this would hold up other connections.
 const LARGEST_READ_IN_PLACE: usize = 256 << 10;
 const UNREADABLE_DELAY: Duration = Duration::from_secs(60);
@@ -36,11 +41,22 @@ pub(super) async fn rpc(State(server): Shared, body: Body) -> Xml {
 }
 
 async fn read(body: Body) -> Result<Request, String> {
-    let too_much = |_| format!("it was cut off, or is larger than {}", size_text(LARGEST_REQUEST as u64));
-    let bytes = to_bytes(body, LARGEST_REQUEST).await.map_err(too_much)?;
+    let too_much = || format!("it was cut off, or is larger than {}", size_text(LARGEST_REQUEST as u64));
+    let (mut pieces, mut bytes, mut turn) = (body.into_data_stream(), Vec::new(), None);
+    while let Some(piece) = pieces.try_next().await.map_err(|_| too_much())? {
+        if bytes.len() + piece.len() > LARGEST_REQUEST {
+            return Err(too_much());
+        }
+        if turn.is_none() && bytes.len() + piece.len() > LARGEST_ORDINARY {
+            turn = LARGE_REQUESTS.acquire().await.ok();
+        }
+        bytes.extend_from_slice(&piece);
+    }
     let parsed = match bytes.len() {
         ..=LARGEST_READ_IN_PLACE => Request::parse(&bytes),
-        _ => tokio::task::spawn_blocking(move || Request::parse(&bytes)).await.map_err(|why| why.to_string())?,
+        _ => tokio::task::spawn_blocking(move || (Request::parse(&bytes), turn).0)
+            .await
+            .map_err(|why| why.to_string())?,
     };
     parsed.map_err(|why| why.to_string())
 }

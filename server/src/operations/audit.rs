@@ -15,9 +15,9 @@ pub async fn audit(project: &Project) -> Result<Vec<Breach>> {
     let (breaches, apps) = (session.audit().await?, session.apps().await?);
     drop(session);
     let mut files = FileAudit { project, breaches };
-    for build in apps.values().flat_map(|app| &app.versions).map(|version| &version.build) {
-        for signed in build.package.files() {
-            files.download("an app version's file", &signed.file, &format!("{} {}", build.app, build.number)).await?;
+    for (app, version) in apps.values().flat_map(|app| app.versions.iter().map(move |version| (app, version))) {
+        for signed in version.package.files() {
+            files.download("an app version's file", &signed.file, &format!("{} {}", app.name, version.number)).await?;
         }
     }
     let mut after = BatchId(0);

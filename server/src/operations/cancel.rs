@@ -17,7 +17,7 @@ pub async fn cancel(project: &Project, batch: &Batch) -> Result<u64> {
             let mut session = project.database.write().await?;
             let mut jobs = session.lock_tasks(batch.id, first..first + JOBS_PER_COMMIT as u64).await?;
             jobs.retain(|job| !job.progress.is_decided());
-            jobs.iter_mut().for_each(|job| job.cancel(crate::now()));
+            jobs.iter_mut().for_each(|job| job.cancel(&project.config(), crate::now()));
             session.store_jobs(&jobs).await?;
             session.commit().await?;
             Ok(jobs.len() as u64)

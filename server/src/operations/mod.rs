@@ -2,17 +2,25 @@
 
 mod audit;
 mod cancel;
+mod census;
+mod explain;
 mod fetch;
+mod submission;
 mod submit;
 mod versions;
+mod waiting;
 
 pub use crate::files::Source;
 pub use audit::audit;
 pub use cancel::cancel;
+pub(crate) use census::measure_speeds;
+pub use explain::{Explanation, explain_host, explain_request};
 pub use fetch::{FetchedTask, TaskPages};
+pub use submission::{Submission, Tasks};
 pub(crate) use submit::discard_abandoned_drafts;
-pub use submit::{Submission, Submitted, Tasks, submit};
+pub use submit::{Submitted, submit};
 pub use versions::{AddedVersion, NewVersion, add_version};
+pub use waiting::{QueueOutlook, Waiting, why_waiting};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use muster_protocol::names::check_file_name;

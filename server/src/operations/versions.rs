@@ -1,12 +1,14 @@
 //! Signs and publishes an app version.
 
+use super::census::ActiveHosts;
 use super::{NamedFile, Source, check_distinct};
 use crate::Project;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::TryStreamExt;
 use muster_protocol::files::{Package, SignedFile};
-use muster_protocol::reply::Build;
+use muster_protocol::names::check_plan_class;
 use muster_protocol::{VersionId, VersionNumber};
+use muster_scheduler::{Version, VersionSettings};
 use std::os::unix::fs::PermissionsExt;
 
 /// Every program that works with the client without a wrapper holds this file name.
@@ -14,17 +16,21 @@ const FINISH_FILE: &[u8] = b"boinc_finish_called";
 
 pub struct NewVersion {
     pub app: String,
-    /// By default one above the platform's highest, or 1.00.
+    /// By default one above the highest of its platform and plan class, or 1.00.
     pub number: Option<VersionNumber>,
     pub platform: String,
+    pub plan_class: String,
+    pub settings: VersionSettings,
     pub program: NamedFile,
     pub extras: Vec<NamedFile>,
     pub wrapper: Option<Source>,
 }
 
 pub struct AddedVersion {
-    pub id: VersionId,
-    pub build: Build,
+    pub version: Version,
+    pub active_hosts: u64,
+    /// How many of those could run it.
+    pub qualifying_hosts: u64,
     pub warnings: Vec<String>,
 }
 
@@ -37,10 +43,15 @@ pub async fn add_version(project: &Project, new: NewVersion) -> Result<AddedVers
         new.platform,
         platforms.join(", ")
     );
+    if !new.plan_class.is_empty() {
+        check_plan_class(&new.plan_class).map_err(|why| anyhow!(why))?;
+        project.check_files()?;
+        project.rules().classes.check_defined(&new.plan_class).map_err(|why| anyhow!(why))?;
+    }
     let files = || [&new.program].into_iter().chain(&new.extras);
     files().try_for_each(|file| file.check("file"))?;
     check_distinct(files().map(|file| file.name.as_str()))?;
-    let warnings = examine(&new.program, new.wrapper.is_some()).await?;
+    let mut warnings = examine(&new.program, new.wrapper.is_some()).await?;
 
     let signer = project.keys.code_signer()?;
     let sign = async |file: &NamedFile, executable| -> Result<SignedFile> {
@@ -55,16 +66,50 @@ pub async fn add_version(project: &Project, new: NewVersion) -> Result<AddedVers
         package.wrapper = Some(sign(&NamedFile { name: "wrapper".into(), source }, true).await?);
     }
 
-    let siblings = app.versions.iter().filter(|version| version.build.platform == new.platform);
-    let next = VersionNumber(siblings.map(|version| version.build.number.0 + 1).max().unwrap_or(100));
-    let build = Build { app: app.name, number: new.number.unwrap_or(next), platform: new.platform, package };
+    let siblings = app.versions.iter().filter(|it| it.platform == new.platform && it.plan_class == new.plan_class);
+    let next = VersionNumber(siblings.clone().map(|version| version.number.0 + 1).max().unwrap_or(100));
+    let number = new.number.unwrap_or(next);
+    if let Some(newer) =
+        siblings.filter(|it| !it.deprecated && !it.settings.beta && it.number > number).map(|it| it.number).max()
+    {
+        warnings.push(format!("{newer} is newer, so {number} goes only to tasks that ask for it with --app-version"));
+    }
+    let NewVersion { platform, plan_class, settings, .. } = new;
+    let (id, package, pfc) = (VersionId(0), package.into(), Default::default());
+    let mut version = Version { id, number, platform, plan_class, package, settings, deprecated: false, pfc };
     let mut session = project.database.write().await?;
-    let id = session.add_version(app.id, &build, crate::now()).await?.with_context(|| {
-        let Build { app, number, platform, .. } = &build;
-        format!("{app} {number} for {platform} exists, and a version never changes; use --version {next}")
+    version.id = session.add_version(app.id, &version, crate::now()).await?.with_context(|| {
+        format!(
+            "{} {number} for {} exists, and a version never changes; use --version {next}",
+            app.name, version.platform
+        )
     })?;
     session.commit().await?;
-    Ok(AddedVersion { id, build, warnings })
+    let (active_hosts, qualifying_hosts) = count_qualifying(project, &version, &mut warnings).await?;
+    Ok(AddedVersion { version, active_hosts, qualifying_hosts, warnings })
+}
+
+async fn count_qualifying(project: &Project, version: &Version, warnings: &mut Vec<String>) -> Result<(u64, u64)> {
+    let (rules, catalog) = (project.rules(), project.database.snapshot().await?.catalog().await?);
+    let setting = project.setting(&rules, &catalog);
+    let (mut hosts, mut active, mut qualifying, mut example) = (ActiveHosts::new(project), 0, 0, None);
+    while let Some(page) = hosts.next().await? {
+        for (request, caller) in &page {
+            let facts = setting.facts(request, caller);
+            active += 1;
+            if facts.platforms().contains(&version.platform.as_str()) {
+                match rules.classes.evaluate(&version.plan_class, &facts.candidate(caller.user.id), &mut rand::rng()) {
+                    Ok(_) => qualifying += 1,
+                    Err(unfit) => example = Some(format!("on host {} it {unfit}", caller.host.id)),
+                }
+            }
+        }
+    }
+    if active > 0 && qualifying == 0 {
+        let why = example.unwrap_or_else(|| format!("none has the platform {}", version.platform));
+        warnings.push(format!("no active host can run it: {why}"));
+    }
+    Ok((active, qualifying))
 }
 
 fn is_executable(source: &Source) -> bool {

@@ -3,7 +3,7 @@
 use super::{Keys, Project};
 use crate::files::FileStore;
 use anyhow::{Context, Result, bail, ensure};
-use muster_config::{CONFIG_FILE, Starter};
+use muster_config::{CLASSES_FILE, CONFIG_FILE, Starter};
 use muster_db::{Database, Location};
 use std::fs::{self, DirBuilder, File};
 use std::io::Write;
@@ -41,6 +41,12 @@ impl Project {
         let made = DirBuilder::new().mode(0o700).create(&keys_folder);
         made.with_context(|| format!("cannot make the folder {}", keys_folder.display()))?;
         undo.own = own;
+        // One that was put there beforehand is the admin's, and stays.
+        let classes_path = folder.join(CLASSES_FILE);
+        if !classes_path.exists() {
+            write_new(&classes_path, muster_plan_classes::STARTER, 0o644)?;
+            undo.own.push(classes_path);
+        }
         let keys = Keys::generate(folder)?;
         // A database address may hold a password.
         write_new(&config_path, &starter.config_xml(), if starter.database_url.is_some() { 0o600 } else { 0o644 })?;

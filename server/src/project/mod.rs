@@ -2,14 +2,14 @@
 
 mod init;
 mod keys;
-mod reload;
+mod rules;
 
 use crate::files::FileStore;
 use anyhow::{Context, Result, bail, ensure};
 pub(crate) use keys::Keys;
-use muster_config::{CONFIG_FILE, Config, Diagnostics};
+use muster_config::{CONFIG_FILE, Config, Diagnostic};
 use muster_db::{Database, Location};
-use muster_scheduler::App;
+use muster_scheduler::{App, Rules};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 
@@ -18,9 +18,9 @@ pub struct Project {
     pub(crate) folder: PathBuf,
     pub(crate) files: FileStore,
     pub(crate) keys: Keys,
-    config: RwLock<Arc<Config>>,
-    /// What was odd in `config.xml` when the project was opened.
-    pub warnings: Diagnostics,
+    rules: RwLock<Arc<Rules>>,
+    /// What was wrong in its files when it was opened. Errors here do not stop the commands that need no rules.
+    pub findings: Vec<Diagnostic>,
 }
 
 impl Project {
@@ -31,7 +31,8 @@ impl Project {
             "{} is not a muster project, having no {CONFIG_FILE}; name one with -C DIR, or make one with `muster init DIR`",
             std::path::absolute(folder).as_deref().unwrap_or(folder).display()
         );
-        let (config, warnings) = muster_config::load(&config_path)?;
+        let (rules, findings) = rules::load(folder)?;
+        let config = &rules.config;
         let keys = Keys::load(folder)?;
         let location = Location::parse(config.database_url.as_deref(), folder)?;
         let database = Database::open(&location).await.with_context(|| format!("cannot open {location}"))?;
@@ -42,12 +43,16 @@ impl Project {
         );
         let files = FileStore::open(config.storage_url.as_deref(), folder)?;
         files.check_owner(&keys.fingerprint()).await?;
-        let config = RwLock::new(Arc::new(config));
-        Ok(Arc::new(Project { database, folder: folder.into(), files, keys, config, warnings }))
+        let rules = RwLock::new(Arc::new(rules));
+        Ok(Arc::new(Project { database, folder: folder.into(), files, keys, rules, findings }))
     }
 
     pub fn config(&self) -> Arc<Config> {
-        self.config.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.rules().config.clone()
+    }
+
+    pub fn rules(&self) -> Arc<Rules> {
+        self.rules.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub async fn app(&self, name: &str) -> Result<App> {

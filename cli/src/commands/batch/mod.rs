@@ -92,13 +92,14 @@ async fn show(context: &Context, project: &Project, id: BatchId) -> Result<()> {
 fn state(batch: &Batch) -> &'static str {
     match batch {
         Batch { cancelled: true, .. } => "cancelled",
+        Batch { broadcasts: true, .. } => "running",
         Batch { tasks, assimilated, .. } if assimilated < tasks => "running",
         Batch { failed: 1.., .. } => "failed",
         _ => "done",
     }
 }
 
-fn summary(batch: &Batch) -> String {
+pub(super) fn summary(batch: &Batch) -> String {
     let Batch { id, app, tasks, validated, failed, .. } = batch;
     format!(
         "Batch {id} of {app}, {}: {validated} of {} validated, {failed} failed.",

@@ -1,15 +1,17 @@
 //! `muster batch wait`.
 
 use super::{describe, failures, find, state, summary};
-use crate::commands::status::InstanceCounts;
+use crate::commands::explain::obstacles;
 use crate::context::Context;
 use crate::output;
 use anyhow::{Result, bail};
 use muster_db::Batch;
 use muster_protocol::BatchId;
 use muster_server::Project;
+use muster_server::operations::why_waiting;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
+use tokio::net::TcpStream;
 
 const POLL: Duration = Duration::from_millis(200);
 const FIRST_INQUIRY: Duration = Duration::from_secs(3);
@@ -51,26 +53,18 @@ pub(super) async fn run(context: &Context, project: &Project, id: BatchId, timeo
 async fn inquire(context: &Context, project: &Project, batch: &Batch) -> Result<Vec<(String, String)>> {
     let causes = failures::by_cause(project, batch.id).await?;
     let mut news: Vec<_> = causes.iter().map(|cause| (cause.text.clone(), cause.to_string())).collect();
-    let mut session = project.database.snapshot().await?;
-    let (status, config) = (session.status(None).await?, project.config());
-    let instances = InstanceCounts::of(session.count_instances(None, Some(batch.id)).await?);
-    let needs_others = instances.in_progress == 0 && instances.unsent > 0 && instances.returned() > 0;
-    let advice = if status.hosts == 0 {
-        format!(
-            "No computer has joined yet. With `{} serve` running, attach a BOINC client to {}",
-            context.muster(),
-            config.master_url
-        )
-    } else if needs_others && config.one_per_user && status.users == 1 {
-        "The waiting instances need a second volunteer, since no user gets a task twice. For your own machines, \
-         see `muster init --trusted`."
-            .into()
-    } else if needs_others && config.one_per_host && status.hosts == 1 && (instances.error > 0 || instances.pending > 0)
+    let url = &project.config().master_url;
+    if let Some(address) = url.loopback()
+        && TcpStream::connect((address, url.port())).await.is_err()
     {
-        "The waiting instances need a second computer, since none gets a task twice.".into()
-    } else {
-        return Ok(news);
-    };
-    news.push((advice.clone(), advice));
+        news.push(("server".into(), format!("Nothing answers at {url}; is `{} serve` running?", context.muster())));
+    }
+    // While the admin's files are broken, the server goes by others than these.
+    if project.check_files().is_ok() {
+        let waiting = why_waiting(project, batch.id).await?;
+        news.extend(
+            obstacles(project, &batch.app, &waiting).into_iter().map(|it| (it.replace(char::is_numeric, ""), it)),
+        );
+    }
     Ok(news)
 }

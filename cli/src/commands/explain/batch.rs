@@ -1,0 +1,96 @@
+//! Why a batch waits.
+
+use super::queue_label;
+use crate::commands::batch::{find, summary};
+use crate::commands::status::InstanceCounts;
+use crate::context::Context;
+use crate::output::{counted, harmless};
+use anyhow::Result;
+use muster_protocol::BatchId;
+use muster_scheduler::{Owner, Refusal};
+use muster_server::Project;
+use muster_server::operations::{QueueOutlook, Waiting, why_waiting};
+use serde_json::{Value, json};
+
+pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> Result<()> {
+    let (batch, waiting) = (find(project, id).await?, why_waiting(project, id).await?);
+    let instances = InstanceCounts::of(project.database.read().await?.count_instances(None, Some(id)).await?);
+    let mut reasons = obstacles(project, &batch.app, &waiting);
+    if reasons.is_empty() {
+        reasons.extend(ordinary_reason(&waiting, &instances));
+    }
+    let mut lines = [vec![summary(&batch)], reasons.clone()].concat();
+    for outlook in &waiting.queues {
+        let (label, hosts) = (queue_label(&outlook.queue), counted(waiting.active_hosts, "active host"));
+        lines.extend([String::new(), format!("Its {label}: {} of {hosts} can run them.", outlook.fitting_hosts)]);
+        let refusal =
+            |(refusal, hosts, example): &_| format!("  {}, such as host {example}: {refusal}", counted(*hosts, "host"));
+        lines.extend(outlook.refusals.iter().map(refusal));
+    }
+    let queue = |outlook: &QueueOutlook| {
+        let refusal = |(refusal, hosts, example): &(Refusal, _, _)| json!({"reason": refusal.to_string(), "hosts": hosts, "example_host": example});
+        let refusals: Value = outlook.refusals.iter().map(refusal).collect();
+        json!({"queue": queue_label(&outlook.queue), "fitting_hosts": outlook.fitting_hosts, "refusals": refusals})
+    };
+    let object = json!({
+        "batch": id,
+        "reasons": reasons,
+        "active_hosts": waiting.active_hosts,
+        "results": instances.to_json(),
+        "queues": waiting.queues.iter().map(queue).collect::<Value>(),
+    });
+    context.output.result(object, lines.iter().map(|line| harmless(line)).collect::<Vec<_>>().join("\n"))
+}
+
+/// What will not pass by waiting alone.
+pub(in crate::commands) fn obstacles(project: &Project, app: &str, waiting: &Waiting) -> Vec<String> {
+    if waiting.active_hosts == 0 && !waiting.queues.is_empty() {
+        return vec![format!("No computer is active. Attach a BOINC client to {}", project.config().master_url)];
+    }
+    let mut found: Vec<_> = waiting.queues.iter().filter_map(|outlook| obstacle(app, outlook)).collect();
+    found.dedup();
+    found
+}
+
+fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
+    let is_busy = |refusal: &Refusal| matches!(refusal, Refusal::Limit { .. } | Refusal::Quota { .. });
+    if outlook.refusals.iter().any(|(refusal, ..)| is_busy(refusal)) {
+        return None;
+    }
+    let (kind, remedy) = match outlook.owners.first() {
+        Some(Owner::User(_)) => {
+            ("user", "Attach another volunteer; for your own machines, see `muster init --trusted`.")
+        }
+        _ => ("host", "Attach another computer, or cancel the batch."),
+    };
+    let (quorum, owners) = (u64::from(outlook.quorum), outlook.owners.len() as u64);
+    if outlook.fitting_hosts == 0 {
+        let (refusal, _, host) = outlook.refusals.iter().max_by_key(|(refusal, ..)| refusal.nearness())?;
+        Some(harmless(&format!(
+            "No active host can run its tasks. The nearest is host {host}: {}.",
+            refusal.about(app)
+        )))
+    } else if (1..quorum).contains(&owners) {
+        let active = if owners == 1 { "1 is".into() } else { format!("{owners} are") };
+        Some(format!(
+            "Quorum {quorum} needs {}, and {active} active and able to run it. {remedy}",
+            counted(quorum, kind)
+        ))
+    } else {
+        outlook.exhausted.then(|| {
+            format!("Every {kind} that could run its waiting tasks has had them, and none gets one twice. {remedy}")
+        })
+    }
+}
+
+fn ordinary_reason(waiting: &Waiting, instances: &InstanceCounts) -> Option<String> {
+    if !waiting.queues.is_empty() {
+        let ahead = (waiting.batches_ahead > 0)
+            .then(|| format!(" Older batches go first: {} still have tasks to send.", waiting.batches_ahead));
+        Some(format!("It waits for hosts to ask for work.{}", ahead.unwrap_or_default()))
+    } else if instances.in_progress > 0 {
+        Some(format!("All is sent; it waits for {} in progress.", counted(instances.in_progress, "instance")))
+    } else {
+        (instances.pending > 0).then(|| "All has come back; it waits for validation, which `muster serve` does.".into())
+    }
+}

@@ -1,0 +1,89 @@
+//! The decision for one host: what it would be sent, and the reasoning for each queue and version.
+
+use super::queue_label;
+use crate::context::Context;
+use crate::output::{counted, harmless};
+use anyhow::Result;
+use muster_protocol::names::instance_name;
+use muster_protocol::reply::Task;
+use muster_protocol::units::span_text;
+use muster_scheduler::{Assessment, Queue, VersionVerdict};
+use muster_server::operations::Explanation;
+use serde_json::{Value, json};
+
+const TASKS_SHOWN: usize = 10;
+
+pub(super) fn show(context: &Context, explanation: &Explanation) -> Result<()> {
+    let Explanation { host, catalog, queues, served } = explanation;
+    let (tasks, app) = (&served.reply.tasks, |queue: &Queue| catalog.apps.get(&queue.app).map_or("", |app| &app.name));
+    let who = host.map_or("A new host with this request".into(), |id| format!("Host {id}"));
+    let mut lines = vec![format!("{who} would be sent {}.", counted(tasks.len() as u64, "task"))];
+    lines.extend(tasks.iter().take(TASKS_SHOWN).map(task_line));
+    lines.extend((tasks.len() > TASKS_SHOWN).then(|| format!("  and {} more", tasks.len() - TASKS_SHOWN)));
+    lines.extend(served.reply.messages.iter().map(|message| format!("It would be told: {}", message.text)));
+    for (queue, assessment) in queues {
+        let verdict = match &assessment.verdict {
+            Ok(version) => format!("can run with {version}"),
+            Err(refusal) => format!("refused: {refusal}"),
+        };
+        lines.extend([
+            String::new(),
+            format!("Batch {} of {}, {}: {verdict}", queue.batch, app(queue), queue_label(queue)),
+        ]);
+        lines.extend(assessment.versions.iter().map(|version| format!("  {version}")));
+    }
+    let object = json!({
+        "host": host,
+        "tasks": tasks.iter().map(describe_task).collect::<Value>(),
+        "reasons": served.reasons.iter().map(ToString::to_string).collect::<Value>(),
+        "messages": served.reply.messages.iter().map(|message| message.text.as_str()).collect::<Value>(),
+        "queues": queues.iter().map(|(queue, assessment)| describe_queue(app(queue), queue, assessment)).collect::<Value>(),
+    });
+    context.output.result(object, lines.iter().map(|line| harmless(line)).collect::<Vec<_>>().join("\n"))
+}
+
+fn task_line(task: &Task) -> String {
+    let version = &task.version;
+    let device = version.coprocessor.as_ref().map_or("CPU".into(), |(resource, _)| resource.to_string());
+    let (name, expected) =
+        (instance_name(&task.job_name, task.instance), span_text(task.fpops_estimate / version.flops));
+    format!(
+        "  {name} with {} on the {device}, about {expected}",
+        format!("{} {}", version.number, version.plan_class).trim()
+    )
+}
+
+fn describe_task(task: &Task) -> Value {
+    let version = &task.version;
+    json!({
+        "name": instance_name(&task.job_name, task.instance),
+        "app": version.app,
+        "version_num": version.number,
+        "plan_class": version.plan_class,
+        "resource": version.coprocessor.as_ref().map_or("cpu", |(resource, _)| resource.name()),
+        "flops": version.flops,
+    })
+}
+
+fn describe_queue(app: &str, queue: &Queue, assessment: &Assessment) -> Value {
+    let version = |VersionVerdict { version, verdict }: &_| match verdict {
+        Err(refusal) => json!({"version": version, "usable": false, "reason": refusal.to_string()}),
+        Ok(ranking) => json!({
+            "version": version,
+            "usable": true,
+            "resource": ranking.resource,
+            "ranking_flops": ranking.ranking_flops,
+            "samples": ranking.samples,
+            "random_factor": ranking.random_factor,
+            "flops": ranking.runtime_flops,
+        }),
+    };
+    json!({
+        "batch": queue.batch,
+        "app": app,
+        "queue": queue_label(queue),
+        "version": assessment.verdict.as_ref().ok(),
+        "reason": assessment.verdict.as_ref().err().map(ToString::to_string),
+        "versions": assessment.versions.iter().map(version).collect::<Value>(),
+    })
+}

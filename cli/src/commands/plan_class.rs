@@ -1,0 +1,122 @@
+//! `muster plan-class`.
+
+use super::{read_preferences, read_request};
+use crate::context::Context;
+use crate::output::{self, harmless};
+use anyhow::Result;
+use muster_config::Dispatch;
+use muster_plan_classes::{Classes, Usage};
+use muster_protocol::UserId;
+use muster_protocol::units::size_text;
+use muster_scheduler::{Facts, Speeds, UserSettings};
+use serde_json::{Value, json};
+use std::path::PathBuf;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum PlanClassCommand {
+    Eval(Eval),
+}
+
+/// Say whether a host can run each class, and with what usage and speed; needs no project
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  muster plan-class eval --request sched_request.xml --spec plan_class_spec.xml --class cuda --class mt"
+)]
+pub(crate) struct Eval {
+    /// A scheduler request, which a client keeps as sched_request_*.xml in its data folder
+    #[arg(long, value_name = "FILE")]
+    request: PathBuf,
+    /// A plan_class_spec.xml [default: the built-in classes]
+    #[arg(long, value_name = "FILE")]
+    spec: Option<PathBuf>,
+    /// Repeats
+    #[arg(long, value_name = "NAME", required = true, num_args = 1..)]
+    class: Vec<String>,
+    /// The median speed of the project's cores, which a host that claims none is given
+    #[arg(long, value_name = "FLOPS", default_value = "3.3e9", value_parser = parse_flops)]
+    p50: f64,
+    /// Their 95th percentile; no core counts as more than 1.1 times that
+    #[arg(long, value_name = "FLOPS", default_value = "3.3e9", value_parser = parse_flops)]
+    p95: f64,
+    /// [default: a class's bounds on it are not tested]
+    #[arg(long, value_name = "ID")]
+    job_id: Option<i64>,
+    /// [default: a class's bounds on it are not tested]
+    #[arg(long, value_name = "ID")]
+    batch_id: Option<i64>,
+    #[arg(long, value_name = "ID", default_value = "0")]
+    user_id: UserId,
+    /// A file with the user's <project_preferences>
+    #[arg(long, value_name = "FILE")]
+    project_prefs: Option<PathBuf>,
+}
+
+fn parse_flops(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|flops| (1.0..=1e18).contains(flops)).ok_or("write a speed such as 4e9")
+}
+
+impl PlanClassCommand {
+    pub(super) fn run(self, context: &Context) -> Result<()> {
+        let PlanClassCommand::Eval(eval) = self;
+        let (classes, found) =
+            eval.spec.as_ref().map(|path| muster_config::load(path, Classes::read)).transpose()?.unzip();
+        output::warn(found.iter().flat_map(|found| found.iter()));
+        let (classes, request) = (classes.unwrap_or_default(), read_request(&eval.request)?);
+        let project_preferences =
+            eval.project_prefs.as_ref().map(|it| read_preferences(it, "project_preferences")).transpose()?;
+        let user = UserSettings { project_preferences, ..UserSettings::default() };
+        let speeds = Speeds { median: eval.p50, high: eval.p95, ..Speeds::default() };
+        let facts = Facts::new(&request, &user, "", &Dispatch::default(), &speeds, |_| true);
+        for class in &eval.class {
+            let usage =
+                classes.evaluate(class, &facts.candidate(eval.user_id), &mut rand::rng()).map_err(|it| it.to_string());
+            let (object, text) =
+                describe(class, usage.and_then(|usage| eval.check_bounds(&classes, class).map(|()| usage)));
+            context.output.result(object, harmless(&text))?;
+        }
+        Ok(())
+    }
+}
+
+impl Eval {
+    fn check_bounds(&self, classes: &Classes, class: &str) -> Result<(), String> {
+        let bounds = classes.job_bounds(class);
+        for (kind, id, ids) in [("jobs", self.job_id, bounds.jobs), ("batches", self.batch_id, bounds.batches)] {
+            if let Some(id) = id.filter(|id| !ids.contains(id)) {
+                let (side, bound) = if id < *ids.start() { ("from", ids.start()) } else { ("up to", ids.end()) };
+                return Err(format!("is for {kind} {side} {bound}; this one is {id}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn describe(class: &str, verdict: Result<Usage, String>) -> (Value, String) {
+    let usage = match verdict {
+        Ok(usage) => usage,
+        Err(why) => {
+            return (json!({"plan_class": class, "eligible": false, "reason": why}), format!("{class}: no; it {why}"));
+        }
+    };
+    let object = json!({
+        "plan_class": class,
+        "eligible": true,
+        "resource": usage.resource.name(),
+        "avg_ncpus": usage.cores,
+        "gpu_usage": usage.devices,
+        "gpu_ram": usage.gpu_memory,
+        "mem_usage": usage.memory,
+        "projected_flops": usage.projected_flops,
+        "peak_flops": usage.peak_flops,
+        "cmdline": usage.arguments,
+    });
+    let parts = [
+        (!usage.resource.is_cpu()).then(|| format!("{} of the {}", usage.devices, usage.resource)),
+        Some(format!("{:.2} cores", usage.cores)),
+        (usage.gpu_memory > 0.0).then(|| format!("{} of GPU memory", size_text(usage.gpu_memory as u64))),
+        (usage.memory > 0.0).then(|| format!("{} of memory", size_text(usage.memory as u64))),
+        Some(format!("{:.1} GFLOPS of a peak of {:.1}", usage.projected_flops / 1e9, usage.peak_flops / 1e9)),
+        (!usage.arguments.is_empty()).then(|| format!("arguments {}", usage.arguments.trim())),
+    ];
+    (object, format!("{class}: yes; {}", parts.into_iter().flatten().collect::<Vec<_>>().join(", ")))
+}

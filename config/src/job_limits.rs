@@ -1,0 +1,107 @@
+//! `config_aux.xml`: how many tasks a host may hold, of the project and of each app.
+
+use crate::Diagnostics;
+use crate::element::Element;
+use crate::section::Options;
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobLimits {
+    pub project: Limits,
+    /// By the app's name.
+    pub apps: BTreeMap<String, Limits>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Limits {
+    pub total: Option<Limit>,
+    pub cpu: Option<Limit>,
+    /// Holds for each type of coprocessor by itself.
+    pub coprocessor: Option<Limit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limit {
+    /// Zero means no limit.
+    pub tasks: u32,
+    pub per_device: bool,
+}
+
+impl JobLimits {
+    pub fn read(text: &str, found: &mut Diagnostics) -> Option<JobLimits> {
+        let file = Element::read(text, found)?;
+        let top = file.child("config").unwrap_or(&file);
+        let mut options = Options::new(top, found);
+        options.take("max_jobs_in_progress");
+        options.warn_of_the_rest(&[]);
+        let mut limits = JobLimits::default();
+        for scope in top.children.iter().filter(|it| it.name == "max_jobs_in_progress").flat_map(|it| &it.children) {
+            let mut options = Options::new(scope, found);
+            let read = Limits::read(&mut options);
+            match (scope.name.as_str(), options.text("app_name")) {
+                ("project", _) => limits.project = read,
+                ("app", Some(name)) => _ = limits.apps.insert(name, read),
+                ("app", None) => options.found.error(scope.line, "<app> names no app", "add <app_name>"),
+                (other, _) => {
+                    options.found.error(scope.line, format!("<{other}> has no place here"), "use <project> or <app>")
+                }
+            }
+            options.warn_of_the_rest(&[]);
+        }
+        Some(limits)
+    }
+}
+
+impl Limits {
+    fn read(scope: &mut Options<'_>) -> Limits {
+        let mut limit = |name| {
+            let element = scope.take(name)?;
+            let mut options = Options::new(element, scope.found);
+            if element.child("jobs").is_none() {
+                options.found.error(element.line, format!("<{name}> has no number"), "add <jobs>N</jobs>");
+            }
+            let (tasks, per_device) = (options.count("jobs", 0..=u32::MAX), options.flag("per_proc"));
+            options.warn_of_the_rest(&[]);
+            Some(Limit { tasks: tasks?, per_device })
+        };
+        Limits { total: limit("total_limit"), cpu: limit("cpu_limit"), coprocessor: limit("gpu_limit") }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(limits: &str) -> (JobLimits, Vec<String>) {
+        let mut found = Diagnostics::new("aux".into());
+        let read = JobLimits::read(
+            &format!("<config><max_jobs_in_progress>\n{limits}</max_jobs_in_progress></config>"),
+            &mut found,
+        );
+        (read.unwrap(), found.iter().map(ToString::to_string).collect())
+    }
+
+    #[test]
+    fn limits_are_read_by_scope_and_resource() {
+        let (limits, found) = read(
+            "<project><gpu_limit><jobs>3</jobs><per_proc/></gpu_limit></project>
+             <app><app_name>a</app_name><total_limit><jobs>1</jobs></total_limit></app>",
+        );
+        assert_eq!((limits.project.coprocessor, found), (Some(Limit { tasks: 3, per_device: true }), vec![]));
+        assert_eq!(
+            limits.apps["a"],
+            Limits { total: Some(Limit { tasks: 1, per_device: false }), ..Limits::default() }
+        );
+    }
+
+    #[test]
+    fn a_limit_that_would_not_act_is_reported() {
+        let check = |limits| read(limits).1.join("\n");
+        assert_eq!(
+            check("<project><cpu_limit>4</cpu_limit></project>"),
+            "aux:2: <cpu_limit> has no number; add <jobs>N</jobs>"
+        );
+        assert!(check("<project><gpu_limt/></project>").ends_with("did you mean <gpu_limit>?"));
+        assert!(check("<app></app>").ends_with("add <app_name>"));
+    }
+}

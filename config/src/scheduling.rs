@@ -1,0 +1,188 @@
+//! The options of `config.xml` that steer the scheduler.
+
+use crate::section::Options;
+use crate::{Diagnostics, Element, Pattern};
+use muster_protocol::Time;
+use muster_protocol::units::parse_client;
+use std::time::Duration;
+
+const ANY: std::ops::RangeInclusive<u32> = 0..=u32::MAX;
+
+/// Which hosts are sent work at all.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gate {
+    pub closed: bool,
+    pub ended: bool,
+    pub min_client: u32,
+    /// A higher minimum, and when it comes.
+    pub coming_min_client: Option<(u32, Time)>,
+    /// Searched in the system's name and version, with a tab between; likewise in the processor's vendor and model.
+    pub banned_systems: Vec<Pattern>,
+    pub banned_processors: Vec<Pattern>,
+    pub min_send_interval: Duration,
+}
+
+impl Gate {
+    pub(crate) fn read(options: &mut Options<'_>) -> Gate {
+        let mut client = |name| options.parsed(name, "write a version such as 70200", |text| parse_client(text).ok());
+        let [min_client, announced] = ["min_core_client_version", "min_core_client_version_announced"].map(&mut client);
+        let deadline = options.number("min_core_client_upgrade_deadline", 0.0..=1e12);
+        let mut banned_processors = options.patterns("ban_cpu");
+        if options.flag("no_amd_k6") {
+            banned_processors.extend(Pattern::new("AMD.*\t.*Family 5 Model 8 Stepping 0"));
+        }
+        Gate {
+            closed: options.flag("dont_send_jobs"),
+            ended: options.flag("ended"),
+            min_client: min_client.unwrap_or(0),
+            coming_min_client: announced.zip(deadline.map(|seconds| Time::from_unix_seconds(seconds as i64))),
+            banned_systems: options.patterns("ban_os"),
+            banned_processors,
+            min_send_interval: options.seconds("min_sendwork_interval").unwrap_or_default(),
+        }
+    }
+}
+
+/// Which hosts may have the instances of one job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Redundancy {
+    #[default]
+    Any,
+    /// Those with the same system and family of processor.
+    Fine,
+    /// Those with the same system and kind of processor.
+    Coarse,
+}
+
+/// What is sent, and how much. A limit of zero is no limit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dispatch {
+    pub one_per_user: bool,
+    pub one_per_host: bool,
+    pub max_per_reply_per_core: u32,
+    /// How many cores a coprocessor counts as, in that limit and in the daily quota.
+    pub gpu_multiplier: u32,
+    pub max_cores: u32,
+    pub max_held_per_core: u32,
+    pub max_held_per_device: u32,
+    pub daily_quota: u32,
+
+    pub random_factor: f64,
+    pub prefer_primary_platform: bool,
+    pub estimate_from_pfc: bool,
+    pub estimate_without_statistics: bool,
+
+    pub redundancy: Redundancy,
+    pub keep_commitments: bool,
+    pub ignore_deadlines: bool,
+    pub simulate_workload: bool,
+    pub disk_reserve: u64,
+    pub batch_is_user: bool,
+
+    pub resend_lost: bool,
+    pub send_aborts: bool,
+    pub targeted: bool,
+    pub broadcast: bool,
+    pub non_cpu_intensive: bool,
+    pub keywords: bool,
+    pub size_classes: bool,
+    pub accelerate_batches: bool,
+}
+
+/// What an empty `config.xml` means.
+impl Default for Dispatch {
+    fn default() -> Dispatch {
+        Dispatch::read(&mut Options::new(&Element::default(), &mut Diagnostics::new(String::new())))
+    }
+}
+
+impl Dispatch {
+    pub(crate) fn read(options: &mut Options<'_>) -> Dispatch {
+        let (size_classes, accelerate_batches) = (options.flag("size_classes"), options.flag("batch_accel"));
+        if let Some(option) = options.section.child("batch_accel").filter(|_| size_classes && accelerate_batches) {
+            let problem = "<batch_accel> and <size_classes> give an app's size classes two meanings";
+            options.found.error(option.line, problem, "keep one of them");
+        }
+        Dispatch {
+            one_per_user: options.flag("one_result_per_user_per_wu"),
+            one_per_host: options.flag("one_result_per_host_per_wu"),
+            max_per_reply_per_core: options.count("max_wus_to_send", ANY).unwrap_or(10),
+            gpu_multiplier: options.count("gpu_multiplier", 0..=10_000).unwrap_or(0),
+            max_cores: options.count("max_ncpus", ANY).filter(|&cores| cores > 0).unwrap_or(64),
+            max_held_per_core: options.count("max_wus_in_progress", ANY).unwrap_or(0),
+            max_held_per_device: options.count("max_wus_in_progress_gpu", ANY).unwrap_or(0),
+            daily_quota: options.count("daily_result_quota", ANY).unwrap_or(0),
+            random_factor: options.number("version_select_random_factor", 0.0..=1000.0).unwrap_or(1.0),
+            prefer_primary_platform: options.flag("prefer_primary_platform"),
+            estimate_from_pfc: options.flag("estimate_flops_from_hav_pfc"),
+            estimate_without_statistics: options.flag("rte_no_stats"),
+            redundancy: options
+                .parsed("homogeneous_redundancy", "write 1 for fine, 2 for coarse or 0", |text| match text {
+                    "0" => Some(Redundancy::Any),
+                    "1" | "" => Some(Redundancy::Fine),
+                    "2" => Some(Redundancy::Coarse),
+                    _ => None,
+                })
+                .unwrap_or_default(),
+            keep_commitments: options.flag("hr_class_static"),
+            ignore_deadlines: options.flag("ignore_delay_bound"),
+            simulate_workload: options.flag("workload_sim"),
+            disk_reserve: (options.number("default_disk_min_free_gb", 0.0..=1e6).unwrap_or(1.0) * 2f64.powi(30)) as u64,
+            batch_is_user: options.flag("user_filter"),
+            resend_lost: options.flag("resend_lost_results"),
+            send_aborts: options.flag("send_result_abort"),
+            targeted: options.flag("enable_assignment"),
+            broadcast: options.flag("enable_assignment_multi"),
+            non_cpu_intensive: options.flag("non_cpu_intensive"),
+            keywords: options.flag("keyword_sched"),
+            size_classes,
+            accelerate_batches,
+        }
+    }
+}
+
+/// Sends urgent jobs, such as retries, to hosts that have proved quick and right.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reliability {
+    /// Jobs of this priority or more need a reliable host.
+    pub from_priority: Option<i32>,
+    pub max_turnaround: Option<Duration>,
+    /// The share of the usual time that such a job is given.
+    pub deadline_share: Option<f64>,
+    /// What a retry gains in priority; failing that, one of a job that has had no error.
+    pub retry_boost: i32,
+    pub faultless_retry_boost: i32,
+}
+
+impl Reliability {
+    pub(crate) fn read(options: &mut Options<'_>) -> Reliability {
+        let mut priority = |name| options.number(name, -1e9..=1e9).map_or(0, |priority| priority as i32);
+        Reliability {
+            from_priority: Some(priority("reliable_on_priority")).filter(|&priority| priority != 0),
+            retry_boost: priority("reliable_priority_on_over"),
+            faultless_retry_boost: priority("reliable_priority_on_over_except_error"),
+            max_turnaround: options.seconds("reliable_max_avg_turnaround").filter(|span| !span.is_zero()),
+            deadline_share: options.number("reliable_reduced_delay_bound", 0.0..=1.0).filter(|&share| share > 0.01),
+        }
+    }
+}
+
+/// What the scheduler says of its decisions. None of it changes them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Logging {
+    pub versions: bool,
+    pub quotas: bool,
+    pub sends: bool,
+}
+
+impl Logging {
+    pub(crate) fn read(options: &mut Options<'_>) -> Logging {
+        // BOINC's new projects have level 3, at which it logs none of this either.
+        let everything = options.count("sched_debug_level", ANY).is_some_and(|level| level > 3);
+        Logging {
+            versions: options.flag("debug_version_select") | everything,
+            quotas: options.flag("debug_quota") | everything,
+            sends: options.flag("debug_send") | options.any_flag("debug_") | everything,
+        }
+    }
+}

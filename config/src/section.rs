@@ -1,0 +1,109 @@
+//! Typed access to the options of one section.
+
+use crate::diagnostic::nearest;
+use crate::element::Element;
+use crate::{Diagnostics, Pattern};
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+/// Hands out the options of one section by name, and remembers which were asked for.
+pub(crate) struct Options<'a> {
+    pub(crate) section: &'a Element,
+    pub(crate) found: &'a mut Diagnostics,
+    asked: Vec<&'static str>,
+    prefixes: Vec<&'static str>,
+}
+
+impl<'a> Options<'a> {
+    pub(crate) fn new(section: &'a Element, found: &'a mut Diagnostics) -> Options<'a> {
+        Options { section, found, asked: Vec::new(), prefixes: Vec::new() }
+    }
+
+    /// As in BOINC, the last of several counts.
+    pub(crate) fn take(&mut self, name: &'static str) -> Option<&'a Element> {
+        let asked_before = self.asked.contains(&name);
+        self.asked.push(name);
+        let mut all = self.section.children.iter().rev().filter(|option| option.name == name);
+        let last = all.next()?;
+        for earlier in all.filter(|_| !asked_before) {
+            self.found.warning(earlier.line, format!("<{name}> is set again on line {}", last.line), "keep one");
+        }
+        Some(last)
+    }
+
+    pub(crate) fn parsed<T>(
+        &mut self,
+        name: &'static str,
+        fix: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Option<T> {
+        let option = self.take(name)?;
+        let value = parse(option.text());
+        if value.is_none() {
+            self.found.error(option.line, format!("<{name}> cannot be {:?}", option.text()), fix);
+        }
+        value
+    }
+
+    pub(crate) fn text(&mut self, name: &'static str) -> Option<String> {
+        self.take(name).map(|option| option.text().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    pub(crate) fn web_address(&mut self, name: &'static str) -> Option<String> {
+        self.parsed(name, "write an address that starts with http:// or https://", |text| {
+            let is_web = text.starts_with("http://") || text.starts_with("https://");
+            (is_web && !text.contains(['<', ' ', '\n'])).then(|| text.to_owned())
+        })
+    }
+
+    pub(crate) fn flag(&mut self, name: &'static str) -> bool {
+        let parse = |text: &str| if text.is_empty() { Some(true) } else { text.parse::<i64>().ok().map(|n| n != 0) };
+        self.parsed(name, "write 1 for on or 0 for off", parse).unwrap_or(false)
+    }
+
+    pub(crate) fn number(&mut self, name: &'static str, range: RangeInclusive<f64>) -> Option<f64> {
+        let fix = format!("write a number from {} to {}", range.start(), range.end());
+        self.parsed(name, &fix, |text| text.parse().ok().filter(|number| range.contains(number)))
+    }
+
+    pub(crate) fn count(&mut self, name: &'static str, range: RangeInclusive<u32>) -> Option<u32> {
+        let fix = format!("write a whole number from {} to {}", range.start(), range.end());
+        self.parsed(name, &fix, |text| text.parse().ok().filter(|number| range.contains(number)))
+    }
+
+    pub(crate) fn seconds(&mut self, name: &'static str) -> Option<Duration> {
+        self.number(name, 0.0..=365.0 * 86_400.0).map(Duration::from_secs_f64)
+    }
+
+    /// Every value of an option that may repeat.
+    pub(crate) fn patterns(&mut self, name: &'static str) -> Vec<Pattern> {
+        self.asked.push(name);
+        let mut compile = |option: &Element| {
+            let problem = |why| format!("<{name}> is not a regular expression: {why}");
+            Pattern::new(option.text()).map_err(|why| self.found.error(option.line, problem(why), "correct it")).ok()
+        };
+        self.section.children.iter().filter(|option| option.name == name).filter_map(&mut compile).collect()
+    }
+
+    /// Whether any flag is on whose name starts with `prefix` and has not been asked for.
+    pub(crate) fn any_flag(&mut self, prefix: &'static str) -> bool {
+        self.prefixes.push(prefix);
+        let others = self.section.children.iter().filter(|option| !self.asked.contains(&option.name.as_str()));
+        others.filter(|option| option.name.starts_with(prefix)).any(|option| option.text() != "0")
+    }
+
+    pub(crate) fn warn_of_the_rest(self, without_effect: &[&str]) {
+        let known = |name: &str| {
+            self.asked.contains(&name)
+                || without_effect.contains(&name)
+                || self.prefixes.iter().any(|it| name.starts_with(it))
+        };
+        for option in self.section.children.iter().filter(|option| !known(&option.name)) {
+            let fix = match nearest(&option.name, self.asked.iter().copied()) {
+                Some(name) => format!("did you mean <{name}>?"),
+                None => "remove it to silence this".into(),
+            };
+            self.found.warning(option.line, format!("muster does not act on <{}>", option.name), fix);
+        }
+    }
+}

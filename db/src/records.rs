@@ -1,0 +1,51 @@
+//! How each host has done with each version, and each version over all hosts.
+
+use crate::seam::{Json, Set};
+use crate::{Result, Session};
+use muster_protocol::{HostId, VersionId};
+use muster_validator::{Average, Record, RecordKey};
+use std::collections::HashMap;
+
+const OWN_PROGRAM: VersionId = VersionId(0);
+
+impl Session {
+    pub async fn lock_records_of(&mut self, hosts: &[HostId]) -> Result<HashMap<HostId, Vec<(RecordKey, Record)>>> {
+        let find = "SELECT host_id, app_id, version_id, resource, record FROM given CROSS JOIN records
+            WHERE host_id = given.id ORDER BY 1, 2, 3, 4 FOR UPDATE OF records";
+        let mut records = HashMap::<_, Vec<_>>::new();
+        for row in self.query_set(find, Set::of(hosts).column("id", |id| *id)).await? {
+            let version = Some(row.get("version_id")?).filter(|&version| version != OWN_PROGRAM);
+            let key = RecordKey {
+                host: row.get("host_id")?,
+                app: row.get("app_id")?,
+                version,
+                resource: row.get("resource")?,
+            };
+            records.entry(key.host).or_default().push((key, row.json("record")?));
+        }
+        Ok(records)
+    }
+
+    /// No key may be given twice.
+    pub async fn store_records(&mut self, records: &[(&RecordKey, &Record)]) -> Result<()> {
+        let set = Set::of(records)
+            .column("host_id", |(key, _)| key.host)
+            .column("app_id", |(key, _)| key.app)
+            .column("version_id", |(key, _)| key.version.unwrap_or(OWN_PROGRAM))
+            .column("resource", |(key, _)| &key.resource)
+            .column("record", |&(_, record)| Json(record));
+        let replace = "ON CONFLICT (host_id, app_id, version_id, resource) DO UPDATE SET record = excluded.record";
+        self.upsert("records", set, replace).await
+    }
+
+    pub async fn lock_version_pfcs(&mut self, ids: &[VersionId]) -> Result<Vec<(VersionId, Average)>> {
+        let find = "SELECT versions.id, pfc FROM given CROSS JOIN versions WHERE versions.id = given.id
+            ORDER BY versions.id FOR UPDATE OF versions";
+        let rows = self.query_set(find, Set::of(ids).column("id", |id| *id)).await?;
+        rows.iter().map(|row| Ok((row.get("id")?, row.json("pfc")?))).collect()
+    }
+
+    pub async fn store_version_pfcs(&mut self, pfcs: &[(VersionId, Average)]) -> Result<()> {
+        self.update("versions", 1, Set::of(pfcs).column("id", |it| it.0).column("pfc", |it| Json(&it.1))).await
+    }
+}

@@ -1,0 +1,150 @@
+//! A volunteer's preferences, read from the XML in which they are stored and sent.
+
+use crate::xml::{Document, Element};
+use crate::{AppId, Resource};
+use serde::{Deserialize, Serialize};
+
+/// How much of a computer BOINC may use, whatever the project. Zero means that a value is not set.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Computing {
+    /// Unix seconds.
+    pub modified_at: f64,
+    pub cores_percent: f64,
+    pub memory_percent: f64,
+    pub disk_percent: f64,
+    pub disk_gigabytes: f64,
+    pub free_gigabytes: f64,
+    pub buffer_days: f64,
+}
+
+impl Computing {
+    /// `xml` is what lies inside `<global_preferences>`.
+    pub fn read(xml: &str, venue: &str) -> Option<Computing> {
+        let document = Document::read_fragment(xml.as_bytes()).ok()?;
+        let (root, chosen) = (document.root(), venue_block(document.root(), venue));
+        let number = |name| chosen.unwrap_or(root).number(name).clamp(0.0, 1e12);
+        let memory = [number("ram_max_used_busy_pct"), number("ram_max_used_idle_pct")];
+        Some(Computing {
+            modified_at: root.number("mod_time"),
+            cores_percent: number("max_ncpus_pct"),
+            memory_percent: if memory.contains(&0.0) { 0.0 } else { memory[0].max(memory[1]) },
+            disk_percent: number("disk_max_used_pct"),
+            disk_gigabytes: number("disk_max_used_gb"),
+            free_gigabytes: number("disk_min_free_gb"),
+            buffer_days: number("work_buf_min_days").min(365.0),
+        })
+    }
+}
+
+/// The kinds of science that a volunteer wants and does not want.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Keywords {
+    pub yes: Vec<u32>,
+    pub no: Vec<u32>,
+}
+
+impl Keywords {
+    pub(crate) fn read(element: Element<'_>) -> Keywords {
+        let ids = |name| element.all(name).filter_map(|id| id.text().parse().ok()).take(1000).collect();
+        Keywords { yes: ids("yes"), no: ids("no") }
+    }
+}
+
+/// What a volunteer wants from this project, on a computer in one venue.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ForProject {
+    /// Empty means all.
+    pub apps: Vec<AppId>,
+    pub other_apps_too: bool,
+    pub beta: bool,
+    /// Zero means no limit, as for `max_tasks`.
+    pub max_cores: u32,
+    pub max_tasks: u32,
+    pub keywords: Keywords,
+    /// The part that holds for the venue, in which plan classes look for elements of their own.
+    pub xml: String,
+    no_coprocessors: bool,
+    /// Where these differ from `no_coprocessors`, they count.
+    declined: Vec<(Resource, bool)>,
+}
+
+impl ForProject {
+    /// `xml` is what lies inside `<project_preferences>`.
+    pub fn read(xml: &str, venue: &str) -> ForProject {
+        let xml = part_for(xml, venue);
+        let Ok(document) = Document::read_fragment(xml.as_bytes()) else { return ForProject::default() };
+        let root = document.root();
+        let all = |name: &'static str| root.descendants().filter(move |element| element.name() == name);
+        let flag = |name| all(name).next().map(|element| element.text() != "0");
+        let count = |name| all(name).find_map(|element| element.text().parse().ok()).unwrap_or(0);
+        let by_flag = |resource: Resource| Some((resource.clone(), flag(resource.preference_flag()?)?));
+        let by_name = all("no_rsc").map(|element| (Resource::from_wire(&element.text()), true));
+        ForProject {
+            apps: all("app_id").filter_map(|id| id.text().parse().ok()).collect(),
+            other_apps_too: flag("allow_non_preferred_apps").unwrap_or(false),
+            beta: flag("allow_beta_work").unwrap_or(false),
+            max_cores: count("max_cpus"),
+            max_tasks: count("max_jobs"),
+            keywords: all("user_keywords").next().map(Keywords::read).unwrap_or_default(),
+            no_coprocessors: flag("no_gpus").unwrap_or(false),
+            declined: Resource::VENDORS.into_iter().chain([Resource::CPU]).filter_map(by_flag).chain(by_name).collect(),
+            xml: xml.clone(),
+        }
+    }
+
+    pub fn declines(&self, resource: &Resource) -> bool {
+        let specific = self.declined.iter().rfind(|(named, _)| named == resource);
+        specific.map_or(self.no_coprocessors && !resource.is_cpu(), |&(_, declined)| declined)
+    }
+
+    pub fn prefers(&self, app: AppId) -> bool {
+        self.apps.is_empty() || self.apps.contains(&app)
+    }
+}
+
+fn venue_block<'a>(root: Element<'a>, venue: &str) -> Option<Element<'a>> {
+    root.all("venue").find(|block| !venue.is_empty() && block.attribute("name") == Some(venue))
+}
+
+/// The venue's block if there is one, else all that is in no venue's block.
+fn part_for(xml: &str, venue: &str) -> String {
+    let Ok(document) = Document::read_fragment(xml.as_bytes()) else { return String::new() };
+    if let Some(block) = venue_block(document.root(), venue) {
+        return block.raw().into();
+    }
+    let general = document.root().children().filter(|element| element.name() != "venue");
+    general.map(|element| format!("<{0}>{1}</{0}>\n", element.name(), element.raw())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_venues_block_replaces_the_general_preferences() {
+        let xml = r#"<no_cpu/><project_specific><app_id>1</app_id><app_id>2</app_id></project_specific>
+            <venue name="work"><max_jobs>3</max_jobs><app_id>7</app_id></venue>"#;
+        let (work, home) = (ForProject::read(xml, "work"), ForProject::read(xml, "home"));
+        assert_eq!((&work.apps[..], work.max_tasks, work.declines(&Resource::CPU)), (&[AppId(7)][..], 3, false));
+        assert_eq!(
+            (&home.apps[..], home.max_tasks, home.declines(&Resource::CPU)),
+            (&[AppId(1), AppId(2)][..], 0, true)
+        );
+
+        let xml = r#"<mod_time>9</mod_time><max_ncpus_pct>50</max_ncpus_pct>
+            <venue name="work"><max_ncpus_pct>25</max_ncpus_pct></venue>"#;
+        let work = Computing::read(xml, "work").unwrap();
+        assert_eq!(
+            (work.modified_at, work.cores_percent, Computing::read(xml, "").unwrap().cores_percent),
+            (9.0, 25.0, 50.0)
+        );
+    }
+
+    #[test]
+    fn a_flag_for_one_vendor_overrides_the_flag_for_all() {
+        let preferences = ForProject::read("<no_gpus>1</no_gpus><no_cuda>0</no_cuda>", "");
+        let declined = ["cpu", "nvidia", "amd", "fpga"].map(|name| preferences.declines(&Resource::named(name)));
+        assert_eq!(declined, [false, false, true, true]);
+    }
+}

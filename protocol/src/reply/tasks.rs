@@ -1,0 +1,159 @@
+//! Writes the tasks of a reply, each with all that it refers to and nothing twice.
+
+use super::{AppVersion, Site, Task};
+use crate::command_line;
+use crate::files::{Download, Package};
+use crate::names::{OutputName, instance_name};
+use crate::xml::Writer;
+use std::collections::HashSet;
+
+pub(super) struct TaskWriter<'a> {
+    site: &'a Site<'a>,
+    client_version: u32,
+    described: HashSet<Thing<'a>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Thing<'a> {
+    App(&'a str),
+    Version { app: &'a str, number: u32, platform: &'a str, plan_class: &'a str },
+    File(String),
+    Job(&'a str),
+}
+
+impl<'a> TaskWriter<'a> {
+    pub(super) fn new(site: &'a Site<'a>, client_version: u32) -> TaskWriter<'a> {
+        TaskWriter { site, client_version, described: HashSet::new() }
+    }
+
+    pub(super) fn write(&mut self, xml: &mut Writer, task: &'a Task) {
+        let version @ AppVersion { app, number, platform, plan_class, .. } = &*task.version;
+        if self.described.insert(Thing::App(app)) {
+            xml.element("app", |xml| {
+                xml.leaf("name", app)
+                    .leaf("user_friendly_name", app)
+                    .flag("non_cpu_intensive", version.non_cpu_intensive);
+            });
+        }
+        if let Some(package) = &version.package
+            && self.described.insert(Thing::Version { app, number: number.0, platform, plan_class })
+        {
+            self.write_version(xml, version, package);
+        }
+        if self.described.insert(Thing::Job(&task.job_name)) {
+            self.write_job(xml, task);
+        }
+        self.write_instance(xml, task);
+    }
+
+    fn write_version(&mut self, xml: &mut Writer, version: &AppVersion, package: &Package) {
+        let role = |executable| if executable { "program" } else { "data" };
+        for signed in package.files() {
+            self.write_download(xml, &signed.file, role(signed.executable), |xml| {
+                xml.flag("executable", signed.executable).block("file_signature", &signed.signature);
+            });
+        }
+        xml.element("app_version", |xml| {
+            write_identity(xml.leaf("app_name", &version.app), version);
+            xml.leaf("avg_ncpus", version.cores).leaf("flops", version.flops);
+            if package.wrapper.is_some() {
+                // From 6.0 on, the client puts its control channel in a file, where the wrapper looks for it.
+                xml.leaf("api_version", "6.0");
+            }
+            if !version.arguments.is_empty() {
+                xml.leaf("cmdline", &version.arguments);
+            }
+            if let Some((resource, devices)) = &version.coprocessor {
+                xml.element("coproc", |xml| {
+                    xml.leaf("type", resource.wire_name(self.client_version)).leaf("count", devices);
+                });
+            }
+            if version.gpu_memory > 0.0 {
+                xml.leaf("gpu_ram", version.gpu_memory);
+            }
+            for (index, signed) in package.files().enumerate() {
+                let name = signed.file.client_name(role(signed.executable));
+                match index {
+                    0 => _ = xml.element("file_ref", |xml| _ = xml.leaf("file_name", name).flag("main_program", true)),
+                    _ => write_copy(xml, &name, &signed.file.name),
+                }
+            }
+        });
+    }
+
+    fn write_job(&mut self, xml: &mut Writer, task: &Task) {
+        let (layout, particulars) = (&task.layout, &task.particulars);
+        for input in &layout.inputs {
+            self.write_download(xml, input, "input", |xml| _ = xml.flag("sticky", layout.sticky));
+        }
+        for input in &particulars.inputs {
+            self.write_download(xml, input, "input", |_| {});
+        }
+        xml.element("workunit", |xml| {
+            xml.leaf("name", &task.job_name)
+                .leaf("app_name", &task.version.app)
+                .leaf("rsc_fpops_est", task.fpops_estimate)
+                .leaf("rsc_fpops_bound", task.fpops_bound)
+                .leaf("rsc_memory_bound", task.memory)
+                .leaf("rsc_disk_bound", task.disk)
+                .leaf("command_line", command_line::for_task(task.version.package.as_deref(), layout, particulars));
+            if !task.keywords.is_empty() {
+                xml.leaf("job_keyword_ids", task.keywords.iter().map(u32::to_string).collect::<Vec<_>>().join(", "));
+            }
+            for input in layout.inputs.iter().chain(&particulars.inputs) {
+                write_copy(xml, &input.client_name("input"), &input.name);
+            }
+        });
+    }
+
+    fn write_instance(&self, xml: &mut Writer, task: &Task) {
+        let mut copies = Vec::new();
+        for (output, position) in task.layout.outputs.iter().zip(0..) {
+            let job = task.job_name.clone();
+            let name = OutputName { job, instance: task.instance, token: task.upload_token, position }.to_string();
+            xml.element("file_info", |xml| {
+                xml.leaf("name", &name).leaf("max_nbytes", output.max_size).leaf("upload_url", self.site.upload_url);
+                if let Some(key) = self.site.upload_key {
+                    xml.block("xml_signature", &key.certify(&name, output.max_size));
+                }
+            });
+            copies.push((name, &output.name));
+        }
+        xml.element("result", |xml| {
+            xml.leaf("name", instance_name(&task.job_name, task.instance))
+                .leaf("wu_name", &task.job_name)
+                .leaf("report_deadline", task.deadline.unix_seconds())
+                .flag("report_immediately", true);
+            write_identity(xml, &task.version);
+            for (name, open_name) in &copies {
+                write_copy(xml, name, open_name);
+            }
+        });
+    }
+
+    fn write_download(&mut self, xml: &mut Writer, file: &Download, role: &str, more: impl FnOnce(&mut Writer)) {
+        let name = file.client_name(role);
+        if self.described.insert(Thing::File(name.clone())) {
+            let route = file.route();
+            xml.element("file_info", |xml| {
+                xml.leaf("name", name)
+                    .leaf("url", format_args!("{}{}", self.site.download_url, route.trim_start_matches("download")))
+                    .leaf("nbytes", file.size)
+                    .leaf("md5_cksum", &file.md5);
+                more(xml);
+            });
+        }
+    }
+}
+
+/// Without `copy_file` the program would find a link in BOINC's own format where it expects its file.
+fn write_copy(xml: &mut Writer, name: &str, open_name: &str) {
+    xml.element("file_ref", |xml| _ = xml.leaf("file_name", name).leaf("open_name", open_name).flag("copy_file", true));
+}
+
+fn write_identity(xml: &mut Writer, version: &AppVersion) {
+    xml.leaf("platform", &version.platform).leaf("version_num", version.number.0);
+    if !version.plan_class.is_empty() {
+        xml.leaf("plan_class", &version.plan_class);
+    }
+}

@@ -1,0 +1,83 @@
+//! How much work a request asks for, and what the client already has queued.
+
+use super::HostProfile;
+use super::coprocessor::resource_of;
+use crate::xml::Element;
+use crate::{Resource, Time};
+
+const LONGEST_BUFFER_SECONDS: f64 = 28.0 * 86_400.0;
+const LONGEST_DELAY_SECONDS: f64 = 1e9;
+const MOST_QUEUED: usize = 2000;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Demands {
+    /// The CPU first, then each of the host's coprocessors.
+    pub by_resource: Vec<(Resource, Demand)>,
+    /// What an old client asks for, to be run on any resource.
+    pub pooled_seconds: f64,
+    /// Its owner has said "no new tasks".
+    pub refuses_work: bool,
+}
+
+/// How much work is wanted for one resource.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Demand {
+    /// Seconds of work, summed over its devices.
+    pub seconds: f64,
+    pub idle_devices: f64,
+    /// Seconds until one of its devices is free.
+    pub delay: f64,
+}
+
+impl Demand {
+    pub fn is_open(&self) -> bool {
+        // What is left of three thirds of a device may be a rounding error.
+        self.seconds > 0.0 || self.idle_devices > 1e-9
+    }
+}
+
+impl Demands {
+    pub(super) fn read(root: Element<'_>, profile: &HostProfile) -> Demands {
+        let refuses_work = root.flag("dont_send_work");
+        let asked =
+            |element: Element<'_>, name, most| if refuses_work { 0.0 } else { element.number(name).clamp(0.0, most) };
+        let demand = |element: Element<'_>, [seconds, idle]: [&'static str; 2], devices: u32| Demand {
+            seconds: asked(element, seconds, LONGEST_BUFFER_SECONDS),
+            idle_devices: asked(element, idle, devices.into()),
+            delay: (element.child("estimated_delay").map_or(root, |_| element))
+                .number("estimated_delay")
+                .clamp(0.0, LONGEST_DELAY_SECONDS),
+        };
+        let mut by_resource = vec![(Resource::CPU, demand(root, ["cpu_req_secs", "cpu_req_instances"], profile.cores))];
+        let list = root.child("coprocs").or_else(|| root.child("host_info")?.child("coprocs"));
+        for element in list.into_iter().flat_map(Element::children) {
+            let resource = resource_of(element).filter(|found| by_resource.iter().all(|(known, _)| known != found));
+            if let Some(device) = resource.and_then(|resource| profile.coprocessor(&resource)) {
+                by_resource
+                    .push((device.resource.clone(), demand(element, ["req_secs", "req_instances"], device.count)));
+            }
+        }
+        let is_old = !by_resource.iter().any(|(_, demand)| demand.is_open());
+        let pooled_seconds = if is_old { asked(root, "work_req_seconds", LONGEST_BUFFER_SECONDS) } else { 0.0 };
+        Demands { by_resource, pooled_seconds, refuses_work }
+    }
+}
+
+/// A task of any project that the client has yet to finish.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Queued {
+    pub deadline: Time,
+    pub seconds_left: f64,
+}
+
+pub(super) fn read_workload(list: Element<'_>) -> Vec<Queued> {
+    let queued = |task: Element<'_>| Queued {
+        deadline: Time::from_unix_seconds(task.integer("report_deadline")),
+        // Clients send the first name, and BOINC's server documents the second.
+        seconds_left: task
+            .number("time_remaining")
+            .max(task.number("cpu_time_remaining"))
+            .clamp(0.0, LONGEST_DELAY_SECONDS),
+    };
+    list.all("ip_result").take(MOST_QUEUED).map(queued).collect()
+}

@@ -1,0 +1,113 @@
+//! What a request says of its computer's circumstances, which change from one request to the next.
+
+use super::HostProfile;
+use crate::preferences::{Computing, Keywords};
+use crate::xml::Element;
+use crate::{Resource, VersionNumber};
+use serde::{Deserialize, Serialize};
+
+const GIB: f64 = (1u64 << 30) as f64;
+const ASSUMED_MEMORY: f64 = 64e6;
+const MOST_OWN_VERSIONS: usize = 100;
+
+/// The last one is stored as JSON, so its keys are part of the stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Situation {
+    /// The preferences in force, with the owner's local changes.
+    pub working: Option<Computing>,
+    pub disk_free: u64,
+    pub disk_total: u64,
+    /// By BOINC, for all projects.
+    pub disk_used: u64,
+    /// The share of the time in which it computes.
+    pub cpu_availability: f64,
+    pub coprocessor_availability: f64,
+    /// Bytes a second; zero if unknown.
+    pub download_speed: f64,
+    pub knows_plan_classes: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keywords: Option<Keywords>,
+    /// The programs that its owner supplies, on the anonymous platform.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub own_versions: Vec<OwnVersion>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OwnVersion {
+    pub app: String,
+    pub number: VersionNumber,
+    pub platform: String,
+    pub plan_class: String,
+    pub cores: f64,
+    pub coprocessor: Option<(Resource, f64)>,
+    /// Zero if none is declared.
+    pub flops: f64,
+}
+
+/// What its owner lets BOINC use just now.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Capacity {
+    pub cores: u32,
+    pub memory: u64,
+    pub disk: u64,
+}
+
+impl Situation {
+    pub(super) fn read(root: Element<'_>, anonymous: bool) -> Situation {
+        let working = root.child("working_global_preferences").and_then(|it| it.child("global_preferences"));
+        let [info, times, usage, network] =
+            ["host_info", "time_stats", "disk_usage", "net_stats"].map(|it| root.child(it));
+        let size = |parent: Option<Element<'_>>, name| parent.map_or(0, |parent| parent.size(name));
+        let share = |name| times.map_or(0.0, |times| times.number(name).clamp(0.0, 1.0));
+        let has_gpu_share = times.is_some_and(|times| times.child("gpu_active_frac").is_some());
+        let availability = |name| (share("on_frac") * share(name)).max(0.1);
+        let listed = root.child("app_versions").filter(|_| anonymous).into_iter().flat_map(|it| it.all("app_version"));
+        Situation {
+            working: working.and_then(|element| Computing::read(element.raw(), "")),
+            disk_free: size(info, "d_free"),
+            disk_total: size(info, "d_total"),
+            disk_used: size(usage, "d_boinc_used_total"),
+            cpu_availability: availability("active_frac"),
+            coprocessor_availability: availability(if has_gpu_share { "gpu_active_frac" } else { "active_frac" }),
+            download_speed: network.map_or(0.0, |network| network.number("bwdown").max(0.0)),
+            knows_plan_classes: root.flag("client_cap_plan_class"),
+            keywords: root.child("user_keywords").map(Keywords::read),
+            own_versions: listed.take(MOST_OWN_VERSIONS).map(OwnVersion::read).collect(),
+        }
+    }
+
+    /// `reserve` is the disk space that the project leaves free whatever the preferences.
+    pub fn capacity(&self, profile: &HostProfile, preferences: &Computing, reserve: u64) -> Capacity {
+        let cut = |whole: f64, percent: f64| if percent > 0.0 { whole * percent.min(100.0) / 100.0 } else { whole };
+        let memory = if profile.memory == 0 { ASSUMED_MEMORY } else { profile.memory as f64 };
+        let unreserved = self.disk_free.saturating_sub(reserve.max((preferences.free_gigabytes * GIB) as u64));
+        let allowances = [
+            (preferences.disk_percent > 0.0).then(|| cut(self.disk_total as f64, preferences.disk_percent)),
+            (preferences.disk_gigabytes > 0.0).then_some(preferences.disk_gigabytes * GIB),
+        ];
+        let left = allowances.into_iter().flatten().map(|allowance| (allowance as u64).saturating_sub(self.disk_used));
+        Capacity {
+            cores: (cut(profile.cores.into(), preferences.cores_percent) as u32).max(1),
+            memory: cut(memory, preferences.memory_percent) as u64,
+            disk: left.filter(|_| self.disk_used > 0).fold(unreserved, u64::min),
+        }
+    }
+}
+
+impl OwnVersion {
+    fn read(element: Element<'_>) -> OwnVersion {
+        // A share near zero would let one device draw any number of tasks.
+        let share = |value: f64, most| if value > 0.0 { value.clamp(0.1, most) } else { 1.0 };
+        let coprocessor = |it: Element<'_>| (Resource::from_wire(&it.label("type")), share(it.number("count"), 64.0));
+        OwnVersion {
+            app: element.label("app_name"),
+            number: VersionNumber(element.integer("version_num").try_into().unwrap_or(0)),
+            platform: element.label("platform"),
+            plan_class: element.label("plan_class"),
+            cores: share(element.number("avg_ncpus"), 4096.0),
+            coprocessor: element.child("coproc").map(coprocessor).filter(|(resource, _)| !resource.is_cpu()),
+            flops: Some(element.number("flops").min(1e18)).filter(|&flops| flops >= 1e3).unwrap_or(0.0),
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! A message from a running task.
+
+use crate::Time;
+use crate::xml::{Document, Element, shorten};
+
+const LONGEST_TEXT: usize = 256 << 10;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trickle {
+    pub instance_name: String,
+    /// By the host's clock.
+    pub written_at: Time,
+    pub variety: String,
+    pub text: String,
+}
+
+impl Trickle {
+    /// The client's two elements come first, then the app's bytes, which by custom start with their variety.
+    pub(super) fn read(element: Element<'_>) -> Trickle {
+        let raw = element.raw();
+        let (head, rest) = raw.split_at(raw.find("</time>").map_or(0, |at| at + "</time>".len()));
+        let named = rest.trim_start().strip_prefix("<variety>").and_then(|rest| rest.split_once("</variety>"));
+        let (variety, text) = named.unwrap_or(("", rest));
+        let head = Document::read_fragment(head.as_bytes()).ok();
+        let head = head.as_ref().map(Document::root);
+        Trickle {
+            instance_name: head.map(|head| head.label("result_name")).unwrap_or_default(),
+            written_at: Time::from_unix_seconds(head.map_or(0, |head| head.integer("time"))),
+            variety: shorten(variety.trim(), 255).into(),
+            text: shorten(text.trim(), LONGEST_TEXT).into(),
+        }
+    }
+}

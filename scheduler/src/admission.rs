@@ -1,0 +1,99 @@
+//! Whether a queue's jobs are for this host at all, whatever the version, and how much it wants them.
+
+use crate::choice::{Purpose, Question, require};
+use crate::{App, Queue, Refusal, Visit, redundancy};
+use muster_config::Redundancy;
+use muster_validator::Target;
+
+impl Visit<'_> {
+    pub(crate) fn admit(&self, app: &App, queue: &Queue) -> Result<(), Refusal> {
+        let (options, preferences, traits) = (&self.config().dispatch, &self.facts.preferences, &queue.traits);
+        require(!app.settings.deprecated, Refusal::Deprecated)?;
+        match traits.target {
+            Some(target) => {
+                require(self.targets().contains(&target), Refusal::OthersJobs)?;
+                match traits.broadcast {
+                    Some(_) => {
+                        require(options.broadcast, Refusal::AssignmentOff { option: "enable_assignment_multi" })?
+                    }
+                    None => require(options.targeted, Refusal::AssignmentOff { option: "enable_assignment" })?,
+                }
+            }
+            None => {
+                require(!self.caller.user.settings.own_jobs_only, Refusal::OwnJobsOnly)?;
+                require(!options.batch_is_user || queue.batch.0 == self.caller.user.id.0, Refusal::OthersJobs)?;
+                require(!app.settings.beta || preferences.beta, Refusal::Beta)?;
+                let refused = traits.keywords.iter().find(|id| options.keywords && self.facts.keywords.no.contains(id));
+                refused.map_or(Ok(()), |&id| Err(Refusal::Keyword { id }))?;
+                require(
+                    !self.is_accelerated(app, queue) || self.caller.host.settings.low_turnaround,
+                    Refusal::SlowTurnaround,
+                )?;
+            }
+        }
+        require(preferences.prefers(app.id) || preferences.other_apps_too, Refusal::NotSelected)?;
+        let binds_version = app.settings.homogeneous_app_version || queue.lane.version.is_some();
+        require(!(binds_version && self.facts.anonymous), Refusal::NoOwnProgramsAllowed)?;
+        let class = self.redundancy_class(app)?;
+        require(class.zip(queue.lane.class).is_none_or(|(own, bound)| own == bound), Refusal::OtherRedundancyClass)
+    }
+
+    /// In the order in which their jobs are sent.
+    pub(crate) fn targets(&self) -> Vec<Target> {
+        let (user, host) = (&self.caller.user, &self.caller.host);
+        let team = user.team.as_ref().map(|team| Target::Team(team.id));
+        let everyone = (!user.settings.own_jobs_only).then_some(Target::Everyone);
+        [Target::User(user.id), Target::Host(host.id)].into_iter().chain(team).chain(everyone).collect()
+    }
+
+    /// `None` if the app's instances may run anywhere.
+    pub(crate) fn redundancy_class(&self, app: &App) -> Result<Option<u32>, Refusal> {
+        let kind = match app.settings.homogeneous_redundancy {
+            0 => self.config().dispatch.redundancy,
+            1 => Redundancy::Fine,
+            _ => Redundancy::Coarse,
+        };
+        if kind == Redundancy::Any {
+            return Ok(None);
+        }
+        redundancy::class_of(&self.request.profile, kind).map(Some).ok_or(Refusal::NoRedundancyClass)
+    }
+
+    pub(crate) fn needs_reliable(&self, app: &App, queue: &Queue) -> bool {
+        !app.settings.beta && self.config().reliability.from_priority.is_some_and(|from| queue.priority() >= from)
+    }
+
+    /// Whether the app takes so little of the processor that a host runs one task of it beside all else.
+    pub(crate) fn is_light(&self, app: &App) -> bool {
+        app.settings.non_cpu_intensive || self.config().dispatch.non_cpu_intensive
+    }
+
+    fn is_accelerated(&self, app: &App, queue: &Queue) -> bool {
+        self.config().dispatch.accelerate_batches && app.settings.size_classes > 0 && queue.priority() > 0
+    }
+
+    /// Orders the queues of one batch, highest first.
+    pub(crate) fn score(&mut self, app: &App, queue: &Queue, purpose: Purpose<'_>) -> i64 {
+        let is_wanted = |id: &&u32| self.config().dispatch.keywords && self.facts.keywords.yes.contains(id);
+        let has_input =
+            app.settings.locality && queue.layout.sticky_names().any(|name| self.sticky_files.contains(&name));
+        i64::from(queue.priority())
+            + i64::from(queue.lane.class.is_some() || queue.lane.version.is_some())
+            + queue.traits.keywords.iter().filter(is_wanted).count() as i64
+            + 10 * i64::from(has_input)
+            + 10 * i64::from(self.is_accelerated(app, queue))
+            + self.size_score(app, queue, purpose).unwrap_or(0)
+    }
+
+    fn size_score(&mut self, app: &App, queue: &Queue, purpose: Purpose<'_>) -> Option<i64> {
+        let size =
+            queue.traits.size_class.filter(|_| self.config().dispatch.size_classes && app.settings.size_classes > 1)?;
+        let offer = self.choose(&Question { app, queue, jobs: queue.jobs.clone(), purpose }).ok()?;
+        let effective = offer.flops * self.budget.availability(&offer.usage.resource);
+        Some(match size.cmp(&self.setting.catalog.speeds.size_class(app.id, effective)?) {
+            std::cmp::Ordering::Equal => 5,
+            std::cmp::Ordering::Greater => -2,
+            std::cmp::Ordering::Less => -1,
+        })
+    }
+}

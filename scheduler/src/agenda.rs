@@ -1,0 +1,159 @@
+//! The order in which a visit comes to the queues.
+//!
+//! Jobs that are meant for this host go first, and if any is sent nothing follows. Then come the light apps, and
+//! then each requested resource in turn: the volunteer's chosen apps before the others, batch by batch.
+
+use crate::choice::Purpose;
+use crate::{Queue, Refusal, Stock, Visit};
+use muster_protocol::Resource;
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Stage {
+    Assigned {
+        broadcast: bool,
+    },
+    Light,
+    /// `resource` is absent for an old client, whose one request serves them all.
+    Fill {
+        resource: Option<Resource>,
+        chosen_apps: bool,
+    },
+}
+
+impl Stage {
+    pub(crate) fn purpose(&self) -> Purpose<'_> {
+        match self {
+            Stage::Assigned { .. } | Stage::Light => Purpose::Assigned,
+            Stage::Fill { resource, .. } => Purpose::Fill(resource.as_ref()),
+        }
+    }
+
+    pub(crate) fn resource(&self) -> Option<&Resource> {
+        if let Stage::Fill { resource, .. } = self { resource.as_ref() } else { None }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Agenda {
+    stages: VecDeque<Stage>,
+    /// How many groups of queues the first stage has been through.
+    groups: usize,
+    queues: VecDeque<Arc<Queue>>,
+}
+
+impl Visit<'_> {
+    pub(crate) fn draw_up_agenda(&mut self) {
+        let mut stages = VecDeque::from([Stage::Assigned { broadcast: false }, Stage::Assigned { broadcast: true }]);
+        if self.caller.user.settings.own_jobs_only {
+            self.refuse(None, None, Refusal::OwnJobsOnly);
+        } else {
+            stages.extend(self.has_light_apps().then_some(Stage::Light));
+            let requested = self.budget.resources().filter(|it| self.budget.wants(Some(it))).cloned().map(Some);
+            let requested: Vec<_> = requested.collect();
+            for resource in if self.budget.is_pooled() { vec![None] } else { requested } {
+                stages.extend(self.stages_for(resource));
+            }
+        }
+        self.agenda = Agenda { stages, ..Agenda::default() };
+    }
+
+    /// Spares the walk over every batch where its outcome is known.
+    fn stages_for(&mut self, resource: Option<Resource>) -> Vec<Stage> {
+        let (catalog, classes) = (self.setting.catalog, &self.setting.rules.classes);
+        let has_work = !catalog.queues.by_batch.is_empty();
+        if let Some(resource) = &resource {
+            if self.facts.preferences.declines(resource) {
+                self.refuse(Some(resource), None, Refusal::Declined);
+                return Vec::new();
+            }
+            let is_used = |version: &crate::Version| classes.uses(&version.plan_class, resource);
+            let unused = !catalog.apps.values().flat_map(|app| &app.versions).any(is_used);
+            if unused && has_work && !resource.is_cpu() && !self.facts.anonymous {
+                self.refuse(Some(resource), None, Refusal::NoVersionForResource { needs: Vec::new() });
+                return Vec::new();
+            }
+        }
+        let preferences = &self.facts.preferences;
+        let has_queue = |app| catalog.queues.by_batch.iter().any(|queues| queues[0].app == app);
+        let idle: Vec<_> =
+            preferences.apps.iter().filter(|&&app| !has_queue(app)).filter_map(|it| catalog.apps.get(it)).collect();
+        let passes = if preferences.apps.is_empty() { &[true][..] } else { &[true, false] };
+        idle.into_iter().for_each(|app| self.refuse(None, Some(app), Refusal::NothingQueued));
+        passes.iter().map(|&chosen_apps| Stage::Fill { resource: resource.clone(), chosen_apps }).collect()
+    }
+
+    pub(crate) fn has_light_apps(&self) -> bool {
+        self.setting.catalog.apps.values().any(|app| self.is_light(app))
+    }
+
+    pub(crate) fn is_open(&self, stage: &Stage) -> bool {
+        match stage {
+            Stage::Light => self.budget.has_room(),
+            Stage::Assigned { .. } | Stage::Fill { .. } => self.budget.wants(stage.resource()),
+        }
+    }
+
+    /// The queue to draw from now. It stays the same until [`Visit::leave_queue`].
+    pub(crate) fn current_queue(&mut self, stock: &Stock) -> Option<(Stage, Arc<Queue>)> {
+        loop {
+            let stage = self.agenda.stages.front()?.clone();
+            if self.is_open(&stage) {
+                if let Some(queue) = self.agenda.queues.front() {
+                    return Some((stage, queue.clone()));
+                }
+                if let Some(group) = self.group(&stage, self.agenda.groups, stock) {
+                    self.agenda.queues = self.ordered(&stage, group).into();
+                    self.agenda.groups += 1;
+                    continue;
+                }
+            }
+            let sent_assigned = matches!(stage, Stage::Assigned { .. }) && !self.served.reply.tasks.is_empty();
+            let later = self.agenda.stages.split_off(1);
+            self.agenda = Agenda { stages: if sent_assigned { VecDeque::new() } else { later }, ..Agenda::default() };
+        }
+    }
+
+    pub(crate) fn leave_queue(&mut self) {
+        self.agenda.queues.pop_front();
+    }
+
+    /// The first group is the jobs that changed their queue in this round, and each later one a batch or a target.
+    fn group(&self, stage: &Stage, number: usize, stock: &Stock) -> Option<Vec<Arc<Queue>>> {
+        let catalog = self.setting.catalog;
+        let queues = match (number.checked_sub(1), stage) {
+            (None, _) => stock.fresh_queues(),
+            (Some(_), Stage::Assigned { .. }) if catalog.queues.by_target.is_empty() => return None,
+            (Some(place), Stage::Assigned { .. }) => {
+                catalog.queues.by_target.get(self.targets().get(place)?).map_or(&[][..], Vec::as_slice)
+            }
+            (Some(place), _) => catalog.queues.by_batch.get(place)?,
+        };
+        let belongs = |queue: &&Arc<Queue>| {
+            let is_light = catalog.apps.get(&queue.app).is_some_and(|app| self.is_light(app));
+            match (stage, queue.traits.target) {
+                (Stage::Assigned { broadcast }, Some(_)) => *broadcast == queue.traits.broadcast.is_some(),
+                (Stage::Light, None) => is_light,
+                (Stage::Fill { chosen_apps, .. }, None) => {
+                    !is_light && *chosen_apps == self.facts.preferences.prefers(queue.app)
+                }
+                _ => false,
+            }
+        };
+        Some(queues.iter().filter(belongs).cloned().collect())
+    }
+
+    /// Retries and missing replicas first, then by score, and then as submitted.
+    fn ordered(&mut self, stage: &Stage, mut queues: Vec<Arc<Queue>>) -> Vec<Arc<Queue>> {
+        if queues.len() > 1 {
+            let apps = &self.setting.catalog.apps;
+            queues.sort_by_cached_key(|queue| {
+                let score = apps.get(&queue.app).map(|app| self.score(app, queue, stage.purpose()));
+                (queue.batch, Reverse((queue.lane.again, score)), queue.submission)
+            });
+        }
+        queues
+    }
+}

@@ -1,0 +1,111 @@
+//! The whole reasoning about one queue, laid open for `muster explain` and the log. It decides nothing.
+
+use crate::choice::{Purpose, Question};
+use crate::offer::Program;
+use crate::{Owner, Queue, Refusal, Visit};
+use muster_protocol::Resource;
+use std::fmt;
+
+#[derive(Debug)]
+pub struct Assessment {
+    pub versions: Vec<VersionVerdict>,
+    /// The version that the next task would have, whoever has had its siblings.
+    pub verdict: Result<String, Refusal>,
+    /// Who may have only one instance of each of the queue's jobs.
+    pub owner: Option<Owner>,
+}
+
+#[derive(Debug)]
+pub struct VersionVerdict {
+    /// Number, plan class and platform.
+    pub version: String,
+    pub verdict: Result<Ranking, Refusal>,
+}
+
+#[derive(Debug)]
+pub struct Ranking {
+    pub resource: Resource,
+    pub ranking_flops: f64,
+    pub samples: u64,
+    pub random_factor: f64,
+    pub runtime_flops: f64,
+}
+
+impl Visit<'_> {
+    pub fn assess(&mut self, queue: &Queue) -> Assessment {
+        let owner = self.owner_in(queue);
+        let Some(app) = self.setting.catalog.apps.get(&queue.app) else {
+            return Assessment { versions: Vec::new(), verdict: Err(Refusal::Deprecated), owner };
+        };
+        let is_assigned = queue.traits.target.is_some() || self.is_light(app);
+        let purpose = if is_assigned { Purpose::Assigned } else { Purpose::Fill(None) };
+        let question = Question { app, queue, jobs: queue.jobs.clone(), purpose };
+        let programs = self.programs(&question);
+        let mut versions = Vec::new();
+        for &program in &programs {
+            let version = match program {
+                Program::Ours(it) => label(it.number, &it.plan_class, &it.platform),
+                Program::Theirs(_, it) => label(it.number, &it.plan_class, &it.platform),
+            };
+            let verdict = self.consider(&question, program).map(|offer| Ranking {
+                resource: offer.usage.resource.clone(),
+                ranking_flops: offer.ranking_flops,
+                samples: offer.samples,
+                random_factor: offer.random_factor,
+                runtime_flops: offer.flops,
+            });
+            versions.push(VersionVerdict { version, verdict });
+        }
+        let verdict = self.gate().and_then(|()| self.admit(app, queue)).and_then(|()| self.first_fit(&question));
+        Assessment { versions, verdict, owner }
+    }
+
+    /// Tries each resource in the order in which they are filled.
+    fn first_fit(&mut self, question: &Question<'_>) -> Result<String, Refusal> {
+        let is_split = question.purpose == Purpose::Fill(None) && !self.budget.is_pooled();
+        let resources: Vec<_> =
+            self.budget.resources().filter(|it| is_split && self.budget.wants(Some(it))).cloned().collect();
+        let purposes = resources.iter().map(|resource| Purpose::Fill(Some(resource)));
+        let mut nearest = None::<Refusal>;
+        for purpose in purposes.chain(resources.is_empty().then_some(question.purpose)) {
+            let offer = self.choose(&Question { purpose, ..question.clone() });
+            match offer.and_then(|offer| self.fit(question.app, question.queue, &offer).map(|_| offer)) {
+                Ok(offer) => {
+                    return Ok(label(offer.version.number, &offer.version.plan_class, &offer.version.platform));
+                }
+                Err(refusal) => nearest = nearest.filter(|it| it.nearness() > refusal.nearness()).or(Some(refusal)),
+            }
+        }
+        Err(nearest.unwrap_or(Refusal::NotRequested))
+    }
+
+    pub(crate) fn log_versions(&mut self, queue: &Queue) {
+        if self.config().logging.versions && self.logged_queues.insert(queue.id) {
+            let Assessment { versions, verdict, .. } = self.assess(queue);
+            let verdict =
+                verdict.map_or_else(|refusal| format!("no version: {refusal}"), |winner| format!("{winner} wins"));
+            let lines = versions.iter().map(ToString::to_string).chain([verdict]);
+            self.served.log.extend(lines.map(|line| format!("batch {}: {line}", queue.batch)));
+        }
+    }
+}
+
+fn label(number: muster_protocol::VersionNumber, plan_class: &str, platform: &str) -> String {
+    format!("{number} {plan_class}{}({platform})", if plan_class.is_empty() { "" } else { " " })
+}
+
+impl fmt::Display for VersionVerdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.verdict {
+            Err(refusal) => write!(f, "{}: {refusal}", self.version),
+            Ok(Ranking { resource, ranking_flops, samples, random_factor, runtime_flops }) => write!(
+                f,
+                "{}: on the {resource}, ranks at {:.2} GFLOPS from {samples} samples, times {random_factor:.2} by chance; \
+                 estimated at {:.2} GFLOPS",
+                self.version,
+                ranking_flops / 1e9,
+                runtime_flops / 1e9
+            ),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Puts an instance in progress on the host, and into the reply.
+
+use crate::offer::Offer;
+use crate::{App, Stock, Visit};
+use muster_protocol::JobId;
+use muster_protocol::names::instance_name;
+use muster_protocol::reply::Task;
+use muster_validator::{Assignment, Cost, InstanceState, Job};
+use rand::RngExt;
+use std::time::Duration;
+
+/// The client replaces any shorter time limit with 12 hours.
+const SHORTEST_LIMIT_SECONDS: f64 = 121.0;
+
+impl Visit<'_> {
+    /// Sends an instance that was unsent.
+    pub(crate) fn send(&mut self, stock: &mut Stock, app: &App, id: JobId, number: u32, offer: &Offer, time: Duration) {
+        let Some(job) = stock.job_mut(id) else { return };
+        let upload_token = self.random.random_range(0..i64::MAX);
+        self.assign(job, number, offer, upload_token, time);
+        let version = offer.key.version.filter(|_| app.settings.homogeneous_app_version);
+        job.commit(self.redundancy_class(app).ok().flatten(), version);
+        if job.is_unreplicated() && !self.is_trusted(offer) {
+            job.replicate(self.config(), self.setting.now);
+        }
+        self.count_against_quota(&offer.key);
+        if let Some((sent, allowed)) = self.quota(&offer.key).filter(|_| self.config().logging.quotas) {
+            self.served
+                .log
+                .push(format!("{} on the {}: {sent} of today's {allowed} sent", app.name, offer.usage.resource));
+        }
+        self.settle(stock, id);
+    }
+
+    pub(crate) fn assign(&mut self, job: &mut Job, number: u32, offer: &Offer, upload_token: i64, time: Duration) {
+        let (now, host, cost) = (self.setting.now, &self.caller.host, job.cost);
+        let Some(instance) = job.instance_mut(number) else { return };
+        instance.state = InstanceState::InProgress;
+        instance.assignment = Some(Assignment {
+            host: host.id,
+            user: host.user,
+            version: offer.key.version,
+            resource: offer.usage.resource.clone(),
+            cores: offer.usage.cores,
+            upload_token,
+            sent_at: now,
+            expires_at: now + time + self.config().grace_period,
+            flops_estimate: offer.usage.peak_flops,
+        });
+        if let Some(workload) = &mut self.workload {
+            workload.add(self.budget.duration(offer, &cost), time.as_secs_f64());
+        }
+        self.budget.spend(offer, &cost);
+        self.in_progress.add(job.app, &offer.usage.resource);
+        self.sticky_files.extend(job.layout.sticky_names());
+
+        let (expected, limit) = (cost.fpops_estimate / offer.flops, time_limit(&cost, offer));
+        if self.config().logging.sends {
+            let name = instance_name(&job.name, number);
+            self.served.log.push(format!("sent {name}: estimated to run {expected:.0} s, and at most {limit:.0} s"));
+        }
+        self.served.reply.tasks.push(Task {
+            job_name: job.name.clone(),
+            instance: number,
+            upload_token,
+            deadline: now + time,
+            version: offer.version.clone(),
+            // The client divides these by the speed that it goes by.
+            fpops_estimate: cost.fpops_estimate * (offer.version.flops / offer.flops),
+            fpops_bound: limit * offer.version.flops,
+            memory: offer.memory(&cost),
+            disk: cost.disk,
+            keywords: job.traits.keywords.clone(),
+            layout: job.layout.clone(),
+            particulars: job.particulars.clone(),
+        });
+    }
+
+    /// Takes what the decisions about a job mean for this host's records and for the queues.
+    pub(crate) fn settle(&mut self, stock: &mut Stock, id: JobId) {
+        let quota = self.config().dispatch.daily_quota;
+        for event in stock.job_mut(id).map(|job| std::mem::take(&mut job.effects.events)).unwrap_or_default() {
+            self.records.note(&event, quota);
+        }
+        stock.requeue(id);
+    }
+}
+
+/// Seconds after which the client aborts the task.
+fn time_limit(cost: &Cost, offer: &Offer) -> f64 {
+    let by_bound = |bound: f64| bound.max(cost.fpops_estimate * offer.spread) / offer.flops;
+    cost.fpops_bound.map_or(cost.time_allowed.as_secs_f64(), by_bound).max(SHORTEST_LIMIT_SECONDS)
+}

@@ -1,0 +1,104 @@
+//! What follows from a request, its owner's preferences and the project's settings.
+
+use crate::{Speeds, UserSettings};
+use muster_config::Dispatch;
+use muster_plan_classes::Candidate;
+use muster_protocol::UserId;
+use muster_protocol::preferences::{Computing, ForProject, Keywords};
+use muster_protocol::request::{Capacity, HostProfile, Request};
+
+/// Up to this, a speed above the cap still shortens run-time estimates.
+const FASTEST_BELIEVED: f64 = 2e10;
+
+pub struct Facts<'a> {
+    pub(crate) profile: &'a HostProfile,
+    /// Those that the project knows, best first. Empty on the anonymous platform.
+    pub(crate) platforms: Vec<&'a str>,
+    pub(crate) anonymous: bool,
+    pub(crate) capacity: Capacity,
+    /// All its cores, usable or not, as far as the project believes in them.
+    pub(crate) cores: u32,
+    /// The speed of one core that plan classes and credit go by.
+    pub(crate) capped_flops: f64,
+    /// The speed of one core that first estimates go by.
+    pub(crate) believed_flops: f64,
+    pub(crate) computing: Computing,
+    /// The account's computing preferences are newer than any that the client has.
+    pub(crate) lacks_preferences: bool,
+    pub(crate) preferences: ForProject,
+    pub(crate) keywords: Keywords,
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(
+        request: &'a Request,
+        user: &UserSettings,
+        venue: &str,
+        options: &Dispatch,
+        speeds: &Speeds,
+        is_known: impl Fn(&str) -> bool,
+    ) -> Facts<'a> {
+        let (profile, situation) = (&request.profile, &request.situation);
+        let read = |xml: &Option<String>| xml.as_ref().and_then(|xml| Computing::read(xml, venue));
+        let (of_account, of_client) = (read(&user.computing_preferences), read(&request.stored_preferences));
+        let client_time = of_client.iter().chain(&situation.working).map(|it| it.modified_at).fold(0.0, f64::max);
+        let newer = of_account.filter(|account| account.modified_at > client_time);
+        let computing = situation.working.or(newer).or(of_client).or(of_account).unwrap_or_default();
+        let preferences = user.project_preferences.as_ref().map(|xml| ForProject::read(xml, venue)).unwrap_or_default();
+
+        let mut capacity = situation.capacity(profile, &computing, options.disk_reserve);
+        let wanted_cores = Some(preferences.max_cores).filter(|&cores| cores > 0).unwrap_or(u32::MAX);
+        capacity.cores = capacity.cores.min(options.max_cores).min(wanted_cores);
+        let anonymous = request.is_anonymous();
+        let mut platforms = Vec::new();
+        for platform in profile.platforms.iter().map(String::as_str).filter(|name| !anonymous && is_known(name)) {
+            platforms.extend((!platforms.contains(&platform)).then_some(platform));
+        }
+        let capped_flops = speeds.capped(profile.flops);
+        Facts {
+            profile,
+            platforms,
+            anonymous,
+            capacity,
+            cores: profile.cores.min(options.max_cores),
+            capped_flops,
+            believed_flops: profile.flops.min(FASTEST_BELIEVED).max(capped_flops),
+            computing,
+            lacks_preferences: newer.is_some(),
+            keywords: situation.keywords.clone().unwrap_or_else(|| preferences.keywords.clone()),
+            preferences,
+        }
+    }
+
+    pub fn platforms(&self) -> &[&str] {
+        &self.platforms
+    }
+
+    /// The host as a plan class sees it.
+    pub fn candidate(&self, user: UserId) -> Candidate<'_> {
+        Candidate {
+            profile: self.profile,
+            platform: self.platforms.first().copied().unwrap_or_default(),
+            cores: self.capacity.cores,
+            memory: self.capacity.memory,
+            cpu_flops: self.capped_flops,
+            user,
+            project_preferences: &self.preferences.xml,
+        }
+    }
+
+    pub(crate) fn primary_platform(&self) -> &'a str {
+        self.profile.platforms.first().map_or("", String::as_str)
+    }
+
+    /// Whether a task with this much memory is beyond a 32-bit program on this system.
+    pub(crate) fn needs_64_bits(&self, memory: u64) -> bool {
+        let platform = self.primary_platform();
+        let gigabytes = match () {
+            () if platform.contains("linux") => 3,
+            () if platform.contains("darwin") || platform.contains("solaris") => 4,
+            () => 2,
+        };
+        memory > gigabytes << 30
+    }
+}

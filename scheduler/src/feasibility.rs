@@ -1,0 +1,67 @@
+//! Whether one more task fits on a host and can be back in time.
+
+use crate::choice::require;
+use crate::offer::Offer;
+use crate::{App, Queue, Refusal, Visit};
+use muster_validator::Cost;
+use std::time::Duration;
+
+/// The margin with which the deadline of a hard app is tested.
+const HARD_MARGIN: f64 = 1.3;
+
+impl Offer {
+    /// A plan class that works out its memory knows better than the job.
+    pub(crate) fn memory(&self, cost: &Cost) -> u64 {
+        if self.usage.memory > 0.0 { self.usage.memory as u64 } else { cost.memory }
+    }
+}
+
+impl Visit<'_> {
+    /// Returns the time that the host is given.
+    pub(crate) fn fit(&self, app: &App, queue: &Queue, offer: &Offer) -> Result<Duration, Refusal> {
+        let usual = queue.cost.time_allowed;
+        if queue.traits.target.is_some() {
+            return Ok(usual);
+        }
+        self.check_room(queue, offer)?;
+        if let Some(shortened) = self.shortened_time(app, queue, offer)
+            && self.check_deadline(app, &queue.cost, offer, shortened).is_ok()
+        {
+            return Ok(shortened);
+        }
+        self.check_deadline(app, &queue.cost, offer, usual).map(|()| usual)
+    }
+
+    pub(crate) fn check_room(&self, queue: &Queue, offer: &Offer) -> Result<(), Refusal> {
+        let (needed, usable) = (offer.memory(&queue.cost), self.facts.capacity.memory);
+        require(needed <= usable, Refusal::Memory { needed, usable })?;
+        let (needed, usable) = (queue.cost.disk, self.budget.disk);
+        require(needed <= usable, Refusal::Disk { needed, usable })?;
+        let (needed, has) = (queue.traits.bandwidth, self.request.situation.download_speed as u64);
+        require(has == 0 || needed <= has, Refusal::Bandwidth { needed, has })
+    }
+
+    /// An urgent job on a reliable host is due sooner, but if it can be helped not in under twice its duration.
+    fn shortened_time(&self, app: &App, queue: &Queue, offer: &Offer) -> Option<Duration> {
+        let share = self.config().reliability.deadline_share.filter(|_| self.needs_reliable(app, queue))?;
+        let (usual, twice) = (queue.cost.time_allowed.as_secs_f64(), 2.0 * self.budget.duration(offer, &queue.cost));
+        let seconds =
+            if share * usual < twice && twice < (2.0 * share).min(1.0) * usual { twice } else { share * usual };
+        Some(Duration::from_secs((seconds as u64).max(1)))
+    }
+
+    pub(crate) fn check_deadline(&self, app: &App, cost: &Cost, offer: &Offer, time: Duration) -> Result<(), Refusal> {
+        let hard = app.settings.hard;
+        require(!hard || self.caller.host.credit.total > 0.0, Refusal::NoCreditYet)?;
+        if self.config().dispatch.ignore_deadlines || self.is_light(app) {
+            return Ok(());
+        }
+        let (delay, duration) = (self.budget.delay(&offer.usage.resource), self.budget.duration(offer, cost));
+        let needed_seconds = delay + duration * if hard { HARD_MARGIN } else { 1.0 };
+        // An idle device always gets one task, or a poor estimate would keep it idle for ever.
+        let (is_idle, allowed_seconds) = (delay == 0.0 && !hard, time.as_secs_f64());
+        require(is_idle || needed_seconds <= allowed_seconds, Refusal::Deadline { needed_seconds, allowed_seconds })?;
+        let harms = self.workload.as_ref().is_some_and(|workload| !workload.admits(duration, allowed_seconds));
+        require(!harms, Refusal::WouldDelayOthers)
+    }
+}

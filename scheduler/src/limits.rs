@@ -1,0 +1,54 @@
+//! How many tasks a host may hold. They are counted from the server's records, so a host that loses replies
+//! cannot pass a limit.
+
+use crate::{App, Refusal, Visit};
+use muster_config::{Limit, Limits};
+use muster_protocol::{AppId, Resource};
+use std::collections::BTreeMap;
+
+#[derive(Default)]
+pub(crate) struct InProgress(BTreeMap<(AppId, Resource), u32>);
+
+impl InProgress {
+    pub(crate) fn add(&mut self, app: AppId, resource: &Resource) {
+        *self.0.entry((app, resource.clone())).or_default() += 1;
+    }
+
+    pub(crate) fn remove(&mut self, app: AppId, resource: &Resource) {
+        self.0.entry((app, resource.clone())).and_modify(|count| *count = count.saturating_sub(1));
+    }
+
+    pub(crate) fn count(&self, app: Option<AppId>, resource: Option<&Resource>) -> u32 {
+        let counts =
+            |key: &(AppId, Resource)| app.is_none_or(|it| it == key.0) && resource.is_none_or(|it| *it == key.1);
+        self.0.iter().filter(|(key, _)| counts(key)).map(|(_, count)| count).sum()
+    }
+}
+
+impl Visit<'_> {
+    /// A task that is not `new` only moves to this resource, so the totals stay as they are.
+    pub(crate) fn check_limits(&self, app: &App, resource: &Resource, new: bool) -> Result<(), Refusal> {
+        let (options, limits) = (&self.config().dispatch, &self.setting.rules.limits);
+        let per_device = |tasks| Some(Limit { tasks, per_device: true });
+        let of_project = Limits {
+            total: limits.project.total,
+            cpu: limits.project.cpu.or(per_device(options.max_held_per_core)),
+            coprocessor: limits.project.coprocessor.or(per_device(options.max_held_per_device)),
+        };
+        let devices = if resource.is_cpu() { self.facts.capacity.cores } else { self.budget.devices(resource) };
+        let check = |allowed, app: Option<AppId>, resource: Option<&Resource>, by_owner| {
+            let reached =
+                allowed > 0 && (new || resource.is_some()) && self.in_progress.count(app, resource) >= allowed;
+            if reached { Err(Refusal::Limit { allowed, of_app: app.is_some(), by_owner }) } else { Ok(()) }
+        };
+        check(self.facts.preferences.max_tasks, None, None, true)?;
+        for (scope, limits) in [(None, Some(&of_project)), (Some(app.id), limits.apps.get(&app.name))] {
+            let Some(limits) = limits else { continue };
+            let own = if resource.is_cpu() { limits.cpu } else { limits.coprocessor };
+            let own = own.map_or(0, |limit| limit.tasks.saturating_mul(if limit.per_device { devices } else { 1 }));
+            check(limits.total.map_or(0, |limit| limit.tasks), scope, None, false)?;
+            check(own, scope, Some(resource), false)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! Tells the volunteer why a request got no work: the deciding reason first, and only of what was asked for.
+
+use crate::{Reason, Refusal, Visit};
+use muster_protocol::Resource;
+use muster_protocol::reply::Message;
+use std::cmp::Reverse;
+use std::time::Duration;
+
+const MOST_REASONS: usize = 4;
+const DAY: Duration = Duration::from_secs(86_400);
+const RETRY_AFTER_CONTENTION: Duration = Duration::from_secs(10);
+
+impl Refusal {
+    /// What only the volunteer can put right pops up as a notice.
+    fn is_notice(&self) -> bool {
+        use Refusal::*;
+        match self {
+            Class(unfit) => unfit.volunteer_can_fix(),
+            NoVersionForResource { needs } => !needs.is_empty(),
+            BannedSystem { .. } | BannedProcessor { .. } | OldClient { .. } | ForeignSigningKey => true,
+            UnknownPlatform { .. } | UnservedPlatform { .. } | NoOwnVersion | NoRedundancyClass => true,
+            Memory { .. } | Disk { .. } | Bandwidth { .. } | Keyword { .. } | Quota { .. } => true,
+            _ => false,
+        }
+    }
+
+    /// Some refusals are the project's own business, and would only mislead.
+    fn is_for_volunteers(&self) -> bool {
+        self.nearness() > 0 && !matches!(self, Refusal::ClientVersion { .. } | Refusal::AssignmentOff { .. })
+    }
+
+    fn delay(&self) -> Duration {
+        use Refusal::*;
+        match self {
+            Banned | BannedSystem { .. } | BannedProcessor { .. } | OldClient { .. } | UnknownPlatform { .. } => DAY,
+            _ => Duration::ZERO,
+        }
+    }
+}
+
+impl Visit<'_> {
+    pub(crate) fn explain_refusals(&mut self) {
+        let reasons = self.deciding_reasons();
+        let reply = &mut self.served.reply;
+        reply.request_delay = reasons.iter().map(|it| it.refusal.delay()).fold(reply.request_delay, Duration::max);
+        if reply.tasks.is_empty() && reasons.iter().any(|reason| reason.refusal == Refusal::Contended) {
+            reply.next_call = RETRY_AFTER_CONTENTION;
+        }
+        let message = |reason: &Reason| Message { notice: reason.refusal.is_notice(), text: reason.to_string() };
+        reply.messages.splice(..0, reasons.iter().map(message));
+        self.served.reasons = reasons;
+    }
+
+    fn deciding_reasons(&self) -> Vec<Reason> {
+        let tasks = &self.served.reply.tasks;
+        let got_work = |resource: &Option<Resource>| {
+            let used = |task: &muster_protocol::reply::Task| task.version.coprocessor.as_ref().map(|it| it.0.clone());
+            tasks.iter().any(|task| resource.as_ref().is_none_or(|it| *it == used(task).unwrap_or(Resource::CPU)))
+        };
+        // Beside tasks for one device, only something specific is worth saying of another.
+        let least_nearness = if tasks.is_empty() { 0 } else { 2 };
+        let mut reasons: Vec<_> = (self.refusals.iter())
+            .filter(|reason| reason.refusal.is_for_volunteers() && reason.refusal.nearness() >= least_nearness)
+            .filter(|reason| !got_work(&reason.resource))
+            .cloned()
+            .collect();
+        reasons.sort_by_key(|reason| Reverse(reason.refusal.nearness()));
+        reasons.truncate(MOST_REASONS);
+        if reasons.is_empty() && tasks.is_empty() && self.budget.was_asked() {
+            let queues = &self.setting.catalog.queues;
+            let fallback = match self.refusals.iter().any(|it| it.refusal != Refusal::AlreadyHasOne) {
+                true if !queues.by_batch.is_empty() => Refusal::NothingThatFits,
+                _ => Refusal::NothingQueued,
+            };
+            reasons.push(Reason::new(None, None, fallback));
+        }
+        reasons
+    }
+}

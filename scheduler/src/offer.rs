@@ -1,0 +1,160 @@
+//! A version as this host would run it. That holds for the whole request, so it is worked out once.
+
+use crate::{App, Refusal, Version, Visit, estimate};
+use muster_plan_classes::Usage;
+use muster_protocol::reply::AppVersion;
+use muster_protocol::request::OwnVersion;
+use muster_protocol::{Resource, VersionId};
+use muster_validator::RecordKey;
+use rand::RngExt;
+use rand_distr::StandardNormal;
+use std::sync::Arc;
+
+/// A version that has only ever failed on a host is all but passed over, yet tried once in a while.
+const FAILING_PENALTY: f64 = 0.01;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Program<'a> {
+    Ours(&'a Version),
+    /// One that the volunteer supplies, with its place in the request.
+    Theirs(usize, &'a OwnVersion),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum OfferKey {
+    Ours(VersionId),
+    Theirs(usize),
+}
+
+pub(crate) struct Offer {
+    pub(crate) key: RecordKey,
+    pub(crate) usage: Usage,
+    /// The speed that run times are estimated with.
+    pub(crate) flops: f64,
+    pub(crate) ranking_flops: f64,
+    pub(crate) samples: u64,
+    pub(crate) random_factor: f64,
+    pub(crate) spread: f64,
+    /// Its `flops` is the speed that the client goes by, which for a volunteer's own program is the declared one.
+    pub(crate) version: Arc<AppVersion>,
+}
+
+impl Offer {
+    /// How many devices of its resource a task takes.
+    pub(crate) fn share(&self) -> f64 {
+        if self.usage.resource.is_cpu() { self.usage.cores } else { self.usage.devices }
+    }
+
+    pub(crate) fn rank(&self) -> f64 {
+        self.ranking_flops * self.random_factor
+    }
+}
+
+impl Visit<'_> {
+    pub(crate) fn offer(&mut self, app: &App, program: Program<'_>) -> Result<Arc<Offer>, Refusal> {
+        let key = match program {
+            Program::Ours(version) => OfferKey::Ours(version.id),
+            Program::Theirs(place, _) => OfferKey::Theirs(place),
+        };
+        if let Some(known) = self.offers.get(&key) {
+            return known.clone();
+        }
+        let offer = match program {
+            Program::Ours(version) => self.offer_ours(app, version).map(Arc::new),
+            Program::Theirs(_, own) => self.offer_theirs(app, own).map(Arc::new),
+        };
+        self.offers.entry(key).or_insert(offer).clone()
+    }
+
+    fn offer_ours(&self, app: &App, version: &Version) -> Result<Offer, Refusal> {
+        let (options, mut dice) = (&self.config().dispatch, self.dice(version.id.0));
+        let host = self.facts.candidate(self.caller.user.id);
+        let usage =
+            self.setting.rules.classes.evaluate(&version.plan_class, &host, &mut dice).map_err(Refusal::Class)?;
+        let key = self.record_key(app, Some(version.id), &usage.resource);
+        let record = self.records.get(&key);
+        let flops = estimate::runtime_flops(&usage, &record, &version.pfc, self.facts.believed_flops, options);
+        let is_failing = record.pfc.count == 0 && record.daily_quota == 1 && record.consecutive_valid == 0;
+        let penalty = if is_failing && !dice.random_bool(FAILING_PENALTY) { FAILING_PENALTY } else { 1.0 };
+        let described = AppVersion {
+            app: app.name.clone(),
+            non_cpu_intensive: self.is_light(app),
+            number: version.number,
+            platform: version.platform.clone(),
+            plan_class: version.plan_class.clone(),
+            package: Some(version.package.clone()),
+            cores: usage.cores,
+            coprocessor: (!usage.resource.is_cpu()).then(|| (usage.resource.clone(), usage.devices)),
+            gpu_memory: usage.gpu_memory,
+            arguments: usage.arguments.clone(),
+            flops,
+        };
+        Ok(Offer {
+            ranking_flops: penalty * estimate::ranking_flops(usage.projected_flops, flops, &record),
+            samples: record.pfc.count,
+            random_factor: estimate::random_factor(options.random_factor, dice.sample(StandardNormal), &record),
+            spread: estimate::spread(&record, flops),
+            version: described.into(),
+            key,
+            usage,
+            flops,
+        })
+    }
+
+    /// No class is evaluated: the usage is as declared, within what the host's devices could do.
+    fn offer_theirs(&self, app: &App, own: &OwnVersion) -> Result<Offer, Refusal> {
+        let (resource, devices) = own.coprocessor.clone().unwrap_or((Resource::CPU, 0.0));
+        let device = self.request.profile.coprocessor(&resource);
+        let of_devices = match device {
+            Some(device) => devices.min(device.count.into()) * device.peak_flops,
+            None if resource.is_cpu() => 0.0,
+            None => return Err(Refusal::NoOwnVersion),
+        };
+        // A program that claims a sliver of a core would draw many times the work that its host can do.
+        let cores = own.cores.clamp(if resource.is_cpu() { 1.0 } else { 0.0 }, self.facts.capacity.cores.into());
+        let declared = if own.flops > 0.0 { own.flops } else { self.facts.believed_flops };
+        let theory = declared.min(cores.max(1.0) * self.facts.believed_flops.max(2e10) + of_devices);
+        let key = self.record_key(app, None, &resource);
+        let record = self.records.get(&key);
+        let flops = estimate::measured_flops(theory, &record).unwrap_or(theory);
+        let described = AppVersion {
+            app: app.name.clone(),
+            non_cpu_intensive: self.is_light(app),
+            number: own.number,
+            platform: own.platform.clone(),
+            plan_class: own.plan_class.clone(),
+            package: None,
+            cores,
+            coprocessor: own.coprocessor.clone(),
+            gpu_memory: 0.0,
+            arguments: String::new(),
+            flops: declared,
+        };
+        let peak_flops = cores * self.facts.capped_flops + of_devices;
+        let usage = Usage {
+            resource,
+            cores,
+            devices,
+            gpu_memory: 0.0,
+            memory: 0.0,
+            arguments: String::new(),
+            projected_flops: theory,
+            peak_flops,
+        };
+        let (samples, spread) = (record.run_time.count, estimate::spread(&record, flops));
+        Ok(Offer {
+            key,
+            usage,
+            flops,
+            ranking_flops: flops,
+            samples,
+            random_factor: 1.0,
+            spread,
+            version: described.into(),
+        })
+    }
+
+    fn record_key(&self, app: &App, version: Option<VersionId>, resource: &Resource) -> RecordKey {
+        RecordKey { host: self.caller.host.id, app: app.id, version, resource: resource.clone() }
+    }
+}

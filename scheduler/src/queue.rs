@@ -1,0 +1,74 @@
+//! Lines of jobs that are alike in all that decides who can run them, so that fit is tested once for each line.
+
+use muster_protocol::files::Layout;
+use muster_protocol::{AppId, BatchId, QueueId, SubmissionId};
+use muster_validator::{Cost, Job, Lane, Target, Traits};
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+#[derive(Clone, Debug)]
+pub struct Queue {
+    /// Negative for one that exists only within a round.
+    pub id: QueueId,
+    pub batch: BatchId,
+    pub app: AppId,
+    pub submission: SubmissionId,
+    /// The ids that its jobs may have.
+    pub jobs: RangeInclusive<i64>,
+    pub cost: Cost,
+    pub traits: Arc<Traits>,
+    pub layout: Arc<Layout>,
+    pub lane: Lane,
+}
+
+impl Queue {
+    /// The one in which `job` belongs now.
+    pub(crate) fn of(job: &Job, id: QueueId) -> Queue {
+        Queue {
+            id,
+            batch: job.batch,
+            app: job.app,
+            submission: job.submission,
+            jobs: 0..=i64::MAX,
+            cost: job.cost,
+            traits: job.traits.clone(),
+            layout: job.layout.clone(),
+            lane: job.progress.lane,
+        }
+    }
+
+    pub fn priority(&self) -> i32 {
+        self.traits.priority.saturating_add(self.lane.boost)
+    }
+}
+
+/// The open queues, arranged so that a visit looks only at those that are meant for it.
+#[derive(Debug, Default)]
+pub struct Queues {
+    /// In the order in which batches are served.
+    pub(crate) by_batch: Vec<Vec<Arc<Queue>>>,
+    pub(crate) by_target: HashMap<Target, Vec<Arc<Queue>>>,
+}
+
+impl Queues {
+    /// Those of one batch must stand together.
+    pub fn new(queues: Vec<Queue>) -> Queues {
+        let mut arranged = Queues::default();
+        for queue in queues.into_iter().map(Arc::new) {
+            match (queue.traits.target, arranged.by_batch.last_mut()) {
+                (Some(target), _) => arranged.by_target.entry(target).or_default().push(queue),
+                (None, Some(last)) if last[0].batch == queue.batch => last.push(queue),
+                (None, _) => arranged.by_batch.push(vec![queue]),
+            }
+        }
+        arranged
+    }
+
+    /// In order of batch.
+    pub fn all(&self) -> Vec<&Arc<Queue>> {
+        let mut all: Vec<_> = self.by_batch.iter().chain(self.by_target.values()).flatten().collect();
+        all.sort_by_key(|queue| (queue.batch, queue.id));
+        all
+    }
+}

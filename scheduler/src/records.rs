@@ -1,0 +1,88 @@
+//! What a host's records allow it: its daily quota, urgent jobs, and jobs without a second opinion.
+
+use crate::offer::Offer;
+use crate::{Refusal, Visit};
+use muster_validator::{Event, Record, RecordKey};
+use rand::RngExt;
+use std::collections::{BTreeMap, BTreeSet};
+
+const DAY_SECONDS: i64 = 86_400;
+const VALID_IN_A_ROW: u32 = 10;
+
+pub(crate) struct Records {
+    all: BTreeMap<RecordKey, Record>,
+    changed: BTreeSet<RecordKey>,
+}
+
+impl Records {
+    pub(crate) fn new(records: &[(RecordKey, Record)]) -> Records {
+        Records { all: records.iter().cloned().collect(), changed: BTreeSet::new() }
+    }
+
+    pub(crate) fn get(&self, key: &RecordKey) -> Record {
+        self.all.get(key).copied().unwrap_or_default()
+    }
+
+    fn change(&mut self, key: &RecordKey) -> &mut Record {
+        self.changed.insert(key.clone());
+        self.all.entry(key.clone()).or_default()
+    }
+
+    pub(crate) fn note(&mut self, event: &Event, project_quota: u32) {
+        self.change(&event.key).note(event.kind, project_quota);
+    }
+
+    pub(crate) fn into_changed(mut self) -> Vec<(RecordKey, Record)> {
+        self.changed.iter().filter_map(|key| self.all.remove_entry(key)).collect()
+    }
+}
+
+impl Visit<'_> {
+    /// Each host's day starts at an hour of its own, so that they do not all come back at midnight.
+    fn today(&self) -> i64 {
+        let offset = self.caller.host.id.0.wrapping_mul(7919).rem_euclid(DAY_SECONDS);
+        (self.setting.now.unix_seconds() + offset).div_euclid(DAY_SECONDS)
+    }
+
+    /// What was sent today, and what may be. `None` if there is no quota.
+    pub(crate) fn quota(&self, key: &RecordKey) -> Option<(u32, u32)> {
+        let (options, record) = (&self.config().dispatch, self.records.get(key));
+        let weight = if key.resource.is_cpu() { 1 } else { options.gpu_multiplier.max(1) };
+        let allowed = match record.quota(options.daily_quota) {
+            1 => 1,
+            per_device => per_device.saturating_mul(self.budget.devices(&key.resource) * weight),
+        };
+        (options.daily_quota > 0).then(|| (if record.day == self.today() { record.sent_today } else { 0 }, allowed))
+    }
+
+    pub(crate) fn check_quota(&self, key: &RecordKey) -> Result<(), Refusal> {
+        match self.quota(key) {
+            Some((sent, allowed)) if sent >= allowed => Err(Refusal::Quota { allowed }),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn count_against_quota(&mut self, key: &RecordKey) {
+        let today = self.today();
+        let record = self.records.change(key);
+        (record.day, record.sent_today) = (today, if record.day == today { record.sent_today + 1 } else { 1 });
+    }
+
+    pub(crate) fn is_reliable(&self, key: &RecordKey) -> bool {
+        let (config, record, profile) = (self.config(), self.records.get(key), &self.request.profile);
+        let is_common = ["Windows", "Linux"].iter().any(|name| profile.os_name.contains(name))
+            || (profile.os_name.contains("Darwin") && !profile.cpu_vendor.contains("Power Macintosh"));
+        let slowest =
+            config.reliability.max_turnaround.map(|span| span.as_secs_f64() * if is_common { 1.0 } else { 1.8 });
+        let quota = config.dispatch.daily_quota;
+        record.consecutive_valid >= VALID_IN_A_ROW
+            && record.quota(quota) >= quota
+            && record.turnaround.beyond(10).zip(slowest).is_none_or(|(mean, slowest)| mean <= slowest)
+    }
+
+    /// Even the best host has some of its work checked. The draw holds for the whole request.
+    pub(crate) fn is_trusted(&self, offer: &Offer) -> bool {
+        let valid = self.records.get(&offer.key).consecutive_valid;
+        valid >= VALID_IN_A_ROW && self.dice(i64::MIN).random::<f64>() >= 1.0 / f64::from(valid)
+    }
+}

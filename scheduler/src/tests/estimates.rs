@@ -1,0 +1,108 @@
+//! The speed that a task is sent with, what it may be paid for, and its time limit.
+
+use super::*;
+
+fn gpu_speed(options: &str, prepare: impl FnOnce(&mut World)) -> String {
+    let mut world = World::new(options, &["gpu"]).submit(tasks(1));
+    prepare(&mut world);
+    giga(world.first_task(&usual(0, 1)).version.flops)
+}
+
+fn time_limit(world: &mut World, ask: &Ask) -> f64 {
+    let task = world.first_task(ask);
+    (task.fpops_bound / task.version.flops).round()
+}
+
+#[test]
+fn the_first_estimate_counts_a_gpu_as_ten_cores() {
+    assert_eq!(gpu_speed("", |_| {}), "41.342");
+    assert_eq!(gpu_speed("", |world| *world.record(1, "nvidia") = measured(10, 20e9)), "41.342");
+}
+
+#[test]
+fn a_hosts_own_measurements_come_first() {
+    let prepare =
+        |world: &mut World| *world.record(1, "nvidia") = Record { pfc: average(20, 5.0), ..measured(20, 20e9) };
+    assert_eq!(gpu_speed("", prepare), "20.000");
+    assert_eq!(gpu_speed("<estimate_flops_from_hav_pfc/>", prepare), "40.268");
+    assert_eq!(gpu_speed("<rte_no_stats/>", prepare), "41.342");
+}
+
+#[test]
+fn other_hosts_measurements_count_after_a_hundred() {
+    let check = |count| gpu_speed("", |world| world.version(1).pfc = average(count, 4.0));
+    assert_eq!([check(100), check(101)], ["41.342", "50.336"]);
+}
+
+#[test]
+fn a_measured_speed_is_at_most_250_times_theory() {
+    let mut world = World::new("", &[""]).submit(tasks(1));
+    *world.record(1, "cpu") = measured(20, 2000e9);
+    assert_eq!(giga(world.first_task(&usual(1, 0)).version.flops), "1000.000");
+}
+
+#[test]
+fn the_speed_that_is_paid_is_capped_on_every_path() {
+    let paid = |class, ask: Ask| {
+        let mut world = World::new("", &[class]).submit(tasks(1));
+        world.first_task(&ask);
+        giga(world.job(1).instances[0].assignment.as_ref().unwrap().flops_estimate)
+    };
+    let boastful = usual(1, 0).info("p_fpops", 900e9);
+    assert_eq!([paid("", boastful.clone()), paid("threads", boastful.clone())], ["6.600", "26.400"]);
+    assert_eq!(paid("", boastful.supplying("<flops>1e15</flops>")), "6.600");
+    assert_eq!(paid("", usual(1, 0).info("p_fpops", -5e9)), "4.000");
+}
+
+#[test]
+fn percentiles_need_enough_hosts() {
+    let check = |hosts, active: u32| {
+        let speeds = Speeds::measure(hosts, (1..=active).rev().map(|giga| f64::from(giga) * 1e9).collect());
+        [speeds.median, speeds.high].map(giga)
+    };
+    assert_eq!(check(100, 100), ["51.000", "96.000"]);
+    assert_eq!([check(9, 9), check(100, 0)], [["3.300", "3.300"]; 2]);
+    assert_eq!([check(100, 20), check(100, 21)], [["10.000", "10.000"], ["11.000", "20.000"]]);
+}
+
+#[test]
+fn each_task_is_logged_with_its_estimate_and_limit() {
+    let cost = Cost { fpops_estimate: 4e12, fpops_bound: Some(4e13), ..COST };
+    let served = World::new("<debug_send/>", &[""]).submit(Work { cost, ..tasks(1) }).serve(&usual(1, 0));
+    assert_eq!(served.log, ["sent j1_0: estimated to run 1000 s, and at most 10000 s"]);
+}
+
+#[test]
+fn without_a_bound_the_deadline_is_the_time_limit() {
+    assert_eq!(time_limit(&mut World::new("", &["gpu"]).submit(tasks(1)), &usual(0, 1)), 86_400.0);
+}
+
+#[test]
+fn a_huge_claimed_peak_never_cuts_the_limit_to_seconds() {
+    let cost = Cost { fpops_estimate: 1e12, fpops_bound: Some(1e13), ..COST };
+    let mut world = World::new("", &["gpu"]).submit(Work { cost, ..tasks(2) });
+    let ask = host(10).with("<coprocs><coproc_cuda><count>1</count><peak_flops>9e14</peak_flops><req_secs>1</req_secs></coproc_cuda></coprocs>");
+    assert_eq!(time_limit(&mut world, &ask), 227.0);
+    world.version(1).pfc = average(101, 1.0);
+    assert_eq!(time_limit(&mut world, &ask), 121.0);
+}
+
+#[test]
+fn the_limit_allows_for_a_hosts_slower_gpu() {
+    let cost = Cost { fpops_bound: Some(1.5 * COST.fpops_estimate), ..COST };
+    let mut world = World::new("", &["gpu"]).submit(Work { cost, ..tasks(1) });
+    for seconds in [200.0, 4000.0].repeat(20) {
+        world.record(1, "nvidia").run_time.add(seconds / cost.fpops_estimate, Memory::HOST);
+    }
+    assert!(time_limit(&mut world, &usual(0, 1)) > 4000.0);
+}
+
+#[test]
+fn a_volunteers_own_program_is_sent_no_version_and_a_scaled_estimate() {
+    let mut world = World::new("", &[]).submit(tasks(2));
+    *world.record(0, "cpu") = measured(11, 20e9);
+    let ask = usual(1, 0).supplying("<flops>5e9</flops>");
+    assert_eq!(giga(world.first_task(&ask).fpops_estimate), giga(0.25 * COST.fpops_estimate));
+    let xml = world.xml(&ask);
+    assert!(xml.contains("<version_num>7<") && !xml.contains("<app_version>"), "{xml}");
+}

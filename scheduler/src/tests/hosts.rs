@@ -1,0 +1,91 @@
+//! Writes scheduler requests. Of two equal elements the first counts, so what is added goes in front.
+
+use super::*;
+use muster_protocol::request::Request;
+
+#[derive(Clone, Debug)]
+pub(super) struct Ask {
+    /// Host `id` belongs to user `id / 10`.
+    pub(super) id: i64,
+    top: String,
+    info: String,
+    devices: String,
+}
+
+/// Client 8.0.2 with four cores of 4 GFLOPS and 8 GiB, asking for nothing.
+pub(super) fn host(id: i64) -> Ask {
+    Ask { id, top: String::new(), info: String::new(), devices: String::new() }
+}
+
+/// The usual host, with one NVIDIA GPU of 1000 GFLOPS, and this many idle cores and GPUs.
+pub(super) fn usual(cores: u32, gpus: u32) -> Ask {
+    host(10).cpu(0.0, cores).device("nvidia", 1, 0.0, gpus)
+}
+
+impl Ask {
+    pub(super) fn with(self, xml: &str) -> Ask {
+        Ask { top: format!("{xml}{}", self.top), ..self }
+    }
+
+    pub(super) fn set(self, name: &str, value: impl std::fmt::Display) -> Ask {
+        self.with(&format!("<{name}>{value}</{name}>"))
+    }
+
+    pub(super) fn info(self, name: &str, value: impl std::fmt::Display) -> Ask {
+        Ask { info: format!("<{name}>{value}</{name}>{}", self.info), ..self }
+    }
+
+    pub(super) fn named(self, id: i64) -> Ask {
+        Ask { id, ..self }
+    }
+
+    pub(super) fn cpu(self, seconds: f64, idle: u32) -> Ask {
+        self.set("cpu_req_secs", seconds).set("cpu_req_instances", idle)
+    }
+
+    pub(super) fn device(self, kind: &str, count: u32, seconds: f64, idle: u32) -> Ask {
+        let (tag, own) = match kind {
+            "nvidia" => ("coproc_cuda", "<peak_flops>1e12</peak_flops><drvVersion>55054</drvVersion>".into()),
+            "amd" => ("coproc_ati", "<peak_flops>1e12</peak_flops>".into()),
+            _ => ("coproc", format!("<type>{kind}</type>")),
+        };
+        let asked =
+            format!("<count>{count}</count><req_secs>{seconds}</req_secs><req_instances>{idle}</req_instances>");
+        Ask { devices: format!("{}<{tag}>{own}{asked}</{tag}>", self.devices), ..self }
+    }
+
+    pub(super) fn holding(self, names: &[&str]) -> Ask {
+        self.set(
+            "other_results",
+            names.iter().map(|it| format!("<other_result><name>{it}</name></other_result>")).collect::<String>(),
+        )
+    }
+
+    pub(super) fn reporting(self, name: &str, exit_status: i32) -> Ask {
+        let state = if exit_status == 0 { 5 } else { 3 };
+        self.set("result", format!("<name>{name}</name><state>{state}</state><exit_status>{exit_status}</exit_status>"))
+    }
+
+    /// On the anonymous platform, with one program of the app `a`.
+    pub(super) fn supplying(self, more: &str) -> Ask {
+        let version = format!(
+            "<app_version>{more}<app_name>a</app_name><version_num>7</version_num><platform>{LINUX}</platform></app_version>"
+        );
+        self.set("platform_name", "anonymous").set("app_versions", version)
+    }
+
+    pub(super) fn request(&self) -> Request {
+        let Ask { id, top, info, devices } = self;
+        let text = format!(
+            "<scheduler_request>{top}<hostid>{id}</hostid><platform_name>{LINUX}</platform_name>
+            <core_client_major_version>8</core_client_major_version><core_client_release>2</core_client_release>
+            <client_cap_plan_class>1</client_cap_plan_class><coprocs>{devices}</coprocs>
+            <time_stats><on_frac>1</on_frac><active_frac>1</active_frac><gpu_active_frac>1</gpu_active_frac></time_stats>
+            <host_info>{info}<domain_name>pc</domain_name><host_cpid>cpid{id}</host_cpid><p_ncpus>4</p_ncpus>
+                <p_fpops>4e9</p_fpops><p_vendor>AuthenticAMD</p_vendor><p_model>Ryzen</p_model><os_name>Linux</os_name>
+                <m_nbytes>8589934592</m_nbytes><d_total>1e15</d_total><d_free>1e15</d_free></host_info>
+            </scheduler_request>"
+        );
+        Request::parse(text.as_bytes()).unwrap()
+    }
+}

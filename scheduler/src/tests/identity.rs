@@ -1,0 +1,37 @@
+//! Which host a request is from.
+
+use super::*;
+
+#[test]
+fn a_host_is_known_by_id_then_by_its_own_id_then_by_its_hardware() {
+    let original = host(10).set("rpc_seqno", 5);
+    let known = [Caller::new(&original.request(), user(1, UserSettings::default()), HostId(10), Time(0)).host];
+    let check = |id, ask: Ask| {
+        let (request, user) = (ask.request(), user(id, UserSettings::default()));
+        let host =
+            known.iter().find(|host| host.answers_to(&request, &user)).or(Host::recognise(&request, &user, &known));
+        host.map_or(Recognition::New, |host| Caller::known(&request, user.clone(), host, Time(0)).recognition)
+    };
+    let (behind, forgetful) = (original.clone().set("rpc_seqno", 4), original.clone().set("hostid", 0));
+    assert_eq!(check(1, original.clone()), Recognition::ById);
+    assert_eq!(check(2, original), Recognition::New);
+    assert_eq!(check(1, behind.clone()), Recognition::OutOfStep);
+    assert_eq!(check(1, behind.info("domain_name", "copy")), Recognition::New);
+    assert_eq!(check(1, forgetful.clone().info("domain_name", "renamed")), Recognition::Rejoined);
+    assert_eq!(check(1, forgetful.clone().info("domain_name", "other").info("p_ncpus", 8)), Recognition::New);
+    assert_eq!(check(1, forgetful.clone().info("host_cpid", "new")), Recognition::Rejoined);
+    assert_eq!(check(1, forgetful.info("host_cpid", "new").set("allow_multiple_clients", 1)), Recognition::New);
+}
+
+#[test]
+fn rejoining_abandons_tasks_but_an_old_request_does_not() {
+    for (id, state) in [(0, InstanceState::Abandoned), (10, InstanceState::InProgress)] {
+        let mut world = World::new("", &[""]).submit(tasks(1));
+        let original = usual(1, 0).set("rpc_seqno", 5);
+        let Caller { user, host, .. } = world.caller(&original.request());
+        world.serve(&original);
+        let request = usual(0, 0).set("hostid", id).holding(&[]).request();
+        world.round(&[(Caller::known(&request, user, &host, world.now), request)]);
+        assert_eq!(world.job(1).instances[0].state, state);
+    }
+}

@@ -1,0 +1,130 @@
+//! Which job a host gets first.
+
+use super::*;
+use muster_protocol::files::Layout;
+
+fn in_one_batch(options: &str, all: impl IntoIterator<Item = Traits>) -> World {
+    all.into_iter()
+        .fold(World::new(options, &[""]), |world, traits| world.submit(Work { batch: Some(1), traits, ..tasks(1) }))
+}
+
+fn urgent(priority: i32) -> Traits {
+    Traits { priority, ..Traits::default() }
+}
+
+#[test]
+fn one_apps_backlog_hides_nothing_of_another() {
+    let mut world = World::new("", &["radeon"]).submit(tasks(10_000)).submit(Work { app: "b", ..tasks(1) });
+    world.add_version("b", 100, "");
+    assert_eq!((world.check(&usual(1, 1)).as_str(), world.pages_read), ("j10001_0", 1));
+}
+
+#[test]
+fn older_batches_go_first_and_within_one_the_retries_and_then_the_urgent() {
+    let mut world =
+        in_one_batch("", [urgent(0), urgent(5), urgent(-1)]).submit(Work { traits: urgent(99), ..tasks(1) });
+    assert_eq!(world.clone().check(&usual(4, 0)), "j2_0 j1_0 j3_0 j4_0");
+    world.change_job(3, |job, config, now| {
+        job.instances[0].state = InstanceState::Failed;
+        job.transition(config, now);
+    });
+    assert_eq!(world.check(&usual(2, 0)), "j3_1 j2_0");
+}
+
+#[test]
+fn the_volunteers_chosen_apps_come_first_and_others_only_if_allowed() {
+    let mut world = World::new("", &[""]).submit(tasks(1)).submit(Work { app: "b", ..tasks(1) });
+    world.add_version("b", 100, "");
+    assert_eq!(
+        world.clone().preferring("<app_id>2</app_id><allow_non_preferred_apps/>").check(&usual(2, 0)),
+        "j2_0 j1_0"
+    );
+    let mut strict = world.preferring("<app_id>2</app_id>");
+    assert_eq!(strict.check(&usual(2, 0)), "j2_0");
+    let reasons: Vec<_> = strict.serve(&usual(2, 0)).reasons.iter().map(ToString::to_string).collect();
+    assert_mentions(&reasons.join("\n"), &["a is not among the apps chosen", "b has no tasks waiting"]);
+}
+
+#[test]
+fn a_beta_app_is_only_for_testers() {
+    let mut world = World::new("", &[""]).submit(tasks(1));
+    world.app("a").settings.beta = true;
+    assert_mentions(&world.check(&usual(1, 0)), &["do not allow test work"]);
+    assert_eq!(world.preferring("<allow_beta_work>1</allow_beta_work>").count(&usual(1, 0)), 1);
+}
+
+#[test]
+fn keywords_draw_and_rule_out_jobs() {
+    let about = |keywords: &[u32]| Traits { keywords: keywords.into(), ..Traits::default() };
+    let world = |options| in_one_batch(options, [about(&[]), about(&[1]), about(&[1, 2])]);
+    let keywords = "<user_keywords><yes>1</yes><no>2</no></user_keywords>";
+    assert_eq!(world("<keyword_sched/>").check(&usual(4, 0).with(keywords)), "j2_0 j1_0");
+    assert_eq!(world("<keyword_sched/>").preferring(keywords).check(&usual(4, 0)), "j2_0 j1_0");
+    assert_mentions(&world("").xml(&usual(4, 0).with(keywords)), &["<job_keyword_ids>1, 2<"]);
+}
+
+#[test]
+fn a_host_gets_the_job_whose_sticky_file_it_has_and_not_another() {
+    let using = |content| Work {
+        batch: Some(1),
+        layout: Layout { inputs: vec![file(content)], sticky: true, ..Layout::default() },
+        ..tasks(1)
+    };
+    let mut world = World::new("", &[""]).submit(using("one")).submit(using("two")).submit(using("three"));
+    world.app("a").settings.locality = true;
+    let having = |name| usual(1, 0).set("file_info", format!("<name>input_{name}</name><status>1</status>"));
+    assert_eq!(world.clone().check(&having("other")), "j1_0");
+    assert_mentions(&world.xml(&having("two")), &["<name>j2_0<", "<sticky/>"]);
+}
+
+#[test]
+fn fast_hosts_get_the_large_jobs_and_slow_ones_the_small() {
+    let check = |flops: f64| {
+        let mut world = in_one_batch(
+            "<size_classes/>",
+            [0, 1, 2].map(|class| Traits { size_class: Some(class), ..Traits::default() }),
+        );
+        world.app("a").settings.size_classes = 3;
+        world.speeds.divide(AppId(1), 3, vec![1e9, 2e9, 3e9, 4e9, 5e9, 6e9]);
+        world.check(&usual(3, 0).info("p_fpops", flops))
+    };
+    assert_eq!([check(2e9), check(4e9), check(5e9)], ["j1_0 j2_0 j3_0", "j2_0 j1_0 j3_0", "j3_0 j1_0 j2_0"]);
+}
+
+#[test]
+fn accelerated_jobs_go_only_to_hosts_with_a_low_turnaround() {
+    let mut world = in_one_batch("<batch_accel/>", [urgent(0), urgent(1)]);
+    world.app("a").settings.size_classes = 1;
+    assert_eq!(world.clone().check(&usual(2, 0)), "j1_0");
+    world.host.low_turnaround = true;
+    assert_eq!(world.check(&usual(2, 0)), "j2_0 j1_0");
+}
+
+#[test]
+fn urgent_jobs_go_to_reliable_hosts_with_a_shorter_deadline() {
+    let options =
+        "<reliable_on_priority>5</reliable_on_priority><reliable_max_avg_turnaround>1000</reliable_max_avg_turnaround>
+        <reliable_reduced_delay_bound>0.05</reliable_reduced_delay_bound><daily_result_quota>9</daily_result_quota>";
+    let reliable = Record { consecutive_valid: 10, turnaround: average(11, 900.0), ..Record::default() };
+    let check = |record, ask: Ask| {
+        let mut world = in_one_batch(options, [urgent(5)]);
+        *world.record(1, "cpu") = record;
+        world.serve(&ask).reply.tasks.first().map(|task| task.deadline.since(world.now).as_secs())
+    };
+    assert_eq!(check(reliable, usual(1, 0)), Some(6000), "twice its duration");
+    assert_eq!(check(reliable, usual(1, 0).info("p_fpops", 8e9)), Some(4320));
+    assert_eq!(check(reliable, usual(1, 0).set("estimated_delay", 5000)), Some(86_400));
+    let slow = Record { turnaround: average(11, 1500.0), ..reliable };
+    assert_eq!(check(slow, usual(1, 0).info("os_name", "FreeBSD")), Some(6000));
+    for unreliable in [slow, Record { consecutive_valid: 9, ..reliable }, Record { daily_quota: 8, ..reliable }] {
+        assert_eq!(check(unreliable, usual(1, 0)), None);
+    }
+}
+
+#[test]
+fn with_the_user_filter_a_batch_is_for_the_user_of_its_number() {
+    assert_eq!(
+        World::new("<user_filter/>", &[""]).submit(tasks(1)).submit(tasks(1)).check(&usual(2, 0).named(20)),
+        "j2_0"
+    );
+}

@@ -1,0 +1,165 @@
+//! Which version is chosen.
+
+use super::*;
+
+const ASSIGNING: &str = "<enable_assignment/>";
+
+/// An old client's one request lets every version compete.
+fn pooled() -> Ask {
+    usual(0, 0).set("work_req_seconds", 1)
+}
+
+#[test]
+fn ranking_moves_from_theory_to_measurement() {
+    let check = |cpu_samples, gpu_samples| {
+        let mut world = World::new("<debug_version_select/>", &["", "gpu"]).submit(tasks(1));
+        (*world.record(1, "cpu"), *world.record(2, "nvidia")) =
+            (measured(cpu_samples, 30e9), measured(gpu_samples, 20e9));
+        let served = world.serve(&pooled());
+        (summary(&served), served.log.join("\n"))
+    };
+    let (sent, log) = check(20, 20);
+    assert_eq!(sent, "j1_0");
+    assert_mentions(
+        &log,
+        &["28.70 GFLOPS from 20 samples, times 1.00", "25.71 GFLOPS", &format!("1.00 ({LINUX}) wins")],
+    );
+    let (sent, log) = check(40, 11);
+    assert_eq!(sent, "j1_0:gpu");
+    assert_mentions(&log, &["29.35", "30.38"]);
+}
+
+#[test]
+fn a_version_without_a_record_ranks_by_theory_and_is_sent_with_a_cautious_speed() {
+    let mut world = World::new("", &["", "gpu"]).submit(tasks(1));
+    *world.record(1, "cpu") = measured(20, 50e9);
+    let version = world.first_task(&pooled()).version;
+    assert_eq!((version.plan_class.as_str(), giga(version.flops)), ("gpu", "41.342".into()));
+}
+
+#[test]
+fn the_random_factor_shrinks_with_samples_and_has_a_floor() {
+    let factor = |normal| crate::estimate::random_factor(1.0, normal, &measured(4, 1.0));
+    assert_eq!([factor(1.0), factor(-4.0)], [1.25, 0.1]);
+}
+
+#[test]
+fn the_random_factor_lets_the_slower_version_be_tried_unless_it_is_zero() {
+    let slower_wins = |factor| {
+        let options = format!("<version_select_random_factor>{factor}</version_select_random_factor>");
+        let mut world = World::new(&options, &["", "static_avx"]).submit(tasks(200));
+        (0..200).filter(|_| world.first_task(&usual(1, 0)).version.plan_class.is_empty()).count()
+    };
+    assert_eq!(slower_wins(0), 0);
+    assert!((60..120).contains(&slower_wins(1)));
+}
+
+#[test]
+fn debug_options_change_no_decision() {
+    let check = |options| {
+        let options = format!("<version_select_random_factor>1</version_select_random_factor>{options}");
+        let mut world = World::new(&options, &["", "static_avx", "gpu", "half"]).submit(tasks(99));
+        (0..10).map(|_| world.check(&usual(2, 1))).collect::<Vec<_>>()
+    };
+    assert_eq!(check(""), check("<debug_version_select/><debug_send/><debug_quota/><debug_other/>"));
+}
+
+#[test]
+fn a_version_that_only_fails_on_a_host_is_passed_over() {
+    let mut world = World::new("", &["", "static_avx"]).submit(tasks(2));
+    assert_eq!(world.check(&usual(1, 0)), "j1_0:static_avx");
+    assert_eq!(world.check(&usual(1, 0).reporting("j1_0", 1)), "j1_1");
+}
+
+#[test]
+fn only_the_newest_version_in_use_is_sent() {
+    let mut world = World::new("", &[""]).submit(tasks(9));
+    world.add_version("a", 101, "");
+    world.add_version("a", 102, "").deprecated = true;
+    assert_eq!(world.first_task(&usual(1, 0)).version.number.0, 101);
+    world.app("a").settings.min_version = Some(VersionNumber(102));
+    assert_eq!(world.count(&usual(1, 0)), 0);
+}
+
+#[test]
+fn a_beta_version_goes_to_testers_and_leaves_the_others_theirs() {
+    let mut world = World::new("", &[""]).submit(tasks(9));
+    world.add_version("a", 101, "").settings.beta = true;
+    assert_eq!(world.first_task(&usual(1, 0)).version.number.0, 100);
+    assert_eq!(world.preferring("<allow_beta_work/>").first_task(&usual(1, 0)).version.number.0, 101);
+}
+
+#[test]
+fn a_pinned_job_gets_its_superseded_version() {
+    let traits = Traits { pinned_version: Some(VersionNumber(100)), ..Traits::default() };
+    let mut world = World::new("", &[""]).submit(Work { traits, ..tasks(1) }).submit(tasks(1));
+    world.add_version("a", 101, "");
+    let numbers: Vec<_> = world.serve(&usual(2, 0)).reply.tasks.iter().map(|task| task.version.number.0).collect();
+    assert_eq!(numbers, [100, 101]);
+}
+
+#[test]
+fn the_primary_platform_wins_ties_and_can_be_preferred_outright() {
+    let check = |options, class, memory| {
+        let mut world = World::new(options, &[""]).submit(Work { cost: Cost { memory, ..COST }, ..tasks(1) });
+        world.add_version("a", 100, class).platform = "i686-pc-linux-gnu".into();
+        world
+            .first_task(&usual(1, 0).with("<alt_platform><name>i686-pc-linux-gnu</name></alt_platform>"))
+            .version
+            .platform
+            .clone()
+    };
+    assert_eq!(check("", "", 1), LINUX);
+    assert_eq!(check("", "static_avx", 3 << 30), "i686-pc-linux-gnu");
+    assert_eq!(check("<prefer_primary_platform/>", "static_avx", 1), LINUX);
+    assert_eq!(check("", "static_avx", (3 << 30) + 1), LINUX, "it needs 64 bits");
+}
+
+#[test]
+fn a_version_for_newer_clients_is_passed_over_in_silence() {
+    let mut world = World::new("", &["", "gpu", "new_client"]).submit(tasks(9));
+    world.version(2).settings.min_client = Some(80_200);
+    assert_eq!(world.check(&pooled()), "j1_0");
+    let xml = world.xml(&usual(0, 1));
+    assert!(!xml.contains("<result>") && !xml.contains("notice") && !xml.contains("BOINC"), "{xml}");
+}
+
+#[test]
+fn an_unrequested_resource_serves_only_assigned_and_lost_tasks() {
+    let mut world = World::new("<enable_assignment/><resend_lost_results/>", &["gpu"]).submit(tasks(9));
+    assert_eq!(world.count(&usual(1, 0)), 0);
+    assert_eq!(world.check(&usual(0, 1)), "j1_0:gpu");
+    assert_eq!(world.check(&usual(1, 0).holding(&[])), "j1_0:gpu");
+    assert_eq!(world.submit(assigned(1)).check(&usual(1, 0)), "j10_0:gpu");
+}
+
+#[test]
+fn a_forced_choice_prefers_a_requested_resource() {
+    let mut world = World::new(ASSIGNING, &["", "gpu"]).submit(assigned(9));
+    assert_eq!(world.check(&usual(1, 0)), "j1_0");
+    assert_eq!(world.check(&usual(1, 1)), "j2_0:gpu j3_0");
+}
+
+#[test]
+fn a_volunteers_own_program_can_be_forced_too() {
+    assert_eq!(World::new(ASSIGNING, &[]).submit(assigned(1)).check(&usual(0, 1).supplying("")), "j1_0");
+}
+
+#[test]
+fn no_choice_is_reused_for_another_kind_of_question() {
+    let mut world =
+        World::new("<enable_assignment/><debug_version_select/>", &["gpu"]).submit(tasks(1)).submit(assigned(1));
+    let (request, rules, catalog) = (usual(1, 0).request(), world.rules.clone(), world.catalog());
+    let (setting, caller) =
+        (Setting { rules: &rules, catalog: &catalog, code_sign_key: "", now: world.now }, world.caller(&request));
+    let mut visit = Visit::new(setting, &request, &caller, History::default(), &mut rand::rng());
+    assert_eq!([0, 1, 0].map(|queue| visit.assess(&world.queues[queue]).verdict.is_ok()), [false, true, false]);
+    assert_eq!(world.check(&usual(1, 0)), "j2_0:gpu");
+}
+
+#[test]
+fn a_classs_bounds_on_job_ids_hold_for_each_job_without_reading_those_between() {
+    let mut world = World::new("", &["early", "late"]).submit(tasks(1000));
+    assert_eq!(world.check(&usual(4, 0)), "j1_0:early j2_0:early j990_0:late j991_0:late");
+    assert_eq!(world.pages_read, 2);
+}

@@ -1,0 +1,341 @@
+//! A project in memory, which loads and stores as the database would.
+
+use super::*;
+use muster_config::{Config, Diagnostics, JobLimits};
+use muster_plan_classes::Classes;
+use muster_protocol::files::{Download, Layout, Package, SignedFile};
+use muster_protocol::names::instance_name;
+use muster_protocol::reply::{Site, Task};
+use muster_protocol::request::Request;
+use rand::SeedableRng;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+const PAGE: usize = 10;
+
+#[derive(Clone)]
+pub(super) struct World {
+    pub(super) rules: Rules,
+    pub(super) apps: BTreeMap<AppId, App>,
+    pub(super) speeds: Speeds,
+    pub(super) now: Time,
+    pub(super) seed: u64,
+    /// Those of every user, and of every host.
+    pub(super) user: UserSettings,
+    pub(super) host: HostSettings,
+    pub(super) jobs: BTreeMap<JobId, Job>,
+    pub(super) records: BTreeMap<RecordKey, Record>,
+    pub(super) held_elsewhere: Vec<JobId>,
+    pub(super) pages_read: usize,
+    pub(super) queues: Vec<Queue>,
+    entries: Vec<Entry>,
+    last_position: i64,
+    cursors: Vec<Cursor>,
+}
+
+/// A submission. Jobs are named `j1`, `j2` and so on throughout the project.
+#[derive(Clone, Debug)]
+pub(super) struct Work {
+    pub(super) app: &'static str,
+    /// By default a new one.
+    pub(super) batch: Option<i64>,
+    pub(super) tasks: usize,
+    pub(super) quorum: u32,
+    pub(super) cost: Cost,
+    pub(super) traits: Traits,
+    pub(super) layout: Layout,
+}
+
+pub(super) fn tasks(tasks: usize) -> Work {
+    Work { app: "a", batch: None, tasks, quorum: 1, cost: COST, traits: Traits::default(), layout: Layout::default() }
+}
+
+pub(super) fn file(content: &str) -> Download {
+    Download { name: "file".into(), size: 1, md5: String::new(), sha256: content.into() }
+}
+
+pub(super) fn user(id: i64, settings: UserSettings) -> User {
+    let (text, team) = (|| format!("user{id}"), Some(Team { id: TeamId(id % 2), name: "team".into() }));
+    let (id, credit) = (UserId(id), Default::default());
+    User { id, name: text(), email: text(), cross_project_id: text(), team, settings, created_at: Time(0), credit }
+}
+
+fn read<T>(text: &str, read: fn(&str, &mut Diagnostics) -> Option<T>) -> T {
+    let mut found = Diagnostics::new(String::new());
+    let value = read(text, &mut found);
+    assert!(!found.has_errors(), "{found}");
+    value.unwrap()
+}
+
+impl World {
+    /// The app `a` has version 1.00 in each of `classes`, with ids from 1. Version choice is not random.
+    pub(super) fn new(options: &str, classes: &[&str]) -> World {
+        let mut world = World {
+            rules: Rules {
+                config: World::config(options),
+                limits: JobLimits::default(),
+                classes: read(CLASSES, Classes::read).into(),
+            },
+            apps: BTreeMap::new(),
+            speeds: Speeds { median: 4e9, high: 6e9, ..Speeds::default() },
+            now: Time(0) + 1000 * DAY,
+            seed: 1,
+            user: UserSettings::default(),
+            host: HostSettings::default(),
+            jobs: BTreeMap::new(),
+            records: BTreeMap::new(),
+            held_elsewhere: Vec::new(),
+            pages_read: 0,
+            queues: Vec::new(),
+            entries: Vec::new(),
+            last_position: 0,
+            cursors: Vec::new(),
+        };
+        classes.iter().for_each(|class| _ = world.add_version("a", 100, class));
+        world
+    }
+
+    pub(super) fn config(options: &str) -> Arc<Config> {
+        let fixed =
+            "<master_url>http://a.b/</master_url><version_select_random_factor>0</version_select_random_factor>";
+        read(&format!("<config>{fixed}{options}</config>"), Config::read).into()
+    }
+
+    pub(super) fn limited(mut self, limits: &str) -> World {
+        self.rules.limits =
+            read(&format!("<config><max_jobs_in_progress>{limits}</max_jobs_in_progress></config>"), JobLimits::read);
+        self
+    }
+
+    pub(super) fn preferring(mut self, preferences: &str) -> World {
+        self.user.project_preferences = Some(preferences.into());
+        self
+    }
+
+    /// Apps get ids from 1 as they are first named.
+    pub(super) fn app(&mut self, name: &str) -> &mut App {
+        let id =
+            self.apps.values().find(|app| app.name == name).map_or(AppId(self.apps.len() as i64 + 1), |app| app.id);
+        self.apps.entry(id).or_insert(App { id, ..App::new(name, 2) })
+    }
+
+    pub(super) fn add_version(&mut self, app: &str, number: u32, class: &str) -> &mut Version {
+        let id = VersionId(self.apps.values().map(|app| app.versions.len() as i64).sum::<i64>() + 1);
+        let program = SignedFile { file: file("program"), signature: String::new(), executable: true };
+        let versions = &mut self.app(app).versions;
+        versions.push(Version {
+            id,
+            number: VersionNumber(number),
+            platform: LINUX.into(),
+            plan_class: class.into(),
+            package: Package { program, extras: Vec::new(), wrapper: None }.into(),
+            settings: VersionSettings::default(),
+            deprecated: false,
+            pfc: Average::default(),
+        });
+        versions.last_mut().unwrap()
+    }
+
+    pub(super) fn version(&mut self, id: i64) -> &mut Version {
+        self.apps.values_mut().flat_map(|app| &mut app.versions).find(|version| version.id.0 == id).unwrap()
+    }
+
+    /// Host 10's record with a version of the app `a`; version 0 is the host's own program.
+    pub(super) fn record(&mut self, version: i64, resource: &str) -> &mut Record {
+        let version = Some(VersionId(version)).filter(|id| id.0 > 0);
+        self.records
+            .entry(RecordKey { host: HostId(10), app: AppId(1), version, resource: Resource::named(resource) })
+            .or_default()
+    }
+
+    pub(super) fn submit(mut self, work: Work) -> World {
+        let (number, first) = (self.queues.len() as i64 + 1, self.jobs.len() as i64 + 1);
+        let queue = Queue {
+            id: QueueId(number),
+            batch: BatchId(work.batch.unwrap_or(number)),
+            app: self.app(work.app).id,
+            submission: SubmissionId(number),
+            jobs: first..=if work.tasks == 0 { i64::MAX } else { first + work.tasks as i64 - 1 },
+            cost: work.cost,
+            traits: work.traits.into(),
+            layout: work.layout.into(),
+            lane: Lane::default(),
+        };
+        for _ in 0..work.tasks {
+            let job = self.add_job(&queue, work.quorum).id;
+            self.append(queue.id, job);
+        }
+        self.queues.push(queue);
+        self
+    }
+
+    fn add_job(&mut self, queue: &Queue, quorum: u32) -> &Job {
+        let id = JobId(self.jobs.len() as i64 + 1);
+        self.jobs.entry(id).or_insert(Job {
+            id,
+            name: format!("j{id}"),
+            app: queue.app,
+            batch: queue.batch,
+            submission: queue.submission,
+            cost: queue.cost,
+            limits: if queue.traits.broadcast.is_some() { Limits::NO_RETRY } else { Limits::with_retries(quorum) },
+            traits: queue.traits.clone(),
+            layout: queue.layout.clone(),
+            particulars: Arc::default(),
+            progress: Progress { quorum, replicas: quorum, ..Progress::default() },
+            instances: (0..quorum).map(Instance::unsent).collect(),
+            effects: Effects::default(),
+        })
+    }
+
+    fn append(&mut self, queue: QueueId, job: JobId) {
+        self.last_position += 1;
+        self.entries.push(Entry { queue, position: self.last_position, job });
+    }
+
+    pub(super) fn job(&self, id: i64) -> &Job {
+        &self.jobs[&JobId(id)]
+    }
+
+    pub(super) fn change_job(&mut self, id: i64, change: impl FnOnce(&mut Job, &Config, Time)) {
+        let mut job = self.job(id).clone();
+        change(&mut job, &self.rules.config, self.now);
+        self.store_job(job);
+    }
+
+    fn store_job(&mut self, mut job: Job) {
+        if std::mem::take(&mut job.effects).needs_entry && job.has_unsent() {
+            let found = self.queues.iter().find(|it| it.submission == job.submission && it.lane == job.progress.lane);
+            let queue = found.map_or(QueueId(self.queues.len() as i64 + 1), |queue| queue.id);
+            if found.is_none() {
+                self.queues.push(Queue::of(&job, queue));
+            }
+            self.append(queue, job.id);
+        }
+        self.jobs.insert(job.id, job);
+    }
+
+    pub(super) fn catalog(&self) -> Catalog {
+        let is_open =
+            |it: &&Queue| it.traits.broadcast.is_some() || self.entries.iter().any(|entry| entry.queue == it.id);
+        let mut queues: Vec<_> = self.queues.iter().filter(is_open).cloned().collect();
+        queues.sort_by_key(|queue| queue.batch);
+        Catalog {
+            apps: self.apps.clone().into(),
+            platforms: Arc::new(platforms::STANDARD.iter().map(|(name, _)| name.to_string()).collect()),
+            speeds: self.speeds.clone().into(),
+            queues: Queues::new(queues).into(),
+        }
+    }
+
+    pub(super) fn held_by(&self, host: HostId) -> Vec<Held> {
+        let all = self.jobs.values().flat_map(|job| job.instances.iter().map(move |instance| (job, instance)));
+        let held = |(job, instance): (&Job, &Instance)| {
+            let sent = instance
+                .assignment
+                .as_ref()
+                .filter(|it| it.host == host && instance.state == InstanceState::InProgress)?;
+            Some(Held {
+                key: job.key(instance.number),
+                job_name: job.name.clone(),
+                app: job.app,
+                resource: sent.resource.clone(),
+                job_has_answer: job.progress.canonical.is_some(),
+                job_failures: job.progress.failures,
+            })
+        };
+        all.filter_map(held).collect()
+    }
+
+    pub(super) fn caller(&self, request: &Request) -> Caller {
+        let id = request.host_id.unwrap();
+        let mut caller = Caller::new(request, user(id.0 / 10, self.user.clone()), id, self.now);
+        caller.host.settings = self.host.clone();
+        caller
+    }
+
+    pub(super) fn serve(&mut self, ask: &Ask) -> Served {
+        self.serve_together(std::slice::from_ref(ask)).remove(0)
+    }
+
+    pub(super) fn serve_together(&mut self, asks: &[Ask]) -> Vec<Served> {
+        let visitors: Vec<_> = asks.iter().map(Ask::request).map(|request| (self.caller(&request), request)).collect();
+        self.round(&visitors)
+    }
+
+    pub(super) fn round(&mut self, visitors: &[(Caller, Request)]) -> Vec<Served> {
+        let (rules, catalog) = (self.rules.clone(), self.catalog());
+        let setting = Setting { rules: &rules, catalog: &catalog, code_sign_key: "key", now: self.now };
+        let (mut stock, mut served) = (Stock::default(), Vec::new());
+        stock.add_cursors(self.cursors.clone());
+        for (caller, request) in visitors {
+            let held = self.held_by(caller.host.id);
+            let records: Vec<_> =
+                self.records.clone().into_iter().filter(|(key, _)| key.host == caller.host.id).collect();
+            let needed = Visit::jobs_needed(request, &held, &rules.config);
+            stock.add_jobs(self.jobs.values().filter(|job| needed.contains(&job.name.as_str())).cloned().collect());
+            self.seed += 1;
+            let (history, mut random) =
+                (History { held: &held, records: &records }, rand::rngs::StdRng::seed_from_u64(self.seed));
+            let mut visit = Visit::new(setting, request, caller, history, &mut random);
+            visit.begin(&held, &mut stock);
+            while let Some(need) = visit.fill(&mut stock) {
+                self.supply(need, &mut stock);
+            }
+            served.push(visit.finish());
+        }
+        self.entries.retain(|entry| !stock.spent_entries().contains(entry));
+        stock.jobs().for_each(|job| self.store_job(job.clone()));
+        self.cursors.extend(stock.moved_cursors());
+        self.records.extend(served.iter().flat_map(|served| served.records.clone()));
+        served
+    }
+
+    fn supply(&mut self, need: Need, stock: &mut Stock) {
+        let page = match need {
+            Need::Page(page) => page,
+            Need::Job(queue) => return stock.add_made(self.add_job(&queue, 1).clone()),
+        };
+        let waiting = self.entries.iter().filter(|entry| entry.queue == page.queue && entry.position > page.after);
+        let entries: Vec<_> = waiting.take(PAGE).copied().collect();
+        let free = entries.iter().filter(|entry| !self.held_elsewhere.contains(&entry.job));
+        stock.add_jobs(free.map(|entry| self.jobs[&entry.job].clone()).collect());
+        stock.add_page(page, &entries, entries.len() < PAGE);
+        self.pages_read += 1;
+    }
+
+    /// The tasks sent, each with its plan class if it has one; or else the first message.
+    pub(super) fn check(&mut self, ask: &Ask) -> String {
+        summary(&self.serve(ask))
+    }
+
+    pub(super) fn count(&mut self, ask: &Ask) -> usize {
+        self.serve(ask).reply.tasks.len()
+    }
+
+    #[track_caller]
+    pub(super) fn first_task(&mut self, ask: &Ask) -> Task {
+        let mut served = self.serve(ask);
+        assert!(!served.reply.tasks.is_empty(), "{}", summary(&served));
+        served.reply.tasks.remove(0)
+    }
+
+    /// The reply as the client gets it, less its line ends.
+    pub(super) fn xml(&mut self, ask: &Ask) -> String {
+        let (master_url, (name, upload_url, download_url, code_sign_key)) =
+            (&"http://a.b/".parse().unwrap(), Default::default());
+        let site = Site { master_url, name, upload_url, download_url, code_sign_key, upload_key: None };
+        self.serve(ask).reply.render(&site).replace('\n', "")
+    }
+}
+
+pub(super) fn summary(served: &Served) -> String {
+    let label = |task: &Task| format!("{}:{}", instance_name(&task.job_name, task.instance), task.version.plan_class);
+    let names: Vec<_> = served.reply.tasks.iter().map(|task| label(task).trim_end_matches(':').to_owned()).collect();
+    served.reply.messages.first().filter(|_| names.is_empty()).map_or(names.join(" "), |message| message.text.clone())
+}
+
+/// Tasks that are meant for host 10.
+pub(super) fn assigned(count: usize) -> Work {
+    Work { traits: Traits { target: Some(Target::Host(HostId(10))), ..Traits::default() }, ..tasks(count) }
+}

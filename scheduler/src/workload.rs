@@ -1,0 +1,51 @@
+//! Plays through all that a client has queued, earliest deadline first, to see whether one more task does harm.
+
+use muster_protocol::Time;
+use muster_protocol::request::Queued;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+pub(crate) struct Workload {
+    /// Seconds until the deadline and seconds of work, in order of deadline.
+    tasks: Vec<(f64, f64)>,
+    cores: u32,
+}
+
+impl Workload {
+    /// The client wants its tasks done `buffer_seconds` early, since it may be offline for that long.
+    pub(crate) fn new(queued: &[Queued], cores: u32, buffer_seconds: f64, now: Time) -> Workload {
+        let task = |it: &Queued| (it.deadline.since(now).as_secs_f64() - buffer_seconds, it.seconds_left);
+        let mut tasks: Vec<_> = queued.iter().map(task).collect();
+        tasks.sort_by(|a, b| a.0.total_cmp(&b.0));
+        Workload { tasks, cores }
+    }
+
+    pub(crate) fn add(&mut self, duration: f64, due_in: f64) {
+        self.tasks.insert(self.place_for(due_in), (due_in, duration));
+    }
+
+    /// Not if it would be late itself, make a punctual task late, or make a late one later.
+    pub(crate) fn admits(&self, duration: f64, due_in: f64) -> bool {
+        let place = self.place_for(due_in);
+        let mut with_it = self.tasks.clone();
+        with_it.insert(place, (due_in, duration));
+        let mut after = self.finishing_times(&with_it);
+        let unharmed = |((due, _), (before, after)): (&(f64, f64), (f64, f64))| after <= due.max(before);
+        after.remove(place) <= due_in
+            && self.tasks.iter().zip(self.finishing_times(&self.tasks).into_iter().zip(after)).all(unharmed)
+    }
+
+    fn place_for(&self, due_in: f64) -> usize {
+        self.tasks.partition_point(|&(due, _)| due <= due_in)
+    }
+
+    fn finishing_times(&self, tasks: &[(f64, f64)]) -> Vec<f64> {
+        let mut free_at: BinaryHeap<_> = (0..self.cores).map(|_| Reverse(0u64)).collect();
+        let finish = |&(_, seconds): &(f64, f64)| {
+            let end = free_at.pop().map_or(0, |start| start.0).saturating_add(seconds.ceil() as u64);
+            free_at.push(Reverse(end));
+            end as f64
+        };
+        tasks.iter().map(finish).collect()
+    }
+}

@@ -1,0 +1,65 @@
+//! Serves a request on a snapshot, with the very code of a round, and keeps the reasoning.
+
+use super::census::as_if_asking;
+use crate::Project;
+use crate::scheduling::decide;
+use anyhow::{Context, Result};
+use muster_db::Session;
+use muster_protocol::request::Request;
+use muster_protocol::{HostId, UserId};
+use muster_scheduler::{Assessment, Caller, Catalog, Queue, Served, User, Visit};
+use std::sync::Arc;
+
+pub struct Explanation {
+    /// Absent for a request from a host that the project does not know.
+    pub host: Option<HostId>,
+    pub catalog: Catalog,
+    pub queues: Vec<(Arc<Queue>, Assessment)>,
+    pub served: Served,
+}
+
+/// As if all the host's devices were idle.
+pub async fn explain_host(project: &Project, id: HostId) -> Result<Explanation> {
+    let mut session = project.database.snapshot().await?;
+    let known = session.known_host(id).await?;
+    let visitor = as_if_asking(&mut session, known.into_iter().collect()).await?.pop();
+    let (request, caller) = visitor.with_context(|| format!("there is no host {id}; see `muster host list`"))?;
+    explain(project, &mut session, &request, &caller).await
+}
+
+/// A request whose key is not this project's is taken as a newcomer's.
+pub async fn explain_request(project: &Project, mut request: Request) -> Result<Explanation> {
+    let (mut session, now) = (project.database.snapshot().await?, crate::now());
+    let digest = project.keys.digest(&request.account_key);
+    let user = session.users_by_key(&[&digest]).await?.remove(&digest);
+    request.code_sign_key.take_if(|_| user.is_none());
+    let user = user.unwrap_or_else(|| User {
+        id: UserId(0),
+        name: String::new(),
+        email: String::new(),
+        cross_project_id: String::new(),
+        team: None,
+        settings: Default::default(),
+        created_at: now,
+        credit: Default::default(),
+    });
+    let known = session.known_host(request.host_id.unwrap_or(HostId(0))).await?;
+    let caller = match known.filter(|known| known.host.user == user.id) {
+        Some(known) => Caller { previous_contact: None, ..Caller::known(&request, user, &known.host, now) },
+        None => Caller::new(&request, user, HostId(0), now),
+    };
+    explain(project, &mut session, &request, &caller).await
+}
+
+async fn explain(project: &Project, session: &mut Session, request: &Request, caller: &Caller) -> Result<Explanation> {
+    project.check_files()?;
+    let (rules, catalog) = (project.rules(), session.catalog().await?);
+    let mut queues = Vec::new();
+    let assess = |visit: &mut Visit<'_>| {
+        queues.extend(catalog.queues.all().into_iter().map(|it| (it.clone(), visit.assess(it))))
+    };
+    let setting = project.setting(&rules, &catalog);
+    let (_, mut served) = decide(session, setting, &[(request, caller)], &mut rand::make_rng(), assess).await?;
+    let host = Some(caller.host.id).filter(|&id| id != HostId(0));
+    Ok(Explanation { host, catalog, queues, served: served.pop().unwrap_or_default() })
+}

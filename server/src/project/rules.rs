@@ -1,0 +1,121 @@
+//! Reads the admin's three files, and takes up changes to them while the server runs.
+
+use super::Project;
+use anyhow::{Result, ensure};
+use muster_config::{CLASSES_FILE, CONFIG_FILE, Config, Diagnostic, Diagnostics, JobLimits, LIMITS_FILE, Severity};
+use muster_plan_classes::Classes;
+use muster_scheduler::{Catalog, Rules, Setting};
+use std::path::Path;
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+use tracing::{error, info, warn};
+
+const POLL: Duration = Duration::from_millis(250);
+
+/// Fails only for a broken `config.xml`, without which the project cannot be found.
+pub(super) fn load(folder: &Path) -> Result<(Rules, Vec<Diagnostic>)> {
+    let (config, found) = muster_config::load(&folder.join(CONFIG_FILE), Config::read)?;
+    let mut findings: Vec<_> = found.iter().cloned().collect();
+    let mut rules = Rules { config: config.into(), limits: JobLimits::default(), classes: Arc::default() };
+    for file in [LIMITS_FILE, CLASSES_FILE] {
+        findings.extend(read_into(&mut rules, folder, file).iter().cloned());
+    }
+    Ok((rules, findings))
+}
+
+/// Leaves `rules` as they are if the file has errors. One that is optional and absent means the defaults.
+fn read_into(rules: &mut Rules, folder: &Path, file: &str) -> Diagnostics {
+    let path = &folder.join(file);
+    fn optional<T: Default>(
+        path: &Path,
+        read: fn(&str, &mut Diagnostics) -> Option<T>,
+    ) -> Result<(T, Diagnostics), Diagnostics> {
+        match path.symlink_metadata() {
+            Ok(_) => muster_config::load(path, read),
+            Err(_) => Ok((T::default(), Diagnostics::new(String::new()))),
+        }
+    }
+    let outcome = match file {
+        LIMITS_FILE => optional(path, JobLimits::read).map(|(limits, found)| (rules.limits = limits, found).1),
+        CLASSES_FILE => optional(path, Classes::read).map(|(classes, found)| (rules.classes = classes.into(), found).1),
+        _ => muster_config::load(path, Config::read).map(|(read, found)| {
+            let Config { master_url, database_url, storage_url, .. } = Config::clone(&rules.config);
+            rules.config = Config { master_url, database_url, storage_url, ..read.clone() }.into();
+            if *rules.config != read {
+                warn!("a change of <master_url>, <database_url> or <storage_url> takes effect only after a restart");
+            }
+            found
+        }),
+    };
+    outcome.unwrap_or_else(|errors| errors)
+}
+
+impl Project {
+    /// For whatever goes by the rules: fails if one of the files could not be read when the project was opened.
+    pub fn check_files(&self) -> Result<()> {
+        let errors = self.findings.iter().filter(|finding| finding.severity == Severity::Error);
+        let errors: Vec<_> = errors.map(ToString::to_string).collect();
+        ensure!(errors.is_empty(), "{}", errors.join("\n"));
+        Ok(())
+    }
+
+    /// Where the files and the database do not fit together.
+    pub async fn mismatches(&self) -> Result<Vec<String>> {
+        let (rules, apps) = (self.rules(), self.database.snapshot().await?.apps().await?);
+        let mut found = Vec::new();
+        for (app, version) in apps.values().flat_map(|app| app.live_versions().map(move |version| (app, version))) {
+            if let Err(why) = rules.classes.check_defined(&version.plan_class) {
+                found.push(format!("{} {} is sent to no host: {why}", app.name, version.number));
+            }
+        }
+        let unknown = rules.limits.apps.keys().filter(|&name| apps.values().all(|app| app.name != *name));
+        found.extend(
+            unknown
+                .map(|name| format!("{LIMITS_FILE} limits the app {name:?}, which does not exist; correct its name")),
+        );
+        Ok(found)
+    }
+
+    pub(crate) fn setting<'a>(&'a self, rules: &'a Rules, catalog: &'a Catalog) -> Setting<'a> {
+        Setting { rules, catalog, code_sign_key: &self.keys.code_sign_text, now: crate::now() }
+    }
+
+    /// Never returns.
+    pub(crate) async fn follow_files(&self) {
+        futures::future::join_all([CONFIG_FILE, LIMITS_FILE, CLASSES_FILE].map(|file| self.follow(file))).await;
+    }
+
+    async fn follow(&self, file: &str) {
+        let content = async || tokio::fs::read(self.folder.join(file)).await.ok();
+        // Read once more, so that an edit made since the project was opened is not missed.
+        let mut seen = content().await;
+        let mut applied = seen.clone();
+        self.reread(file);
+        loop {
+            tokio::time::sleep(POLL).await;
+            let text = content().await;
+            // Content that is the same twice running is not an editor's half-written file.
+            if text == seen && text != applied {
+                applied.clone_from(&text);
+                if let Some(found) = self.reread(file) {
+                    let mismatches = self.mismatches().await.unwrap_or_default();
+                    found.iter().map(ToString::to_string).chain(mismatches).for_each(|warning| warn!("{warning}"));
+                    info!("reread {file}");
+                }
+            }
+            seen = text;
+        }
+    }
+
+    /// Returns the warnings, unless the file is broken.
+    fn reread(&self, file: &str) -> Option<Diagnostics> {
+        let mut rules = Rules::clone(&self.rules());
+        let found = read_into(&mut rules, &self.folder, file);
+        if found.has_errors() {
+            error!("keeping the last good {file}: {found}");
+            return None;
+        }
+        *self.rules.write().unwrap_or_else(PoisonError::into_inner) = rules.into();
+        Some(found)
+    }
+}

@@ -1,0 +1,89 @@
+//! Loads what a round's visits need, and lets them decide one after another.
+
+use super::distinct;
+use muster_db::{Result, Session};
+use muster_protocol::JobId;
+use muster_protocol::files::Particulars;
+use muster_protocol::request::Request;
+use muster_scheduler::{Caller, History, Need, Page, Queue, Served, Setting, Stock, Visit};
+use muster_validator::{Effects, Instance, Job, Limits, Progress};
+use rand::rngs::StdRng;
+
+const LARGEST_PAGE: usize = 1024;
+
+/// On a session that cannot write, this only shows what would happen. `inspect` sees each visit after its reports
+/// are taken in and before any new task is chosen.
+pub(crate) async fn decide(
+    session: &mut Session,
+    setting: Setting<'_>,
+    visitors: &[(&Request, &Caller)],
+    random: &mut StdRng,
+    mut inspect: impl FnMut(&mut Visit<'_>),
+) -> Result<(Stock, Vec<Served>)> {
+    let hosts = distinct(visitors.iter().map(|(_, caller)| caller.host.id));
+    let held = session.held_by(&hosts).await?;
+    let held_by = |caller: &Caller| held.get(&caller.host.id).map_or(&[][..], Vec::as_slice);
+    let needed = |&(request, caller)| Visit::jobs_needed(request, held_by(caller), &setting.rules.config);
+    let names = distinct(visitors.iter().flat_map(needed));
+    let jobs = session.lock_jobs_named(&names).await?;
+    let with_outputs: Vec<_> = jobs.iter().filter(|job| !job.layout.outputs.is_empty()).map(|job| job.id).collect();
+    let outputs = session.outputs_of(&with_outputs).await?;
+    let records = session.lock_records_of(&hosts).await?;
+    let owners = distinct(visitors.iter().flat_map(|(_, caller)| setting.owners(caller)));
+
+    let mut stock = Stock::default();
+    stock.add_jobs(jobs);
+    stock.add_outputs(outputs.into_iter().filter(|(_, output)| output.sha256.is_some()).map(|(key, _)| key));
+    stock.add_cursors(session.cursors_of(&owners).await?);
+    let mut served = Vec::with_capacity(visitors.len());
+    for &(request, caller) in visitors {
+        let history =
+            History { held: held_by(caller), records: records.get(&caller.host.id).map_or(&[], Vec::as_slice) };
+        let mut visit = Visit::new(setting, request, caller, history, random);
+        visit.begin(history.held, &mut stock);
+        inspect(&mut visit);
+        while let Some(need) = visit.fill(&mut stock) {
+            match need {
+                Need::Page(page) => read_page(session, &mut stock, page, visitors.len() - served.len()).await?,
+                Need::Job(queue) => stock.add_made(broadcast_job(session, setting, &queue).await?),
+            }
+        }
+        served.push(visit.finish());
+    }
+    Ok((stock, served))
+}
+
+/// Reads for the visitors still to come as well, guessing that they are like this one and that two of them
+/// share each job. Every further page of a queue is twice as long.
+async fn read_page(session: &mut Session, stock: &mut Stock, page: Page, visitors_left: usize) -> Result<()> {
+    let guess = page.wanted * (visitors_left + 1) / 2 + 1;
+    let length = (guess << stock.pages_read(page.queue).min(10)).min(LARGEST_PAGE);
+    let entries = session.queue_entries(page, length).await?;
+    let absent = distinct(entries.iter().map(|entry| entry.job).filter(|&job| !stock.holds(job)));
+    stock.add_jobs(session.lock_free_jobs(&absent).await?);
+    stock.add_page(page, &entries, entries.len() < length);
+    Ok(())
+}
+
+async fn broadcast_job(session: &mut Session, setting: Setting<'_>, queue: &Queue) -> Result<Job> {
+    let app = setting.catalog.apps.get(&queue.app).map_or("", |app| &app.name);
+    let particulars = |task| Particulars::numbered(queue.traits.broadcast.as_deref().unwrap_or_default(), task);
+    if session.can_write() {
+        return session.add_broadcast_job(queue, app, particulars).await;
+    }
+    Ok(Job {
+        id: JobId(-queue.id.0),
+        name: format!("{app}_{}_new", queue.batch),
+        app: queue.app,
+        batch: queue.batch,
+        submission: queue.submission,
+        cost: queue.cost,
+        limits: Limits::NO_RETRY,
+        traits: queue.traits.clone(),
+        layout: queue.layout.clone(),
+        particulars: particulars(0).into(),
+        progress: Progress { quorum: 1, replicas: 1, ..Progress::default() },
+        instances: vec![Instance::unsent(0)],
+        effects: Effects::default(),
+    })
+}

@@ -1,0 +1,53 @@
+//! Finds the user and the host of each request in a round.
+
+use super::{Call, distinct};
+use muster_db::{Result, Session};
+use muster_protocol::request::Request;
+use muster_protocol::{HostId, Time};
+use muster_scheduler::{Caller, Host, Marks, User};
+use std::collections::HashSet;
+
+pub(super) enum Identity {
+    Known(Box<Caller>),
+    BadKey,
+    /// An earlier request of this round is from the same host.
+    Later,
+}
+
+/// Locks the host of each call, or numbers a new one.
+pub(super) async fn identify(session: &mut Session, calls: &[Call], now: Time) -> Result<Vec<Identity>> {
+    let users = session.users_by_key(&distinct(calls.iter().map(|call| call.key_digest.as_str()))).await?;
+    let user_of = |call: &Call| users.get(&call.key_digest);
+    let admitted = || calls.iter().filter_map(|call| Some((&call.request, user_of(call)?)));
+    let mut hosts = session.lock_hosts(&distinct(admitted().filter_map(|(request, _)| request.host_id))).await?;
+    let by_id =
+        |hosts: &[Host], request: &Request, user: &User| hosts.iter().position(|host| host.answers_to(request, user));
+    let strangers = admitted().filter(|&(request, user)| by_id(&hosts, request, user).is_none());
+    let marks: Vec<_> = strangers.map(|(request, user)| (user.id, Marks::of(request, user))).collect();
+    hosts.extend(session.lock_hosts_marked(&marks).await?);
+
+    let find = |request: &Request, user: &User| match by_id(&hosts, request, user) {
+        Some(place) => hosts.get(place),
+        None => Host::recognise(request, user, &hosts),
+    };
+    let new_hosts = admitted().filter(|&(request, user)| find(request, user).is_none()).count();
+    let mut next_id = if new_hosts > 0 { session.reserve_host_ids(new_hosts as u64).await?.0 } else { 0 };
+    let (mut served, mut newcomers) = (HashSet::new(), HashSet::new());
+    let mut identities = Vec::with_capacity(calls.len());
+    for call in calls {
+        let request = &call.request;
+        let known = |caller| Identity::Known(Box::new(caller));
+        identities.push(match user_of(call).map(|user| (user, find(request, user))) {
+            None => Identity::BadKey,
+            Some((user, Some(host))) if served.insert(host.id) => {
+                known(Caller::known(request, User::clone(user), host, now))
+            }
+            Some((user, None)) if newcomers.insert((user.id, &request.host_cpid)) => {
+                next_id += 1;
+                known(Caller::new(request, User::clone(user), HostId(next_id - 1), now))
+            }
+            Some(_) => Identity::Later,
+        });
+    }
+    Ok(identities)
+}

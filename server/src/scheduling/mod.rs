@@ -1,0 +1,123 @@
+//! A round of scheduler requests: load, decide, store.
+
+mod decide;
+mod identify;
+
+pub(crate) use decide::decide;
+
+use crate::Project;
+use crate::rounds::Round;
+use crate::workers::Bells;
+use identify::{Identity, identify};
+use muster_db::{CachedCatalog, Result, Session};
+use muster_protocol::reply::{Message, Reply};
+use muster_protocol::request::Request;
+use muster_scheduler::{Caller, Recognition, Served, Setting, Stock};
+use rand::rngs::StdRng;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+use tracing::{debug, info};
+
+const BAD_KEY_DELAY: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Call {
+    pub(crate) request: Request,
+    pub(crate) key_digest: String,
+}
+
+pub(crate) struct Scheduling {
+    project: Arc<Project>,
+    bells: Arc<Bells>,
+    catalog: CachedCatalog,
+    random: StdRng,
+}
+
+impl Scheduling {
+    pub(crate) fn new(project: Arc<Project>, bells: Arc<Bells>) -> Scheduling {
+        Scheduling { project, bells, catalog: CachedCatalog::default(), random: rand::make_rng() }
+    }
+}
+
+impl Round for Scheduling {
+    const NAME: &str = "scheduler";
+    type Input = Call;
+    type Output = Reply;
+
+    async fn run(&mut self, calls: &[Call]) -> Result<Vec<Option<Reply>>> {
+        let mut session = self.project.database.write().await?;
+        let (rules, now) = (self.project.rules(), crate::now());
+        let catalog = self.catalog.refresh(&mut session, now).await?;
+        let setting = Setting { rules: &rules, catalog, code_sign_key: &self.project.keys.code_sign_text, now };
+        let identities = identify(&mut session, calls, now).await?;
+        let visitors: Vec<_> = (calls.iter().zip(&identities))
+            .filter_map(|(call, identity)| match identity {
+                Identity::Known(caller) => Some((&call.request, &**caller)),
+                _ => None,
+            })
+            .collect();
+
+        let (stock, mut served) = decide(&mut session, setting, &visitors, &mut self.random, |_| {}).await?;
+
+        exchange_trickles(&mut session, setting, &visitors, &mut served).await?;
+        session.store_hosts(&visitors, now).await?;
+        store(&mut session, &stock, &served).await?;
+        session.commit().await?;
+        self.bells.ring_for(stock.jobs());
+
+        let mut replies = visitors.iter().zip(served).map(|(&(_, caller), served)| logged(caller, served));
+        let reply = |(call, identity): (&Call, &Identity)| match identity {
+            Identity::Known(_) => replies.next(),
+            Identity::BadKey => Some(bad_key(&call.request)),
+            Identity::Later => None,
+        };
+        Ok(calls.iter().zip(&identities).map(reply).collect())
+    }
+}
+
+async fn store(session: &mut Session, stock: &Stock, served: &[Served]) -> Result<()> {
+    let records: Vec<_> = served.iter().flat_map(|served| &served.records).map(|(key, record)| (key, record)).collect();
+    session.store_records(&records).await?;
+    session.store_logs(&served.iter().flat_map(|served| &served.stderr).collect::<Vec<_>>()).await?;
+    session.store_stock(stock).await
+}
+
+async fn exchange_trickles(
+    session: &mut Session,
+    setting: Setting<'_>,
+    visitors: &[(&Request, &Caller)],
+    served: &mut [Served],
+) -> Result<()> {
+    let sent = visitors.iter().flat_map(|(request, caller)| request.trickles.iter().map(|it| (caller.host.id, it)));
+    session.add_trickles_up(&sent.collect::<Vec<_>>(), setting.now).await?;
+    if setting.rules.config.trickles_down {
+        let mut waiting = session.take_trickles_down(&distinct(visitors.iter().map(|(_, it)| it.host.id))).await?;
+        for ((_, caller), served) in visitors.iter().zip(served) {
+            served.reply.trickles = waiting.remove(&caller.host.id).unwrap_or_default();
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+    items.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+fn bad_key(request: &Request) -> Reply {
+    let text = "This project does not know the account key. Remove the project, then add it again with your email \
+                and password or the right key.";
+    // A client that has never been let in shows the failure in its own way.
+    let message = Message { notice: request.host_id.is_some(), text: text.into() };
+    Reply { client_version: request.profile.client_version, ..Reply::turned_away(message, BAD_KEY_DELAY) }
+}
+
+fn logged(caller: &Caller, served: Served) -> Reply {
+    let (host, user, reply) = (caller.host.id, caller.user.id, served.reply);
+    if caller.recognition == Recognition::New {
+        info!("host {host} of user {user} joined");
+    }
+    served.log.iter().for_each(|line| info!("host {host}: {line}"));
+    let reason = || served.reasons.first().map(|it| format!(". {it}")).unwrap_or_default();
+    debug!("host {host} reported {} tasks and was sent {}{}", reply.acks.len(), reply.tasks.len(), reason());
+    reply
+}

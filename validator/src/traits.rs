@@ -1,0 +1,45 @@
+//! What decides who may run a job, apart from its cost.
+
+use muster_protocol::{HostId, TeamId, UserId, VersionId, VersionNumber};
+use serde::{Deserialize, Serialize};
+
+/// Fixed at submission and shared by its jobs. It is stored as JSON, so its keys are part of the stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Traits {
+    /// Its tasks keep their standard output, or have arguments that only the wrapper can pass on.
+    pub needs_wrapper: bool,
+    pub priority: i32,
+    pub keywords: Vec<u32>,
+    pub size_class: Option<u32>,
+    pub pinned_version: Option<VersionNumber>,
+    /// The download speed that it needs, in bytes a second.
+    pub bandwidth: u64,
+    pub target: Option<Target>,
+    /// A job with these arguments is made for each host of the target, when that host calls.
+    pub broadcast: Option<Vec<String>>,
+    /// It runs once, unless its host is not trusted; then it needs this quorum.
+    pub quorum_if_untrusted: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    Everyone,
+    Host(HostId),
+    User(UserId),
+    Team(TeamId),
+}
+
+/// The part that changes as a job is worked on. A job stands in the queue of its submission and its lane.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Lane {
+    /// It has left the queue in which it was submitted.
+    pub again: bool,
+    /// Added to its priority.
+    pub boost: i32,
+    /// The redundancy class of the hosts that may have its other instances.
+    pub class: Option<u32>,
+    /// The version that its other instances must use.
+    pub version: Option<VersionId>,
+}
