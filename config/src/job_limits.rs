@@ -34,11 +34,19 @@ impl JobLimits {
         let mut options = Options::new(top, found);
         options.take("max_jobs_in_progress");
         options.warn_of_the_rest(&[]);
-        let mut limits = JobLimits::default();
+        let (mut limits, mut seen) = (JobLimits::default(), BTreeMap::new());
         for scope in top.children.iter().filter(|it| it.name == "max_jobs_in_progress").flat_map(|it| &it.children) {
             let mut options = Options::new(scope, found);
             let read = Limits::read(&mut options);
-            match (scope.name.as_str(), options.text("app_name")) {
+            let app = options.text("app_name");
+            if let Some(line) = seen.insert((&scope.name, app.clone()), scope.line) {
+                options.found.error(
+                    scope.line,
+                    format!("this <{}> repeats the one on line {line}", scope.name),
+                    "merge them",
+                );
+            }
+            match (scope.name.as_str(), app) {
                 ("project", _) => limits.project = read,
                 ("app", Some(name)) => _ = limits.apps.insert(name, read),
                 ("app", None) => options.found.error(scope.line, "<app> names no app", "add <app_name>"),
@@ -102,6 +110,7 @@ mod tests {
             "aux:2: <cpu_limit> has no number; add <jobs>N</jobs>"
         );
         assert!(check("<project><gpu_limt/></project>").ends_with("did you mean <gpu_limit>?"));
+        assert!(check("<project/>\n<project/>").ends_with("repeats the one on line 2; merge them"));
         assert!(check("<app></app>").ends_with("add <app_name>"));
     }
 }

@@ -7,6 +7,7 @@ mod element;
 mod job_limits;
 mod options;
 mod pattern;
+mod preferences;
 mod scheduling;
 mod section;
 mod starter;
@@ -16,6 +17,7 @@ pub use element::Element;
 pub use job_limits::{JobLimits, Limit, Limits};
 pub use options::Config;
 pub use pattern::Pattern;
+pub use preferences::PreferencesFile;
 pub use scheduling::{Dispatch, Gate, Logging, Redundancy, Reliability};
 pub use starter::Starter;
 

@@ -101,6 +101,7 @@ impl<'a> Options<'a> {
         for option in self.section.children.iter().filter(|option| !known(&option.name)) {
             let fix = match nearest(&option.name, self.asked.iter().copied()) {
                 Some(name) => format!("did you mean <{name}>?"),
+                None if option.name == "max_jobs_in_progress" => format!("move it to {}", crate::LIMITS_FILE),
                 None => "remove it to silence this".into(),
             };
             self.found.warning(option.line, format!("muster does not act on <{}>", option.name), fix);

@@ -88,7 +88,7 @@ impl Visit<'_> {
     fn size_score(&mut self, app: &App, queue: &Queue, purpose: Purpose<'_>) -> Option<i64> {
         let size =
             queue.traits.size_class.filter(|_| self.config().dispatch.size_classes && app.settings.size_classes > 1)?;
-        let offer = self.choose(&Question { app, queue, jobs: queue.jobs.clone(), purpose }).ok()?;
+        let (offer, _) = self.choose(&Question { app, queue, jobs: queue.jobs.clone(), purpose }).ok()?;
         let effective = offer.flops * self.budget.availability(&offer.usage.resource);
         Some(match size.cmp(&self.setting.catalog.speeds.size_class(app.id, effective)?) {
             std::cmp::Ordering::Equal => 5,

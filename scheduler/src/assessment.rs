@@ -68,9 +68,8 @@ impl Visit<'_> {
         let purposes = resources.iter().map(|resource| Purpose::Fill(Some(resource)));
         let mut nearest = None::<Refusal>;
         for purpose in purposes.chain(resources.is_empty().then_some(question.purpose)) {
-            let offer = self.choose(&Question { purpose, ..question.clone() });
-            match offer.and_then(|offer| self.fit(question.app, question.queue, &offer).map(|_| offer)) {
-                Ok(offer) => {
+            match self.choose(&Question { purpose, ..question.clone() }) {
+                Ok((offer, _)) => {
                     return Ok(label(offer.version.number, &offer.version.plan_class, &offer.version.platform));
                 }
                 Err(refusal) => nearest = nearest.filter(|it| it.nearness() > refusal.nearness()).or(Some(refusal)),

@@ -1,5 +1,6 @@
 //! Puts an instance in progress on the host, and into the reply.
 
+use crate::estimate::MOST_TIMES_THEORY;
 use crate::offer::Offer;
 use crate::{App, Stock, Visit};
 use muster_protocol::JobId;
@@ -89,5 +90,9 @@ impl Visit<'_> {
 /// Seconds after which the client aborts the task.
 fn time_limit(cost: &Cost, offer: &Offer) -> f64 {
     let by_bound = |bound: f64| bound.max(cost.fpops_estimate * offer.spread) / offer.flops;
-    cost.fpops_bound.map_or(cost.time_allowed.as_secs_f64(), by_bound).max(SHORTEST_LIMIT_SECONDS)
+    // The client divides the bound by the speed in the latest reply, so a task that has only a deadline is given
+    // enough for the highest speed that a later reply could name.
+    let by_deadline =
+        cost.time_allowed.as_secs_f64() * (MOST_TIMES_THEORY * offer.usage.projected_flops / offer.flops).max(1.0);
+    cost.fpops_bound.map_or(by_deadline, by_bound).max(SHORTEST_LIMIT_SECONDS)
 }

@@ -63,6 +63,10 @@ impl Budget {
         self.accounts.iter().map(|account| &account.resource)
     }
 
+    pub(crate) fn unmet(&self) -> impl Iterator<Item = &Resource> {
+        self.accounts.iter().filter(|account| account.demand.is_open()).map(|account| &account.resource)
+    }
+
     pub(crate) fn was_asked(&self) -> bool {
         self.asked
     }
@@ -106,6 +110,12 @@ impl Budget {
     }
 
     pub(crate) fn spend(&mut self, offer: &Offer, cost: &Cost) {
+        self.disk = self.disk.saturating_sub(cost.disk);
+        self.tasks = self.tasks.saturating_sub(1);
+        // The client runs such a task beside all else, so it meets no request.
+        if offer.version.non_cpu_intensive {
+            return;
+        }
         let (duration, share) = (self.duration(offer, cost), offer.share());
         self.pool -= duration;
         if let Some(account) = self.accounts.iter_mut().find(|account| account.resource == offer.usage.resource) {
@@ -113,7 +123,5 @@ impl Budget {
             account.demand.idle_devices -= share;
             account.demand.delay += duration * share / f64::from(account.devices);
         }
-        self.disk = self.disk.saturating_sub(cost.disk);
-        self.tasks = self.tasks.saturating_sub(1);
     }
 }

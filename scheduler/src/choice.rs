@@ -7,6 +7,7 @@ use muster_protocol::Resource;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::time::Duration;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose<'a> {
@@ -27,14 +28,25 @@ pub(crate) struct Question<'a> {
     pub(crate) purpose: Purpose<'a>,
 }
 
+pub(crate) type Choice = (Arc<Offer>, Duration);
+
 impl<'a> Visit<'a> {
-    /// The fastest version, among those for a requested resource if there are any; or else the nearest miss.
-    pub(crate) fn choose(&mut self, question: &Question<'_>) -> Result<Arc<Offer>, Refusal> {
-        let mut best: Option<((bool, f64), Arc<Offer>)> = None;
+    /// The version for a job and the time that the host is given, or else the nearest miss.
+    pub(crate) fn choose(&mut self, question: &Question<'_>) -> Result<Choice, Refusal> {
+        self.choose_by(question, |visit, offer| visit.fit(question.app, question.queue, offer))
+    }
+
+    /// The fastest version with which the job fits, among those for a requested resource if there are any.
+    pub(crate) fn choose_by(
+        &mut self,
+        question: &Question<'_>,
+        fit: impl Fn(&Self, &Offer) -> Result<Duration, Refusal>,
+    ) -> Result<Choice, Refusal> {
+        let mut best: Option<((bool, f64), Choice)> = None;
         let mut nearest: Option<Refusal> = None;
         let programs = self.programs(question);
         for &program in &programs {
-            if let (Some((_, found)), Program::Ours(version)) = (&best, program)
+            if let (Some((_, (found, _))), Program::Ours(version)) = (&best, program)
                 && self.config().dispatch.prefer_primary_platform
                 && found.version.platform != version.platform
             {
@@ -43,16 +55,16 @@ impl<'a> Visit<'a> {
             if matches!(question.purpose, Purpose::Fill(Some(resource)) if !self.runs_on(program, resource)) {
                 continue;
             }
-            match self.consider(question, program) {
-                Ok(offer) => {
+            match self.consider(question, program).and_then(|offer| Ok((fit(self, &offer)?, offer))) {
+                Ok((time, offer)) => {
                     let merit = (self.budget.wants(Some(&offer.usage.resource)), offer.rank());
-                    best = best.filter(|(earlier, _)| *earlier >= merit).or(Some((merit, offer)));
+                    best = best.filter(|(earlier, _)| *earlier >= merit).or(Some((merit, (offer, time))));
                 }
                 Err(refusal) => nearest = nearest.filter(|it| it.nearness() >= refusal.nearness()).or(Some(refusal)),
             }
         }
         let nearest = nearest.filter(|refusal| *refusal != Refusal::Retired);
-        best.map(|(_, offer)| offer).ok_or_else(|| nearest.unwrap_or_else(|| self.lack(question, &programs)))
+        best.map(|(_, choice)| choice).ok_or_else(|| nearest.unwrap_or_else(|| self.lack(question, &programs)))
     }
 
     /// The app's versions for the host's platforms, best platform first; or those that the volunteer supplies.
@@ -79,13 +91,15 @@ impl<'a> Visit<'a> {
     fn lack(&self, question: &Question<'_>, programs: &[Program<'_>]) -> Refusal {
         let is_live = |program: &&Program<'_>| !matches!(program, Program::Ours(it) if !question.app.is_live(it));
         let live = || programs.iter().filter(is_live);
+        let has_device =
+            |&program: &Program<'_>| self.budget.resources().any(|resource| self.runs_on(program, resource));
         if question.queue.lane.version.is_some() {
-            Refusal::CommittedElsewhere
+            if programs.iter().any(has_device) { Refusal::NotRequested } else { Refusal::CommittedElsewhere }
         } else if live().next().is_none() && self.facts.anonymous {
             Refusal::NoOwnVersion
         } else if live().next().is_none() {
             Refusal::NoPlatform { platform: self.facts.primary_platform().into() }
-        } else if live().any(|&program| self.budget.resources().any(|resource| self.runs_on(program, resource))) {
+        } else if live().any(has_device) {
             Refusal::NoVersionForResource { needs: Vec::new() }
         } else {
             let resource = |program: &Program<'_>| match program {

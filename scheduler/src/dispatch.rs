@@ -27,6 +27,7 @@ pub(crate) struct Spot {
     siblings: usize,
     /// Why another entry was passed. That may not hold next time, so the cursor stops before it.
     passed: Option<Refusal>,
+    has_given: bool,
 }
 
 impl Visit<'_> {
@@ -47,7 +48,14 @@ impl Visit<'_> {
                 match drawn {
                     Ok(Some(need)) => return Some(need),
                     Ok(None) => {}
-                    Err(refusal) => self.refuse(stage.resource(), Some(app), refusal),
+                    Err(refusal) => {
+                        if matches!(refusal, Refusal::HasSibling { .. } | Refusal::AlreadyHasOne)
+                            && !self.spot.has_given
+                        {
+                            self.served.had_before.entry(queue.id).or_insert(refusal.clone());
+                        }
+                        self.refuse(stage.resource(), Some(app), refusal);
+                    }
                 }
             }
             self.spot = Spot::default();
@@ -60,9 +68,9 @@ impl Visit<'_> {
     fn draw_broadcast(&mut self, question: &Question<'_>, stock: &mut Stock) -> Result<bool, Refusal> {
         let (owner, queue) = (Owner::Host(self.caller.host.id), question.queue);
         require(stock.cursor(owner, queue.id) == 0, Refusal::AlreadyHasOne)?;
-        let offer = self.choose(question)?;
+        let (offer, time) = self.choose(question)?;
         let Some(job) = stock.take_made() else { return Ok(true) };
-        self.send(stock, question.app, job, 0, &offer, queue.cost.time_allowed);
+        self.send(stock, question.app, job, 0, &offer, time);
         stock.move_cursor(Cursor { owner, queue: queue.id, position: 1 });
         Ok(false)
     }
@@ -74,8 +82,7 @@ impl Visit<'_> {
         let is_bounded = self.id_boundaries(app).next().is_some();
         while self.is_open(stage) {
             require(*stage != Stage::Light || self.in_progress.count(Some(app.id), None) == 0, Refusal::AlreadyHasOne)?;
-            let offer = self.choose(question)?;
-            let time = self.fit(app, queue, &offer)?;
+            let (offer, time) = self.choose(question)?;
             let entry = match stock.next(queue.id, self.spot.after.unwrap_or(cursor)) {
                 Next::Entry(entry) => entry,
                 Next::Unread { after } => {
@@ -92,19 +99,16 @@ impl Visit<'_> {
                 }
             };
             let Some(number) = self.instance_at(entry, queue, owner, stock) else { continue };
-            let (offer, time) = match is_bounded {
-                false => (offer, time),
-                true => {
-                    let exact = self.choose(&Question { jobs: entry.job.0..=entry.job.0, ..question.clone() });
-                    match exact.and_then(|offer| Ok((self.fit(app, queue, &offer)?, offer))) {
-                        Ok((time, offer)) => (offer, time),
-                        Err(refusal) => {
-                            self.pass_unbounded(entry, question, refusal);
-                            continue;
-                        }
-                    }
+            let exact =
+                is_bounded.then(|| self.choose(&Question { jobs: entry.job.0..=entry.job.0, ..question.clone() }));
+            let (offer, time) = match exact.unwrap_or(Ok((offer, time))) {
+                Ok(choice) => choice,
+                Err(refusal) => {
+                    self.pass_unbounded(entry, question, refusal);
+                    continue;
                 }
             };
+            self.spot.has_given = true;
             self.send(stock, app, entry.job, number, &offer, time);
             if stock.job(entry.job).is_some_and(|job| first_unsent(job, queue).is_none()) {
                 stock.spend(entry);

@@ -7,7 +7,7 @@ use muster_validator::{Average, Record};
 const HOST_SAMPLES: u64 = 10;
 const VERSION_SAMPLES: u64 = 100;
 /// A run of very short jobs must not shrink the time limit of the next long one.
-const MOST_TIMES_THEORY: f64 = 250.0;
+pub(crate) const MOST_TIMES_THEORY: f64 = 250.0;
 /// Until it is measured, a coprocessor counts as this many cores, so a wrong plan class causes no aborts.
 const CORES_PER_DEVICE: f64 = 10.0;
 

@@ -35,8 +35,9 @@ impl Visit<'_> {
     pub(crate) fn check_room(&self, queue: &Queue, offer: &Offer) -> Result<(), Refusal> {
         let (needed, usable) = (offer.memory(&queue.cost), self.facts.capacity.memory);
         require(needed <= usable, Refusal::Memory { needed, usable })?;
-        let (needed, usable) = (queue.cost.disk, self.budget.disk);
+        let (needed, usable) = (queue.cost.disk, self.facts.capacity.disk);
         require(needed <= usable, Refusal::Disk { needed, usable })?;
+        require(needed <= self.budget.disk, Refusal::ReplyFull)?;
         let (needed, has) = (queue.traits.bandwidth, self.request.situation.download_speed as u64);
         require(has == 0 || needed <= has, Refusal::Bandwidth { needed, has })
     }

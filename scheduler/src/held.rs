@@ -1,6 +1,6 @@
 //! Squares what a host says it holds with what the server has sent it: aborts, and lost tasks.
 
-use crate::choice::{Purpose, Question};
+use crate::choice::{Choice, Purpose, Question};
 use crate::offer::Offer;
 use crate::{Queue, Recognition, Stock, Visit, reports};
 use muster_config::Config;
@@ -10,8 +10,9 @@ use muster_protocol::request::Request;
 use muster_protocol::{AppId, InstanceKey, QueueId, Resource};
 use muster_validator::{Assignment, Failures, InstanceState, Job};
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 use std::time::Duration;
+
+const DAY: Duration = Duration::from_secs(86_400);
 
 /// An instance that is in progress on a host, by the server's records.
 #[derive(Clone, Debug)]
@@ -64,7 +65,7 @@ impl Visit<'_> {
                 Some(record) if record.job_failures.any() => true,
                 Some(record) if record.job_has_answer => false,
                 Some(_) => continue,
-                None => !self.is_overdue_here(name, stock),
+                None => !self.may_finish_late(name, stock),
             };
             self.served.reply.aborts.push(Abort { name: name.clone(), even_if_started });
         }
@@ -73,13 +74,14 @@ impl Visit<'_> {
         }
     }
 
-    fn is_overdue_here(&self, name: &str, stock: &mut Stock) -> bool {
+    /// Whether it is overdue on this host, but not so long that it must be a program that never ends.
+    fn may_finish_late(&self, name: &str, stock: &mut Stock) -> bool {
         let found = split_instance_name(name).and_then(|(job, number)| Some((stock.named(job)?.0, number)));
         found.is_some_and(|(job, number)| {
-            let sent = job.instance(number).filter(|instance| instance.state == InstanceState::NoReply);
-            let sent_here =
-                sent.and_then(|sent| sent.assignment.as_ref()).is_some_and(|to| to.host == self.caller.host.id);
-            sent_here && !job.progress.failures.any()
+            let overdue = job.instance(number).filter(|instance| instance.state == InstanceState::NoReply);
+            let sent = overdue.and_then(|it| it.assignment.as_ref()).filter(|sent| sent.host == self.caller.host.id);
+            let is_in_time = |sent: &Assignment| self.setting.now <= sent.expires_at + job.cost.time_allowed.max(DAY);
+            sent.is_some_and(is_in_time) && !job.progress.failures.any()
         })
     }
 
@@ -99,12 +101,17 @@ impl Visit<'_> {
                 job.write_off(lost.key.number, InstanceState::Abandoned, config, now);
             } else if !may_resend || !self.budget.wants(None) {
                 continue;
-            } else if let Some((offer, time)) = self.terms_for_resending(job, &earlier) {
-                self.assign(job, lost.key.number, &offer, earlier.upload_token, time);
-                self.tell(format!("Sending the lost task {name} again."));
             } else {
-                job.write_off(lost.key.number, InstanceState::NoReply, config, now);
-                self.tell(format!("The lost task {name} is no longer needed from this computer."));
+                match self.terms_for_resending(job, &earlier) {
+                    Ok((offer, time)) => {
+                        self.assign(job, lost.key.number, &offer, earlier.upload_token, time);
+                        self.tell(format!("Sending the lost task {name} again."));
+                    }
+                    Err(why) => {
+                        job.write_off(lost.key.number, InstanceState::NoReply, config, now);
+                        self.tell(format!("The lost task {name} is given up: {why}."));
+                    }
+                }
             }
             self.in_progress.remove(lost.app, &lost.resource);
             self.settle(stock, lost.key.job);
@@ -112,26 +119,26 @@ impl Visit<'_> {
     }
 
     /// The version is chosen anew. The deadline stays if it can still be met.
-    fn terms_for_resending(&mut self, job: &Job, earlier: &Assignment) -> Option<(Arc<Offer>, Duration)> {
+    fn terms_for_resending(&mut self, job: &Job, earlier: &Assignment) -> Result<Choice, String> {
         let deadline = earlier.expires_at - self.config().grace_period;
         let time_left = deadline.since(self.setting.now);
-        if job.progress.is_decided() || time_left.is_zero() {
-            return None;
+        let app = self.setting.catalog.apps.get(&job.app).filter(|_| !job.progress.is_decided());
+        let (app, queue) = (app.ok_or("it is no longer needed")?, &Queue::of(job, QueueId(0)));
+        if time_left.is_zero() {
+            return Err("its deadline has passed".into());
         }
-        let (app, queue) = (self.setting.catalog.apps.get(&job.app)?, &Queue::of(job, QueueId(0)));
-        self.admit(app, queue).ok()?;
-        let purpose = Purpose::Resend(&earlier.resource);
-        let offer = self.choose(&Question { app, queue, jobs: job.id.0..=job.id.0, purpose }).ok()?;
-        if queue.traits.target.is_some() {
-            return Some((offer, time_left));
-        }
-        self.check_room(queue, &offer).ok()?;
-        let meets = |time| self.check_deadline(app, &job.cost, &offer, time).is_ok();
         let worth_extending = time_left.max(deadline.since(earlier.sent_at) / 2).as_secs_f64();
-        let extended =
-            Some(job.cost.time_allowed).filter(|_| self.budget.duration(&offer, &job.cost) <= worth_extending);
-        let time = [time_left].into_iter().chain(extended).find(|&time| meets(time))?;
-        Some((offer, time))
+        let fit = |visit: &Self, offer: &Offer| {
+            if queue.traits.target.is_some() {
+                return Ok(time_left);
+            }
+            visit.check_room(queue, offer)?;
+            let within = |time| visit.check_deadline(app, &job.cost, offer, time).map(|()| time);
+            let may_extend = visit.budget.duration(offer, &job.cost) <= worth_extending;
+            within(time_left).or_else(|late| if may_extend { within(job.cost.time_allowed) } else { Err(late) })
+        };
+        let question = Question { app, queue, jobs: job.id.0..=job.id.0, purpose: Purpose::Resend(&earlier.resource) };
+        self.admit(app, queue).and_then(|()| self.choose_by(&question, fit)).map_err(|refusal| refusal.about(&app.name))
     }
 
     fn tell(&mut self, text: String) {

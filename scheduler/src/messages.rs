@@ -40,6 +40,9 @@ impl Refusal {
 
 impl Visit<'_> {
     pub(crate) fn explain_refusals(&mut self) {
+        for resource in self.budget.unmet().filter(|_| !self.budget.has_room()).cloned().collect::<Vec<_>>() {
+            self.refuse(Some(&resource), None, Refusal::ReplyFull);
+        }
         let reasons = self.deciding_reasons();
         let reply = &mut self.served.reply;
         reply.request_delay = reasons.iter().map(|it| it.refusal.delay()).fold(reply.request_delay, Duration::max);
@@ -58,7 +61,16 @@ impl Visit<'_> {
             tasks.iter().any(|task| resource.as_ref().is_none_or(|it| *it == used(task).unwrap_or(Resource::CPU)))
         };
         // Beside tasks for one device, only something specific is worth saying of another.
-        let least_nearness = if tasks.is_empty() { 0 } else { 2 };
+        let least_nearness = match (self.budget.was_asked(), tasks.is_empty()) {
+            (false, _) => Refusal::Closed.nearness(),
+            (true, is_empty) => {
+                if is_empty {
+                    0
+                } else {
+                    2
+                }
+            }
+        };
         let mut reasons: Vec<_> = (self.refusals.iter())
             .filter(|reason| reason.refusal.is_for_volunteers() && reason.refusal.nearness() >= least_nearness)
             .filter(|reason| !got_work(&reason.resource))

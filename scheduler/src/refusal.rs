@@ -34,6 +34,8 @@ pub enum Refusal {
     OwnJobsOnly,
     NothingQueued,
     NothingThatFits,
+    /// The tasks for other resources have taken all of the reply, or of the disk.
+    ReplyFull,
 
     // It gets nothing of a queue.
     Deprecated,
@@ -144,7 +146,7 @@ impl Refusal {
             Declined | Unreliable => 8,
             Memory { .. } | Disk { .. } | Bandwidth { .. } | NoCreditYet => 9,
             Deadline { .. } | WouldDelayOthers => 10,
-            HasSibling { .. } | Contended => 11,
+            HasSibling { .. } | Contended | ReplyFull => 11,
             Quota { .. } | Limit { .. } => 12,
             Closed | Ended | Banned | BannedSystem { .. } | BannedProcessor { .. } | OldClient { .. } => 13,
             UnknownPlatform { .. } | UnservedPlatform { .. } | ForeignSigningKey | TooSoon { .. } | OwnJobsOnly => 13,
@@ -159,7 +161,8 @@ impl Refusal {
     /// Whether its words stand by themselves, where others follow an app's name.
     fn is_about_host(&self) -> bool {
         use Refusal::*;
-        self.nearness() == 13 || matches!(self, Declined | Contended | NothingThatFits | Limit { of_app: false, .. })
+        self.nearness() == 13
+            || matches!(self, Declined | Contended | ReplyFull | NothingThatFits | Limit { of_app: false, .. })
     }
 }
 
@@ -184,13 +187,6 @@ impl fmt::Display for Reason {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         use Refusal::*;
-        let allows = |what, needed: &u64, usable: &u64| {
-            format!(
-                "needs {} of {what}; this computer and its preferences allow {}",
-                size_text(*needed),
-                size_text(*usable)
-            )
-        };
         let text: &str = match self {
             Closed => "the project is not sending any just now",
             Ended => "the project has ended",
@@ -212,6 +208,8 @@ impl fmt::Display for Refusal {
             OwnJobsOnly => "this account runs only tasks that are meant for it, and none is waiting",
             NothingQueued => "has no tasks waiting",
             NothingThatFits => "none of the waiting tasks is for this computer",
+
+            ReplyFull => "the other tasks of this reply leave no room for more",
 
             Deprecated => "is no longer in use",
             NotSelected => "is not among the apps chosen in your preferences",
@@ -268,8 +266,16 @@ impl fmt::Display for Refusal {
                 )
             }
 
-            Memory { needed, usable } => &allows("memory", needed, usable),
-            Disk { needed, usable } => &allows("disk", needed, usable),
+            Memory { needed, usable } => &format!(
+                "needs {} of memory; this computer and its preferences allow {}",
+                size_text(*needed),
+                size_text(*usable)
+            ),
+            Disk { needed, usable } => &format!(
+                "needs {} of disk; this computer has {} beyond what its preferences and the project keep free",
+                size_text(*needed),
+                size_text(*usable)
+            ),
             Bandwidth { needed, has } => {
                 &format!("needs downloads of {}/s; this computer has {}/s", size_text(*needed), size_text(*has))
             }

@@ -70,6 +70,8 @@ pub struct Served {
     pub records: Vec<(RecordKey, Record)>,
     /// Why something that was asked for was not sent, the deciding reason first.
     pub reasons: Vec<Reason>,
+    /// Queues that gave nothing because the host or its user has had their jobs.
+    pub had_before: BTreeMap<QueueId, Refusal>,
     /// What the debug options ask for.
     pub log: Vec<String>,
 }
@@ -147,9 +149,10 @@ impl<'a> Visit<'a> {
         let asks = self.budget.was_asked() || (self.has_light_apps() && !self.request.demands.refuses_work);
         if asks && self.served.reply.tasks.is_empty() {
             let since = self.caller.previous_contact.map_or(Duration::MAX, |previous| self.setting.now.since(previous));
-            match self.config().gate.min_send_interval.saturating_sub(since) {
-                Duration::ZERO => self.draw_up_agenda(),
-                wait => self.refuse(None, None, Refusal::TooSoon { wait_seconds: wait.as_secs_f64() }),
+            match self.config().gate.min_send_interval {
+                interval if since >= interval => self.draw_up_agenda(),
+                // This request starts the interval again.
+                interval => self.refuse(None, None, Refusal::TooSoon { wait_seconds: interval.as_secs_f64() }),
             }
         }
     }

@@ -63,6 +63,7 @@ fn a_waiting_batch_says_what_it_waits_for(backend: Backend) {
     let mut ann = Host::of_user(&project.url, "ann");
     ann.answer("");
     assert_mentions(&reason(1), &["Quorum 2 needs 2 users, and 1 is active"]);
+    assert_mentions(&project.run("explain --host 1"), &["Batch 1 of app, new tasks: refused: has sent you each"]);
     assert_mentions(&reason(2), &["No active host can run", "host 1: app needs 5.0 TiB of disk"]);
     let mut bob = Host::of_user(&project.url, "bob");
     bob.call(0);
@@ -76,6 +77,9 @@ fn a_waiting_batch_says_what_it_waits_for(backend: Backend) {
         &project.run("explain --batch 2"),
         &["0 of 2 active hosts", "2 hosts, such as host 1: needs 5.0 TiB"],
     );
+    project.run("submit --app app --app-version 1.00");
+    project.run("version deprecate app 1.00");
+    assert_mentions(&(reason(2) + &reason(3)), &["no version in use", "muster version release app 1.00"]);
 }
 
 #[test]

@@ -42,7 +42,7 @@ impl Check {
         let text =
             format!("{lines}{}, {}.", counted(errors, "error"), counted(objects.len() as u64 - errors, "warning"));
         context.output.result(json!({"ok": errors == 0, "findings": objects}), text)?;
-        ensure!(errors == 0, "a running server keeps the last good file until these are put right");
+        ensure!(errors == 0, "put the errors right before muster is to use this");
         Ok(())
     }
 }

@@ -19,7 +19,7 @@ mod version;
 use crate::context::Context;
 use anyhow::{Context as _, Result, anyhow};
 use clap::Subcommand;
-use muster_config::{Diagnostics, Element};
+use muster_config::PreferencesFile;
 use muster_protocol::request::Request;
 use muster_server::Worker;
 use muster_server::operations::NamedFile;
@@ -39,7 +39,7 @@ pub(crate) enum Command {
     /// Add, deprecate and list the programs of apps
     #[command(subcommand)]
     Version(version::VersionCommand),
-    Submit(submit::Submit),
+    Submit(Box<submit::Submit>),
     /// Follow, cancel and fetch batches of tasks
     #[command(subcommand)]
     Batch(batch::BatchCommand),
@@ -120,24 +120,10 @@ fn read_request(path: &Path) -> Result<Request> {
     Request::parse(&bytes).map_err(|why| anyhow!("{} is no scheduler request: {why}; {advice}", path.display()))
 }
 
-/// What lies inside the root of a file of preferences.
-fn read_preferences(path: &Path, root: &str) -> Result<String> {
-    let read = |text: &str, found: &mut Diagnostics| {
-        Element::read(text, found)?;
-        let inside =
-            text.split_once(&format!("<{root}>")).and_then(|(_, rest)| rest.rsplit_once(&format!("</{root}>")));
-        let inside =
-            inside.map(|(inside, _)| inside.trim()).filter(|inside| !inside.contains(root) && inside.len() < 60_000);
-        if inside.is_none() {
-            found.error(
-                0,
-                format!("it is not one <{root}> of under 60 KB"),
-                format!("put the preferences inside <{root}>"),
-            );
-        }
-        inside.map(String::from)
-    };
-    Ok(muster_config::load(path, read)?.0)
+fn read_preferences(path: &Path, kind: PreferencesFile) -> Result<String> {
+    let (xml, warnings) = muster_config::load(path, |text, found| kind.read(text, found))?;
+    crate::output::warn(warnings.iter());
+    Ok(xml)
 }
 
 /// Clients store a venue's name unescaped.

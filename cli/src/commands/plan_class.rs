@@ -5,6 +5,7 @@ use crate::context::Context;
 use crate::output::{self, harmless};
 use anyhow::Result;
 use muster_config::Dispatch;
+use muster_config::PreferencesFile;
 use muster_plan_classes::{Classes, Usage};
 use muster_protocol::UserId;
 use muster_protocol::units::size_text;
@@ -63,7 +64,7 @@ impl PlanClassCommand {
         output::warn(found.iter().flat_map(|found| found.iter()));
         let (classes, request) = (classes.unwrap_or_default(), read_request(&eval.request)?);
         let project_preferences =
-            eval.project_prefs.as_ref().map(|it| read_preferences(it, "project_preferences")).transpose()?;
+            eval.project_prefs.as_ref().map(|it| read_preferences(it, PreferencesFile::Project)).transpose()?;
         let user = UserSettings { project_preferences, ..UserSettings::default() };
         let speeds = Speeds { median: eval.p50, high: eval.p95, ..Speeds::default() };
         let facts = Facts::new(&request, &user, "", &Dispatch::default(), &speeds, |_| true);

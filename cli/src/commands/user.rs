@@ -3,6 +3,7 @@
 use super::{PAGE, parse_venue, read_preferences};
 use crate::context::Context;
 use anyhow::{Result, anyhow, ensure};
+use muster_config::PreferencesFile;
 use muster_db::UserListing;
 use muster_protocol::UserId;
 use muster_scheduler::User;
@@ -67,10 +68,10 @@ impl Set {
         let mut user = find(project, &self.email).await?;
         let settings = &mut user.settings;
         if let Some(path) = &self.project_prefs {
-            settings.project_preferences = Some(read_preferences(path, "project_preferences")?);
+            settings.project_preferences = Some(read_preferences(path, PreferencesFile::Project)?);
         }
         if let Some(path) = &self.computing_prefs {
-            let xml = read_preferences(path, "global_preferences")?;
+            let xml = read_preferences(path, PreferencesFile::Computing)?;
             // Clients take up the newest preferences that any project has, by this time.
             let undated = xml
                 .split_once("<mod_time>")

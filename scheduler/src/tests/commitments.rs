@@ -14,6 +14,7 @@ fn the_second_instance_uses_the_version_of_the_first() {
     let mut world = committing("", &["", "gpu"], 1);
     assert_eq!(world.check(&usual(0, 1)), "j1_0:gpu");
     assert_mentions(&world.check(&host(20).cpu(0.0, 1)), &["bound to a version that this computer cannot use"]);
+    assert!(!world.check(&usual(1, 0).named(30)).contains("cannot use"));
     assert_eq!(world.check(&usual(1, 1).named(30)), "j1_1:gpu");
 }
 

@@ -73,8 +73,11 @@ fn each_task_is_logged_with_its_estimate_and_limit() {
 }
 
 #[test]
-fn without_a_bound_the_deadline_is_the_time_limit() {
-    assert_eq!(time_limit(&mut World::new("", &["gpu"]).submit(tasks(1)), &usual(0, 1)), 86_400.0);
+fn without_a_bound_a_task_may_run_to_its_deadline_however_the_estimate_moves() {
+    let mut world = World::new("", &[""]).submit(tasks(2));
+    let held = world.first_task(&usual(1, 0));
+    *world.record(1, "cpu") = measured(20, 1e18);
+    assert_eq!((held.fpops_bound / world.first_task(&usual(1, 0)).version.flops).round(), 86_400.0);
 }
 
 #[test]

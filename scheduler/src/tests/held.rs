@@ -38,7 +38,7 @@ fn a_lost_task_that_is_no_longer_wanted_is_written_off() {
         let mut world = World::new("<resend_lost_results/><one_result_per_host_per_wu/>", &[""]).submit(tasks(1));
         world.serve(&usual(1, 0));
         change(&mut world);
-        assert_mentions(&world.xml(&usual(1, 0).holding(&[])), &["The lost task j1_0 is no longer needed"]);
+        assert_mentions(&world.xml(&usual(1, 0).holding(&[])), &["The lost task j1_0 is given up: "]);
         assert_eq!(world.job(1).instances[0].state, InstanceState::NoReply);
     }
 }
@@ -71,6 +71,15 @@ fn only_tasks_that_can_earn_nothing_are_aborted_once_started() {
     let aborts = world.serve(&usual(0, 0).holding(&["j1_0", "j2_0", "j3_0", "j4_0", "other_0"])).reply.aborts;
     let aborts: Vec<_> = aborts.iter().map(|abort| (abort.name.as_str(), abort.even_if_started)).collect();
     assert_eq!(aborts, [("j2_0", true), ("j3_0", false), ("j4_0", false), ("other_0", true)]);
+}
+
+#[test]
+fn a_task_that_is_long_overdue_is_aborted_even_if_started() {
+    let mut world = World::new("<send_result_abort/>", &[""]).submit(tasks(1));
+    world.serve(&usual(1, 0));
+    world.now = world.now + 3 * DAY;
+    world.change_job(1, Job::expire);
+    assert!(world.serve(&usual(0, 0).holding(&["j1_0"])).reply.aborts[0].even_if_started);
 }
 
 #[test]

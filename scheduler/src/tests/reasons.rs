@@ -106,7 +106,7 @@ fn a_request_that_comes_too_soon_is_told_how_long_to_wait() {
     let request = usual(1, 0).request();
     let caller = Caller { previous_contact: Some(world.now - Duration::from_secs(10)), ..world.caller(&request) };
     let served = world.round(&[(caller, request)]).remove(0);
-    assert_eq!(summary(&served), "No tasks: the last request is too recent; wait 20 s.");
+    assert_eq!(summary(&served), "No tasks: the last request is too recent; wait 30 s.");
     assert_eq!(served.reply.request_delay.as_secs(), 31);
 }
 
@@ -115,4 +115,13 @@ fn a_host_whose_own_failure_made_the_only_retry_is_told_that_it_needs_another() 
     let mut world = World::new("<one_result_per_host_per_wu/>", &[""]).submit(tasks(1));
     world.serve(&usual(1, 0));
     assert_mentions(&world.check(&usual(1, 0).reporting("j1_0", 1)), &["they need another computer"]);
+}
+
+#[test]
+fn a_device_that_the_others_left_no_room_for_is_told_so_without_a_notice() {
+    let ask = host(10).cpu(0.0, 1).device("nvidia", 1, 1e6, 0);
+    for ask in [ask.clone(), ask.info("d_free", 7u64 << 29)] {
+        let expected = "No tasks for the CPU: the other tasks of this reply leave no room for more.";
+        assert_eq!(told(&mut World::new("", &["", "gpu"]).submit(tasks(99)), &ask).0, [expected]);
+    }
 }

@@ -59,7 +59,9 @@ fn a_host_holds_one_task_of_a_light_app_even_without_asking() {
     assert_eq!(world.count(&usual(0, 0).set("dont_send_work", 1)), 0);
     assert_mentions(&world.xml(&usual(0, 0)), &["<name>j1_0<", "<non_cpu_intensive/>"]);
     assert_eq!(world.check(&usual(2, 0)), "j10_0 j11_0");
-    assert_eq!(world.check(&usual(0, 0).reporting("j1_0", 0)), "j2_0");
+    assert_eq!(world.check(&usual(1, 0).reporting("j1_0", 0)), "j2_0 j12_0");
+    world.app("a").settings.beta = true;
+    assert_eq!(world.check(&usual(0, 0).named(20)), "", "a host that asked for nothing is told nothing");
 }
 
 #[test]

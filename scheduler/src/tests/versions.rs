@@ -163,3 +163,11 @@ fn a_classs_bounds_on_job_ids_hold_for_each_job_without_reading_those_between() 
     assert_eq!(world.check(&usual(4, 0)), "j1_0:early j2_0:early j990_0:late j991_0:late");
     assert_eq!(world.pages_read, 2);
 }
+
+#[test]
+fn a_version_with_which_the_job_fits_beats_a_faster_one_with_which_it_does_not() {
+    let cost = Cost { time_allowed: Duration::from_secs(2000), ..COST };
+    let options = "<version_select_random_factor>1</version_select_random_factor>";
+    let mut world = World::new(options, &["", "threads"]).submit(Work { cost, ..tasks(50) });
+    (0..50).for_each(|_| assert!(world.check(&usual(1, 0).set("estimated_delay", 100)).ends_with(":threads")));
+}

@@ -32,7 +32,9 @@ pub async fn explain_request(project: &Project, mut request: Request) -> Result<
     let (mut session, now) = (project.database.snapshot().await?, crate::now());
     let digest = project.keys.digest(&request.account_key);
     let user = session.users_by_key(&[&digest]).await?.remove(&digest);
-    request.code_sign_key.take_if(|_| user.is_none());
+    if user.is_none() {
+        (request.code_sign_key, request.held) = (None, None);
+    }
     let user = user.unwrap_or_else(|| User {
         id: UserId(0),
         name: String::new(),
@@ -61,5 +63,11 @@ async fn explain(project: &Project, session: &mut Session, request: &Request, ca
     let setting = project.setting(&rules, &catalog);
     let (_, mut served) = decide(session, setting, &[(request, caller)], &mut rand::make_rng(), assess).await?;
     let host = Some(caller.host.id).filter(|&id| id != HostId(0));
-    Ok(Explanation { host, catalog, queues, served: served.pop().unwrap_or_default() })
+    let mut served = served.pop().unwrap_or_default();
+    for (queue, assessment) in &mut queues {
+        if let Some(refusal) = served.had_before.remove(&queue.id) {
+            assessment.verdict = Err(refusal);
+        }
+    }
+    Ok(Explanation { host, catalog, queues, served })
 }

@@ -4,10 +4,10 @@ use super::census::ActiveHosts;
 use crate::Project;
 use crate::scheduling::distinct;
 use anyhow::Result;
-use muster_protocol::{BatchId, HostId};
-use muster_scheduler::{History, Owner, Page, Queue, Refusal, Visit};
+use muster_protocol::{AppId, BatchId, HostId};
+use muster_scheduler::{App, History, Owner, Page, Queue, Refusal, Visit};
 use muster_validator::Job;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 /// How many jobs at the head of a queue are looked at for who has had them.
@@ -16,6 +16,7 @@ const JOBS_EXAMINED: usize = 200;
 const OWNERS_KEPT: usize = 128;
 
 pub struct Waiting {
+    pub apps: Arc<BTreeMap<AppId, App>>,
     pub active_hosts: u64,
     /// Batches that are served before this one.
     pub batches_ahead: usize,
@@ -25,6 +26,8 @@ pub struct Waiting {
 pub struct QueueOutlook {
     pub queue: Arc<Queue>,
     pub fitting_hosts: u64,
+    /// Those that are only at a limit or quota just now.
+    pub busy_hosts: u64,
     /// Each kind of refusal with how many hosts met it and one of them, commonest first.
     pub refusals: Vec<(Refusal, u64, HostId)>,
     /// Some of the users, or hosts, that could take an instance if they have not had one of its job.
@@ -41,6 +44,7 @@ pub async fn why_waiting(project: &Project, batch: BatchId) -> Result<Waiting> {
     let outlook = |queue: &Arc<Queue>| QueueOutlook {
         queue: queue.clone(),
         fitting_hosts: 0,
+        busy_hosts: 0,
         refusals: Vec::new(),
         owners: BTreeSet::new(),
         quorum: 1,
@@ -74,7 +78,7 @@ pub async fn why_waiting(project: &Project, batch: BatchId) -> Result<Waiting> {
         outlook.exhausted = !outlook.owners.is_empty() && !jobs.is_empty() && jobs.iter().all(is_used_up);
         waiting.extend((!jobs.is_empty() || outlook.queue.traits.broadcast.is_some()).then_some(outlook));
     }
-    Ok(Waiting { active_hosts, batches_ahead, queues: waiting })
+    Ok(Waiting { apps: catalog.apps.clone(), active_hosts, batches_ahead, queues: waiting })
 }
 
 /// The first jobs that really wait there.
@@ -96,11 +100,13 @@ impl QueueOutlook {
         let assessment = visit.assess(&self.queue);
         // What is needed comes before the semicolon, and what one host has after it.
         let kind = |refusal: &Refusal| refusal.to_string().split(';').next().map(String::from);
+        let is_busy = matches!(assessment.verdict, Err(Refusal::Limit { .. } | Refusal::Quota { .. }));
+        self.busy_hosts += u64::from(is_busy);
+        if is_busy || assessment.verdict.is_ok() {
+            self.owners.extend(assessment.owner.filter(|_| self.owners.len() < OWNERS_KEPT));
+        }
         match assessment.verdict {
-            Ok(_) => {
-                self.fitting_hosts += 1;
-                self.owners.extend(assessment.owner.filter(|_| self.owners.len() < OWNERS_KEPT));
-            }
+            Ok(_) => self.fitting_hosts += 1,
             Err(refusal) => match self.refusals.iter_mut().find(|(seen, ..)| kind(seen) == kind(&refusal)) {
                 Some((_, hosts, _)) => *hosts += 1,
                 None => self.refusals.push((refusal, 1, host)),

@@ -62,9 +62,7 @@ async fn inquire(context: &Context, project: &Project, batch: &Batch) -> Result<
     // While the admin's files are broken, the server goes by others than these.
     if project.check_files().is_ok() {
         let waiting = why_waiting(project, batch.id).await?;
-        news.extend(
-            obstacles(project, &batch.app, &waiting).into_iter().map(|it| (it.replace(char::is_numeric, ""), it)),
-        );
+        news.extend(obstacles(project, &waiting).into_iter().map(|it| (it.replace(char::is_numeric, ""), it)));
     }
     Ok(news)
 }

@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::output::{counted, harmless};
 use anyhow::Result;
 use muster_protocol::BatchId;
-use muster_scheduler::{Owner, Refusal};
+use muster_scheduler::{App, Owner, Queue, Refusal};
 use muster_server::Project;
 use muster_server::operations::{QueueOutlook, Waiting, why_waiting};
 use serde_json::{Value, json};
@@ -15,13 +15,13 @@ use serde_json::{Value, json};
 pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> Result<()> {
     let (batch, waiting) = (find(project, id).await?, why_waiting(project, id).await?);
     let instances = InstanceCounts::of(project.database.read().await?.count_instances(None, Some(id)).await?);
-    let mut reasons = obstacles(project, &batch.app, &waiting);
+    let mut reasons = obstacles(project, &waiting);
     if reasons.is_empty() {
         reasons.extend(ordinary_reason(&waiting, &instances));
     }
     let mut lines = [vec![summary(&batch)], reasons.clone()].concat();
     for outlook in &waiting.queues {
-        let (label, hosts) = (queue_label(&outlook.queue), counted(waiting.active_hosts, "active host"));
+        let (label, hosts) = (queue_label(&waiting.apps, &outlook.queue), counted(waiting.active_hosts, "active host"));
         lines.extend([String::new(), format!("Its {label}: {} of {hosts} can run them.", outlook.fitting_hosts)]);
         let refusal =
             |(refusal, hosts, example): &_| format!("  {}, such as host {example}: {refusal}", counted(*hosts, "host"));
@@ -30,7 +30,7 @@ pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> R
     let queue = |outlook: &QueueOutlook| {
         let refusal = |(refusal, hosts, example): &(Refusal, _, _)| json!({"reason": refusal.to_string(), "hosts": hosts, "example_host": example});
         let refusals: Value = outlook.refusals.iter().map(refusal).collect();
-        json!({"queue": queue_label(&outlook.queue), "fitting_hosts": outlook.fitting_hosts, "refusals": refusals})
+        json!({"queue": queue_label(&waiting.apps, &outlook.queue), "fitting_hosts": outlook.fitting_hosts, "refusals": refusals})
     };
     let object = json!({
         "batch": id,
@@ -43,20 +43,33 @@ pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> R
 }
 
 /// What will not pass by waiting alone.
-pub(in crate::commands) fn obstacles(project: &Project, app: &str, waiting: &Waiting) -> Vec<String> {
-    if waiting.active_hosts == 0 && !waiting.queues.is_empty() {
-        return vec![format!("No computer is active. Attach a BOINC client to {}", project.config().master_url)];
-    }
-    let mut found: Vec<_> = waiting.queues.iter().filter_map(|outlook| obstacle(app, outlook)).collect();
+pub(in crate::commands) fn obstacles(project: &Project, waiting: &Waiting) -> Vec<String> {
+    let nobody = || format!("No computer is active. Attach a BOINC client to {}", project.config().master_url);
+    let of_queue = |outlook: &QueueOutlook| {
+        let app = waiting.apps.get(&outlook.queue.app)?;
+        missing_version(app, &outlook.queue)
+            .or((waiting.active_hosts == 0).then(nobody))
+            .or_else(|| obstacle(&app.name, outlook))
+    };
+    let mut found: Vec<_> = waiting.queues.iter().filter_map(of_queue).collect();
     found.dedup();
     found
 }
 
-fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
-    let is_busy = |refusal: &Refusal| matches!(refusal, Refusal::Limit { .. } | Refusal::Quota { .. });
-    if outlook.refusals.iter().any(|(refusal, ..)| is_busy(refusal)) {
+fn missing_version(app: &App, queue: &Queue) -> Option<String> {
+    let (name, pinned) = (&app.name, queue.traits.pinned_version);
+    if queue.lane.version.is_some() || app.live_versions().any(|version| pinned.is_none_or(|it| it == version.number)) {
         return None;
     }
+    Some(match pinned {
+        Some(number) => format!(
+            "Its tasks need {name} {number}, which is out of use. Run `muster version release {name} {number}`, or cancel the batch."
+        ),
+        None => format!("{name} has no version in use. Add one with `muster version add`."),
+    })
+}
+
+fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
     let (kind, remedy) = match outlook.owners.first() {
         Some(Owner::User(_)) => {
             ("user", "Attach another volunteer; for your own machines, see `muster init --trusted`.")
@@ -64,7 +77,7 @@ fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
         _ => ("host", "Attach another computer, or cancel the batch."),
     };
     let (quorum, owners) = (u64::from(outlook.quorum), outlook.owners.len() as u64);
-    if outlook.fitting_hosts == 0 {
+    if outlook.fitting_hosts + outlook.busy_hosts == 0 {
         let (refusal, _, host) = outlook.refusals.iter().max_by_key(|(refusal, ..)| refusal.nearness())?;
         Some(harmless(&format!(
             "No active host can run its tasks. The nearest is host {host}: {}.",
@@ -84,7 +97,11 @@ fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
 }
 
 fn ordinary_reason(waiting: &Waiting, instances: &InstanceCounts) -> Option<String> {
-    if !waiting.queues.is_empty() {
+    if waiting.queues.iter().any(|outlook| outlook.queue.traits.broadcast.is_some()) {
+        Some("It gives each host of its target one task, and stays open for newcomers until it is cancelled.".into())
+    } else if !waiting.queues.is_empty() && waiting.queues.iter().all(|outlook| outlook.fitting_hosts == 0) {
+        Some("The hosts that can run it are at a limit or quota; it waits for them to report.".into())
+    } else if !waiting.queues.is_empty() {
         let ahead = (waiting.batches_ahead > 0)
             .then(|| format!(" Older batches go first: {} still have tasks to send.", waiting.batches_ahead));
         Some(format!("It waits for hosts to ask for work.{}", ahead.unwrap_or_default()))

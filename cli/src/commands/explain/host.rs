@@ -28,7 +28,7 @@ pub(super) fn show(context: &Context, explanation: &Explanation) -> Result<()> {
         };
         lines.extend([
             String::new(),
-            format!("Batch {} of {}, {}: {verdict}", queue.batch, app(queue), queue_label(queue)),
+            format!("Batch {} of {}, {}: {verdict}", queue.batch, app(queue), queue_label(&catalog.apps, queue)),
         ]);
         lines.extend(assessment.versions.iter().map(|version| format!("  {version}")));
     }
@@ -37,7 +37,7 @@ pub(super) fn show(context: &Context, explanation: &Explanation) -> Result<()> {
         "tasks": tasks.iter().map(describe_task).collect::<Value>(),
         "reasons": served.reasons.iter().map(ToString::to_string).collect::<Value>(),
         "messages": served.reply.messages.iter().map(|message| message.text.as_str()).collect::<Value>(),
-        "queues": queues.iter().map(|(queue, assessment)| describe_queue(app(queue), queue, assessment)).collect::<Value>(),
+        "queues": queues.iter().map(|(queue, assessment)| describe_queue(app(queue), &queue_label(&catalog.apps, queue), queue, assessment)).collect::<Value>(),
     });
     context.output.result(object, lines.iter().map(|line| harmless(line)).collect::<Vec<_>>().join("\n"))
 }
@@ -65,7 +65,7 @@ fn describe_task(task: &Task) -> Value {
     })
 }
 
-fn describe_queue(app: &str, queue: &Queue, assessment: &Assessment) -> Value {
+fn describe_queue(app: &str, label: &str, queue: &Queue, assessment: &Assessment) -> Value {
     let version = |VersionVerdict { version, verdict }: &_| match verdict {
         Err(refusal) => json!({"version": version, "usable": false, "reason": refusal.to_string()}),
         Ok(ranking) => json!({
@@ -81,7 +81,7 @@ fn describe_queue(app: &str, queue: &Queue, assessment: &Assessment) -> Value {
     json!({
         "batch": queue.batch,
         "app": app,
-        "queue": queue_label(queue),
+        "queue": label,
         "version": assessment.verdict.as_ref().ok(),
         "reason": assessment.verdict.as_ref().err().map(ToString::to_string),
         "versions": assessment.versions.iter().map(version).collect::<Value>(),

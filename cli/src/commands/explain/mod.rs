@@ -9,10 +9,11 @@ use super::read_request;
 use crate::context::Context;
 use crate::output::counted;
 use anyhow::Result;
-use muster_protocol::{BatchId, HostId};
-use muster_scheduler::Queue;
+use muster_protocol::{AppId, BatchId, HostId};
+use muster_scheduler::{App, Queue};
 use muster_server::operations::{explain_host, explain_request};
 use muster_validator::Target;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 /// Show what a host would be sent and why not more, or why a batch waits; changes nothing
@@ -43,7 +44,9 @@ impl Explain {
 }
 
 /// What sets a queue apart from its batch's others.
-fn queue_label(queue: &Queue) -> String {
+fn queue_label(apps: &BTreeMap<AppId, App>, queue: &Queue) -> String {
+    let committed =
+        apps.get(&queue.app).and_then(|app| app.versions.iter().find(|it| Some(it.id) == queue.lane.version));
     let (traits, lane) = (&queue.traits, queue.lane);
     let target = traits.target.map(|target| match target {
         Target::Everyone => "for every host".into(),
@@ -56,7 +59,7 @@ fn queue_label(queue: &Queue) -> String {
         target,
         (queue.priority() != 0).then(|| format!("priority {}", queue.priority())),
         traits.pinned_version.map(|number| format!("pinned to {number}")),
-        lane.version.map(|id| format!("bound to version id {id}")),
+        committed.map(|it| format!("bound to {} {}", it.number, it.plan_class).trim_end().into()),
         lane.class.map(|class| format!("bound to redundancy class {class}")),
         traits.size_class.map(|class| format!("size class {class}")),
         (!traits.keywords.is_empty()).then(|| counted(traits.keywords.len() as u64, "keyword")),
