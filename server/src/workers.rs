@@ -17,6 +17,8 @@ use tokio_util::sync::CancellationToken;
 const JOBS_PER_STEP: usize = 256;
 /// How soon work is noticed that no bell announced: a deadline, or another process's doing.
 const POLL: Duration = Duration::from_millis(500);
+/// A worker that has just had work lets more gather, so that it does not add a commit to every scheduler round.
+const GATHERING: Duration = Duration::from_millis(150);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +48,9 @@ impl Worker {
                     // Several overdue instances may share a job, so a short step does not prove that none is left.
                     if jobs.len() == JOBS_PER_STEP || (self == Worker::Transition && !jobs.is_empty()) {
                         continue;
+                    }
+                    if !jobs.is_empty() {
+                        stop.run_until_cancelled(tokio::time::sleep(GATHERING)).await;
                     }
                     POLL
                 }

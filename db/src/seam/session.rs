@@ -118,7 +118,7 @@ impl Session {
             Connection::Sqlite(connection) => {
                 let statement = without_locks(statement);
                 let pieces = match input {
-                    Input::Set(set) => set.for_sqlite(&statement)?,
+                    Input::Set(set) => set.for_sqlite(&without_statement_journal(&statement))?,
                     Input::Parameters(values) => {
                         vec![(statement.to_string(), arguments::<SqliteArguments>(values, bind)?)]
                     }
@@ -149,6 +149,15 @@ impl Session {
 /// A locking clause ends its statement. SQLite's one writer needs none, and a reader takes none.
 fn without_locks(statement: &str) -> Cow<'_, str> {
     statement.split(" FOR UPDATE").next().unwrap_or(statement).into()
+}
+
+/// SQLite would copy each page that a statement changes, to be able to undo that statement alone. Here a failed
+/// statement always ends its transaction, as PostgreSQL demands.
+fn without_statement_journal(statement: &str) -> Cow<'_, str> {
+    match statement.split_once(' ') {
+        Some((verb @ ("INSERT" | "UPDATE"), rest)) => format!("{verb} OR FAIL {rest}").into(),
+        _ => statement.into(),
+    }
 }
 
 fn arguments<A: Default>(values: Vec<Value>, bind: fn(&mut A, Value) -> Result<()>) -> Result<A> {
