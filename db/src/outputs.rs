@@ -4,7 +4,7 @@ use crate::seam::{Json, Row, Set, params};
 use crate::{Result, Session};
 use muster_protocol::names::OutputName;
 use muster_protocol::{InstanceKey, JobId};
-use muster_validator::InstanceState;
+use muster_validator::{InstanceState, Job};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 
@@ -70,6 +70,12 @@ impl Session {
             Ok(((instance, row.get("position")?), read_output(row)?))
         };
         rows.iter().map(output).collect()
+    }
+
+    /// Does not look up jobs that declare no output.
+    pub async fn outputs_of_loaded(&mut self, jobs: &[Job]) -> Result<HashMap<OutputKey, StoredOutput>> {
+        let with_outputs: Vec<_> = jobs.iter().filter(|job| !job.layout.outputs.is_empty()).map(|job| job.id).collect();
+        self.outputs_of(&with_outputs).await
     }
 
     /// Takes the jobs' locks first, so that the outputs stay as they are read.

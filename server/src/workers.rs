@@ -94,8 +94,7 @@ async fn validate(session: &mut Session, jobs: &mut [Job], config: &Config, now:
         return Ok(Vec::new());
     }
     let validators = session.validators().await?;
-    let with_outputs: Vec<_> = jobs.iter().filter(|job| !job.layout.outputs.is_empty()).map(|job| job.id).collect();
-    let outputs = session.outputs_of(&with_outputs).await?;
+    let outputs = session.outputs_of_loaded(jobs).await?;
     let mut grants = Vec::new();
     for job in jobs {
         let validator = validators.get(&job.app).copied().unwrap_or(Validator::Bitwise);

@@ -26,8 +26,7 @@ pub(crate) async fn decide(
     let needed = |&(request, caller)| Visit::jobs_needed(request, held_by(caller), &setting.rules.config);
     let names = distinct(visitors.iter().flat_map(needed));
     let jobs = session.lock_jobs_named(&names).await?;
-    let with_outputs: Vec<_> = jobs.iter().filter(|job| !job.layout.outputs.is_empty()).map(|job| job.id).collect();
-    let outputs = session.outputs_of(&with_outputs).await?;
+    let outputs = session.outputs_of_loaded(&jobs).await?;
     let records = session.lock_records_of(&hosts).await?;
     let owners = distinct(visitors.iter().flat_map(|(_, caller)| setting.owners(caller)));
 
