@@ -61,7 +61,7 @@ impl JobLimits {
 }
 
 impl Limits {
-    fn read(scope: &mut Options<'_>) -> Limits {
+    fn read(scope: &mut Options<'_, '_>) -> Limits {
         let mut limit = |name| {
             let element = scope.take(name)?;
             let mut options = Options::new(element, scope.found);

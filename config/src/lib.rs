@@ -3,6 +3,7 @@
 //! Internal to muster: nothing here is a stable interface.
 
 mod diagnostic;
+mod dump_spec;
 mod element;
 mod job_limits;
 mod options;
@@ -11,8 +12,10 @@ mod preferences;
 mod scheduling;
 mod section;
 mod starter;
+mod upkeep;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
+pub use dump_spec::{Compression, DumpFile, DumpSpec, Order, Table};
 pub use element::Element;
 pub use job_limits::{JobLimits, Limit, Limits};
 pub use options::Config;
@@ -20,11 +23,13 @@ pub use pattern::Pattern;
 pub use preferences::PreferencesFile;
 pub use scheduling::{Dispatch, Gate, Logging, Redundancy, Reliability};
 pub use starter::Starter;
+pub use upkeep::{Export, Upkeep};
 
 use std::path::Path;
 
 pub const CONFIG_FILE: &str = "config.xml";
 pub const LIMITS_FILE: &str = "config_aux.xml";
+pub const DUMP_FILE: &str = "db_dump_spec.xml";
 pub const CLASSES_FILE: &str = "plan_class_spec.xml";
 
 /// Reads a file with `read`. The diagnostics that come with a value are all warnings.

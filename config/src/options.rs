@@ -2,7 +2,7 @@
 
 use crate::element::Element;
 use crate::section::Options;
-use crate::{Diagnostics, Dispatch, Gate, Logging, Reliability};
+use crate::{Diagnostics, Dispatch, Export, Gate, Logging, Reliability, Upkeep};
 use muster_protocol::MasterUrl;
 use std::time::Duration;
 
@@ -47,6 +47,8 @@ pub struct Config {
     pub dispatch: Dispatch,
     pub reliability: Reliability,
     pub logging: Logging,
+    pub upkeep: Upkeep,
+    pub export: Export,
 
     pub grace_period: Duration,
     pub max_reports: Option<usize>,
@@ -71,7 +73,7 @@ impl Config {
         config
     }
 
-    fn from_options(options: &mut Options<'_>) -> Option<Config> {
+    fn from_options(options: &mut Options<'_, '_>) -> Option<Config> {
         let master_url = read_master_url(options);
         let grace_hours = options.number("grace_period_hours", 0.0..=8760.0).unwrap_or(0.0);
         let report_limits = ["report_max", "max_results_accepted"].map(|name| options.count(name, 0..=u32::MAX));
@@ -101,6 +103,8 @@ impl Config {
             dispatch: Dispatch::read(options),
             reliability: Reliability::read(options),
             logging: Logging::read(options),
+            upkeep: Upkeep::read(options),
+            export: Export::read(options),
             grace_period: options
                 .seconds("report_grace_period")
                 .unwrap_or(Duration::from_secs_f64(grace_hours * 3600.0)),
@@ -111,7 +115,7 @@ impl Config {
     }
 }
 
-fn read_master_url(options: &mut Options<'_>) -> Option<MasterUrl> {
+fn read_master_url(options: &mut Options<'_, '_>) -> Option<MasterUrl> {
     let Some(option) = options.take("master_url") else {
         options.found.error(options.section.line, "<master_url> is missing", "add the address that clients attach to");
         return None;

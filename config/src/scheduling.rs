@@ -23,7 +23,7 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub(crate) fn read(options: &mut Options<'_>) -> Gate {
+    pub(crate) fn read(options: &mut Options<'_, '_>) -> Gate {
         let mut client = |name| options.parsed(name, "write a version such as 70200", |text| parse_client(text).ok());
         let [min_client, announced] = ["min_core_client_version", "min_core_client_version_announced"].map(&mut client);
         let deadline = options.number("min_core_client_upgrade_deadline", 0.0..=1e12);
@@ -97,7 +97,7 @@ impl Default for Dispatch {
 }
 
 impl Dispatch {
-    pub(crate) fn read(options: &mut Options<'_>) -> Dispatch {
+    pub(crate) fn read(options: &mut Options<'_, '_>) -> Dispatch {
         let (size_classes, accelerate_batches) = (options.flag("size_classes"), options.flag("batch_accel"));
         if let Some(option) = options.section.child("batch_accel").filter(|_| size_classes && accelerate_batches) {
             let problem = "<batch_accel> and <size_classes> give an app's size classes two meanings";
@@ -155,7 +155,7 @@ pub struct Reliability {
 }
 
 impl Reliability {
-    pub(crate) fn read(options: &mut Options<'_>) -> Reliability {
+    pub(crate) fn read(options: &mut Options<'_, '_>) -> Reliability {
         let mut priority = |name| options.number(name, -1e9..=1e9).map_or(0, |priority| priority as i32);
         Reliability {
             from_priority: Some(priority("reliable_on_priority")).filter(|&priority| priority != 0),
@@ -176,7 +176,7 @@ pub struct Logging {
 }
 
 impl Logging {
-    pub(crate) fn read(options: &mut Options<'_>) -> Logging {
+    pub(crate) fn read(options: &mut Options<'_, '_>) -> Logging {
         // BOINC's new projects have level 3, at which it logs none of this either.
         let everything = options.count("sched_debug_level", ANY).is_some_and(|level| level > 3);
         Logging {

@@ -7,15 +7,15 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 /// Hands out the options of one section by name, and remembers which were asked for.
-pub(crate) struct Options<'a> {
+pub(crate) struct Options<'a, 'f> {
     pub(crate) section: &'a Element,
-    pub(crate) found: &'a mut Diagnostics,
+    pub(crate) found: &'f mut Diagnostics,
     asked: Vec<&'static str>,
     prefixes: Vec<&'static str>,
 }
 
-impl<'a> Options<'a> {
-    pub(crate) fn new(section: &'a Element, found: &'a mut Diagnostics) -> Options<'a> {
+impl<'a, 'f> Options<'a, 'f> {
+    pub(crate) fn new(section: &'a Element, found: &'f mut Diagnostics) -> Options<'a, 'f> {
         Options { section, found, asked: Vec::new(), prefixes: Vec::new() }
     }
 
@@ -75,14 +75,24 @@ impl<'a> Options<'a> {
         self.number(name, 0.0..=365.0 * 86_400.0).map(Duration::from_secs_f64)
     }
 
-    /// Every value of an option that may repeat.
-    pub(crate) fn patterns(&mut self, name: &'static str) -> Vec<Pattern> {
+    pub(crate) fn choice<T: Copy>(&mut self, name: &'static str, choices: &[(&str, T)]) -> Option<T> {
+        let fix = format!("write one of {}", choices.iter().map(|it| it.0).collect::<Vec<_>>().join(", "));
+        self.parsed(name, &fix, |text| choices.iter().find(|it| it.0.eq_ignore_ascii_case(text)).map(|it| it.1))
+    }
+
+    /// For an option that may repeat.
+    pub(crate) fn all(&mut self, name: &'static str) -> Vec<&'a Element> {
         self.asked.push(name);
+        self.section.children.iter().filter(|option| option.name == name).collect()
+    }
+
+    pub(crate) fn patterns(&mut self, name: &'static str) -> Vec<Pattern> {
+        let all = self.all(name);
         let mut compile = |option: &Element| {
             let problem = |why| format!("<{name}> is not a regular expression: {why}");
             Pattern::new(option.text()).map_err(|why| self.found.error(option.line, problem(why), "correct it")).ok()
         };
-        self.section.children.iter().filter(|option| option.name == name).filter_map(&mut compile).collect()
+        all.into_iter().filter_map(&mut compile).collect()
     }
 
     /// Whether any flag is on whose name starts with `prefix` and has not been asked for.

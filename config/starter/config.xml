@@ -42,5 +42,15 @@
         <enable_assignment>1</enable_assignment>
         <enable_assignment_multi>1</enable_assignment_multi>
         <msg_to_host>1</msg_to_host>
+
+        <!-- Days that outputs stay after "muster batch fetch" has collected them, and that tasks stay in the database
+             after their files are gone. Outputs that nobody has collected are never deleted. -->
+        <keep_fetched_days>7</keep_fetched_days>
+        <keep_finished_days>30</keep_finished_days>
+
+        <!-- Statistics sites are not told whose a computer is, unless its owner allows that. -->
+        <enable_privacy_by_default>1</enable_privacy_by_default>
+        <!-- With 1, they are told only of users who have agreed to it. -->
+        <export_needs_consent>0</export_needs_consent>
     </config>
 </boinc>

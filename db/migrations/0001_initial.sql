@@ -12,6 +12,7 @@ CREATE TABLE project (
 );
 
 -- The last id given out for each table, and the revisions by which servers notice that their catalog is old.
+-- The row for downloads is only a lock, between those who start to use a file and those who delete unused ones.
 CREATE TABLE counters (
     name TEXT PRIMARY KEY,
     value BIGINT NOT NULL
@@ -19,7 +20,8 @@ CREATE TABLE counters (
 
 INSERT INTO counters (name, value) VALUES
     ('apps', 0), ('versions', 0), ('users', 0), ('hosts', 0), ('batches', 0), ('submissions', 0), ('queues', 0),
-    ('teams', 0), ('trickles', 0), ('jobs', 0), ('instances', 0), ('apps_revision', 0), ('queues_revision', 0);
+    ('teams', 0), ('trickles', 0), ('jobs', 0), ('instances', 0), ('apps_revision', 0), ('queues_revision', 0),
+    ('team_changes', 0), ('downloads', 0);
 
 CREATE TABLE platforms (
     name TEXT PRIMARY KEY,
@@ -30,8 +32,10 @@ CREATE TABLE apps (
     id {id},
     name TEXT NOT NULL UNIQUE,
     quorum BIGINT NOT NULL,
-    validator TEXT NOT NULL,
     settings TEXT NOT NULL,
+    handling TEXT NOT NULL,
+    norms TEXT NOT NULL DEFAULT '{}',
+    generate_at BIGINT NOT NULL DEFAULT 0,
     created_at BIGINT NOT NULL
 );
 
@@ -43,7 +47,6 @@ CREATE TABLE versions (
     plan_class TEXT NOT NULL,
     package TEXT NOT NULL,
     settings TEXT NOT NULL,
-    pfc TEXT NOT NULL DEFAULT '{}',
     deprecated BOOLEAN NOT NULL,
     created_at BIGINT NOT NULL
 );
@@ -52,9 +55,21 @@ CREATE UNIQUE INDEX versions_by_identity ON versions (app_id, number, platform, 
 CREATE TABLE teams (
     id {id},
     name TEXT NOT NULL UNIQUE,
+    founder_id BIGINT NOT NULL,
     created_at BIGINT NOT NULL
 );
 
+-- Credit stays with the team that earned it. This says who came and went, and with how much of their own.
+CREATE TABLE team_changes (
+    id {id},
+    user_id BIGINT NOT NULL,
+    team_id BIGINT NOT NULL,
+    joined BOOLEAN NOT NULL,
+    user_credit DOUBLE PRECISION NOT NULL,
+    changed_at BIGINT NOT NULL
+);
+
+-- A deleted account keeps its row and its credit, emptied of all that tells of a person. So do its hosts.
 CREATE TABLE users (
     id {id},
     email TEXT NOT NULL UNIQUE,
@@ -65,8 +80,19 @@ CREATE TABLE users (
     admin BOOLEAN NOT NULL,
     team_id BIGINT,
     settings TEXT NOT NULL DEFAULT '{}',
+    deleted BOOLEAN NOT NULL DEFAULT FALSE,
     created_at BIGINT NOT NULL
 );
+CREATE INDEX users_by_team ON users (team_id) WHERE team_id IS NOT NULL;
+
+-- Deleted users and hosts, listed for a time so that statistics sites erase their copies.
+CREATE TABLE erasures (
+    kind TEXT NOT NULL,
+    id BIGINT NOT NULL,
+    cpid TEXT NOT NULL,
+    erased_at BIGINT NOT NULL,
+    PRIMARY KEY (kind, id)
+) {clustered};
 
 -- Keyed hashes of each user's account key and weak key.
 CREATE TABLE account_keys (
@@ -74,6 +100,7 @@ CREATE TABLE account_keys (
     user_id BIGINT NOT NULL,
     weak BOOLEAN NOT NULL
 ) {clustered};
+CREATE INDEX account_keys_by_user ON account_keys (user_id);
 
 CREATE TABLE hosts (
     id {id},
@@ -117,12 +144,21 @@ CREATE TABLE trickles (
     body TEXT NOT NULL,
     digest TEXT,
     handled BOOLEAN NOT NULL DEFAULT FALSE,
+    handle_at BIGINT,
+    outcome TEXT,
     created_at BIGINT NOT NULL
 );
 CREATE UNIQUE INDEX trickles_once ON trickles (host_id, digest);
 CREATE INDEX trickles_to_deliver ON trickles (host_id) WHERE NOT upward AND NOT handled;
+CREATE INDEX trickles_to_handle ON trickles (variety, handle_at, id) WHERE handle_at IS NOT NULL;
+CREATE INDEX trickles_to_purge ON trickles (created_at) WHERE handled;
 
--- The four counts cover published jobs only.
+CREATE TABLE trickle_handlers (
+    variety TEXT PRIMARY KEY,
+    handler TEXT NOT NULL
+) {clustered};
+
+-- The counts cover published jobs only, and go on to include those that are purged.
 CREATE TABLE batches (
     id {id},
     app_id BIGINT NOT NULL,
@@ -131,25 +167,32 @@ CREATE TABLE batches (
     validated BIGINT NOT NULL DEFAULT 0,
     failed BIGINT NOT NULL DEFAULT 0,
     assimilated BIGINT NOT NULL DEFAULT 0,
+    purged BIGINT NOT NULL DEFAULT 0,
+    purged_validated BIGINT NOT NULL DEFAULT 0,
     published BOOLEAN NOT NULL DEFAULT FALSE,
+    retired BOOLEAN NOT NULL DEFAULT FALSE,
     broadcasts BOOLEAN NOT NULL DEFAULT FALSE,
     cancelled BOOLEAN NOT NULL DEFAULT FALSE,
     created_at BIGINT NOT NULL
 );
 
 -- One run of `submit`. Its jobs are written in many short transactions, and count only once it is published.
+-- Its shared inputs are held by each job that has not released them, and by a broadcast until it is cancelled.
 CREATE TABLE submissions (
     id {id},
     batch_id BIGINT NOT NULL,
     state TEXT NOT NULL CHECK (state IN ('draft', 'published', 'discarded')),
     first_job_id BIGINT NOT NULL,
     jobs BIGINT NOT NULL,
+    input_holders BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
     touched_at BIGINT NOT NULL,
     fpops_estimate DOUBLE PRECISION NOT NULL,
     fpops_bound DOUBLE PRECISION,
     memory BIGINT NOT NULL,
     disk BIGINT NOT NULL,
     seconds_allowed BIGINT NOT NULL,
+    fixed_credit DOUBLE PRECISION,
     traits TEXT NOT NULL,
     layout TEXT NOT NULL
 );
@@ -209,12 +252,48 @@ CREATE TABLE jobs (
     validate_at BIGINT,
     assimilate_at BIGINT,
     assimilated BOOLEAN NOT NULL DEFAULT FALSE,
+    fetched_at BIGINT,
+    outputs_released BOOLEAN NOT NULL DEFAULT FALSE,
+    inputs_released BOOLEAN NOT NULL DEFAULT FALSE,
+    cleared_at BIGINT,
+    delete_at BIGINT,
     particulars TEXT NOT NULL
 );
 CREATE UNIQUE INDEX jobs_by_name ON jobs (name);
 CREATE UNIQUE INDEX jobs_by_task ON jobs (batch_id, task);
-CREATE INDEX jobs_to_validate ON jobs (validate_at) WHERE validate_at IS NOT NULL;
-CREATE INDEX jobs_to_assimilate ON jobs (assimilate_at) WHERE assimilate_at IS NOT NULL;
+CREATE INDEX jobs_to_validate ON jobs (app_id, validate_at, id) WHERE validate_at IS NOT NULL;
+CREATE INDEX jobs_to_assimilate ON jobs (app_id, assimilate_at, id) WHERE assimilate_at IS NOT NULL;
+CREATE INDEX jobs_to_delete ON jobs (app_id, delete_at, id) WHERE delete_at IS NOT NULL;
+CREATE INDEX jobs_to_purge ON jobs (app_id, cleared_at, id) WHERE cleared_at IS NOT NULL;
+
+-- Why a worker could not do its part for a job, an app or a message, and when it tries again.
+CREATE TABLE troubles (
+    worker TEXT NOT NULL,
+    subject_id BIGINT NOT NULL,
+    subject TEXT NOT NULL,
+    app_id BIGINT,
+    cause TEXT NOT NULL,
+    detail TEXT NOT NULL,
+    attempts BIGINT NOT NULL,
+    failures BIGINT NOT NULL,
+    since BIGINT NOT NULL,
+    retry_at BIGINT NOT NULL,
+    PRIMARY KEY (worker, subject_id)
+) {clustered};
+
+-- A download stays for as long as a version, a submission or a job uses it.
+CREATE TABLE download_uses (
+    holder_kind TEXT NOT NULL,
+    holder_id BIGINT NOT NULL,
+    sha256 TEXT NOT NULL,
+    PRIMARY KEY (holder_kind, holder_id, sha256)
+) {clustered};
+CREATE INDEX download_uses_by_content ON download_uses (sha256);
+
+-- Those that have lost a use, and may have none left.
+CREATE TABLE loose_downloads (
+    sha256 TEXT PRIMARY KEY
+) {clustered};
 
 CREATE TABLE instances (
     job_id BIGINT NOT NULL,
@@ -230,6 +309,8 @@ CREATE TABLE instances (
     sent_at BIGINT,
     expires_at BIGINT,
     flops_estimate DOUBLE PRECISION,
+    claimed_flops DOUBLE PRECISION,
+    core_cap DOUBLE PRECISION,
     returned_at BIGINT,
     client_state BIGINT,
     exit_status BIGINT,
@@ -239,7 +320,7 @@ CREATE TABLE instances (
     PRIMARY KEY (job_id, number)
 ) {clustered};
 CREATE INDEX instances_held ON instances (host_id) WHERE state = 'in_progress';
-CREATE INDEX instances_expiring ON instances (expires_at) WHERE state = 'in_progress';
+CREATE INDEX instances_expiring ON instances (expires_at, job_id) WHERE state = 'in_progress';
 
 CREATE TABLE instance_logs (
     job_id BIGINT NOT NULL,
@@ -256,25 +337,37 @@ CREATE TABLE outputs (
     md5 TEXT NOT NULL,
     sha256 TEXT,
     chunks TEXT NOT NULL,
+    deleted BOOLEAN NOT NULL DEFAULT FALSE,
     PRIMARY KEY (job_id, number, position)
 ) {clustered};
 
+-- An instance has one entry for its verdict, whose trickle is 0, and one for each trickle that was paid.
 CREATE TABLE ledger (
     job_id BIGINT NOT NULL,
     number BIGINT NOT NULL,
+    trickle_id BIGINT NOT NULL,
+    app_id BIGINT NOT NULL,
+    version_id BIGINT NOT NULL,
     user_id BIGINT NOT NULL,
     host_id BIGINT NOT NULL,
+    team_id BIGINT,
     amount DOUBLE PRECISION NOT NULL CHECK (amount >= 0),
     granted_at BIGINT NOT NULL,
-    PRIMARY KEY (job_id, number)
+    reckoning TEXT NOT NULL,
+    PRIMARY KEY (job_id, number, trickle_id)
 ) {clustered};
 
--- Apart from users and hosts, so that paying credit never waits for a round that has locked a host.
+-- Apart from users and hosts, so that paying credit never waits for a round that has locked a host. `for_app` is 0
+-- for the total over all apps. `opening` is the part whose entries are no longer in the ledger.
 CREATE TABLE credit (
     holder_kind TEXT NOT NULL,
     holder_id BIGINT NOT NULL,
+    for_app BIGINT NOT NULL,
     total DOUBLE PRECISION NOT NULL,
     recent DOUBLE PRECISION NOT NULL,
     updated_at BIGINT NOT NULL,
-    PRIMARY KEY (holder_kind, holder_id)
+    opening DOUBLE PRECISION NOT NULL,
+    paid_instances BIGINT NOT NULL,
+    turnaround DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (holder_kind, holder_id, for_app)
 ) {clustered};

@@ -1,22 +1,23 @@
 //! Apps, their versions, and platforms.
 
 use crate::catalog::APPS_REVISION;
+use crate::downloads::Holder;
 use crate::seam::{Json, Set, params};
-use crate::{Result, Session};
+use crate::{Error, Result, Session};
 use muster_protocol::{AppId, Time, VersionId};
 use muster_scheduler::{App, Version};
-use muster_validator::Validator;
+use muster_validator::credit::Norms;
 use std::collections::BTreeMap;
 
 impl Session {
     pub async fn apps(&mut self) -> Result<BTreeMap<AppId, App>> {
         let mut apps = BTreeMap::new();
-        for row in self.query("SELECT id, name, quorum, validator, settings FROM apps", params![]).await? {
-            let (id, name, settings) = (row.get("id")?, row.get("name")?, row.json("settings")?);
-            let (quorum, validator) = (row.get("quorum")?, row.get("validator")?);
-            apps.insert(id, App { id, name, quorum, validator, settings, versions: Vec::new() });
+        for row in self.query("SELECT id, name, quorum, settings, handling, norms FROM apps", params![]).await? {
+            let (id, name, quorum) = (row.get("id")?, row.get("name")?, row.get("quorum")?);
+            let (settings, handling, norms) = (row.json("settings")?, row.json("handling")?, row.json("norms")?);
+            apps.insert(id, App { id, name, quorum, settings, handling, norms, versions: Vec::new() });
         }
-        let versions = "SELECT id, app_id, number, platform, plan_class, package, settings, deprecated, pfc
+        let versions = "SELECT id, app_id, number, platform, plan_class, package, settings, deprecated
             FROM versions ORDER BY id";
         for row in self.query(versions, params![]).await? {
             let Some(app) = apps.get_mut(&row.get("app_id")?) else { continue };
@@ -28,31 +29,41 @@ impl Session {
                 package: row.json("package")?,
                 settings: row.json("settings")?,
                 deprecated: row.get("deprecated")?,
-                pfc: row.json("pfc")?,
             });
         }
         Ok(apps)
     }
 
-    pub async fn validators(&mut self) -> Result<BTreeMap<AppId, Validator>> {
-        let rows = self.query("SELECT id, validator FROM apps", params![]).await?;
-        rows.iter().map(|row| Ok((row.get("id")?, row.get("validator")?))).collect()
+    /// Moves whenever an app or a version is added or changed.
+    pub async fn apps_revision(&mut self) -> Result<i64> {
+        let row = self.query_one("SELECT value FROM counters WHERE name = $1", params![APPS_REVISION]).await?;
+        row.ok_or(Error::NoProject)?.get("value")
+    }
+
+    /// This lock also covers the app's own credit totals.
+    pub async fn lock_norms(&mut self, app: AppId) -> Result<Norms> {
+        let row = self.query_one("SELECT norms FROM apps WHERE id = $1 FOR UPDATE", params![app]).await?;
+        row.ok_or(Error::NoProject)?.json("norms")
+    }
+
+    pub async fn store_norms(&mut self, app: AppId, norms: &Norms) -> Result<()> {
+        self.query("UPDATE apps SET norms = $2 WHERE id = $1", params![app, Json(norms)]).await.map(drop)
     }
 
     /// Gives it an id. `None` if the name is taken.
     pub async fn add_app(&mut self, app: &App, now: Time) -> Result<Option<AppId>> {
         let id = AppId(self.reserve("apps", 1).await?);
-        let insert = "INSERT INTO apps (id, name, quorum, validator, settings, created_at)
+        let insert = "INSERT INTO apps (id, name, quorum, handling, settings, created_at)
             VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING RETURNING id";
-        let values = params![id, &app.name, app.quorum, app.validator.to_string(), Json(&app.settings), now];
+        let values = params![id, &app.name, app.quorum, Json(&app.handling), Json(&app.settings), now];
         let added = self.query_one(insert, values).await?;
         self.reserve(APPS_REVISION, 1).await?;
         Ok(added.map(|_| id))
     }
 
     pub async fn change_app(&mut self, app: &App) -> Result<()> {
-        let update = "UPDATE apps SET quorum = $2, validator = $3, settings = $4 WHERE id = $1";
-        self.query(update, params![app.id, app.quorum, app.validator.to_string(), Json(&app.settings)]).await?;
+        let update = "UPDATE apps SET quorum = $2, handling = $3, settings = $4 WHERE id = $1";
+        self.query(update, params![app.id, app.quorum, Json(&app.handling), Json(&app.settings)]).await?;
         self.reserve(APPS_REVISION, 1).await.map(drop)
     }
 
@@ -65,6 +76,8 @@ impl Session {
         let Version { number, platform, plan_class, package, settings, .. } = version;
         let values = params![id, app, *number, platform, plan_class, Json(package), Json(settings), now];
         let added = self.query_one(insert, values).await?;
+        let files = package.files().filter(|_| added.is_some());
+        self.use_downloads(files.map(|signed| (Holder::Version(id), &signed.file)).collect()).await?;
         self.reserve(APPS_REVISION, 1).await?;
         Ok(added.map(|_| id))
     }

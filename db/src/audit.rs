@@ -16,19 +16,27 @@ const LANE: &str = "lane_again, lane_boost, lane_class, lane_version";
 const UNDECIDED: &str = "canonical IS NULL AND failures = 0";
 
 /// Sums of the same amounts in another order may differ in their last digits.
-fn totals_differ(kind: &str) -> String {
+fn totals_differ(kind: &str, by_app: bool) -> String {
+    let (app, scope) = if by_app { ("app_id", "for_app <> 0") } else { ("0", "for_app = 0") };
+    format!(
+        "SELECT '{kind} ' || holder_id AS culprit FROM (
+            SELECT holder_id, for_app, total - opening AS amount, total FROM credit WHERE holder_kind = '{kind}' AND {scope}
+            UNION ALL SELECT {kind}_id, {app}, -amount, amount FROM ledger WHERE {kind}_id IS NOT NULL
+        ) AS both_sides GROUP BY holder_id, for_app HAVING abs(sum(amount)) > 1e-9 * (1 + max(total))"
+    )
+}
+
+fn lacks_totals(kind: &str) -> String {
     format!(
         "SELECT '{kind} ' || id AS culprit FROM {kind}s
-        LEFT JOIN credit ON holder_kind = '{kind}' AND holder_id = id
-        LEFT JOIN (SELECT {kind}_id AS payee, sum(amount) AS paid FROM ledger GROUP BY {kind}_id) AS sums ON payee = id
-        WHERE total IS NULL OR abs(total - coalesce(paid, 0)) > 1e-9 * (1 + coalesce(paid, 0))"
+        WHERE NOT EXISTS (SELECT 1 FROM credit WHERE holder_kind = '{kind}' AND holder_id = id AND for_app = 0)"
     )
 }
 
 fn invariants() -> Vec<(&'static str, String)> {
     let has = |test: &str| format!("EXISTS (SELECT 1 FROM instances WHERE job_id = jobs.id AND {test})");
     let paid = "ledger.job_id = instances.job_id AND ledger.number = instances.number AND amount = instances.credit
-        AND ledger.user_id = instances.user_id AND ledger.host_id = instances.host_id";
+        AND trickle_id = 0 AND ledger.user_id = instances.user_id AND ledger.host_id = instances.host_id";
     let tally = |test: &str| {
         format!(
             "(SELECT count(*) FROM jobs JOIN submissions ON submissions.id = submission_id AND state = 'published'
@@ -36,8 +44,14 @@ fn invariants() -> Vec<(&'static str, String)> {
         )
     };
     vec![
-        ("a user's credit differs from the ledger", totals_differ("user")),
-        ("a host's credit differs from the ledger", totals_differ("host")),
+        ("a user's credit differs from the ledger", totals_differ("user", false)),
+        ("a host's credit differs from the ledger", totals_differ("host", false)),
+        ("a team's credit differs from the ledger", totals_differ("team", false)),
+        (
+            "credit for one app differs from the ledger",
+            ["user", "team", "version"].map(|kind| totals_differ(kind, true)).join(" UNION ALL "),
+        ),
+        ("a user, host or team has no credit totals", ["user", "host", "team"].map(lacks_totals).join(" UNION ALL ")),
         (
             "a valid instance's credit is not in the ledger",
             format!("{INSTANCES} WHERE state = 'valid' AND NOT EXISTS (SELECT 1 FROM ledger WHERE {paid})"),
@@ -46,7 +60,7 @@ fn invariants() -> Vec<(&'static str, String)> {
             "a ledger entry matches no valid instance",
             format!(
                 "SELECT 'job ' || job_id || ' instance ' || number AS culprit FROM ledger
-                WHERE NOT EXISTS (SELECT 1 FROM instances WHERE state = 'valid' AND {paid})"
+                WHERE trickle_id = 0 AND NOT EXISTS (SELECT 1 FROM instances WHERE state = 'valid' AND {paid})"
             ),
         ),
         ("an instance has credit but is not valid", format!("{INSTANCES} WHERE state <> 'valid' AND credit <> 0")),
@@ -104,10 +118,22 @@ fn invariants() -> Vec<(&'static str, String)> {
             format!("{JOBS} WHERE ({UNDECIDED}) = (assimilated OR assimilate_at IS NOT NULL)"),
         ),
         (
+            "a job's files were let go before it was assimilated",
+            format!("{JOBS} WHERE NOT assimilated AND (inputs_released OR cleared_at IS NOT NULL)"),
+        ),
+        (
+            "an output was deleted that is still needed",
+            format!(
+                "{INSTANCES} WHERE cleared_at IS NULL AND (number = canonical OR state IN ('unchecked', 'inconclusive'))
+                AND EXISTS (SELECT 1 FROM outputs WHERE outputs.job_id = jobs.id AND outputs.number = instances.number AND deleted)"
+            ),
+        ),
+        (
             "a batch's counts differ from its jobs",
             format!(
                 "SELECT 'batch ' || id AS culprit FROM batches
-                WHERE tasks <> {} OR validated <> {} OR failed <> {} OR batches.assimilated <> {}",
+                WHERE tasks - purged <> {} OR validated - purged_validated <> {}
+                    OR failed - (purged - purged_validated) <> {} OR batches.assimilated - purged <> {}",
                 tally("TRUE"),
                 tally("canonical IS NOT NULL"),
                 tally("failures <> 0"),

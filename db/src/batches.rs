@@ -17,6 +17,9 @@ pub struct Batch {
     pub validated: u64,
     pub failed: u64,
     pub assimilated: u64,
+    pub purged: u64,
+    /// Nobody waits for its outputs any more.
+    pub retired: bool,
     /// It gains a task whenever a host of its broadcast calls for the first time.
     pub broadcasts: bool,
     pub cancelled: bool,
@@ -30,6 +33,8 @@ pub struct TaskRecord {
     pub name: String,
     pub canonical: Option<u32>,
     pub failures: Failures,
+    /// Its outputs are deleted, or about to be.
+    pub cleared: bool,
     pub layout: Arc<Layout>,
     pub particulars: Particulars,
 }
@@ -43,7 +48,7 @@ pub struct FailedInstance {
 }
 
 const BATCHES: &str =
-    "SELECT batches.id, name, next_task, tasks, validated, failed, assimilated, broadcasts, cancelled,
+    "SELECT batches.id, name, next_task, tasks, validated, failed, assimilated, purged, retired, broadcasts, cancelled,
     batches.created_at FROM batches JOIN apps ON apps.id = app_id WHERE published";
 
 impl Session {
@@ -59,7 +64,7 @@ impl Session {
 
     /// The published tasks from number `from` on.
     pub async fn tasks(&mut self, batch: BatchId, from: u64, limit: usize) -> Result<Vec<TaskRecord>> {
-        let find = "SELECT task, jobs.id, name, canonical, failures, submission_id, particulars
+        let find = "SELECT task, jobs.id, name, canonical, failures, cleared_at, submission_id, particulars
             FROM jobs CROSS JOIN submissions WHERE jobs.batch_id = $1 AND task >= $2
             AND submissions.id = submission_id AND state = 'published' ORDER BY task LIMIT $3";
         let mut tasks = Vec::new();
@@ -71,6 +76,7 @@ impl Session {
                 name: row.get("name")?,
                 canonical: row.maybe("canonical")?,
                 failures: Failures(row.get("failures")?),
+                cleared: row.maybe::<Time>("cleared_at")?.is_some(),
                 layout,
                 particulars: row.json("particulars")?,
             });
@@ -97,8 +103,18 @@ impl Session {
 
     /// From its commit on, nothing of the batch is sent. Its jobs are still to be cancelled.
     pub async fn mark_cancelled(&mut self, batch: BatchId) -> Result<()> {
-        self.query("UPDATE batches SET cancelled = TRUE WHERE id = $1", params![batch]).await?;
+        let cancel = "UPDATE batches SET cancelled = TRUE WHERE id = $1 AND NOT cancelled RETURNING id";
+        if self.query_one(cancel, params![batch]).await?.is_some() {
+            let find = "SELECT id FROM submissions WHERE batch_id = $1 AND state = 'published' AND jobs = 0";
+            let broadcasts = self.query(find, params![batch]).await?;
+            let holds = broadcasts.iter().map(|row| Ok((row.get("id")?, 1))).collect::<Result<Vec<_>>>()?;
+            self.release_shared_inputs(&holds).await?;
+        }
         self.announce_queues().await
+    }
+
+    pub async fn mark_retired(&mut self, batch: BatchId) -> Result<()> {
+        self.query("UPDATE batches SET retired = TRUE WHERE id = $1", params![batch]).await.map(drop)
     }
 
     /// Removes up to `limit` entries from a cancelled batch's queues. Returns whether any may be left.
@@ -121,6 +137,8 @@ fn read_batch(row: &Row) -> Result<Batch> {
         validated: row.get("validated")?,
         failed: row.get("failed")?,
         assimilated: row.get("assimilated")?,
+        purged: row.get("purged")?,
+        retired: row.get("retired")?,
         broadcasts: row.get("broadcasts")?,
         cancelled: row.get("cancelled")?,
         created_at: row.get("created_at")?,

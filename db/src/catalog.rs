@@ -54,12 +54,13 @@ impl Session {
 
     /// Oldest batch first.
     async fn open_queues(&mut self) -> Result<Queues> {
-        let open = "SELECT queues.id, batch_id, app_id, submission_id, lane_again, lane_boost, lane_class, lane_version
-            FROM queues CROSS JOIN batches WHERE open AND batches.id = batch_id AND NOT cancelled
-            ORDER BY batch_id, queues.id";
+        let open = "SELECT id, batch_id, submission_id, lane_again, lane_boost, lane_class, lane_version,
+                (SELECT app_id FROM batches WHERE batches.id = batch_id AND NOT cancelled) AS app_id
+            FROM queues WHERE open ORDER BY batch_id, id";
         let mut queues = Vec::new();
         for row in self.query(open, params![]).await? {
-            let (id, batch, app) = (row.get("id")?, row.get("batch_id")?, row.get("app_id")?);
+            let Some(app) = row.maybe("app_id")? else { continue };
+            let (id, batch) = (row.get("id")?, row.get("batch_id")?);
             let (submission, lane) = (row.get("submission_id")?, read_lane(&row)?);
             let Commons { jobs, cost, traits, layout } = self.commons(submission).await?;
             queues.push(Queue { id, batch, app, submission, jobs, cost, traits, layout, lane });

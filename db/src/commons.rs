@@ -29,7 +29,8 @@ impl Session {
             return Ok(commons.clone());
         }
         let find =
-            "SELECT first_job_id, jobs, fpops_estimate, fpops_bound, memory, disk, seconds_allowed, traits, layout
+            "SELECT first_job_id, jobs, fpops_estimate, fpops_bound, memory, disk, seconds_allowed, fixed_credit,
+            traits, layout
             FROM submissions WHERE id = $1";
         let missing =
             || Error::Unreadable { column: "submission_id", why: format!("there is no submission {submission}") };
@@ -42,6 +43,7 @@ impl Session {
             memory: row.get("memory")?,
             disk: row.get("disk")?,
             time_allowed: row.get("seconds_allowed")?,
+            credit: row.maybe("fixed_credit")?,
         };
         let commons = Commons { jobs: first..=last, cost, traits, layout: row.json("layout")? };
         let mut cache = self.commons.0.lock().unwrap_or_else(PoisonError::into_inner);

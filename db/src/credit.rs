@@ -1,58 +1,161 @@
-//! The credit ledger and the totals that follow from it.
+//! The credit totals of users, hosts, teams and versions, over all apps and for each.
 
-use crate::seam::{Row, Set};
+use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
-use muster_protocol::Time;
-use muster_validator::credit::{Grant, Totals};
+use muster_protocol::{AppId, Time};
+use muster_validator::credit::Totals;
 use std::collections::BTreeMap;
 
 pub(crate) const USER: &str = "user";
 pub(crate) const HOST: &str = "host";
+pub(crate) const ALL_APPS: AppId = AppId(0);
+const COLUMNS: &str = "holder_kind, holder_id, for_app, total, recent, updated_at, opening, paid_instances, turnaround";
 
-impl Session {
-    pub(crate) async fn open_credit(&mut self, kind: &str, ids: &[i64], now: Time) -> Result<()> {
-        let empty = Totals { updated_at: now, ..Totals::default() };
-        let rows: Vec<_> = ids.iter().map(|&id| (kind.to_owned(), id, empty)).collect();
-        self.insert("credit", totals_set(&rows)).await
-    }
+/// In the order of their names, in which their rows are locked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Payee {
+    Host,
+    Team,
+    User,
+    Version,
+}
 
-    /// Enters the grants and adds them to the totals. An instance that was paid before fails the transaction.
-    pub async fn pay(&mut self, grants: &[Grant], now: Time) -> Result<()> {
-        let entries = Set::of(grants)
-            .column("job_id", |grant| grant.instance.job)
-            .column("number", |grant| grant.instance.number)
-            .column("user_id", |grant| grant.user)
-            .column("host_id", |grant| grant.host)
-            .column("amount", |grant| grant.amount)
-            .column("granted_at", |_| now);
-        self.insert("ledger", entries).await?;
+impl Payee {
+    pub const ALL: [Payee; 4] = [Payee::Host, Payee::Team, Payee::User, Payee::Version];
 
-        let mut sums = BTreeMap::<_, f64>::new();
-        for grant in grants {
-            *sums.entry((USER, grant.user.0)).or_default() += grant.amount;
-            *sums.entry((HOST, grant.host.0)).or_default() += grant.amount;
-        }
-        let sums: Vec<_> = sums.into_iter().collect();
-        let lock = "SELECT holder_kind, holder_id, total, recent, updated_at, amount FROM given CROSS JOIN credit
-            WHERE holder_kind = given.kind AND holder_id = given.id ORDER BY 1, 2 FOR UPDATE OF credit";
-        let set = Set::of(&sums).column("kind", |it| it.0.0).column("id", |it| it.0.1).column("amount", |it| it.1);
-        let mut updated = Vec::new();
-        for row in self.query_set(lock, set).await? {
-            let mut totals = read_totals(&row)?;
-            totals.add(row.get("amount")?, now);
-            updated.push((row.get("holder_kind")?, row.get("holder_id")?, totals));
-        }
-        self.update("credit", 2, totals_set(&updated)).await
+    pub fn name(self) -> &'static str {
+        [HOST, "team", USER, "version"][self as usize]
     }
 }
 
-fn totals_set(rows: &[(String, i64, Totals)]) -> Set<'_, (String, i64, Totals)> {
-    Set::of(rows)
-        .column("holder_kind", |row| &row.0)
-        .column("holder_id", |row| row.1)
-        .column("total", |row| row.2.total)
-        .column("recent", |row| row.2.recent)
-        .column("updated_at", |row| row.2.updated_at)
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Account {
+    pub(crate) payee: Payee,
+    pub(crate) id: i64,
+    pub(crate) app: AppId,
+}
+
+impl Account {
+    pub fn is_over_all_apps(&self) -> bool {
+        self.app == ALL_APPS
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Balance {
+    pub(crate) totals: Totals,
+    pub(crate) opening: f64,
+    pub(crate) paid_instances: u64,
+    pub(crate) turnaround: f64,
+}
+
+/// What one user, team or version has earned with one app.
+pub struct AppCredit {
+    pub app: AppId,
+    pub totals: Totals,
+    pub instances: u64,
+}
+
+impl Session {
+    pub(crate) async fn open_credit(&mut self, payee: Payee, ids: &[i64], now: Time) -> Result<()> {
+        let balances = ids.iter().map(|&id| (Account { payee, id, app: ALL_APPS }, Balance::empty(now)));
+        self.store_balances(balances.collect()).await
+    }
+
+    /// One that has no row yet is empty. Only an app's own can lack one, and the app's lock covers those.
+    pub(crate) async fn lock_balances(
+        &mut self,
+        accounts: &[Account],
+        now: Time,
+    ) -> Result<BTreeMap<Account, Balance>> {
+        let mut balances: BTreeMap<_, _> = accounts.iter().map(|&account| (account, Balance::empty(now))).collect();
+        let lock = format!(
+            "SELECT {COLUMNS} FROM given CROSS JOIN credit
+            WHERE holder_kind = given.kind AND holder_id = given.id AND for_app = given.app
+            ORDER BY 1, 2, 3 FOR UPDATE OF credit"
+        );
+        let distinct: Vec<_> = balances.keys().copied().collect();
+        let set =
+            Set::of(&distinct).column("kind", |it| it.payee.name()).column("id", |it| it.id).column("app", |it| it.app);
+        for row in self.query_set(&lock, set).await? {
+            balances.insert(read_account(&row)?, read_balance(&row)?);
+        }
+        Ok(balances)
+    }
+
+    pub(crate) async fn store_balances(&mut self, balances: BTreeMap<Account, Balance>) -> Result<()> {
+        let balances = Vec::from_iter(balances);
+        let set = Set::of(&balances)
+            .column("holder_kind", |it| it.0.payee.name())
+            .column("holder_id", |it| it.0.id)
+            .column("for_app", |it| it.0.app)
+            .column("total", |it| it.1.totals.total)
+            .column("recent", |it| it.1.totals.recent)
+            .column("updated_at", |it| it.1.totals.updated_at)
+            .column("opening", |it| it.1.opening)
+            .column("paid_instances", |it| it.1.paid_instances)
+            .column("turnaround", |it| it.1.turnaround);
+        let replace = "ON CONFLICT (holder_kind, holder_id, for_app) DO UPDATE SET total = excluded.total,
+            recent = excluded.recent, updated_at = excluded.updated_at, opening = excluded.opening,
+            paid_instances = excluded.paid_instances, turnaround = excluded.turnaround";
+        self.upsert("credit", set, replace).await
+    }
+
+    /// The next accounts whose recent credit is above `least` and was last brought up to date by `until`.
+    pub async fn stale_accounts(
+        &mut self,
+        payee: Payee,
+        after: Option<Account>,
+        (least, until): (f64, Time),
+        limit: usize,
+    ) -> Result<Vec<Account>> {
+        let find = "SELECT holder_kind, holder_id, for_app FROM credit WHERE holder_kind = $1
+            AND (holder_id, for_app) > ($2, $3) AND recent > $4 AND updated_at <= $5 ORDER BY holder_id, for_app LIMIT $6";
+        let (id, app) = after.map_or((-1, ALL_APPS), |account| (account.id, account.app));
+        self.query(find, params![payee.name(), id, app, least, until, limit]).await?.iter().map(read_account).collect()
+    }
+
+    /// Brings their recent credit up to date.
+    pub async fn decay(&mut self, accounts: &[Account], now: Time) -> Result<()> {
+        let mut balances = self.lock_balances(accounts, now).await?;
+        balances.values_mut().for_each(|balance| balance.totals.add(0.0, now));
+        self.store_balances(balances).await
+    }
+
+    /// For each of `ids` that has any. A version of 0 stands for volunteers' own programs.
+    pub async fn credit_by_app(&mut self, payee: Payee, ids: &[i64]) -> Result<BTreeMap<i64, Vec<AppCredit>>> {
+        let find = format!(
+            "SELECT {COLUMNS} FROM given CROSS JOIN credit WHERE holder_kind = given.kind AND holder_id = given.id
+            AND for_app > 0 ORDER BY for_app"
+        );
+        let mut credit = BTreeMap::<_, Vec<_>>::new();
+        for row in self.query_set(&find, Set::of(ids).column("id", |id| *id).column("kind", |_| payee.name())).await? {
+            credit.entry(row.get("holder_id")?).or_default().push(AppCredit::read(&row)?);
+        }
+        Ok(credit)
+    }
+}
+
+impl AppCredit {
+    pub(crate) fn read(row: &Row) -> Result<AppCredit> {
+        Ok(AppCredit { app: row.get("for_app")?, totals: read_totals(row)?, instances: row.get("paid_instances")? })
+    }
+}
+
+impl Balance {
+    fn empty(now: Time) -> Balance {
+        Balance { totals: Totals { updated_at: now, ..Totals::default() }, ..Balance::default() }
+    }
+}
+
+fn read_account(row: &Row) -> Result<Account> {
+    Ok(Account { payee: row.get("holder_kind")?, id: row.get("holder_id")?, app: row.get("for_app")? })
+}
+
+fn read_balance(row: &Row) -> Result<Balance> {
+    let (opening, paid_instances, turnaround) =
+        (row.get("opening")?, row.get("paid_instances")?, row.get("turnaround")?);
+    Ok(Balance { totals: read_totals(row)?, opening, paid_instances, turnaround })
 }
 
 pub(crate) fn read_totals(row: &Row) -> Result<Totals> {

@@ -16,6 +16,8 @@ pub enum Error {
     Unreadable { column: &'static str, why: String },
     #[error("the database was written by a newer muster (format {0}); use that release")]
     Newer(i64),
+    #[error("the database was made by a build of muster whose format was never released; use that build")]
+    Unreleased,
     #[error("the database holds no muster project; check <database_url> in config.xml")]
     NoProject,
     #[error("{0}")]
@@ -55,6 +57,7 @@ impl From<MigrateError> for Error {
         match error {
             MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error.into(),
             MigrateError::VersionMissing(version) => Error::Newer(version),
+            MigrateError::VersionMismatch(_) => Error::Unreleased,
             other => Error::Statement(other.to_string()),
         }
     }

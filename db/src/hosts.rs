@@ -1,17 +1,17 @@
 //! Hosts, and the instances that they hold.
 
-use crate::credit::{HOST, read_totals};
+use crate::credit::read_totals;
 use crate::seam::{Json, Row, Set, params};
-use crate::{Result, Session};
+use crate::{Payee, Result, Session};
 use muster_protocol::request::{HostProfile, Request, Situation};
 use muster_protocol::{HostId, InstanceKey, Time, UserId, md5_hex};
 use muster_scheduler::{Caller, Held, Host, Marks, Recognition};
 use muster_validator::Failures;
 use std::collections::HashMap;
 
-const HOST_COLUMNS: &str = "hosts.id, hosts.user_id, sequence, contacted_at, created_at, hosts.cpid,
-    hosts.hardware, model, settings, profile_digest, total, recent, updated_at";
-const WITH_CREDIT: &str = "credit.holder_kind = 'host' AND credit.holder_id = hosts.id";
+pub(crate) const HOST_COLUMNS: &str = "hosts.id, hosts.user_id, sequence, contacted_at, hosts.created_at, hosts.cpid,
+    hosts.hardware, model, hosts.settings, profile_digest, total, recent, updated_at";
+pub(crate) const WITH_CREDIT: &str = "credit.holder_kind = 'host' AND credit.holder_id = hosts.id AND for_app = 0";
 
 /// A host with what it last said of itself.
 pub struct KnownHost {
@@ -34,10 +34,7 @@ impl Session {
             "SELECT {HOST_COLUMNS}, situation, profile FROM hosts CROSS JOIN credit CROSS JOIN host_profiles
             WHERE id > $1 AND contacted_at >= $2 AND {WITH_CREDIT} AND host_id = id ORDER BY id LIMIT $3"
         );
-        let known = |row: &Row| {
-            Ok(KnownHost { host: read_host(row)?, profile: row.json("profile")?, situation: row.json("situation")? })
-        };
-        self.query(&find, params![after, since, limit]).await?.iter().map(known).collect()
+        self.query(&find, params![after, since, limit]).await?.iter().map(read_known_host).collect()
     }
 
     pub async fn known_host(&mut self, id: HostId) -> Result<Option<KnownHost>> {
@@ -100,7 +97,7 @@ impl Session {
         let created =
             description(&new).column("user_id", |it| it.host.user).column("created_at", |it| it.host.created_at);
         self.insert("hosts", created).await?;
-        self.open_credit(HOST, &new.iter().map(|it| it.host.id.0).collect::<Vec<_>>(), now).await?;
+        self.open_credit(Payee::Host, &new.iter().map(|it| it.host.id.0).collect::<Vec<_>>(), now).await?;
         self.update("hosts", 1, description(&changed)).await?;
         // Writing only these columns leaves the indexes alone.
         self.update("hosts", 1, contact(&same)).await?;
@@ -142,6 +139,10 @@ fn description<'a>(contacts: &'a [Contact<'a>]) -> Set<'a, Contact<'a>> {
         .column("hardware", |it| &it.host.marks.hardware)
         .column("model", |it| &it.host.marks.model)
         .column("profile_digest", |it| &it.profile_digest)
+}
+
+pub(crate) fn read_known_host(row: &Row) -> Result<KnownHost> {
+    Ok(KnownHost { host: read_host(row)?, profile: row.json("profile")?, situation: row.json("situation")? })
 }
 
 fn read_host(row: &Row) -> Result<Host> {

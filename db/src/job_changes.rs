@@ -5,24 +5,26 @@ use crate::seam::Set;
 use crate::{Result, Session};
 use muster_protocol::{BatchId, HostId, InstanceKey, JobId};
 use muster_scheduler::Stock;
-use muster_validator::{Instance, Job, Progress};
+use muster_validator::{Instance, Job, Keeping, Progress};
 use std::collections::{BTreeMap, HashMap};
 
 #[derive(Default)]
 pub(crate) struct AsLoaded {
-    jobs: HashMap<JobId, (Progress, Vec<Instance>)>,
+    jobs: HashMap<JobId, (Progress, Keeping, Vec<Instance>)>,
     pub(crate) profile_digests: HashMap<HostId, String>,
 }
 
 impl AsLoaded {
     pub(crate) fn remember(&mut self, job: &Job) {
-        self.jobs.insert(job.id, (job.progress, job.instances.clone()));
+        self.jobs.insert(job.id, (job.progress, job.keeping, job.instances.clone()));
     }
 }
 
 #[derive(Default)]
 struct Changes<'a> {
     jobs: Vec<&'a Job>,
+    keepings: Vec<&'a Job>,
+    releasing_inputs: Vec<&'a Job>,
     new_instances: Vec<InstanceKey>,
     instances: Vec<(JobId, &'a Instance)>,
     /// How many more jobs of each batch are validated, failed and assimilated.
@@ -51,13 +53,17 @@ impl Session {
     async fn store<'a>(&mut self, jobs: Vec<&'a Job>, mut queues: QueueChanges<'a>) -> Result<()> {
         let mut changes = Changes::default();
         for job in jobs {
-            let Some((progress, instances)) = self.as_loaded.jobs.remove(&job.id) else { continue };
+            let Some((progress, keeping, instances)) = self.as_loaded.jobs.remove(&job.id) else { continue };
             changes.compare(job, progress, &instances);
+            changes.keepings.extend((job.keeping != keeping).then_some(job));
+            changes.releasing_inputs.extend((job.keeping.inputs_released && !keeping.inputs_released).then_some(job));
             if job.effects.needs_entry && job.has_unsent() {
                 queues.joining.push(job);
             }
         }
         self.update("jobs", 1, progress_set(&changes.jobs)).await?;
+        self.update("jobs", 1, keeping_set(&changes.keepings)).await?;
+        self.release_inputs(&changes.releasing_inputs).await?;
         if !changes.new_instances.is_empty() {
             let first_id = self.reserve("instances", changes.new_instances.len() as u64).await?;
             self.add_instances(first_id, changes.new_instances).await?;
@@ -127,6 +133,16 @@ fn progress_set<'a>(jobs: &'a [&'a Job]) -> Set<'a, &'a Job> {
         .column("assimilated", |job| job.progress.assimilated)
 }
 
+fn keeping_set<'a>(jobs: &'a [&'a Job]) -> Set<'a, &'a Job> {
+    Set::of(jobs)
+        .column("id", |job| job.id)
+        .column("fetched_at", |job| job.keeping.fetched_at)
+        .column("outputs_released", |job| job.keeping.outputs_released)
+        .column("inputs_released", |job| job.keeping.inputs_released)
+        .column("cleared_at", |job| job.keeping.cleared_at)
+        .column("delete_at", |job| job.keeping.delete_at)
+}
+
 fn instance_set<'a>(instances: &'a [(JobId, &'a Instance)]) -> Set<'a, (JobId, &'a Instance)> {
     Set::of(instances)
         .column("job_id", |(job, _)| *job)
@@ -141,6 +157,8 @@ fn instance_set<'a>(instances: &'a [(JobId, &'a Instance)]) -> Set<'a, (JobId, &
         .column("sent_at", |(_, it)| it.assignment.as_ref().map(|sent| sent.sent_at))
         .column("expires_at", |(_, it)| it.assignment.as_ref().map(|sent| sent.expires_at))
         .column("flops_estimate", |(_, it)| it.assignment.as_ref().map(|sent| sent.flops_estimate))
+        .column("claimed_flops", |(_, it)| it.assignment.as_ref().map(|sent| sent.claimed_flops))
+        .column("core_cap", |(_, it)| it.assignment.as_ref().map(|sent| sent.core_cap))
         .column("returned_at", |(_, it)| it.returned.map(|back| back.at))
         .column("client_state", |(_, it)| it.returned.map(|back| back.client_state))
         .column("exit_status", |(_, it)| it.returned.map(|back| back.exit_status))

@@ -4,22 +4,13 @@ use crate::commons::Commons;
 use crate::queues::read_lane;
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
-use muster_protocol::{BatchId, JobId, Time};
-use muster_validator::{Assignment, Effects, Failures, Instance, Job, Limits, Progress, Returned};
+use muster_protocol::{BatchId, JobId};
+use muster_validator::{Assignment, Effects, Failures, Instance, Job, Keeping, Limits, Progress, Returned};
 use std::collections::HashMap;
 
 const COLUMNS: &str = "jobs.id, jobs.name, app_id, batch_id, submission_id, quorum, max_errors, max_successes,
     max_instances, replicas, lane_again, lane_boost, lane_class, lane_version, canonical, failures, validate_at,
-    assimilate_at, assimilated, particulars";
-
-/// What a job can be waiting for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Due {
-    /// One of its instances has passed its deadline.
-    Transition,
-    Validation,
-    Assimilation,
-}
+    assimilate_at, assimilated, fetched_at, outputs_released, inputs_released, cleared_at, delete_at, particulars";
 
 impl Session {
     /// Names that are unknown are left out. None may be given twice.
@@ -40,26 +31,18 @@ impl Session {
         self.complete_jobs(rows).await
     }
 
-    /// Longest due first, leaving out those that another transaction holds.
-    pub async fn lock_due_jobs(&mut self, due: Due, now: Time, limit: usize) -> Result<Vec<Job>> {
-        let column = match due {
-            Due::Validation => "validate_at",
-            Due::Assimilation => "assimilate_at",
-            Due::Transition => {
-                let overdue = "SELECT job_id FROM instances WHERE state = 'in_progress' AND expires_at < $1
-                    ORDER BY expires_at LIMIT $2";
-                let rows = self.query(overdue, params![now, limit]).await?;
-                let mut ids = rows.iter().map(|row| row.get("job_id")).collect::<Result<Vec<JobId>>>()?;
-                ids.sort_unstable();
-                ids.dedup();
-                return self.lock_free_jobs(&ids).await;
-            }
-        };
+    /// Those that are purged are left out.
+    pub async fn lock_jobs(&mut self, ids: &[JobId]) -> Result<Vec<Job>> {
         let find = format!(
-            "SELECT {COLUMNS} FROM jobs WHERE {column} <= $1 ORDER BY {column} LIMIT $2 FOR UPDATE SKIP LOCKED"
+            "SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.id = given.id ORDER BY jobs.id FOR UPDATE OF jobs"
         );
-        let rows = self.query(&find, params![now, limit]).await?;
+        let rows = self.query_set(&find, Set::of(ids).column("id", |id| *id)).await?;
         self.complete_jobs(rows).await
+    }
+
+    pub async fn purged_among(&mut self, ids: &[JobId]) -> Result<Vec<JobId>> {
+        let find = "SELECT id FROM given WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id = given.id)";
+        self.query_set(find, Set::of(ids).column("id", |id| *id)).await?.iter().map(|row| row.get("id")).collect()
     }
 
     /// The published jobs of a batch whose task numbers lie in `tasks`.
@@ -82,8 +65,8 @@ impl Session {
             jobs.push(read_job(&row, commons)?);
         }
         let find = "SELECT job_id, number, state, host_id, user_id, version_id, resource, cores, upload_token,
-            sent_at, expires_at, flops_estimate, returned_at, client_state, exit_status, elapsed_seconds, cpu_seconds, credit
-            FROM given CROSS JOIN instances WHERE job_id = given.id";
+            sent_at, expires_at, flops_estimate, claimed_flops, core_cap, returned_at, client_state, exit_status,
+            elapsed_seconds, cpu_seconds, credit FROM given CROSS JOIN instances WHERE job_id = given.id";
         let places: HashMap<_, _> = jobs.iter().enumerate().map(|(place, job)| (job.id, place)).collect();
         for row in self.query_set(find, Set::of(&jobs).column("id", |job| job.id)).await? {
             if let Some(&place) = places.get(&row.get("job_id")?) {
@@ -124,6 +107,13 @@ fn read_job(row: &Row, Commons { cost, traits, layout, .. }: Commons) -> Result<
             assimilate_at: row.maybe("assimilate_at")?,
             assimilated: row.get("assimilated")?,
         },
+        keeping: Keeping {
+            fetched_at: row.maybe("fetched_at")?,
+            outputs_released: row.get("outputs_released")?,
+            inputs_released: row.get("inputs_released")?,
+            cleared_at: row.maybe("cleared_at")?,
+            delete_at: row.maybe("delete_at")?,
+        },
         instances: Vec::new(),
         effects: Effects::default(),
     })
@@ -141,6 +131,8 @@ fn read_instance(row: &Row) -> Result<Instance> {
             sent_at,
             expires_at: row.get("expires_at")?,
             flops_estimate: row.get("flops_estimate")?,
+            claimed_flops: row.get("claimed_flops")?,
+            core_cap: row.get("core_cap")?,
         })
     };
     let returned = |at| -> Result<_> {

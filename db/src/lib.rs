@@ -1,7 +1,7 @@
 //! All of muster's SQL, shared by SQLite and PostgreSQL. What differs between them is in `seam`.
 //!
-//! Statements take and return sets. Writers lock in one order: hosts, jobs, records, queues, batches, credit, with
-//! each id counter just before the rows that it numbers and the catalog's revisions last.
+//! Statements take and return sets. Writers lock in one order: hosts, jobs, records, apps, credit, submissions,
+//! queues, batches, with each id counter just before the rows that it numbers and the catalog's revisions last.
 //!
 //! Internal to muster: nothing here is a stable interface.
 
@@ -11,33 +11,52 @@ mod batches;
 mod catalog;
 mod commons;
 mod credit;
+mod details;
+mod downloads;
+mod due;
+mod erasure;
 mod error;
+mod export;
 mod hosts;
 mod job_changes;
 mod jobs;
+mod ledger;
 mod listings;
 mod outputs;
 mod project;
+mod purge;
 mod queues;
 mod records;
 mod seam;
+mod site_status;
 mod status;
 mod submissions;
+mod teams;
 mod trickles;
+mod troubles;
 mod users;
+mod worker;
 
 pub use audit::Breach;
 pub use batches::{Batch, FailedInstance, TaskRecord};
 pub use catalog::CachedCatalog;
+pub use credit::{Account, AppCredit, Payee};
+pub use details::{InstanceDetails, JobDetails};
+pub use due::{JobFilter, Stretch};
 pub use error::Error;
+pub use export::{ExportTotals, ExportedHost};
 pub use hosts::KnownHost;
-pub use jobs::Due;
+pub use ledger::Entry;
 pub use listings::{InstanceFilter, InstanceListing, UserListing};
 pub use outputs::{Chunk, OutputKey, StoredOutput, UploadTarget};
 pub use seam::{Database, Location, Session};
+pub use site_status::{AppActivity, Population, SiteStatus};
 pub use status::Status;
 pub use submissions::{Draft, Terms};
-pub use trickles::TrickleListing;
+pub use teams::TeamListing;
+pub use trickles::StoredTrickle;
+pub use troubles::{NEVER, Trouble};
 pub use users::{Credentials, NewUser};
+pub use worker::Worker;
 
 pub type Result<T> = std::result::Result<T, Error>;

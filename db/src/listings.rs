@@ -39,10 +39,18 @@ pub struct InstanceListing {
 impl Session {
     pub async fn users(&mut self, after: UserId, limit: usize) -> Result<Vec<UserListing>> {
         let find = format!(
-            "SELECT {USER_COLUMNS}, admin FROM users CROSS JOIN credit WHERE id > $1 AND {WITH_CREDIT} ORDER BY id LIMIT $2"
+            "SELECT {USER_COLUMNS}, admin FROM users CROSS JOIN credit WHERE id > $1 AND NOT deleted AND {WITH_CREDIT}
+            ORDER BY id LIMIT $2"
         );
         let user = |row: &Row| Ok(UserListing { user: read_user(row)?, admin: row.get("admin")? });
         self.query(&find, params![after, limit]).await?.iter().map(user).collect()
+    }
+
+    /// Its job's name and its number. Ids have no index, so this reads every instance.
+    pub async fn instance_with_id(&mut self, id: i64) -> Result<Option<(String, u32)>> {
+        let find =
+            "SELECT name, number FROM instances CROSS JOIN jobs WHERE instances.id = $1 AND jobs.id = job_id LIMIT 1";
+        self.query_one(find, params![id]).await?.map(|row| Ok((row.get("name")?, row.get("number")?))).transpose()
     }
 
     pub async fn instances(

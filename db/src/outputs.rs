@@ -22,9 +22,11 @@ pub struct Chunk {
 pub struct StoredOutput {
     /// Of the whole file, as its client declared it.
     pub md5: String,
-    /// Present once the file is whole and its MD5 has been checked. From then on nothing here changes.
+    /// Present once the file is whole and its MD5 has been checked. From then on its content never changes.
     pub sha256: Option<String>,
     pub chunks: Vec<Chunk>,
+    /// Its chunks are no longer in the store.
+    pub deleted: bool,
 }
 
 impl StoredOutput {
@@ -44,7 +46,7 @@ pub struct UploadTarget {
 impl Session {
     /// `None` unless an instance was sent with exactly this output.
     pub async fn upload_target(&mut self, name: &OutputName) -> Result<Option<UploadTarget>> {
-        let find = "SELECT jobs.id, submission_id, state, md5, sha256, chunks FROM jobs
+        let find = "SELECT jobs.id, submission_id, state, md5, sha256, chunks, deleted FROM jobs
             JOIN instances ON instances.job_id = jobs.id AND instances.number = $2 AND upload_token = $3
             LEFT JOIN outputs ON outputs.job_id = jobs.id AND outputs.number = $2 AND position = $4
             WHERE name = $1";
@@ -62,7 +64,7 @@ impl Session {
 
     /// All the outputs, whole or not, of these jobs.
     pub async fn outputs_of(&mut self, jobs: &[JobId]) -> Result<HashMap<OutputKey, StoredOutput>> {
-        let find = "SELECT job_id, number, position, md5, sha256, chunks FROM given CROSS JOIN outputs
+        let find = "SELECT job_id, number, position, md5, sha256, chunks, deleted FROM given CROSS JOIN outputs
             WHERE job_id = given.id";
         let rows = self.query_set(find, Set::of(jobs).column("id", |id| *id)).await?;
         let output = |row: &Row| {
@@ -78,12 +80,11 @@ impl Session {
         self.outputs_of(&with_outputs).await
     }
 
-    /// Takes the jobs' locks first, so that the outputs stay as they are read.
-    pub async fn lock_outputs_of(&mut self, jobs: &[JobId]) -> Result<HashMap<OutputKey, StoredOutput>> {
+    /// Takes the jobs' locks, so that their outputs stay as they are read. Returns those that are not purged.
+    pub async fn lock_outputs_of(&mut self, jobs: &[JobId]) -> Result<Vec<JobId>> {
         let lock =
             "SELECT jobs.id FROM given CROSS JOIN jobs WHERE jobs.id = given.id ORDER BY jobs.id FOR UPDATE OF jobs";
-        self.query_set(lock, Set::of(jobs).column("id", |id| *id)).await?;
-        self.outputs_of(jobs).await
+        self.query_set(lock, Set::of(jobs).column("id", |id| *id)).await?.iter().map(|row| row.get("id")).collect()
     }
 
     /// No key may be given twice.
@@ -94,13 +95,19 @@ impl Session {
             .column("position", |((_, position), _)| *position)
             .column("md5", |(_, output)| &output.md5)
             .column("sha256", |(_, output)| output.sha256.as_deref())
-            .column("chunks", |(_, output)| Json(&output.chunks));
+            .column("chunks", |(_, output)| Json(&output.chunks))
+            .column("deleted", |(_, output)| output.deleted);
         let replace = "ON CONFLICT (job_id, number, position)
-            DO UPDATE SET md5 = excluded.md5, sha256 = excluded.sha256, chunks = excluded.chunks";
+            DO UPDATE SET md5 = excluded.md5, sha256 = excluded.sha256, chunks = excluded.chunks, deleted = excluded.deleted";
         self.upsert("outputs", set, replace).await
     }
 }
 
 fn read_output(row: &Row) -> Result<StoredOutput> {
-    Ok(StoredOutput { md5: row.get("md5")?, sha256: row.maybe("sha256")?, chunks: row.json("chunks")? })
+    Ok(StoredOutput {
+        md5: row.get("md5")?,
+        sha256: row.maybe("sha256")?,
+        chunks: row.json("chunks")?,
+        deleted: row.get("deleted")?,
+    })
 }

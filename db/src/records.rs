@@ -1,12 +1,12 @@
-//! How each host has done with each version, and each version over all hosts.
+//! How each host has done with each version.
 
 use crate::seam::{Json, Set};
 use crate::{Result, Session};
 use muster_protocol::{HostId, VersionId};
-use muster_validator::{Average, Record, RecordKey};
+use muster_validator::{Record, RecordKey};
 use std::collections::HashMap;
 
-const OWN_PROGRAM: VersionId = VersionId(0);
+pub(crate) const OWN_PROGRAM: VersionId = VersionId(0);
 
 impl Session {
     pub async fn lock_records_of(&mut self, hosts: &[HostId]) -> Result<HashMap<HostId, Vec<(RecordKey, Record)>>> {
@@ -36,16 +36,5 @@ impl Session {
             .column("record", |&(_, record)| Json(record));
         let replace = "ON CONFLICT (host_id, app_id, version_id, resource) DO UPDATE SET record = excluded.record";
         self.upsert("records", set, replace).await
-    }
-
-    pub async fn lock_version_pfcs(&mut self, ids: &[VersionId]) -> Result<Vec<(VersionId, Average)>> {
-        let find = "SELECT versions.id, pfc FROM given CROSS JOIN versions WHERE versions.id = given.id
-            ORDER BY versions.id FOR UPDATE OF versions";
-        let rows = self.query_set(find, Set::of(ids).column("id", |id| *id)).await?;
-        rows.iter().map(|row| Ok((row.get("id")?, row.json("pfc")?))).collect()
-    }
-
-    pub async fn store_version_pfcs(&mut self, pfcs: &[(VersionId, Average)]) -> Result<()> {
-        self.update("versions", 1, Set::of(pfcs).column("id", |it| it.0).column("pfc", |it| Json(&it.1))).await
     }
 }

@@ -11,6 +11,7 @@ pub struct Status {
     pub validated: u64,
     pub failed: u64,
     pub assimilated: u64,
+    pub purged: u64,
     pub users: u64,
     pub hosts: u64,
     pub credit: f64,
@@ -23,9 +24,10 @@ impl Session {
                 CAST(coalesce(sum(validated), 0) AS BIGINT) AS validated,
                 CAST(coalesce(sum(failed), 0) AS BIGINT) AS failed,
                 CAST(coalesce(sum(assimilated), 0) AS BIGINT) AS assimilated,
-                (SELECT count(*) FROM users) AS users,
+                CAST(coalesce(sum(purged), 0) AS BIGINT) AS purged,
+                (SELECT count(*) FROM users WHERE NOT deleted) AS users,
                 (SELECT count(*) FROM hosts) AS hosts,
-                (SELECT coalesce(sum(total), 0) FROM credit WHERE holder_kind = 'user') AS credit
+                (SELECT coalesce(sum(total), 0) FROM credit WHERE holder_kind = 'user' AND for_app = 0) AS credit
             FROM batches WHERE $1 IS NULL OR app_id = $1";
         let row = self.query_one(count, params![app]).await?.ok_or(Error::NoProject)?;
         Ok(Status {
@@ -33,6 +35,7 @@ impl Session {
             validated: row.get("validated")?,
             failed: row.get("failed")?,
             assimilated: row.get("assimilated")?,
+            purged: row.get("purged")?,
             users: row.get("users")?,
             hosts: row.get("hosts")?,
             credit: row.get("credit")?,

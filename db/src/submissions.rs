@@ -1,5 +1,6 @@
 //! Writes a submission's jobs out of sight, then publishes them at once or takes them back.
 
+use crate::downloads::Holder;
 use crate::seam::{Json, Row, Set, params};
 use crate::{Error, Result, Session};
 use muster_protocol::files::{Layout, Particulars};
@@ -53,13 +54,15 @@ impl Session {
         let Some(numbered) = self.query_one(number, params![batch, terms.app, terms.tasks]).await? else {
             return Ok(None);
         };
-        let insert = "INSERT INTO submissions (id, batch_id, state, first_job_id, jobs, touched_at, traits, layout,
-                fpops_estimate, fpops_bound, memory, disk, seconds_allowed)
-            VALUES ($1, $2, 'draft', $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
+        let insert = "INSERT INTO submissions (id, batch_id, state, first_job_id, jobs, created_at, touched_at, traits,
+                layout, fpops_estimate, fpops_bound, memory, disk, seconds_allowed, fixed_credit, input_holders)
+            VALUES ($1, $2, 'draft', $3, $4, $5, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
         let mut values = params![id, batch, first_job, terms.tasks, now, Json(&terms.traits), Json(&terms.layout)];
-        let Cost { fpops_estimate, fpops_bound, memory, disk, time_allowed } = terms.cost;
-        values.extend(params![fpops_estimate, fpops_bound, memory, disk, time_allowed]);
+        let Cost { fpops_estimate, fpops_bound, memory, disk, time_allowed, credit } = terms.cost;
+        let input_holders = terms.tasks + u64::from(terms.traits.broadcast.is_some());
+        values.extend(params![fpops_estimate, fpops_bound, memory, disk, time_allowed, credit, input_holders]);
         self.query(insert, values).await?;
+        self.use_downloads(terms.layout.inputs.iter().map(|input| (Holder::Submission(id), input)).collect()).await?;
         let queue = self.add_queues(&[(id, Lane::default(), batch)]).await?;
         let first_task = numbered.get("first")?;
         Ok(Some(Draft { id, batch, first_task, terms, first_job, first_instance, queue }))
@@ -88,6 +91,8 @@ impl Session {
         let number = "UPDATE batches SET next_task = next_task + 1, tasks = tasks + 1 WHERE id = $1
             RETURNING next_task - 1 AS task";
         let first_task = self.query_one(number, params![queue.batch]).await?.ok_or(Error::NoProject)?.get("task")?;
+        let hold = "UPDATE submissions SET input_holders = input_holders + 1 WHERE id = $1";
+        self.query(hold, params![queue.submission]).await?;
         let terms = Terms {
             app: queue.app,
             app_name: app_name.into(),
@@ -123,6 +128,9 @@ impl Session {
             .column("max_instances", |_| terms.limits.max_instances)
             .column("replicas", |_| terms.replicas);
         self.insert("jobs", jobs).await?;
+        let inputs =
+            tasks.iter().flat_map(|&(index, task)| task.inputs.iter().map(move |it| (Holder::Job(job(index)), it)));
+        self.use_downloads(inputs.collect()).await?;
 
         let replicas = |job| (0..terms.replicas).map(move |number| InstanceKey { job, number });
         let instances = tasks.iter().flat_map(|&(index, _)| replicas(job(index))).collect();
@@ -160,6 +168,7 @@ impl Session {
         if let Some(last) = head.last().map(|row| row.get::<JobId>("id")).transpose()? {
             self.query("DELETE FROM instances WHERE job_id BETWEEN $1 AND $2", params![first, last]).await?;
             self.query("DELETE FROM jobs WHERE id BETWEEN $1 AND $2", params![first, last]).await?;
+            self.stop_using_downloads(&(first..=last.0).map(|id| Holder::Job(JobId(id))).collect::<Vec<_>>()).await?;
             let queues = self.query("SELECT id FROM queues WHERE submission_id = $1", params![id]).await?;
             for queue in queues.iter().map(|row: &Row| row.get("id")) {
                 self.drop_entries(queue?, head.len()).await?;
@@ -167,6 +176,7 @@ impl Session {
             return Ok(true);
         }
         self.query("DELETE FROM queues WHERE submission_id = $1", params![id]).await?;
+        self.stop_using_downloads(&[Holder::Submission(id)]).await?;
         self.query("DELETE FROM submissions WHERE id = $1", params![id]).await?;
         let unused = "DELETE FROM batches WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM submissions WHERE batch_id = $1)";
         self.query(unused, params![draft.get::<BatchId>("batch_id")?]).await?;

@@ -1,13 +1,16 @@
 //! Messages from running tasks, and to them.
 
-use crate::seam::{Row, Set, params};
-use crate::{Result, Session};
+use crate::seam::{Json, Row, Set, params};
+use crate::{Result, Session, Stretch};
 use muster_protocol::reply::TrickleDown;
 use muster_protocol::request::Trickle;
 use muster_protocol::{HostId, Time, md5_hex};
+use muster_validator::TrickleHandler;
 use std::collections::HashMap;
 
-pub struct TrickleListing {
+const COLUMNS: &str = "id, host_id, upward, instance_name, variety, body, handled, outcome, handle_at, created_at";
+
+pub struct StoredTrickle {
     pub id: i64,
     pub host: HostId,
     pub upward: bool,
@@ -15,6 +18,9 @@ pub struct TrickleListing {
     pub variety: String,
     pub text: String,
     pub handled: bool,
+    /// What its handler made of it.
+    pub outcome: Option<String>,
+    pub handle_at: Option<Time>,
     pub created_at: Time,
 }
 
@@ -35,6 +41,7 @@ impl Session {
             .column("body", |((_, trickle), _)| &trickle.text)
             .column("digest", |((_, trickle), _)| digest(trickle))
             .column("upward", |_| true)
+            .column("handle_at", |_| now)
             .column("created_at", |_| now);
         self.upsert("trickles", set, "ON CONFLICT DO NOTHING").await
     }
@@ -61,21 +68,61 @@ impl Session {
         Ok(trickles)
     }
 
-    pub async fn trickles(&mut self, after: i64, limit: usize) -> Result<Vec<TrickleListing>> {
-        let find = "SELECT id, host_id, upward, instance_name, variety, body, handled, created_at FROM trickles
-            WHERE id > $1 ORDER BY id LIMIT $2";
-        let trickle = |row: &Row| {
-            Ok(TrickleListing {
-                id: row.get("id")?,
-                host: row.get("host_id")?,
-                upward: row.get("upward")?,
-                instance_name: row.get("instance_name")?,
-                variety: row.get("variety")?,
-                text: row.get("body")?,
-                handled: row.get("handled")?,
-                created_at: row.get("created_at")?,
-            })
-        };
-        self.query(find, params![after, limit]).await?.iter().map(trickle).collect()
+    pub async fn trickles(&mut self, after: i64, limit: usize) -> Result<Vec<StoredTrickle>> {
+        let find = format!("SELECT {COLUMNS} FROM trickles WHERE id > $1 ORDER BY id LIMIT $2");
+        self.query(&find, params![after, limit]).await?.iter().map(read_trickle).collect()
     }
+
+    /// Those of a variety that wait for its handler, longest due first.
+    pub async fn due_trickles(&mut self, variety: &str, stretch: Stretch) -> Result<Vec<StoredTrickle>> {
+        let find = format!(
+            "SELECT {COLUMNS} FROM trickles WHERE variety = $1 AND handle_at <= $2 AND (handle_at, id) > ($3, $4)
+            ORDER BY handle_at, id LIMIT $5"
+        );
+        let Stretch { after, until, limit } = stretch;
+        self.query(&find, params![variety, until, after.0, after.1, limit]).await?.iter().map(read_trickle).collect()
+    }
+
+    /// False if it is handled already.
+    pub async fn mark_handled(&mut self, trickle: i64) -> Result<bool> {
+        let mark = "UPDATE trickles SET handled = TRUE, handle_at = NULL WHERE id = $1 AND NOT handled RETURNING id";
+        Ok(self.query_one(mark, params![trickle]).await?.is_some())
+    }
+
+    pub async fn note_outcome(&mut self, trickle: i64, outcome: &str) -> Result<()> {
+        self.query("UPDATE trickles SET outcome = $2 WHERE id = $1", params![trickle, outcome]).await.map(drop)
+    }
+
+    /// Removes up to `limit` handled messages, and returns how many.
+    pub async fn purge_trickles(&mut self, before: Time, limit: usize) -> Result<usize> {
+        let remove = "DELETE FROM trickles
+            WHERE id IN (SELECT id FROM trickles WHERE handled AND created_at <= $1 LIMIT $2) RETURNING id";
+        Ok(self.query(remove, params![before, limit]).await?.len())
+    }
+
+    pub async fn trickle_handlers(&mut self) -> Result<Vec<(String, TrickleHandler)>> {
+        let rows = self.query("SELECT variety, handler FROM trickle_handlers ORDER BY variety", params![]).await?;
+        rows.iter().map(|row| Ok((row.get("variety")?, row.json("handler")?))).collect()
+    }
+
+    pub async fn set_trickle_handler(&mut self, variety: &str, handler: Option<&TrickleHandler>) -> Result<()> {
+        self.query("DELETE FROM trickle_handlers WHERE variety = $1", params![variety]).await?;
+        let set = Set::of(handler.as_slice()).column("variety", |_| variety).column("handler", |&it| Json(it));
+        self.insert("trickle_handlers", set).await
+    }
+}
+
+fn read_trickle(row: &Row) -> Result<StoredTrickle> {
+    Ok(StoredTrickle {
+        id: row.get("id")?,
+        host: row.get("host_id")?,
+        upward: row.get("upward")?,
+        instance_name: row.get("instance_name")?,
+        variety: row.get("variety")?,
+        text: row.get("body")?,
+        handled: row.get("handled")?,
+        outcome: row.maybe("outcome")?,
+        handle_at: row.maybe("handle_at")?,
+        created_at: row.get("created_at")?,
+    })
 }

@@ -1,9 +1,9 @@
 //! Users and the digests of their keys.
 
-use crate::credit::{USER, read_totals};
+use crate::credit::read_totals;
 use crate::seam::{Json, Row, Set, params};
-use crate::{Result, Session};
-use muster_protocol::{TeamId, Time, UserId};
+use crate::{Payee, Result, Session};
+use muster_protocol::{Time, UserId};
 use muster_scheduler::{Team, User};
 use std::collections::HashMap;
 
@@ -25,9 +25,11 @@ pub struct Credentials {
     pub sealed_keys: String,
 }
 
-pub(crate) const USER_COLUMNS: &str = "users.id, email, name, cross_project_id, settings, created_at, total, recent,
-    updated_at, team_id, (SELECT name FROM teams WHERE teams.id = team_id) AS team";
-pub(crate) const WITH_CREDIT: &str = "credit.holder_kind = 'user' AND credit.holder_id = users.id";
+pub(crate) const USER_COLUMNS: &str = "users.id, users.email, users.name, users.cross_project_id, users.settings,
+    users.created_at, credit.total, credit.recent, credit.updated_at, users.team_id,
+    (SELECT name FROM teams WHERE teams.id = users.team_id) AS team";
+pub(crate) const WITH_CREDIT: &str =
+    "credit.holder_kind = 'user' AND credit.holder_id = users.id AND credit.for_app = 0";
 
 impl Session {
     pub async fn reserve_user_id(&mut self) -> Result<UserId> {
@@ -47,7 +49,7 @@ impl Session {
         let keys = [(user.key_digest, false), (user.weak_key_digest, true)];
         let keys = Set::of(&keys).column("digest", |key| key.0).column("weak", |key| key.1).column("user_id", |_| id);
         self.insert("account_keys", keys).await?;
-        self.open_credit(USER, &[id.0], now).await?;
+        self.open_credit(Payee::User, &[id.0], now).await?;
         Ok(true)
     }
 
@@ -69,24 +71,10 @@ impl Session {
         rows.iter().map(|row| Ok((row.get("id")?, read_user(row)?))).collect()
     }
 
-    /// Stores its settings and team.
+    /// Stores its settings.
     pub async fn change_user(&mut self, user: &User) -> Result<()> {
-        let team = user.team.as_ref().map(|team| team.id);
-        let update = "UPDATE users SET settings = $2, team_id = $3 WHERE id = $1";
-        self.query(update, params![user.id, Json(&user.settings), team]).await.map(drop)
-    }
-
-    pub async fn team_named(&mut self, name: &str) -> Result<Option<Team>> {
-        let row = self.query_one("SELECT id FROM teams WHERE name = $1", params![name]).await?;
-        row.map(|row| Ok(Team { id: row.get("id")?, name: name.into() })).transpose()
-    }
-
-    /// Finds the team, or founds it.
-    pub async fn ensure_team(&mut self, name: &str, now: Time) -> Result<Team> {
-        let id = TeamId(self.reserve("teams", 1).await?);
-        let insert = "INSERT INTO teams (id, name, created_at) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
-        self.query(insert, params![id, name, now]).await?;
-        Ok(self.team_named(name).await?.unwrap_or(Team { id, name: name.into() }))
+        let update = "UPDATE users SET settings = $2 WHERE id = $1 AND NOT deleted";
+        self.query(update, params![user.id, Json(&user.settings)]).await.map(drop)
     }
 
     pub async fn credentials_by_email(&mut self, email: &str) -> Result<Option<Credentials>> {

@@ -19,9 +19,13 @@ impl Download {
     }
 
     /// Clients take a name to mean one content for ever, so the content makes the name.
-    pub(crate) fn client_name(&self, role: &str) -> String {
+    pub fn client_name(&self, role: &str) -> String {
         format!("{role}_{}", self.sha256.get(..32).unwrap_or(&self.sha256))
     }
+}
+
+pub fn is_sha256(text: &str) -> bool {
+    text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 pub fn download_route(sha256: &str) -> String {
@@ -52,10 +56,15 @@ impl Package {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Output {
     pub name: String,
     pub max_size: u64,
+    /// A task may succeed without writing it.
+    pub optional: bool,
+    /// It may differ between instances that agree, as a log does.
+    pub uncompared: bool,
 }
 
 /// The files that all tasks of a submission have in common.

@@ -46,7 +46,9 @@ impl Visit<'_> {
             upload_token,
             sent_at: now,
             expires_at: now + time + self.config().grace_period,
-            flops_estimate: offer.usage.peak_flops,
+            flops_estimate: offer.peak.capped,
+            claimed_flops: offer.peak.claimed,
+            core_cap: self.setting.catalog.speeds.core_cap(),
         });
         if let Some(workload) = &mut self.workload {
             workload.add(self.budget.duration(offer, &cost), time.as_secs_f64());

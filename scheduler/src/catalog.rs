@@ -5,7 +5,8 @@ use muster_config::{Config, JobLimits};
 use muster_plan_classes::Classes;
 use muster_protocol::files::Package;
 use muster_protocol::{AppId, Resource, VersionId, VersionNumber};
-use muster_validator::{Average, Validator};
+use muster_validator::Handling;
+use muster_validator::credit::{Norms, Processor};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -32,8 +33,9 @@ pub struct App {
     pub id: AppId,
     pub name: String,
     pub quorum: u32,
-    pub validator: Validator,
     pub settings: AppSettings,
+    pub handling: Handling,
+    pub norms: Norms,
     pub versions: Vec<Version>,
 }
 
@@ -67,8 +69,6 @@ pub struct Version {
     pub package: Arc<Package>,
     pub settings: VersionSettings,
     pub deprecated: bool,
-    /// Over all hosts.
-    pub pfc: Average,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -82,13 +82,22 @@ pub struct VersionSettings {
 impl App {
     /// It has no id until it is stored.
     pub fn new(name: &str, quorum: u32) -> App {
-        let (validator, settings) = Default::default();
-        App { id: AppId(0), name: name.into(), quorum, validator, settings, versions: Vec::new() }
+        let (settings, handling, norms) = Default::default();
+        App { id: AppId(0), name: name.into(), quorum, settings, handling, norms, versions: Vec::new() }
     }
 
     /// Those that a job may be pinned to.
     pub fn live_versions(&self) -> impl Iterator<Item = &Version> {
         self.versions.iter().filter(|version| self.is_live(version))
+    }
+
+    /// Those that new jobs are sent with, each with what its class, and never its name, says that it runs on.
+    pub fn served_versions(&self, classes: &Classes) -> Vec<(VersionId, Processor)> {
+        let processor = |version: &Version| match classes.uses(&version.plan_class, &Resource::CPU) {
+            true => Processor::Cpu,
+            false => Processor::Coprocessor,
+        };
+        self.live_versions().filter(|it| !self.is_superseded(it, false)).map(|it| (it.id, processor(it))).collect()
     }
 
     pub(crate) fn is_live(&self, version: &Version) -> bool {

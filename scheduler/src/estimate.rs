@@ -11,9 +11,16 @@ pub(crate) const MOST_TIMES_THEORY: f64 = 250.0;
 /// Until it is measured, a coprocessor counts as this many cores, so a wrong plan class causes no aborts.
 const CORES_PER_DEVICE: f64 = 10.0;
 
-/// The speed that run times are estimated with.
-pub(crate) fn runtime_flops(usage: &Usage, record: &Record, version: &Average, core: f64, options: &Dispatch) -> f64 {
-    let by_pfc = record.pfc.beyond(0).filter(|_| options.estimate_from_pfc).map(|pfc| usage.peak_flops / pfc);
+/// The speed that run times are estimated with. `peak` is the one that this host's samples are taken at.
+pub(crate) fn runtime_flops(
+    usage: &Usage,
+    peak: f64,
+    record: &Record,
+    version: &Average,
+    core: f64,
+    options: &Dispatch,
+) -> f64 {
+    let by_pfc = record.pfc.beyond(0).filter(|_| options.estimate_from_pfc).map(|pfc| peak / pfc);
     let of_host = measured_flops(usage.projected_flops, record).map(|by_time| match by_pfc {
         Some(by_pfc) => by_pfc.min(MOST_TIMES_THEORY * usage.projected_flops),
         None => by_time,

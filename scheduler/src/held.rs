@@ -81,7 +81,7 @@ impl Visit<'_> {
             let overdue = job.instance(number).filter(|instance| instance.state == InstanceState::NoReply);
             let sent = overdue.and_then(|it| it.assignment.as_ref()).filter(|sent| sent.host == self.caller.host.id);
             let is_in_time = |sent: &Assignment| self.setting.now <= sent.expires_at + job.cost.time_allowed.max(DAY);
-            sent.is_some_and(is_in_time) && !job.progress.failures.any()
+            sent.is_some_and(is_in_time) && !job.progress.failures.any() && !job.is_past_comparing()
         })
     }
 

@@ -18,6 +18,13 @@ pub struct User {
     pub credit: Totals,
 }
 
+impl User {
+    /// What statistics sites know it by, across projects.
+    pub fn public_id(&self) -> String {
+        md5_hex([&self.cross_project_id[..], &self.email].concat())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Team {
     pub id: TeamId,
@@ -35,6 +42,12 @@ pub struct UserSettings {
     pub venue: String,
     /// Its hosts run only jobs that are meant for them.
     pub own_jobs_only: bool,
+    /// Whether statistics sites may be told of it. Absent until its owner has said.
+    pub export_consent: Option<bool>,
+    /// Whether they may be told which hosts are its. Absent to follow the project.
+    pub show_hosts: Option<bool>,
+    pub country: String,
+    pub url: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -29,6 +29,7 @@ pub(crate) enum OfferKey {
 pub(crate) struct Offer {
     pub(crate) key: RecordKey,
     pub(crate) usage: Usage,
+    pub(crate) peak: Peak,
     /// The speed that run times are estimated with.
     pub(crate) flops: f64,
     pub(crate) ranking_flops: f64,
@@ -37,6 +38,14 @@ pub(crate) struct Offer {
     pub(crate) spread: f64,
     /// Its `flops` is the speed that the client goes by, which for a volunteer's own program is the declared one.
     pub(crate) version: Arc<AppVersion>,
+}
+
+/// The peak speed of all that a task uses.
+#[derive(Clone, Copy)]
+pub(crate) struct Peak {
+    pub(crate) claimed: f64,
+    /// What credit and the statistics go by.
+    pub(crate) capped: f64,
 }
 
 impl Offer {
@@ -73,7 +82,9 @@ impl Visit<'_> {
             self.setting.rules.classes.evaluate(&version.plan_class, &host, &mut dice).map_err(Refusal::Class)?;
         let key = self.record_key(app, Some(version.id), &usage.resource);
         let record = self.records.get(&key);
-        let flops = estimate::runtime_flops(&usage, &record, &version.pfc, self.facts.believed_flops, options);
+        let (peak, of_version) = (self.peak(&usage), app.norms.pfc(version.id));
+        let flops =
+            estimate::runtime_flops(&usage, peak.capped, &record, &of_version, self.facts.believed_flops, options);
         let is_failing = record.pfc.count == 0 && record.daily_quota == 1 && record.consecutive_valid == 0;
         let penalty = if is_failing && !dice.random_bool(FAILING_PENALTY) { FAILING_PENALTY } else { 1.0 };
         let described = AppVersion {
@@ -97,6 +108,7 @@ impl Visit<'_> {
             version: described.into(),
             key,
             usage,
+            peak,
             flops,
         })
     }
@@ -144,6 +156,7 @@ impl Visit<'_> {
         let (samples, spread) = (record.run_time.count, estimate::spread(&record, flops));
         Ok(Offer {
             key,
+            peak: self.peak(&usage),
             usage,
             flops,
             ranking_flops: flops,
@@ -152,6 +165,17 @@ impl Visit<'_> {
             spread,
             version: described.into(),
         })
+    }
+
+    /// The cores in `usage` are capped already. A coprocessor is capped only here, so that no class refuses it for that.
+    fn peak(&self, usage: &Usage) -> Peak {
+        let (profile, core) = (&self.request.profile, self.facts.capped_flops);
+        let device = profile.coprocessor(&usage.resource).map(|device| device.peak_flops);
+        let believed = device.map_or(1.0, |flops| self.setting.catalog.speeds.believed_share(&usage.resource, flops));
+        Peak {
+            claimed: usage.peak_flops + usage.cores * (profile.flops - core).max(0.0),
+            capped: usage.peak_flops - (1.0 - believed) * (usage.peak_flops - usage.cores * core).max(0.0),
+        }
     }
 
     fn record_key(&self, app: &App, version: Option<VersionId>, resource: &Resource) -> RecordKey {

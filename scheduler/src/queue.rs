@@ -24,7 +24,7 @@ pub struct Queue {
 
 impl Queue {
     /// The one in which `job` belongs now.
-    pub(crate) fn of(job: &Job, id: QueueId) -> Queue {
+    pub fn of(job: &Job, id: QueueId) -> Queue {
         Queue {
             id,
             batch: job.batch,

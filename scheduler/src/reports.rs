@@ -4,7 +4,7 @@ use crate::{Held, Stock, Visit};
 use muster_config::Config;
 use muster_protocol::names::split_instance_name;
 use muster_protocol::request::{Report, Request};
-use muster_validator::{InstanceState, Intake, Reporter};
+use muster_validator::{InstanceState, Intake, Reporter, Validator};
 
 /// The reports that are looked at. The rest are not acknowledged, so they come again.
 pub(crate) fn accepted<'a>(request: &'a Request, config: &Config) -> &'a [Report] {
@@ -21,12 +21,13 @@ impl Visit<'_> {
             self.served.reply.acks.push(report.name.clone());
             let Some((job_name, number)) = split_instance_name(&report.name) else { continue };
             let Some((job, outputs)) = stock.named(job_name) else { continue };
-            let key = job.key(number);
+            let (key, app) = (job.key(number), self.setting.catalog.apps.get(&job.app));
+            let is_judged_by_stderr = app.is_some_and(|app| app.handling.validator == Validator::Substr);
             let arrived = |position| outputs.contains(&(key, position));
             let intake = job.take_report(number, report, reporter, arrived, config, self.setting.now);
             self.settle(stock, key.job);
             let log = match intake {
-                Intake::Success if !config.keep_success_stderr => continue,
+                Intake::Success if !config.keep_success_stderr && !is_judged_by_stderr => continue,
                 Intake::Success | Intake::Failure => report.stderr.clone(),
                 Intake::OutputMissing(name) => format!("{}\nThe output {name} never arrived.", report.stderr),
                 Intake::Repeat => {

@@ -1,6 +1,6 @@
 //! How fast the project's hosts are, which bounds what any one of them may claim.
 
-use muster_protocol::AppId;
+use muster_protocol::{AppId, Resource};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -9,6 +9,7 @@ const FEWEST_HOSTS: u64 = 10;
 /// Among this many or fewer, the 95th percentile is the fastest host's own claim.
 const FEW_ACTIVE_HOSTS: usize = 20;
 const FASTEST_AMONG_FEW: f64 = 1e10;
+const MARGIN: f64 = 1.1;
 
 /// Stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,13 +18,20 @@ pub struct Speeds {
     /// Of one core, over the active hosts.
     pub median: f64,
     pub high: f64,
+    /// The 95th percentile of one device's peak, for each resource that enough active hosts have.
+    pub coprocessors: BTreeMap<Resource, f64>,
     /// For each app with size classes, the speeds that divide its hosts into equal parts.
     pub size_bounds: BTreeMap<AppId, Vec<f64>>,
 }
 
 impl Default for Speeds {
     fn default() -> Speeds {
-        Speeds { median: TYPICAL_FLOPS, high: TYPICAL_FLOPS, size_bounds: BTreeMap::new() }
+        Speeds {
+            median: TYPICAL_FLOPS,
+            high: TYPICAL_FLOPS,
+            coprocessors: BTreeMap::new(),
+            size_bounds: BTreeMap::new(),
+        }
     }
 }
 
@@ -43,6 +51,14 @@ impl Speeds {
         Speeds { median, high, ..Speeds::default() }
     }
 
+    /// `peaks` are the claims of the active hosts that have the resource.
+    pub fn measure_coprocessor(&mut self, resource: Resource, mut peaks: Vec<f64>) {
+        if peaks.len() > FEW_ACTIVE_HOSTS {
+            peaks.sort_by(f64::total_cmp);
+            self.coprocessors.insert(resource, peaks[peaks.len() * 95 / 100]);
+        }
+    }
+
     /// `effective` are the measured speeds of the app's hosts, each times the share of the time that it computes.
     pub fn divide(&mut self, app: AppId, classes: u32, mut effective: Vec<f64>) {
         effective.sort_by(f64::total_cmp);
@@ -52,7 +68,21 @@ impl Speeds {
 
     /// The speed of one core that plan classes and credit go by.
     pub fn capped(&self, claimed: f64) -> f64 {
-        if claimed > 0.0 { claimed.min(1.1 * self.high) } else { self.median }
+        if claimed > 0.0 { claimed.min(self.core_cap()) } else { self.median }
+    }
+
+    pub fn core_cap(&self) -> f64 {
+        MARGIN * self.high
+    }
+
+    /// The speed of one core that trickles are paid at.
+    pub fn capped_for_trickles(&self, claimed: f64) -> f64 {
+        self.capped(claimed).min(self.high)
+    }
+
+    /// How much of a device's claimed peak is paid for, from 0 to 1.
+    pub(crate) fn believed_share(&self, resource: &Resource, claimed: f64) -> f64 {
+        self.coprocessors.get(resource).map_or(1.0, |high| (MARGIN * high / claimed).min(1.0))
     }
 
     /// Absent until some of the app's hosts have been measured.

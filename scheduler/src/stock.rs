@@ -181,7 +181,7 @@ impl Stock {
         Next::End
     }
 
-    pub(crate) fn spend(&mut self, entry: Entry) {
+    pub fn spend(&mut self, entry: Entry) {
         self.shelves.entry(entry.queue).or_default().entries.remove(&entry.position);
         self.spent.extend((entry.queue.0 > 0).then_some(entry));
     }

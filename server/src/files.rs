@@ -5,8 +5,9 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 use md5::Md5;
-use muster_db::{Chunk, OutputKey};
+use muster_db::{Chunk, OutputKey, StoredOutput};
 use muster_protocol::files::Download;
+use muster_protocol::{JobId, Time};
 use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path as StorePath;
@@ -15,12 +16,14 @@ use sha2::{Digest, Sha256};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio_util::io::ReaderStream;
 
 /// Holds the fingerprint of the project's keys. Without it the store is another's, or not mounted.
 const OWNER_FILE: &str = "muster-project";
 const JOBS_PER_FOLDER: i64 = 1000;
+pub(crate) const DOWNLOADS: &str = "download";
+pub(crate) const UPLOADS: &str = "upload";
 
 #[derive(Clone)]
 pub(crate) struct FileStore {
@@ -149,6 +152,18 @@ impl FileStore {
         Ok(download)
     }
 
+    /// For a file whose use has just been committed, and which a deleter may have taken before that.
+    pub(crate) async fn ensure_published(&self, download: &Download, source: &Source) -> Result<()> {
+        if self.size(&download.route()).await? != Some(download.size) {
+            let name = &download.name;
+            ensure!(
+                self.publish(name, source).await? == *download,
+                "{name} changed while it was being read; try again"
+            );
+        }
+        Ok(())
+    }
+
     /// `None` if there is no such file.
     pub(crate) async fn size(&self, path: &str) -> Result<Option<u64>> {
         match self.store.head(&path.into()).await {
@@ -176,21 +191,72 @@ impl FileStore {
         stream::iter(chunks).then(open).try_flatten().boxed()
     }
 
+    /// Reads none of their content.
+    pub(crate) async fn check_whole(&self, chunks: &[Chunk]) -> Result<()> {
+        for Chunk { path, size } in chunks {
+            let found = self.size(path).await?.with_context(|| format!("{}/{path} is missing", self.place))?;
+            ensure!(found == *size, "{}/{path} has {found} bytes, not {size}", self.place);
+        }
+        Ok(())
+    }
+
+    /// Fails with a bare `io::Error` only if `copy` cannot be written.
+    pub(crate) async fn copy_output(&self, output: &StoredOutput, copy: &mut (impl AsyncWrite + Unpin)) -> Result<()> {
+        let (mut pieces, mut digest) = (self.read_chunks(output.chunks.clone()), Sha256::new());
+        while let Some(piece) = pieces.try_next().await? {
+            digest.update(&piece);
+            copy.write_all(&piece).await?;
+        }
+        let first = output.chunks.first().map_or("", |chunk| &chunk.path);
+        ensure!(output.sha256 == Some(hex::encode(digest.finalize())), "{}/{first} is damaged", self.place);
+        Ok(copy.flush().await?)
+    }
+
+    pub(crate) fn local_path(&self, path: &str) -> std::io::Result<PathBuf> {
+        std::path::absolute(Path::new(&self.place).join(path))
+    }
+
+    /// The paths below `folder` that were last written before `before`.
+    pub(crate) fn list(&self, folder: &str, before: Time) -> BoxStream<'static, Result<String>> {
+        let old = move |file: object_store::ObjectMeta| async move {
+            Ok((file.last_modified.timestamp_millis() < before.0).then(|| file.location.to_string()))
+        };
+        self.store.list(Some(&folder.into())).try_filter_map(old).err_into().boxed()
+    }
+
+    /// A file that is gone already is no failure.
+    pub(crate) async fn delete(&self, path: &str) -> Result<()> {
+        match self.store.delete(&path.into()).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(error) => Err(error).with_context(|| format!("cannot delete {}/{path}", self.place)),
+        }
+    }
+
+    pub(crate) async fn delete_chunks(&self, chunks: &[Chunk]) -> Result<()> {
+        for chunk in chunks {
+            self.delete(&chunk.path).await?;
+        }
+        Ok(())
+    }
+
     /// Each chunk has a name of its own, so two uploads of one output cannot disturb each other.
     pub(crate) async fn add_chunk(&self, (instance, position): OutputKey, bytes: Vec<u8>) -> Result<Chunk> {
         let (job, number, unique) = (instance.job, instance.number, rand::random::<u64>());
-        let path = format!("upload/{}/{job}_{number}_{position}_{unique:016x}", job.0 / JOBS_PER_FOLDER);
+        let path = format!("{UPLOADS}/{}/{job}_{number}_{position}_{unique:016x}", job.0 / JOBS_PER_FOLDER);
         let size = bytes.len() as u64;
         self.store.put(&StorePath::from(path.as_str()), bytes.into()).await?;
         Ok(Chunk { path, size })
     }
 
-    /// For chunks that no row names. One that stays wastes space and does no other harm.
+    /// For chunks that no row names. One that stays is found by the sweep for orphans.
     pub(crate) async fn drop_chunks(&self, chunks: &[Chunk]) {
-        for chunk in chunks {
-            if let Err(error) = self.store.delete(&chunk.path.as_str().into()).await {
-                tracing::warn!("cannot remove the unused chunk {}: {error}", chunk.path);
-            }
+        if let Err(error) = self.delete_chunks(chunks).await {
+            tracing::warn!("{error:#}");
         }
     }
+}
+
+pub(crate) fn job_of_chunk(path: &str) -> Option<JobId> {
+    let name = path.rsplit('/').next()?;
+    name.split_once('_').filter(|(_, rest)| rest.split('_').count() == 3)?.0.parse().ok()
 }

@@ -4,21 +4,24 @@
 //! Internal to muster: nothing here is a stable interface.
 
 mod accounts;
+mod export;
 mod files;
 mod http;
 pub mod operations;
 mod project;
 mod rounds;
 mod scheduling;
+mod scripts;
 mod serve;
 mod uploads;
-mod workers;
+pub mod workers;
 
 pub use accounts::{Access, AccountError, SignUp};
+pub use export::DumpOrders;
 pub use files::Hasher;
 pub use project::Project;
+pub use scripts::{Role, command_line, parse_script};
 pub use serve::{listen, serve};
-pub use workers::Worker;
 
 use muster_protocol::Time;
 use std::time::SystemTime;
@@ -26,4 +29,9 @@ use std::time::SystemTime;
 /// The only reading of the clock; pure code is handed the result.
 pub fn now() -> Time {
     Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// `format` is as for C's `strftime`.
+pub fn utc(time: Time, format: &str) -> String {
+    jiff::Timestamp::from_millisecond(time.0).unwrap_or_default().strftime(format).to_string()
 }

@@ -1,13 +1,14 @@
 //! Starts everything that a running project consists of, and stops it in order.
 
+use crate::Project;
 use crate::http::{self, Server};
 use crate::operations::{discard_abandoned_drafts, measure_speeds};
 use crate::rounds::Rounds;
 use crate::scheduling::Scheduling;
 use crate::uploads::Recording;
-use crate::workers::Bells;
-use crate::{Project, Worker};
+use crate::workers::{Bells, keep_running};
 use anyhow::{Result, anyhow};
+use muster_db::Worker;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -56,13 +57,18 @@ pub async fn serve(
     let (recording, running) = Rounds::new(Recording(project.database.clone()), routes_closed.clone());
     tasks.spawn(running);
     for &worker in workers {
-        let (project, bells, stop) = (project.clone(), bells.clone(), stop.clone());
-        tasks.spawn(async move { worker.keep_running(&project, &bells, stop).await });
+        tasks.spawn(keep_running(project.clone(), worker, bells.clone(), stop.clone()));
     }
     tasks.spawn(stop.clone().run_until_cancelled_owned(keep_house(project.clone())));
 
     info!("serving {} on {}", project.config().master_url, listener.local_addr()?);
-    let routes = http::routes(Arc::new(Server { project, scheduling, recording }));
+    let routes = http::routes(Arc::new(Server {
+        project,
+        scheduling,
+        recording,
+        workers: workers.into(),
+        counted: Default::default(),
+    }));
     let serving =
         axum::serve(listener, routes.into_make_service()).with_graceful_shutdown(stop.clone().cancelled_owned());
     let grace_over = async {

@@ -16,15 +16,11 @@ on_both_databases!(
     a_lone_user_passes_a_long_line_of_siblings_and_hides_none,
 );
 
-fn hosts<const N: usize>(project: &Project) -> [Host; N] {
-    std::array::from_fn(|number| Host::of_user(&project.url, &format!("user{number}")))
-}
-
 fn a_wrong_answer_is_outvoted_and_unpaid(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app --output out");
     let _server = project.serve();
-    let [mut liar, mut first_honest, mut second_honest] = hosts(&project);
+    let [mut liar, mut first_honest, mut second_honest] = Host::several(&project.url);
     liar.answer("wrong");
     assert_mentions(&liar.call(1), &["need another volunteer"]);
     first_honest.answer("right");
@@ -54,7 +50,7 @@ fn a_wrong_answer_is_outvoted_and_unpaid(backend: Backend) {
     let expected = json!({
         "workunits": {"total": 1, "validated": 1, "assimilated": 1, "failed": 0},
         "results": {"unsent": 0, "in_progress": 0, "pending": 0, "valid": 2, "invalid": 1, "error": 0, "no_reply": 0},
-        "users": 3, "hosts": 3, "credit": 2.0 * credit,
+        "purged": 0, "troubles": [], "users": 3, "hosts": 3, "credit": 2.0 * credit,
         "resources": {"cpu": true, "nvidia": false, "amd": false, "intel_gpu": false, "apple_gpu": false},
     });
     assert_eq!(project.json("status --app app"), expected);
@@ -66,7 +62,7 @@ fn an_overdue_instance_is_replaced_and_still_paid_if_it_comes(backend: Backend) 
     let project = Project::with_app(backend);
     project.run("submit --app app --quorum 1 --output out --deadline 1s");
     let _server = project.serve();
-    let [mut slow, mut prompt] = hosts(&project);
+    let [mut slow, mut prompt] = Host::several(&project.url);
     let task = slow.take();
     project.await_states("no_reply unsent");
     prompt.answer("42");
@@ -84,7 +80,7 @@ fn a_task_that_keeps_failing_fails_its_batch_and_spares_the_others(backend: Back
     let project = Project::with_app(backend);
     project.run("submit --app app -n 2 --quorum 1 --output out -- {}");
     let _server = project.serve();
-    let mut hosts = hosts::<4>(&project);
+    let mut hosts = Host::several::<4>(&project.url);
     for host in &mut hosts {
         let task = host.take();
         assert_eq!(task.job, "app_1_0", "a retry goes before new tasks");
@@ -104,7 +100,7 @@ fn cancelling_aborts_what_runs_and_keeps_what_is_done(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 3 --quorum 1 --output out");
     let _server = project.serve();
-    let [mut host] = hosts(&project);
+    let [mut host] = Host::several(&project.url);
     host.answer("kept");
     let running = host.take();
     project.await_states("valid in_progress unsent");
@@ -126,7 +122,7 @@ fn a_task_whose_reply_was_lost_is_sent_again(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 2 --quorum 1 --output out");
     let _server = project.serve();
-    let [mut host] = hosts(&project);
+    let [mut host] = Host::several(&project.url);
     let lost = host.take();
     host.held.clear();
     let again = host.take();
@@ -140,7 +136,7 @@ fn workers_left_out_of_serve_run_as_commands(backend: Backend) {
     project.run("submit --app app --output out");
     project.run("submit --app app --quorum 1 --deadline 1s");
     let _server = project.serve_with("--without transition,validate,assimilate");
-    let [mut one, mut other] = hosts(&project);
+    let [mut one, mut other] = Host::several(&project.url);
     one.answer("this");
     other.answer("that");
     one.take();
@@ -158,7 +154,7 @@ fn a_lone_user_passes_a_long_line_of_siblings_and_hides_none(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 100");
     let _server = project.serve();
-    let mut hosts = hosts::<2>(&project);
+    let mut hosts = Host::several::<2>(&project.url);
     for (host, cursors) in hosts.iter_mut().zip([1, 0]) {
         (0..8).for_each(|_| _ = host.call(16));
         assert_eq!((host.held.len(), project.sql("SELECT 1 FROM queue_cursors")), (100, cursors));

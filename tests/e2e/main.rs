@@ -23,15 +23,26 @@ macro_rules! on_both_databases {
 mod a_stock_client;
 mod accounts;
 mod commands;
+mod credit;
+mod deleting;
 mod downloads;
 mod explaining;
+mod export;
+mod filters;
 mod life_cycle;
 mod load;
+mod purging;
 mod requests;
 mod scheduling;
+mod scripts;
 mod serving;
+#[path = "../simulation/mod.rs"]
+mod simulation;
 mod submitting;
 #[path = "../support/mod.rs"]
 mod support;
+mod trickles;
+mod troubles;
 mod uploads;
+mod validators;
 mod wrapper;

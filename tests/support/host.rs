@@ -10,6 +10,9 @@ pub struct Host {
     pub name: String,
     pub id: i64,
     pub sequence: i64,
+    /// What it claims for one core, and as the run time of each task.
+    pub flops: &'static str,
+    pub seconds: &'static str,
     /// Added to every request.
     pub extra: String,
     pub held: Vec<Task>,
@@ -45,13 +48,19 @@ impl Host {
         Host::with_key(url, &sign_up(url, user), user)
     }
 
+    /// Each is the one computer of a new user: `user0`, `user1` and so on.
+    pub fn several<const N: usize>(url: &str) -> [Host; N] {
+        std::array::from_fn(|number| Host::of_user(url, &format!("user{number}")))
+    }
+
     pub fn with_key(url: &str, key: &str, name: &str) -> Host {
         let (url, key, name) = (url.into(), key.into(), name.into());
-        Host { url, key, name, id: 0, sequence: 0, extra: String::new(), held: Vec::new(), reports: Vec::new() }
+        let (extra, held, reports) = Default::default();
+        Host { url, key, name, id: 0, sequence: 0, flops: "4e9", seconds: "100", extra, held, reports }
     }
 
     pub fn request(&self, tasks: u32) -> String {
-        let Host { key, name, id, sequence, extra, .. } = self;
+        let Host { key, name, id, sequence, flops, extra, .. } = self;
         let reports: String = self.reports.iter().map(|(_, xml)| xml.as_str()).collect();
         let listed = |task: &Task| format!("<other_result><name>{}</name></other_result>\n", task.name);
         format!(
@@ -62,7 +71,7 @@ impl Host {
              <time_stats><on_frac>1</on_frac><active_frac>1</active_frac></time_stats>\n\
              <host_info><domain_name>{name}</domain_name><host_cpid>{}</host_cpid><p_ncpus>16</p_ncpus>\
              <p_vendor>AMD</p_vendor><os_name>Linux</os_name>\
-             <p_fpops>4e9</p_fpops><m_nbytes>16e9</m_nbytes><d_total>1e12</d_total><d_free>1e12</d_free></host_info>\n\
+             <p_fpops>{flops}</p_fpops><m_nbytes>16e9</m_nbytes><d_total>1e12</d_total><d_free>1e12</d_free></host_info>\n\
              {reports}<other_results>\n{}</other_results>\n</scheduler_request>\n",
             muster_protocol::platforms::native().unwrap(),
             tasks.min(1),
@@ -117,25 +126,25 @@ impl Host {
         self.held.retain(|held| held.name != task.name);
         let state = if exit_status == 0 { 5 } else { 3 };
         let report = format!(
-            "<result><name>{}</name><final_elapsed_time>100</final_elapsed_time><exit_status>{exit_status}</exit_status>\
+            "<result><name>{}</name><final_elapsed_time>{}</final_elapsed_time><exit_status>{exit_status}</exit_status>\
              <state>{state}</state>\n<stderr_out>\n<![CDATA[\n<stderr_txt>\n{stderr}\n</stderr_txt>\n]]>\n</stderr_out>\n</result>\n",
-            task.name
+            task.name, self.seconds
         );
         self.reports.push((task.name.clone(), report));
     }
 
     /// Uploads `content` as each of the task's outputs, and queues its success.
     #[track_caller]
-    pub fn compute(&mut self, task: &Task, content: &str) {
+    pub fn compute(&mut self, task: &Task, content: impl AsRef<[u8]>) {
         for output in &task.outputs {
-            assert_eq!(self.upload(&output.upload(content.as_bytes(), 0)).0, 0);
+            assert_eq!(self.upload(&output.upload(content.as_ref(), 0)).0, 0);
         }
         self.finish(task, 0, "");
     }
 
     /// Takes one task, computes it and reports it.
     #[track_caller]
-    pub fn answer(&mut self, content: &str) {
+    pub fn answer(&mut self, content: impl AsRef<[u8]>) {
         let task = self.take();
         self.compute(&task, content);
         self.call(0);

@@ -7,6 +7,7 @@ mod pretend_gpus;
 pub mod project;
 pub mod stock_client;
 mod tools;
+pub mod xml;
 
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicU32, Ordering};

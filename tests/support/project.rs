@@ -31,16 +31,31 @@ impl Workplace {
         fs::write(self.path(name), content).unwrap();
     }
 
+    /// Makes an executable shell script.
+    pub fn write_script(&self, name: &str, body: &str) {
+        self.write(&format!("{name}.text"), format!("#!/bin/sh\n{body}\n"));
+        // A file that this process has had open for writing may still be so in a child that another test is starting,
+        // and could then not be run.
+        let script = self.path(name);
+        expect(Command::new("install").arg(script.with_added_extension("text")).arg(script), 0);
+    }
+
+    /// The files below a folder, in order.
+    pub fn files(&self, folder: &str) -> Vec<PathBuf> {
+        let found = glob::glob(&format!("{}/**/*", self.path(folder).display())).unwrap();
+        found.map(Result::unwrap).filter(|path| path.is_file()).collect()
+    }
+
     #[track_caller]
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// `line` is split on spaces. The project is the folder `project`.
+    /// `line` is split as a shell would. The project is the folder `project`.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_muster"));
         command.current_dir(&self.0).env("MUSTER_PROJECT", "project").env_remove("MUSTER_LOG");
-        command.args(line.split_whitespace());
+        command.args(shlex::split(line).unwrap());
         command
     }
 
@@ -129,6 +144,11 @@ impl Project {
         Server::start(self.command(&format!("serve {flags}")), &self.url, &self.path(""))
     }
 
+    /// Leaves all the workers to their commands.
+    pub fn serve_alone(&self) -> Server {
+        self.serve_with(&format!("--without {}", muster_db::Worker::ALL.map(muster_db::Worker::name).join(",")))
+    }
+
     /// Another server of the same project, as behind a load balancer.
     pub fn serve_again(&self) -> Server {
         let address = format!("127.0.0.1:{}", free_port());
@@ -139,6 +159,26 @@ impl Project {
     #[track_caller]
     pub fn sql(&self, statement: &str) -> usize {
         postgres::try_sql(&self.database_url, statement).unwrap()
+    }
+
+    /// Makes a kind of statement fail on a table, until [`Project::allow`].
+    pub fn forbid(&self, statement: &str, table: &str) {
+        let trigger = format!("CREATE TRIGGER forbid BEFORE {statement} ON {table} FOR EACH ROW");
+        self.sql(&match self.database_url.starts_with("postgres") {
+            true => format!(
+                "CREATE FUNCTION forbid() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''forbidden''; END';
+                {trigger} EXECUTE FUNCTION forbid()"
+            ),
+            false => format!("{trigger} BEGIN SELECT RAISE(ABORT, 'forbidden'); END"),
+        });
+    }
+
+    pub fn allow(&self) {
+        self.sql(if self.database_url.starts_with("postgres") {
+            "DROP FUNCTION forbid CASCADE"
+        } else {
+            "DROP TRIGGER forbid"
+        });
     }
 
     /// The states of all instances, in order.

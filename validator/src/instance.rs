@@ -25,6 +25,10 @@ pub struct Assignment {
     pub expires_at: Time,
     /// The capped speed at which its run time is paid.
     pub flops_estimate: f64,
+    /// What that would be if the host were believed.
+    pub claimed_flops: f64,
+    /// The most that one core counted for when it was sent.
+    pub core_cap: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,11 +61,13 @@ pub enum InstanceState {
     Rejected,
     /// A success of a job that failed.
     NeverChecked,
+    /// A success that came after the outputs to compare it with were deleted.
+    TooLate,
 }
 
 impl InstanceState {
     /// Each state with its name, which is stored, and BOINC's `server_state`, `outcome` and `validate_state`.
-    const TABLE: [(InstanceState, &str, [u8; 3]); 12] = [
+    const TABLE: [(InstanceState, &str, [u8; 3]); 13] = [
         (Self::Unsent, "unsent", [2, 0, 0]),
         (Self::InProgress, "in_progress", [4, 0, 0]),
         (Self::NotNeeded, "not_needed", [5, 5, 0]),
@@ -74,6 +80,7 @@ impl InstanceState {
         (Self::Invalid, "invalid", [5, 1, 2]),
         (Self::Rejected, "rejected", [5, 6, 2]),
         (Self::NeverChecked, "never_checked", [5, 1, 3]),
+        (Self::TooLate, "too_late", [5, 1, 5]),
     ];
 
     pub fn name(self) -> &'static str {
@@ -93,7 +100,7 @@ impl InstanceState {
         matches!(self, Self::InProgress | Self::NoReply)
     }
 
-    pub(crate) fn awaits_verdict(self) -> bool {
+    pub fn awaits_verdict(self) -> bool {
         matches!(self, Self::Unchecked | Self::Inconclusive)
     }
 }

@@ -59,7 +59,7 @@ impl Job {
             elapsed_seconds,
             cpu_seconds: report.cpu_seconds.min(elapsed_seconds * f64::from(reporter.cores)),
         };
-        let missing = self.layout.outputs.iter().zip(0..).find(|&(_, position)| !arrived(position));
+        let missing = self.layout.outputs.iter().zip(0..).find(|&(it, position)| !it.optional && !arrived(position));
         let intake = match missing {
             _ if !report.claims_success() => Intake::Failure,
             None => Intake::Success,

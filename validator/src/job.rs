@@ -1,7 +1,8 @@
 //! A job with all its instances, which is the unit that is locked, decided on and stored. BOINC calls it a workunit.
 
-use crate::{Event, EventKind, Instance, InstanceState, Lane, RecordKey, Traits};
-use muster_protocol::files::{Layout, Particulars};
+use crate::{Assignment, Event, EventKind, Instance, InstanceState, Keeping, Lane, RecordKey, Traits};
+use muster_protocol::files::{Download, Layout, Particulars};
+use muster_protocol::names::OutputName;
 use muster_protocol::{AppId, BatchId, InstanceKey, JobId, SubmissionId, Time};
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +20,7 @@ pub struct Job {
     pub layout: Arc<Layout>,
     pub particulars: Arc<Particulars>,
     pub progress: Progress,
+    pub keeping: Keeping,
     /// In order of number.
     pub instances: Vec<Instance>,
     pub effects: Effects,
@@ -32,7 +34,7 @@ pub struct Effects {
     pub needs_entry: bool,
 }
 
-/// What one instance asks of a host.
+/// What one instance asks of a host, and what it is worth.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cost {
     pub fpops_estimate: f64,
@@ -42,6 +44,8 @@ pub struct Cost {
     pub disk: u64,
     /// From sending to the deadline.
     pub time_allowed: Duration,
+    /// Under the fixed policy. Without it, the worth of its estimate.
+    pub credit: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +65,7 @@ impl Limits {
     }
 }
 
-/// All of a job that changes.
+/// How far a job has come towards its answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Progress {
     pub quorum: u32,
@@ -123,10 +127,23 @@ impl Job {
         self.count(|state| state == InstanceState::Unsent) > 0
     }
 
+    pub fn inputs(&self) -> impl Iterator<Item = &Download> {
+        self.layout.inputs.iter().chain(&self.particulars.inputs)
+    }
+
+    /// The name under which an instance that was sent uploads an output.
+    pub fn output_name(&self, number: u32, position: u32) -> Option<String> {
+        let token = self.instance(number)?.assignment.as_ref()?.upload_token;
+        Some(OutputName { job: self.name.clone(), instance: number, token, position }.to_string())
+    }
+
+    pub(crate) fn record_key(&self, sent: &Assignment) -> RecordKey {
+        RecordKey { host: sent.host, app: self.app, version: sent.version, resource: sent.resource.clone() }
+    }
+
     pub(crate) fn record(&mut self, number: u32, kind: EventKind) {
         let Some(sent) = self.instance(number).and_then(|instance| instance.assignment.as_ref()) else { return };
-        let key = RecordKey { host: sent.host, app: self.app, version: sent.version, resource: sent.resource.clone() };
-        self.effects.events.push(Event { key, kind });
+        self.effects.events.push(Event { key: self.record_key(sent), kind });
     }
 
     pub(crate) fn count(&self, test: impl Fn(InstanceState) -> bool) -> u32 {

@@ -1,21 +1,33 @@
-//! What a job does next: taking in reports, making and giving up instances, finding a quorum, and credit.
+//! What a job does next: taking in reports, making and giving up instances, finding a quorum, credit, and
+//! letting go of its files.
 //!
 //! Pure: state and the time go in, and no clock, database or file is touched.
 //! Internal to muster: nothing here is a stable interface.
 
+#[macro_use]
+mod named;
+
 pub mod credit;
+mod findings;
+mod handling;
 mod instance;
 mod intake;
 mod job;
+mod keeping;
+mod numeric;
 mod quorum;
 mod record;
 mod traits;
 mod transition;
 
+pub use findings::{Check, Findings, Question};
+pub use handling::{Handling, Script, TrickleHandler, Validator};
 pub use instance::{Assignment, Instance, InstanceState, Returned};
 pub use intake::{Intake, Reporter};
 pub use job::{Cost, Effects, Failures, Job, Limits, Progress};
-pub use quorum::{Evidence, Validator};
+pub use keeping::{Keeping, Retention};
+pub use numeric::Tolerance;
+pub use quorum::Bench;
 pub use record::{Average, Event, EventKind, Memory, Record, RecordKey, Sample};
 pub use traits::{Lane, Target, Traits};
 

@@ -1,106 +1,56 @@
-//! Judges a job's successes against each other.
+//! Carries out the verdict on a job's successes.
 
-use crate::InstanceState::{Inconclusive, Invalid, Rejected, Valid};
-use crate::credit::{self, Grant};
-use crate::{EventKind, Failures, InstanceState, Job};
+use crate::InstanceState::{Inconclusive, Invalid, Rejected, Unchecked, Valid};
+use crate::credit::{Grant, Statistics, Terms};
+use crate::{EventKind, Failures, Findings, InstanceState, Job};
 use muster_config::Config;
 use muster_protocol::Time;
-use std::fmt;
-use std::str::FromStr;
 
-/// How an app's outputs are compared.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Validator {
-    /// Every output must be the same, byte for byte.
-    #[default]
-    Bitwise,
-    /// Every success is right.
-    Trivial,
-}
-
-impl FromStr for Validator {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Validator, String> {
-        match name {
-            "bitwise" => Ok(Validator::Bitwise),
-            "trivial" => Ok(Validator::Trivial),
-            _ => Err(format!("there is no validator {name:?}; choose bitwise or trivial")),
-        }
-    }
-}
-
-impl fmt::Display for Validator {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Validator::Bitwise => "bitwise",
-            Validator::Trivial => "trivial",
-        })
-    }
-}
-
-/// What is known of the outputs of a job's instances, by number.
-pub trait Evidence {
-    fn is_sound(&self, instance: u32) -> bool;
-    fn agree(&self, one: u32, other: u32) -> bool;
+/// What a verdict goes by, apart from the job and its outputs.
+#[derive(Clone, Copy)]
+pub struct Bench<'a> {
+    pub config: &'a Config,
+    pub app_quorum: u32,
+    pub terms: &'a Terms,
+    pub now: Time,
 }
 
 impl Job {
-    /// Gives a verdict on every success that can have one, and returns the credit that this earns.
-    pub fn validate(&mut self, evidence: &impl Evidence, config: &Config, now: Time) -> Vec<Grant> {
-        if self.progress.validate_at.take().is_none() {
+    /// Gives a verdict on every success that can have one, enters it in `statistics`, and returns the credit that this
+    /// earns. The job stays due if a verdict had to be put off, or an instance came in after the findings were made.
+    pub fn validate(&mut self, findings: &Findings, bench: Bench<'_>, statistics: &mut Statistics) -> Vec<Grant> {
+        let (Some(_), Ok(verdict)) = (self.progress.validate_at, findings.weigh(self, bench.app_quorum)) else {
+            self.progress.validate_at = self.progress.validate_at.and(Some(bench.now));
             return Vec::new();
-        }
-        let waiting = self.instances.iter().filter(|instance| instance.state.awaits_verdict());
-        let (candidates, unsound): (Vec<_>, Vec<_>) =
-            waiting.map(|it| it.number).partition(|&it| evidence.is_sound(it));
-        self.restate(InstanceState::awaits_verdict, Inconclusive);
-        unsound.into_iter().for_each(|number| self.condemn(number, Rejected));
-        let grants = match self.progress.canonical.or_else(|| self.elect(&candidates, evidence)) {
-            Some(canonical) => self.judge(canonical, &candidates, evidence),
-            None => {
-                self.seek_another_opinion(candidates.len() as u32);
-                Vec::new()
-            }
         };
-        self.transition(config, now);
+        let earlier = self.progress.canonical.and_then(|number| self.instance(number)).map(|it| it.credit);
+        let grants = self.reckon(&verdict.valid, earlier, bench.terms, statistics);
+        (self.progress.canonical, self.progress.validate_at) = (verdict.canonical, None);
+        for (numbers, state) in [(&verdict.rejected, Rejected), (&verdict.invalid, Invalid)] {
+            self.judge(numbers, state);
+            numbers.iter().for_each(|&number| self.record(number, EventKind::Invalid));
+        }
+        self.judge(&verdict.inconclusive, Inconclusive);
+        // Only an unchecked instance makes its job due again.
+        self.judge(&verdict.postponed, Unchecked);
+        grants.iter().for_each(|grant| self.approve(grant.instance.number, grant.amount));
+        if verdict.canonical.is_none() && verdict.postponed.is_empty() {
+            self.seek_another_opinion(verdict.inconclusive.len() as u32);
+        }
+        self.transition(bench.config, bench.now);
+        self.effects.events.drain(..).for_each(|event| statistics.note(&event, bench.config.dispatch.daily_quota));
         grants
     }
 
-    /// The first candidate that a majority of the quorum agrees with.
-    fn elect(&self, candidates: &[u32], evidence: &impl Evidence) -> Option<u32> {
-        let quorum = self.progress.quorum as usize;
-        let support = |one| candidates.iter().filter(|&&other| one == other || evidence.agree(one, other)).count();
-        candidates.iter().copied().find(|&one| candidates.len() >= quorum && support(one) > quorum / 2)
+    fn judge(&mut self, numbers: &[u32], state: InstanceState) {
+        self.instances.iter_mut().filter(|it| numbers.contains(&it.number)).for_each(|it| it.state = state);
     }
 
-    fn judge(&mut self, canonical: u32, candidates: &[u32], evidence: &impl Evidence) -> Vec<Grant> {
-        let agrees = |&number: &u32| number == canonical || evidence.agree(number, canonical);
-        let valid: Vec<u32> = candidates.iter().copied().filter(agrees).collect();
-        // A latecomer earns what the first quorum earned.
-        let amount = match self.progress.canonical.replace(canonical) {
-            Some(_) => self.instance(canonical).map_or(0.0, |instance| instance.credit),
-            None => credit::for_quorum(&self.cost, valid.iter().filter_map(|&number| self.instance(number))),
-        };
-        candidates.iter().filter(|number| !valid.contains(number)).for_each(|&number| self.condemn(number, Invalid));
-        valid.into_iter().filter_map(|number| self.approve(number, amount)).collect()
-    }
-
-    fn approve(&mut self, number: u32, amount: f64) -> Option<Grant> {
-        let (key, cost, compared) = (self.key(number), self.cost, !self.is_unreplicated());
-        let instance = self.instance_mut(number)?;
-        (instance.state, instance.credit) = (Valid, amount);
-        let (sent, sample) = (instance.assignment.as_ref()?, credit::sample(&cost, instance));
-        let grant = Grant { instance: key, host: sent.host, user: sent.user, amount };
-        self.record(number, EventKind::Valid { sample, compared });
-        Some(grant)
-    }
-
-    fn condemn(&mut self, number: u32, state: InstanceState) {
+    fn approve(&mut self, number: u32, amount: f64) {
         if let Some(instance) = self.instance_mut(number) {
-            instance.state = state;
+            (instance.state, instance.credit) = (Valid, amount);
         }
-        self.record(number, EventKind::Invalid);
+        self.record(number, EventKind::Valid { sample: self.sample(number), compared: !self.is_unreplicated() });
     }
 
     fn seek_another_opinion(&mut self, opinions: u32) {

@@ -142,17 +142,19 @@ mod tests {
     fn after(count: u64, mean: f64, variance: f64, samples: &[f64], memory: Memory) -> String {
         let mut average = Average { count, mean, variance };
         samples.iter().for_each(|&sample| average.add(sample, memory));
-        format!("{:.3} {:.0}", average.mean, average.variance)
+        format!("{:.8} {:.3}", average.mean, average.variance)
     }
 
     #[test]
     fn an_average_is_plain_at_first_and_limits_freaks() {
-        assert!(after(0, 0.0, 0.0, &[2.0, -1.0, 4.0, 100.0], Memory::HOST).starts_with("12.000"));
-        assert!(after(18, 2.0, 0.0, &[4.0], Memory::HOST).starts_with("2.105"));
+        for (samples, mean) in [(&[2.0][..], "2.0"), (&[2.0, -1.0, 4.0], "3.0"), (&[2.0, 4.0, 100.0], "12.0")] {
+            assert!(after(0, 0.0, 0.0, samples, Memory::HOST).starts_with(mean));
+        }
+        assert!(after(18, 2.0, 0.0, &[4.0], Memory::HOST).starts_with("2.10526316"));
         assert!(after(19, 2.0, 0.0, &[4.0], Memory::HOST).starts_with("2.020"));
         assert!(after(500, 2.0, 0.0, &[3.0], Memory::VERSION).starts_with("2.001"));
-        assert_eq!(after(0, 0.0, 0.0, &[1000.0, 2000.0, 3000.0], Memory::HOST), "2000.000 666667");
-        assert_eq!(after(50, 2000.0, 1e6, &[4000.0], Memory::HOST), "2020.000 1030000");
+        assert_eq!(after(0, 0.0, 0.0, &[1000.0, 2000.0, 3000.0], Memory::HOST), "2000.00000000 666666.667");
+        assert_eq!(after(50, 2000.0, 1e6, &[4000.0], Memory::HOST), "2020.00000000 1030000.000");
     }
 
     #[test]

@@ -1,14 +1,20 @@
 //! Brings a job up to date after anything has happened to it.
 
-use crate::InstanceState::{Failed, InProgress, NeverChecked, NoReply, NotNeeded, Rejected, Unchecked, Unsent};
+use crate::InstanceState::{
+    Failed, InProgress, NeverChecked, NoReply, NotNeeded, Rejected, TooLate, Unchecked, Unsent,
+};
 use crate::{EventKind, Failures, Instance, InstanceState, Job, Lane};
 use muster_config::Config;
 use muster_protocol::codes::exit_status;
 use muster_protocol::{Time, VersionId};
+use std::time::Duration;
 
 impl Job {
     /// Asks for validation, makes more instances or gives up, as is due.
     pub fn transition(&mut self, config: &Config, now: Time) {
+        if self.is_past_comparing() {
+            self.restate(InstanceState::awaits_verdict, TooLate);
+        }
         let Job { progress, .. } = &self;
         let can_validate = !progress.failures.any()
             && self.count(|state| state == Unchecked) > 0
@@ -23,10 +29,15 @@ impl Job {
         }
     }
 
-    /// Gives up the instances that are past their deadline.
+    /// The numbers of the instances that are in progress past their deadline.
+    pub fn overdue(&self, now: Time) -> Vec<u32> {
+        let is_overdue =
+            |it: &&Instance| it.state == InProgress && it.assignment.as_ref().is_some_and(|sent| sent.expires_at < now);
+        self.instances.iter().filter(is_overdue).map(|instance| instance.number).collect()
+    }
+
     pub fn expire(&mut self, config: &Config, now: Time) {
-        let overdue = |instance: &&Instance| instance.assignment.as_ref().is_some_and(|sent| sent.expires_at < now);
-        for number in self.instances.iter().filter(overdue).map(|instance| instance.number).collect::<Vec<_>>() {
+        for number in self.overdue(now) {
             self.write_off(number, NoReply, config, now);
         }
     }
@@ -70,8 +81,17 @@ impl Job {
         self.transition(config, now);
     }
 
-    pub fn mark_assimilated(&mut self) {
+    pub fn mark_assimilated(&mut self, now: Time) {
         (self.progress.assimilated, self.progress.assimilate_at) = (true, None);
+        self.review_files(now);
+    }
+
+    /// Gives a running instance `more` time if its deadline is `near`. Its client is not told.
+    pub fn extend_deadline(&mut self, number: u32, more: Duration, near: Duration, now: Time) -> bool {
+        let running = self.instance_mut(number).filter(|instance| instance.state == InProgress);
+        let due =
+            running.and_then(|it| it.assignment.as_mut()).filter(|it| (now..=now + near).contains(&it.expires_at));
+        due.map(|sent| sent.expires_at = sent.expires_at + more).is_some()
     }
 
     fn replenish(&mut self, config: &Config) {
@@ -117,6 +137,7 @@ impl Job {
         if !self.progress.assimilated {
             self.progress.assimilate_at.get_or_insert(now);
         }
+        self.review_files(now);
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::context::Context;
 use crate::output::counted;
 use anyhow::{Result, ensure};
-use muster_config::{Config, Diagnostic, Diagnostics, Element, JobLimits, Severity};
+use muster_config::{Config, Diagnostic, Diagnostics, DumpSpec, Element, JobLimits, Severity};
 use muster_plan_classes::Classes;
 use serde_json::json;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use std::path::PathBuf;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  muster check\n  muster check new-classes.xml")]
 pub(crate) struct Check {
-    /// A config.xml, config_aux.xml or plan_class_spec.xml, told by its content
+    /// A config.xml, config_aux.xml, plan_class_spec.xml or db_dump_spec.xml, told by its content
     files: Vec<PathBuf>,
 }
 
@@ -52,6 +52,8 @@ fn read_any(text: &str, found: &mut Diagnostics) -> Option<()> {
     let top = file.child("config").unwrap_or(&file);
     if file.child("plan_classes").or(file.child("plan_class")).is_some() {
         Classes::read(text, found).map(drop)
+    } else if file.child(DumpSpec::ROOT).is_some() {
+        DumpSpec::read(text, found).map(drop)
     } else if top.child("max_jobs_in_progress").is_some() && top.child("master_url").is_none() {
         JobLimits::read(text, found).map(drop)
     } else if file.child("boinc").unwrap_or(&file).child("config").is_some() {
@@ -60,7 +62,7 @@ fn read_any(text: &str, found: &mut Diagnostics) -> Option<()> {
         found.error(
             0,
             "it is of no kind that muster reads",
-            "give a config.xml, config_aux.xml or plan_class_spec.xml",
+            "give a config.xml, config_aux.xml, plan_class_spec.xml or db_dump_spec.xml",
         );
         None
     }

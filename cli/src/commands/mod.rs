@@ -12,16 +12,18 @@ mod result;
 pub(crate) mod serve;
 mod status;
 mod submit;
+mod team;
 mod trickle;
+mod troubles;
 mod user;
 mod version;
+mod workers;
 
 use crate::context::Context;
 use anyhow::{Context as _, Result, anyhow};
 use clap::Subcommand;
 use muster_config::PreferencesFile;
 use muster_protocol::request::Request;
-use muster_server::Worker;
 use muster_server::operations::NamedFile;
 use std::path::Path;
 
@@ -40,7 +42,7 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Version(version::VersionCommand),
     Submit(Box<submit::Submit>),
-    /// Follow, cancel and fetch batches of tasks
+    /// Follow, cancel, fetch and retire batches of tasks
     #[command(subcommand)]
     Batch(batch::BatchCommand),
     Status(status::Status),
@@ -52,27 +54,23 @@ pub(crate) enum Command {
     /// Check that the ledger, totals, states and files agree
     #[command(after_help = "Example:\n  muster audit")]
     Audit,
-    /// Add, change and list accounts
+    /// Add, change, list and delete accounts
     #[command(subcommand)]
     User(user::UserCommand),
+    /// List teams
+    #[command(subcommand)]
+    Team(team::TeamCommand),
     /// List and change volunteers' computers
     #[command(subcommand)]
     Host(host::HostCommand),
-    /// List the instances of tasks, which BOINC calls results
+    /// List the instances of tasks, which BOINC calls results, and see how their credit came about
     #[command(subcommand)]
     Result(result::ResultCommand),
-    /// Read messages from running tasks, and send messages to them
+    /// Read and handle messages from running tasks, and send messages to them
     #[command(subcommand)]
     Trickle(trickle::TrickleCommand),
-    /// Give up overdue instances and replace them, once; `serve` does this by itself
-    #[command(after_help = "Example:\n  muster transition")]
-    Transition,
-    /// Compare returned outputs and pay credit, once; `serve` does this by itself
-    #[command(after_help = "Example:\n  muster validate")]
-    Validate,
-    /// Finish the tasks that have ended, once; `serve` does this by itself
-    #[command(after_help = "Example:\n  muster assimilate")]
-    Assimilate,
+    #[command(flatten)]
+    Worker(workers::WorkerCommand),
 }
 
 impl Command {
@@ -94,9 +92,8 @@ impl Command {
             Command::User(command) => command.run(context).await,
             Command::Host(command) => command.run(context).await,
             Command::Result(command) => command.run(context).await,
-            Command::Transition => serve::one_pass(context, Worker::Transition).await,
-            Command::Validate => serve::one_pass(context, Worker::Validate).await,
-            Command::Assimilate => serve::one_pass(context, Worker::Assimilate).await,
+            Command::Team(command) => command.run(context).await,
+            Command::Worker(command) => command.run(context).await,
         }
     }
 }
@@ -130,6 +127,13 @@ fn read_preferences(path: &Path, kind: PreferencesFile) -> Result<String> {
 fn parse_venue(name: &str) -> Result<String, &'static str> {
     let is_valid = name.is_empty() || (muster_protocol::names::is_plain(name) && name.len() <= 64);
     is_valid.then(|| name.into()).ok_or("use letters, digits and . _ -, such as home, work or school")
+}
+
+fn parse_amount(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|number| (0.0..=1e15).contains(number))
+        .ok_or("write a number from 0 to 1e15, such as 0.5 or 1e-6")
 }
 
 fn replica_count() -> clap::builder::RangedI64ValueParser<u32> {

@@ -1,10 +1,8 @@
-//! `muster serve`, and its workers as one-pass commands.
+//! `muster serve`.
 
 use crate::context::{Context, start_logging, stop_on_signal};
-use crate::output::counted;
 use anyhow::Result;
-use muster_server::Worker;
-use serde_json::json;
+use muster_db::Worker;
 use std::net::{Ipv4Addr, SocketAddr};
 
 /// Run the project until SIGTERM or Ctrl-C
@@ -14,7 +12,8 @@ pub(crate) struct Serve {
     /// [default: the master URL's port; on loopback if that URL is, else on every IPv4 address]
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     listen: Option<SocketAddr>,
-    /// Workers to leave to their one-pass commands: transition, validate, assimilate
+    /// Workers to leave to their one-pass commands: transition, validate, assimilate, delete-files, purge,
+    /// update-stats, dump, handle-trickles, generate
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     without: Vec<Worker>,
 }
@@ -46,9 +45,4 @@ impl Serve {
         let workers: Vec<_> = Worker::ALL.into_iter().filter(|worker| !self.without.contains(worker)).collect();
         muster_server::serve(project.clone(), muster_server::listen(address)?, &workers, stop).await
     }
-}
-
-pub(super) async fn one_pass(context: &Context, worker: Worker) -> Result<()> {
-    let jobs = worker.pass(context.project().await?).await? as u64;
-    context.output.result(json!({"workunits": jobs}), format_args!("Handled {}.", counted(jobs, "task")))
 }

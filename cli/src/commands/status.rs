@@ -1,5 +1,6 @@
 //! `muster status`.
 
+use super::troubles;
 use crate::context::Context;
 use crate::output::credit;
 use anyhow::Result;
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::fmt;
 
-/// Count the project's tasks, instances, users, hosts and credit
+/// Count the project's tasks, instances, users, hosts and credit, and say what is held up
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster status --json")]
 pub(crate) struct Status {
@@ -21,28 +22,36 @@ impl Status {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
         crate::output::warn(project.findings.iter().map(ToString::to_string).chain(project.mismatches().await?));
-        let app = match &self.app {
-            Some(name) => Some(project.app(name).await?.id),
-            None => None,
-        };
+        crate::output::warn(
+            project
+                .full_disks()
+                .iter()
+                .map(|disk| format!("the disk of {} is full, so work waits; make room", disk.display())),
+        );
+        let app = super::app::id_of(context, self.app.as_deref()).await?;
         let mut session = project.database.snapshot().await?;
-        let muster_db::Status { jobs, validated, failed, assimilated, users, hosts, credit: total } =
+        let muster_db::Status { jobs, validated, failed, assimilated, purged, users, hosts, credit: total } =
             session.status(app).await?;
         let instances = InstanceCounts::of(session.count_instances(app, None).await?);
         let resources = session.catalog().await?.resources(&project.rules().classes);
         let served = resources.iter().map(|(resource, has)| format!("{resource} {}", if *has { "yes" } else { "no" }));
         let served = served.collect::<Vec<_>>().join(", ");
+        let troubles = session.troubles_by_cause(app, troubles::KINDS).await?;
         let object = json!({
             "workunits": {"total": jobs, "validated": validated, "assimilated": assimilated, "failed": failed},
             "results": instances.to_json(),
+            "purged": purged,
+            "troubles": troubles.iter().map(troubles::to_json).collect::<Value>(),
             "users": users,
             "hosts": hosts,
             "credit": total,
             "resources": resources.iter().map(|(resource, has)| (resource.name(), *has)).collect::<Value>(),
         });
+        let held_up: String =
+            troubles.iter().map(|(it, count)| format!("\nHeld up    {}", troubles::line(it, *count))).collect();
         let text = format!(
-            "Tasks      {jobs} in all, {validated} validated, {failed} failed, {assimilated} assimilated\n\
-             Instances  {instances}\nUsers      {users}\nHosts      {hosts}\nCredit     {}\nVersions   {served}",
+            "Tasks      {jobs} in all, {validated} validated, {failed} failed, {assimilated} assimilated, {purged} purged\n\
+             Instances  {instances}\nUsers      {users}\nHosts      {hosts}\nCredit     {}\nVersions   {served}{held_up}",
             credit(total)
         );
         context.output.result(object, text)
@@ -72,7 +81,7 @@ impl InstanceCounts {
                 InstanceState::Invalid | InstanceState::Rejected => &mut counts.invalid,
                 InstanceState::Failed => &mut counts.error,
                 InstanceState::NoReply | InstanceState::Abandoned => &mut counts.no_reply,
-                InstanceState::NotNeeded | InstanceState::NeverChecked => continue,
+                InstanceState::NotNeeded | InstanceState::NeverChecked | InstanceState::TooLate => continue,
             } += count;
         }
         counts

@@ -1,6 +1,6 @@
 //! `muster submit`.
 
-use super::{named_file, replica_count, split_name};
+use super::{named_file, parse_amount, replica_count, split_name};
 use crate::context::{Context, stop_on_signal};
 use crate::output;
 use anyhow::{Context as _, Result, ensure};
@@ -35,6 +35,12 @@ pub(crate) struct Submit {
     /// A file that every task writes in its folder; repeats
     #[arg(long, value_name = "NAME")]
     output: Vec<String>,
+    /// An output that a task need not write; repeats
+    #[arg(long, value_name = "NAME")]
+    optional: Vec<String>,
+    /// An output that may differ between instances that agree, such as a log; repeats
+    #[arg(long, value_name = "NAME")]
+    no_validate: Vec<String>,
     /// Keep what a wrapped program prints, as this output
     #[arg(long, value_name = "NAME")]
     stdout: Option<String>,
@@ -50,6 +56,9 @@ pub(crate) struct Submit {
     /// The client aborts a task after this many operations [default: only the deadline limits it]
     #[arg(long, value_name = "X", value_parser = parse_fpops)]
     fpops_bound: Option<f64>,
+    /// What each valid instance earns, if the app's credit is fixed [default: the worth of --fpops]
+    #[arg(long, value_name = "X", value_parser = parse_amount)]
+    credit: Option<f64>,
     /// The memory that a host must allow a task
     #[arg(long, value_name = "SIZE", default_value = "500MB", value_parser = parse_size)]
     mem: u64,
@@ -156,6 +165,9 @@ impl Submit {
             arguments: self.arguments,
             inputs: self.input.iter().map(|input| named_file(input)).collect(),
             outputs: self.output,
+            optional: self.optional,
+            uncompared: self.no_validate,
+            credit: self.credit,
             stdout: self.stdout,
             max_output: self.max_output,
             fpops_estimate: self.fpops,

@@ -2,17 +2,15 @@
 
 use super::PAGE;
 use crate::context::Context;
-use anyhow::{Context as _, Result, ensure};
-use muster_db::TrickleListing;
+use anyhow::{Context as _, Result, anyhow};
+use muster_db::StoredTrickle;
 use muster_protocol::names::split_instance_name;
 use muster_protocol::reply::TrickleDown;
-use muster_server::Project;
-use muster_validator::InstanceState;
+use muster_protocol::units::{parse_span, span_text};
+use muster_server::{Project, Role, command_line, parse_script};
+use muster_validator::{InstanceState, TrickleHandler};
 use serde_json::{Value, json};
-
-const LONGEST_TEXT: usize = 256 << 10;
-/// The client reads a message by lines, and takes one with any of these for its own.
-const CLIENTS_TAGS: [&str; 3] = ["</trickle_down>", "<result_name>", "<time>"];
+use std::time::Duration;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum TrickleCommand {
@@ -26,22 +24,95 @@ pub(crate) enum TrickleCommand {
         instance: String,
         text: String,
     },
+    Handle(Handle),
+    /// List what is done with each variety
+    #[command(after_help = "Example:\n  muster trickle handlers")]
+    Handlers,
+}
+
+/// Say what is done with the messages of one variety, those that wait included
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  muster trickle handle runtime --credit 1d\n  \
+    muster trickle handle alive --extend 1d --within 2d")]
+#[group(id = "handler", required = true, args = ["echo", "credit", "extend", "script", "none"])]
+pub(crate) struct Handle {
+    variety: String,
+    /// Send each back to its task
+    #[arg(long)]
+    echo: bool,
+    /// Pay for the <runtime> in each, up to this much a message; the app must have --credit none
+    #[arg(long, value_name = "DURATION", value_parser = parse_span)]
+    credit: Option<Duration>,
+    /// Wait this much longer for its task
+    #[arg(long, value_name = "DURATION", value_parser = parse_span, requires = "within")]
+    extend: Option<Duration>,
+    /// But only if the deadline is this near
+    #[arg(long, value_name = "DURATION", value_parser = parse_span, requires = "extend")]
+    within: Option<Duration>,
+    /// Run this, with the message in the JSON file that MUSTER_JOB names; what it prints is sent to the task
+    #[arg(long, value_name = "CMD")]
+    script: Option<String>,
+    /// How long it may run
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = parse_span, requires = "script")]
+    script_timeout: Duration,
+    /// Let them wait
+    #[arg(long)]
+    none: bool,
+}
+
+impl Handle {
+    async fn run(self, context: &Context, project: &Project) -> Result<()> {
+        let script = self.script.map(|text| parse_script(project, Role::TrickleHandler, &text)).transpose()?;
+        let handler = match (script, self.credit, self.extend.zip(self.within)) {
+            (Some((script, warnings)), ..) => {
+                crate::output::warn(warnings);
+                Some(TrickleHandler::Script { script, seconds: self.script_timeout.as_secs() })
+            }
+            (_, Some(most), _) => Some(TrickleHandler::Credit { most_seconds: most.as_secs() }),
+            (.., Some((by, within))) => {
+                Some(TrickleHandler::Deadline { by_seconds: by.as_secs(), within_seconds: within.as_secs() })
+            }
+            _ => self.echo.then_some(TrickleHandler::Echo),
+        };
+        let mut session = project.database.write().await?;
+        session.set_trickle_handler(&self.variety, handler.as_ref()).await?;
+        session.commit().await?;
+        let does = handler.as_ref().map_or("wait".into(), in_words);
+        context.output.result(
+            json!({"variety": self.variety, "handler": does}),
+            format_args!("Messages of {:?}: {does}.", self.variety),
+        )
+    }
+}
+
+fn in_words(handler: &TrickleHandler) -> String {
+    let span = |seconds: &u64| span_text(*seconds as f64);
+    match handler {
+        TrickleHandler::Echo => "echo".into(),
+        TrickleHandler::Credit { most_seconds } => format!("pay for up to {}", span(most_seconds)),
+        TrickleHandler::Deadline { by_seconds, within_seconds } => {
+            format!("extend by {} a deadline within {}", span(by_seconds), span(within_seconds))
+        }
+        TrickleHandler::Script { script, .. } => format!("run {}", command_line(script)),
+    }
 }
 
 impl TrickleCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
-        let TrickleCommand::Send { instance, text } = self else { return list(context, project).await };
-        ensure!(
-            project.config().trickles_down,
-            "messages are delivered only with <msg_to_host/> in config.xml; add that first"
-        );
-        ensure!(text.len() <= LONGEST_TEXT, "a message may have 256 KiB at most");
-        ensure!(
-            !CLIENTS_TAGS.iter().any(|tag| text.contains(tag)),
-            "a message cannot hold any of {}",
-            CLIENTS_TAGS.join(" ")
-        );
+        let (instance, text) = match self {
+            TrickleCommand::Send { instance, text } => (instance, text),
+            TrickleCommand::List => return list(context, project).await,
+            TrickleCommand::Handle(handle) => return handle.run(context, project).await,
+            TrickleCommand::Handlers => {
+                let handlers = project.database.read().await?.trickle_handlers().await?;
+                let rows =
+                    handlers.iter().map(|(variety, handler)| json!({"variety": variety, "handler": in_words(handler)}));
+                return context.output.listing(&["variety", "handler"]).page(rows);
+            }
+        };
+        let trickle = TrickleDown { instance_name: instance.clone(), sent_at: muster_server::now(), text };
+        trickle.check(project.config().trickles_down).map_err(|why| anyhow!(why))?;
         let (job, number) = split_instance_name(&instance).unwrap_or_default();
         let jobs = project.database.snapshot().await?.lock_jobs_named(&[job]).await?;
         let running =
@@ -49,9 +120,7 @@ impl TrickleCommand {
         let missing = || format!("{instance} is not in progress; see `muster result list`");
         let host = running.and_then(|it| it.assignment.as_ref()).with_context(missing)?.host;
         let mut session = project.database.write().await?;
-        let id = session
-            .add_trickle_down(host, &TrickleDown { instance_name: instance, sent_at: muster_server::now(), text })
-            .await?;
+        let id = session.add_trickle_down(host, &trickle).await?;
         session.commit().await?;
         context.output.result(json!({"id": id, "host": host}), format_args!("Host {host} gets it at its next request."))
     }
@@ -59,7 +128,7 @@ impl TrickleCommand {
 
 async fn list(context: &Context, project: &Project) -> Result<()> {
     let (mut listing, mut after) =
-        (context.output.listing(&["id", "direction", "host", "result", "variety", "text"]), 0);
+        (context.output.listing(&["id", "direction", "host", "result", "variety", "text", "outcome"]), 0);
     loop {
         let trickles = project.database.read().await?.trickles(after, PAGE / 10).await?;
         listing.page(trickles.iter().map(describe))?;
@@ -68,7 +137,7 @@ async fn list(context: &Context, project: &Project) -> Result<()> {
     }
 }
 
-fn describe(trickle: &TrickleListing) -> Value {
+fn describe(trickle: &StoredTrickle) -> Value {
     json!({
         "id": trickle.id,
         "direction": if trickle.upward { "up" } else { "down" },
@@ -77,6 +146,7 @@ fn describe(trickle: &TrickleListing) -> Value {
         "variety": trickle.variety,
         "text": trickle.text,
         "handled": trickle.handled,
+        "outcome": trickle.outcome,
         "create_time": trickle.created_at.unix_seconds(),
     })
 }

@@ -2,9 +2,10 @@
 
 use super::{PAGE, parse_venue, read_preferences};
 use crate::context::Context;
-use anyhow::{Result, anyhow, ensure};
+use crate::output::counted;
+use anyhow::{Result, anyhow};
 use muster_config::PreferencesFile;
-use muster_db::UserListing;
+use muster_db::{Payee, UserListing};
 use muster_protocol::UserId;
 use muster_scheduler::User;
 use muster_server::{Project, SignUp};
@@ -30,15 +31,21 @@ pub(crate) enum UserCommand {
         email: String,
     },
     Set(Set),
+    /// Erase an account and its computers for good; their credit stays in the totals, under no name
+    #[command(after_help = "Example:\n  muster user delete someone@example.org")]
+    Delete {
+        email: String,
+    },
     /// List the accounts
     #[command(after_help = "Example:\n  muster user list")]
     List,
 }
 
-/// Change an account's preferences, venue or team
+/// Change an account's preferences, venue or team, or what statistics sites are told of it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster user set lab@example.org --project-prefs gpus-only.xml --venue work")]
-#[group(required = true, multiple = true, args = ["project_prefs", "computing_prefs", "venue", "team", "own_jobs_only"])]
+#[group(required = true, multiple = true)]
+#[group(args = ["project_prefs", "computing_prefs", "venue", "team", "own_jobs_only", "export_consent", "show_hosts", "country", "url"])]
 pub(crate) struct Set {
     email: String,
     /// A file with <project_preferences>: which apps and devices, test work, limits
@@ -56,6 +63,23 @@ pub(crate) struct Set {
     /// Its computers run only tasks that are targeted at them
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     own_jobs_only: Option<bool>,
+    /// Whether its owner agrees to being listed in the statistics export
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    export_consent: Option<bool>,
+    /// Whether the export says which computers are its
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    show_hosts: Option<bool>,
+    /// For the export; '' for none
+    #[arg(long, value_name = "NAME", value_parser = parse_line)]
+    country: Option<String>,
+    /// Its owner's web page, for the export; '' for none
+    #[arg(long, value_parser = parse_line)]
+    url: Option<String>,
+}
+
+fn parse_line(text: &str) -> Result<String, &'static str> {
+    let is_valid = text.len() <= 254 && !text.contains(char::is_control);
+    is_valid.then(|| text.trim().into()).ok_or("write one line of up to 254 bytes")
 }
 
 pub(super) async fn find(project: &Project, email: &str) -> Result<User> {
@@ -81,17 +105,15 @@ impl Set {
         }
         settings.venue = self.venue.unwrap_or(settings.venue.clone());
         settings.own_jobs_only = self.own_jobs_only.unwrap_or(settings.own_jobs_only);
+        settings.export_consent = self.export_consent.or(settings.export_consent);
+        settings.show_hosts = self.show_hosts.or(settings.show_hosts);
+        settings.country = self.country.unwrap_or(settings.country.clone());
+        settings.url = self.url.unwrap_or(settings.url.clone());
         let mut session = project.database.write().await?;
-        match self.team.as_deref().map(str::trim) {
-            Some("") => user.team = None,
-            Some(name) => {
-                ensure!(
-                    name.len() <= 254 && !name.contains(char::is_control),
-                    "a team's name is one line of up to 254 bytes"
-                );
-                user.team = Some(session.ensure_team(name, now).await?);
-            }
-            None => {}
+        if let Some(name) = self.team.as_deref().map(parse_line) {
+            let name = name.map_err(|why| anyhow!("for a team's name, {why}"))?;
+            let team = if name.is_empty() { None } else { Some(session.ensure_team(&name, user.id, now).await?.id) };
+            session.change_team(&user, team, now).await?;
         }
         session.change_user(&user).await?;
         session.commit().await?;
@@ -104,6 +126,16 @@ impl UserCommand {
         let project = context.project().await?;
         let (access, email) = match self {
             UserCommand::Set(set) => return set.run(context).await,
+            UserCommand::Delete { email } => {
+                let user = find(project, &email).await?;
+                let hosts = muster_server::operations::erase_account(project, &user).await?;
+                let text = format!(
+                    "Erased user {} and {}. The next export tells statistics sites.",
+                    user.id,
+                    counted(hosts, "host")
+                );
+                return context.output.result(json!({"id": user.id, "hosts": hosts}), text);
+            }
             UserCommand::List => return list(context).await,
             UserCommand::Key { email } => (project.access_of(&email).await, email),
             UserCommand::Add { email, name, admin } => {
@@ -124,22 +156,27 @@ async fn list(context: &Context) -> Result<()> {
     let mut after = UserId(0);
     loop {
         let users = context.project().await?.database.read().await?.users(after, PAGE).await?;
-        listing.page(users.iter().map(describe))?;
+        let by_app =
+            super::app::credit_of(context.project().await?, Payee::User, users.iter().map(|it| it.user.id.0).collect())
+                .await?;
+        listing.page(users.iter().zip(by_app).map(describe))?;
         let Some(last) = users.last() else { return Ok(()) };
         after = last.user.id;
     }
 }
 
-fn describe(UserListing { user, admin }: &UserListing) -> Value {
+fn describe((UserListing { user, admin }, by_app): (&UserListing, Value)) -> Value {
     json!({
-           "id": user.id,
-           "name": user.name,
-           "email": user.email,
-           "admin": admin,
-    "team": user.team.as_ref().map(|team| &team.name),
-    "venue": user.settings.venue,
-           "total_credit": user.credit.total,
-           "expavg_credit": user.credit.recent_at(muster_server::now()),
-           "create_time": user.created_at.unix_seconds(),
-       })
+        "id": user.id,
+        "name": user.name,
+        "email": user.email,
+        "admin": admin,
+        "team": user.team.as_ref().map(|team| &team.name),
+        "venue": user.settings.venue,
+        "export_consent": user.settings.export_consent,
+        "total_credit": user.credit.total,
+        "expavg_credit": user.credit.recent_at(muster_server::now()),
+        "credit_by_app": by_app,
+        "create_time": user.created_at.unix_seconds(),
+    })
 }

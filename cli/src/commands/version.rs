@@ -6,7 +6,7 @@ use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
 use muster_protocol::units::parse_client;
 use muster_protocol::{VersionNumber, platforms};
-use muster_scheduler::{Version, VersionSettings};
+use muster_scheduler::{App, Version, VersionSettings};
 use muster_server::operations::{NewVersion, Source, add_version};
 use serde_json::{Value, json};
 
@@ -83,7 +83,7 @@ impl VersionCommand {
                 let apps = project.database.snapshot().await?.apps().await?;
                 let columns =
                     &["id", "app", "version", "platform", "plan_class", "wrapped", "beta", "deprecated", "files"];
-                let all = apps.values().flat_map(|app| app.versions.iter().map(|version| describe(&app.name, version)));
+                let all = apps.values().flat_map(|app| app.versions.iter().map(|version| describe(app, version)));
                 context.output.listing(columns).page(all)
             }
         }
@@ -133,7 +133,7 @@ impl Add {
         let added = add_version(context.project().await?, new).await?;
         output::warn(&added.warnings);
         let (app, version) = (&self.app, &added.version);
-        let mut object = describe(app, version);
+        let mut object = describe(&context.project().await?.app(app).await?, version);
         (object["active_hosts"], object["qualifying_hosts"]) =
             (added.active_hosts.into(), added.qualifying_hosts.into());
         let class = if version.plan_class.is_empty() { String::new() } else { format!(" ({})", version.plan_class) };
@@ -152,12 +152,12 @@ impl Add {
     }
 }
 
-fn describe(app: &str, version: &Version) -> Value {
+fn describe(app: &App, version: &Version) -> Value {
     let package = &version.package;
     let files = [&package.program].into_iter().chain(&package.extras).map(|signed| &signed.file.name);
     json!({
         "id": version.id,
-        "app": app,
+        "app": app.name,
         "version": version.number.to_string(),
         "version_num": version.number.0,
         "platform": version.platform,
@@ -165,8 +165,9 @@ fn describe(app: &str, version: &Version) -> Value {
         "wrapped": package.wrapper.is_some(),
         "beta": version.settings.beta,
         "deprecated": version.deprecated,
-        "pfc_n": version.pfc.count,
-        "pfc_avg": version.pfc.mean,
+        "pfc_n": app.norms.pfc(version.id).count,
+        "pfc_avg": app.norms.pfc(version.id).mean,
+        "pfc_scale": app.norms.scales.get(&version.id),
         "files": files.collect::<Vec<_>>(),
     })
 }

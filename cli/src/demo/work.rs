@@ -41,6 +41,9 @@ pub(super) async fn add_app(project: &Project) -> Result<()> {
 
 pub(super) async fn submit(project: &Project, blocks: u64) -> Result<BatchId> {
     let submission = Submission {
+        optional: Vec::new(),
+        uncompared: Vec::new(),
+        credit: None,
         app: APP.into(),
         batch: None,
         tasks: Tasks::Count(blocks),

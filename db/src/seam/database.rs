@@ -1,6 +1,6 @@
 //! Opens either database, and starts sessions on it.
 
-use super::session::Link;
+use super::session::{Link, Use};
 use super::turnstile::Turnstile;
 use super::{Session, migrations, params};
 use crate::commons::CommonsCache;
@@ -83,7 +83,7 @@ impl Database {
             Err(error) => return Err(error),
         };
         match format.ok_or(Error::NoProject)? {
-            migrations::FORMAT => {}
+            migrations::FORMAT => database.check_history().await?,
             newer if newer > migrations::FORMAT => return Err(Error::Newer(newer)),
             _ => database.migrate().await?,
         }
@@ -103,6 +103,21 @@ impl Database {
             Location::Postgres(url) => connect_postgres(url).await?,
         };
         Ok(Database { pools, commons: CommonsCache::default() })
+    }
+
+    /// Only reads, unlike a migration with nothing to do.
+    async fn check_history(&self) -> Result<()> {
+        let find = "SELECT checksum FROM _sqlx_migrations ORDER BY version";
+        let (applied, known): (Vec<Vec<u8>>, _) = match &self.pools {
+            Pools::Sqlite { readers, .. } => {
+                (sqlx::query_scalar(find).fetch_all(readers).await?, migrations::for_sqlite())
+            }
+            Pools::Postgres { readers, .. } => {
+                (sqlx::query_scalar(find).fetch_all(readers).await?, migrations::for_postgres())
+            }
+        };
+        let is_ours = known.iter().map(|migration| &*migration.checksum).eq(applied.iter().map(Vec::as_slice));
+        if is_ours { Ok(()) } else { Err(Error::Unreleased) }
     }
 
     async fn migrate(&self) -> Result<()> {
@@ -126,7 +141,7 @@ impl Database {
             }
             Pools::Postgres { writers, .. } => Link::PostgresTransaction(writers.begin().await?),
         };
-        Ok(Session::new(link, true, self.commons.clone()))
+        Ok(Session::new(link, Use::Write, self.commons.clone()))
     }
 
     /// Reads that all see one moment.
@@ -137,7 +152,7 @@ impl Database {
                 Link::PostgresTransaction(readers.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?)
             }
         };
-        Ok(Session::new(link, false, self.commons.clone()))
+        Ok(Session::new(link, Use::Read, self.commons.clone()))
     }
 
     /// Reads that each see the latest commit.
@@ -146,7 +161,16 @@ impl Database {
             Pools::Sqlite { readers, .. } => Link::Sqlite(readers.acquire().await?),
             Pools::Postgres { readers, .. } => Link::Postgres(readers.acquire().await?),
         };
-        Ok(Session::new(link, false, self.commons.clone()))
+        Ok(Session::new(link, Use::Read, self.commons.clone()))
+    }
+
+    /// Like [`Database::read`], for the workers' constant polling: every row is found by key, as a writer's are.
+    pub async fn poll(&self) -> Result<Session> {
+        let link = match &self.pools {
+            Pools::Sqlite { readers, .. } => Link::Sqlite(readers.acquire().await?),
+            Pools::Postgres { writers, .. } => Link::Postgres(writers.acquire().await?),
+        };
+        Ok(Session::new(link, Use::Poll, self.commons.clone()))
     }
 
     pub async fn close(&self) {
@@ -177,7 +201,7 @@ async fn connect_sqlite(path: &Path) -> Result<Pools> {
         lasting.max_connections(size).acquire_timeout(SQLITE_PATIENCE)
     };
     let writer: Pool<_> = pool(1).connect_with(writing).await?;
-    let readers = pool(4).connect_lazy_with(options.pragma("query_only", "ON"));
+    let readers = pool(6).connect_lazy_with(options.pragma("query_only", "ON"));
     Ok(Pools::Sqlite { writer, readers, turnstile: Turnstile::beside(path)?.into() })
 }
 
@@ -191,7 +215,7 @@ async fn connect_postgres(url: &url::Url) -> Result<Pools> {
     let first = tokio::time::timeout(2 * POSTGRES_PATIENCE, options.connect()).await;
     first.map_err(|_| Error::Unavailable("the connection timed out".into()))??.close().await?;
     let pool = |size| PoolOptions::<sqlx::Postgres>::new().max_connections(size).acquire_timeout(POSTGRES_PATIENCE);
-    let writers = pool(6)
+    let writers = pool(10)
         .after_connect(|connection, _| Box::pin(async { connection.execute(POSTGRES_WRITER_SETTINGS).await.map(drop) }))
         .connect_lazy_with(options.clone());
     Ok(Pools::Postgres { writers, readers: pool(6).connect_lazy_with(options) })

@@ -1,4 +1,4 @@
-//! With `MUSTER_LOG=plans=debug`, logs once how the database runs each statement of a write transaction.
+//! With `MUSTER_LOG=plans=debug`, logs once how the database runs each statement that writes or polls.
 
 use crate::Result;
 use sqlx::postgres::PgArguments;

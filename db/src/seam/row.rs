@@ -4,7 +4,7 @@ use crate::{Error, Result};
 use muster_protocol::{
     AppId, BatchId, HostId, JobId, QueueId, Resource, SubmissionId, TeamId, Time, UserId, VersionId, VersionNumber,
 };
-use muster_validator::{InstanceState, Validator};
+use muster_validator::InstanceState;
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Decode, Postgres, Row as _, Sqlite, Type};
@@ -71,4 +71,5 @@ from_column!(VersionNumber => i64, |number| number.try_into().ok().map(Self));
 from_column!(Duration => i64, |seconds| seconds.try_into().ok().map(Self::from_secs));
 from_column!(Resource => &str, |name| Some(Self::named(name)));
 from_column!(InstanceState => &str, Self::from_name);
-from_column!(Validator => &str, |name| name.parse().ok());
+from_column!(crate::Worker => &str, |name| name.parse().ok());
+from_column!(crate::Payee => &str, |name| Self::ALL.into_iter().find(|payee| payee.name() == name));

@@ -5,6 +5,7 @@ use super::{Row, Set, Value, plans};
 use crate::Result;
 use crate::commons::CommonsCache;
 use crate::job_changes::AsLoaded;
+use futures::{StreamExt, TryStreamExt};
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::PgArguments;
 use sqlx::sqlite::SqliteArguments;
@@ -14,9 +15,16 @@ use std::borrow::Cow;
 /// Dropping it without [`Session::commit`] undoes whatever it wrote.
 pub struct Session {
     link: Link,
-    writes: bool,
+    purpose: Use,
     pub(crate) commons: CommonsCache,
     pub(crate) as_loaded: AsLoaded,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Use {
+    Write,
+    Poll,
+    Read,
 }
 
 pub(super) enum Link {
@@ -37,12 +45,12 @@ enum Input {
 }
 
 impl Session {
-    pub(super) fn new(link: Link, writes: bool, commons: CommonsCache) -> Session {
-        Session { link, writes, commons, as_loaded: AsLoaded::default() }
+    pub(super) fn new(link: Link, purpose: Use, commons: CommonsCache) -> Session {
+        Session { link, purpose, commons, as_loaded: AsLoaded::default() }
     }
 
     pub fn can_write(&self) -> bool {
-        self.writes
+        self.purpose == Use::Write
     }
 
     /// Returns once the transaction is on disk.
@@ -61,6 +69,22 @@ impl Session {
 
     pub(crate) async fn query_one(&mut self, statement: &str, parameters: Vec<Value>) -> Result<Option<Row>> {
         Ok(self.query(statement, parameters).await?.pop())
+    }
+
+    /// Hands over one row at a time, so that a result of any size takes little memory.
+    pub(crate) async fn for_each_row<E: From<crate::Error>>(
+        &mut self,
+        statement: &str,
+        mut take: impl FnMut(Row) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let mut rows = match self.connection() {
+            Connection::Sqlite(it) => sqlx::query(AssertSqlSafe(statement)).fetch(it).map_ok(Row::Sqlite).boxed(),
+            Connection::Postgres(it) => sqlx::query(AssertSqlSafe(statement)).fetch(it).map_ok(Row::Postgres).boxed(),
+        };
+        while let Some(row) = rows.try_next().await.map_err(crate::Error::from)? {
+            take(row)?;
+        }
+        Ok(())
     }
 
     /// Runs a statement that reads the table `given`. SQLite may run it once for each piece of the set, so it
@@ -100,8 +124,8 @@ impl Session {
         if matches!(&input, Input::Set(set) if set.rows == 0) {
             return Ok(Vec::new());
         }
-        let explain = self.writes && plans::is_wanted(statement);
-        let writes = self.writes;
+        let explain = self.purpose != Use::Read && plans::is_wanted(statement);
+        let writes = self.can_write();
         match self.connection() {
             Connection::Postgres(connection) => {
                 let statement = if writes { statement.into() } else { without_locks(statement) };

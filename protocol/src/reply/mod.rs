@@ -78,6 +78,25 @@ pub struct TrickleDown {
     pub text: String,
 }
 
+impl TrickleDown {
+    const LONGEST_TEXT: usize = 256 << 10;
+    /// The client reads a message by lines, and takes one with any of these for its own.
+    const CLIENTS_TAGS: [&str; 3] = ["</trickle_down>", "<result_name>", "<time>"];
+
+    /// Says why it would not reach its task as it is.
+    pub fn check(&self, is_enabled: bool) -> Result<(), String> {
+        if !is_enabled {
+            Err("messages are delivered only with <msg_to_host/> in config.xml; add that first".into())
+        } else if self.text.len() > Self::LONGEST_TEXT {
+            Err("a message may have 256 KiB at most".into())
+        } else if Self::CLIENTS_TAGS.iter().any(|tag| self.text.contains(tag)) {
+            Err(format!("a message cannot hold any of {}", Self::CLIENTS_TAGS.join(" ")))
+        } else {
+            Ok(())
+        }
+    }
+}
+
 /// An app version as one host is to run it.
 #[derive(Debug, PartialEq)]
 pub struct AppVersion {

@@ -117,7 +117,7 @@ impl<'a> TaskWriter<'a> {
                     xml.block("xml_signature", &key.certify(&name, output.max_size));
                 }
             });
-            copies.push((name, &output.name));
+            copies.push((name, output));
         }
         xml.element("result", |xml| {
             xml.leaf("name", instance_name(&task.job_name, task.instance))
@@ -125,8 +125,10 @@ impl<'a> TaskWriter<'a> {
                 .leaf("report_deadline", task.deadline.unix_seconds())
                 .flag("report_immediately", true);
             write_identity(xml, &task.version);
-            for (name, open_name) in &copies {
-                write_copy(xml, name, open_name);
+            for (name, output) in &copies {
+                xml.element("file_ref", |xml| {
+                    _ = describe_copy(xml, name, &output.name).flag("optional", output.optional)
+                });
             }
         });
     }
@@ -146,9 +148,13 @@ impl<'a> TaskWriter<'a> {
     }
 }
 
-/// Without `copy_file` the program would find a link in BOINC's own format where it expects its file.
 fn write_copy(xml: &mut Writer, name: &str, open_name: &str) {
-    xml.element("file_ref", |xml| _ = xml.leaf("file_name", name).leaf("open_name", open_name).flag("copy_file", true));
+    xml.element("file_ref", |xml| _ = describe_copy(xml, name, open_name));
+}
+
+/// Without `copy_file` the program would find a link in BOINC's own format where it expects its file.
+fn describe_copy<'x>(xml: &'x mut Writer, name: &str, open_name: &str) -> &'x mut Writer {
+    xml.leaf("file_name", name).leaf("open_name", open_name).flag("copy_file", true)
 }
 
 fn write_identity(xml: &mut Writer, version: &AppVersion) {

@@ -29,6 +29,9 @@ pub struct HostProfile {
     /// The speed that it claims for one core; zero if it claims none that could be true.
     pub flops: f64,
     pub memory: u64,
+    /// Only for statistics sites.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trivia: Trivia,
     /// Words with spaces between them.
     #[serde(skip_serializing_if = "is_default")]
     pub cpu_features: String,
@@ -52,6 +55,17 @@ pub struct HostProfile {
     pub dont_use_docker: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub dont_use_wsl: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trivia {
+    /// Seconds east of UTC.
+    pub timezone: i64,
+    pub integer_speed: u64,
+    pub memory_speed: u64,
+    pub cache: u64,
+    pub swap: u64,
 }
 
 impl HostProfile {
@@ -87,6 +101,13 @@ impl HostProfile {
             cores: info.integer("p_ncpus").clamp(1, MOST_CORES) as u32,
             flops: Some(info.number("p_fpops").min(1e15)).filter(|&flops| flops >= 1e3).unwrap_or(0.0),
             memory: info.size("m_nbytes"),
+            trivia: Trivia {
+                timezone: info.integer("timezone").clamp(-86_400, 86_400),
+                integer_speed: info.size("p_iops"),
+                memory_speed: info.size("p_membw"),
+                cache: info.size("m_cache"),
+                swap: info.size("m_swap"),
+            },
             cpu_features: shorten(&features, LONGEST_FEATURES).into(),
             opencl_cpus: info
                 .all("opencl_cpu_prop")

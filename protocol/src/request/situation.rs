@@ -25,6 +25,7 @@ pub struct Situation {
     pub coprocessor_availability: f64,
     /// Bytes a second; zero if unknown.
     pub download_speed: f64,
+    pub upload_speed: u64,
     pub knows_plan_classes: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keywords: Option<Keywords>,
@@ -71,6 +72,7 @@ impl Situation {
             cpu_availability: availability("active_frac"),
             coprocessor_availability: availability(if has_gpu_share { "gpu_active_frac" } else { "active_frac" }),
             download_speed: network.map_or(0.0, |network| network.number("bwdown").max(0.0)),
+            upload_speed: size(network, "bwup"),
             knows_plan_classes: root.flag("client_cap_plan_class"),
             keywords: root.child("user_keywords").map(Keywords::read),
             own_versions: listed.take(MOST_OWN_VERSIONS).map(OwnVersion::read).collect(),

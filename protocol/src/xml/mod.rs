@@ -1,11 +1,13 @@
 //! Reading what BOINC calls XML, and writing what its parser can read.
 
 mod document;
+mod record;
 mod text;
 mod tidy;
 mod writer;
 
 pub use document::{Document, Element, ReadError};
+pub use record::RecordWriter;
 pub(crate) use text::decode_byte_references;
 pub use text::{decode_bytes, shorten};
 pub use writer::Writer;

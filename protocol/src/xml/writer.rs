@@ -49,8 +49,12 @@ impl Writer {
 
     /// A whole message.
     pub fn document(root: &str, content: impl FnOnce(&mut Writer)) -> String {
+        Writer::fragment(|writer| _ = writer.element(root, content))
+    }
+
+    pub fn fragment(content: impl FnOnce(&mut Writer)) -> String {
         let mut writer = Writer::default();
-        writer.element(root, content);
+        content(&mut writer);
         writer.text
     }
 }

@@ -30,7 +30,7 @@ fn a_hosts_own_measurements_come_first() {
 
 #[test]
 fn other_hosts_measurements_count_after_a_hundred() {
-    let check = |count| gpu_speed("", |world| world.version(1).pfc = average(count, 4.0));
+    let check = |count| gpu_speed("", |world| _ = world.app("a").norms.pfcs.insert(VersionId(1), average(count, 4.0)));
     assert_eq!([check(100), check(101)], ["41.342", "50.336"]);
 }
 
@@ -86,7 +86,7 @@ fn a_huge_claimed_peak_never_cuts_the_limit_to_seconds() {
     let mut world = World::new("", &["gpu"]).submit(Work { cost, ..tasks(2) });
     let ask = host(10).with("<coprocs><coproc_cuda><count>1</count><peak_flops>9e14</peak_flops><req_secs>1</req_secs></coproc_cuda></coprocs>");
     assert_eq!(time_limit(&mut world, &ask), 227.0);
-    world.version(1).pfc = average(101, 1.0);
+    world.app("a").norms.pfcs.insert(VersionId(1), average(101, 1.0));
     assert_eq!(time_limit(&mut world, &ask), 121.0);
 }
 
@@ -108,4 +108,61 @@ fn a_volunteers_own_program_is_sent_no_version_and_a_scaled_estimate() {
     assert_eq!(giga(world.first_task(&ask).fpops_estimate), giga(0.25 * COST.fpops_estimate));
     let xml = world.xml(&ask);
     assert!(xml.contains("<version_num>7<") && !xml.contains("<app_version>"), "{xml}");
+}
+
+/// The speed that a host claimed for its first task, and the one that it will be paid at.
+fn peaks(world: &mut World, ask: &Ask) -> [String; 2] {
+    world.first_task(ask);
+    let sent = world.job(1).instances[0].assignment.as_ref().unwrap();
+    [sent.claimed_flops, sent.flops_estimate].map(giga)
+}
+
+#[test]
+fn a_core_is_capped_on_every_path_to_credit() {
+    let speeds = Speeds::measure(100, (1..=100).map(|giga| f64::from(giga) * 1e9).collect());
+    assert_eq!(
+        [speeds.capped(1e300), speeds.capped(-1.0), speeds.capped_for_trickles(1e300)].map(giga),
+        ["105.600", "51.000", "96.000"]
+    );
+    assert_eq!(giga(Speeds::default().core_cap()), "3.630");
+
+    let mut liar = usual(1, 0).request();
+    liar.profile.flops = 1e12;
+    let mut own = liar.clone();
+    own.profile.platforms = vec!["anonymous".into()];
+    let (app, number, platform, plan_class) = ("a".into(), VersionNumber(100), LINUX.into(), String::new());
+    own.situation.own_versions.push(request::OwnVersion {
+        app,
+        number,
+        platform,
+        plan_class,
+        cores: 1.0,
+        coprocessor: None,
+        flops: 1e18,
+    });
+    for (class, request, cores) in [("", &liar, 1.0), ("threads", &liar, 4.0), ("", &own, 1.0)] {
+        let mut world = World::new("", &[class]).submit(tasks(1));
+        world.round(&[(world.caller(request), request.clone())]);
+        let sent = world.job(1).instances[0].assignment.as_ref().unwrap();
+        assert_eq!([sent.claimed_flops, sent.flops_estimate].map(giga), [1e12, 6.6e9].map(|flops| giga(cores * flops)));
+    }
+}
+
+#[test]
+fn a_coprocessor_is_capped_for_credit_once_over_twenty_hosts_have_one() {
+    let check = |hosts| {
+        let mut world = World::new("", &["gpu"]).submit(tasks(1));
+        world.speeds.measure_coprocessor(Resource::NVIDIA, vec![1e11; hosts]);
+        peaks(&mut world, &usual(0, 1))
+    };
+    assert_eq!([check(20), check(21)], [["201.342", "201.342"], ["201.342", "23.342"]]);
+}
+
+#[test]
+fn a_versions_class_and_not_its_name_says_whether_it_is_a_cpu_one() {
+    let mut world = World::new("", &["static_avx", "foobar", ""]);
+    world.add_version("a", 101, "");
+    let served = world.apps[&AppId(1)].served_versions(&world.rules.classes);
+    let (cpu, coprocessor) = (credit::Processor::Cpu, credit::Processor::Coprocessor);
+    assert_eq!(served, [(VersionId(1), cpu), (VersionId(2), coprocessor), (VersionId(4), cpu)]);
 }

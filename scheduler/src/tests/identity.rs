@@ -35,3 +35,10 @@ fn rejoining_abandons_tasks_but_an_old_request_does_not() {
         assert_eq!(world.job(1).instances[0].state, state);
     }
 }
+
+#[test]
+fn statistics_sites_know_a_user_by_a_digest_of_id_and_email() {
+    let (cross_project_id, email) = ("0123456789abcdef0123456789abcdef".into(), "a@example.org".into());
+    let user = User { cross_project_id, email, ..user(1, UserSettings::default()) };
+    assert_eq!(user.public_id(), "6816f3ebfe8ced4a8751754b036ffc49");
+}

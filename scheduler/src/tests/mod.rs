@@ -26,7 +26,7 @@ const LINUX: &str = "x86_64-pc-linux-gnu";
 const DAY: Duration = Duration::from_secs(86_400);
 /// 3000 s on one core of the usual host.
 const COST: Cost =
-    Cost { fpops_estimate: 1.2e13, fpops_bound: None, memory: 1 << 30, disk: 1 << 30, time_allowed: DAY };
+    Cost { fpops_estimate: 1.2e13, fpops_bound: None, memory: 1 << 30, disk: 1 << 30, time_allowed: DAY, credit: None };
 
 /// On the usual host `gpu` is planned at 134.228 GFLOPS with a peak of 201.342, and `plain` at 4.
 const CLASSES: &str = "<plan_classes>

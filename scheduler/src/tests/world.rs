@@ -131,7 +131,6 @@ impl World {
             package: Package { program, extras: Vec::new(), wrapper: None }.into(),
             settings: VersionSettings::default(),
             deprecated: false,
-            pfc: Average::default(),
         });
         versions.last_mut().unwrap()
     }
@@ -183,6 +182,7 @@ impl World {
             layout: queue.layout.clone(),
             particulars: Arc::default(),
             progress: Progress { quorum, replicas: quorum, ..Progress::default() },
+            keeping: Keeping::default(),
             instances: (0..quorum).map(Instance::unsent).collect(),
             effects: Effects::default(),
         })

@@ -81,7 +81,7 @@ pub(super) async fn info(State(server): Shared, query: RawQuery, body: Bytes) ->
 }
 
 /// Clients put the parameters in the query; some account managers post them.
-fn form(RawQuery(query): RawQuery, body: &[u8]) -> String {
+pub(super) fn form(RawQuery(query): RawQuery, body: &[u8]) -> String {
     format!("{}&{}", query.unwrap_or_default(), String::from_utf8_lossy(body))
 }
 

@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use muster_protocol::files::download_route;
+use muster_protocol::files::{download_route, is_sha256};
 
 pub(super) async fn send(
     State(server): Shared,
@@ -23,9 +23,8 @@ pub(super) async fn send(
 }
 
 async fn respond(files: &FileStore, sha256: &str, range: Option<&str>) -> Result<Response> {
-    let is_digest = sha256.len() == 64 && sha256.bytes().all(|byte| byte.is_ascii_hexdigit());
     let path = download_route(sha256);
-    let Some(size) = (if is_digest { files.size(&path).await? } else { None }) else {
+    let Some(size) = (if is_sha256(sha256) { files.size(&path).await? } else { None }) else {
         files.owner().await?;
         return Ok((StatusCode::NOT_FOUND, "There is no such file.\n").into_response());
     };

@@ -5,6 +5,8 @@ mod download;
 mod front;
 mod health;
 mod scheduler;
+mod stats;
+mod status;
 mod upload;
 
 use crate::Project;
@@ -16,6 +18,9 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
+use muster_config::Config;
+use muster_db::Worker;
+use muster_protocol::files::Download;
 use std::sync::Arc;
 use std::time::Duration;
 use tower_http::catch_panic::CatchPanicLayer;
@@ -30,6 +35,17 @@ pub(crate) struct Server {
     pub(crate) project: Arc<Project>,
     pub(crate) scheduling: Rounds<Scheduling>,
     pub(crate) recording: Rounds<Recording>,
+    /// Those that this process runs.
+    pub(crate) workers: Vec<Worker>,
+    pub(crate) counted: status::Counted,
+}
+
+pub(crate) fn download_url(config: &Config, file: &Download) -> String {
+    let route = file.route();
+    config
+        .download_url
+        .as_ref()
+        .map_or_else(|| config.master_url.join(&route), |url| route.replacen("download", url, 1))
 }
 
 type Shared = State<Arc<Server>>;
@@ -46,6 +62,10 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
         .route(&at("create_account.php"), get(accounts::create).post(accounts::create))
         .route(&at("lookup_account.php"), get(accounts::look_up).post(accounts::look_up))
         .route(&at("am_get_info.php"), get(accounts::info).post(accounts::info))
+        .route(&at("server_status.php"), get(status::page).post(status::page))
+        .route(&at("stats"), get(Redirect::permanent(&at("stats/"))))
+        .route(&at("stats/"), get(stats::index))
+        .route(&at("stats/{name}"), get(stats::file))
         .route(&at("healthz"), get(health::alive))
         .route(&at("readyz"), get(health::ready));
     if base != "/" {

@@ -4,8 +4,9 @@ use super::{FetchedTask, TaskPages};
 use crate::Project;
 use anyhow::Result;
 use muster_db::Breach;
-use muster_protocol::BatchId;
 use muster_protocol::files::Download;
+use muster_protocol::{BatchId, JobId};
+use muster_validator::Keeping;
 use std::sync::Arc;
 
 const BATCHES_PER_PAGE: usize = 100;
@@ -47,19 +48,27 @@ impl FileAudit<'_> {
                         !Arc::ptr_eq(&std::mem::replace(&mut checked_layout, record.layout.clone()), &record.layout);
                     let shared = record.layout.inputs.iter().filter(|_| is_new);
                     for input in shared.chain(&record.particulars.inputs) {
-                        self.download("an unfinished task's input", input, &record.name).await?;
+                        let is_whole = self.project.files.size(&input.route()).await? == Some(input.size);
+                        let is_whole = is_whole || self.has_let_go(record.job, |it| it.inputs_released).await?;
+                        self.expect(is_whole, "an unfinished task's input", &input.name, &record.name);
                     }
                 }
-                for (name, output) in outputs {
-                    let mut whole = output.is_some();
-                    for chunk in output.iter().flat_map(|output| &output.chunks) {
-                        whole &= self.project.files.size(&chunk.path).await? == Some(chunk.size);
-                    }
-                    self.expect(whole, "a validated output", &name, &record.name);
+                for (name, output) in outputs.into_iter().filter(|_| !record.cleared) {
+                    let is_whole = match output {
+                        Some(output) => self.project.files.check_whole(&output.chunks).await.is_ok(),
+                        None => false,
+                    };
+                    let is_whole = is_whole || self.has_let_go(record.job, |it| it.cleared_at.is_some()).await?;
+                    self.expect(is_whole, "a validated output", &name, &record.name);
                 }
             }
         }
         Ok(())
+    }
+
+    /// A running server may have deleted a file since its job was read.
+    async fn has_let_go(&self, job: JobId, test: fn(&Keeping) -> bool) -> Result<bool> {
+        Ok(self.project.database.snapshot().await?.lock_jobs(&[job]).await?.iter().all(|job| test(&job.keeping)))
     }
 
     async fn download(&mut self, kind: &str, file: &Download, owner: &str) -> Result<()> {

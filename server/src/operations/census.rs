@@ -48,6 +48,7 @@ pub(crate) async fn measure_speeds(project: &Project) -> Result<()> {
     let sized = apps.values().filter(|app| app.settings.size_classes > 1);
     let mut effective: BTreeMap<AppId, Vec<f64>> = sized.map(|app| (app.id, Vec::new())).collect();
     let (mut count, mut claims, mut after) = (0, Vec::new(), HostId(0));
+    let mut peaks = BTreeMap::<_, Vec<_>>::new();
     loop {
         let mut session = project.database.snapshot().await?;
         let mut hosts = session.known_hosts(after, Time(0), HOSTS_PER_PAGE).await?;
@@ -55,6 +56,9 @@ pub(crate) async fn measure_speeds(project: &Project) -> Result<()> {
         (count, after) = (count + hosts.len() as u64, last.host.id);
         hosts.retain(|known| known.host.credit.recent_at(now) > Speeds::ACTIVE_CREDIT);
         claims.extend(hosts.iter().map(|known| known.profile.flops));
+        for device in hosts.iter().flat_map(|known| &known.profile.coprocessors) {
+            peaks.entry(device.resource.clone()).or_default().push(device.peak_flops);
+        }
         hosts.retain(|_| !effective.is_empty());
         let records = session.lock_records_of(&distinct(hosts.iter().map(|known| known.host.id))).await?;
         for KnownHost { host, situation, .. } in &hosts {
@@ -68,6 +72,7 @@ pub(crate) async fn measure_speeds(project: &Project) -> Result<()> {
         }
     }
     let mut speeds = Speeds::measure(count, claims);
+    peaks.into_iter().for_each(|(resource, peaks)| speeds.measure_coprocessor(resource, peaks));
     effective.into_iter().for_each(|(app, measured)| speeds.divide(app, apps[&app].settings.size_classes, measured));
     let mut session = project.database.write().await?;
     session.store_speeds(&speeds).await?;

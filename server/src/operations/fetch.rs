@@ -5,13 +5,13 @@ use anyhow::Result;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use muster_db::{StoredOutput, TaskRecord};
-use muster_protocol::{BatchId, InstanceKey};
+use muster_protocol::{BatchId, InstanceKey, JobId};
 
 const TASKS_PER_PAGE: usize = 500;
 
 pub struct FetchedTask {
     pub record: TaskRecord,
-    /// The canonical instance's, by name. One is `None` only if the database has lost its row.
+    /// The canonical instance's, by name, less optional ones that it lacks. One is `None` only if the database has lost its row.
     pub outputs: Vec<(String, Option<StoredOutput>)>,
 }
 
@@ -36,12 +36,26 @@ impl<'a> TaskPages<'a> {
         let with_outputs = |record: TaskRecord| {
             let outputs = record.layout.outputs.iter().zip(0..).filter_map(|(output, position)| {
                 let instance = InstanceKey { job: record.job, number: record.canonical? };
-                Some((output.name.clone(), stored.remove(&(instance, position)).filter(|it| it.sha256.is_some())))
+                let whole = stored.remove(&(instance, position)).filter(|it| it.sha256.is_some());
+                (whole.is_some() || !output.optional).then(|| (output.name.clone(), whole))
             });
             FetchedTask { outputs: outputs.collect(), record }
         };
         Ok(Some(records.into_iter().map(with_outputs).collect()))
     }
+}
+
+/// From now on the outputs of these jobs count as collected.
+pub async fn mark_fetched(project: &Project, jobs: &[JobId]) -> Result<()> {
+    let mark = async || {
+        let mut session = project.database.write().await?;
+        let mut jobs = session.lock_jobs(jobs).await?;
+        jobs.retain(|job| job.keeping.fetched_at.is_none());
+        jobs.iter_mut().for_each(|job| job.mark_fetched(crate::now()));
+        session.store_jobs(&jobs).await?;
+        session.commit().await
+    };
+    Ok(super::retrying(mark).await?)
 }
 
 impl Project {

@@ -3,6 +3,7 @@
 mod audit;
 mod cancel;
 mod census;
+mod erase;
 mod explain;
 mod fetch;
 mod submission;
@@ -12,10 +13,11 @@ mod waiting;
 
 pub use crate::files::Source;
 pub use audit::audit;
-pub use cancel::cancel;
+pub use cancel::{cancel, retire};
 pub(crate) use census::measure_speeds;
+pub use erase::erase_account;
 pub use explain::{Explanation, explain_host, explain_request};
-pub use fetch::{FetchedTask, TaskPages};
+pub use fetch::{FetchedTask, TaskPages, mark_fetched};
 pub use submission::{Submission, Tasks};
 pub(crate) use submit::discard_abandoned_drafts;
 pub use submit::{Submitted, submit};
@@ -63,4 +65,14 @@ fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
         ensure!(seen.insert(name.to_lowercase()), "two files in a task's folder would be called {name:?}; rename one");
     }
     Ok(())
+}
+
+/// A running server locks the same jobs, and PostgreSQL may pick this transaction to break a deadlock.
+async fn retrying<T>(transaction: impl AsyncFn() -> muster_db::Result<T>) -> muster_db::Result<T> {
+    loop {
+        match transaction().await {
+            Err(muster_db::Error::Conflict(_)) => {}
+            outcome => return outcome,
+        }
+    }
 }

@@ -18,12 +18,16 @@ pub struct Submission {
     pub arguments: Vec<String>,
     pub inputs: Vec<NamedFile>,
     pub outputs: Vec<String>,
+    /// Those among the outputs that a task need not write, and those that validation passes over.
+    pub optional: Vec<String>,
+    pub uncompared: Vec<String>,
     pub stdout: Option<String>,
     pub max_output: u64,
     /// Hosts keep the shared inputs.
     pub sticky: bool,
     pub fpops_estimate: f64,
     pub fpops_bound: Option<f64>,
+    pub credit: Option<f64>,
     pub memory: u64,
     pub deadline: Duration,
     /// By default enough for the task's files and a gigabyte more.
@@ -66,6 +70,9 @@ impl Submission {
     pub(super) fn check_files(&self, app: &App) -> Result<()> {
         self.inputs.iter().chain(self.own_inputs()).try_for_each(|input| input.check("input"))?;
         self.output_names().try_for_each(|name| check_file_name(name).map_err(|why| anyhow!(why)))?;
+        for name in self.optional.iter().chain(&self.uncompared) {
+            ensure!(self.output_names().any(|output| output == name), "{name} is not an output; add --output {name}");
+        }
         let packages = app.live_versions().map(|version| &version.package);
         // The file that the client starts does not lie in the task's folder.
         let of_app = packages.flat_map(|package| package.files().skip(1)).map(|signed| signed.file.name.as_str());

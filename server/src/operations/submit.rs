@@ -9,6 +9,7 @@ use muster_protocol::files::{Download, Layout, Output, Particulars};
 use muster_protocol::units::size_text;
 use muster_protocol::{BatchId, SubmissionId};
 use muster_scheduler::App;
+use muster_validator::credit::Policy;
 use muster_validator::{Cost, Limits};
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
@@ -43,7 +44,12 @@ pub async fn submit(
     let (inputs, own_inputs) =
         stop.run_until_cancelled(storing).await.context("interrupted; nothing was submitted")??;
 
-    let output = |name: &String| Output { name: name.clone(), max_size: submission.max_output };
+    let output = |name: &String| Output {
+        name: name.clone(),
+        max_size: submission.max_output,
+        optional: submission.optional.contains(name),
+        uncompared: submission.uncompared.contains(name),
+    };
     let layout = Layout {
         inputs,
         outputs: submission.output_names().map(output).collect(),
@@ -59,8 +65,8 @@ pub async fn submit(
         "--disk is below the {} that a task's program and inputs take; raise it",
         size_text(for_inputs)
     );
-    let Submission { fpops_estimate, fpops_bound, memory, deadline: time_allowed, .. } = *submission;
-    let cost = Cost { fpops_estimate, fpops_bound, memory, disk, time_allowed };
+    let Submission { fpops_estimate, fpops_bound, memory, deadline: time_allowed, credit, .. } = *submission;
+    let cost = Cost { fpops_estimate, fpops_bound, memory, disk, time_allowed, credit };
     let (tasks, limits) =
         (submission.task_count(), Limits::with_retries(replicas.max(traits.quorum_if_untrusted.unwrap_or(0))));
     let terms =
@@ -86,7 +92,10 @@ pub async fn submit(
 
     let no_version =
         || format!("{} has no version yet; the tasks wait until `muster version add` gives it one", app.name);
-    let warnings = app.live_versions().next().is_none().then(no_version).into_iter().collect();
+    let mut warnings = Vec::from_iter(app.live_versions().next().is_none().then(no_version));
+    if credit.is_some() && app.handling.credit.policy != Policy::Fixed {
+        warnings.push(format!("--credit counts only after `muster app set {} --credit fixed`", app.name));
+    }
     Ok(Submitted { batch: draft.batch, tasks, warnings })
 }
 
@@ -126,9 +135,16 @@ async fn write_tasks(
         let extended = session.extend_draft(draft, done, &tasks, crate::now()).await?;
         ensure!(extended, "the submission stood still for an hour and was taken for abandoned; submit it again");
         session.commit().await?;
+        let own = || own_inputs.iter().zip(submission.own_inputs()).skip(done as usize).take(per_commit);
+        ensure_all(project, own()).await?;
         progress(tasks.len() as u64);
     }
-    Ok(())
+    ensure_all(project, draft.terms.layout.inputs.iter().zip(&submission.inputs)).await
+}
+
+async fn ensure_all(project: &Project, files: impl Iterator<Item = (&Download, &NamedFile)>) -> Result<()> {
+    let ensuring = stream::iter(files).map(|(download, file)| project.files.ensure_published(download, &file.source));
+    ensuring.buffer_unordered(FILES_AT_ONCE).try_collect().await
 }
 
 async fn discard(project: &Project, draft: SubmissionId) -> Result<()> {

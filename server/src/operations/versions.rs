@@ -62,8 +62,9 @@ pub async fn add_version(project: &Project, new: NewVersion) -> Result<AddedVers
     for extra in &new.extras {
         package.extras.push(sign(extra, is_executable(&extra.source)).await?);
     }
-    if let Some(source) = new.wrapper {
-        package.wrapper = Some(sign(&NamedFile { name: "wrapper".into(), source }, true).await?);
+    let wrapper = new.wrapper.map(|source| NamedFile { name: "wrapper".into(), source });
+    if let Some(wrapper) = &wrapper {
+        package.wrapper = Some(sign(wrapper, true).await?);
     }
 
     let siblings = app.versions.iter().filter(|it| it.platform == new.platform && it.plan_class == new.plan_class);
@@ -75,8 +76,8 @@ pub async fn add_version(project: &Project, new: NewVersion) -> Result<AddedVers
         warnings.push(format!("{newer} is newer, so {number} goes only to tasks that ask for it with --app-version"));
     }
     let NewVersion { platform, plan_class, settings, .. } = new;
-    let (id, package, pfc) = (VersionId(0), package.into(), Default::default());
-    let mut version = Version { id, number, platform, plan_class, package, settings, deprecated: false, pfc };
+    let (id, package) = (VersionId(0), package.into());
+    let mut version = Version { id, number, platform, plan_class, package, settings, deprecated: false };
     let mut session = project.database.write().await?;
     version.id = session.add_version(app.id, &version, crate::now()).await?.with_context(|| {
         format!(
@@ -84,6 +85,9 @@ pub async fn add_version(project: &Project, new: NewVersion) -> Result<AddedVers
             app.name, version.platform
         )
     })?;
+    for (signed, file) in version.package.files().zip(wrapper.iter().chain([&new.program]).chain(&new.extras)) {
+        project.files.ensure_published(&signed.file, &file.source).await?;
+    }
     session.commit().await?;
     let (active_hosts, qualifying_hosts) = count_qualifying(project, &version, &mut warnings).await?;
     Ok(AddedVersion { version, active_hosts, qualifying_hosts, warnings })

@@ -13,6 +13,8 @@ use muster_scheduler::{App, Rules};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 
+const LEAST_ROOM: u64 = 4 << 20;
+
 pub struct Project {
     pub database: Database,
     pub(crate) folder: PathBuf,
@@ -53,6 +55,19 @@ impl Project {
 
     pub fn rules(&self) -> Arc<Rules> {
         self.rules.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn stats_folder(&self) -> PathBuf {
+        self.folder.join(crate::export::FOLDER)
+    }
+
+    /// Those of its folder and its file store that have next to no room left. Nothing else could say so, since a
+    /// worker's troubles may lie on the same disk.
+    pub fn full_disks(&self) -> Vec<PathBuf> {
+        let is_full = |path: &PathBuf| {
+            rustix::fs::statvfs(path).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_ROOM)
+        };
+        [std::path::absolute(&self.folder), self.files.local_path("")].into_iter().flatten().filter(is_full).collect()
     }
 
     pub async fn app(&self, name: &str) -> Result<App> {

@@ -2,7 +2,9 @@
 
 use super::Project;
 use anyhow::{Result, ensure};
-use muster_config::{CLASSES_FILE, CONFIG_FILE, Config, Diagnostic, Diagnostics, JobLimits, LIMITS_FILE, Severity};
+use muster_config::{
+    CLASSES_FILE, CONFIG_FILE, Config, DUMP_FILE, Diagnostic, Diagnostics, DumpSpec, JobLimits, LIMITS_FILE, Severity,
+};
 use muster_plan_classes::Classes;
 use muster_scheduler::{Catalog, Rules, Setting};
 use std::path::Path;
@@ -19,6 +21,12 @@ pub(super) fn load(folder: &Path) -> Result<(Rules, Vec<Diagnostic>)> {
     let mut rules = Rules { config: config.into(), limits: JobLimits::default(), classes: Arc::default() };
     for file in [LIMITS_FILE, CLASSES_FILE] {
         findings.extend(read_into(&mut rules, folder, file).iter().cloned());
+    }
+    let dump_spec = folder.join(DUMP_FILE);
+    if dump_spec.exists() {
+        // Only the export needs it, so its errors stop nothing else.
+        let found = muster_config::load(&dump_spec, DumpSpec::read).map_or_else(|errors| errors, |it| it.1);
+        findings.extend(found.iter().cloned());
     }
     Ok((rules, findings))
 }
@@ -53,7 +61,10 @@ fn read_into(rules: &mut Rules, folder: &Path, file: &str) -> Diagnostics {
 impl Project {
     /// For whatever goes by the rules: fails if one of the files could not be read when the project was opened.
     pub fn check_files(&self) -> Result<()> {
-        let errors = self.findings.iter().filter(|finding| finding.severity == Severity::Error);
+        let errors = self
+            .findings
+            .iter()
+            .filter(|finding| finding.severity == Severity::Error && !finding.file.ends_with(DUMP_FILE));
         let errors: Vec<_> = errors.map(ToString::to_string).collect();
         ensure!(errors.is_empty(), "{}", errors.join("\n"));
         Ok(())

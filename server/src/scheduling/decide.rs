@@ -61,6 +61,8 @@ async fn read_page(session: &mut Session, stock: &mut Stock, page: Page, visitor
     let absent = distinct(entries.iter().map(|entry| entry.job).filter(|&job| !stock.holds(job)));
     stock.add_jobs(session.lock_free_jobs(&absent).await?);
     stock.add_page(page, &entries, entries.len() < length);
+    let purged = session.purged_among(&Vec::from_iter(absent.into_iter().filter(|&job| !stock.holds(job)))).await?;
+    entries.iter().filter(|entry| purged.contains(&entry.job)).for_each(|&entry| stock.spend(entry));
     Ok(())
 }
 
@@ -82,6 +84,7 @@ async fn broadcast_job(session: &mut Session, setting: Setting<'_>, queue: &Queu
         layout: queue.layout.clone(),
         particulars: particulars(0).into(),
         progress: Progress { quorum: 1, replicas: 1, ..Progress::default() },
+        keeping: Default::default(),
         instances: vec![Instance::unsent(0)],
         effects: Effects::default(),
     })

@@ -15,7 +15,7 @@ pub(crate) struct Advance {
 
 pub(crate) enum Recorded {
     Done,
-    /// Another upload of the same output got there first, and left this.
+    /// Another upload of the same output got there first and left this, or its job was purged.
     Overtaken(Option<StoredOutput>),
 }
 
@@ -27,11 +27,12 @@ impl Round for Recording {
     async fn run(&mut self, advances: &[Advance]) -> Result<Vec<Option<Recorded>>> {
         let mut session = self.0.write().await?;
         let jobs: BTreeSet<_> = advances.iter().map(|advance| advance.key.0.job).collect();
-        let current = session.lock_outputs_of(&Vec::from_iter(jobs)).await?;
+        let jobs = session.lock_outputs_of(&Vec::from_iter(jobs)).await?;
+        let current = session.outputs_of(&jobs).await?;
         let (mut seen, mut changes, mut outcomes) = (BTreeSet::new(), Vec::new(), Vec::new());
         for Advance { key, from, to } in advances {
             outcomes.push(seen.insert(key).then(|| match current.get(key) {
-                found if found == from.as_ref() => {
+                found if found == from.as_ref() && jobs.contains(&key.0.job) => {
                     changes.push((*key, to));
                     Recorded::Done
                 }

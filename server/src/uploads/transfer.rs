@@ -93,7 +93,7 @@ impl<'a> Transfer<'a> {
         if !bytes.is_empty() {
             self.chunks.push(self.files.add_chunk(self.key, bytes).await?);
         }
-        let to = StoredOutput { md5: self.upload.md5.clone(), sha256, chunks: self.chunks.clone() };
+        let to = StoredOutput { md5: self.upload.md5.clone(), sha256, chunks: self.chunks.clone(), deleted: false };
         let advance = Advance { key: self.key, from: self.row.clone(), to: to.clone() };
         // If the round fails, its commit may still have gone through, so the chunk must stay.
         match self.recording.join(advance).await.map_err(|_| anyhow!("it could not be recorded"))? {

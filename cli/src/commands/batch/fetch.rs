@@ -1,11 +1,12 @@
 //! `muster batch fetch`.
 
+use super::index::Index;
 use crate::context::Context;
-use crate::output::{self, counted, shell_word};
+use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
 use futures::TryStreamExt;
 use muster_db::{Batch, StoredOutput, TaskRecord};
-use muster_server::operations::TaskPages;
+use muster_server::operations::{TaskPages, mark_fetched};
 use muster_server::{Hasher, Project};
 use muster_validator::Failures;
 use serde_json::json;
@@ -15,15 +16,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use tempfile::NamedTempFile;
 
-pub(super) async fn run(context: &Context, project: &Project, batch: &Batch, to: &Path) -> Result<()> {
-    let mut index = csv::Writer::from_writer(draft_in(to)?);
-    index.write_record(["task", "state", "input", "arguments"])?;
-    let bar = output::progress_bar("Fetching", batch.tasks);
+pub(super) async fn run(context: &Context, project: &Project, batch: &Batch, to: &Path, keep: bool) -> Result<()> {
+    let (mut index, bar) = (Index::begin(to, batch.purged > 0)?, output::progress_bar("Fetching", batch.tasks));
     let (mut validated, mut files, mut troubles) = (0, 0, 0);
     let mut pages = TaskPages::new(project, batch.id);
     while let Some(tasks) = pages.next().await? {
+        let mut collected = Vec::new();
         for task in tasks {
-            let (record, mut state) = (&task.record, state(&task.record));
+            let (record, mut state, troubles_before) = (&task.record, state(&task.record), troubles);
             validated += u64::from(record.canonical.is_some());
             for (name, stored) in &task.outputs {
                 let path = to.join(record.task.to_string()).join(name);
@@ -35,14 +35,28 @@ pub(super) async fn run(context: &Context, project: &Project, batch: &Batch, to:
                     }
                 }
             }
-            let arguments: Vec<_> = record.particulars.arguments.iter().map(|word| shell_word(word)).collect();
-            let input = record.particulars.source.as_deref().unwrap_or_default();
-            index.write_record([&record.task.to_string(), state, &inert(input), &inert(&arguments.join(" "))])?;
+            let is_collected =
+                record.canonical.is_some() && !record.layout.outputs.is_empty() && troubles == troubles_before;
+            collected.extend((is_collected && !keep).then_some(record.job));
+            index.add(record, state)?;
             bar.inc(1);
+        }
+        if !collected.is_empty() {
+            // These may soon be the only copies.
+            rustix::fs::syncfs(File::open(to)?)
+                .with_context(|| format!("cannot save the files in {}", to.display()))?;
+            mark_fetched(project, &collected).await?;
         }
     }
     drop(bar);
-    index.into_inner().map_err(|error| error.into_error())?.persist(to.join("index.csv"))?;
+    index.finish()?;
+    let purged = || {
+        format!(
+            "the batch has {} purged, whose outputs are gone; archives/ has their records",
+            counted(batch.purged, "task")
+        )
+    };
+    output::warn((batch.purged > 0).then(purged));
     let fetched = json!({"batch": batch.id, "tasks": batch.tasks, "validated": validated, "files": files});
     let text = format!(
         "{} of {validated} validated, out of {}, in {}",
@@ -64,12 +78,6 @@ fn state(task: &TaskRecord) -> &'static str {
     }
 }
 
-/// A spreadsheet would run a cell that starts like a formula.
-fn inert(cell: &str) -> String {
-    let formula = cell.trim_start().starts_with(['=', '+', '-', '@']) && cell.parse::<f64>().is_err();
-    if formula { format!("'{cell}") } else { cell.into() }
-}
-
 /// The file appears under its name only when it is whole and right.
 async fn fetch_file(project: &Project, stored: Option<&StoredOutput>, path: &Path) -> Result<()> {
     let stored = stored.context("the project has no record of it; run `muster audit`")?;
@@ -78,6 +86,7 @@ async fn fetch_file(project: &Project, stored: Option<&StoredOutput>, path: &Pat
     if File::open(path).and_then(|mut file| io::copy(&mut file, &mut present)).is_ok() && is_right(present) {
         return Ok(());
     }
+    ensure!(!stored.deleted, "the project deleted it after it was fetched, assimilated by a script or retired");
     let (mut draft, mut hasher) = (draft_in(path.parent().unwrap_or(path))?, Hasher::default());
     let mut pieces = project.read_output(stored);
     while let Some(piece) = pieces.try_next().await.context("cannot read it from the project's file store")? {
@@ -89,7 +98,7 @@ async fn fetch_file(project: &Project, stored: Option<&StoredOutput>, path: &Pat
     Ok(())
 }
 
-fn draft_in(folder: &Path) -> Result<NamedTempFile> {
+pub(super) fn draft_in(folder: &Path) -> Result<NamedTempFile> {
     let ordinary = fs::Permissions::from_mode(0o666);
     let made =
         fs::create_dir_all(folder).and_then(|()| tempfile::Builder::new().permissions(ordinary).tempfile_in(folder));

@@ -2,6 +2,7 @@
 
 mod failures;
 mod fetch;
+mod index;
 mod wait;
 
 use super::PAGE;
@@ -35,14 +36,20 @@ pub(crate) enum BatchCommand {
     /// End a batch's unfinished tasks; finished ones can still be fetched
     #[command(after_help = "Example:\n  muster batch cancel 1")]
     Cancel { id: BatchId },
-    /// Write each validated output as DIR/TASK/NAME, and DIR/index.csv; it can be run again
+    /// Write each validated output as DIR/TASK/NAME, and DIR/index.csv; it can be run again, for a week by default
     #[command(after_help = "Example:\n  muster batch fetch 1 --to results")]
     Fetch {
         id: BatchId,
         /// The folder to write to
         #[arg(long, value_name = "DIR")]
         to: PathBuf,
+        /// Only take a look: the outputs do not count as collected, so the project keeps them
+        #[arg(long)]
+        keep: bool,
     },
+    /// Cancel what is unfinished, and let the project delete the outputs whether or not they were fetched
+    #[command(after_help = "Example:\n  muster batch retire 1")]
+    Retire { id: BatchId },
 }
 
 impl BatchCommand {
@@ -52,7 +59,15 @@ impl BatchCommand {
             BatchCommand::List => list(context, project).await,
             BatchCommand::Show { id } => show(context, project, id).await,
             BatchCommand::Wait { id, timeout } => wait::run(context, project, id, timeout).await,
-            BatchCommand::Fetch { id, to } => fetch::run(context, project, &find(project, id).await?, &to).await,
+            BatchCommand::Fetch { id, to, keep } => {
+                fetch::run(context, project, &find(project, id).await?, &to, keep).await
+            }
+            BatchCommand::Retire { id } => {
+                operations::retire(project, &find(project, id).await?).await?;
+                context
+                    .output
+                    .result(json!({"batch": id}), format_args!("Retired batch {id}. Its files will be deleted."))
+            }
             BatchCommand::Cancel { id } => {
                 let ended = operations::cancel(project, &find(project, id).await?).await?;
                 let text = format!("Cancelled {} of batch {id}.", counted(ended, "unfinished task"));
@@ -116,6 +131,8 @@ fn describe(batch: &Batch) -> Value {
         "tasks": batch.tasks,
         "validated": batch.validated,
         "failed": batch.failed,
+        "purged": batch.purged,
+        "retired": batch.retired,
         "create_time": batch.created_at.unix_seconds(),
     })
 }

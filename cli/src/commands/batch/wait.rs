@@ -2,10 +2,11 @@
 
 use super::{describe, failures, find, state, summary};
 use crate::commands::explain::obstacles;
+use crate::commands::troubles;
 use crate::context::Context;
 use crate::output;
 use anyhow::{Result, bail};
-use muster_db::Batch;
+use muster_db::{Batch, NEVER};
 use muster_protocol::BatchId;
 use muster_server::Project;
 use muster_server::operations::why_waiting;
@@ -53,6 +54,13 @@ pub(super) async fn run(context: &Context, project: &Project, id: BatchId, timeo
 async fn inquire(context: &Context, project: &Project, batch: &Batch) -> Result<Vec<(String, String)>> {
     let causes = failures::by_cause(project, batch.id).await?;
     let mut news: Vec<_> = causes.iter().map(|cause| (cause.text.clone(), cause.to_string())).collect();
+    let app = project.app(&batch.app).await?.id;
+    let held_up = project.database.read().await?.troubles_by_cause(Some(app), troubles::KINDS).await?;
+    news.extend(
+        held_up
+            .iter()
+            .map(|(it, count)| (format!("{} {}", it.cause, it.retry_at == NEVER), troubles::line(it, *count))),
+    );
     let url = &project.config().master_url;
     if let Some(address) = url.loopback()
         && TcpStream::connect((address, url.port())).await.is_err()

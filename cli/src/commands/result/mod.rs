@@ -1,5 +1,7 @@
 //! `muster result`.
 
+pub(super) mod credit;
+
 use super::PAGE;
 use crate::context::Context;
 use anyhow::Result;
@@ -20,11 +22,20 @@ pub(crate) enum ResultCommand {
         #[arg(long, value_name = "ID")]
         host: Option<HostId>,
     },
+    /// Show how an instance's credit came about, step by step, and whether a cap acted
+    #[command(after_help = "Example:\n  muster result credit fold_1_7_0", visible_alias = "show")]
+    Credit {
+        /// Its name or id, as `muster result list` shows them
+        result: String,
+    },
 }
 
 impl ResultCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let ResultCommand::List { batch, host } = self;
+        let (batch, host) = match self {
+            ResultCommand::List { batch, host } => (batch, host),
+            ResultCommand::Credit { result } => return credit::explain(context, &result).await,
+        };
         let project = context.project().await?;
         if let Some(id) = batch {
             super::batch::find(project, id).await?;

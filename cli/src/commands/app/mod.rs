@@ -1,18 +1,25 @@
 //! `muster app`.
 
+mod handling;
+
 use super::replica_count;
 use crate::context::Context;
+use crate::output;
 use anyhow::{Context as _, Result, anyhow, ensure};
-use muster_protocol::VersionNumber;
+use handling::HandlingOptions;
+use muster_db::Payee;
 use muster_protocol::names::check_app_name;
+use muster_protocol::{AppId, VersionNumber};
 use muster_scheduler::App;
-use muster_validator::Validator;
+use muster_server::Project;
+use muster_server::workers::{Orders, retry};
 use serde_json::{Value, json};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum AppCommand {
     /// Add an app: a kind of task, whose programs are its versions
-    #[command(after_help = "Example:\n  muster app add fold --quorum 2 --homogeneous-app-version")]
+    #[command(after_help = "Examples:\n  muster app add fold --quorum 2 --homogeneous-app-version\n  \
+        muster app add orbit --validator numeric --rtol 1e-9 --assimilator './store.py wu_name files'")]
     Add(Settings),
     /// Change an app. A new quorum holds for tasks submitted from now on
     #[command(after_help = "Example:\n  muster app set fold --quorum 1 --beta=false")]
@@ -29,9 +36,6 @@ pub(crate) struct Settings {
     /// How many instances of a task are compared [default: 2, or 1 in a trusted project]
     #[arg(long, value_name = "N", value_parser = replica_count())]
     quorum: Option<u32>,
-    /// How they are compared: bitwise (every output the same) or trivial (any success is right) [default: bitwise]
-    #[arg(long, value_name = "KIND")]
-    validator: Option<Validator>,
     /// All instances of a task use the same version
     #[arg(long, value_name = SWITCH)]
     homogeneous_app_version: Option<bool>,
@@ -62,6 +66,8 @@ pub(crate) struct Settings {
     /// Its tasks go only to hosts that have credit and can finish them with time to spare
     #[arg(long, value_name = SWITCH)]
     hard: Option<bool>,
+    #[command(flatten)]
+    handling: HandlingOptions,
 }
 
 /// The numbers are stored.
@@ -86,7 +92,7 @@ fn as_switch(argument: clap::Arg) -> clap::Arg {
 }
 
 impl Settings {
-    fn apply(&self, app: &mut App) -> Result<()> {
+    fn apply(&self, project: &Project, app: &mut App) -> Result<()> {
         let stored = &mut app.settings;
         for (given, stored) in [
             (self.homogeneous_app_version, &mut stored.homogeneous_app_version),
@@ -103,7 +109,8 @@ impl Settings {
             self.homogeneous_redundancy.map_or(stored.homogeneous_redundancy, |it| it as u8);
         stored.min_version = self.min_version.or(stored.min_version);
         stored.size_classes = self.size_classes.unwrap_or(stored.size_classes);
-        (app.quorum, app.validator) = (self.quorum.unwrap_or(app.quorum), self.validator.unwrap_or(app.validator));
+        app.quorum = self.quorum.unwrap_or(app.quorum);
+        output::warn(self.handling.apply(project, &mut app.handling)?);
         ensure!(
             app.quorum > 1 || !app.settings.adaptive_replication,
             "--adaptive-replication needs a --quorum of 2 or more"
@@ -116,15 +123,11 @@ impl AppCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
         let (verb, app) = match self {
-            AppCommand::List => {
-                let apps = project.database.snapshot().await?.apps().await?;
-                let columns = &["id", "name", "quorum", "validator", "versions", "beta", "deprecated"];
-                return context.output.listing(columns).page(apps.values().map(describe));
-            }
+            AppCommand::List => return list(context, project).await,
             AppCommand::Add(settings) => {
                 check_app_name(&settings.name).map_err(|why| anyhow!(why))?;
                 let mut app = App::new(&settings.name, project.config().default_quorum);
-                settings.apply(&mut app)?;
+                settings.apply(project, &mut app)?;
                 let mut session = project.database.write().await?;
                 let added = session.add_app(&app, muster_server::now()).await?;
                 app.id = added.with_context(|| {
@@ -135,15 +138,18 @@ impl AppCommand {
             }
             AppCommand::Set(settings) => {
                 let mut app = project.app(&settings.name).await?;
-                let before = describe(&app);
-                settings.apply(&mut app)?;
+                let (before, handled) = (describe(&app), app.handling.clone());
+                settings.apply(project, &mut app)?;
                 let mut session = project.database.write().await?;
                 session.change_app(&app).await?;
                 session.commit().await?;
+                if app.handling != handled {
+                    retry(project, &Orders { app: Some(app.id), ..Orders::default() }, |_| {}).await?;
+                }
                 (if before == describe(&app) { "Nothing was to change in" } else { "Changed" }, app)
             }
         };
-        let text = format!("{verb} the app {}: quorum {}, {} validator.", app.name, app.quorum, app.validator);
+        let text = format!("{verb} the app {}: quorum {}, {} validator.", app.name, app.quorum, app.handling.validator);
         context.output.result(describe(&app), text)?;
         if app.versions.is_empty() {
             context.output.advise(format_args!("Next: {} version add {} PROGRAM --wrap", context.muster(), app.name));
@@ -152,13 +158,46 @@ impl AppCommand {
     }
 }
 
+pub(super) async fn id_of(context: &Context, name: Option<&str>) -> Result<Option<AppId>> {
+    let Some(name) = name else { return Ok(None) };
+    Ok(Some(context.project().await?.app(name).await?.id))
+}
+
+/// For each of `ids`, what it has earned with each app.
+pub(super) async fn credit_of(project: &Project, payee: Payee, ids: Vec<i64>) -> Result<Vec<Value>> {
+    let mut session = project.database.read().await?;
+    let (apps, credit) = (session.apps().await?, session.credit_by_app(payee, &ids).await?);
+    let describe = |earned: &muster_db::AppCredit| {
+        let (total, recent) = (earned.totals.total, earned.totals.recent_at(muster_server::now()));
+        Some((
+            &apps.get(&earned.app)?.name,
+            json!({"total_credit": total, "expavg_credit": recent, "results": earned.instances}),
+        ))
+    };
+    Ok(ids.iter().map(|id| credit.get(id).into_iter().flatten().filter_map(describe).collect()).collect())
+}
+
+async fn list(context: &Context, project: &Project) -> Result<()> {
+    let mut session = project.database.snapshot().await?;
+    let apps = session.apps().await?;
+    let versions: Vec<_> = apps.values().flat_map(|app| &app.versions).map(|version| version.id.0).chain([0]).collect();
+    let credit = session.credit_by_app(Payee::Version, &versions).await?;
+    let with_credit = |app: &App| {
+        let (mut object, own) = (describe(app), || credit.values().flatten().filter(|earned| earned.app == app.id));
+        object["total_credit"] = own().fold(0.0, |sum, it| sum + it.totals.total).into();
+        object["expavg_credit"] = own().fold(0.0, |sum, it| sum + it.totals.recent_at(muster_server::now())).into();
+        object
+    };
+    let columns = &["id", "name", "quorum", "validator", "credit", "versions", "beta", "deprecated", "total_credit"];
+    context.output.listing(columns).page(apps.values().map(with_credit))
+}
+
 fn describe(app: &App) -> Value {
     let settings = &app.settings;
-    json!({
+    let general = json!({
         "id": app.id,
         "name": app.name,
         "quorum": app.quorum,
-        "validator": app.validator.to_string(),
         "versions": app.live_versions().count(),
         "homogeneous_app_version": settings.homogeneous_app_version,
         "homogeneous_redundancy": settings.homogeneous_redundancy,
@@ -170,5 +209,11 @@ fn describe(app: &App) -> Value {
         "locality": settings.locality,
         "size_classes": settings.size_classes,
         "hard": settings.hard,
-    })
+    });
+    [general, handling::describe(&app.handling)]
+        .iter()
+        .filter_map(Value::as_object)
+        .flatten()
+        .map(|(key, it)| (key, it.clone()))
+        .collect()
 }

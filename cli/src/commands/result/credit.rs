@@ -1,0 +1,148 @@
+//! How an instance's credit came about, step by step.
+
+use crate::context::Context;
+use anyhow::{Context as _, Result};
+use muster_db::Entry;
+use muster_protocol::names::{instance_name, split_instance_name};
+use muster_validator::credit::{Basis, Claim, Limit, Reckoning};
+use muster_validator::{Assignment, InstanceState, Job};
+use serde_json::{Value, json};
+
+/// One line of the account, and the figure that it arrives at.
+struct Step {
+    name: &'static str,
+    value: f64,
+    text: String,
+    is_cap: bool,
+}
+
+fn step(name: &'static str, value: f64, text: String) -> Step {
+    Step { name, value, text, is_cap: false }
+}
+
+pub(in crate::commands) async fn explain(context: &Context, wanted: &str) -> Result<()> {
+    let mut session = context.project().await?.database.snapshot().await?;
+    let key = match wanted.parse() {
+        Ok(id) => session.instance_with_id(id).await?,
+        Err(_) => split_instance_name(wanted).map(|(job, number)| (job.to_owned(), number)),
+    };
+    let (job_name, number) = key.unwrap_or_default();
+    let missing = || format!("there is no result {wanted:?}; see `muster result list`, or archives/ if it was purged");
+    let job = session.lock_jobs_named(&[&job_name]).await?.pop().with_context(missing)?;
+    let (instance, entries) = (job.instance(number).with_context(missing)?, session.entries_of(&[job.id]).await?);
+    let (name, own) =
+        (instance_name(&job.name, number), entries.iter().filter(|it| it.grant.instance.number == number));
+
+    let steps: Vec<_> = own.clone().flat_map(|entry| steps(&job, entry, &entries)).collect();
+    let granted = own.fold(0.0, |sum, entry| sum + entry.grant.amount);
+    let caps: Vec<_> = steps.iter().filter(|step| step.is_cap).map(|step| step.name).collect();
+    let lines: String =
+        steps.iter().map(|step| format!("\n  {:14} {}", step.name.replace('_', " "), step.text)).collect();
+    let verdict = match &caps[..] {
+        _ if steps.is_empty() => why_unpaid(instance.state).into(),
+        [] => "No cap acted.".into(),
+        caps => format!("Caps that acted: {}.", caps.join(", ").replace('_', " ")),
+    };
+    let text =
+        format!("{name} is {} and has earned {granted:.6}.{lines}\n{verdict}", instance.state.name().replace('_', " "));
+    let steps: Value =
+        steps.iter().map(|it| json!({"step": it.name, "value": it.value, "cap": it.is_cap, "text": it.text})).collect();
+    let object = json!({"name": name, "state": instance.state.name(), "granted_credit": granted, "capped": !caps.is_empty(), "caps": caps, "steps": steps});
+    context.output.result(object, text)
+}
+
+fn why_unpaid(state: InstanceState) -> &'static str {
+    match state {
+        InstanceState::Unsent | InstanceState::InProgress | InstanceState::NoReply => "It has not been returned.",
+        InstanceState::Unchecked | InstanceState::Inconclusive => "It waits for a quorum that agrees.",
+        InstanceState::Invalid => "It disagrees with the task's answer.",
+        InstanceState::Rejected => "It did not pass the validator's check.",
+        InstanceState::TooLate => "It came after the outputs to compare it with were deleted.",
+        InstanceState::NeverChecked => "Its task failed or was cancelled.",
+        _ => "Only a valid instance is paid.",
+    }
+}
+
+fn steps(job: &Job, entry: &Entry, entries: &[Entry]) -> Vec<Step> {
+    let (grant, Reckoning { basis, expected, claim, before_ceiling }) = (&entry.grant, entry.grant.reckoning);
+    let sent = job.instance(grant.instance.number).and_then(|instance| instance.assignment.as_ref());
+    let mut steps = Vec::new();
+    if let Some((claim, sent)) = claim.zip(sent) {
+        steps.push(step(
+            "run_time",
+            claim.seconds,
+            format!("{:.3} s, which is no longer than it was away, or else 1 s", claim.seconds),
+        ));
+        steps.extend(speed(&claim, sent, basis));
+        steps.extend(scales(&claim, basis));
+    }
+    let worth = before_ceiling.unwrap_or(grant.amount);
+    let pool = entries.iter().filter(|it| it.grant.reckoning.basis == basis).filter_map(|it| {
+        let claim = it.grant.reckoning.claim?;
+        Some(format!("{:.1}% of {:.6} (_{})", 100.0 * claim.weight, claim.credit, it.grant.instance.number))
+    });
+    let pool = pool.collect::<Vec<_>>().join(" + ");
+    let how = match basis {
+        Basis::Claims => format!("{pool}; a claim weighs less the further it is from the usual {expected:.6}"),
+        Basis::RunTimes => format!("{pool}; a lower claim weighs more"),
+        Basis::Expected => "the usual amount, since every claim was above --max-granted-credit".into(),
+        Basis::Fixed => "fixed when the task was submitted".into(),
+        Basis::Unpaid => "its app pays none".into(),
+        Basis::Late => format!("what _{} had earned before this came", job.progress.canonical.unwrap_or_default()),
+        Basis::Trickle => format!("for message {}", entry.trickle.unwrap_or_default()),
+    };
+    steps.push(Step { is_cap: basis == Basis::Expected, ..step("grant", worth, format!("{worth:.6}: {how}")) });
+    let ceiling = step("ceiling", grant.amount, format!("{:.6}, by the app's --max-granted-credit", grant.amount));
+    steps.extend(before_ceiling.map(|_| Step { is_cap: true, ..ceiling }));
+    steps
+}
+
+fn speed(claim: &Claim, sent: &Assignment, basis: Basis) -> Vec<Step> {
+    let paid = |why: &str| step("speed", claim.flops, format!("{:.3e} FLOPS{why}", claim.flops));
+    if basis == Basis::Trickle {
+        return vec![paid(", that of one core, up to the 95th percentile of the active hosts")];
+    }
+    if claim.flops != sent.flops_estimate {
+        return vec![paid(", assumed since the host had not run its benchmark")];
+    }
+    if sent.claimed_flops <= claim.flops * (1.0 + 1e-9) {
+        return vec![paid(&format!(", the peak of what it used; a core could count for up to {:.3e}", sent.core_cap))];
+    }
+    let cap = format!(
+        "{:.3e} FLOPS, since no device counts for over 1.1 times the 95th percentile ({:.3e} a core)",
+        claim.flops, sent.core_cap
+    );
+    let claimed = step("speed", sent.claimed_flops, format!("{:.3e} FLOPS claimed", sent.claimed_flops));
+    vec![claimed, Step { is_cap: true, ..step("speed_cap", claim.flops, cap) }]
+}
+
+fn scales(claim: &Claim, basis: Basis) -> Vec<Step> {
+    let mut steps = vec![step("raw_claim", claim.raw(), format!("{:.6}, at 200 for a day of 1e9 FLOPS", claim.raw()))];
+    for (name, scale, absent) in [
+        (
+            "version_scale",
+            claim.version_scale,
+            "it takes 100 results each of two CPU versions, or of one for a coprocessor",
+        ),
+        ("host_scale", claim.host_scale, "it takes 10 results of the host, and 100 of the version"),
+    ] {
+        let text = scale.map_or(format!("none: {absent}"), |scale| format!("times {scale:.6}"));
+        steps.extend(
+            (!matches!(basis, Basis::RunTimes | Basis::Trickle)).then(|| step(name, scale.unwrap_or(1.0), text)),
+        );
+    }
+    let why = claim.limit.map(|limit| match limit {
+        Limit::Unknown => "the task's estimate, since too little is known of the volunteer's own program",
+        Limit::Unproven => {
+            "10 times the task's estimate, for want of statistics on the host; if honest hosts meet this, raise --fpops"
+        }
+        Limit::Bound => "the task's --fpops-bound",
+        Limit::Unusual => "10 times the usual claim, since the task has no --fpops-bound",
+        Limit::TimeAway => "for the part of its time away that had not been paid",
+    });
+    steps.push(match why {
+        Some(why) => Step { is_cap: true, ..step("claim_limit", claim.credit, format!("{:.6}: {why}", claim.credit)) },
+        None => step("claim", claim.credit, format!("{:.6}", claim.credit)),
+    });
+    steps
+}

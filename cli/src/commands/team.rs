@@ -1,0 +1,42 @@
+//! `muster team`.
+
+use super::{PAGE, app};
+use crate::context::Context;
+use anyhow::Result;
+use muster_db::{Payee, TeamListing};
+use muster_protocol::TeamId;
+use serde_json::json;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum TeamCommand {
+    /// List the teams with their credit; `user set --team` joins or founds one
+    #[command(after_help = "Example:\n  muster team list")]
+    List,
+}
+
+impl TeamCommand {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let mut listing = context.output.listing(&["id", "name", "members", "total_credit", "expavg_credit"]);
+        let (project, mut after) = (context.project().await?, TeamId(0));
+        loop {
+            let teams = project.database.read().await?.teams(after, PAGE).await?;
+            let by_app = app::credit_of(project, Payee::Team, teams.iter().map(|it| it.0.team.id.0).collect()).await?;
+            listing.page(teams.iter().zip(by_app).map(
+                |((TeamListing { team, founder, created_at, credit }, members), by_app)| {
+                    json!({
+                        "id": team.id,
+                        "name": team.name,
+                        "founder": founder,
+                        "members": members,
+                        "total_credit": credit.total,
+                        "expavg_credit": credit.recent_at(muster_server::now()),
+                        "credit_by_app": by_app,
+                        "create_time": created_at.unix_seconds(),
+                    })
+                },
+            ))?;
+            let Some((last, _)) = teams.last() else { return Ok(()) };
+            after = last.team.id;
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! What the workers cannot finish, in words and as JSON.
+
+use crate::output::harmless;
+use muster_db::{NEVER, Trouble};
+use muster_protocol::units::span_text;
+use serde_json::{Value, json};
+
+/// The most kinds that are shown.
+pub(super) const KINDS: usize = 20;
+
+/// `trouble` is one of `count` that have its cause.
+pub(super) fn line(trouble: &Trouble, count: u64) -> String {
+    let Trouble { worker, subject, cause, detail, retry_at, .. } = trouble;
+    let subjects = if count > 1 { format!("{subject} and {} more", count - 1) } else { subject.clone() };
+    let what = match *retry_at {
+        _ if subject.is_empty() => format!("{worker} failed"),
+        NEVER => format!("{worker} has set aside {subjects}, until `muster retry`"),
+        at => format!("{worker} tries {subjects} again in {}", span_text(at.since(muster_server::now()).as_secs_f64())),
+    };
+    let detail = if detail.is_empty() || cause.contains(detail) { String::new() } else { format!(" ({detail})") };
+    harmless(&format!("{what}: {cause}{detail}"))
+}
+
+pub(super) fn to_json((trouble, count): &(Trouble, u64)) -> Value {
+    let is_set_aside = trouble.retry_at == NEVER;
+    json!({
+        "worker": trouble.worker.name(),
+        "count": count,
+        "set_aside": is_set_aside,
+        "cause": trouble.cause,
+        "example": {
+            "name": trouble.subject,
+            "id": trouble.subject_id,
+            "detail": trouble.detail,
+            "attempts": trouble.attempts,
+            "since": trouble.since.unix_seconds(),
+            "retry_time": (!is_set_aside).then(|| trouble.retry_at.unix_seconds()),
+        },
+    })
+}

@@ -1,0 +1,155 @@
+//! The workers of `serve` as commands that make one pass, and `muster retry`.
+
+mod options;
+mod progress;
+
+use super::troubles;
+use crate::context::{Context, stop_on_signal};
+use crate::output::{self, counted};
+use anyhow::{Result, ensure};
+use muster_db::{Trouble, Worker};
+use muster_server::workers::{self, Orders, Tally};
+use options::{DeleteFiles, DryRun, Dump, Jobs, Purge, UpdateStats};
+use progress::Progress;
+use serde_json::{Value, json};
+use std::sync::Arc;
+use tokio_util::sync::CancellationToken;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum WorkerCommand {
+    /// Try again at once what waits or is set aside, as `status` shows it
+    #[command(after_help = "Examples:\n  muster retry --dry-run\n  muster retry --app fold")]
+    Retry(Jobs),
+    /// One pass: give up overdue instances and replace them
+    #[command(after_help = "Example:\n  muster transition --mod 2 0")]
+    Transition(Jobs),
+    /// One pass: compare returned outputs and pay credit
+    #[command(after_help = "Example:\n  muster validate --app fold --dry-run")]
+    Validate(Jobs),
+    /// One pass: hand the tasks that have ended to their assimilators
+    #[command(after_help = "Example:\n  muster assimilate --app fold")]
+    Assimilate(Jobs),
+    /// One pass: delete the inputs that no task needs, and the outputs that have been collected
+    #[command(after_help = "Example:\n  muster delete-files --dry-run")]
+    DeleteFiles(DeleteFiles),
+    /// One pass: move finished tasks whose files are gone from the database to archives/
+    #[command(after_help = "Example:\n  muster purge --min-age-days 7 --gzip")]
+    Purge(Purge),
+    /// One pass: let idle accounts' recent credit decay, and measure the speed cap again
+    #[command(after_help = "Example:\n  muster update-stats")]
+    UpdateStats(UpdateStats),
+    /// Write the statistics export, by default to the folder that is served at stats/
+    #[command(after_help = "Example:\n  muster dump --out /srv/www/stats --retry-period 60")]
+    Dump(Dump),
+    /// One pass: give messages from running tasks to their handlers
+    #[command(after_help = "Example:\n  muster handle-trickles --variety progress")]
+    HandleTrickles {
+        /// Only messages of this variety
+        #[arg(long)]
+        variety: Option<String>,
+        #[command(flatten)]
+        dry_run: DryRun,
+    },
+    /// One pass: run the generator of each app whose queue is low
+    #[command(after_help = "Example:\n  muster generate --app fold")]
+    Generate {
+        /// Only this app's
+        #[arg(long)]
+        app: Option<String>,
+        #[command(flatten)]
+        dry_run: DryRun,
+    },
+}
+
+impl WorkerCommand {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let (worker, orders) = match self {
+            WorkerCommand::Retry(jobs) => return retry(context, &jobs.orders(context).await?).await,
+            WorkerCommand::Dump(dump) => return keep_trying(context, &dump).await,
+            WorkerCommand::Transition(jobs) => (Worker::Transition, jobs.orders(context).await?),
+            WorkerCommand::Validate(jobs) => (Worker::Validate, jobs.orders(context).await?),
+            WorkerCommand::Assimilate(jobs) => (Worker::Assimilate, jobs.orders(context).await?),
+            WorkerCommand::DeleteFiles(options) => (Worker::DeleteFiles, options.orders(context).await?),
+            WorkerCommand::Purge(options) => (Worker::Purge, options.orders(context).await?),
+            WorkerCommand::UpdateStats(options) => (Worker::UpdateStats, options.orders()),
+            WorkerCommand::HandleTrickles { variety, dry_run } => {
+                (Worker::HandleTrickles, Orders { variety, ..dry_run.orders() })
+            }
+            WorkerCommand::Generate { app, dry_run } => (
+                Worker::Generate,
+                Orders { app: super::app::id_of(context, app.as_deref()).await?, ..dry_run.orders() },
+            ),
+        };
+        pass(context, worker, orders, &stop_on_signal()?).await
+    }
+}
+
+async fn pass(context: &Context, worker: Worker, orders: Orders, stop: &CancellationToken) -> Result<()> {
+    let project = context.project().await?;
+    // Which versions count as CPU ones, for credit, is for their classes to say.
+    if worker == Worker::Validate {
+        project.check_files()?;
+    }
+    let (progress, dry_run) = (Arc::new(Progress::new(worker, context.output)), orders.dry_run);
+    let tally = workers::pass(project, worker, orders, progress.clone(), stop.clone()).await;
+    progress.finish();
+    let counts = counts(worker, &tally?);
+    let said: Vec<_> =
+        counts.iter().map(|&(_, thing, count)| counted(count, thing).replace("waitings", "waiting")).collect();
+    let text = format!("{} {}.", if dry_run { "Would handle" } else { "Handled" }, said.join(", "));
+    let mut object: Value = counts.iter().map(|&(key, _, count)| (key, count)).collect();
+    object["dry_run"] = dry_run.into();
+    context.output.result(object, text)?;
+    ensure!(!stop.is_cancelled(), "interrupted; what was done stands, so run it again for the rest");
+    Ok(())
+}
+
+/// Each JSON key that a worker gives, with the word for it and its count.
+fn counts(worker: Worker, tally: &Tally) -> Vec<(&'static str, &'static str, u64)> {
+    let (tasks, waiting) = (("workunits", "task"), ("waiting", "waiting"));
+    let (users, teams, hosts) = (("users", "user"), ("teams", "team"), ("hosts", "host"));
+    let things: &[_] = match worker {
+        Worker::Transition => &[tasks],
+        Worker::Validate => &[tasks, ("valid_results", "valid instance"), waiting],
+        Worker::Assimilate => &[tasks, waiting],
+        Worker::DeleteFiles => &[tasks, ("outputs", "output"), ("inputs", "input"), ("orphans", "orphan"), waiting],
+        Worker::Purge => &[tasks, ("results", "instance"), ("trickles", "message")],
+        Worker::UpdateStats => &[users, teams, hosts, ("versions", "version")],
+        Worker::Dump => &[users, teams, hosts, ("users_deleted", "deleted user"), ("hosts_deleted", "deleted host")],
+        Worker::HandleTrickles => &[("trickles", "message"), waiting],
+        Worker::Generate => &[("runs", "run"), ("workunits", "new task"), waiting],
+    };
+    things.iter().map(|&(key, thing)| (key, thing, tally.get(key).copied().unwrap_or(0))).collect()
+}
+
+async fn keep_trying(context: &Context, dump: &Dump) -> Result<()> {
+    let stop = stop_on_signal()?;
+    loop {
+        let outcome = pass(context, Worker::Dump, dump.orders(), &stop).await;
+        let is_down = |why: &&anyhow::Error| {
+            why.chain().any(|it| matches!(it.downcast_ref(), Some(muster_db::Error::Unavailable(_))))
+        };
+        let Some((why, period)) = outcome.as_ref().err().filter(is_down).zip(dump.retry_period()) else {
+            return outcome;
+        };
+        output::warn([format!("{why:#}; trying again in {} s", period.as_secs())]);
+        if stop.run_until_cancelled(tokio::time::sleep(period)).await.is_none() {
+            return outcome;
+        }
+    }
+}
+
+async fn retry(context: &Context, orders: &Orders) -> Result<()> {
+    ensure!(
+        orders.filter.batch.is_none() && orders.most.is_none(),
+        "retry takes no --batch or --max; choose by --app or by id"
+    );
+    let show = |trouble: &Trouble| {
+        if orders.dry_run && !context.output.json {
+            let _ = context.output.add(troubles::line(trouble, 1));
+        }
+    };
+    let count = workers::retry(context.project().await?, orders, show).await?;
+    let text = format!("{count} {} be tried again.", if orders.dry_run { "would" } else { "will" });
+    context.output.result(json!({"retried": count, "dry_run": orders.dry_run}), text)
+}

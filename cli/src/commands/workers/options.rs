@@ -1,0 +1,213 @@
+//! The options of the one-pass commands. Those that BOINC's programs have keep their spelling there as an alias.
+
+use crate::commands::{app, batch, parse_amount};
+use crate::context::Context;
+use anyhow::{Result, ensure};
+use muster_db::{JobFilter, Payee};
+use muster_protocol::BatchId;
+use muster_server::DumpOrders;
+use muster_server::workers::{ArchiveOrders, DeleteOrders, LikePattern, Orders, PurgeOrders, StatsOrders};
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(clap::Args)]
+pub(crate) struct DryRun {
+    /// Say what would be done, and change nothing
+    #[arg(long, alias = "dry_run")]
+    dry_run: bool,
+    /// What every command does anyway
+    #[arg(long, alias = "one_pass", hide = true)]
+    one_pass: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Jobs {
+    /// Only this app's tasks
+    #[arg(long)]
+    app: Option<String>,
+    /// Only this batch's
+    #[arg(long, value_name = "ID")]
+    batch: Option<BatchId>,
+    /// Only the task with this id, which `result list --json` gives as "workunit"
+    #[arg(long, value_name = "ID", alias = "wu_id", conflicts_with_all = ["min_wu_id", "max_wu_id"])]
+    wu_id: Option<i64>,
+    /// Only those with this id or a higher one
+    #[arg(long, value_name = "ID", alias = "min_wu_id")]
+    min_wu_id: Option<i64>,
+    /// Only those with this id or a lower one
+    #[arg(long, value_name = "ID", alias = "max_wu_id")]
+    max_wu_id: Option<i64>,
+    /// Only those whose id leaves I when divided by N, so that N commands can share the work
+    #[arg(long = "mod", num_args = 2, value_names = ["N", "I"], action = clap::ArgAction::Set)]
+    share: Option<Vec<u32>>,
+    /// Stop after this many
+    #[arg(long, value_name = "N", alias = "one_pass_N_WU")]
+    max: Option<u64>,
+    #[command(flatten)]
+    dry_run: DryRun,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct DeleteFiles {
+    #[command(flatten)]
+    jobs: Jobs,
+    /// Keep outputs that were first fetched less than this long ago; `serve` goes by <keep_fetched_days>
+    #[arg(long, value_name = "DAYS", default_value = "0", value_parser = parse_days)]
+    keep_fetched_days: Duration,
+    /// Leave the outputs
+    #[arg(long, alias = "input_files_only", conflicts_with = "output_files_only")]
+    input_files_only: bool,
+    /// Leave the inputs
+    #[arg(long, alias = "output_files_only")]
+    output_files_only: bool,
+    /// Only tasks whose XML, with its inputs' names and addresses and its command line, is LIKE this SQL pattern
+    #[arg(long, value_name = "PATTERN", aliases = ["xml_doc_like", "pattern"])]
+    xml_doc_like: Option<LikePattern>,
+    /// Delete unused inputs from this mirror of files/download, and not from the store
+    #[arg(long, value_name = "DIR", alias = "download_dir", conflicts_with_all = ["output_files_only", "orphans"])]
+    download_dir: Option<PathBuf>,
+    /// Also go through the whole store for files over a day old that a crash left behind
+    #[arg(long, conflicts_with_all = ["input_files_only", "output_files_only"])]
+    orphans: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Purge {
+    #[command(flatten)]
+    jobs: Jobs,
+    /// Only tasks whose files went at least this long ago; `serve` goes by <keep_finished_days>
+    #[arg(long, value_name = "DAYS", default_value = "0", alias = "min_age_days", value_parser = parse_days)]
+    min_age_days: Duration,
+    /// Only those of retired batches
+    #[arg(long)]
+    retired: bool,
+    /// Keep no record of them
+    #[arg(long, alias = "no_archive", conflicts_with_all = ["gzip", "daily_dir", "max_wu_per_file"])]
+    no_archive: bool,
+    /// Compress the archives
+    #[arg(long, alias = "zlib")]
+    gzip: bool,
+    /// Put them in a folder for each day
+    #[arg(long, alias = "daily_dir")]
+    daily_dir: bool,
+    /// Begin new files after this many tasks
+    #[arg(long, value_name = "N", alias = "max_wu_per_file", value_parser = clap::value_parser!(u64).range(1..))]
+    max_wu_per_file: Option<u64>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct UpdateStats {
+    /// Only users; with none of these four, all
+    #[arg(long, alias = "update_users")]
+    update_users: bool,
+    /// Only hosts
+    #[arg(long, alias = "update_hosts")]
+    update_hosts: bool,
+    /// Only teams
+    #[arg(long, alias = "update_teams")]
+    update_teams: bool,
+    /// Only app versions
+    #[arg(long, aliases = ["update_avs", "update-avs"])]
+    update_versions: bool,
+    /// Only those that have earned nothing for this long
+    #[arg(long, value_name = "SECONDS", default_value_t = 86_400, alias = "min_age")]
+    min_age: u64,
+    #[command(flatten)]
+    dry_run: DryRun,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Dump {
+    /// Which tables go into which files [default: the project's db_dump_spec.xml, or else BOINC's usual ones]
+    #[arg(long, value_name = "FILE", alias = "dump_spec")]
+    spec: Option<PathBuf>,
+    /// A new or empty folder, or an earlier export, which is replaced in one step
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// While the database is down, wait this long and try again; 0 gives up
+    #[arg(long, value_name = "SECONDS", default_value_t = 0, alias = "retry_period", value_parser = clap::value_parser!(u64).range(..=1_000_000))]
+    retry_period: u64,
+    #[command(flatten)]
+    dry_run: DryRun,
+}
+
+fn parse_days(text: &str) -> Result<Duration, &'static str> {
+    parse_amount(text)
+        .ok()
+        .and_then(|days| Duration::try_from_secs_f64(days * 86_400.0).ok())
+        .ok_or("write a number of days, such as 7 or 0.5")
+}
+
+impl DryRun {
+    pub(super) fn orders(&self) -> Orders {
+        Orders { dry_run: self.dry_run, ..Orders::default() }
+    }
+}
+
+impl Jobs {
+    pub(super) async fn orders(&self, context: &Context) -> Result<Orders> {
+        let ids = self.wu_id.or(self.min_wu_id).unwrap_or(0)..=self.wu_id.or(self.max_wu_id).unwrap_or(i64::MAX);
+        ensure!(!ids.is_empty(), "--min-wu-id is above --max-wu-id, so no task would be chosen");
+        let share = self.share.as_deref().and_then(|it| Some((*it.first()?, *it.get(1)?))).unwrap_or((1, 0));
+        ensure!(share.1 < share.0, "in --mod N I, I must be below N, such as --mod 2 0 and --mod 2 1");
+        if let Some(id) = self.batch {
+            batch::find(context.project().await?, id).await?;
+        }
+        let filter = JobFilter { ids, share, batch: self.batch, retired_only: false };
+        Ok(Orders {
+            app: app::id_of(context, self.app.as_deref()).await?,
+            filter,
+            most: self.max,
+            ..self.dry_run.orders()
+        })
+    }
+}
+
+impl DeleteFiles {
+    pub(super) async fn orders(self, context: &Context) -> Result<Orders> {
+        if let Some(folder) = &self.download_dir {
+            ensure!(folder.is_dir(), "--download-dir {} is no folder; is it mounted?", folder.display());
+        }
+        let delete = DeleteOrders {
+            keep_fetched: Some(self.keep_fetched_days),
+            keep_inputs: self.output_files_only,
+            keep_outputs: self.input_files_only,
+            pattern: self.xml_doc_like,
+            download_folder: self.download_dir,
+            orphans: self.orphans,
+        };
+        Ok(Orders { delete, ..self.jobs.orders(context).await? })
+    }
+}
+
+impl Purge {
+    pub(super) async fn orders(self, context: &Context) -> Result<Orders> {
+        let archive = ArchiveOrders { gzip: self.gzip, daily: self.daily_dir, jobs_per_file: self.max_wu_per_file };
+        let mut orders = self.jobs.orders(context).await?;
+        orders.filter.retired_only = self.retired;
+        Ok(Orders {
+            purge: PurgeOrders { least_age: self.min_age_days, archive: (!self.no_archive).then_some(archive) },
+            ..orders
+        })
+    }
+}
+
+impl UpdateStats {
+    pub(super) fn orders(&self) -> Orders {
+        let chosen = [self.update_hosts, self.update_teams, self.update_users, self.update_versions];
+        let is_all = !chosen.contains(&true);
+        let payees = Payee::ALL.into_iter().zip(chosen).filter(|it| is_all || it.1).map(|it| it.0).collect();
+        let stats = StatsOrders { payees, least_age: Duration::from_secs(self.min_age), speeds: is_all };
+        Orders { stats, ..self.dry_run.orders() }
+    }
+}
+
+impl Dump {
+    pub(super) fn orders(&self) -> Orders {
+        Orders { dump: DumpOrders { spec: self.spec.clone(), folder: self.out.clone() }, ..self.dry_run.orders() }
+    }
+
+    pub(super) fn retry_period(&self) -> Option<Duration> {
+        (self.retry_period > 0).then(|| Duration::from_secs(self.retry_period))
+    }
+}

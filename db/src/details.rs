@@ -1,0 +1,37 @@
+//! What scripts and archives are told of a job, beyond what decisions about it need.
+
+use crate::seam::Set;
+use crate::{Result, Session};
+use muster_protocol::{JobId, Time};
+use std::collections::{BTreeMap, HashMap};
+
+#[derive(Debug, Default)]
+pub struct JobDetails {
+    pub task: u64,
+    pub submitted_at: Time,
+    /// By number.
+    pub instances: BTreeMap<u32, InstanceDetails>,
+}
+
+#[derive(Debug, Default)]
+pub struct InstanceDetails {
+    pub id: i64,
+    pub stderr: String,
+}
+
+impl Session {
+    pub async fn details_of(&mut self, jobs: &[JobId]) -> Result<HashMap<JobId, JobDetails>> {
+        let find = "SELECT jobs.id AS job, task, created_at, instances.number, instances.id, stderr
+            FROM given CROSS JOIN jobs CROSS JOIN submissions CROSS JOIN instances
+            LEFT JOIN instance_logs AS logs ON logs.job_id = instances.job_id AND logs.number = instances.number
+            WHERE jobs.id = given.job_id AND submissions.id = submission_id AND instances.job_id = jobs.id";
+        let mut all = HashMap::<_, JobDetails>::new();
+        for row in self.query_set(find, Set::of(jobs).column("job_id", |id| *id)).await? {
+            let details = all.entry(row.get("job")?).or_default();
+            (details.task, details.submitted_at) = (row.get("task")?, row.get("created_at")?);
+            let instance = InstanceDetails { id: row.get("id")?, stderr: row.maybe("stderr")?.unwrap_or_default() };
+            details.instances.insert(row.get("number")?, instance);
+        }
+        Ok(all)
+    }
+}

@@ -1,0 +1,95 @@
+//! Who uses each download. One content is stored once, so it goes only when its last use has.
+
+use crate::seam::{Set, params};
+use crate::{Result, Session};
+use muster_protocol::files::Download;
+use muster_protocol::{JobId, SubmissionId, VersionId};
+use muster_validator::Job;
+use std::collections::{BTreeMap, BTreeSet};
+
+const LOCK: &str = "downloads";
+
+#[derive(Clone, Copy)]
+pub(crate) enum Holder {
+    Version(VersionId),
+    Submission(SubmissionId),
+    Job(JobId),
+}
+
+impl Holder {
+    fn key(self) -> (&'static str, i64) {
+        match self {
+            Holder::Version(id) => ("version", id.0),
+            Holder::Submission(id) => ("submission", id.0),
+            Holder::Job(id) => ("job", id.0),
+        }
+    }
+}
+
+impl Session {
+    /// A deleter may have taken a file just before this. From now on none will, so look for it again.
+    pub(crate) async fn use_downloads(&mut self, uses: Vec<(Holder, &Download)>) -> Result<()> {
+        if uses.is_empty() {
+            return Ok(());
+        }
+        self.reserve(LOCK, 0).await?;
+        let set = Set::of(&uses)
+            .column("holder_kind", |it| it.0.key().0)
+            .column("holder_id", |it| it.0.key().1)
+            .column("sha256", |it| &it.1.sha256);
+        self.upsert("download_uses", set, "ON CONFLICT DO NOTHING").await
+    }
+
+    pub(crate) async fn release_inputs(&mut self, jobs: &[&Job]) -> Result<()> {
+        let mut holds = BTreeMap::<_, u64>::new();
+        jobs.iter()
+            .filter(|job| !job.layout.inputs.is_empty())
+            .for_each(|job| *holds.entry(job.submission).or_default() += 1);
+        self.release_shared_inputs(&Vec::from_iter(holds)).await?;
+        let with_own = jobs.iter().filter(|job| !job.particulars.inputs.is_empty());
+        self.stop_using_downloads(&with_own.map(|job| Holder::Job(job.id)).collect::<Vec<_>>()).await
+    }
+
+    pub(crate) async fn release_shared_inputs(&mut self, holds: &[(SubmissionId, u64)]) -> Result<()> {
+        let release = "UPDATE submissions SET input_holders = input_holders - holds FROM given
+            WHERE id = given.submission RETURNING id, input_holders";
+        let mut free = Vec::new();
+        for row in
+            self.query_set(release, Set::of(holds).column("submission", |it| it.0).column("holds", |it| it.1)).await?
+        {
+            free.extend((row.get::<i64>("input_holders")? == 0).then_some(Holder::Submission(row.get("id")?)));
+        }
+        self.stop_using_downloads(&free).await
+    }
+
+    pub(crate) async fn stop_using_downloads(&mut self, holders: &[Holder]) -> Result<()> {
+        let remove =
+            "DELETE FROM download_uses WHERE (holder_kind, holder_id) IN (SELECT kind, id FROM given) RETURNING sha256";
+        let rows = self
+            .query_set(remove, Set::of(holders).column("kind", |it| it.key().0).column("id", |it| it.key().1))
+            .await?;
+        let loose = Vec::from_iter(rows.iter().map(|row| row.get("sha256")).collect::<Result<BTreeSet<String>>>()?);
+        // The update waits for a deleter that has the row, which could otherwise forget it for a use that ends here.
+        let note = "ON CONFLICT (sha256) DO UPDATE SET sha256 = excluded.sha256";
+        self.upsert("loose_downloads", Set::of(&loose).column("sha256", |it| it), note).await
+    }
+
+    pub async fn loose_downloads(&mut self, after: &str, limit: usize) -> Result<Vec<String>> {
+        let find = "SELECT sha256 FROM loose_downloads WHERE sha256 > $1 ORDER BY sha256 LIMIT $2";
+        self.query(find, params![after, limit]).await?.iter().map(|row| row.get("sha256")).collect()
+    }
+
+    /// Those of `digests` that nothing uses. Nothing starts to until this transaction ends, so they can be deleted.
+    pub async fn lock_unused_downloads(&mut self, digests: &[String]) -> Result<Vec<String>> {
+        self.reserve(LOCK, 0).await?;
+        let settle = "DELETE FROM loose_downloads WHERE sha256 IN (SELECT digest FROM given)";
+        self.query_set(settle, Set::of(digests).column("digest", |it| it)).await?;
+        self.unused_downloads(digests).await
+    }
+
+    pub async fn unused_downloads(&mut self, digests: &[String]) -> Result<Vec<String>> {
+        let find = "SELECT digest FROM given WHERE NOT EXISTS (SELECT 1 FROM download_uses WHERE sha256 = digest)";
+        let rows = self.query_set(find, Set::of(digests).column("digest", |it| it)).await?;
+        rows.iter().map(|row| row.get("digest")).collect()
+    }
+}

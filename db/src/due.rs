@@ -1,0 +1,115 @@
+//! What each worker has to do. A worker that takes something out of the transaction moves its due time ahead, as a
+//! lease, so that no other takes it up meanwhile.
+
+use crate::seam::{Row, Set, Value, params};
+use crate::{Error, Result, Session, Worker};
+use muster_protocol::{AppId, BatchId, JobId, Time};
+use std::ops::RangeInclusive;
+
+/// Which of an app's jobs a worker takes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobFilter {
+    pub ids: RangeInclusive<i64>,
+    /// Those whose id leaves the second number when divided by the first.
+    pub share: (u32, u32),
+    pub batch: Option<BatchId>,
+    pub retired_only: bool,
+}
+
+impl Default for JobFilter {
+    fn default() -> JobFilter {
+        JobFilter { ids: 0..=i64::MAX, share: (1, 0), batch: None, retired_only: false }
+    }
+}
+
+/// A part of what is due, in the order of time and id.
+#[derive(Clone, Copy, Debug)]
+pub struct Stretch {
+    pub after: (Time, i64),
+    pub until: Time,
+    pub limit: usize,
+}
+
+impl Stretch {
+    pub const START: (Time, i64) = (Time(i64::MIN), 0);
+}
+
+/// The sum keeps the planner from walking the range of ids in place of the index of what is due.
+const ADMITTED: &str = "jobs.app_id = $1 AND jobs.id + 0 BETWEEN $2 AND $3 AND jobs.id % $4 = $5
+    AND ($6 IS NULL OR batch_id = $6) AND (NOT $7 OR (SELECT retired FROM batches WHERE batches.id = batch_id))";
+
+fn admitted(app: AppId, filter: &JobFilter) -> Vec<Value> {
+    let JobFilter { ids, share, batch, retired_only } = filter;
+    params![app, *ids.start(), *ids.end(), share.0, share.1, *batch, *retired_only]
+}
+
+/// What a job is due for `worker` by: the tables, the time, and the job's id as the index on that time has it.
+fn job_schedule(worker: Worker) -> (&'static str, &'static str, &'static str) {
+    match worker.schedule() {
+        Some((_, column)) => ("jobs WHERE TRUE", column, "jobs.id"),
+        None => ("instances CROSS JOIN jobs WHERE state = 'in_progress' AND jobs.id = job_id", "expires_at", "job_id"),
+    }
+}
+
+impl Session {
+    /// Takes no locks. For the transitioner a job comes once for each overdue instance.
+    pub async fn due_jobs(
+        &mut self,
+        worker: Worker,
+        app: AppId,
+        filter: &JobFilter,
+        stretch: Stretch,
+    ) -> Result<Vec<(Time, JobId)>> {
+        let (source, time, id) = job_schedule(worker);
+        let find = format!(
+            "SELECT {time} AS due_at, {id} AS id FROM {source} AND {ADMITTED}
+            AND {time} <= $8 AND ({time}, {id}) > ($9, $10) ORDER BY {time}, {id} LIMIT $11"
+        );
+        let mut values = admitted(app, filter);
+        values.extend(params![stretch.until, stretch.after.0, stretch.after.1, stretch.limit]);
+        self.query(&find, values).await?.iter().map(|row: &Row| Ok((row.get("due_at")?, row.get("id")?))).collect()
+    }
+
+    pub async fn count_due_jobs(&mut self, worker: Worker, app: AppId, filter: &JobFilter, until: Time) -> Result<u64> {
+        let (source, time, _) = job_schedule(worker);
+        let mut values = admitted(app, filter);
+        values.extend(params![until]);
+        let count = format!("SELECT count(*) AS jobs FROM {source} AND {ADMITTED} AND {time} <= $8");
+        self.query_one(&count, values).await?.ok_or(Error::NoProject)?.get("jobs")
+    }
+
+    /// Moves each subject from its first time to its second, unless another has moved it. Returns how many.
+    pub async fn reschedule(&mut self, worker: Worker, moves: &[(i64, Time, Time)]) -> Result<usize> {
+        let Some((table, column)) = worker.schedule() else { return Ok(0) };
+        let update = format!(
+            "UPDATE {table} SET {column} = given.later FROM given
+            WHERE {table}.id = given.subject AND {column} + 0 = given.earlier RETURNING id"
+        );
+        let set = Set::of(moves).column("subject", |it| it.0).column("earlier", |it| it.1).column("later", |it| it.2);
+        Ok(self.query_set(&update, set).await?.len())
+    }
+
+    /// When the app's generator may next be run.
+    pub async fn generator_due_at(&mut self, app: AppId) -> Result<Time> {
+        let row = self.query_one("SELECT generate_at FROM apps WHERE id = $1", params![app]).await?;
+        row.ok_or(Error::NoProject)?.get("generate_at")
+    }
+
+    pub async fn count_submitted(&mut self, app: AppId) -> Result<u64> {
+        let count = "SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) AS tasks FROM batches WHERE app_id = $1";
+        self.query_one(count, params![app]).await?.ok_or(Error::NoProject)?.get("tasks")
+    }
+
+    /// Counts no further than `most`, so a long queue costs no more than a short one.
+    pub async fn count_unsent(&mut self, app: AppId, most: u32) -> Result<u32> {
+        let count = "SELECT count(*) AS unsent FROM (
+                SELECT 1 FROM queues CROSS JOIN queue_entries CROSS JOIN jobs CROSS JOIN instances
+                WHERE open AND (SELECT app_id FROM batches WHERE batches.id = queues.batch_id AND NOT cancelled) = $1
+                    AND queue_id = queues.id AND jobs.id = queue_entries.job_id
+                    AND (jobs.lane_again, jobs.lane_boost, jobs.lane_class, jobs.lane_version)
+                        = (queues.lane_again, queues.lane_boost, queues.lane_class, queues.lane_version)
+                    AND instances.job_id = jobs.id AND state = 'unsent' LIMIT $2
+            ) AS waiting";
+        self.query_one(count, params![app, most]).await?.ok_or(Error::NoProject)?.get("unsent")
+    }
+}

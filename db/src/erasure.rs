@@ -1,0 +1,39 @@
+//! Deletes an account. Its ids and credit stay, so that totals and the ledger remain whole.
+
+use crate::credit::{HOST, USER};
+use crate::seam::params;
+use crate::{Result, Session};
+use muster_protocol::{HostId, Time};
+use muster_scheduler::User;
+
+impl Session {
+    /// Returns its hosts, locked.
+    pub async fn erase_user(&mut self, user: &User, now: Time) -> Result<Vec<HostId>> {
+        let hosts =
+            self.query("SELECT id FROM hosts WHERE user_id = $1 ORDER BY id FOR UPDATE", params![user.id]).await?;
+        let list_hosts = "INSERT INTO erasures (kind, id, cpid, erased_at)
+            SELECT $2, id, cpid, $3 FROM hosts WHERE user_id = $1 ON CONFLICT DO NOTHING";
+        self.query(list_hosts, params![user.id, HOST, now]).await?;
+        let list_user =
+            "INSERT INTO erasures (kind, id, cpid, erased_at) VALUES ($2, $1, $3, $4) ON CONFLICT DO NOTHING";
+        self.query(list_user, params![user.id, USER, user.public_id(), now]).await?;
+        self.change_team(user, None, now).await?;
+        for statement in [
+            // An address has an @ and no space, so this one is nobody's.
+            "UPDATE users SET deleted = TRUE, email = 'deleted ' || id, name = '', password_hash = NULL, sealed_keys = '',
+                cross_project_id = '', admin = FALSE, settings = '{}' WHERE id = $1",
+            "DELETE FROM account_keys WHERE user_id = $1",
+            "UPDATE host_profiles SET profile = '{}' WHERE host_id IN (SELECT id FROM hosts WHERE user_id = $1)",
+            "UPDATE hosts SET cpid = '', hardware = '', model = '', settings = '{}', profile_digest = '', situation = '{}',
+                contacted_at = 0 WHERE user_id = $1",
+        ] {
+            self.query(statement, params![user.id]).await?;
+        }
+        hosts.iter().map(|row| row.get("id")).collect()
+    }
+
+    pub async fn forget_erasures(&mut self, before: Time) -> Result<()> {
+        let remove = "DELETE FROM erasures WHERE kind IN ($2, $3) AND erased_at < $1";
+        self.query(remove, params![before, USER, HOST]).await.map(drop)
+    }
+}

@@ -1,0 +1,142 @@
+//! The tables of the statistics export, a row at a time. Deleted accounts are only in the totals.
+
+use crate::hosts::{self, HOST_COLUMNS, read_known_host};
+use crate::seam::params;
+use crate::teams::{TEAM_COLUMNS, TEAMS, read_team};
+use crate::users::{self, USER_COLUMNS, read_user};
+use crate::{AppCredit, Error, KnownHost, Payee, Session, TeamListing};
+use muster_config::Order;
+use muster_scheduler::{User, UserSettings};
+
+fn clause(order: Order, credit: &str) -> String {
+    match order {
+        Order::Id => format!("{credit}.holder_id"),
+        Order::TotalCredit => format!("{credit}.total DESC, {credit}.holder_id"),
+        Order::RecentCredit => format!("{credit}.recent DESC, {credit}.holder_id"),
+    }
+}
+
+/// Users, hosts and teams count if they have credit.
+pub struct ExportTotals {
+    pub users: u64,
+    pub hosts: u64,
+    pub teams: u64,
+    pub erased_users: u64,
+    pub erased_hosts: u64,
+    pub credit: f64,
+}
+
+pub struct ExportedHost {
+    pub known: KnownHost,
+    pub owner: UserSettings,
+    pub turnaround: f64,
+}
+
+impl Session {
+    pub async fn export_totals(&mut self) -> crate::Result<ExportTotals> {
+        let earned = |kind| format!("FROM credit WHERE holder_kind = '{kind}' AND for_app = 0 AND total > 0");
+        let [users, hosts, teams] = ["user", "host", "team"].map(earned);
+        let count = format!(
+            "SELECT (SELECT count(*) {users}) AS users, (SELECT count(*) {hosts}) AS hosts,
+                (SELECT count(*) {teams}) AS teams, (SELECT coalesce(sum(total), 0) {users}) AS credit,
+                (SELECT count(*) FROM erasures WHERE kind = 'user') AS erased_users,
+                (SELECT count(*) FROM erasures WHERE kind = 'host') AS erased_hosts"
+        );
+        let row = self.query_one(&count, params![]).await?.ok_or(Error::NoProject)?;
+        let [users, hosts, teams, erased_users, erased_hosts] =
+            ["users", "hosts", "teams", "erased_users", "erased_hosts"].map(|column| row.get(column));
+        let credit = row.get("credit")?;
+        Ok(ExportTotals {
+            users: users?,
+            hosts: hosts?,
+            teams: teams?,
+            erased_users: erased_users?,
+            erased_hosts: erased_hosts?,
+            credit,
+        })
+    }
+
+    pub async fn each_user<E: From<Error>>(
+        &mut self,
+        order: Order,
+        mut take: impl FnMut(User) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let find = format!(
+            "SELECT {USER_COLUMNS} FROM credit CROSS JOIN users WHERE {} AND total > 0 AND NOT deleted ORDER BY {}",
+            users::WITH_CREDIT,
+            clause(order, "credit")
+        );
+        self.for_each_row(&find, |row| take(read_user(&row)?)).await
+    }
+
+    pub async fn each_host<E: From<Error>>(
+        &mut self,
+        order: Order,
+        mut take: impl FnMut(ExportedHost) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let find = format!(
+            "SELECT {HOST_COLUMNS}, situation, profile, turnaround, users.settings AS owner
+            FROM credit CROSS JOIN hosts CROSS JOIN users CROSS JOIN host_profiles
+            WHERE {} AND total > 0 AND users.id = user_id AND NOT deleted AND host_id = hosts.id ORDER BY {}",
+            hosts::WITH_CREDIT,
+            clause(order, "credit")
+        );
+        self.for_each_row(&find, |row| {
+            take(ExportedHost {
+                known: read_known_host(&row)?,
+                owner: row.json("owner")?,
+                turnaround: row.get("turnaround")?,
+            })
+        })
+        .await
+    }
+
+    /// A team comes with its founder's name and settings, and once for each member, or once with none.
+    pub async fn each_team<E: From<Error>>(
+        &mut self,
+        order: Order,
+        with_members: bool,
+        mut take: impl FnMut(TeamListing, Option<(String, UserSettings)>, Option<User>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let find = format!(
+            "SELECT {TEAM_COLUMNS}, founder.name AS founder, founder.settings AS founder_settings, {USER_COLUMNS}
+            FROM {TEAMS}
+            LEFT JOIN users AS founder ON founder.id = founder_id AND NOT founder.deleted
+            LEFT JOIN users ON {with_members} AND users.team_id = listed.id LEFT JOIN credit ON {}
+            WHERE earned.total > 0 ORDER BY {}, users.id",
+            users::WITH_CREDIT,
+            clause(order, "earned")
+        );
+        self.for_each_row(&find, |row| {
+            let founder = row.maybe("founder")?.zip(row.json("founder_settings")?);
+            let member = row.maybe::<i64>("id")?.map(|_| read_user(&row)).transpose()?;
+            take(read_team(&row)?, founder, member)
+        })
+        .await
+    }
+
+    /// The id and the cross-project id of each deleted user, or host.
+    pub async fn each_erasure<E: From<Error>>(
+        &mut self,
+        payee: Payee,
+        mut take: impl FnMut(i64, String) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let find = format!("SELECT id, cpid FROM erasures WHERE kind = '{}' ORDER BY id", payee.name());
+        self.for_each_row(&find, |row| take(row.get("id")?, row.get("cpid")?)).await
+    }
+
+    /// In order of id. A user's comes with the account's settings.
+    pub async fn each_app_credit<E: From<Error>>(
+        &mut self,
+        payee: Payee,
+        mut take: impl FnMut(i64, Option<UserSettings>, AppCredit) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let find = format!(
+            "SELECT holder_id, for_app, total, recent, updated_at, paid_instances, settings
+            FROM credit LEFT JOIN users ON holder_kind = 'user' AND users.id = holder_id
+            WHERE holder_kind = '{}' AND for_app > 0 AND total > 0 AND NOT coalesce(deleted, FALSE) ORDER BY 1, 2",
+            payee.name()
+        );
+        self.for_each_row(&find, |row| take(row.get("holder_id")?, row.json("settings")?, AppCredit::read(&row)?)).await
+    }
+}

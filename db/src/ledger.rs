@@ -1,0 +1,115 @@
+//! The credit ledger. An entry is written in the transaction that adds it to the totals.
+
+use crate::credit::ALL_APPS;
+use crate::records::OWN_PROGRAM;
+use crate::seam::{Json, Row, Set};
+use crate::{Account, Payee, Result, Session};
+use muster_protocol::{InstanceKey, JobId, TeamId, Time, UserId};
+use muster_validator::credit::Grant;
+use std::collections::{BTreeSet, HashMap};
+
+/// The weight of the newest sample in a host's turnaround.
+const TURNAROUND_WEIGHT: f64 = 0.3;
+
+pub struct Entry {
+    pub grant: Grant,
+    pub trickle: Option<i64>,
+    /// The one that its user was in at the time.
+    pub team: Option<TeamId>,
+    pub granted_at: Time,
+}
+
+impl Entry {
+    fn accounts(&self) -> impl Iterator<Item = Account> + use<> {
+        let Grant { app, version, host, user, .. } = self.grant;
+        let own = [
+            (Payee::Host, host.0, ALL_APPS),
+            (Payee::User, user.0, ALL_APPS),
+            (Payee::User, user.0, app),
+            (Payee::Version, version.unwrap_or(OWN_PROGRAM).0, app),
+        ];
+        let of_team = self.team.map(|team| [(Payee::Team, team.0, ALL_APPS), (Payee::Team, team.0, app)]);
+        own.into_iter().chain(of_team.into_iter().flatten()).map(|(payee, id, app)| Account { payee, id, app })
+    }
+}
+
+impl Session {
+    /// The apps' norms must be locked. An instance or a trickle that was paid before fails the transaction.
+    pub async fn pay(&mut self, grants: &[Grant], trickle: Option<i64>, now: Time) -> Result<()> {
+        let teams = self.teams_of(&Vec::from_iter(BTreeSet::from_iter(grants.iter().map(|grant| grant.user)))).await?;
+        let entry = |grant: &Grant| Entry {
+            team: teams.get(&grant.user).copied(),
+            grant: grant.clone(),
+            trickle,
+            granted_at: now,
+        };
+        let entries: Vec<_> = grants.iter().map(entry).collect();
+        let set = Set::of(&entries)
+            .column("job_id", |it| it.grant.instance.job)
+            .column("number", |it| it.grant.instance.number)
+            .column("trickle_id", |it| it.trickle.unwrap_or(0))
+            .column("app_id", |it| it.grant.app)
+            .column("version_id", |it| it.grant.version.unwrap_or(OWN_PROGRAM))
+            .column("user_id", |it| it.grant.user)
+            .column("host_id", |it| it.grant.host)
+            .column("team_id", |it| it.team)
+            .column("amount", |it| it.grant.amount)
+            .column("granted_at", |it| it.granted_at)
+            .column("reckoning", |it| Json(&it.grant.reckoning));
+        self.insert("ledger", set).await?;
+
+        let mut balances =
+            self.lock_balances(&entries.iter().flat_map(Entry::accounts).collect::<Vec<_>>(), now).await?;
+        for entry in &entries {
+            for account in entry.accounts() {
+                let balance = balances.entry(account).or_default();
+                balance.totals.add_for_work(entry.grant.amount, entry.grant.turnaround.unwrap_or_default(), now);
+                if let Some(seconds) = entry.grant.turnaround {
+                    let weight = if balance.paid_instances == 0 { 1.0 } else { TURNAROUND_WEIGHT };
+                    balance.turnaround += weight * (seconds - balance.turnaround);
+                    balance.paid_instances += 1;
+                }
+            }
+        }
+        self.store_balances(balances).await
+    }
+
+    /// In the order of job, instance and trickle.
+    pub async fn entries_of(&mut self, jobs: &[JobId]) -> Result<Vec<Entry>> {
+        let find =
+            "SELECT job_id, number, trickle_id, app_id, version_id, user_id, host_id, team_id, amount, granted_at,
+            reckoning FROM given CROSS JOIN ledger WHERE job_id = given.id ORDER BY 1, 2, 3";
+        self.query_set(find, Set::of(jobs).column("id", |id| *id)).await?.iter().map(read_entry).collect()
+    }
+
+    /// Adds entries that leave the ledger to the opening balances.
+    pub(crate) async fn carry_forward(&mut self, entries: &[Entry], now: Time) -> Result<()> {
+        let mut balances =
+            self.lock_balances(&entries.iter().flat_map(Entry::accounts).collect::<Vec<_>>(), now).await?;
+        for entry in entries {
+            entry.accounts().for_each(|account| balances.entry(account).or_default().opening += entry.grant.amount);
+        }
+        self.store_balances(balances).await
+    }
+
+    async fn teams_of(&mut self, users: &[UserId]) -> Result<HashMap<UserId, TeamId>> {
+        let find = "SELECT users.id, team_id FROM given CROSS JOIN users WHERE users.id = given.id AND team_id + 0 > 0";
+        let rows = self.query_set(find, Set::of(users).column("id", |id| *id)).await?;
+        rows.iter().map(|row| Ok((row.get("id")?, row.get("team_id")?))).collect()
+    }
+}
+
+fn read_entry(row: &Row) -> Result<Entry> {
+    let grant = Grant {
+        instance: InstanceKey { job: row.get("job_id")?, number: row.get("number")? },
+        app: row.get("app_id")?,
+        version: Some(row.get("version_id")?).filter(|&version| version != OWN_PROGRAM),
+        host: row.get("host_id")?,
+        user: row.get("user_id")?,
+        amount: row.get("amount")?,
+        turnaround: None,
+        reckoning: row.json("reckoning")?,
+    };
+    let trickle = Some(row.get("trickle_id")?).filter(|&id| id != 0);
+    Ok(Entry { grant, trickle, team: row.maybe("team_id")?, granted_at: row.get("granted_at")? })
+}

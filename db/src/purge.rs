@@ -1,0 +1,36 @@
+//! Removes finished jobs with all that belongs to them.
+
+use crate::seam::Set;
+use crate::{Entry, Result, Session};
+use muster_protocol::Time;
+use muster_validator::Job;
+use std::collections::BTreeMap;
+
+impl Session {
+    /// The jobs must be locked, and `entries` be all that the ledger has of them. Entries that they left behind in
+    /// queues go when they are next read.
+    pub async fn purge_jobs(&mut self, jobs: &[Job], entries: &[Entry], now: Time) -> Result<()> {
+        for (table, column) in [
+            ("ledger", "job_id"),
+            ("outputs", "job_id"),
+            ("instance_logs", "job_id"),
+            ("instances", "job_id"),
+            ("jobs", "id"),
+        ] {
+            let remove = format!("DELETE FROM {table} WHERE {column} IN (SELECT job FROM given)");
+            self.query_set(&remove, Set::of(jobs).column("job", |job| job.id)).await?;
+        }
+        self.carry_forward(entries, now).await?;
+        let mut tallies = BTreeMap::<_, (u64, u64)>::new();
+        for job in jobs {
+            let (all, validated) = tallies.entry(job.batch).or_default();
+            (*all, *validated) = (*all + 1, *validated + u64::from(job.progress.canonical.is_some()));
+        }
+        let count = "UPDATE batches SET purged = purged + more, purged_validated = purged_validated + more_validated
+            FROM given WHERE batches.id = given.id";
+        let tallies = Vec::from_iter(tallies);
+        let set =
+            Set::of(&tallies).column("id", |it| it.0).column("more", |it| it.1.0).column("more_validated", |it| it.1.1);
+        self.query_set(count, set).await.map(drop)
+    }
+}

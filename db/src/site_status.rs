@@ -1,0 +1,87 @@
+//! The counts of BOINC's status page. They read every instance, so their caller keeps them for a while.
+
+use crate::seam::{Row, params};
+use crate::{Error, Result, Session};
+use muster_protocol::{AppId, Time};
+use std::collections::BTreeMap;
+
+pub struct SiteStatus {
+    pub to_validate: u64,
+    pub to_assimilate: u64,
+    pub to_delete: u64,
+    pub instances_to_delete: u64,
+    /// The earliest deadline of an instance that is in progress.
+    pub next_expiry: Option<Time>,
+    pub users: Population,
+    pub hosts: Population,
+    pub apps: BTreeMap<AppId, AppActivity>,
+}
+
+pub struct Population {
+    pub with_recent_credit: u64,
+    pub with_credit: u64,
+    pub new: u64,
+    pub recent_credit: f64,
+}
+
+#[derive(Default)]
+pub struct AppActivity {
+    pub unsent: u64,
+    pub in_progress: u64,
+    /// The mean, least and most seconds of its recent valid instances.
+    pub run_times: Option<[f64; 3]>,
+    pub users: u64,
+}
+
+impl Session {
+    /// What is new or recent is so since `since`.
+    pub async fn site_status(&mut self, since: Time, now: Time) -> Result<SiteStatus> {
+        let count = "SELECT (SELECT count(*) FROM jobs WHERE validate_at IS NOT NULL) AS to_validate,
+            (SELECT count(*) FROM jobs WHERE assimilate_at IS NOT NULL) AS to_assimilate,
+            (SELECT count(*) FROM jobs WHERE delete_at <= $1) AS to_delete,
+            (SELECT count(*) FROM jobs CROSS JOIN instances WHERE delete_at <= $1 AND job_id = jobs.id
+                AND returned_at IS NOT NULL) AS instances_to_delete,
+            (SELECT min(expires_at) FROM instances WHERE state = 'in_progress') AS next_expiry";
+        let row = self.query_one(count, params![now]).await?.ok_or(Error::NoProject)?;
+        Ok(SiteStatus {
+            to_validate: row.get("to_validate")?,
+            to_assimilate: row.get("to_assimilate")?,
+            to_delete: row.get("to_delete")?,
+            instances_to_delete: row.get("instances_to_delete")?,
+            next_expiry: row.maybe("next_expiry")?,
+            users: self.population("user", since).await?,
+            hosts: self.population("host", since).await?,
+            apps: self.activity(since).await?,
+        })
+    }
+
+    async fn population(&mut self, kind: &str, since: Time) -> Result<Population> {
+        let count = format!(
+            "SELECT count(*) FILTER (WHERE recent > 1) AS with_recent, count(*) FILTER (WHERE total > 1) AS with_credit,
+                coalesce(sum(recent), 0) AS recent, (SELECT count(*) FROM {kind}s WHERE created_at > $1) AS new
+            FROM credit WHERE holder_kind = '{kind}' AND for_app = 0"
+        );
+        let row = self.query_one(&count, params![since]).await?.ok_or(Error::NoProject)?;
+        let (with_recent_credit, with_credit) = (row.get("with_recent")?, row.get("with_credit")?);
+        Ok(Population { with_recent_credit, with_credit, new: row.get("new")?, recent_credit: row.get("recent")? })
+    }
+
+    async fn activity(&mut self, since: Time) -> Result<BTreeMap<AppId, AppActivity>> {
+        let recent = "FILTER (WHERE instances.state = 'valid' AND returned_at > $1)";
+        let count = format!(
+            "SELECT app_id, count(*) FILTER (WHERE instances.state = 'unsent') AS unsent,
+                count(*) FILTER (WHERE instances.state = 'in_progress') AS in_progress,
+                avg(elapsed_seconds) {recent} AS mean, min(elapsed_seconds) {recent} AS least,
+                max(elapsed_seconds) {recent} AS most, count(DISTINCT user_id) {recent} AS users
+            FROM jobs CROSS JOIN submissions CROSS JOIN instances
+            WHERE submissions.id = submission_id AND submissions.state = 'published' AND job_id = jobs.id GROUP BY app_id"
+        );
+        let activity = |row: &Row| {
+            let (mean, least, most) = (row.maybe("mean")?, row.maybe("least")?, row.maybe("most")?);
+            let run_times = mean.zip(least).zip(most).map(|((mean, least), most)| [mean, least, most]);
+            let (unsent, in_progress, users) = (row.get("unsent")?, row.get("in_progress")?, row.get("users")?);
+            Ok((row.get("app_id")?, AppActivity { unsent, in_progress, run_times, users }))
+        };
+        self.query(&count, params![since]).await?.iter().map(activity).collect()
+    }
+}

@@ -1,0 +1,93 @@
+//! Why workers could not do their part, so that `status` can say and `retry` can undo it.
+
+use crate::seam::{Row, Set, params};
+use crate::{Result, Session, Worker};
+use muster_protocol::{AppId, Time};
+
+/// When something that is set aside is due.
+pub const NEVER: Time = Time(i64::MAX);
+
+const COLUMNS: &str = "worker, subject_id, subject, app_id, cause, detail, attempts, failures, since, retry_at";
+
+#[derive(Clone, Debug)]
+pub struct Trouble {
+    pub worker: Worker,
+    /// Of the job, app or message; 0 for the worker as a whole.
+    pub subject_id: i64,
+    pub subject: String,
+    pub app: Option<AppId>,
+    /// Many subjects may share a cause, each with a detail of its own.
+    pub cause: String,
+    pub detail: String,
+    pub attempts: u32,
+    /// The attempts that count towards setting it aside.
+    pub failures: u32,
+    pub since: Time,
+    pub retry_at: Time,
+}
+
+impl Session {
+    pub async fn troubles_of(&mut self, worker: Worker, subjects: &[i64]) -> Result<Vec<Trouble>> {
+        let find = format!(
+            "SELECT {COLUMNS} FROM given CROSS JOIN troubles WHERE worker = given.name AND subject_id = given.id"
+        );
+        self.query_set(&find, keys(worker, subjects)).await?.iter().map(read_trouble).collect()
+    }
+
+    pub async fn troubles(&mut self, worker: Worker, after: i64, limit: usize) -> Result<Vec<Trouble>> {
+        let find = format!(
+            "SELECT {COLUMNS} FROM troubles WHERE worker = $1 AND subject_id > $2 ORDER BY subject_id LIMIT $3"
+        );
+        self.query(&find, params![worker.name(), after, limit]).await?.iter().map(read_trouble).collect()
+    }
+
+    /// One example of each kind with how many there are of it, those that are set aside first.
+    pub async fn troubles_by_cause(&mut self, app: Option<AppId>, limit: usize) -> Result<Vec<(Trouble, u64)>> {
+        let find = format!(
+            "SELECT {COLUMNS}, subjects FROM (
+                SELECT worker AS name, min(subject_id) AS first, count(*) AS subjects FROM troubles
+                WHERE $1 IS NULL OR app_id = $1 GROUP BY worker, app_id, cause, retry_at = $2
+            ) AS kinds CROSS JOIN troubles WHERE worker = name AND subject_id = first
+            ORDER BY retry_at = $2 DESC, subjects DESC, worker, subject_id LIMIT $3"
+        );
+        let rows = self.query(&find, params![app, NEVER, limit]).await?;
+        rows.iter().map(|row| Ok((read_trouble(row)?, row.get("subjects")?))).collect()
+    }
+
+    /// Forgets the troubles of all `subjects`, then notes `troubles`.
+    pub async fn replace_troubles(&mut self, worker: Worker, subjects: &[i64], troubles: &[Trouble]) -> Result<()> {
+        let forget = "DELETE FROM troubles WHERE (worker, subject_id) IN (SELECT name, id FROM given)";
+        self.query_set(forget, keys(worker, subjects)).await?;
+        let set = Set::of(troubles)
+            .column("worker", |it| it.worker.name())
+            .column("subject_id", |it| it.subject_id)
+            .column("subject", |it| &it.subject)
+            .column("app_id", |it| it.app)
+            .column("cause", |it| &it.cause)
+            .column("detail", |it| &it.detail)
+            .column("attempts", |it| it.attempts)
+            .column("failures", |it| it.failures)
+            .column("since", |it| it.since)
+            .column("retry_at", |it| it.retry_at);
+        self.upsert("troubles", set, "ON CONFLICT DO NOTHING").await
+    }
+}
+
+fn keys(worker: Worker, subjects: &[i64]) -> Set<'_, i64> {
+    Set::of(subjects).column("id", |id| *id).column("name", |_| worker.name())
+}
+
+fn read_trouble(row: &Row) -> Result<Trouble> {
+    Ok(Trouble {
+        worker: row.get("worker")?,
+        subject_id: row.get("subject_id")?,
+        subject: row.get("subject")?,
+        app: row.maybe("app_id")?,
+        cause: row.get("cause")?,
+        detail: row.get("detail")?,
+        attempts: row.get("attempts")?,
+        failures: row.get("failures")?,
+        since: row.get("since")?,
+        retry_at: row.get("retry_at")?,
+    })
+}

@@ -1,0 +1,161 @@
+//! The statistics export, in the format of BOINC's `db_dump`. It is read from one snapshot and never held in memory.
+
+mod publish;
+mod records;
+mod sink;
+
+use crate::Project;
+use crate::workers::{Observer, Tally};
+use anyhow::{Context, Result, ensure};
+use muster_config::{Compression, DUMP_FILE, Diagnostics, DumpFile, DumpSpec, Order, Table};
+use muster_db::{Payee, Session};
+use muster_protocol::xml::RecordWriter;
+use publish::Draft;
+use records::Records;
+use sink::Sink;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use tokio_util::sync::CancellationToken;
+
+/// Below the project's folder, and below its master URL.
+pub(crate) const FOLDER: &str = "stats";
+const SUMMARY: &str = "tables.xml";
+const SPEC_COPY: &str = "db_dump.xml";
+const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n";
+
+#[derive(Clone, Default)]
+pub struct DumpOrders {
+    /// By default the project's, or else the usual one.
+    pub spec: Option<PathBuf>,
+    pub folder: Option<PathBuf>,
+}
+
+/// Of the export that is served.
+pub(crate) fn age(project: &Project) -> Option<Duration> {
+    let modified = project.stats_folder().join(SUMMARY).metadata().ok()?.modified().ok()?;
+    Some(modified.elapsed().unwrap_or_default())
+}
+
+pub(crate) async fn dump(
+    project: &Project,
+    orders: &DumpOrders,
+    dry_run: bool,
+    observer: &dyn Observer,
+    stop: &CancellationToken,
+) -> Result<Tally> {
+    let spec = load_spec(project, orders, observer)?;
+    let folder = orders.folder.clone().unwrap_or_else(|| project.stats_folder());
+    let cannot = || format!("cannot write the export in {}", folder.display());
+    let draft = if dry_run { None } else { Some(Draft::begin(&folder, stop).await.with_context(cannot)?) };
+    let (mut session, config) = (project.database.snapshot().await?, project.config());
+    let (totals, apps) = (session.export_totals().await?, session.apps().await?);
+    let records = Records { options: config.export, apps: &apps, now: crate::now() };
+    let folder_of_draft = draft.as_ref().map(Draft::folder);
+    let mut export =
+        Export { session, records, escape_bytes: spec.escape_bytes, folder: folder_of_draft, observer, stop };
+
+    let rows = |file: &DumpFile| {
+        [totals.users, totals.teams, totals.hosts, totals.erased_users, totals.erased_hosts][file.table as usize]
+    };
+    observer.expect(spec.files.iter().map(rows).sum());
+    let mut tally = Tally::new();
+    for file in &spec.files {
+        let (root, count) = export.write_table(file).await.with_context(cannot)?;
+        tally.insert(root, count);
+    }
+    for payee in [Payee::User, Payee::Team].into_iter().filter(|_| config.export.credit_by_app) {
+        export.write_app_credit(payee).await.with_context(cannot)?;
+    }
+    let summary = DECLARATION.to_owned() + &records.summary(&mut RecordWriter::new(spec.escape_bytes), &totals).take();
+    drop(export);
+    let archive = spec.archive_folder.as_ref().map(|archive| project.folder.join(archive));
+    let finish =
+        |draft: Draft| draft.publish(&[(SPEC_COPY, &spec.text), (SUMMARY, &summary)], &spec, archive.as_deref());
+    draft.map_or(Ok(()), finish).with_context(cannot)?;
+    Ok(tally)
+}
+
+fn load_spec(project: &Project, orders: &DumpOrders, observer: &dyn Observer) -> Result<DumpSpec> {
+    let own = Some(project.folder.join(DUMP_FILE)).filter(|path| path.symlink_metadata().is_ok());
+    let Some(path) = orders.spec.clone().or(own) else {
+        return DumpSpec::read(DumpSpec::USUAL, &mut Diagnostics::new(String::new()))
+            .context("the usual spec is broken");
+    };
+    let (spec, warnings) = muster_config::load(&path, DumpSpec::read)?;
+    warnings.iter().for_each(|warning| observer.warn(format_args!("{warning}")));
+    Ok(spec)
+}
+
+struct Export<'a> {
+    session: Session,
+    records: Records<'a>,
+    escape_bytes: bool,
+    /// Absent in a dry run.
+    folder: Option<&'a Path>,
+    observer: &'a dyn Observer,
+    stop: &'a CancellationToken,
+}
+
+impl Export<'_> {
+    /// Returns the name of its root, and how many records it has.
+    async fn write_table(&mut self, file: &DumpFile) -> Result<(&'static str, u64)> {
+        let root = ["users", "teams", "hosts", "users_deleted", "hosts_deleted"][file.table as usize];
+        let (mut sink, mut xml) =
+            (Sink::new(self.folder, file, DECLARATION, root), RecordWriter::new(self.escape_bytes));
+        let (session, records, &DumpFile { order, detail, .. }) = (&mut self.session, self.records, file);
+        let mut put = |xml: &mut RecordWriter, begins: bool| {
+            ensure!(!self.stop.is_cancelled(), "it was interrupted");
+            self.observer.advance(begins.into());
+            Ok(sink.write(&xml.take(), begins)?)
+        };
+        match file.table {
+            Table::Users => session.each_user(order, |user| put(records.user(&mut xml, &user), true)).await?,
+            Table::Hosts => session.each_host(order, |host| put(records.host(&mut xml, &host, detail), true)).await?,
+            Table::Teams => {
+                let mut current = None;
+                let take = |team: muster_db::TeamListing, founder, member: Option<_>| {
+                    if current != Some(team.team.id) {
+                        current.replace(team.team.id).map_or(Ok(()), |_| put(xml.line("</team>"), false))?;
+                        put(records.team_head(&mut xml, &team, founder), true)?;
+                    }
+                    member.map_or(Ok(()), |member| put(records.user(&mut xml, &member), false))
+                };
+                session.each_team(order, detail, take).await?;
+                current.map_or(Ok(()), |_| put(xml.line("</team>"), false))?;
+            }
+            Table::DeletedUsers | Table::DeletedHosts => {
+                let payee = if file.table == Table::DeletedUsers { Payee::User } else { Payee::Host };
+                session.each_erasure(payee, |id, cpid| put(records::erasure(&mut xml, payee, id, &cpid), true)).await?;
+            }
+        }
+        Ok((root, sink.finish()?))
+    }
+
+    async fn write_app_credit(&mut self, payee: Payee) -> Result<()> {
+        let (kind, records) = (payee.name(), self.records);
+        let (table, name, root) = (Table::Users, format!("{kind}_work"), format!("{kind}s"));
+        let file = DumpFile {
+            table,
+            name,
+            order: Order::Id,
+            compression: Compression::Gzip,
+            detail: false,
+            records_per_file: None,
+        };
+        let (mut sink, mut xml, mut current) =
+            (Sink::new(self.folder, &file, "", &root), RecordWriter::default(), None);
+        let take = |id, settings: Option<_>, credit| {
+            if settings.is_none_or(|settings| records.may_list(&settings)) {
+                if current != Some(id) {
+                    current.replace(id).inspect(|_| _ = xml.line(format_args!("</{kind}>")));
+                    xml.line(format_args!("<{kind}>")).field("id", id);
+                }
+                sink.write(&records.app_credit(&mut xml, &credit).take(), false)?;
+            }
+            anyhow::Ok(())
+        };
+        self.session.each_app_credit(payee, take).await?;
+        sink.write(&current.map(|_| format!("</{kind}>\n")).unwrap_or_default(), false)?;
+        Ok(sink.finish().map(drop)?)
+    }
+}

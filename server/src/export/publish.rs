@@ -1,0 +1,104 @@
+//! Writes an export beside its folder, and then puts it in that folder's place in one step.
+
+use super::{SPEC_COPY, SUMMARY};
+use anyhow::{Context, Result, ensure};
+use muster_config::DumpSpec;
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::io::Errno;
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use tokio_util::sync::CancellationToken;
+
+const LOCK_POLL: Duration = Duration::from_millis(50);
+
+pub(super) struct Draft {
+    target: PathBuf,
+    folder: PathBuf,
+    /// Two exports to one folder take turns, so the later snapshot is also published later.
+    _turn: File,
+}
+
+impl Draft {
+    pub(super) async fn begin(target: &Path, stop: &CancellationToken) -> Result<Draft> {
+        // A link stays a link, and what it points to is replaced.
+        let target = target.canonicalize().or_else(|_| std::path::absolute(target))?;
+        let (parent, name) = target.parent().zip(target.file_name()).context("give a folder that has a name")?;
+        if target.exists() {
+            let entries = fs::read_dir(&target)?.collect::<Result<Vec<_>, _>>()?;
+            let is_export = target.join(SUMMARY).exists() && entries.iter().all(|entry| !entry.path().is_dir());
+            ensure!(
+                entries.is_empty() || is_export,
+                "it holds something other than an export; give an empty or new folder"
+            );
+        }
+        fs::create_dir_all(parent)?;
+        let beside = |suffix| parent.join(format!(".{}.{suffix}", name.display()));
+        let (folder, turn) = (beside("draft"), File::options().create(true).append(true).open(beside("lock"))?);
+        while let Err(why) = turn.try_lock() {
+            ensure!(matches!(why, TryLockError::WouldBlock), why);
+            stop.run_until_cancelled(tokio::time::sleep(LOCK_POLL)).await.context("it was interrupted")?;
+        }
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        fs::create_dir(&folder)?;
+        Ok(Draft { target, folder, _turn: turn })
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The export that it replaces goes into `archive`, or else is removed.
+    pub(super) fn publish(self, texts: &[(&str, &str)], spec: &DumpSpec, archive: Option<&Path>) -> Result<()> {
+        for (name, text) in texts {
+            let mut file = File::create_new(self.folder.join(name))?;
+            file.write_all(text.as_bytes()).and_then(|()| file.sync_all())?;
+        }
+        if !self.target.exists() {
+            return Ok(File::open(&self.folder)?.sync_all().and_then(|()| fs::rename(&self.folder, &self.target))?);
+        }
+        self.keep_strangers(spec)?;
+        if let Some(archive) = archive {
+            self.copy_to(&archive.join(crate::utc(crate::now(), "stats_%Y_%-m_%-d_%-H_%-M_%-S")))?;
+        }
+        File::open(&self.folder)?.sync_all()?;
+        match renameat_with(CWD, &self.folder, CWD, &self.target, RenameFlags::EXCHANGE) {
+            // Some network file systems cannot, and there the folder is absent for a moment.
+            Err(Errno::INVAL | Errno::NOSYS | Errno::OPNOTSUPP) => {
+                Ok(fs::remove_dir_all(&self.target).and_then(|()| fs::rename(&self.folder, &self.target))?)
+            }
+            exchanged => Ok(exchanged?),
+        }
+    }
+
+    /// A file that the admin put there, such as an index page, stays.
+    fn keep_strangers(&self, spec: &DumpSpec) -> Result<()> {
+        let earlier = muster_config::load(&self.target.join(SPEC_COPY), DumpSpec::read).ok().map(|it| it.0);
+        for entry in fs::read_dir(&self.target)? {
+            let name = entry?.file_name();
+            if !earlier.iter().chain([spec]).any(|spec| spec.may_write(&name.to_string_lossy())) {
+                fs::copy(self.target.join(&name), self.folder.join(&name))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_to(&self, copy: &Path) -> Result<()> {
+        fs::create_dir_all(copy).with_context(|| format!("cannot make {}", copy.display()))?;
+        for entry in fs::read_dir(&self.target)? {
+            let name = entry?.file_name();
+            fs::copy(self.target.join(&name), copy.join(&name))?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Draft {
+    /// Removes an export that was not finished, or the one that was replaced. The next removes what this cannot.
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.folder);
+    }
+}

@@ -1,0 +1,109 @@
+//! The file of one table, or its numbered files, compressed as they are written.
+
+use flate2::write::GzEncoder;
+use muster_config::{Compression, DumpFile};
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use zip::ZipWriter;
+use zip::write::SimpleFileOptions;
+
+pub(super) struct Sink<'a> {
+    /// Without one, records are only counted.
+    folder: Option<&'a Path>,
+    spec: &'a DumpFile,
+    declaration: &'a str,
+    root: &'a str,
+    records: u64,
+    open: Option<BufWriter<Packer>>,
+}
+
+enum Packer {
+    Plain(File),
+    Gzip(Box<GzEncoder<File>>),
+    Zip(Box<ZipWriter<File>>),
+}
+
+impl<'a> Sink<'a> {
+    pub(super) fn new(folder: Option<&'a Path>, spec: &'a DumpFile, declaration: &'a str, root: &'a str) -> Sink<'a> {
+        Sink { folder, spec, declaration, root, records: 0, open: None }
+    }
+
+    /// `text` either begins a record or goes on with the last.
+    pub(super) fn write(&mut self, text: &str, begins: bool) -> io::Result<()> {
+        let is_new = begins && !text.is_empty();
+        if is_new
+            && self.spec.records_per_file.is_some_and(|most| self.records.is_multiple_of(most.into()))
+            && self.records > 0
+        {
+            self.close()?;
+        }
+        self.put(text)?;
+        self.records += u64::from(is_new);
+        Ok(())
+    }
+
+    /// Returns how many records there were.
+    pub(super) fn finish(mut self) -> io::Result<u64> {
+        self.close().map(|()| self.records)
+    }
+
+    fn put(&mut self, text: &str) -> io::Result<()> {
+        let Some(folder) = self.folder else { return Ok(()) };
+        if self.open.is_none() {
+            let part = self.spec.records_per_file.map_or(0, |most| self.records / u64::from(most));
+            let packer = Packer::create(folder, &self.spec.stem(part), self.spec.compression)?;
+            writeln!(
+                self.open.insert(BufWriter::with_capacity(64 << 10, packer)),
+                "{}<{}>",
+                self.declaration,
+                self.root
+            )?;
+        }
+        self.open.as_mut().map_or(Ok(()), |file| file.write_all(text.as_bytes()))
+    }
+
+    fn close(&mut self) -> io::Result<()> {
+        self.put(&format!("</{}>\n", self.root))?;
+        let file = match self.open.take().map(BufWriter::into_inner).transpose()? {
+            None => return Ok(()),
+            Some(Packer::Plain(file)) => file,
+            Some(Packer::Gzip(encoder)) => encoder.finish()?,
+            Some(Packer::Zip(archive)) => archive.finish()?,
+        };
+        file.sync_all()
+    }
+}
+
+impl Packer {
+    fn create(folder: &Path, stem: &str, compression: Compression) -> io::Result<Packer> {
+        let create = |suffix| File::create_new(folder.join(format!("{stem}{suffix}")));
+        Ok(match compression {
+            Compression::None => Packer::Plain(create("")?),
+            Compression::Gzip => Packer::Gzip(GzEncoder::new(create(".gz")?, flate2::Compression::default()).into()),
+            Compression::Zip => {
+                let mut archive = ZipWriter::new(create(".zip")?);
+                archive.start_file(stem, SimpleFileOptions::default().large_file(true))?;
+                Packer::Zip(archive.into())
+            }
+        })
+    }
+
+    fn inner(&mut self) -> &mut dyn Write {
+        match self {
+            Packer::Plain(file) => file,
+            Packer::Gzip(encoder) => encoder,
+            Packer::Zip(archive) => archive,
+        }
+    }
+}
+
+impl Write for Packer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.inner().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner().flush()
+    }
+}

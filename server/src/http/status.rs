@@ -1,0 +1,123 @@
+//! `server_status.php`, in the XML that monitoring sites and BOINC's bindings read.
+
+use super::{Server, Shared, Xml};
+use axum::extract::{RawQuery, State};
+use axum::http::StatusCode;
+use muster_db::{AppActivity, SiteStatus, Worker};
+use muster_protocol::web::parameter;
+use muster_protocol::xml::Writer;
+use muster_protocol::{AppId, Time};
+use muster_scheduler::App;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::sync::Mutex;
+
+const DAY: Duration = Duration::from_secs(86_400);
+/// Counting reads every instance, and may take no more than this share of the time.
+const COUNTING_SHARE: u32 = 20;
+/// Counts that are had this quickly are not kept at all.
+const CHEAP: Duration = Duration::from_millis(50);
+const CREDIT_PER_GFLOPS_DAY: f64 = 200.0;
+
+#[derive(Default)]
+pub(crate) struct Counted(Mutex<Option<(Instant, Arc<Counts>)>>);
+
+struct Counts {
+    status: SiteStatus,
+    apps: BTreeMap<AppId, App>,
+    at: Time,
+}
+
+pub(super) async fn page(
+    State(server): Shared,
+    RawQuery(query): RawQuery,
+    body: bytes::Bytes,
+) -> Result<Xml, (StatusCode, &'static str)> {
+    let counts = counts(&server).await.map_err(|why| {
+        tracing::error!("cannot count for the status page: {why}");
+        (StatusCode::SERVICE_UNAVAILABLE, "The database is not available; try again later.\n")
+    })?;
+    let only_jobs = !parameter(&super::accounts::form(RawQuery(query), &body), "counts").is_empty();
+    let document = if only_jobs { job_counts(&counts.status) } else { server_status(&server, &counts) };
+    Ok(Xml(format!("<?xml version=\"1.0\" encoding=\"UTF-8\" ?>\n{document}")))
+}
+
+async fn counts(server: &Server) -> muster_db::Result<Arc<Counts>> {
+    let mut kept = server.counted.0.lock().await;
+    if let Some((_, counts)) = kept.as_ref().filter(|(until, _)| Instant::now() < *until) {
+        return Ok(counts.clone());
+    }
+    let (started, at, mut session) = (Instant::now(), crate::now(), server.project.database.snapshot().await?);
+    let counts = Arc::new(Counts { status: session.site_status(at - DAY, at).await?, apps: session.apps().await?, at });
+    *kept = Some((Instant::now() + COUNTING_SHARE * started.elapsed().saturating_sub(CHEAP), counts.clone()));
+    Ok(counts)
+}
+
+fn write_instances<'x>(xml: &'x mut Writer, status: &SiteStatus) -> &'x mut Writer {
+    let sum = |count: fn(&AppActivity) -> u64| status.apps.values().map(count).sum::<u64>();
+    xml.leaf("results_ready_to_send", sum(|app| app.unsent)).leaf("results_in_progress", sum(|app| app.in_progress))
+}
+
+fn job_counts(status: &SiteStatus) -> String {
+    Writer::document("job_counts", |xml| {
+        write_instances(xml, status)
+            .leaf("results_need_file_delete", status.instances_to_delete)
+            .leaf("wus_need_validate", status.to_validate)
+            .leaf("wus_need_assimilate", status.to_assimilate)
+            .leaf("wus_need_file_delete", status.to_delete);
+    })
+}
+
+fn server_status(server: &Server, Counts { status, apps, at }: &Counts) -> String {
+    let url = url::Url::parse(server.project.config().master_url.as_str()).ok();
+    let host = url.as_ref().and_then(|url| url.host_str()).unwrap_or_default();
+    let routes = ["Download server", "Upload server", "Scheduler"].map(|name| (name, true));
+    let workers = Worker::ALL.map(|worker| (worker.name(), server.workers.contains(&worker)));
+    let backlog = status.next_expiry.map_or(0.0, |expiry| at.since(expiry).as_secs_f64() / 3600.0);
+    Writer::document("server_status", |xml| {
+        xml.element("daemon_status", |xml| {
+            for (command, runs) in routes.into_iter().chain(workers) {
+                let status = if runs { "running" } else { "disabled" };
+                xml.element("daemon", |xml| _ = xml.leaf("host", host).leaf("command", command).leaf("status", status));
+            }
+        });
+        xml.element("database_file_states", |xml| {
+            write_instances(xml, status)
+                .leaf("workunits_waiting_for_validation", status.to_validate)
+                .leaf("workunits_waiting_for_assimilation", status.to_assimilate)
+                .leaf("workunits_waiting_for_deletion", status.to_delete)
+                .leaf("results_waiting_for_deletion", status.instances_to_delete)
+                .leaf("transitioner_backlog_hours", format_args!("{backlog:.2}"));
+            for (kind, population) in [("users", &status.users), ("hosts", &status.hosts)] {
+                xml.leaf(&format!("{kind}_with_recent_credit"), population.with_recent_credit)
+                    .leaf(&format!("{kind}_with_credit"), population.with_credit)
+                    .leaf(&format!("{kind}_registered_in_past_24_hours"), population.new);
+            }
+            xml.leaf(
+                "current_floating_point_speed",
+                format_args!("{:.2}", status.users.recent_credit / CREDIT_PER_GFLOPS_DAY),
+            );
+            xml.element("tasks_by_app", |xml| {
+                for app in apps.values().filter(|app| !app.settings.deprecated) {
+                    xml.element("app", |xml| {
+                        write_app(xml, app, status.apps.get(&app.id).unwrap_or(&AppActivity::default()))
+                    });
+                }
+            });
+        });
+    })
+}
+
+fn write_app(xml: &mut Writer, app: &App, activity: &AppActivity) {
+    xml.leaf("id", app.id)
+        .leaf("name", &app.name)
+        .leaf("unsent", activity.unsent)
+        .leaf("in_progress", activity.in_progress);
+    if let Some(run_times) = activity.run_times {
+        for (name, seconds) in ["avg_runtime", "min_runtime", "max_runtime"].into_iter().zip(run_times) {
+            xml.leaf(name, format_args!("{:.2}", (seconds / 36.0).ceil() / 100.0));
+        }
+        xml.leaf("users", activity.users);
+    }
+}

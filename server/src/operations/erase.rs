@@ -1,0 +1,26 @@
+//! Deletes an account, and hands its running tasks to others.
+
+use crate::Project;
+use crate::scheduling::distinct;
+use anyhow::Result;
+use muster_scheduler::User;
+use muster_validator::InstanceState;
+
+/// Returns how many hosts it had.
+pub async fn erase_account(project: &Project, user: &User) -> Result<u64> {
+    let erase = async || {
+        let (mut session, config, now) = (project.database.write().await?, project.config(), crate::now());
+        let hosts = session.erase_user(user, now).await?;
+        let held: Vec<_> = session.held_by(&hosts).await?.into_values().flatten().map(|held| held.key).collect();
+        let mut jobs = session.lock_jobs(&distinct(held.iter().map(|key| key.job))).await?;
+        for job in &mut jobs {
+            let id = job.id;
+            for key in held.iter().filter(|key| key.job == id) {
+                job.write_off(key.number, InstanceState::Abandoned, &config, now);
+            }
+        }
+        session.store_jobs(&jobs).await?;
+        session.commit().await.map(|()| hosts.len() as u64)
+    };
+    Ok(super::retrying(erase).await?)
+}

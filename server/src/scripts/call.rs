@@ -1,0 +1,178 @@
+//! One run of a script, and what its ending means.
+
+use super::WORKING_FOLDER;
+use super::words::{Role, locate};
+use crate::Project;
+use crate::workers::Setback;
+use futures::FutureExt;
+use muster_protocol::units::span_text;
+use rustix::process::{Pid, Signal, kill_process_group};
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+use tempfile::TempDir;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::Command;
+use tokio::time::timeout;
+
+const TRY_LATER: i32 = 3;
+/// Of each of stdout and stderr, at least this much of the end is kept.
+const KEPT_BYTES: usize = 512 << 10;
+/// For the last of its output, since a child that it left running may hold the pipes open.
+const DRAIN: Duration = Duration::from_millis(200);
+const SCRATCH_PREFIX: &str = "script-";
+/// With one of these in its last line of stderr, a script's exit status says nothing of what it was given.
+const OWN_FAULTS: [&str; 8] = [
+    "ImportError:",
+    "ModuleNotFoundError:",
+    "SyntaxError:",
+    "IndentationError:",
+    "NameError:",
+    "MemoryError",
+    "No space left on device",
+    "can't open file",
+];
+
+pub(crate) struct Call {
+    /// Such as "the assimilator collect.sh".
+    title: String,
+    folder: PathBuf,
+    command: Command,
+    limit: Duration,
+}
+
+/// A script that came to its end by itself.
+pub(crate) struct Ran {
+    pub(crate) code: i32,
+    pub(crate) stdout: String,
+    title: String,
+    last_words: String,
+}
+
+impl Call {
+    pub(crate) fn new(project: &Project, role: Role, words: &[impl AsRef<OsStr>], seconds: u64) -> Call {
+        let project = std::path::absolute(&project.folder).unwrap_or_else(|_| project.folder.clone());
+        let program = words.first().map(|word| word.as_ref().to_string_lossy()).unwrap_or_default();
+        let (mut command, folder) = (Command::new(locate(&project, &program)), project.join(WORKING_FOLDER));
+        command.args(words.iter().skip(1)).current_dir(&folder).process_group(0).kill_on_drop(true);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.env("MUSTER_PROJECT", &project).env("PATH", path_with_muster());
+        let title = format!("the {} {}", role.name(), program.strip_prefix("../").unwrap_or(&program));
+        Call { title, folder, command, limit: Duration::from_secs(seconds) }
+    }
+
+    pub(crate) fn with(mut self, variable: &str, value: impl AsRef<OsStr>) -> Call {
+        self.command.env(variable, value);
+        self
+    }
+
+    pub(crate) async fn run(mut self) -> Result<Ran, Setback> {
+        let title = &self.title;
+        let started = std::fs::create_dir_all(&self.folder).and_then(|()| self.command.spawn());
+        let advice =
+            "it must exist, be executable, and start with a line such as #!/bin/sh that has no Windows line end";
+        let mut child = started
+            .map_err(|why| Setback::passing(format!("{title} cannot be started"), format!("{why}; {advice}")))?;
+        let mut family = Family(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let status = {
+            let pipes = (keep_end(child.stdout.take(), &mut stdout), keep_end(child.stderr.take(), &mut stderr));
+            let mut reading = std::pin::pin!(futures::future::maybe_done(futures::future::join(pipes.0, pipes.1)));
+            let read_on = reading.as_mut().then(|()| std::future::pending());
+            let status = timeout(self.limit, async {
+                tokio::select! { status = child.wait() => status, never = read_on => never }
+            })
+            .await;
+            family.0.take_if(|_| status.is_ok());
+            drop(family);
+            let _ = timeout(DRAIN, reading).await;
+            status
+        };
+        let [stdout, stderr] = [stdout, stderr].map(|bytes| muster_protocol::xml::decode_bytes(&bytes).into_owned());
+        let last_words = stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default().to_owned();
+        match status {
+            Ok(Ok(status)) => Ran { code: 0, stdout, title: self.title, last_words }.ended(status),
+            Ok(Err(why)) => Err(Setback::passing(format!("{title} cannot be waited for"), why)),
+            Err(_) => {
+                let limit = span_text(self.limit.as_secs_f64());
+                Err(Setback::failure(
+                    format!("{title} was stopped after {limit}; if it needs longer, raise --script-timeout"),
+                    last_words,
+                ))
+            }
+        }
+    }
+}
+
+impl Ran {
+    fn ended(self, status: ExitStatus) -> Result<Ran, Setback> {
+        let (title, said) = (&self.title, &self.last_words);
+        // A shell passes on the signal that ended its command as 128 more.
+        let signal = status.signal().or(status.code().filter(|code| (129..=192).contains(code)).map(|code| code - 128));
+        match (signal, status.code().unwrap_or_default()) {
+            (Some(signal), _) => Err(Setback::failure(format!("{title} crashed, with signal {signal}"), said)),
+            (_, TRY_LATER) => Err(Setback::passing(format!("{title} said to try later"), said)),
+            (_, 126 | 127) => Err(Setback::passing(format!("{title} could not start a command"), said)),
+            (_, 1..) if OWN_FAULTS.iter().any(|fault| said.contains(fault)) => {
+                Err(Setback::passing(format!("{title} cannot run"), said))
+            }
+            (_, code) => Ok(Ran { code, ..self }),
+        }
+    }
+
+    /// For a script whose exit status is no verdict.
+    pub(crate) fn succeeded(self) -> Result<Ran, Setback> {
+        match self.code {
+            0 => Ok(self),
+            code => Err(Setback::failure(format!("{} exited with status {code}", self.title), self.last_words)),
+        }
+    }
+}
+
+/// Kills a script that is given up, with all that it started.
+struct Family(Option<Pid>);
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        // They may all have ended already.
+        let _ = self.0.map(|leader| kill_process_group(leader, Signal::KILL));
+    }
+}
+
+async fn keep_end(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
+    let Some(mut pipe) = pipe else { return };
+    while let Ok(1..) = pipe.read_buf(kept).await {
+        if kept.len() > 2 * KEPT_BYTES {
+            kept.drain(..KEPT_BYTES);
+        }
+    }
+}
+
+/// So that a script can call `muster` however the server was started.
+fn path_with_muster() -> OsString {
+    let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+    let own = std::env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
+    std::env::join_paths(own.into_iter().chain(std::env::split_paths(&path))).unwrap_or(path)
+}
+
+/// For the files of one run. It goes when it is dropped.
+pub(super) fn scratch(project: &Project) -> io::Result<TempDir> {
+    let folder = std::path::absolute(project.folder.join(WORKING_FOLDER))?;
+    std::fs::create_dir_all(&folder)?;
+    tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(folder)
+}
+
+/// Those that a killed server left.
+pub(crate) fn remove_old_scratch(project: &Project, age: Duration) -> io::Result<()> {
+    for entry in std::fs::read_dir(project.folder.join(WORKING_FOLDER)).into_iter().flatten().flatten() {
+        let is_old =
+            entry.metadata().and_then(|it| it.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|it| it > age));
+        if is_old && entry.file_name().to_string_lossy().starts_with(SCRATCH_PREFIX) && entry.path().is_dir() {
+            std::fs::remove_dir_all(entry.path())?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,226 @@
+//! What a script is given of a job: copies of its outputs, BOINC's arguments, and a JSON file with all the rest.
+
+use super::call::{Call, Ran, scratch};
+use super::words::{Role, command_line};
+use crate::Project;
+use crate::workers::Setback;
+use anyhow::Result;
+use muster_db::{InstanceDetails, JobDetails, OutputKey, StoredOutput, StoredTrickle};
+use muster_protocol::names::instance_name;
+use muster_protocol::{HostId, JobId};
+use muster_scheduler::App;
+use muster_validator::{Instance, Job};
+use serde_json::{Value, json};
+use std::collections::HashMap;
+use std::path::Path;
+
+/// Names the JSON file.
+const VARIABLE: &str = "MUSTER_JOB";
+
+pub(crate) struct Dossier<'a> {
+    project: &'a Project,
+    app: &'a App,
+    outputs: HashMap<OutputKey, StoredOutput>,
+    details: HashMap<JobId, JobDetails>,
+}
+
+impl<'a> Dossier<'a> {
+    /// Without details it knows only the outputs.
+    pub(crate) async fn load(
+        project: &'a Project,
+        app: &'a App,
+        jobs: &[Job],
+        with_details: bool,
+    ) -> Result<Dossier<'a>> {
+        let mut session = project.database.poll().await?;
+        let detailed: Vec<_> = jobs.iter().filter(|_| with_details).map(|job| job.id).collect();
+        Ok(Dossier {
+            project,
+            app,
+            outputs: session.outputs_of_loaded(jobs).await?,
+            details: session.details_of(&detailed).await?,
+        })
+    }
+
+    pub(crate) fn unreadable(why: anyhow::Error) -> Setback {
+        Setback::passing("an output cannot be read from the file store", format!("{why:#}"))
+    }
+
+    /// In the order of the layout. One is absent only if it is optional.
+    pub(crate) fn outputs(&self, job: &Job, number: u32) -> Result<Vec<Option<&StoredOutput>>, Setback> {
+        let stored = |(output, position): (&muster_protocol::files::Output, u32)| {
+            let whole = self.outputs.get(&(job.key(number), position)).filter(|stored| stored.sha256.is_some());
+            let lost = || Setback::passing("the database has no record of an output; run `muster audit`", &output.name);
+            if whole.is_some() || output.optional { Ok(whole) } else { Err(lost()) }
+        };
+        job.layout.outputs.iter().zip(0..).map(stored).collect()
+    }
+
+    pub(crate) fn stderr(&self, job: &Job, number: u32) -> &str {
+        self.details_of(job, number).map_or("", |details| &details.stderr)
+    }
+
+    fn details_of(&self, job: &Job, number: u32) -> Option<&InstanceDetails> {
+        self.details.get(&job.id)?.instances.get(&number)
+    }
+
+    /// Runs a script on these instances. With none, it is told that the job failed.
+    pub(crate) async fn run(&self, role: Role, script: &[String], job: &Job, numbers: &[u32]) -> Result<Ran, Setback> {
+        let folder = scratch(self.project).map_err(no_room)?;
+        let mut results = Vec::new();
+        let returned = job.instances.iter().filter(|it| numbers.is_empty() && it.returned.is_some());
+        for instance in numbers.iter().filter_map(|&number| job.instance(number)).chain(returned).collect::<Vec<_>>() {
+            let mut result = self.describe(job, instance).await?;
+            result["outputs"] = if numbers.is_empty() {
+                json!([])
+            } else {
+                self.copy_outputs(job, instance.number, folder.path()).await?
+            };
+            results.push(result);
+        }
+        let mut facts = self.describe_job(job, folder.path()).map_err(no_room)?;
+        facts["results"] = results.into();
+        let words = arguments(role, script, &facts, numbers.is_empty());
+        let file = write_json(folder.path(), &facts)?;
+        Call::new(self.project, role, &words, self.app.handling.script_seconds).with(VARIABLE, file).run().await
+    }
+
+    async fn copy_outputs(&self, job: &Job, number: u32, folder: &Path) -> Result<Value, Setback> {
+        let mut described = Vec::new();
+        for (position, stored) in self.outputs(job, number)?.into_iter().enumerate() {
+            let path = folder.join(job.output_name(number, position as u32).unwrap_or_default());
+            if let Some(stored) = stored {
+                let mut copy = tokio::fs::File::create(&path).await.map_err(no_room)?;
+                let copied = self.project.files.copy_output(stored, &mut copy).await;
+                copied.map_err(|why| why.downcast::<std::io::Error>().map_or_else(Dossier::unreadable, no_room))?;
+            }
+            let (name, size, md5) =
+                (&job.layout.outputs[position].name, stored.map(StoredOutput::size), stored.map(|it| &it.md5));
+            described.push(json!({"name": name, "path": path.to_string_lossy(), "size": size, "md5": md5}));
+        }
+        Ok(described.into())
+    }
+
+    /// An input may be large and shared by many jobs, so a script gets a link to it.
+    fn describe_job(&self, job: &Job, folder: &Path) -> std::io::Result<Value> {
+        let (mut inputs, folder) = (Vec::new(), folder.join("inputs"));
+        for input in job.inputs() {
+            let path = folder.join(&input.name);
+            std::fs::create_dir_all(&folder)?;
+            std::os::unix::fs::symlink(self.project.files.local_path(&input.route())?, &path)?;
+            let (name, path) = (&input.name, path.to_string_lossy());
+            inputs.push(
+                json!({"name": name, "path": path, "size": input.size, "md5": input.md5, "sha256": input.sha256}),
+            );
+        }
+        Ok(json!({
+            "id": job.id,
+            "name": job.name,
+            "app": self.app.name,
+            "batch": job.batch,
+            "task": self.details.get(&job.id).map(|details| details.task),
+            "command_line": command_line(&job.particulars.arguments),
+            "arguments": job.particulars.arguments,
+            "inputs": inputs,
+            "error_mask": job.progress.failures.0,
+        }))
+    }
+
+    async fn describe(&self, job: &Job, instance: &Instance) -> Result<Value, Setback> {
+        let (sent, back, number) = (instance.assignment.as_ref(), instance.returned, instance.number);
+        let version = self.app.versions.iter().find(|version| sent.is_some_and(|it| it.version == Some(version.id)));
+        let (user, host) = describe_host(self.project, sent.map_or(HostId(0), |sent| sent.host)).await?;
+        Ok(json!({
+            "id": self.details_of(job, number).map(|details| details.id),
+            "name": instance_name(&job.name, number),
+            "version_num": version.map(|version| version.number.0),
+            "plan_class": version.map(|version| &version.plan_class),
+            "exit_status": back.map(|it| it.exit_status),
+            "elapsed_time": back.map(|it| it.elapsed_seconds),
+            "cpu_time": back.map(|it| it.cpu_seconds),
+            "granted_credit": instance.credit,
+            "stderr": self.stderr(job, number),
+            "user": user,
+            "host": host,
+        }))
+    }
+}
+
+/// Its user, and itself.
+async fn describe_host(project: &Project, id: HostId) -> Result<(Value, Value), Setback> {
+    let described = async {
+        let mut session = project.database.read().await?;
+        let Some(known) = session.known_host(id).await? else { return Ok((Value::Null, Value::Null)) };
+        let (user, profile) = (session.users_by_id(&[known.host.user]).await?.remove(&known.host.user), known.profile);
+        let user = user.map(|user| json!({"id": user.id, "name": user.name, "team": user.team.map(|team| team.name)}));
+        let host = json!({"id": id, "name": profile.name, "os_name": profile.os_name, "cpu_model": profile.cpu_model});
+        muster_db::Result::Ok((user.into(), host))
+    };
+    described.await.map_err(|why| Setback::passing("the database cannot be read", why))
+}
+
+/// The script with its tokens replaced from `facts`.
+fn arguments(role: Role, script: &[String], facts: &Value, has_failed: bool) -> Vec<String> {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    let files = |result: &Value, keys: &[&str]| -> Vec<String> {
+        let outputs = result["outputs"].as_array().into_iter().flatten();
+        outputs.flat_map(|output| keys.iter().map(|&key| text(&output[key]))).collect()
+    };
+    let expand = |token: &str| {
+        let is_second = role == Role::Compare && token.ends_with('2');
+        let result = &facts["results"][usize::from(is_second)];
+        match if is_second { token.trim_end_matches('2') } else { token } {
+            "files" => files(result, &["path"]),
+            "files2" => files(result, &["path", "name"]),
+            "result_id" => vec![text(&result["id"])],
+            "runtime" => vec![format!("{:.6}", result["elapsed_time"].as_f64().unwrap_or_default())],
+            "wu_id" => vec![text(&facts["id"])],
+            "wu_name" => vec![text(&facts["name"])],
+            _ => vec![text(&facts["batch"])],
+        }
+    };
+    let (tokens, usual) = role.tokens();
+    let is_token = |&(place, word): &(usize, &String)| place > 0 && tokens.contains(&word.as_str());
+    let words = script.iter().enumerate();
+    if has_failed {
+        let failure = ["error_mask", "name", "id", "batch"].map(|key| text(&facts[key]));
+        return words
+            .filter(|it| !is_token(it))
+            .map(|it| it.1.clone())
+            .chain(["--error".into()])
+            .chain(failure)
+            .collect();
+    }
+    let added = usual.iter().filter(|_| !words.clone().any(|it| is_token(&it))).flat_map(|token| expand(token));
+    words.clone().flat_map(|it| if is_token(&it) { expand(it.1) } else { vec![it.1.clone()] }).chain(added).collect()
+}
+
+/// Returns what it printed.
+pub(crate) async fn run_for_trickle(
+    project: &Project,
+    script: &[String],
+    seconds: u64,
+    trickle: &StoredTrickle,
+    job: &Job,
+) -> Result<String, Setback> {
+    let (folder, (user, host)) = (scratch(project).map_err(no_room)?, describe_host(project, trickle.host).await?);
+    let facts = json!({
+        "id": job.id,
+        "name": job.name,
+        "batch": job.batch,
+        "arguments": job.particulars.arguments,
+        "trickle": {"id": trickle.id, "result": trickle.instance_name, "variety": trickle.variety, "text": trickle.text, "user": user, "host": host},
+    });
+    let call =
+        Call::new(project, Role::TrickleHandler, script, seconds).with(VARIABLE, write_json(folder.path(), &facts)?);
+    Ok(call.run().await?.succeeded()?.stdout.trim().into())
+}
+
+fn write_json(folder: &Path, facts: &Value) -> Result<std::path::PathBuf, Setback> {
+    let path = folder.join("job.json");
+    std::fs::write(&path, format!("{facts:#}\n")).map(|()| path).map_err(no_room)
+}
+
+fn no_room(why: std::io::Error) -> Setback {
+    Setback::passing("a script's files cannot be written in the project's folder tmp", why)
+}

@@ -1,0 +1,15 @@
+//! The admin's programs: validators, assimilators, generators and trickle handlers. Each is run by its arguments,
+//! never through a shell, with a time limit, and outside any transaction.
+
+mod call;
+mod dossier;
+mod words;
+
+pub(crate) use call::{Call, remove_old_scratch};
+pub(crate) use dossier::{Dossier, run_for_trickle};
+pub use words::{Role, command_line, parse_script};
+
+/// Where scripts run, below the project's folder. BOINC's do too, so their `../` paths hold.
+const WORKING_FOLDER: &str = "tmp";
+/// Where a program that is named without a path is looked for first.
+const PROGRAM_FOLDER: &str = "bin";

@@ -1,0 +1,163 @@
+//! The archive files of one purge. After each addition they are whole and on disk.
+
+use super::boinc_form::Archived;
+use anyhow::{Context, Result};
+use flate2::write::GzEncoder;
+use muster_protocol::Time;
+use muster_protocol::names::instance_name;
+use muster_protocol::xml::RecordWriter;
+use muster_validator::Job;
+use std::fmt::Write as _;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+const FOLDER: &str = "archives";
+/// Each file's name, and its first and last line.
+const FILES: [(&str, &str, &str); 4] = [
+    ("wu_archive", "<archive>\n", "</archive>\n"),
+    ("result_archive", "<archive>\n", "</archive>\n"),
+    ("wu_index", "", ""),
+    ("result_index", "", ""),
+];
+
+#[derive(Clone, Copy, Default)]
+pub struct ArchiveOrders {
+    pub gzip: bool,
+    /// A folder for each day.
+    pub daily: bool,
+    pub jobs_per_file: Option<u64>,
+}
+
+pub(super) struct Archive {
+    folder: PathBuf,
+    orders: ArchiveOrders,
+    volume: Option<Volume>,
+}
+
+/// Four files that have the time of their opening in their names.
+struct Volume {
+    opened: i64,
+    jobs: u64,
+    parts: Vec<Part>,
+}
+
+struct Part {
+    path: PathBuf,
+    file: File,
+    /// Without the tail, which each addition overwrites.
+    length: u64,
+    tail: Vec<u8>,
+}
+
+impl Archive {
+    pub(super) fn new(project: &Path, orders: ArchiveOrders) -> Archive {
+        Archive { folder: project.join(FOLDER), orders, volume: None }
+    }
+
+    /// Adds all the jobs or none.
+    pub(super) fn add(&mut self, jobs: &[Job], archived: &Archived<'_>, now: Time) -> Result<()> {
+        let lengths: Vec<_> = self.volume.iter().flat_map(|volume| &volume.parts).map(|part| part.length).collect();
+        let mut volumes = Vec::from_iter(self.volume.take());
+        let added = self.add_to(&mut volumes, jobs, archived, now);
+        if added.is_ok() {
+            self.volume = volumes.pop();
+        }
+        for (place, part) in
+            volumes.iter_mut().flat_map(|volume| &mut volume.parts).enumerate().filter(|_| added.is_err())
+        {
+            // The error that led here is the one to report.
+            let _ = match lengths.get(place) {
+                Some(&length) => part.cut_back(length),
+                None => fs::remove_file(&part.path),
+            };
+        }
+        added.with_context(|| format!("cannot write the archive in {}, so those tasks stay", self.folder.display()))
+    }
+
+    fn add_to(
+        &self,
+        volumes: &mut Vec<Volume>,
+        mut jobs: &[Job],
+        archived: &Archived<'_>,
+        now: Time,
+    ) -> io::Result<()> {
+        let most = self.orders.jobs_per_file.unwrap_or(u64::MAX);
+        while !jobs.is_empty() {
+            let Some(volume) = volumes.last_mut().filter(|volume| volume.jobs < most && !volume.parts.is_empty())
+            else {
+                self.open(volumes, now)?;
+                continue;
+            };
+            let (these, rest) = jobs.split_at((most - volume.jobs).min(jobs.len() as u64) as usize);
+            for (part, text) in volume.parts.iter_mut().zip(render(these, archived, volume.opened)) {
+                part.append(&self.encode(&text)?)?;
+            }
+            (volume.jobs, jobs) = (volume.jobs + these.len() as u64, rest);
+        }
+        Ok(())
+    }
+
+    /// Another purge may have taken this second's name, so the next free one is used.
+    fn open(&self, volumes: &mut Vec<Volume>, now: Time) -> io::Result<()> {
+        let folder =
+            if self.orders.daily { self.folder.join(crate::utc(now, "%Y_%m_%d")) } else { self.folder.clone() };
+        fs::create_dir_all(&folder)?;
+        let opened = volumes.last().map_or(0, |last| last.opened + 1).max(now.unix_seconds());
+        let mut volume = Volume { opened, jobs: 0, parts: Vec::new() };
+        let outcome = FILES.into_iter().try_for_each(|(name, head, tail)| {
+            let path = folder.join(format!("{name}_{opened}.xml{}", if self.orders.gzip { ".gz" } else { "" }));
+            let (head, tail, file) = (self.encode(head)?, self.encode(tail)?, File::create_new(&path)?);
+            let mut part = Part { path, file, length: 0, tail };
+            let begun = part.append(&head);
+            volume.parts.push(part);
+            begun
+        });
+        let is_taken =
+            volume.parts.is_empty() && outcome.as_ref().is_err_and(|why| why.kind() == io::ErrorKind::AlreadyExists);
+        volumes.push(volume);
+        if is_taken { Ok(()) } else { outcome.and_then(|()| File::open(&folder)?.sync_all()) }
+    }
+
+    /// A gzip file may be several, one after another.
+    fn encode(&self, text: &str) -> io::Result<Vec<u8>> {
+        if !self.orders.gzip || text.is_empty() {
+            return Ok(text.into());
+        }
+        let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(text.as_bytes())?;
+        encoder.finish()
+    }
+}
+
+impl Part {
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.file.write_all_at(bytes, self.length)?;
+        self.length += bytes.len() as u64;
+        self.file.write_all_at(&self.tail, self.length)?;
+        self.file.sync_data()
+    }
+
+    fn cut_back(&mut self, length: u64) -> io::Result<()> {
+        self.file.set_len(length)?;
+        self.length = length;
+        self.append(&[])
+    }
+}
+
+/// The text for each of [`FILES`].
+fn render(jobs: &[Job], archived: &Archived<'_>, opened: i64) -> [String; 4] {
+    let (mut of_jobs, mut of_instances) = (RecordWriter::default(), RecordWriter::default());
+    let (mut job_index, mut instance_index) = (String::new(), String::new());
+    for job in jobs {
+        archived.write_job(&mut of_jobs, job);
+        let _ = writeln!(job_index, "{}     {opened}    {}", job.id, job.name);
+        for instance in &job.instances {
+            archived.write_instance(&mut of_instances, job, instance);
+            let (id, name) = (archived.instance_id(job, instance.number), instance_name(&job.name, instance.number));
+            let _ = writeln!(instance_index, "{id}     {opened}    {name}");
+        }
+    }
+    [of_jobs.take(), of_instances.take(), job_index, instance_index]
+}

@@ -1,0 +1,27 @@
+//! Wakes a worker as soon as this process has committed work for it.
+
+use muster_db::Worker;
+use muster_validator::Job;
+use tokio::sync::Notify;
+
+#[derive(Default)]
+pub(crate) struct Bells([Notify; Worker::ALL.len()]);
+
+impl Bells {
+    pub(crate) fn ring_for<'a>(&self, jobs: impl Iterator<Item = &'a Job>) {
+        let (mut validate, mut assimilate) = (false, false);
+        for job in jobs {
+            validate |= job.progress.validate_at.is_some();
+            assimilate |= job.progress.assimilate_at.is_some();
+        }
+        for (worker, _) in
+            [(Worker::Validate, validate), (Worker::Assimilate, assimilate)].into_iter().filter(|it| it.1)
+        {
+            self.0[worker as usize].notify_one();
+        }
+    }
+
+    pub(super) async fn rung(&self, worker: Worker) {
+        self.0[worker as usize].notified().await;
+    }
+}

@@ -1,0 +1,173 @@
+//! Jobs and instances as BOINC's rows, for its archive format.
+
+use muster_config::Config;
+use muster_db::{InstanceDetails, JobDetails, OutputKey, StoredOutput};
+use muster_protocol::names::instance_name;
+use muster_protocol::xml::{RecordWriter, Writer};
+use muster_protocol::{InstanceKey, JobId, Resource, TeamId, Time};
+use muster_scheduler::App;
+use muster_validator::{Assignment, Instance, Job};
+use std::collections::HashMap;
+
+/// BOINC's states for files that are deleted and a job that is assimilated, and its time for never.
+const DONE: u8 = 2;
+const NEVER: i32 = i32::MAX;
+/// In the order of BOINC's version ids for a volunteer's own program, from -2 down.
+const OWN_PROGRAMS: [Resource; 5] =
+    [Resource::CPU, Resource::NVIDIA, Resource::AMD, Resource::INTEL_GPU, Resource::APPLE_GPU];
+
+pub(super) struct Archived<'a> {
+    pub(super) config: &'a Config,
+    pub(super) app: &'a App,
+    pub(super) details: &'a HashMap<JobId, JobDetails>,
+    pub(super) outputs: &'a HashMap<OutputKey, StoredOutput>,
+    pub(super) teams: &'a HashMap<InstanceKey, TeamId>,
+}
+
+/// Its inputs and command line.
+pub(super) fn job_xml(job: &Job, config: &Config) -> String {
+    Writer::fragment(|xml| {
+        for input in job.inputs() {
+            xml.element("file_info", |xml| {
+                xml.leaf("name", input.client_name("input")).leaf("url", crate::http::download_url(config, input));
+                xml.leaf("md5_cksum", &input.md5).leaf("nbytes", input.size);
+            });
+        }
+        xml.element("workunit", |xml| {
+            job.inputs().for_each(|input| write_reference(xml, &input.client_name("input"), &input.name));
+            xml.leaf("command_line", crate::scripts::command_line(&job.particulars.arguments));
+        });
+    })
+}
+
+fn write_reference(xml: &mut Writer, name: &str, open_name: &str) {
+    xml.element("file_ref", |xml| _ = xml.leaf("file_name", name).leaf("open_name", open_name));
+}
+
+impl Archived<'_> {
+    pub(super) fn instance_id(&self, job: &Job, number: u32) -> i64 {
+        self.details_of(job, number).map_or(0, |details| details.id)
+    }
+
+    pub(super) fn write_job(&self, xml: &mut RecordWriter, job: &Job) {
+        let (cost, progress, limits) = (&job.cost, &job.progress, &job.limits);
+        let canonical = progress.canonical.and_then(|number| job.instance(number));
+        xml.line("<workunit_archive>")
+            .field("id", job.id)
+            .field("create_time", self.created(job))
+            .field("appid", job.app)
+            .field("name", &job.name)
+            .markup("xml_doc", &job_xml(job, self.config))
+            .field("batch", job.batch)
+            .scientific("rsc_fpops_est", cost.fpops_estimate)
+            .scientific("rsc_fpops_bound", cost.fpops_bound.unwrap_or(0.0))
+            .scientific("rsc_memory_bound", cost.memory as f64)
+            .scientific("rsc_disk_bound", cost.disk as f64)
+            .field("need_validate", 0)
+            .field("canonical_resultid", canonical.map_or(0, |it| self.instance_id(job, it.number)))
+            .scientific("canonical_credit", canonical.map_or(0.0, |it| it.credit))
+            .field("transition_time", NEVER)
+            .field("delay_bound", cost.time_allowed.as_secs())
+            .field("error_mask", progress.failures.0)
+            .field("file_delete_state", DONE)
+            .field("assimilate_state", DONE)
+            .field("hr_class", progress.lane.class.unwrap_or(0))
+            .real("opaque", 0.0)
+            .field("min_quorum", progress.quorum)
+            .field("target_nresults", progress.replicas)
+            .field("max_error_results", limits.max_errors)
+            .field("max_total_results", limits.max_instances)
+            .field("max_success_results", limits.max_successes)
+            .field("result_template_file", "")
+            .field("priority", job.traits.priority)
+            .field("mod_time", modified(job))
+            .line("</workunit_archive>");
+    }
+
+    pub(super) fn write_instance(&self, xml: &mut RecordWriter, job: &Job, instance: &Instance) {
+        let (sent, back, number) = (instance.assignment.as_ref(), instance.returned, instance.number);
+        let [server_state, outcome, validate_state] = instance.state.boinc_codes();
+        let seconds = |time: Option<Time>| time.map_or(0, Time::unix_seconds);
+        let version = self.app.versions.iter().find(|version| sent.is_some_and(|it| it.version == Some(version.id)));
+        let (wanted, uploaded) = self.output_xml(job, number);
+        xml.line("<result_archive>")
+            .field("id", self.instance_id(job, number))
+            .field("create_time", self.created(job))
+            .field("workunitid", job.id)
+            .field("server_state", server_state)
+            .field("outcome", outcome)
+            .field("client_state", back.map_or(0, |it| it.client_state))
+            .field("hostid", sent.map_or(0, |it| it.host.0))
+            .field("userid", sent.map_or(0, |it| it.user.0))
+            .field("report_deadline", seconds(sent.map(|it| it.expires_at)))
+            .field("sent_time", seconds(sent.map(|it| it.sent_at)))
+            .field("received_time", seconds(back.map(|it| it.at)))
+            .field("name", instance_name(&job.name, number))
+            .scientific("cpu_time", back.map_or(0.0, |it| it.cpu_seconds))
+            .markup("xml_doc_in", &wanted)
+            .markup("xml_doc_out", &uploaded)
+            .field("stderr_out", self.details_of(job, number).map_or("", |details| &details.stderr))
+            .field("batch", job.batch)
+            .field("file_delete_state", DONE)
+            .field("validate_state", validate_state)
+            .scientific("claimed_credit", 0.0)
+            .scientific("granted_credit", instance.credit)
+            .real("opaque", 0.0)
+            .field("random", 0)
+            .field("app_version_num", version.map_or(0, |version| version.number.0))
+            .field("app_version_id", sent.map_or(0, version_id).cast_unsigned())
+            .field("appid", job.app)
+            .field("exit_status", back.map_or(0, |it| it.exit_status))
+            .field("teamid", self.teams.get(&job.key(number)).map_or(0, |team| team.0))
+            .field("priority", job.traits.priority)
+            .field("mod_time", modified(job))
+            .line("</result_archive>");
+    }
+
+    /// The outputs that were asked for, and those that came.
+    fn output_xml(&self, job: &Job, number: u32) -> (String, String) {
+        let outputs = || {
+            job.layout
+                .outputs
+                .iter()
+                .zip(0..)
+                .filter_map(|(it, place)| Some((it, place, job.output_name(number, place)?)))
+        };
+        let wanted = Writer::fragment(|xml| {
+            for (output, _, name) in outputs() {
+                xml.element("file_info", |xml| _ = xml.leaf("name", name).leaf("max_nbytes", output.max_size));
+            }
+            xml.element("result", |xml| {
+                outputs().for_each(|(output, _, name)| write_reference(xml, &name, &output.name))
+            });
+        });
+        let uploaded = Writer::fragment(|xml| {
+            for (_, position, name) in outputs() {
+                if let Some(stored) = self.outputs.get(&(job.key(number), position)).filter(|it| it.sha256.is_some()) {
+                    xml.element("file_info", |xml| {
+                        _ = xml.leaf("name", name).leaf("nbytes", stored.size()).leaf("md5_cksum", &stored.md5)
+                    });
+                }
+            }
+        });
+        (wanted, uploaded)
+    }
+
+    fn details_of(&self, job: &Job, number: u32) -> Option<&InstanceDetails> {
+        self.details.get(&job.id)?.instances.get(&number)
+    }
+
+    fn created(&self, job: &Job) -> i64 {
+        self.details.get(&job.id).map_or(0, |details| details.submitted_at.unix_seconds())
+    }
+}
+
+fn modified(job: &Job) -> String {
+    crate::utc(job.keeping.cleared_at.unwrap_or_default(), "%Y-%m-%d %H:%M:%S")
+}
+
+fn version_id(sent: &Assignment) -> i64 {
+    let own =
+        || OWN_PROGRAMS.iter().position(|resource| *resource == sent.resource).map_or(-1, |place| -2 - place as i64);
+    sent.version.map_or_else(own, |version| version.0)
+}

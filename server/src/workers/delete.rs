@@ -1,0 +1,147 @@
+//! Deletes the outputs that nothing needs any more, and releases inputs. That they are not needed is committed first.
+
+use super::boinc_form::job_xml;
+use super::job_duty::{Course, JobDuty, Step};
+use super::shift::Shift;
+use super::troubles::Setback;
+use anyhow::Result;
+use muster_db::{NEVER, OutputKey, StoredOutput};
+use muster_protocol::Time;
+use muster_scheduler::App;
+use muster_validator::{Job, Retention};
+use regex_lite::Regex;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(Clone, Default)]
+pub struct DeleteOrders {
+    /// Absent for the project's own setting.
+    pub keep_fetched: Option<Duration>,
+    pub keep_inputs: bool,
+    pub keep_outputs: bool,
+    /// For the job's XML, as the archive has it.
+    pub pattern: Option<LikePattern>,
+    /// A mirror to delete unused downloads from, in place of the store.
+    pub download_folder: Option<PathBuf>,
+    /// Also look through the whole store for files that the database does not know.
+    pub orphans: bool,
+}
+
+/// As after SQL's `LIKE`: `%` stands for any text and `_` for one character, unless a backslash comes before it.
+#[derive(Clone)]
+pub struct LikePattern(Regex);
+
+impl std::str::FromStr for LikePattern {
+    type Err = regex_lite::Error;
+
+    fn from_str(pattern: &str) -> Result<LikePattern, Self::Err> {
+        let (mut characters, mut regex) = (pattern.chars(), String::new());
+        while let Some(character) = characters.next() {
+            regex += &match character {
+                '%' => ".*".into(),
+                '_' => ".".into(),
+                '\\' => regex_lite::escape(&characters.next().unwrap_or('\\').to_string()),
+                plain => regex_lite::escape(&plain.to_string()),
+            };
+        }
+        Regex::new(&format!("(?is)^{regex}$")).map(LikePattern)
+    }
+}
+
+pub(super) struct Delete;
+
+type Outputs = Vec<(OutputKey, StoredOutput)>;
+
+fn retention(shift: &Shift) -> Retention {
+    let (upkeep, orders) = (shift.project.config().upkeep, &shift.orders.delete);
+    let after_fetch = orders.keep_fetched.unwrap_or(upkeep.keep_fetched);
+    Retention {
+        after_report: upkeep.delete_delay,
+        after_fetch,
+        keep_inputs: orders.keep_inputs,
+        keep_outputs: orders.keep_outputs,
+    }
+}
+
+/// The outputs that a job has let go of and that are still in the store.
+fn doomed(shift: &Shift, job: &Job, stored: &HashMap<OutputKey, StoredOutput>) -> Outputs {
+    let spare = job.spare_instances().filter(|_| !shift.orders.delete.keep_outputs);
+    let keys =
+        spare.flat_map(|number| (0..job.layout.outputs.len() as u32).map(move |position| (job.key(number), position)));
+    keys.filter_map(|key| Some((key, stored.get(&key).filter(|output| !output.deleted)?.clone()))).collect()
+}
+
+fn let_go(shift: &Shift, job: &mut Job, stored: &HashMap<OutputKey, StoredOutput>, now: Time) -> Outputs {
+    if job.let_go(retention(shift), now) { doomed(shift, job, stored) } else { Vec::new() }
+}
+
+impl JobDuty for Delete {
+    /// Those that are gone from the store.
+    type Finding = Outputs;
+
+    /// A pass may keep fetched outputs for less long than was planned when their jobs were last looked at.
+    fn horizon(&self, shift: &Shift) -> Time {
+        if shift.is_one_pass() { NEVER - Duration::from_secs(1) } else { shift.due_until() }
+    }
+
+    async fn plan(&self, step: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<Outputs>>> {
+        let (shift, stored) = (step.shift, step.session.outputs_of_loaded(jobs).await?);
+        let course = |job: &mut Job| {
+            let pattern = shift.orders.delete.pattern.as_ref();
+            if pattern.is_some_and(|pattern| !pattern.0.is_match(&job_xml(job, &shift.project.config()))) {
+                return Course::Skip;
+            }
+            let before = job.keeping;
+            let doomed = let_go(shift, job, &stored, step.now);
+            let releases = job.keeping.inputs_released && !before.inputs_released && job.inputs().next().is_some();
+            if releases || !doomed.is_empty() || job.keeping.cleared_at != before.cleared_at {
+                let inputs = if releases { ", and its inputs unless they are used elsewhere" } else { "" };
+                shift.foresee(format_args!("{}: delete {} of its outputs{inputs}", job.name, doomed.len()));
+                step.counts.push(("workunits", 1));
+            }
+            match doomed.is_empty() {
+                true if job.keeping == before => Course::Skip,
+                false if !shift.orders.dry_run => Course::Errand,
+                _ => Course::Settle(doomed),
+            }
+        };
+        Ok(jobs.iter_mut().map(course).collect())
+    }
+
+    async fn look(&self, shift: &Shift, _: &App, jobs: &[Job]) -> Result<Vec<(Outputs, Option<Setback>)>> {
+        let stored = shift.project.database.poll().await?.outputs_of_loaded(jobs).await?;
+        // In a store that is not mounted, every file would seem to be gone already.
+        let unavailable = shift.project.files.owner().await.err();
+        let mut found = Vec::new();
+        for job in jobs {
+            let (mut gone, mut why) = (Vec::new(), unavailable.as_ref().map(ToString::to_string));
+            for (key, output) in doomed(shift, job, &stored).into_iter().filter(|_| unavailable.is_none()) {
+                match shift.project.files.delete_chunks(&output.chunks).await {
+                    Ok(()) => gone.push((key, output)),
+                    Err(error) => why = Some(format!("{error:#}")),
+                }
+            }
+            found.push((gone, why.map(|why| Setback::passing("an output cannot be deleted", why))));
+        }
+        Ok(found)
+    }
+
+    async fn settle(&self, step: &mut Step<'_>, jobs: &mut [Job], findings: &[&Outputs]) -> Result<()> {
+        if findings.iter().all(|gone| gone.is_empty()) && jobs.iter().all(|job| job.keeping.delete_at.is_none()) {
+            return Ok(());
+        }
+        let (stored, mut deleted) = (step.session.outputs_of_loaded(jobs).await?, Vec::new());
+        for (job, gone) in jobs.iter_mut().zip(findings) {
+            // What was uploaded meanwhile is another file, and is left for the next time.
+            let (went, left): (Outputs, Outputs) =
+                let_go(step.shift, job, &stored, step.now).into_iter().partition(|it| gone.contains(it));
+            if !left.is_empty() {
+                job.keeping.delete_at = Some(step.now);
+            }
+            deleted.extend(went.into_iter().map(|(key, output)| (key, StoredOutput { deleted: true, ..output })));
+        }
+        step.counts.push(("outputs", deleted.len()));
+        Ok(step.session.store_outputs(&deleted.iter().map(|(key, output)| (*key, output)).collect::<Vec<_>>()).await?)
+    }
+}

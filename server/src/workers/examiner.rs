@@ -1,0 +1,144 @@
+//! Answers the questions about a job's outputs, with its app's validator.
+
+use super::troubles::Setback;
+use crate::Project;
+use crate::files::{FileStore, Hasher};
+use crate::scripts::{Dossier, Role};
+use anyhow::Result;
+use futures::TryStreamExt;
+use muster_db::StoredOutput;
+use muster_scheduler::App;
+use muster_validator::{Check, Findings, Job, Question, Tolerance, Validator};
+use std::io::{self, BufRead, BufReader, Read};
+use tokio_util::io::{StreamReader, SyncIoBridge};
+
+const GZIP_START: [u8; 3] = [0x1f, 0x8b, 0x08];
+const GZIP_HEADER: u64 = 10;
+/// An init script that exits with 0 may print this line.
+const SUSPICIOUS: &str = "suspicious";
+
+pub(super) struct Examiner<'a> {
+    files: &'a FileStore,
+    app: &'a App,
+    dossier: Dossier<'a>,
+}
+
+impl<'a> Examiner<'a> {
+    pub(super) async fn load(project: &'a Project, app: &'a App, jobs: &[Job]) -> Result<Examiner<'a>> {
+        let needs_details = matches!(app.handling.validator, Validator::Substr | Validator::Script);
+        Ok(Examiner { files: &project.files, app, dossier: Dossier::load(project, app, jobs, needs_details).await? })
+    }
+
+    /// With the findings comes the first reason for which a question went unanswered.
+    pub(super) async fn examine(&self, job: &Job) -> (Findings, Option<Setback>) {
+        let (mut findings, mut setback) = (Findings::default(), None);
+        while let Some(question) = findings.next_question(job, self.app.quorum) {
+            let mut noted = |why| _ = setback.get_or_insert(why);
+            match question {
+                Question::Check(number) => {
+                    findings.checked(number, self.check(job, number).await.map_err(&mut noted).ok())
+                }
+                Question::Compare(one, other) => {
+                    findings.compared(one, other, self.compare(job, one, other).await.map_err(&mut noted).ok());
+                }
+            }
+        }
+        (findings, setback)
+    }
+
+    async fn check(&self, job: &Job, number: u32) -> Result<Check, Setback> {
+        let handling = &self.app.handling;
+        let mut is_good = true;
+        // An output that the store has lost must not become the job's answer, whatever its digest says.
+        for (output, stored) in job.layout.outputs.iter().zip(self.dossier.outputs(job, number)?) {
+            let Some(stored) = stored else { continue };
+            self.files.check_whole(&stored.chunks).await.map_err(Dossier::unreadable)?;
+            if handling.gzip && !output.uncompared {
+                is_good &= self.read([stored], |[file]| starts_as_gzip(file)).await?;
+            }
+        }
+        match (handling.validator, &handling.init_script) {
+            (Validator::Substr, _) => is_good &= handling.accepts_stderr(self.dossier.stderr(job, number)),
+            (Validator::Script, Some(script)) => {
+                let ran = self.dossier.run(Role::Init, script, job, &[number]).await?;
+                if ran.code == 0 && ran.stdout.lines().any(|line| line.trim() == SUSPICIOUS) {
+                    return Ok(Check::Suspicious);
+                }
+                is_good &= ran.code == 0;
+            }
+            _ => {}
+        }
+        Ok(if is_good { Check::Good } else { Check::Bad })
+    }
+
+    async fn compare(&self, job: &Job, one: u32, other: u32) -> Result<bool, Setback> {
+        match (self.app.handling.validator, &self.app.handling.compare_script) {
+            (Validator::Script, Some(script)) => {
+                Ok(self.dossier.run(Role::Compare, script, job, &[one, other]).await?.code == 0)
+            }
+            (Validator::Script | Validator::Trivial | Validator::Substr, _) => Ok(true),
+            (Validator::Bitwise | Validator::Numeric, _) => {
+                let pairs = self.dossier.outputs(job, one)?.into_iter().zip(self.dossier.outputs(job, other)?);
+                let compared: Vec<_> =
+                    job.layout.outputs.iter().zip(pairs).filter(|it| !it.0.uncompared).map(|it| it.1).collect();
+                for pair in compared {
+                    let agree = match pair {
+                        (Some(one), Some(other)) => self.files_agree(one, other).await?,
+                        (one, other) => one.is_none() && other.is_none(),
+                    };
+                    if !agree {
+                        return Ok(false);
+                    }
+                }
+                Ok(true)
+            }
+        }
+    }
+
+    /// The SHA-256 of each output was taken as it arrived, so a bitwise comparison reads no file.
+    async fn files_agree(&self, one: &StoredOutput, other: &StoredOutput) -> Result<bool, Setback> {
+        let handling = &self.app.handling;
+        let tolerance = handling.tolerance.unwrap_or(Tolerance::USUAL);
+        let agree = match handling.validator {
+            _ if one.sha256 == other.sha256 => return Ok(true),
+            Validator::Numeric => {
+                self.read([one, other], move |[one, other]| tolerance.texts_agree(one, other)).await?
+            }
+            _ if handling.gzip => {
+                self.read([one, other], |[one, other]| Ok(past_header(one)? == past_header(other)?)).await?
+            }
+            _ => return Ok(false),
+        };
+        // A volunteer must not be blamed for a file that went bad here.
+        for stored in [one, other].into_iter().filter(|_| !agree) {
+            self.files.copy_output(stored, &mut tokio::io::sink()).await.map_err(Dossier::unreadable)?;
+        }
+        Ok(agree)
+    }
+
+    async fn read<const N: usize>(
+        &self,
+        outputs: [&StoredOutput; N],
+        judge: impl FnOnce([Box<dyn BufRead + Send>; N]) -> io::Result<bool> + Send + 'static,
+    ) -> Result<bool, Setback> {
+        let readers = outputs.map(|output| -> Box<dyn BufRead + Send> {
+            let pieces = self.files.read_chunks(output.chunks.clone()).map_err(io::Error::other);
+            Box::new(BufReader::with_capacity(64 << 10, SyncIoBridge::new(StreamReader::new(pieces))))
+        });
+        let judged = async { anyhow::Ok(tokio::task::spawn_blocking(|| judge(readers)).await??) };
+        judged.await.map_err(Dossier::unreadable)
+    }
+}
+
+fn starts_as_gzip(file: impl Read) -> io::Result<bool> {
+    let mut header = Vec::new();
+    file.take(GZIP_HEADER).read_to_end(&mut header)?;
+    Ok(header.len() as u64 == GZIP_HEADER && header.starts_with(&GZIP_START))
+}
+
+fn past_header(mut file: impl Read) -> io::Result<String> {
+    let mut hasher = Hasher::default();
+    io::copy(&mut (&mut file).take(GZIP_HEADER), &mut io::sink())?;
+    io::copy(&mut file, &mut hasher)?;
+    Ok(hasher.describe("").sha256)
+}

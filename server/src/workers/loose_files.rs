@@ -1,0 +1,121 @@
+//! Deletes files that no job holds: downloads whose last use has ended, and what a crash left behind.
+
+use super::chores::noting_failure;
+use super::shift::Shift;
+use crate::files::{DOWNLOADS, UPLOADS, job_of_chunk};
+use crate::scheduling::distinct;
+use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt};
+use muster_protocol::files::{download_route, is_sha256};
+use std::collections::HashSet;
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// Few, because nobody can start to use a download while these are deleted.
+const FILES_PER_STEP: usize = 64;
+const POLL: Duration = Duration::from_secs(2);
+const SWEEP_PERIOD: Duration = Duration::from_secs(86_400);
+/// So that a server that is restarted often does not list its whole store each time.
+const FIRST_SWEEP: Duration = Duration::from_secs(3600);
+/// A younger file may belong to an upload or a submission that is under way.
+const ORPHAN_AGE: Duration = Duration::from_secs(86_400);
+
+pub(super) async fn keep_clearing(shift: &Shift) {
+    let mut next_sweep = Instant::now() + FIRST_SWEEP;
+    while shift.stop.run_until_cancelled(tokio::time::sleep(POLL)).await.is_some() {
+        let sweeps = Instant::now() >= next_sweep;
+        next_sweep += SWEEP_PERIOD * u32::from(sweeps);
+        let clearing = async {
+            clear(shift).await?;
+            if sweeps { sweep(shift).await } else { Ok(()) }
+        };
+        if let Err(why) = noting_failure(shift, clearing).await {
+            tracing::error!("cannot delete unused files: {why:#}");
+            shift.stop.run_until_cancelled(tokio::time::sleep(super::chores::PAUSE_AFTER_FAILURE)).await;
+        }
+    }
+}
+
+pub(super) async fn clear(shift: &Shift) -> Result<()> {
+    let (orders, mut after) = (&shift.orders.delete, String::new());
+    if let Some(folder) = &orders.download_folder {
+        return clear_mirror(shift, folder).await.with_context(|| format!("cannot clear {}", folder.display()));
+    }
+    while !orders.keep_inputs && !shift.stop.is_cancelled() {
+        let loose = shift.project.database.poll().await?.loose_downloads(&after, FILES_PER_STEP).await?;
+        let Some(last) = loose.last() else { break };
+        after.clone_from(last);
+        delete_unused(shift, &loose).await?;
+    }
+    if orders.orphans { sweep(shift).await } else { Ok(()) }
+}
+
+async fn delete_unused(shift: &Shift, digests: &[String]) -> Result<()> {
+    shift.project.files.owner().await?;
+    let mut session = shift.project.database.write().await?;
+    for digest in session.lock_unused_downloads(digests).await? {
+        delete(shift, "inputs", &download_route(&digest)).await?;
+    }
+    Ok(shift.commit(session).await?)
+}
+
+async fn delete(shift: &Shift, kind: &'static str, path: &str) -> Result<()> {
+    shift.foresee(format_args!("delete {path}"));
+    if !shift.orders.dry_run {
+        shift.project.files.delete(path).await?;
+    }
+    shift.count(kind, 1);
+    Ok(())
+}
+
+async fn sweep(shift: &Shift) -> Result<()> {
+    let (project, before) = (&shift.project, crate::now() - ORPHAN_AGE);
+    let pages = |folder| project.files.list(folder, before).try_chunks(FILES_PER_STEP).map_err(|it| it.1);
+    let mut downloads = pages(DOWNLOADS).take_until(shift.stop.cancelled()).boxed();
+    while let Some(paths) = downloads.try_next().await? {
+        let digests = paths.iter().filter_map(|path| path.rsplit('/').next().filter(|name| is_sha256(name)));
+        let digests: Vec<_> = digests.map(String::from).collect();
+        let unused = project.database.read().await?.unused_downloads(&digests).await?;
+        if !unused.is_empty() {
+            delete_unused(shift, &unused).await?;
+        }
+    }
+    let mut uploads = pages(UPLOADS).take_until(shift.stop.cancelled()).boxed();
+    while let Some(paths) = uploads.try_next().await? {
+        let jobs = distinct(paths.iter().filter_map(|path| job_of_chunk(path)));
+        let outputs = project.database.read().await?.outputs_of(&jobs).await?;
+        let known: HashSet<_> =
+            outputs.into_values().flat_map(|output| output.chunks).map(|chunk| chunk.path).collect();
+        for path in &paths {
+            if job_of_chunk(path).is_some() && !known.contains(path) {
+                delete(shift, "orphans", path).await?;
+            }
+        }
+    }
+    if !shift.orders.dry_run {
+        crate::scripts::remove_old_scratch(project, ORPHAN_AGE)?;
+    }
+    Ok(())
+}
+
+/// Takes only files that lie where a mirror of the store would have them.
+async fn clear_mirror(shift: &Shift, mirror: &Path) -> Result<()> {
+    let folders: Vec<_> = fs::read_dir(mirror)?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
+    let place = |digest: &str| mirror.join(&download_route(digest)[DOWNLOADS.len() + 1..]);
+    for folder in folders.iter().filter(|folder| folder.is_dir()) {
+        let names: Vec<_> = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<Result<_>>()?;
+        let mut digests: Vec<_> = names.into_iter().filter_map(|name| name.into_string().ok()).collect();
+        digests.retain(|name| is_sha256(name) && place(name) == folder.join(name));
+        let unused = shift.project.database.read().await?.unused_downloads(&digests).await?;
+        for path in unused.iter().map(|digest| place(digest)) {
+            shift.foresee(format_args!("delete {}", path.display()));
+            if !shift.orders.dry_run {
+                fs::remove_file(path)?;
+            }
+            shift.count("inputs", 1);
+        }
+    }
+    Ok(())
+}

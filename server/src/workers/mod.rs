@@ -1,0 +1,97 @@
+//! The background workers. Each is load, decide, store, and runs in `serve` or as one pass.
+
+mod archive;
+mod assimilate;
+mod bells;
+mod boinc_form;
+mod chores;
+mod delete;
+mod errands;
+mod examiner;
+mod generate;
+mod job_duty;
+mod loose_files;
+mod purge;
+mod shift;
+mod transition;
+mod trickles;
+mod troubles;
+mod validate;
+
+pub use archive::ArchiveOrders;
+pub(crate) use bells::Bells;
+pub use chores::StatsOrders;
+pub use delete::{DeleteOrders, LikePattern};
+pub use purge::PurgeOrders;
+pub use shift::{Observer, Orders, Tally};
+pub(crate) use troubles::Setback;
+pub use troubles::retry;
+
+use crate::Project;
+use anyhow::Result;
+use errands::run;
+use job_duty::JobCrew;
+use muster_db::Worker;
+use shift::{Log, Shift};
+use std::sync::Arc;
+use tokio_util::sync::CancellationToken;
+
+/// Handles all that is due, and tries once more whatever waits to be tried again.
+pub async fn pass(
+    project: &Arc<Project>,
+    worker: Worker,
+    orders: Orders,
+    observer: Arc<dyn Observer>,
+    stop: CancellationToken,
+) -> Result<Tally> {
+    if !orders.dry_run {
+        troubles::hurry(project, worker, &orders).await?;
+    }
+    let shift = Shift::new(project.clone(), worker, orders, observer, Arc::default(), stop);
+    let shift = Arc::new(shift.for_one_pass());
+    chores::noting_failure(&shift, work(&shift)).await?;
+    Ok(shift.tally())
+}
+
+/// Returns once `stop` is cancelled.
+pub(crate) async fn keep_running(project: Arc<Project>, worker: Worker, bells: Arc<Bells>, stop: CancellationToken) {
+    let shift = |orders| Shift::new(project.clone(), worker, orders, Arc::new(Log), bells.clone(), stop.clone());
+    while !stop.is_cancelled() {
+        let pause = match chores::plan(&project, worker) {
+            chores::Plan::Wait(pause) => pause,
+            chores::Plan::Run(orders, pause) => {
+                let shift = Arc::new(if pause.is_some() { shift(*orders).for_one_pass() } else { shift(*orders) });
+                match chores::noting_failure(&shift, work(&shift)).await {
+                    Ok(()) => pause.unwrap_or_default(),
+                    Err(_) if stop.is_cancelled() => return,
+                    Err(why) => {
+                        tracing::error!("{worker} failed and will be tried again: {why:#}");
+                        chores::PAUSE_AFTER_FAILURE
+                    }
+                }
+            }
+        };
+        stop.run_until_cancelled(tokio::time::sleep(pause)).await;
+    }
+}
+
+async fn work(shift: &Arc<Shift>) -> Result<()> {
+    match shift.worker {
+        Worker::Transition => run(shift, JobCrew::new(transition::Transition)).await,
+        Worker::Validate => run(shift, JobCrew::new(validate::Validate)).await,
+        Worker::Assimilate => run(shift, JobCrew::new(assimilate::Assimilate)).await,
+        Worker::DeleteFiles => {
+            let jobs = run(shift, JobCrew::new(delete::Delete));
+            if shift.is_one_pass() {
+                jobs.await?;
+                return loose_files::clear(shift).await;
+            }
+            tokio::join!(jobs, loose_files::keep_clearing(shift)).0
+        }
+        Worker::Purge => purge::purge(shift).await,
+        Worker::UpdateStats => chores::update_stats(shift).await,
+        Worker::Dump => chores::dump(shift).await,
+        Worker::HandleTrickles => run(shift, trickles::Trickles::default()).await,
+        Worker::Generate => run(shift, generate::Generate::default()).await,
+    }
+}

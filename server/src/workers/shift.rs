@@ -1,0 +1,134 @@
+//! One worker at work: its orders, and what it has done.
+
+use super::{Bells, DeleteOrders, PurgeOrders, StatsOrders};
+use crate::Project;
+use crate::export::DumpOrders;
+use muster_db::{JobFilter, Session, Trouble, Worker};
+use muster_protocol::{AppId, Time};
+use muster_scheduler::App;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+use tokio_util::sync::CancellationToken;
+
+#[derive(Clone, Default)]
+pub struct Orders {
+    pub app: Option<AppId>,
+    pub filter: JobFilter,
+    /// The most jobs to take up.
+    pub most: Option<u64>,
+    /// Does the same work in transactions that are never committed, and touches no file.
+    pub dry_run: bool,
+    /// Of trickle messages.
+    pub variety: Option<String>,
+    pub delete: DeleteOrders,
+    pub purge: PurgeOrders,
+    pub stats: StatsOrders,
+    pub dump: DumpOrders,
+}
+
+/// How many of each thing were handled.
+pub type Tally = BTreeMap<&'static str, u64>;
+
+pub trait Observer: Send + Sync {
+    /// About how much more there is to do.
+    fn expect(&self, _more: u64) {}
+    fn advance(&self, _done: u64) {}
+    /// One thing that a dry run would do.
+    fn foresee(&self, _line: fmt::Arguments<'_>) {}
+    /// Those of one transaction.
+    fn troubled(&self, troubles: &[Trouble]);
+    fn warn(&self, warning: fmt::Arguments<'_>);
+}
+
+pub(super) struct Log;
+
+impl Observer for Log {
+    fn troubled(&self, troubles: &[Trouble]) {
+        if let [Trouble { worker, subject, cause, detail, .. }, others @ ..] = troubles {
+            let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+            tracing::warn!("{worker} is held up at {subject}{others}: {cause}. {detail}");
+        }
+    }
+
+    fn warn(&self, warning: fmt::Arguments<'_>) {
+        tracing::warn!("{warning}");
+    }
+}
+
+pub(super) struct Shift {
+    pub(super) project: Arc<Project>,
+    pub(super) worker: Worker,
+    pub(super) orders: Orders,
+    pub(super) observer: Arc<dyn Observer>,
+    pub(super) bells: Arc<Bells>,
+    pub(super) stop: CancellationToken,
+    /// One pass takes only what was due when it began, so that it ends.
+    pass_began: Option<Time>,
+    tally: Mutex<Tally>,
+    apps: tokio::sync::Mutex<(i64, Vec<Arc<App>>)>,
+}
+
+impl Shift {
+    pub(super) fn new(
+        project: Arc<Project>,
+        worker: Worker,
+        orders: Orders,
+        observer: Arc<dyn Observer>,
+        bells: Arc<Bells>,
+        stop: CancellationToken,
+    ) -> Shift {
+        Shift {
+            project,
+            worker,
+            orders,
+            observer,
+            bells,
+            stop,
+            pass_began: None,
+            tally: Mutex::default(),
+            apps: Default::default(),
+        }
+    }
+
+    pub(super) fn for_one_pass(self) -> Shift {
+        Shift { pass_began: Some(crate::now()), ..self }
+    }
+
+    pub(super) fn is_one_pass(&self) -> bool {
+        self.pass_began.is_some()
+    }
+
+    pub(super) fn due_until(&self) -> Time {
+        self.pass_began.unwrap_or_else(crate::now)
+    }
+
+    /// Those that its orders cover.
+    pub(super) async fn apps(&self) -> muster_db::Result<Vec<Arc<App>>> {
+        let (mut known, mut session) = (self.apps.lock().await, self.project.database.read().await?);
+        let revision = session.apps_revision().await?;
+        if revision != known.0 {
+            let apps = session.apps().await?.into_values().filter(|app| self.orders.app.is_none_or(|id| id == app.id));
+            *known = (revision, apps.map(Arc::new).collect());
+        }
+        Ok(known.1.clone())
+    }
+
+    pub(super) async fn commit(&self, session: Session) -> muster_db::Result<()> {
+        if self.orders.dry_run { Ok(()) } else { session.commit().await }
+    }
+
+    pub(super) fn foresee(&self, line: fmt::Arguments<'_>) {
+        if self.orders.dry_run {
+            self.observer.foresee(line);
+        }
+    }
+
+    pub(super) fn count(&self, thing: &'static str, more: usize) {
+        *self.tally.lock().unwrap_or_else(PoisonError::into_inner).entry(thing).or_default() += more as u64;
+    }
+
+    pub(super) fn tally(&self) -> Tally {
+        self.tally.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}

@@ -1,0 +1,63 @@
+//! Gives up instances that are past their deadline. All other transitions happen with what causes them.
+
+use super::job_duty::{Course, JobDuty, Step};
+use super::shift::Shift;
+use crate::scheduling::distinct;
+use anyhow::Result;
+use muster_config::Config;
+use muster_db::Session;
+use muster_protocol::{HostId, Time};
+use muster_validator::Job;
+use muster_validator::credit::Statistics;
+use std::time::Duration;
+
+pub(super) struct Transition;
+
+impl JobDuty for Transition {
+    type Finding = ();
+
+    fn horizon(&self, shift: &Shift) -> Time {
+        shift.due_until() - Duration::from_millis(1)
+    }
+
+    async fn plan(&self, step: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<()>>> {
+        let course = |job: &Job| if job.overdue(step.now).is_empty() { Course::Skip } else { Course::Settle(()) };
+        Ok(jobs.iter().map(course).collect())
+    }
+
+    async fn settle(&self, step: &mut Step<'_>, jobs: &mut [Job], _: &[&()]) -> Result<()> {
+        let config = step.shift.project.config();
+        for job in jobs.iter_mut() {
+            step.shift.foresee(format_args!("{}: give up instances {:?}", job.name, job.overdue(step.now)));
+            job.expire(&config, step.now);
+        }
+        step.counts.push(("workunits", jobs.len()));
+        Ok(note_events(&mut step.session, jobs, &config).await?)
+    }
+}
+
+/// Enters what happened to the jobs' instances in their hosts' records.
+async fn note_events(session: &mut Session, jobs: &[Job], config: &Config) -> muster_db::Result<()> {
+    let events = || jobs.iter().flat_map(|job| &job.effects.events);
+    let before = lock_records(session, events().map(|event| event.key.host)).await?;
+    let mut after = before.clone();
+    events().for_each(|event| after.note(event, config.dispatch.daily_quota));
+    store_records(session, &before, &after).await
+}
+
+pub(super) async fn lock_records(
+    session: &mut Session,
+    hosts: impl Iterator<Item = HostId>,
+) -> muster_db::Result<Statistics> {
+    let records = session.lock_records_of(&distinct(hosts)).await?.into_values().flatten().collect();
+    Ok(Statistics { records, ..Statistics::default() })
+}
+
+pub(super) async fn store_records(
+    session: &mut Session,
+    before: &Statistics,
+    after: &Statistics,
+) -> muster_db::Result<()> {
+    let changed = after.records.iter().filter(|&(key, record)| before.records.get(key) != Some(record));
+    session.store_records(&changed.collect::<Vec<_>>()).await
+}

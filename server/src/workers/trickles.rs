@@ -1,0 +1,155 @@
+//! Gives each message from a running task to the handler of its variety.
+
+use super::errands::{Duty, Errands, Found, holding, lease};
+use super::shift::Shift;
+use super::troubles::{self, Subject};
+use crate::scripts::run_for_trickle;
+use anyhow::Result;
+use muster_db::{Session, StoredTrickle, Stretch};
+use muster_protocol::Time;
+use muster_protocol::names::split_instance_name;
+use muster_protocol::reply::TrickleDown;
+use muster_protocol::units::span_text;
+use muster_protocol::xml::Document;
+use muster_validator::credit::{Claim, Policy};
+use muster_validator::{Job, Script, TrickleHandler};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+const MESSAGES_PER_STEP: usize = 32;
+const NOT_ITS_OWN: &str = "ignored, since its host was not sent that instance";
+
+#[derive(Default)]
+pub(super) struct Trickles {
+    cursors: HashMap<String, (Time, i64)>,
+}
+
+impl Duty for Trickles {
+    async fn step(&mut self, shift: &Arc<Shift>, errands: &mut Errands) -> Result<Found> {
+        let (database, mut found) = (&shift.project.database, Found::Nothing);
+        let mut handlers = database.read().await?.trickle_handlers().await?;
+        handlers.retain(|(variety, _)| shift.orders.variety.as_ref().is_none_or(|wanted| wanted == variety));
+        for (variety, handler) in handlers {
+            let is_script = matches!(handler, TrickleHandler::Script { .. });
+            let limit = if is_script { errands.room_for(&variety, 1) } else { MESSAGES_PER_STEP };
+            let after = self.cursors.get(&variety).copied().filter(|_| shift.is_one_pass()).unwrap_or(Stretch::START);
+            let due = database
+                .poll()
+                .await?
+                .due_trickles(&variety, Stretch { after, until: shift.due_until(), limit })
+                .await?;
+            for trickle in due {
+                let place = (trickle.handle_at.unwrap_or_default(), trickle.id);
+                shift.foresee(format_args!("message {} from {}: handle it", trickle.id, trickle.instance_name));
+                match &handler {
+                    TrickleHandler::Script { script, seconds } if !shift.orders.dry_run => {
+                        if let Some(until) = lease(shift, trickle.id, place.0).await? {
+                            errands.start(&variety, by_script(shift.clone(), trickle, script.clone(), *seconds, until));
+                        }
+                    }
+                    _ => handle(shift, &trickle, &handler).await?,
+                }
+                self.cursors.insert(variety.clone(), place);
+                found = Found::Plenty;
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// The job and the number of the instance that a message is from, if its host was really sent that.
+async fn lock_sender(session: &mut Session, trickle: &StoredTrickle) -> Result<Option<(Job, u32)>> {
+    let (name, number) = split_instance_name(&trickle.instance_name).unwrap_or_default();
+    let job = session.lock_jobs_named(&[name]).await?.pop();
+    let is_its_own = |job: &Job| {
+        job.instance(number).and_then(|it| it.assignment.as_ref()).is_some_and(|it| it.host == trickle.host)
+    };
+    Ok(job.filter(is_its_own).map(|job| (job, number)))
+}
+
+async fn handle(shift: &Shift, trickle: &StoredTrickle, handler: &TrickleHandler) -> Result<()> {
+    let apps = shift.apps().await?;
+    let (mut session, now) = (shift.project.database.write().await?, crate::now());
+    let sender = lock_sender(&mut session, trickle).await?;
+    if !session.mark_handled(trickle.id).await? {
+        return Ok(());
+    }
+    let outcome = match (sender, handler) {
+        (None, _) => NOT_ITS_OWN.into(),
+        (Some((job, number)), TrickleHandler::Credit { most_seconds }) => {
+            let terms = apps.iter().find(|app| app.id == job.app).map(|app| app.handling.credit).unwrap_or_default();
+            let runtime =
+                Document::read_fragment(trickle.text.as_bytes()).map_or(0.0, |it| it.root().number("runtime"));
+            match terms.policy {
+                _ if runtime <= 0.0 => "not paid, since it has no <runtime> above 0".into(),
+                Policy::None => {
+                    let claimed = session.known_host(trickle.host).await?.map_or(0.0, |known| known.profile.flops);
+                    let flops = session.speeds().await?.capped_for_trickles(claimed);
+                    let asked = Claim { seconds: runtime.min(*most_seconds as f64), flops, ..Claim::default() };
+                    let entries = session.entries_of(&[job.id]).await?;
+                    let own = entries.iter().filter(|it| it.trickle.is_some() && it.grant.instance.number == number);
+                    let earlier: Vec<_> = own.filter_map(|entry| entry.grant.reckoning.claim).collect();
+                    let grant = job.pay_trickle(number, asked, &earlier, &terms, trickle.created_at);
+                    session.lock_norms(job.app).await?;
+                    session.pay(grant.as_slice(), Some(trickle.id), now).await?;
+                    grant.map_or("not paid, since its instance has had all that it can earn".into(), |it| {
+                        format!("paid {:.6}", it.amount)
+                    })
+                }
+                _ => "not paid, since its app pays at validation; set `--credit none` on the app".into(),
+            }
+        }
+        (Some((mut job, number)), TrickleHandler::Deadline { by_seconds, within_seconds }) => {
+            let [more, near] = [*by_seconds, *within_seconds].map(Duration::from_secs);
+            let is_extended = job.extend_deadline(number, more, near, now);
+            session.store_jobs(&[job]).await?;
+            if is_extended {
+                format!("extended by {}", span_text(more.as_secs_f64()))
+            } else {
+                "not near its deadline".into()
+            }
+        }
+        (Some(_), _) => answer(shift, &mut session, trickle, &trickle.text).await?,
+    };
+    session.note_outcome(trickle.id, &outcome).await?;
+    shift.commit(session).await?;
+    shift.count("trickles", 1);
+    Ok(())
+}
+
+async fn answer(shift: &Shift, session: &mut Session, trickle: &StoredTrickle, text: &str) -> Result<String> {
+    let down = TrickleDown { instance_name: trickle.instance_name.clone(), sent_at: crate::now(), text: text.into() };
+    if let Err(why) = down.check(shift.project.config().trickles_down) {
+        return Ok(format!("not answered: {why}"));
+    }
+    Ok(format!("answered by message {}", session.add_trickle_down(trickle.host, &down).await?))
+}
+
+async fn by_script(shift: Arc<Shift>, trickle: StoredTrickle, script: Script, seconds: u64, until: Time) -> Result<()> {
+    let project = &shift.project;
+    let sender = lock_sender(&mut project.database.snapshot().await?, &trickle).await?;
+    let Some((job, _)) = sender else {
+        return handle(&shift, &trickle, &TrickleHandler::Script { script, seconds }).await;
+    };
+    let running = run_for_trickle(project, &script, seconds, &trickle, &job);
+    let Some((ran, until)) = holding(&shift, &[trickle.id], until, running).await? else { return Ok(()) };
+
+    let (mut session, now) = (project.database.write().await?, crate::now());
+    let subject = Subject { id: trickle.id, name: format!("message {}", trickle.id), app: Some(job.app) };
+    let troubles = troubles::note(&mut session, shift.worker, vec![(subject, ran.clone().err())], now).await?;
+    session
+        .reschedule(shift.worker, &troubles.iter().map(|it| (trickle.id, until, it.retry_at)).collect::<Vec<_>>())
+        .await?;
+    if let Ok(printed) = &ran
+        && session.mark_handled(trickle.id).await?
+    {
+        let outcome =
+            if printed.is_empty() { "handled".into() } else { answer(&shift, &mut session, &trickle, printed).await? };
+        session.note_outcome(trickle.id, &outcome).await?;
+    }
+    session.commit().await?;
+    shift.observer.troubled(&troubles);
+    shift.count(if ran.is_ok() { "trickles" } else { "waiting" }, 1);
+    Ok(())
+}

@@ -1,0 +1,126 @@
+//! What a worker does about something that it cannot finish: it says why, and tries again later or sets it aside.
+
+use super::Orders;
+use crate::Project;
+use anyhow::Result;
+use muster_db::{NEVER, Session, Trouble, Worker};
+use muster_protocol::xml::shorten;
+use muster_protocol::{AppId, Time};
+use std::time::Duration;
+
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+const MOST_FAILURES: u32 = 6;
+const LONGEST_DETAIL: usize = 500;
+const PAGE: usize = 1000;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Setback {
+    cause: String,
+    detail: String,
+    /// Something about this very subject may be at fault, so trying for ever is no use.
+    counts: bool,
+}
+
+impl Setback {
+    /// For what passes, or is put right for all subjects at once.
+    pub(crate) fn passing(cause: impl ToString, detail: impl ToString) -> Setback {
+        let detail = shorten(detail.to_string().trim(), LONGEST_DETAIL).replace(char::is_control, " ");
+        Setback { cause: cause.to_string(), detail, counts: false }
+    }
+
+    pub(crate) fn failure(cause: impl ToString, detail: impl ToString) -> Setback {
+        Setback { counts: true, ..Setback::passing(cause, detail) }
+    }
+
+    pub(super) fn never_setting_aside(self) -> Setback {
+        Setback { counts: false, ..self }
+    }
+}
+
+pub(super) struct Subject {
+    pub(super) id: i64,
+    pub(super) name: String,
+    pub(super) app: Option<AppId>,
+}
+
+/// Forgets the troubles of subjects that had no setback, and returns those of the others.
+pub(super) async fn note(
+    session: &mut Session,
+    worker: Worker,
+    outcomes: Vec<(Subject, Option<Setback>)>,
+    now: Time,
+) -> muster_db::Result<Vec<Trouble>> {
+    let earlier = session.troubles_of(worker, &outcomes.iter().map(|it| it.0.id).collect::<Vec<_>>()).await?;
+    let trouble = |(Subject { id, name, app }, setback): (Subject, Option<Setback>)| {
+        let Setback { cause, detail, counts } = setback?;
+        let earlier = earlier.iter().find(|it| it.subject_id == id);
+        let (attempts, failures, since) = earlier.map_or((0, 0, now), |it| (it.attempts, it.failures, it.since));
+        let pause = FIRST_PAUSE.saturating_mul(3u32.saturating_pow(attempts)).min(LONGEST_PAUSE);
+        let (attempts, failures) = (attempts.saturating_add(1), failures + u32::from(counts));
+        let retry_at = if failures >= MOST_FAILURES { NEVER } else { now + pause };
+        Some(Trouble { worker, subject_id: id, subject: name, app, cause, detail, attempts, failures, since, retry_at })
+    };
+    let troubles: Vec<_> = outcomes.into_iter().filter_map(trouble).collect();
+    session.replace_troubles(worker, &earlier.iter().map(|it| it.subject_id).collect::<Vec<_>>(), &troubles).await?;
+    Ok(troubles)
+}
+
+/// Makes due at once what only waits for its pause to end.
+pub(super) async fn hurry(project: &Project, worker: Worker, orders: &Orders) -> Result<()> {
+    let waits = |trouble: &Trouble| trouble.retry_at != NEVER && covers(orders, trouble);
+    bring_forward(project, worker, waits, false).await.map(drop)
+}
+
+/// Gives a fresh start to all that waits or is set aside, and returns how many those are. `each` sees them first.
+pub async fn retry(project: &Project, orders: &Orders, mut each: impl FnMut(&Trouble)) -> Result<u64> {
+    let (mut seen, mut count) = (0, 0);
+    for worker in Worker::ALL {
+        let chosen = |trouble: &Trouble| {
+            let is_covered = covers(orders, trouble);
+            if is_covered {
+                each(trouble);
+                seen += 1;
+            }
+            is_covered && !orders.dry_run
+        };
+        count += bring_forward(project, worker, chosen, true).await?;
+    }
+    Ok(if orders.dry_run { seen } else { count })
+}
+
+fn covers(orders: &Orders, trouble: &Trouble) -> bool {
+    let is_job = matches!(trouble.worker, Worker::Validate | Worker::Assimilate | Worker::DeleteFiles);
+    let ((modulus, remainder), ids) = (orders.filter.share, &orders.filter.ids);
+    let admitted = ids.contains(&trouble.subject_id) && trouble.subject_id % i64::from(modulus) == i64::from(remainder);
+    orders.app.is_none_or(|app| trouble.app == Some(app))
+        && if is_job { admitted } else { orders.filter == Default::default() }
+}
+
+async fn bring_forward(
+    project: &Project,
+    worker: Worker,
+    mut chosen: impl FnMut(&Trouble) -> bool,
+    forget: bool,
+) -> Result<u64> {
+    let (mut after, mut count) = (-1, 0);
+    loop {
+        let mut troubles = project.database.read().await?.troubles(worker, after, PAGE).await?;
+        let Some(last) = troubles.last() else { return Ok(count) };
+        after = last.subject_id;
+        troubles.retain(&mut chosen);
+        if troubles.is_empty() {
+            continue;
+        }
+        let (mut session, now) = (project.database.write().await?, crate::now());
+        // One that a worker has in hand is due at another time than its trouble says, and is left alone.
+        session
+            .reschedule(worker, &troubles.iter().map(|it| (it.subject_id, it.retry_at, now)).collect::<Vec<_>>())
+            .await?;
+        if forget {
+            session.replace_troubles(worker, &troubles.iter().map(|it| it.subject_id).collect::<Vec<_>>(), &[]).await?;
+        }
+        session.commit().await?;
+        count += troubles.len() as u64;
+    }
+}

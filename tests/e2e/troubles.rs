@@ -1,0 +1,141 @@
+//! Scripts that fail and files that cannot be read: the job waits, `status` says why, and nothing is lost.
+
+use crate::support::host::Host;
+use crate::support::project::{Backend, Project, Server};
+use crate::support::{assert_mentions, wait_until};
+use serde_json::json;
+use std::fs;
+
+on_both_databases!(
+    three_means_later_and_any_other_status_is_invalid_once,
+    a_job_that_keeps_failing_is_set_aside_until_it_is_retried,
+    a_hanging_script_holds_back_only_its_own_job,
+    an_unreadable_output_condemns_nobody,
+);
+
+/// A job for each answer, returned and not yet validated.
+fn returned(project: &Project, answers: &[&str]) -> Server {
+    project.run(&format!("submit --app app --quorum 1 --output out -n {}", answers.len()));
+    let server = project.serve_alone();
+    let mut host = Host::of_user(&project.url, "user");
+    answers.iter().for_each(|answer| host.answer(answer));
+    server
+}
+
+fn three_means_later_and_any_other_status_is_invalid_once(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.write_script("check.sh", r#"grep -q fine "$1" && exit; echo run >> ../runs; exit $(cat ../status)"#);
+    project.run("app set app --init-script check.sh");
+    let _server = returned(&project, &["odd", "fine"]);
+    for (status, states) in [("3", "unchecked valid"), ("42", "rejected unsent valid"), ("0", "rejected unsent valid")]
+    {
+        project.write("project/status", status);
+        project.run("validate");
+        assert_eq!(
+            (project.states().as_str(), project.run("status").contains("said to try later")),
+            (states, status == "3")
+        );
+    }
+    Host::of_user(&project.url, "other").answer("odd");
+    project.run("validate");
+    assert_eq!((project.states().as_str(), project.read("project/runs").lines().count()), ("rejected valid valid", 3));
+    project.run("audit");
+}
+
+#[test]
+fn a_script_that_cannot_run_marks_nothing_invalid() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("app set app --init-script ./check.sh --script-timeout 1s");
+    let _server = returned(&project, &["right"]);
+    let check = |cause: &str| {
+        project.run("validate");
+        assert_mentions(&project.run("status"), &["app_1_0", "check.sh", cause]);
+        assert_eq!(project.states(), "unchecked");
+    };
+    check("cannot be started");
+    for (script, cause) in [
+        ("no-such-command", "could not start a command"),
+        ("kill -SEGV $$", "crashed, with signal 11"),
+        ("sh -c 'kill -KILL $$'; exit $?", "crashed, with signal 9"),
+        ("echo 'ModuleNotFoundError: numpy' >&2; exit 1", "numpy"),
+        ("cp \"$1\" /dev/full", "No space left"),
+        ("sleep 600 & echo $! > ../child; yes", "--script-timeout"),
+    ] {
+        project.write_script("check.sh", script);
+        check(cause);
+    }
+    let child = format!("/proc/{}/stat", project.read("project/child").trim());
+    wait_until("the script's child to be killed", || {
+        fs::read_to_string(&child).map_or(true, |stat| stat.contains(") Z"))
+    });
+
+    project.write_script("check.sh", "true");
+    fs::remove_dir(project.path("project/tmp")).unwrap();
+    project.write("project/tmp", "in the way");
+    project.run("validate");
+    assert_mentions(&project.run("status"), &["cannot be written"]);
+    fs::remove_file(project.path("project/tmp")).unwrap();
+    project.run("validate");
+    assert_eq!((project.states(), project.json("status")["troubles"].clone()), ("valid".into(), json!([])));
+}
+
+fn a_job_that_keeps_failing_is_set_aside_until_it_is_retried(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.write_script("take.sh", r#"grep -q fine "$2" || [ -e ../mended ] || { echo "cannot parse" >&2; exit 1; }"#);
+    project.run("app set app --assimilator take.sh");
+    let _server = returned(&project, &["odd", "fine"]);
+    project.run("validate");
+    let waiting: Vec<_> = (0..7).map(|_| project.json("assimilate")["waiting"].clone()).collect();
+    assert_eq!(waiting, [1, 1, 1, 1, 1, 1, 0]);
+    let status = project.json("status --app app");
+    assert_eq!(json!([status["workunits"]["assimilated"], status["troubles"][0]["set_aside"]]), json!([1, true]));
+    assert_mentions(
+        &project.run("status"),
+        &["set aside app_1_0", "muster retry", "exited with status 1", "cannot parse"],
+    );
+    project.run("delete-files");
+    assert_eq!(project.files("project/files/upload").len(), 1);
+
+    project.write("project/mended", "");
+    assert_eq!(["retry --wu-id 2", "retry --dry-run"].map(|line| project.json(line)["retried"].clone()), [0, 1]);
+    assert_eq!(project.json("assimilate")["workunits"], 0);
+    project.run("retry --app app");
+    assert_eq!(project.json("assimilate")["workunits"], 1);
+    project.run("batch wait 1");
+    project.run("audit");
+}
+
+fn a_hanging_script_holds_back_only_its_own_job(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.write_script("check.sh", r#"grep -q fine "$1" || [ -e ../hung ] || { touch ../hung; sleep 600; }"#);
+    project.run("app set app --init-script check.sh --script-timeout 10m");
+    drop(returned(&project, &["odd", "fine", "fine", "fine", "fine", "fine"]));
+    let mut server = project.serve();
+    project.await_states("unchecked valid valid valid valid valid");
+    wait_until("the script to hang", || project.path("project/hung").exists());
+    assert_eq!(project.json("validate")["workunits"], 0, "the server has it in hand");
+    assert!(server.terminate().success());
+    assert_eq!(project.json("validate")["workunits"], 1, "the server gave it back");
+}
+
+fn an_unreadable_output_condemns_nobody(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.run("submit --app app --output out");
+    let server = project.serve_alone();
+    Host::several::<2>(&project.url).iter_mut().zip(["1.5", "1.50"]).for_each(|(host, answer)| host.answer(answer));
+    drop(server);
+    let file = project.files("project/files/upload").remove(0);
+    for (validator, damage, said) in
+        [("bitwise", None, "is missing"), ("trivial", Some("1"), "bytes"), ("numeric", Some("7.5"), "is damaged")]
+    {
+        damage.map_or_else(|| fs::remove_file(&file), |content| fs::write(&file, content)).unwrap();
+        project.run(&format!("app set app --validator {validator}"));
+        project.run("validate");
+        assert_mentions(&project.run("status"), &["cannot be read", said]);
+        assert!(project.states().split(' ').all(|state| ["unchecked", "inconclusive"].contains(&state)));
+    }
+    fs::write(&file, "1.5").unwrap();
+    let _server = project.serve();
+    project.await_states("valid valid");
+    project.run("audit");
+}

@@ -1,0 +1,129 @@
+//! A thousand hosts, not all of them honest, work off a batch on a virtual clock. docs/performance.md has the figures,
+//! which `cargo test simulation -- --nocapture` prints.
+
+mod project;
+mod volunteer;
+
+use muster_protocol::{HostId, Time};
+use project::Project;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::time::Duration;
+use volunteer::{Character, RIGHT_ANSWER, Received, TRUE_FPOPS, Volunteer};
+
+const HOSTS: i64 = 1000;
+const JOBS: i64 = 50_000;
+const HOUR: Duration = Duration::from_secs(3600);
+const DAY: Duration = Duration::from_secs(86_400);
+/// The submitter's estimate is this far below the truth.
+const UNDERESTIMATE: f64 = 2.0;
+/// A host has settled once it has had this many tasks.
+const SETTLED: usize = 25;
+
+fn character(id: i64, random: &mut StdRng) -> Character {
+    match id % 40 {
+        0..4 => Character::Wrong,
+        4 => Character::InflatesSpeed,
+        5 => Character::InflatesTime,
+        6..10 => Character::Vanishes(Time(0) + random.random_range(1..120) * HOUR),
+        _ => Character::Honest,
+    }
+}
+
+/// Returns them as they are when every job has ended, and when that was.
+fn simulate(seed: u64) -> (Project, Vec<Volunteer>, Time) {
+    let (mut project, mut random) = (Project::new(), StdRng::seed_from_u64(seed));
+    project.submit(JOBS, TRUE_FPOPS / UNDERESTIMATE, 4 * DAY);
+    let mut volunteers: Vec<_> =
+        (1..=HOSTS).map(|id| Volunteer::new(id, character(id, &mut random), &mut random)).collect();
+    let mut calls: BinaryHeap<_> =
+        (0..volunteers.len()).map(|place| Reverse((Time(random.random_range(0..3_600_000)), place))).collect();
+    for now in (1..24 * 90).map(|hours| Time(0) + hours * HOUR) {
+        while let Some(Reverse((at, place))) = calls.peek().copied().filter(|call| call.0.0 < now) {
+            calls.pop();
+            calls.extend(volunteers[place].call(&mut project, at, &mut random).map(|next| Reverse((next, place))));
+        }
+        let claims = |host: HostId| {
+            let profile = &volunteers[host.0 as usize - 1].request.profile;
+            (profile.flops, profile.coprocessors.first().map(|gpu| gpu.peak_flops))
+        };
+        project.keep_house(now, HOSTS as u64, claims);
+        if project.jobs.values().rev().all(|job| job.progress.is_decided()) {
+            return (project, volunteers, now);
+        }
+    }
+    panic!("some jobs never ended");
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> f64 {
+    let (count, sum) = values.fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
+    assert!(count >= 100.0, "only {count} samples");
+    sum / count
+}
+
+fn share(tests: impl Iterator<Item = bool>) -> f64 {
+    mean(tests.map(f64::from))
+}
+
+#[test]
+fn honest_work_wins_and_cheating_does_not_pay() {
+    let (project, volunteers, end) = simulate(1);
+    let answers = || project.jobs.values().filter_map(|job| Some(project.outputs[&job.key(job.progress.canonical?)]));
+    let (wrong, failed) =
+        (answers().filter(|&answer| answer != RIGHT_ANSWER).count(), JOBS as usize - answers().count());
+    let instances: usize = project.jobs.values().map(|job| job.instances.len()).sum();
+    println!(
+        "{instances} instances in {} days; {wrong} wrong answers accepted, {failed} jobs failed",
+        end.unix_seconds() / 86_400
+    );
+    assert!(wrong == 0 && failed <= JOBS as usize / 1000);
+
+    let character_of = |host: HostId| volunteers[host.0 as usize - 1].character;
+    let grants_of = |character| project.grants.iter().filter(move |grant| character_of(grant.host) == character);
+    let per_job = |character| mean(grants_of(character).map(|grant| grant.amount));
+    let honest = per_job(Character::Honest);
+    let [by_speed, by_time] = [Character::InflatesSpeed, Character::InflatesTime].map(|cheat| per_job(cheat) / honest);
+    println!(
+        "an honest host earns {honest:.1} a job; inflating speed earns {by_speed:.3} times that, and time {by_time:.3}"
+    );
+    assert!(by_speed <= 1.2 && by_time <= 1.2 && grants_of(Character::Wrong).count() == 0);
+
+    let honest = || volunteers.iter().filter(|it| it.character == Character::Honest);
+    let is_near = |task: &Received| (task.estimate_over_truth - 1.0).abs() <= 0.1;
+    let first = share(honest().map(|it| is_near(&it.received[0])));
+    // The last task of each version that a host has had often enough.
+    let last = |it: &Volunteer, version| {
+        it.received
+            .iter()
+            .filter(|task| task.version == version)
+            .skip(SETTLED)
+            .last()
+            .map(|task| task.estimate_over_truth)
+    };
+    let errors: Vec<_> =
+        honest().flat_map(|it| (0..3).filter_map(|version| last(it, version))).map(|it| (it - 1.0).abs()).collect();
+    let (usual, worst) = (100.0 * mean(errors.iter().copied()), 100.0 * errors.iter().copied().fold(0.0, f64::max));
+    println!(
+        "{:.0}% of first estimates are within 10%; {} settled ones are off by {usual:.1}%, at worst {worst:.1}%",
+        100.0 * first,
+        errors.len()
+    );
+    assert!(first < 0.5 && worst <= 10.0);
+
+    for (faster, name) in [(1, "avx"), (0, "plain")] {
+        let with_choice = || honest().filter(|it| it.speeds[1] > 0.0 && it.speeds[faster] > it.speeds[1 - faster]);
+        let on_cpu = |it: &Volunteer| {
+            it.received.iter().filter(|task| task.version < 2).map(|task| task.version == faster).collect::<Vec<_>>()
+        };
+        let at_first = share(with_choice().map(|it| on_cpu(it)[0]));
+        let settled = share(with_choice().flat_map(|it| on_cpu(it).into_iter().skip(SETTLED)));
+        println!(
+            "where {name} is really faster, it is {:.0}% of first tasks and {:.0}% of later ones",
+            100.0 * at_first,
+            100.0 * settled
+        );
+        assert!(settled >= 0.9);
+    }
+}

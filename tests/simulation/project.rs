@@ -1,0 +1,216 @@
+//! A project in memory. Every decision is the real scheduler's or validator's; this only keeps what they decide.
+
+use muster_config::{Config, Diagnostics, JobLimits};
+use muster_plan_classes::Classes;
+use muster_protocol::files::{Download, Package, SignedFile};
+use muster_protocol::reply::Reply;
+use muster_protocol::request::Request;
+use muster_protocol::{
+    AppId, BatchId, HostId, InstanceKey, JobId, QueueId, SubmissionId, Time, UserId, VersionId, VersionNumber,
+};
+use muster_scheduler::{
+    App, Caller, Catalog, Entry, Held, History, Need, Queue, Queues, Rules, Setting, Speeds, Stock, User, Version,
+    Visit,
+};
+use muster_validator::credit::{Grant, Statistics, Totals};
+use muster_validator::{Bench, Check, Cost, Findings, InstanceState, Job, Limits, Progress, RecordKey};
+use rand::rngs::StdRng;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub const PLATFORM: &str = "x86_64-pc-linux-gnu";
+/// By plan class. The classes promise that `avx` is half as fast again as the plain version, on any host.
+pub const VERSIONS: [&str; 3] = ["", "avx", "gpu"];
+const CLASSES: &str = "<plan_classes>
+    <plan_class><name>avx</name><cpu_feature>avx</cpu_feature><projected_flops_scale>1.5</projected_flops_scale></plan_class>
+    <plan_class><name>gpu</name><gpu_type>nvidia</gpu_type><cpu_frac>0.01</cpu_frac></plan_class>
+</plan_classes>";
+const OPTIONS: &str = "<config><master_url>http://a.b/</master_url><one_result_per_user_per_wu/>
+    <daily_result_quota>500</daily_result_quota><max_wus_in_progress>2</max_wus_in_progress>
+    <max_wus_in_progress_gpu>2</max_wus_in_progress_gpu></config>";
+const APP: AppId = AppId(1);
+const QUORUM: u32 = 2;
+
+pub struct Project {
+    pub jobs: BTreeMap<JobId, Job>,
+    pub grants: Vec<Grant>,
+    /// What each returned instance gave as its output.
+    pub outputs: HashMap<InstanceKey, u64>,
+    rules: Rules,
+    app: App,
+    speeds: Arc<Speeds>,
+    statistics: Statistics,
+    credit: BTreeMap<HostId, Totals>,
+    queues: Vec<(Queue, BTreeMap<i64, JobId>)>,
+    positions: i64,
+    /// Jobs that may have an instance in progress on each host.
+    sent: BTreeMap<HostId, BTreeSet<JobId>>,
+}
+
+impl Project {
+    pub fn new() -> Project {
+        let found = &mut Diagnostics::new(String::new());
+        let (config, classes) =
+            (Config::read(OPTIONS, found).unwrap().into(), Classes::read(CLASSES, found).unwrap().into());
+        assert_eq!(found.iter().next(), None);
+        let file = Download { name: "program".into(), size: 1, md5: String::new(), sha256: String::new() };
+        let program = SignedFile { file, signature: String::new(), executable: true };
+        let package = Arc::new(Package { program, extras: Vec::new(), wrapper: None });
+        let version = |(class, id): (&str, i64)| Version {
+            id: VersionId(id),
+            number: VersionNumber(100),
+            platform: PLATFORM.into(),
+            plan_class: class.into(),
+            package: package.clone(),
+            settings: Default::default(),
+            deprecated: false,
+        };
+        let app =
+            App { id: APP, versions: VERSIONS.into_iter().zip(1..).map(version).collect(), ..App::new("app", QUORUM) };
+        let rules = Rules { config, limits: JobLimits::default(), classes };
+        let (jobs, grants, outputs, speeds, statistics, credit, queues, sent) = Default::default();
+        Project { jobs, grants, outputs, rules, app, speeds, statistics, credit, queues, positions: 0, sent }
+    }
+
+    pub fn submit(&mut self, tasks: i64, fpops_estimate: f64, time_allowed: Duration) {
+        for id in (1..=tasks).map(JobId) {
+            let (traits, layout, particulars, keeping, instances, effects) = Default::default();
+            let mut job = Job {
+                id,
+                name: id.to_string(),
+                app: APP,
+                batch: BatchId(1),
+                submission: SubmissionId(1),
+                cost: Cost {
+                    fpops_estimate,
+                    fpops_bound: None,
+                    memory: 1 << 20,
+                    disk: 1 << 20,
+                    time_allowed,
+                    credit: None,
+                },
+                limits: Limits::with_retries(QUORUM),
+                progress: Progress { quorum: QUORUM, replicas: QUORUM, ..Progress::default() },
+                traits,
+                layout,
+                particulars,
+                keeping,
+                instances,
+                effects,
+            };
+            job.transition(&self.rules.config, Time(0));
+            job.progress.lane = Default::default();
+            self.store(job, Time(0));
+        }
+    }
+
+    pub fn serve(&mut self, request: &Request, now: Time, random: &mut StdRng) -> Reply {
+        let host = request.host_id.unwrap();
+        let (name, email, cross_project_id, team, settings, created_at, credit) = Default::default();
+        let user = User { id: UserId(host.0), name, email, cross_project_id, team, settings, created_at, credit };
+        let (caller, held, rules) = (Caller::new(request, user, host, now), self.held_by(host), self.rules.clone());
+        let first = RecordKey { host, app: APP, version: None, resource: Default::default() };
+        let own = self.statistics.records.range(first..).take_while(|it| it.0.host == host);
+        let records: Vec<_> = own.map(|(key, record)| (key.clone(), *record)).collect();
+        let catalog = Catalog {
+            apps: Arc::new([(APP, App { norms: self.statistics.norms.clone(), ..self.app.clone() })].into()),
+            platforms: Arc::new([PLATFORM.into()].into()),
+            speeds: self.speeds.clone(),
+            queues: Queues::new(self.queues.iter().filter(|it| !it.1.is_empty()).map(|it| it.0.clone()).collect())
+                .into(),
+        };
+
+        let (setting, mut stock) =
+            (Setting { rules: &rules, catalog: &catalog, code_sign_key: "", now }, Stock::default());
+        let needed = Visit::jobs_needed(request, &held, &rules.config);
+        stock.add_jobs(needed.iter().map(|name| self.jobs[&name.parse().unwrap()].clone()).collect());
+        let mut visit = Visit::new(setting, request, &caller, History { held: &held, records: &records }, random);
+        visit.begin(&held, &mut stock);
+        while let Some(Need::Page(page)) = visit.fill(&mut stock) {
+            let waiting = self.queues[page.queue.0 as usize - 1].1.range(page.after + 1..).take(page.wanted + 1);
+            let entries: Vec<_> = waiting.map(|(&position, &job)| Entry { queue: page.queue, position, job }).collect();
+            stock.add_jobs(entries.iter().map(|entry| self.jobs[&entry.job].clone()).collect());
+            stock.add_page(page, &entries, entries.len() <= page.wanted);
+        }
+        let served = visit.finish();
+
+        self.statistics.records.extend(served.records);
+        self.sent
+            .entry(host)
+            .or_default()
+            .extend(served.reply.tasks.iter().map(|task| task.job_name.parse::<JobId>().unwrap()));
+        stock.spent_entries().iter().for_each(|it| _ = self.queues[it.queue.0 as usize - 1].1.remove(&it.position));
+        stock.jobs().for_each(|job| self.store(job.clone(), now));
+        served.reply
+    }
+
+    /// What a server does every hour. `claims` gives a host's speed for a core, and for its GPU if it has one.
+    pub fn keep_house(&mut self, now: Time, hosts: u64, claims: impl Fn(HostId) -> (f64, Option<f64>)) {
+        let overdue: BTreeSet<_> =
+            self.sent.values().flatten().filter(|id| !self.jobs[id].overdue(now).is_empty()).copied().collect();
+        for id in overdue {
+            let mut job = self.jobs[&id].clone();
+            job.expire(&self.rules.config, now);
+            self.store(job, now);
+        }
+        let active = self.credit.iter().filter(|it| it.1.recent_at(now) > Speeds::ACTIVE_CREDIT);
+        let (cores, gpus): (Vec<_>, Vec<_>) = active.map(|it| claims(*it.0)).unzip();
+        let mut speeds = Speeds::measure(hosts, cores);
+        speeds.measure_coprocessor(muster_protocol::Resource::NVIDIA, gpus.into_iter().flatten().collect());
+        self.speeds = speeds.into();
+    }
+
+    fn held_by(&mut self, host: HostId) -> Vec<Held> {
+        let running = |job: &Job| {
+            let own = job.instances.iter().find(|it| it.assignment.as_ref().is_some_and(|sent| sent.host == host))?;
+            let (key, job_name, resource) =
+                (job.key(own.number), job.name.clone(), own.assignment.as_ref()?.resource.clone());
+            let (job_has_answer, job_failures) = (job.progress.canonical.is_some(), job.progress.failures);
+            (own.state == InstanceState::InProgress).then_some(Held {
+                key,
+                job_name,
+                app: APP,
+                resource,
+                job_has_answer,
+                job_failures,
+            })
+        };
+        let sent = self.sent.entry(host).or_default();
+        let held: Vec<_> = sent.iter().filter_map(|id| running(&self.jobs[id])).collect();
+        *sent = held.iter().map(|it| it.key.job).collect();
+        held
+    }
+
+    /// Validates it first, if that is due.
+    fn store(&mut self, mut job: Job, now: Time) {
+        let config = &self.rules.config;
+        job.effects.events.drain(..).for_each(|event| self.statistics.note(&event, config.dispatch.daily_quota));
+        if job.progress.validate_at.is_some() {
+            let output = |number| self.outputs[&job.key(number)];
+            let findings =
+                Findings::gather(&job, QUORUM, |_| Some(Check::Good), |one, other| Some(output(one) == output(other)));
+            let bench = Bench { config, app_quorum: QUORUM, terms: &self.app.handling.credit, now };
+            for grant in job.validate(&findings, bench, &mut self.statistics) {
+                self.credit
+                    .entry(grant.host)
+                    .or_insert(Totals { updated_at: now, ..Totals::default() })
+                    .add(grant.amount, now);
+                self.grants.push(grant);
+            }
+            self.statistics.norms.rescale(&self.app.served_versions(&self.rules.classes));
+        }
+        if std::mem::take(&mut job.effects).needs_entry && job.has_unsent() {
+            let place = self.queues.iter().position(|it| it.0.lane == job.progress.lane).unwrap_or(self.queues.len());
+            if place == self.queues.len() {
+                self.queues.push((
+                    Queue { jobs: 0..=i64::MAX, ..Queue::of(&job, QueueId(place as i64 + 1)) },
+                    BTreeMap::new(),
+                ));
+            }
+            self.positions += 1;
+            self.queues[place].1.insert(self.positions, job.id);
+        }
+        self.jobs.insert(job.id, job);
+    }
+}

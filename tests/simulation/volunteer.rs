@@ -1,0 +1,116 @@
+//! One simulated computer: its hardware, its vice, and the tasks that it runs.
+
+use super::project::{PLATFORM, Project};
+use muster_protocol::names::instance_name;
+use muster_protocol::reply::Task;
+use muster_protocol::request::{Report, Request};
+use muster_protocol::{InstanceKey, Time};
+use rand::RngExt;
+use rand::rngs::StdRng;
+use std::time::Duration;
+
+pub const RIGHT_ANSWER: u64 = 0;
+/// What a job really takes, give or take a tenth.
+pub const TRUE_FPOPS: f64 = 4e13;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Character {
+    Honest,
+    /// Every answer is wrong, each in its own way.
+    Wrong,
+    /// Claims a thousand times its speed.
+    InflatesSpeed,
+    /// Holds each task for five times as long as it ran, and claims more still.
+    InflatesTime,
+    /// Is never heard of after this time.
+    Vanishes(Time),
+}
+
+pub struct Volunteer {
+    pub character: Character,
+    /// The true speed of each version on this computer; zero for one that it cannot run.
+    pub speeds: [f64; 3],
+    pub request: Request,
+    pub received: Vec<Received>,
+    /// Each with when it can be reported.
+    running: Vec<(Time, InstanceKey, Report)>,
+    /// When its core and its GPU are next free.
+    free_at: [Time; 2],
+}
+
+pub struct Received {
+    pub version: usize,
+    /// The run time that it was told to expect, over the one that a usual job has.
+    pub estimate_over_truth: f64,
+}
+
+impl Volunteer {
+    pub fn new(id: i64, character: Character, random: &mut StdRng) -> Volunteer {
+        let (core, has_avx, has_gpu) =
+            (random.random_range(2e9..6e9), random.random_bool(0.7), random.random_bool(0.2));
+        let (gpu, plain) =
+            (if has_gpu { random.random_range(1e11..4e11) } else { 0.0 }, core * random.random_range(0.4..0.8));
+        // On some processors the version that promises more is much the slower.
+        let avx = if has_avx { plain * if random.random_bool(0.3) { 0.5 } else { 1.6 } } else { 0.0 };
+        let boast = if character == Character::InflatesSpeed { 1000.0 } else { 1.0 };
+        let request = format!(
+            "<scheduler_request><authenticator>key</authenticator><hostid>{id}</hostid><platform_name>{PLATFORM}</platform_name>
+            <core_client_major_version>8</core_client_major_version><client_cap_plan_class/>
+            <cpu_req_secs>86400</cpu_req_secs><cpu_req_instances>1</cpu_req_instances>
+            <time_stats><on_frac>1</on_frac><active_frac>1</active_frac></time_stats>
+            <host_info><p_ncpus>1</p_ncpus><p_fpops>{}</p_fpops><p_features>{}</p_features><os_name>Linux</os_name>
+            <m_nbytes>8e9</m_nbytes><d_total>1e12</d_total><d_free>1e12</d_free></host_info>
+            <coprocs><coproc_cuda><count>{}</count><peak_flops>{}</peak_flops><req_secs>86400</req_secs></coproc_cuda></coprocs>
+            </scheduler_request>",
+            boast * core,
+            if has_avx { "sse2 avx" } else { "sse2" },
+            u8::from(has_gpu),
+            boast * gpu,
+        );
+        Volunteer {
+            character,
+            speeds: [plain, avx, gpu * random.random_range(0.02..0.04)],
+            request: Request::parse(request.as_bytes()).unwrap(),
+            received: Vec::new(),
+            running: Vec::new(),
+            free_at: [Time(0); 2],
+        }
+    }
+
+    /// Reports what is done and takes more. Returns when it calls next, if it ever does.
+    pub fn call(&mut self, project: &mut Project, now: Time, random: &mut StdRng) -> Option<Time> {
+        if matches!(self.character, Character::Vanishes(at) if at <= now) {
+            return None;
+        }
+        self.request.reports.clear();
+        for (_, key, report) in self.running.extract_if(.., |it| it.0 <= now) {
+            let output =
+                if self.character == Character::Wrong { random.random_range(1..u64::MAX) } else { RIGHT_ANSWER };
+            project.outputs.insert(key, output);
+            self.request.reports.push(report);
+        }
+        for task in project.serve(&self.request, now, random).tasks {
+            self.start(&task, now, random);
+        }
+        Some(self.running.iter().map(|it| it.0).min().unwrap_or(now + Duration::from_secs(12 * 3600)))
+    }
+
+    fn start(&mut self, task: &Task, now: Time, random: &mut StdRng) {
+        let version = super::project::VERSIONS.iter().position(|&class| class == task.version.plan_class).unwrap();
+        let usual = TRUE_FPOPS / self.speeds[version];
+        self.received.push(Received { version, estimate_over_truth: task.fpops_estimate / task.version.flops / usual });
+
+        let (seconds, free_at) = (usual * random.random_range(0.9..1.1), &mut self.free_at[version / 2]);
+        let (held, claimed) =
+            if self.character == Character::InflatesTime { (5.0 * seconds, 1e9) } else { (seconds, seconds) };
+        let start = now.max(*free_at);
+        *free_at = start + Duration::from_secs_f64(seconds);
+        let (name, key) = (
+            instance_name(&task.job_name, task.instance),
+            InstanceKey { job: task.job_name.parse().unwrap(), number: task.instance },
+        );
+        let report =
+            Report { name, client_state: 5, elapsed_seconds: claimed, cpu_seconds: claimed, ..Report::default() };
+        self.running.push((start + Duration::from_secs_f64(held), key, report));
+    }
+}

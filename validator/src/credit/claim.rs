@@ -1,0 +1,132 @@
+//! What one instance asks to be paid.
+
+use super::{CREDIT_PER_FLOP, Policy, Statistics, Terms};
+use crate::{Assignment, Cost, Job, Record, Returned, Sample};
+use serde::{Deserialize, Serialize};
+
+/// The client times tasks in one-second ticks, and reports 0 for one that ends within its first.
+const SHORTEST_RUN_SECONDS: f64 = 1.0;
+/// What a client says of its speed until it has run its benchmark, and what it is then taken to be.
+const UNMEASURED_FLOPS: f64 = 1e9;
+const ASSUMED_FLOPS: f64 = 4.3e9;
+const PROBATION: u32 = 10;
+const HIGHEST_HOST_SCALE: f64 = 10.0;
+/// A host's average takes no more than this many times its mean from one sample, so a higher claim would never
+/// be made up for by lower ones later.
+pub(super) const MOST_TIMES_USUAL: f64 = 10.0;
+
+/// Stored as JSON, so its keys are part of the stored format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Claim {
+    pub seconds: f64,
+    pub flops: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version_scale: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host_scale: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Limit>,
+    pub credit: f64,
+    /// Its part in the grant, from 0 to 1.
+    pub weight: f64,
+}
+
+/// What a claim was cut to, or replaced by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Limit {
+    /// The job's estimate, for a volunteer's own program of which nothing is known yet.
+    Unknown,
+    /// Ten times the job's estimate, for want of statistics on its host.
+    Unproven,
+    /// The job's bound.
+    Bound,
+    /// Ten times the usual claim, for a job without a bound.
+    Unusual,
+    /// What trickles had not yet been paid of the time that the instance has been away.
+    TimeAway,
+}
+
+impl Claim {
+    /// In credit, before any scale or limit.
+    pub fn raw(&self) -> f64 {
+        CREDIT_PER_FLOP * self.seconds * self.flops
+    }
+
+    /// Whether both scales stand behind it.
+    pub fn is_normal(&self) -> bool {
+        self.version_scale.is_some() && self.host_scale.is_some()
+    }
+
+    pub(super) fn cut(&mut self, most_flop: f64, limit: Limit) {
+        if self.credit > CREDIT_PER_FLOP * most_flop {
+            (self.credit, self.limit) = (CREDIT_PER_FLOP * most_flop, Some(limit));
+        }
+    }
+}
+
+impl Job {
+    pub(super) fn claim(&self, number: u32, terms: &Terms, statistics: &Statistics) -> Option<Claim> {
+        let instance = self.instance(number)?;
+        let (sent, norms) = (instance.assignment.as_ref()?, &statistics.norms);
+        let record = statistics.records.get(&self.record_key(sent)).copied().unwrap_or_default();
+        let standard = sent.version.map_or(Some(norms.least_pfc), |version| norms.measured_pfc(version));
+        let host_scale = standard.zip(proven_pfc(&record, terms)).map(|(standard, own)| standard / own);
+        let mut claim =
+            Claim { seconds: run_seconds(&instance.returned?), flops: paid_flops(sent), ..Claim::default() };
+        if terms.policy != Policy::RunTime {
+            let highest = if sent.version.is_some() { HIGHEST_HOST_SCALE } else { f64::INFINITY };
+            claim.version_scale = sent.version.and_then(|version| norms.scales.get(&version).copied());
+            claim.host_scale = host_scale.map(|scale| scale.min(highest));
+        }
+        claim.credit = claim.raw() * claim.version_scale.unwrap_or(1.0) * claim.host_scale.unwrap_or(1.0);
+
+        let Cost { fpops_estimate, fpops_bound, .. } = self.cost;
+        let estimate = fpops_estimate * norms.least_pfc;
+        if sent.version.is_none() && host_scale.is_none() && terms.policy != Policy::RunTime {
+            (claim.credit, claim.limit) = (CREDIT_PER_FLOP * estimate, Some(Limit::Unknown));
+        }
+        match fpops_bound {
+            // A client goes by another speed than this, so an honest run may pass the bound somewhat.
+            Some(bound) if terms.policy == Policy::RunTime && claim.credit <= 2.0 * CREDIT_PER_FLOP * bound => {}
+            Some(bound) => claim.cut(bound, Limit::Bound),
+            None if host_scale.is_some() => {
+                let unscaled =
+                    sent.version.and_then(|it| norms.measured_pfc(it)).filter(|_| claim.host_scale.is_none());
+                claim.cut(MOST_TIMES_USUAL * fpops_estimate * unscaled.unwrap_or(norms.usual_pfc()), Limit::Unusual);
+            }
+            None => {}
+        }
+        if host_scale.is_none() {
+            claim.cut(MOST_TIMES_USUAL * estimate, Limit::Unproven);
+        }
+        Some(claim)
+    }
+
+    /// What a valid instance shows of its host's speed.
+    pub(crate) fn sample(&self, number: u32) -> Option<Sample> {
+        let instance = self.instance(number)?;
+        let (sent, returned) = (instance.assignment.as_ref().filter(|sent| is_measured(sent))?, instance.returned?);
+        let run_time = run_seconds(&returned) / self.cost.fpops_estimate;
+        let pfc = Some(run_time * sent.flops_estimate).filter(|ratio| (1e-4..=1e4).contains(ratio));
+        Some(Sample { pfc, run_time, turnaround: returned.at.since(sent.sent_at).as_secs_f64() })
+    }
+}
+
+fn proven_pfc(record: &Record, terms: &Terms) -> Option<f64> {
+    let is_trusted = !terms.host_scale_check || record.consecutive_valid >= PROBATION;
+    record.pfc.beyond(u64::from(PROBATION) - 1).filter(|_| is_trusted)
+}
+
+fn run_seconds(returned: &Returned) -> f64 {
+    returned.elapsed_seconds.max(SHORTEST_RUN_SECONDS)
+}
+
+fn is_measured(sent: &Assignment) -> bool {
+    sent.flops_estimate > 0.0 && sent.flops_estimate != UNMEASURED_FLOPS
+}
+
+fn paid_flops(sent: &Assignment) -> f64 {
+    if is_measured(sent) { sent.flops_estimate } else { ASSUMED_FLOPS.min(sent.core_cap) }
+}

@@ -1,0 +1,41 @@
+//! The credit of one user, host, team or version.
+
+use super::DAY;
+use muster_protocol::Time;
+use std::f64::consts::LN_2;
+
+const HALF_LIFE: f64 = 7.0 * DAY;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Totals {
+    pub total: f64,
+    /// Credit a day, averaged with a half-life of a week, as of `updated_at`.
+    pub recent: f64,
+    pub updated_at: Time,
+}
+
+impl Totals {
+    pub fn add(&mut self, amount: f64, now: Time) {
+        let seconds = now.since(self.updated_at).as_secs_f64();
+        let kept = (-seconds / HALF_LIFE).exp2();
+        // The share of the average that this grant makes up, per second; its limit as the gap closes.
+        let rate = if 1.0 - kept > 1e-6 { (1.0 - kept) / seconds } else { LN_2 / HALF_LIFE };
+        self.recent = self.recent * kept + amount * rate * DAY;
+        self.total += amount;
+        self.updated_at = now;
+    }
+
+    /// Where there is no earlier average to go on from, the work itself says over what time it was earned.
+    pub fn add_for_work(&mut self, amount: f64, seconds_away: f64, now: Time) {
+        let is_first = self.updated_at == Time(0) && amount > 0.0;
+        self.add(amount, now);
+        if is_first {
+            self.recent = amount * DAY / seconds_away.max(1.0);
+        }
+    }
+
+    pub fn recent_at(mut self, now: Time) -> f64 {
+        self.add(0.0, now);
+        self.recent
+    }
+}

@@ -1,0 +1,120 @@
+//! What has been found out about a job's outputs, and what follows from it.
+
+use crate::Job;
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Check {
+    Good,
+    /// It may be right, but needs another instance to say so.
+    Suspicious,
+    Bad,
+}
+
+/// About instances, by number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Question {
+    Check(u32),
+    Compare(u32, u32),
+}
+
+/// An answer of `None` means that it could not be found out for now.
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    checks: BTreeMap<u32, Option<Check>>,
+    agreements: BTreeMap<(u32, u32), Option<bool>>,
+}
+
+impl Findings {
+    /// For answers that are at hand.
+    pub fn gather(
+        job: &Job,
+        app_quorum: u32,
+        check: impl Fn(u32) -> Option<Check>,
+        agree: impl Fn(u32, u32) -> Option<bool>,
+    ) -> Findings {
+        let mut findings = Findings::default();
+        while let Some(question) = findings.next_question(job, app_quorum) {
+            match question {
+                Question::Check(number) => findings.checked(number, check(number)),
+                Question::Compare(one, other) => findings.compared(one, other, agree(one, other)),
+            }
+        }
+        findings
+    }
+
+    /// Only what the verdict turns on is asked, and nothing twice.
+    pub fn next_question(&self, job: &Job, app_quorum: u32) -> Option<Question> {
+        self.weigh(job, app_quorum).err()
+    }
+
+    pub fn checked(&mut self, number: u32, check: Option<Check>) {
+        self.checks.insert(number, check);
+    }
+
+    pub fn compared(&mut self, one: u32, other: u32, agree: Option<bool>) {
+        self.agreements.insert((one.min(other), one.max(other)), agree);
+    }
+
+    fn agree(&self, one: u32, other: u32) -> Result<Option<bool>, Question> {
+        let known = self.agreements.get(&(one.min(other), one.max(other))).copied();
+        known.or((one == other).then_some(Some(true))).ok_or(Question::Compare(one, other))
+    }
+
+    pub(crate) fn weigh(&self, job: &Job, app_quorum: u32) -> Result<Verdict, Question> {
+        let (mut verdict, mut candidates, mut quorum) = (Verdict::default(), Vec::new(), job.progress.quorum);
+        for number in job.instances.iter().filter(|it| it.state.awaits_verdict()).map(|it| it.number) {
+            match *self.checks.get(&number).ok_or(Question::Check(number))? {
+                None => verdict.postponed.push(number),
+                Some(Check::Bad) => verdict.rejected.push(number),
+                Some(Check::Good) => candidates.push(number),
+                Some(Check::Suspicious) => {
+                    candidates.push(number);
+                    quorum = quorum.max(app_quorum).max(2);
+                }
+            }
+        }
+        verdict.canonical = job.progress.canonical;
+        if verdict.canonical.is_none() {
+            let Some(elected) = self.elect(&candidates, quorum as usize)? else {
+                verdict.postponed.extend(candidates);
+                return Ok(verdict);
+            };
+            verdict.canonical = elected;
+        }
+        for number in candidates {
+            match verdict.canonical.map(|canonical| self.agree(number, canonical)).transpose()? {
+                None => verdict.inconclusive.push(number),
+                Some(None) => verdict.postponed.push(number),
+                Some(Some(true)) => verdict.valid.push(number),
+                Some(Some(false)) => verdict.invalid.push(number),
+            }
+        }
+        Ok(verdict)
+    }
+
+    /// The first candidate that a majority of the quorum agrees with, if there is one. `None` if a comparison that
+    /// could not be made might yet give one.
+    fn elect(&self, candidates: &[u32], quorum: usize) -> Result<Option<Option<u32>>, Question> {
+        let mut is_certain = true;
+        for &one in candidates.iter().filter(|_| candidates.len() >= quorum) {
+            let answers = candidates.iter().map(|&other| self.agree(one, other)).collect::<Result<Vec<_>, _>>()?;
+            if answers.iter().filter(|&&agrees| agrees == Some(true)).count() > quorum / 2 {
+                return Ok(Some(Some(one)));
+            }
+            is_certain &= !answers.contains(&None);
+        }
+        Ok(is_certain.then_some(None))
+    }
+}
+
+/// Sorts the instances that awaited one.
+#[derive(Default)]
+pub(crate) struct Verdict {
+    pub(crate) canonical: Option<u32>,
+    pub(crate) valid: Vec<u32>,
+    pub(crate) invalid: Vec<u32>,
+    pub(crate) rejected: Vec<u32>,
+    pub(crate) inconclusive: Vec<u32>,
+    pub(crate) postponed: Vec<u32>,
+}

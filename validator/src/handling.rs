@@ -1,0 +1,89 @@
+//! What is done with an app's returned work. It is stored as JSON, so its keys are part of the stored format.
+
+use crate::credit::Terms;
+use crate::numeric::Tolerance;
+use serde::{Deserialize, Serialize};
+
+named! {
+    /// How an app's outputs are compared.
+    Validator, "validator":
+    /// Every output must be the same, byte for byte.
+    Bitwise = "bitwise",
+    /// Every success is right.
+    Trivial = "trivial",
+    /// Outputs are text whose numbers may differ a little.
+    Numeric = "numeric",
+    /// Every success is right if its stderr says so.
+    Substr = "substr",
+    Script = "script",
+}
+
+/// A program and its arguments.
+pub type Script = Vec<String>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Handling {
+    pub validator: Validator,
+    /// Outputs are gzip files, whose headers hold a time and are not compared.
+    pub gzip: bool,
+    /// Absent for [`Tolerance::USUAL`].
+    pub tolerance: Option<Tolerance>,
+    pub stderr_strings: Vec<String>,
+    /// The strings mark a bad instance, not a good one.
+    pub reject_if_present: bool,
+    pub init_script: Option<Script>,
+    pub compare_script: Option<Script>,
+
+    /// Without one, outputs are kept until they are fetched.
+    pub assimilator: Option<Script>,
+    /// Run whenever fewer than `cushion` instances are unsent.
+    pub generator: Option<Script>,
+    pub cushion: u32,
+    pub script_seconds: u64,
+    /// How many jobs each worker has its scripts work on at once. BOINC's expect to run one at a time.
+    pub script_jobs: u32,
+
+    pub credit: Terms,
+}
+
+impl Default for Handling {
+    fn default() -> Handling {
+        Handling {
+            validator: Validator::Bitwise,
+            gzip: false,
+            tolerance: None,
+            stderr_strings: Vec::new(),
+            reject_if_present: false,
+            init_script: None,
+            compare_script: None,
+            assimilator: None,
+            generator: None,
+            cushion: 100,
+            script_seconds: 60,
+            script_jobs: 1,
+            credit: Terms::default(),
+        }
+    }
+}
+
+impl Handling {
+    /// For the `substr` validator.
+    pub fn accepts_stderr(&self, stderr: &str) -> bool {
+        self.stderr_strings.iter().all(|string| stderr.contains(string) != self.reject_if_present)
+    }
+}
+
+/// What is done with the trickle messages of one variety.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TrickleHandler {
+    /// Sends the text back to its task.
+    Echo,
+    /// Pays for the `<runtime>` that it reports.
+    Credit { most_seconds: u64 },
+    /// Extends the server's deadline, if that is near.
+    Deadline { by_seconds: u64, within_seconds: u64 },
+    /// What it prints is sent back to the task.
+    Script { script: Script, seconds: u64 },
+}

@@ -1,0 +1,160 @@
+//! Compares two texts word by word, letting their numbers differ a little. Neither is held in memory.
+
+use serde::{Deserialize, Serialize};
+use std::io::{self, BufRead};
+
+/// A longer word is taken in pieces, as text.
+const LONGEST_WORD: usize = 1024;
+
+/// Two numbers agree if they are within either. It is stored as JSON, so its keys are part of the stored format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tolerance {
+    /// A share of the larger magnitude.
+    pub relative: f64,
+    pub absolute: f64,
+}
+
+impl Tolerance {
+    pub const USUAL: Tolerance = Tolerance { relative: 1e-6, absolute: 0.0 };
+
+    pub fn texts_agree(self, one: impl BufRead, other: impl BufRead) -> io::Result<bool> {
+        let (mut one, mut other) = (Words::of(one), Words::of(other));
+        loop {
+            match (one.next()?, other.next()?) {
+                ([], []) => return Ok(true),
+                (one, other) if one == other || self.words_agree(one, other) => {}
+                _ => return Ok(false),
+            }
+        }
+    }
+
+    fn words_agree(self, one: &[u8], other: &[u8]) -> bool {
+        let Some(((one, unit), (other, other_unit))) = leading_number(one).zip(leading_number(other)) else {
+            return false;
+        };
+        let allowed = self.absolute.max(self.relative * one.abs().max(other.abs()));
+        let is_near = one.is_finite() && other.is_finite() && (one - other).abs() <= allowed;
+        unit == other_unit && (is_near || one == other || (one.is_nan() && other.is_nan()))
+    }
+}
+
+/// The number that a word starts with, and the rest, such as a unit.
+fn leading_number(word: &[u8]) -> Option<(f64, &[u8])> {
+    let parse = |text: &[u8]| std::str::from_utf8(text).ok()?.parse::<f64>().ok();
+    if word.len() == LONGEST_WORD {
+        return None;
+    }
+    let (number, length) = parse(word).map(|number| (number, word.len())).or_else(|| {
+        let could_be = word.iter().take_while(|byte| b"0123456789+-.eEdD".contains(byte));
+        // Fortran writes an exponent with D.
+        let text: Vec<_> = could_be.map(|&byte| if byte.eq_ignore_ascii_case(&b'd') { b'e' } else { byte }).collect();
+        (1..=text.len()).rev().find_map(|length| Some((parse(&text[..length])?, length)))
+    })?;
+    // Digits that overflow, as those of a hash may, are not infinity.
+    (number.is_finite() || !word[..length].iter().any(u8::is_ascii_digit)).then_some((number, &word[length..]))
+}
+
+/// White space only parts words. Each mark of punctuation is a word of its own.
+struct Words<R> {
+    text: R,
+    word: Vec<u8>,
+}
+
+fn is_mark(byte: u8) -> bool {
+    matches!(
+        byte,
+        b',' | b';' | b':' | b'=' | b'(' | b')' | b'[' | b']' | b'{' | b'}' | b'<' | b'>' | b'"' | b'\'' | b'|' | b'/'
+    )
+}
+
+impl<R: BufRead> Words<R> {
+    fn of(text: R) -> Words<R> {
+        Words { text, word: Vec::new() }
+    }
+
+    /// Empty at the end.
+    fn next(&mut self) -> io::Result<&[u8]> {
+        self.word.clear();
+        loop {
+            let piece = self.text.fill_buf()?;
+            let skipped = if self.word.is_empty() { piece.len() - piece.trim_ascii_start().len() } else { 0 };
+            let rest = &piece[skipped..piece.len().min(skipped + LONGEST_WORD - self.word.len())];
+            let end = match rest.iter().position(|&byte| byte.is_ascii_whitespace() || is_mark(byte)) {
+                Some(0) if self.word.is_empty() => Some(1),
+                end => end,
+            };
+            let taken = end.unwrap_or(rest.len());
+            self.word.extend_from_slice(&rest[..taken]);
+            let is_whole = end.is_some() || piece.is_empty() || self.word.len() == LONGEST_WORD;
+            self.text.consume(skipped + taken);
+            if is_whole {
+                return Ok(&self.word);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::BufReader;
+
+    /// Holds in both orders, and wherever the texts are cut into pieces.
+    #[track_caller]
+    fn check(tolerance: Tolerance, expected: bool, pairs: &[(&str, &str)]) {
+        for &(one, other) in pairs {
+            for (one, other, piece) in [(one, other, 1), (other, one, 3), (one, other, 4096)] {
+                let found = tolerance.texts_agree(BufReader::with_capacity(piece, one.as_bytes()), other.as_bytes());
+                assert_eq!(found.unwrap(), expected, "{one:?} {other:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn numbers_agree_however_they_are_spelt_and_spaced() {
+        let pairs = [
+            ("", "\n"),
+            ("1.0000001 2\n", "  1.0\t2.0\r\n"),
+            ("x=1e-05,y=-0.0;", "x = 1.0e-005, y=0;"),
+            ("{\"e\": [1.0000001]}", "{\"e\":[1]}"),
+            ("0.15D+01", "1.5"),
+            ("took 1.5000001s.", "took 1.5s."),
+            ("nan inf", "-NaN Infinity"),
+        ];
+        check(Tolerance::USUAL, true, &pairs);
+    }
+
+    #[test]
+    fn all_else_must_be_the_same() {
+        let pairs = [
+            ("1.00001", "1"),
+            ("1 2", "1 2 3"),
+            ("1", ""),
+            ("1 2", "12"),
+            ("1,2", "1;2"),
+            ("energy 1", "Energy 1"),
+            ("1.5s", "1.5ms"),
+            ("run10000001", "run10000002"),
+            ("nan", "1"),
+            ("inf", "1e308"),
+            ("inf", "-inf"),
+            ("1e999", "2e999"),
+            ("1e-30", "0"),
+        ];
+        check(Tolerance::USUAL, false, &pairs);
+    }
+
+    #[test]
+    fn either_tolerance_will_do() {
+        let tolerance = Tolerance { relative: 0.01, absolute: 0.5 };
+        check(tolerance, true, &[("0", "0.5"), ("1000", "1010"), ("-0.2", "0.2")]);
+        check(tolerance, false, &[("0", "0.51"), ("1000", "1011")]);
+    }
+
+    #[test]
+    fn an_endless_word_is_compared_as_text() {
+        let word = "1".repeat(3 * LONGEST_WORD);
+        check(Tolerance::USUAL, true, &[(&format!("{word} 1"), &format!(" {word} 1.0"))]);
+        check(Tolerance::USUAL, false, &[(&format!("0.{word}"), &format!("0.1111111119{}", &word[10..]))]);
+    }
+}

@@ -1,0 +1,282 @@
+//! What a quorum earns. Jobs are estimated at 1e13 operations, worth 23.148148, and bounded at 1e15.
+
+use super::*;
+use crate::credit::{CREDIT_PER_FLOP, Claim, Limit, Norms, Policy, Processor, Totals};
+
+const VERSION: VersionId = VersionId(1);
+
+#[derive(Clone, Copy)]
+struct Run {
+    seconds: f64,
+    flops: f64,
+    /// How many samples its host has, and their mean.
+    pfc: (u64, f64),
+    in_a_row: u32,
+    version: Option<VersionId>,
+}
+
+const X: Run = Run { seconds: 3600.0, flops: 4e9, pfc: (0, 0.0), in_a_row: 50, version: Some(VERSION) };
+const Y: Run = Run { seconds: 7200.0, flops: 5e9, ..X };
+const Z: Run = Run { flops: 4e13, ..X };
+
+fn average((count, mean): (u64, f64)) -> Average {
+    Average { count, mean, variance: 0.0 }
+}
+
+fn with(run: Run, count: u64, mean: f64) -> Run {
+    Run { pfc: (count, mean), ..run }
+}
+
+fn mature(play: &mut Play) {
+    play.statistics.norms =
+        Norms { least_pfc: 1.6, pfcs: [(VERSION, average((500, 2.0)))].into(), scales: [(VERSION, 0.8)].into() };
+}
+
+fn new(_: &mut Play) {}
+
+/// `outputs` has a letter for each run.
+fn play_with(prepare: impl Fn(&mut Play), runs: &[Run], outputs: &str) -> Play {
+    let mut play = Play::quorum(runs.len() as u32, runs.len() as u32);
+    play.job.cost.fpops_bound = Some(1e15);
+    prepare(&mut play);
+    let numbers: Vec<_> = runs.iter().map(|run| play.send(run.flops).unwrap()).collect();
+    play.now = play.now + DAY;
+    for ((number, run), output) in numbers.into_iter().zip(runs).zip(outputs.chars()) {
+        let sent = play.job.instances[number as usize].assignment.as_mut().unwrap();
+        sent.version = run.version;
+        let key = RecordKey { host: sent.host, app: AppId(1), version: run.version, resource: Resource::CPU };
+        play.statistics
+            .records
+            .insert(key, Record { pfc: average(run.pfc), consecutive_valid: run.in_a_row, ..Record::default() });
+        play.succeed(number, output, run.seconds);
+    }
+    play.run("|")
+}
+
+/// The claims, marked N if normal, and then the grant.
+fn check(prepare: impl Fn(&mut Play), runs: &[Run]) -> String {
+    let grants = play_with(prepare, runs, "aaa").grants;
+    assert!(grants.len() == runs.len() && grants.iter().all(|grant| grant.amount == grants[0].amount));
+    let claim = |claim: Claim| format!("{:.6}{} ", claim.credit, if claim.is_normal() { " N" } else { "" });
+    format!(
+        "{}=> {:.6}",
+        grants.iter().filter_map(|grant| grant.reckoning.claim).map(claim).collect::<String>(),
+        grants[0].amount
+    )
+}
+
+/// The first host's statistics afterwards.
+fn record_after(prepare: impl Fn(&mut Play), run: Run) -> String {
+    let record = *play_with(prepare, &[run], "a").statistics.records.values().next().unwrap();
+    format!("{} {:.4} {:.1e}", record.pfc.count, record.pfc.mean, record.run_time.mean)
+}
+
+#[test]
+fn a_day_at_one_gigaflops_earns_200() {
+    assert_eq!([86_400e9, 1e13].map(|flop| format!("{:.6}", CREDIT_PER_FLOP * flop)), ["200.000000", "23.148148"]);
+}
+
+#[test]
+fn a_new_app_pays_the_claims_nearest_the_estimate() {
+    assert_eq!(check(new, &[X]), "33.333333 => 33.333333");
+    assert_eq!(check(new, &[X, Y]), "33.333333 83.333333 => 41.666667");
+    assert_eq!(record_after(new, X), "1 1.4400 3.6e-10");
+}
+
+#[test]
+fn a_mature_app_scales_by_version_and_host() {
+    let (x, y) = (with(X, 50, 1.6), with(Y, 50, 3.2));
+    assert_eq!(check(mature, &[x]), "33.333333 N => 33.333333");
+    assert_eq!(check(mature, &[x, y]), "33.333333 N 41.666667 N => 37.254902");
+    assert!(record_after(mature, x).starts_with("51 1.5984"));
+}
+
+#[test]
+fn two_normal_claims_decide_alone_and_one_counts_twice() {
+    let x = with(X, 50, 1.6);
+    assert_eq!(
+        check(mature, &[x, with(Y, 50, 3.2), Run { flops: 4e11, ..X }]),
+        "33.333333 N 41.666667 N 370.370370 => 37.254902"
+    );
+    assert_eq!(check(mature, &[x, with(Y, 5, 3.2)]), "33.333333 N 66.666667 => 36.666667");
+}
+
+#[test]
+fn a_host_is_on_probation_until_ten_in_a_row_if_the_app_asks() {
+    let strict = |play: &mut Play| (mature(play), play.terms.host_scale_check = true).0;
+    let check = |in_a_row| check(strict, &[Run { in_a_row, ..with(X, 50, 1.6) }]);
+    assert_eq!([check(9), check(10)], ["26.666667 => 26.666667", "33.333333 N => 33.333333"]);
+}
+
+#[test]
+fn a_hosts_scale_is_at_most_ten() {
+    assert_eq!(check(mature, &[with(X, 50, 0.1)]), "266.666667 N => 266.666667");
+    assert!(record_after(mature, with(X, 50, 0.1)).starts_with("51 0.1090"));
+}
+
+#[test]
+fn a_volunteers_own_program_earns_the_estimate_until_it_is_known() {
+    let check = |count| check(mature, &[Run { version: None, ..with(X, count, 1.2) }]);
+    assert_eq!([check(50), check(5)], ["44.444444 => 44.444444", "37.037037 => 37.037037"]);
+}
+
+#[test]
+fn a_host_without_a_benchmark_is_paid_an_assumed_speed_within_the_cap() {
+    let unmeasured = Run { flops: 1e9, ..X };
+    assert_eq!(
+        (check(new, &[unmeasured]), record_after(new, unmeasured)),
+        ("35.833333 => 35.833333".into(), "0 0.0000 0.0e0".into())
+    );
+    let mut play = Play::quorum(1, 1);
+    play.send(1e9);
+    play.job.instances[0].assignment.as_mut().unwrap().core_cap = 3.63e9;
+    play.succeed(0, 'a', 1.0);
+    assert_eq!(play.run("|").grants[0].reckoning.claim.unwrap().flops, 3.63e9);
+}
+
+#[test]
+fn an_unproven_host_claims_at_most_ten_times_the_estimate() {
+    assert_eq!(check(new, &[Z]), "231.481481 => 231.481481");
+    assert_eq!(check(new, &[X, Z]), "33.333333 231.481481 => 44.432918");
+    assert!(record_after(new, Z).starts_with("0 "), "an absurd ratio is no sample");
+}
+
+#[test]
+fn a_proven_host_claims_at_most_the_bound_or_ten_times_the_usual() {
+    let limit = |bound| {
+        let prepare = |play: &mut Play| (mature(play), play.job.cost.fpops_bound = bound).0;
+        let claim = play_with(prepare, &[with(Z, 50, 1.6)], "a").grants[0].reckoning.claim.unwrap();
+        (format!("{:.6}", claim.credit), claim.limit.unwrap())
+    };
+    assert_eq!(
+        [limit(Some(1e15)), limit(None)],
+        [("2314.814815".into(), Limit::Bound), ("370.370370".into(), Limit::Unusual)]
+    );
+}
+
+#[test]
+fn a_claim_above_the_ceiling_is_discarded_and_no_grant_passes_it() {
+    let ceiling = |ceiling| move |play: &mut Play| play.terms.ceiling = Some(ceiling);
+    assert_eq!(check(ceiling(1000.0), &[Z]), "231.481481 => 231.481481");
+    assert_eq!(check(ceiling(100.0), &[Z]), "231.481481 => 23.148148");
+    assert_eq!(check(ceiling(100.0), &[X, Z]), "33.333333 231.481481 => 33.333333");
+    assert_eq!(check(ceiling(10.0), &[X]), "33.333333 => 10.000000");
+}
+
+#[test]
+fn no_run_time_earns_less_than_nothing_or_more_than_the_time_away() {
+    for (seconds, earned) in [(-5.0, "0.009259"), (0.0, "0.009259"), (f64::NAN, "0.009259"), (1e300, "800.000000")] {
+        let large = |play: &mut Play| play.job.cost.fpops_estimate = 1e15;
+        assert_eq!(check(large, &[Run { seconds, ..X }]), format!("{earned} => {earned}"));
+    }
+}
+
+#[test]
+fn sixteen_threads_run_as_one_on_a_new_host_earn_little_more() {
+    let honest = Run { seconds: 1e13 / 64e9, flops: 64e9, ..X };
+    let single = Run { seconds: 16.0 * honest.seconds, ..honest };
+    assert_eq!(check(new, &[honest, single]), "23.148148 231.481481 => 25.412641");
+    assert_eq!(check(new, &[single]), "231.481481 => 231.481481");
+}
+
+#[test]
+fn a_lone_cpu_version_learns_what_is_usual_though_it_is_never_scaled() {
+    let lone = |play: &mut Play| _ = play.statistics.norms.pfcs.insert(VERSION, average((500, 0.01)));
+    let (honest, at_the_estimate) = (Run { seconds: 25.0, ..X }, Run { seconds: 2500.0, ..X });
+    assert_eq!(check(lone, &[honest, at_the_estimate]), "0.231481 23.148148 => 0.254583");
+}
+
+#[test]
+fn versions_are_scaled_to_the_more_efficient_kind() {
+    let check = |versions: &[(Processor, u64, f64)]| {
+        let ids = || (1..).map(VersionId).zip(versions);
+        let mut norms = Norms { pfcs: ids().map(|(id, it)| (id, average((it.1, it.2)))).collect(), ..Norms::default() };
+        norms.rescale(&ids().map(|(id, it)| (id, it.0)).collect::<Vec<_>>());
+        (norms.least_pfc, norms.scales.into_values().collect::<Vec<_>>())
+    };
+    let (cpu, faster, gpu) =
+        ((Processor::Cpu, 200, 2.0), (Processor::Cpu, 600, 1.0), (Processor::Coprocessor, 150, 20.0));
+    assert_eq!(check(&[cpu, faster, gpu]), (1.25, vec![0.625, 1.25, 0.0625]));
+    assert_eq!(check(&[cpu, faster]), (1.25, vec![0.625, 1.25]));
+    assert_eq!(check(&[gpu]), (2.0, vec![0.1]));
+    assert_eq!(check(&[cpu]), (1.0, vec![]));
+    assert_eq!(check(&[cpu, (Processor::Cpu, 100, 1.0)]), (1.0, vec![]));
+}
+
+fn by_run_time(play: &mut Play) {
+    mature(play);
+    play.terms.policy = Policy::RunTime;
+}
+
+fn worth(credit: f64) -> Run {
+    Run { seconds: credit / CREDIT_PER_FLOP / X.flops, ..X }
+}
+
+#[test]
+fn run_time_credit_favours_the_lower_claims_and_counts_only_valid_ones() {
+    assert_eq!(check(by_run_time, &[worth(10.0)]), "10.000000 => 10.000000");
+    assert_eq!(check(by_run_time, &[10.0, 100.0].map(worth)), "10.000000 100.000000 => 18.181818");
+    assert_eq!(check(by_run_time, &[10.0, 20.0, 90.0].map(worth)), "10.000000 20.000000 90.000000 => 24.166667");
+    let grants = play_with(by_run_time, &[10.0, 100.0, 200.0].map(worth), "aab").grants;
+    assert_eq!(format!("{:.6}", grants[0].amount), "18.181818");
+}
+
+#[test]
+fn run_time_credit_has_its_limits_too() {
+    let bounded = |play: &mut Play| (by_run_time(play), play.job.cost.fpops_bound = Some(10.0 / CREDIT_PER_FLOP)).0;
+    assert_eq!(
+        [19.0, 21.0].map(|credit| check(bounded, &[worth(credit)])),
+        ["19.000000 => 19.000000", "10.000000 => 10.000000"]
+    );
+    assert_eq!(check(by_run_time, &[Z]), "370.370370 => 370.370370");
+    assert_eq!(check(|play| (by_run_time(play), play.terms.ceiling = Some(5.0)).0, &[X]), "33.333333 => 0.000000");
+}
+
+#[test]
+fn fixed_credit_and_none_ignore_the_claims_but_keep_statistics() {
+    let check = |policy, credit| {
+        let prepare = move |play: &mut Play| {
+            (play.terms.policy, play.terms.ceiling, play.job.cost.credit) = (policy, Some(50.0), credit)
+        };
+        assert_eq!(record_after(prepare, X), record_after(new, X));
+        check(prepare, &[X, Z])
+    };
+    assert_eq!(
+        [Some(7.0), Some(0.0), Some(99.0), None].map(|it| check(Policy::Fixed, it)),
+        ["=> 7.000000", "=> 0.000000", "=> 50.000000", "=> 23.148148"]
+    );
+    assert_eq!(check(Policy::None, Some(7.0)), "=> 0.000000");
+}
+
+#[test]
+fn repeating_a_trickle_earns_no_more_than_the_time_away_and_the_bound() {
+    let (play, mut paid) = (Play::quorum(1, 1).run("."), Vec::new());
+    let mut ask = |hours: u32| {
+        let asked = Claim { seconds: 3600.0 * 10.0, flops: 4e9, ..Claim::default() };
+        let grant = play.job.pay_trickle(0, asked, &paid, &play.terms, Time(0) + DAY / 24 * hours)?;
+        paid.push(grant.reckoning.claim?);
+        Some(format!("{:.3}", grant.amount))
+    };
+    assert_eq!(
+        [1, 1, 3, 20, 21].map(&mut ask),
+        [Some("33.333".into()), None, Some("66.667".into()), Some("131.481".into()), None]
+    );
+}
+
+#[test]
+fn recent_credit_halves_in_a_week() {
+    let (start, mut totals) = (Time(0) + 1000 * DAY, Totals::default());
+    let mut after = |amount, days: u32| {
+        totals.add_for_work(amount, 43_200.0, start + days * DAY);
+        format!("{:.6}", totals.recent)
+    };
+    let found = [after(100.0, 0), after(100.0, 1), after(100.0, 1), after(0.0, 8)];
+    assert_eq!(
+        (found, totals.total),
+        (["200.000000", "190.572366", "200.474469", "100.237235"].map(String::from), 300.0)
+    );
+
+    let mut stamped = Totals { updated_at: start, ..Totals::default() };
+    stamped.add_for_work(100.0, 43_200.0, start + DAY);
+    assert_eq!(format!("{:.6}", stamped.recent), "9.427634");
+}

@@ -1,0 +1,94 @@
+//! When files may go.
+
+use super::*;
+
+const AT_ONCE: Retention =
+    Retention { after_report: Duration::ZERO, after_fetch: Duration::ZERO, keep_inputs: false, keep_outputs: false };
+
+impl Play {
+    fn assimilated(mut self) -> Play {
+        self.job.mark_assimilated(self.now);
+        self
+    }
+
+    fn fetched(mut self) -> Play {
+        self.job.mark_fetched(self.now);
+        self
+    }
+
+    /// The instances whose outputs may go, whether the inputs may, and whether the job may then be purged.
+    fn let_go(&mut self, retention: Retention) -> (Vec<u32>, bool, bool) {
+        let is_time = self.job.let_go(retention, self.now);
+        (
+            self.job.spare_instances().filter(|_| is_time).collect(),
+            self.job.keeping.inputs_released,
+            self.job.can_be_purged(),
+        )
+    }
+}
+
+#[test]
+fn nothing_goes_before_assimilation() {
+    assert_eq!(Play::quorum(2, 2).run("ab|b|").fetched().let_go(AT_ONCE), (vec![], false, false));
+}
+
+#[test]
+fn the_answer_stays_until_it_is_collected() {
+    let mut play = Play::quorum(2, 2).run("!?a|b|b|").assimilated();
+    assert_eq!((play.let_go(AT_ONCE), play.job.keeping.delete_at), ((vec![0, 1, 2, 4], true, false), None));
+    let (mut play, week) = (play.fetched(), Retention { after_fetch: 7 * DAY, ..AT_ONCE });
+    assert_eq!((play.let_go(week).0.len(), play.job.keeping.delete_at), (4, Some(play.now + 7 * DAY)));
+    play.now = play.now + 7 * DAY;
+    assert_eq!(play.let_go(week), (vec![0, 1, 2, 3, 4], true, true));
+}
+
+#[test]
+fn a_running_instance_holds_the_answer_and_the_inputs() {
+    let mut play = Play::quorum(2, 3).run("aa.|").assimilated().fetched();
+    assert_eq!(play.let_go(AT_ONCE), (vec![1], false, false));
+    play.succeed(2, 'a', 1.0);
+    assert_eq!(play.let_go(AT_ONCE), (vec![1], false, false));
+    let mut play = play.run("|");
+    assert_eq!((play.job.keeping.delete_at, play.let_go(AT_ONCE)), (Some(play.now), (vec![0, 1, 2], true, true)));
+}
+
+#[test]
+fn an_overdue_instance_is_too_late_only_once_the_answer_is_gone() {
+    let mut play = Play::quorum(1, 1).run("_a|").assimilated();
+    assert_eq!(play.let_go(AT_ONCE), (vec![], false, false));
+    play.job.release_outputs(play.now);
+    assert_eq!(play.let_go(AT_ONCE), (vec![0, 1], true, true));
+    play.succeed(0, 'a', 1.0);
+    assert_eq!((play.job.instances[0].state.boinc_codes(), play.job.keeping.delete_at), ([5, 1, 5], Some(play.now)));
+    assert_eq!(play.run("|").grants.len(), 1);
+}
+
+#[test]
+fn a_failed_job_has_nothing_to_collect() {
+    assert_eq!(Play::new(limits(2, 0, 10), 2).run("a!").assimilated().let_go(AT_ONCE), (vec![0, 1], true, true));
+}
+
+#[test]
+fn the_delay_counts_from_the_last_report() {
+    let (mut play, delayed) =
+        (Play::quorum(2, 2).run("aa|").assimilated().fetched(), Retention { after_report: DAY, ..AT_ONCE });
+    assert_eq!((play.let_go(delayed), play.job.keeping.delete_at), ((vec![], false, false), Some(play.now + DAY)));
+}
+
+#[test]
+fn a_job_without_files_needs_no_deleter_and_is_never_too_late() {
+    let mut play = Play::quorum(1, 1);
+    play.job.layout = Default::default();
+    let mut play = play.run("_a|").assimilated();
+    assert!(play.job.can_be_purged());
+    play.succeed(0, 'a', 1.0);
+    assert!(!play.job.can_be_purged());
+    assert_eq!(play.run("|").grants.len(), 2);
+}
+
+#[test]
+fn a_job_named_nodelete_keeps_its_inputs_and_its_rows() {
+    let mut play = Play::quorum(1, 1).run("a|").assimilated().fetched();
+    play.job.name = "my_nodelete_1".into();
+    assert_eq!(play.let_go(AT_ONCE), (vec![0], false, false));
+}
