@@ -58,6 +58,8 @@ pub struct AppSettings {
     pub size_classes: u32,
     /// Its deadlines are tested more strictly, and only hosts with credit get it.
     pub hard: bool,
+    /// One error ends a host's day with that version.
+    pub punitive: bool,
 }
 
 #[derive(Clone, Debug)]

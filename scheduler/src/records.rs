@@ -68,6 +68,13 @@ impl Visit<'_> {
         (record.day, record.sent_today) = (today, if record.day == today { record.sent_today + 1 } else { 1 });
     }
 
+    /// Its quota is one task, and that one counts as sent.
+    pub(crate) fn end_day(&mut self, key: &RecordKey) {
+        let today = self.today();
+        let record = self.records.change(key);
+        (record.daily_quota, record.day, record.sent_today) = (1, today, 1);
+    }
+
     pub(crate) fn is_reliable(&self, key: &RecordKey) -> bool {
         let (config, record, profile) = (self.config(), self.records.get(key), &self.request.profile);
         let is_common = ["Windows", "Linux"].iter().any(|name| profile.os_name.contains(name))

@@ -4,7 +4,7 @@ use crate::{Held, Stock, Visit};
 use muster_config::Config;
 use muster_protocol::names::split_instance_name;
 use muster_protocol::request::{Report, Request};
-use muster_validator::{InstanceState, Intake, Reporter, Validator};
+use muster_validator::{EventKind, InstanceState, Intake, Reporter, Validator};
 
 /// The reports that are looked at. The rest are not acknowledged, so they come again.
 pub(crate) fn accepted<'a>(request: &'a Request, config: &Config) -> &'a [Report] {
@@ -23,9 +23,12 @@ impl Visit<'_> {
             let Some((job, outputs)) = stock.named(job_name) else { continue };
             let (key, app) = (job.key(number), self.setting.catalog.apps.get(&job.app));
             let is_judged_by_stderr = app.is_some_and(|app| app.handling.validator == Validator::Substr);
+            let is_punitive = app.is_some_and(|app| app.settings.punitive);
             let arrived = |position| outputs.contains(&(key, position));
             let intake = job.take_report(number, report, reporter, arrived, config, self.setting.now);
+            let erred = job.effects.events.iter().find(|it| is_punitive && it.kind == EventKind::Erred).map(|it| it.key.clone());
             self.settle(stock, key.job);
+            erred.inspect(|record| self.end_day(record));
             let log = match intake {
                 Intake::Success if !config.keep_success_stderr && !is_judged_by_stderr => continue,
                 Intake::Success | Intake::Failure => report.stderr.clone(),

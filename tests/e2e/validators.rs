@@ -67,6 +67,22 @@ fn a_trusted_host_runs_jobs_alone_until_it_errs(backend: Backend) {
     assert_eq!(instances_of(&host.take().job), 2);
 }
 
+#[test]
+fn one_error_ends_a_hosts_day_with_a_punitive_app() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("submit --app app -n 5");
+    let _server = project.serve();
+    let mut host = Host::of_user(&project.url, "user");
+    let mut fail_and_ask = || {
+        let task = host.take();
+        host.finish(&task, 1, "");
+        host.call(1)
+    };
+    assert_mentions(&fail_and_ask(), &["<result>"]);
+    project.run("app set app --punitive");
+    assert_mentions(&fail_and_ask(), &["quota"]);
+}
+
 fn gzipped(text: &str, time: u32) -> Vec<u8> {
     let mut encoder = flate2::GzBuilder::new().mtime(time).write(Vec::new(), flate2::Compression::default());
     encoder.write_all(text.as_bytes()).unwrap();

@@ -23,7 +23,7 @@ const SUMMARY: &str = "tables.xml";
 const SPEC_COPY: &str = "db_dump.xml";
 const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n";
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct DumpOrders {
     /// By default the project's, or else the usual one.
     pub spec: Option<PathBuf>,

@@ -60,11 +60,15 @@ pub(super) fn plan(project: &Project, worker: Worker) -> Plan {
     }
 }
 
-/// Keeps a failure of the worker as a whole for `status`, until the worker next succeeds.
+/// Keeps a failure of the worker as a whole for `status`, until the worker next succeeds. A run with an export of its
+/// own says nothing of the project's, and the workers that `serve` never ends would not take the note away.
 pub(super) async fn noting_failure(shift: &Shift, work: impl Future<Output = Result<()>>) -> Result<()> {
     let outcome = work.await;
     let setback = outcome.as_ref().err().map(|why| Setback::passing(why, why.root_cause()));
-    if !shift.stop.is_cancelled()
+    let is_noted = matches!(shift.worker, Worker::DeleteFiles | Worker::Purge | Worker::UpdateStats | Worker::Dump);
+    if is_noted
+        && shift.orders.dump == Default::default()
+        && !shift.stop.is_cancelled()
         && let Err(why) = note(shift, setback).await
     {
         tracing::debug!("cannot note how {} ended: {why}", shift.worker);

@@ -66,6 +66,9 @@ pub(crate) struct Settings {
     /// Its tasks go only to hosts that have credit and can finish them with time to spare
     #[arg(long, value_name = SWITCH)]
     hard: Option<bool>,
+    /// A host that reports an error gets no more of that version for the day, and then one task until it succeeds
+    #[arg(long, value_name = SWITCH, alias = "check-punitive")]
+    punitive: Option<bool>,
     #[command(flatten)]
     handling: HandlingOptions,
 }
@@ -102,6 +105,7 @@ impl Settings {
             (self.non_cpu_intensive, &mut stored.non_cpu_intensive),
             (self.locality, &mut stored.locality),
             (self.hard, &mut stored.hard),
+            (self.punitive, &mut stored.punitive),
         ] {
             *stored = given.unwrap_or(*stored);
         }
@@ -209,6 +213,7 @@ fn describe(app: &App) -> Value {
         "locality": settings.locality,
         "size_classes": settings.size_classes,
         "hard": settings.hard,
+        "punitive": settings.punitive,
     });
     [general, handling::describe(&app.handling)]
         .iter()
