@@ -2,7 +2,7 @@
 
 use crate::credit::ALL_APPS;
 use crate::records::OWN_PROGRAM;
-use crate::seam::{Json, Row, Set};
+use crate::seam::{Json, Row, Set, params};
 use crate::{Account, Payee, Result, Session};
 use muster_protocol::{InstanceKey, JobId, TeamId, Time, UserId};
 use muster_validator::credit::Grant;
@@ -80,6 +80,11 @@ impl Session {
             "SELECT job_id, number, trickle_id, app_id, version_id, user_id, host_id, team_id, amount, granted_at,
             reckoning FROM given CROSS JOIN ledger WHERE job_id = given.id ORDER BY 1, 2, 3";
         self.query_set(find, Set::of(jobs).column("id", |id| *id)).await?.iter().map(read_entry).collect()
+    }
+
+    pub async fn last_trickle_entry(&mut self, instance: InstanceKey) -> Result<Option<Entry>> {
+        let find = "SELECT * FROM ledger WHERE job_id = $1 AND number = $2 AND trickle_id > 0 ORDER BY trickle_id DESC LIMIT 1";
+        self.query_one(find, params![instance.job, instance.number]).await?.as_ref().map(read_entry).transpose()
     }
 
     /// Adds entries that leave the ledger to the opening balances.

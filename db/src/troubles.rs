@@ -2,10 +2,10 @@
 
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session, Worker};
-use muster_protocol::{AppId, Time};
+use muster_protocol::{AppId, BatchId, Time};
 
 /// When something that is set aside is due.
-pub const NEVER: Time = Time(i64::MAX);
+pub const NEVER: Time = Time::NEVER;
 
 const COLUMNS: &str = "worker, subject_id, subject, app_id, cause, detail, attempts, failures, since, retry_at";
 
@@ -41,17 +41,35 @@ impl Session {
         self.query(&find, params![worker.name(), after, limit]).await?.iter().map(read_trouble).collect()
     }
 
-    /// One example of each kind with how many there are of it, those that are set aside first.
-    pub async fn troubles_by_cause(&mut self, app: Option<AppId>, limit: usize) -> Result<Vec<(Trouble, u64)>> {
+    /// One example of each kind with how many there are of it, those that are set aside first. Of a batch, only
+    /// those that keep it from ending.
+    pub async fn troubles_by_cause(
+        &mut self,
+        app: Option<AppId>,
+        batch: Option<BatchId>,
+        limit: usize,
+    ) -> Result<Vec<(Trouble, u64)>> {
         let find = format!(
             "SELECT {COLUMNS}, subjects FROM (
                 SELECT worker AS name, min(subject_id) AS first, count(*) AS subjects FROM troubles
-                WHERE $1 IS NULL OR app_id = $1 GROUP BY worker, app_id, cause, retry_at = $2
+                WHERE ($1 IS NULL OR app_id = $1) AND ($4 IS NULL OR (worker IN ('validate', 'assimilate')
+                    AND EXISTS (SELECT 1 FROM jobs WHERE id = subject_id AND batch_id = $4 AND NOT assimilated)))
+                GROUP BY worker, app_id, cause, retry_at = $2
             ) AS kinds CROSS JOIN troubles WHERE worker = name AND subject_id = first
             ORDER BY retry_at = $2 DESC, subjects DESC, worker, subject_id LIMIT $3"
         );
-        let rows = self.query(&find, params![app, NEVER, limit]).await?;
+        let rows = self.query(&find, params![app, NEVER, limit, batch]).await?;
         rows.iter().map(|row| Ok((read_trouble(row)?, row.get("subjects")?))).collect()
+    }
+
+    /// One that has had another attempt since it was read stays.
+    pub async fn forget_troubles(&mut self, troubles: &[Trouble]) -> Result<()> {
+        let forget = "DELETE FROM troubles WHERE (worker, subject_id, attempts) IN (SELECT name, id, seen FROM given)";
+        let set = Set::of(troubles)
+            .column("name", |it| it.worker.name())
+            .column("id", |it| it.subject_id)
+            .column("seen", |it| it.attempts);
+        self.query_set(forget, set).await.map(drop)
     }
 
     /// Forgets the troubles of all `subjects`, then notes `troubles`.

@@ -11,6 +11,8 @@ use std::time::Duration;
 pub struct Time(pub i64);
 
 impl Time {
+    pub const NEVER: Time = Time(i64::MAX);
+
     pub const fn from_unix_seconds(seconds: i64) -> Time {
         Time(seconds.saturating_mul(1000))
     }

@@ -26,7 +26,12 @@ impl Visit<'_> {
             let is_punitive = app.is_some_and(|app| app.settings.punitive);
             let arrived = |position| outputs.contains(&(key, position));
             let intake = job.take_report(number, report, reporter, arrived, config, self.setting.now);
-            let erred = job.effects.events.iter().find(|it| is_punitive && it.kind == EventKind::Erred).map(|it| it.key.clone());
+            let erred = job
+                .effects
+                .events
+                .iter()
+                .find(|it| is_punitive && it.kind == EventKind::Erred)
+                .map(|it| it.key.clone());
             self.settle(stock, key.job);
             erred.inspect(|record| self.end_day(record));
             let log = match intake {

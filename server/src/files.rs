@@ -200,6 +200,10 @@ impl FileStore {
         Ok(())
     }
 
+    pub(crate) async fn check_content(&self, output: &StoredOutput) -> Result<()> {
+        self.copy_output(output, &mut tokio::io::sink()).await
+    }
+
     /// Fails with a bare `io::Error` only if `copy` cannot be written.
     pub(crate) async fn copy_output(&self, output: &StoredOutput, copy: &mut (impl AsyncWrite + Unpin)) -> Result<()> {
         let (mut pieces, mut digest) = (self.read_chunks(output.chunks.clone()), Sha256::new());

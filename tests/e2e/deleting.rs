@@ -68,6 +68,8 @@ fn an_output_stays_until_it_is_collected(backend: Backend) {
     ["delete-files", "purge"].iter().for_each(|worker| assert_eq!(project.json(worker)["workunits"], 0));
 
     project.run("batch fetch 1 --to out");
+    assert_mentions(&project.refusal("batch fetch 2 --to out"), &["another batch", "batch 1 of app"]);
+    project.run("delete-files --download-dir peek");
     project.run("delete-files --keep-fetched-days 1");
     project.run("batch fetch 1 --to again");
     assert_eq!((project.json("delete-files --dry-run")["outputs"].clone(), outputs().len()), (json!(1), 2));
@@ -155,4 +157,21 @@ fn only_old_files_that_nothing_names_are_orphans(backend: Backend) {
     assert_eq!(stored(&project, "project/files/upload"), ["named", "not ours", "young"]);
     assert_eq!(project.files("project/files/download").len(), 2);
     project.run("audit");
+}
+
+#[test]
+fn deleters_of_one_kind_each_clear_a_task_and_pass_over_a_stuck_file() {
+    let project = Project::with_app(Backend::Sqlite);
+    ["a", "b", "c"].iter().for_each(|name| project.write(&format!("own/{name}"), name));
+    project.run("app set app --quorum 1 --assimilator true");
+    project.run("submit --app app --each own --output out");
+    let _server = project.serve_alone();
+    finish(&project, &mut Host::of_user(&project.url, "user"), 3);
+    let inputs = || project.files("project/files/download").into_iter().filter(|it| it.metadata().unwrap().len() == 1);
+    let stuck = inputs().min().unwrap();
+    fs::remove_file(&stuck).and_then(|()| fs::create_dir(&stuck)).unwrap();
+    assert_mentions(&project.refusal("delete-files --input-files-only"), &["cannot delete"]);
+    assert_eq!(inputs().count(), 0);
+    project.run("delete-files --output-files-only");
+    assert_eq!(project.json("purge")["workunits"], 3);
 }

@@ -58,7 +58,7 @@ fn a_dry_run_changes_nothing(backend: Backend) {
     };
     for (worker, foreseen) in [
         ("transition", "app_1_1: give up"),
-        ("validate", "app_1_0: 0 valid"),
+        ("validate", "app_1_0: _0 is valid"),
         ("assimilate", "app_1_0: run the assimilator"),
         ("delete-files", "app_1_0: delete 1 of its outputs"),
         ("purge", "app_1_0: purge"),

@@ -11,6 +11,7 @@ on_both_databases!(
     a_job_that_keeps_failing_is_set_aside_until_it_is_retried,
     a_hanging_script_holds_back_only_its_own_job,
     an_unreadable_output_condemns_nobody,
+    an_output_that_crashes_the_script_does_not_hold_up_its_task,
 );
 
 /// A job for each answer, returned and not yet validated.
@@ -58,6 +59,8 @@ fn a_script_that_cannot_run_marks_nothing_invalid() {
         ("kill -SEGV $$", "crashed, with signal 11"),
         ("sh -c 'kill -KILL $$'; exit $?", "crashed, with signal 9"),
         ("echo 'ModuleNotFoundError: numpy' >&2; exit 1", "numpy"),
+        ("printf 'Traceback (most recent call last):\\nKeyError: 1\\n' >&2; exit 1", "with an exception"),
+        ("if then fi (", "has a syntax error"),
         ("cp \"$1\" /dev/full", "No space left"),
         ("sleep 600 & echo $! > ../child; yes", "--script-timeout"),
     ] {
@@ -93,6 +96,10 @@ fn a_job_that_keeps_failing_is_set_aside_until_it_is_retried(backend: Backend) {
         &project.run("status"),
         &["set aside app_1_0", "muster retry", "exited with status 1", "cannot parse"],
     );
+    assert_mentions(&project.refusal("batch wait 1"), &["all that is left", "retry"]);
+    ["batch show 1", "explain --batch 1"]
+        .iter()
+        .for_each(|line| assert_mentions(&project.run(line), &["cannot parse"]));
     project.run("delete-files");
     assert_eq!(project.files("project/files/upload").len(), 1);
 
@@ -133,9 +140,67 @@ fn an_unreadable_output_condemns_nobody(backend: Backend) {
         project.run("validate");
         assert_mentions(&project.run("status"), &["cannot be read", said]);
         assert!(project.states().split(' ').all(|state| ["unchecked", "inconclusive"].contains(&state)));
+        assert_mentions(&project.refusal("audit --contents"), &["audit failed"]);
     }
     fs::write(&file, "1.5").unwrap();
     let _server = project.serve();
     project.await_states("valid valid");
     project.run("audit");
+}
+
+fn an_output_that_crashes_the_script_does_not_hold_up_its_task(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.write_script("check.sh", r#"grep -q fine "$1" || kill -SEGV $$"#);
+    project.run("app set app --init-script check.sh");
+    project.run("submit --app app --output out");
+    let _server = project.serve_alone();
+    let [mut odd, mut honest, mut third] = Host::several(&project.url);
+    odd.answer("odd");
+    honest.answer("fine");
+    (0..6).for_each(|_| _ = project.run("validate"));
+    assert_eq!(project.states(), "unchecked inconclusive unsent");
+    assert_mentions(&project.run("result credit app_1_0_1"), &["set aside", "crashed"]);
+    third.answer("fine");
+    ["validate", "assimilate", "batch wait 1", "audit"].iter().for_each(|line| _ = project.run(line));
+    assert_eq!(project.states(), "unchecked valid valid");
+}
+
+#[test]
+fn a_script_behind_an_interpreter_and_the_inputs_are_looked_for_first() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.write("data", "content");
+    project.run("submit --app app --quorum 1 --input data --output out");
+    let _server = project.serve_alone();
+    Host::of_user(&project.url, "user").answer("right");
+    let input =
+        project.files("project/files/download").into_iter().find(|it| fs::read(it).unwrap() == b"content").unwrap();
+    let check = |cause: &str| {
+        project.run("validate");
+        assert_mentions(&project.run("status"), &[cause]);
+        assert_eq!(project.states(), "unchecked");
+    };
+    project.run("app set app --init-script 'sh check.sh files'");
+    check("check.sh cannot be started");
+    project.write("project/bin/check.sh", "grep -q right $1");
+    fs::remove_file(&input).unwrap();
+    check("an input is missing");
+    fs::write(&input, "content").unwrap();
+    project.run("validate");
+    assert_eq!(project.states(), "valid");
+}
+
+#[test]
+fn the_twin_of_a_damaged_answer_is_kept() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("submit --app app --output out");
+    let _server = project.serve_alone();
+    Host::several::<2>(&project.url).iter_mut().for_each(|host| host.answer("1"));
+    let files = || project.files("project/files/upload");
+    let [answer, twin] = files().try_into().unwrap();
+    fs::write(&answer, "2").unwrap();
+    ["validate", "assimilate", "delete-files"].iter().for_each(|worker| _ = project.run(worker));
+    assert_mentions(&project.run("status"), &["are kept", "is damaged"]);
+    fs::copy(twin, &answer).unwrap();
+    project.run("delete-files");
+    assert_eq!(files(), [answer]);
 }

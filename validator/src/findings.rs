@@ -23,6 +23,7 @@ pub enum Question {
 pub struct Findings {
     checks: BTreeMap<u32, Option<Check>>,
     agreements: BTreeMap<(u32, u32), Option<bool>>,
+    has_crashed: bool,
 }
 
 impl Findings {
@@ -54,6 +55,16 @@ impl Findings {
 
     pub fn compared(&mut self, one: u32, other: u32, agree: Option<bool>) {
         self.agreements.insert((one.min(other), one.max(other)), agree);
+    }
+
+    /// The validator broke down, and an output may be the cause.
+    pub fn crashed(&mut self) {
+        self.has_crashed = true;
+    }
+
+    /// A validator that breaks down on every instance would do so on one more.
+    pub(crate) fn calls_for_stand_in(&self) -> bool {
+        self.has_crashed && self.checks.values().any(Option::is_some)
     }
 
     fn agree(&self, one: u32, other: u32) -> Result<Option<bool>, Question> {

@@ -72,7 +72,11 @@ impl Job {
         instance.state = if intake == Intake::Success { InstanceState::Unchecked } else { InstanceState::Failed };
         instance.returned = Some(returned);
         match intake {
-            Intake::Success => self.record(number, EventKind::Succeeded),
+            Intake::Success => {
+                // A job that was set aside may be decided by this one.
+                self.progress.validate_at.take_if(|due| *due == Time::NEVER);
+                self.record(number, EventKind::Succeeded);
+            }
             _ if report.exit_status == exit_status::ABORTED_BY_PROJECT => {}
             _ => self.record(number, EventKind::Erred),
         }

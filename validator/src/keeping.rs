@@ -63,7 +63,8 @@ impl Job {
         let may_be_paid = self.count(|state| state == NoReply) > 0 && self.progress.canonical.is_some() && !is_cleared;
         self.keeping.inputs_released |=
             is_settled && !may_be_paid && !retention.keep_inputs && !self.name.contains(KEPT_FOR_EVER);
-        self.keeping.delete_at = match retention.keep_inputs || retention.keep_outputs {
+        let holds_inputs = !self.keeping.inputs_released && self.inputs().next().is_some();
+        self.keeping.delete_at = match retention.keep_outputs || (retention.keep_inputs && holds_inputs) {
             true => Some(due),
             false => unwanted_from.filter(|_| is_settled && !is_cleared),
         };
@@ -83,9 +84,10 @@ impl Job {
         cleared_at.is_some() && delete_at.is_none() && self.is_settled() && !self.name.contains(KEPT_FOR_EVER)
     }
 
-    /// Whether a success that comes now has nothing left to be compared with.
+    /// Whether a success that comes now has nothing left to be judged by.
     pub fn is_past_comparing(&self) -> bool {
-        self.has_answer_in_files() && self.keeping.cleared_at.is_some()
+        let has_files = !self.layout.outputs.is_empty() || self.inputs().next().is_some();
+        has_files && self.progress.canonical.is_some() && self.keeping.cleared_at.is_some()
     }
 
     /// Brings it before the deleter, once it is assimilated. One that has no files is spared that.

@@ -36,6 +36,8 @@ impl Job {
         grants.iter().for_each(|grant| self.approve(grant.instance.number, grant.amount));
         if verdict.canonical.is_none() && verdict.postponed.is_empty() {
             self.seek_another_opinion(verdict.inconclusive.len() as u32);
+        } else if verdict.canonical.is_none() && findings.calls_for_stand_in() {
+            self.add_stand_in(bench.config);
         }
         self.transition(bench.config, bench.now);
         self.effects.events.drain(..).for_each(|event| statistics.note(&event, bench.config.dispatch.daily_quota));
@@ -50,7 +52,8 @@ impl Job {
         if let Some(instance) = self.instance_mut(number) {
             (instance.state, instance.credit) = (Valid, amount);
         }
-        self.record(number, EventKind::Valid { sample: self.sample(number), compared: !self.is_unreplicated() });
+        let (sample, outlying_pfc) = (self.sample(number), self.outlying_pfc(number));
+        self.record(number, EventKind::Valid { sample, outlying_pfc, compared: !self.is_unreplicated() });
     }
 
     fn seek_another_opinion(&mut self, opinions: u32) {

@@ -46,6 +46,8 @@ pub enum EventKind {
     /// There is no sample of an instance whose host had not been benchmarked.
     Valid {
         sample: Option<Sample>,
+        /// Too high, or too little founded, to tell anything of the version.
+        outlying_pfc: Option<f64>,
         compared: bool,
     },
     Invalid,
@@ -159,7 +161,7 @@ mod tests {
 
     #[test]
     fn the_quota_falls_with_errors_and_recovers_with_successes() {
-        let valid = |compared| EventKind::Valid { sample: None, compared };
+        let valid = |compared| EventKind::Valid { sample: None, outlying_pfc: None, compared };
         let timeout = EventKind::TimedOut { seconds_allowed: 1.0 };
         for (before, event, after) in [
             (0, EventKind::Erred, (9, 0)),

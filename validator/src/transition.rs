@@ -94,11 +94,23 @@ impl Job {
         due.map(|sent| sent.expires_at = sent.expires_at + more).is_some()
     }
 
+    /// One instance beyond the quorum, so that no volunteer can hold a job up with an output that cannot be judged.
+    pub(crate) fn add_stand_in(&mut self, config: &Config) {
+        if (self.instances.len() as u32) < self.limits.max_instances && self.errors() <= self.limits.max_errors {
+            self.progress.replicas = self.progress.replicas.max(self.progress.quorum + 1);
+            self.replenish(config);
+        }
+    }
+
+    fn errors(&self) -> u32 {
+        self.instances.iter().filter(|instance| counts_as_error(instance)).count() as u32
+    }
+
     fn replenish(&mut self, config: &Config) {
         let alive = self.count(|state| matches!(state, Unsent | InProgress) || state.awaits_verdict());
         let missing = self.progress.replicas.saturating_sub(alive);
         let room = self.limits.max_instances.saturating_sub(self.instances.len() as u32);
-        let errors = self.instances.iter().filter(|instance| counts_as_error(instance)).count() as u32;
+        let errors = self.errors();
         if errors > self.limits.max_errors {
             self.progress.failures.add(Failures::TOO_MANY_ERRORS);
         }

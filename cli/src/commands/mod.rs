@@ -53,7 +53,11 @@ pub(crate) enum Command {
     Check(check::Check),
     /// Check that the ledger, totals, states and files agree
     #[command(after_help = "Example:\n  muster audit")]
-    Audit,
+    Audit {
+        /// Also read every output that is needed, and hold it against its digest
+        #[arg(long)]
+        contents: bool,
+    },
     /// Add, change, list and delete accounts
     #[command(subcommand)]
     User(user::UserCommand),
@@ -88,7 +92,7 @@ impl Command {
             Command::PlanClass(command) => command.run(context),
             Command::Check(command) => command.run(context).await,
             Command::Trickle(command) => command.run(context).await,
-            Command::Audit => audit::run(context).await,
+            Command::Audit { contents } => audit::run(context, contents).await,
             Command::User(command) => command.run(context).await,
             Command::Host(command) => command.run(context).await,
             Command::Result(command) => command.run(context).await,

@@ -36,7 +36,7 @@ impl Status {
         let resources = session.catalog().await?.resources(&project.rules().classes);
         let served = resources.iter().map(|(resource, has)| format!("{resource} {}", if *has { "yes" } else { "no" }));
         let served = served.collect::<Vec<_>>().join(", ");
-        let troubles = session.troubles_by_cause(app, troubles::KINDS).await?;
+        let troubles = session.troubles_by_cause(app, None, troubles::KINDS).await?;
         let object = json!({
             "workunits": {"total": jobs, "validated": validated, "assimilated": assimilated, "failed": failed},
             "results": instances.to_json(),

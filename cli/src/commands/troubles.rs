@@ -1,12 +1,19 @@
 //! What the workers cannot finish, in words and as JSON.
 
 use crate::output::harmless;
+use anyhow::Result;
 use muster_db::{NEVER, Trouble};
+use muster_protocol::BatchId;
 use muster_protocol::units::span_text;
+use muster_server::Project;
 use serde_json::{Value, json};
 
 /// The most kinds that are shown.
 pub(super) const KINDS: usize = 20;
+
+pub(super) async fn of_batch(project: &Project, batch: BatchId) -> Result<Vec<(Trouble, u64)>> {
+    Ok(project.database.read().await?.troubles_by_cause(None, Some(batch), KINDS).await?)
+}
 
 /// `trouble` is one of `count` that have its cause.
 pub(super) fn line(trouble: &Trouble, count: u64) -> String {

@@ -30,7 +30,7 @@ impl Draft {
             let is_export = target.join(SUMMARY).exists() && entries.iter().all(|entry| !entry.path().is_dir());
             ensure!(
                 entries.is_empty() || is_export,
-                "it holds something other than an export; give an empty or new folder"
+                "it holds something other than an export, or has a folder inside; move that, or give an empty or new folder"
             );
         }
         fs::create_dir_all(parent)?;

@@ -3,19 +3,21 @@
 use super::{FetchedTask, TaskPages};
 use crate::Project;
 use anyhow::Result;
-use muster_db::Breach;
+use muster_db::{Breach, StoredOutput};
 use muster_protocol::files::Download;
 use muster_protocol::{BatchId, JobId};
-use muster_validator::Keeping;
+use muster_validator::Job;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 const BATCHES_PER_PAGE: usize = 100;
 
-pub async fn audit(project: &Project) -> Result<Vec<Breach>> {
+/// With `contents`, every output is read and held against its digest.
+pub async fn audit(project: &Project, contents: bool) -> Result<Vec<Breach>> {
     let mut session = project.database.snapshot().await?;
     let (breaches, apps) = (session.audit().await?, session.apps().await?);
     drop(session);
-    let mut files = FileAudit { project, breaches };
+    let mut files = FileAudit { project, contents, breaches };
     for (app, version) in apps.values().flat_map(|app| app.versions.iter().map(move |version| (app, version))) {
         for signed in version.package.files() {
             files.download("an app version's file", &signed.file, &format!("{} {}", app.name, version.number)).await?;
@@ -34,6 +36,7 @@ pub async fn audit(project: &Project) -> Result<Vec<Breach>> {
 
 struct FileAudit<'a> {
     project: &'a Project,
+    contents: bool,
     breaches: Vec<Breach>,
 }
 
@@ -42,6 +45,16 @@ impl FileAudit<'_> {
         let mut pages = TaskPages::new(self.project, batch);
         let mut checked_layout = Arc::default();
         while let Some(tasks) = pages.next().await? {
+            let undecided =
+                tasks.iter().map(|task| &task.record).filter(|it| it.canonical.is_none() && !it.failures.any());
+            let names: HashMap<_, _> = undecided.map(|record| (record.job, &record.name)).collect();
+            let pending =
+                self.project.database.read().await?.outputs_of(&names.keys().copied().collect::<Vec<_>>()).await?;
+            for ((instance, _), output) in pending.iter().filter(|it| it.1.sha256.is_some() && !it.1.deleted) {
+                let is_whole = self.is_whole(output).await
+                    || self.has_let_go(instance.job, |job| job.progress.is_decided()).await?;
+                self.expect(is_whole, "an output that waits for a verdict", "one", names[&instance.job]);
+            }
             for FetchedTask { record, outputs } in tasks {
                 if record.canonical.is_none() && !record.failures.any() {
                     let is_new =
@@ -49,16 +62,18 @@ impl FileAudit<'_> {
                     let shared = record.layout.inputs.iter().filter(|_| is_new);
                     for input in shared.chain(&record.particulars.inputs) {
                         let is_whole = self.project.files.size(&input.route()).await? == Some(input.size);
-                        let is_whole = is_whole || self.has_let_go(record.job, |it| it.inputs_released).await?;
+                        let is_whole =
+                            is_whole || self.has_let_go(record.job, |job| job.keeping.inputs_released).await?;
                         self.expect(is_whole, "an unfinished task's input", &input.name, &record.name);
                     }
                 }
                 for (name, output) in outputs.into_iter().filter(|_| !record.cleared) {
                     let is_whole = match output {
-                        Some(output) => self.project.files.check_whole(&output.chunks).await.is_ok(),
+                        Some(output) => self.is_whole(&output).await,
                         None => false,
                     };
-                    let is_whole = is_whole || self.has_let_go(record.job, |it| it.cleared_at.is_some()).await?;
+                    let is_whole =
+                        is_whole || self.has_let_go(record.job, |job| job.keeping.cleared_at.is_some()).await?;
                     self.expect(is_whole, "a validated output", &name, &record.name);
                 }
             }
@@ -66,9 +81,14 @@ impl FileAudit<'_> {
         Ok(())
     }
 
+    async fn is_whole(&self, output: &StoredOutput) -> bool {
+        let files = &self.project.files;
+        if self.contents { files.check_content(output).await } else { files.check_whole(&output.chunks).await }.is_ok()
+    }
+
     /// A running server may have deleted a file since its job was read.
-    async fn has_let_go(&self, job: JobId, test: fn(&Keeping) -> bool) -> Result<bool> {
-        Ok(self.project.database.snapshot().await?.lock_jobs(&[job]).await?.iter().all(|job| test(&job.keeping)))
+    async fn has_let_go(&self, job: JobId, test: fn(&Job) -> bool) -> Result<bool> {
+        Ok(self.project.database.snapshot().await?.lock_jobs(&[job]).await?.iter().all(test))
     }
 
     async fn download(&mut self, kind: &str, file: &Download, owner: &str) -> Result<()> {
@@ -81,7 +101,7 @@ impl FileAudit<'_> {
         if whole {
             return;
         }
-        let problem = format!("{kind} is missing from the file store, or has the wrong size");
+        let problem = format!("{kind} is missing from the file store, or is damaged");
         match self.breaches.iter_mut().find(|breach| breach.problem == problem) {
             Some(breach) => breach.count += 1,
             None => self.breaches.push(Breach { problem, count: 1, example: format!("{name} of {owner}") }),

@@ -1,7 +1,7 @@
 //! One run of a script, and what its ending means.
 
 use super::WORKING_FOLDER;
-use super::words::{Role, locate};
+use super::words::{Role, is_source, locate};
 use crate::Project;
 use crate::workers::Setback;
 use futures::FutureExt;
@@ -24,17 +24,12 @@ const KEPT_BYTES: usize = 512 << 10;
 /// For the last of its output, since a child that it left running may hold the pipes open.
 const DRAIN: Duration = Duration::from_millis(200);
 const SCRATCH_PREFIX: &str = "script-";
-/// With one of these in its last line of stderr, a script's exit status says nothing of what it was given.
-const OWN_FAULTS: [&str; 8] = [
-    "ImportError:",
-    "ModuleNotFoundError:",
-    "SyntaxError:",
-    "IndentationError:",
-    "NameError:",
-    "MemoryError",
-    "No space left on device",
-    "can't open file",
-];
+/// If its last line of stderr starts or ends so, a script's exit status says nothing of what it was given. The middle
+/// of that line may quote a volunteer.
+const OWN_FAULTS: [&str; 5] =
+    ["ImportError:", "ModuleNotFoundError:", "SyntaxError:", "IndentationError:", "NameError:"];
+const FULL_DISK: [&str; 3] = ["No space left on device", "Disk quota exceeded", "I/O error"];
+const TRACEBACK: &str = "Traceback (most recent call last):";
 
 pub(crate) struct Call {
     /// Such as "the assimilator collect.sh".
@@ -42,6 +37,8 @@ pub(crate) struct Call {
     folder: PathBuf,
     command: Command,
     limit: Duration,
+    /// The file that an interpreter is to run.
+    source: Option<PathBuf>,
 }
 
 /// A script that came to its end by itself.
@@ -50,6 +47,7 @@ pub(crate) struct Ran {
     pub(crate) stdout: String,
     title: String,
     last_words: String,
+    has_traceback: bool,
 }
 
 impl Call {
@@ -60,8 +58,11 @@ impl Call {
         command.args(words.iter().skip(1)).current_dir(&folder).process_group(0).kill_on_drop(true);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.env("MUSTER_PROJECT", &project).env("PATH", path_with_muster());
-        let title = format!("the {} {}", role.name(), program.strip_prefix("../").unwrap_or(&program));
-        Call { title, folder, command, limit: Duration::from_secs(seconds) }
+        let source = words.get(1).map(|word| word.as_ref().to_string_lossy()).filter(|word| is_source(&program, word));
+        let name = source.as_ref().unwrap_or(&program);
+        let title = format!("the {} {}", role.name(), name.strip_prefix("../").unwrap_or(name));
+        let source = source.map(|source| folder.join(&*source));
+        Call { title, folder, command, limit: Duration::from_secs(seconds), source }
     }
 
     pub(crate) fn with(mut self, variable: &str, value: impl AsRef<OsStr>) -> Call {
@@ -71,7 +72,9 @@ impl Call {
 
     pub(crate) async fn run(mut self) -> Result<Ran, Setback> {
         let title = &self.title;
-        let started = std::fs::create_dir_all(&self.folder).and_then(|()| self.command.spawn());
+        let started = std::fs::create_dir_all(&self.folder)
+            .and_then(|()| self.source.iter().try_for_each(|source| std::fs::File::open(source).map(drop)))
+            .and_then(|()| self.command.spawn());
         let advice =
             "it must exist, be executable, and start with a line such as #!/bin/sh that has no Windows line end";
         let mut child = started
@@ -94,7 +97,14 @@ impl Call {
         let [stdout, stderr] = [stdout, stderr].map(|bytes| muster_protocol::xml::decode_bytes(&bytes).into_owned());
         let last_words = stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default().to_owned();
         match status {
-            Ok(Ok(status)) => Ran { code: 0, stdout, title: self.title, last_words }.ended(status),
+            Ok(Ok(status)) => Ran {
+                code: 0,
+                stdout,
+                title: self.title,
+                last_words,
+                has_traceback: stderr.lines().any(|line| line == TRACEBACK),
+            }
+            .ended(status),
             Ok(Err(why)) => Err(Setback::passing(format!("{title} cannot be waited for"), why)),
             Err(_) => {
                 let limit = span_text(self.limit.as_secs_f64());
@@ -116,11 +126,30 @@ impl Ran {
             (Some(signal), _) => Err(Setback::failure(format!("{title} crashed, with signal {signal}"), said)),
             (_, TRY_LATER) => Err(Setback::passing(format!("{title} said to try later"), said)),
             (_, 126 | 127) => Err(Setback::passing(format!("{title} could not start a command"), said)),
-            (_, 1..) if OWN_FAULTS.iter().any(|fault| said.contains(fault)) => {
+            (_, 1..)
+                if OWN_FAULTS.iter().any(|it| said.starts_with(it))
+                    || FULL_DISK.iter().any(|it| said.ends_with(it)) =>
+            {
                 Err(Setback::passing(format!("{title} cannot run"), said))
+            }
+            (_, 2) if said.contains(": Syntax error") || said.contains(": syntax error") || is_shell_quote(said) => {
+                Err(Setback::failure(format!("{title} has a syntax error"), said))
+            }
+            // An `assert` that fails is how many scripts give their verdict.
+            (_, 1) if self.has_traceback && !said.starts_with("AssertionError") => {
+                Err(Setback::failure(format!("{title} crashed, with an exception"), said))
             }
             (_, code) => Ok(Ran { code, ..self }),
         }
+    }
+
+    pub(crate) fn ending(&self) -> String {
+        format!(
+            "{} exited with status {} and last said {:?}",
+            self.title,
+            self.code,
+            muster_protocol::xml::shorten(&self.last_words, 200)
+        )
     }
 
     /// For a script whose exit status is no verdict.
@@ -130,6 +159,11 @@ impl Ran {
             code => Err(Setback::failure(format!("{} exited with status {code}", self.title), self.last_words)),
         }
     }
+}
+
+/// After a syntax error, bash quotes the line.
+fn is_shell_quote(said: &str) -> bool {
+    said.contains(": line ") && said.contains(": `") && said.ends_with('\'')
 }
 
 /// Kills a script that is given up, with all that it started.

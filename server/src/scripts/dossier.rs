@@ -66,6 +66,11 @@ impl<'a> Dossier<'a> {
 
     /// Runs a script on these instances. With none, it is told that the job failed.
     pub(crate) async fn run(&self, role: Role, script: &[String], job: &Job, numbers: &[u32]) -> Result<Ran, Setback> {
+        for input in job.inputs().filter(|_| role != Role::Assimilator) {
+            if self.project.files.size(&input.route()).await.ok().flatten() != Some(input.size) {
+                return Err(Setback::passing("an input is missing from the file store, or damaged", input.route()));
+            }
+        }
         let folder = scratch(self.project).map_err(no_room)?;
         let mut results = Vec::new();
         let returned = job.instances.iter().filter(|it| numbers.is_empty() && it.returned.is_some());

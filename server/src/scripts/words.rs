@@ -7,6 +7,9 @@ use muster_validator::Script;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+const INTERPRETERS: [&str; 11] =
+    ["sh", "bash", "dash", "zsh", "python", "perl", "ruby", "php", "node", "Rscript", "julia"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Init,
@@ -45,10 +48,20 @@ pub fn parse_script(project: &Project, role: Role, text: &str) -> Result<(Script
     let in_bin = !program.contains('/') && folder.join(PROGRAM_FOLDER).join(program).is_file();
     let (mut script, mut warnings) =
         (vec![if in_bin { program.clone() } else { anchored(program, &folder, true) }], Vec::new());
-    for word in arguments {
+    for (place, word) in arguments.iter().enumerate() {
         let looks_like_token = word.starts_with(|c: char| c.is_ascii_alphabetic())
             && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if tokens.contains(&word.as_str()) {
+        if place == 0 && is_source(program, word) {
+            let source = source_path(word, &folder);
+            if !locate(&folder, &source).is_file() {
+                warnings.push(format!("the {name} {word} is missing; its work waits until that is put right"));
+            }
+            script.push(source);
+        } else if word.starts_with(['>', '<', '|']) || ["&&", ";", "2>", "2>&1"].contains(&word.as_str()) {
+            warnings
+                .push(format!("the {name} runs without a shell, so {word:?} is only an argument; put it in a script"));
+            script.push(word.clone());
+        } else if tokens.contains(&word.as_str()) {
             script.push(word.clone());
         } else if looks_like_token && !tokens.is_empty() {
             warnings.push(format!("the {name} is not given {word:?}, which is none of {}", tokens.join(", ")));
@@ -66,6 +79,20 @@ pub fn parse_script(project: &Project, role: Role, text: &str) -> Result<(Script
             .push(format!("the {name} {program} is missing or not executable; its work waits until that is put right"));
     }
     Ok((script, warnings))
+}
+
+/// Whether `program` is an interpreter and `word`, which follows it, the file that it is to run.
+pub(super) fn is_source(program: &str, word: &str) -> bool {
+    let name = program.rsplit('/').next().unwrap_or(program).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    INTERPRETERS.contains(&name) && !word.starts_with('-')
+}
+
+/// One that is nowhere yet is expected in the project's `bin/`.
+fn source_path(word: &str, project: &Path) -> String {
+    let in_bin = !word.contains('/') && project.join(PROGRAM_FOLDER).join(word).is_file();
+    Some(anchored(word, project, true))
+        .filter(|path| path.contains('/') && !in_bin)
+        .unwrap_or_else(|| format!("../{PROGRAM_FOLDER}/{word}"))
 }
 
 /// A word that names a file from here or from the project's folder becomes a path to that file.

@@ -43,9 +43,9 @@ struct Volume {
     parts: Vec<Part>,
 }
 
+/// Open only while it is written to, since one addition may fill hundreds.
 struct Part {
     path: PathBuf,
-    file: File,
     /// Without the tail, which each addition overwrites.
     length: u64,
     tail: Vec<u8>,
@@ -108,8 +108,9 @@ impl Archive {
         let mut volume = Volume { opened, jobs: 0, parts: Vec::new() };
         let outcome = FILES.into_iter().try_for_each(|(name, head, tail)| {
             let path = folder.join(format!("{name}_{opened}.xml{}", if self.orders.gzip { ".gz" } else { "" }));
-            let (head, tail, file) = (self.encode(head)?, self.encode(tail)?, File::create_new(&path)?);
-            let mut part = Part { path, file, length: 0, tail };
+            let (head, tail) = (self.encode(head)?, self.encode(tail)?);
+            File::create_new(&path)?;
+            let mut part = Part { path, length: 0, tail };
             let begun = part.append(&head);
             volume.parts.push(part);
             begun
@@ -133,14 +134,15 @@ impl Archive {
 
 impl Part {
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.file.write_all_at(bytes, self.length)?;
+        let file = File::options().write(true).open(&self.path)?;
+        file.write_all_at(bytes, self.length)?;
         self.length += bytes.len() as u64;
-        self.file.write_all_at(&self.tail, self.length)?;
-        self.file.sync_data()
+        file.write_all_at(&self.tail, self.length)?;
+        file.sync_data()
     }
 
     fn cut_back(&mut self, length: u64) -> io::Result<()> {
-        self.file.set_len(length)?;
+        File::options().write(true).open(&self.path)?.set_len(length)?;
         self.length = length;
         self.append(&[])
     }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use muster_db::{NEVER, OutputKey, StoredOutput};
 use muster_protocol::Time;
 use muster_scheduler::App;
-use muster_validator::{Job, Retention};
+use muster_validator::{InstanceState, Job, Retention};
 use regex_lite::Regex;
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -76,6 +76,20 @@ fn let_go(shift: &Shift, job: &mut Job, stored: &HashMap<OutputKey, StoredOutput
     if job.let_go(retention(shift), now) { doomed(shift, job, stored) } else { Vec::new() }
 }
 
+/// Until an answer is collected, a second copy of it goes only if the first is sound.
+async fn check_answer(shift: &Shift, job: &Job, stored: &HashMap<OutputKey, StoredOutput>) -> Result<()> {
+    let has_twin = job.instances.iter().filter(|it| it.state == InstanceState::Valid).count() > 1;
+    let Some(canonical) = job.progress.canonical.filter(|_| has_twin && job.keeping.cleared_at.is_none()) else {
+        return Ok(());
+    };
+    let outputs =
+        (0..job.layout.outputs.len() as u32).filter_map(|position| stored.get(&(job.key(canonical), position)));
+    for output in outputs.filter(|output| output.sha256.is_some()) {
+        shift.project.files.check_content(output).await?;
+    }
+    Ok(())
+}
+
 impl JobDuty for Delete {
     /// Those that are gone from the store.
     type Finding = Outputs;
@@ -115,6 +129,13 @@ impl JobDuty for Delete {
         let unavailable = shift.project.files.owner().await.err();
         let mut found = Vec::new();
         for job in jobs {
+            if unavailable.is_none()
+                && let Err(why) = check_answer(shift, job, &stored).await
+            {
+                let cause = "a task's answer cannot be read, so the outputs that agreed with it are kept";
+                found.push((Vec::new(), Some(Setback::passing(cause, format!("{why:#}")))));
+                continue;
+            }
             let (mut gone, mut why) = (Vec::new(), unavailable.as_ref().map(ToString::to_string));
             for (key, output) in doomed(shift, job, &stored).into_iter().filter(|_| unavailable.is_none()) {
                 match shift.project.files.delete_chunks(&output.chunks).await {

@@ -7,6 +7,7 @@ use crate::scripts::{Dossier, Role};
 use anyhow::Result;
 use futures::TryStreamExt;
 use muster_db::StoredOutput;
+use muster_protocol::names::instance_name;
 use muster_scheduler::App;
 use muster_validator::{Check, Findings, Job, Question, Tolerance, Validator};
 use std::io::{self, BufRead, BufReader, Read};
@@ -31,9 +32,9 @@ impl<'a> Examiner<'a> {
 
     /// With the findings comes the first reason for which a question went unanswered.
     pub(super) async fn examine(&self, job: &Job) -> (Findings, Option<Setback>) {
-        let (mut findings, mut setback) = (Findings::default(), None);
+        let (mut findings, mut setbacks) = (Findings::default(), Vec::new());
         while let Some(question) = findings.next_question(job, self.app.quorum) {
-            let mut noted = |why| _ = setback.get_or_insert(why);
+            let mut noted = |why: Setback| setbacks.push(why);
             match question {
                 Question::Check(number) => {
                     findings.checked(number, self.check(job, number).await.map_err(&mut noted).ok())
@@ -43,7 +44,10 @@ impl<'a> Examiner<'a> {
                 }
             }
         }
-        (findings, setback)
+        if setbacks.iter().any(|setback| setback.counts) {
+            findings.crashed();
+        }
+        (findings, setbacks.into_iter().next())
     }
 
     async fn check(&self, job: &Job, number: u32) -> Result<Check, Setback> {
@@ -53,8 +57,9 @@ impl<'a> Examiner<'a> {
         for (output, stored) in job.layout.outputs.iter().zip(self.dossier.outputs(job, number)?) {
             let Some(stored) = stored else { continue };
             self.files.check_whole(&stored.chunks).await.map_err(Dossier::unreadable)?;
-            if handling.gzip && !output.uncompared {
-                is_good &= self.read([stored], |[file]| starts_as_gzip(file)).await?;
+            if handling.gzip && !output.uncompared && !self.read([stored], |[file]| starts_as_gzip(file)).await? {
+                self.files.check_content(stored).await.map_err(Dossier::unreadable)?;
+                is_good = false;
             }
         }
         match (handling.validator, &handling.init_script) {
@@ -64,7 +69,10 @@ impl<'a> Examiner<'a> {
                 if ran.code == 0 && ran.stdout.lines().any(|line| line.trim() == SUSPICIOUS) {
                     return Ok(Check::Suspicious);
                 }
-                is_good &= ran.code == 0;
+                if ran.code != 0 {
+                    tracing::info!("{} is rejected: {}", instance_name(&job.name, number), ran.ending());
+                    is_good = false;
+                }
             }
             _ => {}
         }
@@ -111,7 +119,7 @@ impl<'a> Examiner<'a> {
         };
         // A volunteer must not be blamed for a file that went bad here.
         for stored in [one, other].into_iter().filter(|_| !agree) {
-            self.files.copy_output(stored, &mut tokio::io::sink()).await.map_err(Dossier::unreadable)?;
+            self.files.check_content(stored).await.map_err(Dossier::unreadable)?;
         }
         Ok(agree)
     }

@@ -99,11 +99,13 @@ pub(super) struct JobCrew<D> {
 
 impl<D: JobDuty> Duty for JobCrew<D> {
     async fn step(&mut self, shift: &Arc<Shift>, errands: &mut Errands) -> Result<Found> {
-        let mut found = Found::Nothing;
+        let mut outcome = Ok(Found::Nothing);
         for app in shift.apps().await? {
-            found = found.max(self.step_for(shift, &app, errands).await?);
+            // One app's failure does not cost the others their turn.
+            let found = self.step_for(shift, &app, errands).await;
+            outcome = outcome.and_then(|earlier| Ok(earlier.max(found?)));
         }
-        Ok(found)
+        outcome
     }
 }
 

@@ -27,10 +27,7 @@ pub(super) async fn keep_clearing(shift: &Shift) {
     while shift.stop.run_until_cancelled(tokio::time::sleep(POLL)).await.is_some() {
         let sweeps = Instant::now() >= next_sweep;
         next_sweep += SWEEP_PERIOD * u32::from(sweeps);
-        let clearing = async {
-            clear(shift).await?;
-            if sweeps { sweep(shift).await } else { Ok(()) }
-        };
+        let clearing = async { clear(shift).await.and(if sweeps { sweep(shift).await } else { Ok(()) }) };
         if let Err(why) = noting_failure(shift, clearing).await {
             tracing::error!("cannot delete unused files: {why:#}");
             shift.stop.run_until_cancelled(tokio::time::sleep(super::chores::PAUSE_AFTER_FAILURE)).await;
@@ -43,13 +40,20 @@ pub(super) async fn clear(shift: &Shift) -> Result<()> {
     if let Some(folder) = &orders.download_folder {
         return clear_mirror(shift, folder).await.with_context(|| format!("cannot clear {}", folder.display()));
     }
+    let mut outcome = Ok(());
     while !orders.keep_inputs && !shift.stop.is_cancelled() {
         let loose = shift.project.database.poll().await?.loose_downloads(&after, FILES_PER_STEP).await?;
         let Some(last) = loose.last() else { break };
         after.clone_from(last);
-        delete_unused(shift, &loose).await?;
+        if delete_unused(shift, &loose).await.is_err() {
+            shift.project.files.owner().await?;
+            // A file that cannot be deleted keeps no other.
+            for digest in loose.chunks(1) {
+                outcome = outcome.and(delete_unused(shift, digest).await);
+            }
+        }
     }
-    if orders.orphans { sweep(shift).await } else { Ok(()) }
+    outcome.and(if orders.orphans { sweep(shift).await } else { Ok(()) })
 }
 
 async fn delete_unused(shift: &Shift, digests: &[String]) -> Result<()> {

@@ -87,10 +87,11 @@ async fn handle(shift: &Shift, trickle: &StoredTrickle, handler: &TrickleHandler
                     let claimed = session.known_host(trickle.host).await?.map_or(0.0, |known| known.profile.flops);
                     let flops = session.speeds().await?.capped_for_trickles(claimed);
                     let asked = Claim { seconds: runtime.min(*most_seconds as f64), flops, ..Claim::default() };
-                    let entries = session.entries_of(&[job.id]).await?;
-                    let own = entries.iter().filter(|it| it.trickle.is_some() && it.grant.instance.number == number);
-                    let earlier: Vec<_> = own.filter_map(|entry| entry.grant.reckoning.claim).collect();
-                    let grant = job.pay_trickle(number, asked, &earlier, &terms, trickle.created_at);
+                    let last = session.last_trickle_entry(job.key(number)).await?;
+                    let is_in_order = last.as_ref().is_none_or(|last| last.trickle < Some(trickle.id));
+                    let last = last.and_then(|entry| entry.grant.reckoning.claim);
+                    let grant =
+                        job.pay_trickle(number, asked, last, &terms, trickle.created_at).filter(|_| is_in_order);
                     session.lock_norms(job.app).await?;
                     session.pay(grant.as_slice(), Some(trickle.id), now).await?;
                     grant.map_or("not paid, since its instance has had all that it can earn".into(), |it| {

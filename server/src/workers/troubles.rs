@@ -19,7 +19,7 @@ pub(crate) struct Setback {
     cause: String,
     detail: String,
     /// Something about this very subject may be at fault, so trying for ever is no use.
-    counts: bool,
+    pub(super) counts: bool,
 }
 
 impl Setback {
@@ -118,7 +118,7 @@ async fn bring_forward(
             .reschedule(worker, &troubles.iter().map(|it| (it.subject_id, it.retry_at, now)).collect::<Vec<_>>())
             .await?;
         if forget {
-            session.replace_troubles(worker, &troubles.iter().map(|it| it.subject_id).collect::<Vec<_>>(), &[]).await?;
+            session.forget_troubles(&troubles).await?;
         }
         session.commit().await?;
         count += troubles.len() as u64;

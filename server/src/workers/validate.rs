@@ -50,7 +50,8 @@ impl JobDuty for Validate {
             grants.extend(job.validate(findings, bench, &mut statistics));
             done += usize::from(was_due && job.progress.validate_at.is_none());
             if step.shift.orders.dry_run {
-                let verdict = |it: &Instance| format!("{} {} ({:.6} credit)", it.number, it.state.name(), it.credit);
+                let verdict =
+                    |it: &Instance| format!("_{} is {} ({:.6} credit)", it.number, it.state.name(), it.credit);
                 let verdicts: Vec<_> = job.instances.iter().map(verdict).collect();
                 step.shift.foresee(format_args!("{}: {}", job.name, verdicts.join(", ")));
             }

@@ -3,12 +3,14 @@
 use super::{CREDIT_PER_FLOP, Policy, Statistics, Terms};
 use crate::{Assignment, Cost, Job, Record, Returned, Sample};
 use serde::{Deserialize, Serialize};
+use std::ops::RangeInclusive;
 
 /// The client times tasks in one-second ticks, and reports 0 for one that ends within its first.
 const SHORTEST_RUN_SECONDS: f64 = 1.0;
 /// What a client says of its speed until it has run its benchmark, and what it is then taken to be.
 const UNMEASURED_FLOPS: f64 = 1e9;
 const ASSUMED_FLOPS: f64 = 4.3e9;
+const CREDIBLE_PFC: RangeInclusive<f64> = 1e-4..=1e4;
 const PROBATION: u32 = 10;
 const HIGHEST_HOST_SCALE: f64 = 10.0;
 /// A host's average takes no more than this many times its mean from one sample, so a higher claim would never
@@ -30,6 +32,9 @@ pub struct Claim {
     pub credit: f64,
     /// Its part in the grant, from 0 to 1.
     pub weight: f64,
+    /// The seconds and the credit of its instance's earlier trickles.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<(f64, f64)>,
 }
 
 /// What a claim was cut to, or replaced by.
@@ -109,8 +114,15 @@ impl Job {
         let instance = self.instance(number)?;
         let (sent, returned) = (instance.assignment.as_ref().filter(|sent| is_measured(sent))?, instance.returned?);
         let run_time = run_seconds(&returned) / self.cost.fpops_estimate;
-        let pfc = Some(run_time * sent.flops_estimate).filter(|ratio| (1e-4..=1e4).contains(ratio));
+        let pfc = Some(run_time * sent.flops_estimate).filter(|ratio| CREDIBLE_PFC.contains(ratio));
         Some(Sample { pfc, run_time, turnaround: returned.at.since(sent.sent_at).as_secs_f64() })
+    }
+
+    pub(crate) fn outlying_pfc(&self, number: u32) -> Option<f64> {
+        let instance = self.instance(number)?;
+        let (sent, seconds) = (instance.assignment.as_ref()?, run_seconds(&instance.returned?));
+        let pfc = seconds * paid_flops(sent) / self.cost.fpops_estimate;
+        Some(pfc).filter(|pfc| pfc > CREDIBLE_PFC.end() || (!is_measured(sent) && CREDIBLE_PFC.contains(pfc)))
     }
 }
 

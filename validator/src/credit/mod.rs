@@ -102,7 +102,14 @@ pub struct Statistics {
 
 impl Statistics {
     pub fn note(&mut self, event: &Event, project_quota: u32) {
-        self.records.entry(event.key.clone()).or_default().note(event.kind, project_quota);
+        let record = self.records.entry(event.key.clone()).or_default();
+        record.note(event.kind, project_quota);
+        // Once hosts are scaled, one must not escape that by making only claims that give no sample.
+        if let EventKind::Valid { outlying_pfc: Some(pfc), .. } = event.kind
+            && event.key.version.is_none_or(|version| self.norms.measured_pfc(version).is_some())
+        {
+            record.pfc.add(pfc, crate::record::Memory::HOST);
+        }
         if let EventKind::Valid { sample: Some(sample), .. } = event.kind
             && let Some((version, pfc)) = event.key.version.zip(sample.pfc)
         {

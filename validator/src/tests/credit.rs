@@ -135,6 +135,14 @@ fn a_host_without_a_benchmark_is_paid_an_assumed_speed_within_the_cap() {
 }
 
 #[test]
+fn claims_that_tell_nothing_of_the_version_still_lower_their_hosts_scale() {
+    for run in [Run { flops: 1e9, seconds: 36_000.0, ..X }, Z] {
+        assert!(record_after(mature, with(run, 50, 1.0)).starts_with("51 1.0900"));
+        assert_eq!(play_with(mature, &[run], "a").statistics.norms.pfcs[&VERSION].count, 500);
+    }
+}
+
+#[test]
 fn an_unproven_host_claims_at_most_ten_times_the_estimate() {
     assert_eq!(check(new, &[Z]), "231.481481 => 231.481481");
     assert_eq!(check(new, &[X, Z]), "33.333333 231.481481 => 44.432918");
@@ -250,11 +258,11 @@ fn fixed_credit_and_none_ignore_the_claims_but_keep_statistics() {
 
 #[test]
 fn repeating_a_trickle_earns_no_more_than_the_time_away_and_the_bound() {
-    let (play, mut paid) = (Play::quorum(1, 1).run("."), Vec::new());
+    let (play, mut paid) = (Play::quorum(1, 1).run("."), None);
     let mut ask = |hours: u32| {
         let asked = Claim { seconds: 3600.0 * 10.0, flops: 4e9, ..Claim::default() };
-        let grant = play.job.pay_trickle(0, asked, &paid, &play.terms, Time(0) + DAY / 24 * hours)?;
-        paid.push(grant.reckoning.claim?);
+        let grant = play.job.pay_trickle(0, asked, paid, &play.terms, Time(0) + DAY / 24 * hours)?;
+        paid = grant.reckoning.claim;
         Some(format!("{:.3}", grant.amount))
     };
     assert_eq!(

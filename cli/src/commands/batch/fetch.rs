@@ -16,7 +16,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use tempfile::NamedTempFile;
 
+const CLAIM: &str = ".muster-batch";
+
 pub(super) async fn run(context: &Context, project: &Project, batch: &Batch, to: &Path, keep: bool) -> Result<()> {
+    claim(to, batch)?;
     let (mut index, bar) = (Index::begin(to, batch.purged > 0)?, output::progress_bar("Fetching", batch.tasks));
     let (mut validated, mut files, mut troubles) = (0, 0, 0);
     let mut pages = TaskPages::new(project, batch.id);
@@ -65,7 +68,21 @@ pub(super) async fn run(context: &Context, project: &Project, batch: &Batch, to:
         to.display()
     );
     context.output.result(fetched, text)?;
-    ensure!(troubles == 0, "{} could not be written; see the warnings, then fetch again", counted(troubles, "output"));
+    ensure!(troubles == 0, "{} could not be written; the warnings say why", counted(troubles, "output"));
+    Ok(())
+}
+
+/// Two batches would overwrite each other's outputs, of which these may be the only copies.
+fn claim(folder: &Path, batch: &Batch) -> Result<()> {
+    let (mut draft, path) = (draft_in(folder)?, folder.join(CLAIM));
+    let own = format!("batch {} of {}, submitted at {}\n", batch.id, batch.app, batch.created_at.0);
+    draft.write_all(own.as_bytes())?;
+    if !path.exists() && draft.persist_noclobber(&path).is_ok() {
+        return Ok(());
+    }
+    let holder = fs::read_to_string(&path).with_context(|| format!("cannot write in {}", folder.display()))?;
+    let other = output::harmless(holder.split(',').next().unwrap_or_default());
+    ensure!(holder == own, "{} holds the outputs of another batch ({other}); give --to a new folder", folder.display());
     Ok(())
 }
 

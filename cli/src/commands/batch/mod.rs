@@ -100,7 +100,13 @@ async fn show(context: &Context, project: &Project, id: BatchId) -> Result<()> {
     let mut object = describe(&batch);
     object["results"] = instances.to_json();
     object["failures"] = causes.iter().map(failures::Cause::to_json).collect();
-    let causes: String = causes.iter().map(|cause| format!("\n{cause}")).collect();
+    let held_up = super::troubles::of_batch(project, id).await?;
+    object["troubles"] = held_up.iter().map(super::troubles::to_json).collect();
+    let lines = causes
+        .iter()
+        .map(ToString::to_string)
+        .chain(held_up.iter().map(|(it, count)| super::troubles::line(it, *count)));
+    let causes: String = lines.map(|line| format!("\n{line}")).collect();
     context.output.result(object, format_args!("{}\nInstances: {instances}{causes}", summary(&batch)))
 }
 

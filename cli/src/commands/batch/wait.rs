@@ -2,6 +2,7 @@
 
 use super::{describe, failures, find, state, summary};
 use crate::commands::explain::obstacles;
+use crate::commands::status::InstanceCounts;
 use crate::commands::troubles;
 use crate::context::Context;
 use crate::output;
@@ -37,6 +38,12 @@ pub(super) async fn run(context: &Context, project: &Project, id: BatchId, timeo
                     bar.suspend(|| output::note(text));
                 }
             }
+            if is_all_set_aside(project, &batch).await? {
+                bail!(
+                    "all that is left of batch {id} is set aside; put that right, then run `{} retry`",
+                    context.muster()
+                );
+            }
             next_inquiry = Instant::now() + FIRST_INQUIRY.max(INQUIRY_SHARE * asked.elapsed());
         }
         tokio::time::sleep(POLL).await;
@@ -50,12 +57,21 @@ pub(super) async fn run(context: &Context, project: &Project, id: BatchId, timeo
     }
 }
 
+async fn is_all_set_aside(project: &Project, batch: &Batch) -> Result<bool> {
+    let held_up = troubles::of_batch(project, batch.id).await?;
+    let set_aside: u64 = held_up.iter().filter(|it| it.0.retry_at == NEVER).map(|it| it.1).sum();
+    if batch.broadcasts || set_aside + batch.assimilated < batch.tasks {
+        return Ok(false);
+    }
+    let instances = InstanceCounts::of(project.database.read().await?.count_instances(None, Some(batch.id)).await?);
+    Ok(instances.unsent + instances.in_progress == 0)
+}
+
 /// What a person who is waiting should know, each under a topic so that it is said once.
 async fn inquire(context: &Context, project: &Project, batch: &Batch) -> Result<Vec<(String, String)>> {
     let causes = failures::by_cause(project, batch.id).await?;
     let mut news: Vec<_> = causes.iter().map(|cause| (cause.text.clone(), cause.to_string())).collect();
-    let app = project.app(&batch.app).await?.id;
-    let held_up = project.database.read().await?.troubles_by_cause(Some(app), troubles::KINDS).await?;
+    let held_up = troubles::of_batch(project, batch.id).await?;
     news.extend(
         held_up
             .iter()

@@ -3,6 +3,7 @@
 use super::queue_label;
 use crate::commands::batch::{find, summary};
 use crate::commands::status::InstanceCounts;
+use crate::commands::troubles;
 use crate::context::Context;
 use crate::output::{counted, harmless};
 use anyhow::Result;
@@ -16,6 +17,7 @@ pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> R
     let (batch, waiting) = (find(project, id).await?, why_waiting(project, id).await?);
     let instances = InstanceCounts::of(project.database.read().await?.count_instances(None, Some(id)).await?);
     let mut reasons = obstacles(project, &waiting);
+    reasons.extend(troubles::of_batch(project, id).await?.iter().map(|(it, count)| troubles::line(it, *count)));
     if reasons.is_empty() {
         reasons.extend(ordinary_reason(&waiting, &instances));
     }

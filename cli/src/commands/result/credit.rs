@@ -1,8 +1,9 @@
 //! How an instance's credit came about, step by step.
 
+use crate::commands::troubles;
 use crate::context::Context;
 use anyhow::{Context as _, Result};
-use muster_db::Entry;
+use muster_db::{Entry, Worker};
 use muster_protocol::names::{instance_name, split_instance_name};
 use muster_validator::credit::{Basis, Claim, Limit, Reckoning};
 use muster_validator::{Assignment, InstanceState, Job};
@@ -35,11 +36,14 @@ pub(in crate::commands) async fn explain(context: &Context, wanted: &str) -> Res
 
     let steps: Vec<_> = own.clone().flat_map(|entry| steps(&job, entry, &entries)).collect();
     let granted = own.fold(0.0, |sum, entry| sum + entry.grant.amount);
-    let caps: Vec<_> = steps.iter().filter(|step| step.is_cap).map(|step| step.name).collect();
+    let mut caps: Vec<_> = steps.iter().filter(|step| step.is_cap).map(|step| step.name).collect();
+    caps.dedup();
+    let trouble =
+        session.troubles_of(Worker::Validate, &[job.id.0]).await?.pop().filter(|_| instance.state.awaits_verdict());
     let lines: String =
         steps.iter().map(|step| format!("\n  {:14} {}", step.name.replace('_', " "), step.text)).collect();
     let verdict = match &caps[..] {
-        _ if steps.is_empty() => why_unpaid(instance.state).into(),
+        _ if steps.is_empty() => trouble.map_or(why_unpaid(instance.state).into(), |it| troubles::line(&it, 1)),
         [] => "No cap acted.".into(),
         caps => format!("Caps that acted: {}.", caps.join(", ").replace('_', " ")),
     };
@@ -56,7 +60,9 @@ fn why_unpaid(state: InstanceState) -> &'static str {
         InstanceState::Unsent | InstanceState::InProgress | InstanceState::NoReply => "It has not been returned.",
         InstanceState::Unchecked | InstanceState::Inconclusive => "It waits for a quorum that agrees.",
         InstanceState::Invalid => "It disagrees with the task's answer.",
-        InstanceState::Rejected => "It did not pass the validator's check.",
+        InstanceState::Rejected => {
+            "It did not pass the validator's check. The server's log has what a script said of it."
+        }
         InstanceState::TooLate => "It came after the outputs to compare it with were deleted.",
         InstanceState::NeverChecked => "Its task failed or was cancelled.",
         _ => "Only a valid instance is paid.",
@@ -71,7 +77,7 @@ fn steps(job: &Job, entry: &Entry, entries: &[Entry]) -> Vec<Step> {
         steps.push(step(
             "run_time",
             claim.seconds,
-            format!("{:.3} s, which is no longer than it was away, or else 1 s", claim.seconds),
+            format!("{:.3} s, counted no longer than it was away", claim.seconds),
         ));
         steps.extend(speed(&claim, sent, basis));
         steps.extend(scales(&claim, basis));

@@ -63,7 +63,7 @@ pub(crate) struct DeleteFiles {
     /// Only tasks whose XML, with its inputs' names and addresses and its command line, is LIKE this SQL pattern
     #[arg(long, value_name = "PATTERN", aliases = ["xml_doc_like", "pattern"])]
     xml_doc_like: Option<LikePattern>,
-    /// Delete unused inputs from this mirror of files/download, and not from the store
+    /// Delete unused inputs from this mirror of files/download, and nothing from the store
     #[arg(long, value_name = "DIR", alias = "download_dir", conflicts_with_all = ["output_files_only", "orphans"])]
     download_dir: Option<PathBuf>,
     /// Also go through the whole store for files over a day old that a crash left behind
@@ -171,7 +171,7 @@ impl DeleteFiles {
         let delete = DeleteOrders {
             keep_fetched: Some(self.keep_fetched_days),
             keep_inputs: self.output_files_only,
-            keep_outputs: self.input_files_only,
+            keep_outputs: self.input_files_only || self.download_dir.is_some(),
             pattern: self.xml_doc_like,
             download_folder: self.download_dir,
             orphans: self.orphans,
