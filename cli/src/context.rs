@@ -1,8 +1,13 @@
 //! What every command has at hand: its project, its output, logs and signals.
 
+use crate::desk::Desk;
 use crate::output::{self, Output};
-use anyhow::Result;
+use crate::remote::Remote;
+use anyhow::{Result, ensure};
+use muster_db::Submitter;
+use muster_protocol::MasterUrl;
 use muster_server::Project;
+use muster_server::operations::find_submitter;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,21 +19,36 @@ use tracing_subscriber::EnvFilter;
 pub(crate) struct Context {
     pub(crate) output: Output,
     folder: PathBuf,
+    server: Option<MasterUrl>,
     project: OnceCell<Arc<Project>>,
 }
 
 impl Context {
-    pub(crate) fn new(folder: PathBuf, json: bool) -> Context {
-        Context { output: Output { json }, folder, project: OnceCell::new() }
+    pub(crate) fn new(folder: PathBuf, json: bool, server: Option<MasterUrl>) -> Context {
+        Context { output: Output { json }, folder, server, project: OnceCell::new() }
     }
 
     pub(crate) async fn project(&self) -> Result<&Arc<Project>> {
+        ensure!(
+            self.server.is_none(),
+            "only submit, batch and shares work with --server or MUSTER_SERVER; run this where the project is"
+        );
         self.project.get_or_try_init(|| Project::open(&self.folder)).await
+    }
+
+    /// Whoever can open the project's folder is an operator, whichever submitter they act as.
+    pub(crate) async fn desk(&self, submitter: Option<&str>) -> Result<Desk> {
+        if let Some(url) = &self.server {
+            ensure!(submitter.is_none(), "with --server, the token says who submits; leave out --as");
+            return Ok(Desk::Remote(Remote::new(url)?));
+        }
+        let project = self.project().await?;
+        Ok(Desk::Local(project.clone(), Submitter { operator: true, ..find_submitter(project, submitter).await? }))
     }
 
     /// The start of a command line that the user can paste to work on this project.
     pub(crate) fn muster(&self) -> String {
-        muster_in(&self.folder)
+        self.server.as_ref().map_or_else(|| muster_in(&self.folder), |url| format!("muster --server {url}"))
     }
 
     pub(crate) async fn close(&self) {

@@ -3,11 +3,14 @@
 mod commands;
 mod context;
 mod demo;
+mod desk;
 mod output;
+mod remote;
 
 use clap::Parser;
 use commands::Command;
 use context::Context;
+use muster_protocol::MasterUrl;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -28,14 +31,17 @@ struct Arguments {
     /// Print JSON: one object, or for a listing one object a line
     #[arg(long, global = true, help_heading = "Options of every command")]
     json: bool,
+    /// Run `submit`, `batch` or `shares` on the project at this address, with the token in MUSTER_TOKEN
+    #[arg(long, value_name = "URL", env = "MUSTER_SERVER", global = true, help_heading = "Options of every command")]
+    server: Option<MasterUrl>,
     #[command(subcommand)]
     command: Command,
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let Arguments { project, json, command } = Arguments::parse();
-    let context = Context::new(project, json);
+    let Arguments { project, json, server, command } = Arguments::parse();
+    let context = Context::new(project, json, server);
     let outcome = command.run(&context).await;
     context.close().await;
     match outcome {

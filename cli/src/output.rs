@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+pub(crate) use muster_protocol::words::{counted, harmless};
 use serde_json::Value;
 use std::fmt::{self, Display};
 use std::io::{self, Write};
@@ -112,15 +113,6 @@ fn cell(value: &Value) -> String {
 /// Two decimals, or as many as it takes to show that a small amount is not nothing.
 pub(crate) fn credit(amount: f64) -> String {
     if amount > 0.0 && amount < 0.1 { format!("{amount:.4}") } else { format!("{amount:.2}") }
-}
-
-/// Text from volunteers must not steer the admin's terminal.
-pub(crate) fn harmless(text: &str) -> String {
-    text.replace(char::is_control, " ")
-}
-
-pub(crate) fn counted(count: u64, thing: &str) -> String {
-    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
 pub(crate) fn shell_word(word: &str) -> String {

@@ -11,6 +11,7 @@ mod pattern;
 mod preferences;
 mod scheduling;
 mod section;
+mod sharing;
 mod starter;
 mod upkeep;
 
@@ -22,6 +23,7 @@ pub use options::Config;
 pub use pattern::Pattern;
 pub use preferences::PreferencesFile;
 pub use scheduling::{Dispatch, Gate, Logging, Redundancy, Reliability};
+pub use sharing::{Resources, Sharing, Weights};
 pub use starter::Starter;
 pub use upkeep::{Export, Upkeep};
 

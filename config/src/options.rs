@@ -2,7 +2,7 @@
 
 use crate::element::Element;
 use crate::section::Options;
-use crate::{Diagnostics, Dispatch, Export, Gate, Logging, Reliability, Upkeep};
+use crate::{Diagnostics, Dispatch, Export, Gate, Logging, Reliability, Resources, Sharing, Upkeep};
 use muster_protocol::MasterUrl;
 use std::time::Duration;
 
@@ -47,6 +47,8 @@ pub struct Config {
     pub dispatch: Dispatch,
     pub reliability: Reliability,
     pub logging: Logging,
+    pub resources: Resources,
+    pub sharing: Sharing,
     pub upkeep: Upkeep,
     pub export: Export,
 
@@ -103,6 +105,8 @@ impl Config {
             dispatch: Dispatch::read(options),
             reliability: Reliability::read(options),
             logging: Logging::read(options),
+            resources: Resources::read(options),
+            sharing: Sharing::read(options),
             upkeep: Upkeep::read(options),
             export: Export::read(options),
             grace_period: options

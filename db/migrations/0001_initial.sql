@@ -21,7 +21,7 @@ CREATE TABLE counters (
 INSERT INTO counters (name, value) VALUES
     ('apps', 0), ('versions', 0), ('users', 0), ('hosts', 0), ('batches', 0), ('submissions', 0), ('queues', 0),
     ('teams', 0), ('trickles', 0), ('jobs', 0), ('instances', 0), ('apps_revision', 0), ('queues_revision', 0),
-    ('team_changes', 0), ('downloads', 0);
+    ('team_changes', 0), ('downloads', 0), ('banks', 1), ('submitters', 1), ('associations', 1);
 
 CREATE TABLE platforms (
     name TEXT PRIMARY KEY,
@@ -158,10 +158,59 @@ CREATE TABLE trickle_handlers (
     handler TEXT NOT NULL
 ) {clustered};
 
+CREATE TABLE banks (
+    id {id},
+    name TEXT NOT NULL UNIQUE,
+    parent_id BIGINT,
+    shares BIGINT NOT NULL,
+    priority DOUBLE PRECISION NOT NULL
+);
+INSERT INTO banks (id, name, shares, priority) VALUES (1, 'root', 1, 0);
+
+CREATE TABLE submitters (
+    id {id},
+    name TEXT NOT NULL UNIQUE,
+    default_bank_id BIGINT NOT NULL,
+    operator BOOLEAN NOT NULL
+);
+INSERT INTO submitters (id, name, default_bank_id, operator) VALUES (1, 'project', 1, TRUE);
+
+-- A submitter within a bank. The project's own stays out of the tree until it is used, since it would take a rank.
+CREATE TABLE associations (
+    id {id},
+    submitter_id BIGINT NOT NULL,
+    bank_id BIGINT NOT NULL,
+    shares BIGINT NOT NULL,
+    in_tree BOOLEAN NOT NULL,
+    limits TEXT NOT NULL DEFAULT '{}',
+    caps_running BOOLEAN NOT NULL DEFAULT FALSE,
+    used TEXT NOT NULL DEFAULT '{}'
+);
+CREATE UNIQUE INDEX associations_once ON associations (submitter_id, bank_id);
+CREATE INDEX associations_capped ON associations (id) WHERE caps_running;
+INSERT INTO associations (id, submitter_id, bank_id, shares, in_tree) VALUES (1, 1, 1, 1, FALSE);
+
+-- Keyed hashes of submitters' tokens for the API.
+CREATE TABLE tokens (
+    digest TEXT PRIMARY KEY,
+    submitter_id BIGINT NOT NULL
+) {clustered};
+
+-- What a submission that came with a key was answered, so that its repetition gets the same and makes nothing.
+CREATE TABLE receipts (
+    submitter_id BIGINT NOT NULL,
+    submission_key TEXT NOT NULL,
+    request_digest TEXT NOT NULL,
+    reply TEXT NOT NULL,
+    PRIMARY KEY (submitter_id, submission_key)
+);
+
 -- The counts cover published jobs only, and go on to include those that are purged.
 CREATE TABLE batches (
     id {id},
     app_id BIGINT NOT NULL,
+    association_id BIGINT NOT NULL,
+    urgency BIGINT NOT NULL,
     next_task BIGINT NOT NULL,
     tasks BIGINT NOT NULL DEFAULT 0,
     validated BIGINT NOT NULL DEFAULT 0,
@@ -175,6 +224,7 @@ CREATE TABLE batches (
     cancelled BOOLEAN NOT NULL DEFAULT FALSE,
     created_at BIGINT NOT NULL
 );
+CREATE INDEX batches_by_association ON batches (association_id);
 
 -- One run of `submit`. Its jobs are written in many short transactions, and count only once it is published.
 -- Its shared inputs are held by each job that has not released them, and by a broadcast until it is cancelled.
@@ -185,6 +235,7 @@ CREATE TABLE submissions (
     first_job_id BIGINT NOT NULL,
     jobs BIGINT NOT NULL,
     input_holders BIGINT NOT NULL,
+    hosts_with_extra BIGINT NOT NULL DEFAULT 0,
     created_at BIGINT NOT NULL,
     touched_at BIGINT NOT NULL,
     fpops_estimate DOUBLE PRECISION NOT NULL,
@@ -198,6 +249,22 @@ CREATE TABLE submissions (
 );
 CREATE INDEX submissions_unpublished ON submissions (touched_at) WHERE state <> 'published';
 CREATE INDEX submissions_by_batch ON submissions (batch_id);
+
+-- How many tasks of a submission with `--nodes` each host was the first to get, while some are unsent.
+CREATE TABLE spreads (
+    submission_id BIGINT NOT NULL,
+    host_id BIGINT NOT NULL,
+    tasks BIGINT NOT NULL,
+    PRIMARY KEY (submission_id, host_id)
+) {clustered};
+
+-- Busy hosts that are sent nothing, so that they can take an exclusive task.
+CREATE TABLE reservations (
+    host_id {id},
+    submission_id BIGINT NOT NULL,
+    since BIGINT NOT NULL
+);
+CREATE INDEX reservations_by_submission ON reservations (submission_id, since);
 
 -- One for each submission and lane. A class or version of 0 means that the jobs are not committed to one.
 CREATE TABLE queues (
@@ -247,6 +314,7 @@ CREATE TABLE jobs (
     lane_boost BIGINT NOT NULL DEFAULT 0,
     lane_class BIGINT NOT NULL DEFAULT 0,
     lane_version BIGINT NOT NULL DEFAULT 0,
+    first_instance BIGINT NOT NULL DEFAULT 0,
     canonical BIGINT,
     failures BIGINT NOT NULL DEFAULT 0,
     validate_at BIGINT,
@@ -305,6 +373,10 @@ CREATE TABLE instances (
     version_id BIGINT,
     resource TEXT,
     cores DOUBLE PRECISION,
+    devices DOUBLE PRECISION,
+    speedup DOUBLE PRECISION,
+    memory BIGINT,
+    expected_seconds DOUBLE PRECISION,
     upload_token BIGINT,
     sent_at BIGINT,
     expires_at BIGINT,
@@ -320,7 +392,8 @@ CREATE TABLE instances (
     PRIMARY KEY (job_id, number)
 ) {clustered};
 CREATE INDEX instances_held ON instances (host_id) WHERE state = 'in_progress';
-CREATE INDEX instances_expiring ON instances (expires_at, job_id) WHERE state = 'in_progress';
+-- Its second condition keeps a planner from taking it for the one above.
+CREATE INDEX instances_expiring ON instances (expires_at, job_id) WHERE state = 'in_progress' AND expires_at IS NOT NULL;
 
 CREATE TABLE instance_logs (
     job_id BIGINT NOT NULL,

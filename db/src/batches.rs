@@ -1,9 +1,10 @@
 //! Batches as their submitters see them.
 
-use crate::seam::{Row, params};
+use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
 use muster_protocol::files::{Layout, Particulars};
-use muster_protocol::{BatchId, HostId, JobId, QueueId, Time};
+use muster_protocol::{BatchId, HostId, JobId, QueueId, SubmitterId, Time};
+use muster_scheduler::BatchTerms;
 use muster_validator::Failures;
 use std::sync::Arc;
 
@@ -11,6 +12,10 @@ use std::sync::Arc;
 pub struct Batch {
     pub id: BatchId,
     pub app: String,
+    pub terms: BatchTerms,
+    pub submitter_id: SubmitterId,
+    pub submitter: String,
+    pub bank: String,
     /// Above every task number in use.
     pub next_task: u64,
     pub tasks: u64,
@@ -48,13 +53,17 @@ pub struct FailedInstance {
 }
 
 const BATCHES: &str =
-    "SELECT batches.id, name, next_task, tasks, validated, failed, assimilated, purged, retired, broadcasts, cancelled,
-    batches.created_at FROM batches JOIN apps ON apps.id = app_id WHERE published";
+    "SELECT batches.id, apps.name, association_id, urgency, submitter_id, submitters.name AS submitter,
+        banks.name AS bank, next_task, tasks, validated, failed, assimilated, purged, retired, broadcasts, cancelled,
+        batches.created_at
+    FROM batches JOIN apps ON apps.id = app_id JOIN associations ON associations.id = association_id
+    JOIN submitters ON submitters.id = submitter_id JOIN banks ON banks.id = bank_id WHERE published";
 
 impl Session {
-    pub async fn batches(&mut self, after: BatchId, limit: usize) -> Result<Vec<Batch>> {
-        let find = format!("{BATCHES} AND batches.id > $1 ORDER BY batches.id LIMIT $2");
-        self.query(&find, params![after, limit]).await?.iter().map(read_batch).collect()
+    pub async fn batches(&mut self, of: Option<SubmitterId>, after: BatchId, limit: usize) -> Result<Vec<Batch>> {
+        let find =
+            format!("{BATCHES} AND batches.id > $1 AND ($3 IS NULL OR submitter_id = $3) ORDER BY batches.id LIMIT $2");
+        self.query(&find, params![after, limit, of]).await?.iter().map(read_batch).collect()
     }
 
     pub async fn batch(&mut self, id: BatchId) -> Result<Option<Batch>> {
@@ -87,7 +96,7 @@ impl Session {
     /// The failed instances of the first tasks that have some and no answer.
     pub async fn failed_instances(&mut self, batch: BatchId, limit: usize) -> Result<Vec<FailedInstance>> {
         let find = "SELECT task, host_id, exit_status, stderr FROM jobs
-            JOIN instances ON instances.job_id = jobs.id AND state = 'failed'
+            JOIN instances ON instances.job_id = jobs.id AND state = 'failed' AND instances.number >= first_instance
             LEFT JOIN instance_logs AS logs ON logs.job_id = jobs.id AND logs.number = instances.number
             WHERE batch_id = $1 AND canonical IS NULL ORDER BY task LIMIT $2";
         let failure = |row: &Row| {
@@ -113,6 +122,30 @@ impl Session {
         self.announce_queues().await
     }
 
+    pub async fn set_urgency(&mut self, batch: BatchId, urgency: u8) -> Result<()> {
+        self.query("UPDATE batches SET urgency = $2 WHERE id = $1", params![batch, urgency]).await?;
+        self.announce_queues().await
+    }
+
+    pub async fn jobs_of_tasks(&mut self, batch: BatchId, tasks: &[u64]) -> Result<Vec<JobId>> {
+        let find = "SELECT id FROM given CROSS JOIN jobs WHERE batch_id = given.batch AND task = given.number";
+        let set = Set::of(tasks).column("number", |task| *task).column("batch", |_| batch);
+        self.query_set(find, set).await?.iter().map(|row| row.get("id")).collect()
+    }
+
+    /// The names of its tasks' cells, in the order in which they first came.
+    pub async fn columns_of(&mut self, batch: BatchId) -> Result<Vec<String>> {
+        let find = "SELECT layout FROM submissions WHERE batch_id = $1 AND state = 'published'
+            AND layout LIKE '%\"columns\"%' ORDER BY id";
+        let mut columns = Vec::new();
+        for row in self.query(find, params![batch]).await? {
+            let new: Vec<_> =
+                row.json::<Layout>("layout")?.columns.into_iter().filter(|it| !columns.contains(it)).collect();
+            columns.extend(new);
+        }
+        Ok(columns)
+    }
+
     pub async fn mark_retired(&mut self, batch: BatchId) -> Result<()> {
         self.query("UPDATE batches SET retired = TRUE WHERE id = $1", params![batch]).await.map(drop)
     }
@@ -132,6 +165,14 @@ fn read_batch(row: &Row) -> Result<Batch> {
     Ok(Batch {
         id: row.get("id")?,
         app: row.get("name")?,
+        terms: BatchTerms {
+            association: row.get("association_id")?,
+            urgency: row.get("urgency")?,
+            submitted_at: row.get("created_at")?,
+        },
+        submitter_id: row.get("submitter_id")?,
+        submitter: row.get("submitter")?,
+        bank: row.get("bank")?,
         next_task: row.get("next_task")?,
         tasks: row.get("tasks")?,
         validated: row.get("validated")?,

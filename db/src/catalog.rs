@@ -5,7 +5,8 @@ use crate::queues::read_lane;
 use crate::seam::params;
 use crate::{Result, Session};
 use muster_protocol::Time;
-use muster_scheduler::{Catalog, Queue, Queues};
+use muster_scheduler::{BatchTerms, Catalog, Queue, Queues};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,6 +38,7 @@ impl CachedCatalog {
                 }
                 QUEUES_REVISION if self.queues_revision != revision => {
                     self.catalog.queues = session.open_queues().await?.into();
+                    self.catalog.has_share_limits = session.has_share_limits().await?;
                     self.queues_revision = revision;
                 }
                 _ => {}
@@ -54,17 +56,22 @@ impl Session {
 
     /// Oldest batch first.
     async fn open_queues(&mut self) -> Result<Queues> {
-        let open = "SELECT id, batch_id, submission_id, lane_again, lane_boost, lane_class, lane_version,
-                (SELECT app_id FROM batches WHERE batches.id = batch_id AND NOT cancelled) AS app_id
+        let open = "SELECT queues.id, batch_id, submission_id, lane_again, lane_boost, lane_class, lane_version,
+                (SELECT app_id FROM batches WHERE batches.id = batch_id AND NOT cancelled) AS app_id,
+                (SELECT urgency FROM batches WHERE batches.id = batch_id) AS urgency,
+                (SELECT created_at FROM batches WHERE batches.id = batch_id) AS created_at
             FROM queues WHERE open ORDER BY batch_id, id";
-        let mut queues = Vec::new();
+        let (mut queues, mut terms) = (Vec::new(), HashMap::new());
         for row in self.query(open, params![]).await? {
             let Some(app) = row.maybe("app_id")? else { continue };
             let (id, batch) = (row.get("id")?, row.get("batch_id")?);
             let (submission, lane) = (row.get("submission_id")?, read_lane(&row)?);
             let Commons { jobs, cost, traits, layout } = self.commons(submission).await?;
+            let (association, urgency, submitted_at) =
+                (traits.association(), row.get("urgency")?, row.get("created_at")?);
+            terms.insert(batch, BatchTerms { association, urgency, submitted_at });
             queues.push(Queue { id, batch, app, submission, jobs, cost, traits, layout, lane });
         }
-        Ok(Queues::new(queues))
+        Ok(Queues::new(queues, terms))
     }
 }

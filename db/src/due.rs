@@ -16,6 +16,13 @@ pub struct JobFilter {
     pub retired_only: bool,
 }
 
+impl JobFilter {
+    /// As far as its id tells.
+    pub fn admits(&self, job: i64) -> bool {
+        self.ids.contains(&job) && job % i64::from(self.share.0) == i64::from(self.share.1)
+    }
+}
+
 impl Default for JobFilter {
     fn default() -> JobFilter {
         JobFilter { ids: 0..=i64::MAX, share: (1, 0), batch: None, retired_only: false }

@@ -5,7 +5,7 @@ use crate::seam::{Json, Row, Set, params};
 use crate::{Payee, Result, Session};
 use muster_protocol::request::{HostProfile, Request, Situation};
 use muster_protocol::{HostId, InstanceKey, Time, UserId, md5_hex};
-use muster_scheduler::{Caller, Held, Host, Marks, Recognition};
+use muster_scheduler::{Caller, Held, Host, Marks, Recognition, Tenancy};
 use muster_validator::Failures;
 use std::collections::HashMap;
 
@@ -107,16 +107,21 @@ impl Session {
     }
 
     pub async fn held_by(&mut self, hosts: &[HostId]) -> Result<HashMap<HostId, Vec<Held>>> {
-        let find = "SELECT given.id, job_id, number, resource, name, app_id, canonical, failures
-            FROM given CROSS JOIN instances CROSS JOIN jobs
-            WHERE host_id = given.id AND state = 'in_progress' AND jobs.id = job_id";
+        let find = "SELECT host_id, job_id, number, resource, memory, name, app_id, submission_id, canonical, failures
+            FROM instances CROSS JOIN jobs
+            WHERE host_id IN (SELECT id FROM given) AND state = 'in_progress' AND jobs.id = job_id";
         let mut held = HashMap::<_, Vec<_>>::new();
         for row in self.query_set(find, Set::of(hosts).column("id", |id| *id)).await? {
-            held.entry(row.get("id")?).or_default().push(Held {
+            let exclusive = self.commons(row.get("submission_id")?).await?.traits.is_exclusive();
+            held.entry(row.get("host_id")?).or_default().push(Held {
                 key: InstanceKey { job: row.get("job_id")?, number: row.get("number")? },
                 job_name: row.get("name")?,
-                app: row.get("app_id")?,
-                resource: row.get("resource")?,
+                tenancy: Tenancy {
+                    app: row.get("app_id")?,
+                    resource: row.get("resource")?,
+                    memory: row.get("memory")?,
+                    exclusive,
+                },
                 job_has_answer: row.maybe::<u32>("canonical")?.is_some(),
                 job_failures: Failures(row.get("failures")?),
             });

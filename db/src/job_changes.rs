@@ -2,7 +2,9 @@
 
 use crate::queues::{QueueChanges, with_lane};
 use crate::seam::Set;
+use crate::shares::Charges;
 use crate::{Result, Session};
+use muster_config::Config;
 use muster_protocol::{BatchId, HostId, InstanceKey, JobId};
 use muster_scheduler::Stock;
 use muster_validator::{Instance, Job, Keeping, Progress};
@@ -26,20 +28,23 @@ struct Changes<'a> {
     keepings: Vec<&'a Job>,
     releasing_inputs: Vec<&'a Job>,
     new_instances: Vec<InstanceKey>,
-    instances: Vec<(JobId, &'a Instance)>,
+    assignments: Vec<Changed<'a>>,
+    outcomes: Vec<Changed<'a>>,
+    charges: Charges,
     /// How many more jobs of each batch are validated, failed and assimilated.
     tallies: BTreeMap<BatchId, [i64; 3]>,
 }
 
 impl Session {
     /// The jobs must have been locked in this session.
-    pub async fn store_jobs(&mut self, jobs: &[Job]) -> Result<()> {
-        self.store(jobs.iter().collect(), QueueChanges::default()).await
+    pub async fn store_jobs(&mut self, jobs: &[Job], config: &Config) -> Result<()> {
+        self.store(jobs.iter().collect(), QueueChanges::default(), config).await
     }
 
     /// Stores a round's jobs, and what it learned of the queues.
-    pub async fn store_stock(&mut self, stock: &Stock) -> Result<()> {
-        self.store(stock.jobs().collect(), QueueChanges::from(stock)).await
+    pub async fn store_stock(&mut self, stock: &Stock, config: &Config) -> Result<()> {
+        self.store_spreads(&stock.spreads).await?;
+        self.store(stock.jobs().collect(), QueueChanges::from(stock), config).await
     }
 
     pub async fn store_logs(&mut self, logs: &[&(InstanceKey, String)]) -> Result<()> {
@@ -50,7 +55,7 @@ impl Session {
         self.insert("instance_logs", set).await
     }
 
-    async fn store<'a>(&mut self, jobs: Vec<&'a Job>, mut queues: QueueChanges<'a>) -> Result<()> {
+    async fn store<'a>(&mut self, jobs: Vec<&'a Job>, mut queues: QueueChanges<'a>, config: &Config) -> Result<()> {
         let mut changes = Changes::default();
         for job in jobs {
             let Some((progress, keeping, instances)) = self.as_loaded.jobs.remove(&job.id) else { continue };
@@ -68,9 +73,11 @@ impl Session {
             let first_id = self.reserve("instances", changes.new_instances.len() as u64).await?;
             self.add_instances(first_id, changes.new_instances).await?;
         }
-        self.update("instances", 2, instance_set(&changes.instances)).await?;
+        self.update("instances", 2, assignment_set(&changes.assignments)).await?;
+        self.update("instances", 2, outcome_set(&changes.outcomes)).await?;
         let catalog_changed = self.store_queue_changes(queues).await?;
         self.add_to_tallies(changes.tallies.into_iter().collect()).await?;
+        self.charge(changes.charges, &config.sharing).await?;
         if catalog_changed {
             self.announce_queues().await?;
         }
@@ -115,8 +122,17 @@ impl<'a> Changes<'a> {
             if earlier.is_none() {
                 self.new_instances.push(job.key(instance.number));
             }
-            if instance != earlier.unwrap_or(&Instance::unsent(instance.number)) {
-                self.instances.push((job.id, instance));
+            let unsent = Instance::unsent(instance.number);
+            let earlier = earlier.unwrap_or(&unsent);
+            let is_assigned = instance.assignment != earlier.assignment;
+            let has_outcome = (instance.returned, instance.credit) != (earlier.returned, earlier.credit);
+            self.assignments.extend(is_assigned.then_some((job.id, instance)));
+            self.outcomes.extend(
+                (has_outcome || (!is_assigned && instance.state != earlier.state)).then_some((job.id, instance)),
+            );
+            let (before, after) = (job.charge(earlier), job.charge(instance));
+            if before != after {
+                self.charges.entry(job.traits.association()).or_default().push((before, after));
             }
         }
     }
@@ -126,6 +142,7 @@ fn progress_set<'a>(jobs: &'a [&'a Job]) -> Set<'a, &'a Job> {
     with_lane(Set::of(jobs).column("id", |job| job.id), |job| job.progress.lane)
         .column("quorum", |job| job.progress.quorum)
         .column("replicas", |job| job.progress.replicas)
+        .column("first_instance", |job| job.progress.first_instance)
         .column("canonical", |job| job.progress.canonical)
         .column("failures", |job| job.progress.failures.0)
         .column("validate_at", |job| job.progress.validate_at)
@@ -143,22 +160,37 @@ fn keeping_set<'a>(jobs: &'a [&'a Job]) -> Set<'a, &'a Job> {
         .column("delete_at", |job| job.keeping.delete_at)
 }
 
-fn instance_set<'a>(instances: &'a [(JobId, &'a Instance)]) -> Set<'a, (JobId, &'a Instance)> {
+type Changed<'a> = (JobId, &'a Instance);
+
+fn state_set<'a>(instances: &'a [Changed<'a>]) -> Set<'a, Changed<'a>> {
     Set::of(instances)
         .column("job_id", |(job, _)| *job)
         .column("number", |(_, it)| it.number)
         .column("state", |(_, it)| it.state.name())
-        .column("host_id", |(_, it)| it.assignment.as_ref().map(|sent| sent.host))
-        .column("user_id", |(_, it)| it.assignment.as_ref().map(|sent| sent.user))
-        .column("version_id", |(_, it)| it.assignment.as_ref().and_then(|sent| sent.version))
-        .column("resource", |(_, it)| it.assignment.as_ref().map(|sent| &sent.resource))
-        .column("cores", |(_, it)| it.assignment.as_ref().map(|sent| sent.cores))
-        .column("upload_token", |(_, it)| it.assignment.as_ref().map(|sent| sent.upload_token))
-        .column("sent_at", |(_, it)| it.assignment.as_ref().map(|sent| sent.sent_at))
-        .column("expires_at", |(_, it)| it.assignment.as_ref().map(|sent| sent.expires_at))
-        .column("flops_estimate", |(_, it)| it.assignment.as_ref().map(|sent| sent.flops_estimate))
-        .column("claimed_flops", |(_, it)| it.assignment.as_ref().map(|sent| sent.claimed_flops))
-        .column("core_cap", |(_, it)| it.assignment.as_ref().map(|sent| sent.core_cap))
+}
+
+fn assignment_set<'a>(instances: &'a [Changed<'a>]) -> Set<'a, Changed<'a>> {
+    let sent = |(_, instance): &Changed<'a>| instance.assignment.as_ref();
+    state_set(instances)
+        .column("host_id", |it| sent(it).map(|sent| sent.host))
+        .column("user_id", |it| sent(it).map(|sent| sent.user))
+        .column("version_id", |it| sent(it).and_then(|sent| sent.version))
+        .column("resource", |it| sent(it).map(|sent| &sent.resource))
+        .column("cores", |it| sent(it).map(|sent| sent.cores))
+        .column("devices", |it| sent(it).map(|sent| sent.devices))
+        .column("speedup", |it| sent(it).map(|sent| sent.speedup))
+        .column("memory", |it| sent(it).map(|sent| sent.memory))
+        .column("expected_seconds", |it| sent(it).map(|sent| sent.expected_seconds))
+        .column("upload_token", |it| sent(it).map(|sent| sent.upload_token))
+        .column("sent_at", |it| sent(it).map(|sent| sent.sent_at))
+        .column("expires_at", |it| sent(it).map(|sent| sent.expires_at))
+        .column("flops_estimate", |it| sent(it).map(|sent| sent.flops_estimate))
+        .column("claimed_flops", |it| sent(it).map(|sent| sent.claimed_flops))
+        .column("core_cap", |it| sent(it).map(|sent| sent.core_cap))
+}
+
+fn outcome_set<'a>(instances: &'a [Changed<'a>]) -> Set<'a, Changed<'a>> {
+    state_set(instances)
         .column("returned_at", |(_, it)| it.returned.map(|back| back.at))
         .column("client_state", |(_, it)| it.returned.map(|back| back.client_state))
         .column("exit_status", |(_, it)| it.returned.map(|back| back.exit_status))

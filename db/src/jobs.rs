@@ -9,7 +9,7 @@ use muster_validator::{Assignment, Effects, Failures, Instance, Job, Keeping, Li
 use std::collections::HashMap;
 
 const COLUMNS: &str = "jobs.id, jobs.name, app_id, batch_id, submission_id, quorum, max_errors, max_successes,
-    max_instances, replicas, lane_again, lane_boost, lane_class, lane_version, canonical, failures, validate_at,
+    max_instances, replicas, lane_again, lane_boost, lane_class, lane_version, first_instance, canonical, failures, validate_at,
     assimilate_at, assimilated, fetched_at, outputs_released, inputs_released, cleared_at, delete_at, particulars";
 
 impl Session {
@@ -64,7 +64,9 @@ impl Session {
             let commons = self.commons(row.get("submission_id")?).await?;
             jobs.push(read_job(&row, commons)?);
         }
-        let find = "SELECT job_id, number, state, host_id, user_id, version_id, resource, cores, upload_token,
+        let find =
+            "SELECT job_id, number, state, host_id, user_id, version_id, resource, cores, devices, speedup, memory,
+            expected_seconds, upload_token,
             sent_at, expires_at, flops_estimate, claimed_flops, core_cap, returned_at, client_state, exit_status,
             elapsed_seconds, cpu_seconds, credit FROM given CROSS JOIN instances WHERE job_id = given.id";
         let places: HashMap<_, _> = jobs.iter().enumerate().map(|(place, job)| (job.id, place)).collect();
@@ -101,6 +103,7 @@ fn read_job(row: &Row, Commons { cost, traits, layout, .. }: Commons) -> Result<
             quorum: row.get("quorum")?,
             replicas: row.get("replicas")?,
             lane: read_lane(row)?,
+            first_instance: row.get("first_instance")?,
             canonical: row.maybe("canonical")?,
             failures: Failures(row.get("failures")?),
             validate_at: row.maybe("validate_at")?,
@@ -127,6 +130,10 @@ fn read_instance(row: &Row) -> Result<Instance> {
             version: row.maybe("version_id")?,
             resource: row.get("resource")?,
             cores: row.get("cores")?,
+            devices: row.get("devices")?,
+            speedup: row.get("speedup")?,
+            memory: row.get("memory")?,
+            expected_seconds: row.get("expected_seconds")?,
             upload_token: row.get("upload_token")?,
             sent_at,
             expires_at: row.get("expires_at")?,

@@ -1,7 +1,7 @@
 //! All of muster's SQL, shared by SQLite and PostgreSQL. What differs between them is in `seam`.
 //!
 //! Statements take and return sets. Writers lock in one order: hosts, jobs, records, apps, credit, submissions,
-//! queues, batches, with each id counter just before the rows that it numbers and the catalog's revisions last.
+//! queues, batches, associations, with each id counter just before the rows that it numbers and the catalog's revisions last.
 //!
 //! Internal to muster: nothing here is a stable interface.
 
@@ -23,15 +23,19 @@ mod jobs;
 mod ledger;
 mod listings;
 mod outputs;
+mod pace;
+mod placements;
 mod project;
 mod purge;
 mod queues;
 mod records;
 mod seam;
+mod shares;
 mod site_status;
 mod status;
 mod submissions;
 mod teams;
+mod tokens;
 mod trickles;
 mod troubles;
 mod users;
@@ -49,11 +53,14 @@ pub use hosts::KnownHost;
 pub use ledger::Entry;
 pub use listings::{InstanceFilter, InstanceListing, UserListing};
 pub use outputs::{Chunk, OutputKey, StoredOutput, UploadTarget};
+pub use pace::Pace;
 pub use seam::{Database, Location, Session};
+pub use shares::Submitter;
 pub use site_status::{AppActivity, Population, SiteStatus};
 pub use status::Status;
 pub use submissions::{Draft, Terms};
 pub use teams::TeamListing;
+pub use tokens::Receipt;
 pub use trickles::StoredTrickle;
 pub use troubles::{NEVER, Trouble};
 pub use users::{Credentials, NewUser};

@@ -5,6 +5,7 @@ use crate::seam::{Json, Row, Set, params};
 use crate::{Error, Result, Session};
 use muster_protocol::files::{Layout, Particulars};
 use muster_protocol::{AppId, BatchId, InstanceKey, JobId, QueueId, SubmissionId, Time};
+use muster_scheduler::resources::USUAL_URGENCY;
 use muster_scheduler::{Entry, Queue};
 use muster_validator::{Cost, Job, Lane, Limits, Traits};
 
@@ -14,6 +15,8 @@ pub struct Terms {
     pub app: AppId,
     pub app_name: String,
     pub tasks: u64,
+    /// Of a new batch.
+    pub urgency: u8,
     pub quorum: u32,
     pub replicas: u32,
     pub limits: Limits,
@@ -44,8 +47,9 @@ impl Session {
             Some(batch) => batch,
             None => {
                 let batch = BatchId(self.reserve("batches", 1).await?);
-                let insert = "INSERT INTO batches (id, app_id, next_task, created_at) VALUES ($1, $2, 0, $3)";
-                self.query(insert, params![batch, terms.app, now]).await?;
+                let insert = "INSERT INTO batches (id, app_id, association_id, urgency, next_task, created_at)
+                    VALUES ($1, $2, $3, $4, 0, $5)";
+                self.query(insert, params![batch, terms.app, terms.traits.association(), terms.urgency, now]).await?;
                 batch
             }
         };
@@ -97,6 +101,7 @@ impl Session {
             app: queue.app,
             app_name: app_name.into(),
             tasks: 1,
+            urgency: USUAL_URGENCY,
             quorum: 1,
             replicas: 1,
             limits: Limits::NO_RETRY,
@@ -147,8 +152,18 @@ impl Session {
         let count = "UPDATE batches SET published = TRUE, tasks = tasks + $2, broadcasts = broadcasts OR $3
             WHERE id = $1 AND NOT cancelled RETURNING id";
         let counted = self.query_one(count, params![draft.batch, *tasks, traits.broadcast.is_some()]).await?;
+        self.query(
+            "UPDATE associations SET in_tree = TRUE WHERE id = $1 AND NOT in_tree",
+            params![traits.association()],
+        )
+        .await?;
         self.announce_queues().await?;
         Ok(published.is_some() && counted.is_some())
+    }
+
+    pub async fn next_job_id(&mut self) -> Result<i64> {
+        let find = "SELECT value + 1 AS next FROM counters WHERE name = 'jobs'";
+        self.query_one(find, params![]).await?.ok_or(Error::NoProject)?.get("next")
     }
 
     /// Unpublished submissions that nobody has written to since `time`.

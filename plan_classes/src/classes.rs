@@ -60,6 +60,12 @@ impl Classes {
         }
     }
 
+    /// Those that its classes name, other than the vendors' GPUs.
+    pub fn coprocessors(&self) -> Vec<Resource> {
+        let named = self.file.iter().flat_map(|file| file.values()).filter_map(|class| class.device.sole_resource());
+        named.filter(Resource::is_generic).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+
     pub fn job_bounds(&self, name: &str) -> JobBounds {
         self.file.as_ref().and_then(|file| file.get(name)).map(|class| class.jobs.clone()).unwrap_or_default()
     }

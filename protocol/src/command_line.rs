@@ -1,19 +1,58 @@
 //! How a task's arguments reach its program: through the wrapper, or split by the client itself.
 
-use crate::files::{Layout, Package, Particulars};
+use crate::files::{Layout, Package, Particulars, Wrapping};
+use crate::reply::AppVersion;
 use muster_wrapper::Orders;
+use serde::{Deserialize, Serialize};
 
 /// The client has room for 100 words and adds some of its own.
 const MOST_WORDS: usize = 80;
 /// What Windows allows, less room for the program's path and the wrapper's own words.
 const LONGEST: usize = 30_000;
 
-pub(crate) fn for_task(package: Option<&Package>, layout: &Layout, particulars: &Particulars) -> String {
-    let Some(package) = package.filter(|package| package.wrapper.is_some()) else {
-        return join(&particulars.arguments);
-    };
-    let program = package.program.file.name.clone();
-    Orders { program, stdout: layout.stdout.clone(), arguments: particulars.arguments.clone() }.to_command_line()
+/// What can pass a task's arguments on unchanged. It is stored under these names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Passing {
+    #[default]
+    Any,
+    /// BOINC's wrapper splits them a second time.
+    NotBoincsWrapper,
+    OnlyOurWrapper,
+}
+
+impl Passing {
+    pub fn of(arguments: &[String]) -> Passing {
+        let is_plain = |word: &String| !word.contains([' ', '\'', '$']) && !word.contains("boinc_resolve(");
+        match check_unwrapped(arguments) {
+            Err(_) => Passing::OnlyOurWrapper,
+            Ok(()) if arguments.iter().all(is_plain) => Passing::Any,
+            Ok(()) => Passing::NotBoincsWrapper,
+        }
+    }
+
+    /// `package` is absent for a volunteer's own program.
+    pub fn suits(self, package: Option<&Package>, layout: &Layout) -> bool {
+        match package.and_then(Package::wrapping) {
+            Some(Wrapping::Ours) => true,
+            Some(_) => self == Passing::Any,
+            None => self != Passing::OnlyOurWrapper && layout.stdout.is_none(),
+        }
+    }
+}
+
+pub(crate) fn for_task(version: &AppVersion, layout: &Layout, particulars: &Particulars) -> String {
+    let (arguments, package) = (&particulars.arguments, version.package.as_deref());
+    match package.and_then(|package| Some((package.wrapping()?, &package.program.file.name))) {
+        Some((Wrapping::Ours, program)) => {
+            Orders { program: program.clone(), stdout: layout.stdout.clone(), arguments: arguments.clone() }
+                .to_command_line()
+        }
+        Some((Wrapping::Boincs, _)) => {
+            format!("--nthreads {} {} {}", version.threads, Wrapping::PASS_ON, join(arguments))
+        }
+        Some((Wrapping::OlderBoincs, _)) | None => join(arguments),
+    }
 }
 
 /// Says why no program at all could be given `arguments`.

@@ -1,5 +1,6 @@
 //! The files of app versions and tasks. These types are stored as JSON, so their keys are part of the stored format.
 
+use crate::xml::Writer;
 use serde::{Deserialize, Serialize};
 
 /// A file that clients download, stored once under its SHA-256.
@@ -47,9 +48,52 @@ pub struct Package {
     pub extras: Vec<SignedFile>,
     /// What the client starts instead of a program that knows nothing of BOINC.
     pub wrapper: Option<SignedFile>,
+    /// Whose that is.
+    #[serde(default)]
+    pub wrapper_kind: Wrapping,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wrapping {
+    #[default]
+    Ours,
+    /// It passes on the words after [`Wrapping::PASS_ON`].
+    Boincs,
+    /// It passes on all its words, so it cannot be told of cores.
+    OlderBoincs,
+}
+
+impl Wrapping {
+    pub const PASS_ON: &str = "--passthrough_child";
+    /// What BOINC's wrapper reads, and the one name under which that can have it keep what a program prints.
+    pub const JOB_FILE: &str = "job.xml";
+    pub const STDOUT_FILE: &str = "boinc_stdout.txt";
+    /// A wrapped program may write to this how far it has come, from 0 to 1.
+    pub const PROGRESS_FILE: &str = muster_wrapper::PROGRESS_FILE;
+
+    /// The job file for BOINC's wrapper.
+    pub fn job_xml(self, program: &str) -> String {
+        let task = |xml: &mut Writer| {
+            xml.leaf("application", program)
+                .flag("append_cmdline_args", true)
+                .leaf("stdout_filename", Wrapping::STDOUT_FILE);
+            xml.leaf("fraction_done_filename", Wrapping::PROGRESS_FILE).flag("multi_process", true);
+            xml.leaf("setenv", format_args!("MUSTER_PROGRESS={}", Wrapping::PROGRESS_FILE));
+            if self == Wrapping::Boincs {
+                xml.leaf("setenv", "OMP_NUM_THREADS=$NTHREADS");
+            }
+            xml.leaf("setenv", "MUSTER_GPU=$GPU_DEVICE_NUM");
+        };
+        Writer::document("job_desc", |xml| _ = xml.element("task", task))
+    }
 }
 
 impl Package {
+    pub fn wrapping(&self) -> Option<Wrapping> {
+        self.wrapper.as_ref().map(|_| self.wrapper_kind)
+    }
+
     /// The file that the client starts comes first.
     pub fn files(&self) -> impl Iterator<Item = &SignedFile> {
         self.wrapper.iter().chain([&self.program]).chain(&self.extras)
@@ -77,6 +121,9 @@ pub struct Layout {
     /// Hosts keep these inputs after their tasks are done.
     #[serde(default)]
     pub sticky: bool,
+    /// The names of each task's cells.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<String>,
 }
 
 impl Layout {
@@ -96,12 +143,33 @@ pub struct Particulars {
     /// Where its own input came from, for the index of a fetched batch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// Its row of a table, and its place in a sweep, for that index too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cells: Vec<String>,
 }
 
 impl Particulars {
     /// `{}` in an argument stands for the task's number.
     pub fn numbered(arguments: &[String], task: u64) -> Particulars {
-        let arguments = arguments.iter().map(|argument| argument.replace("{}", &task.to_string())).collect();
-        Particulars { arguments, ..Particulars::default() }
+        Particulars::filled(arguments, task, &[], Vec::new())
+    }
+
+    /// And `{column}` for its cell. Other braces stay, as do those in a cell.
+    pub fn filled(arguments: &[String], task: u64, columns: &[String], cells: Vec<String>) -> Particulars {
+        let number = task.to_string();
+        let value = |name: &str| {
+            if name.is_empty() { Some(&number) } else { cells.get(columns.iter().position(|it| it == name)?) }
+        };
+        let fill = |argument: &String| {
+            let mut pieces = argument.split('{');
+            let start = pieces.next().unwrap_or_default().to_owned();
+            pieces.fold(start, |filled, piece| {
+                match piece.split_once('}').and_then(|(name, rest)| Some((value(name)?, rest))) {
+                    Some((value, rest)) => filled + value + rest,
+                    None => filled + "{" + piece,
+                }
+            })
+        };
+        Particulars { arguments: arguments.iter().map(fill).collect(), cells, ..Particulars::default() }
     }
 }

@@ -27,7 +27,29 @@ macro_rules! ids {
     )*};
 }
 
-ids!(AppId, BatchId, HostId, JobId, QueueId, SubmissionId, TeamId, UserId, VersionId);
+ids!(
+    AppId,
+    AssociationId,
+    BankId,
+    BatchId,
+    HostId,
+    JobId,
+    QueueId,
+    SubmissionId,
+    SubmitterId,
+    TeamId,
+    UserId,
+    VersionId
+);
+
+impl BankId {
+    pub const ROOT: BankId = BankId(1);
+}
+
+impl AssociationId {
+    /// That of jobs that name no submitter.
+    pub const PROJECT: AssociationId = AssociationId(1);
+}
 
 /// Names one instance: its job, and its number within that job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

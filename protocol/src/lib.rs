@@ -18,9 +18,13 @@ pub mod signing;
 pub mod units;
 pub mod upload;
 pub mod web;
+pub mod words;
 pub mod xml;
 
-pub use ids::{AppId, BatchId, HostId, InstanceKey, JobId, QueueId, SubmissionId, TeamId, UserId, VersionId};
+pub use ids::{
+    AppId, AssociationId, BankId, BatchId, HostId, InstanceKey, JobId, QueueId, SubmissionId, SubmitterId, TeamId,
+    UserId, VersionId,
+};
 pub use master_url::{MasterUrl, MasterUrlError};
 pub use resource::Resource;
 pub use units::{Time, VersionNumber};

@@ -1,14 +1,19 @@
 //! Whether a queue's jobs are for this host at all, whatever the version, and how much it wants them.
 
 use crate::choice::{Purpose, Question, require};
+use crate::resources::HELD;
 use crate::{App, Queue, Refusal, Visit, redundancy};
 use muster_config::Redundancy;
 use muster_validator::Target;
 
 impl Visit<'_> {
-    pub(crate) fn admit(&self, app: &App, queue: &Queue) -> Result<(), Refusal> {
+    pub(crate) fn admit(&mut self, app: &App, queue: &Queue) -> Result<(), Refusal> {
+        if let Some(class) = &queue.traits.host_class {
+            require(self.class_for(app, queue).as_ref() == Some(class), Refusal::OtherHostClass)?;
+        }
         let (options, preferences, traits) = (&self.config().dispatch, &self.facts.preferences, &queue.traits);
         require(!app.settings.deprecated, Refusal::Deprecated)?;
+        require(self.setting.catalog.queues.terms_of(queue).urgency != HELD, Refusal::BatchHeld)?;
         match traits.target {
             Some(target) => {
                 require(self.targets().contains(&target), Refusal::OthersJobs)?;

@@ -1,13 +1,14 @@
 //! The order in which a visit comes to the queues.
 //!
 //! Jobs that are meant for this host go first, and if any is sent nothing follows. Then come the light apps, and
-//! then each requested resource in turn: the volunteer's chosen apps before the others, batch by batch.
+//! then each requested resource in turn: the volunteer's chosen apps before the others, batch by batch in the
+//! order of their priority, which each task that is sent may change.
 
 use crate::choice::Purpose;
 use crate::{Queue, Refusal, Stock, Visit};
-use muster_protocol::Resource;
+use muster_protocol::{QueueId, Resource, SubmissionId};
 use std::cmp::Reverse;
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,10 +43,16 @@ pub(crate) struct Agenda {
     /// How many groups of queues the first stage has been through.
     groups: usize,
     queues: VecDeque<Arc<Queue>>,
+    /// Those that the first stage has had all it can from.
+    done: HashSet<QueueId>,
+    /// Of the order of batches, when the first stage took its current group.
+    revision: u64,
+    /// While the host is reserved, the only submission that it may have.
+    only: Option<SubmissionId>,
 }
 
 impl Visit<'_> {
-    pub(crate) fn draw_up_agenda(&mut self) {
+    pub(crate) fn draw_up_agenda(&mut self, only: Option<SubmissionId>) {
         let mut stages = VecDeque::from([Stage::Assigned { broadcast: false }, Stage::Assigned { broadcast: true }]);
         if self.caller.user.settings.own_jobs_only {
             self.refuse(None, None, Refusal::OwnJobsOnly);
@@ -57,7 +64,7 @@ impl Visit<'_> {
                 stages.extend(self.stages_for(resource));
             }
         }
-        self.agenda = Agenda { stages, ..Agenda::default() };
+        self.agenda = Agenda { stages, only, ..Agenda::default() };
     }
 
     /// Spares the walk over every batch where its outcome is known.
@@ -99,25 +106,40 @@ impl Visit<'_> {
     /// The queue to draw from now. It stays the same until [`Visit::leave_queue`].
     pub(crate) fn current_queue(&mut self, stock: &Stock) -> Option<(Stage, Arc<Queue>)> {
         loop {
-            let stage = self.agenda.stages.front()?.clone();
+            let Some(stage) = self.agenda.stages.front().cloned() else {
+                // What it was reserved for has gone elsewhere.
+                self.agenda.only.take().filter(|_| !self.budget.is_closed)?;
+                self.draw_up_agenda(None);
+                continue;
+            };
             if self.is_open(&stage) {
                 if let Some(queue) = self.agenda.queues.front() {
                     return Some((stage, queue.clone()));
                 }
                 if let Some(group) = self.group(&stage, self.agenda.groups, stock) {
                     self.agenda.queues = self.ordered(&stage, group).into();
-                    self.agenda.groups += 1;
+                    (self.agenda.groups, self.agenda.revision) = (self.agenda.groups + 1, stock.standing.revision);
                     continue;
                 }
             }
             let sent_assigned = matches!(stage, Stage::Assigned { .. }) && !self.served.reply.tasks.is_empty();
             let later = self.agenda.stages.split_off(1);
-            self.agenda = Agenda { stages: if sent_assigned { VecDeque::new() } else { later }, ..Agenda::default() };
+            let (stages, only) = if sent_assigned { Default::default() } else { (later, self.agenda.only) };
+            self.agenda = Agenda { stages, only, ..Agenda::default() };
         }
     }
 
-    pub(crate) fn leave_queue(&mut self) {
-        self.agenda.queues.pop_front();
+    /// Whether the batches have changed their order since the current one was first.
+    pub(crate) fn is_overtaken(&self, stock: &Stock) -> bool {
+        let is_among_batches = self.agenda.groups > 1 && matches!(self.agenda.stages.front(), Some(Stage::Fill { .. }));
+        is_among_batches && self.agenda.revision != stock.standing.revision
+    }
+
+    pub(crate) fn leave_queue(&mut self, stock: &Stock) {
+        if self.is_overtaken(stock) {
+            (self.agenda.queues, self.agenda.groups) = (VecDeque::new(), 1);
+        }
+        self.agenda.done.extend(self.agenda.queues.pop_front().map(|queue| queue.id));
     }
 
     /// The first group is the jobs that changed their queue in this round, and each later one a batch or a target.
@@ -129,7 +151,7 @@ impl Visit<'_> {
             (Some(place), Stage::Assigned { .. }) => {
                 catalog.queues.by_target.get(self.targets().get(place)?).map_or(&[][..], Vec::as_slice)
             }
-            (Some(place), _) => catalog.queues.by_batch.get(place)?,
+            (Some(place), _) => catalog.queues.by_batch.get(stock.standing.batch_at(place))?,
         };
         let belongs = |queue: &&Arc<Queue>| {
             let is_light = catalog.apps.get(&queue.app).is_some_and(|app| self.is_light(app));
@@ -142,7 +164,10 @@ impl Visit<'_> {
                 _ => false,
             }
         };
-        Some(queues.iter().filter(belongs).cloned().collect())
+        let is_left = |queue: &&Arc<Queue>| {
+            !self.agenda.done.contains(&queue.id) && self.agenda.only.is_none_or(|it| it == queue.submission)
+        };
+        Some(queues.iter().filter(is_left).filter(belongs).cloned().collect())
     }
 
     /// Retries and missing replicas first, then by score, and then as submitted.

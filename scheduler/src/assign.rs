@@ -2,7 +2,7 @@
 
 use crate::estimate::MOST_TIMES_THEORY;
 use crate::offer::Offer;
-use crate::{App, Stock, Visit};
+use crate::{App, Stock, Tenancy, Visit};
 use muster_protocol::JobId;
 use muster_protocol::names::instance_name;
 use muster_protocol::reply::Task;
@@ -16,7 +16,8 @@ const SHORTEST_LIMIT_SECONDS: f64 = 121.0;
 impl Visit<'_> {
     /// Sends an instance that was unsent.
     pub(crate) fn send(&mut self, stock: &mut Stock, app: &App, id: JobId, number: u32, offer: &Offer, time: Duration) {
-        let Some(job) = stock.job_mut(id) else { return };
+        let Some((job, spread)) = stock.job_with_spread(id) else { return };
+        self.count_in_spread(job, spread);
         let upload_token = self.random.random_range(0..i64::MAX);
         self.assign(job, number, offer, upload_token, time);
         let version = offer.key.version.filter(|_| app.settings.homogeneous_app_version);
@@ -30,11 +31,16 @@ impl Visit<'_> {
                 .log
                 .push(format!("{} on the {}: {sent} of today's {allowed} sent", app.name, offer.usage.resource));
         }
+        if offer.terms.exclusive {
+            self.budget.close();
+        }
         self.settle(stock, id);
     }
 
     pub(crate) fn assign(&mut self, job: &mut Job, number: u32, offer: &Offer, upload_token: i64, time: Duration) {
         let (now, host, cost) = (self.setting.now, &self.caller.host, job.cost);
+        let (terms, expected) = (offer.terms, offer.expected_seconds(&cost));
+        let memory = if terms.reserves_memory { terms.memory } else { 0 };
         let Some(instance) = job.instance_mut(number) else { return };
         instance.state = InstanceState::InProgress;
         instance.assignment = Some(Assignment {
@@ -42,7 +48,11 @@ impl Visit<'_> {
             user: host.user,
             version: offer.key.version,
             resource: offer.usage.resource.clone(),
-            cores: offer.usage.cores,
+            cores: terms.occupies.0,
+            devices: terms.occupies.1,
+            speedup: terms.speedup,
+            memory,
+            expected_seconds: expected,
             upload_token,
             sent_at: now,
             expires_at: now + time + self.config().grace_period,
@@ -54,10 +64,15 @@ impl Visit<'_> {
             workload.add(self.budget.duration(offer, &cost), time.as_secs_f64());
         }
         self.budget.spend(offer, &cost);
-        self.in_progress.add(job.app, &offer.usage.resource);
+        self.in_progress.add(&Tenancy {
+            app: job.app,
+            resource: offer.usage.resource.clone(),
+            memory,
+            exclusive: terms.exclusive,
+        });
         self.sticky_files.extend(job.layout.sticky_names());
 
-        let (expected, limit) = (cost.fpops_estimate / offer.flops, time_limit(&cost, offer));
+        let limit = time_limit(&cost, offer);
         if self.config().logging.sends {
             let name = instance_name(&job.name, number);
             self.served.log.push(format!("sent {name}: estimated to run {expected:.0} s, and at most {limit:.0} s"));
@@ -69,9 +84,10 @@ impl Visit<'_> {
             deadline: now + time,
             version: offer.version.clone(),
             // The client divides these by the speed that it goes by.
-            fpops_estimate: cost.fpops_estimate * (offer.version.flops / offer.flops),
+            fpops_estimate: (cost.fpops_estimate * (offer.version.flops / offer.flops))
+                .min(terms.time_limit.unwrap_or(f64::INFINITY) * offer.version.flops),
             fpops_bound: limit * offer.version.flops,
-            memory: offer.memory(&cost),
+            memory: terms.memory,
             disk: cost.disk,
             keywords: job.traits.keywords.clone(),
             layout: job.layout.clone(),
@@ -85,6 +101,7 @@ impl Visit<'_> {
         for event in stock.job_mut(id).map(|job| std::mem::take(&mut job.effects.events)).unwrap_or_default() {
             self.records.note(&event, quota);
         }
+        stock.recharge(id, self.setting);
         stock.requeue(id);
     }
 }
@@ -96,5 +113,6 @@ fn time_limit(cost: &Cost, offer: &Offer) -> f64 {
     // enough for the highest speed that a later reply could name.
     let by_deadline =
         cost.time_allowed.as_secs_f64() * (MOST_TIMES_THEORY * offer.usage.projected_flops / offer.flops).max(1.0);
-    cost.fpops_bound.map_or(by_deadline, by_bound).max(SHORTEST_LIMIT_SECONDS)
+    let limits = offer.terms.time_limit.into_iter().chain(cost.fpops_bound.map(by_bound));
+    limits.reduce(f64::min).unwrap_or(by_deadline).max(SHORTEST_LIMIT_SECONDS)
 }

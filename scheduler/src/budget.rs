@@ -17,6 +17,7 @@ pub(crate) struct Budget {
     pool: f64,
     asked: bool,
     tasks: u32,
+    pub(crate) is_closed: bool,
     pub(crate) disk: u64,
 }
 
@@ -51,6 +52,7 @@ impl Budget {
             accounts,
             pool,
             tasks: if tasks == 0 { MOST_TASKS } else { tasks.min(MOST_TASKS) },
+            is_closed: false,
             disk: facts.capacity.disk,
         }
     }
@@ -73,6 +75,11 @@ impl Budget {
 
     pub(crate) fn is_pooled(&self) -> bool {
         self.pool > 0.0
+    }
+
+    /// Nothing more is sent, and that is not for want of room.
+    pub(crate) fn close(&mut self) {
+        (self.tasks, self.is_closed) = (0, true);
     }
 
     pub(crate) fn has_room(&self) -> bool {
@@ -99,7 +106,7 @@ impl Budget {
 
     /// Seconds from a task's start to its end, with the time in which the host does not compute.
     pub(crate) fn duration(&self, offer: &Offer, cost: &Cost) -> f64 {
-        cost.fpops_estimate / offer.flops / self.availability(&offer.usage.resource)
+        offer.expected_seconds(cost) / self.availability(&offer.usage.resource)
     }
 
     /// About how many more such tasks the host would take.

@@ -26,6 +26,8 @@ pub struct Catalog {
     pub platforms: Arc<BTreeSet<String>>,
     pub speeds: Arc<Speeds>,
     pub queues: Arc<Queues>,
+    /// Some association may have only so much in progress.
+    pub has_share_limits: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -117,6 +119,11 @@ impl App {
 }
 
 impl Catalog {
+    /// Whether a round has any use for the tree of shares.
+    pub fn needs_tree(&self) -> bool {
+        self.queues.is_contested || self.has_share_limits
+    }
+
     pub(crate) fn live_versions(&self) -> impl Iterator<Item = &Version> {
         self.apps.values().filter(|app| !app.settings.deprecated).flat_map(App::live_versions)
     }

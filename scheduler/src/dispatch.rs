@@ -3,7 +3,8 @@
 use crate::agenda::Stage;
 use crate::choice::{Question, require};
 use crate::stock::Next;
-use crate::{App, Cursor, Entry, Owner, Page, Queue, Refusal, Stock, Visit};
+use crate::{App, Cursor, Entry, Owner, Page, Queue, Refusal, Reservation, Stock, Visit};
+use muster_protocol::SubmissionId;
 use muster_validator::{InstanceState, Job};
 use std::sync::Arc;
 
@@ -16,6 +17,11 @@ pub enum Need {
     Page(Page),
     /// A job of this broadcast, made for the visitor.
     Job(Arc<Queue>),
+    /// Its counts, in [`Stock::spreads`].
+    Spread(SubmissionId),
+    /// Whether the visitor may have this reservation, in [`Stock::vacancies`]: only if the submission has more unsent
+    /// instances than there are earlier reservations for it.
+    Vacancy(Reservation),
 }
 
 /// Where a visit stands in its current queue, kept so that it can go on after a need is met.
@@ -43,7 +49,7 @@ impl Visit<'_> {
                     Some(_) => self
                         .draw_broadcast(&question, stock)
                         .map(|needs_job| needs_job.then(|| Need::Job(queue.clone()))),
-                    None => self.draw(&stage, &question, stock).map(|page| page.map(Need::Page)),
+                    None => self.draw(&stage, &question, stock),
                 });
                 match drawn {
                     Ok(Some(need)) => return Some(need),
@@ -59,7 +65,7 @@ impl Visit<'_> {
                 }
             }
             self.spot = Spot::default();
-            self.leave_queue();
+            self.leave_queue(stock);
         }
         None
     }
@@ -75,22 +81,20 @@ impl Visit<'_> {
         Ok(false)
     }
 
-    fn draw(&mut self, stage: &Stage, question: &Question<'_>, stock: &mut Stock) -> Result<Option<Page>, Refusal> {
+    fn draw(&mut self, stage: &Stage, question: &Question<'_>, stock: &mut Stock) -> Result<Option<Need>, Refusal> {
         let Question { app, queue, .. } = *question;
         let owner = self.owner_in(queue);
         let cursor = owner.map_or(0, |owner| stock.cursor(owner, queue.id));
         let is_bounded = self.id_boundaries(app).next().is_some();
-        while self.is_open(stage) {
+        while self.is_open(stage) && !self.is_overtaken(stock) {
             require(*stage != Stage::Light || self.in_progress.count(Some(app.id), None) == 0, Refusal::AlreadyHasOne)?;
             let (offer, time) = self.choose(question)?;
+            self.check_share_limits(queue, &offer, stock)?;
             let entry = match stock.next(queue.id, self.spot.after.unwrap_or(cursor)) {
                 Next::Entry(entry) => entry,
                 Next::Unread { after } => {
-                    return Ok(Some(Page {
-                        queue: queue.id,
-                        after,
-                        wanted: self.budget.appetite(&offer, &queue.cost),
-                    }));
+                    let wanted = self.budget.appetite(&offer, &queue.cost);
+                    return Ok(Some(Need::Page(Page { queue: queue.id, after, wanted })));
                 }
                 Next::End => {
                     let has_siblings = self.spot.siblings > 0 || cursor > 0;
@@ -108,6 +112,9 @@ impl Visit<'_> {
                     continue;
                 }
             };
+            if let Some(need) = stock.job(entry.job).map_or(Ok(None), |job| self.place(queue, job, &offer, stock))? {
+                return Ok(Some(need));
+            }
             self.spot.has_given = true;
             self.send(stock, app, entry.job, number, &offer, time);
             if stock.job(entry.job).is_some_and(|job| first_unsent(job, queue).is_none()) {
@@ -154,7 +161,11 @@ impl Visit<'_> {
     pub(crate) fn owner_in(&self, queue: &Queue) -> Option<Owner> {
         match queue.traits.target {
             Some(_) => Some(Owner::Host(self.caller.host.id)),
-            None => self.setting.owner(self.caller),
+            None => self.setting.owner(self.caller).or(queue
+                .traits
+                .shape
+                .as_ref()
+                .map(|_| Owner::Host(self.caller.host.id))),
         }
     }
 }

@@ -16,6 +16,8 @@ pub struct Facts<'a> {
     pub(crate) platforms: Vec<&'a str>,
     pub(crate) anonymous: bool,
     pub(crate) capacity: Capacity,
+    /// What a shape may be granted. The project's ceiling holds only for plan classes and for counts of tasks.
+    pub(crate) usable_cores: u32,
     /// All its cores, usable or not, as far as the project believes in them.
     pub(crate) cores: u32,
     /// The speed of one core that plan classes and credit go by.
@@ -48,7 +50,8 @@ impl<'a> Facts<'a> {
 
         let mut capacity = situation.capacity(profile, &computing, options.disk_reserve);
         let wanted_cores = Some(preferences.max_cores).filter(|&cores| cores > 0).unwrap_or(u32::MAX);
-        capacity.cores = capacity.cores.min(options.max_cores).min(wanted_cores);
+        let usable_cores = capacity.cores.min(wanted_cores);
+        capacity.cores = usable_cores.min(options.max_cores);
         let anonymous = request.is_anonymous();
         let mut platforms = Vec::new();
         for platform in profile.platforms.iter().map(String::as_str).filter(|name| !anonymous && is_known(name)) {
@@ -60,6 +63,7 @@ impl<'a> Facts<'a> {
             platforms,
             anonymous,
             capacity,
+            usable_cores,
             cores: profile.cores.min(options.max_cores),
             capped_flops,
             believed_flops: profile.flops.min(FASTEST_BELIEVED).max(capped_flops),

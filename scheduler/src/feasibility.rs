@@ -9,13 +9,6 @@ use std::time::Duration;
 /// The margin with which the deadline of a hard app is tested.
 const HARD_MARGIN: f64 = 1.3;
 
-impl Offer {
-    /// A plan class that works out its memory knows better than the job.
-    pub(crate) fn memory(&self, cost: &Cost) -> u64 {
-        if self.usage.memory > 0.0 { self.usage.memory as u64 } else { cost.memory }
-    }
-}
-
 impl Visit<'_> {
     /// Returns the time that the host is given.
     pub(crate) fn fit(&self, app: &App, queue: &Queue, offer: &Offer) -> Result<Duration, Refusal> {
@@ -32,9 +25,19 @@ impl Visit<'_> {
         self.check_deadline(app, &queue.cost, offer, usual).map(|()| usual)
     }
 
+    pub(crate) fn check_memory(&self, offer: &Offer) -> Result<(), Refusal> {
+        let (needed, usable) = (offer.terms.memory, self.facts.capacity.memory);
+        require(needed <= usable, Refusal::Memory { needed, usable })
+    }
+
     pub(crate) fn check_room(&self, queue: &Queue, offer: &Offer) -> Result<(), Refusal> {
-        let (needed, usable) = (offer.memory(&queue.cost), self.facts.capacity.memory);
-        require(needed <= usable, Refusal::Memory { needed, usable })?;
+        self.check_memory(offer)?;
+        // The client sets nothing aside, so the server does. An exclusive task waits for the host to be empty anyway.
+        let (needed, free) = (offer.terms.memory, self.facts.capacity.memory.saturating_sub(self.in_progress.memory()));
+        require(
+            !offer.terms.reserves_memory || offer.terms.exclusive || needed <= free,
+            Refusal::MemoryTaken { needed, free },
+        )?;
         let (needed, usable) = (queue.cost.disk, self.facts.capacity.disk);
         require(needed <= usable, Refusal::Disk { needed, usable })?;
         require(needed <= self.budget.disk, Refusal::ReplyFull)?;
@@ -58,6 +61,7 @@ impl Visit<'_> {
             return Ok(());
         }
         let (delay, duration) = (self.budget.delay(&offer.usage.resource), self.budget.duration(offer, cost));
+        let delay = if offer.terms.exclusive { 0.0 } else { delay };
         let needed_seconds = delay + duration * if hard { HARD_MARGIN } else { 1.0 };
         // An idle device always gets one task, or a poor estimate would keep it idle for ever.
         let (is_idle, allowed_seconds) = (delay == 0.0 && !hard, time.as_secs_f64());

@@ -1,13 +1,13 @@
 //! Squares what a host says it holds with what the server has sent it: aborts, and lost tasks.
 
-use crate::choice::{Choice, Purpose, Question};
+use crate::choice::{Choice, Purpose, Question, require};
 use crate::offer::Offer;
-use crate::{Queue, Recognition, Stock, Visit, reports};
+use crate::{Queue, Recognition, Refusal, Stock, Tenancy, Visit, reports};
 use muster_config::Config;
 use muster_protocol::names::{instance_name, split_instance_name};
 use muster_protocol::reply::{Abort, Message};
 use muster_protocol::request::Request;
-use muster_protocol::{AppId, InstanceKey, QueueId, Resource};
+use muster_protocol::{InstanceKey, QueueId};
 use muster_validator::{Assignment, Failures, InstanceState, Job};
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -19,8 +19,7 @@ const DAY: Duration = Duration::from_secs(86_400);
 pub struct Held {
     pub key: InstanceKey,
     pub job_name: String,
-    pub app: AppId,
-    pub resource: Resource,
+    pub tenancy: Tenancy,
     pub job_has_answer: bool,
     pub job_failures: Failures,
 }
@@ -113,7 +112,7 @@ impl Visit<'_> {
                     }
                 }
             }
-            self.in_progress.remove(lost.app, &lost.resource);
+            self.in_progress.remove(&lost.tenancy);
             self.settle(stock, lost.key.job);
         }
     }
@@ -132,7 +131,8 @@ impl Visit<'_> {
             if queue.traits.target.is_some() {
                 return Ok(time_left);
             }
-            visit.check_room(queue, offer)?;
+            // Its memory is set aside already.
+            visit.check_room(queue, offer).or_else(|why| require(matches!(why, Refusal::MemoryTaken { .. }), why))?;
             let within = |time| visit.check_deadline(app, &job.cost, offer, time).map(|()| time);
             let may_extend = visit.budget.duration(offer, &job.cost) <= worth_extending;
             within(time_left).or_else(|late| if may_extend { within(job.cost.time_allowed) } else { Err(late) })

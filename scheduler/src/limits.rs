@@ -1,31 +1,67 @@
 //! How many tasks a host may hold. They are counted from the server's records, so a host that loses replies
 //! cannot pass a limit.
 
-use crate::{App, Refusal, Visit};
+use crate::offer::Offer;
+use crate::{App, Queue, Refusal, Stock, Visit};
 use muster_config::{Limit, Limits};
 use muster_protocol::{AppId, Resource};
 use std::collections::BTreeMap;
 
+/// What one task takes of its host.
+#[derive(Clone, Debug)]
+pub struct Tenancy {
+    pub app: AppId,
+    pub resource: Resource,
+    /// What is set aside for it.
+    pub memory: u64,
+    pub exclusive: bool,
+}
+
 #[derive(Default)]
-pub(crate) struct InProgress(BTreeMap<(AppId, Resource), u32>);
+pub(crate) struct InProgress {
+    counts: BTreeMap<(AppId, Resource), u32>,
+    memory: u64,
+    exclusive: u32,
+}
 
 impl InProgress {
-    pub(crate) fn add(&mut self, app: AppId, resource: &Resource) {
-        *self.0.entry((app, resource.clone())).or_default() += 1;
+    pub(crate) fn add(&mut self, task: &Tenancy) {
+        *self.counts.entry((task.app, task.resource.clone())).or_default() += 1;
+        (self.memory, self.exclusive) =
+            (self.memory.saturating_add(task.memory), self.exclusive + u32::from(task.exclusive));
     }
 
-    pub(crate) fn remove(&mut self, app: AppId, resource: &Resource) {
-        self.0.entry((app, resource.clone())).and_modify(|count| *count = count.saturating_sub(1));
+    pub(crate) fn remove(&mut self, task: &Tenancy) {
+        self.counts.entry((task.app, task.resource.clone())).and_modify(|count| *count = count.saturating_sub(1));
+        (self.memory, self.exclusive) =
+            (self.memory.saturating_sub(task.memory), self.exclusive.saturating_sub(task.exclusive.into()));
+    }
+
+    pub(crate) fn memory(&self) -> u64 {
+        self.memory
+    }
+
+    pub(crate) fn has_exclusive(&self) -> bool {
+        self.exclusive > 0
     }
 
     pub(crate) fn count(&self, app: Option<AppId>, resource: Option<&Resource>) -> u32 {
         let counts =
             |key: &(AppId, Resource)| app.is_none_or(|it| it == key.0) && resource.is_none_or(|it| *it == key.1);
-        self.0.iter().filter(|(key, _)| counts(key)).map(|(_, count)| count).sum()
+        self.counts.iter().filter(|(key, _)| counts(key)).map(|(_, count)| count).sum()
     }
 }
 
 impl Visit<'_> {
+    /// Those on how much the queue's submitter has in progress.
+    pub(crate) fn check_share_limits(&self, queue: &Queue, offer: &Offer, stock: &Stock) -> Result<(), Refusal> {
+        let (association, (cores, gpus)) =
+            (stock.standing.tree.associations.get(&queue.traits.association()), offer.terms.occupies);
+        association
+            .and_then(|it| it.limit_reached(cores, gpus))
+            .map_or(Ok(()), |(name, allowed)| Err(Refusal::ShareLimit { name, allowed }))
+    }
+
     /// A task that is not `new` only moves to this resource, so the totals stay as they are.
     pub(crate) fn check_limits(&self, app: &App, resource: &Resource, new: bool) -> Result<(), Refusal> {
         let (options, limits) = (&self.config().dispatch, &self.setting.rules.limits);

@@ -40,7 +40,13 @@ impl Refusal {
 
 impl Visit<'_> {
     pub(crate) fn explain_refusals(&mut self) {
-        for resource in self.budget.unmet().filter(|_| !self.budget.has_room()).cloned().collect::<Vec<_>>() {
+        for resource in self
+            .budget
+            .unmet()
+            .filter(|_| !self.budget.has_room() && !self.budget.is_closed)
+            .cloned()
+            .collect::<Vec<_>>()
+        {
             self.refuse(Some(&resource), None, Refusal::ReplyFull);
         }
         let reasons = self.deciding_reasons();

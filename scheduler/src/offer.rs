@@ -1,11 +1,12 @@
 //! A version as this host would run it. That holds for the whole request, so it is worked out once.
 
+use crate::shaping::Terms;
 use crate::{App, Refusal, Version, Visit, estimate};
 use muster_plan_classes::Usage;
 use muster_protocol::reply::AppVersion;
 use muster_protocol::request::OwnVersion;
 use muster_protocol::{Resource, VersionId};
-use muster_validator::RecordKey;
+use muster_validator::{Cost, RecordKey};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 use std::sync::Arc;
@@ -26,10 +27,22 @@ pub(crate) enum OfferKey {
     Theirs(usize),
 }
 
+impl Program<'_> {
+    pub(crate) fn key(self) -> OfferKey {
+        match self {
+            Program::Ours(version) => OfferKey::Ours(version.id),
+            Program::Theirs(place, _) => OfferKey::Theirs(place),
+        }
+    }
+}
+
+#[derive(Clone)]
 pub(crate) struct Offer {
     pub(crate) key: RecordKey,
     pub(crate) usage: Usage,
     pub(crate) peak: Peak,
+    /// Empty until it is tailored to a queue.
+    pub(crate) terms: Terms,
     /// The speed that run times are estimated with.
     pub(crate) flops: f64,
     pub(crate) ranking_flops: f64,
@@ -51,7 +64,11 @@ pub(crate) struct Peak {
 impl Offer {
     /// How many devices of its resource a task takes.
     pub(crate) fn share(&self) -> f64 {
-        if self.usage.resource.is_cpu() { self.usage.cores } else { self.usage.devices }
+        if self.usage.resource.is_cpu() { self.terms.occupies.0 } else { self.terms.occupies.1 }
+    }
+
+    pub(crate) fn expected_seconds(&self, cost: &Cost) -> f64 {
+        (cost.fpops_estimate / self.flops).min(self.terms.time_limit.unwrap_or(f64::MAX))
     }
 
     pub(crate) fn rank(&self) -> f64 {
@@ -61,10 +78,7 @@ impl Offer {
 
 impl Visit<'_> {
     pub(crate) fn offer(&mut self, app: &App, program: Program<'_>) -> Result<Arc<Offer>, Refusal> {
-        let key = match program {
-            Program::Ours(version) => OfferKey::Ours(version.id),
-            Program::Theirs(place, _) => OfferKey::Theirs(place),
-        };
+        let key = program.key();
         if let Some(known) = self.offers.get(&key) {
             return known.clone();
         }
@@ -95,6 +109,7 @@ impl Visit<'_> {
             plan_class: version.plan_class.clone(),
             package: Some(version.package.clone()),
             cores: usage.cores,
+            threads: (usage.cores as u32).max(1),
             coprocessor: (!usage.resource.is_cpu()).then(|| (usage.resource.clone(), usage.devices)),
             gpu_memory: usage.gpu_memory,
             arguments: usage.arguments.clone(),
@@ -109,6 +124,7 @@ impl Visit<'_> {
             key,
             usage,
             peak,
+            terms: Terms::default(),
             flops,
         })
     }
@@ -137,6 +153,7 @@ impl Visit<'_> {
             plan_class: own.plan_class.clone(),
             package: None,
             cores,
+            threads: 1,
             coprocessor: own.coprocessor.clone(),
             gpu_memory: 0.0,
             arguments: String::new(),
@@ -157,6 +174,7 @@ impl Visit<'_> {
         Ok(Offer {
             key,
             peak: self.peak(&usage),
+            terms: Terms::default(),
             usage,
             flops,
             ranking_flops: flops,
@@ -168,7 +186,7 @@ impl Visit<'_> {
     }
 
     /// The cores in `usage` are capped already. A coprocessor is capped only here, so that no class refuses it for that.
-    fn peak(&self, usage: &Usage) -> Peak {
+    pub(crate) fn peak(&self, usage: &Usage) -> Peak {
         let (profile, core) = (&self.request.profile, self.facts.capped_flops);
         let device = profile.coprocessor(&usage.resource).map(|device| device.peak_flops);
         let believed = device.map_or(1.0, |flops| self.setting.catalog.speeds.believed_share(&usage.resource, flops));

@@ -1,9 +1,11 @@
 //! Lines of jobs that are alike in all that decides who can run them, so that fit is tested once for each line.
 
+use crate::BatchTerms;
+use crate::resources::USUAL_URGENCY;
 use muster_protocol::files::Layout;
-use muster_protocol::{AppId, BatchId, QueueId, SubmissionId};
+use muster_protocol::{AppId, BatchId, QueueId, SubmissionId, Time};
 use muster_validator::{Cost, Job, Lane, Target, Traits};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -46,15 +48,24 @@ impl Queue {
 /// The open queues, arranged so that a visit looks only at those that are meant for it.
 #[derive(Debug, Default)]
 pub struct Queues {
-    /// In the order in which batches are served.
+    /// Oldest batch first.
     pub(crate) by_batch: Vec<Vec<Arc<Queue>>>,
     pub(crate) by_target: HashMap<Target, Vec<Arc<Queue>>>,
+    terms: HashMap<BatchId, BatchTerms>,
+    /// The oldest batch need not be the first in line.
+    pub is_contested: bool,
+    pub has_exclusive: bool,
+    pub(crate) has_shaped: bool,
 }
 
 impl Queues {
     /// Those of one batch must stand together.
-    pub fn new(queues: Vec<Queue>) -> Queues {
-        let mut arranged = Queues::default();
+    pub fn new(queues: Vec<Queue>, terms: HashMap<BatchId, BatchTerms>) -> Queues {
+        let kinds: HashSet<_> = terms.values().map(|it| (it.association, it.urgency)).collect();
+        let has_exclusive = queues.iter().any(|queue| queue.traits.is_exclusive());
+        let has_shaped = queues.iter().any(|queue| queue.traits.shape.is_some());
+        let mut arranged =
+            Queues { terms, is_contested: kinds.len() > 1, has_exclusive, has_shaped, ..Queues::default() };
         for queue in queues.into_iter().map(Arc::new) {
             match (queue.traits.target, arranged.by_batch.last_mut()) {
                 (Some(target), _) => arranged.by_target.entry(target).or_default().push(queue),
@@ -63,6 +74,12 @@ impl Queues {
             }
         }
         arranged
+    }
+
+    pub fn terms_of(&self, queue: &Queue) -> BatchTerms {
+        let usual =
+            || BatchTerms { association: queue.traits.association(), urgency: USUAL_URGENCY, submitted_at: Time(0) };
+        self.terms.get(&queue.batch).copied().unwrap_or_else(usual)
     }
 
     /// In order of batch.

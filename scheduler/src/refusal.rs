@@ -32,6 +32,8 @@ pub enum Refusal {
         wait_seconds: f64,
     },
     OwnJobsOnly,
+    HoldsExclusive,
+    Reserved,
     NothingQueued,
     NothingThatFits,
     /// The tasks for other resources have taken all of the reply, or of the disk.
@@ -53,6 +55,16 @@ pub enum Refusal {
     OtherRedundancyClass,
     NoOwnProgramsAllowed,
     AlreadyHasOne,
+    BatchHeld,
+    OtherHostClass,
+    SpreadFull {
+        had: u64,
+    },
+    ShareLimit {
+        name: &'static str,
+        allowed: u64,
+    },
+    NotEmpty,
 
     // It cannot use a version.
     NoPlatform {
@@ -72,6 +84,7 @@ pub enum Refusal {
         memory: u64,
     },
     NeedsWrapper,
+    OtherShape,
     Class(Unfit),
     TooFewDevices {
         resource: Resource,
@@ -101,6 +114,10 @@ pub enum Refusal {
     Memory {
         needed: u64,
         usable: u64,
+    },
+    MemoryTaken {
+        needed: u64,
+        free: u64,
     },
     Disk {
         needed: u64,
@@ -138,6 +155,10 @@ impl Refusal {
         match self {
             NoPlatform { .. } | Retired | NotRequested | Deprecated | OthersJobs | AlreadyHasOne => 0,
             NoVersionForResource { .. } | NothingQueued | NothingThatFits | NoOwnVersion | AssignmentOff { .. } => 1,
+            OtherShape | BatchHeld => 1,
+            OtherHostClass => 3,
+            SpreadFull { .. } | ShareLimit { .. } | NotEmpty | MemoryTaken { .. } => 11,
+            HoldsExclusive | Reserved => 13,
             Class(unfit) if unfit.lacks_device() => 2,
             Pinned { .. } | CommittedElsewhere | OtherRedundancyClass | OutOfBounds | NeedsWrapper => 3,
             NotSelected | Beta | Keyword { .. } | SlowTurnaround | NoRedundancyClass | NoOwnProgramsAllowed => 4,
@@ -206,6 +227,10 @@ impl fmt::Display for Refusal {
                 &format!("the last request is too recent; wait {}", span_text(wait_seconds.ceil()))
             }
             OwnJobsOnly => "this account runs only tasks that are meant for it, and none is waiting",
+            HoldsExclusive => "this computer has a task that needs all of it, and gets more once that is reported",
+            Reserved => {
+                "this computer is next in line for a task that needs all of it, and gets that once its other tasks are done"
+            }
             NothingQueued => "has no tasks waiting",
             NothingThatFits => "none of the waiting tasks is for this computer",
 
@@ -222,6 +247,13 @@ impl fmt::Display for Refusal {
             OtherRedundancyClass => "has tasks that are bound to another class of computer",
             NoOwnProgramsAllowed => "compares results of one version, so it cannot use the programs in app_info.xml",
             AlreadyHasOne => "sends each computer one task, and this one has had it",
+            BatchHeld => "has tasks that are on hold, with urgency 0",
+            OtherHostClass => "has tasks that are meant for another kind of computer",
+            SpreadFull { had } => {
+                &format!("has tasks that are spread over several computers; this one has had its {had}")
+            }
+            ShareLimit { name, allowed } => &format!("has tasks whose submitter is at the limit {name} = {allowed}"),
+            NotEmpty => "has tasks that need a whole computer, and this one has others to do",
 
             NoPlatform { platform } => &format!("has no version for the platform {platform}"),
             NoVersionForResource { needs } if needs.is_empty() => "has no version for it",
@@ -235,6 +267,7 @@ impl fmt::Display for Refusal {
             Pinned { number } => &format!("has tasks that need its version {number}, which this computer cannot use"),
             Needs64Bits { memory } => &format!("needs a 64-bit program for its tasks of {}", size_text(*memory)),
             NeedsWrapper => "has tasks that only a wrapped version can run",
+            OtherShape => "has tasks that ask for another kind of device",
             Class(unfit) => return unfit.fmt(f),
             TooFewDevices { resource, needed, has } => {
                 let unit = if resource.is_cpu() { "cores".into() } else { format!("of the {resource}") };
@@ -270,6 +303,11 @@ impl fmt::Display for Refusal {
                 "needs {} of memory; this computer and its preferences allow {}",
                 size_text(*needed),
                 size_text(*usable)
+            ),
+            MemoryTaken { needed, free } => &format!(
+                "needs {} of memory; this computer's other tasks leave {}",
+                size_text(*needed),
+                size_text(*free)
             ),
             Disk { needed, usable } => &format!(
                 "needs {} of disk; this computer has {} beyond what its preferences and the project keep free",

@@ -49,7 +49,7 @@ impl Visit<'_> {
         for held in held {
             let instance = stock.job(held.key.job).and_then(|job| job.instance(held.key.number));
             if instance.is_some_and(|instance| instance.state != InstanceState::InProgress) {
-                self.in_progress.remove(held.app, &held.resource);
+                self.in_progress.remove(&held.tenancy);
             }
         }
         missed_a_reply

@@ -1,7 +1,7 @@
 //! The jobs that one round has in hand, and the stretches of the queues that it has read.
 
-use crate::Queue;
-use muster_protocol::{HostId, InstanceKey, JobId, QueueId, UserId};
+use crate::{Queue, Reservation, Setting, SpreadCounts, Standing};
+use muster_protocol::{HostId, InstanceKey, JobId, QueueId, SubmissionId, UserId};
 use muster_validator::Job;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -32,7 +32,7 @@ pub enum Owner {
 
 impl Owner {
     pub fn has_had(self, job: &Job) -> bool {
-        job.instances.iter().filter_map(|instance| instance.assignment.as_ref()).any(|sent| match self {
+        job.current_instances().iter().filter_map(|instance| instance.assignment.as_ref()).any(|sent| match self {
             Owner::User(user) => sent.user == user,
             Owner::Host(host) => sent.host == host,
         })
@@ -60,6 +60,12 @@ pub struct Stock {
     made: Option<JobId>,
     cursors: HashMap<(Owner, QueueId), i64>,
     moved_cursors: BTreeMap<(Owner, QueueId), i64>,
+    pub(crate) standing: Standing,
+    pub spreads: BTreeMap<SubmissionId, SpreadCounts>,
+    /// Those that the round's hosts had when it began.
+    pub reservations: HashMap<HostId, Reservation>,
+    /// The answers to [`crate::Need::Vacancy`].
+    pub vacancies: HashMap<(HostId, SubmissionId), bool>,
 }
 
 #[derive(Default)]
@@ -78,8 +84,13 @@ pub(crate) enum Next {
 const QUEUE_END: i64 = i64::MAX;
 
 impl Stock {
+    pub fn new(standing: Standing) -> Stock {
+        Stock { standing, ..Stock::default() }
+    }
+
     pub fn add_jobs(&mut self, jobs: Vec<Job>) {
         for job in jobs {
+            self.standing.remember(&job);
             self.ids.insert(job.name.clone(), job.id);
             self.jobs.entry(job.id).or_insert(job);
         }
@@ -162,6 +173,16 @@ impl Stock {
 
     pub(crate) fn job_mut(&mut self, id: JobId) -> Option<&mut Job> {
         self.jobs.get_mut(&id)
+    }
+
+    pub(crate) fn job_with_spread(&mut self, id: JobId) -> Option<(&mut Job, Option<&mut SpreadCounts>)> {
+        let job = self.jobs.get_mut(&id)?;
+        let spread = self.spreads.get_mut(&job.submission);
+        Some((job, spread))
+    }
+
+    pub(crate) fn recharge(&mut self, id: JobId, setting: Setting<'_>) {
+        self.jobs.get(&id).inspect(|job| self.standing.recharge(job, setting));
     }
 
     pub(crate) fn named(&mut self, name: &str) -> Option<(&mut Job, &HashSet<(InstanceKey, u32)>)> {

@@ -11,7 +11,7 @@ use crate::{App, Caller, Catalog, Facts, Held, Owner, Reason, Refusal, Rules, St
 use muster_config::Config;
 use muster_protocol::reply::Reply;
 use muster_protocol::request::Request;
-use muster_protocol::{InstanceKey, QueueId, Resource, Time};
+use muster_protocol::{InstanceKey, QueueId, Resource, SubmissionId, Time};
 use muster_validator::{Record, RecordKey};
 use rand::rngs::{StdRng, Xoshiro256PlusPlus};
 use rand::{Rng, RngExt, SeedableRng};
@@ -53,6 +53,7 @@ pub struct Visit<'a> {
     pub(crate) workload: Option<Workload>,
     pub(crate) sticky_files: HashSet<String>,
     pub(crate) offers: BTreeMap<OfferKey, Result<Arc<Offer>, Refusal>>,
+    pub(crate) tailored: BTreeMap<(SubmissionId, OfferKey), Result<Arc<Offer>, Refusal>>,
 
     pub(crate) agenda: Agenda,
     pub(crate) spot: Spot,
@@ -72,6 +73,10 @@ pub struct Served {
     pub reasons: Vec<Reason>,
     /// Queues that gave nothing because the host or its user has had their jobs.
     pub had_before: BTreeMap<QueueId, Refusal>,
+    /// It holds a reservation from now on.
+    pub reserved: bool,
+    /// It was considered for work, so any other reservation that it held is over.
+    pub was_considered: bool,
     /// What the debug options ask for.
     pub log: Vec<String>,
 }
@@ -86,8 +91,9 @@ impl Setting<'_> {
 
     /// Whose cursors a visit may read.
     pub fn owners(&self, caller: &Caller) -> impl Iterator<Item = Owner> + use<> {
-        let for_assigned = (!self.catalog.queues.by_target.is_empty()).then_some(Owner::Host(caller.host.id));
-        self.owner(caller).into_iter().chain(for_assigned)
+        let (queues, usual) = (&self.catalog.queues, self.owner(caller));
+        let by_host = !queues.by_target.is_empty() || (usual.is_none() && queues.has_shaped);
+        usual.into_iter().chain(by_host.then_some(Owner::Host(caller.host.id)))
     }
 
     pub fn facts<'r>(&self, request: &'r Request, caller: &Caller) -> Facts<'r> {
@@ -109,7 +115,7 @@ impl<'a> Visit<'a> {
     ) -> Visit<'a> {
         let (options, facts) = (&setting.rules.config.dispatch, setting.facts(request, caller));
         let mut in_progress = InProgress::default();
-        history.held.iter().for_each(|held| in_progress.add(held.app, &held.resource));
+        history.held.iter().for_each(|held| in_progress.add(&held.tenancy));
         let buffer_seconds = facts.computing.buffer_days * 86_400.0;
         let workload = request.workload.as_ref().filter(|_| options.simulate_workload);
         Visit {
@@ -125,6 +131,7 @@ impl<'a> Visit<'a> {
             sticky_files: request.sticky_files.iter().cloned().collect(),
             facts,
             offers: BTreeMap::new(),
+            tailored: BTreeMap::new(),
             agenda: Agenda::default(),
             spot: Spot::default(),
             refusals: Vec::new(),
@@ -150,7 +157,12 @@ impl<'a> Visit<'a> {
         if asks && self.served.reply.tasks.is_empty() {
             let since = self.caller.previous_contact.map_or(Duration::MAX, |previous| self.setting.now.since(previous));
             match self.config().gate.min_send_interval {
-                interval if since >= interval => self.draw_up_agenda(),
+                _ if self.in_progress.has_exclusive() => self.refuse(None, None, Refusal::HoldsExclusive),
+                _ if self.asks_past_reservation(stock) => self.refuse(None, None, Refusal::Reserved),
+                interval if since >= interval => {
+                    self.served.was_considered = true;
+                    self.draw_up_agenda(self.reserved_for(stock));
+                }
                 // This request starts the interval again.
                 interval => self.refuse(None, None, Refusal::TooSoon { wait_seconds: interval.as_secs_f64() }),
             }

@@ -1,12 +1,13 @@
 //! The file store: app files and inputs by content, and uploads as immutable chunks. A write returns once synced.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use crate::source::Source;
+use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 use md5::Md5;
 use muster_db::{Chunk, OutputKey, StoredOutput};
-use muster_protocol::files::Download;
+use muster_protocol::files::{Download, download_route};
 use muster_protocol::{JobId, Time};
 use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
@@ -17,7 +18,6 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
-use tokio_util::io::ReaderStream;
 
 /// Holds the fingerprint of the project's keys. Without it the store is another's, or not mounted.
 const OWNER_FILE: &str = "muster-project";
@@ -51,7 +51,7 @@ impl Hasher {
         Download { name: name.into(), size: self.size, md5, sha256 }
     }
 
-    pub(crate) async fn of(pieces: impl Stream<Item = Result<Bytes>>) -> Result<Hasher> {
+    pub async fn of(pieces: impl Stream<Item = Result<Bytes>>) -> Result<Hasher> {
         let add = async |mut hasher: Hasher, piece: Bytes| {
             hasher.update(&piece);
             Ok(hasher)
@@ -68,26 +68,6 @@ impl std::io::Write for Hasher {
 
     fn flush(&mut self) -> std::io::Result<()> {
         Ok(())
-    }
-}
-
-/// Where a file that is to be published comes from.
-#[derive(Clone, Debug)]
-pub enum Source {
-    Path(PathBuf),
-    Embedded(&'static [u8]),
-}
-
-impl Source {
-    pub(crate) async fn pieces(&self) -> Result<BoxStream<'static, Result<Bytes>>> {
-        match self {
-            Source::Embedded(bytes) => Ok(stream::iter([Ok(Bytes::from_static(bytes))]).boxed()),
-            Source::Path(path) => {
-                let context = format!("cannot read {}", path.display());
-                let file = tokio::fs::File::open(path).await.context(context.clone())?;
-                Ok(ReaderStream::with_capacity(file, 256 << 10).map(move |it| it.context(context.clone())).boxed())
-            }
-        }
     }
 }
 
@@ -133,23 +113,45 @@ impl FileStore {
 
     /// Stores a file for download, unless its content is there already.
     pub(crate) async fn publish(&self, name: &str, source: &Source) -> Result<Download> {
-        let download = Hasher::of(source.pieces().await?).await?.describe(name);
-        if self.size(&download.route()).await? == Some(download.size) {
+        if let Source::Stored { sha256, .. } = source
+            && self.size(&download_route(sha256)).await?.is_some()
+        {
+            let download = Hasher::of(self.read(&download_route(sha256), None).await?).await?.describe(name);
+            ensure!(download.sha256 == *sha256, "the project's copy of {name} is damaged; upload it again");
             return Ok(download);
         }
-        let mut writer = BufWriter::new(self.store.clone(), download.route().into()).with_max_concurrency(2);
-        let (mut pieces, mut again) = (source.pieces().await?, Hasher::default());
-        let storing = || format!("cannot store {name} in {}", self.place);
-        while let Some(piece) = pieces.try_next().await? {
-            again.update(&piece);
-            writer.put(piece).await.with_context(storing)?;
+        let download = Hasher::of(source.pieces().await?).await?.describe(name);
+        if self.size(&download.route()).await? != Some(download.size) {
+            let is_same = self.store_download(&download.sha256, source.pieces().await?).await?;
+            ensure!(is_same, "{name} changed while it was being read; try again once it is complete");
         }
-        if again.describe(name) != download {
-            writer.abort().await?;
-            bail!("{name} changed while it was being read; try again once it is complete");
-        }
-        writer.shutdown().await.with_context(storing)?;
         Ok(download)
+    }
+
+    /// False, and nothing is stored, if the pieces do not have that digest.
+    pub(crate) async fn store_download(
+        &self,
+        sha256: &str,
+        mut pieces: BoxStream<'static, Result<Bytes>>,
+    ) -> Result<bool> {
+        let mut writer = BufWriter::new(self.store.clone(), download_route(sha256).into()).with_max_concurrency(2);
+        let (mut digest, storing) = (Sha256::new(), || format!("cannot store a file in {}", self.place));
+        let written = async {
+            while let Some(piece) = pieces.try_next().await? {
+                digest.update(&piece);
+                writer.put(piece).await.with_context(storing)?;
+            }
+            anyhow::Ok(hex::encode(digest.finalize()) == sha256)
+        };
+        match written.await {
+            Ok(true) => writer
+                .shutdown()
+                .await
+                .map_err(|why| object_store::Error::Generic { store: "files", source: why.into() })
+                .with_context(storing)
+                .map(|()| true),
+            outcome => writer.abort().await.map_err(Into::into).and(outcome),
+        }
     }
 
     /// For a file whose use has just been committed, and which a deleter may have taken before that.

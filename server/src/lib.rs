@@ -13,6 +13,7 @@ mod rounds;
 mod scheduling;
 mod scripts;
 mod serve;
+mod source;
 mod uploads;
 pub mod workers;
 

@@ -80,7 +80,7 @@ fn a_running_server_sends_the_newest_live_version(backend: Backend) {
     let _server = project.serve();
     let mut host = Host::of_user(&project.url, "ann");
     assert_mentions(&host.call(1), &["no tasks waiting"]);
-    project.run("submit --app app -n 9");
+    project.run("submit --app app -n 9 --allow-infeasible");
     assert_eq!(project.json("version add app app.sh --wrap")["version"], "1.01");
     assert_eq!(all(&host.call(1), "version_num"), ["101", "101"]);
     project.run("version deprecate app 1.01");

@@ -46,7 +46,7 @@ fn two_servers_never_share_an_instance_or_a_users_siblings(backend: Backend) {
     project.run("app set app --homogeneous-redundancy coarse");
     let servers = [project.serve(), project.serve_again()];
     work_off(&project, &servers.each_ref(), || {
-        project.run("submit --app app -n 100 --output out --batch 1");
+        project.run("submit --app app -n 100 --output out --batch 1 --allow-infeasible");
         project.run("audit");
     });
 
@@ -80,6 +80,7 @@ fn no_writer_scans_a_table_that_grows(backend: Backend) {
         "counters",
         "platforms",
         "queues_open",
+        "associations_capped",
         "given",
         "CONSTANT",
         "VALUES",

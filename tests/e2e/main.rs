@@ -22,6 +22,7 @@ macro_rules! on_both_databases {
 #[path = "stock_client.rs"]
 mod a_stock_client;
 mod accounts;
+mod api;
 mod commands;
 mod credit;
 mod deleting;
@@ -33,14 +34,17 @@ mod life_cycle;
 mod load;
 mod purging;
 mod requests;
+mod resources;
 mod scheduling;
 mod scripts;
 mod serving;
+mod sharing;
 #[path = "../simulation/mod.rs"]
 mod simulation;
 mod submitting;
 #[path = "../support/mod.rs"]
 mod support;
+mod sweeps;
 mod trickles;
 mod troubles;
 mod uploads;

@@ -128,7 +128,7 @@ fn a_broken_class_file_is_reported_and_the_last_good_one_stays() {
         &(printed + &warning),
         &["0 of 1 active host can run it", "on host 1 it needs NVIDIA driver 570.00"],
     );
-    project.run("submit --app app");
+    project.run("submit --app app --allow-infeasible");
 
     project.write("project/plan_class_spec.xml", spec("<min_drivr_version>55000</min_drivr_version>"));
     server.await_log("keeping the last good plan_class_spec.xml");

@@ -110,7 +110,10 @@ fn a_script_that_takes_the_files_spoils_no_late_instance(backend: Backend) {
 
 fn a_generator_keeps_the_queue_filled(backend: Backend) {
     let project = Project::with_app(backend);
-    project.write_script("more.sh", r#"echo "$MUSTER_WANTED" >> ../wanted; muster submit --app "$MUSTER_APP" -n "$1""#);
+    project.write_script(
+        "more.sh",
+        r#"echo "$MUSTER_WANTED" >> ../wanted; muster submit --app "$MUSTER_APP" -n "$1" --allow-infeasible"#,
+    );
     project.run("app set app --generator './more.sh 2' --cushion 6");
     assert_eq!(project.json("generate --dry-run")["runs"], 1);
     assert!(!project.path("project/wanted").exists());

@@ -148,3 +148,47 @@ fn a_stock_client_obeys_preferences_and_exchanges_trickles_with_a_task() {
     project.run("batch fetch 1 --to out");
     assert_eq!((project.read("out/0/heard").trim(), project.list("trickle list").len()), ("<stop/>", 2));
 }
+
+/// Lists itself with its cores while it runs, and ends once the test has made a file for it.
+const WAITING: &str = r#"echo "$OMP_NUM_THREADS/$CUDA_VISIBLE_DEVICES" > "$1/$2.new"; mv "$1/$2.new" "$1/$2.runs"
+    echo 0.25 > "$MUSTER_PROGRESS"; until [ -e "$1/$2.end" ]; do sleep 0.2; done; rm "$1/$2.runs""#;
+
+#[test]
+fn tasks_of_two_shapes_run_side_by_side_and_a_whole_host_task_alone() {
+    let project = Project::init(Backend::Sqlite, "--trusted");
+    project.configure("<next_rpc_delay>1</next_rpc_delay>");
+    project.add_app("app", WAITING);
+    project.run("version add app app.sh --wrap --plan-class cuda");
+    let submit = |options: &str, name: &str| {
+        project.run(&format!("submit --app app {options} -- {} {name}", project.path("").display()))
+    };
+    let running = || {
+        let listed = |name: &str| {
+            Some(format!("{name} {}", std::fs::read_to_string(project.path(&format!("{name}.runs"))).ok()?.trim()))
+        };
+        ["four", "one", "whole", "gpu"].into_iter().filter_map(listed).collect::<Vec<_>>().join(", ")
+    };
+    submit("-c 4", "four");
+    submit("-c 1", "one");
+    let _server = project.serve();
+    let mut client = [StockClient::start_with_devices(&project.url)];
+    client[0].set_cores(6);
+    client[0].attach(project.json("user add lab@example.org")["key"].as_str().unwrap());
+    StockClient::work_until(&mut client, "both to run", || running() == "four 4/, one 1/");
+    let tasks = crate::support::eventually("the progress", || {
+        Some(client[0].call("get_results", &[])).filter(|it| it.contains("<fraction_done>0.25"))
+    });
+    assert_mentions(&tasks, &["<resources>4 CPUs"]);
+
+    submit("-N 1", "whole");
+    project.write("four.end", "");
+    StockClient::work_until(&mut client, "the host to be reserved", || project.sql("SELECT 1 FROM reservations") == 1);
+    submit("-c 2 -g 1", "gpu");
+    project.write("one.end", "");
+    StockClient::work_until(&mut client, "the whole-host task to run", || running() == "whole 6/");
+    assert_mentions(&project.run("explain --host 1"), &["needs all of it"]);
+    assert!(project.states().ends_with("in_progress unsent"));
+    project.write("whole.end", "");
+    StockClient::work_until(&mut client, "the GPU task to run", || running() == "gpu 2/0");
+    project.run("audit");
+}

@@ -32,7 +32,7 @@ fn a_bad_submission_is_told_why_and_makes_nothing() {
         ("--app app --target-host 9", &["no host 9"]),
         ("--app app --target-team none", &["no team"]),
         ("--app app --fpops 10 --fpops-bound 5", &["--fpops-bound"]),
-        ("--app app --batch 7", &["no such batch"]),
+        ("--app app --batch 7", &["no batch 7"]),
         ("--app native --stdout out", &["--wrap"]),
         ("--app native -- a<b", &["a<b", "--wrap"]),
     ] {
@@ -44,7 +44,9 @@ fn a_bad_submission_is_told_why_and_makes_nothing() {
         assert_mentions(&expect(&mut project.command(&format!("submit --app app {flags}")), 2).1, &[word]);
     }
     assert_eq!(project.sql("SELECT id FROM jobs UNION ALL SELECT id FROM batches"), 0);
-    assert_eq!(expect(&mut project.command("submit --app app"), 0), ("1\n".into(), String::new()));
+    let (printed, notes) = expect(&mut project.command("submit --app app"), 0);
+    assert_eq!((printed.as_str(), notes.lines().count()), ("1\n", 1));
+    assert_mentions(&notes, &["no host is active"]);
 }
 
 fn an_interrupted_submission_leaves_nothing(backend: Backend) {

@@ -56,7 +56,8 @@ impl Project {
         assert_eq!(found.iter().next(), None);
         let file = Download { name: "program".into(), size: 1, md5: String::new(), sha256: String::new() };
         let program = SignedFile { file, signature: String::new(), executable: true };
-        let package = Arc::new(Package { program, extras: Vec::new(), wrapper: None });
+        let package =
+            Arc::new(Package { program, extras: Vec::new(), wrapper: None, wrapper_kind: Default::default() });
         let version = |(class, id): (&str, i64)| Version {
             id: VersionId(id),
             number: VersionNumber(100),
@@ -117,8 +118,12 @@ impl Project {
             apps: Arc::new([(APP, App { norms: self.statistics.norms.clone(), ..self.app.clone() })].into()),
             platforms: Arc::new([PLATFORM.into()].into()),
             speeds: self.speeds.clone(),
-            queues: Queues::new(self.queues.iter().filter(|it| !it.1.is_empty()).map(|it| it.0.clone()).collect())
-                .into(),
+            queues: Queues::new(
+                self.queues.iter().filter(|it| !it.1.is_empty()).map(|it| it.0.clone()).collect(),
+                Default::default(),
+            )
+            .into(),
+            has_share_limits: false,
         };
 
         let (setting, mut stock) =
@@ -170,8 +175,7 @@ impl Project {
             (own.state == InstanceState::InProgress).then_some(Held {
                 key,
                 job_name,
-                app: APP,
-                resource,
+                tenancy: muster_scheduler::Tenancy { app: APP, resource, memory: 0, exclusive: false },
                 job_has_answer,
                 job_failures,
             })

@@ -13,6 +13,7 @@ pub struct Host {
     /// What it claims for one core, and as the run time of each task.
     pub flops: &'static str,
     pub seconds: &'static str,
+    pub cores: u32,
     /// Added to every request.
     pub extra: String,
     pub held: Vec<Task>,
@@ -56,11 +57,11 @@ impl Host {
     pub fn with_key(url: &str, key: &str, name: &str) -> Host {
         let (url, key, name) = (url.into(), key.into(), name.into());
         let (extra, held, reports) = Default::default();
-        Host { url, key, name, id: 0, sequence: 0, flops: "4e9", seconds: "100", extra, held, reports }
+        Host { url, key, name, id: 0, sequence: 0, flops: "4e9", seconds: "100", cores: 16, extra, held, reports }
     }
 
     pub fn request(&self, tasks: u32) -> String {
-        let Host { key, name, id, sequence, flops, extra, .. } = self;
+        let Host { key, name, id, sequence, flops, cores, extra, .. } = self;
         let reports: String = self.reports.iter().map(|(_, xml)| xml.as_str()).collect();
         let listed = |task: &Task| format!("<other_result><name>{}</name></other_result>\n", task.name);
         format!(
@@ -69,7 +70,7 @@ impl Host {
              <cpu_req_secs>{}</cpu_req_secs><cpu_req_instances>{tasks}</cpu_req_instances>\n\
              <core_client_major_version>8</core_client_major_version><client_cap_plan_class/>\n\
              <time_stats><on_frac>1</on_frac><active_frac>1</active_frac></time_stats>\n\
-             <host_info><domain_name>{name}</domain_name><host_cpid>{}</host_cpid><p_ncpus>16</p_ncpus>\
+             <host_info><domain_name>{name}</domain_name><host_cpid>{}</host_cpid><p_ncpus>{cores}</p_ncpus>\
              <p_vendor>AMD</p_vendor><os_name>Linux</os_name>\
              <p_fpops>{flops}</p_fpops><m_nbytes>16e9</m_nbytes><d_total>1e12</d_total><d_free>1e12</d_free></host_info>\n\
              {reports}<other_results>\n{}</other_results>\n</scheduler_request>\n",

@@ -54,7 +54,11 @@ impl Workplace {
     /// `line` is split as a shell would. The project is the folder `project`.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_muster"));
-        command.current_dir(&self.0).env("MUSTER_PROJECT", "project").env_remove("MUSTER_LOG");
+        command
+            .current_dir(&self.0)
+            .env("MUSTER_PROJECT", "project")
+            .env_remove("MUSTER_LOG")
+            .env_remove("MUSTER_SERVER");
         command.args(shlex::split(line).unwrap());
         command
     }

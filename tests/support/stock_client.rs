@@ -98,6 +98,12 @@ impl StockClient {
         client
     }
 
+    pub fn set_cores(&mut self, cores: u32) {
+        let path = self.running.folder.path().join("cc_config.xml");
+        fs::write(&path, fs::read_to_string(&path).unwrap().replace("<ncpus>4<", &format!("<ncpus>{cores}<"))).unwrap();
+        self.call("read_cc_config", &[]);
+    }
+
     /// Does what BOINC Manager's wizard does for a newcomer.
     pub fn sign_up_and_attach(&mut self, user: &str) {
         let (url, email) = (self.url.clone(), format!("{user}@example.org"));

@@ -18,7 +18,14 @@ pub struct Assignment {
     /// Absent if the volunteer supplies the program.
     pub version: Option<VersionId>,
     pub resource: Resource,
+    /// Those that it occupies, as with `devices`.
     pub cores: f64,
+    pub devices: f64,
+    /// How many times as fast its shape makes it as its plan class would.
+    pub speedup: f64,
+    /// The RAM that is set aside for it.
+    pub memory: u64,
+    pub expected_seconds: f64,
     pub upload_token: i64,
     pub sent_at: Time,
     /// The deadline that the host was told, plus the grace period.

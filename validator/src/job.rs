@@ -72,6 +72,8 @@ pub struct Progress {
     /// How many instances should be unsent, in progress or successful. It grows when they disagree.
     pub replicas: u32,
     pub lane: Lane,
+    /// The instances below this number are from before it was run again.
+    pub first_instance: u32,
     /// The number of the instance whose outputs are the job's.
     pub canonical: Option<u32>,
     pub failures: Failures,
@@ -123,6 +125,19 @@ impl Job {
         self.instances.iter_mut().find(|instance| instance.number == number)
     }
 
+    /// Those since it was last started afresh.
+    pub fn current_instances(&self) -> &[Instance] {
+        &self.instances[self.instances.partition_point(|it| it.number < self.progress.first_instance)..]
+    }
+
+    pub fn was_sent(&self) -> bool {
+        self.instances.iter().any(|instance| instance.assignment.is_some())
+    }
+
+    pub(crate) fn next_number(&self) -> u32 {
+        self.instances.last().map_or(0, |last| last.number + 1)
+    }
+
     pub fn has_unsent(&self) -> bool {
         self.count(|state| state == InstanceState::Unsent) > 0
     }
@@ -147,7 +162,7 @@ impl Job {
     }
 
     pub(crate) fn count(&self, test: impl Fn(InstanceState) -> bool) -> u32 {
-        self.instances.iter().filter(|instance| test(instance.state)).count() as u32
+        self.current_instances().iter().filter(|instance| test(instance.state)).count() as u32
     }
 
     pub(crate) fn restate(&mut self, test: impl Fn(InstanceState) -> bool, state: InstanceState) {

@@ -1,7 +1,7 @@
 //! When a job's files may go, and then the job itself.
 
 use crate::InstanceState::{InProgress, NoReply, Unsent};
-use crate::{Instance, Job};
+use crate::{Failures, Instance, Job};
 use muster_protocol::Time;
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ pub struct Keeping {
 pub struct Retention {
     /// All files stay this long after a job's last report.
     pub after_report: Duration,
-    /// Fetched outputs stay this long, so that they can be fetched again.
+    /// Fetched outputs stay this long, so that they can be fetched again, and so do a failed job's inputs.
     pub after_fetch: Duration,
     pub keep_inputs: bool,
     pub keep_outputs: bool,
@@ -44,8 +44,8 @@ impl Job {
 
     /// Lets go of what is no longer needed. False if it is too early for any of its files to go.
     pub fn let_go(&mut self, retention: Retention, now: Time) -> bool {
-        let reports = self.instances.iter().filter_map(|instance| Some(instance.returned?.at));
-        let earliest = reports.max().map_or(now, |last| last + retention.after_report).max(now);
+        let last_report = self.instances.iter().filter_map(|instance| Some(instance.returned?.at)).max();
+        let earliest = last_report.map_or(now, |last| last + retention.after_report).max(now);
         let due = self.keeping.delete_at.map_or(now, |due| due.min(now));
         self.keeping.delete_at = Some(earliest).filter(|_| self.progress.assimilated);
         if self.keeping.delete_at != Some(now) {
@@ -53,16 +53,23 @@ impl Job {
         }
         let is_settled = self.is_settled();
         let is_wanted = self.has_answer_in_files() && !self.keeping.outputs_released;
-        let unwanted_from =
-            if is_wanted { self.keeping.fetched_at.map(|at| at + retention.after_fetch) } else { Some(now) };
+        let may_run_again = self.may_run_again();
+        let unwanted_from = match (is_wanted, may_run_again) {
+            (true, _) => self.keeping.fetched_at.map(|at| at + retention.after_fetch),
+            (_, true) => Some(last_report.map_or(now, |last| last + retention.after_fetch)),
+            _ => Some(now),
+        };
         if is_settled && !retention.keep_outputs && unwanted_from.is_some_and(|from| from <= now) {
             self.keeping.cleared_at.get_or_insert(now);
         }
         let is_cleared = self.keeping.cleared_at.is_some();
         // An overdue instance may still download its inputs, and a script may need them to judge it.
         let may_be_paid = self.count(|state| state == NoReply) > 0 && self.progress.canonical.is_some() && !is_cleared;
-        self.keeping.inputs_released |=
-            is_settled && !may_be_paid && !retention.keep_inputs && !self.name.contains(KEPT_FOR_EVER);
+        self.keeping.inputs_released |= is_settled
+            && !may_be_paid
+            && (is_cleared || !may_run_again)
+            && !retention.keep_inputs
+            && !self.name.contains(KEPT_FOR_EVER);
         let holds_inputs = !self.keeping.inputs_released && self.inputs().next().is_some();
         self.keeping.delete_at = match retention.keep_outputs || (retention.keep_inputs && holds_inputs) {
             true => Some(due),
@@ -97,6 +104,15 @@ impl Job {
         } else if self.is_settled() {
             self.keeping.cleared_at.get_or_insert(now);
         }
+    }
+
+    /// Its submitter may yet ask for that, and it would need its inputs.
+    fn may_run_again(&self) -> bool {
+        let failures = self.progress.failures;
+        failures.any()
+            && !failures.has(Failures::CANCELLED)
+            && !self.keeping.outputs_released
+            && self.inputs().next().is_some()
     }
 
     fn has_answer_in_files(&self) -> bool {

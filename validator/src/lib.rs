@@ -7,6 +7,7 @@
 #[macro_use]
 mod named;
 
+mod charge;
 pub mod credit;
 mod findings;
 mod handling;
@@ -17,9 +18,12 @@ mod keeping;
 mod numeric;
 mod quorum;
 mod record;
+mod second_chance;
+mod shape;
 mod traits;
 mod transition;
 
+pub use charge::Charge;
 pub use findings::{Check, Findings, Question};
 pub use handling::{Handling, Script, TrickleHandler, Validator};
 pub use instance::{Assignment, Instance, InstanceState, Returned};
@@ -29,6 +33,7 @@ pub use keeping::{Keeping, Retention};
 pub use numeric::Tolerance;
 pub use quorum::Bench;
 pub use record::{Average, Event, EventKind, Memory, Record, RecordKey, Sample};
+pub use shape::{GpuType, HostClass, MemoryAsk, Shape, Size, Spread};
 pub use traits::{Lane, Target, Traits};
 
 #[cfg(test)]

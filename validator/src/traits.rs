@@ -1,14 +1,24 @@
 //! What decides who may run a job, apart from its cost.
 
-use muster_protocol::{HostId, TeamId, UserId, VersionId, VersionNumber};
+use crate::{HostClass, MemoryAsk, Shape, Spread};
+use muster_protocol::command_line::Passing;
+use muster_protocol::{AssociationId, HostId, TeamId, UserId, VersionId, VersionNumber};
 use serde::{Deserialize, Serialize};
 
 /// Fixed at submission and shared by its jobs. It is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Traits {
-    /// Its tasks keep their standard output, or have arguments that only the wrapper can pass on.
-    pub needs_wrapper: bool,
+    /// Absent for the project's own.
+    pub association: Option<AssociationId>,
+    pub shape: Option<Shape>,
+    pub memory: Option<MemoryAsk>,
+    /// Seconds that one instance may run.
+    pub time_limit: Option<u64>,
+    pub spread: Option<Spread>,
+    pub host_class: Option<HostClass>,
+    /// What must pass its arguments on.
+    pub passing: Passing,
     pub priority: i32,
     pub keywords: Vec<u32>,
     pub size_class: Option<u32>,
@@ -20,6 +30,16 @@ pub struct Traits {
     pub broadcast: Option<Vec<String>>,
     /// It runs once, unless its host is not trusted; then it needs this quorum.
     pub quorum_if_untrusted: Option<u32>,
+}
+
+impl Traits {
+    pub fn is_exclusive(&self) -> bool {
+        self.shape.as_ref().is_some_and(|shape| shape.exclusive)
+    }
+
+    pub fn association(&self) -> AssociationId {
+        self.association.unwrap_or(AssociationId::PROJECT)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

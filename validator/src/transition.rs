@@ -96,20 +96,22 @@ impl Job {
 
     /// One instance beyond the quorum, so that no volunteer can hold a job up with an output that cannot be judged.
     pub(crate) fn add_stand_in(&mut self, config: &Config) {
-        if (self.instances.len() as u32) < self.limits.max_instances && self.errors() <= self.limits.max_errors {
+        if (self.current_instances().len() as u32) < self.limits.max_instances
+            && self.errors() <= self.limits.max_errors
+        {
             self.progress.replicas = self.progress.replicas.max(self.progress.quorum + 1);
             self.replenish(config);
         }
     }
 
     fn errors(&self) -> u32 {
-        self.instances.iter().filter(|instance| counts_as_error(instance)).count() as u32
+        self.current_instances().iter().filter(|instance| counts_as_error(instance)).count() as u32
     }
 
     fn replenish(&mut self, config: &Config) {
         let alive = self.count(|state| matches!(state, Unsent | InProgress) || state.awaits_verdict());
         let missing = self.progress.replicas.saturating_sub(alive);
-        let room = self.limits.max_instances.saturating_sub(self.instances.len() as u32);
+        let room = self.limits.max_instances.saturating_sub(self.current_instances().len() as u32);
         let errors = self.errors();
         if errors > self.limits.max_errors {
             self.progress.failures.add(Failures::TOO_MANY_ERRORS);
@@ -131,12 +133,12 @@ impl Job {
         if errors > 0 && !may_yet_answer && !config.dispatch.keep_commitments {
             (lane.class, lane.version) = (None, None);
         }
-        let next = self.instances.last().map_or(0, |last| last.number + 1);
+        let next = self.next_number();
         self.instances.extend((next..next + missing.min(room)).map(Instance::unsent));
         self.enter(lane);
     }
 
-    fn enter(&mut self, lane: Lane) {
+    pub(crate) fn enter(&mut self, lane: Lane) {
         self.progress.lane = Lane { again: true, ..lane };
         self.effects.needs_entry = true;
     }

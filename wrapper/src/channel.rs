@@ -57,7 +57,8 @@ impl Channel {
     ///
     /// It never claims a checkpoint, which would let the client end a suspended task to save memory.
     pub(crate) fn report(&self, cpu_seconds: f64) {
-        let text = format!("<current_cpu_time>{cpu_seconds:.3}</current_cpu_time>\n\0");
+        let done = crate::environment::progress().map(|done| format!("<fraction_done>{done:.6}</fraction_done>\n"));
+        let text = format!("<current_cpu_time>{cpu_seconds:.3}</current_cpu_time>\n{}\0", done.unwrap_or_default());
         let _ = self.0.write_all_at(text.as_bytes(), STATUS + 1).and_then(|()| self.0.write_all_at(&[1], STATUS));
     }
 }

@@ -9,6 +9,11 @@ use std::fmt::Write;
 /// The client splits its command line on spaces and quotes and has no escapes, so only these pass as they are.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'/').remove(b'=');
 
+/// Before the number of cores that the program may use. It belongs to the version's words, not to the task's.
+pub const THREADS_WORD: &str = "--threads=";
+/// In the task's folder.
+pub const PROGRESS_FILE: &str = "boinc_progress";
+
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Orders {
     /// A file in the task's folder.

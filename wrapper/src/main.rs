@@ -4,6 +4,7 @@
 //! which starts the `supervisor`, which starts the program. If either dies, the other ends the program's family.
 
 mod channel;
+mod environment;
 mod exit;
 mod family;
 mod guard;

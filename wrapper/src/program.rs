@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 
 pub(crate) fn command(orders: &Orders) -> io::Result<Command> {
     let mut command = Command::new(Path::new(".").join(&orders.program));
-    command.args(&orders.arguments).stdin(Stdio::null());
+    command.args(&orders.arguments).stdin(Stdio::null()).envs(crate::environment::for_program());
     // Left alone, what it prints would end up in the volunteer's log.
     command.stdout(match &orders.stdout {
         Some(name) => File::create(name)?.into(),

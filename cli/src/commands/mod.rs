@@ -2,6 +2,7 @@
 
 mod app;
 mod audit;
+mod bank;
 mod batch;
 mod check;
 mod explain;
@@ -10,11 +11,12 @@ mod init;
 mod plan_class;
 mod result;
 pub(crate) mod serve;
+mod shares;
 mod status;
 mod submit;
+mod submitter;
 mod team;
 mod trickle;
-mod troubles;
 mod user;
 mod version;
 mod workers;
@@ -45,6 +47,15 @@ pub(crate) enum Command {
     /// Follow, cancel, fetch and retire batches of tasks
     #[command(subcommand)]
     Batch(batch::BatchCommand),
+    /// Show the tree of banks and submitters, with their shares, usage and fair-share factors
+    #[command(after_help = "Example:\n  muster shares")]
+    Shares,
+    /// Add and change banks, which group submitters for fair share
+    #[command(subcommand)]
+    Bank(bank::BankCommand),
+    /// Add and change those who submit tasks, their shares, limits and tokens
+    #[command(subcommand)]
+    Submitter(submitter::SubmitterCommand),
     Status(status::Status),
     Explain(explain::Explain),
     /// Try plan classes on a saved scheduler request
@@ -87,6 +98,9 @@ impl Command {
             Command::Version(command) => command.run(context).await,
             Command::Submit(command) => command.run(context).await,
             Command::Batch(command) => command.run(context).await,
+            Command::Shares => shares::run(context).await,
+            Command::Bank(command) => command.run(context).await,
+            Command::Submitter(command) => command.run(context).await,
             Command::Status(command) => command.run(context).await,
             Command::Explain(command) => command.run(context).await,
             Command::PlanClass(command) => command.run(context),
@@ -131,6 +145,15 @@ fn read_preferences(path: &Path, kind: PreferencesFile) -> Result<String> {
 fn parse_venue(name: &str) -> Result<String, &'static str> {
     let is_valid = name.is_empty() || (muster_protocol::names::is_plain(name) && name.len() <= 64);
     is_valid.then(|| name.into()).ok_or("use letters, digits and . _ -, such as home, work or school")
+}
+
+fn parse_name(name: &str) -> Result<String, &'static str> {
+    let is_valid = muster_protocol::names::is_plain(name) && (1..=64).contains(&name.len());
+    is_valid.then(|| name.into()).ok_or("use up to 64 letters, digits and . _ -")
+}
+
+fn share_count() -> clap::builder::RangedU64ValueParser {
+    clap::value_parser!(u64).range(..=1_000_000_000_000)
 }
 
 fn parse_amount(text: &str) -> Result<f64, &'static str> {

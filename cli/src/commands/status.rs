@@ -1,13 +1,10 @@
 //! `muster status`.
 
-use super::troubles;
 use crate::context::Context;
 use crate::output::credit;
 use anyhow::Result;
-use muster_validator::InstanceState;
+use muster_server::operations::{InstanceCounts, troubles};
 use serde_json::{Value, json};
-use std::collections::HashMap;
-use std::fmt;
 
 /// Count the project's tasks, instances, users, hosts and credit, and say what is held up
 #[derive(clap::Args)]
@@ -39,7 +36,7 @@ impl Status {
         let troubles = session.troubles_by_cause(app, None, troubles::KINDS).await?;
         let object = json!({
             "workunits": {"total": jobs, "validated": validated, "assimilated": assimilated, "failed": failed},
-            "results": instances.to_json(),
+            "results": instances,
             "purged": purged,
             "troubles": troubles.iter().map(troubles::to_json).collect::<Value>(),
             "users": users,
@@ -55,57 +52,5 @@ impl Status {
             credit(total)
         );
         context.output.result(object, text)
-    }
-}
-
-#[derive(Default)]
-pub(super) struct InstanceCounts {
-    pub(super) unsent: u64,
-    pub(super) in_progress: u64,
-    pub(super) pending: u64,
-    valid: u64,
-    invalid: u64,
-    error: u64,
-    no_reply: u64,
-}
-
-impl InstanceCounts {
-    pub(super) fn of(by_state: HashMap<InstanceState, u64>) -> InstanceCounts {
-        let mut counts = InstanceCounts::default();
-        for (state, count) in by_state {
-            *match state {
-                InstanceState::Unsent => &mut counts.unsent,
-                InstanceState::InProgress => &mut counts.in_progress,
-                InstanceState::Unchecked | InstanceState::Inconclusive => &mut counts.pending,
-                InstanceState::Valid => &mut counts.valid,
-                InstanceState::Invalid | InstanceState::Rejected => &mut counts.invalid,
-                InstanceState::Failed => &mut counts.error,
-                InstanceState::NoReply | InstanceState::Abandoned => &mut counts.no_reply,
-                InstanceState::NotNeeded | InstanceState::NeverChecked | InstanceState::TooLate => continue,
-            } += count;
-        }
-        counts
-    }
-
-    fn named(&self) -> [(&'static str, u64); 7] {
-        [
-            ("unsent", self.unsent),
-            ("in_progress", self.in_progress),
-            ("pending", self.pending),
-            ("valid", self.valid),
-            ("invalid", self.invalid),
-            ("error", self.error),
-            ("no_reply", self.no_reply),
-        ]
-    }
-
-    pub(super) fn to_json(&self) -> Value {
-        self.named().into_iter().collect()
-    }
-}
-
-impl fmt::Display for InstanceCounts {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.named().map(|(name, count)| format!("{count} {}", name.replace('_', " "))).join(", "))
     }
 }

@@ -9,6 +9,7 @@ use muster_protocol::{VersionNumber, platforms};
 use muster_scheduler::{App, Version, VersionSettings};
 use muster_server::operations::{NewVersion, Source, add_version};
 use serde_json::{Value, json};
+use std::path::PathBuf;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum VersionCommand {
@@ -66,6 +67,9 @@ pub(crate) struct Add {
     /// The program is an ordinary one that knows nothing of BOINC
     #[arg(long)]
     wrap: bool,
+    /// Wrap it with this copy of BOINC's own wrapper, for a platform that muster has none for
+    #[arg(long, value_name = "EXE")]
+    wrapper: Option<PathBuf>,
 }
 
 impl VersionCommand {
@@ -115,9 +119,9 @@ impl Add {
         let platform =
             platform.context("clients have no name for this machine's platform; give one with --platform")?;
         ensure!(
-            !self.wrap || Some(platform.as_str()) == own,
-            "this muster carries a wrapper only for its own platform, not for {platform}; leave out --wrap and give \
-             a program that uses the BOINC API"
+            !self.wrap || self.wrapper.is_some() || Some(platform.as_str()) == own,
+            "this muster carries a wrapper only for its own platform, not for {platform}; get BOINC's wrapper \
+             for that platform and add --wrapper EXE, or leave out --wrap and give a program that uses the BOINC API"
         );
         let mut files = self.files.iter().map(|file| named_file(file));
         let new = NewVersion {
@@ -128,7 +132,7 @@ impl Add {
             platform,
             program: files.next().context("name the program")?,
             extras: files.collect(),
-            wrapper: self.wrap.then_some(Source::Embedded(crate::WRAPPER)),
+            wrapper: self.wrapper.map(Source::Path).or(self.wrap.then(|| Source::Embedded(crate::WRAPPER.into()))),
         };
         let added = add_version(context.project().await?, new).await?;
         output::warn(&added.warnings);

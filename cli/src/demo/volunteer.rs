@@ -34,7 +34,7 @@ struct Task {
 
 impl Volunteer {
     pub(super) async fn sign_up(url: &MasterUrl, name: &'static str, honest: bool) -> Result<Volunteer> {
-        let http = reqwest::Client::builder().no_proxy().build()?;
+        let http = crate::remote::client_for(url).no_proxy().build()?;
         let get = async |url: String| http.get(url).send().await?.error_for_status()?.bytes().await;
         let page = get(url.to_string()).await?;
         let scheduler = Document::read(&page, "scheduler")?.root().text().into_owned();

@@ -5,8 +5,7 @@ use futures::TryStreamExt;
 use muster_protocol::{BatchId, platforms};
 use muster_scheduler::App;
 use muster_server::Project;
-use muster_server::operations::{self, NamedFile, NewVersion, Source, Submission, TaskPages, Tasks};
-use std::time::Duration;
+use muster_server::operations::{self, NamedFile, NewVersion, Order, Source, Submission};
 use tokio_util::sync::CancellationToken;
 
 const APP: &str = "primes";
@@ -30,49 +29,39 @@ pub(super) async fn add_app(project: &Project) -> Result<()> {
         app: APP.into(),
         number: None,
         platform: platform()?.into(),
-        program: NamedFile { name: APP.into(), source: Source::Embedded(PROGRAM) },
+        program: NamedFile { name: APP.into(), source: Source::Embedded(PROGRAM.into()) },
         plan_class: String::new(),
         settings: Default::default(),
         extras: Vec::new(),
-        wrapper: Some(Source::Embedded(crate::WRAPPER)),
+        wrapper: Some(Source::Embedded(crate::WRAPPER.into())),
     };
     operations::add_version(project, version).await.map(drop)
 }
 
 pub(super) async fn submit(project: &Project, blocks: u64) -> Result<BatchId> {
     let submission = Submission {
-        optional: Vec::new(),
-        uncompared: Vec::new(),
-        credit: None,
         app: APP.into(),
-        batch: None,
-        tasks: Tasks::Count(blocks),
+        resources: [("tasks".into(), blocks.to_string()), ("memory".into(), "10M".into())].into(),
         arguments: vec!["{}".into(), WIDTH.to_string()],
-        inputs: Vec::new(),
-        outputs: Vec::new(),
         stdout: Some("count".into()),
         max_output: 100,
-        fpops_estimate: 4e9,
-        fpops_bound: None,
-        memory: 10 << 20,
-        sticky: false,
-        traits: Default::default(),
-        deadline: Duration::from_secs(86_400),
+        fpops: 4e9,
+        deadline_seconds: 86_400,
         disk: Some(10 << 20),
-        quorum: None,
-        replicas: None,
+        ..Submission::default()
     };
-    Ok(operations::submit(project, &submission, &CancellationToken::new(), |_| {}).await?.batch)
+    let order = Order { submissions: vec![submission], allow_infeasible: true, ..Order::default() };
+    let who = operations::find_submitter(project, None).await?;
+    let made = operations::submit(project, &who, &order, &CancellationToken::new(), &|_, _| {}).await?;
+    made.first().and_then(|it| it.batch).context("no batch was made")
 }
 
 /// The sum of the validated outputs.
 pub(super) async fn answer(project: &Project, batch: BatchId) -> Result<u64> {
-    let (mut pages, mut sum) = (TaskPages::new(project, batch), 0);
-    while let Some(tasks) = pages.next().await? {
-        for stored in tasks.iter().flat_map(|task| &task.outputs).filter_map(|(_, stored)| stored.as_ref()) {
-            let bytes = project.read_output(stored).map_ok(Vec::from).try_concat().await?;
-            sum += String::from_utf8(bytes)?.trim().parse::<u64>()?;
-        }
+    let (tasks, mut sum) = (operations::tasks_from(project, batch, 0).await?.tasks, 0);
+    for stored in tasks.iter().flat_map(|task| &task.outputs).filter_map(|output| output.stored.as_ref()) {
+        let bytes = project.read_output(stored).map_ok(Vec::from).try_concat().await?;
+        sum += String::from_utf8(bytes)?.trim().parse::<u64>()?;
     }
     Ok(sum)
 }

@@ -2,7 +2,8 @@
 
 use crate::{Error, Result};
 use muster_protocol::{
-    AppId, BatchId, HostId, JobId, QueueId, Resource, SubmissionId, TeamId, Time, UserId, VersionId, VersionNumber,
+    AppId, AssociationId, BankId, BatchId, HostId, JobId, QueueId, Resource, SubmissionId, SubmitterId, TeamId, Time,
+    UserId, VersionId, VersionNumber,
 };
 use muster_validator::InstanceState;
 use sqlx::postgres::PgRow;
@@ -65,8 +66,8 @@ from_column!(i64 => i64, Some);
 from_column!(f64 => f64, Some);
 from_column!(bool => bool, Some);
 from_column!(String => String, Some);
-from_column!(i32, u32, u64 => i64, |number| number.try_into().ok());
-from_column!(AppId, BatchId, HostId, JobId, QueueId, SubmissionId, TeamId, Time, UserId, VersionId => i64, |id| Some(Self(id)));
+from_column!(i32, u8, u32, u64 => i64, |number| number.try_into().ok());
+from_column!(AppId, AssociationId, BankId, BatchId, HostId, JobId, QueueId, SubmissionId, SubmitterId, TeamId, Time, UserId, VersionId => i64, |id| Some(Self(id)));
 from_column!(VersionNumber => i64, |number| number.try_into().ok().map(Self));
 from_column!(Duration => i64, |seconds| seconds.try_into().ok().map(Self::from_secs));
 from_column!(Resource => &str, |name| Some(Self::named(name)));

@@ -40,10 +40,13 @@ impl Columns {
         self.columns.iter().map(|(name, _)| *name).collect()
     }
 
-    /// One array a column, zipped by `unnest`.
+    /// One array a column, zipped by `unnest`. A subquery hides each one's length from the planner, which for a
+    /// single row would as soon read the whole of an index that it believes to be empty.
     pub(super) fn for_postgres(self, statement: &str) -> Result<(String, PgArguments)> {
+        // Unlike a join, this is always a search of the index, whatever the statistics say.
+        let statement = statement.replace(" IN (SELECT id FROM given)", " = ANY (ARRAY(SELECT id FROM given))");
         let names = self.names().join(", ");
-        let arrays: Vec<_> = (1..=self.columns.len()).map(|number| format!("${number}")).collect();
+        let arrays: Vec<_> = (1..=self.columns.len()).map(|number| format!("(SELECT ${number})")).collect();
         let mut arguments = PgArguments::default();
         for (_, values) in self.columns {
             macro_rules! array {

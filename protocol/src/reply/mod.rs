@@ -98,7 +98,7 @@ impl TrickleDown {
 }
 
 /// An app version as one host is to run it.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct AppVersion {
     pub app: String,
     pub non_cpu_intensive: bool,
@@ -108,6 +108,8 @@ pub struct AppVersion {
     /// Absent if the volunteer supplies the program.
     pub package: Option<Arc<Package>>,
     pub cores: f64,
+    /// How many its program is told to use.
+    pub threads: u32,
     /// Its coprocessor, and how many devices of it a task takes.
     pub coprocessor: Option<(Resource, f64)>,
     pub gpu_memory: f64,

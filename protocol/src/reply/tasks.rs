@@ -2,7 +2,7 @@
 
 use super::{AppVersion, Site, Task};
 use crate::command_line;
-use crate::files::{Download, Package};
+use crate::files::{Download, Package, Wrapping};
 use crate::names::{OutputName, instance_name};
 use crate::xml::Writer;
 use std::collections::HashSet;
@@ -56,12 +56,19 @@ impl<'a> TaskWriter<'a> {
         xml.element("app_version", |xml| {
             write_identity(xml.leaf("app_name", &version.app), version);
             xml.leaf("avg_ncpus", version.cores).leaf("flops", version.flops);
-            if package.wrapper.is_some() {
-                // From 6.0 on, the client puts its control channel in a file, where the wrapper looks for it.
-                xml.leaf("api_version", "6.0");
-            }
-            if !version.arguments.is_empty() {
-                xml.leaf("cmdline", &version.arguments);
+            let (api_version, words) = match package.wrapping() {
+                // From 6.0 on, the client puts its control channel in a file, where the wrapper looks for it. Only below
+                // 7.5 does it name each device that a task is given.
+                Some(Wrapping::Ours) => {
+                    (Some("6.0"), format!("{} {}{}", version.arguments, muster_wrapper::THREADS_WORD, version.threads))
+                }
+                // BOINC's wrapper would pass any further word on to the program.
+                Some(_) => (Some("7.5"), String::new()),
+                None => (None, version.arguments.clone()),
+            };
+            api_version.inspect(|api_version| _ = xml.leaf("api_version", api_version));
+            if !words.is_empty() {
+                xml.leaf("cmdline", words);
             }
             if let Some((resource, devices)) = &version.coprocessor {
                 xml.element("coproc", |xml| {
@@ -96,7 +103,7 @@ impl<'a> TaskWriter<'a> {
                 .leaf("rsc_fpops_bound", task.fpops_bound)
                 .leaf("rsc_memory_bound", task.memory)
                 .leaf("rsc_disk_bound", task.disk)
-                .leaf("command_line", command_line::for_task(task.version.package.as_deref(), layout, particulars));
+                .leaf("command_line", command_line::for_task(&task.version, layout, particulars));
             if !task.keywords.is_empty() {
                 xml.leaf("job_keyword_ids", task.keywords.iter().map(u32::to_string).collect::<Vec<_>>().join(", "));
             }
@@ -125,9 +132,13 @@ impl<'a> TaskWriter<'a> {
                 .leaf("report_deadline", task.deadline.unix_seconds())
                 .flag("report_immediately", true);
             write_identity(xml, &task.version);
+            let is_boincs =
+                task.version.package.as_ref().and_then(|it| it.wrapping()).is_some_and(|it| it != Wrapping::Ours);
             for (name, output) in &copies {
+                let is_printed = is_boincs && task.layout.stdout.as_ref() == Some(&output.name);
+                let open_name = if is_printed { Wrapping::STDOUT_FILE } else { &output.name };
                 xml.element("file_ref", |xml| {
-                    _ = describe_copy(xml, name, &output.name).flag("optional", output.optional)
+                    _ = describe_copy(xml, name, open_name).flag("optional", output.optional)
                 });
             }
         });

@@ -11,6 +11,8 @@ mod ordering;
 mod properties;
 mod reasons;
 mod resources;
+mod shapes;
+mod sharing;
 mod special;
 mod versions;
 mod world;

@@ -76,7 +76,7 @@ fn a_volunteers_own_program_runs_on_the_device_that_it_declares() {
     let on_fpga = "<plan_class>mine</plan_class><coproc><type>fpga</type><count>1</count></coproc>";
     let mut world = World::new("<max_wus_in_progress_gpu>1</max_wus_in_progress_gpu>", &[]).submit(tasks(9));
     assert_eq!(world.check(&usual(4, 0).device("fpga", 2, 1e6, 0).supplying(on_fpga)), "j1_0:mine j2_0:mine");
-    assert_eq!(world.held_by(HostId(10))[0].resource.name(), "fpga");
+    assert_eq!(world.held_by(HostId(10))[0].tenancy.resource.name(), "fpga");
 }
 
 #[test]

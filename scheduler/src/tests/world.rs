@@ -26,6 +26,7 @@ pub(super) struct World {
     pub(super) jobs: BTreeMap<JobId, Job>,
     pub(super) records: BTreeMap<RecordKey, Record>,
     pub(super) held_elsewhere: Vec<JobId>,
+    pub(super) tree: Tree,
     pub(super) pages_read: usize,
     pub(super) queues: Vec<Queue>,
     entries: Vec<Entry>,
@@ -85,6 +86,7 @@ impl World {
             jobs: BTreeMap::new(),
             records: BTreeMap::new(),
             held_elsewhere: Vec::new(),
+            tree: Tree::default(),
             pages_read: 0,
             queues: Vec::new(),
             entries: Vec::new(),
@@ -128,7 +130,7 @@ impl World {
             number: VersionNumber(number),
             platform: LINUX.into(),
             plan_class: class.into(),
-            package: Package { program, extras: Vec::new(), wrapper: None }.into(),
+            package: Package { program, extras: Vec::new(), wrapper: None, wrapper_kind: Default::default() }.into(),
             settings: VersionSettings::default(),
             deprecated: false,
         });
@@ -220,11 +222,16 @@ impl World {
             |it: &&Queue| it.traits.broadcast.is_some() || self.entries.iter().any(|entry| entry.queue == it.id);
         let mut queues: Vec<_> = self.queues.iter().filter(is_open).cloned().collect();
         queues.sort_by_key(|queue| queue.batch);
+        let terms = |it: &Queue| {
+            (it.batch, BatchTerms { association: it.traits.association(), urgency: 16, submitted_at: self.now })
+        };
+        let terms = queues.iter().map(terms).collect();
         Catalog {
             apps: self.apps.clone().into(),
             platforms: Arc::new(platforms::STANDARD.iter().map(|(name, _)| name.to_string()).collect()),
             speeds: self.speeds.clone().into(),
-            queues: Queues::new(queues).into(),
+            queues: Queues::new(queues, terms).into(),
+            has_share_limits: false,
         }
     }
 
@@ -238,8 +245,12 @@ impl World {
             Some(Held {
                 key: job.key(instance.number),
                 job_name: job.name.clone(),
-                app: job.app,
-                resource: sent.resource.clone(),
+                tenancy: Tenancy {
+                    app: job.app,
+                    resource: sent.resource.clone(),
+                    memory: sent.memory,
+                    exclusive: job.traits.is_exclusive(),
+                },
                 job_has_answer: job.progress.canonical.is_some(),
                 job_failures: job.progress.failures,
             })
@@ -266,7 +277,7 @@ impl World {
     pub(super) fn round(&mut self, visitors: &[(Caller, Request)]) -> Vec<Served> {
         let (rules, catalog) = (self.rules.clone(), self.catalog());
         let setting = Setting { rules: &rules, catalog: &catalog, code_sign_key: "key", now: self.now };
-        let (mut stock, mut served) = (Stock::default(), Vec::new());
+        let (mut stock, mut served) = (Stock::new(Standing::new(self.tree.clone(), setting)), Vec::new());
         stock.add_cursors(self.cursors.clone());
         for (caller, request) in visitors {
             let held = self.held_by(caller.host.id);
@@ -286,6 +297,7 @@ impl World {
         }
         self.entries.retain(|entry| !stock.spent_entries().contains(entry));
         stock.jobs().for_each(|job| self.store_job(job.clone()));
+        self.tree = stock.standing.tree.clone();
         self.cursors.extend(stock.moved_cursors());
         self.records.extend(served.iter().flat_map(|served| served.records.clone()));
         served
@@ -295,6 +307,7 @@ impl World {
         let page = match need {
             Need::Page(page) => page,
             Need::Job(queue) => return stock.add_made(self.add_job(&queue, 1).clone()),
+            Need::Spread(_) | Need::Vacancy(_) => unreachable!("these are tested with a database"),
         };
         let waiting = self.entries.iter().filter(|entry| entry.queue == page.queue && entry.position > page.after);
         let entries: Vec<_> = waiting.take(PAGE).copied().collect();

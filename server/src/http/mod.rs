@@ -1,6 +1,7 @@
 //! The routes below the master URL. Handlers are thin: they read a request and word an answer.
 
 mod accounts;
+mod api;
 mod download;
 mod front;
 mod health;
@@ -66,6 +67,7 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
         .route(&at("stats"), get(Redirect::permanent(&at("stats/"))))
         .route(&at("stats/"), get(stats::index))
         .route(&at("stats/{name}"), get(stats::file))
+        .nest(&at("api/v1"), api::routes())
         .route(&at("healthz"), get(health::alive))
         .route(&at("readyz"), get(health::ready));
     if base != "/" {

@@ -1,6 +1,6 @@
 //! Checks the database against itself, and the file store against the database.
 
-use super::{FetchedTask, TaskPages};
+use super::fetch::{FetchedOutput, TASKS_PER_PAGE, records_from};
 use crate::Project;
 use anyhow::Result;
 use muster_db::{Breach, StoredOutput};
@@ -25,7 +25,7 @@ pub async fn audit(project: &Project, contents: bool) -> Result<Vec<Breach>> {
     }
     let mut after = BatchId(0);
     loop {
-        let batches = project.database.read().await?.batches(after, BATCHES_PER_PAGE).await?;
+        let batches = project.database.read().await?.batches(None, after, BATCHES_PER_PAGE).await?;
         let Some(last) = batches.last() else { return Ok(files.breaches) };
         after = last.id;
         for batch in batches {
@@ -42,11 +42,12 @@ struct FileAudit<'a> {
 
 impl FileAudit<'_> {
     async fn batch(&mut self, batch: BatchId) -> Result<()> {
-        let mut pages = TaskPages::new(self.project, batch);
-        let mut checked_layout = Arc::default();
-        while let Some(tasks) = pages.next().await? {
-            let undecided =
-                tasks.iter().map(|task| &task.record).filter(|it| it.canonical.is_none() && !it.failures.any());
+        let (mut from, mut checked_layout) = (0, Arc::default());
+        loop {
+            let tasks = records_from(self.project, batch, from, TASKS_PER_PAGE).await?;
+            let Some((last, _)) = tasks.last() else { break };
+            from = last.task + 1;
+            let undecided = tasks.iter().map(|task| &task.0).filter(|it| it.canonical.is_none() && !it.failures.any());
             let names: HashMap<_, _> = undecided.map(|record| (record.job, &record.name)).collect();
             let pending =
                 self.project.database.read().await?.outputs_of(&names.keys().copied().collect::<Vec<_>>()).await?;
@@ -55,7 +56,7 @@ impl FileAudit<'_> {
                     || self.has_let_go(instance.job, |job| job.progress.is_decided()).await?;
                 self.expect(is_whole, "an output that waits for a verdict", "one", names[&instance.job]);
             }
-            for FetchedTask { record, outputs } in tasks {
+            for (record, outputs) in tasks {
                 if record.canonical.is_none() && !record.failures.any() {
                     let is_new =
                         !Arc::ptr_eq(&std::mem::replace(&mut checked_layout, record.layout.clone()), &record.layout);
@@ -67,7 +68,7 @@ impl FileAudit<'_> {
                         self.expect(is_whole, "an unfinished task's input", &input.name, &record.name);
                     }
                 }
-                for (name, output) in outputs.into_iter().filter(|_| !record.cleared) {
+                for FetchedOutput { name, stored: output, .. } in outputs.into_iter().filter(|_| !record.cleared) {
                     let is_whole = match output {
                         Some(output) => self.is_whole(&output).await,
                         None => false,

@@ -1,27 +1,27 @@
-//! Ends a batch. Cancelled, its tasks that have their answer keep it; retired, they do not.
+//! Changes to all the tasks of a batch. Cancelled, those that have their answer keep it; retired, they do not.
 
 use super::{JOBS_PER_COMMIT, retrying};
 use crate::Project;
-use anyhow::Result;
-use muster_db::{Batch, Session, Worker};
+use anyhow::{Result, ensure};
+use muster_db::{Batch, Worker};
 use muster_protocol::BatchId;
 use muster_validator::Job;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 /// Returns how many tasks it ended. If it is interrupted, running it again finishes the work.
 pub async fn cancel(project: &Project, batch: &Batch) -> Result<u64> {
     let mut session = project.database.write().await?;
     session.mark_cancelled(batch.id).await?;
     session.commit().await?;
-    let end = async |session: &mut Session, jobs: &mut Vec<Job>| {
-        jobs.retain(|job| !job.progress.is_decided());
-        let awaiting: Vec<_> =
-            jobs.iter().filter(|job| job.progress.validate_at.is_some()).map(|job| job.id.0).collect();
-        session.replace_troubles(Worker::Validate, &awaiting, &[]).await?;
-        jobs.iter_mut().for_each(|job| job.cancel(&project.config(), crate::now()));
-        Ok(())
+    let config = project.config();
+    let end = |job: &mut Job| {
+        let is_unfinished = !job.progress.is_decided();
+        job.cancel(&config, crate::now());
+        is_unfinished
     };
-    let ended = change_tasks(project, batch.id, end).await?;
-    let clear_some = async || {
+    let ended = change_tasks(project, batch.id, &end).await?;
+    let clear_some = || async {
         let mut session = project.database.write().await?;
         let more = session.clear_queues(batch.id, 8 * JOBS_PER_COMMIT).await?;
         session.commit().await.map(|()| more)
@@ -35,29 +35,65 @@ pub async fn retire(project: &Project, batch: &Batch) -> Result<()> {
     if batch.assimilated < batch.tasks || batch.broadcasts {
         cancel(project, batch).await?;
     }
-    change_tasks(project, batch.id, async |_, jobs| {
-        jobs.iter_mut().for_each(|job| job.release_outputs(crate::now()));
-        Ok(())
-    })
-    .await?;
+    let release = |job: &mut Job| {
+        job.release_outputs(crate::now());
+        true
+    };
+    change_tasks(project, batch.id, &release).await?;
     let mut session = project.database.write().await?;
     session.mark_retired(batch.id).await?;
     Ok(session.commit().await?)
 }
 
-/// Returns how many jobs `change` kept in its list.
-async fn change_tasks(
-    project: &Project,
-    batch: BatchId,
-    change: impl AsyncFn(&mut Session, &mut Vec<Job>) -> muster_db::Result<()>,
-) -> Result<u64> {
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Rerun {
+    pub retried: u64,
+    /// Failed tasks that are not assimilated yet, or whose inputs are deleted, or that are purged.
+    pub left: u64,
+}
+
+pub async fn run_failed_again(project: &Project, batch: &Batch) -> Result<Rerun> {
+    ensure!(
+        !batch.cancelled && !batch.retired && !batch.broadcasts,
+        "batch {} is cancelled, retired or a broadcast; submit its tasks anew",
+        batch.id
+    );
+    let mut session = project.database.snapshot().await?;
+    let limit = session
+        .associations_of(batch.submitter_id)
+        .await?
+        .get(&batch.terms.association)
+        .and_then(|it| it.limits.queued_jobs);
+    let queued = session.lock_queued_jobs(batch.terms.association).await?;
+    drop(session);
+    if let Some(limit) = limit {
+        ensure!(
+            queued + batch.failed <= limit,
+            "with {queued} unfinished tasks, {} more would pass the limit max_queued_jobs = {limit}; wait",
+            batch.failed
+        );
+    }
+    let config = project.config();
+    let again = |job: &mut Job| job.progress.failures.any() && job.run_again(&config, crate::now()).is_ok();
+    let retried = change_tasks(project, batch.id, &again).await?;
+    Ok(Rerun { retried, left: batch.failed.saturating_sub(retried) })
+}
+
+/// Returns for how many jobs `change` gave true.
+async fn change_tasks(project: &Project, batch: BatchId, change: &(dyn Fn(&mut Job) -> bool + Sync)) -> Result<u64> {
     let (next_task, mut changed) = (project.database.read().await?.batch(batch).await?.map_or(0, |it| it.next_task), 0);
     for first in (0..next_task).step_by(JOBS_PER_COMMIT) {
-        changed += retrying(async || {
+        changed += retrying(|| async {
             let mut session = project.database.write().await?;
-            let mut jobs = session.lock_tasks(batch, first..first + JOBS_PER_COMMIT as u64).await?;
-            change(&mut session, &mut jobs).await?;
-            session.store_jobs(&jobs).await?;
+            let (mut jobs, mut unjudged) =
+                (session.lock_tasks(batch, first..first + JOBS_PER_COMMIT as u64).await?, Vec::new());
+            jobs.retain_mut(|job| {
+                let (was_due, is_changed) = (job.progress.validate_at.is_some(), change(job));
+                unjudged.extend((was_due && job.progress.validate_at.is_none()).then_some(job.id.0));
+                is_changed
+            });
+            session.replace_troubles(Worker::Validate, &unjudged, &[]).await?;
+            session.store_jobs(&jobs, &project.config()).await?;
             session.commit().await.map(|()| jobs.len() as u64)
         })
         .await?;

@@ -8,12 +8,10 @@ use muster_protocol::request::Request;
 use muster_protocol::{AppId, HostId, Time};
 use muster_scheduler::{Caller, Speeds};
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 const HOSTS_PER_PAGE: usize = 500;
-const ACTIVE_FOR: Duration = Duration::from_secs(7 * 86_400);
 
-/// The hosts that have called in the last week, each as if it asked for work now.
+/// The hosts that have called lately, each as if it asked for work now.
 pub(super) struct ActiveHosts<'a> {
     project: &'a Project,
     after: HostId,
@@ -26,7 +24,9 @@ impl<'a> ActiveHosts<'a> {
 
     pub(super) async fn next(&mut self) -> Result<Option<Vec<(Request, Caller)>>> {
         let mut session = self.project.database.snapshot().await?;
-        let hosts = session.known_hosts(self.after, crate::now() - ACTIVE_FOR, HOSTS_PER_PAGE).await?;
+        let hosts = session
+            .known_hosts(self.after, crate::now() - self.project.config().resources.active_for, HOSTS_PER_PAGE)
+            .await?;
         let Some(last) = hosts.last() else { return Ok(None) };
         self.after = last.host.id;
         Ok(Some(as_if_asking(&mut session, hosts).await?))

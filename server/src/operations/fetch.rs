@@ -5,57 +5,115 @@ use anyhow::Result;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use muster_db::{StoredOutput, TaskRecord};
-use muster_protocol::{BatchId, InstanceKey, JobId};
+use muster_protocol::{BatchId, InstanceKey};
+use muster_validator::Failures;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use utoipa::ToSchema;
 
-const TASKS_PER_PAGE: usize = 500;
+pub(super) const TASKS_PER_PAGE: usize = 500;
 
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct FetchedPage {
+    /// The names of the tasks' cells, in order. Only on the page from 0.
+    pub columns: Vec<String>,
+    /// Empty at the end.
+    pub tasks: Vec<FetchedTask>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct FetchedTask {
-    pub record: TaskRecord,
-    /// The canonical instance's, by name, less optional ones that it lacks. One is `None` only if the database has lost its row.
-    pub outputs: Vec<(String, Option<StoredOutput>)>,
+    pub task: u64,
+    /// `pending`, `validated`, `failed` or `cancelled`.
+    pub state: String,
+    pub input: Option<String>,
+    pub arguments: Vec<String>,
+    pub cells: BTreeMap<String, String>,
+    /// The canonical instance's, less optional ones that it lacks.
+    pub outputs: Vec<FetchedOutput>,
 }
 
-pub struct TaskPages<'a> {
-    project: &'a Project,
-    batch: BatchId,
-    next_task: u64,
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct FetchedOutput {
+    pub name: String,
+    pub size: u64,
+    /// Null only if the project has lost its record.
+    pub sha256: Option<String>,
+    pub deleted: bool,
+    #[serde(skip)]
+    pub stored: Option<StoredOutput>,
 }
 
-impl<'a> TaskPages<'a> {
-    pub fn new(project: &'a Project, batch: BatchId) -> TaskPages<'a> {
-        TaskPages { project, batch, next_task: 0 }
-    }
-
-    pub async fn next(&mut self) -> Result<Option<Vec<FetchedTask>>> {
-        let mut session = self.project.database.snapshot().await?;
-        let records = session.tasks(self.batch, self.next_task, TASKS_PER_PAGE).await?;
-        let Some(last) = records.last() else { return Ok(None) };
-        self.next_task = last.task + 1;
-        let validated: Vec<_> = records.iter().filter(|it| it.canonical.is_some()).map(|it| it.job).collect();
-        let mut stored = session.outputs_of(&validated).await?;
-        let with_outputs = |record: TaskRecord| {
-            let outputs = record.layout.outputs.iter().zip(0..).filter_map(|(output, position)| {
-                let instance = InstanceKey { job: record.job, number: record.canonical? };
-                let whole = stored.remove(&(instance, position)).filter(|it| it.sha256.is_some());
-                (whole.is_some() || !output.optional).then(|| (output.name.clone(), whole))
-            });
-            FetchedTask { outputs: outputs.collect(), record }
-        };
-        Ok(Some(records.into_iter().map(with_outputs).collect()))
-    }
-}
-
-/// From now on the outputs of these jobs count as collected.
-pub async fn mark_fetched(project: &Project, jobs: &[JobId]) -> Result<()> {
-    let mark = async || {
-        let mut session = project.database.write().await?;
-        let mut jobs = session.lock_jobs(jobs).await?;
-        jobs.retain(|job| job.keeping.fetched_at.is_none());
-        jobs.iter_mut().for_each(|job| job.mark_fetched(crate::now()));
-        session.store_jobs(&jobs).await?;
-        session.commit().await
+pub async fn tasks_from(project: &Project, batch: BatchId, from: u64) -> Result<FetchedPage> {
+    let columns = if from == 0 { project.database.read().await?.columns_of(batch).await? } else { Vec::new() };
+    let task = |(record, outputs): (TaskRecord, _)| FetchedTask {
+        task: record.task,
+        state: state(&record).into(),
+        input: record.particulars.source,
+        arguments: record.particulars.arguments,
+        cells: record.layout.columns.iter().cloned().zip(record.particulars.cells).collect(),
+        outputs,
     };
-    Ok(super::retrying(mark).await?)
+    Ok(FetchedPage {
+        columns,
+        tasks: records_from(project, batch, from, TASKS_PER_PAGE).await?.into_iter().map(task).collect(),
+    })
+}
+
+pub(crate) async fn records_from(
+    project: &Project,
+    batch: BatchId,
+    from: u64,
+    limit: usize,
+) -> Result<Vec<(TaskRecord, Vec<FetchedOutput>)>> {
+    let mut session = project.database.snapshot().await?;
+    let records = session.tasks(batch, from, limit).await?;
+    let validated: Vec<_> = records.iter().filter(|it| it.canonical.is_some()).map(|it| it.job).collect();
+    let mut stored = session.outputs_of(&validated).await?;
+    let with_outputs = |record: TaskRecord| {
+        let outputs = record.layout.outputs.iter().zip(0..).filter_map(|(output, position)| {
+            let instance = InstanceKey { job: record.job, number: record.canonical? };
+            let stored = stored.remove(&(instance, position)).filter(|it| it.sha256.is_some());
+            let (size, sha256, deleted) =
+                stored.as_ref().map(|it| (it.size(), it.sha256.clone(), it.deleted)).unwrap_or_default();
+            (stored.is_some() || !output.optional).then(|| FetchedOutput {
+                name: output.name.clone(),
+                size,
+                sha256,
+                deleted,
+                stored,
+            })
+        });
+        let outputs = outputs.collect();
+        (record, outputs)
+    };
+    Ok(records.into_iter().map(with_outputs).collect())
+}
+
+fn state(task: &TaskRecord) -> &'static str {
+    match task.failures {
+        _ if task.canonical.is_some() => "validated",
+        failures if failures.has(Failures::CANCELLED) => "cancelled",
+        failures if failures.any() => "failed",
+        _ => "pending",
+    }
+}
+
+/// From now on the outputs of those of these tasks that are validated count as collected.
+pub async fn mark_fetched(project: &Project, batch: BatchId, tasks: &[u64]) -> Result<()> {
+    for tasks in crate::scheduling::distinct(tasks.iter().copied()).chunks(TASKS_PER_PAGE) {
+        let mark = || async {
+            let mut session = project.database.write().await?;
+            let ids = session.jobs_of_tasks(batch, tasks).await?;
+            let mut jobs = session.lock_jobs(&ids).await?;
+            jobs.retain(|job| job.progress.canonical.is_some() && job.keeping.fetched_at.is_none());
+            jobs.iter_mut().for_each(|job| job.mark_fetched(crate::now()));
+            session.store_jobs(&jobs, &project.config()).await?;
+            session.commit().await
+        };
+        super::retrying(mark).await?;
+    }
+    Ok(())
 }
 
 impl Project {

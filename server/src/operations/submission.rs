@@ -1,65 +1,200 @@
-//! What a submitter asks for, and the checks that it must pass before anything is stored.
+//! What a submitter asks for, and the checks on it that need no host. The API takes these types as JSON.
 
 use super::{NamedFile, check_distinct};
+use crate::source::StoredFile;
 use anyhow::{Result, anyhow, ensure};
-use muster_config::Dispatch;
-use muster_protocol::files::Particulars;
+use muster_protocol::command_line::{self, Passing};
+use muster_protocol::files::{Layout, Particulars};
 use muster_protocol::names::check_file_name;
-use muster_protocol::{BatchId, command_line};
+use muster_protocol::{BatchId, HostId, VersionNumber};
 use muster_scheduler::App;
-use muster_validator::{Target, Traits};
-use std::time::Duration;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use utoipa::ToSchema;
 
-pub struct Submission {
-    pub app: String,
-    pub batch: Option<BatchId>,
-    pub tasks: Tasks,
-    /// `{}` stands for the task's number.
-    pub arguments: Vec<String>,
-    pub inputs: Vec<NamedFile>,
-    pub outputs: Vec<String>,
-    /// Those among the outputs that a task need not write, and those that validation passes over.
-    pub optional: Vec<String>,
-    pub uncompared: Vec<String>,
-    pub stdout: Option<String>,
-    pub max_output: u64,
-    /// Hosts keep the shared inputs.
-    pub sticky: bool,
-    pub fpops_estimate: f64,
-    pub fpops_bound: Option<f64>,
-    pub credit: Option<f64>,
-    pub memory: u64,
-    pub deadline: Duration,
-    /// By default enough for the task's files and a gigabyte more.
-    pub disk: Option<u64>,
-    pub quorum: Option<u32>,
-    pub replicas: Option<u32>,
-    /// What follows from the rest of the submission is filled in.
-    pub traits: Traits,
+/// Either all its submissions are made, or none.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Order {
+    pub submissions: Vec<Submission>,
+    /// Create nothing. Inputs need not be uploaded.
+    pub dry_run: bool,
+    /// Submit although no active host fits.
+    pub allow_infeasible: bool,
+    /// Any text of up to 200 bytes. An order that is sent again with the same key gets the same answer, and makes nothing.
+    pub key: Option<String>,
 }
 
-pub enum Tasks {
-    Count(u64),
+/// Each field is as the option of `muster submit` that has its name. Sizes are in bytes.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Submission {
+    /// It comes back in the answer.
+    pub name: Option<String>,
+    pub app: String,
+    /// Add the tasks to this batch.
+    #[schema(value_type = Option<i64>)]
+    pub batch: Option<BatchId>,
+    /// The resource keys of a job file, each with its value as text.
+    #[schema(example = json!({"tasks": "100", "cores_per_task": "4", "time_limit": "2h"}))]
+    pub resources: BTreeMap<String, String>,
     /// One task for each of these inputs.
-    Each(Vec<NamedFile>),
-    /// One for each host of the target, made when that host calls.
-    Broadcast,
+    #[schema(value_type = Vec<StoredFile>)]
+    pub each: Vec<NamedFile>,
+    pub table: Option<Table>,
+    /// `{}` stands for the task's number, and `{column}` for its cell.
+    pub arguments: Vec<String>,
+    #[schema(value_type = Vec<StoredFile>)]
+    pub inputs: Vec<NamedFile>,
+    pub outputs: Vec<String>,
+    pub optional: Vec<String>,
+    pub no_validate: Vec<String>,
+    pub stdout: Option<String>,
+    pub max_output: u64,
+    pub disk: Option<u64>,
+    pub fpops: f64,
+    pub fpops_bound: Option<f64>,
+    pub credit: Option<f64>,
+    pub deadline_seconds: u64,
+    pub sticky: bool,
+    pub priority: i32,
+    /// 1.05 is 105.
+    #[schema(value_type = Option<u32>)]
+    pub app_version: Option<VersionNumber>,
+    pub keywords: Vec<u32>,
+    pub size_class: Option<u32>,
+    pub bandwidth: u64,
+    #[schema(value_type = Option<i64>)]
+    pub target_host: Option<HostId>,
+    pub target_user: Option<String>,
+    pub target_team: Option<String>,
+    pub broadcast: bool,
+}
+
+/// One task for each row.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Table {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Default for Submission {
+    fn default() -> Submission {
+        Submission {
+            name: None,
+            app: String::new(),
+            batch: None,
+            resources: BTreeMap::new(),
+            each: Vec::new(),
+            table: None,
+            arguments: Vec::new(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            optional: Vec::new(),
+            no_validate: Vec::new(),
+            stdout: None,
+            max_output: 100 << 20,
+            disk: None,
+            fpops: 3.6e12,
+            fpops_bound: None,
+            credit: None,
+            deadline_seconds: 7 * 86_400,
+            sticky: false,
+            priority: 0,
+            app_version: None,
+            keywords: Vec::new(),
+            size_class: None,
+            bandwidth: 0,
+            target_host: None,
+            target_user: None,
+            target_team: None,
+            broadcast: false,
+        }
+    }
 }
 
 impl Submission {
-    pub fn task_count(&self) -> u64 {
-        match &self.tasks {
-            Tasks::Count(count) => *count,
-            Tasks::Each(files) => files.len() as u64,
-            Tasks::Broadcast => 0,
-        }
+    /// How many tasks its files or rows make.
+    pub(super) fn listed_tasks(&self) -> Option<u64> {
+        self.table
+            .as_ref()
+            .map(|table| table.rows.len())
+            .or(Some(self.each.len()).filter(|&count| count > 0))
+            .map(|count| count as u64)
     }
 
-    pub(super) fn own_inputs(&self) -> &[NamedFile] {
-        match &self.tasks {
-            Tasks::Count(_) | Tasks::Broadcast => &[],
-            Tasks::Each(files) => files,
+    pub(super) fn columns(&self) -> &[String] {
+        self.table.as_ref().map_or(&[], |table| &table.columns)
+    }
+
+    pub(super) fn check_numbers(&self) -> Result<()> {
+        let most_size = 1 << 50;
+        let is_fpops = |fpops| (1.0..=1e24).contains(&fpops);
+        ensure!(
+            is_fpops(self.fpops) && self.fpops_bound.is_none_or(is_fpops),
+            "--fpops and --fpops-bound must be from 1 to 1e24"
+        );
+        ensure!(self.fpops_bound.is_none_or(|bound| bound >= self.fpops), "--fpops-bound is below --fpops; raise it");
+        ensure!(self.credit.is_none_or(|credit| (0.0..=1e15).contains(&credit)), "--credit must be from 0 to 1e15");
+        ensure!((1..=365 * 86_400).contains(&self.deadline_seconds), "--deadline must be from 1 second to 365 days");
+        ensure!(
+            self.max_output.max(self.disk.unwrap_or(0)) <= most_size,
+            "--max-output and --disk must be at most 1024T"
+        );
+        ensure!(
+            !self.sticky || !self.inputs.is_empty(),
+            "--sticky keeps the --input files, and there are none; add one"
+        );
+        Ok(())
+    }
+
+    /// Returns warnings.
+    pub(super) fn check_table(&self) -> Result<Vec<String>> {
+        let Some(Table { columns, rows }) = &self.table else { return Ok(Vec::new()) };
+        ensure!(self.each.is_empty(), "--each and --table both say which tasks there are; leave out one of them");
+        ensure!(!rows.is_empty(), "the table has no rows below its column names; add one for each task");
+        for (place, column) in columns.iter().enumerate() {
+            ensure!(
+                !column.is_empty() && !column.contains(['{', '}']),
+                "column {} of the table needs a name without braces",
+                place + 1
+            );
+            ensure!(!columns[..place].contains(column), "the table has two columns called {column:?}; rename one");
         }
+        ensure!(
+            rows.iter().all(|row| row.len() == columns.len()),
+            "each row of the table needs one cell for each column"
+        );
+        let named = || {
+            self.arguments
+                .iter()
+                .flat_map(|word| word.split('{').skip(1))
+                .filter_map(|piece| Some(piece.split_once('}')?.0))
+        };
+        let mut warnings = Vec::new();
+        for name in named().filter(|name| !name.is_empty() && !columns.iter().any(|column| column == name)) {
+            let near = columns.iter().find(|it| it.eq_ignore_ascii_case(name.trim())).map(String::as_str);
+            if let Some(near) = near.or(muster_config::nearest(name, columns.iter().map(String::as_str))) {
+                anyhow::bail!("the table has no column {name:?}; did you mean {{{near}}}?");
+            }
+            warnings.push(format!("the table has no column {name:?}, so the program gets {{{name}}} as it is"));
+        }
+        let unused: Vec<_> = columns
+            .iter()
+            .filter(|column| !named().any(|name| name == *column))
+            .map(|it| format!("{{{it}}}"))
+            .collect();
+        ensure!(
+            unused.len() < columns.len(),
+            "no argument names a column of the table; after --, write any of {}",
+            unused.join(" ")
+        );
+        warnings.extend(
+            (!unused.is_empty())
+                .then(|| format!("no argument has {}, so that goes only into the index", unused.join(" or "))),
+        );
+        Ok(warnings)
     }
 
     /// `--stdout` makes an output, whether or not it is named as one too.
@@ -68,9 +203,9 @@ impl Submission {
     }
 
     pub(super) fn check_files(&self, app: &App) -> Result<()> {
-        self.inputs.iter().chain(self.own_inputs()).try_for_each(|input| input.check("input"))?;
+        self.inputs.iter().chain(&self.each).try_for_each(|input| input.check("input"))?;
         self.output_names().try_for_each(|name| check_file_name(name).map_err(|why| anyhow!(why)))?;
-        for name in self.optional.iter().chain(&self.uncompared) {
+        for name in self.optional.iter().chain(&self.no_validate) {
             ensure!(self.output_names().any(|output| output == name), "{name} is not an output; add --output {name}");
         }
         let packages = app.live_versions().map(|version| &version.package);
@@ -82,74 +217,38 @@ impl Submission {
             inputs.chain(self.output_names()).map(String::as_str).chain(of_app.iter().copied())
         };
         check_distinct(shared())?;
-        self.own_inputs().iter().try_for_each(|own| check_distinct(shared().chain([own.name.as_str()])))
+        self.each.iter().try_for_each(|own| check_distinct(shared().chain([own.name.as_str()])))
     }
 
-    /// Whether only a wrapped version can run these tasks. Fails if the app has versions and none is.
-    fn needs_wrapper(&self, app: &App) -> Result<bool> {
-        // A task number has at most ten digits.
-        let longest = Particulars::numbered(&self.arguments, u32::MAX.into()).arguments;
-        command_line::check_length(&longest).map_err(|why| anyhow!("{why}; pass them in a file with --input"))?;
-        let for_stdout = self.stdout.as_ref().map(|_| "only the wrapper can keep standard output".to_owned());
-        let Some(why) = for_stdout.or(command_line::check_unwrapped(&longest).err()) else { return Ok(false) };
-        let wrapped: Vec<_> = app.live_versions().map(|version| version.package.wrapper.is_some()).collect();
-        ensure!(
-            wrapped.is_empty() || wrapped.contains(&true),
-            "{why}, and {} has no wrapped version; add one with `muster version add --wrap`",
-            app.name
-        );
-        Ok(true)
-    }
-
-    /// Refuses what no host could ever be sent.
-    pub(super) fn traits(&self, app: &App, options: &Dispatch) -> Result<Traits> {
-        let (traits, is_broadcast) = (&self.traits, matches!(self.tasks, Tasks::Broadcast));
-        ensure!(
-            !app.settings.deprecated,
-            "{0} is deprecated; undo that with `muster app set {0} --deprecated=false`",
-            app.name
-        );
-        let option = if is_broadcast { "enable_assignment_multi" } else { "enable_assignment" };
-        let is_on = traits.target.is_none() || if is_broadcast { options.broadcast } else { options.targeted };
-        ensure!(is_on, "such tasks are sent only with <{option}>1</{option}> in config.xml; add that first");
-        if let Some(pinned) = traits.pinned_version {
-            let exists = app.live_versions().any(|version| version.number == pinned);
-            ensure!(exists, "{} has no version {pinned} that is in use; see `muster version list`", app.name);
+    /// What can pass on every task's arguments. Fails if the app has versions and none can.
+    pub(super) fn passing(&self, app: &App) -> Result<Passing> {
+        let (mut passing, mut obstacle) = (Passing::Any, None);
+        for cells in self.table.as_ref().map_or(&[Vec::new()][..], |table| &table.rows) {
+            // A task number has at most ten digits.
+            let longest =
+                Particulars::filled(&self.arguments, u32::MAX.into(), self.columns(), cells.clone()).arguments;
+            command_line::check_length(&longest).map_err(|why| anyhow!("{why}; pass them in a file with --input"))?;
+            ensure!(
+                !longest.iter().any(|word| word.contains('\0')),
+                "an argument holds a NUL, which no program can be given; remove it"
+            );
+            (passing, obstacle) =
+                (passing.max(Passing::of(&longest)), obstacle.or(command_line::check_unwrapped(&longest).err()));
         }
-        let classes = app.settings.size_classes;
-        let has_class = traits.size_class.is_none_or(|class| class < classes);
-        ensure!(
-            has_class,
-            "{} has {classes} size classes, counted from 0; see `muster app set --size-classes`",
-            app.name
-        );
-        let on_one_host = matches!(traits.target, Some(Target::Host(_))) && !is_broadcast;
-        let one_answer = self.replication(app)?.1 == 1;
-        ensure!(!on_one_host || one_answer, "one host cannot give two answers; add --quorum 1");
-        Ok(Traits {
-            needs_wrapper: self.needs_wrapper(app)?,
-            broadcast: is_broadcast.then(|| self.arguments.clone()),
-            quorum_if_untrusted: Some(app.quorum).filter(|_| self.is_adaptive(app)),
-            ..traits.clone()
-        })
-    }
-
-    fn is_adaptive(&self, app: &App) -> bool {
-        let is_ordinary = self.quorum.is_none() && self.replicas.is_none() && self.traits.target.is_none();
-        app.settings.adaptive_replication && app.quorum > 1 && is_ordinary
-    }
-
-    /// The quorum and the replicas that a job starts with.
-    pub(super) fn replication(&self, app: &App) -> Result<(u32, u32)> {
-        if self.is_adaptive(app) {
-            return Ok((1, 1));
+        let layout = Layout { stdout: self.stdout.clone(), ..Layout::default() };
+        let suits: Vec<_> = app.live_versions().map(|version| passing.suits(Some(&version.package), &layout)).collect();
+        if suits.is_empty() || suits.contains(&true) {
+            return Ok(passing);
         }
-        let quorum = self.quorum.unwrap_or(app.quorum.min(self.replicas.unwrap_or(u32::MAX)));
-        let replicas = self.replicas.unwrap_or(quorum);
-        ensure!(
-            quorum <= replicas,
-            "--quorum {quorum} is above --replicas {replicas}; raise --replicas or leave it out"
-        );
-        Ok((quorum, replicas))
+        let why = obstacle.unwrap_or_else(|| match passing {
+            Passing::NotBoincsWrapper if app.live_versions().any(|it| it.package.wrapper.is_some()) => {
+                "BOINC's wrapper would change an argument that holds a space, ' or $".into()
+            }
+            _ => "only the wrapper can keep standard output".into(),
+        });
+        Err(anyhow!(
+            "{why}, and {} has no version with muster's wrapper; add one with `muster version add --wrap`",
+            app.name
+        ))
     }
 }

@@ -5,7 +5,7 @@ use super::{NamedFile, Source, check_distinct};
 use crate::Project;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::TryStreamExt;
-use muster_protocol::files::{Package, SignedFile};
+use muster_protocol::files::{Package, SignedFile, Wrapping};
 use muster_protocol::names::check_plan_class;
 use muster_protocol::{VersionId, VersionNumber};
 use muster_scheduler::{Version, VersionSettings};
@@ -23,6 +23,7 @@ pub struct NewVersion {
     pub settings: VersionSettings,
     pub program: NamedFile,
     pub extras: Vec<NamedFile>,
+    /// Embedded if it is muster's own, and otherwise BOINC's.
     pub wrapper: Option<Source>,
 }
 
@@ -34,7 +35,7 @@ pub struct AddedVersion {
     pub warnings: Vec<String>,
 }
 
-pub async fn add_version(project: &Project, new: NewVersion) -> Result<AddedVersion> {
+pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<AddedVersion> {
     let app = project.app(&new.app).await?;
     let platforms: Vec<_> = project.database.read().await?.platforms().await?.into_iter().map(|it| it.0).collect();
     ensure!(
@@ -48,6 +49,11 @@ pub async fn add_version(project: &Project, new: NewVersion) -> Result<AddedVers
         project.check_files()?;
         project.rules().classes.check_defined(&new.plan_class).map_err(|why| anyhow!(why))?;
     }
+    let wrapper_kind = wrapping(new.wrapper.as_ref()).await?;
+    if wrapper_kind != Wrapping::Ours {
+        let source = Source::Embedded(wrapper_kind.job_xml(&new.program.name).into());
+        new.extras.push(NamedFile { name: Wrapping::JOB_FILE.into(), source });
+    }
     let files = || [&new.program].into_iter().chain(&new.extras);
     files().try_for_each(|file| file.check("file"))?;
     check_distinct(files().map(|file| file.name.as_str()))?;
@@ -58,7 +64,8 @@ pub async fn add_version(project: &Project, new: NewVersion) -> Result<AddedVers
         let file = project.files.publish(&file.name, &file.source).await?;
         Ok(SignedFile { signature: signer.sign(&file.md5)?, file, executable })
     };
-    let mut package = Package { program: sign(&new.program, true).await?, extras: Vec::new(), wrapper: None };
+    let mut package =
+        Package { program: sign(&new.program, true).await?, extras: Vec::new(), wrapper: None, wrapper_kind };
     for extra in &new.extras {
         package.extras.push(sign(extra, is_executable(&extra.source)).await?);
     }
@@ -123,14 +130,13 @@ fn is_executable(source: &Source) -> bool {
 /// Catches the mistakes that would otherwise show only as every task failing on every host.
 async fn examine(program: &NamedFile, wrapped: bool) -> Result<Vec<String>> {
     let name = &program.name;
-    let mut pieces = program.source.pieces().await?;
-    let mut window = pieces.try_next().await?.unwrap_or_default().to_vec();
+    let window = program.source.pieces().await?.try_next().await?.unwrap_or_default();
     let first_line = window.split(|&byte| byte == b'\n').next().unwrap_or_default();
     if first_line.starts_with(b"#!") && first_line.ends_with(b"\r") {
         bail!("{name} has Windows line ends, so no computer would find its interpreter; convert it with dos2unix");
     }
     if wrapped {
-        let starts = [&b"#!"[..], b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
+        let starts = [&b"#!"[..], b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
         ensure!(
             starts.iter().any(|start| window.starts_with(start)),
             "{name} is neither a program for this system nor a script; name the program first, and start a \
@@ -138,14 +144,30 @@ async fn examine(program: &NamedFile, wrapped: bool) -> Result<Vec<String>> {
         );
         return Ok(Vec::new());
     }
-    while memchr::memmem::find(&window, FINISH_FILE).is_none() {
-        let Some(piece) = pieces.try_next().await? else {
-            return Ok(vec![format!(
-                "{name} does not seem to use the BOINC API, and clients restart such a program until they give it up; \
-                 if so, add it again with --wrap"
-            )]);
-        };
-        window = [&window[window.len().saturating_sub(FINISH_FILE.len())..], &piece].concat();
+    let advice = format!(
+        "{name} does not seem to use the BOINC API, and clients restart such a program until they give it up; \
+         if so, add it again with --wrap"
+    );
+    Ok(Vec::from_iter((!contains(&program.source, FINISH_FILE).await?).then_some(advice)))
+}
+
+async fn wrapping(wrapper: Option<&Source>) -> Result<Wrapping> {
+    let Some(boincs @ Source::Path(path)) = wrapper else { return Ok(Wrapping::Ours) };
+    ensure!(
+        contains(boincs, b"append_cmdline_args").await?,
+        "{} is not BOINC's wrapper; give the program of that name for this platform, unzipped",
+        path.display()
+    );
+    Ok(if contains(boincs, Wrapping::PASS_ON.as_bytes()).await? { Wrapping::Boincs } else { Wrapping::OlderBoincs })
+}
+
+async fn contains(file: &Source, text: &[u8]) -> Result<bool> {
+    let (mut pieces, mut window) = (file.pieces().await?, Vec::new());
+    while let Some(piece) = pieces.try_next().await? {
+        window = [&window[window.len().saturating_sub(text.len())..], &piece[..]].concat();
+        if memchr::memmem::find(&window, text).is_some() {
+            return Ok(true);
+        }
     }
-    Ok(Vec::new())
+    Ok(false)
 }

@@ -2,10 +2,11 @@
 
 use super::census::ActiveHosts;
 use crate::Project;
-use crate::scheduling::distinct;
+use crate::scheduling::{distinct, standing};
 use anyhow::Result;
 use muster_protocol::{AppId, BatchId, HostId};
-use muster_scheduler::{App, History, Owner, Page, Queue, Refusal, Visit};
+use muster_scheduler::resources::HELD;
+use muster_scheduler::{App, History, Owner, Page, Queue, Refusal, Survey, Visit};
 use muster_validator::Job;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -36,6 +37,9 @@ pub struct QueueOutlook {
     pub quorum: u32,
     /// Every one of `owners` has had each of the jobs at its head.
     pub exhausted: bool,
+    pub(super) survey: Survey,
+    /// Its batch is on hold, or its submitter at a limit.
+    pub(super) held_back: Option<String>,
 }
 
 pub async fn why_waiting(project: &Project, batch: BatchId) -> Result<Waiting> {
@@ -49,9 +53,15 @@ pub async fn why_waiting(project: &Project, batch: BatchId) -> Result<Waiting> {
         owners: BTreeSet::new(),
         quorum: 1,
         exhausted: false,
+        survey: Survey::new(queue.traits.spread.filter(|_| !queue.lane.again).map_or(1, |spread| spread.hosts), 1),
+        held_back: None,
     };
     let all = catalog.queues.all();
-    let batches_ahead = distinct(all.iter().map(|queue| queue.batch).filter(|&other| other < batch)).len();
+    let mut session = project.database.snapshot().await?;
+    let batches_ahead =
+        standing(&mut session, project.setting(&rules, &catalog)).await?.ahead_of(batch, &catalog.queues);
+    let tree = session.tree(false).await?;
+    drop(session);
     let mut queues: Vec<_> = all.into_iter().filter(|queue| queue.batch == batch).map(outlook).collect();
     let (mut hosts, mut active_hosts) = (ActiveHosts::new(project), 0);
     while let Some(page) = hosts.next().await? {
@@ -66,6 +76,10 @@ pub async fn why_waiting(project: &Project, batch: BatchId) -> Result<Waiting> {
             };
             let mut visit = Visit::new(project.setting(&rules, &catalog), request, caller, history, &mut rand::rng());
             queues.iter_mut().for_each(|outlook| outlook.count(&mut visit, id));
+            for outlook in &mut queues {
+                let app = catalog.apps.get(&outlook.queue.app);
+                app.inspect(|app| outlook.survey.count(caller.user.id, visit.appraise(app, &outlook.queue)));
+            }
             active_hosts += 1;
         }
     }
@@ -73,6 +87,17 @@ pub async fn why_waiting(project: &Project, batch: BatchId) -> Result<Waiting> {
     for mut outlook in queues {
         let jobs = head_of(project, &outlook.queue).await?;
         outlook.refusals.sort_by_key(|(_, hosts, _)| std::cmp::Reverse(*hosts));
+        let (terms, (cores, gpus)) =
+            (catalog.queues.terms_of(&outlook.queue), outlook.survey.least_charged.unwrap_or_default());
+        outlook.held_back = match tree.associations.get(&terms.association).and_then(|it| it.limit_reached(cores, gpus))
+        {
+            _ if terms.urgency == HELD => {
+                Some(format!("It is on hold, until `muster batch set {batch} --urgency 16`."))
+            }
+            limit => limit.map(|(name, allowed)| {
+                format!("Its submitter is at the limit {name} = {allowed}; it goes on as tasks come back.")
+            }),
+        };
         outlook.quorum = jobs.iter().map(|job| job.progress.quorum).max().unwrap_or(1);
         let is_used_up = |job: &Job| outlook.owners.iter().all(|owner| owner.has_had(job));
         outlook.exhausted = !outlook.owners.is_empty() && !jobs.is_empty() && jobs.iter().all(is_used_up);
@@ -100,7 +125,10 @@ impl QueueOutlook {
         let assessment = visit.assess(&self.queue);
         // What is needed comes before the semicolon, and what one host has after it.
         let kind = |refusal: &Refusal| refusal.to_string().split(';').next().map(String::from);
-        let is_busy = matches!(assessment.verdict, Err(Refusal::Limit { .. } | Refusal::Quota { .. }));
+        let is_busy = matches!(
+            assessment.verdict,
+            Err(Refusal::Limit { .. } | Refusal::Quota { .. } | Refusal::MemoryTaken { .. })
+        );
         self.busy_hosts += u64::from(is_busy);
         if is_busy || assessment.verdict.is_ok() {
             self.owners.extend(assessment.owner.filter(|_| self.owners.len() < OWNERS_KEPT));

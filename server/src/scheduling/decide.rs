@@ -5,7 +5,7 @@ use muster_db::{Result, Session};
 use muster_protocol::JobId;
 use muster_protocol::files::Particulars;
 use muster_protocol::request::Request;
-use muster_scheduler::{Caller, History, Need, Page, Queue, Served, Setting, Stock, Visit};
+use muster_scheduler::{Caller, History, Need, Page, Queue, Reservation, Served, Setting, Standing, Stock, Visit};
 use muster_validator::{Effects, Instance, Job, Limits, Progress};
 use rand::rngs::StdRng;
 
@@ -30,7 +30,10 @@ pub(crate) async fn decide(
     let records = session.lock_records_of(&hosts).await?;
     let owners = distinct(visitors.iter().flat_map(|(_, caller)| setting.owners(caller)));
 
-    let mut stock = Stock::default();
+    let mut stock = Stock::new(standing(session, setting).await?);
+    if setting.catalog.queues.has_exclusive {
+        stock.reservations = session.reservations_of(&hosts).await?;
+    }
     stock.add_jobs(jobs);
     stock.add_outputs(outputs.into_iter().filter(|(_, output)| output.sha256.is_some()).map(|(key, _)| key));
     stock.add_cursors(session.cursors_of(&owners).await?);
@@ -41,15 +44,39 @@ pub(crate) async fn decide(
         let mut visit = Visit::new(setting, request, caller, history, random);
         visit.begin(history.held, &mut stock);
         inspect(&mut visit);
+        let (host, mut wanted) = (caller.host.id, None);
         while let Some(need) = visit.fill(&mut stock) {
             match need {
                 Need::Page(page) => read_page(session, &mut stock, page, visitors.len() - served.len()).await?,
                 Need::Job(queue) => stock.add_made(broadcast_job(session, setting, &queue).await?),
+                Need::Spread(submission) => {
+                    _ = stock.spreads.insert(submission, session.lock_spread(submission, &hosts).await?)
+                }
+                Need::Vacancy(reservation) => {
+                    let is_vacant = session.has_vacancy(host, reservation, setting.now).await?;
+                    stock.vacancies.insert((host, reservation.submission), is_vacant);
+                    wanted = Some(reservation);
+                }
             }
         }
-        served.push(visit.finish());
+        let outcome = visit.finish();
+        let earlier = stock.reservations.get(&host).copied();
+        // One that has lapsed stays, and keeps the host from being reserved again at once.
+        let lapsed = earlier.filter(|it| setting.now.since(it.since) >= Reservation::LASTS);
+        let reservation = wanted.filter(|_| outcome.reserved).or(lapsed);
+        if outcome.was_considered && reservation != earlier && session.can_write() {
+            session.store_reservation(host, reservation).await?;
+        }
+        served.push(outcome);
     }
     Ok((stock, served))
+}
+
+pub(crate) async fn standing(session: &mut Session, setting: Setting<'_>) -> Result<Standing> {
+    Ok(match setting.catalog.needs_tree() {
+        true => Standing::new(session.tree(setting.catalog.has_share_limits).await?, setting),
+        false => Standing::default(),
+    })
 }
 
 /// Reads for the visitors still to come as well, guessing that they are like this one and that two of them

@@ -3,12 +3,13 @@
 mod decide;
 mod identify;
 
-pub(crate) use decide::decide;
+pub(crate) use decide::{decide, standing};
 
 use crate::Project;
 use crate::rounds::Round;
 use crate::workers::Bells;
 use identify::{Identity, identify};
+use muster_config::Config;
 use muster_db::{CachedCatalog, Result, Session};
 use muster_protocol::reply::{Message, Reply};
 use muster_protocol::request::Request;
@@ -61,7 +62,7 @@ impl Round for Scheduling {
 
         exchange_trickles(&mut session, setting, &visitors, &mut served).await?;
         session.store_hosts(&visitors, now).await?;
-        store(&mut session, &stock, &served).await?;
+        store(&mut session, &stock, &served, &rules.config).await?;
         session.commit().await?;
         self.bells.ring_for(stock.jobs());
 
@@ -75,11 +76,11 @@ impl Round for Scheduling {
     }
 }
 
-async fn store(session: &mut Session, stock: &Stock, served: &[Served]) -> Result<()> {
+async fn store(session: &mut Session, stock: &Stock, served: &[Served], config: &Config) -> Result<()> {
     let records: Vec<_> = served.iter().flat_map(|served| &served.records).map(|(key, record)| (key, record)).collect();
     session.store_records(&records).await?;
     session.store_logs(&served.iter().flat_map(|served| &served.stderr).collect::<Vec<_>>()).await?;
-    session.store_stock(stock).await
+    session.store_stock(stock, config).await
 }
 
 async fn exchange_trickles(

@@ -13,6 +13,7 @@ mod job_duty;
 mod loose_files;
 mod purge;
 mod shift;
+mod spares;
 mod transition;
 mod trickles;
 mod troubles;
@@ -77,7 +78,14 @@ pub(crate) async fn keep_running(project: Arc<Project>, worker: Worker, bells: A
 
 async fn work(shift: &Arc<Shift>) -> Result<()> {
     match shift.worker {
-        Worker::Transition => run(shift, JobCrew::new(transition::Transition)).await,
+        Worker::Transition => {
+            let jobs = run(shift, JobCrew::new(transition::Transition));
+            if shift.is_one_pass() {
+                jobs.await?;
+                return spares::add(shift).await;
+            }
+            tokio::join!(jobs, spares::keep_adding(shift)).0
+        }
         Worker::Validate => run(shift, JobCrew::new(validate::Validate)).await,
         Worker::Assimilate => run(shift, JobCrew::new(assimilate::Assimilate)).await,
         Worker::DeleteFiles => {

@@ -91,8 +91,7 @@ pub async fn retry(project: &Project, orders: &Orders, mut each: impl FnMut(&Tro
 
 fn covers(orders: &Orders, trouble: &Trouble) -> bool {
     let is_job = matches!(trouble.worker, Worker::Validate | Worker::Assimilate | Worker::DeleteFiles);
-    let ((modulus, remainder), ids) = (orders.filter.share, &orders.filter.ids);
-    let admitted = ids.contains(&trouble.subject_id) && trouble.subject_id % i64::from(modulus) == i64::from(remainder);
+    let admitted = orders.filter.admits(trouble.subject_id);
     orders.app.is_none_or(|app| trouble.app == Some(app))
         && if is_job { admitted } else { orders.filter == Default::default() }
 }

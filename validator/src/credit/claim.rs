@@ -115,7 +115,11 @@ impl Job {
         let (sent, returned) = (instance.assignment.as_ref().filter(|sent| is_measured(sent))?, instance.returned?);
         let run_time = run_seconds(&returned) / self.cost.fpops_estimate;
         let pfc = Some(run_time * sent.flops_estimate).filter(|ratio| CREDIBLE_PFC.contains(ratio));
-        Some(Sample { pfc, run_time, turnaround: returned.at.since(sent.sent_at).as_secs_f64() })
+        Some(Sample {
+            pfc,
+            run_time: run_time * sent.speedup,
+            turnaround: returned.at.since(sent.sent_at).as_secs_f64(),
+        })
     }
 
     pub(crate) fn outlying_pfc(&self, number: u32) -> Option<f64> {

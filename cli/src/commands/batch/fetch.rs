@@ -2,13 +2,14 @@
 
 use super::index::Index;
 use crate::context::Context;
+use crate::desk::Desk;
 use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
 use futures::TryStreamExt;
-use muster_db::{Batch, StoredOutput, TaskRecord};
-use muster_server::operations::{TaskPages, mark_fetched};
-use muster_server::{Hasher, Project};
-use muster_validator::Failures;
+use muster_protocol::BatchId;
+use muster_protocol::names::check_file_name;
+use muster_server::Hasher;
+use muster_server::operations::{BatchSummary, FetchedOutput};
 use serde_json::json;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -18,38 +19,40 @@ use tempfile::NamedTempFile;
 
 const CLAIM: &str = ".muster-batch";
 
-pub(super) async fn run(context: &Context, project: &Project, batch: &Batch, to: &Path, keep: bool) -> Result<()> {
+pub(super) async fn run(context: &Context, desk: &Desk, batch: &BatchSummary, to: &Path, keep: bool) -> Result<()> {
     claim(to, batch)?;
-    let (mut index, bar) = (Index::begin(to, batch.purged > 0)?, output::progress_bar("Fetching", batch.tasks));
+    let mut page = desk.tasks(batch.id, 0).await?;
+    let (mut index, bar) =
+        (Index::begin(to, &page.columns, batch.purged > 0)?, output::progress_bar("Fetching", batch.tasks));
     let (mut validated, mut files, mut troubles) = (0, 0, 0);
-    let mut pages = TaskPages::new(project, batch.id);
-    while let Some(tasks) = pages.next().await? {
+    while let Some(last) = page.tasks.last().map(|last| last.task) {
         let mut collected = Vec::new();
-        for task in tasks {
-            let (record, mut state, troubles_before) = (&task.record, state(&task.record), troubles);
-            validated += u64::from(record.canonical.is_some());
-            for (name, stored) in &task.outputs {
-                let path = to.join(record.task.to_string()).join(name);
-                match fetch_file(project, stored.as_ref(), &path).await {
+        for task in &page.tasks {
+            let (folder, troubles_before) = (to.join(task.task.to_string()), troubles);
+            validated += u64::from(task.state == "validated");
+            for output in &task.outputs {
+                match fetch_file(desk, (batch.id, task.task), output, &folder).await {
                     Ok(()) => files += 1,
                     Err(why) => {
-                        bar.suspend(|| output::warn([format!("{} was not written: {why:#}", path.display())]));
-                        (troubles, state) = (troubles + 1, "not fetched");
+                        bar.suspend(|| {
+                            output::warn([format!("{} was not written: {why:#}", folder.join(&output.name).display())])
+                        });
+                        troubles += 1;
                     }
                 }
             }
-            let is_collected =
-                record.canonical.is_some() && !record.layout.outputs.is_empty() && troubles == troubles_before;
-            collected.extend((is_collected && !keep).then_some(record.job));
-            index.add(record, state)?;
+            let is_whole = troubles == troubles_before;
+            collected.extend((task.state == "validated" && is_whole && !keep).then_some(task.task));
+            index.add(task, if is_whole { &task.state } else { "not fetched" })?;
             bar.inc(1);
         }
         if !collected.is_empty() {
             // These may soon be the only copies.
             rustix::fs::syncfs(File::open(to)?)
                 .with_context(|| format!("cannot save the files in {}", to.display()))?;
-            mark_fetched(project, &collected).await?;
+            desk.collect(batch.id, &collected).await?;
         }
+        page = desk.tasks(batch.id, last + 1).await?;
     }
     drop(bar);
     index.finish()?;
@@ -73,9 +76,9 @@ pub(super) async fn run(context: &Context, project: &Project, batch: &Batch, to:
 }
 
 /// Two batches would overwrite each other's outputs, of which these may be the only copies.
-fn claim(folder: &Path, batch: &Batch) -> Result<()> {
+fn claim(folder: &Path, batch: &BatchSummary) -> Result<()> {
     let (mut draft, path) = (draft_in(folder)?, folder.join(CLAIM));
-    let own = format!("batch {} of {}, submitted at {}\n", batch.id, batch.app, batch.created_at.0);
+    let own = format!("batch {} of {}, submitted at {}\n", batch.id, batch.app, batch.create_time);
     draft.write_all(own.as_bytes())?;
     if !path.exists() && draft.persist_noclobber(&path).is_ok() {
         return Ok(());
@@ -86,26 +89,22 @@ fn claim(folder: &Path, batch: &Batch) -> Result<()> {
     Ok(())
 }
 
-fn state(task: &TaskRecord) -> &'static str {
-    match task.failures {
-        _ if task.canonical.is_some() => "validated",
-        failures if failures.has(Failures::CANCELLED) => "cancelled",
-        failures if failures.any() => "failed",
-        _ => "pending",
-    }
-}
-
 /// The file appears under its name only when it is whole and right.
-async fn fetch_file(project: &Project, stored: Option<&StoredOutput>, path: &Path) -> Result<()> {
-    let stored = stored.context("the project has no record of it; run `muster audit`")?;
-    let is_right = |hasher: Hasher| Some(hasher.describe("").sha256) == stored.sha256;
+async fn fetch_file(desk: &Desk, (batch, task): (BatchId, u64), output: &FetchedOutput, folder: &Path) -> Result<()> {
+    // A server's word is not taken for where on this computer a file goes.
+    check_file_name(&output.name).map_err(anyhow::Error::msg)?;
+    let (sha256, path) = (
+        output.sha256.as_ref().context("the project has no record of it; run `muster audit`")?,
+        &folder.join(&output.name),
+    );
+    let is_right = |hasher: Hasher| hasher.describe("").sha256 == *sha256;
     let mut present = Hasher::default();
     if File::open(path).and_then(|mut file| io::copy(&mut file, &mut present)).is_ok() && is_right(present) {
         return Ok(());
     }
-    ensure!(!stored.deleted, "the project deleted it after it was fetched, assimilated by a script or retired");
-    let (mut draft, mut hasher) = (draft_in(path.parent().unwrap_or(path))?, Hasher::default());
-    let mut pieces = project.read_output(stored);
+    ensure!(!output.deleted, "the project deleted it after it was fetched, assimilated by a script or retired");
+    let (mut draft, mut hasher) = (draft_in(folder)?, Hasher::default());
+    let mut pieces = desk.output(batch, task, output).await?;
     while let Some(piece) = pieces.try_next().await.context("cannot read it from the project's file store")? {
         hasher.update(&piece);
         draft.write_all(&piece)?;

@@ -4,7 +4,7 @@ use super::fetch::draft_in;
 use crate::output::shell_word;
 use anyhow::Result;
 use csv::{StringRecord, StringRecordsIntoIter};
-use muster_db::TaskRecord;
+use muster_server::operations::FetchedTask;
 use std::fs::File;
 use std::iter::Peekable;
 use std::path::{Path, PathBuf};
@@ -12,26 +12,35 @@ use tempfile::NamedTempFile;
 
 pub(super) struct Index {
     path: PathBuf,
+    columns: Vec<String>,
     writer: csv::Writer<NamedTempFile>,
     /// The index from an earlier fetch, which alone still knows the tasks that have been purged since.
     earlier: Option<Peekable<StringRecordsIntoIter<File>>>,
 }
 
 impl Index {
-    pub(super) fn begin(folder: &Path, has_purged: bool) -> Result<Index> {
+    pub(super) fn begin(folder: &Path, columns: &[String], has_purged: bool) -> Result<Index> {
         let (path, draft) = (folder.join("index.csv"), draft_in(folder)?);
         let reader = csv::ReaderBuilder::new().flexible(true).from_path(&path).ok().filter(|_| has_purged);
         let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(draft);
-        writer.write_record(["task", "state", "input", "arguments"])?;
-        Ok(Index { path, writer, earlier: reader.map(|reader| reader.into_records().peekable()) })
+        writer.write_record(
+            ["task", "state", "input", "arguments"].into_iter().chain(columns.iter().map(String::as_str)).map(inert),
+        )?;
+        Ok(Index {
+            path,
+            columns: columns.into(),
+            writer,
+            earlier: reader.map(|reader| reader.into_records().peekable()),
+        })
     }
 
     /// In order of task.
-    pub(super) fn add(&mut self, task: &TaskRecord, state: &str) -> Result<()> {
+    pub(super) fn add(&mut self, task: &FetchedTask, state: &str) -> Result<()> {
         self.keep_earlier(task.task)?;
-        let arguments: Vec<_> = task.particulars.arguments.iter().map(|word| shell_word(word)).collect();
-        let input = task.particulars.source.as_deref().unwrap_or_default();
-        Ok(self.writer.write_record([&task.task.to_string(), state, &inert(input), &inert(&arguments.join(" "))])?)
+        let arguments: Vec<_> = task.arguments.iter().map(|word| shell_word(word)).collect();
+        let fixed = [&task.task.to_string(), state, task.input.as_deref().unwrap_or_default(), &arguments.join(" ")];
+        let cells = self.columns.iter().map(|column| task.cells.get(column).map_or("", String::as_str));
+        Ok(self.writer.write_record(fixed.into_iter().chain(cells).map(inert))?)
     }
 
     pub(super) fn finish(mut self) -> Result<()> {
@@ -51,8 +60,12 @@ impl Index {
     }
 }
 
-/// A spreadsheet would run a cell that starts like a formula.
+/// A spreadsheet would run a cell that starts like a formula. One that splits at semicolons or tabs finds more cells.
 fn inert(cell: &str) -> String {
-    let formula = cell.trim_start().starts_with(['=', '+', '-', '@']) && cell.parse::<f64>().is_err();
-    if formula { format!("'{cell}") } else { cell.into() }
+    let inert = |piece: &str| {
+        let bare = piece.trim_start_matches([' ', '"']).trim_end_matches([';', '\t', '\n', '\r']);
+        let is_formula = bare.trim_start().starts_with(['=', '+', '-', '@']) && bare.parse::<f64>().is_err();
+        if is_formula { format!("'{piece}") } else { piece.into() }
+    };
+    cell.split_inclusive([';', '\t', '\n', '\r']).map(inert).collect()
 }

@@ -1,19 +1,19 @@
 //! `muster batch`.
 
-mod failures;
 mod fetch;
 mod index;
 mod wait;
 
-use super::PAGE;
-use super::status::InstanceCounts;
 use crate::context::Context;
-use crate::output::counted;
-use anyhow::{Context as _, Result};
+use crate::desk::Desk;
+use crate::output::{self, counted, harmless};
+use anyhow::{Result, ensure};
 use muster_db::Batch;
 use muster_protocol::BatchId;
-use muster_server::{Project, operations};
-use serde_json::{Value, json};
+use muster_protocol::units::span_text;
+use muster_server::Project;
+use muster_server::operations::{find_batch, find_submitter};
+use serde_json::json;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ pub(crate) enum BatchCommand {
     /// List the batches
     #[command(after_help = "Example:\n  muster batch list")]
     List,
-    /// Show a batch's progress, and why attempts failed
+    /// Show a batch's progress, time left and priority, and why attempts failed
     #[command(after_help = "Example:\n  muster batch show 1")]
     Show { id: BatchId },
     /// Wait until a batch has ended; exits with 1 if a task failed
@@ -33,6 +33,17 @@ pub(crate) enum BatchCommand {
         #[arg(long, value_name = "DURATION", value_parser = muster_protocol::units::parse_span)]
         timeout: Option<Duration>,
     },
+    /// Change a batch's urgency
+    #[command(after_help = "Example:\n  muster batch set 1 --urgency 0")]
+    Set {
+        id: BatchId,
+        /// From 0, which holds the batch, to 16; for operators to 31, which goes before all others
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..=31))]
+        urgency: u8,
+    },
+    /// Run a batch's failed tasks again
+    #[command(after_help = "Example:\n  muster batch retry 1")]
+    Retry { id: BatchId },
     /// End a batch's unfinished tasks; finished ones can still be fetched
     #[command(after_help = "Example:\n  muster batch cancel 1")]
     Cancel { id: BatchId },
@@ -54,91 +65,78 @@ pub(crate) enum BatchCommand {
 
 impl BatchCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let project = context.project().await?;
+        let (desk, output) = (&context.desk(None).await?, context.output);
         match self {
-            BatchCommand::List => list(context, project).await,
-            BatchCommand::Show { id } => show(context, project, id).await,
-            BatchCommand::Wait { id, timeout } => wait::run(context, project, id, timeout).await,
-            BatchCommand::Fetch { id, to, keep } => {
-                fetch::run(context, project, &find(project, id).await?, &to, keep).await
+            BatchCommand::List => list(context, desk).await,
+            BatchCommand::Show { id } => show(context, desk, id).await,
+            BatchCommand::Wait { id, timeout } => wait::run(context, desk, id, timeout).await,
+            BatchCommand::Fetch { id, to, keep } => fetch::run(context, desk, &desk.batch(id).await?, &to, keep).await,
+            BatchCommand::Set { id, urgency } => {
+                desk.set_urgency(id, urgency).await?;
+                output
+                    .result(json!({"batch": id, "urgency": urgency}), format_args!("Batch {id} has urgency {urgency}."))
             }
+            BatchCommand::Retry { id } => retry(context, desk, id).await,
             BatchCommand::Retire { id } => {
-                operations::retire(project, &find(project, id).await?).await?;
-                context
-                    .output
-                    .result(json!({"batch": id}), format_args!("Retired batch {id}. Its files will be deleted."))
+                desk.retire(id).await?;
+                output.result(json!({"batch": id}), format_args!("Retired batch {id}. Its files will be deleted."))
             }
             BatchCommand::Cancel { id } => {
-                let ended = operations::cancel(project, &find(project, id).await?).await?;
+                let ended = desk.cancel(id).await?;
                 let text = format!("Cancelled {} of batch {id}.", counted(ended, "unfinished task"));
-                context.output.result(json!({"batch": id, "cancelled": ended}), text)
+                output.result(json!({"batch": id, "cancelled": ended}), text)
             }
         }
     }
 }
 
 pub(super) async fn find(project: &Project, id: BatchId) -> Result<Batch> {
-    let batch = project.database.read().await?.batch(id).await?;
-    batch.with_context(|| format!("there is no batch {id}; see `muster batch list`"))
+    let who = muster_db::Submitter { operator: true, ..find_submitter(project, None).await? };
+    find_batch(project, &who, id).await
 }
 
-async fn list(context: &Context, project: &Project) -> Result<()> {
-    let mut listing = context.output.listing(&["id", "app", "state", "tasks", "validated", "failed"]);
+async fn list(context: &Context, desk: &Desk) -> Result<()> {
+    let mut listing = context.output.listing(&["id", "app", "submitter", "state", "tasks", "validated", "failed"]);
     let mut after = BatchId(0);
     loop {
-        let batches = project.database.read().await?.batches(after, PAGE).await?;
-        listing.page(batches.iter().map(describe))?;
+        let batches = desk.batches(after).await?;
+        listing.page(batches.iter().map(|batch| json!(batch)))?;
         let Some(last) = batches.last() else { return Ok(()) };
         after = last.id;
     }
 }
 
-async fn show(context: &Context, project: &Project, id: BatchId) -> Result<()> {
-    let batch = find(project, id).await?;
-    let instances = InstanceCounts::of(project.database.read().await?.count_instances(None, Some(id)).await?);
-    let causes = failures::by_cause(project, id).await?;
-    let mut object = describe(&batch);
-    object["results"] = instances.to_json();
-    object["failures"] = causes.iter().map(failures::Cause::to_json).collect();
-    let held_up = super::troubles::of_batch(project, id).await?;
-    object["troubles"] = held_up.iter().map(super::troubles::to_json).collect();
-    let lines = causes
-        .iter()
-        .map(ToString::to_string)
-        .chain(held_up.iter().map(|(it, count)| super::troubles::line(it, *count)));
-    let causes: String = lines.map(|line| format!("\n{line}")).collect();
-    context.output.result(object, format_args!("{}\nInstances: {instances}{causes}", summary(&batch)))
-}
-
-fn state(batch: &Batch) -> &'static str {
-    match batch {
-        Batch { cancelled: true, .. } => "cancelled",
-        Batch { broadcasts: true, .. } => "running",
-        Batch { tasks, assimilated, .. } if assimilated < tasks => "running",
-        Batch { failed: 1.., .. } => "failed",
-        _ => "done",
+async fn show(context: &Context, desk: &Desk, id: BatchId) -> Result<()> {
+    let details = desk.details(id).await?;
+    let (batch, is_running) = (&details.summary, details.summary.state == "running");
+    let mut lines = vec![batch.to_string(), format!("Instances: {}", details.results)];
+    if is_running {
+        lines.extend(
+            details.seconds_left.map(|left| format!("Time left: about {}, at its pace so far", span_text(left))),
+        );
+        lines.push(format!("Priority {}, for {} in the bank {}:", details.priority, batch.submitter, batch.bank));
+        lines.extend(details.factors.iter().map(|it| {
+            format!("  {:11}{:10.6} x {:<7.0}= {:.0}", it.name.replace('_', " "), it.value, it.weight, it.product)
+        }));
     }
+    lines.extend(
+        details.obstacles.iter().map(|line| harmless(line)).chain(details.failures.iter().map(ToString::to_string)),
+    );
+    context.output.result(json!(details), lines.join("\n"))?;
+    if batch.failed > 0 && batch.state != "cancelled" {
+        context.output.advise(format_args!("To run the failed tasks again: {} batch retry {id}", context.muster()));
+    }
+    Ok(())
 }
 
-pub(super) fn summary(batch: &Batch) -> String {
-    let Batch { id, app, tasks, validated, failed, .. } = batch;
-    format!(
-        "Batch {id} of {app}, {}: {validated} of {} validated, {failed} failed.",
-        state(batch),
-        counted(*tasks, "task")
-    )
-}
-
-fn describe(batch: &Batch) -> Value {
-    json!({
-        "id": batch.id,
-        "app": batch.app,
-        "state": state(batch),
-        "tasks": batch.tasks,
-        "validated": batch.validated,
-        "failed": batch.failed,
-        "purged": batch.purged,
-        "retired": batch.retired,
-        "create_time": batch.created_at.unix_seconds(),
-    })
+async fn retry(context: &Context, desk: &Desk, id: BatchId) -> Result<()> {
+    let rerun = desk.retry(id).await?;
+    let left = format!(
+        "{} cannot run again, having lost its inputs, or being purged or not yet assimilated; submit it anew",
+        counted(rerun.left, "failed task")
+    );
+    ensure!(rerun.retried > 0 || rerun.left == 0, left);
+    output::warn((rerun.left > 0).then_some(left));
+    let text = format!("{} of batch {id} will run again.", counted(rerun.retried, "failed task"));
+    context.output.result(json!({"batch": id, "retried": rerun.retried, "left": rerun.left}), text)
 }

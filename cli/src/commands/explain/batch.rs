@@ -1,27 +1,28 @@
 //! Why a batch waits.
 
 use super::queue_label;
-use crate::commands::batch::{find, summary};
-use crate::commands::status::InstanceCounts;
-use crate::commands::troubles;
+use crate::commands::batch::find;
 use crate::context::Context;
 use crate::output::{counted, harmless};
 use anyhow::Result;
 use muster_protocol::BatchId;
-use muster_scheduler::{App, Owner, Queue, Refusal};
+use muster_scheduler::Refusal;
 use muster_server::Project;
-use muster_server::operations::{QueueOutlook, Waiting, why_waiting};
+use muster_server::operations::{
+    BatchSummary, InstanceCounts, QueueOutlook, obstacles, ordinary_reason, troubles, why_waiting,
+};
 use serde_json::{Value, json};
 
 pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> Result<()> {
     let (batch, waiting) = (find(project, id).await?, why_waiting(project, id).await?);
     let instances = InstanceCounts::of(project.database.read().await?.count_instances(None, Some(id)).await?);
     let mut reasons = obstacles(project, &waiting);
-    reasons.extend(troubles::of_batch(project, id).await?.iter().map(|(it, count)| troubles::line(it, *count)));
+    let held_up = project.database.read().await?.troubles_by_cause(None, Some(id), troubles::KINDS).await?;
+    reasons.extend(held_up.iter().map(|(it, count)| troubles::line(it, *count)));
     if reasons.is_empty() {
         reasons.extend(ordinary_reason(&waiting, &instances));
     }
-    let mut lines = [vec![summary(&batch)], reasons.clone()].concat();
+    let mut lines = [vec![BatchSummary::from(&batch).to_string()], reasons.clone()].concat();
     for outlook in &waiting.queues {
         let (label, hosts) = (queue_label(&waiting.apps, &outlook.queue), counted(waiting.active_hosts, "active host"));
         lines.extend([String::new(), format!("Its {label}: {} of {hosts} can run them.", outlook.fitting_hosts)]);
@@ -38,78 +39,8 @@ pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> R
         "batch": id,
         "reasons": reasons,
         "active_hosts": waiting.active_hosts,
-        "results": instances.to_json(),
+        "results": instances,
         "queues": waiting.queues.iter().map(queue).collect::<Value>(),
     });
     context.output.result(object, lines.iter().map(|line| harmless(line)).collect::<Vec<_>>().join("\n"))
-}
-
-/// What will not pass by waiting alone.
-pub(in crate::commands) fn obstacles(project: &Project, waiting: &Waiting) -> Vec<String> {
-    let nobody = || format!("No computer is active. Attach a BOINC client to {}", project.config().master_url);
-    let of_queue = |outlook: &QueueOutlook| {
-        let app = waiting.apps.get(&outlook.queue.app)?;
-        missing_version(app, &outlook.queue)
-            .or((waiting.active_hosts == 0).then(nobody))
-            .or_else(|| obstacle(&app.name, outlook))
-    };
-    let mut found: Vec<_> = waiting.queues.iter().filter_map(of_queue).collect();
-    found.dedup();
-    found
-}
-
-fn missing_version(app: &App, queue: &Queue) -> Option<String> {
-    let (name, pinned) = (&app.name, queue.traits.pinned_version);
-    if queue.lane.version.is_some() || app.live_versions().any(|version| pinned.is_none_or(|it| it == version.number)) {
-        return None;
-    }
-    Some(match pinned {
-        Some(number) => format!(
-            "Its tasks need {name} {number}, which is out of use. Run `muster version release {name} {number}`, or cancel the batch."
-        ),
-        None => format!("{name} has no version in use. Add one with `muster version add`."),
-    })
-}
-
-fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
-    let (kind, remedy) = match outlook.owners.first() {
-        Some(Owner::User(_)) => {
-            ("user", "Attach another volunteer; for your own machines, see `muster init --trusted`.")
-        }
-        _ => ("host", "Attach another computer, or cancel the batch."),
-    };
-    let (quorum, owners) = (u64::from(outlook.quorum), outlook.owners.len() as u64);
-    if outlook.fitting_hosts + outlook.busy_hosts == 0 {
-        let (refusal, _, host) = outlook.refusals.iter().max_by_key(|(refusal, ..)| refusal.nearness())?;
-        Some(harmless(&format!(
-            "No active host can run its tasks. The nearest is host {host}: {}.",
-            refusal.about(app)
-        )))
-    } else if (1..quorum).contains(&owners) {
-        let active = if owners == 1 { "1 is".into() } else { format!("{owners} are") };
-        Some(format!(
-            "Quorum {quorum} needs {}, and {active} active and able to run it. {remedy}",
-            counted(quorum, kind)
-        ))
-    } else {
-        outlook.exhausted.then(|| {
-            format!("Every {kind} that could run its waiting tasks has had them, and none gets one twice. {remedy}")
-        })
-    }
-}
-
-fn ordinary_reason(waiting: &Waiting, instances: &InstanceCounts) -> Option<String> {
-    if waiting.queues.iter().any(|outlook| outlook.queue.traits.broadcast.is_some()) {
-        Some("It gives each host of its target one task, and stays open for newcomers until it is cancelled.".into())
-    } else if !waiting.queues.is_empty() && waiting.queues.iter().all(|outlook| outlook.fitting_hosts == 0) {
-        Some("The hosts that can run it are at a limit or quota; it waits for them to report.".into())
-    } else if !waiting.queues.is_empty() {
-        let ahead = (waiting.batches_ahead > 0)
-            .then(|| format!(" Older batches go first: {} still have tasks to send.", waiting.batches_ahead));
-        Some(format!("It waits for hosts to ask for work.{}", ahead.unwrap_or_default()))
-    } else if instances.in_progress > 0 {
-        Some(format!("All is sent; it waits for {} in progress.", counted(instances.in_progress, "instance")))
-    } else {
-        (instances.pending > 0).then(|| "All has come back; it waits for validation, which `muster serve` does.".into())
-    }
 }

@@ -3,8 +3,6 @@
 mod batch;
 mod host;
 
-pub(super) use batch::obstacles;
-
 use super::read_request;
 use crate::context::Context;
 use crate::output::counted;

@@ -3,11 +3,11 @@
 mod options;
 mod progress;
 
-use super::troubles;
 use crate::context::{Context, stop_on_signal};
 use crate::output::{self, counted};
 use anyhow::{Result, ensure};
 use muster_db::{Trouble, Worker};
+use muster_server::operations::troubles;
 use muster_server::workers::{self, Orders, Tally};
 use options::{DeleteFiles, DryRun, Dump, Jobs, Purge, UpdateStats};
 use progress::Progress;

@@ -1,9 +1,9 @@
 //! Shows how a pass is getting on: as a bar on a terminal, and now and then as a line in a log.
 
-use crate::commands::troubles;
 use crate::output::{self, Output};
 use indicatif::ProgressBar;
 use muster_db::{Trouble, Worker};
+use muster_server::operations::troubles;
 use muster_server::workers::Observer;
 use std::collections::HashSet;
 use std::fmt;

@@ -1,21 +1,31 @@
 //! Why attempts at a batch's unanswered tasks failed, in words that say what to change.
 
-use crate::output::{counted, harmless};
+use crate::Project;
 use anyhow::Result;
 use muster_db::FailedInstance;
 use muster_protocol::BatchId;
 use muster_protocol::codes::exit_status;
-use muster_server::Project;
-use serde_json::{Value, json};
+use muster_protocol::words::{counted, harmless};
+use serde::{Deserialize, Serialize};
 use std::fmt;
+use utoipa::ToSchema;
 
 const MOST_EXAMINED: usize = 500;
 const LINES_SHOWN: usize = 6;
 
-pub(super) struct Cause {
-    pub(super) text: String,
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Cause {
+    pub cause: String,
     count: u64,
-    example: FailedInstance,
+    example: Attempt,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+struct Attempt {
+    task: u64,
+    host: i64,
+    exit_status: i32,
+    stderr: String,
 }
 
 /// Commonest first, among the first few hundred.
@@ -23,9 +33,11 @@ pub(super) async fn by_cause(project: &Project, batch: BatchId) -> Result<Vec<Ca
     let mut causes = Vec::<Cause>::new();
     for example in project.database.read().await?.failed_instances(batch, MOST_EXAMINED).await? {
         let text = explain(&example);
-        match causes.iter_mut().find(|cause| cause.text == text) {
+        let FailedInstance { task, host, exit_status, stderr } = example;
+        let example = Attempt { task, host: host.0, exit_status, stderr };
+        match causes.iter_mut().find(|cause| cause.cause == text) {
             Some(cause) => cause.count += 1,
-            None => causes.push(Cause { text, count: 1, example }),
+            None => causes.push(Cause { cause: text, count: 1, example }),
         }
     }
     causes.sort_by_key(|cause| std::cmp::Reverse(cause.count));
@@ -39,7 +51,7 @@ fn explain(failure: &FailedInstance) -> String {
         0 if failure.stderr.contains("<error_code>-161") => "the program did not write a file that --output names",
         0 => "the client reported an error",
         exit_status::DISK_LIMIT => "the task used too much disk; raise --disk",
-        exit_status::TIME_LIMIT => "the task ran past its deadline; raise --deadline",
+        exit_status::TIME_LIMIT => "the task ran too long; raise --time-limit, or without one --deadline",
         exit_status::NOT_STARTED_IN_TIME => "the host did not start it before the deadline; raise --deadline",
         exit_status::MEMORY_LIMIT => "the task needed more memory than the host allows",
         exit_status::ABORTED_BY_PROJECT => "the project aborted it",
@@ -52,21 +64,10 @@ fn explain(failure: &FailedInstance) -> String {
     .into()
 }
 
-impl Cause {
-    pub(super) fn to_json(&self) -> Value {
-        let FailedInstance { task, host, exit_status, stderr } = &self.example;
-        json!({
-            "cause": self.text,
-            "count": self.count,
-            "example": {"task": task, "host": host, "exit_status": exit_status, "stderr": stderr},
-        })
-    }
-}
-
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let FailedInstance { task, host, stderr, .. } = &self.example;
-        write!(f, "{} failed, such as task {task} on host {host}: {}.", counted(self.count, "attempt"), self.text)?;
+        let Attempt { task, host, stderr, .. } = &self.example;
+        write!(f, "{} failed, such as task {task} on host {host}: {}.", counted(self.count, "attempt"), self.cause)?;
         let from_program = stderr.split_once("<stderr_txt>").and_then(|(_, rest)| rest.rsplit_once("</stderr_txt>"));
         let lines: Vec<_> =
             from_program.map_or("", |(text, _)| text).lines().filter(|it| !it.trim().is_empty()).collect();

@@ -1,34 +1,27 @@
 //! What the workers cannot finish, in words and as JSON.
 
-use crate::output::harmless;
-use anyhow::Result;
 use muster_db::{NEVER, Trouble};
-use muster_protocol::BatchId;
 use muster_protocol::units::span_text;
-use muster_server::Project;
+use muster_protocol::words::harmless;
 use serde_json::{Value, json};
 
 /// The most kinds that are shown.
-pub(super) const KINDS: usize = 20;
-
-pub(super) async fn of_batch(project: &Project, batch: BatchId) -> Result<Vec<(Trouble, u64)>> {
-    Ok(project.database.read().await?.troubles_by_cause(None, Some(batch), KINDS).await?)
-}
+pub const KINDS: usize = 20;
 
 /// `trouble` is one of `count` that have its cause.
-pub(super) fn line(trouble: &Trouble, count: u64) -> String {
+pub fn line(trouble: &Trouble, count: u64) -> String {
     let Trouble { worker, subject, cause, detail, retry_at, .. } = trouble;
     let subjects = if count > 1 { format!("{subject} and {} more", count - 1) } else { subject.clone() };
     let what = match *retry_at {
         _ if subject.is_empty() => format!("{worker} failed"),
         NEVER => format!("{worker} has set aside {subjects}, until `muster retry`"),
-        at => format!("{worker} tries {subjects} again in {}", span_text(at.since(muster_server::now()).as_secs_f64())),
+        at => format!("{worker} tries {subjects} again in {}", span_text(at.since(crate::now()).as_secs_f64())),
     };
     let detail = if detail.is_empty() || cause.contains(detail) { String::new() } else { format!(" ({detail})") };
     harmless(&format!("{what}: {cause}{detail}"))
 }
 
-pub(super) fn to_json((trouble, count): &(Trouble, u64)) -> Value {
+pub fn to_json((trouble, count): &(Trouble, u64)) -> Value {
     let is_set_aside = trouble.retry_at == NEVER;
     json!({
         "worker": trouble.worker.name(),

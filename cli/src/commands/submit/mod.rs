@@ -1,0 +1,67 @@
+//! `muster submit`.
+
+mod job_file;
+mod report;
+mod resources;
+mod table;
+mod text;
+mod work;
+
+use crate::context::Context;
+use anyhow::Result;
+use muster_server::operations::{Order, Submission};
+use resources::Resources;
+use std::path::{Path, PathBuf};
+use work::Work;
+
+/// Make a batch of tasks, and print its id
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  muster submit --app fold -n 100 -c 4 --mem 8G -t 2h --input protein.pdb --output fold.out -- --seed {}
+  muster submit --app count --each text.txt='books/*.txt' --stdout words.txt -- text.txt
+  muster submit --app fold --table runs.csv --stdout energy.txt -- --heat {kelvin}
+  muster submit --file workflow.toml --dry-run")]
+pub(crate) struct Submit {
+    /// A job file, whose actions each make a batch; options given here override it
+    #[arg(long, value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// Only this one of its actions
+    #[arg(long, value_name = "NAME", requires = "file")]
+    action: Option<String>,
+    /// Whose share it is charged to [default: project]
+    #[arg(long = "as", value_name = "SUBMITTER")]
+    submitter: Option<String>,
+    /// Create nothing; say what is asked for, whether any host can run it, and what it costs
+    #[arg(long)]
+    dry_run: bool,
+    /// Say how each value that was not given came about
+    #[arg(short, long)]
+    verbose: bool,
+    /// Submit although no active host can run it, to wait for one that can
+    #[arg(long)]
+    allow_infeasible: bool,
+    /// Any text; the same command with the same key makes no second batch
+    #[arg(long, value_name = "TEXT")]
+    key: Option<String>,
+    #[command(flatten)]
+    work: Work,
+    #[command(flatten)]
+    resources: Resources,
+}
+
+impl Submit {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let mut submissions = match &self.file {
+            Some(path) => job_file::read(path, self.action.as_deref())?,
+            None => vec![Submission::default()],
+        };
+        for submission in &mut submissions {
+            self.work.apply(submission, Path::new(""))?;
+            resources::overlay(&mut submission.resources, self.resources.given());
+        }
+        let order =
+            Order { submissions, dry_run: self.dry_run, allow_infeasible: self.allow_infeasible, key: self.key };
+        let forecasts = context.desk(self.submitter.as_deref()).await?.submit(order).await?;
+        report::show(context, &forecasts, self.dry_run, self.verbose)
+    }
+}

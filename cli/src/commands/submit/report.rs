@@ -1,0 +1,104 @@
+//! What `submit` prints.
+
+use crate::context::Context;
+use crate::output::{self, counted, harmless};
+use anyhow::{Result, bail};
+use muster_server::operations::{Estimate, Feasibility, Forecast};
+use serde_json::json;
+
+pub(super) fn show(context: &Context, forecasts: &[Forecast], dry_run: bool, verbose: bool) -> Result<()> {
+    let named = |forecast: &Forecast, text: &str| {
+        harmless(&forecast.name.as_ref().map_or(text.into(), |name| format!("{name}: {text}")))
+    };
+    for forecast in forecasts {
+        output::warn(forecast.warnings.iter().map(|warning| named(forecast, warning)));
+        let details = forecast.derived.iter().cloned().chain(plan(forecast));
+        details
+            .filter(|_| verbose && (!dry_run || context.output.json))
+            .for_each(|line| output::note(named(forecast, &line)));
+    }
+    let object = |forecast: &Forecast| {
+        let mut object =
+            if dry_run { json!(forecast) } else { json!({"batch": forecast.batch, "tasks": forecast.tasks}) };
+        forecast.name.iter().for_each(|name| object["name"] = json!(name));
+        object
+    };
+    let text = |forecast: &Forecast| forecast.batch.map_or_else(|| foresight(forecast), |batch| batch.to_string());
+    let object = match forecasts {
+        [one] => object(one),
+        several => json!({"actions": several.iter().map(object).collect::<Vec<_>>()}),
+    };
+    context
+        .output
+        .result(object, forecasts.iter().map(text).collect::<Vec<_>>().join(if dry_run { "\n\n" } else { "\n" }))?;
+    match forecasts.iter().find_map(|forecast| Some(named(forecast, forecast.refusal.as_ref()?))) {
+        Some(refusal) => bail!(refusal),
+        None => Ok(()),
+    }
+}
+
+fn foresight(forecast: &Forecast) -> String {
+    let given = forecast
+        .request
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|it| !it.1.is_null() && it.1 != false && it.0 != "shaped");
+    let request: Vec<_> = given.map(|(key, value)| format!("{key} = {}", value.to_string().replace('"', ""))).collect();
+    let Feasibility { status, matching_hosts, reason, .. } = &forecast.feasibility;
+    let Estimate { core_hours, gpu_hours, hours_per_task, assumed } = forecast.estimate;
+    let amount = |hours: Option<f64>, unit| {
+        hours.map_or(format!("{unit} that depend on the host"), |hours| format!("{} {unit}", rounded(hours)))
+    };
+    let basis = if assumed { "assumed, as there is no --time-limit" } else { "its time limit" };
+    let sections = [
+        ("Action", Vec::from_iter(forecast.name.clone())),
+        ("Request", vec![request.join(", ")]),
+        ("Derived", forecast.derived.clone()),
+        ("Plan", plan(forecast)),
+        (
+            "Hosts",
+            vec![format!(
+                "{status}: {}",
+                reason.clone().unwrap_or(format!("{} can run it", counted(*matching_hosts, "active host")))
+            )],
+        ),
+        (
+            "Cost",
+            vec![format!(
+                "{} and {} for {}, at {} h each ({basis})",
+                amount(core_hours, "core-hours"),
+                amount(gpu_hours, "GPU-hours"),
+                counted(forecast.tasks, "task"),
+                rounded(hours_per_task)
+            )],
+        ),
+    ];
+    let lines = sections.iter().flat_map(|(title, lines)| {
+        lines
+            .iter()
+            .enumerate()
+            .map(move |(place, line)| format!("{:9}{}", if place == 0 { title } else { "" }, harmless(line)))
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+fn rounded(hours: f64) -> f64 {
+    (hours * 1e4).round() / 1e4
+}
+
+fn plan(forecast: &Forecast) -> Vec<String> {
+    let lines = forecast.plan.iter().flatten().map(|entry| {
+        let what = match (&entry.duplicate_of, &entry.reason) {
+            (Some(other), _) => format!("the same as {other}"),
+            (_, Some(reason)) => format!("skipped; {reason}"),
+            _ => format!(
+                "runs with {} and {}",
+                counted(entry.cores.unwrap_or(0.0) as u64, "core"),
+                counted(entry.gpus.unwrap_or(0.0) as u64, "GPU")
+            ),
+        };
+        format!("{} on {} ({}): {what}", entry.member, entry.class, counted(entry.hosts, "host"))
+    });
+    lines.collect()
+}

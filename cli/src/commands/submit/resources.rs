@@ -1,0 +1,94 @@
+//! The resource options. They stay text here, since the project reads them the same way wherever they come from.
+
+use muster_scheduler::resources::check_option;
+use std::collections::BTreeMap;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "What each task needs")]
+pub(super) struct Resources {
+    /// Each task holds a whole host
+    #[arg(long)]
+    exclusive: bool,
+    /// Spread the tasks over at least this many hosts; alone, one task for each with the whole host
+    #[arg(short = 'N', long, value_name = "N", allow_hyphen_values = true, value_parser = checked("nodes"))]
+    nodes: Option<String>,
+    /// How many tasks [default: --nodes, or 1]
+    #[arg(short = 'n', long = "ntasks", value_name = "N", allow_hyphen_values = true, value_parser = checked("tasks"))]
+    tasks: Option<String>,
+    /// The cores of each task [default: 1, or with no size at all, as the version's plan class says]
+    #[arg(short = 'c', long, value_name = "N", allow_hyphen_values = true, value_parser = checked("cores_per_task"))]
+    cores_per_task: Option<String>,
+    /// The GPUs of each task
+    #[arg(short = 'g', long, value_name = "N", allow_hyphen_values = true, value_parser = checked("gpus_per_task"))]
+    gpus_per_task: Option<String>,
+    /// any, nvidia, amd, intel, apple, or a coprocessor that a plan class names
+    #[arg(long, value_name = "TYPE", allow_hyphen_values = true, value_parser = checked("gpu_type"))]
+    gpu_type: Option<String>,
+    /// A size such as 4_cores, 2_gpus, 1_2_node or 2_nodes; several with commas, or all, make a sweep
+    #[arg(long, value_name = "NAMES", allow_hyphen_values = true, value_parser = checked("scale"))]
+    scale: Option<String>,
+    /// How many classes of host a sweep covers [default: 8]
+    #[arg(long, value_name = "N", allow_hyphen_values = true, value_parser = checked("max_classes"))]
+    max_classes: Option<String>,
+    /// The RAM of each task, such as 4G [default: the plan class's, the project's, or 500MB]
+    #[arg(long = "mem", value_name = "SIZE", allow_hyphen_values = true, value_parser = checked("memory"))]
+    memory: Option<String>,
+    /// The RAM for each core that a task gets
+    #[arg(long = "mem-per-cpu", value_name = "SIZE", allow_hyphen_values = true, value_parser = checked("memory_per_cpu"))]
+    memory_per_cpu: Option<String>,
+    /// The RAM for each GPU that a task gets
+    #[arg(long = "mem-per-gpu", value_name = "SIZE", allow_hyphen_values = true, value_parser = checked("memory_per_gpu"))]
+    memory_per_gpu: Option<String>,
+    /// How long one instance may run, such as 90s, 2h or 1:30:00; a bare number is minutes
+    #[arg(short = 't', long, value_name = "DURATION", allow_hyphen_values = true, value_parser = checked("time_limit"))]
+    time_limit: Option<String>,
+    /// How many instances of a task are compared [default: the app's, but at most --replicas]
+    #[arg(long, value_name = "N", allow_hyphen_values = true, value_parser = checked("quorum"))]
+    quorum: Option<String>,
+    /// How many instances of a task are sent at first [default: the quorum]
+    #[arg(long, value_name = "N", allow_hyphen_values = true, value_parser = checked("replicas"))]
+    replicas: Option<String>,
+    /// From 0, which holds the batch, to 16; for operators to 31, which goes before all others [default: 16]
+    #[arg(long, value_name = "N", allow_hyphen_values = true, value_parser = checked("urgency"))]
+    urgency: Option<String>,
+    /// The bank that is charged [default: the submitter's usual one]
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true, value_parser = checked("bank"))]
+    bank: Option<String>,
+}
+
+fn checked(key: &'static str) -> impl Fn(&str) -> Result<String, String> + Clone {
+    move |text| check_option(key, text).map(|()| text.into())
+}
+
+impl Resources {
+    /// By the keys of a job file.
+    pub(super) fn given(&self) -> BTreeMap<String, String> {
+        let options = [
+            ("exclusive", &self.exclusive.then(|| "true".into())),
+            ("nodes", &self.nodes),
+            ("tasks", &self.tasks),
+            ("cores_per_task", &self.cores_per_task),
+            ("gpus_per_task", &self.gpus_per_task),
+            ("gpu_type", &self.gpu_type),
+            ("scale", &self.scale),
+            ("max_classes", &self.max_classes),
+            ("memory", &self.memory),
+            ("memory_per_cpu", &self.memory_per_cpu),
+            ("memory_per_gpu", &self.memory_per_gpu),
+            ("time_limit", &self.time_limit),
+            ("quorum", &self.quorum),
+            ("replicas", &self.replicas),
+            ("urgency", &self.urgency),
+            ("bank", &self.bank),
+        ];
+        options.into_iter().filter_map(|(key, text)| Some((key.into(), text.clone()?))).collect()
+    }
+}
+
+/// Key by key, but the memory keys are one setting.
+pub(super) fn overlay(lower: &mut BTreeMap<String, String>, higher: BTreeMap<String, String>) {
+    if higher.keys().any(|key| key.contains("memory")) {
+        lower.retain(|key, _| !key.contains("memory"));
+    }
+    lower.extend(higher);
+}

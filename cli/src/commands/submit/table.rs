@@ -1,0 +1,222 @@
+//! Reads a CSV file as spreadsheets save it. What could be read in two ways is refused.
+
+use super::text::{self, line_at};
+use anyhow::{Result, anyhow};
+use muster_server::operations::Table;
+use std::path::Path;
+
+const SEPARATORS: [char; 3] = [',', ';', '\t'];
+const FAILED_FORMULAS: [&str; 7] = ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"];
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum Commas {
+    /// A number with a decimal comma, which the program gets as 1.5
+    Decimal,
+    /// Text, which it gets as it is
+    Text,
+}
+
+pub(super) fn read(path: &Path, commas: Option<Commas>) -> Result<Table> {
+    let table = parse(&text::read(path)?, commas).map_err(|why| anyhow!("{}: {why}", path.display()))?;
+    crate::output::warn(doubts(&table).iter().map(|doubt| format!("{}: {doubt}", path.display())));
+    Ok(table)
+}
+
+/// Rows of units or of totals look like tasks.
+fn doubts(Table { columns, rows }: &Table) -> Vec<String> {
+    let odd_one = |(place, name): (usize, &String)| {
+        let (numbers, others): (Vec<_>, Vec<_>) =
+            rows.iter().map(|row| &row[place]).filter(|it| !it.is_empty()).partition(|it| it.parse::<f64>().is_ok());
+        let other = others.first().filter(|_| numbers.len() > others.len())?;
+        Some(format!("the column {name:?} holds numbers, but also {other:?}, which the program gets as it is"))
+    };
+    let is_total = |cell: &&String| {
+        ["total", "totals", "grand total", "sum", "summe"].contains(&cell.to_lowercase().trim_end_matches(':'))
+    };
+    let total = rows
+        .last()
+        .and_then(|row| row.iter().find(is_total))
+        .map(|cell| format!("the last row, {cell:?}, makes a task like any other"));
+    columns.iter().enumerate().filter_map(odd_one).chain(total).collect()
+}
+
+fn parse(text: &str, commas: Option<Commas>) -> Result<Table, String> {
+    let (separator, start) = separator(text)?;
+    check_quotes(text, start, separator)?;
+    let mut reader = csv::ReaderBuilder::new();
+    let reader = reader
+        .has_headers(false)
+        .flexible(true)
+        .trim(csv::Trim::All)
+        .delimiter(separator as u8)
+        .from_reader(&text.as_bytes()[start..]);
+    let mut records = reader.into_records().collect::<Result<Vec<_>, _>>().map_err(|why| why.to_string())?;
+    records.retain(|record| record.iter().any(|cell| !cell.is_empty()));
+    let (header, records) =
+        records.split_first().ok_or("it is empty; write the columns' names, and a row for each task")?;
+    let named: Vec<_> = header.iter().enumerate().filter(|it| !it.1.is_empty()).collect();
+    let row = |record: &csv::StringRecord| -> Result<Vec<String>, String> {
+        if let Some((_, cell)) = record
+            .iter()
+            .enumerate()
+            .find(|&(place, cell)| !cell.is_empty() && header.get(place).is_none_or(str::is_empty))
+        {
+            return Err(format!(
+                "{cell:?} is in a column that has no name; name it, or quote a cell that holds {separator:?}"
+            ));
+        }
+        let short = || {
+            format!(
+                "it has {} cells, and there are {} columns; give an empty cell its {separator:?}",
+                record.len(),
+                named.len()
+            )
+        };
+        named.iter().map(|&(place, _)| cell(record.get(place).ok_or_else(short)?, commas)).collect()
+    };
+    let located = |record: &csv::StringRecord| {
+        row(record).map_err(|why| {
+            // A record's position is before the empty lines that precede it.
+            let offset = start + record.position().map_or(0, |it| it.byte() as usize);
+            format!("line {}: {why}", line_at(text, text.len() - text[offset..].trim_start_matches('\n').len()))
+        })
+    };
+    Ok(Table {
+        columns: named.iter().map(|it| it.1.into()).collect(),
+        rows: records.iter().map(located).collect::<Result<_, _>>()?,
+    })
+}
+
+/// With the offset at which the table starts, which is after Excel's line `sep=;` if there is one.
+fn separator(text: &str) -> Result<(char, usize), String> {
+    let first = text.lines().next().unwrap_or_default();
+    let declared =
+        first.trim_matches(['"', ' ']).to_lowercase().strip_prefix("sep=").and_then(|rest| rest.chars().next());
+    if let Some(separator) = declared.filter(char::is_ascii) {
+        return Ok((separator, first.len()));
+    }
+    let unquoted = text.split('"').step_by(2).collect::<Vec<_>>().join("x");
+    let has_text = |line: &&str| line.contains(|c: char| !c.is_whitespace() && !SEPARATORS.contains(&c));
+    let mut lines = unquoted.lines().filter(has_text).map(|line| line.trim_matches(' '));
+    let header = lines.next().unwrap_or_default();
+    let mut found: Vec<_> = SEPARATORS.into_iter().filter(|&it| header.contains(it)).collect();
+    if found.contains(&'\t') && found.len() > 1 && header.split('\t').filter(has_text).count() == 1 {
+        found.retain(|&it| it != '\t');
+    }
+    let is_even = |&it: &char| lines.clone().all(|line| line.matches(it).count() == header.matches(it).count());
+    match (&found[..], &found.iter().copied().filter(is_even).collect::<Vec<_>>()[..]) {
+        ([], _) => Ok((',', 0)),
+        (&[only], _) | (_, &[only]) => Ok((only, 0)),
+        _ => Err(format!(
+            "its cells could be separated by any of {found:?}; add a first line such as sep=; that says which"
+        )),
+    }
+}
+
+/// A reader of CSV would take a stray quote for text, or let it swallow the rows that follow.
+fn check_quotes(text: &str, start: usize, separator: char) -> Result<(), String> {
+    let (bytes, mut opened) = (text.as_bytes(), None);
+    let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| [b'\n', b'"', separator as u8].contains(byte));
+    for at in (start..bytes.len()).filter(|&at| bytes[at] == b'"') {
+        let is_placed = match opened {
+            None => is_edge(bytes[..at].last()),
+            Some(_) => is_edge(bytes[at + 1..].iter().find(|&&byte| byte != b' ')),
+        };
+        if !is_placed {
+            return Err(format!(
+                "line {}: a quote is in the middle of a cell, or after a space; quote the whole cell, and double the quotes inside it",
+                line_at(text, at)
+            ));
+        }
+        opened = opened.xor(Some(at));
+    }
+    opened.map_or(Ok(()), |at| Err(format!("line {}: a quote is never closed; close it", line_at(text, at))))
+}
+
+fn cell(text: &str, commas: Option<Commas>) -> Result<String, String> {
+    if FAILED_FORMULAS.contains(&text) {
+        return Err(format!("{text} is a formula that failed; correct it in the spreadsheet"));
+    }
+    let is_number = text.contains(',')
+        && text.contains(|c: char| c.is_ascii_digit())
+        && text.replace([',', '.'], "").parse::<f64>().is_ok();
+    let is_figure = |c: char| c.is_numeric() || ".．".contains(c);
+    let bare = text.trim_matches(['(', ')', '-', '−', '–']);
+    if bare.contains(char::is_numeric)
+        && bare.chars().all(is_figure)
+        && bare.matches('.').count() < 2
+        && text.parse::<f64>().is_err()
+        && commas != Some(Commas::Text)
+    {
+        return Err(format!(
+            "{text:?} is a number in a spelling that programs do not read; write it as -1.5 is, or say --commas text"
+        ));
+    }
+    let with_point = || Some(text.replace(',', ".")).filter(|number| number.parse::<f64>().is_ok());
+    match commas {
+        _ if !is_number => Ok(text.into()),
+        Some(Commas::Text) => Ok(text.into()),
+        Some(Commas::Decimal) => {
+            with_point().ok_or_else(|| format!("{text:?} has thousands separators; save the numbers without them"))
+        }
+        None => Err(format!(
+            "{text:?} could be a decimal number, a large one or a list; say --commas decimal or --commas text"
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cells(bytes: &[u8], commas: Option<Commas>) -> Result<String, String> {
+        let table = parse(&text::decode(bytes)?, commas)?;
+        Ok([table.columns].into_iter().chain(table.rows).map(|row| row.join("|")).collect::<Vec<_>>().join("/"))
+    }
+
+    #[test]
+    fn every_way_of_saving_gives_the_same_table() {
+        let wide = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+        for saved in [
+            "name,heat\né b,1.5\nc,\n".into(),
+            "\u{feff}name;heat\r\né b;1,5\r\n;\r\nc;\r\n;\r\n".into(),
+            "sep=;\n\nname;heat;;\né b;1.5;;\nc;;;".into(),
+            "\"name\",\"heat\"\r\"é b\",\"1,5\"\r\"c\",\"\"\r".into(),
+            ",,\n, name , heat\n,é b, 1.5\n,c,\n".into(),
+            wide("\u{feff}name\theat\r\né b\t1.5\r\nc\t\r\n"),
+        ] {
+            assert_eq!(cells(&saved, Some(Commas::Decimal)).as_deref(), Ok("name|heat/é b|1.5/c|"));
+        }
+        assert_eq!(
+            cells(b"a;b, c\n\"x;\"\"y\"\"\nz\";1,5\n2;3", Some(Commas::Text)).as_deref(),
+            Ok("a|b, c/x;\"y\"\nz|1,5/2|3")
+        );
+    }
+
+    #[test]
+    fn rows_of_units_and_totals_draw_a_warning() {
+        let check = |text| doubts(&parse(text, None).unwrap()).len();
+        assert_eq!(["a,b\nx,1\ny,2", "a,b\n,K\nx,1\ny,2", "a,b\nx,1\nTotal,1"].map(check), [0, 1, 1]);
+    }
+
+    #[test]
+    fn what_is_ambiguous_gets_a_message() {
+        for (saved, message) in [
+            (&b"a;b\n1;2\n\n1,5;2"[..], "line 4: \"1,5\" could be"),
+            (b"a\n1,5", "line 2: \"5\" is in a column that has no name"),
+            (b"a,b;c\n1,2;3", "sep=;"),
+            (b"a,b\n1", "line 2: it has 1 cells"),
+            (b"a,b\n1,\"2\n3,4", "line 2: a quote is never closed"),
+            (b"a,b\n1, \"2,3\"", "line 2: a quote is in the middle"),
+            (b"a\nM\xfcller", "line 2 has a character"),
+            ("a\n−4".as_bytes(), "spelling"),
+            (b"a\n(4)", "spelling"),
+            (b"a\n#DIV/0!", "formula that failed"),
+            (b"PK\x03\x04", "workbook"),
+            (b"\n,,\n", "it is empty"),
+        ] {
+            let found = cells(saved, None).unwrap_err();
+            assert!(found.contains(message), "{found}");
+        }
+    }
+}

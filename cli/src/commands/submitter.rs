@@ -1,0 +1,140 @@
+//! `muster submitter`.
+
+use super::{bank, parse_name, share_count};
+use crate::context::Context;
+use crate::output::counted;
+use anyhow::{Result, ensure};
+use muster_protocol::BankId;
+use muster_server::operations::{find_submitter, issue_token};
+use serde_json::json;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum SubmitterCommand {
+    /// Add a submitter, or put one in a further bank
+    #[command(after_help = "Example:\n  muster submitter add ada --bank physics --shares 3")]
+    Add(Settings),
+    /// Change a submitter's shares or limits in one bank
+    #[command(after_help = "Example:\n  muster submitter set ada --max-cores 1000 --max-gpus none")]
+    Set(Settings),
+    /// List them; `muster shares` has their shares and usage
+    #[command(after_help = "Example:\n  muster submitter list")]
+    List,
+    /// Print a new token, with which a submitter uses --server. It cannot be shown again
+    #[command(after_help = "Example:\n  muster submitter token ada")]
+    Token { name: String },
+    /// End all of a submitter's tokens
+    #[command(after_help = "Example:\n  muster submitter revoke ada")]
+    Revoke { name: String },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Settings {
+    #[arg(value_parser = parse_name)]
+    name: String,
+    /// [default: root for a new submitter, else their usual one]
+    #[arg(long)]
+    bank: Option<String>,
+    /// Charge this bank when `submit` names none; at first it is the one that they were added to
+    #[arg(long, requires = "bank")]
+    default: bool,
+    /// What they are entitled to, beside the others in that bank [default: 1]
+    #[arg(long, value_name = "N", value_parser = share_count())]
+    shares: Option<u64>,
+    /// Their tokens reach every batch, and allow urgency above 16, targets and --credit
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    operator: Option<bool>,
+    /// Refuse a submission that would leave them more unfinished tasks; none lifts any of these limits
+    #[arg(long, value_name = "N", value_parser = parse_limit)]
+    max_queued_jobs: Option<Limit>,
+    /// The most instances in progress
+    #[arg(long, value_name = "N", value_parser = parse_limit)]
+    max_running_jobs: Option<Limit>,
+    /// The most cores that those hold
+    #[arg(long, value_name = "N", value_parser = parse_limit)]
+    max_cores: Option<Limit>,
+    /// The most GPUs that those hold
+    #[arg(long, value_name = "N", value_parser = parse_limit)]
+    max_gpus: Option<Limit>,
+}
+
+#[derive(Clone, Copy)]
+struct Limit(Option<u64>);
+
+fn parse_limit(text: &str) -> Result<Limit, &'static str> {
+    if text == "none" {
+        Ok(Limit(None))
+    } else {
+        text.parse().map(|most| Limit(Some(most))).or(Err("write a whole number, or none"))
+    }
+}
+
+impl SubmitterCommand {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let project = context.project().await?;
+        match self {
+            SubmitterCommand::Add(settings) => settings.store(context, true).await,
+            SubmitterCommand::Set(settings) => settings.store(context, false).await,
+            SubmitterCommand::List => {
+                let mut session = project.database.snapshot().await?;
+                let (submitters, banks) = (session.submitters().await?, session.tree(false).await?.banks);
+                let rows = submitters.iter().map(|it| json!({"name": it.name, "default_bank": banks[&it.default_bank].name, "operator": it.operator}));
+                context.output.listing(&["name", "default_bank", "operator"]).page(rows)
+            }
+            SubmitterCommand::Token { name } => {
+                let token = issue_token(project, &find_submitter(project, Some(&name)).await?).await?;
+                context.output.result(json!({"name": name, "token": token}), &token)?;
+                let url = &project.config().master_url;
+                context.output.advise(format_args!(
+                    "With this in MUSTER_TOKEN, {name} can run: muster --server {url} batch list"
+                ));
+                Ok(())
+            }
+            SubmitterCommand::Revoke { name } => {
+                let submitter = find_submitter(project, Some(&name)).await?;
+                let mut session = project.database.write().await?;
+                let revoked = session.revoke_tokens(submitter.id).await?;
+                session.commit().await?;
+                context.output.result(
+                    json!({"name": name, "revoked": revoked}),
+                    format_args!("Revoked {} of {name}.", counted(revoked, "token")),
+                )
+            }
+        }
+    }
+}
+
+impl Settings {
+    async fn store(self, context: &Context, is_new: bool) -> Result<()> {
+        let (mut session, name) = (context.project().await?.database.write().await?, &self.name);
+        let (tree, earlier) = (session.tree(false).await?, session.submitter_named(name).await?);
+        let usual = earlier.as_ref().map(|it| it.default_bank);
+        let bank =
+            self.bank.as_deref().map(|name| bank::find(&tree, name)).transpose()?.or(usual).unwrap_or(BankId::ROOT);
+        let operator = self.operator.unwrap_or(earlier.is_some_and(|it| it.operator));
+        let id = session.store_submitter(name, usual.filter(|_| !self.default).unwrap_or(bank), operator).await?;
+        let (association, bank_name) =
+            (session.associations_of(id).await?.into_values().find(|it| it.bank == bank), &tree.banks[&bank].name);
+        ensure!(
+            is_new || association.is_some(),
+            "there is no submitter {name} in the bank {bank_name}; see `muster shares`, or use `muster submitter add`"
+        );
+        ensure!(
+            !is_new || association.is_none(),
+            "{name} is in the bank {bank_name} already; use `muster submitter set`, or name another --bank"
+        );
+        let (shares, mut limits) = association.map_or((1, Default::default()), |it| (it.shares, it.limits));
+        for (limit, given) in [
+            (&mut limits.queued_jobs, self.max_queued_jobs),
+            (&mut limits.running_jobs, self.max_running_jobs),
+            (&mut limits.cores, self.max_cores),
+            (&mut limits.gpus, self.max_gpus),
+        ] {
+            *limit = given.map_or(*limit, |given| given.0);
+        }
+        let shares = self.shares.unwrap_or(shares);
+        session.store_association(id, bank, shares, &limits).await?;
+        session.commit().await?;
+        let text = format!("{name} has {} in the bank {bank_name}.", counted(shares, "share"));
+        context.output.result(json!({"name": name, "bank": bank_name, "shares": shares, "operator": operator}), text)
+    }
+}

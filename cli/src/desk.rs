@@ -1,0 +1,128 @@
+//! Where a submitter's commands go: to the project in a folder, or to one that a server runs.
+
+use crate::context::stop_on_signal;
+use crate::output;
+use crate::remote::Remote;
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use muster_db::Submitter;
+use muster_protocol::BatchId;
+use muster_server::Project;
+use muster_server::operations::{
+    self, BatchDetails, BatchSummary, FetchedOutput, FetchedPage, Forecast, Order, Rerun, ShareRow, find_batch,
+};
+use reqwest::Method;
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+pub(crate) enum Desk {
+    Local(Arc<Project>, Submitter),
+    Remote(Remote),
+}
+
+use Desk::{Local, Remote as Away};
+
+impl Desk {
+    pub(crate) async fn submit(&self, order: Order) -> Result<Vec<Forecast>> {
+        match self {
+            Local(project, who) => {
+                let bar = output::progress_bar("Submitting", 0);
+                let progress = |more, total| _ = (bar.set_length(total), bar.inc(more));
+                // Planning changes nothing, so Ctrl-C may simply end a dry run.
+                let stop = if order.dry_run { Default::default() } else { stop_on_signal()? };
+                operations::submit(project, who, &order, &stop, &progress).await
+            }
+            Away(server) => server.submit(order).await,
+        }
+    }
+
+    pub(crate) async fn batches(&self, after: BatchId) -> Result<Vec<BatchSummary>> {
+        match self {
+            Local(project, who) => operations::list_batches(project, who, after).await,
+            Away(server) => server.get(&format!("batches?after={after}")).await,
+        }
+    }
+
+    pub(crate) async fn batch(&self, id: BatchId) -> Result<BatchSummary> {
+        match self {
+            Local(project, who) => Ok((&find_batch(project, who, id).await?).into()),
+            Away(server) => server.get(&format!("batches/{id}")).await,
+        }
+    }
+
+    pub(crate) async fn details(&self, id: BatchId) -> Result<BatchDetails> {
+        match self {
+            Local(project, who) => operations::batch_details(project, &find_batch(project, who, id).await?).await,
+            Away(server) => server.get(&format!("batches/{id}/details")).await,
+        }
+    }
+
+    pub(crate) async fn set_urgency(&self, id: BatchId, urgency: u8) -> Result<()> {
+        match self {
+            Local(project, who) => {
+                operations::set_urgency(project, who, &find_batch(project, who, id).await?, urgency).await
+            }
+            Away(server) => server.send(Method::PATCH, &format!("batches/{id}"), &json!({"urgency": urgency})).await,
+        }
+    }
+
+    pub(crate) async fn cancel(&self, id: BatchId) -> Result<u64> {
+        match self {
+            Local(project, who) => operations::cancel(project, &find_batch(project, who, id).await?).await,
+            Away(server) => {
+                let answer: Value = server.post(&format!("batches/{id}/cancel"), &()).await?;
+                answer["cancelled"].as_u64().context("the server's answer has no count")
+            }
+        }
+    }
+
+    pub(crate) async fn retire(&self, id: BatchId) -> Result<()> {
+        match self {
+            Local(project, who) => operations::retire(project, &find_batch(project, who, id).await?).await,
+            Away(server) => server.post(&format!("batches/{id}/retire"), &()).await,
+        }
+    }
+
+    pub(crate) async fn retry(&self, id: BatchId) -> Result<Rerun> {
+        match self {
+            Local(project, who) => operations::run_failed_again(project, &find_batch(project, who, id).await?).await,
+            Away(server) => server.post(&format!("batches/{id}/retry"), &()).await,
+        }
+    }
+
+    pub(crate) async fn tasks(&self, id: BatchId, from: u64) -> Result<FetchedPage> {
+        match self {
+            Local(project, _) => operations::tasks_from(project, id, from).await,
+            Away(server) => server.get(&format!("batches/{id}/tasks?from={from}")).await,
+        }
+    }
+
+    pub(crate) async fn output(
+        &self,
+        id: BatchId,
+        task: u64,
+        output: &FetchedOutput,
+    ) -> Result<BoxStream<'static, Result<Bytes>>> {
+        match self {
+            Local(project, _) => {
+                Ok(project.read_output(output.stored.as_ref().context("the project has no record of it")?))
+            }
+            Away(server) => server.download(&format!("batches/{id}/tasks/{task}/outputs"), &output.name).await,
+        }
+    }
+
+    pub(crate) async fn collect(&self, id: BatchId, tasks: &[u64]) -> Result<()> {
+        match self {
+            Local(project, _) => operations::mark_fetched(project, id, tasks).await,
+            Away(server) => server.post(&format!("batches/{id}/collect"), &tasks).await,
+        }
+    }
+
+    pub(crate) async fn shares(&self) -> Result<Vec<ShareRow>> {
+        match self {
+            Local(project, _) => operations::shares(project).await,
+            Away(server) => server.get("shares").await,
+        }
+    }
+}

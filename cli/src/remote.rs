@@ -1,0 +1,161 @@
+//! A client of a project's API. Every call is safe to repeat, and is repeated when the network or the server fails.
+
+use crate::output::{self, harmless};
+use anyhow::{Context, Result, anyhow, bail};
+use bytes::Bytes;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use muster_protocol::MasterUrl;
+use muster_server::Hasher;
+use muster_server::operations::{Forecast, Order, Source};
+use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, Url};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+const PAUSES: [u64; 4] = [1, 2, 4, 8];
+const CONNECTING: Duration = Duration::from_secs(20);
+const UPLOADS_AT_ONCE: usize = 4;
+const DIGESTS_PER_CALL: usize = 1000;
+
+pub(crate) struct Remote {
+    client: Client,
+    api: Url,
+    token: String,
+}
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the database driver brings it already")]
+pub(crate) fn client_for(url: &MasterUrl) -> ClientBuilder {
+    // It fails only if it has been done already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let builder = Client::builder().connect_timeout(CONNECTING).redirect(reqwest::redirect::Policy::none());
+    // Plain HTTP must work on a machine that has no certificates.
+    if url.as_str().starts_with("https:") { builder } else { builder.tls_certs_only([]) }
+}
+
+impl Remote {
+    pub(crate) fn new(url: &MasterUrl) -> Result<Remote> {
+        let token = std::env::var("MUSTER_TOKEN").unwrap_or_default().trim().to_owned();
+        if token.is_empty() || !token.chars().all(|c| c.is_ascii_graphic()) {
+            bail!(
+                "--server needs your token in MUSTER_TOKEN; the project's admin makes one with `muster submitter token NAME`"
+            );
+        }
+        let is_exposed = url.loopback().is_none() && !url.as_str().starts_with("https:");
+        output::warn(is_exposed.then_some("the token travels unencrypted; use an https address"));
+        let builder = if url.loopback().is_some() { client_for(url).no_proxy() } else { client_for(url) };
+        Ok(Remote { client: builder.build()?, api: url.join("api/v1/").parse()?, token })
+    }
+
+    pub(crate) async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        let url = self.api.join(route)?;
+        self.call(async || Ok(self.client.get(url.clone())), Response::json).await
+    }
+
+    pub(crate) async fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> Result<T> {
+        self.send(Method::POST, route, body).await
+    }
+
+    pub(crate) async fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        route: &str,
+        body: &impl Serialize,
+    ) -> Result<T> {
+        let url = self.api.join(route)?;
+        self.call(async || Ok(self.client.request(method.clone(), url.clone()).json(body)), Response::json).await
+    }
+
+    pub(crate) async fn download(&self, folder: &str, name: &str) -> Result<BoxStream<'static, Result<Bytes>>> {
+        let mut url = self.api.join(folder)?;
+        url.path_segments_mut().map_err(|()| anyhow!("{} takes no path", self.api))?.push(name);
+        self.call(
+            async || Ok(self.client.get(url.clone())),
+            async |response| Ok(response.bytes_stream().err_into().boxed()),
+        )
+        .await
+    }
+
+    /// Uploads only the inputs that the project lacks, and only if it would take the order.
+    pub(crate) async fn submit(&self, mut order: Order) -> Result<Vec<Forecast>> {
+        let mut sources = BTreeMap::new();
+        for file in order.submissions.iter_mut().flat_map(|it| it.inputs.iter_mut().chain(&mut it.each)) {
+            file.check("input")?;
+            let sha256 = Hasher::of(file.source.pieces().await?).await?.describe("").sha256;
+            let stored = Source::Stored { sha256: sha256.clone(), origin: file.source.origin() };
+            sources.insert(sha256, std::mem::replace(&mut file.source, stored));
+        }
+        let mut missing = Vec::<String>::new();
+        for digests in Vec::from_iter(sources.keys()).chunks(DIGESTS_PER_CALL).filter(|_| !order.dry_run) {
+            missing.extend(self.post::<Vec<String>>("files/missing", &digests).await?);
+        }
+        // A key of the submitter's own may be that of an order that was made already, and would be refused now.
+        if !missing.is_empty() && order.key.is_none() {
+            order.dry_run = true;
+            let forecasts: Vec<Forecast> = self.post("batches", &order).await?;
+            forecasts.into_iter().find_map(|it| it.refusal).map_or(Ok(()), |refusal| Err(anyhow!(refusal)))?;
+            order.dry_run = false;
+        }
+        let bar = output::progress_bar("Uploading", missing.len() as u64);
+        let uploads = missing.iter().filter_map(|sha256| Some(self.upload(sha256, sources.get(sha256)?)));
+        stream::iter(uploads).buffer_unordered(UPLOADS_AT_ONCE).inspect(|_| bar.inc(1)).try_collect::<()>().await?;
+        drop(bar);
+        let key = order.key.get_or_insert_with(|| format!("{:032x}", rand::random::<u128>())).clone();
+        self.post("batches", &order).await.map_err(|why| match why.is::<Unanswered>() && !order.dry_run {
+            true => why.context(format!(
+                "the batch may have been made; to make it only once, run this again with --key {key}"
+            )),
+            false => why,
+        })
+    }
+
+    async fn upload(&self, sha256: &str, source: &Source) -> Result<()> {
+        let url = self.api.join(&format!("files/{sha256}"))?;
+        let request =
+            async || Ok(self.client.put(url.clone()).body(reqwest::Body::wrap_stream(source.pieces().await?)));
+        self.call(request, Response::json)
+            .await
+            .with_context(|| format!("cannot upload {}", source.origin().unwrap_or_default()))
+    }
+
+    async fn call<T>(
+        &self,
+        request: impl AsyncFn() -> Result<RequestBuilder>,
+        read: impl AsyncFn(Response) -> reqwest::Result<T>,
+    ) -> Result<T> {
+        let mut pauses = PAUSES.into_iter();
+        loop {
+            let why = match request().await?.bearer_auth(&self.token).send().await {
+                Ok(response) if response.status().is_success() => match read(response).await {
+                    Ok(answer) => return Ok(answer),
+                    Err(why) => anyhow!(why.without_url()),
+                },
+                Ok(response) if response.status().is_server_error() => self.problem(response).await,
+                Ok(response) => return Err(self.problem(response).await),
+                Err(why) => anyhow!(why.without_url()),
+            };
+            let Some(pause) = pauses.next() else { return Err(why.context(Unanswered(self.api.clone()))) };
+            output::warn([format!("{}; trying again in {pause} s", why.root_cause())]);
+            tokio::time::sleep(Duration::from_secs(pause)).await;
+        }
+    }
+
+    async fn problem(&self, response: Response) -> anyhow::Error {
+        let (status, body) = (response.status(), response.json::<Value>().await.unwrap_or_default());
+        let foreign = || {
+            format!("{} answers {status}; give --server the project's address, as volunteers attach to it", self.api)
+        };
+        anyhow!(body["error"].as_str().map_or_else(foreign, harmless))
+    }
+}
+
+#[derive(Debug)]
+struct Unanswered(Url);
+
+impl std::fmt::Display for Unanswered {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} gives no answer", self.0)
+    }
+}

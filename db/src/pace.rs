@@ -1,0 +1,51 @@
+//! How fast a batch goes, and which of its tasks hold up its end.
+
+use crate::seam::{Row, params};
+use crate::{Result, Session};
+use muster_protocol::{AppId, BatchId, JobId, Time};
+use std::time::Duration;
+
+/// A batch's pace is taken from this many of its first tasks, so that no round has to keep count of it.
+const SAMPLE: usize = 200;
+
+pub struct Pace {
+    pub first_sent: Option<Time>,
+    /// From sending to a successful report, on average.
+    pub turnaround: Option<Duration>,
+}
+
+impl Session {
+    pub async fn pace(&mut self, batch: BatchId) -> Result<Pace> {
+        let find =
+            "SELECT min(sent_at) AS first_sent, CAST(avg(CASE WHEN state IN ('unchecked', 'inconclusive', 'valid')
+                THEN returned_at - sent_at END) AS DOUBLE PRECISION) AS turnaround
+            FROM (SELECT id FROM jobs WHERE batch_id = $1 ORDER BY task LIMIT $2) AS sample
+            CROSS JOIN instances WHERE job_id = sample.id";
+        let row = self.query_one(find, params![batch, SAMPLE]).await?.ok_or(crate::Error::NoProject)?;
+        let turnaround = row.maybe("turnaround")?.map(|millis: f64| Duration::from_millis(millis as u64));
+        Ok(Pace { first_sent: row.maybe("first_sent")?, turnaround })
+    }
+
+    /// Those that have sent every task, and lack no more than a tenth of them, or ten.
+    pub async fn batches_at_tail(&mut self, app: Option<AppId>) -> Result<Vec<BatchId>> {
+        let find = "SELECT id FROM batches WHERE published AND NOT cancelled AND ($1 IS NULL OR app_id = $1)
+            AND validated + failed < tasks AND (tasks - validated - failed <= 10 OR 10 * (validated + failed) >= 9 * tasks)
+            AND NOT EXISTS (SELECT 1 FROM queues WHERE batch_id = batches.id AND open AND NOT lane_again)";
+        self.query(find, params![app]).await?.iter().map(|row| row.get("id")).collect()
+    }
+
+    /// Undecided tasks from number `from` on with an instance that has been away since before `sent_before`.
+    pub async fn stragglers(
+        &mut self,
+        batch: BatchId,
+        sent_before: Time,
+        from: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, JobId)>> {
+        let find = "SELECT task, id FROM jobs WHERE batch_id = $1 AND task >= $3 AND canonical IS NULL AND failures = 0
+            AND EXISTS (SELECT 1 FROM instances WHERE job_id = jobs.id AND state = 'in_progress' AND sent_at < $2)
+            ORDER BY task LIMIT $4";
+        let read = |row: &Row| Ok((row.get("task")?, row.get("id")?));
+        self.query(find, params![batch, sent_before, from, limit]).await?.iter().map(read).collect()
+    }
+}

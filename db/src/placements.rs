@@ -1,0 +1,71 @@
+//! Which hosts a spread submission has reached, and which are reserved for an exclusive one.
+
+use crate::seam::{Row, Set, params};
+use crate::{Error, Result, Session};
+use muster_protocol::{HostId, QueueId, SubmissionId, Time};
+use muster_scheduler::{Reservation, SpreadCounts};
+use std::collections::{BTreeMap, HashMap};
+
+impl Session {
+    pub async fn lock_spread(&mut self, submission: SubmissionId, hosts: &[HostId]) -> Result<SpreadCounts> {
+        let lock = "SELECT hosts_with_extra FROM submissions WHERE id = $1 FOR UPDATE";
+        let with_extra =
+            self.query_one(lock, params![submission]).await?.ok_or(Error::NoProject)?.get("hosts_with_extra")?;
+        let find = "SELECT host_id, tasks FROM given CROSS JOIN spreads WHERE submission_id = given.submission AND host_id = given.host";
+        let rows =
+            self.query_set(find, Set::of(hosts).column("host", |id| *id).column("submission", |_| submission)).await?;
+        let by_host = rows.iter().map(|row| Ok((row.get("host_id")?, row.get("tasks")?))).collect::<Result<_>>()?;
+        Ok(SpreadCounts { by_host, with_extra })
+    }
+
+    pub(crate) async fn store_spreads(&mut self, spreads: &BTreeMap<SubmissionId, SpreadCounts>) -> Result<()> {
+        let counts: Vec<_> = spreads
+            .iter()
+            .flat_map(|(&id, it)| it.by_host.iter().map(move |(&host, &tasks)| (id, host, tasks)))
+            .collect();
+        let set =
+            Set::of(&counts).column("submission_id", |it| it.0).column("host_id", |it| it.1).column("tasks", |it| it.2);
+        self.upsert("spreads", set, "ON CONFLICT (submission_id, host_id) DO UPDATE SET tasks = excluded.tasks")
+            .await?;
+        let extras: Vec<_> = spreads.iter().map(|(&id, it)| (id, it.with_extra)).collect();
+        self.update("submissions", 1, Set::of(&extras).column("id", |it| it.0).column("hosts_with_extra", |it| it.1))
+            .await
+    }
+
+    pub async fn reservations_of(&mut self, hosts: &[HostId]) -> Result<HashMap<HostId, Reservation>> {
+        let find = "SELECT host_id, submission_id, since FROM given CROSS JOIN reservations WHERE host_id = given.host";
+        let read = |row: &Row| {
+            Ok((row.get("host_id")?, Reservation { submission: row.get("submission_id")?, since: row.get("since")? }))
+        };
+        self.query_set(find, Set::of(hosts).column("host", |id| *id)).await?.iter().map(read).collect()
+    }
+
+    /// Whether the submission has more unsent instances than other hosts have earlier reservations for it.
+    pub async fn has_vacancy(&mut self, host: HostId, wanted: Reservation, now: Time) -> Result<bool> {
+        let earlier = "SELECT count(*) AS earlier FROM reservations
+            WHERE submission_id = $1 AND since > $4 AND since <= $3 AND (since < $3 OR host_id < $2 OR $3 = $5) AND host_id <> $2";
+        let values = params![wanted.submission, host, wanted.since, now - Reservation::LASTS, now];
+        let earlier: u64 = self.query_one(earlier, values).await?.ok_or(Error::NoProject)?.get("earlier")?;
+        let further = "SELECT number FROM queues CROSS JOIN queue_entries CROSS JOIN instances
+            WHERE submission_id = $1 AND queue_id = queues.id AND instances.job_id = queue_entries.job_id AND state = 'unsent'
+            LIMIT 1 OFFSET $2";
+        Ok(self.query_one(further, params![wanted.submission, earlier]).await?.is_some())
+    }
+
+    pub async fn store_reservation(&mut self, host: HostId, reservation: Option<Reservation>) -> Result<()> {
+        self.query("DELETE FROM reservations WHERE host_id = $1", params![host]).await?;
+        let set = Set::of(reservation.as_slice())
+            .column("host_id", |_| host)
+            .column("submission_id", |it| it.submission)
+            .column("since", |it| it.since);
+        self.insert("reservations", set).await
+    }
+
+    /// Only a submission's first queue holds tasks that were never sent.
+    pub(crate) async fn forget_placements(&mut self, closed: &[QueueId]) -> Result<()> {
+        let submissions =
+            "SELECT submission_id FROM given CROSS JOIN queues WHERE queues.id = given.id AND NOT lane_again";
+        let forget = format!("DELETE FROM spreads WHERE submission_id IN ({submissions})");
+        self.query_set(&forget, Set::of(closed).column("id", |id| *id)).await.map(drop)
+    }
+}

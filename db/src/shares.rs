@@ -1,0 +1,133 @@
+//! Banks, submitters, and what each submitter has used within each bank.
+
+use crate::seam::{Json, Row, Set, params};
+use crate::{Error, Result, Session};
+use muster_config::Sharing;
+use muster_protocol::{AssociationId, BankId, SubmitterId};
+use muster_scheduler::{Association, Bank, ShareLimits, Tree, Used};
+use muster_validator::Charge;
+use std::collections::BTreeMap;
+
+/// What each instance that changed was charged before, and is now.
+pub(crate) type Charges = BTreeMap<AssociationId, Vec<(Option<Charge>, Option<Charge>)>>;
+
+#[derive(Clone, Debug)]
+pub struct Submitter {
+    pub id: SubmitterId,
+    pub name: String,
+    pub default_bank: BankId,
+    /// May see and change every batch, and ask for what goes before others' work.
+    pub operator: bool,
+}
+
+const ASSOCIATIONS: &str = "SELECT associations.id, name, bank_id, shares, limits, used
+    FROM associations JOIN submitters ON submitters.id = submitter_id";
+
+impl Session {
+    /// With `lock`, nobody else is charged until this transaction ends.
+    pub async fn tree(&mut self, lock: bool) -> Result<Tree> {
+        let bank = |row: &Row| {
+            let (name, parent) = (row.get("name")?, row.maybe("parent_id")?);
+            Ok((row.get("id")?, Bank { name, parent, shares: row.get("shares")?, priority: row.get("priority")? }))
+        };
+        let find = format!(
+            "{ASSOCIATIONS} WHERE in_tree ORDER BY associations.id{}",
+            if lock { " FOR UPDATE OF associations" } else { "" }
+        );
+        let associations = self.query(&find, params![]).await?.iter().map(read_association).collect::<Result<_>>()?;
+        // Read second, so that no association's bank is missing.
+        let banks = self.query("SELECT * FROM banks", params![]).await?.iter().map(bank).collect::<Result<_>>()?;
+        Ok(Tree { banks, associations })
+    }
+
+    /// Adds it, or changes the one of that name.
+    pub async fn store_bank(&mut self, bank: &Bank) -> Result<()> {
+        let id = self.reserve("banks", 1).await?;
+        let store =
+            "INSERT INTO banks (id, name, parent_id, shares, priority) VALUES ($1, $2, $3, $4, $5) ON CONFLICT (name)
+            DO UPDATE SET parent_id = excluded.parent_id, shares = excluded.shares, priority = excluded.priority";
+        self.query(store, params![id, &bank.name, bank.parent, bank.shares, bank.priority]).await.map(drop)
+    }
+
+    /// Adds one, or changes the one of that name.
+    pub async fn store_submitter(&mut self, name: &str, default_bank: BankId, operator: bool) -> Result<SubmitterId> {
+        let id = self.reserve("submitters", 1).await?;
+        let store =
+            "INSERT INTO submitters (id, name, default_bank_id, operator) VALUES ($1, $2, $3, $4) ON CONFLICT (name)
+            DO UPDATE SET default_bank_id = excluded.default_bank_id, operator = excluded.operator RETURNING id";
+        self.query_one(store, params![id, name, default_bank, operator]).await?.ok_or(Error::NoProject)?.get("id")
+    }
+
+    pub async fn store_association(
+        &mut self,
+        submitter: SubmitterId,
+        bank: BankId,
+        shares: u64,
+        limits: &ShareLimits,
+    ) -> Result<()> {
+        let id = self.reserve("associations", 1).await?;
+        let store = "INSERT INTO associations (id, submitter_id, bank_id, shares, limits, caps_running, in_tree)
+            VALUES ($1, $2, $3, $4, $5, $6, TRUE) ON CONFLICT (submitter_id, bank_id) DO UPDATE
+            SET shares = excluded.shares, limits = excluded.limits, caps_running = excluded.caps_running, in_tree = TRUE";
+        let caps_running = limits.running_jobs.or(limits.cores).or(limits.gpus).is_some();
+        self.query(store, params![id, submitter, bank, shares, Json(limits), caps_running]).await?;
+        self.announce_queues().await
+    }
+
+    pub async fn submitter_named(&mut self, name: &str) -> Result<Option<Submitter>> {
+        self.query_one("SELECT * FROM submitters WHERE name = $1", params![name])
+            .await?
+            .as_ref()
+            .map(read_submitter)
+            .transpose()
+    }
+
+    pub async fn submitters(&mut self) -> Result<Vec<Submitter>> {
+        self.query("SELECT * FROM submitters ORDER BY id", params![]).await?.iter().map(read_submitter).collect()
+    }
+
+    pub async fn associations_of(&mut self, submitter: SubmitterId) -> Result<BTreeMap<AssociationId, Association>> {
+        self.query(&format!("{ASSOCIATIONS} WHERE submitter_id = $1"), params![submitter])
+            .await?
+            .iter()
+            .map(read_association)
+            .collect()
+    }
+
+    /// Its unfinished tasks. Until this transaction ends, no other adds to them.
+    pub async fn lock_queued_jobs(&mut self, association: AssociationId) -> Result<u64> {
+        self.query("SELECT id FROM associations WHERE id = $1 FOR UPDATE", params![association]).await?;
+        let count = "SELECT CAST(coalesce(sum(tasks - validated - failed), 0) AS BIGINT) AS queued FROM batches WHERE association_id = $1";
+        self.query_one(count, params![association]).await?.ok_or(Error::NoProject)?.get("queued")
+    }
+
+    pub(crate) async fn has_share_limits(&mut self) -> Result<bool> {
+        Ok(self.query_one("SELECT id FROM associations WHERE caps_running LIMIT 1", params![]).await?.is_some())
+    }
+
+    pub(crate) async fn charge(&mut self, charges: Charges, sharing: &Sharing) -> Result<()> {
+        let lock = "SELECT associations.id, used FROM given CROSS JOIN associations WHERE associations.id = given.id
+            ORDER BY associations.id FOR UPDATE OF associations";
+        let (ids, mut changed) = (Vec::from_iter(charges.keys().copied()), Vec::new());
+        for row in self.query_set(lock, Set::of(&ids).column("id", |id| *id)).await? {
+            let (id, mut used): (AssociationId, Used) = (row.get("id")?, row.json("used")?);
+            charges[&id].iter().for_each(|&(before, after)| used.replace(before, after, sharing));
+            changed.push((id, used));
+        }
+        self.update("associations", 1, Set::of(&changed).column("id", |it| it.0).column("used", |it| Json(&it.1))).await
+    }
+}
+
+pub(crate) fn read_submitter(row: &Row) -> Result<Submitter> {
+    Ok(Submitter {
+        id: row.get("id")?,
+        name: row.get("name")?,
+        default_bank: row.get("default_bank_id")?,
+        operator: row.get("operator")?,
+    })
+}
+
+fn read_association(row: &Row) -> Result<(AssociationId, Association)> {
+    let (submitter, bank, shares) = (row.get("name")?, row.get("bank_id")?, row.get("shares")?);
+    Ok((row.get("id")?, Association { submitter, bank, shares, limits: row.json("limits")?, used: row.json("used")? }))
+}

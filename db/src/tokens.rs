@@ -1,0 +1,42 @@
+//! Submitters' tokens, and the receipts by which a repeated submission is recognised.
+
+use crate::seam::params;
+use crate::shares::read_submitter;
+use crate::{Result, Session, Submitter};
+use muster_protocol::SubmitterId;
+
+pub struct Receipt {
+    pub request_digest: String,
+    pub reply: String,
+}
+
+impl Session {
+    pub async fn add_token(&mut self, submitter: SubmitterId, digest: &str) -> Result<()> {
+        self.query("INSERT INTO tokens (digest, submitter_id) VALUES ($1, $2)", params![digest, submitter])
+            .await
+            .map(drop)
+    }
+
+    pub async fn revoke_tokens(&mut self, submitter: SubmitterId) -> Result<u64> {
+        Ok(self.query("DELETE FROM tokens WHERE submitter_id = $1 RETURNING digest", params![submitter]).await?.len()
+            as u64)
+    }
+
+    pub async fn submitter_with_token(&mut self, digest: &str) -> Result<Option<Submitter>> {
+        let find = "SELECT submitters.* FROM tokens JOIN submitters ON id = submitter_id WHERE digest = $1";
+        self.query_one(find, params![digest]).await?.as_ref().map(read_submitter).transpose()
+    }
+
+    pub async fn receipt(&mut self, submitter: SubmitterId, key: &str) -> Result<Option<Receipt>> {
+        let find = "SELECT request_digest, reply FROM receipts WHERE submitter_id = $1 AND submission_key = $2";
+        let row = self.query_one(find, params![submitter, key]).await?;
+        row.map(|row| Ok(Receipt { request_digest: row.get("request_digest")?, reply: row.get("reply")? })).transpose()
+    }
+
+    /// False if there is one for that key already.
+    pub async fn add_receipt(&mut self, submitter: SubmitterId, key: &str, receipt: &Receipt) -> Result<bool> {
+        let add = "INSERT INTO receipts (submitter_id, submission_key, request_digest, reply) VALUES ($1, $2, $3, $4)
+            ON CONFLICT DO NOTHING RETURNING submitter_id";
+        Ok(self.query_one(add, params![submitter, key, &receipt.request_digest, &receipt.reply]).await?.is_some())
+    }
+}

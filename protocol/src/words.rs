@@ -1,0 +1,10 @@
+//! Helpers for text that people read.
+
+pub fn counted(count: u64, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Text from volunteers must not steer the admin's terminal.
+pub fn harmless(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}

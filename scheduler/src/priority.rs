@@ -1,0 +1,123 @@
+//! The order in which batches are served. It belongs to the batch and is stored nowhere, so no change of shares,
+//! usage or urgency rewrites a job.
+
+use crate::resources::{HIGHEST_URGENCY, USUAL_URGENCY};
+use crate::{Queues, Setting, Tree};
+use muster_config::Sharing;
+use muster_protocol::{AssociationId, BatchId, Time};
+use muster_validator::{Charge, Job};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+
+const FULL_AGE_SECONDS: f64 = 7.0 * 86_400.0;
+/// With more than this many, the ranking is worked out once for a round and not after every charge.
+const MOST_RANKED_EACH_TIME: usize = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BatchTerms {
+    pub association: AssociationId,
+    pub urgency: u8,
+    pub submitted_at: Time,
+}
+
+pub struct Factor {
+    pub name: &'static str,
+    pub value: f64,
+    pub weight: f64,
+}
+
+impl BatchTerms {
+    pub fn factors(
+        &self,
+        tree: &Tree,
+        fair_shares: &BTreeMap<AssociationId, f64>,
+        sharing: &Sharing,
+        now: Time,
+    ) -> [Factor; 4] {
+        let weights = sharing.weights;
+        // At most half a rank, so that waiting never overturns fair share.
+        let age_weight = weights.age.unwrap_or((50_000.0 / tree.associations.len().max(1) as f64).min(1000.0));
+        let bank = tree.associations.get(&self.association).and_then(|it| tree.banks.get(&it.bank));
+        [
+            ("fair_share", fair_shares.get(&self.association).copied().unwrap_or(1.0), weights.fair_share),
+            ("urgency", f64::from(self.urgency) - f64::from(USUAL_URGENCY), weights.urgency),
+            ("age", (now.since(self.submitted_at).as_secs_f64() / FULL_AGE_SECONDS).min(1.0), age_weight),
+            ("bank", bank.map_or(0.0, |bank| bank.priority), weights.bank),
+        ]
+        .map(|(name, value, weight)| Factor { name, value, weight })
+    }
+}
+
+pub fn priority(factors: &[Factor]) -> i64 {
+    factors.iter().map(|factor| factor.value * factor.weight).sum::<f64>().round() as i64
+}
+
+/// The tree as a round's own charges leave it, and the order that follows.
+#[derive(Default)]
+pub struct Standing {
+    pub(crate) tree: Tree,
+    fair_shares: BTreeMap<AssociationId, f64>,
+    /// Places among the open batches. Empty if they are served oldest first.
+    order: Vec<usize>,
+    /// Moves whenever the order does.
+    pub(crate) revision: u64,
+    /// What each job's instances were charged when it was last looked at.
+    charged: HashMap<muster_protocol::JobId, Vec<Option<Charge>>>,
+}
+
+impl Standing {
+    pub fn new(tree: Tree, setting: Setting<'_>) -> Standing {
+        let mut standing = Standing { tree, ..Standing::default() };
+        standing.rank(setting);
+        standing
+    }
+
+    /// How many open batches are served before this one.
+    pub fn ahead_of(&self, batch: BatchId, queues: &Queues) -> usize {
+        (0..queues.by_batch.len())
+            .position(|place| queues.by_batch[self.batch_at(place)][0].batch == batch)
+            .unwrap_or(0)
+    }
+
+    pub(crate) fn batch_at(&self, place: usize) -> usize {
+        self.order.get(place).copied().unwrap_or(place)
+    }
+
+    pub(crate) fn remember(&mut self, job: &Job) {
+        if !self.tree.associations.is_empty() {
+            self.charged.entry(job.id).or_insert_with(|| job.instances.iter().map(|it| job.charge(it)).collect());
+        }
+    }
+
+    /// Follows what has happened to a job since it was remembered.
+    pub(crate) fn recharge(&mut self, job: &Job, setting: Setting<'_>) {
+        let association = self.tree.associations.get_mut(&job.traits.association());
+        let Some((association, before)) = association.zip(self.charged.get_mut(&job.id)) else { return };
+        before.resize(job.instances.len(), None);
+        for (instance, before) in job.instances.iter().zip(before).filter(|(it, before)| job.charge(it) != **before) {
+            association.used.replace(*before, job.charge(instance), &setting.rules.config.sharing);
+            *before = job.charge(instance);
+        }
+        if self.tree.associations.len() <= MOST_RANKED_EACH_TIME {
+            self.rank(setting);
+        }
+    }
+
+    fn rank(&mut self, setting: Setting<'_>) {
+        let (sharing, queues) = (&setting.rules.config.sharing, &setting.catalog.queues);
+        let fair_shares = self.tree.factors(setting.now, sharing);
+        if fair_shares == self.fair_shares {
+            return;
+        }
+        let mut order: Vec<_> = (0..queues.by_batch.len()).collect();
+        order.sort_by_cached_key(|&place| {
+            let terms = queues.terms_of(&queues.by_batch[place][0]);
+            Reverse((
+                terms.urgency == HIGHEST_URGENCY,
+                priority(&terms.factors(&self.tree, &fair_shares, sharing, setting.now)),
+            ))
+        });
+        self.revision += u64::from(order != self.order);
+        (self.order, self.fair_shares) = (order, fair_shares);
+    }
+}

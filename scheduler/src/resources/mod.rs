@@ -1,0 +1,203 @@
+//! From a submitter's options to a request. Nothing about the project or its hosts has a say in that, so the same
+//! command means the same everywhere.
+
+mod options;
+mod scale;
+mod sweep;
+
+pub use options::{KEYS, Options, check_option};
+pub use scale::Scale;
+pub use sweep::{Outcome, Planned, plan_sweep};
+
+use muster_protocol::Resource;
+use muster_validator::{GpuType, MemoryAsk, Shape, Size, Spread};
+
+pub const USUAL_URGENCY: u8 = 16;
+/// A batch of this urgency is held, and one of the highest goes before all others.
+pub const HELD: u8 = 0;
+pub const HIGHEST_URGENCY: u8 = 31;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub tasks: u64,
+    pub nodes: Option<u64>,
+    pub shape: Option<Shape>,
+    pub scale: Option<Scale>,
+    pub memory: Option<MemoryAsk>,
+    pub time_limit: Option<u64>,
+    /// Absent for the app's.
+    pub replicas: Option<u32>,
+    pub quorum: Option<u32>,
+    pub urgency: u8,
+    /// How each value that was not given came about.
+    pub derived: Vec<String>,
+}
+
+impl Options {
+    /// One request, or one for each member of a sweep. `coprocessors` are those that plan classes name.
+    pub fn resolve(&self, coprocessors: &[Resource]) -> Result<Vec<Request>, String> {
+        let gpu_type = self.gpu_type.as_deref().map(|name| gpu_type_named(name, coprocessors)).transpose()?;
+        if self.gpus == Some(0) && gpu_type.is_some() {
+            return Err("--gpus-per-task 0 asks for no GPU, and --gpu-type for one; leave out one of them".into());
+        }
+        let Some(list) = &self.scales else { return Ok(vec![self.request(None, gpu_type)?]) };
+        let sizing = [
+            ("--nodes", self.nodes.is_some()),
+            ("--cores-per-task", self.cores.is_some()),
+            ("--gpus-per-task", self.gpus.is_some()),
+        ];
+        if let Some((option, _)) = sizing.iter().find(|it| it.1) {
+            return Err(format!(
+                "--scale alone decides a task's size, so it cannot go with {option}; leave out one of them"
+            ));
+        }
+        let scales = list.clone().unwrap_or_else(|| Scale::all(gpu_type.is_some()));
+        let gpu_type =
+            gpu_type.or(scales.iter().any(|scale| matches!(scale.size, Size::Gpus(_))).then_some(GpuType::Any));
+        scales.into_iter().map(|scale| self.request(Some(scale), gpu_type.clone())).collect()
+    }
+
+    fn request(&self, scale: Option<Scale>, gpu_type: Option<GpuType>) -> Result<Request, String> {
+        let mut derived = Vec::new();
+        let nodes = self.nodes.or(scale.and_then(|scale| scale.nodes));
+        let nodes_from = scale.map_or("--nodes".into(), |scale| format!("--scale {scale}"));
+        let tasks = self.tasks.or(nodes).unwrap_or(1);
+        if let Some(nodes) = nodes.filter(|&nodes| nodes > tasks) {
+            return Err(format!(
+                "{nodes_from} asks for {nodes} hosts, but there are only {tasks} tasks; raise --ntasks or ask for fewer hosts"
+            ));
+        }
+        if self.tasks.is_none() {
+            derived.push(format!(
+                "tasks = {tasks}, {}",
+                nodes.map_or("by default".into(), |_| format!("from {nodes_from}"))
+            ));
+        }
+        let shape = self.shape(scale, gpu_type, &mut derived);
+        let memory = self.memory(shape.as_ref().is_some_and(|shape| shape.gpu_type.is_some()))?;
+        if let Some((quorum, replicas)) = self.quorum.zip(self.replicas).filter(|(quorum, replicas)| quorum > replicas)
+        {
+            return Err(format!("--quorum {quorum} is above --replicas {replicas}; raise --replicas or leave it out"));
+        }
+        derived.extend(
+            self.quorum.filter(|_| self.replicas.is_none()).map(|quorum| format!("replicas = {quorum}, from --quorum")),
+        );
+        let (time_limit, replicas, quorum) = (self.time_limit, self.replicas.or(self.quorum), self.quorum);
+        let urgency = self.urgency.unwrap_or(USUAL_URGENCY);
+        let mut request =
+            Request { tasks, nodes, shape, scale, memory, time_limit, replicas, quorum, urgency, derived };
+        request.derived.extend(
+            request.most_per_host().map(|most| format!("at most {most} to a host, from the tasks and {nodes_from}")),
+        );
+        let per_task = request.memory_per_task().filter(|_| !matches!(memory, Some(MemoryAsk::PerTask(_))));
+        request
+            .derived
+            .extend(per_task.map(|bytes| format!("memory = {bytes} bytes, from the figure for each core or GPU")));
+        Ok(request)
+    }
+
+    fn shape(&self, scale: Option<Scale>, gpu_type: Option<GpuType>, derived: &mut Vec<String>) -> Option<Shape> {
+        let has_gpus = self.gpus.is_some_and(|gpus| gpus > 0);
+        let is_sized = self.nodes.is_some() || self.cores.is_some() || self.gpus.is_some() || scale.is_some();
+        if !(is_sized || self.exclusive || gpu_type.is_some()) {
+            derived
+                .push("every version competes and its plan class sizes the task, since no size was asked for".into());
+            return None;
+        }
+        let nodes_alone = self.nodes.is_some() && self.tasks.is_none() && self.cores.is_none() && !has_gpus;
+        let exclusive = self.exclusive || nodes_alone || scale.is_some_and(Scale::is_whole_node);
+        if exclusive && !self.exclusive {
+            derived.push(format!(
+                "exclusive, from {}",
+                if nodes_alone { "--nodes with no other size" } else { "--scale" }
+            ));
+        }
+        if has_gpus && gpu_type.is_none() {
+            derived.push("gpu_type = any, by default".into());
+        }
+        let gpu_type = gpu_type.or(has_gpus.then_some(GpuType::Any));
+        let (usual, why) =
+            if exclusive { (None, "all that the host has, being exclusive") } else { (Some(1), "1, by default") };
+        for (key, is_absent) in [("cores", self.cores.is_none()), ("gpus", gpu_type.is_some() && self.gpus.is_none())] {
+            derived.extend((is_absent && scale.is_none()).then(|| format!("{key}_per_task = {why}")));
+        }
+        let size =
+            scale.map_or(Size::Counts { cores: self.cores.or(usual), gpus: self.gpus.or(usual) }, |scale| scale.size);
+        Some(Shape { size, exclusive, gpu_type })
+    }
+
+    fn memory(&self, uses_gpus: bool) -> Result<Option<MemoryAsk>, String> {
+        let given = [
+            ("--mem", self.memory.map(MemoryAsk::PerTask)),
+            ("--mem-per-cpu", self.memory_per_core.map(MemoryAsk::PerCore)),
+            ("--mem-per-gpu", self.memory_per_gpu.map(MemoryAsk::PerGpu)),
+        ];
+        let by_default = self.default_memory_per_gpu.map(MemoryAsk::PerGpu).filter(|_| uses_gpus);
+        match given.into_iter().filter_map(|(option, ask)| Some((option, ask?))).collect::<Vec<_>>()[..] {
+            [(one, _), (other, _), ..] => {
+                Err(format!("{one} and {other} both say how much memory a task needs; keep one"))
+            }
+            [(_, MemoryAsk::PerGpu(_))] if !uses_gpus => {
+                Err("--mem-per-gpu needs a GPU; add --gpus-per-task, or use --mem".into())
+            }
+            [(_, ask)] => Ok(Some(ask)),
+            [] => Ok(by_default.or(self.default_memory_per_core.map(MemoryAsk::PerCore))),
+        }
+    }
+}
+
+impl Request {
+    pub fn spread(&self) -> Option<Spread> {
+        self.nodes.filter(|&hosts| hosts > 1).map(|hosts| Spread { tasks: self.tasks, hosts })
+    }
+
+    pub fn most_per_host(&self) -> Option<u64> {
+        self.nodes.map(|nodes| self.tasks.div_ceil(nodes))
+    }
+
+    /// Absent if it depends on the host, as with the two below.
+    pub fn cores_per_task(&self) -> Option<u32> {
+        if let Size::Counts { cores, .. } = self.shape.as_ref()?.size { cores } else { None }
+    }
+
+    pub fn gpus_per_task(&self) -> Option<u32> {
+        match self.shape.as_ref()? {
+            Shape { gpu_type: None, .. } => Some(0),
+            Shape { size: Size::Counts { gpus, .. }, .. } => *gpus,
+            Shape { size: Size::Gpus(gpus), .. } => Some(*gpus),
+            Shape { size: Size::Part(_), .. } => None,
+        }
+    }
+
+    pub fn memory_per_task(&self) -> Option<u64> {
+        match self.memory? {
+            MemoryAsk::PerTask(bytes) => Some(bytes),
+            ask @ MemoryAsk::PerCore(_) => Some(ask.bytes(self.cores_per_task()?.into(), 0.0)),
+            ask @ MemoryAsk::PerGpu(_) => Some(ask.bytes(0.0, self.gpus_per_task()?.into())),
+        }
+    }
+
+    pub fn gpu_type_name(&self) -> Option<String> {
+        self.shape.as_ref()?.gpu_type.as_ref().map(gpu_type_name)
+    }
+}
+
+fn gpu_type_name(gpu_type: &GpuType) -> String {
+    match gpu_type {
+        GpuType::Any => "any".into(),
+        GpuType::Only(vendor) if Resource::VENDORS.contains(vendor) => vendor.name().trim_end_matches("_gpu").into(),
+        GpuType::Only(other) => other.name().to_lowercase(),
+    }
+}
+
+fn gpu_type_named(name: &str, coprocessors: &[Resource]) -> Result<GpuType, String> {
+    let others = coprocessors.iter().filter(|resource| resource.is_generic()).cloned();
+    let known = Resource::VENDORS.into_iter().rev().chain(others).map(GpuType::Only);
+    let known: Vec<_> = [GpuType::Any].into_iter().chain(known).collect();
+    known.iter().find(|it| gpu_type_name(it) == name.to_lowercase()).cloned().ok_or_else(|| {
+        format!(
+            "--gpu-type cannot be {name:?}; choose from {}",
+            known.iter().map(gpu_type_name).collect::<Vec<_>>().join(", ")
+        )
+    })
+}

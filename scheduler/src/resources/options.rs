@@ -1,0 +1,111 @@
+//! The resource options. The command line, a job file and the API all give them as text under these keys.
+
+use super::{HIGHEST_URGENCY, Scale};
+use muster_protocol::units::{parse_size, parse_span};
+use std::ops::RangeInclusive;
+
+/// Each key with its option.
+pub const KEYS: [(&str, &str); 18] = [
+    ("nodes", "--nodes"),
+    ("tasks", "--ntasks"),
+    ("cores_per_task", "--cores-per-task"),
+    ("gpus_per_task", "--gpus-per-task"),
+    ("gpu_type", "--gpu-type"),
+    ("exclusive", "--exclusive"),
+    ("scale", "--scale"),
+    ("memory", "--mem"),
+    ("memory_per_cpu", "--mem-per-cpu"),
+    ("memory_per_gpu", "--mem-per-gpu"),
+    ("time_limit", "--time-limit"),
+    ("replicas", "--replicas"),
+    ("quorum", "--quorum"),
+    ("urgency", "--urgency"),
+    ("bank", "--bank"),
+    ("max_classes", "--max-classes"),
+    // A job file's defaults, of which a request takes the one that suits it, unless it names any memory itself.
+    ("default_memory_per_cpu", "--mem-per-cpu"),
+    ("default_memory_per_gpu", "--mem-per-gpu"),
+];
+
+const MOST_TASKS: u64 = 100_000_000;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub(super) nodes: Option<u64>,
+    pub tasks: Option<u64>,
+    pub(super) cores: Option<u32>,
+    pub(super) gpus: Option<u32>,
+    pub(super) gpu_type: Option<String>,
+    pub(super) exclusive: bool,
+    /// The inner one is absent for `all`.
+    pub(super) scales: Option<Option<Vec<Scale>>>,
+    pub(super) memory: Option<u64>,
+    pub(super) memory_per_core: Option<u64>,
+    pub(super) memory_per_gpu: Option<u64>,
+    pub(super) default_memory_per_core: Option<u64>,
+    pub(super) default_memory_per_gpu: Option<u64>,
+    pub(super) time_limit: Option<u64>,
+    pub(super) replicas: Option<u32>,
+    pub(super) quorum: Option<u32>,
+    pub urgency: Option<u8>,
+    pub bank: Option<String>,
+    pub max_classes: Option<u32>,
+}
+
+impl Options {
+    pub fn read<'a>(given: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Options, String> {
+        let mut options = Options::default();
+        for (key, text) in given {
+            let option = KEYS.iter().find(|it| it.0 == key).map_or(key, |it| it.1);
+            options.set(key, text).map_err(|why| format!("{option}: {why}"))?;
+        }
+        Ok(options)
+    }
+
+    fn set(&mut self, key: &str, text: &str) -> Result<(), String> {
+        let text = text.trim();
+        match key {
+            "nodes" => self.nodes = Some(whole(text, 1..=MOST_TASKS)?),
+            "tasks" => self.tasks = Some(whole(text, 1..=MOST_TASKS)?),
+            "cores_per_task" => self.cores = Some(whole(text, 1..=4096)?),
+            "gpus_per_task" => self.gpus = Some(whole(text, 0..=64)?),
+            "gpu_type" => self.gpu_type = Some(text.into()),
+            "exclusive" => self.exclusive = text.parse().map_err(|_| format!("{text:?} is neither true nor false"))?,
+            "scale" => self.scales = Some(Scale::list(text)?),
+            "memory" => self.memory = Some(parse_size(text)?),
+            "memory_per_cpu" => self.memory_per_core = Some(parse_size(text)?),
+            "memory_per_gpu" => self.memory_per_gpu = Some(parse_size(text)?),
+            "default_memory_per_cpu" => self.default_memory_per_core = Some(parse_size(text)?),
+            "default_memory_per_gpu" => self.default_memory_per_gpu = Some(parse_size(text)?),
+            "time_limit" => self.time_limit = Some(parse_span(text)?.as_secs()),
+            "replicas" => self.replicas = Some(whole(text, 1..=100)?),
+            "quorum" => self.quorum = Some(whole(text, 1..=100)?),
+            "urgency" => self.urgency = Some(whole(text, 0..=HIGHEST_URGENCY)?),
+            "bank" => self.bank = Some(text.into()),
+            "max_classes" => self.max_classes = Some(whole(text, 1..=1000)?),
+            _ => {
+                let keys = || KEYS.iter().map(|it| it.0).filter(|key| !key.starts_with("default_"));
+                return Err(match muster_config::nearest(key, keys()) {
+                    Some(near) => format!("there is no such resource key; did you mean {near}?"),
+                    None => {
+                        format!("there is no such resource key; choose from {}", keys().collect::<Vec<_>>().join(", "))
+                    }
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Says what is wrong with one option by itself.
+pub fn check_option(key: &str, text: &str) -> Result<(), String> {
+    Options::default().set(key, text)
+}
+
+pub(super) fn whole<T: std::str::FromStr + PartialOrd + std::fmt::Display>(
+    text: &str,
+    range: RangeInclusive<T>,
+) -> Result<T, String> {
+    let number = text.parse().ok().filter(|number| range.contains(number));
+    number.ok_or_else(|| format!("{text:?} is not a whole number from {} to {}", range.start(), range.end()))
+}

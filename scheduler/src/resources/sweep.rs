@@ -1,0 +1,49 @@
+//! Which members of a sweep run on which class of host, so that nothing runs twice.
+
+use super::Request;
+use crate::Survey;
+use muster_validator::HostClass;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+pub struct Planned {
+    pub class: HostClass,
+    /// Its place among the members.
+    pub member: usize,
+    pub outcome: Outcome,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Outcome {
+    Run,
+    /// That member's results answer for it.
+    Duplicate(usize),
+    Skipped(String),
+}
+
+/// `surveys` has one for each member, of each class by itself. The most populous classes come first.
+pub fn plan_sweep(
+    members: &[Request],
+    surveys: &BTreeMap<HostClass, Vec<Survey>>,
+    most_classes: usize,
+) -> Vec<Planned> {
+    let mut classes: Vec<_> = surveys.iter().collect();
+    classes.sort_by_key(|(_, surveys)| Reverse(surveys.first().map(|survey| survey.active_hosts)));
+    let mut plan = Vec::new();
+    for (class, surveys) in classes.into_iter().take(most_classes) {
+        let mut running = Vec::new();
+        for (member, (request, survey)) in members.iter().zip(surveys).enumerate() {
+            let exclusive = request.shape.as_ref().is_some_and(|shape| shape.exclusive);
+            let essence =
+                (request.tasks, request.nodes.unwrap_or(1), survey.largest.map(|it| (it.cores, it.gpus)), exclusive);
+            let outcome = match (survey.shortfall(), running.iter().find(|(_, earlier)| *earlier == essence)) {
+                (Some(shortfall), _) => Outcome::Skipped(shortfall.to_string()),
+                (None, Some(&(earlier, _))) => Outcome::Duplicate(earlier),
+                (None, None) => Outcome::Run,
+            };
+            running.extend((outcome == Outcome::Run).then_some((member, essence)));
+            plan.push(Planned { class: class.clone(), member, outcome });
+        }
+    }
+    plan
+}

@@ -1,0 +1,133 @@
+//! Fits a version to what a queue's tasks ask for. Its statistics stay those of the real version.
+
+use crate::choice::require;
+use crate::offer::{Offer, Program};
+use crate::{App, Queue, Refusal, Visit};
+use muster_plan_classes::Usage;
+use muster_protocol::reply::AppVersion;
+use muster_protocol::{Resource, md5_hex};
+use muster_validator::{MemoryAsk, Shape};
+
+/// Leaves room for the numbers within the 63 bytes that a client can carry.
+const LONGEST_BASE: usize = 44;
+
+/// What an offer means for the tasks of one queue.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Terms {
+    pub(crate) memory: u64,
+    /// Its submitter asked for that much, so it is set aside on the host.
+    pub(crate) reserves_memory: bool,
+    pub(crate) exclusive: bool,
+    /// The cores and GPUs that nothing else can use meanwhile, which are those that it is charged for.
+    pub(crate) occupies: (f64, f64),
+    /// How many times as fast it is as with the size that its plan class gives.
+    pub(crate) speedup: f64,
+    pub(crate) time_limit: Option<f64>,
+}
+
+impl Visit<'_> {
+    pub(crate) fn tailor(&mut self, app: &App, queue: &Queue, natural: &Offer) -> Result<Offer, Refusal> {
+        let (traits, mut offer) = (&queue.traits, natural.clone());
+        offer.terms = Terms { occupies: (offer.usage.cores, offer.usage.devices), speedup: 1.0, ..Terms::default() };
+        if let Some(shape) = &traits.shape {
+            self.reshape(app, shape, &mut offer)?;
+        }
+        let (usage, defaults) = (&offer.usage, self.config().resources);
+        let by_project = match usage.resource.is_cpu() {
+            true => defaults.memory_per_core.map(MemoryAsk::PerCore),
+            false => defaults.memory_per_gpu.map(MemoryAsk::PerGpu),
+        };
+        let most = if offer.terms.exclusive { self.facts.capacity.memory } else { u64::MAX };
+        let bytes = |ask: MemoryAsk| ask.bytes(usage.cores, usage.devices);
+        let of_class = Some(usage.memory as u64).filter(|&memory| memory > 0);
+        offer.terms.memory = traits
+            .memory
+            .map(bytes)
+            .or(of_class)
+            .or(by_project.map(|ask| bytes(ask).min(most)))
+            .unwrap_or(queue.cost.memory);
+        (offer.terms.reserves_memory, offer.terms.time_limit) =
+            (traits.memory.is_some(), traits.time_limit.map(|it| it as f64));
+        Ok(offer)
+    }
+
+    fn reshape(&mut self, app: &App, shape: &Shape, offer: &mut Offer) -> Result<(), Refusal> {
+        let (resource, host_cores) = (offer.usage.resource.clone(), self.facts.usable_cores);
+        require(shape.runs_on(&resource) && offer.key.version.is_some(), Refusal::OtherShape)?;
+        require(
+            !shape.scales_with_gpus() || self.main_gpu(app, shape).is_some_and(|it| it.0 == resource),
+            Refusal::OtherShape,
+        )?;
+        let host_gpus = if resource.is_cpu() { 0 } else { self.budget.devices(&resource) };
+        let (cores, gpus) = shape.grant(host_cores, host_gpus, self.config().resources.cores_per_gpu);
+        for (resource, needed, has) in [(&resource, gpus, host_gpus), (&Resource::CPU, cores, host_cores)] {
+            require(needed <= has, Refusal::TooFewDevices { resource: resource.clone(), needed: needed.into(), has })?;
+        }
+
+        let natural = offer.usage.clone();
+        let speedup =
+            if resource.is_cpu() { f64::from(cores) / natural.cores } else { f64::from(gpus) / natural.devices };
+        let of_devices = (natural.peak_flops - natural.cores * self.facts.capped_flops).max(0.0);
+        offer.usage = Usage {
+            cores: cores.into(),
+            devices: gpus.into(),
+            arguments: with_threads(&natural.arguments, cores),
+            projected_flops: speedup * natural.projected_flops,
+            peak_flops: speedup * of_devices + f64::from(cores) * self.facts.capped_flops,
+            ..natural
+        };
+        (offer.flops, offer.ranking_flops, offer.peak) =
+            (speedup * offer.flops, speedup * offer.ranking_flops, self.peak(&offer.usage));
+        let occupied = if shape.exclusive { (host_cores, host_gpus) } else { (cores, gpus) };
+        offer.terms = Terms {
+            exclusive: shape.exclusive,
+            occupies: (occupied.0.into(), occupied.1.into()),
+            speedup,
+            ..offer.terms
+        };
+        offer.version = AppVersion {
+            plan_class: class_name(&offer.version.plan_class, cores, gpus, occupied.0),
+            cores: occupied.0.into(),
+            threads: cores,
+            coprocessor: (gpus > 0).then(|| (resource, gpus.into())),
+            arguments: offer.usage.arguments.clone(),
+            flops: offer.flops,
+            ..AppVersion::clone(&offer.version)
+        }
+        .into();
+        Ok(())
+    }
+
+    /// Of the host's GPUs that suit the shape and that the app can use, the type that it has most of.
+    pub(crate) fn main_gpu(&mut self, app: &App, shape: &Shape) -> Option<(Resource, u32)> {
+        let on_platform: Vec<_> =
+            app.live_versions().filter(|it| self.facts.platforms.contains(&&*it.platform)).collect();
+        let usable: Vec<_> = on_platform.into_iter().filter_map(|it| self.offer(app, Program::Ours(it)).ok()).collect();
+        let resources = usable.iter().map(|offer| &offer.usage.resource);
+        let suited = resources.filter(|resource| shape.runs_on(resource) && !self.facts.preferences.declines(resource));
+        suited
+            .map(|resource| (resource.clone(), self.budget.devices(resource)))
+            .max_by_key(|it| (it.1, std::cmp::Reverse(it.0.clone())))
+    }
+}
+
+/// A client keeps one shape for each plan class, and gives the latest to the tasks that it has already, so every
+/// number is in the name. The real name stays in front, since the client looks there for words such as `cuda`.
+fn class_name(base: &str, cores: u32, gpus: u32, occupied_cores: u32) -> String {
+    let mut name = match base.len() {
+        0 => "plain".into(),
+        1..=LONGEST_BASE => base.into(),
+        _ => format!("{}{}", &base[..LONGEST_BASE - 4], &md5_hex(base)[..4]),
+    };
+    name += &format!(".c{cores}");
+    name.extend((gpus > 0).then(|| format!(".g{gpus}")));
+    name.extend((occupied_cores != cores).then(|| format!(".x{occupied_cores}")));
+    name
+}
+
+fn with_threads(arguments: &str, cores: u32) -> String {
+    let mut words: Vec<_> = arguments.split(' ').map(String::from).collect();
+    let count = words.iter().position(|word| word == "--nthreads").and_then(|place| words.get_mut(place + 1));
+    count.into_iter().for_each(|count| *count = cores.to_string());
+    words.join(" ")
+}

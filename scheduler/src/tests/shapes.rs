@@ -1,0 +1,127 @@
+//! What a request is granted on each host, and which members of a sweep run there.
+
+use super::*;
+use crate::resources::{Options, Outcome, Request, plan_sweep};
+use rand::SeedableRng;
+
+const HOSTS: [(u32, u32); 7] = [(2, 1), (8, 1), (16, 2), (32, 3), (72, 4), (12, 5), (128, 8)];
+
+fn resolve(options: &[(&str, &str)]) -> Vec<Request> {
+    Options::read(options.iter().copied()).unwrap().resolve(&[]).unwrap()
+}
+
+fn world_for(request: &Request, options: &str) -> World {
+    let traits = Traits {
+        shape: request.shape.clone(),
+        memory: request.memory,
+        time_limit: request.time_limit,
+        ..Traits::default()
+    };
+    World::new(options, &["", "gpu"]).submit(Work { traits, ..tasks(9) })
+}
+
+fn with_gpus((cores, gpus): (u32, u32)) -> Ask {
+    host(10).info("p_ncpus", cores).cpu(0.0, cores).device("nvidia", gpus, 0.0, gpus)
+}
+
+/// What the client is told, as cores and GPUs.
+fn granted(options: &[(&str, &str)], config: &str, size: (u32, u32)) -> String {
+    let tasks = world_for(&resolve(options)[0], config).serve(&with_gpus(size)).reply.tasks;
+    tasks.first().map_or("-".into(), |it| {
+        format!("{}/{}", it.version.cores, it.version.coprocessor.as_ref().map_or(0.0, |it| it.1))
+    })
+}
+
+#[test]
+fn each_scale_has_its_grant_on_each_host() {
+    for (scale, grants) in [
+        ("4_cores", "- 4/1 4/1 4/1 4/1 4/1 4/1"),
+        ("1_8_node", "1/1 1/1 2/1 4/1 9/1 1/1 16/1"),
+        ("1_4_node", "1/1 2/1 4/1 8/1 18/1 3/2 32/2"),
+        ("1_2_node", "1/1 4/1 8/1 16/2 36/2 6/3 64/4"),
+        ("1_node", "2/1 8/1 16/2 32/3 72/4 12/5 128/8"),
+        ("1_gpu", "2/1 8/1 8/1 10/1 18/1 2/1 16/1"),
+        ("2_gpus", "- - 16/2 20/2 36/2 4/2 32/2"),
+        ("4_gpus", "- - - - 72/4 8/4 64/4"),
+    ] {
+        assert_eq!(
+            HOSTS.map(|size| granted(&[("scale", scale), ("gpu_type", "any")], "", size)).join(" "),
+            grants,
+            "{scale}"
+        );
+        if !scale.contains("gpu") {
+            let cores = grants.split(' ').map(|it| it.split_once('/').map_or("-".into(), |it| format!("{}/0", it.0)));
+            assert_eq!(
+                Vec::from(HOSTS.map(|size| granted(&[("scale", scale)], "", size))),
+                cores.collect::<Vec<_>>(),
+                "{scale}"
+            );
+        }
+    }
+    assert_eq!(granted(&[("scale", "2_gpus")], "<cores_per_gpu>4</cores_per_gpu>", (72, 4)), "8/2");
+}
+
+#[test]
+fn a_sweep_runs_nothing_twice_on_one_class() {
+    let members = resolve(&[("scale", "1_gpu,2_gpus,1_8_node,1_4_node,1_2_node,1_node")]);
+    let outcomes = |size| {
+        let (mut class, request) = (None, with_gpus(size).request());
+        let survey = |member: &Request| {
+            let world = world_for(member, "");
+            let (catalog, caller, mut survey) = (world.catalog(), world.caller(&request), Survey::new(1, 1));
+            let setting = Setting { rules: &world.rules, catalog: &catalog, code_sign_key: "", now: world.now };
+            let mut visit = Visit::new(
+                setting,
+                &request,
+                &caller,
+                History { held: &[], records: &[] },
+                &mut rand::rngs::StdRng::seed_from_u64(1),
+            );
+            class = visit.class_for(&world.apps[&AppId(1)], &world.queues[0]);
+            survey.count(caller.user.id, visit.appraise(&world.apps[&AppId(1)], &world.queues[0]));
+            survey
+        };
+        let surveys = members.iter().map(survey).collect();
+        let word = |outcome| match outcome {
+            Outcome::Run => "run".into(),
+            Outcome::Duplicate(of) => members[of].scale.unwrap().to_string(),
+            Outcome::Skipped(_) => "-".to_owned(),
+        };
+        plan_sweep(&members, &[(class.unwrap(), surveys)].into(), 8)
+            .into_iter()
+            .map(|it| word(it.outcome))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(outcomes((72, 4)), "run run run 1_gpu 2_gpus run");
+    assert_eq!(outcomes((128, 8)), "run run 1_gpu 2_gpus run run");
+    assert_eq!(outcomes((32, 3)), "run run run run run run");
+    assert_eq!(outcomes((8, 1)), "run - run run run run");
+}
+
+#[test]
+fn memory_that_was_asked_for_never_adds_up_to_more_than_the_host_allows() {
+    let check = |options: &[(&str, &str)], config| {
+        let tasks = world_for(&resolve(options)[0], config).serve(&host(10).info("p_ncpus", 8).cpu(0.0, 8)).reply.tasks;
+        (tasks.len(), tasks[0].memory >> 20)
+    };
+    let by_project = "<memory_per_cpu>1500M</memory_per_cpu>";
+    assert_eq!(check(&[("cores_per_task", "2"), ("memory_per_cpu", "1500M")], ""), (2, 3000));
+    assert_eq!(check(&[("cores_per_task", "2")], by_project), (4, 3000));
+    assert_eq!(check(&[("cores_per_task", "2"), ("memory", "1M")], by_project), (4, 1));
+}
+
+#[test]
+fn a_shape_scales_the_estimate_and_a_time_limit_becomes_the_bound() {
+    let check = |limit| {
+        let task =
+            world_for(&resolve(&[("cores_per_task", "4"), ("time_limit", limit)])[0], "").first_task(&usual(4, 0));
+        format!(
+            "{} {:.0} {:.0}",
+            task.version.plan_class,
+            task.fpops_estimate / task.version.flops,
+            task.fpops_bound / task.version.flops
+        )
+    };
+    assert_eq!([check("1h"), check("10s")], ["plain.c4 750 3600", "plain.c4 10 121"]);
+}

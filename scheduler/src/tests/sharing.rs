@@ -1,0 +1,112 @@
+//! Fair share: the reference trees of flux-accounting, decay, priority, and how the fleet is split.
+
+use super::*;
+
+/// Each bank has its shares, and for each association its shares and usage. Associations are numbered from 1.
+fn tree(banks: &[(u64, &[(u64, f64)])]) -> Tree {
+    let bank = |parent, shares| Bank { name: String::new(), parent, shares, priority: 0.0 };
+    let mut tree = Tree { banks: [(BankId::ROOT, bank(None, 1))].into(), ..Tree::default() };
+    for (&(shares, members), id) in banks.iter().zip(2..) {
+        tree.banks.insert(BankId(id), bank(Some(BankId::ROOT), shares));
+        for &(shares, usage) in members {
+            let (used, limits) = (Used { usage, ..Used::default() }, ShareLimits::default());
+            let association = Association { submitter: String::new(), bank: BankId(id), shares, limits, used };
+            tree.associations.insert(AssociationId(tree.associations.len() as i64 + 1), association);
+        }
+    }
+    tree
+}
+
+fn factors(tree: &Tree) -> String {
+    tree.factors(Time(0), &World::config("").sharing)
+        .values()
+        .map(|it| format!("{it:.6}"))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+#[test]
+fn the_reference_trees_give_their_published_factors() {
+    let third = (10, &[(100, 0.0), (10, 1.0)][..]);
+    let untied = tree(&[
+        (1000, &[(10_000, 100.0), (1000, 11.0), (100_000, 10.0)]),
+        (100, &[(100_000, 8.0), (10_000, 3.0)]),
+        third,
+    ]);
+    assert_eq!(factors(&untied), "0.285714 0.142857 0.428571 0.714286 0.571429 1.000000 0.857143");
+    let tied = tree(&[
+        (1000, &[(10_000, 100.0), (1000, 10.0), (100_000, 10.0)]),
+        (100, &[(10_000, 10.0), (1000, 1.0), (100_000, 1.0)]),
+        third,
+    ]);
+    assert_eq!(factors(&tied), "0.500000 0.500000 0.750000 0.500000 0.500000 0.750000 1.000000 0.875000");
+}
+
+#[test]
+fn usage_halves_each_week_and_a_refund_leaves_none() {
+    let (sharing, mut used) = (World::config("").sharing, Used::default());
+    let charge = Some(Charge { at: Time(0), core_hours: 50.0, gpu_hours: 5.0, running: Some((1.0, 1.0)) });
+    used.replace(None, charge, &sharing);
+    assert_eq!([0, 7, 14].map(|days| used.usage_at(Time(0) + days * DAY, &sharing)), [100.0, 50.0, 25.0]);
+    used.replace(charge, None, &sharing);
+    assert_eq!(used, Used::default());
+}
+
+#[test]
+fn priority_is_the_weighted_sum_of_its_factors() {
+    let (tree, sharing) = (tree(&[(1, &[(1, 5.0), (1, 1.0)])]), World::config("").sharing);
+    let check = |urgency, days: u32| {
+        let terms = BatchTerms { association: AssociationId(1), urgency, submitted_at: Time(0) };
+        priority(&terms.factors(&tree, &tree.factors(Time(0), &sharing), &sharing, Time(0) + days * DAY))
+    };
+    assert_eq!([check(16, 0), check(10, 0), check(16, 70)], [50_000, 44_000, 51_000]);
+}
+
+/// Each batch is its association, its tasks and how long each takes. Gives each association's percent of the usage
+/// and of the instances, once 2,000 are sent.
+fn split(tree: Tree, batches: &[(i64, usize, f64)]) -> Vec<(f64, f64)> {
+    let mut world = World::new("", &[""]);
+    world.tree = tree;
+    for &(association, count, length) in batches {
+        let traits = Traits { association: Some(AssociationId(association)), ..Traits::default() };
+        world = world.submit(Work {
+            traits,
+            cost: Cost { fpops_estimate: length * COST.fpops_estimate, ..COST },
+            ..tasks(count)
+        });
+    }
+    (1..=500).for_each(|id| assert_eq!(world.count(&host(10 * id).cpu(0.0, 4)), 4, "no host is left idle"));
+    let used = || world.tree.associations.values().map(|it| it.used);
+    let total: f64 = used().map(|it| it.core_hours).sum();
+    used().map(|it| ((100.0 * it.core_hours / total).round(), (it.running_jobs as f64 / 20.0).round())).collect()
+}
+
+#[test]
+fn shares_split_the_fleet_whoever_came_first_with_however_many_batches() {
+    let batches = [(2, 700, 1.0), (2, 700, 1.0), (2, 700, 1.0), (1, 2000, 1.0)];
+    assert_eq!(split(tree(&[(1, &[(3, 0.0), (1, 0.0)])]), &batches), [(75.0, 75.0), (25.0, 25.0)]);
+    assert_eq!(
+        split(tree(&[(1, &[(3, 0.0), (1, 0.0), (4, 0.0)])]), &batches),
+        [(75.0, 75.0), (25.0, 25.0), (0.0, 0.0)]
+    );
+}
+
+#[test]
+fn longer_tasks_get_no_more_of_the_fleet() {
+    assert_eq!(
+        split(tree(&[(1, &[(1, 0.0), (1, 0.0)])]), &[(1, 2000, 4.0), (2, 2000, 1.0)]),
+        [(50.0, 20.0), (50.0, 80.0)]
+    );
+}
+
+#[test]
+fn a_banks_share_does_not_grow_with_its_members() {
+    let found = split(tree(&[(1, &[(1, 0.0)]), (1, &[(1, 0.0); 3])]), &[4, 3, 2, 1].map(|id| (id, 1100, 1.0)));
+    assert_eq!(found, [(50.0, 50.0), (17.0, 17.0), (17.0, 17.0), (17.0, 17.0)]);
+}
+
+#[test]
+fn no_shares_get_only_what_nobody_else_wants() {
+    let check = |first| split(tree(&[(1, &[(1, 0.0), (0, 0.0)])]), &[(2, 2000, 1.0), (1, first, 1.0)]);
+    assert_eq!([check(2000), check(1800)], [[(100.0, 100.0), (0.0, 0.0)], [(90.0, 90.0), (10.0, 10.0)]]);
+}

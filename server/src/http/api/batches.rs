@@ -1,0 +1,96 @@
+//! Routes that make, show and change batches.
+
+use super::{Answer, Body, Caller, Options, Place, Shared};
+use crate::operations::{self, BatchDetails, BatchSummary, Forecast, Order, Rerun, find_batch};
+use axum::Json;
+use axum::extract::State;
+use muster_protocol::BatchId;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+use utoipa::{IntoParams, ToSchema};
+
+/// Submit tasks, or see what that would do
+#[utoipa::path(post, path = "/batches", request_body = Order, responses((status = 200, description = "One for each submission", body = Vec<Forecast>)))]
+pub(super) async fn submit(State(server): Shared, Caller(who): Caller, order: Body<Order>) -> Answer<Vec<Forecast>> {
+    let order = order?.0;
+    // It goes on if the caller leaves, who may come back with the same key.
+    let submitting = tokio::spawn(async move {
+        operations::submit(&server.project, &who, &order, &CancellationToken::new(), &|_, _| {}).await
+    });
+    Ok(Json(submitting.await.map_err(anyhow::Error::from)??))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct After {
+    /// The last id of the page before.
+    after: Option<i64>,
+}
+
+/// The caller's batches, or for an operator everyone's
+#[utoipa::path(get, path = "/batches", params(After), responses((status = 200, description = "Up to 1,000", body = Vec<BatchSummary>)))]
+pub(super) async fn list(
+    State(server): Shared,
+    Caller(who): Caller,
+    page: Options<After>,
+) -> Answer<Vec<BatchSummary>> {
+    Ok(Json(operations::list_batches(&server.project, &who, BatchId(page?.after.unwrap_or(0))).await?))
+}
+
+/// A batch's counts, cheap enough to poll
+#[utoipa::path(get, path = "/batches/{id}", params(("id" = i64, Path)), responses((status = 200, body = BatchSummary)))]
+pub(super) async fn summary(State(server): Shared, Caller(who): Caller, id: Place<BatchId>) -> Answer<BatchSummary> {
+    Ok(Json((&find_batch(&server.project, &who, id?.0).await?).into()))
+}
+
+/// Its priority, time left, failures and obstacles
+#[utoipa::path(get, path = "/batches/{id}/details", params(("id" = i64, Path)), responses((status = 200, body = BatchDetails)))]
+pub(super) async fn details(State(server): Shared, Caller(who): Caller, id: Place<BatchId>) -> Answer<BatchDetails> {
+    let batch = find_batch(&server.project, &who, id?.0).await?;
+    Ok(Json(operations::batch_details(&server.project, &batch).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Change {
+    urgency: u8,
+}
+
+/// Change its urgency
+#[utoipa::path(patch, path = "/batches/{id}", params(("id" = i64, Path)), request_body = Change, responses((status = 200, description = "Done")))]
+pub(super) async fn change(
+    State(server): Shared,
+    Caller(who): Caller,
+    id: Place<BatchId>,
+    change: Body<Change>,
+) -> Answer<()> {
+    let batch = find_batch(&server.project, &who, id?.0).await?;
+    Ok(Json(operations::set_urgency(&server.project, &who, &batch, change?.urgency).await?))
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Cancelled {
+    /// How many tasks this ended.
+    cancelled: u64,
+}
+
+/// End its unfinished tasks
+#[utoipa::path(post, path = "/batches/{id}/cancel", params(("id" = i64, Path)), responses((status = 200, body = Cancelled)))]
+pub(super) async fn cancel(State(server): Shared, Caller(who): Caller, id: Place<BatchId>) -> Answer<Cancelled> {
+    let batch = find_batch(&server.project, &who, id?.0).await?;
+    Ok(Json(Cancelled { cancelled: operations::cancel(&server.project, &batch).await? }))
+}
+
+/// Cancel what is unfinished, and let the project delete its outputs
+#[utoipa::path(post, path = "/batches/{id}/retire", params(("id" = i64, Path)), responses((status = 200, description = "Done")))]
+pub(super) async fn retire(State(server): Shared, Caller(who): Caller, id: Place<BatchId>) -> Answer<()> {
+    let batch = find_batch(&server.project, &who, id?.0).await?;
+    Ok(Json(operations::retire(&server.project, &batch).await?))
+}
+
+/// Run its failed tasks again
+#[utoipa::path(post, path = "/batches/{id}/retry", params(("id" = i64, Path)), responses((status = 200, body = Rerun)))]
+pub(super) async fn retry(State(server): Shared, Caller(who): Caller, id: Place<BatchId>) -> Answer<Rerun> {
+    let batch = find_batch(&server.project, &who, id?.0).await?;
+    Ok(Json(operations::run_failed_again(&server.project, &batch).await?))
+}

@@ -1,0 +1,110 @@
+//! Routes that take inputs and give outputs, as streams.
+
+use super::{Answer, Body, Caller, Options, Place, Problem, Shared};
+use crate::operations::{self, FetchedPage, find_batch};
+use anyhow::{Context, Result, ensure};
+use axum::Json;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use futures::{StreamExt, TryStreamExt};
+use muster_protocol::BatchId;
+use muster_protocol::files::{download_route, is_sha256};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+fn route_of(sha256: &str) -> Result<String> {
+    ensure!(is_sha256(sha256), "{sha256:?} is no SHA-256; write 64 hexadecimal digits in lower case");
+    Ok(download_route(sha256))
+}
+
+/// Which of these SHA-256 digests the project has no file for
+#[utoipa::path(post, path = "/files/missing", request_body = Vec<String>, responses((status = 200, body = Vec<String>)))]
+pub(super) async fn missing(State(server): Shared, _: Caller, digests: Body<Vec<String>>) -> Answer<Vec<String>> {
+    let mut missing = Vec::new();
+    for sha256 in digests?.0 {
+        if server.project.files.size(&route_of(&sha256)?).await?.is_none() {
+            missing.push(sha256);
+        }
+    }
+    Ok(Json(missing))
+}
+
+/// Upload an input. One that no submission uses is deleted after a day
+#[utoipa::path(
+    put, path = "/files/{sha256}", params(("sha256" = String, Path)),
+    request_body(content_type = "application/octet-stream"), responses((status = 200, description = "Stored"))
+)]
+pub(super) async fn upload(
+    State(server): Shared,
+    _: Caller,
+    sha256: Place<String>,
+    body: axum::body::Body,
+) -> Answer<()> {
+    let sha256 = sha256?.0;
+    route_of(&sha256)?;
+    match server.project.files.store_download(&sha256, body.into_data_stream().err_into().boxed()).await? {
+        true => Ok(Json(())),
+        false => Err(Problem::new(
+            StatusCode::BAD_REQUEST,
+            "what arrived has another SHA-256; if the file is changing, wait until it is complete",
+        )),
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Start {
+    /// The lowest task number that is wanted.
+    from: Option<u64>,
+}
+
+/// A page of a batch's tasks, with their outputs' digests
+#[utoipa::path(get, path = "/batches/{id}/tasks", params(("id" = i64, Path), Start), responses((status = 200, body = FetchedPage)))]
+pub(super) async fn tasks(
+    State(server): Shared,
+    Caller(who): Caller,
+    id: Place<BatchId>,
+    page: Options<Start>,
+) -> Answer<FetchedPage> {
+    let batch = find_batch(&server.project, &who, id?.0).await?;
+    Ok(Json(operations::tasks_from(&server.project, batch.id, page?.from.unwrap_or(0)).await?))
+}
+
+/// One validated output
+#[utoipa::path(
+    get, path = "/batches/{id}/tasks/{task}/outputs/{name}",
+    params(("id" = i64, Path), ("task" = u64, Path), ("name" = String, Path)),
+    responses((status = 200, description = "Its bytes", content_type = "application/octet-stream"))
+)]
+pub(super) async fn output(
+    State(server): Shared,
+    Caller(who): Caller,
+    place: Place<(BatchId, u64, String)>,
+) -> Result<Response, Problem> {
+    let ((id, task, name), project) = (place?.0, &server.project);
+    let found = operations::records_from(project, find_batch(project, &who, id).await?.id, task, 1).await?.pop();
+    let output = found
+        .filter(|it| it.0.task == task)
+        .and_then(|it| it.1.into_iter().find(|it| it.name == name && !it.deleted)?.stored);
+    let output = output
+        .context("that task has no such validated output, or it is deleted")
+        .map_err(|why| Problem::new(StatusCode::NOT_FOUND, why))?;
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream".into()),
+        (header::CONTENT_LENGTH, output.size().to_string()),
+    ];
+    Ok((headers, axum::body::Body::from_stream(project.read_output(&output))).into_response())
+}
+
+/// Say that these tasks' outputs are safe with the caller, so that the project may delete them in time
+#[utoipa::path(post, path = "/batches/{id}/collect", params(("id" = i64, Path)), request_body = Vec<u64>, responses((status = 200, description = "Done")))]
+pub(super) async fn collect(
+    State(server): Shared,
+    Caller(who): Caller,
+    id: Place<BatchId>,
+    tasks: Body<Vec<u64>>,
+) -> Answer<()> {
+    let batch = find_batch(&server.project, &who, id?.0).await?;
+    Ok(Json(operations::mark_fetched(&server.project, batch.id, &tasks?).await?))
+}

@@ -1,0 +1,142 @@
+//! The JSON API for submitters: who is calling, how an error is worded, and the document that describes it all.
+
+mod batches;
+mod files;
+
+use super::{Server, Shared};
+use crate::operations::{self, NoSuchBatch, ShareRow};
+use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
+use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post, put};
+use axum::{Json, Router};
+use muster_db::Submitter;
+use serde::Serialize;
+use std::sync::Arc;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::{OpenApi, ToSchema};
+
+/// Room for a table, or a list of inputs, of about a million tasks.
+const LARGEST_BODY: usize = 256 << 20;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "muster", description = "Submit batches of tasks, follow them and fetch their outputs. Every error is a `Problem`: 4xx for a refusal, 503 if it is worth trying again."),
+    security(("token" = [])),
+    components(schemas(Problem)),
+    paths(
+        batches::submit, batches::list, batches::summary, batches::change, batches::details, batches::cancel,
+        batches::retire, batches::retry, files::missing, files::upload, files::tasks, files::output, files::collect, shares,
+    )
+)]
+struct Document;
+
+pub(super) fn routes() -> Router<Arc<Server>> {
+    Router::new()
+        .route("/openapi.json", get(document))
+        .route("/batches", get(batches::list).post(batches::submit))
+        .route("/batches/{id}", get(batches::summary).patch(batches::change))
+        .route("/batches/{id}/details", get(batches::details))
+        .route("/batches/{id}/cancel", post(batches::cancel))
+        .route("/batches/{id}/retire", post(batches::retire))
+        .route("/batches/{id}/retry", post(batches::retry))
+        .route("/batches/{id}/tasks", get(files::tasks))
+        .route("/batches/{id}/tasks/{task}/outputs/{name}", get(files::output))
+        .route("/batches/{id}/collect", post(files::collect))
+        .route("/files/missing", post(files::missing))
+        .route("/files/{sha256}", put(files::upload))
+        .route("/shares", get(shares))
+        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route; see openapi.json"))
+        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+}
+
+async fn document(State(server): Shared) -> Json<utoipa::openapi::OpenApi> {
+    let mut document = Document::openapi();
+    document.info.license = None;
+    document.servers = Some(vec![utoipa::openapi::Server::new(server.project.config().master_url.join("api/v1"))]);
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    Json(document)
+}
+
+/// The tree of banks and submitters
+#[utoipa::path(get, path = "/shares", responses((status = 200, body = Vec<ShareRow>)))]
+async fn shares(State(server): Shared, _: Caller) -> Answer<Vec<ShareRow>> {
+    Ok(Json(operations::shares(&server.project).await?))
+}
+
+/// The owner of the request's token.
+struct Caller(Submitter);
+
+impl FromRequestParts<Arc<Server>> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Result<Caller, Problem> {
+        let given = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let token = given.filter(|it| it.0.eq_ignore_ascii_case("bearer")).map_or("", |it| it.1.trim());
+        let found = async {
+            anyhow::Ok(
+                server.project.database.read().await?.submitter_with_token(&server.project.keys.digest(token)).await?,
+            )
+        };
+        let unknown = "the token is missing, wrong or revoked; an admin makes one with `muster submitter token NAME`";
+        found.await?.map(Caller).ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, unknown))
+    }
+}
+
+type Answer<T> = Result<Json<T>, Problem>;
+/// An extractor whose refusal is to be worded as a [`Problem`].
+type Body<T> = Result<Json<T>, JsonRejection>;
+type Place<T> = Result<axum::extract::Path<T>, PathRejection>;
+type Options<T> = Result<axum::extract::Query<T>, QueryRejection>;
+
+#[derive(Serialize, ToSchema)]
+struct Problem {
+    #[serde(skip)]
+    status: StatusCode,
+    /// The cause, and what to do about it.
+    error: String,
+}
+
+impl Problem {
+    fn new(status: StatusCode, error: impl ToString) -> Problem {
+        Problem { status, error: error.to_string() }
+    }
+}
+
+impl From<anyhow::Error> for Problem {
+    fn from(why: anyhow::Error) -> Problem {
+        if why.chain().any(|cause| cause.is::<muster_db::Error>() || cause.is::<object_store::Error>()) {
+            tracing::error!("cannot answer a submitter: {why:#}");
+            return Problem::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the project's database or file store failed; try again later",
+            );
+        }
+        Problem::new(
+            if why.is::<NoSuchBatch>() { StatusCode::NOT_FOUND } else { StatusCode::BAD_REQUEST },
+            format_args!("{why:#}"),
+        )
+    }
+}
+
+macro_rules! from_rejections {
+    ($($rejection:ty),*) => {$(
+        impl From<$rejection> for Problem {
+            fn from(rejection: $rejection) -> Problem {
+                Problem::new(rejection.status(), rejection.body_text())
+            }
+        }
+    )*};
+}
+
+from_rejections!(JsonRejection, PathRejection, QueryRejection);
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let challenge = (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (self.status, challenge, Json(&self)).into_response()
+    }
+}

@@ -1,0 +1,89 @@
+//! Submitters, and the tree of shares as people see it.
+
+use crate::Project;
+use anyhow::{Context, Result};
+use muster_db::Submitter;
+use muster_protocol::BankId;
+use muster_scheduler::{Branch, Node};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use utoipa::ToSchema;
+
+/// Tells a token from other secrets, also to tools that look for leaked ones.
+const TOKEN_PREFIX: &str = "muster_";
+
+/// A bank, or a submitter within one.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+pub struct ShareRow {
+    /// How far below the root it is.
+    pub depth: usize,
+    pub bank: String,
+    pub submitter: Option<String>,
+    pub shares: u64,
+    /// Core-hours and weighted GPU-hours, decayed.
+    pub usage: f64,
+    pub fair_share: Option<f64>,
+    /// Since the start, as with `gpu_hours`.
+    pub core_hours: Option<f64>,
+    pub gpu_hours: Option<f64>,
+    pub running_jobs: Option<i64>,
+    pub limits: BTreeMap<String, u64>,
+}
+
+/// Each bank is followed by what is in it.
+pub async fn shares(project: &Project) -> Result<Vec<ShareRow>> {
+    let (tree, sharing, now) =
+        (project.database.snapshot().await?.tree(false).await?, project.config().sharing, crate::now());
+    let (branches, factors) = (tree.branches(now, &sharing), tree.factors(now, &sharing));
+    let usage = branches.get(&BankId::ROOT).into_iter().flatten().fold(0.0, |sum, branch| sum + branch.usage);
+    let (mut rows, mut ahead) =
+        (Vec::new(), vec![(0, Branch { node: Node::Bank(BankId::ROOT), shares: 1, usage, weight: 0.0 })]);
+    while let Some((depth, Branch { node, shares, usage, .. })) = ahead.pop() {
+        let row = ShareRow { depth, shares, usage, ..ShareRow::default() };
+        rows.push(match node {
+            Node::Bank(id) => {
+                ahead.extend(branches.get(&id).into_iter().flatten().rev().map(|&child| (depth + 1, child)));
+                ShareRow { bank: tree.banks[&id].name.clone(), ..row }
+            }
+            Node::Association(id) => {
+                let (it, used, limits) =
+                    (&tree.associations[&id], tree.associations[&id].used, tree.associations[&id].limits);
+                let limits = [
+                    ("max_queued_jobs", limits.queued_jobs),
+                    ("max_running_jobs", limits.running_jobs),
+                    ("max_cores", limits.cores),
+                    ("max_gpus", limits.gpus),
+                ];
+                ShareRow {
+                    bank: tree.banks[&it.bank].name.clone(),
+                    submitter: Some(it.submitter.clone()),
+                    fair_share: factors.get(&id).copied(),
+                    core_hours: Some(used.core_hours),
+                    gpu_hours: Some(used.gpu_hours),
+                    running_jobs: Some(used.running_jobs),
+                    limits: limits.into_iter().filter_map(|(name, limit)| Some((name.into(), limit?))).collect(),
+                    ..row
+                }
+            }
+        });
+    }
+    Ok(rows)
+}
+
+/// Without a name, the project's own.
+pub async fn find_submitter(project: &Project, name: Option<&str>) -> Result<Submitter> {
+    let name = name.unwrap_or("project");
+    let found = project.database.read().await?.submitter_named(name).await?;
+    found.with_context(|| {
+        format!("there is no submitter {name:?}; see `muster submitter list`, or add one with `muster submitter add`")
+    })
+}
+
+/// Only its digest is kept.
+pub async fn issue_token(project: &Project, submitter: &Submitter) -> Result<String> {
+    let token = format!("{TOKEN_PREFIX}{}", hex::encode(rand::random::<[u8; 24]>()));
+    let mut session = project.database.write().await?;
+    session.add_token(submitter.id, &project.keys.digest(&token)).await?;
+    session.commit().await?;
+    Ok(token)
+}

@@ -1,0 +1,107 @@
+//! A file that is to be published, and where it comes from.
+
+use anyhow::{Context, Result, anyhow, bail};
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use muster_protocol::files::is_sha256;
+use muster_protocol::names::check_file_name;
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+use tokio_util::io::ReaderStream;
+use utoipa::ToSchema;
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Path(PathBuf),
+    Embedded(Bytes),
+    /// In the project's store already. `origin` is where its submitter had it.
+    Stored {
+        sha256: String,
+        origin: Option<String>,
+    },
+}
+
+/// A file, and what the program calls it. In JSON it can only be a stored one, so no request names a server's path.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "StoredFile", into = "StoredFile")]
+pub struct NamedFile {
+    pub name: String,
+    pub source: Source,
+}
+
+/// An input that has been uploaded.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StoredFile {
+    /// What the program calls it.
+    name: String,
+    sha256: String,
+    /// Any text by which the submitter knows it. It comes back as a task's `input`.
+    origin: Option<String>,
+}
+
+impl TryFrom<StoredFile> for NamedFile {
+    type Error = String;
+
+    fn try_from(StoredFile { name, sha256, origin }: StoredFile) -> Result<NamedFile, String> {
+        match is_sha256(&sha256) {
+            true => Ok(NamedFile { name, source: Source::Stored { sha256, origin } }),
+            false => Err(format!("{sha256:?} is no SHA-256; write 64 hexadecimal digits in lower case")),
+        }
+    }
+}
+
+impl From<NamedFile> for StoredFile {
+    fn from(NamedFile { name, source }: NamedFile) -> StoredFile {
+        let origin = source.origin();
+        StoredFile {
+            name,
+            origin,
+            sha256: if let Source::Stored { sha256, .. } = source { sha256 } else { String::new() },
+        }
+    }
+}
+
+impl Source {
+    pub fn origin(&self) -> Option<String> {
+        match self {
+            Source::Path(path) => Some(path.display().to_string()),
+            Source::Embedded(_) => None,
+            Source::Stored { origin, .. } => origin.clone(),
+        }
+    }
+
+    pub async fn pieces(&self) -> Result<BoxStream<'static, Result<Bytes>>> {
+        match self {
+            Source::Embedded(bytes) => Ok(stream::iter([Ok(bytes.clone())]).boxed()),
+            Source::Stored { sha256, .. } => {
+                bail!("the project has no file with the SHA-256 {sha256}; upload it, then submit again")
+            }
+            Source::Path(path) => {
+                let context = format!("cannot read {}", path.display());
+                let file = tokio::fs::File::open(path).await.context(context.clone())?;
+                Ok(ReaderStream::with_capacity(file, 256 << 10).map(move |it| it.context(context.clone())).boxed())
+            }
+        }
+    }
+}
+
+impl NamedFile {
+    /// Without a name the file keeps its own.
+    pub fn at(name: Option<&str>, path: &Path) -> NamedFile {
+        let own = || path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        NamedFile { name: name.map_or_else(own, String::from), source: Source::Path(path.into()) }
+    }
+
+    pub fn check(&self, role: &str) -> Result<()> {
+        if let Source::Path(path) = &self.source {
+            match path.metadata() {
+                Ok(found) if found.is_file() => {}
+                Ok(_) => bail!("the {role} {} is not a plain file; name the files one by one", path.display()),
+                Err(why) => bail!("the {role} {} cannot be read: {why}; check the path", path.display()),
+            }
+        }
+        check_file_name(&self.name).map_err(|why| anyhow!("{why}; give it another name with NAME=PATH"))
+    }
+}

@@ -1,0 +1,51 @@
+//! Gives a spare instance to each task that holds up the end of its batch.
+
+use super::shift::Shift;
+use anyhow::Result;
+use muster_protocol::{BatchId, Time};
+use std::time::Duration;
+
+/// An instance is slow once it has been away this many times as long as its batch's usually are.
+const TIMES_USUAL: u32 = 3;
+const JOBS_PER_STEP: usize = 256;
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+pub(super) async fn keep_adding(shift: &Shift) {
+    let pause = || (shift.project.config().resources.spare_after / 2).min(LONGEST_PAUSE);
+    while shift.stop.run_until_cancelled(tokio::time::sleep(pause())).await.is_some() {
+        if let Err(why) = add(shift).await {
+            tracing::error!("cannot add spare instances: {why:#}");
+        }
+    }
+}
+
+pub(super) async fn add(shift: &Shift) -> Result<()> {
+    let (project, orders) = (&shift.project, &shift.orders);
+    let batches = project.database.read().await?.batches_at_tail(orders.app).await?;
+    for batch in batches.into_iter().filter(|&batch| orders.filter.batch.is_none_or(|only| only == batch)) {
+        let pace = project.database.read().await?.pace(batch).await?;
+        if let Some(usual) = pace.turnaround {
+            add_to(shift, batch, crate::now() - (TIMES_USUAL * usual).max(project.config().resources.spare_after))
+                .await?;
+        }
+    }
+    Ok(())
+}
+
+async fn add_to(shift: &Shift, batch: BatchId, sent_before: Time) -> Result<()> {
+    let (database, mut from) = (&shift.project.database, 0);
+    while !shift.stop.is_cancelled() {
+        let stragglers = database.read().await?.stragglers(batch, sent_before, from, JOBS_PER_STEP).await?;
+        let Some(&(last, _)) = stragglers.last() else { break };
+        from = last + 1;
+        let ids: Vec<_> = stragglers.iter().map(|it| it.1).filter(|id| shift.orders.filter.admits(id.0)).collect();
+        let mut session = database.write().await?;
+        let mut jobs = session.lock_free_jobs(&ids).await?;
+        jobs.retain_mut(|job| job.add_spare(sent_before));
+        jobs.iter().for_each(|job| shift.foresee(format_args!("{}: add a spare instance", job.name)));
+        session.store_jobs(&jobs, &shift.project.config()).await?;
+        shift.commit(session).await?;
+        shift.count("workunits", jobs.len());
+    }
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! The API, through `--server` and by hand.
+
+use crate::support::host::Host;
+use crate::support::project::{Backend, Project, Workplace, expect};
+use crate::support::{assert_mentions, http};
+use serde_json::{Value, json};
+use std::io::{self, Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+on_both_databases!(a_scientist_works_from_a_laptop, a_submission_whose_reply_is_lost_makes_one_batch);
+
+struct Laptop {
+    place: Workplace,
+    url: String,
+    token: String,
+}
+
+impl Laptop {
+    fn of(project: &Project, name: &str) -> Laptop {
+        project.run(&format!("submitter add {name}"));
+        let token = project.run(&format!("submitter token {name}")).trim().into();
+        Laptop { place: Workplace::empty(), url: project.url.clone(), token }
+    }
+
+    #[track_caller]
+    fn expect(&self, line: &str, status: i32) -> String {
+        let mut command = self.place.command(&format!("--server {} {line}", self.url));
+        let (printed, said) = expect(command.env("MUSTER_TOKEN", &self.token), status);
+        if status == 0 { printed } else { said }
+    }
+
+    fn post(&self, route: &str, body: Value) -> (u16, String) {
+        let headers = format!("Authorization: Bearer {}\r\nContent-Type: application/json\r\n", self.token);
+        let response =
+            http::try_send(&format!("{}api/v1/{route}", self.url), &headers, Some(body.to_string().as_bytes()))
+                .unwrap();
+        (response.status, response.text())
+    }
+}
+
+fn a_scientist_works_from_a_laptop(backend: Backend) {
+    let project = Project::with_app(backend);
+    let _server = project.serve();
+    let (ada, bob) = (Laptop::of(&project, "ada"), Laptop::of(&project, "bob"));
+    let (large, stored) = (vec![7; 12 << 20], || project.files("project/files/download").len());
+    ["own/a", "own/b", "shared"].iter().for_each(|name| ada.place.write(name, &large));
+    let (before, submit) = (stored(), "submit --app app --quorum 1 --each in=own --input shared --output 'é 1#.txt'");
+    assert_mentions(&ada.expect(&format!("{submit} --urgency 17"), 1), &["for operators"]);
+    assert_eq!((stored(), ada.expect(submit, 0), stored()), (before, "1\n".into(), before + 1));
+
+    let mut host = Host::of_user(&project.url, "user");
+    (0..2).for_each(|_| host.answer(&large[..1 << 20]));
+    ada.expect("batch wait 1", 0);
+    for line in ["show 1", "wait 1", "cancel 1", "retire 1", "retry 1", "set 1 --urgency 0", "fetch 1 --to out"] {
+        assert_mentions(&bob.expect(&format!("batch {line}"), 1), &["there is no batch 1"]);
+    }
+    assert_mentions(&bob.expect("submit --app app --batch 1", 1), &["there is no batch 1"]);
+    assert_eq!((bob.expect("--json batch list", 0), bob.post("batches/1/collect", json!([0])).0), (String::new(), 404));
+    let header = format!("Authorization: Bearer {}\r\n", bob.token);
+    for route in ["tasks", "tasks/0/outputs/%C3%A9%201%23.txt"] {
+        assert_eq!(
+            http::try_send(&format!("{}api/v1/batches/1/{route}", project.url), &header, None).unwrap().status,
+            404
+        );
+    }
+
+    ada.expect("batch fetch 1 --to out", 0);
+    assert_eq!(
+        (ada.place.read("out/1/é 1#.txt").len(), project.sql("SELECT 1 FROM jobs WHERE fetched_at IS NOT NULL")),
+        (1 << 20, 2)
+    );
+    assert_mentions(&ada.place.read("out/index.csv"), &["1,validated,own/b"]);
+    for (line, said) in [
+        ("batch show 1", "2 valid"),
+        ("batch list", "ada"),
+        ("shares", "bob"),
+        ("batch set 1 --urgency 3", "urgency 3"),
+        ("batch retry 1", "0 failed"),
+        ("batch cancel 1", "0 unfinished"),
+        ("batch retire 1", "Retired"),
+    ] {
+        assert_mentions(&ada.expect(line, 0), &[said]);
+    }
+    assert_mentions(&ada.expect("status", 1), &["only submit, batch and shares"]);
+    project.run("submitter revoke ada");
+    assert_mentions(&ada.expect("batch list", 1), &["revoked"]);
+    project.run("audit");
+}
+
+fn a_submission_whose_reply_is_lost_makes_one_batch(backend: Backend) {
+    let project = Project::with_app(backend);
+    let _server = project.serve();
+    let (relay, ada) = (TcpListener::bind("127.0.0.1:0").unwrap(), Laptop::of(&project, "ada"));
+    let server = project.url.split('/').nth(2).unwrap().to_owned();
+    let through_relay = Laptop {
+        url: format!("http://{}/test/", relay.local_addr().unwrap()),
+        token: ada.token.clone(),
+        place: Workplace::empty(),
+    };
+    std::thread::spawn(move || {
+        for (is_first, near) in [true, false].into_iter().zip(relay.incoming()) {
+            let (mut near, mut far) = (near.unwrap(), TcpStream::connect(&server).unwrap());
+            let (mut from, mut to) = (near.try_clone().unwrap(), far.try_clone().unwrap());
+            std::thread::spawn(move || io::copy(&mut from, &mut to));
+            let mut start = [0];
+            far.read_exact(&mut start).unwrap();
+            let _ = if is_first {
+                near.shutdown(std::net::Shutdown::Both)
+            } else {
+                near.write_all(&start).and_then(|()| io::copy(&mut far, &mut near).map(drop))
+            };
+        }
+    });
+    assert_eq!(through_relay.expect("submit --app app -n 3", 0), "1\n");
+
+    let order = |tasks| json!({"key": "k", "submissions": [{"app": "app", "resources": {"tasks": tasks}}]});
+    let answers = std::thread::scope(|scope| {
+        [(); 4].map(|()| scope.spawn(|| ada.post("batches", order("5000")))).map(|it| it.join().unwrap())
+    });
+    assert!(answers.iter().all(|answer| answer.0 == 200 && *answer == answers[0]), "{answers:?}");
+    assert_mentions(&ada.post("batches", order("6")).1, &["another submission"]);
+    assert_eq!((project.list("batch list").len(), project.sql("SELECT 1 FROM jobs")), (2, 5003));
+}
+
+#[test]
+fn every_documented_route_wants_a_token_and_bad_input_gets_a_message() {
+    let project = Project::with_app(Backend::Sqlite);
+    let _server = project.serve();
+    let document: Value =
+        serde_json::from_str(&http::get(&format!("{}api/v1/openapi.json", project.url)).text()).unwrap();
+    let (paths, text) = (document["paths"].as_object().unwrap(), document.to_string());
+    assert_eq!(paths.len(), 12);
+    for (path, methods) in paths.iter().filter(|it| it.1.get("put").is_none()) {
+        let url =
+            format!("{}api/v1{}", project.url, path.replace("{id}", "1").replace("{task}", "0").replace("{name}", "x"));
+        assert_eq!(
+            if methods.get("post").is_some() { http::post(&url, b"{}") } else { http::get(&url) }.status,
+            401,
+            "{path}"
+        );
+    }
+    for name in text.split("#/components/schemas/").skip(1).map(|rest| rest.split('"').next().unwrap()) {
+        assert!(document["components"]["schemas"].get(name).is_some(), "{name} is not defined");
+    }
+    let ada = Laptop::of(&project, "ada");
+    for (mut submission, said) in [
+        (json!({"inputs": [{"name": "a", "sha256": "../../config.xml"}]}), "no SHA-256"),
+        (json!({"inputs": [{"name": "a", "sha256": "0".repeat(64)}]}), "upload it"),
+        (json!({"output": ["a"]}), "unknown field"),
+        (json!({"resources": {"cores": "2"}}), "no such resource key"),
+        (json!({"deadline_seconds": u64::MAX}), "--deadline"),
+        (json!({"arguments": ["{a}"], "table": {"columns": ["a"], "rows": [[]]}}), "one cell for each column"),
+        (json!({"arguments": ["\0"]}), "NUL"),
+        (json!({"broadcast": true}), "for operators"),
+    ] {
+        submission["app"] = "app".into();
+        let (status, answer) = ada.post("batches", json!({"submissions": [submission]}));
+        assert!(
+            (400..500).contains(&status) && answer.starts_with("{\"error\":") && answer.contains(said),
+            "{status} {answer}"
+        );
+    }
+    assert_eq!(project.list("batch list").len(), 0);
+}

@@ -1,0 +1,28 @@
+//! What an instance costs its submitter. Memory never enters it, nor does the host's speed.
+
+use crate::{Instance, InstanceState, Job};
+use muster_protocol::Time;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Charge {
+    pub at: Time,
+    pub core_hours: f64,
+    pub gpu_hours: f64,
+    /// The cores and GPUs that it holds, while it is in progress.
+    pub running: Option<(f64, f64)>,
+}
+
+impl Job {
+    /// Its estimate from when it is sent, or one submitter would take the whole fleet before any report came. Then
+    /// what was reported, within what it was allowed. Nothing if it never is.
+    pub fn charge(&self, instance: &Instance) -> Option<Charge> {
+        let (sent, is_running) = (instance.assignment.as_ref()?, instance.state == InstanceState::InProgress);
+        let (at, seconds) = match instance.returned {
+            Some(returned) => (returned.at, returned.elapsed_seconds),
+            None => (sent.sent_at, is_running.then_some(sent.expected_seconds)?),
+        };
+        let hours = seconds.min(self.traits.time_limit.unwrap_or(self.cost.time_allowed.as_secs()) as f64) / 3600.0;
+        let running = is_running.then_some((sent.cores, sent.devices));
+        Some(Charge { at, core_hours: sent.cores * hours, gpu_hours: sent.devices * hours, running })
+    }
+}

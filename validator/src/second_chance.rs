@@ -1,0 +1,44 @@
+//! More instances than a job's own rules would make: a spare for one that is slow, and a fresh start after failing.
+
+use crate::InstanceState::{Abandoned, InProgress};
+use crate::{Failures, Instance, InstanceState, Job, Keeping, Progress};
+use muster_config::Config;
+use muster_protocol::Time;
+
+/// Spares must leave room for the retries that errors call for.
+const MOST_BEYOND_REPLICAS: usize = 3;
+
+impl Job {
+    /// Adds an instance if all that are running were sent before `overdue_before`. They may still come, and be paid.
+    pub fn add_spare(&mut self, overdue_before: Time) -> bool {
+        let running = || self.instances.iter().filter(|instance| instance.state == InProgress);
+        let all_overdue = running().all(|it| it.assignment.as_ref().is_some_and(|sent| sent.sent_at < overdue_before));
+        let is_waiting = !self.progress.is_decided() && self.progress.validate_at.is_none() && !self.has_unsent();
+        let most = (self.progress.replicas as usize + MOST_BEYOND_REPLICAS).min(self.limits.max_instances as usize - 1);
+        let is_needed = is_waiting && running().count() > 0 && all_overdue && self.current_instances().len() < most;
+        if is_needed && self.traits.target.is_none() {
+            self.instances.push(Instance::unsent(self.next_number()));
+            self.enter(self.progress.lane);
+        }
+        self.has_unsent() && is_needed
+    }
+
+    /// Starts a failed job afresh with `replicas` instances. Its earlier ones no longer count against any limit, and
+    /// their hosts may have it again. Says why not, if it cannot be.
+    pub fn run_again(&mut self, config: &Config, now: Time) -> Result<(), &'static str> {
+        if !self.progress.assimilated {
+            return Err("it is not assimilated yet");
+        }
+        if self.keeping.inputs_released && self.inputs().next().is_some() {
+            return Err("its inputs are deleted");
+        }
+        self.restate(InstanceState::awaits_report, Abandoned);
+        let Progress { quorum, lane, replicas, .. } = self.progress;
+        let replicas = if self.progress.failures.has(Failures::NO_AGREEMENT) { quorum } else { replicas };
+        let lane = crate::Lane { class: None, version: None, ..lane };
+        self.progress = Progress { quorum, replicas, lane, first_instance: self.next_number(), ..Progress::default() };
+        self.keeping = Keeping::default();
+        self.transition(config, now);
+        Ok(())
+    }
+}
