@@ -26,10 +26,8 @@ pub(crate) struct Remote {
     token: String,
 }
 
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the database driver brings it already")]
 pub(crate) fn client_for(url: &MasterUrl) -> ClientBuilder {
-    // It fails only if it has been done already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    muster_server::install_tls();
     let builder = Client::builder().connect_timeout(CONNECTING).redirect(reqwest::redirect::Policy::none());
     // Plain HTTP must work on a machine that has no certificates.
     if url.as_str().starts_with("https:") { builder } else { builder.tls_certs_only([]) }

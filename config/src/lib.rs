@@ -2,6 +2,7 @@
 //!
 //! Internal to muster: nothing here is a stable interface.
 
+mod capacity;
 mod diagnostic;
 mod dump_spec;
 mod element;
@@ -15,6 +16,7 @@ mod sharing;
 mod starter;
 mod upkeep;
 
+pub use capacity::Capacity;
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
 pub use dump_spec::{Compression, DumpFile, DumpSpec, Order, Table};
 pub use element::Element;

@@ -2,7 +2,7 @@
 
 use crate::element::Element;
 use crate::section::Options;
-use crate::{Diagnostics, Dispatch, Export, Gate, Logging, Reliability, Resources, Sharing, Upkeep};
+use crate::{Capacity, Diagnostics, Dispatch, Export, Gate, Logging, Reliability, Resources, Sharing, Upkeep};
 use muster_protocol::MasterUrl;
 use std::time::Duration;
 
@@ -43,6 +43,7 @@ pub struct Config {
     pub client_flags: Vec<&'static str>,
     pub trickles_down: bool,
 
+    pub capacity: Capacity,
     pub gate: Gate,
     pub dispatch: Dispatch,
     pub reliability: Reliability,
@@ -101,6 +102,7 @@ impl Config {
             maintenance_delay: options.seconds("maintenance_delay").unwrap_or(Duration::from_secs(3600)),
             client_flags: CLIENT_FLAGS.into_iter().filter(|name| options.flag(name)).collect(),
             trickles_down: options.flag("msg_to_host"),
+            capacity: Capacity::read(options),
             gate: Gate::read(options),
             dispatch: Dispatch::read(options),
             reliability: Reliability::read(options),

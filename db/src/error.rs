@@ -1,6 +1,6 @@
 //! Database failures, sorted by what the caller should do about them.
 
-use sqlx::migrate::MigrateError;
+use rusqlite::ErrorCode;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -37,11 +37,6 @@ impl From<sqlx::Error> for Error {
             };
         };
         let (code, message) = (refusal.code().unwrap_or_default(), refusal.message().to_owned());
-        if refusal.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() {
-            // Busy, out of memory, read-only, I/O error, full, cannot open.
-            let unavailable = code.parse::<u32>().is_ok_and(|code| matches!(code & 0xff, 5 | 7 | 8 | 10 | 13 | 14));
-            return if unavailable { Error::Unavailable(message) } else { Error::Statement(message) };
-        }
         match code.get(..2) {
             Some("40") => Error::Conflict(message),
             // Connection, idle too long, authorisation, no such database, out of resources, lock timeout, shut down,
@@ -52,13 +47,14 @@ impl From<sqlx::Error> for Error {
     }
 }
 
-impl From<MigrateError> for Error {
-    fn from(error: MigrateError) -> Error {
-        match error {
-            MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error.into(),
-            MigrateError::VersionMissing(version) => Error::Newer(version),
-            MigrateError::VersionMismatch(_) => Error::Unreleased,
-            other => Error::Statement(other.to_string()),
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Error {
+        use ErrorCode::{CannotOpen, DatabaseBusy, DiskFull, OutOfMemory, ReadOnly, SystemIoFailure};
+        match error.sqlite_error_code() {
+            Some(DatabaseBusy | OutOfMemory | ReadOnly | SystemIoFailure | DiskFull | CannotOpen) => {
+                Error::Unavailable(error.to_string())
+            }
+            _ => Error::Statement(error.to_string()),
         }
     }
 }

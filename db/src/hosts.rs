@@ -7,10 +7,11 @@ use muster_protocol::request::{HostProfile, Request, Situation};
 use muster_protocol::{HostId, InstanceKey, Time, UserId, md5_hex};
 use muster_scheduler::{Caller, Held, Host, Marks, Recognition, Tenancy};
 use muster_validator::Failures;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 pub(crate) const HOST_COLUMNS: &str = "hosts.id, hosts.user_id, sequence, contacted_at, hosts.created_at, hosts.cpid,
     hosts.hardware, model, hosts.settings, profile_digest, total, recent, updated_at";
+/// A writer joins it with `LEFT JOIN`, or PostgreSQL would take the two constants for a key and start from there.
 pub(crate) const WITH_CREDIT: &str = "credit.holder_kind = 'host' AND credit.holder_id = hosts.id AND for_app = 0";
 
 /// A host with what it last said of itself.
@@ -49,29 +50,30 @@ impl Session {
             .map(drop)
     }
 
-    pub async fn lock_hosts(&mut self, ids: &[HostId]) -> Result<Vec<Host>> {
-        self.lock_hosts_where("hosts.id = given.id", Set::of(ids).column("id", |id| *id)).await
-    }
-
     /// Each user's newest host with the one mark, and newest with the other.
     pub async fn lock_hosts_marked(&mut self, marks: &[(UserId, Marks)]) -> Result<Vec<Host>> {
-        let newest = "hosts.id IN (
-            (SELECT max(id) FROM hosts AS own WHERE own.user_id = given.user_id AND own.cpid = given.cpid),
-            (SELECT max(id) FROM hosts AS own WHERE own.user_id = given.user_id AND own.hardware = given.hardware))";
+        let newest = "SELECT
+            (SELECT max(id) FROM hosts WHERE hosts.user_id = given.user_id AND hosts.cpid = given.cpid) AS by_cpid,
+            (SELECT max(id) FROM hosts WHERE hosts.user_id = given.user_id AND hosts.hardware = given.hardware) AS by_hardware
+            FROM given";
         let set = Set::of(marks)
             .column("user_id", |(user, _)| *user)
             .column("cpid", |(_, marks)| &marks.cpid)
             .column("hardware", |(_, marks)| &marks.hardware);
-        self.lock_hosts_where(newest, set).await
+        let mut ids = BTreeSet::new();
+        for row in self.query_set(newest, set).await? {
+            ids.extend([row.maybe::<HostId>("by_cpid")?, row.maybe("by_hardware")?].into_iter().flatten());
+        }
+        self.lock_hosts(&Vec::from_iter(ids)).await
     }
 
-    async fn lock_hosts_where<T>(&mut self, condition: &'static str, set: Set<'_, T>) -> Result<Vec<Host>> {
+    pub async fn lock_hosts(&mut self, ids: &[HostId]) -> Result<Vec<Host>> {
         let find = format!(
-            "SELECT {HOST_COLUMNS} FROM given CROSS JOIN hosts CROSS JOIN credit WHERE {condition} AND {WITH_CREDIT}
+            "SELECT {HOST_COLUMNS} FROM given CROSS JOIN hosts LEFT JOIN credit ON {WITH_CREDIT} WHERE hosts.id = given.id
             ORDER BY hosts.id FOR UPDATE OF hosts"
         );
         let mut hosts = Vec::new();
-        for row in self.query_set(&find, set).await? {
+        for row in self.query_set(&find, Set::of(ids).column("id", |id| *id)).await? {
             self.as_loaded.profile_digests.insert(row.get("id")?, row.get("profile_digest")?);
             hosts.push(read_host(&row)?);
         }

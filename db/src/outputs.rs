@@ -1,6 +1,6 @@
 //! Uploaded outputs, whole or in part.
 
-use crate::seam::{Json, Row, Set, params};
+use crate::seam::{Json, Row, Set};
 use crate::{Result, Session};
 use muster_protocol::names::OutputName;
 use muster_protocol::{InstanceKey, JobId};
@@ -11,10 +11,14 @@ use std::collections::HashMap;
 /// An instance, and the position of the output in its layout.
 pub type OutputKey = (InstanceKey, u32);
 
-/// A piece of an upload in the file store. It is stored as JSON, so its keys are part of the stored format.
+/// A piece of an upload. It is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Chunk {
-    pub path: String,
+    /// In the file store. Absent for a small output, which is kept here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base64: Option<String>,
     pub size: u64,
 }
 
@@ -33,6 +37,16 @@ impl StoredOutput {
     pub fn size(&self) -> u64 {
         self.chunks.iter().map(|chunk| chunk.size).sum()
     }
+
+    /// Whether it can be read and deleted without the file store.
+    pub fn is_inline(&self) -> bool {
+        self.chunks.iter().all(|chunk| chunk.path.is_none())
+    }
+
+    pub fn into_deleted(mut self) -> StoredOutput {
+        self.chunks.iter_mut().for_each(|chunk| chunk.base64 = None);
+        StoredOutput { deleted: true, ..self }
+    }
 }
 
 /// What is known of the output that an upload names.
@@ -44,22 +58,32 @@ pub struct UploadTarget {
 }
 
 impl Session {
-    /// `None` unless an instance was sent with exactly this output.
-    pub async fn upload_target(&mut self, name: &OutputName) -> Result<Option<UploadTarget>> {
-        let find = "SELECT jobs.id, submission_id, state, md5, sha256, chunks, deleted FROM jobs
-            JOIN instances ON instances.job_id = jobs.id AND instances.number = $2 AND upload_token = $3
-            LEFT JOIN outputs ON outputs.job_id = jobs.id AND outputs.number = $2 AND position = $4
-            WHERE name = $1";
-        let values = params![&name.job, name.instance, name.token, name.position];
-        let Some(row) = self.query_one(find, values).await? else { return Ok(None) };
-        let layout = self.commons(row.get("submission_id")?).await?.layout;
-        let Some(output) = layout.outputs.get(name.position as usize) else { return Ok(None) };
-        Ok(Some(UploadTarget {
-            key: (InstanceKey { job: row.get("id")?, number: name.instance }, name.position),
-            max_size: output.max_size,
-            state: row.get("state")?,
-            stored: row.maybe::<String>("md5")?.map(|_| read_output(&row)).transpose()?,
-        }))
+    /// One for each name: `None` unless an instance was sent with exactly that output.
+    pub async fn upload_targets(&mut self, names: &[OutputName]) -> Result<Vec<Option<UploadTarget>>> {
+        let find = "SELECT place, jobs.id AS job_id, given.number, given.position, submission_id, state, md5, sha256, chunks, deleted
+            FROM given CROSS JOIN jobs CROSS JOIN instances
+            LEFT JOIN outputs ON outputs.job_id = jobs.id AND outputs.number = given.number AND outputs.position = given.position
+            WHERE jobs.name = given.name AND instances.job_id = jobs.id AND instances.number = given.number
+                AND upload_token = given.token";
+        let numbered: Vec<_> = names.iter().enumerate().collect();
+        let set = Set::of(&numbered)
+            .column("place", |it| it.0)
+            .column("name", |it| &it.1.job)
+            .column("number", |it| it.1.instance)
+            .column("token", |it| it.1.token)
+            .column("position", |it| it.1.position);
+        let mut targets: Vec<_> = names.iter().map(|_| None).collect();
+        for row in self.query_set(find, set).await? {
+            let (key, layout) = (read_key(&row)?, self.commons(row.get("submission_id")?).await?.layout);
+            let Some(output) = layout.outputs.get(key.1 as usize) else { continue };
+            targets[row.get::<u64>("place")? as usize] = Some(UploadTarget {
+                key,
+                max_size: output.max_size,
+                state: row.get("state")?,
+                stored: row.maybe::<String>("md5")?.map(|_| read_output(&row)).transpose()?,
+            });
+        }
+        Ok(targets)
     }
 
     /// All the outputs, whole or not, of these jobs.
@@ -67,17 +91,18 @@ impl Session {
         let find = "SELECT job_id, number, position, md5, sha256, chunks, deleted FROM given CROSS JOIN outputs
             WHERE job_id = given.id";
         let rows = self.query_set(find, Set::of(jobs).column("id", |id| *id)).await?;
-        let output = |row: &Row| {
-            let instance = InstanceKey { job: row.get("job_id")?, number: row.get("number")? };
-            Ok(((instance, row.get("position")?), read_output(row)?))
-        };
-        rows.iter().map(output).collect()
+        rows.iter().map(|row| Ok((read_key(row)?, read_output(row)?))).collect()
     }
 
-    /// Does not look up jobs that declare no output.
     pub async fn outputs_of_loaded(&mut self, jobs: &[Job]) -> Result<HashMap<OutputKey, StoredOutput>> {
-        let with_outputs: Vec<_> = jobs.iter().filter(|job| !job.layout.outputs.is_empty()).map(|job| job.id).collect();
-        self.outputs_of(&with_outputs).await
+        self.outputs_of(&with_outputs(jobs)).await
+    }
+
+    /// Those that have arrived whole.
+    pub async fn whole_outputs_of(&mut self, jobs: &[Job]) -> Result<Vec<OutputKey>> {
+        let find = "SELECT job_id, number, position FROM given CROSS JOIN outputs WHERE job_id = given.id AND sha256 IS NOT NULL";
+        let rows = self.query_set(find, Set::of(&with_outputs(jobs)).column("id", |id| *id)).await?;
+        rows.iter().map(read_key).collect()
     }
 
     /// Takes the jobs' locks, so that their outputs stay as they are read. Returns those that are not purged.
@@ -101,6 +126,14 @@ impl Session {
             DO UPDATE SET md5 = excluded.md5, sha256 = excluded.sha256, chunks = excluded.chunks, deleted = excluded.deleted";
         self.upsert("outputs", set, replace).await
     }
+}
+
+fn with_outputs(jobs: &[Job]) -> Vec<JobId> {
+    jobs.iter().filter(|job| !job.layout.outputs.is_empty()).map(|job| job.id).collect()
+}
+
+fn read_key(row: &Row) -> Result<OutputKey> {
+    Ok((InstanceKey { job: row.get("job_id")?, number: row.get("number")? }, row.get("position")?))
 }
 
 fn read_output(row: &Row) -> Result<StoredOutput> {

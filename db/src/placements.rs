@@ -40,8 +40,9 @@ impl Session {
         self.query_set(find, Set::of(hosts).column("host", |id| *id)).await?.iter().map(read).collect()
     }
 
-    /// Whether the submission has more unsent instances than other hosts have earlier reservations for it.
-    pub async fn has_vacancy(&mut self, host: HostId, wanted: Reservation, now: Time) -> Result<bool> {
+    /// Whether the submission has more unsent instances than other hosts have earlier reservations for it, and those
+    /// are fewer than `room`.
+    pub async fn has_vacancy(&mut self, host: HostId, wanted: Reservation, room: u64, now: Time) -> Result<bool> {
         let earlier = "SELECT count(*) AS earlier FROM reservations
             WHERE submission_id = $1 AND since > $4 AND since <= $3 AND (since < $3 OR host_id < $2 OR $3 = $5) AND host_id <> $2";
         let values = params![wanted.submission, host, wanted.since, now - Reservation::LASTS, now];
@@ -49,7 +50,7 @@ impl Session {
         let further = "SELECT number FROM queues CROSS JOIN queue_entries CROSS JOIN instances
             WHERE submission_id = $1 AND queue_id = queues.id AND instances.job_id = queue_entries.job_id AND state = 'unsent'
             LIMIT 1 OFFSET $2";
-        Ok(self.query_one(further, params![wanted.submission, earlier]).await?.is_some())
+        Ok(earlier < room && self.query_one(further, params![wanted.submission, earlier]).await?.is_some())
     }
 
     pub async fn store_reservation(&mut self, host: HostId, reservation: Option<Reservation>) -> Result<()> {

@@ -56,8 +56,8 @@ impl Session {
     /// The owner of each key, full or weak, by its digest.
     pub async fn users_by_key(&mut self, digests: &[&str]) -> Result<HashMap<String, User>> {
         let find = format!(
-            "SELECT given.digest, {USER_COLUMNS} FROM given CROSS JOIN account_keys CROSS JOIN users CROSS JOIN credit
-            WHERE account_keys.digest = given.digest AND users.id = account_keys.user_id AND {WITH_CREDIT}"
+            "SELECT given.digest, {USER_COLUMNS} FROM given CROSS JOIN account_keys CROSS JOIN users
+            LEFT JOIN credit ON {WITH_CREDIT} WHERE account_keys.digest = given.digest AND users.id = account_keys.user_id"
         );
         let rows = self.query_set(&find, Set::of(digests).column("digest", |digest| *digest)).await?;
         rows.iter().map(|row| Ok((row.get("digest")?, read_user(row)?))).collect()
@@ -65,7 +65,7 @@ impl Session {
 
     pub async fn users_by_id(&mut self, ids: &[UserId]) -> Result<HashMap<UserId, User>> {
         let find = format!(
-            "SELECT {USER_COLUMNS} FROM given CROSS JOIN users CROSS JOIN credit WHERE users.id = given.id AND {WITH_CREDIT}"
+            "SELECT {USER_COLUMNS} FROM given CROSS JOIN users LEFT JOIN credit ON {WITH_CREDIT} WHERE users.id = given.id"
         );
         let rows = self.query_set(&find, Set::of(ids).column("id", |id| *id)).await?;
         rows.iter().map(|row| Ok((row.get("id")?, read_user(row)?))).collect()

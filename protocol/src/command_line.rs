@@ -57,9 +57,13 @@ pub(crate) fn for_task(version: &AppVersion, layout: &Layout, particulars: &Part
 
 /// Says why no program at all could be given `arguments`.
 pub fn check_length(arguments: &[String]) -> Result<(), String> {
-    match (Orders { arguments: arguments.to_vec(), ..Orders::default() }).to_command_line().len() {
+    check_bytes((Orders { arguments: arguments.to_vec(), ..Orders::default() }).to_command_line().len())
+}
+
+pub fn check_bytes(length: usize) -> Result<(), String> {
+    match length {
         ..=LONGEST => Ok(()),
-        length => Err(format!("the arguments take {length} bytes once escaped, and a client has room for {LONGEST}")),
+        length => Err(format!("the arguments take at least {length} bytes, and a client has room for {LONGEST}")),
     }
 }
 

@@ -6,12 +6,9 @@ use crate::{App, Stock, Tenancy, Visit};
 use muster_protocol::JobId;
 use muster_protocol::names::instance_name;
 use muster_protocol::reply::Task;
-use muster_validator::{Assignment, Cost, InstanceState, Job};
+use muster_validator::{Assignment, Cost, InstanceState, Job, SHORTEST_LIMIT_SECONDS};
 use rand::RngExt;
 use std::time::Duration;
-
-/// The client replaces any shorter time limit with 12 hours.
-const SHORTEST_LIMIT_SECONDS: f64 = 121.0;
 
 impl Visit<'_> {
     /// Sends an instance that was unsent.

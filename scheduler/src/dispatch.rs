@@ -20,8 +20,9 @@ pub enum Need {
     /// Its counts, in [`Stock::spreads`].
     Spread(SubmissionId),
     /// Whether the visitor may have this reservation, in [`Stock::vacancies`]: only if the submission has more unsent
-    /// instances than there are earlier reservations for it.
-    Vacancy(Reservation),
+    /// instances than there are earlier reservations for it, and these are fewer than the number, which is how many
+    /// more such tasks its submitter's limits allow.
+    Vacancy(Reservation, u64),
 }
 
 /// Where a visit stands in its current queue, kept so that it can go on after a need is met.

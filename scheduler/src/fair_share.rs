@@ -90,18 +90,31 @@ fn less_dust(value: f64) -> f64 {
     if value < 1e-9 { 0.0 } else { value }
 }
 
+/// How many more tasks of one size a limit allows.
+pub(crate) struct Room {
+    pub(crate) tasks: u64,
+    limit: (&'static str, u64),
+}
+
 impl Association {
     /// The limit that one more task would pass, with its value.
     pub fn limit_reached(&self, cores: f64, gpus: f64) -> Option<(&'static str, u64)> {
+        self.room_for(cores, gpus).filter(|room| room.tasks == 0).map(|room| room.limit)
+    }
+
+    /// Under the tightest limit, if any applies.
+    pub(crate) fn room_for(&self, cores: f64, gpus: f64) -> Option<Room> {
         let (limits, used) = (&self.limits, &self.used);
-        let tests = [
-            ("max_running_jobs", limits.running_jobs, used.running_jobs as f64 + 1.0),
-            ("max_cores", limits.cores, used.running_cores + cores),
-            ("max_gpus", limits.gpus.filter(|_| gpus > 0.0), used.running_gpus + gpus),
+        let room = |(name, limit, taken, each): (_, Option<u64>, f64, f64)| {
+            let limit = limit.filter(|_| each > 0.0)?;
+            Some(Room { tasks: ((limit as f64 + 1e-6 - taken) / each) as u64, limit: (name, limit) })
+        };
+        let all = [
+            ("max_running_jobs", limits.running_jobs, used.running_jobs as f64, 1.0),
+            ("max_cores", limits.cores, used.running_cores, cores),
+            ("max_gpus", limits.gpus, used.running_gpus, gpus),
         ];
-        tests
-            .into_iter()
-            .find_map(|(name, limit, would_be)| Some((name, limit.filter(|&limit| would_be > limit as f64 + 1e-6)?)))
+        all.into_iter().filter_map(room).min_by_key(|room| room.tasks)
     }
 }
 

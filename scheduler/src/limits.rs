@@ -55,9 +55,8 @@ impl InProgress {
 impl Visit<'_> {
     /// Those on how much the queue's submitter has in progress.
     pub(crate) fn check_share_limits(&self, queue: &Queue, offer: &Offer, stock: &Stock) -> Result<(), Refusal> {
-        let (association, (cores, gpus)) =
-            (stock.standing.tree.associations.get(&queue.traits.association()), offer.terms.occupies);
-        association
+        let (cores, gpus) = offer.terms.occupies;
+        (stock.standing.payer_of(queue))
             .and_then(|it| it.limit_reached(cores, gpus))
             .map_or(Ok(()), |(name, allowed)| Err(Refusal::ShareLimit { name, allowed }))
     }

@@ -77,7 +77,13 @@ impl Visit<'_> {
             .filter(|it| it.submission == queue.submission)
             .unwrap_or(Reservation { submission: queue.submission, since: now });
         match stock.vacancies.get(&(self.caller.host.id, queue.submission)) {
-            None => Ok(Some(Need::Vacancy(wanted))),
+            None => {
+                let (payer, (cores, gpus)) = (stock.standing.payer_of(queue), offer.terms.occupies);
+                Ok(Some(Need::Vacancy(
+                    wanted,
+                    payer.and_then(|it| it.room_for(cores, gpus)).map_or(u64::MAX, |it| it.tasks),
+                )))
+            }
             Some(false) => Err(Refusal::NotEmpty),
             Some(true) => {
                 self.budget.close();

@@ -2,7 +2,7 @@
 //! usage or urgency rewrites a job.
 
 use crate::resources::{HIGHEST_URGENCY, USUAL_URGENCY};
-use crate::{Queues, Setting, Tree};
+use crate::{Association, Queue, Queues, Setting, Tree};
 use muster_config::Sharing;
 use muster_protocol::{AssociationId, BatchId, Time};
 use muster_validator::{Charge, Job};
@@ -77,6 +77,11 @@ impl Standing {
         (0..queues.by_batch.len())
             .position(|place| queues.by_batch[self.batch_at(place)][0].batch == batch)
             .unwrap_or(0)
+    }
+
+    /// Absent where the tree was not needed.
+    pub(crate) fn payer_of(&self, queue: &Queue) -> Option<&Association> {
+        self.tree.associations.get(&queue.traits.association())
     }
 
     pub(crate) fn batch_at(&self, place: usize) -> usize {

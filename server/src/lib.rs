@@ -4,6 +4,8 @@
 //! Internal to muster: nothing here is a stable interface.
 
 mod accounts;
+mod allowance;
+mod connections;
 mod export;
 mod files;
 mod http;
@@ -35,4 +37,11 @@ pub fn now() -> Time {
 /// `format` is as for C's `strftime`.
 pub fn utc(time: Time, format: &str) -> String {
     jiff::Timestamp::from_millisecond(time.0).unwrap_or_default().strftime(format).to_string()
+}
+
+/// Call it before making an HTTP client.
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the database driver brings it already")]
+pub fn install_tls() {
+    // It fails only if it has been done already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
 }

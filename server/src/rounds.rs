@@ -7,8 +7,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tracing::error;
 
-const LARGEST_ROUND: usize = 128;
-const MOST_WAITING: usize = 4096;
+const LARGEST_ROUND: usize = 256;
 const MOST_CONFLICTS: u32 = 5;
 
 pub(crate) trait Round: Send + 'static {
@@ -16,15 +15,19 @@ pub(crate) trait Round: Send + 'static {
     type Input: Send + Sync + 'static;
     type Output: Send + 'static;
 
-    /// One transaction, committed before it returns. There is one output for each input, in order; `None`
+    /// At most one transaction, committed before it returns. There is one output for each input, in order; `None`
     /// puts that input off until the next round, and must never be the first output.
     fn run(&mut self, inputs: &[Self::Input]) -> impl Future<Output = Result<Vec<Option<Self::Output>>, Error>> + Send;
 }
 
-/// The input's round failed, and the cause is in the log. If the connection broke during the commit, it may
-/// have been stored all the same.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Unserved;
+pub(crate) enum Unserved {
+    /// Too many wait already.
+    Busy,
+    /// Its round failed, and the cause is in the log. If the connection broke during the commit, it may have been
+    /// stored all the same.
+    Failed,
+}
 
 type Waiting<R> = (<R as Round>::Input, oneshot::Sender<<R as Round>::Output>);
 
@@ -32,15 +35,15 @@ pub(crate) struct Rounds<R: Round>(mpsc::Sender<Waiting<R>>);
 
 impl<R: Round> Rounds<R> {
     /// The future runs the rounds. Once `stop` is cancelled, it serves those who wait and ends.
-    pub(crate) fn new(round: R, stop: CancellationToken) -> (Rounds<R>, impl Future<Output = ()>) {
-        let (sender, receiver) = mpsc::channel(MOST_WAITING);
+    pub(crate) fn new(round: R, most_waiting: u32, stop: CancellationToken) -> (Rounds<R>, impl Future<Output = ()>) {
+        let (sender, receiver) = mpsc::channel(most_waiting as usize);
         (Rounds(sender), run_rounds(round, receiver, stop))
     }
 
     pub(crate) async fn join(&self, input: R::Input) -> Result<R::Output, Unserved> {
         let (answer, answered) = oneshot::channel();
-        self.0.send((input, answer)).await.map_err(|_| Unserved)?;
-        answered.await.map_err(|_| Unserved)
+        self.0.try_send((input, answer)).map_err(|_| Unserved::Busy)?;
+        answered.await.map_err(|_| Unserved::Failed)
     }
 }
 
@@ -61,12 +64,17 @@ async fn run_rounds<R: Round>(mut round: R, mut arrivals: mpsc::Receiver<Waiting
         waiting.extend(std::iter::from_fn(|| arrivals.try_recv().ok()).take(room));
         // Tasks for a client that has hung up would only be lost.
         waiting.retain(|(_, answer)| !answer.is_closed());
-        waiting = serve(&mut round, waiting).await;
+        waiting = serve(&mut round, waiting).await.unwrap_or_else(|why| {
+            error!("cannot serve {} requests: {why}", R::NAME);
+            // Those who came meanwhile would each wait as long again, for the same answer.
+            std::iter::from_fn(|| arrivals.try_recv().ok()).for_each(drop);
+            Vec::new()
+        });
     }
 }
 
 /// Returns those that were put off. Dropping a sender tells its caller that it was not served.
-async fn serve<R: Round>(round: &mut R, all: Vec<Waiting<R>>) -> Vec<Waiting<R>> {
+async fn serve<R: Round>(round: &mut R, all: Vec<Waiting<R>>) -> Result<Vec<Waiting<R>>, Error> {
     let (mut groups, mut put_off) = (vec![all], Vec::new());
     while let Some(group) = groups.pop().filter(|group| !group.is_empty()) {
         let (inputs, answers): (Vec<_>, Vec<_>) = group.into_iter().unzip();
@@ -81,10 +89,7 @@ async fn serve<R: Round>(round: &mut R, all: Vec<Waiting<R>>) -> Vec<Waiting<R>>
                     }
                 }
             }
-            Err(why @ Error::Unavailable(_)) => {
-                error!("cannot serve {} requests: {why}", R::NAME);
-                return Vec::new();
-            }
+            Err(why @ Error::Unavailable(_)) => return Err(why),
             Err(why) if group.len() == 1 => error!("cannot serve one {} request: {why}", R::NAME),
             // Halving finds the request at fault, which then fails alone.
             Err(_) => {
@@ -93,7 +98,7 @@ async fn serve<R: Round>(round: &mut R, all: Vec<Waiting<R>>) -> Vec<Waiting<R>>
             }
         }
     }
-    put_off
+    Ok(put_off)
 }
 
 async fn attempt<R: Round>(round: &mut R, inputs: &[R::Input]) -> Result<Vec<Option<R::Output>>, Error> {
@@ -138,7 +143,7 @@ mod tests {
 
     async fn check(inputs: &[u32]) -> Vec<Option<usize>> {
         let stop = CancellationToken::new();
-        let (rounds, running) = Rounds::new(Sizes { conflicted: false }, stop.clone());
+        let (rounds, running) = Rounds::new(Sizes { conflicted: false }, 4, stop.clone());
         // All have joined before the first round starts, and are served although the server is stopping.
         stop.cancel();
         let (outputs, ()) = tokio::join!(biased; join_all(inputs.iter().map(|&input| rounds.join(input))), running);
@@ -154,6 +159,11 @@ mod tests {
     async fn a_request_that_fails_or_panics_fails_alone() {
         assert_eq!(check(&[1, 2, 13, 4]).await, [Some(2), Some(2), None, Some(1)]);
         assert_eq!(check(&[14, 2]).await, [None, Some(1)]);
+    }
+
+    #[tokio::test]
+    async fn a_request_for_which_there_is_no_room_is_turned_away() {
+        assert_eq!(check(&[1, 2, 3, 4, 5]).await, [Some(4), Some(4), Some(4), Some(4), None]);
     }
 
     #[tokio::test]

@@ -1,12 +1,12 @@
 //! Starts everything that a running project consists of, and stops it in order.
 
-use crate::Project;
 use crate::http::{self, Server};
 use crate::operations::{discard_abandoned_drafts, measure_speeds};
 use crate::rounds::Rounds;
 use crate::scheduling::Scheduling;
-use crate::uploads::Recording;
+use crate::uploads::{Lookup, Recording, UploadRounds};
 use crate::workers::{Bells, keep_running};
+use crate::{Project, connections};
 use anyhow::{Result, anyhow};
 use muster_db::Worker;
 use std::io::ErrorKind;
@@ -18,8 +18,6 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{info, warn};
 
-/// How long transfers may go on after a stop. Their clients resume them later.
-const GRACE: Duration = Duration::from_secs(3);
 const HOUSEKEEPING: Duration = Duration::from_secs(3600);
 const BACKLOG: u32 = 4096;
 
@@ -50,14 +48,19 @@ pub async fn serve(
     stop: CancellationToken,
 ) -> Result<()> {
     let (tasks, bells) = (TaskTracker::new(), Arc::new(Bells::default()));
+    let capacity = project.config().capacity;
     // Rounds outlast the routes, so that every request already taken in gets its answer.
     let routes_closed = CancellationToken::new();
-    let (scheduling, running) = Rounds::new(Scheduling::new(project.clone(), bells.clone()), routes_closed.clone());
-    tasks.spawn(running);
-    let (recording, running) = Rounds::new(Recording(project.database.clone()), routes_closed.clone());
-    tasks.spawn(running);
+    let (scheduling, running) =
+        Rounds::new(Scheduling::new(project.clone(), bells.clone()), capacity.waiting_requests, routes_closed.clone());
+    on_own_thread(&tasks, running);
+    let (recording, running) =
+        Rounds::new(Recording(project.database.clone()), capacity.connections, routes_closed.clone());
+    on_own_thread(&tasks, running);
+    let (lookup, running) = Rounds::new(Lookup(project.database.clone()), capacity.connections, routes_closed.clone());
+    on_own_thread(&tasks, running);
     for &worker in workers {
-        tasks.spawn(keep_running(project.clone(), worker, bells.clone(), stop.clone()));
+        on_own_thread(&tasks, keep_running(project.clone(), worker, bells.clone(), stop.clone()));
     }
     tasks.spawn(stop.clone().run_until_cancelled_owned(keep_house(project.clone())));
 
@@ -65,25 +68,20 @@ pub async fn serve(
     let routes = http::routes(Arc::new(Server {
         project,
         scheduling,
-        recording,
+        uploads: UploadRounds { lookup, recording },
         workers: workers.into(),
         counted: Default::default(),
     }));
-    let serving =
-        axum::serve(listener, routes.into_make_service()).with_graceful_shutdown(stop.clone().cancelled_owned());
-    let grace_over = async {
-        stop.cancelled().await;
-        info!("stopping");
-        tokio::time::sleep(GRACE).await;
-    };
-    tokio::select! {
-        served = serving => served?,
-        () = grace_over => info!("closing the connections that are still open"),
-    }
+    tokio::spawn(connections::serve(listener, routes, connections::room_for(capacity.connections), stop)).await?;
     routes_closed.cancel();
     tasks.close();
     tasks.wait().await;
     Ok(())
+}
+
+/// For a task that spends much of its time in the database, which on SQLite blocks the thread.
+fn on_own_thread(tasks: &TaskTracker, task: impl Future<Output = ()> + Send + 'static) {
+    tasks.spawn_blocking(|| tokio::runtime::Handle::current().block_on(task));
 }
 
 async fn keep_house(project: Arc<Project>) {

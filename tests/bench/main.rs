@@ -1,17 +1,29 @@
-//! The measurements of docs/performance.md. `cargo bench -- throughput` or `-- memory` takes only those.
+//! The measurements of docs/performance.md. `cargo bench --bench bench -- PART` takes only those of that part.
 #![allow(clippy::unwrap_used, unreachable_pub)]
 
+mod faults;
+mod growth;
 mod memory;
+mod setting;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
 mod throughput;
+mod transfers;
+
+const PARTS: [(&str, fn()); 5] = [
+    ("throughput", throughput::run),
+    ("growth", growth::run),
+    ("transfers", transfers::run),
+    ("faults", faults::run),
+    ("memory", memory::run),
+];
 
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts = [("throughput", throughput::run as fn()), ("memory", memory::run)];
-    assert!(chosen.iter().all(|name| parts.iter().any(|part| part.0 == name)), "choose throughput or memory");
-    parts.iter().filter(|part| chosen.is_empty() || chosen.contains(&part.0.into())).for_each(|part| part.1());
+    let names = PARTS.map(|part| part.0);
+    assert!(chosen.iter().all(|name| names.contains(&name.as_str())), "choose from {names:?}");
+    PARTS.iter().filter(|part| chosen.is_empty() || chosen.contains(&part.0.into())).for_each(|part| part.1());
 }
 
 /// `None` once the process has ended.

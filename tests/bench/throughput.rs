@@ -1,51 +1,100 @@
-//! Throughput under the load of `tests/fleet`, with the settings that docs/performance.md describes.
+//! The measures by which muster is compared with BOINC. A run fails on any violation that the load sees, or any breach
+//! that the audit finds.
 
 use crate::peak_megabytes;
-use crate::support::project::{Backend, Project, expect};
+use crate::setting::{BACKENDS, FLEET, Setting};
+use crate::support::load::Load;
+use crate::support::project::{Backend, Project, Server};
 use serde_json::Value;
-use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-const TASKS: u32 = 300_000;
-const LOAD: &str = "--hosts 1000 --users 200 --jobs 4 --connections 32 --duration 15";
-const OPTIONS: &str = "<dont_generate_upload_certificates/><ignore_upload_certificates/>\
-                       <daily_result_quota>1000000</daily_result_quota>";
+const CONNECTIONS: u32 = 256;
+const WORKUNITS: u32 = 30_000;
+const SUBMITTED: u32 = 1_000_000;
 
 pub fn run() {
-    expect(&mut fleet("build"), 0);
-    println!("database  uploads  validation  submitted/s  requests/s  jobs/s  empty  p50 ms  p99 ms  peak MB");
-    for backend in [Backend::Sqlite, Backend::Postgres] {
-        for (uploads, validation) in [(false, false), (false, true), (true, true)] {
-            measure(backend, uploads, validation);
-        }
+    for backend in BACKENDS {
+        println!("{backend:?}");
+        sending(backend);
+        end_to_end(backend, "in the database", "");
+        end_to_end(backend, "as files", "<max_inline_output>0</max_inline_output>");
+        light_load(backend);
+        submitting(backend);
     }
 }
 
-fn fleet(verb: &str) -> Command {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args([verb, "--quiet", "--release", "--package", "fleet"]).current_dir(env!("CARGO_MANIFEST_DIR"));
-    cargo
+fn sending(backend: Backend) {
+    let project = Setting::new(backend);
+    project.run("submit --app app -n 300000");
+    let server = project.serve_with("--without validate,assimilate");
+    let figures = Load::start(&project, &format!("{FLEET} --connections {CONNECTIONS} --duration 15")).figures();
+    let [jobs, requests, empty, p50, p99] =
+        ["jobs_per_s", "rpcs_per_s", "no_work_share", "p50_ms", "p99_ms"].map(|key| number(&figures, key));
+    println!(
+        "  {jobs:.0} jobs sent/s, {requests:.0} requests/s, {:.2}% empty, median {p50:.0} ms, 99th percentile {p99:.0} ms, {:.0} MB",
+        100.0 * empty,
+        stop(&project, server)
+    );
 }
 
-/// Fails on any violation that the load tool sees, or any breach that the audit finds.
-fn measure(backend: Backend, uploads: bool, validation: bool) {
-    let project = Project::with_app(backend);
-    project.configure(OPTIONS);
+fn end_to_end(backend: Backend, outputs: &str, options: &str) {
+    let project = Setting::new(backend);
+    project.configure(options);
+    project.run(&format!("submit --app app -n {WORKUNITS} --output out"));
+    let server = project.serve();
+    let load = Load::start(&project, &format!("{FLEET} --connections {CONNECTIONS} --upload --hold 0 --duration 600"));
     let started = Instant::now();
-    project.run(&format!("submit --app app -n {TASKS} {}", if uploads { "--output out" } else { "" }));
-    let submitted = f64::from(TASKS) / started.elapsed().as_secs_f64();
-    let mut server = project.serve_with(if validation { "" } else { "--without validate,assimilate" });
-    let mut load = fleet("run");
-    load.args(["--", &project.url]).args(LOAD.split(' ')).args(uploads.then_some("--upload"));
-    let figures: Value = serde_json::from_str(&expect(&mut load, 0).0).unwrap();
+    while project.sql("SELECT 1 FROM batches WHERE assimilated = tasks AND validated = tasks") == 0 {
+        assert!(started.elapsed() < Duration::from_secs(600), "the batch does not end");
+        std::thread::sleep(Duration::from_millis(200));
+    }
+    let rate = f64::from(WORKUNITS) / started.elapsed().as_secs_f64();
+    load.finish();
+    println!(
+        "  {rate:.0} workunits/s from end to end with outputs {outputs}, {} ms from quorum to credit, {:.0} MB",
+        median_wait_for_credit(&project),
+        stop(&project, server)
+    );
+}
+
+fn light_load(backend: Backend) {
+    let project = Setting::new(backend);
+    project.run("submit --app app -n 1000 --output out");
+    let _server = project.serve();
+    Load::start(&project, "--hosts 20 --connections 1 --upload --hold 0 --rate 5 --duration 15 --no-drain").figures();
+    println!("  {} ms from quorum to credit at 5 requests/s", median_wait_for_credit(&project));
+}
+
+fn submitting(backend: Backend) {
+    let project = Setting::new(backend);
+    project.run("submit --app app -n 20000");
+    let _server = project.serve();
+    let load = Load::start(&project, &format!("{FLEET} --connections 32 --rate 20 --duration 600 --no-drain"));
+    load.await_phase("measure");
+    let started = Instant::now();
+    project.run(&format!("submit --app app -n {SUBMITTED} --output out"));
+    let rate = f64::from(SUBMITTED) / started.elapsed().as_secs_f64();
+    println!(
+        "  {rate:.0} workunits submitted/s, the slowest request meanwhile {:.0} ms",
+        number(&load.finish(), "max_ms")
+    );
+}
+
+fn median_wait_for_credit(project: &Project) -> String {
+    let mut waits = project.column(
+        "SELECT min(granted_at) - max(returned_at) FROM ledger JOIN instances USING (job_id, number) GROUP BY job_id ORDER BY 1",
+    );
+    waits.swap_remove(waits.len() / 2)
+}
+
+/// Gives its peak memory.
+fn stop(project: &Project, mut server: Server) -> f64 {
     let peak = peak_megabytes(server.id()).unwrap();
     assert!(server.terminate().success());
     project.run("audit");
-    let [requests, jobs, empty, p50, p99] =
-        ["rpcs_per_s", "jobs_per_s", "no_work_share", "p50_ms", "p99_ms"].map(|key| figures[key].as_f64().unwrap());
-    println!(
-        "{:8}  {uploads:7}  {validation:10}  {submitted:11.0}  {requests:10.0}  {jobs:6.0}  {:4.0}%  {p50:6.1}  {p99:6.1}  {peak:7.0}",
-        format!("{backend:?}"),
-        100.0 * empty
-    );
+    peak
+}
+
+pub fn number(figures: &Value, key: &str) -> f64 {
+    figures[key].as_f64().unwrap()
 }

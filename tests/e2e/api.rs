@@ -151,6 +151,11 @@ fn every_documented_route_wants_a_token_and_bad_input_gets_a_message() {
         (json!({"deadline_seconds": u64::MAX}), "--deadline"),
         (json!({"arguments": ["{a}"], "table": {"columns": ["a"], "rows": [[]]}}), "one cell for each column"),
         (json!({"arguments": ["\0"]}), "NUL"),
+        (
+            json!({"arguments": ["{a}".repeat(1000)], "table": {"columns": ["a"], "rows": [["x".repeat(9000)]]}}),
+            "9000000 bytes",
+        ),
+        (json!({"outputs": vec!["a"; 1001]}), "at most 1000 outputs"),
         (json!({"broadcast": true}), "for operators"),
     ] {
         submission["app"] = "app".into();
@@ -160,5 +165,26 @@ fn every_documented_route_wants_a_token_and_bad_input_gets_a_message() {
             "{status} {answer}"
         );
     }
+    assert_mentions(&ada.post("batches", json!({"submissions": vec![json!({}); 1001]})).1, &["at most 1000 items"]);
     assert_eq!(project.list("batch list").len(), 0);
+}
+
+#[test]
+fn a_key_covers_the_inputs_and_a_damaged_input_is_replaced() {
+    let project = Project::with_app(Backend::Sqlite);
+    let _server = project.serve();
+    let (ada, submit) = (Laptop::of(&project, "ada"), "submit --app app --input in");
+    project.write("in", "first");
+    assert_eq!([(); 2].map(|()| project.run(&format!("{submit} --key k"))), ["1\n"; 2]);
+    project.write("in", "other");
+    assert_mentions(&project.refusal(&format!("{submit} --key k")), &["another submission"]);
+
+    let stored = project.files("project/files/download").into_iter().find(|it| std::fs::read(it).unwrap() == b"first");
+    std::fs::write(stored.unwrap(), "worse").unwrap();
+    ada.place.write("in", "first");
+    assert_mentions(&ada.expect(submit, 1), &["damaged", "submit again"]);
+    assert_eq!(ada.expect(submit, 0), "2\n");
+    project.run("audit");
+    project.run("batch set 2 --urgency 31");
+    assert_mentions(&ada.expect("submit --app app --batch 2", 1), &["only an operator"]);
 }

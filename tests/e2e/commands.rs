@@ -90,7 +90,7 @@ fn a_running_server_sends_the_newest_live_version(backend: Backend) {
 }
 
 fn the_audit_names_each_breach(backend: Backend) {
-    let project = Project::with_app(backend);
+    let project = Project::with_stored_outputs(backend);
     project.write("in", "input");
     project.run("submit --app app -n 4 --quorum 1 --input in --output out");
     let server = project.serve();
@@ -140,6 +140,6 @@ fn a_database_that_is_newer_or_anothers_is_refused(backend: Backend) {
     let (project, other) = (Project::init(backend, ""), Project::init(Backend::Sqlite, ""));
     project.write("project/keys/secret", other.read("project/keys/secret"));
     assert_mentions(&project.refusal("serve"), &["keys", "not those of the project"]);
-    project.sql("UPDATE _sqlx_migrations SET version = 9999 WHERE version = 1");
+    project.sql("UPDATE migrations SET format = 9999");
     assert_mentions(&project.refusal("status"), &["newer muster"]);
 }

@@ -28,7 +28,7 @@ fn finish(project: &Project, host: &mut Host, tasks: usize) {
 }
 
 fn an_input_goes_with_its_last_use(backend: Backend) {
-    let project = Project::with_app(backend);
+    let project = Project::with_stored_outputs(backend);
     [("shared", "shared"), ("own/a", "a"), ("own/b", "shared")]
         .iter()
         .for_each(|(name, content)| project.write(name, content));
@@ -58,7 +58,7 @@ fn an_input_goes_with_its_last_use(backend: Backend) {
 }
 
 fn an_output_stays_until_it_is_collected(backend: Backend) {
-    let project = Project::with_app(backend);
+    let project = Project::with_stored_outputs(backend);
     (0..2).for_each(|_| _ = project.run("submit --app app --output out"));
     let _server = project.serve();
     Host::several::<2>(&project.url).iter_mut().for_each(|host| ["one", "two"].iter().for_each(|it| host.answer(it)));
@@ -84,7 +84,7 @@ fn an_output_stays_until_it_is_collected(backend: Backend) {
 }
 
 fn the_outputs_of_instances_that_came_to_nothing_go_too(backend: Backend) {
-    let project = Project::with_app(backend);
+    let project = Project::with_stored_outputs(backend);
     project.run("app set app --quorum 1 --assimilator true");
     project.run("submit --app app --replicas 4 --output out --deadline 1h");
     let _server = project.serve_alone();
@@ -115,7 +115,7 @@ fn the_outputs_of_instances_that_came_to_nothing_go_too(backend: Backend) {
 }
 
 fn a_mirror_is_cleared_by_pattern(backend: Backend) {
-    let project = Project::with_app(backend);
+    let project = Project::with_stored_outputs(backend);
     for name in ["north", "south"] {
         project.write(&format!("{name}.dat"), name);
         project.run(&format!("submit --app app --quorum 1 --input {name}.dat"));
@@ -139,7 +139,7 @@ fn a_mirror_is_cleared_by_pattern(backend: Backend) {
 }
 
 fn only_old_files_that_nothing_names_are_orphans(backend: Backend) {
-    let project = Project::with_app(backend);
+    let project = Project::with_stored_outputs(backend);
     project.run("submit --app app --output out");
     let _server = project.serve_alone();
     Host::of_user(&project.url, "user").answer("named");
@@ -161,7 +161,7 @@ fn only_old_files_that_nothing_names_are_orphans(backend: Backend) {
 
 #[test]
 fn deleters_of_one_kind_each_clear_a_task_and_pass_over_a_stuck_file() {
-    let project = Project::with_app(Backend::Sqlite);
+    let project = Project::with_stored_outputs(Backend::Sqlite);
     ["a", "b", "c"].iter().for_each(|name| project.write(&format!("own/{name}"), name));
     project.run("app set app --quorum 1 --assimilator true");
     project.run("submit --app app --each own --output out");

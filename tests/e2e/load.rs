@@ -87,12 +87,17 @@ fn no_writer_scans_a_table_that_grows(backend: Backend) {
         "subquery",
         "unnest",
     ];
+    let mut scanning = Vec::new();
     for (statement, plan) in plans {
         let steps: Vec<_> = plan.split(" | ").collect();
-        for (place, step) in steps.iter().enumerate().filter(|(_, step)| !small.iter().any(|it| step.contains(it))) {
+        for (place, step) in steps.iter().enumerate() {
             let keyed = steps.get(place + 1).is_some_and(|next| next.contains("Index Cond"));
             let scans = step.contains("SCAN") || step.contains("AUTOMATIC") || (step.contains("Scan") && !keyed);
-            assert!(!scans, "{statement}\n{}", steps.join("\n"));
+            // Such a join reads all of one side for each row of the other.
+            let joins_blindly = step.contains("Join Filter") && step.contains("id");
+            let scans = joins_blindly || (scans && !small.iter().any(|it| step.contains(it)));
+            scanning.extend(scans.then(|| format!("{statement}\n{}", steps.join("\n"))));
         }
     }
+    assert!(scanning.is_empty(), "{}", scanning.join("\n\n"));
 }

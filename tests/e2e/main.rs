@@ -21,8 +21,11 @@ macro_rules! on_both_databases {
 // Tests start in order of name, and these take longest.
 #[path = "stock_client.rs"]
 mod a_stock_client;
+#[path = "faults.rs"]
+mod a_string_of_faults;
 mod accounts;
 mod api;
+mod buckets;
 mod commands;
 mod credit;
 mod deleting;
@@ -32,6 +35,7 @@ mod export;
 mod filters;
 mod life_cycle;
 mod load;
+mod overload;
 mod purging;
 mod requests;
 mod resources;

@@ -31,7 +31,7 @@ fn finished(project: &Project, tasks: u32, options: &str) -> Server {
 }
 
 fn the_archive_has_boincs_fields_and_ids_beyond_31_bits(backend: Backend) {
-    let project = Project::with_app(backend);
+    let project = Project::with_stored_outputs(backend);
     project.sql("UPDATE counters SET value = 2147483645 WHERE name IN ('jobs', 'instances')");
     project.write("in.txt", "input");
     project.run("app set app --assimilator true --credit fixed");
@@ -74,7 +74,7 @@ fn the_archive_has_boincs_fields_and_ids_beyond_31_bits(backend: Backend) {
 }
 
 fn a_job_and_its_instances_go_together_or_not_at_all(backend: Backend) {
-    let project = Project::with_app(backend);
+    let project = Project::with_stored_outputs(backend);
     let _server = finished(&project, 300, "");
     project.forbid("DELETE", "jobs");
     assert_mentions(&project.refusal("purge"), &["forbidden"]);
@@ -99,7 +99,7 @@ fn a_job_and_its_instances_go_together_or_not_at_all(backend: Backend) {
 }
 
 fn batches_count_only_on_request(backend: Backend) {
-    let project = Project::with_app(backend);
+    let project = Project::with_stored_outputs(backend);
     project.run("submit --app app --quorum 1 --replicas 2");
     let _server = finished(&project, 2, "");
     assert_eq!(project.json("purge --retired")["workunits"], 0);
@@ -116,7 +116,7 @@ fn batches_count_only_on_request(backend: Backend) {
 }
 
 fn serve_purges_by_itself_and_the_index_keeps_purged_tasks(backend: Backend) {
-    let project = Project::with_app(backend);
+    let project = Project::with_stored_outputs(backend);
     project.configure("<keep_fetched_days>0</keep_fetched_days><keep_finished_days>0</keep_finished_days>");
     project.run("submit --app app --quorum 1 -n 2 --output out");
     let _server = project.serve();

@@ -140,6 +140,37 @@ fn a_busy_host_is_reserved_for_an_exclusive_task(backend: Backend) {
     assert_mentions(&first.take().job, &["app_1_"]);
 }
 
+#[test]
+fn no_more_hosts_are_reserved_than_the_submitter_may_use() {
+    let project = trusted(Backend::Sqlite);
+    let _server = project.serve_alone();
+    let mut hosts = hosts(&project, [4; 4]);
+    project.run("submit --app app -n 100 --urgency 1");
+    hosts.iter_mut().for_each(|host| _ = host.take());
+    project.run("submitter add ada --max-cores 9");
+    project.run("submit --app app --as ada -n 50 --exclusive");
+    assert_eq!(hosts.map(|mut host| host.call(1).contains("next in line")), [true, true, false, false]);
+}
+
+#[test]
+fn a_task_that_may_just_be_long_gets_one_spare_until_its_time_limit() {
+    let project = trusted(Backend::Sqlite);
+    let _server = project.serve_alone();
+    let [mut slow, mut other] = hosts(&project, [16; 2]);
+    project.run("submit --app app -n 2 -t 10h");
+    slow.take();
+    other.answer("");
+    project.run("validate");
+    let after = |hours: u32| {
+        project.sql(&format!("UPDATE instances SET sent_at = sent_at - {hours} * 3600000 WHERE state = 'in_progress'"));
+        project.run("transition");
+        project.states()
+    };
+    assert_eq!(after(1), "in_progress unsent valid");
+    other.take();
+    assert_eq!([after(9), after(2)], ["in_progress in_progress valid", "in_progress in_progress unsent valid"]);
+}
+
 fn a_slow_task_at_the_tail_gets_a_spare(backend: Backend) {
     let project = trusted(backend);
     let _server = project.serve_alone();

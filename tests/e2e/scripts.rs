@@ -50,7 +50,7 @@ fn a_script_may_ask_for_a_second_opinion() {
 }
 
 fn an_assimilator_gets_each_job_once_with_all_its_facts(backend: Backend) {
-    let project = Project::with_app(backend);
+    let project = Project::with_stored_outputs(backend);
     let keep = r#"cp "$MUSTER_JOB" "../job$2.json"; cat "${MUSTER_JOB%/*}/inputs/in.txt" >> ../inputs"#;
     project.write_script("project/bin/take", &format!("{NOTE}\n{keep}"));
     project.write("in.txt", "+");

@@ -24,7 +24,7 @@ fn returned(project: &Project, answers: &[&str]) -> Server {
 }
 
 fn three_means_later_and_any_other_status_is_invalid_once(backend: Backend) {
-    let project = Project::with_app(backend);
+    let project = Project::with_stored_outputs(backend);
     project.write_script("check.sh", r#"grep -q fine "$1" && exit; echo run >> ../runs; exit $(cat ../status)"#);
     project.run("app set app --init-script check.sh");
     let _server = returned(&project, &["odd", "fine"]);
@@ -45,7 +45,7 @@ fn three_means_later_and_any_other_status_is_invalid_once(backend: Backend) {
 
 #[test]
 fn a_script_that_cannot_run_marks_nothing_invalid() {
-    let project = Project::with_app(Backend::Sqlite);
+    let project = Project::with_stored_outputs(Backend::Sqlite);
     project.run("app set app --init-script ./check.sh --script-timeout 1s");
     let _server = returned(&project, &["right"]);
     let check = |cause: &str| {
@@ -83,7 +83,7 @@ fn a_script_that_cannot_run_marks_nothing_invalid() {
 }
 
 fn a_job_that_keeps_failing_is_set_aside_until_it_is_retried(backend: Backend) {
-    let project = Project::with_app(backend);
+    let project = Project::with_stored_outputs(backend);
     project.write_script("take.sh", r#"grep -q fine "$2" || [ -e ../mended ] || { echo "cannot parse" >&2; exit 1; }"#);
     project.run("app set app --assimilator take.sh");
     let _server = returned(&project, &["odd", "fine"]);
@@ -113,7 +113,7 @@ fn a_job_that_keeps_failing_is_set_aside_until_it_is_retried(backend: Backend) {
 }
 
 fn a_hanging_script_holds_back_only_its_own_job(backend: Backend) {
-    let project = Project::with_app(backend);
+    let project = Project::with_stored_outputs(backend);
     project.write_script("check.sh", r#"grep -q fine "$1" || [ -e ../hung ] || { touch ../hung; sleep 600; }"#);
     project.run("app set app --init-script check.sh --script-timeout 10m");
     drop(returned(&project, &["odd", "fine", "fine", "fine", "fine", "fine"]));
@@ -126,7 +126,7 @@ fn a_hanging_script_holds_back_only_its_own_job(backend: Backend) {
 }
 
 fn an_unreadable_output_condemns_nobody(backend: Backend) {
-    let project = Project::with_app(backend);
+    let project = Project::with_stored_outputs(backend);
     project.run("submit --app app --output out");
     let server = project.serve_alone();
     Host::several::<2>(&project.url).iter_mut().zip(["1.5", "1.50"]).for_each(|(host, answer)| host.answer(answer));
@@ -149,7 +149,7 @@ fn an_unreadable_output_condemns_nobody(backend: Backend) {
 }
 
 fn an_output_that_crashes_the_script_does_not_hold_up_its_task(backend: Backend) {
-    let project = Project::with_app(backend);
+    let project = Project::with_stored_outputs(backend);
     project.write_script("check.sh", r#"grep -q fine "$1" || kill -SEGV $$"#);
     project.run("app set app --init-script check.sh");
     project.run("submit --app app --output out");
@@ -167,7 +167,7 @@ fn an_output_that_crashes_the_script_does_not_hold_up_its_task(backend: Backend)
 
 #[test]
 fn a_script_behind_an_interpreter_and_the_inputs_are_looked_for_first() {
-    let project = Project::with_app(Backend::Sqlite);
+    let project = Project::with_stored_outputs(Backend::Sqlite);
     project.write("data", "content");
     project.run("submit --app app --quorum 1 --input data --output out");
     let _server = project.serve_alone();
@@ -191,7 +191,7 @@ fn a_script_behind_an_interpreter_and_the_inputs_are_looked_for_first() {
 
 #[test]
 fn the_twin_of_a_damaged_answer_is_kept() {
-    let project = Project::with_app(Backend::Sqlite);
+    let project = Project::with_stored_outputs(Backend::Sqlite);
     project.run("submit --app app --output out");
     let _server = project.serve_alone();
     Host::several::<2>(&project.url).iter_mut().for_each(|host| host.answer("1"));

@@ -7,6 +7,7 @@ use crate::support::{assert_mentions, wait_until};
 
 on_both_databases!(
     a_broken_upload_resumes_where_it_stopped_even_after_a_restart,
+    a_small_output_lives_in_the_database_until_it_is_deleted,
     a_stored_output_never_changes,
     a_success_without_its_output_is_an_error,
 );
@@ -54,8 +55,32 @@ fn a_broken_upload_resumes_where_it_stopped_even_after_a_restart(backend: Backen
     assert!(fetched(&project, &mut host) == content);
 }
 
+#[test]
+fn a_store_that_is_not_mounted_takes_no_upload() {
+    let (project, _server, mut host, output) = one_task(Backend::Sqlite, "", "1M");
+    let (store, away, content) = (project.path("project/files"), project.path("away"), [7; 2049]);
+    std::fs::rename(&store, &away).and_then(|()| std::fs::create_dir(&store)).unwrap();
+    assert_eq!(host.upload(&output.upload(&content, 0)).0, 1);
+    std::fs::rename(&away, &store).unwrap();
+    assert_eq!((host.upload(&output.upload(&content, 0)).0, stored_files(&project)), (0, 1));
+    assert_eq!(fetched(&project, &mut host), content);
+}
+
+fn a_small_output_lives_in_the_database_until_it_is_deleted(backend: Backend) {
+    let (project, _server, mut host, output) = one_task(backend, "", "1M");
+    let content: Vec<_> = (0..=255).cycle().take(2048).collect();
+    assert_eq!((host.upload(&output.upload(&content, 0)).0, stored_files(&project)), (0, 0));
+    assert_eq!(fetched(&project, &mut host), content);
+    project.run("audit --contents");
+    let holding = "SELECT 1 FROM outputs WHERE chunks LIKE '%AAECAwQF%'";
+    assert_eq!(project.sql(holding), 1);
+    project.run("batch retire 1");
+    wait_until("it to be deleted", || project.sql(holding) == 0);
+    project.run("audit --contents");
+}
+
 fn a_stored_output_never_changes(backend: Backend) {
-    let (project, _server, mut host, output) = one_task(backend, "", "1K");
+    let (project, _server, mut host, output) = one_task(backend, "<max_inline_output>0</max_inline_output>", "1K");
     let body = output.upload(b"first", 0);
     std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(|| assert_eq!(host.upload(&body).0, 0))));
     assert_eq!(host.upload(&output.upload(b"other", 0)).0, -1);

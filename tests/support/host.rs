@@ -95,6 +95,9 @@ impl Host {
         let response = http::try_send(&self.scheduler(), "", Some(self.request(tasks).as_bytes()))?;
         assert_eq!(response.status, 200);
         let reply = response.text();
+        if !reply.contains("</scheduler_reply>") {
+            return Err(std::io::ErrorKind::UnexpectedEof.into());
+        }
         self.sequence += 1;
         if let Ok(id) = first(&reply, "hostid").parse() {
             (self.id, self.sequence) = (id, 0);
@@ -171,15 +174,15 @@ impl Host {
 impl Output {
     /// The body of an upload of `content` from `offset` on.
     pub fn upload(&self, content: &[u8], offset: usize) -> Vec<u8> {
-        let header = format!(
-            "<data_server_request>\n<file_upload>\n<file_info>\n<name>{}</name>\n<xml_signature>\n{}</xml_signature>\n\
-             <max_nbytes>1e12</max_nbytes>\n</file_info>\n<nbytes>{}</nbytes>\n<md5_cksum>{}</md5_cksum>\n\
-             <offset>{offset}</offset>\n<data>\n",
-            self.name,
-            self.signature,
-            content.len(),
-            md5_hex(content)
-        );
-        [header.as_bytes(), &content[offset..]].concat()
+        [self.upload_head(content.len() as u64, &md5_hex(content), offset).as_bytes(), &content[offset..]].concat()
+    }
+
+    pub fn upload_head(&self, size: u64, md5: &str, offset: usize) -> String {
+        let Output { name, signature } = self;
+        format!(
+            "<data_server_request>\n<file_upload>\n<file_info>\n<name>{name}</name>\n<xml_signature>\n{signature}</xml_signature>\n\
+             <max_nbytes>1e12</max_nbytes>\n</file_info>\n<nbytes>{size}</nbytes>\n<md5_cksum>{md5}</md5_cksum>\n\
+             <offset>{offset}</offset>\n<data>\n"
+        )
     }
 }

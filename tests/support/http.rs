@@ -45,7 +45,8 @@ pub fn post_cut_off(url: &str, body: &[u8], withheld: usize) {
     let _ = stream.read_to_end(&mut Vec::new());
 }
 
-fn begin(url: &str, headers: &str, length: Option<usize>) -> io::Result<TcpStream> {
+/// Sends only the head.
+pub fn begin(url: &str, headers: &str, length: Option<usize>) -> io::Result<TcpStream> {
     let (port, path) = url.strip_prefix("http://127.0.0.1:").and_then(|rest| rest.split_once('/')).unwrap();
     let mut stream = TcpStream::connect(("127.0.0.1", port.parse().unwrap()))?;
     stream.set_read_timeout(Some(super::PATIENCE))?;

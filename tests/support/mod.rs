@@ -1,7 +1,12 @@
 //! Real parts for tests and benchmarks: the `muster` binary, throw-away databases, and the stock client.
 
+pub mod bucket;
+pub mod cluster;
+mod full_disk;
 pub mod host;
 pub mod http;
+pub mod load;
+pub mod ordeal;
 pub mod postgres;
 mod pretend_gpus;
 pub mod project;
@@ -58,4 +63,13 @@ pub fn assert_mentions(text: &str, words: &[&str]) {
     for word in words {
         assert!(text.contains(word), "{word:?} is not in:\n{text}");
     }
+}
+
+/// Compiles C into a shared library, with every warning an error.
+fn build_library(source: &str, library: &std::path::Path) {
+    std::fs::write(library.with_extension("c"), source).unwrap();
+    let mut cc = std::process::Command::new("cc");
+    cc.args(["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o"]).args([library, &library.with_extension("c")]);
+    let built = cc.output().expect("the tests need a C compiler called cc");
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
 }

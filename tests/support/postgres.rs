@@ -1,65 +1,101 @@
-//! One throw-away PostgreSQL server on loopback for the whole test process, and SQL for tests to tamper with.
+//! Throw-away PostgreSQL servers on loopback, one of them for the whole test process, and SQL for tests to tamper with.
 
 use super::tools::POSTGRES;
-use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
+use rusqlite::fallible_iterator::FallibleIterator;
+use rusqlite::types::Value;
+use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
+use std::io::Write;
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 const NOBODY: u32 = 65_534;
-/// Ends the server and removes its folder once standard input closes, which it does however this process ends.
+/// Sends the server the signal that standard input names; KILL goes to all its processes. If standard input closes
+/// instead, as it does however this process ends, the server's folder goes too.
 const SUPERVISOR: &str = r#"
-"$1" -D "$2/data" -p "$3" -k "$2" -c listen_addresses=127.0.0.1 -c max_connections=400 >"$2/log" 2>&1 &
-read -r _
-kill -QUIT $!
+"$1" -D "$2/data" -p "$3" -k "$2" -c listen_addresses=127.0.0.1 -c max_connections=400 $4 >>"$2/log" 2>&1 &
+read -r signal
+[ "$signal" = KILL ] && kill -STOP $! && children=$(grep -ls "^PPid:.$!\$" /proc/[0-9]*/status | cut -d/ -f3)
+kill "-${signal:-QUIT}" $children $!
 wait
-rm -rf "$2"
+for child in $children; do while grep -qs '^VmSize' "/proc/$child/status"; do sleep 0.05; done; done
+[ -n "$signal" ] || rm -rf "$2"
 "#;
 
-struct Server {
+pub struct Server {
     port: u16,
-    _supervisor: Child,
+    folder: PathBuf,
+    settings: &'static str,
+    supervisor: Option<Child>,
 }
 
-static SERVER: LazyLock<Server> = LazyLock::new(|| {
-    let folder = tempfile::Builder::new().prefix("muster-postgres-").tempdir().unwrap().keep();
-    // PostgreSQL refuses to run as root.
-    let as_root = rustix::process::geteuid().is_root();
-    if as_root {
-        std::os::unix::fs::chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
-    }
-    let command = |program: &std::path::Path| {
-        let mut command = Command::new(program);
-        command.current_dir("/").env("LD_LIBRARY_PATH", &POSTGRES.libraries).env("LC_ALL", "C");
-        if as_root {
-            command.uid(NOBODY).gid(NOBODY);
+static SERVER: LazyLock<Server> = LazyLock::new(|| Server::start(""));
+
+impl Server {
+    pub fn start(settings: &'static str) -> Server {
+        let folder = tempfile::Builder::new().prefix("muster-postgres-").tempdir().unwrap().keep();
+        if rustix::process::geteuid().is_root() {
+            std::os::unix::fs::chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
         }
-        command
-    };
-    let mut initdb = command(&POSTGRES.path.with_file_name("initdb"));
-    let made =
-        initdb.args(["-U", "muster", "-A", "trust", "-E", "UTF8", "--no-sync"]).arg(folder.join("data")).output();
-    let made = made.unwrap();
-    assert!(made.status.success(), "initdb: {}", String::from_utf8_lossy(&made.stderr));
-    let port = super::free_port();
-    let mut supervisor = command("/bin/sh".as_ref());
-    supervisor.args(["-c", SUPERVISOR, "sh"]).arg(&POSTGRES.path).arg(&folder).arg(port.to_string()).process_group(0);
-    let supervisor = supervisor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    super::wait_until("PostgreSQL to start", || try_sql(&url(port, "postgres"), "SELECT 1").is_ok());
-    Server { port, _supervisor: supervisor }
-});
+        let mut initdb = command(&POSTGRES.path.with_file_name("initdb"));
+        let made =
+            initdb.args(["-U", "muster", "-A", "trust", "-E", "UTF8", "--no-sync"]).arg(folder.join("data")).output();
+        let made = made.unwrap();
+        assert!(made.status.success(), "initdb: {}", String::from_utf8_lossy(&made.stderr));
+        let mut server = Server { port: super::free_port(), folder, settings, supervisor: None };
+        server.start_again();
+        server
+    }
+
+    pub fn start_again(&mut self) {
+        let mut supervisor = command("/bin/sh".as_ref());
+        supervisor.args(["-c", SUPERVISOR, "sh"]).args([&POSTGRES.path, &self.folder]).process_group(0);
+        supervisor.args([&self.port.to_string(), self.settings]);
+        self.supervisor =
+            Some(supervisor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+        super::wait_until("PostgreSQL to start", || try_sql(&url(self.port, "postgres"), "SELECT 1").is_ok());
+    }
+
+    pub fn stop(&mut self, signal: &str) {
+        let mut supervisor = self.supervisor.take().unwrap();
+        writeln!(supervisor.stdin.as_ref().unwrap(), "{signal}").unwrap();
+        supervisor.wait().unwrap();
+    }
+
+    /// The URL of a new, empty database.
+    pub fn new_database(&self) -> String {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        let name = format!("test{}", NEXT.fetch_add(1, Ordering::Relaxed));
+        try_sql(&url(self.port, "postgres"), &format!("CREATE DATABASE {name}")).unwrap();
+        url(self.port, &name)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // Waiting closes standard input.
+        let _ = self.supervisor.as_mut().map(Child::wait);
+    }
+}
+
+fn command(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir("/").env("LD_LIBRARY_PATH", &POSTGRES.libraries).env("LC_ALL", "C");
+    // PostgreSQL refuses to run as root.
+    if rustix::process::geteuid().is_root() {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    command
+}
 
 fn url(port: u16, database: &str) -> String {
     format!("postgres://muster@127.0.0.1:{port}/{database}")
 }
 
-/// The URL of a new, empty database.
 pub fn new_database() -> String {
-    static NEXT: AtomicU32 = AtomicU32::new(0);
-    let name = format!("test{}", NEXT.fetch_add(1, Ordering::Relaxed));
-    administer(&format!("CREATE DATABASE {name}"));
-    url(SERVER.port, &name)
+    SERVER.new_database()
 }
 
 /// Cuts a database's connections and refuses new ones, or allows them again.
@@ -75,13 +111,25 @@ fn administer(sql: &str) {
     try_sql(&url(SERVER.port, "postgres"), sql).unwrap();
 }
 
-/// Runs a statement on either kind of database, and returns how many rows it gave.
-pub fn try_sql(url: &str, sql: &str) -> sqlx::Result<usize> {
-    let statement = sqlx::raw_sql(AssertSqlSafe(sql));
+/// Runs statements on either kind of database, and returns the first column of the rows that they gave.
+pub fn try_sql(url: &str, sql: &str) -> anyhow::Result<Vec<String>> {
+    if let Some(path) = url.strip_prefix("sqlite://") {
+        let connection = rusqlite::Connection::open(path)?;
+        connection.busy_timeout(std::time::Duration::from_secs(60))?;
+        let (mut statements, mut column) = (rusqlite::Batch::new(&connection, sql), Vec::new());
+        while let Some(mut statement) = statements.next()? {
+            for value in statement.query_map([], |row| row.get(0))? {
+                column.push(match value? {
+                    Value::Text(text) => text,
+                    Value::Integer(number) => number.to_string(),
+                    other => format!("{other:?}"),
+                });
+            }
+        }
+        return Ok(column);
+    }
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        Ok(match url.starts_with("postgres") {
-            true => statement.fetch_all(&mut PgConnection::connect(url).await?).await?.len(),
-            false => statement.fetch_all(&mut SqliteConnection::connect(url).await?).await?.len(),
-        })
+        let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut PgConnection::connect(url).await?).await?;
+        Ok(rows.iter().map(|row| row.get_unchecked::<Option<String>, _>(0).unwrap_or_default()).collect())
     })
 }

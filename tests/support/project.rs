@@ -59,6 +59,7 @@ impl Workplace {
             .env("MUSTER_PROJECT", "project")
             .env_remove("MUSTER_LOG")
             .env_remove("MUSTER_SERVER");
+        command.envs(super::bucket::KEYS).env("NO_PROXY", "127.0.0.1");
         command.args(shlex::split(line).unwrap());
         command
     }
@@ -110,13 +111,17 @@ impl std::ops::Deref for Project {
 
 impl Project {
     pub fn init(backend: Backend, flags: &str) -> Project {
+        Project::on(if backend == Backend::Postgres { postgres::new_database() } else { String::new() }, flags)
+    }
+
+    /// Without a URL, on SQLite.
+    pub fn on(mut database_url: String, flags: &str) -> Project {
         let (place, url) = (Workplace::empty(), format!("http://127.0.0.1:{}/test/", free_port()));
-        let database_url = match backend {
-            Backend::Sqlite => format!("sqlite://{}", place.path("project/muster.db").display()),
-            Backend::Postgres => postgres::new_database(),
-        };
-        let database = if backend == Backend::Postgres { format!("--database {database_url}") } else { String::new() };
+        let database = if database_url.is_empty() { String::new() } else { format!("--database {database_url}") };
         place.run(&format!("init project --url {url} {database} {flags}"));
+        if database_url.is_empty() {
+            database_url = format!("sqlite://{}", place.path("project/muster.db").display());
+        }
         Project { place, url, database_url }
     }
 
@@ -124,6 +129,13 @@ impl Project {
     pub fn with_app(backend: Backend) -> Project {
         let project = Project::init(backend, "");
         project.add_app("app", "true");
+        project
+    }
+
+    /// The same, with even the smallest outputs in the file store.
+    pub fn with_stored_outputs(backend: Backend) -> Project {
+        let project = Project::with_app(backend);
+        project.configure("<max_inline_output>0</max_inline_output>");
         project
     }
 
@@ -162,6 +174,11 @@ impl Project {
 
     #[track_caller]
     pub fn sql(&self, statement: &str) -> usize {
+        self.column(statement).len()
+    }
+
+    #[track_caller]
+    pub fn column(&self, statement: &str) -> Vec<String> {
         postgres::try_sql(&self.database_url, statement).unwrap()
     }
 
@@ -228,6 +245,10 @@ impl Server {
         wait_until(&format!("the log to say {text:?}"), || self.log().contains(text));
     }
 
+    pub fn kill(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+
     pub fn terminate(&mut self) -> ExitStatus {
         signal(&self.process, Signal::TERM);
         self.process.wait().unwrap()
@@ -240,7 +261,7 @@ pub fn signal(process: &Child, signal: Signal) {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        let _ = self.process.kill().and_then(|()| self.process.wait());
+        self.kill();
         if std::thread::panicking() {
             eprintln!("--- the server's log\n{}", self.log());
         }

@@ -3,6 +3,11 @@
 use crate::{Instance, InstanceState, Job};
 use muster_protocol::Time;
 
+/// The client swaps a shorter time limit for twelve hours.
+pub const SHORTEST_LIMIT_SECONDS: f64 = 121.0;
+/// Or a submitter who understates the work could take the fleet until the first reports came.
+const LEAST_ESTIMATE_SECONDS: f64 = 60.0;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Charge {
     pub at: Time,
@@ -19,9 +24,10 @@ impl Job {
         let (sent, is_running) = (instance.assignment.as_ref()?, instance.state == InstanceState::InProgress);
         let (at, seconds) = match instance.returned {
             Some(returned) => (returned.at, returned.elapsed_seconds),
-            None => (sent.sent_at, is_running.then_some(sent.expected_seconds)?),
+            None => (sent.sent_at, is_running.then_some(sent.expected_seconds.max(LEAST_ESTIMATE_SECONDS))?),
         };
-        let hours = seconds.min(self.traits.time_limit.unwrap_or(self.cost.time_allowed.as_secs()) as f64) / 3600.0;
+        let allowed = self.traits.time_limit.unwrap_or(self.cost.time_allowed.as_secs()) as f64;
+        let hours = seconds.min(allowed.max(SHORTEST_LIMIT_SECONDS)) / 3600.0;
         let running = is_running.then_some((sent.cores, sent.devices));
         Some(Charge { at, core_hours: sent.cores * hours, gpu_hours: sent.devices * hours, running })
     }

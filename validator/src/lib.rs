@@ -23,7 +23,7 @@ mod shape;
 mod traits;
 mod transition;
 
-pub use charge::Charge;
+pub use charge::{Charge, SHORTEST_LIMIT_SECONDS};
 pub use findings::{Check, Findings, Question};
 pub use handling::{Handling, Script, TrickleHandler, Validator};
 pub use instance::{Assignment, Instance, InstanceState, Returned};

@@ -1,7 +1,7 @@
 //! More instances than a job's own rules would make: a spare for one that is slow, and a fresh start after failing.
 
 use crate::InstanceState::{Abandoned, InProgress};
-use crate::{Failures, Instance, InstanceState, Job, Keeping, Progress};
+use crate::{Assignment, Failures, Instance, InstanceState, Job, Keeping, Progress};
 use muster_config::Config;
 use muster_protocol::Time;
 
@@ -10,9 +10,15 @@ const MOST_BEYOND_REPLICAS: usize = 3;
 
 impl Job {
     /// Adds an instance if all that are running were sent before `overdue_before`. They may still come, and be paid.
-    pub fn add_spare(&mut self, overdue_before: Time) -> bool {
+    /// Once a spare is slow too, the task may simply be a long one, and another waits until it cannot be.
+    pub fn add_spare(&mut self, overdue_before: Time, now: Time) -> bool {
         let running = || self.instances.iter().filter(|instance| instance.state == InProgress);
-        let all_overdue = running().all(|it| it.assignment.as_ref().is_some_and(|sent| sent.sent_at < overdue_before));
+        let has_spare = running().count() > self.progress.replicas as usize;
+        let is_overdue = |sent: &Assignment| {
+            let longest = self.traits.time_limit.map_or(sent.expected_seconds, |limit| limit as f64);
+            sent.sent_at < overdue_before && (!has_spare || now.since(sent.sent_at).as_secs_f64() > longest)
+        };
+        let all_overdue = running().filter_map(|it| it.assignment.as_ref()).all(is_overdue);
         let is_waiting = !self.progress.is_decided() && self.progress.validate_at.is_none() && !self.has_unsent();
         let most = (self.progress.replicas as usize + MOST_BEYOND_REPLICAS).min(self.limits.max_instances as usize - 1);
         let is_needed = is_waiting && running().count() > 0 && all_overdue && self.current_instances().len() < most;

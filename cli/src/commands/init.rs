@@ -23,7 +23,8 @@ pub(crate) struct Init {
     /// An empty PostgreSQL database, as postgres://USER:PASSWORD@HOST/NAME [default: SQLite, in DIR]
     #[arg(long, value_name = "URL")]
     database: Option<String>,
-    /// A folder for inputs and outputs, as a path or file:// URL [default: in DIR]
+    /// Where inputs and outputs go: a folder, or s3://BUCKET/PREFIX?endpoint=URL with a key in AWS_ACCESS_KEY_ID and
+    /// AWS_SECRET_ACCESS_KEY [default: in DIR]
     #[arg(long, value_name = "URL")]
     storage: Option<String>,
     /// For a lab's own machines under one account: quorum 1, sign-up closed, clients call every minute

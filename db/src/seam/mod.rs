@@ -1,15 +1,18 @@
 //! All that differs between SQLite and PostgreSQL: connecting, taking turns to write, passing a set, locking.
 
 mod database;
+mod location;
 mod migrations;
 mod plans;
+mod postgres;
 mod row;
 mod session;
 mod set;
-mod turnstile;
+mod sqlite;
 mod value;
 
-pub use database::{Database, Location};
+pub use database::Database;
+pub use location::Location;
 pub(crate) use row::Row;
 pub use session::Session;
 pub(crate) use set::Set;

@@ -1,19 +1,18 @@
 //! Values on their way out of the database.
 
+use super::Value;
 use crate::{Error, Result};
 use muster_protocol::{
     AppId, AssociationId, BankId, BatchId, HostId, JobId, QueueId, Resource, SubmissionId, SubmitterId, TeamId, Time,
     UserId, VersionId, VersionNumber,
 };
 use muster_validator::InstanceState;
-use sqlx::postgres::PgRow;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Decode, Postgres, Row as _, Sqlite, Type};
+use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) enum Row {
-    Sqlite(SqliteRow),
-    Postgres(PgRow),
+pub(crate) struct Row {
+    names: Arc<[Box<str>]>,
+    values: Vec<Value>,
 }
 
 pub(crate) trait FromColumn: Sized {
@@ -21,6 +20,10 @@ pub(crate) trait FromColumn: Sized {
 }
 
 impl Row {
+    pub(super) fn new(names: Arc<[Box<str>]>, values: Vec<Value>) -> Row {
+        Row { names, values }
+    }
+
     pub(crate) fn get<T: FromColumn>(&self, column: &'static str) -> Result<T> {
         T::read(self, column)?.ok_or_else(|| unreadable(column, "it is null"))
     }
@@ -33,16 +36,48 @@ impl Row {
         serde_json::from_str(self.decode(column)?.unwrap_or("null")).map_err(|why| unreadable(column, why))
     }
 
-    fn decode<'r, T>(&'r self, column: &'static str) -> Result<Option<T>>
-    where
-        T: Decode<'r, Sqlite> + Decode<'r, Postgres> + Type<Postgres>,
-    {
-        match self {
-            // SQLite's values have no declared type to check, and it converts between numbers itself.
-            Row::Sqlite(row) => row.try_get_unchecked(column),
-            Row::Postgres(row) => row.try_get(column),
+    fn decode<'r, T: Stored<'r>>(&'r self, column: &'static str) -> Result<Option<T>> {
+        let place = self.names.iter().position(|name| **name == *column);
+        match &self.values[place.ok_or_else(|| unreadable(column, "it was not selected"))?] {
+            Value::Integer(None) | Value::Real(None) | Value::Text(None) | Value::Flag(None) => Ok(None),
+            value => T::within(value).map(Some).ok_or_else(|| unreadable(column, "it is of another type")),
         }
-        .map_err(|why| unreadable(column, why))
+    }
+}
+
+/// SQLite has no flags, and gives a whole number for a real one that is whole.
+trait Stored<'r>: Sized {
+    fn within(value: &'r Value) -> Option<Self>;
+}
+
+impl Stored<'_> for i64 {
+    fn within(value: &Value) -> Option<i64> {
+        if let Value::Integer(number) = value { *number } else { None }
+    }
+}
+
+impl Stored<'_> for f64 {
+    fn within(value: &Value) -> Option<f64> {
+        if let Value::Real(number) = value { *number } else { i64::within(value).map(|whole| whole as f64) }
+    }
+}
+
+impl Stored<'_> for bool {
+    fn within(value: &Value) -> Option<bool> {
+        if let Value::Flag(flag) = value { *flag } else { i64::within(value).map(|number| number != 0) }
+    }
+}
+
+impl<'r> Stored<'r> for &'r str {
+    fn within(value: &'r Value) -> Option<&'r str> {
+        if let Value::Text(text) = value { text.as_deref() } else { None }
+    }
+}
+
+pub(super) fn gather(rows: &mut Vec<Row>) -> impl FnMut(Row) -> Result<()> {
+    |row| {
+        rows.push(row);
+        Ok(())
     }
 }
 
@@ -65,7 +100,7 @@ macro_rules! from_column {
 from_column!(i64 => i64, Some);
 from_column!(f64 => f64, Some);
 from_column!(bool => bool, Some);
-from_column!(String => String, Some);
+from_column!(String => &str, |text| Some(text.into()));
 from_column!(i32, u8, u32, u64 => i64, |number| number.try_into().ok());
 from_column!(AppId, AssociationId, BankId, BatchId, HostId, JobId, QueueId, SubmissionId, SubmitterId, TeamId, Time, UserId, VersionId => i64, |id| Some(Self(id)));
 from_column!(VersionNumber => i64, |number| number.try_into().ok().map(Self));

@@ -1,9 +1,7 @@
 //! A forgiving tree over a client's message.
 
+use super::tags::{Kind, Tag, tags};
 use super::text::{decode_bytes, decode_entities, shorten};
-use super::tidy::{VERBATIM, tidy};
-use quick_xml::Reader;
-use quick_xml::events::Event;
 use std::borrow::Cow;
 use std::ops::Range;
 
@@ -20,15 +18,10 @@ pub enum ReadError {
     CutOff(&'static str),
     #[error("it has more than {MOST_ELEMENTS} elements")]
     TooManyElements,
-    #[error("it is mostly brackets that start no tag")]
-    NotMarkup,
-    #[error("it cannot be read: {0}")]
-    Syntax(String),
 }
 
 pub struct Document<'a> {
     source: Cow<'a, str>,
-    tidied: String,
     nodes: Vec<Node>,
 }
 
@@ -36,8 +29,6 @@ pub struct Document<'a> {
 struct Node {
     name: Range<usize>,
     content: Range<usize>,
-    /// `content` lies in the source and not in the tidied text.
-    verbatim: bool,
     end: usize,
 }
 
@@ -54,14 +45,7 @@ impl<'a> Document<'a> {
     /// Reads a run of elements, which become the root's children.
     pub fn read_fragment(bytes: &'a [u8]) -> Result<Document<'a>, ReadError> {
         let source = decode_bytes(bytes);
-        // The reader would skip a byte-order mark without counting it, and every position would be off.
-        let source = match source.starts_with('\u{feff}') {
-            true => Cow::Owned(source.trim_start_matches('\u{feff}').to_owned()),
-            false => source,
-        };
-        let tidy = tidy(&source).ok_or(ReadError::NotMarkup)?;
-        let nodes = build(&tidy.text, tidy.verbatim)?;
-        Ok(Document { source, tidied: tidy.text, nodes })
+        Ok(Document { nodes: build(&source)?, source })
     }
 
     pub fn root(&self) -> Element<'_> {
@@ -69,53 +53,34 @@ impl<'a> Document<'a> {
     }
 }
 
-fn build(text: &str, verbatim: Vec<Range<usize>>) -> Result<Vec<Node>, ReadError> {
-    let mut reader = Reader::from_str(text);
-    let config = reader.config_mut();
-    (config.check_end_names, config.allow_unmatched_ends, config.allow_dangling_amp) = (false, true, true);
-    let mut verbatim = verbatim.into_iter();
+fn build(text: &str) -> Result<Vec<Node>, ReadError> {
     let mut nodes = Vec::with_capacity((text.len() / 32).min(4096));
-    nodes.push(Node { name: 0..0, content: 0..0, verbatim: false, end: 1 });
-    let mut open = vec![0];
-    loop {
-        let before = reader.buffer_position() as usize;
-        let event = reader.read_event().map_err(|error| ReadError::Syntax(error.to_string()))?;
-        let after = reader.buffer_position() as usize;
-        match &event {
-            Event::Start(tag) | Event::Empty(tag) => {
-                if nodes.len() > MOST_ELEMENTS {
-                    return Err(ReadError::TooManyElements);
-                }
-                let name = before + 1..before + 1 + tag.name().as_ref().len();
-                let opens = matches!(event, Event::Start(_));
-                let span = (opens && VERBATIM.contains(&&text[name.clone()])).then(|| verbatim.next()).flatten();
-                if opens && open.len() < DEEPEST {
-                    open.push(nodes.len());
-                }
-                let end = nodes.len() + 1;
-                nodes.push(Node { name, verbatim: span.is_some(), content: span.unwrap_or(after..after), end });
-            }
+    nodes.push(Node { name: 0..0, content: 0..0, end: 1 });
+    let (mut open, bytes) = (vec![0], text.as_bytes());
+    for Tag { whole, name, kind } in tags(text) {
+        if kind == Kind::End {
             // An end tag also ends whatever was left open inside its element. One that matches nothing is text.
-            Event::End(tag) => {
-                if let Some(depth) = open.iter().rposition(|&index| text[nodes[index].name.clone()] == **tag) {
-                    close(&mut nodes, open.drain(depth..), before);
-                }
+            if let Some(depth) = open.iter().rposition(|&index| bytes[nodes[index].name.clone()] == bytes[name.clone()])
+            {
+                close(&mut nodes, open.drain(depth..), whole.start);
             }
-            Event::Eof => {
-                close(&mut nodes, open.into_iter(), text.len());
-                return Ok(nodes);
-            }
-            _ => {}
+            continue;
         }
+        if nodes.len() > MOST_ELEMENTS {
+            return Err(ReadError::TooManyElements);
+        }
+        if kind == Kind::Start && open.len() < DEEPEST {
+            open.push(nodes.len());
+        }
+        nodes.push(Node { name, content: whole.end..whole.end, end: nodes.len() + 1 });
     }
+    close(&mut nodes, open.into_iter(), text.len());
+    Ok(nodes)
 }
 
 fn close(nodes: &mut [Node], indices: impl Iterator<Item = usize>, position: usize) {
     for index in indices {
-        nodes[index].end = nodes.len();
-        if !nodes[index].verbatim {
-            nodes[index].content.end = position;
-        }
+        (nodes[index].end, nodes[index].content.end) = (nodes.len(), position);
     }
 }
 
@@ -132,14 +97,12 @@ impl<'a> Element<'a> {
     }
 
     pub fn name(self) -> &'a str {
-        &self.document.tidied[self.node().name.clone()]
+        &self.document.source[self.node().name.clone()]
     }
 
     /// The content as it was sent.
     pub fn raw(self) -> &'a str {
-        let node = self.node();
-        let text: &str = if node.verbatim { &self.document.source } else { &self.document.tidied };
-        &text[node.content.clone()]
+        &self.document.source[self.node().content.clone()]
     }
 
     pub fn text(self) -> Cow<'a, str> {
@@ -158,7 +121,7 @@ impl<'a> Element<'a> {
     }
 
     pub fn attribute(self, name: &str) -> Option<&'a str> {
-        let (tag, _) = self.document.tidied[self.node().name.end..].split_once('>')?;
+        let (tag, _) = self.document.source[self.node().name.end..].split_once('>')?;
         tag.split_once(&format!(" {name}=\""))?.1.split('"').next()
     }
 

@@ -2,8 +2,8 @@
 
 mod document;
 mod record;
+mod tags;
 mod text;
-mod tidy;
 mod writer;
 
 pub use document::{Document, Element, ReadError};

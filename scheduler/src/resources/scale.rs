@@ -58,6 +58,9 @@ impl FromStr for Scale {
 
     fn from_str(name: &str) -> Result<Scale, String> {
         match Scale::guess(name) {
+            None if name == "all" => {
+                Err("all stands for every scale, so it cannot be in a list; write it alone".into())
+            }
             Some(scale) if scale.to_string() == name => Ok(scale),
             Some(scale) => Err(format!("there is no scale {name:?}; did you mean {scale}?")),
             None => Err(format!(

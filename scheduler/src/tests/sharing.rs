@@ -1,6 +1,7 @@
 //! Fair share: the reference trees of flux-accounting, decay, priority, and how the fleet is split.
 
 use super::*;
+use crate::resources::Options;
 
 /// Each bank has its shares, and for each association its shares and usage. Associations are numbered from 1.
 fn tree(banks: &[(u64, &[(u64, f64)])]) -> Tree {
@@ -97,6 +98,35 @@ fn longer_tasks_get_no_more_of_the_fleet() {
         split(tree(&[(1, &[(1, 0.0), (1, 0.0)])]), &[(1, 2000, 4.0), (2, 2000, 1.0)]),
         [(50.0, 20.0), (50.0, 80.0)]
     );
+}
+
+#[test]
+fn wider_tasks_get_no_more_of_the_fleet() {
+    let mut world = World::new("", &[""]);
+    world.tree = tree(&[(1, &[(1, 0.0), (1, 0.0)])]);
+    // Four times the work on four cores takes as long.
+    for (association, cores) in [(1, 4), (2, 1)] {
+        let request = Options::read([("cores_per_task", &*cores.to_string())]).unwrap().resolve(&[]).unwrap().remove(0);
+        let traits =
+            Traits { association: Some(AssociationId(association)), shape: request.shape, ..Traits::default() };
+        let cost = Cost { fpops_estimate: f64::from(cores) * COST.fpops_estimate, ..COST };
+        world = world.submit(Work { traits, cost, ..tasks(2500) });
+    }
+    let sent: usize = (1..=900).map(|id| world.count(&host(10 * id).cpu(0.0, 4))).sum();
+    let [wide, narrow] = [1, 2].map(|id| world.tree.associations[&AssociationId(id)].used);
+    let parts = [wide.core_hours / (wide.core_hours + narrow.core_hours), wide.running_jobs as f64 / sent as f64];
+    assert_eq!((sent >= 2000, parts.map(|part| (100.0 * part).round())), (true, [50.0, 20.0]));
+}
+
+#[test]
+fn a_task_that_is_said_to_be_tiny_is_charged_a_minute() {
+    let mut world = World::new("", &[""]);
+    world.tree = tree(&[(1, &[(1, 0.0)])]);
+    let traits = Traits { time_limit: Some(1), ..Traits::default() };
+    let mut world = world.submit(Work { traits, cost: Cost { fpops_estimate: 1.0, ..COST }, ..tasks(1) });
+    world.serve(&host(10).cpu(0.0, 1));
+    let job = world.job(1);
+    assert_eq!(job.charge(&job.instances[0]).unwrap().core_hours, 1.0 / 60.0);
 }
 
 #[test]

@@ -307,7 +307,7 @@ impl World {
         let page = match need {
             Need::Page(page) => page,
             Need::Job(queue) => return stock.add_made(self.add_job(&queue, 1).clone()),
-            Need::Spread(_) | Need::Vacancy(_) => unreachable!("these are tested with a database"),
+            Need::Spread(_) | Need::Vacancy(..) => unreachable!("these are tested with a database"),
         };
         let waiting = self.entries.iter().filter(|entry| entry.queue == page.queue && entry.position > page.after);
         let entries: Vec<_> = waiting.take(PAGE).copied().collect();

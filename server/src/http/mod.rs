@@ -13,7 +13,7 @@ mod upload;
 use crate::Project;
 use crate::rounds::Rounds;
 use crate::scheduling::Scheduling;
-use crate::uploads::Recording;
+use crate::uploads::UploadRounds;
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
@@ -35,7 +35,7 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 pub(crate) struct Server {
     pub(crate) project: Arc<Project>,
     pub(crate) scheduling: Rounds<Scheduling>,
-    pub(crate) recording: Rounds<Recording>,
+    pub(crate) uploads: UploadRounds,
     /// Those that this process runs.
     pub(crate) workers: Vec<Worker>,
     pub(crate) counted: status::Counted,

@@ -1,6 +1,8 @@
 //! The scheduler RPC.
 
 use super::{Server, Shared, UPLOAD_ROUTE, Xml};
+use crate::allowance::{Allowance, Claim};
+use crate::rounds::Unserved;
 use crate::scheduling::Call;
 use axum::body::Body;
 use axum::extract::State;
@@ -8,20 +10,24 @@ use futures::TryStreamExt;
 use muster_protocol::reply::{Message, Reply, Site};
 use muster_protocol::request::Request;
 use muster_protocol::units::size_text;
+use std::ops::RangeInclusive;
 use std::time::Duration;
-use tokio::sync::Semaphore;
 
+const USUAL_REQUEST: usize = 16 << 10;
 const LARGEST_REQUEST: usize = 128 << 20;
-/// Only a few requests that are larger than this are in memory at once.
-const LARGEST_ORDINARY: usize = 4 << 20;
-static LARGE_REQUESTS: Semaphore = Semaphore::const_new(2);
+/// Room for the largest, and as much again.
+static BODIES: Allowance = Allowance::new(64 << 10, 2 * LARGEST_REQUEST);
+/// Clients that are turned away together come back spread over this many seconds.
+const BUSY_DELAY: RangeInclusive<u64> = 30..=120;
 /// Reading more than this would hold up other connections.
 const LARGEST_READ_IN_PLACE: usize = 256 << 10;
 const UNREADABLE_DELAY: Duration = Duration::from_secs(60);
 
 pub(super) async fn rpc(State(server): Shared, body: Body) -> Xml {
-    let reply = match read(body).await {
-        Ok(request) => serve(&server, request).await,
+    let mut claim = BODIES.claim();
+    let reply = match read(body, &mut claim).await {
+        Ok(Some(request)) => serve(&server, request).await,
+        Ok(None) => busy(),
         Err(why) => {
             tracing::debug!("a scheduler request was not served: {why}");
             let text = format!("The server could not use this request: {why}. Nothing was changed; send it again.");
@@ -40,31 +46,45 @@ pub(super) async fn rpc(State(server): Shared, body: Body) -> Xml {
     }))
 }
 
-async fn read(body: Body) -> Result<Request, String> {
+/// `None` if there is no room for it just now. It is read to its end even so, or its client would not see the answer.
+async fn read(body: Body, claim: &mut Claim) -> Result<Option<Request>, String> {
     let too_much = || format!("it was cut off, or is larger than {}", size_text(LARGEST_REQUEST as u64));
-    let (mut pieces, mut bytes, mut turn) = (body.into_data_stream(), Vec::new(), None);
-    while let Some(piece) = pieces.try_next().await.map_err(|_| too_much())? {
-        if bytes.len() + piece.len() > LARGEST_REQUEST {
+    let (mut body, mut pieces, mut length) = (body.into_data_stream(), Some(Vec::with_capacity(USUAL_REQUEST)), 0);
+    while let Some(piece) = body.try_next().await.map_err(|_| too_much())? {
+        length += piece.len();
+        if length > LARGEST_REQUEST {
             return Err(too_much());
         }
-        if turn.is_none() && bytes.len() + piece.len() > LARGEST_ORDINARY {
-            turn = LARGE_REQUESTS.acquire().await.ok();
+        if pieces.take_if(|_| !claim.grow_to(length)).is_some() {
+            claim.release();
         }
-        bytes.extend_from_slice(&piece);
+        pieces.iter_mut().for_each(|bytes| bytes.extend_from_slice(&piece));
     }
-    let parsed = match bytes.len() {
+    let Some(bytes) = pieces else { return Ok(None) };
+    let parsed = match length {
         ..=LARGEST_READ_IN_PLACE => Request::parse(&bytes),
-        _ => tokio::task::spawn_blocking(move || (Request::parse(&bytes), turn).0)
-            .await
-            .map_err(|why| why.to_string())?,
+        _ => tokio::task::block_in_place(|| Request::parse(&bytes)),
     };
-    parsed.map_err(|why| why.to_string())
+    parsed.map(Some).map_err(|why| why.to_string())
 }
 
 async fn serve(server: &Server, request: Request) -> Reply {
     let key_digest = server.project.keys.digest(&request.account_key);
-    server.scheduling.join(Call { request, key_digest }).await.unwrap_or_else(|_| {
-        let message = Message::log("The project cannot serve requests just now. This computer will try again.");
-        Reply { project_is_down: true, ..Reply::turned_away(message, server.project.config().maintenance_delay) }
+    server.scheduling.join(Call { request, key_digest }).await.unwrap_or_else(|why| match why {
+        Unserved::Busy => busy(),
+        Unserved::Failed => {
+            down("The project cannot serve requests just now", server.project.config().maintenance_delay)
+        }
     })
+}
+
+fn busy() -> Reply {
+    tracing::debug!("a scheduler request was turned away, for lack of room");
+    down("The project is busy", Duration::from_secs(rand::random_range(BUSY_DELAY)))
+}
+
+/// Told that the project is down, a client keeps its reports, and does not take the reply for a lack of work.
+fn down(why: &str, delay: Duration) -> Reply {
+    let message = Message::log(format!("{why}. This computer will try again."));
+    Reply { project_is_down: true, ..Reply::turned_away(message, delay) }
 }

@@ -16,7 +16,7 @@ pub(super) async fn receive(State(server): Shared, body: Body) -> Xml {
     // A task of its own keeps what has arrived even if the connection breaks and this handler is dropped.
     let receiving = tokio::spawn(async move {
         let mut body = body.into_data_stream().scan((), |(), piece| ready(piece.ok())).fuse();
-        let answer = uploads::receive(&server.project, &server.recording, &mut body).await;
+        let answer = uploads::receive(&server.project, &server.uploads, &mut body).await;
         let mut drained = 0;
         while let Some(piece) = body.next().await.filter(|_| drained < MOST_DRAINED) {
             drained += piece.len();

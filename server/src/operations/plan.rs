@@ -65,6 +65,9 @@ pub(super) async fn plan<'a>(
     if submission.credit.is_some() && app.handling.credit.policy != Policy::Fixed {
         warnings.push(format!("--credit counts only after `muster app set {} --credit fixed`", app.name));
     }
+    let is_idle = options.max_classes.is_some() && members.len() == 1;
+    warnings
+        .extend(is_idle.then(|| "--max-classes counts only for a sweep, which is a --scale of several names".into()));
     forecast.warnings.extend(warnings);
     (forecast.name, forecast.tasks) = (submission.name.clone(), parts.iter().map(|part| part.terms.tasks).sum());
     Ok(Plan { submission, app, association, parts, forecast })
@@ -128,6 +131,12 @@ async fn association(
     let mut session = project.database.snapshot().await?;
     if let Some(batch) = batch {
         ensure!(!batch.cancelled, "batch {} is cancelled; leave out --batch to start a new one", batch.id);
+        ensure!(
+            check_urgency(who, batch.terms.urgency).is_ok(),
+            "an operator has raised batch {} to urgency {}, so only an operator can add to it; leave out --batch",
+            batch.id,
+            batch.terms.urgency
+        );
         ensure!(
             options.urgency.is_none() && options.bank.is_none(),
             "--urgency and --bank belong to the whole batch, so they cannot go with --batch; see `muster batch set`"

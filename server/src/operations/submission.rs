@@ -8,14 +8,21 @@ use muster_protocol::files::{Layout, Particulars};
 use muster_protocol::names::check_file_name;
 use muster_protocol::{BatchId, HostId, VersionNumber};
 use muster_scheduler::App;
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use serde::{Deserialize, Deserializer, Serialize, de};
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
 use utoipa::ToSchema;
+
+/// Of a submission's columns, inputs, outputs, keywords and resources, and of an order's submissions.
+const MOST_OF_A_KIND: usize = 1000;
+const MOST_ARGUMENTS: usize = 10_000;
+const MOST_ROWS: usize = 1_000_000;
 
 /// Either all its submissions are made, or none.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Order {
+    #[serde(deserialize_with = "at_most::<_, _, MOST_OF_A_KIND>")]
     pub submissions: Vec<Submission>,
     /// Create nothing. Inputs need not be uploaded.
     pub dry_run: bool,
@@ -76,7 +83,33 @@ pub struct Submission {
 #[serde(deny_unknown_fields)]
 pub struct Table {
     pub columns: Vec<String>,
+    #[serde(deserialize_with = "at_most::<_, _, MOST_ROWS>")]
     pub rows: Vec<Vec<String>>,
+}
+
+/// For a list whose items take many times as much memory as they do text.
+fn at_most<'de, D: Deserializer<'de>, T: Deserialize<'de>, const MOST: usize>(list: D) -> Result<Vec<T>, D::Error> {
+    struct Items<T>(Vec<T>, usize);
+
+    impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Items<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            write!(f, "a list of at most {} items; send the rest in another order", self.1)
+        }
+
+        fn visit_seq<A: de::SeqAccess<'de>>(mut self, mut items: A) -> Result<Vec<T>, A::Error> {
+            while let Some(item) = items.next_element()? {
+                if self.0.len() == self.1 {
+                    return Err(de::Error::invalid_length(self.1 + 1, &self));
+                }
+                self.0.push(item);
+            }
+            Ok(self.0)
+        }
+    }
+
+    list.deserialize_seq(Items(Vec::new(), MOST))
 }
 
 impl Default for Submission {
@@ -128,7 +161,23 @@ impl Submission {
         self.table.as_ref().map_or(&[], |table| &table.columns)
     }
 
+    /// What stands between braces in the arguments.
+    fn placeholders(&self) -> impl Iterator<Item = &str> {
+        let pieces = self.arguments.iter().flat_map(|word| word.split('{').skip(1));
+        pieces.filter_map(|piece| Some(piece.split_once('}')?.0))
+    }
+
     pub(super) fn check_numbers(&self) -> Result<()> {
+        for (kind, count, most) in [
+            ("columns", self.columns().len(), MOST_OF_A_KIND),
+            ("inputs", self.inputs.len(), MOST_OF_A_KIND),
+            ("outputs", self.outputs.len().max(self.optional.len()).max(self.no_validate.len()), MOST_OF_A_KIND),
+            ("keywords", self.keywords.len(), MOST_OF_A_KIND),
+            ("arguments", self.arguments.len(), MOST_ARGUMENTS),
+        ] {
+            ensure!(count <= most, "a task can have at most {most} {kind}, not {count}; put them together in a file");
+        }
+        command_line::check_length(&self.arguments).map_err(too_long)?;
         let most_size = 1 << 50;
         let is_fpops = |fpops| (1.0..=1e24).contains(&fpops);
         ensure!(
@@ -166,12 +215,7 @@ impl Submission {
             rows.iter().all(|row| row.len() == columns.len()),
             "each row of the table needs one cell for each column"
         );
-        let named = || {
-            self.arguments
-                .iter()
-                .flat_map(|word| word.split('{').skip(1))
-                .filter_map(|piece| Some(piece.split_once('}')?.0))
-        };
+        let named = || self.placeholders();
         let mut warnings = Vec::new();
         for name in named().filter(|name| !name.is_empty() && !columns.iter().any(|column| column == name)) {
             let near = columns.iter().find(|it| it.eq_ignore_ascii_case(name.trim())).map(String::as_str);
@@ -217,17 +261,23 @@ impl Submission {
             inputs.chain(self.output_names()).map(String::as_str).chain(of_app.iter().copied())
         };
         check_distinct(shared())?;
-        self.each.iter().try_for_each(|own| check_distinct(shared().chain([own.name.as_str()])))
+        let taken: HashSet<_> = shared().map(str::to_lowercase).collect();
+        let clash = self.each.iter().find(|own| taken.contains(&own.name.to_lowercase()));
+        check_distinct(shared().chain(clash.map(|own| own.name.as_str())))
     }
 
     /// What can pass on every task's arguments. Fails if the app has versions and none can.
     pub(super) fn passing(&self, app: &App) -> Result<Passing> {
         let (mut passing, mut obstacle) = (Passing::Any, None);
+        let uses: Vec<_> =
+            self.columns().iter().map(|it| self.placeholders().filter(|name| name == it).count()).collect();
         for cells in self.table.as_ref().map_or(&[Vec::new()][..], |table| &table.rows) {
+            let of_cells = cells.iter().zip(&uses).map(|(cell, uses)| cell.len() * uses).sum();
+            command_line::check_bytes(of_cells).map_err(too_long)?;
             // A task number has at most ten digits.
             let longest =
                 Particulars::filled(&self.arguments, u32::MAX.into(), self.columns(), cells.clone()).arguments;
-            command_line::check_length(&longest).map_err(|why| anyhow!("{why}; pass them in a file with --input"))?;
+            command_line::check_length(&longest).map_err(too_long)?;
             ensure!(
                 !longest.iter().any(|word| word.contains('\0')),
                 "an argument holds a NUL, which no program can be given; remove it"
@@ -251,4 +301,8 @@ impl Submission {
             app.name
         ))
     }
+}
+
+fn too_long(why: String) -> anyhow::Error {
+    anyhow!("{why}; pass them in a file with --input")
 }

@@ -2,6 +2,7 @@
 
 use super::plan::{Part, Plan, plan};
 use super::{Forecast, JOBS_PER_COMMIT, NamedFile, Order, retrying};
+use crate::source::Source;
 use crate::{Hasher, Project};
 use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -34,7 +35,8 @@ pub async fn submit(
     ensure!(!order.submissions.is_empty(), "there is nothing to submit; give at least one submission");
     let is_key = |key: &String| (1..=LONGEST_KEY).contains(&key.len()) && !key.contains(char::is_control);
     ensure!(order.key.as_ref().is_none_or(is_key), "--key must be plain text of 1 to {LONGEST_KEY} bytes");
-    if let Some(earlier) = earlier_answer(project, who, order).await? {
+    let digest = digest(order).await?;
+    if let Some(earlier) = earlier_answer(project, who, order, &digest).await? {
         return Ok(earlier);
     }
     let mut plans = Vec::new();
@@ -61,7 +63,7 @@ pub async fn submit(
         for plan in &mut plans {
             writer.write(plan).await?;
         }
-        publish(project, who, order, &plans, &writer.drafts).await
+        publish(project, who, (order, &digest), &plans, &writer.drafts).await
     };
     let made = made.await;
     for draft in writer.drafts.iter().filter(|_| !matches!(made, Ok(true))) {
@@ -70,7 +72,7 @@ pub async fn submit(
     }
     match made.context("nothing was submitted")? {
         true => Ok(plans.into_iter().map(|plan| plan.forecast).collect()),
-        false => earlier_answer(project, who, order).await?.context("the receipt for that --key is missing"),
+        false => earlier_answer(project, who, order, &digest).await?.context("the receipt for that --key is missing"),
     }
 }
 
@@ -95,19 +97,33 @@ fn judge(plan: &mut Plan<'_>, order: &Order) -> Result<()> {
     Ok(())
 }
 
-fn digest(order: &Order) -> Result<String> {
+/// Empty for an order that needs none. A stored input is named by its content, and a local one has to be read.
+async fn digest(order: &Order) -> Result<String> {
+    if order.key.is_none() || order.dry_run {
+        return Ok(String::new());
+    }
     let mut hasher = Hasher::default();
     serde_json::to_writer(&mut hasher, &order.submissions)?;
+    for submission in &order.submissions {
+        for file in [&submission.inputs, &submission.each].into_iter().flatten() {
+            if let Source::Path(_) = file.source {
+                file.check("input")?;
+                hasher.update(Hasher::of(file.source.pieces().await?).await?.describe("").sha256.as_bytes());
+            }
+        }
+    }
     Ok(hasher.describe("").sha256)
 }
 
-async fn earlier_answer(project: &Project, who: &Submitter, order: &Order) -> Result<Option<Vec<Forecast>>> {
+async fn earlier_answer(
+    project: &Project,
+    who: &Submitter,
+    order: &Order,
+    digest: &str,
+) -> Result<Option<Vec<Forecast>>> {
     let Some(key) = order.key.as_ref().filter(|_| !order.dry_run) else { return Ok(None) };
     let Some(receipt) = project.database.read().await?.receipt(who.id, key).await? else { return Ok(None) };
-    ensure!(
-        receipt.request_digest == digest(order)?,
-        "the --key {key:?} was used for another submission; choose a new one"
-    );
+    ensure!(receipt.request_digest == digest, "the --key {key:?} was used for another submission; choose a new one");
     Ok(Some(serde_json::from_str(&receipt.reply)?))
 }
 
@@ -131,12 +147,12 @@ async fn check_room(session: &mut Session, plans: &[Plan<'_>], is_unpublished: b
 async fn publish(
     project: &Project,
     who: &Submitter,
-    order: &Order,
+    (order, digest): (&Order, &str),
     plans: &[Plan<'_>],
     drafts: &[Draft],
 ) -> Result<bool> {
     let reply = serde_json::to_string(&plans.iter().map(|plan| &plan.forecast).collect::<Vec<_>>())?;
-    let receipt = Receipt { request_digest: digest(order)?, reply };
+    let receipt = Receipt { request_digest: digest.into(), reply };
     retrying(|| async {
         let mut session = project.database.write().await?;
         if let Some(key) = &order.key

@@ -1,7 +1,7 @@
 //! Makes a new project, whole or not at all.
 
 use super::{Keys, Project};
-use crate::files::FileStore;
+use crate::files::{FileStore, OWNER_FILE, Place};
 use anyhow::{Context, Result, bail, ensure};
 use muster_config::{CLASSES_FILE, CONFIG_FILE, Starter};
 use muster_db::{Database, Location};
@@ -17,8 +17,9 @@ impl Project {
         ensure!(!starter.name.contains(char::is_control), "the project's name must be one line of text");
         let config_path = folder.join(CONFIG_FILE);
         let location = Location::parse(starter.database_url.as_deref(), folder)?;
-        let store = FileStore::folder(starter.storage_url.as_deref(), folder)?;
-        let mut own = vec![config_path.clone(), Keys::folder(folder), FileStore::owner_file(&store)];
+        let store = Place::parse(starter.storage_url.as_deref(), folder)?;
+        let mut own = vec![config_path.clone(), Keys::folder(folder)];
+        own.extend(store.folder().map(|store| store.join(OWNER_FILE)));
         if let Location::Sqlite(path) = &location {
             let suffixed = |suffix| PathBuf::from(format!("{}{suffix}", path.display()));
             own.extend(["", "-wal", "-shm", ".turn"].map(suffixed));
@@ -31,7 +32,7 @@ impl Project {
         }
 
         let mut undo = Undo::default();
-        for needed in [folder, &store] {
+        for needed in [folder].into_iter().chain(store.folder()) {
             let absent = needed.ancestors().filter(|path| !path.as_os_str().is_empty() && !path.exists());
             undo.folders.splice(..0, absent.map(Path::to_path_buf));
             fs::create_dir_all(needed).with_context(|| format!("cannot make the folder {}", needed.display()))?;
@@ -50,11 +51,16 @@ impl Project {
         let keys = Keys::generate(folder)?;
         // A database address may hold a password.
         write_new(&config_path, &starter.config_xml(), if starter.database_url.is_some() { 0o600 } else { 0o644 })?;
-        FileStore::open(starter.storage_url.as_deref(), folder)?.claim(&keys.fingerprint()).await?;
         for made in [&keys_folder, folder] {
             File::open(made)?.sync_all()?;
         }
-        found_database(&location, &keys).await?;
+        let files = FileStore::open(store)?;
+        files.claim(&keys.fingerprint()).await?;
+        if let Err(why) = found_database(&location, &keys).await {
+            // The error that led here is the one to report.
+            let _ = files.delete(OWNER_FILE).await;
+            return Err(why);
+        }
         std::mem::forget(undo);
         Project::open(folder).await
     }

@@ -4,7 +4,7 @@ mod init;
 mod keys;
 mod rules;
 
-use crate::files::FileStore;
+use crate::files::{FileStore, Place};
 use anyhow::{Context, Result, bail, ensure};
 pub(crate) use keys::Keys;
 use muster_config::{CONFIG_FILE, Config, Diagnostic};
@@ -43,7 +43,7 @@ impl Project {
             "the keys in {} are not those of the project in {location}; copy that project's keys folder here",
             Keys::folder(folder).display()
         );
-        let files = FileStore::open(config.storage_url.as_deref(), folder)?;
+        let files = FileStore::open(Place::parse(config.storage_url.as_deref(), folder)?)?;
         files.check_owner(&keys.fingerprint()).await?;
         let rules = RwLock::new(Arc::new(rules));
         Ok(Arc::new(Project { database, folder: folder.into(), files, keys, rules, findings }))
@@ -67,7 +67,12 @@ impl Project {
         let is_full = |path: &PathBuf| {
             rustix::fs::statvfs(path).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_ROOM)
         };
-        [std::path::absolute(&self.folder), self.files.local_path("")].into_iter().flatten().filter(is_full).collect()
+        [self.folder.as_path()]
+            .into_iter()
+            .chain(self.files.place.folder())
+            .flat_map(std::path::absolute)
+            .filter(is_full)
+            .collect()
     }
 
     pub async fn app(&self, name: &str) -> Result<App> {

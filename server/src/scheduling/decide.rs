@@ -26,7 +26,7 @@ pub(crate) async fn decide(
     let needed = |&(request, caller)| Visit::jobs_needed(request, held_by(caller), &setting.rules.config);
     let names = distinct(visitors.iter().flat_map(needed));
     let jobs = session.lock_jobs_named(&names).await?;
-    let outputs = session.outputs_of_loaded(&jobs).await?;
+    let outputs = session.whole_outputs_of(&jobs).await?;
     let records = session.lock_records_of(&hosts).await?;
     let owners = distinct(visitors.iter().flat_map(|(_, caller)| setting.owners(caller)));
 
@@ -35,7 +35,7 @@ pub(crate) async fn decide(
         stock.reservations = session.reservations_of(&hosts).await?;
     }
     stock.add_jobs(jobs);
-    stock.add_outputs(outputs.into_iter().filter(|(_, output)| output.sha256.is_some()).map(|(key, _)| key));
+    stock.add_outputs(outputs);
     stock.add_cursors(session.cursors_of(&owners).await?);
     let mut served = Vec::with_capacity(visitors.len());
     for &(request, caller) in visitors {
@@ -52,8 +52,8 @@ pub(crate) async fn decide(
                 Need::Spread(submission) => {
                     _ = stock.spreads.insert(submission, session.lock_spread(submission, &hosts).await?)
                 }
-                Need::Vacancy(reservation) => {
-                    let is_vacant = session.has_vacancy(host, reservation, setting.now).await?;
+                Need::Vacancy(reservation, room) => {
+                    let is_vacant = session.has_vacancy(host, reservation, room, setting.now).await?;
                     stock.vacancies.insert((host, reservation.submission), is_vacant);
                     wanted = Some(reservation);
                 }

@@ -42,6 +42,14 @@ impl<'a> Dossier<'a> {
         })
     }
 
+    pub(crate) fn of_outputs(
+        project: &'a Project,
+        app: &'a App,
+        outputs: HashMap<OutputKey, StoredOutput>,
+    ) -> Dossier<'a> {
+        Dossier { project, app, outputs, details: HashMap::new() }
+    }
+
     pub(crate) fn unreadable(why: anyhow::Error) -> Setback {
         Setback::passing("an output cannot be read from the file store", format!("{why:#}"))
     }
@@ -83,7 +91,7 @@ impl<'a> Dossier<'a> {
             };
             results.push(result);
         }
-        let mut facts = self.describe_job(job, folder.path()).map_err(no_room)?;
+        let mut facts = self.describe_job(job, folder.path()).await?;
         facts["results"] = results.into();
         let words = arguments(role, script, &facts, numbers.is_empty());
         let file = write_json(folder.path(), &facts)?;
@@ -106,13 +114,14 @@ impl<'a> Dossier<'a> {
         Ok(described.into())
     }
 
-    /// An input may be large and shared by many jobs, so a script gets a link to it.
-    fn describe_job(&self, job: &Job, folder: &Path) -> std::io::Result<Value> {
+    async fn describe_job(&self, job: &Job, folder: &Path) -> Result<Value, Setback> {
         let (mut inputs, folder) = (Vec::new(), folder.join("inputs"));
         for input in job.inputs() {
             let path = folder.join(&input.name);
-            std::fs::create_dir_all(&folder)?;
-            std::os::unix::fs::symlink(self.project.files.local_path(&input.route())?, &path)?;
+            std::fs::create_dir_all(&folder).map_err(no_room)?;
+            let unreadable = |why| Setback::passing("an input cannot be read from the file store", format!("{why:#}"));
+            let lent = self.project.files.lend(input, &path).await;
+            lent.map_err(|why| why.downcast::<std::io::Error>().map_or_else(unreadable, no_room))?;
             let (name, path) = (&input.name, path.to_string_lossy());
             inputs.push(
                 json!({"name": name, "path": path, "size": input.size, "md5": input.md5, "sha256": input.sha256}),

@@ -1,24 +1,37 @@
 //! Takes in outputs. Bytes go to the file store as chunks; a row then says which chunks make up the file.
 
+mod lookup;
 mod recording;
 mod transfer;
 
+pub(crate) use lookup::Lookup;
 pub(crate) use recording::Recording;
 
 use crate::Project;
 use crate::rounds::Rounds;
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use muster_db::UploadTarget;
-use muster_protocol::names::is_plain;
+use muster_protocol::names::{OutputName, is_plain};
 use muster_protocol::upload::{Answer, Command, LONGEST_HEADER, Upload, read_command, read_name};
 use transfer::Transfer;
+
+pub(crate) struct UploadRounds {
+    pub(crate) lookup: Rounds<Lookup>,
+    pub(crate) recording: Rounds<Recording>,
+}
+
+impl UploadRounds {
+    async fn target(&self, name: OutputName) -> Result<Option<UploadTarget>> {
+        self.lookup.join(name).await.map_err(|_| anyhow!("its task could not be looked up"))
+    }
+}
 
 /// Serves one request. The body ends early if its connection does.
 pub(crate) async fn receive(
     project: &Project,
-    recording: &Rounds<Recording>,
+    rounds: &UploadRounds,
     body: &mut (impl Stream<Item = Bytes> + Unpin + Send),
 ) -> Answer {
     let mut head = Vec::new();
@@ -32,10 +45,10 @@ pub(crate) async fn receive(
         }
     };
     let answer = match command {
-        Command::Size { name } => held(project, &name).await,
+        Command::Size { name } => held(rounds, &name).await,
         Command::Upload(upload) => {
             let data = stream::iter([Bytes::from(head).slice(length..)]).chain(body);
-            store(project, recording, &upload, data).await
+            store(project, rounds, &upload, data).await
         }
     };
     answer.unwrap_or_else(|why| {
@@ -44,9 +57,9 @@ pub(crate) async fn receive(
     })
 }
 
-async fn held(project: &Project, name: &str) -> Result<Answer> {
+async fn held(rounds: &UploadRounds, name: &str) -> Result<Answer> {
     let target = match read_name(name) {
-        Ok(name) => project.database.read().await?.upload_target(&name).await?,
+        Ok(name) => rounds.target(name).await?,
         Err(_) if is_plain(name) => None,
         Err(refusal) => return Ok(refusal),
     };
@@ -59,7 +72,7 @@ async fn held(project: &Project, name: &str) -> Result<Answer> {
 
 async fn store(
     project: &Project,
-    recording: &Rounds<Recording>,
+    rounds: &UploadRounds,
     upload: &Upload,
     data: impl Stream<Item = Bytes> + Unpin,
 ) -> Result<Answer> {
@@ -67,9 +80,9 @@ async fn store(
         Ok(name) => name,
         Err(refusal) => return Ok(refusal),
     };
-    let target = project.database.read().await?.upload_target(&name).await?;
+    let target = rounds.target(name).await?;
     match admit(project, upload, target) {
-        Ok(target) => Transfer::new(&project.files, recording, upload, target).run(data).await,
+        Ok(target) => Transfer::new(project, &rounds.recording, upload, target).run(data).await,
         Err(answer) => Ok(answer),
     }
 }

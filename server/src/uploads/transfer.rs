@@ -1,7 +1,9 @@
 //! The bytes of one admitted upload.
 
 use super::recording::{Advance, Recorded, Recording};
-use crate::files::{FileStore, Hasher};
+use crate::Project;
+use crate::allowance::Allowance;
+use crate::files::{FileStore, Hasher, inline_chunk};
 use crate::rounds::Rounds;
 use anyhow::{Result, anyhow};
 use bytes::Bytes;
@@ -11,9 +13,12 @@ use muster_protocol::upload::{Answer, Upload};
 
 /// About the most that one upload keeps in memory.
 const CHUNK_SIZE: usize = 4 << 20;
+/// Once it is used up, chunks are smaller.
+static BUFFERS: Allowance = Allowance::new(128 << 10, 128 << 20);
 
 pub(super) struct Transfer<'a> {
     files: &'a FileStore,
+    largest_inline: u64,
     recording: &'a Rounds<Recording>,
     upload: &'a Upload,
     key: OutputKey,
@@ -25,12 +30,13 @@ pub(super) struct Transfer<'a> {
 
 impl<'a> Transfer<'a> {
     pub(super) fn new(
-        files: &'a FileStore,
+        project: &'a Project,
         recording: &'a Rounds<Recording>,
         upload: &'a Upload,
         target: UploadTarget,
     ) -> Transfer<'a> {
-        Transfer { files, recording, upload, key: target.key, row: target.stored, chunks: Vec::new() }
+        let (files, largest_inline) = (&project.files, project.config().capacity.inline_output);
+        Transfer { files, largest_inline, recording, upload, key: target.key, row: target.stored, chunks: Vec::new() }
     }
 
     pub(super) async fn run(mut self, mut data: impl Stream<Item = Bytes> + Unpin) -> Result<Answer> {
@@ -51,7 +57,7 @@ impl<'a> Transfer<'a> {
             self.files.owner().await?;
             return self.start_over("the part held cannot be read").await;
         };
-        let (mut received, mut buffer) = (*offset, Vec::new());
+        let (mut received, mut buffer, mut claim) = (*offset, Vec::new(), BUFFERS.claim());
         while let Some(piece) = data.next().await {
             received += piece.len() as u64;
             if received > *size {
@@ -61,11 +67,11 @@ impl<'a> Transfer<'a> {
             buffer.extend_from_slice(&piece);
             // The last chunk is recorded only with the digest. A client that is told that all its bytes are
             // held does not upload again, so that must never be said of an unchecked file.
-            if buffer.len() >= CHUNK_SIZE
-                && received < *size
-                && let Some(answer) = self.advance(std::mem::take(&mut buffer), None).await?
-            {
-                return Ok(answer);
+            if (buffer.len() >= CHUNK_SIZE || !claim.grow_to(buffer.len())) && received < *size {
+                if let Some(answer) = self.advance(std::mem::take(&mut buffer), None).await? {
+                    return Ok(answer);
+                }
+                claim.release();
             }
         }
         if received < *size {
@@ -90,8 +96,10 @@ impl<'a> Transfer<'a> {
     /// Stores `bytes` and records them. Gives an answer if another upload has overtaken this one.
     async fn advance(&mut self, bytes: Vec<u8>, sha256: Option<String>) -> Result<Option<Answer>> {
         let recorded = self.chunks.len();
-        if !bytes.is_empty() {
-            self.chunks.push(self.files.add_chunk(self.key, bytes).await?);
+        match bytes.len() {
+            0 => {}
+            _ if sha256.is_some() && self.upload.size <= self.largest_inline => self.chunks.push(inline_chunk(&bytes)),
+            _ => self.chunks.push(self.files.add_chunk(self.key, bytes).await?),
         }
         let to = StoredOutput { md5: self.upload.md5.clone(), sha256, chunks: self.chunks.clone(), deleted: false };
         let advance = Advance { key: self.key, from: self.row.clone(), to: to.clone() };

@@ -10,7 +10,7 @@ use muster_protocol::Time;
 use muster_scheduler::App;
 use muster_validator::{InstanceState, Job, Retention};
 use regex_lite::Regex;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -101,6 +101,11 @@ impl JobDuty for Delete {
 
     async fn plan(&self, step: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<Outputs>>> {
         let (shift, stored) = (step.shift, step.session.outputs_of_loaded(jobs).await?);
+        let in_store: HashSet<_> = stored.iter().filter(|it| !it.1.is_inline()).map(|(key, _)| key.0.job).collect();
+        let mut at_hand = HashSet::new();
+        for job in jobs.iter().filter(|job| !in_store.contains(&job.id)) {
+            at_hand.extend(check_answer(shift, job, &stored).await.is_ok().then_some(job.id));
+        }
         let course = |job: &mut Job| {
             let pattern = shift.orders.delete.pattern.as_ref();
             if pattern.is_some_and(|pattern| !pattern.0.is_match(&job_xml(job, &shift.project.config()))) {
@@ -116,7 +121,7 @@ impl JobDuty for Delete {
             }
             match doomed.is_empty() {
                 true if job.keeping == before => Course::Skip,
-                false if !shift.orders.dry_run => Course::Errand,
+                false if !shift.orders.dry_run && !at_hand.contains(&job.id) => Course::Errand,
                 _ => Course::Settle(doomed),
             }
         };
@@ -126,18 +131,19 @@ impl JobDuty for Delete {
     async fn look(&self, shift: &Shift, _: &App, jobs: &[Job]) -> Result<Vec<(Outputs, Option<Setback>)>> {
         let stored = shift.project.database.poll().await?.outputs_of_loaded(jobs).await?;
         // In a store that is not mounted, every file would seem to be gone already.
-        let unavailable = shift.project.files.owner().await.err();
+        if let Err(why) = shift.project.files.owner().await {
+            let setback = Setback::passing("an output cannot be deleted", format!("{why:#}"));
+            return Ok(vec![(Vec::new(), Some(setback)); jobs.len()]);
+        }
         let mut found = Vec::new();
         for job in jobs {
-            if unavailable.is_none()
-                && let Err(why) = check_answer(shift, job, &stored).await
-            {
+            if let Err(why) = check_answer(shift, job, &stored).await {
                 let cause = "a task's answer cannot be read, so the outputs that agreed with it are kept";
                 found.push((Vec::new(), Some(Setback::passing(cause, format!("{why:#}")))));
                 continue;
             }
-            let (mut gone, mut why) = (Vec::new(), unavailable.as_ref().map(ToString::to_string));
-            for (key, output) in doomed(shift, job, &stored).into_iter().filter(|_| unavailable.is_none()) {
+            let (mut gone, mut why) = (Vec::new(), None);
+            for (key, output) in doomed(shift, job, &stored) {
                 match shift.project.files.delete_chunks(&output.chunks).await {
                     Ok(()) => gone.push((key, output)),
                     Err(error) => why = Some(format!("{error:#}")),
@@ -160,7 +166,7 @@ impl JobDuty for Delete {
             if !left.is_empty() {
                 job.keeping.delete_at = Some(step.now);
             }
-            deleted.extend(went.into_iter().map(|(key, output)| (key, StoredOutput { deleted: true, ..output })));
+            deleted.extend(went.into_iter().map(|(key, output)| (key, output.into_deleted())));
         }
         step.counts.push(("outputs", deleted.len()));
         Ok(step.session.store_outputs(&deleted.iter().map(|(key, output)| (*key, output)).collect::<Vec<_>>()).await?)

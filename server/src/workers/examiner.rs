@@ -6,10 +6,11 @@ use crate::files::{FileStore, Hasher};
 use crate::scripts::{Dossier, Role};
 use anyhow::Result;
 use futures::TryStreamExt;
-use muster_db::StoredOutput;
+use muster_db::{OutputKey, StoredOutput};
 use muster_protocol::names::instance_name;
 use muster_scheduler::App;
 use muster_validator::{Check, Findings, Job, Question, Tolerance, Validator};
+use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
@@ -28,6 +29,15 @@ impl<'a> Examiner<'a> {
     pub(super) async fn load(project: &'a Project, app: &'a App, jobs: &[Job]) -> Result<Examiner<'a>> {
         let needs_details = matches!(app.handling.validator, Validator::Substr | Validator::Script);
         Ok(Examiner { files: &project.files, app, dossier: Dossier::load(project, app, jobs, needs_details).await? })
+    }
+
+    /// For a validator that needs nothing but the outputs.
+    pub(super) fn of_outputs(
+        project: &'a Project,
+        app: &'a App,
+        outputs: HashMap<OutputKey, StoredOutput>,
+    ) -> Examiner<'a> {
+        Examiner { files: &project.files, app, dossier: Dossier::of_outputs(project, app, outputs) }
     }
 
     /// With the findings comes the first reason for which a question went unanswered.

@@ -91,7 +91,7 @@ async fn sweep(shift: &Shift) -> Result<()> {
         let jobs = distinct(paths.iter().filter_map(|path| job_of_chunk(path)));
         let outputs = project.database.read().await?.outputs_of(&jobs).await?;
         let known: HashSet<_> =
-            outputs.into_values().flat_map(|output| output.chunks).map(|chunk| chunk.path).collect();
+            outputs.into_values().flat_map(|output| output.chunks).filter_map(|chunk| chunk.path).collect();
         for path in &paths {
             if job_of_chunk(path).is_some() && !known.contains(path) {
                 delete(shift, "orphans", path).await?;

@@ -105,7 +105,7 @@ impl Shift {
 
     /// Those that its orders cover.
     pub(super) async fn apps(&self) -> muster_db::Result<Vec<Arc<App>>> {
-        let (mut known, mut session) = (self.apps.lock().await, self.project.database.read().await?);
+        let (mut known, mut session) = (self.apps.lock().await, self.project.database.poll().await?);
         let revision = session.apps_revision().await?;
         if revision != known.0 {
             let apps = session.apps().await?.into_values().filter(|app| self.orders.app.is_none_or(|id| id == app.id));

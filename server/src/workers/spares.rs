@@ -41,7 +41,7 @@ async fn add_to(shift: &Shift, batch: BatchId, sent_before: Time) -> Result<()> 
         let ids: Vec<_> = stragglers.iter().map(|it| it.1).filter(|id| shift.orders.filter.admits(id.0)).collect();
         let mut session = database.write().await?;
         let mut jobs = session.lock_free_jobs(&ids).await?;
-        jobs.retain_mut(|job| job.add_spare(sent_before));
+        jobs.retain_mut(|job| job.add_spare(sent_before, crate::now()));
         jobs.iter().for_each(|job| shift.foresee(format_args!("{}: add a spare instance", job.name)));
         session.store_jobs(&jobs, &shift.project.config()).await?;
         shift.commit(session).await?;

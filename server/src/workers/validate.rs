@@ -7,7 +7,8 @@ use super::transition::{lock_records, store_records};
 use super::troubles::Setback;
 use anyhow::Result;
 use muster_scheduler::App;
-use muster_validator::{Bench, Check, Findings, Instance, Job, Validator};
+use muster_validator::{Bench, Findings, Instance, Job, Validator};
+use std::collections::HashSet;
 
 pub(super) struct Validate;
 
@@ -18,13 +19,22 @@ impl JobDuty for Validate {
         app.handling.gzip || matches!(app.handling.validator, Validator::Numeric | Validator::Script)
     }
 
+    /// What needs neither a script nor the file store is judged at once.
     async fn plan(&self, step: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<Findings>>> {
         let goes_by_outputs = !matches!(step.app.handling.validator, Validator::Substr | Validator::Script);
-        let course = |job: &Job| match goes_by_outputs && job.layout.outputs.is_empty() {
-            true => Course::Settle(Findings::gather(job, step.app.quorum, |_| Some(Check::Good), |_, _| Some(true))),
-            false => Course::Errand,
-        };
-        Ok(jobs.iter().map(course).collect())
+        let is_quick = goes_by_outputs && !self.is_slow(step.app);
+        let outputs = step.session.outputs_of_loaded(if is_quick { jobs } else { &[] }).await?;
+        let in_store: HashSet<_> = outputs.iter().filter(|it| !it.1.is_inline()).map(|(key, _)| key.0.job).collect();
+        let (examiner, mut courses) = (Examiner::of_outputs(&step.shift.project, step.app, outputs), Vec::new());
+        for job in jobs {
+            let is_at_hand =
+                (is_quick && !in_store.contains(&job.id)) || (goes_by_outputs && job.layout.outputs.is_empty());
+            courses.push(match if is_at_hand { Some(examiner.examine(job).await) } else { None } {
+                Some((findings, None)) => Course::Settle(findings),
+                _ => Course::Errand,
+            });
+        }
+        Ok(courses)
     }
 
     async fn look(&self, shift: &Shift, app: &App, jobs: &[Job]) -> Result<Vec<(Findings, Option<Setback>)>> {

@@ -3,7 +3,6 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
-use std::process::Command;
 
 /// How many devices of each vendor the drivers report.
 pub(super) const ENVIRONMENT: [(&str, &str); 3] =
@@ -12,13 +11,7 @@ pub(super) const ENVIRONMENT: [(&str, &str); 3] =
 /// Builds the drivers into a new folder, which belongs on the client's `LD_LIBRARY_PATH`.
 pub(super) fn install(folder: &Path) {
     fs::create_dir(folder).unwrap();
-    fs::write(folder.join("drivers.c"), include_str!("drivers.c")).unwrap();
-    let built = Command::new("cc")
-        .args(["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o", "libcuda.so", "drivers.c"])
-        .current_dir(folder)
-        .output()
-        .expect("the pretend GPUs need a C compiler called cc");
-    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    super::build_library(include_str!("drivers.c"), &folder.join("libcuda.so"));
     // Clients differ in which names they open, and a real driver must never answer instead.
     for name in ["libcuda.so.1", "libOpenCL.so", "libOpenCL.so.1", "libnvidia-ml.so", "libnvidia-ml.so.1"] {
         symlink("libcuda.so", folder.join(name)).unwrap();

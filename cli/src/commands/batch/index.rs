@@ -10,6 +10,8 @@ use std::iter::Peekable;
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
+const OWN_COLUMNS: [&str; 4] = ["task", "state", "input", "arguments"];
+
 pub(super) struct Index {
     path: PathBuf,
     columns: Vec<String>,
@@ -23,9 +25,8 @@ impl Index {
         let (path, draft) = (folder.join("index.csv"), draft_in(folder)?);
         let reader = csv::ReaderBuilder::new().flexible(true).from_path(&path).ok().filter(|_| has_purged);
         let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(draft);
-        writer.write_record(
-            ["task", "state", "input", "arguments"].into_iter().chain(columns.iter().map(String::as_str)).map(inert),
-        )?;
+        let heading = |it: &String| if OWN_COLUMNS.contains(&it.as_str()) { format!("table.{it}") } else { inert(it) };
+        writer.write_record(OWN_COLUMNS.map(String::from).into_iter().chain(columns.iter().map(heading)))?;
         Ok(Index {
             path,
             columns: columns.into(),

@@ -11,6 +11,7 @@ use anyhow::{Result, ensure};
 use muster_db::Batch;
 use muster_protocol::BatchId;
 use muster_protocol::units::span_text;
+use muster_scheduler::resources::HIGHEST_URGENCY;
 use muster_server::Project;
 use muster_server::operations::{find_batch, find_submitter};
 use serde_json::json;
@@ -115,6 +116,10 @@ async fn show(context: &Context, desk: &Desk, id: BatchId) -> Result<()> {
             details.seconds_left.map(|left| format!("Time left: about {}, at its pace so far", span_text(left))),
         );
         lines.push(format!("Priority {}, for {} in the bank {}:", details.priority, batch.submitter, batch.bank));
+        lines.extend(
+            (batch.urgency == HIGHEST_URGENCY)
+                .then(|| "  Its urgency puts it before all others, whatever this sum.".into()),
+        );
         lines.extend(details.factors.iter().map(|it| {
             format!("  {:11}{:10.6} x {:<7.0}= {:.0}", it.name.replace('_', " "), it.value, it.weight, it.product)
         }));

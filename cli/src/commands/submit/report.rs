@@ -48,7 +48,8 @@ fn foresight(forecast: &Forecast) -> String {
     let Feasibility { status, matching_hosts, reason, .. } = &forecast.feasibility;
     let Estimate { core_hours, gpu_hours, hours_per_task, assumed } = forecast.estimate;
     let amount = |hours: Option<f64>, unit| {
-        hours.map_or(format!("{unit} that depend on the host"), |hours| format!("{} {unit}", rounded(hours)))
+        let plural = if hours == Some(1.0) { "" } else { "s" };
+        hours.map_or(format!("{unit}s that depend on the host"), |hours| format!("{} {unit}{plural}", rounded(hours)))
     };
     let basis = if assumed { "assumed, as there is no --time-limit" } else { "its time limit" };
     let sections = [
@@ -67,8 +68,8 @@ fn foresight(forecast: &Forecast) -> String {
             "Cost",
             vec![format!(
                 "{} and {} for {}, at {} h each ({basis})",
-                amount(core_hours, "core-hours"),
-                amount(gpu_hours, "GPU-hours"),
+                amount(core_hours, "core-hour"),
+                amount(gpu_hours, "GPU-hour"),
                 counted(forecast.tasks, "task"),
                 rounded(hours_per_task)
             )],

@@ -3,21 +3,29 @@
 use super::{Answer, Body, Caller, Options, Place, Shared};
 use crate::operations::{self, BatchDetails, BatchSummary, Forecast, Order, Rerun, find_batch};
 use axum::Json;
-use axum::extract::State;
+use axum::extract::{FromRequest, Request, State};
 use muster_protocol::BatchId;
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use utoipa::{IntoParams, ToSchema};
 
+/// Bounds the memory that orders take.
+static ORDERS_AT_ONCE: Semaphore = Semaphore::const_new(4);
+
 /// Submit tasks, or see what that would do
 #[utoipa::path(post, path = "/batches", request_body = Order, responses((status = 200, description = "One for each submission", body = Vec<Forecast>)))]
-pub(super) async fn submit(State(server): Shared, Caller(who): Caller, order: Body<Order>) -> Answer<Vec<Forecast>> {
-    let order = order?.0;
-    // It goes on if the caller leaves, who may come back with the same key.
-    let submitting = tokio::spawn(async move {
-        operations::submit(&server.project, &who, &order, &CancellationToken::new(), &|_, _| {}).await
-    });
-    Ok(Json(submitting.await.map_err(anyhow::Error::from)??))
+pub(super) async fn submit(State(server): Shared, Caller(who): Caller, request: Request) -> Answer<Vec<Forecast>> {
+    let turn = ORDERS_AT_ONCE.acquire().await;
+    let submitting = async move {
+        let (_turn, order) = (turn, Json::<Order>::from_request(request, &()).await?);
+        Ok(Json(operations::submit(&server.project, &who, &order, &CancellationToken::new(), &|_, _| {}).await?))
+    };
+    // On its own thread a large order holds up no request. It goes on if the caller leaves, who may come back with the
+    // same key.
+    spawn_blocking(|| Handle::current().block_on(submitting)).await.map_err(anyhow::Error::from)?
 }
 
 #[derive(Deserialize, IntoParams)]

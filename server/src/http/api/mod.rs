@@ -18,8 +18,8 @@ use std::sync::Arc;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::{OpenApi, ToSchema};
 
-/// Room for a table, or a list of inputs, of about a million tasks.
-const LARGEST_BODY: usize = 256 << 20;
+/// Room for a table of a million tasks, or a list of about 400,000 inputs.
+const LARGEST_ORDER: usize = 64 << 20;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -36,7 +36,7 @@ struct Document;
 pub(super) fn routes() -> Router<Arc<Server>> {
     Router::new()
         .route("/openapi.json", get(document))
-        .route("/batches", get(batches::list).post(batches::submit))
+        .route("/batches", get(batches::list).post(batches::submit).layer(DefaultBodyLimit::max(LARGEST_ORDER)))
         .route("/batches/{id}", get(batches::summary).patch(batches::change))
         .route("/batches/{id}/details", get(batches::details))
         .route("/batches/{id}/cancel", post(batches::cancel))
@@ -49,7 +49,6 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/files/{sha256}", put(files::upload))
         .route("/shares", get(shares))
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route; see openapi.json"))
-        .layer(DefaultBodyLimit::max(LARGEST_BODY))
 }
 
 async fn document(State(server): Shared) -> Json<utoipa::openapi::OpenApi> {

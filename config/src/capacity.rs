@@ -1,0 +1,27 @@
+//! muster's own options in `config.xml` for how much one server takes on.
+
+use crate::section::Options;
+use muster_protocol::units::parse_size;
+
+const LARGEST_INLINE: u64 = 64 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Capacity {
+    pub connections: u32,
+    /// How many scheduler requests may wait for a round.
+    pub waiting_requests: u32,
+    /// An output of up to this many bytes is kept in the database.
+    pub inline_output: u64,
+}
+
+impl Capacity {
+    pub(crate) fn read(options: &mut Options<'_, '_>) -> Capacity {
+        let size =
+            |text: &str| if text == "0" { Some(0) } else { parse_size(text).ok().filter(|&it| it <= LARGEST_INLINE) };
+        Capacity {
+            connections: options.count("max_connections", 1..=1_000_000).unwrap_or(4096),
+            waiting_requests: options.count("max_waiting_requests", 1..=1_000_000).unwrap_or(1024),
+            inline_output: options.parsed("max_inline_output", "write 0, or a size of up to 64K", size).unwrap_or(2048),
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Where a project's database is.
+
+use crate::{Error, Result};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Location {
+    Sqlite(PathBuf),
+    Postgres(url::Url),
+}
+
+impl Location {
+    /// A relative SQLite path, and the default, lie in the project's `folder`.
+    pub fn parse(url: Option<&str>, folder: &Path) -> Result<Location> {
+        let Some(url) = url else { return Ok(Location::Sqlite(folder.join("muster.db"))) };
+        if let Some(path) = url.strip_prefix("sqlite://").or(url.strip_prefix("sqlite:")).filter(|it| !it.is_empty()) {
+            return Ok(Location::Sqlite(folder.join(path)));
+        }
+        match url::Url::parse(url) {
+            Ok(url) if matches!(url.scheme(), "postgres" | "postgresql") => Ok(Location::Postgres(url)),
+            // The address is not repeated, since it may hold a password.
+            _ => Err(Error::Address(
+                "the database address must look like postgres://USER:PASSWORD@HOST:PORT/NAME or sqlite:PATH".into(),
+            )),
+        }
+    }
+}
+
+/// Leaves out any password.
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Location::Sqlite(path) => write!(f, "SQLite at {}", path.display()),
+            Location::Postgres(url) => {
+                write!(f, "PostgreSQL at {}", &url[url::Position::BeforeHost..url::Position::AfterPath])
+            }
+        }
+    }
+}

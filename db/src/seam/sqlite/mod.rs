@@ -1,0 +1,159 @@
+//! SQLite's side of the seam. Statements run on the caller's thread, since handing each to another costs more than
+//! most of them do.
+
+mod pools;
+mod turnstile;
+
+pub(super) use pools::Pools;
+
+use super::row::gather;
+use super::session::{Input, without_locks};
+use super::set::Columns;
+use super::{Row, Value, plans};
+use crate::{Error, Result};
+use pools::Lease;
+use rusqlite::types::{Assign, ValueRef};
+use rusqlite::{Statement, ToSql};
+use std::sync::Arc;
+use tokio::task::block_in_place;
+
+/// A set is passed as a list of `VALUES`, padded to one of these lengths so that statements can be reused.
+const LENGTHS: [usize; 10] = [1, 4, 8, 16, 32, 48, 64, 96, 128, 192];
+const PADDING: &Value = &Value::Integer(None);
+
+pub(super) struct Link {
+    lease: Lease,
+    /// Its statements are too short to be worth freeing the thread for other tasks.
+    is_quick: bool,
+}
+
+type Take<'a, E> = &'a mut dyn FnMut(Row) -> std::result::Result<(), E>;
+
+impl Link {
+    pub(super) fn commit(self) -> Result<()> {
+        if self.lease.is_autocommit() { Ok(()) } else { self.execute("COMMIT") }
+    }
+
+    pub(super) fn change_schema(&mut self, script: &str) -> Result<()> {
+        self.execute(&script.replace("{id}", "INTEGER PRIMARY KEY").replace("{clustered}", "WITHOUT ROWID"))
+    }
+
+    fn execute(&self, script: &str) -> Result<()> {
+        Ok(block_in_place(|| self.lease.execute_batch(script))?)
+    }
+
+    fn blocking<T>(&self, work: impl FnOnce() -> T) -> T {
+        if self.is_quick { work() } else { block_in_place(work) }
+    }
+
+    pub(super) fn run<E: From<Error>>(
+        &mut self,
+        statement: &str,
+        input: Input,
+        explain: bool,
+        take: Take<'_, E>,
+    ) -> std::result::Result<(), E> {
+        self.blocking(|| match input {
+            Input::Set(set) => self.run_in_pieces(statement, &set, explain, take),
+            Input::Parameters(values) => {
+                let sql = without_locks(statement).replace('$', "?");
+                fetch(&mut *self.prepare(&sql, explain.then_some(statement))?, values.iter(), take)
+            }
+        })
+    }
+
+    fn run_in_pieces<E: From<Error>>(
+        &self,
+        statement: &str,
+        set: &Columns,
+        explain: bool,
+        take: Take<'_, E>,
+    ) -> std::result::Result<(), E> {
+        let body = without_statement_journal(without_lock_order(statement));
+        let (names, row) = (set.names.join(", "), format!("({})", vec!["?"; set.names.len()].join(",")));
+        let longest = LENGTHS[LENGTHS.len() - 1];
+        for first in (0..set.rows).step_by(longest) {
+            let length = LENGTHS.into_iter().find(|&length| length >= set.rows - first).unwrap_or(longest);
+            let rows = vec![row.as_str(); length].join(",");
+            let sql =
+                format!("WITH given ({names}) AS (SELECT * FROM (VALUES {rows}) WHERE column1 IS NOT NULL) {body}");
+            let values = (first..first + length).flat_map(|row| set.row(row).map(|value| value.unwrap_or(PADDING)));
+            fetch(&mut *self.prepare(&sql, (explain && first == 0).then_some(statement))?, values, take)?;
+        }
+        Ok(())
+    }
+
+    /// Row by row, since an update from a join first copies all its rows to a table of their own.
+    pub(super) fn update(&mut self, table: &str, keys: usize, set: &Columns) -> Result<()> {
+        let equations: Vec<_> = set.names.iter().zip(1..).map(|(name, number)| format!("{name} = ?{number}")).collect();
+        let (found, written) = (equations[..keys].join(" AND "), equations[keys..].join(", "));
+        let sql = format!("UPDATE OR FAIL {table} SET {written} WHERE {found}");
+        self.blocking(|| {
+            let mut update = self.prepare(&sql, plans::is_wanted(&sql).then_some(&sql))?;
+            (0..set.rows).try_for_each(|row| fetch(&mut update, set.row(row).flatten(), &mut |_| Ok(())))
+        })
+    }
+
+    fn prepare(&self, sql: &str, explain_as: Option<&str>) -> Result<rusqlite::CachedStatement<'_>> {
+        if let Some(statement) = explain_as {
+            let (mut explain, mut steps) = (self.lease.prepare(&format!("EXPLAIN QUERY PLAN {sql}"))?, Vec::new());
+            fetch(&mut explain, [].iter(), &mut gather(&mut steps))?;
+            plans::log(statement, &steps, "detail")?;
+        }
+        Ok(self.lease.prepare_cached(sql)?)
+    }
+}
+
+fn fetch<'a, E: From<Error>>(
+    statement: &mut Statement<'_>,
+    values: impl Iterator<Item = &'a Value>,
+    take: Take<'_, E>,
+) -> std::result::Result<(), E> {
+    for (number, value) in (1..=statement.parameter_count()).zip(values) {
+        statement.raw_bind_parameter(number, value).map_err(Error::from)?;
+    }
+    let (mut rows, mut names) = (statement.raw_query(), None);
+    while let Some(row) = rows.next().map_err(Error::from)? {
+        let names: &Arc<[_]> = names.get_or_insert_with(|| row.as_ref().column_names().map(Box::from).collect());
+        take(Row::new(names.clone(), (0..names.len()).map(|place| value_of(row.get_ref_unwrap(place))).collect()))?;
+    }
+    Ok(())
+}
+
+fn value_of(stored: ValueRef<'_>) -> Value {
+    match stored {
+        ValueRef::Null => Value::Integer(None),
+        ValueRef::Integer(number) => Value::Integer(Some(number)),
+        ValueRef::Real(number) => Value::Real(Some(number)),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Value::Text(Some(match str::from_utf8(bytes) {
+            Ok(text) => text.into(),
+            Err(_) => String::from_utf8_lossy(bytes).into(),
+        })),
+    }
+}
+
+impl ToSql for Value {
+    fn to_sql(&self, parameter: Assign<'_>) -> rusqlite::Result<()> {
+        match self {
+            Value::Integer(value) => value.to_sql(parameter),
+            Value::Real(value) => value.to_sql(parameter),
+            Value::Text(value) => value.to_sql(parameter),
+            Value::Flag(value) => value.to_sql(parameter),
+        }
+    }
+}
+
+/// A set's rows are ordered only for the sake of the locks, and the one writer takes none.
+fn without_lock_order(statement: &str) -> &str {
+    let unlocked = without_locks(statement);
+    unlocked.rsplit_once("ORDER BY").filter(|_| unlocked.len() < statement.len()).map_or(unlocked, |parts| parts.0)
+}
+
+/// SQLite would copy each page that a statement changes, to be able to undo that statement alone. Here a failed
+/// statement always ends its transaction, as PostgreSQL demands.
+fn without_statement_journal(statement: &str) -> String {
+    match statement.split_once(' ') {
+        Some((verb @ ("INSERT" | "UPDATE"), rest)) => format!("{verb} OR FAIL {rest}"),
+        _ => statement.into(),
+    }
+}

@@ -1,0 +1,123 @@
+//! SQLite's one writer and its readers.
+
+use super::Link;
+use super::turnstile::Turnstile;
+use crate::seam::session::Use;
+use crate::{Error, Result};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::block_in_place;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+const WRITING: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;
+    PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 67108864";
+const READING: &str = "PRAGMA query_only = ON";
+
+pub(in crate::seam) struct Pools {
+    writer: Arc<Pool>,
+    /// Apart from the readers, so that a few long reads hold up no upload and no worker.
+    pollers: Arc<Pool>,
+    readers: Arc<Pool>,
+    turnstile: Turnstile,
+}
+
+struct Pool {
+    path: PathBuf,
+    settings: &'static str,
+    /// First come, first served.
+    turns: Arc<Semaphore>,
+    idle: Mutex<Vec<Connection>>,
+}
+
+/// Dropping it undoes any transaction, and gives the connection back.
+pub(super) struct Lease {
+    connection: Option<Connection>,
+    pool: Arc<Pool>,
+    _turn: OwnedSemaphorePermit,
+}
+
+impl Pools {
+    /// Makes the file if it is missing.
+    pub(in crate::seam) fn open(path: &Path) -> Result<Pools> {
+        let pool = |size, settings| {
+            Arc::new(Pool { path: path.into(), settings, turns: Semaphore::new(size).into(), idle: Mutex::default() })
+        };
+        let writer = pool(1, WRITING);
+        writer.give_back(block_in_place(|| writer.connect(OpenFlags::SQLITE_OPEN_CREATE))?);
+        Ok(Pools { writer, pollers: pool(6, READING), readers: pool(6, READING), turnstile: Turnstile::beside(path)? })
+    }
+
+    pub(in crate::seam) async fn link(&self, purpose: Use) -> Result<Link> {
+        let pool = match purpose {
+            Use::Write => &self.writer,
+            Use::Poll => &self.pollers,
+            Use::Snapshot | Use::Read => &self.readers,
+        };
+        // The connection comes first, so that this process does not hold the turnstile against others while it
+        // waits only for itself.
+        let link = Link { lease: pool.lease().await?, is_quick: purpose == Use::Poll };
+        match purpose {
+            Use::Write => {
+                let _turn = self.turnstile.enter(PATIENCE).await?;
+                link.execute("BEGIN IMMEDIATE")?;
+            }
+            Use::Snapshot => link.lease.execute_batch("BEGIN")?,
+            Use::Poll | Use::Read => {}
+        }
+        Ok(link)
+    }
+
+    /// The writer goes last, and folds the write-ahead log into the file.
+    pub(in crate::seam) async fn close(&self) {
+        for pool in [&self.readers, &self.pollers, &self.writer] {
+            pool.turns.close();
+            block_in_place(|| pool.idle.lock().unwrap_or_else(PoisonError::into_inner).clear());
+        }
+    }
+}
+
+impl Pool {
+    async fn lease(self: &Arc<Pool>) -> Result<Lease> {
+        let turn = tokio::time::timeout(PATIENCE, self.turns.clone().acquire_owned()).await;
+        let turn = turn.ok().and_then(|turn| turn.ok());
+        let _turn = turn.ok_or_else(|| Error::Unavailable("no connection came free in time".into()))?;
+        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let connection = idle.map_or_else(|| block_in_place(|| self.connect(OpenFlags::empty())), Ok)?;
+        Ok(Lease { connection: Some(connection), pool: self.clone(), _turn })
+    }
+
+    fn connect(&self, more: OpenFlags) -> Result<Connection> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | more;
+        let connection = Connection::open_with_flags(&self.path, flags)?;
+        connection.busy_timeout(PATIENCE)?;
+        connection.set_prepared_statement_cache_capacity(400);
+        // Or a statement would be planned again for each new value of a parameter.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        connection.execute_batch(self.settings)?;
+        Ok(connection)
+    }
+
+    fn give_back(&self, connection: Connection) {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(connection);
+    }
+}
+
+impl std::ops::Deref for Lease {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        self.connection.as_ref().expect("it is there until the lease is dropped")
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        // One that cannot roll back is closed, which does.
+        let is_clean = |it: &Connection| it.is_autocommit() || it.execute_batch("ROLLBACK").is_ok();
+        self.connection.take().filter(is_clean).into_iter().for_each(|it| self.pool.give_back(it));
+    }
+}

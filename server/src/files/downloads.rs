@@ -1,0 +1,86 @@
+//! App files and inputs, stored once by content.
+
+use super::{FileStore, Hasher};
+use crate::source::Source;
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use futures::TryStreamExt;
+use futures::stream::BoxStream;
+use muster_protocol::files::{Download, download_route};
+use object_store::buffered::BufWriter;
+use sha2::{Digest, Sha256};
+use std::path::Path;
+use tokio::io::AsyncWriteExt;
+
+impl FileStore {
+    /// Stores a file for download, unless its content is there already.
+    pub(crate) async fn publish(&self, name: &str, source: &Source) -> Result<Download> {
+        if let Source::Stored { sha256, .. } = source
+            && self.size(&download_route(sha256)).await?.is_some()
+        {
+            let download = Hasher::of(self.read(&download_route(sha256), None).await?).await?.describe(name);
+            if download.sha256 != *sha256 {
+                self.delete(&download_route(sha256)).await?;
+                bail!("the project's copy of {name} was damaged, and is now removed; submit again to upload it afresh");
+            }
+            return Ok(download);
+        }
+        let download = Hasher::of(source.pieces().await?).await?.describe(name);
+        if self.size(&download.route()).await? != Some(download.size) {
+            let is_same = self.store_download(&download.sha256, source.pieces().await?).await?;
+            ensure!(is_same, "{name} changed while it was being read; try again once it is complete");
+        }
+        Ok(download)
+    }
+
+    /// False, and nothing is stored, if the pieces do not have that digest.
+    pub(crate) async fn store_download(
+        &self,
+        sha256: &str,
+        mut pieces: BoxStream<'static, Result<Bytes>>,
+    ) -> Result<bool> {
+        self.check_mounted().await?;
+        let mut writer = BufWriter::new(self.store.clone(), download_route(sha256).into()).with_max_concurrency(2);
+        let (mut digest, storing) = (Sha256::new(), || format!("cannot store a file in {}", self.place));
+        let written = async {
+            while let Some(piece) = pieces.try_next().await? {
+                digest.update(&piece);
+                writer.put(piece).await.with_context(storing)?;
+            }
+            anyhow::Ok(hex::encode(digest.finalize()) == sha256)
+        };
+        match written.await {
+            Ok(true) => writer
+                .shutdown()
+                .await
+                .map_err(|why| object_store::Error::Generic { store: "files", source: why.into() })
+                .with_context(storing)
+                .map(|()| true),
+            outcome => writer.abort().await.map_err(Into::into).and(outcome),
+        }
+    }
+
+    /// For a file whose use has just been committed, and which a deleter may have taken before that.
+    pub(crate) async fn ensure_published(&self, download: &Download, source: &Source) -> Result<()> {
+        if self.size(&download.route()).await? != Some(download.size) {
+            let name = &download.name;
+            ensure!(
+                self.publish(name, source).await? == *download,
+                "{name} changed while it was being read; try again"
+            );
+        }
+        Ok(())
+    }
+
+    /// Makes a download appear at `path`: as a link if the store is a folder, since it may be large, or else as a copy.
+    pub(crate) async fn lend(&self, download: &Download, path: &Path) -> Result<()> {
+        if let Some(folder) = self.place.folder() {
+            return Ok(std::os::unix::fs::symlink(std::path::absolute(folder.join(download.route()))?, path)?);
+        }
+        let (mut pieces, mut copy) = (self.read(&download.route(), None).await?, tokio::fs::File::create(path).await?);
+        while let Some(piece) = pieces.try_next().await? {
+            copy.write_all(&piece).await?;
+        }
+        Ok(copy.flush().await?)
+    }
+}

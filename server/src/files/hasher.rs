@@ -1,0 +1,48 @@
+//! The digests by which files are named and checked.
+
+use anyhow::Result;
+use bytes::Bytes;
+use futures::{Stream, TryStreamExt};
+use md5::Md5;
+use muster_protocol::files::Download;
+use sha2::{Digest, Sha256};
+
+/// The size and both digests of a file that is read in pieces.
+#[derive(Clone, Default)]
+pub struct Hasher {
+    size: u64,
+    md5: Md5,
+    sha256: Sha256,
+}
+
+impl Hasher {
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.size += bytes.len() as u64;
+        self.md5.update(bytes);
+        self.sha256.update(bytes);
+    }
+
+    pub fn describe(self, name: &str) -> Download {
+        let (md5, sha256) = (hex::encode(self.md5.finalize()), hex::encode(self.sha256.finalize()));
+        Download { name: name.into(), size: self.size, md5, sha256 }
+    }
+
+    pub async fn of(pieces: impl Stream<Item = Result<Bytes>>) -> Result<Hasher> {
+        let add = async |mut hasher: Hasher, piece: Bytes| {
+            hasher.update(&piece);
+            Ok(hasher)
+        };
+        pieces.try_fold(Hasher::default(), add).await
+    }
+}
+
+impl std::io::Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

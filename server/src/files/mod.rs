@@ -1,0 +1,110 @@
+//! The file store, which holds downloads and uploads. A write returns once it is synced.
+
+mod downloads;
+mod hasher;
+mod outputs;
+mod place;
+
+pub use hasher::Hasher;
+pub(crate) use outputs::{inline_chunk, job_of_chunk};
+pub(crate) use place::Place;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use muster_protocol::Time;
+use object_store::{GetOptions, ObjectStore, ObjectStoreExt};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Holds the fingerprint of the project's keys. Without it the store is another's, or not mounted.
+pub(crate) const OWNER_FILE: &str = "muster-project";
+pub(crate) const DOWNLOADS: &str = "download";
+pub(crate) const UPLOADS: &str = "upload";
+
+#[derive(Clone)]
+pub(crate) struct FileStore {
+    store: Arc<dyn ObjectStore>,
+    pub(crate) place: Place,
+}
+
+impl FileStore {
+    pub(crate) fn open(place: Place) -> Result<FileStore> {
+        Ok(FileStore { store: place.open()?, place })
+    }
+
+    pub(crate) async fn claim(&self, fingerprint: &str) -> Result<()> {
+        let owner = self.size(OWNER_FILE).await.with_context(|| self.unavailable())?;
+        ensure!(
+            owner.is_none(),
+            "the file store {} holds a project already; nothing was changed. Choose another",
+            self.place
+        );
+        let written = self.store.put(&OWNER_FILE.into(), fingerprint.to_owned().into()).await;
+        written.map(drop).with_context(|| format!("cannot write to the file store {}", self.place))
+    }
+
+    pub(crate) async fn check_owner(&self, fingerprint: &str) -> Result<()> {
+        ensure!(
+            self.owner().await? == fingerprint,
+            "the file store {} is another project's; correct <storage_url> in config.xml",
+            self.place
+        );
+        Ok(())
+    }
+
+    /// Fails if the store cannot be reached.
+    pub(crate) async fn owner(&self) -> Result<Bytes> {
+        let read = async { self.store.get(&OWNER_FILE.into()).await?.bytes().await };
+        read.await.with_context(|| self.unavailable())
+    }
+
+    /// A write to a folder that is not mounted would succeed, and be hidden once it is.
+    async fn check_mounted(&self) -> Result<()> {
+        if self.place.folder().is_some() {
+            self.store.head(&OWNER_FILE.into()).await.with_context(|| self.unavailable())?;
+        }
+        Ok(())
+    }
+
+    fn unavailable(&self) -> String {
+        let advice =
+            if self.place.folder().is_some() { "is it mounted?" } else { "check its endpoint, bucket and key" };
+        format!("the file store {} is not available; {advice}", self.place)
+    }
+
+    /// `None` if there is no such file.
+    pub(crate) async fn size(&self, path: &str) -> Result<Option<u64>> {
+        match self.store.head(&path.into()).await {
+            Ok(file) => Ok(Some(file.size)),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub(crate) async fn read(
+        &self,
+        path: &str,
+        range: Option<Range<u64>>,
+    ) -> Result<BoxStream<'static, Result<Bytes>>> {
+        let file = self.store.get_opts(&path.into(), GetOptions::new().with_range(range)).await?;
+        Ok(file.into_stream().err_into().boxed())
+    }
+
+    /// The paths below `folder` that were last written before `before`.
+    pub(crate) fn list(&self, folder: &str, before: Time) -> BoxStream<'static, Result<String>> {
+        let old = move |file: object_store::ObjectMeta| async move {
+            Ok((file.last_modified.timestamp_millis() < before.0).then(|| file.location.to_string()))
+        };
+        self.store.list(Some(&folder.into())).try_filter_map(old).err_into().boxed()
+    }
+
+    /// A file that is gone already is no failure.
+    pub(crate) async fn delete(&self, path: &str) -> Result<()> {
+        match self.store.delete(&path.into()).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(error) => Err(error).with_context(|| format!("cannot delete {}/{path}", self.place)),
+        }
+    }
+}

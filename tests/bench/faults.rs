@@ -1,0 +1,15 @@
+//! The long run of faults under full load. It fails if anything that was promised is lost.
+
+use crate::support::ordeal::Ordeal;
+
+const LONG: Ordeal =
+    Ordeal { seed: 1, tasks: 200_000, load: "--hosts 1000 --users 200 --connections 32", kills: 100, outages: 3 };
+
+pub fn run() {
+    let report = |setting, figures: serde_json::Value| {
+        let [sent, acknowledged, retries] = ["total_jobs", "total_acks", "outage_retries"].map(|key| &figures[key]);
+        println!("{setting}: {sent} sent, {acknowledged} acknowledged, {retries} calls made again, nothing lost");
+    };
+    report("One server", LONG.on_one_machine());
+    report("Three servers", LONG.on_a_cluster());
+}

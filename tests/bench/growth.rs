@@ -1,0 +1,54 @@
+//! How long a request takes as each thing grows.
+
+use crate::peak_megabytes;
+use crate::setting::{BACKENDS, FLEET, Setting, analyse, finish_one, multiply_hosts, multiply_results};
+use crate::support::load::Load;
+use crate::support::project::Project;
+use crate::throughput::number;
+
+const LOAD: &str = "--connections 16 --rate 100 --duration 15 --no-drain";
+const USUAL_WORK: &str = "submit --app app -n 10000";
+
+type Case = (&'static str, fn(&Project));
+
+const CASES: [Case; 5] = [
+    ("10,000 jobs in one batch, 1,000 hosts", |project| _ = project.run(USUAL_WORK)),
+    ("10 million jobs", |project| _ = project.run("submit --app app -n 10000000")),
+    ("1,000 batches of 10 submitters", many_batches),
+    ("a million hosts", |project| {
+        finish_one(project);
+        multiply_hosts(project, 1_000_000);
+        project.run(USUAL_WORK);
+    }),
+    ("5 million finished results", |project| {
+        finish_one(project);
+        multiply_results(project, 5_000_000);
+        project.run(USUAL_WORK);
+    }),
+];
+
+pub fn run() {
+    println!("{:8}  {:38}  median ms  99th percentile  peak MB", "database", "case");
+    for backend in BACKENDS {
+        for (case, prepare) in CASES {
+            let project = Setting::new(backend);
+            prepare(&project);
+            analyse(&project);
+            let server = project.serve();
+            let figures = Load::start(&project, &format!("{FLEET} {LOAD}")).figures();
+            let [empty, p50, p99] = ["no_work_share", "p50_ms", "p99_ms"].map(|key| number(&figures, key));
+            assert_eq!(empty, 0.0);
+            let (backend, peak) = (format!("{backend:?}"), peak_megabytes(server.id()).unwrap());
+            println!("{backend:8}  {case:38}  {p50:9.2}  {p99:15.1}  {peak:7.0}");
+        }
+    }
+}
+
+fn many_batches(project: &Project) {
+    let action = |number| format!("[[action]]\nname = 'a{number}'\napp = 'app'\nresources = {{ tasks = 200 }}\n");
+    project.write("workflow.toml", (0..100).map(action).collect::<String>());
+    for submitter in 0..10 {
+        project.run(&format!("submitter add s{submitter}"));
+        project.run(&format!("submit --file workflow.toml --as s{submitter}"));
+    }
+}

@@ -1,0 +1,27 @@
+//! A disk that fills up when it is told to. A real one would take root to mount.
+
+use super::project::{Project, Server};
+
+pub struct Disk<'a>(&'a Project);
+
+impl<'a> Disk<'a> {
+    pub fn under(project: &'a Project) -> Disk<'a> {
+        super::build_library(include_str!("writes.c"), &project.path("full_disk.so"));
+        Disk(project)
+    }
+
+    pub fn serve(&self) -> Server {
+        let (project, mut serve) = (self.0, self.0.command("serve"));
+        serve.env("LD_PRELOAD", project.path("full_disk.so"));
+        serve.env("FULL_DISK", project.path("project").canonicalize().unwrap());
+        Server::start(serve, &project.url, &project.path(""))
+    }
+
+    pub fn fill(&self) {
+        self.0.write("project/full", "");
+    }
+
+    pub fn clear(&self) {
+        std::fs::remove_file(self.0.path("project/full")).unwrap();
+    }
+}

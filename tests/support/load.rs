@@ -1,0 +1,50 @@
+//! The load of `tests/fleet`, running beside a test.
+
+use super::project::Project;
+use serde_json::Value;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, channel};
+use std::thread::JoinHandle;
+
+pub struct Load {
+    running: Option<JoinHandle<Result<fleet::Outcome, String>>>,
+    stop: Arc<AtomicBool>,
+    phases: Receiver<String>,
+}
+
+impl Load {
+    /// Returns once the accounts are made, as the first host calls.
+    pub fn start(project: &Project, flags: &str) -> Load {
+        let words = [project.url.as_str()].into_iter().chain(flags.split_whitespace());
+        let options = fleet::Options::parse(words.map(String::from)).unwrap();
+        let (stop, (begun, phases)) = (options.stop.clone(), channel());
+        let running = std::thread::spawn(move || fleet::run(options, |phase| _ = begun.send(phase.to_owned())));
+        let load = Load { running: Some(running), stop, phases };
+        load.await_phase("register");
+        load
+    }
+
+    pub fn await_phase(&self, name: &str) {
+        assert!(self.phases.iter().any(|phase| phase == name), "the load ended before its phase {name}");
+    }
+
+    /// Ends it early.
+    pub fn finish(self) -> Value {
+        self.stop.store(true, Ordering::Relaxed);
+        self.figures()
+    }
+
+    /// Fails if it saw any violation.
+    pub fn figures(mut self) -> Value {
+        let outcome = self.running.take().unwrap().join().unwrap().unwrap();
+        assert_eq!(outcome.violations, 0, "{}", outcome.json);
+        serde_json::from_str(&outcome.json).unwrap()
+    }
+}
+
+impl Drop for Load {
+    fn drop(&mut self) {
+        self.stop.store(true, Ordering::Relaxed);
+    }
+}

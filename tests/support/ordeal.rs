@@ -1,0 +1,191 @@
+//! Faults in a seeded order under load, and then a check that nothing which was promised is lost.
+
+use super::bucket::Bucket;
+use super::cluster::Cluster;
+use super::full_disk::Disk;
+use super::host::Host;
+use super::http::{self, all, first};
+use super::load::Load;
+use super::project::{Backend, Project};
+use super::{postgres, wait_until};
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+use serde_json::Value;
+use std::collections::HashMap;
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+pub struct Ordeal {
+    pub seed: u64,
+    pub tasks: u32,
+    pub load: &'static str,
+    pub kills: usize,
+    /// Of each other kind.
+    pub outages: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Outage {
+    PostgresRestarts,
+    PostgresIsKilled,
+    StoreIsUnreachable,
+    DiskIsFull,
+}
+
+impl Ordeal {
+    /// One server on SQLite, which is killed and whose disk fills up. Returns the load's figures.
+    pub fn on_one_machine(&self) -> Value {
+        let project = self.prepare(Project::with_app(Backend::Sqlite));
+        let (disk, mut inline) = (Disk::under(&project), [0, 2].into_iter().cycle());
+        let mut server = Some(disk.serve());
+        self.run(&project, &[Outage::DiskIsFull], |outage, probe| {
+            if outage.is_some() {
+                disk.fill();
+                wait_until("a host to be told to come back", || is_told_later(probe));
+                return disk.clear();
+            }
+            server = None;
+            project.configure(
+                &format!("<max_inline_output>{}K</max_inline_output>", inline.next().unwrap()).replace("0K", "0"),
+            );
+            server = Some(disk.serve());
+        })
+    }
+
+    /// Three servers on PostgreSQL and a bucket, all of which fail in turn.
+    pub fn on_a_cluster(&self) -> Value {
+        let (mut postgres, mut bucket) = (postgres::Server::start(""), Bucket::new());
+        let project = Project::on(postgres.new_database(), &format!("--storage {}", bucket.url()));
+        project.add_app("app", "true");
+        project.configure("<max_inline_output>0</max_inline_output>");
+        let (project, mut victims) = (self.prepare(project), (0..3).cycle());
+        let mut cluster = Cluster::start(&project, 3);
+        let program = bucket.objects("download")[0].to_str().unwrap().split_once("/our/project/").unwrap().1.to_owned();
+        let download = || http::get(&format!("{}{program}", project.url)).status;
+        let outages = [Outage::PostgresRestarts, Outage::PostgresIsKilled, Outage::StoreIsUnreachable];
+        self.run(&project, &outages, |outage, probe| match outage {
+            None => {
+                let victim = victims.next().unwrap();
+                cluster.servers[victim].kill();
+                await_progress(&project);
+                cluster.servers[victim] = cluster.serve(&project, victim);
+            }
+            Some(Outage::StoreIsUnreachable) => {
+                bucket.stop();
+                assert_eq!(download(), 503);
+                bucket.start();
+            }
+            Some(outage) => {
+                postgres.stop(if matches!(outage, Outage::PostgresIsKilled) { "KILL" } else { "INT" });
+                assert!(is_told_later(probe));
+                assert_eq!(download(), 200);
+                postgres.start_again();
+            }
+        })
+    }
+
+    fn prepare(&self, project: Project) -> Project {
+        project.configure("<daily_result_quota>1000000</daily_result_quota>");
+        project.run(&format!("submit --app app -n {} --output out", self.tasks));
+        project
+    }
+
+    /// `strike` brings about an outage and ends it, or without one kills a server and starts it again.
+    fn run(&self, project: &Project, outages: &[Outage], mut strike: impl FnMut(Option<Outage>, &mut Host)) -> Value {
+        let mut faults: Vec<_> = outages.repeat(self.outages).into_iter().map(Some).collect();
+        faults.extend(vec![None; self.kills]);
+        let mut random = StdRng::seed_from_u64(self.seed);
+        faults.shuffle(&mut random);
+        let ([mut probe, rogue], is_over) = (Host::several(&project.url), AtomicBool::new(false));
+        let ledger = project.path("ledger");
+        let flags = format!("{} --upload --tolerate-outage --duration 3600 --ledger {}", self.load, ledger.display());
+        let load = Load::start(project, &flags);
+        load.await_phase("measure");
+        let figures = std::thread::scope(|scope| {
+            let _end = Raising(&is_over);
+            scope.spawn(|| misbehave(project, rogue, &is_over));
+            for fault in faults {
+                std::thread::sleep(Duration::from_millis(random.random_range(0..200)));
+                strike(fault, &mut probe);
+                await_progress(project);
+            }
+            load.finish()
+        });
+        check_promises(project);
+        figures
+    }
+}
+
+/// Ends the other threads of a scope, also if this one panics.
+struct Raising<'a>(&'a AtomicBool);
+
+impl Drop for Raising<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+fn is_told_later(host: &mut Host) -> bool {
+    let reply = host.call(0);
+    reply.contains("<project_is_down/>") && first(&reply, "request_delay") == "60"
+}
+
+/// Until further results are acknowledged, which takes uploads too.
+fn await_progress(project: &Project) {
+    let before = project.path("ledger").metadata().unwrap().len();
+    wait_until("the hosts to be served again", || {
+        let mut ledger = std::fs::File::open(project.path("ledger")).unwrap();
+        std::io::Seek::seek(&mut ledger, std::io::SeekFrom::Start(before)).unwrap();
+        std::io::read_to_string(ledger).unwrap().matches("\tack\t").count() >= 20
+    });
+}
+
+/// Sends every request twice at once, and now and then an old one again. It notes its tasks as the load does.
+fn misbehave(project: &Project, mut host: Host, is_over: &AtomicBool) {
+    let (mut ledger, mut old) = (std::fs::File::create(project.path("rogue")).unwrap(), host.clone());
+    let mut call = |hosts: &mut [Host]| {
+        let replies: Vec<_> = std::thread::scope(|scope| {
+            let calls: Vec<_> = hosts.iter_mut().map(|host| scope.spawn(|| (host.try_call(2), host.id))).collect();
+            calls.into_iter().map(|call| call.join().unwrap()).collect()
+        });
+        for (reply, id) in replies.iter().filter_map(|(reply, id)| Some((reply.as_ref().ok()?, id))) {
+            all(reply, "result").iter().for_each(|it| writeln!(ledger, "0\tjob\t{id}\t{}", first(it, "name")).unwrap());
+        }
+    };
+    for turn in (0..).take_while(|_| !is_over.load(Ordering::Relaxed)) {
+        let mut twins = [host.clone(), host];
+        call(&mut twins);
+        [host, _] = twins;
+        // A failure needs no upload, and is not paid, so the load's own results alone are checked for that.
+        host.held.clone().iter().for_each(|task| host.finish(task, 1, ""));
+        if turn % 5 == 4 {
+            call(&mut [std::mem::replace(&mut old, host.clone())]);
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+fn check_promises(project: &Project) {
+    let due = "SELECT 1 FROM jobs WHERE validate_at IS NOT NULL OR assimilate_at IS NOT NULL";
+    wait_until("all that came back to be judged", || project.sql(due) == 0);
+    let results = project.list("result list");
+    let results: HashMap<_, _> = results.iter().map(|it| (it["name"].as_str().unwrap(), it)).collect();
+    let (of_load, of_rogue) = (project.read("ledger"), project.read("rogue"));
+    assert!(!of_rogue.is_empty() && results.values().any(|it| it["state"] == "valid"));
+    for line in of_load.lines().chain(of_rogue.lines()) {
+        let [_, kind, host, name, ..] = line.split('\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
+        let result = results[name];
+        assert_eq!(result["host"].to_string(), host, "{line}\n{result}");
+        // A success whose upload was lost would be a failure.
+        assert!(kind == "job" || result["outcome"] == 1, "{line}\n{result}");
+    }
+    let total = |items: &mut dyn Iterator<Item = &Value>, key| items.map(|it| it[key].as_f64().unwrap()).sum::<f64>();
+    let (paid, granted) = (
+        total(&mut project.list("user list").iter(), "total_credit"),
+        total(&mut results.into_values(), "granted_credit"),
+    );
+    assert!((paid / granted - 1.0).abs() < 1e-6, "{paid} was paid for {granted}");
+    project.run("audit --contents");
+}
