@@ -29,11 +29,19 @@ impl Context {
     }
 
     pub(crate) async fn project(&self) -> Result<&Arc<Project>> {
+        self.opened(Project::open(&self.folder)).await
+    }
+
+    pub(crate) async fn project_once_reachable(&self) -> Result<&Arc<Project>> {
+        self.opened(Project::open_patiently(&self.folder)).await
+    }
+
+    async fn opened(&self, opening: impl Future<Output = Result<Arc<Project>>>) -> Result<&Arc<Project>> {
         ensure!(
             self.server.is_none(),
             "only submit, batch and shares work with --server or MUSTER_SERVER; run this where the project is"
         );
-        self.project.get_or_try_init(|| Project::open(&self.folder)).await
+        self.project.get_or_try_init(|| opening).await
     }
 
     /// Whoever can open the project's folder is an operator, whichever submitter they act as.

@@ -72,16 +72,15 @@ impl Session {
         Ok(Some(Draft { id, batch, first_task, terms, first_job, first_instance, queue }))
     }
 
-    /// Adds the jobs from the draft's `done`th on. False if the draft has been discarded meanwhile.
+    /// Adds the jobs from the draft's `done`th on. False if the draft has been discarded meanwhile; the session
+    /// must then be dropped.
     pub async fn extend_draft(&mut self, draft: &Draft, done: u64, tasks: &[Particulars], now: Time) -> Result<bool> {
-        let touch = "UPDATE submissions SET touched_at = $2 WHERE id = $1 AND state = 'draft' RETURNING id";
-        if self.query_one(touch, params![draft.id, now]).await?.is_none() {
-            return Ok(false);
-        }
         self.add_jobs(draft, done, tasks).await?;
         let entry = |index: i64| Entry { queue: draft.queue, position: index + 1, job: JobId(draft.first_job + index) };
         self.add_entries(&(done as i64..).take(tasks.len()).map(entry).collect::<Vec<_>>()).await?;
-        Ok(true)
+        // Last, since its lock would keep another part of the same draft from being written meanwhile.
+        let touch = "UPDATE submissions SET touched_at = $2 WHERE id = $1 AND state = 'draft' RETURNING id";
+        Ok(self.query_one(touch, params![draft.id, now]).await?.is_some())
     }
 
     /// Makes and locks one more job of a broadcast. `particulars` is given its task number.

@@ -5,7 +5,8 @@
 //! order of their priority, which each task that is sent may change.
 
 use crate::choice::Purpose;
-use crate::{Queue, Refusal, Stock, Visit};
+use crate::{App, Queue, Refusal, Stock, Visit};
+use muster_plan_classes::JobBounds;
 use muster_protocol::{QueueId, Resource, SubmissionId};
 use std::cmp::Reverse;
 use std::collections::{HashSet, VecDeque};
@@ -45,6 +46,8 @@ pub(crate) struct Agenda {
     queues: VecDeque<Arc<Queue>>,
     /// Those that the first stage has had all it can from.
     done: HashSet<QueueId>,
+    /// The kinds of queue for which the first stage has found no version. The host only gets fuller, so none will be.
+    unfit: HashSet<usize>,
     /// Of the order of batches, when the first stage took its current group.
     revision: u64,
     /// While the host is reserved, the only submission that it may have.
@@ -135,6 +138,14 @@ impl Visit<'_> {
         is_among_batches && self.agenda.revision != stock.standing.revision
     }
 
+    /// Spares the rest of this stage the queues that are like this one, unless a plan class tells them apart by id.
+    pub(crate) fn rule_out_alike(&mut self, app: &App, queue: &Queue) {
+        let classes = &self.setting.rules.classes;
+        if app.versions.iter().all(|version| classes.job_bounds(&version.plan_class) == JobBounds::default()) {
+            self.agenda.unfit.extend(self.setting.catalog.queues.kinds.get(&queue.id));
+        }
+    }
+
     pub(crate) fn leave_queue(&mut self, stock: &Stock) {
         if self.is_overtaken(stock) {
             (self.agenda.queues, self.agenda.groups) = (VecDeque::new(), 1);
@@ -165,7 +176,10 @@ impl Visit<'_> {
             }
         };
         let is_left = |queue: &&Arc<Queue>| {
-            !self.agenda.done.contains(&queue.id) && self.agenda.only.is_none_or(|it| it == queue.submission)
+            let is_unfit = || catalog.queues.kinds.get(&queue.id).is_some_and(|kind| self.agenda.unfit.contains(kind));
+            !is_unfit()
+                && !self.agenda.done.contains(&queue.id)
+                && self.agenda.only.is_none_or(|it| it == queue.submission)
         };
         Some(queues.iter().filter(is_left).filter(belongs).cloned().collect())
     }

@@ -89,7 +89,7 @@ impl Visit<'_> {
         let is_bounded = self.id_boundaries(app).next().is_some();
         while self.is_open(stage) && !self.is_overtaken(stock) {
             require(*stage != Stage::Light || self.in_progress.count(Some(app.id), None) == 0, Refusal::AlreadyHasOne)?;
-            let (offer, time) = self.choose(question)?;
+            let (offer, time) = self.choose(question).inspect_err(|_| self.rule_out_alike(app, queue))?;
             self.check_share_limits(queue, &offer, stock)?;
             let entry = match stock.next(queue.id, self.spot.after.unwrap_or(cursor)) {
                 Next::Entry(entry) => entry,

@@ -40,6 +40,12 @@ impl Queue {
         }
     }
 
+    /// All that the choice of a version goes by, apart from ids. As text, since numbers with fractions have no hash.
+    fn needs(&self) -> String {
+        let traits = Traits { association: None, ..Traits::clone(&self.traits) };
+        format!("{:?}", (self.app, self.cost, traits, self.lane, &self.layout.stdout))
+    }
+
     pub fn priority(&self) -> i32 {
         self.traits.priority.saturating_add(self.lane.boost)
     }
@@ -52,6 +58,8 @@ pub struct Queues {
     pub(crate) by_batch: Vec<Vec<Arc<Queue>>>,
     pub(crate) by_target: HashMap<Target, Vec<Arc<Queue>>>,
     terms: HashMap<BatchId, BatchTerms>,
+    /// Queues of one kind, whatever their batch, fit the same versions on the same hosts.
+    pub(crate) kinds: HashMap<QueueId, usize>,
     /// The oldest batch need not be the first in line.
     pub is_contested: bool,
     pub has_exclusive: bool,
@@ -61,12 +69,15 @@ pub struct Queues {
 impl Queues {
     /// Those of one batch must stand together.
     pub fn new(queues: Vec<Queue>, terms: HashMap<BatchId, BatchTerms>) -> Queues {
-        let kinds: HashSet<_> = terms.values().map(|it| (it.association, it.urgency)).collect();
+        let claimants: HashSet<_> = terms.values().map(|it| (it.association, it.urgency)).collect();
         let has_exclusive = queues.iter().any(|queue| queue.traits.is_exclusive());
         let has_shaped = queues.iter().any(|queue| queue.traits.shape.is_some());
         let mut arranged =
-            Queues { terms, is_contested: kinds.len() > 1, has_exclusive, has_shaped, ..Queues::default() };
+            Queues { terms, is_contested: claimants.len() > 1, has_exclusive, has_shaped, ..Queues::default() };
+        let mut descriptions = HashMap::new();
         for queue in queues.into_iter().map(Arc::new) {
+            let next = descriptions.len();
+            arranged.kinds.insert(queue.id, *descriptions.entry(queue.needs()).or_insert(next));
             match (queue.traits.target, arranged.by_batch.last_mut()) {
                 (Some(target), _) => arranged.by_target.entry(target).or_default().push(queue),
                 (None, Some(last)) if last[0].batch == queue.batch => last.push(queue),

@@ -7,8 +7,11 @@ const LONG: Ordeal =
 
 pub fn run() {
     let report = |setting, figures: serde_json::Value| {
-        let [sent, acknowledged, retries] = ["total_jobs", "total_acks", "outage_retries"].map(|key| &figures[key]);
-        println!("{setting}: {sent} sent, {acknowledged} acknowledged, {retries} calls made again, nothing lost");
+        let [sent, acknowledged, retries, empty] =
+            ["total_jobs", "total_acks", "outage_retries", "no_work_share"].map(|key| &figures[key]);
+        println!(
+            "{setting}: {sent} sent, {acknowledged} acknowledged, {retries} calls made again, {empty} of the replies empty, nothing lost"
+        );
     };
     report("One server", LONG.on_one_machine());
     report("Three servers", LONG.on_a_cluster());

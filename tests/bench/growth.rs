@@ -11,10 +11,14 @@ const USUAL_WORK: &str = "submit --app app -n 10000";
 
 type Case = (&'static str, fn(&Project));
 
-const CASES: [Case; 5] = [
+const CASES: [Case; 6] = [
     ("10,000 jobs in one batch, 1,000 hosts", |project| _ = project.run(USUAL_WORK)),
     ("10 million jobs", |project| _ = project.run("submit --app app -n 10000000")),
-    ("1,000 batches of 10 submitters", many_batches),
+    ("1,000 batches of 10 submitters", |project| many_batches(project, "")),
+    ("1,000 that fit no host, ahead of one", |project| {
+        many_batches(project, "--mem 100T");
+        project.run(&format!("{USUAL_WORK} --urgency 1"));
+    }),
     ("a million hosts", |project| {
         finish_one(project);
         multiply_hosts(project, 1_000_000);
@@ -44,11 +48,11 @@ pub fn run() {
     }
 }
 
-fn many_batches(project: &Project) {
+fn many_batches(project: &Project, options: &str) {
     let action = |number| format!("[[action]]\nname = 'a{number}'\napp = 'app'\nresources = {{ tasks = 200 }}\n");
     project.write("workflow.toml", (0..100).map(action).collect::<String>());
     for submitter in 0..10 {
         project.run(&format!("submitter add s{submitter}"));
-        project.run(&format!("submit --file workflow.toml --as s{submitter}"));
+        project.run(&format!("submit --file workflow.toml --as s{submitter} {options}"));
     }
 }

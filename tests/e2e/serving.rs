@@ -51,6 +51,21 @@ fn without_its_database_the_server_says_later_and_then_recovers() {
 }
 
 #[test]
+fn a_server_that_is_started_before_its_database_waits_for_it() {
+    let project = Project::init(Backend::Postgres, "");
+    postgres::set_reachable(&project.database_url, false);
+    std::thread::scope(|scope| {
+        let starting = scope.spawn(|| project.serve());
+        let has_said =
+            |log: &std::path::PathBuf| std::fs::read_to_string(log).is_ok_and(|it| it.contains("waiting to start"));
+        wait_until("it to say why it waits", || project.files("").iter().any(has_said));
+        postgres::set_reachable(&project.database_url, true);
+        let _server = starting.join().unwrap();
+        assert_eq!(get(&format!("{}readyz", project.url)).status, 200);
+    });
+}
+
+#[test]
 fn a_peer_that_stalls_with_a_lock_does_not_hang_the_scheduler() {
     let project = Project::with_app(Backend::Postgres);
     let _server = project.serve();

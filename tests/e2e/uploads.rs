@@ -66,6 +66,13 @@ fn a_store_that_is_not_mounted_takes_no_upload() {
     assert_eq!(fetched(&project, &mut host), content);
 }
 
+#[test]
+fn an_upload_that_the_disk_cannot_hold_is_put_off_before_its_bytes_come() {
+    let (_project, _server, host, output) = one_task(Backend::Sqlite, "", "1024T --disk 1G");
+    let answer = host.upload(output.upload_head(1 << 50, &"0".repeat(32), 0).as_bytes());
+    assert_eq!(answer, (1, "the server's disk is full".into()));
+}
+
 fn a_small_output_lives_in_the_database_until_it_is_deleted(backend: Backend) {
     let (project, _server, mut host, output) = one_task(backend, "", "1M");
     let content: Vec<_> = (0..=255).cycle().take(2048).collect();

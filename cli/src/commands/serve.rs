@@ -28,7 +28,9 @@ impl Serve {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         start_logging("info");
         let stop = stop_on_signal()?;
-        let Some(project) = stop.run_until_cancelled(context.project()).await.transpose()? else { return Ok(()) };
+        let Some(project) = stop.run_until_cancelled(context.project_once_reachable()).await.transpose()? else {
+            return Ok(());
+        };
         project.check_files()?;
         let findings = project.findings.iter().map(ToString::to_string);
         findings.chain(project.mismatches().await?).for_each(|warning| tracing::warn!("{warning}"));

@@ -128,3 +128,10 @@ fn with_the_user_filter_a_batch_is_for_the_user_of_its_number() {
         "j2_0"
     );
 }
+
+#[test]
+fn batches_that_do_not_fit_hide_none_that_asks_for_a_little_less() {
+    let needing = |disk| Work { cost: Cost { disk, ..COST }, ..tasks(2) };
+    let mut world = World::new("", &[""]).submit(needing(1 << 60)).submit(needing(1 << 60)).submit(needing(1));
+    assert_eq!(world.count(&host(10).cpu(0.0, 4)), 2);
+}

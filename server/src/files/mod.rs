@@ -7,7 +7,7 @@ mod place;
 
 pub use hasher::Hasher;
 pub(crate) use outputs::{inline_chunk, job_of_chunk};
-pub(crate) use place::Place;
+pub(crate) use place::{Place, has_room};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use url::Url;
 
+const LEAST_ROOM: u64 = 4 << 20;
 const FORMS: &str = "give a folder's path, file:///its/path or s3://BUCKET/PREFIX";
 /// A client is soon told to come back later, and not kept waiting for a store that is down.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -67,6 +68,12 @@ impl fmt::Display for Place {
             Place::Bucket(url) => f.write_str(url[..url::Position::AfterPath].trim_end_matches('/')),
         }
     }
+}
+
+/// Whether a disk can take that many bytes, and have a little left.
+pub(crate) fn has_room(folder: &Path, bytes: u64) -> bool {
+    let free = rustix::fs::statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+    free.saturating_sub(bytes) >= LEAST_ROOM
 }
 
 fn open_bucket(url: &Url) -> Result<Arc<dyn ObjectStore>> {

@@ -19,6 +19,8 @@ const SCRATCH_DISK: u64 = 1_000_000_000;
 /// A submission that has not been written to for this long was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 const FILES_AT_ONCE: usize = 8;
+/// PostgreSQL gives each a core.
+const COMMITS_AT_ONCE: usize = 3;
 const LONGEST_KEY: usize = 200;
 
 /// Told how many more inputs are stored or tasks written, and how many there are in all.
@@ -239,7 +241,7 @@ impl Writer<'_> {
     ) -> Result<()> {
         let (count, per_commit) =
             (draft.terms.tasks as usize, (2 * JOBS_PER_COMMIT / draft.terms.replicas.max(2) as usize).max(1));
-        for done in (0..count).step_by(per_commit) {
+        let write_from = async |done: usize| {
             ensure!(!self.stop.is_cancelled(), "interrupted");
             let these = done..count.min(done + per_commit);
             let tasks: Vec<_> = these.clone().map(&particulars).collect();
@@ -249,8 +251,10 @@ impl Writer<'_> {
             session.commit().await?;
             self.ensure_all(own.0.get(these.clone()).unwrap_or_default(), own.1.get(these).unwrap_or_default()).await?;
             (self.progress)(tasks.len() as u64);
-        }
-        Ok(())
+            Ok(())
+        };
+        let writing = stream::iter((0..count).step_by(per_commit)).map(&write_from);
+        writing.buffer_unordered(COMMITS_AT_ONCE).try_collect().await
     }
 
     async fn store_all(&self, files: &[NamedFile]) -> Result<Vec<Download>> {

@@ -4,7 +4,7 @@ mod init;
 mod keys;
 mod rules;
 
-use crate::files::{FileStore, Place};
+use crate::files::{FileStore, Place, has_room};
 use anyhow::{Context, Result, bail, ensure};
 pub(crate) use keys::Keys;
 use muster_config::{CONFIG_FILE, Config, Diagnostic};
@@ -12,8 +12,9 @@ use muster_db::{Database, Location};
 use muster_scheduler::{App, Rules};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
 
-const LEAST_ROOM: u64 = 4 << 20;
+const PAUSE_BEFORE_START: Duration = Duration::from_secs(2);
 
 pub struct Project {
     pub database: Database,
@@ -49,6 +50,21 @@ impl Project {
         Ok(Arc::new(Project { database, folder: folder.into(), files, keys, rules, findings }))
     }
 
+    /// For a server, which may be started before what it depends on.
+    pub async fn open_patiently(folder: &Path) -> Result<Arc<Project>> {
+        let may_pass = |cause: &(dyn std::error::Error + 'static)| {
+            matches!(cause.downcast_ref(), Some(muster_db::Error::Unavailable(_)))
+                || matches!(cause.downcast_ref(), Some(object_store::Error::Generic { .. }))
+        };
+        loop {
+            match Project::open(folder).await {
+                Err(why) if why.chain().any(may_pass) => tracing::warn!("waiting to start: {why:#}"),
+                outcome => return outcome,
+            }
+            tokio::time::sleep(PAUSE_BEFORE_START).await;
+        }
+    }
+
     pub fn config(&self) -> Arc<Config> {
         self.rules().config.clone()
     }
@@ -64,15 +80,8 @@ impl Project {
     /// Those of its folder and its file store that have next to no room left. Nothing else could say so, since a
     /// worker's troubles may lie on the same disk.
     pub fn full_disks(&self) -> Vec<PathBuf> {
-        let is_full = |path: &PathBuf| {
-            rustix::fs::statvfs(path).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_ROOM)
-        };
-        [self.folder.as_path()]
-            .into_iter()
-            .chain(self.files.place.folder())
-            .flat_map(std::path::absolute)
-            .filter(is_full)
-            .collect()
+        let folders = [self.folder.as_path()].into_iter().chain(self.files.place.folder());
+        folders.flat_map(std::path::absolute).filter(|folder| !has_room(folder, 0)).collect()
     }
 
     pub async fn app(&self, name: &str) -> Result<App> {

@@ -8,6 +8,7 @@ pub(crate) use lookup::Lookup;
 pub(crate) use recording::Recording;
 
 use crate::Project;
+use crate::files::has_room;
 use crate::rounds::Rounds;
 use anyhow::{Result, anyhow};
 use bytes::Bytes;
@@ -45,6 +46,8 @@ pub(crate) async fn receive(
         }
     };
     let answer = match command {
+        // A client asks this before it sends any but a small file, and is spared sending it in vain.
+        Command::Size { .. } if !fits(project, 0) => Ok(full()),
         Command::Size { name } => held(rounds, &name).await,
         Command::Upload(upload) => {
             let data = stream::iter([Bytes::from(head).slice(length..)]).chain(body);
@@ -106,9 +109,20 @@ fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Re
         Err(transfer::answer_if_whole(whole, upload))
     } else if !target.state.awaits_report() {
         Err(no_longer_wanted())
+    } else if *size > project.config().capacity.inline_output && !fits(project, size - offset) {
+        Err(full())
     } else {
         Ok(target)
     }
+}
+
+fn fits(project: &Project, bytes: u64) -> bool {
+    project.files.place.folder().is_none_or(|folder| has_room(folder, bytes))
+}
+
+fn full() -> Answer {
+    tracing::warn!("an upload has to wait, since the file store's disk is full");
+    Answer::TryLater("the server's disk is full".into())
 }
 
 fn no_longer_wanted() -> Answer {
