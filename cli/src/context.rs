@@ -74,15 +74,15 @@ pub(crate) fn muster_in(folder: &Path) -> String {
 }
 
 /// `MUSTER_LOG` overrides `level`, in the syntax of tracing's filters.
-pub(crate) fn start_logging(level: &str) {
+pub(crate) fn start_logging(level: &str, as_json: bool) {
     let wanted = std::env::var("MUSTER_LOG").unwrap_or_default();
-    tracing_subscriber::fmt()
+    let log = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(format!("{level},sqlx=error,{wanted}")))
         .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
+        .with_ansi(std::io::stderr().is_terminal() && !as_json)
         .with_target(false)
-        .log_internal_errors(false)
-        .init();
+        .log_internal_errors(false);
+    if as_json { log.json().flatten_event(true).init() } else { log.init() }
 }
 
 /// From now on SIGTERM and Ctrl-C cancel the token instead of ending the process. A second one still ends it.

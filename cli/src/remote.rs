@@ -38,7 +38,7 @@ impl Remote {
         let token = std::env::var("MUSTER_TOKEN").unwrap_or_default().trim().to_owned();
         if token.is_empty() || !token.chars().all(|c| c.is_ascii_graphic()) {
             bail!(
-                "--server needs your token in MUSTER_TOKEN; the project's admin makes one with `muster submitter token NAME`"
+                "--server needs your token in MUSTER_TOKEN; the project's admin makes one with `muster token create --submitter NAME`"
             );
         }
         let is_exposed = url.loopback().is_none() && !url.as_str().starts_with("https:");

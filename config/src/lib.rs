@@ -13,6 +13,7 @@ mod preferences;
 mod scheduling;
 mod section;
 mod sharing;
+mod site;
 mod starter;
 mod upkeep;
 
@@ -26,6 +27,7 @@ pub use pattern::Pattern;
 pub use preferences::PreferencesFile;
 pub use scheduling::{Dispatch, Gate, Logging, Redundancy, Reliability};
 pub use sharing::{Resources, Sharing, Weights};
+pub use site::{Mail, Networks, SignUpRules, Site, Tls};
 pub use starter::Starter;
 pub use upkeep::{Export, Upkeep};
 
@@ -33,6 +35,7 @@ use std::path::Path;
 
 pub const CONFIG_FILE: &str = "config.xml";
 pub const LIMITS_FILE: &str = "config_aux.xml";
+pub const TERMS_FILE: &str = "terms_of_use.txt";
 pub const DUMP_FILE: &str = "db_dump_spec.xml";
 pub const CLASSES_FILE: &str = "plan_class_spec.xml";
 

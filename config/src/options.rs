@@ -2,7 +2,7 @@
 
 use crate::element::Element;
 use crate::section::Options;
-use crate::{Capacity, Diagnostics, Dispatch, Export, Gate, Logging, Reliability, Resources, Sharing, Upkeep};
+use crate::{Capacity, Diagnostics, Dispatch, Export, Gate, Logging, Reliability, Resources, Sharing, Site, Upkeep};
 use muster_protocol::MasterUrl;
 use std::time::Duration;
 
@@ -31,9 +31,6 @@ pub struct Config {
     pub upload_url: Option<String>,
     pub default_quorum: u32,
 
-    pub sign_up_closed: bool,
-    pub min_password_length: u32,
-
     pub issue_certificates: bool,
     pub require_certificates: bool,
 
@@ -43,6 +40,7 @@ pub struct Config {
     pub client_flags: Vec<&'static str>,
     pub trickles_down: bool,
 
+    pub site: Site,
     pub capacity: Capacity,
     pub gate: Gate,
     pub dispatch: Dispatch,
@@ -94,14 +92,13 @@ impl Config {
             download_url: options.web_address("download_url").map(|url| url.trim_end_matches('/').into()),
             upload_url: options.web_address("upload_url"),
             default_quorum: options.count("default_quorum", 1..=100).unwrap_or(2),
-            sign_up_closed: options.flag("disable_account_creation") | options.flag("disable_account_creation_rpc"),
-            min_password_length: options.count("min_passwd_length", 0..=100).unwrap_or(6),
             issue_certificates,
             require_certificates,
             next_call: options.seconds("next_rpc_delay").unwrap_or_default(),
             maintenance_delay: options.seconds("maintenance_delay").unwrap_or(Duration::from_secs(3600)),
             client_flags: CLIENT_FLAGS.into_iter().filter(|name| options.flag(name)).collect(),
             trickles_down: options.flag("msg_to_host"),
+            site: Site::read(options),
             capacity: Capacity::read(options),
             gate: Gate::read(options),
             dispatch: Dispatch::read(options),
@@ -181,6 +178,17 @@ mod tests {
     fn an_unended_element_is_blamed_and_not_its_parent() {
         let found = read("<long_name>x").1;
         assert_eq!(found, ["config.xml:4: <long_name> is ended by </config> on line 5; make the file well-formed XML"]);
+    }
+
+    #[test]
+    fn half_of_a_pair_and_a_bad_network_are_errors_that_show_no_password() {
+        let found = read("<smtp_url>smtps://a:hunter2@b</smtp_url>").1;
+        assert_eq!(found, ["config.xml:4: <smtp_url> is set without <mail_from>; set both, or neither"]);
+        assert!(read("<trusted_proxy>10.0.0.1, 10.0.0.2</trusted_proxy>").1[0].contains("repeat the option"));
+        let proxies =
+            read("<trusted_proxy>10.0.0.0/8</trusted_proxy><trusted_proxy>::1</trusted_proxy>").0.unwrap().site.proxies;
+        let known = ["10.2.3.4", "::ffff:10.0.0.1", "::1", "11.0.0.1"].map(|it| proxies.contain(it.parse().unwrap()));
+        assert_eq!(known, [true, true, true, false]);
     }
 
     #[test]

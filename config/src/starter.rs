@@ -56,7 +56,7 @@ mod tests {
     #[test]
     fn a_public_project_checks_each_user_against_another() {
         let config = check(false);
-        assert_eq!((config.default_quorum, config.dispatch.one_per_user, config.sign_up_closed), (2, true, false));
+        assert_eq!((config.default_quorum, config.dispatch.one_per_user, config.site.sign_up.closed), (2, true, false));
     }
 
     #[test]
@@ -66,6 +66,6 @@ mod tests {
             (config.default_quorum, config.dispatch.one_per_user, config.dispatch.one_per_host),
             (1, false, true)
         );
-        assert_eq!((config.sign_up_closed, config.next_call.as_secs()), (true, 60));
+        assert_eq!((config.site.sign_up.closed, config.next_call.as_secs()), (true, 60));
     }
 }

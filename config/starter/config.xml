@@ -6,6 +6,14 @@
              another project. A change takes a restart. -->
         <master_url>{master_url}</master_url>
         <long_name>{name}</long_name>
+        <!-- For the front page. Terms of use go in the file terms_of_use.txt. -->
+        <!-- <description>We search for new medicines.</description> -->
+
+        <!-- For HTTPS: PEM files, or the address of a proxy in front. -->
+        <!-- <tls_certificate>fullchain.pem</tls_certificate> <tls_key>keys/privkey.pem</tls_key> -->
+        <!-- <trusted_proxy>127.0.0.1</trusted_proxy> -->
+        <!-- For mailing links that reset a password. -->
+        <!-- <smtp_url>smtps://USER:PASSWORD@mail.example.org</smtp_url> <mail_from>admin@example.org</mail_from> -->
 
         <!-- Where the project keeps its data; by default, in this folder. Editing these moves nothing. -->
         {database}
@@ -19,6 +27,8 @@
 
         <!-- With 1, only "muster user add" makes accounts. -->
         <disable_account_creation>{trusted}</disable_account_creation>
+        <!-- With 1, signing up takes a code from "muster invitation create". -->
+        <invitation_required>0</invitation_required>
 
         <!-- Seconds after which a client calls again. Without it, one that found no work may stay away for a day. -->
         <next_rpc_delay>{next_call}</next_rpc_delay>

@@ -21,7 +21,7 @@ CREATE TABLE counters (
 INSERT INTO counters (name, value) VALUES
     ('apps', 0), ('versions', 0), ('users', 0), ('hosts', 0), ('batches', 0), ('submissions', 0), ('queues', 0),
     ('teams', 0), ('trickles', 0), ('jobs', 0), ('instances', 0), ('apps_revision', 0), ('queues_revision', 0),
-    ('team_changes', 0), ('downloads', 0), ('banks', 1), ('submitters', 1), ('associations', 1);
+    ('team_changes', 0), ('downloads', 0), ('banks', 1), ('submitters', 1), ('associations', 1), ('news', 0);
 
 CREATE TABLE platforms (
     name TEXT PRIMARY KEY,
@@ -56,6 +56,8 @@ CREATE TABLE teams (
     id {id},
     name TEXT NOT NULL UNIQUE,
     founder_id BIGINT NOT NULL,
+    description TEXT NOT NULL DEFAULT '',
+    members BIGINT NOT NULL DEFAULT 0,
     created_at BIGINT NOT NULL
 );
 
@@ -83,7 +85,7 @@ CREATE TABLE users (
     deleted BOOLEAN NOT NULL DEFAULT FALSE,
     created_at BIGINT NOT NULL
 );
-CREATE INDEX users_by_team ON users (team_id) WHERE team_id IS NOT NULL;
+CREATE INDEX users_by_team ON users (team_id, id) WHERE team_id IS NOT NULL;
 
 -- Deleted users and hosts, listed for a time so that statistics sites erase their copies.
 CREATE TABLE erasures (
@@ -101,6 +103,24 @@ CREATE TABLE account_keys (
     weak BOOLEAN NOT NULL
 ) {clustered};
 CREATE INDEX account_keys_by_user ON account_keys (user_id);
+
+-- Keyed hashes of secrets that are good for a time: log-ins, links to set a password, and invitations.
+CREATE TABLE passes (
+    digest TEXT PRIMARY KEY,
+    kind TEXT NOT NULL,
+    user_id BIGINT NOT NULL,
+    uses BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL
+) {clustered};
+CREATE INDEX passes_by_user ON passes (user_id);
+CREATE INDEX passes_expiring ON passes (expires_at);
+
+CREATE TABLE news (
+    id {id},
+    title TEXT NOT NULL,
+    body TEXT NOT NULL,
+    posted_at BIGINT NOT NULL
+);
 
 CREATE TABLE hosts (
     id {id},
@@ -123,6 +143,22 @@ CREATE TABLE host_profiles (
     host_id {id},
     profile TEXT NOT NULL
 );
+
+-- What a host was told the last time that it asked for something and did not get it.
+CREATE TABLE refusals (
+    host_id {id},
+    refused_at BIGINT NOT NULL,
+    reasons TEXT NOT NULL
+);
+
+-- How many of a host's instances failed, were invalid or timed out. A host without any has no row.
+CREATE TABLE host_errors (
+    host_id {id},
+    errors BIGINT NOT NULL,
+    erred_at BIGINT NOT NULL
+);
+CREATE INDEX host_errors_by_count ON host_errors (errors, host_id);
+CREATE INDEX host_errors_by_time ON host_errors (erred_at, host_id);
 
 -- How each host has done with each version. The version is 0 for a program that the volunteer supplies.
 CREATE TABLE records (
@@ -205,7 +241,8 @@ CREATE TABLE receipts (
     PRIMARY KEY (submitter_id, submission_key)
 );
 
--- The counts cover published jobs only, and go on to include those that are purged.
+-- The counts cover published jobs only, and go on to include those that are purged. Those of unsent and
+-- in progress are of instances.
 CREATE TABLE batches (
     id {id},
     app_id BIGINT NOT NULL,
@@ -216,6 +253,8 @@ CREATE TABLE batches (
     validated BIGINT NOT NULL DEFAULT 0,
     failed BIGINT NOT NULL DEFAULT 0,
     assimilated BIGINT NOT NULL DEFAULT 0,
+    unsent BIGINT NOT NULL DEFAULT 0,
+    in_progress BIGINT NOT NULL DEFAULT 0,
     purged BIGINT NOT NULL DEFAULT 0,
     purged_validated BIGINT NOT NULL DEFAULT 0,
     published BOOLEAN NOT NULL DEFAULT FALSE,
@@ -329,6 +368,8 @@ CREATE TABLE jobs (
 );
 CREATE UNIQUE INDEX jobs_by_name ON jobs (name);
 CREATE UNIQUE INDEX jobs_by_task ON jobs (batch_id, task);
+-- Those that were given up, other than by cancelling.
+CREATE INDEX jobs_given_up ON jobs (batch_id, task) WHERE failures BETWEEN 1 AND 15;
 CREATE INDEX jobs_to_validate ON jobs (app_id, validate_at, id) WHERE validate_at IS NOT NULL;
 CREATE INDEX jobs_to_assimilate ON jobs (app_id, assimilate_at, id) WHERE assimilate_at IS NOT NULL;
 CREATE INDEX jobs_to_delete ON jobs (app_id, delete_at, id) WHERE delete_at IS NOT NULL;
@@ -394,6 +435,7 @@ CREATE TABLE instances (
 CREATE INDEX instances_held ON instances (host_id) WHERE state = 'in_progress';
 -- Its second condition keeps a planner from taking it for the one above.
 CREATE INDEX instances_expiring ON instances (expires_at, job_id) WHERE state = 'in_progress' AND expires_at IS NOT NULL;
+CREATE INDEX instances_by_host ON instances (host_id, sent_at, job_id, number) WHERE sent_at IS NOT NULL;
 
 CREATE TABLE instance_logs (
     job_id BIGINT NOT NULL,
@@ -431,7 +473,8 @@ CREATE TABLE ledger (
 ) {clustered};
 
 -- Apart from users and hosts, so that paying credit never waits for a round that has locked a host. `for_app` is 0
--- for the total over all apps. `opening` is the part whose entries are no longer in the ledger.
+-- for the total over all apps. `opening` is the part whose entries are no longer in the ledger. `standing`
+-- orders holders by recent credit whenever each was last updated, and is null for one that has earned nothing.
 CREATE TABLE credit (
     holder_kind TEXT NOT NULL,
     holder_id BIGINT NOT NULL,
@@ -442,5 +485,28 @@ CREATE TABLE credit (
     opening DOUBLE PRECISION NOT NULL,
     paid_instances BIGINT NOT NULL,
     turnaround DOUBLE PRECISION NOT NULL,
+    standing DOUBLE PRECISION,
     PRIMARY KEY (holder_kind, holder_id, for_app)
+) {clustered};
+CREATE INDEX credit_by_standing ON credit (holder_kind, standing, holder_id) WHERE for_app = 0 AND standing IS NOT NULL;
+CREATE INDEX credit_by_total ON credit (holder_kind, total, holder_id) WHERE for_app = 0 AND standing IS NOT NULL;
+
+-- What each user and team earned in the day that begins at `start`.
+CREATE TABLE daily_credit (
+    start BIGINT NOT NULL,
+    holder_kind TEXT NOT NULL,
+    holder_id BIGINT NOT NULL,
+    amount DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (start, holder_kind, holder_id)
+) {clustered};
+
+-- What happened in the minute, hour or day that begins at `start`; a span of 0 is all time. The subject is a
+-- version, a kind of device or a reason for refusal, or empty.
+CREATE TABLE activity (
+    span BIGINT NOT NULL,
+    start BIGINT NOT NULL,
+    measure TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    amount BIGINT NOT NULL,
+    PRIMARY KEY (span, start, measure, subject)
 ) {clustered};

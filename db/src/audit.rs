@@ -43,7 +43,26 @@ fn invariants() -> Vec<(&'static str, String)> {
             WHERE jobs.batch_id = batches.id AND {test})"
         )
     };
+    let instances = |state: &str| {
+        format!(
+            "(SELECT count(*) FROM jobs CROSS JOIN submissions CROSS JOIN instances WHERE jobs.batch_id = batches.id
+            AND submissions.id = submission_id AND submissions.state = 'published' AND job_id = jobs.id
+            AND instances.state = '{state}')"
+        )
+    };
     vec![
+        (
+            "a team's count of members is wrong",
+            "SELECT name AS culprit FROM teams WHERE members <> (SELECT count(*) FROM users WHERE team_id = teams.id)".into(),
+        ),
+        (
+            "a batch's counts differ from its instances",
+            format!(
+                "SELECT 'batch ' || id AS culprit FROM batches WHERE unsent <> {} OR in_progress <> {}",
+                instances("unsent"),
+                instances("in_progress")
+            ),
+        ),
         ("a user's credit differs from the ledger", totals_differ("user", false)),
         ("a host's credit differs from the ledger", totals_differ("host", false)),
         ("a team's credit differs from the ledger", totals_differ("team", false)),

@@ -22,6 +22,9 @@ pub struct Batch {
     pub validated: u64,
     pub failed: u64,
     pub assimilated: u64,
+    /// Instances, as with `in_progress`.
+    pub unsent: u64,
+    pub in_progress: u64,
     pub purged: u64,
     /// Nobody waits for its outputs any more.
     pub retired: bool,
@@ -55,7 +58,7 @@ pub struct FailedInstance {
 const BATCHES: &str =
     "SELECT batches.id, apps.name, association_id, urgency, submitter_id, submitters.name AS submitter,
         banks.name AS bank, next_task, tasks, validated, failed, assimilated, purged, retired, broadcasts, cancelled,
-        batches.created_at
+        unsent, in_progress, batches.created_at
     FROM batches JOIN apps ON apps.id = app_id JOIN associations ON associations.id = association_id
     JOIN submitters ON submitters.id = submitter_id JOIN banks ON banks.id = bank_id WHERE published";
 
@@ -64,6 +67,12 @@ impl Session {
         let find =
             format!("{BATCHES} AND batches.id > $1 AND ($3 IS NULL OR submitter_id = $3) ORDER BY batches.id LIMIT $2");
         self.query(&find, params![after, limit, of]).await?.iter().map(read_batch).collect()
+    }
+
+    /// Newest first.
+    pub async fn batches_before(&mut self, before: BatchId, limit: usize) -> Result<Vec<Batch>> {
+        let find = format!("{BATCHES} AND batches.id < $1 ORDER BY batches.id DESC LIMIT $2");
+        self.query(&find, params![before, limit]).await?.iter().map(read_batch).collect()
     }
 
     pub async fn batch(&mut self, id: BatchId) -> Result<Option<Batch>> {
@@ -91,6 +100,26 @@ impl Session {
             });
         }
         Ok(tasks)
+    }
+
+    /// The number and the job of tasks from `from` on: all, or those that were given up other than by cancelling.
+    pub async fn task_jobs(
+        &mut self,
+        batch: BatchId,
+        given_up: bool,
+        from: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, JobId)>> {
+        let filter = if given_up { "AND failures BETWEEN 1 AND 15" } else { "" };
+        let find = format!(
+            "SELECT task, id FROM jobs WHERE batch_id = $1 AND task >= $2 {filter}
+            AND (SELECT state FROM submissions WHERE submissions.id = submission_id) = 'published' ORDER BY task LIMIT $3"
+        );
+        self.query(&find, params![batch, from, limit])
+            .await?
+            .iter()
+            .map(|row| Ok((row.get("task")?, row.get("id")?)))
+            .collect()
     }
 
     /// The failed instances of the first tasks that have some and no answer.
@@ -178,6 +207,8 @@ fn read_batch(row: &Row) -> Result<Batch> {
         validated: row.get("validated")?,
         failed: row.get("failed")?,
         assimilated: row.get("assimilated")?,
+        unsent: row.get("unsent")?,
+        in_progress: row.get("in_progress")?,
         purged: row.get("purged")?,
         retired: row.get("retired")?,
         broadcasts: row.get("broadcasts")?,

@@ -94,10 +94,11 @@ impl Session {
             .column("updated_at", |it| it.1.totals.updated_at)
             .column("opening", |it| it.1.opening)
             .column("paid_instances", |it| it.1.paid_instances)
-            .column("turnaround", |it| it.1.turnaround);
+            .column("turnaround", |it| it.1.turnaround)
+            .column("standing", |it| it.1.totals.standing());
         let replace = "ON CONFLICT (holder_kind, holder_id, for_app) DO UPDATE SET total = excluded.total,
             recent = excluded.recent, updated_at = excluded.updated_at, opening = excluded.opening,
-            paid_instances = excluded.paid_instances, turnaround = excluded.turnaround";
+            paid_instances = excluded.paid_instances, turnaround = excluded.turnaround, standing = excluded.standing";
         self.upsert("credit", set, replace).await
     }
 

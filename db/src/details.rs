@@ -2,7 +2,7 @@
 
 use crate::seam::Set;
 use crate::{Result, Session};
-use muster_protocol::{JobId, Time};
+use muster_protocol::{InstanceKey, JobId, Time};
 use std::collections::{BTreeMap, HashMap};
 
 #[derive(Debug, Default)]
@@ -20,6 +20,16 @@ pub struct InstanceDetails {
 }
 
 impl Session {
+    /// The stderr of those that have any.
+    pub async fn logs_of(&mut self, keys: &[InstanceKey]) -> Result<HashMap<InstanceKey, String>> {
+        let find = "SELECT job_id, number, stderr FROM given CROSS JOIN instance_logs WHERE job_id = given.job AND number = given.place";
+        let rows =
+            self.query_set(find, Set::of(keys).column("job", |it| it.job).column("place", |it| it.number)).await?;
+        rows.iter()
+            .map(|row| Ok((InstanceKey { job: row.get("job_id")?, number: row.get("number")? }, row.get("stderr")?)))
+            .collect()
+    }
+
     pub async fn details_of(&mut self, jobs: &[JobId]) -> Result<HashMap<JobId, JobDetails>> {
         let find = "SELECT jobs.id AS job, task, created_at, instances.number, instances.id, stderr
             FROM given CROSS JOIN jobs CROSS JOIN submissions CROSS JOIN instances

@@ -2,7 +2,7 @@
 
 use crate::credit::{HOST, USER};
 use crate::seam::params;
-use crate::{Result, Session};
+use crate::{Measure, Result, Session};
 use muster_protocol::{HostId, Time};
 use muster_scheduler::User;
 
@@ -17,12 +17,16 @@ impl Session {
         let list_user =
             "INSERT INTO erasures (kind, id, cpid, erased_at) VALUES ($2, $1, $3, $4) ON CONFLICT DO NOTHING";
         self.query(list_user, params![user.id, USER, user.public_id(), now]).await?;
-        self.change_team(user, None, now).await?;
+        let Some(current) = self.lock_user(user.id).await? else { return Ok(Vec::new()) };
+        self.change_team(&current.user, None, now).await?;
+        self.end_passes_of(user.id).await?;
+        self.count(Measure::Users, "", -1, now);
         for statement in [
             // An address has an @ and no space, so this one is nobody's.
             "UPDATE users SET deleted = TRUE, email = 'deleted ' || id, name = '', password_hash = NULL, sealed_keys = '',
                 cross_project_id = '', admin = FALSE, settings = '{}' WHERE id = $1",
             "DELETE FROM account_keys WHERE user_id = $1",
+            "DELETE FROM refusals WHERE host_id IN (SELECT id FROM hosts WHERE user_id = $1)",
             "UPDATE host_profiles SET profile = '{}' WHERE host_id IN (SELECT id FROM hosts WHERE user_id = $1)",
             "UPDATE hosts SET cpid = '', hardware = '', model = '', settings = '{}', profile_digest = '', situation = '{}',
                 contacted_at = 0 WHERE user_id = $1",

@@ -1,13 +1,14 @@
 //! Stores what was decided about jobs, by comparing them with how they were loaded.
 
+use crate::activity::InstanceEvents;
 use crate::queues::{QueueChanges, with_lane};
 use crate::seam::Set;
 use crate::shares::Charges;
 use crate::{Result, Session};
 use muster_config::Config;
-use muster_protocol::{BatchId, HostId, InstanceKey, JobId};
+use muster_protocol::{BatchId, HostId, InstanceKey, JobId, Time};
 use muster_scheduler::Stock;
-use muster_validator::{Instance, Job, Keeping, Progress};
+use muster_validator::{Instance, InstanceState, Job, Keeping, Progress};
 use std::collections::{BTreeMap, HashMap};
 
 #[derive(Default)]
@@ -31,20 +32,21 @@ struct Changes<'a> {
     assignments: Vec<Changed<'a>>,
     outcomes: Vec<Changed<'a>>,
     charges: Charges,
-    /// How many more jobs of each batch are validated, failed and assimilated.
-    tallies: BTreeMap<BatchId, [i64; 3]>,
+    /// How many more jobs of each batch are validated, failed and assimilated, and instances unsent and in progress.
+    tallies: BTreeMap<BatchId, [i64; 5]>,
+    events: InstanceEvents,
 }
 
 impl Session {
     /// The jobs must have been locked in this session.
-    pub async fn store_jobs(&mut self, jobs: &[Job], config: &Config) -> Result<()> {
-        self.store(jobs.iter().collect(), QueueChanges::default(), config).await
+    pub async fn store_jobs(&mut self, jobs: &[Job], config: &Config, now: Time) -> Result<()> {
+        self.store(jobs.iter().collect(), QueueChanges::default(), config, now).await
     }
 
     /// Stores a round's jobs, and what it learned of the queues.
-    pub async fn store_stock(&mut self, stock: &Stock, config: &Config) -> Result<()> {
+    pub async fn store_stock(&mut self, stock: &Stock, config: &Config, now: Time) -> Result<()> {
         self.store_spreads(&stock.spreads).await?;
-        self.store(stock.jobs().collect(), QueueChanges::from(stock), config).await
+        self.store(stock.jobs().collect(), QueueChanges::from(stock), config, now).await
     }
 
     pub async fn store_logs(&mut self, logs: &[&(InstanceKey, String)]) -> Result<()> {
@@ -55,7 +57,13 @@ impl Session {
         self.insert("instance_logs", set).await
     }
 
-    async fn store<'a>(&mut self, jobs: Vec<&'a Job>, mut queues: QueueChanges<'a>, config: &Config) -> Result<()> {
+    async fn store<'a>(
+        &mut self,
+        jobs: Vec<&'a Job>,
+        mut queues: QueueChanges<'a>,
+        config: &Config,
+        now: Time,
+    ) -> Result<()> {
         let mut changes = Changes::default();
         for job in jobs {
             let Some((progress, keeping, instances)) = self.as_loaded.jobs.remove(&job.id) else { continue };
@@ -78,6 +86,7 @@ impl Session {
         let catalog_changed = self.store_queue_changes(queues).await?;
         self.add_to_tallies(changes.tallies.into_iter().collect()).await?;
         self.charge(changes.charges, &config.sharing).await?;
+        self.count_instance_events(changes.events, now);
         if catalog_changed {
             self.announce_queues().await?;
         }
@@ -93,14 +102,17 @@ impl Session {
         self.insert("instances", set).await
     }
 
-    async fn add_to_tallies(&mut self, tallies: Vec<(BatchId, [i64; 3])>) -> Result<()> {
+    async fn add_to_tallies(&mut self, tallies: Vec<(BatchId, [i64; 5])>) -> Result<()> {
         let add = "UPDATE batches SET validated = validated + more_validated, failed = failed + more_failed,
-            assimilated = assimilated + more_assimilated FROM given WHERE batches.id = given.id";
+            assimilated = assimilated + more_assimilated, unsent = unsent + more_unsent,
+            in_progress = in_progress + more_in_progress FROM given WHERE batches.id = given.id";
         let set = Set::of(&tallies)
             .column("id", |(batch, _)| *batch)
             .column("more_validated", |(_, more)| more[0])
             .column("more_failed", |(_, more)| more[1])
-            .column("more_assimilated", |(_, more)| more[2]);
+            .column("more_assimilated", |(_, more)| more[2])
+            .column("more_unsent", |(_, more)| more[3])
+            .column("more_in_progress", |(_, more)| more[4]);
         self.query_set(add, set).await.map(drop)
     }
 }
@@ -110,8 +122,7 @@ impl<'a> Changes<'a> {
         if job.progress != progress {
             self.jobs.push(job);
         }
-        let marks = |it: Progress| [it.canonical.is_some(), it.failures.any(), it.assimilated].map(i64::from);
-        let (before, after) = (marks(progress), marks(job.progress));
+        let (before, after) = (tally(progress, instances), tally(job.progress, &job.instances));
         if before != after {
             let tally = self.tallies.entry(job.batch).or_default();
             *tally = std::array::from_fn(|kind| tally[kind] + after[kind] - before[kind]);
@@ -124,6 +135,7 @@ impl<'a> Changes<'a> {
             }
             let unsent = Instance::unsent(instance.number);
             let earlier = earlier.unwrap_or(&unsent);
+            self.events.note(earlier, instance);
             let is_assigned = instance.assignment != earlier.assignment;
             let has_outcome = (instance.returned, instance.credit) != (earlier.returned, earlier.credit);
             self.assignments.extend(is_assigned.then_some((job.id, instance)));
@@ -136,6 +148,13 @@ impl<'a> Changes<'a> {
             }
         }
     }
+}
+
+fn tally(progress: Progress, instances: &[Instance]) -> [i64; 5] {
+    let count = |state| instances.iter().filter(|instance| instance.state == state).count() as i64;
+    let [validated, failed, assimilated] =
+        [progress.canonical.is_some(), progress.failures.any(), progress.assimilated].map(i64::from);
+    [validated, failed, assimilated, count(InstanceState::Unsent), count(InstanceState::InProgress)]
 }
 
 fn progress_set<'a>(jobs: &'a [&'a Job]) -> Set<'a, &'a Job> {

@@ -71,7 +71,8 @@ impl Session {
                 }
             }
         }
-        self.store_balances(balances).await
+        self.store_balances(balances).await?;
+        self.add_to_daily_credit(&entries, now).await
     }
 
     /// In the order of job, instance and trickle.

@@ -1,10 +1,12 @@
 //! All of muster's SQL, shared by SQLite and PostgreSQL. What differs between them is in `seam`.
 //!
-//! Statements take and return sets. Writers lock in one order: hosts, jobs, records, apps, credit, submissions,
-//! queues, batches, associations, with each id counter just before the rows that it numbers and the catalog's revisions last.
+//! Statements take and return sets. Writers lock in one order: hosts, users, teams, jobs, records, apps, credit,
+//! submissions, queues, batches, associations, the catalog's revisions and the counts of activity, with each id counter
+//! just before the rows that it numbers.
 //!
 //! Internal to muster: nothing here is a stable interface.
 
+mod activity;
 mod apps;
 mod audit;
 mod batches;
@@ -17,13 +19,18 @@ mod due;
 mod erasure;
 mod error;
 mod export;
+mod history;
+mod host_listings;
 mod hosts;
 mod job_changes;
 mod jobs;
+mod leaders;
 mod ledger;
 mod listings;
+mod news;
 mod outputs;
 mod pace;
+mod passes;
 mod placements;
 mod project;
 mod purge;
@@ -41,6 +48,7 @@ mod troubles;
 mod users;
 mod worker;
 
+pub use activity::{Count, Measure, Span};
 pub use audit::Breach;
 pub use batches::{Batch, FailedInstance, TaskRecord};
 pub use catalog::CachedCatalog;
@@ -49,21 +57,26 @@ pub use details::{InstanceDetails, JobDetails};
 pub use due::{JobFilter, Stretch};
 pub use error::Error;
 pub use export::{ExportTotals, ExportedHost};
+pub use history::Sending;
+pub use host_listings::{HostListing, HostOrder};
 pub use hosts::KnownHost;
+pub use leaders::Place;
 pub use ledger::Entry;
 pub use listings::{InstanceFilter, InstanceListing, UserListing};
+pub use news::News;
 pub use outputs::{Chunk, OutputKey, StoredOutput, UploadTarget};
 pub use pace::Pace;
+pub use passes::{Pass, PassKind};
 pub use seam::{Database, Location, Session};
 pub use shares::Submitter;
 pub use site_status::{AppActivity, Population, SiteStatus};
-pub use status::Status;
+pub use status::{Backlog, Status};
 pub use submissions::{Draft, Terms};
 pub use teams::TeamListing;
 pub use tokens::Receipt;
 pub use trickles::StoredTrickle;
 pub use troubles::{NEVER, Trouble};
-pub use users::{Credentials, NewUser};
+pub use users::{Credentials, NewUser, SealedKeys};
 pub use worker::Worker;
 
 pub type Result<T> = std::result::Result<T, Error>;

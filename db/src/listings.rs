@@ -3,7 +3,7 @@
 use crate::seam::{Row, params};
 use crate::users::{USER_COLUMNS, WITH_CREDIT, read_user};
 use crate::{Result, Session};
-use muster_protocol::{BatchId, HostId, InstanceKey, Resource, UserId, VersionNumber};
+use muster_protocol::{BatchId, HostId, InstanceKey, Resource, Time, UserId, VersionNumber};
 use muster_scheduler::User;
 use muster_validator::InstanceState;
 
@@ -33,8 +33,14 @@ pub struct InstanceListing {
     pub exit_status: Option<i32>,
     pub elapsed_seconds: Option<f64>,
     pub flops_estimate: f64,
+    pub sent_at: Option<Time>,
+    pub returned_at: Option<Time>,
     pub credit: f64,
 }
+
+pub(crate) const INSTANCE_COLUMNS: &str = "job_id, instances.number, instances.id, name, jobs.batch_id, task,
+    instances.state, host_id, user_id, versions.number AS version, plan_class, resource, exit_status, elapsed_seconds,
+    flops_estimate, sent_at, returned_at, credit";
 
 impl Session {
     pub async fn users(&mut self, after: UserId, limit: usize) -> Result<Vec<UserListing>> {
@@ -59,33 +65,41 @@ impl Session {
         after: Option<InstanceKey>,
         limit: usize,
     ) -> Result<Vec<InstanceListing>> {
-        let find = "SELECT job_id, instances.number, instances.id, name, jobs.batch_id, task, instances.state, host_id,
-                user_id, versions.number AS version, plan_class, resource, exit_status, elapsed_seconds, flops_estimate, credit
+        let find = format!(
+            "SELECT {INSTANCE_COLUMNS}
             FROM instances CROSS JOIN jobs CROSS JOIN submissions LEFT JOIN versions ON versions.id = version_id
             WHERE (job_id, instances.number) > ($1, $2) AND jobs.id = job_id
                 AND submissions.id = submission_id AND submissions.state = 'published'
                 AND ($3 IS NULL OR jobs.batch_id = $3) AND ($4 IS NULL OR host_id = $4)
-            ORDER BY job_id, instances.number LIMIT $5";
+            ORDER BY job_id, instances.number LIMIT $5"
+        );
         let (job, number) = after.map_or((0, 0), |key| (key.job.0, key.number));
-        let instance = |row: &Row| {
-            Ok(InstanceListing {
-                key: InstanceKey { job: row.get("job_id")?, number: row.get("number")? },
-                id: row.get("id")?,
-                job_name: row.get("name")?,
-                batch: row.get("batch_id")?,
-                task: row.get("task")?,
-                state: row.get("state")?,
-                host: row.maybe("host_id")?,
-                user: row.maybe("user_id")?,
-                version: row.maybe("version")?,
-                plan_class: row.maybe("plan_class")?.unwrap_or_default(),
-                resource: row.maybe("resource")?,
-                exit_status: row.maybe("exit_status")?,
-                elapsed_seconds: row.maybe("elapsed_seconds")?,
-                flops_estimate: row.maybe("flops_estimate")?.unwrap_or(0.0),
-                credit: row.get("credit")?,
-            })
-        };
-        self.query(find, params![job, number, filter.batch, filter.host, limit]).await?.iter().map(instance).collect()
+        self.query(&find, params![job, number, filter.batch, filter.host, limit])
+            .await?
+            .iter()
+            .map(read_instance_listing)
+            .collect()
     }
+}
+
+pub(crate) fn read_instance_listing(row: &Row) -> Result<InstanceListing> {
+    Ok(InstanceListing {
+        key: InstanceKey { job: row.get("job_id")?, number: row.get("number")? },
+        id: row.get("id")?,
+        job_name: row.get("name")?,
+        batch: row.get("batch_id")?,
+        task: row.get("task")?,
+        state: row.get("state")?,
+        host: row.maybe("host_id")?,
+        user: row.maybe("user_id")?,
+        version: row.maybe("version")?,
+        plan_class: row.maybe("plan_class")?.unwrap_or_default(),
+        resource: row.maybe("resource")?,
+        exit_status: row.maybe("exit_status")?,
+        elapsed_seconds: row.maybe("elapsed_seconds")?,
+        flops_estimate: row.maybe("flops_estimate")?.unwrap_or(0.0),
+        sent_at: row.maybe("sent_at")?,
+        returned_at: row.maybe("returned_at")?,
+        credit: row.get("credit")?,
+    })
 }

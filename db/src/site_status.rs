@@ -51,7 +51,7 @@ impl Session {
             next_expiry: row.maybe("next_expiry")?,
             users: self.population("user", since).await?,
             hosts: self.population("host", since).await?,
-            apps: self.activity(since).await?,
+            apps: self.app_activity(since).await?,
         })
     }
 
@@ -66,7 +66,7 @@ impl Session {
         Ok(Population { with_recent_credit, with_credit, new: row.get("new")?, recent_credit: row.get("recent")? })
     }
 
-    async fn activity(&mut self, since: Time) -> Result<BTreeMap<AppId, AppActivity>> {
+    async fn app_activity(&mut self, since: Time) -> Result<BTreeMap<AppId, AppActivity>> {
         let recent = "FILTER (WHERE instances.state = 'valid' AND returned_at > $1)";
         let count = format!(
             "SELECT app_id, count(*) FILTER (WHERE instances.state = 'unsent') AS unsent,

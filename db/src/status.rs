@@ -1,10 +1,10 @@
 //! Counts of the whole project, of one app or of one batch.
 
-use crate::seam::params;
+use crate::seam::{Row, params};
 use crate::{Error, Result, Session};
 use muster_protocol::{AppId, BatchId};
 use muster_validator::InstanceState;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 pub struct Status {
     pub jobs: u64,
@@ -17,7 +17,41 @@ pub struct Status {
     pub credit: f64,
 }
 
+/// Instances.
+#[derive(Clone, Copy, Default)]
+pub struct Backlog {
+    pub unsent: i64,
+    pub in_progress: i64,
+}
+
+impl Backlog {
+    pub fn of_all(apps: &BTreeMap<AppId, Backlog>) -> Backlog {
+        let sum = |count: fn(&Backlog) -> i64| apps.values().map(count).sum();
+        Backlog { unsent: sum(|it| it.unsent), in_progress: sum(|it| it.in_progress) }
+    }
+}
+
 impl Session {
+    pub async fn backlogs(&mut self) -> Result<BTreeMap<AppId, Backlog>> {
+        let sum =
+            "SELECT app_id, CAST(sum(unsent) AS BIGINT) AS unsent, CAST(sum(in_progress) AS BIGINT) AS in_progress
+            FROM batches WHERE unsent + in_progress > 0 GROUP BY app_id";
+        let read = |row: &Row| {
+            Ok((row.get("app_id")?, Backlog { unsent: row.get("unsent")?, in_progress: row.get("in_progress")? }))
+        };
+        self.query(sum, params![]).await?.iter().map(read).collect()
+    }
+
+    /// How many jobs wait for validation, and for assimilation, each counted no further than `most`.
+    pub async fn jobs_waiting(&mut self, most: u64) -> Result<[u64; 2]> {
+        let [validate, assimilate] = ["validate_at", "assimilate_at"].map(|due| {
+            format!("(SELECT count(*) FROM (SELECT 1 FROM jobs WHERE {due} IS NOT NULL ORDER BY app_id, {due} LIMIT $1) AS due)")
+        });
+        let count = format!("SELECT {validate} AS to_validate, {assimilate} AS to_assimilate");
+        let row = self.query_one(&count, params![most]).await?.ok_or(Error::NoProject)?;
+        Ok([row.get("to_validate")?, row.get("to_assimilate")?])
+    }
+
     /// Only the counts of jobs depend on `app`.
     pub async fn status(&mut self, app: Option<AppId>) -> Result<Status> {
         let count = "SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) AS jobs,

@@ -91,7 +91,8 @@ impl Session {
         particulars: impl FnOnce(u64) -> Particulars,
     ) -> Result<Job> {
         let (first_job, first_instance) = (self.reserve("jobs", 1).await?, self.reserve("instances", 1).await?);
-        let number = "UPDATE batches SET next_task = next_task + 1, tasks = tasks + 1 WHERE id = $1
+        let number =
+            "UPDATE batches SET next_task = next_task + 1, tasks = tasks + 1, unsent = unsent + 1 WHERE id = $1
             RETURNING next_task - 1 AS task";
         let first_task = self.query_one(number, params![queue.batch]).await?.ok_or(Error::NoProject)?.get("task")?;
         let hold = "UPDATE submissions SET input_holders = input_holders + 1 WHERE id = $1";
@@ -143,14 +144,15 @@ impl Session {
 
     /// False if the draft has been discarded or its batch cancelled; the session must then be dropped.
     pub async fn publish_draft(&mut self, draft: &Draft) -> Result<bool> {
-        let Terms { tasks, traits, .. } = &draft.terms;
+        let Terms { tasks, traits, replicas, .. } = &draft.terms;
         let publish = "UPDATE submissions SET state = 'published' WHERE id = $1 AND state = 'draft' RETURNING id";
         let published = self.query_one(publish, params![draft.id]).await?;
         self.query("UPDATE queues SET open = TRUE, last_position = $2 WHERE id = $1", params![draft.queue, *tasks])
             .await?;
-        let count = "UPDATE batches SET published = TRUE, tasks = tasks + $2, broadcasts = broadcasts OR $3
-            WHERE id = $1 AND NOT cancelled RETURNING id";
-        let counted = self.query_one(count, params![draft.batch, *tasks, traits.broadcast.is_some()]).await?;
+        let count = "UPDATE batches SET published = TRUE, tasks = tasks + $2, broadcasts = broadcasts OR $3,
+            unsent = unsent + $4 WHERE id = $1 AND NOT cancelled RETURNING id";
+        let unsent = tasks * u64::from(*replicas);
+        let counted = self.query_one(count, params![draft.batch, *tasks, traits.broadcast.is_some(), unsent]).await?;
         self.query(
             "UPDATE associations SET in_tree = TRUE WHERE id = $1 AND NOT in_tree",
             params![traits.association()],

@@ -1,6 +1,7 @@
 //! Teams, and who joins and leaves them.
 
-use crate::seam::{Row, params};
+use crate::seam::{Row, Set, params};
+use crate::users::{USER_COLUMNS, WITH_CREDIT, read_user};
 use crate::{Payee, Result, Session};
 use muster_protocol::{TeamId, Time, UserId};
 use muster_scheduler::{Team, User};
@@ -9,12 +10,15 @@ use muster_validator::credit::Totals;
 pub struct TeamListing {
     pub team: Team,
     pub founder: UserId,
+    pub description: String,
+    pub members: u64,
     pub created_at: Time,
     pub credit: Totals,
 }
 
 /// Named so that they can stand beside a user's.
-pub(crate) const TEAM_COLUMNS: &str = "listed.id AS listed_id, listed.name AS listed_name, founder_id,
+pub(crate) const TEAM_COLUMNS: &str =
+    "listed.id AS listed_id, listed.name AS listed_name, founder_id, description, members,
     listed.created_at AS founded_at, earned.total AS team_total, earned.recent AS team_recent,
     earned.updated_at AS team_updated_at";
 pub(crate) const TEAMS: &str = "teams AS listed
@@ -26,31 +30,51 @@ impl Session {
         row.map(|row| Ok(Team { id: row.get("id")?, name: name.into() })).transpose()
     }
 
-    /// Each with how many members it has.
-    pub async fn teams(&mut self, after: TeamId, limit: usize) -> Result<Vec<(TeamListing, u64)>> {
+    /// In order of id, those whose name holds `text`. Case is ignored, at least of ASCII letters.
+    pub async fn teams(&mut self, text: &str, after: TeamId, limit: usize) -> Result<Vec<TeamListing>> {
         let find = format!(
-            "SELECT {TEAM_COLUMNS}, (SELECT count(*) FROM users WHERE team_id = listed.id) AS members FROM {TEAMS}
-            WHERE listed.id > $1 ORDER BY listed.id LIMIT $2"
+            "SELECT {TEAM_COLUMNS} FROM {TEAMS} WHERE listed.id > $1 AND lower(listed.name) LIKE lower($3) ESCAPE '!'
+            ORDER BY listed.id LIMIT $2"
         );
-        self.query(&find, params![after, limit])
-            .await?
-            .iter()
-            .map(|row| Ok((read_team(row)?, row.get("members")?)))
-            .collect()
+        let pattern = format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"));
+        self.query(&find, params![after, limit, pattern]).await?.iter().map(read_team).collect()
     }
 
-    /// Finds the team, or founds it.
-    pub async fn ensure_team(&mut self, name: &str, founder: UserId, now: Time) -> Result<Team> {
+    /// In the order given, without those that do not exist.
+    pub async fn teams_by_id(&mut self, ids: &[TeamId]) -> Result<Vec<TeamListing>> {
+        let find = format!("SELECT {TEAM_COLUMNS} FROM {TEAMS} WHERE listed.id IN (SELECT id FROM given)");
+        let rows = self.query_set(&find, Set::of(ids).column("id", |id| *id)).await?;
+        let mut teams = rows.iter().map(read_team).collect::<Result<Vec<_>>>()?;
+        teams.sort_by_cached_key(|it| ids.iter().position(|id| *id == it.team.id));
+        Ok(teams)
+    }
+
+    /// In order of id.
+    pub async fn members(&mut self, team: TeamId, after: UserId, limit: usize) -> Result<Vec<User>> {
+        let find = format!(
+            "SELECT {USER_COLUMNS} FROM users LEFT JOIN credit ON {WITH_CREDIT} WHERE team_id = $1 AND id > $2
+            ORDER BY id LIMIT $3"
+        );
+        self.query(&find, params![team, after, limit]).await?.iter().map(read_user).collect()
+    }
+
+    pub async fn describe_team(&mut self, team: TeamId, description: &str) -> Result<()> {
+        self.query("UPDATE teams SET description = $2 WHERE id = $1", params![team, description]).await.map(drop)
+    }
+
+    /// `None` if the name is taken.
+    pub async fn found_team(&mut self, name: &str, founder: UserId, now: Time) -> Result<Option<TeamId>> {
         let id = TeamId(self.reserve("teams", 1).await?);
-        if let Some(team) = self.team_named(name).await? {
-            return Ok(team);
+        if self.team_named(name).await?.is_some() {
+            return Ok(None);
         }
         let insert = "INSERT INTO teams (id, name, founder_id, created_at) VALUES ($1, $2, $3, $4)";
         self.query(insert, params![id, name, founder, now]).await?;
         self.open_credit(Payee::Team, &[id.0], now).await?;
-        Ok(Team { id, name: name.into() })
+        Ok(Some(id))
     }
 
+    /// The user must have been locked in this session.
     pub async fn change_team(&mut self, user: &User, team: Option<TeamId>, now: Time) -> Result<()> {
         let earlier = user.team.as_ref().map(|team| team.id);
         if earlier == team {
@@ -61,6 +85,8 @@ impl Session {
             let id = self.reserve("team_changes", 1).await?;
             let insert = "INSERT INTO team_changes (id, user_id, team_id, joined, user_credit, changed_at)
                 VALUES ($1, $2, $3, $4, $5, $6)";
+            let count = "UPDATE teams SET members = members + $2 WHERE id = $1";
+            self.query(count, params![team, if joined { 1 } else { -1 }]).await?;
             self.query(insert, params![id, user.id, team, joined, user.credit.total, now]).await?;
         }
         Ok(())
@@ -72,6 +98,8 @@ pub(crate) fn read_team(row: &Row) -> Result<TeamListing> {
     Ok(TeamListing {
         team: Team { id: row.get("listed_id")?, name: row.get("listed_name")? },
         founder: row.get("founder_id")?,
+        description: row.get("description")?,
+        members: row.get("members")?,
         created_at: row.get("founded_at")?,
         credit: Totals { total, recent, updated_at },
     })

@@ -1,8 +1,8 @@
 //! Users and the digests of their keys.
 
 use crate::credit::read_totals;
-use crate::seam::{Json, Row, Set, params};
-use crate::{Payee, Result, Session};
+use crate::seam::{Json, Row, Set, ToValue, params};
+use crate::{Measure, Payee, Result, Session};
 use muster_protocol::{Time, UserId};
 use muster_scheduler::{Team, User};
 use std::collections::HashMap;
@@ -12,15 +12,21 @@ pub struct NewUser<'a> {
     pub email: &'a str,
     pub name: &'a str,
     pub password_hash: Option<&'a str>,
-    pub sealed_keys: &'a str,
-    pub key_digest: &'a str,
-    pub weak_key_digest: &'a str,
+    pub keys: &'a SealedKeys,
     pub cross_project_id: &'a str,
     pub admin: bool,
 }
 
+/// An account's key and weak key, encrypted, and what each is found by.
+pub struct SealedKeys {
+    pub sealed: String,
+    pub digest: String,
+    pub weak_digest: String,
+}
+
 pub struct Credentials {
     pub user: User,
+    pub admin: bool,
     pub password_hash: Option<String>,
     pub sealed_keys: String,
 }
@@ -41,16 +47,28 @@ impl Session {
         let insert =
             "INSERT INTO users (id, email, name, password_hash, sealed_keys, cross_project_id, admin, created_at)
             VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING RETURNING id";
-        let NewUser { id, email, name, password_hash, sealed_keys, cross_project_id, admin, .. } = *user;
-        let values = params![id, email, name, password_hash, sealed_keys, cross_project_id, admin, now];
+        let NewUser { id, email, name, password_hash, keys, cross_project_id, admin } = *user;
+        let values = params![id, email, name, password_hash, &keys.sealed, cross_project_id, admin, now];
         if self.query_one(insert, values).await?.is_none() {
             return Ok(false);
         }
-        let keys = [(user.key_digest, false), (user.weak_key_digest, true)];
-        let keys = Set::of(&keys).column("digest", |key| key.0).column("weak", |key| key.1).column("user_id", |_| id);
-        self.insert("account_keys", keys).await?;
+        self.add_key_digests(id, keys).await?;
+        self.count(Measure::Users, "", 1, now);
         self.open_credit(Payee::User, &[id.0], now).await?;
         Ok(true)
+    }
+
+    /// The user must be locked.
+    pub async fn replace_keys(&mut self, user: UserId, keys: &SealedKeys) -> Result<()> {
+        self.query("UPDATE users SET sealed_keys = $2 WHERE id = $1", params![user, &keys.sealed]).await?;
+        self.query("DELETE FROM account_keys WHERE user_id = $1", params![user]).await?;
+        self.add_key_digests(user, keys).await
+    }
+
+    async fn add_key_digests(&mut self, user: UserId, keys: &SealedKeys) -> Result<()> {
+        let keys = [(&keys.digest, false), (&keys.weak_digest, true)];
+        let keys = Set::of(&keys).column("digest", |key| key.0).column("weak", |key| key.1).column("user_id", |_| user);
+        self.insert("account_keys", keys).await
     }
 
     /// The owner of each key, full or weak, by its digest.
@@ -71,10 +89,19 @@ impl Session {
         rows.iter().map(|row| Ok((row.get("id")?, read_user(row)?))).collect()
     }
 
-    /// Stores its settings.
-    pub async fn change_user(&mut self, user: &User) -> Result<()> {
-        let update = "UPDATE users SET settings = $2 WHERE id = $1 AND NOT deleted";
-        self.query(update, params![user.id, Json(&user.settings)]).await.map(drop)
+    /// Stores all but its keys and its team. It must have been locked in this session.
+    pub async fn change_user(&mut self, Credentials { user, admin, password_hash, .. }: &Credentials) -> Result<()> {
+        let update =
+            "UPDATE users SET email = $2, name = $3, password_hash = $4, admin = $5, settings = $6 WHERE id = $1";
+        let values = params![user.id, &user.email, &user.name, password_hash.as_ref(), *admin, Json(&user.settings)];
+        self.query(update, values).await.map(drop)
+    }
+
+    /// A writer locks it. `None` for one that is deleted.
+    pub async fn lock_user(&mut self, id: UserId) -> Result<Option<Credentials>> {
+        // Locked apart, so that the team's name is read after any wait.
+        self.query("SELECT id FROM users WHERE id = $1 FOR UPDATE", params![id]).await?;
+        self.credentials("users.id = $1 AND NOT deleted", id).await
     }
 
     pub async fn credentials_by_email(&mut self, email: &str) -> Result<Option<Credentials>> {
@@ -86,14 +113,14 @@ impl Session {
         self.credentials("users.id = (SELECT user_id FROM account_keys WHERE digest = $1 AND NOT weak)", digest).await
     }
 
-    async fn credentials(&mut self, condition: &'static str, value: &str) -> Result<Option<Credentials>> {
+    async fn credentials(&mut self, condition: &'static str, value: impl ToValue) -> Result<Option<Credentials>> {
         let find = format!(
-            "SELECT {USER_COLUMNS}, password_hash, sealed_keys FROM users CROSS JOIN credit
+            "SELECT {USER_COLUMNS}, admin, password_hash, sealed_keys FROM users CROSS JOIN credit
             WHERE {condition} AND {WITH_CREDIT}"
         );
         let Some(row) = self.query_one(&find, params![value]).await? else { return Ok(None) };
         let (password_hash, sealed_keys) = (row.maybe("password_hash")?, row.get("sealed_keys")?);
-        Ok(Some(Credentials { user: read_user(&row)?, password_hash, sealed_keys }))
+        Ok(Some(Credentials { user: read_user(&row)?, admin: row.get("admin")?, password_hash, sealed_keys }))
     }
 }
 

@@ -3,6 +3,7 @@
 //! Internal to muster: nothing here is a stable interface.
 
 pub mod certificate;
+pub mod choices;
 pub mod codes;
 pub mod command_line;
 pub mod files;

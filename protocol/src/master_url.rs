@@ -36,6 +36,10 @@ impl MasterUrl {
         &self.path
     }
 
+    pub fn is_secure(&self) -> bool {
+        self.as_str().starts_with("https:")
+    }
+
     pub fn port(&self) -> u16 {
         self.port
     }

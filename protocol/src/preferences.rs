@@ -103,12 +103,12 @@ impl ForProject {
     }
 }
 
-fn venue_block<'a>(root: Element<'a>, venue: &str) -> Option<Element<'a>> {
+pub(crate) fn venue_block<'a>(root: Element<'a>, venue: &str) -> Option<Element<'a>> {
     root.all("venue").find(|block| !venue.is_empty() && block.attribute("name") == Some(venue))
 }
 
 /// The venue's block if there is one, else all that is in no venue's block.
-fn part_for(xml: &str, venue: &str) -> String {
+pub(crate) fn part_for(xml: &str, venue: &str) -> String {
     let Ok(document) = Document::read_fragment(xml.as_bytes()) else { return String::new() };
     if let Some(block) = venue_block(document.root(), venue) {
         return block.raw().into();

@@ -24,9 +24,10 @@ pub enum ErrorCode {
     BadEmail = -205,
     BadPassword = -206,
     SignUpClosed = -208,
+    NeedsConsent = -242,
 }
 
-fn document(root: &str, content: impl FnOnce(&mut Writer)) -> String {
+pub fn document(root: &str, content: impl FnOnce(&mut Writer)) -> String {
     PROLOG.to_owned() + &Writer::document(root, content)
 }
 
@@ -68,6 +69,9 @@ pub struct ProjectConfig<'a> {
     pub master_url: &'a MasterUrl,
     pub min_password_length: u32,
     pub sign_up_closed: bool,
+    /// The client then sends newcomers to the web site.
+    pub sign_up_on_site_only: bool,
+    pub terms: Option<&'a str>,
     /// Name and description of each platform that has an app version.
     pub platforms: &'a [(String, String)],
 }
@@ -83,7 +87,7 @@ impl ProjectConfig<'_> {
                 .leaf("web_stopped", 0)
                 .leaf("sched_stopped", 0)
                 .flag("account_creation_disabled", self.sign_up_closed)
-                .flag("client_account_creation_disabled", self.sign_up_closed)
+                .flag("client_account_creation_disabled", self.sign_up_closed || self.sign_up_on_site_only)
                 .element("platforms", |xml| {
                     for (name, description) in self.platforms {
                         xml.element("platform", |xml| {
@@ -91,6 +95,7 @@ impl ProjectConfig<'_> {
                         });
                     }
                 });
+            self.terms.into_iter().for_each(|terms| _ = xml.block("terms_of_use", terms));
         })
     }
 }

@@ -1,5 +1,6 @@
 //! Which user and which host a request comes from.
 
+use muster_config::Export;
 use muster_protocol::reply::{Standing, Visitor};
 use muster_protocol::request::{HostProfile, Request};
 use muster_protocol::{HostId, TeamId, Time, UserId, md5_hex};
@@ -48,6 +49,28 @@ pub struct UserSettings {
     pub show_hosts: Option<bool>,
     pub country: String,
     pub url: String,
+    /// The terms of use that its owner last agreed to.
+    pub terms: Option<Consent>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Consent {
+    /// The MD5 of the text.
+    pub digest: String,
+    /// Unix seconds.
+    pub given_at: i64,
+    pub through: String,
+}
+
+impl UserSettings {
+    /// Whether statistics sites, and other visitors of the web site, are told of the account.
+    pub fn is_listed(&self, options: &Export) -> bool {
+        self.export_consent.unwrap_or(!options.needs_consent)
+    }
+
+    pub fn shows_hosts(&self, options: &Export) -> bool {
+        self.is_listed(options) && self.show_hosts.unwrap_or(options.show_hosts)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -42,7 +42,7 @@ pub use dispatch::Need;
 pub use facts::Facts;
 pub use fair_share::{Association, Bank, Branch, Node, ShareLimits, Tree, Used};
 pub use held::Held;
-pub use identity::{Caller, Host, HostSettings, Marks, Recognition, Team, User, UserSettings};
+pub use identity::{Caller, Consent, Host, HostSettings, Marks, Recognition, Team, User, UserSettings};
 pub use limits::Tenancy;
 pub use placement::{Reservation, SpreadCounts};
 pub use priority::{BatchTerms, Factor, Standing, priority};

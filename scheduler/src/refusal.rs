@@ -174,6 +174,38 @@ impl Refusal {
         }
     }
 
+    /// What it is counted under, for admins. These words are stored.
+    pub fn kind(&self) -> &'static str {
+        use Refusal::*;
+        match self {
+            NothingQueued | Closed | Ended | Deprecated | AlreadyHasOne | BatchHeld => "nothing to send",
+            Banned | BannedSystem { .. } | BannedProcessor { .. } | ForeignSigningKey => "blocked",
+            OldClient { .. } | ClientLacksPlanClasses | ClientVersion { .. } => "client version",
+            UnknownPlatform { .. } | UnservedPlatform { .. } | NoPlatform { .. } | Needs64Bits { .. } => "platform",
+            NoVersionForResource { .. } | NoOwnVersion | Retired | Pinned { .. } | NeedsWrapper => "no version",
+            Class(_) | OutOfBounds => "plan class",
+            TooFewDevices { .. } | OtherShape | NotRequested => "cores or GPUs",
+            NotSelected | Beta | Keyword { .. } | Declined | OwnJobsOnly => "preferences",
+            NothingThatFits | OthersJobs | AssignmentOff { .. } | OtherHostClass | SpreadFull { .. } => {
+                "meant for others"
+            }
+            NoRedundancyClass | OtherRedundancyClass | NoOwnProgramsAllowed | CommittedElsewhere => {
+                "bound to other hosts"
+            }
+            SlowTurnaround | Unreliable | NoCreditYet => "not yet trusted",
+            HoldsExclusive | Reserved | NotEmpty => "exclusive task",
+            Memory { .. } | MemoryTaken { .. } => "memory",
+            Disk { .. } => "disk",
+            Bandwidth { .. } => "bandwidth",
+            Deadline { .. } | WouldDelayOthers => "deadline",
+            Quota { .. } => "daily quota",
+            Limit { .. } | ReplyFull => "limit of tasks",
+            ShareLimit { .. } => "submitter's limit",
+            HasSibling { .. } => "has had these tasks",
+            TooSoon { .. } | Contended => "asked too soon",
+        }
+    }
+
     /// A whole clause, with its subject.
     pub fn about(&self, app: &str) -> String {
         if self.is_about_host() { self.to_string() } else { format!("{app} {self}") }

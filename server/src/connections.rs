@@ -1,7 +1,12 @@
 //! Takes in connections, as many as there is room for. When it is full, the slowest make way for newcomers.
 
+use crate::limits::Peer;
+use crate::tls::Certificate;
 use axum::Router;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -48,13 +53,18 @@ pub(crate) fn room_for(wanted: u32) -> usize {
 }
 
 /// Returns once `stop` is cancelled, and the open connections have had their grace.
-pub(crate) async fn serve(listener: TcpListener, routes: Router, room: usize, stop: CancellationToken) {
-    let (mut open, mut http) = (Open::default(), http1::Builder::new());
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(LARGEST_BUFFER);
+pub(crate) async fn serve(
+    listener: TcpListener,
+    certificate: Option<Arc<Certificate>>,
+    routes: Router,
+    room: usize,
+    stop: CancellationToken,
+) {
+    let mut open = Open::default();
     let accepting = async {
         loop {
-            let stream = match listener.accept().await {
-                Ok((stream, _)) => stream,
+            let (stream, peer) = match listener.accept().await {
+                Ok((stream, address)) => (stream, Peer(address.ip())),
                 Err(why) => {
                     warn!("cannot take a connection: {why}");
                     sleep(HEAD_START / 10).await;
@@ -62,16 +72,16 @@ pub(crate) async fn serve(listener: TcpListener, routes: Router, room: usize, st
                 }
             };
             open.make_room(room).await;
-            let (pace, stop) = (Arc::new(Pace::new()), stop.clone());
-            let stream = TokioIo::new(Paced { stream, pace: pace.clone() });
-            let connection = http.serve_connection(stream, TowerToHyperService::new(routes.clone()));
-            let task = open.tasks.spawn(async move {
-                let mut connection = pin!(connection);
-                // How a connection broke is its client's concern.
-                tokio::select! { biased; _ = &mut connection => return, () = stop.cancelled() => {} }
-                connection.as_mut().graceful_shutdown();
-                let _ = connection.await;
-            });
+            let (pace, routes, stop) = (Arc::new(Pace::new()), routes.clone(), stop.clone());
+            let stream = Paced { stream, pace: pace.clone() };
+            let task = match certificate.as_ref().map(|it| it.acceptor()) {
+                None => open.tasks.spawn(converse(stream, peer, routes, stop)),
+                Some(acceptor) => open.tasks.spawn(async move {
+                    if let Ok(Ok(stream)) = timeout(HEAD_PATIENCE, acceptor.accept(stream)).await {
+                        converse(stream, peer, routes, stop).await;
+                    }
+                }),
+            };
             open.paces.insert(task.id(), (task, pace));
         }
     };
@@ -81,6 +91,20 @@ pub(crate) async fn serve(listener: TcpListener, routes: Router, room: usize, st
     if timeout(GRACE, open.tasks.join_all()).await.is_err() {
         info!("closing the connections that are still open");
     }
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, routes: Router, stop: CancellationToken) {
+    let (mut http, routes) = (http1::Builder::new(), TowerToHyperService::new(routes));
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(LARGEST_BUFFER);
+    let answer = service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(peer);
+        routes.call(request)
+    });
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), answer));
+    // How a connection broke is its client's concern.
+    tokio::select! { biased; _ = &mut connection => return, () = stop.cancelled() => {} }
+    connection.as_mut().graceful_shutdown();
+    let _ = connection.await;
 }
 
 #[derive(Default)]

@@ -8,26 +8,35 @@ mod allowance;
 mod connections;
 mod export;
 mod files;
+mod housekeeping;
 mod http;
+mod limits;
+mod mail;
 pub mod operations;
 mod project;
 mod rounds;
 mod scheduling;
 mod scripts;
 mod serve;
+mod site;
 mod source;
+mod tls;
 mod uploads;
 pub mod workers;
 
-pub use accounts::{Access, AccountError, SignUp};
+pub use accounts::{Access, AccountError, SignUp, is_line, is_venue};
 pub use export::DumpOrders;
 pub use files::Hasher;
 pub use project::Project;
 pub use scripts::{Role, command_line, parse_script};
 pub use serve::{listen, serve};
+pub use site::site_routes;
+pub use tls::install_tls;
 
 use muster_protocol::Time;
 use std::time::SystemTime;
+
+const CREDIT_PER_GFLOPS_DAY: f64 = 200.0;
 
 /// The only reading of the clock; pure code is handed the result.
 pub fn now() -> Time {
@@ -37,11 +46,4 @@ pub fn now() -> Time {
 /// `format` is as for C's `strftime`.
 pub fn utc(time: Time, format: &str) -> String {
     jiff::Timestamp::from_millisecond(time.0).unwrap_or_default().strftime(format).to_string()
-}
-
-/// Call it before making an HTTP client.
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the database driver brings it already")]
-pub fn install_tls() {
-    // It fails only if it has been done already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
 }

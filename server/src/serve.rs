@@ -1,9 +1,11 @@
 //! Starts everything that a running project consists of, and stops it in order.
 
-use crate::http::{self, Server};
-use crate::operations::{discard_abandoned_drafts, measure_speeds};
+use crate::housekeeping::keep_house;
+use crate::http::{self, Metrics, Server};
+use crate::limits::Limits;
 use crate::rounds::Rounds;
 use crate::scheduling::Scheduling;
+use crate::tls::Certificate;
 use crate::uploads::{Lookup, Recording, UploadRounds};
 use crate::workers::{Bells, keep_running};
 use crate::{Project, connections};
@@ -12,13 +14,11 @@ use muster_db::Worker;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tracing::{info, warn};
+use tracing::info;
 
-const HOUSEKEEPING: Duration = Duration::from_secs(3600);
 const BACKLOG: u32 = 4096;
 
 pub fn listen(address: SocketAddr) -> Result<TcpListener> {
@@ -47,6 +47,8 @@ pub async fn serve(
     workers: &[Worker],
     stop: CancellationToken,
 ) -> Result<()> {
+    let certificate = project.config().site.tls.as_ref().map(|files| Certificate::load(&project.folder, files));
+    let (certificate, metrics) = (certificate.transpose()?.map(Arc::new), Metrics::new()?);
     let (tasks, bells) = (TaskTracker::new(), Arc::new(Bells::default()));
     let capacity = project.config().capacity;
     // Rounds outlast the routes, so that every request already taken in gets its answer.
@@ -62,17 +64,23 @@ pub async fn serve(
     for &worker in workers {
         on_own_thread(&tasks, keep_running(project.clone(), worker, bells.clone(), stop.clone()));
     }
-    tasks.spawn(stop.clone().run_until_cancelled_owned(keep_house(project.clone())));
+    if let Some(certificate) = certificate.clone() {
+        tasks.spawn(stop.clone().run_until_cancelled_owned(certificate.follow(project.clone())));
+    }
 
     info!("serving {} on {}", project.config().master_url, listener.local_addr()?);
-    let routes = http::routes(Arc::new(Server {
+    let server = Arc::new(Server {
         project,
         scheduling,
         uploads: UploadRounds { lookup, recording },
         workers: workers.into(),
         counted: Default::default(),
-    }));
-    tokio::spawn(connections::serve(listener, routes, connections::room_for(capacity.connections), stop)).await?;
+        limits: Limits::new(),
+        metrics,
+    });
+    tasks.spawn(stop.clone().run_until_cancelled_owned(keep_house(server.clone())));
+    let room = connections::room_for(capacity.connections);
+    tokio::spawn(connections::serve(listener, certificate, http::routes(server), room, stop)).await?;
     routes_closed.cancel();
     tasks.close();
     tasks.wait().await;
@@ -82,19 +90,4 @@ pub async fn serve(
 /// For a task that spends much of its time in the database, which on SQLite blocks the thread.
 fn on_own_thread(tasks: &TaskTracker, task: impl Future<Output = ()> + Send + 'static) {
     tasks.spawn_blocking(|| tokio::runtime::Handle::current().block_on(task));
-}
-
-async fn keep_house(project: Arc<Project>) {
-    let sweep = async {
-        loop {
-            if let Err(why) = measure_speeds(&project).await {
-                warn!("cannot measure the hosts' speeds: {why:#}");
-            }
-            if let Err(why) = discard_abandoned_drafts(&project).await {
-                warn!("cannot remove unfinished submissions: {why:#}");
-            }
-            tokio::time::sleep(HOUSEKEEPING).await;
-        }
-    };
-    tokio::join!(project.follow_files(), sweep);
 }

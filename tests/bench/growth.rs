@@ -48,7 +48,7 @@ pub fn run() {
     }
 }
 
-fn many_batches(project: &Project, options: &str) {
+pub fn many_batches(project: &Project, options: &str) {
     let action = |number| format!("[[action]]\nname = 'a{number}'\napp = 'app'\nresources = {{ tasks = 200 }}\n");
     project.write("workflow.toml", (0..100).map(action).collect::<String>());
     for submitter in 0..10 {

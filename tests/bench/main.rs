@@ -4,6 +4,7 @@
 mod faults;
 mod growth;
 mod memory;
+mod pages;
 mod setting;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../support/mod.rs"]
@@ -11,9 +12,10 @@ mod support;
 mod throughput;
 mod transfers;
 
-const PARTS: [(&str, fn()); 5] = [
+const PARTS: [(&str, fn()); 6] = [
     ("throughput", throughput::run),
     ("growth", growth::run),
+    ("pages", pages::run),
     ("transfers", transfers::run),
     ("faults", faults::run),
     ("memory", memory::run),

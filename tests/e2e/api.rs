@@ -18,7 +18,7 @@ struct Laptop {
 impl Laptop {
     fn of(project: &Project, name: &str) -> Laptop {
         project.run(&format!("submitter add {name}"));
-        let token = project.run(&format!("submitter token {name}")).trim().into();
+        let token = project.run(&format!("token create --submitter {name}")).trim().into();
         Laptop { place: Workplace::empty(), url: project.url.clone(), token }
     }
 
@@ -82,7 +82,7 @@ fn a_scientist_works_from_a_laptop(backend: Backend) {
         assert_mentions(&ada.expect(line, 0), &[said]);
     }
     assert_mentions(&ada.expect("status", 1), &["only submit, batch and shares"]);
-    project.run("submitter revoke ada");
+    project.run("token revoke --submitter ada");
     assert_mentions(&ada.expect("batch list", 1), &["revoked"]);
     project.run("audit");
 }

@@ -115,11 +115,18 @@ fn the_audit_names_each_breach(backend: Backend) {
             &["matches no valid", "has credit but", "canonical instance is not valid", "late success"],
         ),
         ("DELETE FROM queue_entries", &["stands in no open queue: 2"]),
-        ("UPDATE instances SET state = 'valid' WHERE job_id = 3", &["stalled", "has no host", "no canonical one"]),
+        (
+            "UPDATE instances SET state = 'valid' WHERE job_id = 3",
+            &["stalled", "has no host", "no canonical one", "its instances"],
+        ),
         ("UPDATE instances SET host_id = 1 WHERE job_id = 4", &["an unsent instance has a host"]),
         (
             "UPDATE jobs SET failures = 2 WHERE id IN (1, 4)",
-            &["both an answer and a failure", "has ended has an unsent", "assimilation", "batch's counts"],
+            &["both an answer and a failure", "has ended has an unsent", "assimilation", "differ from its jobs"],
+        ),
+        (
+            "INSERT INTO teams (id, name, founder_id, members, created_at) VALUES (1, 'Crew', 1, 1, 0)",
+            &["count of members"],
         ),
         ("DELETE FROM jobs WHERE id = 4", &["belongs to no job"]),
     ] {

@@ -46,7 +46,8 @@ fn a_store_that_is_gone_fails_no_task() {
     project.run("submit --app app");
     let _server = project.serve();
     let reply = Host::of_user(&project.url, "ann").call(1);
-    let statuses = || [first(&reply, "url"), &format!("{}readyz", project.url)].map(|url| get(url).status);
+    let statuses =
+        || [first(first(&reply, "file_info"), "url"), &format!("{}readyz", project.url)].map(|url| get(url).status);
     std::fs::rename(project.path("project/files"), project.path("unmounted")).unwrap();
     assert_eq!(statuses(), [503, 503]);
     std::fs::rename(project.path("unmounted"), project.path("project/files")).unwrap();

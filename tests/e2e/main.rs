@@ -23,6 +23,8 @@ macro_rules! on_both_databases {
 mod a_stock_client;
 #[path = "faults.rs"]
 mod a_string_of_faults;
+#[path = "site/browser.rs"]
+mod a_web_browser;
 mod accounts;
 mod api;
 mod buckets;
@@ -36,6 +38,7 @@ mod filters;
 mod life_cycle;
 mod load;
 mod overload;
+mod public;
 mod purging;
 mod requests;
 mod resources;
@@ -45,6 +48,7 @@ mod serving;
 mod sharing;
 #[path = "../simulation/mod.rs"]
 mod simulation;
+mod site;
 mod submitting;
 #[path = "../support/mod.rs"]
 mod support;

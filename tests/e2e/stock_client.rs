@@ -2,6 +2,7 @@
 
 use crate::support::project::{Backend, Project, Server, Workplace, expect};
 use crate::support::stock_client::StockClient;
+use crate::support::visitor::Visitor;
 use crate::support::{assert_mentions, free_port};
 use std::collections::BTreeSet;
 
@@ -72,12 +73,17 @@ fn the_demo_outvotes_its_liar_and_then_pays_a_stock_client() {
     let (place, address) = (Workplace::empty(), format!("127.0.0.1:{}", free_port()));
     let url = format!("http://{address}/");
     let mut demo = Server::start(place.command(&format!("demo project --listen {address}")), &url, &place.path(""));
-    demo.await_log("Ctrl-C");
+    demo.await_log("reset?code=");
     let printed = demo.log();
     assert_mentions(&printed, &["There are 50,847,534 primes below 1,000,000,000"]);
     let line_with =
         |word| printed.lines().find(|line| line.contains(word)).unwrap().split_whitespace().collect::<Vec<_>>();
     assert!(matches!(line_with("pinocchio")[..], [_, "0", outvoted, "0.00"] if outvoted != "0"), "{printed}");
+
+    let link = printed.lines().last().unwrap().trim().strip_prefix(&url).unwrap();
+    let mut guest = Visitor::new(&url);
+    assert_eq!(guest.submit(link, "reset", &[("new_password", "secret")]).header("location"), "/admin?done=password");
+    assert_mentions(&guest.page("admin"), &["Dashboard", "Invalid: "]);
 
     let mut client = [StockClient::start(&url)];
     client[0].attach(line_with("--project_attach")[3]);

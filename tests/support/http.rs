@@ -1,6 +1,6 @@
 //! Just enough HTTP to send what a well-behaved library would not, such as half a body.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::net::{Shutdown, TcpStream};
 
 pub struct Response {
@@ -10,6 +10,11 @@ pub struct Response {
 }
 
 impl Response {
+    /// In lower case; empty if it is absent.
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap_or_default()
+    }
+
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.body).into_owned()
     }
@@ -33,7 +38,25 @@ pub fn try_send(url: &str, headers: &str, body: Option<&[u8]>) -> io::Result<Res
     stream.read_to_end(&mut bytes)?;
     let end = bytes.windows(4).position(|four| four == b"\r\n\r\n").ok_or(io::ErrorKind::UnexpectedEof)?;
     let headers = String::from_utf8_lossy(&bytes[..end]).to_lowercase();
-    Ok(Response { status: headers[9..12].parse().unwrap(), headers, body: bytes.split_off(end + 4) })
+    let body = if headers.contains("transfer-encoding: chunked") {
+        joined(&bytes[end + 4..])?
+    } else {
+        bytes.split_off(end + 4)
+    };
+    Ok(Response { status: headers[9..12].parse().unwrap(), headers, body })
+}
+
+fn joined(mut chunks: &[u8]) -> io::Result<Vec<u8>> {
+    let mut whole = Vec::new();
+    loop {
+        let mut line = String::new();
+        chunks.read_line(&mut line)?;
+        match u64::from_str_radix(line.trim(), 16).map_err(|_| io::ErrorKind::UnexpectedEof)? {
+            0 => return Ok(whole),
+            length => chunks.by_ref().take(length).read_to_end(&mut whole)?,
+        };
+        chunks.read_line(&mut line)?;
+    }
 }
 
 /// Announces all of `body`, sends all but its last `withheld` bytes, and hangs up.

@@ -1,17 +1,20 @@
 //! Real parts for tests and benchmarks: the `muster` binary, throw-away databases, and the stock client.
 
+pub mod browser;
 pub mod bucket;
 pub mod cluster;
 mod full_disk;
 pub mod host;
 pub mod http;
 pub mod load;
+pub mod mail;
 pub mod ordeal;
 pub mod postgres;
 mod pretend_gpus;
 pub mod project;
 pub mod stock_client;
 mod tools;
+pub mod visitor;
 pub mod xml;
 
 use std::net::TcpListener;

@@ -227,7 +227,10 @@ impl Server {
         let mut server = Server { url: url.into(), process, log };
         wait_until("the server to start", || {
             assert_eq!(server.process.try_wait().unwrap(), None, "the server exited");
-            http::try_send(&format!("{url}healthz"), "", None).is_ok()
+            match url.strip_prefix("https://") {
+                Some(address) => std::net::TcpStream::connect(address.trim_end_matches('/')).is_ok(),
+                None => http::try_send(&format!("{url}healthz"), "", None).is_ok(),
+            }
         });
         server
     }

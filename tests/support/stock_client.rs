@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 const PASSWORD: &str = "control";
 const STILL_WORKING: &str = "-204";
-const OPTIONS: &str = "<no_info_fetch>1</no_info_fetch>\n<dont_contact_ref_site>1</dont_contact_ref_site>\n\
+const OPTIONS: &str = "<dont_contact_ref_site>1</dont_contact_ref_site>\n\
     <skip_cpu_benchmarks>1</skip_cpu_benchmarks>\n<allow_multiple_clients>1</allow_multiple_clients>\n\
     <fetch_on_update>1</fetch_on_update>\n<max_file_xfers>16</max_file_xfers>\n\
     <max_file_xfers_per_project>16</max_file_xfers_per_project>\n<ncpus>4</ncpus>\n";
@@ -41,15 +41,20 @@ struct Running {
 
 impl StockClient {
     pub fn start(url: &str) -> StockClient {
-        StockClient::launch(url, false)
+        StockClient::launch(url, false, false)
+    }
+
+    /// Its other errands, for a list of projects and a newer version, stay switched off or lead nowhere.
+    pub fn start_reading_notices(url: &str) -> StockClient {
+        StockClient::launch(url, false, true)
     }
 
     /// With one pretend NVIDIA, AMD and Intel GPU each, and a generic coprocessor called `miner_asic`.
     pub fn start_with_devices(url: &str) -> StockClient {
-        StockClient::launch(url, true)
+        StockClient::launch(url, true, false)
     }
 
-    fn launch(url: &str, with_devices: bool) -> StockClient {
+    fn launch(url: &str, with_devices: bool, reads_notices: bool) -> StockClient {
         let folder = tempfile::tempdir().unwrap();
         let (mut devices, mut libraries) = (NO_DEVICES, BOINC.libraries.clone());
         if with_devices {
@@ -73,7 +78,8 @@ impl StockClient {
         let process = Command::new(&BOINC.path)
             .arg("--dir")
             .arg(folder.path())
-            .args(["--no_info_fetch", "--skip_cpu_benchmarks", "--gui_rpc_unix_domain"])
+            .args((!reads_notices).then_some("--no_info_fetch"))
+            .args(["--skip_cpu_benchmarks", "--gui_rpc_unix_domain"])
             .args(["--sched_retry_delay_min", "1", "--sched_retry_delay_max", "2"])
             .args(["--pers_retry_delay_min", "1", "--pers_retry_delay_max", "2"])
             .current_dir(&folder)
@@ -111,6 +117,14 @@ impl StockClient {
         let hash = password_hash("secret", &email);
         let account = [("url", &*url), ("email_addr", &email), ("passwd_hash", &hash), ("user_name", user)];
         let key = first(&self.call_and_wait("create_account", &account), "authenticator").to_owned();
+        self.attach(&key);
+    }
+
+    /// The same, for one who has an account.
+    pub fn log_in_and_attach(&mut self, user: &str) {
+        let (url, email) = (self.url.clone(), format!("{user}@example.org"));
+        let account = [("url", &*url), ("email_addr", &email), ("passwd_hash", &password_hash("secret", &email))];
+        let key = first(&self.call_and_wait("lookup_account", &account), "authenticator").to_owned();
         self.attach(&key);
     }
 

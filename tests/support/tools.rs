@@ -1,4 +1,4 @@
-//! Finds the stock client and PostgreSQL, or unpacks Debian's packages of them into a private folder.
+//! Finds the stock client, PostgreSQL and Chromium, or unpacks Debian's packages of them into a private folder.
 //!
 //! Installing those packages would need root and would start their services, and the client's contacts
 //! outside hosts.
@@ -19,6 +19,8 @@ pub(super) struct Tool {
 pub(super) static BOINC: LazyLock<Tool> = LazyLock::new(|| obtain("boinc", "usr/bin/boinc", "boinc-client"));
 pub(super) static POSTGRES: LazyLock<Tool> =
     LazyLock::new(|| obtain("postgres", "usr/lib/postgresql/*/bin/postgres", "postgresql"));
+pub(super) static CHROMEDRIVER: LazyLock<Tool> =
+    LazyLock::new(|| obtain("chromedriver", "usr/bin/chromedriver", "chromium-driver"));
 
 fn obtain(program: &str, pattern: &str, package: &str) -> Tool {
     let on_path = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
@@ -36,7 +38,8 @@ fn obtain(program: &str, pattern: &str, package: &str) -> Tool {
         std::io::stderr().write_all(format!("\n{notice}\n").as_bytes()).unwrap();
         unpack(package, &folder, &root);
     }
-    let folders = ["usr/lib/*-linux-*", "lib/*-linux-*"].map(|pattern| newest(&root, pattern));
+    let folders =
+        ["usr/lib/*-linux-*", "lib/*-linux-*", "usr/lib/*-linux-*/pulseaudio"].map(|pattern| newest(&root, pattern));
     let libraries = folders.iter().flatten().map(|folder| folder.display().to_string()).collect::<Vec<_>>().join(":");
     Tool { path: newest(&root, pattern).unwrap_or_else(|| panic!("{package} has no {pattern}")), libraries }
 }

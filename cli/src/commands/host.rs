@@ -5,7 +5,9 @@ use crate::context::Context;
 use anyhow::{Context as _, Result};
 use muster_db::KnownHost;
 use muster_protocol::{HostId, Time};
+use muster_scheduler::HostSettings;
 use muster_server::Project;
+use muster_server::operations::change_host;
 use serde_json::{Value, json};
 
 #[derive(clap::Subcommand)]
@@ -37,15 +39,13 @@ impl HostCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
         let HostCommand::Set(set) = self else { return list(context, project).await };
-        let mut known = find(project, set.id).await?;
-        let settings = &mut known.host.settings;
-        settings.venue = set.venue.or(settings.venue.take()).filter(|venue| !venue.is_empty());
-        settings.banned = set.banned.unwrap_or(settings.banned);
-        settings.low_turnaround = set.low_turnaround.unwrap_or(settings.low_turnaround);
-        let mut session = project.database.write().await?;
-        session.change_host(&known.host).await?;
-        session.commit().await?;
-        context.output.result(describe(&known), format_args!("Changed host {}.", set.id))
+        let change = |settings: &mut HostSettings| {
+            settings.venue = set.venue.or(settings.venue.take()).filter(|venue| !venue.is_empty());
+            settings.banned = set.banned.unwrap_or(settings.banned);
+            settings.low_turnaround = set.low_turnaround.unwrap_or(settings.low_turnaround);
+        };
+        change_host(project, set.id, change).await?;
+        context.output.result(describe(&find(project, set.id).await?), format_args!("Changed host {}.", set.id))
     }
 }
 

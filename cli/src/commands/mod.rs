@@ -8,14 +8,17 @@ mod check;
 mod explain;
 mod host;
 mod init;
+mod invitation;
 mod plan_class;
 mod result;
 pub(crate) mod serve;
 mod shares;
+mod sign;
 mod status;
 mod submit;
 mod submitter;
 mod team;
+mod token;
 mod trickle;
 mod user;
 mod version;
@@ -43,6 +46,7 @@ pub(crate) enum Command {
     /// Add, deprecate and list the programs of apps
     #[command(subcommand)]
     Version(version::VersionCommand),
+    Sign(sign::Sign),
     Submit(Box<submit::Submit>),
     /// Follow, cancel, fetch and retire batches of tasks
     #[command(subcommand)]
@@ -53,9 +57,12 @@ pub(crate) enum Command {
     /// Add and change banks, which group submitters for fair share
     #[command(subcommand)]
     Bank(bank::BankCommand),
-    /// Add and change those who submit tasks, their shares, limits and tokens
+    /// Add and change those who submit tasks, their shares and limits
     #[command(subcommand)]
     Submitter(submitter::SubmitterCommand),
+    /// Make and revoke tokens for the API
+    #[command(subcommand)]
+    Token(token::TokenCommand),
     Status(status::Status),
     Explain(explain::Explain),
     /// Try plan classes on a saved scheduler request
@@ -72,6 +79,9 @@ pub(crate) enum Command {
     /// Add, change, list and delete accounts
     #[command(subcommand)]
     User(user::UserCommand),
+    /// Make and revoke codes for signing up
+    #[command(subcommand)]
+    Invitation(invitation::InvitationCommand),
     /// List teams
     #[command(subcommand)]
     Team(team::TeamCommand),
@@ -101,6 +111,9 @@ impl Command {
             Command::Shares => shares::run(context).await,
             Command::Bank(command) => command.run(context).await,
             Command::Submitter(command) => command.run(context).await,
+            Command::Token(command) => command.run(context).await,
+            Command::Sign(command) => command.run(context).await,
+            Command::Invitation(command) => command.run(context).await,
             Command::Status(command) => command.run(context).await,
             Command::Explain(command) => command.run(context).await,
             Command::PlanClass(command) => command.run(context),
@@ -141,10 +154,10 @@ fn read_preferences(path: &Path, kind: PreferencesFile) -> Result<String> {
     Ok(xml)
 }
 
-/// Clients store a venue's name unescaped.
 fn parse_venue(name: &str) -> Result<String, &'static str> {
-    let is_valid = name.is_empty() || (muster_protocol::names::is_plain(name) && name.len() <= 64);
-    is_valid.then(|| name.into()).ok_or("use letters, digits and . _ -, such as home, work or school")
+    muster_server::is_venue(name)
+        .then(|| name.into())
+        .ok_or("use letters, digits and . _ -, such as home, work or school")
 }
 
 fn parse_name(name: &str) -> Result<String, &'static str> {

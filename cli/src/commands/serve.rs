@@ -1,11 +1,11 @@
 //! `muster serve`.
 
 use crate::context::{Context, start_logging, stop_on_signal};
-use anyhow::Result;
+use anyhow::{Result, bail};
 use muster_db::Worker;
 use std::net::{Ipv4Addr, SocketAddr};
 
-/// Run the project until SIGTERM or Ctrl-C
+/// Run the project until SIGTERM or Ctrl-C; with --json its log is JSON
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  muster serve\n  MUSTER_LOG=debug muster serve --listen 0.0.0.0:8080")]
 pub(crate) struct Serve {
@@ -26,7 +26,7 @@ pub(crate) fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
 
 impl Serve {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        start_logging("info");
+        start_logging("info", context.output.json);
         let stop = stop_on_signal()?;
         let Some(project) = stop.run_until_cancelled(context.project_once_reachable()).await.transpose()? else {
             return Ok(());
@@ -40,10 +40,22 @@ impl Serve {
         if url.loopback().is_some() && !address.ip().is_loopback() {
             tracing::warn!("the master URL is {url}, which other computers cannot use; set <master_url> in config.xml");
         }
-        anyhow::ensure!(
-            self.listen.is_some() || url.as_str().starts_with("http://"),
-            "{url} needs a proxy that provides HTTPS; give the address that it forwards to with --listen"
-        );
+        let site = &project.config().site;
+        match (url.is_secure(), site.tls.is_some()) {
+            (false, true) => {
+                bail!("<tls_certificate> is set, but the master URL is {url}; make that start with https://")
+            }
+            (true, false) if self.listen.is_none() => bail!(
+                "{url} needs HTTPS; set <tls_certificate> and <tls_key> in config.xml, or put a proxy in front and give \
+                 the address that it forwards to with --listen"
+            ),
+            (true, false) if site.proxies.is_empty() => {
+                tracing::warn!(
+                    "visitors cannot be told apart for rate limits; give the proxy's address in <trusted_proxy>"
+                )
+            }
+            _ => {}
+        }
         let workers: Vec<_> = Worker::ALL.into_iter().filter(|worker| !self.without.contains(worker)).collect();
         muster_server::serve(project.clone(), muster_server::listen(address)?, &workers, stop).await
     }

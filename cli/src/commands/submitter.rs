@@ -5,7 +5,6 @@ use crate::context::Context;
 use crate::output::counted;
 use anyhow::{Result, ensure};
 use muster_protocol::BankId;
-use muster_server::operations::{find_submitter, issue_token};
 use serde_json::json;
 
 #[derive(clap::Subcommand)]
@@ -19,12 +18,6 @@ pub(crate) enum SubmitterCommand {
     /// List them; `muster shares` has their shares and usage
     #[command(after_help = "Example:\n  muster submitter list")]
     List,
-    /// Print a new token, with which a submitter uses --server. It cannot be shown again
-    #[command(after_help = "Example:\n  muster submitter token ada")]
-    Token { name: String },
-    /// End all of a submitter's tokens
-    #[command(after_help = "Example:\n  muster submitter revoke ada")]
-    Revoke { name: String },
 }
 
 #[derive(clap::Args)]
@@ -79,25 +72,6 @@ impl SubmitterCommand {
                 let (submitters, banks) = (session.submitters().await?, session.tree(false).await?.banks);
                 let rows = submitters.iter().map(|it| json!({"name": it.name, "default_bank": banks[&it.default_bank].name, "operator": it.operator}));
                 context.output.listing(&["name", "default_bank", "operator"]).page(rows)
-            }
-            SubmitterCommand::Token { name } => {
-                let token = issue_token(project, &find_submitter(project, Some(&name)).await?).await?;
-                context.output.result(json!({"name": name, "token": token}), &token)?;
-                let url = &project.config().master_url;
-                context.output.advise(format_args!(
-                    "With this in MUSTER_TOKEN, {name} can run: muster --server {url} batch list"
-                ));
-                Ok(())
-            }
-            SubmitterCommand::Revoke { name } => {
-                let submitter = find_submitter(project, Some(&name)).await?;
-                let mut session = project.database.write().await?;
-                let revoked = session.revoke_tokens(submitter.id).await?;
-                session.commit().await?;
-                context.output.result(
-                    json!({"name": name, "revoked": revoked}),
-                    format_args!("Revoked {} of {name}.", counted(revoked, "token")),
-                )
             }
         }
     }

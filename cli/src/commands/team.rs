@@ -19,10 +19,10 @@ impl TeamCommand {
         let mut listing = context.output.listing(&["id", "name", "members", "total_credit", "expavg_credit"]);
         let (project, mut after) = (context.project().await?, TeamId(0));
         loop {
-            let teams = project.database.read().await?.teams(after, PAGE).await?;
-            let by_app = app::credit_of(project, Payee::Team, teams.iter().map(|it| it.0.team.id.0).collect()).await?;
+            let teams = project.database.read().await?.teams("", after, PAGE).await?;
+            let by_app = app::credit_of(project, Payee::Team, teams.iter().map(|it| it.team.id.0).collect()).await?;
             listing.page(teams.iter().zip(by_app).map(
-                |((TeamListing { team, founder, created_at, credit }, members), by_app)| {
+                |(TeamListing { team, founder, created_at, credit, members, .. }, by_app)| {
                     json!({
                         "id": team.id,
                         "name": team.name,
@@ -35,7 +35,7 @@ impl TeamCommand {
                     })
                 },
             ))?;
-            let Some((last, _)) = teams.last() else { return Ok(()) };
+            let Some(last) = teams.last() else { return Ok(()) };
             after = last.team.id;
         }
     }

@@ -5,7 +5,7 @@ use crate::context::Context;
 use crate::output::counted;
 use anyhow::{Result, anyhow};
 use muster_config::PreferencesFile;
-use muster_db::{Payee, UserListing};
+use muster_db::{Credentials, Payee, UserListing};
 use muster_protocol::UserId;
 use muster_scheduler::User;
 use muster_server::{Project, SignUp};
@@ -21,13 +21,18 @@ pub(crate) enum UserCommand {
         /// [default: the email's first part]
         #[arg(long)]
         name: Option<String>,
-        /// Mark the account as an admin's
+        /// It may use the admin pages; also prints the link that sets its password
         #[arg(long)]
         admin: bool,
     },
     /// Print an account's key again
     #[command(after_help = "Example:\n  muster user key lab@example.org")]
     Key {
+        email: String,
+    },
+    /// Print a link with which an account's owner sets its password, once and within a day
+    #[command(after_help = "Example:\n  muster user reset-link someone@example.org")]
+    ResetLink {
         email: String,
     },
     Set(Set),
@@ -45,7 +50,7 @@ pub(crate) enum UserCommand {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster user set lab@example.org --project-prefs gpus-only.xml --venue work")]
 #[group(required = true, multiple = true)]
-#[group(args = ["project_prefs", "computing_prefs", "venue", "team", "own_jobs_only", "export_consent", "show_hosts", "country", "url"])]
+#[group(args = ["project_prefs", "computing_prefs", "venue", "team", "own_jobs_only", "export_consent", "show_hosts", "country", "url", "admin"])]
 pub(crate) struct Set {
     email: String,
     /// A file with <project_preferences>: which apps and devices, test work, limits
@@ -58,7 +63,7 @@ pub(crate) struct Set {
     #[arg(long, value_name = "NAME", value_parser = parse_venue)]
     venue: Option<String>,
     /// The team that it is in, which is founded if need be; '' for none
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = parse_line)]
     team: Option<String>,
     /// Its computers run only tasks that are targeted at them
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -75,11 +80,13 @@ pub(crate) struct Set {
     /// Its owner's web page, for the export; '' for none
     #[arg(long, value_parser = parse_line)]
     url: Option<String>,
+    /// Whether it may use the admin pages
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    admin: Option<bool>,
 }
 
 fn parse_line(text: &str) -> Result<String, &'static str> {
-    let is_valid = text.len() <= 254 && !text.contains(char::is_control);
-    is_valid.then(|| text.trim().into()).ok_or("write one line of up to 254 bytes")
+    muster_server::is_line(text).then(|| text.trim().into()).ok_or("write one line of up to 254 bytes")
 }
 
 pub(super) async fn find(project: &Project, email: &str) -> Result<User> {
@@ -88,42 +95,48 @@ pub(super) async fn find(project: &Project, email: &str) -> Result<User> {
 
 impl Set {
     async fn run(self, context: &Context) -> Result<()> {
-        let (project, now) = (context.project().await?, muster_server::now());
-        let mut user = find(project, &self.email).await?;
-        let settings = &mut user.settings;
-        if let Some(path) = &self.project_prefs {
-            settings.project_preferences = Some(read_preferences(path, PreferencesFile::Project)?);
-        }
-        if let Some(path) = &self.computing_prefs {
-            let xml = read_preferences(path, PreferencesFile::Computing)?;
-            // Clients take up the newest preferences that any project has, by this time.
-            let undated = xml
-                .split_once("<mod_time>")
-                .and_then(|(a, rest)| Some([a, rest.split_once("</mod_time>")?.1].concat()));
-            let dated = format!("<mod_time>{:.3}</mod_time>\n{}", now.0 as f64 / 1e3, undated.unwrap_or(xml));
-            settings.computing_preferences = Some(dated);
-        }
-        settings.venue = self.venue.unwrap_or(settings.venue.clone());
-        settings.own_jobs_only = self.own_jobs_only.unwrap_or(settings.own_jobs_only);
-        settings.export_consent = self.export_consent.or(settings.export_consent);
-        settings.show_hosts = self.show_hosts.or(settings.show_hosts);
-        settings.country = self.country.unwrap_or(settings.country.clone());
-        settings.url = self.url.unwrap_or(settings.url.clone());
-        let mut session = project.database.write().await?;
-        if let Some(name) = self.team.as_deref().map(parse_line) {
-            let name = name.map_err(|why| anyhow!("for a team's name, {why}"))?;
-            let team = if name.is_empty() { None } else { Some(session.ensure_team(&name, user.id, now).await?.id) };
-            session.change_team(&user, team, now).await?;
-        }
-        session.change_user(&user).await?;
-        session.commit().await?;
-        context.output.result(json!({"id": user.id}), "Changed. Its computers follow at their next request.")
+        let project = context.project().await?;
+        let id = find(project, &self.email).await?.id;
+        let read = |path: &Option<PathBuf>, kind| path.as_ref().map(|path| read_preferences(path, kind)).transpose();
+        let project_preferences = read(&self.project_prefs, PreferencesFile::Project)?;
+        let computing_preferences = read(&self.computing_prefs, PreferencesFile::Computing)?.map(dated);
+        let change = |Credentials { user: User { settings, .. }, admin, .. }: &mut Credentials| {
+            settings.project_preferences = project_preferences.or(settings.project_preferences.take());
+            settings.computing_preferences = computing_preferences.or(settings.computing_preferences.take());
+            settings.venue = self.venue.unwrap_or(settings.venue.clone());
+            settings.own_jobs_only = self.own_jobs_only.unwrap_or(settings.own_jobs_only);
+            settings.export_consent = self.export_consent.or(settings.export_consent);
+            settings.show_hosts = self.show_hosts.or(settings.show_hosts);
+            settings.country = self.country.unwrap_or(settings.country.clone());
+            settings.url = self.url.unwrap_or(settings.url.clone());
+            *admin = self.admin.unwrap_or(*admin);
+        };
+        let changed = async {
+            project.change_account(id, change).await?;
+            match self.team.as_deref() {
+                Some(name) if name.is_empty() || project.found_team(id, name, "").await?.is_none() => {
+                    let team = project.database.read().await?.team_named(name).await?;
+                    project.change_team(id, team.map(|team| team.id)).await
+                }
+                _ => Ok(()),
+            }
+        };
+        changed.await.map_err(|why| anyhow!("{}: {why}", self.email))?;
+        context.output.result(json!({"id": id}), "Changed. Its computers follow at their next request.")
     }
+}
+
+/// Clients take up the newest preferences that any project has, by this time.
+fn dated(xml: String) -> String {
+    let undated =
+        xml.split_once("<mod_time>").and_then(|(a, rest)| Some([a, rest.split_once("</mod_time>")?.1].concat()));
+    format!("<mod_time>{:.3}</mod_time>\n{}", muster_server::now().0 as f64 / 1e3, undated.unwrap_or(xml))
 }
 
 impl UserCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
+        let needs_password = matches!(self, UserCommand::Add { admin: true, .. });
         let (access, email) = match self {
             UserCommand::Set(set) => return set.run(context).await,
             UserCommand::Delete { email } => {
@@ -136,17 +149,26 @@ impl UserCommand {
                 );
                 return context.output.result(json!({"id": user.id, "hosts": hosts}), text);
             }
+            UserCommand::ResetLink { email } => {
+                let link = project.reset_link(find(project, &email).await?.id).await?;
+                return context.output.result(json!({"email": email, "link": link}), &link);
+            }
             UserCommand::List => return list(context).await,
             UserCommand::Key { email } => (project.access_of(&email).await, email),
             UserCommand::Add { email, name, admin } => {
                 let name = name.unwrap_or_else(|| email.split('@').next().unwrap_or_default().into());
-                (project.add_account(&SignUp { email: email.clone(), name, client_hash: None, admin }).await, email)
+                (project.add_account(&SignUp { email: email.clone(), name, admin, ..SignUp::default() }).await, email)
             }
         };
         let access = access.map_err(|why| anyhow!("{email}: {why}"))?;
         let attach = format!("boinccmd --project_attach {} {}", project.config().master_url, access.key);
-        let text = format!("Account key: {}\nTo attach a computer, run on it:\n  {attach}", access.key);
-        let object = json!({"id": access.user, "email": email, "key": access.key, "weak_key": access.weak_key, "attach": attach});
+        let mut text = format!("Account key: {}\nTo attach a computer, run on it:\n  {attach}", access.key);
+        let mut object = json!({"id": access.user, "email": email, "key": access.key, "weak_key": access.weak_key, "attach": attach});
+        if needs_password {
+            let link = project.reset_link(access.user).await?;
+            text += &format!("\nTo set its password and reach the dashboard, open within a day:\n  {link}");
+            object["link"] = link.into();
+        }
         context.output.result(object, text)
     }
 }

@@ -13,7 +13,7 @@ use muster_config::Starter;
 use muster_db::InstanceFilter;
 use muster_db::Worker;
 use muster_protocol::{BatchId, UserId};
-use muster_server::Project;
+use muster_server::{Access, Project, SignUp};
 use muster_validator::InstanceState;
 use serde_json::json;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -43,7 +43,7 @@ pub(crate) struct Demo {
 
 impl Demo {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
-        start_logging("warn");
+        start_logging("warn", context.output.json);
         let stop = stop_on_signal()?;
         let local = |port| muster_server::listen((Ipv4Addr::LOCALHOST, port).into());
         let listener = self.listen.map_or_else(|| local(8080).or_else(|_| local(0)), muster_server::listen)?;
@@ -118,20 +118,15 @@ impl Demo {
     }
 
     async fn invite(&self, context: &Context, project: &Project, folder: &Path) -> Result<()> {
-        let guest = muster_server::SignUp {
-            email: "you@example.org".into(),
-            name: "you".into(),
-            client_hash: None,
-            admin: false,
-        };
-        let key = project.add_account(&guest).await.map_err(|why| anyhow::anyhow!("{why}"))?.key;
+        let guest = SignUp { email: "you@example.org".into(), name: "you".into(), admin: true, ..SignUp::default() };
+        let Access { user, key, .. } = project.add_account(&guest).await.map_err(|why| anyhow::anyhow!("{why}"))?;
         let muster = muster_in(folder);
         let (first, last) = match (self.exit_when_done, &self.dir) {
             (false, _) => (String::new(), format!("\nFollow it with `{muster} status`. Ctrl-C stops the project.")),
             (true, Some(_)) => (format!("run `{muster} serve`, then "), String::new()),
             (true, None) => {
-                let text = "To attach a stock BOINC client with `boinccmd --project_attach URL KEY`, run the demo \
-                            without --exit-when-done.";
+                let text = "To see the dashboard, or attach a stock BOINC client with `boinccmd --project_attach URL KEY`, \
+                            run the demo without --exit-when-done.";
                 return context.output.add(text);
             }
         };
@@ -140,6 +135,11 @@ impl Demo {
              boinccmd --project_attach {url} {key}{last}",
             work::BLOCKS_FOR_GUESTS,
             url = project.config().master_url
+        ))?;
+        context.output.add(format_args!(
+            "\nThe dashboard is at {}. To get in, choose a password here:\n  {}",
+            project.config().master_url.join("admin"),
+            project.reset_link(user).await?
         ))
     }
 }

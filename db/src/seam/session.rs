@@ -3,6 +3,7 @@
 use super::row::gather;
 use super::set::Columns;
 use super::{Row, Set, Value, plans, postgres, sqlite};
+use crate::activity::Counted;
 use crate::commons::CommonsCache;
 use crate::job_changes::AsLoaded;
 use crate::{Error, Result};
@@ -13,6 +14,7 @@ pub struct Session {
     purpose: Use,
     pub(crate) commons: CommonsCache,
     pub(crate) as_loaded: AsLoaded,
+    pub(crate) counted: Counted,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,7 +37,7 @@ pub(super) enum Input {
 
 impl Session {
     pub(super) fn new(link: Link, purpose: Use, commons: CommonsCache) -> Session {
-        Session { link, purpose, commons, as_loaded: AsLoaded::default() }
+        Session { link, purpose, commons, as_loaded: AsLoaded::default(), counted: Counted::default() }
     }
 
     pub fn can_write(&self) -> bool {
@@ -43,7 +45,8 @@ impl Session {
     }
 
     /// Returns once the transaction is on disk.
-    pub async fn commit(self) -> Result<()> {
+    pub async fn commit(mut self) -> Result<()> {
+        self.store_counted().await?;
         match self.link {
             Link::Sqlite(link) => link.commit(),
             Link::Postgres(link) => link.commit().await,

@@ -10,6 +10,7 @@ use crate::{MasterUrl, md5_hex};
 const SCHEDULER_VERSION: u32 = 803;
 /// The client drops a message of over 1023 bytes, counted after escaping.
 const LONGEST_MESSAGE: usize = 900;
+const SECONDS_BETWEEN_NOTICES: u32 = 6 * 3600;
 
 /// The first client versions that know `dont_use_dcf`, `no_rsc_apps` and the priority `notice`.
 const TRUSTS_ESTIMATES: u32 = 70_028;
@@ -67,6 +68,7 @@ impl Reply {
             }
             if let Some(visitor) = &self.visitor {
                 write_visitor(xml, visitor);
+                write_links(xml, site.master_url, visitor);
             }
             if self.send_code_sign_key {
                 xml.block("code_sign_key", site.code_sign_key);
@@ -85,6 +87,22 @@ impl Reply {
             }
         })
     }
+}
+
+/// BOINC Manager's buttons, and the feed of its notices. The client forgets whichever a reply leaves out.
+fn write_links(xml: &mut Writer, url: &MasterUrl, visitor: &Visitor) {
+    let team = visitor.team.as_ref().map(|(id, _)| format!("teams/{id}"));
+    let own = [("Your account", "home"), ("Your computers", "computers"), ("Your preferences", "preferences")];
+    xml.element("gui_urls", |xml| {
+        for (name, route) in own.into_iter().chain(team.as_deref().map(|route| ("Your team", route))) {
+            xml.element("gui_url", |xml| _ = xml.leaf("name", name).leaf("url", format_args!("{url}{route}")));
+        }
+    });
+    xml.element("rss_feeds", |xml| {
+        xml.element("rss_feed", |xml| {
+            xml.leaf("url", format_args!("{url}notices.php")).leaf("poll_interval", SECONDS_BETWEEN_NOTICES);
+        });
+    });
 }
 
 fn write_visitor(xml: &mut Writer, visitor: &Visitor) {

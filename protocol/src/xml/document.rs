@@ -105,6 +105,15 @@ impl<'a> Element<'a> {
         &self.document.source[self.node().content.clone()]
     }
 
+    /// The whole element, with its tags.
+    pub fn markup(self) -> String {
+        let attributes = self.document.source[self.node().name.end..].split('>').next().unwrap_or_default();
+        match attributes.ends_with('/') {
+            true => format!("<{}{attributes}>", self.name()),
+            false => format!("<{0}{attributes}>{1}</{0}>", self.name(), self.raw()),
+        }
+    }
+
     pub fn text(self) -> Cow<'a, str> {
         decode_entities(self.raw().trim())
     }

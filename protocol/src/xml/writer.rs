@@ -40,6 +40,12 @@ impl Writer {
         self.element(name, |xml| xml.text.extend([&content, "\n"]))
     }
 
+    /// A line that is XML already.
+    pub fn markup(&mut self, line: &str) -> &mut Writer {
+        self.text.extend([line, "\n"]);
+        self
+    }
+
     pub fn flag(&mut self, name: &str, on: bool) -> &mut Writer {
         if on {
             self.text.extend(["<", name, "/>\n"]);

@@ -25,7 +25,7 @@ type Xml<'x> = &'x mut RecordWriter;
 
 impl Records<'_> {
     pub(super) fn may_list(self, user: &UserSettings) -> bool {
-        user.export_consent.unwrap_or(!self.options.needs_consent)
+        user.is_listed(&self.options)
     }
 
     pub(super) fn user<'x>(self, xml: Xml<'x>, user: &User) -> Xml<'x> {
@@ -49,7 +49,7 @@ impl Records<'_> {
         if !self.may_list(owner) {
             return xml;
         }
-        let shows_owner = detail && owner.show_hosts.unwrap_or(self.options.show_hosts);
+        let shows_owner = detail && owner.shows_hosts(&self.options);
         credit(
             xml.line("<host>").field("id", host.id).field_if("userid", shows_owner.then_some(host.user)),
             host.credit,

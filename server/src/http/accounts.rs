@@ -1,11 +1,12 @@
 //! The web RPCs that a client uses before it attaches.
 
 use super::{Shared, Xml};
+use crate::limits::Origin;
 use crate::{AccountError, SignUp};
 use axum::extract::{RawQuery, State};
 use bytes::Bytes;
-use muster_protocol::md5_hex;
 use muster_protocol::web::{self, AccountInfo, ErrorCode, ProjectConfig, parameter};
+use muster_scheduler::UserSettings;
 
 pub(super) async fn project_config(State(server): Shared) -> Xml {
     answer(async {
@@ -13,12 +14,15 @@ pub(super) async fn project_config(State(server): Shared) -> Xml {
         let (apps, mut platforms) = (session.apps().await?, session.platforms().await?);
         let versions = || apps.values().flat_map(|app| app.live_versions());
         platforms.retain(|(name, _)| versions().any(|version| version.platform == *name));
-        let config = server.project.config();
+        let (config, terms) = (server.project.config(), server.project.terms().await?);
+        let rules = config.site.sign_up;
         let described = ProjectConfig {
             name: &config.name,
             master_url: &config.master_url,
-            min_password_length: config.min_password_length,
-            sign_up_closed: config.sign_up_closed,
+            min_password_length: rules.min_password_length,
+            sign_up_closed: rules.closed,
+            sign_up_on_site_only: rules.closed_to_clients || rules.needs_invitation,
+            terms: terms.as_ref().map(|terms| terms.text.as_str()),
             platforms: &platforms,
         };
         Ok(described.render())
@@ -26,22 +30,41 @@ pub(super) async fn project_config(State(server): Shared) -> Xml {
     .await
 }
 
-pub(super) async fn create(State(server): Shared, query: RawQuery, body: Bytes) -> Xml {
-    let project = &server.project;
-    if project.config().sign_up_closed {
-        let text = "sign-up is closed; ask the project's admin for an account key";
-        return Xml(web::error(ErrorCode::SignUpClosed, text));
+pub(super) async fn create(State(server): Shared, origin: Origin, query: RawQuery, body: Bytes) -> Xml {
+    let (project, rules, form) = (&server.project, server.project.config().site.sign_up, form(query, &body));
+    if rules.closed || rules.closed_to_clients {
+        let advice =
+            if rules.closed { "ask the project's admin for an account key" } else { "use the project's web site" };
+        return Xml(web::error(ErrorCode::SignUpClosed, &format!("sign-up is closed; {advice}")));
     }
-    let form = form(query, &body);
-    let [email, name, hash] = ["email_addr", "user_name", "passwd_hash"].map(|name| parameter(&form, name));
+    let [email, name, hash, code, team, consent] =
+        ["email_addr", "user_name", "passwd_hash", "invite_code", "team_name", "consent_flag"]
+            .map(|it| parameter(&form, it));
     answer(async {
-        let sign_up = SignUp { email, name, client_hash: Some(hash.clone()), admin: false };
+        let terms = project.terms().await?;
+        if terms.is_some() && rules.needs_consent && consent != "1" {
+            return Ok(web::error(ErrorCode::NeedsConsent, "agree to the terms of use by signing up on the web site"));
+        }
+        server.limits.sign_up(origin)?;
+        let terms = terms.filter(|_| consent == "1").map(|terms| terms.agreed_through("client"));
+        let sign_up = SignUp {
+            email,
+            name,
+            client_hash: Some(hash.clone()),
+            admin: false,
+            settings: UserSettings { terms, ..UserSettings::default() },
+            invitation: rules.needs_invitation.then_some(code),
+            team,
+        };
         let access = match project.add_account(&sign_up).await {
             // Signing up again with the same password is how a client retries.
-            Err(AccountError::EmailTaken) => project.log_in(&sign_up.email, &hash).await.map_err(|why| match why {
-                AccountError::WrongPassword => AccountError::EmailTaken,
-                other => other,
-            }),
+            Err(AccountError::EmailTaken) => {
+                server.limits.try_password(origin, &sign_up.email)?;
+                project.look_up_key(&sign_up.email, &hash).await.map_err(|why| match why {
+                    AccountError::WrongPassword => AccountError::EmailTaken,
+                    other => other,
+                })
+            }
             made => made,
         };
         Ok(web::account_key(&access?.key))
@@ -49,14 +72,16 @@ pub(super) async fn create(State(server): Shared, query: RawQuery, body: Bytes) 
     .await
 }
 
-pub(super) async fn look_up(State(server): Shared, query: RawQuery, body: Bytes) -> Xml {
+pub(super) async fn look_up(State(server): Shared, origin: Origin, query: RawQuery, body: Bytes) -> Xml {
     let form = form(query, &body);
     let [email, hash] = ["email_addr", "passwd_hash"].map(|name| parameter(&form, name));
     answer(async {
-        match hash.is_empty() {
-            true => server.project.credentials(&email).await.map(|_| web::account_exists()),
-            false => Ok(web::account_key(&server.project.log_in(&email, &hash).await?.key)),
+        if hash.is_empty() {
+            server.limits.enquire(origin)?;
+            return server.project.credentials(&email).await.map(|_| web::account_exists());
         }
+        server.limits.try_password(origin, &email)?;
+        Ok(web::account_key(&server.project.look_up_key(&email, &hash).await?.key))
     })
     .await
 }
@@ -72,7 +97,7 @@ pub(super) async fn info(State(server): Shared, query: RawQuery, body: Bytes) ->
             id: user.id,
             name: &user.name,
             weak_key: &access.weak_key,
-            external_cpid: &md5_hex(user.cross_project_id.clone() + &user.email),
+            external_cpid: &user.public_id(),
             created_at: user.created_at,
         };
         Ok(info.render())
@@ -81,7 +106,7 @@ pub(super) async fn info(State(server): Shared, query: RawQuery, body: Bytes) ->
 }
 
 /// Clients put the parameters in the query; some account managers post them.
-pub(super) fn form(RawQuery(query): RawQuery, body: &[u8]) -> String {
+fn form(RawQuery(query): RawQuery, body: &[u8]) -> String {
     format!("{}&{}", query.unwrap_or_default(), String::from_utf8_lossy(body))
 }
 
@@ -92,7 +117,9 @@ async fn answer(reply: impl Future<Output = Result<String, AccountError>>) -> Xm
             AccountError::BadName => ErrorCode::BadUserName,
             AccountError::BadHash | AccountError::WrongPassword => ErrorCode::BadPassword,
             AccountError::EmailTaken => ErrorCode::NotUnique,
-            AccountError::NoSuchAccount => ErrorCode::NotFound,
+            AccountError::NoSuchAccount | AccountError::BadLink => ErrorCode::NotFound,
+            AccountError::BadInvitation => ErrorCode::SignUpClosed,
+            AccountError::TooManyAttempts => ErrorCode::ProjectDown,
             AccountError::Failed(why) => {
                 tracing::error!("cannot serve an account request: {why:#}");
                 return web::error(ErrorCode::ProjectDown, "the project is not available; try again later");

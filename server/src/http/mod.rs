@@ -3,20 +3,27 @@
 mod accounts;
 mod api;
 mod download;
-mod front;
 mod health;
+mod metrics;
 mod scheduler;
 mod stats;
 mod status;
 mod upload;
 
-use crate::Project;
+pub(crate) use metrics::Metrics;
+pub(crate) use stats::exported_files;
+pub(crate) use status::xml_status;
+
+use crate::limits::{Limits, Origin, Peer};
 use crate::rounds::Rounds;
 use crate::scheduling::Scheduling;
 use crate::uploads::UploadRounds;
+use crate::{Project, site};
 use axum::Router;
-use axum::extract::State;
+use axum::extract::{FromRequestParts, State};
+use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use muster_config::Config;
@@ -27,7 +34,7 @@ use std::time::Duration;
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
-const SCHEDULER_ROUTE: &str = "scheduler";
+pub(crate) const SCHEDULER_ROUTE: &str = "scheduler";
 const UPLOAD_ROUTE: &str = "file_upload_handler";
 /// A client itself gives up after this long without progress.
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);
@@ -39,6 +46,17 @@ pub(crate) struct Server {
     /// Those that this process runs.
     pub(crate) workers: Vec<Worker>,
     pub(crate) counted: status::Counted,
+    pub(crate) limits: Limits,
+    pub(crate) metrics: Metrics,
+}
+
+impl FromRequestParts<Arc<Server>> for Origin {
+    type Rejection = StatusCode;
+
+    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Result<Origin, StatusCode> {
+        let peer = parts.extensions.get::<Peer>().ok_or(StatusCode::INTERNAL_SERVER_ERROR)?;
+        Ok(Origin::of(*peer, &parts.headers, &server.project.config().site.proxies))
+    }
 }
 
 pub(crate) fn download_url(config: &Config, file: &Download) -> String {
@@ -54,8 +72,7 @@ type Shared = State<Arc<Server>>;
 pub(crate) fn routes(server: Arc<Server>) -> Router {
     let base = server.project.config().master_url.path().to_owned();
     let at = |route: &str| format!("{base}{route}");
-    let mut router = Router::new()
-        .route(&base, get(front::page))
+    let mut router = site::routes(&base)
         .route(&at(SCHEDULER_ROUTE), post(scheduler::rpc))
         .route(&at(UPLOAD_ROUTE), post(upload::receive))
         .route(&at("download/{folder}/{sha256}"), get(download::send))
@@ -63,25 +80,24 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
         .route(&at("create_account.php"), get(accounts::create).post(accounts::create))
         .route(&at("lookup_account.php"), get(accounts::look_up).post(accounts::look_up))
         .route(&at("am_get_info.php"), get(accounts::info).post(accounts::info))
-        .route(&at("server_status.php"), get(status::page).post(status::page))
         .route(&at("stats"), get(Redirect::permanent(&at("stats/"))))
-        .route(&at("stats/"), get(stats::index))
         .route(&at("stats/{name}"), get(stats::file))
         .nest(&at("api/v1"), api::routes())
+        .route(&at("metrics"), get(metrics::page))
         .route(&at("healthz"), get(health::alive))
         .route(&at("readyz"), get(health::ready));
     if base != "/" {
         router = router.route(base.trim_end_matches('/'), get(Redirect::permanent(&base)));
     }
     router
-        .fallback((StatusCode::NOT_FOUND, format!("There is no such page. The project is at {base}\n")))
         .layer(RequestBodyTimeoutLayer::new(LONGEST_SILENCE))
         .layer(CatchPanicLayer::new())
+        .layer(from_fn_with_state(server.clone(), metrics::measure))
         .with_state(server)
 }
 
 /// Always status 200: a client reads no other body, so errors too travel this way.
-struct Xml(String);
+pub(crate) struct Xml(pub(crate) String);
 
 impl IntoResponse for Xml {
     fn into_response(self) -> Response {

@@ -27,8 +27,9 @@ pub(super) async fn rpc(State(server): Shared, body: Body) -> Xml {
     let mut claim = BODIES.claim();
     let reply = match read(body, &mut claim).await {
         Ok(Some(request)) => serve(&server, request).await,
-        Ok(None) => busy(),
+        Ok(None) => busy(&server),
         Err(why) => {
+            server.metrics.turned_away.with_label_values(&["unreadable"]).inc();
             tracing::debug!("a scheduler request was not served: {why}");
             let text = format!("The server could not use this request: {why}. Nothing was changed; send it again.");
             Reply::turned_away(Message::log(text), UNREADABLE_DELAY)
@@ -71,14 +72,16 @@ async fn read(body: Body, claim: &mut Claim) -> Result<Option<Request>, String> 
 async fn serve(server: &Server, request: Request) -> Reply {
     let key_digest = server.project.keys.digest(&request.account_key);
     server.scheduling.join(Call { request, key_digest }).await.unwrap_or_else(|why| match why {
-        Unserved::Busy => busy(),
+        Unserved::Busy => busy(server),
         Unserved::Failed => {
+            server.metrics.turned_away.with_label_values(&["failed"]).inc();
             down("The project cannot serve requests just now", server.project.config().maintenance_delay)
         }
     })
 }
 
-fn busy() -> Reply {
+fn busy(server: &Server) -> Reply {
+    server.metrics.turned_away.with_label_values(&["busy"]).inc();
     tracing::debug!("a scheduler request was turned away, for lack of room");
     down("The project is busy", Duration::from_secs(rand::random_range(BUSY_DELAY)))
 }

@@ -1,10 +1,10 @@
 //! The statistics export, where statistics sites look for it.
 
 use super::Shared;
+use crate::Project;
 use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
-use axum::response::{Html, IntoResponse, Response};
-use maud::{DOCTYPE, html};
+use axum::response::{IntoResponse, Response};
 use muster_protocol::names::is_plain;
 use tower_http::services::ServeFile;
 
@@ -14,24 +14,15 @@ fn is_served(name: &str) -> bool {
     is_plain(name) && !name.starts_with('.')
 }
 
-pub(super) async fn index(State(server): Shared) -> Response {
-    let Ok(mut entries) = tokio::fs::read_dir(server.project.stats_folder()).await else {
-        return ABSENT.into_response();
-    };
-    let mut names = Vec::new();
-    while let Ok(Some(entry)) = entries.next_entry().await {
+pub(crate) async fn exported_files(project: &Project) -> Vec<String> {
+    let (mut entries, mut names) = (tokio::fs::read_dir(project.stats_folder()).await.ok(), Vec::new());
+    while let Some(entries) = &mut entries
+        && let Ok(Some(entry)) = entries.next_entry().await
+    {
         names.extend(entry.file_name().into_string().ok().filter(|name| is_served(name)));
     }
     names.sort();
-    let title = format!("Statistics of {}", server.project.config().name);
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head { meta charset="utf-8"; title { (title) } }
-            body { h1 { (title) } ul { @for name in names { li { a href=(name) { (name) } } } } }
-        }
-    };
-    Html(page.into_string()).into_response()
+    names
 }
 
 pub(super) async fn file(State(server): Shared, Path(name): Path<String>, request: Request) -> Response {

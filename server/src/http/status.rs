@@ -1,27 +1,28 @@
 //! `server_status.php`, in the XML that monitoring sites and BOINC's bindings read.
 
-use super::{Server, Shared, Xml};
-use axum::extract::{RawQuery, State};
-use axum::http::StatusCode;
+use super::{Server, Xml};
+use crate::CREDIT_PER_GFLOPS_DAY;
 use muster_db::{AppActivity, SiteStatus, Worker};
-use muster_protocol::web::parameter;
 use muster_protocol::xml::Writer;
 use muster_protocol::{AppId, Time};
 use muster_scheduler::App;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, RwLock};
 
 const DAY: Duration = Duration::from_secs(86_400);
 /// Counting reads every instance, and may take no more than this share of the time.
 const COUNTING_SHARE: u32 = 20;
 /// Counts that are had this quickly are not kept at all.
 const CHEAP: Duration = Duration::from_millis(50);
-const CREDIT_PER_GFLOPS_DAY: f64 = 200.0;
 
 #[derive(Default)]
-pub(crate) struct Counted(Mutex<Option<(Instant, Arc<Counts>)>>);
+pub(crate) struct Counted {
+    /// With the time until which they serve, unless they were cheap.
+    kept: RwLock<Option<(Option<Instant>, Arc<Counts>)>>,
+    counting: Mutex<()>,
+}
 
 struct Counts {
     status: SiteStatus,
@@ -29,28 +30,35 @@ struct Counts {
     at: Time,
 }
 
-pub(super) async fn page(
-    State(server): Shared,
-    RawQuery(query): RawQuery,
-    body: bytes::Bytes,
-) -> Result<Xml, (StatusCode, &'static str)> {
-    let counts = counts(&server).await.map_err(|why| {
-        tracing::error!("cannot count for the status page: {why}");
-        (StatusCode::SERVICE_UNAVAILABLE, "The database is not available; try again later.\n")
-    })?;
-    let only_jobs = !parameter(&super::accounts::form(RawQuery(query), &body), "counts").is_empty();
-    let document = if only_jobs { job_counts(&counts.status) } else { server_status(&server, &counts) };
+pub(crate) async fn xml_status(server: &Arc<Server>, only_jobs: bool) -> muster_db::Result<Xml> {
+    let counts = counts(server).await?;
+    let document = if only_jobs { job_counts(&counts.status) } else { server_status(server, &counts) };
     Ok(Xml(format!("<?xml version=\"1.0\" encoding=\"UTF-8\" ?>\n{document}")))
 }
 
-async fn counts(server: &Server) -> muster_db::Result<Arc<Counts>> {
-    let mut kept = server.counted.0.lock().await;
-    if let Some((_, counts)) = kept.as_ref().filter(|(until, _)| Instant::now() < *until) {
-        return Ok(counts.clone());
+/// Slow counts are renewed behind the caller's back, who gets the last ones meanwhile.
+async fn counts(server: &Arc<Server>) -> muster_db::Result<Arc<Counts>> {
+    let Some((Some(until), counts)) = server.counted.kept.read().await.clone() else { return count(server).await };
+    if until < Instant::now() && server.counted.counting.try_lock().is_ok() {
+        let server = server.clone();
+        tokio::spawn(
+            async move { count(&server).await.inspect_err(|why| tracing::warn!("cannot count: {why}")).is_ok() },
+        );
+    }
+    Ok(counts)
+}
+
+async fn count(server: &Server) -> muster_db::Result<Arc<Counts>> {
+    let _turn = server.counted.counting.lock().await;
+    if let Some((Some(until), counts)) = server.counted.kept.read().await.clone()
+        && Instant::now() < until
+    {
+        return Ok(counts);
     }
     let (started, at, mut session) = (Instant::now(), crate::now(), server.project.database.snapshot().await?);
     let counts = Arc::new(Counts { status: session.site_status(at - DAY, at).await?, apps: session.apps().await?, at });
-    *kept = Some((Instant::now() + COUNTING_SHARE * started.elapsed().saturating_sub(CHEAP), counts.clone()));
+    let until = started.elapsed().checked_sub(CHEAP).map(|excess| Instant::now() + COUNTING_SHARE * excess);
+    *server.counted.kept.write().await = Some((until, counts.clone()));
     Ok(counts)
 }
 

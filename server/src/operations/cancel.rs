@@ -93,7 +93,7 @@ async fn change_tasks(project: &Project, batch: BatchId, change: &(dyn Fn(&mut J
                 is_changed
             });
             session.replace_troubles(Worker::Validate, &unjudged, &[]).await?;
-            session.store_jobs(&jobs, &project.config()).await?;
+            session.store_jobs(&jobs, &project.config(), crate::now()).await?;
             session.commit().await.map(|()| jobs.len() as u64)
         })
         .await?;

@@ -6,8 +6,11 @@ use crate::scheduling::decide;
 use anyhow::{Context, Result};
 use muster_db::Session;
 use muster_protocol::request::Request;
-use muster_protocol::{HostId, UserId};
-use muster_scheduler::{Assessment, Caller, Catalog, Queue, Served, User, Visit};
+use muster_protocol::words::counted;
+use muster_protocol::{AppId, HostId, UserId};
+use muster_scheduler::{App, Assessment, Caller, Catalog, Queue, Served, User, Visit};
+use muster_validator::Target;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub struct Explanation {
@@ -70,4 +73,28 @@ async fn explain(project: &Project, session: &mut Session, request: &Request, ca
         }
     }
     Ok(Explanation { host, catalog, queues, served })
+}
+
+/// What sets a queue apart from its batch's others.
+pub fn queue_label(apps: &BTreeMap<AppId, App>, queue: &Queue) -> String {
+    let committed =
+        apps.get(&queue.app).and_then(|app| app.versions.iter().find(|it| Some(it.id) == queue.lane.version));
+    let (traits, lane) = (&queue.traits, queue.lane);
+    let target = traits.target.map(|target| match target {
+        Target::Everyone => "for every host".into(),
+        Target::Host(id) => format!("for host {id}"),
+        Target::User(id) => format!("for user {id}"),
+        Target::Team(id) => format!("for team {id}"),
+    });
+    let parts = [
+        Some(if lane.again { "further instances" } else { "new tasks" }.to_owned()),
+        target,
+        (queue.priority() != 0).then(|| format!("priority {}", queue.priority())),
+        traits.pinned_version.map(|number| format!("pinned to {number}")),
+        committed.map(|it| format!("bound to {} {}", it.number, it.plan_class).trim_end().into()),
+        lane.class.map(|class| format!("bound to redundancy class {class}")),
+        traits.size_class.map(|class| format!("size class {class}")),
+        (!traits.keywords.is_empty()).then(|| counted(traits.keywords.len() as u64, "keyword")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

@@ -32,7 +32,7 @@ struct Attempt {
 pub(super) async fn by_cause(project: &Project, batch: BatchId) -> Result<Vec<Cause>> {
     let mut causes = Vec::<Cause>::new();
     for example in project.database.read().await?.failed_instances(batch, MOST_EXAMINED).await? {
-        let text = explain(&example);
+        let text = cause_of(example.exit_status, &example.stderr);
         let FailedInstance { task, host, exit_status, stderr } = example;
         let example = Attempt { task, host: host.0, exit_status, stderr };
         match causes.iter_mut().find(|cause| cause.cause == text) {
@@ -44,11 +44,11 @@ pub(super) async fn by_cause(project: &Project, batch: BatchId) -> Result<Vec<Ca
     Ok(causes)
 }
 
-fn explain(failure: &FailedInstance) -> String {
-    match failure.exit_status {
+pub(crate) fn cause_of(status: i32, stderr: &str) -> String {
+    match status {
         // The client reports trouble with an output only by a code in its message.
-        0 if failure.stderr.contains("<error_code>-131") => "an output was too large; raise --max-output",
-        0 if failure.stderr.contains("<error_code>-161") => "the program did not write a file that --output names",
+        0 if stderr.contains("<error_code>-131") => "an output was too large; raise --max-output",
+        0 if stderr.contains("<error_code>-161") => "the program did not write a file that --output names",
         0 => "the client reported an error",
         exit_status::DISK_LIMIT => "the task used too much disk; raise --disk",
         exit_status::TIME_LIMIT => "the task ran too long; raise --time-limit, or without one --deadline",

@@ -108,7 +108,7 @@ pub async fn mark_fetched(project: &Project, batch: BatchId, tasks: &[u64]) -> R
             let mut jobs = session.lock_jobs(&ids).await?;
             jobs.retain(|job| job.progress.canonical.is_some() && job.keeping.fetched_at.is_none());
             jobs.iter_mut().for_each(|job| job.mark_fetched(crate::now()));
-            session.store_jobs(&jobs, &project.config()).await?;
+            session.store_jobs(&jobs, &project.config(), crate::now()).await?;
             session.commit().await
         };
         super::retrying(mark).await?;

@@ -1,6 +1,7 @@
 //! Signs and publishes an app version.
 
 use super::census::ActiveHosts;
+use super::signatures::signatures;
 use super::{NamedFile, Source, check_distinct};
 use crate::Project;
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -59,17 +60,19 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
     check_distinct(files().map(|file| file.name.as_str()))?;
     let mut warnings = examine(&new.program, new.wrapper.is_some()).await?;
 
-    let signer = project.keys.code_signer()?;
+    let wrapper = new.wrapper.take().map(|source| NamedFile { name: "wrapper".into(), source });
+    let signatures = signatures(project, &new.program, &files().chain(&wrapper).collect::<Vec<_>>()).await?;
     let sign = async |file: &NamedFile, executable| -> Result<SignedFile> {
         let file = project.files.publish(&file.name, &file.source).await?;
-        Ok(SignedFile { signature: signer.sign(&file.md5)?, file, executable })
+        let signed = signatures.iter().find(|(md5, _)| *md5 == file.md5);
+        let signed = signed.with_context(|| format!("{} changed while it was being read; try again", file.name))?;
+        Ok(SignedFile { signature: signed.1.clone(), file, executable })
     };
     let mut package =
         Package { program: sign(&new.program, true).await?, extras: Vec::new(), wrapper: None, wrapper_kind };
     for extra in &new.extras {
         package.extras.push(sign(extra, is_executable(&extra.source)).await?);
     }
-    let wrapper = new.wrapper.map(|source| NamedFile { name: "wrapper".into(), source });
     if let Some(wrapper) = &wrapper {
         package.wrapper = Some(sign(wrapper, true).await?);
     }

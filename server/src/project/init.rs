@@ -49,8 +49,8 @@ impl Project {
             undo.own.push(classes_path);
         }
         let keys = Keys::generate(folder)?;
-        // A database address may hold a password.
-        write_new(&config_path, &starter.config_xml(), if starter.database_url.is_some() { 0o600 } else { 0o644 })?;
+        // The addresses of the database and the mail server may hold passwords.
+        write_new(&config_path, &starter.config_xml(), 0o600)?;
         for made in [&keys_folder, folder] {
             File::open(made)?.sync_all()?;
         }

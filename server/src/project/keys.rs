@@ -29,6 +29,10 @@ impl Keys {
         project.join("keys")
     }
 
+    pub(super) fn secret_files(project: &Path) -> [PathBuf; 2] {
+        [SECRET, PRIVATE].map(|name| Keys::folder(project).join(name))
+    }
+
     pub(super) fn generate(project: &Path) -> Result<Keys> {
         let folder = Keys::folder(project);
         let private = PrivateKey::generate(&mut rand::rng())?;
@@ -45,12 +49,15 @@ impl Keys {
         Ok(Keys { upload: UploadKey::new(&derive(&secret, "upload", "")), folder, secret, code_sign_text })
     }
 
-    /// Read only when needed, so that a server runs without it.
-    pub(crate) fn code_signer(&self) -> Result<PrivateKey> {
+    /// `None` if it is kept elsewhere.
+    pub(crate) fn code_signer(&self) -> Result<Option<PrivateKey>> {
+        if !self.folder.join(PRIVATE).exists() {
+            return Ok(None);
+        }
         read(&self.folder.join(PRIVATE), |text| {
             let key = PrivateKey::parse(text)?;
             ensure!(key.public().to_text() == self.code_sign_text, "it does not belong to {PUBLIC}");
-            Ok(key)
+            Ok(Some(key))
         })
     }
 
@@ -62,6 +69,11 @@ impl Keys {
     /// What an account key is looked up by. A copy of the database does not reveal the key.
     pub(crate) fn digest(&self, account_key: &str) -> String {
         hex::encode(&derive(&self.secret, "account key", account_key)[..20])
+    }
+
+    /// What a browser with that cookie must send with every form.
+    pub(crate) fn form_token(&self, cookie: &str) -> String {
+        hex::encode(&derive(&self.secret, "form", cookie)[..16])
     }
 
     pub(crate) fn seal(&self, text: &str) -> Result<String> {

@@ -1,8 +1,10 @@
 //! A project's folder, opened.
 
+mod exposure;
 mod init;
 mod keys;
 mod rules;
+mod terms;
 
 use crate::files::{FileStore, Place, has_room};
 use anyhow::{Context, Result, bail, ensure};
@@ -13,6 +15,7 @@ use muster_scheduler::{App, Rules};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
+pub(crate) use terms::Terms;
 
 const PAUSE_BEFORE_START: Duration = Duration::from_secs(2);
 

@@ -70,10 +70,10 @@ impl Project {
         Ok(())
     }
 
-    /// Where the files and the database do not fit together.
+    /// Where the files and the database do not fit together, or are not fit for the public.
     pub async fn mismatches(&self) -> Result<Vec<String>> {
         let (rules, apps) = (self.rules(), self.database.snapshot().await?.apps().await?);
-        let mut found = Vec::new();
+        let mut found = self.exposures().await;
         for (app, version) in apps.values().flat_map(|app| app.live_versions().map(move |version| (app, version))) {
             if let Err(why) = rules.classes.check_defined(&version.plan_class) {
                 found.push(format!("{} {} is sent to no host: {why}", app.name, version.number));

@@ -2,14 +2,15 @@
 
 mod decide;
 mod identify;
+mod visits;
 
 pub(crate) use decide::{decide, standing};
+pub(crate) use visits::DEVICE_KINDS;
 
 use crate::Project;
 use crate::rounds::Round;
 use crate::workers::Bells;
 use identify::{Identity, identify};
-use muster_config::Config;
 use muster_db::{CachedCatalog, Result, Session};
 use muster_protocol::reply::{Message, Reply};
 use muster_protocol::request::Request;
@@ -19,6 +20,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 use tracing::{debug, info};
+use visits::record_visits;
 
 const BAD_KEY_DELAY: Duration = Duration::from_secs(3600);
 
@@ -62,7 +64,8 @@ impl Round for Scheduling {
 
         exchange_trickles(&mut session, setting, &visitors, &mut served).await?;
         session.store_hosts(&visitors, now).await?;
-        store(&mut session, &stock, &served, &rules.config).await?;
+        store(&mut session, &stock, &served, setting).await?;
+        record_visits(&mut session, &visitors, &served, now).await?;
         session.commit().await?;
         self.bells.ring_for(stock.jobs());
 
@@ -76,11 +79,11 @@ impl Round for Scheduling {
     }
 }
 
-async fn store(session: &mut Session, stock: &Stock, served: &[Served], config: &Config) -> Result<()> {
+async fn store(session: &mut Session, stock: &Stock, served: &[Served], setting: Setting<'_>) -> Result<()> {
     let records: Vec<_> = served.iter().flat_map(|served| &served.records).map(|(key, record)| (key, record)).collect();
     session.store_records(&records).await?;
     session.store_logs(&served.iter().flat_map(|served| &served.stderr).collect::<Vec<_>>()).await?;
-    session.store_stock(stock, config).await
+    session.store_stock(stock, &setting.rules.config, setting.now).await
 }
 
 async fn exchange_trickles(

@@ -81,7 +81,7 @@ impl<'a> Step<'a> {
     }
 
     async fn commit(mut self, jobs: &[Job]) -> Result<()> {
-        self.session.store_jobs(jobs, &self.shift.project.config()).await?;
+        self.session.store_jobs(jobs, &self.shift.project.config(), crate::now()).await?;
         self.shift.commit(self.session).await?;
         self.counts.iter().for_each(|&(thing, more)| self.shift.count(thing, more));
         self.shift.bells.ring_for(jobs.iter());

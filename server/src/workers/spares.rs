@@ -43,7 +43,7 @@ async fn add_to(shift: &Shift, batch: BatchId, sent_before: Time) -> Result<()> 
         let mut jobs = session.lock_free_jobs(&ids).await?;
         jobs.retain_mut(|job| job.add_spare(sent_before, crate::now()));
         jobs.iter().for_each(|job| shift.foresee(format_args!("{}: add a spare instance", job.name)));
-        session.store_jobs(&jobs, &shift.project.config()).await?;
+        session.store_jobs(&jobs, &shift.project.config(), crate::now()).await?;
         shift.commit(session).await?;
         shift.count("workunits", jobs.len());
     }

@@ -104,7 +104,7 @@ async fn handle(shift: &Shift, trickle: &StoredTrickle, handler: &TrickleHandler
         (Some((mut job, number)), TrickleHandler::Deadline { by_seconds, within_seconds }) => {
             let [more, near] = [*by_seconds, *within_seconds].map(Duration::from_secs);
             let is_extended = job.extend_deadline(number, more, near, now);
-            session.store_jobs(&[job], &shift.project.config()).await?;
+            session.store_jobs(&[job], &shift.project.config(), crate::now()).await?;
             if is_extended {
                 format!("extended by {}", span_text(more.as_secs_f64()))
             } else {

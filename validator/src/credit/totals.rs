@@ -34,6 +34,12 @@ impl Totals {
         }
     }
 
+    /// Orders totals by their recent credit at any one time, whenever each was updated. `None` without any credit.
+    pub fn standing(self) -> Option<f64> {
+        let half_lives = self.updated_at.since(Time(0)).as_secs_f64() / HALF_LIFE;
+        (self.total > 0.0).then(|| self.recent.max(f64::MIN_POSITIVE).log2() + half_lives)
+    }
+
     pub fn recent_at(mut self, now: Time) -> f64 {
         self.add(0.0, now);
         self.recent

@@ -5,13 +5,9 @@ mod host;
 
 use super::read_request;
 use crate::context::Context;
-use crate::output::counted;
 use anyhow::Result;
-use muster_protocol::{AppId, BatchId, HostId};
-use muster_scheduler::{App, Queue};
-use muster_server::operations::{explain_host, explain_request};
-use muster_validator::Target;
-use std::collections::BTreeMap;
+use muster_protocol::{BatchId, HostId};
+use muster_server::operations::{explain_host, explain_request, queue_label};
 use std::path::PathBuf;
 
 /// Show what a host would be sent and why not more, or why a batch waits; changes nothing
@@ -39,28 +35,4 @@ impl Explain {
             (.., id) => batch::show(context, project, id.unwrap_or(BatchId(0))).await,
         }
     }
-}
-
-/// What sets a queue apart from its batch's others.
-fn queue_label(apps: &BTreeMap<AppId, App>, queue: &Queue) -> String {
-    let committed =
-        apps.get(&queue.app).and_then(|app| app.versions.iter().find(|it| Some(it.id) == queue.lane.version));
-    let (traits, lane) = (&queue.traits, queue.lane);
-    let target = traits.target.map(|target| match target {
-        Target::Everyone => "for every host".into(),
-        Target::Host(id) => format!("for host {id}"),
-        Target::User(id) => format!("for user {id}"),
-        Target::Team(id) => format!("for team {id}"),
-    });
-    let parts = [
-        Some(if lane.again { "further instances" } else { "new tasks" }.to_owned()),
-        target,
-        (queue.priority() != 0).then(|| format!("priority {}", queue.priority())),
-        traits.pinned_version.map(|number| format!("pinned to {number}")),
-        committed.map(|it| format!("bound to {} {}", it.number, it.plan_class).trim_end().into()),
-        lane.class.map(|class| format!("bound to redundancy class {class}")),
-        traits.size_class.map(|class| format!("size class {class}")),
-        (!traits.keywords.is_empty()).then(|| counted(traits.keywords.len() as u64, "keyword")),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

@@ -6,6 +6,8 @@ use crate::seam::session::Use;
 use crate::{Error, Result};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -46,6 +48,8 @@ impl Pools {
         let pool = |size, settings| {
             Arc::new(Pool { path: path.into(), settings, turns: Semaphore::new(size).into(), idle: Mutex::default() })
         };
+        // SQLite gives its other files the mode of this one. If it cannot be made, connecting says why.
+        let _ = File::options().write(true).create_new(true).mode(0o600).open(path);
         let writer = pool(1, WRITING);
         writer.give_back(block_in_place(|| writer.connect(OpenFlags::SQLITE_OPEN_CREATE))?);
         Ok(Pools { writer, pollers: pool(6, READING), readers: pool(6, READING), turnstile: Turnstile::beside(path)? })

@@ -8,7 +8,7 @@ use crate::operations::{self, NoSuchBatch, ShareRow};
 use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
@@ -73,16 +73,16 @@ impl FromRequestParts<Arc<Server>> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Result<Caller, Problem> {
-        let given = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let token = given.filter(|it| it.0.eq_ignore_ascii_case("bearer")).map_or("", |it| it.1.trim());
-        let found = async {
-            anyhow::Ok(
-                server.project.database.read().await?.submitter_with_token(&server.project.keys.digest(token)).await?,
-            )
-        };
-        let unknown = "the token is missing, wrong or revoked; an admin makes one with `muster submitter token NAME`";
-        found.await?.map(Caller).ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, unknown))
+        let unknown =
+            "the token is missing, wrong or revoked; an admin makes one with `muster token create --submitter NAME`";
+        bearer(server, &parts.headers).await?.map(Caller).ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, unknown))
     }
+}
+
+pub(super) async fn bearer(server: &Server, headers: &HeaderMap) -> anyhow::Result<Option<Submitter>> {
+    let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let token = given.filter(|it| it.0.eq_ignore_ascii_case("bearer")).map_or("", |it| it.1.trim());
+    Ok(server.project.database.read().await?.submitter_with_token(&server.project.keys.digest(token)).await?)
 }
 
 type Answer<T> = Result<Json<T>, Problem>;

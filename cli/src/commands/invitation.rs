@@ -1,0 +1,44 @@
+//! `muster invitation`.
+
+use crate::context::Context;
+use crate::output::{self, counted};
+use anyhow::Result;
+use muster_protocol::units::parse_span;
+use serde_json::json;
+use std::time::Duration;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum InvitationCommand {
+    /// Print a link with which people can sign up while <invitation_required/> is set. It cannot be shown again
+    #[command(after_help = "Example:\n  muster invitation create --uses 30 --lasts 7d")]
+    Create {
+        /// How many accounts it can make
+        #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+        uses: u32,
+        /// How long it is good for
+        #[arg(long, value_name = "TIME", default_value = "30d", value_parser = parse_span)]
+        lasts: Duration,
+    },
+    /// End every invitation
+    #[command(after_help = "Example:\n  muster invitation revoke")]
+    Revoke,
+}
+
+impl InvitationCommand {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let project = context.project().await?;
+        let InvitationCommand::Create { uses, lasts } = self else {
+            let revoked = project.revoke_invitations().await?;
+            let text = format!("Revoked {}.", counted(revoked, "invitation"));
+            return context.output.result(json!({"revoked": revoked}), text);
+        };
+        let ((code, link), rules) = (project.invite(uses, lasts).await?, project.config().site.sign_up);
+        let remark = match (rules.closed, rules.needs_invitation) {
+            (true, _) => Some("nobody can use it while <disable_account_creation> is on; turn that off in config.xml"),
+            (_, false) => Some("anyone can sign up without it; turn on <invitation_required> in config.xml"),
+            _ => None,
+        };
+        output::warn(remark);
+        context.output.result(json!({"code": code, "link": link, "uses": uses}), &link)
+    }
+}

@@ -1,0 +1,26 @@
+//! `muster sign`.
+
+use crate::context::Context;
+use anyhow::Result;
+use muster_server::operations::sign_offline;
+use serde_json::json;
+use std::path::PathBuf;
+
+/// Write FILE.sig for `version add`, on the machine where the code signing key is kept. Needs no project
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  muster sign --key /media/usb/code_sign_private fold fold.wrapper")]
+pub(crate) struct Sign {
+    /// The project's keys/code_sign_private, moved off the server
+    #[arg(long, value_name = "FILE")]
+    key: PathBuf,
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+}
+
+impl Sign {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let written: Vec<_> =
+            sign_offline(&self.key, &self.files).await?.iter().map(|it| it.display().to_string()).collect();
+        context.output.result(json!({"signatures": written}), format_args!("Wrote {}.", written.join(", ")))
+    }
+}

@@ -1,0 +1,48 @@
+//! `muster token`.
+
+use crate::context::Context;
+use crate::output::counted;
+use anyhow::Result;
+use muster_server::operations::{find_submitter, issue_token};
+use serde_json::json;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum TokenCommand {
+    /// Print a new token for --server, the API and the metrics. It cannot be shown again
+    #[command(after_help = "Example:\n  muster token create --submitter ada")]
+    Create(Holder),
+    /// End all of a holder's tokens
+    #[command(after_help = "Example:\n  muster token revoke --submitter ada")]
+    Revoke(Holder),
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub(crate) struct Holder {
+    /// One of `muster submitter list`
+    #[arg(long, value_name = "NAME")]
+    submitter: Option<String>,
+    /// The project itself, which reaches every batch and the metrics
+    #[arg(long)]
+    admin: bool,
+}
+
+impl TokenCommand {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let (TokenCommand::Create(holder) | TokenCommand::Revoke(holder)) = &self;
+        let project = context.project().await?;
+        let submitter = find_submitter(project, holder.submitter.as_deref()).await?;
+        let name = &submitter.name;
+        if let TokenCommand::Revoke(_) = self {
+            let mut session = project.database.write().await?;
+            let revoked = session.revoke_tokens(submitter.id).await?;
+            session.commit().await?;
+            let text = format!("Revoked {} of {name}.", counted(revoked, "token"));
+            return context.output.result(json!({"name": name, "revoked": revoked}), text);
+        }
+        let (token, url) = (issue_token(project, &submitter).await?, &project.config().master_url);
+        context.output.result(json!({"name": name, "token": token}), &token)?;
+        context.output.advise(format_args!("With this in MUSTER_TOKEN, run: muster --server {url} batch list"));
+        Ok(())
+    }
+}

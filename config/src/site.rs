@@ -1,0 +1,102 @@
+//! The options in `config.xml` for the web site, and for facing the public.
+
+use crate::section::Options;
+use ipnet::IpNet;
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Site {
+    pub description: Option<String>,
+    pub sign_up: SignUpRules,
+    pub mail: Option<Mail>,
+    pub tls: Option<Tls>,
+    /// Those whose `X-Forwarded-For` is believed.
+    pub proxies: Networks,
+    /// Those who may read the metrics without a token.
+    pub metrics_readers: Networks,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SignUpRules {
+    pub closed: bool,
+    pub closed_to_clients: bool,
+    pub needs_invitation: bool,
+    /// A client must say that it has shown the terms.
+    pub needs_consent: bool,
+    pub min_password_length: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mail {
+    pub server: String,
+    pub from: String,
+}
+
+/// Relative to the project's folder.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tls {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Networks(Vec<IpNet>);
+
+impl Site {
+    pub(crate) fn read(options: &mut Options<'_, '_>) -> Site {
+        Site {
+            description: options.text("description"),
+            sign_up: SignUpRules {
+                closed: options.flag("disable_account_creation"),
+                closed_to_clients: options.flag("disable_account_creation_rpc"),
+                needs_invitation: options.flag("invitation_required"),
+                needs_consent: options.flag("account_creation_rpc_require_consent"),
+                min_password_length: options.count("min_passwd_length", 0..=100).unwrap_or(6),
+            },
+            mail: both(options, ["smtp_url", "mail_from"]).map(|[server, from]| Mail { server, from }),
+            tls: both(options, ["tls_certificate", "tls_key"])
+                .map(|[certificate, key]| Tls { certificate: certificate.into(), key: key.into() }),
+            proxies: Networks::read(options, "trusted_proxy"),
+            metrics_readers: Networks::read(options, "metrics_from"),
+        }
+    }
+}
+
+/// For two options of which neither is any use alone.
+fn both(options: &mut Options<'_, '_>, names: [&'static str; 2]) -> Option<[String; 2]> {
+    let (given, missing) = match names.map(|name| options.text(name)) {
+        [Some(first), Some(second)] => return Some([first, second]),
+        [None, None] => return None,
+        [Some(_), None] => (names[0], names[1]),
+        [None, Some(_)] => (names[1], names[0]),
+    };
+    let line = options.section.child(given).map_or(0, |option| option.line);
+    options.found.error(line, format!("<{given}> is set without <{missing}>"), "set both, or neither");
+    None
+}
+
+impl Networks {
+    fn read(options: &mut Options<'_, '_>, name: &'static str) -> Networks {
+        let mut networks = Vec::new();
+        for option in options.all(name) {
+            match option.text().parse().or_else(|_| option.text().parse::<IpAddr>().map(IpNet::from)) {
+                Ok(network) => networks.push(network),
+                Err(_) => options.found.error(
+                    option.line,
+                    format!("<{name}> cannot be {:?}", option.text()),
+                    "write one address or network, such as 127.0.0.1 or 10.0.0.0/8, and repeat the option for more",
+                ),
+            }
+        }
+        Networks(networks)
+    }
+
+    pub fn contain(&self, address: IpAddr) -> bool {
+        self.0.iter().any(|network| network.contains(&address.to_canonical()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}

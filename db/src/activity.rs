@@ -1,0 +1,217 @@
+//! Running counts of what happens, kept as it happens so that no page has to count.
+
+use crate::seam::{Row, Set, params};
+use crate::{Result, Session};
+use muster_protocol::codes::exit_status;
+use muster_protocol::{HostId, Time};
+use muster_validator::{Instance, InstanceState};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// Its value is its length in milliseconds, which is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Span {
+    Ever = 0,
+    Minute = 60_000,
+    Hour = 3_600_000,
+    Day = 86_400_000,
+}
+
+impl Span {
+    const ALL: [Span; 4] = [Span::Ever, Span::Minute, Span::Hour, Span::Day];
+    /// Enough for a year of days.
+    const KEPT: i64 = 400;
+
+    /// When the span began that lies `back` before the one of `time`.
+    pub fn start(self, time: Time, back: i64) -> Time {
+        Time(time.0.checked_div(self as i64).map_or(0, |number| (number - back) * self as i64))
+    }
+
+    pub fn length(self) -> Duration {
+        Duration::from_millis(self as u64)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Measure {
+    // Instances, by version.
+    Sent,
+    Returned,
+    Valid,
+    Failed,
+    Invalid,
+    TimedOut,
+    /// Requests, by the deciding reason.
+    Refused,
+    /// Those that called, each once in a span: all of them, and by kind of device.
+    Hosts,
+    Users,
+    // The most that were seen in a span.
+    Unsent,
+    InProgress,
+}
+
+impl Measure {
+    pub const ERRORS: [Measure; 3] = [Measure::Failed, Measure::Invalid, Measure::TimedOut];
+    const NAMES: [(Measure, &str); 11] = [
+        (Self::Sent, "sent"),
+        (Self::Returned, "returned"),
+        (Self::Valid, "valid"),
+        (Self::Failed, "failed"),
+        (Self::Invalid, "invalid"),
+        (Self::TimedOut, "timed_out"),
+        (Self::Refused, "refused"),
+        (Self::Hosts, "hosts"),
+        (Self::Users, "users"),
+        (Self::Unsent, "unsent"),
+        (Self::InProgress, "in_progress"),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Measure> {
+        Self::NAMES.iter().find(|it| it.1 == name).map(|it| it.0)
+    }
+
+    /// What the project itself called off is no fault of a host or a version.
+    fn of_outcome(instance: &Instance) -> Option<Measure> {
+        let is_recalled = instance.returned.is_some_and(|it| it.exit_status == exit_status::ABORTED_BY_PROJECT);
+        match instance.state {
+            InstanceState::Valid => Some(Measure::Valid),
+            InstanceState::Failed if !is_recalled => Some(Measure::Failed),
+            InstanceState::Invalid | InstanceState::Rejected => Some(Measure::Invalid),
+            InstanceState::NoReply => Some(Measure::TimedOut),
+            _ => None,
+        }
+    }
+}
+
+pub struct Count {
+    pub start: Time,
+    pub measure: Measure,
+    pub subject: String,
+    pub amount: i64,
+}
+
+/// What a transaction has counted. Everyone adds to the same few rows, so they are locked last of all.
+#[derive(Default)]
+pub(crate) struct Counted {
+    amounts: BTreeMap<(Span, Time, Measure, String), i64>,
+    errors: BTreeMap<HostId, (i64, Time)>,
+}
+
+/// The changes to instances in one store, summed before they are spread over the spans.
+#[derive(Default)]
+pub(crate) struct InstanceEvents {
+    by_version: BTreeMap<(Measure, i64), i64>,
+    erring_hosts: Vec<HostId>,
+}
+
+impl InstanceEvents {
+    pub(crate) fn note(&mut self, before: &Instance, after: &Instance) {
+        let Some(sent) = &after.assignment else { return };
+        let outcome = Measure::of_outcome(after).filter(|_| before.state != after.state);
+        let events = [
+            before.assignment.is_none().then_some(Measure::Sent),
+            (before.returned.is_none() && after.returned.is_some()).then_some(Measure::Returned),
+            outcome,
+        ];
+        for measure in events.into_iter().flatten() {
+            *self.by_version.entry((measure, sent.version.map_or(0, |version| version.0))).or_default() += 1;
+        }
+        self.erring_hosts.extend(outcome.filter(|it| Measure::ERRORS.contains(it)).map(|_| sent.host));
+    }
+}
+
+impl Session {
+    pub fn count(&mut self, measure: Measure, subject: &str, amount: i64, now: Time) {
+        for span in Span::ALL {
+            *self.counted.amounts.entry((span, span.start(now, 0), measure, subject.into())).or_default() += amount;
+        }
+    }
+
+    /// Counts a host in the spans in which this is its first call.
+    pub fn count_host(&mut self, subject: &str, previous_call: Option<Time>, now: Time) {
+        for (span, start) in Span::ALL.map(|span| (span, span.start(now, 0))) {
+            if previous_call.is_none_or(|previous| previous < start) {
+                *self.counted.amounts.entry((span, start, Measure::Hosts, subject.into())).or_default() += 1;
+            }
+        }
+    }
+
+    pub(crate) fn count_instance_events(&mut self, events: InstanceEvents, now: Time) {
+        for ((measure, version), amount) in events.by_version {
+            self.count(measure, &version.to_string(), amount, now);
+        }
+        for host in events.erring_hosts {
+            self.counted.errors.entry(host).or_insert((0, now)).0 += 1;
+        }
+    }
+
+    pub(crate) async fn store_counted(&mut self) -> Result<()> {
+        let Counted { amounts, errors } = std::mem::take(&mut self.counted);
+        let errors = Vec::from_iter(errors);
+        let set =
+            Set::of(&errors).column("host_id", |it| it.0).column("errors", |it| it.1.0).column("erred_at", |it| it.1.1);
+        let add = "ON CONFLICT (host_id) DO UPDATE SET errors = host_errors.errors + excluded.errors, erred_at = excluded.erred_at";
+        self.upsert("host_errors", set, add).await?;
+        self.store_amounts(Vec::from_iter(amounts), "amount = activity.amount + excluded.amount").await
+    }
+
+    pub async fn note_queue_depth(&mut self, unsent: i64, in_progress: i64, now: Time) -> Result<()> {
+        let levels = |span: Span| {
+            [(Measure::Unsent, unsent), (Measure::InProgress, in_progress)]
+                .map(|(measure, level)| ((span, span.start(now, 0), measure, String::new()), level))
+        };
+        let amounts = Span::ALL.into_iter().flat_map(levels).collect();
+        self.store_amounts(amounts, "amount = excluded.amount WHERE excluded.amount > activity.amount").await
+    }
+
+    async fn store_amounts(&mut self, amounts: Vec<((Span, Time, Measure, String), i64)>, change: &str) -> Result<()> {
+        let set = Set::of(&amounts)
+            .column("span", |it| it.0.0 as i64)
+            .column("start", |it| it.0.1)
+            .column("measure", |it| it.0.2.name())
+            .column("subject", |it| &it.0.3)
+            .column("amount", |it| it.1);
+        self.upsert("activity", set, &format!("ON CONFLICT (span, start, measure, subject) DO UPDATE SET {change}"))
+            .await
+    }
+
+    /// Of the span of `now`, and the `spans - 1` before it.
+    pub async fn activity(&mut self, span: Span, spans: i64, now: Time) -> Result<Vec<Count>> {
+        let find = "SELECT start, measure, subject, amount FROM activity WHERE span = $1 AND start >= $2";
+        let read = |row: &Row| {
+            let (start, measure) = (row.get("start")?, row.get("measure")?);
+            Ok(Count { start, measure, subject: row.get("subject")?, amount: row.get("amount")? })
+        };
+        self.query(find, params![span as i64, span.start(now, spans - 1)]).await?.iter().map(read).collect()
+    }
+
+    pub async fn forget_old_activity(&mut self, now: Time) -> Result<()> {
+        self.query("DELETE FROM daily_credit WHERE start < $1", params![Span::Day.start(now, Span::KEPT)]).await?;
+        for span in [Span::Minute, Span::Hour, Span::Day] {
+            let remove = "DELETE FROM activity WHERE span = $1 AND start < $2";
+            self.query(remove, params![span as i64, span.start(now, Span::KEPT)]).await?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_of_measures_is_in_the_order_of_the_enum() {
+        Measure::NAMES.into_iter().for_each(|(measure, name)| assert_eq!(measure.name(), name));
+    }
+
+    #[test]
+    fn spans_begin_on_the_clock() {
+        let starts = Span::ALL.map(|span| span.start(Time(90_061_000), 1).0);
+        assert_eq!(starts, [0, 90_000_000, 86_400_000, 0]);
+    }
+}

@@ -1,0 +1,73 @@
+//! The instances that were sent to a host or to a user's hosts, newest first.
+
+use crate::listings::{INSTANCE_COLUMNS, read_instance_listing};
+use crate::seam::{Row, Set, params};
+use crate::{InstanceListing, Result, Session};
+use muster_protocol::{HostId, InstanceKey, JobId, Time, UserId};
+use std::cmp::{Ordering, Reverse};
+
+/// A place in that order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Sending {
+    pub at: Time,
+    pub host: HostId,
+    pub instance: InstanceKey,
+}
+
+const HIGHEST: InstanceKey = InstanceKey { job: JobId(i64::MAX), number: 0 };
+const LOWEST: InstanceKey = InstanceKey { job: JobId(0), number: 0 };
+
+impl Sending {
+    pub const LATEST: Sending = Sending { at: Time::NEVER, host: HostId(0), instance: LOWEST };
+}
+
+impl Session {
+    pub async fn sent_to_host(&mut self, host: HostId, before: Sending, limit: usize) -> Result<Vec<Sending>> {
+        let bound = match host.cmp(&before.host) {
+            Ordering::Less => HIGHEST,
+            Ordering::Equal => before.instance,
+            Ordering::Greater => LOWEST,
+        };
+        let find = "SELECT sent_at, job_id, number FROM instances
+            WHERE host_id = $1 AND sent_at IS NOT NULL AND (sent_at, job_id, number) < ($2, $3, $4)
+            ORDER BY sent_at DESC, job_id DESC, number DESC LIMIT $5";
+        let read = |row: &Row| {
+            let instance = InstanceKey { job: row.get("job_id")?, number: row.get("number")? };
+            Ok(Sending { at: row.get("sent_at")?, host, instance })
+        };
+        self.query(find, params![host, before.at, bound.job, bound.number, limit]).await?.iter().map(read).collect()
+    }
+
+    /// Merges the lists of the hosts, since an index by user would slow every round.
+    pub async fn sent_to_user(&mut self, user: UserId, before: Sending, limit: usize) -> Result<Vec<Sending>> {
+        let find = "SELECT id, coalesce((SELECT max(sent_at) FROM instances WHERE host_id = hosts.id
+                AND sent_at <= $2 - CASE WHEN hosts.id > $3 THEN 1 ELSE 0 END), 0) AS newest
+            FROM hosts WHERE user_id = $1 ORDER BY newest DESC, id DESC LIMIT $4";
+        let mut merged = Vec::<Sending>::new();
+        // The host of `before` may have nothing left.
+        for row in self.query(find, params![user, before.at, before.host, limit + 1]).await? {
+            let newest = Sending { at: row.get("newest")?, host: row.get("id")?, instance: HIGHEST };
+            if merged.len() == limit && merged.last().is_some_and(|last| *last > newest) {
+                break;
+            }
+            merged.extend(self.sent_to_host(newest.host, before, limit).await?);
+            merged.sort_unstable_by_key(|&it| Reverse(it));
+            merged.truncate(limit);
+        }
+        Ok(merged)
+    }
+
+    /// In the order given, without those that do not exist.
+    pub async fn instance_listings(&mut self, keys: &[InstanceKey]) -> Result<Vec<InstanceListing>> {
+        let find = format!(
+            "SELECT {INSTANCE_COLUMNS} FROM given CROSS JOIN instances CROSS JOIN jobs
+            LEFT JOIN versions ON versions.id = version_id
+            WHERE job_id = given.job AND instances.number = given.number AND jobs.id = job_id"
+        );
+        let rows =
+            self.query_set(&find, Set::of(keys).column("job", |it| it.job).column("number", |it| it.number)).await?;
+        let mut listings = rows.iter().map(read_instance_listing).collect::<Result<Vec<_>>>()?;
+        listings.sort_by_cached_key(|it| keys.iter().position(|key| *key == it.key));
+        Ok(listings)
+    }
+}

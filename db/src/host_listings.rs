@@ -1,0 +1,78 @@
+//! Hosts as people look at them: whose they are, how they have fared, and why they last got no work.
+
+use crate::hosts::{HOST_COLUMNS, WITH_CREDIT, read_known_host};
+use crate::leaders::read_place;
+use crate::seam::{Json, Set, params};
+use crate::{KnownHost, Place, Result, Session};
+use muster_protocol::{HostId, Time, UserId};
+use std::collections::HashMap;
+
+pub struct HostListing {
+    pub known: KnownHost,
+    pub paid_instances: u64,
+    /// Instances that failed, were invalid or timed out.
+    pub errors: u64,
+    pub erred_at: Option<Time>,
+    pub last_sent_at: Option<Time>,
+    pub refusal: Option<(Time, Vec<String>)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HostOrder {
+    Newest,
+    MostErrors,
+    LatestError,
+    /// That user's, by their last call.
+    Of(UserId),
+}
+
+impl Session {
+    pub async fn hosts_in_order(&mut self, order: HostOrder, after: Place, limit: usize) -> Result<Vec<Place>> {
+        let (figure, id, rows) = match order {
+            HostOrder::Newest => ("id", "id", "hosts WHERE TRUE".into()),
+            HostOrder::MostErrors => ("errors", "host_id", "host_errors WHERE TRUE".into()),
+            HostOrder::LatestError => ("erred_at", "host_id", "host_errors WHERE TRUE".into()),
+            HostOrder::Of(user) => ("contacted_at", "id", format!("hosts WHERE user_id = {user}")),
+        };
+        let find = format!(
+            "SELECT {figure} AS figure, {id} AS id FROM {rows} AND {figure} <= $1 AND ({figure}, {id}) < ($1, $2)
+            ORDER BY 1 DESC, 2 DESC LIMIT $3"
+        );
+        self.query(&find, params![after.figure as i64, after.id, limit]).await?.iter().map(read_place).collect()
+    }
+
+    /// In the order given, without those that do not exist.
+    pub async fn host_listings(&mut self, ids: &[HostId]) -> Result<Vec<HostListing>> {
+        let find = format!(
+            "SELECT {HOST_COLUMNS}, situation, profile, paid_instances, errors, erred_at, refused_at, reasons,
+                (SELECT max(sent_at) FROM instances WHERE instances.host_id = hosts.id AND sent_at IS NOT NULL) AS last_sent_at
+            FROM given CROSS JOIN hosts LEFT JOIN credit ON {WITH_CREDIT}
+            LEFT JOIN host_profiles ON host_profiles.host_id = hosts.id LEFT JOIN host_errors ON host_errors.host_id = hosts.id
+            LEFT JOIN refusals ON refusals.host_id = hosts.id WHERE hosts.id = given.id"
+        );
+        let mut found = HashMap::new();
+        for row in self.query_set(&find, Set::of(ids).column("id", |id| *id)).await? {
+            let listing = HostListing {
+                known: read_known_host(&row)?,
+                paid_instances: row.get("paid_instances")?,
+                errors: row.maybe("errors")?.unwrap_or(0),
+                erred_at: row.maybe("erred_at")?,
+                last_sent_at: row.maybe("last_sent_at")?,
+                refusal: row.maybe("refused_at")?.zip(row.json("reasons")?),
+            };
+            found.insert(listing.known.host.id, listing);
+        }
+        Ok(ids.iter().filter_map(|id| found.remove(id)).collect())
+    }
+
+    /// The hosts must be locked.
+    pub async fn store_refusals(&mut self, refusals: &[(HostId, Vec<String>)], now: Time) -> Result<()> {
+        let set = Set::of(refusals)
+            .column("host_id", |it| it.0)
+            .column("refused_at", |_| now)
+            .column("reasons", |it| Json(&it.1));
+        let replace =
+            "ON CONFLICT (host_id) DO UPDATE SET refused_at = excluded.refused_at, reasons = excluded.reasons";
+        self.upsert("refusals", set, replace).await
+    }
+}

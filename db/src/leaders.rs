@@ -1,0 +1,72 @@
+//! Who has earned most, and what was earned on each day.
+
+use crate::credit::read_totals;
+use crate::seam::{Row, Set, params};
+use crate::{Entry, Payee, Result, Session, Span};
+use muster_protocol::Time;
+use std::collections::BTreeMap;
+
+/// A place in a list that runs from the highest figure down, and among equals from the highest id.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub figure: f64,
+    pub id: i64,
+}
+
+impl Place {
+    pub const TOP: Place = Place { figure: f64::MAX, id: 0 };
+}
+
+impl Session {
+    /// Those that have earned anything, by total or by recent credit.
+    pub async fn leaders(&mut self, payee: Payee, by_total: bool, after: Place, limit: usize) -> Result<Vec<Place>> {
+        let figure = if by_total { "total" } else { "standing" };
+        let find = format!(
+            "SELECT {figure} AS figure, holder_id AS id FROM credit
+            WHERE holder_kind = $1 AND for_app = 0 AND standing IS NOT NULL AND ({figure}, holder_id) < ($2, $3)
+            ORDER BY {figure} DESC, holder_id DESC LIMIT $4"
+        );
+        self.query(&find, params![payee.name(), after.figure, after.id, limit]).await?.iter().map(read_place).collect()
+    }
+
+    /// The whole project's, from its versions, which are few.
+    pub async fn recent_credit(&mut self, now: Time) -> Result<f64> {
+        let find = "SELECT total, recent, updated_at FROM credit WHERE holder_kind = 'version'";
+        let rows = self.query(find, params![]).await?;
+        rows.iter().try_fold(0.0, |sum, row| Ok(sum + read_totals(row)?.recent_at(now)))
+    }
+
+    /// One amount for each of the days that begin at `starts`.
+    pub async fn daily_credit(&mut self, payee: Payee, id: i64, starts: &[Time]) -> Result<Vec<f64>> {
+        let find = "SELECT start, amount FROM given CROSS JOIN daily_credit
+            WHERE start = given.day AND holder_kind = given.kind AND holder_id = given.id";
+        let set = Set::of(starts).column("day", |day| *day).column("kind", |_| payee.name()).column("id", |_| id);
+        let rows = self.query_set(find, set).await?;
+        let earned: BTreeMap<Time, f64> =
+            rows.iter().map(|row| Ok((row.get("start")?, row.get("amount")?))).collect::<Result<_>>()?;
+        Ok(starts.iter().map(|day| earned.get(day).copied().unwrap_or(0.0)).collect())
+    }
+
+    /// The holders' totals must be locked.
+    pub(crate) async fn add_to_daily_credit(&mut self, entries: &[Entry], now: Time) -> Result<()> {
+        let mut earned = BTreeMap::<_, f64>::new();
+        for Entry { grant, team, .. } in entries {
+            for holder in team.map(|team| (Payee::Team, team.0)).into_iter().chain([(Payee::User, grant.user.0)]) {
+                *earned.entry(holder).or_default() += grant.amount;
+            }
+        }
+        let earned = Vec::from_iter(earned);
+        let set = Set::of(&earned)
+            .column("start", |_| Span::Day.start(now, 0))
+            .column("holder_kind", |it| it.0.0.name())
+            .column("holder_id", |it| it.0.1)
+            .column("amount", |it| it.1);
+        let add =
+            "ON CONFLICT (start, holder_kind, holder_id) DO UPDATE SET amount = daily_credit.amount + excluded.amount";
+        self.upsert("daily_credit", set, add).await
+    }
+}
+
+pub(crate) fn read_place(row: &Row) -> Result<Place> {
+    Ok(Place { figure: row.get("figure")?, id: row.get("id")? })
+}

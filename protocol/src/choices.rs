@@ -1,0 +1,141 @@
+//! The project preferences that a volunteer changes on the web site. Whatever else their XML holds is kept.
+
+use crate::preferences::{ForProject, part_for, venue_block};
+use crate::xml::{Document, Element, Writer};
+use crate::{AppId, Resource};
+
+const SPECIFIC: &str = "project_specific";
+const OWN_ELEMENTS: [&str; 7] =
+    ["resource_share", "allow_beta_work", "allow_non_preferred_apps", "app_id", "max_jobs", "max_cpus", "no_gpus"];
+const USUAL_SHARE: f64 = 100.0;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Choices {
+    pub resource_share: f64,
+    /// Empty means all.
+    pub apps: Vec<AppId>,
+    pub other_apps_too: bool,
+    pub beta: bool,
+    /// Zero means no limit, as for `max_cores`.
+    pub max_tasks: u32,
+    pub max_cores: u32,
+    /// Each with whether it may be used.
+    pub devices: Vec<(Resource, bool)>,
+}
+
+impl Choices {
+    /// `xml` is what lies inside `<project_preferences>`, here and below. A venue of "" means the general ones.
+    pub fn read(xml: &str, venue: &str, devices: &[Resource]) -> Choices {
+        let read = ForProject::read(xml, venue);
+        let share = within(&read.xml, |root| root.child("resource_share").map(|_| root.number("resource_share")));
+        Choices {
+            resource_share: share.unwrap_or(USUAL_SHARE),
+            devices: devices.iter().map(|device| (device.clone(), !read.declines(device))).collect(),
+            apps: read.apps,
+            other_apps_too: read.other_apps_too,
+            beta: read.beta,
+            max_tasks: read.max_tasks,
+            max_cores: read.max_cores,
+        }
+    }
+
+    /// `venue` must be a plain name.
+    pub fn written_into(&self, xml: &str, venue: &str) -> String {
+        let block = within(&part_for(xml, venue), |earlier| Writer::fragment(|xml| self.write(xml, earlier)));
+        match venue {
+            "" => block + &within(xml, |root| lines(root.all("venue"))),
+            _ => format!("{}<venue name=\"{venue}\">\n{block}</venue>\n", without_venue(xml, venue)),
+        }
+    }
+
+    fn write(&self, xml: &mut Writer, earlier: Element<'_>) {
+        xml.leaf("resource_share", self.resource_share).leaf("allow_beta_work", u8::from(self.beta));
+        for (device, is_allowed) in &self.devices {
+            match device.preference_flag() {
+                Some(flag) => _ = xml.leaf(flag, u8::from(!is_allowed)),
+                None if !is_allowed => _ = xml.leaf("no_rsc", device.wire_name(u32::MAX)),
+                None => {}
+            }
+        }
+        let keep = |xml: &mut Writer, parent: Element<'_>| {
+            parent.children().filter(|it| !self.replaces(*it)).for_each(|it| _ = xml.markup(&it.markup()))
+        };
+        keep(xml, earlier);
+        xml.element(SPECIFIC, |xml| {
+            self.apps.iter().for_each(|app| _ = xml.leaf("app_id", app));
+            xml.leaf("allow_non_preferred_apps", u8::from(self.other_apps_too))
+                .leaf("max_jobs", self.max_tasks)
+                .leaf("max_cpus", self.max_cores);
+            earlier.all(SPECIFIC).for_each(|specific| keep(xml, specific));
+        });
+    }
+
+    /// Some projects wrap the list of apps in an element of their own.
+    fn replaces(&self, element: Element<'_>) -> bool {
+        let is_about = |device: &Resource| match element.name() {
+            "no_rsc" => Resource::from_wire(&element.text()) == *device,
+            name => device.preference_flag() == Some(name),
+        };
+        element.name() == SPECIFIC
+            || element.descendants().chain([element]).any(|it| OWN_ELEMENTS.contains(&it.name()))
+            || self.devices.iter().any(|(device, _)| is_about(device))
+    }
+}
+
+/// Those that have preferences of their own.
+pub fn venues(xml: &str) -> Vec<String> {
+    within(xml, |root| root.all("venue").filter_map(|it| it.attribute("name")).map(String::from).collect())
+}
+
+pub fn without_venue(xml: &str, venue: &str) -> String {
+    within(xml, |root| {
+        let block = venue_block(root, venue).map(Element::markup);
+        lines(root.children().filter(|it| Some(it.markup()) != block))
+    })
+}
+
+fn lines<'a>(elements: impl Iterator<Item = Element<'a>>) -> String {
+    elements.map(|element| element.markup() + "\n").collect()
+}
+
+fn within<T: Default>(xml: &str, look: impl FnOnce(Element<'_>) -> T) -> T {
+    Document::read_fragment(xml.as_bytes()).map(|document| look(document.root())).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn devices() -> [Resource; 3] {
+        ["cpu", "nvidia", "fpga"].map(Resource::named)
+    }
+
+    #[test]
+    fn what_is_written_is_read_back_for_that_venue_alone() {
+        let usual = Choices::read("", "", &devices());
+        assert_eq!((usual.resource_share, usual.devices.iter().all(|it| it.1)), (100.0, true));
+        let changed = Choices {
+            resource_share: 0.0,
+            apps: vec![AppId(2), AppId(5)],
+            other_apps_too: true,
+            beta: true,
+            max_tasks: 3,
+            max_cores: 2,
+            devices: devices().into_iter().zip([false, true, false]).collect(),
+        };
+        let xml = usual.written_into(&changed.written_into(&usual.written_into("", "work"), "work"), "");
+        assert_eq!(["work", "home"].map(|venue| Choices::read(&xml, venue, &devices())), [changed, usual.clone()]);
+        assert_eq!(venues(&xml), ["work"]);
+        assert_eq!(without_venue(&xml, "work"), usual.written_into("", ""));
+    }
+
+    #[test]
+    fn other_elements_are_kept_and_earlier_choices_are_not() {
+        let earlier = "<no_gpus/><no_rsc>asic</no_rsc><project_specific><colour>a &amp; b</colour>\
+                       <apps_selected><app_id>1</app_id></apps_selected></project_specific>";
+        let usual = Choices::read("", "", &devices());
+        let xml = usual.written_into(earlier, "");
+        assert_eq!(Choices::read(&xml, "", &devices()), usual);
+        assert!(xml.contains("<no_rsc>asic</no_rsc>") && xml.contains("<colour>a &amp; b</colour>"), "{xml}");
+    }
+}

@@ -1,0 +1,71 @@
+//! Changes to an account. Each locks it first, so that none undoes another.
+
+use super::passwords::{self, client_hash};
+use super::{AccountError, Result, normal_email};
+use crate::Project;
+use muster_db::{Credentials, PassKind};
+use muster_protocol::{TeamId, UserId};
+
+impl Project {
+    pub async fn change_account(&self, id: UserId, change: impl FnOnce(&mut Credentials)) -> Result<()> {
+        let mut session = self.database.write().await?;
+        let mut account = session.lock_user(id).await?.ok_or(AccountError::NoSuchAccount)?;
+        change(&mut account);
+        session.change_user(&account).await?;
+        Ok(session.commit().await?)
+    }
+
+    /// The two go together, since a client hashes one with the other. Ends every log-in and link, and returns a new log-in.
+    pub(crate) async fn set_email_and_password(
+        &self,
+        account: &Credentials,
+        email: &str,
+        password: &str,
+        reset_code: Option<&str>,
+    ) -> Result<String> {
+        let (id, email) = (account.user.id, normal_email(email)?);
+        let password_hash = passwords::hash(client_hash(password, &email)).await?;
+        let mut session = self.database.write().await?;
+        let mut current = self.lock_unchanged(&mut session, account).await?;
+        if let Some(code) = reset_code
+            && !session.spend_pass(&self.keys.digest(code), PassKind::Reset, crate::now()).await?
+        {
+            return Err(AccountError::BadLink);
+        }
+        if session.credentials_by_email(&email).await?.is_some_and(|other| other.user.id != id) {
+            return Err(AccountError::EmailTaken);
+        }
+        (current.user.email, current.password_hash) = (email, Some(password_hash));
+        session.change_user(&current).await?;
+        session.end_passes_of(id).await?;
+        tracing::info!("user {id} set a new email address or password");
+        self.finish_with_log_in(session, id).await
+    }
+
+    pub(crate) async fn replace_keys(&self, id: UserId) -> Result<()> {
+        let mut session = self.database.write().await?;
+        session.lock_user(id).await?.ok_or(AccountError::NoSuchAccount)?;
+        session.replace_keys(id, &self.new_keys(id)?.1).await?;
+        session.commit().await?;
+        tracing::info!("user {id} replaced their keys");
+        Ok(())
+    }
+
+    pub async fn change_team(&self, id: UserId, team: Option<TeamId>) -> Result<()> {
+        let mut session = self.database.write().await?;
+        let account = session.lock_user(id).await?.ok_or(AccountError::NoSuchAccount)?;
+        session.change_team(&account.user, team, crate::now()).await?;
+        Ok(session.commit().await?)
+    }
+
+    /// The founder joins it. `None` if the name is taken.
+    pub async fn found_team(&self, founder: UserId, name: &str, description: &str) -> Result<Option<TeamId>> {
+        let (name, mut session, now) = (super::normal_name(name)?, self.database.write().await?, crate::now());
+        let account = session.lock_user(founder).await?.ok_or(AccountError::NoSuchAccount)?;
+        let Some(team) = session.found_team(name, founder, now).await? else { return Ok(None) };
+        session.describe_team(team, description).await?;
+        session.change_team(&account.user, Some(team), now).await?;
+        session.commit().await?;
+        Ok(Some(team))
+    }
+}

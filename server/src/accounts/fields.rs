@@ -1,0 +1,32 @@
+//! What an account's fields may hold.
+
+use super::{AccountError, Result};
+
+const LONGEST_FIELD: usize = 254;
+
+pub fn is_line(text: &str) -> bool {
+    text.len() <= LONGEST_FIELD && !text.contains(char::is_control)
+}
+
+/// Clients store a venue's name unescaped. An empty one means none.
+pub fn is_venue(name: &str) -> bool {
+    name.is_empty() || (muster_protocol::names::is_plain(name) && name.len() <= 64)
+}
+
+pub(crate) fn normal_name(name: &str) -> Result<&str> {
+    Some(name.trim()).filter(|name| !name.is_empty() && is_line(name)).ok_or(AccountError::BadName)
+}
+
+/// Only ASCII is lower-cased, because that is what the client hashes.
+pub(crate) fn normal_email(email: &str) -> Result<String> {
+    let email = email.trim().to_ascii_lowercase();
+    let odd = |c: char| c.is_whitespace() || "<>\",;@".contains(c);
+    let sound = |part: &str| !part.is_empty() && !part.contains(odd);
+    let valid = is_line(&email) && email.split_once('@').is_some_and(|(name, host)| sound(name) && sound(host));
+    if valid { Ok(email) } else { Err(AccountError::BadEmail) }
+}
+
+pub(super) fn normal_hash(hash: &str) -> Result<String> {
+    let valid = hash.len() == 32 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if valid { Ok(hash.to_ascii_lowercase()) } else { Err(AccountError::BadHash) }
+}

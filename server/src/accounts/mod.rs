@@ -1,0 +1,158 @@
+//! Making accounts and handing out their keys.
+
+mod changes;
+mod fields;
+mod passes;
+mod passwords;
+
+pub use fields::{is_line, is_venue};
+pub(crate) use fields::{normal_email, normal_name};
+pub(crate) use passes::LOG_IN_LASTS;
+pub(crate) use passwords::client_hash;
+
+use crate::Project;
+use anyhow::Context;
+use muster_db::{Credentials, NewUser, PassKind, SealedKeys};
+use muster_protocol::{UserId, md5_hex};
+use muster_scheduler::{User, UserSettings};
+use std::fmt;
+
+#[derive(Default)]
+pub struct SignUp {
+    pub email: String,
+    pub name: String,
+    /// The MD5 of password and email, which is all that a client sends. Without it only the key gives access.
+    pub client_hash: Option<String>,
+    pub admin: bool,
+    pub settings: UserSettings,
+    /// The code to spend, if one is needed.
+    pub invitation: Option<String>,
+    /// The team to join, if there is one of that name.
+    pub team: String,
+}
+
+pub struct Access {
+    pub user: UserId,
+    pub key: String,
+    pub weak_key: String,
+}
+
+#[derive(Debug)]
+pub enum AccountError {
+    BadEmail,
+    BadName,
+    BadHash,
+    BadInvitation,
+    BadLink,
+    EmailTaken,
+    NoSuchAccount,
+    WrongPassword,
+    TooManyAttempts,
+    Failed(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for AccountError {
+    fn from(error: E) -> AccountError {
+        AccountError::Failed(error.into())
+    }
+}
+
+impl fmt::Display for AccountError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::BadEmail => "that is not an email address; write one such as name@example.org",
+            Self::BadName => "the name must be one line of 1 to 254 bytes",
+            Self::BadHash => "passwd_hash must be 32 hex digits: the MD5 of the password and the lower-case email",
+            Self::BadInvitation => "the invitation code is missing, wrong, used up or too old; ask the project for one",
+            Self::BadLink => "this link has been used or is too old; ask for a new one",
+            Self::EmailTaken => "there is an account with that email already",
+            Self::NoSuchAccount => "there is no such account",
+            Self::WrongPassword => "the password is wrong",
+            Self::TooManyAttempts => "there have been too many attempts; wait a few minutes, then try again",
+            Self::Failed(error) => return write!(f, "{error:#}"),
+        })
+    }
+}
+
+type Result<T> = std::result::Result<T, AccountError>;
+
+impl Project {
+    pub async fn add_account(&self, sign_up: &SignUp) -> Result<Access> {
+        let (email, name) = (normal_email(&sign_up.email)?, normal_name(&sign_up.name)?);
+        let client_hash = sign_up.client_hash.as_deref().map(fields::normal_hash).transpose()?;
+        if self.database.read().await?.credentials_by_email(&email).await?.is_some() {
+            return Err(AccountError::EmailTaken);
+        }
+        let password_hash = match client_hash {
+            Some(hash) => Some(passwords::hash(hash).await?),
+            None => None,
+        };
+        let (mut session, now) = (self.database.write().await?, crate::now());
+        if let Some(code) = &sign_up.invitation
+            && !session.spend_pass(&self.keys.digest(&code.to_ascii_lowercase()), PassKind::Invitation, now).await?
+        {
+            return Err(AccountError::BadInvitation);
+        }
+        let id = session.reserve_user_id().await?;
+        let (access, keys) = self.new_keys(id)?;
+        let (password_hash, cross_project_id, admin) = (password_hash.as_deref(), &random_key(), sign_up.admin);
+        let user = NewUser { id, email: &email, name, password_hash, keys: &keys, cross_project_id, admin };
+        if !session.add_user(&user, now).await? {
+            return Err(AccountError::EmailTaken);
+        }
+        let mut account = session.lock_user(id).await?.ok_or(AccountError::NoSuchAccount)?;
+        account.user.settings.clone_from(&sign_up.settings);
+        session.change_user(&account).await?;
+        if is_line(&sign_up.team) {
+            let team = session.team_named(&sign_up.team).await?;
+            session.change_team(&account.user, team.map(|team| team.id), now).await?;
+        }
+        session.commit().await?;
+        tracing::info!("user {id} signed up");
+        Ok(access)
+    }
+
+    fn new_keys(&self, user: UserId) -> anyhow::Result<(Access, SealedKeys)> {
+        let (key, weak_key) = (random_key(), format!("{user}_{}", random_key()));
+        let sealed = self.keys.seal(&format!("{key} {weak_key}"))?;
+        let stored = SealedKeys { sealed, digest: self.keys.digest(&key), weak_digest: self.keys.digest(&weak_key) };
+        Ok((Access { user, key, weak_key }, stored))
+    }
+
+    /// Asks for no password, so its keys are only for someone who has the project's folder.
+    pub async fn access_of(&self, email: &str) -> Result<Access> {
+        Ok(self.access(&self.credentials(email).await?)?)
+    }
+
+    pub async fn credentials(&self, email: &str) -> Result<Credentials> {
+        let found = self.database.read().await?.credentials_by_email(&normal_email(email)?).await?;
+        found.ok_or(AccountError::NoSuchAccount)
+    }
+
+    /// For a client. BOINC Manager lets the account key stand in for a forgotten password.
+    pub(crate) async fn look_up_key(&self, email: &str, client_hash: &str) -> Result<Access> {
+        let credentials = self.credentials(email).await?;
+        let (access, hash) = (self.access(&credentials)?, fields::normal_hash(client_hash)?);
+        if self.keys.digest(&hash) != self.keys.digest(&md5_hex(access.key.clone() + &credentials.user.email)) {
+            passwords::verify(&credentials, hash).await?;
+        }
+        Ok(access)
+    }
+
+    pub(crate) async fn account_by_key(&self, key: &str) -> Result<(User, Access)> {
+        let found = self.database.read().await?.credentials_by_key(&self.keys.digest(key)).await?;
+        let credentials = found.ok_or(AccountError::NoSuchAccount)?;
+        let access = self.access(&credentials)?;
+        Ok((credentials.user, access))
+    }
+
+    pub(crate) fn access(&self, credentials: &Credentials) -> anyhow::Result<Access> {
+        let keys = self.keys.unseal(&credentials.sealed_keys)?;
+        let (key, weak_key) = keys.split_once(' ').context("a stored account key is damaged")?;
+        Ok(Access { user: credentials.user.id, key: key.into(), weak_key: weak_key.into() })
+    }
+}
+
+pub(crate) fn random_key() -> String {
+    hex::encode(rand::random::<[u8; 16]>())
+}

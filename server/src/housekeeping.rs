@@ -1,0 +1,54 @@
+//! The small duties that every server repeats, whichever workers it runs.
+
+use crate::Project;
+use crate::http::Server;
+use crate::operations::{discard_abandoned_drafts, measure_speeds};
+use anyhow::Result;
+use muster_db::Backlog;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::sleep;
+use tracing::warn;
+
+const HOUR: Duration = Duration::from_secs(3600);
+/// So that no minute goes without a sample.
+const BETWEEN_SAMPLES: Duration = Duration::from_secs(25);
+
+/// Never returns.
+pub(crate) async fn keep_house(server: Arc<Server>) {
+    let project = &server.project;
+    let report = |duty: &str, outcome: Result<()>| outcome.unwrap_or_else(|why| warn!("cannot {duty}: {why:#}"));
+    let hourly = async {
+        loop {
+            report("measure the hosts' speeds", measure_speeds(project).await.map(drop));
+            report("remove unfinished submissions", discard_abandoned_drafts(project).await.map(drop));
+            report("remove old counts and log-ins", forget_what_is_old(project).await);
+            sleep(HOUR).await;
+        }
+    };
+    let often = async {
+        loop {
+            server.limits.forget_idle();
+            report("note the depth of the queue", sample_queue(project).await);
+            sleep(BETWEEN_SAMPLES).await;
+        }
+    };
+    tokio::join!(project.follow_files(), hourly, often);
+}
+
+async fn forget_what_is_old(project: &Project) -> Result<()> {
+    let (mut session, now) = (project.database.write().await?, crate::now());
+    session.forget_expired_passes(now).await?;
+    session.forget_old_activity(now).await?;
+    Ok(session.commit().await?)
+}
+
+async fn sample_queue(project: &Project) -> Result<()> {
+    let Backlog { unsent, in_progress } = Backlog::of_all(&project.database.read().await?.backlogs().await?);
+    if unsent + in_progress > 0 {
+        let mut session = project.database.write().await?;
+        session.note_queue_depth(unsent, in_progress, crate::now()).await?;
+        session.commit().await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! Metrics for Prometheus: this server's own requests, and the whole project's counts.
+
+use super::{SCHEDULER_ROUTE, Server, Shared, UPLOAD_ROUTE, api};
+use crate::limits::Origin;
+use anyhow::Result;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use muster_db::{Measure, Span};
+use prometheus::core::Collector;
+use prometheus::{Gauge, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
+use std::time::Instant;
+
+const SECONDS: [f64; 9] = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0];
+const MOST_JOBS_COUNTED: u64 = 100_000;
+
+pub(crate) struct Metrics {
+    requests: HistogramVec,
+    pub(super) turned_away: IntCounterVec,
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Result<Metrics> {
+        let requests = HistogramOpts::new("muster_request_seconds", "Time until this server began its answer");
+        let turned_away = Opts::new("muster_turned_away_total", "Scheduler requests that this server could not serve");
+        Ok(Metrics {
+            requests: HistogramVec::new(requests.buckets(SECONDS.into()), &["route", "status"])?,
+            turned_away: IntCounterVec::new(turned_away, &["cause"])?,
+        })
+    }
+}
+
+pub(super) async fn measure(State(server): Shared, request: Request, next: Next) -> Response {
+    let below = request.uri().path().strip_prefix(server.project.config().master_url.path()).unwrap_or_default();
+    let kinds = [(SCHEDULER_ROUTE, "scheduler"), (UPLOAD_ROUTE, "upload"), ("download/", "download"), ("api/", "api")];
+    let route = kinds.into_iter().find(|it| below.starts_with(it.0)).map_or("site", |it| it.1);
+    let (started, response) = (Instant::now(), next.run(request).await);
+    let labels = [route, &response.status().as_u16().to_string()];
+    server.metrics.requests.with_label_values(&labels).observe(started.elapsed().as_secs_f64());
+    response
+}
+
+pub(super) async fn page(State(server): Shared, origin: Origin, headers: HeaderMap) -> Response {
+    let answer = async {
+        let is_near = server.project.config().site.metrics_readers.contain(origin.address);
+        if !is_near && !api::bearer(&server, &headers).await?.is_some_and(|caller| caller.operator) {
+            let why = "This takes the token of `muster token create --admin`, or an address in <metrics_from>.\n";
+            return Ok((StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], why).into_response());
+        }
+        anyhow::Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], gather(&server).await?).into_response())
+    };
+    answer.await.unwrap_or_else(|why| {
+        tracing::error!("cannot serve the metrics: {why:#}");
+        (StatusCode::SERVICE_UNAVAILABLE, "The database is not available.\n").into_response()
+    })
+}
+
+async fn gather(server: &Server) -> Result<String> {
+    let registry = Registry::new();
+    add(&registry, server.metrics.requests.clone())?;
+    add(&registry, server.metrics.turned_away.clone())?;
+    let is_up =
+        gather_project(server, &registry).await.inspect_err(|why| tracing::warn!("metrics are incomplete: {why:#}"));
+    add(&registry, Gauge::new("muster_database_up", "Whether the database answered")?)?
+        .set(u8::from(is_up.is_ok()).into());
+    Ok(TextEncoder::new().encode_to_string(&registry.gather())?)
+}
+
+async fn gather_project(server: &Server, registry: &Registry) -> Result<()> {
+    let (mut session, now) = (server.project.database.snapshot().await?, crate::now());
+    let counter = |name, help, label| add(registry, IntCounterVec::new(Opts::new(name, help), &[label])?);
+    let gauge = |name, help, labels| add(registry, IntGaugeVec::new(Opts::new(name, help), labels)?);
+    let instances = counter("muster_instances_total", "What has happened to the project's instances", "event")?;
+    let refusals =
+        counter("muster_refusals_total", "Requests for work that got none, by the deciding reason", "reason")?;
+    let known = gauge("muster_known", "The project's users and hosts", &["kind"][..])?;
+    for count in session.activity(Span::Ever, 1, now).await? {
+        let (name, amount) = (count.measure.name(), count.amount.unsigned_abs());
+        match count.measure {
+            Measure::Refused => refusals.with_label_values(&[&count.subject]).inc_by(amount),
+            Measure::Users | Measure::Hosts if count.subject.is_empty() => {
+                known.with_label_values(&[name]).set(count.amount)
+            }
+            Measure::Users | Measure::Hosts | Measure::Unsent | Measure::InProgress => {}
+            _ => instances.with_label_values(&[name]).inc_by(amount),
+        }
+    }
+    let queued = gauge("muster_instances", "Instances that wait or run", &["app", "state"])?;
+    let backlogs = session.backlogs().await?;
+    for app in session.apps().await?.values() {
+        let backlog = backlogs.get(&app.id).copied().unwrap_or_default();
+        queued.with_label_values(&[&app.name, "unsent"]).set(backlog.unsent);
+        queued.with_label_values(&[&app.name, "in_progress"]).set(backlog.in_progress);
+    }
+    let waiting = gauge("muster_tasks_waiting", "Tasks that wait for a worker, counted up to 100,000", &["worker"])?;
+    for (worker, jobs) in ["validate", "assimilate"].into_iter().zip(session.jobs_waiting(MOST_JOBS_COUNTED).await?) {
+        waiting.with_label_values(&[worker]).set(jobs.cast_signed());
+    }
+    Ok(())
+}
+
+fn add<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
+    registry.register(Box::new(collector.clone())).map(|()| collector)
+}

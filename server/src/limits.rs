@@ -1,0 +1,107 @@
+//! Where a request really comes from, and how often an address or an account may try things. Each server counts for itself.
+
+use crate::AccountError;
+use axum::http::HeaderMap;
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use muster_config::Networks;
+use muster_protocol::UserId;
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+/// The other end of the connection.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer(pub(crate) IpAddr);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Origin {
+    pub(crate) address: IpAddr,
+    /// The server's own machine, or a proxy on it that nobody has named, behind which all would share one limit.
+    is_spared: bool,
+}
+
+impl Origin {
+    /// Each proxy appends the address that it heard from, so only those that trusted ones wrote are believed.
+    pub(crate) fn of(Peer(peer): Peer, headers: &HeaderMap, proxies: &Networks) -> Origin {
+        let lines = headers.get_all("x-forwarded-for").iter().rev();
+        let mut hops = lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b',')).map(parse_hop);
+        let mut address = peer.to_canonical();
+        while proxies.contain(address)
+            && let Some(Some(earlier)) = hops.next()
+        {
+            address = earlier.to_canonical();
+        }
+        Origin { address, is_spared: address.is_loopback() && proxies.is_empty() }
+    }
+
+    /// One household has a whole /64.
+    fn network(self) -> IpAddr {
+        match self.address {
+            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+            address => address,
+        }
+    }
+}
+
+fn parse_hop(hop: &[u8]) -> Option<IpAddr> {
+    let hop = str::from_utf8(hop).ok()?.trim();
+    hop.parse().or_else(|_| hop.parse().map(|with_port: SocketAddr| with_port.ip())).ok()
+}
+
+pub(crate) struct Limits {
+    attempts_from: DefaultKeyedRateLimiter<IpAddr>,
+    sign_ups_from: DefaultKeyedRateLimiter<IpAddr>,
+    attempts_on: DefaultKeyedRateLimiter<String>,
+    mails_to: DefaultKeyedRateLimiter<UserId>,
+    teams_of: DefaultKeyedRateLimiter<UserId>,
+}
+
+fn quota(at_once: u32, then_one_in_seconds: u64) -> Quota {
+    let quota = Quota::with_period(Duration::from_secs(then_one_in_seconds)).zip(NonZeroU32::new(at_once));
+    quota.map(|(quota, burst)| quota.allow_burst(burst)).expect("no limit is zero")
+}
+
+impl Limits {
+    pub(crate) fn new() -> Limits {
+        Limits {
+            attempts_from: RateLimiter::keyed(quota(30, 20)),
+            sign_ups_from: RateLimiter::keyed(quota(10, 360)),
+            attempts_on: RateLimiter::keyed(quota(20, 60)),
+            mails_to: RateLimiter::keyed(quota(3, 1200)),
+            teams_of: RateLimiter::keyed(quota(3, 3600)),
+        }
+    }
+
+    /// For anything that tells whether an account exists.
+    pub(crate) fn enquire(&self, origin: Origin) -> Result<(), AccountError> {
+        allow(origin.is_spared || self.attempts_from.check_key(&origin.network()).is_ok())
+    }
+
+    pub(crate) fn try_password(&self, origin: Origin, email: &str) -> Result<(), AccountError> {
+        self.enquire(origin)?;
+        allow(self.attempts_on.check_key(&crate::accounts::normal_email(email)?).is_ok())
+    }
+
+    pub(crate) fn sign_up(&self, origin: Origin) -> Result<(), AccountError> {
+        allow(origin.is_spared || self.sign_ups_from.check_key(&origin.network()).is_ok())
+    }
+
+    pub(crate) fn found_team(&self, user: UserId) -> Result<(), AccountError> {
+        allow(self.teams_of.check_key(&user).is_ok())
+    }
+
+    pub(crate) fn may_mail(&self, user: UserId) -> bool {
+        self.mails_to.check_key(&user).is_ok()
+    }
+
+    /// Frees the memory of those who are no longer held back.
+    pub(crate) fn forget_idle(&self) {
+        [&self.attempts_from, &self.sign_ups_from].into_iter().for_each(|it| it.retain_recent());
+        [&self.mails_to, &self.teams_of].into_iter().for_each(|it| it.retain_recent());
+        self.attempts_on.retain_recent();
+    }
+}
+
+fn allow(is_within: bool) -> Result<(), AccountError> {
+    if is_within { Ok(()) } else { Err(AccountError::TooManyAttempts) }
+}

@@ -1,0 +1,18 @@
+//! Changes how a host is treated.
+
+use crate::Project;
+use muster_protocol::HostId;
+use muster_scheduler::HostSettings;
+
+/// Does nothing if there is no such host.
+pub async fn change_host(
+    project: &Project,
+    id: HostId,
+    change: impl FnOnce(&mut HostSettings),
+) -> muster_db::Result<()> {
+    let mut session = project.database.write().await?;
+    let Some(mut host) = session.lock_hosts(&[id]).await?.pop() else { return Ok(()) };
+    change(&mut host.settings);
+    session.change_host(&host).await?;
+    session.commit().await
+}

@@ -1,0 +1,34 @@
+//! Checks what a project needs before it faces the public.
+
+use super::{Keys, Project};
+use crate::mail::Mailer;
+use crate::tls::Certificate;
+use muster_config::CONFIG_FILE;
+use muster_db::Location;
+use std::os::unix::fs::PermissionsExt;
+
+impl Project {
+    /// Secrets that others can read, and mail, certificates or terms that cannot work.
+    pub(super) async fn exposures(&self) -> Vec<String> {
+        let config = self.config();
+        let site = &config.site;
+        let mut secrets = Vec::from(Keys::secret_files(&self.folder));
+        secrets.extend(site.tls.as_ref().map(|tls| self.folder.join(&tls.key)));
+        let addresses = [config.database_url.as_ref(), site.mail.as_ref().map(|mail| &mail.server)];
+        secrets.extend(
+            addresses.into_iter().flatten().any(|url| url.contains('@')).then(|| self.folder.join(CONFIG_FILE)),
+        );
+        if let Ok(Location::Sqlite(path)) = Location::parse(config.database_url.as_deref(), &self.folder) {
+            secrets.push(path);
+        }
+        secrets.retain(|path| path.metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0));
+        let readable =
+            secrets.iter().map(|path| format!("other users may read {}; run `chmod 600` on it", path.display()));
+        let broken = [
+            site.mail.as_ref().and_then(|mail| Mailer::new(mail).err()),
+            site.tls.as_ref().and_then(|tls| Certificate::load(&self.folder, tls).err()),
+            self.terms().await.err(),
+        ];
+        readable.chain(broken.into_iter().flatten().map(|why| format!("{why:#}"))).collect()
+    }
+}

@@ -1,0 +1,126 @@
+//! All that the project keeps of a volunteer, as one JSON document that is written as it is read.
+
+use crate::site::answer::{Answer, Outcome, Stop};
+use crate::site::request::WebRequest;
+use crate::site::view::chart::Period;
+use crate::utc;
+use anyhow::anyhow;
+use axum::body::Body;
+use axum::http::header;
+use axum::response::IntoResponse;
+use muster_db::{HostListing, HostOrder, KnownHost, Payee, Place, Sending};
+use muster_protocol::names::instance_name;
+use muster_protocol::{HostId, Time};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+const AT_A_TIME: usize = 50;
+
+struct Download {
+    web: WebRequest,
+    pieces: mpsc::Sender<anyhow::Result<String>>,
+}
+
+pub(in crate::site) async fn download(web: WebRequest) -> Outcome {
+    let (pieces, mut written) = mpsc::channel(1);
+    tokio::spawn(async move {
+        let download = Download { web, pieces };
+        if let Err(Stop::Failed(why)) = download.write().await {
+            tracing::warn!("a download of a user's data broke off: {why:#}");
+            // The browser then knows that its copy is not whole.
+            let _ = download.pieces.send(Err(why)).await;
+        }
+    });
+    let headers = [
+        (header::CONTENT_TYPE, "application/json"),
+        (header::CONTENT_DISPOSITION, "attachment; filename=\"my-data.json\""),
+    ];
+    let body = Body::from_stream(futures::stream::poll_fn(move |task| written.poll_recv(task)));
+    Ok(Answer::Other((headers, body).into_response()))
+}
+
+impl Download {
+    async fn put(&self, text: impl Into<String>) -> Result<(), Stop> {
+        Ok(self.pieces.send(Ok(text.into())).await.map_err(|_| anyhow!("its reader left"))?)
+    }
+
+    async fn write(&self) -> Result<(), Stop> {
+        let (web, user) = (&self.web, self.web.user()?);
+        let days = Period::YEAR.starts(web.now);
+        let earned = web.read().await?.daily_credit(Payee::User, user.id.0, &days).await?;
+        let earned = days.iter().zip(earned).filter(|it| it.1 > 0.0).map(|(day, amount)| (utc(*day, "%F"), amount));
+        let account = json!({
+            "id": user.id,
+            "name": user.name,
+            "email": user.email,
+            "cross_project_id": user.public_id(),
+            "team": user.team.as_ref().map(|team| &team.name),
+            "created": moment(user.created_at),
+            "settings": user.settings,
+            "total_credit": user.credit.total,
+            "credit_by_day": earned.collect::<Value>(),
+        });
+        self.put(format!("{{\"account\": {account:#},\n\"computers\": [")).await?;
+        // All at once, since their order of contact changes while this runs.
+        let hosts = web.read().await?.hosts_in_order(HostOrder::Of(user.id), Place::TOP, usize::MAX).await?;
+        let mut hosts: Vec<_> = hosts.iter().map(|place| HostId(place.id)).collect();
+        hosts.sort();
+        for (place, &host) in hosts.iter().enumerate() {
+            let listing = web.read().await?.host_listings(&[host]).await?.pop();
+            self.put(format!("{}\n{{\"computer\": {:#},\n\"tasks\": [", comma(place), json!(listing.map(describe))))
+                .await?;
+            self.write_tasks(host).await?;
+            self.put("]}").await?;
+        }
+        self.put("]}\n").await
+    }
+
+    async fn write_tasks(&self, host: HostId) -> Result<(), Stop> {
+        let (mut before, mut written) = (Sending::LATEST, 0);
+        loop {
+            let mut session = self.web.read().await?;
+            let sent = session.sent_to_host(host, before, AT_A_TIME).await?;
+            let Some(&last) = sent.last() else { return Ok(()) };
+            let keys: Vec<_> = sent.iter().map(|it| it.instance).collect();
+            let (listings, mut logs) = (session.instance_listings(&keys).await?, session.logs_of(&keys).await?);
+            drop(session);
+            for it in listings {
+                let task = json!({
+                    "name": instance_name(&it.job_name, it.key.number),
+                    "state": it.state.name(),
+                    "sent": it.sent_at.map(moment),
+                    "returned": it.returned_at.map(moment),
+                    "seconds": it.elapsed_seconds,
+                    "exit_status": it.exit_status,
+                    "credit": it.credit,
+                    "stderr": logs.remove(&it.key),
+                });
+                self.put(format!("{}\n{task}", comma(written))).await?;
+                written += 1;
+            }
+            before = last;
+        }
+    }
+}
+
+fn describe(HostListing { known: KnownHost { host, profile, situation }, refusal, errors, .. }: HostListing) -> Value {
+    json!({
+        "id": host.id,
+        "created": moment(host.created_at),
+        "last_contact": moment(host.contacted_at),
+        "total_credit": host.credit.total,
+        "errors": errors,
+        "settings": host.settings,
+        "profile": profile,
+        "situation": situation,
+        "last_refusal": refusal.map(|(at, reasons)| json!({"at": moment(at), "reasons": reasons})),
+    })
+}
+
+fn moment(time: Time) -> String {
+    utc(time, "%FT%TZ")
+}
+
+fn comma(written: usize) -> &'static str {
+    if written == 0 { "" } else { "," }
+}

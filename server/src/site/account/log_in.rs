@@ -1,0 +1,53 @@
+//! Logging in and out.
+
+use crate::AccountError;
+use crate::accounts::random_key;
+use crate::site::answer::{self, Answer, Outcome, refused};
+use crate::site::request::WebRequest;
+use crate::site::view::form::Form;
+use crate::site::view::link;
+use maud::html;
+
+pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
+    let form = Form::new(&web, "login");
+    let body = html! {
+        div.card.narrow { (form.around("Log in", html! { (form.email("Email address")) (form.password("Password")) })) }
+        p { (link(&web, "forgot", "Forgotten your password, or never had one?")) }
+    };
+    answer::page("Log in", body)
+}
+
+pub(in crate::site) async fn submit(web: WebRequest) -> Outcome {
+    let (project, email) = (web.project(), web.form.text("email"));
+    web.server.limits.try_password(web.origin, email)?;
+    let attempt = async {
+        let account = project.credentials(email).await?;
+        Ok((project.log_in(&account, web.form.untrimmed("password")).await?, account.user))
+    };
+    let (secret, user) = attempt.await.map_err(|why| match why {
+        AccountError::NoSuchAccount | AccountError::WrongPassword => {
+            refused("The email address or the password is wrong.")
+        }
+        other => other.into(),
+    })?;
+    let next = Some(web.query.text("next")).filter(|next| is_own_route(next));
+    let must_agree = project.terms().await?.is_some_and(|terms| !terms.are_agreed_by(&user));
+    Ok(Answer::GoAs { route: next.unwrap_or(if must_agree { "terms" } else { "home" }).into(), secret })
+}
+
+/// Nothing that a browser could take for another site's address.
+fn is_own_route(route: &str) -> bool {
+    route.starts_with(|c: char| c.is_ascii_lowercase())
+        && route.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
+        && !route.contains("..")
+}
+
+pub(in crate::site) async fn leaving(web: WebRequest) -> Outcome {
+    let who = html! { p { "You are logged in as " b { (web.user()?.name) } ". Your computers go on working when you log out." } };
+    answer::page("Log out", html! { div.card.narrow { (Form::new(&web, "logout").around("Log out", who)) } })
+}
+
+pub(in crate::site) async fn leave(web: WebRequest) -> Outcome {
+    web.project().log_out(&web.cookie).await?;
+    Ok(Answer::GoAs { route: "?done=out".into(), secret: random_key() })
+}

@@ -1,0 +1,71 @@
+//! Setting a password by a link that came by mail, or from an admin.
+
+use super::new_password;
+use crate::mail::Mailer;
+use crate::site::answer::{self, Answer, Outcome, Stop, go};
+use crate::site::request::WebRequest;
+use crate::site::view::form::Form;
+use crate::{AccountError, Project};
+use maud::html;
+use muster_config::Mail;
+use muster_db::{Credentials, PassKind};
+use muster_scheduler::User;
+use std::sync::Arc;
+
+pub(in crate::site) async fn ask(web: WebRequest) -> Outcome {
+    let form = Form::new(&web, "forgot");
+    let body = html! {
+        div.card.narrow {
+            @if web.config.site.mail.is_some() { (form.around("Mail me a link", form.email("Your account's email address"))) }
+            @else { p { "This project sends no mail. Ask its admin for a link that sets a new password." } }
+        }
+    };
+    answer::page("Reset your password", body)
+}
+
+pub(in crate::site) async fn mail_link(web: WebRequest) -> Outcome {
+    let mail = web.config.site.mail.clone().ok_or(Stop::NotFound)?;
+    web.server.limits.enquire(web.origin)?;
+    match web.project().credentials(web.form.text("email")).await {
+        Ok(Credentials { user, .. }) if web.server.limits.may_mail(user.id) => {
+            let project = web.project().clone();
+            tokio::spawn(async move {
+                match send(project, &mail, &user).await {
+                    Ok(()) => tracing::info!("mailed user {} a link to set a password", user.id),
+                    Err(why) => tracing::error!("cannot mail user {} a link to set a password: {why}", user.id),
+                }
+            });
+        }
+        Ok(_) | Err(AccountError::NoSuchAccount) => {}
+        Err(why) => return Err(why.into()),
+    }
+    go("login?done=mailed")
+}
+
+/// The text holds nothing that a stranger chose, not even the account's name.
+async fn send(project: Arc<Project>, mail: &Mail, user: &User) -> anyhow::Result<()> {
+    let (mailer, link, name) = (Mailer::new(mail)?, project.reset_link(user.id).await?, &project.config().name);
+    let text = format!(
+        "To set a new password for your account with {name}, open this link within a day:\n\n{link}\n\n\
+         If you did not ask for this, there is nothing to do.\n"
+    );
+    mailer.send(&user.email, &format!("Your password for {name}"), text).await
+}
+
+async fn holder(web: &WebRequest) -> Result<Credentials, Stop> {
+    let holder = web.project().holder_of(&mut *web.read().await?, web.query.text("code"), PassKind::Reset).await?;
+    Ok(holder.ok_or(AccountError::BadLink)?)
+}
+
+pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
+    let (account, form) = (holder(&web).await?, Form::new(&web, "reset"));
+    let fields =
+        html! { p { "For the account of " b { (account.user.email) } "." } (form.new_password("New password")) };
+    answer::page("Choose a password", html! { div.card.narrow { (form.around("Set it and log in", fields)) } })
+}
+
+pub(in crate::site) async fn submit(web: WebRequest) -> Outcome {
+    let (account, code) = (holder(&web).await?, Some(web.query.text("code")));
+    let secret = web.project().set_email_and_password(&account, &account.user.email, new_password(&web)?, code).await?;
+    Ok(Answer::GoAs { route: format!("{}?done=password", if account.admin { "admin" } else { "home" }), secret })
+}

@@ -1,0 +1,104 @@
+//! The account's own page: profile, privacy, email, password, keys, and deletion.
+
+use super::{new_password, privacy_fields, take_privacy};
+use crate::accounts::{is_line, normal_name, random_key};
+use crate::operations::erase_account;
+use crate::site::answer::{self, Answer, Outcome, Stop, go, require};
+use crate::site::request::WebRequest;
+use crate::site::view::form::Form;
+use crate::site::view::{cells, facts, is_web_address, link};
+use maud::html;
+use muster_db::Credentials;
+
+pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
+    let account = web.account()?;
+    let (user, keys, options) = (&account.user, web.project().access(account)?, &web.config.export);
+    let [profile, email, password, key, delete] =
+        ["profile", "email", "password", "key", "delete"].map(|it| Form::new(&web, it));
+    let profile_fields = html! {
+        (profile.text("name", "Name or nickname", &user.name))
+        @if options.country { (profile.optional("country", "Country (optional)", &user.settings.country)) }
+        @if options.url { (profile.optional("url", "Web page (optional)", &user.settings.url)) }
+        (privacy_fields(&web, &profile, &user.settings))
+    };
+    let shown_keys = cells![html! { code { (keys.key) } }, html! { code { (keys.weak_key) } }];
+    let body = html! {
+        div.columns {
+            div {
+                section.card { h2 { "Profile and privacy" } (profile.around("Save", profile_fields)) }
+                section.card {
+                    h2 { "Keys" }
+                    p { "A key attaches a computer without your password, and does not log in here. Use the weak one on computers that others can read." }
+                    details { summary { "Show my keys" } (facts(["Account key", "Weak key"], shown_keys)) }
+                    (key.guarded("Replace my keys", "Replace both keys", html! {
+                        p { "The old ones stop working at once, so each computer must be attached again." } (key.password("Password"))
+                    }))
+                }
+                section.card {
+                    h2 { "Your data" }
+                    p { (link(&web, "account/data.json", "Download everything about you")) ", as JSON." }
+                    (delete.guarded("Delete my account", "Delete it for good", html! {
+                        p { "This erases your name, address, preferences and computers, and tells statistics sites to do so too. It cannot be undone." }
+                        (delete.password("Password"))
+                    }))
+                }
+            }
+            div {
+                section.card {
+                    h2 { "Email address" }
+                    p { "Now " b { (user.email) } ". Statistics sites join your projects by it, so use the same on all." }
+                    (email.around("Change the address", html! { (email.email("New address")) (email.password("Password")) }))
+                }
+                section.card {
+                    h2 { "Password" }
+                    (password.around("Change the password", html! { (password.password("Present password")) (password.new_password("New password")) }))
+                }
+            }
+        }
+    };
+    answer::page("Your account", body)
+}
+
+pub(in crate::site) async fn save(web: WebRequest) -> Outcome {
+    let (project, account, password) = (web.project(), web.account()?, web.form.untrimmed("password"));
+    if web.posted() == "profile" {
+        return save_profile(&web).await;
+    }
+    web.server.limits.try_password(web.origin, &account.user.email)?;
+    project.check_password(account, password).await?;
+    let (email, password) = match web.posted() {
+        "email" => (web.form.text("email"), password),
+        "password" => (account.user.email.as_str(), new_password(&web)?),
+        "key" => return project.replace_keys(account.user.id).await.map(|()| go("account?done=key"))?,
+        "delete" => {
+            erase_account(project, &account.user).await?;
+            tracing::info!("user {} deleted their account", account.user.id);
+            return Ok(Answer::GoAs { route: "?done=deleted".into(), secret: random_key() });
+        }
+        _ => return Err(Stop::NotFound),
+    };
+    let secret = project.set_email_and_password(account, email, password, None).await?;
+    Ok(Answer::GoAs { route: format!("account?done={}", web.posted()), secret })
+}
+
+async fn save_profile(web: &WebRequest) -> Outcome {
+    let (name, [country, url]) = (normal_name(web.form.text("name"))?, ["country", "url"].map(|it| web.form.text(it)));
+    require(
+        is_line(country) && is_line(url),
+        "The country and the web page must each be one line of up to 254 bytes.",
+    )?;
+    let is_unchanged = url == web.user()?.settings.url;
+    require(
+        url.is_empty() || is_unchanged || is_web_address(url),
+        "Begin the web page's address with https://, or leave it empty.",
+    )?;
+    let change = |Credentials { user, .. }: &mut Credentials| {
+        user.name = name.into();
+        for (field, stored) in [("country", &mut user.settings.country), ("url", &mut user.settings.url)] {
+            web.form.has(field).then(|| web.form.text(field).clone_into(stored));
+        }
+        take_privacy(web, &mut user.settings);
+    };
+    web.project().change_account(web.user()?.id, change).await?;
+    go("account?done=saved")
+}

@@ -1,0 +1,50 @@
+//! Making an account in the browser.
+
+use super::{new_password, privacy_fields, take_privacy, terms};
+use crate::SignUp;
+use crate::accounts::{client_hash, normal_email};
+use crate::site::answer::{self, Answer, Outcome, require};
+use crate::site::request::WebRequest;
+use crate::site::view::form::Form;
+use crate::site::view::link;
+use maud::html;
+use muster_scheduler::UserSettings;
+
+const CLOSED: &str = "This project makes its accounts itself. Ask its admin for one.";
+
+pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
+    let (rules, form, terms) = (web.config.site.sign_up, Form::new(&web, "signup"), web.project().terms().await?);
+    let fields = html! {
+        (form.text("name", "Name or nickname", ""))
+        (form.email("Email address, which only the admins see"))
+        (form.new_password("Password"))
+        @if rules.needs_invitation { (form.text("invitation", "Invitation code", web.query.text("invitation"))) }
+        (privacy_fields(&web, &form, &UserSettings::default()))
+        @if let Some(terms) = &terms { (terms::agreement(&web, &form, terms)) }
+    };
+    let body = html! {
+        div.card.narrow { @if rules.closed { p { (CLOSED) } } @else { (form.around("Make my account", fields)) } }
+        p { "Joined already, perhaps from BOINC Manager? " (link(&web, "login", "Log in")) "." }
+    };
+    answer::page("Join the project", body)
+}
+
+pub(in crate::site) async fn submit(web: WebRequest) -> Outcome {
+    let (project, rules, form) = (web.project(), web.config.site.sign_up, &web.form);
+    require(!rules.closed, CLOSED)?;
+    let (email, password) = (normal_email(form.text("email"))?, new_password(&web)?);
+    let mut settings = UserSettings { terms: terms::consent(&web).await?, ..UserSettings::default() };
+    take_privacy(&web, &mut settings);
+    web.server.limits.sign_up(web.origin)?;
+    let sign_up = SignUp {
+        client_hash: Some(client_hash(password, &email)),
+        name: form.text("name").into(),
+        invitation: rules.needs_invitation.then(|| form.text("invitation").into()),
+        email,
+        settings,
+        ..SignUp::default()
+    };
+    let user = project.add_account(&sign_up).await?.user;
+    let secret = project.finish_with_log_in(project.database.write().await?, user).await?;
+    Ok(Answer::GoAs { route: "home?done=welcome".into(), secret })
+}

@@ -1,0 +1,58 @@
+//! The project's terms of use, agreeing to them, and what is kept of a volunteer.
+
+use crate::project::Terms;
+use crate::site::answer::{self, Outcome, Stop, go, require};
+use crate::site::request::WebRequest;
+use crate::site::view::form::Form;
+use crate::site::view::{link, prose};
+use maud::{Markup, html};
+use muster_scheduler::Consent;
+
+pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
+    let (terms, form) = (web.project().terms().await?, Form::new(&web, "terms"));
+    let body = html! {
+        @if let Some(terms) = &terms {
+            div.card {
+                (prose(&terms.text))
+                @match web.user().ok() {
+                    Some(user) if terms.are_agreed_by(user) => p.soft { "You have agreed to these terms." },
+                    Some(_) => (form.around("Continue", agreement(&web, &form, terms))),
+                    None => {}
+                }
+            }
+        }
+        h2 { "What is kept about you" }
+        ul {
+            li { "Your name, email address, preferences, team and credit." }
+            li { "What each of your computers reports: its name, local address, hardware and system, and the logs of its tasks." }
+            li { "One cookie, which keeps you logged in. This site loads nothing from any other." }
+        }
+        p {
+            "Your " (link(&web, "account", "account")) " is where you choose what others and statistics sites are told, "
+            "download all of this, or delete it."
+        }
+    };
+    answer::page("Terms and privacy", body)
+}
+
+/// The box carries the text's digest, so that nobody agrees to terms that changed while they read.
+pub(super) fn agreement(web: &WebRequest, form: &Form<'_>, terms: &Terms) -> Markup {
+    form.one_of_several(
+        "terms",
+        &terms.digest,
+        html! { "I agree to the " a href=(web.at("terms")) target="_blank" { "terms of use" } },
+        false,
+    )
+}
+
+pub(super) async fn consent(web: &WebRequest) -> Result<Option<Consent>, Stop> {
+    let Some(terms) = web.project().terms().await? else { return Ok(None) };
+    require(web.form.text("terms") == terms.digest, "Read the terms of use, and tick the box if you agree to them.")?;
+    Ok(Some(terms.agreed_through("web site")))
+}
+
+pub(in crate::site) async fn agree(web: WebRequest) -> Outcome {
+    let (id, consent) = (web.user()?.id, consent(&web).await?);
+    web.project().change_account(id, |it| it.user.settings.terms = consent.or(it.user.settings.terms.take())).await?;
+    go("home?done=agreed")
+}

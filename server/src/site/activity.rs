@@ -1,0 +1,44 @@
+//! The counts of a period, summed as pages need them.
+
+use super::view::chart::{Period, Series};
+use muster_db::{Count, Measure, Result, Session};
+use muster_protocol::Time;
+use std::collections::BTreeMap;
+
+pub(super) struct Activity {
+    starts: Vec<Time>,
+    counts: Vec<Count>,
+}
+
+impl Activity {
+    pub(super) async fn read(session: &mut Session, period: Period, now: Time) -> Result<Activity> {
+        Ok(Activity { starts: period.starts(now), counts: session.activity(period.span, period.count, now).await? })
+    }
+
+    fn of(&self, measure: Measure) -> impl Iterator<Item = &Count> {
+        self.counts.iter().filter(move |count| count.measure == measure)
+    }
+
+    pub(super) fn total(&self, measure: Measure) -> u64 {
+        self.of(measure).map(|count| count.amount).sum::<i64>().try_into().unwrap_or(0)
+    }
+
+    pub(super) fn by_subject(&self, measure: Measure) -> BTreeMap<&str, u64> {
+        let mut sums = BTreeMap::new();
+        self.of(measure)
+            .for_each(|count| *sums.entry(count.subject.as_str()).or_default() += count.amount.unsigned_abs());
+        sums
+    }
+
+    pub(super) fn series(&self, name: &str, measure: Measure) -> Series {
+        self.series_where(name, measure, |_| true)
+    }
+
+    pub(super) fn series_where(&self, name: &str, measure: Measure, is_subject: impl Fn(&str) -> bool) -> Series {
+        let mut values = vec![0.0; self.starts.len()];
+        for count in self.of(measure).filter(|count| is_subject(&count.subject)) {
+            self.starts.binary_search(&count.start).into_iter().for_each(|place| values[place] += count.amount as f64);
+        }
+        Series { name: name.into(), values }
+    }
+}

@@ -1,0 +1,47 @@
+//! Posting and removing news.
+
+use super::log_act;
+use crate::site::answer::{self, Outcome, Stop, go, require};
+use crate::site::request::WebRequest;
+use crate::site::view::cells;
+use crate::site::view::form::Form;
+use crate::site::view::list::{FETCH, number, paged, table, text};
+use crate::site::view::words::date;
+use maud::html;
+
+/// A client keeps 255 bytes of a title, counted after escaping.
+const LONGEST_TITLE: usize = 200;
+const LONGEST_TEXT: usize = 10_000;
+
+pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
+    let mut news = web.read().await?.news(web.query.parsed("after").unwrap_or(i64::MAX), FETCH).await?;
+    let (pager, form) = (paged(&web, &mut news, |item| item.id), Form::new(&web, "post"));
+    let rows =
+        news.iter().map(|it| cells![it.title, date(it.posted_at), Form::new(&web, "remove").button("Remove", it.id)]);
+    let fields =
+        html! { (form.text("title", "Title", "")) (form.lines("text", "Plain text; web addresses become links", "")) };
+    let body = html! {
+        p { "News appears on the front page, and among the notices in every volunteer's BOINC Manager." }
+        div.card { (form.around("Post", fields)) }
+        (table([text("Title"), text("Posted"), number("Change")], rows, "Nothing has been posted yet.")) (pager)
+    };
+    answer::page("Post news", body)
+}
+
+pub(in crate::site) async fn change(web: WebRequest) -> Outcome {
+    let (title, text, mut session) =
+        (web.form.text("title"), web.form.lines("text"), web.project().database.write().await?);
+    let done = if web.posted() == "remove" {
+        session.remove_news(web.form.parsed("subject").ok_or(Stop::NotFound)?).await.map(|()| "removed")?
+    } else {
+        require(
+            (1..=LONGEST_TITLE).contains(&title.len()) && crate::is_line(title),
+            "Give a title of one line and up to 200 bytes.",
+        )?;
+        require((1..=LONGEST_TEXT).contains(&text.chars().count()), "Write a text of up to 10,000 characters.")?;
+        session.post_news(title, &text, web.now).await.map(|()| "posted")?
+    };
+    session.commit().await?;
+    log_act(&web, format_args!("{done} news"))?;
+    go(format!("admin/news?done={done}"))
+}

@@ -1,0 +1,120 @@
+//! Batches, their progress and their tasks.
+
+use super::{job, log_act};
+use crate::operations::{self, BatchSummary};
+use crate::site::answer::{self, Outcome, Stop, go};
+use crate::site::request::{WebRequest, encoded};
+use crate::site::view::form::{Form, search};
+use crate::site::view::list::{FETCH, number, paged, table, text};
+use crate::site::view::words::{grouped, percent, when};
+use crate::site::view::{Tone, badge, cells, choice, facts, figures, link};
+use crate::site::volunteer::tasks::state_badge;
+use maud::{Markup, html};
+use muster_db::Batch;
+use muster_protocol::BatchId;
+use std::time::Duration;
+
+/// A large batch's tasks take longer to end, which goes on after the answer.
+const WAIT_FOR_CANCEL: Duration = Duration::from_secs(2);
+
+pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
+    if let Some(name) = Some(web.query.text("task")).filter(|name| !name.is_empty()) {
+        return go(format!("admin/tasks/{}", encoded(name)));
+    }
+    let mut batches =
+        web.read().await?.batches_before(web.query.parsed("after").unwrap_or(BatchId(i64::MAX)), FETCH).await?;
+    let pager = paged(&web, &mut batches, |batch| batch.id);
+    let rows = batches.iter().map(|it| {
+        let name = link(&web, format_args!("admin/batches/{}", it.id), format!("{} · {}", it.id, it.app));
+        let ended = html! { (progress(it)) small { (grouped(it.validated)) " of " (grouped(it.tasks)) " validated" } };
+        cells![name, it.submitter, state(it), ended, grouped(it.failed), when(&web, it.created_at)]
+    });
+    let columns = [
+        text("Batch"),
+        text("Submitter").minor(),
+        text("State"),
+        text("Progress"),
+        number("Failed").minor(),
+        text("Submitted").minor(),
+    ];
+    let body = html! {
+        (search(&web, "task", "A task's name"))
+        (table(columns, rows, "Nothing has been submitted yet. Start with “muster submit”.")) (pager)
+    };
+    answer::page("Batches", body)
+}
+
+async fn find(web: &WebRequest) -> Result<Batch, Stop> {
+    web.read().await?.batch(web.id()?).await?.ok_or(Stop::NotFound)
+}
+
+pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
+    let (batch, mut session) = (find(&web).await?, web.read().await?);
+    let (given_up, views) = choice(&web, "show", &[("all", "All", false), ("failed", "Given up", true)]);
+    let mut tasks = session.task_jobs(batch.id, given_up, web.query.parsed("after").unwrap_or(0), FETCH).await?;
+    let pager = paged(&web, &mut tasks, |task| task.0 + 1);
+    let mut jobs = session.lock_jobs(&Vec::from_iter(tasks.iter().map(|task| task.1))).await?;
+    jobs.sort_by_key(|job| tasks.iter().position(|task| task.1 == job.id));
+    let rows = jobs.iter().map(|it| {
+        let replicas = html! { @for instance in &it.instances { (state_badge(instance.state)) " " } };
+        cells![link(&web, format_args!("admin/tasks/{}", it.name), &it.name), job::outcome(it), replicas]
+    });
+    let ended = html! { (percent(batch.validated + batch.failed, batch.tasks)) (progress(&batch)) };
+    let about = cells![
+        state(&batch),
+        batch.app,
+        format!("{} in {}", batch.submitter, batch.bank),
+        batch.terms.urgency,
+        when(&web, batch.created_at),
+        ended
+    ];
+    let is_open = batch.validated + batch.failed < batch.tasks || (batch.broadcasts && !batch.cancelled);
+    let opener = if batch.cancelled {
+        "Tasks are still being ended. If that has stopped, cancel again"
+    } else {
+        "Cancel this batch"
+    };
+    let warning = html! { p { "Its unfinished tasks end for good, and running ones earn no credit. Answers that it has are kept." } };
+    let counts = [
+        ("tasks", batch.tasks),
+        ("validated", batch.validated),
+        ("failed or cancelled", batch.failed),
+        ("instances unsent", batch.unsent),
+        ("in progress", batch.in_progress),
+    ];
+    let body = html! {
+        (figures(counts.map(|(name, count)| (name, grouped(count)))))
+        div.card {
+            (facts(["State", "Application", "Submitter", "Urgency", "Submitted", "Ended"], about))
+            @if is_open { (Form::new(&web, "cancel").guarded(opener, "Yes, cancel it", warning)) }
+        }
+        h2 { "Tasks" } (views)
+        (table([text("Task"), text("Outcome"), text("Replicas").minor()], rows, "There are none, or they have been purged.")) (pager)
+    };
+    answer::page(format!("Batch {}", batch.id), body)
+}
+
+pub(in crate::site) async fn cancel(web: WebRequest) -> Outcome {
+    let (project, batch) = (web.project().clone(), find(&web).await?);
+    let (id, mut session) = (batch.id, project.database.write().await?);
+    session.mark_cancelled(id).await?;
+    session.commit().await?;
+    log_act(&web, format_args!("cancelled batch {id}"))?;
+    let ending = tokio::spawn(async move {
+        if let Err(why) = operations::cancel(&project, &batch).await {
+            tracing::error!("cannot end the tasks of batch {id}; cancel it again: {why:#}");
+        }
+    });
+    let _ = tokio::time::timeout(WAIT_FOR_CANCEL, ending).await;
+    go(format!("admin/batches/{id}?done=cancelled"))
+}
+
+fn progress(batch: &Batch) -> Markup {
+    html! { progress value=(batch.validated + batch.failed) max=(batch.tasks.max(1)) aria-label="Tasks that have ended" {} }
+}
+
+fn state(batch: &Batch) -> Markup {
+    let state = BatchSummary::from(batch).state;
+    let tones = [("running", Tone::Busy), ("done", Tone::Good), ("failed", Tone::Bad)];
+    badge(tones.into_iter().find(|it| it.0 == state).map_or(Tone::Plain, |it| it.1), &state)
+}

@@ -1,0 +1,74 @@
+//! The project at a glance, over the last hour, day or month.
+
+use crate::operations::troubles;
+use crate::scheduling::DEVICE_KINDS;
+use crate::site::activity::Activity;
+use crate::site::answer::{self, Outcome};
+use crate::site::request::WebRequest;
+use crate::site::view::chart::{Marks, Period, Series, chart};
+use crate::site::view::words::grouped;
+use crate::site::view::{choice, figures};
+use maud::html;
+use muster_db::{Backlog, Measure};
+use std::cmp::Reverse;
+
+const PERIODS: [(&str, &str, Period); 3] =
+    [("hour", "Last hour", Period::HOUR), ("day", "Last day", Period::DAY), ("month", "Last month", Period::MONTH)];
+/// With the rest as one more, as many as a chart has colours.
+const REASONS_SHOWN: usize = 5;
+
+pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
+    let ((period, periods), mut session) = (choice(&web, "period", &PERIODS), web.read().await?);
+    let activity = Activity::read(&mut session, period, web.now).await?;
+    let backlog = Backlog::of_all(&session.backlogs().await?);
+    let held_up = session.troubles_by_cause(None, None, troubles::KINDS).await?;
+    drop(session);
+
+    let each = |named: [(&str, Measure); 3]| named.map(|(name, measure)| activity.series(name, measure));
+    let flow = each([("Sent", Measure::Sent), ("Returned", Measure::Returned), ("Validated", Measure::Valid)]);
+    let errors = each([("Error", Measure::Failed), ("Invalid", Measure::Invalid), ("Timed out", Measure::TimedOut)]);
+    let levels =
+        [("Unsent", Measure::Unsent, backlog.unsent), ("In progress", Measure::InProgress, backlog.in_progress)];
+    let queue = levels.map(|(name, measure, present)| {
+        let mut series = activity.series(name, measure);
+        series.values.last_mut().into_iter().for_each(|last| *last = last.max(present as f64));
+        series
+    });
+    let mut fleet =
+        Vec::from(DEVICE_KINDS.map(|(kind, name)| activity.series_where(name, Measure::Hosts, |it| it == kind)));
+    fleet.retain(|series| series.values.iter().any(|&hosts| hosts > 0.0));
+    let draw = |title: &str, marks, series: &[Series]| {
+        chart(&title.replace("{}", period.unit()), marks, period, web.now, series)
+    };
+    let body = html! {
+        @for disk in web.project().full_disks() { p.note.bad { "The disk of " (disk.display()) " is full." } }
+        @for (trouble, count) in &held_up { p.note.busy { (troubles::line(trouble, *count)) } }
+        (periods)
+        (figures([
+            ("sent", grouped(activity.total(Measure::Sent))),
+            ("returned", grouped(activity.total(Measure::Returned))),
+            ("validated", grouped(activity.total(Measure::Valid))),
+            ("failed", grouped(Measure::ERRORS.map(|it| activity.total(it)).iter().sum::<u64>())),
+            ("unsent now", grouped(backlog.unsent)),
+            ("in progress now", grouped(backlog.in_progress)),
+        ]))
+        div.columns {
+            (draw("Instances each {}", Marks::Lines, &flow))
+            (draw("Queue depth, at its highest each {}", Marks::Lines, &queue))
+            (draw("Failures each {}", Marks::StackedBars, &errors))
+            (draw("Why requests got no work, each {}", Marks::StackedBars, &refusals(&activity)))
+        }
+        (draw("Hosts that called each {}, by device", Marks::Lines, &fleet))
+    };
+    answer::page("Dashboard", body)
+}
+
+fn refusals(activity: &Activity) -> Vec<Series> {
+    let mut reasons = Vec::from_iter(activity.by_subject(Measure::Refused));
+    reasons.sort_by_key(|it| Reverse(it.1));
+    let (commonest, rest) = reasons.split_at(reasons.len().min(REASONS_SHOWN));
+    let own = commonest.iter().map(|&(reason, _)| activity.series_where(reason, Measure::Refused, |it| it == reason));
+    let others =
+        activity.series_where("other reasons", Measure::Refused, |reason| rest.iter().any(|it| it.0 == reason));
+    own.chain((!rest.is_empty()).then_some(others)).collect()
+}

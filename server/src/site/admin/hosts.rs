@@ -1,0 +1,116 @@
+//! The fleet: who errs, what a host would be sent and why, and banning one.
+
+use super::log_act;
+use crate::operations::{Explanation, change_host, explain_host, queue_label};
+use crate::site::answer::{self, Outcome, go};
+use crate::site::public::profile::user_link;
+use crate::site::request::{WebRequest, encoded};
+use crate::site::view::form::{Form, search};
+use crate::site::view::list::{number, page_of, table, text};
+use crate::site::view::words::{grouped, when, when_if};
+use crate::site::view::{Tone, badge, cells, choice, facts, link};
+use crate::site::volunteer::computers::{self, error_rate, hardware, last_refusal, name};
+use maud::{Markup, html};
+use muster_db::HostOrder;
+use muster_protocol::words::counted;
+
+const ORDERS: [(&str, &str, HostOrder); 3] = [
+    ("newest", "Newest", HostOrder::Newest),
+    ("errors", "Most errors", HostOrder::MostErrors),
+    ("latest", "Latest error", HostOrder::LatestError),
+];
+
+pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
+    if let Some(id) = Some(web.query.text("host")).filter(|id| !id.is_empty()) {
+        return go(format!("admin/hosts/{}", encoded(id)));
+    }
+    let (order, orders) = choice(&web, "by", &ORDERS);
+    let (hosts, pager) = computers::read_page(&web, order).await?;
+    let rows = hosts.iter().map(|it| {
+        let (host, label) = (&it.known.host, format!("{} · {}", it.known.host.id, name(&it.known)));
+        let is_erased = host.contacted_at.0 == 0;
+        let named = html! {
+            @if is_erased { span.soft { (host.id) " · deleted" } } @else {
+                (link(&web, format_args!("admin/hosts/{}", host.id), label))
+                @if host.settings.banned { " " (badge(Tone::Bad, "banned")) }
+                small { (hardware(&it.known.profile)) }
+            }
+        };
+        let contact = when_if(&web, (!is_erased).then_some(host.contacted_at));
+        cells![
+            named,
+            contact,
+            grouped(it.paid_instances),
+            grouped(it.errors),
+            error_rate(it),
+            when_if(&web, it.erred_at)
+        ]
+    });
+    let columns = [
+        text("Host"),
+        text("Last contact").minor(),
+        number("Valid").minor(),
+        number("Errors"),
+        number("Error rate"),
+        text("Last error").minor(),
+    ];
+    let body = html! {
+        div.toolbar { (orders) (search(&web, "host", "A host's number")) }
+        (table(columns, rows, if order == HostOrder::Newest { "No host has joined yet." } else { "No host has had an error." })) (pager)
+    };
+    answer::page("Hosts", body)
+}
+
+pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
+    let (listing, owner) = computers::find(&web).await?;
+    let host = &listing.known.host;
+    let explained = match web.project().check_files() {
+        Ok(()) => explanation(&web, &explain_host(web.project(), host.id).await?),
+        Err(why) => html! { pre { (why) } },
+    };
+    let errors =
+        format!("{} of {} ({})", listing.errors, listing.errors + listing.paid_instances, error_rate(&listing));
+    let about =
+        cells![user_link(&web, &owner), hardware(&listing.known.profile), when(&web, host.contacted_at), errors];
+    let (form, button) = if host.settings.banned { ("unban", "Lift the ban") } else { ("ban", "Ban this host") };
+    let body = html! {
+        (last_refusal(&web, &listing))
+        div.card {
+            (facts(["Owner", "Hardware", "Last contact", "Errors"], about))
+            div.actions {
+                (link(&web, format_args!("computers/{}", host.id), "Details")) (link(&web, format_args!("computers/{}/tasks", host.id), "Its tasks"))
+                (Form::new(&web, form).button(button, host.id.0))
+            }
+        }
+        h2 { "If it asked for work now" } (explained)
+    };
+    answer::page(format!("Host {} · {}", host.id, name(&listing.known)), body)
+}
+
+fn explanation(web: &WebRequest, Explanation { catalog, queues, served, .. }: &Explanation) -> Markup {
+    let (queues, pager) = page_of(web, queues);
+    let rows = queues.into_iter().map(|(queue, assessment)| {
+        let app = catalog.apps.get(&queue.app).map_or("", |app| &app.name);
+        let name = link(web, format_args!("admin/batches/{}", queue.batch), format!("{} · {app}", queue.batch));
+        let verdict = html! {
+            @match &assessment.verdict {
+                Ok(version) => { (badge(Tone::Good, "can run")) " with " (version) },
+                Err(refusal) => { (badge(Tone::Busy, "refused")) " " (refusal.about(app)) },
+            }
+            @for version in &assessment.versions { small { (version) } }
+        };
+        [html! { (name) small { (queue_label(&catalog.apps, queue)) } }, verdict]
+    });
+    html! {
+        p { "With all its devices idle, it would be sent " b { (counted(served.reply.tasks.len() as u64, "task")) } "." }
+        @for message in &served.reply.messages { p.note.plain { (message.text) } }
+        (table([text("Queue"), text("Verdict")], rows, "No batch has tasks waiting.")) (pager)
+    }
+}
+
+pub(in crate::site) async fn ban(web: WebRequest) -> Outcome {
+    let (id, is_banned) = (computers::find(&web).await?.0.known.host.id, web.posted() == "ban");
+    change_host(web.project(), id, |settings| settings.banned = is_banned).await?;
+    log_act(&web, format_args!("{} host {id}", if is_banned { "banned" } else { "lifted the ban on" }))?;
+    go(format!("admin/hosts/{id}?done=saved"))
+}

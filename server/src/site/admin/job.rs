@@ -1,0 +1,61 @@
+//! One task with all its replicas, which BOINC calls a workunit.
+
+use crate::site::answer::{self, Outcome, Stop};
+use crate::site::request::WebRequest;
+use crate::site::view::list::page_of;
+use crate::site::view::words::amount;
+use crate::site::view::{Tone, badge, cells, facts, link};
+use crate::site::volunteer::tasks::details;
+use maud::{Markup, html};
+use muster_protocol::names::{instance_name, split_instance_name};
+use muster_protocol::units::size_text;
+use muster_validator::{Failures, Job};
+
+pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
+    let mut session = web.read().await?;
+    let mut found = session.lock_jobs_named(&[&web.subject]).await?;
+    // Volunteers and logs give the name of an instance.
+    if let Some((name, _)) = split_instance_name(&web.subject).filter(|_| found.is_empty()) {
+        found = session.lock_jobs_named(&[name]).await?;
+    }
+    let job = found.pop().ok_or(Stop::NotFound)?;
+    let (instances, pager) = page_of(&web, &job.instances);
+    let logs = session.logs_of(&Vec::from_iter(instances.iter().map(|it| job.key(it.number)))).await?;
+    let apps = session.apps().await?;
+    let about = cells![
+        outcome(&job),
+        link(&web, format_args!("admin/batches/{}", job.batch), format!("Batch {}", job.batch)),
+        job.progress.quorum,
+        format!(
+            "{:.3e} operations, {} of memory, {} of disk",
+            job.cost.fpops_estimate,
+            size_text(job.cost.memory),
+            size_text(job.cost.disk)
+        ),
+        amount(job.instances.iter().map(|it| it.credit).sum()),
+    ];
+    let body = html! {
+        div.card { (facts(["Outcome", "Part of", "Quorum", "Asks for", "Credit paid"], about)) }
+        h2 { "Replicas" }
+        @for it in instances {
+            section.card {
+                h3 { (instance_name(&job.name, it.number)) @if job.progress.canonical == Some(it.number) { " " (badge(Tone::Good, "the answer")) } }
+                (details(&web, apps.get(&job.app), it, logs.get(&job.key(it.number)).map(String::as_str)))
+            }
+        }
+        (pager)
+        p.soft { code { "muster result credit NAME" } " shows how a replica's credit came about." }
+    };
+    answer::page(format!("Task {}", job.name), body)
+}
+
+pub(super) fn outcome(job: &Job) -> Markup {
+    match job.progress.failures {
+        _ if job.progress.canonical.is_some() => badge(Tone::Good, "validated"),
+        it if it.has(Failures::CANCELLED) => badge(Tone::Plain, "cancelled"),
+        it if it.has(Failures::TOO_MANY_ERRORS) => badge(Tone::Bad, "too many errors"),
+        it if it.has(Failures::NO_AGREEMENT) => badge(Tone::Bad, "no agreement"),
+        it if it.any() => badge(Tone::Bad, "too many attempts"),
+        _ => badge(Tone::Busy, "open"),
+    }
+}

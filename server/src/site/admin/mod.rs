@@ -1,0 +1,19 @@
+//! The pages from which admins run the project.
+
+pub(super) mod announcements;
+pub(super) mod batches;
+pub(super) mod dashboard;
+pub(super) mod hosts;
+pub(super) mod job;
+pub(super) mod shares;
+pub(super) mod users;
+pub(super) mod versions;
+
+use super::answer::Stop;
+use super::request::WebRequest;
+use std::fmt::Arguments;
+
+fn log_act(web: &WebRequest, act: Arguments<'_>) -> Result<(), Stop> {
+    tracing::info!("admin {} {act}", web.user()?.id);
+    Ok(())
+}

@@ -1,0 +1,70 @@
+//! Accounts, and links that let someone in.
+
+use super::log_act;
+use crate::site::answer::{self, Outcome, Stop, refused};
+use crate::site::public::profile::user_link;
+use crate::site::request::WebRequest;
+use crate::site::view::form::{Form, search};
+use crate::site::view::list::{FETCH, number, paged, table, text};
+use crate::site::view::words::{amount, date};
+use crate::site::view::{Tone, badge, cells, link};
+use maud::html;
+use muster_db::UserListing;
+use muster_protocol::UserId;
+use muster_protocol::words::counted;
+use std::time::Duration;
+
+const INVITATION_LASTS: Duration = Duration::from_secs(30 * 86_400);
+
+pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
+    let mut session = web.read().await?;
+    let mut users = match web.query.text("email") {
+        "" => session.users(web.query.parsed("after").unwrap_or(UserId(0)), FETCH).await?,
+        email => {
+            let found =
+                session.credentials_by_email(&email.to_ascii_lowercase()).await?.filter(|it| web.may_see(&it.user));
+            Vec::from_iter(found.map(|it| UserListing { user: it.user, admin: it.admin }))
+        }
+    };
+    let pager = paged(&web, &mut users, |it| it.user.id);
+    let rows = users.iter().map(|UserListing { user, admin }| {
+        let name = html! { (user_link(&web, user)) @if *admin { " " (badge(Tone::Plain, "admin")) } small { bdi { (user.email) } } };
+        cells![name, date(user.created_at), amount(user.credit.total), Form::new(&web, "reset").button("Reset link", user.id.0)]
+    });
+    let columns = [text("User"), text("Joined").minor(), number("Total credit").minor(), number("Password")];
+    let invite = Form::new(&web, "invite");
+    let body = html! {
+        (search(&web, "email", "A whole email address"))
+        (table(columns, rows, "No account has that address.")) (pager)
+        h2 { "Invitations" }
+        div.card {
+            @if !web.config.site.sign_up.needs_invitation { p { "None is needed until " code { "<invitation_required>" } " is on in config.xml." } }
+            (invite.around("Make an invitation", invite.number("uses", "For how many accounts", 1)))
+        }
+    };
+    answer::page("Users", body)
+}
+
+pub(in crate::site) async fn make_link(web: WebRequest) -> Outcome {
+    let (title, what, made) = if web.posted() == "invite" {
+        let uses = web
+            .form
+            .parsed("uses")
+            .filter(|&uses: &u32| uses > 0)
+            .ok_or_else(|| refused("Give a whole number from 1 up."))?;
+        log_act(&web, format_args!("made an invitation for {uses}"))?;
+        let what = format!("It makes {} within 30 days.", counted(uses.into(), "account"));
+        ("Invitation", what, web.project().invite(uses, INVITATION_LASTS).await?.1)
+    } else {
+        let id = web.form.parsed("subject").ok_or(Stop::NotFound)?;
+        let user = web.read().await?.lock_user(id).await?.ok_or(Stop::NotFound)?.user;
+        log_act(&web, format_args!("made a link that sets the password of user {id}"))?;
+        let what = format!("Whoever opens it within a day can set the password of {}, once.", user.email);
+        ("Reset link", what, web.project().reset_link(id).await?)
+    };
+    let body = html! {
+        div.card { p { (what) " It cannot be shown again." } p { code { (made) } } }
+        p { (link(&web, "admin/users", "Back to the users")) }
+    };
+    answer::page(title, body)
+}

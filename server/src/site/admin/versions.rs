@@ -1,0 +1,59 @@
+//! How each app version fares, and taking one out of use.
+
+use super::log_act;
+use crate::site::activity::Activity;
+use crate::site::answer::{self, Outcome, Stop, go};
+use crate::site::request::WebRequest;
+use crate::site::view::chart::Period;
+use crate::site::view::form::Form;
+use crate::site::view::list::{number, page_of, table, text};
+use crate::site::view::words::{grouped, percent};
+use crate::site::view::{Tone, badge, cells, choice};
+use maud::html;
+use muster_db::Measure;
+use std::cmp::Reverse;
+
+const PERIODS: [(&str, &str, Period); 3] =
+    [("month", "Last month", Period::MONTH), ("day", "Last day", Period::DAY), ("hour", "Last hour", Period::HOUR)];
+
+pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
+    let ((period, periods), mut session) = (choice(&web, "show", &PERIODS), web.read().await?);
+    let (apps, activity) = (session.apps().await?, Activity::read(&mut session, period, web.now).await?);
+    let counts =
+        [Measure::Valid, Measure::Failed, Measure::Invalid, Measure::TimedOut].map(|it| activity.by_subject(it));
+    let mut versions: Vec<_> = apps.values().flat_map(|app| app.versions.iter().map(move |it| (app, it))).collect();
+    versions.sort_by_key(|(app, it)| (it.deprecated, &app.name, Reverse(it.number)));
+    let (versions, pager) = page_of(&web, versions);
+    let rows = versions.into_iter().map(|(app, it)| {
+        let [valid, failed, invalid, late] = counts.each_ref().map(|counts| counts.get(it.id.to_string().as_str()).copied().unwrap_or(0));
+        let name = html! {
+            (app.name) " " (it.number) " " (it.plan_class) " "
+            @if it.deprecated { (badge(Tone::Plain, "deprecated")) } @else if it.settings.beta { (badge(Tone::Busy, "test")) }
+            small { (it.platform) }
+        };
+        let (form, button) = if it.deprecated { ("restore", "Restore") } else { ("deprecate", "Deprecate") };
+        let rate = percent(failed + invalid + late, valid + failed + invalid + late);
+        cells![name, grouped(valid), grouped(failed), grouped(invalid), grouped(late), rate, Form::new(&web, form).button(button, it.id.0)]
+    });
+    let [valid, failed, invalid, late] = ["Valid", "Error", "Invalid", "Timed out"].map(|name| number(name).minor());
+    let columns = [text("Version"), valid, failed, invalid, late, number("Error rate"), number("Change")];
+    let body = html! {
+        (periods) (table(columns, rows, "There are no versions yet. Start with “muster version add”.")) (pager)
+        p.soft { "A deprecated version is sent no more. Tasks that have it finish with it." }
+    };
+    answer::page("App versions", body)
+}
+
+pub(in crate::site) async fn change(web: WebRequest) -> Outcome {
+    let (id, mut session) = (web.form.parsed("subject"), web.project().database.write().await?);
+    let found = session.apps().await?.into_values().flat_map(|app| app.versions).find(|it| Some(it.id) == id);
+    let mut version = found.ok_or(Stop::NotFound)?;
+    version.deprecated = web.posted() == "deprecate";
+    session.change_versions(std::slice::from_ref(&version)).await?;
+    session.commit().await?;
+    log_act(
+        &web,
+        format_args!("{} version {}", if version.deprecated { "deprecated" } else { "restored" }, version.id),
+    )?;
+    go("admin/versions?done=saved")
+}

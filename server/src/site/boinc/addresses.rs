@@ -1,0 +1,49 @@
+//! Leads a link to one of BOINC's pages on to muster's. Nothing of its query but a number or a name goes along,
+//! since some carry an account key.
+
+use crate::site::answer::{Outcome, Stop, go};
+use crate::site::request::{WebRequest, encoded};
+use muster_protocol::JobId;
+
+/// The first that fits counts. One that names a parameter fits only if that is given, and puts it in for the braces.
+const ADDRESSES: &[(&[&str], &str, &str)] = &[
+    (&["index.php"], "", ""),
+    (&["home.php", "account_finish.php", "welcome.php"], "", "home"),
+    (&["login_form.php", "login_auth.php"], "", "login"),
+    (&["logout.php"], "", "logout"),
+    (&["create_account_form.php", "signup.php", "join.php"], "", "signup"),
+    (&["get_passwd.php", "mail_passwd.php"], "", "forgot"),
+    (&["edit_email_form.php", "edit_passwd_form.php", "edit_user_info_form.php", "weak_auth.php"], "", "account"),
+    (&["delete_account_request.php"], "", "account"),
+    (&["prefs.php", "prefs_edit.php"], "", "preferences"),
+    (&["view_profile.php"], "userid", "users/{}"),
+    (&["hosts_user.php"], "userid", "users/{}/computers"),
+    (&["hosts_user.php"], "", "computers"),
+    (&["show_host_detail.php"], "hostid", "computers/{}"),
+    (&["results.php"], "hostid", "computers/{}/tasks"),
+    (&["result.php"], "result_name", "tasks/{}"),
+    (&["results.php", "result.php", "pending.php"], "", "tasks"),
+    (&["team_display.php", "team_members.php", "team_join_form.php"], "teamid", "teams/{}"),
+    (&["team.php", "team_search.php", "team_create_form.php"], "", "teams"),
+    (&["top_users.php", "stats.php"], "", "leaders"),
+    (&["top_teams.php"], "", "leaders/teams"),
+    (&["top_hosts.php"], "", "leaders/computers"),
+    (&["apps.php"], "", "apps"),
+    (&["old_news.php"], "", "news"),
+    (&["rss_main.php"], "", "notices.php"),
+    (&["info.php", "user_agreetermsofuse.php"], "", "terms"),
+];
+
+pub(in crate::site) async fn forward(web: WebRequest) -> Outcome {
+    if let Some(job) = web.query.parsed::<JobId>("wuid").filter(|_| web.subject == "workunit.php") {
+        return go(format!(
+            "admin/tasks/{}",
+            web.read().await?.lock_jobs(&[job]).await?.pop().ok_or(Stop::NotFound)?.name
+        ));
+    }
+    let fits = |(addresses, parameter, _): &&(&[&str], &str, &str)| {
+        addresses.contains(&web.subject.as_str()) && (parameter.is_empty() || !web.query.text(parameter).is_empty())
+    };
+    let (_, parameter, route) = ADDRESSES.iter().find(fits).ok_or(Stop::NotFound)?;
+    go(route.replace("{}", &encoded(web.query.text(parameter))))
+}

@@ -1,0 +1,33 @@
+//! The news as RSS, which clients show among their notices.
+
+use super::xml;
+use crate::site::answer::Outcome;
+use crate::site::request::WebRequest;
+use crate::site::view::prose;
+use crate::utc;
+use muster_protocol::xml::Writer;
+
+const ITEMS: usize = 10;
+
+pub(in crate::site) async fn notices(web: WebRequest) -> Outcome {
+    let (news, url, name) = (web.read().await?.news(i64::MAX, ITEMS).await?, &web.config.master_url, &web.config.name);
+    // BOINC Manager shows a title as HTML, and other readers as text, so neither way of escaping would do.
+    let title = |text: &str| text.replace('<', "‹").replace('>', "›");
+    let channel = |xml: &mut Writer| {
+        xml.leaf("title", title(name)).leaf("link", url).leaf("description", format_args!("News of {}", title(name)));
+        for item in &news {
+            let link = url.join(&format!("news?after={}", item.id + 1));
+            xml.element("item", |xml| {
+                xml.leaf("title", title(&item.title))
+                    .leaf("link", &link)
+                    .leaf("guid", &link)
+                    .leaf("description", prose(&item.body).0)
+                    .leaf("pubDate", utc(item.posted_at, "%a, %d %b %Y %H:%M:%S GMT"));
+            });
+        }
+    };
+    xml(Writer::fragment(|xml| {
+        xml.markup(r#"<?xml version="1.0" encoding="UTF-8" ?>"#).markup(r#"<rss version="2.0">"#);
+        xml.element("channel", channel).markup("</rss>");
+    }))
+}

@@ -1,0 +1,93 @@
+//! What BOINC's pages tell programs, in XML. Without the parameter for that, each leads to the page for people.
+
+use super::xml;
+use crate::http::xml_status;
+use crate::site::answer::{Outcome, Stop, go};
+use crate::site::request::{WebRequest, encoded};
+use muster_db::TeamListing;
+use muster_protocol::web::{ErrorCode, document, error};
+use muster_protocol::xml::{Writer, shorten};
+use muster_protocol::{TeamId, UserId};
+use muster_scheduler::User;
+use muster_validator::credit::Totals;
+
+const MOST_TEAMS: usize = 100;
+const MOST_MEMBERS: usize = 1000;
+
+pub(in crate::site) async fn server_status(web: WebRequest) -> Outcome {
+    let is_given = |name| web.query.has(name) || web.form.has(name);
+    if is_given("xml") || is_given("counts") {
+        xml(xml_status(&web.server, is_given("counts")).await?.0)
+    } else {
+        go("status")
+    }
+}
+
+pub(in crate::site) async fn user(web: WebRequest) -> Outcome {
+    let id = web.query.parsed("userid").unwrap_or(UserId(0));
+    if web.query.text("format") != "xml" {
+        return go(format!("users/{id}"));
+    }
+    xml(match web.read().await?.lock_user(id).await?.map(|it| it.user).filter(|user| web.may_see(user)) {
+        Some(user) => document("user", |xml| write_user(&web, xml, &user)),
+        None => error(ErrorCode::NotFound, "there is no such user, or they are not listed"),
+    })
+}
+
+pub(in crate::site) async fn teams(web: WebRequest) -> Outcome {
+    let (query, mut session) = (&web.query, web.read().await?);
+    let ids = query.all("team_id").chain(query.text("team_ids").split(',')).filter_map(|id| id.parse().ok());
+    let teams = match Vec::from_iter(ids.take(MOST_TEAMS)) {
+        ids if !ids.is_empty() => session.teams_by_id(&ids).await?,
+        _ if query.text("format") == "xml" => {
+            session.teams(shorten(query.text("team_name"), 255), TeamId(0), MOST_TEAMS).await?
+        }
+        _ => return go(format!("teams?name={}", encoded(query.text("team_name")))),
+    };
+    xml(match (query.has("team_id"), teams.first()) {
+        (true, Some(team)) => document("team", |xml| write_team(xml, team)),
+        (true, None) => error(ErrorCode::NotFound, "there is no such team"),
+        _ => {
+            document("teams", |xml| teams.iter().for_each(|team| _ = xml.element("team", |xml| write_team(xml, team))))
+        }
+    })
+}
+
+/// Despite its name, BOINC's page tells no email address either. `after` is muster's own, for larger teams.
+pub(in crate::site) async fn members(web: WebRequest) -> Outcome {
+    let (team, mut session) = (web.query.parsed("teamid").ok_or(Stop::NotFound)?, web.read().await?);
+    if !web.query.has("xml") {
+        return go(format!("teams/{team}"));
+    }
+    if session.teams_by_id(&[team]).await?.is_empty() {
+        return xml(error(ErrorCode::NotFound, "there is no such team"));
+    }
+    let members = session.members(team, web.query.parsed("after").unwrap_or(UserId(0)), MOST_MEMBERS).await?;
+    let is_wanted =
+        |user: &&User| web.may_see(user) && (user.credit.total > 0.0 || web.query.text("creditonly") != "1");
+    xml(document("users", |xml| {
+        members.iter().filter(is_wanted).for_each(|user| _ = xml.element("user", |xml| write_user(&web, xml, user)));
+        members.get(MOST_MEMBERS - 1).into_iter().for_each(|last| _ = xml.leaf("more_after", last.id));
+    }))
+}
+
+fn write_user(web: &WebRequest, xml: &mut Writer, user: &User) {
+    let (options, settings) = (&web.config.export, &user.settings);
+    xml.leaf("id", user.id).leaf("cpid", user.public_id()).leaf("create_time", user.created_at.unix_seconds());
+    write_credit(xml.leaf("name", &user.name), user.credit)
+        .leaf("teamid", user.team.as_ref().map_or(0, |team| team.id.0))
+        .leaf("has_profile", 0)
+        .leaf("country", if options.country { &settings.country } else { "" })
+        .leaf("url", if options.url { &settings.url } else { "" });
+}
+
+fn write_team(xml: &mut Writer, TeamListing { team, founder, created_at, credit, .. }: &TeamListing) {
+    xml.leaf("id", team.id).leaf("create_time", created_at.unix_seconds()).leaf("userid", founder);
+    write_credit(xml.leaf("name", &team.name).leaf("url", "").leaf("type", 1).leaf("country", ""), *credit);
+}
+
+fn write_credit(xml: &mut Writer, credit: Totals) -> &mut Writer {
+    xml.leaf("total_credit", format_args!("{:.6}", credit.total))
+        .leaf("expavg_credit", format_args!("{:.6}", credit.recent))
+        .leaf("expavg_time", credit.updated_at.unix_seconds())
+}

@@ -1,0 +1,175 @@
+//! What every request to the site passes: who is calling, whether they may, whether a form is really theirs, and
+//! the headers that keep the answer safe.
+
+use super::Route;
+use super::answer::{Answer, Outcome, Stop};
+use super::request::{Fields, WebRequest, encoded, storable};
+use super::view::layout;
+use crate::accounts::{LOG_IN_LASTS, random_key};
+use crate::http::Server;
+use crate::limits::Origin;
+use axum::RequestExt;
+use axum::extract::{RawPathParams, Request};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use bytes::Bytes;
+use cookie::{Cookie, SameSite};
+use maud::html;
+use muster_db::PassKind;
+use muster_protocol::MasterUrl;
+use std::sync::Arc;
+
+const SAFETY_HEADERS: [(&str, &str); 4] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    ),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "no-referrer"),
+    ("cache-control", "no-store"),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Door {
+    Anyone,
+    Member,
+    Admin,
+    /// For statistics sites and clients. It changes nothing, and treats everyone as a stranger.
+    Program,
+}
+
+pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Request) -> Result<Response, Response> {
+    let (config, is_post) = (server.project.config(), request.method() == Method::POST);
+    let origin = request.extract_parts_with_state::<Origin, _>(&server).await.map_err(IntoResponse::into_response)?;
+    let parameters = request.extract_parts::<RawPathParams>().await.ok();
+    let sent_cookie = cookie_of(request.headers(), &config.master_url);
+    let is_foreign =
+        request.headers().get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none");
+    let mut web = WebRequest {
+        route: request.uri().path().strip_prefix(config.master_url.path()).unwrap_or_default().into(),
+        subject: parameters.iter().flatten().map(|(_, value)| storable(value)).collect(),
+        query: Fields::parse(request.uri().query().unwrap_or_default().as_bytes()),
+        form: Fields::parse(&request.extract::<Bytes, _>().await.map_err(IntoResponse::into_response)?),
+        cookie: sent_cookie.clone().unwrap_or_else(random_key),
+        account: None,
+        now: crate::now(),
+        server,
+        config,
+        origin,
+    };
+    let mut outcome = async {
+        if sent_cookie.is_some() && route.door != Door::Program {
+            let holder =
+                async { Ok(web.project().holder_of(&mut *web.read().await?, &web.cookie, PassKind::LogIn).await?) };
+            // The front page must come whatever else fails, since clients find the scheduler there.
+            web.account = holder
+                .await
+                .or_else(|why: Stop| if route.path.is_empty() { Ok(None) } else { Err(why) })?
+                .map(Arc::new);
+        }
+        admit(&web, route.door)?;
+        match route.action.as_ref().filter(|_| is_post) {
+            Some(_) if route.door != Door::Program && (is_foreign || !has_own_token(&web)) => {
+                web.form = Fields::default();
+                let why = "That form was too old, or came from another site, so nothing was changed. Allow this \
+                           site's cookie, and try again.";
+                Err(Stop::Refused(StatusCode::FORBIDDEN, why.into()))
+            }
+            Some(action) => action(web.clone()).await,
+            None => (route.page)(web.clone()).await,
+        }
+    }
+    .await;
+    let mut refusal = None;
+    if let (true, Err(Stop::Refused(status, why))) = (is_post, &outcome) {
+        refusal = Some((*status, why.clone()));
+        outcome = (route.page)(web.clone()).await;
+    }
+    let needs_cookie = sent_cookie.is_none() && route.action.is_some() && route.door == Door::Anyone;
+    Ok(respond(&web, outcome, refusal, needs_cookie))
+}
+
+fn admit(web: &WebRequest, door: Door) -> Result<(), Stop> {
+    match door {
+        Door::Anyone | Door::Program => Ok(()),
+        Door::Member => web.account().map(drop),
+        Door::Admin => web.account()?.admin.then_some(()).ok_or(Stop::Forbidden),
+    }
+}
+
+/// Compares digests, so that its time tells nothing of the token.
+fn has_own_token(web: &WebRequest) -> bool {
+    let keys = &web.project().keys;
+    keys.digest(web.form.text("token")) == keys.digest(&keys.form_token(&web.cookie))
+}
+
+fn respond(web: &WebRequest, outcome: Outcome, refusal: Option<(StatusCode, String)>, needs_cookie: bool) -> Response {
+    let (mut status, problem) = refusal.map_or((StatusCode::OK, None), |(status, why)| (status, Some(why)));
+    let answer = outcome.unwrap_or_else(|stop| {
+        let answer;
+        (status, answer) = apology(web, stop);
+        answer
+    });
+    let mut new_cookie = needs_cookie.then(|| cookie(web, web.cookie.clone()));
+    let mut response = match answer {
+        Answer::Page { title, body } => {
+            (status, Html(layout::frame(web, &title, problem.as_deref(), &body).0)).into_response()
+        }
+        Answer::Go(route) => Redirect::to(&web.at(route)).into_response(),
+        Answer::GoAs { route, secret } => {
+            new_cookie = Some(cookie(web, secret));
+            new_cookie.iter_mut().for_each(|it| it.set_max_age(cookie::time::Duration::try_from(LOG_IN_LASTS).ok()));
+            Redirect::to(&web.at(route)).into_response()
+        }
+        Answer::Other(response) => response,
+    };
+    let headers = response.headers_mut();
+    headers.extend(
+        new_cookie.and_then(|it| HeaderValue::try_from(it.to_string()).ok()).map(|it| (header::SET_COOKIE, it)),
+    );
+    SAFETY_HEADERS.into_iter().for_each(|(name, value)| _ = headers.insert(name, HeaderValue::from_static(value)));
+    if web.config.master_url.is_secure() {
+        headers.insert(header::STRICT_TRANSPORT_SECURITY, HeaderValue::from_static("max-age=31536000"));
+    }
+    response
+}
+
+fn apology(web: &WebRequest, stop: Stop) -> (StatusCode, Answer) {
+    let (status, title, text) = match stop {
+        Stop::LogInFirst => return (StatusCode::SEE_OTHER, Answer::Go(format!("login?next={}", encoded(&web.route)))),
+        Stop::NotFound => (StatusCode::NOT_FOUND, "Not found", "There is no such page, or it is private.".into()),
+        Stop::Forbidden => (StatusCode::FORBIDDEN, "Not allowed", "This is not for your account.".into()),
+        Stop::Refused(status, why) => (status, "That did not work", why),
+        Stop::Failed(why) => {
+            tracing::error!("cannot serve a page: {why:#}");
+            (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "Not available",
+                "The project cannot do this just now. Try again in a minute.".into(),
+            )
+        }
+    };
+    let body = html! { p { (text) } p { a href=(web.at("")) { "Go to the front page" } } };
+    (status, Answer::Page { title: title.into(), body })
+}
+
+/// With a prefix, a browser takes the cookie only over HTTPS, and with the first only from this very host.
+fn cookie_name(url: &MasterUrl) -> &'static str {
+    match (url.is_secure(), url.path()) {
+        (true, "/") => "__Host-muster",
+        (true, _) => "__Secure-muster",
+        _ => "muster",
+    }
+}
+
+fn cookie(web: &WebRequest, secret: String) -> Cookie<'static> {
+    let url = &web.config.master_url;
+    let cookie = Cookie::build((cookie_name(url), secret)).path(url.path().to_owned());
+    cookie.http_only(true).same_site(SameSite::Lax).secure(url.is_secure()).build()
+}
+
+fn cookie_of(headers: &HeaderMap, url: &MasterUrl) -> Option<String> {
+    let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+    let mut own = lines.flat_map(Cookie::split_parse).flatten().filter(|it| it.name() == cookie_name(url));
+    own.find(|it| !it.value().is_empty()).map(|it| it.value().into())
+}

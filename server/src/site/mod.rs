@@ -1,0 +1,122 @@
+//! The web site: every page, and who may see it. Pages are rendered here, and need no script.
+
+mod account;
+mod activity;
+mod admin;
+mod answer;
+mod boinc;
+mod door;
+mod public;
+mod request;
+mod view;
+mod volunteer;
+
+use crate::http::Server;
+use answer::Outcome;
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::http::header;
+use axum::routing::{MethodFilter, get, on};
+use door::Door::{self, Admin, Anyone, Member, Program};
+use futures::future::BoxFuture;
+use request::WebRequest;
+use std::sync::Arc;
+
+const LARGEST_FORM: usize = 256 << 10;
+
+type Handler = Arc<dyn Fn(WebRequest) -> BoxFuture<'static, Outcome> + Send + Sync>;
+
+/// A page's forms are posted to the page itself, which is shown again if one is refused.
+#[derive(Clone)]
+struct Route {
+    door: Door,
+    path: &'static str,
+    page: Handler,
+    action: Option<Handler>,
+}
+
+fn table() -> Vec<Route> {
+    use {account::*, admin::*, public::*, volunteer::*};
+    vec![
+        page(Anyone, "", front::page),
+        page(Anyone, "apps", apps::page),
+        page(Anyone, "status", status::page),
+        page(Anyone, "news", news::page),
+        page(Anyone, "stats/", status::export),
+        page(Anyone, "leaders", leaders::users),
+        page(Anyone, "leaders/teams", leaders::teams),
+        page(Anyone, "leaders/computers", leaders::hosts),
+        page(Anyone, "teams", teams::list).with(teams::found),
+        page(Anyone, "teams/{id}", teams::one).with(teams::change),
+        page(Anyone, "users/{id}", profile::user),
+        page(Anyone, "users/{id}/computers", profile::hosts),
+        page(Anyone, "computers/{id}", computers::one).with(computers::set_venue),
+        page(Anyone, "terms", terms::page).with(terms::agree),
+        page(Anyone, "signup", sign_up::page).with(sign_up::submit),
+        page(Anyone, "login", log_in::page).with(log_in::submit),
+        page(Anyone, "forgot", reset::ask).with(reset::mail_link),
+        page(Anyone, "reset", reset::page).with(reset::submit),
+        page(Member, "logout", log_in::leaving).with(log_in::leave),
+        page(Member, "home", home::page),
+        page(Member, "computers", computers::own),
+        page(Member, "computers/{id}/tasks", tasks::of_host),
+        page(Member, "tasks", tasks::own),
+        page(Member, "tasks/{name}", tasks::one),
+        page(Member, "preferences", preferences::page).with(preferences::save),
+        page(Member, "account", settings::page).with(settings::save),
+        page(Member, "account/data.json", data::download),
+        page(Admin, "admin", dashboard::page),
+        page(Admin, "admin/batches", batches::list),
+        page(Admin, "admin/batches/{id}", batches::one).with(batches::cancel),
+        page(Admin, "admin/tasks/{name}", job::page),
+        page(Admin, "admin/versions", versions::page).with(versions::change),
+        page(Admin, "admin/hosts", hosts::list),
+        page(Admin, "admin/hosts/{id}", hosts::one).with(hosts::ban),
+        page(Admin, "admin/shares", shares::page),
+        page(Admin, "admin/users", users::page).with(users::make_link),
+        page(Admin, "admin/news", announcements::page).with(announcements::change),
+        page(Program, "notices.php", boinc::feed::notices),
+        page(Program, "server_status.php", boinc::lookups::server_status).with(boinc::lookups::server_status),
+        page(Program, "show_user.php", boinc::lookups::user),
+        page(Program, "team_lookup.php", boinc::lookups::teams),
+        page(Program, "team_email_list.php", boinc::lookups::members),
+        page(Program, "{address}", boinc::addresses::forward),
+    ]
+}
+
+fn handler<F: Future<Output = Outcome> + Send + 'static>(handle: fn(WebRequest) -> F) -> Handler {
+    Arc::new(move |web| Box::pin(handle(web)))
+}
+
+fn page<F: Future<Output = Outcome> + Send + 'static>(
+    door: Door,
+    path: &'static str,
+    page: fn(WebRequest) -> F,
+) -> Route {
+    Route { door, path, page: handler(page), action: None }
+}
+
+impl Route {
+    fn with<F: Future<Output = Outcome> + Send + 'static>(self, action: fn(WebRequest) -> F) -> Route {
+        Route { action: Some(handler(action)), ..self }
+    }
+}
+
+/// Each path, and whether it takes a form. A test holds them against its own list of who gets in.
+pub fn site_routes() -> Vec<(&'static str, bool)> {
+    table().iter().map(|route| (route.path, route.action.is_some())).collect()
+}
+
+pub(crate) fn routes(base: &str) -> Router<Arc<Server>> {
+    let serve = |route: Route| move |State(server), request: Request| door::serve(server, route, request);
+    let mut router = Router::new().fallback(serve(page(Anyone, "", |_| async { Err(answer::Stop::NotFound) })));
+    for route in table() {
+        let methods = if route.action.is_some() { MethodFilter::GET.or(MethodFilter::POST) } else { MethodFilter::GET };
+        router = router.route(&format!("{base}{}", route.path), on(methods, serve(route)));
+    }
+    for (name, kind, content) in view::layout::ASSETS {
+        let headers = [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "max-age=86400")];
+        router = router.route(&format!("{base}{name}"), get((headers, content)));
+    }
+    router.layer(DefaultBodyLimit::max(LARGEST_FORM))
+}

@@ -1,0 +1,35 @@
+//! The programs that volunteers may be sent.
+
+use crate::site::answer::{self, Outcome};
+use crate::site::request::WebRequest;
+use crate::site::view::list::{page_of, table, text};
+use crate::site::view::{Tone, badge, cells};
+use maud::html;
+use muster_protocol::Resource;
+use std::collections::HashMap;
+
+pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
+    let (mut session, rules) = (web.read().await?, web.project().rules());
+    let (apps, platforms) = (session.apps().await?, HashMap::<_, _>::from_iter(session.platforms().await?));
+    let served = apps.values().filter(|app| !app.settings.deprecated).flat_map(|app| {
+        let served = app.served_versions(&rules.classes);
+        app.versions.iter().filter(move |version| served.iter().any(|it| it.0 == version.id)).map(move |it| (app, it))
+    });
+    let (served, pager) = page_of(&web, served);
+    let rows = served.into_iter().map(|(app, version)| {
+        let device = rules.classes.resource(&version.plan_class).unwrap_or(Resource::CPU);
+        let is_test = app.settings.beta || version.settings.beta;
+        cells![
+            app.name,
+            html! { (version.number) " " (version.plan_class) @if is_test { " " (badge(Tone::Busy, "test")) } },
+            device,
+            platforms.get(&version.platform).unwrap_or(&version.platform),
+        ]
+    });
+    let columns = [text("Application"), text("Version"), text("Runs on"), text("System")];
+    let body = html! {
+        p { "Each computer is sent the versions that suit it best. You can choose applications and devices in your preferences." }
+        (table(columns, rows, "There are no applications yet.")) (pager)
+    };
+    answer::page("Applications", body)
+}

@@ -1,0 +1,67 @@
+//! What others may see of a volunteer.
+
+use crate::site::answer::{self, Outcome, Stop};
+use crate::site::request::WebRequest;
+use crate::site::view::chart::{Marks, Period, Series, chart};
+use crate::site::view::words::{amount, date};
+use crate::site::view::{cells, choice, facts, figures, link, outside_link};
+use crate::site::volunteer::computers;
+use maud::{Markup, html};
+use muster_db::{Payee, Session};
+use muster_scheduler::User;
+use muster_validator::credit::Totals;
+
+pub(in crate::site) async fn user(web: WebRequest) -> Outcome {
+    let mut session = web.read().await?;
+    let user =
+        session.lock_user(web.id()?).await?.map(|it| it.user).filter(|it| web.may_see(it)).ok_or(Stop::NotFound)?;
+    let (settings, options) = (&user.settings, &web.config.export);
+    let about = cells![
+        date(user.created_at),
+        team_link(&web, &user),
+        if options.country { settings.country.as_str() } else { "" },
+        outside_link(if options.url { &settings.url } else { "" }),
+        html! { @if web.may_see_hosts_of(&user) { (link(&web, format_args!("users/{}/computers", user.id), "View")) } @else { "Hidden" } },
+    ];
+    let body = html! {
+        (credit_figures(&web, user.credit))
+        div.card { (facts(["Joined", "Team", "Country", "Web page", "Computers"], about)) }
+        (credit_chart(&web, &mut session, Payee::User, user.id.0).await?)
+    };
+    answer::page(user.name, body)
+}
+
+pub(in crate::site) async fn hosts(web: WebRequest) -> Outcome {
+    let user = web.read().await?.lock_user(web.id()?).await?.map(|it| it.user);
+    let user = user.filter(|it| web.may_see_hosts_of(it)).ok_or(Stop::NotFound)?;
+    answer::page(format!("Computers of {}", user.name), computers::list(&web, user.id).await?)
+}
+
+pub(in crate::site) fn user_link(web: &WebRequest, user: &User) -> Markup {
+    match web.may_see(user) {
+        true => link(web, format_args!("users/{}", user.id), html! { bdi { (user.name) } }),
+        false => html! { span.soft { "Anonymous" } },
+    }
+}
+
+pub(in crate::site) fn team_link(web: &WebRequest, user: &User) -> Markup {
+    user.team.as_ref().map(|team| link(web, format_args!("teams/{}", team.id), &team.name)).unwrap_or_default()
+}
+
+pub(in crate::site) fn credit_figures(web: &WebRequest, credit: Totals) -> Markup {
+    figures([("total credit", amount(credit.total)), ("credit a day, recently", amount(credit.recent_at(web.now)))])
+}
+
+pub(in crate::site) async fn credit_chart(
+    web: &WebRequest,
+    session: &mut Session,
+    payee: Payee,
+    id: i64,
+) -> Result<Markup, Stop> {
+    let (period, periods) = choice(web, "period", &[("month", "Month", Period::MONTH), ("year", "Year", Period::YEAR)]);
+    let earned =
+        Series { name: "Credit".into(), values: session.daily_credit(payee, id, &period.starts(web.now)).await? };
+    Ok(
+        html! { h2 { "Credit over time" } (periods) (chart("Earned each day", Marks::StackedBars, period, web.now, &[earned])) },
+    )
+}

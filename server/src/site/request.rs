@@ -1,0 +1,157 @@
+//! A request as a page sees it.
+
+use super::answer::Stop;
+use crate::Project;
+use crate::http::Server;
+use crate::limits::Origin;
+use muster_config::Config;
+use muster_db::{Credentials, Session};
+use muster_protocol::{Time, UserId};
+use muster_scheduler::User;
+use std::fmt::Display;
+use std::ops::{Deref, DerefMut};
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use url::form_urlencoded;
+
+/// However many pages are asked for, they leave the database's other connections and most of the cores alone.
+static READING: Semaphore = Semaphore::const_new(2);
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub(super) struct WebRequest {
+    pub(super) server: Arc<Server>,
+    pub(super) config: Arc<Config>,
+    pub(super) origin: Origin,
+    pub(super) now: Time,
+    /// Its path below the master URL.
+    pub(super) route: String,
+    /// The part of that which varies.
+    pub(super) subject: String,
+    pub(super) query: Fields,
+    pub(super) form: Fields,
+    /// A stranger's is no log-in, and only binds forms to the browser.
+    pub(super) cookie: String,
+    pub(super) account: Option<Arc<Credentials>>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Fields(Arc<[(String, String)]>);
+
+/// A page holds one at a time.
+pub(super) struct Reading {
+    session: Session,
+    _turn: SemaphorePermit<'static>,
+}
+
+impl WebRequest {
+    pub(super) fn project(&self) -> &Arc<Project> {
+        &self.server.project
+    }
+
+    pub(super) async fn read(&self) -> Result<Reading, Stop> {
+        let turn = tokio::time::timeout(PATIENCE, READING.acquire()).await.ok().and_then(Result::ok);
+        let _turn = turn.ok_or_else(|| anyhow::anyhow!("too many pages are asked for at once"))?;
+        Ok(Reading { session: self.project().database.read().await?, _turn })
+    }
+
+    pub(super) fn account(&self) -> Result<&Credentials, Stop> {
+        self.account.as_deref().ok_or(Stop::LogInFirst)
+    }
+
+    pub(super) fn user(&self) -> Result<&User, Stop> {
+        Ok(&self.account()?.user)
+    }
+
+    pub(super) fn is_admin(&self) -> bool {
+        self.account.as_ref().is_some_and(|account| account.admin)
+    }
+
+    pub(super) fn is(&self, user: UserId) -> bool {
+        self.account.as_ref().is_some_and(|account| account.user.id == user)
+    }
+
+    pub(super) fn may_see_all_of(&self, user: UserId) -> bool {
+        self.is(user) || self.is_admin()
+    }
+
+    /// A deleted account has no name, and is shown to nobody.
+    pub(super) fn may_see(&self, user: &User) -> bool {
+        !user.name.is_empty() && (self.may_see_all_of(user.id) || user.settings.is_listed(&self.config.export))
+    }
+
+    pub(super) fn may_see_hosts_of(&self, user: &User) -> bool {
+        self.may_see(user) && (self.may_see_all_of(user.id) || user.settings.shows_hosts(&self.config.export))
+    }
+
+    pub(super) fn id<T: FromStr>(&self) -> Result<T, Stop> {
+        self.subject.parse().map_err(|_| Stop::NotFound)
+    }
+
+    /// The address of a route.
+    pub(super) fn at(&self, route: impl Display) -> String {
+        format!("{}{route}", self.config.master_url.path())
+    }
+
+    /// Which of the page's forms was posted.
+    pub(super) fn posted(&self) -> &str {
+        self.form.text("form")
+    }
+}
+
+impl Fields {
+    pub(super) fn parse(encoded: &[u8]) -> Fields {
+        Fields(form_urlencoded::parse(encoded).map(|(name, value)| (name.into(), storable(&value))).collect())
+    }
+
+    pub(super) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |field| field.0 == name).map(|field| field.1.as_str())
+    }
+
+    /// Empty if it is absent, as is `text`.
+    pub(super) fn untrimmed(&self, name: &str) -> &str {
+        self.all(name).next().unwrap_or_default()
+    }
+
+    pub(super) fn text(&self, name: &str) -> &str {
+        self.untrimmed(name).trim()
+    }
+
+    /// For a field of several lines, which browsers end with CRLF.
+    pub(super) fn lines(&self, name: &str) -> String {
+        self.text(name).replace("\r\n", "\n").replace(|c: char| c.is_control() && c != '\n', " ")
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.all(name).next().is_some()
+    }
+
+    pub(super) fn parsed<T: FromStr>(&self, name: &str) -> Option<T> {
+        self.text(name).parse().ok()
+    }
+}
+
+/// PostgreSQL takes no NUL in text.
+pub(super) fn storable(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}
+
+pub(super) fn encoded(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}
+
+impl Deref for Reading {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.session
+    }
+}
+
+impl DerefMut for Reading {
+    fn deref_mut(&mut self) -> &mut Session {
+        &mut self.session
+    }
+}

@@ -1,0 +1,137 @@
+//! Forms. One that was refused comes back as it was filled in, without its passwords.
+
+use crate::site::request::WebRequest;
+use maud::{Markup, Render, html};
+
+pub(in crate::site) struct Form<'a> {
+    web: &'a WebRequest,
+    name: &'a str,
+}
+
+impl<'a> Form<'a> {
+    pub(in crate::site) fn new(web: &'a WebRequest, name: &'a str) -> Form<'a> {
+        Form { web, name }
+    }
+
+    pub(in crate::site) fn around(&self, button: &str, fields: Markup) -> Markup {
+        self.with_button(html! { button { (button) } }, fields)
+    }
+
+    /// For what cannot be undone: the button shows only once `opener` has been pressed.
+    pub(in crate::site) fn guarded(&self, opener: &str, button: &str, fields: Markup) -> Markup {
+        let form = self.with_button(html! { button.danger { (button) } }, fields);
+        html! { details open[self.is_refused()] { summary { (opener) } (form) } }
+    }
+
+    /// A lone button that acts on `subject`.
+    pub(in crate::site) fn button(&self, button: &str, subject: impl Render) -> Markup {
+        self.with_button(html! { button.quiet name="subject" value=(subject) { (button) } }, Markup::default())
+    }
+
+    fn with_button(&self, button: Markup, fields: Markup) -> Markup {
+        html! {
+            form data-name=(self.name) method="post" {
+                input type="hidden" name="form" value=(self.name);
+                input type="hidden" name="token" value=(self.web.project().keys.form_token(&self.web.cookie));
+                (fields) (button)
+            }
+        }
+    }
+
+    fn is_refused(&self) -> bool {
+        self.web.posted() == self.name
+    }
+
+    fn id(&self, field: &str) -> String {
+        format!("{}-{field}", self.name)
+    }
+
+    fn value<'v>(&'v self, field: &str, usual: &'v str) -> &'v str {
+        if self.is_refused() { self.web.form.text(field) } else { usual }
+    }
+
+    fn labelled(&self, field: &str, label: &str, control: Markup) -> Markup {
+        html! { div.field { label for=(self.id(field)) { (label) } (control) } }
+    }
+
+    pub(in crate::site) fn text(&self, field: &str, label: &str, value: &str) -> Markup {
+        self.labelled(
+            field,
+            label,
+            html! { input #(self.id(field)) name=(field) value=(self.value(field, value)) required; },
+        )
+    }
+
+    pub(in crate::site) fn optional(&self, field: &str, label: &str, value: &str) -> Markup {
+        self.labelled(field, label, html! { input #(self.id(field)) name=(field) value=(self.value(field, value)); })
+    }
+
+    /// Not of the type `email`, which browsers would hold to stricter rules than clients do.
+    pub(in crate::site) fn email(&self, label: &str) -> Markup {
+        let control = html! {
+            input #(self.id("email")) name="email" value=(self.value("email", "")) required inputmode="email"
+                autocomplete="email" autocapitalize="none" spellcheck="false";
+        };
+        self.labelled("email", label, control)
+    }
+
+    pub(in crate::site) fn number(&self, field: &str, label: &str, value: impl ToString) -> Markup {
+        let value = value.to_string();
+        let control = html! { input #(self.id(field)) name=(field) value=(self.value(field, &value)) type="number" min="0" step="any" required; };
+        self.labelled(field, label, control)
+    }
+
+    pub(in crate::site) fn password(&self, label: &str) -> Markup {
+        let control = html! { input #(self.id("password")) name="password" type="password" autocomplete="current-password" required; };
+        self.labelled("password", label, control)
+    }
+
+    pub(in crate::site) fn new_password(&self, label: &str) -> Markup {
+        let least = self.web.config.site.sign_up.min_password_length.max(1);
+        let control = html! {
+            input #(self.id("new_password")) name="new_password" type="password" autocomplete="new-password" minlength=(least) required;
+        };
+        self.labelled("new_password", &format!("{label} ({least} characters or more)"), control)
+    }
+
+    pub(in crate::site) fn lines(&self, field: &str, label: &str, value: &str) -> Markup {
+        self.labelled(
+            field,
+            label,
+            html! { textarea #(self.id(field)) name=(field) rows="5" { (self.value(field, value)) } },
+        )
+    }
+
+    /// Each option is a value and its label.
+    pub(in crate::site) fn select(
+        &self,
+        field: &str,
+        label: &str,
+        options: &[(String, String)],
+        value: &str,
+    ) -> Markup {
+        let chosen = self.value(field, value);
+        let options =
+            html! { @for (value, label) in options { option value=(value) selected[value == chosen] { (label) } } };
+        self.labelled(field, label, html! { select #(self.id(field)) name=(field) { (options) } })
+    }
+
+    pub(in crate::site) fn check(&self, field: &str, label: impl Render, is_on: bool) -> Markup {
+        self.one_of_several(field, "1", label, is_on)
+    }
+
+    pub(in crate::site) fn one_of_several(&self, field: &str, value: &str, label: impl Render, is_on: bool) -> Markup {
+        let is_on = if self.is_refused() { self.web.form.all(field).any(|it| it == value) } else { is_on };
+        html! { label.check { input type="checkbox" name=(field) value=(value) checked[is_on]; span { (label) } } }
+    }
+}
+
+/// Asks this page again with one parameter.
+pub(in crate::site) fn search(web: &WebRequest, parameter: &str, label: &str) -> Markup {
+    html! {
+        form.search role="search" {
+            input type="search" name=(parameter) value=(web.query.text(parameter)) aria-label=(label) placeholder=(label);
+            button.quiet { "Find" }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Tables, a page at a time. A page begins after the last row of the one before, so a deep one costs no more.
+
+use crate::site::request::{WebRequest, encoded};
+use maud::{Markup, html};
+use muster_db::Place;
+use std::fmt::Display;
+
+pub(in crate::site) const PAGE: usize = 50;
+/// One more than is shown tells whether there is another page.
+pub(in crate::site) const FETCH: usize = PAGE + 1;
+
+#[derive(Clone, Copy)]
+pub(in crate::site) struct Column {
+    heading: &'static str,
+    is_number: bool,
+    is_minor: bool,
+}
+
+pub(in crate::site) fn text(heading: &'static str) -> Column {
+    Column { heading, is_number: false, is_minor: false }
+}
+
+pub(in crate::site) fn number(heading: &'static str) -> Column {
+    Column { is_number: true, ..text(heading) }
+}
+
+impl Column {
+    /// Left out on a narrow screen.
+    pub(in crate::site) fn minor(self) -> Column {
+        Column { is_minor: true, ..self }
+    }
+}
+
+pub(in crate::site) fn table<const N: usize>(
+    columns: [Column; N],
+    rows: impl IntoIterator<Item = [Markup; N]>,
+    if_empty: &str,
+) -> Markup {
+    let mut rows = rows.into_iter().peekable();
+    html! {
+        @if rows.peek().is_none() { p.empty { (if_empty) } } @else {
+            div.table { table {
+                thead { tr { @for it in columns { th.number[it.is_number].minor[it.is_minor] scope="col" { (it.heading) } } } }
+                tbody { @for row in rows {
+                    tr { @for (it, cell) in columns.iter().zip(row) { td.number[it.is_number].minor[it.is_minor] { (cell) } } }
+                } }
+            } }
+        }
+    }
+}
+
+/// Cuts `items` to a page, and gives the links to other pages. The next one gets `after=` what `cursor` says of the last.
+pub(in crate::site) fn paged<T, C: Display>(web: &WebRequest, items: &mut Vec<T>, cursor: impl Fn(&T) -> C) -> Markup {
+    let next = (items.len() > PAGE).then(|| cursor(&items[PAGE - 1]));
+    items.truncate(PAGE);
+    let kept = ["by", "show", "name"].into_iter().filter(|name| web.query.has(name));
+    let kept: String = kept.map(|name| format!("{name}={}&", encoded(web.query.text(name)))).collect();
+    let (first, is_later) = (web.at(format_args!("{}?{kept}", web.route)), web.query.has("after"));
+    html! {
+        @if is_later || next.is_some() {
+            nav.pager aria-label="Pages" {
+                @if is_later { a href=(first.trim_end_matches(['?', '&'])) { "← First page" } }
+                @if let Some(next) = next { a href={ (first) "after=" (encoded(&next.to_string())) } rel="next" { "Next page →" } }
+            }
+        }
+    }
+}
+
+/// For a list that is in memory already.
+pub(in crate::site) fn page_of<T>(web: &WebRequest, all: impl IntoIterator<Item = T>) -> (Vec<T>, Markup) {
+    let skipped: usize = web.query.parsed("after").unwrap_or(0);
+    let mut items = all.into_iter().skip(skipped).take(FETCH).collect();
+    let pager = paged(web, &mut items, |_| skipped.saturating_add(PAGE));
+    (items, pager)
+}
+
+/// Where this page of a ranking begins, and how many stand before it.
+pub(in crate::site) fn start(web: &WebRequest) -> (Place, u32) {
+    let mut parts = web.query.text("after").split('_');
+    let mut read = || {
+        let figure = parts.next()?.parse().ok().filter(|figure: &f64| figure.is_finite())?;
+        Some((Place { figure, id: parts.next()?.parse().ok()? }, parts.next()?.parse().ok()?))
+    };
+    read().unwrap_or((Place::TOP, 0))
+}
+
+pub(in crate::site) fn paged_places(web: &WebRequest, places: &mut Vec<Place>) -> Markup {
+    let before_next = start(web).1.saturating_add(PAGE as u32);
+    paged(web, places, |last| format!("{}_{}_{before_next}", last.figure, last.id))
+}

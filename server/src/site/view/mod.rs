@@ -1,0 +1,104 @@
+//! The parts that pages are made of. Whatever goes into them is escaped.
+
+pub(super) mod chart;
+pub(super) mod form;
+pub(super) mod layout;
+pub(super) mod list;
+pub(super) mod words;
+
+use super::request::WebRequest;
+use maud::{Markup, Render, html};
+use std::fmt::Display;
+
+/// One piece of markup for each expression.
+macro_rules! cells {
+    ($($cell:expr),* $(,)?) => { [$(maud::html! { ($cell) }),*] };
+}
+pub(super) use cells;
+
+pub(super) fn link(web: &WebRequest, route: impl Display, text: impl Render) -> Markup {
+    html! { a href=(web.at(route)) { (text) } }
+}
+
+/// Large numbers, each with what it counts.
+pub(super) fn figures<const N: usize>(figures: [(&str, String); N]) -> Markup {
+    html! { dl.figures { @for (name, figure) in figures { div { dt { (name) } dd { (figure) } } } } }
+}
+
+/// Those with nothing to say are left out.
+pub(super) fn facts<const N: usize>(names: [&str; N], values: [Markup; N]) -> Markup {
+    html! { dl.facts { @for (name, value) in names.iter().zip(values).filter(|it| !it.1.0.is_empty()) { dt { (name) } dd { (value) } } } }
+}
+
+/// Each is a route with its label, and whether it is the one shown.
+pub(super) fn tabs<L: Render>(
+    web: &WebRequest,
+    name: &str,
+    tabs: impl IntoIterator<Item = (String, L, bool)>,
+) -> Markup {
+    html! {
+        nav.tabs aria-label=(name) {
+            @for (route, label, is_current) in tabs { a href=(web.at(route)) aria-current=[is_current.then_some("true")] { (label) } }
+        }
+    }
+}
+
+/// Tabs that set one parameter of this page, and which is chosen: by default the first.
+pub(super) fn choice<T: Copy>(web: &WebRequest, parameter: &str, choices: &[(&str, &str, T)]) -> (T, Markup) {
+    let chosen = choices.iter().find(|it| it.0 == web.query.text(parameter)).unwrap_or(&choices[0]);
+    let each = choices.iter().map(|it| (format!("{}?{parameter}={}", web.route, it.0), it.1, it.0 == chosen.0));
+    (chosen.2, tabs(web, "Views", each))
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Tone {
+    Good,
+    Busy,
+    Bad,
+    Plain,
+}
+
+pub(super) fn badge(tone: Tone, text: &str) -> Markup {
+    html! { span.badge.(["good", "busy", "bad", "plain"][tone as usize]) { (text) } }
+}
+
+/// Blank lines part paragraphs, and a web address becomes a link.
+pub(super) fn prose(text: &str) -> Markup {
+    let word = |word: &str| {
+        let address = word.trim_end().trim_end_matches(['.', ',', ';', ':', '!', '?', ')']);
+        html! { @if is_web_address(address) { (outside_link(address)) (word[address.len()..]) } @else { (word) } }
+    };
+    html! {
+        @for paragraph in text.split("\n\n").map(str::trim).filter(|it| !it.is_empty()) {
+            p {
+                @for (place, line) in paragraph.lines().enumerate() {
+                    @if place > 0 { br; }
+                    @for piece in line.split_inclusive(' ') { (word(piece)) }
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn is_web_address(text: &str) -> bool {
+    text.starts_with("https://") || text.starts_with("http://")
+}
+
+/// Anything but a web address stays text.
+pub(super) fn outside_link(address: &str) -> Markup {
+    html! { @if is_web_address(address) { a href=(address) rel="nofollow noopener ugc" { (address) } } @else { (address) } }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prose_has_paragraphs_and_web_links_and_no_other_markup() {
+        assert_eq!(
+            prose("See https://a.b/\"x. <b>\njavascript:x\n\n\nBye").0,
+            "<p>See <a href=\"https://a.b/&quot;x\" rel=\"nofollow noopener ugc\">https://a.b/&quot;x</a>. &lt;b&gt;<br>\
+             javascript:x</p><p>Bye</p>"
+        );
+    }
+}

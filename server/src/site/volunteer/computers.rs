@@ -1,0 +1,169 @@
+//! Computers, and why each last got no work. Others see only the hardware, and only if its owner lets them.
+
+use super::preferences::venue_options;
+use crate::operations::change_host;
+use crate::site::answer::{self, Outcome, Stop, go, require};
+use crate::site::public::profile::{credit_figures, user_link};
+use crate::site::request::WebRequest;
+use crate::site::view::form::Form;
+use crate::site::view::list::{FETCH, number, paged_places, start, table, text};
+use crate::site::view::words::{amount, date, grouped, percent, speed, when, when_if};
+use crate::site::view::{Tone, badge, cells, facts, link};
+use maud::{Markup, html};
+use muster_db::{HostListing, HostOrder, KnownHost};
+use muster_protocol::request::HostProfile;
+use muster_protocol::units::{client_text, size_text};
+use muster_protocol::words::counted;
+use muster_protocol::{HostId, UserId};
+use muster_scheduler::User;
+
+pub(in crate::site) async fn own(web: WebRequest) -> Outcome {
+    answer::page("Your computers", list(&web, web.user()?.id).await?)
+}
+
+pub(in crate::site) async fn read_page(web: &WebRequest, order: HostOrder) -> Result<(Vec<HostListing>, Markup), Stop> {
+    let mut session = web.read().await?;
+    let mut places = session.hosts_in_order(order, start(web).0, FETCH).await?;
+    let pager = paged_places(web, &mut places);
+    Ok((session.host_listings(&Vec::from_iter(places.iter().map(|place| HostId(place.id)))).await?, pager))
+}
+
+pub(in crate::site) async fn list(web: &WebRequest, owner: UserId) -> Result<Markup, Stop> {
+    let (hosts, pager) = read_page(web, HostOrder::Of(owner)).await?;
+    let rows = hosts.iter().map(|HostListing { known: KnownHost { host, profile, .. }, .. }| {
+        cells![
+            link(web, format_args!("computers/{}", host.id), hardware(profile)),
+            system(profile),
+            amount(host.credit.total)
+        ]
+    });
+    let shown = match web.may_see_all_of(owner) {
+        true => own_table(web, &hosts),
+        false => table([text("Computer"), text("System").minor(), number("Total credit")], rows, "There are none yet."),
+    };
+    Ok(html! { (shown) (pager) })
+}
+
+pub(super) fn own_table(web: &WebRequest, hosts: &[HostListing]) -> Markup {
+    let rows = hosts.iter().map(|listing| {
+        let KnownHost { host, profile, .. } = &listing.known;
+        let work = html! {
+            @match (&listing.refusal, listing.last_sent_at) {
+                _ if host.settings.banned => (badge(Tone::Bad, "blocked")),
+                (Some((at, reasons)), sent) if sent < Some(*at) => { (badge(Tone::Busy, "got no work")) small { (reasons.first().map_or("", |it| it)) } },
+                (_, Some(sent)) => { (badge(Tone::Good, "got work")) " " (when(web, sent)) },
+                _ => (badge(Tone::Plain, "has not asked")),
+            }
+        };
+        let name = html! { (link(web, format_args!("computers/{}", host.id), name(&listing.known))) small { (hardware(profile)) } };
+        cells![name, work, when(web, host.contacted_at), amount(host.credit.total)]
+    });
+    let columns =
+        [text("Computer"), text("Last request for work"), text("Last contact").minor(), number("Total credit").minor()];
+    table(columns, rows, "No computer has been attached yet.")
+}
+
+pub(in crate::site) async fn find(web: &WebRequest) -> Result<(HostListing, User), Stop> {
+    let mut session = web.read().await?;
+    let listing = session.host_listings(&[web.id()?]).await?.pop().ok_or(Stop::NotFound)?;
+    let owner = session.lock_user(listing.known.host.user).await?.map(|it| it.user);
+    Ok((listing, owner.filter(|owner| web.may_see_hosts_of(owner)).ok_or(Stop::NotFound)?))
+}
+
+pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
+    let (listing, owner) = find(&web).await?;
+    let KnownHost { host, profile, situation } = &listing.known;
+    let devices = html! {
+        @for it in &profile.coprocessors {
+            div { (it.count) " × " (it.resource) @if !it.model.is_empty() { ", " (it.model) } @if it.memory > 0 { ", " (size_text(it.memory)) } }
+        }
+    };
+    let public = facts(
+        ["Owner", "Processor", "Speed", "Coprocessors", "Memory", "System", "BOINC", "Joined"],
+        cells![
+            user_link(&web, &owner),
+            processor(profile),
+            html! { @if profile.flops > 0.0 { (speed(profile.flops)) " a core" } },
+            devices,
+            size_text(profile.memory),
+            system(profile),
+            client_text(profile.client_version),
+            date(host.created_at),
+        ],
+    );
+    if !web.may_see_all_of(owner.id) {
+        return answer::page(
+            format!("Computer {}", host.id),
+            html! { (credit_figures(&web, host.credit)) div.card { (public) } },
+        );
+    }
+    let private = facts(
+        ["Local address", "Free disk", "Last contact", "Last sent work", "Valid results", "Errors"],
+        cells![
+            profile.address,
+            size_text(situation.disk_free),
+            when(&web, host.contacted_at),
+            when_if(&web, listing.last_sent_at),
+            grouped(listing.paid_instances),
+            format!("{} ({})", grouped(listing.errors), error_rate(&listing)),
+        ],
+    );
+    let (form, venue) = (Form::new(&web, "venue"), host.settings.venue.as_deref().unwrap_or_default());
+    let venues = venue_options(&owner, "Your account's usual venue", venue);
+    let body = html! {
+        (last_refusal(&web, &listing))
+        (credit_figures(&web, host.credit))
+        div.actions {
+            (link(&web, format_args!("computers/{}/tasks", host.id), "Its tasks"))
+            @if web.is_admin() { (link(&web, format_args!("admin/hosts/{}", host.id), "Explain or ban it")) }
+        }
+        div.columns { div.card { (public) } div.card { (private) } }
+        @if web.is(owner.id) { div.card { (form.around("Save", form.select("venue", "Whose preferences it follows", &venues, venue))) } }
+    };
+    answer::page(name(&listing.known), body)
+}
+
+pub(in crate::site) fn last_refusal(web: &WebRequest, listing: &HostListing) -> Markup {
+    let Some((at, reasons)) = &listing.refusal else { return Markup::default() };
+    let (tone, heading) = match listing.last_sent_at {
+        Some(sent) if sent > *at => ("plain", "It has had work since, but this is why it last got none"),
+        Some(sent) if sent == *at => ("plain", "It got work, but not all that it asked for"),
+        _ => ("busy", "Why it got no work last time"),
+    };
+    html! { section.note.(tone) { p { b { (heading) } " (" (when(web, *at)) ")" } ul { @for reason in reasons { li { (reason) } } } } }
+}
+
+pub(in crate::site) async fn set_venue(web: WebRequest) -> Outcome {
+    let (user, venue) = (web.user()?.id, web.form.text("venue"));
+    let host = find(&web).await?.0.known.host;
+    (host.user == user).then_some(()).ok_or(Stop::Forbidden)?;
+    require(crate::is_venue(venue), "Choose a venue from the list.")?;
+    change_host(web.project(), host.id, |it| it.venue = (!venue.is_empty()).then(|| venue.into())).await?;
+    go(format!("computers/{}?done=preferences", host.id))
+}
+
+pub(in crate::site) fn name(KnownHost { host, profile, .. }: &KnownHost) -> String {
+    if profile.name.is_empty() { format!("Computer {}", host.id) } else { profile.name.clone() }
+}
+
+pub(in crate::site) fn error_rate(listing: &HostListing) -> String {
+    percent(listing.errors, listing.errors + listing.paid_instances)
+}
+
+/// Clients append the processor's family and stepping in brackets.
+fn processor(profile: &HostProfile) -> String {
+    let model = profile.cpu_model.split(" [").next().filter(|it| !it.is_empty()).unwrap_or(&profile.cpu_vendor);
+    format!("{model}, {}", counted(profile.cores.into(), "core")).trim_start_matches(", ").into()
+}
+
+pub(in crate::site) fn hardware(profile: &HostProfile) -> String {
+    let devices = profile
+        .coprocessors
+        .iter()
+        .map(|it| if it.model.is_empty() { it.resource.to_string() } else { it.model.clone() });
+    devices.fold(processor(profile), |all, device| format!("{all} + {device}"))
+}
+
+pub(in crate::site) fn system(profile: &HostProfile) -> String {
+    format!("{} {}", profile.os_name, profile.os_version.split(" [").next().unwrap_or_default())
+}

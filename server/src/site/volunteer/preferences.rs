@@ -1,0 +1,146 @@
+//! What a volunteer's computers do for this project, in general and in each venue.
+
+use crate::site::answer::{self, Outcome, Stop, go, refused, require};
+use crate::site::request::WebRequest;
+use crate::site::view::form::Form;
+use crate::site::view::tabs;
+use maud::html;
+use muster_db::Credentials;
+use muster_protocol::Resource;
+use muster_protocol::choices::{Choices, venues, without_venue};
+use muster_scheduler::{App, Catalog, User};
+
+const USUAL_VENUES: [&str; 3] = ["home", "work", "school"];
+const LARGEST_SHARE: f64 = 1e6;
+
+/// What there is to choose from. Each device comes with whether any version uses it.
+struct Offer {
+    apps: Vec<App>,
+    devices: Vec<(Resource, bool)>,
+}
+
+impl Offer {
+    async fn read(web: &WebRequest) -> Result<Offer, Stop> {
+        let catalog = Catalog { apps: web.read().await?.apps().await?.into(), ..Catalog::default() };
+        let apps = catalog.apps.values().filter(|app| !app.settings.deprecated).cloned().collect();
+        Ok(Offer { apps, devices: catalog.resources(&web.project().rules().classes) })
+    }
+
+    fn choices(&self, xml: &str, venue: &str) -> Choices {
+        Choices::read(xml, venue, &Vec::from_iter(self.devices.iter().map(|it| it.0.clone())))
+    }
+
+    fn shows(&self, device: &Resource) -> bool {
+        device.is_cpu() || self.devices.contains(&(device.clone(), true))
+    }
+}
+
+fn stored(user: &User) -> &str {
+    user.settings.project_preferences.as_deref().unwrap_or_default()
+}
+
+/// Values and labels, with `none` first. `current` is among them whatever it is.
+pub(super) fn venue_options(user: &User, none: &str, current: &str) -> Vec<(String, String)> {
+    let mut options = vec![(String::new(), none.into())];
+    for venue in USUAL_VENUES.map(String::from).into_iter().chain(venues(stored(user))).chain([current.into()]) {
+        if crate::is_venue(&venue) && options.iter().all(|it| it.0 != venue) {
+            options.push((venue.clone(), venue));
+        }
+    }
+    options
+}
+
+fn venue(web: &WebRequest) -> Result<&str, Stop> {
+    let venue = web.query.text("venue");
+    venue_options(web.user()?, "", "").iter().any(|it| it.0 == venue).then_some(venue).ok_or(Stop::NotFound)
+}
+
+pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
+    let (user, venue, offer) = (web.user()?, venue(&web)?, Offer::read(&web).await?);
+    let (choices, has_own) = (offer.choices(stored(user), venue), venues(stored(user)).iter().any(|it| it == venue));
+    let [form, usual] = ["preferences", "usual"].map(|name| Form::new(&web, name));
+    let fields = html! {
+        (form.number("resource_share", "Resource share, beside your other projects (0: only when they have no work)", choices.resource_share))
+        fieldset {
+            legend { "Devices to use" }
+            @for (device, is_allowed) in choices.devices.iter().filter(|it| offer.shows(&it.0)) {
+                (form.one_of_several("device", device.name(), device.to_string(), *is_allowed))
+            }
+        }
+        fieldset {
+            legend { "Applications to run" }
+            @for app in &offer.apps { (form.one_of_several("app", &app.id.to_string(), &app.name, choices.apps.is_empty() || choices.apps.contains(&app.id))) }
+            small { "With all ticked, new applications run too." }
+        }
+        fieldset {
+            legend { "Also" }
+            (form.check("other_apps_too", "Run other applications when those have no work", choices.other_apps_too))
+            (form.check("beta", "Run test versions, which may fail", choices.beta))
+        }
+        (form.number("max_tasks", "Most tasks on a computer at once (0: no limit)", choices.max_tasks))
+        (form.number("max_cores", "Most cores for one task (0: no limit)", choices.max_cores))
+    };
+    let each = venue_options(user, "General", "")
+        .into_iter()
+        .map(|(it, label)| (format!("preferences?venue={it}"), label, it == venue));
+    let usual_venues = venue_options(user, "None: the general preferences", &user.settings.venue);
+    let body = html! {
+        (tabs(&web, "Venues", each))
+        div.card {
+            @if !venue.is_empty() && !has_own { p.note.plain { "Computers at " (venue) " follow the general preferences until you save these." } }
+            (form.around("Save", fields))
+            @if has_own { div.actions { (Form::new(&web, "remove").button("Follow the general preferences again", venue)) } }
+        }
+        h2 { "Venues" }
+        p { "A venue is a group of computers with preferences of its own. Each computer's page puts it in one." }
+        div.card { (usual.around("Save", usual.select("venue", "The venue of all other computers", &usual_venues, &user.settings.venue))) }
+    };
+    answer::page("Preferences", body)
+}
+
+pub(in crate::site) async fn save(web: WebRequest) -> Outcome {
+    let (project, user, venue) = (web.project(), web.user()?, venue(&web)?);
+    let edit = async |change: &(dyn Fn(&str) -> String + Sync)| {
+        let change =
+            |Credentials { user, .. }: &mut Credentials| user.settings.project_preferences = Some(change(stored(user)));
+        project.change_account(user.id, change).await
+    };
+    match web.posted() {
+        "remove" => edit(&|xml| without_venue(xml, venue)).await?,
+        "usual" => {
+            require(crate::is_venue(web.form.text("venue")), "Choose a venue from the list.")?;
+            project.change_account(user.id, |it| it.user.settings.venue = web.form.text("venue").into()).await?;
+        }
+        _ => {
+            let choices = posted_choices(&web, &Offer::read(&web).await?, venue)?;
+            edit(&|xml| choices.written_into(xml, venue)).await?;
+        }
+    }
+    go(format!("preferences?venue={venue}&done=preferences"))
+}
+
+fn posted_choices(web: &WebRequest, offer: &Offer, venue: &str) -> Result<Choices, Stop> {
+    let (form, mut devices) = (&web.form, offer.choices(stored(web.user()?), venue).devices);
+    for (device, is_allowed) in devices.iter_mut().filter(|it| offer.shows(&it.0)) {
+        *is_allowed = form.all("device").any(|name| name == device.name());
+    }
+    let apps: Vec<_> =
+        offer.apps.iter().map(|app| app.id).filter(|id| form.all("app").any(|it| it.parse() == Ok(*id))).collect();
+    // To a scheduler, no app means every app.
+    require(!apps.is_empty() || offer.apps.is_empty(), "Tick at least one application. To pause, untick the devices.")?;
+    let share = form.parsed("resource_share").filter(|share| (0.0..=LARGEST_SHARE).contains(share));
+    let limit = |field| {
+        form.parsed(field)
+            .ok_or_else(|| refused("Give the most tasks and cores as whole numbers, with 0 for no limit."))
+    };
+    Ok(Choices {
+        resource_share: share
+            .ok_or_else(|| refused("Give a resource share from 0 to 1000000. The usual one is 100."))?,
+        apps: if apps.len() == offer.apps.len() { Vec::new() } else { apps },
+        other_apps_too: form.has("other_apps_too"),
+        beta: form.has("beta"),
+        max_tasks: limit("max_tasks")?,
+        max_cores: limit("max_cores")?,
+        devices,
+    })
+}

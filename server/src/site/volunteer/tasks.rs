@@ -1,0 +1,146 @@
+//! The instances that a volunteer's computers were sent, which volunteers call tasks.
+
+use super::computers;
+use crate::operations::cause_of;
+use crate::site::answer::{self, Outcome, Stop};
+use crate::site::request::WebRequest;
+use crate::site::view::list::{FETCH, number, paged, table, text};
+use crate::site::view::words::{amount, when, when_if};
+use crate::site::view::{Tone, badge, cells, facts, link};
+use maud::{Markup, html};
+use muster_db::{Sending, Session};
+use muster_protocol::names::{instance_name, split_instance_name};
+use muster_protocol::units::span_text;
+use muster_protocol::{HostId, InstanceKey, JobId, Time};
+use muster_scheduler::App;
+use muster_validator::{Instance, InstanceState};
+use std::collections::{BTreeSet, HashMap};
+
+pub(in crate::site) async fn own(web: WebRequest) -> Outcome {
+    let mut session = web.read().await?;
+    let sent = session.sent_to_user(web.user()?.id, start(&web), FETCH).await?;
+    answer::page("Your tasks", list(&web, &mut session, sent).await?)
+}
+
+pub(in crate::site) async fn of_host(web: WebRequest) -> Outcome {
+    let (listing, owner) = computers::find(&web).await?;
+    web.may_see_all_of(owner.id).then_some(()).ok_or(Stop::NotFound)?;
+    let mut session = web.read().await?;
+    let sent = session.sent_to_host(listing.known.host.id, start(&web), FETCH).await?;
+    answer::page(format!("Tasks of {}", computers::name(&listing.known)), list(&web, &mut session, sent).await?)
+}
+
+fn start(web: &WebRequest) -> Sending {
+    let parts: Vec<i64> =
+        web.query.text("after").split('_').map_while(|part| part.parse().ok().filter(|it| *it >= 0)).collect();
+    let [at, host, job, number] = parts[..] else { return Sending::LATEST };
+    Sending { at: Time(at), host: HostId(host), instance: InstanceKey { job: JobId(job), number: number as u32 } }
+}
+
+async fn list(web: &WebRequest, session: &mut Session, mut sent: Vec<Sending>) -> Result<Markup, Stop> {
+    let pager =
+        paged(web, &mut sent, |it| format!("{}_{}_{}_{}", it.at.0, it.host, it.instance.job, it.instance.number));
+    let instances = session.instance_listings(&Vec::from_iter(sent.iter().map(|it| it.instance))).await?;
+    let hosts = session.host_listings(&Vec::from_iter(BTreeSet::from_iter(sent.iter().map(|it| it.host)))).await?;
+    let names: HashMap<_, _> = hosts.iter().map(|it| (it.known.host.id, computers::name(&it.known))).collect();
+    let rows = instances.iter().map(|it| {
+        let name = instance_name(&it.job_name, it.key.number);
+        let host = it.host.and_then(|id| Some(link(web, format_args!("computers/{id}"), names.get(&id)?)));
+        cells![
+            link(web, format_args!("tasks/{name}"), &name),
+            host.unwrap_or_default(),
+            state_badge(it.state),
+            when_if(web, it.sent_at),
+            it.elapsed_seconds.map(span_text).unwrap_or_default(),
+            if it.state == InstanceState::Valid { amount(it.credit) } else { String::new() },
+        ]
+    });
+    let columns = [
+        text("Task"),
+        text("Computer").minor(),
+        text("State"),
+        text("Sent").minor(),
+        number("Run time").minor(),
+        number("Credit"),
+    ];
+    Ok(
+        html! { (table(columns, rows, "There are none. Finished tasks leave this list after a time; their credit stays.")) (pager) },
+    )
+}
+
+pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
+    let ((job_name, number), mut session) =
+        (split_instance_name(&web.subject).ok_or(Stop::NotFound)?, web.read().await?);
+    let job = session.lock_jobs_named(&[job_name]).await?.pop().ok_or(Stop::NotFound)?;
+    let is_visible = |it: &&Instance| it.assignment.as_ref().is_some_and(|sent| web.may_see_all_of(sent.user));
+    let instance = job.instance(number).filter(is_visible).ok_or(Stop::NotFound)?;
+    let (apps, log) = (session.apps().await?, session.logs_of(&[job.key(number)]).await?.into_values().next());
+    let body = html! {
+        div.card { (details(&web, apps.get(&job.app), instance, log.as_deref())) }
+        @if web.is_admin() { p { (link(&web, format_args!("admin/tasks/{job_name}"), "All its replicas")) } }
+    };
+    answer::page(format!("Task {}", web.subject), body)
+}
+
+pub(in crate::site) fn details(web: &WebRequest, app: Option<&App>, instance: &Instance, log: Option<&str>) -> Markup {
+    let state = html! { (state_badge(instance.state)) " " (described(instance.state).2) };
+    let Some(sent) = &instance.assignment else { return html! { p { (state) } } };
+    let version = app.and_then(|app| app.versions.iter().find(|version| Some(version.id) == sent.version));
+    let (back, log) = (instance.returned, log.unwrap_or_default());
+    let failure = back.filter(|_| instance.state == InstanceState::Failed).map(|back| cause_of(back.exit_status, log));
+    let values = cells![
+        state,
+        // What follows a semicolon is advice for the submitter.
+        failure
+            .as_deref()
+            .and_then(|it| if web.is_admin() { Some(it) } else { it.split(';').next() })
+            .unwrap_or_default(),
+        link(web, format_args!("computers/{}", sent.host), format!("Computer {}", sent.host)),
+        html! {
+            (app.map_or("", |app| &app.name)) " "
+            @if let Some(it) = version { (it.number) " " (it.plan_class) } @else { "(the volunteer's own)" }
+            " on the " (sent.resource)
+        },
+        when(web, sent.sent_at),
+        when_if(web, back.is_none().then_some(sent.expires_at)),
+        when_if(web, back.map(|back| back.at)),
+        back.map(|it| format!("{} (processor time {})", span_text(it.elapsed_seconds), span_text(it.cpu_seconds)))
+            .unwrap_or_default(),
+        if instance.state == InstanceState::Valid { amount(instance.credit) } else { String::new() },
+    ];
+    html! {
+        (facts(["State", "Cause", "Computer", "Program", "Sent", "Due", "Reported", "Run time", "Credit"], values))
+        @if !log.is_empty() { pre tabindex="0" aria-label="What it wrote to stderr" { (log.trim()) } }
+    }
+}
+
+pub(in crate::site) fn state_badge(state: InstanceState) -> Markup {
+    let (tone, name, _) = described(state);
+    badge(tone, name)
+}
+
+fn described(state: InstanceState) -> (Tone, &'static str, &'static str) {
+    match state {
+        InstanceState::Unsent => (Tone::Plain, "unsent", "It waits for a computer."),
+        InstanceState::InProgress => (Tone::Busy, "in progress", "It has not been reported yet."),
+        InstanceState::NotNeeded => (Tone::Plain, "not needed", "Its task ended before it was sent."),
+        InstanceState::NoReply => {
+            (Tone::Bad, "timed out", "It was not reported by its deadline. A late report may still count.")
+        }
+        InstanceState::Abandoned => (Tone::Plain, "abandoned", "Its computer left the project, or lost it."),
+        InstanceState::Failed => (Tone::Bad, "error", "It ended without a result."),
+        InstanceState::Unchecked => {
+            (Tone::Busy, "pending", "It waits to be checked, usually against another computer's result.")
+        }
+        InstanceState::Inconclusive => {
+            (Tone::Busy, "undecided", "The results so far disagree, so another computer will decide.")
+        }
+        InstanceState::Valid => (Tone::Good, "valid", "Its result was accepted."),
+        InstanceState::Invalid => (Tone::Bad, "invalid", "Its result differs from the one that others agreed on."),
+        InstanceState::Rejected => (Tone::Bad, "rejected", "Its result did not pass the project's check."),
+        InstanceState::NeverChecked => (Tone::Plain, "not checked", "The project cancelled the task or gave it up."),
+        InstanceState::TooLate => {
+            (Tone::Plain, "too late", "It came after the results to compare it with were deleted.")
+        }
+    }
+}

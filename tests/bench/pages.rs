@@ -1,0 +1,101 @@
+//! How long each page of the web site takes on a large project, and what viewing pages costs the scheduler.
+
+use crate::growth::many_batches;
+use crate::setting::{BACKENDS, FLEET, Setting, analyse, finish_one, multiply, multiply_hosts, multiply_results};
+use crate::support::load::Load;
+use crate::support::project::Project;
+use crate::support::visitor::Visitor;
+use crate::throughput::number;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+
+const VIEWS: usize = 9;
+const LOAD: &str = "--connections 16 --rate 100 --duration 10 --no-drain";
+const CROWD: usize = 16;
+/// Beside each page as it first opens.
+const VARIANTS: [&str; 15] = [
+    "admin?period=month",
+    "home?period=year",
+    "leaders?by=total&after=500000_500000_500000",
+    "leaders/computers?by=total&after=500000_500000_500000",
+    "teams?name=nowhere",
+    "teams/1?after=900000",
+    "admin/batches/1?after=2000000",
+    "admin/batches/1?show=failed",
+    "admin/hosts?by=errors",
+    "admin/hosts?by=latest",
+    "admin/users?after=900000",
+    "server_status.php?xml=1",
+    "show_user.php?userid=1&format=xml",
+    "team_lookup.php?team_name=nowhere&format=xml",
+    "team_email_list.php?teamid=1&xml=1",
+];
+
+pub fn run() {
+    for backend in BACKENDS {
+        let project = Setting::new(backend);
+        fill(&project);
+        let _server = project.serve();
+        let mut admin = Visitor::logged_in(&project.url, "user0");
+        let paths = muster_server::site_routes().into_iter().map(|it| it.0).filter(|it| !it.contains('.'));
+        let own = paths.filter(|it| !["reset", "{address}"].contains(it));
+        let mut routes: Vec<_> = own.map(|path| path.replace("{id}", "1").replace("{name}", "app_1_0_0")).collect();
+        routes.extend(VARIANTS.map(String::from));
+        println!("{backend:?}\n  median ms  first ms  page");
+        for route in &routes {
+            let mut times = [(); VIEWS].map(|()| {
+                let started = Instant::now();
+                admin.page(route);
+                started.elapsed().as_secs_f64() * 1e3
+            });
+            let first = times[0];
+            times.sort_by(f64::total_cmp);
+            println!("  {:9.1}  {first:8.1}  /{route}", times[VIEWS / 2]);
+        }
+        routes.retain(|route| !route.contains(".php"));
+        scheduler_beside(&project, "nobody", 0, &|_| _ = admin.clone().page(""));
+        scheduler_beside(&project, "viewers of every page", CROWD, &|turn| {
+            _ = admin.clone().page(&routes[turn % routes.len()])
+        });
+        let log_in =
+            |turn: usize| _ = Visitor::new(&project.url).log_in(&format!("user1@example.org{}", turn + 1), "guess");
+        scheduler_beside(&project, "guessers of passwords", CROWD, &log_in);
+    }
+}
+
+/// User 1 is an admin with 1,000 hosts and half of all results, and their team has a tenth of all users.
+fn fill(project: &Project) {
+    finish_one(project);
+    project.run("user set user0@example.org --admin --team Crew");
+    multiply_hosts(project, 1_000_000);
+    multiply_results(project, 5_000_000);
+    multiply(project, 9999, "teams", &[("id", "1 + n"), ("name", "name || n")]);
+    let earned = [("holder_id", "1 + n"), ("total", "n"), ("opening", "n"), ("standing", "n")];
+    multiply(project, 9999, "credit WHERE holder_kind = 'team'", &earned);
+    multiply(project, 399, "activity WHERE span > 0", &[("start", "start - n * span")]);
+    multiply(project, 399, "daily_credit", &[("start", "start - n * CAST(86400000 AS BIGINT)")]);
+    project.sql("UPDATE users SET team_id = 1 WHERE id % 10 = 0");
+    project.sql("UPDATE hosts SET user_id = 1 WHERE id % 1000 = 0");
+    project.sql("INSERT INTO host_errors SELECT id, id % 97, id FROM hosts WHERE id % 10 = 1");
+    many_batches(project, "--allow-infeasible");
+    analyse(project);
+}
+
+/// Each of `people` does `act` again and again without a pause, and is given a number that no other turn has.
+fn scheduler_beside(project: &Project, who: &str, people: usize, act: &(dyn Fn(usize) + Sync)) {
+    let (load, stop, started) =
+        (Load::start(project, &format!("{FLEET} {LOAD}")), AtomicBool::new(false), Instant::now());
+    std::thread::scope(|scope| {
+        let stop = &stop;
+        let keep_on = |person| {
+            move || (person..).step_by(people).take_while(|_| !stop.load(Relaxed)).inspect(|&turn| act(turn)).count()
+        };
+        let crowd: Vec<_> = (0..people).map(|person| scope.spawn(keep_on(person))).collect();
+        let figures = load.figures();
+        stop.store(true, Relaxed);
+        let rate =
+            crowd.into_iter().map(|it| it.join().unwrap()).sum::<usize>() as f64 / started.elapsed().as_secs_f64();
+        let [p50, p99] = ["p50_ms", "p99_ms"].map(|key| number(&figures, key));
+        println!("  scheduler beside {who} ({rate:.0} a second): median {p50:.1} ms, 99th percentile {p99:.1} ms");
+    });
+}

@@ -1,0 +1,191 @@
+//! Who gets in where.
+
+use crate::support::assert_mentions;
+use crate::support::host::Host;
+use crate::support::http::get;
+use crate::support::project::{Backend, Project, Server};
+use crate::support::visitor::Visitor;
+use serde_json::Value;
+use std::collections::BTreeSet;
+
+on_both_databases!(every_route_lets_in_those_it_should, no_odd_input_fails_a_page);
+
+/// The status for a stranger, a submitter with a token, another volunteer, the owner of user, host and team 1, and an admin.
+type Statuses = [u16; 5];
+const ANYONE: Statuses = [200; 5];
+const MEMBERS: Statuses = [303, 303, 200, 200, 200];
+const OWNER: Statuses = [303, 303, 404, 200, 200];
+const HIDDEN: Statuses = [404, 404, 404, 200, 200];
+const ADMINS: Statuses = [303, 303, 403, 403, 200];
+const FORWARDED: Statuses = [303; 5];
+const NO_FORM: Statuses = [405; 5];
+/// What comes of an empty form with the right token.
+const REFUSED: Statuses = [422; 5];
+
+const ROUTES: &[(&str, Statuses, Statuses)] = &[
+    ("", ANYONE, NO_FORM),
+    ("apps", ANYONE, NO_FORM),
+    ("status", ANYONE, NO_FORM),
+    ("news", ANYONE, NO_FORM),
+    ("stats/", ANYONE, NO_FORM),
+    ("leaders", ANYONE, NO_FORM),
+    ("leaders/teams", ANYONE, NO_FORM),
+    ("leaders/computers", ANYONE, NO_FORM),
+    ("teams", ANYONE, [303, 303, 422, 422, 422]),
+    ("teams/{id}", ANYONE, [303, 303, 403, 403, 403]),
+    ("users/{id}", ANYONE, NO_FORM),
+    ("users/{id}/computers", HIDDEN, NO_FORM),
+    ("computers/{id}", HIDDEN, [303, 303, 404, 303, 403]),
+    ("terms", ANYONE, FORWARDED),
+    ("signup", ANYONE, REFUSED),
+    ("login", ANYONE, REFUSED),
+    ("forgot", ANYONE, [404; 5]),
+    ("reset", REFUSED, REFUSED),
+    ("home", MEMBERS, NO_FORM),
+    ("computers", MEMBERS, NO_FORM),
+    ("computers/{id}/tasks", OWNER, NO_FORM),
+    ("tasks", MEMBERS, NO_FORM),
+    ("tasks/{name}", OWNER, NO_FORM),
+    ("preferences", MEMBERS, [303, 303, 422, 422, 422]),
+    ("account", MEMBERS, [303, 303, 422, 422, 422]),
+    ("account/data.json", MEMBERS, NO_FORM),
+    ("admin", ADMINS, NO_FORM),
+    ("admin/batches", ADMINS, NO_FORM),
+    ("admin/batches/{id}", ADMINS, [303, 303, 403, 403, 303]),
+    ("admin/tasks/{name}", ADMINS, NO_FORM),
+    ("admin/versions", ADMINS, [303, 303, 403, 403, 404]),
+    ("admin/hosts", ADMINS, NO_FORM),
+    ("admin/hosts/{id}", ADMINS, [303, 303, 403, 403, 303]),
+    ("admin/shares", ADMINS, NO_FORM),
+    ("admin/users", ADMINS, [303, 303, 403, 403, 404]),
+    ("admin/news", ADMINS, [303, 303, 403, 403, 422]),
+    ("notices.php", ANYONE, NO_FORM),
+    ("server_status.php", FORWARDED, FORWARDED),
+    ("show_user.php", FORWARDED, NO_FORM),
+    ("team_lookup.php", FORWARDED, NO_FORM),
+    ("team_email_list.php", [404; 5], NO_FORM),
+    ("{address}", FORWARDED, NO_FORM),
+    ("logout", MEMBERS, FORWARDED),
+];
+/// Those for programs, which a log-in opens no wider.
+const OTHER_ROUTES: &[(&str, Statuses)] = &[
+    ("healthz", ANYONE),
+    ("readyz", ANYONE),
+    ("metrics", [401; 5]),
+    ("style.css", ANYONE),
+    ("get_project_config.php", ANYONE),
+    ("create_account.php", ANYONE),
+    ("lookup_account.php", ANYONE),
+    ("am_get_info.php", ANYONE),
+    ("scheduler", [405; 5]),
+    ("file_upload_handler", [405; 5]),
+    ("download/00/00", [404; 5]),
+    ("stats/absent", [404; 5]),
+    ("api/v1/openapi.json", ANYONE),
+    ("api/v1/batches", [401, 200, 401, 401, 401]),
+    ("api/v1/batches/1", [401, 404, 401, 401, 401]),
+];
+
+fn setting(backend: Backend) -> (Project, Server, [Visitor; 5]) {
+    let project = Project::with_app(backend);
+    project.run("submit --app app -n 3");
+    project.run("submitter add ada");
+    let server = project.serve();
+    let [mut owners, _] = Host::several(&project.url);
+    owners.answer("");
+    project.run("user set user0@example.org --team Crew");
+    let (stranger, mut submitter) = (Visitor::new(&project.url), Visitor::new(&project.url));
+    submitter.headers = format!("Authorization: Bearer {}\r\n", project.run("token create --submitter ada").trim());
+    let [other, owner] = ["user1", "user0"].map(|name| Visitor::logged_in(&project.url, name));
+    let admin = Visitor::admin(&project);
+    (project, server, [stranger, submitter, other, owner, admin])
+}
+
+fn example(path: &str) -> String {
+    path.replace("{id}", "1").replace("{name}", "app_1_0_0").replace("{address}", "home.php")
+}
+
+fn every_route_lets_in_those_it_should(backend: Backend) {
+    let (project, server, mut visitors) = setting(backend);
+    let listed = ROUTES.iter().map(|(path, _, posted)| (*path, *posted != NO_FORM));
+    assert_eq!(BTreeSet::from_iter(listed), BTreeSet::from_iter(muster_server::site_routes()));
+    for (route, statuses) in OTHER_ROUTES {
+        assert_eq!(&visitors.each_mut().map(|it| it.get(route).status), statuses, "{route}");
+    }
+    let api: Value = serde_json::from_slice(&get(&format!("{}api/v1/openapi.json", project.url)).body).unwrap();
+    for (path, methods) in api["paths"].as_object().unwrap().iter().filter(|it| it.1["put"].is_null()) {
+        let (route, admin) = (format!("api/v1{}", path.replace(['{', '}'], "")), &mut visitors[4]);
+        assert_eq!(
+            if methods["get"].is_null() { admin.post(&route, &[]) } else { admin.get(&route) }.status,
+            401,
+            "{path}"
+        );
+    }
+
+    let key = project.json("user key user0@example.org")["key"].as_str().unwrap().to_owned();
+    let reset_link = project.run("user reset-link user0@example.org").trim().replace(&project.url, "");
+    for (path, shown, posted) in ROUTES {
+        let route = example(path);
+        let responses = visitors.each_mut().map(|it| it.get(&route));
+        assert_eq!(&responses.each_ref().map(|it| it.status), shown, "{path}");
+        for (who, response) in responses.iter().enumerate() {
+            assert_mentions(response.header("content-security-policy"), &["default-src 'none'"]);
+            assert!(!response.text().contains(&key) || (who == 3 && *path == "account"), "{path} shows a key");
+            assert!(who >= 3 || !response.text().contains("user0@"), "{path} shows an address");
+            assert!(
+                *shown == FORWARDED || response.status != 303 || response.header("location").contains("/login?next=")
+            );
+        }
+        if *posted != NO_FORM && !path.ends_with(".php") {
+            // Without a good link, that page has no form to show again.
+            let route = if *path == "reset" { &reset_link } else { &route };
+            let (strangers_token, admin) = (visitors[0].token(), &mut visitors[4]);
+            for token in ["", &strangers_token] {
+                assert_eq!(admin.post(route, &[("token", token)]).status, 403, "{path} takes a forged form");
+            }
+            let mut elsewhere = admin.clone();
+            elsewhere.headers = "Sec-Fetch-Site: cross-site\r\n".into();
+            assert_eq!(elsewhere.submit(route, "", &[]).status, 403, "{path} takes another site's form");
+        }
+        assert_eq!(&visitors.each_mut().map(|it| it.submit(&route, "", &[]).status), posted, "a form for {path}");
+    }
+    assert_eq!(visitors.each_mut().map(|it| it.get("home").status), FORWARDED);
+    assert!(!server.log().contains("ERROR"));
+}
+
+fn no_odd_input_fails_a_page(backend: Backend) {
+    let (_project, server, [.., mut admin]) = setting(backend);
+    let odd = [
+        "%00",
+        "-1",
+        "9223372036854775807",
+        "-9223372036854775808",
+        "nan_1_1",
+        "1e308_-1_4294967295",
+        "%ff%0d%0a%27%22",
+    ];
+    let odd =
+        odd.into_iter().chain(["9223372036854775807_9223372036854775807_9223372036854775807_9223372036854775807"]);
+    let names =
+        "after name by period venue code email task host userid teamid team_id team_name wuid next invitation done";
+    for (value, (path, takes_form)) in
+        odd.flat_map(|value| muster_server::site_routes().into_iter().map(move |it| (value, it)))
+    {
+        let query: String = names.split(' ').map(|name| format!("{name}={value}&")).collect();
+        let with_subject = path.replace("{id}", value).replace("{name}", value).replace("{address}", "workunit.php");
+        for route in [
+            format!("{}?after={value}", example(path)),
+            format!("{}?{query}format=xml", example(path)),
+            format!("{with_subject}?{query}"),
+        ] {
+            assert!(admin.get(&route).status < 500, "{route}");
+        }
+        let fields = ["name", "description", "email", "venue", "title", "text", "subject", "uses"]
+            .map(|name| (name, "a\0\r\n@é"));
+        assert!(
+            !takes_form || path == "logout" || admin.submit(&example(path), "profile", &fields).status < 500,
+            "{path}"
+        );
+    }
+    assert!(!server.log().contains("ERROR"));
+}

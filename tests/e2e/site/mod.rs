@@ -1,0 +1,6 @@
+//! The web site, over plain HTTP.
+
+mod accounts;
+mod admin;
+mod doors;
+mod volunteers;

@@ -1,0 +1,164 @@
+//! Computers, tasks, preferences, teams and leaderboards.
+
+use crate::support::assert_mentions;
+use crate::support::host::{Host, sign_up};
+use crate::support::http::{all, first};
+use crate::support::project::{Backend, Project};
+use crate::support::visitor::{Visitor, figure, links};
+use std::collections::BTreeSet;
+
+on_both_databases!(
+    a_venues_preferences_decide_and_the_page_says_why,
+    long_lists_give_every_row_once_and_in_order,
+    teams_earn_and_hidden_volunteers_stay_hidden,
+);
+
+fn a_venues_preferences_decide_and_the_page_says_why(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.run("submit --app app -n 5");
+    let _server = project.serve();
+    let (mut host, mut ann) = (Host::of_user(&project.url, "ann"), Visitor::logged_in(&project.url, "ann"));
+    host.take();
+    let choices = [("resource_share", "7.5"), ("max_tasks", "0"), ("max_cores", "0"), ("beta", "1"), ("app", "1")];
+    assert_mentions(
+        &ann.submit("preferences", "preferences", &choices[..4]).text(),
+        &["at least one application", "value=\"7.5\""],
+    );
+    ann.succeed("preferences?venue=work", "preferences", &choices);
+    host.take();
+
+    ann.succeed("computers/1", "venue", &[("venue", "work")]);
+    let reply = host.call(1);
+    assert_eq!((first(&reply, "host_venue"), first(&reply, "resource_share"), host.held.len()), ("work", "7.5", 2));
+    assert_mentions(
+        &ann.page("computers/1"),
+        &["Why it got no work last time", "No tasks for the CPU: your preferences"],
+    );
+    assert_mentions(&ann.page("computers"), &["got no work", "your preferences"]);
+
+    ann.succeed("preferences?venue=work", "remove", &[]);
+    host.take();
+    assert_mentions(&ann.page("computers/1"), &["It has had work since"]);
+}
+
+fn long_lists_give_every_row_once_and_in_order(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.run("submit --app app -n 130 --quorum 1");
+    let _server = project.serve();
+    let key = sign_up(&project.url, "ann");
+    let mut hosts: Vec<_> = (0..55).map(|number| Host::with_key(&project.url, &key, &format!("pc{number}"))).collect();
+    hosts.iter_mut().for_each(|host| host.answer(""));
+    hosts[3].cores = 64;
+    hosts[3].call(60);
+    project.await_states(&[["valid"; 55].join(" "), ["in_progress"; 60].join(" "), ["unsent"; 15].join(" ")].join(" "));
+    let (mut ann, mut admin) = (Visitor::logged_in(&project.url, "ann"), Visitor::admin(&project));
+
+    let newest_first: Vec<_> = (0..115).rev().map(|task| format!("app_1_{task}_0")).collect();
+    assert_eq!(ann.walk("tasks", |page| links(page, "tasks/")), Vec::from_iter(newest_first.chunks(50)));
+    // Hosts of one round share their time.
+    project.sql("UPDATE instances SET sent_at = 1000 WHERE sent_at IS NOT NULL");
+    let tied = ann.walk("tasks", |page| links(page, "tasks/")).concat();
+    assert_eq!((tied.len(), BTreeSet::from_iter(&tied)), (115, BTreeSet::from_iter(&newest_first)));
+    for (route, link, rows) in [
+        ("computers/4/tasks", "tasks/", 61),
+        ("users/1/computers", "computers/", 55),
+        ("leaders/computers", "computers/", 55),
+        ("leaders/computers?by=total", "computers/", 55),
+        ("admin/hosts", "admin/hosts/", 55),
+        ("admin/batches/1", "admin/tasks/", 130),
+    ] {
+        let pages = admin.walk(route, |page| links(page, link));
+        assert_eq!(
+            (pages[0].len(), pages.concat().len(), BTreeSet::from_iter(pages.concat()).len()),
+            (50, rows, rows),
+            "{route}"
+        );
+    }
+}
+
+fn teams_earn_and_hidden_volunteers_stay_hidden(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.run("app set app --credit fixed");
+    project.run("submit --app app -n 3 --quorum 1 --credit 10");
+    let _server = project.serve();
+    let mut hosts = Host::several::<2>(&project.url);
+    let ([mut ann, mut bob], mut stranger) =
+        (["user0", "user1"].map(|it| Visitor::logged_in(&project.url, it)), Visitor::new(&project.url));
+    ann.succeed("teams", "found", &[("name", "100% Crew"), ("description", "We compute.")]);
+    assert_mentions(&bob.submit("teams", "found", &[("name", "100% Crew")]).text(), &["that name already"]);
+    bob.succeed("teams/1", "join", &[]);
+    assert_eq!(bob.submit("teams/1", "describe", &[("description", "Mine")]).status, 403);
+    [0, 1, 1].into_iter().for_each(|host| hosts[host].answer(""));
+    project.await_states("valid valid valid");
+    assert_eq!(first(&hosts[1].call(0), "team_name"), "100% Crew");
+    let team = stranger.page("teams/1");
+    assert_eq!([figure(&team, "members"), figure(&team, "total credit")], ["2", "30"]);
+    assert_eq!(
+        ["0%25+c", "%25%25", "_"].map(|text| links(&stranger.page(&format!("teams?name={text}")), "teams/").len()),
+        [1, 0, 0]
+    );
+    assert_eq!(links(&stranger.page("leaders"), "users/"), ["2", "1"]);
+    assert_eq!(links(&stranger.page("leaders/computers"), "computers/"), [""; 0]);
+
+    ann.succeed("account", "profile", &[("name", "Ann"), ("listed", "1"), ("show_hosts", "1")]);
+    bob.succeed("account", "profile", &[("name", "Bob"), ("show_hosts", "1")]);
+    assert_eq!(links(&stranger.page("leaders/computers"), "computers/"), ["1"]);
+    assert_eq!(
+        ["users/1", "computers/1", "users/2", "computers/2"].map(|route| stranger.get(route).status),
+        [200, 200, 404, 404]
+    );
+    for route in ["leaders", "teams/1", "computers/1", "users/1/computers", "show_user.php?userid=2&format=xml"] {
+        let page = stranger.page(route);
+        assert!(!page.contains("Bob") && !page.contains("user0"), "{route} shows a hidden name");
+    }
+    assert_eq!(all(&stranger.page("team_email_list.php?teamid=1&xml=1"), "name"), ["Ann"]);
+    assert_eq!(first(&stranger.page("show_user.php?userid=1&format=xml"), "total_credit"), "10.000000");
+    assert_eq!(first(&stranger.page("team_lookup.php?team_name=crew&format=xml"), "total_credit"), "30.000000");
+    for (address, route) in [
+        ("team_display.php?teamid=1", "teams/1"),
+        ("show_user.php?userid=1", "users/1"),
+        ("show_host_detail.php?hostid=1", "computers/1"),
+        ("results.php?userid=1", "tasks"),
+        ("workunit.php?wuid=2", "admin/tasks/app_1_1"),
+        ("account_finish.php?auth=1234", "home"),
+    ] {
+        let response = stranger.get(address);
+        assert_eq!(stranger.destination(&response), route);
+    }
+    assert_eq!(figure(&bob.succeed("teams/1", "leave", &[]), "members"), "1");
+    project.run("audit");
+}
+
+#[test]
+fn what_people_and_computers_write_stays_text_on_every_page() {
+    const MARKUP: &str = "\"><i>'&";
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("submit --app app -n 2 --quorum 1");
+    let (_server, mut admin) = (project.serve(), Visitor::admin(&project));
+    let key = project.json("user key admin@example.org")["key"].as_str().unwrap().to_owned();
+    let escaped = MARKUP.replace('&', "&amp;").replace('<', "&lt;");
+    let mut host = Host::with_key(&project.url, &key, &escaped);
+    host.extra = format!("<coprocs><coproc><type>{escaped}</type><count>1</count></coproc></coprocs>");
+    let task = host.take();
+    host.finish(&task, 1, &format!("</pre>{MARKUP}"));
+    host.answer("");
+    admin.succeed(
+        "account",
+        "profile",
+        &[("name", MARKUP), ("country", MARKUP), ("url", &format!("https://{MARKUP}")), ("listed", "1")],
+    );
+    assert_eq!(admin.submit("account", "profile", &[("name", "x"), ("url", "javascript:alert(1)")]).status, 422);
+    admin.succeed("teams", "found", &[("name", MARKUP), ("description", MARKUP)]);
+    admin.succeed("admin/news", "post", &[("title", MARKUP), ("text", MARKUP)]);
+
+    let mut showing = 0;
+    for (path, _) in muster_server::site_routes().into_iter().filter(|it| !it.0.ends_with(".json")) {
+        let route = path.replace("{id}", "1").replace("{name}", &task.name);
+        let page =
+            admin.get(&format!("{route}?userid=1&teamid=1&team_id=1&format=xml&xml=1&invitation=%3Ci%3E")).text();
+        assert!(!page.contains("<i>"), "{path}: {page}");
+        showing += u32::from(page.contains("&lt;i&gt;"));
+    }
+    assert!(showing >= 20, "only {showing} pages show any of it");
+    assert_mentions(&admin.page("notices.php"), &["<description>&lt;p&gt;&amp;quot;&amp;gt;&amp;lt;i&amp;gt;"]);
+}

@@ -1,0 +1,43 @@
+//! A mail server on loopback that keeps what it is sent.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+pub struct MailServer {
+    pub port: u16,
+    received: Receiver<String>,
+}
+
+impl MailServer {
+    pub fn start() -> MailServer {
+        let ((listener, port), (keep, received)) = (super::taken_port(), channel());
+        std::thread::spawn(move || listener.incoming().flatten().try_for_each(|stream| converse(&stream, &keep)));
+        MailServer { port, received }
+    }
+
+    /// All that the next sender said, with its long lines joined again.
+    pub fn next(&self) -> String {
+        self.received.recv_timeout(super::PATIENCE).unwrap().replace("=\n", "").replace("=3D", "=")
+    }
+}
+
+fn converse(mut stream: &TcpStream, keep: &Sender<String>) -> std::io::Result<()> {
+    stream.write_all(b"220 test\r\n")?;
+    let (mut said, mut is_in_message) = (String::new(), false);
+    for line in BufReader::new(stream).lines().map_while(Result::ok) {
+        said += &format!("{line}\n");
+        let reply = match line.split(' ').next().unwrap_or_default() {
+            "." => keep.send(std::mem::take(&mut said)).map_or("554 closed", |()| "250 kept"),
+            _ if is_in_message => continue,
+            "EHLO" => "250-test\r\n250 AUTH PLAIN",
+            "AUTH" => "235 welcome",
+            "DATA" => "354 go on",
+            "QUIT" => "221 bye",
+            _ => "250 fine",
+        };
+        is_in_message = reply.starts_with("354");
+        stream.write_all(format!("{reply}\r\n").as_bytes())?;
+    }
+    Ok(())
+}
