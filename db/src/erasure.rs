@@ -9,8 +9,11 @@ use muster_scheduler::User;
 impl Session {
     /// Returns its hosts, locked.
     pub async fn erase_user(&mut self, user: &User, now: Time) -> Result<Vec<HostId>> {
-        let hosts =
-            self.query("SELECT id FROM hosts WHERE user_id = $1 ORDER BY id FOR UPDATE", params![user.id]).await?;
+        let lock = "SELECT id FROM hosts WHERE user_id = $1 ORDER BY id FOR UPDATE";
+        self.query(lock, params![user.id]).await?;
+        // A round that is adding a host of theirs holds this counter.
+        self.reserve("hosts", 0).await?;
+        let hosts = self.query(lock, params![user.id]).await?;
         let list_hosts = "INSERT INTO erasures (kind, id, cpid, erased_at)
             SELECT $2, id, cpid, $3 FROM hosts WHERE user_id = $1 ON CONFLICT DO NOTHING";
         self.query(list_hosts, params![user.id, HOST, now]).await?;

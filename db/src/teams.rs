@@ -58,8 +58,13 @@ impl Session {
         self.query(&find, params![team, after, limit]).await?.iter().map(read_user).collect()
     }
 
-    pub async fn describe_team(&mut self, team: TeamId, description: &str) -> Result<()> {
-        self.query("UPDATE teams SET description = $2 WHERE id = $1", params![team, description]).await.map(drop)
+    /// False if another team has that name.
+    pub async fn describe_team(&mut self, team: TeamId, name: &str, description: &str) -> Result<bool> {
+        // Whoever gives out a name holds this counter.
+        self.reserve("teams", 0).await?;
+        let update = "UPDATE teams SET name = $2, description = $3
+            WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM teams AS other WHERE other.name = $2 AND other.id <> $1) RETURNING id";
+        Ok(self.query_one(update, params![team, name, description]).await?.is_some())
     }
 
     /// `None` if the name is taken.

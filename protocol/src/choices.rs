@@ -51,10 +51,10 @@ impl Choices {
     fn write(&self, xml: &mut Writer, earlier: Element<'_>) {
         xml.leaf("resource_share", self.resource_share).leaf("allow_beta_work", u8::from(self.beta));
         for (device, is_allowed) in &self.devices {
-            match device.preference_flag() {
-                Some(flag) => _ = xml.leaf(flag, u8::from(!is_allowed)),
-                None if !is_allowed => _ = xml.leaf("no_rsc", device.wire_name(u32::MAX)),
-                None => {}
+            device.preference_flag().into_iter().for_each(|flag| _ = xml.leaf(flag, u8::from(!is_allowed)));
+            // The client knows no flag for these.
+            if !is_allowed && (device.is_generic() || *device == Resource::APPLE_GPU) {
+                xml.leaf("no_rsc", device.wire_name(u32::MAX));
             }
         }
         let keep = |xml: &mut Writer, parent: Element<'_>| {

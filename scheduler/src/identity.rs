@@ -126,6 +126,11 @@ pub enum Recognition {
 }
 
 impl Host {
+    /// Its owner's account has been deleted.
+    pub fn is_erased(&self) -> bool {
+        self.contacted_at == Time(0)
+    }
+
     /// A sequence number that has gone backwards means that two clients use this id.
     pub fn answers_to(&self, request: &Request, user: &User) -> bool {
         request.host_id == Some(self.id) && self.user == user.id && request.sequence >= self.sequence

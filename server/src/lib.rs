@@ -24,7 +24,7 @@ mod tls;
 mod uploads;
 pub mod workers;
 
-pub use accounts::{Access, AccountError, SignUp, is_line, is_venue};
+pub use accounts::{Access, AccountError, SignUp, is_line, is_venue, normal_name};
 pub use export::DumpOrders;
 pub use files::Hasher;
 pub use project::Project;

@@ -51,6 +51,8 @@ fn parse_hop(hop: &[u8]) -> Option<IpAddr> {
 pub(crate) struct Limits {
     attempts_from: DefaultKeyedRateLimiter<IpAddr>,
     sign_ups_from: DefaultKeyedRateLimiter<IpAddr>,
+    /// Tighter than the next, so that no one address can lock an account's owner out. Without an address, its owner's own.
+    attempts_on_from: DefaultKeyedRateLimiter<(String, Option<IpAddr>)>,
     attempts_on: DefaultKeyedRateLimiter<String>,
     mails_to: DefaultKeyedRateLimiter<UserId>,
     teams_of: DefaultKeyedRateLimiter<UserId>,
@@ -66,7 +68,8 @@ impl Limits {
         Limits {
             attempts_from: RateLimiter::keyed(quota(30, 20)),
             sign_ups_from: RateLimiter::keyed(quota(10, 360)),
-            attempts_on: RateLimiter::keyed(quota(20, 60)),
+            attempts_on_from: RateLimiter::keyed(quota(20, 60)),
+            attempts_on: RateLimiter::keyed(quota(60, 15)),
             mails_to: RateLimiter::keyed(quota(3, 1200)),
             teams_of: RateLimiter::keyed(quota(3, 3600)),
         }
@@ -79,7 +82,14 @@ impl Limits {
 
     pub(crate) fn try_password(&self, origin: Origin, email: &str) -> Result<(), AccountError> {
         self.enquire(origin)?;
-        allow(self.attempts_on.check_key(&crate::accounts::normal_email(email)?).is_ok())
+        let email = crate::accounts::normal_email(email)?;
+        allow(self.attempts_on_from.check_key(&(email.clone(), Some(origin.network()))).is_ok())?;
+        allow(self.attempts_on.check_key(&email).is_ok())
+    }
+
+    /// For one who is logged in already.
+    pub(crate) fn confirm_password(&self, email: &str) -> Result<(), AccountError> {
+        allow(self.attempts_on_from.check_key(&(email.into(), None)).is_ok())
     }
 
     pub(crate) fn sign_up(&self, origin: Origin) -> Result<(), AccountError> {
@@ -98,6 +108,7 @@ impl Limits {
     pub(crate) fn forget_idle(&self) {
         [&self.attempts_from, &self.sign_ups_from].into_iter().for_each(|it| it.retain_recent());
         [&self.mails_to, &self.teams_of].into_iter().for_each(|it| it.retain_recent());
+        self.attempts_on_from.retain_recent();
         self.attempts_on.retain_recent();
     }
 }

@@ -58,7 +58,8 @@ fn attempts_are_limited_by_account_and_by_the_address_that_a_trusted_proxy_gives
     );
     assert!(log_in("192.0.2.2", 0));
     assert!((30..100).contains(&allowed(&|number| log_in(&format!("2001:db8::{number}"), number))));
-    assert!((20..100).contains(&allowed(&|number| log_in(&format!("203.0.113.{number}"), 999))));
+    assert!((20..30).contains(&allowed(&|_| log_in("192.0.2.5", 999))));
+    assert!((39..150).contains(&allowed(&|number| log_in(&format!("203.0.113.{number}"), 999))));
     let by_client =
         || from("192.0.2.3").page(&format!("lookup_account.php?email_addr=999@example.org&passwd_hash={:032}", 0));
     wait_until("clients to be held to the same limit", || {

@@ -12,6 +12,7 @@ pub mod ordeal;
 pub mod postgres;
 mod pretend_gpus;
 pub mod project;
+pub mod relay;
 pub mod stock_client;
 mod tools;
 pub mod visitor;

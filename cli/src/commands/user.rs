@@ -50,7 +50,7 @@ pub(crate) enum UserCommand {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster user set lab@example.org --project-prefs gpus-only.xml --venue work")]
 #[group(required = true, multiple = true)]
-#[group(args = ["project_prefs", "computing_prefs", "venue", "team", "own_jobs_only", "export_consent", "show_hosts", "country", "url", "admin"])]
+#[group(args = ["project_prefs", "computing_prefs", "venue", "team", "own_jobs_only", "export_consent", "show_hosts", "country", "url", "admin", "name"])]
 pub(crate) struct Set {
     email: String,
     /// A file with <project_preferences>: which apps and devices, test work, limits
@@ -80,9 +80,16 @@ pub(crate) struct Set {
     /// Its owner's web page, for the export; '' for none
     #[arg(long, value_parser = parse_line)]
     url: Option<String>,
+    /// The name that others see
+    #[arg(long, value_parser = parse_name)]
+    name: Option<String>,
     /// Whether it may use the admin pages
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     admin: Option<bool>,
+}
+
+fn parse_name(text: &str) -> Result<String, String> {
+    muster_server::normal_name(text).map(String::from).map_err(|why| why.to_string())
 }
 
 fn parse_line(text: &str) -> Result<String, &'static str> {
@@ -100,7 +107,7 @@ impl Set {
         let read = |path: &Option<PathBuf>, kind| path.as_ref().map(|path| read_preferences(path, kind)).transpose();
         let project_preferences = read(&self.project_prefs, PreferencesFile::Project)?;
         let computing_preferences = read(&self.computing_prefs, PreferencesFile::Computing)?.map(dated);
-        let change = |Credentials { user: User { settings, .. }, admin, .. }: &mut Credentials| {
+        let change = |Credentials { user: User { name, settings, .. }, admin, .. }: &mut Credentials| {
             settings.project_preferences = project_preferences.or(settings.project_preferences.take());
             settings.computing_preferences = computing_preferences.or(settings.computing_preferences.take());
             settings.venue = self.venue.unwrap_or(settings.venue.clone());
@@ -109,6 +116,7 @@ impl Set {
             settings.show_hosts = self.show_hosts.or(settings.show_hosts);
             settings.country = self.country.unwrap_or(settings.country.clone());
             settings.url = self.url.unwrap_or(settings.url.clone());
+            *name = self.name.unwrap_or(name.clone());
             *admin = self.admin.unwrap_or(*admin);
         };
         let changed = async {

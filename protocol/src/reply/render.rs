@@ -105,9 +105,19 @@ fn write_links(xml: &mut Writer, url: &MasterUrl, visitor: &Visitor) {
     });
 }
 
+/// The client keeps 255 bytes of a name, counted after escaping.
+fn short_name(name: &str) -> &str {
+    let mut length = 0;
+    let end = name.find(|c: char| {
+        length += if "<>&".contains(c) { 5 } else { c.len_utf8() };
+        length > 255
+    });
+    &name[..end.unwrap_or(name.len())]
+}
+
 fn write_visitor(xml: &mut Writer, visitor: &Visitor) {
     xml.leaf("userid", visitor.user)
-        .leaf("user_name", &visitor.user_name)
+        .leaf("user_name", short_name(&visitor.user_name))
         .leaf("email_hash", md5_hex(&visitor.email))
         .leaf("cross_project_id", &visitor.cross_project_id)
         .leaf("external_cpid", md5_hex([&visitor.cross_project_id[..], &visitor.email].concat()));
@@ -119,7 +129,7 @@ fn write_visitor(xml: &mut Writer, visitor: &Visitor) {
     standing(["user_total_credit", "user_expavg_credit", "user_create_time"], &visitor.user_standing);
     standing(["host_total_credit", "host_expavg_credit", "host_create_time"], &visitor.host_standing);
     let (team, team_name) = visitor.team.as_ref().map_or((0, ""), |(id, name)| (id.0, name));
-    xml.leaf("teamid", team).leaf("team_name", team_name).leaf("host_venue", &visitor.venue);
+    xml.leaf("teamid", team).leaf("team_name", short_name(team_name)).leaf("host_venue", &visitor.venue);
     if let Some(preferences) = &visitor.project_preferences {
         xml.verbatim("project_preferences", preferences);
     }

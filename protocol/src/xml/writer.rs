@@ -69,6 +69,10 @@ struct Escaping<'a>(&'a mut String);
 
 impl Write for Escaping<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
+        const NOT_XML: [char; 2] = ['\u{fffe}', '\u{ffff}'];
+        if !text.is_ascii() && text.contains(NOT_XML) {
+            return self.write_str(&text.replace(NOT_XML, " "));
+        }
         let special = |byte: u8| matches!(byte, b'<' | b'>' | b'&') || (byte < b' ' && byte != b'\n');
         let mut rest = text;
         while let Some(at) = rest.bytes().position(special) {

@@ -63,7 +63,7 @@ impl Project {
         let (name, mut session, now) = (super::normal_name(name)?, self.database.write().await?, crate::now());
         let account = session.lock_user(founder).await?.ok_or(AccountError::NoSuchAccount)?;
         let Some(team) = session.found_team(name, founder, now).await? else { return Ok(None) };
-        session.describe_team(team, description).await?;
+        session.describe_team(team, name, description).await?;
         session.change_team(&account.user, Some(team), now).await?;
         session.commit().await?;
         Ok(Some(team))

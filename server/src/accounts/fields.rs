@@ -13,8 +13,12 @@ pub fn is_venue(name: &str) -> bool {
     name.is_empty() || (muster_protocol::names::is_plain(name) && name.len() <= 64)
 }
 
-pub(crate) fn normal_name(name: &str) -> Result<&str> {
-    Some(name.trim()).filter(|name| !name.is_empty() && is_line(name)).ok_or(AccountError::BadName)
+pub fn normal_name(name: &str) -> Result<&str> {
+    let turns_text = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_unseen =
+        |c: char| c.is_whitespace() || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}');
+    let name = name.trim_matches(is_unseen);
+    if name.is_empty() || !is_line(name) || name.contains(turns_text) { Err(AccountError::BadName) } else { Ok(name) }
 }
 
 /// Only ASCII is lower-cased, because that is what the client hashes.

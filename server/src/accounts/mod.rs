@@ -5,8 +5,8 @@ mod fields;
 mod passes;
 mod passwords;
 
-pub use fields::{is_line, is_venue};
-pub(crate) use fields::{normal_email, normal_name};
+pub(crate) use fields::normal_email;
+pub use fields::{is_line, is_venue, normal_name};
 pub(crate) use passes::LOG_IN_LASTS;
 pub(crate) use passwords::client_hash;
 
@@ -61,7 +61,7 @@ impl fmt::Display for AccountError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::BadEmail => "that is not an email address; write one such as name@example.org",
-            Self::BadName => "the name must be one line of 1 to 254 bytes",
+            Self::BadName => "the name must be one line of visible text, of up to 254 bytes",
             Self::BadHash => "passwd_hash must be 32 hex digits: the MD5 of the password and the lower-case email",
             Self::BadInvitation => "the invitation code is missing, wrong, used up or too old; ask the project for one",
             Self::BadLink => "this link has been used or is too old; ask for a new one",

@@ -23,7 +23,7 @@ use axum::Router;
 use axum::extract::{FromRequestParts, State};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use muster_config::Config;
@@ -75,13 +75,13 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
     let mut router = site::routes(&base)
         .route(&at(SCHEDULER_ROUTE), post(scheduler::rpc))
         .route(&at(UPLOAD_ROUTE), post(upload::receive))
-        .route(&at("download/{folder}/{sha256}"), get(download::send))
+        .route(&at("download/{folder}/{sha256}"), get(download::send).layer(map_response(as_data)))
         .route(&at("get_project_config.php"), get(accounts::project_config))
         .route(&at("create_account.php"), get(accounts::create).post(accounts::create))
         .route(&at("lookup_account.php"), get(accounts::look_up).post(accounts::look_up))
         .route(&at("am_get_info.php"), get(accounts::info).post(accounts::info))
         .route(&at("stats"), get(Redirect::permanent(&at("stats/"))))
-        .route(&at("stats/{name}"), get(stats::file))
+        .route(&at("stats/{name}"), get(stats::file).layer(map_response(as_data)))
         .nest(&at("api/v1"), api::routes())
         .route(&at("metrics"), get(metrics::page))
         .route(&at("healthz"), get(health::alive))
@@ -94,6 +94,11 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
         .layer(CatchPanicLayer::new())
         .layer(from_fn_with_state(server.clone(), metrics::measure))
         .with_state(server)
+}
+
+/// Submitters choose what a download holds, and it shares the site's origin.
+async fn as_data(response: Response) -> impl IntoResponse {
+    ([(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::CONTENT_SECURITY_POLICY, "sandbox")], response)
 }
 
 /// Always status 200: a client reads no other body, so errors too travel this way.

@@ -1,7 +1,7 @@
 //! Finds the user and the host of each request in a round.
 
 use super::{Call, distinct};
-use muster_db::{Result, Session};
+use muster_db::{Error, Result, Session};
 use muster_protocol::request::Request;
 use muster_protocol::{HostId, Time};
 use muster_scheduler::{Caller, Host, Marks, User};
@@ -16,7 +16,8 @@ pub(super) enum Identity {
 
 /// Locks the host of each call, or numbers a new one.
 pub(super) async fn identify(session: &mut Session, calls: &[Call], now: Time) -> Result<Vec<Identity>> {
-    let users = session.users_by_key(&distinct(calls.iter().map(|call| call.key_digest.as_str()))).await?;
+    let digests = distinct(calls.iter().map(|call| call.key_digest.as_str()));
+    let users = session.users_by_key(&digests).await?;
     let user_of = |call: &Call| users.get(&call.key_digest);
     let admitted = || calls.iter().filter_map(|call| Some((&call.request, user_of(call)?)));
     let mut hosts = session.lock_hosts(&distinct(admitted().filter_map(|(request, _)| request.host_id))).await?;
@@ -32,6 +33,11 @@ pub(super) async fn identify(session: &mut Session, calls: &[Call], now: Time) -
     };
     let new_hosts = admitted().filter(|&(request, user)| find(request, user).is_none()).count();
     let mut next_id = if new_hosts > 0 { session.reserve_host_ids(new_hosts as u64).await?.0 } else { 0 };
+    // While this round waited for its locks, one of its accounts may have been erased.
+    let is_in_doubt = new_hosts > 0 || hosts.iter().any(Host::is_erased);
+    if is_in_doubt && session.users_by_key(&digests).await?.len() < users.len() {
+        return Err(Error::Conflict("an account was deleted meanwhile".into()));
+    }
     let (mut served, mut newcomers) = (HashSet::new(), HashSet::new());
     let mut identities = Vec::with_capacity(calls.len());
     for call in calls {

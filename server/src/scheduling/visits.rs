@@ -27,7 +27,9 @@ pub(super) async fn record_visits(
             session.count_host(subject, caller.previous_contact, now);
         }
         if let Some(deciding) = served.reasons.first() {
-            session.count(Measure::Refused, deciding.refusal.kind(), 1, now);
+            if served.reply.tasks.is_empty() {
+                session.count(Measure::Refused, deciding.refusal.kind(), 1, now);
+            }
             refusals.push((caller.host.id, served.reasons.iter().map(ToString::to_string).collect()));
         }
     }

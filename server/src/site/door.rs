@@ -85,7 +85,9 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
         refusal = Some((*status, why.clone()));
         outcome = (route.page)(web.clone()).await;
     }
-    let needs_cookie = sent_cookie.is_none() && route.action.is_some() && route.door == Door::Anyone;
+    // Another site's form comes without the cookie, and a new one would log the visitor out.
+    let needs_cookie =
+        sent_cookie.is_none() && !(is_post && is_foreign) && route.action.is_some() && route.door == Door::Anyone;
     Ok(respond(&web, outcome, refusal, needs_cookie))
 }
 

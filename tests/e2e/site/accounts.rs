@@ -1,11 +1,11 @@
 //! Signing up, passwords, keys, consent, and leaving.
 
-use crate::support::assert_mentions;
 use crate::support::host::{Host, password_hash, sign_up};
 use crate::support::http::{first, get};
 use crate::support::mail::MailServer;
 use crate::support::project::{Backend, Project, Server};
 use crate::support::visitor::{PASSWORD, Visitor, figure};
+use crate::support::{assert_mentions, wait_until};
 use serde_json::Value;
 
 on_both_databases!(email_password_and_keys_change_and_clients_follow, a_volunteer_takes_their_data_and_leaves);
@@ -185,4 +185,26 @@ fn a_volunteer_takes_their_data_and_leaves(backend: Backend) {
     );
     assert_eq!(figure(&admin.page("teams/1"), "members"), "0");
     project.run("audit");
+}
+
+#[test]
+fn a_request_that_waits_behind_an_erasure_does_not_undo_it() {
+    let project = Project::with_app(Backend::Postgres);
+    let _server = project.serve();
+    let mut host = Host::of_user(&project.url, "ann");
+    host.call(0);
+    project.sql(
+        "CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN
+            WHILE NOT EXISTS (SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))) LOOP
+            PERFORM pg_sleep(0.05); END LOOP; RETURN OLD; END';
+        CREATE TRIGGER linger BEFORE DELETE ON passes FOR EACH ROW EXECUTE FUNCTION linger()",
+    );
+    project.run("user reset-link ann@example.org");
+    std::thread::scope(|scope| {
+        scope.spawn(|| project.run("user delete ann@example.org"));
+        let lingering = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+        wait_until("the erasure to hold its locks", || project.sql(lingering) > 0);
+        assert_mentions(&host.call(0), &["does not know the account key"]);
+    });
+    assert_eq!(project.list("host list")[0]["name"], "");
 }

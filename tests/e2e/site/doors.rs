@@ -55,7 +55,7 @@ const ROUTES: &[(&str, Statuses, Statuses)] = &[
     ("admin/tasks/{name}", ADMINS, NO_FORM),
     ("admin/versions", ADMINS, [303, 303, 403, 403, 404]),
     ("admin/hosts", ADMINS, NO_FORM),
-    ("admin/hosts/{id}", ADMINS, [303, 303, 403, 403, 303]),
+    ("admin/hosts/{id}", ADMINS, [303, 303, 403, 403, 404]),
     ("admin/shares", ADMINS, NO_FORM),
     ("admin/users", ADMINS, [303, 303, 403, 403, 404]),
     ("admin/news", ADMINS, [303, 303, 403, 403, 422]),
@@ -145,6 +145,8 @@ fn every_route_lets_in_those_it_should(backend: Backend) {
             }
             let mut elsewhere = admin.clone();
             elsewhere.headers = "Sec-Fetch-Site: cross-site\r\n".into();
+            let mut without_cookie = Visitor { cookie: String::new(), ..elsewhere.clone() };
+            assert_eq!(without_cookie.post(route, &[]).header("set-cookie"), "");
             assert_eq!(elsewhere.submit(route, "", &[]).status, 403, "{path} takes another site's form");
         }
         assert_eq!(&visitors.each_mut().map(|it| it.submit(&route, "", &[]).status), posted, "a form for {path}");
@@ -167,7 +169,7 @@ fn no_odd_input_fails_a_page(backend: Backend) {
     let odd =
         odd.into_iter().chain(["9223372036854775807_9223372036854775807_9223372036854775807_9223372036854775807"]);
     let names =
-        "after name by period venue code email task host userid teamid team_id team_name wuid next invitation done";
+        "after name by period venue code email task job host userid teamid team_id team_name wuid next invitation done";
     for (value, (path, takes_form)) in
         odd.flat_map(|value| muster_server::site_routes().into_iter().map(move |it| (value, it)))
     {

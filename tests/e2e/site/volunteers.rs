@@ -39,6 +39,12 @@ fn a_venues_preferences_decide_and_the_page_says_why(backend: Backend) {
     ann.succeed("preferences?venue=work", "remove", &[]);
     host.take();
     assert_mentions(&ann.page("computers/1"), &["It has had work since"]);
+
+    project.run("app add declined");
+    ann.succeed("preferences", "preferences", &choices);
+    project.run("app set declined --deprecated");
+    ann.succeed("preferences", "preferences", &choices);
+    assert_eq!(all(&host.call(0), "app_id"), ["1"]);
 }
 
 fn long_lists_give_every_row_once_and_in_order(backend: Backend) {
@@ -114,18 +120,25 @@ fn teams_earn_and_hidden_volunteers_stay_hidden(backend: Backend) {
     assert_eq!(all(&stranger.page("team_email_list.php?teamid=1&xml=1"), "name"), ["Ann"]);
     assert_eq!(first(&stranger.page("show_user.php?userid=1&format=xml"), "total_credit"), "10.000000");
     assert_eq!(first(&stranger.page("team_lookup.php?team_name=crew&format=xml"), "total_credit"), "30.000000");
+    bob.succeed("teams", "found", &[("name", "Bob's\u{ffff}")]);
+    let listed = stranger.page("team_lookup.php?team_ids=1,2");
+    assert_eq!((all(&listed, "userid"), all(&listed, "name")[1]), (vec!["1", "0"], "Bob's"));
+    for refused in ["100% Crew\u{200b}", "\u{200b}", "\u{202e}werC"] {
+        assert_eq!(bob.submit("teams/2", "describe", &[("name", refused)]).status, 422);
+    }
+    assert_mentions(&Visitor::admin(&project).succeed("teams/2", "describe", &[("name", "Politer")]), &["<h1>Politer"]);
     for (address, route) in [
         ("team_display.php?teamid=1", "teams/1"),
         ("show_user.php?userid=1", "users/1"),
         ("show_host_detail.php?hostid=1", "computers/1"),
         ("results.php?userid=1", "tasks"),
-        ("workunit.php?wuid=2", "admin/tasks/app_1_1"),
+        ("workunit.php?wuid=2", "admin/batches?job=2"),
         ("account_finish.php?auth=1234", "home"),
     ] {
         let response = stranger.get(address);
         assert_eq!(stranger.destination(&response), route);
     }
-    assert_eq!(figure(&bob.succeed("teams/1", "leave", &[]), "members"), "1");
+    assert_eq!(figure(&ann.succeed("teams/1", "leave", &[]), "members"), "0");
     project.run("audit");
 }
 

@@ -23,7 +23,7 @@ fn privacy_fields(web: &WebRequest, form: &Form<'_>, settings: &UserSettings) ->
     let options = &web.config.export;
     html! {
         (form.check("listed", "Show my name and credit here and on statistics sites", settings.is_listed(options)))
-        (form.check("show_hosts", "With them, show my computers' hardware, but never their names or addresses", settings.show_hosts.unwrap_or(options.show_hosts)))
+        (form.check("show_hosts", "Also show which computers are mine, without their names or addresses", settings.show_hosts.unwrap_or(options.show_hosts)))
     }
 }
 

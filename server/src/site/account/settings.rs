@@ -38,7 +38,8 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
                     h2 { "Your data" }
                     p { (link(&web, "account/data.json", "Download everything about you")) ", as JSON." }
                     (delete.guarded("Delete my account", "Delete it for good", html! {
-                        p { "This erases your name, address, preferences and computers, and tells statistics sites to do so too. It cannot be undone." }
+                        p { "This erases your name, address, preferences and computers, and tells statistics sites to do so too. It cannot be undone. "
+                            "Your credit stays in the totals under no name, and your tasks' logs stay until those are purged." }
                         (delete.password("Password"))
                     }))
                 }
@@ -64,13 +65,14 @@ pub(in crate::site) async fn save(web: WebRequest) -> Outcome {
     if web.posted() == "profile" {
         return save_profile(&web).await;
     }
-    web.server.limits.try_password(web.origin, &account.user.email)?;
+    web.server.limits.confirm_password(&account.user.email)?;
     project.check_password(account, password).await?;
     let (email, password) = match web.posted() {
         "email" => (web.form.text("email"), password),
         "password" => (account.user.email.as_str(), new_password(&web)?),
         "key" => return project.replace_keys(account.user.id).await.map(|()| go("account?done=key"))?,
         "delete" => {
+            require(!account.admin, "This is an admin's account. First run “muster user set EMAIL --admin=false”.")?;
             erase_account(project, &account.user).await?;
             tracing::info!("user {} deleted their account", account.user.id);
             return Ok(Answer::GoAs { route: "?done=deleted".into(), secret: random_key() });
@@ -83,10 +85,7 @@ pub(in crate::site) async fn save(web: WebRequest) -> Outcome {
 
 async fn save_profile(web: &WebRequest) -> Outcome {
     let (name, [country, url]) = (normal_name(web.form.text("name"))?, ["country", "url"].map(|it| web.form.text(it)));
-    require(
-        is_line(country) && is_line(url),
-        "The country and the web page must each be one line of up to 254 bytes.",
-    )?;
+    require(is_line(country) && is_line(url), "The country and the web page must each be one short line.")?;
     let is_unchanged = url == web.user()?.settings.url;
     require(
         url.is_empty() || is_unchanged || is_web_address(url),

@@ -29,7 +29,8 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
         }
         p {
             "Your " (link(&web, "account", "account")) " is where you choose what others and statistics sites are told, "
-            "download all of this, or delete it."
+            "download all of this, or delete your account. While you are listed, statistics sites are told your computers' "
+            "hardware even if not whose they are."
         }
     };
     answer::page("Terms and privacy", body)

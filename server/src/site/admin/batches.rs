@@ -18,6 +18,12 @@ use std::time::Duration;
 const WAIT_FOR_CANCEL: Duration = Duration::from_secs(2);
 
 pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
+    if let Some(job) = web.query.parsed("job") {
+        return go(format!(
+            "admin/tasks/{}",
+            web.read().await?.lock_jobs(&[job]).await?.pop().ok_or(Stop::NotFound)?.name
+        ));
+    }
     if let Some(name) = Some(web.query.text("task")).filter(|name| !name.is_empty()) {
         return go(format!("admin/tasks/{}", encoded(name)));
     }

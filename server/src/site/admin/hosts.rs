@@ -1,6 +1,6 @@
 //! The fleet: who errs, what a host would be sent and why, and banning one.
 
-use super::log_act;
+use super::{log_act, switch};
 use crate::operations::{Explanation, change_host, explain_host, queue_label};
 use crate::site::answer::{self, Outcome, go};
 use crate::site::public::profile::user_link;
@@ -28,7 +28,7 @@ pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
     let (hosts, pager) = computers::read_page(&web, order).await?;
     let rows = hosts.iter().map(|it| {
         let (host, label) = (&it.known.host, format!("{} · {}", it.known.host.id, name(&it.known)));
-        let is_erased = host.contacted_at.0 == 0;
+        let is_erased = host.is_erased();
         let named = html! {
             @if is_erased { span.soft { (host.id) " · deleted" } } @else {
                 (link(&web, format_args!("admin/hosts/{}", host.id), label))
@@ -109,7 +109,7 @@ fn explanation(web: &WebRequest, Explanation { catalog, queues, served, .. }: &E
 }
 
 pub(in crate::site) async fn ban(web: WebRequest) -> Outcome {
-    let (id, is_banned) = (computers::find(&web).await?.0.known.host.id, web.posted() == "ban");
+    let (id, is_banned) = (computers::find(&web).await?.0.known.host.id, switch(&web, ["ban", "unban"])?);
     change_host(web.project(), id, |settings| settings.banned = is_banned).await?;
     log_act(&web, format_args!("{} host {id}", if is_banned { "banned" } else { "lifted the ban on" }))?;
     go(format!("admin/hosts/{id}?done=saved"))

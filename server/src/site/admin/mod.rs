@@ -17,3 +17,8 @@ fn log_act(web: &WebRequest, act: Arguments<'_>) -> Result<(), Stop> {
     tracing::info!("admin {} {act}", web.user()?.id);
     Ok(())
 }
+
+/// Whether the form that was posted is the first of two.
+fn switch(web: &WebRequest, forms: [&str; 2]) -> Result<bool, Stop> {
+    forms.contains(&web.posted()).then(|| web.posted() == forms[0]).ok_or(Stop::NotFound)
+}

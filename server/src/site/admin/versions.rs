@@ -1,6 +1,6 @@
 //! How each app version fares, and taking one out of use.
 
-use super::log_act;
+use super::{log_act, switch};
 use crate::site::activity::Activity;
 use crate::site::answer::{self, Outcome, Stop, go};
 use crate::site::request::WebRequest;
@@ -48,7 +48,7 @@ pub(in crate::site) async fn change(web: WebRequest) -> Outcome {
     let (id, mut session) = (web.form.parsed("subject"), web.project().database.write().await?);
     let found = session.apps().await?.into_values().flat_map(|app| app.versions).find(|it| Some(it.id) == id);
     let mut version = found.ok_or(Stop::NotFound)?;
-    version.deprecated = web.posted() == "deprecate";
+    version.deprecated = switch(&web, ["deprecate", "restore"])?;
     session.change_versions(std::slice::from_ref(&version)).await?;
     session.commit().await?;
     log_act(

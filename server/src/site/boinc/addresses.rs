@@ -3,7 +3,6 @@
 
 use crate::site::answer::{Outcome, Stop, go};
 use crate::site::request::{WebRequest, encoded};
-use muster_protocol::JobId;
 
 /// The first that fits counts. One that names a parameter fits only if that is given, and puts it in for the braces.
 const ADDRESSES: &[(&[&str], &str, &str)] = &[
@@ -28,6 +27,7 @@ const ADDRESSES: &[(&[&str], &str, &str)] = &[
     (&["top_users.php", "stats.php"], "", "leaders"),
     (&["top_teams.php"], "", "leaders/teams"),
     (&["top_hosts.php"], "", "leaders/computers"),
+    (&["workunit.php"], "wuid", "admin/batches?job={}"),
     (&["apps.php"], "", "apps"),
     (&["old_news.php"], "", "news"),
     (&["rss_main.php"], "", "notices.php"),
@@ -35,12 +35,6 @@ const ADDRESSES: &[(&[&str], &str, &str)] = &[
 ];
 
 pub(in crate::site) async fn forward(web: WebRequest) -> Outcome {
-    if let Some(job) = web.query.parsed::<JobId>("wuid").filter(|_| web.subject == "workunit.php") {
-        return go(format!(
-            "admin/tasks/{}",
-            web.read().await?.lock_jobs(&[job]).await?.pop().ok_or(Stop::NotFound)?.name
-        ));
-    }
     let fits = |(addresses, parameter, _): &&(&[&str], &str, &str)| {
         addresses.contains(&web.subject.as_str()) && (parameter.is_empty() || !web.query.text(parameter).is_empty())
     };

@@ -2,6 +2,7 @@
 
 use super::xml;
 use crate::http::xml_status;
+use crate::scheduling::distinct;
 use crate::site::answer::{Outcome, Stop, go};
 use crate::site::request::{WebRequest, encoded};
 use muster_db::TeamListing;
@@ -44,6 +45,9 @@ pub(in crate::site) async fn teams(web: WebRequest) -> Outcome {
         }
         _ => return go(format!("teams?name={}", encoded(query.text("team_name")))),
     };
+    let mut founders = session.users_by_id(&distinct(teams.iter().map(|team| team.founder))).await?;
+    founders.retain(|_, founder| web.may_see(founder));
+    let write_team = |xml: &mut Writer, team: &TeamListing| write_team(xml, team, founders.get(&team.founder));
     xml(match (query.has("team_id"), teams.first()) {
         (true, Some(team)) => document("team", |xml| write_team(xml, team)),
         (true, None) => error(ErrorCode::NotFound, "there is no such team"),
@@ -81,8 +85,10 @@ fn write_user(web: &WebRequest, xml: &mut Writer, user: &User) {
         .leaf("url", if options.url { &settings.url } else { "" });
 }
 
-fn write_team(xml: &mut Writer, TeamListing { team, founder, created_at, credit, .. }: &TeamListing) {
-    xml.leaf("id", team.id).leaf("create_time", created_at.unix_seconds()).leaf("userid", founder);
+fn write_team(xml: &mut Writer, TeamListing { team, created_at, credit, .. }: &TeamListing, founder: Option<&User>) {
+    xml.leaf("id", team.id)
+        .leaf("create_time", created_at.unix_seconds())
+        .leaf("userid", founder.map_or(0, |it| it.id.0));
     write_credit(xml.leaf("name", &team.name).leaf("url", "").leaf("type", 1).leaf("country", ""), *credit);
 }
 

@@ -20,13 +20,15 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
         let device = rules.classes.resource(&version.plan_class).unwrap_or(Resource::CPU);
         let is_test = app.settings.beta || version.settings.beta;
         cells![
-            app.name,
-            html! { (version.number) " " (version.plan_class) @if is_test { " " (badge(Tone::Busy, "test")) } },
+            html! {
+                (app.name) " " (version.number) @if is_test { " " (badge(Tone::Busy, "test")) }
+                small { (version.plan_class) }
+            },
             device,
             platforms.get(&version.platform).unwrap_or(&version.platform),
         ]
     });
-    let columns = [text("Application"), text("Version"), text("Runs on"), text("System")];
+    let columns = [text("Application"), text("Runs on"), text("System")];
     let body = html! {
         p { "Each computer is sent the versions that suit it best. You can choose applications and devices in your preferences." }
         (table(columns, rows, "There are no applications yet.")) (pager)

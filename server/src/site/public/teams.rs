@@ -1,6 +1,7 @@
 //! Finding, founding, joining and leaving teams.
 
 use super::profile::{credit_chart, user_link};
+use crate::normal_name;
 use crate::site::answer::{self, Outcome, Stop, go, refused, require};
 use crate::site::request::WebRequest;
 use crate::site::view::form::{Form, search};
@@ -11,6 +12,7 @@ use maud::html;
 use muster_db::{Payee, TeamListing};
 use muster_protocol::{TeamId, UserId};
 
+const TAKEN: &str = "A team has that name already. Choose another.";
 const LONGEST_DESCRIPTION: usize = 2000;
 
 pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
@@ -39,8 +41,8 @@ pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
 
 pub(in crate::site) async fn found(web: WebRequest) -> Outcome {
     let (user, description) = (web.user()?.id, description(&web)?);
-    let name = crate::accounts::normal_name(web.form.text("name"))?;
-    let taken = || refused("A team has that name already. Join it, or choose another name.");
+    let name = normal_name(web.form.text("name"))?;
+    let taken = || refused(TAKEN);
     web.read().await?.team_named(name).await?.map_or(Ok(()), |_| Err(taken()))?;
     web.server.limits.found_team(user)?;
     let team = web.project().found_team(user, name, &description).await?.ok_or_else(taken)?;
@@ -82,8 +84,8 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
         (history)
         h2 { "Members" } (members_table) (pager)
         @if web.may_see_all_of(founder) {
-            h2 { "Description" }
-            div.card { (edit.around("Save", edit.lines("description", "What the team is about", &description))) }
+            h2 { "Name and description" }
+            div.card { (edit.around("Save", html! { (edit.text("name", "Name", &team.name)) (edit.lines("description", "What the team is about", &description)) })) }
         }
     };
     answer::page(team.name, body)
@@ -98,7 +100,7 @@ pub(in crate::site) async fn change(web: WebRequest) -> Outcome {
         }
         "describe" if web.may_see_all_of(founder) => {
             let (description, mut session) = (description(&web)?, web.project().database.write().await?);
-            session.describe_team(team.id, &description).await?;
+            require(session.describe_team(team.id, normal_name(web.form.text("name"))?, &description).await?, TAKEN)?;
             session.commit().await.map(|()| "saved")?
         }
         "leave" => "left",

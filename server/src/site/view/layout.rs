@@ -103,8 +103,8 @@ fn header(web: &WebRequest) -> Markup {
 }
 
 fn current(web: &WebRequest, menu: Menu) -> Option<&'static str> {
-    let is_below =
-        |route: &&str| web.route.strip_prefix(route).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+    let here = web.route.replace("admin/tasks", "admin/batches");
+    let is_below = |route: &&str| here.strip_prefix(route).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
     menu.iter().map(|item| item.0).rfind(is_below)
 }
 

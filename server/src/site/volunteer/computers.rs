@@ -118,7 +118,7 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
             @if web.is_admin() { (link(&web, format_args!("admin/hosts/{}", host.id), "Explain or ban it")) }
         }
         div.columns { div.card { (public) } div.card { (private) } }
-        @if web.is(owner.id) { div.card { (form.around("Save", form.select("venue", "Whose preferences it follows", &venues, venue))) } }
+        @if web.is(owner.id) { div.card { (form.around("Save", form.select("venue", "Venue, whose preferences it follows", &venues, venue))) } }
     };
     answer::page(name(&listing.known), body)
 }
@@ -164,6 +164,12 @@ pub(in crate::site) fn hardware(profile: &HostProfile) -> String {
     devices.fold(processor(profile), |all, device| format!("{all} + {device}"))
 }
 
+/// On Linux, both the name and the version say which distribution it is.
 pub(in crate::site) fn system(profile: &HostProfile) -> String {
-    format!("{} {}", profile.os_name, profile.os_version.split(" [").next().unwrap_or_default())
+    let version = profile.os_version.split(" [").next().unwrap_or_default();
+    if profile.os_name.starts_with("Linux ") && !version.is_empty() {
+        version.into()
+    } else {
+        format!("{} {version}", profile.os_name)
+    }
 }

@@ -16,14 +16,15 @@ const LARGEST_SHARE: f64 = 1e6;
 /// What there is to choose from. Each device comes with whether any version uses it.
 struct Offer {
     apps: Vec<App>,
+    deprecated: Vec<App>,
     devices: Vec<(Resource, bool)>,
 }
 
 impl Offer {
     async fn read(web: &WebRequest) -> Result<Offer, Stop> {
         let catalog = Catalog { apps: web.read().await?.apps().await?.into(), ..Catalog::default() };
-        let apps = catalog.apps.values().filter(|app| !app.settings.deprecated).cloned().collect();
-        Ok(Offer { apps, devices: catalog.resources(&web.project().rules().classes) })
+        let (deprecated, apps) = catalog.apps.values().cloned().partition(|app| app.settings.deprecated);
+        Ok(Offer { apps, deprecated, devices: catalog.resources(&web.project().rules().classes) })
     }
 
     fn choices(&self, xml: &str, venue: &str) -> Choices {
@@ -120,14 +121,15 @@ pub(in crate::site) async fn save(web: WebRequest) -> Outcome {
 }
 
 fn posted_choices(web: &WebRequest, offer: &Offer, venue: &str) -> Result<Choices, Stop> {
-    let (form, mut devices) = (&web.form, offer.choices(stored(web.user()?), venue).devices);
+    let (form, Choices { mut devices, apps: earlier, .. }) = (&web.form, offer.choices(stored(web.user()?), venue));
     for (device, is_allowed) in devices.iter_mut().filter(|it| offer.shows(&it.0)) {
         *is_allowed = form.all("device").any(|name| name == device.name());
     }
-    let apps: Vec<_> =
+    let mut apps: Vec<_> =
         offer.apps.iter().map(|app| app.id).filter(|id| form.all("app").any(|it| it.parse() == Ok(*id))).collect();
     // To a scheduler, no app means every app.
     require(!apps.is_empty() || offer.apps.is_empty(), "Tick at least one application. To pause, untick the devices.")?;
+    apps.extend(offer.deprecated.iter().map(|app| app.id).filter(|id| earlier.is_empty() || earlier.contains(id)));
     let share = form.parsed("resource_share").filter(|share| (0.0..=LARGEST_SHARE).contains(share));
     let limit = |field| {
         form.parsed(field)
@@ -136,7 +138,7 @@ fn posted_choices(web: &WebRequest, offer: &Offer, venue: &str) -> Result<Choice
     Ok(Choices {
         resource_share: share
             .ok_or_else(|| refused("Give a resource share from 0 to 1000000. The usual one is 100."))?,
-        apps: if apps.len() == offer.apps.len() { Vec::new() } else { apps },
+        apps: if apps.len() == offer.apps.len() + offer.deprecated.len() { Vec::new() } else { apps },
         other_apps_too: form.has("other_apps_too"),
         beta: form.has("beta"),
         max_tasks: limit("max_tasks")?,

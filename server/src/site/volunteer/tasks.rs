@@ -87,6 +87,7 @@ pub(in crate::site) fn details(web: &WebRequest, app: Option<&App>, instance: &I
     let Some(sent) = &instance.assignment else { return html! { p { (state) } } };
     let version = app.and_then(|app| app.versions.iter().find(|version| Some(version.id) == sent.version));
     let (back, log) = (instance.returned, log.unwrap_or_default());
+    let written = unwrapped(log);
     let failure = back.filter(|_| instance.state == InstanceState::Failed).map(|back| cause_of(back.exit_status, log));
     let values = cells![
         state,
@@ -110,8 +111,16 @@ pub(in crate::site) fn details(web: &WebRequest, app: Option<&App>, instance: &I
     ];
     html! {
         (facts(["State", "Cause", "Computer", "Program", "Sent", "Due", "Reported", "Run time", "Credit"], values))
-        @if !log.is_empty() { pre tabindex="0" aria-label="What it wrote to stderr" { (log.trim()) } }
+        @if !written.is_empty() { pre tabindex="0" aria-label="What it wrote to stderr" { (written) } }
     }
+}
+
+/// Without the lines that the client puts around what a program wrote.
+fn unwrapped(log: &str) -> String {
+    const WRAPPING: [&str; 6] = ["<![CDATA[", "]]>", "<stderr_txt>", "</stderr_txt>", "<message>", "</message>"];
+    let lines =
+        log.lines().filter(|line| !WRAPPING.contains(&line.trim()) && !line.starts_with("<core_client_version>"));
+    lines.collect::<Vec<_>>().join("\n").trim().into()
 }
 
 pub(in crate::site) fn state_badge(state: InstanceState) -> Markup {
@@ -123,7 +132,7 @@ fn described(state: InstanceState) -> (Tone, &'static str, &'static str) {
     match state {
         InstanceState::Unsent => (Tone::Plain, "unsent", "It waits for a computer."),
         InstanceState::InProgress => (Tone::Busy, "in progress", "It has not been reported yet."),
-        InstanceState::NotNeeded => (Tone::Plain, "not needed", "Its task ended before it was sent."),
+        InstanceState::NotNeeded => (Tone::Plain, "not needed", "The work ended before it was sent."),
         InstanceState::NoReply => {
             (Tone::Bad, "timed out", "It was not reported by its deadline. A late report may still count.")
         }

@@ -1,0 +1,112 @@
+//! A connection in use. One that falls silent, as after a failover, is given up, while a slow statement is waited for.
+
+use super::pools::PATIENCE;
+use crate::{Error, Result};
+use futures::TryStreamExt;
+use sqlx::pool::PoolConnection;
+use sqlx::postgres::{PgConnectOptions, PgRow};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Execute, Executor, Postgres};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::timeout;
+
+const LONGEST_SILENCE: Duration = Duration::from_secs(15);
+/// Whether any statement of muster's has been at work for most of that time. Another's only puts off the verdict.
+const IS_AT_WORK: &str =
+    "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'muster'
+    AND state NOT LIKE 'idle%' AND wait_event_type IS DISTINCT FROM 'Client' AND pid <> pg_backend_pid()
+    AND coalesce(query_start < now() - interval '10 seconds', TRUE)";
+
+/// Dropping it undoes any transaction.
+pub(super) struct Lease {
+    connection: Option<PoolConnection<Postgres>>,
+    options: Arc<PgConnectOptions>,
+    is_in_transaction: bool,
+    /// Some of an answer is still to come, and may never.
+    is_owed: bool,
+}
+
+impl Lease {
+    pub(super) fn new(connection: PoolConnection<Postgres>, options: Arc<PgConnectOptions>) -> Lease {
+        Lease { connection: Some(connection), options, is_in_transaction: false, is_owed: false }
+    }
+
+    pub(super) async fn begin(&mut self, statement: &str) -> Result<()> {
+        self.is_in_transaction = true;
+        self.execute(statement.into()).await
+    }
+
+    pub(super) async fn commit(mut self) -> Result<()> {
+        if self.is_in_transaction {
+            self.execute("COMMIT".into()).await?;
+            self.is_in_transaction = false;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn execute(&mut self, script: String) -> Result<()> {
+        self.fetch(sqlx::raw_sql(AssertSqlSafe(script)), |_| Ok(())).await
+    }
+
+    pub(super) async fn fetch<E: From<Error>>(
+        &mut self,
+        query: impl Execute<'static, Postgres> + 'static,
+        mut take: impl FnMut(PgRow) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let connection = self.connection.as_mut().filter(|_| !self.is_owed).ok_or_else(fell_silent)?;
+        self.is_owed = true;
+        let mut rows = connection.fetch(query);
+        loop {
+            match unless_silent(&self.options, rows.try_next()).await? {
+                Ok(Some(row)) => take(row)?,
+                end => {
+                    self.is_owed = false;
+                    return Ok(end.map(drop).map_err(Error::from)?);
+                }
+            }
+        }
+    }
+}
+
+async fn unless_silent<T>(options: &PgConnectOptions, answer: impl Future<Output = T>) -> Result<T> {
+    let mut answer = pin!(answer);
+    loop {
+        if let Ok(answer) = timeout(LONGEST_SILENCE, &mut answer).await {
+            return Ok(answer);
+        }
+        if !Box::pin(may_be_at_work(options)).await {
+            // It may have finished just now.
+            return timeout(Duration::from_secs(1), answer).await.map_err(|_| fell_silent());
+        }
+    }
+}
+
+async fn may_be_at_work(options: &PgConnectOptions) -> bool {
+    let ask = async {
+        let mut connection = options.connect().await?;
+        let found = connection.fetch_optional(IS_AT_WORK).await?;
+        connection.close().await.map(|()| found.is_some())
+    };
+    // A refusal, such as for too many connections, shows that the server is there.
+    matches!(timeout(PATIENCE, ask).await, Ok(Ok(true) | Err(sqlx::Error::Database(_))))
+}
+
+fn fell_silent() -> Error {
+    Error::Unavailable("its connection fell silent".into())
+}
+
+impl Drop for Lease {
+    // The pool would wait without end for a connection that is not sound, so such a one is taken out of it.
+    fn drop(&mut self) {
+        match self.connection.take() {
+            Some(connection) if self.is_owed => drop(connection.detach()),
+            Some(mut connection) if self.is_in_transaction => drop(tokio::spawn(async move {
+                if !matches!(timeout(PATIENCE, connection.execute("ROLLBACK")).await, Ok(Ok(_))) {
+                    drop(connection.detach());
+                }
+            })),
+            _ => {}
+        }
+    }
+}

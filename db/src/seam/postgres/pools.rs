@@ -1,0 +1,69 @@
+//! PostgreSQL's connections for writers and for readers.
+
+use super::{Lease, Link};
+use crate::seam::session::Use;
+use crate::{Error, Result};
+use sqlx::pool::PoolOptions;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{ConnectOptions, Connection, Executor, PgPool, Postgres};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::timeout;
+
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+/// A connection that was in use this lately is not tested before it is used again.
+const TRUSTED_FOR: Duration = Duration::from_millis(100);
+const TEST_PATIENCE: Duration = Duration::from_secs(1);
+/// A writer finds all its rows by key. Left to itself, PostgreSQL plans a scan while a table is small and keeps
+/// that plan as the table grows. The two time limits keep a server that has stalled from stopping the others.
+const WRITER_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; \
+    SET enable_mergejoin = off; SET enable_bitmapscan = off; SET enable_material = off; SET jit = off; \
+    SET lock_timeout = '10s'; SET idle_in_transaction_session_timeout = '30s'";
+
+pub(in crate::seam) struct Pools {
+    writers: PgPool,
+    readers: PgPool,
+    options: Arc<PgConnectOptions>,
+}
+
+impl Pools {
+    pub(in crate::seam) async fn connect(url: &url::Url) -> Result<Pools> {
+        let options = PgConnectOptions::from_url(url)
+            .map_err(|error| Error::Address(format!("the database address is not valid: {error}")))?
+            .application_name("muster")
+            .statement_cache_capacity(200)
+            .disable_statement_logging();
+        // A pool would retry in silence and then report a timeout, where this names the cause.
+        let first = timeout(2 * PATIENCE, options.connect()).await;
+        first.map_err(|_| Error::Unavailable("the connection timed out".into()))??.close().await?;
+        let pool = |size| {
+            let pool = PoolOptions::<Postgres>::new().max_connections(size).acquire_timeout(PATIENCE);
+            pool.test_before_acquire(false).before_acquire(|connection, it| {
+                Box::pin(async move {
+                    Ok(it.idle_for < TRUSTED_FOR
+                        || matches!(timeout(TEST_PATIENCE, connection.ping()).await, Ok(Ok(()))))
+                })
+            })
+        };
+        let writers = pool(10)
+            .after_connect(|connection, _| Box::pin(async { connection.execute(WRITER_SETTINGS).await.map(drop) }))
+            .connect_lazy_with(options.clone());
+        Ok(Pools { writers, readers: pool(6).connect_lazy_with(options.clone()), options: options.into() })
+    }
+
+    pub(in crate::seam) async fn link(&self, purpose: Use) -> Result<Link> {
+        let pool = if matches!(purpose, Use::Write | Use::Poll) { &self.writers } else { &self.readers };
+        let mut lease = Lease::new(pool.acquire().await?, self.options.clone());
+        match purpose {
+            Use::Write => lease.begin("BEGIN").await?,
+            Use::Snapshot => lease.begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?,
+            Use::Poll | Use::Read => {}
+        }
+        Ok(Link(lease))
+    }
+
+    /// Waits only so long for connections that may have fallen silent.
+    pub(in crate::seam) async fn close(&self) {
+        let _ = timeout(PATIENCE, futures::future::join(self.readers.close(), self.writers.close())).await;
+    }
+}
