@@ -399,9 +399,10 @@ CREATE TABLE download_uses (
 ) {clustered};
 CREATE INDEX download_uses_by_content ON download_uses (sha256);
 
--- Those that have lost a use, and may have none left.
+-- Those that have lost a use, and may have none left. Until `doomed_until`, a deleter may be at work on the file.
 CREATE TABLE loose_downloads (
-    sha256 TEXT PRIMARY KEY
+    sha256 TEXT PRIMARY KEY,
+    doomed_until BIGINT NOT NULL DEFAULT 0
 ) {clustered};
 
 CREATE TABLE instances (

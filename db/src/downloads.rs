@@ -3,7 +3,7 @@
 use crate::seam::{Set, params};
 use crate::{Result, Session};
 use muster_protocol::files::Download;
-use muster_protocol::{JobId, SubmissionId, VersionId};
+use muster_protocol::{JobId, SubmissionId, Time, VersionId};
 use muster_validator::Job;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -27,7 +27,7 @@ impl Holder {
 }
 
 impl Session {
-    /// A deleter may have taken a file just before this. From now on none will, so look for it again.
+    /// A deleter may have doomed a file just before this. From now on none will, so wait for that and look again.
     pub(crate) async fn use_downloads(&mut self, uses: Vec<(Holder, &Download)>) -> Result<()> {
         if uses.is_empty() {
             return Ok(());
@@ -79,12 +79,36 @@ impl Session {
         self.query(find, params![after, limit]).await?.iter().map(|row| row.get("sha256")).collect()
     }
 
-    /// Those of `digests` that nothing uses. Nothing starts to until this transaction ends, so they can be deleted.
-    pub async fn lock_unused_downloads(&mut self, digests: &[String]) -> Result<Vec<String>> {
+    /// Gives those of `digests` that nothing uses and no other deleter has, and forgets those that are in use.
+    pub async fn doom_unused_downloads(&mut self, digests: &[String], now: Time, until: Time) -> Result<Vec<String>> {
         self.reserve(LOCK, 0).await?;
         let settle = "DELETE FROM loose_downloads WHERE sha256 IN (SELECT digest FROM given)";
-        self.query_set(settle, Set::of(digests).column("digest", |it| it)).await?;
-        self.unused_downloads(digests).await
+        let (others, mut free) = (self.doomed_among(digests, now).await?, digests.to_vec());
+        free.retain(|digest| !others.contains(digest));
+        self.query_set(settle, Set::of(&free).column("digest", |it| it)).await?;
+        let unused = self.unused_downloads(&free).await?;
+        let doomed = Set::of(&unused).column("sha256", |it| it).column("doomed_until", |_| until);
+        self.upsert(
+            "loose_downloads",
+            doomed,
+            "ON CONFLICT (sha256) DO UPDATE SET doomed_until = excluded.doomed_until",
+        )
+        .await?;
+        Ok(unused)
+    }
+
+    pub async fn doomed_among(&mut self, digests: &[String], now: Time) -> Result<Vec<String>> {
+        let find = "SELECT sha256 FROM given CROSS JOIN loose_downloads WHERE sha256 = given.digest AND doomed_until > given.moment";
+        let rows = self.query_set(find, Set::of(digests).column("digest", |it| it).column("moment", |_| now)).await?;
+        rows.iter().map(|row| row.get("sha256")).collect()
+    }
+
+    /// Those that are `spared` stay loose, to be tried again.
+    pub async fn lift_doom(&mut self, deleted: &[String], spared: &[String]) -> Result<()> {
+        let forget = "DELETE FROM loose_downloads WHERE sha256 IN (SELECT digest FROM given)";
+        self.query_set(forget, Set::of(deleted).column("digest", |it| it)).await?;
+        self.update("loose_downloads", 1, Set::of(spared).column("sha256", |it| it).column("doomed_until", |_| Time(0)))
+            .await
     }
 
     pub async fn unused_downloads(&mut self, digests: &[String]) -> Result<Vec<String>> {

@@ -1,8 +1,8 @@
 //! A short run of the faults that the benchmark brings about at length.
 
-use crate::support::host::Host;
+use crate::support::host::{Host, sign_up};
 use crate::support::ordeal::Ordeal;
-use crate::support::project::Project;
+use crate::support::project::{Backend, Project, Server};
 use crate::support::relay::Relay;
 use crate::support::{assert_mentions, postgres, wait_until};
 
@@ -52,4 +52,48 @@ fn a_slow_statement_is_waited_for_and_a_silent_connection_is_not() {
     take(0);
     wait_until("the report to be taken", || host.call(0).contains("<result_ack>"));
     project.await_states("valid unsent");
+}
+
+#[test]
+fn connections_to_a_server_that_was_a_standby_are_replaced() {
+    let project = Project::with_app(Backend::Postgres);
+    let key = project.json("user add ann@example.org")["key"].as_str().unwrap().to_owned();
+    let name = project.database_url.rsplit('/').next().unwrap();
+    let set_read_only = |is: bool| {
+        let change = format!("ALTER DATABASE {name} SET default_transaction_read_only = {is}");
+        postgres::try_sql(&project.database_url.replace(name, "postgres"), &change).unwrap()
+    };
+    set_read_only(true);
+    let (_server, mut host) = (project.serve(), Host::with_key(&project.url, &key, "pc"));
+    assert_mentions(&host.call(0), &["<project_is_down/>"]);
+    set_read_only(false);
+    wait_until("the server to write again", || host.call(0).contains("<userid>"));
+}
+
+#[test]
+fn a_first_request_that_reaches_two_servers_makes_one_host() {
+    let project = Project::with_app(Backend::Postgres);
+    let (servers, key) = ([project.serve(), project.serve_again()], sign_up(&project.url, "ann"));
+    for number in 0..10 {
+        let join = |server: &Server| Host::with_key(&server.url, &key, &format!("pc{number}")).call(0);
+        std::thread::scope(|scope| servers.iter().for_each(|server| _ = scope.spawn(move || join(server))));
+    }
+    assert_eq!(project.list("host list").len(), 10);
+}
+
+#[test]
+fn a_submission_waits_for_a_deleter_that_has_its_input() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.write("input", "data");
+    project.run("submit --app app --input input");
+    let sha256 = project.column("SELECT sha256 FROM download_uses WHERE holder_kind = 'submission'").remove(0);
+    project.sql(&format!("INSERT INTO loose_downloads VALUES ('{sha256}', 9e15)"));
+    let stored = || project.files("project/files/download").into_iter().find(|file| file.ends_with(&sha256));
+    std::thread::scope(|scope| {
+        scope.spawn(|| project.run("submit --app app --input input"));
+        wait_until("the new use", || project.sql("SELECT 1 FROM submissions") == 2);
+        std::fs::remove_file(stored().unwrap()).unwrap();
+        project.sql("DELETE FROM loose_downloads");
+    });
+    assert_eq!(std::fs::read(stored().unwrap()).unwrap(), b"data");
 }

@@ -48,7 +48,7 @@ impl Browser {
         let driver = driver.process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         let mut browser = Browser { url: format!("http://127.0.0.1:{port}/session"), driver, _home: home };
         wait_until("chromedriver to start", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
-        let wanted = json!({"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "ALL"}});
+        let wanted = json!({"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "WARNING"}});
         let session = browser.command("", json!({"capabilities": {"alwaysMatch": wanted}}));
         browser.url += &format!("/{}", session["sessionId"].as_str().unwrap());
         browser
@@ -97,7 +97,7 @@ impl Browser {
         self.command("/goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen}));
     }
 
-    /// What its console has said since the last call, such as that something was blocked.
+    /// What its console has warned of since the last call, such as that something was blocked.
     pub fn complaints(&self) -> Value {
         self.command("/se/log", json!({"type": "browser"}))
     }

@@ -42,6 +42,11 @@ impl FileStore {
         Ok(())
     }
 
+    /// False only if the store itself says that one is missing or of another size.
+    pub(crate) async fn may_hold(&self, chunks: &[Chunk]) -> bool {
+        self.check_whole(chunks).await.err().is_none_or(|why| why.is::<object_store::Error>())
+    }
+
     pub(crate) async fn check_content(&self, output: &StoredOutput) -> Result<()> {
         self.copy_output(output, &mut tokio::io::sink()).await
     }

@@ -3,6 +3,11 @@
 use super::Shared;
 use axum::extract::State;
 use axum::http::StatusCode;
+use futures::TryFutureExt;
+use std::time::Duration;
+use tokio::time::timeout;
+
+const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) async fn alive() -> &'static str {
     "ok\n"
@@ -12,8 +17,10 @@ pub(super) async fn alive() -> &'static str {
 pub(super) async fn ready(State(server): Shared) -> (StatusCode, String) {
     let project = &server.project;
     let database = async { anyhow::Ok(project.database.read().await?.key_fingerprint().await.map(drop)?) };
-    for (part, outcome) in [("database", database.await), ("file store", project.files.owner().await.map(drop))] {
-        if let Err(why) = outcome {
+    let (database, files) =
+        tokio::join!(timeout(PATIENCE, database), timeout(PATIENCE, project.files.owner().map_ok(drop)));
+    for (part, outcome) in [("database", database), ("file store", files)] {
+        if let Err(why) = outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("the {part} does not answer"))) {
             tracing::warn!("not ready: {why:#}");
             return (StatusCode::SERVICE_UNAVAILABLE, format!("the {part} is not available\n"));
         }

@@ -44,8 +44,10 @@ pub use submit::submit;
 pub use versions::{AddedVersion, NewVersion, add_version};
 pub use waiting::{QueueOutlook, Waiting, why_waiting};
 
+use crate::Project;
 use anyhow::{Result, ensure};
 use std::collections::HashSet;
+use std::time::Duration;
 
 /// Bulk work commits this many jobs at a time, so that it never holds a running server up for long.
 const JOBS_PER_COMMIT: usize = 2048;
@@ -67,4 +69,12 @@ async fn retrying<T, F: Future<Output = muster_db::Result<T>>>(transaction: impl
             outcome => return outcome,
         }
     }
+}
+
+/// Returns once no deleter is at work on any of these downloads.
+async fn await_deleters(project: &Project, digests: &[String]) -> Result<()> {
+    while !digests.is_empty() && !project.database.read().await?.doomed_among(digests, crate::now()).await?.is_empty() {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    Ok(())
 }

@@ -264,6 +264,7 @@ impl Writer<'_> {
     }
 
     async fn ensure_all(&self, stored: &[Download], files: &[NamedFile]) -> Result<()> {
+        super::await_deleters(self.project, &Vec::from_iter(stored.iter().map(|file| file.sha256.clone()))).await?;
         let ensuring = stream::iter(0..files.len())
             .map(|place| self.project.files.ensure_published(&stored[place], &files[place].source));
         ensuring.buffer_unordered(FILES_AT_ONCE).boxed().try_collect().await

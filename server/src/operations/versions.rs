@@ -88,6 +88,8 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
     let NewVersion { platform, plan_class, settings, .. } = new;
     let (id, package) = (VersionId(0), package.into());
     let mut version = Version { id, number, platform, plan_class, package, settings, deprecated: false };
+    let digests: Vec<_> = version.package.files().map(|signed| signed.file.sha256.clone()).collect();
+    super::await_deleters(project, &digests).await?;
     let mut session = project.database.write().await?;
     version.id = session.add_version(app.id, &version, crate::now()).await?.with_context(|| {
         format!(
@@ -95,6 +97,8 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
             app.name, version.platform
         )
     })?;
+    let doomed = session.doomed_among(&digests, crate::now()).await?;
+    ensure!(doomed.is_empty(), "an unused copy of one of its files is just being deleted; try again");
     for (signed, file) in version.package.files().zip(wrapper.iter().chain([&new.program]).chain(&new.extras)) {
         project.files.ensure_published(&signed.file, &file.source).await?;
     }

@@ -38,6 +38,10 @@ pub(super) async fn identify(session: &mut Session, calls: &[Call], now: Time) -
     if is_in_doubt && session.users_by_key(&digests).await?.len() < users.len() {
         return Err(Error::Conflict("an account was deleted meanwhile".into()));
     }
+    let is_unseen = |host: &Host| hosts.iter().all(|seen| seen.id != host.id);
+    if new_hosts > 0 && session.lock_hosts_marked(&marks).await?.iter().any(is_unseen) {
+        return Err(Error::Conflict("another server has just added the same host".into()));
+    }
     let (mut served, mut newcomers) = (HashSet::new(), HashSet::new());
     let mut identities = Vec::with_capacity(calls.len());
     for call in calls {

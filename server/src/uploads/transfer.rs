@@ -53,9 +53,16 @@ impl<'a> Transfer<'a> {
                 }
             }
         }
-        let Ok(mut hasher) = Hasher::of(self.files.read_chunks(self.chunks.clone())).await else {
-            self.files.owner().await?;
-            return self.start_over("the part held cannot be read").await;
+        let mut hasher = match Hasher::of(self.files.read_chunks(self.chunks.clone())).await {
+            Ok(hasher) => hasher,
+            // A bucket's hiccup must not cost all that has been sent.
+            Err(why) if self.files.place.folder().is_none() && self.files.may_hold(&self.chunks).await => {
+                return Err(why);
+            }
+            Err(_) => {
+                self.files.owner().await?;
+                return self.start_over("the part held cannot be read").await;
+            }
         };
         let (mut received, mut buffer, mut claim) = (*offset, Vec::new(), BUFFERS.claim());
         while let Some(piece) = data.next().await {

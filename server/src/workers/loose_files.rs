@@ -13,7 +13,8 @@ use std::path::Path;
 use std::time::Duration;
 use tokio::time::Instant;
 
-/// Few, because nobody can start to use a download while these are deleted.
+/// No deletion begins after a quarter of it, and the rest is twice as long as a bucket is waited for.
+const DOOM_LASTS: Duration = Duration::from_secs(160);
 const FILES_PER_STEP: usize = 64;
 const POLL: Duration = Duration::from_secs(2);
 const SWEEP_PERIOD: Duration = Duration::from_secs(86_400);
@@ -45,24 +46,38 @@ pub(super) async fn clear(shift: &Shift) -> Result<()> {
         let loose = shift.project.database.poll().await?.loose_downloads(&after, FILES_PER_STEP).await?;
         let Some(last) = loose.last() else { break };
         after.clone_from(last);
-        if delete_unused(shift, &loose).await.is_err() {
-            shift.project.files.owner().await?;
-            // A file that cannot be deleted keeps no other.
-            for digest in loose.chunks(1) {
-                outcome = outcome.and(delete_unused(shift, digest).await);
-            }
-        }
+        shift.project.files.owner().await?;
+        // A file that cannot be deleted keeps no other.
+        outcome = outcome.and(delete_unused(shift, &loose).await);
     }
     outcome.and(if orders.orphans { sweep(shift).await } else { Ok(()) })
 }
 
+/// Deletes outside any transaction. Whoever starts to use one of the files meanwhile waits, and stores it again.
 async fn delete_unused(shift: &Shift, digests: &[String]) -> Result<()> {
-    shift.project.files.owner().await?;
-    let mut session = shift.project.database.write().await?;
-    for digest in session.lock_unused_downloads(digests).await? {
-        delete(shift, "inputs", &download_route(&digest)).await?;
+    let (project, deadline, now) = (&shift.project, Instant::now() + DOOM_LASTS / 4, crate::now());
+    let mut session = project.database.write().await?;
+    let doomed = session.doom_unused_downloads(digests, now, now + DOOM_LASTS).await?;
+    shift.commit(session).await?;
+    let (mut deleted, mut spared, mut outcome) = (Vec::new(), Vec::new(), Ok(()));
+    for digest in doomed {
+        if Instant::now() >= deadline {
+            spared.push(digest);
+            continue;
+        }
+        match delete(shift, "inputs", &download_route(&digest)).await {
+            Ok(()) => deleted.push(digest),
+            Err(why) => {
+                // A bucket may yet carry out a request that failed here.
+                spared.extend(project.files.place.folder().map(|_| digest));
+                outcome = outcome.and(Err(why));
+            }
+        }
     }
-    Ok(shift.commit(session).await?)
+    let mut session = project.database.write().await?;
+    session.lift_doom(&deleted, &spared).await?;
+    shift.commit(session).await?;
+    outcome
 }
 
 async fn delete(shift: &Shift, kind: &'static str, path: &str) -> Result<()> {
@@ -83,6 +98,7 @@ async fn sweep(shift: &Shift) -> Result<()> {
         let digests: Vec<_> = digests.map(String::from).collect();
         let unused = project.database.read().await?.unused_downloads(&digests).await?;
         if !unused.is_empty() {
+            project.files.owner().await?;
             delete_unused(shift, &unused).await?;
         }
     }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::timeout;
 
+const READ_ONLY: &str = "25006";
 const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 /// Whether any statement of muster's has been at work for most of that time. Another's only puts off the verdict.
 const IS_AT_WORK: &str =
@@ -23,13 +24,13 @@ pub(super) struct Lease {
     connection: Option<PoolConnection<Postgres>>,
     options: Arc<PgConnectOptions>,
     is_in_transaction: bool,
-    /// Some of an answer is still to come, and may never.
-    is_owed: bool,
+    /// Some of an answer is still to come and may never, or its server has become a standby.
+    is_unsound: bool,
 }
 
 impl Lease {
     pub(super) fn new(connection: PoolConnection<Postgres>, options: Arc<PgConnectOptions>) -> Lease {
-        Lease { connection: Some(connection), options, is_in_transaction: false, is_owed: false }
+        Lease { connection: Some(connection), options, is_in_transaction: false, is_unsound: false }
     }
 
     pub(super) async fn begin(&mut self, statement: &str) -> Result<()> {
@@ -54,14 +55,15 @@ impl Lease {
         query: impl Execute<'static, Postgres> + 'static,
         mut take: impl FnMut(PgRow) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        let connection = self.connection.as_mut().filter(|_| !self.is_owed).ok_or_else(fell_silent)?;
-        self.is_owed = true;
+        let connection = self.connection.as_mut().filter(|_| !self.is_unsound).ok_or_else(fell_silent)?;
+        self.is_unsound = true;
         let mut rows = connection.fetch(query);
         loop {
             match unless_silent(&self.options, rows.try_next()).await? {
                 Ok(Some(row)) => take(row)?,
                 end => {
-                    self.is_owed = false;
+                    let code = end.as_ref().err().and_then(|why| why.as_database_error()?.code());
+                    self.is_unsound = code.is_some_and(|code| code == READ_ONLY);
                     return Ok(end.map(drop).map_err(Error::from)?);
                 }
             }
@@ -100,7 +102,7 @@ impl Drop for Lease {
     // The pool would wait without end for a connection that is not sound, so such a one is taken out of it.
     fn drop(&mut self) {
         match self.connection.take() {
-            Some(connection) if self.is_owed => drop(connection.detach()),
+            Some(connection) if self.is_unsound => drop(connection.detach()),
             Some(mut connection) if self.is_in_transaction => drop(tokio::spawn(async move {
                 if !matches!(timeout(PATIENCE, connection.execute("ROLLBACK")).await, Ok(Ok(_))) {
                     drop(connection.detach());

@@ -59,8 +59,7 @@ async fn holder(web: &WebRequest) -> Result<Credentials, Stop> {
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let (account, form) = (holder(&web).await?, Form::new(&web, "reset"));
-    let fields =
-        html! { p { "For the account of " b { (account.user.email) } "." } (form.new_password("New password")) };
+    let fields = html! { p { "For the account of " b { (account.user.email) } "." } (form.account(&account.user.email)) (form.new_password("New password")) };
     answer::page("Choose a password", html! { div.card.narrow { (form.around("Set it and log in", fields)) } })
 }
 

@@ -52,7 +52,7 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
                 }
                 section.card {
                     h2 { "Password" }
-                    (password.around("Change the password", html! { (password.password("Present password")) (password.new_password("New password")) }))
+                    (password.around("Change the password", html! { (password.account(&user.email)) (password.password("Present password")) (password.new_password("New password")) }))
                 }
             }
         }

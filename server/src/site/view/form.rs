@@ -70,9 +70,14 @@ impl<'a> Form<'a> {
     pub(in crate::site) fn email(&self, label: &str) -> Markup {
         let control = html! {
             input #(self.id("email")) name="email" value=(self.value("email", "")) required inputmode="email"
-                autocomplete="email" autocapitalize="none" spellcheck="false";
+                autocomplete="username" autocapitalize="none" spellcheck="false";
         };
         self.labelled("email", label, control)
+    }
+
+    /// Tells a password manager which account a password belongs to.
+    pub(in crate::site) fn account(&self, email: &str) -> Markup {
+        html! { input hidden autocomplete="username" value=(email); }
     }
 
     pub(in crate::site) fn number(&self, field: &str, label: &str, value: impl ToString) -> Markup {
