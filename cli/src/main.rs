@@ -17,6 +17,9 @@ use std::process::ExitCode;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// For rounds, workers, SQLite and files. Each takes megabytes, and a burst of small files would start hundreds.
+const MOST_THREADS: usize = 64;
+
 /// Runs on volunteers' computers of this machine's platform.
 const WRAPPER: &[u8] = include_bytes!(env!("MUSTER_WRAPPER"));
 
@@ -38,8 +41,15 @@ struct Arguments {
     command: Command,
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> std::io::Result<ExitCode> {
+    Ok(tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .max_blocking_threads(MOST_THREADS)
+        .build()?
+        .block_on(run()))
+}
+
+async fn run() -> ExitCode {
     let Arguments { project, json, server, command } = Arguments::parse();
     let context = Context::new(project, json, server);
     let outcome = command.run(&context).await;

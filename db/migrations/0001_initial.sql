@@ -436,7 +436,8 @@ CREATE TABLE instances (
 CREATE INDEX instances_held ON instances (host_id) WHERE state = 'in_progress';
 -- Its second condition keeps a planner from taking it for the one above.
 CREATE INDEX instances_expiring ON instances (expires_at, job_id) WHERE state = 'in_progress' AND expires_at IS NOT NULL;
-CREATE INDEX instances_by_host ON instances (host_id, sent_at, job_id, number) WHERE sent_at IS NOT NULL;
+-- Those that are in progress are left to the first, which spares every sending a write.
+CREATE INDEX instances_past ON instances (host_id, sent_at, job_id, number) WHERE sent_at IS NOT NULL AND state <> 'in_progress';
 
 CREATE TABLE instance_logs (
     job_id BIGINT NOT NULL,

@@ -17,6 +17,19 @@ pub struct Sending {
 const HIGHEST: InstanceKey = InstanceKey { job: JobId(i64::MAX), number: 0 };
 const LOWEST: InstanceKey = InstanceKey { job: JobId(0), number: 0 };
 
+/// The instances that were sent lie in two indexes, with these conditions.
+const PARTS: [&str; 2] = ["state = 'in_progress'", "sent_at IS NOT NULL AND state <> 'in_progress'"];
+
+/// When the host of the row at hand was last sent an instance that meets `condition`.
+pub(crate) fn last_sending(condition: &str) -> String {
+    let [held, past] = PARTS.map(|part| {
+        format!(
+            "SELECT max(sent_at) AS latest FROM instances WHERE instances.host_id = hosts.id AND {part} AND {condition}"
+        )
+    });
+    format!("(SELECT max(latest) FROM ({held} UNION ALL {past}) AS parts)")
+}
+
 impl Sending {
     pub const LATEST: Sending = Sending { at: Time::NEVER, host: HostId(0), instance: LOWEST };
 }
@@ -28,24 +41,30 @@ impl Session {
             Ordering::Equal => before.instance,
             Ordering::Greater => LOWEST,
         };
-        let find = "SELECT sent_at, job_id, number FROM instances
-            WHERE host_id = $1 AND sent_at IS NOT NULL AND (sent_at, job_id, number) < ($2, $3, $4)
-            ORDER BY sent_at DESC, job_id DESC, number DESC LIMIT $5";
+        let order = "ORDER BY sent_at DESC, job_id DESC, number DESC LIMIT $5";
+        let [held, past] = PARTS.map(|part| {
+            format!(
+                "SELECT * FROM (SELECT sent_at, job_id, number FROM instances
+                WHERE host_id = $1 AND {part} AND (sent_at, job_id, number) < ($2, $3, $4) {order}) AS part"
+            )
+        });
+        let find = format!("{held} UNION ALL {past} {order}");
         let read = |row: &Row| {
             let instance = InstanceKey { job: row.get("job_id")?, number: row.get("number")? };
             Ok(Sending { at: row.get("sent_at")?, host, instance })
         };
-        self.query(find, params![host, before.at, bound.job, bound.number, limit]).await?.iter().map(read).collect()
+        self.query(&find, params![host, before.at, bound.job, bound.number, limit]).await?.iter().map(read).collect()
     }
 
     /// Merges the lists of the hosts, since an index by user would slow every round.
     pub async fn sent_to_user(&mut self, user: UserId, before: Sending, limit: usize) -> Result<Vec<Sending>> {
-        let find = "SELECT id, coalesce((SELECT max(sent_at) FROM instances WHERE host_id = hosts.id
-                AND sent_at <= $2 - CASE WHEN hosts.id > $3 THEN 1 ELSE 0 END), 0) AS newest
-            FROM hosts WHERE user_id = $1 ORDER BY newest DESC, id DESC LIMIT $4";
+        let newest = last_sending("sent_at <= $2 - CASE WHEN hosts.id > $3 THEN 1 ELSE 0 END");
+        let find = format!(
+            "SELECT id, coalesce({newest}, 0) AS newest FROM hosts WHERE user_id = $1 ORDER BY newest DESC, id DESC LIMIT $4"
+        );
         let mut merged = Vec::<Sending>::new();
         // The host of `before` may have nothing left.
-        for row in self.query(find, params![user, before.at, before.host, limit + 1]).await? {
+        for row in self.query(&find, params![user, before.at, before.host, limit + 1]).await? {
             let newest = Sending { at: row.get("newest")?, host: row.get("id")?, instance: HIGHEST };
             if merged.len() == limit && merged.last().is_some_and(|last| *last > newest) {
                 break;

@@ -1,5 +1,6 @@
 //! Hosts as people look at them: whose they are, how they have fared, and why they last got no work.
 
+use crate::history::last_sending;
 use crate::hosts::{HOST_COLUMNS, WITH_CREDIT, read_known_host};
 use crate::leaders::read_place;
 use crate::seam::{Json, Set, params};
@@ -43,9 +44,10 @@ impl Session {
 
     /// In the order given, without those that do not exist.
     pub async fn host_listings(&mut self, ids: &[HostId]) -> Result<Vec<HostListing>> {
+        let last_sent = last_sending("TRUE");
         let find = format!(
             "SELECT {HOST_COLUMNS}, situation, profile, paid_instances, errors, erred_at, refused_at, reasons,
-                (SELECT max(sent_at) FROM instances WHERE instances.host_id = hosts.id AND sent_at IS NOT NULL) AS last_sent_at
+                {last_sent} AS last_sent_at
             FROM given CROSS JOIN hosts LEFT JOIN credit ON {WITH_CREDIT}
             LEFT JOIN host_profiles ON host_profiles.host_id = hosts.id LEFT JOIN host_errors ON host_errors.host_id = hosts.id
             LEFT JOIN refusals ON refusals.host_id = hosts.id WHERE hosts.id = given.id"

@@ -33,7 +33,7 @@ impl Session {
     pub async fn known_hosts(&mut self, after: HostId, since: Time, limit: usize) -> Result<Vec<KnownHost>> {
         let find = format!(
             "SELECT {HOST_COLUMNS}, situation, profile FROM hosts CROSS JOIN credit CROSS JOIN host_profiles
-            WHERE id > $1 AND contacted_at >= $2 AND {WITH_CREDIT} AND host_id = id ORDER BY id LIMIT $3"
+            WHERE id > $1 AND holder_id > $1 AND host_id > $1 AND contacted_at >= $2 AND {WITH_CREDIT} AND host_id = id ORDER BY id LIMIT $3"
         );
         self.query(&find, params![after, since, limit]).await?.iter().map(read_known_host).collect()
     }

@@ -44,8 +44,10 @@ pub(crate) const INSTANCE_COLUMNS: &str = "job_id, instances.number, instances.i
 
 impl Session {
     pub async fn users(&mut self, after: UserId, limit: usize) -> Result<Vec<UserListing>> {
+        // Without a bound of its own, PostgreSQL would merge the credit from its first row on.
         let find = format!(
-            "SELECT {USER_COLUMNS}, admin FROM users CROSS JOIN credit WHERE id > $1 AND NOT deleted AND {WITH_CREDIT}
+            "SELECT {USER_COLUMNS}, admin FROM users CROSS JOIN credit
+            WHERE id > $1 AND holder_id > $1 AND NOT deleted AND {WITH_CREDIT}
             ORDER BY id LIMIT $2"
         );
         let user = |row: &Row| Ok(UserListing { user: read_user(row)?, admin: row.get("admin")? });

@@ -33,7 +33,7 @@ impl Session {
     /// In order of id, those whose name holds `text`. Case is ignored, at least of ASCII letters.
     pub async fn teams(&mut self, text: &str, after: TeamId, limit: usize) -> Result<Vec<TeamListing>> {
         let find = format!(
-            "SELECT {TEAM_COLUMNS} FROM {TEAMS} WHERE listed.id > $1 AND lower(listed.name) LIKE lower($3) ESCAPE '!'
+            "SELECT {TEAM_COLUMNS} FROM {TEAMS} WHERE listed.id > $1 AND earned.holder_id > $1 AND lower(listed.name) LIKE lower($3) ESCAPE '!'
             ORDER BY listed.id LIMIT $2"
         );
         let pattern = format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"));

@@ -39,6 +39,7 @@ pub fn run() {
             prepare(&project);
             analyse(&project);
             let server = project.serve();
+            crate::await_idle(server.id());
             let figures = Load::start(&project, &format!("{FLEET} {LOAD}")).figures();
             let [empty, p50, p99] = ["no_work_share", "p50_ms", "p99_ms"].map(|key| number(&figures, key));
             assert_eq!(empty, 0.0);

@@ -34,3 +34,16 @@ fn peak_megabytes(process: u32) -> Option<f64> {
     let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
     Some(kilobytes.trim().trim_end_matches(" kB").parse::<f64>().unwrap() * 1024.0 / 1e6)
 }
+
+/// A server that starts makes its export and looks at every active host, which on a large project takes a while.
+fn await_idle(process: u32) {
+    let ticks = || {
+        let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+        stat.split(' ').skip(13).take(2).map(|field| field.parse::<u64>().unwrap()).sum::<u64>()
+    };
+    support::wait_until("the server to be idle", || {
+        let before = ticks();
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        ticks() - before < 10
+    });
+}

@@ -35,7 +35,8 @@ pub fn run() {
     for backend in BACKENDS {
         let project = Setting::new(backend);
         fill(&project);
-        let _server = project.serve();
+        let server = project.serve();
+        crate::await_idle(server.id());
         let mut admin = Visitor::logged_in(&project.url, "user0");
         let paths = muster_server::site_routes().into_iter().map(|it| it.0).filter(|it| !it.contains('.'));
         let own = paths.filter(|it| !["reset", "{address}"].contains(it));

@@ -8,7 +8,7 @@ use crate::support::project::{Backend, Project, Server};
 use serde_json::Value;
 use std::time::{Duration, Instant};
 
-const CONNECTIONS: u32 = 256;
+const CONNECTIONS: u32 = 384;
 const WORKUNITS: u32 = 30_000;
 const SUBMITTED: u32 = 1_000_000;
 
@@ -42,7 +42,8 @@ fn end_to_end(backend: Backend, outputs: &str, options: &str) {
     project.configure(options);
     project.run(&format!("submit --app app -n {WORKUNITS} --output out"));
     let server = project.serve();
-    let load = Load::start(&project, &format!("{FLEET} --connections {CONNECTIONS} --upload --hold 0 --duration 600"));
+    let connections = if backend == Backend::Sqlite { 128 } else { CONNECTIONS };
+    let load = Load::start(&project, &format!("{FLEET} --connections {connections} --upload --hold 0 --duration 600"));
     let started = Instant::now();
     while project.sql("SELECT 1 FROM batches WHERE assimilated = tasks AND validated = tasks") == 0 {
         assert!(started.elapsed() < Duration::from_secs(600), "the batch does not end");

@@ -11,8 +11,11 @@ use muster_protocol::JobId;
 use object_store::ObjectStoreExt;
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::sync::Semaphore;
 
 const JOBS_PER_FOLDER: i64 = 1000;
+/// Each write to a folder holds a thread until it is synced.
+static SYNCING: Semaphore = Semaphore::const_new(16);
 
 impl FileStore {
     pub(crate) fn read_chunks(&self, chunks: Vec<Chunk>) -> BoxStream<'static, Result<Bytes>> {
@@ -76,6 +79,7 @@ impl FileStore {
         let (job, number, unique) = (instance.job, instance.number, rand::random::<u64>());
         let path = format!("{UPLOADS}/{}/{job}_{number}_{position}_{unique:016x}", job.0 / JOBS_PER_FOLDER);
         let size = bytes.len() as u64;
+        let _turn = if self.place.folder().is_some() { Some(SYNCING.acquire().await?) } else { None };
         self.check_mounted().await?;
         self.store.put(&path.as_str().into(), bytes.into()).await?;
         self.check_mounted().await?;

@@ -11,13 +11,15 @@ use muster_scheduler::User;
 use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use url::form_urlencoded;
 
-/// However many pages are asked for, they leave the database's other connections and most of the cores alone.
-static READING: Semaphore = Semaphore::const_new(2);
+/// However many pages are asked for, they leave the database's other connections and half of the cores alone.
+static READING: LazyLock<Semaphore> = LazyLock::new(|| {
+    Semaphore::new(std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4)))
+});
 const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
