@@ -6,7 +6,6 @@ use muster_protocol::codes::exit_status;
 use muster_protocol::{HostId, Time};
 use muster_validator::{Instance, InstanceState};
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 /// Its value is its length in milliseconds, which is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,10 +24,6 @@ impl Span {
     /// When the span began that lies `back` before the one of `time`.
     pub fn start(self, time: Time, back: i64) -> Time {
         Time(time.0.checked_div(self as i64).map_or(0, |number| (number - back) * self as i64))
-    }
-
-    pub fn length(self) -> Duration {
-        Duration::from_millis(self as u64)
     }
 }
 

@@ -82,10 +82,9 @@ impl Session {
     /// Gives those of `digests` that nothing uses and no other deleter has, and forgets those that are in use.
     pub async fn doom_unused_downloads(&mut self, digests: &[String], now: Time, until: Time) -> Result<Vec<String>> {
         self.reserve(LOCK, 0).await?;
-        let settle = "DELETE FROM loose_downloads WHERE sha256 IN (SELECT digest FROM given)";
         let (others, mut free) = (self.doomed_among(digests, now).await?, digests.to_vec());
         free.retain(|digest| !others.contains(digest));
-        self.query_set(settle, Set::of(&free).column("digest", |it| it)).await?;
+        self.forget_loose(&free).await?;
         let unused = self.unused_downloads(&free).await?;
         let doomed = Set::of(&unused).column("sha256", |it| it).column("doomed_until", |_| until);
         self.upsert(
@@ -105,10 +104,14 @@ impl Session {
 
     /// Those that are `spared` stay loose, to be tried again.
     pub async fn lift_doom(&mut self, deleted: &[String], spared: &[String]) -> Result<()> {
-        let forget = "DELETE FROM loose_downloads WHERE sha256 IN (SELECT digest FROM given)";
-        self.query_set(forget, Set::of(deleted).column("digest", |it| it)).await?;
+        self.forget_loose(deleted).await?;
         self.update("loose_downloads", 1, Set::of(spared).column("sha256", |it| it).column("doomed_until", |_| Time(0)))
             .await
+    }
+
+    async fn forget_loose(&mut self, digests: &[String]) -> Result<()> {
+        let forget = "DELETE FROM loose_downloads WHERE sha256 IN (SELECT digest FROM given)";
+        self.query_set(forget, Set::of(digests).column("digest", |it| it)).await.map(drop)
     }
 
     pub async fn unused_downloads(&mut self, digests: &[String]) -> Result<Vec<String>> {

@@ -68,13 +68,19 @@ impl Session {
     }
 
     /// `None` if the name is taken.
-    pub async fn found_team(&mut self, name: &str, founder: UserId, now: Time) -> Result<Option<TeamId>> {
+    pub async fn found_team(
+        &mut self,
+        name: &str,
+        description: &str,
+        founder: UserId,
+        now: Time,
+    ) -> Result<Option<TeamId>> {
         let id = TeamId(self.reserve("teams", 1).await?);
         if self.team_named(name).await?.is_some() {
             return Ok(None);
         }
-        let insert = "INSERT INTO teams (id, name, founder_id, created_at) VALUES ($1, $2, $3, $4)";
-        self.query(insert, params![id, name, founder, now]).await?;
+        let insert = "INSERT INTO teams (id, name, description, founder_id, created_at) VALUES ($1, $2, $3, $4, $5)";
+        self.query(insert, params![id, name, description, founder, now]).await?;
         self.open_credit(Payee::Team, &[id.0], now).await?;
         Ok(Some(id))
     }

@@ -100,7 +100,9 @@ impl Session {
     /// A writer locks it. `None` for one that is deleted.
     pub async fn lock_user(&mut self, id: UserId) -> Result<Option<Credentials>> {
         // Locked apart, so that the team's name is read after any wait.
-        self.query("SELECT id FROM users WHERE id = $1 FOR UPDATE", params![id]).await?;
+        if self.can_write() {
+            self.query("SELECT id FROM users WHERE id = $1 FOR UPDATE", params![id]).await?;
+        }
         self.credentials("users.id = $1 AND NOT deleted", id).await
     }
 

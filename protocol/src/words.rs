@@ -8,3 +8,8 @@ pub fn counted(count: u64, thing: &str) -> String {
 pub fn harmless(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
+
+/// For text that one reader shows as HTML and another as it is, so that neither way of escaping would do.
+pub fn without_markup(text: &str) -> String {
+    text.replace('<', "‹").replace('>', "›")
+}

@@ -3,6 +3,7 @@
 use super::tasks::TaskWriter;
 use super::{Reply, Standing, TrickleDown, Visitor};
 use crate::certificate::UploadKey;
+use crate::words::without_markup;
 use crate::xml::{Writer, shorten};
 use crate::{MasterUrl, md5_hex};
 
@@ -35,7 +36,7 @@ impl Reply {
             xml.leaf("scheduler_version", SCHEDULER_VERSION)
                 .leaf("master_url", site.master_url)
                 // The client stores this name unescaped.
-                .leaf("project_name", site.name.replace('<', "‹").replace('>', "›"))
+                .leaf("project_name", without_markup(site.name))
                 .flag("dont_use_dcf", self.client_version >= TRUSTS_ESTIMATES)
                 .flag("message_ack", self.acknowledge_trickles)
                 .flag("project_is_down", self.project_is_down);

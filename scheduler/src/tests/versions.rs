@@ -120,8 +120,8 @@ fn a_version_for_newer_clients_is_passed_over_in_silence() {
     let mut world = World::new("", &["", "gpu", "new_client"]).submit(tasks(9));
     world.version(2).settings.min_client = Some(80_200);
     assert_eq!(world.check(&pooled()), "j1_0");
-    let xml = world.xml(&usual(0, 1));
-    assert!(!xml.contains("<result>") && !xml.contains("\"notice\"") && !xml.contains("BOINC"), "{xml}");
+    let xml = world.xml(&usual(0, 1)).replace("/notices.php<", "<");
+    assert!(!xml.contains("<result>") && !xml.contains("notice") && !xml.contains("BOINC"), "{xml}");
 }
 
 #[test]

@@ -62,8 +62,7 @@ impl Project {
     pub async fn found_team(&self, founder: UserId, name: &str, description: &str) -> Result<Option<TeamId>> {
         let (name, mut session, now) = (super::normal_name(name)?, self.database.write().await?, crate::now());
         let account = session.lock_user(founder).await?.ok_or(AccountError::NoSuchAccount)?;
-        let Some(team) = session.found_team(name, founder, now).await? else { return Ok(None) };
-        session.describe_team(team, name, description).await?;
+        let Some(team) = session.found_team(name, description, founder, now).await? else { return Ok(None) };
         session.change_team(&account.user, Some(team), now).await?;
         session.commit().await?;
         Ok(Some(team))

@@ -13,7 +13,7 @@ pub(crate) use passwords::client_hash;
 use crate::Project;
 use anyhow::Context;
 use muster_db::{Credentials, NewUser, PassKind, SealedKeys};
-use muster_protocol::{UserId, md5_hex};
+use muster_protocol::UserId;
 use muster_scheduler::{User, UserSettings};
 use std::fmt;
 
@@ -133,7 +133,7 @@ impl Project {
     pub(crate) async fn look_up_key(&self, email: &str, client_hash: &str) -> Result<Access> {
         let credentials = self.credentials(email).await?;
         let (access, hash) = (self.access(&credentials)?, fields::normal_hash(client_hash)?);
-        if self.keys.digest(&hash) != self.keys.digest(&md5_hex(access.key.clone() + &credentials.user.email)) {
+        if self.keys.digest(&hash) != self.keys.digest(&passwords::client_hash(&access.key, &credentials.user.email)) {
             passwords::verify(&credentials, hash).await?;
         }
         Ok(access)

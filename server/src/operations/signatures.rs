@@ -34,11 +34,13 @@ pub(super) async fn signatures(
     for file in files {
         let beside_program = || format!("{}.{}", program.source.origin().unwrap_or(program.name.clone()), file.name);
         let (path, md5) = (file.source.origin().unwrap_or_else(beside_program), md5_of(&file.source).await?);
-        let given = fs::read_to_string(format!("{path}.sig")).ok().filter(|it| public.accepts(it, &md5));
-        match (given, &signer) {
-            (_, Some(signer)) => signed.push((md5.clone(), signer.sign(&md5)?)),
-            (Some(signature), None) => signed.push((md5, signature)),
-            (None, None) => {
+        let signature = match &signer {
+            Some(signer) => Some(signer.sign(&md5)?),
+            None => fs::read_to_string(format!("{path}.sig")).ok().filter(|it| public.accepts(it, &md5)),
+        };
+        match signature {
+            Some(signature) => signed.push((md5, signature)),
+            None => {
                 if let Source::Embedded(bytes) = &file.source {
                     fs::write(&path, bytes).with_context(|| format!("cannot write {path}"))?;
                 }

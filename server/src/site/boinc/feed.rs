@@ -5,20 +5,20 @@ use crate::site::answer::Outcome;
 use crate::site::request::WebRequest;
 use crate::site::view::prose;
 use crate::utc;
+use muster_protocol::words::without_markup;
 use muster_protocol::xml::Writer;
 
 const ITEMS: usize = 10;
 
 pub(in crate::site) async fn notices(web: WebRequest) -> Outcome {
     let (news, url, name) = (web.read().await?.news(i64::MAX, ITEMS).await?, &web.config.master_url, &web.config.name);
-    // BOINC Manager shows a title as HTML, and other readers as text, so neither way of escaping would do.
-    let title = |text: &str| text.replace('<', "‹").replace('>', "›");
+    let name = without_markup(name);
     let channel = |xml: &mut Writer| {
-        xml.leaf("title", title(name)).leaf("link", url).leaf("description", format_args!("News of {}", title(name)));
+        xml.leaf("title", &name).leaf("link", url).leaf("description", format_args!("News of {name}"));
         for item in &news {
             let link = url.join(&format!("news?after={}", item.id + 1));
             xml.element("item", |xml| {
-                xml.leaf("title", title(&item.title))
+                xml.leaf("title", without_markup(&item.title))
                     .leaf("link", &link)
                     .leaf("guid", &link)
                     .leaf("description", prose(&item.body).0)

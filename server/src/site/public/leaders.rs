@@ -1,6 +1,6 @@
 //! Leaderboards. Those who wish to stay unseen keep their place, without a name.
 
-use super::profile::user_link;
+use super::profile::{team_link, user_link};
 use crate::site::answer::{self, Outcome, Stop};
 use crate::site::request::WebRequest;
 use crate::site::view::list::{Column, FETCH, number, paged_places, start, table, text};
@@ -58,9 +58,8 @@ pub(in crate::site) async fn users(web: WebRequest) -> Outcome {
     let ids = board.ids(UserId);
     let users = session.users_by_id(&ids).await?;
     let rows = ids.iter().filter_map(|id| users.get(id)).map(|user| {
-        let team = user.team.as_ref().filter(|_| web.may_see(user));
-        let team = team.map(|team| link(&web, format_args!("teams/{}", team.id), &team.name));
-        ([user_link(&web, user), team.unwrap_or_default()], user.credit)
+        let team = if web.may_see(user) { team_link(&web, user) } else { Markup::default() };
+        ([user_link(&web, user), team], user.credit)
     });
     board.show(&web, [text("Volunteer"), text("Team")], rows)
 }

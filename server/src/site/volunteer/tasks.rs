@@ -2,6 +2,7 @@
 
 use super::computers;
 use crate::operations::cause_of;
+use crate::scheduling::distinct;
 use crate::site::answer::{self, Outcome, Stop};
 use crate::site::request::WebRequest;
 use crate::site::view::list::{FETCH, number, paged, table, text};
@@ -14,7 +15,7 @@ use muster_protocol::units::span_text;
 use muster_protocol::{HostId, InstanceKey, JobId, Time};
 use muster_scheduler::App;
 use muster_validator::{Instance, InstanceState};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 pub(in crate::site) async fn own(web: WebRequest) -> Outcome {
     let mut session = web.read().await?;
@@ -41,7 +42,7 @@ async fn list(web: &WebRequest, session: &mut Session, mut sent: Vec<Sending>) -
     let pager =
         paged(web, &mut sent, |it| format!("{}_{}_{}_{}", it.at.0, it.host, it.instance.job, it.instance.number));
     let instances = session.instance_listings(&Vec::from_iter(sent.iter().map(|it| it.instance))).await?;
-    let hosts = session.host_listings(&Vec::from_iter(BTreeSet::from_iter(sent.iter().map(|it| it.host)))).await?;
+    let hosts = session.host_listings(&distinct(sent.iter().map(|it| it.host))).await?;
     let names: HashMap<_, _> = hosts.iter().map(|it| (it.known.host.id, computers::name(&it.known))).collect();
     let rows = instances.iter().map(|it| {
         let name = instance_name(&it.job_name, it.key.number);
