@@ -15,6 +15,7 @@ mod section;
 mod sharing;
 mod site;
 mod starter;
+pub mod templates;
 mod upkeep;
 
 pub use capacity::Capacity;

@@ -1,0 +1,168 @@
+//! An input template: a job's input files, its command line and its numbers.
+
+use super::{JobParameters, MOST_FILES, check_distinct, check_input_url, is_md5, open_name, top, warn_of_misplaced};
+use crate::section::Options;
+use crate::{Diagnostics, Element};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct InputTemplate {
+    pub files: Vec<InputFile>,
+    pub command_line: Option<String>,
+    pub parameters: JobParameters,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct InputFile {
+    /// A staged file that every job gets. Without one, it is the job's next input.
+    pub physical_name: Option<String>,
+    pub remote: Option<RemoteInput>,
+    /// Without one, the program knows it by its physical name.
+    pub open_name: Option<String>,
+    /// The task's folder gets a copy, not a link in BOINC's format.
+    pub copy: bool,
+    pub sticky: bool,
+    pub no_delete: bool,
+    pub executable: bool,
+    pub gzip: bool,
+}
+
+/// An input that other servers hold.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RemoteInput {
+    /// The input's name is appended to each.
+    pub folders: Vec<String>,
+    pub md5: String,
+    pub size: u64,
+    pub gzipped_size: Option<u64>,
+}
+
+const OF_FILE_INFO: &[&str] = &["sticky", "no_delete", "executable", "gzip"];
+
+impl InputTemplate {
+    pub const ROOT: &str = "input_template";
+
+    /// Whether a file's top elements are those of an input template, or of a fragment of one.
+    pub fn resembles(file: &Element) -> bool {
+        [InputTemplate::ROOT, "workunit", "file_info"].iter().any(|name| file.child(name).is_some())
+    }
+
+    pub fn read(text: &str, found: &mut Diagnostics) -> Option<InputTemplate> {
+        let file = Element::read(text, found)?;
+        let mut top = Options::new(top(&file, InputTemplate::ROOT, found), found);
+        let (infos, jobs) = (top.all("file_info"), top.all("workunit"));
+        let [job] = jobs[..] else {
+            match jobs.get(1) {
+                Some(second) => found.error(second.line, "it has a second <workunit>", "keep one"),
+                None => found.error(
+                    0,
+                    "it has no <workunit>, so it is no input template, or only a fragment of one",
+                    "add one after the <file_info>s, with a <file_ref> for each",
+                ),
+            }
+            return None;
+        };
+        top.warn_of_the_rest(&[]);
+        let mut options = Options::new(job, found);
+        let (parameters, references) = (JobParameters::read(&mut options), options.all("file_ref"));
+        let command_line = command_line(&mut options);
+        options.warn_of_the_rest(&[]);
+        if let Some((problem, fix)) = parameters.contradiction() {
+            found.error(job.line, problem, fix);
+        }
+        if infos.len() != references.len() {
+            let problem = format!("it has {} <file_info> and {} <file_ref>", infos.len(), references.len());
+            found.error(job.line, problem, "give each input one of each, in the same order");
+            return None;
+        }
+        if let Some(extra) = infos.get(MOST_FILES) {
+            found.error(extra.line, format!("a job can have at most {MOST_FILES} inputs"), "put some in an archive");
+            return None;
+        }
+        let files: Vec<_> = (0..infos.len()).map(|at| InputFile::read(at, infos[at], references[at], found)).collect();
+        let names = references.iter().zip(&files).filter_map(|(it, file)| Some((it.line, file.open_name.as_deref()?)));
+        check_distinct(names, found);
+        Some(InputTemplate { files, command_line, parameters })
+    }
+
+    /// How many inputs each job must name.
+    pub fn inputs_wanted(&self) -> usize {
+        self.files.iter().filter(|file| file.physical_name.is_none()).count()
+    }
+}
+
+fn command_line(options: &mut Options<'_, '_>) -> Option<String> {
+    let element = options.take("command_line")?;
+    if let Some(child) = element.children.first() {
+        let problem = format!("<command_line> holds <{}>, which nothing fills in", child.name);
+        options.found.error(element.line, problem, "write the words themselves");
+    }
+    Some(element.text().to_owned()).filter(|text| !text.is_empty())
+}
+
+impl InputFile {
+    fn read(position: usize, info: &Element, reference: &Element, found: &mut Diagnostics) -> InputFile {
+        let mut options = Options::new(info, found);
+        let number = options.take("number").map(Element::text);
+        let mut file = InputFile {
+            physical_name: options.text("physical_name"),
+            remote: RemoteInput::read(&mut options),
+            sticky: options.flag("sticky"),
+            no_delete: options.flag("no_delete"),
+            executable: options.flag("executable"),
+            gzip: options.flag("gzip"),
+            ..InputFile::default()
+        };
+        warn_of_misplaced(&mut options, &["copy_file", "open_name"], "file_ref");
+        options.warn_of_the_rest(&["name", "report_on_rpc"]);
+        if file.gzip && file.remote.as_ref().is_some_and(|remote| remote.gzipped_size.is_none()) {
+            found.error(info.line, "this remote input has <gzip/> but no <gzipped_nbytes>", "add the size of its .gz");
+        }
+
+        let mut options = Options::new(reference, found);
+        (file.open_name, file.copy) = (open_name(&mut options), options.flag("copy_file"));
+        if let Some(claim) = options.take("file_number").filter(|it| number.is_some_and(|number| number != it.text())) {
+            let problem = format!(
+                "<file_number> is {}, but as in BOINC this <file_ref> goes with <file_info> {position}, on line {}",
+                claim.text(),
+                info.line
+            );
+            options.found.warning(claim.line, problem, "put both lists in the same order");
+        }
+        warn_of_misplaced(&mut options, OF_FILE_INFO, "file_info");
+        options.warn_of_the_rest(&["file_name"]);
+        if file.open_name.is_none() && !file.copy {
+            found.error(
+                reference.line,
+                "this <file_ref> has neither <open_name> nor <copy_file/>",
+                "add an <open_name>",
+            );
+        }
+        file
+    }
+}
+
+impl RemoteInput {
+    fn read(options: &mut Options<'_, '_>) -> Option<RemoteInput> {
+        let urls = options.all("url");
+        let md5 =
+            options.parsed("md5_cksum", "write 32 hexadecimal digits", |it| is_md5(it).then(|| it.to_lowercase()));
+        let [size, gzipped_size] =
+            ["nbytes", "gzipped_nbytes"].map(|it| options.number(it, 0.0..=1e15).map(|it| it as u64));
+        let parts = ["url", "md5_cksum", "nbytes"];
+        let missing: Vec<_> = parts.into_iter().filter(|part| options.section.child(part).is_none()).collect();
+        if (1..parts.len()).contains(&missing.len()) {
+            let problem = format!("this remote input has no <{}>", missing.join("> and no <"));
+            options.found.error(options.section.line, problem, "give <url>, <md5_cksum> and <nbytes>, or none of them");
+        }
+        for url in urls.iter().filter(|url| check_input_url(url.text()).is_err()) {
+            let fix = "write the address of its folder, from http:// or https:// on";
+            options.found.error(url.line, format!("<url> cannot be {:?}", url.text()), fix);
+        }
+        Some(RemoteInput {
+            folders: urls.iter().map(|it| it.text().into()).collect(),
+            md5: md5?,
+            size: size?,
+            gzipped_size,
+        })
+    }
+}

@@ -1,0 +1,97 @@
+//! BOINC's input and output templates, which say what files a job has and what it asks of a host.
+
+mod input;
+mod output;
+mod parameters;
+#[cfg(test)]
+mod tests;
+
+pub use input::{InputFile, InputTemplate, RemoteInput};
+pub use output::{OutputFile, OutputTemplate};
+pub use parameters::JobParameters;
+
+use crate::section::Options;
+use crate::{Diagnostics, Element};
+
+/// Of the inputs of one job, and of its outputs.
+const MOST_FILES: usize = 1000;
+/// The client cuts off what is longer.
+const LONGEST_NAME: usize = 255;
+
+/// Checks what a program calls one of its files. Unlike those of `muster submit`, it may lie in a folder.
+pub fn check_open_name(name: &str) -> Result<(), String> {
+    let why = if name.is_empty() || name.len() > LONGEST_NAME {
+        "it must be 1 to 255 bytes long"
+    } else if name.starts_with(['/', '\\']) || name.ends_with(['/', '\\']) || name.contains("..") || name == "." {
+        "it must name a file inside the task's folder, without \"..\""
+    } else if name.contains(|c: char| c.is_control() || "<>&".contains(c)) {
+        "the client cannot store a name with < > & or a line break"
+    } else {
+        return Ok(());
+    };
+    Err(format!("{name:?} cannot be an open name: {why}"))
+}
+
+/// Checks the address of an input that another server holds.
+pub fn check_input_url(url: &str) -> Result<(), String> {
+    let is_web = ["http://", "https://", "ftp://"].iter().any(|scheme| url.starts_with(scheme));
+    let is_clean = !url.contains(|c: char| c.is_control() || "<>".contains(c));
+    match is_web && is_clean && url.len() <= 1000 {
+        true => Ok(()),
+        false => Err(format!("{url:?} is no address of a file; write up to 1000 bytes, from http:// or https:// on")),
+    }
+}
+
+pub fn is_md5(text: &str) -> bool {
+    text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// What holds a template's parts: its wrapper, which is optional, or else the file.
+fn top<'a>(file: &'a Element, wrapper: &str, found: &mut Diagnostics) -> &'a Element {
+    let Some(top) = file.child(wrapper) else { return file };
+    for outside in file.children.iter().filter(|it| !std::ptr::eq(*it, top)) {
+        found.error(outside.line, format!("<{}> is outside <{wrapper}>", outside.name), "move it inside, or remove it");
+    }
+    top
+}
+
+/// `None` if it has none, or a bad one.
+fn open_name(reference: &mut Options<'_, '_>) -> Option<String> {
+    let element = reference.take("open_name")?;
+    let name = element.text();
+    if let Some(child) = element.children.first() {
+        let problem = format!("<open_name> holds <{}>, which nothing fills in", child.name);
+        reference.found.error(element.line, problem, "write the name itself");
+    } else if let Err(why) = check_open_name(name) {
+        reference.found.error(element.line, why, "rename it");
+    } else if is_placeholder(name) {
+        let problem = format!("the open name {name:?} looks like an unfilled placeholder");
+        reference.found.warning(element.line, problem, "fill it in, unless the program opens that very name");
+    }
+    Some(name.to_owned())
+}
+
+fn is_placeholder(name: &str) -> bool {
+    let is_between = |start, end| name.split_once(start).is_some_and(|(_, rest): (_, &str)| rest.contains(end));
+    name.contains('$') || is_between('{', '}') || is_between('%', '%') || is_between('@', '@')
+}
+
+/// Reports each open name, with its line, that an earlier file has.
+fn check_distinct<'a>(names: impl Iterator<Item = (usize, &'a str)>, found: &mut Diagnostics) {
+    let mut seen = std::collections::HashMap::new();
+    for (line, name) in names {
+        if let Some(earlier) = seen.insert(name, line) {
+            found.error(line, format!("the <file_ref> on line {earlier} has the open name {name:?} too"), "rename one");
+        }
+    }
+}
+
+/// Says so if an element stands where BOINC takes no notice of it.
+fn warn_of_misplaced(options: &mut Options<'_, '_>, names: &[&'static str], proper_place: &str) {
+    for &name in names {
+        for element in options.all(name) {
+            let problem = format!("<{name}> has no effect in a <{}>, as in BOINC", options.section.name);
+            options.found.warning(element.line, problem, format!("move it to the <{proper_place}>, or remove it"));
+        }
+    }
+}
