@@ -28,6 +28,10 @@ impl Context {
         Context { output: Output { json }, folder, server, project: OnceCell::new() }
     }
 
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     pub(crate) async fn project(&self) -> Result<&Arc<Project>> {
         self.opened(Project::open(&self.folder)).await
     }

@@ -1,6 +1,11 @@
 //! What is wrong in a file, where, and how to put it right.
 
+use muster_protocol::xml::shorten;
 use std::fmt;
+
+/// Of each severity, in one file.
+const MOST_FINDINGS: usize = 200;
+const LONGEST_PROBLEM: usize = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
@@ -18,6 +23,8 @@ pub struct Diagnostic {
     pub fix: String,
 }
 
+impl std::error::Error for Diagnostic {}
+
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let line = if self.line == 0 { String::new() } else { format!(":{}", self.line) };
@@ -30,22 +37,54 @@ impl fmt::Display for Diagnostic {
 pub struct Diagnostics {
     file: String,
     found: Vec<Diagnostic>,
+    /// The places in `found` of those that tell of a placeholder.
+    placeholders: Vec<usize>,
 }
 
 impl Diagnostics {
     pub fn new(file: String) -> Diagnostics {
-        Diagnostics { file, found: Vec::new() }
+        Diagnostics { file, found: Vec::new(), placeholders: Vec::new() }
     }
 
+    /// If the line has a placeholder, that is the cause, and is what is reported.
     pub fn error(&mut self, line: usize, problem: impl Into<String>, fix: impl Into<String>) {
-        self.push(Severity::Error, line, problem.into(), fix.into());
+        if line == 0 || !self.refuse_placeholder(line) {
+            self.push(Severity::Error, line, problem.into(), fix.into());
+        }
     }
 
     pub fn warning(&mut self, line: usize, problem: impl Into<String>, fix: impl Into<String>) {
         self.push(Severity::Warning, line, problem.into(), fix.into());
     }
 
+    /// A warning, until its value turns out to be needed.
+    pub(crate) fn placeholder(&mut self, line: usize, problem: String) {
+        let place = self.found.len();
+        self.warning(line, problem, "write its value in, or put it in <![CDATA[ ]]> if it is meant as it stands");
+        self.placeholders.extend(self.found.get(place).filter(|it| it.line == line).map(|_| place));
+    }
+
+    /// Makes an error of any placeholder on the line. False if there is none.
+    pub(crate) fn refuse_placeholder(&mut self, line: usize) -> bool {
+        let places: Vec<_> = self.placeholders.iter().copied().filter(|&it| self.found[it].line == line).collect();
+        places.iter().for_each(|&place| self.found[place].severity = Severity::Error);
+        !places.is_empty()
+    }
+
+    /// For an error that has another cause.
+    pub(crate) fn forget_placeholders(&mut self) {
+        self.placeholders.clear();
+    }
+
     fn push(&mut self, severity: Severity, line: usize, problem: String, fix: String) {
+        let (line, problem, fix) = match self.iter().filter(|it| it.severity == severity).count() {
+            ..MOST_FINDINGS if problem.len() <= LONGEST_PROBLEM => (line, problem, fix),
+            ..MOST_FINDINGS => (line, format!("{}...", shorten(&problem, LONGEST_PROBLEM)), fix),
+            MOST_FINDINGS => {
+                (0, format!("it has over {MOST_FINDINGS} of these"), "put them right to see the rest".into())
+            }
+            _ => return,
+        };
         self.found.push(Diagnostic { severity, file: self.file.clone(), line, problem, fix });
     }
 
@@ -69,6 +108,8 @@ impl std::error::Error for Diagnostics {}
 
 /// The name among `known` that `given` is probably a misspelling of.
 pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let distances = known.into_iter().map(|name| (strsim::damerau_levenshtein(&given.to_lowercase(), name), name));
-    distances.min().filter(|&(distance, _)| distance <= 1 + given.len() / 8).map(|(_, name)| name)
+    let (given, most) = (given.to_lowercase(), 1 + given.len() / 8);
+    let alike = known.into_iter().filter(|name| name.len().abs_diff(given.len()) <= most);
+    let distances = alike.map(|name| (strsim::damerau_levenshtein(&given, name), name));
+    distances.min().filter(|&(distance, _)| distance <= most).map(|(_, name)| name)
 }

@@ -6,6 +6,7 @@ use muster_protocol::names::is_plain;
 
 /// The names, less any suffix, of the files that an export has whatever its spec.
 const RESERVED: [&str; 4] = ["tables.xml", "db_dump.xml", "user_work", "team_work"];
+const MOST_OUTPUTS: usize = 100;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DumpSpec {
@@ -69,11 +70,7 @@ impl DumpSpec {
     pub const USUAL: &str = include_str!("../starter/db_dump_spec.xml");
 
     pub fn read(text: &str, found: &mut Diagnostics) -> Option<DumpSpec> {
-        let file = Element::read(text, found)?;
-        let Some(root) = file.child(DumpSpec::ROOT) else {
-            found.error(0, "it has no <boinc_db_dump_spec>", "put each <enumeration> inside one");
-            return None;
-        };
+        let root = &Element::read_inside(text, DumpSpec::ROOT, found)?;
         let mut options = Options::new(root, found);
         if let Some(folder) =
             options.take("final_output_dir").filter(|it| !it.text().trim_end_matches('/').ends_with("html/stats"))
@@ -118,6 +115,10 @@ impl DumpSpec {
         let outputs = options.all("output");
         options.warn_of_the_rest(&[]);
         for output in outputs {
+            if self.files.len() == MOST_OUTPUTS {
+                found.error(output.line, format!("there are more than {MOST_OUTPUTS} of <output>"), "remove some");
+                return None;
+            }
             let mut options = Options::new(output, found);
             let file = DumpFile {
                 table: table?,

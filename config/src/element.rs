@@ -1,70 +1,90 @@
 //! A hand-written XML file as a tree that knows its line numbers.
 
-use crate::Diagnostics;
-use quick_xml::Reader;
-use quick_xml::escape::resolve_predefined_entity;
-use quick_xml::events::Event;
-
-const DEEPEST: usize = 32;
+use crate::{Diagnostics, parse_number, parse_whole, spelling_advice, tree};
 
 #[derive(Debug, Default)]
 pub struct Element {
+    /// In lower case.
     pub name: String,
     pub line: usize,
     pub children: Vec<Element>,
-    text: String,
+    /// What stands between the angle brackets of its start tag: its name as it was written, and any attributes.
+    pub(crate) tag: String,
+    pub(crate) text: String,
+    pub(crate) placeholder: Option<String>,
 }
 
 impl Element {
     /// A nameless element whose children are those at the top of the file.
     pub fn read(source: &str, found: &mut Diagnostics) -> Option<Element> {
-        build(source.trim_start_matches('\u{feff}'))
-            .map_err(|(line, problem)| found.error(line, problem, "make the file well-formed XML"))
-            .ok()
+        tree::read(source, found)
     }
 
+    /// Likewise for a file whose `root` may be left out: what is in it, and what is beside it, are the children.
+    pub fn read_inside(source: &str, root: &str, found: &mut Diagnostics) -> Option<Element> {
+        let mut file = Element::read(source, found)?;
+        for child in std::mem::take(&mut file.children) {
+            if child.name == root {
+                child.warn_of_loose_text(found);
+                file.line = child.line;
+                file.children.extend(child.children);
+            } else {
+                file.children.push(child);
+            }
+        }
+        Some(file)
+    }
+
+    /// Without the spaces around it, of which some are invisible.
     pub fn text(&self) -> &str {
-        self.text.trim()
+        self.text.trim_matches(|it: char| it.is_whitespace() || ['\u{200b}', '\u{2060}', '\u{feff}'].contains(&it))
     }
 
     pub fn child(&self, name: &str) -> Option<&Element> {
         self.children.iter().find(|child| child.name == name)
     }
-}
 
-fn build(source: &str) -> Result<Element, (usize, String)> {
-    let mut reader = Reader::from_str(source);
-    let config = reader.config_mut();
-    (config.expand_empty_elements, config.allow_dangling_amp, config.check_end_names) = (true, true, false);
-    let (mut current, mut parents) = (Element::default(), Vec::new());
-    let (mut line, mut counted) = (1, 0);
-    loop {
-        let position = (reader.buffer_position() as usize).min(source.len());
-        line += source.as_bytes()[counted..position].iter().filter(|&&byte| byte == b'\n').count();
-        counted = position;
-        match reader.read_event().map_err(|error| (line, error.to_string()))? {
-            Event::Start(_) if parents.len() == DEEPEST => return Err((line, "elements nest too deeply".into())),
-            Event::Start(tag) => {
-                let child = Element { name: tag.name().as_ref().to_owned(), line, ..Element::default() };
-                parents.push(std::mem::replace(&mut current, child));
-            }
-            Event::End(tag) => match parents.pop() {
-                Some(parent) if *tag == current.name => {
-                    let child = std::mem::replace(&mut current, parent);
-                    current.children.push(child);
-                }
-                _ => return Err((current.line, format!("<{}> is ended by </{}> on line {line}", current.name, &*tag))),
-            },
-            Event::Text(text) => current.text.push_str(&text),
-            Event::CData(text) => current.text.push_str(&text),
-            Event::GeneralRef(name) => match (name.resolve_char_ref(), resolve_predefined_entity(&name)) {
-                (Ok(Some(character)), _) => current.text.push(character),
-                (_, Some(text)) => current.text.push_str(text),
-                _ => current.text.extend(["&", &*name, ";"]),
-            },
-            Event::Eof if parents.is_empty() => return Ok(current),
-            Event::Eof => return Err((current.line, format!("<{}> is never ended", current.name))),
-            _ => {}
+    pub fn number(&self) -> Option<f64> {
+        parse_number(self.text())
+    }
+
+    pub fn whole(&self) -> Option<i64> {
+        parse_whole(self.text())
+    }
+
+    /// An empty element is on. BOINC takes `true` for off, so words mean nothing.
+    pub fn flag(&self) -> Option<bool> {
+        if self.text().is_empty() {
+            Some(true)
+        } else {
+            self.number().filter(|it| it.fract() == 0.0).map(|it| it != 0.0)
+        }
+    }
+
+    /// Reports that its value will not do.
+    pub fn refuse(&self, fix: &str, found: &mut Diagnostics) {
+        let fix = spelling_advice(self.text()).map_or(fix.into(), |advice| format!("{advice}; {fix}"));
+        found.error(self.line, format!("<{}> cannot be {:?}", self.name, self.text()), fix);
+    }
+
+    /// For an element whose value is about to be used: reports what would make that value the wrong one.
+    pub fn check_value(&self, found: &mut Diagnostics) {
+        if let Some(inner) = self.children.first() {
+            let fix = format!("end <{}> before it, or write &lt; for a < that is text", self.name);
+            found.error(inner.line, format!("<{}> cannot stand inside <{}>", inner.name, self.name), fix);
+        }
+        // In a command, a shell may be meant to fill it in.
+        if self.placeholder.is_some() && !["cmd", "command_line"].contains(&self.name.as_str()) {
+            found.refuse_placeholder(self.line);
+        }
+    }
+
+    /// For an element that holds only others. A line that starts with `#` is no comment.
+    pub fn warn_of_loose_text(&self, found: &mut Diagnostics) {
+        if let Some(text) = self.text().lines().next().filter(|_| self.placeholder.is_none()) {
+            let holder = if self.name.is_empty() { "the file".into() } else { format!("<{}>", self.name) };
+            let problem = format!("{holder} holds loose text, {:?}, which is ignored", text.trim());
+            found.warning(self.line, problem, "put it in an element, or between <!-- and -->");
         }
     }
 }

@@ -29,13 +29,13 @@ pub struct Limit {
 
 impl JobLimits {
     pub fn read(text: &str, found: &mut Diagnostics) -> Option<JobLimits> {
-        let file = Element::read(text, found)?;
-        let top = file.child("config").unwrap_or(&file);
+        let top = &Element::read_inside(text, "config", found)?;
         let mut options = Options::new(top, found);
-        options.take("max_jobs_in_progress");
+        let sections = options.all("max_jobs_in_progress");
         options.warn_of_the_rest(&[]);
+        sections.iter().for_each(|section| section.warn_of_loose_text(found));
         let (mut limits, mut seen) = (JobLimits::default(), BTreeMap::new());
-        for scope in top.children.iter().filter(|it| it.name == "max_jobs_in_progress").flat_map(|it| &it.children) {
+        for scope in sections.iter().flat_map(|it| &it.children) {
             let mut options = Options::new(scope, found);
             let read = Limits::read(&mut options);
             let app = options.text("app_name");
@@ -69,7 +69,9 @@ impl Limits {
                 options.found.error(element.line, format!("<{name}> has no number"), "add <jobs>N</jobs>");
             }
             let (tasks, per_device) = (options.count("jobs", 0..=u32::MAX), options.flag("per_proc"));
-            options.warn_of_the_rest(&[]);
+            if element.child("jobs").is_some() {
+                options.warn_of_the_rest(&[]);
+            }
             Some(Limit { tasks: tasks?, per_device })
         };
         Limits { total: limit("total_limit"), cpu: limit("cpu_limit"), coprocessor: limit("gpu_limit") }

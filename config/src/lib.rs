@@ -7,8 +7,10 @@ mod diagnostic;
 mod dump_spec;
 mod element;
 mod job_limits;
+mod number;
 mod options;
 mod pattern;
+mod placeholder;
 mod preferences;
 mod scheduling;
 mod section;
@@ -16,6 +18,8 @@ mod sharing;
 mod site;
 mod starter;
 pub mod templates;
+mod text;
+mod tree;
 mod upkeep;
 
 pub use capacity::Capacity;
@@ -23,13 +27,16 @@ pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
 pub use dump_spec::{Compression, DumpFile, DumpSpec, Order, Table};
 pub use element::Element;
 pub use job_limits::{JobLimits, Limit, Limits};
+pub use number::{parse_number, parse_whole, spelling_advice};
 pub use options::Config;
 pub use pattern::Pattern;
+pub use placeholder::placeholder_in;
 pub use preferences::PreferencesFile;
 pub use scheduling::{Dispatch, Gate, Logging, Redundancy, Reliability};
 pub use sharing::{Resources, Sharing, Weights};
 pub use site::{Mail, Networks, SignUpRules, Site, Tls};
 pub use starter::Starter;
+pub use text::{LARGEST_FILE, Undeclared, decode, line_at, read_bytes};
 pub use upkeep::{Export, Upkeep};
 
 use std::path::Path;
@@ -46,13 +53,8 @@ pub fn load<T>(
     read: impl FnOnce(&str, &mut Diagnostics) -> Option<T>,
 ) -> Result<(T, Diagnostics), Diagnostics> {
     let mut found = Diagnostics::new(path.display().to_string());
-    let value = match std::fs::read_to_string(path) {
-        Ok(text) => read(&text, &mut found),
-        Err(error) => {
-            found.error(0, format!("cannot read it: {error}"), "check that it is readable and saved as UTF-8");
-            None
-        }
-    };
+    let text = read_bytes(path, LARGEST_FILE, &mut found).and_then(|it| decode(&it, Undeclared::Latin1, &mut found));
+    let value = text.and_then(|text| read(&text, &mut found));
     match value {
         Some(value) if !found.has_errors() => Ok((value, found)),
         _ => Err(found),

@@ -58,12 +58,8 @@ pub struct Config {
 
 impl Config {
     pub fn read(text: &str, found: &mut Diagnostics) -> Option<Config> {
-        let file = Element::read(text, found)?;
-        let top = file.child("boinc").unwrap_or(&file);
-        let Some(section) = top.child("config") else {
-            found.error(0, "it has no <config>", "put the options inside <boinc><config> ... </config></boinc>");
-            return None;
-        };
+        let top = &Element::read_inside(text, "boinc", found)?;
+        let section = only_section(top, found)?;
         for other in top.children.iter().filter(|other| other.name != "config") {
             let problem = format!("<{}> is outside <config>, and muster does not act on it", other.name);
             found.warning(other.line, problem, "remove it, or move it inside if it is an option");
@@ -116,6 +112,26 @@ impl Config {
             master_url: master_url?,
         })
     }
+}
+
+fn only_section<'a>(top: &'a Element, found: &mut Diagnostics) -> Option<&'a Element> {
+    let mut sections = top.children.iter().filter(|it| it.name == "config");
+    let first = sections.next();
+    if let Some(second) = sections.next() {
+        found.error(second.line, "this is a second <config>", "move its options into the first");
+    } else if first.is_none() {
+        match top.children.iter().find(|it| crate::nearest(&it.name, ["config"]).is_some()) {
+            Some(near) => {
+                found.error(near.line, format!("it has <{}>, and no <config>", near.name), "did you mean <config>?")
+            }
+            None => found.error(
+                0,
+                "it has no <config>, so it is at most a fragment of a config.xml",
+                "merge it into one, whose options stand inside <boinc><config> ... </config></boinc>",
+            ),
+        }
+    }
+    first
 }
 
 fn read_master_url(options: &mut Options<'_, '_>) -> Option<MasterUrl> {

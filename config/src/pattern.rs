@@ -1,8 +1,13 @@
 //! The regular expressions in admins' files, which are POSIX extended ones.
 
-use regex_lite::Regex;
+use regex_lite::{Regex, RegexBuilder};
 use std::iter::Peekable;
 use std::str::Chars;
+
+const LONGEST: usize = 4096;
+/// Compiled, a pattern may take this many bytes, and more for each of its own: counts within counts multiply.
+const ROOM: usize = 32 << 10;
+const ROOM_FOR_EACH_BYTE: usize = 256;
 
 /// Case-sensitive, and found anywhere in a text unless it is anchored.
 #[derive(Clone, Debug)]
@@ -13,7 +18,12 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn new(source: &str) -> Result<Pattern, String> {
-        let compiled = translate(source).and_then(|native| Regex::new(&native).map_err(|error| error.to_string()));
+        if source.len() > LONGEST {
+            return Err(format!("is over {LONGEST} bytes long"));
+        }
+        let compile =
+            |native: String| RegexBuilder::new(&native).size_limit(ROOM + ROOM_FOR_EACH_BYTE * source.len()).build();
+        let compiled = translate(source).and_then(|native| compile(native).map_err(|error| error.to_string()));
         let compiled = compiled.map_err(|why| format!("\"{source}\" is not a POSIX extended regex: {why}"))?;
         Ok(Pattern { source: source.into(), compiled })
     }

@@ -1,6 +1,7 @@
-//! A file of a volunteer's preferences. They are stored and sent as XML, so reading one only checks it.
+//! A file of a volunteer's preferences. They are stored and sent as XML, so reading one writes it as a client can read it.
 
-use crate::{Diagnostics, Element, nearest};
+use crate::{Diagnostics, Element, nearest, spelling_advice};
+use quick_xml::escape::partial_escape;
 
 const LONGEST: usize = 60_000;
 const FLAGS: &[&str] = &[
@@ -25,6 +26,8 @@ const NUMBERS: &[&str] = &[
     "work_buf_min_days",
 ];
 
+const OTHERS: &[&str] = &["apps_selected", "no_rsc", "project_specific", "user_keywords", "venue"];
+
 #[derive(Clone, Copy)]
 pub enum PreferencesFile {
     Project,
@@ -38,73 +41,106 @@ impl PreferencesFile {
             PreferencesFile::Project => "project_preferences",
             PreferencesFile::Computing => "global_preferences",
         };
-        check(&Element::read(text, found)?, found);
-        let inside =
-            text.split_once(&format!("<{root}>")).and_then(|(_, rest)| rest.rsplit_once(&format!("</{root}>")));
-        let inside =
-            inside.map(|(inside, _)| inside.trim()).filter(|inside| !inside.contains(root) && inside.len() < LONGEST);
-        if inside.is_none() {
-            found.error(
-                0,
-                format!("it is not one <{root}> of under 60 KB"),
-                format!("put the preferences inside <{root}>"),
-            );
+        let file = Element::read(text, found)?;
+        let mut inside = String::new();
+        if let [only] = &file.children[..]
+            && only.name == root
+        {
+            only.warn_of_loose_text(found);
+            only.children.iter().for_each(|child| self.write(child, &mut inside, found));
+            if !inside.contains(root) && inside.len() < LONGEST {
+                return Some(inside.trim_end().into());
+            }
         }
-        inside.map(String::from)
+        found.error(
+            0,
+            format!("it is not one <{root}> of under 60 KB"),
+            format!("put the preferences inside <{root}>"),
+        );
+        None
+    }
+
+    /// Those who read it know no comment, no other letter case and one spelling of a number.
+    fn write(self, element: &Element, xml: &mut String, found: &mut Diagnostics) {
+        let (written, attributes) =
+            element.tag.split_at(element.tag.find(char::is_whitespace).unwrap_or(element.tag.len()));
+        let is_known = [FLAGS, COUNTS, NUMBERS, OTHERS].iter().any(|names| names.contains(&element.name.as_str()));
+        let name = if is_known || matches!(self, PreferencesFile::Computing) { &element.name } else { written };
+        let value = element.children.is_empty().then(|| value(element, found));
+        // To a client, `<x></x>` is off.
+        if value.as_deref() == Some("") && attributes.is_empty() {
+            return xml.extend(["<", name, "/>\n"]);
+        }
+        xml.extend(["<", name, &attributes.replace('\'', "\""), ">"]);
+        if let Some(value) = value {
+            xml.push_str(&value);
+        } else {
+            element.warn_of_loose_text(found);
+            xml.push('\n');
+            element.children.iter().for_each(|child| self.write(child, xml, found));
+        }
+        xml.extend(["</", name, ">\n"]);
     }
 }
 
 /// Elements that muster does not know may be the client's or a plan class's, so only near misses are remarked on.
-fn check(element: &Element, found: &mut Diagnostics) {
+fn value(element: &Element, found: &mut Diagnostics) -> String {
     let (name, text) = (element.name.as_str(), element.text());
-    let is_number = |text: &str| text.parse::<f64>().is_ok_and(|number| number.is_finite() && number >= 0.0);
-    let fix = match () {
-        () if FLAGS.contains(&name) => (!matches!(text, "" | "0" | "1")).then_some("write 1 for on or 0 for off"),
-        () if COUNTS.contains(&name) => text.parse::<u32>().is_err().then_some("write a whole number"),
-        () if NUMBERS.contains(&name) => (!is_number(text)).then_some("write a number, with a point for decimals"),
+    element.check_value(found);
+    let (number, fix) = match () {
+        () if FLAGS.contains(&name) => (element.flag().map(f64::from), "write 1 for on or 0 for off"),
+        () if COUNTS.contains(&name) => {
+            (element.whole().and_then(|it| u32::try_from(it).ok()).map(f64::from), "write a whole number")
+        }
+        () if NUMBERS.contains(&name) => (element.number().filter(|&it| it >= 0.0), "write a number from 0 up"),
         () => {
-            if let Some(known) =
-                nearest(name, [FLAGS, COUNTS, NUMBERS].concat()).filter(|_| name.len() > 4 && name != "no_rsc")
-            {
+            let near = nearest(name, [FLAGS, COUNTS, NUMBERS].concat()).filter(|_| name.len() > 4 && name != "no_rsc");
+            if let Some(known) = near {
                 found.warning(
                     element.line,
                     format!("muster does not act on <{name}>"),
                     format!("did you mean <{known}>?"),
                 );
-            } else if !is_number(text) && is_number(&text.replace(',', ".")) {
+            } else if text.parse::<f64>().is_err() && (element.number().is_some() || spelling_advice(text).is_some()) {
                 found.warning(
                     element.line,
                     format!("<{name}> is not a number"),
-                    "if it should be, write a point for the comma",
+                    "if it should be, write it as 1234.5 is",
                 );
             }
-            None
+            return partial_escape(text).into();
         }
     };
-    if let Some(fix) = fix {
-        found.error(element.line, format!("<{name}> cannot be {text:?}"), fix);
+    if number.is_none() {
+        element.refuse(fix, found);
     }
-    element.children.iter().for_each(|child| check(child, found));
+    number.unwrap_or_default().to_string()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn check(inside: &str) -> String {
+    fn read(inside: &str) -> (Option<String>, String) {
         let mut found = Diagnostics::new("p".into());
-        let read = PreferencesFile::Project
-            .read(&format!("<project_preferences>\n{inside}</project_preferences>"), &mut found);
-        assert_eq!(read.as_deref(), Some(inside));
-        found.iter().map(ToString::to_string).collect()
+        let text = format!("<project_preferences>\n{inside}</project_preferences>");
+        (PreferencesFile::Project.read(&text, &mut found), found.iter().map(ToString::to_string).collect())
+    }
+
+    #[test]
+    fn what_is_stored_is_what_a_client_can_read() {
+        let typed = "<!-- <no_cpu/> --><Venue name='home'><MAX_JOBS>\n2.0\n</MAX_JOBS><No_ATI/></Venue><Own>a&b</Own>";
+        let stored = "<venue name=\"home\">\n<max_jobs>2</max_jobs>\n<no_ati>1</no_ati>\n</venue>\n<Own>a&amp;b</Own>";
+        assert_eq!(read(typed), (Some(stored.into()), String::new()));
     }
 
     #[test]
     fn a_value_that_would_be_misread_is_named() {
+        let check = |inside| read(inside).1;
         assert_eq!(check("<no_cpu>1</no_cpu><no_rsc>fpga</no_rsc><colour>red</colour>"), "");
         assert_eq!(check("<no_cpu>false</no_cpu>"), "p:2: <no_cpu> cannot be \"false\"; write 1 for on or 0 for off");
-        assert!(check("<venue><max_jobs>2.0</max_jobs></venue>").ends_with("write a whole number"));
+        assert!(check("<venue><max_jobs>2.5</max_jobs></venue>").ends_with("write a whole number"));
         assert!(check("<max_job>2</max_job>").ends_with("did you mean <max_jobs>?"));
-        assert!(check("<share>0,5</share>").ends_with("write a point for the comma"));
+        assert!(check("<share>0,5</share>").ends_with("write it as 1234.5 is"));
     }
 }

@@ -1,7 +1,7 @@
 //! The options of `config.xml` that steer the scheduler.
 
 use crate::section::Options;
-use crate::{Diagnostics, Element, Pattern};
+use crate::{Diagnostics, Element, Pattern, parse_whole};
 use muster_protocol::Time;
 use muster_protocol::units::parse_client;
 use std::time::Duration;
@@ -117,11 +117,13 @@ impl Dispatch {
             estimate_from_pfc: options.flag("estimate_flops_from_hav_pfc"),
             estimate_without_statistics: options.flag("rte_no_stats"),
             redundancy: options
-                .parsed("homogeneous_redundancy", "write 1 for fine, 2 for coarse or 0", |text| match text {
-                    "0" => Some(Redundancy::Any),
-                    "1" | "" => Some(Redundancy::Fine),
-                    "2" => Some(Redundancy::Coarse),
-                    _ => None,
+                .parsed("homogeneous_redundancy", "write 1 for fine, 2 for coarse or 0", |text| {
+                    match if text.is_empty() { 1 } else { parse_whole(text)? } {
+                        0 => Some(Redundancy::Any),
+                        1 => Some(Redundancy::Fine),
+                        2 => Some(Redundancy::Coarse),
+                        _ => None,
+                    }
                 })
                 .unwrap_or_default(),
             keep_commitments: options.flag("hr_class_static"),

@@ -2,7 +2,7 @@
 
 use crate::diagnostic::nearest;
 use crate::element::Element;
-use crate::{Diagnostics, Pattern};
+use crate::{Diagnostics, Pattern, parse_number, parse_whole};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -31,44 +31,53 @@ impl<'a, 'f> Options<'a, 'f> {
         Some(last)
     }
 
+    /// For an option that holds text, and no others.
+    fn value(&mut self, name: &'static str) -> Option<&'a Element> {
+        self.take(name).inspect(|option| option.check_value(self.found))
+    }
+
     pub(crate) fn parsed<T>(
         &mut self,
         name: &'static str,
         fix: &str,
         parse: impl FnOnce(&str) -> Option<T>,
     ) -> Option<T> {
-        let option = self.take(name)?;
+        let option = self.value(name)?;
         let value = parse(option.text());
         if value.is_none() {
-            self.found.error(option.line, format!("<{name}> cannot be {:?}", option.text()), fix);
+            option.refuse(fix, self.found);
         }
         value
     }
 
     pub(crate) fn text(&mut self, name: &'static str) -> Option<String> {
-        self.take(name).map(|option| option.text().to_owned()).filter(|text| !text.is_empty())
+        self.value(name).map(|option| option.text().to_owned()).filter(|text| !text.is_empty())
     }
 
     pub(crate) fn web_address(&mut self, name: &'static str) -> Option<String> {
         self.parsed(name, "write an address that starts with http:// or https://", |text| {
-            let is_web = text.starts_with("http://") || text.starts_with("https://");
-            (is_web && !text.contains(['<', ' ', '\n'])).then(|| text.to_owned())
+            let (scheme, rest) = text.split_once("://")?;
+            let scheme = ["http", "https"].into_iter().find(|it| it.eq_ignore_ascii_case(scheme))?;
+            (!rest.contains(|it: char| it == '<' || it.is_whitespace())).then(|| format!("{scheme}://{rest}"))
         })
     }
 
     pub(crate) fn flag(&mut self, name: &'static str) -> bool {
-        let parse = |text: &str| if text.is_empty() { Some(true) } else { text.parse::<i64>().ok().map(|n| n != 0) };
-        self.parsed(name, "write 1 for on or 0 for off", parse).unwrap_or(false)
+        let Some(option) = self.value(name) else { return false };
+        if option.flag().is_none() {
+            option.refuse("write 1 for on or 0 for off", self.found);
+        }
+        option.flag() == Some(true)
     }
 
     pub(crate) fn number(&mut self, name: &'static str, range: RangeInclusive<f64>) -> Option<f64> {
         let fix = format!("write a number from {} to {}", range.start(), range.end());
-        self.parsed(name, &fix, |text| text.parse().ok().filter(|number| range.contains(number)))
+        self.parsed(name, &fix, |text| parse_number(text).filter(|number| range.contains(number)))
     }
 
     pub(crate) fn count(&mut self, name: &'static str, range: RangeInclusive<u32>) -> Option<u32> {
         let fix = format!("write a whole number from {} to {}", range.start(), range.end());
-        self.parsed(name, &fix, |text| text.parse().ok().filter(|number| range.contains(number)))
+        self.parsed(name, &fix, |text| parse_whole(text)?.try_into().ok().filter(|number| range.contains(number)))
     }
 
     pub(crate) fn seconds(&mut self, name: &'static str) -> Option<Duration> {
@@ -89,6 +98,10 @@ impl<'a, 'f> Options<'a, 'f> {
     pub(crate) fn patterns(&mut self, name: &'static str) -> Vec<Pattern> {
         let all = self.all(name);
         let mut compile = |option: &Element| {
+            option.check_value(self.found);
+            if option.text().is_empty() {
+                option.refuse("it would match every host; give it a value, or remove it", self.found);
+            }
             let problem = |why| format!("<{name}> is not a regular expression: {why}");
             Pattern::new(option.text()).map_err(|why| self.found.error(option.line, problem(why), "correct it")).ok()
         };
@@ -99,7 +112,7 @@ impl<'a, 'f> Options<'a, 'f> {
     pub(crate) fn any_flag(&mut self, prefix: &'static str) -> bool {
         self.prefixes.push(prefix);
         let others = self.section.children.iter().filter(|option| !self.asked.contains(&option.name.as_str()));
-        others.filter(|option| option.name.starts_with(prefix)).any(|option| option.text() != "0")
+        others.filter(|option| option.name.starts_with(prefix)).any(|option| option.flag() != Some(false))
     }
 
     pub(crate) fn warn_of_the_rest(self, without_effect: &[&str]) {
@@ -116,5 +129,6 @@ impl<'a, 'f> Options<'a, 'f> {
             };
             self.found.warning(option.line, format!("muster does not act on <{}>", option.name), fix);
         }
+        self.section.warn_of_loose_text(self.found);
     }
 }

@@ -28,6 +28,7 @@ mod a_web_browser;
 mod accounts;
 mod api;
 mod buckets;
+mod checking;
 mod commands;
 mod credit;
 mod deleting;

@@ -66,9 +66,9 @@ fn a_job_file_means_what_the_flags_mean() {
         );
     }
     for (wrong, right, words) in [
-        ("core_per_task", "cores_per_task", ["line 9", "did you mean cores_per_task"]),
-        ("inptu", "input", ["line 7", "did you mean input"]),
-        ("2048", "'2G'", ["line 2", "unit"]),
+        ("core_per_task", "cores_per_task", ["bad.toml:9", "did you mean cores_per_task"]),
+        ("inptu", "input", ["bad.toml:7", "did you mean input"]),
+        ("2048", "'2G'", ["bad.toml:2", "unit"]),
         ("gpus_per_task = 2\nresources.scale = '1_gpu'", "gpus_per_task = 2", ["the action fold", "--scale"]),
     ] {
         project.write("jobs/bad.toml", file.replace(right, wrong));

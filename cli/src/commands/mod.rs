@@ -10,6 +10,7 @@ mod host;
 mod init;
 mod invitation;
 mod plan_class;
+mod request_file;
 mod result;
 pub(crate) mod serve;
 mod shares;
@@ -25,10 +26,9 @@ mod version;
 mod workers;
 
 use crate::context::Context;
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::Result;
 use clap::Subcommand;
 use muster_config::PreferencesFile;
-use muster_protocol::request::Request;
 use muster_server::operations::NamedFile;
 use std::path::Path;
 
@@ -140,12 +140,6 @@ fn split_name(argument: &str) -> (Option<&str>, &str) {
 fn named_file(argument: &str) -> NamedFile {
     let (name, path) = split_name(argument);
     NamedFile::at(name, Path::new(path))
-}
-
-fn read_request(path: &Path) -> Result<Request> {
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let advice = "a client keeps its last one as sched_request_*.xml in its data folder";
-    Request::parse(&bytes).map_err(|why| anyhow!("{} is no scheduler request: {why}; {advice}", path.display()))
 }
 
 fn read_preferences(path: &Path, kind: PreferencesFile) -> Result<String> {

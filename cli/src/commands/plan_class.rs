@@ -1,6 +1,6 @@
 //! `muster plan-class`.
 
-use super::{read_preferences, read_request};
+use super::{read_preferences, request_file};
 use crate::context::Context;
 use crate::output::{self, harmless};
 use anyhow::Result;
@@ -62,7 +62,7 @@ impl PlanClassCommand {
         let (classes, found) =
             eval.spec.as_ref().map(|path| muster_config::load(path, Classes::read)).transpose()?.unzip();
         output::warn(found.iter().flat_map(|found| found.iter()));
-        let (classes, request) = (classes.unwrap_or_default(), read_request(&eval.request)?);
+        let (classes, request) = (classes.unwrap_or_default(), request_file::read(&eval.request)?);
         let project_preferences =
             eval.project_prefs.as_ref().map(|it| read_preferences(it, PreferencesFile::Project)).transpose()?;
         let user = UserSettings { project_preferences, ..UserSettings::default() };

@@ -64,16 +64,10 @@ fn open_name(reference: &mut Options<'_, '_>) -> Option<String> {
         reference.found.error(element.line, problem, "write the name itself");
     } else if let Err(why) = check_open_name(name) {
         reference.found.error(element.line, why, "rename it");
-    } else if is_placeholder(name) {
-        let problem = format!("the open name {name:?} looks like an unfilled placeholder");
-        reference.found.warning(element.line, problem, "fill it in, unless the program opens that very name");
+    } else {
+        element.check_value(reference.found);
     }
     Some(name.to_owned())
-}
-
-fn is_placeholder(name: &str) -> bool {
-    let is_between = |start, end| name.split_once(start).is_some_and(|(_, rest): (_, &str)| rest.contains(end));
-    name.contains('$') || is_between('{', '}') || is_between('%', '%') || is_between('@', '@')
 }
 
 /// Reports each open name, with its line, that an earlier file has.

@@ -21,10 +21,7 @@ impl<'a, 'f> Fields<'a, 'f> {
     fn all(&mut self, name: &'static str) -> Vec<&'a Element> {
         self.asked.push(name);
         let elements: Vec<_> = self.class.children.iter().filter(|child| child.name == name).collect();
-        for inner in elements.iter().flat_map(|element| element.children.first()) {
-            let fix = format!("end <{name}> before it");
-            self.found.error(inner.line, format!("<{}> cannot stand inside <{name}>", inner.name), fix);
-        }
+        elements.iter().for_each(|element| element.check_value(self.found));
         elements
     }
 
@@ -58,10 +55,10 @@ impl<'a, 'f> Fields<'a, 'f> {
 
     pub(super) fn flag(&mut self, name: &'static str) -> bool {
         let Some(element) = self.last(name) else { return false };
-        if !["", "0", "1"].contains(&element.text()) {
+        if element.flag().is_none() {
             self.refuse(element, format!("write <{name}/> or 1 for yes, and 0 for no"));
         }
-        element.text() != "0"
+        element.flag() == Some(true)
     }
 
     pub(super) fn pattern(&mut self, name: &'static str) -> Option<Pattern> {
@@ -72,7 +69,7 @@ impl<'a, 'f> Fields<'a, 'f> {
 
     pub(super) fn number(&mut self, name: &'static str, range: RangeInclusive<f64>) -> Option<f64> {
         let element = self.last(name)?;
-        let number = element.text().parse().ok().filter(|number| range.contains(number));
+        let number = element.number().filter(|number| range.contains(number));
         if number.is_none() {
             self.refuse(element, format!("write a number from {} to {}", range.start(), range.end()));
         }
@@ -89,7 +86,7 @@ impl<'a, 'f> Fields<'a, 'f> {
     }
 
     fn whole_in(&mut self, element: &Element, example: &str) -> f64 {
-        let number = element.text().parse().ok().filter(|n: &f64| (0.0..=LARGEST).contains(n) && n.fract() == 0.0);
+        let number = element.whole().map(|whole| whole as f64).filter(|whole| (0.0..=LARGEST).contains(whole));
         if number.is_none() {
             self.refuse(element, format!("write a whole number, such as {example}"));
         }
@@ -109,7 +106,7 @@ impl<'a, 'f> Fields<'a, 'f> {
         let first = self.asked.len();
         let value = read(self);
         let idle = self.class.children.iter().filter(|child| !condition && self.asked[first..].contains(&&*child.name));
-        for element in idle.filter(|element| element.text() != "0") {
+        for element in idle.filter(|element| element.flag() != Some(false)) {
             let problem = format!("<{}> has no effect without {missing}", element.name);
             self.found.warning(element.line, problem, "add that, or remove this");
         }
@@ -117,7 +114,7 @@ impl<'a, 'f> Fields<'a, 'f> {
     }
 
     fn refuse(&mut self, element: &Element, fix: String) {
-        self.found.error(element.line, format!("<{}> cannot be {:?}", element.name, element.text()), fix);
+        element.refuse(&fix, self.found);
     }
 
     /// The element that `given` is a misspelling of, or the same as but for one word, like `min_gpu_ram`.
@@ -140,9 +137,6 @@ impl<'a, 'f> Fields<'a, 'f> {
                 None => self.found.warning(line, problem, "it is ignored; remove it to silence this"),
             }
         }
-        if !self.class.text().is_empty() {
-            let problem = format!("this class holds loose text, {:?}", self.class.text());
-            self.found.warning(self.class.line, problem, "put it in an element or a comment");
-        }
+        self.class.warn_of_loose_text(self.found);
     }
 }

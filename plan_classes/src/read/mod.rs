@@ -47,6 +47,7 @@ fn class_elements<'a>(top: &'a Element, found: &mut Diagnostics) -> Vec<&'a Elem
     for element in &top.children {
         match element.name.as_str() {
             ROOT => {
+                element.warn_of_loose_text(found);
                 for child in &element.children {
                     match child.name.as_str() {
                         CLASS => classes.push(child),
@@ -63,13 +64,20 @@ fn class_elements<'a>(top: &'a Element, found: &mut Diagnostics) -> Vec<&'a Elem
                 }
             }
             CLASS => {
-                found.warning(element.line, format!("this class is outside <{ROOT}>"), "move it inside");
+                found.warning(
+                    element.line,
+                    format!("this class is outside <{ROOT}>, as in a fragment of a file"),
+                    "it is read all the same; move it inside",
+                );
                 classes.push(element);
             }
             other => found.error(
                 element.line,
                 format!("<{other}> cannot stand at the top of this file"),
-                format!("put the classes in <{ROOT}>"),
+                match nearest(other, [ROOT, CLASS]) {
+                    Some(near) => format!("did you mean <{near}>?"),
+                    None => format!("put the classes in <{ROOT}>"),
+                },
             ),
         }
     }

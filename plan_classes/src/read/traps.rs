@@ -12,7 +12,7 @@ pub(super) fn warn(name: &str, class: &Class, element: &Element, found: &mut Dia
             format!("the BOINC client aborts tasks of a class called {name:?} on a device without {interface}");
         found.warning(line_of("name"), problem, fix);
     }
-    let docker_stated = element.child("docker").is_some_and(|flag| flag.text() != "0");
+    let docker_stated = element.child("docker").is_some_and(|flag| flag.flag() == Some(true));
     for (word, stated, product, fix) in [
         ("docker", docker_stated, "Docker", "muster tests for Docker anyway; add <docker/>, or rename the class"),
         ("vbox", class.virtualbox.is_some(), "VirtualBox", "add <virtualbox/>, or rename the class"),

@@ -26,7 +26,7 @@ fn a_misspelled_element_is_an_error_with_the_nearest_one() {
         "spec.xml:4: a plan class has no <min_gpu_ram>; did you mean <min_gpu_ram_mb>?"
     );
     for (given, meant) in
-        [("OpenCL", "opencl"), ("min_driver_verison", "min_driver_version"), ("min_cpus", "min_ncpus")]
+        [("Open_CL", "opencl"), ("min_driver_verison", "min_driver_version"), ("min_cpus", "min_ncpus")]
     {
         assert!(error(&format!("<{given}/>")).ends_with(&format!("did you mean <{meant}>?")), "{given}");
     }

@@ -3,7 +3,7 @@
 mod batch;
 mod host;
 
-use super::read_request;
+use super::request_file;
 use crate::context::Context;
 use anyhow::Result;
 use muster_protocol::{BatchId, HostId};
@@ -31,7 +31,7 @@ impl Explain {
         let project = context.project().await?;
         match (self.host, self.request, self.batch) {
             (Some(id), ..) => host::show(context, &explain_host(project, id).await?),
-            (_, Some(path), _) => host::show(context, &explain_request(project, read_request(&path)?).await?),
+            (_, Some(path), _) => host::show(context, &explain_request(project, request_file::read(&path)?).await?),
             (.., id) => batch::show(context, project, id.unwrap_or(BatchId(0))).await,
         }
     }

@@ -3,8 +3,9 @@
 use super::resources::overlay;
 use super::text::{self, line_at};
 use super::work::Work;
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::Result;
 use clap::{ArgAction, Args, Command, FromArgMatches};
+use muster_config::{Diagnostic, LARGEST_FILE, placeholder_in};
 use muster_scheduler::resources::{KEYS, check_option};
 use muster_server::operations::Submission;
 use std::collections::BTreeMap;
@@ -12,7 +13,13 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+const MOST_ACTIONS: usize = 1000;
+
 type Value<'a> = Spanned<DeValue<'a>>;
+
+type Read<T> = Result<T, Diagnostic>;
+/// What an action says, or what the defaults say.
+type Layer = (Work, BTreeMap<String, String>);
 
 struct JobFile<'a> {
     path: &'a Path,
@@ -21,42 +28,21 @@ struct JobFile<'a> {
 
 /// One for each action, or for the one that is wanted.
 pub(super) fn read(path: &Path, wanted: Option<&str>) -> Result<Vec<Submission>> {
-    let text = text::read(path)?;
-    let file = JobFile { path, text: &text };
-    let root = DeTable::parse(&text).map_err(|why| {
-        file.error(why.span().unwrap_or_default().start, format_args!("this is not TOML: {}", why.message()))
-    })?;
-    let root = Value::new(root.span(), DeValue::Table(root.into_inner()));
-    let [default, actions] = file.only(&root, ["default", "action"])?;
-    let default = default.map(|default| file.only(default, ["action"])).transpose()?.and_then(|[action]| action);
-    let Some(DeValue::Array(actions)) = actions.map(Value::get_ref) else {
-        bail!("{} has no action; start each with a line [[action]], in double brackets", path.display());
-    };
-    let (mut names, mut submissions) = (Vec::new(), Vec::new());
-    for action in actions.iter() {
-        let name = file
-            .table(action)?
-            .get("name")
-            .and_then(|name| name.get_ref().as_str())
-            .filter(|name| !name.is_empty() && !names.contains(name));
-        let name = name.ok_or_else(|| {
-            file.error(action.span().start, "this action needs a name of its own, such as name = \"relax\"")
-        })?;
-        let (mut submission, is_wanted) =
-            (Submission { name: Some(name.into()), ..Submission::default() }, wanted.is_none_or(|it| it == name));
-        for (layer, is_default) in default.map(|it| (it, true)).into_iter().chain([(action, false)]) {
-            let (work, resources) = file.layer(layer, is_default)?;
-            overlay(&mut submission.resources, resources);
-            // Another action's inputs may be this one's outputs, and not exist yet.
-            if is_wanted {
-                work.apply(&mut submission, path.parent().unwrap_or(path))
-                    .map_err(|why| why.context(format!("in the action {name}")))?;
-            }
+    let text = text::read(path, LARGEST_FILE)?;
+    let (default, actions) = JobFile { path, text: &text }.actions()?;
+    let mut submissions = Vec::new();
+    // Another action's inputs may be this one's outputs, and not exist yet.
+    for (name, own) in actions.iter().filter(|(name, _)| wanted.is_none_or(|it| it == name)) {
+        let mut submission = Submission { name: Some(name.clone()), ..Submission::default() };
+        for (work, resources) in default.iter().chain([own]) {
+            overlay(&mut submission.resources, resources.clone());
+            work.apply(&mut submission, path.parent().unwrap_or(path))
+                .map_err(|why| why.context(format!("in the action {name}")))?;
         }
-        names.push(name);
-        submissions.extend(is_wanted.then_some(submission));
+        submissions.push(submission);
     }
-    ensure!(
+    let names: Vec<_> = actions.iter().map(|(name, _)| name.as_str()).collect();
+    anyhow::ensure!(
         !submissions.is_empty(),
         "{} has no action {:?}; choose from {}",
         path.display(),
@@ -66,16 +52,78 @@ pub(super) fn read(path: &Path, wanted: Option<&str>) -> Result<Vec<Submission>>
     Ok(submissions)
 }
 
+/// It looks for no input, and asks no project.
+pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
+    match text::read(path, LARGEST_FILE) {
+        Ok(text) => Vec::from_iter(JobFile { path, text: &text }.actions().err()),
+        Err(found) => found.iter().cloned().collect(),
+    }
+}
+
 impl JobFile<'_> {
-    fn error(&self, offset: usize, why: impl std::fmt::Display) -> anyhow::Error {
-        anyhow!("{}: line {}: {why}", self.path.display(), line_at(self.text, offset))
+    /// The defaults, and each action with its name.
+    fn actions(&self) -> Read<(Option<Layer>, Vec<(String, Layer)>)> {
+        let root = DeTable::parse(self.text).map_err(|why| self.not_toml(&why))?;
+        let root = Value::new(root.span(), DeValue::Table(root.into_inner()));
+        let [default, actions] = self.only(&root, ["default", "action"])?;
+        let default = default.map(|default| self.only(default, ["action"])).transpose()?.and_then(|[action]| action);
+        let Some(actions) = actions.and_then(|it| it.get_ref().as_array()).filter(|it| !it.is_empty()) else {
+            return Err(text::error(
+                self.path,
+                0,
+                "it has no action; start each with a line [[action]], in double brackets",
+            ));
+        };
+        if let Some(extra) = actions.get(MOST_ACTIONS) {
+            return Err(
+                self.error(extra.span().start, format_args!("it has over {MOST_ACTIONS} actions; split the file"))
+            );
+        }
+        let default = default.map(|default| self.layer(default, true)).transpose()?;
+        let mut named: Vec<(String, Layer)> = Vec::new();
+        for action in actions.iter() {
+            let layer = self.layer(action, false)?;
+            let name = self.table(action)?.get("name").filter(|name| name.get_ref().is_str());
+            let name = name.map(|name| self.word(name)).transpose()?;
+            let name = name.filter(|name| !name.is_empty() && named.iter().all(|other| other.0 != *name));
+            let nameless =
+                || self.error(action.span().start, "this action needs a name of its own; write name = \"relax\"");
+            named.push((name.ok_or_else(nameless)?, layer));
+        }
+        Ok((default, named))
     }
 
-    fn unknown<'k>(
-        &self,
-        key: &Spanned<impl AsRef<str>>,
-        known: impl Iterator<Item = &'k str> + Clone,
-    ) -> anyhow::Error {
+    fn error(&self, offset: usize, why: impl std::fmt::Display) -> Diagnostic {
+        text::error(self.path, line_at(self.text, offset), &why.to_string())
+    }
+
+    fn not_toml(&self, why: &toml::de::Error) -> Diagnostic {
+        let at = why.span().unwrap_or_default().start;
+        let line = self.text.lines().nth(line_at(self.text, at) - 1).unwrap_or_default();
+        let value = line.rsplit('=').next().unwrap_or_default();
+        let advice = match placeholder_in(value) {
+            Some(placeholder) => return self.unfilled(at, placeholder),
+            None if line.contains(['“', '”', '„', '‘', '’']) => "write straight quotes for the curly ones",
+            None if line.contains(|it: char| !it.is_ascii() && !it.is_alphabetic()) => "retype its spaces and signs",
+            None if line.contains('\\') => "put a path with backslashes in single quotes",
+            None if ["true", "false"].iter().any(|it| value.trim().eq_ignore_ascii_case(it)) => "use lower case",
+            None if value.contains(char::is_numeric) && !value.contains(['"', '\'']) => {
+                "write a number as 1234.5 is, and put anything else, such as 2G, in quotes"
+            }
+            None => "correct it",
+        };
+        self.error(at, format_args!("this is not TOML: {}; {advice}", why.message()))
+    }
+
+    fn refused(&self, offset: usize, why: &clap::Error) -> Diagnostic {
+        self.error(offset, why.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
+    }
+
+    fn unfilled(&self, offset: usize, placeholder: &str) -> Diagnostic {
+        self.error(offset, format_args!("{placeholder} is an unfilled placeholder; write its value in"))
+    }
+
+    fn unknown<'k>(&self, key: &Spanned<impl AsRef<str>>, known: impl Iterator<Item = &'k str> + Clone) -> Diagnostic {
         let name = key.get_ref().as_ref();
         let advice = match muster_config::nearest(name, known.clone()) {
             _ if KEYS.iter().any(|it| it.0 == name) => "it belongs in `resources`".into(),
@@ -85,18 +133,14 @@ impl JobFile<'_> {
         self.error(key.span().start, format_args!("there is no key {name:?} here; {advice}"))
     }
 
-    fn table<'v, 'a>(&self, value: &'v Value<'a>) -> Result<&'v DeTable<'a>> {
+    fn table<'v, 'a>(&self, value: &'v Value<'a>) -> Read<&'v DeTable<'a>> {
         value
             .get_ref()
             .as_table()
             .ok_or_else(|| self.error(value.span().start, "this must be a table, such as { key = value }"))
     }
 
-    fn only<'v, 'a, const N: usize>(
-        &self,
-        value: &'v Value<'a>,
-        keys: [&str; N],
-    ) -> Result<[Option<&'v Value<'a>>; N]> {
+    fn only<'v, 'a, const N: usize>(&self, value: &'v Value<'a>, keys: [&str; N]) -> Read<[Option<&'v Value<'a>>; N]> {
         let table = self.table(value)?;
         match table.keys().find(|key| !keys.contains(&key.get_ref().as_ref())) {
             Some(other) => Err(self.unknown(other, keys.into_iter())),
@@ -104,28 +148,32 @@ impl JobFile<'_> {
         }
     }
 
-    /// As it would be typed.
-    fn word(&self, value: &Value<'_>) -> Result<String> {
+    /// An argument reaches the program as it was typed: `1.10` is not `1.1`.
+    fn argument(&self, value: &Value<'_>) -> Read<String> {
         match value.get_ref() {
             DeValue::String(text) => Ok(text.to_string()),
             DeValue::Array(_) | DeValue::Table(_) => {
-                Err(self.error(value.span().start, "this takes one value, not a list or a table"))
+                Err(self.error(value.span().start, "this is a list or a table; give one value"))
             }
             _ => Ok(self.text[value.span()].replace('_', "")),
         }
     }
 
-    fn words(&self, value: &Value<'_>) -> Result<Vec<String>> {
-        value
-            .get_ref()
-            .as_array()
-            .map_or(std::slice::from_ref(value), |items| items)
-            .iter()
-            .map(|item| self.word(item))
-            .collect()
+    fn word(&self, value: &Value<'_>) -> Read<String> {
+        let word = self.argument(value)?;
+        // Names may hold `{column}`.
+        match placeholder_in(&word).filter(|it| !it.starts_with('{') || it.starts_with("{{")) {
+            Some(placeholder) => Err(self.unfilled(value.span().start, placeholder)),
+            None => Ok(word.trim().into()),
+        }
     }
 
-    fn layer(&self, action: &Value<'_>, is_default: bool) -> Result<(Work, BTreeMap<String, String>)> {
+    fn each(&self, value: &Value<'_>, read: fn(&Self, &Value<'_>) -> Read<String>) -> Read<Vec<String>> {
+        let items = value.get_ref().as_array().map_or(std::slice::from_ref(value), |items| items);
+        items.iter().map(|item| read(self, item)).collect()
+    }
+
+    fn layer(&self, action: &Value<'_>, is_default: bool) -> Read<Layer> {
         let command = Work::augment_args(Command::new("action").no_binary_name(true));
         let (mut options, mut arguments, mut resources) = (Vec::new(), vec!["--".to_owned()], BTreeMap::new());
         for (key, value) in self.table(action)? {
@@ -136,20 +184,17 @@ impl JobFile<'_> {
                 ("arguments", _) if !value.get_ref().is_array() => {
                     return Err(self.error(key.span().start, "arguments must be a list, such as [\"--seed\", \"{}\"]"));
                 }
-                ("arguments", _) => arguments.extend(self.words(value)?),
+                ("arguments", _) => arguments.extend(self.each(value, Self::argument)?),
                 (_, Some(option)) => {
                     let flag = format!("--{}", option.get_long().unwrap_or(name));
                     options.extend(match (option.get_action(), value.get_ref().as_bool()) {
                         (ArgAction::SetTrue, Some(is_set)) => Vec::from_iter(is_set.then_some(flag)),
-                        _ => self.words(value)?.iter().map(|word| format!("{flag}={word}")).collect(),
+                        _ => self.each(value, Self::word)?.iter().map(|word| format!("{flag}={word}")).collect(),
                     });
-                    let why = command.clone().try_get_matches_from(&options).err().map(|why| why.to_string());
-                    why.map_or(Ok(()), |why| {
-                        Err(self.error(
-                            key.span().start,
-                            why.lines().next().unwrap_or_default().trim_start_matches("error: "),
-                        ))
-                    })?;
+                    command
+                        .clone()
+                        .try_get_matches_from(&options)
+                        .map_err(|why| self.refused(key.span().start, &why))?;
                 }
                 (_, None) => {
                     return Err(self.unknown(
@@ -164,10 +209,12 @@ impl JobFile<'_> {
                 }
             }
         }
-        Ok((Work::from_arg_matches(&command.try_get_matches_from([options, arguments].concat())?)?, resources))
+        let work =
+            command.try_get_matches_from([options, arguments].concat()).and_then(|it| Work::from_arg_matches(&it));
+        Ok((work.map_err(|why| self.refused(action.span().start, &why))?, resources))
     }
 
-    fn resources(&self, table: &Value<'_>, is_default: bool) -> Result<BTreeMap<String, String>> {
+    fn resources(&self, table: &Value<'_>, is_default: bool) -> Read<BTreeMap<String, String>> {
         let mut resources = BTreeMap::new();
         for (key, value) in self.table(table)? {
             let (given, at): (&str, _) = (key.get_ref(), key.span().start);
@@ -181,7 +228,7 @@ impl JobFile<'_> {
                         format_args!("{given} takes a whole number; for a size with a unit, leave out _mb"),
                     ));
                 }
-                "scale" => (given, self.words(value)?.join(",")),
+                "scale" => (given, self.each(value, Self::word)?.join(",")),
                 _ => (given, self.word(value)?),
             };
             check_option(name, &text).map_err(|why| self.error(at, format_args!("{given}: {why}")))?;

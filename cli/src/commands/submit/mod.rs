@@ -9,9 +9,11 @@ mod work;
 
 use crate::context::Context;
 use anyhow::Result;
+pub(super) use job_file::check as check_job_file;
 use muster_server::operations::{Order, Submission};
 use resources::Resources;
 use std::path::{Path, PathBuf};
+pub(super) use table::check as check_table;
 use work::Work;
 
 /// Make a batch of tasks, and print its id

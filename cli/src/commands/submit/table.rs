@@ -2,9 +2,13 @@
 
 use super::text::{self, line_at};
 use anyhow::{Result, anyhow};
+use muster_config::{Diagnostic, Severity};
 use muster_server::operations::Table;
 use std::path::Path;
 
+const LARGEST_TABLE: usize = 64 << 20;
+const MOST_CELLS: usize = 10_000_000;
+const MOST_ROWS: usize = 1_000_000;
 const SEPARATORS: [char; 3] = [',', ';', '\t'];
 const FAILED_FORMULAS: [&str; 7] = ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"];
 
@@ -17,9 +21,28 @@ pub(super) enum Commas {
 }
 
 pub(super) fn read(path: &Path, commas: Option<Commas>) -> Result<Table> {
-    let table = parse(&text::read(path)?, commas).map_err(|why| anyhow!("{}: {why}", path.display()))?;
+    let table = parse(&text::read(path, LARGEST_TABLE)?, commas).map_err(|why| anyhow!("{}: {why}", path.display()))?;
     crate::output::warn(doubts(&table).iter().map(|doubt| format!("{}: {doubt}", path.display())));
     Ok(table)
+}
+
+/// What a comma in a number means is left for `submit` to ask.
+pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
+    let located = |why: &str| {
+        let line = why
+            .strip_prefix("line ")
+            .and_then(|it| it.split_once(": "))
+            .and_then(|it| Some((it.0.parse().ok()?, it.1)));
+        let (line, why) = line.unwrap_or((0, why));
+        text::error(path, line, why)
+    };
+    match text::read(path, LARGEST_TABLE).map(|text| parse(&text, Some(Commas::Text))) {
+        Ok(Ok(table)) => {
+            doubts(&table).iter().map(|it| Diagnostic { severity: Severity::Warning, ..located(it) }).collect()
+        }
+        Ok(Err(why)) => vec![located(&why)],
+        Err(found) => found.iter().cloned().collect(),
+    }
 }
 
 /// Rows of units or of totals look like tasks.
@@ -42,6 +65,9 @@ fn doubts(Table { columns, rows }: &Table) -> Vec<String> {
 
 fn parse(text: &str, commas: Option<Commas>) -> Result<Table, String> {
     let (separator, start) = separator(text)?;
+    if text.matches([separator, '\n']).nth(MOST_CELLS).is_some() {
+        return Err(format!("it has more than {MOST_CELLS} cells; split it, or remove the columns that no task uses"));
+    }
     check_quotes(text, start, separator)?;
     let mut reader = csv::ReaderBuilder::new();
     let reader = reader
@@ -50,8 +76,12 @@ fn parse(text: &str, commas: Option<Commas>) -> Result<Table, String> {
         .trim(csv::Trim::All)
         .delimiter(separator as u8)
         .from_reader(&text.as_bytes()[start..]);
-    let mut records = reader.into_records().collect::<Result<Vec<_>, _>>().map_err(|why| why.to_string())?;
-    records.retain(|record| record.iter().any(|cell| !cell.is_empty()));
+    let is_blank = |record: &csv::StringRecord| record.iter().all(str::is_empty);
+    let records = reader.into_records().filter(|record| !record.as_ref().is_ok_and(is_blank)).take(MOST_ROWS + 2);
+    let records = records.collect::<Result<Vec<_>, _>>().map_err(|why| why.to_string())?;
+    if records.len() > MOST_ROWS + 1 {
+        return Err(format!("it has more than {MOST_ROWS} rows; split it, and add each part with --batch"));
+    }
     let (header, records) =
         records.split_first().ok_or("it is empty; write the columns' names, and a row for each task")?;
     let named: Vec<_> = header.iter().enumerate().filter(|it| !it.1.is_empty()).collect();
@@ -95,7 +125,7 @@ fn separator(text: &str) -> Result<(char, usize), String> {
     if let Some(separator) = declared.filter(char::is_ascii) {
         return Ok((separator, first.len()));
     }
-    let unquoted = text.split('"').step_by(2).collect::<Vec<_>>().join("x");
+    let unquoted = text.split('"').step_by(2).flat_map(|part| ["x", part]).skip(1).collect::<String>();
     let has_text = |line: &&str| line.contains(|c: char| !c.is_whitespace() && !SEPARATORS.contains(&c));
     let mut lines = unquoted.lines().filter(has_text).map(|line| line.trim_matches(' '));
     let header = lines.next().unwrap_or_default();
@@ -103,7 +133,10 @@ fn separator(text: &str) -> Result<(char, usize), String> {
     if found.contains(&'\t') && found.len() > 1 && header.split('\t').filter(has_text).count() == 1 {
         found.retain(|&it| it != '\t');
     }
-    let is_even = |&it: &char| lines.clone().all(|line| line.matches(it).count() == header.matches(it).count());
+    let is_even = |&it: &char| {
+        let count = header.matches(it).count();
+        lines.clone().all(|line| line.matches(it).count() == count)
+    };
     match (&found[..], &found.iter().copied().filter(is_even).collect::<Vec<_>>()[..]) {
         ([], _) => Ok((',', 0)),
         (&[only], _) | (_, &[only]) => Ok((only, 0)),
@@ -170,7 +203,9 @@ mod tests {
     use super::*;
 
     fn cells(bytes: &[u8], commas: Option<Commas>) -> Result<String, String> {
-        let table = parse(&text::decode(bytes)?, commas)?;
+        let mut found = muster_config::Diagnostics::new("t".into());
+        let text = muster_config::decode(bytes, muster_config::Undeclared::Refused, &mut found);
+        let table = parse(&text.ok_or(found.to_string())?, commas)?;
         Ok([table.columns].into_iter().chain(table.rows).map(|row| row.join("|")).collect::<Vec<_>>().join("/"))
     }
 
@@ -208,7 +243,7 @@ mod tests {
             (b"a,b\n1", "line 2: it has 1 cells"),
             (b"a,b\n1,\"2\n3,4", "line 2: a quote is never closed"),
             (b"a,b\n1, \"2,3\"", "line 2: a quote is in the middle"),
-            (b"a\nM\xfcller", "line 2 has a character"),
+            (b"a\nM\xfcller", "t:2: this line has a character"),
             ("a\n−4".as_bytes(), "spelling"),
             (b"a\n(4)", "spelling"),
             (b"a\n#DIV/0!", "formula that failed"),

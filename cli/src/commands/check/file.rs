@@ -1,0 +1,97 @@
+//! Checks one file, with the reader that would use it.
+
+use super::kinds::{KINDS, Kind};
+use crate::commands::{request_file, submit};
+use muster_config::{Diagnostic, Diagnostics, Element, nearest};
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+/// Enough to pass a declaration and a comment or two.
+const HEAD: u64 = 4096;
+
+pub(super) struct Checked {
+    pub(super) path: PathBuf,
+    pub(super) kind: Option<&'static str>,
+    pub(super) findings: Vec<Diagnostic>,
+}
+
+/// Every file that the project in `folder` has, be it muster's or BOINC's.
+pub(super) fn of_project(folder: &Path) -> Vec<Checked> {
+    let mut candidates = BTreeMap::<_, Vec<_>>::new();
+    let start = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy()));
+    let as_a_shell_does = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    for kind in KINDS {
+        let matches =
+            kind.place.and_then(|it| glob::glob_with(&start.join(it).to_string_lossy(), as_a_shell_does).ok());
+        for path in matches.into_iter().flatten() {
+            // A folder that cannot be listed is reported as a file that cannot be read.
+            let path = path.map_or_else(|why| Some(why.path().into()), |path| (!path.is_dir()).then_some(path));
+            path.into_iter().for_each(|path| candidates.entry(path).or_default().push(kind));
+        }
+    }
+    candidates.into_iter().map(|(path, kinds)| xml(path, &kinds)).collect()
+}
+
+pub(super) fn of_any_kind(path: &Path) -> Checked {
+    let mut head = Vec::new();
+    // A pipe can be read only once. What cannot be read is reported by the next to try.
+    if path.is_file() {
+        let _ = File::open(path).and_then(|file| file.take(HEAD).read_to_end(&mut head));
+    }
+    // Less its NULs, the ASCII in UTF-16 is ASCII.
+    head.retain(|&byte| byte.is_ascii() && byte != 0);
+    let head = String::from_utf8_lossy(&head).to_lowercase();
+    let has_extension = |wanted: &str| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(wanted));
+    let (kind, findings) = match head.trim_start().starts_with('<') {
+        _ if head.contains("<scheduler_request>") => ("sched_request", request_file::check(path)),
+        false if has_extension("csv") || has_extension("tsv") => ("table", submit::check_table(path)),
+        false if has_extension("toml") || head.contains("action]") => ("workflow", submit::check_job_file(path)),
+        _ => return xml(path.into(), &KINDS.iter().collect::<Vec<_>>()),
+    };
+    Checked { path: path.into(), kind: Some(kind), findings }
+}
+
+fn xml(path: PathBuf, candidates: &[&Kind]) -> Checked {
+    let mut kind = None;
+    let read = muster_config::load(&path, |text, found| {
+        kind = if let [only] = candidates { Some(*only) } else { tell(text, candidates, found) };
+        kind.map(|kind| (kind.read)(text, found))
+    });
+    let mut findings: Vec<_> = read.map_or_else(|found| found, |((), found)| found).iter().cloned().collect();
+    findings.sort_by_key(|it| it.line);
+    Checked { path, kind: kind.map(|it| it.name), findings }
+}
+
+fn tell<'k>(text: &str, candidates: &[&'k Kind], found: &mut Diagnostics) -> Option<&'k Kind> {
+    // The kind's reader will find all this again.
+    let Some(file) = Element::read(text, &mut Diagnostics::new(String::new())) else {
+        return Element::read(text, found).and(None);
+    };
+    if let Some(kind) = candidates.iter().find(|kind| (kind.resembles)(&file)) {
+        return Some(kind);
+    }
+    let Some(first) = file.children.first() else {
+        found.error(0, "it is empty, or holds only comments", "check that it was saved");
+        return None;
+    };
+    let (line, name) = (first.line, &first.name);
+    let roots = || candidates.iter().map(|kind| kind.root);
+    match nearest(name, roots()) {
+        Some(root) if root == name => {
+            let inner = first.children.iter().find_map(|it| Some((it, nearest(&it.name, roots())?)));
+            let fix = inner.map(|(inner, near)| format!("did you mean <{near}> for <{}>?", inner.name));
+            let fix = fix.unwrap_or("check the names of its elements".into());
+            found.error(line, format!("this <{name}> holds nothing that muster reads"), fix);
+        }
+        Some(root) => found.error(line, format!("no file starts with <{name}>"), format!("did you mean <{root}>?")),
+        None => {
+            let kinds: Vec<_> = candidates.iter().map(|kind| kind.name).collect();
+            let problem =
+                format!("starting with <{name}>, it is a fragment of a file, or of no kind that muster reads");
+            found.error(line, problem, format!("give a whole file of one of the kinds {}", kinds.join(", ")));
+        }
+    }
+    None
+}

@@ -1,0 +1,89 @@
+//! The kinds of XML file that people write, how each is told by its content, and where a project keeps it.
+
+use muster_config::templates::{InputTemplate, OutputTemplate};
+use muster_config::{
+    CLASSES_FILE, CONFIG_FILE, Config, DUMP_FILE, Diagnostics, DumpSpec, Element, JobLimits, LIMITS_FILE,
+    PreferencesFile,
+};
+use muster_plan_classes::Classes;
+
+pub(super) struct Kind {
+    pub(super) name: &'static str,
+    /// A pattern of paths, from a project's folder.
+    pub(super) place: Option<&'static str>,
+    /// Its root, which a misspelled one is compared with.
+    pub(super) root: &'static str,
+    /// Is given the whole file. The first kind that it resembles is its kind.
+    pub(super) resembles: fn(&Element) -> bool,
+    pub(super) read: fn(&str, &mut Diagnostics),
+}
+
+pub(super) const KINDS: &[Kind] = &[
+    Kind {
+        name: "plan_class_spec",
+        place: Some(CLASSES_FILE),
+        root: "plan_classes",
+        resembles: |file| has(file, &["plan_classes", "plan_class"]),
+        read: |text, found| _ = Classes::read(text, found),
+    },
+    Kind {
+        name: "db_dump_spec",
+        place: Some(DUMP_FILE),
+        root: DumpSpec::ROOT,
+        resembles: |file| has(file, &[DumpSpec::ROOT, "enumeration"]),
+        read: |text, found| _ = DumpSpec::read(text, found),
+    },
+    Kind {
+        name: "config_aux",
+        place: Some(LIMITS_FILE),
+        root: "config",
+        resembles: |file| {
+            let top = inside(file, "config");
+            has(top, &["max_jobs_in_progress"]) && !has(top, &["master_url"])
+        },
+        read: |text, found| _ = JobLimits::read(text, found),
+    },
+    Kind {
+        name: "config",
+        place: Some(CONFIG_FILE),
+        root: "boinc",
+        resembles: |file| has(inside(file, "boinc"), &["config", "daemons", "daemon", "tasks", "task", "master_url"]),
+        read: |text, found| _ = Config::read(text, found),
+    },
+    Kind {
+        name: "output_template",
+        place: Some("templates/*"),
+        root: OutputTemplate::ROOT,
+        resembles: OutputTemplate::resembles,
+        read: |text, found| _ = OutputTemplate::read(text, found),
+    },
+    Kind {
+        name: "input_template",
+        place: Some("templates/*"),
+        root: InputTemplate::ROOT,
+        resembles: InputTemplate::resembles,
+        read: |text, found| _ = InputTemplate::read(text, found),
+    },
+    Kind {
+        name: "project_preferences",
+        place: None,
+        root: "project_preferences",
+        resembles: |file| has(file, &["project_preferences"]),
+        read: |text, found| _ = PreferencesFile::Project.read(text, found),
+    },
+    Kind {
+        name: "global_preferences",
+        place: None,
+        root: "global_preferences",
+        resembles: |file| has(file, &["global_preferences"]),
+        read: |text, found| _ = PreferencesFile::Computing.read(text, found),
+    },
+];
+
+fn has(element: &Element, any_of: &[&str]) -> bool {
+    any_of.iter().any(|name| element.child(name).is_some())
+}
+
+fn inside<'a>(file: &'a Element, optional_root: &str) -> &'a Element {
+    file.child(optional_root).unwrap_or(file)
+}

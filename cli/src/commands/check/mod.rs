@@ -1,0 +1,88 @@
+//! `muster check`.
+
+mod file;
+mod kinds;
+
+use crate::context::Context;
+use crate::output::{counted, harmless};
+use anyhow::{Result, ensure};
+use file::Checked;
+use muster_config::{CONFIG_FILE, Severity};
+use serde_json::{Value, json};
+use std::path::PathBuf;
+
+/// Check the project's files, or the files named; errors exit with 1, warnings do not
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  muster check
+  muster check new-classes.xml templates/fold_in workflow.toml
+  muster check ~/projects/old-boinc-project")]
+pub(crate) struct Check {
+    /// Any file that muster reads, told by its content; or the folder of a project, muster's or BOINC's
+    files: Vec<PathBuf>,
+}
+
+/// What the check has found, as JSON and as text.
+#[derive(Default)]
+struct Report {
+    files: Vec<Value>,
+    findings: Vec<Value>,
+    text: String,
+    errors: u64,
+}
+
+impl Check {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let mut report = Report::default();
+        if self.files.is_empty() {
+            check_project(context, &mut report).await;
+        }
+        for path in &self.files {
+            match path.join(CONFIG_FILE).exists() {
+                true => file::of_project(path).into_iter().for_each(|file| report.add(file)),
+                false => report.add(file::of_any_kind(path)),
+            }
+        }
+        let Report { files, findings, text, errors } = report;
+        let counts = [(files.len() as u64, "file"), (errors, "error"), (findings.len() as u64 - errors, "warning")];
+        let [checked, errors_text, warnings] = counts.map(|(count, thing)| counted(count, thing));
+        let text = format!("{text}Checked {checked}: {errors_text}, {warnings}.");
+        context.output.result(json!({"ok": errors == 0, "files": files, "findings": findings}), text)?;
+        ensure!(errors == 0, "put the errors right before muster is to use this");
+        Ok(())
+    }
+}
+
+async fn check_project(context: &Context, report: &mut Report) {
+    let mut can_open = true;
+    for file in file::of_project(context.folder()) {
+        can_open &= file.kind != Some("config") || file.findings.iter().all(|it| it.severity != Severity::Error);
+        report.add(file);
+    }
+    let mismatches = async {
+        let project = context.project().await?;
+        if project.check_files().is_ok() { project.mismatches().await } else { Ok(Vec::new()) }
+    };
+    match if can_open { mismatches.await } else { Ok(Vec::new()) } {
+        Ok(mismatches) => mismatches.iter().for_each(|it| report.note(Severity::Warning, it, json!({"problem": it}))),
+        Err(why) => report.note(Severity::Error, &format!("{why:#}"), json!({"problem": format!("{why:#}")})),
+    }
+}
+
+impl Report {
+    fn add(&mut self, file: Checked) {
+        self.files.push(json!({"file": file.path.display().to_string(), "kind": file.kind}));
+        for it in &file.findings {
+            let object = json!({"file": it.file, "line": it.line, "problem": it.problem, "fix": it.fix});
+            self.note(it.severity, &it.to_string(), object);
+        }
+    }
+
+    fn note(&mut self, severity: Severity, line: &str, mut object: Value) {
+        let word = if severity == Severity::Error { "error" } else { "warning" };
+        object["severity"] = word.into();
+        self.errors += u64::from(severity == Severity::Error);
+        self.findings.push(object);
+        self.text += &format!("{word}: {}\n", harmless(line));
+    }
+}

@@ -1,0 +1,87 @@
+//! Numbers as people spell them. What could mean two numbers means none.
+
+/// Whole numbers up to this are exact as floats.
+const LARGEST_WHOLE: f64 = (1u64 << 53) as f64;
+
+/// Reads `+5`, `5.`, `.5`, `1E3`, `0x10`, `1_000`, `1 000` and `1,000,000`. It is always finite, and `010` is ten.
+pub fn parse_number(text: &str) -> Option<f64> {
+    let text: String = text.trim().chars().map(plain).collect();
+    let number = match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
+        Some(digits) => u64::from_str_radix(digits, 16).ok()? as f64,
+        None => text.parse().ok().or_else(|| ungrouped(&text)?.parse().ok())?,
+    };
+    // Adding zero takes the sign off -0.
+    number.is_finite().then_some(number + 0.0)
+}
+
+/// Likewise, and `5.0` is five.
+pub fn parse_whole(text: &str) -> Option<i64> {
+    let number =
+        parse_number(text).filter(|it| it.fract() == 0.0 && it.abs() <= LARGEST_WHOLE && !may_be_thousands(text));
+    text.trim().parse().ok().or(number.map(|number| number as i64))
+}
+
+/// What to say first about a number that was refused for its spelling.
+pub fn spelling_advice(text: &str) -> Option<&'static str> {
+    let has_only_figures = parse_number(&text.replace([',', '.'], "")).is_some();
+    match parse_number(text) {
+        None if has_only_figures && text.contains(',') => {
+            Some("a comma could mark decimals or thousands, so use a point for decimals and nothing for thousands")
+        }
+        _ if has_only_figures && may_be_thousands(text) => Some("its point could mark thousands, so leave it out"),
+        _ => None,
+    }
+}
+
+fn may_be_thousands(text: &str) -> bool {
+    text.trim().strip_suffix(".000").is_some_and(|head| (1..=3).contains(&head.len()) && !head.starts_with('0'))
+}
+
+fn plain(character: char) -> char {
+    match character {
+        '−' | '–' => '-',
+        '’' => '\'',
+        // The full-width forms of ASCII, which East Asian keyboards type.
+        '\u{ff01}'..='\u{ff5e}' => char::from((u32::from(character) - 0xfee0) as u8),
+        _ if character.is_whitespace() && character != '\n' => ' ',
+        _ => character,
+    }
+}
+
+/// Without the marks between its thousands. One comma with no point after it may be a decimal comma.
+fn ungrouped(text: &str) -> Option<String> {
+    let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
+    let mark = whole.chars().find(|it| ['_', ' ', '\'', ','].contains(it))?;
+    let groups: Vec<_> = whole.trim_start_matches(['+', '-']).split(mark).collect();
+    let has_digits =
+        |group: &str, least| (least..=3).contains(&group.len()) && group.bytes().all(|it| it.is_ascii_digit());
+    let is_grouped = has_digits(groups[0], 1) && groups[1..].iter().all(|group| has_digits(group, 3));
+    (is_grouped && (mark != ',' || groups.len() > 2 || !fraction.is_empty()))
+        .then(|| whole.replace(mark, "") + fraction)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_gives_the_same_number() {
+        for text in ["1000", "+1000", "01000", "1000.", "1000.000", "1E3", "1.0e+03", "0x3E8", "1_000", "1\u{202f}000"]
+        {
+            assert_eq!(parse_whole(text), Some(1000), "{text}");
+        }
+        let read = ["1,000,000", "1,000.5", "−１２", ".5", "1'000"].map(parse_number);
+        assert_eq!(read, [1e6, 1000.5, -12.0, 0.5, 1000.0].map(Some));
+        assert_eq!(parse_whole("9223372036854775807"), Some(i64::MAX));
+    }
+
+    #[test]
+    fn what_could_mean_two_numbers_means_none() {
+        for text in ["1,000", "0,5", "1.000", "1.000,5"] {
+            assert!(parse_whole(text).is_none() && spelling_advice(text).is_some(), "{text}");
+        }
+        for text in ["", "1 2", "1\n000", "1,2,3", "nan", "inf", "1e999", "5 GB", "0x", "1.5.0"] {
+            assert_eq!(parse_number(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! What an installer's script should have replaced, and did not.
+
+use regex_lite::Regex;
+use std::sync::LazyLock;
+
+/// The weaker signs count only in capitals or at the start, so that addresses, passwords and patterns pass.
+const FORMS: [&str; 8] = [
+    r"\$\{\w+(:?[-=?][^{}]{0,64})?\}",
+    r"\{\{ ?[\w.]+ ?\}\}",
+    r"\$\([A-Z_]+\)",
+    r"%\(\w+\)[sd]",
+    r"@[A-Z][A-Z_]{2,}@|%[A-Z][A-Z_]{3,}%",
+    r"__[A-Z][A-Z_]+__",
+    r"^\$[A-Z][A-Z_]+\b",
+    r"^\{[A-Za-z_]\w*\}",
+];
+
+/// The first in `text`, such as `${name}`, `{{ name }}` or `@NAME@`.
+pub fn placeholder_in(text: &str) -> Option<&str> {
+    static ANY: LazyLock<Regex> = LazyLock::new(|| Regex::new(&FORMS.join("|")).expect("the forms are valid"));
+    let may_have_one = text.contains(['{', '$', '%', '@']) || text.contains("__");
+    may_have_one.then(|| ANY.find(text.trim())).flatten().map(|found| found.as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn placeholders_are_told_from_values() {
+        for form in
+            ["${url_base}", "${A:-b}", "{{ a.b }}", "$(HOME)", "%(a)s", "@URL@", "%ROOT%", "__URL__", "$URL", "{a}"]
+        {
+            assert_eq!(placeholder_in(&format!("{form}/x")), Some(form));
+        }
+        for value in
+            ["smtps://a@b.org:c$DE@f", "http://a/%C3%A9%C3%A9", "^a{2}$", "x86_64__cuda__2", "Folding@Home", "50%"]
+        {
+            assert_eq!(placeholder_in(value), None, "{value}");
+        }
+    }
+}

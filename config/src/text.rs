@@ -1,0 +1,127 @@
+//! From a file as an editor or a spreadsheet saved it to text.
+
+use crate::Diagnostics;
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use muster_protocol::units::size_text;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+/// Of a file that a person writes. The largest real ones have some tens of kilobytes.
+pub const LARGEST_FILE: usize = 2 << 20;
+const RESAVE: &str = "save it as UTF-8";
+
+/// What to do with bytes that are not UTF-8, in a file that does not say what they are.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Undeclared {
+    /// With a warning.
+    Latin1,
+    /// For text that reaches a program, where a wrong guess would spoil results.
+    Refused,
+}
+
+/// It reads no more than `most` bytes, so a device or a huge file is refused at once.
+pub fn read_bytes(path: &Path, most: usize, found: &mut Diagnostics) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(most as u64 + 1).read_to_end(&mut bytes)) {
+        Ok(length) if length <= most => return Some(bytes),
+        Ok(_) => found.error(0, too_large(most), "check that it is the right file"),
+        Err(why) => found.error(0, format!("cannot read it: {why}"), "check its path and its permissions"),
+    }
+    None
+}
+
+pub(crate) fn too_large(most: usize) -> String {
+    format!("it is larger than {}, the limit for such a file", size_text(most as u64))
+}
+
+/// Its line ends are made `\n`.
+pub fn decode(bytes: &[u8], undeclared: Undeclared, found: &mut Diagnostics) -> Option<String> {
+    let encoding = match (bytes, std::str::from_utf8(bytes)) {
+        ([b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..], _) => {
+            found.error(0, "this is a workbook, a document or an archive", "save it as plain text, or as CSV UTF-8");
+            return None;
+        }
+        ([0xff, 0xfe, ..] | [_, 0, ..], _) => UTF_16LE,
+        ([0xfe, 0xff, ..] | [0, _, ..], _) => UTF_16BE,
+        // Editors change a file's encoding and leave its declaration, and nothing else passes for UTF-8 by chance.
+        (_, Ok(_)) => UTF_8,
+        (_, Err(why)) => declared(bytes).or_else(|| guess(bytes, why.valid_up_to(), undeclared, found))?,
+    };
+    let Some(text) = encoding.decode_without_bom_handling_and_without_replacement(bytes) else {
+        found.error(0, format!("its {} is broken", encoding.name()), RESAVE);
+        return None;
+    };
+    // The second is DOS's mark for the end of a file.
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').replace("\r\n", "\n").replace('\r', "\n");
+    if let Some(at) = text.find('\0') {
+        found.error(line_at(text.as_bytes(), at), "it holds a NUL, so it is not text", RESAVE);
+        return None;
+    }
+    Some(text)
+}
+
+/// By `<?xml encoding="..."?>`.
+fn declared(bytes: &[u8]) -> Option<&'static Encoding> {
+    let head = bytes.trim_ascii_start().split(|&byte| byte == b'>').next()?;
+    let head = std::str::from_utf8(head).ok()?.to_ascii_lowercase();
+    let label = head.strip_prefix("<?xml")?.split_once("encoding")?.1.split(['"', '\'']).nth(1)?;
+    Encoding::for_label_no_replacement(label.as_bytes()).filter(|it| it.output_encoding() != UTF_8)
+}
+
+fn guess(bytes: &[u8], at: usize, undeclared: Undeclared, found: &mut Diagnostics) -> Option<&'static Encoding> {
+    let line = line_at(bytes, at);
+    if undeclared == Undeclared::Refused || bytes.starts_with(b"\xef\xbb\xbf") {
+        found.error(line, "this line has a character in an encoding that cannot be told", "save the file as UTF-8");
+        return None;
+    }
+    let character = WINDOWS_1252.decode_without_bom_handling(&bytes[at..=at]).0;
+    let problem = format!("the file is not UTF-8, and is read as Latin-1, by which this line has a {character:?}");
+    found.warning(line, problem, "save it as UTF-8, or name its encoding in <?xml version=\"1.0\" encoding=\"...\"?>");
+    Some(WINDOWS_1252)
+}
+
+/// From 1.
+pub fn line_at(text: &[u8], offset: usize) -> usize {
+    1 + text.iter().take(offset).filter(|&&byte| byte == b'\n').count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(bytes: &[u8]) -> (Option<String>, String) {
+        let mut found = Diagnostics::new("f".into());
+        (decode(bytes, Undeclared::Latin1, &mut found), found.iter().map(ToString::to_string).collect())
+    }
+
+    #[test]
+    fn every_way_of_saving_gives_the_same_text() {
+        let wide = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+        for saved in [
+            "\u{feff}<é>\r\n".into(),
+            "<é>\r\u{1a}".into(),
+            wide("\u{feff}<é>\r\n", u16::to_le_bytes),
+            wide("\u{feff}<é>\n", u16::to_be_bytes),
+            wide("<é>\n", u16::to_le_bytes),
+        ] {
+            assert_eq!(check(&saved), (Some("<é>\n".into()), String::new()));
+        }
+    }
+
+    #[test]
+    fn a_declaration_is_believed_and_a_guess_is_told() {
+        let (text, found) = check(b"<?xml version='1.0' encoding='windows-1251'?>\xc4\xe0");
+        assert!(text.unwrap().ends_with("Да") && found.is_empty());
+        assert!(check("<?xml encoding='ISO-8859-1'?>é".as_bytes()).0.unwrap().ends_with(">é"));
+        let (text, found) = check(b"<?xml encoding='UTF-8'?>\n\xe9");
+        assert!(text.unwrap().ends_with("\né") && found.starts_with("f:2: the file is not UTF-8"), "{found}");
+    }
+
+    #[test]
+    fn what_is_not_text_is_refused() {
+        for (saved, cause) in [(&b"\xff\xfea"[..], "UTF-16LE is broken"), (b"ab\n\0", "f:2: it holds a NUL")] {
+            assert!(matches!(check(saved), (None, found) if found.contains(cause)), "{cause}");
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Builds the tree of a hand-written XML file. It forgives what can mean only one thing.
+
+use crate::text::too_large;
+use crate::{Diagnostics, Element, LARGEST_FILE, placeholder_in};
+use quick_xml::errors::SyntaxError;
+use quick_xml::escape::resolve_predefined_entity;
+use quick_xml::events::Event;
+use quick_xml::{Error, Reader};
+
+const DEEPEST: usize = 32;
+const MOST_ELEMENTS: usize = 50_000;
+const LONGEST_NAME: usize = 128;
+const WELL_FORMED: &str = "make the file well-formed XML";
+const RIGHT_FILE: &str = "check that it is the right file";
+const STRAY_BRACKET: (&str, &str) =
+    ("a < here starts no tag, or one with no >", "complete the tag, or write &lt; for text");
+
+struct Tree<'f> {
+    current: Element,
+    parents: Vec<Element>,
+    elements: usize,
+    /// Where what is being read starts.
+    line: usize,
+    found: &'f mut Diagnostics,
+}
+
+pub(crate) fn read(source: &str, found: &mut Diagnostics) -> Option<Element> {
+    let source = source.trim_start_matches('\u{feff}');
+    let mut tree = Tree { current: Element::default(), parents: Vec::new(), elements: 0, line: 1, found };
+    if source.len() > LARGEST_FILE {
+        return tree.fail(0, too_large(LARGEST_FILE), RIGHT_FILE);
+    }
+    let mut reader = Reader::from_str(source);
+    let config = reader.config_mut();
+    (config.allow_dangling_amp, config.allow_unmatched_ends, config.check_end_names) = (true, true, false);
+    let mut counted = 0;
+    loop {
+        let position = (reader.buffer_position() as usize).clamp(counted, source.len());
+        tree.line += source.as_bytes()[counted..position].iter().filter(|&&byte| byte == b'\n').count();
+        counted = position;
+        match reader.read_event() {
+            Ok(Event::Start(tag)) => tree.tag(&tag)?,
+            Ok(Event::Empty(tag)) => tree.tag(&format!("{}/", &*tag))?,
+            Ok(Event::End(tag)) => tree.end(&tag)?,
+            Ok(Event::Text(text)) => tree.text(&text),
+            Ok(Event::CData(text)) => tree.current.text.push_str(&text),
+            Ok(Event::GeneralRef(name)) => match (name.resolve_char_ref(), resolve_predefined_entity(&name)) {
+                (Ok(Some(character)), _) => tree.current.text.push(character),
+                (_, Some(text)) => tree.current.text.push_str(text),
+                _ => tree.text(&format!("&{};", &*name)),
+            },
+            Ok(Event::Eof) => return tree.finish(),
+            Ok(_) => {}
+            Err(Error::Syntax(SyntaxError::UnclosedComment)) => {
+                return tree.fail(tree.line, "this comment is never ended", "end it with -->");
+            }
+            Err(Error::Syntax(
+                SyntaxError::UnclosedTag
+                | SyntaxError::UnclosedSingleQuotedAttributeValue
+                | SyntaxError::UnclosedDoubleQuotedAttributeValue,
+            )) => return tree.fail(tree.line, STRAY_BRACKET.0, STRAY_BRACKET.1),
+            Err(why) => return tree.fail(tree.line, why.to_string(), WELL_FORMED),
+        }
+    }
+}
+
+impl Tree<'_> {
+    fn fail<T>(&mut self, line: usize, problem: impl Into<String>, fix: &str) -> Option<T> {
+        self.found.forget_placeholders();
+        self.found.error(line, problem, fix);
+        None
+    }
+
+    /// `inside` is all between the angle brackets, in which spaces may stand anywhere.
+    fn tag(&mut self, inside: &str) -> Option<()> {
+        let inside = inside.trim();
+        if let Some(name) = inside.strip_prefix('/') {
+            return self.end(name);
+        }
+        let tag = inside.trim_end_matches('/').trim_end();
+        let (name, attributes) = tag.split_once(char::is_whitespace).unwrap_or((tag, ""));
+        let is_name = name.starts_with(|it: char| it.is_alphabetic() || it == '_')
+            && name.chars().all(|it| it.is_alphanumeric() || "_-.:".contains(it));
+        if tag.starts_with('%') || (!is_name && placeholder_in(name).is_some()) {
+            return self.fail(self.line, format!("<{tag}> is an unfilled placeholder"), "write what it stands for");
+        } else if !is_name || attributes.contains('<') {
+            return self.fail(self.line, STRAY_BRACKET.0, STRAY_BRACKET.1);
+        } else if name.len() > LONGEST_NAME {
+            return self.fail(self.line, format!("an element's name is over {LONGEST_NAME} bytes long"), RIGHT_FILE);
+        } else if self.parents.len() == DEEPEST {
+            return self.fail(self.line, format!("elements nest more than {DEEPEST} deep"), "end those that are open");
+        } else if self.elements == MOST_ELEMENTS {
+            return self.fail(self.line, format!("it has more than {MOST_ELEMENTS} elements"), RIGHT_FILE);
+        }
+        self.elements += 1;
+        let child = Element { name: name.to_lowercase(), line: self.line, tag: tag.into(), ..Element::default() };
+        if !attributes.is_empty() && child.name != "venue" && !attributes.trim_start().starts_with("xmlns") {
+            let fix = format!("write a value as <{0}>VALUE</{0}>, and a name with _ for its spaces", child.name);
+            self.found.warning(self.line, format!("in <{tag}>, all after the name is ignored"), fix);
+        }
+        self.parents.push(std::mem::replace(&mut self.current, child));
+        if inside.ends_with('/') { self.end(name) } else { Some(()) }
+    }
+
+    fn end(&mut self, name: &str) -> Option<()> {
+        let (name, line) = (name.trim().to_lowercase(), self.line);
+        let Some(parent) = self.parents.pop() else {
+            let problem = format!("</{name}> ends nothing, so this may be a fragment of a file");
+            return self.fail(line, problem, "add what is missing before it, or remove it");
+        };
+        if name != self.current.name {
+            let problem = format!("<{}> is ended by </{name}> on line {line}", self.current.name);
+            return self.fail(self.current.line, problem, WELL_FORMED);
+        }
+        let child = std::mem::replace(&mut self.current, parent);
+        self.current.children.push(child);
+        Some(())
+    }
+
+    fn text(&mut self, text: &str) {
+        let element = &mut self.current;
+        element.text.push_str(text);
+        if let Some(placeholder) = placeholder_in(text).filter(|_| element.placeholder.is_none()) {
+            let holder = if element.name.is_empty() { "the file".into() } else { format!("<{}>", element.name) };
+            self.found.placeholder(element.line, format!("{holder} holds the unfilled placeholder {placeholder}"));
+            element.placeholder = Some(placeholder.into());
+        }
+    }
+
+    fn finish(mut self) -> Option<Element> {
+        if !self.parents.is_empty() {
+            let problem = format!("<{}> is never ended, so the file may be cut off", self.current.name);
+            return self.fail(self.current.line, problem, WELL_FORMED);
+        }
+        if self.current.children.is_empty() && !self.current.text().is_empty() {
+            return self.fail(0, "it has no element, so it is not XML", RIGHT_FILE);
+        }
+        self.current.warn_of_loose_text(self.found);
+        self.current.text.clear();
+        Some(self.current)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outline(element: &Element) -> String {
+        format!("{}({}{})", element.name, element.text(), element.children.iter().map(outline).collect::<String>())
+    }
+
+    fn check(source: &str) -> (Option<String>, String) {
+        let mut found = Diagnostics::new("f".into());
+        (read(source, &mut found).as_ref().map(outline), found.iter().map(ToString::to_string).collect())
+    }
+
+    #[test]
+    fn every_way_of_typing_gives_the_same_tree() {
+        for source in [
+            "<a>R&D; 2>&1</a><b/>",
+            "\n<?xml version='1.0'?><!-- it's -- <c> -->\n<A>\n\tR&amp;D;<!-- x --> 2&gt;&#38;1\u{a0}\u{200b}\n</a><B></B>",
+            "< a ><![CDATA[R&D; 2>&1]]>< / a ><b / >",
+            "<a>R&D; 2>&1</ a>\u{feff}<b\n/>",
+        ] {
+            assert_eq!(check(source), (Some("(a(R&D; 2>&1)b())".into()), String::new()), "{source}");
+        }
+    }
+
+    #[test]
+    fn what_is_ignored_or_unfilled_is_named() {
+        for (source, message) in [
+            ("# <a/>", "f: the file holds loose text, \"#\""),
+            ("<a on=\"0\"/>", "f:1: in <a on=\"0\">, all after the name is ignored"),
+            ("\n<a>\n${b}/c</a>", "f:2: <a> holds the unfilled placeholder ${b}"),
+        ] {
+            assert!(matches!(check(source), (Some(_), found) if found.starts_with(message)), "{source}");
+        }
+        assert_eq!(check("<a><![CDATA[${b}]]></a>").1, "");
+    }
+
+    #[test]
+    fn what_cannot_be_read_names_its_cause() {
+        for (source, message) in [
+            ("<a>1 < 2</a>".into(), "f:1: a < here starts no tag"),
+            ("<a>\nx <it's</a>".into(), "f:2: a < here starts no tag"),
+            ("<a/>\n<!-- <b/>".into(), "f:2: this comment is never ended"),
+            ("<a/>\n</b>".into(), "f:2: </b> ends nothing, so this may be a fragment"),
+            ("<a>${b}".into(), "<a> is never ended"),
+            ("<a><%= b %></a>".into(), "unfilled placeholder"),
+            ("a = 1".into(), "it is not XML"),
+            ("<a>".repeat(DEEPEST + 1), "more than 32 deep"),
+            ("<a/>".repeat(MOST_ELEMENTS + 1), "more than 50000 elements"),
+            (" ".repeat(LARGEST_FILE + 1), "larger than 2.0 MiB"),
+        ] {
+            assert!(matches!(check(&source), (None, found) if found.contains(message)), "{message}");
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! `muster check`, and files as people save them.
+
+use crate::support::assert_mentions;
+use crate::support::project::{Backend, Project, Workplace, expect};
+use serde_json::{Value, json};
+
+const CONFIG: &str = "<boinc>\n<config>\n<master_url>http://a.example/</master_url>\n</config>\n</boinc>\n";
+const CLASSES: &str = "<plan_classes>\n<plan_class>\n<name>mt</name>\n<min_ncpus>2</min_ncpus>\n\
+    <max_threads>3</max_threads>\n<nthreads_cmdline/>\n</plan_class>\n</plan_classes>\n";
+const WORKFLOW: &str = "[[action]]\nname = 'relax'\napp = 'app'\ninput = 'not-yet-there'\n";
+const REQUEST: &str = include_str!("../../plan_classes/vectors/hosts/linux_rx6800.xml");
+
+fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+fn failed_check(place: &Workplace, files: &str) -> Value {
+    serde_json::from_str(&expect(&mut place.command(&format!("--json check {files}")), 1).0).unwrap()
+}
+
+#[test]
+fn a_files_kind_is_told_by_its_content_however_it_was_saved() {
+    let place = Workplace::empty();
+    for (kind, text) in [
+        ("config", CONFIG),
+        ("config_aux", "<config><max_jobs_in_progress/></config>"),
+        ("plan_class_spec", CLASSES),
+        ("db_dump_spec", muster_config::DumpSpec::USUAL),
+        ("project_preferences", "<project_preferences><no_cpu/></project_preferences>"),
+        ("sched_request", REQUEST),
+        ("workflow", WORKFLOW),
+    ] {
+        place.write("plain", text);
+        place.write("wide", utf16(text));
+        let files = json!([{"file": "plain", "kind": kind}, {"file": "wide", "kind": kind}]);
+        assert_eq!(place.json("check plain wide")["files"], files);
+    }
+}
+
+#[test]
+fn a_file_as_people_type_it_gives_the_same_result() {
+    let place = Workplace::empty();
+    let typed = "<!-- by José -->\n<Plan_Class>\n<NAME>\n\tmt\n</NAME><!-- <min_ncpus>999</min_ncpus> -->\n\
+        <min_ncpus> +2.0 </min_ncpus>\n<max_threads >0x3</max_threads>\n<nthreads_cmdline>1</nthreads_cmdline></plan_class>";
+    place.write("request.xml", REQUEST);
+    let evaluate = |bytes: Vec<u8>| {
+        place.write("spec.xml", bytes);
+        place.run("plan-class eval --spec spec.xml --request request.xml --class mt")
+    };
+    let clean = evaluate(CLASSES.into());
+    assert_mentions(&clean, &["--nthreads 3"]);
+    assert_eq!(evaluate(utf16(typed)), clean);
+    assert_eq!(evaluate(typed.chars().map(|it| it as u8).collect()), clean);
+}
+
+#[test]
+fn a_fault_is_named_with_its_file_line_and_fix() {
+    let place = Workplace::empty();
+    for (text, line, words) in [
+        (CONFIG.replace("http://a.example", "${url_base}"), 3, ["unfilled placeholder ${url_base}", "write its value"]),
+        (CONFIG.replace("config>", "confg>"), 1, ["holds nothing", "did you mean <config> for <confg>?"]),
+        (CLASSES.replace(">2<", ">2,5<"), 4, ["<min_ncpus> cannot be", "use a point for decimals"]),
+        (CLASSES.replace("max_threads", "max_thread"), 5, ["<max_thread>", "did you mean <max_threads>?"]),
+        ("\n<max_threads>3</max_threads>".into(), 2, ["fragment", "give a whole file"]),
+        (WORKFLOW.replace("'app'", "“app”"), 3, ["not TOML", "straight quotes"]),
+        (WORKFLOW.replace("'app'", "'${APP}'"), 3, ["${APP} is an unfilled placeholder", "write its value"]),
+        (REQUEST[..1000].into(), 0, ["cut off", "sched_request_"]),
+    ] {
+        place.write("file", text);
+        let finding = &failed_check(&place, "file")["findings"][0];
+        assert_eq!((&finding["file"], &finding["line"]), (&json!("file"), &json!(line)), "{finding}");
+        assert_mentions(&finding.to_string(), &words);
+    }
+    assert_mentions(&failed_check(&place, "/dev/zero").to_string(), &["larger than 2.0 MiB"]);
+}
+
+#[test]
+fn every_file_of_a_project_is_checked_even_beside_a_broken_config() {
+    let project = Project::init(Backend::Sqlite, "");
+    assert_eq!(project.json("check")["findings"], json!([]));
+    let broken =
+        ["config.xml", "config_aux.xml", "db_dump_spec.xml", "plan_class_spec.xml"].map(|it| format!("project/{it}"));
+    broken.iter().for_each(|path| project.write(path, "<open>"));
+    for named in ["", "project"] {
+        let found = failed_check(&project, named);
+        let files: Vec<_> =
+            found["findings"].as_array().unwrap().iter().map(|it| it["file"].as_str().unwrap()).collect();
+        assert_eq!(files, broken);
+    }
+}
