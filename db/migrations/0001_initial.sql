@@ -12,7 +12,7 @@ CREATE TABLE project (
 );
 
 -- The last id given out for each table, and the revisions by which servers notice that their catalog is old.
--- The row for downloads is only a lock, between those who start to use a file and those who delete unused ones.
+-- The row for downloads numbers their names, and is the lock between those who start to use a file and those who delete unused ones.
 CREATE TABLE counters (
     name TEXT PRIMARY KEY,
     value BIGINT NOT NULL
@@ -261,15 +261,19 @@ CREATE TABLE batches (
     retired BOOLEAN NOT NULL DEFAULT FALSE,
     broadcasts BOOLEAN NOT NULL DEFAULT FALSE,
     cancelled BOOLEAN NOT NULL DEFAULT FALSE,
+    boinc_number BIGINT,
     created_at BIGINT NOT NULL
 );
+CREATE INDEX batches_by_boinc_number ON batches (app_id, boinc_number) WHERE boinc_number IS NOT NULL;
 CREATE INDEX batches_by_association ON batches (association_id);
 
 -- One run of `submit`. Its jobs are written in many short transactions, and count only once it is published.
 -- Its shared inputs are held by each job that has not released them, and by a broadcast until it is cancelled.
+-- One that has a likeness is published from the start, and joined by every named job of its batch that is like it.
 CREATE TABLE submissions (
     id {id},
     batch_id BIGINT NOT NULL,
+    likeness TEXT,
     state TEXT NOT NULL CHECK (state IN ('draft', 'published', 'discarded')),
     first_job_id BIGINT NOT NULL,
     jobs BIGINT NOT NULL,
@@ -287,7 +291,7 @@ CREATE TABLE submissions (
     layout TEXT NOT NULL
 );
 CREATE INDEX submissions_unpublished ON submissions (touched_at) WHERE state <> 'published';
-CREATE INDEX submissions_by_batch ON submissions (batch_id);
+CREATE INDEX submissions_by_batch ON submissions (batch_id, likeness);
 
 -- How many tasks of a submission with `--nodes` each host was the first to get, while some are unsent.
 CREATE TABLE spreads (
@@ -390,7 +394,7 @@ CREATE TABLE troubles (
     PRIMARY KEY (worker, subject_id)
 ) {clustered};
 
--- A download stays for as long as a version, a submission or a job uses it.
+-- A download stays for as long as a version, a submission, a job or a held name uses it.
 CREATE TABLE download_uses (
     holder_kind TEXT NOT NULL,
     holder_id BIGINT NOT NULL,
@@ -398,6 +402,18 @@ CREATE TABLE download_uses (
     PRIMARY KEY (holder_kind, holder_id, sha256)
 ) {clustered};
 CREATE INDEX download_uses_by_content ON download_uses (sha256);
+
+-- BOINC's physical names. One is forgotten with its content.
+CREATE TABLE named_downloads (
+    name TEXT PRIMARY KEY,
+    id BIGINT NOT NULL,
+    size BIGINT NOT NULL,
+    md5 TEXT NOT NULL,
+    sha256 TEXT NOT NULL,
+    held_until BIGINT
+) {clustered};
+CREATE INDEX named_downloads_by_content ON named_downloads (sha256);
+CREATE INDEX named_downloads_held ON named_downloads (held_until) WHERE held_until IS NOT NULL;
 
 -- Those that have lost a use, and may have none left. Until `doomed_until`, a deleter may be at work on the file.
 CREATE TABLE loose_downloads (
@@ -455,6 +471,16 @@ CREATE TABLE outputs (
     sha256 TEXT,
     chunks TEXT NOT NULL,
     deleted BOOLEAN NOT NULL DEFAULT FALSE,
+    PRIMARY KEY (job_id, number, position)
+) {clustered};
+
+-- The names and certificates that BOINC gave the outputs of instances which hosts held at the import.
+CREATE TABLE imported_outputs (
+    job_id BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    position BIGINT NOT NULL,
+    name TEXT NOT NULL UNIQUE,
+    certificate TEXT NOT NULL,
     PRIMARY KEY (job_id, number, position)
 ) {clustered};
 

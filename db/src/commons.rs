@@ -30,13 +30,14 @@ impl Session {
         }
         let find =
             "SELECT first_job_id, jobs, fpops_estimate, fpops_bound, memory, disk, seconds_allowed, fixed_credit,
-            traits, layout
+            traits, layout, likeness
             FROM submissions WHERE id = $1";
         let missing =
             || Error::Unreadable { column: "submission_id", why: format!("there is no submission {submission}") };
         let row = self.query_one(find, params![submission]).await?.ok_or_else(missing)?;
         let (first, traits): (i64, Arc<Traits>) = (row.get("first_job_id")?, row.json("traits")?);
-        let last = if traits.broadcast.is_some() { i64::MAX } else { first + row.get::<i64>("jobs")? - 1 };
+        let grows = traits.broadcast.is_some() || row.maybe::<String>("likeness")?.is_some();
+        let last = if grows { i64::MAX } else { first + row.get::<i64>("jobs")? - 1 };
         let cost = Cost {
             fpops_estimate: row.get("fpops_estimate")?,
             fpops_bound: row.maybe("fpops_bound")?,

@@ -7,13 +7,14 @@ use muster_protocol::{JobId, SubmissionId, Time, VersionId};
 use muster_validator::Job;
 use std::collections::{BTreeMap, BTreeSet};
 
-const LOCK: &str = "downloads";
+pub(crate) const LOCK: &str = "downloads";
 
 #[derive(Clone, Copy)]
 pub(crate) enum Holder {
     Version(VersionId),
     Submission(SubmissionId),
     Job(JobId),
+    Name(i64),
 }
 
 impl Holder {
@@ -22,6 +23,7 @@ impl Holder {
             Holder::Version(id) => ("version", id.0),
             Holder::Submission(id) => ("submission", id.0),
             Holder::Job(id) => ("job", id.0),
+            Holder::Name(id) => ("name", id),
         }
     }
 }
@@ -29,6 +31,8 @@ impl Holder {
 impl Session {
     /// A deleter may have doomed a file just before this. From now on none will, so wait for that and look again.
     pub(crate) async fn use_downloads(&mut self, uses: Vec<(Holder, &Download)>) -> Result<()> {
+        let uses =
+            Vec::from_iter(uses.into_iter().flat_map(|(holder, file)| file.contents().map(move |it| (holder, it))));
         if uses.is_empty() {
             return Ok(());
         }
@@ -36,7 +40,7 @@ impl Session {
         let set = Set::of(&uses)
             .column("holder_kind", |it| it.0.key().0)
             .column("holder_id", |it| it.0.key().1)
-            .column("sha256", |it| &it.1.sha256);
+            .column("sha256", |it| it.1);
         self.upsert("download_uses", set, "ON CONFLICT DO NOTHING").await
     }
 
@@ -86,6 +90,7 @@ impl Session {
         free.retain(|digest| !others.contains(digest));
         self.forget_loose(&free).await?;
         let unused = self.unused_downloads(&free).await?;
+        self.forget_names_of(&unused).await?;
         let doomed = Set::of(&unused).column("sha256", |it| it).column("doomed_until", |_| until);
         self.upsert(
             "loose_downloads",

@@ -4,9 +4,12 @@ use crate::commons::Commons;
 use crate::queues::read_lane;
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
+use muster_protocol::files::Particulars;
+use muster_protocol::physical::OwnCost;
 use muster_protocol::{BatchId, JobId};
-use muster_validator::{Assignment, Effects, Failures, Instance, Job, Keeping, Limits, Progress, Returned};
+use muster_validator::{Assignment, Cost, Effects, Failures, Instance, Job, Keeping, Limits, Progress, Returned};
 use std::collections::HashMap;
+use std::sync::Arc;
 
 const COLUMNS: &str = "jobs.id, jobs.name, app_id, batch_id, submission_id, quorum, max_errors, max_successes,
     max_instances, replicas, lane_again, lane_boost, lane_class, lane_version, first_instance, canonical, failures, validate_at,
@@ -84,13 +87,21 @@ impl Session {
 }
 
 fn read_job(row: &Row, Commons { cost, traits, layout, .. }: Commons) -> Result<Job> {
+    let particulars: Arc<Particulars> = row.json("particulars")?;
+    let own = |OwnCost { fpops_estimate, fpops_bound, disk, credit }| Cost {
+        fpops_estimate,
+        fpops_bound,
+        disk,
+        credit,
+        ..cost
+    };
     Ok(Job {
         id: row.get("id")?,
         name: row.get("name")?,
         app: row.get("app_id")?,
         batch: row.get("batch_id")?,
         submission: row.get("submission_id")?,
-        cost,
+        cost: particulars.cost.map_or(cost, own),
         traits,
         limits: Limits {
             max_errors: row.get("max_errors")?,
@@ -98,7 +109,7 @@ fn read_job(row: &Row, Commons { cost, traits, layout, .. }: Commons) -> Result<
             max_instances: row.get("max_instances")?,
         },
         layout,
-        particulars: row.json("particulars")?,
+        particulars,
         progress: Progress {
             quorum: row.get("quorum")?,
             replicas: row.get("replicas")?,

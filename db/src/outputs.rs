@@ -55,18 +55,21 @@ pub struct UploadTarget {
     pub max_size: u64,
     pub state: InstanceState,
     pub stored: Option<StoredOutput>,
+    /// The one that BOINC gave it, which may be empty.
+    pub imported_certificate: Option<String>,
 }
 
 impl Session {
     /// One for each name: `None` unless an instance was sent with exactly that output.
-    pub async fn upload_targets(&mut self, names: &[OutputName]) -> Result<Vec<Option<UploadTarget>>> {
+    pub async fn upload_targets(&mut self, names: &[String]) -> Result<Vec<Option<UploadTarget>>> {
         let find = "SELECT place, jobs.id AS job_id, given.number, given.position, submission_id, state, md5, sha256, chunks, deleted
             FROM given CROSS JOIN jobs CROSS JOIN instances
             LEFT JOIN outputs ON outputs.job_id = jobs.id AND outputs.number = given.number AND outputs.position = given.position
             WHERE jobs.name = given.name AND instances.job_id = jobs.id AND instances.number = given.number
                 AND upload_token = given.token";
-        let numbered: Vec<_> = names.iter().enumerate().collect();
-        let set = Set::of(&numbered)
+        let parsed = names.iter().enumerate().filter_map(|(place, name)| Some((place, OutputName::parse(name)?)));
+        let parsed = Vec::from_iter(parsed);
+        let set = Set::of(&parsed)
             .column("place", |it| it.0)
             .column("name", |it| &it.1.job)
             .column("number", |it| it.1.instance)
@@ -74,16 +77,30 @@ impl Session {
             .column("position", |it| it.1.position);
         let mut targets: Vec<_> = names.iter().map(|_| None).collect();
         for row in self.query_set(find, set).await? {
-            let (key, layout) = (read_key(&row)?, self.commons(row.get("submission_id")?).await?.layout);
-            let Some(output) = layout.outputs.get(key.1 as usize) else { continue };
-            targets[row.get::<u64>("place")? as usize] = Some(UploadTarget {
-                key,
-                max_size: output.max_size,
-                state: row.get("state")?,
-                stored: row.maybe::<String>("md5")?.map(|_| read_output(&row)).transpose()?,
-            });
+            targets[row.get::<u64>("place")? as usize] = self.read_target(&row, None).await?;
+        }
+        let find = "SELECT place, old.job_id, old.number, old.position, certificate, submission_id, state, md5, sha256, chunks, deleted
+            FROM given CROSS JOIN imported_outputs AS old CROSS JOIN jobs CROSS JOIN instances
+            LEFT JOIN outputs ON outputs.job_id = old.job_id AND outputs.number = old.number AND outputs.position = old.position
+            WHERE old.name = given.name AND jobs.id = old.job_id AND instances.job_id = old.job_id AND instances.number = old.number";
+        let others: Vec<_> = names.iter().enumerate().filter(|it| targets[it.0].is_none()).collect();
+        for row in self.query_set(find, Set::of(&others).column("place", |it| it.0).column("name", |it| it.1)).await? {
+            targets[row.get::<u64>("place")? as usize] = self.read_target(&row, Some(row.get("certificate")?)).await?;
         }
         Ok(targets)
+    }
+
+    async fn read_target(&mut self, row: &Row, imported_certificate: Option<String>) -> Result<Option<UploadTarget>> {
+        let (key, layout) = (read_key(row)?, self.commons(row.get("submission_id")?).await?.layout);
+        let Some(output) = layout.outputs.get(key.1 as usize) else { return Ok(None) };
+        let stored = row.maybe::<String>("md5")?.map(|_| read_output(row)).transpose()?;
+        Ok(Some(UploadTarget {
+            key,
+            max_size: output.max_size,
+            state: row.get("state")?,
+            stored,
+            imported_certificate,
+        }))
     }
 
     /// All the outputs, whole or not, of these jobs.

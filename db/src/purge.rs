@@ -13,6 +13,7 @@ impl Session {
         for (table, column) in [
             ("ledger", "job_id"),
             ("outputs", "job_id"),
+            ("imported_outputs", "job_id"),
             ("instance_logs", "job_id"),
             ("instances", "job_id"),
             ("jobs", "id"),

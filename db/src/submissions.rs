@@ -4,7 +4,7 @@ use crate::downloads::Holder;
 use crate::seam::{Json, Row, Set, params};
 use crate::{Error, Result, Session};
 use muster_protocol::files::{Layout, Particulars};
-use muster_protocol::{AppId, BatchId, InstanceKey, JobId, QueueId, SubmissionId, Time};
+use muster_protocol::{AppId, AssociationId, BatchId, InstanceKey, JobId, QueueId, SubmissionId, Time};
 use muster_scheduler::resources::USUAL_URGENCY;
 use muster_scheduler::{Entry, Queue};
 use muster_validator::{Cost, Job, Lane, Limits, Traits};
@@ -153,13 +153,15 @@ impl Session {
             unsent = unsent + $4 WHERE id = $1 AND NOT cancelled RETURNING id";
         let unsent = tasks * u64::from(*replicas);
         let counted = self.query_one(count, params![draft.batch, *tasks, traits.broadcast.is_some(), unsent]).await?;
-        self.query(
-            "UPDATE associations SET in_tree = TRUE WHERE id = $1 AND NOT in_tree",
-            params![traits.association()],
-        )
-        .await?;
+        self.enter_tree(traits.association()).await?;
         self.announce_queues().await?;
         Ok(published.is_some() && counted.is_some())
+    }
+
+    pub(crate) async fn enter_tree(&mut self, payer: AssociationId) -> Result<()> {
+        self.query("UPDATE associations SET in_tree = TRUE WHERE id = $1 AND NOT in_tree", params![payer])
+            .await
+            .map(drop)
     }
 
     pub async fn next_job_id(&mut self) -> Result<i64> {

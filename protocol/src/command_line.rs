@@ -43,15 +43,16 @@ impl Passing {
 
 pub(crate) fn for_task(version: &AppVersion, layout: &Layout, particulars: &Particulars) -> String {
     let (arguments, package) = (&particulars.arguments, version.package.as_deref());
+    let line = || particulars.command_line.clone().unwrap_or_else(|| join(arguments));
     match package.and_then(|package| Some((package.wrapping()?, &package.program.file.name))) {
         Some((Wrapping::Ours, program)) => {
             Orders { program: program.clone(), stdout: layout.stdout.clone(), arguments: arguments.clone() }
                 .to_command_line()
         }
         Some((Wrapping::Boincs, _)) => {
-            format!("--nthreads {} {} {}", version.threads, Wrapping::PASS_ON, join(arguments))
+            format!("--nthreads {} {} {}", version.threads, Wrapping::PASS_ON, line())
         }
-        Some((Wrapping::OlderBoincs, _)) | None => join(arguments),
+        Some((Wrapping::OlderBoincs, _)) | None => line(),
     }
 }
 
@@ -82,6 +83,30 @@ pub fn check_unwrapped(arguments: &[String]) -> Result<(), String> {
     }
 }
 
+/// Says why a whole command line cannot be sent. The client writes it into its state file unescaped.
+pub fn check_line(line: &str) -> Result<(), String> {
+    check_bytes(line.len())?;
+    match line.chars().find(|&c| c == '<' || (c.is_control() && !c.is_ascii_whitespace())) {
+        Some(bad) => Err(format!("a command line cannot hold {bad:?}, which would damage the client's state file")),
+        None if split(line).len() > MOST_WORDS => Err(format!("the client passes on at most {MOST_WORDS} arguments")),
+        None => Ok(()),
+    }
+}
+
+/// The words that the client makes of a line. A quote counts only at the start of a word, and there are no escapes.
+pub fn split(line: &str) -> Vec<String> {
+    let (mut words, mut rest) = (Vec::new(), line.trim_ascii());
+    while let Some(first) = rest.chars().next() {
+        let (word, after) = match first {
+            '"' | '\'' => rest[1..].split_once(first).unwrap_or((&rest[1..], "")),
+            _ => rest.split_once(|c: char| c.is_ascii_whitespace()).unwrap_or((rest, "")),
+        };
+        words.push(word.to_owned());
+        rest = after.trim_ascii_start();
+    }
+    words
+}
+
 /// One line that the client splits back into `arguments`, which must have passed [`check_unwrapped`].
 fn join(arguments: &[String]) -> String {
     let word = |argument: &String| match argument.contains([' ', '\'']) {
@@ -100,6 +125,12 @@ mod tests {
         let arguments = ["-n", "two words", "it's", "a&b"].map(String::from);
         assert_eq!(check_unwrapped(&arguments), Ok(()));
         assert_eq!(join(&arguments), r#"-n "two words" "it's" a&b"#);
+    }
+
+    #[test]
+    fn a_line_is_split_as_the_client_splits_it() {
+        assert_eq!(split("\n -n 'two words'x it's \"open "), ["-n", "two words", "x", "it's", "open"]);
+        assert!(check_line("a < b").is_err() && check_line("a\n&& b > c").is_ok());
     }
 
     #[test]

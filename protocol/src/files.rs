@@ -1,16 +1,21 @@
 //! The files of app versions and tasks. These types are stored as JSON, so their keys are part of the stored format.
 
+use crate::Time;
+use crate::physical::{Conduct, OwnCost, Physical, is_default};
 use crate::xml::Writer;
 use serde::{Deserialize, Serialize};
 
 /// A file that clients download, stored once under its SHA-256.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Download {
     /// What the program calls it.
     pub name: String,
     pub size: u64,
     pub md5: String,
+    /// Empty for a file that only another server holds.
     pub sha256: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub physical: Option<Box<Physical>>,
 }
 
 impl Download {
@@ -19,14 +24,39 @@ impl Download {
         download_route(&self.sha256)
     }
 
-    /// Clients take a name to mean one content for ever, so the content makes the name.
+    /// Clients take a name to mean one content for ever, so the content makes the name if it has none.
     pub fn client_name(&self, role: &str) -> String {
-        format!("{role}_{}", self.sha256.get(..32).unwrap_or(&self.sha256))
+        match &self.physical {
+            Some(physical) => physical.name.clone(),
+            None => format!("{role}_{}", self.sha256.get(..32).unwrap_or(&self.sha256)),
+        }
+    }
+
+    pub fn is_stored(&self) -> bool {
+        !self.sha256.is_empty()
+    }
+
+    /// The SHA-256 of all that the store holds for it.
+    pub fn contents(&self) -> impl Iterator<Item = &String> {
+        let gzipped = self.physical.iter().flat_map(|it| &it.gzipped).map(|it| &it.sha256);
+        [&self.sha256].into_iter().chain(gzipped).filter(|sha256| !sha256.is_empty())
+    }
+
+    /// Where clients fetch it. `downloads` stands for the store's `download` folder.
+    pub fn urls(&self, downloads: &str) -> Vec<String> {
+        match self.physical.as_ref().filter(|physical| !physical.urls.is_empty()) {
+            Some(physical) => physical.urls.clone(),
+            None => vec![download_url(downloads, &self.sha256)],
+        }
     }
 }
 
 pub fn is_sha256(text: &str) -> bool {
     text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+pub(crate) fn download_url(downloads: &str, sha256: &str) -> String {
+    download_route(sha256).replacen("download", downloads, 1)
 }
 
 pub fn download_route(sha256: &str) -> String {
@@ -51,6 +81,8 @@ pub struct Package {
     /// Whose that is.
     #[serde(default)]
     pub wrapper_kind: Wrapping,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conduct: Conduct,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,6 +122,11 @@ impl Wrapping {
 }
 
 impl Package {
+    /// Of a program that the client starts itself.
+    pub fn new(program: SignedFile, extras: Vec<SignedFile>) -> Package {
+        Package { program, extras, wrapper: None, wrapper_kind: Wrapping::default(), conduct: Conduct::default() }
+    }
+
     pub fn wrapping(&self) -> Option<Wrapping> {
         self.wrapper.as_ref().map(|_| self.wrapper_kind)
     }
@@ -109,6 +146,14 @@ pub struct Output {
     pub optional: bool,
     /// It may differ between instances that agree, as a log does.
     pub uncompared: bool,
+    /// The task's folder gets a link in BOINC's format, through which the program writes it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub linked: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gzip_when_done: bool,
+    /// Ends the name of the copy that a script gets, such as `.tgz`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub suffix: String,
 }
 
 /// The files that all tasks of a submission have in common.
@@ -124,17 +169,21 @@ pub struct Layout {
     /// The names of each task's cells.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<String>,
+    /// The client reports a task when it next has reason to call, and not at once.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reported_later: bool,
 }
 
 impl Layout {
     /// The names under which a host reports the inputs that it keeps.
     pub fn sticky_names(&self) -> impl Iterator<Item = String> {
-        self.inputs.iter().filter(|_| self.sticky).map(|input| input.client_name("input"))
+        let is_sticky = |input: &&Download| self.sticky || input.physical.as_ref().is_some_and(|it| it.sticky);
+        self.inputs.iter().filter(is_sticky).map(|input| input.client_name("input"))
     }
 }
 
 /// What sets one task apart from the others of its submission.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Particulars {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub arguments: Vec<String>,
@@ -146,9 +195,26 @@ pub struct Particulars {
     /// Its row of a table, and its place in a sweep, for that index too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cells: Vec<String>,
+    /// The text that `arguments` were split from, which the client gets as it is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub command_line: Option<String>,
+    /// What the client shows in place of the app's name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sub_app: Option<String>,
+    /// These two are for a job that joined a submission which was there before it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cost: Option<OwnCost>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub created_at: Option<Time>,
 }
 
 impl Particulars {
+    /// `line` must have passed [`crate::command_line::check_line`].
+    pub fn of_line(line: &str) -> Particulars {
+        let command_line = Some(line.trim().to_owned()).filter(|line| !line.is_empty());
+        Particulars { arguments: crate::command_line::split(line), command_line, ..Particulars::default() }
+    }
+
     /// `{}` in an argument stands for the task's number.
     pub fn numbered(arguments: &[String], task: u64) -> Particulars {
         Particulars::filled(arguments, task, &[], Vec::new())

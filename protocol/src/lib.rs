@@ -10,6 +10,7 @@ pub mod files;
 mod ids;
 mod master_url;
 pub mod names;
+pub mod physical;
 pub mod platforms;
 pub mod preferences;
 pub mod reply;

@@ -60,6 +60,37 @@ pub fn check_app_name(name: &str) -> Result<(), String> {
     Err(format!("{name:?} cannot name an app; use up to 64 letters, digits and . _ -, starting with a letter or digit"))
 }
 
+/// The client keeps 255 bytes of an output's name, which is the job's and up to 45 more.
+pub fn check_job_name(name: &str) -> Result<(), String> {
+    if is_carried(name) && name.len() <= 210 {
+        return Ok(());
+    }
+    Err(format!("{name:?} cannot name a job; use 1 to 210 {CARRIED}"))
+}
+
+pub fn check_physical_name(name: &str) -> Result<(), String> {
+    if is_carried(name) && name.len() <= 255 {
+        return Ok(());
+    }
+    Err(format!("{name:?} cannot name a staged file; use 1 to 255 {CARRIED}"))
+}
+
+const CARRIED: &str = "bytes, without \"..\", spaces at either end, or any of < > & % : * ? \" | / \\";
+
+/// Whether a client can keep it in its state file, and name a file by it on any system.
+pub fn is_carried(name: &str) -> bool {
+    let is_bad = |c: char| c.is_control() || "<>&%:*?\"|/\\".contains(c);
+    !["", "."].contains(&name) && !name.contains(is_bad) && !name.contains("..") && name.trim() == name
+}
+
+/// Checks what a template or `version.xml` calls a file in a task's folder. It may lie in a folder there.
+pub fn check_open_name(name: &str) -> Result<(), String> {
+    if name.len() <= 255 && name.trim_start_matches("./").split('/').all(is_carried) {
+        return Ok(());
+    }
+    Err(format!("{name:?} cannot name a task's file; use a relative path of up to 255 {CARRIED} in its parts"))
+}
+
 /// The client drops every task of a class whose name is longer than 63 bytes.
 pub fn check_plan_class(name: &str) -> Result<(), String> {
     let allowed = |byte: u8| byte.is_ascii_graphic() && !b"<>&\"'/\\".contains(&byte);

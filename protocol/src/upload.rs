@@ -1,6 +1,6 @@
 //! The upload protocol: a few lines of XML, then raw bytes with no closing tags.
 
-use crate::names::{OutputName, is_plain};
+use crate::names::is_carried;
 use crate::xml::{Document, Writer, shorten};
 use memchr::memmem;
 
@@ -74,13 +74,9 @@ impl Answer {
     }
 }
 
-/// Reads an output's name, or says why no output could have it.
-pub fn read_name(name: &str) -> Result<OutputName, Answer> {
-    let shown = shorten(name, 255);
-    if !is_plain(name) {
-        return Err(Answer::Refused(format!("{shown:?} is not a plain file name; an upload cannot name a path")));
-    }
-    OutputName::parse(name).ok_or_else(|| Answer::Refused(format!("{shown} is not an output of any task sent here")))
+pub fn check_name(name: &str) -> Result<(), Answer> {
+    let refusal = || format!("{:?} is not a plain file name; an upload cannot name a path", shorten(name, 255));
+    if is_carried(name) { Ok(()) } else { Err(Answer::Refused(refusal())) }
 }
 
 #[cfg(test)]

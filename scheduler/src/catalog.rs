@@ -45,6 +45,10 @@ pub struct App {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AppSettings {
+    /// What volunteers see it called, if not by its name.
+    pub title: Option<String>,
+    /// Clients estimate the time left from its progress alone.
+    pub fraction_done_exact: bool,
     /// All instances of a job use the version of the first.
     pub homogeneous_app_version: bool,
     /// 1 for fine classes, 2 for coarse ones, 0 to follow the project.
@@ -88,6 +92,10 @@ impl App {
     pub fn new(name: &str, quorum: u32) -> App {
         let (settings, handling, norms) = Default::default();
         App { id: AppId(0), name: name.into(), quorum, settings, handling, norms, versions: Vec::new() }
+    }
+
+    pub fn title(&self) -> &str {
+        self.settings.title.as_deref().unwrap_or(&self.name)
     }
 
     /// Those that a job may be pinned to.

@@ -103,6 +103,8 @@ impl Visit<'_> {
         let penalty = if is_failing && !dice.random_bool(FAILING_PENALTY) { FAILING_PENALTY } else { 1.0 };
         let described = AppVersion {
             app: app.name.clone(),
+            title: app.title().into(),
+            fraction_done_exact: app.settings.fraction_done_exact,
             non_cpu_intensive: self.is_light(app),
             number: version.number,
             platform: version.platform.clone(),
@@ -147,6 +149,8 @@ impl Visit<'_> {
         let flops = estimate::measured_flops(theory, &record).unwrap_or(theory);
         let described = AppVersion {
             app: app.name.clone(),
+            title: app.title().into(),
+            fraction_done_exact: app.settings.fraction_done_exact,
             non_cpu_intensive: self.is_light(app),
             number: own.number,
             platform: own.platform.clone(),

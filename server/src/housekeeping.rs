@@ -22,7 +22,7 @@ pub(crate) async fn keep_house(server: Arc<Server>) {
         loop {
             report("measure the hosts' speeds", measure_speeds(project).await.map(drop));
             report("remove unfinished submissions", discard_abandoned_drafts(project).await.map(drop));
-            report("remove old counts and log-ins", forget_what_is_old(project).await);
+            report("remove old counts, log-ins and staged files", forget_what_is_old(project).await);
             sleep(HOUR).await;
         }
     };
@@ -38,6 +38,7 @@ pub(crate) async fn keep_house(server: Arc<Server>) {
 
 async fn forget_what_is_old(project: &Project) -> Result<()> {
     let (mut session, now) = (project.database.write().await?, crate::now());
+    session.release_expired_names(now).await?;
     session.forget_expired_passes(now).await?;
     session.forget_old_activity(now).await?;
     Ok(session.commit().await?)

@@ -54,10 +54,9 @@ impl Project {
         let (config, classes) =
             (Config::read(OPTIONS, found).unwrap().into(), Classes::read(CLASSES, found).unwrap().into());
         assert_eq!(found.iter().next(), None);
-        let file = Download { name: "program".into(), size: 1, md5: String::new(), sha256: String::new() };
+        let file = Download { name: "program".into(), size: 1, ..Download::default() };
         let program = SignedFile { file, signature: String::new(), executable: true };
-        let package =
-            Arc::new(Package { program, extras: Vec::new(), wrapper: None, wrapper_kind: Default::default() });
+        let package = Arc::new(Package::new(program, Vec::new()));
         let version = |(class, id): (&str, i64)| Version {
             id: VersionId(id),
             number: VersionNumber(100),

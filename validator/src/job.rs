@@ -117,6 +117,10 @@ impl Job {
         InstanceKey { job: self.id, number }
     }
 
+    pub fn batch_number(&self) -> i64 {
+        self.traits.boinc_batch.unwrap_or(self.batch.0)
+    }
+
     pub fn instance(&self, number: u32) -> Option<&Instance> {
         self.instances.iter().find(|instance| instance.number == number)
     }

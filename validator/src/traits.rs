@@ -30,6 +30,9 @@ pub struct Traits {
     pub broadcast: Option<Vec<String>>,
     /// It runs once, unless its host is not trusted; then it needs this quorum.
     pub quorum_if_untrusted: Option<u32>,
+    /// What BOINC's tools called its batch. Scripts and archives are told this number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub boinc_batch: Option<i64>,
 }
 
 impl Traits {

@@ -101,7 +101,10 @@ impl TrickleDown {
 #[derive(Clone, Debug, PartialEq)]
 pub struct AppVersion {
     pub app: String,
+    /// What volunteers see the app called.
+    pub title: String,
     pub non_cpu_intensive: bool,
+    pub fraction_done_exact: bool,
     pub number: VersionNumber,
     pub platform: String,
     pub plan_class: String,

@@ -2,8 +2,9 @@
 
 use super::{AppVersion, Site, Task};
 use crate::command_line;
-use crate::files::{Download, Package, Wrapping};
+use crate::files::{Download, Package, Wrapping, download_url};
 use crate::names::{OutputName, instance_name};
+use crate::words::without_markup;
 use crate::xml::Writer;
 use std::collections::HashSet;
 
@@ -31,7 +32,8 @@ impl<'a> TaskWriter<'a> {
         if self.described.insert(Thing::App(app)) {
             xml.element("app", |xml| {
                 xml.leaf("name", app)
-                    .leaf("user_friendly_name", app)
+                    .leaf("user_friendly_name", without_markup(&version.title))
+                    .flag("fraction_done_exact", version.fraction_done_exact)
                     .flag("non_cpu_intensive", version.non_cpu_intensive);
             });
         }
@@ -64,9 +66,14 @@ impl<'a> TaskWriter<'a> {
                 }
                 // BOINC's wrapper would pass any further word on to the program.
                 Some(_) => (Some("7.5"), String::new()),
-                None => (None, version.arguments.clone()),
+                None => (package.conduct.api_version.as_deref(), version.arguments.clone()),
             };
             api_version.inspect(|api_version| _ = xml.leaf("api_version", api_version));
+            let conduct = &package.conduct;
+            conduct.file_prefix.as_ref().inspect(|prefix| _ = xml.leaf("file_prefix", prefix));
+            xml.flag("dont_throttle", conduct.dont_throttle)
+                .flag("needs_network", conduct.needs_network)
+                .flag("is_wrapper", conduct.is_wrapper);
             if !words.is_empty() {
                 xml.leaf("cmdline", words);
             }
@@ -80,21 +87,25 @@ impl<'a> TaskWriter<'a> {
             }
             for (index, signed) in package.files().enumerate() {
                 let name = signed.file.client_name(role(signed.executable));
-                match index {
-                    0 => _ = xml.element("file_ref", |xml| _ = xml.leaf("file_name", name).flag("main_program", true)),
-                    _ => write_copy(xml, &name, &signed.file.name),
-                }
+                xml.element("file_ref", |xml| {
+                    match (index, &signed.file.physical) {
+                        (0, None) => xml.leaf("file_name", name),
+                        _ => describe_download(xml, &name, &signed.file),
+                    }
+                    .flag("main_program", index == 0);
+                });
             }
         });
     }
 
     fn write_job(&mut self, xml: &mut Writer, task: &Task) {
         let (layout, particulars) = (&task.layout, &task.particulars);
-        for input in &layout.inputs {
-            self.write_download(xml, input, "input", |xml| _ = xml.flag("sticky", layout.sticky));
-        }
-        for input in &particulars.inputs {
-            self.write_download(xml, input, "input", |_| {});
+        let shared = layout.inputs.iter().map(|input| (input, layout.sticky));
+        for (input, sticky) in shared.chain(particulars.inputs.iter().map(|input| (input, false))) {
+            let (sticky, executable) = input.physical.as_ref().map_or((sticky, false), |it| (it.sticky, it.executable));
+            self.write_download(xml, input, "input", |xml| {
+                _ = xml.flag("sticky", sticky).flag("executable", executable)
+            });
         }
         xml.element("workunit", |xml| {
             xml.leaf("name", &task.job_name)
@@ -104,11 +115,12 @@ impl<'a> TaskWriter<'a> {
                 .leaf("rsc_memory_bound", task.memory)
                 .leaf("rsc_disk_bound", task.disk)
                 .leaf("command_line", command_line::for_task(&task.version, layout, particulars));
+            particulars.sub_app.as_ref().inspect(|name| _ = xml.leaf("sub_appname", without_markup(name)));
             if !task.keywords.is_empty() {
                 xml.leaf("job_keyword_ids", task.keywords.iter().map(u32::to_string).collect::<Vec<_>>().join(", "));
             }
             for input in layout.inputs.iter().chain(&particulars.inputs) {
-                write_copy(xml, &input.client_name("input"), &input.name);
+                xml.element("file_ref", |xml| _ = describe_download(xml, &input.client_name("input"), input));
             }
         });
     }
@@ -120,6 +132,7 @@ impl<'a> TaskWriter<'a> {
             let name = OutputName { job, instance: task.instance, token: task.upload_token, position }.to_string();
             xml.element("file_info", |xml| {
                 xml.leaf("name", &name).leaf("max_nbytes", output.max_size).leaf("upload_url", self.site.upload_url);
+                xml.flag("gzip_when_done", output.gzip_when_done);
                 if let Some(key) = self.site.upload_key {
                     xml.block("xml_signature", &key.certify(&name, output.max_size));
                 }
@@ -130,7 +143,7 @@ impl<'a> TaskWriter<'a> {
             xml.leaf("name", instance_name(&task.job_name, task.instance))
                 .leaf("wu_name", &task.job_name)
                 .leaf("report_deadline", task.deadline.unix_seconds())
-                .flag("report_immediately", true);
+                .flag("report_immediately", !task.layout.reported_later);
             write_identity(xml, &task.version);
             let is_boincs =
                 task.version.package.as_ref().and_then(|it| it.wrapping()).is_some_and(|it| it != Wrapping::Ours);
@@ -138,7 +151,7 @@ impl<'a> TaskWriter<'a> {
                 let is_printed = is_boincs && task.layout.stdout.as_ref() == Some(&output.name);
                 let open_name = if is_printed { Wrapping::STDOUT_FILE } else { &output.name };
                 xml.element("file_ref", |xml| {
-                    _ = describe_copy(xml, name, open_name).flag("optional", output.optional)
+                    _ = describe(xml, name, open_name, output.linked).flag("optional", output.optional)
                 });
             }
         });
@@ -147,25 +160,36 @@ impl<'a> TaskWriter<'a> {
     fn write_download(&mut self, xml: &mut Writer, file: &Download, role: &str, more: impl FnOnce(&mut Writer)) {
         let name = file.client_name(role);
         if self.described.insert(Thing::File(name.clone())) {
-            let route = file.route();
+            let downloads = self.site.download_url;
             xml.element("file_info", |xml| {
-                xml.leaf("name", name)
-                    .leaf("url", format_args!("{}{}", self.site.download_url, route.trim_start_matches("download")))
-                    .leaf("nbytes", file.size)
-                    .leaf("md5_cksum", &file.md5);
+                xml.leaf("name", name);
+                file.urls(downloads).iter().for_each(|url| _ = xml.leaf("url", url));
+                xml.leaf("nbytes", file.size);
+                if !file.md5.is_empty() {
+                    xml.leaf("md5_cksum", &file.md5);
+                }
+                if let Some((physical, gzipped)) =
+                    file.physical.as_ref().and_then(|it| Some((it, it.gzipped.as_ref()?)))
+                {
+                    physical.urls.iter().for_each(|url| _ = xml.leaf("gzipped_url", format_args!("{url}.gz")));
+                    if physical.urls.is_empty() {
+                        xml.leaf("gzipped_url", download_url(downloads, &gzipped.sha256));
+                    }
+                    xml.leaf("gzipped_nbytes", gzipped.size);
+                }
                 more(xml);
             });
         }
     }
 }
 
-fn write_copy(xml: &mut Writer, name: &str, open_name: &str) {
-    xml.element("file_ref", |xml| _ = describe_copy(xml, name, open_name));
+fn describe_download<'x>(xml: &'x mut Writer, name: &str, file: &Download) -> &'x mut Writer {
+    describe(xml, name, &file.name, file.physical.as_ref().is_some_and(|physical| physical.linked))
 }
 
-/// Without `copy_file` the program would find a link in BOINC's own format where it expects its file.
-fn describe_copy<'x>(xml: &'x mut Writer, name: &str, open_name: &str) -> &'x mut Writer {
-    xml.leaf("file_name", name).leaf("open_name", open_name).flag("copy_file", true)
+/// Without `copy_file` the program finds a link in BOINC's own format, which only BOINC's library can follow.
+fn describe<'x>(xml: &'x mut Writer, name: &str, open_name: &str, linked: bool) -> &'x mut Writer {
+    xml.leaf("file_name", name).leaf("open_name", open_name).flag("copy_file", !linked)
 }
 
 fn write_identity(xml: &mut Writer, version: &AppVersion) {

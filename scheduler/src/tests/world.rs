@@ -52,7 +52,7 @@ pub(super) fn tasks(tasks: usize) -> Work {
 }
 
 pub(super) fn file(content: &str) -> Download {
-    Download { name: "file".into(), size: 1, md5: String::new(), sha256: content.into() }
+    Download { name: "file".into(), size: 1, sha256: content.into(), ..Download::default() }
 }
 
 pub(super) fn user(id: i64, settings: UserSettings) -> User {
@@ -130,7 +130,7 @@ impl World {
             number: VersionNumber(number),
             platform: LINUX.into(),
             plan_class: class.into(),
-            package: Package { program, extras: Vec::new(), wrapper: None, wrapper_kind: Default::default() }.into(),
+            package: Package::new(program, Vec::new()).into(),
             settings: VersionSettings::default(),
             deprecated: false,
         });

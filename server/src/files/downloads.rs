@@ -65,7 +65,7 @@ impl FileStore {
         if self.size(&download.route()).await? != Some(download.size) {
             let name = &download.name;
             ensure!(
-                self.publish(name, source).await? == *download,
+                self.publish(name, source).await?.sha256 == download.sha256,
                 "{name} changed while it was being read; try again"
             );
         }

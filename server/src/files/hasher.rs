@@ -24,7 +24,7 @@ impl Hasher {
 
     pub fn describe(self, name: &str) -> Download {
         let (md5, sha256) = (hex::encode(self.md5.finalize()), hex::encode(self.sha256.finalize()));
-        Download { name: name.into(), size: self.size, md5, sha256 }
+        Download { name: name.into(), size: self.size, md5, sha256, physical: None }
     }
 
     pub async fn of(pieces: impl Stream<Item = Result<Bytes>>) -> Result<Hasher> {

@@ -1,31 +1,46 @@
 //! Downloads, whole or from an offset.
 
 use super::Shared;
-use crate::files::FileStore;
+use crate::Project;
 use anyhow::Result;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use muster_protocol::files::{download_route, is_sha256};
+use muster_protocol::names::check_physical_name;
 
-pub(super) async fn send(
-    State(server): Shared,
-    Path((_, sha256)): Path<(String, String)>,
-    headers: HeaderMap,
-) -> Response {
+pub(super) async fn send(State(server): Shared, Path(path): Path<String>, headers: HeaderMap) -> Response {
+    send_named(&server.project, path.rsplit('/').next().unwrap_or_default(), &headers).await
+}
+
+/// `name` is a SHA-256 or a physical name.
+pub(super) async fn send_named(project: &Project, name: &str, headers: &HeaderMap) -> Response {
     let range = headers.get(header::RANGE).and_then(|range| range.to_str().ok());
     // A client fails its task for good on any 4xx, so the server's own trouble must be a 5xx.
-    respond(&server.project.files, &sha256, range).await.unwrap_or_else(|why| {
+    respond(project, name, range).await.unwrap_or_else(|why| {
         tracing::error!("cannot send a download: {why:#}");
         (StatusCode::SERVICE_UNAVAILABLE, "The file store is not available; try again later.\n").into_response()
     })
 }
 
-async fn respond(files: &FileStore, sha256: &str, range: Option<&str>) -> Result<Response> {
-    let path = download_route(sha256);
-    let Some(size) = (if is_sha256(sha256) { files.size(&path).await? } else { None }) else {
-        files.owner().await?;
+/// Its SHA-256 and size.
+async fn find(project: &Project, name: &str) -> Result<Option<(String, u64)>> {
+    if is_sha256(name)
+        && let Some(size) = project.files.size(&download_route(name)).await?
+    {
+        return Ok(Some((name.into(), size)));
+    }
+    if check_physical_name(name).is_err() {
+        return Ok(None);
+    }
+    let named = project.database.read().await?.named_downloads(&[name]).await?.remove(name);
+    Ok(named.map(|file| (file.sha256, file.size)))
+}
+
+async fn respond(project: &Project, name: &str, range: Option<&str>) -> Result<Response> {
+    let Some((sha256, size)) = find(project, name).await? else {
+        project.files.owner().await?;
         return Ok((StatusCode::NOT_FOUND, "There is no such file.\n").into_response());
     };
     let response = Response::builder()
@@ -50,5 +65,5 @@ async fn respond(files: &FileStore, sha256: &str, range: Option<&str>) -> Result
     Ok(response
         .header(header::CONTENT_LENGTH, length)
         .header(header::CACHE_CONTROL, "public, max-age=31536000, immutable")
-        .body(Body::from_stream(files.read(&path, part).await?))?)
+        .body(Body::from_stream(project.files.read(&download_route(&sha256), part).await?))?)
 }

@@ -1,5 +1,6 @@
 //! Metrics for Prometheus: this server's own requests, and the whole project's counts.
 
+use super::former::Former;
 use super::{SCHEDULER_ROUTE, Server, Shared, UPLOAD_ROUTE, api};
 use crate::limits::Origin;
 use anyhow::Result;
@@ -32,7 +33,13 @@ impl Metrics {
 }
 
 pub(super) async fn measure(State(server): Shared, request: Request, next: Next) -> Response {
-    let below = request.uri().path().strip_prefix(server.project.config().master_url.path()).unwrap_or_default();
+    let (config, path) = (server.project.config(), request.uri().path());
+    let below = match Former::of(&config, request.method(), path) {
+        Some(Former::Scheduler) => SCHEDULER_ROUTE,
+        Some(Former::Upload) => UPLOAD_ROUTE,
+        Some(Former::Download(_)) => "download/",
+        None => path.strip_prefix(config.master_url.path()).unwrap_or_default(),
+    };
     let kinds = [(SCHEDULER_ROUTE, "scheduler"), (UPLOAD_ROUTE, "upload"), ("download/", "download"), ("api/", "api")];
     let route = kinds.into_iter().find(|it| below.starts_with(it.0)).map_or("site", |it| it.1);
     let (started, response) = (Instant::now(), next.run(request).await);

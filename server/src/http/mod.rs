@@ -3,6 +3,7 @@
 mod accounts;
 mod api;
 mod download;
+mod former;
 mod health;
 mod metrics;
 mod scheduler;
@@ -28,7 +29,6 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use muster_config::Config;
 use muster_db::Worker;
-use muster_protocol::files::Download;
 use std::sync::Arc;
 use std::time::Duration;
 use tower_http::catch_panic::CatchPanicLayer;
@@ -59,12 +59,9 @@ impl FromRequestParts<Arc<Server>> for Origin {
     }
 }
 
-pub(crate) fn download_url(config: &Config, file: &Download) -> String {
-    let route = file.route();
-    config
-        .download_url
-        .as_ref()
-        .map_or_else(|| config.master_url.join(&route), |url| route.replacen("download", url, 1))
+/// Stands for the store's `download` folder.
+pub(crate) fn download_url(config: &Config) -> String {
+    config.download_url.clone().unwrap_or_else(|| config.master_url.join("download"))
 }
 
 type Shared = State<Arc<Server>>;
@@ -75,7 +72,7 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
     let mut router = site::routes(&base)
         .route(&at(SCHEDULER_ROUTE), post(scheduler::rpc))
         .route(&at(UPLOAD_ROUTE), post(upload::receive))
-        .route(&at("download/{folder}/{sha256}"), get(download::send).layer(map_response(as_data)))
+        .route(&at("download/{*path}"), get(download::send).layer(map_response(as_data)))
         .route(&at("get_project_config.php"), get(accounts::project_config))
         .route(&at("create_account.php"), get(accounts::create).post(accounts::create))
         .route(&at("lookup_account.php"), get(accounts::look_up).post(accounts::look_up))
@@ -90,6 +87,7 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
         router = router.route(base.trim_end_matches('/'), get(Redirect::permanent(&base)));
     }
     router
+        .layer(from_fn_with_state(server.clone(), former::answer))
         .layer(RequestBodyTimeoutLayer::new(LONGEST_SILENCE))
         .layer(CatchPanicLayer::new())
         .layer(from_fn_with_state(server.clone(), metrics::measure))

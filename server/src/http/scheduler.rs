@@ -36,12 +36,11 @@ pub(super) async fn rpc(State(server): Shared, body: Body) -> Xml {
         }
     };
     let (config, keys) = (server.project.config(), &server.project.keys);
-    let or_own = |url: &Option<String>, route| url.clone().unwrap_or_else(|| config.master_url.join(route));
     Xml(reply.render(&Site {
         master_url: &config.master_url,
         name: &config.name,
-        upload_url: &or_own(&config.upload_url, UPLOAD_ROUTE),
-        download_url: &or_own(&config.download_url, "download"),
+        upload_url: &config.upload_url.clone().unwrap_or_else(|| config.master_url.join(UPLOAD_ROUTE)),
+        download_url: &super::download_url(&config),
         code_sign_key: &keys.code_sign_text,
         upload_key: config.issue_certificates.then_some(&keys.upload),
     }))

@@ -19,7 +19,7 @@ pub async fn audit(project: &Project, contents: bool) -> Result<Vec<Breach>> {
     drop(session);
     let mut files = FileAudit { project, contents, breaches };
     for (app, version) in apps.values().flat_map(|app| app.versions.iter().map(move |version| (app, version))) {
-        for signed in version.package.files() {
+        for signed in version.package.files().filter(|signed| signed.file.is_stored()) {
             files.download("an app version's file", &signed.file, &format!("{} {}", app.name, version.number)).await?;
         }
     }
@@ -61,7 +61,7 @@ impl FileAudit<'_> {
                     let is_new =
                         !Arc::ptr_eq(&std::mem::replace(&mut checked_layout, record.layout.clone()), &record.layout);
                     let shared = record.layout.inputs.iter().filter(|_| is_new);
-                    for input in shared.chain(&record.particulars.inputs) {
+                    for input in shared.chain(&record.particulars.inputs).filter(|input| input.is_stored()) {
                         let is_whole = self.project.files.size(&input.route()).await? == Some(input.size);
                         let is_whole =
                             is_whole || self.has_let_go(record.job, |job| job.keeping.inputs_released).await?;

@@ -232,6 +232,7 @@ fn terms(submission: &Submission, app: &App, request: &Request, traits: &Traits)
         max_size: submission.max_output,
         optional: submission.optional.contains(name),
         uncompared: submission.no_validate.contains(name),
+        ..Output::default()
     };
     let Submission { fpops: fpops_estimate, fpops_bound, credit, sticky, .. } = *submission;
     let time_allowed = Duration::from_secs(submission.deadline_seconds.max(2 * request.time_limit.unwrap_or(0)));
@@ -245,6 +246,7 @@ fn terms(submission: &Submission, app: &App, request: &Request, traits: &Traits)
         limits: Limits::with_retries(if is_adaptive { app.quorum } else { replicas }),
         cost: Cost { fpops_estimate, fpops_bound, memory: USUAL_MEMORY, disk: 0, time_allowed, credit },
         layout: Layout {
+            reported_later: false,
             inputs: Vec::new(),
             outputs: submission.output_names().map(output).collect(),
             sticky,

@@ -68,8 +68,7 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
         let signed = signed.with_context(|| format!("{} changed while it was being read; try again", file.name))?;
         Ok(SignedFile { signature: signed.1.clone(), file, executable })
     };
-    let mut package =
-        Package { program: sign(&new.program, true).await?, extras: Vec::new(), wrapper: None, wrapper_kind };
+    let mut package = Package { wrapper_kind, ..Package::new(sign(&new.program, true).await?, Vec::new()) };
     for extra in &new.extras {
         package.extras.push(sign(extra, is_executable(&extra.source)).await?);
     }

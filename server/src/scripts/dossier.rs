@@ -1,7 +1,7 @@
 //! What a script is given of a job: copies of its outputs, BOINC's arguments, and a JSON file with all the rest.
 
 use super::call::{Call, Ran, scratch};
-use super::words::{Role, command_line};
+use super::words::{Role, job_command_line};
 use crate::Project;
 use crate::workers::Setback;
 use anyhow::Result;
@@ -74,7 +74,7 @@ impl<'a> Dossier<'a> {
 
     /// Runs a script on these instances. With none, it is told that the job failed.
     pub(crate) async fn run(&self, role: Role, script: &[String], job: &Job, numbers: &[u32]) -> Result<Ran, Setback> {
-        for input in job.inputs().filter(|_| role != Role::Assimilator) {
+        for input in job.inputs().filter(|input| input.is_stored() && role != Role::Assimilator) {
             if self.project.files.size(&input.route()).await.ok().flatten() != Some(input.size) {
                 return Err(Setback::passing("an input is missing from the file store, or damaged", input.route()));
             }
@@ -101,7 +101,9 @@ impl<'a> Dossier<'a> {
     async fn copy_outputs(&self, job: &Job, number: u32, folder: &Path) -> Result<Value, Setback> {
         let mut described = Vec::new();
         for (position, stored) in self.outputs(job, number)?.into_iter().enumerate() {
-            let path = folder.join(job.output_name(number, position as u32).unwrap_or_default());
+            let path = folder.join(
+                job.output_name(number, position as u32).unwrap_or_default() + &job.layout.outputs[position].suffix,
+            );
             if let Some(stored) = stored {
                 let mut copy = tokio::fs::File::create(&path).await.map_err(no_room)?;
                 let copied = self.project.files.copy_output(stored, &mut copy).await;
@@ -116,9 +118,9 @@ impl<'a> Dossier<'a> {
 
     async fn describe_job(&self, job: &Job, folder: &Path) -> Result<Value, Setback> {
         let (mut inputs, folder) = (Vec::new(), folder.join("inputs"));
-        for input in job.inputs() {
+        for input in job.inputs().filter(|input| input.is_stored()) {
             let path = folder.join(&input.name);
-            std::fs::create_dir_all(&folder).map_err(no_room)?;
+            std::fs::create_dir_all(path.parent().unwrap_or(&folder)).map_err(no_room)?;
             let unreadable = |why| Setback::passing("an input cannot be read from the file store", format!("{why:#}"));
             let lent = self.project.files.lend(input, &path).await;
             lent.map_err(|why| why.downcast::<std::io::Error>().map_or_else(unreadable, no_room))?;
@@ -131,9 +133,9 @@ impl<'a> Dossier<'a> {
             "id": job.id,
             "name": job.name,
             "app": self.app.name,
-            "batch": job.batch,
+            "batch": job.batch_number(),
             "task": self.details.get(&job.id).map(|details| details.task),
-            "command_line": command_line(&job.particulars.arguments),
+            "command_line": job_command_line(job),
             "arguments": job.particulars.arguments,
             "inputs": inputs,
             "error_mask": job.progress.failures.0,
@@ -221,7 +223,7 @@ pub(crate) async fn run_for_trickle(
     let facts = json!({
         "id": job.id,
         "name": job.name,
-        "batch": job.batch,
+        "batch": job.batch_number(),
         "arguments": job.particulars.arguments,
         "trickle": {"id": trickle.id, "result": trickle.instance_name, "variety": trickle.variety, "text": trickle.text, "user": user, "host": host},
     });

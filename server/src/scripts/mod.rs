@@ -13,3 +13,4 @@ pub use words::{Role, command_line, parse_script};
 const WORKING_FOLDER: &str = "tmp";
 /// Where a program that is named without a path is looked for first.
 const PROGRAM_FOLDER: &str = "bin";
+pub(crate) use words::job_command_line;

@@ -121,6 +121,10 @@ pub(super) fn locate(project: &Path, program: &str) -> PathBuf {
     }
 }
 
+pub(crate) fn job_command_line(job: &muster_validator::Job) -> String {
+    job.particulars.command_line.clone().unwrap_or_else(|| command_line(&job.particulars.arguments))
+}
+
 /// As a shell would read it.
 pub fn command_line(words: &[String]) -> String {
     shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "))

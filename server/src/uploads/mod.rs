@@ -14,8 +14,7 @@ use anyhow::{Result, anyhow};
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use muster_db::UploadTarget;
-use muster_protocol::names::{OutputName, is_plain};
-use muster_protocol::upload::{Answer, Command, LONGEST_HEADER, Upload, read_command, read_name};
+use muster_protocol::upload::{Answer, Command, LONGEST_HEADER, Upload, check_name, read_command};
 use transfer::Transfer;
 
 pub(crate) struct UploadRounds {
@@ -24,8 +23,8 @@ pub(crate) struct UploadRounds {
 }
 
 impl UploadRounds {
-    async fn target(&self, name: OutputName) -> Result<Option<UploadTarget>> {
-        self.lookup.join(name).await.map_err(|_| anyhow!("its task could not be looked up"))
+    async fn target(&self, name: &str) -> Result<Option<UploadTarget>> {
+        self.lookup.join(name.into()).await.map_err(|_| anyhow!("its task could not be looked up"))
     }
 }
 
@@ -61,12 +60,10 @@ pub(crate) async fn receive(
 }
 
 async fn held(rounds: &UploadRounds, name: &str) -> Result<Answer> {
-    let target = match read_name(name) {
-        Ok(name) => rounds.target(name).await?,
-        Err(_) if is_plain(name) => None,
-        Err(refusal) => return Ok(refusal),
-    };
-    Ok(match target {
+    if let Err(refusal) = check_name(name) {
+        return Ok(refusal);
+    }
+    Ok(match rounds.target(name).await? {
         Some(UploadTarget { stored: Some(stored), .. }) if stored.sha256.is_some() => Answer::Held(stored.size()),
         Some(target) if !target.state.awaits_report() => no_longer_wanted(),
         target => Answer::Held(target.and_then(|target| target.stored).map_or(0, |part| part.size())),
@@ -79,11 +76,10 @@ async fn store(
     upload: &Upload,
     data: impl Stream<Item = Bytes> + Unpin,
 ) -> Result<Answer> {
-    let name = match read_name(&upload.name) {
-        Ok(name) => name,
-        Err(refusal) => return Ok(refusal),
-    };
-    let target = rounds.target(name).await?;
+    if let Err(refusal) = check_name(&upload.name) {
+        return Ok(refusal);
+    }
+    let target = rounds.target(&upload.name).await?;
     match admit(project, upload, target) {
         Ok(target) => Transfer::new(project, &rounds.recording, upload, target).run(data).await,
         Err(answer) => Ok(answer),
@@ -94,12 +90,17 @@ async fn store(
 fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Result<UploadTarget, Answer> {
     let Upload { name, certificate, size, md5, offset } = upload;
     let refuse = |why| Err(Answer::Refused(why));
-    let check_certificate = project.config().require_certificates;
+    let imported = target.as_ref().and_then(|target| target.imported_certificate.clone());
+    let check_certificate = project.config().require_certificates && imported.as_deref() != Some("");
     if check_certificate && certificate.is_empty() {
         return refuse(format!("the upload of {name} is unsigned; send the xml_signature that came with the task"));
     }
     let Some(target) = target else { return refuse(format!("{name} is not an output of any task sent here")) };
-    if check_certificate && !project.keys.upload.accepts(certificate, name, target.max_size) {
+    let is_genuine = || match &imported {
+        Some(issued) => issued.split_whitespace().eq(certificate.split_whitespace()),
+        None => project.keys.upload.accepts(certificate, name, target.max_size),
+    };
+    if check_certificate && !is_genuine() {
         refuse(format!("the signature of {name} is not the one that came with the task"))
     } else if *size > target.max_size {
         refuse(format!("{name} is too large: {size} bytes, where the task allows {}", target.max_size))

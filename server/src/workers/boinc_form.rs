@@ -29,13 +29,14 @@ pub(super) fn job_xml(job: &Job, config: &Config) -> String {
     Writer::fragment(|xml| {
         for input in job.inputs() {
             xml.element("file_info", |xml| {
-                xml.leaf("name", input.client_name("input")).leaf("url", crate::http::download_url(config, input));
+                xml.leaf("name", input.client_name("input"));
+                input.urls(&crate::http::download_url(config)).iter().for_each(|url| _ = xml.leaf("url", url));
                 xml.leaf("md5_cksum", &input.md5).leaf("nbytes", input.size);
             });
         }
         xml.element("workunit", |xml| {
             job.inputs().for_each(|input| write_reference(xml, &input.client_name("input"), &input.name));
-            xml.leaf("command_line", crate::scripts::command_line(&job.particulars.arguments));
+            xml.leaf("command_line", crate::scripts::job_command_line(job));
         });
     })
 }
@@ -58,7 +59,7 @@ impl Archived<'_> {
             .field("appid", job.app)
             .field("name", &job.name)
             .markup("xml_doc", &job_xml(job, self.config))
-            .field("batch", job.batch)
+            .field("batch", job.batch_number())
             .scientific("rsc_fpops_est", cost.fpops_estimate)
             .scientific("rsc_fpops_bound", cost.fpops_bound.unwrap_or(0.0))
             .scientific("rsc_memory_bound", cost.memory as f64)
@@ -107,7 +108,7 @@ impl Archived<'_> {
             .markup("xml_doc_in", &wanted)
             .markup("xml_doc_out", &uploaded)
             .field("stderr_out", self.details_of(job, number).map_or("", |details| &details.stderr))
-            .field("batch", job.batch)
+            .field("batch", job.batch_number())
             .field("file_delete_state", DONE)
             .field("validate_state", validate_state)
             .scientific("claimed_credit", 0.0)
@@ -158,7 +159,8 @@ impl Archived<'_> {
     }
 
     fn created(&self, job: &Job) -> i64 {
-        self.details.get(&job.id).map_or(0, |details| details.submitted_at.unix_seconds())
+        let of_submission = self.details.get(&job.id).map(|details| details.submitted_at);
+        job.particulars.created_at.or(of_submission).map_or(0, |time| time.unix_seconds())
     }
 }
 

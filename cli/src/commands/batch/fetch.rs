@@ -7,7 +7,7 @@ use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
 use futures::TryStreamExt;
 use muster_protocol::BatchId;
-use muster_protocol::names::check_file_name;
+use muster_protocol::names::check_open_name;
 use muster_server::Hasher;
 use muster_server::operations::{BatchSummary, FetchedOutput};
 use serde_json::json;
@@ -92,7 +92,7 @@ fn claim(folder: &Path, batch: &BatchSummary) -> Result<()> {
 /// The file appears under its name only when it is whole and right.
 async fn fetch_file(desk: &Desk, (batch, task): (BatchId, u64), output: &FetchedOutput, folder: &Path) -> Result<()> {
     // A server's word is not taken for where on this computer a file goes.
-    check_file_name(&output.name).map_err(anyhow::Error::msg)?;
+    check_open_name(&output.name).map_err(anyhow::Error::msg)?;
     let (sha256, path) = (
         output.sha256.as_ref().context("the project has no record of it; run `muster audit`")?,
         &folder.join(&output.name),
@@ -103,7 +103,7 @@ async fn fetch_file(desk: &Desk, (batch, task): (BatchId, u64), output: &Fetched
         return Ok(());
     }
     ensure!(!output.deleted, "the project deleted it after it was fetched, assimilated by a script or retired");
-    let (mut draft, mut hasher) = (draft_in(folder)?, Hasher::default());
+    let (mut draft, mut hasher) = (draft_in(path.parent().unwrap_or(folder))?, Hasher::default());
     let mut pieces = desk.output(batch, task, output).await?;
     while let Some(piece) = pieces.try_next().await.context("cannot read it from the project's file store")? {
         hasher.update(&piece);

@@ -1,0 +1,80 @@
+//! Downloads that are known by a physical name, as BOINC's tools, templates and addresses know them.
+//!
+//! A name means one content for as long as the project has that content.
+
+use crate::downloads::{Holder, LOCK};
+use crate::seam::{Row, Set, params};
+use crate::{Result, Session};
+use muster_protocol::Time;
+use muster_protocol::files::Download;
+use std::collections::HashMap;
+
+impl Session {
+    /// Those of `names` that are known. The `name` of each is its physical one.
+    pub async fn named_downloads(&mut self, names: &[&str]) -> Result<HashMap<String, Download>> {
+        let find = "SELECT name, size, md5, sha256 FROM given CROSS JOIN named_downloads WHERE name = given.wanted";
+        let read = |row: &Row| {
+            let (name, size, md5, sha256) = (row.get("name")?, row.get("size")?, row.get("md5")?, row.get("sha256")?);
+            Ok(Download { name, size, md5, sha256, physical: None })
+        };
+        let rows = self.query_set(find, Set::of(names).column("wanted", |name| *name)).await?;
+        rows.iter().map(|row| read(row).map(|file: Download| (file.name.clone(), file))).collect()
+    }
+
+    /// Gives each file its `name`, and keeps it until that time or, without one, until the name is released.
+    /// If one of the names means another content, returns it; the session must then be dropped. None may be given twice.
+    pub async fn name_downloads(&mut self, files: &[&Download], until: Option<Time>) -> Result<Option<String>> {
+        let first = self.reserve(LOCK, files.len() as u64).await?;
+        let numbered: Vec<_> = files.iter().zip(first..).collect();
+        let insert = "INSERT INTO named_downloads (name, id, size, md5, sha256, held_until)
+            SELECT name, id, size, md5, sha256, held_until FROM given WHERE TRUE
+            ON CONFLICT (name) DO UPDATE SET held_until = CASE WHEN named_downloads.held_until > excluded.held_until
+                THEN named_downloads.held_until ELSE excluded.held_until END
+            RETURNING name, id, sha256";
+        let set = Set::of(&numbered)
+            .column("name", |it| &it.0.name)
+            .column("id", |it| it.1)
+            .column("size", |it| it.0.size)
+            .column("md5", |it| &it.0.md5)
+            .column("sha256", |it| &it.0.sha256)
+            .column("held_until", |_| until.unwrap_or(UNTIL_RELEASED));
+        let (by_name, mut uses): (HashMap<_, _>, _) = (files.iter().map(|it| (&it.name, *it)).collect(), Vec::new());
+        for row in self.query_set(insert, set).await? {
+            let (name, sha256): (String, String) = (row.get("name")?, row.get("sha256")?);
+            match by_name.get(&name).filter(|file| file.sha256 == sha256) {
+                Some(&file) => uses.push((Holder::Name(row.get("id")?), file)),
+                None => return Ok(Some(name)),
+            }
+        }
+        self.use_downloads(uses).await.map(|()| None)
+    }
+
+    /// From now on only the jobs and versions that use these files keep them. One that has a time is kept until then.
+    pub async fn release_names(&mut self, names: &[&str]) -> Result<()> {
+        self.reserve(LOCK, 0).await?;
+        let release = "UPDATE named_downloads SET held_until = NULL FROM given
+            WHERE name = given.released AND held_until = given.never RETURNING id";
+        let set = Set::of(names).column("released", |name| *name).column("never", |_| UNTIL_RELEASED);
+        let rows = self.query_set(release, set).await?;
+        self.end_holds(&rows).await
+    }
+
+    pub async fn release_expired_names(&mut self, now: Time) -> Result<()> {
+        self.reserve(LOCK, 0).await?;
+        let release = "UPDATE named_downloads SET held_until = NULL WHERE held_until < $1 RETURNING id";
+        let rows = self.query(release, params![now]).await?;
+        self.end_holds(&rows).await
+    }
+
+    async fn end_holds(&mut self, rows: &[Row]) -> Result<()> {
+        let holders = rows.iter().map(|row| row.get("id").map(Holder::Name)).collect::<Result<Vec<_>>>()?;
+        self.stop_using_downloads(&holders).await
+    }
+
+    pub(crate) async fn forget_names_of(&mut self, digests: &[String]) -> Result<()> {
+        let forget = "DELETE FROM named_downloads WHERE sha256 IN (SELECT digest FROM given)";
+        self.query_set(forget, Set::of(digests).column("digest", |it| it)).await.map(drop)
+    }
+}
+
+const UNTIL_RELEASED: Time = Time(i64::MAX);

@@ -1,0 +1,230 @@
+//! Jobs that come with names of their own, often one at a time, as BOINC's tools make them.
+//!
+//! Alike jobs of a batch share a submission, and so a queue, however many calls made them.
+
+use crate::downloads::{Holder, LOCK};
+use crate::seam::{Json, Set, params};
+use crate::{Error, Result, Session};
+use muster_config::Config;
+use muster_protocol::files::{Layout, Particulars};
+use muster_protocol::physical::OwnCost;
+use muster_protocol::{AppId, AssociationId, BatchId, JobId, SubmissionId, Time, md5_hex};
+use muster_scheduler::resources::USUAL_URGENCY;
+use muster_validator::{Cost, Effects, Instance, Job, Keeping, Limits, Progress, Traits};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+#[derive(Clone, Debug)]
+pub struct NamedJob {
+    pub name: String,
+    pub app: AppId,
+    pub batch: BatchId,
+    pub quorum: u32,
+    pub replicas: u32,
+    pub limits: Limits,
+    pub cost: Cost,
+    pub traits: Arc<Traits>,
+    /// Jobs that differ in it cannot share a queue, so inputs belong in `particulars` unless hosts are chosen by them.
+    pub layout: Arc<Layout>,
+    pub particulars: Particulars,
+}
+
+/// Why jobs were not added.
+#[derive(Debug, PartialEq, Eq)]
+pub enum NotAdded {
+    NameTaken(String),
+    /// The physical name of an input that is not staged.
+    InputGone(String),
+    Cancelled(BatchId),
+}
+
+impl Session {
+    /// The batch of this app that BOINC's tools mean by `number`. It is made if there is none that takes more jobs.
+    pub async fn numbered_batch(
+        &mut self,
+        app: AppId,
+        number: i64,
+        payer: AssociationId,
+        now: Time,
+    ) -> Result<BatchId> {
+        self.reserve("batches", 0).await?;
+        for test in ["boinc_number = $2", "id = $2 AND boinc_number IS NULL"] {
+            let find = format!("SELECT id FROM batches WHERE app_id = $1 AND {test} AND NOT cancelled AND NOT retired");
+            if let Some(row) = self.query_one(&find, params![app, number]).await? {
+                return row.get("id");
+            }
+        }
+        let id = BatchId(self.reserve("batches", 1).await?);
+        let insert = "INSERT INTO batches (id, app_id, association_id, urgency, next_task, boinc_number, created_at)
+            VALUES ($1, $2, $3, $4, 0, $5, $6)";
+        self.query(insert, params![id, app, payer, USUAL_URGENCY, number, now]).await.map(|_| id)
+    }
+
+    pub async fn job_names_among(&mut self, names: &[&str]) -> Result<Vec<String>> {
+        let find = "SELECT name FROM given CROSS JOIN jobs WHERE name = given.wanted";
+        let rows = self.query_set(find, Set::of(names).column("wanted", |name| *name)).await?;
+        rows.iter().map(|row| row.get("name")).collect()
+    }
+
+    /// Queues them all. Unless it gives their ids, the session must be dropped.
+    pub async fn add_named_jobs(
+        &mut self,
+        new: &[NamedJob],
+        config: &Config,
+        now: Time,
+    ) -> Result<std::result::Result<Vec<JobId>, NotAdded>> {
+        self.reserve("submissions", 0).await?;
+        let first = self.reserve("jobs", new.len() as u64).await?;
+        if let Some(obstacle) = self.obstacle(new).await? {
+            return Ok(Err(obstacle));
+        }
+        let numbered: Vec<_> = (first..).map(JobId).zip(new).collect();
+        let mut jobs = self.insert_named_jobs(&numbered, now).await?;
+        for batch in BTreeSet::from_iter(new.iter().map(|job| job.batch)) {
+            if self.batch(batch).await?.is_none_or(|batch| batch.cancelled) {
+                return Ok(Err(NotAdded::Cancelled(batch)));
+            }
+        }
+        for job in &mut jobs {
+            job.instances = (0..job.progress.replicas).map(Instance::unsent).collect();
+            job.effects.needs_entry = true;
+        }
+        self.store_jobs(&jobs, config, now).await?;
+        Ok(Ok(jobs.iter().map(|job| job.id).collect()))
+    }
+
+    async fn obstacle(&mut self, new: &[NamedJob]) -> Result<Option<NotAdded>> {
+        let (names, mut seen) = (Vec::from_iter(new.iter().map(|job| job.name.as_str())), HashSet::new());
+        let twice = names.iter().find(|name| !seen.insert(**name)).map(|name| name.to_string());
+        if let Some(name) = self.job_names_among(&names).await?.pop().or(twice) {
+            return Ok(Some(NotAdded::NameTaken(name)));
+        }
+        let inputs = new.iter().flat_map(|job| job.layout.inputs.iter().chain(&job.particulars.inputs));
+        let staged =
+            inputs.filter(|it| it.is_stored()).filter_map(|it| Some((&*it.physical.as_ref()?.name, &it.sha256)));
+        let staged = BTreeSet::from_iter(staged);
+        // A deleter forgets a name as it dooms the file, under this lock.
+        self.reserve(LOCK, 0).await?;
+        let known = self.named_downloads(&Vec::from_iter(staged.iter().map(|it| it.0))).await?;
+        let gone = staged.into_iter().find(|(name, sha256)| known.get(*name).is_none_or(|it| it.sha256 != **sha256));
+        Ok(gone.map(|(name, _)| NotAdded::InputGone(name.into())))
+    }
+
+    /// Returns them as if they were loaded, with no instances yet.
+    pub(crate) async fn insert_named_jobs(&mut self, new: &[(JobId, &NamedJob)], now: Time) -> Result<Vec<Job>> {
+        let (mut alike, mut jobs) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        new.iter().for_each(|&(id, job)| alike.entry((job.batch, job.likeness())).or_default().push((id, job)));
+        for ((_, likeness), members) in alike {
+            let submission = self.join_submission(&likeness, &members, now).await?;
+            jobs.extend(members.into_iter().map(|(id, job)| job.to_job(id, submission, now)));
+        }
+        jobs.sort_unstable_by_key(|job| (job.batch, job.id));
+        let mut numbered = Vec::new();
+        for members in jobs.chunk_by(|one, other| one.batch == other.batch) {
+            let count =
+                "UPDATE batches SET next_task = next_task + $2, tasks = tasks + $2, published = TRUE WHERE id = $1
+                RETURNING next_task - $2 AS first, association_id";
+            let row = self.query_one(count, params![members[0].batch, members.len()]).await?.ok_or(Error::NoProject)?;
+            numbered.extend(members.iter().zip(row.get::<u64>("first")?..));
+            self.enter_tree(row.get("association_id")?).await?;
+        }
+        let set = Set::of(&numbered)
+            .column("id", |(job, _)| job.id)
+            .column("name", |(job, _)| &job.name)
+            .column("task", |(_, task)| *task)
+            .column("particulars", |(job, _)| Json(&*job.particulars))
+            .column("app_id", |(job, _)| job.app)
+            .column("batch_id", |(job, _)| job.batch)
+            .column("submission_id", |(job, _)| job.submission)
+            .column("quorum", |(job, _)| job.progress.quorum)
+            .column("max_errors", |(job, _)| job.limits.max_errors)
+            .column("max_successes", |(job, _)| job.limits.max_successes)
+            .column("max_instances", |(job, _)| job.limits.max_instances)
+            .column("replicas", |(job, _)| job.progress.replicas);
+        self.insert("jobs", set).await?;
+        let inputs = jobs.iter().flat_map(|job| job.particulars.inputs.iter().map(|it| (Holder::Job(job.id), it)));
+        self.use_downloads(inputs.collect()).await?;
+        jobs.iter().for_each(|job| self.as_loaded.remember(job));
+        jobs.sort_unstable_by_key(|job| job.id);
+        Ok(jobs)
+    }
+
+    async fn join_submission(
+        &mut self,
+        likeness: &str,
+        jobs: &[(JobId, &NamedJob)],
+        now: Time,
+    ) -> Result<SubmissionId> {
+        let (first_job, model) = jobs[0];
+        let join = "UPDATE submissions SET jobs = jobs + $3, input_holders = input_holders + $3, touched_at = $4
+            WHERE batch_id = $1 AND likeness = $2 RETURNING id";
+        let id = match self.query_one(join, params![model.batch, likeness, jobs.len(), now]).await? {
+            Some(row) => row.get("id")?,
+            None => {
+                let id = SubmissionId(self.reserve("submissions", 1).await?);
+                let insert =
+                    "INSERT INTO submissions (id, batch_id, state, likeness, first_job_id, jobs, input_holders,
+                        created_at, touched_at, traits, layout, fpops_estimate, memory, disk, seconds_allowed)
+                    VALUES ($1, $2, 'published', $3, $4, $5, $5, $6, $6, $7, $8, $9, $10, $11, $12)";
+                let mut values = params![id, model.batch, likeness, first_job, jobs.len(), now];
+                let Cost { fpops_estimate, memory, disk, time_allowed, .. } = model.shared_cost();
+                values.extend(params![
+                    Json(&*model.traits),
+                    Json(&*model.layout),
+                    fpops_estimate,
+                    memory,
+                    disk,
+                    time_allowed
+                ]);
+                self.query(insert, values).await.map(|_| id)?
+            }
+        };
+        self.use_downloads(model.layout.inputs.iter().map(|input| (Holder::Submission(id), input)).collect()).await?;
+        Ok(id)
+    }
+}
+
+impl NamedJob {
+    /// What fit is tested with. Generators often estimate each job by itself, and each would need its own queue.
+    fn shared_cost(&self) -> Cost {
+        let Cost { fpops_estimate, disk, .. } = self.cost;
+        let (fpops_estimate, disk) = (rounded_up(fpops_estimate), rounded_up(disk as f64) as u64);
+        Cost { fpops_estimate, disk, fpops_bound: None, credit: None, ..self.cost }
+    }
+
+    fn likeness(&self) -> String {
+        let Cost { fpops_estimate, memory, disk, time_allowed, .. } = self.shared_cost();
+        md5_hex(Json(&(fpops_estimate, memory, disk, time_allowed.as_secs(), &self.traits, &self.layout)).to_text())
+    }
+
+    fn to_job(&self, id: JobId, submission: SubmissionId, now: Time) -> Job {
+        let Cost { fpops_estimate, fpops_bound, disk, credit, .. } = self.cost;
+        let particulars = Particulars {
+            cost: Some(OwnCost { fpops_estimate, fpops_bound, disk, credit }),
+            created_at: self.particulars.created_at.or(Some(now)),
+            ..self.particulars.clone()
+        };
+        Job {
+            id,
+            name: self.name.clone(),
+            app: self.app,
+            batch: self.batch,
+            submission,
+            cost: self.cost,
+            limits: self.limits,
+            traits: self.traits.clone(),
+            layout: self.layout.clone(),
+            particulars: particulars.into(),
+            progress: Progress { quorum: self.quorum, replicas: self.replicas, ..Progress::default() },
+            keeping: Keeping::default(),
+            instances: Vec::new(),
+            effects: Effects::default(),
+        }
+    }
+}
+
+/// To one of eight steps between two powers of two.
+fn rounded_up(amount: f64) -> f64 {
+    let step = (amount.max(8.0).log2().floor() - 3.0).exp2();
+    (amount / step).ceil() * step
+}

@@ -1,0 +1,51 @@
+//! The addresses that a project had under BOINC, which clients and the tasks that they hold go on using.
+
+use super::{Shared, as_data, download, scheduler, upload};
+use axum::extract::{Request, State};
+use axum::handler::Handler;
+use axum::http::Method;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use muster_config::Config;
+use percent_encoding::percent_decode_str;
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Former<'a> {
+    Scheduler,
+    Upload,
+    /// The last part of the path.
+    Download(&'a str),
+}
+
+impl Former<'_> {
+    /// BOINC's programs lie in a folder of any name, beside the master URL or on another host.
+    pub(super) fn of<'a>(config: &Config, method: &Method, path: &'a str) -> Option<Former<'a>> {
+        let (folder, last) = path.rsplit_once('/')?;
+        if method == Method::POST {
+            let is_upload =
+                last.ends_with("file_upload_handler") || config.upload_url.as_deref().map(path_of) == Some(path);
+            return matches!(last, "cgi" | "fcgi").then_some(Former::Scheduler).or(is_upload.then_some(Former::Upload));
+        }
+        let downloads = config.download_url.as_deref().map(path_of).filter(|downloads| !downloads.is_empty())?;
+        let is_outside_site = !config.master_url.path().starts_with(downloads);
+        let is_below = folder == downloads || folder.rsplit_once('/').is_some_and(|(above, _)| above == downloads);
+        (matches!(*method, Method::GET | Method::HEAD) && is_outside_site && is_below).then_some(Former::Download(last))
+    }
+}
+
+fn path_of(url: &str) -> &str {
+    url.match_indices('/').nth(2).map_or("", |(at, _)| &url[at..])
+}
+
+pub(super) async fn answer(State(server): Shared, request: Request, next: Next) -> Response {
+    match Former::of(&server.project.config(), request.method(), request.uri().path()) {
+        None => next.run(request).await,
+        Some(Former::Scheduler) => scheduler::rpc.call(request, server).await,
+        Some(Former::Upload) => upload::receive.call(request, server).await,
+        Some(Former::Download(name)) => {
+            let (name, headers) =
+                (percent_decode_str(name).decode_utf8_lossy().into_owned(), request.headers().clone());
+            as_data(download::send_named(&server.project, &name, &headers).await).await.into_response()
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Stores files under physical names, by which templates, `create-work` and BOINC's download addresses find them.
+
+use super::{NamedFile, await_deleters, retrying};
+use crate::Project;
+use anyhow::{Result, anyhow, bail};
+use futures::{StreamExt, TryStreamExt, stream};
+use muster_protocol::Time;
+use muster_protocol::files::Download;
+use muster_protocol::names::check_physical_name;
+use std::collections::BTreeMap;
+
+const FILES_AT_ONCE: usize = 8;
+
+/// Stages all the files or none, each under its `name`. They are kept until that time or, without one, until
+/// their names are released. Staging the same content again changes nothing.
+pub async fn stage(project: &Project, files: &[NamedFile], until: Option<Time>) -> Result<Vec<Download>> {
+    files.iter().try_for_each(|file| check_physical_name(&file.name).map_err(|why| anyhow!(why)))?;
+    loop {
+        let publishing =
+            stream::iter(0..files.len()).map(|at| project.files.publish(&files[at].name, &files[at].source));
+        let stored: Vec<_> = publishing.buffered(FILES_AT_ONCE).boxed().try_collect().await?;
+        let mut distinct = BTreeMap::new();
+        for file in &stored {
+            if distinct.insert(&file.name, file).is_some_and(|twin| twin != file) {
+                bail!(changed(&file.name));
+            }
+        }
+        let (distinct, digests) =
+            (Vec::from_iter(distinct.into_values()), Vec::from_iter(stored.iter().map(|it| it.sha256.clone())));
+        await_deleters(project, &digests).await?;
+        let is_doomed = retrying(|| async {
+            let mut session = project.database.write().await?;
+            if let Some(name) = session.name_downloads(&distinct, until).await? {
+                return Ok(Err(anyhow!(changed(&name))));
+            }
+            match session.doomed_among(&digests, crate::now()).await?.is_empty() {
+                true => session.commit().await.map(|()| Ok(false)),
+                false => Ok(Ok(true)),
+            }
+        });
+        if !is_doomed.await?? {
+            for (download, file) in stored.iter().zip(files) {
+                project.files.ensure_published(download, &file.source).await?;
+            }
+            return Ok(stored);
+        }
+    }
+}
+
+fn changed(name: &str) -> String {
+    format!(
+        "{name} is staged with other content, and hosts take a name to mean one content for ever; rename the new file"
+    )
+}
