@@ -23,6 +23,12 @@ INSERT INTO counters (name, value) VALUES
     ('teams', 0), ('trickles', 0), ('jobs', 0), ('instances', 0), ('apps_revision', 0), ('queues_revision', 0),
     ('team_changes', 0), ('downloads', 0), ('banks', 1), ('submitters', 1), ('associations', 1), ('news', 0);
 
+-- While one has not lapsed, no stored file is deleted and no job is purged.
+CREATE TABLE backup_holds (
+    id {id},
+    held_until BIGINT NOT NULL
+);
+
 CREATE TABLE platforms (
     name TEXT PRIMARY KEY,
     description TEXT NOT NULL

@@ -5,6 +5,7 @@
 
 mod accounts;
 mod allowance;
+pub mod backup;
 mod connections;
 mod export;
 mod files;

@@ -77,6 +77,7 @@ fn no_writer_scans_a_table_that_grows(backend: Backend) {
     let small = [
         "apps",
         "versions",
+        "backup_holds",
         "counters",
         "platforms",
         "queues_open",

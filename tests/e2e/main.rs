@@ -27,6 +27,7 @@ mod a_string_of_faults;
 mod a_web_browser;
 mod accounts;
 mod api;
+mod backups;
 mod buckets;
 mod checking;
 mod commands;

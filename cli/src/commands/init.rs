@@ -35,11 +35,6 @@ pub(crate) struct Init {
 impl Init {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let folder_name = std::path::absolute(&self.dir)?.file_name().map(|name| name.to_string_lossy().into_owned());
-        // The project would take a relative path to lie in its own folder, which is not what was typed.
-        let anchored = |place: String| match place.contains("://") {
-            true => Ok(place),
-            false => std::path::absolute(place).map(|path| path.to_string_lossy().into_owned()),
-        };
         let starter = Starter {
             master_url: self.url.parse()?,
             name: self.name.or(folder_name).unwrap_or_default(),
@@ -63,5 +58,13 @@ impl Init {
                 .advise(format_args!("  and {muster} user add EMAIL, for the account that your machines share"));
         }
         Ok(())
+    }
+}
+
+/// The project would take a relative path to lie in its own folder, which is not what was typed.
+pub(super) fn anchored(place: String) -> std::io::Result<String> {
+    match place.contains("://") {
+        true => Ok(place),
+        false => std::path::absolute(place).map(|path| path.to_string_lossy().into_owned()),
     }
 }

@@ -2,6 +2,7 @@
 
 mod app;
 mod audit;
+mod backup;
 mod bank;
 mod batch;
 mod check;
@@ -76,6 +77,8 @@ pub(crate) enum Command {
         #[arg(long)]
         contents: bool,
     },
+    Backup(backup::Backup),
+    Restore(backup::Restore),
     /// Add, change, list and delete accounts
     #[command(subcommand)]
     User(user::UserCommand),
@@ -120,6 +123,8 @@ impl Command {
             Command::Check(command) => command.run(context).await,
             Command::Trickle(command) => command.run(context).await,
             Command::Audit { contents } => audit::run(context, contents).await,
+            Command::Backup(command) => command.run(context).await,
+            Command::Restore(command) => command.run(context).await,
             Command::User(command) => command.run(context).await,
             Command::Host(command) => command.run(context).await,
             Command::Result(command) => command.run(context).await,

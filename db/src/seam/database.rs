@@ -43,7 +43,7 @@ impl Database {
         Ok(database)
     }
 
-    async fn connect(location: &Location) -> Result<Database> {
+    pub(crate) async fn connect(location: &Location) -> Result<Database> {
         let pools = match location {
             Location::Sqlite(path) => Pools::Sqlite(sqlite::Pools::open(path)?),
             Location::Postgres(url) => Pools::Postgres(postgres::Pools::connect(url).await?),

@@ -2,10 +2,11 @@
 
 mod database;
 mod location;
-mod migrations;
+pub(crate) mod migrations;
 mod plans;
 mod postgres;
 mod row;
+mod schema;
 mod session;
 mod set;
 mod sqlite;
@@ -14,6 +15,8 @@ mod value;
 pub use database::Database;
 pub use location::Location;
 pub(crate) use row::Row;
+pub use schema::Table;
+pub(crate) use schema::{Kind, tables_of};
 pub use session::Session;
 pub(crate) use set::Set;
 pub(crate) use value::{Json, ToValue, Value};

@@ -12,6 +12,11 @@ impl<'a, T> Set<'a, T> {
         Set { items, columns: Vec::new() }
     }
 
+    /// For columns that are known only at run time. Each has a value for every item.
+    pub(crate) fn of_columns(items: &'a [T], columns: Vec<(&'static str, Vec<Value>)>) -> Self {
+        Set { items, columns }
+    }
+
     /// The first column must never be null: that is how padding is told from rows.
     pub(crate) fn column<V: ToValue>(mut self, name: &'static str, value: impl Fn(&'a T) -> V) -> Self {
         self.columns.push((name, self.items.iter().map(|item| value(item).to_value()).collect()));

@@ -1,5 +1,6 @@
 //! The file store, which holds downloads and uploads. A write returns once it is synced.
 
+mod copies;
 mod downloads;
 mod hasher;
 mod outputs;

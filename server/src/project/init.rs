@@ -32,11 +32,7 @@ impl Project {
         }
 
         let mut undo = Undo::default();
-        for needed in [folder].into_iter().chain(store.folder()) {
-            let absent = needed.ancestors().filter(|path| !path.as_os_str().is_empty() && !path.exists());
-            undo.folders.splice(..0, absent.map(Path::to_path_buf));
-            fs::create_dir_all(needed).with_context(|| format!("cannot make the folder {}", needed.display()))?;
-        }
+        [folder].into_iter().chain(store.folder()).try_for_each(|needed| undo.make_folder(needed))?;
         // Of two runs at once only one can make this folder, and the other must not remove its files.
         let keys_folder = Keys::folder(folder);
         let made = DirBuilder::new().mode(0o700).create(&keys_folder);
@@ -80,7 +76,7 @@ async fn found_database(location: &Location, keys: &Keys) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn write_new(path: &Path, text: &str, mode: u32) -> Result<()> {
+pub(crate) fn write_new(path: &Path, text: &str, mode: u32) -> Result<()> {
     let write = || {
         let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
         file.write_all(text.as_bytes())?;
@@ -91,10 +87,18 @@ pub(super) fn write_new(path: &Path, text: &str, mode: u32) -> Result<()> {
 
 /// Paths that did not exist before, and are removed again unless the project is finished.
 #[derive(Default)]
-struct Undo {
-    own: Vec<PathBuf>,
+pub(crate) struct Undo {
+    pub(crate) own: Vec<PathBuf>,
     /// Innermost first.
     folders: Vec<PathBuf>,
+}
+
+impl Undo {
+    pub(crate) fn make_folder(&mut self, needed: &Path) -> Result<()> {
+        let absent = needed.ancestors().filter(|path| !path.as_os_str().is_empty() && !path.exists());
+        self.folders.splice(..0, absent.map(Path::to_path_buf));
+        fs::create_dir_all(needed).with_context(|| format!("cannot make the folder {}", needed.display()))
+    }
 }
 
 impl Drop for Undo {

@@ -25,7 +25,7 @@ pub(crate) struct Keys {
 }
 
 impl Keys {
-    pub(super) fn folder(project: &Path) -> PathBuf {
+    pub(crate) fn folder(project: &Path) -> PathBuf {
         project.join("keys")
     }
 
@@ -42,7 +42,7 @@ impl Keys {
         Keys::load(project)
     }
 
-    pub(super) fn load(project: &Path) -> Result<Keys> {
+    pub(crate) fn load(project: &Path) -> Result<Keys> {
         let folder = Keys::folder(project);
         let secret = read(&folder.join(SECRET), |text| Ok(Hmac::new_from_slice(&hex::decode(text.trim())?)?))?;
         let code_sign_text = read(&folder.join(PUBLIC), |text| Ok(PublicKey::parse(text)?.to_text()))?;
@@ -62,7 +62,7 @@ impl Keys {
     }
 
     /// Tells this project's keys from any other's.
-    pub(super) fn fingerprint(&self) -> String {
+    pub(crate) fn fingerprint(&self) -> String {
         hex::encode(derive(&self.secret, "fingerprint", &self.code_sign_text))
     }
 

@@ -8,6 +8,7 @@ mod terms;
 
 use crate::files::{FileStore, Place, has_room};
 use anyhow::{Context, Result, bail, ensure};
+pub(crate) use init::{Undo, write_new};
 pub(crate) use keys::Keys;
 use muster_config::{CONFIG_FILE, Config, Diagnostic};
 use muster_db::{Database, Location};

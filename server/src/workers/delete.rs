@@ -1,5 +1,6 @@
 //! Deletes the outputs that nothing needs any more, and releases inputs. That they are not needed is committed first.
 
+use super::backups::await_backups;
 use super::boinc_form::job_xml;
 use super::job_duty::{Course, JobDuty, Step};
 use super::shift::Shift;
@@ -129,6 +130,9 @@ impl JobDuty for Delete {
     }
 
     async fn look(&self, shift: &Shift, _: &App, jobs: &[Job]) -> Result<Vec<(Outputs, Option<Setback>)>> {
+        if !await_backups(shift).await? {
+            return Ok(vec![(Vec::new(), None); jobs.len()]);
+        }
         let stored = shift.project.database.poll().await?.outputs_of_loaded(jobs).await?;
         // In a store that is not mounted, every file would seem to be gone already.
         if let Err(why) = shift.project.files.owner().await {

@@ -1,6 +1,7 @@
 //! What the workers on jobs have in common: find what is due, settle what can be at once, and lease the rest to
 //! errands.
 
+use super::backups::await_backups;
 use super::errands::{Duty, Errands, Found, LEASE, holding};
 use super::shift::Shift;
 use super::troubles::{self, Setback, Subject};
@@ -136,6 +137,10 @@ impl<D: JobDuty> JobCrew<D> {
             let starts_over = !shift.is_one_pass() && self.cursors.remove(&app.id) != Some(Stretch::START);
             return Ok(if starts_over { Found::Some } else { Found::Nothing });
         };
+        // A backup would hold the jobs twice, and perhaps half of an archive's record.
+        if shift.worker == Worker::Purge && !await_backups(shift).await? {
+            return Ok(Found::Nothing);
+        }
         let ids = {
             let tried = self.tried.lock().unwrap_or_else(PoisonError::into_inner);
             distinct(due.iter().map(|it| it.1).filter(|id| !tried.contains(id)))

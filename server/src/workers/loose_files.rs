@@ -1,5 +1,6 @@
 //! Deletes files that no job holds: downloads whose last use has ended, and what a crash left behind.
 
+use super::backups::{await_backups, is_held};
 use super::chores::noting_failure;
 use super::shift::Shift;
 use crate::files::{DOWNLOADS, UPLOADS, job_of_chunk};
@@ -55,10 +56,19 @@ pub(super) async fn clear(shift: &Shift) -> Result<()> {
 
 /// Deletes outside any transaction. Whoever starts to use one of the files meanwhile waits, and stores it again.
 async fn delete_unused(shift: &Shift, digests: &[String]) -> Result<()> {
-    let (project, deadline, now) = (&shift.project, Instant::now() + DOOM_LASTS / 4, crate::now());
-    let mut session = project.database.write().await?;
-    let doomed = session.doom_unused_downloads(digests, now, now + DOOM_LASTS).await?;
-    shift.commit(session).await?;
+    let project = &shift.project;
+    let (doomed, deadline) = loop {
+        if !await_backups(shift).await? {
+            return Ok(());
+        }
+        let (deadline, now) = (Instant::now() + DOOM_LASTS / 4, crate::now());
+        let mut session = project.database.write().await?;
+        let doomed = session.doom_unused_downloads(digests, now, now + DOOM_LASTS).await?;
+        if !is_held(shift, &mut session).await? {
+            shift.commit(session).await?;
+            break (doomed, deadline);
+        }
+    };
     let (mut deleted, mut spared, mut outcome) = (Vec::new(), Vec::new(), Ok(()));
     for digest in doomed {
         if Instant::now() >= deadline {

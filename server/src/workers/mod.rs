@@ -2,6 +2,7 @@
 
 mod archive;
 mod assimilate;
+mod backups;
 mod bells;
 mod boinc_form;
 mod chores;

@@ -27,7 +27,9 @@ impl Link {
 
     pub(super) async fn change_schema(&mut self, script: &str) -> Result<()> {
         let script = script.replace("{id}", "BIGINT PRIMARY KEY").replace("{clustered}", "");
-        let script = format!("SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({SCHEMA_LOCK}); {script}");
+        // A restore copies files before it commits.
+        let patience = "SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0";
+        let script = format!("{patience}; SELECT pg_advisory_xact_lock({SCHEMA_LOCK}); {script}");
         self.0.execute(script).await
     }
 

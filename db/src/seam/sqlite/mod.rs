@@ -35,7 +35,7 @@ impl Link {
     }
 
     pub(super) fn change_schema(&mut self, script: &str) -> Result<()> {
-        self.execute(&script.replace("{id}", "INTEGER PRIMARY KEY").replace("{clustered}", "WITHOUT ROWID"))
+        self.execute(&dialect(script))
     }
 
     fn execute(&self, script: &str) -> Result<()> {
@@ -102,6 +102,10 @@ impl Link {
         }
         Ok(self.lease.prepare_cached(sql)?)
     }
+}
+
+pub(super) fn dialect(script: &str) -> String {
+    script.replace("{id}", "INTEGER PRIMARY KEY").replace("{clustered}", "WITHOUT ROWID")
 }
 
 fn fetch<'a, E: From<Error>>(

@@ -1,0 +1,118 @@
+//! `muster backup` and `muster restore`.
+
+use super::init::anchored;
+use crate::context::{Context, muster_in, stop_on_signal};
+use crate::output::{self, counted};
+use anyhow::Result;
+use muster_protocol::units::size_text;
+use muster_server::backup::{Contents, RestoreOrders, Watch, back_up, restore};
+use serde_json::{Value, json};
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+
+const SECONDS_PER_LINE: u64 = 5;
+
+/// Copy the project, running or not, to one file: its database, files, keys and settings
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  muster backup /mnt/backups/project.tar")]
+pub(crate) struct Backup {
+    /// An earlier backup of this name is replaced, once the new one is whole
+    file: PathBuf,
+}
+
+/// Make a project from a backup, in either database
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  muster restore project.tar --into project\n  \
+                        muster restore project.tar --into moved --database postgres://muster@127.0.0.1/muster --skip-ids 0")]
+pub(crate) struct Restore {
+    file: PathBuf,
+    /// A new or empty folder [default: the project's folder, as -C names it]
+    #[arg(long, value_name = "DIR")]
+    into: Option<PathBuf>,
+    /// An empty PostgreSQL database, as postgres://USER:PASSWORD@HOST/NAME [default: SQLite, in DIR]
+    #[arg(long, value_name = "URL")]
+    database: Option<String>,
+    /// An empty file store: a folder, or s3://BUCKET/PREFIX?endpoint=URL [default: in DIR]
+    #[arg(long, value_name = "URL")]
+    storage: Option<String>,
+    /// How many ids of batches, hosts, teams and users to leave unused, since the project may have given them out
+    /// after the backup; 0 if it has not run since
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u64).range(..=100_000_000))]
+    skip_ids: u64,
+    /// Only check that the backup is whole, and that this muster knows its format
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Backup {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let project = context.project().await?;
+        let contents = watched("backup", async |watch| back_up(project, &self.file, watch).await).await?;
+        let mut object = describe(&self.file, &contents);
+        object["missing_files"] = contents.missing_files.into();
+        let (file, size) = (self.file.display(), size_text(contents.bytes));
+        context.output.result(object, format_args!("Wrote {file}, {size}: {}.", counts(&contents)))
+    }
+}
+
+impl Restore {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let orders = RestoreOrders {
+            folder: self.into.unwrap_or_else(|| context.folder().into()),
+            database_url: self.database,
+            storage_url: self.storage.map(anchored).transpose()?,
+            ids_to_skip: self.skip_ids,
+        };
+        let wanted = (!self.dry_run).then_some(&orders);
+        let contents = watched("restore", async |watch| restore(&self.file, wanted, watch).await).await?;
+        let mut object = describe(&self.file, &contents);
+        let time = muster_server::utc(contents.taken_at, "%Y-%m-%d %H:%M:%S UTC");
+        object["dry_run"] = self.dry_run.into();
+        if self.dry_run {
+            return context.output.result(object, format_args!("{} is a whole backup of {time}.", self.file.display()));
+        }
+        object["project"] = orders.folder.to_string_lossy().into();
+        let text = format!("Restored {} as of {time}: {}.", orders.folder.display(), counts(&contents));
+        context.output.result(object, text)?;
+        context
+            .output
+            .advise(format_args!("Next, once the old project is stopped: {} serve", muster_in(&orders.folder)));
+        Ok(())
+    }
+}
+
+/// Shows a bar on a terminal, and now and then a line in a log.
+async fn watched(verb: &'static str, work: impl AsyncFnOnce(&Watch<'_>) -> Result<Contents>) -> Result<Contents> {
+    let (bar, next_line) = (output::progress_bar(verb, 0), Cell::new(SECONDS_PER_LINE));
+    let progress = |things: &'static str, done, total| {
+        bar.update(|state| _ = (state.set_len(total), state.set_pos(done)));
+        bar.set_message(things);
+        let seconds = bar.elapsed().as_secs();
+        if bar.is_hidden() && seconds >= next_line.get() {
+            next_line.set(seconds + SECONDS_PER_LINE.max(seconds / 4));
+            output::note(format_args!("{verb}: {done} of {total} {things}"));
+        }
+    };
+    let contents = work(&Watch { progress: &progress, stop: &stop_on_signal()? }).await?;
+    bar.finish_and_clear();
+    output::warn(&contents.warnings);
+    Ok(contents)
+}
+
+fn describe(file: &Path, contents: &Contents) -> Value {
+    let Contents { taken_at, bytes, rows, stored_files, own_files, .. } = contents;
+    json!({
+        "file": file.to_string_lossy(),
+        "taken_at": taken_at.unix_seconds(),
+        "bytes": bytes,
+        "rows": rows,
+        "stored_files": stored_files,
+        "own_files": own_files,
+    })
+}
+
+fn counts(Contents { rows, stored_files, own_files, .. }: &Contents) -> String {
+    let (rows, stored, own) =
+        (counted(*rows, "row"), counted(*stored_files, "stored file"), counted(*own_files, "file"));
+    format!("{rows}, {stored}, and {own} of the project's folder")
+}

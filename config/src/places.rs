@@ -1,0 +1,55 @@
+//! Rewrites where `config.xml` says that the database and the file store are, and keeps the rest as it was written.
+
+use crate::{Config, Diagnostics};
+use quick_xml::escape::partial_escape;
+use regex_lite::{Captures, Regex};
+
+const COMMENT: &str = r"<!--.*?-->";
+/// With the passwords of the BOINC database that a project may have come from.
+const NAMES: &str = "database_url|storage_url|db_passwd|replica_db_passwd";
+
+/// Leaves no database's password, not even in a comment. `None` if the result would not mean what it should.
+pub fn with_places(text: &str, database_url: Option<&str>, storage_url: Option<&str>) -> Option<String> {
+    let pattern = |source: &str| Regex::new(&format!("(?is){source}")).ok();
+    let option = format!(r"<(?:{NAMES})\s*>(?:[^<]|<!\[CDATA\[.*?\]\]>|{COMMENT})*</(?:{NAMES})\s*>");
+    let passwords =
+        pattern(r"(postgres(?:ql)?://[^:@/\s]*):[^<\s]*(@)|([?&;]password=)[^&<\s]*|(db_passwd\s*>)[^<>]*(</)")?;
+    let places = [("database_url", database_url), ("storage_url", storage_url)];
+    let line = |(name, url): (_, Option<&str>)| Some(format!("\n        <{name}>{}</{name}>", partial_escape(url?)));
+    let mut added: String = places.into_iter().filter_map(line).collect();
+    let parts = format!(r"({COMMENT})|(\s*</config\s*>)|(^\s*<\?xml\s.*?\?>)|(?:\r?\n[ \t]*)?{option}");
+    let rewritten =
+        pattern(&parts)?.replace_all(text, |part: &Captures<'_>| match (1..=3).find(|&it| part.get(it).is_some()) {
+            Some(1) => passwords.replace_all(&part[0], "$1$2$3$4$5").into_owned(),
+            Some(2) => std::mem::take(&mut added) + &part[0],
+            Some(_) => r#"<?xml version="1.0" encoding="UTF-8"?>"#.into(),
+            None => String::new(),
+        });
+    let read =
+        |text| Config::read(text, &mut Diagnostics::new(String::new())).map(|it| (it.database_url, it.storage_url));
+    let wanted = (database_url.map(String::from), storage_url.map(String::from));
+    (read(&rewritten) == Some(wanted)).then(|| rewritten.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_places_and_passwords_change() {
+        let before = "<boinc><config>
+        <!-- Set <database_url> before </config>. It was postgres://me:old@db/a?password=older&x=1 -->
+        <master_url>http://a.b/</master_url>
+        <database_url>
+            postgres://me:hush@db/a <!-- or not -->
+        </database_url>
+        <db_passwd><![CDATA[<hush>]]></db_passwd> <!-- <db_passwd>old</db_passwd> -->
+    </config></boinc>";
+        let after = "<boinc><config>
+        <!-- Set <database_url> before </config>. It was postgres://me@db/a?password=&x=1 -->
+        <master_url>http://a.b/</master_url> <!-- <db_passwd></db_passwd> -->
+        <storage_url>s3://b/p?a=$1&amp;b=2</storage_url>
+    </config></boinc>";
+        assert_eq!(with_places(before, None, Some("s3://b/p?a=$1&b=2")).unwrap(), after);
+    }
+}

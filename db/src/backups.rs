@@ -1,0 +1,88 @@
+//! What a backup reads: every row, and the files that the rows name. And the hold by which it keeps those files.
+
+use crate::seam::{Kind, Row, migrations, params, tables_of};
+use crate::{Chunk, Error, Result, Session, Table};
+use muster_protocol::Time;
+use muster_protocol::files::download_route;
+use serde_json::Value;
+
+/// Its rows concern only the database that they are in.
+const HOLDS: &str = "backup_holds";
+
+impl Table {
+    /// Those that a backup in this build's format holds.
+    pub fn all() -> Result<Vec<Table>> {
+        Ok(tables_of(migrations::FORMAT)?.into_iter().filter(|table| table.name != HOLDS).collect())
+    }
+
+    pub fn column_names(&self) -> Vec<&'static str> {
+        self.columns.iter().map(|column| column.name).collect()
+    }
+}
+
+impl Session {
+    /// Starts or renews a hold, and forgets those that have lapsed.
+    pub async fn hold_files(&mut self, backup: i64, now: Time, until: Time) -> Result<()> {
+        self.query("DELETE FROM backup_holds WHERE id = $1 OR held_until < $2", params![backup, now]).await?;
+        self.query("INSERT INTO backup_holds (id, held_until) VALUES ($1, $2)", params![backup, until]).await.map(drop)
+    }
+
+    pub async fn release_files(&mut self, backup: i64) -> Result<()> {
+        self.query("DELETE FROM backup_holds WHERE id = $1", params![backup]).await.map(drop)
+    }
+
+    /// Ask after finding that a file is not needed, and before deleting it. A backup that starts later finds the same.
+    pub async fn are_files_held(&mut self, now: Time) -> Result<bool> {
+        Ok(self.query_one("SELECT id FROM backup_holds WHERE held_until > $1 LIMIT 1", params![now]).await?.is_some())
+    }
+
+    pub async fn count_rows(&mut self, table: &Table) -> Result<u64> {
+        let row = self.query_one(&format!("SELECT count(*) AS count FROM {}", table.name), params![]).await?;
+        row.map_or(Ok(0), |row| row.get("count"))
+    }
+
+    /// In the order of its key, and in a form that is the same for both databases.
+    pub async fn for_each_row_of<E: From<Error>>(
+        &mut self,
+        table: &Table,
+        mut take: impl FnMut(Vec<Value>) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let names = table.column_names();
+        let order = names[..table.key_length.max(1)].join(", ");
+        let all = format!("SELECT {} FROM {} ORDER BY {order}", names.join(", "), table.name);
+        let cells = |row: &Row| table.columns.iter().map(|it| cell(row, it.name, it.kind)).collect::<Result<_>>();
+        self.for_each_row(&all, |row| take(cells(&row)?)).await
+    }
+
+    /// Gives each file's path in the store, and whether it is needed. One that is not may be gone already.
+    pub async fn for_each_stored_file<E: From<Error>>(
+        &mut self,
+        mut take: impl FnMut(&str, bool) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let downloads = "SELECT sha256 FROM download_uses UNION SELECT sha256 FROM named_downloads ORDER BY sha256";
+        self.for_each_row(downloads, |row| take(&download_route(&row.get::<String>("sha256")?), true)).await?;
+        let uploads =
+            "SELECT chunks, coalesce(sha256 IS NOT NULL AND cleared_at IS NULL AND (outputs.number = canonical
+                OR state IN ('in_progress', 'no_reply', 'unchecked', 'inconclusive')), FALSE) AS is_needed
+            FROM outputs CROSS JOIN jobs CROSS JOIN instances
+            WHERE jobs.id = outputs.job_id AND instances.job_id = outputs.job_id AND instances.number = outputs.number
+                AND NOT deleted AND chunks LIKE '%\"path\"%'
+            ORDER BY outputs.job_id, outputs.number, position";
+        let each_chunk = |row: Row| {
+            let (chunks, is_needed) = (row.json::<Vec<Chunk>>("chunks")?, row.get("is_needed")?);
+            chunks.iter().filter_map(|chunk| chunk.path.as_ref()).try_for_each(|path| take(path, is_needed))
+        };
+        self.for_each_row(uploads, each_chunk).await
+    }
+}
+
+fn cell(row: &Row, column: &'static str, kind: Kind) -> Result<Value> {
+    // JSON has no number for infinity.
+    let real = |number: f64| if number.is_finite() { number.into() } else { number.to_string().into() };
+    Ok(match kind {
+        Kind::Integer => row.maybe::<i64>(column)?.into(),
+        Kind::Real => row.maybe(column)?.map_or(Value::Null, real),
+        Kind::Text => row.maybe::<String>(column)?.into(),
+        Kind::Flag => row.maybe::<bool>(column)?.into(),
+    })
+}

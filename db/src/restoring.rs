@@ -1,0 +1,79 @@
+//! Fills an empty database from a backup, in one transaction.
+
+use crate::seam::{Kind, Set, Value, migrations, params, tables_of};
+use crate::{Database, Error, Location, Result, Session, Table};
+use serde_json::Value as Json;
+
+/// The counters whose numbers clients, submitters and statistics sites hold on to.
+const KNOWN_OUTSIDE: [&str; 4] = ["batches", "hosts", "teams", "users"];
+
+/// Dropping it without [`Restoring::commit`] leaves the database empty.
+pub struct Restoring {
+    session: Session,
+    tables: Vec<Table>,
+}
+
+impl Restoring {
+    /// What a backup notes of its format: a digest of each migration.
+    pub fn own_format() -> Vec<String> {
+        migrations::digests().collect()
+    }
+
+    /// Fails unless this build can bring that format up to date.
+    pub fn check_format(format: &[String]) -> Result<()> {
+        migrations::check(format)
+    }
+
+    /// Makes the tables as that format had them. `None` if the database has muster's tables already.
+    pub async fn begin(location: &Location, format: &[String]) -> Result<Option<(Database, Restoring)>> {
+        let database = Database::connect(location).await?;
+        let mut session = database.write().await?;
+        if migrations::advance(&mut session, format.len()).await? > 0 {
+            return Ok(None);
+        }
+        let tables = tables_of(format.len())?;
+        // The rows that a new project starts with are in the backup too.
+        for table in &tables {
+            session.query(&format!("DELETE FROM {}", table.name), params![]).await?;
+        }
+        Ok(Some((database, Restoring { session, tables })))
+    }
+
+    /// The rows are as [`Session::for_each_row_of`] gave them.
+    pub async fn insert(&mut self, table: &str, columns: &[String], rows: &[Vec<Json>]) -> Result<()> {
+        let found = self.tables.iter().find(|it| it.name == table && it.columns.len() == columns.len());
+        let unknown = || Error::Statement(format!("the backup's table {table} is not that of its format"));
+        let mut values = Vec::new();
+        for column in &found.ok_or_else(unknown)?.columns {
+            let place = columns.iter().position(|name| name == column.name).ok_or_else(unknown)?;
+            let cells = rows.iter().map(|row| value(row.get(place)?, column.kind));
+            values.push((column.name, cells.collect::<Option<_>>().ok_or_else(unknown)?));
+        }
+        self.session.insert(table, Set::of_columns(rows, values)).await
+    }
+
+    /// Brings the format up to date, and gives the fingerprint of the project's keys.
+    pub async fn migrate(&mut self) -> Result<String> {
+        migrations::advance(&mut self.session, migrations::FORMAT).await?;
+        self.session.key_fingerprint().await
+    }
+
+    pub async fn commit(mut self, ids_to_skip: u64) -> Result<()> {
+        for counter in KNOWN_OUTSIDE {
+            self.session.reserve(counter, ids_to_skip).await?;
+        }
+        self.session.commit().await
+    }
+}
+
+fn value(cell: &Json, kind: Kind) -> Option<Value> {
+    fn nullable<T>(cell: &Json, read: impl Fn(&Json) -> Option<T>) -> Option<Option<T>> {
+        if cell.is_null() { Some(None) } else { read(cell).map(Some) }
+    }
+    match kind {
+        Kind::Integer => nullable(cell, Json::as_i64).map(Value::Integer),
+        Kind::Real => nullable(cell, |it| it.as_f64().or_else(|| it.as_str()?.parse().ok())).map(Value::Real),
+        Kind::Text => nullable(cell, |it| it.as_str().map(String::from)).map(Value::Text),
+        Kind::Flag => nullable(cell, Json::as_bool).map(Value::Flag),
+    }
+}

@@ -1,0 +1,56 @@
+//! The tables of a stored format, found by running its migrations on a database in memory. So they are the same
+//! for both databases, and leave out whatever else an admin keeps there.
+
+use super::migrations::MIGRATIONS;
+use super::sqlite;
+use crate::{Error, Result};
+
+pub struct Table {
+    pub name: String,
+    /// Those of its key come first, in the key's order.
+    pub(crate) columns: Vec<Column>,
+    pub(crate) key_length: usize,
+}
+
+pub(crate) struct Column {
+    pub(crate) name: &'static str,
+    pub(crate) kind: Kind,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Integer,
+    Real,
+    Text,
+    Flag,
+}
+
+/// In order of name. Call it once: the columns' names are never freed, since rows and sets keep no copies.
+pub(crate) fn tables_of(format: usize) -> Result<Vec<Table>> {
+    let database = rusqlite::Connection::open_in_memory()?;
+    MIGRATIONS.iter().take(format).try_for_each(|script| database.execute_batch(&sqlite::dialect(script)))?;
+    let mut find = database.prepare(
+        "SELECT tables.name, columns.name, columns.type, columns.pk
+        FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns
+        WHERE tables.type = 'table' AND tables.name NOT GLOB 'sqlite_*'
+        ORDER BY tables.name, columns.pk = 0, columns.pk, columns.cid",
+    )?;
+    let (mut rows, mut tables) = (find.query([])?, Vec::<Table>::new());
+    while let Some(row) = rows.next()? {
+        let (table, name, kind, key): (String, String, String, i64) =
+            (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
+        let kind = match kind.as_str() {
+            "BIGINT" | "INTEGER" => Kind::Integer,
+            "DOUBLE PRECISION" => Kind::Real,
+            "TEXT" => Kind::Text,
+            "BOOLEAN" => Kind::Flag,
+            _ => return Err(Error::Statement(format!("{table}.{name} is of the unknown type {kind}"))),
+        };
+        let empty = || Table { name: table.clone(), columns: Vec::new(), key_length: 0 };
+        let mut table = tables.pop_if(|last| last.name == table).unwrap_or_else(empty);
+        table.columns.push(Column { name: name.leak(), kind });
+        table.key_length += usize::from(key > 0);
+        tables.push(table);
+    }
+    Ok(tables)
+}

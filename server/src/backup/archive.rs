@@ -1,0 +1,138 @@
+//! The tar file, and the digest that ends it.
+
+use super::{LAYOUT, MANIFEST, Manifest, Watch};
+use anyhow::{Context, Result, bail, ensure};
+use muster_db::{Error, Restoring};
+use sha2::{Digest, Sha256};
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use tar::{Builder, EntryType, Header};
+
+pub(super) const SEAL: &str = "sha256";
+pub(super) const PIECE: usize = 256 << 10;
+const BLOCK: u64 = 512;
+/// The digest's block, and the two empty ones that end a tar file.
+const TAIL: u64 = 3 * BLOCK;
+
+pub(super) struct Writer<'a> {
+    tar: Builder<Digesting<BufWriter<&'a File>>>,
+    taken_at: u64,
+}
+
+struct Digesting<W> {
+    inner: W,
+    digest: Sha256,
+    length: u64,
+}
+
+impl<W: Write> Write for Digesting<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.inner.write(bytes)?;
+        self.digest.update(&bytes[..written]);
+        self.length += written as u64;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn new(file: &'a File, manifest: &Manifest) -> Result<Writer<'a>> {
+        let out = Digesting { inner: BufWriter::with_capacity(PIECE, file), digest: Sha256::new(), length: 0 };
+        let mut writer = Writer { tar: Builder::new(out), taken_at: manifest.taken_at.try_into()? };
+        writer.add(MANIFEST, &serde_json::to_vec_pretty(manifest)?)?;
+        Ok(writer)
+    }
+
+    pub(super) fn header(&self, kind: EntryType, size: u64) -> Header {
+        let mut header = Header::new_gnu();
+        header.set_entry_type(kind);
+        header.set_size(size);
+        header.set_mode(0o600);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mtime(self.taken_at);
+        header
+    }
+
+    pub(super) fn add(&mut self, name: &str, content: &[u8]) -> Result<()> {
+        self.begin(name, self.header(EntryType::Regular, content.len() as u64))?;
+        self.write(content)
+    }
+
+    pub(super) fn link(&mut self, name: &Path, mut header: Header, target: &Path) -> Result<()> {
+        self.pad()?;
+        self.tar.append_link(&mut header, name, target).context("cannot write it")
+    }
+
+    /// As many bytes as the header says must follow.
+    pub(super) fn begin(&mut self, name: impl AsRef<Path>, mut header: Header) -> Result<()> {
+        self.pad()?;
+        self.tar.append_data(&mut header, name, io::empty()).context("cannot write it")
+    }
+
+    pub(super) fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.tar.get_mut().write_all(bytes).context("cannot write it")
+    }
+
+    fn pad(&mut self) -> Result<()> {
+        let length = self.tar.get_ref().length;
+        self.write(&[0; BLOCK as usize][..(length.next_multiple_of(BLOCK) - length) as usize])
+    }
+
+    /// Gives the file's size.
+    pub(super) fn seal(mut self) -> Result<u64> {
+        self.begin(SEAL, self.header(EntryType::Regular, seal_of(Sha256::new()).len() as u64))?;
+        self.write(seal_of(self.tar.get_ref().digest.clone()).as_bytes())?;
+        self.pad()?;
+        let written = self.tar.into_inner().and_then(|mut out| out.flush().map(|()| out.length));
+        written.context("cannot write it")
+    }
+}
+
+fn seal_of(digest: Sha256) -> String {
+    hex::encode(digest.finalize()) + "\n"
+}
+
+pub(super) fn is_backup(file: &File) -> bool {
+    let mut name = [0; MANIFEST.len() + 1];
+    file.read_exact_at(&mut name, 0).is_ok() && name.strip_suffix(&[0]) == Some(MANIFEST.as_bytes())
+}
+
+/// Reads all of the file, so that nothing is made from one that is not whole. Leaves it at its start.
+pub(super) fn verify(mut file: &File, watch: &Watch<'_>) -> Result<Manifest> {
+    ensure!(
+        is_backup(file),
+        "it is no backup; give a file as `muster backup` wrote it, and unpack one that is compressed"
+    );
+    let (length, mut digest, mut piece) = (file.metadata()?.len(), Sha256::new(), vec![0; PIECE]);
+    let sealed = length.saturating_sub(TAIL);
+    for start in (0..sealed).step_by(PIECE) {
+        let piece = &mut piece[..(sealed - start).min(PIECE as u64) as usize];
+        file.read_exact(piece)?;
+        digest.update(piece);
+        watch.reach("bytes checked", start, sealed)?;
+    }
+    let (mut expected, mut tail) = (seal_of(digest).into_bytes(), Vec::new());
+    expected.resize(TAIL as usize, 0);
+    file.read_to_end(&mut tail)?;
+    ensure!(tail == expected, "it is cut short or damaged; copy it again, or use another backup");
+
+    file.rewind()?;
+    let manifest: serde_json::Value =
+        serde_json::from_reader(tar::Archive::new(file).entries()?.next().context("it has no manifest")??)?;
+    file.rewind()?;
+    let newer =
+        format!("it was made by a newer muster ({}); use that release", manifest["muster"].as_str().unwrap_or("?"));
+    ensure!(manifest["layout"] == LAYOUT, newer);
+    let manifest: Manifest = serde_json::from_value(manifest).context("its manifest cannot be read")?;
+    match Restoring::check_format(&manifest.migrations) {
+        Ok(()) => Ok(manifest),
+        Err(Error::Newer(_)) => bail!(newer),
+        Err(_) => bail!("it was made by a build of muster whose format was never released; use that build"),
+    }
+}

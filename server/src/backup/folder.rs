@@ -1,0 +1,141 @@
+//! Copies the admin's own files from the project's folder.
+
+use super::archive::{PIECE, Writer, is_backup};
+use super::{Contents, PROJECT, Watch};
+use crate::files::{DOWNLOADS, OWNER_FILE, Place, UPLOADS};
+use anyhow::{Context, Result};
+use muster_config::CONFIG_FILE;
+use muster_db::Location;
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use tar::{EntryType, Header};
+
+/// Scripts' scratch and the export, which a server makes again.
+const PASSING: [&str; 4] = ["tmp", "stats", ".stats.draft", ".stats.lock"];
+/// There is no project without these, so a link among them is replaced by what it points to.
+const VITAL: [&str; 4] = [CONFIG_FILE, "keys", "keys/secret", "keys/code_sign_public"];
+
+/// The files of the database and the file store that may lie in `folder`, relative to it.
+pub(super) fn data_paths(folder: &Path, database: &Location, store: &Place) -> Result<Vec<PathBuf>> {
+    // Each may be a link, or lie behind one.
+    let forms = |path: &Path| {
+        let path = std::path::absolute(path).unwrap_or_default();
+        let named = path.parent().and_then(|parent| Some(parent.canonicalize().ok()?.join(path.file_name()?)));
+        [named, path.canonicalize().ok()].into_iter().flatten()
+    };
+    let mut paths = Vec::new();
+    if let Location::Sqlite(path) = database {
+        let suffixed =
+            |path: PathBuf| ["", "-wal", "-shm", ".turn"].map(|suffix| format!("{}{suffix}", path.display()));
+        paths.extend(forms(path).flat_map(suffixed).map(PathBuf::from));
+    }
+    for store in store.folder().into_iter().flat_map(forms) {
+        paths.extend([DOWNLOADS, UPLOADS, OWNER_FILE].map(|name| store.join(name)));
+        paths.push(store);
+    }
+    let folder = folder.canonicalize()?;
+    Ok(paths
+        .iter()
+        .filter(|path| **path != folder)
+        .flat_map(|path| path.strip_prefix(&folder))
+        .map(Into::into)
+        .collect())
+}
+
+pub(super) fn config_with_places(path: &Path, database_url: Option<&str>, storage_url: Option<&str>) -> Result<String> {
+    let (text, _) = muster_config::load(path, |text, _| Some(text.to_owned()))?;
+    let advice = "write <database_url> and <storage_url> each as one plain element";
+    muster_config::with_places(&text, database_url, storage_url)
+        .with_context(|| format!("cannot rewrite {CONFIG_FILE}; check it with `muster check`, and {advice}"))
+}
+
+pub(super) struct Walk<'a, 'w> {
+    pub(super) folder: &'a Path,
+    /// Relative to the folder.
+    pub(super) left_out: Vec<PathBuf>,
+    pub(super) archive: &'a mut Writer<'w>,
+    pub(super) contents: &'a mut Contents,
+    pub(super) watch: &'a Watch<'a>,
+}
+
+impl Walk<'_, '_> {
+    pub(super) fn write(mut self) -> Result<()> {
+        self.left_out.extend(PASSING.map(PathBuf::from));
+        let mut waiting = children(self.folder, Path::new(""))?;
+        while let Some(name) = waiting.pop() {
+            let path = self.folder.join(&name);
+            match self.add(&name, &path) {
+                Ok(more) => waiting.extend(more),
+                // Something of the admin's has removed it since it was listed.
+                Err(why) if why.downcast_ref().is_some_and(|it: &io::Error| it.kind() == ErrorKind::NotFound) => {}
+                Err(why) => return Err(why.context(format!("at {}", path.display()))),
+            }
+            self.watch.go_on()?;
+        }
+        Ok(())
+    }
+
+    /// Gives the names of what lies in it.
+    fn add(&mut self, name: &Path, path: &Path) -> Result<Vec<PathBuf>> {
+        if self.left_out.iter().any(|it| it == name) {
+            return Ok(Vec::new());
+        }
+        let found = if VITAL.iter().any(|it| name == *it) { path.metadata() } else { path.symlink_metadata() }?;
+        let entry = Path::new(PROJECT).join(name);
+        if found.is_dir() {
+            self.archive.begin(entry, self.header(EntryType::Directory, 0, &found))?;
+            return Ok(children(path, name)?);
+        } else if found.is_symlink() {
+            self.archive.link(&entry, self.header(EntryType::Symlink, 0, &found), &path.read_link()?)?;
+        } else if !found.is_file() {
+            self.contents.warnings.push(format!("{} is left out, being no file, folder or link", path.display()));
+            return Ok(Vec::new());
+        } else if name == CONFIG_FILE {
+            let text = config_with_places(path, None, None)?;
+            self.archive.begin(entry, self.header(EntryType::Regular, text.len() as u64, &found))?;
+            self.archive.write(text.as_bytes())?;
+        } else {
+            let file = File::open(path)?;
+            // Or each backup that is kept in the folder would hold all the earlier ones.
+            if is_backup(&file) {
+                return Ok(Vec::new());
+            }
+            self.copy(file, &entry, path)?;
+        }
+        self.contents.own_files += 1;
+        Ok(Vec::new())
+    }
+
+    /// A file that grows meanwhile, as a log does, is copied as far as it went at first.
+    fn copy(&mut self, mut file: File, entry: &Path, path: &Path) -> Result<()> {
+        let (found, mut is_short) = (file.metadata()?, false);
+        self.archive.begin(entry, self.header(EntryType::Regular, found.len(), &found))?;
+        for start in (0..found.len()).step_by(PIECE) {
+            let (mut piece, length) = (Vec::new(), (found.len() - start).min(PIECE as u64));
+            is_short |= (file.by_ref().take(length).read_to_end(&mut piece)? as u64) < length;
+            piece.resize(length as usize, 0);
+            self.archive.write(&piece)?;
+            self.watch.go_on()?;
+        }
+        let warning = || format!("{} shrank while it was being read, so its copy ends in zeros", path.display());
+        self.contents.warnings.extend(is_short.then(warning));
+        Ok(())
+    }
+
+    fn header(&self, kind: EntryType, size: u64, found: &Metadata) -> Header {
+        let mut header = self.archive.header(kind, size);
+        header.set_mode(found.mode() & 0o777);
+        header.set_mtime(found.mtime().try_into().unwrap_or(0));
+        header
+    }
+}
+
+/// The last name comes first.
+fn children(folder: &Path, name: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut names = fs::read_dir(folder)?.map(|it| Ok(name.join(it?.file_name()))).collect::<io::Result<Vec<_>>>()?;
+    names.retain(|name| !name.ends_with(super::target::OF_THE_DISK));
+    names.sort_by(|a, b| b.cmp(a));
+    Ok(names)
+}

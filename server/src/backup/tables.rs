@@ -1,0 +1,55 @@
+//! The tables, in pieces that are small enough for memory.
+
+use super::archive::Writer;
+use super::{TABLES, Watch};
+use anyhow::{Context, Result};
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use muster_db::{Restoring, Session, Table};
+use serde_json::Value;
+use std::io::{Read, Write};
+
+/// Of JSON, before it is compressed.
+const PIECE: usize = 1 << 20;
+
+/// Gives the number of rows.
+pub(super) async fn write(snapshot: &mut Session, archive: &mut Writer<'_>, watch: &Watch<'_>) -> Result<u64> {
+    let (tables, mut total, mut done) = (Table::all()?, 0, 0);
+    for table in &tables {
+        total += snapshot.count_rows(table).await?;
+    }
+    for table in &tables {
+        let (heading, mut lines, mut pieces) = (serde_json::to_string(&table.column_names())?, Vec::new(), 0);
+        let mut flush = |lines: &mut Vec<u8>, done| {
+            let mut packed = GzEncoder::new(Vec::new(), Compression::new(2));
+            writeln!(packed, "{heading}")?;
+            packed.write_all(&std::mem::take(lines))?;
+            pieces += 1;
+            archive.add(&format!("{TABLES}/{}/{pieces}.jsonl.gz", table.name), &packed.finish()?)?;
+            watch.reach("rows", done, total)
+        };
+        let add = |row: Vec<Value>| {
+            serde_json::to_writer(&mut lines, &row)?;
+            lines.push(b'\n');
+            done += 1;
+            if lines.len() >= PIECE { flush(&mut lines, done) } else { Ok(()) }
+        };
+        snapshot.for_each_row_of(table, add).await.with_context(|| format!("at the table {}", table.name))?;
+        if !lines.is_empty() {
+            flush(&mut lines, done)?;
+        }
+    }
+    Ok(done)
+}
+
+/// Gives the number of rows.
+pub(super) async fn load(database: &mut Restoring, table: &str, piece: impl Read) -> Result<u64> {
+    let mut text = String::new();
+    GzDecoder::new(piece).read_to_string(&mut text)?;
+    let mut lines = text.lines();
+    let columns: Vec<String> = serde_json::from_str(lines.next().unwrap_or_default())?;
+    let rows = lines.map(serde_json::from_str).collect::<Result<Vec<_>, _>>()?;
+    database.insert(table, &columns, &rows).await?;
+    Ok(rows.len() as u64)
+}

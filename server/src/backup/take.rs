@@ -1,0 +1,66 @@
+//! Takes a backup: first the hold, then the snapshot, then the files that the snapshot names.
+
+use super::archive::{Writer, is_backup};
+use super::folder::{Walk, data_paths};
+use super::hold::Hold;
+use super::store::List;
+use super::{Contents, LAYOUT, Manifest, Watch, tables};
+use crate::Project;
+use anyhow::{Context, Result, ensure};
+use muster_db::{Location, Restoring};
+use std::fs::File;
+use std::path::Path;
+use tempfile::NamedTempFile;
+
+/// Replaces an earlier backup at `path`, once the new one is whole.
+pub async fn back_up(project: &Project, path: &Path, watch: &Watch<'_>) -> Result<Contents> {
+    let failed = || format!("no backup was written to {}", path.display());
+    // A link stays a link, and what it points to is replaced.
+    let path = &path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let written = async {
+        let is_free = path.metadata().ok().is_none_or(|found| {
+            found.is_file() && (found.len() == 0 || File::open(path).is_ok_and(|file| is_backup(&file)))
+        });
+        ensure!(is_free, "it exists and is no backup; name a new file");
+        let (parent, name) = path.parent().zip(path.file_name()).context("name a file")?;
+        let parent = &parent.canonicalize().with_context(|| format!("cannot use the folder {}", parent.display()))?;
+        let draft = tempfile::Builder::new().prefix(&format!(".{}.", name.display())).tempfile_in(parent)?;
+
+        let hold = Hold::take(&project.database).await?;
+        let contents = write(project, &draft, parent, watch).await;
+        let (was_held, contents) = (hold.release().await, contents?);
+        ensure!(
+            was_held || contents.missing_files == 0,
+            "it lost touch with the database, and files that it needs may have been deleted meanwhile; try again"
+        );
+        draft.as_file().sync_all()?;
+        draft.persist(path).map_err(|it| it.error)?;
+        File::open(parent)?.sync_all()?;
+        Ok(contents)
+    };
+    written.await.with_context(failed)
+}
+
+async fn write(project: &Project, draft: &NamedTempFile, scratch: &Path, watch: &Watch<'_>) -> Result<Contents> {
+    let (mut snapshot, taken_at) = (project.database.snapshot().await?, crate::now());
+    let manifest = Manifest {
+        layout: LAYOUT,
+        muster: env!("CARGO_PKG_VERSION").into(),
+        migrations: Restoring::own_format(),
+        taken_at: taken_at.unix_seconds(),
+        key_fingerprint: snapshot.key_fingerprint().await?,
+    };
+    let mut archive = Writer::new(draft.as_file(), &manifest)?;
+    let rows = tables::write(&mut snapshot, &mut archive, watch).await?;
+    let list = List::of(&mut snapshot, scratch).await?;
+    drop(snapshot);
+
+    let mut contents = Contents { taken_at, rows, ..Contents::default() };
+    list.write(&project.files, &mut archive, &mut contents, watch).await?;
+    let folder = &project.folder.canonicalize()?;
+    let database = Location::parse(project.config().database_url.as_deref(), folder)?;
+    let mut left_out = data_paths(folder, &database, &project.files.place)?;
+    left_out.extend(draft.path().strip_prefix(folder).map(Into::into));
+    Walk { folder, left_out, archive: &mut archive, contents: &mut contents, watch }.write()?;
+    Ok(Contents { bytes: archive.seal()?, ..contents })
+}

@@ -1,0 +1,110 @@
+//! The folder that a backup is restored into. Nothing is written outside it, and nothing stays unless it is kept.
+
+use super::Watch;
+use super::archive::PIECE;
+use crate::project::{Keys, Undo};
+use anyhow::{Context, Result, bail, ensure};
+use muster_db::Location;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+use tar::{Entry, EntryType};
+
+/// A folder that is a disk of its own is empty with this in it.
+pub(super) const OF_THE_DISK: &str = "lost+found";
+
+pub(super) struct Target {
+    pub(super) folder: PathBuf,
+    undo: Undo,
+    /// They get their modes last, since one may be read-only.
+    folders: Vec<(PathBuf, u32)>,
+    links: Vec<PathBuf>,
+}
+
+impl Target {
+    pub(super) fn check_empty(folder: &Path) -> Result<()> {
+        let is_empty = match fs::read_dir(folder) {
+            Ok(entries) => entries.flatten().all(|entry| entry.file_name() == OF_THE_DISK),
+            Err(why) => why.kind() == io::ErrorKind::NotFound,
+        };
+        ensure!(is_empty, "{} is not an empty folder; name a new one with --into DIR", folder.display());
+        Ok(())
+    }
+
+    pub(super) fn make(folder: &Path, database: &Location, store: Option<&Path>) -> Result<Target> {
+        Target::check_empty(folder)?;
+        let (mut undo, mut own) = (Undo::default(), vec![Keys::folder(folder)]);
+        if let Location::Sqlite(path) = database {
+            own.extend(["", "-wal", "-shm", ".turn"].map(|suffix| format!("{}{suffix}", path.display()).into()));
+            ensure!(path.symlink_metadata().is_err(), "{} exists; name a new file", path.display());
+        }
+        [folder].into_iter().chain(store).try_for_each(|needed| undo.make_folder(needed))?;
+        // Of two runs at once only one can make this folder, and the other must not remove its files.
+        let made = DirBuilder::new().mode(0o700).create(&own[0]);
+        made.with_context(|| format!("cannot make the folder {}", own[0].display()))?;
+        undo.own = own;
+        Ok(Target { folder: folder.into(), undo, folders: Vec::new(), links: Vec::new() })
+    }
+
+    /// For what is about to be made, and is to go if the restore fails.
+    pub(super) fn own(&mut self, path: PathBuf) {
+        self.undo.own.push(path);
+    }
+
+    /// `name` has plain components only. False for a folder.
+    pub(super) fn unpack(&mut self, name: &Path, entry: &mut Entry<'_, impl Read>, watch: &Watch<'_>) -> Result<bool> {
+        let is_folder = |name: &Path| self.folder.join(name).symlink_metadata().is_ok_and(|it| it.is_dir());
+        let mut parents = name.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
+        ensure!(parents.all(is_folder), "it lies behind a link, or in no folder of the backup");
+        let (path, mode, exists) = (self.folder.join(name), entry.header().mode()? & 0o777, is_folder(name));
+        if name.components().count() == 1 && path.symlink_metadata().is_err() {
+            self.own(path.clone());
+        }
+        match entry.header().entry_type() {
+            EntryType::Directory => {
+                if !exists {
+                    DirBuilder::new().mode(0o700).create(&path)?;
+                }
+                self.folders.push((path, mode));
+                return Ok(false);
+            }
+            EntryType::Symlink => {
+                std::os::unix::fs::symlink(entry.link_name()?.context("it is a link to nothing")?, &path)?;
+                self.links.push(path);
+            }
+            EntryType::Regular => {
+                let mut file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+                while io::copy(&mut entry.by_ref().take(PIECE as u64), &mut file)? > 0 {
+                    watch.go_on()?;
+                }
+                let modified = SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(entry.header().mtime()?));
+                modified.map(|time| file.set_modified(time)).transpose()?;
+                file.set_permissions(Permissions::from_mode(mode))?;
+                file.sync_all()?;
+            }
+            _ => bail!("it is no file, folder or link"),
+        }
+        Ok(true)
+    }
+
+    /// Gives a warning for each link that leads nowhere.
+    pub(super) fn finish(&self) -> Result<Vec<String>> {
+        for (path, mode) in self.folders.iter().rev() {
+            let folder = File::open(path)?;
+            folder.set_permissions(Permissions::from_mode(*mode))?;
+            folder.sync_all()?;
+        }
+        File::open(&self.folder)?.sync_all()?;
+        let warning = |link: &PathBuf| {
+            let target = link.read_link().unwrap_or_default();
+            format!("{} is a link to {}, which is not here", link.display(), target.display())
+        };
+        Ok(self.links.iter().filter(|link| !link.exists()).map(warning).collect())
+    }
+
+    pub(super) fn keep(self) {
+        std::mem::forget(self.undo);
+    }
+}
