@@ -13,6 +13,7 @@ mod pattern;
 mod placeholder;
 mod places;
 mod preferences;
+mod project_file;
 mod scheduling;
 mod section;
 mod sharing;
@@ -22,6 +23,7 @@ pub mod templates;
 mod text;
 mod tree;
 mod upkeep;
+mod version_file;
 
 pub use capacity::Capacity;
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
@@ -34,18 +36,23 @@ pub use pattern::Pattern;
 pub use placeholder::placeholder_in;
 pub use places::with_places;
 pub use preferences::PreferencesFile;
+pub use project_file::ProjectFile;
 pub use scheduling::{Dispatch, Gate, Logging, Redundancy, Reliability};
 pub use sharing::{Resources, Sharing, Weights};
 pub use site::{Mail, Networks, SignUpRules, Site, Tls};
 pub use starter::Starter;
 pub use text::{LARGEST_FILE, Undeclared, decode, line_at, read_bytes};
 pub use upkeep::{Export, Upkeep};
+pub use version_file::{ListedFile, VersionFile};
 
 use std::path::Path;
 
 pub const CONFIG_FILE: &str = "config.xml";
 pub const LIMITS_FILE: &str = "config_aux.xml";
 pub const TERMS_FILE: &str = "terms_of_use.txt";
+pub const PROJECT_FILE: &str = "project.xml";
+pub const APPS_FOLDER: &str = "apps";
+pub const VERSION_FILE: &str = "version.xml";
 pub const DUMP_FILE: &str = "db_dump_spec.xml";
 pub const CLASSES_FILE: &str = "plan_class_spec.xml";
 

@@ -55,11 +55,7 @@ impl<'a, 'f> Options<'a, 'f> {
     }
 
     pub(crate) fn web_address(&mut self, name: &'static str) -> Option<String> {
-        self.parsed(name, "write an address that starts with http:// or https://", |text| {
-            let (scheme, rest) = text.split_once("://")?;
-            let scheme = ["http", "https"].into_iter().find(|it| it.eq_ignore_ascii_case(scheme))?;
-            (!rest.contains(|it: char| it == '<' || it.is_whitespace())).then(|| format!("{scheme}://{rest}"))
-        })
+        self.parsed(name, "write an address that starts with http:// or https://", web_address)
     }
 
     pub(crate) fn flag(&mut self, name: &'static str) -> bool {
@@ -131,4 +127,10 @@ impl<'a, 'f> Options<'a, 'f> {
         }
         self.section.warn_of_loose_text(self.found);
     }
+}
+
+pub(crate) fn web_address(text: &str) -> Option<String> {
+    let (scheme, rest) = text.split_once("://")?;
+    let scheme = ["http", "https"].into_iter().find(|it| it.eq_ignore_ascii_case(scheme))?;
+    (!rest.contains(|it: char| it == '<' || it.is_whitespace())).then(|| format!("{scheme}://{rest}"))
 }

@@ -92,6 +92,13 @@ impl Session {
         self.reserve(APPS_REVISION, 1).await.map(drop)
     }
 
+    /// Adds those that are new, and changes the descriptions of the others. No name may be given twice.
+    pub async fn store_platforms(&mut self, platforms: &[(String, String)]) -> Result<()> {
+        let set = Set::of(platforms).column("name", |it| &it.0).column("description", |it| &it.1);
+        self.upsert("platforms", set, "ON CONFLICT (name) DO UPDATE SET description = excluded.description").await?;
+        self.reserve(APPS_REVISION, u64::from(!platforms.is_empty())).await.map(drop)
+    }
+
     /// The name and description of each platform.
     pub async fn platforms(&mut self) -> Result<Vec<(String, String)>> {
         let rows = self.query("SELECT name, description FROM platforms ORDER BY name", params![]).await?;

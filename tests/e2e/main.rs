@@ -55,6 +55,7 @@ mod submitting;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweeps;
+mod syncing;
 mod trickles;
 mod troubles;
 mod uploads;

@@ -19,6 +19,7 @@ mod sign;
 mod status;
 mod submit;
 mod submitter;
+mod sync;
 mod team;
 mod token;
 mod trickle;

@@ -14,6 +14,7 @@ use std::path::PathBuf;
 #[derive(clap::Subcommand)]
 pub(crate) enum VersionCommand {
     Add(Add),
+    Sync(super::sync::Sync),
     /// Stop sending a version; tasks that have it finish with it
     #[command(after_help = "Example:\n  muster version deprecate fold 1.00")]
     Deprecate(Selection),
@@ -77,6 +78,7 @@ impl VersionCommand {
         let project = context.project().await?;
         match self {
             VersionCommand::Add(add) => add.run(context).await,
+            VersionCommand::Sync(sync) => sync.run(context).await,
             VersionCommand::Deprecate(selection) => {
                 selection.change(context, "Deprecated", |it| it.deprecated = true).await
             }

@@ -18,6 +18,7 @@ mod signatures;
 mod staging;
 mod submission;
 mod submit;
+mod sync;
 pub mod troubles;
 mod versions;
 mod waiting;
@@ -43,6 +44,7 @@ pub use staging::stage;
 pub use submission::{Order, Submission, Table};
 pub(crate) use submit::discard_abandoned_drafts;
 pub use submit::submit;
+pub use sync::{Change, Synced, sync_versions};
 pub use versions::{AddedVersion, NewVersion, add_version};
 pub use waiting::{QueueOutlook, Waiting, why_waiting};
 

@@ -6,9 +6,9 @@ use super::{NamedFile, Source, check_distinct};
 use crate::Project;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::TryStreamExt;
-use muster_protocol::files::{Package, SignedFile, Wrapping};
+use muster_protocol::files::{Download, Package, SignedFile, Wrapping};
 use muster_protocol::names::check_plan_class;
-use muster_protocol::{VersionId, VersionNumber};
+use muster_protocol::{AppId, VersionId, VersionNumber};
 use muster_scheduler::{Version, VersionSettings};
 use std::os::unix::fs::PermissionsExt;
 
@@ -87,23 +87,42 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
     let NewVersion { platform, plan_class, settings, .. } = new;
     let (id, package) = (VersionId(0), package.into());
     let mut version = Version { id, number, platform, plan_class, package, settings, deprecated: false };
-    let digests: Vec<_> = version.package.files().map(|signed| signed.file.sha256.clone()).collect();
-    super::await_deleters(project, &digests).await?;
-    let mut session = project.database.write().await?;
-    version.id = session.add_version(app.id, &version, crate::now()).await?.with_context(|| {
+    let sources = wrapper.iter().chain([&new.program]).chain(&new.extras).map(|file| &file.source);
+    let stored = version.package.files().map(|signed| &signed.file).zip(sources).collect();
+    version.id = record(project, app.id, &version, stored).await?.with_context(|| {
         format!(
             "{} {number} for {} exists, and a version never changes; use --version {next}",
             app.name, version.platform
         )
     })?;
-    let doomed = session.doomed_among(&digests, crate::now()).await?;
-    ensure!(doomed.is_empty(), "an unused copy of one of its files is just being deleted; try again");
-    for (signed, file) in version.package.files().zip(wrapper.iter().chain([&new.program]).chain(&new.extras)) {
-        project.files.ensure_published(&signed.file, &file.source).await?;
-    }
-    session.commit().await?;
     let (active_hosts, qualifying_hosts) = count_qualifying(project, &version, &mut warnings).await?;
     Ok(AddedVersion { version, active_hosts, qualifying_hosts, warnings })
+}
+
+/// For a version whose files have been `stored`. `None` if the app has it already.
+pub(super) async fn record(
+    project: &Project,
+    app: AppId,
+    version: &Version,
+    stored: Vec<(&Download, &Source)>,
+) -> Result<Option<VersionId>> {
+    let digests: Vec<_> = stored.iter().map(|it| it.0.sha256.clone()).collect();
+    super::await_deleters(project, &digests).await?;
+    let mut session = project.database.write().await?;
+    let Some(id) = session.add_version(app, version, crate::now()).await? else { return Ok(None) };
+    let by_physical_name =
+        |file: &Download| Some(Download { name: file.physical.as_ref()?.name.clone(), ..file.clone() });
+    let named: Vec<_> = version.package.files().filter_map(|signed| by_physical_name(&signed.file)).collect();
+    if let Some(name) = session.name_downloads(&Vec::from_iter(&named), None).await? {
+        bail!("another file has just been given the name {name}; rename this one");
+    }
+    let doomed = session.doomed_among(&digests, crate::now()).await?;
+    ensure!(doomed.is_empty(), "an unused copy of one of its files is just being deleted; try again");
+    for (file, source) in stored {
+        project.files.ensure_published(file, source).await?;
+    }
+    session.commit().await?;
+    Ok(Some(id))
 }
 
 async fn count_qualifying(project: &Project, version: &Version, warnings: &mut Vec<String>) -> Result<(u64, u64)> {
@@ -129,12 +148,12 @@ async fn count_qualifying(project: &Project, version: &Version, warnings: &mut V
     Ok((active, qualifying))
 }
 
-fn is_executable(source: &Source) -> bool {
+pub(super) fn is_executable(source: &Source) -> bool {
     matches!(source, Source::Path(path) if path.metadata().is_ok_and(|file| file.permissions().mode() & 0o100 != 0))
 }
 
 /// Catches the mistakes that would otherwise show only as every task failing on every host.
-async fn examine(program: &NamedFile, wrapped: bool) -> Result<Vec<String>> {
+pub(super) async fn examine(program: &NamedFile, wrapped: bool) -> Result<Vec<String>> {
     let name = &program.name;
     let window = program.source.pieces().await?.try_next().await?.unwrap_or_default();
     let first_line = window.split(|&byte| byte == b'\n').next().unwrap_or_default();

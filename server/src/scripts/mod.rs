@@ -10,7 +10,7 @@ pub(crate) use dossier::{Dossier, run_for_trickle};
 pub use words::{Role, command_line, parse_script};
 
 /// Where scripts run, below the project's folder. BOINC's do too, so their `../` paths hold.
-const WORKING_FOLDER: &str = "tmp";
+pub(crate) const WORKING_FOLDER: &str = "tmp";
 /// Where a program that is named without a path is looked for first.
 const PROGRAM_FOLDER: &str = "bin";
 pub(crate) use words::job_command_line;

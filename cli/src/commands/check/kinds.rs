@@ -2,8 +2,8 @@
 
 use muster_config::templates::{InputTemplate, OutputTemplate};
 use muster_config::{
-    CLASSES_FILE, CONFIG_FILE, Config, DUMP_FILE, Diagnostics, DumpSpec, Element, JobLimits, LIMITS_FILE,
-    PreferencesFile,
+    CLASSES_FILE, CONFIG_FILE, Config, DUMP_FILE, Diagnostics, DumpSpec, Element, JobLimits, LIMITS_FILE, PROJECT_FILE,
+    PreferencesFile, ProjectFile, VersionFile,
 };
 use muster_plan_classes::Classes;
 
@@ -49,6 +49,20 @@ pub(super) const KINDS: &[Kind] = &[
         root: "boinc",
         resembles: |file| has(inside(file, "boinc"), &["config", "daemons", "daemon", "tasks", "task", "master_url"]),
         read: |text, found| _ = Config::read(text, found),
+    },
+    Kind {
+        name: "project",
+        place: Some(PROJECT_FILE),
+        root: ProjectFile::ROOT,
+        resembles: |file| has(inside(file, ProjectFile::ROOT), &["platform", "app"]),
+        read: |text, found| _ = ProjectFile::read(text, found),
+    },
+    Kind {
+        name: "version",
+        place: Some("apps/*/*/*/version.xml"),
+        root: VersionFile::ROOT,
+        resembles: |file| has(file, &[VersionFile::ROOT, "file"]),
+        read: |text, found| _ = VersionFile::read(text, found),
     },
     Kind {
         name: "output_template",

@@ -1,0 +1,74 @@
+//! `muster version sync`.
+
+use crate::context::Context;
+use crate::output::{self, counted, harmless};
+use anyhow::{Result, ensure};
+use muster_scheduler::Version;
+use muster_server::operations::{Change, Synced, sync_versions};
+use serde_json::json;
+
+/// Add the platforms and apps of project.xml, and the versions in apps/APP/VERSION/PLATFORM[__CLASS]/
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  muster version sync --dry-run\n  muster version sync")]
+pub(crate) struct Sync {
+    /// Say what would be added, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Sync {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let Synced { platforms, apps, versions, known_versions, warnings, errors } =
+            sync_versions(context.project().await?, self.dry_run).await?;
+        output::warn(warnings.iter().map(|warning| harmless(warning)));
+        errors
+            .iter()
+            .flat_map(|error| error.lines())
+            .for_each(|it| output::note(format_args!("error: {}", harmless(it))));
+
+        let (added, changed) = if self.dry_run { ("Would add", "Would change") } else { ("Added", "Changed") };
+        let mut lines = Vec::new();
+        for (kind, changes) in [("platform", &platforms), ("app", &apps)] {
+            lines.extend(
+                changes.iter().map(|it| format!("{} the {kind} {}.", if it.is_new { added } else { changed }, it.name)),
+            );
+        }
+        for (app, Version { number, platform, plan_class, package, .. }) in &versions {
+            let class = if plan_class.is_empty() { String::new() } else { format!(" ({plan_class})") };
+            let files = counted(package.files().count() as u64, "file");
+            lines.push(format!("{added} {app} {number}{class} for {platform}, with {files}."));
+        }
+        lines.push(format!(
+            "{added} {}; {known_versions} in apps/ had been added before.",
+            counted(versions.len() as u64, "version")
+        ));
+
+        let changes = |all: &[Change]| Vec::from_iter(all.iter().map(|it| json!({"name": it.name, "new": it.is_new})));
+        let describe = |(app, version): &(String, Version)| {
+            json!({
+                "id": (!self.dry_run).then_some(version.id),
+                "app": app,
+                "version": version.number.to_string(),
+                "version_num": version.number.0,
+                "platform": version.platform,
+                "plan_class": version.plan_class,
+            })
+        };
+        let object = json!({
+            "dry_run": self.dry_run,
+            "platforms": changes(&platforms),
+            "apps": changes(&apps),
+            "versions": Vec::from_iter(versions.iter().map(describe)),
+            "known_versions": known_versions,
+            "warnings": warnings,
+            "errors": errors,
+        });
+        context.output.result(object, lines.join("\n"))?;
+        ensure!(
+            errors.is_empty(),
+            "{} left out; put that right, and sync again",
+            counted(errors.len() as u64, "folder")
+        );
+        Ok(())
+    }
+}

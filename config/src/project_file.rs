@@ -1,0 +1,111 @@
+//! `project.xml`: the platforms and apps that a project is to have.
+
+use crate::section::Options;
+use crate::{Diagnostics, Element};
+use muster_protocol::VersionNumber;
+use muster_protocol::names::{check_app_name, is_plain};
+use std::collections::HashMap;
+
+/// What a host that supplies its own programs calls its platform. No version is ever for it.
+const ANONYMOUS: &str = "anonymous";
+
+#[derive(Debug, Default, PartialEq)]
+pub struct ProjectFile {
+    pub platforms: Vec<Listed>,
+    pub apps: Vec<Listed>,
+}
+
+/// What is absent stays as it is.
+#[derive(Debug, PartialEq)]
+pub struct Listed {
+    pub name: String,
+    pub title: Option<String>,
+    /// Of an app. Zero lifts the limit.
+    pub min_version: Option<VersionNumber>,
+}
+
+impl ProjectFile {
+    pub const ROOT: &str = "boinc";
+
+    pub fn read(text: &str, found: &mut Diagnostics) -> Option<ProjectFile> {
+        let top = Element::read_inside(text, ProjectFile::ROOT, found)?;
+        let mut options = Options::new(&top, found);
+        let (platforms, apps) = (options.all("platform"), options.all("app"));
+        options.warn_of_the_rest(&[]);
+        if platforms.is_empty() && apps.is_empty() {
+            found.error(top.line, "it lists no <platform> and no <app>", "put them inside <boinc>, or remove the file");
+        }
+        let mut platforms = read_all(&platforms, found);
+        platforms.retain(|platform| platform.name != ANONYMOUS);
+        Some(ProjectFile { platforms, apps: read_all(&apps, found) })
+    }
+}
+
+/// Of two with one name the later counts, as it does for BOINC.
+fn read_all(elements: &[&Element], found: &mut Diagnostics) -> Vec<Listed> {
+    let (mut all, mut places) = (Vec::new(), HashMap::new());
+    for element in elements {
+        let Some(listed) = read_one(element, found) else { continue };
+        let &mut (place, line) = places.entry(listed.name.clone()).or_insert((all.len(), element.line));
+        if place == all.len() {
+            all.push(listed);
+        } else {
+            found.warning(element.line, format!("{} is on line {line} too", listed.name), "keep one");
+            all[place] = listed;
+        }
+    }
+    all
+}
+
+fn read_one(element: &Element, found: &mut Diagnostics) -> Option<Listed> {
+    let (is_app, mut options) = (element.name == "app", Options::new(element, found));
+    if element.child("name").is_none() {
+        options.found.error(element.line, format!("this <{}> has no name", element.name), "add <name>");
+    }
+    let is_name = |name: &str| match is_app {
+        true => check_app_name(name).is_ok(),
+        false => is_plain(name) && name.len() <= 254 && !name.contains("__"),
+    };
+    let fix = match is_app {
+        true => "use up to 64 letters, digits and . _ -, starting with a letter or digit",
+        false => "use letters, digits and . _ -, without __",
+    };
+    let name = options.parsed("name", fix, |name| is_name(name).then(|| name.to_owned()));
+    let title = options.text("user_friendly_name").map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "));
+    let number =
+        |text: &str| crate::parse_whole(text)?.try_into().ok().filter(|&it| it < 10_000_000).map(VersionNumber);
+    // 1.00 would otherwise pass for the whole number 1.
+    let version = |text: &str| text.parse().ok().or_else(|| number(text));
+    let min_version = is_app.then(|| options.parsed("min_version", "write 105 or 1.05 for version 1.05", version));
+    options.warn_of_the_rest(&[]);
+    Some(Listed { name: name?, title, min_version: min_version.flatten() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(inside: &str) -> (ProjectFile, String) {
+        let mut found = Diagnostics::new("p".into());
+        let file = ProjectFile::read(&format!("<boinc>\n{inside}\n</boinc>"), &mut found).unwrap();
+        (file, found.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
+    }
+
+    #[test]
+    fn a_least_version_may_be_written_either_way() {
+        for (text, number) in [("105", 105), ("1.05", 105), ("1.00", 100), ("7", 7), ("0", 0)] {
+            let (file, found) = read(&format!("<app><name>a</name><min_version>{text}</min_version></app>"));
+            assert_eq!((file.apps[0].min_version, found.as_str()), (Some(VersionNumber(number)), ""));
+        }
+    }
+
+    #[test]
+    fn mistakes_are_named_with_their_lines() {
+        let check = |inside| read(inside).1;
+        assert!(check("<app><name>a</name></app>\n<platfrom/>").ends_with("did you mean <platform>?"));
+        assert!(check("<app><nme>a</nme></app>").starts_with("p:2: this <app> has no name"));
+        assert!(check("<app><name>my app</name></app>").starts_with("p:2: <name> cannot be \"my app\""));
+        assert_eq!(check("<app><name>a</name></app>\n<app><name>a</name></app>"), "p:3: a is on line 2 too; keep one");
+        assert!(check("").contains("it lists no <platform> and no <app>"));
+    }
+}

@@ -1,0 +1,155 @@
+//! `version.xml`: what the files of an app version are for, and how a client is to run it.
+
+use crate::section::Options;
+use crate::{Diagnostics, Element};
+use muster_protocol::names::check_open_name;
+use muster_protocol::physical::Conduct;
+use std::collections::HashMap;
+
+const PATH_FIX: &str = "write a relative path with / between its parts, without \"..\" or any of < > & % : * ? \" | \\";
+
+#[derive(Debug, Default, PartialEq)]
+pub struct VersionFile {
+    pub files: Vec<ListedFile>,
+    pub conduct: Conduct,
+    pub beta: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ListedFile {
+    /// In `version.xml`; 0 for a file that is not there.
+    pub line: usize,
+    /// Its path in the version's folder, and its name on hosts.
+    pub physical_name: String,
+    pub logical_name: Option<String>,
+    pub main_program: bool,
+    pub copy_file: bool,
+    pub gzip: bool,
+    pub urls: Vec<String>,
+}
+
+impl VersionFile {
+    pub const ROOT: &str = "version";
+
+    pub fn read(text: &str, found: &mut Diagnostics) -> Option<VersionFile> {
+        let top = Element::read_inside(text, VersionFile::ROOT, found)?;
+        if top.children.is_empty() && top.line == 0 {
+            found.error(0, "it has no <version>", "check that it was saved, or remove it");
+        }
+        let mut options = Options::new(&top, found);
+        let is_dotted = |text: &str| text.len() <= 15 && text.split('.').all(|part| part.parse::<u16>().is_ok());
+        let api_version = optional(&mut options, "api_version", "write numbers and dots, such as 7.16.5", is_dotted);
+        let conduct = Conduct {
+            api_version,
+            file_prefix: path(&mut options, "file_prefix"),
+            dont_throttle: options.flag("dont_throttle"),
+            needs_network: options.flag("needs_network"),
+            is_wrapper: options.flag("is_wrapper"),
+        };
+        let (beta, elements) = (options.flag("beta"), options.all("file"));
+        options.warn_of_the_rest(&[]);
+        let files: Vec<_> = elements.iter().filter_map(|element| read_file(element, found)).collect();
+
+        let mut lines = HashMap::new();
+        for file in &files {
+            let names = [("physical", &*file.physical_name), ("logical", file.open_name())];
+            let clash = names
+                .into_iter()
+                .find_map(|(kind, name)| Some((name, lines.insert((kind, name.to_lowercase()), file.line)?)));
+            if let Some((name, line)) = clash {
+                found.error(
+                    file.line,
+                    format!("the <file> on line {line} is called {name:?} too"),
+                    "rename or remove one",
+                );
+            }
+        }
+        if let [first, second, ..] = files.iter().filter(|file| file.main_program).collect::<Vec<_>>()[..] {
+            found.error(
+                second.line,
+                format!("the <file> on line {} is the main program too", first.line),
+                "mark only one",
+            );
+        }
+        Some(VersionFile { files, conduct, beta })
+    }
+}
+
+impl ListedFile {
+    /// What the program calls it.
+    pub fn open_name(&self) -> &str {
+        self.logical_name.as_deref().unwrap_or(&self.physical_name)
+    }
+}
+
+fn read_file(element: &Element, found: &mut Diagnostics) -> Option<ListedFile> {
+    let mut options = Options::new(element, found);
+    if element.child("physical_name").is_none_or(|name| name.text().is_empty()) {
+        options.found.error(element.line, "this <file> has no name", "add <physical_name>");
+    }
+    let (physical_name, logical_name) = (path(&mut options, "physical_name"), path(&mut options, "logical_name"));
+    let [main_program, copy_file, gzip] = ["main_program", "copy_file", "gzip"].map(|name| options.flag(name));
+    let mut urls = Vec::new();
+    for url in options.all("url") {
+        url.check_value(options.found);
+        match crate::section::web_address(url.text()) {
+            Some(address) => urls.push(address),
+            None => url.refuse("write an address that starts with http:// or https://", options.found),
+        }
+    }
+    options.warn_of_the_rest(&[]);
+    Some(ListedFile {
+        line: element.line,
+        physical_name: physical_name?,
+        logical_name,
+        main_program,
+        copy_file,
+        gzip,
+        urls,
+    })
+}
+
+fn path(options: &mut Options<'_, '_>, name: &'static str) -> Option<String> {
+    let is_path = |text: &str| check_open_name(text.trim_end_matches('/')).is_ok();
+    optional(options, name, PATH_FIX, is_path).map(|path| path.trim_start_matches("./").trim_end_matches('/').into())
+}
+
+/// An empty one counts as absent.
+fn optional(
+    options: &mut Options<'_, '_>,
+    name: &'static str,
+    fix: &str,
+    fits: impl Fn(&str) -> bool,
+) -> Option<String> {
+    options
+        .parsed(name, fix, |text| (text.is_empty() || fits(text)).then(|| text.to_owned()))
+        .filter(|it| !it.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(inside: &str) -> String {
+        let mut found = Diagnostics::new("v".into());
+        VersionFile::read(&format!("<version>\n{inside}\n</version>"), &mut found).unwrap();
+        found.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
+    }
+
+    #[test]
+    fn mistakes_are_named_with_their_lines() {
+        let file = |name: &str, more: &str| format!("<file><physical_name>{name}</physical_name>{more}</file>\n");
+        assert_eq!(check(&file("lib/a.so", "<logical_name/><gzip>0</gzip>")), "");
+        assert!(check(&file("a", "<main_progam/>")).ends_with("did you mean <main_program>?"));
+        assert!(check(&file("../a", "")).starts_with("v:2: <physical_name> cannot be \"../a\""));
+        assert!(check(&file("/etc/a", "")).starts_with("v:2: <physical_name> cannot be"));
+        assert!(check(&file("a", "<url>example.org/a</url>")).starts_with("v:2: <url> cannot be"));
+        assert!(check("<api_version>seven</api_version>").ends_with("such as 7.16.5"));
+        let twins = file("a", "<main_program/>") + &file("b", "<logical_name>A</logical_name><main_program/>");
+        assert_eq!(
+            check(&twins),
+            "v:3: the <file> on line 2 is called \"A\" too; rename or remove one\n\
+             v:3: the <file> on line 2 is the main program too; mark only one"
+        );
+    }
+}

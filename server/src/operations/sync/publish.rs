@@ -1,0 +1,79 @@
+//! Stores a version's files under their physical names, each of which means one content for ever.
+
+use super::version::Draft;
+use crate::Project;
+use crate::operations::Source;
+use crate::operations::versions::record;
+use anyhow::{Context, Result, ensure};
+use flate2::write::GzEncoder;
+use futures::TryStreamExt;
+use muster_protocol::files::{Download, Package};
+use muster_protocol::physical::Gzipped;
+use muster_scheduler::{App, Version};
+use std::collections::HashMap;
+use std::io::Write;
+use tempfile::NamedTempFile;
+
+/// The MD5 of each physical name that a version has.
+pub(super) struct Names(HashMap<String, String>);
+
+impl Names {
+    pub(super) fn of(apps: &[App]) -> Names {
+        let mut names = Names(HashMap::new());
+        apps.iter().flat_map(|app| &app.versions).for_each(|version| names.note(version));
+        names
+    }
+
+    pub(super) fn note(&mut self, version: &Version) {
+        let known = physical(version).filter(|(_, file)| !file.md5.is_empty());
+        self.0.extend(known.map(|(name, file)| (name.into(), file.md5.clone())));
+    }
+
+    pub(super) async fn check(&self, project: &Project, version: &Version) -> Result<()> {
+        let names: Vec<_> = physical(version).map(|it| it.0).collect();
+        let staged = project.database.read().await?.named_downloads(&names).await?;
+        for (name, file) in physical(version) {
+            ensure!(
+                self.0.get(name).into_iter().chain(staged.get(name).map(|it| &it.md5)).all(|md5| *md5 == file.md5),
+                "the project has another file called {name}, and hosts take a name to mean one content for ever; rename this one"
+            );
+        }
+        Ok(())
+    }
+}
+
+fn physical(version: &Version) -> impl Iterator<Item = (&str, &Download)> {
+    version.package.files().filter_map(|signed| Some((signed.file.physical.as_ref()?.name.as_str(), &signed.file)))
+}
+
+pub(super) async fn publish(project: &Project, app: &App, draft: &Draft) -> Result<Version> {
+    let (mut package, mut stored, mut scratch) = (Package::clone(&draft.version.package), Vec::new(), Vec::new());
+    for (signed, (source, gzip)) in [&mut package.program].into_iter().chain(&mut package.extras).zip(&draft.sources) {
+        let file = &mut signed.file;
+        project.files.ensure_published(file, source).await?;
+        stored.push((file.clone(), source.clone()));
+        if let Some(physical) = file.physical.as_mut().filter(|_| *gzip) {
+            let packed =
+                compress(project, source).await.with_context(|| format!("cannot compress {}", physical.name))?;
+            let source = Source::Path(packed.path().into());
+            let copy = project.files.publish(&physical.name, &source).await?;
+            physical.gzipped = Some(Gzipped { size: copy.size, sha256: copy.sha256.clone() });
+            stored.push((copy, source));
+            scratch.push(packed);
+        }
+    }
+    let version = Version { package: package.into(), ..draft.version.clone() };
+    let id = record(project, app.id, &version, stored.iter().map(|(file, source)| (file, source)).collect()).await?;
+    Ok(Version { id: id.context("it was added meanwhile")?, ..version })
+}
+
+async fn compress(project: &Project, source: &Source) -> Result<NamedTempFile> {
+    let folder = project.folder.join(crate::scripts::WORKING_FOLDER);
+    std::fs::create_dir_all(&folder)?;
+    let mut packed = GzEncoder::new(NamedTempFile::new_in(folder)?, flate2::Compression::default());
+    let mut pieces = source.pieces().await?;
+    while let Some(piece) = pieces.try_next().await? {
+        packed.write_all(&piece)?;
+    }
+    Ok(packed.finish()?)
+}

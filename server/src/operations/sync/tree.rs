@@ -1,0 +1,91 @@
+//! Finds the folders `apps/APP/VERSION/PLATFORM[__CLASS]`.
+
+use super::Synced;
+use anyhow::{Context, Result};
+use muster_config::{PROJECT_FILE, nearest};
+use muster_protocol::VersionNumber;
+use muster_scheduler::App;
+use std::path::{Path, PathBuf};
+
+pub(super) struct Place<'a> {
+    pub(super) folder: PathBuf,
+    pub(super) app: &'a App,
+    pub(super) number: VersionNumber,
+    /// A warning that the number may not be what was meant.
+    pub(super) odd_number: Option<String>,
+    pub(super) platform: String,
+    pub(super) plan_class: String,
+}
+
+/// Each app's in the order of their numbers.
+pub(super) fn scan<'a>(tree: &Path, apps: &'a [App], platforms: &[String], synced: &mut Synced) -> Vec<Place<'a>> {
+    let mut places = Vec::new();
+    let of_apps = if tree.symlink_metadata().is_ok() { folders(tree, synced) } else { Vec::new() };
+    for (name, folder) in of_apps {
+        let Some(app) = apps.iter().find(|app| app.name == name) else {
+            let fix = advice(&name, apps.iter().map(|app| &app.name), "app");
+            synced.errors.push(format!("{} is left out: there is no app {name:?}; {fix}", folder.display()));
+            continue;
+        };
+        for (name, folder) in folders(&folder, synced) {
+            let Some(number) = version_number(&name) else {
+                synced.warnings.push(format!("{} is skipped: its name is no version, such as 1.00", folder.display()));
+                continue;
+            };
+            let odd_number = (name.parse() != Ok(number))
+                .then(|| format!("{} is version {number}, as it is to BOINC", folder.display()));
+            for (name, folder) in folders(&folder, synced) {
+                let (platform, plan_class) = name.split_once("__").unwrap_or((&name, ""));
+                if platforms.iter().any(|known| known == platform) {
+                    let (platform, plan_class, odd_number) = (platform.into(), plan_class.into(), odd_number.clone());
+                    places.push(Place { folder, app, number, odd_number, platform, plan_class });
+                } else {
+                    let fix = advice(platform, platforms, "platform");
+                    synced
+                        .warnings
+                        .push(format!("{} is skipped: there is no platform {platform:?}; {fix}", folder.display()));
+                }
+            }
+        }
+    }
+    places.sort_by_key(|place| (&place.app.name, place.number));
+    places
+}
+
+/// In order of name, and without those that start with a dot.
+pub(super) fn entries(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
+    let listed = std::fs::read_dir(folder).and_then(|entries| entries.collect::<Result<Vec<_>, _>>());
+    let listed = listed.with_context(|| format!("cannot read the folder {}", folder.display()))?;
+    let mut named: Vec<_> =
+        listed.iter().map(|it| (it.file_name().to_string_lossy().into_owned(), it.path())).collect();
+    named.retain(|(name, _)| !name.starts_with('.'));
+    named.sort();
+    Ok(named)
+}
+
+fn folders(folder: &Path, synced: &mut Synced) -> Vec<(String, PathBuf)> {
+    let all = entries(folder).map_err(|why| synced.errors.push(format!("{why:#}"))).unwrap_or_default();
+    let (folders, files): (Vec<_>, _) = all.into_iter().partition(|(_, path)| path.is_dir());
+    let stray = |(_, path): (_, PathBuf)| {
+        format!("{} is skipped: a version's files go in APP/VERSION/PLATFORM/", path.display())
+    };
+    synced.warnings.extend(files.into_iter().map(stray));
+    folders
+}
+
+fn advice<'a>(name: &str, known: impl IntoIterator<Item = &'a String>, kind: &str) -> String {
+    match nearest(name, known.into_iter().map(String::as_str)) {
+        Some(near) => format!("did you mean {near}?"),
+        None => format!("add its <{kind}> to {PROJECT_FILE}"),
+    }
+}
+
+/// BOINC's reading, by which an imported project's folders name the versions that it has.
+fn version_number(name: &str) -> Option<VersionNumber> {
+    let mut parts = name.split('.').map(|part| part.parse::<u32>().ok());
+    let number = match (parts.next()??, parts.next()) {
+        (whole, None) => whole,
+        (major, Some(minor)) => major.checked_mul(100)?.checked_add(minor?)?,
+    };
+    (1..10_000_000).contains(&number).then_some(VersionNumber(number))
+}
