@@ -141,6 +141,32 @@ fn deleters_wait_until_a_backups_hold_lapses(backend: Backend) {
     assert_eq!(project.sql("SELECT id FROM backup_holds"), 0);
 }
 
+/// The tables are asked of the database, so a new one is tried without being named here.
+#[test]
+fn every_column_of_every_table_survives_the_way_to_postgres_and_back() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("submit --app app");
+    let tables = project.column("SELECT name FROM sqlite_schema WHERE type = 'table' AND name <> 'backup_holds'");
+    let listed = |table: &str, each: &str| {
+        project.column(&format!("SELECT {each} FROM pragma_table_info('{table}')")).join(", ")
+    };
+    let extreme = "CASE type WHEN 'TEXT' THEN quote(hex(cid) || char(10, 9, 34, 39, 92, 233, 128512))
+        WHEN 'DOUBLE PRECISION' THEN cid || ' + 0.1 + 0.2' WHEN 'BOOLEAN' THEN 'TRUE' ELSE 9223372036854775807 - cid END";
+    let least = "CASE WHEN NOT (pk OR \"notnull\") THEN 'NULL' WHEN type = 'TEXT' THEN quote('00') ELSE 0 END";
+    for table in tables.iter().filter(|table| project.sql(&format!("SELECT 1 FROM {table}")) == 0) {
+        project.sql(&format!("INSERT INTO {table} VALUES ({}), ({})", listed(table, extreme), listed(table, least)));
+    }
+    project.run("backup there.tar");
+    project.run(&format!("restore there.tar --into there --skip-ids 0 --database {}", postgres::new_database()));
+    project.run("-C there backup back.tar");
+    project.run("restore back.tar --into back --skip-ids 0");
+    let back = format!("sqlite://{}", project.path("back/muster.db").display());
+    for table in &tables {
+        let rows = format!("SELECT json_array({}) FROM {table} ORDER BY 1", listed(table, "'quote(' || name || ')'"));
+        assert_eq!(postgres::try_sql(&back, &rows).unwrap(), project.column(&rows), "{table}");
+    }
+}
+
 #[test]
 fn the_admins_files_come_back_as_they_were_but_for_the_databases_address() {
     let project = Project::on(postgres::new_database().replace("muster@", "muster:hush@"), "");
