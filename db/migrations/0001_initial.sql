@@ -232,6 +232,13 @@ CREATE UNIQUE INDEX associations_once ON associations (submitter_id, bank_id);
 CREATE INDEX associations_capped ON associations (id) WHERE caps_running;
 INSERT INTO associations (id, submitter_id, bank_id, shares, in_tree) VALUES (1, 1, 1, 1, FALSE);
 
+-- The account whose key stands for a submitter in BOINC's remote submission. Without a list of apps, it may use any.
+CREATE TABLE submitter_accounts (
+    submitter_id {id},
+    user_id BIGINT NOT NULL UNIQUE,
+    apps TEXT
+);
+
 -- Keyed hashes of submitters' tokens for the API.
 CREATE TABLE tokens (
     digest TEXT PRIMARY KEY,
@@ -268,9 +275,14 @@ CREATE TABLE batches (
     broadcasts BOOLEAN NOT NULL DEFAULT FALSE,
     cancelled BOOLEAN NOT NULL DEFAULT FALSE,
     boinc_number BIGINT,
+    name TEXT,
+    expires_at BIGINT,
+    awaits_jobs BOOLEAN NOT NULL DEFAULT FALSE,
     created_at BIGINT NOT NULL
 );
 CREATE INDEX batches_by_boinc_number ON batches (app_id, boinc_number) WHERE boinc_number IS NOT NULL;
+CREATE INDEX batches_by_name ON batches (name) WHERE name IS NOT NULL;
+CREATE INDEX batches_expiring ON batches (expires_at) WHERE expires_at IS NOT NULL AND NOT retired;
 CREATE INDEX batches_by_association ON batches (association_id);
 
 -- One run of `submit`. Its jobs are written in many short transactions, and count only once it is published.

@@ -32,6 +32,11 @@ pub struct Batch {
     pub broadcasts: bool,
     pub cancelled: bool,
     pub created_at: Time,
+    /// Given by remote submission, as are the next two.
+    pub name: Option<String>,
+    pub expires_at: Option<Time>,
+    /// It was made empty, for jobs that come later.
+    pub awaits_jobs: bool,
 }
 
 #[derive(Debug)]
@@ -55,10 +60,10 @@ pub struct FailedInstance {
     pub stderr: String,
 }
 
-const BATCHES: &str =
+pub(crate) const BATCHES: &str =
     "SELECT batches.id, apps.name, association_id, urgency, submitter_id, submitters.name AS submitter,
         banks.name AS bank, next_task, tasks, validated, failed, assimilated, purged, retired, broadcasts, cancelled,
-        unsent, in_progress, batches.created_at
+        unsent, in_progress, batches.created_at, batches.name AS batch_name, expires_at, awaits_jobs
     FROM batches JOIN apps ON apps.id = app_id JOIN associations ON associations.id = association_id
     JOIN submitters ON submitters.id = submitter_id JOIN banks ON banks.id = bank_id WHERE published";
 
@@ -190,7 +195,7 @@ impl Session {
     }
 }
 
-fn read_batch(row: &Row) -> Result<Batch> {
+pub(crate) fn read_batch(row: &Row) -> Result<Batch> {
     Ok(Batch {
         id: row.get("id")?,
         app: row.get("name")?,
@@ -214,5 +219,8 @@ fn read_batch(row: &Row) -> Result<Batch> {
         broadcasts: row.get("broadcasts")?,
         cancelled: row.get("cancelled")?,
         created_at: row.get("created_at")?,
+        name: row.maybe("batch_name")?,
+        expires_at: row.maybe("expires_at")?,
+        awaits_jobs: row.get("awaits_jobs")?,
     })
 }

@@ -3,6 +3,7 @@
 use crate::seam::Set;
 use crate::{Result, Session};
 use muster_protocol::{InstanceKey, JobId, Time};
+use muster_validator::Job;
 use std::collections::{BTreeMap, HashMap};
 
 #[derive(Debug, Default)]
@@ -27,6 +28,14 @@ impl Session {
             self.query_set(find, Set::of(keys).column("job", |it| it.job).column("place", |it| it.number)).await?;
         rows.iter()
             .map(|row| Ok((InstanceKey { job: row.get("job_id")?, number: row.get("number")? }, row.get("stderr")?)))
+            .collect()
+    }
+
+    pub async fn instance_ids(&mut self, jobs: &[Job]) -> Result<HashMap<InstanceKey, i64>> {
+        let find = "SELECT job_id, number, id FROM given CROSS JOIN instances WHERE job_id = given.job";
+        let rows = self.query_set(find, Set::of(jobs).column("job", |job| job.id)).await?;
+        rows.iter()
+            .map(|row| Ok((InstanceKey { job: row.get("job_id")?, number: row.get("number")? }, row.get("id")?)))
             .collect()
     }
 

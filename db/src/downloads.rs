@@ -3,7 +3,7 @@
 use crate::seam::{Set, params};
 use crate::{Result, Session};
 use muster_protocol::files::Download;
-use muster_protocol::{JobId, SubmissionId, Time, VersionId};
+use muster_protocol::{BatchId, JobId, SubmissionId, Time, VersionId};
 use muster_validator::Job;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +15,7 @@ pub(crate) enum Holder {
     Submission(SubmissionId),
     Job(JobId),
     Name(i64),
+    Batch(BatchId),
 }
 
 impl Holder {
@@ -24,6 +25,7 @@ impl Holder {
             Holder::Submission(id) => ("submission", id.0),
             Holder::Job(id) => ("job", id.0),
             Holder::Name(id) => ("name", id),
+            Holder::Batch(id) => ("batch", id.0),
         }
     }
 }

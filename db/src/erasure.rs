@@ -29,6 +29,7 @@ impl Session {
             "UPDATE users SET deleted = TRUE, email = 'deleted ' || id, name = '', password_hash = NULL, sealed_keys = '',
                 cross_project_id = '', admin = FALSE, settings = '{}' WHERE id = $1",
             "DELETE FROM account_keys WHERE user_id = $1",
+            "DELETE FROM submitter_accounts WHERE user_id = $1",
             "DELETE FROM refusals WHERE host_id IN (SELECT id FROM hosts WHERE user_id = $1)",
             "UPDATE host_profiles SET profile = '{}' WHERE host_id IN (SELECT id FROM hosts WHERE user_id = $1)",
             "UPDATE hosts SET cpid = '', hardware = '', model = '', settings = '{}', profile_digest = '', situation = '{}',

@@ -5,8 +5,8 @@
 use crate::downloads::{Holder, LOCK};
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
-use muster_protocol::Time;
 use muster_protocol::files::Download;
+use muster_protocol::{BatchId, Time};
 use std::collections::HashMap;
 
 impl Session {
@@ -47,6 +47,30 @@ impl Session {
             }
         }
         self.use_downloads(uses).await.map(|()| None)
+    }
+
+    /// Keeps those of these files that are known until that time, and until the batch has ended. Returns their names.
+    pub async fn hold_named_downloads(
+        &mut self,
+        names: &[&str],
+        until: Time,
+        batch: Option<BatchId>,
+    ) -> Result<Vec<String>> {
+        self.reserve(LOCK, 0).await?;
+        let known = self.named_downloads(names).await?;
+        let files = Vec::from_iter(known.values());
+        self.name_downloads(&files, Some(until)).await?;
+        self.use_downloads(files.iter().filter_map(|&file| Some((Holder::Batch(batch?), file))).collect()).await?;
+        Ok(known.into_keys().collect())
+    }
+
+    pub async fn batches_holding_downloads(&mut self) -> Result<Vec<BatchId>> {
+        let find = "SELECT DISTINCT holder_id FROM download_uses WHERE holder_kind = 'batch'";
+        self.query(find, params![]).await?.iter().map(|row| row.get("holder_id")).collect()
+    }
+
+    pub async fn release_downloads_of(&mut self, batch: BatchId) -> Result<()> {
+        self.stop_using_downloads(&[Holder::Batch(batch)]).await
     }
 
     /// From now on only the jobs and versions that use these files keep them. One that has a time is kept until then.

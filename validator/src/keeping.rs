@@ -55,6 +55,7 @@ impl Job {
         let is_wanted = self.has_answer_in_files() && !self.keeping.outputs_released;
         let may_run_again = self.may_run_again();
         let unwanted_from = match (is_wanted, may_run_again) {
+            _ if self.awaits_retirement() => None,
             (true, _) => self.keeping.fetched_at.map(|at| at + retention.after_fetch),
             (_, true) => Some(last_report.map_or(now, |last| last + retention.after_fetch)),
             _ => Some(now),
@@ -101,7 +102,7 @@ impl Job {
     pub(crate) fn review_files(&mut self, now: Time) {
         if self.inputs().next().is_some() || !self.layout.outputs.is_empty() {
             self.keeping.delete_at = self.progress.assimilated.then_some(now);
-        } else if self.is_settled() {
+        } else if self.is_settled() && !self.awaits_retirement() {
             self.keeping.cleared_at.get_or_insert(now);
         }
     }
@@ -113,6 +114,10 @@ impl Job {
             && !failures.has(Failures::CANCELLED)
             && !self.keeping.outputs_released
             && self.inputs().next().is_some()
+    }
+
+    fn awaits_retirement(&self) -> bool {
+        self.traits.kept_until_retired && !self.keeping.outputs_released
     }
 
     fn has_answer_in_files(&self) -> bool {

@@ -33,6 +33,9 @@ pub struct Traits {
     /// What BOINC's tools called its batch. Scripts and archives are told this number.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub boinc_batch: Option<i64>,
+    /// Neither an assimilator nor a fetch lets its answer or its record go, as remote submitters expect.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub kept_until_retired: bool,
 }
 
 impl Traits {

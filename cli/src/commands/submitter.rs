@@ -1,10 +1,11 @@
 //! `muster submitter`.
 
-use super::{bank, parse_name, share_count};
+use super::{bank, parse_name, share_count, user};
 use crate::context::Context;
 use crate::output::counted;
-use anyhow::{Result, ensure};
-use muster_protocol::BankId;
+use anyhow::{Context as _, Result, bail, ensure};
+use muster_db::{Session, SubmitterAccount};
+use muster_protocol::{BankId, SubmitterId, UserId};
 use serde_json::json;
 
 #[derive(clap::Subcommand)]
@@ -12,8 +13,10 @@ pub(crate) enum SubmitterCommand {
     /// Add a submitter, or put one in a further bank
     #[command(after_help = "Example:\n  muster submitter add ada --bank physics --shares 3")]
     Add(Settings),
-    /// Change a submitter's shares or limits in one bank
-    #[command(after_help = "Example:\n  muster submitter set ada --max-cores 1000 --max-gpus none")]
+    /// Change a submitter's account, or their shares or limits in one bank
+    #[command(
+        after_help = "Example:\n  muster submitter set ada --max-cores 1000 --max-gpus none\n  muster submitter set ada --account ada@example.org --account-apps fold,dock"
+    )]
     Set(Settings),
     /// List them; `muster shares` has their shares and usage
     #[command(after_help = "Example:\n  muster submitter list")]
@@ -48,6 +51,12 @@ pub(crate) struct Settings {
     /// The most GPUs that those hold
     #[arg(long, value_name = "N", value_parser = parse_limit)]
     max_gpus: Option<Limit>,
+    /// The user whose account key stands for them in BOINC's remote submission RPCs, or none
+    #[arg(long, value_name = "EMAIL")]
+    account: Option<String>,
+    /// The apps that this key may submit to, or all [default: all]
+    #[arg(long, value_name = "APP,...", value_delimiter = ',')]
+    account_apps: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy)]
@@ -70,8 +79,20 @@ impl SubmitterCommand {
             SubmitterCommand::List => {
                 let mut session = project.database.snapshot().await?;
                 let (submitters, banks) = (session.submitters().await?, session.tree(false).await?.banks);
-                let rows = submitters.iter().map(|it| json!({"name": it.name, "default_bank": banks[&it.default_bank].name, "operator": it.operator}));
-                context.output.listing(&["name", "default_bank", "operator"]).page(rows)
+                let (apps, mut rows) = (session.apps().await?, Vec::new());
+                for it in submitters {
+                    let account = session.account_of(it.id).await?;
+                    let users = session.users_by_id(account.as_ref().map(|it| it.user).as_slice()).await?;
+                    let allowed = account.map(|account| match account.apps {
+                        Some(ids) => json!(Vec::from_iter(ids.iter().filter_map(|id| Some(&apps.get(id)?.name)))),
+                        None => json!("all"),
+                    });
+                    rows.push(json!({
+                        "name": it.name, "default_bank": banks[&it.default_bank].name, "operator": it.operator,
+                        "account": users.values().next().map(|user| &user.email), "account_apps": allowed,
+                    }));
+                }
+                context.output.listing(&["name", "default_bank", "operator", "account", "account_apps"]).page(rows)
             }
         }
     }
@@ -79,6 +100,10 @@ impl SubmitterCommand {
 
 impl Settings {
     async fn store(self, context: &Context, is_new: bool) -> Result<()> {
+        let user = match self.account.as_deref() {
+            None | Some("none") => None,
+            Some(email) => Some(user::find(context.project().await?, email).await?.id),
+        };
         let (mut session, name) = (context.project().await?.database.write().await?, &self.name);
         let (tree, earlier) = (session.tree(false).await?, session.submitter_named(name).await?);
         let usual = earlier.as_ref().map(|it| it.default_bank);
@@ -107,8 +132,35 @@ impl Settings {
         }
         let shares = self.shares.unwrap_or(shares);
         session.store_association(id, bank, shares, &limits).await?;
+        self.link_account(&mut session, id, user).await?;
         session.commit().await?;
         let text = format!("{name} has {} in the bank {bank_name}.", counted(shares, "share"));
         context.output.result(json!({"name": name, "bank": bank_name, "shares": shares, "operator": operator}), text)
+    }
+
+    async fn link_account(&self, session: &mut Session, submitter: SubmitterId, user: Option<UserId>) -> Result<()> {
+        let earlier = session.account_of(submitter).await?;
+        let Some(user) = user.or(earlier.as_ref().filter(|_| self.account.is_none()).map(|it| it.user)) else {
+            ensure!(self.account_apps.is_none(), "--account-apps needs an account; add --account EMAIL");
+            session.link_account(submitter, None).await?;
+            return Ok(());
+        };
+        let known = session.apps().await?;
+        let id_of = |name: &String| {
+            let app = known.values().find(|app| app.name == *name);
+            app.map(|app| app.id).with_context(|| format!("there is no app {name:?}; see `muster app list`"))
+        };
+        let apps = match self.account_apps.as_deref() {
+            None => earlier.and_then(|it| it.apps),
+            Some([all]) if all == "all" => None,
+            Some(names) => Some(names.iter().map(id_of).collect::<Result<_>>()?),
+        };
+        if !session.link_account(submitter, Some(&SubmitterAccount { user, apps })).await? {
+            let other = session.submitter_with_account(user).await?.map(|it| it.name).unwrap_or_default();
+            bail!(
+                "that account stands for the submitter {other}; free it with `muster submitter set {other} --account none`"
+            );
+        }
+        Ok(())
     }
 }

@@ -54,7 +54,7 @@ impl JobDuty for Assimilate {
         for (job, handed) in
             jobs.iter_mut().zip(findings).filter(|(job, it)| !job.progress.assimilated && ***it != Handed::NotYet)
         {
-            if **handed == Handed::ToScript && job.progress.canonical.is_some() {
+            if **handed == Handed::ToScript && job.progress.canonical.is_some() && !job.traits.kept_until_retired {
                 job.release_outputs(step.now);
             }
             job.mark_assimilated(step.now);

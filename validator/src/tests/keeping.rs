@@ -43,6 +43,16 @@ fn the_answer_stays_until_it_is_collected() {
 }
 
 #[test]
+fn a_remote_submitters_answer_stays_until_its_batch_is_retired() {
+    let mut play = Play::quorum(1, 1);
+    std::sync::Arc::make_mut(&mut play.job.traits).kept_until_retired = true;
+    let mut play = play.run("a|").assimilated().fetched();
+    assert_eq!(play.let_go(AT_ONCE), (vec![], true, false));
+    play.job.release_outputs(play.now);
+    assert_eq!(play.let_go(AT_ONCE), (vec![0], true, true));
+}
+
+#[test]
 fn a_running_instance_holds_the_answer_and_the_inputs() {
     let mut play = Play::quorum(2, 3).run("aa.|").assimilated().fetched();
     assert_eq!(play.let_go(AT_ONCE), (vec![1], false, false));

@@ -1,0 +1,110 @@
+//! Batches as BOINC's remote submission knows them: with a name, a time of expiry and a state.
+
+use crate::batches::{BATCHES, read_batch};
+use crate::seam::params;
+use crate::{Batch, Error, Result, Session};
+use muster_protocol::{AppId, AssociationId, BatchId, SubmitterId, Time};
+use muster_scheduler::resources::USUAL_URGENCY;
+
+/// The numbers are BOINC's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BatchState {
+    AwaitsJobs = 0,
+    InProgress = 1,
+    Complete = 2,
+    Aborted = 3,
+    Retired = 4,
+}
+
+/// Its jobs are to have the trait `kept_until_retired`.
+#[derive(Clone, Debug)]
+pub struct NamedBatch {
+    pub id: BatchId,
+    pub app: AppId,
+    pub payer: AssociationId,
+    pub name: String,
+    /// Whether it is in progress or complete is not stored: its jobs tell.
+    pub state: BatchState,
+    pub expires_at: Option<Time>,
+    pub created_at: Time,
+}
+
+/// Over those of a batch's instances that are not purged.
+pub struct BatchTotals {
+    pub canonical_credit: f64,
+    pub cpu_seconds: f64,
+    pub last_report: Option<Time>,
+}
+
+impl Batch {
+    pub fn state(&self) -> BatchState {
+        match self {
+            Batch { retired: true, .. } => BatchState::Retired,
+            Batch { cancelled: true, .. } => BatchState::Aborted,
+            Batch { awaits_jobs: true, tasks: 0, broadcasts: false, .. } => BatchState::AwaitsJobs,
+            _ if self.broadcasts || self.validated + self.failed < self.tasks => BatchState::InProgress,
+            _ => BatchState::Complete,
+        }
+    }
+}
+
+impl Session {
+    pub async fn reserve_batch_id(&mut self) -> Result<BatchId> {
+        self.reserve("batches", 1).await.map(BatchId)
+    }
+
+    /// Adds it, or gives the batch of that id this name, expiry and state. No job is changed.
+    pub async fn store_named_batch(&mut self, batch: &NamedBatch) -> Result<()> {
+        let change = "published = TRUE, name = excluded.name, expires_at = excluded.expires_at,
+            awaits_jobs = excluded.awaits_jobs, cancelled = excluded.cancelled, retired = excluded.retired";
+        self.add_or_change_batch(batch, change).await.map(drop)
+    }
+
+    /// For a session that is about to give it its jobs; it is added if it is new. False if it awaits none.
+    pub async fn start_named_batch(&mut self, batch: &NamedBatch) -> Result<bool> {
+        // The lock that adding jobs begins with, which comes before a batch's.
+        self.reserve("submissions", 0).await?;
+        let change = "awaits_jobs = FALSE
+            WHERE batches.awaits_jobs AND batches.tasks = 0 AND NOT batches.cancelled AND NOT batches.retired";
+        self.add_or_change_batch(&NamedBatch { state: BatchState::InProgress, ..batch.clone() }, change).await
+    }
+
+    async fn add_or_change_batch(&mut self, batch: &NamedBatch, change: &str) -> Result<bool> {
+        let store = format!(
+            "INSERT INTO batches (id, app_id, association_id, urgency, next_task, created_at, published, name,
+                expires_at, awaits_jobs, cancelled, retired)
+            VALUES ($1, $2, $3, $4, 0, $5, TRUE, $6, $7, $8, $9, $10) ON CONFLICT (id) DO UPDATE SET {change} RETURNING id"
+        );
+        let NamedBatch { id, app, payer, ref name, state, expires_at, created_at } = *batch;
+        let mut values = params![id, app, payer, USUAL_URGENCY, created_at, name, expires_at];
+        values.extend(params![state == BatchState::AwaitsJobs, state == BatchState::Aborted]);
+        values.extend(params![state == BatchState::Retired]);
+        Ok(self.query_one(&store, values).await?.is_some())
+    }
+
+    pub async fn newest_batch_named(&mut self, of: SubmitterId, name: &str) -> Result<Option<Batch>> {
+        let find = format!("{BATCHES} AND batches.name = $1 AND submitter_id = $2 ORDER BY batches.id DESC LIMIT 1");
+        self.query_one(&find, params![name, of]).await?.as_ref().map(read_batch).transpose()
+    }
+
+    pub async fn set_expiry(&mut self, batch: BatchId, expires_at: Option<Time>) -> Result<()> {
+        self.query("UPDATE batches SET expires_at = $2 WHERE id = $1", params![batch, expires_at]).await.map(drop)
+    }
+
+    /// Those that are not retired yet.
+    pub async fn expired_batches(&mut self, now: Time) -> Result<Vec<BatchId>> {
+        let find = "SELECT id FROM batches WHERE expires_at IS NOT NULL AND NOT retired AND expires_at < $1";
+        self.query(find, params![now]).await?.iter().map(|row| row.get("id")).collect()
+    }
+
+    pub async fn batch_totals(&mut self, batch: BatchId) -> Result<BatchTotals> {
+        let sum = "SELECT sum(CASE WHEN number = canonical THEN credit END) AS credit, sum(cpu_seconds) AS cpu_seconds,
+            max(returned_at) AS last_report FROM jobs CROSS JOIN instances WHERE batch_id = $1 AND job_id = jobs.id";
+        let row = self.query_one(sum, params![batch]).await?.ok_or(Error::NoProject)?;
+        Ok(BatchTotals {
+            canonical_credit: row.maybe("credit")?.unwrap_or(0.0),
+            cpu_seconds: row.maybe("cpu_seconds")?.unwrap_or(0.0),
+            last_report: row.maybe("last_report")?,
+        })
+    }
+}

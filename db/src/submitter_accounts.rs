@@ -1,0 +1,57 @@
+//! Volunteers' accounts whose keys stand for a submitter in BOINC's remote submission.
+
+use crate::seam::{Json, params};
+use crate::shares::read_submitter;
+use crate::{Error, Result, Session, Submitter};
+use muster_protocol::{AppId, AssociationId, BankId, SubmitterId, UserId};
+use muster_scheduler::ShareLimits;
+use std::collections::BTreeSet;
+
+/// A submitter has at most one, and a user is at most one submitter's.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SubmitterAccount {
+    pub user: UserId,
+    /// `None` for every app, also those to come.
+    pub apps: Option<BTreeSet<AppId>>,
+}
+
+impl Session {
+    /// Adds or changes a submitter in the root bank, with its account. Returns what its batches are charged to, or
+    /// `None` if the account is another submitter's; the session must then be dropped.
+    pub async fn store_linked_submitter(
+        &mut self,
+        name: &str,
+        shares: u64,
+        limits: &ShareLimits,
+        account: &SubmitterAccount,
+    ) -> Result<Option<AssociationId>> {
+        let submitter = self.store_submitter(name, BankId::ROOT, false).await?;
+        if !self.link_account(submitter, Some(account)).await? {
+            return Ok(None);
+        }
+        self.store_association(submitter, BankId::ROOT, shares, limits).await?;
+        let in_root = self.associations_of(submitter).await?.into_iter().find(|it| it.1.bank == BankId::ROOT);
+        in_root.map(|it| Some(it.0)).ok_or(Error::NoProject)
+    }
+
+    /// Takes the place of the one that it had. False if the account is another submitter's; the session must then be dropped.
+    pub async fn link_account(&mut self, submitter: SubmitterId, account: Option<&SubmitterAccount>) -> Result<bool> {
+        self.query("DELETE FROM submitter_accounts WHERE submitter_id = $1", params![submitter]).await?;
+        let Some(SubmitterAccount { user, apps }) = account else { return Ok(true) };
+        let link = "INSERT INTO submitter_accounts (submitter_id, user_id, apps) VALUES ($1, $2, $3)
+            ON CONFLICT DO NOTHING RETURNING user_id";
+        Ok(self.query_one(link, params![submitter, *user, apps.as_ref().map(Json)]).await?.is_some())
+    }
+
+    pub async fn account_of(&mut self, submitter: SubmitterId) -> Result<Option<SubmitterAccount>> {
+        let find = "SELECT user_id, apps FROM submitter_accounts WHERE submitter_id = $1";
+        let row = self.query_one(find, params![submitter]).await?;
+        row.map(|row| Ok(SubmitterAccount { user: row.get("user_id")?, apps: row.json("apps")? })).transpose()
+    }
+
+    pub async fn submitter_with_account(&mut self, user: UserId) -> Result<Option<Submitter>> {
+        let find =
+            "SELECT submitters.* FROM submitter_accounts JOIN submitters ON id = submitter_id WHERE user_id = $1";
+        self.query_one(find, params![user]).await?.as_ref().map(read_submitter).transpose()
+    }
+}
