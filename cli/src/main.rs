@@ -50,7 +50,7 @@ fn main() -> std::io::Result<ExitCode> {
 }
 
 async fn run() -> ExitCode {
-    let Arguments { project, json, server, command } = Arguments::parse();
+    let Arguments { project, json, server, command } = commands::parse_arguments();
     let context = Context::new(project, json, server);
     let outcome = command.run(&context).await;
     context.close().await;

@@ -29,6 +29,10 @@ pub struct Config {
     pub storage_url: Option<String>,
     pub download_url: Option<String>,
     pub upload_url: Option<String>,
+    /// Where work generators write inputs, from the project's folder.
+    pub download_folder: String,
+    /// Over how many folders they spread them there.
+    pub fanout: u32,
     pub default_quorum: u32,
 
     pub issue_certificates: bool,
@@ -87,6 +91,9 @@ impl Config {
             storage_url: options.text("storage_url"),
             download_url: options.web_address("download_url").map(|url| url.trim_end_matches('/').into()),
             upload_url: options.web_address("upload_url"),
+            download_folder: options.text("download_dir").unwrap_or_else(|| "download".into()),
+            // As in every project that BOINC makes.
+            fanout: options.count("uldl_dir_fanout", 0..=u32::MAX).unwrap_or(1024),
             default_quorum: options.count("default_quorum", 1..=100).unwrap_or(2),
             issue_certificates,
             require_certificates,

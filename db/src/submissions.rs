@@ -37,6 +37,13 @@ pub struct Draft {
     queue: QueueId,
 }
 
+impl Draft {
+    /// Of its `index`th job.
+    pub fn job_name(&self, index: u64) -> String {
+        format!("{}_{}_{}", self.terms.app_name, self.batch, self.first_task + index)
+    }
+}
+
 impl Session {
     /// Starts a new batch, or adds to one. `None` if there is no such batch of this app, or it is cancelled.
     pub async fn begin_draft(&mut self, batch: Option<BatchId>, terms: Terms, now: Time) -> Result<Option<Draft>> {
@@ -121,7 +128,7 @@ impl Session {
         let job = |index: u64| JobId(draft.first_job + index as i64);
         let jobs = Set::of(&tasks)
             .column("id", |&(index, _)| job(index))
-            .column("name", |(index, _)| format!("{}_{}_{}", terms.app_name, draft.batch, draft.first_task + index))
+            .column("name", |(index, _)| draft.job_name(*index))
             .column("task", |(index, _)| draft.first_task + index)
             .column("particulars", |&(_, particulars)| Json(particulars))
             .column("app_id", |_| terms.app)

@@ -95,16 +95,24 @@ pub fn check_line(line: &str) -> Result<(), String> {
 
 /// The words that the client makes of a line. A quote counts only at the start of a word, and there are no escapes.
 pub fn split(line: &str) -> Vec<String> {
-    let (mut words, mut rest) = (Vec::new(), line.trim_ascii());
+    split_noting_quotes(line).0
+}
+
+/// With the words comes the quote that the last one leaves open, if any.
+pub fn split_noting_quotes(line: &str) -> (Vec<String>, Option<char>) {
+    let (mut words, mut rest, mut open) = (Vec::new(), line.trim_ascii(), None);
     while let Some(first) = rest.chars().next() {
         let (word, after) = match first {
-            '"' | '\'' => rest[1..].split_once(first).unwrap_or((&rest[1..], "")),
+            '"' | '\'' => rest[1..].split_once(first).unwrap_or_else(|| {
+                open = Some(first);
+                (&rest[1..], "")
+            }),
             _ => rest.split_once(|c: char| c.is_ascii_whitespace()).unwrap_or((rest, "")),
         };
         words.push(word.to_owned());
         rest = after.trim_ascii_start();
     }
-    words
+    (words, open)
 }
 
 /// One line that the client splits back into `arguments`, which must have passed [`check_unwrapped`].

@@ -50,6 +50,9 @@ pub async fn serve(
     let certificate = project.config().site.tls.as_ref().map(|files| Certificate::load(&project.folder, files));
     let (certificate, metrics) = (certificate.transpose()?.map(Arc::new), Metrics::new()?);
     let (tasks, bells) = (TaskTracker::new(), Arc::new(Bells::default()));
+    if let Err(why) = project.refresh_tools() {
+        tracing::warn!("work generators may call another muster than this one: {why:#}");
+    }
     let capacity = project.config().capacity;
     // Rounds outlast the routes, so that every request already taken in gets its answer.
     let routes_closed = CancellationToken::new();

@@ -31,6 +31,7 @@ mod backups;
 mod buckets;
 mod checking;
 mod commands;
+mod create_work;
 mod credit;
 mod deleting;
 mod downloads;
@@ -51,6 +52,7 @@ mod sharing;
 #[path = "../simulation/mod.rs"]
 mod simulation;
 mod site;
+mod staging;
 mod submitting;
 #[path = "../support/mod.rs"]
 mod support;

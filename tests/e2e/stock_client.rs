@@ -3,10 +3,13 @@
 use crate::support::project::{Backend, Project, Server, Workplace, expect};
 use crate::support::stock_client::StockClient;
 use crate::support::visitor::Visitor;
-use crate::support::{assert_mentions, free_port};
+use crate::support::xml::text_of;
+use crate::support::{assert_mentions, free_port, wait_until};
+use muster_protocol::md5_hex;
 use std::collections::BTreeSet;
+use std::process::Command;
 
-on_both_databases!(two_volunteers_compute_a_wrapped_program);
+on_both_databases!(two_volunteers_compute_a_wrapped_program, a_boinc_work_generator_runs_unchanged);
 
 fn two_volunteers_compute_a_wrapped_program(backend: Backend) {
     let project = Project::init(backend, "--name R&D<lab>");
@@ -37,6 +40,57 @@ fn two_volunteers_compute_a_wrapped_program(backend: Backend) {
     assert_eq!(project.states(), ["valid"; 6].join(" "));
     let credit: Vec<_> = project.list("user list").iter().map(|user| user["total_credit"].as_f64().unwrap()).collect();
     assert!(credit[0] > 0.0 && (credit[0] - credit[1]).abs() < 1e-9, "{credit:?}");
+    project.run("audit");
+}
+
+fn a_boinc_work_generator_runs_unchanged(backend: Backend) {
+    let (project, elsewhere) = (Project::init(backend, "--trusted"), Project::init(Backend::Sqlite, ""));
+    elsewhere.write("far", "far ");
+    elsewhere.run("stage-file far");
+    // It follows BOINC's links as BOINC's library does.
+    let program = r#"follow() { sed 's/.*<soft_link>\(.*\)<.soft_link>.*/\1/' "$1"; }
+        { cat "$(follow table)" shared/seed far; wc -c < packed; printf '[%s]' "$@"; } > "$(follow out)"
+        echo logged > log; : > boinc_finish_called"#;
+    project.write_script("native", program);
+    project.run("app add native");
+    project.run("version add native native");
+    let inputs = [
+        ("<physical_name>table_v1</physical_name><sticky/><no_delete/>", "<open_name>table</open_name>"),
+        ("", "<open_name>shared/seed</open_name><copy_file/>"),
+        ("", "<open_name>far</open_name><copy_file/>"),
+        ("<gzip/>", "<open_name>packed</open_name><copy_file/>"),
+    ];
+    let outputs = [
+        ("", "<open_name>out</open_name>"),
+        ("<gzip_when_done/>", "<open_name>log</open_name><copy_file/>"),
+        ("", "<open_name>absent</open_name><copy_file/><optional/>"),
+    ];
+    project.write_templates("native", &inputs, "", &outputs);
+    let generator = r#"set -e; cd project
+        printf 'rows ' > table_v1; bin/stage_file table_v1
+        head -c 100000 /dev/zero > zeros; bin/stage_file --gzip --copy zeros
+        for n in 0 1; do printf "seed$n " > "$(bin/dir_hier_path seed_$n)"; done
+        bin/create_work -appname native -wu_name first -command_line "-n 'a b' &" seed_0 --remote_file "$@" zeros
+        echo "seed_1 --remote_file $* zeros --command_line '-n 1'" | bin/create_work --appname native --stdin"#;
+    project.write_script("generate", generator);
+    let far = [format!("{}download/far", elsewhere.url), "4".into(), md5_hex("far ")];
+    assert_eq!(expect(Command::new(project.path("generate")).args(far).current_dir(project.path("")), 0).0, "");
+    let _servers = [project.serve(), elsewhere.serve_alone()];
+
+    let mut client = [StockClient::start(&project.url)];
+    client[0].attach(project.json("user add lab@example.org")["key"].as_str().unwrap());
+    StockClient::work_until(&mut client, "the batch to end", || project.json("batch show 1")["state"] != "running");
+
+    project.run("batch wait 1");
+    project.run("batch fetch 1 --to out");
+    assert_eq!(project.read("out/0/out"), "rows seed0 far 100000\n[-n][a b][&]");
+    assert_eq!(project.read("out/1/out"), "rows seed1 far 100000\n[-n][1]");
+    std::fs::rename(project.path("out/0/log"), project.path("log.gz")).unwrap();
+    assert_eq!(text_of(&project.path("log.gz")), "logged\n");
+    wait_until("the host to keep only the sticky input", || {
+        let state = client[0].state();
+        state.contains("<name>table_v1</name>") && !state.contains("<name>zeros</name>")
+    });
     project.run("audit");
 }
 

@@ -152,6 +152,20 @@ impl Project {
         self.write("project/config.xml", config);
     }
 
+    /// Gives an app its input and output templates. Each file is the inside of a `<file_info>` and of its `<file_ref>`.
+    pub fn write_templates(&self, app: &str, inputs: &[(&str, &str)], job: &str, outputs: &[(&str, &str)]) {
+        let infos: String = inputs.iter().map(|it| format!("<file_info>{}</file_info>\n", it.0)).collect();
+        let references: String = inputs.iter().map(|it| format!("<file_ref>{}</file_ref>\n", it.1)).collect();
+        self.write(&format!("project/templates/{app}_in"), format!("{infos}<workunit>\n{references}{job}</workunit>"));
+        let (mut infos, mut references) = (String::new(), String::new());
+        for (number, (info, reference)) in outputs.iter().enumerate() {
+            let (name, rest) = (format!("<OUTFILE_{number}/>"), "<max_nbytes>1e6</max_nbytes><url><UPLOAD_URL/></url>");
+            infos += &format!("<file_info><name>{name}</name>{rest}{info}</file_info>\n");
+            references += &format!("<file_ref><file_name>{name}</file_name>{reference}</file_ref>\n");
+        }
+        self.write(&format!("project/templates/{app}_out"), format!("{infos}<result>\n{references}</result>"));
+    }
+
     pub fn serve(&self) -> Server {
         self.serve_with("")
     }

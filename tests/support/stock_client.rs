@@ -153,6 +153,11 @@ impl StockClient {
         self.running.log()
     }
 
+    /// What it has last saved of its projects, files and tasks.
+    pub fn state(&self) -> String {
+        fs::read_to_string(self.running.folder.path().join("client_state.xml")).unwrap_or_default()
+    }
+
     pub fn call(&mut self, operation: &str, arguments: &[(&str, &str)]) -> String {
         let arguments: String = arguments.iter().map(|(name, value)| format!("<{name}>{value}</{name}>\n")).collect();
         let body = match arguments.is_empty() {

@@ -6,6 +6,7 @@ mod backup;
 mod bank;
 mod batch;
 mod check;
+mod create_work;
 mod explain;
 mod host;
 mod init;
@@ -16,6 +17,7 @@ mod result;
 pub(crate) mod serve;
 mod shares;
 mod sign;
+mod stage_file;
 mod status;
 mod submit;
 mod submitter;
@@ -30,6 +32,7 @@ mod workers;
 use crate::context::Context;
 use anyhow::Result;
 use clap::Subcommand;
+pub(crate) use create_work::parse_arguments;
 use muster_config::PreferencesFile;
 use muster_server::operations::NamedFile;
 use std::path::Path;
@@ -50,6 +53,9 @@ pub(crate) enum Command {
     Version(version::VersionCommand),
     Sign(sign::Sign),
     Submit(Box<submit::Submit>),
+    CreateWork(Box<create_work::CreateWork>),
+    StageFile(stage_file::StageFile),
+    DirHierPath(stage_file::DirHierPath),
     /// Follow, cancel, fetch and retire batches of tasks
     #[command(subcommand)]
     Batch(batch::BatchCommand),
@@ -111,6 +117,9 @@ impl Command {
             Command::App(command) => command.run(context).await,
             Command::Version(command) => command.run(context).await,
             Command::Submit(command) => command.run(context).await,
+            Command::CreateWork(command) => command.run(context).await,
+            Command::StageFile(command) => command.run(context).await,
+            Command::DirHierPath(command) => command.run(context).await,
             Command::Batch(command) => command.run(context).await,
             Command::Shares => shares::run(context).await,
             Command::Bank(command) => command.run(context).await,

@@ -12,25 +12,10 @@ pub use parameters::JobParameters;
 
 use crate::section::Options;
 use crate::{Diagnostics, Element};
+use muster_protocol::names::check_open_name;
 
 /// Of the inputs of one job, and of its outputs.
 const MOST_FILES: usize = 1000;
-/// The client cuts off what is longer.
-const LONGEST_NAME: usize = 255;
-
-/// Checks what a program calls one of its files. Unlike those of `muster submit`, it may lie in a folder.
-pub fn check_open_name(name: &str) -> Result<(), String> {
-    let why = if name.is_empty() || name.len() > LONGEST_NAME {
-        "it must be 1 to 255 bytes long"
-    } else if name.starts_with(['/', '\\']) || name.ends_with(['/', '\\']) || name.contains("..") || name == "." {
-        "it must name a file inside the task's folder, without \"..\""
-    } else if name.contains(|c: char| c.is_control() || "<>&".contains(c)) {
-        "the client cannot store a name with < > & or a line break"
-    } else {
-        return Ok(());
-    };
-    Err(format!("{name:?} cannot be an open name: {why}"))
-}
 
 /// Checks the address of an input that another server holds.
 pub fn check_input_url(url: &str) -> Result<(), String> {

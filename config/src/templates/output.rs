@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 pub struct OutputTemplate {
     /// In the order of the references, which is the one that validators and assimilators see.
     pub files: Vec<OutputFile>,
+    pub report_immediately: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,6 +40,11 @@ impl OutputTemplate {
             || (has("file_info", "max_nbytes") && file.child("workunit").is_none())
     }
 
+    /// A job's outputs go together, so one that must stay keeps them all.
+    pub fn keeps_outputs(&self) -> bool {
+        self.files.iter().any(|file| file.no_delete)
+    }
+
     pub fn read(text: &str, found: &mut Diagnostics) -> Option<OutputTemplate> {
         let file = Element::read(text, found)?;
         let mut top = Options::new(top(&file, OutputTemplate::ROOT, found), found);
@@ -57,8 +63,7 @@ impl OutputTemplate {
         top.warn_of_the_rest(&[]);
         let mut options = Options::new(instance, found);
         let references = options.all("file_ref");
-        // Every task is reported at once.
-        options.flag("report_immediately");
+        let report_immediately = options.flag("report_immediately");
         options.warn_of_the_rest(&[]);
         if let Some(extra) = infos.get(MOST_FILES).or(references.get(MOST_FILES)) {
             found.error(extra.line, format!("a job can have at most {MOST_FILES} outputs"), "put some in an archive");
@@ -79,7 +84,7 @@ impl OutputTemplate {
             found.error(line, "no <file_ref> names this output", "add one to the <result>, or remove the <file_info>");
         }
         check_distinct(references.iter().zip(&files).map(|(it, file)| (it.line, file.open_name.as_str())), found);
-        Some(OutputTemplate { files })
+        Some(OutputTemplate { files, report_immediately })
     }
 }
 
@@ -102,7 +107,7 @@ fn name(options: &mut Options<'_, '_>, element: &'static str) -> Option<Name> {
         return None;
     };
     let suffix = name.text();
-    if !suffix.is_empty() && !(is_plain(suffix) && suffix.len() <= 32) {
+    if !(suffix.is_empty() || is_plain(suffix)) || suffix.len() > 32 {
         let fix = "use up to 32 letters, digits and . _ -";
         options.found.error(name.line, format!("an output's name cannot hold {suffix:?}"), fix);
     }

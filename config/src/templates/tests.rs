@@ -57,8 +57,8 @@ fn an_input_template_that_could_make_no_sound_job_is_refused() {
     let named = "<open_name>in</open_name>";
     for (info, reference, job, expected) in [
         ("", "", "", "neither <open_name> nor <copy_file/>"),
-        ("", "<open_name>../x</open_name>", "", "inside the task's folder"),
-        ("", "<open_name>a&lt;b</open_name>", "", "the client cannot store"),
+        ("", "<open_name>../x</open_name>", "", "use a relative path"),
+        ("", "<open_name>a&lt;b</open_name>", "", "cannot name a task's file"),
         ("<url>http://a.example/</url>", named, "", "no <md5_cksum> and no <nbytes>"),
         ("", named, "<file_ref><copy_file/></file_ref>", "1 <file_info> and 2 <file_ref>"),
         ("", named, "<min_quorum>3</min_quorum><target_nresults>2</target_nresults>", "no job could finish"),
@@ -98,7 +98,10 @@ fn outputs_are_matched_by_name_and_ordered_by_reference() {
         gzip: true,
         ..plain
     };
-    assert_eq!((template, found.as_str()), (Some(OutputTemplate { files: vec![log, plain] }), ""));
+    assert_eq!(
+        (template, found.as_str()),
+        (Some(OutputTemplate { files: vec![log, plain], report_immediately: true }), "")
+    );
 }
 
 #[test]

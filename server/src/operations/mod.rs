@@ -5,6 +5,7 @@ mod batch;
 mod cancel;
 mod census;
 mod counts;
+mod create_work;
 mod erase;
 mod explain;
 mod failures;
@@ -29,6 +30,10 @@ pub use batch::{BatchDetails, BatchSummary, NoSuchBatch, batch_details, find_bat
 pub use cancel::{Rerun, cancel, retire, run_failed_again};
 pub(crate) use census::measure_speeds;
 pub use counts::InstanceCounts;
+pub use create_work::{
+    FaultyJob, JobInput, JobOrder, MadeJob, MadeWork, TEMPLATE_FOLDER, TemplateShelf, WorkOrder, create_work,
+    hierarchy_path,
+};
 pub use erase::erase_account;
 pub use explain::{Explanation, explain_host, explain_request, queue_label};
 pub use failures::Cause;
@@ -40,7 +45,7 @@ pub use host::change_host;
 pub use obstacles::{obstacles, ordinary_reason};
 pub use shares::{ShareRow, find_submitter, issue_token, shares};
 pub use signatures::sign_offline;
-pub use staging::stage;
+pub use staging::{stage, unstage};
 pub use submission::{Order, Submission, Table};
 pub(crate) use submit::discard_abandoned_drafts;
 pub use submit::submit;

@@ -1,5 +1,6 @@
 //! From a submission to the terms of its jobs, with every check that comes before anything is stored.
 
+use super::create_work::AppTemplates;
 use super::forecast::{self, Forecast, Member};
 use super::{Submission, find_batch};
 use crate::Project;
@@ -11,16 +12,17 @@ use muster_scheduler::resources::{Options, Request, USUAL_URGENCY};
 use muster_scheduler::{App, Association};
 use muster_validator::credit::Policy;
 use muster_validator::{Cost, Limits, Target, Traits};
+use std::borrow::Cow;
 use std::time::Duration;
 
 /// BOINC's default.
 const USUAL_MEMORY: u64 = 500_000_000;
 
 pub(super) struct Plan<'a> {
-    pub(super) submission: &'a Submission,
+    pub(super) submission: Cow<'a, Submission>,
     pub(super) app: App,
     pub(super) association: (AssociationId, Association),
-    /// One, or those of a sweep. They still lack their inputs and their disk space.
+    /// One, or those of a sweep. They still lack the submission's inputs and their disk space.
     pub(super) parts: Vec<Part>,
     pub(super) forecast: Forecast,
 }
@@ -31,13 +33,18 @@ pub(super) struct Part {
     pub(super) cells: Vec<String>,
 }
 
-/// With `thorough`, every active host is looked at even once enough fit.
+/// In a dry run, every active host is looked at even once enough fit.
 pub(super) async fn plan<'a>(
     project: &Project,
     who: &Submitter,
-    submission: &'a Submission,
-    thorough: bool,
+    given: &'a Submission,
+    dry_run: bool,
 ) -> Result<Plan<'a>> {
+    let (templates, mut filled) = (AppTemplates::of(project, given, dry_run).await?, Cow::Borrowed(given));
+    if let Some(templates) = &templates {
+        templates.fill(filled.to_mut(), &project.app(&given.app).await?)?;
+    }
+    let submission = &*filled;
     let (options, requests) = resolve(project, submission)?;
     ensure!(!submission.app.is_empty(), "name the app that runs the tasks, with --app");
     let app = project.app(&submission.app).await?;
@@ -47,10 +54,14 @@ pub(super) async fn plan<'a>(
     check_rights(who, submission, &requests)?;
     let association = association(project, who, submission, &options).await?;
     let traits = Traits { association: Some(association.0), ..traits(project, submission, &app).await? };
-    let member = |request: Request| Ok(Member { terms: terms(submission, &app, &request, &traits)?, request });
+    let member = |request: Request| {
+        let mut terms = terms(submission, &app, &request, &traits)?;
+        templates.iter().for_each(|templates| templates.complete(&mut terms));
+        Ok(Member { terms, request })
+    };
     let members = requests.into_iter().map(member).collect::<Result<Vec<_>>>()?;
     let (parts, mut forecast) = match &members[..] {
-        [one] => forecast::single(project, &app, one, &association.1, thorough).await?,
+        [one] => forecast::single(project, &app, one, &association.1, dry_run).await?,
         _ => {
             ensure!(
                 traits.target.is_none(),
@@ -68,9 +79,9 @@ pub(super) async fn plan<'a>(
     let is_idle = options.max_classes.is_some() && members.len() == 1;
     warnings
         .extend(is_idle.then(|| "--max-classes counts only for a sweep, which is a --scale of several names".into()));
-    forecast.warnings.extend(warnings);
+    forecast.warnings.extend(warnings.into_iter().chain(templates.into_iter().flat_map(|it| it.warnings)));
     (forecast.name, forecast.tasks) = (submission.name.clone(), parts.iter().map(|part| part.terms.tasks).sum());
-    Ok(Plan { submission, app, association, parts, forecast })
+    Ok(Plan { submission: filled, app, association, parts, forecast })
 }
 
 fn resolve(project: &Project, submission: &Submission) -> Result<(Options, Vec<Request>)> {

@@ -47,6 +47,27 @@ pub async fn stage(project: &Project, files: &[NamedFile], until: Option<Time>) 
     }
 }
 
+/// From now on only the jobs and versions that use these files keep them.
+pub async fn unstage(project: &Project, names: &[&str]) -> Result<()> {
+    let known = project.database.read().await?.named_downloads(names).await?;
+    if let Some(name) = names.iter().find(|name| !known.contains_key(**name)) {
+        bail!("no file is staged as {name:?}, so nothing was released; check the name");
+    }
+    let copies = Vec::from_iter(known.values().map(gzipped_name));
+    let names = Vec::from_iter(known.keys().chain(&copies).map(String::as_str));
+    let releasing = retrying(|| async {
+        let mut session = project.database.write().await?;
+        session.release_names(&names).await?;
+        session.commit().await
+    });
+    Ok(releasing.await?)
+}
+
+/// A file's compressed copy is named by what it was made from, so that no file of a user's can be taken for it.
+pub(super) fn gzipped_name(file: &Download) -> String {
+    format!("gzip_{}", file.sha256)
+}
+
 fn changed(name: &str) -> String {
     format!(
         "{name} is staged with other content, and hosts take a name to mean one content for ever; rename the new file"

@@ -7,10 +7,11 @@ use crate::{Hasher, Project};
 use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_db::{Draft, Receipt, Session, Submitter};
-use muster_protocol::SubmissionId;
 use muster_protocol::files::{Download, Particulars};
 use muster_protocol::units::size_text;
-use muster_scheduler::App;
+use muster_protocol::{AssociationId, SubmissionId};
+use muster_scheduler::{App, Association};
+use std::ops::Range;
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
@@ -131,16 +132,29 @@ async fn earlier_answer(
 
 /// The inner error is a refusal. The plans' own tasks are in the database's count once they are published.
 async fn check_room(session: &mut Session, plans: &[Plan<'_>], is_unpublished: bool) -> muster_db::Result<Result<()>> {
-    for (id, payer) in plans.iter().map(|plan| &plan.association) {
-        let Some(limit) = payer.limits.queued_jobs else { continue };
-        let new: u64 = plans.iter().filter(|plan| plan.association.0 == *id).map(|plan| plan.forecast.tasks).sum();
-        let queued = session.lock_queued_jobs(*id).await? - if is_unpublished { 0 } else { new };
-        if queued + new > limit {
-            let name = &payer.submitter;
-            return Ok(Err(anyhow::anyhow!(
-                "{name} has {queued} unfinished tasks, and {new} more would pass the limit max_queued_jobs = {limit}; submit fewer, or wait"
-            )));
+    for payer in plans.iter().map(|plan| &plan.association) {
+        let new = plans.iter().filter(|plan| plan.association.0 == payer.0).map(|plan| plan.forecast.tasks).sum();
+        if let Err(refusal) = check_quota(session, payer, new, is_unpublished).await? {
+            return Ok(Err(refusal));
         }
+    }
+    Ok(Ok(()))
+}
+
+/// The same for the `new` tasks of one payer.
+pub(super) async fn check_quota(
+    session: &mut Session,
+    (id, payer): &(AssociationId, Association),
+    new: u64,
+    is_unpublished: bool,
+) -> muster_db::Result<Result<()>> {
+    let Some(limit) = payer.limits.queued_jobs else { return Ok(Ok(())) };
+    let queued = session.lock_queued_jobs(*id).await? - if is_unpublished { 0 } else { new };
+    if queued + new > limit {
+        let name = &payer.submitter;
+        return Ok(Err(anyhow::anyhow!(
+            "{name} has {queued} unfinished tasks, and {new} more would pass the limit max_queued_jobs = {limit}; submit fewer, or wait"
+        )));
     }
     Ok(Ok(()))
 }
@@ -185,12 +199,14 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     async fn write(&mut self, plan: &mut Plan<'_>) -> Result<()> {
-        let (submission, app) = (plan.submission, &plan.app);
+        let (submission, app) = (&*plan.submission, &plan.app);
         let storing =
             async { anyhow::Ok((self.store_all(&submission.inputs).await?, self.store_all(&submission.each).await?)) };
         let (inputs, own_inputs) = self.stop.run_until_cancelled(storing).await.context("interrupted")??;
+        let of_template = plan.parts.iter().take(1).flat_map(|part| &part.terms.layout.inputs);
+        let shared = Vec::from_iter(of_template.chain(&inputs).cloned());
         let (for_inputs, outputs) =
-            (starting_size(app, &inputs, &own_inputs), submission.output_names().count() as u64);
+            (starting_size(app, &shared, &own_inputs), submission.output_names().count() as u64);
         let disk = submission
             .disk
             .unwrap_or((for_inputs + SCRATCH_DISK).saturating_add(outputs.saturating_mul(submission.max_output)));
@@ -202,7 +218,7 @@ impl Writer<'_> {
         let mut batch = submission.batch;
         for Part { terms, cells } in &plan.parts {
             let mut terms = terms.clone();
-            (terms.layout.inputs, terms.cost.disk) = (inputs.clone(), disk);
+            (terms.layout.inputs, terms.cost.disk) = (shared.clone(), disk);
             let mut session = self.project.database.write().await?;
             let Some(draft) = session.begin_draft(batch, terms, crate::now()).await? else {
                 bail!(
@@ -246,7 +262,13 @@ impl Writer<'_> {
             let these = done..count.min(done + per_commit);
             let tasks: Vec<_> = these.clone().map(&particulars).collect();
             let mut session = self.project.database.write().await?;
-            let extended = session.extend_draft(draft, done as u64, &tasks, crate::now()).await?;
+            let extended = match session.extend_draft(draft, done as u64, &tasks, crate::now()).await {
+                Ok(extended) => extended,
+                Err(why) => {
+                    drop(session);
+                    return Err(self.name_clash(draft, these).await.unwrap_or(why.into()));
+                }
+            };
             ensure!(extended, "the submission stood still for an hour and was taken for abandoned; submit it again");
             session.commit().await?;
             self.ensure_all(own.0.get(these.clone()).unwrap_or_default(), own.1.get(these).unwrap_or_default()).await?;
@@ -255,6 +277,15 @@ impl Writer<'_> {
         };
         let writing = stream::iter((0..count).step_by(per_commit)).map(&write_from);
         writing.buffer_unordered(COMMITS_AT_ONCE).try_collect().await
+    }
+
+    /// BOINC's tools let a job have any name, even one of the form that a submission's have.
+    async fn name_clash(&self, draft: &Draft, tasks: Range<usize>) -> Option<anyhow::Error> {
+        let names = Vec::from_iter(tasks.map(|index| draft.job_name(index as u64)));
+        let (names, mut session) =
+            (Vec::from_iter(names.iter().map(String::as_str)), self.project.database.read().await.ok()?);
+        let name = session.job_names_among(&names).await.ok()?.pop()?;
+        Some(anyhow::anyhow!("a task from BOINC's tools has the name {name}; submit again, as a new batch"))
     }
 
     async fn store_all(&self, files: &[NamedFile]) -> Result<Vec<Download>> {

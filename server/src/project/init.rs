@@ -1,6 +1,6 @@
 //! Makes a new project, whole or not at all.
 
-use super::{Keys, Project};
+use super::{Keys, Project, tools};
 use crate::files::{FileStore, OWNER_FILE, Place};
 use anyhow::{Context, Result, bail, ensure};
 use muster_config::{CLASSES_FILE, CONFIG_FILE, Starter};
@@ -32,7 +32,10 @@ impl Project {
         }
 
         let mut undo = Undo::default();
-        [folder].into_iter().chain(store.folder()).try_for_each(|needed| undo.make_folder(needed))?;
+        [folder, &folder.join(tools::FOLDER)]
+            .into_iter()
+            .chain(store.folder())
+            .try_for_each(|needed| undo.make_folder(needed))?;
         // Of two runs at once only one can make this folder, and the other must not remove its files.
         let keys_folder = Keys::folder(folder);
         let made = DirBuilder::new().mode(0o700).create(&keys_folder);
@@ -44,6 +47,8 @@ impl Project {
             write_new(&classes_path, muster_plan_classes::STARTER, 0o644)?;
             undo.own.push(classes_path);
         }
+        undo.own.extend(Project::tool_paths(folder).filter(|path| path.symlink_metadata().is_err()));
+        Project::install_tools(folder)?;
         let keys = Keys::generate(folder)?;
         // The addresses of the database and the mail server may hold passwords.
         write_new(&config_path, &starter.config_xml(), 0o600)?;

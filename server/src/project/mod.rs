@@ -5,6 +5,7 @@ mod init;
 mod keys;
 mod rules;
 mod terms;
+mod tools;
 
 use crate::files::{FileStore, Place, has_room};
 use anyhow::{Context, Result, bail, ensure};

@@ -1,0 +1,85 @@
+//! The lines of `create_work --stdin`, each of which is a job.
+
+use super::flags::{id, integer, remote_file};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use muster_protocol::{HostId, UserId, command_line};
+use muster_server::operations::{JobInput, JobOrder};
+use muster_validator::Target;
+use std::io::{BufRead, Read};
+
+const LONGEST_LINE: usize = 64 << 10;
+/// All are held in memory until the last is checked.
+const MOST_LINES: usize = 1_000_000;
+const FLAGS: [&str; 8] = [
+    "command_line",
+    "priority",
+    "remote_file",
+    "result_template",
+    "target_host",
+    "target_user",
+    "wu_name",
+    "wu_template",
+];
+
+/// A job that still lacks its templates.
+pub(super) struct Line {
+    pub(super) job: JobOrder,
+    pub(super) wu_template: Option<String>,
+    pub(super) result_template: Option<String>,
+}
+
+impl Line {
+    pub(super) fn of(job: JobOrder) -> Line {
+        Line { job, wu_template: None, result_template: None }
+    }
+}
+
+pub(super) fn read(mut input: impl BufRead) -> impl Iterator<Item = Result<Vec<u8>>> {
+    let mut next = move |earlier: usize| {
+        let mut line = Vec::new();
+        if input.by_ref().take(LONGEST_LINE as u64 + 1).read_until(b'\n', &mut line).context("cannot read it")? == 0 {
+            return Ok(None);
+        }
+        ensure!(line.len() <= LONGEST_LINE, "it is longer than {LONGEST_LINE} bytes; give each task a line of its own");
+        ensure!(earlier < MOST_LINES, "one run takes at most {MOST_LINES} lines; give the rest to another");
+        Ok(Some(line))
+    };
+    (0..).map_while(move |earlier| next(earlier).transpose())
+}
+
+/// `common` is what the flags said. A line adds to its inputs and its command line.
+pub(super) fn parse(text: &[u8], index: usize, common: &JobOrder) -> Result<Line> {
+    let text = str::from_utf8(text).ok().filter(|text| !text.contains('\0'));
+    let text = text.context("it is not text in UTF-8; convert it, as with iconv")?;
+    let (words, open_quote) = command_line::split_noting_quotes(text.trim_start_matches('\u{feff}'));
+    if let Some(quote) = open_quote {
+        bail!("its quote {quote} is never closed; close it");
+    }
+    let mut words = words.iter().map(String::as_str);
+    let mut line = Line::of(JobOrder { name: format!("{}_{index}", common.name), ..common.clone() });
+    let job = &mut line.job;
+    while let Some(word) = words.next() {
+        let Some(flag) = word.strip_prefix("--").or(word.strip_prefix('-')) else {
+            job.inputs.push(JobInput::Staged(word.into()));
+            continue;
+        };
+        let mut value = || words.next().with_context(|| format!("{word} lacks a value; write it after the flag"));
+        let wrong = |why| anyhow!("{word}: {why}");
+        match flag {
+            "command_line" if job.command_line.is_empty() => job.command_line = value()?.into(),
+            "command_line" => job.command_line.extend([" ", value()?]),
+            "wu_name" => job.name = value()?.into(),
+            "wu_template" => line.wu_template = Some(value()?.into()),
+            "result_template" => line.result_template = Some(value()?.into()),
+            "remote_file" => job.inputs.push(remote_file(value()?, value()?, value()?)?),
+            "target_host" => job.target = Some(Target::Host(HostId(id(value()?).map_err(wrong)?))),
+            "target_user" => job.target = Some(Target::User(UserId(id(value()?).map_err(wrong)?))),
+            "priority" => job.priority = integer(value()?).map_err(wrong)?,
+            _ => match muster_config::nearest(flag, FLAGS) {
+                Some(near) => bail!("a line cannot have {word:?}; did you mean --{near}?"),
+                None => bail!("a line cannot have {word:?}; it takes inputs and --{}", FLAGS.join(", --")),
+            },
+        }
+    }
+    Ok(line)
+}

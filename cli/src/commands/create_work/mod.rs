@@ -1,0 +1,149 @@
+//! `muster create-work`, which is BOINC's `create_work`.
+
+mod dialect;
+mod flags;
+mod lines;
+
+pub(crate) use dialect::parse_arguments;
+
+use crate::context::Context;
+use crate::output::{self, counted};
+use anyhow::{Context as _, Result, ensure};
+use flags::{Flags, Inputs};
+use muster_server::operations::{self, JobOrder, TemplateShelf, WorkOrder};
+use serde_json::json;
+use std::path::PathBuf;
+
+/// Make tasks from BOINC's templates, as its create_work does; a flag may have one dash or two
+#[derive(clap::Args)]
+#[command(
+    args_override_self = true,
+    after_help = "Examples:
+  muster create-work --appname fold --wu_name run_1 --command_line '--seed 1' protein.pdb
+  ls inputs | muster create-work --appname fold --batch 7 --stdin"
+)]
+#[command(rename_all = "snake_case")]
+pub(crate) struct CreateWork {
+    /// The app that runs them
+    #[arg(long, value_name = "NAME")]
+    appname: String,
+    /// The task's name, or with --stdin the start of each name [default: APP_PID_TIME]
+    #[arg(long, value_name = "NAME")]
+    wu_name: Option<String>,
+    /// The input template, whose numbers beat the flags [default: templates/APP_in]
+    #[arg(long, value_name = "FILE")]
+    wu_template: Option<String>,
+    /// The output template [default: templates/APP_out]
+    #[arg(long, value_name = "FILE")]
+    result_template: Option<String>,
+    /// The program's arguments, which the client splits
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, default_value = "", hide_default_value = true)]
+    command_line: String,
+    /// Make a task of each line of standard input, all or none. A line holds inputs and any of --wu_name,
+    /// --command_line, --wu_template, --result_template, --remote_file, --target_host, --target_user and --priority
+    #[arg(long)]
+    stdin: bool,
+    /// With --stdin, name each line that cannot be a task, and make the others
+    #[arg(long)]
+    continue_on_error: bool,
+    /// The project's folder, in place of -C
+    #[arg(long, value_name = "DIR")]
+    config_dir: Option<PathBuf>,
+    /// Name each task that is made
+    #[arg(long)]
+    verbose: bool,
+    /// BOINC's debug level
+    #[arg(short, long, hide = true)]
+    d: Option<i32>,
+    #[command(flatten)]
+    inputs: Inputs,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl CreateWork {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let Some(folder) = &self.config_dir else { return self.create(context).await };
+        let context = Context::new(folder.clone(), context.output.json, None);
+        let outcome = self.create(&context).await;
+        context.close().await;
+        outcome
+    }
+
+    async fn create(&self, context: &Context) -> Result<()> {
+        let project = context.project().await?;
+        let app = project.app(&self.appname).await?;
+        let mut shelf = TemplateShelf::new(project, &app.name);
+        let common = JobOrder {
+            name: self.wu_name.clone().filter(|name| !name.is_empty()).unwrap_or_else(|| fresh_name(&app.name)),
+            inputs: self.inputs.files()?,
+            command_line: self.command_line.clone(),
+            ..self.flags.job()?
+        };
+        let (mut jobs, mut line_numbers, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
+        let mut complete = |line: lines::Line| {
+            let input_template = shelf.input(line.wu_template.as_deref().or(self.wu_template.as_deref()))?;
+            let output_template = shelf.output(line.result_template.as_deref().or(self.result_template.as_deref()))?;
+            anyhow::Ok(JobOrder { input_template, output_template, ..line.job })
+        };
+        if self.stdin {
+            for (number, text) in (1..).zip(lines::read(std::io::stdin().lock())) {
+                let text = text.with_context(|| format!("no task was made: line {number}"))?;
+                match lines::parse(&text, number - 1, &common).and_then(&mut complete) {
+                    Ok(job) => {
+                        jobs.push(job);
+                        line_numbers.push(number);
+                    }
+                    Err(why) if self.continue_on_error => skipped.push((number, why)),
+                    Err(why) => return Err(why.context(format!("no task was made: line {number}"))),
+                }
+            }
+        } else {
+            jobs.push(complete(lines::Line::of(common))?);
+        }
+        output::warn(shelf.warnings());
+
+        let order = WorkOrder {
+            app: app.name,
+            jobs,
+            skip_faulty: self.stdin && self.continue_on_error,
+            ..WorkOrder::default()
+        };
+        let who = muster_db::Submitter { operator: true, ..operations::find_submitter(project, None).await? };
+        let made = operations::create_work(project, &who, &order).await;
+        let made = made.map_err(|why| match why.downcast::<operations::FaultyJob>() {
+            Ok(fault) if self.stdin => {
+                fault.why.context(format!("no task was made: line {}", line_numbers[fault.index]))
+            }
+            Ok(fault) => fault.why,
+            Err(why) => why,
+        })?;
+        output::warn(&made.warnings);
+        skipped.extend(made.skipped.into_iter().map(|fault| (line_numbers[fault.index], fault.why)));
+        skipped.sort_by_key(|(number, _)| *number);
+        output::warn(skipped.iter().map(|(number, why)| format!("line {number} was left out: {why:#}")));
+        ensure!(skipped.is_empty() || !made.jobs.is_empty(), "no line could be made a task; see the warnings above");
+
+        let name = |job: &operations::MadeJob| &order.jobs[job.index].name;
+        for job in made.jobs.iter().filter(|_| self.verbose) {
+            let id = job.id.map_or_else(String::new, |id| format!(", ID {id}"));
+            output::note(format_args!("created workunit; name {}{id}", name(job)));
+        }
+        if self.stdin && std::io::IsTerminal::is_terminal(&std::io::stderr()) {
+            context.output.advise(format_args!("Made {}", counted(made.jobs.len() as u64, "task")));
+        }
+        // Generators read this line, and expect no other.
+        let is_told = !self.stdin && self.wu_name.is_none();
+        if !is_told && !context.output.json {
+            return Ok(());
+        }
+        let listed = made.jobs.iter().map(|job| json!({"name": name(job), "id": job.id, "batch": job.batch}));
+        let object = json!({"workunits": listed.collect::<Vec<_>>(), "skipped_lines": Vec::from_iter(skipped.iter().map(|it| it.0))});
+        context.output.result(object, format_args!("workunit name: {}", made.jobs.first().map_or("", |job| name(job))))
+    }
+}
+
+fn fresh_name(app: &str) -> String {
+    let since = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    format!("{app}_{}_{}.{:06}", std::process::id(), since.as_secs(), since.subsec_micros())
+}

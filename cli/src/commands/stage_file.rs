@@ -1,0 +1,98 @@
+//! `muster stage-file` and `muster dir-hier-path`, which are BOINC's `stage_file` and `dir_hier_path`.
+
+use crate::context::Context;
+use anyhow::{Context as _, Result, ensure};
+use muster_server::operations::{self, NamedFile};
+use serde_json::json;
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// Move inputs into the project, where create-work finds them by their names
+#[derive(clap::Args)]
+#[command(
+    args_override_self = true,
+    after_help = "Examples:
+  muster stage-file --copy protein.pdb
+  muster stage-file inputs/
+  muster stage-file --release protein.pdb"
+)]
+pub(crate) struct StageFile {
+    /// Leave the files where they are
+    #[arg(long)]
+    copy: bool,
+    /// Not needed: an input is compressed when a template with <gzip/> first takes it
+    #[arg(long)]
+    gzip: bool,
+    /// Take these names back: each file goes once no task needs it
+    #[arg(long, conflicts_with_all = ["copy", "gzip"])]
+    release: bool,
+    /// Say what becomes of each file
+    #[arg(long)]
+    verbose: bool,
+    /// A file, or a folder of them. One that is staged already is left where it is
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+impl StageFile {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let (project, mut paths) = (context.project().await?, BTreeSet::new());
+        if self.release {
+            let names = Vec::from_iter(self.paths.iter().map(|path| NamedFile::at(None, path).name));
+            return operations::unstage(project, &Vec::from_iter(names.iter().map(String::as_str))).await;
+        }
+        for path in &self.paths {
+            paths.extend(files_at(path).with_context(|| format!("cannot stage {}", path.display()))?);
+        }
+        let files = Vec::from_iter(paths.iter().map(|path| NamedFile::at(None, path)));
+        let names = Vec::from_iter(files.iter().map(|file| file.name.as_str()));
+        let known = project.database.read().await?.named_downloads(&names).await?;
+        let staged = operations::stage(project, &files, None).await.context("nothing was staged")?;
+        for (path, file) in paths.iter().zip(staged) {
+            let action = match (known.contains_key(&file.name), self.copy) {
+                (true, _) => "already staged",
+                (false, true) => "copied",
+                (false, false) => {
+                    let stays =
+                        || format!("the files are staged, but {} cannot be removed; use --copy", path.display());
+                    fs::remove_file(path).with_context(stays).map(|()| "moved")?
+                }
+            };
+            if self.verbose || context.output.json {
+                let object =
+                    json!({"name": file.name, "size": file.size, "md5": file.md5, "action": action.replace(' ', "_")});
+                context.output.result(object, format_args!("{}: {action}", file.name))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
+    let found = path.metadata()?;
+    ensure!(found.is_file() || found.is_dir(), "it is neither a plain file nor a folder");
+    if found.is_file() {
+        return Ok(vec![path.into()]);
+    }
+    let paths = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    Ok(paths.into_iter().filter(|path| path.is_file()).collect())
+}
+
+/// Print where to write an input for create-work to take in, and make its folder
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  make-input > \"$(muster dir-hier-path run_1.in)\"")]
+pub(crate) struct DirHierPath {
+    /// The name that create-work is to be given
+    name: String,
+}
+
+impl DirHierPath {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let path = operations::hierarchy_path(context.project().await?, &self.name)?;
+        let folder = path.parent().unwrap_or(&path);
+        let made = fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
+        let path = made.with_context(|| format!("cannot make the folder {}", folder.display()))?.join(&self.name);
+        context.output.result(json!({"path": path.to_string_lossy()}), path.display())
+    }
+}

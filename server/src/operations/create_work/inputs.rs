@@ -1,0 +1,85 @@
+//! Pairs a job's inputs with the files of its template.
+
+use super::supply::{Supply, Wanted};
+use super::{JobInput, JobOrder};
+use anyhow::{Result, anyhow, ensure};
+use muster_config::templates::{InputFile, check_input_url, is_md5};
+use muster_protocol::files::Download;
+use muster_protocol::names::check_physical_name;
+use muster_protocol::physical::{Gzipped, Physical};
+
+enum Origin<'a> {
+    /// It is staged, unless the template says where else it is.
+    Named(&'a str),
+    Remote {
+        url: &'a str,
+        size: u64,
+        md5: &'a str,
+    },
+}
+
+fn paired(job: &JobOrder) -> impl Iterator<Item = (&InputFile, Origin<'_>)> {
+    let mut given = job.inputs.iter();
+    job.input_template.files.iter().map_while(move |file| match &file.physical_name {
+        Some(name) => Some((file, Origin::Named(name))),
+        None => match given.next()? {
+            JobInput::Staged(name) => Some((file, Origin::Named(name))),
+            JobInput::Remote { url, size, md5 } => Some((file, Origin::Remote { url, size: *size, md5 })),
+        },
+    })
+}
+
+pub(super) fn check(job: &JobOrder) -> Result<()> {
+    let (wanted, given) = (job.input_template.inputs_wanted(), job.inputs.len());
+    ensure!(wanted == given, "the input template takes {wanted} input files, not {given}; give as many as it takes");
+    paired(job).try_for_each(|(_, origin)| match origin {
+        Origin::Named(name) if name.contains('/') => {
+            Err(anyhow!("{name:?} is a path; stage the file with `muster stage-file`, then give its name alone"))
+        }
+        Origin::Named(name) => check_physical_name(name).map_err(|why| anyhow!(why)),
+        Origin::Remote { md5, .. } if !is_md5(md5) => Err(anyhow!("{md5:?} is no MD5; write 32 hexadecimal digits")),
+        Origin::Remote { url, .. } => check_input_url(url).map_err(|why| anyhow!(why)),
+    })
+}
+
+/// Those that the project must hold.
+pub(super) fn staged(job: &JobOrder) -> impl Iterator<Item = Wanted<'_>> {
+    paired(job).filter_map(|(file, origin)| match origin {
+        Origin::Named(name) if file.remote.is_none() => {
+            Some(Wanted { name, gzip: file.gzip, lasting: file.no_delete || file.physical_name.is_some() })
+        }
+        _ => None,
+    })
+}
+
+pub(super) fn describe(job: &JobOrder, supply: &Supply) -> Result<Vec<Download>> {
+    let describe = |(file, origin): (&InputFile, Origin<'_>)| {
+        let elsewhere =
+            |name: String, size, md5: &str| Download { name, size, md5: md5.to_lowercase(), ..Download::default() };
+        let (content, urls, gzipped) = match (origin, &file.remote) {
+            (Origin::Remote { url, size, md5 }, _) => {
+                (elsewhere(format!("jf_{}", md5.to_lowercase()), size, md5), vec![url.into()], None)
+            }
+            (Origin::Named(name), Some(remote)) => {
+                let urls = remote.folders.iter().map(|folder| format!("{folder}{name}")).collect();
+                let gzipped = remote.gzipped_size.map(|size| Gzipped { size, sha256: String::new() });
+                (elsewhere(name.into(), remote.size, &remote.md5), urls, gzipped)
+            }
+            (Origin::Named(name), None) => {
+                let content = supply.file(name)?;
+                (content.clone(), Vec::new(), supply.gzipped(content))
+            }
+        };
+        let physical = Physical {
+            name: content.name.clone(),
+            urls,
+            gzipped: gzipped.filter(|_| file.gzip),
+            linked: !file.copy,
+            sticky: file.sticky,
+            executable: file.executable,
+        };
+        let name = file.open_name.as_ref().unwrap_or(&content.name).clone();
+        Ok(Download { name, physical: Some(physical.into()), ..content })
+    };
+    paired(job).map(describe).collect()
+}

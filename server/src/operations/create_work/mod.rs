@@ -1,0 +1,75 @@
+//! Makes jobs from BOINC's templates, for `create-work` and the remote submission RPCs.
+
+mod commit;
+mod for_submit;
+mod inputs;
+mod order;
+mod shelf;
+mod supply;
+mod terms;
+
+pub(super) use for_submit::AppTemplates;
+pub use order::{FaultyJob, JobInput, JobOrder, MadeJob, MadeWork, WorkOrder};
+pub use shelf::{TEMPLATE_FOLDER, TemplateShelf};
+pub use supply::hierarchy_path;
+
+use crate::Project;
+use anyhow::{Result, anyhow};
+use muster_db::Submitter;
+use std::collections::HashSet;
+use supply::Supply;
+use terms::{Checker, Prepared};
+
+/// Checks every job before it makes any. The error for a job that cannot be made is a [`FaultyJob`].
+pub async fn create_work(project: &Project, who: &Submitter, order: &WorkOrder) -> Result<MadeWork> {
+    let app = project.app(&order.app).await?;
+    let (mut checker, mut skipped) = (Checker::new(project, who, &app), Vec::new());
+    let mut refuse = |index, why| {
+        if !order.skip_faulty {
+            return Err(FaultyJob { index, why });
+        }
+        skipped.push(FaultyJob { index, why });
+        Ok(())
+    };
+
+    let (taken, mut names, mut checked) = (taken_names(project, order).await?, HashSet::new(), Vec::new());
+    for (index, job) in order.jobs.iter().enumerate() {
+        let name = &job.name;
+        match checker.check(index, job).await? {
+            Err(why) => refuse(index, why)?,
+            Ok(prepared) if job.broadcast => checked.push(prepared),
+            Ok(_) if taken.contains(name) => refuse(index, name_taken(name))?,
+            Ok(_) if !names.insert(name) => refuse(index, anyhow!("two tasks are called {name:?}; rename one"))?,
+            Ok(prepared) => checked.push(prepared),
+        }
+    }
+
+    let wanted = Vec::from_iter(checked.iter().flat_map(|job| inputs::staged(job.order)));
+    let supply = Supply::gather(project, &wanted).await?;
+    let mut jobs = Vec::with_capacity(checked.len());
+    for job in checked {
+        match inputs::describe(job.order, &supply) {
+            Ok(inputs) => jobs.push(Prepared { inputs, ..job }),
+            Err(why) => refuse(job.index, why)?,
+        }
+    }
+
+    let made = commit::make(project, who, &app, order.batch, &jobs, &supply).await?;
+    let mut warnings = Vec::from_iter(checker.warnings);
+    warnings.extend(supply.remove_originals(jobs.iter().flat_map(|job| inputs::staged(job.order))));
+    Ok(MadeWork { jobs: made, skipped, warnings })
+}
+
+async fn taken_names(project: &Project, order: &WorkOrder) -> Result<HashSet<String>> {
+    // A database may refuse to look for the others.
+    let names = order.jobs.iter().map(|job| job.name.as_str()).filter(|name| !name.contains('\0'));
+    let (mut session, mut taken) = (project.database.read().await?, HashSet::new());
+    for names in Vec::from_iter(names).chunks(super::JOBS_PER_COMMIT) {
+        taken.extend(session.job_names_among(names).await?);
+    }
+    Ok(taken)
+}
+
+fn name_taken(name: &str) -> anyhow::Error {
+    anyhow!("there is a task called {name:?} already; choose another name")
+}

@@ -1,0 +1,78 @@
+//! Finds templates, and reads each once.
+
+use crate::Project;
+use anyhow::{Result, anyhow};
+use muster_config::templates::{InputTemplate, OutputTemplate};
+use muster_config::{Diagnostic, Diagnostics};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub const TEMPLATE_FOLDER: &str = "templates";
+
+pub struct TemplateShelf {
+    project: PathBuf,
+    inputs: Kind<InputTemplate>,
+    outputs: Kind<OutputTemplate>,
+}
+
+struct Kind<T> {
+    /// The app's own, from the project's folder.
+    usual: String,
+    word: &'static str,
+    read: fn(&str, &mut Diagnostics) -> Option<T>,
+    known: HashMap<String, Arc<T>>,
+    warnings: Vec<Diagnostic>,
+}
+
+impl TemplateShelf {
+    pub fn new(project: &Project, app: &str) -> TemplateShelf {
+        TemplateShelf {
+            project: project.folder.clone(),
+            inputs: Kind::new(format!("{TEMPLATE_FOLDER}/{app}_in"), "input", InputTemplate::read),
+            outputs: Kind::new(format!("{TEMPLATE_FOLDER}/{app}_out"), "output", OutputTemplate::read),
+        }
+    }
+
+    /// `path` starts from the project's folder, or else from the current one. Without it, the app's own.
+    pub fn input(&mut self, path: Option<&str>) -> Result<Arc<InputTemplate>> {
+        self.inputs.get(&self.project, path)
+    }
+
+    pub fn output(&mut self, path: Option<&str>) -> Result<Arc<OutputTemplate>> {
+        self.outputs.get(&self.project, path)
+    }
+
+    /// Whether the app has an input template, and an output template.
+    pub(crate) fn has_own(&self) -> [bool; 2] {
+        [&self.inputs.usual, &self.outputs.usual].map(|path| self.project.join(path).exists())
+    }
+
+    /// About those that have been read.
+    pub fn warnings(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.inputs.warnings.iter().chain(&self.outputs.warnings)
+    }
+}
+
+impl<T> Kind<T> {
+    fn new(usual: String, word: &'static str, read: fn(&str, &mut Diagnostics) -> Option<T>) -> Kind<T> {
+        Kind { usual, word, read, known: HashMap::new(), warnings: Vec::new() }
+    }
+
+    fn get(&mut self, project: &Path, given: Option<&str>) -> Result<Arc<T>> {
+        let name = given.unwrap_or(&self.usual);
+        if let Some(template) = self.known.get(name) {
+            return Ok(template.clone());
+        }
+        let path = [project.join(name)].into_iter().chain(given.map(PathBuf::from)).find(|path| path.exists());
+        let path = path.ok_or_else(|| {
+            anyhow!(
+                "the project has no {} template {name}; write it, or name another from the project's folder",
+                self.word
+            )
+        })?;
+        let (template, warnings) = muster_config::load(path.strip_prefix(".").unwrap_or(&path), self.read)?;
+        self.warnings.extend(warnings.iter().cloned());
+        Ok(self.known.entry(name.into()).or_insert(Arc::new(template)).clone())
+    }
+}

@@ -1,0 +1,186 @@
+//! Finds the staged files that jobs name, takes in those that a generator wrote to the download folder, and
+//! compresses those that a template wants so.
+
+use crate::Project;
+use crate::operations::staging::gzipped_name;
+use crate::operations::{JOBS_PER_COMMIT, NamedFile, stage};
+use anyhow::{Context, Result, anyhow};
+use flate2::write::GzEncoder;
+use futures::TryStreamExt;
+use muster_db::Session;
+use muster_protocol::files::Download;
+use muster_protocol::md5_hex;
+use muster_protocol::names::check_physical_name;
+use muster_protocol::physical::Gzipped;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// For a file that was stored for jobs which are then not made.
+const BRIEFLY: Duration = Duration::from_secs(3600);
+
+/// A larger file at the top of the download folder is not read again for each job, unless its size has changed.
+const LARGEST_COMPARED: u64 = 16 << 20;
+
+pub(super) struct Wanted<'a> {
+    pub(super) name: &'a str,
+    pub(super) gzip: bool,
+    /// It stays when its jobs are done.
+    pub(super) lasting: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Supply {
+    known: HashMap<String, Download>,
+    /// Why a name cannot be used.
+    refused: HashMap<String, String>,
+    /// Where the files that were taken in still lie.
+    originals: HashMap<String, PathBuf>,
+}
+
+/// Where BOINC keeps an input of this name, and so where a generator may write it.
+pub fn hierarchy_path(project: &Project, name: &str) -> Result<PathBuf> {
+    check_physical_name(name).map_err(|why| anyhow!(why))?;
+    let hash = u32::from_str_radix(&md5_hex(name)[1..8], 16)?;
+    let part = hash.checked_rem(project.config().fanout).map_or_else(String::new, |part| format!("{part:x}"));
+    Ok(download_folder(project).join(part).join(name))
+}
+
+fn download_folder(project: &Project) -> PathBuf {
+    project.folder.join(&project.config().download_folder)
+}
+
+impl Supply {
+    pub(super) async fn gather(project: &Project, wanted: &[Wanted<'_>]) -> Result<Supply> {
+        let (mut supply, mut gzip_by_name) = (Supply::default(), BTreeMap::<_, bool>::new());
+        wanted.iter().for_each(|it| *gzip_by_name.entry(it.name).or_default() |= it.gzip);
+        for names in Vec::from_iter(gzip_by_name.keys().copied()).chunks(JOBS_PER_COMMIT) {
+            supply.look_up(project, names).await?;
+            supply.take_in(project, names).await?;
+        }
+        for (name, _) in gzip_by_name.into_iter().filter(|&(_, gzip)| gzip) {
+            if let Ok(file) = supply.file(name).cloned() {
+                supply.compress(project, &file).await.with_context(|| format!("cannot compress {name}"))?;
+            }
+        }
+        Ok(supply)
+    }
+
+    async fn look_up(&mut self, project: &Project, names: &[&str]) -> Result<()> {
+        self.known.extend(project.database.read().await?.named_downloads(names).await?);
+        Ok(())
+    }
+
+    async fn take_in(&mut self, project: &Project, names: &[&str]) -> Result<()> {
+        let mut files = Vec::new();
+        for &name in names {
+            let (path, at_top) = (hierarchy_path(project, name)?, download_folder(project).join(name));
+            if path.is_file() {
+                files.push(NamedFile::at(Some(name), &path));
+                self.originals.insert(name.into(), path);
+            } else if let Ok(found) = at_top.metadata()
+                && found.is_file()
+                && self.known.get(name).is_none_or(|known| known.size != found.len() || known.size <= LARGEST_COMPARED)
+            {
+                // BOINC copies such a file whenever it needs it, so generators count on its staying.
+                files.push(NamedFile::at(Some(name), &at_top));
+            }
+        }
+        let until = Some(crate::now() + BRIEFLY);
+        if !files.is_empty() && stage(project, &files, until).await.is_err() {
+            // One by one, to learn which is to blame.
+            for file in files {
+                let outcome = stage(project, std::slice::from_ref(&file), until).await;
+                // Another run may have taken it in meanwhile.
+                let is_gone = self.originals.get(&file.name).is_some_and(|path| !path.exists());
+                self.refused.extend(outcome.err().filter(|_| !is_gone).map(|why| (file.name, format!("{why:#}"))));
+            }
+        }
+        let unknown = names.iter().copied().filter(|name| !self.known.contains_key(*name));
+        self.look_up(project, &Vec::from_iter(unknown)).await
+    }
+
+    async fn compress(&mut self, project: &Project, file: &Download) -> Result<()> {
+        let name = gzipped_name(file);
+        self.look_up(project, &[&name]).await?;
+        if self.known.contains_key(&name) {
+            return Ok(());
+        }
+        let folder = crate::scripts::scratch(project)?;
+        let path = folder.path().join(&name);
+        let mut encoder = GzEncoder::new(std::fs::File::create(&path)?, flate2::Compression::default());
+        let mut pieces = project.files.read(&file.route(), None).await?;
+        while let Some(piece) = pieces.try_next().await? {
+            encoder = tokio::task::spawn_blocking(move || encoder.write_all(&piece).map(|()| encoder)).await??;
+        }
+        encoder.finish()?;
+        let staged = stage(project, &[NamedFile::at(None, &path)], Some(crate::now() + BRIEFLY)).await;
+        self.look_up(project, &[&name]).await?;
+        // Another run may have staged a copy whose bytes differ, and which is as good.
+        if self.known.contains_key(&name) { Ok(()) } else { staged.map(drop) }
+    }
+
+    pub(super) fn file(&self, name: &str) -> Result<&Download> {
+        match self.refused.get(name) {
+            Some(why) => Err(anyhow!("{why}")),
+            None => self.known.get(name).ok_or_else(|| not_staged(name)),
+        }
+    }
+
+    pub(super) fn gzipped(&self, file: &Download) -> Option<Gzipped> {
+        self.known.get(&gzipped_name(file)).map(|copy| Gzipped { size: copy.size, sha256: copy.sha256.clone() })
+    }
+
+    /// For a session that has just made jobs with these files: from now on the jobs keep them, unless they are
+    /// lasting. Returns the name of one that was deleted before that; the session must then be dropped.
+    pub(super) async fn hand_over(
+        &self,
+        session: &mut Session,
+        used: &[Wanted<'_>],
+    ) -> muster_db::Result<Option<String>> {
+        let (mut needed, mut lasting, mut passing) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
+        for (wanted, file) in used.iter().filter_map(|it| self.known.get(it.name).map(|file| (it, file))) {
+            let copy = self.known.get(&gzipped_name(file)).filter(|_| wanted.gzip);
+            for file in [file].into_iter().chain(copy) {
+                needed.insert(file.name.as_str(), (file, wanted.name));
+                if wanted.lasting {
+                    lasting.insert(&file.name, file);
+                } else {
+                    passing.insert(file.name.as_str());
+                }
+            }
+        }
+        if needed.is_empty() {
+            return Ok(None);
+        }
+        let present = session.named_downloads(&Vec::from_iter(needed.keys().copied())).await?;
+        if let Some((_, name)) = needed.values().find(|(file, _)| present.get(&file.name) != Some(file)) {
+            return Ok(Some(name.to_string()));
+        }
+        session.release_names(&Vec::from_iter(passing)).await?;
+        session.name_downloads(&Vec::from_iter(lasting.into_values()), None).await
+    }
+
+    /// Removes what generators wrote, now that the store has it. Returns warnings.
+    pub(super) fn remove_originals<'a>(mut self, used: impl Iterator<Item = Wanted<'a>>) -> Vec<String> {
+        let mut paths = Vec::new();
+        for (wanted, path) in used.filter_map(|it| self.originals.remove(it.name).map(|path| (it, path))) {
+            paths.extend(wanted.gzip.then(|| path.with_added_extension("gz")));
+            paths.extend([path.with_added_extension("md5"), path]);
+        }
+        let failure = |path: &PathBuf| {
+            let is_absent =
+                |why: &std::io::Error| [ErrorKind::NotFound, ErrorKind::InvalidFilename].contains(&why.kind());
+            let why = std::fs::remove_file(path).err().filter(|why| !is_absent(why))?;
+            Some(format!("cannot remove {}, which the project has taken in: {why}", path.display()))
+        };
+        paths.iter().filter_map(failure).collect()
+    }
+}
+
+pub(super) fn not_staged(name: &str) -> anyhow::Error {
+    anyhow!(
+        "the input {name} is not staged; stage it with `muster stage-file`. One without <no_delete/> goes when its tasks are done"
+    )
+}

@@ -1,0 +1,203 @@
+//! From one job's templates and parameters to its terms, with every check that needs none of its files.
+
+use super::JobOrder;
+use crate::Project;
+use anyhow::{Result, anyhow, bail, ensure};
+use muster_config::templates::{JobParameters, OutputTemplate};
+use muster_db::Submitter;
+use muster_protocol::command_line::{self, Passing};
+use muster_protocol::files::{Download, Layout, Output};
+use muster_protocol::names::check_job_name;
+use muster_scheduler::App;
+use muster_validator::credit::Policy;
+use muster_validator::{Cost, Limits, Target, Traits};
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+/// BOINC's defaults.
+const USUAL_FPOPS: f64 = 3.6e12;
+const USUAL_FPOPS_BOUND: f64 = 8.64e13;
+const USUAL_MEMORY: f64 = 5e8;
+const USUAL_DISK: f64 = 1e9;
+const USUAL_SECONDS: f64 = 604_800.0;
+/// Templates say "no bound" with all sorts of larger numbers.
+pub(super) const HIGHEST_FPOPS_BOUND: f64 = 1e24;
+const MOST_KEYWORDS: usize = 1000;
+
+pub(super) struct Prepared<'a> {
+    /// Its place in the order.
+    pub(super) index: usize,
+    pub(super) order: &'a JobOrder,
+    pub(super) line: &'a str,
+    pub(super) batch_number: u32,
+    pub(super) quorum: u32,
+    pub(super) replicas: u32,
+    pub(super) limits: Limits,
+    pub(super) cost: Cost,
+    /// They lack what comes with the batch.
+    pub(super) traits: Traits,
+    /// Empty until the files have been found.
+    pub(super) inputs: Vec<Download>,
+}
+
+pub(super) struct Checker<'a> {
+    project: &'a Project,
+    who: &'a Submitter,
+    app: &'a App,
+    targets: HashMap<Target, bool>,
+    pub(super) warnings: BTreeSet<String>,
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn new(project: &'a Project, who: &'a Submitter, app: &'a App) -> Checker<'a> {
+        Checker { project, who, app, targets: HashMap::new(), warnings: BTreeSet::new() }
+    }
+
+    /// The inner error is the job's fault.
+    pub(super) async fn check<'j>(&mut self, index: usize, job: &'j JobOrder) -> Result<Result<Prepared<'j>>> {
+        if let Some(target) = job.target.filter(|target| !self.targets.contains_key(target)) {
+            let mut session = self.project.database.read().await?;
+            let exists = match target {
+                Target::Everyone => true,
+                Target::Host(id) => session.known_host(id).await?.is_some(),
+                Target::User(id) => !session.users_by_id(&[id]).await?.is_empty(),
+                Target::Team(id) => !session.teams_by_id(&[id]).await?.is_empty(),
+            };
+            self.targets.insert(target, exists);
+        }
+        Ok(self.prepare(index, job).inspect(|prepared| self.warn_about(prepared)))
+    }
+
+    fn prepare<'j>(&self, index: usize, job: &'j JobOrder) -> Result<Prepared<'j>> {
+        let mut given = job.input_template.parameters.or(job.parameters);
+        given.fpops_estimate = job.own_estimate.or(given.fpops_estimate);
+        let line = match (&job.input_template.command_line, job.command_line.trim()) {
+            (None, line) => line,
+            (Some(line), "") => line,
+            _ => bail!("the input template has a <command_line>, so the task cannot have one too; leave out one"),
+        };
+        check_job_name(&job.name).and(given.check()).and(command_line::check_line(line)).map_err(|why| anyhow!(why))?;
+        super::inputs::check(job)?;
+        ensure!(job.keywords.len() <= MOST_KEYWORDS, "a task can have at most {MOST_KEYWORDS} keywords");
+        let credit = given.credit.filter(|&credit| credit > 0.0);
+        ensure!(self.who.operator || credit.is_none(), "only operators can set a task's credit; leave it out");
+
+        let quorum = given.quorum.unwrap_or(1);
+        let replicas = given.replicas.unwrap_or(quorum);
+        self.check_target(job, replicas)?;
+        let app = self.app;
+        let is_adaptive = app.settings.adaptive_replication && app.quorum > 1 && replicas == 1 && job.target.is_none();
+        let usual = Limits { max_errors: 1, max_successes: 1, max_instances: 1 };
+        let limits = limits(&given, usual, if is_adaptive { app.quorum } else { replicas });
+        JobParameters { max_instances: Some(limits.max_instances), ..given }.check().map_err(|why| anyhow!(why))?;
+
+        let size_class = given.size_class.filter(|_| app.settings.size_classes > 0);
+        let classes = app.settings.size_classes;
+        ensure!(size_class.is_none_or(|it| it < classes), "{} has {classes} size classes, counted from 0", app.name);
+        let broadcast = job.broadcast.then(|| command_line::split(line));
+        let words = broadcast.as_deref().unwrap_or_default();
+        command_line::check_unwrapped(words).map_err(|why| anyhow!("{why} in a broadcast; put it in an input"))?;
+        let traits = Traits {
+            passing: Passing::of(words),
+            priority: job.priority,
+            keywords: job.keywords.clone(),
+            size_class,
+            pinned_version: job.app_version,
+            bandwidth: given.bandwidth.unwrap_or(0.0) as u64,
+            target: job.target,
+            broadcast,
+            quorum_if_untrusted: is_adaptive.then_some(app.quorum),
+            kept_until_retired: job.output_template.keeps_outputs(),
+            ..Traits::default()
+        };
+        let cost = Cost {
+            fpops_estimate: given.fpops_estimate.unwrap_or(USUAL_FPOPS),
+            fpops_bound: Some(given.fpops_bound.unwrap_or(USUAL_FPOPS_BOUND).min(HIGHEST_FPOPS_BOUND)),
+            memory: given.memory.unwrap_or(USUAL_MEMORY) as u64,
+            disk: given.disk.unwrap_or(USUAL_DISK) as u64,
+            time_allowed: Duration::from_secs(given.seconds_allowed.unwrap_or(USUAL_SECONDS) as u64),
+            credit,
+        };
+        let batch_number = given.batch.unwrap_or(0);
+        Ok(Prepared {
+            index,
+            order: job,
+            line,
+            batch_number,
+            quorum,
+            replicas,
+            limits,
+            cost,
+            traits,
+            inputs: Vec::new(),
+        })
+    }
+
+    fn check_target(&self, job: &JobOrder, replicas: u32) -> Result<()> {
+        let Some(target) = job.target else { return Ok(()) };
+        ensure!(self.who.operator, "a targeted task goes before everyone's share, so it is for operators");
+        let options = &self.project.config().dispatch;
+        let (is_on, option) = match job.broadcast {
+            true => (options.broadcast, "enable_assignment_multi"),
+            false => (options.targeted, "enable_assignment"),
+        };
+        ensure!(is_on, "such tasks are sent only with <{option}>1</{option}> in config.xml; add that first");
+        let (kind, id) = match target {
+            Target::Everyone => return Ok(()),
+            Target::Host(id) => ("host", id.0),
+            Target::User(id) => ("user", id.0),
+            Target::Team(id) => ("team", id.0),
+        };
+        ensure!(self.targets.get(&target) == Some(&true), "there is no {kind} {id}; see `muster {kind} list`");
+        let is_one_host = matches!(target, Target::Host(_)) && !job.broadcast;
+        ensure!(
+            !is_one_host || replicas == 1,
+            "one host cannot give two answers; set min_quorum and target_nresults to 1"
+        );
+        Ok(())
+    }
+
+    /// Of what BOINC accepts too, and which makes the job wait or fail.
+    fn warn_about(&mut self, Prepared { order, cost, .. }: &Prepared<'_>) {
+        let (app, name) = (self.app, &self.app.name);
+        let mut warn = |applies: bool, text: &dyn Fn() -> String| self.warnings.extend(applies.then(text));
+        warn(app.settings.deprecated, &|| format!("{name} is deprecated, so the tasks wait"));
+        warn(app.live_versions().all(|it| order.app_version.is_some_and(|pinned| pinned != it.number)), &|| {
+            format!("the tasks wait until {name} has a version for them; see `muster version list`")
+        });
+        warn(cost.fpops_bound.is_some_and(|bound| bound < cost.fpops_estimate), &|| {
+            "rsc_fpops_bound is below rsc_fpops_est, so clients will abort the tasks; raise it".into()
+        });
+        warn(cost.credit.is_some() && app.handling.credit.policy != Policy::Fixed, &|| {
+            format!("the tasks' own credit counts only after `muster app set {name} --credit fixed`")
+        });
+        let has_links = order.input_template.files.iter().any(|file| !file.copy)
+            || order.output_template.files.iter().any(|file| !file.copy);
+        warn(has_links && app.live_versions().any(|it| it.package.wrapper.is_some()), &|| {
+            "a wrapped program cannot follow BOINC's links; add <copy_file/> to each <file_ref>".into()
+        });
+    }
+}
+
+/// As in BOINC, they leave room for the first `replicas`.
+pub(super) fn limits(given: &JobParameters, usual: Limits, replicas: u32) -> Limits {
+    Limits {
+        max_errors: given.max_errors.unwrap_or(usual.max_errors),
+        max_successes: given.max_successes.unwrap_or(usual.max_successes).max(replicas),
+        max_instances: given.max_instances.unwrap_or(usual.max_instances).max(replicas),
+    }
+}
+
+pub(super) fn layout(template: &OutputTemplate, inputs: &[Download]) -> Layout {
+    let outputs = template.files.iter().map(|file| Output {
+        name: file.open_name.clone(),
+        max_size: file.max_size,
+        optional: file.optional,
+        uncompared: file.uncompared,
+        linked: !file.copy,
+        gzip_when_done: file.gzip,
+        suffix: file.suffix.clone(),
+    });
+    let reported_later = !template.report_immediately;
+    Layout { inputs: inputs.into(), outputs: outputs.collect(), reported_later, ..Layout::default() }
+}

@@ -1,0 +1,76 @@
+//! The programs in `bin/` that BOINC's work generators call. Each is a script that runs a command of muster's.
+
+use super::Project;
+use anyhow::{Context, Result};
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+pub(super) const FOLDER: &str = "bin";
+/// Each with its command.
+const TOOLS: [(&str, &str); 3] =
+    [("create_work", "create-work"), ("stage_file", "stage-file"), ("dir_hier_path", "dir-hier-path")];
+const MARK: &str = "# muster keeps this script up to date, for as long as this line is in it.";
+
+impl Project {
+    /// Writes the tools into a project's folder. Returns those that are someone else's, which it leaves alone.
+    pub fn install_tools(folder: &Path) -> Result<Vec<PathBuf>> {
+        let (folder, mut foreign) = (folder.join(FOLDER), Vec::new());
+        fs::create_dir_all(&folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
+        for (name, command) in TOOLS {
+            let path = folder.join(name);
+            match path.symlink_metadata().is_err() || is_ours(&path) {
+                true => write(&path, command)?,
+                false => foreign.push(path),
+            }
+        }
+        Ok(foreign)
+    }
+
+    pub(super) fn tool_paths(folder: &Path) -> impl Iterator<Item = PathBuf> {
+        TOOLS.into_iter().map(move |(name, _)| folder.join(FOLDER).join(name))
+    }
+
+    /// Points the tools that it has at this binary, which may lie elsewhere than the one that wrote them.
+    pub(crate) fn refresh_tools(&self) -> Result<()> {
+        let tools = TOOLS.into_iter().map(|(name, command)| (self.folder.join(FOLDER).join(name), command));
+        tools.filter(|(path, _)| is_ours(path)).try_for_each(|(path, command)| write(&path, command))
+    }
+}
+
+fn is_ours(path: &Path) -> bool {
+    let is_small = path.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() < 64 << 10);
+    is_small && fs::read_to_string(path).is_ok_and(|text| text.contains(MARK))
+}
+
+/// A generator may be running the script that this replaces.
+fn write(path: &Path, command: &str) -> Result<()> {
+    let text = script(&std::env::current_exe().context("cannot tell where muster lies")?, command);
+    let is_runnable = path.metadata().is_ok_and(|it| it.permissions().mode() & 0o100 != 0);
+    if is_runnable && fs::read_to_string(path).is_ok_and(|old| old == text) {
+        return Ok(());
+    }
+    let replace = || {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        file.write_all(text.as_bytes())?;
+        file.as_file().set_permissions(Permissions::from_mode(0o755))?;
+        file.as_file().sync_all()?;
+        file.into_temp_path().persist(path).map_err(std::io::Error::from)
+    };
+    replace().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// It works on the project that it lies in, so that a copied project cannot make work for the original.
+fn script(binary: &Path, command: &str) -> String {
+    let binary = binary.to_string_lossy().replace('\'', r"'\''");
+    format!(
+        r#"#!/bin/sh
+{MARK}
+muster='{binary}'
+[ -x "$muster" ] || muster=muster
+unset MUSTER_SERVER
+exec "$muster" --project="$(dirname "$(dirname "$(readlink -f "$0")")")" {command} "$@"
+"#
+    )
+}
