@@ -3,6 +3,7 @@
 //! Internal to muster: nothing here is a stable interface.
 
 mod capacity;
+mod daemons;
 mod diagnostic;
 mod dump_spec;
 mod element;
@@ -26,6 +27,7 @@ mod upkeep;
 mod version_file;
 
 pub use capacity::Capacity;
+pub use daemons::{Daemon, Fate, Invocation, Program};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
 pub use dump_spec::{Compression, DumpFile, DumpSpec, Order, Table};
 pub use element::Element;

@@ -1,5 +1,6 @@
 //! The options of `config.xml`. An absent one means what it means to BOINC.
 
+use crate::daemons::{Daemon, LISTS};
 use crate::element::Element;
 use crate::section::Options;
 use crate::{Capacity, Diagnostics, Dispatch, Export, Gate, Logging, Reliability, Resources, Sharing, Site, Upkeep};
@@ -54,6 +55,7 @@ pub struct Config {
     pub sharing: Sharing,
     pub upkeep: Upkeep,
     pub export: Export,
+    pub daemons: Vec<Daemon>,
 
     pub grace_period: Duration,
     pub max_reports: Option<usize>,
@@ -64,14 +66,19 @@ impl Config {
     pub fn read(text: &str, found: &mut Diagnostics) -> Option<Config> {
         let top = &Element::read_inside(text, "boinc", found)?;
         let section = only_section(top, found)?;
-        for other in top.children.iter().filter(|other| other.name != "config") {
+        let lists = LISTS.map(|list| list.0);
+        for other in top.children.iter().filter(|it| it.name != "config" && !lists.contains(&it.name.as_str())) {
             let problem = format!("<{}> is outside <config>, and muster does not act on it", other.name);
-            found.warning(other.line, problem, "remove it, or move it inside if it is an option");
+            let fix = crate::nearest(&other.name, lists).map(|list| format!("did you mean <{list}>?"));
+            found.warning(other.line, problem, fix.unwrap_or("remove it, or move it inside if it is an option".into()));
         }
         let mut options = Options::new(section, found);
         let config = Config::from_options(&mut options);
+        // It only says which daemons are for any server.
+        options.take("host");
         options.warn_of_the_rest(WITHOUT_EFFECT);
-        config
+        let daemons = Daemon::below(top, found);
+        Some(Config { daemons, ..config? })
     }
 
     fn from_options(options: &mut Options<'_, '_>) -> Option<Config> {
@@ -111,6 +118,7 @@ impl Config {
             sharing: Sharing::read(options),
             upkeep: Upkeep::read(options),
             export: Export::read(options),
+            daemons: Vec::new(),
             grace_period: options
                 .seconds("report_grace_period")
                 .unwrap_or(Duration::from_secs_f64(grace_hours * 3600.0)),

@@ -14,6 +14,7 @@ pub struct Upkeep {
     /// From the deletion of a job's files until it is purged.
     pub keep_finished: Duration,
     pub dump_period: Duration,
+    pub archives: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,6 +39,7 @@ impl Upkeep {
             keep_fetched: span("keep_fetched_days", DAY, 0.0, 7.0),
             keep_finished: span("keep_finished_days", DAY, 0.0, 30.0),
             dump_period: span("dump_period_hours", HOUR, 0.0001, 24.0),
+            archives: !options.flag("purge_without_archive"),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! What scripts and archives are told of a job, beyond what decisions about it need.
 
-use crate::seam::Set;
+use crate::seam::{Set, params};
 use crate::{Result, Session};
-use muster_protocol::{InstanceKey, JobId, Time};
+use muster_protocol::{AppId, InstanceKey, JobId, Time};
 use muster_validator::Job;
 use std::collections::{BTreeMap, HashMap};
 
@@ -37,6 +37,18 @@ impl Session {
         rows.iter()
             .map(|row| Ok((InstanceKey { job: row.get("job_id")?, number: row.get("number")? }, row.get("id")?)))
             .collect()
+    }
+
+    /// Jobs that have their answer, of which those come first that still have its outputs, and among them those that
+    /// still have a wrong one's. It reads all the app's jobs.
+    pub async fn judged_jobs(&mut self, app: AppId, most: usize) -> Result<Vec<JobId>> {
+        let find = "SELECT id FROM jobs WHERE app_id = $1 AND canonical IS NOT NULL ORDER BY
+            EXISTS (SELECT 1 FROM outputs WHERE job_id = jobs.id AND number = canonical AND NOT deleted) DESC,
+            EXISTS (SELECT 1 FROM instances CROSS JOIN outputs
+                WHERE instances.job_id = jobs.id AND state IN ('invalid', 'rejected')
+                    AND outputs.job_id = jobs.id AND outputs.number = instances.number AND NOT deleted) DESC,
+            id DESC LIMIT $2";
+        self.query(find, params![app, most]).await?.iter().map(|row| row.get("id")).collect()
     }
 
     pub async fn details_of(&mut self, jobs: &[JobId]) -> Result<HashMap<JobId, JobDetails>> {

@@ -13,6 +13,7 @@ impl Visit<'_> {
         }
         let (options, preferences, traits) = (&self.config().dispatch, &self.facts.preferences, &queue.traits);
         require(!app.settings.deprecated, Refusal::Deprecated)?;
+        require(app.handling.held.is_none(), Refusal::AppHeld)?;
         require(self.setting.catalog.queues.terms_of(queue).urgency != HELD, Refusal::BatchHeld)?;
         match traits.target {
             Some(target) => {

@@ -41,6 +41,7 @@ pub enum Refusal {
 
     // It gets nothing of a queue.
     Deprecated,
+    AppHeld,
     NotSelected,
     Beta,
     Keyword {
@@ -155,7 +156,7 @@ impl Refusal {
         match self {
             NoPlatform { .. } | Retired | NotRequested | Deprecated | OthersJobs | AlreadyHasOne => 0,
             NoVersionForResource { .. } | NothingQueued | NothingThatFits | NoOwnVersion | AssignmentOff { .. } => 1,
-            OtherShape | BatchHeld => 1,
+            OtherShape | AppHeld | BatchHeld => 1,
             OtherHostClass => 3,
             SpreadFull { .. } | ShareLimit { .. } | NotEmpty | MemoryTaken { .. } => 11,
             HoldsExclusive | Reserved => 13,
@@ -178,7 +179,7 @@ impl Refusal {
     pub fn kind(&self) -> &'static str {
         use Refusal::*;
         match self {
-            NothingQueued | Closed | Ended | Deprecated | AlreadyHasOne | BatchHeld => "nothing to send",
+            NothingQueued | Closed | Ended | Deprecated | AlreadyHasOne | AppHeld | BatchHeld => "nothing to send",
             Banned | BannedSystem { .. } | BannedProcessor { .. } | ForeignSigningKey => "blocked",
             OldClient { .. } | ClientLacksPlanClasses | ClientVersion { .. } => "client version",
             UnknownPlatform { .. } | UnservedPlatform { .. } | NoPlatform { .. } | Needs64Bits { .. } => "platform",
@@ -269,6 +270,7 @@ impl fmt::Display for Refusal {
             ReplyFull => "the other tasks of this reply leave no room for more",
 
             Deprecated => "is no longer in use",
+            AppHeld => "is held by the project for now",
             NotSelected => "is not among the apps chosen in your preferences",
             Beta => "is in testing, and your preferences do not allow test work",
             Keyword { id } => &format!("has tasks with the keyword {id}, to which you said no"),

@@ -22,7 +22,9 @@ impl Visit<'_> {
             let Some((job_name, number)) = split_instance_name(&report.name) else { continue };
             let Some((job, outputs)) = stock.named(job_name) else { continue };
             let (key, app) = (job.key(number), self.setting.catalog.apps.get(&job.app));
-            let is_judged_by_stderr = app.is_some_and(|app| app.handling.validator == Validator::Substr);
+            // A held app may yet be given such a validator.
+            let is_judged_by_stderr =
+                app.is_some_and(|app| app.handling.validator == Validator::Substr || app.handling.held.is_some());
             let is_punitive = app.is_some_and(|app| app.settings.punitive);
             let arrived = |position| outputs.contains(&(key, position));
             let intake = job.take_report(number, report, reporter, arrived, config, self.setting.now);

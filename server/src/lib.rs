@@ -11,6 +11,7 @@ mod export;
 mod files;
 mod housekeeping;
 mod http;
+pub mod import;
 mod limits;
 mod mail;
 pub mod operations;

@@ -38,6 +38,7 @@ mod downloads;
 mod explaining;
 mod export;
 mod filters;
+mod held_apps;
 mod life_cycle;
 mod load;
 mod overload;

@@ -45,6 +45,11 @@ pub struct Handling {
     pub script_jobs: u32,
 
     pub credit: Terms,
+
+    /// Why the above cannot be relied on. Until it is released the app's jobs are neither sent nor judged, assimilated,
+    /// deleted or purged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<String>,
 }
 
 impl Default for Handling {
@@ -63,6 +68,7 @@ impl Default for Handling {
             script_seconds: 60,
             script_jobs: 1,
             credit: Terms::default(),
+            held: None,
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::context::Context;
 use crate::output::credit;
 use anyhow::Result;
-use muster_server::operations::{InstanceCounts, troubles};
+use muster_server::operations::{InstanceCounts, held, troubles};
 use serde_json::{Value, json};
 
 /// Count the project's tasks, instances, users, hosts and credit, and say what is held up
@@ -34,18 +34,22 @@ impl Status {
         let served = resources.iter().map(|(resource, has)| format!("{resource} {}", if *has { "yes" } else { "no" }));
         let served = served.collect::<Vec<_>>().join(", ");
         let troubles = session.troubles_by_cause(app, None, troubles::KINDS).await?;
+        let mut apps = session.apps().await?;
+        apps.retain(|id, _| app.is_none_or(|app| app == *id));
         let object = json!({
             "workunits": {"total": jobs, "validated": validated, "assimilated": assimilated, "failed": failed},
             "results": instances,
             "purged": purged,
             "troubles": troubles.iter().map(troubles::to_json).collect::<Value>(),
+            "held_apps": apps.values().filter_map(held::to_json).collect::<Value>(),
             "users": users,
             "hosts": hosts,
             "credit": total,
             "resources": resources.iter().map(|(resource, has)| (resource.name(), *has)).collect::<Value>(),
         });
-        let held_up: String =
-            troubles.iter().map(|(it, count)| format!("\nHeld up    {}", troubles::line(it, *count))).collect();
+        let lines =
+            apps.values().filter_map(held::line).chain(troubles.iter().map(|(it, count)| troubles::line(it, *count)));
+        let held_up: String = lines.map(|line| format!("\nHeld up    {line}")).collect();
         let text = format!(
             "Tasks      {jobs} in all, {validated} validated, {failed} failed, {assimilated} assimilated, {purged} purged\n\
              Instances  {instances}\nUsers      {users}\nHosts      {hosts}\nCredit     {}\nVersions   {served}{held_up}",

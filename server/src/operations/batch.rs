@@ -96,9 +96,11 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     let results = InstanceCounts::of(session.count_instances(None, Some(batch.id)).await?);
     let (tree, pace) = (session.tree(false).await?, session.pace(batch.id).await?);
     let held_up = session.troubles_by_cause(None, Some(batch.id), troubles::KINDS).await?;
+    let held = session.apps().await?.values().find(|app| app.name == batch.app).and_then(super::held::line);
     drop(session);
     let factors = batch.terms.factors(&tree, &tree.factors(now, &sharing), &sharing, now);
     let mut lines: Vec<_> = held_up.iter().map(|(trouble, count)| troubles::line(trouble, *count)).collect();
+    lines.extend(held.filter(|_| batch.assimilated < batch.tasks));
     // While the admin's files are broken, the server goes by others than these.
     if (results.unsent > 0 || batch.broadcasts) && project.check_files().is_ok() {
         lines.extend(obstacles(project, &why_waiting(project, batch.id).await?));

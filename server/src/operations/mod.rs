@@ -11,6 +11,7 @@ mod explain;
 mod failures;
 mod fetch;
 mod forecast;
+pub mod held;
 mod host;
 mod obstacles;
 mod plan;

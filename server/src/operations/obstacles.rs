@@ -9,7 +9,7 @@ use muster_scheduler::{App, Owner, Queue};
 pub fn obstacles(project: &Project, waiting: &Waiting) -> Vec<String> {
     let nobody = || format!("No computer is active. Attach a BOINC client to {}", project.config().master_url);
     let of_queue = |outlook: &QueueOutlook| {
-        let app = waiting.apps.get(&outlook.queue.app)?;
+        let app = waiting.apps.get(&outlook.queue.app).filter(|app| app.handling.held.is_none())?;
         missing_version(app, &outlook.queue)
             .or(outlook.held_back.clone())
             .or((waiting.active_hosts == 0).then(nobody))

@@ -50,6 +50,13 @@ impl<'a> Dossier<'a> {
         Dossier { project, app, outputs, details: HashMap::new() }
     }
 
+    /// As if its instances were newer than any that another database has heard of.
+    pub(crate) fn with_unknown_ids(mut self) -> Dossier<'a> {
+        let instances = self.details.values_mut().flat_map(|job| job.instances.values_mut());
+        instances.zip(0..).for_each(|(instance, place)| instance.id = i64::from(i32::MAX) - place);
+        self
+    }
+
     pub(crate) fn unreadable(why: anyhow::Error) -> Setback {
         Setback::passing("an output cannot be read from the file store", format!("{why:#}"))
     }

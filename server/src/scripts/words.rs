@@ -20,12 +20,12 @@ pub enum Role {
 }
 
 impl Role {
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         ["init script", "compare script", "assimilator", "generator", "trickle handler"][self as usize]
     }
 
     /// The words that stand for something, and those that a script gets if it names none.
-    pub(super) fn tokens(self) -> (&'static [&'static str], &'static [&'static str]) {
+    pub(crate) fn tokens(self) -> (&'static [&'static str], &'static [&'static str]) {
         match self {
             Role::Init => (&["files", "result_id", "runtime"], &["files"]),
             Role::Compare => {

@@ -46,7 +46,7 @@ pub(super) fn plan(project: &Project, worker: Worker) -> Plan {
     let upkeep = project.config().upkeep;
     match worker {
         Worker::Purge => {
-            let archive = Some(ArchiveOrders { gzip: true, daily: true, jobs_per_file: None });
+            let archive = upkeep.archives.then_some(ArchiveOrders { gzip: true, daily: true, jobs_per_file: None });
             let orders =
                 Orders { purge: PurgeOrders { least_age: upkeep.keep_finished, archive }, ..Orders::default() };
             Plan::Run(orders.into(), Some((upkeep.keep_finished / 24).clamp(Duration::from_secs(2), HOUR)))

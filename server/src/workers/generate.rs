@@ -27,7 +27,8 @@ impl Duty for Generate {
         for app in shift.apps().await? {
             let (handling, started) = (&app.handling, Instant::now());
             let rests = self.next_count.get(&app.id).is_some_and(|&next| shift.is_one_pass() || started < next);
-            if handling.generator.is_none() || app.settings.deprecated || rests || errands.running_for(&app.name) > 0 {
+            let sends = !app.settings.deprecated && handling.held.is_none();
+            if handling.generator.is_none() || !sends || rests || errands.running_for(&app.name) > 0 {
                 continue;
             }
             let mut session = shift.project.database.poll().await?;

@@ -102,6 +102,9 @@ impl<D: JobDuty> Duty for JobCrew<D> {
     async fn step(&mut self, shift: &Arc<Shift>, errands: &mut Errands) -> Result<Found> {
         let mut outcome = Ok(Found::Nothing);
         for app in shift.apps().await? {
+            if app.handling.held.is_some() && shift.worker != Worker::Transition {
+                continue;
+            }
             // One app's failure does not cost the others their turn.
             let found = self.step_for(shift, &app, errands).await;
             outcome = outcome.and_then(|earlier| Ok(earlier.max(found?)));

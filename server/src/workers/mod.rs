@@ -30,6 +30,7 @@ pub(crate) use troubles::Setback;
 pub use troubles::retry;
 
 use crate::Project;
+use crate::operations::held;
 use anyhow::Result;
 use errands::run;
 use job_duty::JobCrew;
@@ -51,6 +52,11 @@ pub async fn pass(
     }
     let shift = Shift::new(project.clone(), worker, orders, observer, Arc::default(), stop);
     let shift = Arc::new(shift.for_one_pass());
+    if matches!(worker, Worker::Validate | Worker::Assimilate | Worker::DeleteFiles | Worker::Purge | Worker::Generate)
+    {
+        let apps = shift.apps().await?;
+        apps.iter().filter_map(|app| held::line(app)).for_each(|line| shift.observer.warn(format_args!("{line}")));
+    }
     chores::noting_failure(&shift, work(&shift)).await?;
     Ok(shift.tally())
 }

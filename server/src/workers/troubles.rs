@@ -6,6 +6,7 @@ use anyhow::Result;
 use muster_db::{NEVER, Session, Trouble, Worker};
 use muster_protocol::xml::shorten;
 use muster_protocol::{AppId, Time};
+use std::fmt;
 use std::time::Duration;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
@@ -35,6 +36,12 @@ impl Setback {
 
     pub(super) fn never_setting_aside(self) -> Setback {
         Setback { counts: false, ..self }
+    }
+}
+
+impl fmt::Display for Setback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.detail.is_empty() { f.write_str(&self.cause) } else { write!(f, "{} ({})", self.cause, self.detail) }
     }
 }
 

@@ -65,6 +65,13 @@ pub(super) struct HandlingOptions {
     /// seconds [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=256), help_heading = SCRIPTS)]
     script_jobs: Option<u32>,
+
+    /// Send, judge, assimilate and delete nothing of it, for this reason; what is running is still taken in
+    #[arg(long, value_name = "REASON", value_parser = clap::builder::NonEmptyStringValueParser::new(), help_heading = VALIDATION)]
+    hold: Option<String>,
+    /// End a hold, such as one by `muster import`; what has come in meanwhile is judged by the app's validator at once
+    #[arg(long, conflicts_with = "hold", help_heading = VALIDATION)]
+    release: bool,
 }
 
 const VALIDATION: &str = "Validation";
@@ -111,6 +118,7 @@ impl HandlingOptions {
         handling.cushion = self.cushion.unwrap_or(handling.cushion);
         handling.script_seconds = self.script_timeout.map_or(handling.script_seconds, |limit| limit.as_secs());
         handling.script_jobs = self.script_jobs.unwrap_or(handling.script_jobs);
+        handling.held = self.hold.clone().or(handling.held.take()).filter(|_| !self.release);
 
         let Handling { validator, init_script, compare_script, stderr_strings, generator, .. } = &*handling;
         let has_script = init_script.is_some() || compare_script.is_some();
@@ -177,5 +185,6 @@ pub(super) fn describe(handling: &Handling) -> Value {
         "cushion": handling.cushion,
         "script_timeout": handling.script_seconds,
         "script_jobs": handling.script_jobs,
+        "held": handling.held,
     })
 }

@@ -12,6 +12,7 @@ use muster_protocol::names::check_app_name;
 use muster_protocol::{AppId, VersionNumber};
 use muster_scheduler::App;
 use muster_server::Project;
+use muster_server::operations::held;
 use muster_server::workers::{Orders, retry};
 use serde_json::{Value, json};
 
@@ -155,6 +156,7 @@ impl AppCommand {
         };
         let text = format!("{verb} the app {}: quorum {}, {} validator.", app.name, app.quorum, app.handling.validator);
         context.output.result(describe(&app), text)?;
+        output::warn(held::line(&app));
         if app.versions.is_empty() {
             context.output.advise(format_args!("Next: {} version add {} PROGRAM --wrap", context.muster(), app.name));
         }
@@ -192,7 +194,8 @@ async fn list(context: &Context, project: &Project) -> Result<()> {
         object["expavg_credit"] = own().fold(0.0, |sum, it| sum + it.totals.recent_at(muster_server::now())).into();
         object
     };
-    let columns = &["id", "name", "quorum", "validator", "credit", "versions", "beta", "deprecated", "total_credit"];
+    let columns =
+        &["id", "name", "quorum", "validator", "credit", "versions", "beta", "deprecated", "total_credit", "held"];
     context.output.listing(columns).page(apps.values().map(with_credit))
 }
 

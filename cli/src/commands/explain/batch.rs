@@ -9,7 +9,7 @@ use muster_protocol::BatchId;
 use muster_scheduler::Refusal;
 use muster_server::Project;
 use muster_server::operations::{
-    BatchSummary, InstanceCounts, QueueOutlook, obstacles, ordinary_reason, troubles, why_waiting,
+    BatchSummary, InstanceCounts, QueueOutlook, held, obstacles, ordinary_reason, troubles, why_waiting,
 };
 use serde_json::{Value, json};
 
@@ -19,6 +19,14 @@ pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> R
     let mut reasons = obstacles(project, &waiting);
     let held_up = project.database.read().await?.troubles_by_cause(None, Some(id), troubles::KINDS).await?;
     reasons.extend(held_up.iter().map(|(it, count)| troubles::line(it, *count)));
+    reasons.extend(
+        waiting
+            .apps
+            .values()
+            .find(|app| app.name == batch.app)
+            .and_then(held::line)
+            .filter(|_| batch.assimilated < batch.tasks),
+    );
     if reasons.is_empty() {
         reasons.extend(ordinary_reason(&waiting, &instances));
     }

@@ -1,6 +1,6 @@
 //! The project at a glance, over the last hour, day or month.
 
-use crate::operations::troubles;
+use crate::operations::{held, troubles};
 use crate::scheduling::DEVICE_KINDS;
 use crate::site::activity::Activity;
 use crate::site::answer::{self, Outcome};
@@ -22,6 +22,7 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let activity = Activity::read(&mut session, period, web.now).await?;
     let backlog = Backlog::of_all(&session.backlogs().await?);
     let held_up = session.troubles_by_cause(None, None, troubles::KINDS).await?;
+    let apps = session.apps().await?;
     drop(session);
 
     let each = |named: [(&str, Measure); 3]| named.map(|(name, measure)| activity.series(name, measure));
@@ -42,6 +43,7 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     };
     let body = html! {
         @for disk in web.project().full_disks() { p.note.bad { "The disk of " (disk.display()) " is full." } }
+        @for line in apps.values().filter_map(held::line) { p.note.bad { (line) } }
         @for (trouble, count) in &held_up { p.note.busy { (troubles::line(trouble, *count)) } }
         (periods)
         (figures([

@@ -1,0 +1,121 @@
+//! The `<daemons>` and `<tasks>` of `config.xml`. A periodic task is a daemon with a period.
+
+mod invocation;
+mod period;
+mod programs;
+#[cfg(test)]
+mod tests;
+
+pub use invocation::Invocation;
+pub use programs::{Fate, Program};
+
+use crate::diagnostic::nearest;
+use crate::section::Options;
+use crate::{Diagnostics, Element};
+use std::time::Duration;
+
+/// The lists beside `<config>`, each with the name of its entries.
+pub(crate) const LISTS: [(&str, &str); 2] = [("daemons", "daemon"), ("tasks", "task")];
+/// BOINC's start script needs these to know what is running.
+const WITHOUT_EFFECT: &[&str] = &["lock_file", "pid_file", "silent_start"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Daemon {
+    pub line: usize,
+    pub command: String,
+    /// The command as a shell would split it. Never empty.
+    pub words: Vec<String>,
+    /// Present for a periodic task.
+    pub period: Option<Duration>,
+    /// Absent if any server will do, as for one that is meant for the project's main `<host>`.
+    pub host: Option<String>,
+    pub disabled: bool,
+    pub use_shell: bool,
+    /// It runs even while the daemons are stopped.
+    pub always_run: bool,
+    pub output: Option<String>,
+}
+
+impl Daemon {
+    /// Those of a whole `config.xml`, whatever else is in it or missing from it.
+    pub fn read_all(text: &str, found: &mut Diagnostics) -> Option<Vec<Daemon>> {
+        let file = Element::read(text, found)?;
+        Some(Daemon::below(file.child("boinc").unwrap_or(&file), found))
+    }
+
+    pub(crate) fn below(top: &Element, found: &mut Diagnostics) -> Vec<Daemon> {
+        let main_host = top.child("config").and_then(|options| options.child("host")).map(|it| short_name(it.text()));
+        let mut daemons = Vec::new();
+        for (list, entry) in LISTS {
+            for child in top.children.iter().filter(|child| child.name == list).flat_map(|list| &list.children) {
+                if child.name == entry {
+                    daemons.extend(Daemon::read(child, found));
+                    continue;
+                }
+                let fix = match nearest(&child.name, [entry]) {
+                    Some(name) => format!("did you mean <{name}>?"),
+                    None => format!("<{list}> holds only <{entry}> elements"),
+                };
+                found.warning(child.line, format!("muster does not act on <{}>", child.name), fix);
+            }
+        }
+        daemons.iter_mut().for_each(|daemon| _ = daemon.host.take_if(|host| Some(&*host) == main_host.as_ref()));
+        daemons
+    }
+
+    fn read(entry: &Element, found: &mut Diagnostics) -> Option<Daemon> {
+        let (is_task, line, mut options) = (entry.name == "task", entry.line, Options::new(entry, found));
+        let command = options.text("cmd").map(|command| command.replace("\r\n", "\n"));
+        let (host, output) = (options.text("host").map(|host| short_name(&host)), options.text("output"));
+        let (disabled, use_shell) = (options.flag("disabled"), options.flag("use_shell"));
+        let always_run = is_task && options.flag("always_run");
+        let period = is_task.then(|| options.take("period"));
+        options.warn_of_the_rest(WITHOUT_EFFECT);
+
+        let words = command.as_ref().and_then(|command| shlex::split(&command.replace("\\\n", " ")));
+        let Some((command, words)) = command.clone().zip(words).filter(|(_, words)| !words.is_empty()) else {
+            let (problem, fix) = match command {
+                Some(_) => ("has a <cmd> that is no whole command", "close its quotes"),
+                None => ("has no <cmd>", "add the command, or remove the entry"),
+            };
+            let report = if disabled { Diagnostics::warning } else { Diagnostics::error };
+            report(found, line, format!("this <{}> {problem}", entry.name), fix);
+            return None;
+        };
+        let mut daemon = Daemon { line, command, words, period: None, host, disabled, use_shell, always_run, output };
+        if let Some(period) = period {
+            daemon.period = Some(period::read(period, &daemon, found));
+        }
+        daemon.warn_of_shell_words(found);
+        Some(daemon)
+    }
+
+    fn warn_of_shell_words(&self, found: &mut Diagnostics) {
+        let (name, has_more) = (self.invocation().name, self.words.iter().any(|word| invocation::ends_command(word)));
+        match self.fate() {
+            Fate::BuiltIn(_) if has_more && self.use_shell => {
+                let problem = format!("{name} is built in, so the other commands of this <cmd> are not run either");
+                found.warning(self.line, problem, "give them an entry of their own");
+            }
+            Fate::Dropped(programs::NEEDS_SHELL) => {
+                let problem = format!("{name} is not run, since its <cmd> has a pipe or a redirection");
+                found.warning(self.line, problem, "add <use_shell/>");
+            }
+            _ => {}
+        }
+    }
+
+    pub fn invocation(&self) -> Invocation<'_> {
+        Invocation::of(&self.words)
+    }
+
+    /// Whether the server on a machine of this name may run it.
+    pub fn is_for(&self, machine: &str) -> bool {
+        self.host.as_ref().is_none_or(|host| *host == short_name(machine))
+    }
+}
+
+/// As BOINC does, hosts are told apart without their domain.
+fn short_name(host: &str) -> String {
+    host.split('.').next().unwrap_or_default().to_lowercase()
+}

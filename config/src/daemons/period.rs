@@ -1,0 +1,50 @@
+//! How often a periodic task runs.
+
+use super::{Daemon, Fate};
+use crate::{Diagnostics, Element};
+use std::time::Duration;
+
+const DAY: f64 = 86_400.0;
+/// BOINC looks for due tasks this often, so that is what a period of 0 comes to.
+const CRON: Duration = Duration::from_secs(300);
+const MONTH: &str = "months";
+/// A unit may be cut short. The first that fits counts.
+const UNITS: [(&str, f64); 10] = [
+    ("minutes", 60.0),
+    ("mins", 60.0),
+    ("seconds", 1.0),
+    ("secs", 1.0),
+    ("hours", 3600.0),
+    ("hrs", 3600.0),
+    ("days", DAY),
+    ("weeks", 7.0 * DAY),
+    ("wks", 7.0 * DAY),
+    (MONTH, 30.0 * DAY),
+];
+
+/// A fault is an error only in a task that muster would run. A day stands in for what cannot be read.
+pub(super) fn read(period: Option<&Element>, task: &Daemon, found: &mut Diagnostics) -> Duration {
+    let (line, text) = period.map_or((task.line, ""), |period| (period.line, period.text()));
+    let Some((span, unit)) = parse(text) else {
+        let problem = if period.is_some() {
+            format!("<period> cannot be {text:?}")
+        } else {
+            "this <task> has no <period>".into()
+        };
+        let report = if task.fate() == Fate::Run { Diagnostics::error } else { Diagnostics::warning };
+        report(found, line, problem, "write a number and a unit, such as <period>6 hours</period>");
+        return Duration::from_secs_f64(DAY);
+    };
+    if unit == MONTH && !task.disabled {
+        found.warning(line, "muster takes a month for 30 days, where BOINC takes it for a minute", "write it in days");
+    }
+    if span.is_zero() { CRON } else { span }
+}
+
+fn parse(text: &str) -> Option<(Duration, &'static str)> {
+    let text = text.to_lowercase();
+    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let (unit, seconds) = UNITS.into_iter().find(|(name, _)| name.starts_with(&text[number.len()..]))?;
+    let seconds = number.trim().parse::<f64>().ok()? * seconds;
+    (seconds == 0.0 || (1.0..=36_500.0 * DAY).contains(&seconds)).then(|| (Duration::from_secs_f64(seconds), unit))
+}

@@ -1,0 +1,109 @@
+//! What muster knows of the programs that BOINC projects run, and what it does about each.
+
+use super::Daemon;
+use super::invocation::needs_shell;
+
+/// What a daemon is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Program {
+    Validator,
+    Assimilator,
+    TrickleHandler,
+    Other,
+}
+
+/// What muster does about a daemon. The words say in what way, or why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    BuiltIn(&'static str),
+    Run,
+    Dropped(&'static str),
+}
+
+pub(super) const NEEDS_SHELL: &str = "it has a pipe or a redirection, but no <use_shell/>";
+
+const VALIDATORS: &[&str] =
+    &["sample_bitwise_validator", "sample_substr_validator", "sample_trivial_validator", "script_validator"];
+const ASSIMILATORS: &[&str] =
+    &["batch_collect_assimilator", "sample_assimilator", "sample_dummy_assimilator", "script_assimilator"];
+const TRICKLE_HANDLERS: &[&str] = &["trickle_credit", "trickle_deadline", "trickle_echo"];
+/// Only BOINC's validator framework has these.
+const VALIDATOR_FLAGS: [&str; 6] = [
+    "check_punitive",
+    "credit_from_runtime",
+    "credit_from_wu",
+    "max_granted_credit",
+    "post_assigned_credit",
+    "update_credited_job",
+];
+
+const STOCK: &[(&[&str], Fate)] = &[
+    (VALIDATORS, Fate::BuiltIn("the validate worker, as `muster app set` or `muster import` has set it")),
+    (ASSIMILATORS, Fate::BuiltIn("the assimilate worker, as `muster app set` or `muster import` has set it")),
+    (
+        TRICKLE_HANDLERS,
+        Fate::BuiltIn("the handle-trickles worker, as `muster trickle handle` or `muster import` has set it"),
+    ),
+    (&["feeder", "feeder_user", "size_regulator"], Fate::BuiltIn("the scheduler reads its queues itself")),
+    (&["census", "size_census.php"], Fate::BuiltIn("the server measures its hosts itself")),
+    (&["transitioner", "transitioner_catchup.php", "transition_all.php"], Fate::BuiltIn("the transition worker")),
+    (&["file_deleter", "antique_file_deleter", "delete_job_files"], Fate::BuiltIn("the delete-files worker")),
+    (&["db_purge", "purge_trickles.php", "delete_orphan_results.php"], Fate::BuiltIn("the purge worker")),
+    (&["db_dump", "export_credit_by_app.php"], Fate::BuiltIn("the dump worker")),
+    (
+        &["update_stats", "decay_credit_by_app.php", "delete_expired_users_and_hosts.php"],
+        Fate::BuiltIn("the update-stats worker"),
+    ),
+    (&["delete_expired_tokens.php"], Fate::BuiltIn("the server forgets expired tokens itself")),
+    (
+        &["autolock.php", "delete_spammers.php", "notify.php", "update_forum_activities.php"],
+        Fate::Dropped("it belongs to the forums, which muster does not have"),
+    ),
+    (
+        &["update_profile_pages.php", "update_uotd.php"],
+        Fate::Dropped("it belongs to user profiles, which muster does not have"),
+    ),
+    (&["badge_assign.php", "badge_assign_custom.php"], Fate::Dropped("muster has no badges")),
+    (&["team_import.php"], Fate::Dropped("muster does not fetch BOINC-wide teams")),
+    (
+        &["make_work", "sample_work_generator"],
+        Fate::Dropped("it writes to BOINC's database; make jobs with `bin/create_work` or `muster submit`"),
+    ),
+    (&["message_handler"], Fate::Dropped("it reads BOINC's database; see `muster trickle handle`")),
+];
+
+impl Daemon {
+    /// A project's own handlers are told by their names and by the flags of BOINC's frameworks.
+    pub fn program(&self) -> Program {
+        let invocation = self.invocation();
+        let name = invocation.name.to_lowercase();
+        let is_named = |noun, stem| name.contains(noun) || (name.contains(stem) && invocation.has("app"));
+        if is_named("assimilator", "assim") {
+            Program::Assimilator
+        } else if is_named("validator", "valid") || VALIDATOR_FLAGS.iter().any(|flag| invocation.has(flag)) {
+            Program::Validator
+        } else if invocation.has("variety") || TRICKLE_HANDLERS.contains(&invocation.name) {
+            Program::TrickleHandler
+        } else {
+            Program::Other
+        }
+    }
+
+    pub fn fate(&self) -> Fate {
+        let invocation = self.invocation();
+        if self.disabled {
+            return Fate::Dropped("it is disabled");
+        }
+        if let Some((_, fate)) = STOCK.iter().find(|(names, _)| names.contains(&invocation.name)) {
+            return *fate;
+        }
+        Fate::Dropped(match self.program() {
+            Program::Validator => "a validator that is compiled or reads BOINC's database; make it a validator script",
+            Program::Assimilator => "an assimilator that is compiled or reads BOINC's database; make it a script",
+            Program::TrickleHandler => "a trickle handler that reads BOINC's database; make it a script",
+            Program::Other if invocation.is_in_ops => "it needs BOINC's PHP pages and database",
+            Program::Other if !self.use_shell && self.words.iter().any(|word| needs_shell(word)) => NEEDS_SHELL,
+            Program::Other => return Fate::Run,
+        })
+    }
+}

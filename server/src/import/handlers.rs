@@ -1,0 +1,157 @@
+//! What a BOINC project's daemons say is done with its work. Their command lines are the only record of it.
+//!
+//! Each function adds to `notes` whatever will be different from now on, in words for the admin.
+
+#[cfg(test)]
+mod tests;
+mod upkeep;
+
+pub use upkeep::{options, trickle_handlers};
+
+use crate::Role;
+use muster_config::{Daemon, Fate, Invocation, Program};
+use muster_validator::credit::{Policy, Terms};
+use muster_validator::{Handling, Script, Validator};
+
+/// BOINC gives scripts no limit, so a slow one must not be cut short.
+const SCRIPT_SECONDS: u64 = 3600;
+
+/// With `held` set if muster cannot do what the daemons did. The rest is then as far as it is known.
+pub fn handling(daemons: &[Daemon], app: &str, notes: &mut Vec<String>) -> Handling {
+    let (mut handling, mut own_notes) =
+        (Handling { script_seconds: SCRIPT_SECONDS, ..Handling::default() }, Vec::new());
+    let faults = [Program::Validator, Program::Assimilator].map(|program| {
+        let take = if program == Program::Validator { take_validator } else { take_assimilator };
+        let at_work: Vec<_> = of_app(daemons, app, program).filter(|daemon| is_at_work(daemon)).collect();
+        let Some((first, others)) = at_work.split_first() else {
+            return without(daemons, app, program, &mut own_notes).err();
+        };
+        // Several share an app's jobs with --mod, and so ran their scripts side by side.
+        handling.script_jobs = handling.script_jobs.max(at_work.len().min(256) as u32);
+        let blank = handling.clone();
+        let outcome = take(first, &mut handling, &mut own_notes);
+        let differs = |other: &&&Daemon| {
+            let mut theirs = blank.clone();
+            take(other, &mut theirs, &mut Vec::new()).is_err() || theirs != handling
+        };
+        let rival = others.iter().find(differs);
+        outcome.err().or(rival.map(|it| format!("`{}` and `{}` treat it differently", first.command, it.command)))
+    });
+    handling.held = faults.into_iter().flatten().reduce(|one, other| format!("{one}, and {other}"));
+    notes.extend(own_notes.iter().map(|note| format!("{app}: {note}")));
+    handling
+}
+
+/// For the app's setting of that name.
+pub fn is_punitive(daemons: &[Daemon], app: &str) -> bool {
+    of_app(daemons, app, Program::Validator).any(|it| is_at_work(it) && it.invocation().has("check_punitive"))
+}
+
+fn of_app<'a>(daemons: &'a [Daemon], app: &'a str, program: Program) -> impl Iterator<Item = &'a Daemon> {
+    daemons.iter().filter(move |it| it.program() == program && it.invocation().value("app") == Some(app))
+}
+
+fn is_at_work(daemon: &Daemon) -> bool {
+    !daemon.disabled && !["dry_run", "dont_update_db", "no_db_update"].iter().any(|flag| daemon.invocation().has(flag))
+}
+
+/// An app can do without an assimilator, unless something suggests that it was meant to have one.
+fn without(daemons: &[Daemon], app: &str, program: Program, notes: &mut Vec<String>) -> Result<(), String> {
+    let noun = if program == Program::Validator { "validator" } else { "assimilator" };
+    if let Some(idle) = of_app(daemons, app, program).next() {
+        return Err(format!("its {noun} {} is disabled, or only a dry run", idle.invocation().name));
+    }
+    if let Some(it) = daemons.iter().find(|it| it.program() == program && is_at_work(it) && !it.invocation().has("app"))
+    {
+        return Err(format!(
+            "its {noun} may be {}, which names no app and which muster cannot run",
+            it.invocation().name
+        ));
+    }
+    if program == Program::Validator {
+        return Err("no daemon validates it".into());
+    }
+    notes.push("no daemon assimilates it, so its outputs are kept for `muster batch fetch`".into());
+    Ok(())
+}
+
+fn require_stock(daemon: &Daemon, noun: &str) -> Result<(), String> {
+    match daemon.fate() {
+        Fate::BuiltIn(_) => Ok(()),
+        _ => Err(format!("its {noun} {} is compiled or reads BOINC's database", daemon.invocation().name)),
+    }
+}
+
+fn take_validator(daemon: &Daemon, handling: &mut Handling, notes: &mut Vec<String>) -> Result<(), String> {
+    let flags = daemon.invocation();
+    // A compiled validator has the same flags for credit, which hold once it is replaced.
+    let credit = take_credit(flags, &mut handling.credit);
+    require_stock(daemon, "validator")?;
+    let lacks = |flag| Err(format!("its validator {} has no {flag}", flags.name));
+    match flags.name {
+        "sample_trivial_validator" => handling.validator = Validator::Trivial,
+        "sample_substr_validator" if flags.value("stderr_string").is_none() => return lacks("--stderr_string"),
+        "sample_substr_validator" => {
+            (handling.validator, handling.reject_if_present) = (Validator::Substr, flags.has("reject_if_present"));
+            handling.stderr_strings = flags.values("stderr_string").map(String::from).collect();
+        }
+        "script_validator" => {
+            handling.init_script = script(flags.value("init_script"), Role::Init, notes);
+            handling.compare_script = script(flags.value("compare_script"), Role::Compare, notes);
+            if handling.init_script.is_none() && handling.compare_script.is_none() {
+                return lacks("--init_script or --compare_script");
+            }
+            handling.validator = Validator::Script;
+        }
+        _ => handling.gzip = flags.has("is_gzip"),
+    }
+    credit
+}
+
+fn take_credit(flags: Invocation<'_>, terms: &mut Terms) -> Result<(), String> {
+    if let Some(text) = flags.value("max_granted_credit") {
+        let ceiling = text.parse::<f64>().ok().filter(|it| it.is_finite() && *it >= 0.0);
+        let ceiling = ceiling.ok_or(format!("its validator's --max_granted_credit {text} is no amount"))?;
+        terms.ceiling = (ceiling > 0.0).then_some(ceiling);
+    }
+    let policies =
+        [("no_credit", Policy::None), ("credit_from_wu", Policy::Fixed), ("credit_from_runtime", Policy::RunTime)];
+    match policies.into_iter().find(|(flag, _)| flags.has(flag)) {
+        Some((_, policy)) => terms.policy = policy,
+        None if flags.has("post_assigned_credit") => {
+            return Err("its validator sets credit by --post_assigned_credit, which muster does not have".into());
+        }
+        None => {}
+    }
+    Ok(())
+}
+
+fn take_assimilator(daemon: &Daemon, handling: &mut Handling, notes: &mut Vec<String>) -> Result<(), String> {
+    require_stock(daemon, "assimilator")?;
+    let flags = daemon.invocation();
+    let kept = format!("its outputs are kept for `muster batch fetch`, where {}", flags.name);
+    match flags.name {
+        "script_assimilator" => {
+            let script = script(flags.value("script"), Role::Assimilator, notes);
+            handling.assimilator = Some(script.ok_or("its assimilator script_assimilator has no --script")?);
+        }
+        "sample_dummy_assimilator" => {
+            notes.push(format!("{kept} let them be deleted; `muster app set` with `--assimilator true` does that"));
+        }
+        _ => notes.push(format!("{kept} put them in a folder")),
+    }
+    Ok(())
+}
+
+/// BOINC takes the first word for a file in `bin/`, and passes on nothing but tokens. Its daemons too run one level
+/// below the project's folder, so the script's own `../` paths hold.
+fn script(text: Option<&str>, role: Role, notes: &mut Vec<String>) -> Option<Script> {
+    let mut words = text?.split_whitespace();
+    let program = words.next()?;
+    let (tokens, others): (Vec<_>, Vec<_>) = words.partition(|word| role.tokens().0.contains(word));
+    if !others.is_empty() {
+        notes.push(format!("as on BOINC, the {} {program} is not given {}", role.name(), others.join(" ")));
+    }
+    let path = if program.contains('/') { format!("../bin/{program}") } else { program.into() };
+    Some([path].into_iter().chain(tokens.into_iter().map(String::from)).collect())
+}

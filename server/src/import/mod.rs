@@ -1,0 +1,4 @@
+//! Moves a BOINC project in.
+
+pub mod handlers;
+pub mod trial;

@@ -1,0 +1,108 @@
+//! Tries an app's validator scripts on instances whose verdict is known. A script that reads BOINC's database would
+//! fail every honest instance from now on, and this finds it out before it has.
+
+use crate::scripts::Dossier;
+use crate::workers::Setback;
+use crate::{Project, Role};
+use anyhow::Result;
+use muster_protocol::names::instance_name;
+use muster_protocol::words::harmless;
+use muster_scheduler::App;
+use muster_validator::{InstanceState, Job, Validator};
+
+const JOBS_TRIED: usize = 20;
+/// So that a script that hangs does not hold up the import for as long as it may hold up a task.
+const MOST_SECONDS: u64 = 300;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Trial {
+    Agreed {
+        instances: usize,
+    },
+    /// The words name the instance and what the script last said, and serve as the reason for holding the app.
+    Disagreed(String),
+    /// The app has no validator script, or nothing that was judged still has its outputs.
+    NothingToTry,
+}
+
+/// Changes nothing in the database or the file store.
+pub async fn try_scripts(project: &Project, app: &App) -> Result<Trial> {
+    if app.handling.validator != Validator::Script {
+        return Ok(Trial::NothingToTry);
+    }
+    let mut app = app.clone();
+    app.handling.script_seconds = app.handling.script_seconds.min(MOST_SECONDS);
+    let mut session = project.database.snapshot().await?;
+    let ids = session.judged_jobs(app.id, JOBS_TRIED).await?;
+    let mut jobs = session.lock_jobs(&ids).await?;
+    drop(session);
+    jobs.iter_mut().for_each(forget_inputs);
+    let dossier = Dossier::load(project, &app, &jobs, true).await?.with_unknown_ids();
+    let (bench, mut instances) = (Bench { project, app: &app, dossier }, 0);
+    for job in &jobs {
+        let Some(canonical) = job.progress.canonical else { continue };
+        if !bench.has_outputs(job, canonical).await {
+            continue;
+        }
+        for instance in &job.instances {
+            let was_valid = instance.state == InstanceState::Valid;
+            let is_judged = was_valid || matches!(instance.state, InstanceState::Invalid | InstanceState::Rejected);
+            if !is_judged || !bench.has_outputs(job, instance.number).await {
+                continue;
+            }
+            let name = instance_name(&job.name, instance.number);
+            let difference = match (was_valid, bench.objection(job, instance.number, canonical).await) {
+                (true, Some(objection)) => format!("{name} was valid, but {objection}"),
+                (false, None) => format!("{name} was invalid, but its scripts accept it"),
+                _ => {
+                    instances += 1;
+                    continue;
+                }
+            };
+            return Ok(Trial::Disagreed(harmless(&difference)));
+        }
+    }
+    Ok(if instances > 0 { Trial::Agreed { instances } } else { Trial::NothingToTry })
+}
+
+/// Those of a finished job may be gone, and BOINC gives a script none.
+fn forget_inputs(job: &mut Job) {
+    std::sync::Arc::make_mut(&mut job.layout).inputs.clear();
+    std::sync::Arc::make_mut(&mut job.particulars).inputs.clear();
+}
+
+struct Bench<'a> {
+    project: &'a Project,
+    app: &'a App,
+    dossier: Dossier<'a>,
+}
+
+impl Bench<'_> {
+    async fn has_outputs(&self, job: &Job, number: u32) -> bool {
+        let Ok(outputs) = self.dossier.outputs(job, number) else { return false };
+        for stored in outputs.iter().flatten() {
+            if stored.deleted || self.project.files.check_whole(&stored.chunks).await.is_err() {
+                return false;
+            }
+        }
+        // Optional outputs that are all absent may have been deleted.
+        outputs.is_empty() || outputs.iter().any(Option::is_some)
+    }
+
+    /// Why the scripts would not pay the instance. The canonical one is compared with itself, since its twins are the
+    /// first to be deleted.
+    async fn objection(&self, job: &Job, number: u32, canonical: u32) -> Option<String> {
+        let handling = &self.app.handling;
+        for (role, script, numbers) in [
+            (Role::Init, &handling.init_script, &[number][..]),
+            (Role::Compare, &handling.compare_script, &[number, canonical]),
+        ] {
+            let Some(script) = script else { continue };
+            match self.dossier.run(role, script, job, numbers).await {
+                Ok(ran) if ran.code == 0 => {}
+                outcome => return Some(outcome.map_or_else(|why: Setback| why.to_string(), |ran| ran.ending())),
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,15 @@
+//! Apps that are held, in words and as JSON.
+
+use muster_protocol::words::harmless;
+use muster_scheduler::App;
+use serde_json::{Value, json};
+
+/// Absent unless the app is held.
+pub fn line(app: &App) -> Option<String> {
+    let (name, reason) = (&app.name, app.handling.held.as_ref()?);
+    Some(harmless(&format!("the app {name} is held, until `muster app set {name} --release`: {reason}")))
+}
+
+pub fn to_json(app: &App) -> Option<Value> {
+    Some(json!({"app": app.name, "reason": app.handling.held.as_ref()?}))
+}
