@@ -412,6 +412,19 @@ CREATE TABLE troubles (
     PRIMARY KEY (worker, subject_id)
 ) {clustered};
 
+-- Which server runs the project's own daemons of each `<host>`, which is empty for those that any may run.
+CREATE TABLE daemon_leases (
+    host TEXT PRIMARY KEY,
+    holder BIGINT NOT NULL,
+    ends_at BIGINT NOT NULL
+) {clustered};
+
+-- When each of the project's periodic tasks last began. The id comes from a digest of its host and command.
+CREATE TABLE periodic_runs (
+    id {id},
+    started_at BIGINT NOT NULL
+);
+
 -- A download stays for as long as a version, a submission, a job or a held name uses it.
 CREATE TABLE download_uses (
     holder_kind TEXT NOT NULL,

@@ -14,6 +14,7 @@ mod batches;
 mod catalog;
 mod commons;
 mod credit;
+mod daemons;
 mod details;
 mod downloads;
 mod due;

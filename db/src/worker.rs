@@ -14,12 +14,13 @@ pub enum Worker {
     Dump,
     HandleTrickles,
     Generate,
+    RunDaemons,
 }
 
 impl Worker {
-    pub const ALL: [Worker; 9] = {
+    pub const ALL: [Worker; 10] = {
         use Worker::*;
-        [Transition, Validate, Assimilate, DeleteFiles, Purge, UpdateStats, Dump, HandleTrickles, Generate]
+        [Transition, Validate, Assimilate, DeleteFiles, Purge, UpdateStats, Dump, HandleTrickles, Generate, RunDaemons]
     };
 
     pub fn name(self) -> &'static str {
@@ -33,6 +34,7 @@ impl Worker {
             Worker::Dump => "dump",
             Worker::HandleTrickles => "handle-trickles",
             Worker::Generate => "generate",
+            Worker::RunDaemons => "run-daemons",
         }
     }
 
@@ -45,7 +47,7 @@ impl Worker {
             Worker::Purge => Some(("jobs", "cleared_at")),
             Worker::HandleTrickles => Some(("trickles", "handle_at")),
             Worker::Generate => Some(("apps", "generate_at")),
-            Worker::Transition | Worker::UpdateStats | Worker::Dump => None,
+            Worker::Transition | Worker::UpdateStats | Worker::Dump | Worker::RunDaemons => None,
         }
     }
 }

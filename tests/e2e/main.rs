@@ -33,6 +33,7 @@ mod checking;
 mod commands;
 mod create_work;
 mod credit;
+mod daemons;
 mod deleting;
 mod downloads;
 mod explaining;

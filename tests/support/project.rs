@@ -249,7 +249,6 @@ impl Server {
         server
     }
 
-    #[allow(dead_code, reason = "the benchmark uses it")]
     pub fn id(&self) -> u32 {
         self.process.id()
     }

@@ -13,7 +13,7 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     listen: Option<SocketAddr>,
     /// Workers to leave to their one-pass commands: transition, validate, assimilate, delete-files, purge,
-    /// update-stats, dump, handle-trickles, generate
+    /// update-stats, dump, handle-trickles, generate; and run-daemons, to leave those of config.xml to another server
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     without: Vec<Worker>,
 }

@@ -39,15 +39,17 @@ pub struct Daemon {
 impl Daemon {
     /// Those of a whole `config.xml`, whatever else is in it or missing from it.
     pub fn read_all(text: &str, found: &mut Diagnostics) -> Option<Vec<Daemon>> {
-        let file = Element::read(text, found)?;
-        Some(Daemon::below(file.child("boinc").unwrap_or(&file), found))
+        Some(Daemon::below(&Element::read_inside(text, "boinc", found)?, found))
     }
 
     pub(crate) fn below(top: &Element, found: &mut Diagnostics) -> Vec<Daemon> {
-        let main_host = top.child("config").and_then(|options| options.child("host")).map(|it| short_name(it.text()));
+        let main_host =
+            top.child("config").and_then(|options| options.child("host")).map(|it| Daemon::host_named(it.text()));
         let mut daemons = Vec::new();
         for (list, entry) in LISTS {
-            for child in top.children.iter().filter(|child| child.name == list).flat_map(|list| &list.children) {
+            let lists = top.children.iter().filter(|child| child.name == list);
+            lists.clone().for_each(|list| list.warn_of_loose_text(found));
+            for child in lists.flat_map(|list| &list.children) {
                 if child.name == entry {
                     daemons.extend(Daemon::read(child, found));
                     continue;
@@ -66,7 +68,7 @@ impl Daemon {
     fn read(entry: &Element, found: &mut Diagnostics) -> Option<Daemon> {
         let (is_task, line, mut options) = (entry.name == "task", entry.line, Options::new(entry, found));
         let command = options.text("cmd").map(|command| command.replace("\r\n", "\n"));
-        let (host, output) = (options.text("host").map(|host| short_name(&host)), options.text("output"));
+        let (host, output) = (options.text("host").map(|host| Daemon::host_named(&host)), options.text("output"));
         let (disabled, use_shell) = (options.flag("disabled"), options.flag("use_shell"));
         let always_run = is_task && options.flag("always_run");
         let period = is_task.then(|| options.take("period"));
@@ -109,13 +111,8 @@ impl Daemon {
         Invocation::of(&self.words)
     }
 
-    /// Whether the server on a machine of this name may run it.
-    pub fn is_for(&self, machine: &str) -> bool {
-        self.host.as_ref().is_none_or(|host| *host == short_name(machine))
+    /// As BOINC does, hosts are told apart without their domain.
+    pub fn host_named(name: &str) -> String {
+        name.split('.').next().unwrap_or_default().to_lowercase()
     }
-}
-
-/// As BOINC does, hosts are told apart without their domain.
-fn short_name(host: &str) -> String {
-    host.split('.').next().unwrap_or_default().to_lowercase()
 }

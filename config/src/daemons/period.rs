@@ -1,7 +1,7 @@
 //! How often a periodic task runs.
 
 use super::{Daemon, Fate};
-use crate::{Diagnostics, Element};
+use crate::{Diagnostics, Element, parse_number};
 use std::time::Duration;
 
 const DAY: f64 = 86_400.0;
@@ -45,6 +45,6 @@ fn parse(text: &str) -> Option<(Duration, &'static str)> {
     let text = text.to_lowercase();
     let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let (unit, seconds) = UNITS.into_iter().find(|(name, _)| name.starts_with(&text[number.len()..]))?;
-    let seconds = number.trim().parse::<f64>().ok()? * seconds;
+    let seconds = parse_number(number.trim())? * seconds;
     (seconds == 0.0 || (1.0..=36_500.0 * DAY).contains(&seconds)).then(|| (Duration::from_secs_f64(seconds), unit))
 }

@@ -43,7 +43,7 @@ fn each_command_is_built_in_run_or_dropped() {
 #[test]
 fn the_main_host_stands_for_any_server() {
     let [main, other] = ["Main", "spare.example.org"].map(|it| daemon(&format!("<cmd>a</cmd><host>{it}</host>")).0);
-    assert_eq!([main[0].is_for("new"), other[0].is_for("new"), other[0].is_for("spare.lan")], [true, false, true]);
+    assert_eq!([main[0].host.as_deref(), other[0].host.as_deref()], [None, Some("spare")]);
 }
 
 #[test]

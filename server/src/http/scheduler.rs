@@ -2,6 +2,7 @@
 
 use super::{Server, Shared, UPLOAD_ROUTE, Xml};
 use crate::allowance::{Allowance, Claim};
+use crate::project::Trigger;
 use crate::rounds::Unserved;
 use crate::scheduling::Call;
 use axum::body::Body;
@@ -69,6 +70,9 @@ async fn read(body: Body, claim: &mut Claim) -> Result<Option<Request>, String> 
 }
 
 async fn serve(server: &Server, request: Request) -> Reply {
+    if server.project.is_stopped(Trigger::Scheduler) {
+        return down("The project is down for maintenance", server.project.config().maintenance_delay);
+    }
     let key_digest = server.project.keys.digest(&request.account_key);
     server.scheduling.join(Call { request, key_digest }).await.unwrap_or_else(|why| match why {
         Unserved::Busy => busy(server),

@@ -2,6 +2,7 @@
 
 use super::{Server, Xml};
 use crate::CREDIT_PER_GFLOPS_DAY;
+use crate::project::Trigger;
 use muster_db::{AppActivity, SiteStatus, Worker};
 use muster_protocol::xml::Writer;
 use muster_protocol::{AppId, Time};
@@ -80,8 +81,10 @@ fn job_counts(status: &SiteStatus) -> String {
 fn server_status(server: &Server, Counts { status, apps, at }: &Counts) -> String {
     let url = url::Url::parse(server.project.config().master_url.as_str()).ok();
     let host = url.as_ref().and_then(|url| url.host_str()).unwrap_or_default();
-    let routes = ["Download server", "Upload server", "Scheduler"].map(|name| (name, true));
-    let workers = Worker::ALL.map(|worker| (worker.name(), server.workers.contains(&worker)));
+    let runs = |trigger| !server.project.is_stopped(trigger);
+    let routes =
+        [("Download server", true), ("Upload server", runs(Trigger::Uploads)), ("Scheduler", runs(Trigger::Scheduler))];
+    let workers = Worker::ALL.map(|worker| (worker.name(), server.workers.contains(&worker) && runs(Trigger::Daemons)));
     let backlog = status.next_expiry.map_or(0.0, |expiry| at.since(expiry).as_secs_f64() / 3600.0);
     Writer::document("server_status", |xml| {
         xml.element("daemon_status", |xml| {

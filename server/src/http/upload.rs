@@ -1,6 +1,7 @@
 //! The upload route.
 
 use super::{Shared, Xml};
+use crate::project::Trigger;
 use crate::uploads;
 use axum::body::Body;
 use axum::extract::State;
@@ -16,7 +17,10 @@ pub(super) async fn receive(State(server): Shared, body: Body) -> Xml {
     // A task of its own keeps what has arrived even if the connection breaks and this handler is dropped.
     let receiving = tokio::spawn(async move {
         let mut body = body.into_data_stream().scan((), |(), piece| ready(piece.ok())).fuse();
-        let answer = uploads::receive(&server.project, &server.uploads, &mut body).await;
+        let answer = match server.project.is_stopped(Trigger::Uploads) {
+            true => Answer::TryLater("uploads are stopped for maintenance".into()),
+            false => uploads::receive(&server.project, &server.uploads, &mut body).await,
+        };
         let mut drained = 0;
         while let Some(piece) = body.next().await.filter(|_| drained < MOST_DRAINED) {
             drained += piece.len();

@@ -6,6 +6,7 @@ mod keys;
 mod rules;
 mod terms;
 mod tools;
+mod triggers;
 
 use crate::files::{FileStore, Place, has_room};
 use anyhow::{Context, Result, bail, ensure};
@@ -18,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 pub(crate) use terms::Terms;
+pub(crate) use triggers::Trigger;
 
 const PAUSE_BEFORE_START: Duration = Duration::from_secs(2);
 

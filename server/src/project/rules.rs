@@ -74,6 +74,8 @@ impl Project {
     pub async fn mismatches(&self) -> Result<Vec<String>> {
         let (rules, apps) = (self.rules(), self.database.snapshot().await?.apps().await?);
         let mut found = self.exposures().await;
+        found.extend(self.stoppages());
+        found.extend(crate::workers::daemons::without_server(self).await?);
         for (app, version) in apps.values().flat_map(|app| app.live_versions().map(move |version| (app, version))) {
             if let Err(why) = rules.classes.check_defined(&version.plan_class) {
                 found.push(format!("{} {} is sent to no host: {why}", app.name, version.number));

@@ -1,7 +1,7 @@
 //! One run of a script, and what its ending means.
 
-use super::WORKING_FOLDER;
 use super::words::{Role, is_source, locate};
+use super::{PROGRAM_FOLDER, WORKING_FOLDER};
 use crate::Project;
 use crate::workers::Setback;
 use futures::FutureExt;
@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 use tempfile::TempDir;
@@ -52,12 +52,9 @@ pub(crate) struct Ran {
 
 impl Call {
     pub(crate) fn new(project: &Project, role: Role, words: &[impl AsRef<OsStr>], seconds: u64) -> Call {
-        let project = std::path::absolute(&project.folder).unwrap_or_else(|_| project.folder.clone());
         let program = words.first().map(|word| word.as_ref().to_string_lossy()).unwrap_or_default();
-        let (mut command, folder) = (Command::new(locate(&project, &program)), project.join(WORKING_FOLDER));
-        command.args(words.iter().skip(1)).current_dir(&folder).process_group(0).kill_on_drop(true);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command.env("MUSTER_PROJECT", &project).env("PATH", path_with_muster());
+        let (mut command, folder) = command_in(project, words);
+        command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
         let source = words.get(1).map(|word| word.as_ref().to_string_lossy()).filter(|word| is_source(&program, word));
         let name = source.as_ref().unwrap_or(&program);
         let title = format!("the {} {}", role.name(), name.strip_prefix("../").unwrap_or(name));
@@ -185,11 +182,22 @@ async fn keep_end(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
     }
 }
 
-/// So that a script can call `muster` however the server was started.
-fn path_with_muster() -> OsString {
+/// With the environment that BOINC gives a project's programs. Returns it with the folder that it runs in.
+pub(crate) fn command_in(project: &Project, words: &[impl AsRef<OsStr>]) -> (Command, PathBuf) {
+    let project = std::path::absolute(&project.folder).unwrap_or_else(|_| project.folder.clone());
+    let program = words.first().map(|word| word.as_ref().to_string_lossy()).unwrap_or_default();
+    let (mut command, folder) = (Command::new(locate(&project, &program)), project.join(WORKING_FOLDER));
+    command.args(words.iter().skip(1)).current_dir(&folder).stdin(Stdio::null()).kill_on_drop(true);
+    command.env("MUSTER_PROJECT", &project).env("BOINC_PROJECT_DIR", &project).env("PATH", path_of(&project));
+    (command, folder)
+}
+
+/// So that a script can call its neighbours, and `muster` however the server was started.
+fn path_of(project: &Path) -> OsString {
     let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
     let own = std::env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
-    std::env::join_paths(own.into_iter().chain(std::env::split_paths(&path))).unwrap_or(path)
+    let first = [project.join(PROGRAM_FOLDER)].into_iter().chain(own);
+    std::env::join_paths(first.chain(std::env::split_paths(&path))).unwrap_or(path)
 }
 
 /// For the files of one run. It goes when it is dropped.

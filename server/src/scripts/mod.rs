@@ -5,7 +5,7 @@ mod call;
 mod dossier;
 mod words;
 
-pub(crate) use call::{Call, remove_old_scratch, scratch};
+pub(crate) use call::{Call, command_in, remove_old_scratch, scratch};
 pub(crate) use dossier::{Dossier, run_for_trickle};
 pub use words::{Role, command_line, parse_script};
 

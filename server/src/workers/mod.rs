@@ -6,6 +6,7 @@ mod backups;
 mod bells;
 mod boinc_form;
 mod chores;
+pub(crate) mod daemons;
 mod delete;
 mod errands;
 mod examiner;
@@ -31,6 +32,7 @@ pub use troubles::retry;
 
 use crate::Project;
 use crate::operations::held;
+use crate::project::Trigger;
 use anyhow::Result;
 use errands::run;
 use job_duty::JobCrew;
@@ -63,9 +65,25 @@ pub async fn pass(
 
 /// Returns once `stop` is cancelled.
 pub(crate) async fn keep_running(project: Arc<Project>, worker: Worker, bells: Arc<Bells>, stop: CancellationToken) {
+    if worker == Worker::RunDaemons {
+        // It minds the trigger file itself, since some periodic tasks go on.
+        return run_shifts(&project, worker, &bells, &stop).await;
+    }
+    while stop.run_until_cancelled(project.once_resumed(Trigger::Daemons)).await.is_some() {
+        let (pause, watched) = (stop.child_token(), project.clone());
+        let watching = tokio::spawn({
+            let pause = pause.clone();
+            async move { (watched.once_stopped(Trigger::Daemons).await, pause.cancel()) }
+        });
+        run_shifts(&project, worker, &bells, &pause).await;
+        watching.abort();
+    }
+}
+
+async fn run_shifts(project: &Arc<Project>, worker: Worker, bells: &Arc<Bells>, stop: &CancellationToken) {
     let shift = |orders| Shift::new(project.clone(), worker, orders, Arc::new(Log), bells.clone(), stop.clone());
     while !stop.is_cancelled() {
-        let pause = match chores::plan(&project, worker) {
+        let pause = match chores::plan(project, worker) {
             chores::Plan::Wait(pause) => pause,
             chores::Plan::Run(orders, pause) => {
                 let shift = Arc::new(if pause.is_some() { shift(*orders).for_one_pass() } else { shift(*orders) });
@@ -108,5 +126,6 @@ async fn work(shift: &Arc<Shift>) -> Result<()> {
         Worker::Dump => chores::dump(shift).await,
         Worker::HandleTrickles => run(shift, trickles::Trickles::default()).await,
         Worker::Generate => run(shift, generate::Generate::default()).await,
+        Worker::RunDaemons => daemons::run(shift).await,
     }
 }

@@ -2,7 +2,7 @@
 
 use super::kinds::{KINDS, Kind};
 use crate::commands::{request_file, submit};
-use muster_config::{Diagnostic, Diagnostics, Element, nearest};
+use muster_config::{Daemon, Diagnostic, Diagnostics, Element, nearest};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
@@ -15,6 +15,7 @@ pub(super) struct Checked {
     pub(super) path: PathBuf,
     pub(super) kind: Option<&'static str>,
     pub(super) findings: Vec<Diagnostic>,
+    pub(super) daemons: Vec<Daemon>,
 }
 
 /// Every file that the project in `folder` has, be it muster's or BOINC's.
@@ -50,18 +51,22 @@ pub(super) fn of_any_kind(path: &Path) -> Checked {
         false if has_extension("toml") || head.contains("action]") => ("workflow", submit::check_job_file(path)),
         _ => return xml(path.into(), &KINDS.iter().collect::<Vec<_>>()),
     };
-    Checked { path: path.into(), kind: Some(kind), findings }
+    Checked { path: path.into(), kind: Some(kind), findings, daemons: Vec::new() }
 }
 
 fn xml(path: PathBuf, candidates: &[&Kind]) -> Checked {
-    let mut kind = None;
+    let (mut kind, mut daemons) = (None, Vec::new());
     let read = muster_config::load(&path, |text, found| {
         kind = if let [only] = candidates { Some(*only) } else { tell(text, candidates, found) };
+        if kind.is_some_and(|kind| kind.name == "config") {
+            // Even those of a fragment are listed. The kind's reader reports their faults.
+            daemons = Daemon::read_all(text, &mut Diagnostics::new(String::new())).unwrap_or_default();
+        }
         kind.map(|kind| (kind.read)(text, found))
     });
     let mut findings: Vec<_> = read.map_or_else(|found| found, |((), found)| found).iter().cloned().collect();
     findings.sort_by_key(|it| it.line);
-    Checked { path, kind: kind.map(|it| it.name), findings }
+    Checked { path, kind: kind.map(|it| it.name), findings, daemons }
 }
 
 fn tell<'k>(text: &str, candidates: &[&'k Kind], found: &mut Diagnostics) -> Option<&'k Kind> {

@@ -1,5 +1,6 @@
 //! `muster check`.
 
+mod daemons;
 mod file;
 mod kinds;
 
@@ -27,6 +28,7 @@ pub(crate) struct Check {
 struct Report {
     files: Vec<Value>,
     findings: Vec<Value>,
+    daemons: Vec<Value>,
     text: String,
     errors: u64,
 }
@@ -43,11 +45,13 @@ impl Check {
                 false => report.add(file::of_any_kind(path)),
             }
         }
-        let Report { files, findings, text, errors } = report;
+        let Report { files, findings, daemons, text, errors } = report;
         let counts = [(files.len() as u64, "file"), (errors, "error"), (findings.len() as u64 - errors, "warning")];
         let [checked, errors_text, warnings] = counts.map(|(count, thing)| counted(count, thing));
         let text = format!("{text}Checked {checked}: {errors_text}, {warnings}.");
-        context.output.result(json!({"ok": errors == 0, "files": files, "findings": findings}), text)?;
+        context
+            .output
+            .result(json!({"ok": errors == 0, "files": files, "findings": findings, "daemons": daemons}), text)?;
         ensure!(errors == 0, "put the errors right before muster is to use this");
         Ok(())
     }
@@ -72,6 +76,10 @@ async fn check_project(context: &Context, report: &mut Report) {
 impl Report {
     fn add(&mut self, file: Checked) {
         self.files.push(json!({"file": file.path.display().to_string(), "kind": file.kind}));
+        for (object, line) in file.daemons.iter().map(|daemon| daemons::describe(&file.path, daemon)) {
+            self.daemons.push(object);
+            self.text += &format!("{line}\n");
+        }
         for it in &file.findings {
             let object = json!({"file": it.file, "line": it.line, "problem": it.problem, "fix": it.fix});
             self.note(it.severity, &it.to_string(), object);

@@ -118,6 +118,7 @@ fn counts(worker: Worker, tally: &Tally) -> Vec<(&'static str, &'static str, u64
         Worker::Dump => &[users, teams, hosts, ("users_deleted", "deleted user"), ("hosts_deleted", "deleted host")],
         Worker::HandleTrickles => &[("trickles", "message"), waiting],
         Worker::Generate => &[("runs", "run"), ("workunits", "new task"), waiting],
+        Worker::RunDaemons => &[],
     };
     things.iter().map(|&(key, thing)| (key, thing, tally.get(key).copied().unwrap_or(0))).collect()
 }

@@ -1,0 +1,32 @@
+//! Says of each daemon and periodic task in a `config.xml` whether it is built in, run or dropped.
+
+use crate::output::harmless;
+use muster_config::{Daemon, Fate};
+use muster_protocol::units::span_text;
+use serde_json::{Value, json};
+use std::path::Path;
+
+/// As JSON, and as a line of text.
+pub(super) fn describe(file: &Path, daemon: &Daemon) -> (Value, String) {
+    let (key, detail) = match daemon.fate() {
+        Fate::BuiltIn(how) => ("built_in", how.into()),
+        Fate::Run => ("run", how_it_is_run(daemon)),
+        Fate::Dropped(why) => ("dropped", why.into()),
+    };
+    let (kind, command) = (if daemon.period.is_some() { "task" } else { "daemon" }, &daemon.command);
+    let object = json!({
+        "file": file.display().to_string(),
+        "line": daemon.line,
+        "kind": kind,
+        "command": command,
+        "status": key,
+        "detail": detail,
+    });
+    (object, harmless(&format!("{kind:6}  {:8}  {command}: {detail}", key.replace('_', " "))))
+}
+
+fn how_it_is_run(daemon: &Daemon) -> String {
+    let when =
+        daemon.period.map_or("all the time".into(), |period| format!("every {}", span_text(period.as_secs_f64())));
+    format!("{when}, by {}", daemon.host.as_ref().map_or("one server".into(), |host| format!("a server on {host}")))
+}

@@ -1,0 +1,50 @@
+//! BOINC's trigger files: while one lies in a server's project folder, a part of that server stands still.
+
+use super::Project;
+use std::time::Duration;
+use tokio::time::sleep;
+
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Trigger {
+    Daemons,
+    Scheduler,
+    Uploads,
+}
+
+impl Trigger {
+    /// The file, and what it stops.
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Trigger::Daemons => ("stop_daemons", "the workers, daemons and periodic tasks"),
+            Trigger::Scheduler => ("stop_sched", "the scheduler"),
+            Trigger::Uploads => ("stop_upload", "uploads"),
+        }
+    }
+}
+
+impl Project {
+    pub(crate) fn is_stopped(&self, trigger: Trigger) -> bool {
+        self.folder.join(trigger.words().0).exists()
+    }
+
+    pub(crate) async fn once_stopped(&self, trigger: Trigger) {
+        while !self.is_stopped(trigger) {
+            sleep(POLL).await;
+        }
+    }
+
+    pub(crate) async fn once_resumed(&self, trigger: Trigger) {
+        while self.is_stopped(trigger) {
+            sleep(POLL).await;
+        }
+    }
+
+    /// A warning for each that is there.
+    pub(crate) fn stoppages(&self) -> impl Iterator<Item = String> {
+        let present =
+            [Trigger::Daemons, Trigger::Scheduler, Trigger::Uploads].into_iter().filter(|it| self.is_stopped(*it));
+        present.map(Trigger::words).map(|(file, part)| format!("the file {file} stops {part}; remove it to go on"))
+    }
+}

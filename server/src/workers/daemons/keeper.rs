@@ -1,0 +1,116 @@
+//! Keeps one daemon running, or runs one periodic task whenever it is due.
+
+use super::super::shift::{Log, Observer};
+use super::super::troubles::{self, Setback, Subject};
+use super::{POLL, process};
+use crate::Project;
+use crate::project::Trigger;
+use anyhow::Result;
+use muster_config::Daemon;
+use muster_db::Worker;
+use muster_protocol::Time;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+const WORKER: Worker = Worker::RunDaemons;
+/// A daemon that has run for this long is over its trouble.
+const STEADY: Duration = Duration::from_secs(30);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
+
+pub(super) struct Keeper {
+    pub(super) project: Arc<Project>,
+    pub(super) id: i64,
+    pub(super) daemon: Daemon,
+    pub(super) stop: CancellationToken,
+}
+
+impl Keeper {
+    /// Returns once it is stopped and the program has ended.
+    pub(super) async fn run(self) {
+        while !self.stop.is_cancelled() {
+            let outcome = match self.daemon.period {
+                Some(period) => self.run_once_due(period).await,
+                None => self.run_until_it_ends().await,
+            };
+            if let Err(why) = outcome {
+                tracing::error!("{WORKER} failed for {} and will be tried again: {why:#}", self.name());
+                self.stop.run_until_cancelled(sleep(PAUSE_AFTER_FAILURE)).await;
+            }
+        }
+    }
+
+    async fn run_until_it_ends(&self) -> Result<()> {
+        if self.stop.run_until_cancelled(self.project.once_resumed(Trigger::Daemons)).await.is_none() {
+            return Ok(());
+        }
+        let (project, daemon, stop) = (self.project.clone(), self.daemon.clone(), self.stop.clone());
+        // Apart from this task, so that no wait for the database delays its end.
+        let mut running = tokio::spawn(async move {
+            let triggered = project.once_stopped(Trigger::Daemons);
+            process::run(&project, &daemon, async { _ = stop.run_until_cancelled(triggered).await }).await
+        });
+        let ending = match timeout(STEADY, &mut running).await {
+            Ok(ending) => ending,
+            Err(_) => {
+                // The daemon runs on all the same.
+                let _ = self.note(None, None).await;
+                running.await
+            }
+        };
+        // BOINC's daemons watch for the trigger file themselves.
+        let Some(ending) = ending?.filter(|_| !self.project.is_stopped(Trigger::Daemons)) else { return Ok(()) };
+        let again = self.note(Some(ending.setback), None).await?;
+        self.wait(again.unwrap_or_default(), true).await.map(drop)
+    }
+
+    async fn run_once_due(&self, period: Duration) -> Result<()> {
+        let mut session = self.project.database.read().await?;
+        let (last, troubles) =
+            (session.last_periodic_run(self.id).await?, session.troubles_of(WORKER, &[self.id]).await?);
+        drop(session);
+        if !self.wait(last.map_or(Time(0), |last| last + period), !troubles.is_empty()).await? {
+            return Ok(());
+        }
+        let (mut session, started) = (self.project.database.write().await?, crate::now());
+        session.note_periodic_run(self.id, started).await?;
+        session.commit().await?;
+        let Some(ending) = process::run(&self.project, &self.daemon, self.stop.cancelled()).await else {
+            return Ok(());
+        };
+        self.note((!ending.is_success).then_some(ending.setback), Some(started + period)).await.map(drop)
+    }
+
+    /// Until `due`, or until `muster retry` has taken its trouble away. False if it is stopped first.
+    async fn wait(&self, due: Time, has_trouble: bool) -> Result<bool> {
+        while !self.stop.is_cancelled() {
+            let is_due = crate::now() >= due
+                || (has_trouble
+                    && self.project.database.poll().await?.troubles_of(WORKER, &[self.id]).await?.is_empty());
+            if is_due && (self.daemon.always_run || !self.project.is_stopped(Trigger::Daemons)) {
+                return Ok(!self.stop.is_cancelled());
+            }
+            self.stop.run_until_cancelled(sleep(POLL)).await;
+        }
+        Ok(false)
+    }
+
+    /// After a setback, returns when it is tried again: at `next` if that is given, else after a pause that grows.
+    async fn note(&self, setback: Option<Setback>, next: Option<Time>) -> Result<Option<Time>> {
+        let subject = Subject { id: self.id, name: self.name().into(), app: None };
+        let mut session = self.project.database.write().await?;
+        let mut troubles = troubles::note(&mut session, WORKER, vec![(subject, setback)], crate::now()).await?;
+        if let Some((trouble, next)) = troubles.first_mut().zip(next) {
+            trouble.retry_at = next;
+            session.replace_troubles(WORKER, &[self.id], &troubles).await?;
+        }
+        session.commit().await?;
+        Log.troubled(&troubles);
+        Ok(troubles.first().map(|trouble| trouble.retry_at))
+    }
+
+    fn name(&self) -> &str {
+        self.daemon.invocation().name
+    }
+}

@@ -1,0 +1,84 @@
+//! The right to run the daemons of one host. A holder that cannot renew it ends them before another may take it.
+
+use super::super::errands::LEASE;
+use super::process::GRACE;
+use crate::Project;
+use anyhow::Result;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+const RENEWAL: Duration = Duration::from_secs(2);
+/// For servers whose clocks differ.
+const MARGIN: Duration = Duration::from_secs(3);
+
+pub(super) struct Lease {
+    /// Cancelled when the daemons must end.
+    pub(super) over: CancellationToken,
+    claim: Claim,
+    renewing: JoinHandle<()>,
+}
+
+#[derive(Clone)]
+struct Claim {
+    project: Arc<Project>,
+    host: String,
+    holder: i64,
+}
+
+impl Lease {
+    /// `None` while another server has it.
+    pub(super) async fn take(project: &Arc<Project>, host: &str, stop: &CancellationToken) -> Result<Option<Lease>> {
+        if project.database.poll().await?.daemons_leased_until(host).await?.is_some_and(|end| end > crate::now()) {
+            return Ok(None);
+        }
+        let claim = Claim { project: project.clone(), host: host.into(), holder: rand::random() };
+        let Some(good_until) = claim.clone().make().await? else { return Ok(None) };
+        tracing::info!("this server now runs the project's daemons{}", claim.of_host());
+        let over = stop.child_token();
+        let renewing = tokio::spawn(claim.clone().renew(good_until, over.clone()));
+        Ok(Some(Lease { over, claim, renewing }))
+    }
+
+    /// Spares the next server the wait. If that fails, the lease runs out by itself.
+    pub(super) async fn give_back(self) {
+        self.over.cancel();
+        let _ = self.renewing.await;
+        let Claim { project, host, holder } = &self.claim;
+        let releasing = async {
+            let mut session = project.database.write().await?;
+            session.release_daemons(host, *holder).await?;
+            session.commit().await
+        };
+        let _ = tokio::time::timeout(GRACE, releasing).await;
+    }
+}
+
+impl Claim {
+    /// Returns until when the daemons may run on that, unless another server has the lease.
+    async fn make(self) -> Result<Option<Instant>> {
+        let mut session = self.project.database.write().await?;
+        let (asked, now) = (Instant::now(), crate::now());
+        let is_held = session.lease_daemons(&self.host, self.holder, now, now + LEASE).await?;
+        session.commit().await?;
+        Ok(is_held.then(|| asked + LEASE - GRACE - MARGIN))
+    }
+
+    async fn renew(self, mut good_until: Instant, over: CancellationToken) {
+        let _end = over.drop_guard_ref();
+        while over.run_until_cancelled(sleep(RENEWAL)).await.is_some() {
+            // A task of its own, since waiting for SQLite blocks a thread.
+            match timeout_at(good_until, tokio::spawn(self.clone().make())).await {
+                Ok(Ok(Ok(Some(until)))) => good_until = until,
+                Ok(Ok(Err(_))) if Instant::now() + RENEWAL < good_until => {}
+                _ => return tracing::warn!("ending the project's daemons{}, whose lease is lost", self.of_host()),
+            }
+        }
+    }
+
+    fn of_host(&self) -> String {
+        if self.host.is_empty() { String::new() } else { format!(" for {}", self.host) }
+    }
+}

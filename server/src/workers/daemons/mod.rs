@@ -1,0 +1,144 @@
+//! Runs the project's own daemons and periodic tasks, each on the one server that holds the lease for its host.
+
+mod keeper;
+mod lease;
+mod process;
+
+use super::shift::Shift;
+use crate::Project;
+use anyhow::Result;
+use keeper::Keeper;
+use lease::Lease;
+use muster_config::{CONFIG_FILE, Config, Daemon, Fate};
+use muster_db::Worker;
+use sha2::{Digest, Sha256};
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+use tokio::task::JoinHandle;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+const POLL: Duration = Duration::from_millis(500);
+/// The lease of those that name no host.
+const ANY_HOST: &str = "";
+
+/// In the form that a daemon's host has.
+static MACHINE: LazyLock<String> = LazyLock::new(|| {
+    let printed = std::process::Command::new("uname").arg("-n").output().map(|it| it.stdout).unwrap_or_default();
+    Daemon::host_named(String::from_utf8_lossy(&printed).trim())
+});
+
+/// By an id that outlasts a restart and changes to the rest of the file.
+type Roster = BTreeMap<i64, Daemon>;
+
+fn roster(config: &Config) -> Roster {
+    let mut roster = Roster::new();
+    for daemon in config.daemons.iter().filter(|daemon| daemon.fate() == Fate::Run) {
+        let digest = Sha256::digest(format!("{} {} {}", daemon.period.is_some(), host_of(daemon), daemon.command));
+        let mut id = digest[..6].iter().fold(0, |id, &byte| id << 8 | i64::from(byte));
+        // The same command may be listed twice, to be run twice.
+        while roster.contains_key(&id) {
+            id += 1;
+        }
+        roster.insert(id, Daemon { line: 0, ..daemon.clone() });
+    }
+    roster
+}
+
+fn host_of(daemon: &Daemon) -> &str {
+    daemon.host.as_deref().unwrap_or(ANY_HOST)
+}
+
+/// Returns once the shift is stopped and all that it started has ended.
+pub(super) async fn run(shift: &Shift) -> Result<()> {
+    let (mut seen, mut all, mut crews) = (None::<Arc<Config>>, Roster::new(), BTreeMap::<String, Crew>::new());
+    let mut is_tidy = false;
+    while !shift.stop.is_cancelled() {
+        let config = shift.project.config();
+        if seen.as_ref().is_none_or(|seen| !Arc::ptr_eq(seen, &config)) {
+            (all, seen, is_tidy) = (roster(&config), Some(config), false);
+            for daemon in all.values().filter(|daemon| daemon.host.as_ref().is_none_or(|host| *host == *MACHINE)) {
+                crews.entry(host_of(daemon).into()).or_default();
+            }
+        }
+        for (host, crew) in &mut crews {
+            if let Err(why) = crew.follow(shift, host, &all).await {
+                tracing::debug!("cannot take the lease on the daemons: {why:#}");
+            }
+        }
+        is_tidy = is_tidy || forget_others(&shift.project, &all).await.is_ok();
+        shift.stop.run_until_cancelled(sleep(POLL)).await;
+    }
+    futures::future::join_all(crews.values_mut().map(Crew::stand_down)).await;
+    Ok(())
+}
+
+/// The daemons of one host, as far as this server runs them.
+#[derive(Default)]
+struct Crew {
+    lease: Option<Lease>,
+    kept: BTreeMap<i64, (Daemon, CancellationToken, JoinHandle<()>)>,
+}
+
+impl Crew {
+    async fn follow(&mut self, shift: &Shift, host: &str, all: &Roster) -> Result<()> {
+        let wanted = || all.iter().filter(|(_, daemon)| host_of(daemon) == host);
+        if wanted().next().is_none() || self.lease.as_ref().is_some_and(|lease| lease.over.is_cancelled()) {
+            self.stand_down().await;
+            return Ok(());
+        }
+        self.dismiss(|id, daemon| all.get(&id) != Some(daemon)).await;
+        if self.lease.is_none() {
+            self.lease = Lease::take(&shift.project, host, &shift.stop).await?;
+        }
+        let Some(lease) = &self.lease else { return Ok(()) };
+        for (&id, daemon) in wanted() {
+            self.kept.entry(id).or_insert_with(|| {
+                let stop = lease.over.child_token();
+                let keeper = Keeper { project: shift.project.clone(), id, daemon: daemon.clone(), stop: stop.clone() };
+                (daemon.clone(), stop, tokio::spawn(keeper.run()))
+            });
+        }
+        Ok(())
+    }
+
+    async fn dismiss(&mut self, goes: impl Fn(i64, &Daemon) -> bool) {
+        let going = self.kept.extract_if(.., |&id, (daemon, ..)| goes(id, daemon));
+        let ending: Vec<_> = going.map(|(_, (_, stop, keeper))| (stop.cancel(), keeper).1).collect();
+        futures::future::join_all(ending).await;
+    }
+
+    async fn stand_down(&mut self) {
+        self.dismiss(|_, _| true).await;
+        if let Some(lease) = self.lease.take() {
+            lease.give_back().await;
+        }
+    }
+}
+
+/// The troubles of daemons that are no longer to be run.
+async fn forget_others(project: &Project, roster: &Roster) -> Result<()> {
+    let mut troubles = project.database.read().await?.troubles(Worker::RunDaemons, -1, i32::MAX as usize).await?;
+    troubles.retain(|trouble| !roster.contains_key(&trouble.subject_id));
+    if !troubles.is_empty() {
+        let mut session = project.database.write().await?;
+        session.forget_troubles(&troubles).await?;
+        session.commit().await?;
+    }
+    Ok(())
+}
+
+/// A warning for each daemon that waits for a server on another machine.
+pub(crate) async fn without_server(project: &Project) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    for daemon in roster(&project.config()).values() {
+        let Some(host) = daemon.host.as_ref().filter(|host| **host != *MACHINE) else { continue };
+        if project.database.read().await?.daemons_leased_until(host).await?.is_none_or(|end| end <= crate::now()) {
+            let (name, fix) =
+                (daemon.invocation().name, format!("start one there, or remove its <host> from {CONFIG_FILE}"));
+            warnings.push(format!("{name} is not run, since no server runs on its host {host}; {fix}"));
+        }
+    }
+    Ok(warnings)
+}

@@ -1,0 +1,138 @@
+//! One run of a daemon or periodic task, which ends with the server however that ends.
+
+use super::super::troubles::Setback;
+use crate::Project;
+use crate::scripts::command_in;
+use muster_config::Daemon;
+use rustix::process::{Pid, Signal, kill_process_group};
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+use tokio::io::AsyncReadExt;
+use tokio::process::{Child, Command};
+use tokio::time::timeout;
+
+const LOG_FOLDER: &str = "log";
+const SHELL: &str = "/bin/sh";
+/// From being told to end until being killed.
+pub(super) const GRACE: Duration = Duration::from_secs(5);
+const LOG_END: u64 = 4096;
+
+/// How a program ended that was not told to.
+pub(super) struct Ending {
+    pub(super) is_success: bool,
+    /// In words, even if it is a success, since a daemon is not meant to end.
+    pub(super) setback: Setback,
+}
+
+/// `None` if `stop` came first. Nothing that the program started is left running.
+pub(super) async fn run(project: &Project, daemon: &Daemon, stop: impl Future<Output = ()>) -> Option<Ending> {
+    let (name, log) = (daemon.invocation().name, log_of(daemon));
+    let failure = |what: String, why: String| Some(Ending { is_success: false, setback: Setback::passing(what, why) });
+    let path = project.folder.join(&log);
+    let (output, start) = match open_log(&path) {
+        Ok(opened) => opened,
+        Err(why) => return failure(format!("{} cannot be written", log.display()), why.to_string()),
+    };
+    let (group, mut child) = match start_in_group(project, daemon, output).await {
+        Ok(started) => started,
+        Err(why) => {
+            let advice = "it must be in bin/ or on the PATH, be executable, and start with a line such as #!/bin/sh";
+            return failure(format!("{name} cannot be started"), format!("{why}; {advice}"));
+        }
+    };
+    tracing::info!("started {name}, which writes to {}", log.display());
+    let status = tokio::select! {
+        status = child.wait() => status,
+        () = stop => {
+            group.signal(Signal::HUP);
+            let _ = timeout(GRACE, child.wait()).await;
+            tracing::info!("stopped {name}");
+            return None;
+        }
+    };
+    let how = status.as_ref().map_or_else(|why| format!("cannot be waited for: {why}"), describe);
+    let setback =
+        Setback::passing(format!("{name} {how}; see {}", log.display()), last_line(&path, start).unwrap_or_default());
+    Some(Ending { is_success: status.is_ok_and(|status| status.success()), setback })
+}
+
+fn describe(status: &ExitStatus) -> String {
+    match status.signal() {
+        Some(signal) => format!("crashed, with signal {signal}"),
+        None => format!("exited with status {}", status.code().unwrap_or_default()),
+    }
+}
+
+async fn start_in_group(project: &Project, daemon: &Daemon, output: File) -> io::Result<(Group, Child)> {
+    let through_shell = [SHELL, "-c", &daemon.command].map(String::from);
+    let words = if daemon.use_shell { &through_shell[..] } else { &daemon.words };
+    let (mut command, folder) = command_in(project, words);
+    fs::create_dir_all(folder)?;
+    let group = Group::found().await?;
+    command.process_group(group.id.as_raw_nonzero().get()).stdout(output.try_clone()?).stderr(output);
+    Ok((group, command.spawn()?))
+}
+
+/// A process group, whose leader only waits for a pipe from this server to close and then ends the rest. That holds
+/// after `kill -9` too, and reaches the programs that a daemon has started.
+struct Group {
+    id: Pid,
+    _leader: Child,
+}
+
+impl Group {
+    async fn found() -> io::Result<Group> {
+        let watch =
+            format!("trap '' HUP INT TERM; echo; read _; kill -s HUP 0; sleep {}; kill -s KILL 0", GRACE.as_secs());
+        let mut command = Command::new(SHELL);
+        command
+            .args(["-c", &watch])
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
+        let mut leader = command.spawn()?;
+        let id = leader.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        let (id, mut ready) = id.zip(leader.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        ready.read_u8().await?;
+        Ok(Group { id, _leader: leader })
+    }
+
+    fn signal(&self, signal: Signal) {
+        // They may all have ended already.
+        let _ = kill_process_group(self.id, signal);
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
+    }
+}
+
+/// From the project's folder, and named as BOINC names it.
+fn log_of(daemon: &Daemon) -> PathBuf {
+    let usual = format!("{}.{}", daemon.invocation().name, if daemon.period.is_some() { "out" } else { "log" });
+    Path::new(LOG_FOLDER).join(daemon.output.as_ref().unwrap_or(&usual))
+}
+
+/// Returns it with its length so far.
+fn open_log(path: &Path) -> io::Result<(File, u64)> {
+    path.parent().map(fs::create_dir_all).transpose()?;
+    let file = File::options().create(true).append(true).open(path)?;
+    let length = file.metadata()?.len();
+    Ok((file, length))
+}
+
+/// Of what was written from `start` on.
+fn last_line(path: &Path, start: u64) -> Option<String> {
+    let length = path.metadata().ok().filter(|it| it.is_file())?.len();
+    let (mut file, mut end) = (File::open(path).ok()?, Vec::new());
+    file.seek(SeekFrom::Start(length.saturating_sub(LOG_END).max(start))).ok()?;
+    file.take(LOG_END).read_to_end(&mut end).ok()?;
+    String::from_utf8_lossy(&end).lines().rfind(|line| !line.trim().is_empty()).map(String::from)
+}
