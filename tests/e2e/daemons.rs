@@ -46,6 +46,7 @@ fn check_lists_each_as_built_in_run_or_dropped() {
     let project = Project::init(Backend::Sqlite, "");
     let tasks = ["<cmd>run_in_ops ./notify.php</cmd><period>1 day</period>", "<cmd>report</cmd><period>90</period>"];
     list(&project, &["<cmd>feeder -d 3</cmd>", "<cmd>more.sh</cmd>", "<cmd>own_validator --app a</cmd>"], &tasks);
+    ["project/bin/more.sh", "project/bin/report"].iter().for_each(|file| project.write_script(file, "true"));
     let report = project.json("check");
     let fates: Vec<_> = report["daemons"].as_array().unwrap().iter().map(|it| it["status"].as_str().unwrap()).collect();
     assert_eq!((fates, &report["findings"]), (vec!["built_in", "run", "dropped", "dropped", "run"], &json!([])));
@@ -53,6 +54,31 @@ fn check_lists_each_as_built_in_run_or_dropped() {
         &project.run("check"),
         &["daemon  built in  feeder -d 3", "task    run       report: every", "forums"],
     );
+}
+
+#[test]
+fn check_warns_of_programs_that_are_missing_or_use_the_old_database() {
+    let project = Project::init(Backend::Sqlite, "");
+    project.write_script("project/bin/more.py", "from Boinc import database");
+    list(&project, &["<cmd>nice more.py</cmd>", "<cmd>absent</cmd>", "<cmd>far</cmd><disabled/>"], &[]);
+    assert_mentions(&project.run("check"), &["more.py has", "absent is to be run, but is missing", "2 warnings"]);
+}
+
+#[test]
+fn a_daemon_behind_another_program_has_time_to_finish() {
+    let project = Project::init(Backend::Sqlite, "");
+    let tidies = "trap 'trap : HUP; sleep 1; echo >> ../tidied; exit' HUP; echo >> ../started; sleep 600 & wait";
+    project.write_script("project/bin/tidies", tidies);
+    list(&project, &["<cmd>tidies | cat</cmd><use_shell/>", "<cmd>timeout 600 tidies</cmd>"], &[]);
+    let mut server = project.serve();
+    await_lines(&project, "started", 2);
+    assert!(server.terminate().success());
+    assert_eq!(lines(&project, "tidied").len(), 2);
+
+    let mut server = project.serve();
+    await_lines(&project, "started", 4);
+    server.kill();
+    await_lines(&project, "tidied", 4);
 }
 
 #[test]

@@ -91,11 +91,13 @@ impl Daemon {
 
     pub fn fate(&self) -> Fate {
         let invocation = self.invocation();
-        if self.disabled {
-            return Fate::Dropped("it is disabled");
-        }
-        if let Some((_, fate)) = STOCK.iter().find(|(names, _)| names.contains(&invocation.name)) {
-            return *fate;
+        match (STOCK.iter().find(|(names, _)| names.contains(&invocation.name)), self.disabled) {
+            (Some((_, Fate::BuiltIn(_))), true) => {
+                return Fate::Dropped("it is disabled, which does not switch off what muster has in its place");
+            }
+            (_, true) => return Fate::Dropped("it is disabled"),
+            (Some((_, fate)), false) => return *fate,
+            (None, false) => {}
         }
         Fate::Dropped(match self.program() {
             Program::Validator => "a validator that is compiled or reads BOINC's database; make it a validator script",

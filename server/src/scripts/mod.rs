@@ -8,6 +8,7 @@ mod words;
 pub(crate) use call::{Call, command_in, remove_old_scratch, scratch};
 pub(crate) use dossier::{Dossier, run_for_trickle};
 pub use words::{Role, command_line, parse_script};
+pub(crate) use words::{can_be_run, locate};
 
 /// Where scripts run, below the project's folder. BOINC's do too, so their `../` paths hold.
 pub(crate) const WORKING_FOLDER: &str = "tmp";

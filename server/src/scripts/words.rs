@@ -69,16 +69,18 @@ pub fn parse_script(project: &Project, role: Role, text: &str) -> Result<(Script
             script.push(anchored(word, &folder, false));
         }
     }
-    let is_runnable =
-        |path: PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
-    let found = locate(&folder, &script[0]);
-    if !std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-        .any(|place| is_runnable(place.join(&found)))
-    {
+    if !can_be_run(&folder, &script[0]) {
         warnings
             .push(format!("the {name} {program} is missing or not executable; its work waits until that is put right"));
     }
     Ok((script, warnings))
+}
+
+pub(crate) fn can_be_run(project: &Path, program: &str) -> bool {
+    let is_runnable =
+        |path: PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+    let found = locate(project, program);
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|place| is_runnable(place.join(&found)))
 }
 
 /// Whether `program` is an interpreter and `word`, which follows it, the file that it is to run.
@@ -111,7 +113,7 @@ fn anchored(word: &str, project: &Path, is_program: bool) -> String {
 }
 
 /// A plain name is left for the system to find on the PATH.
-pub(super) fn locate(project: &Path, program: &str) -> PathBuf {
+pub(crate) fn locate(project: &Path, program: &str) -> PathBuf {
     let in_bin = project.join(PROGRAM_FOLDER).join(program);
     match program.strip_prefix("../") {
         Some(inside) => project.join(inside),

@@ -24,6 +24,7 @@ mod validate;
 pub use archive::ArchiveOrders;
 pub(crate) use bells::Bells;
 pub use chores::StatsOrders;
+pub use daemons::doubts_about_daemons;
 pub use delete::{DeleteOrders, LikePattern};
 pub use purge::PurgeOrders;
 pub use shift::{Observer, Orders, Tally};

@@ -9,6 +9,7 @@ use crate::output::{counted, harmless};
 use anyhow::{Result, ensure};
 use file::Checked;
 use muster_config::{CONFIG_FILE, Severity};
+use muster_server::workers::doubts_about_daemons;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
@@ -65,7 +66,9 @@ async fn check_project(context: &Context, report: &mut Report) {
     }
     let mismatches = async {
         let project = context.project().await?;
-        if project.check_files().is_ok() { project.mismatches().await } else { Ok(Vec::new()) }
+        let mut found = if project.check_files().is_ok() { project.mismatches().await? } else { Vec::new() };
+        found.extend(doubts_about_daemons(project));
+        anyhow::Ok(found)
     };
     match if can_open { mismatches.await } else { Ok(Vec::new()) } {
         Ok(mismatches) => mismatches.iter().for_each(|it| report.note(Severity::Warning, it, json!({"problem": it}))),

@@ -1,7 +1,7 @@
 //! The right to run the daemons of one host. A holder that cannot renew it ends them before another may take it.
 
 use super::super::errands::LEASE;
-use super::process::GRACE;
+use super::group::GRACE;
 use crate::Project;
 use anyhow::Result;
 use std::sync::Arc;

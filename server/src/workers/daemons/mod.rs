@@ -1,8 +1,12 @@
 //! Runs the project's own daemons and periodic tasks, each on the one server that holds the lease for its host.
 
+mod doubts;
+mod group;
 mod keeper;
 mod lease;
 mod process;
+
+pub use doubts::doubts_about_daemons;
 
 use super::shift::Shift;
 use crate::Project;

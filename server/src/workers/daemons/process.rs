@@ -1,24 +1,18 @@
-//! One run of a daemon or periodic task, which ends with the server however that ends.
+//! One run of a daemon or periodic task, with its log.
 
 use super::super::troubles::Setback;
+use super::group::{Group, SHELL};
 use crate::Project;
 use crate::scripts::command_in;
 use muster_config::Daemon;
-use rustix::process::{Pid, Signal, kill_process_group};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{ExitStatus, Stdio};
-use std::time::Duration;
-use tokio::io::AsyncReadExt;
-use tokio::process::{Child, Command};
-use tokio::time::timeout;
+use std::process::ExitStatus;
+use tokio::process::Child;
 
 const LOG_FOLDER: &str = "log";
-const SHELL: &str = "/bin/sh";
-/// From being told to end until being killed.
-pub(super) const GRACE: Duration = Duration::from_secs(5);
 const LOG_END: u64 = 4096;
 
 /// How a program ended that was not told to.
@@ -48,8 +42,7 @@ pub(super) async fn run(project: &Project, daemon: &Daemon, stop: impl Future<Ou
     let status = tokio::select! {
         status = child.wait() => status,
         () = stop => {
-            group.signal(Signal::HUP);
-            let _ = timeout(GRACE, child.wait()).await;
+            group.hang_up(&mut child).await;
             tracing::info!("stopped {name}");
             return None;
         }
@@ -72,46 +65,8 @@ async fn start_in_group(project: &Project, daemon: &Daemon, output: File) -> io:
     let words = if daemon.use_shell { &through_shell[..] } else { &daemon.words };
     let (mut command, folder) = command_in(project, words);
     fs::create_dir_all(folder)?;
-    let group = Group::found().await?;
-    command.process_group(group.id.as_raw_nonzero().get()).stdout(output.try_clone()?).stderr(output);
-    Ok((group, command.spawn()?))
-}
-
-/// A process group, whose leader only waits for a pipe from this server to close and then ends the rest. That holds
-/// after `kill -9` too, and reaches the programs that a daemon has started.
-struct Group {
-    id: Pid,
-    _leader: Child,
-}
-
-impl Group {
-    async fn found() -> io::Result<Group> {
-        let watch =
-            format!("trap '' HUP INT TERM; echo; read _; kill -s HUP 0; sleep {}; kill -s KILL 0", GRACE.as_secs());
-        let mut command = Command::new(SHELL);
-        command
-            .args(["-c", &watch])
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null());
-        let mut leader = command.spawn()?;
-        let id = leader.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        let (id, mut ready) = id.zip(leader.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        ready.read_u8().await?;
-        Ok(Group { id, _leader: leader })
-    }
-
-    fn signal(&self, signal: Signal) {
-        // They may all have ended already.
-        let _ = kill_process_group(self.id, signal);
-    }
-}
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        self.signal(Signal::KILL);
-    }
+    command.stdout(output.try_clone()?).stderr(output);
+    Group::start(command).await
 }
 
 /// From the project's folder, and named as BOINC names it.

@@ -1,0 +1,49 @@
+//! What can be told from a daemon's program before it is run.
+
+use super::{MACHINE, roster};
+use crate::Project;
+use crate::scripts::{can_be_run, locate};
+use memchr::memmem;
+use muster_config::Daemon;
+use muster_protocol::words::harmless;
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+/// A program names its libraries, and a script its imports, near the start.
+const MOST_READ: u64 = 16 << 20;
+/// Of BOINC's libraries for C++, Python and PHP, and of the MySQL drivers.
+const SIGNS_OF_DATABASE: [&str; 8] = [
+    "libmysqlclient",
+    "libmariadb",
+    "libsched.so",
+    "MySQLdb",
+    "pymysql",
+    "dbi:mysql",
+    "Boinc import database",
+    "boinc_db.inc",
+];
+
+/// A warning for each that this machine would run, but that is missing or seems to need BOINC's database.
+pub fn doubts_about_daemons(project: &Project) -> BTreeSet<String> {
+    let folder = std::path::absolute(&project.folder).unwrap_or_else(|_| project.folder.clone());
+    let here = roster(&project.config()).into_values().filter(|it| it.host.as_ref().is_none_or(|it| *it == *MACHINE));
+    here.filter_map(|daemon| doubt(&folder, &daemon)).map(|doubt| harmless(&doubt)).collect()
+}
+
+fn doubt(folder: &Path, daemon: &Daemon) -> Option<String> {
+    let (program, name) = (&daemon.words[0], daemon.invocation().name);
+    if !daemon.use_shell && !can_be_run(folder, program) {
+        return Some(format!(
+            "{program} is to be run, but is missing or not executable; put it in bin/, or disable it"
+        ));
+    }
+    // Behind an interpreter or `nice` it is a later word.
+    let word = daemon.words.iter().find(|word| word.ends_with(name))?;
+    let (path, mut start) = (Some(locate(folder, word)).filter(|it| it.is_absolute() && it.is_file())?, Vec::new());
+    File::open(path).ok()?.take(MOST_READ).read_to_end(&mut start).ok()?;
+    let sign = SIGNS_OF_DATABASE.iter().find(|sign| memmem::find(&start, sign.as_bytes()).is_some())?;
+    let fix = "if so, have it call `bin/create_work` and `muster status --json` instead, or disable it";
+    Some(format!("{name} has {sign:?} in it, and so may use BOINC's database, which muster does not read; {fix}"))
+}
