@@ -28,6 +28,14 @@ impl Element {
                 child.warn_of_loose_text(found);
                 file.line = child.line;
                 file.children.extend(child.children);
+            } else if !child.children.is_empty() && crate::nearest(&child.name, [root]).is_some() {
+                // Taken for an unknown option, it would leave the whole file unread with only a warning.
+                found.error(
+                    child.line,
+                    format!("no file starts with <{}>", child.name),
+                    format!("did you mean <{root}>?"),
+                );
+                return None;
             } else {
                 file.children.push(child);
             }

@@ -87,6 +87,10 @@ fn read_file(element: &Element, found: &mut Diagnostics) -> Option<ListedFile> {
     if element.child("physical_name").is_none_or(|name| name.text().is_empty()) {
         options.found.error(element.line, "this <file> has no name", "add <physical_name>");
     }
+    if let Some(second) = element.children.iter().filter(|it| it.name == "physical_name").nth(1) {
+        options.found.error(second.line, "this <file> has a second name", "give each file a <file> of its own");
+        return None;
+    }
     let (physical_name, logical_name) = (path(&mut options, "physical_name"), path(&mut options, "logical_name"));
     let [main_program, copy_file, gzip] = ["main_program", "copy_file", "gzip"].map(|name| options.flag(name));
     let mut urls = Vec::new();
@@ -137,6 +141,13 @@ mod tests {
     }
 
     #[test]
+    fn a_misspelled_root_is_an_error() {
+        let mut found = Diagnostics::new("v".into());
+        assert_eq!(VersionFile::read("<verison><beta/></verison>", &mut found), None);
+        assert!(found.iter().all(|it| it.to_string() == "v:1: no file starts with <verison>; did you mean <version>?"));
+    }
+
+    #[test]
     fn mistakes_are_named_with_their_lines() {
         let file = |name: &str, more: &str| format!("<file><physical_name>{name}</physical_name>{more}</file>\n");
         assert_eq!(check(&file("lib/a.so", "<logical_name/><gzip>0</gzip>")), "");
@@ -145,6 +156,7 @@ mod tests {
         assert!(check(&file("/etc/a", "")).starts_with("v:2: <physical_name> cannot be"));
         assert!(check(&file("a", "<url>example.org/a</url>")).starts_with("v:2: <url> cannot be"));
         assert!(check("<api_version>seven</api_version>").ends_with("such as 7.16.5"));
+        assert!(check(&file("a", "\n<physical_name>b</physical_name>")).starts_with("v:3: this <file> has a second"));
         let twins = file("a", "<main_program/>") + &file("b", "<logical_name>A</logical_name><main_program/>");
         assert_eq!(
             check(&twins),

@@ -91,6 +91,8 @@ fn what_is_sound_is_added_once_and_the_rest_is_explained(backend: Backend) {
     ] {
         project.write(&name, content);
     }
+    project.write(&path("1.05", "fold_1"), PROGRAM);
+    std::os::unix::fs::symlink("gone", project.path(&path("1.05", "table"))).unwrap();
     let sync = |flags: &str, status| {
         let (object, said) = expect(&mut project.command(&format!("--json version sync {flags}")), status);
         (serde_json::from_str::<Value>(&object).unwrap(), said)
@@ -107,8 +109,10 @@ fn what_is_sound_is_added_once_and_the_rest_is_explained(backend: Backend) {
         "version.xml:1: there is no file fold-3 beside it; did you mean fold_3?",
         "did you mean <main_program>?",
         "nonesuch",
+        "table is neither a plain file nor a link to one",
     ];
     assert_mentions(&said, &explained);
+    assert_eq!(foreseen["versions"][2]["files"], json!(["fold_1", "x"]));
     let (done, said_then) = sync("", 1);
     assert_eq!((&done["apps"], &said_then), (&foreseen["apps"], &said));
     assert_eq!(done["platforms"], json!([{"name": "riscv64", "new": true}]));
@@ -124,7 +128,7 @@ fn what_is_sound_is_added_once_and_the_rest_is_explained(backend: Backend) {
     assert_eq!((first(file, "name"), first(&reply, "api_version")), ("fold_1", "7.16.5"));
     assert_eq!(get(first(file, "url")).text(), PROGRAM);
 
-    for folder in ["flod", "fold/1.01", "fold/1.02", "fold/1.03", "fold/1.04"] {
+    for folder in ["flod", "fold/1.01", "fold/1.02", "fold/1.03", "fold/1.04", "fold/1.05"] {
         fs::remove_dir_all(project.path(&format!("project/apps/{folder}"))).unwrap();
     }
     project.write(&path("1.00", "fold_1"), PROGRAM.to_uppercase());

@@ -3,6 +3,7 @@
 use crate::context::Context;
 use crate::output::{self, counted, harmless};
 use anyhow::{Result, ensure};
+use muster_protocol::files::Package;
 use muster_scheduler::Version;
 use muster_server::operations::{Change, Synced, sync_versions};
 use serde_json::json;
@@ -35,8 +36,8 @@ impl Sync {
         }
         for (app, Version { number, platform, plan_class, package, .. }) in &versions {
             let class = if plan_class.is_empty() { String::new() } else { format!(" ({plan_class})") };
-            let files = counted(package.files().count() as u64, "file");
-            lines.push(format!("{added} {app} {number}{class} for {platform}, with {files}."));
+            let files = file_names(package).join(", ");
+            lines.push(format!("{added} {app} {number}{class} for {platform}: {}", harmless(&files)));
         }
         lines.push(format!(
             "{added} {}; {known_versions} in apps/ had been added before.",
@@ -52,6 +53,7 @@ impl Sync {
                 "version_num": version.number.0,
                 "platform": version.platform,
                 "plan_class": version.plan_class,
+                "files": file_names(&version.package),
             })
         };
         let object = json!({
@@ -71,4 +73,9 @@ impl Sync {
         );
         Ok(())
     }
+}
+
+/// All are shown, since a stray file in a version's folder goes to every host too.
+fn file_names(package: &Package) -> Vec<&str> {
+    package.files().filter_map(|signed| Some(signed.file.physical.as_ref()?.name.as_str())).collect()
 }

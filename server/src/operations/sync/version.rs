@@ -68,6 +68,10 @@ pub(super) async fn read(project: &Project, place: &Place<'_>, warnings: &mut Ve
 fn described(place: &Place<'_>, warnings: &mut Vec<String>) -> Result<VersionFile> {
     let (all, mut version) = (entries(&place.folder)?, VersionFile::default());
     let is_description = |name: &str| name.eq_ignore_ascii_case(VERSION_FILE);
+    for (name, path) in all.iter().filter(|(_, path)| !path.is_dir()) {
+        ensure!(path.file_name() == Some(name.as_ref()), "the name {name} is not in UTF-8; rename the file");
+        ensure!(path.is_file(), "{name} is neither a plain file nor a link to one; replace or remove it");
+    }
     if let Some((_, path)) = all.iter().rfind(|(name, _)| is_description(name)) {
         let (read, found) = muster_config::load(path, VersionFile::read)?;
         warnings.extend(found.iter().map(ToString::to_string));
@@ -87,7 +91,6 @@ fn described(place: &Place<'_>, warnings: &mut Vec<String>) -> Result<VersionFil
             );
         } else if version.files.iter().all(|file| file.physical_name != name) {
             check_physical_name(&name).map_err(|why| anyhow!(why))?;
-            ensure!(path.is_file(), "{name} is no plain file; remove it");
             version.files.push(ListedFile { physical_name: name, ..ListedFile::default() });
         }
     }
