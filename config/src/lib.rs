@@ -36,7 +36,7 @@ pub use number::{parse_number, parse_whole, spelling_advice};
 pub use options::Config;
 pub use pattern::Pattern;
 pub use placeholder::placeholder_in;
-pub use places::with_places;
+pub use places::{with_options, with_places};
 pub use preferences::PreferencesFile;
 pub use project_file::ProjectFile;
 pub use scheduling::{Dispatch, Gate, Logging, Redundancy, Reliability};

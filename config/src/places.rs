@@ -1,4 +1,4 @@
-//! Rewrites where `config.xml` says that the database and the file store are, and keeps the rest as it was written.
+//! Rewrites some options of `config.xml`, and keeps the rest as it was written.
 
 use crate::{Config, Diagnostics};
 use quick_xml::escape::partial_escape;
@@ -8,15 +8,29 @@ const COMMENT: &str = r"<!--.*?-->";
 /// With the passwords of the BOINC database that a project may have come from.
 const NAMES: &str = "database_url|storage_url|db_passwd|replica_db_passwd";
 
-/// Leaves no database's password, not even in a comment. `None` if the result would not mean what it should.
+/// Says where the database and the file store are.
 pub fn with_places(text: &str, database_url: Option<&str>, storage_url: Option<&str>) -> Option<String> {
+    with_options(text, (database_url, storage_url), &[], &[])
+}
+
+/// Also removes the options whose names match a pattern of `dropped`, and gives others their values. Leaves no
+/// database's password, not even in a comment. `None` if the result would not mean what it should.
+pub fn with_options(
+    text: &str,
+    (database_url, storage_url): (Option<&str>, Option<&str>),
+    dropped: &[&str],
+    values: &[(&str, String)],
+) -> Option<String> {
+    let names =
+        [NAMES].iter().chain(dropped).chain(values.iter().map(|it| &it.0)).copied().collect::<Vec<_>>().join("|");
     let pattern = |source: &str| Regex::new(&format!("(?is){source}")).ok();
-    let option = format!(r"<(?:{NAMES})\s*>(?:[^<]|<!\[CDATA\[.*?\]\]>|{COMMENT})*</(?:{NAMES})\s*>");
+    let option = format!(r"<(?:{names})\s*(?:/>|>(?:[^<]|<!\[CDATA\[.*?\]\]>|{COMMENT})*</(?:{names})\s*>)");
     let passwords =
         pattern(r"(postgres(?:ql)?://[^:@/\s]*):[^<\s]*(@)|([?&;]password=)[^&<\s]*|(db_passwd\s*>)[^<>]*(</)")?;
     let places = [("database_url", database_url), ("storage_url", storage_url)];
     let line = |(name, url): (_, Option<&str>)| Some(format!("\n        <{name}>{}</{name}>", partial_escape(url?)));
-    let mut added: String = places.into_iter().filter_map(line).collect();
+    let mut added: String =
+        places.into_iter().chain(values.iter().map(|it| (it.0, Some(&*it.1)))).filter_map(line).collect();
     let parts = format!(r"({COMMENT})|(\s*</config\s*>)|(^\s*<\?xml\s.*?\?>)|(?:\r?\n[ \t]*)?{option}");
     let rewritten =
         pattern(&parts)?.replace_all(text, |part: &Captures<'_>| match (1..=3).find(|&it| part.get(it).is_some()) {

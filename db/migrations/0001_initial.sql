@@ -8,6 +8,7 @@ CREATE TABLE project (
     id {id},
     key_fingerprint TEXT NOT NULL,
     speeds TEXT NOT NULL DEFAULT '{}',
+    import_journal TEXT,
     created_at BIGINT NOT NULL
 );
 
@@ -63,6 +64,7 @@ CREATE TABLE teams (
     name TEXT NOT NULL UNIQUE,
     founder_id BIGINT NOT NULL,
     description TEXT NOT NULL DEFAULT '',
+    details TEXT NOT NULL DEFAULT '{}',
     members BIGINT NOT NULL DEFAULT 0,
     created_at BIGINT NOT NULL
 );

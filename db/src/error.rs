@@ -20,6 +20,8 @@ pub enum Error {
     Unreleased,
     #[error("the database holds no muster project; check <database_url> in config.xml")]
     NoProject,
+    #[error("BOINC's database cannot be read: {0}")]
+    Boinc(String),
     #[error("{0}")]
     Address(String),
 }

@@ -1,12 +1,12 @@
 //! The credit ledger. An entry is written in the transaction that adds it to the totals.
 
-use crate::credit::ALL_APPS;
+use crate::credit::{ALL_APPS, Balance};
 use crate::records::OWN_PROGRAM;
 use crate::seam::{Json, Row, Set, params};
 use crate::{Account, Payee, Result, Session};
 use muster_protocol::{InstanceKey, JobId, TeamId, Time, UserId};
 use muster_validator::credit::Grant;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// The weight of the newest sample in a host's turnaround.
 const TURNAROUND_WEIGHT: f64 = 0.3;
@@ -20,7 +20,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn accounts(&self) -> impl Iterator<Item = Account> + use<> {
+    pub(crate) fn accounts(&self) -> impl Iterator<Item = Account> + use<> {
         let Grant { app, version, host, user, .. } = self.grant;
         let own = [
             (Payee::Host, host.0, ALL_APPS),
@@ -44,22 +44,7 @@ impl Session {
             granted_at: now,
         };
         let entries: Vec<_> = grants.iter().map(entry).collect();
-        let set = Set::of(&entries)
-            .column("job_id", |it| it.grant.instance.job)
-            .column("number", |it| it.grant.instance.number)
-            .column("trickle_id", |it| it.trickle.unwrap_or(0))
-            .column("app_id", |it| it.grant.app)
-            .column("version_id", |it| it.grant.version.unwrap_or(OWN_PROGRAM))
-            .column("user_id", |it| it.grant.user)
-            .column("host_id", |it| it.grant.host)
-            .column("team_id", |it| it.team)
-            .column("amount", |it| it.grant.amount)
-            .column("granted_at", |it| it.granted_at)
-            .column("reckoning", |it| Json(&it.grant.reckoning));
-        self.insert("ledger", set).await?;
-
-        let mut balances =
-            self.lock_balances(&entries.iter().flat_map(Entry::accounts).collect::<Vec<_>>(), now).await?;
+        let mut balances = self.add_ledger_entries(&entries, now).await?;
         for entry in &entries {
             for account in entry.accounts() {
                 let balance = balances.entry(account).or_default();
@@ -73,6 +58,29 @@ impl Session {
         }
         self.store_balances(balances).await?;
         self.add_to_daily_credit(&entries, now).await
+    }
+
+    /// Returns the balances that they concern, locked and as yet unchanged.
+    pub(crate) async fn add_ledger_entries(
+        &mut self,
+        entries: &[Entry],
+        now: Time,
+    ) -> Result<BTreeMap<Account, Balance>> {
+        let set = Set::of(entries)
+            .column("job_id", |it| it.grant.instance.job)
+            .column("number", |it| it.grant.instance.number)
+            .column("trickle_id", |it| it.trickle.unwrap_or(0))
+            .column("app_id", |it| it.grant.app)
+            .column("version_id", |it| it.grant.version.unwrap_or(OWN_PROGRAM))
+            .column("user_id", |it| it.grant.user)
+            .column("host_id", |it| it.grant.host)
+            .column("team_id", |it| it.team)
+            .column("amount", |it| it.grant.amount)
+            .column("granted_at", |it| it.granted_at)
+            .column("reckoning", |it| Json(&it.grant.reckoning));
+        self.insert("ledger", set).await?;
+
+        self.lock_balances(&entries.iter().flat_map(Entry::accounts).collect::<Vec<_>>(), now).await
     }
 
     /// In the order of job, instance and trickle.

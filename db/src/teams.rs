@@ -1,24 +1,38 @@
 //! Teams, and who joins and leaves them.
 
-use crate::seam::{Row, Set, params};
+use crate::seam::{Json, Row, Set, params};
 use crate::users::{USER_COLUMNS, WITH_CREDIT, read_user};
 use crate::{Payee, Result, Session};
 use muster_protocol::{TeamId, Time, UserId};
 use muster_scheduler::{Team, User};
 use muster_validator::credit::Totals;
+use serde::{Deserialize, Serialize};
 
 pub struct TeamListing {
     pub team: Team,
     pub founder: UserId,
     pub description: String,
+    pub details: TeamDetails,
     pub members: u64,
     pub created_at: Time,
     pub credit: Totals,
 }
 
+/// Stored as JSON, so its keys are part of the stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TeamDetails {
+    /// It takes no new members.
+    pub closed: bool,
+    pub url: String,
+    pub country: String,
+    /// BOINC's number for a club, a company, a school and so on.
+    pub kind: Option<u32>,
+}
+
 /// Named so that they can stand beside a user's.
 pub(crate) const TEAM_COLUMNS: &str =
-    "listed.id AS listed_id, listed.name AS listed_name, founder_id, description, members,
+    "listed.id AS listed_id, listed.name AS listed_name, founder_id, description, details, members,
     listed.created_at AS founded_at, earned.total AS team_total, earned.recent AS team_recent,
     earned.updated_at AS team_updated_at";
 pub(crate) const TEAMS: &str = "teams AS listed
@@ -59,12 +73,18 @@ impl Session {
     }
 
     /// False if another team has that name.
-    pub async fn describe_team(&mut self, team: TeamId, name: &str, description: &str) -> Result<bool> {
+    pub async fn describe_team(
+        &mut self,
+        team: TeamId,
+        name: &str,
+        description: &str,
+        details: &TeamDetails,
+    ) -> Result<bool> {
         // Whoever gives out a name holds this counter.
         self.reserve("teams", 0).await?;
-        let update = "UPDATE teams SET name = $2, description = $3
+        let update = "UPDATE teams SET name = $2, description = $3, details = $4
             WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM teams AS other WHERE other.name = $2 AND other.id <> $1) RETURNING id";
-        Ok(self.query_one(update, params![team, name, description]).await?.is_some())
+        Ok(self.query_one(update, params![team, name, description, Json(details)]).await?.is_some())
     }
 
     /// `None` if the name is taken.
@@ -110,6 +130,7 @@ pub(crate) fn read_team(row: &Row) -> Result<TeamListing> {
         team: Team { id: row.get("listed_id")?, name: row.get("listed_name")? },
         founder: row.get("founder_id")?,
         description: row.get("description")?,
+        details: row.json("details")?,
         members: row.get("members")?,
         created_at: row.get("founded_at")?,
         credit: Totals { total, recent, updated_at },

@@ -52,7 +52,7 @@ impl Session {
         if self.query_one(insert, values).await?.is_none() {
             return Ok(false);
         }
-        self.add_key_digests(id, keys).await?;
+        self.add_key_digests(&[(id, keys)]).await?;
         self.count(Measure::Users, "", 1, now);
         self.open_credit(Payee::User, &[id.0], now).await?;
         Ok(true)
@@ -62,12 +62,15 @@ impl Session {
     pub async fn replace_keys(&mut self, user: UserId, keys: &SealedKeys) -> Result<()> {
         self.query("UPDATE users SET sealed_keys = $2 WHERE id = $1", params![user, &keys.sealed]).await?;
         self.query("DELETE FROM account_keys WHERE user_id = $1", params![user]).await?;
-        self.add_key_digests(user, keys).await
+        self.add_key_digests(&[(user, keys)]).await
     }
 
-    async fn add_key_digests(&mut self, user: UserId, keys: &SealedKeys) -> Result<()> {
-        let keys = [(&keys.digest, false), (&keys.weak_digest, true)];
-        let keys = Set::of(&keys).column("digest", |key| key.0).column("weak", |key| key.1).column("user_id", |_| user);
+    pub(crate) async fn add_key_digests(&mut self, users: &[(UserId, &SealedKeys)]) -> Result<()> {
+        let keys =
+            users.iter().flat_map(|&(user, keys)| [(&keys.digest, false, user), (&keys.weak_digest, true, user)]);
+        let keys = Vec::from_iter(keys);
+        let keys =
+            Set::of(&keys).column("digest", |key| key.0).column("weak", |key| key.1).column("user_id", |key| key.2);
         self.insert("account_keys", keys).await
     }
 

@@ -75,6 +75,12 @@ pub fn check_physical_name(name: &str) -> Result<(), String> {
     Err(format!("{name:?} cannot name a staged file; use 1 to 255 {CARRIED}"))
 }
 
+/// The folder in which BOINC keeps an input or an output of this name. Empty with a `fanout` of 0.
+pub fn hierarchy_folder(name: &str, fanout: u32) -> String {
+    let hash = u32::from_str_radix(&crate::md5_hex(name)[1..8], 16).unwrap_or_default();
+    hash.checked_rem(fanout).map_or_else(String::new, |part| format!("{part:x}"))
+}
+
 const CARRIED: &str = "bytes, without \"..\", spaces at either end, or any of < > & % : * ? \" | / \\";
 
 /// Whether a client can keep it in its state file, and name a file by it on any system.

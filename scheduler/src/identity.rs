@@ -106,9 +106,13 @@ pub struct Marks {
 
 impl Marks {
     pub fn of(request: &Request, user: &User) -> Marks {
-        let HostProfile { name, address, os_name, cpu_vendor, cpu_model, memory, cores, .. } = &request.profile;
+        Marks::with_cpid(md5_hex([&request.host_cpid[..], &user.email].concat()), &request.profile)
+    }
+
+    pub fn with_cpid(cpid: String, profile: &HostProfile) -> Marks {
+        let HostProfile { name, address, os_name, cpu_vendor, cpu_model, memory, cores, .. } = profile;
         Marks {
-            cpid: md5_hex([&request.host_cpid[..], &user.email].concat()),
+            cpid,
             hardware: md5_hex(format!("{name}\n{address}\n{os_name}\n{cpu_vendor}\n{cpu_model}\n{memory}")),
             model: md5_hex(format!("{os_name}\n{cpu_model}\n{cores}")),
         }

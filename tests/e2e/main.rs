@@ -40,6 +40,7 @@ mod explaining;
 mod export;
 mod filters;
 mod held_apps;
+mod importing;
 mod life_cycle;
 mod load;
 mod overload;

@@ -1,5 +1,6 @@
 //! Real parts for tests and benchmarks: the `muster` binary, throw-away databases, and the stock client.
 
+pub mod boinc_project;
 pub mod browser;
 pub mod bucket;
 pub mod cluster;
@@ -8,6 +9,7 @@ pub mod host;
 pub mod http;
 pub mod load;
 pub mod mail;
+pub mod mariadb;
 pub mod ordeal;
 pub mod postgres;
 mod pretend_gpus;

@@ -125,6 +125,13 @@ impl Project {
         Project { place, url, database_url }
     }
 
+    /// One that another command than `init` is to make.
+    pub fn to_come(url: String, database_url: Option<String>) -> Project {
+        let place = Workplace::empty();
+        let database_url = database_url.unwrap_or(format!("sqlite://{}", place.path("project/muster.db").display()));
+        Project { place, url, database_url }
+    }
+
     /// A project with the app `app`, whose program no test runs.
     pub fn with_app(backend: Backend) -> Project {
         let project = Project::init(backend, "");

@@ -1,4 +1,4 @@
-//! Finds the stock client, PostgreSQL and Chromium, or unpacks Debian's packages of them into a private folder.
+//! Finds the stock client, PostgreSQL, MariaDB and Chromium, or unpacks Debian's packages of them into a private folder.
 //!
 //! Installing those packages would need root and would start their services, and the client's contacts
 //! outside hosts.
@@ -19,6 +19,8 @@ pub(super) struct Tool {
 pub(super) static BOINC: LazyLock<Tool> = LazyLock::new(|| obtain("boinc", "usr/bin/boinc", "boinc-client"));
 pub(super) static POSTGRES: LazyLock<Tool> =
     LazyLock::new(|| obtain("postgres", "usr/lib/postgresql/*/bin/postgres", "postgresql"));
+pub(super) static MARIADB: LazyLock<Tool> =
+    LazyLock::new(|| obtain("mariadbd", "usr/sbin/mariadbd", "mariadb-server-core"));
 pub(super) static CHROMEDRIVER: LazyLock<Tool> =
     LazyLock::new(|| obtain("chromedriver", "usr/bin/chromedriver", "chromium-driver"));
 

@@ -1,6 +1,6 @@
 //! `muster backup` and `muster restore`.
 
-use super::init::anchored;
+use super::places::Places;
 use crate::context::{Context, muster_in, stop_on_signal};
 use crate::output::{self, counted};
 use anyhow::Result;
@@ -29,12 +29,8 @@ pub(crate) struct Restore {
     /// A new or empty folder [default: the project's folder, as -C names it]
     #[arg(long, value_name = "DIR")]
     into: Option<PathBuf>,
-    /// An empty PostgreSQL database, as postgres://USER:PASSWORD@HOST/NAME [default: SQLite, in DIR]
-    #[arg(long, value_name = "URL")]
-    database: Option<String>,
-    /// An empty file store: a folder, or s3://BUCKET/PREFIX?endpoint=URL [default: in DIR]
-    #[arg(long, value_name = "URL")]
-    storage: Option<String>,
+    #[command(flatten)]
+    places: Places,
     /// How many ids of batches, hosts, teams and users to leave unused, since the project may have given them out
     /// after the backup; 0 if it has not run since
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u64).range(..=100_000_000))]
@@ -57,10 +53,11 @@ impl Backup {
 
 impl Restore {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let (database_url, storage_url) = self.places.urls()?;
         let orders = RestoreOrders {
             folder: self.into.unwrap_or_else(|| context.folder().into()),
-            database_url: self.database,
-            storage_url: self.storage.map(anchored).transpose()?,
+            database_url,
+            storage_url,
             ids_to_skip: self.skip_ids,
         };
         let wanted = (!self.dry_run).then_some(&orders);

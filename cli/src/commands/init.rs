@@ -1,5 +1,6 @@
 //! `muster init`.
 
+use super::places::Places;
 use crate::context::{Context, muster_in};
 use anyhow::Result;
 use muster_config::Starter;
@@ -20,13 +21,8 @@ pub(crate) struct Init {
     /// What volunteers see it called [default: the folder's name]
     #[arg(long)]
     name: Option<String>,
-    /// An empty PostgreSQL database, as postgres://USER:PASSWORD@HOST/NAME [default: SQLite, in DIR]
-    #[arg(long, value_name = "URL")]
-    database: Option<String>,
-    /// Where inputs and outputs go: a folder, or s3://BUCKET/PREFIX?endpoint=URL with a key in AWS_ACCESS_KEY_ID and
-    /// AWS_SECRET_ACCESS_KEY [default: in DIR]
-    #[arg(long, value_name = "URL")]
-    storage: Option<String>,
+    #[command(flatten)]
+    places: Places,
     /// For a lab's own machines under one account: quorum 1, sign-up closed, clients call every minute
     #[arg(long)]
     trusted: bool,
@@ -35,11 +31,12 @@ pub(crate) struct Init {
 impl Init {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let folder_name = std::path::absolute(&self.dir)?.file_name().map(|name| name.to_string_lossy().into_owned());
+        let (database_url, storage_url) = self.places.urls()?;
         let starter = Starter {
             master_url: self.url.parse()?,
             name: self.name.or(folder_name).unwrap_or_default(),
-            database_url: self.database,
-            storage_url: self.storage.map(anchored).transpose()?,
+            database_url,
+            storage_url,
             trusted: self.trusted,
         };
         Project::init(&self.dir, &starter).await?.database.close().await;
@@ -58,13 +55,5 @@ impl Init {
                 .advise(format_args!("  and {muster} user add EMAIL, for the account that your machines share"));
         }
         Ok(())
-    }
-}
-
-/// The project would take a relative path to lie in its own folder, which is not what was typed.
-pub(super) fn anchored(place: String) -> std::io::Result<String> {
-    match place.contains("://") {
-        true => Ok(place),
-        false => std::path::absolute(place).map(|path| path.to_string_lossy().into_owned()),
     }
 }

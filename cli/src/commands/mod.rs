@@ -9,8 +9,10 @@ mod check;
 mod create_work;
 mod explain;
 mod host;
+mod import;
 mod init;
 mod invitation;
+mod places;
 mod plan_class;
 mod request_file;
 mod result;
@@ -44,6 +46,7 @@ const PAGE: usize = 1000;
 pub(crate) enum Command {
     Demo(crate::demo::Demo),
     Init(init::Init),
+    Import(import::Import),
     Serve(serve::Serve),
     /// Add, change and list apps
     #[command(subcommand)]
@@ -113,6 +116,7 @@ impl Command {
         match self {
             Command::Demo(command) => command.run(context).await,
             Command::Init(command) => command.run(context).await,
+            Command::Import(command) => command.run(context).await,
             Command::Serve(command) => command.run(context).await,
             Command::App(command) => command.run(context).await,
             Command::Version(command) => command.run(context).await,

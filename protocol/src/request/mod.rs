@@ -14,9 +14,9 @@ mod wsl;
 pub use coprocessor::{Cal, Coprocessor, Cuda};
 pub use demand::{Demand, Demands, Queued};
 pub use dotted::dotted_version;
-pub use host::HostProfile;
+pub use host::{HostProfile, Trivia};
 pub use opencl::OpenCl;
-pub use report::Report;
+pub use report::{Report, read_stderr};
 pub use situation::{Capacity, OwnVersion, Situation};
 pub use trickle::Trickle;
 pub use wsl::{WslDistro, WslGpu};
@@ -82,7 +82,7 @@ impl Request {
                 .filter(|held: &Vec<String>| held.len() <= MOST_HELD && root.all("result").nth(MOST_REPORTS).is_none()),
             workload: root.child("in_progress_results").map(demand::read_workload),
             sticky_files: sticky.take(MOST_STICKY_FILES).map(|file| file.label("name")).collect(),
-            trickles: root.all("msg_from_host").take(MOST_REPORTS).map(Trickle::read).collect(),
+            trickles: root.all("msg_from_host").take(MOST_REPORTS).map(|it| Trickle::parse(it.raw())).collect(),
         })
     }
 

@@ -36,7 +36,7 @@ impl Report {
     }
 }
 
-fn read_stderr(raw: &str) -> String {
+pub fn read_stderr(raw: &str) -> String {
     let text = decode_byte_references(raw.trim());
     if text.len() <= LONGEST_STDERR {
         return text.into_owned();

@@ -1,7 +1,7 @@
 //! A message from a running task.
 
 use crate::Time;
-use crate::xml::{Document, Element, shorten};
+use crate::xml::{Document, shorten};
 
 const LONGEST_TEXT: usize = 256 << 10;
 
@@ -16,8 +16,7 @@ pub struct Trickle {
 
 impl Trickle {
     /// The client's two elements come first, then the app's bytes, which by custom start with their variety.
-    pub(super) fn read(element: Element<'_>) -> Trickle {
-        let raw = element.raw();
+    pub fn parse(raw: &str) -> Trickle {
         let (head, rest) = raw.split_at(raw.find("</time>").map_or(0, |at| at + "</time>".len()));
         let named = rest.trim_start().strip_prefix("<variety>").and_then(|rest| rest.split_once("</variety>"));
         let (variety, text) = named.unwrap_or(("", rest));

@@ -8,7 +8,7 @@ mod passwords;
 pub(crate) use fields::normal_email;
 pub use fields::{is_line, is_venue, normal_name};
 pub(crate) use passes::LOG_IN_LASTS;
-pub(crate) use passwords::client_hash;
+pub(crate) use passwords::{client_hash, imported_hash};
 
 use crate::Project;
 use anyhow::Context;
@@ -104,8 +104,9 @@ impl Project {
         account.user.settings.clone_from(&sign_up.settings);
         session.change_user(&account).await?;
         if is_line(&sign_up.team) {
-            let team = session.team_named(&sign_up.team).await?;
-            session.change_team(&account.user, team.map(|team| team.id), now).await?;
+            let named = Vec::from_iter(session.team_named(&sign_up.team).await?.map(|team| team.id));
+            let open = session.teams_by_id(&named).await?.pop().filter(|it| !it.details.closed);
+            session.change_team(&account.user, open.map(|it| it.team.id), now).await?;
         }
         session.commit().await?;
         tracing::info!("user {id} signed up");
@@ -114,9 +115,13 @@ impl Project {
 
     fn new_keys(&self, user: UserId) -> anyhow::Result<(Access, SealedKeys)> {
         let (key, weak_key) = (random_key(), format!("{user}_{}", random_key()));
-        let sealed = self.keys.seal(&format!("{key} {weak_key}"))?;
-        let stored = SealedKeys { sealed, digest: self.keys.digest(&key), weak_digest: self.keys.digest(&weak_key) };
+        let stored = self.seal_keys(&key, &weak_key)?;
         Ok((Access { user, key, weak_key }, stored))
+    }
+
+    pub(crate) fn seal_keys(&self, key: &str, weak_key: &str) -> anyhow::Result<SealedKeys> {
+        let sealed = self.keys.seal(&format!("{key} {weak_key}"))?;
+        Ok(SealedKeys { sealed, digest: self.keys.digest(key), weak_digest: self.keys.digest(weak_key) })
     }
 
     /// Asks for no password, so its keys are only for someone who has the project's folder.
@@ -134,7 +139,7 @@ impl Project {
         let credentials = self.credentials(email).await?;
         let (access, hash) = (self.access(&credentials)?, fields::normal_hash(client_hash)?);
         if self.keys.digest(&hash) != self.keys.digest(&passwords::client_hash(&access.key, &credentials.user.email)) {
-            passwords::verify(&credentials, hash).await?;
+            passwords::verify(&self.keys, &credentials, hash).await?;
         }
         Ok(access)
     }
@@ -148,7 +153,7 @@ impl Project {
 
     pub(crate) fn access(&self, credentials: &Credentials) -> anyhow::Result<Access> {
         let keys = self.keys.unseal(&credentials.sealed_keys)?;
-        let (key, weak_key) = keys.split_once(' ').context("a stored account key is damaged")?;
+        let (key, weak_key) = keys.rsplit_once(' ').context("a stored account key is damaged")?;
         Ok(Access { user: credentials.user.id, key: key.into(), weak_key: weak_key.into() })
     }
 }

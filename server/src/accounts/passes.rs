@@ -20,7 +20,7 @@ impl Project {
     }
 
     pub(crate) async fn check_password(&self, account: &Credentials, password: &str) -> Result<()> {
-        passwords::verify(account, client_hash(password, &account.user.email)).await
+        passwords::verify(&self.keys, account, client_hash(password, &account.user.email)).await
     }
 
     /// Fails if its password has changed since it was read, and perhaps checked.

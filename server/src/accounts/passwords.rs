@@ -1,12 +1,17 @@
-//! Passwords are stored as the Argon2 hash of what a client sends for them.
+//! Passwords are stored as the Argon2 hash of what a client sends for them. An imported one keeps the form that
+//! BOINC gave it until it is changed.
 
 use super::{AccountError, Result};
+use crate::project::Keys;
 use anyhow::anyhow;
 use argon2::Argon2;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash};
 use muster_db::Credentials;
 use muster_protocol::md5_hex;
 use tokio::sync::Semaphore;
+
+const BCRYPT: &str = "$2";
+const KEYED: &str = "$keyed$";
 
 /// Hashing is slow on purpose. One at a time, it cannot starve the scheduler.
 static HASHING: Semaphore = Semaphore::const_new(1);
@@ -20,9 +25,29 @@ pub(super) async fn hash(client_hash: String) -> anyhow::Result<String> {
     slowly(move || Ok(Argon2::default().hash_password(client_hash.as_bytes())?.to_string())).await
 }
 
-pub(super) async fn verify(account: &Credentials, client_hash: String) -> Result<()> {
+/// `None` for a form that is unknown. BOINC's oldest is what a client sends, which must not be stored as it is. Argon2
+/// would take hours for a large project, so that one is hashed with the project's secret.
+pub(crate) fn imported_hash(keys: &Keys, boincs: &str) -> Option<String> {
+    match super::fields::normal_hash(boincs) {
+        Ok(client_hash) => Some(keyed_hash(keys, &client_hash)),
+        Err(_) if boincs.starts_with(BCRYPT) => boincs.parse::<bcrypt::HashParts>().ok().map(|_| boincs.into()),
+        Err(_) => (boincs.starts_with("$argon2") && PasswordHash::new(boincs).is_ok()).then(|| boincs.into()),
+    }
+}
+
+fn keyed_hash(keys: &Keys, client_hash: &str) -> String {
+    format!("{KEYED}{}", keys.digest(&format!("password {client_hash}")))
+}
+
+pub(super) async fn verify(keys: &Keys, account: &Credentials, client_hash: String) -> Result<()> {
     let stored = account.password_hash.clone().ok_or(AccountError::WrongPassword)?;
+    let keyed = keyed_hash(keys, &client_hash);
     let matches = move || {
+        if stored.starts_with(KEYED) {
+            return Ok(stored == keyed);
+        } else if stored.starts_with(BCRYPT) {
+            return Ok(bcrypt::verify(client_hash, &stored)?);
+        }
         let stored = PasswordHash::new(&stored).map_err(|why| anyhow!("a stored password hash is damaged: {why}"))?;
         Ok(Argon2::default().verify_password(client_hash.as_bytes(), &stored).is_ok())
     };

@@ -1,6 +1,6 @@
 //! The records of the export. Whoever may not be listed is written as nothing.
 
-use muster_db::{AppCredit, ExportTotals, ExportedHost, KnownHost, Payee, TeamListing};
+use muster_db::{AppCredit, ExportTotals, ExportedHost, KnownHost, Payee, TeamDetails, TeamListing};
 use muster_protocol::request::{Coprocessor, HostProfile};
 use muster_protocol::units::client_text;
 use muster_protocol::xml::RecordWriter;
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
 /// BOINC's kind of team for a club, and its country for none in particular.
-const CLUB: u8 = 1;
+const CLUB: u32 = 1;
 const NO_COUNTRY: &str = "International";
 
 #[derive(Clone, Copy)]
@@ -89,11 +89,14 @@ impl Records<'_> {
         founder: Option<(String, UserSettings)>,
     ) -> Xml<'x> {
         let founder = founder.filter(|it| self.may_list(&it.1)).map(|it| it.0);
-        xml.line("<team>").field("id", team.team.id).field("type", CLUB).field("name", &team.team.name);
+        let TeamDetails { url, country, kind, .. } = &team.details;
+        xml.line("<team>").field("id", team.team.id).field("type", kind.unwrap_or(CLUB)).field("name", &team.team.name);
         credit(xml.field("userid", founder.as_ref().map_or(0, |_| team.founder.0)), team.credit)
             .field_if("founder_name", founder)
             .field("create_time", team.created_at.unix_seconds())
-            .field("country", NO_COUNTRY)
+            .field_if("url", Some(url).filter(|url| !url.is_empty()))
+            .field_if("description", Some(&team.description).filter(|text| !text.is_empty()))
+            .field("country", if country.is_empty() { NO_COUNTRY } else { country })
     }
 
     /// An app's name holds nothing that needs escaping.

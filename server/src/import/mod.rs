@@ -1,4 +1,73 @@
-//! Moves a BOINC project in.
+//! Moves a BOINC project in. Its folder and its database are only read.
+//!
+//! Each table is taken a page at a time, and each page is committed with the journal that says so. A run after an
+//! interruption therefore goes through the same steps, and finds nothing left to do in the earlier ones.
 
-pub mod handlers;
-pub mod trial;
+mod batches;
+mod catalog;
+mod described;
+mod downloads;
+mod handlers;
+mod home;
+mod hosts;
+mod jobs;
+mod messages;
+mod mover;
+mod origin;
+mod people;
+mod profile;
+mod report;
+mod trial;
+
+pub use mover::Progress;
+pub use report::{Comparison, HeldApp, Report};
+
+use anyhow::{Context, Result};
+use home::Home;
+use mover::Mover;
+use muster_db::import::BoincDatabase;
+use origin::Origin;
+use std::path::PathBuf;
+
+pub struct Orders {
+    pub boinc_folder: PathBuf,
+    /// In place of the one that its `config.xml` names.
+    pub boinc_database: Option<String>,
+    /// Absent for a dry run, which goes into a temporary folder and copies only what the scripts are tried on.
+    pub into: Option<Destination>,
+}
+
+pub struct Destination {
+    pub folder: PathBuf,
+    pub database_url: Option<String>,
+    pub storage_url: Option<String>,
+}
+
+pub async fn import(orders: &Orders, progress: &dyn Fn(Progress)) -> Result<Report> {
+    let origin = Origin::open(&orders.boinc_folder)?;
+    let address = origin.database_address(orders.boinc_database.as_deref())?;
+    let advice = || format!("cannot open {address}; start its server, or give its address with --from");
+    let mut boinc = BoincDatabase::connect(&address).await.with_context(advice)?;
+
+    let mut notes = Vec::new();
+    let options = origin.moved_options(&mut boinc, &mut notes).await?;
+    let home = Home::prepare(orders.into.as_ref(), &origin, &options, &mut notes).await?;
+    let outcome = async {
+        let mut mover = Mover::resume(&home.project, &origin, boinc, orders.into.is_none(), progress).await?;
+        mover.downloads().await?;
+        mover.catalog(&mut notes).await?;
+        mover.teams().await?;
+        mover.users().await?;
+        mover.hosts().await?;
+        mover.erasures().await?;
+        mover.submitters().await?;
+        mover.batches().await?;
+        mover.jobs().await?;
+        mover.messages().await?;
+        mover.conclude(notes).await
+    };
+    let outcome = outcome.await;
+    home.project.database.close().await;
+    let report = outcome?;
+    home.finish(&report).map(|()| report)
+}

@@ -35,6 +35,7 @@ pub use create_work::{
     FaultyJob, JobInput, JobOrder, MadeJob, MadeWork, TEMPLATE_FOLDER, TemplateShelf, WorkOrder, create_work,
     hierarchy_path,
 };
+pub(crate) use create_work::{HIGHEST_FPOPS_BOUND, layout as template_layout};
 pub use erase::erase_account;
 pub use explain::{Explanation, explain_host, explain_request, queue_label};
 pub use failures::Cause;

@@ -9,6 +9,7 @@ use muster_protocol::certificate::UploadKey;
 use muster_protocol::signing::{PrivateKey, PublicKey};
 use sha2::Sha256;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 const SECRET: &str = "secret";
@@ -36,9 +37,26 @@ impl Keys {
     pub(super) fn generate(project: &Path) -> Result<Keys> {
         let folder = Keys::folder(project);
         let private = PrivateKey::generate(&mut rand::rng())?;
-        write_new(&folder.join(SECRET), &(hex::encode(rand::random::<[u8; 32]>()) + "\n"), 0o600)?;
+        write_new(&folder.join(SECRET), &new_secret(), 0o600)?;
         write_new(&folder.join(PRIVATE), &private.to_text()?, 0o600)?;
         write_new(&folder.join(PUBLIC), &private.public().to_text(), 0o644)?;
+        Keys::load(project)
+    }
+
+    /// Takes the signing keys of a BOINC project, since clients hold on to the public one. Keys that are there stay.
+    pub(crate) fn adopt(project: &Path, boincs: &Path) -> Result<Keys> {
+        let folder = Keys::folder(project);
+        if !folder.exists() {
+            let draft = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir_in(project)?;
+            let public = read(&boincs.join(PUBLIC), |text| Ok(PublicKey::parse(text)?))?;
+            write_new(&draft.path().join(SECRET), &new_secret(), 0o600)?;
+            write_new(&draft.path().join(PUBLIC), &public.to_text(), 0o644)?;
+            let private = read(&boincs.join(PRIVATE), |text| Ok(PrivateKey::parse(text)?));
+            if let Some(private) = private.ok().filter(|private| private.public() == public) {
+                write_new(&draft.path().join(PRIVATE), &private.to_text()?, 0o600)?;
+            }
+            fs::rename(draft.keep(), &folder)?;
+        }
         Keys::load(project)
     }
 
@@ -94,6 +112,10 @@ impl Keys {
     fn cipher(&self) -> XChaCha20Poly1305 {
         XChaCha20Poly1305::new(&derive(&self.secret, "sealing", "").into())
     }
+}
+
+fn new_secret() -> String {
+    hex::encode(rand::random::<[u8; 32]>()) + "\n"
 }
 
 fn derive(secret: &Hmac<Sha256>, purpose: &str, subject: &str) -> [u8; 32] {

@@ -21,6 +21,7 @@ use std::time::Duration;
 pub(crate) use terms::Terms;
 pub(crate) use triggers::Trigger;
 
+pub(crate) const UNFINISHED_IMPORT: &str = "import-unfinished";
 const PAUSE_BEFORE_START: Duration = Duration::from_secs(2);
 
 pub struct Project {
@@ -35,6 +36,16 @@ pub struct Project {
 
 impl Project {
     pub async fn open(folder: &Path) -> Result<Arc<Project>> {
+        ensure!(
+            !folder.join(UNFINISHED_IMPORT).exists(),
+            "the import into {} is not finished; run the same `muster import` again. To use the project as it is, \
+             remove the file {UNFINISHED_IMPORT} there",
+            folder.display()
+        );
+        Project::open_unfinished(folder).await
+    }
+
+    pub(crate) async fn open_unfinished(folder: &Path) -> Result<Arc<Project>> {
         let config_path = folder.join(CONFIG_FILE);
         ensure!(
             config_path.exists(),

@@ -5,7 +5,7 @@ mod identify;
 mod visits;
 
 pub(crate) use decide::{decide, standing};
-pub(crate) use visits::DEVICE_KINDS;
+pub(crate) use visits::{DEVICE_KINDS, device_kinds};
 
 use crate::Project;
 use crate::rounds::Round;

@@ -36,7 +36,7 @@ pub(super) async fn record_visits(
     session.store_refusals(&refusals, now).await
 }
 
-fn device_kinds(profile: &HostProfile) -> impl Iterator<Item = &str> {
+pub(crate) fn device_kinds(profile: &HostProfile) -> impl Iterator<Item = &str> {
     let resources = || profile.coprocessors.iter().map(|it| &it.resource);
     (resources().filter(|it| !it.is_generic()).map(Resource::name))
         .chain(resources().any(Resource::is_generic).then_some("other"))

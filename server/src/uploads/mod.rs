@@ -13,7 +13,7 @@ use crate::rounds::Rounds;
 use anyhow::{Result, anyhow};
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
-use muster_db::UploadTarget;
+use muster_db::{StoredOutput, UploadTarget};
 use muster_protocol::upload::{Answer, Command, LONGEST_HEADER, Upload, check_name, read_command};
 use transfer::Transfer;
 
@@ -100,13 +100,17 @@ fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Re
         Some(issued) => issued.split_whitespace().eq(certificate.split_whitespace()),
         None => project.keys.upload.accepts(certificate, name, target.max_size),
     };
+    // BOINC does not note whether an upload has ended, so an imported one may be only a part.
+    let is_cut_short =
+        |stored: &StoredOutput| imported.is_some() && target.state.awaits_report() && stored.size() < *size;
     if check_certificate && !is_genuine() {
         refuse(format!("the signature of {name} is not the one that came with the task"))
     } else if *size > target.max_size {
         refuse(format!("{name} is too large: {size} bytes, where the task allows {}", target.max_size))
     } else if md5.len() != 32 || offset > size {
         refuse(format!("the upload of {name} needs an md5_cksum, and an offset within the file"))
-    } else if let Some(whole) = target.stored.as_ref().filter(|stored| stored.sha256.is_some()) {
+    } else if let Some(whole) = target.stored.as_ref().filter(|stored| stored.sha256.is_some() && !is_cut_short(stored))
+    {
         Err(transfer::answer_if_whole(whole, upload))
     } else if !target.state.awaits_report() {
         Err(no_longer_wanted())

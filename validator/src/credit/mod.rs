@@ -90,6 +90,8 @@ pub enum Basis {
     Late,
     /// Run time that a running task reported.
     Trickle,
+    /// What BOINC granted, before the project moved.
+    Imported,
 }
 
 /// What claims for one app are measured against.

@@ -95,6 +95,7 @@ fn steps(job: &Job, entry: &Entry, entries: &[Entry]) -> Vec<Step> {
         Basis::Fixed => "fixed when the task was submitted".into(),
         Basis::Unpaid => "its app pays none".into(),
         Basis::Late => format!("what _{} had earned before this came", job.progress.canonical.unwrap_or_default()),
+        Basis::Imported => "what BOINC granted, before the project moved".into(),
         Basis::Trickle => format!("for message {}", entry.trickle.unwrap_or_default()),
     };
     steps.push(Step { is_cap: basis == Basis::Expected, ..step("grant", worth, format!("{worth:.6}: {how}")) });

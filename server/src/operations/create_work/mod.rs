@@ -12,6 +12,7 @@ pub(super) use for_submit::AppTemplates;
 pub use order::{FaultyJob, JobInput, JobOrder, MadeJob, MadeWork, WorkOrder};
 pub use shelf::{TEMPLATE_FOLDER, TemplateShelf};
 pub use supply::hierarchy_path;
+pub(crate) use terms::{HIGHEST_FPOPS_BOUND, layout};
 
 use crate::Project;
 use anyhow::{Result, anyhow};

@@ -9,8 +9,7 @@ use flate2::write::GzEncoder;
 use futures::TryStreamExt;
 use muster_db::Session;
 use muster_protocol::files::Download;
-use muster_protocol::md5_hex;
-use muster_protocol::names::check_physical_name;
+use muster_protocol::names::{check_physical_name, hierarchy_folder};
 use muster_protocol::physical::Gzipped;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{ErrorKind, Write};
@@ -42,9 +41,7 @@ pub(super) struct Supply {
 /// Where BOINC keeps an input of this name, and so where a generator may write it.
 pub fn hierarchy_path(project: &Project, name: &str) -> Result<PathBuf> {
     check_physical_name(name).map_err(|why| anyhow!(why))?;
-    let hash = u32::from_str_radix(&md5_hex(name)[1..8], 16)?;
-    let part = hash.checked_rem(project.config().fanout).map_or_else(String::new, |part| format!("{part:x}"));
-    Ok(download_folder(project).join(part).join(name))
+    Ok(download_folder(project).join(hierarchy_folder(name, project.config().fanout)).join(name))
 }
 
 fn download_folder(project: &Project) -> PathBuf {

@@ -21,7 +21,7 @@ const USUAL_MEMORY: f64 = 5e8;
 const USUAL_DISK: f64 = 1e9;
 const USUAL_SECONDS: f64 = 604_800.0;
 /// Templates say "no bound" with all sorts of larger numbers.
-pub(super) const HIGHEST_FPOPS_BOUND: f64 = 1e24;
+pub(crate) const HIGHEST_FPOPS_BOUND: f64 = 1e24;
 const MOST_KEYWORDS: usize = 1000;
 
 pub(super) struct Prepared<'a> {
@@ -188,7 +188,7 @@ pub(super) fn limits(given: &JobParameters, usual: Limits, replicas: u32) -> Lim
     }
 }
 
-pub(super) fn layout(template: &OutputTemplate, inputs: &[Download]) -> Layout {
+pub(crate) fn layout(template: &OutputTemplate, inputs: &[Download]) -> Layout {
     let outputs = template.files.iter().map(|file| Output {
         name: file.open_name.clone(),
         max_size: file.max_size,

@@ -9,10 +9,11 @@ use crate::site::view::list::{FETCH, number, paged, table, text};
 use crate::site::view::words::{amount, date, grouped};
 use crate::site::view::{cells, figures, link, prose};
 use maud::html;
-use muster_db::{Payee, TeamListing};
+use muster_db::{Payee, TeamDetails, TeamListing};
 use muster_protocol::{TeamId, UserId};
 
 const TAKEN: &str = "A team has that name already. Choose another.";
+const CLOSED: &str = "This team takes no new members.";
 const LONGEST_DESCRIPTION: usize = 2000;
 
 pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
@@ -59,7 +60,7 @@ async fn find(web: &WebRequest) -> Result<TeamListing, Stop> {
 }
 
 pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
-    let TeamListing { team, founder, description, members, created_at, credit } = find(&web).await?;
+    let TeamListing { team, founder, description, details, members, created_at, credit } = find(&web).await?;
     let mut session = web.read().await?;
     let mut users = session.members(team.id, web.query.parsed("after").unwrap_or(UserId(0)), FETCH).await?;
     let pager = paged(&web, &mut users, |user| user.id);
@@ -77,6 +78,7 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
         div.actions { @match own_team {
             None => (link(&web, format_args!("login?next=teams/{}", team.id), "Log in to join")),
             Some(Some(own)) if own.id == team.id => (Form::new(&web, "leave").button("Leave this team", team.id.0)),
+            Some(_) if details.closed && web.user().is_ok_and(|user| user.id != founder) => span.soft { (CLOSED) },
             Some(Some(own)) => { (Form::new(&web, "join").around("Join this team", html! {})) span.soft { "You would leave " (own.name) "." } },
             Some(None) => (Form::new(&web, "join").around("Join this team", html! {})),
         } }
@@ -85,22 +87,27 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
         h2 { "Members" } (members_table) (pager)
         @if web.may_see_all_of(founder) {
             h2 { "Name and description" }
-            div.card { (edit.around("Save", html! { (edit.text("name", "Name", &team.name)) (edit.lines("description", "What the team is about", &description)) })) }
+            div.card { (edit.around("Save", html! { (edit.text("name", "Name", &team.name)) (edit.lines("description", "What the team is about", &description)) (edit.check("closed", "Take no new members", details.closed)) })) }
         }
     };
     answer::page(team.name, body)
 }
 
 pub(in crate::site) async fn change(web: WebRequest) -> Outcome {
-    let (user, TeamListing { team, founder, .. }) = (web.user()?, find(&web).await?);
+    let (user, TeamListing { team, founder, details, .. }) = (web.user()?, find(&web).await?);
     let done = match web.posted() {
+        "join" if details.closed && user.id != founder => return Err(refused(CLOSED)),
         "join" => web.project().change_team(user.id, Some(team.id)).await.map(|()| "joined")?,
         "leave" if user.team.as_ref() == Some(&team) => {
             web.project().change_team(user.id, None).await.map(|()| "left")?
         }
         "describe" if web.may_see_all_of(founder) => {
             let (description, mut session) = (description(&web)?, web.project().database.write().await?);
-            require(session.describe_team(team.id, normal_name(web.form.text("name"))?, &description).await?, TAKEN)?;
+            let details = TeamDetails { closed: !web.form.text("closed").is_empty(), ..details };
+            require(
+                session.describe_team(team.id, normal_name(web.form.text("name"))?, &description, &details).await?,
+                TAKEN,
+            )?;
             session.commit().await.map(|()| "saved")?
         }
         "leave" => "left",

@@ -1,0 +1,27 @@
+//! The flags that say where a new project keeps its data.
+
+#[derive(clap::Args)]
+pub(super) struct Places {
+    /// An empty PostgreSQL database, as postgres://USER:PASSWORD@HOST/NAME [default: SQLite, in DIR]
+    #[arg(long, value_name = "URL")]
+    database: Option<String>,
+    /// Where inputs and outputs go: a folder, or s3://BUCKET/PREFIX?endpoint=URL with a key in AWS_ACCESS_KEY_ID and
+    /// AWS_SECRET_ACCESS_KEY [default: in DIR]
+    #[arg(long, value_name = "URL")]
+    storage: Option<String>,
+}
+
+impl Places {
+    /// Of the database, and of the file store.
+    pub(super) fn urls(self) -> std::io::Result<(Option<String>, Option<String>)> {
+        Ok((self.database, self.storage.map(anchored).transpose()?))
+    }
+}
+
+/// The project would take a relative path to lie in its own folder, which is not what was typed.
+fn anchored(place: String) -> std::io::Result<String> {
+    match place.contains("://") {
+        true => Ok(place),
+        false => std::path::absolute(place).map(|path| path.to_string_lossy().into_owned()),
+    }
+}

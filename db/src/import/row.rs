@@ -1,0 +1,60 @@
+//! One row of a BOINC table. Older projects lack the later columns, which read as zero or empty.
+
+use muster_protocol::Time;
+use muster_protocol::xml::decode_bytes;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub struct BoincRow {
+    pub(super) places: Arc<HashMap<String, usize>>,
+    /// Numbers too are text here.
+    pub(super) values: Vec<Vec<u8>>,
+}
+
+impl BoincRow {
+    pub fn has(&self, column: &str) -> bool {
+        self.places.contains_key(column)
+    }
+
+    pub fn bytes(&self, column: &str) -> &[u8] {
+        self.places.get(column).map_or(&[], |&place| &self.values[place])
+    }
+
+    pub fn text(&self, column: &str) -> String {
+        decode_bytes(self.bytes(column)).into_owned()
+    }
+
+    /// Always finite.
+    pub fn number(&self, column: &str) -> f64 {
+        self.parsed(column).filter(|number: &f64| number.is_finite()).unwrap_or(0.0)
+    }
+
+    pub fn integer(&self, column: &str) -> i64 {
+        self.parsed(column).unwrap_or_else(|| self.number(column) as i64)
+    }
+
+    /// Zero if it is negative.
+    pub fn count(&self, column: &str) -> u32 {
+        self.integer(column).clamp(0, i32::MAX.into()) as u32
+    }
+
+    pub fn size(&self, column: &str) -> u64 {
+        self.integer(column).max(0).unsigned_abs()
+    }
+
+    pub fn flag(&self, column: &str) -> bool {
+        self.integer(column) != 0
+    }
+
+    pub fn time(&self, column: &str) -> Time {
+        Time((1e3 * self.number(column).clamp(0.0, 1e11)).round() as i64)
+    }
+
+    pub fn id(&self) -> i64 {
+        self.integer("id")
+    }
+
+    fn parsed<T: std::str::FromStr>(&self, column: &str) -> Option<T> {
+        std::str::from_utf8(self.bytes(column)).ok()?.parse().ok()
+    }
+}

@@ -1,0 +1,72 @@
+//! Stores imported jobs, in whatever state they are.
+
+use crate::activity::Counted;
+use crate::seam::Set;
+use crate::{Entry, NamedJob, Result, Session};
+use muster_config::Config;
+use muster_protocol::{InstanceKey, JobId, Time};
+use muster_validator::Job;
+
+pub struct ImportedJob {
+    pub id: JobId,
+    pub terms: NamedJob,
+}
+
+/// What an instance had under BOINC that is not part of its job.
+pub struct ImportedInstance {
+    pub key: InstanceKey,
+    pub id: i64,
+    /// The position, name and certificate of each output that its host may still upload.
+    pub awaited_outputs: Vec<(u32, String, String)>,
+}
+
+impl Session {
+    /// Returns them as if they were loaded, with no instances, to be given their state and then to
+    /// [`Session::store_imported_jobs`]. Both lists are in order of id.
+    pub async fn begin_imported_jobs(&mut self, jobs: &[ImportedJob], now: Time) -> Result<Vec<Job>> {
+        self.insert_named_jobs(&Vec::from_iter(jobs.iter().map(|job| (job.id, &job.terms))), now).await
+    }
+
+    /// `entries` are for credit that the holders' totals already include.
+    pub async fn store_imported_jobs(
+        &mut self,
+        jobs: &[Job],
+        instances: &[ImportedInstance],
+        entries: &[Entry],
+        config: &Config,
+        now: Time,
+    ) -> Result<()> {
+        self.store_jobs(jobs, config, now).await?;
+        // None of it happened now.
+        self.counted = Counted::default();
+        let ids = Set::of(instances)
+            .column("job_id", |it| it.key.job)
+            .column("number", |it| it.key.number)
+            .column("id", |it| it.id);
+        self.update("instances", 2, ids).await?;
+
+        let awaited = instances.iter().flat_map(|it| it.awaited_outputs.iter().map(|output| (it.key, output)));
+        let awaited = Vec::from_iter(awaited);
+        let set = Set::of(&awaited)
+            .column("job_id", |it| it.0.job)
+            .column("number", |it| it.0.number)
+            .column("position", |it| it.1.0)
+            .column("name", |it| &it.1.1)
+            .column("certificate", |it| &it.1.2);
+        self.upsert("imported_outputs", set, "ON CONFLICT DO NOTHING").await?;
+        self.take_from_opening(entries, now).await
+    }
+
+    async fn take_from_opening(&mut self, entries: &[Entry], now: Time) -> Result<()> {
+        let mut balances = self.add_ledger_entries(entries, now).await?;
+        for (account, amount) in entries.iter().flat_map(|it| it.accounts().map(|account| (account, it.grant.amount))) {
+            let balance = balances.entry(account).or_default();
+            balance.opening -= amount;
+            // Most projects keep no totals by app, and these then start from what is left to see.
+            if balance.opening < 0.0 && !account.is_over_all_apps() {
+                balance.totals.total -= std::mem::take(&mut balance.opening);
+            }
+        }
+        self.store_balances(balances).await
+    }
+}

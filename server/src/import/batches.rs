@@ -1,0 +1,94 @@
+//! Those who submit remotely, their batches and their files.
+
+use super::mover::Mover;
+use super::people::{ROWS_PER_PAGE, line};
+use anyhow::{Context, Result};
+use muster_db::import::BoincRow;
+use muster_db::{BatchState, NamedBatch, Session, SubmitterAccount};
+use muster_protocol::{AppId, AssociationId, BatchId, Time, UserId};
+use muster_scheduler::ShareLimits;
+
+impl Mover<'_> {
+    pub(super) async fn submitters(&mut self) -> Result<()> {
+        while let Some(rows) = self.next_page("user_submit", ROWS_PER_PAGE).await? {
+            let permits =
+                self.boinc.belonging("user_submit_app", "user_id", rows.iter().map(|it| it.integer("user_id"))).await?;
+            let mut session = self.project.database.write().await?;
+            for row in &rows {
+                let id = UserId(row.integer("user_id"));
+                let Some(account) = session.lock_user(id).await? else {
+                    self.journal.why_left.add("submitters whose account is gone", format!("user {id}"));
+                    continue;
+                };
+                let plain = account.user.name.chars().filter(char::is_ascii_alphanumeric).take(40).collect::<String>();
+                let name = format!("{}-{id}", if plain.is_empty() { "user".into() } else { plain.to_lowercase() });
+                let permits = || permits.get(&id.0).into_iter().flatten();
+                if row.flag("manage_all") || permits().any(|permit| permit.flag("manage")) {
+                    self.journal
+                        .changes
+                        .add("submitters who managed others' batches, and need --operator for that", &name);
+                }
+                let apps = (!row.flag("submit_all")).then(|| permits().map(|it| AppId(it.integer("app_id"))).collect());
+                let queued_jobs = Some(row.size("max_jobs_in_progress")).filter(|&most| most > 0);
+                let (shares, limits) = (
+                    row.number("quota").round().clamp(1.0, 1e12) as u64,
+                    ShareLimits { queued_jobs, ..ShareLimits::default() },
+                );
+                let linked = session
+                    .store_linked_submitter(&name, shares, &limits, &SubmitterAccount { user: id, apps })
+                    .await?;
+                linked.with_context(|| format!("user {id} is a submitter twice"))?;
+            }
+            self.commit(session).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn batches(&mut self) -> Result<()> {
+        let apps = self.project.database.snapshot().await?.apps().await?;
+        while let Some(rows) = self.next_page("batch", ROWS_PER_PAGE).await? {
+            let mut session = self.project.database.write().await?;
+            for row in &rows {
+                let (id, app) = (BatchId(row.id()), AppId(row.integer("app_id")));
+                if !apps.contains_key(&app) {
+                    self.journal.why_left.add("batches whose app is gone", format!("batch {id}"));
+                    continue;
+                }
+                let state = match row.integer("state") {
+                    0 => BatchState::AwaitsJobs,
+                    3 => BatchState::Aborted,
+                    4 => BatchState::Retired,
+                    _ => BatchState::InProgress,
+                };
+                let (payer, name) = (payer(&mut session, row).await?, line(row, "name"));
+                let (expires_at, created_at) =
+                    (Some(row.time("expire_time")).filter(|&at| at > Time(0)), row.time("create_time"));
+                session.store_named_batch(&NamedBatch { id, app, payer, name, state, expires_at, created_at }).await?;
+            }
+            self.commit(session).await?;
+        }
+        self.job_files().await
+    }
+
+    /// Those that have a time to go at are held until then, and after that only by the jobs that use them.
+    async fn job_files(&mut self) -> Result<()> {
+        while let Some(rows) = self.next_page("job_file", ROWS_PER_PAGE).await? {
+            let mut session = self.project.database.write().await?;
+            for row in rows.iter().filter(|row| row.time("delete_time") > Time(0)) {
+                let name = row.text("name");
+                let Some(file) = session.named_downloads(&[&name]).await?.remove(&name) else { continue };
+                session.release_names(&[&name]).await?;
+                session.name_downloads(&[&file], Some(row.time("delete_time"))).await?;
+            }
+            self.commit(session).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn payer(session: &mut Session, batch: &BoincRow) -> Result<AssociationId> {
+    let Some(submitter) = session.submitter_with_account(UserId(batch.integer("user_id"))).await? else {
+        return Ok(AssociationId::PROJECT);
+    };
+    Ok(session.associations_of(submitter.id).await?.into_keys().next().unwrap_or(AssociationId::PROJECT))
+}

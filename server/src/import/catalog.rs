@@ -1,0 +1,202 @@
+//! Platforms, apps and their versions.
+
+use super::described::{Described, Shelf, described_files};
+use super::handlers;
+use super::mover::Mover;
+use anyhow::{Result, ensure};
+use muster_db::import::{BoincRow, OpeningBalance};
+use muster_db::{Payee, Session};
+use muster_protocol::files::{Package, SignedFile};
+use muster_protocol::names::is_carried;
+use muster_protocol::physical::Conduct;
+use muster_protocol::signing::PublicKey;
+use muster_protocol::xml::Document;
+use muster_protocol::{AppId, VersionId, VersionNumber};
+use muster_scheduler::{App, AppSettings, Version, VersionSettings};
+use muster_validator::Average;
+use muster_validator::credit::Totals;
+use std::collections::BTreeMap;
+
+/// BOINC's name of each table whose ids are kept, and muster's.
+const NUMBERED: [(&str, &str); 8] = [
+    ("app", "apps"),
+    ("app_version", "versions"),
+    ("team", "teams"),
+    ("user", "users"),
+    ("host", "hosts"),
+    ("batch", "batches"),
+    ("workunit", "jobs"),
+    ("result", "instances"),
+];
+const ROWS_PER_PAGE: usize = 100;
+
+impl Mover<'_> {
+    pub(super) async fn catalog(&mut self, notes: &mut Vec<String>) -> Result<()> {
+        while let Some(rows) = self.next_page("app", ROWS_PER_PAGE).await? {
+            let mut session = self.project.database.write().await?;
+            for row in &rows {
+                let app = self.read_app(row)?;
+                // Rows come in order, so each is given its own id again.
+                session.skip_ids("apps", app.id.0 - 1).await?;
+                let added = session.add_app(&app, row.time("create_time")).await?;
+                ensure!(added == Some(app.id), "two apps are called {:?}; rename one, and import afresh", app.name);
+                session.store_norms(app.id, &app.norms).await?;
+            }
+            self.commit(session).await?;
+        }
+        let platforms = self.boinc.all("platform").await?;
+        while let Some(rows) = self.next_page("app_version", ROWS_PER_PAGE).await? {
+            let mut session = self.project.database.write().await?;
+            let apps = session.apps().await?;
+            for row in &rows {
+                self.add_version(&mut session, row, &apps, &platforms).await?;
+            }
+            self.commit(session).await?;
+        }
+
+        let mut highest = Vec::new();
+        for (theirs, ours) in NUMBERED {
+            highest.push((ours, self.boinc.highest_id(theirs).await?));
+        }
+        let mut session = self.project.database.write().await?;
+        for (table, id) in highest {
+            session.skip_ids(table, id).await?;
+        }
+        let live = platforms.iter().filter(|row| !row.flag("deprecated"));
+        let live: BTreeMap<_, _> = live.map(|row| (row.text("name"), row.text("user_friendly_name"))).collect();
+        session.store_platforms(&Vec::from_iter(live)).await?;
+        for (variety, handler) in handlers::trickle_handlers(&self.origin.config.daemons, notes) {
+            session.set_trickle_handler(&variety, Some(&handler)).await?;
+        }
+        for app in session.apps().await?.values().filter(|app| !app.settings.deprecated) {
+            handlers::handling(&self.origin.config.daemons, &app.name, notes);
+        }
+        self.commit(session).await
+    }
+
+    fn read_app(&self, row: &BoincRow) -> Result<App> {
+        let (name, daemons, replicas) = (row.text("name"), &self.origin.config.daemons, row.count("target_nresults"));
+        ensure!(
+            is_carried(&name),
+            "the app {name:?} has a name that clients cannot keep; rename it, and import afresh"
+        );
+        let mut app = App::new(&name, if replicas > 1 { replicas } else { self.origin.config.default_quorum });
+        app.id = AppId(row.id());
+        app.handling = handlers::handling(daemons, &name, &mut Vec::new());
+        app.handling.credit.host_scale_check = row.flag("host_scale_check");
+        app.norms.least_pfc = Some(row.number("min_avg_pfc")).filter(|&pfc| pfc > 0.0).unwrap_or(1.0);
+        app.settings = AppSettings {
+            title: Some(row.text("user_friendly_name")).filter(|title| !title.trim().is_empty()),
+            fraction_done_exact: row.flag("fraction_done_exact"),
+            homogeneous_app_version: row.flag("homogeneous_app_version"),
+            homogeneous_redundancy: row.count("homogeneous_redundancy").min(2) as u8,
+            adaptive_replication: replicas > 1,
+            beta: row.flag("beta"),
+            deprecated: row.flag("deprecated"),
+            min_version: Some(VersionNumber(row.count("min_version"))).filter(|number| number.0 > 0),
+            non_cpu_intensive: row.flag("non_cpu_intensive"),
+            locality: row.flag("locality_scheduling"),
+            size_classes: row.count("n_size_classes"),
+            hard: row.number("weight") == -1.0,
+            punitive: handlers::is_punitive(daemons, &name),
+        };
+        Ok(app)
+    }
+
+    async fn add_version(
+        &mut self,
+        session: &mut Session,
+        row: &BoincRow,
+        apps: &BTreeMap<AppId, App>,
+        platforms: &[BoincRow],
+    ) -> Result<()> {
+        let id = VersionId(row.id());
+        let app = apps.get(&AppId(row.integer("appid")));
+        let platform = platforms.iter().find(|platform| platform.id() == row.integer("platformid"));
+        let (Some(app), Some(platform)) = (app, platform) else {
+            self.journal.leave("app_version", row, "versions whose app or platform is gone", format!("version {id}"));
+            return Ok(());
+        };
+        let (number, deprecated) =
+            (VersionNumber(row.count("version_num")), row.flag("deprecated") || platform.flag("deprecated"));
+        let label = format!("{} {number} for {} {}", app.name, platform.text("name"), row.text("plan_class"));
+        let Some(package) = self.read_package(session, row, (!deprecated).then_some(label.trim_end())).await? else {
+            self.journal.leave("app_version", row, "versions that describe no main program", label.trim_end());
+            return Ok(());
+        };
+        // Old projects write 708 for 7.8.0.
+        let client =
+            |column| Some(row.count(column)).filter(|&it| it > 0).map(|it| if it < 10_000 { 100 * it } else { it });
+        let settings = VersionSettings {
+            beta: row.flag("beta"),
+            min_client: client("min_core_version"),
+            max_client: client("max_core_version"),
+        };
+        let (platform, plan_class) = (platform.text("name"), row.text("plan_class"));
+        let version = Version { id, number, platform, plan_class, package: package.into(), settings, deprecated };
+        session.skip_ids("versions", id.0 - 1).await?;
+        if session.add_version(app.id, &version, row.time("create_time")).await?.is_none() {
+            self.journal.leave("app_version", row, "versions that are there twice", label.trim_end());
+            return Ok(());
+        }
+        session.change_versions(&[version]).await?;
+
+        let mut norms = session.lock_norms(app.id).await?;
+        let pfc = Average { count: row.size("pfc_n"), mean: row.number("pfc_avg").max(0.0), variance: 0.0 };
+        norms.pfcs.extend((pfc.count > 0).then_some((id, pfc)));
+        norms.scales.extend(Some((id, row.number("pfc_scale"))).filter(|it| it.1 > 0.0));
+        session.store_norms(app.id, &norms).await?;
+        let balance =
+            OpeningBalance { payee: Payee::Version, id: id.0, app: app.id, totals: totals(row), instances: 0 };
+        Ok(session.import_app_credit(&[balance]).await?)
+    }
+
+    /// What is wrong with its files is noted if it has a `label`, as one that is in use does.
+    async fn read_package(
+        &mut self,
+        session: &mut Session,
+        row: &BoincRow,
+        label: Option<&str>,
+    ) -> Result<Option<Package>> {
+        let document = Document::read_fragment(row.bytes("xml_doc"))?;
+        let root = document.root();
+        let (Some(mut files), Some(version)) = (described_files(root, "app_version"), root.child("app_version")) else {
+            return Ok(None);
+        };
+        let Some(main) = files.iter().position(|file| file.reference.flag("main_program")) else { return Ok(None) };
+        let program = files.remove(main);
+        let names = Vec::from_iter(files.iter().chain([&program]).flat_map(|file| file.stored_names()));
+        let stored = session.named_downloads(&Vec::from_iter(names.iter().map(String::as_str))).await?;
+        let shelf = Shelf { files: stored, download_url: &crate::http::download_url(&self.origin.config) };
+        let key = PublicKey::parse(&self.project.keys.code_sign_text)?;
+        let mut sign = |described: Described<'_>| {
+            let (file, signature) = (described.download(&shelf), described.signature("file_signature"));
+            let fault = match () {
+                () if shelf.lacks(&file) => Some("files of live versions that are not in the download folder"),
+                () if file.is_stored() && !key.accepts(&signature, &file.md5) => {
+                    Some("files of live versions whose signature clients will refuse")
+                }
+                () => None,
+            };
+            if let Some((fault, label)) = fault.zip(label) {
+                self.journal.changes.add(fault, format!("{} of {label}", described.name()));
+            }
+            SignedFile { file, signature, executable: described.info.flag("executable") }
+        };
+        let text = |name| Some(version.string(name)).filter(|text| !text.is_empty());
+        let conduct = Conduct {
+            api_version: text("api_version"),
+            file_prefix: text("file_prefix"),
+            dont_throttle: version.flag("dont_throttle"),
+            needs_network: version.flag("needs_network"),
+            is_wrapper: version.flag("is_wrapper"),
+        };
+        Ok(Some(Package { conduct, ..Package::new(sign(program), files.into_iter().map(sign).collect()) }))
+    }
+}
+
+/// Of any row that has credit. The tables by app have shorter names for the columns.
+pub(super) fn totals(row: &BoincRow) -> Totals {
+    let [total, recent] = if row.has("expavg") { ["total", "expavg"] } else { ["total_credit", "expavg_credit"] };
+    Totals { total: row.number(total), recent: row.number(recent).max(0.0), updated_at: row.time("expavg_time") }
+}

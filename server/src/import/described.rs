@@ -1,0 +1,98 @@
+//! The files of a version, a workunit or a result, as the XML in its row describes them.
+
+use muster_protocol::files::{Download, Output};
+use muster_protocol::physical::{Gzipped, Physical};
+use muster_protocol::xml::Element;
+use std::collections::HashMap;
+
+#[derive(Clone, Copy)]
+pub(super) struct Described<'a> {
+    pub(super) info: Element<'a>,
+    pub(super) reference: Element<'a>,
+}
+
+/// In the order in which `holder` refers to them. `None` if it refers to one that is not described.
+pub(super) fn described_files<'a>(root: Element<'a>, holder: &str) -> Option<Vec<Described<'a>>> {
+    let infos = root.descendants().filter(|it| ["file_info", "file"].contains(&it.name()));
+    let infos: HashMap<_, _> = infos.map(|info| (info.string("name"), info)).collect();
+    let references = root.descendants().find(|it| it.name() == holder)?.all("file_ref");
+    references
+        .map(|reference| Some(Described { info: *infos.get(&reference.string("file_name"))?, reference }))
+        .collect()
+}
+
+/// The downloads that have been stored, by name.
+pub(super) struct Shelf<'a> {
+    pub(super) files: HashMap<String, Download>,
+    pub(super) download_url: &'a str,
+}
+
+impl Shelf<'_> {
+    fn is_own(&self, url: &str) -> bool {
+        let without_scheme = |url| str::split_once(url, "://").map_or(url, |it| it.1);
+        without_scheme(url).starts_with(without_scheme(self.download_url))
+    }
+
+    /// Whether the project should have it, and does not.
+    pub(super) fn lacks(&self, file: &Download) -> bool {
+        !file.is_stored() && file.physical.iter().flat_map(|it| &it.urls).all(|url| self.is_own(url))
+    }
+}
+
+impl Described<'_> {
+    pub(super) fn name(self) -> String {
+        self.info.string("name")
+    }
+
+    /// Those under which the shelf may hold it.
+    pub(super) fn stored_names(self) -> [String; 2] {
+        [self.name(), self.name() + ".gz"]
+    }
+
+    pub(super) fn signature(self, element: &str) -> String {
+        self.info.child(element).map(|it| format!("{}\n", it.raw().trim())).unwrap_or_default()
+    }
+
+    fn open_name(self) -> String {
+        Some(self.reference.string("open_name")).filter(|name| !name.is_empty()).unwrap_or_else(|| self.name())
+    }
+
+    pub(super) fn download(self, shelf: &Shelf<'_>) -> Download {
+        let (info, [name, gzipped_name]) = (self.info, self.stored_names());
+        let (size, md5) = (info.size("nbytes"), info.string("md5_cksum").to_lowercase());
+        let is_same = |file: &&Download| (md5.is_empty() || file.md5 == md5) && (size == 0 || file.size == size);
+        let held = shelf.files.get(&name).filter(is_same);
+        let urls = info.children().filter(|it| ["url", "download_url"].contains(&it.name()));
+        let mut urls: Vec<String> = urls.map(|url| url.text().into()).collect();
+        // Mirrors keep their addresses.
+        if held.is_some() && urls.iter().all(|url| shelf.is_own(url)) {
+            urls.clear();
+        }
+        let gzipped = match shelf.files.get(&gzipped_name) {
+            _ if info.child("gzipped_url").is_none() => None,
+            Some(copy) => Some(Gzipped { size: copy.size, sha256: copy.sha256.clone() }),
+            None => (!urls.is_empty()).then(|| Gzipped { size: info.size("gzipped_nbytes"), sha256: String::new() }),
+        };
+        let (linked, sticky, executable) =
+            (!self.reference.flag("copy_file"), info.flag("sticky"), info.flag("executable"));
+        let physical = Some(Physical { name, urls, gzipped, linked, sticky, executable }.into());
+        let content = held.cloned().unwrap_or(Download { size, md5, ..Download::default() });
+        Download { name: self.open_name(), physical, ..content }
+    }
+
+    pub(super) fn output(self, result_name: &str) -> Output {
+        let (name, is_digit) = (self.name(), |c: char| c.is_ascii_digit());
+        // After the result's name come a random part, unless the project is old, and the output's number.
+        let rest = name.strip_prefix(result_name).unwrap_or_default();
+        let rest = rest.strip_prefix("_r").map_or(rest, |random| random.trim_start_matches(is_digit));
+        Output {
+            name: self.open_name(),
+            max_size: self.info.size("max_nbytes"),
+            optional: self.reference.flag("optional"),
+            uncompared: self.reference.flag("no_validate"),
+            linked: !self.reference.flag("copy_file"),
+            gzip_when_done: self.info.flag("gzip_when_done"),
+            suffix: rest.strip_prefix('_').unwrap_or_default().trim_start_matches(is_digit).into(),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Stores the download tree, each file under the name that it had.
+
+use super::Progress;
+use super::mover::Mover;
+use crate::Hasher;
+use crate::source::Source;
+use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt, stream};
+use muster_protocol::files::Download;
+use muster_protocol::names::{check_physical_name, hierarchy_folder};
+use std::path::{Path, PathBuf};
+
+const FILES_PER_PAGE: usize = 500;
+pub(super) const FILES_AT_ONCE: usize = 8;
+
+impl Mover<'_> {
+    pub(super) async fn downloads(&mut self) -> Result<()> {
+        let (tree, mut page) = (&self.origin.downloads, Vec::new());
+        let reached = PathBuf::from(&self.journal.last_download);
+        for entry in walkdir::WalkDir::new(tree).follow_links(true).sort_by_file_name() {
+            // A link that leads nowhere is no file. Any other failure would lose some.
+            let is_dangling = |path: &Path| path.is_symlink() && path.try_exists().is_ok_and(|exists| !exists);
+            let entry = match entry {
+                Err(why) if why.path().is_some_and(is_dangling) => continue,
+                entry => entry.context("cannot read the download folder")?,
+            };
+            let path = entry.path().strip_prefix(tree)?;
+            if entry.file_type().is_file() && path > reached && !is_digest_cache(entry.path()) {
+                page.push(path.to_owned());
+            }
+            if page.len() == FILES_PER_PAGE {
+                self.store_downloads(std::mem::take(&mut page)).await?;
+            }
+        }
+        self.store_downloads(page).await
+    }
+
+    async fn store_downloads(&mut self, paths: Vec<PathBuf>) -> Result<()> {
+        let mut named = Vec::new();
+        for path in &paths {
+            match self.name_of(path) {
+                Some(name) => named.push((name, Source::Path(self.origin.downloads.join(path)))),
+                None => self
+                    .journal
+                    .why_left
+                    .add("downloads in folders of their own, or with unusable names", path.display()),
+            }
+            self.journal.last_download = path.to_string_lossy().into();
+        }
+        let (project, is_dry_run) = (self.project, self.is_dry_run);
+        let store = async |(name, source): &(&str, Source)| match is_dry_run {
+            true => Ok(Hasher::of(source.pieces().await?).await?.describe(name)),
+            false => project.files.publish(name, source).await,
+        };
+        let files: Vec<Download> = stream::iter(&named).map(store).buffered(FILES_AT_ONCE).try_collect().await?;
+
+        let mut session = project.database.write().await?;
+        let mut known = session.named_downloads(&Vec::from_iter(named.iter().map(|it| it.0))).await?;
+        let mut new = Vec::new();
+        for file in &files {
+            match known.insert(file.name.clone(), file.clone()) {
+                None => new.push(file),
+                Some(twin) if twin == *file => {}
+                Some(_) => self.journal.why_left.add("second downloads of one name, with other content", &file.name),
+            }
+        }
+        session.name_downloads(&new, None).await?;
+        self.journal.downloads += new.len() as u64;
+        (self.progress)(Progress { what: "download", done: self.journal.downloads, total: None });
+        self.commit(session).await
+    }
+
+    /// Versions' files lie at the top, and inputs in the folder that their name gives.
+    fn name_of<'p>(&self, path: &'p Path) -> Option<&'p str> {
+        let (folder, name) = (path.parent()?.to_str()?, path.file_name()?.to_str()?);
+        let in_place = |name| folder == hierarchy_folder(name, self.origin.config.fanout);
+        let is_placed = folder.is_empty() || in_place(name) || name.strip_suffix(".gz").is_some_and(in_place);
+        (is_placed && check_physical_name(name).is_ok()).then_some(name)
+    }
+}
+
+fn is_digest_cache(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "md5") && path.with_extension("").is_file()
+}

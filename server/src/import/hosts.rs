@@ -1,0 +1,140 @@
+//! Hosts, and how each has done with each version.
+
+use super::catalog::totals;
+use super::mover::Mover;
+use super::people::{ROWS_PER_PAGE, created_at, line, venue};
+use super::profile::{read_profile, read_situation};
+use crate::operations::measure_speeds;
+use crate::scheduling::device_kinds;
+use anyhow::Result;
+use muster_db::import::{BoincRow, ImportedHost};
+use muster_db::{KnownHost, Payee};
+use muster_protocol::{AppId, HostId, Resource, Time, UserId, VersionId};
+use muster_scheduler::{App, Host, HostSettings, Marks, Rules};
+use muster_validator::credit::Totals;
+use muster_validator::{Average, Record, RecordKey};
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+/// For a program that the volunteer supplies, BOINC's statistics go under the app's id times this, less the version's.
+const OWN_PROGRAMS: i64 = 1_000_000;
+const DAY: Duration = Duration::from_secs(86_400);
+
+/// The app, resource and platform of each version.
+pub(super) struct Versions(HashMap<i64, (AppId, Resource, String)>);
+
+impl Versions {
+    pub(super) fn of(apps: &BTreeMap<AppId, App>, rules: &Rules) -> Versions {
+        let all = apps.values().flat_map(|app| app.versions.iter().map(|version| (app.id, version)));
+        let resource = |class| rules.classes.resource(class).unwrap_or_default();
+        Versions(all.map(|(app, it)| (it.id.0, (app, resource(&it.plan_class), it.platform.clone()))).collect())
+    }
+
+    /// BOINC's id is negative for a program that the volunteer supplies, and then says what that runs on.
+    pub(super) fn meaning(&self, id: i64) -> (Option<VersionId>, Resource) {
+        let resource = match id {
+            -3 => Resource::NVIDIA,
+            -4 => Resource::AMD,
+            -5 => Resource::INTEL_GPU,
+            -6 => Resource::APPLE_GPU,
+            _ => self.0.get(&id).map(|it| it.1.clone()).unwrap_or_default(),
+        };
+        ((id > 0).then_some(VersionId(id)), resource)
+    }
+
+    fn record_key(&self, row: &BoincRow) -> Option<RecordKey> {
+        let (host, id) = (HostId(row.integer("host_id")), row.integer("app_version_id"));
+        let (app, id) = match self.0.get(&id) {
+            Some(&(app, ..)) => (app, id),
+            None => (AppId(id / OWN_PROGRAMS), -(id % OWN_PROGRAMS)),
+        };
+        let (version, resource) = self.meaning(id);
+        (app.0 > 0).then_some(RecordKey { host, app, version, resource })
+    }
+}
+
+impl Mover<'_> {
+    pub(super) async fn hosts(&mut self) -> Result<()> {
+        let versions = Versions::of(&self.project.database.snapshot().await?.apps().await?, &self.project.rules());
+        while let Some(rows) = self.next_page("host", ROWS_PER_PAGE).await? {
+            let statistics = self.boinc.belonging("host_app_version", "host_id", rows.iter().map(BoincRow::id)).await?;
+            let mut session = self.project.database.write().await?;
+            let owners = session.ids_among(Payee::User, rows.iter().map(|row| row.integer("userid")).collect()).await?;
+            let deleted = session.deleted_among(&Vec::from_iter(owners.iter().copied().map(UserId))).await?;
+            let (mut hosts, mut records) = (Vec::new(), BTreeMap::new());
+            for row in &rows {
+                let (id, owner) = (HostId(row.id()), UserId(row.integer("userid")));
+                if !owners.contains(&owner.0) {
+                    let why =
+                        if owner.0 == 0 { "hosts that were merged into others" } else { "hosts whose owner is gone" };
+                    self.journal.leave("host", row, why, format!("host {id}"));
+                } else if deleted.contains(&owner) {
+                    hosts.push(erased_host(id, owner, created_at(row), totals(row)));
+                } else {
+                    let own = statistics.get(&id.0).into_iter().flatten();
+                    let own = Vec::from_iter(own.filter_map(|row| Some((versions.record_key(row)?, read_record(row)))));
+                    let platforms = own.iter().rev().filter_map(|(key, _)| Some(&*versions.0.get(&key.version?.0)?.2));
+                    let host = read_host(row, platforms, &own);
+                    // Only a call in the present day or hour is still of use to the charts.
+                    let called = Some(host.known.host.contacted_at).filter(|&at| crate::now().since(at) < DAY);
+                    for subject in device_kinds(&host.known.profile).chain([""]) {
+                        session.count_host(subject, None, called.unwrap_or_default());
+                    }
+                    hosts.push(host);
+                    records.extend(own);
+                }
+            }
+            session.import_hosts(&hosts).await?;
+            session.store_records(&Vec::from_iter(&records)).await?;
+            self.commit(session).await?;
+        }
+        measure_speeds(self.project).await
+    }
+}
+
+fn read_host<'a>(
+    row: &BoincRow,
+    platforms: impl Iterator<Item = &'a str>,
+    records: &[(RecordKey, Record)],
+) -> ImportedHost {
+    let profile = read_profile(row, platforms, records);
+    let host = Host {
+        id: HostId(row.id()),
+        user: UserId(row.integer("userid")),
+        sequence: row.integer("rpc_seqno"),
+        marks: Marks::with_cpid(line(row, "host_cpid"), &profile),
+        settings: HostSettings {
+            venue: venue(row),
+            banned: row.integer("max_results_day") == -1,
+            low_turnaround: row.number("error_rate") > 0.0,
+        },
+        created_at: created_at(row),
+        contacted_at: row.time("rpc_time").max(Time(1)),
+        credit: totals(row),
+    };
+    let known = KnownHost { host, profile, situation: read_situation(row) };
+    ImportedHost { known, turnaround: row.number("avg_turnaround").max(0.0) }
+}
+
+/// As deleting its owner's account here would leave it.
+pub(super) fn erased_host(id: HostId, user: UserId, created_at: Time, credit: Totals) -> ImportedHost {
+    let ((cpid, hardware, model), (settings, profile, situation)) = Default::default();
+    let marks = Marks { cpid, hardware, model };
+    let host = Host { id, user, sequence: 0, marks, settings, created_at, contacted_at: Time(0), credit };
+    ImportedHost { known: KnownHost { host, profile, situation }, turnaround: 0.0 }
+}
+
+fn read_record(row: &BoincRow) -> Record {
+    let average = |name: &str| {
+        let [mean, variance] = ["avg", "var"].map(|part| row.number(&format!("{name}_{part}")).max(0.0));
+        Average { count: row.size(&format!("{name}_n")), mean, variance }
+    };
+    Record {
+        pfc: average("pfc"),
+        run_time: average("et"),
+        turnaround: average("turnaround"),
+        daily_quota: row.count("max_jobs_per_day"),
+        consecutive_valid: row.count("consecutive_valid"),
+        ..Record::default()
+    }
+}

@@ -1,0 +1,139 @@
+//! Workunits and their results, which become jobs and instances under the same ids and names.
+
+mod outputs;
+mod results;
+mod state;
+mod terms;
+
+use super::hosts::{Versions, erased_host};
+use super::mover::Mover;
+use super::people::deleted_user;
+use anyhow::Result;
+use muster_db::import::{BoincRow, ImportedInstance, ImportedJob};
+use muster_db::{Payee, Session};
+use muster_protocol::{AppId, AssociationId, BatchId, HostId, InstanceKey, JobId, Time, UserId};
+use muster_scheduler::App;
+use muster_validator::credit::Totals;
+use results::{OldResult, Sender};
+use state::Settling;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use terms::Workunit;
+
+/// A result may have 200 KB of text.
+const WORKUNITS_PER_PAGE: usize = 250;
+
+/// The batch that takes the jobs of one app and one of BOINC's numbers.
+#[derive(Clone, Copy)]
+struct Placement {
+    batch: BatchId,
+    /// Present for one that was submitted remotely.
+    payer: Option<AssociationId>,
+    is_retired: bool,
+}
+
+impl Mover<'_> {
+    pub(super) async fn jobs(&mut self) -> Result<()> {
+        let mut session = self.project.database.snapshot().await?;
+        let (apps, core_cap) = (session.apps().await?, session.speeds().await?.core_cap());
+        drop(session);
+        let sender = Sender { versions: Versions::of(&apps, &self.project.rules()), core_cap };
+        while let Some(rows) = self.next_page("workunit", WORKUNITS_PER_PAGE).await? {
+            let mut workunits = self.read_workunits(rows, &apps, &sender).await?;
+            self.find_outputs(&mut workunits, &apps).await?;
+            let mut session = self.project.database.write().await?;
+            add_stand_ins(&mut session, &mut workunits).await?;
+            self.store_workunits(&mut session, workunits, &apps).await?;
+            self.commit(session).await?;
+        }
+        Ok(())
+    }
+
+    async fn store_workunits(
+        &mut self,
+        session: &mut Session,
+        workunits: Vec<Workunit>,
+        apps: &BTreeMap<AppId, App>,
+    ) -> Result<()> {
+        let (now, config, mut placements) = (crate::now(), self.project.config(), HashMap::new());
+        let mut new = Vec::new();
+        for workunit in &workunits {
+            let key @ (app, number) = (workunit.terms.app, workunit.row.integer("batch"));
+            let placement = match placements.get(&key) {
+                Some(&known) => known,
+                None => place(session, &apps[&app], number, now).await?,
+            };
+            placements.insert(key, placement);
+            let mut terms = workunit.terms.clone();
+            let traits = Arc::make_mut(&mut terms.traits);
+            traits.association = placement.payer.filter(|&payer| payer != AssociationId::PROJECT);
+            (traits.kept_until_retired, traits.boinc_batch) = (placement.payer.is_some(), Some(number));
+            terms.batch = placement.batch;
+            new.push(ImportedJob { id: JobId(workunit.row.id()), terms });
+        }
+        let mut jobs = session.begin_imported_jobs(&new, now).await?;
+
+        let results = || workunits.iter().flat_map(|it| it.results.iter().map(|result| (JobId(it.row.id()), result)));
+        let key = |job, result: &OldResult| InstanceKey { job, number: result.instance.number };
+        let teams = session.ids_among(Payee::Team, results().map(|it| it.1.row.integer("teamid")).collect()).await?;
+        let mut entries = Vec::new();
+        for (job, workunit) in jobs.iter_mut().zip(&workunits) {
+            let is_retired = placements[&(job.app, workunit.row.integer("batch"))].is_retired;
+            let changes = &mut self.journal.changes;
+            Settling { workunit, app: &apps[&job.app], is_retired, config: &config, now, changes }.settle(job);
+            entries.extend(workunit.results.iter().filter_map(|result| result.ledger_entry(job, &teams)));
+        }
+        let instance = |(job, it): (_, &OldResult)| ImportedInstance {
+            key: key(job, it),
+            id: it.row.id(),
+            awaited_outputs: it.awaited_outputs(),
+        };
+        session.store_imported_jobs(&jobs, &Vec::from_iter(results().map(instance)), &entries, &config, now).await?;
+
+        let logs = results().map(|(job, it)| (key(job, it), it.stderr())).filter(|(_, text)| !text.is_empty());
+        session.store_logs(&Vec::from_iter(&Vec::from_iter(logs))).await?;
+        let outputs = results().flat_map(|(job, result)| {
+            result.outputs.iter().filter_map(move |it| Some(((key(job, result), it.position), it.stored.as_ref()?)))
+        });
+        session.store_outputs(&Vec::from_iter(outputs)).await?;
+        let passing: BTreeSet<_> = workunits.iter().flat_map(|it| &it.passing_inputs).map(String::as_str).collect();
+        Ok(session.release_names(&Vec::from_iter(passing)).await?)
+    }
+}
+
+async fn place(session: &mut Session, app: &App, number: i64, now: Time) -> Result<Placement> {
+    Ok(match session.batch(BatchId(number)).await?.filter(|batch| batch.name.is_some() && batch.app == app.name) {
+        Some(named) => Placement { batch: named.id, payer: Some(named.terms.association), is_retired: named.retired },
+        None => {
+            let batch = session.numbered_batch(app.id, number, AssociationId::PROJECT, now).await?;
+            Placement { batch, payer: None, is_retired: false }
+        }
+    })
+}
+
+/// BOINC lets hosts and users be deleted while results still name them. Here each gets an empty row, as if erased.
+async fn add_stand_ins(session: &mut Session, workunits: &mut [Workunit]) -> Result<()> {
+    let results = workunits.iter_mut().flat_map(|workunit| &mut workunit.results);
+    let mut sendings = Vec::from_iter(results.filter_map(|result| result.instance.assignment.as_mut()));
+    let hosts = BTreeSet::from_iter(sendings.iter().map(|sent| sent.host));
+    let (mut owners, mut missing) = (session.owners_of(&Vec::from_iter(hosts)).await?, BTreeMap::new());
+    for sent in &mut sendings {
+        let named = if sent.host == HostId(0) { UserId(0) } else { sent.user };
+        sent.user = *owners.entry(sent.host).or_insert_with(|| *missing.entry(sent.host).or_insert(named));
+    }
+    let wanted = BTreeSet::from_iter(missing.values().map(|user| user.0));
+    let gone = &wanted - &session.ids_among(Payee::User, wanted.clone()).await?;
+    let users = Vec::from_iter(gone.iter().map(|&id| deleted_user(UserId(id), Time(0), Totals::default())));
+    let hosts = Vec::from_iter(missing.iter().map(|(&id, &user)| erased_host(id, user, Time(0), Totals::default())));
+    if let Some(last) = missing.keys().last() {
+        session.import_users(&users).await?;
+        session.import_hosts(&hosts).await?;
+        session.skip_ids("users", gone.last().copied().unwrap_or(0)).await?;
+        session.skip_ids("hosts", last.0).await?;
+    }
+    Ok(())
+}
+
+fn is_deleted(row: &BoincRow) -> bool {
+    row.integer("file_delete_state") == 2
+}

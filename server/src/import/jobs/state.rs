@@ -1,0 +1,106 @@
+//! Gives a job the state that its workunit had, and does what BOINC's daemons had not yet come to.
+
+use super::is_deleted;
+use super::terms::Workunit;
+use crate::import::mover::Remarks;
+use muster_config::Config;
+use muster_protocol::{Time, VersionId};
+use muster_scheduler::App;
+use muster_validator::InstanceState::{Failed, InProgress, Inconclusive, Unchecked, Unsent, Valid};
+use muster_validator::{Failures, Job, Lane};
+
+/// The bits of `error_mask` that mean the same here.
+const KNOWN_FAILURES: u32 = 31;
+
+pub(super) struct Settling<'a> {
+    pub(super) workunit: &'a Workunit,
+    pub(super) app: &'a App,
+    pub(super) is_retired: bool,
+    pub(super) config: &'a Config,
+    pub(super) now: Time,
+    pub(super) changes: &'a mut Remarks,
+}
+
+impl Settling<'_> {
+    pub(super) fn settle(mut self, job: &mut Job) {
+        let (row, results) = (&self.workunit.row, &self.workunit.results);
+        job.instances = results.iter().map(|result| result.instance.clone()).collect();
+        self.take_verdict(job);
+        self.take_keeping(job);
+        for (instance, result) in job.instances.iter_mut().zip(results) {
+            instance.credit = if instance.state == Valid { result.row.number("granted_credit").max(0.0) } else { 0.0 };
+        }
+        let is_judged = !job.is_past_comparing() && !job.progress.failures.any();
+        for (place, result) in results.iter().enumerate() {
+            if is_judged && job.instances[place].state.awaits_verdict() && result.lacks_output(job) {
+                job.instances[place].state = Failed;
+                self.changes.add(
+                    "results whose outputs were missing before their verdict, and which failed",
+                    result.row.text("name"),
+                );
+            }
+        }
+
+        let class = Some(row.count("hr_class")).filter(|&class| class > 0);
+        let version = Some(VersionId(row.integer("app_version_id"))).filter(|version| version.0 > 0);
+        job.progress.lane =
+            Lane { again: job.was_sent() || class.is_some() || version.is_some(), boost: 0, class, version };
+        job.transition(self.config, self.now);
+        let is_moving = job.instances.iter().any(|instance| matches!(instance.state, Unsent | InProgress));
+        if !is_moving && !job.progress.is_decided() && job.progress.validate_at.is_none() {
+            // Comparing them again asks for the further instance that BOINC was about to.
+            job.instances.iter_mut().filter(|it| it.state == Inconclusive).for_each(|it| it.state = Unchecked);
+            job.transition(self.config, self.now);
+        }
+        job.effects.needs_entry = true;
+
+        let has_outputs = results.iter().flat_map(|result| &result.outputs).any(|output| output.is_present);
+        if job.keeping.cleared_at.is_some() && job.keeping.inputs_released && !has_outputs {
+            job.keeping.delete_at = None;
+        }
+        if let Some(input) = self.workunit.lacking_input.as_ref().filter(|_| !job.progress.is_decided()) {
+            self.changes.add(
+                "inputs of unfinished workunits that are not in the download folder",
+                format!("{input} of {}", job.name),
+            );
+        }
+    }
+
+    /// A validator that was stopped half-way has paid results and not yet told their workunit, or the reverse.
+    fn take_verdict(&self, job: &mut Job) {
+        let (row, results) = (&self.workunit.row, &self.workunit.results);
+        let named = results
+            .iter()
+            .position(|it| it.row.id() == row.integer("canonical_resultid") && it.instance.returned.is_some());
+        if let Some(place) = named.or_else(|| job.instances.iter().position(|instance| instance.state == Valid)) {
+            job.instances[place].state = Valid;
+            job.progress.canonical = Some(job.instances[place].number);
+        } else if row.flag("error_mask") || row.flag("canonical_resultid") {
+            let known = Failures(row.count("error_mask") & KNOWN_FAILURES);
+            job.progress.failures = if known.any() { known } else { Failures::NO_AGREEMENT };
+        }
+        job.progress.assimilated = job.progress.is_decided() && row.integer("assimilate_state") == 2;
+    }
+
+    fn take_keeping(&mut self, job: &mut Job) {
+        let (row, results) = (&self.workunit.row, &self.workunit.results);
+        let canonical = results.iter().find(|result| Some(result.instance.number) == job.progress.canonical);
+        let is_lost = canonical.is_some_and(|result| result.lacks_output(job));
+        if is_lost && !job.progress.assimilated {
+            job.progress.assimilated = true;
+            self.changes.add("workunits whose answer was missing before it was assimilated, and is lost", &job.name);
+        }
+        let outputs = || results.iter().flat_map(|result| &result.outputs);
+        let is_gone = is_deleted(canonical.map_or(row, |result| &result.row)) && !outputs().any(|it| it.is_present);
+        let last_report = job.instances.iter().filter_map(|instance| Some(instance.returned?.at)).max();
+        let is_cleared = job.progress.assimilated && (is_lost || is_gone);
+        job.keeping.cleared_at = is_cleared.then(|| last_report.unwrap_or(row.time("create_time")));
+        job.keeping.inputs_released = job.progress.assimilated && is_deleted(row);
+        // Any other answer stays until it has been fetched.
+        let was_handed_over = job.progress.assimilated
+            && self.app.handling.assimilator.is_some()
+            && !job.traits.kept_until_retired
+            && !outputs().any(|it| it.is_lasting);
+        job.keeping.outputs_released = is_cleared || was_handed_over || self.is_retired;
+    }
+}

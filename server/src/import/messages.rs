@@ -1,0 +1,47 @@
+//! Trickle messages that have not been handled or delivered yet.
+
+use super::mover::Mover;
+use super::people::{ROWS_PER_PAGE, line};
+use anyhow::Result;
+use muster_db::import::BoincRow;
+use muster_protocol::HostId;
+use muster_protocol::names::is_carried;
+use muster_protocol::reply::TrickleDown;
+use muster_protocol::request::Trickle;
+
+impl Mover<'_> {
+    pub(super) async fn messages(&mut self) -> Result<()> {
+        let host = |row: &BoincRow| HostId(row.integer("hostid"));
+        while let Some(rows) = self.next_page("msg_from_host", ROWS_PER_PAGE).await? {
+            let mut session = self.project.database.write().await?;
+            for row in rows.iter().filter(|row| !row.flag("handled")) {
+                let trickle = Trickle { variety: line(row, "variety"), ..Trickle::parse(&row.text("xml")) };
+                session.add_trickles_up(&[(host(row), &trickle)], row.time("create_time")).await?;
+            }
+            self.commit(session).await?;
+        }
+        while let Some(rows) = self.next_page("msg_to_host", ROWS_PER_PAGE).await? {
+            let mut session = self.project.database.write().await?;
+            for row in rows.iter().filter(|row| !row.flag("handled")) {
+                match read_trickle_down(row) {
+                    Some(trickle) => _ = session.add_trickle_down(host(row), &trickle).await?,
+                    None => self
+                        .journal
+                        .why_left
+                        .add("messages to hosts that are no trickles", format!("message {}", row.id())),
+                }
+            }
+            self.commit(session).await?;
+        }
+        Ok(())
+    }
+}
+
+fn read_trickle_down(row: &BoincRow) -> Option<TrickleDown> {
+    let xml = row.text("xml");
+    let inside = xml.trim().strip_prefix("<trickle_down>")?.strip_suffix("</trickle_down>")?;
+    let (name, rest) = inside.trim_start().strip_prefix("<result_name>")?.split_once("</result_name>")?;
+    let text = rest.trim_start().strip_prefix("<time>").and_then(|it| it.split_once("</time>")).map_or(rest, |it| it.1);
+    let instance_name = Some(name.trim()).filter(|name| is_carried(name))?.into();
+    Some(TrickleDown { instance_name, sent_at: row.time("create_time"), text: text.trim().into() })
+}

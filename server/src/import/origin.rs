@@ -1,0 +1,95 @@
+//! The folder of the BOINC project.
+
+use super::handlers;
+use anyhow::{Context, Result, anyhow, ensure};
+use muster_config::{CONFIG_FILE, Config, Element};
+use muster_db::import::{BoincAddress, BoincDatabase};
+use muster_protocol::names::{hierarchy_folder, is_carried};
+use muster_protocol::xml::decode_bytes;
+use std::path::{Path, PathBuf};
+
+const SITE_SETTINGS: &str = "html/project/project.inc";
+
+pub(super) struct Origin {
+    pub(super) folder: PathBuf,
+    pub(super) config_text: String,
+    pub(super) config: Config,
+    pub(super) downloads: PathBuf,
+    pub(super) uploads: PathBuf,
+    pub(super) keys: PathBuf,
+    top: Element,
+}
+
+impl Origin {
+    pub(super) fn open(folder: &Path) -> Result<Origin> {
+        let path = folder.join(CONFIG_FILE);
+        ensure!(path.exists(), "{} has no {CONFIG_FILE}; give the folder of the BOINC project", folder.display());
+        let ((config_text, config, top), _) = muster_config::load(&path, |text, found| {
+            Some((text.to_owned(), Config::read(text, found)?, Element::read_inside(text, "boinc", found)?))
+        })?;
+        let folder = folder.canonicalize()?;
+        let find = |name, usual| find_folder(&folder, option(&top, name), name, usual);
+        let (downloads, uploads) = (find("download_dir", "download")?, find("upload_dir", "upload")?);
+        let keys = find("key_dir", "keys")?;
+        Ok(Origin { folder, config_text, config, downloads, uploads, keys, top })
+    }
+
+    pub(super) fn database_address(&self, given: Option<&str>) -> Result<BoincAddress> {
+        if let Some(url) = given {
+            return Ok(BoincAddress::parse(url)?);
+        }
+        let [host, user, password, name] =
+            ["db_host", "db_user", "db_passwd", "db_name"].map(|it| option(&self.top, it));
+        ensure!(!name.is_empty(), "its {CONFIG_FILE} has no <db_name>; give the database's address with --from");
+        Ok(BoincAddress::of(host, user, password, name))
+    }
+
+    /// `None` for a name that would lead out of the folder.
+    pub(super) fn upload_path(&self, name: &str) -> Option<PathBuf> {
+        is_carried(name).then(|| self.uploads.join(hierarchy_folder(name, self.config.fanout)).join(name))
+    }
+
+    /// What BOINC keeps elsewhere, and muster in `config.xml`.
+    pub(super) async fn moved_options(
+        &self,
+        boinc: &mut BoincDatabase,
+        notes: &mut Vec<String>,
+    ) -> Result<Vec<(&'static str, String)>> {
+        let mut options = handlers::options(&self.config.daemons, notes);
+        let consents = boinc.all("consent_type").await?;
+        if consents.iter().any(|kind| kind.text("shortname") == "STATSEXPORT" && kind.flag("enabled")) {
+            options.push(("export_needs_consent", "1".into()));
+        }
+        let settings = std::fs::read(self.folder.join(SITE_SETTINGS)).unwrap_or_default();
+        let asks_for_code = |line: &str| line.trim_start().starts_with("define") && line.contains("INVITE_CODES");
+        if decode_bytes(&settings).lines().any(asks_for_code) {
+            options.push(("invitation_required", "1".into()));
+            notes.push("signing up still needs a code, but the old ones are void; see `muster invitation`".into());
+        }
+        let site = |url: &str| url::Url::parse(url).ok().map(|url| url.origin());
+        for (name, url) in [("download_url", &self.config.download_url), ("upload_url", &self.config.upload_url)] {
+            if let Some(url) = url.as_ref().filter(|url| site(url) != site(self.config.master_url.as_str())) {
+                notes.push(format!("<{name}> is on another site than <master_url>, so make {url} lead to muster too"));
+            }
+        }
+        Ok(options)
+    }
+}
+
+fn option<'a>(top: &'a Element, name: &str) -> &'a str {
+    let options = top.child("config").into_iter().flat_map(|section| &section.children);
+    options.filter(|option| option.name == name).last().map_or("", Element::text)
+}
+
+/// A project's folder has often been moved or copied, and its `config.xml` left as it was.
+fn find_folder(project: &Path, configured: &str, option: &str, usual: &str) -> Result<PathBuf> {
+    let named = Some(Path::new(configured)).filter(|_| !configured.is_empty());
+    // BOINC's daemons run one level down.
+    let as_written = named.map(|path| project.join(path.strip_prefix("..").unwrap_or(path)));
+    let within = named.and_then(Path::file_name).map(|name| project.join(name));
+    let found = as_written.into_iter().chain(within).chain([project.join(usual)]).find(|path| path.is_dir());
+    let fix = format!("put it, or a link to it, at {}", project.join(usual).display());
+    let found = found.ok_or_else(|| anyhow!("the folder of <{option}> is not at {configured:?}; {fix}"))?;
+    found.read_dir().with_context(|| format!("cannot read {}; run this as the project's user", found.display()))?;
+    Ok(found.canonicalize()?)
+}

@@ -1,0 +1,135 @@
+//! What BOINC's row says of a computer. It serves for pages, statistics and forecasts until the host next calls.
+
+use super::people::line;
+use muster_db::import::BoincRow;
+use muster_protocol::Resource;
+use muster_protocol::request::{Coprocessor, Cuda, HostProfile, OpenCl, Situation, Trivia};
+use muster_protocol::units::parse_client;
+use muster_validator::{Record, RecordKey};
+use serde_json::{Value, json};
+
+const BELIEVABLE_FLOPS: std::ops::RangeInclusive<f64> = 1e3..=1e15;
+const ASSUMED_GPU_FLOPS: f64 = 1e11;
+/// What `misc` and the older `serialnum` call each vendor.
+const VENDORS: [(Resource, &str, &str); 4] = [
+    (Resource::NVIDIA, "nvidia", "CUDA"),
+    (Resource::AMD, "amd", "CAL"),
+    (Resource::INTEL_GPU, "intel", "INTEL"),
+    (Resource::APPLE_GPU, "apple", "apple_gpu"),
+];
+
+/// BOINC does not keep a host's platforms, so they are taken to be those of the versions that it has run.
+pub(super) fn read_profile<'a>(
+    row: &BoincRow,
+    platforms_run: impl Iterator<Item = &'a str>,
+    records: &[(RecordKey, Record)],
+) -> HostProfile {
+    let misc = serde_json::from_str(&row.text("misc")).unwrap_or_else(|_| from_serial_number(&row.text("serialnum")));
+    let mut platforms = Vec::<String>::new();
+    for platform in platforms_run {
+        platforms.extend((!platforms.iter().any(|it| it == platform)).then(|| platform.into()));
+    }
+    let gpus = misc["gpus"].as_array().map_or(&[][..], Vec::as_slice);
+    let gpu = |(resource, name, _): (Resource, &str, &str)| {
+        Some(read_gpu(gpus.iter().find(|gpu| gpu["type"] == name)?, peak_flops(row, &resource, records), resource))
+    };
+    HostProfile {
+        name: line(row, "domain_name"),
+        address: line(row, "last_ip_addr"),
+        platforms,
+        client_version: parse_client(&text(&misc["client_version"])).unwrap_or(0),
+        os_name: line(row, "os_name"),
+        os_version: line(row, "os_version"),
+        cpu_vendor: line(row, "p_vendor"),
+        cpu_model: line(row, "p_model"),
+        cores: row.count("p_ncpus").clamp(1, 4096),
+        flops: Some(row.number("p_fpops")).filter(|flops| BELIEVABLE_FLOPS.contains(flops)).unwrap_or(0.0),
+        memory: row.size("m_nbytes"),
+        trivia: Trivia {
+            timezone: row.integer("timezone").clamp(-86_400, 86_400),
+            integer_speed: row.size("p_iops"),
+            memory_speed: row.size("p_membw"),
+            cache: row.size("m_cache"),
+            swap: row.size("m_swap"),
+        },
+        coprocessors: VENDORS.into_iter().filter_map(gpu).collect(),
+        virtualbox_version: text(&misc["vbox"]["version"]),
+        vm_extensions_disabled: misc["vbox"]["hw_accel_enabled"] == false,
+        docker_version: text(&misc["docker"]["version"]),
+        ..HostProfile::default()
+    }
+}
+
+pub(super) fn read_situation(row: &BoincRow) -> Situation {
+    let share = |column| row.number(column).clamp(0.0, 1.0);
+    let availability = |column| (share("on_frac") * share(column)).max(0.1);
+    Situation {
+        disk_free: row.size("d_free"),
+        disk_total: row.size("d_total"),
+        disk_used: row.size("d_boinc_used_total"),
+        cpu_availability: availability("active_frac"),
+        coprocessor_availability: availability(if row.has("gpu_active_frac") {
+            "gpu_active_frac"
+        } else {
+            "active_frac"
+        }),
+        download_speed: row.number("n_bwdown").max(0.0),
+        upload_speed: row.size("n_bwup"),
+        knows_plan_classes: true,
+        ..Situation::default()
+    }
+}
+
+fn read_gpu(gpu: &Value, peak_flops: f64, resource: Resource) -> Coprocessor {
+    let (memory, opencl_version) = (u64::from(whole(&gpu["ram_mb"])) << 20, whole(&gpu["opencl_version"]));
+    Coprocessor {
+        count: whole(&gpu["count"]).clamp(1, 64),
+        peak_flops,
+        model: text(&gpu["model"]),
+        memory,
+        available_memory: memory,
+        opencl: (opencl_version > 0).then(|| OpenCl { version: opencl_version, memory, ..OpenCl::default() }),
+        cuda: Cuda {
+            driver: if resource == Resource::NVIDIA { whole(&gpu["driver_version"]) } else { 0 },
+            ..Cuda::default()
+        },
+        resource,
+        ..Coprocessor::default()
+    }
+}
+
+/// Only newer projects keep it. Otherwise it is the speed at which the host's run times were counted.
+fn peak_flops(row: &BoincRow, resource: &Resource, records: &[(RecordKey, Record)]) -> f64 {
+    let counted = records.iter().filter(|it| it.0.resource == *resource).map(|it| it.1.pfc.mean / it.1.run_time.mean);
+    let candidates = counted.chain([row.number("p_gpu_fpops") / row.number("p_ngpus")]);
+    candidates.filter(|flops| BELIEVABLE_FLOPS.contains(flops)).reduce(f64::max).unwrap_or(ASSUMED_GPU_FLOPS)
+}
+
+/// From `[BOINC|7.20.5][CUDA|GeForce GTX 1060|1|6144MB|55054|300]` to what `misc` would say.
+fn from_serial_number(serial_number: &str) -> Value {
+    let (mut misc, mut gpus) = (json!({}), Vec::new());
+    for part in serial_number.split(['[', ']']) {
+        let field = |place| part.split('|').nth(place).unwrap_or_default();
+        match (field(0), VENDORS.iter().find(|vendor| vendor.2 == field(0))) {
+            ("BOINC", _) => misc["client_version"] = field(1).into(),
+            (kind @ ("vbox" | "docker"), _) => misc[kind] = json!({"version": field(1)}),
+            (_, Some((_, name, _))) => gpus.push(json!({
+                "type": name, "model": field(1), "count": field(2), "ram_mb": field(3), "driver_version": field(4),
+                "opencl_version": field(5),
+            })),
+            _ => {}
+        }
+    }
+    misc["gpus"] = gpus.into();
+    misc
+}
+
+fn text(value: &Value) -> String {
+    muster_protocol::xml::shorten(value.as_str().unwrap_or_default(), 255).replace(char::is_control, " ")
+}
+
+/// Some are written as text, and some of those with a unit.
+fn whole(value: &Value) -> u32 {
+    let from_text = || value.as_str()?.trim_end_matches("MB").parse().ok();
+    value.as_u64().and_then(|number| number.try_into().ok()).or_else(from_text).unwrap_or(0)
+}

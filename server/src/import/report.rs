@@ -1,0 +1,179 @@
+//! The end of an import: scripts are tried, both sides are compared, and what stayed behind is listed.
+
+use super::Progress;
+use super::home::COPIED;
+use super::mover::{MOVED_TABLES, Mover};
+use super::trial::{Trial, try_scripts};
+use crate::operations::audit;
+use anyhow::Result;
+use muster_config::{CONFIG_FILE, Fate};
+use muster_protocol::words::{counted, harmless};
+use muster_validator::Validator;
+use serde::Serialize;
+use std::fmt;
+
+/// BOINC's name of each table that is compared, and what the report calls it.
+const COMPARED: [(&str, &str); 7] = [
+    ("app", "apps"),
+    ("app_version", "versions"),
+    ("team", "teams"),
+    ("user", "users"),
+    ("host", "hosts"),
+    ("workunit", "workunits"),
+    ("result", "results"),
+];
+
+#[derive(Serialize)]
+pub struct Report {
+    pub compared: Vec<Comparison>,
+    /// What makes the import unfit to serve, beside a comparison that does not agree.
+    pub faults: Vec<String>,
+    pub held: Vec<HeldApp>,
+    pub notes: Vec<String>,
+    pub left_behind: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Comparison {
+    pub what: String,
+    pub boinc: f64,
+    pub muster: f64,
+    pub left_behind: f64,
+}
+
+#[derive(Serialize)]
+pub struct HeldApp {
+    pub app: String,
+    pub why: String,
+}
+
+impl Comparison {
+    /// Sums of the same amounts in another order may differ in their last digits.
+    fn agrees(&self) -> bool {
+        (self.boinc - self.muster - self.left_behind).abs() <= 1e-11 * self.boinc.abs().max(1.0)
+    }
+}
+
+impl Report {
+    pub fn is_whole(&self) -> bool {
+        self.faults.is_empty() && self.compared.iter().all(Comparison::agrees)
+    }
+}
+
+impl Mover<'_> {
+    pub(super) async fn conclude(mut self, mut notes: Vec<String>) -> Result<Report> {
+        let held = self.try_apps(&mut notes).await?;
+        (self.progress)(Progress { what: "audit", done: 0, total: None });
+        let orphans = self.boinc.results_without_workunit().await?;
+        let compared = self.compare(orphans).await?;
+        let breaches = match self.is_dry_run {
+            true => self.project.database.snapshot().await?.audit().await?,
+            false => audit(self.project, false).await?,
+        };
+        let mut faults =
+            Vec::from_iter(breaches.iter().map(|it| format!("{}: {}, such as {}", it.problem, it.count, it.example)));
+        self.boinc.look_again().await?;
+        if !self.journal.fits(&self.boinc.census().await?) {
+            match self.is_dry_run {
+                true => notes.push("the project is running; stop it with bin/stop before the real import".into()),
+                false => faults.push(
+                    "BOINC's database changed meanwhile; stop the project with bin/stop, and import afresh".into(),
+                ),
+            }
+        }
+        notes.extend(self.journal.changes.lines());
+        notes.extend(self.project.mismatches().await?);
+        Ok(Report { compared, faults, held, notes, left_behind: self.left_behind(orphans)? })
+    }
+
+    async fn try_apps(&self, notes: &mut Vec<String>) -> Result<Vec<HeldApp>> {
+        let (apps, mut held) = (self.project.database.snapshot().await?.apps().await?, Vec::new());
+        for (mut app, done) in apps.into_values().zip(0..) {
+            (self.progress)(Progress { what: "script", done, total: None });
+            if app.handling.held.is_none() && app.handling.validator == Validator::Script {
+                match try_scripts(self.project, &app).await? {
+                    Trial::Agreed { instances } => notes.push(format!(
+                        "{}: its validator scripts agree with BOINC's verdicts on {}",
+                        app.name,
+                        counted(instances as u64, "result")
+                    )),
+                    Trial::Disagreed(why) => app.handling.held = Some(why),
+                    Trial::NothingToTry => {
+                        app.handling.held =
+                            Some("no judged result has its outputs left to try its validator scripts on".into());
+                    }
+                }
+                let mut session = self.project.database.write().await?;
+                session.change_app(&app).await?;
+                session.commit().await?;
+            }
+            let why = app.handling.held.filter(|_| !app.settings.deprecated);
+            held.extend(why.map(|why| HeldApp { app: app.name, why }));
+        }
+        Ok(held)
+    }
+
+    async fn compare(&mut self, orphans: u64) -> Result<Vec<Comparison>> {
+        let last_result = self.boinc.highest_id("result").await?;
+        let ours = self.project.database.snapshot().await?.census_of_arrivals(last_result).await?;
+        let mut left = self.journal.left.clone();
+        *left.rows.entry("result".into()).or_default() += orphans;
+        let sides = [&self.journal.census, &ours, &left];
+        let comparison = |what, [boinc, muster, left_behind]: [f64; 3]| Comparison { what, boinc, muster, left_behind };
+        let counts = COMPARED.map(|(table, what)| {
+            comparison(what.into(), sides.map(|side| side.rows.get(table).copied().unwrap_or(0) as f64))
+        });
+        let credit = ["team", "user", "host"].map(|table| {
+            comparison(format!("credit of {table}s"), sides.map(|side| side.credit.get(table).copied().unwrap_or(0.0)))
+        });
+        Ok(counts.into_iter().chain(credit).collect())
+    }
+
+    fn left_behind(&self, orphans: u64) -> Result<Vec<String>> {
+        let (origin, mut lines) = (self.origin, Vec::from_iter(self.journal.why_left.lines()));
+        lines.extend((orphans > 0).then(|| format!("results whose workunit is gone: {orphans}")));
+        let mut list = |what: &str, items: Vec<String>| {
+            lines.extend((!items.is_empty()).then(|| harmless(&format!("{what}: {}", items.join(", ")))));
+        };
+        let tables = self.journal.census.rows.iter().filter(|it| *it.1 > 0 && !MOVED_TABLES.contains(&it.0.as_str()));
+        list("tables", tables.map(|(table, rows)| format!("{table} ({rows})")).collect());
+
+        let mut entries = Vec::new();
+        for entry in origin.folder.read_dir()? {
+            let (path, name) = entry.map(|it| (it.path(), it.file_name().to_string_lossy().into_owned()))?;
+            let is_read =
+                path.canonicalize().is_ok_and(|it| [&origin.downloads, &origin.uploads, &origin.keys].contains(&&it));
+            entries.extend((!is_read && name != CONFIG_FILE && !COPIED.contains(&name.as_str())).then_some(name));
+        }
+        entries.sort();
+        list("files and folders", entries);
+
+        let dropped = origin.config.daemons.iter().filter(|it| !it.disabled && matches!(it.fate(), Fate::Dropped(_)));
+        list("daemons and tasks", dropped.map(|daemon| daemon.invocation().name.into()).collect());
+        Ok(lines)
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:16}{:>20}{:>20}{:>14}", "", "BOINC", "muster", "left behind")?;
+        for row @ Comparison { what, boinc, muster, left_behind } in &self.compared {
+            let digits = if what.starts_with("credit") { 2 } else { 0 };
+            let verdict = if row.agrees() { "" } else { "  DIFFERS" };
+            write!(f, "\n{what:16}{boinc:>20.digits$}{muster:>20.digits$}{left_behind:>14.digits$}{verdict}")?;
+        }
+        let held = Vec::from_iter(self.held.iter().map(|HeldApp { app, why }| format!("{app}: {why}")));
+        for (heading, lines) in [
+            ("Faults", &self.faults),
+            ("Held apps, whose results are kept but not judged", &held),
+            ("Notes", &self.notes),
+            ("Left behind", &self.left_behind),
+        ] {
+            if !lines.is_empty() {
+                write!(f, "\n\n{heading}:")?;
+                lines.iter().try_for_each(|line| write!(f, "\n  - {line}"))?;
+            }
+        }
+        Ok(())
+    }
+}
