@@ -11,6 +11,8 @@ on_both_databases!(
     a_template_beats_the_flags_and_they_the_defaults,
     lines_become_tasks_all_or_none,
     tasks_go_to_their_targets,
+    generators_work_side_by_side_and_go_on_after_a_purge,
+    a_task_is_held_to_its_version_and_class,
     submit_uses_the_templates_of_its_app,
 );
 
@@ -141,6 +143,37 @@ fn tasks_go_to_their_targets(backend: Backend) {
         let reply = host.call(1);
         assert_eq!(["command_line", "file_name"].map(|name| first(first(&reply, "workunit"), name)), ["-all", "b"]);
     }
+    project.run("audit");
+}
+
+fn generators_work_side_by_side_and_go_on_after_a_purge(backend: Backend) {
+    let project = project(backend, "");
+    project.write_templates("app", &[("<physical_name>a</physical_name><sticky/><gzip/>", IN.1)], "", &[]);
+    let _server = project.serve_alone();
+    let mut host = Host::of_user(&project.url, "ann");
+    for _ in 0..2 {
+        std::thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(|| project.run("create-work --appname app"))));
+        (0..3).for_each(|_| host.answer(""));
+        ["validate", "assimilate", "delete-files"].iter().for_each(|worker| _ = project.run(worker));
+        assert_eq!(project.json("purge")["workunits"], 3);
+    }
+    assert_eq!((project.list("batch list").len(), project.sql("SELECT id FROM submissions")), (1, 1));
+    project.run("audit");
+}
+
+fn a_task_is_held_to_its_version_and_class(backend: Backend) {
+    let project = project(backend, "");
+    project.configure("<homogeneous_redundancy>2</homogeneous_redundancy>");
+    project.run("create-work --appname app --wu_name elsewhere --priority 2 --hr_class 9999 a");
+    project.run("create-work --appname app --wu_name later --priority 1 --app_version_num 200 a");
+    project.run("create-work --appname app --wu_name now --keywords '3 4' a");
+    let _server = project.serve_alone();
+    let mut host = Host::of_user(&project.url, "ann");
+    let reply = host.call(1);
+    assert_eq!(["wu_name", "job_keyword_ids"].map(|name| first(&reply, name)), ["now", "3, 4"]);
+    project.run("version add app program --version 2.00");
+    assert_eq!(host.take().job, "later");
+    assert!(!host.call(1).contains("<result>"));
     project.run("audit");
 }
 

@@ -3,11 +3,16 @@
 use super::{NamedFile, await_deleters, retrying};
 use crate::Project;
 use anyhow::{Result, anyhow, bail};
+use bytes::Bytes;
+use flate2::write::GzEncoder;
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_protocol::Time;
 use muster_protocol::files::Download;
 use muster_protocol::names::check_physical_name;
 use std::collections::BTreeMap;
+use std::io::Write;
+use tempfile::NamedTempFile;
 
 const FILES_AT_ONCE: usize = 8;
 
@@ -66,6 +71,17 @@ pub async fn unstage(project: &Project, names: &[&str]) -> Result<()> {
 /// A file's compressed copy is named by what it was made from, so that no file of a user's can be taken for it.
 pub(super) fn gzipped_name(file: &Download) -> String {
     format!("gzip_{}", file.sha256)
+}
+
+/// Writes a gzip file in the project's scratch folder.
+pub(super) async fn compress(project: &Project, mut pieces: BoxStream<'_, Result<Bytes>>) -> Result<NamedTempFile> {
+    let folder = project.folder.join(crate::scripts::WORKING_FOLDER);
+    std::fs::create_dir_all(&folder)?;
+    let mut packed = GzEncoder::new(NamedTempFile::new_in(folder)?, flate2::Compression::default());
+    while let Some(piece) = pieces.try_next().await? {
+        packed = tokio::task::spawn_blocking(move || packed.write_all(&piece).map(|()| packed)).await??;
+    }
+    Ok(packed.finish()?)
 }
 
 fn changed(name: &str) -> String {

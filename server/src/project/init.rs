@@ -1,7 +1,8 @@
 //! Makes a new project, whole or not at all.
 
-use super::{Keys, Project, tools};
+use super::{Keys, Project};
 use crate::files::{FileStore, OWNER_FILE, Place};
+use crate::scripts::PROGRAM_FOLDER;
 use anyhow::{Context, Result, bail, ensure};
 use muster_config::{CLASSES_FILE, CONFIG_FILE, Starter};
 use muster_db::{Database, Location};
@@ -32,7 +33,7 @@ impl Project {
         }
 
         let mut undo = Undo::default();
-        [folder, &folder.join(tools::FOLDER)]
+        [folder, &folder.join(PROGRAM_FOLDER)]
             .into_iter()
             .chain(store.folder())
             .try_for_each(|needed| undo.make_folder(needed))?;

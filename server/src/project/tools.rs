@@ -1,13 +1,13 @@
 //! The programs in `bin/` that BOINC's work generators call. Each is a script that runs a command of muster's.
 
 use super::Project;
+use crate::scripts::PROGRAM_FOLDER;
 use anyhow::{Context, Result};
 use std::fs::{self, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-pub(super) const FOLDER: &str = "bin";
 /// Each with its command.
 const TOOLS: [(&str, &str); 3] =
     [("create_work", "create-work"), ("stage_file", "stage-file"), ("dir_hier_path", "dir-hier-path")];
@@ -16,7 +16,7 @@ const MARK: &str = "# muster keeps this script up to date, for as long as this l
 impl Project {
     /// Writes the tools into a project's folder. Returns those that are someone else's, which it leaves alone.
     pub fn install_tools(folder: &Path) -> Result<Vec<PathBuf>> {
-        let (folder, mut foreign) = (folder.join(FOLDER), Vec::new());
+        let (folder, mut foreign) = (folder.join(PROGRAM_FOLDER), Vec::new());
         fs::create_dir_all(&folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
         for (name, command) in TOOLS {
             let path = folder.join(name);
@@ -29,12 +29,12 @@ impl Project {
     }
 
     pub(super) fn tool_paths(folder: &Path) -> impl Iterator<Item = PathBuf> {
-        TOOLS.into_iter().map(move |(name, _)| folder.join(FOLDER).join(name))
+        TOOLS.into_iter().map(move |(name, _)| folder.join(PROGRAM_FOLDER).join(name))
     }
 
     /// Points the tools that it has at this binary, which may lie elsewhere than the one that wrote them.
     pub(crate) fn refresh_tools(&self) -> Result<()> {
-        let tools = TOOLS.into_iter().map(|(name, command)| (self.folder.join(FOLDER).join(name), command));
+        let tools = TOOLS.into_iter().map(|(name, command)| (self.folder.join(PROGRAM_FOLDER).join(name), command));
         tools.filter(|(path, _)| is_ours(path)).try_for_each(|(path, command)| write(&path, command))
     }
 }

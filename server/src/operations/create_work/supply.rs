@@ -2,17 +2,15 @@
 //! compresses those that a template wants so.
 
 use crate::Project;
-use crate::operations::staging::gzipped_name;
+use crate::operations::staging::{compress, gzipped_name};
 use crate::operations::{JOBS_PER_COMMIT, NamedFile, stage};
 use anyhow::{Context, Result, anyhow};
-use flate2::write::GzEncoder;
-use futures::TryStreamExt;
 use muster_db::Session;
 use muster_protocol::files::Download;
 use muster_protocol::names::{check_physical_name, hierarchy_folder};
 use muster_protocol::physical::Gzipped;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -104,15 +102,8 @@ impl Supply {
         if self.known.contains_key(&name) {
             return Ok(());
         }
-        let folder = crate::scripts::scratch(project)?;
-        let path = folder.path().join(&name);
-        let mut encoder = GzEncoder::new(std::fs::File::create(&path)?, flate2::Compression::default());
-        let mut pieces = project.files.read(&file.route(), None).await?;
-        while let Some(piece) = pieces.try_next().await? {
-            encoder = tokio::task::spawn_blocking(move || encoder.write_all(&piece).map(|()| encoder)).await??;
-        }
-        encoder.finish()?;
-        let staged = stage(project, &[NamedFile::at(None, &path)], Some(crate::now() + BRIEFLY)).await;
+        let packed = compress(project, project.files.read(&file.route(), None).await?).await?;
+        let staged = stage(project, &[NamedFile::at(Some(&name), packed.path())], Some(crate::now() + BRIEFLY)).await;
         self.look_up(project, &[&name]).await?;
         // Another run may have staged a copy whose bytes differ, and which is as good.
         if self.known.contains_key(&name) { Ok(()) } else { staged.map(drop) }

@@ -3,16 +3,13 @@
 use super::version::Draft;
 use crate::Project;
 use crate::operations::Source;
+use crate::operations::staging::compress;
 use crate::operations::versions::record;
 use anyhow::{Context, Result, ensure};
-use flate2::write::GzEncoder;
-use futures::TryStreamExt;
 use muster_protocol::files::{Download, Package};
 use muster_protocol::physical::Gzipped;
 use muster_scheduler::{App, Version};
 use std::collections::HashMap;
-use std::io::Write;
-use tempfile::NamedTempFile;
 
 /// The MD5 of each physical name that a version has.
 pub(super) struct Names(HashMap<String, String>);
@@ -53,8 +50,9 @@ pub(super) async fn publish(project: &Project, app: &App, draft: &Draft) -> Resu
         project.files.ensure_published(file, source).await?;
         stored.push((file.clone(), source.clone()));
         if let Some(physical) = file.physical.as_mut().filter(|_| *gzip) {
-            let packed =
-                compress(project, source).await.with_context(|| format!("cannot compress {}", physical.name))?;
+            let packed = compress(project, source.pieces().await?)
+                .await
+                .with_context(|| format!("cannot compress {}", physical.name))?;
             let source = Source::Path(packed.path().into());
             let copy = project.files.publish(&physical.name, &source).await?;
             physical.gzipped = Some(Gzipped { size: copy.size, sha256: copy.sha256.clone() });
@@ -65,15 +63,4 @@ pub(super) async fn publish(project: &Project, app: &App, draft: &Draft) -> Resu
     let version = Version { package: package.into(), ..draft.version.clone() };
     let id = record(project, app.id, &version, stored.iter().map(|(file, source)| (file, source)).collect()).await?;
     Ok(Version { id: id.context("it was added meanwhile")?, ..version })
-}
-
-async fn compress(project: &Project, source: &Source) -> Result<NamedTempFile> {
-    let folder = project.folder.join(crate::scripts::WORKING_FOLDER);
-    std::fs::create_dir_all(&folder)?;
-    let mut packed = GzEncoder::new(NamedTempFile::new_in(folder)?, flate2::Compression::default());
-    let mut pieces = source.pieces().await?;
-    while let Some(piece) = pieces.try_next().await? {
-        packed.write_all(&piece)?;
-    }
-    Ok(packed.finish()?)
 }
