@@ -70,7 +70,7 @@ fn a_template_beats_the_flags_and_they_the_defaults(backend: Backend) {
 fn lines_become_tasks_all_or_none(backend: Backend) {
     let project = project(backend, "");
     project.write("project/templates/none", "<workunit/>");
-    let lines = "\u{feff}a --command_line '-s 1'\r\n--wu_name urgent --priority 9 b\n--wu_template templates/none";
+    let lines = "\u{feff}a --command_line '-s 1'\r\n--wu_name urgent --priority 9 b\n--wu_template templates/none\n \n";
     assert_eq!(with_lines(&project, "--wu_name run --command_line -v", lines, 0), "");
     assert_eq!(names(&project), ["run_0", "urgent", "run_2"]);
 
@@ -83,6 +83,7 @@ fn lines_become_tasks_all_or_none(backend: Backend) {
         (b"a --priority", "lacks a value"),
         (b"a --command_line 'open", "never closed"),
         (b"a --result_template absent", "no output template absent"),
+        (b"a\rb", "carriage return"),
         (b"a\0", "not text in UTF-8"),
         (&[b'a'; 70_000], "longer than"),
     ] {
@@ -91,7 +92,8 @@ fn lines_become_tasks_all_or_none(backend: Backend) {
     }
     let warnings = with_lines(&project, "--wu_name more --continue_on_error", "missing\na\n--what\n", 0);
     assert_mentions(&warnings, &["line 1 was left out", "line 3 was left out"]);
-    assert_eq!(names(&project)[3..], ["more_1"]);
+    with_lines(&project, "--wu_name blank --wu_template templates/none --priority -1", "\n", 0);
+    assert_eq!(names(&project)[3..], ["more_1", "blank_0"]);
 
     let _server = project.serve_alone();
     let mut host = Host::of_user(&project.url, "ann");

@@ -51,6 +51,7 @@ pub(super) fn read(mut input: impl BufRead) -> impl Iterator<Item = Result<Vec<u
 pub(super) fn parse(text: &[u8], index: usize, common: &JobOrder) -> Result<Line> {
     let text = str::from_utf8(text).ok().filter(|text| !text.contains('\0'));
     let text = text.context("it is not text in UTF-8; convert it, as with iconv")?;
+    ensure!(!text.trim_ascii_end().contains('\r'), "it holds a carriage return; end each line with a line feed");
     let (words, open_quote) = command_line::split_noting_quotes(text.trim_start_matches('\u{feff}'));
     if let Some(quote) = open_quote {
         bail!("its quote {quote} is never closed; close it");

@@ -90,6 +90,9 @@ impl CreateWork {
             for (number, text) in (1..).zip(lines::read(std::io::stdin().lock())) {
                 let text = text.with_context(|| format!("no task was made: line {number}"))?;
                 match lines::parse(&text, number - 1, &common).and_then(&mut complete) {
+                    // A blank line is a task only if it can be one.
+                    Ok(job)
+                        if text.trim_ascii().is_empty() && job.inputs.len() < job.input_template.inputs_wanted() => {}
                     Ok(job) => {
                         jobs.push(job);
                         line_numbers.push(number);
