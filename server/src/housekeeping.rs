@@ -3,6 +3,7 @@
 use crate::Project;
 use crate::http::Server;
 use crate::operations::{discard_abandoned_drafts, measure_speeds};
+use crate::remote::{release_files_of_ended_batches, retire_expired_batches};
 use anyhow::Result;
 use muster_db::Backlog;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tracing::warn;
 
+const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 /// So that no minute goes without a sample.
 const BETWEEN_SAMPLES: Duration = Duration::from_secs(25);
@@ -22,8 +24,15 @@ pub(crate) async fn keep_house(server: Arc<Server>) {
         loop {
             report("measure the hosts' speeds", measure_speeds(project).await.map(drop));
             report("remove unfinished submissions", discard_abandoned_drafts(project).await.map(drop));
+            report("let go of ended batches' files", release_files_of_ended_batches(project).await);
             report("remove old counts, log-ins and staged files", forget_what_is_old(project).await);
             sleep(HOUR).await;
+        }
+    };
+    let expiring = async {
+        loop {
+            report("retire expired batches", retire_expired_batches(project).await);
+            sleep(MINUTE).await;
         }
     };
     let often = async {
@@ -33,7 +42,7 @@ pub(crate) async fn keep_house(server: Arc<Server>) {
             sleep(BETWEEN_SAMPLES).await;
         }
     };
-    tokio::join!(project.follow_files(), hourly, often);
+    tokio::join!(project.follow_files(), hourly, expiring, often);
 }
 
 async fn forget_what_is_old(project: &Project) -> Result<()> {

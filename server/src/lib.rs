@@ -6,6 +6,7 @@
 mod accounts;
 mod allowance;
 pub mod backup;
+mod blame;
 mod connections;
 mod export;
 mod files;
@@ -16,6 +17,7 @@ mod limits;
 mod mail;
 pub mod operations;
 mod project;
+mod remote;
 mod rounds;
 mod scheduling;
 mod scripts;

@@ -46,6 +46,7 @@ mod load;
 mod overload;
 mod public;
 mod purging;
+mod remote;
 mod requests;
 mod resources;
 mod scheduling;

@@ -40,6 +40,19 @@ impl Writer {
         self.element(name, |xml| xml.text.extend([&content, "\n"]))
     }
 
+    /// Escaped although it is in CDATA, as BOINC gives a task's stderr to its submitter.
+    pub fn escaped_cdata(&mut self, name: &str, text: &str) -> &mut Writer {
+        self.text.extend(["<", name, "><![CDATA[\n"]);
+        self.text(text).text.extend(["]]></", name, ">\n"]);
+        self
+    }
+
+    /// Text between elements, escaped.
+    pub fn text(&mut self, text: &str) -> &mut Writer {
+        let _ = Escaping(&mut self.text).write_str(text);
+        self
+    }
+
     /// A line that is XML already.
     pub fn markup(&mut self, line: &str) -> &mut Writer {
         self.text.extend([line, "\n"]);

@@ -6,6 +6,7 @@ mod download;
 mod former;
 mod health;
 mod metrics;
+mod remote;
 mod scheduler;
 mod stats;
 mod status;
@@ -79,6 +80,7 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
         .route(&at("am_get_info.php"), get(accounts::info).post(accounts::info))
         .route(&at("stats"), get(Redirect::permanent(&at("stats/"))))
         .route(&at("stats/{name}"), get(stats::file).layer(map_response(as_data)))
+        .merge(remote::routes(&base))
         .nest(&at("api/v1"), api::routes())
         .route(&at("metrics"), get(metrics::page))
         .route(&at("healthz"), get(health::alive))

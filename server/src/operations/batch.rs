@@ -138,7 +138,7 @@ impl From<&Batch> for BatchSummary {
     fn from(batch: &Batch) -> BatchSummary {
         let state = match batch {
             Batch { cancelled: true, .. } => "cancelled",
-            Batch { broadcasts: true, .. } => "running",
+            Batch { broadcasts: true, .. } | Batch { awaits_jobs: true, tasks: 0, retired: false, .. } => "running",
             Batch { tasks, assimilated, .. } if assimilated < tasks => "running",
             Batch { failed: 1.., .. } => "failed",
             _ => "done",

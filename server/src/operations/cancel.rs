@@ -3,24 +3,21 @@
 use super::{JOBS_PER_COMMIT, retrying};
 use crate::Project;
 use anyhow::{Result, ensure};
-use muster_db::{Batch, Worker};
-use muster_protocol::BatchId;
+use muster_db::{Batch, Session, Worker};
+use muster_protocol::{BatchId, JobId};
 use muster_validator::Job;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+/// Gives whether it changed the job.
+type Change<'a> = dyn Fn(&mut Job) -> bool + Sync + 'a;
 
 /// Returns how many tasks it ended. If it is interrupted, running it again finishes the work.
 pub async fn cancel(project: &Project, batch: &Batch) -> Result<u64> {
     let mut session = project.database.write().await?;
     session.mark_cancelled(batch.id).await?;
     session.commit().await?;
-    let config = project.config();
-    let end = |job: &mut Job| {
-        let is_unfinished = !job.progress.is_decided();
-        job.cancel(&config, crate::now());
-        is_unfinished
-    };
-    let ended = change_tasks(project, batch.id, &end).await?;
+    let ended = change_tasks(project, batch.id, &|job| end(project, job)).await?;
     let clear_some = || async {
         let mut session = project.database.write().await?;
         let more = session.clear_queues(batch.id, 8 * JOBS_PER_COMMIT).await?;
@@ -28,6 +25,25 @@ pub async fn cancel(project: &Project, batch: &Batch) -> Result<u64> {
     };
     while retrying(clear_some).await? {}
     Ok(ended)
+}
+
+/// Their batches go on.
+pub(crate) async fn cancel_jobs(project: &Project, ids: &[JobId]) -> Result<()> {
+    for ids in ids.chunks(JOBS_PER_COMMIT) {
+        retrying(|| async {
+            let mut session = project.database.write().await?;
+            let jobs = session.lock_jobs(ids).await?;
+            commit_change(project, session, jobs, &|job| end(project, job)).await
+        })
+        .await?;
+    }
+    Ok(())
+}
+
+fn end(project: &Project, job: &mut Job) -> bool {
+    let is_unfinished = !job.progress.is_decided();
+    job.cancel(&project.config(), crate::now());
+    is_unfinished
 }
 
 /// Cancels what is unfinished, and gives up the outputs that nobody has collected.
@@ -80,23 +96,32 @@ pub async fn run_failed_again(project: &Project, batch: &Batch) -> Result<Rerun>
 }
 
 /// Returns for how many jobs `change` gave true.
-async fn change_tasks(project: &Project, batch: BatchId, change: &(dyn Fn(&mut Job) -> bool + Sync)) -> Result<u64> {
+async fn change_tasks(project: &Project, batch: BatchId, change: &Change<'_>) -> Result<u64> {
     let (next_task, mut changed) = (project.database.read().await?.batch(batch).await?.map_or(0, |it| it.next_task), 0);
     for first in (0..next_task).step_by(JOBS_PER_COMMIT) {
         changed += retrying(|| async {
             let mut session = project.database.write().await?;
-            let (mut jobs, mut unjudged) =
-                (session.lock_tasks(batch, first..first + JOBS_PER_COMMIT as u64).await?, Vec::new());
-            jobs.retain_mut(|job| {
-                let (was_due, is_changed) = (job.progress.validate_at.is_some(), change(job));
-                unjudged.extend((was_due && job.progress.validate_at.is_none()).then_some(job.id.0));
-                is_changed
-            });
-            session.replace_troubles(Worker::Validate, &unjudged, &[]).await?;
-            session.store_jobs(&jobs, &project.config(), crate::now()).await?;
-            session.commit().await.map(|()| jobs.len() as u64)
+            let jobs = session.lock_tasks(batch, first..first + JOBS_PER_COMMIT as u64).await?;
+            commit_change(project, session, jobs, change).await
         })
         .await?;
     }
     Ok(changed)
+}
+
+async fn commit_change(
+    project: &Project,
+    mut session: Session,
+    mut jobs: Vec<Job>,
+    change: &Change<'_>,
+) -> muster_db::Result<u64> {
+    let mut unjudged = Vec::new();
+    jobs.retain_mut(|job| {
+        let (was_due, is_changed) = (job.progress.validate_at.is_some(), change(job));
+        unjudged.extend((was_due && job.progress.validate_at.is_none()).then_some(job.id.0));
+        is_changed
+    });
+    session.replace_troubles(Worker::Validate, &unjudged, &[]).await?;
+    session.store_jobs(&jobs, &project.config(), crate::now()).await?;
+    session.commit().await.map(|()| jobs.len() as u64)
 }

@@ -5,7 +5,7 @@ mod batch;
 mod cancel;
 mod census;
 mod counts;
-mod create_work;
+pub(crate) mod create_work;
 mod erase;
 mod explain;
 mod failures;
@@ -28,6 +28,7 @@ mod waiting;
 pub use crate::source::{NamedFile, Source};
 pub use audit::audit;
 pub use batch::{BatchDetails, BatchSummary, NoSuchBatch, batch_details, find_batch, list_batches, set_urgency};
+pub(crate) use cancel::cancel_jobs;
 pub use cancel::{Rerun, cancel, retire, run_failed_again};
 pub(crate) use census::measure_speeds;
 pub use counts::InstanceCounts;
@@ -61,7 +62,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 /// Bulk work commits this many jobs at a time, so that it never holds a running server up for long.
-const JOBS_PER_COMMIT: usize = 2048;
+pub(crate) const JOBS_PER_COMMIT: usize = 2048;
 
 /// Case is ignored, as it is on many volunteers' disks.
 fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
@@ -73,7 +74,9 @@ fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
 }
 
 /// A running server locks the same jobs, and PostgreSQL may pick this transaction to break a deadlock.
-async fn retrying<T, F: Future<Output = muster_db::Result<T>>>(transaction: impl Fn() -> F) -> muster_db::Result<T> {
+pub(crate) async fn retrying<T, F: Future<Output = muster_db::Result<T>>>(
+    transaction: impl Fn() -> F,
+) -> muster_db::Result<T> {
     loop {
         match transaction().await {
             Err(muster_db::Error::Conflict(_)) => {}

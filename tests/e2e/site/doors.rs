@@ -77,6 +77,9 @@ const OTHER_ROUTES: &[(&str, Statuses)] = &[
     ("create_account.php", ANYONE),
     ("lookup_account.php", ANYONE),
     ("am_get_info.php", ANYONE),
+    ("submit_rpc_handler.php", [405; 5]),
+    ("job_file.php", [405; 5]),
+    ("get_output.php", ANYONE),
     ("scheduler", [405; 5]),
     ("file_upload_handler", [405; 5]),
     ("download/00/00", [404; 5]),
@@ -111,6 +114,13 @@ fn every_route_lets_in_those_it_should(backend: Backend) {
     assert_eq!(BTreeSet::from_iter(listed), BTreeSet::from_iter(muster_server::site_routes()));
     for (route, statuses) in OTHER_ROUTES {
         assert_eq!(&visitors.each_mut().map(|it| it.get(route).status), statuses, "{route}");
+    }
+    let remote = [("submit_rpc_handler.php", "<query_batches/>"), ("job_file.php", "<query_files/>")];
+    for visitor in &mut visitors {
+        for (route, request) in remote {
+            assert_mentions(&visitor.post(route, &[("request", request)]).text(), &["has no &#60;authenticator"]);
+        }
+        assert_mentions(&visitor.page("get_output.php?cmd=batch_files&batch_id=1"), &["ERROR: ", "auth_str"]);
     }
     let api: Value = serde_json::from_slice(&get(&format!("{}api/v1/openapi.json", project.url)).body).unwrap();
     for (path, methods) in api["paths"].as_object().unwrap().iter().filter(|it| it.1["put"].is_null()) {

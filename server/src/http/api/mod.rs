@@ -107,12 +107,8 @@ impl Problem {
 
 impl From<anyhow::Error> for Problem {
     fn from(why: anyhow::Error) -> Problem {
-        if why.chain().any(|cause| cause.is::<muster_db::Error>() || cause.is::<object_store::Error>()) {
-            tracing::error!("cannot answer a submitter: {why:#}");
-            return Problem::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "the project's database or file store failed; try again later",
-            );
+        if let Some(words) = crate::blame::own_trouble(&why) {
+            return Problem::new(StatusCode::SERVICE_UNAVAILABLE, words);
         }
         Problem::new(
             if why.is::<NoSuchBatch>() { StatusCode::NOT_FOUND } else { StatusCode::BAD_REQUEST },

@@ -5,9 +5,9 @@ use super::terms::{Prepared, layout};
 use super::{MadeJob, inputs, name_taken};
 use crate::Project;
 use crate::operations::submit::check_quota;
-use crate::operations::{JOBS_PER_COMMIT, find_batch, retrying};
+use crate::operations::{JOBS_PER_COMMIT, retrying};
 use anyhow::{Context, Result, anyhow, ensure};
-use muster_db::{NamedJob, NotAdded, Session, Submitter, Terms};
+use muster_db::{NamedBatch, NamedJob, NotAdded, Session, Submitter, Terms};
 use muster_protocol::files::Particulars;
 use muster_protocol::{AssociationId, BatchId, JobId};
 use muster_scheduler::resources::USUAL_URGENCY;
@@ -16,7 +16,7 @@ use muster_validator::Traits;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// An order of up to this many is made whole or not at all. On SQLite, a server waits for as long as that takes.
-const JOBS_AT_ONCE: usize = 50_000;
+pub(crate) const JOBS_AT_ONCE: usize = 50_000;
 
 /// Where the jobs of one batch number go.
 struct Home {
@@ -29,6 +29,8 @@ struct Home {
 struct Maker<'a> {
     project: &'a Project,
     app: &'a App,
+    /// That of a remote submission.
+    named: Option<&'a NamedBatch>,
     homes: BTreeMap<u32, Home>,
     supply: &'a Supply,
 }
@@ -37,14 +39,14 @@ pub(super) async fn make(
     project: &Project,
     who: &Submitter,
     app: &App,
-    batch: Option<BatchId>,
+    named: Option<&NamedBatch>,
     jobs: &[Prepared<'_>],
     supply: &Supply,
 ) -> Result<Vec<MadeJob>> {
-    let mut maker = Maker { project, app, homes: BTreeMap::new(), supply };
+    let mut maker = Maker { project, app, named, homes: BTreeMap::new(), supply };
     let queued = BTreeSet::from_iter(jobs.iter().filter(|job| !job.order.broadcast).map(|job| job.batch_number));
     for number in BTreeSet::from_iter(jobs.iter().map(|job| job.batch_number)) {
-        let home = match batch {
+        let home = match named {
             Some(batch) => maker.own_home(who, batch).await?,
             None => maker.numbered_home(who, number, queued.contains(&number)).await?,
         };
@@ -63,12 +65,14 @@ pub(super) async fn make(
     Ok(made)
 }
 
+pub(crate) fn not_awaited(batch: BatchId) -> anyhow::Error {
+    anyhow!("batch {batch} has had its jobs, or was ended; create another")
+}
+
 impl Maker<'_> {
-    async fn own_home(&self, who: &Submitter, id: BatchId) -> Result<Home> {
-        let (batch, app) = (find_batch(self.project, who, id).await?, &self.app.name);
-        ensure!(batch.app == *app, "batch {id} is of {}, not of {app}; start another", batch.app);
-        ensure!(!batch.cancelled && !batch.retired, "batch {id} is cancelled or retired; start another");
-        Ok(Home { batch: Some(id), boinc_batch: None, payer: self.payer(who, Some(id)).await? })
+    async fn own_home(&self, who: &Submitter, batch: &NamedBatch) -> Result<Home> {
+        let payer = self.project.database.read().await?.associations_of(who.id).await?.remove_entry(&batch.payer);
+        Ok(Home { batch: Some(batch.id), boinc_batch: None, payer: payer.context("the batch is another's")? })
     }
 
     async fn numbered_home(&self, who: &Submitter, number: u32, needs_batch: bool) -> Result<Home> {
@@ -123,6 +127,11 @@ impl Maker<'_> {
     /// The inner error is a refusal.
     async fn commit(&self, jobs: &[Prepared<'_>]) -> muster_db::Result<Result<Vec<MadeJob>>> {
         let (mut session, mut made) = (self.project.database.write().await?, Vec::new());
+        if let Some(batch) = self.named
+            && !session.start_named_batch(batch).await?
+        {
+            return Ok(Err(not_awaited(batch.id)));
+        }
         let named = jobs.iter().filter(|job| !job.order.broadcast);
         let named = Vec::from_iter(named.filter_map(|job| Some((job, self.homes[&job.batch_number].batch?))));
         for part in named.chunks(JOBS_PER_COMMIT) {
@@ -159,7 +168,12 @@ impl Maker<'_> {
 
     fn traits(&self, job: &Prepared<'_>) -> Traits {
         let Home { boinc_batch, payer, .. } = &self.homes[&job.batch_number];
-        Traits { association: Some(payer.0), boinc_batch: *boinc_batch, ..job.traits.clone() }
+        Traits {
+            association: Some(payer.0),
+            boinc_batch: *boinc_batch,
+            kept_until_retired: self.named.is_some(),
+            ..job.traits.clone()
+        }
     }
 
     fn named_job(&self, job: &Prepared<'_>, batch: BatchId) -> NamedJob {
@@ -202,9 +216,7 @@ impl Maker<'_> {
         let (layout, traits) = (layout(&job.order.output_template, &job.inputs), self.traits(job));
         let terms =
             Terms { app, app_name, tasks: 0, urgency: USUAL_URGENCY, quorum, replicas, limits, cost, layout, traits };
-        let home = &self.homes[&job.batch_number];
-        let batch = home.batch.filter(|_| home.boinc_batch.is_none());
-        let Some(draft) = session.begin_draft(batch, terms, crate::now()).await? else { return Ok(None) };
+        let Some(draft) = session.begin_draft(None, terms, crate::now()).await? else { return Ok(None) };
         Ok(session.publish_draft(&draft).await?.then_some(draft.batch))
     }
 }

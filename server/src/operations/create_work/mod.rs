@@ -8,11 +8,13 @@ mod shelf;
 mod supply;
 mod terms;
 
+pub(crate) use commit::{JOBS_AT_ONCE, not_awaited};
 pub(super) use for_submit::AppTemplates;
+pub(crate) use order::RemoteOrder;
 pub use order::{FaultyJob, JobInput, JobOrder, MadeJob, MadeWork, WorkOrder};
 pub use shelf::{TEMPLATE_FOLDER, TemplateShelf};
 pub use supply::hierarchy_path;
-pub(crate) use terms::{HIGHEST_FPOPS_BOUND, layout};
+pub(crate) use terms::{HIGHEST_FPOPS_BOUND, USUAL_FPOPS, layout};
 
 use crate::Project;
 use anyhow::{Result, anyhow};
@@ -24,7 +26,8 @@ use terms::{Checker, Prepared};
 /// Checks every job before it makes any. The error for a job that cannot be made is a [`FaultyJob`].
 pub async fn create_work(project: &Project, who: &Submitter, order: &WorkOrder) -> Result<MadeWork> {
     let app = project.app(&order.app).await?;
-    let (mut checker, mut skipped) = (Checker::new(project, who, &app), Vec::new());
+    let (mut checker, mut skipped) =
+        (Checker::new(project, who, order.remote.as_ref().map(|it| it.user), &app), Vec::new());
     let mut refuse = |index, why| {
         if !order.skip_faulty {
             return Err(FaultyJob { index, why });
@@ -55,7 +58,7 @@ pub async fn create_work(project: &Project, who: &Submitter, order: &WorkOrder) 
         }
     }
 
-    let made = commit::make(project, who, &app, order.batch, &jobs, &supply).await?;
+    let made = commit::make(project, who, &app, order.remote.as_ref().map(|it| &it.batch), &jobs, &supply).await?;
     let mut warnings = Vec::from_iter(checker.warnings);
     warnings.extend(supply.remove_originals(jobs.iter().flat_map(|job| inputs::staged(job.order))));
     Ok(MadeWork { jobs: made, skipped, warnings })

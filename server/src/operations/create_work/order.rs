@@ -1,18 +1,27 @@
 //! Jobs as BOINC's tools ask for them: two templates, and what sets each job apart.
 
 use muster_config::templates::{InputTemplate, JobParameters, OutputTemplate};
-use muster_protocol::{BatchId, JobId, VersionNumber};
+use muster_db::NamedBatch;
+use muster_protocol::{BatchId, JobId, UserId, VersionNumber};
 use muster_validator::Target;
 use std::sync::Arc;
 
 #[derive(Default)]
 pub struct WorkOrder {
     pub app: String,
-    /// A batch of the submitter's. Without one, each job joins the batch that its batch number stands for.
-    pub batch: Option<BatchId>,
+    /// Without it, each job joins the batch that its batch number stands for.
+    pub remote: Option<RemoteOrder>,
     pub jobs: Vec<JobOrder>,
     /// Make the sound jobs although others are faulty.
     pub skip_faulty: bool,
+}
+
+/// What a remote submission adds to an order.
+pub struct RemoteOrder {
+    /// A batch of the submitter's that awaits its jobs, or one that is to be stored with them.
+    pub batch: NamedBatch,
+    /// The submitter's account, whose own hosts they may target.
+    pub user: UserId,
 }
 
 #[derive(Clone, Default)]

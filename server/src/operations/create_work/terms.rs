@@ -5,17 +5,18 @@ use crate::Project;
 use anyhow::{Result, anyhow, bail, ensure};
 use muster_config::templates::{JobParameters, OutputTemplate};
 use muster_db::Submitter;
+use muster_protocol::UserId;
 use muster_protocol::command_line::{self, Passing};
 use muster_protocol::files::{Download, Layout, Output};
 use muster_protocol::names::check_job_name;
 use muster_scheduler::App;
 use muster_validator::credit::Policy;
 use muster_validator::{Cost, Limits, Target, Traits};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 /// BOINC's defaults.
-const USUAL_FPOPS: f64 = 3.6e12;
+pub(crate) const USUAL_FPOPS: f64 = 3.6e12;
 const USUAL_FPOPS_BOUND: f64 = 8.64e13;
 const USUAL_MEMORY: f64 = 5e8;
 const USUAL_DISK: f64 = 1e9;
@@ -43,14 +44,18 @@ pub(super) struct Prepared<'a> {
 pub(super) struct Checker<'a> {
     project: &'a Project,
     who: &'a Submitter,
+    account: Option<UserId>,
     app: &'a App,
     targets: HashMap<Target, bool>,
+    /// The account, and those of its hosts that were asked about.
+    own_targets: HashSet<Target>,
     pub(super) warnings: BTreeSet<String>,
 }
 
 impl<'a> Checker<'a> {
-    pub(super) fn new(project: &'a Project, who: &'a Submitter, app: &'a App) -> Checker<'a> {
-        Checker { project, who, app, targets: HashMap::new(), warnings: BTreeSet::new() }
+    pub(super) fn new(project: &'a Project, who: &'a Submitter, account: Option<UserId>, app: &'a App) -> Checker<'a> {
+        let own_targets = HashSet::from_iter(account.map(Target::User));
+        Checker { project, who, account, app, targets: HashMap::new(), own_targets, warnings: BTreeSet::new() }
     }
 
     /// The inner error is the job's fault.
@@ -59,7 +64,11 @@ impl<'a> Checker<'a> {
             let mut session = self.project.database.read().await?;
             let exists = match target {
                 Target::Everyone => true,
-                Target::Host(id) => session.known_host(id).await?.is_some(),
+                Target::Host(id) => {
+                    let owner = session.known_host(id).await?.map(|it| it.host.user);
+                    self.own_targets.extend(owner.filter(|_| owner == self.account).map(|_| target));
+                    owner.is_some()
+                }
                 Target::User(id) => !session.users_by_id(&[id]).await?.is_empty(),
                 Target::Team(id) => !session.teams_by_id(&[id]).await?.is_empty(),
             };
@@ -80,7 +89,6 @@ impl<'a> Checker<'a> {
         super::inputs::check(job)?;
         ensure!(job.keywords.len() <= MOST_KEYWORDS, "a task can have at most {MOST_KEYWORDS} keywords");
         let credit = given.credit.filter(|&credit| credit > 0.0);
-        ensure!(self.who.operator || credit.is_none(), "only operators can set a task's credit; leave it out");
 
         let quorum = given.quorum.unwrap_or(1);
         let replicas = given.replicas.unwrap_or(quorum);
@@ -135,7 +143,10 @@ impl<'a> Checker<'a> {
 
     fn check_target(&self, job: &JobOrder, replicas: u32) -> Result<()> {
         let Some(target) = job.target else { return Ok(()) };
-        ensure!(self.who.operator, "a targeted task goes before everyone's share, so it is for operators");
+        ensure!(
+            self.who.operator || self.own_targets.contains(&target),
+            "a targeted task goes before everyone's share, so it is for operators; target only your own computers"
+        );
         let options = &self.project.config().dispatch;
         let (is_on, option) = match job.broadcast {
             true => (options.broadcast, "enable_assignment_multi"),

@@ -1,0 +1,148 @@
+//! Reads a posted form in bounded memory: its field `request`, and then any files as they arrive.
+
+use crate::allowance::{Allowance, Claim};
+use crate::remote::{Attachments, room_for_tree};
+use anyhow::{Context as _, Result, anyhow, ensure};
+use axum::body::{Body, BodyDataStream};
+use axum::extract::Request;
+use axum::http::header;
+use bytes::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt};
+use multer::{Field, Multipart};
+use muster_protocol::units::size_text;
+use muster_protocol::xml::decode_bytes;
+use percent_encoding::percent_decode;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll};
+
+const LARGEST_REQUEST: usize = 32 << 20;
+const LARGEST_FORM: u64 = 16 << 30;
+/// Of what is no field's content.
+const LONGEST_GAP: usize = 2 << 20;
+/// Room for the largest request with its tree, and as much again.
+static REQUESTS: Allowance = Allowance::new(256 << 10, 512 << 20);
+
+pub(super) struct Form {
+    feed: SharedFeed,
+    /// Absent for a form that is URL-encoded.
+    parts: Option<Multipart<'static>>,
+    field: Option<Field<'static>>,
+    claim: Claim,
+}
+
+impl Form {
+    pub(super) fn of(request: Request) -> Form {
+        let kind = request.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+        let boundary = kind.and_then(|kind| multer::parse_boundary(kind).ok());
+        let feed = SharedFeed::of(request.into_body());
+        let parts = boundary.map(|boundary| Multipart::new(feed.clone(), boundary));
+        Form { feed, parts, field: None, claim: REQUESTS.claim() }
+    }
+
+    /// Its line ends are as XML defines them. Room for its tree is set aside for as long as the form lives.
+    pub(super) async fn request(&mut self) -> Result<String> {
+        if self.parts.is_some() {
+            let is_first = self.next_file().await? && self.field.as_ref().and_then(Field::name) == Some("request");
+            ensure!(is_first, "the form does not begin with the field \"request\"; put that before any file");
+        }
+        let (mut bytes, busy) = (Vec::new(), "the project is busy with other large requests; try again in a minute");
+        while let Some(piece) = self.next_piece().await? {
+            let (length, most) = (bytes.len() + piece.len(), size_text(LARGEST_REQUEST as u64));
+            ensure!(
+                length <= LARGEST_REQUEST,
+                "the request is over {most}; send fewer jobs, and files by upload_files"
+            );
+            ensure!(self.claim.grow_to(2 * length), busy);
+            bytes.extend_from_slice(&piece);
+        }
+        if self.parts.is_none() {
+            bytes.iter_mut().filter(|byte| **byte == b'+').for_each(|byte| *byte = b' ');
+            let field = bytes.split(|&byte| byte == b'&').find_map(|pair| pair.strip_prefix(b"request="));
+            bytes = percent_decode(field.unwrap_or_default()).collect();
+        }
+        let text = decode_bytes(&bytes).replace("\r\n", "\n");
+        ensure!(self.claim.grow_to(text.len() + room_for_tree(&text)), busy);
+        Ok(text)
+    }
+
+    /// A caller that is still sending would not see the answer.
+    pub(super) async fn drain(self) {
+        let mut feed = self.feed.clone();
+        drop(self);
+        while let Some(Ok(_)) = feed.next().await {
+            feed.lock().gap = 0;
+        }
+    }
+
+    fn taken<T>(&self, outcome: multer::Result<T>) -> Result<T> {
+        let mut feed = self.feed.lock();
+        (feed.gap, feed.is_sated) = (0, true);
+        outcome.map_err(|why| match why {
+            multer::Error::StreamReadFailed(why) => anyhow!("{why}"),
+            why => anyhow!("the form cannot be read: {why}; send it again, as multipart/form-data"),
+        })
+    }
+}
+
+impl Attachments for Form {
+    async fn next_file(&mut self) -> Result<bool> {
+        self.field = None;
+        let Some(parts) = &mut self.parts else { return Ok(false) };
+        let field = parts.next_field().await;
+        self.field = self.taken(field)?;
+        Ok(self.field.is_some())
+    }
+
+    async fn next_piece(&mut self) -> Result<Option<Bytes>> {
+        let Some(field) = &mut self.field else {
+            self.feed.lock().gap = 0;
+            return self.feed.try_next().await;
+        };
+        let piece = field.chunk().await;
+        self.taken(piece)
+    }
+}
+
+/// The body. A multipart reader buffers all that it can get, so it is given more only when it lacks something.
+#[derive(Clone)]
+struct SharedFeed(Arc<Mutex<Feed>>);
+
+struct Feed {
+    body: BodyDataStream,
+    total: u64,
+    /// The bytes that have come since something was last taken from the form.
+    gap: usize,
+    /// The reader is first to try what it has.
+    is_sated: bool,
+}
+
+impl SharedFeed {
+    fn of(body: Body) -> SharedFeed {
+        SharedFeed(Arc::new(Mutex::new(Feed { body: body.into_data_stream(), total: 0, gap: 0, is_sated: false })))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Feed> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Stream for SharedFeed {
+    type Item = Result<Bytes>;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Bytes>>> {
+        let mut feed = self.lock();
+        if std::mem::take(&mut feed.is_sated) {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let piece = std::task::ready!(feed.body.poll_next_unpin(context));
+        Poll::Ready(piece.map(|piece| {
+            let piece = piece.ok().context("the request was cut off; send it again")?;
+            (feed.total, feed.gap, feed.is_sated) = (feed.total + piece.len() as u64, feed.gap + piece.len(), true);
+            ensure!(feed.total <= LARGEST_FORM, "the files are over {} in all; send fewer", size_text(LARGEST_FORM));
+            ensure!(feed.gap <= LONGEST_GAP, "the form has no part where one is due; check its boundary");
+            Ok(piece)
+        }))
+    }
+}

@@ -1,0 +1,69 @@
+//! The routes of BOINC's remote submission.
+
+mod form;
+
+use super::{Server, Shared, as_data};
+use crate::blame::own_trouble;
+use crate::remote::{self, Rpc, Script};
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{RawQuery, Request, State};
+use axum::http::{StatusCode, header};
+use axum::middleware::map_response;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use form::Form;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use std::sync::Arc;
+
+/// BOINC's C++ binding loses a longer message.
+const LONGEST_MESSAGE_IN_CPP: usize = 254;
+const LONGEST_MESSAGE: usize = 4000;
+const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-');
+
+pub(super) fn routes(base: &str) -> Router<Arc<Server>> {
+    let handler = |script| post(move |server, request| call(server, script, request));
+    let mut router = Router::new();
+    // BOINC's Python binding adds a slash of its own to some.
+    for folder in [base.to_owned(), format!("{base}/")] {
+        router = router
+            .route(&format!("{folder}submit_rpc_handler.php"), handler(Script::Submit))
+            .route(&format!("{folder}job_file.php"), handler(Script::JobFile))
+            .route(&format!("{folder}get_output.php"), get(output).layer(map_response(as_data)));
+    }
+    router
+}
+
+async fn call(State(server): Shared, script: Script, request: Request) -> impl IntoResponse {
+    let is_cpp = request.headers().get(header::USER_AGENT).is_some_and(|it| it.as_bytes().starts_with(b"BOINC"));
+    let longest_message = if is_cpp { LONGEST_MESSAGE_IN_CPP } else { LONGEST_MESSAGE };
+    let (rpc, mut form) = (Rpc { project: &server.project, script, longest_message }, Form::of(request));
+    let answer = match form.request().await {
+        Ok(request) => rpc.answer(&request, &mut form).await,
+        Err(why) => rpc.refusal(&why),
+    };
+    form.drain().await;
+    let headers = [(header::CONTENT_TYPE, "text/xml; charset=utf-8"), (header::CACHE_CONTROL, "no-store")];
+    (headers, Body::from_stream(answer))
+}
+
+async fn output(State(server): Shared, RawQuery(query): RawQuery) -> Response {
+    let parcel = match remote::get_output(&server.project, &query.unwrap_or_default()).await {
+        Ok(parcel) => parcel,
+        Err(why) => {
+            return match own_trouble(&why) {
+                Some(words) => (StatusCode::SERVICE_UNAVAILABLE, format!("ERROR: {words}\n")).into_response(),
+                // With status 200, as submitters' programs expect.
+                None => format!("ERROR: {why:#}\n").into_response(),
+            };
+        }
+    };
+    let name = utf8_percent_encode(&parcel.name, ESCAPED_IN_NAMES);
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream".into()),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
+        (header::CACHE_CONTROL, "no-store".into()),
+    ];
+    let length = parcel.size.map(|size| [(header::CONTENT_LENGTH, size.to_string())]);
+    (headers, length, Body::from_stream(parcel.pieces)).into_response()
+}

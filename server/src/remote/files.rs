@@ -1,0 +1,108 @@
+//! Input files: which of them the project lacks, and taking those in.
+
+use super::caller::Caller;
+use super::message::Node;
+use super::{Answer, written};
+use crate::blame::DiskTrouble;
+use crate::files::Hasher;
+use crate::operations::{JOBS_PER_COMMIT, retrying, stage};
+use crate::source::NamedFile;
+use anyhow::{Result, ensure};
+use bytes::Bytes;
+use muster_config::templates::is_md5;
+use muster_protocol::files::is_sha256;
+use muster_protocol::names::check_physical_name;
+use muster_protocol::xml::shorten;
+use muster_protocol::{BatchId, Time};
+use std::collections::{BTreeSet, HashSet};
+use std::time::Duration;
+use tokio::io::AsyncWriteExt;
+
+const MOST_NAMES: usize = 100_000;
+const MOST_UPLOADS: usize = 10_000;
+/// So that a file which has neither a batch nor a time can still be submitted.
+const LEAST_HOLD: Duration = Duration::from_secs(86_400);
+
+/// The files that follow a request, read as they arrive.
+pub(crate) trait Attachments: Send {
+    /// Moves on to the next. False if there is none.
+    fn next_file(&mut self) -> impl Future<Output = Result<bool>> + Send;
+    /// `None` at the end of the file.
+    fn next_piece(&mut self) -> impl Future<Output = Result<Option<Bytes>>> + Send;
+}
+
+/// The files that a request names, and what is to keep them.
+struct Wanted<'r> {
+    names: Vec<&'r str>,
+    batch: Option<BatchId>,
+    until: Time,
+}
+
+pub(super) async fn query_files(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
+    let wanted = Wanted::read(caller, request, MOST_NAMES).await?;
+    let present = wanted.hold(caller).await?;
+    let absent = wanted.names.iter().enumerate().filter(|(_, name)| !present.contains(**name));
+    Ok(written(|xml| _ = xml.element("absent_files", |xml| absent.for_each(|(index, _)| _ = xml.leaf("file", index)))))
+}
+
+/// Stages all the files or none.
+pub(super) async fn upload_files(caller: &Caller, request: &Node<'_>, sent: &mut impl Attachments) -> Result<Answer> {
+    let wanted = Wanted::read(caller, request, MOST_UPLOADS).await?;
+    let mismatch = |came: &str| {
+        format!("the request names {} files, but {came} came; attach one for each <phys_name>", wanted.names.len())
+    };
+    let (spool, mut files) = (crate::scripts::scratch(&caller.project).map_err(DiskTrouble)?, Vec::new());
+    for (index, name) in wanted.names.iter().enumerate() {
+        ensure!(sent.next_file().await?, mismatch(&index.to_string()));
+        let path = spool.path().join(index.to_string());
+        let (mut file, mut hasher) = (tokio::fs::File::create(&path).await.map_err(DiskTrouble)?, Hasher::default());
+        while let Some(piece) = sent.next_piece().await? {
+            hasher.update(&piece);
+            file.write_all(&piece).await.map_err(DiskTrouble)?;
+        }
+        file.flush().await.map_err(DiskTrouble)?;
+        check_fitting(name, &hasher.describe(name).md5)?;
+        files.push(NamedFile::at(Some(name), &path));
+    }
+    ensure!(!sent.next_file().await?, mismatch("more"));
+    stage(&caller.project, &files, Some(wanted.until)).await?;
+    wanted.hold(caller).await?;
+    Ok(written(|xml| _ = xml.flag("success", true)))
+}
+
+/// All submitters share one set of names, so none may take a name that stands for another content.
+fn check_fitting(name: &str, md5: &str) -> Result<()> {
+    let claimed = name.strip_prefix("jf_").filter(|claimed| is_md5(claimed));
+    ensure!(claimed.is_none_or(|it| it.eq_ignore_ascii_case(md5)), "{name} has the MD5 {md5}; call it jf_{md5}");
+    let is_reserved = is_sha256(name.strip_prefix("gzip_").unwrap_or_default());
+    ensure!(!is_reserved, "the project keeps names like {name} for itself; choose another");
+    Ok(())
+}
+
+impl<'r> Wanted<'r> {
+    async fn read(caller: &Caller, request: &'r Node<'_>, most: usize) -> Result<Wanted<'r>> {
+        let names = request.texts("phys_name");
+        ensure!(names.len() <= most, "<{}> takes at most {most} files; send them in parts", request.name);
+        names.iter().try_for_each(|name| check_physical_name(shorten(name, 300))).map_err(anyhow::Error::msg)?;
+        let batch = match request.id("batch_id")? {
+            Some(id) => Some(caller.batch(BatchId(id)).await?.id),
+            None => None,
+        };
+        let until = request.time("delete_time")?.unwrap_or_default().max(crate::now() + LEAST_HOLD);
+        Ok(Wanted { names, batch, until })
+    }
+
+    /// Returns those that the project has.
+    async fn hold(&self, caller: &Caller) -> Result<HashSet<String>> {
+        let mut present = HashSet::new();
+        for names in Vec::from_iter(BTreeSet::from_iter(self.names.iter().copied())).chunks(JOBS_PER_COMMIT) {
+            let holding = retrying(|| async {
+                let mut session = caller.project.database.write().await?;
+                let held = session.hold_named_downloads(names, self.until, self.batch).await?;
+                session.commit().await.map(|()| held)
+            });
+            present.extend(holding.await?);
+        }
+        Ok(present)
+    }
+}

@@ -1,0 +1,168 @@
+//! BOINC's remote submission: the operations that its bindings call, and the words in which they are answered.
+
+mod batches;
+mod caller;
+mod expiry;
+mod files;
+mod jobs;
+mod message;
+mod orders;
+mod outputs;
+mod submit;
+mod templates;
+
+pub(crate) use expiry::{release_files_of_ended_batches, retire_expired_batches};
+pub(crate) use files::Attachments;
+pub(crate) use message::room_for_tree;
+pub(crate) use outputs::get_output;
+
+use crate::Project;
+use crate::blame::own_trouble;
+use crate::operations::create_work::TEMPLATE_FOLDER;
+use anyhow::{Result, anyhow, bail};
+use caller::Caller;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use message::Node;
+use muster_protocol::xml::{Writer, shorten};
+
+/// Reading more than this would hold up other connections.
+const LARGEST_READ_IN_PLACE: usize = 256 << 10;
+const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\" ?>\n";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Script {
+    Submit,
+    JobFile,
+}
+
+const OPERATIONS: [(Script, &str); 2] = [
+    (
+        Script::Submit,
+        "ping create_batch submit_batch estimate_batch query_batches query_batch query_batch2 query_job \
+         query_completed_job abort_batch abort_jobs retire_batch set_expire_time get_templates",
+    ),
+    (Script::JobFile, "query_files upload_files"),
+];
+
+/// XML, in pieces. A long answer is read from the database as its caller takes it.
+pub(crate) type Answer = BoxStream<'static, Result<String>>;
+
+pub(crate) struct Rpc<'a> {
+    pub(crate) project: &'a std::sync::Arc<Project>,
+    pub(crate) script: Script,
+    /// The most bytes of an error's message that the caller can take.
+    pub(crate) longest_message: usize,
+}
+
+impl Rpc<'_> {
+    pub(crate) async fn answer(&self, request: &str, attachments: &mut impl Attachments) -> Answer {
+        let tree = match request.len() {
+            ..=LARGEST_READ_IN_PLACE => Node::read(request),
+            _ => tokio::task::block_in_place(|| Node::read(request)),
+        };
+        let request = match tree.and_then(|request| self.check_known(request)) {
+            Ok(request) => request,
+            Err(why) => return self.refusal(&why),
+        };
+        let content = self.carry_out(&request, attachments).await.unwrap_or_else(|why| piece(self.error(&why)));
+        let (start, end) = (format!("{DECLARATION}<{}>\n", request.name), format!("</{}>\n", request.name));
+        let content = content.inspect_err(|why| tracing::error!("cannot finish an answer to a submitter: {why:#}"));
+        piece(start).chain(content).chain(piece(end)).boxed()
+    }
+
+    /// For a request whose operation is not known.
+    pub(crate) fn refusal(&self, why: &anyhow::Error) -> Answer {
+        piece(format!("{DECLARATION}{}", self.error(why)))
+    }
+
+    fn check_known<'a>(&self, request: Node<'a>) -> Result<Node<'a>> {
+        let name = shorten(request.name, 40);
+        match OPERATIONS.iter().find(|(_, names)| names.split(' ').any(|known| known == name)) {
+            Some((script, _)) if *script == self.script => Ok(request),
+            Some((Script::Submit, _)) => bail!("post <{name}> to submit_rpc_handler.php"),
+            Some((Script::JobFile, _)) => bail!("post <{name}> to job_file.php"),
+            None => {
+                let known = OPERATIONS.iter().flat_map(|(_, names)| names.split(' '));
+                let nearest = muster_config::nearest(name, known).map(|it| format!("; did you mean <{it}>?"));
+                bail!("there is no operation <{name}>{}", nearest.unwrap_or_default())
+            }
+        }
+    }
+
+    async fn carry_out(&self, request: &Node<'_>, attachments: &mut impl Attachments) -> Result<Answer> {
+        if request.name == "ping" {
+            self.project.database.read().await?.submitter_named("project").await?;
+            return Ok(success());
+        }
+        let caller = &Caller::with_key(self.project, request.required("authenticator")?).await?;
+        match request.name {
+            "create_batch" => submit::create_batch(caller, request).await,
+            "submit_batch" => submit::submit_batch(caller, request).await,
+            "estimate_batch" => submit::estimate_batch(caller, request).await,
+            "query_batches" => batches::query_batches(caller, request),
+            "query_batch" => batches::query_batch(caller, request).await,
+            "query_batch2" => batches::query_batch2(caller, request).await,
+            "abort_batch" => batches::abort_batch(caller, request).await,
+            "retire_batch" => batches::retire_batch(caller, request).await,
+            "set_expire_time" => batches::set_expire_time(caller, request).await,
+            "query_job" => jobs::query_job(caller, request).await,
+            "query_completed_job" => jobs::query_completed_job(caller, request).await,
+            "abort_jobs" => jobs::abort_jobs(caller, request).await,
+            "get_templates" => templates::get_templates(caller, request).await,
+            "query_files" => files::query_files(caller, request).await,
+            "upload_files" => files::upload_files(caller, request, attachments).await,
+            other => Err(anyhow!("there is no operation <{other}>")),
+        }
+    }
+
+    fn error(&self, why: &anyhow::Error) -> String {
+        let templates = format!("{}/", self.project.folder.join(TEMPLATE_FOLDER).display());
+        let message = own_trouble(why).map_or_else(|| format!("{why:#}"), String::from);
+        let message = ascii_within(&message.replace(&templates, "templates/"), self.longest_message);
+        format!("<error>\n<error_num>-1</error_num>\n<error_msg>{message}</error_msg>\n</error>\n")
+    }
+}
+
+/// Escapes all but ASCII, which is all that BOINC's Python binding can read after an upload. A message that is too long
+/// loses its middle, since the fix comes last.
+fn ascii_within(text: &str, limit: usize) -> String {
+    let escape = |it: char| match it {
+        '<' | '>' | '&' | '\u{7f}'..='\u{fffd}' | '\u{10000}'.. => format!("&#{};", u32::from(it)),
+        ' '..='~' => it.into(),
+        _ => " ".into(),
+    };
+    let within = |characters: &mut dyn Iterator<Item = char>, mut room: usize| {
+        let fits = |piece: &String| room.checked_sub(piece.len()).map(|left| room = left).is_some();
+        Vec::from_iter(characters.map(escape).take_while(fits))
+    };
+    let whole = within(&mut text.chars(), limit);
+    if whole.len() == text.chars().count() {
+        return whole.concat();
+    }
+    let (start, end) = (within(&mut text.chars(), limit / 2 - 3), within(&mut text.chars().rev(), limit / 2));
+    format!("{}...{}", start.concat(), String::from_iter(end.into_iter().rev()))
+}
+
+fn piece(xml: String) -> Answer {
+    stream::iter([Ok(xml)]).boxed()
+}
+
+fn written(content: impl FnOnce(&mut Writer)) -> Answer {
+    piece(Writer::fragment(content))
+}
+
+fn success() -> Answer {
+    written(|xml| _ = xml.leaf("success", 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_message_keeps_its_cause_and_its_fix() {
+        assert_eq!(ascii_within("<é>\n", 20), "&#60;&#233;&#62; ");
+        assert_eq!(ascii_within("cause &&&&&&&&&& fix", 20), "cause ...&#38; fix");
+    }
+}

@@ -1,0 +1,174 @@
+//! Outputs for whoever has the right link: one file, or a zip that is packed as it is sent.
+
+use super::batches::pages;
+use crate::Project;
+use crate::blame::DiskTrouble;
+use anyhow::{Context, Result, anyhow, bail};
+use bytes::Bytes;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use muster_db::{Batch, OutputKey, StoredOutput};
+use muster_protocol::names::{check_job_name, split_instance_name};
+use muster_protocol::web::parameter;
+use muster_protocol::{BatchId, JobId, md5_hex};
+use muster_validator::Job;
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::ops::Range;
+use std::sync::{Arc, mpsc};
+use zip::ZipWriter;
+use zip::write::SimpleFileOptions;
+
+/// Whether a thing exists is told only to its owner.
+const UNKNOWN: &str = "there is no such job or batch, or auth_str is not right for it";
+/// Deflating may make a file a little larger.
+const LARGE_FILE: u64 = 3 << 30;
+
+pub(crate) struct Parcel {
+    pub(crate) name: String,
+    /// A zip's is not known beforehand.
+    pub(crate) size: Option<u64>,
+    pub(crate) pieces: BoxStream<'static, Result<Bytes>>,
+}
+
+pub(super) struct Present {
+    position: u32,
+    /// As it was uploaded.
+    name: String,
+    pub(super) stored: StoredOutput,
+}
+
+pub(crate) async fn get_output(project: &Arc<Project>, query: &str) -> Result<Parcel> {
+    let (given, proof) = (|name| parameter(query, name), parameter(query, "auth_str"));
+    let number = |name| given(name).parse::<i64>().map_err(|_| anyhow!("{name} must be a whole number"));
+    match given("cmd").as_str() {
+        "result_file" => {
+            let name = given("result_name");
+            let (job, instance) = split_instance_name(&name).context(UNKNOWN)?;
+            let job = job_named(project, job).await?;
+            unlock(project, job.batch, &proof, Some(&name)).await?;
+            one_file(project, &job, instance, number("file_num")?).await
+        }
+        "workunit_file" => {
+            let job = job_named(project, &given("wu_name")).await?;
+            unlock(project, job.batch, &proof, None).await?;
+            one_file(project, &job, canonical(&job)?, number("file_num")?).await
+        }
+        "workunit_files" => {
+            let id = JobId(number("wu_id")?);
+            let job = project.database.snapshot().await?.lock_jobs(&[id]).await?.pop().context(UNKNOWN)?;
+            unlock(project, job.batch, &proof, Some(&id.to_string())).await?;
+            let stored = project.database.read().await?.outputs_of(&[id]).await?;
+            let outputs = Vec::from_iter(present_outputs(&job, canonical(&job)?, &stored));
+            Ok(zipped(project, format!("job_{id}.zip"), stream::iter(outputs).map(Ok).boxed()))
+        }
+        "batch_files" => {
+            let (id, source) = (BatchId(number("batch_id")?), project.clone());
+            let batch = unlock(project, id, &proof, Some(&id.to_string())).await?;
+            let pages = stream::iter(pages(&batch)).then(move |tasks| answers(source.clone(), id, tasks));
+            let outputs = pages.map_ok(|page| stream::iter(page).map(Ok)).try_flatten();
+            Ok(zipped(project, format!("batch_{id}.zip"), outputs.boxed()))
+        }
+        _ => bail!("cmd must be result_file, workunit_file, workunit_files or batch_files"),
+    }
+}
+
+async fn job_named(project: &Project, name: &str) -> Result<Job> {
+    check_job_name(name).ok().context(UNKNOWN)?;
+    project.database.snapshot().await?.lock_jobs_named(&[name]).await?.pop().context(UNKNOWN)
+}
+
+/// The proof is the MD5 of its owner's account key and a subject, or without a subject the key itself.
+async fn unlock(project: &Project, batch: BatchId, proof: &str, subject: Option<&str>) -> Result<Batch> {
+    let mut session = project.database.snapshot().await?;
+    let batch = session.batch(batch).await?.context(UNKNOWN)?;
+    let account = session.account_of(batch.submitter_id).await?.context(UNKNOWN)?;
+    let key = project.access(&session.lock_user(account.user).await?.context(UNKNOWN)?)?.key;
+    let right = subject.map_or(key.clone(), |subject| md5_hex(format!("{key}{subject}")));
+    // Comparing keyed digests takes a time that tells nothing.
+    (project.keys.digest(proof) == project.keys.digest(&right)).then_some(batch).context(UNKNOWN)
+}
+
+fn canonical(job: &Job) -> Result<u32> {
+    job.progress.canonical.with_context(|| format!("{} has no validated result; see query_batch", job.name))
+}
+
+/// Those of an instance that have arrived whole, and are not deleted.
+pub(super) fn present_outputs(
+    job: &Job,
+    number: u32,
+    stored: &HashMap<OutputKey, StoredOutput>,
+) -> impl Iterator<Item = Present> {
+    job.layout.outputs.iter().zip(0..).filter_map(move |(output, position)| {
+        let stored = stored.get(&(job.key(number), position)).filter(|it| it.sha256.is_some() && !it.deleted)?;
+        Some(Present { position, name: job.output_name(number, position)? + &output.suffix, stored: stored.clone() })
+    })
+}
+
+async fn answers(project: Arc<Project>, batch: BatchId, tasks: Range<u64>) -> Result<Vec<Present>> {
+    let mut session = project.database.snapshot().await?;
+    let mut jobs = session.lock_tasks(batch, tasks).await?;
+    jobs.retain(|job| job.progress.canonical.is_some());
+    let stored = session.outputs_of_loaded(&jobs).await?;
+    let of_job = |job| Some(present_outputs(job, canonical(job).ok()?, &stored));
+    Ok(jobs.iter().filter_map(of_job).flatten().collect())
+}
+
+async fn one_file(project: &Project, job: &Job, number: u32, position: i64) -> Result<Parcel> {
+    let stored = project.database.read().await?.outputs_of(&[job.id]).await?;
+    let output = present_outputs(job, number, &stored).find(|it| i64::from(it.position) == position);
+    let Present { name, stored, .. } = output.with_context(|| {
+        format!("there is no output {position}, counted from 0: it was never uploaded, or has been deleted")
+    })?;
+    project.files.check_whole(&stored.chunks).await.map_err(|why| DiskTrouble(io::Error::other(why)))?;
+    Ok(Parcel { name, size: Some(stored.size()), pieces: project.read_output(&stored) })
+}
+
+/// Hands on whatever the packer writes.
+struct Spout(mpsc::Sender<Vec<u8>>);
+
+impl Write for Spout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // A packer that is dropped half-way still writes its end, for nobody.
+        let _ = self.0.send(bytes.into());
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+enum Step {
+    Begin { name: String, size: u64 },
+    Add(Bytes),
+    Finish,
+}
+
+/// It packs only as fast as the caller reads. After a failure the archive has no end, so that none takes it for whole.
+fn zipped(project: &Arc<Project>, name: String, outputs: BoxStream<'static, Result<Present>>) -> Parcel {
+    let project = project.clone();
+    let steps = outputs.map_ok(move |Present { name, stored, .. }| {
+        let begin = Step::Begin { name, size: stored.size() };
+        stream::iter([Ok(begin)]).chain(project.read_output(&stored).map_ok(Step::Add))
+    });
+    let (spout, packed) = mpsc::channel();
+    let mut packer = Some(ZipWriter::new_stream(Spout(spout)));
+    let pack = move |step: Result<Step>| {
+        let mut archive = packer.take().context("the archive was given up")?;
+        match step.inspect_err(|why| tracing::error!("cannot finish a zip for a submitter: {why:#}"))? {
+            Step::Begin { name, size } => {
+                let options = SimpleFileOptions::default().compression_level(Some(1)).large_file(size > LARGE_FILE);
+                archive.start_file(name, options)?;
+                packer = Some(archive);
+            }
+            Step::Add(piece) => {
+                archive.write_all(&piece)?;
+                packer = Some(archive);
+            }
+            Step::Finish => drop(archive.finish()?),
+        }
+        Ok(Bytes::from(Vec::from_iter(packed.try_iter()).concat()))
+    };
+    Parcel { name, size: None, pieces: steps.try_flatten().chain(stream::iter([Ok(Step::Finish)])).map(pack).boxed() }
+}

@@ -1,0 +1,104 @@
+//! Making a batch, filling it, and telling how long that would take.
+
+use super::caller::{Caller, check_batch_name};
+use super::message::Node;
+use super::orders::{Orders, jobs_in};
+use super::{Answer, written};
+use crate::operations::create_work::{RemoteOrder, USUAL_FPOPS, WorkOrder, create_work, not_awaited};
+use crate::operations::{JOBS_PER_COMMIT, retrying, stage};
+use anyhow::{Context, Result, ensure};
+use muster_db::{BatchState, NamedBatch};
+use muster_protocol::{BatchId, Time};
+use muster_scheduler::App;
+use std::time::Duration;
+use tokio::sync::Semaphore;
+
+/// An inline file waits this long for the jobs that are to keep it.
+const INLINE_HOLD: Duration = Duration::from_secs(6 * 3600);
+/// Each holds a thread, and all its jobs in memory.
+static SUBMITTING: Semaphore = Semaphore::const_new(2);
+
+pub(super) async fn create_batch(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
+    let app = caller.app(request.required("app_name")?).await?;
+    let batch = &new_batch(caller, &app, request.text("batch_name"), request.time("expire_time")?).await?;
+    retrying(|| async {
+        let mut session = caller.project.database.write().await?;
+        session.store_named_batch(batch).await?;
+        session.commit().await
+    })
+    .await?;
+    Ok(written(|xml| _ = xml.leaf("batch_id", batch.id)))
+}
+
+pub(super) async fn submit_batch(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
+    let (asked, app) = batch_and_app(caller, request).await?;
+    let _turn = SUBMITTING.acquire().await?;
+    let submitting = || tokio::runtime::Handle::current().block_on(submit(caller, &app, asked));
+    let id = tokio::task::block_in_place(submitting)?;
+    Ok(written(|xml| _ = xml.leaf("batch_id", id)))
+}
+
+/// As BOINC's: the work over the speed of the whole project, which its recent credit tells.
+pub(super) async fn estimate_batch(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
+    let (asked, app) = batch_and_app(caller, request).await?;
+    let (mut orders, mut fpops) = (Orders::new(caller, &app, asked)?, 0.0);
+    tokio::task::block_in_place(|| {
+        for (index, job) in jobs_in(asked)?.into_iter().enumerate() {
+            fpops += orders.estimate(job).with_context(|| place_of(index))?.unwrap_or(USUAL_FPOPS);
+        }
+        anyhow::Ok(())
+    })?;
+    let credit = caller.project.database.read().await?.recent_credit(crate::now()).await?;
+    let flops = if credit > 0.0 { 1e9 * credit / crate::CREDIT_PER_GFLOPS_DAY } else { 1e9 };
+    Ok(written(|xml| _ = xml.leaf("seconds", fpops / flops)))
+}
+
+async fn batch_and_app<'r, 'a>(caller: &Caller, request: &'r Node<'a>) -> Result<(&'r Node<'a>, App)> {
+    let asked = request.child("batch").with_context(|| format!("<{}> has no <batch>; add one", request.name))?;
+    Ok((asked, caller.app(asked.required("app_name")?).await?))
+}
+
+async fn submit(caller: &Caller, app: &App, asked: &Node<'_>) -> Result<BatchId> {
+    let batch = match asked.id("batch_id")? {
+        Some(id) => empty_batch(caller, app, BatchId(id)).await?,
+        None => new_batch(caller, app, asked.text("batch_name"), None).await?,
+    };
+    let (id, mut orders, mut jobs) = (batch.id, Orders::new(caller, app, asked)?, Vec::new());
+    for (index, job) in jobs_in(asked)?.into_iter().enumerate() {
+        jobs.push(orders.order(job, || format!("{}_{id}_{index}", app.name)).with_context(|| place_of(index))?);
+    }
+    ensure!(!jobs.is_empty(), "the <batch> has no <job>; add one, or use create_batch");
+    for files in orders.into_inline_files().chunks(JOBS_PER_COMMIT) {
+        stage(&caller.project, files, Some(crate::now() + INLINE_HOLD)).await?;
+    }
+    let remote = Some(RemoteOrder { batch, user: caller.user.id });
+    let order = WorkOrder { app: app.name.clone(), jobs, remote, ..WorkOrder::default() };
+    for warning in create_work(&caller.project, &caller.submitter, &order).await?.warnings {
+        tracing::warn!("batch {id} of {}: {warning}", caller.submitter.name);
+    }
+    Ok(id)
+}
+
+fn place_of(index: usize) -> String {
+    format!("job {index}, counted from 0")
+}
+
+/// It has its id, but is not stored.
+async fn new_batch(caller: &Caller, app: &App, name: &str, expires_at: Option<Time>) -> Result<NamedBatch> {
+    check_batch_name(name)?;
+    let (who, mut session) = (&caller.submitter, caller.project.database.write().await?);
+    let usual = session.associations_of(who.id).await?.into_iter().find(|it| it.1.bank == who.default_bank);
+    let (payer, id) = (usual.context("this submitter is in no bank")?.0, session.reserve_batch_id().await?);
+    session.commit().await?;
+    let name = if name.is_empty() { format!("{}:{}:{id}", who.name, app.name) } else { name.into() };
+    Ok(NamedBatch { id, app: app.id, payer, name, state: BatchState::AwaitsJobs, expires_at, created_at: crate::now() })
+}
+
+async fn empty_batch(caller: &Caller, app: &App, id: BatchId) -> Result<NamedBatch> {
+    let batch = caller.batch(id).await?;
+    let (state, payer) = (batch.state(), batch.terms.association);
+    ensure!(batch.app == app.name, "batch {id} is of {}, not of {}; create another", batch.app, app.name);
+    ensure!(state == BatchState::AwaitsJobs, not_awaited(id));
+    let (name, expires_at, created_at) = (batch.name.unwrap_or_default(), batch.expires_at, batch.created_at);
+    Ok(NamedBatch { id, app: app.id, payer, name, state, expires_at, created_at })
+}

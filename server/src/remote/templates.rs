@@ -1,0 +1,39 @@
+//! Shows an app's templates, as well-formed XML however they were saved.
+
+use super::caller::Caller;
+use super::message::Node;
+use super::{Answer, written};
+use crate::operations::create_work::TEMPLATE_FOLDER;
+use anyhow::Result;
+use muster_config::Element;
+use muster_protocol::xml::Writer;
+
+pub(super) async fn get_templates(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
+    let app = match (request.text("app_name"), request.text("job_name")) {
+        ("", job) if !job.is_empty() => caller.batch(caller.job_named(job).await?.batch).await?.app,
+        _ => request.required("app_name")?.into(),
+    };
+    let (app, folder) = (caller.app(&app).await?.name, caller.project.folder.join(TEMPLATE_FOLDER));
+    let mut templates = Vec::new();
+    for (ending, root) in [("in", "input_template"), ("out", "output_template")] {
+        let path = folder.join(format!("{app}_{ending}"));
+        templates.push((root, muster_config::load(&path, |text, found| Element::read_inside(text, root, found))?.0));
+    }
+    let write_both = |xml: &mut Writer| templates.iter().for_each(|(root, template)| write(xml, root, template));
+    Ok(written(|xml| _ = xml.element("templates", write_both)))
+}
+
+fn write(xml: &mut Writer, name: &str, element: &Element) {
+    match (&element.children[..], element.text()) {
+        ([], "") => xml.flag(name, true),
+        ([], text) => xml.leaf(name, text),
+        (children, text) => xml.element(name, |xml| {
+            // The two placeholders of an output template are known in capitals only.
+            for child in children {
+                let is_placeholder = child.name == "upload_url" || child.name.starts_with("outfile_");
+                write(xml, &if is_placeholder { child.name.to_uppercase() } else { child.name.clone() }, child);
+            }
+            xml.text(text);
+        }),
+    };
+}

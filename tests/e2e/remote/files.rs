@@ -1,0 +1,75 @@
+//! Input files.
+
+use super::{Binding, input, part, project};
+use crate::support::host::Host;
+use crate::support::http::{all, first, get};
+use crate::support::project::Backend;
+use crate::support::{assert_mentions, wait_until};
+use muster_protocol::md5_hex;
+
+on_both_databases!(files_are_uploaded_once_and_all_together, a_file_stays_for_its_time_and_its_batch);
+
+fn named(names: &[&str]) -> String {
+    names.iter().map(|name| format!("<phys_name>{name}</phys_name>")).collect()
+}
+
+fn absent(who: &Binding, names: &[&str]) -> String {
+    all(&who.call("query_files", &named(names)), "file").join(" ")
+}
+
+fn files_are_uploaded_once_and_all_together(backend: Backend) {
+    let project = project(backend);
+    let _server = project.serve();
+    let (ada, large) = (Binding::of(&project, "ada"), b"\r\n--cu\0\xff".repeat(1 << 20));
+    let by_md5 = format!("jf_{}", md5_hex(&large));
+    assert_eq!(absent(&ada, &[&by_md5, "empty one", "empty one"]), "0 1 2");
+    for _ in 0..2 {
+        assert_mentions(&ada.upload(&named(&[&by_md5, "empty one"]), &[&large, b""]), &["<success/>"]);
+    }
+    assert_mentions(&ada.upload("", &[]), &["<success/>"]);
+
+    let stranger = Binding { key: "wrong".into(), ..ada.clone() };
+    assert_mentions(&stranger.upload(&named(&["new"]), &[&large]), &["no account has that key"]);
+    for (names, words) in [
+        (&["new", "empty one"][..], "staged with other content"),
+        (&["new", &format!("jf_{}", md5_hex("other"))], "call it jf_"),
+        (&["new", &format!("gzip_{}", "0".repeat(64))], "for itself"),
+        (&["new", "../é"], "../&#233;\" cannot name"),
+        (&["new"], "names 1 files, but more came"),
+        (&["new", "b", "c"], "names 3 files, but 2 came"),
+    ] {
+        assert_mentions(&ada.upload(&named(names), &[b"a", b"b"]), &["<upload_files>\n<error>", words]);
+    }
+    let request = part("name=\"request\"", ada.request("upload_files", &named(&["new"])).as_bytes());
+    for (form, words) in [
+        ([request.clone(), part("name=\"file\"", b"cut off")].concat(), "the form cannot be read"),
+        ([part("name=\"file\"", b"a"), request].concat(), "before any file"),
+        (vec![b'x'; 8 << 20], "check its boundary"),
+    ] {
+        assert_mentions(&ada.post_parts(&form), &[words]);
+    }
+    assert_eq!((absent(&ada, &[&by_md5, "new", "empty one"]), project.files("project/tmp")), ("1".into(), vec![]));
+
+    ada.submit(&format!("<job>{}</job>", input("local_staged", &by_md5)));
+    let reply = Host::of_user(&project.url, "user").call(1);
+    assert!(get(first(reply.split(&by_md5).nth(1).unwrap(), "url")).body == large);
+}
+
+fn a_file_stays_for_its_time_and_its_batch(backend: Backend) {
+    let project = project(backend);
+    let _server = project.serve();
+    let ada = Binding::of(&project, "ada");
+    let (open, ended, names) = (ada.create("open"), ada.create("ended"), ["bare", "timed", "open", "ended", "shared"]);
+    for (name, keeper) in names.iter().zip(["", "<delete_time>9000000000</delete_time>", &open, &ended, &ended]) {
+        assert_mentions(&ada.upload(&(named(&[name]) + keeper), &[name.as_bytes()]), &["<success/>"]);
+    }
+    ada.call("query_files", &(named(&["shared"]) + &open));
+    ada.call("abort_batch", &ended);
+    project.sql("UPDATE named_downloads SET held_until = held_until - 2 * 86400000");
+    // A server looks when it starts, and then only once an hour.
+    let _second = project.serve_again();
+    let is_there = |name: &str| get(&format!("{}download/{name}", project.url)).status == 200;
+    wait_until("two files to go", || !is_there("bare") && !is_there("ended"));
+    assert_eq!(absent(&ada, &names), "0 3");
+    project.run("audit");
+}
