@@ -43,7 +43,7 @@ pub use scheduling::{Dispatch, Gate, Logging, Redundancy, Reliability};
 pub use sharing::{Resources, Sharing, Weights};
 pub use site::{Mail, Networks, SignUpRules, Site, Tls};
 pub use starter::Starter;
-pub use text::{LARGEST_FILE, Undeclared, decode, line_at, read_bytes};
+pub use text::{LARGEST_FILE, Undeclared, decode, line_at, read_bytes, read_small, read_small_text};
 pub use upkeep::{Export, Upkeep};
 pub use version_file::{ListedFile, VersionFile};
 

@@ -16,6 +16,7 @@ pub fn parameter(query: &str, name: &str) -> String {
 /// The codes that the client turns into its own, translated, messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorCode {
+    BadRequest = -112,
     NotFound = -136,
     NotUnique = -137,
     BadKey = -155,

@@ -3,7 +3,8 @@
 use crate::{Held, Stock, Visit};
 use muster_config::Config;
 use muster_protocol::names::split_instance_name;
-use muster_protocol::request::{Report, Request};
+use muster_protocol::reply::Message;
+use muster_protocol::request::{Report, Request, Unread};
 use muster_validator::{EventKind, InstanceState, Intake, Reporter, Validator};
 
 /// The reports that are looked at. The rest are not acknowledged, so they come again.
@@ -48,6 +49,15 @@ impl Visit<'_> {
             };
             self.served.stderr.extend((!log.is_empty()).then_some((key, log)));
         }
+        let (reports, trickles) = (self.served.reply.acks.len(), self.request.trickles.len());
+        self.served.reply.messages.extend(self.request.unread.map(|unread| {
+            Message::log(match unread {
+                Unread::Reports => format!("The server took {reports} reports; the rest will follow."),
+                Unread::Trickles => {
+                    format!("The server took {trickles} trickle messages, and had no room for the rest.")
+                }
+            })
+        }));
         for held in held {
             let instance = stock.job(held.key.job).and_then(|job| job.instance(held.key.number));
             if instance.is_some_and(|instance| instance.state != InstanceState::InProgress) {

@@ -62,7 +62,7 @@ impl Certificate {
 
 fn read(folder: &Path, files: &Tls) -> Result<[Vec<u8>; 2]> {
     let read = |option, path: &Path| {
-        std::fs::read(folder.join(path))
+        muster_config::read_small(folder.join(path))
             .with_context(|| format!("cannot read {}, which <{option}> names", path.display()))
     };
     Ok([read("tls_certificate", &files.certificate)?, read("tls_key", &files.key)?])

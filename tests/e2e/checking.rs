@@ -3,6 +3,7 @@
 use crate::support::assert_mentions;
 use crate::support::project::{Backend, Project, Workplace, expect};
 use serde_json::{Value, json};
+use std::path::PathBuf;
 
 const CONFIG: &str = "<boinc>\n<config>\n<master_url>http://a.example/</master_url>\n</config>\n</boinc>\n";
 const CLASSES: &str = "<plan_classes>\n<plan_class>\n<name>mt</name>\n<min_ncpus>2</min_ncpus>\n\
@@ -21,17 +22,14 @@ fn failed_check(place: &Workplace, files: &str) -> Value {
 #[test]
 fn a_files_kind_is_told_by_its_content_however_it_was_saved() {
     let place = Workplace::empty();
-    for (kind, text) in [
-        ("config", CONFIG),
-        ("config_aux", "<config><max_jobs_in_progress/></config>"),
-        ("plan_class_spec", CLASSES),
-        ("db_dump_spec", muster_config::DumpSpec::USUAL),
-        ("project_preferences", "<project_preferences><no_cpu/></project_preferences>"),
-        ("sched_request", REQUEST),
-        ("workflow", WORKFLOW),
-    ] {
-        place.write("plain", text);
-        place.write("wide", utf16(text));
+    let samples =
+        glob::glob(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/kinds/*")).unwrap().map(Result::unwrap);
+    let named =
+        |path: PathBuf| (path.file_name().unwrap().display().to_string(), std::fs::read_to_string(path).unwrap());
+    let others = [("sched_request", REQUEST), ("workflow", WORKFLOW)].map(|(kind, text)| (kind.into(), text.into()));
+    for (kind, text) in samples.map(named).chain(others) {
+        place.write("plain", &text);
+        place.write("wide", utf16(&text));
         let files = json!([{"file": "plain", "kind": kind}, {"file": "wide", "kind": kind}]);
         assert_eq!(place.json("check plain wide")["files"], files);
     }

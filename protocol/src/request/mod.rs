@@ -24,9 +24,12 @@ pub use wsl::{WslDistro, WslGpu};
 use crate::xml::{Document, Element, ReadError};
 use crate::{HostId, Resource};
 
+const ROOT: &str = "scheduler_request";
 const ANONYMOUS: &str = "anonymous";
 /// Reports beyond these are not acknowledged, so they come again.
 const MOST_REPORTS: usize = 4096;
+/// A client forgets all its trickles at one acknowledgement, so those beyond these are lost.
+const MOST_TRICKLES: usize = 20_000;
 /// A longer list of held tasks is not used at all, since part of one would make the rest look lost.
 const MOST_HELD: usize = 20_000;
 const MOST_STICKY_FILES: usize = 20_000;
@@ -55,18 +58,52 @@ pub struct Request {
     pub workload: Option<Vec<Queued>>,
     pub sticky_files: Vec<String>,
     pub trickles: Vec<Trickle>,
+    pub unread: Option<Unread>,
+}
+
+/// What a request had too much of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unread {
+    /// They are not acknowledged, so they come again.
+    Reports,
+    Trickles,
 }
 
 impl Request {
     pub fn parse(bytes: &[u8]) -> Result<Request, ReadError> {
-        let document = Document::read(bytes, "scheduler_request")?;
-        let root = document.root();
+        match Document::read(bytes, ROOT) {
+            Ok(document) => Ok(Request::read(document.root())),
+            Err(why @ ReadError::TooManyElements) => Request::parse_start(bytes).ok_or(why),
+            Err(why) => Err(why),
+        }
+    }
+
+    /// What can be used of the start of a request that is too large. A client that is refused sends the same again
+    /// for ever, so taking some of its reports, or failing those its trickles, is the only way to make it smaller.
+    pub fn parse_start(bytes: &[u8]) -> Option<Request> {
+        let document = Document::read_start(bytes, ROOT).ok().filter(|it| it.root().child("host_info").is_some())?;
+        let mut request = Request::read(document.root());
+        // What it holds and what it can run come after the reports.
+        (request.held, request.workload, request.demands.pooled_seconds) = (None, None, 0.0);
+        request.demands.refuses_work = true;
+        request.demands.by_resource.iter_mut().for_each(|(_, demand)| *demand = Demand::default());
+        if !request.reports.is_empty() {
+            return Some(Request { trickles: Vec::new(), unread: Some(Unread::Reports), ..request });
+        }
+        (!request.trickles.is_empty()).then_some(Request { unread: Some(Unread::Trickles), ..request })
+    }
+
+    fn read(root: Element<'_>) -> Request {
         let profile = HostProfile::read(root);
         let held =
             |list: Element<'_>| list.all("other_result").take(MOST_HELD + 1).map(|it| it.label("name")).collect();
         let sticky = root.all("file_info").filter(|file| file.child("status").is_none() || file.integer("status") == 1);
         let preferences = root.child("global_preferences").map(Element::raw);
-        Ok(Request {
+        let has_over = |most, name| root.all(name).nth(most).is_some();
+        let unread =
+            (has_over(MOST_TRICKLES, "msg_from_host").then_some(Unread::Trickles))
+                .or(has_over(MOST_REPORTS, "result").then_some(Unread::Reports));
+        Request {
             account_key: root.label("authenticator"),
             host_id: Some(root.integer("hostid")).filter(|&id| id > 0).map(HostId),
             sequence: root.integer("rpc_seqno").max(0),
@@ -79,11 +116,12 @@ impl Request {
             stored_preferences: preferences.filter(|xml| xml.len() <= LONGEST_PREFERENCES).map(String::from),
             reports: root.all("result").filter_map(Report::read).take(MOST_REPORTS).collect(),
             held: (root.child("other_results").map(held))
-                .filter(|held: &Vec<String>| held.len() <= MOST_HELD && root.all("result").nth(MOST_REPORTS).is_none()),
+                .filter(|held: &Vec<String>| held.len() <= MOST_HELD && !has_over(MOST_REPORTS, "result")),
             workload: root.child("in_progress_results").map(demand::read_workload),
             sticky_files: sticky.take(MOST_STICKY_FILES).map(|file| file.label("name")).collect(),
-            trickles: root.all("msg_from_host").take(MOST_REPORTS).map(|it| Trickle::parse(it.raw())).collect(),
-        })
+            trickles: root.all("msg_from_host").take(MOST_TRICKLES).map(|it| Trickle::parse(it.raw())).collect(),
+            unread,
+        }
     }
 
     /// What a known host would send if all its devices were idle.

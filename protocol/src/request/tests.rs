@@ -96,8 +96,37 @@ fn absurd_numbers_are_bounded() {
     assert_eq!((high.profile.cores, demand.idle_devices, demand.seconds), (4096, 4096.0, 28.0 * 86_400.0));
 }
 
+#[test]
+fn more_elements_than_are_read_still_give_some_reports() {
+    let report = format!("<result><name>a</name>{}</result>", "<b/>".repeat(400_000));
+    let request = parse(&format!("<host_info/><cpu_req_secs>9</cpu_req_secs>{}<other_results/>", report.repeat(3)));
+    assert_eq!((request.reports.len(), request.unread, request.held), (2, Some(Unread::Reports), None));
+    assert!(!request.demands.by_resource[0].1.is_open());
+}
+
+#[test]
+fn trickles_wait_while_reports_are_left_since_one_acknowledgement_covers_all() {
+    let start = |reports: &str| {
+        let text = format!("<scheduler_request><host_info/>{reports}<msg_from_host>a</msg_from_host><msg_from_host>b");
+        Request::parse_start(text.as_bytes()).map(|it| (it.trickles.len(), it.unread))
+    };
+    assert_eq!(start("<result><name>a</name></result>"), Some((0, Some(Unread::Reports))));
+    assert_eq!(start(""), Some((1, Some(Unread::Trickles))));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn any_start_of_a_request_gives_only_whole_reports(at in 0..REPORTS.len()) {
+        let (whole, start) = (Request::parse(REPORTS).unwrap(), Request::parse_start(&REPORTS[..at]));
+        if let Some(start) = start {
+            prop_assert!(whole.reports.starts_with(&start.reports) && start.held.is_none());
+            prop_assert_eq!(start.profile.cores, whole.profile.cores);
+        } else {
+            prop_assert!(memchr::memmem::find_iter(&REPORTS[..at], b"<result>").count() < 2);
+        }
+    }
 
     #[test]
     fn damage_inside_a_request_never_fails_it(edits in prop::collection::vec((any::<prop::sample::Index>(), splinter()), 1..20)) {

@@ -35,9 +35,7 @@ struct Node {
 impl<'a> Document<'a> {
     /// Reads what lies between the first `<root>` and the last `</root>`.
     pub fn read(bytes: &'a [u8], root: &'static str) -> Result<Document<'a>, ReadError> {
-        let start_tag = format!("<{root}>");
-        let start = memchr::memmem::find(bytes, start_tag.as_bytes()).ok_or(ReadError::NoRoot(root))?;
-        let rest = &bytes[start + start_tag.len()..];
+        let rest = after_start_tag(bytes, root)?;
         let end = memchr::memmem::rfind(rest, format!("</{root}>").as_bytes()).ok_or(ReadError::CutOff(root))?;
         Document::read_fragment(&rest[..end])
     }
@@ -45,7 +43,18 @@ impl<'a> Document<'a> {
     /// Reads a run of elements, which become the root's children.
     pub fn read_fragment(bytes: &'a [u8]) -> Result<Document<'a>, ReadError> {
         let source = decode_bytes(bytes);
-        Ok(Document { nodes: build(&source)?, source })
+        let nodes = build(&source);
+        if nodes.len() > MOST_ELEMENTS + 1 { Err(ReadError::TooManyElements) } else { Ok(Document { nodes, source }) }
+    }
+
+    /// Reads the start of a message that is too large: the root's children, up to the last that is surely whole.
+    pub fn read_start(bytes: &'a [u8], root: &'static str) -> Result<Document<'a>, ReadError> {
+        let source = decode_bytes(after_start_tag(bytes, root)?);
+        let mut document = Document { nodes: build(&source), source };
+        let whole = document.root().children().last().map_or(1, |last| last.index);
+        document.nodes.truncate(whole);
+        document.nodes[0].end = whole;
+        Ok(document)
     }
 
     pub fn root(&self) -> Element<'_> {
@@ -53,7 +62,14 @@ impl<'a> Document<'a> {
     }
 }
 
-fn build(text: &str) -> Result<Vec<Node>, ReadError> {
+fn after_start_tag<'a>(bytes: &'a [u8], root: &'static str) -> Result<&'a [u8], ReadError> {
+    let start_tag = format!("<{root}>");
+    let start = memchr::memmem::find(bytes, start_tag.as_bytes()).ok_or(ReadError::NoRoot(root))?;
+    Ok(&bytes[start + start_tag.len()..])
+}
+
+/// Stops at the first element that is one too many.
+fn build(text: &str) -> Vec<Node> {
     let mut nodes = Vec::with_capacity((text.len() / 32).min(4096));
     nodes.push(Node { name: 0..0, content: 0..0, end: 1 });
     let (mut open, bytes) = (vec![0], text.as_bytes());
@@ -66,8 +82,8 @@ fn build(text: &str) -> Result<Vec<Node>, ReadError> {
             }
             continue;
         }
-        if nodes.len() > MOST_ELEMENTS {
-            return Err(ReadError::TooManyElements);
+        if nodes.len() > MOST_ELEMENTS + 1 {
+            break;
         }
         if kind == Kind::Start && open.len() < DEEPEST {
             open.push(nodes.len());
@@ -75,7 +91,7 @@ fn build(text: &str) -> Result<Vec<Node>, ReadError> {
         nodes.push(Node { name, content: whole.end..whole.end, end: nodes.len() + 1 });
     }
     close(&mut nodes, open.into_iter(), text.len());
-    Ok(nodes)
+    nodes
 }
 
 fn close(nodes: &mut [Node], indices: impl Iterator<Item = usize>, position: usize) {

@@ -92,7 +92,7 @@ impl EndFinder {
         // the next report's stderr.
         let follows_cdata = |&at: &usize| ["\n]]>\n", "\n]]>\r\n"].iter().any(|lead| rest[..at].ends_with(lead));
         let tail = &rest.as_bytes()[first..];
-        let tail = &tail[..memmem::find(tail, b"<stderr_out>").unwrap_or(tail.len())];
+        let tail = &tail[..memmem::find(tail, b"<stderr_out").unwrap_or(tail.len())];
         memmem::rfind_iter(tail, &end_tag).map(|at| first + at).find(follows_cdata).unwrap_or(first)
     }
 }

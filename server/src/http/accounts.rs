@@ -3,10 +3,12 @@
 use super::{Shared, Xml};
 use crate::limits::Origin;
 use crate::{AccountError, SignUp};
-use axum::extract::{RawQuery, State};
-use bytes::Bytes;
+use axum::extract::{FromRequest, Request, State};
 use muster_protocol::web::{self, AccountInfo, ErrorCode, ProjectConfig, parameter};
 use muster_scheduler::UserSettings;
+
+/// Real ones have a few hundred bytes.
+const LARGEST_BODY: usize = 64 << 10;
 
 pub(super) async fn project_config(State(server): Shared) -> Xml {
     answer(async {
@@ -30,8 +32,8 @@ pub(super) async fn project_config(State(server): Shared) -> Xml {
     .await
 }
 
-pub(super) async fn create(State(server): Shared, origin: Origin, query: RawQuery, body: Bytes) -> Xml {
-    let (project, rules, form) = (&server.project, server.project.config().site.sign_up, form(query, &body));
+pub(super) async fn create(State(server): Shared, origin: Origin, Parameters(form): Parameters) -> Xml {
+    let (project, rules) = (&server.project, server.project.config().site.sign_up);
     if rules.closed || rules.closed_to_clients {
         let advice =
             if rules.closed { "ask the project's admin for an account key" } else { "use the project's web site" };
@@ -72,8 +74,7 @@ pub(super) async fn create(State(server): Shared, origin: Origin, query: RawQuer
     .await
 }
 
-pub(super) async fn look_up(State(server): Shared, origin: Origin, query: RawQuery, body: Bytes) -> Xml {
-    let form = form(query, &body);
+pub(super) async fn look_up(State(server): Shared, origin: Origin, Parameters(form): Parameters) -> Xml {
     let [email, hash] = ["email_addr", "passwd_hash"].map(|name| parameter(&form, name));
     answer(async {
         if hash.is_empty() {
@@ -86,8 +87,8 @@ pub(super) async fn look_up(State(server): Shared, origin: Origin, query: RawQue
     .await
 }
 
-pub(super) async fn info(State(server): Shared, query: RawQuery, body: Bytes) -> Xml {
-    let key = parameter(&form(query, &body), "account_key");
+pub(super) async fn info(State(server): Shared, Parameters(form): Parameters) -> Xml {
+    let key = parameter(&form, "account_key");
     answer(async {
         let (user, access) = match server.project.account_by_key(&key).await {
             Err(AccountError::NoSuchAccount) => return Ok(web::error(ErrorCode::BadKey, "no account has that key")),
@@ -106,8 +107,18 @@ pub(super) async fn info(State(server): Shared, query: RawQuery, body: Bytes) ->
 }
 
 /// Clients put the parameters in the query; some account managers post them.
-fn form(RawQuery(query): RawQuery, body: &[u8]) -> String {
-    format!("{}&{}", query.unwrap_or_default(), String::from_utf8_lossy(body))
+pub(super) struct Parameters(String);
+
+impl<S: Sync> FromRequest<S> for Parameters {
+    type Rejection = Xml;
+
+    async fn from_request(request: Request, _: &S) -> Result<Parameters, Xml> {
+        let query = request.uri().query().unwrap_or_default().to_owned();
+        let body = axum::body::to_bytes(request.into_body(), LARGEST_BODY).await;
+        let body =
+            body.map_err(|_| Xml(web::error(ErrorCode::BadRequest, "the request was cut off, or is over 64 KiB")))?;
+        Ok(Parameters(format!("{query}&{}", String::from_utf8_lossy(&body))))
+    }
 }
 
 async fn answer(reply: impl Future<Output = Result<String, AccountError>>) -> Xml {

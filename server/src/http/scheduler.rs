@@ -5,30 +5,32 @@ use crate::allowance::{Allowance, Claim};
 use crate::project::Trigger;
 use crate::rounds::Unserved;
 use crate::scheduling::Call;
-use axum::body::Body;
-use axum::extract::State;
+use axum::body::BodyDataStream;
+use axum::extract::{Request as Post, State};
+use axum::http::header::CONTENT_LENGTH;
 use futures::TryStreamExt;
 use muster_protocol::reply::{Message, Reply, Site};
-use muster_protocol::request::Request;
+use muster_protocol::request::{Request, Unread};
 use muster_protocol::units::size_text;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 const USUAL_REQUEST: usize = 16 << 10;
-const LARGEST_REQUEST: usize = 128 << 20;
+/// Of a longer request, the reports in this much are taken, and the rest come again.
+const LARGEST_READ: usize = 128 << 20;
+/// A stock client counts its request's bytes in 31 bits.
+const LARGEST_REQUEST: u64 = 4 << 30;
 /// Room for the largest, and as much again.
-static BODIES: Allowance = Allowance::new(64 << 10, 2 * LARGEST_REQUEST);
+static BODIES: Allowance = Allowance::new(64 << 10, 2 * LARGEST_READ);
 /// Clients that are turned away together come back spread over this many seconds.
 const BUSY_DELAY: RangeInclusive<u64> = 30..=120;
 /// Reading more than this would hold up other connections.
 const LARGEST_READ_IN_PLACE: usize = 256 << 10;
 const UNREADABLE_DELAY: Duration = Duration::from_secs(60);
 
-pub(super) async fn rpc(State(server): Shared, body: Body) -> Xml {
-    let mut claim = BODIES.claim();
-    let reply = match read(body, &mut claim).await {
-        Ok(Some(request)) => serve(&server, request).await,
-        Ok(None) => busy(&server),
+pub(super) async fn rpc(State(server): Shared, post: Post) -> Xml {
+    let reply = match answer(&server, post).await {
+        Ok(reply) => reply,
         Err(why) => {
             server.metrics.turned_away.with_label_values(&["unreadable"]).inc();
             tracing::debug!("a scheduler request was not served: {why}");
@@ -47,26 +49,62 @@ pub(super) async fn rpc(State(server): Shared, body: Body) -> Xml {
     }))
 }
 
-/// `None` if there is no room for it just now. It is read to its end even so, or its client would not see the answer.
-async fn read(body: Body, claim: &mut Claim) -> Result<Option<Request>, String> {
-    let too_much = || format!("it was cut off, or is larger than {}", size_text(LARGEST_REQUEST as u64));
-    let (mut body, mut pieces, mut length) = (body.into_data_stream(), Some(Vec::with_capacity(USUAL_REQUEST)), 0);
-    while let Some(piece) = body.try_next().await.map_err(|_| too_much())? {
-        length += piece.len();
-        if length > LARGEST_REQUEST {
-            return Err(too_much());
-        }
-        if pieces.take_if(|_| !claim.grow_to(length)).is_some() {
-            claim.release();
-        }
-        pieces.iter_mut().for_each(|bytes| bytes.extend_from_slice(&piece));
+async fn answer(server: &Server, post: Post) -> Result<Reply, String> {
+    let announced = post.headers().get(CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse::<u64>().ok());
+    if announced.is_some_and(|length| length > LARGEST_REQUEST) {
+        return Err(format!("it is larger than {}", size_text(LARGEST_REQUEST)));
     }
-    let Some(bytes) = pieces else { return Ok(None) };
-    let parsed = match length {
-        ..=LARGEST_READ_IN_PLACE => Request::parse(&bytes),
-        _ => tokio::task::block_in_place(|| Request::parse(&bytes)),
+    let (mut body, mut claim) = (post.into_body().into_data_stream(), BODIES.claim());
+    let (bytes, ending) = read(&mut body, &mut claim).await?;
+    let reply = match parse(bytes, ending)? {
+        Some(request) => serve(server, request).await,
+        None => busy(server),
     };
-    parsed.map(Some).map_err(|why| why.to_string())
+    // A client sees the answer only once it has sent everything, which may take hours, and holds no room meanwhile.
+    drop(claim);
+    let mut dropped = 0;
+    while ending != Ending::Whole
+        && dropped <= LARGEST_REQUEST
+        && let Ok(Some(piece)) = body.try_next().await
+    {
+        dropped += piece.len() as u64;
+    }
+    Ok(reply)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Whole,
+    TooLong,
+    NoRoom,
+}
+
+async fn read(body: &mut BodyDataStream, claim: &mut Claim) -> Result<(Vec<u8>, Ending), String> {
+    let mut bytes = Vec::with_capacity(USUAL_REQUEST);
+    while let Some(piece) = body.try_next().await.map_err(|_| "it was cut off")? {
+        let wanted = &piece[..piece.len().min(LARGEST_READ - bytes.len())];
+        if !claim.grow_to(bytes.len() + wanted.len()) {
+            return Ok((bytes, Ending::NoRoom));
+        }
+        bytes.extend_from_slice(wanted);
+        if wanted.len() < piece.len() {
+            return Ok((bytes, Ending::TooLong));
+        }
+    }
+    Ok((bytes, Ending::Whole))
+}
+
+/// `None` if it is to be sent again when there is room.
+fn parse(bytes: Vec<u8>, ending: Ending) -> Result<Option<Request>, String> {
+    let parse = || match ending {
+        Ending::Whole => Request::parse(&bytes).map(Some).map_err(|why| why.to_string()),
+        Ending::TooLong => Request::parse_start(&bytes)
+            .map(Some)
+            .ok_or_else(|| format!("it is larger than {}, and not for its reports", size_text(LARGEST_READ as u64))),
+        // Trickles that are left out are lost, which a passing lack of room does not excuse.
+        Ending::NoRoom => Ok(Request::parse_start(&bytes).filter(|it| it.unread == Some(Unread::Reports))),
+    };
+    if bytes.len() <= LARGEST_READ_IN_PLACE { parse() } else { tokio::task::block_in_place(parse) }
 }
 
 async fn serve(server: &Server, request: Request) -> Reply {

@@ -3,13 +3,14 @@
 use super::{NamedFile, Source};
 use crate::{Hasher, Project};
 use anyhow::{Context, Result, anyhow, ensure};
+use muster_config::read_small_text;
 use muster_protocol::signing::{PrivateKey, PublicKey};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Writes `FILE.sig` for each, and returns those paths.
 pub async fn sign_offline(key: &Path, files: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let text = fs::read_to_string(key).with_context(|| format!("cannot read the key {}", key.display()))?;
+    let text = read_small_text(key).with_context(|| format!("cannot read the key {}", key.display()))?;
     let advice = "give the project's keys/code_sign_private";
     let key =
         PrivateKey::parse(&text).map_err(|why| anyhow!("{} is no private key: {why}; {advice}", key.display()))?;
@@ -36,7 +37,7 @@ pub(super) async fn signatures(
         let (path, md5) = (file.source.origin().unwrap_or_else(beside_program), md5_of(&file.source).await?);
         let signature = match &signer {
             Some(signer) => Some(signer.sign(&md5)?),
-            None => fs::read_to_string(format!("{path}.sig")).ok().filter(|it| public.accepts(it, &md5)),
+            None => read_small_text(format!("{path}.sig")).ok().filter(|it| public.accepts(it, &md5)),
         };
         match signature {
             Some(signature) => signed.push((md5, signature)),

@@ -123,6 +123,6 @@ fn derive(secret: &Hmac<Sha256>, purpose: &str, subject: &str) -> [u8; 32] {
 }
 
 fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
-    let value = fs::read_to_string(path).map_err(Into::into).and_then(|text| parse(&text));
+    let value = muster_config::read_small_text(path).map_err(Into::into).and_then(|text| parse(&text));
     value.map_err(|why| anyhow!("cannot use the key {}: {why}; restore it from a copy", path.display()))
 }

@@ -93,13 +93,19 @@ impl Project {
         Setting { rules, catalog, code_sign_key: &self.keys.code_sign_text, now: crate::now() }
     }
 
+    /// One of those in the project's folder that admins edit while it is served.
+    pub(super) async fn read_file(&self, name: &str) -> std::io::Result<Vec<u8>> {
+        let path = self.folder.join(name);
+        tokio::task::spawn_blocking(|| muster_config::read_small(path)).await?
+    }
+
     /// Never returns.
     pub(crate) async fn follow_files(&self) {
         futures::future::join_all([CONFIG_FILE, LIMITS_FILE, CLASSES_FILE].map(|file| self.follow(file))).await;
     }
 
     async fn follow(&self, file: &str) {
-        let content = async || tokio::fs::read(self.folder.join(file)).await.ok();
+        let content = async || self.read_file(file).await.map_err(|why| why.kind());
         // Read once more, so that an edit made since the project was opened is not missed.
         let mut seen = content().await;
         let mut applied = seen.clone();

@@ -14,7 +14,7 @@ pub(crate) struct Terms {
 
 impl Project {
     pub(crate) async fn terms(&self) -> Result<Option<Terms>> {
-        let bytes = match tokio::fs::read(self.folder.join(TERMS_FILE)).await {
+        let bytes = match self.read_file(TERMS_FILE).await {
             Err(why) if why.kind() == std::io::ErrorKind::NotFound => return Ok(None),
             read => read.context(format!("cannot read {TERMS_FILE}"))?,
         };

@@ -19,6 +19,7 @@ use muster_db::PassKind;
 use muster_protocol::MasterUrl;
 use std::sync::Arc;
 
+const UNREAD_FORM: &str = "The form was cut off, or is larger than 256 KiB. Go back, shorten it and send it again.";
 const SAFETY_HEADERS: [(&str, &str); 4] = [
     (
         "content-security-policy",
@@ -49,7 +50,9 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
         route: request.uri().path().strip_prefix(config.master_url.path()).unwrap_or_default().into(),
         subject: parameters.iter().flatten().map(|(_, value)| storable(value)).collect(),
         query: Fields::parse(request.uri().query().unwrap_or_default().as_bytes()),
-        form: Fields::parse(&request.extract::<Bytes, _>().await.map_err(IntoResponse::into_response)?),
+        form: Fields::parse(
+            &request.extract::<Bytes, _>().await.map_err(|why| (why.status(), UNREAD_FORM).into_response())?,
+        ),
         cookie: sent_cookie.clone().unwrap_or_else(random_key),
         account: None,
         now: crate::now(),

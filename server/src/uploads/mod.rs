@@ -17,6 +17,8 @@ use muster_db::{StoredOutput, UploadTarget};
 use muster_protocol::upload::{Answer, Command, LONGEST_HEADER, Upload, check_name, read_command};
 use transfer::Transfer;
 
+const NO_COMMAND: &str = "the request was cut off, or is not a BOINC client's upload, whose header is under 16 KiB";
+
 pub(crate) struct UploadRounds {
     pub(crate) lookup: Rounds<Lookup>,
     pub(crate) recording: Rounds<Recording>,
@@ -41,7 +43,7 @@ pub(crate) async fn receive(
         }
         match body.next().await {
             Some(piece) if head.len() < LONGEST_HEADER => head.extend_from_slice(&piece),
-            _ => return Answer::TryLater("the request was cut off, or is not a BOINC client's upload".into()),
+            _ => return Answer::TryLater(NO_COMMAND.into()),
         }
     };
     let answer = match command {

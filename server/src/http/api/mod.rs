@@ -20,6 +20,8 @@ use utoipa::{OpenApi, ToSchema};
 
 /// Room for a table of a million tasks, or a list of about 400,000 inputs.
 const LARGEST_ORDER: usize = 64 << 20;
+const LARGEST_OTHER_BODY: usize = 2 << 20;
+const TOO_LARGE: &str = "the request is too large; an order may have 64 MiB and any other 2 MiB, so send it in parts";
 
 #[derive(OpenApi)]
 #[openapi(
@@ -49,6 +51,7 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/files/{sha256}", put(files::upload))
         .route("/shares", get(shares))
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route; see openapi.json"))
+        .layer(DefaultBodyLimit::max(LARGEST_OTHER_BODY))
 }
 
 async fn document(State(server): Shared) -> Json<utoipa::openapi::OpenApi> {
@@ -121,7 +124,10 @@ macro_rules! from_rejections {
     ($($rejection:ty),*) => {$(
         impl From<$rejection> for Problem {
             fn from(rejection: $rejection) -> Problem {
-                Problem::new(rejection.status(), rejection.body_text())
+                match rejection.status() {
+                    status @ StatusCode::PAYLOAD_TOO_LARGE => Problem::new(status, TOO_LARGE),
+                    status => Problem::new(status, rejection.body_text()),
+                }
             }
         }
     )*};

@@ -1,0 +1,78 @@
+//! What must hold of each reader, whatever it is given. The fuzzers and the seeded tests both call these, and each says
+//! whether its input was accepted.
+
+#[allow(dead_code)]
+#[path = "../../cli/src/commands/check/kinds.rs"]
+mod kinds;
+
+use muster_config::{Diagnostics, Element, Undeclared, decode};
+use muster_protocol::preferences::{Computing, ForProject};
+use muster_protocol::request::Request;
+use muster_protocol::upload::{Answer, Command, LONGEST_HEADER, check_name, read_command};
+
+pub fn request(bytes: &[u8]) -> bool {
+    let (whole, start) = (Request::parse(bytes).ok(), Request::parse_start(bytes));
+    for request in whole.iter().chain(&start) {
+        // Only a NaN differs from itself.
+        assert_eq!(request, &request.clone());
+        let profile = &request.profile;
+        assert!((1..=4096).contains(&profile.cores) && profile.flops.is_finite() && profile.flops >= 0.0);
+        assert!(request.demands.by_resource.iter().all(|(_, it)| it.seconds >= 0.0 && it.idle_devices <= 4096.0));
+        for report in &request.reports {
+            assert!((1..=255).contains(&report.name.len()) && !report.name.contains(char::is_control));
+            assert!(report.stderr.len() <= 64 << 10 && !report.stderr.contains('\0'));
+            assert!(report.cpu_seconds.is_finite() && report.elapsed_seconds >= 0.0);
+        }
+        assert!(request.trickles.iter().all(|it| !it.text.contains('\0') && it.variety.len() <= 255));
+        if let Some(xml) = &request.stored_preferences {
+            _ = (Computing::read(xml, "work"), ForProject::read(xml, "work"));
+        }
+    }
+    // Part of a request must not make a task look lost, nor draw work.
+    assert!(start.is_none_or(|it| it.held.is_none() && it.demands.refuses_work && it.unread.is_some()));
+    whole.is_some()
+}
+
+pub fn upload(bytes: &[u8]) -> bool {
+    let Some((command, length)) = read_command(bytes) else { return false };
+    assert!(length <= bytes.len().min(LONGEST_HEADER));
+    let name = match &command {
+        Command::Size { name } => name,
+        Command::Upload(upload) => {
+            assert!(upload.size <= i64::MAX as u64 && upload.offset <= i64::MAX as u64);
+            // Neither the file's bytes nor how they come in pieces may change the header.
+            assert_eq!(read_command(&bytes[..length]).as_ref().map(|it| (&it.0, it.1)), Some((&command, length)));
+            &upload.name
+        }
+    };
+    match check_name(name) {
+        Ok(()) => assert!(!name.contains(['/', '\\', '\0']) && !name.starts_with("..")),
+        Err(answer) => assert_eq!(
+            answer.render().matches('<').count(),
+            Answer::Refused("why".into()).render().matches('<').count()
+        ),
+    }
+    true
+}
+
+/// Gives it to the reader of every kind of XML file.
+pub fn config(bytes: &[u8]) -> bool {
+    let fresh = || Diagnostics::new("file".into());
+    let mut found = fresh();
+    let Some(text) = decode(bytes, Undeclared::Latin1, &mut found) else {
+        assert!(found.has_errors());
+        return false;
+    };
+    let Some(file) = Element::read(&text, &mut found) else {
+        assert!(found.has_errors());
+        return false;
+    };
+    let (lines, mut is_accepted) = (text.split('\n').count(), false);
+    for kind in kinds::KINDS {
+        let mut found = fresh();
+        (kind.read)(&text, &mut found);
+        assert!(found.iter().all(|it| it.line <= lines && !it.problem.is_empty() && !it.fix.is_empty()));
+        is_accepted |= (kind.resembles)(&file) && !found.has_errors();
+    }
+    is_accepted
+}
