@@ -4,7 +4,7 @@ use muster_protocol::xml::shorten;
 use std::fmt;
 
 /// Of each severity, in one file.
-const MOST_FINDINGS: usize = 200;
+pub(crate) const MOST_FINDINGS: usize = 200;
 const LONGEST_PROBLEM: usize = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,6 +110,6 @@ impl std::error::Error for Diagnostics {}
 pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let (given, most) = (given.to_lowercase(), 1 + given.len() / 8);
     let alike = known.into_iter().filter(|name| name.len().abs_diff(given.len()) <= most);
-    let distances = alike.map(|name| (strsim::damerau_levenshtein(&given, name), name));
+    let distances = alike.map(|name| (strsim::osa_distance(&given, name), name));
     distances.min().filter(|&(distance, _)| distance <= most).map(|(_, name)| name)
 }

@@ -19,6 +19,9 @@ const WITHOUT_EFFECT: &[&str] = &[
     "shmem_key",
     "shmem_work_items",
 ];
+const WEB_SIGN_UP: [&str; 2] = ["disable_web_account_creation", "no_web_account_creation"];
+const BOINC_PLACES: [&str; 8] =
+    ["db_host", "db_name", "db_user", "db_passwd", "app_dir", "key_dir", "log_dir", "upload_dir"];
 
 const CLIENT_FLAGS: [&str; 4] = ["ended", "non_cpu_intensive", "strict_memory_bound", "verify_files_on_app_start"];
 
@@ -76,6 +79,9 @@ impl Config {
         let config = Config::from_options(&mut options);
         // It only says which daemons are for any server.
         options.take("host");
+        options.warn_of(&["max_jobs_in_progress"], &format!("move it to {}", crate::LIMITS_FILE));
+        options.warn_of(&WEB_SIGN_UP, "remove it; <invitation_required> limits who signs up");
+        options.warn_of(&BOINC_PLACES, "keep it while BOINC or `muster import` reads this file, and then remove it");
         options.warn_of_the_rest(WITHOUT_EFFECT);
         let daemons = Daemon::below(top, found);
         Some(Config { daemons, ..config? })
@@ -154,6 +160,7 @@ fn read_master_url(options: &mut Options<'_, '_>) -> Option<MasterUrl> {
         options.found.error(options.section.line, "<master_url> is missing", "add the address that clients attach to");
         return None;
     };
+    option.check_value(options.found);
     let parsed = option.text().parse::<MasterUrl>();
     parsed.map_err(|error| options.found.error(option.line, "<master_url> is unusable", error.to_string())).ok()
 }
@@ -203,6 +210,24 @@ mod tests {
         let (config, found) = read("<max_wu_to_send>5</max_wu_to_send><shmem_key>1</shmem_key>");
         assert!(config.is_some());
         assert_eq!(found, ["config.xml:4: muster does not act on <max_wu_to_send>; did you mean <max_wus_to_send>?"]);
+    }
+
+    #[test]
+    fn an_option_of_boincs_is_not_taken_for_a_misspelling() {
+        for (option, fix) in [
+            ("<max_jobs_in_progress/>", "move it to config_aux.xml"),
+            ("<disable_web_account_creation/>", "<invitation_required>"),
+            ("<db_name>a</db_name>", "keep it while BOINC or `muster import` reads"),
+        ] {
+            assert!(matches!(&read(option).1[..], [only] if only.contains(fix)), "{option}");
+        }
+    }
+
+    #[test]
+    fn a_placeholder_that_would_pass_for_part_of_an_address_is_refused() {
+        let mut found = Diagnostics::new("f".into());
+        Config::read("<config><master_url>http://a.b/__PROJECT__/</master_url></config>", &mut found);
+        assert!(found.to_string().contains("unfilled placeholder __PROJECT__"), "{found}");
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Typed access to the options of one section.
 
-use crate::diagnostic::nearest;
+use crate::diagnostic::{MOST_FINDINGS, nearest};
 use crate::element::Element;
 use crate::{Diagnostics, Pattern, parse_number, parse_whole};
 use std::ops::RangeInclusive;
@@ -111,16 +111,22 @@ impl<'a, 'f> Options<'a, 'f> {
         others.filter(|option| option.name.starts_with(prefix)).any(|option| option.flag() != Some(false))
     }
 
+    /// For options that are not acted on, and are no misspelling of one that is.
+    pub(crate) fn warn_of(&mut self, names: &[&'static str], fix: &str) {
+        for option in names.iter().flat_map(|name| self.all(name)).collect::<Vec<_>>() {
+            self.found.warning(option.line, format!("muster does not act on <{}>", option.name), fix);
+        }
+    }
+
     pub(crate) fn warn_of_the_rest(self, without_effect: &[&str]) {
         let known = |name: &str| {
             self.asked.contains(&name)
                 || without_effect.contains(&name)
                 || self.prefixes.iter().any(|it| name.starts_with(it))
         };
-        for option in self.section.children.iter().filter(|option| !known(&option.name)) {
+        for option in self.section.children.iter().filter(|option| !known(&option.name)).take(MOST_FINDINGS + 1) {
             let fix = match nearest(&option.name, self.asked.iter().copied()) {
                 Some(name) => format!("did you mean <{name}>?"),
-                None if option.name == "max_jobs_in_progress" => format!("move it to {}", crate::LIMITS_FILE),
                 None => "remove it to silence this".into(),
             };
             self.found.warning(option.line, format!("muster does not act on <{}>", option.name), fix);

@@ -80,6 +80,7 @@ impl Networks {
     fn read(options: &mut Options<'_, '_>, name: &'static str) -> Networks {
         let mut networks = Vec::new();
         for option in options.all(name) {
+            option.check_value(options.found);
             match option.text().parse().or_else(|_| option.text().parse::<IpAddr>().map(IpNet::from)) {
                 Ok(network) => networks.push(network),
                 Err(_) => options.found.error(

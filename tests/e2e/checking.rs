@@ -62,6 +62,7 @@ fn a_fault_is_named_with_its_file_line_and_fix() {
         ("\n<max_threads>3</max_threads>".into(), 2, ["fragment", "give a whole file"]),
         (WORKFLOW.replace("'app'", "“app”"), 3, ["not TOML", "straight quotes"]),
         (WORKFLOW.replace("'app'", "'${APP}'"), 3, ["${APP} is an unfilled placeholder", "write its value"]),
+        (format!("```toml\n{WORKFLOW}```\n"), 1, ["not TOML", "remove the lines of backticks"]),
         (REQUEST[..1000].into(), 0, ["cut off", "sched_request_"]),
     ] {
         place.write("file", text);

@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = muster_fuzz::upload(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    muster_fuzz::upload(bytes);
+});

@@ -103,6 +103,7 @@ impl JobFile<'_> {
         let value = line.rsplit('=').next().unwrap_or_default();
         let advice = match placeholder_in(value) {
             Some(placeholder) => return self.unfilled(at, placeholder),
+            None if line.starts_with("```") => "remove the lines of backticks, which came with a copy from a page",
             None if line.contains(['“', '”', '„', '‘', '’']) => "write straight quotes for the curly ones",
             None if line.contains(|it: char| !it.is_ascii() && !it.is_alphabetic()) => "retype its spaces and signs",
             None if line.contains('\\') => "put a path with backslashes in single quotes",
