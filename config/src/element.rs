@@ -1,6 +1,8 @@
 //! A hand-written XML file as a tree that knows its line numbers.
 
+use crate::number::may_be_thousands;
 use crate::{Diagnostics, parse_number, parse_whole, spelling_advice, tree};
+use std::ops::RangeInclusive;
 
 #[derive(Debug, Default)]
 pub struct Element {
@@ -52,8 +54,25 @@ impl Element {
         self.children.iter().find(|child| child.name == name)
     }
 
-    pub fn number(&self) -> Option<f64> {
+    pub(crate) fn number(&self) -> Option<f64> {
         parse_number(self.text())
+    }
+
+    /// `None`, and reported, unless it is in `range`.
+    pub fn number_in(&self, range: RangeInclusive<f64>, found: &mut Diagnostics) -> Option<f64> {
+        let number = self.number().filter(|number| range.contains(number));
+        match number {
+            Some(_) => self.warn_of_doubtful_point(found),
+            None => self.refuse(&format!("write a number from {} to {}", range.start(), range.end()), found),
+        }
+        number
+    }
+
+    pub(crate) fn warn_of_doubtful_point(&self, found: &mut Diagnostics) {
+        if let Some(number) = self.number().filter(|_| may_be_thousands(self.text())) {
+            let problem = format!("<{}> is {}, which is read as {number}", self.name, self.text());
+            found.warning(self.line, problem, format!("write {number}, or leave out a point that marks thousands"));
+        }
     }
 
     pub fn whole(&self) -> Option<i64> {

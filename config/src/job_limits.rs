@@ -30,6 +30,9 @@ pub struct Limit {
 impl JobLimits {
     pub fn read(text: &str, found: &mut Diagnostics) -> Option<JobLimits> {
         let top = &Element::read_inside(text, "config", found)?;
+        if top.line == 0 && top.children.is_empty() {
+            found.warning(0, "it is empty, so it limits nothing", "check that it was saved, or remove it");
+        }
         let mut options = Options::new(top, found);
         let sections = options.all("max_jobs_in_progress");
         options.warn_of_the_rest(&[]);
@@ -114,5 +117,8 @@ mod tests {
         assert!(check("<project><gpu_limt/></project>").ends_with("did you mean <gpu_limit>?"));
         assert!(check("<project/>\n<project/>").ends_with("repeats the one on line 2; merge them"));
         assert!(check("<app></app>").ends_with("add <app_name>"));
+        let mut found = Diagnostics::new("aux".into());
+        JobLimits::read("\n", &mut found);
+        assert!(found.iter().any(|it| it.problem.contains("it is empty")));
     }
 }

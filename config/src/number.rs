@@ -28,13 +28,20 @@ pub fn spelling_advice(text: &str) -> Option<&'static str> {
         None if has_only_figures && text.contains(',') => {
             Some("a comma could mark decimals or thousands, so use a point for decimals and nothing for thousands")
         }
+        None if text.matches('.').count() > 1 && parse_number(&text.replace('.', "_")).is_some() => {
+            Some("leave out the points that mark its thousands")
+        }
         _ if has_only_figures && may_be_thousands(text) => Some("its point could mark thousands, so leave it out"),
         _ => None,
     }
 }
 
-fn may_be_thousands(text: &str) -> bool {
-    text.trim().strip_suffix(".000").is_some_and(|head| (1..=3).contains(&head.len()) && !head.starts_with('0'))
+/// Such as `3.600`. Whoever means decimals seldom pads them to three.
+pub(crate) fn may_be_thousands(text: &str) -> bool {
+    text.trim().split_once('.').is_some_and(|(head, tail)| {
+        let is_padded = tail.len() == 3 && tail.ends_with('0') && tail.bytes().all(|it| it.is_ascii_digit());
+        is_padded && (1..=3).contains(&head.len()) && !head.starts_with('0')
+    })
 }
 
 fn plain(character: char) -> char {
@@ -77,7 +84,7 @@ mod tests {
 
     #[test]
     fn what_could_mean_two_numbers_means_none() {
-        for text in ["1,000", "0,5", "1.000", "1.000,5"] {
+        for text in ["1,000", "0,5", "1.000", "3.600", "1.000,5", "5.000.000"] {
             assert!(parse_whole(text).is_none() && spelling_advice(text).is_some(), "{text}");
         }
         for text in ["", "1 2", "1\n000", "1,2,3", "nan", "inf", "1e999", "5 GB", "0x", "1.5.0"] {

@@ -231,6 +231,14 @@ mod tests {
     }
 
     #[test]
+    fn a_point_that_may_mark_thousands_is_not_read_in_silence() {
+        let (config, found) =
+            read("<next_rpc_delay>3.600</next_rpc_delay><grace_period_hours>1.125</grace_period_hours>");
+        assert_eq!(config.unwrap().next_call.as_millis(), 3600);
+        assert!(matches!(&found[..], [only] if only.contains("is 3.600, which is read as 3.6;")), "{found:?}");
+    }
+
+    #[test]
     fn an_unended_element_is_blamed_and_not_its_parent() {
         let found = read("<long_name>x").1;
         assert_eq!(found, ["config.xml:4: <long_name> is ended by </config> on line 5; make the file well-formed XML"]);

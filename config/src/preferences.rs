@@ -92,7 +92,10 @@ fn value(element: &Element, found: &mut Diagnostics) -> String {
         () if COUNTS.contains(&name) => {
             (element.whole().and_then(|it| u32::try_from(it).ok()).map(f64::from), "write a whole number")
         }
-        () if NUMBERS.contains(&name) => (element.number().filter(|&it| it >= 0.0), "write a number from 0 up"),
+        () if NUMBERS.contains(&name) => {
+            element.warn_of_doubtful_point(found);
+            (element.number().filter(|&it| it >= 0.0), "write a number from 0 up")
+        }
         () => {
             let near = nearest(name, [FLAGS, COUNTS, NUMBERS].concat()).filter(|_| name.len() > 4 && name != "no_rsc");
             if let Some(known) = near {

@@ -2,7 +2,7 @@
 
 use crate::diagnostic::{MOST_FINDINGS, nearest};
 use crate::element::Element;
-use crate::{Diagnostics, Pattern, parse_number, parse_whole};
+use crate::{Diagnostics, Pattern, parse_whole};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -67,8 +67,7 @@ impl<'a, 'f> Options<'a, 'f> {
     }
 
     pub(crate) fn number(&mut self, name: &'static str, range: RangeInclusive<f64>) -> Option<f64> {
-        let fix = format!("write a number from {} to {}", range.start(), range.end());
-        self.parsed(name, &fix, |text| parse_number(text).filter(|number| range.contains(number)))
+        self.value(name)?.number_in(range, self.found)
     }
 
     pub(crate) fn count(&mut self, name: &'static str, range: RangeInclusive<u32>) -> Option<u32> {

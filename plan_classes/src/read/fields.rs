@@ -68,12 +68,7 @@ impl<'a, 'f> Fields<'a, 'f> {
     }
 
     pub(super) fn number(&mut self, name: &'static str, range: RangeInclusive<f64>) -> Option<f64> {
-        let element = self.last(name)?;
-        let number = element.number().filter(|number| range.contains(number));
-        if number.is_none() {
-            self.refuse(element, format!("write a number from {} to {}", range.start(), range.end()));
-        }
-        number
+        self.last(name)?.number_in(range, self.found)
     }
 
     /// Zero if it is absent. `example` shows how a figure is written as a whole number.
