@@ -6,7 +6,7 @@
 mod tests;
 mod upkeep;
 
-pub use upkeep::{options, trickle_handlers};
+pub(super) use upkeep::{options, trickle_handlers};
 
 use crate::Role;
 use muster_config::{Daemon, Fate, Invocation, Program};
@@ -17,7 +17,7 @@ use muster_validator::{Handling, Script, Validator};
 const SCRIPT_SECONDS: u64 = 3600;
 
 /// With `held` set if muster cannot do what the daemons did. The rest is then as far as it is known.
-pub fn handling(daemons: &[Daemon], app: &str, notes: &mut Vec<String>) -> Handling {
+pub(super) fn handling(daemons: &[Daemon], app: &str, notes: &mut Vec<String>) -> Handling {
     let (mut handling, mut own_notes) =
         (Handling { script_seconds: SCRIPT_SECONDS, ..Handling::default() }, Vec::new());
     let faults = [Program::Validator, Program::Assimilator].map(|program| {
@@ -43,7 +43,7 @@ pub fn handling(daemons: &[Daemon], app: &str, notes: &mut Vec<String>) -> Handl
 }
 
 /// For the app's setting of that name.
-pub fn is_punitive(daemons: &[Daemon], app: &str) -> bool {
+pub(super) fn is_punitive(daemons: &[Daemon], app: &str) -> bool {
     of_app(daemons, app, Program::Validator).any(|it| is_at_work(it) && it.invocation().has("check_punitive"))
 }
 

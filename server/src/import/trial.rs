@@ -15,7 +15,7 @@ const JOBS_TRIED: usize = 20;
 const MOST_SECONDS: u64 = 300;
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Trial {
+pub(super) enum Trial {
     Agreed {
         instances: usize,
     },
@@ -26,7 +26,7 @@ pub enum Trial {
 }
 
 /// Changes nothing in the database or the file store.
-pub async fn try_scripts(project: &Project, app: &App) -> Result<Trial> {
+pub(super) async fn try_scripts(project: &Project, app: &App) -> Result<Trial> {
     if app.handling.validator != Validator::Script {
         return Ok(Trial::NothingToTry);
     }

@@ -10,7 +10,7 @@ const FOR_EVER_DAYS: f64 = 36_500.0;
 
 /// By name, each to stand in place of any that the old `config.xml` has. Where daemons differ, the one that keeps most
 /// counts, since muster has one setting for all apps.
-pub fn options(daemons: &[Daemon], notes: &mut Vec<String>) -> Vec<(&'static str, String)> {
+pub(in crate::import) fn options(daemons: &[Daemon], notes: &mut Vec<String>) -> Vec<(&'static str, String)> {
     let named = |name| daemons.iter().filter(move |daemon| is_at_work(daemon) && daemon.invocation().name == name);
     let mut options = Vec::new();
 
@@ -53,7 +53,7 @@ pub fn options(daemons: &[Daemon], notes: &mut Vec<String>) -> Vec<(&'static str
 }
 
 /// By variety.
-pub fn trickle_handlers(daemons: &[Daemon], notes: &mut Vec<String>) -> BTreeMap<String, TrickleHandler> {
+pub(in crate::import) fn trickle_handlers(daemons: &[Daemon], notes: &mut Vec<String>) -> BTreeMap<String, TrickleHandler> {
     let mut handlers = BTreeMap::new();
     for daemon in daemons.iter().filter(|it| is_at_work(it) && it.program() == Program::TrickleHandler) {
         let flags = daemon.invocation();
