@@ -4,10 +4,11 @@ mod commands;
 mod context;
 mod demo;
 mod desk;
+mod help;
 mod output;
 mod remote;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use commands::Command;
 use context::Context;
 use muster_protocol::MasterUrl;
@@ -41,6 +42,11 @@ struct Arguments {
     command: Command,
 }
 
+/// Every command and option, for parsing, completions and manual pages.
+fn definition() -> clap::Command {
+    help::with_group_examples(Arguments::command())
+}
+
 fn main() -> std::io::Result<ExitCode> {
     Ok(tokio::runtime::Builder::new_multi_thread()
         .enable_all()
@@ -50,7 +56,8 @@ fn main() -> std::io::Result<ExitCode> {
 }
 
 async fn run() -> ExitCode {
-    let Arguments { project, json, server, command } = commands::parse_arguments();
+    let arguments = Arguments::from_arg_matches(&commands::parse_arguments(definition()));
+    let Arguments { project, json, server, command } = arguments.unwrap_or_else(|error| error.exit());
     let context = Context::new(project, json, server);
     let outcome = command.run(&context).await;
     context.close().await;

@@ -6,12 +6,14 @@ mod backup;
 mod bank;
 mod batch;
 mod check;
+mod completions;
 mod create_work;
 mod explain;
 mod host;
 mod import;
 mod init;
 mod invitation;
+mod man_pages;
 mod places;
 mod plan_class;
 mod request_file;
@@ -109,6 +111,8 @@ pub(crate) enum Command {
     Trickle(trickle::TrickleCommand),
     #[command(flatten)]
     Worker(workers::WorkerCommand),
+    Completions(completions::Completions),
+    ManPages(man_pages::ManPages),
 }
 
 impl Command {
@@ -144,6 +148,8 @@ impl Command {
             Command::Result(command) => command.run(context).await,
             Command::Team(command) => command.run(context).await,
             Command::Worker(command) => command.run(context).await,
+            Command::Completions(command) => command.run(context),
+            Command::ManPages(command) => command.run(context),
         }
     }
 }

@@ -196,7 +196,10 @@ pub(crate) fn command_in(project: &Project, words: &[impl AsRef<OsStr>]) -> (Com
 fn path_of(project: &Path) -> OsString {
     let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
     let own = std::env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
-    let first = [project.join(PROGRAM_FOLDER)].into_iter().chain(own);
+    let found = std::env::split_paths(&path).find(|folder| folder.is_absolute() && folder.join("muster").is_file());
+    let found = found.and_then(|folder| folder.canonicalize().ok());
+    // Moved forward for no need, /usr/bin would hide the admin's own python3 and the like.
+    let first = [project.join(PROGRAM_FOLDER)].into_iter().chain(own.filter(|own| found.as_ref() != Some(own)));
     std::env::join_paths(first.chain(std::env::split_paths(&path))).unwrap_or(path)
 }
 

@@ -1,26 +1,26 @@
 //! Where BOINC's tools differ from other commands: a long flag may have one dash, and a misuse exits with 1.
 
-use clap::{Command, Parser};
+use clap::{ArgMatches, Command};
 use std::ffi::OsString;
 
 const TOOLS: [&str; 3] = ["create-work", "stage-file", "dir-hier-path"];
 
 /// Exits if the arguments are wrong or ask for help.
-pub(crate) fn parse_arguments<A: Parser>() -> A {
+pub(crate) fn parse_arguments(definition: Command) -> ArgMatches {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     if !words.iter().any(|word| TOOLS.iter().any(|tool| word == tool)) {
-        return A::parse_from(words);
+        return definition.get_matches_from(words);
     }
-    let mut top = A::command();
+    let mut top = definition.clone();
     top.build();
     let at = 1 + double_dashes(&top, &mut words[1..].to_vec());
     let tool = words.get(at).and_then(|word| top.find_subcommand(word)).filter(|it| TOOLS.contains(&it.get_name()));
-    let Some(tool) = tool else { return A::parse_from(words) };
+    let Some(tool) = tool else { return definition.get_matches_from(words) };
     let mut next = at + 1;
     while next < words.len() {
         next += double_dashes(tool, &mut words[next..]) + 1;
     }
-    A::try_parse_from(words).unwrap_or_else(|error| {
+    definition.try_get_matches_from(words).unwrap_or_else(|error| {
         // There is nowhere left to report a failure to write here.
         let _ = error.print();
         std::process::exit(error.exit_code().min(1))

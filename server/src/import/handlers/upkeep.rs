@@ -53,7 +53,10 @@ pub(in crate::import) fn options(daemons: &[Daemon], notes: &mut Vec<String>) ->
 }
 
 /// By variety.
-pub(in crate::import) fn trickle_handlers(daemons: &[Daemon], notes: &mut Vec<String>) -> BTreeMap<String, TrickleHandler> {
+pub(in crate::import) fn trickle_handlers(
+    daemons: &[Daemon],
+    notes: &mut Vec<String>,
+) -> BTreeMap<String, TrickleHandler> {
     let mut handlers = BTreeMap::new();
     for daemon in daemons.iter().filter(|it| is_at_work(it) && it.program() == Program::TrickleHandler) {
         let flags = daemon.invocation();

@@ -1,0 +1,26 @@
+//! `muster completions`.
+
+use crate::context::Context;
+use anyhow::Result;
+use clap_complete::Shell;
+use serde_json::json;
+
+/// Print a script with which a shell completes muster's commands and options. Needs no project
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  muster completions bash > ~/.local/share/bash-completion/completions/muster
+  muster completions zsh > ~/.zfunc/_muster
+  muster completions fish > ~/.config/fish/completions/muster.fish")]
+pub(crate) struct Completions {
+    /// The shell that will read it
+    shell: Shell,
+}
+
+impl Completions {
+    pub(super) fn run(self, context: &Context) -> Result<()> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut crate::definition(), "muster", &mut script);
+        let script = String::from_utf8(script)?;
+        context.output.result(json!({"script": script}), script.trim_end())
+    }
+}

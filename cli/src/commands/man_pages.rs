@@ -1,0 +1,66 @@
+//! `muster man-pages`.
+
+use crate::context::Context;
+use crate::output::counted;
+use anyhow::{Context as _, Result};
+use clap::Command;
+use clap::builder::Resettable;
+use clap_mangen::Man;
+use clap_mangen::roff::{Roff, bold, roman};
+use serde_json::json;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// Write a manual page for each command. Needs no project
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  muster man-pages --to ~/.local/share/man/man1")]
+pub(crate) struct ManPages {
+    /// The folder for them, which is made if it is missing
+    #[arg(long, value_name = "DIR")]
+    to: PathBuf,
+}
+
+impl ManPages {
+    pub(super) fn run(self, context: &Context) -> Result<()> {
+        let mut muster = crate::definition().disable_help_subcommand(true);
+        muster.build();
+        let pages = write_pages(&muster, None, &self.to)
+            .with_context(|| format!("cannot write to {}; give --to a folder of yours", self.to.display()))?;
+        let text = format!("Wrote {} to {}.", counted(pages, "page"), self.to.display());
+        context.output.result(json!({"pages": pages}), text)
+    }
+}
+
+/// Returns how many it wrote, for the command and those below it.
+fn write_pages(command: &Command, parent: Option<&str>, folder: &Path) -> Result<u64> {
+    let name = command.get_display_name().unwrap_or(command.get_name());
+    fs::create_dir_all(folder)?;
+    fs::write(folder.join(format!("{name}.1")), page(command, name, parent)?)?;
+    let shown = command.get_subcommands().filter(|it| !it.is_hide_set());
+    Ok(1 + shown.map(|it| write_pages(it, Some(name), folder)).sum::<Result<u64>>()?)
+}
+
+fn page(command: &Command, name: &str, parent: Option<&str>) -> Result<Vec<u8>> {
+    // Left to itself, clap_mangen lists every option in the synopsis without its value, and refills the examples.
+    let usage = command.clone().render_usage().to_string();
+    let usage = usage.trim_start_matches("Usage:").to_owned();
+    let mut page = Vec::new();
+    Man::new(command.clone().override_usage(usage).after_help(Resettable::Reset))
+        .title(name.to_uppercase())
+        // An empty date would be left out, and the source taken for it.
+        .date("\"\"")
+        .source(concat!("muster ", env!("CARGO_PKG_VERSION")))
+        .render(&mut page)?;
+
+    let mut ending = Roff::new();
+    ending.control("SH", ["EXAMPLES"]).control("nf", []);
+    for line in command.get_after_help().map(ToString::to_string).unwrap_or_default().lines().skip(1) {
+        ending.text([roman(line.strip_prefix("  ").unwrap_or(line))]);
+    }
+    ending.control("fi", []);
+    if let Some(parent) = parent {
+        ending.control("SH", ["SEE ALSO"]).text([bold(parent), roman("(1)")]);
+    }
+    ending.to_writer(&mut page)?;
+    Ok(page)
+}

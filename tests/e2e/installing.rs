@@ -1,0 +1,78 @@
+//! An installed muster: its completions, its manual pages, and its place on the `PATH`.
+
+use crate::support::assert_mentions;
+use crate::support::project::{Backend, Project, Workplace, expect};
+use std::path::Path;
+use std::process::Command;
+
+/// The commands that `muster GROUP --help` lists.
+fn members(place: &Workplace, group: &str) -> Vec<String> {
+    let help = place.run(&format!("{group} --help"));
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    names.filter(|name| !["", "help"].contains(name)).map(str::to_owned).collect()
+}
+
+/// Every command line up to its options, with the commands that may follow it.
+fn all_commands(place: &Workplace) -> Vec<(String, Vec<String>)> {
+    let (mut found, mut waiting) = (Vec::new(), vec![String::new()]);
+    while let Some(command) = waiting.pop() {
+        let members = members(place, &command);
+        waiting.extend(members.iter().map(|member| format!("{command} {member}")));
+        found.push((format!("muster{command}"), members));
+    }
+    assert!(found.iter().any(|(command, _)| command == "muster plan-class eval"), "{found:?}");
+    found
+}
+
+#[test]
+fn bash_completes_every_command() {
+    let place = Workplace::empty();
+    place.write("muster.bash", place.run("completions bash"));
+    let offers = |line: &str| {
+        let script = r#"source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+            _muster muster "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}""#;
+        let mut bash = Command::new("bash");
+        let offered = expect(bash.args(["-c", script]).arg(place.path("muster.bash")).args(line.split(' ')), 0).0;
+        offered.split_whitespace().map(str::to_owned).collect::<Vec<_>>()
+    };
+    for (command, members) in all_commands(&place) {
+        let offered = offers(&format!("{command} "));
+        assert!(members.iter().chain([&"--help".into()]).all(|it| offered.contains(it)), "{command}: {offered:?}");
+    }
+    assert_eq!(offers("muster demo --exit"), ["--exit-when-done"]);
+    assert_eq!(offers("muster completions f"), ["fish"]);
+}
+
+#[test]
+fn every_command_has_a_manual_page() {
+    let (place, page) = (Workplace::empty(), |command: &str| format!("man/man1/{}.1", command.replace(' ', "-")));
+    let (written, commands) = (place.json("man-pages --to man/man1"), all_commands(&place));
+    assert_eq!(written["pages"], commands.len());
+    for (command, _) in commands {
+        assert_mentions(&place.read(&page(&command)).replace("\\-", "-"), &[&command, ".SH EXAMPLES"]);
+    }
+    assert_mentions(
+        &place.read(&page("muster batch fetch")).replace("\\-", "-"),
+        &[".TH MUSTER-BATCH-FETCH 1 \"\" \"muster ", "--to <DIR>", "\nmuster batch fetch 1 --to results\n"],
+    );
+    assert_mentions(&place.refusal(&format!("man-pages --to {}", page("muster"))), &["muster.1", "--to"]);
+}
+
+#[test]
+fn musters_folder_moves_forward_in_a_scripts_path_only_if_it_must() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.write_script("more.sh", r#"printf %s "$PATH" > ../path; muster submit --app app --allow-infeasible"#);
+    project.write_script("older/muster", "exit 1");
+    let path_of_script = |path: &str, cushion: u32| {
+        project.run(&format!("app set app --generator ./more.sh --cushion {cushion}"));
+        expect(project.command("generate").env("PATH", path), 0);
+        project.read("project/path").split_once("/project/bin:").unwrap().1.to_owned()
+    };
+    let own = Path::new(env!("CARGO_BIN_EXE_muster")).canonicalize().unwrap();
+    let own = own.parent().unwrap().display();
+    let usual = format!("{}:{own}:/usr/bin", project.path("venv").display());
+    assert_eq!(path_of_script(&usual, 1), usual);
+    let stale = format!("{}:{usual}", project.path("older").display());
+    assert_eq!(path_of_script(&stale, 3), format!("{own}:{stale}"));
+}
