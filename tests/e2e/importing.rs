@@ -283,9 +283,12 @@ fn a_stock_client_runs_an_imported_version_and_job() {
 fn validator_scripts_are_tried_and_doubtful_apps_held() {
     let judged: &[Old] = &[Old::valid("ada", "1"), Old::valid("bob", "1"), Old([5, 1, 2], "eve", Some("2"))];
     let script = "script_validator --app sum --compare_script 'compare files files2'";
+    let by_id = "script_validator --app sum --compare_script 'compare result_id'";
     for (daemon, body, results, expected) in [
         (script, r#"cmp -s "$1" "$2""#, judged, None),
         (script, "echo 'no such result in the database' >&2; exit 1", judged, Some("no such result in the database")),
+        // The old database is still there, and knows every result up to the move.
+        (by_id, r#"[ "$1" -le 10000 ] || { echo 'no such row' >&2; exit 1; }"#, judged, Some("no such row")),
         (script, "true", judged, Some("judged_2 was invalid, but its scripts accept it")),
         (script, "true", &[Old::UNSENT], Some("no judged result")),
         ("sum_validator --app sum", "", judged, Some("sum_validator is compiled")),

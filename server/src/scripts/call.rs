@@ -204,7 +204,7 @@ fn path_of(project: &Path) -> OsString {
 }
 
 /// For the files of one run. It goes when it is dropped.
-pub(super) fn scratch(project: &Project) -> io::Result<TempDir> {
+pub(crate) fn scratch(project: &Project) -> io::Result<TempDir> {
     let folder = std::path::absolute(project.folder.join(WORKING_FOLDER))?;
     std::fs::create_dir_all(&folder)?;
     tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(folder)

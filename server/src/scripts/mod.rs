@@ -5,13 +5,12 @@ mod call;
 mod dossier;
 mod words;
 
-pub(crate) use call::{Call, command_in, remove_old_scratch};
+pub(crate) use call::{Call, command_in, remove_old_scratch, scratch};
 pub(crate) use dossier::{Dossier, run_for_trickle};
 pub use words::{Role, command_line, parse_script};
-pub(crate) use words::{can_be_run, locate};
+pub(crate) use words::{can_be_run, job_command_line, locate};
 
 /// Where scripts run, below the project's folder. BOINC's do too, so their `../` paths hold.
 pub(crate) const WORKING_FOLDER: &str = "tmp";
 /// Where a program that is named without a path is looked for first.
 pub(crate) const PROGRAM_FOLDER: &str = "bin";
-pub(crate) use words::job_command_line;
