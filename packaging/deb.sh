@@ -41,6 +41,7 @@ mkdir -p "$share"/{bash-completion/completions,zsh/vendor-completions,fish/vendo
 
 install -D -m 644 -t "$doc" README.md
 install -D -m 644 -t "$doc/docs" docs/*.*
+install -D -m 644 -t "$doc/docs/reference" docs/reference/*
 cat packaging/debian/copyright LICENSE-MIT >"$doc/copyright"
 ln -s copyright "$doc/LICENSE-MIT"
 ln -s ../../common-licenses/Apache-2.0 "$doc/LICENSE-APACHE"

@@ -4,10 +4,10 @@ use crate::desk::Desk;
 use crate::output::{self, Output};
 use crate::remote::Remote;
 use anyhow::{Result, ensure};
-use muster_db::Submitter;
-use muster_protocol::MasterUrl;
+use muster_db::{Batch, Submitter};
+use muster_protocol::{BatchId, MasterUrl};
 use muster_server::Project;
-use muster_server::operations::find_submitter;
+use muster_server::operations::{find_batch, find_submitter};
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -49,13 +49,20 @@ impl Context {
     }
 
     /// Whoever can open the project's folder is an operator, whichever submitter they act as.
+    pub(crate) async fn operator(&self, submitter: Option<&str>) -> Result<Submitter> {
+        Ok(Submitter { operator: true, ..find_submitter(self.project().await?, submitter).await? })
+    }
+
+    pub(crate) async fn batch(&self, id: BatchId) -> Result<Batch> {
+        find_batch(self.project().await?, &self.operator(None).await?, id).await
+    }
+
     pub(crate) async fn desk(&self, submitter: Option<&str>) -> Result<Desk> {
         if let Some(url) = &self.server {
             ensure!(submitter.is_none(), "with --server, the token says who submits; leave out --as");
             return Ok(Desk::Remote(Remote::new(url)?));
         }
-        let project = self.project().await?;
-        Ok(Desk::Local(project.clone(), Submitter { operator: true, ..find_submitter(project, submitter).await? }))
+        Ok(Desk::Local(self.project().await?.clone(), self.operator(submitter).await?))
     }
 
     /// The start of a command line that the user can paste to work on this project.

@@ -1,7 +1,7 @@
 //! Where a submitter's commands go: to the project in a folder, or to one that a server runs.
 
 use crate::context::stop_on_signal;
-use crate::output;
+use crate::progress;
 use crate::remote::Remote;
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -27,11 +27,11 @@ impl Desk {
     pub(crate) async fn submit(&self, order: Order) -> Result<Vec<Forecast>> {
         match self {
             Local(project, who) => {
-                let bar = output::progress_bar("Submitting", 0);
-                let progress = |more, total| _ = (bar.set_length(total), bar.inc(more));
+                let bar = progress::bar("Submitting", 0);
+                let advance = |more, total| _ = (bar.set_length(total), bar.inc(more));
                 // Planning changes nothing, so Ctrl-C may simply end a dry run.
                 let stop = if order.dry_run { Default::default() } else { stop_on_signal()? };
-                operations::submit(project, who, &order, &stop, &progress).await
+                operations::submit(project, who, &order, &stop, &advance).await
             }
             Away(server) => server.submit(order).await,
         }

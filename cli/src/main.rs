@@ -6,6 +6,7 @@ mod demo;
 mod desk;
 mod help;
 mod output;
+mod progress;
 mod remote;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -44,7 +45,17 @@ struct Arguments {
 
 /// Every command and option, for parsing, completions and manual pages.
 fn definition() -> clap::Command {
-    help::with_group_examples(Arguments::command())
+    let version = format!("{} (stored format {})", env!("CARGO_PKG_VERSION"), muster_db::MIGRATIONS.len());
+    help::laid_out(with_switches(Arguments::command().long_version(version)))
+}
+
+/// Lets `--beta` turn a setting on, and `--beta=false` off, for every option whose value is called `BOOL`.
+fn with_switches(command: clap::Command) -> clap::Command {
+    let as_switch = |it: clap::Arg| match it.get_value_names().is_some_and(|names| names == ["BOOL"]) {
+        true => it.num_args(0..=1).require_equals(true).default_missing_value("true").hide_possible_values(true),
+        false => it,
+    };
+    command.mut_args(as_switch).mut_subcommands(with_switches)
 }
 
 fn main() -> std::io::Result<ExitCode> {

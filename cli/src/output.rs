@@ -1,7 +1,6 @@
 //! Results go to stdout, as text or JSON. Progress, advice and errors go to stderr.
 
 use anyhow::Result;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 pub(crate) use muster_protocol::words::{counted, harmless};
 use serde_json::Value;
 use std::fmt::{self, Display};
@@ -118,11 +117,4 @@ pub(crate) fn credit(amount: f64) -> String {
 pub(crate) fn shell_word(word: &str) -> String {
     let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:=,+@".contains(c));
     if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-}
-
-/// Shows only on a terminal, and disappears when dropped.
-pub(crate) fn progress_bar(verb: &'static str, length: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix} {bar:30} {human_pos}/{human_len} {wide_msg}");
-    let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::new(length).with_style(style).with_prefix(verb).with_finish(ProgressFinish::AndClear)
 }

@@ -1,6 +1,7 @@
 //! A client of a project's API. Every call is safe to repeat, and is repeated when the network or the server fails.
 
 use crate::output::{self, harmless};
+use crate::progress;
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
@@ -96,7 +97,7 @@ impl Remote {
             forecasts.into_iter().find_map(|it| it.refusal).map_or(Ok(()), |refusal| Err(anyhow!(refusal)))?;
             order.dry_run = false;
         }
-        let bar = output::progress_bar("Uploading", missing.len() as u64);
+        let bar = progress::bar("Uploading", missing.len() as u64);
         let uploads = missing.iter().filter_map(|sha256| Some(self.upload(sha256, sources.get(sha256)?)));
         stream::iter(uploads).buffer_unordered(UPLOADS_AT_ONCE).inspect(|_| bar.inc(1)).try_collect::<()>().await?;
         drop(bar);

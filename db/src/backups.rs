@@ -12,7 +12,7 @@ const HOLDS: &str = "backup_holds";
 impl Table {
     /// Those that a backup in this build's format holds.
     pub fn all() -> Result<Vec<Table>> {
-        Ok(tables_of(migrations::FORMAT)?.into_iter().filter(|table| table.name != HOLDS).collect())
+        Ok(tables_of(migrations::MIGRATIONS.len())?.into_iter().filter(|table| table.name != HOLDS).collect())
     }
 
     pub fn column_names(&self) -> Vec<&'static str> {

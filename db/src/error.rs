@@ -14,8 +14,18 @@ pub enum Error {
     Statement(String),
     #[error("the database holds a value that muster cannot read, in the column {column}: {why}")]
     Unreadable { column: &'static str, why: String },
-    #[error("the database was written by a newer muster (format {0}); use that release")]
-    Newer(i64),
+    #[error(
+        "a newer muster has brought the database to format {found}, and this one reads up to format {known}; use the \
+         newer release, or restore a backup from before the upgrade"
+    )]
+    Newer { found: usize, known: usize },
+    #[error(
+        "the migration to format {to} failed: {why}. Nothing was changed, so the release that you had still opens it, \
+         in format {from}"
+    )]
+    Migration { from: usize, to: usize, why: String },
+    #[error("muster's tables cannot be made there: {0}; give it an empty database in which it may make tables")]
+    Occupied(String),
     #[error("the database was made by a build of muster whose format was never released; use that build")]
     Unreleased,
     #[error("the database holds no muster project; check <database_url> in config.xml")]

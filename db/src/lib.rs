@@ -78,7 +78,7 @@ pub use outputs::{Chunk, OutputKey, StoredOutput, UploadTarget};
 pub use pace::Pace;
 pub use passes::{Pass, PassKind};
 pub use restoring::Restoring;
-pub use seam::{Database, Location, Session, Table};
+pub use seam::{Database, Location, MIGRATIONS, Session, Table};
 pub use shares::Submitter;
 pub use site_status::{AppActivity, Population, SiteStatus};
 pub use status::{Backlog, Status};

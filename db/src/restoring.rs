@@ -1,7 +1,8 @@
 //! Fills an empty database from a backup, in one transaction.
 
 use crate::seam::{Kind, Set, Value, migrations, params, tables_of};
-use crate::{Database, Error, Location, Result, Session, Table};
+use crate::{Database, Error, Location, MIGRATIONS, Result, Session, Table};
+use muster_protocol::md5_hex;
 use serde_json::Value as Json;
 
 /// The counters whose numbers clients, submitters and statistics sites hold on to.
@@ -16,19 +17,19 @@ pub struct Restoring {
 impl Restoring {
     /// What a backup notes of its format: a digest of each migration.
     pub fn own_format() -> Vec<String> {
-        migrations::digests().collect()
+        MIGRATIONS.iter().map(md5_hex).collect()
     }
 
     /// Fails unless this build can bring that format up to date.
     pub fn check_format(format: &[String]) -> Result<()> {
-        migrations::check(format)
+        migrations::check(format, MIGRATIONS)
     }
 
     /// Makes the tables as that format had them. `None` if the database has muster's tables already.
     pub async fn begin(location: &Location, format: &[String]) -> Result<Option<(Database, Restoring)>> {
         let database = Database::connect(location).await?;
         let mut session = database.write().await?;
-        if migrations::advance(&mut session, format.len()).await? > 0 {
+        if migrations::advance(&mut session, MIGRATIONS, format.len()).await? > 0 {
             return Ok(None);
         }
         let tables = tables_of(format.len())?;
@@ -54,7 +55,7 @@ impl Restoring {
 
     /// Brings the format up to date, and gives the fingerprint of the project's keys.
     pub async fn migrate(&mut self) -> Result<String> {
-        migrations::advance(&mut self.session, migrations::FORMAT).await?;
+        migrations::advance(&mut self.session, MIGRATIONS, MIGRATIONS.len()).await?;
         self.session.key_fingerprint().await
     }
 

@@ -3,7 +3,7 @@
   Give a version its class with the plan-class option of `muster version add`.
 
   This file replaces the built-in classes. The server rereads it when it changes, and keeps
-  the last good one if it has an error. Every element is described in docs/plan-classes.md.
+  the last good one if it has an error. Every element is described in docs/reference/plan-classes.md.
 
   The BOINC client gives meaning to parts of a name. Do not put "opencl", "cuda", "ati" (as in
   "native" or "simulation"), "vbox", "wsl" or "docker" in the name of a class that is not of that kind.

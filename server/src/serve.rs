@@ -10,16 +10,19 @@ use crate::uploads::{Lookup, Recording, UploadRounds};
 use crate::workers::{Bells, keep_running};
 use crate::{Project, connections};
 use anyhow::{Result, anyhow};
-use muster_db::Worker;
+use muster_db::{Database, Worker};
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::info;
 
 const BACKLOG: u32 = 4096;
+const FORMAT_CHECK: Duration = Duration::from_secs(1);
 
 pub fn listen(address: SocketAddr) -> Result<TcpListener> {
     let bind = || {
@@ -40,7 +43,8 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener> {
     })
 }
 
-/// Returns once `stop` is cancelled and every transaction in flight has finished.
+/// Returns once `stop` is cancelled and every transaction in flight has finished. It stops by itself, and fails, if a
+/// newer release migrates the database.
 pub async fn serve(
     project: Arc<Project>,
     listener: TcpListener,
@@ -71,6 +75,8 @@ pub async fn serve(
         tasks.spawn(stop.clone().run_until_cancelled_owned(certificate.follow(project.clone())));
     }
 
+    let superseded = tasks.spawn(stop_if_superseded(project.database.clone(), stop.clone()));
+
     info!("serving {} on {}", project.config().master_url, listener.local_addr()?);
     let server = Arc::new(Server {
         project,
@@ -87,7 +93,21 @@ pub async fn serve(
     routes_closed.cancel();
     tasks.close();
     tasks.wait().await;
-    Ok(())
+    superseded.await?
+}
+
+/// A server that went on would write rows as its own format has them.
+async fn stop_if_superseded(database: Database, stop: CancellationToken) -> Result<()> {
+    let watch = async {
+        loop {
+            sleep(FORMAT_CHECK).await;
+            if let Err(newer @ muster_db::Error::Newer { .. }) = database.check_format().await {
+                stop.cancel();
+                return Err(newer.into());
+            }
+        }
+    };
+    stop.run_until_cancelled(watch).await.unwrap_or(Ok(()))
 }
 
 /// For a task that spends much of its time in the database, which on SQLite blocks the thread.

@@ -11,7 +11,7 @@ on_both_databases!(
     init_over_a_project_changes_nothing,
     a_running_server_sends_the_newest_live_version,
     the_audit_names_each_breach,
-    a_database_that_is_newer_or_anothers_is_refused,
+    another_projects_database_is_refused,
 );
 
 fn init_over_a_project_changes_nothing(backend: Backend) {
@@ -143,10 +143,8 @@ fn the_audit_names_each_breach(backend: Backend) {
     assert_mentions(&project.refusal("batch fetch 1 --to out"), &["out/0/out was not written"]);
 }
 
-fn a_database_that_is_newer_or_anothers_is_refused(backend: Backend) {
+fn another_projects_database_is_refused(backend: Backend) {
     let (project, other) = (Project::init(backend, ""), Project::init(Backend::Sqlite, ""));
     project.write("project/keys/secret", other.read("project/keys/secret"));
     assert_mentions(&project.refusal("serve"), &["keys", "not those of the project"]);
-    project.sql("UPDATE migrations SET format = 9999");
-    assert_mentions(&project.refusal("status"), &["newer muster"]);
 }

@@ -110,7 +110,7 @@ fn accounts_and_credit_survive(backend: Backend) {
     assert_eq!(first(&reply, "team_name"), "Adders");
     returning.call(0);
     assert_eq!(returning.id, 40);
-    assert_mentions(&old.host("eve").call(1), &["banned"]);
+    assert_mentions(&old.host("eve").call(1), &["has blocked this computer"]);
     Host::of_user(&project.url, "newcomer");
     assert_eq!(project.list("user list").last().unwrap()["id"], 9000);
 

@@ -8,7 +8,8 @@ use std::process::Command;
 /// The commands that `muster GROUP --help` lists.
 fn members(place: &Workplace, group: &str) -> Vec<String> {
     let help = place.run(&format!("{group} --help"));
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let first_heading = if group.is_empty() { "A project:" } else { "Commands:" };
+    let listed = help.lines().skip_while(|line| *line != first_heading).take_while(|line| *line != "Options:");
     let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     names.filter(|name| !["", "help"].contains(name)).map(str::to_owned).collect()
 }

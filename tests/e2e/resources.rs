@@ -234,7 +234,7 @@ fn another_platform_takes_boincs_wrapper_with_a_job_file() {
 
 #[test]
 fn the_guide_defines_every_term() {
-    let glossary = include_str!("../../docs/scientists.md").split_once("## Glossary").unwrap().1.to_lowercase();
+    let glossary = include_str!("../../docs/glossary.md").to_lowercase();
     let terms = "app,batch,task,instance,replica,quorum,job file,action,dry run,time limit,deadline,request,grant,host,node,\
         active host,host class,core,usable cores,gpu request,cores per gpu,exclusive,spread,reservation,scale,sweep,duplicate,\
         memory bound,plan class,feasibility,binding constraint,submitter,volunteer,bank,association,shares,usage,core-hour,\

@@ -2,6 +2,7 @@
 
 use super::http::{self, all, first};
 use muster_protocol::md5_hex;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone)]
 pub struct Host {
@@ -20,14 +21,14 @@ pub struct Host {
     pub reports: Vec<(String, String)>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
     pub name: String,
     pub job: String,
     pub outputs: Vec<Output>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Output {
     pub name: String,
     pub signature: String,

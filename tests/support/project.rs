@@ -1,6 +1,6 @@
 //! A project in a temporary folder, worked through the `muster` binary.
 
-use super::{free_port, http, postgres, wait_until};
+use super::{eventually, free_port, http, postgres, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::fs::{self, File};
@@ -266,6 +266,10 @@ impl Server {
 
     pub fn await_log(&self, text: &str) {
         wait_until(&format!("the log to say {text:?}"), || self.log().contains(text));
+    }
+
+    pub fn await_exit(&mut self) -> ExitStatus {
+        eventually("the server to exit", || self.process.try_wait().unwrap())
     }
 
     pub fn kill(&mut self) {

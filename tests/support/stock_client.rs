@@ -6,6 +6,7 @@ use super::tools::BOINC;
 use super::{eventually, free_port, pretend_gpus, wait_until};
 use muster_protocol::md5_hex;
 use rustix::process::{Pid, Signal, kill_process_group};
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
@@ -102,6 +103,15 @@ impl StockClient {
         let proof = md5_hex(first(&client.call("auth1", &[]), "nonce").to_owned() + PASSWORD);
         assert!(client.call("auth2", &[("nonce_hash", &proof)]).contains("<authorized/>"));
         client
+    }
+
+    /// The variables with which a script can run the real `boinccmd` on it.
+    pub fn for_boinccmd(&self) -> [(&'static str, OsString); 3] {
+        [
+            ("BOINCCMD", BOINC.path.with_file_name("boinccmd").into()),
+            ("LIBRARIES", BOINC.libraries.clone().into()),
+            ("CLIENT", self.running.folder.path().into()),
+        ]
     }
 
     pub fn set_cores(&mut self, cores: u32) {

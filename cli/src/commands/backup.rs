@@ -3,16 +3,14 @@
 use super::places::Places;
 use crate::context::{Context, muster_in, stop_on_signal};
 use crate::output::{self, counted};
+use crate::progress::Progress;
 use anyhow::Result;
 use muster_protocol::units::size_text;
 use muster_server::backup::{Contents, RestoreOrders, Watch, back_up, restore};
 use serde_json::{Value, json};
-use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
-const SECONDS_PER_LINE: u64 = 5;
-
-/// Copy the project, running or not, to one file: its database, files, keys and settings
+/// Copy the whole project to one file, running or not
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster backup /mnt/backups/project.tar")]
 pub(crate) struct Backup {
@@ -25,6 +23,7 @@ pub(crate) struct Backup {
 #[command(after_help = "Examples:\n  muster restore project.tar --into project\n  \
                         muster restore project.tar --into moved --database postgres://muster@127.0.0.1/muster --skip-ids 0")]
 pub(crate) struct Restore {
+    /// What `muster backup` wrote
     file: PathBuf,
     /// A new or empty folder [default: the project's folder, as -C names it]
     #[arg(long, value_name = "DIR")]
@@ -78,20 +77,11 @@ impl Restore {
     }
 }
 
-/// Shows a bar on a terminal, and now and then a line in a log.
 async fn watched(verb: &'static str, work: impl AsyncFnOnce(&Watch<'_>) -> Result<Contents>) -> Result<Contents> {
-    let (bar, next_line) = (output::progress_bar(verb, 0), Cell::new(SECONDS_PER_LINE));
-    let progress = |things: &'static str, done, total| {
-        bar.update(|state| _ = (state.set_len(total), state.set_pos(done)));
-        bar.set_message(things);
-        let seconds = bar.elapsed().as_secs();
-        if bar.is_hidden() && seconds >= next_line.get() {
-            next_line.set(seconds + SECONDS_PER_LINE.max(seconds / 4));
-            output::note(format_args!("{verb}: {done} of {total} {things}"));
-        }
-    };
-    let contents = work(&Watch { progress: &progress, stop: &stop_on_signal()? }).await?;
-    bar.finish_and_clear();
+    let progress = Progress::new(verb);
+    let reach = |things, done, total| progress.reach(things, done, total);
+    let contents = work(&Watch { progress: &reach, stop: &stop_on_signal()? }).await?;
+    drop(progress);
     output::warn(&contents.warnings);
     Ok(contents)
 }

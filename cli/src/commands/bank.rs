@@ -19,6 +19,7 @@ pub(crate) enum BankCommand {
 
 #[derive(clap::Args)]
 pub(crate) struct Settings {
+    /// The bank's name
     #[arg(value_parser = parse_name)]
     name: String,
     /// The bank that it is in [default: root]

@@ -5,7 +5,7 @@ use anyhow::Result;
 use clap_complete::Shell;
 use serde_json::json;
 
-/// Print a script with which a shell completes muster's commands and options. Needs no project
+/// Print a script with which a shell completes muster's commands
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   muster completions bash > ~/.local/share/bash-completion/completions/muster

@@ -3,6 +3,7 @@
 use super::{PAGE, parse_venue};
 use crate::context::Context;
 use anyhow::{Context as _, Result};
+use clap::ArgGroup;
 use muster_db::KnownHost;
 use muster_protocol::{HostId, Time};
 use muster_scheduler::HostSettings;
@@ -21,17 +22,18 @@ pub(crate) enum HostCommand {
 /// Change how a computer is treated
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster host set 12 --banned")]
-#[group(required = true, multiple = true, args = ["venue", "banned", "low_turnaround"])]
+#[command(group = ArgGroup::new("change").required(true).multiple(true).args(["venue", "banned", "low_turnaround"]))]
 pub(crate) struct Set {
+    /// As `muster host list` shows it
     id: HostId,
     /// Which <venue> of its owner's preferences it goes by; '' for its owner's
     #[arg(long, value_name = "NAME", value_parser = parse_venue)]
     venue: Option<String>,
     /// Send it no tasks
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(long, value_name = "BOOL")]
     banned: Option<bool>,
     /// It returns tasks quickly, so it gets the urgent ones under <batch_accel>
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(long, value_name = "BOOL")]
     low_turnaround: Option<bool>,
 }
 

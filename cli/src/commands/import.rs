@@ -1,17 +1,12 @@
 //! `muster import`.
 
 use crate::context::{Context, muster_in};
-use crate::output::{note, progress_bar};
+use crate::progress::Progress;
 use anyhow::{Result, ensure};
-use muster_server::import::{Destination, Orders, Progress, import};
-use std::cell::Cell;
+use muster_server::import::{self, Destination, Orders, import};
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
-/// Between two lines of progress, where there is no terminal for a bar.
-const PAUSE: Duration = Duration::from_secs(10);
-
-/// Move a BOINC project in, with its accounts, credit, versions and jobs
+/// Move a BOINC project in, with its accounts, credit and work
 ///
 /// Stop the project first. Its folder and its database are only read. After an interruption, run the same command again.
 #[derive(clap::Args)]
@@ -40,18 +35,10 @@ impl Import {
         let into = folder.clone().map(|folder| Destination { folder, database_url, storage_url });
         let orders = Orders { boinc_folder: self.boinc_dir, boinc_database: self.from, into };
 
-        let (bar, last_line) = (progress_bar("Importing", 0), Cell::new(Instant::now()));
-        let show = |Progress { what, done, total }| {
-            bar.set_length(total.unwrap_or(done));
-            bar.set_position(done);
-            bar.set_message(what);
-            if bar.is_hidden() && last_line.get().elapsed() > PAUSE {
-                last_line.set(Instant::now());
-                note(format_args!("{what}: {done}{}", total.map(|total| format!(" of {total}")).unwrap_or_default()));
-            }
-        };
+        let progress = Progress::new("import");
+        let show = |import::Progress { what, done, total }| progress.reach(what, done, total.unwrap_or(done));
         let report = import(&orders, &show).await?;
-        drop(bar);
+        drop(progress);
 
         let mut object = serde_json::to_value(&report)?;
         (object["ok"], object["dry_run"]) = (report.is_whole().into(), self.dry_run.into());
@@ -64,7 +51,7 @@ impl Import {
             return Ok(());
         };
         context.output.advise(format_args!(
-            "\nNext: {muster} check\n  {muster} user set EMAIL --admin true, for each admin\n  {muster} serve, in place of Apache"
+            "\nNext: {muster} check\n  {muster} user set EMAIL --admin, for each admin\n  {muster} serve, in place of Apache"
         ));
         Ok(())
     }

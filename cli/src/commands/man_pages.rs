@@ -11,7 +11,7 @@ use serde_json::json;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Write a manual page for each command. Needs no project
+/// Write a manual page for each command
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster man-pages --to ~/.local/share/man/man1")]
 pub(crate) struct ManPages {
@@ -54,8 +54,8 @@ fn page(command: &Command, name: &str, parent: Option<&str>) -> Result<Vec<u8>> 
 
     let mut ending = Roff::new();
     ending.control("SH", ["EXAMPLES"]).control("nf", []);
-    for line in command.get_after_help().map(ToString::to_string).unwrap_or_default().lines().skip(1) {
-        ending.text([roman(line.strip_prefix("  ").unwrap_or(line))]);
+    for line in crate::help::examples(command) {
+        ending.text([roman(line)]);
     }
     ending.control("fi", []);
     if let Some(parent) = parent {

@@ -25,7 +25,6 @@ mod stage_file;
 mod status;
 mod submit;
 mod submitter;
-mod sync;
 mod team;
 mod token;
 mod trickle;
@@ -64,13 +63,13 @@ pub(crate) enum Command {
     /// Follow, cancel, fetch and retire batches of tasks
     #[command(subcommand)]
     Batch(batch::BatchCommand),
-    /// Show the tree of banks and submitters, with their shares, usage and fair-share factors
+    /// Show the banks and submitters, with their shares and usage
     #[command(after_help = "Example:\n  muster shares")]
     Shares,
     /// Add and change banks, which group submitters for fair share
     #[command(subcommand)]
     Bank(bank::BankCommand),
-    /// Add and change those who submit tasks, their shares and limits
+    /// Add and change submitters, their shares and limits
     #[command(subcommand)]
     Submitter(submitter::SubmitterCommand),
     /// Make and revoke tokens for the API
@@ -103,10 +102,10 @@ pub(crate) enum Command {
     /// List and change volunteers' computers
     #[command(subcommand)]
     Host(host::HostCommand),
-    /// List the instances of tasks, which BOINC calls results, and see how their credit came about
+    /// List the instances of tasks, and see how they were paid
     #[command(subcommand)]
     Result(result::ResultCommand),
-    /// Read and handle messages from running tasks, and send messages to them
+    /// Read, handle and send the messages of running tasks
     #[command(subcommand)]
     Trickle(trickle::TrickleCommand),
     #[command(flatten)]

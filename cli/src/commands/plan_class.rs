@@ -30,7 +30,7 @@ pub(crate) struct Eval {
     /// A plan_class_spec.xml [default: the built-in classes]
     #[arg(long, value_name = "FILE")]
     spec: Option<PathBuf>,
-    /// Repeats
+    /// The class to try; repeats
     #[arg(long, value_name = "NAME", required = true, num_args = 1..)]
     class: Vec<String>,
     /// The median speed of the project's cores, which a host that claims none is given
@@ -39,12 +39,13 @@ pub(crate) struct Eval {
     /// Their 95th percentile; no core counts as more than 1.1 times that
     #[arg(long, value_name = "FLOPS", default_value = "3.3e9", value_parser = parse_flops)]
     p95: f64,
-    /// [default: a class's bounds on it are not tested]
+    /// The task's id, for a class with bounds on it [default: they are not tested]
     #[arg(long, value_name = "ID")]
     job_id: Option<i64>,
-    /// [default: a class's bounds on it are not tested]
+    /// The batch's id, likewise
     #[arg(long, value_name = "ID")]
     batch_id: Option<i64>,
+    /// The id of the host's owner, for a class that is only for one user
     #[arg(long, value_name = "ID", default_value = "0")]
     user_id: UserId,
     /// A file with the user's <project_preferences>

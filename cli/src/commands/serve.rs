@@ -5,11 +5,13 @@ use anyhow::{Result, bail};
 use muster_db::Worker;
 use std::net::{Ipv4Addr, SocketAddr};
 
-/// Run the project until SIGTERM or Ctrl-C; with --json its log is JSON
+/// Run the project until SIGTERM or Ctrl-C
+///
+/// With --json its log is JSON.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  muster serve\n  MUSTER_LOG=debug muster serve --listen 0.0.0.0:8080")]
 pub(crate) struct Serve {
-    /// [default: the master URL's port; on loopback if that URL is, else on every IPv4 address]
+    /// The address to listen on [default: the master URL's port; on loopback if that URL is, else on every IPv4 address]
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     listen: Option<SocketAddr>,
     /// Workers to leave to their one-pass commands: transition, validate, assimilate, delete-files, purge,

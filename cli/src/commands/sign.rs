@@ -6,13 +6,16 @@ use muster_server::operations::sign_offline;
 use serde_json::json;
 use std::path::PathBuf;
 
-/// Write FILE.sig for `version add`, on the machine where the code signing key is kept. Needs no project
+/// Sign programs where the code signing key is kept offline
+///
+/// It writes FILE.sig for `version add`, and needs no project.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster sign --key /media/usb/code_sign_private fold fold.wrapper")]
 pub(crate) struct Sign {
     /// The project's keys/code_sign_private, moved off the server
     #[arg(long, value_name = "FILE")]
     key: PathBuf,
+    /// The files that `version add` asked to have signed
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Move inputs into the project, where create-work finds them by their names
+/// Move inputs into the project, for create-work to find by name
 #[derive(clap::Args)]
 #[command(
     args_override_self = true,
@@ -40,7 +40,11 @@ impl StageFile {
         let (project, mut paths) = (context.project().await?, BTreeSet::new());
         if self.release {
             let names = Vec::from_iter(self.paths.iter().map(|path| NamedFile::at(None, path).name));
-            return operations::unstage(project, &Vec::from_iter(names.iter().map(String::as_str))).await;
+            operations::unstage(project, &Vec::from_iter(names.iter().map(String::as_str))).await?;
+            let mut told = names.iter().filter(|_| self.verbose || context.output.json);
+            return told.try_for_each(|name| {
+                context.output.result(json!({"name": name, "action": "released"}), format_args!("{name}: released"))
+            });
         }
         for path in &self.paths {
             paths.extend(files_at(path).with_context(|| format!("cannot stage {}", path.display()))?);
@@ -79,7 +83,7 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths.into_iter().filter(|path| path.is_file()).collect())
 }
 
-/// Print where to write an input for create-work to take in, and make its folder
+/// Print where to write an input for create-work to take in
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  make-input > \"$(muster dir-hier-path run_1.in)\"")]
 pub(crate) struct DirHierPath {

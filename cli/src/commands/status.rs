@@ -6,7 +6,7 @@ use anyhow::Result;
 use muster_server::operations::{InstanceCounts, held, troubles};
 use serde_json::{Value, json};
 
-/// Count the project's tasks, instances, users, hosts and credit, and say what is held up
+/// Count tasks, users, hosts and credit, and say what is held up
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster status --json")]
 pub(crate) struct Status {

@@ -15,7 +15,7 @@ pub(crate) enum SubmitterCommand {
     Add(Settings),
     /// Change a submitter's account, or their shares or limits in one bank
     #[command(
-        after_help = "Example:\n  muster submitter set ada --max-cores 1000 --max-gpus none\n  muster submitter set ada --account ada@example.org --account-apps fold,dock"
+        after_help = "Examples:\n  muster submitter set ada --max-cores 1000 --max-gpus none\n  muster submitter set ada --account ada@example.org --account-apps fold,dock"
     )]
     Set(Settings),
     /// List them; `muster shares` has their shares and usage
@@ -25,9 +25,10 @@ pub(crate) enum SubmitterCommand {
 
 #[derive(clap::Args)]
 pub(crate) struct Settings {
+    /// The submitter's name
     #[arg(value_parser = parse_name)]
     name: String,
-    /// [default: root for a new submitter, else their usual one]
+    /// The bank that the shares and limits are in [default: root for a new submitter, else their usual one]
     #[arg(long)]
     bank: Option<String>,
     /// Charge this bank when `submit` names none; at first it is the one that they were added to
@@ -37,7 +38,7 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "N", value_parser = share_count())]
     shares: Option<u64>,
     /// Their tokens reach every batch, and allow urgency above 16, targets and --credit
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    #[arg(long, value_name = "BOOL")]
     operator: Option<bool>,
     /// Refuse a submission that would leave them more unfinished tasks; none lifts any of these limits
     #[arg(long, value_name = "N", value_parser = parse_limit)]

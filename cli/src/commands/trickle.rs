@@ -3,6 +3,7 @@
 use super::PAGE;
 use crate::context::Context;
 use anyhow::{Context as _, Result, anyhow};
+use clap::ArgGroup;
 use muster_db::StoredTrickle;
 use muster_protocol::names::split_instance_name;
 use muster_protocol::reply::TrickleDown;
@@ -22,6 +23,7 @@ pub(crate) enum TrickleCommand {
     Send {
         /// Its name, as `muster result list` shows it
         instance: String,
+        /// The message
         text: String,
     },
     Handle(Handle),
@@ -34,8 +36,9 @@ pub(crate) enum TrickleCommand {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  muster trickle handle runtime --credit 1d\n  \
     muster trickle handle alive --extend 1d --within 2d")]
-#[group(id = "handler", required = true, args = ["echo", "credit", "extend", "script", "none"])]
+#[command(group = ArgGroup::new("handler").required(true).args(["echo", "credit", "extend", "script", "none"]))]
 pub(crate) struct Handle {
+    /// The name that the program gives such messages
     variety: String,
     /// Send each back to its task
     #[arg(long)]

@@ -4,6 +4,7 @@ use super::{PAGE, parse_venue, read_preferences};
 use crate::context::Context;
 use crate::output::counted;
 use anyhow::{Result, anyhow};
+use clap::ArgGroup;
 use muster_config::PreferencesFile;
 use muster_db::{Credentials, Payee, UserListing};
 use muster_protocol::UserId;
@@ -17,28 +18,32 @@ pub(crate) enum UserCommand {
     /// Make an account, and print its key and the command that attaches a client
     #[command(after_help = "Example:\n  muster user add lab@example.org")]
     Add {
+        /// The account's address
         email: String,
-        /// [default: the email's first part]
+        /// The name that others see [default: the address's first part]
         #[arg(long)]
         name: Option<String>,
         /// It may use the admin pages; also prints the link that sets its password
         #[arg(long)]
         admin: bool,
     },
-    /// Print an account's key again
+    /// Print an account's key, and nothing else
     #[command(after_help = "Example:\n  muster user key lab@example.org")]
     Key {
+        /// The account's address
         email: String,
     },
     /// Print a link with which an account's owner sets its password, once and within a day
     #[command(after_help = "Example:\n  muster user reset-link someone@example.org")]
     ResetLink {
+        /// The account's address
         email: String,
     },
     Set(Set),
     /// Erase an account and its computers for good; their credit stays in the totals, under no name
     #[command(after_help = "Example:\n  muster user delete someone@example.org")]
     Delete {
+        /// The account's address
         email: String,
     },
     /// List the accounts
@@ -46,45 +51,45 @@ pub(crate) enum UserCommand {
     List,
 }
 
-/// Change an account's preferences, venue or team, or what statistics sites are told of it
+/// Change an account's name, rights, preferences or team, or what statistics sites are told of it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster user set lab@example.org --project-prefs gpus-only.xml --venue work")]
-#[group(required = true, multiple = true)]
-#[group(args = ["project_prefs", "computing_prefs", "venue", "team", "own_jobs_only", "export_consent", "show_hosts", "country", "url", "admin", "name"])]
+#[command(group = ArgGroup::new("change").required(true).multiple(true))]
 pub(crate) struct Set {
+    /// The account's address
     email: String,
     /// A file with <project_preferences>: which apps and devices, test work, limits
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, group = "change", value_name = "FILE")]
     project_prefs: Option<PathBuf>,
     /// A file with <global_preferences>: how much of each computer BOINC may use
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, group = "change", value_name = "FILE")]
     computing_prefs: Option<PathBuf>,
     /// Which <venue> of those its computers go by, unless they have their own; '' for none
-    #[arg(long, value_name = "NAME", value_parser = parse_venue)]
+    #[arg(long, group = "change", value_name = "NAME", value_parser = parse_venue)]
     venue: Option<String>,
     /// The team that it is in, which is founded if need be; '' for none
-    #[arg(long, value_name = "NAME", value_parser = parse_line)]
+    #[arg(long, group = "change", value_name = "NAME", value_parser = parse_line)]
     team: Option<String>,
     /// Its computers run only tasks that are targeted at them
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(long, group = "change", value_name = "BOOL")]
     own_jobs_only: Option<bool>,
     /// Whether its owner agrees to being listed in the statistics export
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(long, group = "change", value_name = "BOOL")]
     export_consent: Option<bool>,
     /// Whether the export says which computers are its
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(long, group = "change", value_name = "BOOL")]
     show_hosts: Option<bool>,
     /// For the export; '' for none
-    #[arg(long, value_name = "NAME", value_parser = parse_line)]
+    #[arg(long, group = "change", value_name = "NAME", value_parser = parse_line)]
     country: Option<String>,
     /// Its owner's web page, for the export; '' for none
-    #[arg(long, value_parser = parse_line)]
+    #[arg(long, group = "change", value_parser = parse_line)]
     url: Option<String>,
     /// The name that others see
-    #[arg(long, value_parser = parse_name)]
+    #[arg(long, group = "change", value_parser = parse_name)]
     name: Option<String>,
     /// Whether it may use the admin pages
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(long, group = "change", value_name = "BOOL")]
     admin: Option<bool>,
 }
 
@@ -144,6 +149,7 @@ fn dated(xml: String) -> String {
 impl UserCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
+        let is_key_only = matches!(self, UserCommand::Key { .. });
         let needs_password = matches!(self, UserCommand::Add { admin: true, .. });
         let (access, email) = match self {
             UserCommand::Set(set) => return set.run(context).await,
@@ -177,7 +183,7 @@ impl UserCommand {
             text += &format!("\nTo set its password and reach the dashboard, open within a day:\n  {link}");
             object["link"] = link.into();
         }
-        context.output.result(object, text)
+        context.output.result(object, if is_key_only { &access.key } else { &text })
     }
 }
 

@@ -5,7 +5,8 @@ mod work;
 
 use crate::commands::serve::parse_address;
 use crate::context::{Context, muster_in, start_logging, stop_on_signal};
-use crate::output::{self, credit};
+use crate::output::credit;
+use crate::progress;
 use anyhow::{Context as _, Result, ensure};
 use futures::future::try_join_all;
 use indicatif::HumanCount;
@@ -27,13 +28,13 @@ const HONEST: [&str; 3] = ["ada", "emmy", "srinivasa"];
 const LIAR: &str = "pinocchio";
 const POLL: Duration = Duration::from_millis(50);
 
-/// Watch a project count primes, with built-in volunteers of whom one lies
+/// Watch a project count primes, with built-in volunteers
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  muster demo\n  muster demo primes-project --exit-when-done")]
 pub(crate) struct Demo {
     /// The folder to keep the project in [default: a temporary one]
     dir: Option<PathBuf>,
-    /// [default: 127.0.0.1:8080, or a free port if that is taken]
+    /// The address to listen on [default: 127.0.0.1:8080, or a free port if that is taken]
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     listen: Option<SocketAddr>,
     /// Exit after the answer, instead of serving on for a stock client
@@ -145,7 +146,7 @@ impl Demo {
 }
 
 async fn watch(project: &Project, batch: BatchId, done: &CancellationToken) -> Result<()> {
-    let bar = output::progress_bar("Validated", work::BLOCKS);
+    let bar = progress::bar("Validated", work::BLOCKS);
     loop {
         let batch = project.database.read().await?.batch(batch).await?.context("the demo's batch is gone")?;
         bar.set_position(batch.validated);

@@ -1,7 +1,7 @@
 //! Opens either database, and starts sessions on it.
 
 use super::session::{Link, Use};
-use super::{Location, Session, migrations, postgres, sqlite};
+use super::{Location, MIGRATIONS, Session, migrations, postgres, sqlite};
 use crate::commons::CommonsCache;
 use crate::{Error, Result};
 use std::sync::Arc;
@@ -20,14 +20,19 @@ enum Pools {
 impl Database {
     /// Opens a project's database, bringing an older format up to date.
     pub async fn open(location: &Location) -> Result<Database> {
+        Database::open_with(location, MIGRATIONS).await
+    }
+
+    /// The same, as a release with these migrations would.
+    pub async fn open_with(location: &Location, history: &[&str]) -> Result<Database> {
         if matches!(location, Location::Sqlite(path) if !path.exists()) {
             return Err(Error::NoProject);
         }
         let database = Database::connect(location).await?;
-        let format = migrations::format_of(&mut database.read().await?).await;
+        let format = migrations::format_of(&mut database.read().await?, history).await;
         match format {
-            Ok(migrations::FORMAT) => {}
-            Ok(_) => migrations::apply(database.write().await?).await?,
+            Ok(format) if format == history.len() => {}
+            Ok(_) => migrations::apply(database.write().await?, history).await?,
             Err(Error::Statement(why)) if why.contains("no such table") || why.contains("does not exist") => {
                 return Err(Error::NoProject);
             }
@@ -39,8 +44,13 @@ impl Database {
     /// Opens a database that may be empty, and gives it the schema.
     pub async fn create(location: &Location) -> Result<Database> {
         let database = Database::connect(location).await?;
-        migrations::apply(database.write().await?).await?;
+        migrations::apply(database.write().await?, MIGRATIONS).await?;
         Ok(database)
+    }
+
+    /// Fails with [`Error::Newer`] if a later release has migrated it since it was opened.
+    pub async fn check_format(&self) -> Result<()> {
+        migrations::format_of(&mut self.read().await?, MIGRATIONS).await.map(drop)
     }
 
     pub(crate) async fn connect(location: &Location) -> Result<Database> {

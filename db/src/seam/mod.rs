@@ -14,6 +14,7 @@ mod value;
 
 pub use database::Database;
 pub use location::Location;
+pub use migrations::MIGRATIONS;
 pub(crate) use row::Row;
 pub use schema::Table;
 pub(crate) use schema::{Kind, tables_of};

@@ -132,7 +132,7 @@ pub(super) fn verify(mut file: &File, watch: &Watch<'_>) -> Result<Manifest> {
     let manifest: Manifest = serde_json::from_value(manifest).context("its manifest cannot be read")?;
     match Restoring::check_format(&manifest.migrations) {
         Ok(()) => Ok(manifest),
-        Err(Error::Newer(_)) => bail!(newer),
+        Err(Error::Newer { .. }) => bail!(newer),
         Err(_) => bail!("it was made by a build of muster whose format was never released; use that build"),
     }
 }

@@ -77,8 +77,8 @@ impl Origin {
 }
 
 fn option<'a>(top: &'a Element, name: &str) -> &'a str {
-    let options = top.child("config").into_iter().flat_map(|section| &section.children);
-    options.filter(|option| option.name == name).last().map_or("", Element::text)
+    let mut options = top.child("config").into_iter().flat_map(|section| &section.children);
+    options.rfind(|option| option.name == name).map_or("", Element::text)
 }
 
 /// A project's folder has often been moved or copied, and its `config.xml` left as it was.

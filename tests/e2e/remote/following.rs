@@ -65,7 +65,7 @@ fn a_batch_is_followed_fetched_and_retired(backend: Backend) {
     let told = ["large_0|1|Completed and validated|3000000", "broken_0|3|Error while computing|", "unsent_0|5|Unsent|"];
     assert_eq!([1, 3, 5].map(instance), told);
     let completed = |job| ada.call("query_completed_job", &format!("<job_name>{job}</job_name>"));
-    assert_mentions(&completed("small"), &["<error_mask>0<", "<canonical_resultid>2<", "<elapsed_time>100<"]);
+    assert_mentions(&completed("small"), &["<error_mask>0<", "<canonical_resultid>2<", "<cpu_time>2.5<"]);
     assert_mentions(&completed("broken"), &["<error_resultid>3<", "<exit_status>7<", "1 &lt; 2 &amp; ]]&gt;"]);
 
     ada.refused("abort_jobs", "<job_name>unsent</job_name><job_name>absent</job_name>", "you have no job absent");

@@ -5,6 +5,7 @@ use crate::support::assert_mentions;
 use crate::support::host::{Host, sign_up};
 use crate::support::http::{self, all, first, get};
 use crate::support::project::Backend;
+use std::collections::BTreeSet;
 
 on_both_databases!(
     a_job_is_sent_as_it_was_described,
@@ -34,7 +35,10 @@ fn a_job_is_sent_as_it_was_described(backend: Backend) {
     assert_eq!(all(&ada.call("query_batch", &id), "name"), ["ada:app:1", "app_1_0", "première"]);
 
     let reply = host.call(1);
-    assert_mentions(&reply, &["<name>première_0</name>", "<open_name>log</open_name>", "--say \"a b\" 1+1"]);
+    assert_mentions(
+        &reply,
+        &["<name>première_0</name>", "<open_name>log</open_name>", "--arguments=--say,a%20b,1%2B1,"],
+    );
     assert_eq!(first(&reply, "rsc_disk_bound").parse(), Ok(3e6));
     assert_eq!(get(first(reply.split("<name>jf_").nth(1).unwrap(), "url")).text(), " é & <b>\n");
     let particulars = project.column("SELECT particulars FROM jobs ORDER BY id");
@@ -155,8 +159,9 @@ fn a_submitter_can_target_only_their_own_computers(backend: Backend) {
     ada.submit(&job("aimed", "<target_host>1</target_host>"));
     project.run("user set ada@example.org --own-jobs-only");
     ada.submit(&job("kept", ""));
-    let sent = |host: &mut Host| [(); 2].map(|()| first(&host.call(1), "wu_name").to_owned()).concat();
-    assert_eq!([sent(&mut hosts[1]), sent(&mut hosts[0])], ["", "aimedkept"]);
+    (0..2).for_each(|_| hosts.iter_mut().rev().for_each(|host| _ = host.call(1)));
+    let held = |host: &Host| Vec::from_iter(BTreeSet::from_iter(host.held.iter().map(|task| task.job.clone())));
+    assert_eq!(hosts.each_ref().map(held), [vec!["aimed", "kept"], vec![]]);
 }
 
 #[test]

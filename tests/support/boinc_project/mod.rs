@@ -23,6 +23,7 @@ pub struct BoincProject {
     pub database: mariadb::Database,
     /// The site, without the project's own path.
     pub site: String,
+    pub signing_key: PrivateKey,
     last_id: Cell<i64>,
 }
 
@@ -61,6 +62,7 @@ impl BoincProject {
             place,
             database,
             site: format!("http://127.0.0.1:{}", free_port()),
+            signing_key: PrivateKey::generate(&mut rand::rng()).unwrap(),
             last_id: Cell::new(100),
         };
         old.write_config(daemons);
@@ -84,14 +86,14 @@ impl BoincProject {
              <download_url>{site}/sums/download</download_url><download_dir>/gone/sums/download</download_dir>\n\
              <upload_url>{site}/sums_cgi/file_upload_handler</upload_url><upload_dir>/gone/sums/upload</upload_dir>\n\
              <uldl_dir_fanout>{FANOUT}</uldl_dir_fanout><daily_result_quota>100</daily_result_quota>\n\
-             <one_result_per_user_per_wu/><msg_to_host/><enable_assignment/><max_inline_output>8</max_inline_output>\n\
+             <one_result_per_user_per_wu/><msg_to_host/><enable_assignment/><max_inline_output>8B</max_inline_output>\n\
              </config>\n<daemons>\n{daemons}</daemons>\n</boinc>\n"
         );
         self.place.write("boinc/config.xml", config);
     }
 
     fn add_catalog(&self) {
-        let key = PrivateKey::generate(&mut rand::rng()).unwrap();
+        let key = &self.signing_key;
         self.place.write("boinc/keys/code_sign_public", key.public().to_text());
         self.place.write("boinc/download/sum_1.02", PROGRAM);
         let version = format!(

@@ -1,6 +1,5 @@
 //! The options of `app add` and `app set` that say what is done with returned work.
 
-use super::SWITCH;
 use crate::commands::parse_amount;
 use anyhow::{Result, ensure};
 use muster_protocol::units::parse_span;
@@ -17,7 +16,7 @@ pub(super) struct HandlingOptions {
     #[arg(long, value_name = "KIND", help_heading = VALIDATION)]
     validator: Option<Validator>,
     /// bitwise: outputs are gzip files, whose headers are not compared
-    #[arg(long, value_name = SWITCH, alias = "is-gzip", help_heading = VALIDATION)]
+    #[arg(long, value_name = "BOOL", alias = "is-gzip", help_heading = VALIDATION)]
     gzip: Option<bool>,
     /// numeric: numbers agree within this share of the larger [default: 1e-6, unless --atol is given]
     #[arg(long, value_name = "X", value_parser = parse_amount, help_heading = VALIDATION)]
@@ -29,7 +28,7 @@ pub(super) struct HandlingOptions {
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new(), help_heading = VALIDATION)]
     stderr_string: Vec<String>,
     /// substr: stderr must hold none of them instead
-    #[arg(long, value_name = SWITCH, help_heading = VALIDATION)]
+    #[arg(long, value_name = "BOOL", help_heading = VALIDATION)]
     reject_if_present: Option<bool>,
     /// script: checks one instance; exit 0 is good, 3 try later, others bad. Tokens: files result_id runtime
     #[arg(long, value_name = "CMD", help_heading = VALIDATION)]
@@ -45,7 +44,7 @@ pub(super) struct HandlingOptions {
     #[arg(long, value_name = "X", value_parser = parse_amount, help_heading = CREDIT)]
     max_granted_credit: Option<f64>,
     /// A host's statistics count only while it has ten valid results in a row
-    #[arg(long, value_name = SWITCH, help_heading = CREDIT)]
+    #[arg(long, value_name = "BOOL", help_heading = CREDIT)]
     host_scale_check: Option<bool>,
 
     /// Gets each finished task, whose outputs are deleted once it exits with 0; '' keeps them for `batch fetch`.

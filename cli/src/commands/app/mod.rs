@@ -31,44 +31,44 @@ pub(crate) enum AppCommand {
 }
 
 #[derive(clap::Args)]
-#[command(mut_args = as_switch)]
 pub(crate) struct Settings {
+    /// The app's name
     name: String,
     /// How many instances of a task are compared [default: 2, or 1 in a trusted project]
     #[arg(long, value_name = "N", value_parser = replica_count())]
     quorum: Option<u32>,
     /// All instances of a task use the same version
-    #[arg(long, value_name = SWITCH)]
+    #[arg(long, value_name = "BOOL")]
     homogeneous_app_version: Option<bool>,
     /// All instances of a task run on like computers
     #[arg(long, value_name = "CLASSES")]
     homogeneous_redundancy: Option<Redundancy>,
     /// Most tasks run only once on a host with ten valid results in a row
-    #[arg(long, value_name = SWITCH)]
+    #[arg(long, value_name = "BOOL")]
     adaptive_replication: Option<bool>,
     /// Only for volunteers who allow test work
-    #[arg(long, value_name = SWITCH)]
+    #[arg(long, value_name = "BOOL")]
     beta: Option<bool>,
     /// Send none of its tasks
-    #[arg(long, value_name = SWITCH)]
+    #[arg(long, value_name = "BOOL")]
     deprecated: Option<bool>,
     /// Use no version below this
     #[arg(long, value_name = "VERSION")]
     min_version: Option<VersionNumber>,
     /// Each host runs one of its tasks at all times, beside its other work
-    #[arg(long, value_name = SWITCH)]
+    #[arg(long, value_name = "BOOL")]
     non_cpu_intensive: Option<bool>,
     /// Prefer tasks whose sticky inputs a host has
-    #[arg(long, value_name = SWITCH)]
+    #[arg(long, value_name = "BOOL")]
     locality: Option<bool>,
     /// Its tasks come in this many sizes, for slower and faster hosts
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=100))]
     size_classes: Option<u32>,
     /// Its tasks go only to hosts that have credit and can finish them with time to spare
-    #[arg(long, value_name = SWITCH)]
+    #[arg(long, value_name = "BOOL")]
     hard: Option<bool>,
     /// A host that reports an error gets no more of that version for the day, and then one task until it succeeds
-    #[arg(long, value_name = SWITCH, alias = "check-punitive")]
+    #[arg(long, value_name = "BOOL", alias = "check-punitive")]
     punitive: Option<bool>,
     #[command(flatten)]
     handling: HandlingOptions,
@@ -83,16 +83,6 @@ enum Redundancy {
     Fine = 1,
     /// The same system and kind of processor
     Coarse = 2,
-}
-
-const SWITCH: &str = "BOOL";
-
-/// Lets `--beta` turn a setting on, and `--beta=false` off.
-fn as_switch(argument: clap::Arg) -> clap::Arg {
-    match argument.get_value_names().is_some_and(|names| names == [SWITCH]) {
-        true => argument.num_args(0..=1).require_equals(true).default_missing_value("true"),
-        false => argument,
-    }
 }
 
 impl Settings {

@@ -4,6 +4,7 @@ use super::index::Index;
 use crate::context::Context;
 use crate::desk::Desk;
 use crate::output::{self, counted};
+use crate::progress;
 use anyhow::{Context as _, Result, ensure};
 use futures::TryStreamExt;
 use muster_protocol::BatchId;
@@ -22,8 +23,7 @@ const CLAIM: &str = ".muster-batch";
 pub(super) async fn run(context: &Context, desk: &Desk, batch: &BatchSummary, to: &Path, keep: bool) -> Result<()> {
     claim(to, batch)?;
     let mut page = desk.tasks(batch.id, 0).await?;
-    let (mut index, bar) =
-        (Index::begin(to, &page.columns, batch.purged > 0)?, output::progress_bar("Fetching", batch.tasks));
+    let (mut index, bar) = (Index::begin(to, &page.columns, batch.purged > 0)?, progress::bar("Fetching", batch.tasks));
     let (mut validated, mut files, mut troubles) = (0, 0, 0);
     while let Some(last) = page.tasks.last().map(|last| last.task) {
         let mut collected = Vec::new();

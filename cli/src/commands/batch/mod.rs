@@ -8,12 +8,9 @@ use crate::context::Context;
 use crate::desk::Desk;
 use crate::output::{self, counted, harmless};
 use anyhow::{Result, ensure};
-use muster_db::Batch;
 use muster_protocol::BatchId;
 use muster_protocol::units::span_text;
 use muster_scheduler::resources::HIGHEST_URGENCY;
-use muster_server::Project;
-use muster_server::operations::{find_batch, find_submitter};
 use serde_json::json;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -25,10 +22,14 @@ pub(crate) enum BatchCommand {
     List,
     /// Show a batch's progress, time left and priority, and why attempts failed
     #[command(after_help = "Example:\n  muster batch show 1")]
-    Show { id: BatchId },
+    Show {
+        /// The batch's id, which `submit` printed
+        id: BatchId,
+    },
     /// Wait until a batch has ended; exits with 1 if a task failed
     #[command(after_help = "Example:\n  muster batch wait 1 && muster batch fetch 1 --to results")]
     Wait {
+        /// The batch's id, which `submit` printed
         id: BatchId,
         /// Give up after this long, with exit status 1
         #[arg(long, value_name = "DURATION", value_parser = muster_protocol::units::parse_span)]
@@ -37,6 +38,7 @@ pub(crate) enum BatchCommand {
     /// Change a batch's urgency
     #[command(after_help = "Example:\n  muster batch set 1 --urgency 0")]
     Set {
+        /// The batch's id, which `submit` printed
         id: BatchId,
         /// From 0, which holds the batch, to 16; for operators to 31, which goes before all others
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..=31))]
@@ -44,13 +46,20 @@ pub(crate) enum BatchCommand {
     },
     /// Run a batch's failed tasks again
     #[command(after_help = "Example:\n  muster batch retry 1")]
-    Retry { id: BatchId },
+    Retry {
+        /// The batch's id, which `submit` printed
+        id: BatchId,
+    },
     /// End a batch's unfinished tasks; finished ones can still be fetched
     #[command(after_help = "Example:\n  muster batch cancel 1")]
-    Cancel { id: BatchId },
+    Cancel {
+        /// The batch's id, which `submit` printed
+        id: BatchId,
+    },
     /// Write each validated output as DIR/TASK/NAME, and DIR/index.csv; it can be run again, for a week by default
     #[command(after_help = "Example:\n  muster batch fetch 1 --to results")]
     Fetch {
+        /// The batch's id, which `submit` printed
         id: BatchId,
         /// The folder to write to
         #[arg(long, value_name = "DIR")]
@@ -61,7 +70,10 @@ pub(crate) enum BatchCommand {
     },
     /// Cancel what is unfinished, and let the project delete the outputs whether or not they were fetched
     #[command(after_help = "Example:\n  muster batch retire 1")]
-    Retire { id: BatchId },
+    Retire {
+        /// The batch's id, which `submit` printed
+        id: BatchId,
+    },
 }
 
 impl BatchCommand {
@@ -89,11 +101,6 @@ impl BatchCommand {
             }
         }
     }
-}
-
-pub(super) async fn find(project: &Project, id: BatchId) -> Result<Batch> {
-    let who = muster_db::Submitter { operator: true, ..find_submitter(project, None).await? };
-    find_batch(project, &who, id).await
 }
 
 async fn list(context: &Context, desk: &Desk) -> Result<()> {

@@ -3,6 +3,7 @@
 use crate::context::Context;
 use crate::desk::Desk;
 use crate::output::{self, harmless};
+use crate::progress;
 use anyhow::{Result, bail, ensure};
 use muster_protocol::BatchId;
 use serde_json::json;
@@ -18,7 +19,7 @@ const INQUIRY_SHARE: u32 = 50;
 
 pub(super) async fn run(context: &Context, desk: &Desk, id: BatchId, timeout: Option<Duration>) -> Result<()> {
     let started = Instant::now();
-    let (bar, mut said) = (output::progress_bar("Waiting", 0), HashSet::new());
+    let (bar, mut said) = (progress::bar("Waiting", 0), HashSet::new());
     let mut next_inquiry = started + FIRST_INQUIRY;
     let batch = loop {
         let batch = desk.batch(id).await?;

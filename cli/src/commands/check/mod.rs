@@ -13,7 +13,9 @@ use muster_server::workers::doubts_about_daemons;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
-/// Check the project's files, or the files named; errors exit with 1, warnings do not
+/// Check the project's files, or the files named
+///
+/// Errors exit with 1, and warnings do not.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   muster check

@@ -14,7 +14,9 @@ use muster_server::operations::{self, JobOrder, TemplateShelf, WorkOrder};
 use serde_json::json;
 use std::path::PathBuf;
 
-/// Make tasks from BOINC's templates, as its create_work does; a flag may have one dash or two
+/// Make tasks from BOINC's templates, as create_work does
+///
+/// A flag may have one dash or two.
 #[derive(clap::Args)]
 #[command(
     args_override_self = true,
@@ -112,8 +114,7 @@ impl CreateWork {
             skip_faulty: self.stdin && self.continue_on_error,
             ..WorkOrder::default()
         };
-        let who = muster_db::Submitter { operator: true, ..operations::find_submitter(project, None).await? };
-        let made = operations::create_work(project, &who, &order).await;
+        let made = operations::create_work(project, &context.operator(None).await?, &order).await;
         let made = made.map_err(|why| match why.downcast::<operations::FaultyJob>() {
             Ok(fault) if self.stdin => {
                 fault.why.context(format!("no task was made: line {}", line_numbers[fault.index]))

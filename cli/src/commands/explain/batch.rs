@@ -1,7 +1,6 @@
 //! Why a batch waits.
 
 use super::queue_label;
-use crate::commands::batch::find;
 use crate::context::Context;
 use crate::output::{counted, harmless};
 use anyhow::Result;
@@ -14,7 +13,7 @@ use muster_server::operations::{
 use serde_json::{Value, json};
 
 pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> Result<()> {
-    let (batch, waiting) = (find(project, id).await?, why_waiting(project, id).await?);
+    let (batch, waiting) = (context.batch(id).await?, why_waiting(project, id).await?);
     let instances = InstanceCounts::of(project.database.read().await?.count_instances(None, Some(id)).await?);
     let mut reasons = obstacles(project, &waiting);
     let held_up = project.database.read().await?.troubles_by_cause(None, Some(id), troubles::KINDS).await?;

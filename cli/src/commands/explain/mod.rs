@@ -10,7 +10,9 @@ use muster_protocol::{BatchId, HostId};
 use muster_server::operations::{explain_host, explain_request, queue_label};
 use std::path::PathBuf;
 
-/// Show what a host would be sent and why not more, or why a batch waits; changes nothing
+/// Say why a host gets no work, or why a batch waits
+///
+/// For a host it shows what would be sent, and the verdict on every version. It changes nothing.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  muster explain --host 12\n  muster explain --batch 3")]
 #[group(required = true, multiple = false)]

@@ -38,7 +38,7 @@ impl ResultCommand {
         };
         let project = context.project().await?;
         if let Some(id) = batch {
-            super::batch::find(project, id).await?;
+            context.batch(id).await?;
         }
         let columns =
             &["name", "batch", "task", "state", "host", "user", "plan_class", "exit_status", "granted_credit"];

@@ -20,6 +20,8 @@ type Value<'a> = Spanned<DeValue<'a>>;
 type Read<T> = Result<T, Diagnostic>;
 /// What an action says, or what the defaults say.
 type Layer = (Work, BTreeMap<String, String>);
+/// With its name.
+type Action = (String, Layer);
 
 struct JobFile<'a> {
     path: &'a Path,
@@ -61,8 +63,8 @@ pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
 }
 
 impl JobFile<'_> {
-    /// The defaults, and each action with its name.
-    fn actions(&self) -> Read<(Option<Layer>, Vec<(String, Layer)>)> {
+    /// The defaults, and the actions.
+    fn actions(&self) -> Read<(Option<Layer>, Vec<Action>)> {
         let root = DeTable::parse(self.text).map_err(|why| self.not_toml(&why))?;
         let root = Value::new(root.span(), DeValue::Table(root.into_inner()));
         let [default, actions] = self.only(&root, ["default", "action"])?;
@@ -80,7 +82,7 @@ impl JobFile<'_> {
             );
         }
         let default = default.map(|default| self.layer(default, true)).transpose()?;
-        let mut named: Vec<(String, Layer)> = Vec::new();
+        let mut named: Vec<Action> = Vec::new();
         for action in actions.iter() {
             let layer = self.layer(action, false)?;
             let name = self.table(action)?.get("name").filter(|name| name.get_ref().is_str());

@@ -45,7 +45,7 @@ pub(crate) struct Submit {
     /// Any text; the same command with the same key makes no second batch
     #[arg(long, value_name = "TEXT")]
     key: Option<String>,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "What the tasks do")]
     work: Work,
     #[command(flatten)]
     resources: Resources,

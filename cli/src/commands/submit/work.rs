@@ -59,11 +59,11 @@ pub(super) struct Work {
     /// Add the tasks to this batch
     #[arg(long, value_name = "ID")]
     batch: Option<BatchId>,
-    #[command(flatten)]
-    placement: Placement,
     /// The program's arguments; {} stands for the task's number, from 0, and {column} for its cell of --table
     #[arg(last = true, value_name = "ARGS", help_heading = "Arguments")]
     arguments: Vec<String>,
+    #[command(flatten)]
+    placement: Placement,
 }
 
 #[derive(clap::Args)]

@@ -1,7 +1,7 @@
 //! The workers of `serve` as commands that make one pass, and `muster retry`.
 
+mod observer;
 mod options;
-mod progress;
 
 use crate::context::{Context, stop_on_signal};
 use crate::output::{self, counted};
@@ -9,39 +9,39 @@ use anyhow::{Result, ensure};
 use muster_db::{Trouble, Worker};
 use muster_server::operations::troubles;
 use muster_server::workers::{self, Orders, Tally};
+use observer::Commentary;
 use options::{DeleteFiles, DryRun, Dump, Jobs, Purge, UpdateStats};
-use progress::Progress;
 use serde_json::{Value, json};
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum WorkerCommand {
-    /// Try again at once what waits or is set aside, as `status` shows it
+    /// Try again at once what `status` shows as held up
     #[command(after_help = "Examples:\n  muster retry --dry-run\n  muster retry --app fold")]
     Retry(Jobs),
-    /// One pass: give up overdue instances and replace them
+    /// Give up overdue instances and replace them
     #[command(after_help = "Example:\n  muster transition --mod 2 0")]
     Transition(Jobs),
-    /// One pass: compare returned outputs and pay credit
+    /// Compare returned outputs and pay credit
     #[command(after_help = "Example:\n  muster validate --app fold --dry-run")]
     Validate(Jobs),
-    /// One pass: hand the tasks that have ended to their assimilators
+    /// Hand the tasks that have ended to their assimilators
     #[command(after_help = "Example:\n  muster assimilate --app fold")]
     Assimilate(Jobs),
-    /// One pass: delete the inputs that no task needs, and the outputs that have been collected
+    /// Delete unneeded inputs, and outputs that have been collected
     #[command(after_help = "Example:\n  muster delete-files --dry-run")]
     DeleteFiles(DeleteFiles),
-    /// One pass: move finished tasks whose files are gone from the database to archives/
+    /// Move finished tasks whose files are gone to archives/
     #[command(after_help = "Example:\n  muster purge --min-age-days 7 --gzip")]
     Purge(Purge),
-    /// One pass: let idle accounts' recent credit decay, and measure the speed cap again
+    /// Decay idle accounts' recent credit, and measure the speed cap
     #[command(after_help = "Example:\n  muster update-stats")]
     UpdateStats(UpdateStats),
-    /// Write the statistics export, by default to the folder that is served at stats/
+    /// Write the statistics export, which is served at stats/
     #[command(after_help = "Example:\n  muster dump --out /srv/www/stats --retry-period 60")]
     Dump(Dump),
-    /// One pass: give messages from running tasks to their handlers
+    /// Give messages from running tasks to their handlers
     #[command(after_help = "Example:\n  muster handle-trickles --variety progress")]
     HandleTrickles {
         /// Only messages of this variety
@@ -50,7 +50,7 @@ pub(crate) enum WorkerCommand {
         #[command(flatten)]
         dry_run: DryRun,
     },
-    /// One pass: run the generator of each app whose queue is low
+    /// Run the generator of each app whose queue is low
     #[command(after_help = "Example:\n  muster generate --app fold")]
     Generate {
         /// Only this app's
@@ -90,12 +90,13 @@ async fn pass(context: &Context, worker: Worker, orders: Orders, stop: &Cancella
     if worker == Worker::Validate {
         project.check_files()?;
     }
-    let (progress, dry_run) = (Arc::new(Progress::new(worker, context.output)), orders.dry_run);
-    let tally = workers::pass(project, worker, orders, progress.clone(), stop.clone()).await;
-    progress.finish();
+    let (commentary, dry_run) = (Arc::new(Commentary::new(worker, context.output)), orders.dry_run);
+    let tally = workers::pass(project, worker, orders, commentary.clone(), stop.clone()).await;
+    commentary.finish();
     let counts = counts(worker, &tally?);
-    let said: Vec<_> =
-        counts.iter().map(|&(_, thing, count)| counted(count, thing).replace("waitings", "waiting")).collect();
+    let say =
+        |&(key, thing, count): &_| if key == "waiting" { format!("{count} {thing}") } else { counted(count, thing) };
+    let said: Vec<_> = counts.iter().map(say).collect();
     let text = format!("{} {}.", if dry_run { "Would handle" } else { "Handled" }, said.join(", "));
     let mut object: Value = counts.iter().map(|&(key, _, count)| (key, count)).collect();
     object["dry_run"] = dry_run.into();

@@ -1,6 +1,6 @@
 //! The options of the one-pass commands. Those that BOINC's programs have keep their spelling there as an alias.
 
-use crate::commands::{app, batch, parse_amount};
+use crate::commands::{app, parse_amount};
 use crate::context::Context;
 use anyhow::{Result, ensure};
 use muster_db::{JobFilter, Payee};
@@ -151,7 +151,7 @@ impl Jobs {
         let share = self.share.as_deref().and_then(|it| Some((*it.first()?, *it.get(1)?))).unwrap_or((1, 0));
         ensure!(share.1 < share.0, "in --mod N I, I must be below N, such as --mod 2 0 and --mod 2 1");
         if let Some(id) = self.batch {
-            batch::find(context.project().await?, id).await?;
+            context.batch(id).await?;
         }
         let filter = JobFilter { ids, share, batch: self.batch, retired_only: false };
         Ok(Orders {

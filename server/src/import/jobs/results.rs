@@ -140,8 +140,9 @@ fn read_outputs(row: &BoincRow, job: &NamedJob) -> Vec<OldOutput> {
 }
 
 impl OldResult {
+    /// Empty while a report may still come, which brings its own.
     pub(super) fn stderr(&self) -> String {
-        read_stderr(&self.row.text("stderr_out"))
+        self.instance.returned.map(|_| read_stderr(&self.row.text("stderr_out"))).unwrap_or_default()
     }
 
     pub(super) fn lacks_output(&self, job: &Job) -> bool {

@@ -171,7 +171,7 @@ impl Maker<'_> {
         Traits {
             association: Some(payer.0),
             boinc_batch: *boinc_batch,
-            kept_until_retired: self.named.is_some(),
+            kept_until_retired: job.traits.kept_until_retired || self.named.is_some(),
             ..job.traits.clone()
         }
     }

@@ -1,5 +1,7 @@
 //! `muster version`.
 
+mod sync;
+
 use super::named_file;
 use crate::context::Context;
 use crate::output::{self, counted};
@@ -14,7 +16,7 @@ use std::path::PathBuf;
 #[derive(clap::Subcommand)]
 pub(crate) enum VersionCommand {
     Add(Add),
-    Sync(super::sync::Sync),
+    Sync(sync::Sync),
     /// Stop sending a version; tasks that have it finish with it
     #[command(after_help = "Example:\n  muster version deprecate fold 1.00")]
     Deprecate(Selection),
@@ -28,12 +30,14 @@ pub(crate) enum VersionCommand {
 
 #[derive(clap::Args)]
 pub(crate) struct Selection {
+    /// The app's name
     app: String,
+    /// Its number, such as 1.05
     version: VersionNumber,
-    /// [default: every platform]
+    /// Only for this platform [default: every one]
     #[arg(long)]
     platform: Option<String>,
-    /// [default: every plan class]
+    /// Only of this plan class [default: every one]
     #[arg(long, value_name = "CLASS")]
     plan_class: Option<String>,
 }
@@ -43,14 +47,15 @@ pub(crate) struct Selection {
 #[command(after_help = "Examples:\n  muster version add fold ./fold.sh --wrap\n  \
                         muster version add fold fold.exe table=table-v2.dat --platform windows_x86_64")]
 pub(crate) struct Add {
+    /// The app's name
     app: String,
     /// The program, then any files that it needs in its folder; NAME is what it calls one
     #[arg(value_name = "[NAME=]FILE", required = true)]
     files: Vec<String>,
-    /// [default: 1.00, or one above the highest of its platform and plan class]
+    /// Its number [default: 1.00, or one above the highest of its platform and plan class]
     #[arg(long)]
     version: Option<VersionNumber>,
-    /// [default: this machine's]
+    /// The system that it runs on, by BOINC's name, such as windows_x86_64 [default: this machine's]
     #[arg(long)]
     platform: Option<String>,
     /// What it needs of a host and how much it uses, as plan_class_spec.xml defines [default: one CPU core]

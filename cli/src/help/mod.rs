@@ -1,0 +1,70 @@
+//! The layout of `--help`: the commands by topic, and examples that are never wrapped.
+
+use clap::Command;
+use clap::builder::Styles;
+
+const TOPICS: [(&str, &[&str]); 7] = [
+    ("A project", &["demo", "init", "serve", "status", "check", "audit", "backup", "restore"]),
+    ("Apps and work", &["app", "version", "sign", "submit", "batch", "result", "trickle", "explain", "plan-class"]),
+    ("Scientists", &["submitter", "bank", "token", "shares"]),
+    ("Volunteers", &["user", "host", "team", "invitation"]),
+    ("Coming from BOINC", &["import", "create-work", "stage-file", "dir-hier-path"]),
+    (
+        "What serve does by itself",
+        &[
+            "transition",
+            "validate",
+            "assimilate",
+            "generate",
+            "handle-trickles",
+            "delete-files",
+            "purge",
+            "update-stats",
+            "dump",
+            "retry",
+        ],
+    ),
+    ("Your shell", &["completions", "man-pages"]),
+];
+const HEAD: &str = "{about-with-newline}\n{usage-heading} {usage}\n\n";
+
+pub(crate) fn laid_out(muster: Command) -> Command {
+    let muster = muster.mut_subcommands(with_examples);
+    let line = |name: &&str| Some(format!("  {name:17}{}\n", muster.find_subcommand(name)?.get_about()?));
+    let topics = TOPICS
+        .map(|(topic, names)| format!("{}{}\n", heading(topic), String::from_iter(names.iter().filter_map(line))));
+    let template = format!("{HEAD}{}{}{{options}}{}", topics.concat(), heading("Options"), ending(&muster));
+    muster.help_template(template)
+}
+
+/// A group of commands, such as `app`, gets the first example of each member.
+fn with_examples(command: Command) -> Command {
+    let mut command = command.mut_subcommands(with_examples);
+    let borrowed: Vec<_> = command.get_subcommands().filter_map(|it| examples(it).into_iter().next()).collect();
+    if !borrowed.is_empty() {
+        let title = if borrowed.len() == 1 { "Example" } else { "Examples" };
+        command = command.after_help(format!("{title}:\n  {}", borrowed.join("\n  ")));
+    }
+    let template = format!("{HEAD}{{all-args}}{}", ending(&command));
+    command.help_template(template)
+}
+
+/// A command's `after_help` is a title, and then its examples.
+pub(crate) fn examples(command: &Command) -> Vec<String> {
+    let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    text.lines().skip(1).map(|line| line.trim().to_owned()).collect()
+}
+
+/// As part of the template, where clap breaks no line, so that an example can be pasted.
+fn ending(command: &Command) -> String {
+    let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    text.split_once(":\n").map(|(title, examples)| format!("\n\n{}{examples}", heading(title))).unwrap_or_default()
+}
+
+fn heading(title: &str) -> String {
+    let style = *Styles::default().get_header();
+    format!("{style}{title}:{style:#}\n")
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,220 @@
+//! Every stored format opens whole, and a migration happens wholly or not at all.
+
+mod keeping;
+mod populating;
+
+use crate::support::host::{Host, Task};
+use crate::support::project::{Backend, Project, Workplace, expect};
+use crate::support::visitor::Visitor;
+use crate::support::{assert_mentions, free_port, http, postgres, wait_until};
+use muster_db::{Database, Location, MIGRATIONS};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+on_both_databases!(
+    a_project_of_every_format_opens_whole,
+    a_backup_of_every_format_restores_whole,
+    a_failed_migration_changes_nothing,
+    a_newer_format_stops_the_server_and_is_refused,
+);
+
+const WORKING_MIGRATION: &str =
+    "CREATE TABLE later (id {id}); ALTER TABLE users ADD COLUMN later TEXT; UPDATE users SET name = 'later'";
+
+/// What a project showed and had given out when it was kept.
+#[derive(Serialize, Deserialize)]
+struct Known {
+    /// The JSON lines of each command, less what changes with time.
+    listings: BTreeMap<String, Vec<Value>>,
+    /// The files that `batch fetch` writes, by batch.
+    fetched: BTreeMap<String, BTreeMap<String, String>>,
+    token: String,
+    hosts: Vec<BusyHost>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct BusyHost {
+    key: String,
+    name: String,
+    id: i64,
+    sequence: i64,
+    /// Its other instance has answered `late`.
+    task: Task,
+}
+
+fn folder_of(format: usize) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../tests/data/formats/{format}"))
+}
+
+fn unzipped(format: usize, name: &str) -> Vec<u8> {
+    let path = folder_of(format).join(name);
+    let file = File::open(&path).unwrap_or_else(|why| panic!("{}: {why}; see the README above it", path.display()));
+    let mut bytes = Vec::new();
+    flate2::read::GzDecoder::new(file).read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+fn known_of(format: usize) -> Known {
+    serde_json::from_reader(File::open(folder_of(format).join("known.json")).unwrap()).unwrap()
+}
+
+fn empty(backend: Backend) -> Project {
+    let url = format!("http://127.0.0.1:{}/test/", free_port());
+    Project::to_come(url, (backend == Backend::Postgres).then(postgres::new_database))
+}
+
+/// As that release left it, with a new address.
+fn kept(format: usize, backend: Backend) -> Project {
+    let project = empty(backend);
+    expect(Command::new("cp").arg("-R").arg(folder_of(format).join("project")).arg(project.path("project")), 0);
+    match backend {
+        Backend::Sqlite => project.write("project/muster.db", unzipped(format, "muster.db.gz")),
+        Backend::Postgres => {
+            project.sql(str::from_utf8(&unzipped(format, "postgres.sql.gz")).unwrap());
+            project.configure(&format!("<database_url>{}</database_url>", project.database_url));
+        }
+    }
+    readdress(&project);
+    project
+}
+
+fn readdress(project: &Project) {
+    let (url, config) = (&project.url, project.read("project/config.xml"));
+    let old = http::first(&config, "master_url").trim_end_matches("sums/");
+    project.write("project/config.xml", config.replace(&format!("{old}sums/"), url).replace(old, url));
+}
+
+fn fetch(project: &Project, batch: &str) -> BTreeMap<String, String> {
+    let folder = format!("fetched-{batch}");
+    project.run(&format!("batch fetch {batch} --keep --to {folder}"));
+    let name = |path: &PathBuf| path.strip_prefix(project.path(&folder)).unwrap().display().to_string();
+    let files = project.files(&folder).into_iter().filter(|path| !name(path).starts_with('.'));
+    files.map(|path| (name(&path), std::fs::read_to_string(path).unwrap())).collect()
+}
+
+/// A later release may add keys.
+fn holds(now: &Value, then: &Value) -> bool {
+    match (now, then) {
+        (Value::Object(now), Value::Object(then)) => {
+            then.iter().all(|(key, it)| now.get(key).is_some_and(|now| holds(now, it)))
+        }
+        (Value::Array(now), Value::Array(then)) => {
+            now.len() == then.len() && now.iter().zip(then).all(|it| holds(it.0, it.1))
+        }
+        (Value::Number(now), Value::Number(then)) => {
+            let (now, then) = (now.as_f64().unwrap(), then.as_f64().unwrap());
+            (now - then).abs() <= 1e-12 * then.abs()
+        }
+        _ => now == then,
+    }
+}
+
+/// It shows what it showed, honours what it gave out, and goes on working.
+fn assert_whole(project: &Project, known: Known) {
+    project.run("audit --contents");
+    for (command, then) in known.listings {
+        let (now, then) = (Value::from(project.list(&command)), Value::from(then));
+        assert!(holds(&now, &then), "`{command}` gave\n{then}\nand gives\n{now}");
+    }
+    for (batch, files) in &known.fetched {
+        assert_eq!(&fetch(project, batch), files);
+    }
+
+    // Its tasks may be years old by now, and their files due to go.
+    let server = project.serve_with("--without delete-files,purge");
+    for user in ["ada", "bob", "ann"] {
+        assert_mentions(&Visitor::logged_in(&project.url, user).page("home"), &[user]);
+    }
+    assert_mentions(&Visitor::new(&project.url).page("news"), &["Première"]);
+    let mut remotely = project.command(&format!("--server {} batch list", project.url));
+    assert_mentions(&expect(remotely.env("MUSTER_TOKEN", &known.token), 0).0, &["fold", "grace"]);
+    for BusyHost { key, name, id, sequence, task } in known.hosts {
+        let mut host = Host { id, sequence, ..Host::with_key(&project.url, &key, &name) };
+        host.compute(&task, "late");
+        host.call(0);
+        assert_eq!((host.id, host.reports.len()), (id, 0));
+        wait_until("its task to be paid", || {
+            project.json(&format!("result credit {}", task.name))["granted_credit"] != 0.0
+        });
+    }
+    let mut newcomer = Host::of_user(&project.url, "newcomer");
+    let reply = newcomer.call(1);
+    let downloads = http::all(&reply, "download_url");
+    assert!(!newcomer.held.is_empty() && downloads.len() >= 2, "{reply}");
+    downloads.iter().for_each(|url| assert_eq!(http::get(url).status, 200));
+    project.run("submit --app fold --allow-infeasible --output out");
+    project.run("audit --contents");
+    assert!(!server.log().contains("ERROR"));
+}
+
+fn a_project_of_every_format_opens_whole(backend: Backend) {
+    for format in 1..=MIGRATIONS.len() {
+        assert_whole(&kept(format, backend), known_of(format));
+    }
+}
+
+fn a_backup_of_every_format_restores_whole(backend: Backend) {
+    for format in 1..=MIGRATIONS.len() {
+        let project = empty(backend);
+        project.write("backup.tar", unzipped(format, "backup.tar.gz"));
+        let database =
+            if backend == Backend::Postgres { format!("--database {}", project.database_url) } else { "".into() };
+        project.run(&format!("restore backup.tar {database}"));
+        readdress(&project);
+        assert_whole(&project, known_of(format));
+    }
+}
+
+/// Opens it as a release would that has these migrations beyond this one's.
+fn upgrade(project: &Project, later: &[&str]) -> Result<(), String> {
+    let location = Location::parse(Some(&project.database_url), Path::new("/")).unwrap();
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let database = Database::open_with(&location, &[MIGRATIONS, later].concat()).await;
+        database.map_err(|why| why.to_string())?.close().await;
+        Ok(())
+    })
+}
+
+fn a_failed_migration_changes_nothing(backend: Backend) {
+    let (format, project) = (MIGRATIONS.len(), kept(MIGRATIONS.len(), backend));
+    let why = upgrade(&project, &[WORKING_MIGRATION, "DELETE FROM ledger; DROP TABLE missing"]).unwrap_err();
+    assert_mentions(&why, &[&format!("to format {} failed", format + 2), "missing", "Nothing was changed"]);
+    for query in ["SELECT id FROM later", "SELECT later FROM users"] {
+        assert!(postgres::try_sql(&project.database_url, query).is_err());
+    }
+    assert_whole(&project, known_of(format));
+
+    let (place, taken) = (Workplace::empty(), empty(backend));
+    taken.sql("CREATE TABLE ledger (own TEXT)");
+    let refusal = place.refusal(&format!("init project --database {}", taken.database_url));
+    assert_mentions(&refusal, &["ledger", "an empty database"]);
+    assert!(postgres::try_sql(&taken.database_url, "SELECT id FROM users").is_err());
+}
+
+fn a_newer_format_stops_the_server_and_is_refused(backend: Backend) {
+    let (format, project) = (MIGRATIONS.len(), Project::with_app(backend));
+    assert_mentions(&project.run("--version"), &[&format!("(stored format {format})")]);
+    let mut server = project.serve();
+    upgrade(&project, &[WORKING_MIGRATION]).unwrap();
+    let newer = format!("a newer muster has brought the database to format {}", format + 1);
+    assert_eq!(server.await_exit().code(), Some(1));
+    assert_mentions(&server.log(), &[&newer]);
+    for command in ["serve", "status", "backup old.tar"] {
+        assert_mentions(&project.refusal(command), &[&newer, "use the newer release"]);
+    }
+}
+
+/// Keeps the recipe for the next format's fixture in working order.
+#[test]
+fn a_new_project_would_do_as_the_fixture_of_this_format() {
+    let (project, known) = populating::populate();
+    if std::env::var_os("MUSTER_KEEP_FORMAT").is_some() {
+        keeping::keep(&project, &known, &folder_of(MIGRATIONS.len()));
+    }
+    assert_whole(&project, known);
+}

@@ -1,0 +1,157 @@
+//! Makes a small project that has something of every kind that is stored: one that moved in from BOINC, and then ran.
+
+use super::{BusyHost, Known, fetch};
+use crate::support::boinc_project::{BoincProject, Old, STOCK_DAEMONS, task};
+use crate::support::host::Host;
+use crate::support::project::{Backend, Project};
+use crate::support::visitor::Visitor;
+use crate::support::wait_until;
+use serde_json::Value;
+
+const LISTINGS: [&str; 14] = [
+    "app list",
+    "version list",
+    "user list",
+    "user key ada@example.org",
+    "user key ann@example.org",
+    "host list",
+    "team list",
+    "batch list",
+    "result list",
+    "result credit done_0",
+    "trickle list",
+    "trickle handlers",
+    "submitter list",
+    "shares",
+];
+/// They decay, name the address, or are words that a release may improve.
+const PASSING: [&str; 6] = ["expavg_credit", "usage", "fair_share", "attach", "steps", "handler"];
+/// Their rows last only while something is under way.
+const TRANSIENT: [&str; 3] = ["backup_holds", "daemon_leases", "loose_downloads"];
+/// Tasks that are in progress must stay so for as long as the fixture is used.
+const FAR_DEADLINE: &str = "UPDATE instances SET expires_at = 9000000000000 WHERE state = 'in_progress'";
+const FOLD: &str = "submit --app fold --allow-infeasible --as grace --input in --output out";
+
+pub(super) fn populate() -> (Project, Known) {
+    let (project, ada) = moved_in();
+    set_up(&project);
+    let token = project.run("token create --submitter grace").trim().to_owned();
+    let mut server = project.serve_with("--without purge,delete-files");
+    let (ann, batches) = do_work(&project);
+    use_the_site(&project);
+    server.terminate();
+    project.sql(FAR_DEADLINE);
+
+    let tables = project.column("SELECT name FROM sqlite_schema WHERE type = 'table'");
+    let is_empty = |table: &&String| project.sql(&format!("SELECT 1 FROM {table}")) == 0;
+    let empty = Vec::from_iter(tables.iter().filter(is_empty).filter(|table| !TRANSIENT.contains(&table.as_str())));
+    assert!(empty.is_empty(), "give these tables a row: {empty:?}");
+    let known = Known {
+        listings: LISTINGS.map(|it| (it.into(), project.list(it).into_iter().map(lasting).collect())).into(),
+        fetched: batches.into_iter().map(|batch| (batch.clone(), fetch(&project, &batch))).collect(),
+        token,
+        hosts: [ada, ann]
+            .map(|Host { key, name, id, sequence, mut held, .. }| BusyHost {
+                key,
+                name,
+                id,
+                sequence,
+                task: held.remove(0),
+            })
+            .into(),
+    };
+    (project, known)
+}
+
+fn lasting(value: Value) -> Value {
+    let Value::Object(pairs) = value else { return value };
+    pairs.into_iter().filter(|it| !PASSING.contains(&it.0.as_str())).map(|(key, it)| (key, lasting(it))).collect()
+}
+
+fn moved_in() -> (Project, Host) {
+    let old = BoincProject::new(STOCK_DAEMONS);
+    old.add_workunit("done", &[Old::valid("ada", "42"), Old::valid("bob", "42")]);
+    old.add_workunit("running", &[Old::returned("bob", "late"), Old::held_by("ada")]);
+    let (project, _) = old.import(Backend::Sqlite);
+    project.write("project/keys/code_sign_private", old.signing_key.to_text().unwrap());
+    (project, Host { held: vec![task("running", 1)], ..old.host("ada") })
+}
+
+fn set_up(project: &Project) {
+    let config = project.read("project/config.xml");
+    let task = "<tasks><task><cmd>true</cmd><period>1 day</period></task></tasks></boinc>";
+    project.write("project/config.xml", config.replace("</boinc>", task));
+    project.configure("<enable_assignment_multi/>");
+    project.write("fold", "#!/bin/sh\necho 0 > boinc_finish_called\n");
+    project.write("in", "an input");
+    project.write("fold.exe", "MZ, a program");
+    project.write("wrapper.exe", "MZ, a wrapper that knows append_cmdline_args");
+    project.write("runs.csv", "heat,name\n1.5,é\n2,b\n");
+    project.write("preferences.xml", "<project_preferences><resource_share>7</resource_share></project_preferences>");
+    project.write_templates(
+        "fold",
+        &[("<no_delete/>", "<open_name>in</open_name>")],
+        "",
+        &[("", "<open_name>out</open_name>")],
+    );
+    for command in [
+        "app add fold --validator numeric --rtol 1e-3 --homogeneous-app-version",
+        "app add stuck --quorum 1 --assimilator false --credit fixed",
+        "version add fold fold table=in --platform x86_64-pc-linux-gnu",
+        "version add fold fold --platform aarch64-unknown-linux-gnu",
+        "version add fold fold.exe --platform windows_x86_64 --plan-class cuda --wrapper wrapper.exe --beta",
+        "version add stuck fold",
+        "bank add physics --shares 3",
+        "submitter add grace --bank physics --max-cores 100 --account bob@example.org",
+        "user set bob@example.org --project-prefs preferences.xml --venue work --team Folders",
+        "user delete eve@example.org",
+        "invitation create",
+        "trickle handle step --echo",
+        "stage-file --copy in",
+    ] {
+        project.run(command);
+    }
+}
+
+/// Returns a host that holds a task, and the batches that have outputs.
+fn do_work(project: &Project) -> (Host, Vec<String>) {
+    let submit = |line: &str| project.run(line).trim().to_owned();
+    let [mut ann, mut ben, mut cy] = ["ann", "ben", "cy"].map(|user| Host::of_user(&project.url, user));
+    cy.call(1);
+
+    let table = submit(&format!("{FOLD} --table runs.csv --key once -- {{heat}} {{name}}"));
+    for answer in ["1.5", "an answer that is too long to be kept in the database"] {
+        [&mut ann, &mut ben].into_iter().for_each(|host| host.answer(answer));
+    }
+    submit("submit --app stuck --allow-infeasible --output out --credit 3");
+    let failing = ben.take();
+    ben.finish(&failing, 1, "it went wrong");
+    ben.call(0);
+    cy.answer("kept");
+    wait_until("the assimilator to fail", || project.sql("SELECT 1 FROM troubles") > 0);
+    let cancelled = submit(FOLD);
+    project.run(&format!("batch cancel {cancelled}"));
+
+    submit(FOLD);
+    ben.answer("late");
+    ben.call(1);
+    let held = ann.take().name;
+    ann.extra = format!("<msg_from_host><result_name>{held}</result_name><variety>step</variety>half</msg_from_host>");
+    ann.call(0);
+    ann.extra.clear();
+
+    submit(&format!("{FOLD} -N 2 -n 4"));
+    cy.take();
+    submit(&format!("{FOLD} --exclusive --urgency 31"));
+    cy.call(1);
+    project.run("create-work --appname fold --wu_name by_template --batch 7 in");
+    project.run(&format!("batch wait {table}"));
+    (ann, vec![table])
+}
+
+fn use_the_site(project: &Project) {
+    project.run("user set ann@example.org --admin");
+    let news = [("title", "Première"), ("text", "We have moved.")];
+    assert_eq!(Visitor::logged_in(&project.url, "ann").submit("admin/news", "post", &news).status, 303);
+    wait_until("the periodic task", || project.sql("SELECT 1 FROM periodic_runs") > 0);
+}
