@@ -1,6 +1,6 @@
 //! App files and inputs, stored once by content.
 
-use super::{FileStore, Hasher};
+use super::{FileStore, Hasher, describe};
 use crate::source::Source;
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
@@ -25,12 +25,19 @@ impl FileStore {
             }
             return Ok(download);
         }
-        let download = Hasher::of(source.pieces().await?).await?.describe(name);
+        let download = describe(name, source).await?;
+        self.ensure_published(&download, source).await?;
+        Ok(download)
+    }
+
+    /// The same for a file that is described already. It is called again once the file's use is committed, since a
+    /// deleter may have taken it before that.
+    pub(crate) async fn ensure_published(&self, download: &Download, source: &Source) -> Result<()> {
         if self.size(&download.route()).await? != Some(download.size) {
             let is_same = self.store_download(&download.sha256, source.pieces().await?).await?;
-            ensure!(is_same, "{name} changed while it was being read; try again once it is complete");
+            ensure!(is_same, "{} changed while it was being read; try again once it is complete", download.name);
         }
-        Ok(download)
+        Ok(())
     }
 
     /// False, and nothing is stored, if the pieces do not have that digest.
@@ -58,18 +65,6 @@ impl FileStore {
                 .map(|()| true),
             outcome => writer.abort().await.map_err(Into::into).and(outcome),
         }
-    }
-
-    /// For a file whose use has just been committed, and which a deleter may have taken before that.
-    pub(crate) async fn ensure_published(&self, download: &Download, source: &Source) -> Result<()> {
-        if self.size(&download.route()).await? != Some(download.size) {
-            let name = &download.name;
-            ensure!(
-                self.publish(name, source).await?.sha256 == download.sha256,
-                "{name} changed while it was being read; try again"
-            );
-        }
-        Ok(())
     }
 
     /// Makes a download appear at `path`: as a link if the store is a folder, since it may be large, or else as a copy.

@@ -1,5 +1,6 @@
 //! The digests by which files are named and checked.
 
+use crate::source::Source;
 use anyhow::Result;
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
@@ -34,6 +35,11 @@ impl Hasher {
         };
         pieces.try_fold(Hasher::default(), add).await
     }
+}
+
+/// Reads the whole file.
+pub(crate) async fn describe(name: &str, source: &Source) -> Result<Download> {
+    Ok(Hasher::of(source.pieces().await?).await?.describe(name))
 }
 
 impl std::io::Write for Hasher {

@@ -7,6 +7,7 @@ mod outputs;
 mod place;
 
 pub use hasher::Hasher;
+pub(crate) use hasher::describe;
 pub(crate) use outputs::{inline_chunk, job_of_chunk};
 pub(crate) use place::{Place, has_room};
 

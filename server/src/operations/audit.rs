@@ -1,9 +1,9 @@
 //! Checks the database against itself, and the file store against the database.
 
-use super::fetch::{FetchedOutput, TASKS_PER_PAGE, records_from};
+use super::batches::{FetchedOutput, TASKS_PER_PAGE, records_from};
 use crate::Project;
 use anyhow::Result;
-use muster_db::{Breach, StoredOutput};
+use muster_db::{Breach, StoredOutput, TaskRecord};
 use muster_protocol::files::Download;
 use muster_protocol::{BatchId, JobId};
 use muster_validator::Job;
@@ -20,7 +20,13 @@ pub async fn audit(project: &Project, contents: bool) -> Result<Vec<Breach>> {
     let mut files = FileAudit { project, contents, breaches };
     for (app, version) in apps.values().flat_map(|app| app.versions.iter().map(move |version| (app, version))) {
         for signed in version.package.files().filter(|signed| signed.file.is_stored()) {
-            files.download("an app version's file", &signed.file, &format!("{} {}", app.name, version.number)).await?;
+            let is_whole = files.holds(&signed.file).await?;
+            files.expect(
+                is_whole,
+                "an app version's file",
+                &signed.file.name,
+                &format!("{} {}", app.name, version.number),
+            );
         }
     }
     let mut after = BatchId(0);
@@ -34,6 +40,10 @@ pub async fn audit(project: &Project, contents: bool) -> Result<Vec<Breach>> {
     }
 }
 
+fn is_undecided(task: &TaskRecord) -> bool {
+    task.canonical.is_none() && !task.failures.any()
+}
+
 struct FileAudit<'a> {
     project: &'a Project,
     contents: bool,
@@ -45,41 +55,60 @@ impl FileAudit<'_> {
         let (mut from, mut checked_layout) = (0, Arc::default());
         loop {
             let tasks = records_from(self.project, batch, from, TASKS_PER_PAGE).await?;
-            let Some((last, _)) = tasks.last() else { break };
+            let Some((last, _)) = tasks.last() else { return Ok(()) };
             from = last.task + 1;
-            let undecided = tasks.iter().map(|task| &task.0).filter(|it| it.canonical.is_none() && !it.failures.any());
-            let names: HashMap<_, _> = undecided.map(|record| (record.job, &record.name)).collect();
-            let pending =
-                self.project.database.read().await?.outputs_of(&names.keys().copied().collect::<Vec<_>>()).await?;
-            for ((instance, _), output) in pending.iter().filter(|it| it.1.sha256.is_some() && !it.1.deleted) {
-                let is_whole = self.is_whole(output).await
-                    || self.has_let_go(instance.job, |job| job.progress.is_decided()).await?;
-                self.expect(is_whole, "an output that waits for a verdict", "one", names[&instance.job]);
-            }
-            for (record, outputs) in tasks {
-                if record.canonical.is_none() && !record.failures.any() {
-                    let is_new =
-                        !Arc::ptr_eq(&std::mem::replace(&mut checked_layout, record.layout.clone()), &record.layout);
-                    let shared = record.layout.inputs.iter().filter(|_| is_new);
-                    for input in shared.chain(&record.particulars.inputs).filter(|input| input.is_stored()) {
-                        let is_whole = self.project.files.size(&input.route()).await? == Some(input.size);
-                        let is_whole =
-                            is_whole || self.has_let_go(record.job, |job| job.keeping.inputs_released).await?;
-                        self.expect(is_whole, "an unfinished task's input", &input.name, &record.name);
-                    }
+            let undecided = Vec::from_iter(tasks.iter().map(|(task, _)| task).filter(|task| is_undecided(task)));
+            self.waiting_outputs(&undecided).await?;
+            for task in undecided {
+                // Tasks that share their inputs follow one another.
+                if !Arc::ptr_eq(&checked_layout, &task.layout) {
+                    self.inputs(task, &task.layout.inputs).await?;
+                    checked_layout = task.layout.clone();
                 }
-                for FetchedOutput { name, stored: output, .. } in outputs.into_iter().filter(|_| !record.cleared) {
-                    let is_whole = match output {
-                        Some(output) => self.is_whole(&output).await,
-                        None => false,
-                    };
-                    let is_whole =
-                        is_whole || self.has_let_go(record.job, |job| job.keeping.cleared_at.is_some()).await?;
-                    self.expect(is_whole, "a validated output", &name, &record.name);
+                self.inputs(task, &task.particulars.inputs).await?;
+            }
+            for (task, outputs) in &tasks {
+                if !task.cleared {
+                    self.validated_outputs(task, outputs).await?;
                 }
             }
         }
+    }
+
+    async fn waiting_outputs(&mut self, undecided: &[&TaskRecord]) -> Result<()> {
+        let names: HashMap<_, _> = undecided.iter().map(|task| (task.job, &task.name)).collect();
+        let outputs = self.project.database.read().await?.outputs_of(&Vec::from_iter(names.keys().copied())).await?;
+        for ((instance, _), output) in outputs.iter().filter(|it| it.1.sha256.is_some() && !it.1.deleted) {
+            let is_whole =
+                self.is_whole(output).await || self.has_let_go(instance.job, |job| job.progress.is_decided()).await?;
+            self.expect(is_whole, "an output that waits for a verdict", "one", names[&instance.job]);
+        }
         Ok(())
+    }
+
+    async fn inputs(&mut self, task: &TaskRecord, inputs: &[Download]) -> Result<()> {
+        for input in inputs.iter().filter(|input| input.is_stored()) {
+            let is_whole =
+                self.holds(input).await? || self.has_let_go(task.job, |job| job.keeping.inputs_released).await?;
+            self.expect(is_whole, "an unfinished task's input", &input.name, &task.name);
+        }
+        Ok(())
+    }
+
+    async fn validated_outputs(&mut self, task: &TaskRecord, outputs: &[FetchedOutput]) -> Result<()> {
+        for FetchedOutput { name, stored, .. } in outputs {
+            let is_whole = match stored {
+                Some(output) => self.is_whole(output).await,
+                None => false,
+            };
+            let is_whole = is_whole || self.has_let_go(task.job, |job| job.keeping.cleared_at.is_some()).await?;
+            self.expect(is_whole, "a validated output", name, &task.name);
+        }
+        Ok(())
+    }
+
+    async fn holds(&self, file: &Download) -> Result<bool> {
+        Ok(self.project.files.size(&file.route()).await? == Some(file.size))
     }
 
     async fn is_whole(&self, output: &StoredOutput) -> bool {
@@ -90,12 +119,6 @@ impl FileAudit<'_> {
     /// A running server may have deleted a file since its job was read.
     async fn has_let_go(&self, job: JobId, test: fn(&Job) -> bool) -> Result<bool> {
         Ok(self.project.database.snapshot().await?.lock_jobs(&[job]).await?.iter().all(test))
-    }
-
-    async fn download(&mut self, kind: &str, file: &Download, owner: &str) -> Result<()> {
-        let size = self.project.files.size(&file.route()).await?;
-        self.expect(size == Some(file.size), kind, &file.name, owner);
-        Ok(())
     }
 
     fn expect(&mut self, whole: bool, kind: &str, name: &str, owner: &str) {

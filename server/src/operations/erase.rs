@@ -19,8 +19,8 @@ pub async fn erase_account(project: &Project, user: &User) -> Result<u64> {
                 job.write_off(key.number, InstanceState::Abandoned, &config, now);
             }
         }
-        session.store_jobs(&jobs, &project.config(), crate::now()).await?;
+        session.store_jobs(&jobs, &config, now).await?;
         session.commit().await.map(|()| hosts.len() as u64)
     };
-    Ok(super::retrying(erase).await?)
+    super::retrying(erase).await
 }

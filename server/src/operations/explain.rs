@@ -1,6 +1,6 @@
 //! Serves a request on a snapshot, with the very code of a round, and keeps the reasoning.
 
-use super::census::as_if_asking;
+use super::active_hosts::as_if_asking;
 use crate::Project;
 use crate::scheduling::decide;
 use anyhow::{Context, Result};

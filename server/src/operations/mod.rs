@@ -1,60 +1,45 @@
 //! What admins and scientists do to a project. Each works with or without a server running beside it.
 
+mod active_hosts;
 mod audit;
-mod batch;
-mod cancel;
-mod census;
-mod counts;
+mod batches;
 pub(crate) mod create_work;
 mod erase;
 mod explain;
-mod failures;
-mod fetch;
-mod forecast;
 pub mod held;
 mod host;
-mod obstacles;
-mod plan;
+mod job_rules;
+mod payers;
 mod shares;
-mod signatures;
+mod speeds;
 mod staging;
-mod submission;
 mod submit;
-mod sync;
 pub mod troubles;
 mod versions;
-mod waiting;
 
 pub use crate::source::{NamedFile, Source};
 pub use audit::audit;
-pub use batch::{BatchDetails, BatchSummary, NoSuchBatch, batch_details, find_batch, list_batches, set_urgency};
-pub(crate) use cancel::cancel_jobs;
-pub use cancel::{Rerun, cancel, retire, run_failed_again};
-pub(crate) use census::measure_speeds;
-pub use counts::InstanceCounts;
-pub use create_work::{
-    FaultyJob, JobInput, JobOrder, MadeJob, MadeWork, TEMPLATE_FOLDER, TemplateShelf, WorkOrder, create_work,
-    hierarchy_path,
+pub use batches::{
+    BatchDetails, BatchSummary, FetchedOutput, FetchedPage, FetchedTask, InstanceCounts, QueueOutlook, Rerun, Waiting,
+    batch_details, cancel, find_batch, list_batches, mark_fetched, obstacles, ordinary_reason, retire,
+    run_failed_again, set_urgency, tasks_from, why_waiting,
 };
-pub(crate) use create_work::{HIGHEST_FPOPS_BOUND, layout as template_layout};
+pub(crate) use batches::{NoSuchBatch, cancel_jobs, cause_of, records_from};
+pub(crate) use create_work::layout as template_layout;
+pub use create_work::{
+    FaultyJob, JobInput, JobOrder, MadeJob, MadeWork, TemplateShelf, WorkOrder, create_work, hierarchy_path,
+};
 pub use erase::erase_account;
 pub use explain::{Explanation, explain_host, explain_request, queue_label};
-pub use failures::Cause;
-pub(crate) use failures::cause_of;
-pub(crate) use fetch::records_from;
-pub use fetch::{FetchedOutput, FetchedPage, FetchedTask, mark_fetched, tasks_from};
-pub use forecast::{Estimate, Feasibility, Forecast};
 pub use host::change_host;
-pub use obstacles::{obstacles, ordinary_reason};
+pub(crate) use job_rules::{HIGHEST_FPOPS_BOUND, USUAL_FPOPS};
+pub(crate) use payers::Payer;
 pub use shares::{ShareRow, find_submitter, issue_token, shares};
-pub use signatures::sign_offline;
+pub(crate) use speeds::measure_speeds;
 pub use staging::{stage, unstage};
-pub use submission::{Order, Submission, Table};
 pub(crate) use submit::discard_abandoned_drafts;
-pub use submit::submit;
-pub use sync::{Change, Synced, sync_versions};
-pub use versions::{AddedVersion, NewVersion, add_version};
-pub use waiting::{QueueOutlook, Waiting, why_waiting};
+pub use submit::{Estimate, Feasibility, Forecast, Order, Submission, Table, submit};
+pub use versions::{AddedVersion, Change, NewVersion, Synced, add_version, sign_offline, sync_versions};
 
 use crate::Project;
 use anyhow::{Result, ensure};
@@ -63,6 +48,8 @@ use std::time::Duration;
 
 /// Bulk work commits this many jobs at a time, so that it never holds a running server up for long.
 pub(crate) const JOBS_PER_COMMIT: usize = 2048;
+/// How many are hashed and stored side by side.
+const FILES_AT_ONCE: usize = 8;
 
 /// Case is ignored, as it is on many volunteers' disks.
 fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
@@ -74,12 +61,12 @@ fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
 }
 
 /// A running server locks the same jobs, and PostgreSQL may pick this transaction to break a deadlock.
-pub(crate) async fn retrying<T, F: Future<Output = muster_db::Result<T>>>(
+pub(crate) async fn retrying<T, E: Into<anyhow::Error>, F: Future<Output = Result<T, E>>>(
     transaction: impl Fn() -> F,
-) -> muster_db::Result<T> {
+) -> Result<T> {
     loop {
-        match transaction().await {
-            Err(muster_db::Error::Conflict(_)) => {}
+        match transaction().await.map_err(Into::<anyhow::Error>::into) {
+            Err(why) if matches!(why.downcast_ref(), Some(muster_db::Error::Conflict(_))) => {}
             outcome => return outcome,
         }
     }

@@ -1,6 +1,6 @@
 //! Stores files under physical names, by which templates, `create-work` and BOINC's download addresses find them.
 
-use super::{NamedFile, await_deleters, retrying};
+use super::{FILES_AT_ONCE, NamedFile, await_deleters, retrying};
 use crate::Project;
 use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
@@ -13,8 +13,6 @@ use muster_protocol::names::check_physical_name;
 use std::collections::BTreeMap;
 use std::io::Write;
 use tempfile::NamedTempFile;
-
-const FILES_AT_ONCE: usize = 8;
 
 /// Stages all the files or none, each under its `name`. They are kept until that time or, without one, until
 /// their names are released. Staging the same content again changes nothing.
@@ -33,17 +31,19 @@ pub async fn stage(project: &Project, files: &[NamedFile], until: Option<Time>) 
         let (distinct, digests) =
             (Vec::from_iter(distinct.into_values()), Vec::from_iter(stored.iter().map(|it| it.sha256.clone())));
         await_deleters(project, &digests).await?;
-        let is_doomed = retrying(|| async {
+        let is_named = retrying(|| async {
             let mut session = project.database.write().await?;
             if let Some(name) = session.name_downloads(&distinct, until).await? {
-                return Ok(Err(anyhow!(changed(&name))));
+                bail!(changed(&name));
             }
-            match session.doomed_among(&digests, crate::now()).await?.is_empty() {
-                true => session.commit().await.map(|()| Ok(false)),
-                false => Ok(Ok(true)),
+            // A deleter has just begun on one of them, so they are stored again once it is done.
+            if !session.doomed_among(&digests, crate::now()).await?.is_empty() {
+                return Ok(false);
             }
+            session.commit().await?;
+            Ok(true)
         });
-        if !is_doomed.await?? {
+        if is_named.await? {
             for (download, file) in stored.iter().zip(files) {
                 project.files.ensure_published(download, &file.source).await?;
             }
@@ -65,7 +65,7 @@ pub async fn unstage(project: &Project, names: &[&str]) -> Result<()> {
         session.release_names(&names).await?;
         session.commit().await
     });
-    Ok(releasing.await?)
+    releasing.await
 }
 
 /// A file's compressed copy is named by what it was made from, so that no file of a user's can be taken for it.

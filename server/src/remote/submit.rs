@@ -4,8 +4,8 @@ use super::caller::{Caller, check_batch_name};
 use super::message::Node;
 use super::orders::{Orders, jobs_in};
 use super::{Answer, written};
-use crate::operations::create_work::{RemoteOrder, USUAL_FPOPS, WorkOrder, create_work, not_awaited};
-use crate::operations::{JOBS_PER_COMMIT, retrying, stage};
+use crate::operations::create_work::{RemoteOrder, WorkOrder, create_work, not_awaited};
+use crate::operations::{JOBS_PER_COMMIT, Payer, USUAL_FPOPS, retrying, stage};
 use anyhow::{Context, Result, ensure};
 use muster_db::{BatchState, NamedBatch};
 use muster_protocol::{BatchId, Time};
@@ -87,8 +87,7 @@ fn place_of(index: usize) -> String {
 async fn new_batch(caller: &Caller, app: &App, name: &str, expires_at: Option<Time>) -> Result<NamedBatch> {
     check_batch_name(name)?;
     let (who, mut session) = (&caller.submitter, caller.project.database.write().await?);
-    let usual = session.associations_of(who.id).await?.into_iter().find(|it| it.1.bank == who.default_bank);
-    let (payer, id) = (usual.context("this submitter is in no bank")?.0, session.reserve_batch_id().await?);
+    let (payer, id) = (Payer::usual(&mut session, who).await?.id, session.reserve_batch_id().await?);
     session.commit().await?;
     let name = if name.is_empty() { format!("{}:{}:{id}", who.name, app.name) } else { name.into() };
     Ok(NamedBatch { id, app: app.id, payer, name, state: BatchState::AwaitsJobs, expires_at, created_at: crate::now() })

@@ -4,14 +4,14 @@ use super::supply::{Supply, not_staged};
 use super::terms::{Prepared, layout};
 use super::{MadeJob, inputs, name_taken};
 use crate::Project;
-use crate::operations::submit::check_quota;
+use crate::operations::payers::{Payer, Tasks, check_room};
 use crate::operations::{JOBS_PER_COMMIT, retrying};
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_db::{NamedBatch, NamedJob, NotAdded, Session, Submitter, Terms};
 use muster_protocol::files::Particulars;
-use muster_protocol::{AssociationId, BatchId, JobId};
+use muster_protocol::{BatchId, JobId};
+use muster_scheduler::App;
 use muster_scheduler::resources::USUAL_URGENCY;
-use muster_scheduler::{App, Association};
 use muster_validator::Traits;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,7 +23,7 @@ struct Home {
     /// Absent if they are all broadcasts, each of which gets a batch that can be cancelled by itself.
     batch: Option<BatchId>,
     boinc_batch: Option<i64>,
-    payer: (AssociationId, Association),
+    payer: Payer,
 }
 
 struct Maker<'a> {
@@ -52,10 +52,10 @@ pub(super) async fn make(
         };
         maker.homes.insert(number, home);
     }
-    maker.check_room(&mut project.database.snapshot().await?, jobs, true).await??;
+    check_room(&mut project.database.snapshot().await?, &maker.new_tasks(jobs), Tasks::Planned).await?;
     let mut made = Vec::with_capacity(jobs.len());
     for part in jobs.chunks(JOBS_AT_ONCE) {
-        let outcome = retrying(|| maker.commit(part)).await.map_err(Into::into).flatten();
+        let outcome = retrying(|| maker.commit(part)).await;
         made.extend(outcome.with_context(|| match made.len() {
             0 => "no task was made".into(),
             count => format!("only the first {count} tasks were made"),
@@ -71,66 +71,42 @@ pub(crate) fn not_awaited(batch: BatchId) -> anyhow::Error {
 
 impl Maker<'_> {
     async fn own_home(&self, who: &Submitter, batch: &NamedBatch) -> Result<Home> {
-        let payer = self.project.database.read().await?.associations_of(who.id).await?.remove_entry(&batch.payer);
-        Ok(Home { batch: Some(batch.id), boinc_batch: None, payer: payer.context("the batch is another's")? })
+        let payer = Payer::find(&mut self.project.database.read().await?, who.id, batch.payer).await?;
+        Ok(Home { batch: Some(batch.id), boinc_batch: None, payer })
     }
 
     async fn numbered_home(&self, who: &Submitter, number: u32, needs_batch: bool) -> Result<Home> {
         ensure!(who.operator, "only operators can make tasks outside a batch of their own");
-        let (own, boinc_batch) = (self.payer(who, None).await?, Some(number.into()));
+        let own = Payer::usual(&mut self.project.database.read().await?, who).await?;
+        let boinc_batch = Some(number.into());
         if !needs_batch {
             return Ok(Home { batch: None, boinc_batch, payer: own });
         }
         // If no job follows, the batch stays out of sight until one does.
         let finding = retrying(|| async {
             let mut session = self.project.database.write().await?;
-            let batch = session.numbered_batch(self.app.id, number.into(), own.0, crate::now()).await?;
+            let batch = session.numbered_batch(self.app.id, number.into(), own.id, crate::now()).await?;
             session.commit().await.map(|()| batch)
         });
-        let batch = Some(finding.await?);
-        Ok(Home { batch, boinc_batch, payer: self.payer(who, batch).await? })
-    }
-
-    /// That of the batch, or of a new one.
-    async fn payer(&self, who: &Submitter, batch: Option<BatchId>) -> Result<(AssociationId, Association)> {
-        let mut session = self.project.database.snapshot().await?;
-        let batch = match batch {
-            Some(id) => session.batch(id).await?,
-            None => None,
+        let (id, mut session) = (finding.await?, self.project.database.snapshot().await?);
+        let payer = match session.batch(id).await? {
+            Some(batch) => Payer::of_batch(&mut session, &batch).await?,
+            None => own,
         };
-        let associations = session.associations_of(batch.as_ref().map_or(who.id, |it| it.submitter_id)).await?;
-        let is_meant = |(id, it): &(_, Association)| {
-            batch.as_ref().map_or(it.bank == who.default_bank, |batch| batch.terms.association == *id)
-        };
-        associations.into_iter().find(is_meant).context("the batch has no submitter")
+        Ok(Home { batch: Some(id), boinc_batch, payer })
     }
 
-    async fn check_room(
-        &self,
-        session: &mut Session,
-        jobs: &[Prepared<'_>],
-        are_new: bool,
-    ) -> muster_db::Result<Result<()>> {
-        let mut counts = BTreeMap::new();
-        for job in jobs.iter().filter(|job| !job.order.broadcast) {
-            let payer = &self.homes[&job.batch_number].payer;
-            counts.entry(payer.0).or_insert((payer, 0)).1 += 1;
-        }
-        for (payer, count) in counts.into_values() {
-            if let Err(refusal) = check_quota(session, payer, count, are_new).await? {
-                return Ok(Err(refusal));
-            }
-        }
-        Ok(Ok(()))
+    fn new_tasks(&self, jobs: &[Prepared<'_>]) -> Vec<(&Payer, u64)> {
+        let queued = jobs.iter().filter(|job| !job.order.broadcast);
+        queued.map(|job| (&self.homes[&job.batch_number].payer, 1)).collect()
     }
 
-    /// The inner error is a refusal.
-    async fn commit(&self, jobs: &[Prepared<'_>]) -> muster_db::Result<Result<Vec<MadeJob>>> {
+    async fn commit(&self, jobs: &[Prepared<'_>]) -> Result<Vec<MadeJob>> {
         let (mut session, mut made) = (self.project.database.write().await?, Vec::new());
         if let Some(batch) = self.named
             && !session.start_named_batch(batch).await?
         {
-            return Ok(Err(not_awaited(batch.id)));
+            return Err(not_awaited(batch.id));
         }
         let named = jobs.iter().filter(|job| !job.order.broadcast);
         let named = Vec::from_iter(named.filter_map(|job| Some((job, self.homes[&job.batch_number].batch?))));
@@ -138,9 +114,9 @@ impl Maker<'_> {
             let new = Vec::from_iter(part.iter().map(|&(job, batch)| self.named_job(job, batch)));
             let ids = match session.add_named_jobs(&new, &self.project.config(), crate::now()).await? {
                 Ok(ids) => ids,
-                Err(NotAdded::NameTaken(name)) => return Ok(Err(name_taken(&name))),
-                Err(NotAdded::InputGone(name)) => return Ok(Err(not_staged(&name))),
-                Err(NotAdded::Cancelled(batch)) => return Ok(Err(anyhow!("batch {batch} was cancelled meanwhile"))),
+                Err(NotAdded::NameTaken(name)) => return Err(name_taken(&name)),
+                Err(NotAdded::InputGone(name)) => return Err(not_staged(&name)),
+                Err(NotAdded::Cancelled(batch)) => bail!("batch {batch} was cancelled meanwhile"),
             };
             let classes = part.iter().zip(&ids).filter_map(|((job, _), &id)| Some((id, job.order.redundancy_class?)));
             self.bind_to_classes(&mut session, classes.collect()).await?;
@@ -151,25 +127,20 @@ impl Maker<'_> {
             }));
         }
         for job in jobs.iter().filter(|job| job.order.broadcast) {
-            let Some(batch) = self.add_broadcast(&mut session, job).await? else {
-                return Ok(Err(anyhow!("the batch was cancelled meanwhile")));
-            };
-            made.push(MadeJob { index: job.index, id: None, batch });
+            made.push(MadeJob { index: job.index, id: None, batch: self.add_broadcast(&mut session, job).await? });
         }
-        let used = Vec::from_iter(jobs.iter().flat_map(|job| inputs::staged(job.order)));
-        if let Some(name) = self.supply.hand_over(&mut session, &used).await? {
-            return Ok(Err(not_staged(&name)));
-        }
-        match self.check_room(&mut session, jobs, false).await? {
-            Ok(()) => session.commit().await.map(|()| Ok(made)),
-            Err(refusal) => Ok(Err(refusal)),
-        }
+        self.supply
+            .hand_over(&mut session, &Vec::from_iter(jobs.iter().flat_map(|job| inputs::staged(job.order))))
+            .await?;
+        check_room(&mut session, &self.new_tasks(jobs), Tasks::Added).await?;
+        session.commit().await?;
+        Ok(made)
     }
 
     fn traits(&self, job: &Prepared<'_>) -> Traits {
         let Home { boinc_batch, payer, .. } = &self.homes[&job.batch_number];
         Traits {
-            association: Some(payer.0),
+            association: Some(payer.id),
             boinc_batch: *boinc_batch,
             kept_until_retired: job.traits.kept_until_retired || self.named.is_some(),
             ..job.traits.clone()
@@ -210,13 +181,15 @@ impl Maker<'_> {
         session.store_jobs(&jobs, &self.project.config(), crate::now()).await.map(drop)
     }
 
-    async fn add_broadcast(&self, session: &mut Session, job: &Prepared<'_>) -> muster_db::Result<Option<BatchId>> {
+    async fn add_broadcast(&self, session: &mut Session, job: &Prepared<'_>) -> Result<BatchId> {
         let Prepared { quorum, replicas, limits, cost, .. } = *job;
         let (app, app_name) = (self.app.id, self.app.name.clone());
         let (layout, traits) = (layout(&job.order.output_template, &job.inputs), self.traits(job));
         let terms =
             Terms { app, app_name, tasks: 0, urgency: USUAL_URGENCY, quorum, replicas, limits, cost, layout, traits };
-        let Some(draft) = session.begin_draft(None, terms, crate::now()).await? else { return Ok(None) };
-        Ok(session.publish_draft(&draft).await?.then_some(draft.batch))
+        let cancelled = "the batch was cancelled meanwhile";
+        let draft = session.begin_draft(None, terms, crate::now()).await?.context(cancelled)?;
+        ensure!(session.publish_draft(&draft).await?, cancelled);
+        Ok(draft.batch)
     }
 }

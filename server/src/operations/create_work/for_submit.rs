@@ -1,10 +1,10 @@
 //! An app's own templates, which stand in for the options of a submission that names no file.
 
-use super::supply::{Supply, not_staged};
-use super::terms::{HIGHEST_FPOPS_BOUND, layout, limits};
+use super::supply::Supply;
+use super::terms::{layout, limits};
 use super::{JobOrder, TemplateShelf, inputs};
 use crate::Project;
-use crate::operations::{Submission, retrying};
+use crate::operations::{HIGHEST_FPOPS_BOUND, Submission, retrying};
 use anyhow::{Result, anyhow, ensure};
 use muster_config::templates::JobParameters;
 use muster_db::Terms;
@@ -95,12 +95,11 @@ async fn fixed_inputs(project: &Project, job: &JobOrder) -> Result<Vec<Download>
     let wanted = Vec::from_iter(inputs::staged(job));
     let supply = Supply::gather(project, &wanted).await?;
     let described = inputs::describe(job, &supply)?;
-    let keeping = retrying(|| async {
+    retrying(|| async {
         let mut session = project.database.write().await?;
-        match supply.hand_over(&mut session, &wanted).await? {
-            None => session.commit().await.map(|()| Ok(described.clone())),
-            Some(name) => Ok(Err(not_staged(&name))),
-        }
-    });
-    keeping.await?
+        supply.hand_over(&mut session, &wanted).await?;
+        anyhow::Ok(session.commit().await?)
+    })
+    .await?;
+    Ok(described)
 }

@@ -12,9 +12,10 @@ pub(crate) use commit::{JOBS_AT_ONCE, not_awaited};
 pub(super) use for_submit::AppTemplates;
 pub(crate) use order::RemoteOrder;
 pub use order::{FaultyJob, JobInput, JobOrder, MadeJob, MadeWork, WorkOrder};
-pub use shelf::{TEMPLATE_FOLDER, TemplateShelf};
+pub(crate) use shelf::TEMPLATE_FOLDER;
+pub use shelf::TemplateShelf;
 pub use supply::hierarchy_path;
-pub(crate) use terms::{HIGHEST_FPOPS_BOUND, USUAL_FPOPS, layout};
+pub(crate) use terms::layout;
 
 use crate::Project;
 use anyhow::{Result, anyhow};
@@ -39,7 +40,8 @@ pub async fn create_work(project: &Project, who: &Submitter, order: &WorkOrder) 
     let (taken, mut names, mut checked) = (taken_names(project, order).await?, HashSet::new(), Vec::new());
     for (index, job) in order.jobs.iter().enumerate() {
         let name = &job.name;
-        match checker.check(index, job).await? {
+        checker.look_up_target(job).await?;
+        match checker.check(index, job) {
             Err(why) => refuse(index, why)?,
             Ok(prepared) if job.broadcast => checked.push(prepared),
             Ok(_) if taken.contains(name) => refuse(index, name_taken(name))?,

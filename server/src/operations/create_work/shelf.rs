@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub const TEMPLATE_FOLDER: &str = "templates";
+pub(crate) const TEMPLATE_FOLDER: &str = "templates";
 
 pub struct TemplateShelf {
     project: PathBuf,

@@ -121,12 +121,8 @@ impl Supply {
     }
 
     /// For a session that has just made jobs with these files: from now on the jobs keep them, unless they are
-    /// lasting. Returns the name of one that was deleted before that; the session must then be dropped.
-    pub(super) async fn hand_over(
-        &self,
-        session: &mut Session,
-        used: &[Wanted<'_>],
-    ) -> muster_db::Result<Option<String>> {
+    /// lasting. Fails if one was deleted before that.
+    pub(super) async fn hand_over(&self, session: &mut Session, used: &[Wanted<'_>]) -> Result<()> {
         let (mut needed, mut lasting, mut passing) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
         for (wanted, file) in used.iter().filter_map(|it| self.known.get(it.name).map(|file| (it, file))) {
             let copy = self.known.get(&gzipped_name(file)).filter(|_| wanted.gzip);
@@ -140,14 +136,15 @@ impl Supply {
             }
         }
         if needed.is_empty() {
-            return Ok(None);
+            return Ok(());
         }
         let present = session.named_downloads(&Vec::from_iter(needed.keys().copied())).await?;
         if let Some((_, name)) = needed.values().find(|(file, _)| present.get(&file.name) != Some(file)) {
-            return Ok(Some(name.to_string()));
+            return Err(not_staged(name));
         }
         session.release_names(&Vec::from_iter(passing)).await?;
-        session.name_downloads(&Vec::from_iter(lasting.into_values()), None).await
+        let taken = session.name_downloads(&Vec::from_iter(lasting.into_values()), None).await?;
+        taken.map_or(Ok(()), |name| Err(not_staged(&name)))
     }
 
     /// Removes what generators wrote, now that the store has it. Returns warnings.

@@ -2,6 +2,10 @@
 
 use super::JobOrder;
 use crate::Project;
+use crate::operations::job_rules::{
+    HIGHEST_FPOPS_BOUND, USUAL_DEADLINE_SECONDS, USUAL_DISK, USUAL_FPOPS, USUAL_MEMORY, check_size_class,
+    check_targets_enabled,
+};
 use anyhow::{Result, anyhow, bail, ensure};
 use muster_config::templates::{JobParameters, OutputTemplate};
 use muster_db::Submitter;
@@ -15,14 +19,8 @@ use muster_validator::{Cost, Limits, Target, Traits};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
-/// BOINC's defaults.
-pub(crate) const USUAL_FPOPS: f64 = 3.6e12;
+/// BOINC's default.
 const USUAL_FPOPS_BOUND: f64 = 8.64e13;
-const USUAL_MEMORY: f64 = 5e8;
-const USUAL_DISK: f64 = 1e9;
-const USUAL_SECONDS: f64 = 604_800.0;
-/// Templates say "no bound" with all sorts of larger numbers.
-pub(crate) const HIGHEST_FPOPS_BOUND: f64 = 1e24;
 const MOST_KEYWORDS: usize = 1000;
 
 pub(super) struct Prepared<'a> {
@@ -46,6 +44,7 @@ pub(super) struct Checker<'a> {
     who: &'a Submitter,
     account: Option<UserId>,
     app: &'a App,
+    /// Whether each exists.
     targets: HashMap<Target, bool>,
     /// The account, and those of its hosts that were asked about.
     own_targets: HashSet<Target>,
@@ -58,23 +57,26 @@ impl<'a> Checker<'a> {
         Checker { project, who, account, app, targets: HashMap::new(), own_targets, warnings: BTreeSet::new() }
     }
 
-    /// The inner error is the job's fault.
-    pub(super) async fn check<'j>(&mut self, index: usize, job: &'j JobOrder) -> Result<Result<Prepared<'j>>> {
-        if let Some(target) = job.target.filter(|target| !self.targets.contains_key(target)) {
-            let mut session = self.project.database.read().await?;
-            let exists = match target {
-                Target::Everyone => true,
-                Target::Host(id) => {
-                    let owner = session.known_host(id).await?.map(|it| it.host.user);
-                    self.own_targets.extend(owner.filter(|_| owner == self.account).map(|_| target));
-                    owner.is_some()
-                }
-                Target::User(id) => !session.users_by_id(&[id]).await?.is_empty(),
-                Target::Team(id) => !session.teams_by_id(&[id]).await?.is_empty(),
-            };
-            self.targets.insert(target, exists);
-        }
-        Ok(self.prepare(index, job).inspect(|prepared| self.warn_about(prepared)))
+    /// Comes before the job's check. A failure here is the database's, and not the job's.
+    pub(super) async fn look_up_target(&mut self, job: &JobOrder) -> Result<()> {
+        let Some(target) = job.target.filter(|target| !self.targets.contains_key(target)) else { return Ok(()) };
+        let mut session = self.project.database.read().await?;
+        let exists = match target {
+            Target::Everyone => true,
+            Target::Host(id) => {
+                let owner = session.known_host(id).await?.map(|it| it.host.user);
+                self.own_targets.extend(owner.filter(|_| owner == self.account).map(|_| target));
+                owner.is_some()
+            }
+            Target::User(id) => !session.users_by_id(&[id]).await?.is_empty(),
+            Target::Team(id) => !session.teams_by_id(&[id]).await?.is_empty(),
+        };
+        self.targets.insert(target, exists);
+        Ok(())
+    }
+
+    pub(super) fn check<'j>(&mut self, index: usize, job: &'j JobOrder) -> Result<Prepared<'j>> {
+        self.prepare(index, job).inspect(|prepared| self.warn_about(prepared))
     }
 
     fn prepare<'j>(&self, index: usize, job: &'j JobOrder) -> Result<Prepared<'j>> {
@@ -100,8 +102,7 @@ impl<'a> Checker<'a> {
         JobParameters { max_instances: Some(limits.max_instances), ..given }.check().map_err(|why| anyhow!(why))?;
 
         let size_class = given.size_class.filter(|_| app.settings.size_classes > 0);
-        let classes = app.settings.size_classes;
-        ensure!(size_class.is_none_or(|it| it < classes), "{} has {classes} size classes, counted from 0", app.name);
+        check_size_class(app, size_class)?;
         let broadcast = job.broadcast.then(|| command_line::split(line));
         let words = broadcast.as_deref().unwrap_or_default();
         command_line::check_unwrapped(words).map_err(|why| anyhow!("{why} in a broadcast; put it in an input"))?;
@@ -121,9 +122,9 @@ impl<'a> Checker<'a> {
         let cost = Cost {
             fpops_estimate: given.fpops_estimate.unwrap_or(USUAL_FPOPS),
             fpops_bound: Some(given.fpops_bound.unwrap_or(USUAL_FPOPS_BOUND).min(HIGHEST_FPOPS_BOUND)),
-            memory: given.memory.unwrap_or(USUAL_MEMORY) as u64,
-            disk: given.disk.unwrap_or(USUAL_DISK) as u64,
-            time_allowed: Duration::from_secs(given.seconds_allowed.unwrap_or(USUAL_SECONDS) as u64),
+            memory: given.memory.map_or(USUAL_MEMORY, |bytes| bytes as u64),
+            disk: given.disk.map_or(USUAL_DISK, |bytes| bytes as u64),
+            time_allowed: Duration::from_secs(given.seconds_allowed.map_or(USUAL_DEADLINE_SECONDS, |it| it as u64)),
             credit,
         };
         let batch_number = given.batch.unwrap_or(0);
@@ -147,12 +148,7 @@ impl<'a> Checker<'a> {
             self.who.operator || self.own_targets.contains(&target),
             "a targeted task goes before everyone's share, so it is for operators; target only your own computers"
         );
-        let options = &self.project.config().dispatch;
-        let (is_on, option) = match job.broadcast {
-            true => (options.broadcast, "enable_assignment_multi"),
-            false => (options.targeted, "enable_assignment"),
-        };
-        ensure!(is_on, "such tasks are sent only with <{option}>1</{option}> in config.xml; add that first");
+        check_targets_enabled(self.project, job.broadcast)?;
         let (kind, id) = match target {
             Target::Everyone => return Ok(()),
             Target::Host(id) => ("host", id.0),

@@ -1,21 +1,19 @@
 //! Reads and signs the folder of one version, and changes nothing.
 
 use super::tree::{Place, entries};
-use crate::operations::signatures::signatures;
-use crate::operations::versions::examine;
+use crate::Project;
+use crate::files::describe;
+use crate::operations::versions::program;
+use crate::operations::versions::signatures::sign_files;
 use crate::operations::{NamedFile, Source, check_distinct};
-use crate::{Hasher, Project};
 use anyhow::{Context, Result, anyhow, ensure};
-use futures::TryStreamExt;
 use muster_config::{ListedFile, VERSION_FILE, VersionFile};
 use muster_protocol::VersionId;
-use muster_protocol::files::{Download, Package, SignedFile};
+use muster_protocol::files::Package;
 use muster_protocol::names::check_physical_name;
 use muster_protocol::physical::Physical;
 use muster_scheduler::{Version, VersionSettings};
 
-/// BOINC's library leaves this in a program, followed by its version.
-const API_MARK: &[u8] = b"API_VERSION_";
 /// A known version's larger files are compared by size alone.
 const LARGEST_COMPARED: u64 = 16 << 20;
 
@@ -29,25 +27,20 @@ pub(super) async fn read(project: &Project, place: &Place<'_>, warnings: &mut Ve
     let VersionFile { files: listed, mut conduct, beta } = described(place, warnings)?;
     let files: Vec<_> =
         listed.iter().map(|it| NamedFile::at(Some(it.open_name()), &place.folder.join(&it.physical_name))).collect();
-    let program = &files[0];
-    if !examine(program, false).await?.is_empty() {
-        warnings.push(format!(
-            "{} does not seem to use the BOINC API, and clients restart such a program until they give it up; if so, \
-             add it with `muster version add --wrap`",
-            program.source.origin().unwrap_or_default()
-        ));
+    let main = &files[0];
+    program::check_start(main, false).await?;
+    if !program::uses_boinc_api(&main.source).await? {
+        let path = main.source.origin().unwrap_or_default();
+        warnings.push(format!("{path} {}; if so, add it with `muster version add --wrap`", program::LACKS_API));
     }
     if conduct.api_version.is_none() {
-        conduct.api_version = api_version(&program.source).await?;
+        conduct.api_version = program::api_version(&main.source).await?;
     }
-    let (signatures, mut signed) = (signatures(project, program, &Vec::from_iter(&files)).await?, Vec::new());
-    for ((listed, file), (md5, signature)) in listed.iter().zip(&files).zip(signatures) {
+    let mut signed = sign_files(project, &Vec::from_iter(&files)).await?;
+    for (signed, listed) in signed.iter_mut().zip(&listed) {
         let (name, urls) = (listed.physical_name.clone(), listed.urls.clone());
-        let physical = Some(Physical { name, urls, linked: !listed.copy_file, ..Physical::default() }.into());
-        let download = Download { physical, ..Hasher::of(file.source.pieces().await?).await?.describe(&file.name) };
-        ensure!(download.md5 == md5, "{} changed while it was being read; try again", listed.physical_name);
-        let executable = listed.main_program || crate::operations::versions::is_executable(&file.source);
-        signed.push(SignedFile { file: download, signature, executable });
+        signed.file.physical = Some(Physical { name, urls, linked: !listed.copy_file, ..Physical::default() }.into());
+        signed.executable |= listed.main_program;
     }
     let version = Version {
         id: VersionId(0),
@@ -104,24 +97,6 @@ fn described(place: &Place<'_>, warnings: &mut Vec<String>) -> Result<VersionFil
     Ok(version)
 }
 
-async fn api_version(program: &Source) -> Result<Option<String>> {
-    // Nothing is taken from the end of a piece, which may have cut it short.
-    let whole = |rest: &[u8]| {
-        let length = rest.iter().take(16).position(|byte| !byte.is_ascii_digit() && *byte != b'.')?;
-        let text = str::from_utf8(&rest[..length]).ok()?;
-        (text.split('.').map(|part| part.is_empty()).eq([false; 3])).then(|| text.to_owned())
-    };
-    let (mut pieces, mut window) = (program.pieces().await?, Vec::new());
-    while let Some(piece) = pieces.try_next().await? {
-        window = [&window[window.len().saturating_sub(API_MARK.len() + 16)..], &piece[..]].concat();
-        let found = memchr::memmem::find_iter(&window, API_MARK).find_map(|at| whole(&window[at + API_MARK.len()..]));
-        if found.is_some() {
-            return Ok(found);
-        }
-    }
-    Ok(None)
-}
-
 /// A warning, if the folder of a version that the project has was edited since.
 pub(super) async fn drift(place: &Place<'_>, known: &Version) -> Option<String> {
     for file in known.package.files().map(|signed| &signed.file) {
@@ -129,8 +104,7 @@ pub(super) async fn drift(place: &Place<'_>, known: &Version) -> Option<String> 
         let Ok(found) = path.metadata() else { continue };
         let mut differs = found.len() != file.size;
         if !differs && file.size <= LARGEST_COMPARED && !file.md5.is_empty() {
-            let pieces = Source::Path(path.clone()).pieces().await.ok()?;
-            differs = Hasher::of(pieces).await.ok()?.describe("").md5 != file.md5;
+            differs = describe(&file.name, &Source::Path(path.clone())).await.ok()?.md5 != file.md5;
         }
         if differs {
             let fix = "a version never changes, so give the file a new name in a new version's folder";

@@ -5,10 +5,10 @@ mod publish;
 mod tree;
 mod version;
 
+use super::check_class_exists;
 use crate::Project;
 use anyhow::{Result, anyhow, ensure};
 use muster_config::{APPS_FOLDER, PROJECT_FILE};
-use muster_protocol::names::check_plan_class;
 use muster_scheduler::{App, Version};
 use publish::Names;
 use std::collections::HashMap;
@@ -66,11 +66,7 @@ async fn add(
         synced.warnings.extend(version::drift(place, known).await);
         return Ok(());
     }
-    if !place.plan_class.is_empty() {
-        check_plan_class(&place.plan_class).map_err(|why| anyhow!(why))?;
-        project.check_files()?;
-        project.rules().classes.check_defined(&place.plan_class).map_err(|why| anyhow!(why))?;
-    }
+    check_class_exists(project, &place.plan_class)?;
     let mut draft = version::read(project, place, &mut synced.warnings).await?;
     names.check(project, &draft.version).await?;
     if !dry_run {

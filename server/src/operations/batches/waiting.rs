@@ -1,7 +1,7 @@
 //! Why a batch's unsent instances wait: each of its queues is held up to every active host.
 
-use super::census::ActiveHosts;
 use crate::Project;
+use crate::operations::active_hosts::ActiveHosts;
 use crate::scheduling::{distinct, standing};
 use anyhow::Result;
 use muster_protocol::{AppId, BatchId, HostId};

@@ -1,16 +1,33 @@
-//! Changes to all the tasks of a batch. Cancelled, those that have their answer keep it; retired, they do not.
+//! Changes to a whole batch. Cancelled, its tasks that have their answer keep it; retired, they do not.
 
-use super::{JOBS_PER_COMMIT, retrying};
 use crate::Project;
+use crate::operations::{JOBS_PER_COMMIT, Payer, retrying};
 use anyhow::{Result, ensure};
-use muster_db::{Batch, Session, Worker};
+use muster_db::{Batch, Session, Submitter, Worker};
 use muster_protocol::{BatchId, JobId};
+use muster_scheduler::resources::{HIGHEST_URGENCY, USUAL_URGENCY};
 use muster_validator::Job;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 /// Gives whether it changed the job.
 type Change<'a> = dyn Fn(&mut Job) -> bool + Sync + 'a;
+
+pub async fn set_urgency(project: &Project, who: &Submitter, batch: &Batch, urgency: u8) -> Result<()> {
+    ensure!(urgency <= HIGHEST_URGENCY, "--urgency must be from 0 to {HIGHEST_URGENCY}");
+    check_urgency(who, urgency)?;
+    let mut session = project.database.write().await?;
+    session.set_urgency(batch.id, urgency).await?;
+    Ok(session.commit().await?)
+}
+
+pub(in crate::operations) fn check_urgency(who: &Submitter, urgency: u8) -> Result<()> {
+    ensure!(
+        who.operator || urgency <= USUAL_URGENCY,
+        "--urgency {urgency} is for operators; choose from 0 to {USUAL_URGENCY}"
+    );
+    Ok(())
+}
 
 /// Returns how many tasks it ended. If it is interrupted, running it again finishes the work.
 pub async fn cancel(project: &Project, batch: &Batch) -> Result<u64> {
@@ -75,11 +92,7 @@ pub async fn run_failed_again(project: &Project, batch: &Batch) -> Result<Rerun>
         batch.id
     );
     let mut session = project.database.snapshot().await?;
-    let limit = session
-        .associations_of(batch.submitter_id)
-        .await?
-        .get(&batch.terms.association)
-        .and_then(|it| it.limits.queued_jobs);
+    let limit = Payer::of_batch(&mut session, batch).await?.association.limits.queued_jobs;
     let queued = session.lock_queued_jobs(batch.terms.association).await?;
     drop(session);
     if let Some(limit) = limit {

@@ -1,6 +1,7 @@
 //! Reads a batch's tasks with their validated outputs, a page at a time.
 
 use crate::Project;
+use crate::operations::retrying;
 use anyhow::Result;
 use bytes::Bytes;
 use futures::stream::BoxStream;
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use utoipa::ToSchema;
 
-pub(super) const TASKS_PER_PAGE: usize = 500;
+pub(in crate::operations) const TASKS_PER_PAGE: usize = 500;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct FetchedPage {
@@ -111,7 +112,7 @@ pub async fn mark_fetched(project: &Project, batch: BatchId, tasks: &[u64]) -> R
             session.store_jobs(&jobs, &project.config(), crate::now()).await?;
             session.commit().await
         };
-        super::retrying(mark).await?;
+        retrying(mark).await?;
     }
     Ok(())
 }

@@ -1,11 +1,14 @@
 //! Signs a version's files with the project's key, or takes signatures that were made where the key is kept.
 
-use super::{NamedFile, Source};
-use crate::{Hasher, Project};
+use crate::Project;
+use crate::files::describe;
+use crate::source::{NamedFile, Source};
 use anyhow::{Context, Result, anyhow, ensure};
 use muster_config::read_small_text;
+use muster_protocol::files::SignedFile;
 use muster_protocol::signing::{PrivateKey, PublicKey};
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 /// Writes `FILE.sig` for each, and returns those paths.
@@ -17,30 +20,28 @@ pub async fn sign_offline(key: &Path, files: &[PathBuf]) -> Result<Vec<PathBuf>>
     let mut written = Vec::new();
     for file in files {
         let path = file.with_added_extension("sig");
-        let signature = key.sign(&md5_of(&Source::Path(file.clone())).await?)?;
+        let signature = key.sign(&describe("", &Source::Path(file.clone())).await?.md5)?;
         fs::write(&path, signature).with_context(|| format!("cannot write {}", path.display()))?;
         written.push(path);
     }
     Ok(written)
 }
 
-/// Each file's MD5 and signature. A file that muster supplies is put beside the program if it must be signed elsewhere.
-pub(super) async fn signatures(
-    project: &Project,
-    program: &NamedFile,
-    files: &[&NamedFile],
-) -> Result<Vec<(String, String)>> {
+/// The first is the program. A file that muster supplies is put beside it if it must be signed elsewhere.
+pub(super) async fn sign_files(project: &Project, files: &[&NamedFile]) -> Result<Vec<SignedFile>> {
     let (signer, public) = (project.keys.code_signer()?, PublicKey::parse(&project.keys.code_sign_text)?);
     let (mut signed, mut unsigned) = (Vec::new(), Vec::new());
-    for file in files {
-        let beside_program = || format!("{}.{}", program.source.origin().unwrap_or(program.name.clone()), file.name);
-        let (path, md5) = (file.source.origin().unwrap_or_else(beside_program), md5_of(&file.source).await?);
+    for (place, file) in files.iter().enumerate() {
+        let beside_program = || format!("{}.{}", files[0].source.origin().unwrap_or(files[0].name.clone()), file.name);
+        let path = file.source.origin().unwrap_or_else(beside_program);
+        let download = describe(&file.name, &file.source).await?;
         let signature = match &signer {
-            Some(signer) => Some(signer.sign(&md5)?),
-            None => read_small_text(format!("{path}.sig")).ok().filter(|it| public.accepts(it, &md5)),
+            Some(signer) => Some(signer.sign(&download.md5)?),
+            None => read_small_text(format!("{path}.sig")).ok().filter(|it| public.accepts(it, &download.md5)),
         };
+        let executable = place == 0 || is_executable(&file.source);
         match signature {
-            Some(signature) => signed.push((md5, signature)),
+            Some(signature) => signed.push(SignedFile { file: download, signature, executable }),
             None => {
                 if let Source::Embedded(bytes) = &file.source {
                     fs::write(&path, bytes).with_context(|| format!("cannot write {path}"))?;
@@ -58,6 +59,6 @@ pub(super) async fn signatures(
     Ok(signed)
 }
 
-async fn md5_of(source: &Source) -> Result<String> {
-    Ok(Hasher::of(source.pieces().await?).await?.describe("").md5)
+fn is_executable(source: &Source) -> bool {
+    matches!(source, Source::Path(path) if path.metadata().is_ok_and(|file| file.permissions().mode() & 0o100 != 0))
 }

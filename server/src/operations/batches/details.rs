@@ -1,0 +1,79 @@
+//! All that is known of how a batch fares: its priority, pace, failures and obstacles.
+
+use super::failures::{self, Cause};
+use super::{BatchSummary, InstanceCounts, obstacles, why_waiting};
+use crate::Project;
+use crate::operations::{held, troubles};
+use anyhow::Result;
+use muster_db::{Batch, NEVER};
+use muster_scheduler::priority;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct BatchDetails {
+    #[serde(flatten)]
+    pub summary: BatchSummary,
+    pub results: InstanceCounts,
+    /// At its pace so far. Null until a task has ended.
+    pub seconds_left: Option<f64>,
+    pub priority: i64,
+    pub factors: Vec<PriorityFactor>,
+    pub failures: Vec<Cause>,
+    /// What the validator or assimilator cannot finish, as in `muster status`.
+    pub troubles: Vec<Value>,
+    /// Those and all else that will not pass by waiting alone, in words.
+    pub obstacles: Vec<String>,
+    /// All that is left of it is set aside.
+    pub stuck: bool,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct PriorityFactor {
+    pub name: String,
+    pub value: f64,
+    pub weight: f64,
+    pub product: f64,
+}
+
+pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDetails> {
+    let (mut session, sharing, now) = (project.database.snapshot().await?, project.config().sharing, crate::now());
+    let results = InstanceCounts::of(session.count_instances(None, Some(batch.id)).await?);
+    let (tree, pace) = (session.tree(false).await?, session.pace(batch.id).await?);
+    let held_up = session.troubles_by_cause(None, Some(batch.id), troubles::KINDS).await?;
+    let held = session.apps().await?.values().find(|app| app.name == batch.app).and_then(held::line);
+    drop(session);
+    let factors = batch.terms.factors(&tree, &tree.factors(now, &sharing), &sharing, now);
+    let mut lines: Vec<_> = held_up.iter().map(|(trouble, count)| troubles::line(trouble, *count)).collect();
+    lines.extend(held.filter(|_| batch.assimilated < batch.tasks));
+    // While the admin's files are broken, the server goes by others than these.
+    if (results.unsent > 0 || batch.broadcasts) && project.check_files().is_ok() {
+        lines.extend(obstacles(project, &why_waiting(project, batch.id).await?));
+    }
+    let ended = batch.validated + batch.failed;
+    let set_aside: u64 = held_up.iter().filter(|(trouble, _)| trouble.retry_at == NEVER).map(|(_, count)| count).sum();
+    let started = pace.first_sent.filter(|_| ended > 0 && !batch.broadcasts);
+    Ok(BatchDetails {
+        summary: batch.into(),
+        seconds_left: started
+            .map(|start| (now.since(start).as_secs_f64() * (batch.tasks - ended) as f64 / ended as f64).round()),
+        priority: priority(&factors),
+        factors: factors
+            .map(|it| PriorityFactor {
+                name: it.name.into(),
+                value: it.value,
+                weight: it.weight,
+                product: it.value * it.weight,
+            })
+            .into(),
+        failures: failures::by_cause(project, batch.id).await?,
+        troubles: held_up.iter().map(troubles::to_json).collect(),
+        obstacles: lines,
+        stuck: !batch.broadcasts
+            && set_aside > 0
+            && set_aside + batch.assimilated >= batch.tasks
+            && results.unsent + results.in_progress == 0,
+        results,
+    })
+}

@@ -1,0 +1,113 @@
+//! Finding, following and changing batches.
+
+mod changes;
+mod counts;
+mod details;
+mod failures;
+mod fetch;
+mod obstacles;
+mod waiting;
+
+pub(crate) use changes::cancel_jobs;
+pub(super) use changes::check_urgency;
+pub use changes::{Rerun, cancel, retire, run_failed_again, set_urgency};
+pub use counts::InstanceCounts;
+pub use details::{BatchDetails, batch_details};
+pub(crate) use failures::cause_of;
+pub(super) use fetch::TASKS_PER_PAGE;
+pub(crate) use fetch::records_from;
+pub use fetch::{FetchedOutput, FetchedPage, FetchedTask, mark_fetched, tasks_from};
+pub use obstacles::{obstacles, ordinary_reason};
+pub use waiting::{QueueOutlook, Waiting, why_waiting};
+
+use crate::Project;
+use anyhow::Result;
+use muster_db::{Batch, Submitter};
+use muster_protocol::BatchId;
+use muster_protocol::words::counted;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use utoipa::ToSchema;
+
+const BATCHES_PER_PAGE: usize = 1000;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct BatchSummary {
+    #[schema(value_type = i64)]
+    pub id: BatchId,
+    pub app: String,
+    pub submitter: String,
+    pub bank: String,
+    pub urgency: u8,
+    /// `running`, `done`, `failed` or `cancelled`.
+    pub state: String,
+    pub tasks: u64,
+    pub validated: u64,
+    pub failed: u64,
+    pub purged: u64,
+    pub retired: bool,
+    pub create_time: i64,
+}
+
+/// Another's batch is told from none by nothing.
+#[derive(Debug)]
+pub(crate) struct NoSuchBatch(BatchId);
+
+impl fmt::Display for NoSuchBatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "there is no batch {}; see `muster batch list`", self.0)
+    }
+}
+
+impl std::error::Error for NoSuchBatch {}
+
+pub async fn find_batch(project: &Project, who: &Submitter, id: BatchId) -> Result<Batch> {
+    let batch = project.database.read().await?.batch(id).await?;
+    Ok(batch.filter(|batch| who.operator || batch.submitter_id == who.id).ok_or(NoSuchBatch(id))?)
+}
+
+pub async fn list_batches(project: &Project, who: &Submitter, after: BatchId) -> Result<Vec<BatchSummary>> {
+    let batches =
+        project.database.read().await?.batches((!who.operator).then_some(who.id), after, BATCHES_PER_PAGE).await?;
+    Ok(batches.iter().map(BatchSummary::from).collect())
+}
+
+impl From<&Batch> for BatchSummary {
+    fn from(batch: &Batch) -> BatchSummary {
+        let state = match batch {
+            Batch { cancelled: true, .. } => "cancelled",
+            Batch { broadcasts: true, .. } | Batch { awaits_jobs: true, tasks: 0, retired: false, .. } => "running",
+            Batch { tasks, assimilated, .. } if assimilated < tasks => "running",
+            Batch { failed: 1.., .. } => "failed",
+            _ => "done",
+        };
+        let Batch { id, app, submitter, bank, terms, tasks, validated, failed, purged, retired, created_at, .. } =
+            batch.clone();
+        let (state, urgency, create_time) = (state.into(), terms.urgency, created_at.unix_seconds());
+        BatchSummary {
+            id,
+            app,
+            submitter,
+            bank,
+            urgency,
+            state,
+            tasks,
+            validated,
+            failed,
+            purged,
+            retired,
+            create_time,
+        }
+    }
+}
+
+impl fmt::Display for BatchSummary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let BatchSummary { id, app, state, tasks, validated, failed, .. } = self;
+        write!(
+            f,
+            "Batch {id} of {app}, {state}: {validated} of {} validated, {failed} failed.",
+            counted(*tasks, "task")
+        )
+    }
+}

@@ -1,0 +1,71 @@
+//! Whose share new tasks are charged to, and whether that leaves room for them.
+
+use anyhow::{Context, Result, ensure};
+use muster_db::{Batch, Session, Submitter};
+use muster_protocol::{AssociationId, SubmitterId};
+use muster_scheduler::Association;
+use std::collections::BTreeMap;
+
+/// A submitter within one bank.
+pub(crate) struct Payer {
+    pub(crate) id: AssociationId,
+    pub(super) association: Association,
+}
+
+impl Payer {
+    /// The submitter within its default bank.
+    pub(crate) async fn usual(session: &mut Session, who: &Submitter) -> Result<Payer> {
+        let usual = session.associations_of(who.id).await?.into_iter().find(|(_, it)| it.bank == who.default_bank);
+        let (id, association) = usual.with_context(|| format!("the submitter {} is in no bank", who.name))?;
+        Ok(Payer { id, association })
+    }
+
+    pub(super) async fn in_bank(session: &mut Session, who: &Submitter, bank: &str) -> Result<Payer> {
+        let (own, banks) = (session.associations_of(who.id).await?, session.tree(false).await?.banks);
+        let name = |association: &Association| banks.get(&association.bank).map_or("", |bank| bank.name.as_str());
+        let choices = own.values().map(name).collect::<Vec<_>>().join(", ");
+        let missing = || format!("--bank: {} is not in {bank:?}; choose from {choices}", who.name);
+        let (id, association) = own.into_iter().find(|(_, it)| name(it) == bank).with_context(missing)?;
+        Ok(Payer { id, association })
+    }
+
+    pub(super) async fn of_batch(session: &mut Session, batch: &Batch) -> Result<Payer> {
+        Payer::find(session, batch.submitter_id, batch.terms.association).await
+    }
+
+    pub(super) async fn find(session: &mut Session, of: SubmitterId, id: AssociationId) -> Result<Payer> {
+        let association = session.associations_of(of).await?.remove(&id).context("the batch has no submitter")?;
+        Ok(Payer { id, association })
+    }
+}
+
+/// Whether the database counts the tasks that are asked about.
+#[derive(Clone, Copy)]
+pub(super) enum Tasks {
+    /// Not yet, so the answer only saves work that would be thrown away.
+    Planned,
+    /// This session has added them, so the answer holds once it commits.
+    Added,
+}
+
+/// Refuses if the new tasks would take one of their payers past its `max_queued_jobs`. A payer may be listed often.
+pub(super) async fn check_room(session: &mut Session, new: &[(&Payer, u64)], tasks: Tasks) -> Result<()> {
+    let mut by_payer = BTreeMap::new();
+    for (payer, count) in new {
+        by_payer.entry(payer.id).or_insert((&payer.association, 0)).1 += count;
+    }
+    for (id, (Association { submitter, limits, .. }, new)) in by_payer {
+        let Some(limit) = limits.queued_jobs else { continue };
+        let counted = session.lock_queued_jobs(id).await?;
+        let queued = match tasks {
+            Tasks::Planned => counted,
+            Tasks::Added => counted.saturating_sub(new),
+        };
+        ensure!(
+            queued + new <= limit,
+            "{submitter} has {queued} unfinished tasks, and {new} more would pass the limit max_queued_jobs = {limit}; \
+             submit fewer, or wait"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,161 @@
+//! Writes a submission's files and jobs as a draft that nothing counts or sends, and removes one that is given up.
+
+use super::plan::{Part, Plan};
+use crate::Project;
+use crate::operations::job_rules::USUAL_DISK;
+use crate::operations::{FILES_AT_ONCE, JOBS_PER_COMMIT, NamedFile, await_deleters};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use muster_db::Draft;
+use muster_protocol::SubmissionId;
+use muster_protocol::files::{Download, Particulars};
+use muster_protocol::units::size_text;
+use muster_scheduler::App;
+use std::ops::Range;
+use std::time::Duration;
+use tokio_util::sync::CancellationToken;
+
+/// A submission that has not been written to for this long was killed.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+/// PostgreSQL gives each a core.
+const COMMITS_AT_ONCE: usize = 3;
+
+pub(super) struct Writer<'a> {
+    pub(super) project: &'a Project,
+    pub(super) stop: &'a CancellationToken,
+    pub(super) progress: &'a (dyn Fn(u64) + Sync),
+    /// Those that it has begun, whole or not.
+    pub(super) drafts: Vec<Draft>,
+}
+
+impl Writer<'_> {
+    pub(super) async fn write(&mut self, plan: &mut Plan<'_>) -> Result<()> {
+        let (submission, app) = (&*plan.submission, &plan.app);
+        let storing =
+            async { anyhow::Ok((self.store_all(&submission.inputs).await?, self.store_all(&submission.each).await?)) };
+        let (inputs, own_inputs) = self.stop.run_until_cancelled(storing).await.context("interrupted")??;
+        let of_template = plan.parts.iter().take(1).flat_map(|part| &part.terms.layout.inputs);
+        let shared = Vec::from_iter(of_template.chain(&inputs).cloned());
+        let (for_inputs, outputs) =
+            (starting_size(app, &shared, &own_inputs), submission.output_names().count() as u64);
+        let disk = submission
+            .disk
+            .unwrap_or((for_inputs + USUAL_DISK).saturating_add(outputs.saturating_mul(submission.max_output)));
+        ensure!(
+            disk >= for_inputs,
+            "--disk is below the {} that a task's program and inputs take; raise it",
+            size_text(for_inputs)
+        );
+        let mut batch = submission.batch;
+        for Part { terms, cells } in &plan.parts {
+            let mut terms = terms.clone();
+            (terms.layout.inputs, terms.cost.disk) = (shared.clone(), disk);
+            let mut session = self.project.database.write().await?;
+            let Some(draft) = session.begin_draft(batch, terms, crate::now()).await? else {
+                bail!(
+                    "{} has no such batch, or it is cancelled; see `muster batch list`, or leave out --batch",
+                    app.name
+                );
+            };
+            session.commit().await?;
+            batch = Some(draft.batch);
+            self.drafts.push(draft.clone());
+            let particulars = |index: usize| {
+                let row = submission.table.as_ref().map_or(&[][..], |table| &table.rows[index]);
+                Particulars {
+                    inputs: own_inputs.get(index).cloned().into_iter().collect(),
+                    source: submission.each.get(index).and_then(|file| file.source.origin()),
+                    ..Particulars::filled(
+                        &submission.arguments,
+                        draft.first_task + index as u64,
+                        &draft.terms.layout.columns,
+                        [row, cells].concat(),
+                    )
+                }
+            };
+            self.write_tasks(&draft, particulars, (&own_inputs, &submission.each)).await?;
+            self.ensure_all(&inputs, &submission.inputs).await?;
+        }
+        plan.forecast.batch = batch;
+        Ok(())
+    }
+
+    async fn write_tasks(
+        &self,
+        draft: &Draft,
+        particulars: impl Fn(usize) -> Particulars,
+        own: (&[Download], &[NamedFile]),
+    ) -> Result<()> {
+        let (count, per_commit) =
+            (draft.terms.tasks as usize, (2 * JOBS_PER_COMMIT / draft.terms.replicas.max(2) as usize).max(1));
+        let write_from = async |done: usize| {
+            ensure!(!self.stop.is_cancelled(), "interrupted");
+            let these = done..count.min(done + per_commit);
+            let tasks: Vec<_> = these.clone().map(&particulars).collect();
+            let mut session = self.project.database.write().await?;
+            let extended = match session.extend_draft(draft, done as u64, &tasks, crate::now()).await {
+                Ok(extended) => extended,
+                Err(why) => {
+                    drop(session);
+                    return Err(self.name_clash(draft, these).await.unwrap_or(why.into()));
+                }
+            };
+            ensure!(extended, "the submission stood still for an hour and was taken for abandoned; submit it again");
+            session.commit().await?;
+            self.ensure_all(own.0.get(these.clone()).unwrap_or_default(), own.1.get(these).unwrap_or_default()).await?;
+            (self.progress)(tasks.len() as u64);
+            Ok(())
+        };
+        let writing = stream::iter((0..count).step_by(per_commit)).map(&write_from);
+        writing.buffer_unordered(COMMITS_AT_ONCE).try_collect().await
+    }
+
+    /// BOINC's tools let a job have any name, even one of the form that a submission's have.
+    async fn name_clash(&self, draft: &Draft, tasks: Range<usize>) -> Option<anyhow::Error> {
+        let names = Vec::from_iter(tasks.map(|index| draft.job_name(index as u64)));
+        let (names, mut session) =
+            (Vec::from_iter(names.iter().map(String::as_str)), self.project.database.read().await.ok()?);
+        let name = session.job_names_among(&names).await.ok()?.pop()?;
+        Some(anyhow!("a task from BOINC's tools has the name {name}; submit again, as a new batch"))
+    }
+
+    async fn store_all(&self, files: &[NamedFile]) -> Result<Vec<Download>> {
+        let publishing = stream::iter(0..files.len())
+            .map(|place| self.project.files.publish(&files[place].name, &files[place].source));
+        publishing.buffered(FILES_AT_ONCE).inspect_ok(|_| (self.progress)(1)).boxed().try_collect().await
+    }
+
+    async fn ensure_all(&self, stored: &[Download], files: &[NamedFile]) -> Result<()> {
+        await_deleters(self.project, &Vec::from_iter(stored.iter().map(|file| file.sha256.clone()))).await?;
+        let ensuring = stream::iter(0..files.len())
+            .map(|place| self.project.files.ensure_published(&stored[place], &files[place].source));
+        ensuring.buffer_unordered(FILES_AT_ONCE).boxed().try_collect().await
+    }
+}
+
+/// The most disk that a task takes before it has written anything.
+fn starting_size(app: &App, inputs: &[Download], own_inputs: &[Download]) -> u64 {
+    let package = |version: &muster_scheduler::Version| version.package.files().skip(1).map(|it| it.file.size).sum();
+    let largest = [app.live_versions().map(package).max(), own_inputs.iter().map(|input| input.size).max()];
+    largest.into_iter().flatten().chain(inputs.iter().map(|input| input.size)).sum()
+}
+
+pub(super) async fn discard(project: &Project, draft: SubmissionId) -> Result<()> {
+    loop {
+        let mut session = project.database.write().await?;
+        let more = session.discard_draft(draft, JOBS_PER_COMMIT).await?;
+        session.commit().await?;
+        if !more {
+            return Ok(());
+        }
+    }
+}
+
+pub(crate) async fn discard_abandoned_drafts(project: &Project) -> Result<()> {
+    let drafts = project.database.read().await?.drafts_idle_since(crate::now() - ABANDONED_AFTER).await?;
+    for draft in drafts {
+        discard(project, draft).await?;
+        tracing::info!("removed submission {draft}, which was never finished");
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! The answer to a submission: whether any host can run it, and what it will cost. The API gives these types as JSON.
+
+use muster_protocol::BatchId;
+use muster_scheduler::resources::Request;
+use muster_validator::MemoryAsk;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+/// What came of a submission, or would.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+pub struct Forecast {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Null in a dry run.
+    #[schema(value_type = Option<i64>)]
+    pub batch: Option<BatchId>,
+    pub tasks: u64,
+    /// The resource options, resolved. For a sweep, only the names of its members.
+    pub request: Value,
+    /// How each value that was not given came about.
+    pub derived: Vec<String>,
+    pub feasibility: Feasibility,
+    pub estimate: Estimate,
+    /// A sweep's requests.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub members: Option<Vec<Value>>,
+    /// What a sweep does with each member on each class of host.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Vec<PlanEntry>>,
+    pub warnings: Vec<String>,
+    /// Why a dry run's submission would be refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+pub struct Feasibility {
+    /// `feasible`, `infeasible`, or `unchecked`.
+    pub status: String,
+    /// Outside a dry run, the count may stop once there are enough.
+    pub matching_hosts: u64,
+    pub constraint: Option<String>,
+    pub asked: Option<u64>,
+    pub nearest: Option<u64>,
+    pub reason: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+pub struct Estimate {
+    /// Null if it depends on the host and none fits.
+    pub core_hours: Option<f64>,
+    pub gpu_hours: Option<f64>,
+    pub hours_per_task: f64,
+    /// No time limit was given.
+    pub assumed: bool,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct PlanEntry {
+    pub class: String,
+    pub hosts: u64,
+    pub member: String,
+    /// `run`, `duplicate` or `skipped`.
+    pub outcome: String,
+    pub cores: Option<f64>,
+    pub gpus: Option<f64>,
+    pub duplicate_of: Option<String>,
+    pub reason: Option<String>,
+}
+
+pub(super) fn status(is_checked: bool, is_feasible: bool) -> String {
+    match (is_checked, is_feasible) {
+        (false, _) => "unchecked",
+        (_, true) => "feasible",
+        (_, false) => "infeasible",
+    }
+    .into()
+}
+
+pub(super) fn describe(request: &Request) -> Value {
+    let (per_core, per_gpu) = match request.memory {
+        Some(MemoryAsk::PerCore(bytes)) => (Some(bytes), None),
+        Some(MemoryAsk::PerGpu(bytes)) => (None, Some(bytes)),
+        _ => (None, None),
+    };
+    json!({
+        "tasks": request.tasks,
+        "shaped": request.shape.is_some(),
+        "nodes": request.nodes,
+        "max_tasks_per_host": request.most_per_host(),
+        "exclusive": request.shape.as_ref().is_some_and(|shape| shape.exclusive),
+        "cores_per_task": request.cores_per_task(),
+        "gpus_per_task": request.gpus_per_task(),
+        "gpu_type": request.gpu_type_name(),
+        "scale": request.scale.map(|scale| scale.to_string()),
+        "memory_bytes": request.memory_per_task(),
+        "memory_per_cpu_bytes": per_core,
+        "memory_per_gpu_bytes": per_gpu,
+        "time_limit_seconds": request.time_limit,
+        "replicas": request.replicas,
+        "quorum": request.quorum,
+        "urgency": request.urgency,
+    })
+}

@@ -1,0 +1,126 @@
+//! Makes batches, or adds to them, all or none: each submission is planned, then written as a draft, and one last
+//! transaction publishes them all.
+
+mod checks;
+mod drafts;
+mod forecast;
+mod key;
+mod order;
+mod plan;
+mod survey;
+mod sweep;
+mod terms;
+
+pub(crate) use drafts::discard_abandoned_drafts;
+pub use forecast::{Estimate, Feasibility, Forecast};
+pub use order::{Order, Submission, Table};
+
+use super::payers::{Payer, Tasks, check_room};
+use super::retrying;
+use crate::Project;
+use anyhow::{Context, Result, ensure};
+use drafts::{Writer, discard};
+use key::OrderKey;
+use muster_db::{Draft, Submitter};
+use plan::{Plan, plan};
+use tokio_util::sync::CancellationToken;
+
+/// Told how many more inputs are stored or tasks written, and how many there are in all.
+type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
+
+/// One forecast for each submission.
+pub async fn submit(
+    project: &Project,
+    who: &Submitter,
+    order: &Order,
+    stop: &CancellationToken,
+    progress: Progress<'_>,
+) -> Result<Vec<Forecast>> {
+    ensure!(!order.submissions.is_empty(), "there is nothing to submit; give at least one submission");
+    let key = OrderKey::of(who, order).await?;
+    if let Some(key) = &key
+        && let Some(earlier) = key.earlier_answer(project).await?
+    {
+        return Ok(earlier);
+    }
+    let mut plans = Vec::new();
+    for submission in &order.submissions {
+        let planned = async {
+            let mut plan = plan(project, who, submission, order.dry_run).await?;
+            judge(&mut plan, order)?;
+            anyhow::Ok(plan)
+        };
+        plans.push(planned.await.map_err(|why| match &submission.name {
+            Some(name) => why.context(format!("in the action {name}")),
+            None => why,
+        })?);
+    }
+    check_room(&mut project.database.snapshot().await?, &new_tasks(&plans), Tasks::Planned).await?;
+    if order.dry_run {
+        return Ok(plans.into_iter().map(|plan| plan.forecast).collect());
+    }
+    let steps =
+        |plan: &Plan<'_>| (plan.submission.inputs.len() + plan.submission.each.len()) as u64 + plan.forecast.tasks;
+    let total = plans.iter().map(steps).sum();
+    let mut writer = Writer { project, stop, progress: &|more| progress(more, total), drafts: Vec::new() };
+    let made = async {
+        for plan in &mut plans {
+            writer.write(plan).await?;
+        }
+        publish(project, key.as_ref(), &plans, &writer.drafts).await
+    };
+    let made = made.await;
+    for draft in writer.drafts.iter().filter(|_| !matches!(made, Ok(true))) {
+        // If this fails too, the draft stays out of sight until a server removes it.
+        let _ = discard(project, draft.id).await;
+    }
+    match (made.context("nothing was submitted")?, &key) {
+        (false, Some(key)) => key.earlier_answer(project).await?.context("the receipt for that --key is missing"),
+        _ => Ok(plans.into_iter().map(|plan| plan.forecast).collect()),
+    }
+}
+
+/// Refuses what no active host can run, unless that is allowed.
+fn judge(plan: &mut Plan<'_>, order: &Order) -> Result<()> {
+    let (forecast, is_empty) = (&mut plan.forecast, plan.parts.is_empty());
+    let Some(reason) = forecast.feasibility.reason.clone() else { return Ok(()) };
+    let is_let_through =
+        if is_empty { order.dry_run && forecast.feasibility.status == "unchecked" } else { order.allow_infeasible };
+    if is_let_through {
+        forecast.warnings.push(if is_empty { reason } else { format!("the tasks wait for hosts that fit; {reason}") });
+        return Ok(());
+    }
+    let refusal = match is_empty {
+        true => reason,
+        false => {
+            format!("the active hosts cannot run this; {reason}. With --allow-infeasible it waits for hosts that can")
+        }
+    };
+    ensure!(order.dry_run, refusal);
+    forecast.refusal = Some(refusal);
+    Ok(())
+}
+
+fn new_tasks<'a>(plans: &'a [Plan<'_>]) -> Vec<(&'a Payer, u64)> {
+    plans.iter().map(|plan| (&plan.payer, plan.forecast.tasks)).collect()
+}
+
+/// False if the same order has been made meanwhile.
+async fn publish(project: &Project, key: Option<&OrderKey<'_>>, plans: &[Plan<'_>], drafts: &[Draft]) -> Result<bool> {
+    let forecasts = Vec::from_iter(plans.iter().map(|plan| &plan.forecast));
+    retrying(|| async {
+        let mut session = project.database.write().await?;
+        if let Some(key) = key
+            && !key.spend(&mut session, &forecasts).await?
+        {
+            return Ok(false);
+        }
+        for draft in drafts {
+            ensure!(session.publish_draft(draft).await?, "batch {} was cancelled meanwhile", draft.batch);
+        }
+        check_room(&mut session, &new_tasks(plans), Tasks::Added).await?;
+        session.commit().await?;
+        Ok(true)
+    })
+    .await
+}

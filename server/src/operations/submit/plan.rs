@@ -1,0 +1,145 @@
+//! Takes a submission through every check that comes before anything is stored.
+
+use super::survey::{self, Member};
+use super::sweep::sweep;
+use super::terms::{terms, traits};
+use super::{Forecast, Submission};
+use crate::Project;
+use crate::operations::batches::check_urgency;
+use crate::operations::create_work::AppTemplates;
+use crate::operations::{Payer, find_batch};
+use anyhow::{Result, anyhow, ensure};
+use muster_db::{Submitter, Terms};
+use muster_scheduler::App;
+use muster_scheduler::resources::{Options, Request};
+use muster_validator::Traits;
+use muster_validator::credit::Policy;
+use std::borrow::Cow;
+
+pub(super) struct Plan<'a> {
+    pub(super) submission: Cow<'a, Submission>,
+    pub(super) app: App,
+    pub(super) payer: Payer,
+    /// One, or those of a sweep. They still lack the submission's inputs and their disk space.
+    pub(super) parts: Vec<Part>,
+    pub(super) forecast: Forecast,
+}
+
+pub(super) struct Part {
+    pub(super) terms: Terms,
+    /// They follow each task's own.
+    pub(super) cells: Vec<String>,
+}
+
+/// In a dry run, every active host is looked at even once enough fit.
+pub(super) async fn plan<'a>(
+    project: &Project,
+    who: &Submitter,
+    given: &'a Submission,
+    dry_run: bool,
+) -> Result<Plan<'a>> {
+    let (templates, mut filled) = (AppTemplates::of(project, given, dry_run).await?, Cow::Borrowed(given));
+    if let Some(templates) = &templates {
+        templates.fill(filled.to_mut(), &project.app(&given.app).await?)?;
+    }
+    let submission = &*filled;
+    let (options, requests) = resolve(project, submission)?;
+    ensure!(!submission.app.is_empty(), "name the app that runs the tasks, with --app");
+    let app = project.app(&submission.app).await?;
+    submission.check_numbers()?;
+    submission.check_files(&app)?;
+    let mut warnings = submission.check_table()?;
+    check_rights(who, submission, &requests)?;
+    let payer = payer(project, who, submission, &options).await?;
+    let traits = Traits { association: Some(payer.id), ..traits(project, submission, &app).await? };
+    let member = |request: Request| {
+        let mut terms = terms(submission, &app, &request, &traits)?;
+        templates.iter().for_each(|templates| templates.complete(&mut terms));
+        Ok(Member { terms, request })
+    };
+    let members = requests.into_iter().map(member).collect::<Result<Vec<_>>>()?;
+    let (parts, mut forecast) = match &members[..] {
+        [one] => {
+            let forecast = survey::single(project, &app, one, &payer.association, dry_run).await?;
+            (vec![Part { terms: one.terms.clone(), cells: Vec::new() }], forecast)
+        }
+        _ => {
+            ensure!(
+                traits.target.is_none(),
+                "a sweep chooses its hosts, so it cannot have a target; give --scale one name"
+            );
+            sweep(project, &app, &members, &payer.association, options.max_classes).await?
+        }
+    };
+    let no_version =
+        || format!("{} has no version yet; the tasks wait until `muster version add` gives it one", app.name);
+    warnings.extend(app.live_versions().next().is_none().then(no_version));
+    if submission.credit.is_some() && app.handling.credit.policy != Policy::Fixed {
+        warnings.push(format!("--credit counts only after `muster app set {} --credit fixed`", app.name));
+    }
+    let is_idle = options.max_classes.is_some() && members.len() == 1;
+    warnings
+        .extend(is_idle.then(|| "--max-classes counts only for a sweep, which is a --scale of several names".into()));
+    forecast.warnings.extend(warnings.into_iter().chain(templates.into_iter().flat_map(|it| it.warnings)));
+    (forecast.name, forecast.tasks) = (submission.name.clone(), parts.iter().map(|part| part.terms.tasks).sum());
+    Ok(Plan { submission: filled, app, payer, parts, forecast })
+}
+
+fn resolve(project: &Project, submission: &Submission) -> Result<(Options, Vec<Request>)> {
+    let given = &submission.resources;
+    let mut options =
+        Options::read(given.iter().map(|(key, text)| (key.as_str(), text.as_str()))).map_err(|why| anyhow!(why))?;
+    if let Some(listed) = submission.listed_tasks() {
+        ensure!(
+            options.tasks.is_none(),
+            "--ntasks cannot go with --each or --table, which say how many tasks there are; leave it out"
+        );
+        options.tasks = Some(listed.max(1));
+    }
+    let counts = options.tasks.is_some() || ["nodes", "quorum", "replicas"].iter().any(|key| given.contains_key(*key));
+    ensure!(
+        !(submission.broadcast && counts),
+        "--broadcast gives each host one task, so leave out --ntasks, --nodes, --each, --table, --quorum and --replicas"
+    );
+    if given.contains_key("gpu_type") {
+        project.check_files()?;
+    }
+    let requests = options.resolve(&project.rules().classes.coprocessors()).map_err(|why| anyhow!(why))?;
+    ensure!(
+        !submission.broadcast || requests.iter().all(|it| it.spread().is_none()),
+        "--broadcast cannot go with a --scale of several nodes"
+    );
+    Ok((options, requests))
+}
+
+fn check_rights(who: &Submitter, it: &Submission, requests: &[Request]) -> Result<()> {
+    let is_targeted = it.broadcast || it.target_host.is_some() || it.target_user.is_some() || it.target_team.is_some();
+    ensure!(
+        who.operator || !is_targeted,
+        "--broadcast and the --target options go before everyone's share, so they are for operators"
+    );
+    ensure!(who.operator || it.credit.is_none(), "--credit is for operators; leave it out");
+    requests.iter().try_for_each(|request| check_urgency(who, request.urgency))
+}
+
+async fn payer(project: &Project, who: &Submitter, submission: &Submission, options: &Options) -> Result<Payer> {
+    let Some(id) = submission.batch else {
+        let mut session = project.database.snapshot().await?;
+        return match &options.bank {
+            Some(bank) => Payer::in_bank(&mut session, who, bank).await,
+            None => Payer::usual(&mut session, who).await,
+        };
+    };
+    let batch = find_batch(project, who, id).await?;
+    ensure!(!batch.cancelled, "batch {id} is cancelled; leave out --batch to start a new one");
+    ensure!(
+        check_urgency(who, batch.terms.urgency).is_ok(),
+        "an operator has raised batch {id} to urgency {}, so only an operator can add to it; leave out --batch",
+        batch.terms.urgency
+    );
+    ensure!(
+        options.urgency.is_none() && options.bank.is_none(),
+        "--urgency and --bank belong to the whole batch, so they cannot go with --batch; see `muster batch set`"
+    );
+    Payer::of_batch(&mut project.database.snapshot().await?, &batch).await
+}

@@ -1,0 +1,138 @@
+//! Holds a request up to the active hosts, with the scheduler's own code.
+
+use super::forecast::{Estimate, Feasibility, Forecast, describe, status};
+use crate::Project;
+use crate::operations::active_hosts::ActiveHosts;
+use anyhow::{Result, bail};
+use muster_db::Terms;
+use muster_protocol::{BatchId, QueueId, SubmissionId, UserId};
+use muster_scheduler::resources::Request;
+use muster_scheduler::{App, Association, History, Queue, Survey, Visit};
+use muster_validator::Lane;
+
+const ASSUMED_HOURS: f64 = 1.0;
+
+/// One of a sweep's requests, or a submission's only one.
+pub(super) struct Member {
+    pub(super) request: Request,
+    pub(super) terms: Terms,
+}
+
+/// If it is `thorough`, every host is looked at even once enough fit.
+pub(super) async fn single(
+    project: &Project,
+    app: &App,
+    member: &Member,
+    payer: &Association,
+    thorough: bool,
+) -> Result<Forecast> {
+    let (mut survey, queue) = (member.survey(project), member.queue(project, 0).await?);
+    let is_enough = |survey: &Survey| {
+        survey.matching_hosts > 0 && survey.shortfall().is_none() && check_limits(payer, member, survey).is_ok()
+    };
+    let is_targeted = member.terms.traits.target.is_some();
+    if !is_targeted {
+        visit_all(project, |visit, user| {
+            survey.count(user, visit.appraise(app, &queue));
+            thorough || !is_enough(&survey)
+        })
+        .await?;
+    }
+    check_limits(payer, member, &survey)?;
+    let shortfall = survey.shortfall();
+    let (asked, nearest) = shortfall.as_ref().and_then(|it| it.figures).unzip();
+    let feasibility = Feasibility {
+        status: status(survey.active_hosts > 0, shortfall.is_none()),
+        matching_hosts: survey.matching_hosts,
+        constraint: shortfall.as_ref().map(|it| it.constraint.name().into()),
+        asked,
+        nearest,
+        reason: shortfall.map(|it| it.to_string()),
+    };
+    let unchecked = || "no host is active, so nothing could be checked of whether one can run these tasks".to_owned();
+    Ok(Forecast {
+        request: describe(&member.request),
+        derived: member.request.derived.clone(),
+        feasibility,
+        estimate: member.estimate(&survey),
+        warnings: Vec::from_iter((survey.active_hosts == 0 && !is_targeted).then(unchecked)),
+        ..Forecast::default()
+    })
+}
+
+/// Until `look` returns false.
+pub(super) async fn visit_all(project: &Project, mut look: impl FnMut(&mut Visit<'_>, UserId) -> bool) -> Result<()> {
+    let (rules, catalog) = (project.rules(), project.database.snapshot().await?.catalog().await?);
+    let mut hosts = ActiveHosts::new(project);
+    while let Some(page) = hosts.next().await? {
+        project.check_files()?;
+        for (request, caller) in &page {
+            let mut visit = Visit::new(
+                project.setting(&rules, &catalog),
+                request,
+                caller,
+                History { held: &[], records: &[] },
+                &mut rand::rng(),
+            );
+            if !look(&mut visit, caller.user.id) {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A task that alone is over a limit would wait for ever.
+pub(super) fn check_limits(payer: &Association, member: &Member, survey: &Survey) -> Result<()> {
+    let asked = |count: Option<u32>| count.map_or(0.0, f64::from);
+    let (cores, gpus) =
+        survey.least_charged.unwrap_or((asked(member.request.cores_per_task()), asked(member.request.gpus_per_task())));
+    if let Some((name, limit)) = (Association { used: Default::default(), ..payer.clone() }).limit_reached(cores, gpus)
+    {
+        bail!(
+            "one such task alone is over {}'s limit {name} = {limit}; ask for less, or have an admin raise the limit",
+            payer.submitter
+        );
+    }
+    Ok(())
+}
+
+impl Member {
+    pub(super) fn survey(&self, project: &Project) -> Survey {
+        let users = if project.config().dispatch.one_per_user { self.terms.replicas } else { 1 };
+        Survey::new(self.request.nodes.unwrap_or(1).max(self.terms.replicas.into()), users)
+    }
+
+    /// The one in which its jobs would stand. `place` tells it from other members'.
+    pub(super) async fn queue(&self, project: &Project, place: usize) -> Result<Queue> {
+        let (id, first) = (-1 - place as i64, project.database.read().await?.next_job_id().await?);
+        let Terms { app, cost, traits, layout, tasks, .. } = self.terms.clone();
+        let (jobs, traits, layout) = (first..=first + tasks as i64 - 1, traits.into(), layout.into());
+        Ok(Queue {
+            id: QueueId(id),
+            batch: BatchId(0),
+            app,
+            submission: SubmissionId(id),
+            jobs,
+            cost,
+            traits,
+            layout,
+            lane: Lane::default(),
+        })
+    }
+
+    pub(super) fn estimate(&self, survey: &Survey) -> Estimate {
+        let (request, is_exclusive) = (&self.request, self.terms.traits.is_exclusive());
+        let hours_per_task = request.time_limit.map_or(ASSUMED_HOURS, |seconds| seconds as f64 / 3600.0);
+        let hours = |asked: Option<u32>, on_host: Option<f64>| {
+            let amount = on_host.or(asked.filter(|&count| count == 0 || !is_exclusive).map(f64::from))?;
+            Some(request.tasks as f64 * f64::from(self.terms.replicas) * amount * hours_per_task)
+        };
+        Estimate {
+            core_hours: hours(request.cores_per_task(), survey.largest.map(|fit| fit.charged_cores)),
+            gpu_hours: hours(request.gpus_per_task(), survey.largest.map(|fit| fit.charged_gpus)),
+            hours_per_task,
+            assumed: request.time_limit.is_none(),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Plans a sweep: which of its members runs on which class of host.
+
+use super::forecast::{Estimate, Feasibility, Forecast, PlanEntry, describe, status};
+use super::plan::Part;
+use super::survey::{Member, check_limits, visit_all};
+use crate::Project;
+use anyhow::{Result, bail};
+use muster_scheduler::resources::{Outcome, Planned, plan_sweep};
+use muster_scheduler::{App, Association, Survey};
+use serde_json::json;
+use std::collections::BTreeMap;
+
+const USUAL_CLASSES: u32 = 8;
+const SWEEP_COLUMNS: [&str; 2] = ["scale", "host_class"];
+
+pub(super) async fn sweep(
+    project: &Project,
+    app: &App,
+    members: &[Member],
+    payer: &Association,
+    most_classes: Option<u32>,
+) -> Result<(Vec<Part>, Forecast)> {
+    if let Some(taken) = SWEEP_COLUMNS.iter().find(|name| members[0].terms.layout.columns.iter().any(|it| it == *name))
+    {
+        bail!("a sweep adds the column {taken:?}; rename the table's");
+    }
+    let (mut queues, mut surveys, mut is_any_active) = (Vec::new(), BTreeMap::new(), false);
+    for member in members {
+        queues.push(member.queue(project, queues.len()).await?);
+    }
+    visit_all(project, |visit, user| {
+        is_any_active = true;
+        if let Some(class) = visit.class_for(app, &queues[0]) {
+            let of_class =
+                surveys.entry(class).or_insert_with(|| members.iter().map(|it| it.survey(project)).collect::<Vec<_>>());
+            of_class.iter_mut().zip(&queues).for_each(|(survey, queue)| survey.count(user, visit.appraise(app, queue)));
+        }
+        true
+    })
+    .await?;
+    let requests: Vec<_> = members.iter().map(|member| member.request.clone()).collect();
+    let plan = plan_sweep(&requests, &surveys, most_classes.unwrap_or(USUAL_CLASSES) as usize);
+    let name = |member: usize| requests[member].scale.map(|scale| scale.to_string()).unwrap_or_default();
+    let mut estimate =
+        Estimate { core_hours: Some(0.0), gpu_hours: Some(0.0), ..members[0].estimate(&Survey::default()) };
+    let (mut parts, mut matching) = (Vec::new(), BTreeMap::<_, u64>::new());
+    for Planned { class, member, .. } in plan.iter().filter(|it| it.outcome == Outcome::Run) {
+        let (survey, mut terms) = (&surveys[class][*member], members[*member].terms.clone());
+        check_limits(payer, &members[*member], survey)?;
+        let more = members[*member].estimate(survey);
+        estimate.core_hours = estimate.core_hours.zip(more.core_hours).map(|it| it.0 + it.1);
+        estimate.gpu_hours = estimate.gpu_hours.zip(more.gpu_hours).map(|it| it.0 + it.1);
+        let most = matching.entry(class).or_default();
+        *most = survey.matching_hosts.max(*most);
+        let duplicates = plan.iter().filter(|it| it.class == *class && it.outcome == Outcome::Duplicate(*member));
+        let names: Vec<_> = [*member].into_iter().chain(duplicates.map(|it| it.member)).map(name).collect();
+        terms.traits.host_class = Some(class.clone());
+        terms.layout.columns.extend(SWEEP_COLUMNS.map(String::from));
+        parts.push(Part { terms, cells: vec![names.join(","), class.to_string()] });
+    }
+    let entry = |planned: &Planned| plan_entry(planned, &surveys[&planned.class][planned.member], name);
+    let reason = match is_any_active {
+        true => "no member of the sweep can run on any class of active host; --dry-run shows why",
+        false => "a sweep is planned for the active hosts, and there is none; attach one first",
+    };
+    let forecast = Forecast {
+        request: json!({"sweep": (0..members.len()).map(name).collect::<Vec<_>>()}),
+        derived: requests
+            .iter()
+            .enumerate()
+            .flat_map(|(place, it)| it.derived.iter().map(move |line| format!("{}: {line}", name(place))))
+            .collect(),
+        feasibility: Feasibility {
+            status: status(is_any_active, !parts.is_empty()),
+            matching_hosts: matching.values().sum(),
+            reason: parts.is_empty().then(|| reason.into()),
+            ..Feasibility::default()
+        },
+        estimate,
+        members: Some(requests.iter().map(describe).collect()),
+        plan: Some(plan.iter().map(entry).collect()),
+        ..Forecast::default()
+    };
+    Ok((parts, forecast))
+}
+
+/// `name` gives that of a member.
+fn plan_entry(
+    Planned { class, member, outcome }: &Planned,
+    survey: &Survey,
+    name: impl Fn(usize) -> String,
+) -> PlanEntry {
+    let (outcome, duplicate_of, reason) = match outcome {
+        Outcome::Run => ("run", None, None),
+        Outcome::Duplicate(of) => ("duplicate", Some(name(*of)), None),
+        Outcome::Skipped(why) => ("skipped", None, Some(why.clone())),
+    };
+    let (cores, gpus) = survey.largest.map(|fit| (fit.cores, fit.gpus)).unzip();
+    PlanEntry {
+        class: class.to_string(),
+        hosts: survey.active_hosts,
+        member: name(*member),
+        outcome: outcome.into(),
+        cores,
+        gpus,
+        duplicate_of,
+        reason,
+    }
+}

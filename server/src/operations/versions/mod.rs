@@ -1,0 +1,54 @@
+//! Adds app versions: one from the files that an admin names, or all that lie in BOINC's `apps/` tree.
+
+mod add;
+mod program;
+mod signatures;
+mod sync;
+
+pub use add::{AddedVersion, NewVersion, add_version};
+pub use signatures::sign_offline;
+pub use sync::{Change, Synced, sync_versions};
+
+use super::{Source, await_deleters};
+use crate::Project;
+use anyhow::{Result, anyhow, bail, ensure};
+use muster_protocol::files::Download;
+use muster_protocol::names::check_plan_class;
+use muster_protocol::{AppId, VersionId};
+use muster_scheduler::Version;
+
+/// An empty name means none.
+fn check_class_exists(project: &Project, name: &str) -> Result<()> {
+    if name.is_empty() {
+        return Ok(());
+    }
+    check_plan_class(name).map_err(|why| anyhow!(why))?;
+    project.check_files()?;
+    project.rules().classes.check_defined(name).map_err(|why| anyhow!(why))
+}
+
+/// For a version whose files have been `stored`. `None` if the app has it already.
+async fn record(
+    project: &Project,
+    app: AppId,
+    version: &Version,
+    stored: Vec<(&Download, &Source)>,
+) -> Result<Option<VersionId>> {
+    let digests: Vec<_> = stored.iter().map(|it| it.0.sha256.clone()).collect();
+    await_deleters(project, &digests).await?;
+    let mut session = project.database.write().await?;
+    let Some(id) = session.add_version(app, version, crate::now()).await? else { return Ok(None) };
+    let by_physical_name =
+        |file: &Download| Some(Download { name: file.physical.as_ref()?.name.clone(), ..file.clone() });
+    let named: Vec<_> = version.package.files().filter_map(|signed| by_physical_name(&signed.file)).collect();
+    if let Some(name) = session.name_downloads(&Vec::from_iter(&named), None).await? {
+        bail!("another file has just been given the name {name}; rename this one");
+    }
+    let doomed = session.doomed_among(&digests, crate::now()).await?;
+    ensure!(doomed.is_empty(), "an unused copy of one of its files is just being deleted; try again");
+    for (file, source) in stored {
+        project.files.ensure_published(file, source).await?;
+    }
+    session.commit().await?;
+    Ok(Some(id))
+}
