@@ -51,6 +51,7 @@ fn a_bucket_that_cannot_be_used_is_explained_and_nothing_is_made() {
     for (storage, said) in [
         ("ftp://bucket", "s3://BUCKET/PREFIX"),
         (&url.replace("//bucket", "//me:hush@bucket"), "AWS_SECRET_ACCESS_KEY"),
+        (&url.replace("//bucket", "//:hush@bucket"), "AWS_SECRET_ACCESS_KEY"),
         (&format!("{url}&regoin=x"), "region=NAME"),
     ] {
         let refusal = place.refusal(&init(storage));

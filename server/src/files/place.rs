@@ -35,7 +35,7 @@ impl Place {
         let url = Url::parse(url).with_context(unusable)?;
         match url.scheme() {
             "file" => url.to_file_path().ok().map(Place::Folder).with_context(unusable),
-            "s3" if !url.username().is_empty() => {
+            "s3" if !url.username().is_empty() || url.password().is_some() => {
                 bail!("the file store's address holds a key; put it in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
             }
             "s3" if url.host_str().is_some_and(|bucket| !bucket.is_empty()) => Ok(Place::Bucket(url)),
