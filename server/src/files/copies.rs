@@ -1,4 +1,4 @@
-//! Any file of the store by its path, for backups.
+//! Any file of the store by its path, as a stream.
 
 use super::FileStore;
 use anyhow::{Context, Result};
@@ -19,12 +19,20 @@ impl FileStore {
         }
     }
 
-    pub(crate) async fn put(&self, path: &str, mut pieces: impl Stream<Item = Result<Bytes>> + Unpin) -> Result<()> {
+    pub(crate) async fn put(&self, path: &str, pieces: impl Stream<Item = Result<Bytes>> + Unpin) -> Result<()> {
+        self.finish_file(path, self.begin_file(path, pieces).await?).await
+    }
+
+    /// Takes all the pieces. The file appears only when it is finished.
+    pub(super) async fn begin_file(
+        &self,
+        path: &str,
+        mut pieces: impl Stream<Item = Result<Bytes>> + Unpin,
+    ) -> Result<BufWriter> {
         let mut writer = BufWriter::new(self.store.clone(), path.into()).with_max_concurrency(2);
-        let storing = || format!("cannot write {}/{path}", self.place);
         let written = async {
             while let Some(piece) = pieces.try_next().await? {
-                writer.put(piece).await.with_context(storing)?;
+                writer.put(piece).await.with_context(|| self.cannot_write(path))?;
             }
             anyhow::Ok(())
         };
@@ -33,6 +41,16 @@ impl FileStore {
             let _ = writer.abort().await;
             return Err(why);
         }
-        writer.shutdown().await.with_context(storing)
+        Ok(writer)
+    }
+
+    pub(super) async fn finish_file(&self, path: &str, mut writer: BufWriter) -> Result<()> {
+        // By its type, the failure is known to be the store's and not the sender's.
+        let of_store = |why: std::io::Error| object_store::Error::Generic { store: "files", source: why.into() };
+        writer.shutdown().await.map_err(of_store).with_context(|| self.cannot_write(path))
+    }
+
+    fn cannot_write(&self, path: &str) -> String {
+        format!("cannot write {}/{path}", self.place)
     }
 }

@@ -2,12 +2,11 @@
 
 use super::{FileStore, Hasher, describe};
 use crate::source::Source;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use muster_protocol::files::{Download, download_route};
-use object_store::buffered::BufWriter;
 use sha2::{Digest, Sha256};
 use std::path::Path;
 use tokio::io::AsyncWriteExt;
@@ -41,30 +40,15 @@ impl FileStore {
     }
 
     /// False, and nothing is stored, if the pieces do not have that digest.
-    pub(crate) async fn store_download(
-        &self,
-        sha256: &str,
-        mut pieces: BoxStream<'static, Result<Bytes>>,
-    ) -> Result<bool> {
+    pub(crate) async fn store_download(&self, sha256: &str, pieces: BoxStream<'static, Result<Bytes>>) -> Result<bool> {
         self.check_mounted().await?;
-        let mut writer = BufWriter::new(self.store.clone(), download_route(sha256).into()).with_max_concurrency(2);
-        let (mut digest, storing) = (Sha256::new(), || format!("cannot store a file in {}", self.place));
-        let written = async {
-            while let Some(piece) = pieces.try_next().await? {
-                digest.update(&piece);
-                writer.put(piece).await.with_context(storing)?;
-            }
-            anyhow::Ok(hex::encode(digest.finalize()) == sha256)
-        };
-        match written.await {
-            Ok(true) => writer
-                .shutdown()
-                .await
-                .map_err(|why| object_store::Error::Generic { store: "files", source: why.into() })
-                .with_context(storing)
-                .map(|()| true),
-            outcome => writer.abort().await.map_err(Into::into).and(outcome),
+        let (route, mut digest) = (download_route(sha256), Sha256::new());
+        let mut writer = self.begin_file(&route, pieces.inspect_ok(|piece| digest.update(piece))).await?;
+        if hex::encode(digest.finalize()) != sha256 {
+            writer.abort().await?;
+            return Ok(false);
         }
+        self.finish_file(&route, writer).await.map(|()| true)
     }
 
     /// Makes a download appear at `path`: as a link if the store is a folder, since it may be large, or else as a copy.

@@ -1,10 +1,10 @@
 //! The file store, which holds downloads and uploads. A write returns once it is synced.
 
-mod copies;
 mod downloads;
 mod hasher;
 mod outputs;
 mod place;
+mod streams;
 
 pub use hasher::Hasher;
 pub(crate) use hasher::describe;
