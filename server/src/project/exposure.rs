@@ -1,15 +1,35 @@
-//! Checks what a project needs before it faces the public.
+//! Looks a project over for what is amiss although each of its files can be read.
 
 use super::{Keys, Project};
 use crate::mail::Mailer;
 use crate::tls::Certificate;
-use muster_config::CONFIG_FILE;
+use anyhow::Result;
+use muster_config::{CONFIG_FILE, LIMITS_FILE};
 use muster_db::Location;
 use std::os::unix::fs::PermissionsExt;
 
 impl Project {
+    /// Where the files and the database do not fit together, or are not fit for the public.
+    pub async fn mismatches(&self) -> Result<Vec<String>> {
+        let (rules, apps) = (self.rules(), self.database.snapshot().await?.apps().await?);
+        let mut found = self.exposures().await;
+        found.extend(self.stoppages());
+        found.extend(crate::workers::daemons::without_server(self).await?);
+        for (app, version) in apps.values().flat_map(|app| app.live_versions().map(move |version| (app, version))) {
+            if let Err(why) = rules.classes.check_defined(&version.plan_class) {
+                found.push(format!("{} {} is sent to no host: {why}", app.name, version.number));
+            }
+        }
+        let unknown = rules.limits.apps.keys().filter(|&name| apps.values().all(|app| app.name != *name));
+        found.extend(
+            unknown
+                .map(|name| format!("{LIMITS_FILE} limits the app {name:?}, which does not exist; correct its name")),
+        );
+        Ok(found)
+    }
+
     /// Secrets that others can read, and mail, certificates or terms that cannot work.
-    pub(super) async fn exposures(&self) -> Vec<String> {
+    async fn exposures(&self) -> Vec<String> {
         let config = self.config();
         let site = &config.site;
         let mut secrets = Vec::from(Keys::secret_files(&self.folder));

@@ -1,14 +1,13 @@
 //! Makes a new project, whole or not at all.
 
-use super::{Keys, Project};
+use super::{Keys, Project, Undo, write_new};
 use crate::files::{FileStore, OWNER_FILE, Place};
 use crate::scripts::PROGRAM_FOLDER;
 use anyhow::{Context, Result, bail, ensure};
 use muster_config::{CLASSES_FILE, CONFIG_FILE, Starter};
 use muster_db::{Database, Location};
-use std::fs::{self, DirBuilder, File};
-use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -80,41 +79,4 @@ async fn found_database(location: &Location, keys: &Keys) -> Result<()> {
     database.close().await;
     ensure!(founded, "{location} holds a project already; give an empty database, or copy that project's folder");
     Ok(())
-}
-
-pub(crate) fn write_new(path: &Path, text: &str, mode: u32) -> Result<()> {
-    let write = || {
-        let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
-        file.write_all(text.as_bytes())?;
-        file.sync_all()
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// Paths that did not exist before, and are removed again unless the project is finished.
-#[derive(Default)]
-pub(crate) struct Undo {
-    pub(crate) own: Vec<PathBuf>,
-    /// Innermost first.
-    folders: Vec<PathBuf>,
-}
-
-impl Undo {
-    pub(crate) fn make_folder(&mut self, needed: &Path) -> Result<()> {
-        let absent = needed.ancestors().filter(|path| !path.as_os_str().is_empty() && !path.exists());
-        self.folders.splice(..0, absent.map(Path::to_path_buf));
-        fs::create_dir_all(needed).with_context(|| format!("cannot make the folder {}", needed.display()))
-    }
-}
-
-impl Drop for Undo {
-    // Most of the paths were never made, and the error that led here is the one to report.
-    fn drop(&mut self) {
-        for path in &self.own {
-            let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
-        }
-        for folder in &self.folders {
-            let _ = fs::remove_dir(folder);
-        }
-    }
 }

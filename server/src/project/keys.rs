@@ -1,6 +1,6 @@
 //! The project's secrets: the code signing pair, and one secret from which every other key is derived.
 
-use super::init::write_new;
+use super::write_new;
 use anyhow::{Context, Result, anyhow, ensure};
 use chacha20poly1305::aead::Aead;
 use chacha20poly1305::{XChaCha20Poly1305, XNonce};

@@ -1,8 +1,9 @@
 //! A project's folder, opened.
 
-mod exposure;
+mod checkup;
 mod init;
 mod keys;
+mod new_files;
 mod rules;
 mod terms;
 mod tools;
@@ -10,11 +11,11 @@ mod triggers;
 
 use crate::files::{FileStore, Place, has_room};
 use anyhow::{Context, Result, bail, ensure};
-pub(crate) use init::{Undo, write_new};
 pub(crate) use keys::Keys;
 use muster_config::{CONFIG_FILE, Config, Diagnostic};
 use muster_db::{Database, Location};
 use muster_scheduler::{App, Rules};
+pub(crate) use new_files::{Undo, write_new};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
@@ -91,7 +92,7 @@ impl Project {
         self.rules.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub fn stats_folder(&self) -> PathBuf {
+    pub(crate) fn stats_folder(&self) -> PathBuf {
         self.folder.join(crate::export::FOLDER)
     }
 

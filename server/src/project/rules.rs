@@ -20,7 +20,7 @@ pub(super) fn load(folder: &Path) -> Result<(Rules, Vec<Diagnostic>)> {
     let mut findings: Vec<_> = found.iter().cloned().collect();
     let mut rules = Rules { config: config.into(), limits: JobLimits::default(), classes: Arc::default() };
     for file in [LIMITS_FILE, CLASSES_FILE] {
-        findings.extend(read_into(&mut rules, folder, file).iter().cloned());
+        findings.extend(read_into(&mut rules, folder, file).unwrap_or_else(|errors| errors).iter().cloned());
     }
     let dump_spec = folder.join(DUMP_FILE);
     if dump_spec.exists() {
@@ -31,31 +31,41 @@ pub(super) fn load(folder: &Path) -> Result<(Rules, Vec<Diagnostic>)> {
     Ok((rules, findings))
 }
 
-/// Leaves `rules` as they are if the file has errors. One that is optional and absent means the defaults.
-fn read_into(rules: &mut Rules, folder: &Path, file: &str) -> Diagnostics {
+/// Gives the file's warnings. If it has errors, `rules` stay as they are.
+fn read_into(rules: &mut Rules, folder: &Path, file: &str) -> Result<Diagnostics, Diagnostics> {
     let path = &folder.join(file);
-    fn optional<T: Default>(
-        path: &Path,
-        read: fn(&str, &mut Diagnostics) -> Option<T>,
-    ) -> Result<(T, Diagnostics), Diagnostics> {
-        match path.symlink_metadata() {
-            Ok(_) => muster_config::load(path, read),
-            Err(_) => Ok((T::default(), Diagnostics::new(String::new()))),
+    match file {
+        LIMITS_FILE => {
+            let (limits, warnings) = load_optional(path, JobLimits::read)?;
+            rules.limits = limits;
+            Ok(warnings)
         }
-    }
-    let outcome = match file {
-        LIMITS_FILE => optional(path, JobLimits::read).map(|(limits, found)| (rules.limits = limits, found).1),
-        CLASSES_FILE => optional(path, Classes::read).map(|(classes, found)| (rules.classes = classes.into(), found).1),
-        _ => muster_config::load(path, Config::read).map(|(read, found)| {
+        CLASSES_FILE => {
+            let (classes, warnings) = load_optional(path, Classes::read)?;
+            rules.classes = classes.into();
+            Ok(warnings)
+        }
+        _ => {
+            let (read, warnings) = muster_config::load(path, Config::read)?;
             let Config { master_url, database_url, storage_url, .. } = Config::clone(&rules.config);
             rules.config = Config { master_url, database_url, storage_url, ..read.clone() }.into();
             if *rules.config != read {
                 warn!("a change of <master_url>, <database_url> or <storage_url> takes effect only after a restart");
             }
-            found
-        }),
-    };
-    outcome.unwrap_or_else(|errors| errors)
+            Ok(warnings)
+        }
+    }
+}
+
+/// A file that is absent means the defaults.
+fn load_optional<T: Default>(
+    path: &Path,
+    read: fn(&str, &mut Diagnostics) -> Option<T>,
+) -> Result<(T, Diagnostics), Diagnostics> {
+    match path.symlink_metadata() {
+        Ok(_) => muster_config::load(path, read),
+        Err(_) => Ok((T::default(), Diagnostics::new(String::new()))),
+    }
 }
 
 impl Project {
@@ -68,25 +78,6 @@ impl Project {
         let errors: Vec<_> = errors.map(ToString::to_string).collect();
         ensure!(errors.is_empty(), "{}", errors.join("\n"));
         Ok(())
-    }
-
-    /// Where the files and the database do not fit together, or are not fit for the public.
-    pub async fn mismatches(&self) -> Result<Vec<String>> {
-        let (rules, apps) = (self.rules(), self.database.snapshot().await?.apps().await?);
-        let mut found = self.exposures().await;
-        found.extend(self.stoppages());
-        found.extend(crate::workers::daemons::without_server(self).await?);
-        for (app, version) in apps.values().flat_map(|app| app.live_versions().map(move |version| (app, version))) {
-            if let Err(why) = rules.classes.check_defined(&version.plan_class) {
-                found.push(format!("{} {} is sent to no host: {why}", app.name, version.number));
-            }
-        }
-        let unknown = rules.limits.apps.keys().filter(|&name| apps.values().all(|app| app.name != *name));
-        found.extend(
-            unknown
-                .map(|name| format!("{LIMITS_FILE} limits the app {name:?}, which does not exist; correct its name")),
-        );
-        Ok(found)
     }
 
     pub(crate) fn setting<'a>(&'a self, rules: &'a Rules, catalog: &'a Catalog) -> Setting<'a> {
@@ -129,12 +120,10 @@ impl Project {
     /// Returns the warnings, unless the file is broken.
     fn reread(&self, file: &str) -> Option<Diagnostics> {
         let mut rules = Rules::clone(&self.rules());
-        let found = read_into(&mut rules, &self.folder, file);
-        if found.has_errors() {
-            error!("keeping the last good {file}: {found}");
-            return None;
-        }
+        let warnings = read_into(&mut rules, &self.folder, file)
+            .inspect_err(|errors| error!("keeping the last good {file}: {errors}"))
+            .ok()?;
         *self.rules.write().unwrap_or_else(PoisonError::into_inner) = rules.into();
-        Some(found)
+        Some(warnings)
     }
 }

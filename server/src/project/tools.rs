@@ -15,7 +15,7 @@ const MARK: &str = "# muster keeps this script up to date, for as long as this l
 
 impl Project {
     /// Writes the tools into a project's folder. Returns those that are someone else's, which it leaves alone.
-    pub fn install_tools(folder: &Path) -> Result<Vec<PathBuf>> {
+    pub(crate) fn install_tools(folder: &Path) -> Result<Vec<PathBuf>> {
         let (folder, mut foreign) = (folder.join(PROGRAM_FOLDER), Vec::new());
         fs::create_dir_all(&folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
         for (name, command) in TOOLS {
