@@ -47,6 +47,9 @@ fn listed(project: &Project, folder: &str) -> String {
 fn the_export_has_boincs_fields(backend: Backend) {
     let (project, _server, _) = with_credit(backend);
     project.run("user set user0@example.org --show-hosts --country 'A & B' --url example.org");
+    let titled = "<boinc><app><name>app</name><user_friendly_name>An app</user_friendly_name></app></boinc>";
+    project.write("project/project.xml", titled);
+    project.run("version sync");
     assert_eq!(project.json("dump --dry-run")["users"], 3);
     assert_eq!(get(&format!("{}stats/tables.xml", project.url)).status, 404);
     project.run("dump");
@@ -75,7 +78,7 @@ fn the_export_has_boincs_fields(backend: Backend) {
     let summary = get(&format!("{}stats/tables.xml", project.url)).text();
     assert_eq!(
         ["nusers_total", "nteams_total", "nhosts_total", "total_credit", "name"].map(|it| first(&summary, it)),
-        ["3", "1", "3", "60.000000", "app"]
+        ["3", "1", "3", "60.000000", "An app"]
     );
     assert_eq!(get(&format!("{}stats/user.gz", project.url)).body, std::fs::read(stats(&project, "user.gz")).unwrap());
     assert_mentions(&get(&format!("{}stats/", project.url)).text(), &["href=\"host.gz\""]);

@@ -54,8 +54,12 @@ pub(crate) async fn dump(
     let mut export =
         Export { session, records, escape_bytes: spec.escape_bytes, folder: folder_of_draft, observer, stop };
 
-    let rows = |file: &DumpFile| {
-        [totals.users, totals.teams, totals.hosts, totals.erased_users, totals.erased_hosts][file.table as usize]
+    let rows = |file: &DumpFile| match file.table {
+        Table::Users => totals.users,
+        Table::Teams => totals.teams,
+        Table::Hosts => totals.hosts,
+        Table::DeletedUsers => totals.erased_users,
+        Table::DeletedHosts => totals.erased_hosts,
     };
     observer.expect(spec.files.iter().map(rows).sum());
     let mut tally = Tally::new();
@@ -99,7 +103,13 @@ struct Export<'a> {
 impl Export<'_> {
     /// Returns the name of its root, and how many records it has.
     async fn write_table(&mut self, file: &DumpFile) -> Result<(&'static str, u64)> {
-        let root = ["users", "teams", "hosts", "users_deleted", "hosts_deleted"][file.table as usize];
+        let root = match file.table {
+            Table::Users => "users",
+            Table::Teams => "teams",
+            Table::Hosts => "hosts",
+            Table::DeletedUsers => "users_deleted",
+            Table::DeletedHosts => "hosts_deleted",
+        };
         let (mut sink, mut xml) =
             (Sink::new(self.folder, file, DECLARATION, root), RecordWriter::new(self.escape_bytes));
         let (session, records, &DumpFile { order, detail, .. }) = (&mut self.session, self.records, file);

@@ -125,7 +125,7 @@ impl Records<'_> {
         xml.field_if("total_credit", (totals.credit > 0.0).then(|| format!("{:.6}", totals.credit)))
             .line("  <applications>");
         for app in self.apps.values() {
-            xml.line("  <application>").field("name", &app.name).line("  </application>");
+            xml.line("  <application>").field("name", app.title()).line("  </application>");
         }
         xml.line("  </applications>").line("  <badges>").line("  </badges>").line("</tables>")
     }
