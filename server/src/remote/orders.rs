@@ -67,7 +67,7 @@ impl<'a> Orders<'a> {
         };
         Ok(Orders {
             is_operator: caller.submitter.operator,
-            shelf: TemplateShelf::new(&caller.project, &app.name),
+            shelf: TemplateShelf::within(&caller.project, &app.name),
             input_path: template_path(batch, "input_template_filename")?,
             output_path: template_path(batch, "output_template_filename")?,
             inputs: HashMap::new(),

@@ -65,6 +65,8 @@ fn a_submission_is_made_whole_or_not_at_all(backend: Backend) {
     let server = project.serve();
     let ada = Binding::of(&project, "ada");
     project.run("submitter set ada --max-queued-jobs 3");
+    // In the server's current folder, which is not the project's.
+    project.write("templates/absent", INPUT_TEMPLATE);
     let (secret, with) =
         (project.path("project/config.xml"), |mode, source: &str| format!("<job>{}</job>", input(mode, source)));
     let many_kinds: String = (0..1000).map(|it| job("", &format!("<priority>{}</priority>", it + 1))).collect();

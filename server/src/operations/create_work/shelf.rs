@@ -12,6 +12,8 @@ pub(crate) const TEMPLATE_FOLDER: &str = "templates";
 
 pub struct TemplateShelf {
     project: PathBuf,
+    /// A path that the project lacks may start from the current folder.
+    or_current: bool,
     inputs: Kind<InputTemplate>,
     outputs: Kind<OutputTemplate>,
 }
@@ -26,21 +28,28 @@ struct Kind<T> {
 }
 
 impl TemplateShelf {
+    /// For the command line.
     pub fn new(project: &Project, app: &str) -> TemplateShelf {
+        TemplateShelf { or_current: true, ..TemplateShelf::within(project, app) }
+    }
+
+    /// It has only what lies in the project's folder.
+    pub(crate) fn within(project: &Project, app: &str) -> TemplateShelf {
         TemplateShelf {
             project: project.folder.clone(),
+            or_current: false,
             inputs: Kind::new(format!("{TEMPLATE_FOLDER}/{app}_in"), "input", InputTemplate::read),
             outputs: Kind::new(format!("{TEMPLATE_FOLDER}/{app}_out"), "output", OutputTemplate::read),
         }
     }
 
-    /// `path` starts from the project's folder, or else from the current one. Without it, the app's own.
+    /// `path` starts from the project's folder. Without it, the app's own.
     pub fn input(&mut self, path: Option<&str>) -> Result<Arc<InputTemplate>> {
-        self.inputs.get(&self.project, path)
+        self.inputs.get(&self.project, path, self.or_current)
     }
 
     pub fn output(&mut self, path: Option<&str>) -> Result<Arc<OutputTemplate>> {
-        self.outputs.get(&self.project, path)
+        self.outputs.get(&self.project, path, self.or_current)
     }
 
     /// Whether the app has an input template, and an output template.
@@ -59,12 +68,13 @@ impl<T> Kind<T> {
         Kind { usual, word, read, known: HashMap::new(), warnings: Vec::new() }
     }
 
-    fn get(&mut self, project: &Path, given: Option<&str>) -> Result<Arc<T>> {
+    fn get(&mut self, project: &Path, given: Option<&str>, or_current: bool) -> Result<Arc<T>> {
         let name = given.unwrap_or(&self.usual);
         if let Some(template) = self.known.get(name) {
             return Ok(template.clone());
         }
-        let path = [project.join(name)].into_iter().chain(given.map(PathBuf::from)).find(|path| path.exists());
+        let from_current = given.filter(|_| or_current).map(PathBuf::from);
+        let path = [project.join(name)].into_iter().chain(from_current).find(|path| path.exists());
         let path = path.ok_or_else(|| {
             anyhow!(
                 "the project has no {} template {name}; write it, or name another from the project's folder",
