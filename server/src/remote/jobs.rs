@@ -8,6 +8,7 @@ use super::{Answer, success, written};
 use crate::operations;
 use anyhow::{Context, Result, ensure};
 use muster_protocol::JobId;
+use muster_protocol::codes::exit_status;
 use muster_protocol::names::instance_name;
 use muster_protocol::xml::Writer;
 use muster_validator::{Instance, InstanceState};
@@ -77,9 +78,10 @@ fn state_words(instance: &Instance) -> &'static str {
         InstanceState::Rejected => "Validate error",
         InstanceState::NeverChecked => "Completed, can't validate",
         InstanceState::TooLate => "Completed, too late to validate",
+        // The negative statuses are older clients'. The second number is the step at which the client stopped.
         InstanceState::Failed => match instance.returned.map(|it| (it.exit_status, it.client_state)) {
-            Some((202 | -221, _)) => "Cancelled by server",
-            Some((200 | -233, _)) => "Not started by deadline - canceled",
+            Some((exit_status::ABORTED_BY_PROJECT | -221, _)) => "Cancelled by server",
+            Some((exit_status::NOT_STARTED_IN_TIME | -233, _)) => "Not started by deadline - canceled",
             Some((_, 1)) => "Error while downloading",
             Some((_, 2 | 3)) => "Error while computing",
             Some((_, 4)) => "Error while uploading",

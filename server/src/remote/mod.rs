@@ -10,6 +10,7 @@ mod orders;
 mod outputs;
 mod submit;
 mod templates;
+mod zipping;
 
 pub(crate) use expiry::{release_files_of_ended_batches, retire_expired_batches};
 pub(crate) use files::Attachments;

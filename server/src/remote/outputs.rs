@@ -1,6 +1,7 @@
-//! Outputs for whoever has the right link: one file, or a zip that is packed as it is sent.
+//! Outputs for whoever has the right link: one file, or those of a job or a batch as a zip.
 
 use super::batches::pages;
+use super::zipping::zipped;
 use crate::Project;
 use crate::blame::DiskTrouble;
 use anyhow::{Context, Result, anyhow, bail};
@@ -13,16 +14,12 @@ use muster_protocol::web::parameter;
 use muster_protocol::{BatchId, JobId, md5_hex};
 use muster_validator::Job;
 use std::collections::HashMap;
-use std::io::{self, Write};
+use std::io;
 use std::ops::Range;
-use std::sync::{Arc, mpsc};
-use zip::ZipWriter;
-use zip::write::SimpleFileOptions;
+use std::sync::Arc;
 
 /// Whether a thing exists is told only to its owner.
 const UNKNOWN: &str = "there is no such job or batch, or auth_str is not right for it";
-/// Deflating may make a file a little larger.
-const LARGE_FILE: u64 = 3 << 30;
 
 pub(crate) struct Parcel {
     pub(crate) name: String,
@@ -34,7 +31,7 @@ pub(crate) struct Parcel {
 pub(super) struct Present {
     position: u32,
     /// As it was uploaded.
-    name: String,
+    pub(super) name: String,
     pub(super) stored: StoredOutput,
 }
 
@@ -122,53 +119,4 @@ async fn one_file(project: &Project, job: &Job, number: u32, position: i64) -> R
     })?;
     project.files.check_whole(&stored.chunks).await.map_err(|why| DiskTrouble(io::Error::other(why)))?;
     Ok(Parcel { name, size: Some(stored.size()), pieces: project.read_output(&stored) })
-}
-
-/// Hands on whatever the packer writes.
-struct Spout(mpsc::Sender<Vec<u8>>);
-
-impl Write for Spout {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        // A packer that is dropped half-way still writes its end, for nobody.
-        let _ = self.0.send(bytes.into());
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-enum Step {
-    Begin { name: String, size: u64 },
-    Add(Bytes),
-    Finish,
-}
-
-/// It packs only as fast as the caller reads. After a failure the archive has no end, so that none takes it for whole.
-fn zipped(project: &Arc<Project>, name: String, outputs: BoxStream<'static, Result<Present>>) -> Parcel {
-    let project = project.clone();
-    let steps = outputs.map_ok(move |Present { name, stored, .. }| {
-        let begin = Step::Begin { name, size: stored.size() };
-        stream::iter([Ok(begin)]).chain(project.read_output(&stored).map_ok(Step::Add))
-    });
-    let (spout, packed) = mpsc::channel();
-    let mut packer = Some(ZipWriter::new_stream(Spout(spout)));
-    let pack = move |step: Result<Step>| {
-        let mut archive = packer.take().context("the archive was given up")?;
-        match step.inspect_err(|why| tracing::error!("cannot finish a zip for a submitter: {why:#}"))? {
-            Step::Begin { name, size } => {
-                let options = SimpleFileOptions::default().compression_level(Some(1)).large_file(size > LARGE_FILE);
-                archive.start_file(name, options)?;
-                packer = Some(archive);
-            }
-            Step::Add(piece) => {
-                archive.write_all(&piece)?;
-                packer = Some(archive);
-            }
-            Step::Finish => drop(archive.finish()?),
-        }
-        Ok(Bytes::from(Vec::from_iter(packed.try_iter()).concat()))
-    };
-    Parcel { name, size: None, pieces: steps.try_flatten().chain(stream::iter([Ok(Step::Finish)])).map(pack).boxed() }
 }
