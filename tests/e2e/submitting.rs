@@ -76,6 +76,17 @@ fn an_interrupted_submission_leaves_nothing(backend: Backend) {
     assert_eq!(project.sql(left), 0);
 }
 
+#[test]
+fn a_retired_batch_takes_no_more_tasks() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("submit --app app --quorum 1 --output out");
+    let _server = project.serve();
+    Host::of_user(&project.url, "ann").answer("done");
+    project.run("batch wait 1");
+    project.run("batch retire 1");
+    assert_mentions(&project.refusal("submit --app app --quorum 1 --batch 1"), &["batch 1 is retired"]);
+}
+
 fn tasks_added_to_a_batch_are_numbered_on(backend: Backend) {
     let project = Project::with_app(backend);
     project.write("=data/b.txt", "second");

@@ -132,6 +132,7 @@ async fn payer(project: &Project, who: &Submitter, submission: &Submission, opti
     };
     let batch = find_batch(project, who, id).await?;
     ensure!(!batch.cancelled, "batch {id} is cancelled; leave out --batch to start a new one");
+    ensure!(!batch.retired, "batch {id} is retired; leave out --batch to start a new one");
     ensure!(
         check_urgency(who, batch.terms.urgency).is_ok(),
         "an operator has raised batch {id} to urgency {}, so only an operator can add to it; leave out --batch",
