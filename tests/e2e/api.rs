@@ -82,6 +82,9 @@ fn a_scientist_works_from_a_laptop(backend: Backend) {
         assert_mentions(&ada.expect(line, 0), &[said]);
     }
     assert_mentions(&ada.expect("status", 1), &["only submit, batch and shares"]);
+    project.run("submitter set ada --operator");
+    let (status, answer) = ada.post("batches", json!({"submissions": [{"app": "app", "target_team": "a\0"}]}));
+    assert!(status == 400 && answer.contains("there is no team"), "{status} {answer}");
     project.run("token revoke --submitter ada");
     assert_mentions(&ada.expect("batch list", 1), &["revoked"]);
     project.run("audit");

@@ -1,8 +1,8 @@
 //! The terms of a submission's jobs: who may run them, how often, and at what cost.
 
 use super::Submission;
-use crate::Project;
 use crate::operations::job_rules::{USUAL_MEMORY, check_size_class, check_targets_enabled};
+use crate::{Project, is_line};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_db::Terms;
 use muster_protocol::files::{Layout, Output};
@@ -25,6 +25,8 @@ async fn target(project: &Project, it: &Submission) -> Result<Option<Target>> {
         (None, None, Some(name)) => {
             let missing =
                 || format!("there is no team {name:?}; give it a member with `muster user set EMAIL --team NAME`");
+            // A database may refuse to look for what can be no team's name.
+            ensure!(is_line(name), missing());
             Target::Team(project.database.read().await?.team_named(name).await?.with_context(missing)?.id)
         }
         _ => bail!("tasks can have only one of --target-host, --target-user and --target-team"),
