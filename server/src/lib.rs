@@ -22,6 +22,7 @@ mod rounds;
 mod scheduling;
 mod scripts;
 mod serve;
+mod setback;
 mod site;
 mod source;
 mod tls;

@@ -2,7 +2,7 @@
 //! fail every honest instance from now on, and this finds it out before it has.
 
 use crate::scripts::Dossier;
-use crate::workers::Setback;
+use crate::setback::Setback;
 use crate::{Project, Role};
 use anyhow::Result;
 use muster_protocol::names::instance_name;

@@ -3,7 +3,7 @@
 use super::words::{Role, is_source, locate};
 use super::{PROGRAM_FOLDER, WORKING_FOLDER};
 use crate::Project;
-use crate::workers::Setback;
+use crate::setback::Setback;
 use futures::FutureExt;
 use muster_protocol::units::span_text;
 use rustix::process::{Pid, Signal, kill_process_group};

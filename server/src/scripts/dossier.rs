@@ -3,7 +3,7 @@
 use super::call::{Call, Ran, scratch};
 use super::words::{Role, job_command_line};
 use crate::Project;
-use crate::workers::Setback;
+use crate::setback::Setback;
 use anyhow::Result;
 use muster_db::{InstanceDetails, JobDetails, OutputKey, StoredOutput, StoredTrickle};
 use muster_protocol::names::instance_name;

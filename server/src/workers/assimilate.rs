@@ -2,8 +2,8 @@
 
 use super::job_duty::{Course, JobDuty, Step};
 use super::shift::Shift;
-use super::troubles::Setback;
 use crate::scripts::{Dossier, Role};
+use crate::setback::Setback;
 use anyhow::Result;
 use muster_scheduler::App;
 use muster_validator::Job;

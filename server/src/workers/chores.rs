@@ -1,9 +1,10 @@
 //! The workers that `serve` runs now and then and not all the time, and how it runs each.
 
 use super::shift::Shift;
-use super::troubles::{self, Setback, Subject};
+use super::troubles::{self, Subject};
 use super::{ArchiveOrders, Orders, PurgeOrders};
 use crate::operations::measure_speeds;
+use crate::setback::Setback;
 use crate::{Project, export};
 use anyhow::Result;
 use muster_db::{Payee, Worker};

@@ -4,7 +4,7 @@ use super::backups::await_backups;
 use super::boinc_form::job_xml;
 use super::job_duty::{Course, JobDuty, Step};
 use super::shift::Shift;
-use super::troubles::Setback;
+use crate::setback::Setback;
 use anyhow::Result;
 use muster_db::{NEVER, OutputKey, StoredOutput};
 use muster_protocol::Time;

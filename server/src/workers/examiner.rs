@@ -1,9 +1,9 @@
 //! Answers the questions about a job's outputs, with its app's validator.
 
-use super::troubles::Setback;
 use crate::Project;
 use crate::files::{FileStore, Hasher};
 use crate::scripts::{Dossier, Role};
+use crate::setback::Setback;
 use anyhow::Result;
 use futures::TryStreamExt;
 use muster_db::{OutputKey, StoredOutput};

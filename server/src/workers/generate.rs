@@ -2,8 +2,9 @@
 
 use super::errands::{Duty, Errands, Found, holding, lease};
 use super::shift::Shift;
-use super::troubles::{self, Setback, Subject};
+use super::troubles::{self, Subject};
 use crate::scripts::{Call, Role};
+use crate::setback::Setback;
 use anyhow::Result;
 use muster_protocol::{AppId, Time};
 use muster_scheduler::App;

@@ -4,8 +4,9 @@
 use super::backups::await_backups;
 use super::errands::{Duty, Errands, Found, LEASE, holding};
 use super::shift::Shift;
-use super::troubles::{self, Setback, Subject};
+use super::troubles::{self, Subject};
 use crate::scheduling::distinct;
+use crate::setback::Setback;
 use anyhow::Result;
 use muster_db::{Error, NEVER, Session, Stretch, Worker};
 use muster_protocol::{AppId, JobId, Time};

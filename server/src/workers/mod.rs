@@ -28,7 +28,6 @@ pub use daemons::doubts_about_daemons;
 pub use delete::{DeleteOrders, LikePattern};
 pub use purge::PurgeOrders;
 pub use shift::{Observer, Orders, Tally};
-pub(crate) use troubles::Setback;
 pub use troubles::retry;
 
 use crate::Project;

@@ -2,48 +2,16 @@
 
 use super::Orders;
 use crate::Project;
+use crate::setback::Setback;
 use anyhow::Result;
 use muster_db::{NEVER, Session, Trouble, Worker};
-use muster_protocol::xml::shorten;
 use muster_protocol::{AppId, Time};
-use std::fmt;
 use std::time::Duration;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 const MOST_FAILURES: u32 = 6;
-const LONGEST_DETAIL: usize = 500;
 const PAGE: usize = 1000;
-
-#[derive(Clone, Debug)]
-pub(crate) struct Setback {
-    cause: String,
-    detail: String,
-    /// Something about this very subject may be at fault, so trying for ever is no use.
-    pub(super) counts: bool,
-}
-
-impl Setback {
-    /// For what passes, or is put right for all subjects at once.
-    pub(crate) fn passing(cause: impl ToString, detail: impl ToString) -> Setback {
-        let detail = shorten(detail.to_string().trim(), LONGEST_DETAIL).replace(char::is_control, " ");
-        Setback { cause: cause.to_string(), detail, counts: false }
-    }
-
-    pub(crate) fn failure(cause: impl ToString, detail: impl ToString) -> Setback {
-        Setback { counts: true, ..Setback::passing(cause, detail) }
-    }
-
-    pub(super) fn never_setting_aside(self) -> Setback {
-        Setback { counts: false, ..self }
-    }
-}
-
-impl fmt::Display for Setback {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.detail.is_empty() { f.write_str(&self.cause) } else { write!(f, "{} ({})", self.cause, self.detail) }
-    }
-}
 
 pub(super) struct Subject {
     pub(super) id: i64,

@@ -4,7 +4,7 @@ use super::examiner::Examiner;
 use super::job_duty::{Course, JobDuty, Step};
 use super::shift::Shift;
 use super::transition::{lock_records, store_records};
-use super::troubles::Setback;
+use crate::setback::Setback;
 use anyhow::Result;
 use muster_scheduler::App;
 use muster_validator::{Bench, Findings, Instance, Job, Validator};

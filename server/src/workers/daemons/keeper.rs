@@ -1,10 +1,11 @@
 //! Keeps one daemon running, or runs one periodic task whenever it is due.
 
 use super::super::shift::{Log, Observer};
-use super::super::troubles::{self, Setback, Subject};
+use super::super::troubles::{self, Subject};
 use super::{POLL, process};
 use crate::Project;
 use crate::project::Trigger;
+use crate::setback::Setback;
 use anyhow::Result;
 use muster_config::Daemon;
 use muster_db::Worker;

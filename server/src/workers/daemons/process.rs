@@ -1,9 +1,9 @@
 //! One run of a daemon or periodic task, with its log.
 
-use super::super::troubles::Setback;
 use super::group::{Group, SHELL};
 use crate::Project;
 use crate::scripts::command_in;
+use crate::setback::Setback;
 use muster_config::Daemon;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
