@@ -1,11 +1,15 @@
 //! What a script is given of a job: copies of its outputs, BOINC's arguments, and a JSON file with all the rest.
 
-use super::call::{Call, Ran, scratch};
+use super::arguments;
+use super::call::Call;
+use super::ending::Ran;
+use super::facts::describe_host;
+use super::scratch::{no_room, scratch};
 use super::words::{Role, job_command_line};
 use crate::Project;
 use crate::setback::Setback;
 use anyhow::Result;
-use muster_db::{InstanceDetails, JobDetails, OutputKey, StoredOutput, StoredTrickle};
+use muster_db::{InstanceDetails, JobDetails, OutputKey, StoredOutput};
 use muster_protocol::names::instance_name;
 use muster_protocol::{HostId, JobId};
 use muster_scheduler::App;
@@ -13,9 +17,6 @@ use muster_validator::{Instance, Job};
 use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::path::Path;
-
-/// Names the JSON file.
-const VARIABLE: &str = "MUSTER_JOB";
 
 pub(crate) struct Dossier<'a> {
     project: &'a Project,
@@ -100,9 +101,12 @@ impl<'a> Dossier<'a> {
         }
         let mut facts = self.describe_job(job, folder.path()).await?;
         facts["results"] = results.into();
-        let words = arguments(role, script, &facts, numbers.is_empty());
-        let file = write_json(folder.path(), &facts)?;
-        Call::new(self.project, role, &words, self.app.handling.script_seconds).with(VARIABLE, file).run().await
+        let words = match numbers {
+            [] => arguments::of_failure(role, script, &facts),
+            _ => arguments::expanded(role, script, &facts),
+        };
+        let call = Call::new(self.project, role, &words, self.app.handling.script_seconds);
+        call.with_facts(folder.path(), &facts)?.run().await
     }
 
     async fn copy_outputs(&self, job: &Job, number: u32, folder: &Path) -> Result<Value, Setback> {
@@ -167,83 +171,4 @@ impl<'a> Dossier<'a> {
             "host": host,
         }))
     }
-}
-
-/// Its user, and itself.
-async fn describe_host(project: &Project, id: HostId) -> Result<(Value, Value), Setback> {
-    let described = async {
-        let mut session = project.database.read().await?;
-        let Some(known) = session.known_host(id).await? else { return Ok((Value::Null, Value::Null)) };
-        let (user, profile) = (session.users_by_id(&[known.host.user]).await?.remove(&known.host.user), known.profile);
-        let user = user.map(|user| json!({"id": user.id, "name": user.name, "team": user.team.map(|team| team.name)}));
-        let host = json!({"id": id, "name": profile.name, "os_name": profile.os_name, "cpu_model": profile.cpu_model});
-        muster_db::Result::Ok((user.into(), host))
-    };
-    described.await.map_err(|why| Setback::passing("the database cannot be read", why))
-}
-
-/// The script with its tokens replaced from `facts`.
-fn arguments(role: Role, script: &[String], facts: &Value, has_failed: bool) -> Vec<String> {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-    let files = |result: &Value, keys: &[&str]| -> Vec<String> {
-        let outputs = result["outputs"].as_array().into_iter().flatten();
-        outputs.flat_map(|output| keys.iter().map(|&key| text(&output[key]))).collect()
-    };
-    let expand = |token: &str| {
-        let is_second = role == Role::Compare && token.ends_with('2');
-        let result = &facts["results"][usize::from(is_second)];
-        match if is_second { token.trim_end_matches('2') } else { token } {
-            "files" => files(result, &["path"]),
-            "files2" => files(result, &["path", "name"]),
-            "result_id" => vec![text(&result["id"])],
-            "runtime" => vec![format!("{:.6}", result["elapsed_time"].as_f64().unwrap_or_default())],
-            "wu_id" => vec![text(&facts["id"])],
-            "wu_name" => vec![text(&facts["name"])],
-            _ => vec![text(&facts["batch"])],
-        }
-    };
-    let (tokens, usual) = role.tokens();
-    let is_token = |&(place, word): &(usize, &String)| place > 0 && tokens.contains(&word.as_str());
-    let words = script.iter().enumerate();
-    if has_failed {
-        let failure = ["error_mask", "name", "id", "batch"].map(|key| text(&facts[key]));
-        return words
-            .filter(|it| !is_token(it))
-            .map(|it| it.1.clone())
-            .chain(["--error".into()])
-            .chain(failure)
-            .collect();
-    }
-    let added = usual.iter().filter(|_| !words.clone().any(|it| is_token(&it))).flat_map(|token| expand(token));
-    words.clone().flat_map(|it| if is_token(&it) { expand(it.1) } else { vec![it.1.clone()] }).chain(added).collect()
-}
-
-/// Returns what it printed.
-pub(crate) async fn run_for_trickle(
-    project: &Project,
-    script: &[String],
-    seconds: u64,
-    trickle: &StoredTrickle,
-    job: &Job,
-) -> Result<String, Setback> {
-    let (folder, (user, host)) = (scratch(project).map_err(no_room)?, describe_host(project, trickle.host).await?);
-    let facts = json!({
-        "id": job.id,
-        "name": job.name,
-        "batch": job.batch_number(),
-        "arguments": job.particulars.arguments,
-        "trickle": {"id": trickle.id, "result": trickle.instance_name, "variety": trickle.variety, "text": trickle.text, "user": user, "host": host},
-    });
-    let call =
-        Call::new(project, Role::TrickleHandler, script, seconds).with(VARIABLE, write_json(folder.path(), &facts)?);
-    Ok(call.run().await?.succeeded()?.stdout.trim().into())
-}
-
-fn write_json(folder: &Path, facts: &Value) -> Result<std::path::PathBuf, Setback> {
-    let path = folder.join("job.json");
-    std::fs::write(&path, format!("{facts:#}\n")).map(|()| path).map_err(no_room)
-}
-
-fn no_room(why: std::io::Error) -> Setback {
-    Setback::passing("a script's files cannot be written in the project's folder tmp", why)
 }

@@ -1,0 +1,33 @@
+//! The folders that hold the files of one run of a script.
+
+use super::WORKING_FOLDER;
+use crate::Project;
+use crate::setback::Setback;
+use std::io;
+use std::time::Duration;
+use tempfile::TempDir;
+
+const PREFIX: &str = "script-";
+
+/// It goes when it is dropped.
+pub(crate) fn scratch(project: &Project) -> io::Result<TempDir> {
+    let folder = std::path::absolute(project.folder.join(WORKING_FOLDER))?;
+    std::fs::create_dir_all(&folder)?;
+    tempfile::Builder::new().prefix(PREFIX).tempdir_in(folder)
+}
+
+pub(super) fn no_room(why: io::Error) -> Setback {
+    Setback::passing("a script's files cannot be written in the project's folder tmp", why)
+}
+
+/// Those that a killed server left.
+pub(crate) fn remove_old_scratch(project: &Project, age: Duration) -> io::Result<()> {
+    for entry in std::fs::read_dir(project.folder.join(WORKING_FOLDER)).into_iter().flatten().flatten() {
+        let is_old =
+            entry.metadata().and_then(|it| it.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|it| it > age));
+        if is_old && entry.file_name().to_string_lossy().starts_with(PREFIX) && entry.path().is_dir() {
+            std::fs::remove_dir_all(entry.path())?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,38 @@
+//! Gives a script a message from a running task.
+
+use super::call::Call;
+use super::facts::describe_host;
+use super::scratch::{no_room, scratch};
+use super::words::Role;
+use crate::Project;
+use crate::setback::Setback;
+use muster_db::StoredTrickle;
+use muster_validator::Job;
+use serde_json::json;
+
+/// Returns what it printed.
+pub(crate) async fn run_for_trickle(
+    project: &Project,
+    script: &[String],
+    seconds: u64,
+    trickle: &StoredTrickle,
+    job: &Job,
+) -> Result<String, Setback> {
+    let (folder, (user, host)) = (scratch(project).map_err(no_room)?, describe_host(project, trickle.host).await?);
+    let facts = json!({
+        "id": job.id,
+        "name": job.name,
+        "batch": job.batch_number(),
+        "arguments": job.particulars.arguments,
+        "trickle": {
+            "id": trickle.id,
+            "result": trickle.instance_name,
+            "variety": trickle.variety,
+            "text": trickle.text,
+            "user": user,
+            "host": host,
+        },
+    });
+    let call = Call::new(project, Role::TrickleHandler, script, seconds).with_facts(folder.path(), &facts)?;
+    Ok(call.run().await?.succeeded()?.stdout.trim().into())
+}
