@@ -14,10 +14,10 @@ impl Bells {
             validate |= job.progress.validate_at.is_some();
             assimilate |= job.progress.assimilate_at.is_some();
         }
-        for (worker, _) in
-            [(Worker::Validate, validate), (Worker::Assimilate, assimilate)].into_iter().filter(|it| it.1)
-        {
-            self.0[worker as usize].notify_one();
+        for (worker, has_work) in [(Worker::Validate, validate), (Worker::Assimilate, assimilate)] {
+            if has_work {
+                self.0[worker as usize].notify_one();
+            }
         }
     }
 

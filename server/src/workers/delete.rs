@@ -2,15 +2,15 @@
 
 use super::backups::await_backups;
 use super::boinc_form::job_xml;
-use super::job_duty::{Course, JobDuty, Step};
+use super::job_duty::{Course, EVER, JobDuty, Step, jobs_in_store};
+use super::like_pattern::LikePattern;
 use super::shift::Shift;
 use crate::setback::Setback;
 use anyhow::Result;
-use muster_db::{NEVER, OutputKey, StoredOutput};
+use muster_db::{OutputKey, StoredOutput};
 use muster_protocol::Time;
 use muster_scheduler::App;
 use muster_validator::{InstanceState, Job, Retention};
-use regex_lite::Regex;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -27,27 +27,6 @@ pub struct DeleteOrders {
     pub download_folder: Option<PathBuf>,
     /// Also look through the whole store for files that the database does not know.
     pub orphans: bool,
-}
-
-/// As after SQL's `LIKE`: `%` stands for any text and `_` for one character, unless a backslash comes before it.
-#[derive(Clone)]
-pub struct LikePattern(Regex);
-
-impl std::str::FromStr for LikePattern {
-    type Err = regex_lite::Error;
-
-    fn from_str(pattern: &str) -> Result<LikePattern, Self::Err> {
-        let (mut characters, mut regex) = (pattern.chars(), String::new());
-        while let Some(character) = characters.next() {
-            regex += &match character {
-                '%' => ".*".into(),
-                '_' => ".".into(),
-                '\\' => regex_lite::escape(&characters.next().unwrap_or('\\').to_string()),
-                plain => regex_lite::escape(&plain.to_string()),
-            };
-        }
-        Regex::new(&format!("(?is)^{regex}$")).map(LikePattern)
-    }
 }
 
 pub(super) struct Delete;
@@ -97,19 +76,19 @@ impl JobDuty for Delete {
 
     /// A pass may keep fetched outputs for less long than was planned when their jobs were last looked at.
     fn horizon(&self, shift: &Shift) -> Time {
-        if shift.is_one_pass() { NEVER - Duration::from_secs(1) } else { shift.due_until() }
+        if shift.is_one_pass() { EVER } else { shift.due_until() }
     }
 
     async fn plan(&self, step: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<Outputs>>> {
         let (shift, stored) = (step.shift, step.session.outputs_of_loaded(jobs).await?);
-        let in_store: HashSet<_> = stored.iter().filter(|it| !it.1.is_inline()).map(|(key, _)| key.0.job).collect();
+        let in_store = jobs_in_store(&stored);
         let mut at_hand = HashSet::new();
         for job in jobs.iter().filter(|job| !in_store.contains(&job.id)) {
             at_hand.extend(check_answer(shift, job, &stored).await.is_ok().then_some(job.id));
         }
         let course = |job: &mut Job| {
             let pattern = shift.orders.delete.pattern.as_ref();
-            if pattern.is_some_and(|pattern| !pattern.0.is_match(&job_xml(job, &shift.project.config()))) {
+            if pattern.is_some_and(|pattern| !pattern.matches(&job_xml(job, &shift.project.config()))) {
                 return Course::Skip;
             }
             let before = job.keeping;

@@ -83,7 +83,7 @@ pub(super) async fn run(shift: &Arc<Shift>, mut duty: impl Duty) -> Result<()> {
         match turn.await {
             Ok(true) => {}
             Ok(false) => break,
-            Err(why) if matches!(why.downcast_ref(), Some(Error::Conflict(_))) => {}
+            Err(why) if is_conflict(&why) => {}
             Err(why) if shift.is_one_pass() => {
                 outcome = Err(why);
                 break;
@@ -98,6 +98,11 @@ pub(super) async fn run(shift: &Arc<Shift>, mut duty: impl Duty) -> Result<()> {
         outcome = outcome.and(finished);
     }
     outcome
+}
+
+/// The transaction lost a race, and can simply be run again.
+pub(super) fn is_conflict(why: &anyhow::Error) -> bool {
+    matches!(why.downcast_ref(), Some(Error::Conflict(_)))
 }
 
 /// Waits until there may be more to do. False if there will not be.

@@ -3,7 +3,8 @@
 use super::archive::{Archive, ArchiveOrders};
 use super::boinc_form::Archived;
 use super::errands::run;
-use super::job_duty::{Course, JobCrew, JobDuty, Step};
+use super::job_crew::JobCrew;
+use super::job_duty::{Course, JobDuty, Step};
 use super::shift::Shift;
 use anyhow::Result;
 use muster_protocol::Time;

@@ -1,14 +1,13 @@
 //! Gives up instances that are past their deadline. All other transitions happen with what causes them.
 
+use super::host_records::{lock_records, store_records};
 use super::job_duty::{Course, JobDuty, Step};
 use super::shift::Shift;
-use crate::scheduling::distinct;
 use anyhow::Result;
 use muster_config::Config;
 use muster_db::Session;
-use muster_protocol::{HostId, Time};
+use muster_protocol::Time;
 use muster_validator::Job;
-use muster_validator::credit::Statistics;
 use std::time::Duration;
 
 pub(super) struct Transition;
@@ -43,21 +42,4 @@ async fn note_events(session: &mut Session, jobs: &[Job], config: &Config) -> mu
     let mut after = before.clone();
     events().for_each(|event| after.note(event, config.dispatch.daily_quota));
     store_records(session, &before, &after).await
-}
-
-pub(super) async fn lock_records(
-    session: &mut Session,
-    hosts: impl Iterator<Item = HostId>,
-) -> muster_db::Result<Statistics> {
-    let records = session.lock_records_of(&distinct(hosts)).await?.into_values().flatten().collect();
-    Ok(Statistics { records, ..Statistics::default() })
-}
-
-pub(super) async fn store_records(
-    session: &mut Session,
-    before: &Statistics,
-    after: &Statistics,
-) -> muster_db::Result<()> {
-    let changed = after.records.iter().filter(|&(key, record)| before.records.get(key) != Some(record));
-    session.store_records(&changed.collect::<Vec<_>>()).await
 }

@@ -1,14 +1,13 @@
 //! Judges jobs whose quorum is in, and pays for them in the same transaction.
 
 use super::examiner::Examiner;
-use super::job_duty::{Course, JobDuty, Step};
+use super::host_records::{lock_records, store_records};
+use super::job_duty::{Course, JobDuty, Step, jobs_in_store};
 use super::shift::Shift;
-use super::transition::{lock_records, store_records};
 use crate::setback::Setback;
 use anyhow::Result;
 use muster_scheduler::App;
 use muster_validator::{Bench, Findings, Instance, Job, Validator};
-use std::collections::HashSet;
 
 pub(super) struct Validate;
 
@@ -24,7 +23,7 @@ impl JobDuty for Validate {
         let goes_by_outputs = !matches!(step.app.handling.validator, Validator::Substr | Validator::Script);
         let is_quick = goes_by_outputs && !self.is_slow(step.app);
         let outputs = step.session.outputs_of_loaded(if is_quick { jobs } else { &[] }).await?;
-        let in_store: HashSet<_> = outputs.iter().filter(|it| !it.1.is_inline()).map(|(key, _)| key.0.job).collect();
+        let in_store = jobs_in_store(&outputs);
         let (examiner, mut courses) = (Examiner::of_outputs(&step.shift.project, step.app, outputs), Vec::new());
         for job in jobs {
             let is_at_hand =

@@ -1,0 +1,121 @@
+//! Finds the jobs that are due for a worker, settles what it can at once, and leases the rest to errands.
+
+use super::backups::await_backups;
+use super::errands::{Duty, Errands, Found, LEASE};
+use super::job_duty::{Course, JobDuty, Step, due_time, postpone};
+use super::job_errand::{JobErrand, Tried};
+use super::shift::Shift;
+use crate::scheduling::distinct;
+use anyhow::Result;
+use muster_db::{Stretch, Worker};
+use muster_protocol::{AppId, JobId, Time};
+use muster_scheduler::App;
+use muster_validator::Job;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+const JOBS_PER_STEP: usize = 256;
+/// Of errands that only look at or remove files, for each app.
+const LIGHT_ERRANDS: usize = 2;
+
+pub(super) struct JobCrew<D> {
+    duty: Arc<D>,
+    cursors: HashMap<AppId, (Time, i64)>,
+    taken: u64,
+    tried: Arc<Tried>,
+}
+
+impl<D: JobDuty> Duty for JobCrew<D> {
+    async fn step(&mut self, shift: &Arc<Shift>, errands: &mut Errands) -> Result<Found> {
+        let mut outcome = Ok(Found::Nothing);
+        for app in shift.apps().await? {
+            if app.handling.held.is_some() && shift.worker != Worker::Transition {
+                continue;
+            }
+            // One app's failure does not cost the others their turn.
+            let found = self.step_for(shift, &app, errands).await;
+            outcome = outcome.and_then(|earlier| Ok(earlier.max(found?)));
+        }
+        outcome
+    }
+}
+
+impl<D: JobDuty> JobCrew<D> {
+    pub(super) fn new(duty: D) -> JobCrew<D> {
+        JobCrew { duty: duty.into(), cursors: HashMap::new(), taken: 0, tried: Arc::default() }
+    }
+
+    async fn step_for(&mut self, shift: &Arc<Shift>, app: &Arc<App>, errands: &mut Errands) -> Result<Found> {
+        let (is_slow, running) = (self.duty.is_slow(app), errands.running_for(&app.name));
+        let room = match is_slow {
+            true => errands.room_for(&app.name, app.handling.script_jobs as usize),
+            false => JOBS_PER_STEP * usize::from(running < LIGHT_ERRANDS),
+        };
+        let limit = shift.orders.most.map_or(room, |most| room.min(most.saturating_sub(self.taken) as usize));
+        if limit == 0 {
+            return Ok(Found::Nothing);
+        }
+        let (until, filter) = (self.duty.horizon(shift), &shift.orders.filter);
+        let mut session = shift.project.database.poll().await?;
+        if shift.is_one_pass() && !self.cursors.contains_key(&app.id) {
+            shift.observer.expect(session.count_due_jobs(shift.worker, app.id, filter, until).await?);
+        }
+        let after = *self.cursors.entry(app.id).or_insert(Stretch::START);
+        let due = session.due_jobs(shift.worker, app.id, filter, Stretch { after, until, limit }).await?;
+        drop(session);
+        let Some(&(last_time, last)) = due.last() else {
+            let starts_over = !shift.is_one_pass() && self.cursors.remove(&app.id) != Some(Stretch::START);
+            return Ok(if starts_over { Found::Some } else { Found::Nothing });
+        };
+        // A backup would hold the jobs twice, and perhaps half of an archive's record.
+        if shift.worker == Worker::Purge && !await_backups(shift).await? {
+            return Ok(Found::Nothing);
+        }
+        let ids = self.tried.others_among(distinct(due.iter().map(|it| it.1)));
+        let (leased, lease) = self.take_up(shift, app, &ids, until).await?;
+        shift.observer.advance((due.len() - leased.len()) as u64);
+        for jobs in leased.chunks(if is_slow { 1 } else { JOBS_PER_STEP }) {
+            let errand = JobErrand {
+                duty: self.duty.clone(),
+                shift: shift.clone(),
+                app: app.clone(),
+                tried: self.tried.clone(),
+            };
+            errands.start(&app.name, errand.run(jobs.to_vec(), lease));
+        }
+        let goes_on = shift.is_one_pass() || due.len() == limit;
+        self.cursors.insert(app.id, if goes_on { (last_time, last.0) } else { Stretch::START });
+        Ok(if due.len() == limit { Found::Plenty } else { Found::Some })
+    }
+
+    /// Returns the jobs that are left to errands, and when their lease ends.
+    async fn take_up(&mut self, shift: &Shift, app: &App, ids: &[JobId], until: Time) -> Result<(Vec<Job>, Time)> {
+        let mut step = Step::begin(shift, app).await?;
+        let mut jobs = step.session.lock_free_jobs(ids).await?;
+        // Another worker may have got there since they were found.
+        jobs.retain_mut(|job| due_time(shift.worker, job).is_none_or(|due| due.is_some_and(|due| due <= until)));
+        let (courses, lease) = (self.duty.plan(&mut step, &mut jobs).await?, step.now + LEASE);
+        let (mut settled, mut findings, mut leased, mut skipped) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (mut job, course) in jobs.into_iter().zip(&courses) {
+            match course {
+                Course::Skip => skipped.push(job),
+                Course::Settle(finding) => {
+                    settled.push(job);
+                    findings.push(finding);
+                }
+                Course::Errand => {
+                    postpone(shift.worker, &mut job, lease);
+                    leased.push(job);
+                }
+            }
+        }
+        if !settled.is_empty() {
+            self.duty.settle(&mut step, &mut settled, &findings).await?;
+        }
+        let taken = settled.len() + leased.len();
+        settled.extend(leased.iter().cloned().chain(skipped));
+        step.commit(&settled).await?;
+        self.taken += taken as u64;
+        Ok((leased, lease))
+    }
+}

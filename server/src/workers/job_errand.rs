@@ -1,0 +1,83 @@
+//! An errand on leased jobs: it looks outside any transaction, and then settles them in one of its own.
+
+use super::errands::{holding, is_conflict};
+use super::job_duty::{JobDuty, Step, due_time, postpone};
+use super::shift::Shift;
+use super::troubles::{self, Subject};
+use crate::setback::Setback;
+use anyhow::Result;
+use muster_protocol::{JobId, Time};
+use muster_scheduler::App;
+use muster_validator::Job;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// The jobs that a pass has in hand or could not finish. It may come upon them again, further on.
+#[derive(Default)]
+pub(super) struct Tried(Mutex<HashSet<JobId>>);
+
+impl Tried {
+    pub(super) fn others_among(&self, mut ids: Vec<JobId>) -> Vec<JobId> {
+        let tried = self.ids();
+        ids.retain(|id| !tried.contains(id));
+        ids
+    }
+
+    fn ids(&self) -> MutexGuard<'_, HashSet<JobId>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(super) struct JobErrand<D> {
+    pub(super) duty: Arc<D>,
+    pub(super) shift: Arc<Shift>,
+    pub(super) app: Arc<App>,
+    pub(super) tried: Arc<Tried>,
+}
+
+impl<D: JobDuty> JobErrand<D> {
+    pub(super) async fn run(self, jobs: Vec<Job>, lease: Time) -> Result<()> {
+        let ids: Vec<_> = jobs.iter().map(|job| job.id).collect();
+        let subjects: Vec<_> = ids.iter().map(|id| id.0).collect();
+        if self.shift.is_one_pass() {
+            self.tried.ids().extend(&ids);
+        }
+        let looking = self.duty.look(&self.shift, &self.app, &jobs);
+        let Some((found, _)) = holding(&self.shift, &subjects, lease, looking).await? else { return Ok(()) };
+        let found: HashMap<_, _> = ids.iter().copied().zip(found?).collect();
+        loop {
+            match self.conclude(&ids, &found).await {
+                Err(why) if is_conflict(&why) => {}
+                outcome => break outcome?,
+            }
+        }
+        for id in ids.iter().filter(|id| found[id].1.is_none()) {
+            self.tried.ids().remove(id);
+        }
+        self.shift.observer.advance(ids.len() as u64);
+        Ok(())
+    }
+
+    async fn conclude(&self, ids: &[JobId], found: &HashMap<JobId, (D::Finding, Option<Setback>)>) -> Result<()> {
+        let (shift, mut step) = (&*self.shift, Step::begin(&self.shift, &self.app).await?);
+        let mut jobs = step.session.lock_jobs(ids).await?;
+        let findings: Vec<_> = jobs.iter().map(|job| &found[&job.id].0).collect();
+        self.duty.settle(&mut step, &mut jobs, &findings).await?;
+        let outcome = |job: &mut Job| {
+            let still_due = due_time(shift.worker, job).is_some_and(|due| due.is_some());
+            let subject = Subject { id: job.id.0, name: job.name.clone(), app: Some(job.app) };
+            (subject, found[&job.id].1.clone().filter(|_| still_due))
+        };
+        let outcomes: Vec<_> = jobs.iter_mut().map(outcome).collect();
+        let troubles = troubles::note(&mut step.session, shift.worker, outcomes, step.now).await?;
+        for job in &mut jobs {
+            if let Some(trouble) = troubles.iter().find(|it| it.subject_id == job.id.0) {
+                postpone(shift.worker, job, trouble.retry_at);
+            }
+        }
+        step.counts.push(("waiting", troubles.len()));
+        step.commit(&jobs).await?;
+        shift.observer.troubled(&troubles);
+        Ok(())
+    }
+}

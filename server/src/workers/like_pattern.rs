@@ -1,0 +1,30 @@
+//! The patterns of SQL's `LIKE`, for BOINC's options that take one.
+
+use regex_lite::Regex;
+
+/// `%` stands for any text and `_` for one character, unless a backslash comes before it.
+#[derive(Clone)]
+pub struct LikePattern(Regex);
+
+impl LikePattern {
+    pub(super) fn matches(&self, text: &str) -> bool {
+        self.0.is_match(text)
+    }
+}
+
+impl std::str::FromStr for LikePattern {
+    type Err = regex_lite::Error;
+
+    fn from_str(pattern: &str) -> Result<LikePattern, Self::Err> {
+        let (mut characters, mut regex) = (pattern.chars(), String::new());
+        while let Some(character) = characters.next() {
+            regex += &match character {
+                '%' => ".*".into(),
+                '_' => ".".into(),
+                '\\' => regex_lite::escape(&characters.next().unwrap_or('\\').to_string()),
+                plain => regex_lite::escape(&plain.to_string()),
+            };
+        }
+        Regex::new(&format!("(?is)^{regex}$")).map(LikePattern)
+    }
+}
