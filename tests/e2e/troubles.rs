@@ -12,6 +12,7 @@ on_both_databases!(
     a_hanging_script_holds_back_only_its_own_job,
     an_unreadable_output_condemns_nobody,
     an_output_that_crashes_the_script_does_not_hold_up_its_task,
+    a_worker_that_breaks_down_in_a_server_is_shown_until_it_recovers,
 );
 
 /// A job for each answer, returned and not yet validated.
@@ -203,4 +204,16 @@ fn the_twin_of_a_damaged_answer_is_kept() {
     fs::copy(twin, &answer).unwrap();
     project.run("delete-files");
     assert_eq!(files(), [answer]);
+}
+
+fn a_worker_that_breaks_down_in_a_server_is_shown_until_it_recovers(backend: Backend) {
+    let project = Project::with_app(backend);
+    drop(returned(&project, &["right"]));
+    project.forbid("UPDATE", "batches");
+    let _server = project.serve();
+    wait_until("the failure to be shown", || project.run("status").contains("validate failed"));
+    assert_mentions(&project.run("status"), &["forbidden"]);
+    project.allow();
+    project.await_states("valid");
+    wait_until("the failure to go", || project.json("status")["troubles"] == json!([]));
 }

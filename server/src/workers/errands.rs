@@ -1,5 +1,6 @@
 //! The loop of a worker, and its errands: work with scripts or files, which runs outside any transaction.
 
+use super::breakdowns;
 use super::shift::Shift;
 use anyhow::Result;
 use futures::FutureExt;
@@ -81,7 +82,8 @@ pub(super) async fn run(shift: &Arc<Shift>, mut duty: impl Duty) -> Result<()> {
             rest(shift, &mut errands, found).await
         };
         match turn.await {
-            Ok(true) => {}
+            Ok(true) if shift.is_one_pass() => {}
+            Ok(true) => breakdowns::note_success(shift).await,
             Ok(false) => break,
             Err(why) if is_conflict(&why) => {}
             Err(why) if shift.is_one_pass() => {
@@ -89,7 +91,8 @@ pub(super) async fn run(shift: &Arc<Shift>, mut duty: impl Duty) -> Result<()> {
                 break;
             }
             Err(why) => {
-                tracing::error!("{} failed and will be tried again: {why:#}", shift.worker);
+                // What an errand failed on is due again only when its lease ends.
+                breakdowns::log_failure(shift, &why, LEASE).await;
                 shift.stop.run_until_cancelled(sleep(PAUSE_AFTER_FAILURE)).await;
             }
         }

@@ -1,8 +1,9 @@
 //! Deletes files that no job holds: downloads whose last use has ended, and what a crash left behind.
 
 use super::backups::{await_backups, is_held};
-use super::chores::noting_failure;
+use super::breakdowns;
 use super::shift::Shift;
+use super::timetable::PAUSE_AFTER_FAILURE;
 use crate::files::{DOWNLOADS, UPLOADS, job_of_chunk};
 use crate::scheduling::distinct;
 use anyhow::{Context, Result};
@@ -29,10 +30,9 @@ pub(super) async fn keep_clearing(shift: &Shift) {
     while shift.stop.run_until_cancelled(tokio::time::sleep(POLL)).await.is_some() {
         let sweeps = Instant::now() >= next_sweep;
         next_sweep += SWEEP_PERIOD * u32::from(sweeps);
-        let clearing = async { clear(shift).await.and(if sweeps { sweep(shift).await } else { Ok(()) }) };
-        if let Err(why) = noting_failure(shift, clearing).await {
-            tracing::error!("cannot delete unused files: {why:#}");
-            shift.stop.run_until_cancelled(tokio::time::sleep(super::chores::PAUSE_AFTER_FAILURE)).await;
+        if let Err(why) = clear(shift).await.and(if sweeps { sweep(shift).await } else { Ok(()) }) {
+            breakdowns::log_failure(shift, &why, PAUSE_AFTER_FAILURE + POLL).await;
+            shift.stop.run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_FAILURE)).await;
         }
     }
 }

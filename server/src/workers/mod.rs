@@ -5,9 +5,10 @@ mod assimilate;
 mod backups;
 mod bells;
 mod boinc_form;
-mod chores;
+mod breakdowns;
 pub(crate) mod daemons;
 mod delete;
+mod dump;
 mod errands;
 mod examiner;
 mod generate;
@@ -20,6 +21,8 @@ mod loose_files;
 mod purge;
 mod shift;
 mod spares;
+mod stats;
+mod timetable;
 mod transition;
 mod trickles;
 mod troubles;
@@ -27,12 +30,12 @@ mod validate;
 
 pub use archive::ArchiveOrders;
 pub(crate) use bells::Bells;
-pub use chores::StatsOrders;
 pub use daemons::doubts_about_daemons;
 pub use delete::DeleteOrders;
 pub use like_pattern::LikePattern;
 pub use purge::PurgeOrders;
 pub use shift::{Observer, Orders, Tally};
+pub use stats::StatsOrders;
 pub use troubles::retry;
 
 use crate::Project;
@@ -44,6 +47,8 @@ use job_crew::JobCrew;
 use muster_db::Worker;
 use shift::{Log, Shift};
 use std::sync::Arc;
+use std::time::Duration;
+use timetable::{PAUSE_AFTER_FAILURE, Plan};
 use tokio_util::sync::CancellationToken;
 
 /// Handles all that is due, and tries once more whatever waits to be tried again.
@@ -64,8 +69,12 @@ pub async fn pass(
         let apps = shift.apps().await?;
         apps.iter().filter_map(|app| held::line(app)).for_each(|line| shift.observer.warn(format_args!("{line}")));
     }
-    chores::noting_failure(&shift, work(&shift)).await?;
-    Ok(shift.tally())
+    let outcome = work(&shift).await;
+    match &outcome {
+        Ok(()) => breakdowns::note_success(&shift).await,
+        Err(why) => breakdowns::note_failure(&shift, why).await,
+    }
+    outcome.map(|()| shift.tally())
 }
 
 /// Returns once `stop` is cancelled.
@@ -88,22 +97,27 @@ pub(crate) async fn keep_running(project: Arc<Project>, worker: Worker, bells: A
 async fn run_shifts(project: &Arc<Project>, worker: Worker, bells: &Arc<Bells>, stop: &CancellationToken) {
     let shift = |orders| Shift::new(project.clone(), worker, orders, Arc::new(Log), bells.clone(), stop.clone());
     while !stop.is_cancelled() {
-        let pause = match chores::plan(project, worker) {
-            chores::Plan::Wait(pause) => pause,
-            chores::Plan::Run(orders, pause) => {
-                let shift = Arc::new(if pause.is_some() { shift(*orders).for_one_pass() } else { shift(*orders) });
-                match chores::noting_failure(&shift, work(&shift)).await {
-                    Ok(()) => pause.unwrap_or_default(),
-                    Err(_) if stop.is_cancelled() => return,
-                    Err(why) => {
-                        tracing::error!("{worker} failed and will be tried again: {why:#}");
-                        chores::PAUSE_AFTER_FAILURE
-                    }
-                }
-            }
+        let pause = match timetable::plan(project, worker) {
+            Plan::Wait(pause) => pause,
+            Plan::Pass(orders, pause) => run_shift(shift(*orders).for_one_pass(), pause).await,
+            Plan::Always => run_shift(shift(Orders::default()), Duration::ZERO).await,
         };
         stop.run_until_cancelled(tokio::time::sleep(pause)).await;
     }
+}
+
+/// Returns how long to wait for the next.
+async fn run_shift(shift: Shift, usual_pause: Duration) -> Duration {
+    let shift = Arc::new(shift);
+    match work(&shift).await {
+        Ok(()) => breakdowns::note_success(&shift).await,
+        Err(_) if shift.stop.is_cancelled() => {}
+        Err(why) => {
+            breakdowns::log_failure(&shift, &why, PAUSE_AFTER_FAILURE).await;
+            return PAUSE_AFTER_FAILURE;
+        }
+    }
+    usual_pause
 }
 
 async fn work(shift: &Arc<Shift>) -> Result<()> {
@@ -127,8 +141,8 @@ async fn work(shift: &Arc<Shift>) -> Result<()> {
             tokio::join!(jobs, loose_files::keep_clearing(shift)).0
         }
         Worker::Purge => purge::purge(shift).await,
-        Worker::UpdateStats => chores::update_stats(shift).await,
-        Worker::Dump => chores::dump(shift).await,
+        Worker::UpdateStats => stats::update(shift).await,
+        Worker::Dump => dump::dump(shift).await,
         Worker::HandleTrickles => run(shift, trickles::Trickles::default()).await,
         Worker::Generate => run(shift, generate::Generate::default()).await,
         Worker::RunDaemons => daemons::run(shift).await,

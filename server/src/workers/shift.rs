@@ -1,5 +1,6 @@
 //! One worker at work: its orders, and what it has done.
 
+use super::breakdowns::NextLook;
 use super::{Bells, DeleteOrders, PurgeOrders, StatsOrders};
 use crate::Project;
 use crate::export::DumpOrders;
@@ -63,6 +64,7 @@ pub(super) struct Shift {
     pub(super) observer: Arc<dyn Observer>,
     pub(super) bells: Arc<Bells>,
     pub(super) stop: CancellationToken,
+    pub(super) next_look: NextLook,
     /// One pass takes only what was due when it began, so that it ends.
     pass_began: Option<Time>,
     tally: Mutex<Tally>,
@@ -85,6 +87,7 @@ impl Shift {
             observer,
             bells,
             stop,
+            next_look: NextLook::now(),
             pass_began: None,
             tally: Mutex::default(),
             apps: Default::default(),

@@ -1,5 +1,6 @@
 //! Gives a spare instance to each task that holds up the end of its batch.
 
+use super::breakdowns;
 use super::shift::Shift;
 use anyhow::Result;
 use muster_protocol::{BatchId, Time};
@@ -14,7 +15,7 @@ pub(super) async fn keep_adding(shift: &Shift) {
     let pause = || (shift.project.config().resources.spare_after / 2).min(LONGEST_PAUSE);
     while shift.stop.run_until_cancelled(tokio::time::sleep(pause())).await.is_some() {
         if let Err(why) = add(shift).await {
-            tracing::error!("cannot add spare instances: {why:#}");
+            breakdowns::log_failure(shift, &why.context("cannot add spare instances"), pause()).await;
         }
     }
 }

@@ -1,0 +1,52 @@
+//! Lets the recent credit of idle accounts decay, and forgets old deletions.
+
+use super::shift::Shift;
+use crate::operations::measure_speeds;
+use anyhow::Result;
+use muster_db::Payee;
+use std::time::Duration;
+
+const DAY: Duration = Duration::from_secs(86_400);
+const ERASURES_LISTED: Duration = Duration::from_secs(60 * 86_400);
+/// Recent credit below this is left to stand.
+const LEAST_DECAYED: f64 = 0.1;
+const ACCOUNTS_PER_STEP: usize = 1000;
+
+#[derive(Clone)]
+pub struct StatsOrders {
+    pub payees: Vec<Payee>,
+    /// Totals that changed more recently are left alone.
+    pub least_age: Duration,
+    /// Also measure the speed cap again.
+    pub speeds: bool,
+}
+
+impl Default for StatsOrders {
+    /// `serve` measures speeds by itself, with or without this worker.
+    fn default() -> StatsOrders {
+        StatsOrders { payees: Payee::ALL.into(), least_age: DAY, speeds: false }
+    }
+}
+
+pub(super) async fn update(shift: &Shift) -> Result<()> {
+    let (project, orders, now) = (&shift.project, &shift.orders.stats, crate::now());
+    for &payee in &orders.payees {
+        let (stale, mut after) = ((LEAST_DECAYED, now - orders.least_age), None);
+        while !shift.stop.is_cancelled() {
+            let accounts =
+                project.database.read().await?.stale_accounts(payee, after, stale, ACCOUNTS_PER_STEP).await?;
+            let Some(&last) = accounts.last() else { break };
+            let mut session = project.database.write().await?;
+            session.decay(&accounts, crate::now()).await?;
+            shift.commit(session).await?;
+            let overall =
+                accounts.iter().filter(|account| payee == Payee::Version || account.is_over_all_apps()).count();
+            shift.count(["hosts", "teams", "users", "versions"][payee as usize], overall);
+            after = Some(last);
+        }
+    }
+    let mut session = project.database.write().await?;
+    session.forget_erasures(now - ERASURES_LISTED).await?;
+    shift.commit(session).await?;
+    if orders.speeds && !shift.orders.dry_run { measure_speeds(project).await } else { Ok(()) }
+}
