@@ -77,3 +77,20 @@ fn messages_are_echoed_extend_deadlines_or_go_to_scripts(backend: Backend) {
     assert_eq!(outcomes(&project)[..3], ["extended by 2.0 days", "not near its deadline", "waits"]);
     assert_eq!(project.sql("SELECT 1 FROM instances WHERE expires_at - sent_at = 3 * 86400000"), 1);
 }
+
+#[test]
+fn the_trouble_of_a_script_goes_once_another_handler_takes_its_message() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("submit --app app");
+    project.write_script("reply.sh", "exit 1");
+    project.run("trickle handle ask --script reply.sh");
+    let _server = project.serve_alone();
+    let mut host = Host::of_user(&project.url, "user");
+    let task = host.take().name;
+    send(&mut host, &task, "ask", "step 7");
+    project.run("handle-trickles");
+    assert_mentions(&project.run("status"), &["reply.sh exited with status 1"]);
+    project.run("trickle handle ask --echo");
+    assert_eq!(project.json("handle-trickles")["trickles"], 1);
+    assert_eq!(project.json("status")["troubles"], serde_json::json!([]));
+}

@@ -217,3 +217,16 @@ fn a_worker_that_breaks_down_in_a_server_is_shown_until_it_recovers(backend: Bac
     project.await_states("valid");
     wait_until("the failure to go", || project.json("status")["troubles"] == json!([]));
 }
+
+#[test]
+fn a_trouble_goes_with_a_job_that_is_then_judged_at_once() {
+    let project = Project::with_app(Backend::Sqlite);
+    let _server = returned(&project, &["right"]);
+    let digest = project.column("SELECT sha256 FROM outputs").remove(0);
+    project.sql("UPDATE outputs SET sha256 = NULL");
+    project.run("validate");
+    assert_mentions(&project.run("status"), &["no record of an output"]);
+    project.sql(&format!("UPDATE outputs SET sha256 = '{digest}'"));
+    project.run("validate");
+    assert_eq!((project.states(), project.json("status")["troubles"].clone()), ("valid".into(), json!([])));
+}

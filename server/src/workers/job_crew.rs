@@ -111,6 +111,9 @@ impl<D: JobDuty> JobCrew<D> {
         }
         if !settled.is_empty() {
             self.duty.settle(&mut step, &mut settled, &findings).await?;
+            // An errand may have failed on one that now needs none.
+            let subjects: Vec<_> = settled.iter().map(|job| job.id.0).collect();
+            step.session.replace_troubles(shift.worker, &subjects, &[]).await?;
         }
         let taken = settled.len() + leased.len();
         settled.extend(leased.iter().cloned().chain(skipped));

@@ -114,6 +114,8 @@ async fn handle(shift: &Shift, trickle: &StoredTrickle, handler: &TrickleHandler
         (Some(_), _) => answer(shift, &mut session, trickle, &trickle.text).await?,
     };
     session.note_outcome(trickle.id, &outcome).await?;
+    // A script may have failed on it before its variety was given this handler.
+    session.replace_troubles(shift.worker, &[trickle.id], &[]).await?;
     shift.commit(session).await?;
     shift.count("trickles", 1);
     Ok(())
