@@ -9,12 +9,10 @@ mod metrics;
 mod remote;
 mod scheduler;
 mod stats;
-mod status;
 mod upload;
 
 pub(crate) use metrics::Metrics;
 pub(crate) use stats::exported_files;
-pub(crate) use status::xml_status;
 
 use crate::limits::{Limits, Origin, Peer};
 use crate::rounds::Rounds;
@@ -46,7 +44,7 @@ pub(crate) struct Server {
     pub(crate) uploads: UploadRounds,
     /// Those that this process runs.
     pub(crate) workers: Vec<Worker>,
-    pub(crate) counted: status::Counted,
+    pub(crate) counted: site::Counted,
     pub(crate) limits: Limits,
     pub(crate) metrics: Metrics,
 }

@@ -11,6 +11,8 @@ mod request;
 mod view;
 mod volunteer;
 
+pub(crate) use boinc::server_status::Counted;
+
 use crate::http::Server;
 use answer::Outcome;
 use axum::Router;
@@ -76,7 +78,7 @@ fn table() -> Vec<Route> {
         page(Admin, "admin/users", users::page).with(users::make_link),
         page(Admin, "admin/news", announcements::page).with(announcements::change),
         page(Program, "notices.php", boinc::feed::notices),
-        page(Program, "server_status.php", boinc::lookups::server_status).with(boinc::lookups::server_status),
+        page(Program, "server_status.php", boinc::server_status::page).with(boinc::server_status::page),
         page(Program, "show_user.php", boinc::lookups::user),
         page(Program, "team_lookup.php", boinc::lookups::teams),
         page(Program, "team_email_list.php", boinc::lookups::members),

@@ -1,7 +1,6 @@
 //! What BOINC's pages tell programs, in XML. Without the parameter for that, each leads to the page for people.
 
 use super::xml;
-use crate::http::xml_status;
 use crate::scheduling::distinct;
 use crate::site::answer::{Outcome, Stop, go};
 use crate::site::request::{WebRequest, encoded};
@@ -14,15 +13,6 @@ use muster_validator::credit::Totals;
 
 const MOST_TEAMS: usize = 100;
 const MOST_MEMBERS: usize = 1000;
-
-pub(in crate::site) async fn server_status(web: WebRequest) -> Outcome {
-    let is_given = |name| web.query.has(name) || web.form.has(name);
-    if is_given("xml") || is_given("counts") {
-        xml(xml_status(&web.server, is_given("counts")).await?.0)
-    } else {
-        go("status")
-    }
-}
 
 pub(in crate::site) async fn user(web: WebRequest) -> Outcome {
     let id = web.query.parsed("userid").unwrap_or(UserId(0));

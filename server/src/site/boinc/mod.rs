@@ -3,6 +3,7 @@
 pub(super) mod addresses;
 pub(super) mod feed;
 pub(super) mod lookups;
+pub(super) mod server_status;
 
 use super::answer::{Answer, Outcome};
 use crate::http::Xml;

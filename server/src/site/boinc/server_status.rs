@@ -1,8 +1,11 @@
 //! `server_status.php`, in the XML that monitoring sites and BOINC's bindings read.
 
-use super::{Server, Xml};
+use super::xml;
 use crate::CREDIT_PER_GFLOPS_DAY;
+use crate::http::Server;
 use crate::project::Trigger;
+use crate::site::answer::{Outcome, go};
+use crate::site::request::WebRequest;
 use muster_db::{AppActivity, SiteStatus, Worker};
 use muster_protocol::xml::Writer;
 use muster_protocol::{AppId, Time};
@@ -31,10 +34,14 @@ struct Counts {
     at: Time,
 }
 
-pub(crate) async fn xml_status(server: &Arc<Server>, only_jobs: bool) -> muster_db::Result<Xml> {
-    let counts = counts(server).await?;
-    let document = if only_jobs { job_counts(&counts.status) } else { server_status(server, &counts) };
-    Ok(Xml(format!("<?xml version=\"1.0\" encoding=\"UTF-8\" ?>\n{document}")))
+pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
+    let is_given = |name| web.query.has(name) || web.form.has(name);
+    if !is_given("xml") && !is_given("counts") {
+        return go("status");
+    }
+    let counts = counts(&web.server).await?;
+    let document = if is_given("counts") { job_counts(&counts.status) } else { server_status(&web.server, &counts) };
+    xml(format!("<?xml version=\"1.0\" encoding=\"UTF-8\" ?>\n{document}"))
 }
 
 /// Slow counts are renewed behind the caller's back, who gets the last ones meanwhile.
