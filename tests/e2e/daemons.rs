@@ -1,6 +1,7 @@
 //! A project's own `<daemons>` and `<tasks>`, and BOINC's trigger files.
 
 use crate::support::host::Host;
+use crate::support::http::get;
 use crate::support::project::{Backend, Project};
 use crate::support::{assert_mentions, wait_until};
 use serde_json::json;
@@ -184,6 +185,7 @@ fn trigger_files_stop_their_part_until_they_are_removed() {
     files.iter().for_each(|file| project.write(file, "<stop/>"));
     assert_mentions(&project.run("check"), &["stop_sched", "stop_upload", "stop_daemons"]);
     assert_mentions(&host.call(1), &["<project_is_down", "maintenance"]);
+    assert_mentions(&get(&format!("{}status", project.url)).text(), &["down for maintenance"]);
     let (status, message) = host.upload(&task.outputs[0].upload(b"right", 0));
     assert!(status == 1 && message.contains("maintenance"), "{status} {message}");
     wait_until("the daemon to end", || has_ended(&starts[0]));

@@ -2,6 +2,7 @@
 
 use crate::CREDIT_PER_GFLOPS_DAY;
 use crate::http::exported_files;
+use crate::project::Trigger;
 use crate::site::activity::Activity;
 use crate::site::answer::{self, Outcome, Stop};
 use crate::site::request::WebRequest;
@@ -41,6 +42,7 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
         cells![app.name, grouped(backlog.unsent), grouped(backlog.in_progress)]
     });
     let scheduler = match &web.config.gate {
+        _ if web.project().is_stopped(Trigger::Scheduler) => badge(Tone::Busy, "down for maintenance"),
         gate if gate.ended => badge(Tone::Plain, "the project has ended"),
         gate if gate.closed => badge(Tone::Busy, "sends no new tasks"),
         _ => badge(Tone::Good, "running"),
