@@ -16,6 +16,7 @@ pub mod import;
 mod limits;
 mod mail;
 pub mod operations;
+mod origin;
 mod project;
 mod remote;
 mod rounds;

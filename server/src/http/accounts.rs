@@ -1,7 +1,7 @@
 //! The web RPCs that a client uses before it attaches.
 
 use super::{Shared, Xml};
-use crate::limits::Origin;
+use crate::origin::Origin;
 use crate::{AccountError, SignUp};
 use axum::extract::{FromRequest, Request, State};
 use muster_protocol::web::{self, AccountInfo, ErrorCode, ProjectConfig, parameter};

@@ -2,7 +2,7 @@
 
 use super::former::Former;
 use super::{SCHEDULER_ROUTE, Server, Shared, UPLOAD_ROUTE, api};
-use crate::limits::Origin;
+use crate::origin::Origin;
 use anyhow::Result;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode, header};

@@ -14,7 +14,8 @@ mod upload;
 pub(crate) use metrics::Metrics;
 pub(crate) use stats::exported_files;
 
-use crate::limits::{Limits, Origin, Peer};
+use crate::limits::Limits;
+use crate::origin::{Origin, Peer};
 use crate::rounds::Rounds;
 use crate::scheduling::Scheduling;
 use crate::uploads::UploadRounds;

@@ -7,7 +7,7 @@ use super::request::{Fields, WebRequest, encoded, storable};
 use super::view::layout;
 use crate::accounts::{LOG_IN_LASTS, random_key};
 use crate::http::Server;
-use crate::limits::Origin;
+use crate::origin::Origin;
 use axum::RequestExt;
 use axum::extract::{RawPathParams, Request};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};

@@ -3,7 +3,7 @@
 use super::answer::Stop;
 use crate::Project;
 use crate::http::Server;
-use crate::limits::Origin;
+use crate::origin::Origin;
 use muster_config::Config;
 use muster_db::{Credentials, Session};
 use muster_protocol::{Time, UserId};

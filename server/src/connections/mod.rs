@@ -1,6 +1,8 @@
 //! Takes in connections, as many as there is room for. When it is full, the slowest make way for newcomers.
 
-use crate::limits::Peer;
+mod pace;
+
+use crate::origin::Peer;
 use crate::tls::Certificate;
 use axum::Router;
 use hyper::Request;
@@ -9,16 +11,14 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use pace::{Pace, Paced};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::collections::HashMap;
-use std::io::{self, IoSlice};
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::task::{Context, Poll};
 use std::time::Duration;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
 use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -29,11 +29,8 @@ const HEAD_PATIENCE: Duration = Duration::from_secs(30);
 const LARGEST_BUFFER: usize = 128 << 10;
 /// How long transfers may go on after a stop. Their clients resume them later.
 const GRACE: Duration = Duration::from_secs(3);
-/// A connection that keeps up this many bytes a second is never closed to make room.
-const LEAST_RATE: u64 = 1000;
-/// What it may fall behind that rate, and how far ahead of it it can get.
-const HEAD_START: Duration = Duration::from_secs(1);
-const LONGEST_LEAD: Duration = Duration::from_secs(30);
+/// While there is no room for a connection.
+const POLL: Duration = Duration::from_millis(100);
 /// Files that the database, scripts and workers may have open. Each connection may need one beside its socket.
 const OTHER_FILES: u64 = 256;
 
@@ -67,7 +64,7 @@ pub(crate) async fn serve(
                 Ok((stream, address)) => (stream, Peer(address.ip())),
                 Err(why) => {
                     warn!("cannot take a connection: {why}");
-                    sleep(HEAD_START / 10).await;
+                    sleep(POLL).await;
                     continue;
                 }
             };
@@ -123,13 +120,15 @@ impl Open {
                 None => {
                     if Instant::now() >= next_look {
                         self.close_slowest(room / 8 + 1);
-                        next_look = Instant::now() + HEAD_START / 10;
+                        next_look = Instant::now() + POLL;
                     }
-                    timeout(HEAD_START / 10, self.tasks.join_next_with_id()).await.ok().flatten()
+                    timeout(POLL, self.tasks.join_next_with_id()).await.ok().flatten()
                 }
                 ended => ended,
             };
-            ended.map(|ended| self.paces.remove(&ended.map_or_else(|why| why.id(), |(id, ())| id)));
+            if let Some(ended) = ended {
+                self.paces.remove(&ended.map_or_else(|why| why.id(), |(id, ())| id));
+            }
         }
     }
 
@@ -139,73 +138,5 @@ impl Open {
             self.paces.values().map(|(task, pace)| (pace.earned_until(), task)).filter(|it| it.0 < now).collect();
         behind.sort_unstable_by_key(|it| it.0);
         behind.iter().take(most).for_each(|it| it.1.abort());
-    }
-}
-
-struct Pace {
-    opened: Instant,
-    /// The time after opening for which its bytes have paid.
-    earned_millis: AtomicU64,
-}
-
-impl Pace {
-    fn new() -> Pace {
-        Pace { opened: Instant::now(), earned_millis: (HEAD_START.as_millis() as u64).into() }
-    }
-
-    fn earned_until(&self) -> Instant {
-        self.opened + Duration::from_millis(self.earned_millis.load(Relaxed))
-    }
-
-    fn count(&self, bytes: usize) {
-        let most = (self.opened.elapsed() + LONGEST_LEAD).as_millis() as u64;
-        self.earned_millis
-            .store(most.min(self.earned_millis.load(Relaxed) + bytes as u64 * 1000 / LEAST_RATE), Relaxed);
-    }
-
-    fn count_written(&self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        written.map_ok(|bytes| {
-            self.count(bytes);
-            bytes
-        })
-    }
-}
-
-struct Paced {
-    stream: TcpStream,
-    pace: Arc<Pace>,
-}
-
-impl AsyncRead for Paced {
-    fn poll_read(mut self: Pin<&mut Self>, task: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let before = buffer.filled().len();
-        Pin::new(&mut self.stream).poll_read(task, buffer).map_ok(|()| self.pace.count(buffer.filled().len() - before))
-    }
-}
-
-impl AsyncWrite for Paced {
-    fn poll_write(self: Pin<&mut Self>, task: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(task, &[IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        task: &mut Context<'_>,
-        pieces: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let Paced { stream, pace } = self.get_mut();
-        pace.count_written(Pin::new(stream).poll_write_vectored(task, pieces))
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(task)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(task)
     }
 }

@@ -1,0 +1,44 @@
+//! Where a request really comes from.
+
+use axum::http::HeaderMap;
+use muster_config::Networks;
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+
+/// The other end of the connection.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer(pub(crate) IpAddr);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Origin {
+    pub(crate) address: IpAddr,
+    /// The server's own machine, or a proxy on it that nobody has named, behind which all would share one limit.
+    pub(crate) is_spared: bool,
+}
+
+impl Origin {
+    /// Each proxy appends the address that it heard from, so only those that trusted ones wrote are believed.
+    pub(crate) fn of(Peer(peer): Peer, headers: &HeaderMap, proxies: &Networks) -> Origin {
+        let lines = headers.get_all("x-forwarded-for").iter().rev();
+        let mut hops = lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b',')).map(parse_hop);
+        let mut address = peer.to_canonical();
+        while proxies.contain(address)
+            && let Some(Some(earlier)) = hops.next()
+        {
+            address = earlier.to_canonical();
+        }
+        Origin { address, is_spared: address.is_loopback() && proxies.is_empty() }
+    }
+
+    /// One household has a whole /64.
+    pub(crate) fn network(self) -> IpAddr {
+        match self.address {
+            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+            address => address,
+        }
+    }
+}
+
+fn parse_hop(hop: &[u8]) -> Option<IpAddr> {
+    let hop = str::from_utf8(hop).ok()?.trim();
+    hop.parse().or_else(|_| hop.parse().map(|with_port: SocketAddr| with_port.ip())).ok()
+}
