@@ -1,6 +1,6 @@
 //! What can be told from a daemon's program before it is run.
 
-use super::{MACHINE, roster};
+use super::{is_for_this_machine, roster};
 use crate::Project;
 use crate::scripts::{can_be_run, locate};
 use memchr::memmem;
@@ -28,7 +28,7 @@ const SIGNS_OF_DATABASE: [&str; 8] = [
 /// A warning for each that this machine would run, but that is missing or seems to need BOINC's database.
 pub fn doubts_about_daemons(project: &Project) -> BTreeSet<String> {
     let folder = std::path::absolute(&project.folder).unwrap_or_else(|_| project.folder.clone());
-    let here = roster(&project.config()).into_values().filter(|it| it.host.as_ref().is_none_or(|it| *it == *MACHINE));
+    let here = roster(&project.config()).into_values().filter(is_for_this_machine);
     here.filter_map(|daemon| doubt(&folder, &daemon)).map(|doubt| harmless(&doubt)).collect()
 }
 

@@ -28,10 +28,8 @@ const POLL: Duration = Duration::from_millis(500);
 const ANY_HOST: &str = "";
 
 /// In the form that a daemon's host has.
-static MACHINE: LazyLock<String> = LazyLock::new(|| {
-    let printed = std::process::Command::new("uname").arg("-n").output().map(|it| it.stdout).unwrap_or_default();
-    Daemon::host_named(String::from_utf8_lossy(&printed).trim())
-});
+static MACHINE: LazyLock<String> =
+    LazyLock::new(|| Daemon::host_named(&rustix::system::uname().nodename().to_string_lossy()));
 
 /// By an id that outlasts a restart and changes to the rest of the file.
 type Roster = BTreeMap<i64, Daemon>;
@@ -54,6 +52,10 @@ fn host_of(daemon: &Daemon) -> &str {
     daemon.host.as_deref().unwrap_or(ANY_HOST)
 }
 
+fn is_for_this_machine(daemon: &Daemon) -> bool {
+    daemon.host.as_ref().is_none_or(|host| *host == *MACHINE)
+}
+
 /// Returns once the shift is stopped and all that it started has ended.
 pub(super) async fn run(shift: &Shift) -> Result<()> {
     let (mut seen, mut all, mut crews) = (None::<Arc<Config>>, Roster::new(), BTreeMap::<String, Crew>::new());
@@ -62,7 +64,7 @@ pub(super) async fn run(shift: &Shift) -> Result<()> {
         let config = shift.project.config();
         if seen.as_ref().is_none_or(|seen| !Arc::ptr_eq(seen, &config)) {
             (all, seen, is_tidy) = (roster(&config), Some(config), false);
-            for daemon in all.values().filter(|daemon| daemon.host.as_ref().is_none_or(|host| *host == *MACHINE)) {
+            for daemon in all.values().filter(|daemon| is_for_this_machine(daemon)) {
                 crews.entry(host_of(daemon).into()).or_default();
             }
         }
@@ -109,7 +111,11 @@ impl Crew {
 
     async fn dismiss(&mut self, goes: impl Fn(i64, &Daemon) -> bool) {
         let going = self.kept.extract_if(.., |&id, (daemon, ..)| goes(id, daemon));
-        let ending: Vec<_> = going.map(|(_, (_, stop, keeper))| (stop.cancel(), keeper).1).collect();
+        let mut ending = Vec::new();
+        for (_, (_, stop, keeper)) in going {
+            stop.cancel();
+            ending.push(keeper);
+        }
         futures::future::join_all(ending).await;
     }
 
