@@ -67,6 +67,7 @@ impl Call {
                 tokio::select! { status = child.wait() => status, never = read_on => never }
             })
             .await;
+            // What a script that ended by itself has left running is its own affair.
             family.0.take_if(|_| status.is_ok());
             drop(family);
             let _ = timeout(DRAIN, reading).await;

@@ -103,6 +103,7 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
 pub(in crate::site) async fn cancel(web: WebRequest) -> Outcome {
     let (project, batch) = (web.project().clone(), find(&web).await?);
     let (id, mut session) = (batch.id, project.database.write().await?);
+    // The answer may go out before the rest has begun, and must not promise what is not committed.
     session.mark_cancelled(id).await?;
     session.commit().await?;
     log_act(&web, format_args!("cancelled batch {id}"))?;
