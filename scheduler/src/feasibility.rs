@@ -16,7 +16,9 @@ impl Visit<'_> {
         if queue.traits.target.is_some() {
             return Ok(usual);
         }
-        self.check_room(queue, offer)?;
+        self.check_memory(offer)?;
+        self.check_free_memory(offer)?;
+        self.check_disk_and_bandwidth(queue)?;
         if let Some(shortened) = self.shortened_time(app, queue, offer)
             && self.check_deadline(app, &queue.cost, offer, shortened).is_ok()
         {
@@ -30,14 +32,14 @@ impl Visit<'_> {
         require(needed <= usable, Refusal::Memory { needed, usable })
     }
 
-    pub(crate) fn check_room(&self, queue: &Queue, offer: &Offer) -> Result<(), Refusal> {
-        self.check_memory(offer)?;
-        // The client sets nothing aside, so the server does. An exclusive task waits for the host to be empty anyway.
+    /// The client sets nothing aside, so the server does. An exclusive task waits for the host to be empty anyway.
+    fn check_free_memory(&self, offer: &Offer) -> Result<(), Refusal> {
         let (needed, free) = (offer.terms.memory, self.facts.capacity.memory.saturating_sub(self.in_progress.memory()));
-        require(
-            !offer.terms.reserves_memory || offer.terms.exclusive || needed <= free,
-            Refusal::MemoryTaken { needed, free },
-        )?;
+        let fits = !offer.terms.reserves_memory || offer.terms.exclusive || needed <= free;
+        require(fits, Refusal::MemoryTaken { needed, free })
+    }
+
+    pub(crate) fn check_disk_and_bandwidth(&self, queue: &Queue) -> Result<(), Refusal> {
         let (needed, usable) = (queue.cost.disk, self.facts.capacity.disk);
         require(needed <= usable, Refusal::Disk { needed, usable })?;
         require(needed <= self.budget.disk, Refusal::ReplyFull)?;

@@ -1,8 +1,8 @@
 //! Squares what a host says it holds with what the server has sent it: aborts, and lost tasks.
 
-use crate::choice::{Choice, Purpose, Question, require};
+use crate::choice::{Choice, Purpose, Question};
 use crate::offer::Offer;
-use crate::{Queue, Recognition, Refusal, Stock, Tenancy, Visit, reports};
+use crate::{Queue, Recognition, Stock, Tenancy, Visit, reports};
 use muster_config::Config;
 use muster_protocol::names::{instance_name, split_instance_name};
 use muster_protocol::reply::{Abort, Message};
@@ -131,8 +131,9 @@ impl Visit<'_> {
             if queue.traits.target.is_some() {
                 return Ok(time_left);
             }
-            // Its memory is set aside already.
-            visit.check_room(queue, offer).or_else(|why| require(matches!(why, Refusal::MemoryTaken { .. }), why))?;
+            // Its memory is set aside already, so none need be free.
+            visit.check_memory(offer)?;
+            visit.check_disk_and_bandwidth(queue)?;
             let within = |time| visit.check_deadline(app, &job.cost, offer, time).map(|()| time);
             let may_extend = visit.budget.duration(offer, &job.cost) <= worth_extending;
             within(time_left).or_else(|late| if may_extend { within(job.cost.time_allowed) } else { Err(late) })

@@ -44,6 +44,16 @@ fn a_lost_task_that_is_no_longer_wanted_is_written_off() {
 }
 
 #[test]
+fn a_lost_task_whose_memory_is_set_aside_still_needs_its_disk() {
+    let traits = Traits { memory: Some(MemoryAsk::PerTask(5 << 30)), ..Traits::default() };
+    let mut world = World::new(RESENDING, &[""]).submit(Work { traits, ..tasks(1) });
+    world.serve(&usual(1, 0));
+    let lost = usual(1, 0).holding(&[]);
+    assert_eq!(world.check(&lost), "j1_0");
+    assert_mentions(&world.xml(&lost.info("d_free", 1)), &["The lost task j1_0 is given up: a needs 1.0 GiB of disk"]);
+}
+
+#[test]
 fn a_repeated_success_shows_a_lost_reply_even_with_resending_off() {
     let mut world = World::new("", &[""]).submit(tasks(9));
     world.serve(&usual(1, 0));
