@@ -71,7 +71,7 @@ impl PreferencesFile {
         if value.as_deref() == Some("") && attributes.is_empty() {
             return xml.extend(["<", name, "/>\n"]);
         }
-        xml.extend(["<", name, &attributes.replace('\'', "\""), ">"]);
+        xml.extend(["<", name, &plain_attributes(name, attributes), ">"]);
         if let Some(value) = value {
             xml.push_str(&value);
         } else {
@@ -80,6 +80,17 @@ impl PreferencesFile {
             element.children.iter().for_each(|child| self.write(child, xml, found));
         }
         xml.extend(["</", name, ">\n"]);
+    }
+}
+
+/// A venue is found only by exactly ` name="home"`.
+fn plain_attributes(element: &str, attributes: &str) -> String {
+    match attributes.split_once('=') {
+        Some((key, value)) if element == "venue" && key.trim().eq_ignore_ascii_case("name") => {
+            let value = value.trim_start().trim_start_matches(['"', '\'']);
+            format!(" name=\"{}\"", value.split(['"', '\'']).next().unwrap_or_default().trim())
+        }
+        _ => attributes.replace('\'', "\""),
     }
 }
 
@@ -135,6 +146,14 @@ mod tests {
         let typed = "<!-- <no_cpu/> --><Venue name='home'><MAX_JOBS>\n2.0\n</MAX_JOBS><No_ATI/></Venue><Own>a&b</Own>";
         let stored = "<venue name=\"home\">\n<max_jobs>2</max_jobs>\n<no_ati>1</no_ati>\n</venue>\n<Own>a&amp;b</Own>";
         assert_eq!(read(typed), (Some(stored.into()), String::new()));
+    }
+
+    #[test]
+    fn a_venue_is_found_however_its_name_is_typed() {
+        for typed in [" name = \"home\"", "\n\tNAME='home' ", " name=home"] {
+            let stored = read(&format!("<venue{typed}><no_cpu/></venue>")).0.unwrap();
+            assert_eq!(muster_protocol::choices::venues(&stored), ["home"], "{typed}");
+        }
     }
 
     #[test]

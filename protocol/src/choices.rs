@@ -138,4 +138,10 @@ mod tests {
         assert_eq!(Choices::read(&xml, "", &devices()), usual);
         assert!(xml.contains("<no_rsc>asic</no_rsc>") && xml.contains("<colour>a &amp; b</colour>"), "{xml}");
     }
+
+    #[test]
+    fn a_kept_flag_stays_on_and_a_kept_attribute_stays() {
+        let xml = Choices::read("", "", &devices()).written_into("<own_flag/><skin name=\"dark\">1</skin>", "");
+        assert!(xml.contains("<own_flag/>\n<skin name=\"dark\">1</skin>"), "{xml}");
+    }
 }

@@ -114,7 +114,7 @@ pub(crate) fn part_for(xml: &str, venue: &str) -> String {
         return block.raw().into();
     }
     let general = document.root().children().filter(|element| element.name() != "venue");
-    general.map(|element| format!("<{0}>{1}</{0}>\n", element.name(), element.raw())).collect()
+    general.map(|element| element.markup() + "\n").collect()
 }
 
 #[cfg(test)]
