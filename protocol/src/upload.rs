@@ -1,7 +1,7 @@
 //! The upload protocol: a few lines of XML, then raw bytes with no closing tags.
 
 use crate::names::is_carried;
-use crate::xml::{Document, Writer, shorten};
+use crate::xml::{Document, LONGEST_MESSAGE, Writer, shorten, shorten_escaped};
 use memchr::memmem;
 
 /// Real headers are under 1 KB.
@@ -67,8 +67,8 @@ impl Answer {
             match self {
                 Answer::Stored => xml.leaf("status", 0),
                 Answer::Held(size) => xml.leaf("status", 0).leaf("file_size", size),
-                Answer::TryLater(why) => xml.leaf("status", 1).leaf("message", shorten(why, 900)),
-                Answer::Refused(why) => xml.leaf("status", -1).leaf("message", shorten(why, 900)),
+                Answer::TryLater(why) => xml.leaf("status", 1).leaf("message", shorten_escaped(why, LONGEST_MESSAGE)),
+                Answer::Refused(why) => xml.leaf("status", -1).leaf("message", shorten_escaped(why, LONGEST_MESSAGE)),
             };
         })
     }
@@ -100,6 +100,13 @@ mod tests {
         for length in 0..HEADER.len() {
             assert_eq!(read_command(&HEADER.as_bytes()[..length]), None);
         }
+    }
+
+    #[test]
+    fn a_refusal_fits_the_client_once_it_is_escaped() {
+        let reply = check_name(&"&".repeat(255)).unwrap_err().render();
+        let message = reply.lines().find(|line| line.starts_with("<message>")).unwrap();
+        assert!(message.len() < 1023 && message.ends_with("&amp;</message>"), "{message}");
     }
 
     #[test]

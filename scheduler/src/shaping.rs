@@ -5,6 +5,7 @@ use crate::offer::{Offer, Program};
 use crate::{App, Queue, Refusal, Visit};
 use muster_plan_classes::Usage;
 use muster_protocol::reply::AppVersion;
+use muster_protocol::xml::shorten;
 use muster_protocol::{Resource, md5_hex};
 use muster_validator::{MemoryAsk, Shape};
 
@@ -117,7 +118,7 @@ fn class_name(base: &str, cores: u32, gpus: u32, occupied_cores: u32) -> String 
     let mut name = match base.len() {
         0 => "plain".into(),
         1..=LONGEST_BASE => base.into(),
-        _ => format!("{}{}", &base[..LONGEST_BASE - 4], &md5_hex(base)[..4]),
+        _ => format!("{}{}", shorten(base, LONGEST_BASE - 4), &md5_hex(base)[..4]),
     };
     name += &format!(".c{cores}");
     name.extend((gpus > 0).then(|| format!(".g{gpus}")));

@@ -4,13 +4,13 @@ use super::tasks::TaskWriter;
 use super::{Reply, Standing, TrickleDown, Visitor};
 use crate::certificate::UploadKey;
 use crate::words::without_markup;
-use crate::xml::{Writer, shorten};
+use crate::xml::{LONGEST_MESSAGE, Writer, shorten_escaped};
 use crate::{MasterUrl, md5_hex};
 
 /// The BOINC release whose behaviour clients may count on.
 const SCHEDULER_VERSION: u32 = 803;
-/// The client drops a message of over 1023 bytes, counted after escaping.
-const LONGEST_MESSAGE: usize = 900;
+/// The client keeps this much of a user's or a team's name.
+const LONGEST_NAME: usize = 255;
 const SECONDS_BETWEEN_NOTICES: u32 = 6 * 3600;
 
 /// The first client versions that know `dont_use_dcf`, `no_rsc_apps` and the priority `notice`.
@@ -51,7 +51,7 @@ impl Reply {
                     (true, 1..KNOWS_NOTICES) => r#" priority="high""#,
                     (true, _) => r#" priority="notice""#,
                 };
-                xml.leaf_with("message", priority, shorten(&message.text, LONGEST_MESSAGE));
+                xml.leaf_with("message", priority, shorten_escaped(&message.text, LONGEST_MESSAGE));
             }
             for flag in &self.flags {
                 xml.flag(flag, true);
@@ -106,19 +106,9 @@ fn write_links(xml: &mut Writer, url: &MasterUrl, visitor: &Visitor) {
     });
 }
 
-/// The client keeps 255 bytes of a name, counted after escaping.
-fn short_name(name: &str) -> &str {
-    let mut length = 0;
-    let end = name.find(|c: char| {
-        length += if "<>&".contains(c) { 5 } else { c.len_utf8() };
-        length > 255
-    });
-    &name[..end.unwrap_or(name.len())]
-}
-
 fn write_visitor(xml: &mut Writer, visitor: &Visitor) {
     xml.leaf("userid", visitor.user)
-        .leaf("user_name", short_name(&visitor.user_name))
+        .leaf("user_name", shorten_escaped(&visitor.user_name, LONGEST_NAME))
         .leaf("email_hash", md5_hex(&visitor.email))
         .leaf("cross_project_id", &visitor.cross_project_id)
         .leaf("external_cpid", md5_hex([&visitor.cross_project_id[..], &visitor.email].concat()));
@@ -130,7 +120,9 @@ fn write_visitor(xml: &mut Writer, visitor: &Visitor) {
     standing(["user_total_credit", "user_expavg_credit", "user_create_time"], &visitor.user_standing);
     standing(["host_total_credit", "host_expavg_credit", "host_create_time"], &visitor.host_standing);
     let (team, team_name) = visitor.team.as_ref().map_or((0, ""), |(id, name)| (id.0, name));
-    xml.leaf("teamid", team).leaf("team_name", short_name(team_name)).leaf("host_venue", &visitor.venue);
+    xml.leaf("teamid", team)
+        .leaf("team_name", shorten_escaped(team_name, LONGEST_NAME))
+        .leaf("host_venue", &visitor.venue);
     if let Some(preferences) = &visitor.project_preferences {
         xml.verbatim("project_preferences", preferences);
     }

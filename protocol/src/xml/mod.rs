@@ -11,3 +11,4 @@ pub use record::RecordWriter;
 pub(crate) use text::decode_byte_references;
 pub use text::{decode_bytes, shorten};
 pub use writer::Writer;
+pub(crate) use writer::{LONGEST_MESSAGE, shorten_escaped};

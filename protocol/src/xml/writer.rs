@@ -2,6 +2,9 @@
 
 use std::fmt::{self, Display, Write};
 
+/// The client drops a message of over 1023 bytes, counted after escaping.
+pub(crate) const LONGEST_MESSAGE: usize = 900;
+
 #[derive(Default)]
 pub struct Writer {
     text: String,
@@ -76,6 +79,16 @@ impl Writer {
         content(&mut writer);
         writer.text
     }
+}
+
+/// A start of `text` that fits in `limit` bytes once it is escaped, which is how the client counts.
+pub(crate) fn shorten_escaped(text: &str, limit: usize) -> &str {
+    let mut length = 0;
+    let end = text.find(|c: char| {
+        length += if matches!(c, '<' | '>' | '&') { "&amp;".len() } else { c.len_utf8() };
+        length > limit
+    });
+    &text[..end.unwrap_or(text.len())]
 }
 
 struct Escaping<'a>(&'a mut String);
