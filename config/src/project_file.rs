@@ -4,10 +4,8 @@ use crate::section::Options;
 use crate::{Diagnostics, Element};
 use muster_protocol::VersionNumber;
 use muster_protocol::names::{check_app_name, is_plain};
+use muster_protocol::platforms::ANONYMOUS;
 use std::collections::HashMap;
-
-/// What a host that supplies its own programs calls its platform. No version is ever for it.
-const ANONYMOUS: &str = "anonymous";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct ProjectFile {

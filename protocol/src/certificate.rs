@@ -12,7 +12,7 @@ impl UploadKey {
     }
 
     /// In the form of a BOINC signature: a line of hex, then a dot.
-    pub fn certify(&self, name: &str, max_size: u64) -> String {
+    pub(crate) fn certify(&self, name: &str, max_size: u64) -> String {
         format!("{}\n.", hex::encode(self.mac(name, max_size).finalize().into_bytes()))
     }
 

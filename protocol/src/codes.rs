@@ -2,8 +2,7 @@
 
 /// The `state` of a reported task.
 pub mod client_state {
-    pub const COMPUTE_ERROR: i32 = 3;
-    pub const UPLOADED: i32 = 5;
+    pub(crate) const UPLOADED: i32 = 5;
     pub const ABORTED: i32 = 6;
     pub const UPLOAD_FAILED: i32 = 7;
 }

@@ -1,8 +1,8 @@
 //! The files of app versions and tasks. These types are stored as JSON, so their keys are part of the stored format.
 
-use crate::Time;
-use crate::physical::{Conduct, OwnCost, Physical, is_default};
+use crate::physical::{Conduct, OwnCost, Physical};
 use crate::xml::Writer;
+use crate::{Time, is_default};
 use serde::{Deserialize, Serialize};
 
 /// A file that clients download, stored once under its SHA-256.
@@ -98,9 +98,10 @@ pub enum Wrapping {
 
 impl Wrapping {
     pub const PASS_ON: &str = "--passthrough_child";
-    /// What BOINC's wrapper reads, and the one name under which that can have it keep what a program prints.
+    /// What BOINC's wrapper reads.
     pub const JOB_FILE: &str = "job.xml";
-    pub const STDOUT_FILE: &str = "boinc_stdout.txt";
+    /// That file is the same for every task, so BOINC's wrapper keeps what a program prints under this one name.
+    pub(crate) const STDOUT_FILE: &str = "boinc_stdout.txt";
     /// A wrapped program may write to this how far it has come, from 0 to 1.
     pub const PROGRESS_FILE: &str = muster_wrapper::PROGRESS_FILE;
 

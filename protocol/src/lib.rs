@@ -37,3 +37,8 @@ use md5::{Digest, Md5};
 pub fn md5_hex(data: impl AsRef<[u8]>) -> String {
     hex::encode(Md5::digest(data))
 }
+
+/// Stored JSON leaves such a value out.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

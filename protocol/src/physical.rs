@@ -1,11 +1,8 @@
 //! What BOINC's own descriptions (templates, `version.xml`, an imported project) say beyond what `muster submit` and
 //! `muster version add` do. These types are stored as JSON, so their keys are part of the stored format.
 
+use crate::is_default;
 use serde::{Deserialize, Serialize};
-
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
 
 /// A download that has a name of its own on hosts. Programs and hosts' caches go by that name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

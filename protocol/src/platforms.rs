@@ -1,5 +1,8 @@
 //! The platform names that stock clients send.
 
+/// What a host that supplies its own programs calls its platform. No version is ever for it.
+pub const ANONYMOUS: &str = "anonymous";
+
 /// Name and description of each platform that a new project starts with.
 pub const STANDARD: &[(&str, &str)] = &[
     ("x86_64-pc-linux-gnu", "Linux, x86-64"),

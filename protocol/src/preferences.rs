@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 pub struct Computing {
     /// Unix seconds.
     pub modified_at: f64,
-    pub cores_percent: f64,
-    pub memory_percent: f64,
-    pub disk_percent: f64,
-    pub disk_gigabytes: f64,
-    pub free_gigabytes: f64,
+    pub(crate) cores_percent: f64,
+    pub(crate) memory_percent: f64,
+    pub(crate) disk_percent: f64,
+    pub(crate) disk_gigabytes: f64,
+    pub(crate) free_gigabytes: f64,
     pub buffer_days: f64,
 }
 

@@ -148,7 +148,7 @@ impl Resource {
     }
 
     /// How clients that predate `<no_rsc_apps>` are told that the project has nothing for it.
-    pub fn legacy_no_apps_flag(&self) -> Option<&'static str> {
+    pub(crate) fn legacy_no_apps_flag(&self) -> Option<&'static str> {
         self.names()?.no_apps
     }
 

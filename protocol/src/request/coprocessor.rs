@@ -1,11 +1,10 @@
 //! A host's GPUs and other coprocessors.
 
 use super::dotted::dotted_version;
-use super::host::{is_default, whole};
 use super::opencl::{OpenCl, device_memory};
 use super::peak::peak_flops;
-use crate::Resource;
 use crate::xml::Element;
+use crate::{Resource, is_default};
 use serde::{Deserialize, Serialize};
 
 /// The stock client reports at most seven.
@@ -63,6 +62,12 @@ pub struct Cal {
     pub amd_libraries: bool,
 }
 
+/// The children of `<coprocs>`, which early clients put inside `<host_info>`.
+pub(super) fn listed_coprocessors(root: Element<'_>) -> impl Iterator<Item = Element<'_>> {
+    let list = root.child("coprocs").or_else(|| root.child("host_info")?.child("coprocs"));
+    list.into_iter().flat_map(Element::children)
+}
+
 /// The resource that a child of `<coprocs>` describes.
 pub(super) fn resource_of(element: Element<'_>) -> Option<Resource> {
     match element.name() {
@@ -71,9 +76,9 @@ pub(super) fn resource_of(element: Element<'_>) -> Option<Resource> {
     }
 }
 
-pub(super) fn read_coprocessors(list: Element<'_>) -> Vec<Coprocessor> {
+pub(super) fn read_coprocessors(root: Element<'_>) -> Vec<Coprocessor> {
     let mut found: Vec<Coprocessor> = Vec::new();
-    for coprocessor in list.children().filter_map(Coprocessor::read).take(MOST_TYPES) {
+    for coprocessor in listed_coprocessors(root).filter_map(Coprocessor::read).take(MOST_TYPES) {
         if found.iter().all(|earlier| earlier.resource != coprocessor.resource) {
             found.push(coprocessor);
         }
@@ -84,7 +89,7 @@ pub(super) fn read_coprocessors(list: Element<'_>) -> Vec<Coprocessor> {
 impl Coprocessor {
     fn read(element: Element<'_>) -> Option<Coprocessor> {
         let resource = resource_of(element)?;
-        let count = Some(whole(element, "count").min(MOST_DEVICES)).filter(|&count| count > 0)?;
+        let count = Some(element.whole("count").min(MOST_DEVICES)).filter(|&count| count > 0)?;
         let opencl = element.child("coproc_opencl");
         let mut device = Coprocessor {
             count,
@@ -98,8 +103,8 @@ impl Coprocessor {
         if device.resource == Resource::NVIDIA {
             device.memory = device_memory(element.number("totalGlobalMem"));
             device.cuda = Cuda {
-                version: whole(element, "cudaVersion"),
-                driver: whole(element, "drvVersion"),
+                version: element.whole("cudaVersion"),
+                driver: element.whole("drvVersion"),
                 compute_capability: compute_capability(element, "major", "minor"),
             };
         } else if device.resource == Resource::AMD {
@@ -107,12 +112,12 @@ impl Coprocessor {
             device.cal = Cal {
                 present: element.flag("have_cal"),
                 version: dotted_version(&element.label("CALVersion"), &[10_000_000, 10_000, 1]).unwrap_or(0),
-                target: whole(element, "target"),
+                target: element.whole("target"),
                 ati_libraries: element.flag("atirt_detected"),
                 amd_libraries: element.flag("amdrt_detected"),
             };
         } else if device.resource == Resource::APPLE_GPU {
-            device.metal = whole(element, "metal_support");
+            device.metal = element.whole("metal_support");
         }
         if device.available_memory == 0 {
             device.available_memory = if device.memory > 0 { device.memory } else { device.opencl_memory() };
@@ -127,5 +132,5 @@ impl Coprocessor {
 }
 
 pub(super) fn compute_capability(element: Element<'_>, major: &str, minor: &str) -> u32 {
-    100 * whole(element, major).min(999) + whole(element, minor).min(99)
+    100 * element.whole(major).min(999) + element.whole(minor).min(99)
 }

@@ -1,7 +1,7 @@
 //! How much work a request asks for, and what the client already has queued.
 
 use super::HostProfile;
-use super::coprocessor::resource_of;
+use super::coprocessor::{listed_coprocessors, resource_of};
 use crate::xml::Element;
 use crate::{Resource, Time};
 
@@ -49,8 +49,7 @@ impl Demands {
                 .clamp(0.0, LONGEST_DELAY_SECONDS),
         };
         let mut by_resource = vec![(Resource::CPU, demand(root, ["cpu_req_secs", "cpu_req_instances"], profile.cores))];
-        let list = root.child("coprocs").or_else(|| root.child("host_info")?.child("coprocs"));
-        for element in list.into_iter().flat_map(Element::children) {
+        for element in listed_coprocessors(root) {
             let resource = resource_of(element).filter(|found| by_resource.iter().all(|(known, _)| known != found));
             if let Some(device) = resource.and_then(|resource| profile.coprocessor(&resource)) {
                 by_resource

@@ -3,13 +3,14 @@
 use super::coprocessor::{Coprocessor, read_coprocessors};
 use super::opencl::OpenCl;
 use super::wsl::{WslDistro, read_distros};
-use crate::Resource;
 use crate::xml::{Element, shorten};
+use crate::{Resource, is_default};
 use serde::{Deserialize, Serialize};
 
 const LONGEST_FEATURES: usize = 8192;
+const MOST_PLATFORMS: usize = 32;
 const MOST_OPENCL_PLATFORMS: usize = 64;
-const MOST_CORES: i64 = 4096;
+const MOST_CORES: u32 = 4096;
 
 /// What seldom changes. It is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -74,17 +75,14 @@ impl HostProfile {
     }
 
     pub(super) fn read(root: Element<'_>) -> HostProfile {
-        let part = |name| root.integer(name).clamp(0, 99) as u32;
+        let part = |name| root.whole(name).min(99);
         let known = HostProfile {
-            platforms: super::read_platforms(root),
+            platforms: read_platforms(root),
             client_version: 10_000 * part("core_client_major_version")
                 + 100 * part("core_client_minor_version")
                 + part("core_client_release"),
             cores: 1,
-            // Early clients put the list inside <host_info>.
-            coprocessors: (root.child("coprocs").or_else(|| root.child("host_info")?.child("coprocs")))
-                .map(read_coprocessors)
-                .unwrap_or_default(),
+            coprocessors: read_coprocessors(root),
             dont_use_docker: root.flag("dont_use_docker"),
             dont_use_wsl: root.flag("dont_use_wsl"),
             ..HostProfile::default()
@@ -98,7 +96,7 @@ impl HostProfile {
             os_version: info.label("os_version"),
             cpu_vendor: info.label("p_vendor"),
             cpu_model: info.label("p_model"),
-            cores: info.integer("p_ncpus").clamp(1, MOST_CORES) as u32,
+            cores: info.whole("p_ncpus").clamp(1, MOST_CORES),
             flops: Some(info.number("p_fpops").min(1e15)).filter(|&flops| flops >= 1e3).unwrap_or(0.0),
             memory: info.size("m_nbytes"),
             trivia: Trivia {
@@ -123,11 +121,7 @@ impl HostProfile {
     }
 }
 
-/// A count or a version number; zero if it is negative.
-pub(super) fn whole(element: Element<'_>, name: &str) -> u32 {
-    element.integer(name).clamp(0, u32::MAX.into()) as u32
-}
-
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
+fn read_platforms(root: Element<'_>) -> Vec<String> {
+    let alternatives = root.all("alt_platform").map(|platform| platform.label("name"));
+    [root.label("platform_name")].into_iter().chain(alternatives).take(MOST_PLATFORMS).collect()
 }

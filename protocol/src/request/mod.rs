@@ -21,11 +21,11 @@ pub use situation::{Capacity, OwnVersion, Situation};
 pub use trickle::Trickle;
 pub use wsl::{WslDistro, WslGpu};
 
+use crate::platforms::ANONYMOUS;
 use crate::xml::{Document, Element, ReadError};
 use crate::{HostId, Resource};
 
 const ROOT: &str = "scheduler_request";
-const ANONYMOUS: &str = "anonymous";
 /// Reports beyond these are not acknowledged, so they come again.
 const MOST_REPORTS: usize = 4096;
 /// A client forgets all its trickles at one acknowledgement, so those beyond these are lost.
@@ -34,7 +34,6 @@ const MOST_TRICKLES: usize = 20_000;
 const MOST_HELD: usize = 20_000;
 const MOST_STICKY_FILES: usize = 20_000;
 const LONGEST_PREFERENCES: usize = 64 << 10;
-const MOST_PLATFORMS: usize = 32;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
@@ -137,11 +136,6 @@ impl Request {
     pub fn is_anonymous(&self) -> bool {
         self.profile.platforms.first().is_some_and(|platform| platform == ANONYMOUS)
     }
-}
-
-fn read_platforms(root: Element<'_>) -> Vec<String> {
-    let alternatives = root.all("alt_platform").map(|platform| platform.label("name"));
-    [root.label("platform_name")].into_iter().chain(alternatives).take(MOST_PLATFORMS).collect()
 }
 
 #[cfg(test)]

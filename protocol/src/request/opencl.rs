@@ -2,7 +2,7 @@
 
 use super::coprocessor::compute_capability;
 use super::dotted::dotted_version;
-use super::host::is_default;
+use crate::is_default;
 use crate::xml::Element;
 use serde::{Deserialize, Serialize};
 

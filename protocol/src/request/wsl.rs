@@ -1,7 +1,7 @@
 //! The Linux distributions that a Windows host can run under WSL.
 
 use super::dotted::dotted_version;
-use super::host::{is_default, whole};
+use crate::is_default;
 use crate::xml::Element;
 use serde::{Deserialize, Serialize};
 
@@ -45,7 +45,7 @@ pub(super) fn read_distros(list: Element<'_>) -> Vec<WslDistro> {
     let distro = |distro: Element<'_>| WslDistro {
         name: distro.label("distro_name"),
         disallowed: distro.flag("disallowed"),
-        version: whole(distro, "distro_version"),
+        version: distro.whole("distro_version"),
         libc: dotted_version(&distro.label("libc_version"), &[100, 1]).unwrap_or(0),
         docker: !distro.label("docker_version").is_empty(),
         gpus: distro.all("wsl_gpu").take(MOST_GPUS).map(gpu).collect(),

@@ -48,7 +48,7 @@ impl<'a> Document<'a> {
     }
 
     /// Reads the start of a message that is too large: the root's children, up to the last that is surely whole.
-    pub fn read_start(bytes: &'a [u8], root: &'static str) -> Result<Document<'a>, ReadError> {
+    pub(crate) fn read_start(bytes: &'a [u8], root: &'static str) -> Result<Document<'a>, ReadError> {
         let source = decode_bytes(after_start_tag(bytes, root)?);
         let mut document = Document { nodes: build(&source), source };
         let whole = document.root().children().last().map_or(1, |last| last.index);
@@ -145,7 +145,7 @@ impl<'a> Element<'a> {
         (self.index + 1..self.node().end).map(move |index| Element { index, ..self })
     }
 
-    pub fn attribute(self, name: &str) -> Option<&'a str> {
+    pub(crate) fn attribute(self, name: &str) -> Option<&'a str> {
         let (tag, _) = self.document.source[self.node().name.end..].split_once('>')?;
         tag.split_once(&format!(" {name}=\""))?.1.split('"').next()
     }
@@ -177,6 +177,11 @@ impl<'a> Element<'a> {
     pub fn integer(self, name: &str) -> i64 {
         let Some(text) = self.child(name).map(|child| child.raw().trim()) else { return 0 };
         text.parse().unwrap_or_else(|_| self.number(name) as i64)
+    }
+
+    /// A count or a version number; zero if it is negative.
+    pub(crate) fn whole(self, name: &str) -> u32 {
+        self.integer(name).clamp(0, u32::MAX.into()) as u32
     }
 
     /// A count of bytes, which clients write as `6.000000`, limited to what a database column holds.
