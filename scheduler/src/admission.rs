@@ -1,6 +1,7 @@
 //! Whether a queue's jobs are for this host at all, whatever the version, and how much it wants them.
 
-use crate::choice::{Purpose, Question, require};
+use crate::choice::{Purpose, Question};
+use crate::refusal::require;
 use crate::resources::HELD;
 use crate::{App, Queue, Refusal, Visit, redundancy};
 use muster_config::Redundancy;

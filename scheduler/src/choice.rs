@@ -2,6 +2,7 @@
 //! tested afresh for each choice.
 
 use crate::offer::{Offer, Program};
+use crate::refusal::require;
 use crate::{App, Queue, Refusal, Version, Visit};
 use muster_protocol::Resource;
 use muster_protocol::files::Package;
@@ -211,8 +212,4 @@ impl<'a> Visit<'a> {
         }
         Ok(())
     }
-}
-
-pub(crate) fn require(holds: bool, otherwise: Refusal) -> Result<(), Refusal> {
-    if holds { Ok(()) } else { Err(otherwise) }
 }

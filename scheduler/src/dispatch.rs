@@ -1,7 +1,8 @@
 //! Draws from one queue after another the instances that a host may have.
 
 use crate::agenda::Stage;
-use crate::choice::{Question, require};
+use crate::choice::Question;
+use crate::refusal::require;
 use crate::stock::Next;
 use crate::{App, Cursor, Entry, Owner, Page, Queue, Refusal, Reservation, Stock, Visit};
 use muster_protocol::SubmissionId;

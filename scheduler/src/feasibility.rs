@@ -1,7 +1,7 @@
 //! Whether one more task fits on a host and can be back in time.
 
-use crate::choice::require;
 use crate::offer::Offer;
+use crate::refusal::require;
 use crate::{App, Queue, Refusal, Visit};
 use muster_validator::Cost;
 use std::time::Duration;

@@ -47,7 +47,7 @@ pub use limits::Tenancy;
 pub use placement::{Reservation, SpreadCounts};
 pub use priority::{BatchTerms, Factor, Standing, priority};
 pub use queue::{Queue, Queues};
-pub use refusal::{Reason, Refusal};
+pub use refusal::{Nearness, Reason, Refusal};
 pub use speeds::Speeds;
 pub use stock::{Cursor, Entry, Owner, Page, Stock};
 pub use survey::{Constraint, Fit, Shortfall, Survey};

@@ -1,6 +1,6 @@
 //! Tells the volunteer why a request got no work: the deciding reason first, and only of what was asked for.
 
-use crate::{Reason, Refusal, Visit};
+use crate::{Nearness, Reason, Refusal, Visit};
 use muster_protocol::Resource;
 use muster_protocol::reply::Message;
 use std::cmp::Reverse;
@@ -26,7 +26,8 @@ impl Refusal {
 
     /// Some refusals are the project's own business, and would only mislead.
     fn is_for_volunteers(&self) -> bool {
-        self.nearness() > 0 && !matches!(self, Refusal::ClientVersion { .. } | Refusal::AssignmentOff { .. })
+        self.nearness() > Nearness::Irrelevant
+            && !matches!(self, Refusal::ClientVersion { .. } | Refusal::AssignmentOff { .. })
     }
 
     fn delay(&self) -> Duration {
@@ -40,14 +41,10 @@ impl Refusal {
 
 impl Visit<'_> {
     pub(crate) fn explain_refusals(&mut self) {
-        for resource in self
-            .budget
-            .unmet()
-            .filter(|_| !self.budget.has_room() && !self.budget.is_closed)
-            .cloned()
-            .collect::<Vec<_>>()
-        {
-            self.refuse(Some(&resource), None, Refusal::ReplyFull);
+        if !self.budget.has_room() && !self.budget.is_closed {
+            for resource in self.budget.unmet().cloned().collect::<Vec<_>>() {
+                self.refuse(Some(&resource), None, Refusal::ReplyFull);
+            }
         }
         let reasons = self.deciding_reasons();
         let reply = &mut self.served.reply;
@@ -63,19 +60,15 @@ impl Visit<'_> {
     fn deciding_reasons(&self) -> Vec<Reason> {
         let tasks = &self.served.reply.tasks;
         let got_work = |resource: &Option<Resource>| {
-            let used = |task: &muster_protocol::reply::Task| task.version.coprocessor.as_ref().map(|it| it.0.clone());
-            tasks.iter().any(|task| resource.as_ref().is_none_or(|it| *it == used(task).unwrap_or(Resource::CPU)))
+            let mut used =
+                tasks.iter().map(|task| task.version.coprocessor.as_ref().map_or(&Resource::CPU, |it| &it.0));
+            used.any(|used| resource.as_ref().is_none_or(|it| it == used))
         };
         // Beside tasks for one device, only something specific is worth saying of another.
         let least_nearness = match (self.budget.was_asked(), tasks.is_empty()) {
-            (false, _) => Refusal::Closed.nearness(),
-            (true, is_empty) => {
-                if is_empty {
-                    0
-                } else {
-                    2
-                }
-            }
+            (false, _) => Nearness::ShutOut,
+            (true, true) => Nearness::NothingOnOffer,
+            (true, false) => Nearness::LacksDevice,
         };
         let mut reasons: Vec<_> = (self.refusals.iter())
             .filter(|reason| reason.refusal.is_for_volunteers() && reason.refusal.nearness() >= least_nearness)

@@ -1,6 +1,6 @@
 //! Rules about where a submission's tasks go that outlast one request: the spread over hosts, and whole hosts.
 
-use crate::choice::require;
+use crate::refusal::require;
 use crate::offer::Offer;
 use crate::{Need, Queue, Refusal, Stock, Visit};
 use muster_protocol::{HostId, SubmissionId, Time};

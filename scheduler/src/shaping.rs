@@ -1,6 +1,6 @@
 //! Fits a version to what a queue's tasks ask for. Its statistics stay those of the real version.
 
-use crate::choice::require;
+use crate::refusal::require;
 use crate::offer::{Offer, Program};
 use crate::{App, Queue, Refusal, Visit};
 use muster_plan_classes::Usage;

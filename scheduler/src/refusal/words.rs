@@ -1,229 +1,20 @@
-//! Why a host gets no work, with the numbers that decided it.
+//! How a refusal is put to a volunteer or an admin.
 
-use muster_plan_classes::Unfit;
+use super::{Nearness, Reason, Refusal};
 use muster_protocol::units::{client_text, size_text, span_text};
-use muster_protocol::{Resource, VersionNumber};
 use std::fmt;
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Refusal {
-    // The host gets nothing at all.
-    Closed,
-    Ended,
-    Banned,
-    BannedSystem {
-        name: String,
-    },
-    BannedProcessor {
-        name: String,
-    },
-    OldClient {
-        needed: u32,
-        has: u32,
-    },
-    UnknownPlatform {
-        platform: String,
-    },
-    UnservedPlatform {
-        platform: String,
-    },
-    ForeignSigningKey,
-    TooSoon {
-        wait_seconds: f64,
-    },
-    OwnJobsOnly,
-    HoldsExclusive,
-    Reserved,
-    NothingQueued,
-    NothingThatFits,
-    /// The tasks for other resources have taken all of the reply, or of the disk.
-    ReplyFull,
-
-    // It gets nothing of a queue.
-    Deprecated,
-    AppHeld,
-    NotSelected,
-    Beta,
-    Keyword {
-        id: u32,
-    },
-    OthersJobs,
-    AssignmentOff {
-        option: &'static str,
-    },
-    SlowTurnaround,
-    NoRedundancyClass,
-    OtherRedundancyClass,
-    NoOwnProgramsAllowed,
-    AlreadyHasOne,
-    BatchHeld,
-    OtherHostClass,
-    SpreadFull {
-        had: u64,
-    },
-    ShareLimit {
-        name: &'static str,
-        allowed: u64,
-    },
-    NotEmpty,
-
-    // It cannot use a version.
-    NoPlatform {
-        platform: String,
-    },
-    /// `needs` are the resources that the app has versions for and the host lacks.
-    NoVersionForResource {
-        needs: Vec<Resource>,
-    },
-    NoOwnVersion,
-    CommittedElsewhere,
-    Retired,
-    Pinned {
-        number: VersionNumber,
-    },
-    Needs64Bits {
-        memory: u64,
-    },
-    NeedsWrapper,
-    OtherShape,
-    Class(Unfit),
-    TooFewDevices {
-        resource: Resource,
-        needed: f64,
-        has: u32,
-    },
-    OutOfBounds,
-    ClientLacksPlanClasses,
-    Declined,
-    Unreliable,
-    Quota {
-        allowed: u32,
-    },
-    Limit {
-        allowed: u32,
-        of_app: bool,
-        by_owner: bool,
-    },
-    NotRequested,
-    ClientVersion {
-        lowest: Option<u32>,
-        highest: Option<u32>,
-        has: u32,
-    },
-
-    // A task does not fit.
-    Memory {
-        needed: u64,
-        usable: u64,
-    },
-    MemoryTaken {
-        needed: u64,
-        free: u64,
-    },
-    Disk {
-        needed: u64,
-        usable: u64,
-    },
-    Bandwidth {
-        needed: u64,
-        has: u64,
-    },
-    NoCreditYet,
-    Deadline {
-        needed_seconds: f64,
-        allowed_seconds: f64,
-    },
-    WouldDelayOthers,
-    HasSibling {
-        per_user: bool,
-    },
-    /// Another server holds the jobs that are left, and may not use them.
-    Contended,
-}
-
-/// A refusal, and what it is about.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Reason {
-    pub resource: Option<Resource>,
-    pub app: Option<String>,
-    pub refusal: Refusal,
-}
-
 impl Refusal {
-    /// How near the host came to getting a task. The nearest miss is the one that decided.
-    pub fn nearness(&self) -> u8 {
-        use Refusal::*;
-        match self {
-            NoPlatform { .. } | Retired | NotRequested | Deprecated | OthersJobs | AlreadyHasOne => 0,
-            NoVersionForResource { .. } | NothingQueued | NothingThatFits | NoOwnVersion | AssignmentOff { .. } => 1,
-            OtherShape | AppHeld | BatchHeld => 1,
-            OtherHostClass => 3,
-            SpreadFull { .. } | ShareLimit { .. } | NotEmpty | MemoryTaken { .. } => 11,
-            HoldsExclusive | Reserved => 13,
-            Class(unfit) if unfit.lacks_device() => 2,
-            Pinned { .. } | CommittedElsewhere | OtherRedundancyClass | OutOfBounds | NeedsWrapper => 3,
-            NotSelected | Beta | Keyword { .. } | SlowTurnaround | NoRedundancyClass | NoOwnProgramsAllowed => 4,
-            Needs64Bits { .. } | TooFewDevices { .. } | ClientLacksPlanClasses | ClientVersion { .. } => 5,
-            Class(unfit) => 6 + u8::from(unfit.volunteer_can_fix()),
-            Declined | Unreliable => 8,
-            Memory { .. } | Disk { .. } | Bandwidth { .. } | NoCreditYet => 9,
-            Deadline { .. } | WouldDelayOthers => 10,
-            HasSibling { .. } | Contended | ReplyFull => 11,
-            Quota { .. } | Limit { .. } => 12,
-            Closed | Ended | Banned | BannedSystem { .. } | BannedProcessor { .. } | OldClient { .. } => 13,
-            UnknownPlatform { .. } | UnservedPlatform { .. } | ForeignSigningKey | TooSoon { .. } | OwnJobsOnly => 13,
-        }
-    }
-
-    /// What it is counted under, for admins. These words are stored.
-    pub fn kind(&self) -> &'static str {
-        use Refusal::*;
-        match self {
-            NothingQueued | Closed | Ended | Deprecated | AlreadyHasOne | AppHeld | BatchHeld => "nothing to send",
-            Banned | BannedSystem { .. } | BannedProcessor { .. } | ForeignSigningKey => "blocked",
-            OldClient { .. } | ClientLacksPlanClasses | ClientVersion { .. } => "client version",
-            UnknownPlatform { .. } | UnservedPlatform { .. } | NoPlatform { .. } | Needs64Bits { .. } => "platform",
-            NoVersionForResource { .. } | NoOwnVersion | Retired | Pinned { .. } | NeedsWrapper => "no version",
-            Class(_) | OutOfBounds => "plan class",
-            TooFewDevices { .. } | OtherShape | NotRequested => "cores or GPUs",
-            NotSelected | Beta | Keyword { .. } | Declined | OwnJobsOnly => "preferences",
-            NothingThatFits | OthersJobs | AssignmentOff { .. } | OtherHostClass | SpreadFull { .. } => {
-                "meant for others"
-            }
-            NoRedundancyClass | OtherRedundancyClass | NoOwnProgramsAllowed | CommittedElsewhere => {
-                "bound to other hosts"
-            }
-            SlowTurnaround | Unreliable | NoCreditYet => "not yet trusted",
-            HoldsExclusive | Reserved | NotEmpty => "exclusive task",
-            Memory { .. } | MemoryTaken { .. } => "memory",
-            Disk { .. } => "disk",
-            Bandwidth { .. } => "bandwidth",
-            Deadline { .. } | WouldDelayOthers => "deadline",
-            Quota { .. } => "daily quota",
-            Limit { .. } | ReplyFull => "limit of tasks",
-            ShareLimit { .. } => "submitter's limit",
-            HasSibling { .. } => "has had these tasks",
-            TooSoon { .. } | Contended => "asked too soon",
-        }
-    }
-
     /// A whole clause, with its subject.
     pub fn about(&self, app: &str) -> String {
         if self.is_about_host() { self.to_string() } else { format!("{app} {self}") }
     }
 
     /// Whether its words stand by themselves, where others follow an app's name.
-    fn is_about_host(&self) -> bool {
+    pub(super) fn is_about_host(&self) -> bool {
         use Refusal::*;
-        self.nearness() == 13
+        self.nearness() == Nearness::ShutOut
             || matches!(self, Declined | Contended | ReplyFull | NothingThatFits | Limit { of_app: false, .. })
-    }
-}
-
-impl Reason {
-    pub(crate) fn new(resource: Option<&Resource>, app: Option<&str>, refusal: Refusal) -> Reason {
-        let app = app.filter(|_| !refusal.is_about_host()).map(String::from);
-        Reason { resource: resource.cloned(), app, refusal }
     }
 }
 
@@ -266,7 +57,6 @@ impl fmt::Display for Refusal {
             }
             NothingQueued => "has no tasks waiting",
             NothingThatFits => "none of the waiting tasks is for this computer",
-
             ReplyFull => "the other tasks of this reply leave no room for more",
 
             Deprecated => "is no longer in use",

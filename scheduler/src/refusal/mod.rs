@@ -1,0 +1,164 @@
+//! Why a host gets no work, with the numbers that decided it.
+
+mod ranking;
+mod words;
+
+pub use ranking::Nearness;
+
+use muster_plan_classes::Unfit;
+use muster_protocol::{Resource, VersionNumber};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refusal {
+    // The host gets nothing at all.
+    Closed,
+    Ended,
+    Banned,
+    BannedSystem {
+        name: String,
+    },
+    BannedProcessor {
+        name: String,
+    },
+    OldClient {
+        needed: u32,
+        has: u32,
+    },
+    UnknownPlatform {
+        platform: String,
+    },
+    UnservedPlatform {
+        platform: String,
+    },
+    ForeignSigningKey,
+    TooSoon {
+        wait_seconds: f64,
+    },
+    OwnJobsOnly,
+    HoldsExclusive,
+    Reserved,
+    NothingQueued,
+    NothingThatFits,
+    /// The tasks for other resources have taken all of the reply, or of the disk.
+    ReplyFull,
+
+    // It gets nothing of a queue.
+    Deprecated,
+    AppHeld,
+    NotSelected,
+    Beta,
+    Keyword {
+        id: u32,
+    },
+    OthersJobs,
+    AssignmentOff {
+        option: &'static str,
+    },
+    SlowTurnaround,
+    NoRedundancyClass,
+    OtherRedundancyClass,
+    NoOwnProgramsAllowed,
+    AlreadyHasOne,
+    BatchHeld,
+    OtherHostClass,
+    SpreadFull {
+        had: u64,
+    },
+    ShareLimit {
+        name: &'static str,
+        allowed: u64,
+    },
+    NotEmpty,
+
+    // It cannot use a version.
+    NoPlatform {
+        platform: String,
+    },
+    /// `needs` are the resources that the app has versions for and the host lacks.
+    NoVersionForResource {
+        needs: Vec<Resource>,
+    },
+    NoOwnVersion,
+    CommittedElsewhere,
+    Retired,
+    Pinned {
+        number: VersionNumber,
+    },
+    Needs64Bits {
+        memory: u64,
+    },
+    NeedsWrapper,
+    OtherShape,
+    Class(Unfit),
+    TooFewDevices {
+        resource: Resource,
+        needed: f64,
+        has: u32,
+    },
+    OutOfBounds,
+    ClientLacksPlanClasses,
+    Declined,
+    Unreliable,
+    Quota {
+        allowed: u32,
+    },
+    Limit {
+        allowed: u32,
+        of_app: bool,
+        by_owner: bool,
+    },
+    NotRequested,
+    ClientVersion {
+        lowest: Option<u32>,
+        highest: Option<u32>,
+        has: u32,
+    },
+
+    // A task does not fit.
+    Memory {
+        needed: u64,
+        usable: u64,
+    },
+    MemoryTaken {
+        needed: u64,
+        free: u64,
+    },
+    Disk {
+        needed: u64,
+        usable: u64,
+    },
+    Bandwidth {
+        needed: u64,
+        has: u64,
+    },
+    NoCreditYet,
+    Deadline {
+        needed_seconds: f64,
+        allowed_seconds: f64,
+    },
+    WouldDelayOthers,
+    HasSibling {
+        per_user: bool,
+    },
+    /// Another server holds the jobs that are left, and may not use them.
+    Contended,
+}
+
+/// A refusal, and what it is about.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reason {
+    pub resource: Option<Resource>,
+    pub app: Option<String>,
+    pub refusal: Refusal,
+}
+
+impl Reason {
+    pub(crate) fn new(resource: Option<&Resource>, app: Option<&str>, refusal: Refusal) -> Reason {
+        let app = app.filter(|_| !refusal.is_about_host()).map(String::from);
+        Reason { resource: resource.cloned(), app, refusal }
+    }
+}
+
+pub(crate) fn require(holds: bool, otherwise: Refusal) -> Result<(), Refusal> {
+    if holds { Ok(()) } else { Err(otherwise) }
+}
