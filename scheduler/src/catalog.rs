@@ -136,7 +136,7 @@ impl Catalog {
         self.apps.values().filter(|app| !app.settings.deprecated).flat_map(App::live_versions)
     }
 
-    pub fn has_version_for(&self, resource: &Resource, classes: &Classes) -> bool {
+    pub(crate) fn has_version_for(&self, resource: &Resource, classes: &Classes) -> bool {
         self.live_versions().any(|version| classes.uses(&version.plan_class, resource))
     }
 

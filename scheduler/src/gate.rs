@@ -1,16 +1,11 @@
-//! Whether a host is sent work at all, and what it is warned of.
+//! Whether a host is sent work at all.
 
 use crate::{Refusal, Visit};
 use muster_config::Pattern;
-use muster_protocol::reply::Message;
-use muster_protocol::units::{client_text, span_text};
-use std::time::Duration;
-
-const LAST_DAYS: Duration = Duration::from_secs(3 * 86_400);
 
 impl Visit<'_> {
     /// Its reports are taken in all the same.
-    pub fn gate(&self) -> Result<(), Refusal> {
+    pub(crate) fn gate(&self) -> Result<(), Refusal> {
         let (gate, profile, facts) = (&self.config().gate, &self.request.profile, &self.facts);
         let banned = |patterns: &[Pattern], kind: &str, name: &str| {
             patterns.iter().any(|it| it.is_match(&format!("{kind}\t{name}"))).then(|| format!("{kind} {name}"))
@@ -46,34 +41,5 @@ impl Visit<'_> {
     /// A project that has no program for anyone yet has simply not begun.
     fn has_any_version(&self) -> bool {
         self.setting.catalog.live_versions().next().is_some()
-    }
-
-    pub(crate) fn warn(&mut self) {
-        let (profile, now) = (&self.request.profile, self.setting.now);
-        let mut messages = Vec::new();
-        if let Some((version, from)) = self.config().gate.coming_min_client
-            && profile.client_version < version
-            && now < from
-        {
-            let (version, left) = (client_text(version), from.since(now));
-            let text =
-                format!("In {} this project will need BOINC {version}. Please upgrade.", span_text(left.as_secs_f64()));
-            messages.push(Message { notice: left <= LAST_DAYS, text });
-        }
-        for (value, what) in [(&profile.cpu_vendor, "processor's vendor"), (&profile.os_name, "operating system")] {
-            if value.is_empty() {
-                messages.push(Message::notice(format!(
-                    "This computer did not name its {what}, so some tasks may not suit it."
-                )));
-            }
-        }
-        let apps = &self.setting.catalog.apps;
-        let own_apps = self.request.situation.own_versions.iter().map(|own| &own.app);
-        if let Some(unknown) = own_apps.into_iter().find(|&name| !apps.values().any(|app| app.name == *name)) {
-            messages.push(Message::notice(format!(
-                "app_info.xml names the app {unknown:?}, which this project does not have."
-            )));
-        }
-        self.served.reply.messages.extend(messages);
     }
 }

@@ -61,7 +61,7 @@ pub struct Queues {
     /// Queues of one kind, whatever their batch, fit the same versions on the same hosts.
     pub(crate) kinds: HashMap<QueueId, usize>,
     /// The oldest batch need not be the first in line.
-    pub is_contested: bool,
+    pub(crate) is_contested: bool,
     pub has_exclusive: bool,
     pub(crate) has_shaped: bool,
 }

@@ -67,7 +67,7 @@ impl Speeds {
     }
 
     /// The speed of one core that plan classes and credit go by.
-    pub fn capped(&self, claimed: f64) -> f64 {
+    pub(crate) fn capped(&self, claimed: f64) -> f64 {
         if claimed > 0.0 { claimed.min(self.core_cap()) } else { self.median }
     }
 
