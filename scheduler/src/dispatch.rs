@@ -48,9 +48,7 @@ impl Visit<'_> {
                 self.log_versions(&queue);
                 let question = Question { app, queue: &queue, jobs: queue.jobs.clone(), purpose: stage.purpose() };
                 let drawn = self.admit(app, &queue).and_then(|()| match queue.traits.broadcast {
-                    Some(_) => self
-                        .draw_broadcast(&question, stock)
-                        .map(|needs_job| needs_job.then(|| Need::Job(queue.clone()))),
+                    Some(_) => self.draw_broadcast(&question, &queue, stock),
                     None => self.draw(&stage, &question, stock),
                 });
                 match drawn {
@@ -72,15 +70,19 @@ impl Visit<'_> {
         None
     }
 
-    /// Returns whether the job is still to be made.
-    fn draw_broadcast(&mut self, question: &Question<'_>, stock: &mut Stock) -> Result<bool, Refusal> {
-        let (owner, queue) = (Owner::Host(self.caller.host.id), question.queue);
+    fn draw_broadcast(
+        &mut self,
+        question: &Question<'_>,
+        queue: &Arc<Queue>,
+        stock: &mut Stock,
+    ) -> Result<Option<Need>, Refusal> {
+        let owner = Owner::Host(self.caller.host.id);
         require(stock.cursor(owner, queue.id) == 0, Refusal::AlreadyHasOne)?;
         let (offer, time) = self.choose(question)?;
-        let Some(job) = stock.take_made() else { return Ok(true) };
+        let Some(job) = stock.take_made() else { return Ok(Some(Need::Job(queue.clone()))) };
         self.send(stock, question.app, job, 0, &offer, time);
         stock.move_cursor(Cursor { owner, queue: queue.id, position: 1 });
-        Ok(false)
+        Ok(None)
     }
 
     fn draw(&mut self, stage: &Stage, question: &Question<'_>, stock: &mut Stock) -> Result<Option<Need>, Refusal> {
@@ -161,13 +163,10 @@ impl Visit<'_> {
 
     /// A job that is meant for one user could never reach a quorum under the rule of one instance per user.
     pub(crate) fn owner_in(&self, queue: &Queue) -> Option<Owner> {
+        let host = Owner::Host(self.caller.host.id);
         match queue.traits.target {
-            Some(_) => Some(Owner::Host(self.caller.host.id)),
-            None => self.setting.owner(self.caller).or(queue
-                .traits
-                .shape
-                .as_ref()
-                .map(|_| Owner::Host(self.caller.host.id))),
+            Some(_) => Some(host),
+            None => self.setting.owner(self.caller).or(queue.traits.shape.is_some().then_some(host)),
         }
     }
 }

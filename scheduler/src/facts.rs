@@ -8,7 +8,7 @@ use muster_protocol::preferences::{Computing, ForProject, Keywords};
 use muster_protocol::request::{Capacity, HostProfile, Request};
 
 /// Up to this, a speed above the cap still shortens run-time estimates.
-const FASTEST_BELIEVED: f64 = 2e10;
+pub(crate) const FASTEST_BELIEVED: f64 = 2e10;
 
 pub struct Facts<'a> {
     pub(crate) profile: &'a HostProfile,

@@ -27,14 +27,14 @@ pub(crate) struct InProgress {
 impl InProgress {
     pub(crate) fn add(&mut self, task: &Tenancy) {
         *self.counts.entry((task.app, task.resource.clone())).or_default() += 1;
-        (self.memory, self.exclusive) =
-            (self.memory.saturating_add(task.memory), self.exclusive + u32::from(task.exclusive));
+        self.memory = self.memory.saturating_add(task.memory);
+        self.exclusive += u32::from(task.exclusive);
     }
 
     pub(crate) fn remove(&mut self, task: &Tenancy) {
         self.counts.entry((task.app, task.resource.clone())).and_modify(|count| *count = count.saturating_sub(1));
-        (self.memory, self.exclusive) =
-            (self.memory.saturating_sub(task.memory), self.exclusive.saturating_sub(task.exclusive.into()));
+        self.memory = self.memory.saturating_sub(task.memory);
+        self.exclusive = self.exclusive.saturating_sub(task.exclusive.into());
     }
 
     pub(crate) fn memory(&self) -> u64 {
@@ -55,10 +55,10 @@ impl InProgress {
 impl Visit<'_> {
     /// Those on how much the queue's submitter has in progress.
     pub(crate) fn check_share_limits(&self, queue: &Queue, offer: &Offer, stock: &Stock) -> Result<(), Refusal> {
-        let (cores, gpus) = offer.terms.occupies;
-        (stock.standing.payer_of(queue))
-            .and_then(|it| it.limit_reached(cores, gpus))
-            .map_or(Ok(()), |(name, allowed)| Err(Refusal::ShareLimit { name, allowed }))
+        match stock.standing.payer_of(queue).and_then(|it| it.limit_reached(offer.terms.cores, offer.terms.devices)) {
+            Some((name, allowed)) => Err(Refusal::ShareLimit { name, allowed }),
+            None => Ok(()),
+        }
     }
 
     /// A task that is not `new` only moves to this resource, so the totals stay as they are.

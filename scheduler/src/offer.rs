@@ -1,11 +1,12 @@
 //! A version as this host would run it. That holds for the whole request, so it is worked out once.
 
+use crate::facts::FASTEST_BELIEVED;
 use crate::shaping::Terms;
 use crate::{App, Refusal, Version, Visit, estimate};
 use muster_plan_classes::Usage;
 use muster_protocol::reply::AppVersion;
 use muster_protocol::request::OwnVersion;
-use muster_protocol::{Resource, VersionId};
+use muster_protocol::{Resource, VersionId, VersionNumber};
 use muster_validator::{Cost, RecordKey};
 use rand::RngExt;
 use rand_distr::StandardNormal;
@@ -64,7 +65,7 @@ pub(crate) struct Peak {
 impl Offer {
     /// How many devices of its resource a task takes.
     pub(crate) fn share(&self) -> f64 {
-        if self.usage.resource.is_cpu() { self.terms.occupies.0 } else { self.terms.occupies.1 }
+        if self.usage.resource.is_cpu() { self.terms.cores } else { self.terms.devices }
     }
 
     pub(crate) fn expected_seconds(&self, cost: &Cost) -> f64 {
@@ -102,20 +103,13 @@ impl Visit<'_> {
         let is_failing = record.pfc.count == 0 && record.daily_quota == 1 && record.consecutive_valid == 0;
         let penalty = if is_failing && !dice.random_bool(FAILING_PENALTY) { FAILING_PENALTY } else { 1.0 };
         let described = AppVersion {
-            app: app.name.clone(),
-            title: app.title().into(),
-            fraction_done_exact: app.settings.fraction_done_exact,
-            non_cpu_intensive: self.is_light(app),
-            number: version.number,
-            platform: version.platform.clone(),
-            plan_class: version.plan_class.clone(),
             package: Some(version.package.clone()),
             cores: usage.cores,
             threads: (usage.cores as u32).max(1),
             coprocessor: (!usage.resource.is_cpu()).then(|| (usage.resource.clone(), usage.devices)),
             gpu_memory: usage.gpu_memory,
             arguments: usage.arguments.clone(),
-            flops,
+            ..self.describe(app, version.number, &version.platform, &version.plan_class, flops)
         };
         Ok(Offer {
             ranking_flops: penalty * estimate::ranking_flops(usage.projected_flops, flops, &record),
@@ -143,25 +137,14 @@ impl Visit<'_> {
         // A program that claims a sliver of a core would draw many times the work that its host can do.
         let cores = own.cores.clamp(if resource.is_cpu() { 1.0 } else { 0.0 }, self.facts.capacity.cores.into());
         let declared = if own.flops > 0.0 { own.flops } else { self.facts.believed_flops };
-        let theory = declared.min(cores.max(1.0) * self.facts.believed_flops.max(2e10) + of_devices);
+        let theory = declared.min(cores.max(1.0) * self.facts.believed_flops.max(FASTEST_BELIEVED) + of_devices);
         let key = self.record_key(app, None, &resource);
         let record = self.records.get(&key);
         let flops = estimate::measured_flops(theory, &record).unwrap_or(theory);
         let described = AppVersion {
-            app: app.name.clone(),
-            title: app.title().into(),
-            fraction_done_exact: app.settings.fraction_done_exact,
-            non_cpu_intensive: self.is_light(app),
-            number: own.number,
-            platform: own.platform.clone(),
-            plan_class: own.plan_class.clone(),
-            package: None,
             cores,
-            threads: 1,
             coprocessor: own.coprocessor.clone(),
-            gpu_memory: 0.0,
-            arguments: String::new(),
-            flops: declared,
+            ..self.describe(app, own.number, &own.platform, &own.plan_class, declared)
         };
         let peak_flops = cores * self.facts.capped_flops + of_devices;
         let usage = Usage {
@@ -187,6 +170,26 @@ impl Visit<'_> {
             spread,
             version: described.into(),
         })
+    }
+
+    /// A version of the app that takes one core, and whose files are not the project's.
+    fn describe(&self, app: &App, number: VersionNumber, platform: &str, plan_class: &str, flops: f64) -> AppVersion {
+        AppVersion {
+            app: app.name.clone(),
+            title: app.title().into(),
+            fraction_done_exact: app.settings.fraction_done_exact,
+            non_cpu_intensive: self.is_light(app),
+            number,
+            platform: platform.into(),
+            plan_class: plan_class.into(),
+            package: None,
+            cores: 1.0,
+            threads: 1,
+            coprocessor: None,
+            gpu_memory: 0.0,
+            arguments: String::new(),
+            flops,
+        }
     }
 
     /// The cores in `usage` are capped already. A coprocessor is capped only here, so that no class refuses it for that.

@@ -1,7 +1,7 @@
 //! Rules about where a submission's tasks go that outlast one request: the spread over hosts, and whole hosts.
 
-use crate::refusal::require;
 use crate::offer::Offer;
+use crate::refusal::require;
 use crate::{Need, Queue, Refusal, Stock, Visit};
 use muster_protocol::{HostId, SubmissionId, Time};
 use muster_validator::Job;
@@ -78,11 +78,9 @@ impl Visit<'_> {
             .unwrap_or(Reservation { submission: queue.submission, since: now });
         match stock.vacancies.get(&(self.caller.host.id, queue.submission)) {
             None => {
-                let (payer, (cores, gpus)) = (stock.standing.payer_of(queue), offer.terms.occupies);
-                Ok(Some(Need::Vacancy(
-                    wanted,
-                    payer.and_then(|it| it.room_for(cores, gpus)).map_or(u64::MAX, |it| it.tasks),
-                )))
+                let payer = stock.standing.payer_of(queue);
+                let room = payer.and_then(|it| it.room_for(offer.terms.cores, offer.terms.devices));
+                Ok(Some(Need::Vacancy(wanted, room.map_or(u64::MAX, |room| room.tasks))))
             }
             Some(false) => Err(Refusal::NotEmpty),
             Some(true) => {

@@ -1,7 +1,7 @@
 //! Fits a version to what a queue's tasks ask for. Its statistics stay those of the real version.
 
-use crate::refusal::require;
 use crate::offer::{Offer, Program};
+use crate::refusal::require;
 use crate::{App, Queue, Refusal, Visit};
 use muster_plan_classes::Usage;
 use muster_protocol::reply::AppVersion;
@@ -20,7 +20,8 @@ pub(crate) struct Terms {
     pub(crate) reserves_memory: bool,
     pub(crate) exclusive: bool,
     /// The cores and GPUs that nothing else can use meanwhile, which are those that it is charged for.
-    pub(crate) occupies: (f64, f64),
+    pub(crate) cores: f64,
+    pub(crate) devices: f64,
     /// How many times as fast it is as with the size that its plan class gives.
     pub(crate) speedup: f64,
     pub(crate) time_limit: Option<f64>,
@@ -29,7 +30,8 @@ pub(crate) struct Terms {
 impl Visit<'_> {
     pub(crate) fn tailor(&mut self, app: &App, queue: &Queue, natural: &Offer) -> Result<Offer, Refusal> {
         let (traits, mut offer) = (&queue.traits, natural.clone());
-        offer.terms = Terms { occupies: (offer.usage.cores, offer.usage.devices), speedup: 1.0, ..Terms::default() };
+        offer.terms =
+            Terms { cores: offer.usage.cores, devices: offer.usage.devices, speedup: 1.0, ..Terms::default() };
         if let Some(shape) = &traits.shape {
             self.reshape(app, shape, &mut offer)?;
         }
@@ -47,8 +49,8 @@ impl Visit<'_> {
             .or(of_class)
             .or(by_project.map(|ask| bytes(ask).min(most)))
             .unwrap_or(queue.cost.memory);
-        (offer.terms.reserves_memory, offer.terms.time_limit) =
-            (traits.memory.is_some(), traits.time_limit.map(|it| it as f64));
+        offer.terms.reserves_memory = traits.memory.is_some();
+        offer.terms.time_limit = traits.time_limit.map(|seconds| seconds as f64);
         Ok(offer)
     }
 
@@ -77,18 +79,20 @@ impl Visit<'_> {
             peak_flops: speedup * of_devices + f64::from(cores) * self.facts.capped_flops,
             ..natural
         };
-        (offer.flops, offer.ranking_flops, offer.peak) =
-            (speedup * offer.flops, speedup * offer.ranking_flops, self.peak(&offer.usage));
-        let occupied = if shape.exclusive { (host_cores, host_gpus) } else { (cores, gpus) };
+        offer.flops *= speedup;
+        offer.ranking_flops *= speedup;
+        offer.peak = self.peak(&offer.usage);
+        let (occupied_cores, occupied_gpus) = if shape.exclusive { (host_cores, host_gpus) } else { (cores, gpus) };
         offer.terms = Terms {
             exclusive: shape.exclusive,
-            occupies: (occupied.0.into(), occupied.1.into()),
+            cores: occupied_cores.into(),
+            devices: occupied_gpus.into(),
             speedup,
             ..offer.terms
         };
         offer.version = AppVersion {
-            plan_class: class_name(&offer.version.plan_class, cores, gpus, occupied.0),
-            cores: occupied.0.into(),
+            plan_class: class_name(&offer.version.plan_class, cores, gpus, occupied_cores),
+            cores: occupied_cores.into(),
             threads: cores,
             coprocessor: (gpus > 0).then(|| (resource, gpus.into())),
             arguments: offer.usage.arguments.clone(),

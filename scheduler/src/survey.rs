@@ -164,8 +164,8 @@ impl Visit<'_> {
             let fit = self.suitable(&question, program).and_then(|offer| self.check_memory(&offer).map(|()| offer));
             match fit {
                 Ok(offer) if best.is_none_or(|it| it.0 < offer.ranking_flops) => {
-                    let (cores, gpus, (charged_cores, charged_gpus)) =
-                        (offer.usage.cores, offer.usage.devices, offer.terms.occupies);
+                    let (cores, gpus) = (offer.usage.cores, offer.usage.devices);
+                    let (charged_cores, charged_gpus) = (offer.terms.cores, offer.terms.devices);
                     best = Some((offer.ranking_flops, Fit { cores, gpus, charged_cores, charged_gpus }));
                 }
                 Err(refusal) if is_live => {
