@@ -1,6 +1,6 @@
 //! muster's own options in `config.xml` for how much one server takes on.
 
-use crate::section::Options;
+use crate::options::Options;
 use muster_protocol::units::parse_size;
 
 const LARGEST_INLINE: u64 = 64 << 10;

@@ -1,6 +1,6 @@
 //! `db_dump_spec.xml`: which tables the statistics export has, and in which files.
 
-use crate::section::Options;
+use crate::options::Options;
 use crate::{Diagnostics, Element};
 use muster_protocol::names::is_plain;
 

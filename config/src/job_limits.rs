@@ -2,7 +2,7 @@
 
 use crate::Diagnostics;
 use crate::element::Element;
-use crate::section::Options;
+use crate::options::Options;
 use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default, PartialEq)]

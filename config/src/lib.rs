@@ -3,8 +3,10 @@
 //! Internal to muster: nothing here is a stable interface.
 
 mod capacity;
+mod config_file;
 mod daemons;
 mod diagnostic;
+mod disk;
 mod dump_spec;
 mod element;
 mod job_limits;
@@ -16,7 +18,6 @@ mod places;
 mod preferences;
 mod project_file;
 mod scheduling;
-mod section;
 mod sharing;
 mod site;
 mod starter;
@@ -27,13 +28,14 @@ mod upkeep;
 mod version_file;
 
 pub use capacity::Capacity;
+pub use config_file::Config;
 pub use daemons::{Daemon, Fate, Invocation, Program};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
+pub use disk::{LARGEST_FILE, load, read_bytes, read_small, read_small_text};
 pub use dump_spec::{Compression, DumpFile, DumpSpec, Order, Table};
 pub use element::Element;
 pub use job_limits::{JobLimits, Limit, Limits};
 pub use number::{parse_number, parse_whole, spelling_advice};
-pub use options::Config;
 pub use pattern::Pattern;
 pub use placeholder::placeholder_in;
 pub use places::{with_options, with_places};
@@ -43,11 +45,9 @@ pub use scheduling::{Dispatch, Gate, Logging, Redundancy, Reliability};
 pub use sharing::{Resources, Sharing, Weights};
 pub use site::{Mail, Networks, SignUpRules, Site, Tls};
 pub use starter::Starter;
-pub use text::{LARGEST_FILE, Undeclared, decode, line_at, read_bytes, read_small, read_small_text};
+pub use text::{Undeclared, decode, line_at};
 pub use upkeep::{Export, Upkeep};
 pub use version_file::{ListedFile, VersionFile};
-
-use std::path::Path;
 
 pub const CONFIG_FILE: &str = "config.xml";
 pub const LIMITS_FILE: &str = "config_aux.xml";
@@ -57,17 +57,3 @@ pub const APPS_FOLDER: &str = "apps";
 pub const VERSION_FILE: &str = "version.xml";
 pub const DUMP_FILE: &str = "db_dump_spec.xml";
 pub const CLASSES_FILE: &str = "plan_class_spec.xml";
-
-/// Reads a file with `read`. The diagnostics that come with a value are all warnings.
-pub fn load<T>(
-    path: &Path,
-    read: impl FnOnce(&str, &mut Diagnostics) -> Option<T>,
-) -> Result<(T, Diagnostics), Diagnostics> {
-    let mut found = Diagnostics::new(path.display().to_string());
-    let text = read_bytes(path, LARGEST_FILE, &mut found).and_then(|it| decode(&it, Undeclared::Latin1, &mut found));
-    let value = text.and_then(|text| read(&text, &mut found));
-    match value {
-        Some(value) if !found.has_errors() => Ok((value, found)),
-        _ => Err(found),
-    }
-}

@@ -1,6 +1,6 @@
 //! `project.xml`: the platforms and apps that a project is to have.
 
-use crate::section::Options;
+use crate::options::Options;
 use crate::{Diagnostics, Element};
 use muster_protocol::VersionNumber;
 use muster_protocol::names::{check_app_name, is_plain};

@@ -1,6 +1,6 @@
 //! The options of `config.xml` that steer the scheduler.
 
-use crate::section::Options;
+use crate::options::Options;
 use crate::{Diagnostics, Element, Pattern, parse_whole};
 use muster_protocol::Time;
 use muster_protocol::units::parse_client;

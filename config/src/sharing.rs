@@ -1,6 +1,6 @@
 //! muster's own options in `config.xml` for resource requests and fair share.
 
-use crate::section::Options;
+use crate::options::Options;
 use muster_protocol::units::{parse_size, parse_span};
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! The options in `config.xml` for the web site, and for facing the public.
 
-use crate::section::Options;
+use crate::options::Options;
 use ipnet::IpNet;
 use std::net::IpAddr;
 use std::path::PathBuf;

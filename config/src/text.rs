@@ -2,13 +2,7 @@
 
 use crate::Diagnostics;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
-use muster_protocol::units::size_text;
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
 
-/// Of a file that a person writes. The largest real ones have some tens of kilobytes.
-pub const LARGEST_FILE: usize = 2 << 20;
 const RESAVE: &str = "save it as UTF-8";
 
 /// What to do with bytes that are not UTF-8, in a file that does not say what they are.
@@ -18,37 +12,6 @@ pub enum Undeclared {
     Latin1,
     /// For text that reaches a program, where a wrong guess would spoil results.
     Refused,
-}
-
-/// It reads no more than `most` bytes, so a device or a huge file is refused at once.
-pub fn read_bytes(path: &Path, most: usize, found: &mut Diagnostics) -> Option<Vec<u8>> {
-    match read_at_most(path, most) {
-        Ok(bytes) => return Some(bytes),
-        Err(why) if why.kind() == io::ErrorKind::FileTooLarge => {
-            found.error(0, why.to_string(), "check that it is the right file");
-        }
-        Err(why) => found.error(0, format!("cannot read it: {why}"), "check its path and its permissions"),
-    }
-    None
-}
-
-/// For a key, a certificate or the like, which must not fill the memory if its path is that of something else.
-pub fn read_small(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
-    read_at_most(path.as_ref(), LARGEST_FILE)
-}
-
-pub fn read_small_text(path: impl AsRef<Path>) -> io::Result<String> {
-    io::read_to_string(&read_small(path)?[..])
-}
-
-fn read_at_most(path: &Path, most: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(most as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() <= most { Ok(bytes) } else { Err(io::Error::new(io::ErrorKind::FileTooLarge, too_large(most))) }
-}
-
-pub(crate) fn too_large(most: usize) -> String {
-    format!("it is larger than {}, the limit for such a file", size_text(most as u64))
 }
 
 /// Its line ends are made `\n`.

@@ -1,6 +1,6 @@
 //! Builds the tree of a hand-written XML file. It forgives what can mean only one thing.
 
-use crate::text::too_large;
+use crate::disk::too_large;
 use crate::{Diagnostics, Element, LARGEST_FILE, placeholder_in};
 use quick_xml::errors::SyntaxError;
 use quick_xml::escape::resolve_predefined_entity;

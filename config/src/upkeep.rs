@@ -1,6 +1,6 @@
 //! The options of `config.xml` that say how long things are kept, and what statistics sites are told.
 
-use crate::section::Options;
+use crate::options::Options;
 use std::time::Duration;
 
 const HOUR: f64 = 3600.0;

@@ -1,6 +1,6 @@
 //! `version.xml`: what the files of an app version are for, and how a client is to run it.
 
-use crate::section::Options;
+use crate::options::Options;
 use crate::{Diagnostics, Element};
 use muster_protocol::names::check_open_name;
 use muster_protocol::physical::Conduct;
@@ -96,7 +96,7 @@ fn read_file(element: &Element, found: &mut Diagnostics) -> Option<ListedFile> {
     let mut urls = Vec::new();
     for url in options.all("url") {
         url.check_value(options.found);
-        match crate::section::web_address(url.text()) {
+        match crate::options::web_address(url.text()) {
             Some(address) => urls.push(address),
             None => url.refuse("write an address that starts with http:// or https://", options.found),
         }

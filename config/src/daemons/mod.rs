@@ -10,7 +10,7 @@ pub use invocation::Invocation;
 pub use programs::{Fate, Program};
 
 use crate::diagnostic::nearest;
-use crate::section::Options;
+use crate::options::Options;
 use crate::{Diagnostics, Element};
 use std::time::Duration;
 

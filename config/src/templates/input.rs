@@ -1,7 +1,7 @@
 //! An input template: a job's input files, its command line and its numbers.
 
 use super::{JobParameters, MOST_FILES, check_distinct, check_input_url, is_md5, open_name, top, warn_of_misplaced};
-use crate::section::Options;
+use crate::options::Options;
 use crate::{Diagnostics, Element};
 
 #[derive(Clone, Debug, Default, PartialEq)]

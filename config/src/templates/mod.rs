@@ -10,7 +10,7 @@ pub use input::{InputFile, InputTemplate, RemoteInput};
 pub use output::{OutputFile, OutputTemplate};
 pub use parameters::JobParameters;
 
-use crate::section::Options;
+use crate::options::Options;
 use crate::{Diagnostics, Element};
 use muster_protocol::names::check_open_name;
 

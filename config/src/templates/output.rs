@@ -1,7 +1,7 @@
 //! An output template: the files that an instance uploads.
 
 use super::{MOST_FILES, check_distinct, open_name, top, warn_of_misplaced};
-use crate::section::Options;
+use crate::options::Options;
 use crate::{Diagnostics, Element};
 use muster_protocol::names::is_plain;
 use std::collections::BTreeMap;

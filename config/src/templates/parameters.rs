@@ -1,6 +1,6 @@
 //! The numbers of a job that a template, the flags of `create_work` or a remote submission can give.
 
-use crate::section::Options;
+use crate::options::Options;
 
 /// One that is absent is left to the next source, and in the end to BOINC's default.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

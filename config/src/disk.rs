@@ -1,0 +1,55 @@
+//! Reads files, up to a size. It is all the I/O of this crate.
+
+use crate::{Diagnostics, Undeclared, decode};
+use muster_protocol::units::size_text;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+/// Of a file that a person writes. The largest real ones have some tens of kilobytes.
+pub const LARGEST_FILE: usize = 2 << 20;
+
+/// Reads a file with `read`. The diagnostics that come with a value are all warnings.
+pub fn load<T>(
+    path: &Path,
+    read: impl FnOnce(&str, &mut Diagnostics) -> Option<T>,
+) -> Result<(T, Diagnostics), Diagnostics> {
+    let mut found = Diagnostics::new(path.display().to_string());
+    let text = read_bytes(path, LARGEST_FILE, &mut found).and_then(|it| decode(&it, Undeclared::Latin1, &mut found));
+    let value = text.and_then(|text| read(&text, &mut found));
+    match value {
+        Some(value) if !found.has_errors() => Ok((value, found)),
+        _ => Err(found),
+    }
+}
+
+/// It reads no more than `most` bytes, so a device or a huge file is refused at once.
+pub fn read_bytes(path: &Path, most: usize, found: &mut Diagnostics) -> Option<Vec<u8>> {
+    match read_at_most(path, most) {
+        Ok(bytes) => return Some(bytes),
+        Err(why) if why.kind() == io::ErrorKind::FileTooLarge => {
+            found.error(0, why.to_string(), "check that it is the right file");
+        }
+        Err(why) => found.error(0, format!("cannot read it: {why}"), "check its path and its permissions"),
+    }
+    None
+}
+
+/// For a key, a certificate or the like, which must not fill the memory if its path is that of something else.
+pub fn read_small(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+    read_at_most(path.as_ref(), LARGEST_FILE)
+}
+
+pub fn read_small_text(path: impl AsRef<Path>) -> io::Result<String> {
+    io::read_to_string(&read_small(path)?[..])
+}
+
+fn read_at_most(path: &Path, most: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(most as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() <= most { Ok(bytes) } else { Err(io::Error::new(io::ErrorKind::FileTooLarge, too_large(most))) }
+}
+
+pub(crate) fn too_large(most: usize) -> String {
+    format!("it is larger than {}, the limit for such a file", size_text(most as u64))
+}
