@@ -1,7 +1,7 @@
 //! A hand-written XML file as a tree that knows its line numbers.
 
 use crate::number::may_be_thousands;
-use crate::{Diagnostics, parse_number, parse_whole, spelling_advice, tree};
+use crate::{Diagnostics, Pattern, parse_number, parse_whole, spelling_advice, tree};
 use std::ops::RangeInclusive;
 
 #[derive(Debug, Default)]
@@ -86,6 +86,12 @@ impl Element {
         } else {
             self.number().filter(|it| it.fract() == 0.0).map(|it| it != 0.0)
         }
+    }
+
+    /// `None`, and reported, unless it is a regular expression.
+    pub fn pattern(&self, found: &mut Diagnostics) -> Option<Pattern> {
+        let fix = "correct it, with a backslash before each ( [ { * + ? that is meant literally";
+        Pattern::new(self.text()).map_err(|why| found.error(self.line, format!("<{}> {why}", self.name), fix)).ok()
     }
 
     /// Reports that its value will not do.

@@ -6,17 +6,25 @@ use crate::{Diagnostics, Pattern, parse_whole};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+pub(crate) const FLAG_FIX: &str = "write 1 for on or 0 for off";
+pub(crate) const WEB_ADDRESS_FIX: &str = "write an address that starts with http:// or https://";
+
 /// Hands out the options of one section by name, and remembers which were asked for.
-pub(crate) struct Options<'a, 'f> {
-    pub(crate) section: &'a Element,
-    pub(crate) found: &'f mut Diagnostics,
+pub struct Options<'a, 'f> {
+    pub section: &'a Element,
+    pub found: &'f mut Diagnostics,
     asked: Vec<&'static str>,
     prefixes: Vec<&'static str>,
 }
 
 impl<'a, 'f> Options<'a, 'f> {
-    pub(crate) fn new(section: &'a Element, found: &'f mut Diagnostics) -> Options<'a, 'f> {
+    pub fn new(section: &'a Element, found: &'f mut Diagnostics) -> Options<'a, 'f> {
         Options { section, found, asked: Vec::new(), prefixes: Vec::new() }
+    }
+
+    /// The names that have been asked for, in that order.
+    pub fn asked(&self) -> &[&'static str] {
+        &self.asked
     }
 
     /// As in BOINC, the last of several counts.
@@ -32,7 +40,7 @@ impl<'a, 'f> Options<'a, 'f> {
     }
 
     /// For an option that holds text, and no others.
-    fn value(&mut self, name: &'static str) -> Option<&'a Element> {
+    pub fn value(&mut self, name: &'static str) -> Option<&'a Element> {
         self.take(name).inspect(|option| option.check_value(self.found))
     }
 
@@ -55,18 +63,18 @@ impl<'a, 'f> Options<'a, 'f> {
     }
 
     pub(crate) fn web_address(&mut self, name: &'static str) -> Option<String> {
-        self.parsed(name, "write an address that starts with http:// or https://", web_address)
+        self.parsed(name, WEB_ADDRESS_FIX, web_address)
     }
 
-    pub(crate) fn flag(&mut self, name: &'static str) -> bool {
+    pub fn flag(&mut self, name: &'static str) -> bool {
         let Some(option) = self.value(name) else { return false };
         if option.flag().is_none() {
-            option.refuse("write 1 for on or 0 for off", self.found);
+            option.refuse(FLAG_FIX, self.found);
         }
         option.flag() == Some(true)
     }
 
-    pub(crate) fn number(&mut self, name: &'static str, range: RangeInclusive<f64>) -> Option<f64> {
+    pub fn number(&mut self, name: &'static str, range: RangeInclusive<f64>) -> Option<f64> {
         self.value(name)?.number_in(range, self.found)
     }
 
@@ -90,17 +98,19 @@ impl<'a, 'f> Options<'a, 'f> {
         self.section.children.iter().filter(|option| option.name == name).collect()
     }
 
-    pub(crate) fn patterns(&mut self, name: &'static str) -> Vec<Pattern> {
+    /// Likewise, for one that holds text and no others.
+    pub fn values(&mut self, name: &'static str) -> Vec<&'a Element> {
         let all = self.all(name);
-        let mut compile = |option: &Element| {
-            option.check_value(self.found);
-            if option.text().is_empty() {
-                option.refuse("it would match every host; give it a value, or remove it", self.found);
-            }
-            let problem = |why| format!("<{name}> is not a regular expression: {why}");
-            Pattern::new(option.text()).map_err(|why| self.found.error(option.line, problem(why), "correct it")).ok()
-        };
-        all.into_iter().filter_map(&mut compile).collect()
+        all.iter().for_each(|option| option.check_value(self.found));
+        all
+    }
+
+    pub(crate) fn patterns(&mut self, name: &'static str) -> Vec<Pattern> {
+        let all = self.values(name);
+        for empty in all.iter().filter(|option| option.text().is_empty()) {
+            empty.refuse("it would match every host; give it a value, or remove it", self.found);
+        }
+        all.into_iter().filter_map(|option| option.pattern(self.found)).collect()
     }
 
     /// Whether any flag is on whose name starts with `prefix` and has not been asked for.

@@ -1,5 +1,6 @@
 //! A file of a volunteer's preferences. They are stored and sent as XML, so reading one writes it as a client can read it.
 
+use crate::options::FLAG_FIX;
 use crate::{Diagnostics, Element, nearest, spelling_advice};
 use quick_xml::escape::partial_escape;
 
@@ -99,7 +100,7 @@ fn value(element: &Element, found: &mut Diagnostics) -> String {
     let (name, text) = (element.name.as_str(), element.text());
     element.check_value(found);
     let (number, fix) = match () {
-        () if FLAGS.contains(&name) => (element.flag().map(f64::from), "write 1 for on or 0 for off"),
+        () if FLAGS.contains(&name) => (element.flag().map(f64::from), FLAG_FIX),
         () if COUNTS.contains(&name) => {
             (element.whole().and_then(|it| u32::try_from(it).ok()).map(f64::from), "write a whole number")
         }

@@ -79,8 +79,7 @@ fn both(options: &mut Options<'_, '_>, names: [&'static str; 2]) -> Option<[Stri
 impl Networks {
     fn read(options: &mut Options<'_, '_>, name: &'static str) -> Networks {
         let mut networks = Vec::new();
-        for option in options.all(name) {
-            option.check_value(options.found);
+        for option in options.values(name) {
             match option.text().parse().or_else(|_| option.text().parse::<IpAddr>().map(IpNet::from)) {
                 Ok(network) => networks.push(network),
                 Err(_) => options.found.error(

@@ -1,6 +1,6 @@
 //! `version.xml`: what the files of an app version are for, and how a client is to run it.
 
-use crate::options::Options;
+use crate::options::{Options, WEB_ADDRESS_FIX, web_address};
 use crate::{Diagnostics, Element};
 use muster_protocol::names::check_open_name;
 use muster_protocol::physical::Conduct;
@@ -94,11 +94,10 @@ fn read_file(element: &Element, found: &mut Diagnostics) -> Option<ListedFile> {
     let (physical_name, logical_name) = (path(&mut options, "physical_name"), path(&mut options, "logical_name"));
     let [main_program, copy_file, gzip] = ["main_program", "copy_file", "gzip"].map(|name| options.flag(name));
     let mut urls = Vec::new();
-    for url in options.all("url") {
-        url.check_value(options.found);
-        match crate::options::web_address(url.text()) {
+    for url in options.values("url") {
+        match web_address(url.text()) {
             Some(address) => urls.push(address),
-            None => url.refuse("write an address that starts with http:// or https://", options.found),
+            None => url.refuse(WEB_ADDRESS_FIX, options.found),
         }
     }
     options.warn_of_the_rest(&[]);

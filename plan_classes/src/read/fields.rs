@@ -1,38 +1,20 @@
 //! The children of one `<plan_class>`, as checked values. Whatever nobody asks for is unknown.
 
 use crate::quantity::Bounds;
-use muster_config::{Diagnostics, Element, Pattern, nearest};
+use muster_config::{Diagnostics, Element, Options, Pattern, nearest};
 use std::ops::RangeInclusive;
 
 /// Whole numbers up to this are exact as floats.
 const LARGEST: f64 = (1u64 << 53) as f64;
 
+/// Stricter than other options: an empty value or a near miss would change which hosts get work.
 pub(super) struct Fields<'a, 'f> {
-    class: &'a Element,
-    found: &'f mut Diagnostics,
-    asked: Vec<&'static str>,
+    options: Options<'a, 'f>,
 }
 
 impl<'a, 'f> Fields<'a, 'f> {
     pub(super) fn new(class: &'a Element, found: &'f mut Diagnostics) -> Fields<'a, 'f> {
-        Fields { class, found, asked: Vec::new() }
-    }
-
-    fn all(&mut self, name: &'static str) -> Vec<&'a Element> {
-        self.asked.push(name);
-        let elements: Vec<_> = self.class.children.iter().filter(|child| child.name == name).collect();
-        elements.iter().for_each(|element| element.check_value(self.found));
-        elements
-    }
-
-    fn last(&mut self, name: &'static str) -> Option<&'a Element> {
-        let mut elements = self.all(name);
-        let last = elements.pop()?;
-        for earlier in elements {
-            let problem = format!("<{name}> is given again on line {}, and the last counts", last.line);
-            self.found.warning(earlier.line, problem, "remove one");
-        }
-        Some(last)
+        Fields { options: Options::new(class, found) }
     }
 
     pub(super) fn text(&mut self, name: &'static str) -> Option<&'a str> {
@@ -41,43 +23,38 @@ impl<'a, 'f> Fields<'a, 'f> {
 
     /// An empty `<gpu_type>` or pattern would quietly admit every host.
     fn filled(&mut self, name: &'static str) -> Option<&'a Element> {
-        let element = self.last(name)?;
+        let element = self.options.value(name)?;
         if element.text().is_empty() {
-            self.found.error(element.line, format!("<{name}> is empty"), "give it a value");
+            self.options.found.error(element.line, format!("<{name}> is empty"), "give it a value");
             return None;
         }
         Some(element)
     }
 
     pub(super) fn texts(&mut self, name: &'static str) -> Vec<String> {
-        self.all(name).into_iter().map(Element::text).filter(|text| !text.is_empty()).map(String::from).collect()
+        let texts = self.options.values(name).into_iter().map(Element::text);
+        texts.filter(|text| !text.is_empty()).map(String::from).collect()
     }
 
     pub(super) fn flag(&mut self, name: &'static str) -> bool {
-        let Some(element) = self.last(name) else { return false };
-        if element.flag().is_none() {
-            self.refuse(element, format!("write <{name}/> or 1 for yes, and 0 for no"));
-        }
-        element.flag() == Some(true)
+        self.options.flag(name)
     }
 
     pub(super) fn pattern(&mut self, name: &'static str) -> Option<Pattern> {
-        let element = self.filled(name)?;
-        let fix = "correct it, with a backslash before each ( [ { * + ? that is meant literally";
-        Pattern::new(element.text()).map_err(|why| self.found.error(element.line, format!("<{name}> {why}"), fix)).ok()
+        self.filled(name)?.pattern(self.options.found)
     }
 
     pub(super) fn number(&mut self, name: &'static str, range: RangeInclusive<f64>) -> Option<f64> {
-        self.last(name)?.number_in(range, self.found)
+        self.options.number(name, range)
     }
 
     /// Zero if it is absent. `example` shows how a figure is written as a whole number.
     pub(super) fn whole(&mut self, name: &'static str, example: &str) -> f64 {
-        self.last(name).map_or(0.0, |element| self.whole_in(element, example))
+        self.options.value(name).map_or(0.0, |element| self.whole_in(element, example))
     }
 
     pub(super) fn wholes(&mut self, name: &'static str, example: &str) -> Vec<f64> {
-        self.all(name).into_iter().map(|element| self.whole_in(element, example)).collect()
+        self.options.values(name).into_iter().map(|element| self.whole_in(element, example)).collect()
     }
 
     fn whole_in(&mut self, element: &Element, example: &str) -> f64 {
@@ -90,7 +67,8 @@ impl<'a, 'f> Fields<'a, 'f> {
 
     pub(super) fn bounds(&mut self, [least, most]: [&'static str; 2], example: &str) -> Bounds {
         let bounds = Bounds { least: self.whole(least, example), most: self.whole(most, example) };
-        if let Some(element) = self.class.child(most).filter(|_| bounds.most > 0.0 && bounds.most < bounds.least) {
+        let are_crossed = bounds.most > 0.0 && bounds.most < bounds.least;
+        if let Some(element) = self.options.section.child(most).filter(|_| are_crossed) {
             self.refuse(element, format!("raise it to <{least}>, which is {}, or above", bounds.least));
         }
         bounds
@@ -98,18 +76,19 @@ impl<'a, 'f> Fields<'a, 'f> {
 
     /// Reads elements that count only if `condition` holds, and warns of those that are given in vain.
     pub(super) fn only_if<T>(&mut self, condition: bool, missing: &str, read: impl FnOnce(&mut Self) -> T) -> T {
-        let first = self.asked.len();
+        let first = self.options.asked().len();
         let value = read(self);
-        let idle = self.class.children.iter().filter(|child| !condition && self.asked[first..].contains(&&*child.name));
-        for element in idle.filter(|element| element.flag() != Some(false)) {
+        let (class, names) = (self.options.section, &self.options.asked()[first..]);
+        let is_idle = |child: &&Element| !condition && names.contains(&&*child.name) && child.flag() != Some(false);
+        for element in class.children.iter().filter(is_idle).collect::<Vec<_>>() {
             let problem = format!("<{}> has no effect without {missing}", element.name);
-            self.found.warning(element.line, problem, "add that, or remove this");
+            self.options.found.warning(element.line, problem, "add that, or remove this");
         }
         value
     }
 
     fn refuse(&mut self, element: &Element, fix: String) {
-        element.refuse(&fix, self.found);
+        element.refuse(&fix, self.options.found);
     }
 
     /// The element that `given` is a misspelling of, or the same as but for one word, like `min_gpu_ram`.
@@ -118,20 +97,24 @@ impl<'a, 'f> Fields<'a, 'f> {
             let words: Vec<_> = long.split('_').collect();
             words.len() > 2 && (0..words.len()).any(|at| [&words[..at], &words[at + 1..]].concat().join("_") == short)
         };
-        let mut known = self.asked.iter().copied();
+        let mut known = self.options.asked().iter().copied();
         nearest(given, known.clone()).or_else(|| known.find(|it| drops_a_word(it, given) || drops_a_word(given, it)))
     }
 
     pub(super) fn report_the_rest(self) {
-        for element in self.class.children.iter().filter(|child| !self.asked.contains(&&*child.name)) {
+        let class = self.options.section;
+        let unknown: Vec<_> = class.children.iter().filter(|it| !self.options.asked().contains(&&*it.name)).collect();
+        for element in unknown {
             let (name, line) = (&element.name, element.line);
             let problem = format!("a plan class has no <{name}>");
             match self.meant_by(name) {
-                Some(near) => self.found.error(line, problem, format!("did you mean <{near}>?")),
-                None if name == super::CLASS => self.found.error(line, problem, "end the class before this one"),
-                None => self.found.warning(line, problem, "it is ignored; remove it to silence this"),
+                Some(near) => self.options.found.error(line, problem, format!("did you mean <{near}>?")),
+                None if name == super::CLASS => {
+                    self.options.found.error(line, problem, "end the class before this one")
+                }
+                None => self.options.found.warning(line, problem, "it is ignored; remove it to silence this"),
             }
         }
-        self.class.warn_of_loose_text(self.found);
+        class.warn_of_loose_text(self.options.found);
     }
 }
