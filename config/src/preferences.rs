@@ -2,19 +2,11 @@
 
 use crate::options::FLAG_FIX;
 use crate::{Diagnostics, Element, nearest, spelling_advice};
+use muster_protocol::Resource;
 use quick_xml::escape::partial_escape;
+use std::sync::LazyLock;
 
 const LONGEST: usize = 60_000;
-const FLAGS: &[&str] = &[
-    "allow_beta_work",
-    "allow_non_preferred_apps",
-    "no_apple_gpu",
-    "no_ati",
-    "no_cpu",
-    "no_cuda",
-    "no_gpus",
-    "no_intel_gpu",
-];
 const COUNTS: &[&str] = &["app_id", "max_cpus", "max_jobs", "no", "yes"];
 const NUMBERS: &[&str] = &[
     "disk_max_used_gb",
@@ -26,8 +18,12 @@ const NUMBERS: &[&str] = &[
     "resource_share",
     "work_buf_min_days",
 ];
-
 const OTHERS: &[&str] = &["apps_selected", "no_rsc", "project_specific", "user_keywords", "venue"];
+
+static FLAGS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    let of_resources = Resource::VENDORS.into_iter().chain([Resource::CPU]).filter_map(|it| it.preference_flag());
+    ["allow_beta_work", "allow_non_preferred_apps", "no_gpus"].into_iter().chain(of_resources).collect()
+});
 
 #[derive(Clone, Copy)]
 pub enum PreferencesFile {
@@ -65,7 +61,7 @@ impl PreferencesFile {
     fn write(self, element: &Element, xml: &mut String, found: &mut Diagnostics) {
         let (written, attributes) =
             element.tag.split_at(element.tag.find(char::is_whitespace).unwrap_or(element.tag.len()));
-        let is_known = [FLAGS, COUNTS, NUMBERS, OTHERS].iter().any(|names| names.contains(&element.name.as_str()));
+        let is_known = [&FLAGS[..], COUNTS, NUMBERS, OTHERS].iter().any(|names| names.contains(&element.name.as_str()));
         let name = if is_known || matches!(self, PreferencesFile::Computing) { &element.name } else { written };
         let value = element.children.is_empty().then(|| value(element, found));
         // To a client, `<x></x>` is off.
@@ -109,7 +105,7 @@ fn value(element: &Element, found: &mut Diagnostics) -> String {
             (element.number().filter(|&it| it >= 0.0), "write a number from 0 up")
         }
         () => {
-            let near = nearest(name, [FLAGS, COUNTS, NUMBERS].concat()).filter(|_| name.len() > 4 && name != "no_rsc");
+            let near = nearest(name, [&FLAGS[..], COUNTS, NUMBERS].concat()).filter(|_| name.len() > 4 && name != "no_rsc");
             if let Some(known) = near {
                 found.warning(
                     element.line,

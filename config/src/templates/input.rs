@@ -1,6 +1,8 @@
 //! An input template: a job's input files, its command line and its numbers.
 
-use super::{JobParameters, MOST_FILES, check_distinct, check_input_url, is_md5, open_name, top, warn_of_misplaced};
+use super::{
+    JobParameters, MOST_FILES, check_distinct, check_input_url, is_md5, only, open_name, top, warn_of_misplaced,
+};
 use crate::options::Options;
 use crate::{Diagnostics, Element};
 
@@ -49,18 +51,7 @@ impl InputTemplate {
     pub fn read(text: &str, found: &mut Diagnostics) -> Option<InputTemplate> {
         let file = Element::read(text, found)?;
         let mut top = Options::new(top(&file, InputTemplate::ROOT, found), found);
-        let (infos, jobs) = (top.all("file_info"), top.all("workunit"));
-        let [job] = jobs[..] else {
-            match jobs.get(1) {
-                Some(second) => found.error(second.line, "it has a second <workunit>", "keep one"),
-                None => found.error(
-                    0,
-                    "it has no <workunit>, so it is no input template, or only a fragment of one",
-                    "add one after the <file_info>s, with a <file_ref> for each",
-                ),
-            }
-            return None;
-        };
+        let (infos, job) = (top.all("file_info"), only(&mut top, "workunit", "input")?);
         top.warn_of_the_rest(&[]);
         let mut options = Options::new(job, found);
         let (parameters, references) = (JobParameters::read(&mut options), options.all("file_ref"));

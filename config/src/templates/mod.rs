@@ -40,7 +40,21 @@ fn top<'a>(file: &'a Element, wrapper: &str, found: &mut Diagnostics) -> &'a Ele
     top
 }
 
-/// `None` if it has none, or a bad one.
+/// The element that a template of this `kind` has exactly one of.
+fn only<'a>(top: &mut Options<'a, '_>, name: &'static str, kind: &str) -> Option<&'a Element> {
+    match top.all(name)[..] {
+        [only] => return Some(only),
+        [_, second, ..] => top.found.error(second.line, format!("it has a second <{name}>"), "keep one"),
+        [] => top.found.error(
+            0,
+            format!("it has no <{name}>, so it is no {kind} template, or only a fragment of one"),
+            "add one after the <file_info>s, with a <file_ref> for each",
+        ),
+    }
+    None
+}
+
+/// `None` if it has none. A bad one is reported.
 fn open_name(reference: &mut Options<'_, '_>) -> Option<String> {
     let element = reference.take("open_name")?;
     let name = element.text();

@@ -1,6 +1,6 @@
 //! An output template: the files that an instance uploads.
 
-use super::{MOST_FILES, check_distinct, open_name, top, warn_of_misplaced};
+use super::{MOST_FILES, check_distinct, only, open_name, top, warn_of_misplaced};
 use crate::options::Options;
 use crate::{Diagnostics, Element};
 use muster_protocol::names::is_plain;
@@ -48,18 +48,7 @@ impl OutputTemplate {
     pub fn read(text: &str, found: &mut Diagnostics) -> Option<OutputTemplate> {
         let file = Element::read(text, found)?;
         let mut top = Options::new(top(&file, OutputTemplate::ROOT, found), found);
-        let (infos, instances) = (top.all("file_info"), top.all("result"));
-        let [instance] = instances[..] else {
-            match instances.get(1) {
-                Some(second) => found.error(second.line, "it has a second <result>", "keep one"),
-                None => found.error(
-                    0,
-                    "it has no <result>, so it is no output template, or only a fragment of one",
-                    "add one after the <file_info>s, with a <file_ref> for each",
-                ),
-            }
-            return None;
-        };
+        let (infos, instance) = (top.all("file_info"), only(&mut top, "result", "output")?);
         top.warn_of_the_rest(&[]);
         let mut options = Options::new(instance, found);
         let references = options.all("file_ref");
@@ -101,7 +90,7 @@ fn name(options: &mut Options<'_, '_>, element: &'static str) -> Option<Name> {
         );
         return None;
     };
-    let number = |it: &Element| it.name.to_ascii_lowercase().strip_prefix("outfile_")?.parse().ok();
+    let number = |it: &Element| it.name.strip_prefix("outfile_")?.parse().ok();
     let Some(number) = name.children.first().filter(|_| name.children.len() == 1).and_then(number) else {
         options.found.error(name.line, format!("<{element}> needs exactly one <OUTFILE_n/>"), fix);
         return None;
@@ -126,7 +115,7 @@ impl OutputFile {
             ..OutputFile::default()
         };
         let urls = [options.all("url"), options.all("upload_url")].concat();
-        let is_ours = |url: &&Element| url.children.iter().any(|it| it.name.eq_ignore_ascii_case("upload_url"));
+        let is_ours = |url: &&Element| url.child("upload_url").is_some();
         if !urls.iter().any(is_ours) {
             let problem = "this output has no <UPLOAD_URL/>, yet hosts upload every output to the project";
             options.found.warning(urls.first().unwrap_or(&info).line, problem, "write <url><UPLOAD_URL/></url>");
