@@ -1,7 +1,7 @@
 //! A hand-written XML file as a tree that knows its line numbers.
 
-use crate::number::may_be_thousands;
-use crate::{Diagnostics, Pattern, parse_number, parse_whole, spelling_advice, tree};
+use crate::number::{may_be_thousands, parse_number, parse_whole, spelling_advice};
+use crate::{Diagnostics, Pattern, tree};
 use std::ops::RangeInclusive;
 
 #[derive(Debug, Default)]

@@ -35,7 +35,6 @@ pub use disk::{LARGEST_FILE, load, read_bytes, read_small, read_small_text};
 pub use dump_spec::{Compression, DumpFile, DumpSpec, Order, Table};
 pub use element::Element;
 pub use job_limits::{JobLimits, Limit, Limits};
-pub use number::{parse_number, parse_whole, spelling_advice};
 pub use options::Options;
 pub use pattern::Pattern;
 pub use placeholder::placeholder_in;

@@ -4,7 +4,7 @@
 const LARGEST_WHOLE: f64 = (1u64 << 53) as f64;
 
 /// Reads `+5`, `5.`, `.5`, `1E3`, `0x10`, `1_000`, `1 000` and `1,000,000`. It is always finite, and `010` is ten.
-pub fn parse_number(text: &str) -> Option<f64> {
+pub(crate) fn parse_number(text: &str) -> Option<f64> {
     let text: String = text.trim().chars().map(plain).collect();
     let number = match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
         Some(digits) => u64::from_str_radix(digits, 16).ok()? as f64,
@@ -15,14 +15,14 @@ pub fn parse_number(text: &str) -> Option<f64> {
 }
 
 /// Likewise, and `5.0` is five.
-pub fn parse_whole(text: &str) -> Option<i64> {
+pub(crate) fn parse_whole(text: &str) -> Option<i64> {
     let number =
         parse_number(text).filter(|it| it.fract() == 0.0 && it.abs() <= LARGEST_WHOLE && !may_be_thousands(text));
     text.trim().parse().ok().or(number.map(|number| number as i64))
 }
 
 /// What to say first about a number that was refused for its spelling.
-pub fn spelling_advice(text: &str) -> Option<&'static str> {
+pub(crate) fn spelling_advice(text: &str) -> Option<&'static str> {
     let has_only_figures = parse_number(&text.replace([',', '.'], "")).is_some();
     match parse_number(text) {
         None if has_only_figures && text.contains(',') => {

@@ -2,7 +2,8 @@
 
 use crate::diagnostic::{MOST_FINDINGS, nearest};
 use crate::element::Element;
-use crate::{Diagnostics, Pattern, parse_whole};
+use crate::number::parse_whole;
+use crate::{Diagnostics, Pattern};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 

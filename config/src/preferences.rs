@@ -1,7 +1,8 @@
 //! A file of a volunteer's preferences. They are stored and sent as XML, so reading one writes it as a client can read it.
 
+use crate::number::spelling_advice;
 use crate::options::FLAG_FIX;
-use crate::{Diagnostics, Element, nearest, spelling_advice};
+use crate::{Diagnostics, Element, nearest};
 use muster_protocol::Resource;
 use quick_xml::escape::partial_escape;
 use std::sync::LazyLock;
@@ -105,7 +106,8 @@ fn value(element: &Element, found: &mut Diagnostics) -> String {
             (element.number().filter(|&it| it >= 0.0), "write a number from 0 up")
         }
         () => {
-            let near = nearest(name, [&FLAGS[..], COUNTS, NUMBERS].concat()).filter(|_| name.len() > 4 && name != "no_rsc");
+            let near =
+                nearest(name, [&FLAGS[..], COUNTS, NUMBERS].concat()).filter(|_| name.len() > 4 && name != "no_rsc");
             if let Some(known) = near {
                 found.warning(
                     element.line,

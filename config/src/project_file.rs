@@ -1,5 +1,6 @@
 //! `project.xml`: the platforms and apps that a project is to have.
 
+use crate::number::parse_whole;
 use crate::options::Options;
 use crate::{Diagnostics, Element};
 use muster_protocol::VersionNumber;
@@ -70,8 +71,7 @@ fn read_one(element: &Element, found: &mut Diagnostics) -> Option<Listed> {
     };
     let name = options.parsed("name", fix, |name| is_name(name).then(|| name.to_owned()));
     let title = options.text("user_friendly_name").map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "));
-    let number =
-        |text: &str| crate::parse_whole(text)?.try_into().ok().filter(|&it| it < 10_000_000).map(VersionNumber);
+    let number = |text: &str| parse_whole(text)?.try_into().ok().filter(|&it| it < 10_000_000).map(VersionNumber);
     // 1.00 would otherwise pass for the whole number 1.
     let version = |text: &str| text.parse().ok().or_else(|| number(text));
     let min_version = is_app.then(|| options.parsed("min_version", "write 105 or 1.05 for version 1.05", version));

@@ -1,7 +1,8 @@
 //! The options of `config.xml` that steer the scheduler.
 
+use crate::number::parse_whole;
 use crate::options::Options;
-use crate::{Diagnostics, Element, Pattern, parse_whole};
+use crate::{Diagnostics, Element, Pattern};
 use muster_protocol::Time;
 use muster_protocol::units::parse_client;
 use std::time::Duration;

@@ -1,7 +1,8 @@
 //! How often a periodic task runs.
 
 use super::{Daemon, Fate};
-use crate::{Diagnostics, Element, parse_number};
+use crate::number::parse_number;
+use crate::{Diagnostics, Element};
 use std::time::Duration;
 
 const DAY: f64 = 86_400.0;
