@@ -66,6 +66,11 @@ pub struct Config {
 }
 
 impl Config {
+    /// The address below which clients find programs and inputs.
+    pub fn download_base(&self) -> String {
+        self.download_url.clone().unwrap_or_else(|| self.master_url.join("download"))
+    }
+
     pub fn read(text: &str, found: &mut Diagnostics) -> Option<Config> {
         let top = &Element::read_inside(text, "boinc", found)?;
         let section = only_section(top, found)?;

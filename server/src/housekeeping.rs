@@ -42,7 +42,7 @@ pub(crate) async fn keep_house(server: Arc<Server>) {
             sleep(BETWEEN_SAMPLES).await;
         }
     };
-    tokio::join!(project.follow_files(), hourly, expiring, often);
+    tokio::join!(hourly, expiring, often);
 }
 
 async fn forget_what_is_old(project: &Project) -> Result<()> {

@@ -53,3 +53,7 @@ pub fn now() -> Time {
 pub fn utc(time: Time, format: &str) -> String {
     jiff::Timestamp::from_millisecond(time.0).unwrap_or_default().strftime(format).to_string()
 }
+
+fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+    items.collect::<BTreeSet<_>>().into_iter().collect()
+}

@@ -57,6 +57,7 @@ pub async fn serve(
     if let Err(why) = project.refresh_tools() {
         tracing::warn!("work generators may call another muster than this one: {why:#}");
     }
+    tasks.spawn(stop.clone().run_until_cancelled_owned(project.clone().follow_files().await));
     let capacity = project.config().capacity;
     // Rounds outlast the routes, so that every request already taken in gets its answer.
     let routes_closed = CancellationToken::new();

@@ -33,7 +33,7 @@ impl Serve {
         let Some(project) = stop.run_until_cancelled(context.project_once_reachable()).await.transpose()? else {
             return Ok(());
         };
-        project.check_files()?;
+        project.check_rules()?;
         let findings = project.findings.iter().map(ToString::to_string);
         findings.chain(project.mismatches().await?).for_each(|warning| tracing::warn!("{warning}"));
         let url = project.config().master_url.clone();

@@ -59,11 +59,6 @@ impl FromRequestParts<Arc<Server>> for Origin {
     }
 }
 
-/// Stands for the store's `download` folder.
-pub(crate) fn download_url(config: &Config) -> String {
-    config.download_url.clone().unwrap_or_else(|| config.master_url.join("download"))
-}
-
 type Shared = State<Arc<Server>>;
 
 pub(crate) fn routes(server: Arc<Server>) -> Router {

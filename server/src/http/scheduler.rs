@@ -43,7 +43,7 @@ pub(super) async fn rpc(State(server): Shared, post: Post) -> Xml {
         master_url: &config.master_url,
         name: &config.name,
         upload_url: &config.upload_url.clone().unwrap_or_else(|| config.master_url.join(UPLOAD_ROUTE)),
-        download_url: &super::download_url(&config),
+        download_url: &config.download_base(),
         code_sign_key: &keys.code_sign_text,
         upload_key: config.issue_certificates.then_some(&keys.upload),
     }))

@@ -167,7 +167,7 @@ impl Mover<'_> {
         let program = files.remove(main);
         let names = Vec::from_iter(files.iter().chain([&program]).flat_map(|file| file.stored_names()));
         let stored = session.named_downloads(&Vec::from_iter(names.iter().map(String::as_str))).await?;
-        let shelf = Shelf { files: stored, download_url: &crate::http::download_url(&self.origin.config) };
+        let shelf = Shelf { files: stored, download_url: &self.origin.config.download_base() };
         let key = PublicKey::parse(&self.project.keys.code_sign_text)?;
         let mut sign = |described: Described<'_>| {
             let (file, signature) = (described.download(&shelf), described.signature("file_signature"));

@@ -79,7 +79,7 @@ impl Home {
         }
         let project = Project::open_unfinished(&folder).await?;
         let advice = || format!("correct the file of that name in {}, then run this again", origin.folder.display());
-        project.check_files().map_err(|errors| anyhow!("{errors}\n{}", advice()))?;
+        project.check_rules().map_err(|errors| anyhow!("{errors}\n{}", advice()))?;
         Ok(Home { project, _marker: marker, _temporary: temporary })
     }
 

@@ -3,7 +3,7 @@
 use super::catalog::totals;
 use super::mover::Mover;
 use crate::accounts::{imported_hash, random_key};
-use crate::project::Terms;
+use crate::project::TermsOfUse;
 use crate::{is_venue, normal_name};
 use anyhow::Result;
 use muster_db::import::{BoincRow, ImportedUser, OpeningBalance};
@@ -147,7 +147,7 @@ impl Mover<'_> {
 struct Consenting {
     enrolment: Option<i64>,
     export: Option<i64>,
-    terms: Option<Terms>,
+    terms: Option<TermsOfUse>,
 }
 
 impl Consenting {

@@ -1,7 +1,7 @@
 //! Goes through the hosts that have called lately, each as if it asked for work now.
 
 use crate::Project;
-use crate::scheduling::distinct;
+use crate::distinct;
 use anyhow::Result;
 use muster_db::{KnownHost, Session};
 use muster_protocol::HostId;

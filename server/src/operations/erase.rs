@@ -1,7 +1,7 @@
 //! Deletes an account, and hands its running tasks to others.
 
 use crate::Project;
-use crate::scheduling::distinct;
+use crate::distinct;
 use anyhow::Result;
 use muster_scheduler::User;
 use muster_validator::InstanceState;

@@ -57,7 +57,7 @@ pub async fn explain_request(project: &Project, mut request: Request) -> Result<
 }
 
 async fn explain(project: &Project, session: &mut Session, request: &Request, caller: &Caller) -> Result<Explanation> {
-    project.check_files()?;
+    project.check_rules()?;
     let (rules, catalog) = (project.rules(), session.catalog().await?);
     let mut queues = Vec::new();
     let assess = |visit: &mut Visit<'_>| {

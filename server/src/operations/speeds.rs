@@ -2,7 +2,7 @@
 
 use super::active_hosts::HOSTS_PER_PAGE;
 use crate::Project;
-use crate::scheduling::distinct;
+use crate::distinct;
 use anyhow::Result;
 use muster_db::KnownHost;
 use muster_protocol::{AppId, HostId, Time};

@@ -19,7 +19,7 @@ pub(crate) use new_files::{Undo, write_new};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
-pub(crate) use terms::Terms;
+pub(crate) use terms::TermsOfUse;
 pub(crate) use triggers::Trigger;
 
 pub(crate) const UNFINISHED_IMPORT: &str = "import-unfinished";

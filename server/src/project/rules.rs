@@ -2,6 +2,7 @@
 
 use super::Project;
 use anyhow::{Result, ensure};
+use futures::FutureExt;
 use muster_config::{
     CLASSES_FILE, CONFIG_FILE, Config, DUMP_FILE, Diagnostic, Diagnostics, DumpSpec, JobLimits, LIMITS_FILE, Severity,
 };
@@ -13,6 +14,8 @@ use std::time::Duration;
 use tracing::{error, info, warn};
 
 const POLL: Duration = Duration::from_millis(250);
+
+type Content = Result<Vec<u8>, std::io::ErrorKind>;
 
 /// Fails only for a broken `config.xml`, without which the project cannot be found.
 pub(super) fn load(folder: &Path) -> Result<(Rules, Vec<Diagnostic>)> {
@@ -70,7 +73,7 @@ fn load_optional<T: Default>(
 
 impl Project {
     /// For whatever goes by the rules: fails if one of the files could not be read when the project was opened.
-    pub fn check_files(&self) -> Result<()> {
+    pub fn check_rules(&self) -> Result<()> {
         let errors = self
             .findings
             .iter()
@@ -90,20 +93,25 @@ impl Project {
         tokio::task::spawn_blocking(|| muster_config::read_small(path)).await?
     }
 
-    /// Never returns.
-    pub(crate) async fn follow_files(&self) {
-        futures::future::join_all([CONFIG_FILE, LIMITS_FILE, CLASSES_FILE].map(|file| self.follow(file))).await;
+    /// Takes up any edit made since the project was opened. What it returns takes up all later ones, and never ends.
+    pub(crate) async fn follow_files(self: Arc<Project>) -> impl Future<Output = ()> {
+        let mut following = Vec::new();
+        for file in [CONFIG_FILE, LIMITS_FILE, CLASSES_FILE] {
+            following.push(self.clone().follow(file, self.content(file).await));
+            self.reread(file);
+        }
+        futures::future::join_all(following).map(drop)
     }
 
-    async fn follow(&self, file: &str) {
-        let content = async || self.read_file(file).await.map_err(|why| why.kind());
-        // Read once more, so that an edit made since the project was opened is not missed.
-        let mut seen = content().await;
-        let mut applied = seen.clone();
-        self.reread(file);
+    async fn content(&self, file: &str) -> Content {
+        self.read_file(file).await.map_err(|why| why.kind())
+    }
+
+    async fn follow(self: Arc<Project>, file: &str, mut applied: Content) {
+        let mut seen = applied.clone();
         loop {
             tokio::time::sleep(POLL).await;
-            let text = content().await;
+            let text = self.content(file).await;
             // Content that is the same twice running is not an editor's half-written file.
             if text == seen && text != applied {
                 applied.clone_from(&text);

@@ -7,13 +7,13 @@ use muster_protocol::md5_hex;
 use muster_protocol::xml::decode_bytes;
 use muster_scheduler::{Consent, User};
 
-pub(crate) struct Terms {
+pub(crate) struct TermsOfUse {
     pub(crate) text: String,
     pub(crate) digest: String,
 }
 
 impl Project {
-    pub(crate) async fn terms(&self) -> Result<Option<Terms>> {
+    pub(crate) async fn terms(&self) -> Result<Option<TermsOfUse>> {
         let bytes = match self.read_file(TERMS_FILE).await {
             Err(why) if why.kind() == std::io::ErrorKind::NotFound => return Ok(None),
             read => read.context(format!("cannot read {TERMS_FILE}"))?,
@@ -21,11 +21,12 @@ impl Project {
         anyhow::ensure!(!bytes.contains(&0), "{TERMS_FILE} is not plain text; save it as UTF-8");
         // Saving the same words in another editor must not make everyone agree again.
         let text = decode_bytes(&bytes).trim_start_matches('\u{feff}').trim().replace("\r\n", "\n").replace('\r', "\n");
-        Ok((!text.is_empty()).then(|| Terms { digest: md5_hex(text.split_whitespace().collect::<String>()), text }))
+        Ok((!text.is_empty())
+            .then(|| TermsOfUse { digest: md5_hex(text.split_whitespace().collect::<String>()), text }))
     }
 }
 
-impl Terms {
+impl TermsOfUse {
     pub(crate) fn agreed_through(&self, way: &str) -> Consent {
         Consent { digest: self.digest.clone(), given_at: crate::now().unix_seconds(), through: way.into() }
     }

@@ -1,6 +1,6 @@
 //! Loads what a round's visits need, and lets them decide one after another.
 
-use super::distinct;
+use crate::distinct;
 use muster_db::{Result, Session};
 use muster_protocol::JobId;
 use muster_protocol::files::Particulars;

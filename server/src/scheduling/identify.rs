@@ -1,6 +1,7 @@
 //! Finds the user and the host of each request in a round.
 
-use super::{Call, distinct};
+use super::Call;
+use crate::distinct;
 use muster_db::{Error, Result, Session};
 use muster_protocol::request::Request;
 use muster_protocol::{HostId, Time};

@@ -8,6 +8,7 @@ pub(crate) use decide::{decide, standing};
 pub(crate) use visits::{DEVICE_KINDS, device_kinds};
 
 use crate::Project;
+use crate::distinct;
 use crate::rounds::Round;
 use crate::workers::Bells;
 use identify::{Identity, identify};
@@ -101,10 +102,6 @@ async fn exchange_trickles(
         }
     }
     Ok(())
-}
-
-pub(crate) fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
-    items.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 fn bad_key(request: &Request) -> Reply {

@@ -30,7 +30,7 @@ pub(super) fn job_xml(job: &Job, config: &Config) -> String {
         for input in job.inputs() {
             xml.element("file_info", |xml| {
                 xml.leaf("name", input.client_name("input"));
-                input.urls(&crate::http::download_url(config)).iter().for_each(|url| _ = xml.leaf("url", url));
+                input.urls(&config.download_base()).iter().for_each(|url| _ = xml.leaf("url", url));
                 xml.leaf("md5_cksum", &input.md5).leaf("nbytes", input.size);
             });
         }

@@ -1,6 +1,6 @@
 //! Loads the records of the hosts that a step concerns, and stores those that it changed.
 
-use crate::scheduling::distinct;
+use crate::distinct;
 use muster_db::{Result, Session};
 use muster_protocol::HostId;
 use muster_validator::credit::Statistics;

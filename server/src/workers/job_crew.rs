@@ -5,7 +5,7 @@ use super::errands::{Duty, Errands, Found, LEASE};
 use super::job_duty::{Course, JobDuty, Step, due_time, postpone};
 use super::job_errand::{JobErrand, Tried};
 use super::shift::Shift;
-use crate::scheduling::distinct;
+use crate::distinct;
 use anyhow::Result;
 use muster_db::{Stretch, Worker};
 use muster_protocol::{AppId, JobId, Time};

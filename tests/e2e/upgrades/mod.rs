@@ -144,7 +144,7 @@ fn assert_whole(project: &Project, known: Known) {
     }
     let mut newcomer = Host::of_user(&project.url, "newcomer");
     let reply = newcomer.call(1);
-    let downloads = http::all(&reply, "download_url");
+    let downloads = Vec::from_iter(http::all(&reply, "url").into_iter().filter(|url| url.contains("/download/")));
     assert!(!newcomer.held.is_empty() && downloads.len() >= 2, "{reply}");
     downloads.iter().for_each(|url| assert_eq!(http::get(url).status, 200));
     project.run("submit --app fold --allow-infeasible --output out");

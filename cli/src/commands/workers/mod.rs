@@ -88,7 +88,7 @@ async fn pass(context: &Context, worker: Worker, orders: Orders, stop: &Cancella
     let project = context.project().await?;
     // Which versions count as CPU ones, for credit, is for their classes to say.
     if worker == Worker::Validate {
-        project.check_files()?;
+        project.check_rules()?;
     }
     let (commentary, dry_run) = (Arc::new(Commentary::new(worker, context.output)), orders.dry_run);
     let tally = workers::pass(project, worker, orders, commentary.clone(), stop.clone()).await;

@@ -43,7 +43,7 @@ impl Mover<'_> {
         // A broadcast has a result for every host, and these are not read.
         let ordinary = rows.iter().filter(|row| !is_broadcast(row)).map(BoincRow::id);
         let mut results = self.boinc.belonging("result", "workunitid", ordinary).await?;
-        let download_url = &crate::http::download_url(&self.origin.config);
+        let download_url = &self.origin.config.download_base();
         let shelf = Shelf { files: self.stored_inputs(&rows).await?, download_url };
 
         let (mut workunits, mut templates) = (Vec::new(), HashMap::new());

@@ -48,7 +48,7 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     let mut lines: Vec<_> = held_up.iter().map(|(trouble, count)| troubles::line(trouble, *count)).collect();
     lines.extend(held.filter(|_| batch.assimilated < batch.tasks));
     // While the admin's files are broken, the server goes by others than these.
-    if (results.unsent > 0 || batch.broadcasts) && project.check_files().is_ok() {
+    if (results.unsent > 0 || batch.broadcasts) && project.check_rules().is_ok() {
         lines.extend(obstacles(project, &why_waiting(project, batch.id).await?));
     }
     let ended = batch.validated + batch.failed;

@@ -102,7 +102,7 @@ fn state(task: &TaskRecord) -> &'static str {
 
 /// From now on the outputs of those of these tasks that are validated count as collected.
 pub async fn mark_fetched(project: &Project, batch: BatchId, tasks: &[u64]) -> Result<()> {
-    for tasks in crate::scheduling::distinct(tasks.iter().copied()).chunks(TASKS_PER_PAGE) {
+    for tasks in crate::distinct(tasks.iter().copied()).chunks(TASKS_PER_PAGE) {
         let mark = || async {
             let mut session = project.database.write().await?;
             let ids = session.jobs_of_tasks(batch, tasks).await?;

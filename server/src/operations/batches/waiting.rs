@@ -1,8 +1,9 @@
 //! Why a batch's unsent instances wait: each of its queues is held up to every active host.
 
 use crate::Project;
+use crate::distinct;
 use crate::operations::active_hosts::ActiveHosts;
-use crate::scheduling::{distinct, standing};
+use crate::scheduling::standing;
 use anyhow::Result;
 use muster_protocol::{AppId, BatchId, HostId};
 use muster_scheduler::resources::HELD;
@@ -43,7 +44,7 @@ pub struct QueueOutlook {
 }
 
 pub async fn why_waiting(project: &Project, batch: BatchId) -> Result<Waiting> {
-    project.check_files()?;
+    project.check_rules()?;
     let (rules, catalog) = (project.rules(), project.database.snapshot().await?.catalog().await?);
     let outlook = |queue: &Arc<Queue>| QueueOutlook {
         queue: queue.clone(),

@@ -102,7 +102,7 @@ fn resolve(project: &Project, submission: &Submission) -> Result<(Options, Vec<R
         "--broadcast gives each host one task, so leave out --ntasks, --nodes, --each, --table, --quorum and --replicas"
     );
     if given.contains_key("gpu_type") {
-        project.check_files()?;
+        project.check_rules()?;
     }
     let requests = options.resolve(&project.rules().classes.coprocessors()).map_err(|why| anyhow!(why))?;
     ensure!(

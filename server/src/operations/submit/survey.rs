@@ -65,7 +65,7 @@ pub(super) async fn visit_all(project: &Project, mut look: impl FnMut(&mut Visit
     let (rules, catalog) = (project.rules(), project.database.snapshot().await?.catalog().await?);
     let mut hosts = ActiveHosts::new(project);
     while let Some(page) = hosts.next().await? {
-        project.check_files()?;
+        project.check_rules()?;
         for (request, caller) in &page {
             let mut visit = Visit::new(
                 project.setting(&rules, &catalog),

@@ -23,7 +23,7 @@ fn check_class_exists(project: &Project, name: &str) -> Result<()> {
         return Ok(());
     }
     check_plan_class(name).map_err(|why| anyhow!(why))?;
-    project.check_files()?;
+    project.check_rules()?;
     project.rules().classes.check_defined(name).map_err(|why| anyhow!(why))
 }
 

@@ -1,6 +1,6 @@
 //! The project's terms of use, agreeing to them, and what is kept of a volunteer.
 
-use crate::project::Terms;
+use crate::project::TermsOfUse;
 use crate::site::answer::{self, Outcome, Stop, go, require};
 use crate::site::request::WebRequest;
 use crate::site::view::form::Form;
@@ -37,7 +37,7 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
 }
 
 /// The box carries the text's digest, so that nobody agrees to terms that changed while they read.
-pub(super) fn agreement(web: &WebRequest, form: &Form<'_>, terms: &Terms) -> Markup {
+pub(super) fn agreement(web: &WebRequest, form: &Form<'_>, terms: &TermsOfUse) -> Markup {
     form.one_of_several(
         "terms",
         &terms.digest,

@@ -64,7 +64,7 @@ pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
 pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
     let (listing, owner) = computers::find(&web).await?;
     let host = &listing.known.host;
-    let explained = match web.project().check_files() {
+    let explained = match web.project().check_rules() {
         Ok(()) => explanation(&web, &explain_host(web.project(), host.id).await?),
         Err(why) => html! { pre { (why) } },
     };

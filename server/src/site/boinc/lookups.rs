@@ -1,7 +1,7 @@
 //! What BOINC's pages tell programs, in XML. Without the parameter for that, each leads to the page for people.
 
 use super::xml;
-use crate::scheduling::distinct;
+use crate::distinct;
 use crate::site::answer::{Outcome, Stop, go};
 use crate::site::request::{WebRequest, encoded};
 use muster_db::TeamListing;

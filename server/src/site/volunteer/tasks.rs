@@ -1,8 +1,8 @@
 //! The instances that a volunteer's computers were sent, which volunteers call tasks.
 
 use super::computers;
+use crate::distinct;
 use crate::operations::cause_of;
-use crate::scheduling::distinct;
 use crate::site::answer::{self, Outcome, Stop};
 use crate::site::request::WebRequest;
 use crate::site::view::list::{FETCH, number, paged, table, text};
