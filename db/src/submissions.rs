@@ -203,7 +203,9 @@ impl Session {
         self.query("DELETE FROM queues WHERE submission_id = $1", params![id]).await?;
         self.stop_using_downloads(&[Holder::Submission(id)]).await?;
         self.query("DELETE FROM submissions WHERE id = $1", params![id]).await?;
-        let unused = "DELETE FROM batches WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM submissions WHERE batch_id = $1)";
+        // A remote submitter's batch is published while it is still empty.
+        let unused = "DELETE FROM batches WHERE id = $1 AND NOT published
+            AND NOT EXISTS (SELECT 1 FROM submissions WHERE batch_id = $1)";
         self.query(unused, params![draft.get::<BatchId>("batch_id")?]).await?;
         Ok(false)
     }

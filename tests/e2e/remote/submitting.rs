@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 on_both_databases!(
     a_job_is_sent_as_it_was_described,
     a_submission_is_made_whole_or_not_at_all,
+    an_empty_batch_outlives_a_failed_addition,
     a_key_opens_only_what_it_was_given,
     a_submitter_can_target_only_their_own_computers,
 );
@@ -104,6 +105,16 @@ fn a_submission_is_made_whole_or_not_at_all(backend: Backend) {
     assert_eq!(replies.iter().filter(|it| it.contains("has had its jobs")).count(), 2, "{replies:?}");
     assert_eq!(first(&ada.call("query_batch", &id), "njobs"), "1");
     project.run("audit");
+}
+
+fn an_empty_batch_outlives_a_failed_addition(backend: Backend) {
+    let project = project(backend);
+    let _server = project.serve();
+    Binding::of(&project, "ada").create("later");
+    project.forbid("INSERT", "instances");
+    assert_mentions(&project.refusal("submit --app app --quorum 1 --batch 1"), &["forbidden"]);
+    assert_eq!(project.sql("SELECT id FROM submissions"), 0);
+    assert_eq!(project.json("batch show 1")["submitter"], "ada");
 }
 
 fn a_key_opens_only_what_it_was_given(backend: Backend) {
