@@ -190,10 +190,11 @@ impl Session {
         let first: i64 = draft.get("first_job_id")?;
         let head = "SELECT id FROM jobs WHERE id >= $1 AND id < $2 ORDER BY id LIMIT $3";
         let head = self.query(head, params![first, first + draft.get::<i64>("jobs")?, limit]).await?;
-        if let Some(last) = head.last().map(|row| row.get::<JobId>("id")).transpose()? {
+        let head = head.iter().map(|row| row.get("id")).collect::<Result<Vec<JobId>>>()?;
+        if let Some(&last) = head.last() {
             self.query("DELETE FROM instances WHERE job_id BETWEEN $1 AND $2", params![first, last]).await?;
             self.query("DELETE FROM jobs WHERE id BETWEEN $1 AND $2", params![first, last]).await?;
-            self.stop_using_downloads(&(first..=last.0).map(|id| Holder::Job(JobId(id))).collect::<Vec<_>>()).await?;
+            self.stop_using_downloads(&Vec::from_iter(head.iter().copied().map(Holder::Job))).await?;
             let queues = self.query("SELECT id FROM queues WHERE submission_id = $1", params![id]).await?;
             for queue in queues.iter().map(|row: &Row| row.get("id")) {
                 self.drop_entries(queue?, head.len()).await?;
