@@ -186,10 +186,10 @@ impl Session {
     }
 
     pub async fn forget_old_activity(&mut self, now: Time) -> Result<()> {
-        self.query("DELETE FROM daily_credit WHERE start < $1", params![Span::Day.start(now, Span::KEPT)]).await?;
+        self.execute("DELETE FROM daily_credit WHERE start < $1", params![Span::Day.start(now, Span::KEPT)]).await?;
         for span in [Span::Minute, Span::Hour, Span::Day] {
             let remove = "DELETE FROM activity WHERE span = $1 AND start < $2";
-            self.query(remove, params![span as i64, span.start(now, Span::KEPT)]).await?;
+            self.execute(remove, params![span as i64, span.start(now, Span::KEPT)]).await?;
         }
         Ok(())
     }

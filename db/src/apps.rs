@@ -3,7 +3,7 @@
 use crate::catalog::APPS_REVISION;
 use crate::downloads::Holder;
 use crate::seam::{Json, Set, params};
-use crate::{Error, Result, Session};
+use crate::{Result, Session};
 use muster_protocol::{AppId, Time, VersionId};
 use muster_scheduler::{App, Version};
 use muster_validator::credit::Norms;
@@ -36,18 +36,16 @@ impl Session {
 
     /// Moves whenever an app or a version is added or changed.
     pub async fn apps_revision(&mut self) -> Result<i64> {
-        let row = self.query_one("SELECT value FROM counters WHERE name = $1", params![APPS_REVISION]).await?;
-        row.ok_or(Error::NoProject)?.get("value")
+        self.query_row("SELECT value FROM counters WHERE name = $1", params![APPS_REVISION]).await?.get("value")
     }
 
     /// This lock also covers the app's own credit totals.
     pub async fn lock_norms(&mut self, app: AppId) -> Result<Norms> {
-        let row = self.query_one("SELECT norms FROM apps WHERE id = $1 FOR UPDATE", params![app]).await?;
-        row.ok_or(Error::NoProject)?.json("norms")
+        self.query_row("SELECT norms FROM apps WHERE id = $1 FOR UPDATE", params![app]).await?.json("norms")
     }
 
     pub async fn store_norms(&mut self, app: AppId, norms: &Norms) -> Result<()> {
-        self.query("UPDATE apps SET norms = $2 WHERE id = $1", params![app, Json(norms)]).await.map(drop)
+        self.execute("UPDATE apps SET norms = $2 WHERE id = $1", params![app, Json(norms)]).await
     }
 
     /// Gives it an id. `None` if the name is taken.
@@ -63,7 +61,7 @@ impl Session {
 
     pub async fn change_app(&mut self, app: &App) -> Result<()> {
         let update = "UPDATE apps SET quorum = $2, handling = $3, settings = $4 WHERE id = $1";
-        self.query(update, params![app.id, app.quorum, Json(&app.handling), Json(&app.settings)]).await?;
+        self.execute(update, params![app.id, app.quorum, Json(&app.handling), Json(&app.settings)]).await?;
         self.reserve(APPS_REVISION, 1).await.map(drop)
     }
 

@@ -23,12 +23,12 @@ impl Table {
 impl Session {
     /// Starts or renews a hold, and forgets those that have lapsed.
     pub async fn hold_files(&mut self, backup: i64, now: Time, until: Time) -> Result<()> {
-        self.query("DELETE FROM backup_holds WHERE id = $1 OR held_until < $2", params![backup, now]).await?;
-        self.query("INSERT INTO backup_holds (id, held_until) VALUES ($1, $2)", params![backup, until]).await.map(drop)
+        self.execute("DELETE FROM backup_holds WHERE id = $1 OR held_until < $2", params![backup, now]).await?;
+        self.execute("INSERT INTO backup_holds (id, held_until) VALUES ($1, $2)", params![backup, until]).await
     }
 
     pub async fn release_files(&mut self, backup: i64) -> Result<()> {
-        self.query("DELETE FROM backup_holds WHERE id = $1", params![backup]).await.map(drop)
+        self.execute("DELETE FROM backup_holds WHERE id = $1", params![backup]).await
     }
 
     /// Ask after finding that a file is not needed, and before deleting it. A backup that starts later finds the same.

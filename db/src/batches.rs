@@ -157,7 +157,7 @@ impl Session {
     }
 
     pub async fn set_urgency(&mut self, batch: BatchId, urgency: u8) -> Result<()> {
-        self.query("UPDATE batches SET urgency = $2 WHERE id = $1", params![batch, urgency]).await?;
+        self.execute("UPDATE batches SET urgency = $2 WHERE id = $1", params![batch, urgency]).await?;
         self.announce_queues().await
     }
 
@@ -181,7 +181,7 @@ impl Session {
     }
 
     pub async fn mark_retired(&mut self, batch: BatchId) -> Result<()> {
-        self.query("UPDATE batches SET retired = TRUE WHERE id = $1", params![batch]).await.map(drop)
+        self.execute("UPDATE batches SET retired = TRUE WHERE id = $1", params![batch]).await
     }
 
     /// Removes up to `limit` entries from a cancelled batch's queues. Returns whether any may be left.

@@ -20,7 +20,7 @@ impl Session {
     }
 
     pub async fn release_daemons(&mut self, host: &str, holder: i64) -> Result<()> {
-        self.query("DELETE FROM daemon_leases WHERE host = $1 AND holder = $2", params![host, holder]).await.map(drop)
+        self.execute("DELETE FROM daemon_leases WHERE host = $1 AND holder = $2", params![host, holder]).await
     }
 
     pub async fn last_periodic_run(&mut self, id: i64) -> Result<Option<Time>> {
@@ -31,6 +31,6 @@ impl Session {
     pub async fn note_periodic_run(&mut self, id: i64, now: Time) -> Result<()> {
         let note = "INSERT INTO periodic_runs (id, started_at) VALUES ($1, $2)
             ON CONFLICT (id) DO UPDATE SET started_at = excluded.started_at";
-        self.query(note, params![id, now]).await.map(drop)
+        self.execute(note, params![id, now]).await
     }
 }

@@ -2,7 +2,7 @@
 //! lease, so that no other takes it up meanwhile.
 
 use crate::seam::{Row, Set, Value, params};
-use crate::{Error, Result, Session, Worker};
+use crate::{Result, Session, Worker};
 use muster_protocol::{AppId, BatchId, JobId, Time};
 use std::ops::RangeInclusive;
 
@@ -82,7 +82,7 @@ impl Session {
         let mut values = admitted(app, filter);
         values.extend(params![until]);
         let count = format!("SELECT count(*) AS jobs FROM {source} AND {ADMITTED} AND {time} <= $8");
-        self.query_one(&count, values).await?.ok_or(Error::NoProject)?.get("jobs")
+        self.query_row(&count, values).await?.get("jobs")
     }
 
     /// Moves each subject from its first time to its second, unless another has moved it. Returns how many.
@@ -98,13 +98,12 @@ impl Session {
 
     /// When the app's generator may next be run.
     pub async fn generator_due_at(&mut self, app: AppId) -> Result<Time> {
-        let row = self.query_one("SELECT generate_at FROM apps WHERE id = $1", params![app]).await?;
-        row.ok_or(Error::NoProject)?.get("generate_at")
+        self.query_row("SELECT generate_at FROM apps WHERE id = $1", params![app]).await?.get("generate_at")
     }
 
     pub async fn count_submitted(&mut self, app: AppId) -> Result<u64> {
         let count = "SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) AS tasks FROM batches WHERE app_id = $1";
-        self.query_one(count, params![app]).await?.ok_or(Error::NoProject)?.get("tasks")
+        self.query_row(count, params![app]).await?.get("tasks")
     }
 
     /// Counts no further than `most`, so a long queue costs no more than a short one.
@@ -117,6 +116,6 @@ impl Session {
                         = (queues.lane_again, queues.lane_boost, queues.lane_class, queues.lane_version)
                     AND instances.job_id = jobs.id AND state = 'unsent' LIMIT $2
             ) AS waiting";
-        self.query_one(count, params![app, most]).await?.ok_or(Error::NoProject)?.get("unsent")
+        self.query_row(count, params![app, most]).await?.get("unsent")
     }
 }

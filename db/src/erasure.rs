@@ -10,16 +10,16 @@ impl Session {
     /// Returns its hosts, locked.
     pub async fn erase_user(&mut self, user: &User, now: Time) -> Result<Vec<HostId>> {
         let lock = "SELECT id FROM hosts WHERE user_id = $1 ORDER BY id FOR UPDATE";
-        self.query(lock, params![user.id]).await?;
+        self.execute(lock, params![user.id]).await?;
         // A round that is adding a host of theirs holds this counter.
         self.reserve("hosts", 0).await?;
         let hosts = self.query(lock, params![user.id]).await?;
         let list_hosts = "INSERT INTO erasures (kind, id, cpid, erased_at)
             SELECT $2, id, cpid, $3 FROM hosts WHERE user_id = $1 ON CONFLICT DO NOTHING";
-        self.query(list_hosts, params![user.id, HOST, now]).await?;
+        self.execute(list_hosts, params![user.id, HOST, now]).await?;
         let list_user =
             "INSERT INTO erasures (kind, id, cpid, erased_at) VALUES ($2, $1, $3, $4) ON CONFLICT DO NOTHING";
-        self.query(list_user, params![user.id, USER, user.public_id(), now]).await?;
+        self.execute(list_user, params![user.id, USER, user.public_id(), now]).await?;
         let Some(current) = self.lock_user(user.id).await? else { return Ok(Vec::new()) };
         self.change_team(&current.user, None, now).await?;
         self.end_passes_of(user.id).await?;
@@ -35,13 +35,13 @@ impl Session {
             "UPDATE hosts SET cpid = '', hardware = '', model = '', settings = '{}', profile_digest = '', situation = '{}',
                 contacted_at = 0 WHERE user_id = $1",
         ] {
-            self.query(statement, params![user.id]).await?;
+            self.execute(statement, params![user.id]).await?;
         }
         hosts.iter().map(|row| row.get("id")).collect()
     }
 
     pub async fn forget_erasures(&mut self, before: Time) -> Result<()> {
         let remove = "DELETE FROM erasures WHERE kind IN ($2, $3) AND erased_at < $1";
-        self.query(remove, params![before, USER, HOST]).await.map(drop)
+        self.execute(remove, params![before, USER, HOST]).await
     }
 }

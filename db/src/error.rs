@@ -14,6 +14,8 @@ pub enum Error {
     Statement(String),
     #[error("the database holds a value that muster cannot read, in the column {column}: {why}")]
     Unreadable { column: &'static str, why: String },
+    #[error("the database lacks a row that it must hold ({0}); check it with `muster audit`")]
+    Missing(String),
     #[error(
         "a newer muster has brought the database to format {found}, and this one reads up to format {known}; use the \
          newer release, or restore a backup from before the upgrade"

@@ -42,7 +42,7 @@ impl Session {
                 (SELECT count(*) FROM erasures WHERE kind = 'user') AS erased_users,
                 (SELECT count(*) FROM erasures WHERE kind = 'host') AS erased_hosts"
         );
-        let row = self.query_one(&count, params![]).await?.ok_or(Error::NoProject)?;
+        let row = self.query_row(&count, params![]).await?;
         let [users, hosts, teams, erased_users, erased_hosts] =
             ["users", "hosts", "teams", "erased_users", "erased_hosts"].map(|column| row.get(column));
         let credit = row.get("credit")?;

@@ -45,9 +45,7 @@ impl Session {
 
     /// Stores its settings.
     pub async fn change_host(&mut self, host: &Host) -> Result<()> {
-        self.query("UPDATE hosts SET settings = $2 WHERE id = $1", params![host.id, Json(&host.settings)])
-            .await
-            .map(drop)
+        self.execute("UPDATE hosts SET settings = $2 WHERE id = $1", params![host.id, Json(&host.settings)]).await
     }
 
     /// Each user's newest host with the one mark, and newest with the other.

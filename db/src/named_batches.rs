@@ -2,7 +2,7 @@
 
 use crate::batches::{BATCHES, read_batch};
 use crate::seam::params;
-use crate::{Batch, Error, Result, Session};
+use crate::{Batch, Result, Session};
 use muster_protocol::{AppId, AssociationId, BatchId, SubmitterId, Time};
 use muster_scheduler::resources::USUAL_URGENCY;
 
@@ -88,7 +88,7 @@ impl Session {
     }
 
     pub async fn set_expiry(&mut self, batch: BatchId, expires_at: Option<Time>) -> Result<()> {
-        self.query("UPDATE batches SET expires_at = $2 WHERE id = $1", params![batch, expires_at]).await.map(drop)
+        self.execute("UPDATE batches SET expires_at = $2 WHERE id = $1", params![batch, expires_at]).await
     }
 
     /// Those that are not retired yet.
@@ -100,7 +100,7 @@ impl Session {
     pub async fn batch_totals(&mut self, batch: BatchId) -> Result<BatchTotals> {
         let sum = "SELECT sum(CASE WHEN number = canonical THEN credit END) AS credit, sum(cpu_seconds) AS cpu_seconds,
             max(returned_at) AS last_report FROM jobs CROSS JOIN instances WHERE batch_id = $1 AND job_id = jobs.id";
-        let row = self.query_one(sum, params![batch]).await?.ok_or(Error::NoProject)?;
+        let row = self.query_row(sum, params![batch]).await?;
         Ok(BatchTotals {
             canonical_credit: row.maybe("credit")?.unwrap_or(0.0),
             cpu_seconds: row.maybe("cpu_seconds")?.unwrap_or(0.0),

@@ -4,7 +4,7 @@
 
 use crate::downloads::{Holder, LOCK};
 use crate::seam::{Json, Set, params};
-use crate::{Error, Result, Session};
+use crate::{Result, Session};
 use muster_config::Config;
 use muster_protocol::files::{Layout, Particulars};
 use muster_protocol::physical::OwnCost;
@@ -124,7 +124,7 @@ impl Session {
             let count =
                 "UPDATE batches SET next_task = next_task + $2, tasks = tasks + $2, published = TRUE WHERE id = $1
                 RETURNING next_task - $2 AS first, association_id";
-            let row = self.query_one(count, params![members[0].batch, members.len()]).await?.ok_or(Error::NoProject)?;
+            let row = self.query_row(count, params![members[0].batch, members.len()]).await?;
             numbered.extend(members.iter().zip(row.get::<u64>("first")?..));
             self.enter_tree(row.get("association_id")?).await?;
         }

@@ -29,10 +29,10 @@ impl Session {
     pub async fn post_news(&mut self, title: &str, body: &str, now: Time) -> Result<()> {
         let id = self.reserve("news", 1).await?;
         let add = "INSERT INTO news (id, title, body, posted_at) VALUES ($1, $2, $3, $4)";
-        self.query(add, params![id, title, body, now]).await.map(drop)
+        self.execute(add, params![id, title, body, now]).await
     }
 
     pub async fn remove_news(&mut self, id: i64) -> Result<()> {
-        self.query("DELETE FROM news WHERE id = $1", params![id]).await.map(drop)
+        self.execute("DELETE FROM news WHERE id = $1", params![id]).await
     }
 }

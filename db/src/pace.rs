@@ -21,7 +21,7 @@ impl Session {
                 THEN returned_at - sent_at END) AS DOUBLE PRECISION) AS turnaround
             FROM (SELECT id FROM jobs WHERE batch_id = $1 ORDER BY task LIMIT $2) AS sample
             CROSS JOIN instances WHERE job_id = sample.id";
-        let row = self.query_one(find, params![batch, SAMPLE]).await?.ok_or(crate::Error::NoProject)?;
+        let row = self.query_row(find, params![batch, SAMPLE]).await?;
         let turnaround = row.maybe("turnaround")?.map(|millis: f64| Duration::from_millis(millis as u64));
         Ok(Pace { first_sent: row.maybe("first_sent")?, turnaround })
     }

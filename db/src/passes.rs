@@ -30,7 +30,7 @@ const IS_GOOD: &str = "digest = $1 AND kind = $2 AND expires_at > $3 AND uses > 
 impl Session {
     pub async fn add_pass(&mut self, digest: &str, pass: &Pass) -> Result<()> {
         let add = "INSERT INTO passes (digest, kind, user_id, uses, expires_at) VALUES ($1, $2, $3, $4, $5)";
-        self.query(add, params![digest, pass.kind.name(), pass.user, pass.uses, pass.expires_at]).await.map(drop)
+        self.execute(add, params![digest, pass.kind.name(), pass.user, pass.uses, pass.expires_at]).await
     }
 
     pub async fn holder_of(&mut self, digest: &str, kind: PassKind, now: Time) -> Result<Option<UserId>> {
@@ -50,6 +50,6 @@ impl Session {
     }
 
     pub async fn forget_expired_passes(&mut self, now: Time) -> Result<()> {
-        self.query("DELETE FROM passes WHERE expires_at <= $1", params![now]).await.map(drop)
+        self.execute("DELETE FROM passes WHERE expires_at <= $1", params![now]).await
     }
 }

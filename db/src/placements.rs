@@ -1,7 +1,7 @@
 //! Which hosts a spread submission has reached, and which are reserved for an exclusive one.
 
 use crate::seam::{Row, Set, params};
-use crate::{Error, Result, Session};
+use crate::{Result, Session};
 use muster_protocol::{HostId, QueueId, SubmissionId, Time};
 use muster_scheduler::{Reservation, SpreadCounts};
 use std::collections::{BTreeMap, HashMap};
@@ -9,8 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 impl Session {
     pub async fn lock_spread(&mut self, submission: SubmissionId, hosts: &[HostId]) -> Result<SpreadCounts> {
         let lock = "SELECT hosts_with_extra FROM submissions WHERE id = $1 FOR UPDATE";
-        let with_extra =
-            self.query_one(lock, params![submission]).await?.ok_or(Error::NoProject)?.get("hosts_with_extra")?;
+        let with_extra = self.query_row(lock, params![submission]).await?.get("hosts_with_extra")?;
         let find = "SELECT host_id, tasks FROM given CROSS JOIN spreads WHERE submission_id = given.submission AND host_id = given.host";
         let rows =
             self.query_set(find, Set::of(hosts).column("host", |id| *id).column("submission", |_| submission)).await?;
@@ -46,7 +45,7 @@ impl Session {
         let earlier = "SELECT count(*) AS earlier FROM reservations
             WHERE submission_id = $1 AND since > $4 AND since <= $3 AND (since < $3 OR host_id < $2 OR $3 = $5) AND host_id <> $2";
         let values = params![wanted.submission, host, wanted.since, now - Reservation::LASTS, now];
-        let earlier: u64 = self.query_one(earlier, values).await?.ok_or(Error::NoProject)?.get("earlier")?;
+        let earlier: u64 = self.query_row(earlier, values).await?.get("earlier")?;
         let further = "SELECT number FROM queues CROSS JOIN queue_entries CROSS JOIN instances
             WHERE submission_id = $1 AND queue_id = queues.id AND instances.job_id = queue_entries.job_id AND state = 'unsent'
             LIMIT 1 OFFSET $2";
@@ -54,7 +53,7 @@ impl Session {
     }
 
     pub async fn store_reservation(&mut self, host: HostId, reservation: Option<Reservation>) -> Result<()> {
-        self.query("DELETE FROM reservations WHERE host_id = $1", params![host]).await?;
+        self.execute("DELETE FROM reservations WHERE host_id = $1", params![host]).await?;
         let set = Set::of(reservation.as_slice())
             .column("host_id", |_| host)
             .column("submission_id", |it| it.submission)

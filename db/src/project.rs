@@ -32,13 +32,13 @@ impl Session {
     }
 
     pub async fn store_speeds(&mut self, speeds: &Speeds) -> Result<()> {
-        self.query("UPDATE project SET speeds = $1 WHERE id = 1", params![Json(speeds)]).await?;
+        self.execute("UPDATE project SET speeds = $1 WHERE id = 1", params![Json(speeds)]).await?;
         self.reserve(APPS_REVISION, 1).await.map(drop)
     }
 
     /// Takes `count` consecutive numbers from a counter and returns the first. The counter stays locked.
     pub(crate) async fn reserve(&mut self, counter: &str, count: u64) -> Result<i64> {
         let advance = "UPDATE counters SET value = value + $2 WHERE name = $1 RETURNING value - $2 + 1 AS first";
-        self.query_one(advance, params![counter, count]).await?.ok_or(Error::NoProject)?.get("first")
+        self.query_row(advance, params![counter, count]).await?.get("first")
     }
 }

@@ -140,7 +140,7 @@ impl Session {
     pub(crate) async fn drop_entries(&mut self, queue: QueueId, limit: usize) -> Result<usize> {
         let head = self.queue_entries(Page { queue, after: 0, wanted: limit }, limit).await?;
         let remove = "DELETE FROM queue_entries WHERE queue_id = $1 AND position <= $2";
-        self.query(remove, params![queue, head.last().map_or(0, |entry| entry.position)]).await?;
+        self.execute(remove, params![queue, head.last().map_or(0, |entry| entry.position)]).await?;
         Ok(head.len())
     }
 }

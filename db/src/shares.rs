@@ -1,7 +1,7 @@
 //! Banks, submitters, and what each submitter has used within each bank.
 
 use crate::seam::{Json, Row, Set, params};
-use crate::{Error, Result, Session};
+use crate::{Result, Session};
 use muster_config::Sharing;
 use muster_protocol::{AssociationId, BankId, SubmitterId};
 use muster_scheduler::{Association, Bank, ShareLimits, Tree, Used};
@@ -46,7 +46,7 @@ impl Session {
         let store =
             "INSERT INTO banks (id, name, parent_id, shares, priority) VALUES ($1, $2, $3, $4, $5) ON CONFLICT (name)
             DO UPDATE SET parent_id = excluded.parent_id, shares = excluded.shares, priority = excluded.priority";
-        self.query(store, params![id, &bank.name, bank.parent, bank.shares, bank.priority]).await.map(drop)
+        self.execute(store, params![id, &bank.name, bank.parent, bank.shares, bank.priority]).await
     }
 
     /// Adds one, or changes the one of that name.
@@ -55,7 +55,7 @@ impl Session {
         let store =
             "INSERT INTO submitters (id, name, default_bank_id, operator) VALUES ($1, $2, $3, $4) ON CONFLICT (name)
             DO UPDATE SET default_bank_id = excluded.default_bank_id, operator = excluded.operator RETURNING id";
-        self.query_one(store, params![id, name, default_bank, operator]).await?.ok_or(Error::NoProject)?.get("id")
+        self.query_row(store, params![id, name, default_bank, operator]).await?.get("id")
     }
 
     pub async fn store_association(
@@ -70,7 +70,7 @@ impl Session {
             VALUES ($1, $2, $3, $4, $5, $6, TRUE) ON CONFLICT (submitter_id, bank_id) DO UPDATE
             SET shares = excluded.shares, limits = excluded.limits, caps_running = excluded.caps_running, in_tree = TRUE";
         let caps_running = limits.running_jobs.or(limits.cores).or(limits.gpus).is_some();
-        self.query(store, params![id, submitter, bank, shares, Json(limits), caps_running]).await?;
+        self.execute(store, params![id, submitter, bank, shares, Json(limits), caps_running]).await?;
         self.announce_queues().await
     }
 
@@ -96,9 +96,9 @@ impl Session {
 
     /// Its unfinished tasks. Until this transaction ends, no other adds to them.
     pub async fn lock_queued_jobs(&mut self, association: AssociationId) -> Result<u64> {
-        self.query("SELECT id FROM associations WHERE id = $1 FOR UPDATE", params![association]).await?;
+        self.execute("SELECT id FROM associations WHERE id = $1 FOR UPDATE", params![association]).await?;
         let count = "SELECT CAST(coalesce(sum(tasks - validated - failed), 0) AS BIGINT) AS queued FROM batches WHERE association_id = $1";
-        self.query_one(count, params![association]).await?.ok_or(Error::NoProject)?.get("queued")
+        self.query_row(count, params![association]).await?.get("queued")
     }
 
     pub(crate) async fn has_share_limits(&mut self) -> Result<bool> {

@@ -1,7 +1,7 @@
 //! The counts of BOINC's status page. They read every instance, so their caller keeps them for a while.
 
 use crate::seam::{Row, params};
-use crate::{Error, Result, Session};
+use crate::{Result, Session};
 use muster_protocol::{AppId, Time};
 use std::collections::BTreeMap;
 
@@ -42,7 +42,7 @@ impl Session {
             (SELECT count(*) FROM jobs CROSS JOIN instances WHERE delete_at <= $1 AND job_id = jobs.id
                 AND returned_at IS NOT NULL) AS instances_to_delete,
             (SELECT min(expires_at) FROM instances WHERE state = 'in_progress') AS next_expiry";
-        let row = self.query_one(count, params![now]).await?.ok_or(Error::NoProject)?;
+        let row = self.query_row(count, params![now]).await?;
         Ok(SiteStatus {
             to_validate: row.get("to_validate")?,
             to_assimilate: row.get("to_assimilate")?,
@@ -61,7 +61,7 @@ impl Session {
                 coalesce(sum(recent), 0) AS recent, (SELECT count(*) FROM {kind}s WHERE created_at > $1) AS new
             FROM credit WHERE holder_kind = '{kind}' AND for_app = 0"
         );
-        let row = self.query_one(&count, params![since]).await?.ok_or(Error::NoProject)?;
+        let row = self.query_row(&count, params![since]).await?;
         let (with_recent_credit, with_credit) = (row.get("with_recent")?, row.get("with_credit")?);
         Ok(Population { with_recent_credit, with_credit, new: row.get("new")?, recent_credit: row.get("recent")? })
     }

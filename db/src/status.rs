@@ -1,7 +1,7 @@
 //! Counts of the whole project, of one app or of one batch.
 
 use crate::seam::{Row, params};
-use crate::{Error, Result, Session};
+use crate::{Result, Session};
 use muster_protocol::{AppId, BatchId};
 use muster_validator::InstanceState;
 use std::collections::{BTreeMap, HashMap};
@@ -48,7 +48,7 @@ impl Session {
             format!("(SELECT count(*) FROM (SELECT 1 FROM jobs WHERE {due} IS NOT NULL ORDER BY app_id, {due} LIMIT $1) AS due)")
         });
         let count = format!("SELECT {validate} AS to_validate, {assimilate} AS to_assimilate");
-        let row = self.query_one(&count, params![most]).await?.ok_or(Error::NoProject)?;
+        let row = self.query_row(&count, params![most]).await?;
         Ok([row.get("to_validate")?, row.get("to_assimilate")?])
     }
 
@@ -63,7 +63,7 @@ impl Session {
                 (SELECT count(*) FROM hosts) AS hosts,
                 (SELECT coalesce(sum(total), 0) FROM credit WHERE holder_kind = 'user' AND for_app = 0) AS credit
             FROM batches WHERE $1 IS NULL OR app_id = $1";
-        let row = self.query_one(count, params![app]).await?.ok_or(Error::NoProject)?;
+        let row = self.query_row(count, params![app]).await?;
         Ok(Status {
             jobs: row.get("jobs")?,
             validated: row.get("validated")?,

@@ -56,7 +56,7 @@ impl Session {
                 let batch = BatchId(self.reserve("batches", 1).await?);
                 let insert = "INSERT INTO batches (id, app_id, association_id, urgency, next_task, created_at)
                     VALUES ($1, $2, $3, $4, 0, $5)";
-                self.query(insert, params![batch, terms.app, terms.traits.association(), terms.urgency, now]).await?;
+                self.execute(insert, params![batch, terms.app, terms.traits.association(), terms.urgency, now]).await?;
                 batch
             }
         };
@@ -72,7 +72,7 @@ impl Session {
         let Cost { fpops_estimate, fpops_bound, memory, disk, time_allowed, credit } = terms.cost;
         let input_holders = terms.tasks + u64::from(terms.traits.broadcast.is_some());
         values.extend(params![fpops_estimate, fpops_bound, memory, disk, time_allowed, credit, input_holders]);
-        self.query(insert, values).await?;
+        self.execute(insert, values).await?;
         self.use_downloads(terms.layout.inputs.iter().map(|input| (Holder::Submission(id), input)).collect()).await?;
         let queue = self.add_queues(&[(id, Lane::default(), batch)]).await?;
         let first_task = numbered.get("first")?;
@@ -101,9 +101,9 @@ impl Session {
         let number =
             "UPDATE batches SET next_task = next_task + 1, tasks = tasks + 1, unsent = unsent + 1 WHERE id = $1
             RETURNING next_task - 1 AS task";
-        let first_task = self.query_one(number, params![queue.batch]).await?.ok_or(Error::NoProject)?.get("task")?;
+        let first_task = self.query_row(number, params![queue.batch]).await?.get("task")?;
         let hold = "UPDATE submissions SET input_holders = input_holders + 1 WHERE id = $1";
-        self.query(hold, params![queue.submission]).await?;
+        self.execute(hold, params![queue.submission]).await?;
         let terms = Terms {
             app: queue.app,
             app_name: app_name.into(),
@@ -119,7 +119,7 @@ impl Session {
         let (id, batch, queue) = (queue.submission, queue.batch, queue.id);
         let draft = Draft { id, batch, first_task, terms, first_job, first_instance, queue };
         self.add_jobs(&draft, 0, &[particulars(first_task)]).await?;
-        self.lock_free_jobs(&[JobId(first_job)]).await?.pop().ok_or(Error::NoProject)
+        self.lock_free_jobs(&[JobId(first_job)]).await?.pop().ok_or_else(|| Error::Missing(format!("job {first_job}")))
     }
 
     async fn add_jobs(&mut self, draft: &Draft, done: u64, tasks: &[Particulars]) -> Result<()> {
@@ -154,7 +154,7 @@ impl Session {
         let Terms { tasks, traits, replicas, .. } = &draft.terms;
         let publish = "UPDATE submissions SET state = 'published' WHERE id = $1 AND state = 'draft' RETURNING id";
         let published = self.query_one(publish, params![draft.id]).await?;
-        self.query("UPDATE queues SET open = TRUE, last_position = $2 WHERE id = $1", params![draft.queue, *tasks])
+        self.execute("UPDATE queues SET open = TRUE, last_position = $2 WHERE id = $1", params![draft.queue, *tasks])
             .await?;
         let count = "UPDATE batches SET published = TRUE, tasks = tasks + $2, broadcasts = broadcasts OR $3,
             unsent = unsent + $4 WHERE id = $1 AND NOT cancelled RETURNING id";
@@ -166,14 +166,12 @@ impl Session {
     }
 
     pub(crate) async fn enter_tree(&mut self, payer: AssociationId) -> Result<()> {
-        self.query("UPDATE associations SET in_tree = TRUE WHERE id = $1 AND NOT in_tree", params![payer])
-            .await
-            .map(drop)
+        self.execute("UPDATE associations SET in_tree = TRUE WHERE id = $1 AND NOT in_tree", params![payer]).await
     }
 
     pub async fn next_job_id(&mut self) -> Result<i64> {
         let find = "SELECT value + 1 AS next FROM counters WHERE name = 'jobs'";
-        self.query_one(find, params![]).await?.ok_or(Error::NoProject)?.get("next")
+        self.query_row(find, params![]).await?.get("next")
     }
 
     /// Unpublished submissions that nobody has written to since `time`.
@@ -192,8 +190,8 @@ impl Session {
         let head = self.query(head, params![first, first + draft.get::<i64>("jobs")?, limit]).await?;
         let head = head.iter().map(|row| row.get("id")).collect::<Result<Vec<JobId>>>()?;
         if let Some(&last) = head.last() {
-            self.query("DELETE FROM instances WHERE job_id BETWEEN $1 AND $2", params![first, last]).await?;
-            self.query("DELETE FROM jobs WHERE id BETWEEN $1 AND $2", params![first, last]).await?;
+            self.execute("DELETE FROM instances WHERE job_id BETWEEN $1 AND $2", params![first, last]).await?;
+            self.execute("DELETE FROM jobs WHERE id BETWEEN $1 AND $2", params![first, last]).await?;
             self.stop_using_downloads(&Vec::from_iter(head.iter().copied().map(Holder::Job))).await?;
             let queues = self.query("SELECT id FROM queues WHERE submission_id = $1", params![id]).await?;
             for queue in queues.iter().map(|row: &Row| row.get("id")) {
@@ -201,13 +199,13 @@ impl Session {
             }
             return Ok(true);
         }
-        self.query("DELETE FROM queues WHERE submission_id = $1", params![id]).await?;
+        self.execute("DELETE FROM queues WHERE submission_id = $1", params![id]).await?;
         self.stop_using_downloads(&[Holder::Submission(id)]).await?;
-        self.query("DELETE FROM submissions WHERE id = $1", params![id]).await?;
+        self.execute("DELETE FROM submissions WHERE id = $1", params![id]).await?;
         // A remote submitter's batch is published while it is still empty.
         let unused = "DELETE FROM batches WHERE id = $1 AND NOT published
             AND NOT EXISTS (SELECT 1 FROM submissions WHERE batch_id = $1)";
-        self.query(unused, params![draft.get::<BatchId>("batch_id")?]).await?;
+        self.execute(unused, params![draft.get::<BatchId>("batch_id")?]).await?;
         Ok(false)
     }
 }

@@ -31,12 +31,12 @@ impl Session {
         }
         self.store_association(submitter, BankId::ROOT, shares, limits).await?;
         let in_root = self.associations_of(submitter).await?.into_iter().find(|it| it.1.bank == BankId::ROOT);
-        in_root.map(|it| Some(it.0)).ok_or(Error::NoProject)
+        in_root.map(|it| Some(it.0)).ok_or_else(|| Error::Missing(format!("{name} in the root bank")))
     }
 
     /// Takes the place of the one that it had. False if the account is another submitter's; the session must then be dropped.
     pub async fn link_account(&mut self, submitter: SubmitterId, account: Option<&SubmitterAccount>) -> Result<bool> {
-        self.query("DELETE FROM submitter_accounts WHERE submitter_id = $1", params![submitter]).await?;
+        self.execute("DELETE FROM submitter_accounts WHERE submitter_id = $1", params![submitter]).await?;
         let Some(SubmitterAccount { user, apps }) = account else { return Ok(true) };
         let link = "INSERT INTO submitter_accounts (submitter_id, user_id, apps) VALUES ($1, $2, $3)
             ON CONFLICT DO NOTHING RETURNING user_id";

@@ -100,7 +100,7 @@ impl Session {
             return Ok(None);
         }
         let insert = "INSERT INTO teams (id, name, description, founder_id, created_at) VALUES ($1, $2, $3, $4, $5)";
-        self.query(insert, params![id, name, description, founder, now]).await?;
+        self.execute(insert, params![id, name, description, founder, now]).await?;
         self.open_credit(Payee::Team, &[id.0], now).await?;
         Ok(Some(id))
     }
@@ -111,14 +111,14 @@ impl Session {
         if earlier == team {
             return Ok(());
         }
-        self.query("UPDATE users SET team_id = $2 WHERE id = $1", params![user.id, team]).await?;
+        self.execute("UPDATE users SET team_id = $2 WHERE id = $1", params![user.id, team]).await?;
         for (team, joined) in [(earlier, false), (team, true)].into_iter().filter(|it| it.0.is_some()) {
             let id = self.reserve("team_changes", 1).await?;
             let insert = "INSERT INTO team_changes (id, user_id, team_id, joined, user_credit, changed_at)
                 VALUES ($1, $2, $3, $4, $5, $6)";
             let count = "UPDATE teams SET members = members + $2 WHERE id = $1";
-            self.query(count, params![team, if joined { 1 } else { -1 }]).await?;
-            self.query(insert, params![id, user.id, team, joined, user.credit.total, now]).await?;
+            self.execute(count, params![team, if joined { 1 } else { -1 }]).await?;
+            self.execute(insert, params![id, user.id, team, joined, user.credit.total, now]).await?;
         }
         Ok(())
     }

@@ -12,9 +12,7 @@ pub struct Receipt {
 
 impl Session {
     pub async fn add_token(&mut self, submitter: SubmitterId, digest: &str) -> Result<()> {
-        self.query("INSERT INTO tokens (digest, submitter_id) VALUES ($1, $2)", params![digest, submitter])
-            .await
-            .map(drop)
+        self.execute("INSERT INTO tokens (digest, submitter_id) VALUES ($1, $2)", params![digest, submitter]).await
     }
 
     pub async fn revoke_tokens(&mut self, submitter: SubmitterId) -> Result<u64> {

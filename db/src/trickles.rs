@@ -50,7 +50,7 @@ impl Session {
         let id = self.reserve("trickles", 1).await?;
         let insert = "INSERT INTO trickles (id, host_id, upward, instance_name, variety, body, created_at)
             VALUES ($1, $2, FALSE, $3, '', $4, $5)";
-        self.query(insert, params![id, host, &trickle.instance_name, &trickle.text, trickle.sent_at]).await?;
+        self.execute(insert, params![id, host, &trickle.instance_name, &trickle.text, trickle.sent_at]).await?;
         Ok(id)
     }
 
@@ -90,7 +90,7 @@ impl Session {
     }
 
     pub async fn note_outcome(&mut self, trickle: i64, outcome: &str) -> Result<()> {
-        self.query("UPDATE trickles SET outcome = $2 WHERE id = $1", params![trickle, outcome]).await.map(drop)
+        self.execute("UPDATE trickles SET outcome = $2 WHERE id = $1", params![trickle, outcome]).await
     }
 
     /// Removes up to `limit` handled messages, and returns how many.
@@ -106,7 +106,7 @@ impl Session {
     }
 
     pub async fn set_trickle_handler(&mut self, variety: &str, handler: Option<&TrickleHandler>) -> Result<()> {
-        self.query("DELETE FROM trickle_handlers WHERE variety = $1", params![variety]).await?;
+        self.execute("DELETE FROM trickle_handlers WHERE variety = $1", params![variety]).await?;
         let set = Set::of(handler.as_slice()).column("variety", |_| variety).column("handler", |&it| Json(it));
         self.insert("trickle_handlers", set).await
     }

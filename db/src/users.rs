@@ -60,8 +60,8 @@ impl Session {
 
     /// The user must be locked.
     pub async fn replace_keys(&mut self, user: UserId, keys: &SealedKeys) -> Result<()> {
-        self.query("UPDATE users SET sealed_keys = $2 WHERE id = $1", params![user, &keys.sealed]).await?;
-        self.query("DELETE FROM account_keys WHERE user_id = $1", params![user]).await?;
+        self.execute("UPDATE users SET sealed_keys = $2 WHERE id = $1", params![user, &keys.sealed]).await?;
+        self.execute("DELETE FROM account_keys WHERE user_id = $1", params![user]).await?;
         self.add_key_digests(&[(user, keys)]).await
     }
 
@@ -97,14 +97,14 @@ impl Session {
         let update =
             "UPDATE users SET email = $2, name = $3, password_hash = $4, admin = $5, settings = $6 WHERE id = $1";
         let values = params![user.id, &user.email, &user.name, password_hash.as_ref(), *admin, Json(&user.settings)];
-        self.query(update, values).await.map(drop)
+        self.execute(update, values).await
     }
 
     /// A writer locks it. `None` for one that is deleted.
     pub async fn lock_user(&mut self, id: UserId) -> Result<Option<Credentials>> {
         // Locked apart, so that the team's name is read after any wait.
         if self.can_write() {
-            self.query("SELECT id FROM users WHERE id = $1 FOR UPDATE", params![id]).await?;
+            self.execute("SELECT id FROM users WHERE id = $1 FOR UPDATE", params![id]).await?;
         }
         self.credentials("users.id = $1 AND NOT deleted", id).await
     }

@@ -69,6 +69,16 @@ impl Session {
         Ok(self.query(statement, parameters).await?.pop())
     }
 
+    /// For a row that must be there.
+    pub(crate) async fn query_row(&mut self, statement: &str, parameters: Vec<Value>) -> Result<Row> {
+        self.query_one(statement, parameters).await?.ok_or_else(|| Error::Missing(statement.into()))
+    }
+
+    /// For a statement whose rows, if it gives any, are not wanted.
+    pub(crate) async fn execute(&mut self, statement: &str, parameters: Vec<Value>) -> Result<()> {
+        self.query(statement, parameters).await.map(drop)
+    }
+
     /// Hands over one row at a time, so that a result of any size takes little memory.
     pub(crate) async fn for_each_row<E: From<Error>>(
         &mut self,
