@@ -1,6 +1,5 @@
 //! Apps, their versions, and platforms.
 
-use crate::catalog::APPS_REVISION;
 use crate::downloads::Holder;
 use crate::seam::{Json, Set, params};
 use crate::{Result, Session};
@@ -34,11 +33,6 @@ impl Session {
         Ok(apps)
     }
 
-    /// Moves whenever an app or a version is added or changed.
-    pub async fn apps_revision(&mut self) -> Result<i64> {
-        self.query_row("SELECT value FROM counters WHERE name = $1", params![APPS_REVISION]).await?.get("value")
-    }
-
     /// This lock also covers the app's own credit totals.
     pub async fn lock_norms(&mut self, app: AppId) -> Result<Norms> {
         self.query_row("SELECT norms FROM apps WHERE id = $1 FOR UPDATE", params![app]).await?.json("norms")
@@ -55,14 +49,14 @@ impl Session {
             VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING RETURNING id";
         let values = params![id, &app.name, app.quorum, Json(&app.handling), Json(&app.settings), now];
         let added = self.query_one(insert, values).await?;
-        self.reserve(APPS_REVISION, 1).await?;
+        self.announce_apps().await?;
         Ok(added.map(|_| id))
     }
 
     pub async fn change_app(&mut self, app: &App) -> Result<()> {
         let update = "UPDATE apps SET quorum = $2, handling = $3, settings = $4 WHERE id = $1";
         self.execute(update, params![app.id, app.quorum, Json(&app.handling), Json(&app.settings)]).await?;
-        self.reserve(APPS_REVISION, 1).await.map(drop)
+        self.announce_apps().await
     }
 
     /// Gives it an id. `None` if the app has that number for that platform and plan class already.
@@ -76,7 +70,7 @@ impl Session {
         let added = self.query_one(insert, values).await?;
         let files = package.files().filter(|_| added.is_some());
         self.use_downloads(files.map(|signed| (Holder::Version(id), &signed.file)).collect()).await?;
-        self.reserve(APPS_REVISION, 1).await?;
+        self.announce_apps().await?;
         Ok(added.map(|_| id))
     }
 
@@ -87,14 +81,14 @@ impl Session {
             .column("settings", |version| Json(&version.settings))
             .column("deprecated", |version| version.deprecated);
         self.update("versions", 1, set).await?;
-        self.reserve(APPS_REVISION, 1).await.map(drop)
+        self.announce_apps().await
     }
 
     /// Adds those that are new, and changes the descriptions of the others. No name may be given twice.
     pub async fn store_platforms(&mut self, platforms: &[(String, String)]) -> Result<()> {
         let set = Set::of(platforms).column("name", |it| &it.0).column("description", |it| &it.1);
         self.upsert("platforms", set, "ON CONFLICT (name) DO UPDATE SET description = excluded.description").await?;
-        self.reserve(APPS_REVISION, u64::from(!platforms.is_empty())).await.map(drop)
+        if platforms.is_empty() { Ok(()) } else { self.announce_apps().await }
     }
 
     /// The name and description of each platform.

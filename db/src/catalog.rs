@@ -1,6 +1,7 @@
 //! The scheduler's catalog, kept between rounds and read again only when its revision has moved.
 
 use crate::commons::Commons;
+use crate::counters::{APPS_REVISION, QUEUES_REVISION};
 use crate::queues::read_lane;
 use crate::seam::params;
 use crate::{Result, Session};
@@ -10,8 +11,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) const APPS_REVISION: &str = "apps_revision";
-pub(crate) const QUEUES_REVISION: &str = "queues_revision";
 /// The versions' statistics move with every valid instance, and have no revision.
 const STATISTICS_AGE: Duration = Duration::from_secs(10);
 

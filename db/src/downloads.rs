@@ -7,7 +7,8 @@ use muster_protocol::{BatchId, JobId, SubmissionId, Time, VersionId};
 use muster_validator::Job;
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(crate) const LOCK: &str = "downloads";
+/// The counter that is the lock between those who start to use a file and those who delete unused ones.
+pub(crate) const DOWNLOADS: &str = "downloads";
 
 #[derive(Clone, Copy)]
 pub(crate) enum Holder {
@@ -38,7 +39,7 @@ impl Session {
         if uses.is_empty() {
             return Ok(());
         }
-        self.reserve(LOCK, 0).await?;
+        self.lock_counter(DOWNLOADS).await?;
         let set = Set::of(&uses)
             .column("holder_kind", |it| it.0.key().0)
             .column("holder_id", |it| it.0.key().1)
@@ -87,7 +88,7 @@ impl Session {
 
     /// Gives those of `digests` that nothing uses and no other deleter has, and forgets those that are in use.
     pub async fn doom_unused_downloads(&mut self, digests: &[String], now: Time, until: Time) -> Result<Vec<String>> {
-        self.reserve(LOCK, 0).await?;
+        self.lock_counter(DOWNLOADS).await?;
         let (others, mut free) = (self.doomed_among(digests, now).await?, digests.to_vec());
         free.retain(|digest| !others.contains(digest));
         self.forget_loose(&free).await?;

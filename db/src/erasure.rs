@@ -12,7 +12,7 @@ impl Session {
         let lock = "SELECT id FROM hosts WHERE user_id = $1 ORDER BY id FOR UPDATE";
         self.execute(lock, params![user.id]).await?;
         // A round that is adding a host of theirs holds this counter.
-        self.reserve("hosts", 0).await?;
+        self.lock_counter("hosts").await?;
         let hosts = self.query(lock, params![user.id]).await?;
         let list_hosts = "INSERT INTO erasures (kind, id, cpid, erased_at)
             SELECT $2, id, cpid, $3 FROM hosts WHERE user_id = $1 ON CONFLICT DO NOTHING";

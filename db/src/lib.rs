@@ -13,6 +13,7 @@ mod backups;
 mod batches;
 mod catalog;
 mod commons;
+mod counters;
 mod credit;
 mod daemons;
 mod details;

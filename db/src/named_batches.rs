@@ -63,7 +63,7 @@ impl Session {
     /// For a session that is about to give it its jobs; it is added if it is new. False if it awaits none.
     pub async fn start_named_batch(&mut self, batch: &NamedBatch) -> Result<bool> {
         // The lock that adding jobs begins with, which comes before a batch's.
-        self.reserve("submissions", 0).await?;
+        self.lock_counter("submissions").await?;
         let change = "awaits_jobs = FALSE
             WHERE batches.awaits_jobs AND batches.tasks = 0 AND NOT batches.cancelled AND NOT batches.retired";
         self.add_or_change_batch(&NamedBatch { state: BatchState::InProgress, ..batch.clone() }, change).await

@@ -2,7 +2,7 @@
 //!
 //! A name means one content for as long as the project has that content.
 
-use crate::downloads::{Holder, LOCK};
+use crate::downloads::{DOWNLOADS, Holder};
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
 use muster_protocol::files::Download;
@@ -24,7 +24,7 @@ impl Session {
     /// Gives each file its `name`, and keeps it until that time or, without one, until the name is released.
     /// If one of the names means another content, returns it; the session must then be dropped. None may be given twice.
     pub async fn name_downloads(&mut self, files: &[&Download], until: Option<Time>) -> Result<Option<String>> {
-        let first = self.reserve(LOCK, files.len() as u64).await?;
+        let first = self.reserve(DOWNLOADS, files.len() as u64).await?;
         let numbered: Vec<_> = files.iter().zip(first..).collect();
         let insert = "INSERT INTO named_downloads (name, id, size, md5, sha256, held_until)
             SELECT name, id, size, md5, sha256, held_until FROM given WHERE TRUE
@@ -56,7 +56,7 @@ impl Session {
         until: Time,
         batch: Option<BatchId>,
     ) -> Result<Vec<String>> {
-        self.reserve(LOCK, 0).await?;
+        self.lock_counter(DOWNLOADS).await?;
         let known = self.named_downloads(names).await?;
         let files = Vec::from_iter(known.values());
         self.name_downloads(&files, Some(until)).await?;
@@ -75,7 +75,7 @@ impl Session {
 
     /// From now on only the jobs and versions that use these files keep them. One that has a time is kept until then.
     pub async fn release_names(&mut self, names: &[&str]) -> Result<()> {
-        self.reserve(LOCK, 0).await?;
+        self.lock_counter(DOWNLOADS).await?;
         let release = "UPDATE named_downloads SET held_until = NULL FROM given
             WHERE name = given.released AND held_until = given.never RETURNING id";
         let set = Set::of(names).column("released", |name| *name).column("never", |_| UNTIL_RELEASED);
@@ -84,7 +84,7 @@ impl Session {
     }
 
     pub async fn release_expired_names(&mut self, now: Time) -> Result<()> {
-        self.reserve(LOCK, 0).await?;
+        self.lock_counter(DOWNLOADS).await?;
         let release = "UPDATE named_downloads SET held_until = NULL WHERE held_until < $1 RETURNING id";
         let rows = self.query(release, params![now]).await?;
         self.end_holds(&rows).await

@@ -2,7 +2,7 @@
 //!
 //! Alike jobs of a batch share a submission, and so a queue, however many calls made them.
 
-use crate::downloads::{Holder, LOCK};
+use crate::downloads::{DOWNLOADS, Holder};
 use crate::seam::{Json, Set, params};
 use crate::{Result, Session};
 use muster_config::Config;
@@ -47,7 +47,7 @@ impl Session {
         payer: AssociationId,
         now: Time,
     ) -> Result<BatchId> {
-        self.reserve("batches", 0).await?;
+        self.lock_counter("batches").await?;
         for test in ["boinc_number = $2", "id = $2 AND boinc_number IS NULL"] {
             let find = format!("SELECT id FROM batches WHERE app_id = $1 AND {test} AND NOT cancelled AND NOT retired");
             if let Some(row) = self.query_one(&find, params![app, number]).await? {
@@ -73,7 +73,7 @@ impl Session {
         config: &Config,
         now: Time,
     ) -> Result<std::result::Result<Vec<JobId>, NotAdded>> {
-        self.reserve("submissions", 0).await?;
+        self.lock_counter("submissions").await?;
         let first = self.reserve("jobs", new.len() as u64).await?;
         if let Some(obstacle) = self.obstacle(new).await? {
             return Ok(Err(obstacle));
@@ -104,7 +104,7 @@ impl Session {
             inputs.filter(|it| it.is_stored()).filter_map(|it| Some((&*it.physical.as_ref()?.name, &it.sha256)));
         let staged = BTreeSet::from_iter(staged);
         // A deleter forgets a name as it dooms the file, under this lock.
-        self.reserve(LOCK, 0).await?;
+        self.lock_counter(DOWNLOADS).await?;
         let known = self.named_downloads(&Vec::from_iter(staged.iter().map(|it| it.0))).await?;
         let gone = staged.into_iter().find(|(name, sha256)| known.get(*name).is_none_or(|it| it.sha256 != **sha256));
         Ok(gone.map(|(name, _)| NotAdded::InputGone(name.into())))

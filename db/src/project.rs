@@ -1,6 +1,5 @@
-//! The project's own row, and its counters.
+//! The project's own row.
 
-use crate::catalog::APPS_REVISION;
 use crate::seam::{Json, Set, params};
 use crate::{Error, Result, Session};
 use muster_protocol::{Time, platforms};
@@ -33,12 +32,6 @@ impl Session {
 
     pub async fn store_speeds(&mut self, speeds: &Speeds) -> Result<()> {
         self.execute("UPDATE project SET speeds = $1 WHERE id = 1", params![Json(speeds)]).await?;
-        self.reserve(APPS_REVISION, 1).await.map(drop)
-    }
-
-    /// Takes `count` consecutive numbers from a counter and returns the first. The counter stays locked.
-    pub(crate) async fn reserve(&mut self, counter: &str, count: u64) -> Result<i64> {
-        let advance = "UPDATE counters SET value = value + $2 WHERE name = $1 RETURNING value - $2 + 1 AS first";
-        self.query_row(advance, params![counter, count]).await?.get("first")
+        self.announce_apps().await
     }
 }

@@ -1,6 +1,5 @@
 //! The queues in which jobs with unsent instances stand, and the cursors that pass a user's own siblings.
 
-use crate::catalog::QUEUES_REVISION;
 use crate::credit::{HOST, USER};
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
@@ -50,11 +49,6 @@ impl Session {
 
     pub(crate) async fn add_entries(&mut self, entries: &[Entry]) -> Result<()> {
         self.insert("queue_entries", entry_keys(entries).column("job_id", |entry| entry.job)).await
-    }
-
-    /// Makes every server read the open queues again.
-    pub(crate) async fn announce_queues(&mut self) -> Result<()> {
-        self.reserve(QUEUES_REVISION, 1).await.map(drop)
     }
 
     /// Returns whether any queue was opened or closed.

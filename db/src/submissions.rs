@@ -169,11 +169,6 @@ impl Session {
         self.execute("UPDATE associations SET in_tree = TRUE WHERE id = $1 AND NOT in_tree", params![payer]).await
     }
 
-    pub async fn next_job_id(&mut self) -> Result<i64> {
-        let find = "SELECT value + 1 AS next FROM counters WHERE name = 'jobs'";
-        self.query_row(find, params![]).await?.get("next")
-    }
-
     /// Unpublished submissions that nobody has written to since `time`.
     pub async fn drafts_idle_since(&mut self, time: Time) -> Result<Vec<SubmissionId>> {
         let find = "SELECT id FROM submissions WHERE state <> 'published' AND touched_at < $1";

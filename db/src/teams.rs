@@ -81,7 +81,7 @@ impl Session {
         details: &TeamDetails,
     ) -> Result<bool> {
         // Whoever gives out a name holds this counter.
-        self.reserve("teams", 0).await?;
+        self.lock_counter("teams").await?;
         let update = "UPDATE teams SET name = $2, description = $3, details = $4
             WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM teams AS other WHERE other.name = $2 AND other.id <> $1) RETURNING id";
         Ok(self.query_one(update, params![team, name, description, Json(details)]).await?.is_some())

@@ -1,0 +1,43 @@
+//! Counters, which give out ids, serve as locks, and tell servers that their catalog is old.
+
+use crate::seam::params;
+use crate::{Result, Session};
+
+pub(crate) const APPS_REVISION: &str = "apps_revision";
+pub(crate) const QUEUES_REVISION: &str = "queues_revision";
+
+impl Session {
+    /// Takes `count` consecutive numbers from a counter and returns the first. The counter stays locked.
+    pub(crate) async fn reserve(&mut self, counter: &str, count: u64) -> Result<i64> {
+        let advance = "UPDATE counters SET value = value + $2 WHERE name = $1 RETURNING value - $2 + 1 AS first";
+        self.query_row(advance, params![counter, count]).await?.get("first")
+    }
+
+    /// Waits for whoever has taken numbers from it, and keeps others from doing so until this transaction ends.
+    pub(crate) async fn lock_counter(&mut self, counter: &str) -> Result<()> {
+        self.reserve(counter, 0).await.map(drop)
+    }
+
+    /// Makes every server read the apps, platforms and speeds again.
+    pub(crate) async fn announce_apps(&mut self) -> Result<()> {
+        self.reserve(APPS_REVISION, 1).await.map(drop)
+    }
+
+    /// Makes every server read the open queues again.
+    pub(crate) async fn announce_queues(&mut self) -> Result<()> {
+        self.reserve(QUEUES_REVISION, 1).await.map(drop)
+    }
+
+    /// Moves whenever an app or a version is added or changed.
+    pub async fn apps_revision(&mut self) -> Result<i64> {
+        self.counter(APPS_REVISION).await
+    }
+
+    pub async fn next_job_id(&mut self) -> Result<i64> {
+        Ok(self.counter("jobs").await? + 1)
+    }
+
+    async fn counter(&mut self, name: &str) -> Result<i64> {
+        self.query_row("SELECT value FROM counters WHERE name = $1", params![name]).await?.get("value")
+    }
+}
