@@ -130,7 +130,7 @@ impl Session {
             AND for_app > 0 ORDER BY for_app"
         );
         let mut credit = BTreeMap::<_, Vec<_>>::new();
-        for row in self.query_set(&find, Set::of(ids).column("id", |id| *id).column("kind", |_| payee.name())).await? {
+        for row in self.query_set(&find, Set::of_ids(ids).column("kind", |_| payee.name())).await? {
             credit.entry(row.get("holder_id")?).or_default().push(AppCredit::read(&row)?);
         }
         Ok(credit)

@@ -26,17 +26,13 @@ impl Session {
         let find = "SELECT job_id, number, stderr FROM given CROSS JOIN instance_logs WHERE job_id = given.job AND number = given.place";
         let rows =
             self.query_set(find, Set::of(keys).column("job", |it| it.job).column("place", |it| it.number)).await?;
-        rows.iter()
-            .map(|row| Ok((InstanceKey { job: row.get("job_id")?, number: row.get("number")? }, row.get("stderr")?)))
-            .collect()
+        rows.iter().map(|row| Ok((row.instance_key()?, row.get("stderr")?))).collect()
     }
 
     pub async fn instance_ids(&mut self, jobs: &[Job]) -> Result<HashMap<InstanceKey, i64>> {
         let find = "SELECT job_id, number, id FROM given CROSS JOIN instances WHERE job_id = given.job";
         let rows = self.query_set(find, Set::of(jobs).column("job", |job| job.id)).await?;
-        rows.iter()
-            .map(|row| Ok((InstanceKey { job: row.get("job_id")?, number: row.get("number")? }, row.get("id")?)))
-            .collect()
+        rows.iter().map(|row| Ok((row.instance_key()?, row.get("id")?))).collect()
     }
 
     /// Jobs that have their answer, of which those come first that still have its outputs, and among them those that

@@ -49,10 +49,7 @@ impl Session {
             )
         });
         let find = format!("{held} UNION ALL {past} {order}");
-        let read = |row: &Row| {
-            let instance = InstanceKey { job: row.get("job_id")?, number: row.get("number")? };
-            Ok(Sending { at: row.get("sent_at")?, host, instance })
-        };
+        let read = |row: &Row| Ok(Sending { at: row.get("sent_at")?, host, instance: row.instance_key()? });
         self.query(&find, params![host, before.at, bound.job, bound.number, limit]).await?.iter().map(read).collect()
     }
 

@@ -53,7 +53,7 @@ impl Session {
             LEFT JOIN refusals ON refusals.host_id = hosts.id WHERE hosts.id = given.id"
         );
         let mut found = HashMap::new();
-        for row in self.query_set(&find, Set::of(ids).column("id", |id| *id)).await? {
+        for row in self.query_set(&find, Set::of_ids(ids)).await? {
             let listing = HostListing {
                 known: read_known_host(&row)?,
                 paid_instances: row.get("paid_instances")?,

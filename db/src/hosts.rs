@@ -4,7 +4,7 @@ use crate::credit::read_totals;
 use crate::seam::{Json, Row, Set, params};
 use crate::{Payee, Result, Session};
 use muster_protocol::request::{HostProfile, Request, Situation};
-use muster_protocol::{HostId, InstanceKey, Time, UserId, md5_hex};
+use muster_protocol::{HostId, Time, UserId, md5_hex};
 use muster_scheduler::{Caller, Held, Host, Marks, Recognition, Tenancy};
 use muster_validator::Failures;
 use std::collections::{BTreeSet, HashMap};
@@ -71,7 +71,7 @@ impl Session {
             ORDER BY hosts.id FOR UPDATE OF hosts"
         );
         let mut hosts = Vec::new();
-        for row in self.query_set(&find, Set::of(ids).column("id", |id| *id)).await? {
+        for row in self.query_set(&find, Set::of_ids(ids)).await? {
             self.as_loaded.profile_digests.insert(row.get("id")?, row.get("profile_digest")?);
             hosts.push(read_host(&row)?);
         }
@@ -111,10 +111,10 @@ impl Session {
             FROM instances CROSS JOIN jobs
             WHERE host_id IN (SELECT id FROM given) AND state = 'in_progress' AND jobs.id = job_id";
         let mut held = HashMap::<_, Vec<_>>::new();
-        for row in self.query_set(find, Set::of(hosts).column("id", |id| *id)).await? {
+        for row in self.query_set(find, Set::of_ids(hosts)).await? {
             let exclusive = self.commons(row.get("submission_id")?).await?.traits.is_exclusive();
             held.entry(row.get("host_id")?).or_default().push(Held {
-                key: InstanceKey { job: row.get("job_id")?, number: row.get("number")? },
+                key: row.instance_key()?,
                 job_name: row.get("name")?,
                 tenancy: Tenancy {
                     app: row.get("app_id")?,

@@ -30,7 +30,7 @@ impl Session {
         let find = format!(
             "SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.id = given.id FOR UPDATE OF jobs SKIP LOCKED"
         );
-        let rows = self.query_set(&find, Set::of(ids).column("id", |id| *id)).await?;
+        let rows = self.query_set(&find, Set::of_ids(ids)).await?;
         self.complete_jobs(rows).await
     }
 
@@ -39,13 +39,13 @@ impl Session {
         let find = format!(
             "SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.id = given.id ORDER BY jobs.id FOR UPDATE OF jobs"
         );
-        let rows = self.query_set(&find, Set::of(ids).column("id", |id| *id)).await?;
+        let rows = self.query_set(&find, Set::of_ids(ids)).await?;
         self.complete_jobs(rows).await
     }
 
     pub async fn purged_among(&mut self, ids: &[JobId]) -> Result<Vec<JobId>> {
         let find = "SELECT id FROM given WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id = given.id)";
-        self.query_set(find, Set::of(ids).column("id", |id| *id)).await?.iter().map(|row| row.get("id")).collect()
+        self.query_set(find, Set::of_ids(ids)).await?.iter().map(|row| row.get("id")).collect()
     }
 
     /// The published jobs of a batch whose task numbers lie in `tasks`.

@@ -88,7 +88,7 @@ impl Session {
         let find =
             "SELECT job_id, number, trickle_id, app_id, version_id, user_id, host_id, team_id, amount, granted_at,
             reckoning FROM given CROSS JOIN ledger WHERE job_id = given.id ORDER BY 1, 2, 3";
-        self.query_set(find, Set::of(jobs).column("id", |id| *id)).await?.iter().map(read_entry).collect()
+        self.query_set(find, Set::of_ids(jobs)).await?.iter().map(read_entry).collect()
     }
 
     pub async fn last_trickle_entry(&mut self, instance: InstanceKey) -> Result<Option<Entry>> {
@@ -108,14 +108,14 @@ impl Session {
 
     async fn teams_of(&mut self, users: &[UserId]) -> Result<HashMap<UserId, TeamId>> {
         let find = "SELECT users.id, team_id FROM given CROSS JOIN users WHERE users.id = given.id AND team_id + 0 > 0";
-        let rows = self.query_set(find, Set::of(users).column("id", |id| *id)).await?;
+        let rows = self.query_set(find, Set::of_ids(users)).await?;
         rows.iter().map(|row| Ok((row.get("id")?, row.get("team_id")?))).collect()
     }
 }
 
 fn read_entry(row: &Row) -> Result<Entry> {
     let grant = Grant {
-        instance: InstanceKey { job: row.get("job_id")?, number: row.get("number")? },
+        instance: row.instance_key()?,
         app: row.get("app_id")?,
         version: Some(row.get("version_id")?).filter(|&version| version != OWN_PROGRAM),
         host: row.get("host_id")?,

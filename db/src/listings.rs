@@ -86,7 +86,7 @@ impl Session {
 
 pub(crate) fn read_instance_listing(row: &Row) -> Result<InstanceListing> {
     Ok(InstanceListing {
-        key: InstanceKey { job: row.get("job_id")?, number: row.get("number")? },
+        key: row.instance_key()?,
         id: row.get("id")?,
         job_name: row.get("name")?,
         batch: row.get("batch_id")?,

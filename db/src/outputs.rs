@@ -107,7 +107,7 @@ impl Session {
     pub async fn outputs_of(&mut self, jobs: &[JobId]) -> Result<HashMap<OutputKey, StoredOutput>> {
         let find = "SELECT job_id, number, position, md5, sha256, chunks, deleted FROM given CROSS JOIN outputs
             WHERE job_id = given.id";
-        let rows = self.query_set(find, Set::of(jobs).column("id", |id| *id)).await?;
+        let rows = self.query_set(find, Set::of_ids(jobs)).await?;
         rows.iter().map(|row| Ok((read_key(row)?, read_output(row)?))).collect()
     }
 
@@ -118,7 +118,7 @@ impl Session {
     /// Those that have arrived whole.
     pub async fn whole_outputs_of(&mut self, jobs: &[Job]) -> Result<Vec<OutputKey>> {
         let find = "SELECT job_id, number, position FROM given CROSS JOIN outputs WHERE job_id = given.id AND sha256 IS NOT NULL";
-        let rows = self.query_set(find, Set::of(&with_outputs(jobs)).column("id", |id| *id)).await?;
+        let rows = self.query_set(find, Set::of_ids(&with_outputs(jobs))).await?;
         rows.iter().map(read_key).collect()
     }
 
@@ -126,7 +126,7 @@ impl Session {
     pub async fn lock_outputs_of(&mut self, jobs: &[JobId]) -> Result<Vec<JobId>> {
         let lock =
             "SELECT jobs.id FROM given CROSS JOIN jobs WHERE jobs.id = given.id ORDER BY jobs.id FOR UPDATE OF jobs";
-        self.query_set(lock, Set::of(jobs).column("id", |id| *id)).await?.iter().map(|row| row.get("id")).collect()
+        self.query_set(lock, Set::of_ids(jobs)).await?.iter().map(|row| row.get("id")).collect()
     }
 
     /// No key may be given twice.
@@ -150,7 +150,7 @@ fn with_outputs(jobs: &[Job]) -> Vec<JobId> {
 }
 
 fn read_key(row: &Row) -> Result<OutputKey> {
-    Ok((InstanceKey { job: row.get("job_id")?, number: row.get("number")? }, row.get("position")?))
+    Ok((row.instance_key()?, row.get("position")?))
 }
 
 fn read_output(row: &Row) -> Result<StoredOutput> {

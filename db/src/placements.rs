@@ -66,6 +66,6 @@ impl Session {
         let submissions =
             "SELECT submission_id FROM given CROSS JOIN queues WHERE queues.id = given.id AND NOT lane_again";
         let forget = format!("DELETE FROM spreads WHERE submission_id IN ({submissions})");
-        self.query_set(&forget, Set::of(closed).column("id", |id| *id)).await.map(drop)
+        self.query_set(&forget, Set::of_ids(closed)).await.map(drop)
     }
 }

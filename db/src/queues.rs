@@ -67,7 +67,7 @@ impl Session {
         // Waiting for the lock first keeps a queue from being closed on an entry that is not yet committed.
         let lock = "SELECT queues.id FROM given CROSS JOIN queues WHERE queues.id = given.id
             ORDER BY queues.id FOR UPDATE OF queues";
-        self.query_set(lock, Set::of(&changes.drained).column("id", |id| *id)).await?;
+        self.query_set(lock, Set::of_ids(&changes.drained)).await?;
         Ok(self.close_empty_queues(&changes.drained).await? || opened)
     }
 
@@ -122,10 +122,10 @@ impl Session {
     pub(crate) async fn close_empty_queues(&mut self, queues: &[QueueId]) -> Result<bool> {
         let close = "UPDATE queues SET open = FALSE WHERE id IN (SELECT id FROM given) AND open
             AND NOT EXISTS (SELECT 1 FROM queue_entries WHERE queue_id = queues.id) RETURNING id";
-        let closed = self.query_set(close, Set::of(queues).column("id", |id| *id)).await?;
+        let closed = self.query_set(close, Set::of_ids(queues)).await?;
         let closed = closed.iter().map(|row| row.get("id")).collect::<Result<Vec<QueueId>>>()?;
         let forget = "DELETE FROM queue_cursors WHERE queue_id IN (SELECT id FROM given)";
-        self.query_set(forget, Set::of(&closed).column("id", |id| *id)).await?;
+        self.query_set(forget, Set::of_ids(&closed)).await?;
         self.forget_placements(&closed).await?;
         Ok(!closed.is_empty())
     }

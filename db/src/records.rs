@@ -13,7 +13,7 @@ impl Session {
         let find = "SELECT host_id, app_id, version_id, resource, record FROM given CROSS JOIN records
             WHERE host_id = given.id ORDER BY 1, 2, 3, 4 FOR UPDATE OF records";
         let mut records = HashMap::<_, Vec<_>>::new();
-        for row in self.query_set(find, Set::of(hosts).column("id", |id| *id)).await? {
+        for row in self.query_set(find, Set::of_ids(hosts)).await? {
             let version = Some(row.get("version_id")?).filter(|&version| version != OWN_PROGRAM);
             let key = RecordKey {
                 host: row.get("host_id")?,

@@ -109,7 +109,7 @@ impl Session {
         let lock = "SELECT associations.id, used FROM given CROSS JOIN associations WHERE associations.id = given.id
             ORDER BY associations.id FOR UPDATE OF associations";
         let (ids, mut changed) = (Vec::from_iter(charges.keys().copied()), Vec::new());
-        for row in self.query_set(lock, Set::of(&ids).column("id", |id| *id)).await? {
+        for row in self.query_set(lock, Set::of_ids(&ids)).await? {
             let (id, mut used): (AssociationId, Used) = (row.get("id")?, row.json("used")?);
             charges[&id].iter().for_each(|&(before, after)| used.replace(before, after, sharing));
             changed.push((id, used));

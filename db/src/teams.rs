@@ -57,7 +57,7 @@ impl Session {
     /// In the order given, without those that do not exist.
     pub async fn teams_by_id(&mut self, ids: &[TeamId]) -> Result<Vec<TeamListing>> {
         let find = format!("SELECT {TEAM_COLUMNS} FROM {TEAMS} WHERE listed.id IN (SELECT id FROM given)");
-        let rows = self.query_set(&find, Set::of(ids).column("id", |id| *id)).await?;
+        let rows = self.query_set(&find, Set::of_ids(ids)).await?;
         let mut teams = rows.iter().map(read_team).collect::<Result<Vec<_>>>()?;
         teams.sort_by_cached_key(|it| ids.iter().position(|id| *id == it.team.id));
         Ok(teams)

@@ -59,12 +59,12 @@ impl Session {
         let find = "SELECT trickles.id, host_id, instance_name, body, created_at FROM given CROSS JOIN trickles
             WHERE host_id = given.id AND NOT upward AND NOT handled ORDER BY trickles.id";
         let (mut trickles, mut ids) = (HashMap::<_, Vec<_>>::new(), Vec::<i64>::new());
-        for row in self.query_set(find, Set::of(hosts).column("id", |id| *id)).await? {
+        for row in self.query_set(find, Set::of_ids(hosts)).await? {
             let (instance_name, sent_at, text) = (row.get("instance_name")?, row.get("created_at")?, row.get("body")?);
             trickles.entry(row.get("host_id")?).or_default().push(TrickleDown { instance_name, sent_at, text });
             ids.push(row.get("id")?);
         }
-        self.update("trickles", 1, Set::of(&ids).column("id", |id| *id).column("handled", |_| true)).await?;
+        self.update("trickles", 1, Set::of_ids(&ids).column("handled", |_| true)).await?;
         Ok(trickles)
     }
 

@@ -92,7 +92,7 @@ impl Session {
 }
 
 fn keys(worker: Worker, subjects: &[i64]) -> Set<'_, i64> {
-    Set::of(subjects).column("id", |id| *id).column("name", |_| worker.name())
+    Set::of_ids(subjects).column("name", |_| worker.name())
 }
 
 fn read_trouble(row: &Row) -> Result<Trouble> {

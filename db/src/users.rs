@@ -88,7 +88,7 @@ impl Session {
         let find = format!(
             "SELECT {USER_COLUMNS} FROM given CROSS JOIN users LEFT JOIN credit ON {WITH_CREDIT} WHERE users.id = given.id"
         );
-        let rows = self.query_set(&find, Set::of(ids).column("id", |id| *id)).await?;
+        let rows = self.query_set(&find, Set::of_ids(ids)).await?;
         rows.iter().map(|row| Ok((row.get("id")?, read_user(row)?))).collect()
     }
 

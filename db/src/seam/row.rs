@@ -3,8 +3,8 @@
 use super::Value;
 use crate::{Error, Result};
 use muster_protocol::{
-    AppId, AssociationId, BankId, BatchId, HostId, JobId, QueueId, Resource, SubmissionId, SubmitterId, TeamId, Time,
-    UserId, VersionId, VersionNumber,
+    AppId, AssociationId, BankId, BatchId, HostId, InstanceKey, JobId, QueueId, Resource, SubmissionId, SubmitterId,
+    TeamId, Time, UserId, VersionId, VersionNumber,
 };
 use muster_validator::InstanceState;
 use std::sync::Arc;
@@ -34,6 +34,11 @@ impl Row {
 
     pub(crate) fn json<T: serde::de::DeserializeOwned>(&self, column: &'static str) -> Result<T> {
         serde_json::from_str(self.decode(column)?.unwrap_or("null")).map_err(|why| unreadable(column, why))
+    }
+
+    /// From the columns `job_id` and `number`.
+    pub(crate) fn instance_key(&self) -> Result<InstanceKey> {
+        Ok(InstanceKey { job: self.get("job_id")?, number: self.get("number")? })
     }
 
     fn decode<'r, T: Stored<'r>>(&'r self, column: &'static str) -> Result<Option<T>> {

@@ -29,6 +29,13 @@ impl<'a, T> Set<'a, T> {
     }
 }
 
+impl<'a, T: Copy + ToValue> Set<'a, T> {
+    /// With the one column `id`.
+    pub(crate) fn of_ids(ids: &'a [T]) -> Self {
+        Set::of(ids).column("id", |id| *id)
+    }
+}
+
 pub(super) struct Columns {
     pub(super) rows: usize,
     pub(super) names: Vec<&'static str>,
