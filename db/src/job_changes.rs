@@ -93,15 +93,6 @@ impl Session {
         Ok(())
     }
 
-    pub(crate) async fn add_instances(&mut self, first_id: i64, keys: Vec<InstanceKey>) -> Result<()> {
-        let numbered: Vec<_> = keys.into_iter().zip(first_id..).collect();
-        let set = Set::of(&numbered)
-            .column("job_id", |(key, _)| key.job)
-            .column("number", |(key, _)| key.number)
-            .column("id", |(_, id)| *id);
-        self.insert("instances", set).await
-    }
-
     async fn add_to_tallies(&mut self, tallies: Vec<(BatchId, [i64; 5])>) -> Result<()> {
         let add = "UPDATE batches SET validated = validated + more_validated, failed = failed + more_failed,
             assimilated = assimilated + more_assimilated, unsent = unsent + more_unsent,

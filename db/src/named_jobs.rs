@@ -3,6 +3,7 @@
 //! Alike jobs of a batch share a submission, and so a queue, however many calls made them.
 
 use crate::downloads::{DOWNLOADS, Holder};
+use crate::new_rows::NewJob;
 use crate::seam::{Json, Set, params};
 use crate::{Result, Session};
 use muster_config::Config;
@@ -54,10 +55,7 @@ impl Session {
                 return row.get("id");
             }
         }
-        let id = BatchId(self.reserve("batches", 1).await?);
-        let insert = "INSERT INTO batches (id, app_id, association_id, urgency, next_task, boinc_number, created_at)
-            VALUES ($1, $2, $3, $4, 0, $5, $6)";
-        self.query(insert, params![id, app, payer, USUAL_URGENCY, number, now]).await.map(|_| id)
+        self.add_batch(app, payer, USUAL_URGENCY, Some(number), now).await
     }
 
     pub async fn job_names_among(&mut self, names: &[&str]) -> Result<Vec<String>> {
@@ -119,31 +117,16 @@ impl Session {
             jobs.extend(members.into_iter().map(|(id, job)| job.to_job(id, submission, now)));
         }
         jobs.sort_unstable_by_key(|job| (job.batch, job.id));
-        let mut numbered = Vec::new();
+        let mut rows = Vec::new();
         for members in jobs.chunk_by(|one, other| one.batch == other.batch) {
             let count =
                 "UPDATE batches SET next_task = next_task + $2, tasks = tasks + $2, published = TRUE WHERE id = $1
                 RETURNING next_task - $2 AS first, association_id";
             let row = self.query_row(count, params![members[0].batch, members.len()]).await?;
-            numbered.extend(members.iter().zip(row.get::<u64>("first")?..));
+            rows.extend(members.iter().zip(row.get::<u64>("first")?..).map(|(job, task)| row_of(job, task)));
             self.enter_tree(row.get("association_id")?).await?;
         }
-        let set = Set::of(&numbered)
-            .column("id", |(job, _)| job.id)
-            .column("name", |(job, _)| &job.name)
-            .column("task", |(_, task)| *task)
-            .column("particulars", |(job, _)| Json(&*job.particulars))
-            .column("app_id", |(job, _)| job.app)
-            .column("batch_id", |(job, _)| job.batch)
-            .column("submission_id", |(job, _)| job.submission)
-            .column("quorum", |(job, _)| job.progress.quorum)
-            .column("max_errors", |(job, _)| job.limits.max_errors)
-            .column("max_successes", |(job, _)| job.limits.max_successes)
-            .column("max_instances", |(job, _)| job.limits.max_instances)
-            .column("replicas", |(job, _)| job.progress.replicas);
-        self.insert("jobs", set).await?;
-        let inputs = jobs.iter().flat_map(|job| job.particulars.inputs.iter().map(|it| (Holder::Job(job.id), it)));
-        self.use_downloads(inputs.collect()).await?;
+        self.add_jobs(&rows).await?;
         jobs.iter().for_each(|job| self.as_loaded.remember(job));
         jobs.sort_unstable_by_key(|job| job.id);
         Ok(jobs)
@@ -220,6 +203,21 @@ impl NamedJob {
             instances: Vec::new(),
             effects: Effects::default(),
         }
+    }
+}
+
+fn row_of(job: &Job, task: u64) -> NewJob<'_> {
+    NewJob {
+        id: job.id,
+        name: job.name.clone(),
+        app: job.app,
+        batch: job.batch,
+        task,
+        submission: job.submission,
+        quorum: job.progress.quorum,
+        replicas: job.progress.replicas,
+        limits: job.limits,
+        particulars: &job.particulars,
     }
 }
 

@@ -101,6 +101,10 @@ impl Session {
         self.query_row(count, params![association]).await?.get("queued")
     }
 
+    pub(crate) async fn enter_tree(&mut self, payer: AssociationId) -> Result<()> {
+        self.execute("UPDATE associations SET in_tree = TRUE WHERE id = $1 AND NOT in_tree", params![payer]).await
+    }
+
     pub(crate) async fn has_share_limits(&mut self) -> Result<bool> {
         Ok(self.query_one("SELECT id FROM associations WHERE caps_running LIMIT 1", params![]).await?.is_some())
     }

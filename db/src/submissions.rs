@@ -1,13 +1,13 @@
 //! Writes a submission's jobs out of sight, then publishes them at once or takes them back.
 
 use crate::downloads::Holder;
-use crate::seam::{Json, Row, Set, params};
-use crate::{Error, Result, Session};
+use crate::new_rows::{NewJob, job_name};
+use crate::seam::{Json, params};
+use crate::{Result, Session};
 use muster_protocol::files::{Layout, Particulars};
-use muster_protocol::{AppId, AssociationId, BatchId, InstanceKey, JobId, QueueId, SubmissionId, Time};
-use muster_scheduler::resources::USUAL_URGENCY;
-use muster_scheduler::{Entry, Queue};
-use muster_validator::{Cost, Job, Lane, Limits, Traits};
+use muster_protocol::{AppId, BatchId, InstanceKey, JobId, QueueId, SubmissionId, Time};
+use muster_scheduler::Entry;
+use muster_validator::{Cost, Lane, Limits, Traits};
 
 /// What all the jobs of a submission share.
 #[derive(Clone, Debug)]
@@ -40,7 +40,22 @@ pub struct Draft {
 impl Draft {
     /// Of its `index`th job.
     pub fn job_name(&self, index: u64) -> String {
-        format!("{}_{}_{}", self.terms.app_name, self.batch, self.first_task + index)
+        job_name(&self.terms.app_name, self.batch, self.first_task + index)
+    }
+
+    fn job<'a>(&self, index: u64, particulars: &'a Particulars) -> NewJob<'a> {
+        NewJob {
+            id: JobId(self.first_job + index as i64),
+            name: self.job_name(index),
+            app: self.terms.app,
+            batch: self.batch,
+            task: self.first_task + index,
+            submission: self.id,
+            quorum: self.terms.quorum,
+            replicas: self.terms.replicas,
+            limits: self.terms.limits,
+            particulars,
+        }
     }
 }
 
@@ -52,13 +67,7 @@ impl Session {
         let first_instance = self.reserve("instances", terms.tasks * u64::from(terms.replicas)).await?;
         let batch = match batch {
             Some(batch) => batch,
-            None => {
-                let batch = BatchId(self.reserve("batches", 1).await?);
-                let insert = "INSERT INTO batches (id, app_id, association_id, urgency, next_task, created_at)
-                    VALUES ($1, $2, $3, $4, 0, $5)";
-                self.execute(insert, params![batch, terms.app, terms.traits.association(), terms.urgency, now]).await?;
-                batch
-            }
+            None => self.add_batch(terms.app, terms.traits.association(), terms.urgency, None, now).await?,
         };
         let number = "UPDATE batches SET next_task = next_task + $3 WHERE id = $1 AND app_id = $2 AND NOT cancelled
             RETURNING next_task - $3 AS first";
@@ -82,71 +91,18 @@ impl Session {
     /// Adds the jobs from the draft's `done`th on. False if the draft has been discarded meanwhile; the session
     /// must then be dropped.
     pub async fn extend_draft(&mut self, draft: &Draft, done: u64, tasks: &[Particulars], now: Time) -> Result<bool> {
-        self.add_jobs(draft, done, tasks).await?;
-        let entry = |index: i64| Entry { queue: draft.queue, position: index + 1, job: JobId(draft.first_job + index) };
-        self.add_entries(&(done as i64..).take(tasks.len()).map(entry).collect::<Vec<_>>()).await?;
+        let jobs: Vec<_> = (done..).zip(tasks).map(|(index, particulars)| draft.job(index, particulars)).collect();
+        self.add_jobs(&jobs).await?;
+        let replicas = draft.terms.replicas;
+        let instances = jobs.iter().flat_map(|job| (0..replicas).map(|number| InstanceKey { job: job.id, number }));
+        self.add_instances(draft.first_instance + (done * u64::from(replicas)) as i64, instances.collect()).await?;
+        let entries = jobs.iter().zip(done as i64 + 1..);
+        let entries: Vec<_> =
+            entries.map(|(job, position)| Entry { queue: draft.queue, position, job: job.id }).collect();
+        self.add_entries(&entries).await?;
         // Last, since its lock would keep another part of the same draft from being written meanwhile.
         let touch = "UPDATE submissions SET touched_at = $2 WHERE id = $1 AND state = 'draft' RETURNING id";
         Ok(self.query_one(touch, params![draft.id, now]).await?.is_some())
-    }
-
-    /// Makes and locks one more job of a broadcast. `particulars` is given its task number.
-    pub async fn add_broadcast_job(
-        &mut self,
-        queue: &Queue,
-        app_name: &str,
-        particulars: impl FnOnce(u64) -> Particulars,
-    ) -> Result<Job> {
-        let (first_job, first_instance) = (self.reserve("jobs", 1).await?, self.reserve("instances", 1).await?);
-        let number =
-            "UPDATE batches SET next_task = next_task + 1, tasks = tasks + 1, unsent = unsent + 1 WHERE id = $1
-            RETURNING next_task - 1 AS task";
-        let first_task = self.query_row(number, params![queue.batch]).await?.get("task")?;
-        let hold = "UPDATE submissions SET input_holders = input_holders + 1 WHERE id = $1";
-        self.execute(hold, params![queue.submission]).await?;
-        let terms = Terms {
-            app: queue.app,
-            app_name: app_name.into(),
-            tasks: 1,
-            urgency: USUAL_URGENCY,
-            quorum: 1,
-            replicas: 1,
-            limits: Limits::NO_RETRY,
-            cost: queue.cost,
-            layout: Layout::clone(&queue.layout),
-            traits: Traits::clone(&queue.traits),
-        };
-        let (id, batch, queue) = (queue.submission, queue.batch, queue.id);
-        let draft = Draft { id, batch, first_task, terms, first_job, first_instance, queue };
-        self.add_jobs(&draft, 0, &[particulars(first_task)]).await?;
-        self.lock_free_jobs(&[JobId(first_job)]).await?.pop().ok_or_else(|| Error::Missing(format!("job {first_job}")))
-    }
-
-    async fn add_jobs(&mut self, draft: &Draft, done: u64, tasks: &[Particulars]) -> Result<()> {
-        let terms = &draft.terms;
-        let tasks: Vec<_> = (done..).zip(tasks).collect();
-        let job = |index: u64| JobId(draft.first_job + index as i64);
-        let jobs = Set::of(&tasks)
-            .column("id", |&(index, _)| job(index))
-            .column("name", |(index, _)| draft.job_name(*index))
-            .column("task", |(index, _)| draft.first_task + index)
-            .column("particulars", |&(_, particulars)| Json(particulars))
-            .column("app_id", |_| terms.app)
-            .column("batch_id", |_| draft.batch)
-            .column("submission_id", |_| draft.id)
-            .column("quorum", |_| terms.quorum)
-            .column("max_errors", |_| terms.limits.max_errors)
-            .column("max_successes", |_| terms.limits.max_successes)
-            .column("max_instances", |_| terms.limits.max_instances)
-            .column("replicas", |_| terms.replicas);
-        self.insert("jobs", jobs).await?;
-        let inputs =
-            tasks.iter().flat_map(|&(index, task)| task.inputs.iter().map(move |it| (Holder::Job(job(index)), it)));
-        self.use_downloads(inputs.collect()).await?;
-
-        let replicas = |job| (0..terms.replicas).map(move |number| InstanceKey { job, number });
-        let instances = tasks.iter().flat_map(|&(index, _)| replicas(job(index))).collect();
-        self.add_instances(draft.first_instance + (done * u64::from(terms.replicas)) as i64, instances).await
     }
 
     /// False if the draft has been discarded or its batch cancelled; the session must then be dropped.
@@ -163,10 +119,6 @@ impl Session {
         self.enter_tree(traits.association()).await?;
         self.announce_queues().await?;
         Ok(published.is_some() && counted.is_some())
-    }
-
-    pub(crate) async fn enter_tree(&mut self, payer: AssociationId) -> Result<()> {
-        self.execute("UPDATE associations SET in_tree = TRUE WHERE id = $1 AND NOT in_tree", params![payer]).await
     }
 
     /// Unpublished submissions that nobody has written to since `time`.
@@ -189,8 +141,8 @@ impl Session {
             self.execute("DELETE FROM jobs WHERE id BETWEEN $1 AND $2", params![first, last]).await?;
             self.stop_using_downloads(&Vec::from_iter(head.iter().copied().map(Holder::Job))).await?;
             let queues = self.query("SELECT id FROM queues WHERE submission_id = $1", params![id]).await?;
-            for queue in queues.iter().map(|row: &Row| row.get("id")) {
-                self.drop_entries(queue?, head.len()).await?;
+            for queue in queues {
+                self.drop_entries(queue.get("id")?, head.len()).await?;
             }
             return Ok(true);
         }

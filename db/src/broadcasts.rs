@@ -1,0 +1,42 @@
+//! The jobs of a broadcast, each made when a host of its target calls.
+
+use crate::new_rows::{NewJob, job_name};
+use crate::seam::params;
+use crate::{Error, Result, Session};
+use muster_protocol::files::Particulars;
+use muster_protocol::{InstanceKey, JobId};
+use muster_scheduler::Queue;
+use muster_validator::{Job, Limits};
+
+impl Session {
+    /// Makes and locks one more. `particulars` is given its task number.
+    pub async fn add_broadcast_job(
+        &mut self,
+        queue: &Queue,
+        app_name: &str,
+        particulars: impl FnOnce(u64) -> Particulars,
+    ) -> Result<Job> {
+        let (id, instance_id) = (JobId(self.reserve("jobs", 1).await?), self.reserve("instances", 1).await?);
+        let number =
+            "UPDATE batches SET next_task = next_task + 1, tasks = tasks + 1, unsent = unsent + 1 WHERE id = $1
+            RETURNING next_task - 1 AS task";
+        let task = self.query_row(number, params![queue.batch]).await?.get("task")?;
+        let hold = "UPDATE submissions SET input_holders = input_holders + 1 WHERE id = $1";
+        self.execute(hold, params![queue.submission]).await?;
+        let job = NewJob {
+            id,
+            name: job_name(app_name, queue.batch, task),
+            app: queue.app,
+            batch: queue.batch,
+            task,
+            submission: queue.submission,
+            quorum: 1,
+            replicas: 1,
+            limits: Limits::NO_RETRY,
+            particulars: &particulars(task),
+        };
+        self.add_jobs(&[job]).await?;
+        self.add_instances(instance_id, vec![InstanceKey { job: id, number: 0 }]).await?;
+        self.lock_free_jobs(&[id]).await?.pop().ok_or_else(|| Error::Missing(format!("job {id}")))
+    }
+}

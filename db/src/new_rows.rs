@@ -1,0 +1,74 @@
+//! The first rows of batches, jobs and instances, however they were submitted.
+
+use crate::downloads::Holder;
+use crate::seam::{Json, Set, params};
+use crate::{Result, Session};
+use muster_protocol::files::Particulars;
+use muster_protocol::{AppId, AssociationId, BatchId, InstanceKey, JobId, SubmissionId, Time};
+use muster_validator::Limits;
+
+pub(crate) struct NewJob<'a> {
+    pub(crate) id: JobId,
+    pub(crate) name: String,
+    pub(crate) app: AppId,
+    pub(crate) batch: BatchId,
+    pub(crate) task: u64,
+    pub(crate) submission: SubmissionId,
+    pub(crate) quorum: u32,
+    pub(crate) replicas: u32,
+    pub(crate) limits: Limits,
+    pub(crate) particulars: &'a Particulars,
+}
+
+/// For a job that brings no name of its own.
+pub(crate) fn job_name(app: &str, batch: BatchId, task: u64) -> String {
+    format!("{app}_{batch}_{task}")
+}
+
+impl Session {
+    /// It is published with its first jobs.
+    pub(crate) async fn add_batch(
+        &mut self,
+        app: AppId,
+        payer: AssociationId,
+        urgency: u8,
+        boinc_number: Option<i64>,
+        now: Time,
+    ) -> Result<BatchId> {
+        let id = self.reserve_batch_id().await?;
+        let insert = "INSERT INTO batches (id, app_id, association_id, urgency, next_task, boinc_number, created_at)
+            VALUES ($1, $2, $3, $4, 0, $5, $6)";
+        self.execute(insert, params![id, app, payer, urgency, boinc_number, now]).await?;
+        Ok(id)
+    }
+
+    /// With no instances, and in no queue. Each keeps its own inputs from being deleted.
+    pub(crate) async fn add_jobs(&mut self, jobs: &[NewJob<'_>]) -> Result<()> {
+        let set = Set::of(jobs)
+            .column("id", |job| job.id)
+            .column("name", |job| &job.name)
+            .column("task", |job| job.task)
+            .column("particulars", |job| Json(job.particulars))
+            .column("app_id", |job| job.app)
+            .column("batch_id", |job| job.batch)
+            .column("submission_id", |job| job.submission)
+            .column("quorum", |job| job.quorum)
+            .column("max_errors", |job| job.limits.max_errors)
+            .column("max_successes", |job| job.limits.max_successes)
+            .column("max_instances", |job| job.limits.max_instances)
+            .column("replicas", |job| job.replicas);
+        self.insert("jobs", set).await?;
+        let inputs = jobs.iter().flat_map(|job| job.particulars.inputs.iter().map(|it| (Holder::Job(job.id), it)));
+        self.use_downloads(inputs.collect()).await
+    }
+
+    /// They are unsent.
+    pub(crate) async fn add_instances(&mut self, first_id: i64, keys: Vec<InstanceKey>) -> Result<()> {
+        let numbered: Vec<_> = keys.into_iter().zip(first_id..).collect();
+        let set = Set::of(&numbered)
+            .column("job_id", |(key, _)| key.job)
+            .column("number", |(key, _)| key.number)
+            .column("id", |(_, id)| *id);
+        self.insert("instances", set).await
+    }
+}
