@@ -1,8 +1,7 @@
-//! What a backup reads: every row, and the files that the rows name. And the hold by which it keeps those files.
+//! What a backup reads: every row, and the files that the rows name.
 
 use crate::seam::{Kind, Row, migrations, params, tables_of};
 use crate::{Chunk, Error, Result, Session, Table};
-use muster_protocol::Time;
 use muster_protocol::files::download_route;
 use serde_json::Value;
 
@@ -21,21 +20,6 @@ impl Table {
 }
 
 impl Session {
-    /// Starts or renews a hold, and forgets those that have lapsed.
-    pub async fn hold_files(&mut self, backup: i64, now: Time, until: Time) -> Result<()> {
-        self.execute("DELETE FROM backup_holds WHERE id = $1 OR held_until < $2", params![backup, now]).await?;
-        self.execute("INSERT INTO backup_holds (id, held_until) VALUES ($1, $2)", params![backup, until]).await
-    }
-
-    pub async fn release_files(&mut self, backup: i64) -> Result<()> {
-        self.execute("DELETE FROM backup_holds WHERE id = $1", params![backup]).await
-    }
-
-    /// Ask after finding that a file is not needed, and before deleting it. A backup that starts later finds the same.
-    pub async fn are_files_held(&mut self, now: Time) -> Result<bool> {
-        Ok(self.query_one("SELECT id FROM backup_holds WHERE held_until > $1 LIMIT 1", params![now]).await?.is_some())
-    }
-
     pub async fn count_rows(&mut self, table: &Table) -> Result<u64> {
         let row = self.query_one(&format!("SELECT count(*) AS count FROM {}", table.name), params![]).await?;
         row.map_or(Ok(0), |row| row.get("count"))

@@ -1,12 +1,9 @@
 //! Batches as their submitters see them.
 
-use crate::seam::{Row, Set, params};
+use crate::seam::{Row, params};
 use crate::{Result, Session};
-use muster_protocol::files::{Layout, Particulars};
-use muster_protocol::{BatchId, HostId, JobId, QueueId, SubmitterId, Time};
+use muster_protocol::{BatchId, QueueId, SubmitterId, Time};
 use muster_scheduler::BatchTerms;
-use muster_validator::Failures;
-use std::sync::Arc;
 
 #[derive(Clone, Debug)]
 pub struct Batch {
@@ -39,27 +36,6 @@ pub struct Batch {
     pub awaits_jobs: bool,
 }
 
-#[derive(Debug)]
-pub struct TaskRecord {
-    pub task: u64,
-    pub job: JobId,
-    pub name: String,
-    pub canonical: Option<u32>,
-    pub failures: Failures,
-    /// Its outputs are deleted, or about to be.
-    pub cleared: bool,
-    pub layout: Arc<Layout>,
-    pub particulars: Particulars,
-}
-
-#[derive(Debug)]
-pub struct FailedInstance {
-    pub task: u64,
-    pub host: HostId,
-    pub exit_status: i32,
-    pub stderr: String,
-}
-
 pub(crate) const BATCHES: &str =
     "SELECT batches.id, apps.name, association_id, urgency, submitter_id, submitters.name AS submitter,
         banks.name AS bank, next_task, tasks, validated, failed, assimilated, purged, retired, broadcasts, cancelled,
@@ -85,65 +61,6 @@ impl Session {
         self.query_one(&find, params![id]).await?.as_ref().map(read_batch).transpose()
     }
 
-    /// The published tasks from number `from` on.
-    pub async fn tasks(&mut self, batch: BatchId, from: u64, limit: usize) -> Result<Vec<TaskRecord>> {
-        let find = "SELECT task, jobs.id, name, canonical, failures, cleared_at, submission_id, particulars
-            FROM jobs CROSS JOIN submissions WHERE jobs.batch_id = $1 AND task >= $2
-            AND submissions.id = submission_id AND state = 'published' ORDER BY task LIMIT $3";
-        let mut tasks = Vec::new();
-        for row in self.query(find, params![batch, from, limit]).await? {
-            let layout = self.commons(row.get("submission_id")?).await?.layout;
-            tasks.push(TaskRecord {
-                task: row.get("task")?,
-                job: row.get("id")?,
-                name: row.get("name")?,
-                canonical: row.maybe("canonical")?,
-                failures: Failures(row.get("failures")?),
-                cleared: row.maybe::<Time>("cleared_at")?.is_some(),
-                layout,
-                particulars: row.json("particulars")?,
-            });
-        }
-        Ok(tasks)
-    }
-
-    /// The number and the job of tasks from `from` on: all, or those that were given up other than by cancelling.
-    pub async fn task_jobs(
-        &mut self,
-        batch: BatchId,
-        given_up: bool,
-        from: u64,
-        limit: usize,
-    ) -> Result<Vec<(u64, JobId)>> {
-        let filter = if given_up { "AND failures BETWEEN 1 AND 15" } else { "" };
-        let find = format!(
-            "SELECT task, id FROM jobs WHERE batch_id = $1 AND task >= $2 {filter}
-            AND (SELECT state FROM submissions WHERE submissions.id = submission_id) = 'published' ORDER BY task LIMIT $3"
-        );
-        self.query(&find, params![batch, from, limit])
-            .await?
-            .iter()
-            .map(|row| Ok((row.get("task")?, row.get("id")?)))
-            .collect()
-    }
-
-    /// The failed instances of the first tasks that have some and no answer.
-    pub async fn failed_instances(&mut self, batch: BatchId, limit: usize) -> Result<Vec<FailedInstance>> {
-        let find = "SELECT task, host_id, exit_status, stderr FROM jobs
-            JOIN instances ON instances.job_id = jobs.id AND state = 'failed' AND instances.number >= first_instance
-            LEFT JOIN instance_logs AS logs ON logs.job_id = jobs.id AND logs.number = instances.number
-            WHERE batch_id = $1 AND canonical IS NULL ORDER BY task LIMIT $2";
-        let failure = |row: &Row| {
-            Ok(FailedInstance {
-                task: row.get("task")?,
-                host: row.get("host_id")?,
-                exit_status: row.get("exit_status")?,
-                stderr: row.maybe("stderr")?.unwrap_or_default(),
-            })
-        };
-        self.query(find, params![batch, limit]).await?.iter().map(failure).collect()
-    }
-
     /// From its commit on, nothing of the batch is sent. Its jobs are still to be cancelled.
     pub async fn mark_cancelled(&mut self, batch: BatchId) -> Result<()> {
         let cancel = "UPDATE batches SET cancelled = TRUE WHERE id = $1 AND NOT cancelled RETURNING id";
@@ -159,25 +76,6 @@ impl Session {
     pub async fn set_urgency(&mut self, batch: BatchId, urgency: u8) -> Result<()> {
         self.execute("UPDATE batches SET urgency = $2 WHERE id = $1", params![batch, urgency]).await?;
         self.announce_queues().await
-    }
-
-    pub async fn jobs_of_tasks(&mut self, batch: BatchId, tasks: &[u64]) -> Result<Vec<JobId>> {
-        let find = "SELECT id FROM given CROSS JOIN jobs WHERE batch_id = given.batch AND task = given.number";
-        let set = Set::of(tasks).column("number", |task| *task).column("batch", |_| batch);
-        self.query_set(find, set).await?.iter().map(|row| row.get("id")).collect()
-    }
-
-    /// The names of its tasks' cells, in the order in which they first came.
-    pub async fn columns_of(&mut self, batch: BatchId) -> Result<Vec<String>> {
-        let find = "SELECT layout FROM submissions WHERE batch_id = $1 AND state = 'published'
-            AND layout LIKE '%\"columns\"%' ORDER BY id";
-        let mut columns = Vec::new();
-        for row in self.query(find, params![batch]).await? {
-            let new: Vec<_> =
-                row.json::<Layout>("layout")?.columns.into_iter().filter(|it| !columns.contains(it)).collect();
-            columns.extend(new);
-        }
-        Ok(columns)
     }
 
     pub async fn mark_retired(&mut self, batch: BatchId) -> Result<()> {

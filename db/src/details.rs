@@ -21,6 +21,14 @@ pub struct InstanceDetails {
 }
 
 impl Session {
+    pub async fn store_logs(&mut self, logs: &[&(InstanceKey, String)]) -> Result<()> {
+        let set = Set::of(logs)
+            .column("job_id", |(key, _)| key.job)
+            .column("number", |(key, _)| key.number)
+            .column("stderr", |(_, stderr)| stderr);
+        self.insert("instance_logs", set).await
+    }
+
     /// The stderr of those that have any.
     pub async fn logs_of(&mut self, keys: &[InstanceKey]) -> Result<HashMap<InstanceKey, String>> {
         let find = "SELECT job_id, number, stderr FROM given CROSS JOIN instance_logs WHERE job_id = given.job AND number = given.place";

@@ -100,22 +100,4 @@ impl Session {
     pub async fn generator_due_at(&mut self, app: AppId) -> Result<Time> {
         self.query_row("SELECT generate_at FROM apps WHERE id = $1", params![app]).await?.get("generate_at")
     }
-
-    pub async fn count_submitted(&mut self, app: AppId) -> Result<u64> {
-        let count = "SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) AS tasks FROM batches WHERE app_id = $1";
-        self.query_row(count, params![app]).await?.get("tasks")
-    }
-
-    /// Counts no further than `most`, so a long queue costs no more than a short one.
-    pub async fn count_unsent(&mut self, app: AppId, most: u32) -> Result<u32> {
-        let count = "SELECT count(*) AS unsent FROM (
-                SELECT 1 FROM queues CROSS JOIN queue_entries CROSS JOIN jobs CROSS JOIN instances
-                WHERE open AND (SELECT app_id FROM batches WHERE batches.id = queues.batch_id AND NOT cancelled) = $1
-                    AND queue_id = queues.id AND jobs.id = queue_entries.job_id
-                    AND (jobs.lane_again, jobs.lane_boost, jobs.lane_class, jobs.lane_version)
-                        = (queues.lane_again, queues.lane_boost, queues.lane_class, queues.lane_version)
-                    AND instances.job_id = jobs.id AND state = 'unsent' LIMIT $2
-            ) AS waiting";
-        self.query_row(count, params![app, most]).await?.get("unsent")
-    }
 }

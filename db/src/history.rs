@@ -1,8 +1,7 @@
 //! The instances that were sent to a host or to a user's hosts, newest first.
 
-use crate::listings::{INSTANCE_COLUMNS, read_instance_listing};
-use crate::seam::{Row, Set, params};
-use crate::{InstanceListing, Result, Session};
+use crate::seam::{Row, params};
+use crate::{Result, Session};
 use muster_protocol::{HostId, InstanceKey, JobId, Time, UserId};
 use std::cmp::{Ordering, Reverse};
 
@@ -71,19 +70,5 @@ impl Session {
             merged.truncate(limit);
         }
         Ok(merged)
-    }
-
-    /// In the order given, without those that do not exist.
-    pub async fn instance_listings(&mut self, keys: &[InstanceKey]) -> Result<Vec<InstanceListing>> {
-        let find = format!(
-            "SELECT {INSTANCE_COLUMNS} FROM given CROSS JOIN instances CROSS JOIN jobs
-            LEFT JOIN versions ON versions.id = version_id
-            WHERE job_id = given.job AND instances.number = given.number AND jobs.id = job_id"
-        );
-        let rows =
-            self.query_set(&find, Set::of(keys).column("job", |it| it.job).column("number", |it| it.number)).await?;
-        let mut listings = rows.iter().map(read_instance_listing).collect::<Result<Vec<_>>>()?;
-        listings.sort_by_cached_key(|it| keys.iter().position(|key| *key == it.key));
-        Ok(listings)
     }
 }

@@ -49,14 +49,6 @@ impl Session {
         self.store(stock.jobs().collect(), QueueChanges::from(stock), config, now).await
     }
 
-    pub async fn store_logs(&mut self, logs: &[&(InstanceKey, String)]) -> Result<()> {
-        let set = Set::of(logs)
-            .column("job_id", |(key, _)| key.job)
-            .column("number", |(key, _)| key.number)
-            .column("stderr", |(_, stderr)| stderr);
-        self.insert("instance_logs", set).await
-    }
-
     async fn store<'a>(
         &mut self,
         jobs: Vec<&'a Job>,

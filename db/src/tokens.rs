@@ -1,14 +1,9 @@
-//! Submitters' tokens, and the receipts by which a repeated submission is recognised.
+//! Submitters' tokens for the API, by their digests.
 
 use crate::seam::params;
 use crate::shares::read_submitter;
 use crate::{Result, Session, Submitter};
 use muster_protocol::SubmitterId;
-
-pub struct Receipt {
-    pub request_digest: String,
-    pub reply: String,
-}
 
 impl Session {
     pub async fn add_token(&mut self, submitter: SubmitterId, digest: &str) -> Result<()> {
@@ -23,18 +18,5 @@ impl Session {
     pub async fn submitter_with_token(&mut self, digest: &str) -> Result<Option<Submitter>> {
         let find = "SELECT submitters.* FROM tokens JOIN submitters ON id = submitter_id WHERE digest = $1";
         self.query_one(find, params![digest]).await?.as_ref().map(read_submitter).transpose()
-    }
-
-    pub async fn receipt(&mut self, submitter: SubmitterId, key: &str) -> Result<Option<Receipt>> {
-        let find = "SELECT request_digest, reply FROM receipts WHERE submitter_id = $1 AND submission_key = $2";
-        let row = self.query_one(find, params![submitter, key]).await?;
-        row.map(|row| Ok(Receipt { request_digest: row.get("request_digest")?, reply: row.get("reply")? })).transpose()
-    }
-
-    /// False if there is one for that key already.
-    pub async fn add_receipt(&mut self, submitter: SubmitterId, key: &str, receipt: &Receipt) -> Result<bool> {
-        let add = "INSERT INTO receipts (submitter_id, submission_key, request_digest, reply) VALUES ($1, $2, $3, $4)
-            ON CONFLICT DO NOTHING RETURNING submitter_id";
-        Ok(self.query_one(add, params![submitter, key, &receipt.request_digest, &receipt.reply]).await?.is_some())
     }
 }

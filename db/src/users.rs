@@ -31,6 +31,11 @@ pub struct Credentials {
     pub sealed_keys: String,
 }
 
+pub struct UserListing {
+    pub user: User,
+    pub admin: bool,
+}
+
 pub(crate) const USER_COLUMNS: &str = "users.id, users.email, users.name, users.cross_project_id, users.settings,
     users.created_at, credit.total, credit.recent, credit.updated_at, users.team_id,
     (SELECT name FROM teams WHERE teams.id = users.team_id) AS team";
@@ -82,6 +87,17 @@ impl Session {
         );
         let rows = self.query_set(&find, Set::of(digests).column("digest", |digest| *digest)).await?;
         rows.iter().map(|row| Ok((row.get("digest")?, read_user(row)?))).collect()
+    }
+
+    pub async fn users(&mut self, after: UserId, limit: usize) -> Result<Vec<UserListing>> {
+        // Without a bound of its own, PostgreSQL would merge the credit from its first row on.
+        let find = format!(
+            "SELECT {USER_COLUMNS}, admin FROM users CROSS JOIN credit
+            WHERE id > $1 AND holder_id > $1 AND NOT deleted AND {WITH_CREDIT}
+            ORDER BY id LIMIT $2"
+        );
+        let user = |row: &Row| Ok(UserListing { user: read_user(row)?, admin: row.get("admin")? });
+        self.query(&find, params![after, limit]).await?.iter().map(user).collect()
     }
 
     pub async fn users_by_id(&mut self, ids: &[UserId]) -> Result<HashMap<UserId, User>> {

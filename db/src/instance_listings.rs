@@ -1,16 +1,9 @@
-//! Users and instances, a page at a time.
+//! Instances as people look at them, a page at a time.
 
-use crate::seam::{Row, params};
-use crate::users::{USER_COLUMNS, WITH_CREDIT, read_user};
+use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
 use muster_protocol::{BatchId, HostId, InstanceKey, Resource, Time, UserId, VersionNumber};
-use muster_scheduler::User;
 use muster_validator::InstanceState;
-
-pub struct UserListing {
-    pub user: User,
-    pub admin: bool,
-}
 
 #[derive(Clone, Copy, Default)]
 pub struct InstanceFilter {
@@ -38,27 +31,30 @@ pub struct InstanceListing {
     pub credit: f64,
 }
 
-pub(crate) const INSTANCE_COLUMNS: &str = "job_id, instances.number, instances.id, name, jobs.batch_id, task,
+const INSTANCE_COLUMNS: &str = "job_id, instances.number, instances.id, name, jobs.batch_id, task,
     instances.state, host_id, user_id, versions.number AS version, plan_class, resource, exit_status, elapsed_seconds,
     flops_estimate, sent_at, returned_at, credit";
 
 impl Session {
-    pub async fn users(&mut self, after: UserId, limit: usize) -> Result<Vec<UserListing>> {
-        // Without a bound of its own, PostgreSQL would merge the credit from its first row on.
-        let find = format!(
-            "SELECT {USER_COLUMNS}, admin FROM users CROSS JOIN credit
-            WHERE id > $1 AND holder_id > $1 AND NOT deleted AND {WITH_CREDIT}
-            ORDER BY id LIMIT $2"
-        );
-        let user = |row: &Row| Ok(UserListing { user: read_user(row)?, admin: row.get("admin")? });
-        self.query(&find, params![after, limit]).await?.iter().map(user).collect()
-    }
-
     /// Its job's name and its number. Ids have no index, so this reads every instance.
     pub async fn instance_with_id(&mut self, id: i64) -> Result<Option<(String, u32)>> {
         let find =
             "SELECT name, number FROM instances CROSS JOIN jobs WHERE instances.id = $1 AND jobs.id = job_id LIMIT 1";
         self.query_one(find, params![id]).await?.map(|row| Ok((row.get("name")?, row.get("number")?))).transpose()
+    }
+
+    /// In the order given, without those that do not exist.
+    pub async fn instance_listings(&mut self, keys: &[InstanceKey]) -> Result<Vec<InstanceListing>> {
+        let find = format!(
+            "SELECT {INSTANCE_COLUMNS} FROM given CROSS JOIN instances CROSS JOIN jobs
+            LEFT JOIN versions ON versions.id = version_id
+            WHERE job_id = given.job AND instances.number = given.number AND jobs.id = job_id"
+        );
+        let rows =
+            self.query_set(&find, Set::of(keys).column("job", |it| it.job).column("number", |it| it.number)).await?;
+        let mut listings = rows.iter().map(read_instance_listing).collect::<Result<Vec<_>>>()?;
+        listings.sort_by_cached_key(|it| keys.iter().position(|key| *key == it.key));
+        Ok(listings)
     }
 
     pub async fn instances(
@@ -84,7 +80,7 @@ impl Session {
     }
 }
 
-pub(crate) fn read_instance_listing(row: &Row) -> Result<InstanceListing> {
+fn read_instance_listing(row: &Row) -> Result<InstanceListing> {
     Ok(InstanceListing {
         key: row.instance_key()?,
         id: row.get("id")?,
