@@ -66,7 +66,7 @@ impl Measure {
         Self::NAMES[self as usize].1
     }
 
-    pub(crate) fn named(name: &str) -> Option<Measure> {
+    pub(crate) fn from_name(name: &str) -> Option<Measure> {
         Self::NAMES.iter().find(|it| it.1 == name).map(|it| it.0)
     }
 

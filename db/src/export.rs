@@ -8,7 +8,7 @@ use crate::{AppCredit, Error, KnownHost, Payee, Session, TeamListing};
 use muster_config::Order;
 use muster_scheduler::{User, UserSettings};
 
-fn clause(order: Order, credit: &str) -> String {
+fn order_by(order: Order, credit: &str) -> String {
     match order {
         Order::Id => format!("{credit}.holder_id"),
         Order::TotalCredit => format!("{credit}.total DESC, {credit}.holder_id"),
@@ -43,16 +43,13 @@ impl Session {
                 (SELECT count(*) FROM erasures WHERE kind = 'host') AS erased_hosts"
         );
         let row = self.query_row(&count, params![]).await?;
-        let [users, hosts, teams, erased_users, erased_hosts] =
-            ["users", "hosts", "teams", "erased_users", "erased_hosts"].map(|column| row.get(column));
-        let credit = row.get("credit")?;
         Ok(ExportTotals {
-            users: users?,
-            hosts: hosts?,
-            teams: teams?,
-            erased_users: erased_users?,
-            erased_hosts: erased_hosts?,
-            credit,
+            users: row.get("users")?,
+            hosts: row.get("hosts")?,
+            teams: row.get("teams")?,
+            erased_users: row.get("erased_users")?,
+            erased_hosts: row.get("erased_hosts")?,
+            credit: row.get("credit")?,
         })
     }
 
@@ -64,7 +61,7 @@ impl Session {
         let find = format!(
             "SELECT {USER_COLUMNS} FROM credit CROSS JOIN users WHERE {} AND total > 0 AND NOT deleted ORDER BY {}",
             users::WITH_CREDIT,
-            clause(order, "credit")
+            order_by(order, "credit")
         );
         self.for_each_row(&find, |row| take(read_user(&row)?)).await
     }
@@ -79,7 +76,7 @@ impl Session {
             FROM credit CROSS JOIN hosts CROSS JOIN users CROSS JOIN host_profiles
             WHERE {} AND total > 0 AND users.id = user_id AND NOT deleted AND host_id = hosts.id ORDER BY {}",
             hosts::WITH_CREDIT,
-            clause(order, "credit")
+            order_by(order, "credit")
         );
         self.for_each_row(&find, |row| {
             take(ExportedHost {
@@ -105,7 +102,7 @@ impl Session {
             LEFT JOIN users ON {with_members} AND users.team_id = listed.id LEFT JOIN credit ON {}
             WHERE earned.total > 0 ORDER BY {}, users.id",
             users::WITH_CREDIT,
-            clause(order, "earned")
+            order_by(order, "earned")
         );
         self.for_each_row(&find, |row| {
             let founder = row.maybe("founder")?.zip(row.json("founder_settings")?);

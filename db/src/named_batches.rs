@@ -76,9 +76,10 @@ impl Session {
             VALUES ($1, $2, $3, $4, 0, $5, TRUE, $6, $7, $8, $9, $10) ON CONFLICT (id) DO UPDATE SET {change} RETURNING id"
         );
         let NamedBatch { id, app, payer, ref name, state, expires_at, created_at } = *batch;
-        let mut values = params![id, app, payer, USUAL_URGENCY, created_at, name, expires_at];
-        values.extend(params![state == BatchState::AwaitsJobs, state == BatchState::Aborted]);
-        values.extend(params![state == BatchState::Retired]);
+        let [awaits_jobs, cancelled, retired] =
+            [BatchState::AwaitsJobs, BatchState::Aborted, BatchState::Retired].map(|it| it == state);
+        let values =
+            params![id, app, payer, USUAL_URGENCY, created_at, name, expires_at, awaits_jobs, cancelled, retired];
         Ok(self.query_one(&store, values).await?.is_some())
     }
 

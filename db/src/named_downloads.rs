@@ -9,6 +9,8 @@ use muster_protocol::files::Download;
 use muster_protocol::{BatchId, Time};
 use std::collections::HashMap;
 
+const UNTIL_RELEASED: Time = Time::NEVER;
+
 impl Session {
     /// Those of `names` that are known. The `name` of each is its physical one.
     pub async fn named_downloads(&mut self, names: &[&str]) -> Result<HashMap<String, Download>> {
@@ -100,5 +102,3 @@ impl Session {
         self.query_set(forget, Set::of(digests).column("digest", |it| it)).await.map(drop)
     }
 }
-
-const UNTIL_RELEASED: Time = Time(i64::MAX);

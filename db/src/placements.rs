@@ -62,7 +62,7 @@ impl Session {
     }
 
     /// Only a submission's first queue holds tasks that were never sent.
-    pub(crate) async fn forget_placements(&mut self, closed: &[QueueId]) -> Result<()> {
+    pub(crate) async fn forget_spreads(&mut self, closed: &[QueueId]) -> Result<()> {
         let submissions =
             "SELECT submission_id FROM given CROSS JOIN queues WHERE queues.id = given.id AND NOT lane_again";
         let forget = format!("DELETE FROM spreads WHERE submission_id IN ({submissions})");

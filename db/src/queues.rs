@@ -126,7 +126,7 @@ impl Session {
         let closed = closed.iter().map(|row| row.get("id")).collect::<Result<Vec<QueueId>>>()?;
         let forget = "DELETE FROM queue_cursors WHERE queue_id IN (SELECT id FROM given)";
         self.query_set(forget, Set::of_ids(&closed)).await?;
-        self.forget_placements(&closed).await?;
+        self.forget_spreads(&closed).await?;
         Ok(!closed.is_empty())
     }
 

@@ -112,6 +112,6 @@ from_column!(VersionNumber => i64, |number| number.try_into().ok().map(Self));
 from_column!(Duration => i64, |seconds| seconds.try_into().ok().map(Self::from_secs));
 from_column!(Resource => &str, |name| Some(Self::named(name)));
 from_column!(InstanceState => &str, Self::from_name);
-from_column!(crate::Measure => &str, Self::named);
+from_column!(crate::Measure => &str, Self::from_name);
 from_column!(crate::Worker => &str, |name| name.parse().ok());
 from_column!(crate::Payee => &str, |name| Self::ALL.into_iter().find(|payee| payee.name() == name));
