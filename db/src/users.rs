@@ -116,12 +116,15 @@ impl Session {
         self.execute(update, values).await
     }
 
-    /// A writer locks it. `None` for one that is deleted.
+    /// `None` for one that is deleted.
     pub async fn lock_user(&mut self, id: UserId) -> Result<Option<Credentials>> {
         // Locked apart, so that the team's name is read after any wait.
-        if self.can_write() {
-            self.execute("SELECT id FROM users WHERE id = $1 FOR UPDATE", params![id]).await?;
-        }
+        self.execute("SELECT id FROM users WHERE id = $1 FOR UPDATE", params![id]).await?;
+        self.credentials_by_id(id).await
+    }
+
+    /// `None` for one that is deleted.
+    pub async fn credentials_by_id(&mut self, id: UserId) -> Result<Option<Credentials>> {
         self.credentials("users.id = $1 AND NOT deleted", id).await
     }
 

@@ -47,7 +47,7 @@ impl Project {
         kind: PassKind,
     ) -> muster_db::Result<Option<Credentials>> {
         match session.holder_of(&self.keys.digest(secret), kind, crate::now()).await? {
-            Some(user) => session.lock_user(user).await,
+            Some(user) => session.credentials_by_id(user).await,
             None => Ok(None),
         }
     }

@@ -80,7 +80,7 @@ async fn unlock(project: &Project, batch: BatchId, proof: &str, subject: Option<
     let mut session = project.database.snapshot().await?;
     let batch = session.batch(batch).await?.context(UNKNOWN)?;
     let account = session.account_of(batch.submitter_id).await?.context(UNKNOWN)?;
-    let key = project.access(&session.lock_user(account.user).await?.context(UNKNOWN)?)?.key;
+    let key = project.access(&session.credentials_by_id(account.user).await?.context(UNKNOWN)?)?.key;
     let right = subject.map_or(key.clone(), |subject| md5_hex(format!("{key}{subject}")));
     // Comparing keyed digests takes a time that tells nothing.
     (project.keys.digest(proof) == project.keys.digest(&right)).then_some(batch).context(UNKNOWN)

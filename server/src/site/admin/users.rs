@@ -57,7 +57,7 @@ pub(in crate::site) async fn make_link(web: WebRequest) -> Outcome {
         ("Invitation", what, web.project().invite(uses, INVITATION_LASTS).await?.1)
     } else {
         let id = web.form.parsed("subject").ok_or(Stop::NotFound)?;
-        let user = web.read().await?.lock_user(id).await?.ok_or(Stop::NotFound)?.user;
+        let user = web.read().await?.credentials_by_id(id).await?.ok_or(Stop::NotFound)?.user;
         log_act(&web, format_args!("made a link that sets the password of user {id}"))?;
         let what = format!("Whoever opens it within a day can set the password of {}, once.", user.email);
         ("Reset link", what, web.project().reset_link(id).await?)

@@ -13,8 +13,12 @@ use muster_validator::credit::Totals;
 
 pub(in crate::site) async fn user(web: WebRequest) -> Outcome {
     let mut session = web.read().await?;
-    let user =
-        session.lock_user(web.id()?).await?.map(|it| it.user).filter(|it| web.may_see(it)).ok_or(Stop::NotFound)?;
+    let user = session
+        .credentials_by_id(web.id()?)
+        .await?
+        .map(|it| it.user)
+        .filter(|it| web.may_see(it))
+        .ok_or(Stop::NotFound)?;
     let (settings, options) = (&user.settings, &web.config.export);
     let about = cells![
         date(user.created_at),
@@ -32,7 +36,7 @@ pub(in crate::site) async fn user(web: WebRequest) -> Outcome {
 }
 
 pub(in crate::site) async fn hosts(web: WebRequest) -> Outcome {
-    let user = web.read().await?.lock_user(web.id()?).await?.map(|it| it.user);
+    let user = web.read().await?.credentials_by_id(web.id()?).await?.map(|it| it.user);
     let user = user.filter(|it| web.may_see_hosts_of(it)).ok_or(Stop::NotFound)?;
     answer::page(format!("Computers of {}", user.name), computers::list(&web, user.id).await?)
 }

@@ -69,7 +69,7 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
         .map(|user| cells![user_link(&web, user), amount(user.credit.recent_at(web.now)), amount(user.credit.total)]);
     let members_table =
         table([text("Member"), number("Recent average"), number("Total credit")], rows, "It has no members.");
-    let founded_by = session.lock_user(founder).await?.map(|it| user_link(&web, &it.user));
+    let founded_by = session.credentials_by_id(founder).await?.map(|it| user_link(&web, &it.user));
     let history = credit_chart(&web, &mut session, Payee::Team, team.id.0).await?;
     let (own_team, edit) = (web.user().ok().map(|user| user.team.as_ref()), Form::new(&web, "describe"));
     let body = html! {

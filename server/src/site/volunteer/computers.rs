@@ -66,7 +66,7 @@ pub(super) fn own_table(web: &WebRequest, hosts: &[HostListing]) -> Markup {
 pub(in crate::site) async fn find(web: &WebRequest) -> Result<(HostListing, User), Stop> {
     let mut session = web.read().await?;
     let listing = session.host_listings(&[web.id()?]).await?.pop().ok_or(Stop::NotFound)?;
-    let owner = session.lock_user(listing.known.host.user).await?.map(|it| it.user);
+    let owner = session.credentials_by_id(listing.known.host.user).await?.map(|it| it.user);
     Ok((listing, owner.filter(|owner| web.may_see_hosts_of(owner)).ok_or(Stop::NotFound)?))
 }
 
