@@ -94,7 +94,7 @@ pub use submitter_accounts::SubmitterAccount;
 pub use tasks::{FailedInstance, TaskRecord};
 pub use teams::{TeamDetails, TeamListing};
 pub use trickles::StoredTrickle;
-pub use troubles::{NEVER, Trouble};
+pub use troubles::Trouble;
 pub use users::{Credentials, NewUser, SealedKeys, UserListing};
 pub use worker::Worker;
 

@@ -4,9 +4,6 @@ use crate::seam::{Row, Set, params};
 use crate::{Result, Session, Worker};
 use muster_protocol::{AppId, BatchId, Time};
 
-/// When something that is set aside is due.
-pub const NEVER: Time = Time::NEVER;
-
 const COLUMNS: &str = "worker, subject_id, subject, app_id, cause, detail, attempts, failures, since, retry_at";
 
 #[derive(Clone, Debug)]
@@ -23,6 +20,7 @@ pub struct Trouble {
     /// The attempts that count towards setting it aside.
     pub failures: u32,
     pub since: Time,
+    /// [`Time::NEVER`] for one that is set aside.
     pub retry_at: Time,
 }
 
@@ -58,7 +56,7 @@ impl Session {
             ) AS kinds CROSS JOIN troubles WHERE worker = name AND subject_id = first
             ORDER BY retry_at = $2 DESC, subjects DESC, worker, subject_id LIMIT $3"
         );
-        let rows = self.query(&find, params![app, NEVER, limit, batch]).await?;
+        let rows = self.query(&find, params![app, Time::NEVER, limit, batch]).await?;
         rows.iter().map(|row| Ok((read_trouble(row)?, row.get("subjects")?))).collect()
     }
 

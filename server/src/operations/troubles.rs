@@ -1,6 +1,7 @@
 //! What the workers cannot finish, in words and as JSON.
 
-use muster_db::{NEVER, Trouble};
+use muster_db::Trouble;
+use muster_protocol::Time;
 use muster_protocol::units::span_text;
 use muster_protocol::words::harmless;
 use serde_json::{Value, json};
@@ -14,7 +15,7 @@ pub fn line(trouble: &Trouble, count: u64) -> String {
     let subjects = if count > 1 { format!("{subject} and {} more", count - 1) } else { subject.clone() };
     let what = match *retry_at {
         _ if subject.is_empty() => format!("{worker} failed"),
-        NEVER => format!("{worker} has set aside {subjects}, until `muster retry`"),
+        Time::NEVER => format!("{worker} has set aside {subjects}, until `muster retry`"),
         at => format!("{worker} tries {subjects} again in {}", span_text(at.since(crate::now()).as_secs_f64())),
     };
     let detail = if detail.is_empty() || cause.contains(detail) { String::new() } else { format!(" ({detail})") };
@@ -22,7 +23,7 @@ pub fn line(trouble: &Trouble, count: u64) -> String {
 }
 
 pub fn to_json((trouble, count): &(Trouble, u64)) -> Value {
-    let is_set_aside = trouble.retry_at == NEVER;
+    let is_set_aside = trouble.retry_at == Time::NEVER;
     json!({
         "worker": trouble.worker.name(),
         "count": count,

@@ -4,7 +4,7 @@ use super::Orders;
 use crate::Project;
 use crate::setback::Setback;
 use anyhow::Result;
-use muster_db::{NEVER, Session, Trouble, Worker};
+use muster_db::{Session, Trouble, Worker};
 use muster_protocol::{AppId, Time};
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ pub(super) async fn note(
         let (attempts, failures, since) = earlier.map_or((0, 0, now), |it| (it.attempts, it.failures, it.since));
         let pause = FIRST_PAUSE.saturating_mul(3u32.saturating_pow(attempts)).min(LONGEST_PAUSE);
         let (attempts, failures) = (attempts.saturating_add(1), failures + u32::from(counts));
-        let retry_at = if failures >= MOST_FAILURES { NEVER } else { now + pause };
+        let retry_at = if failures >= MOST_FAILURES { Time::NEVER } else { now + pause };
         Some(Trouble { worker, subject_id: id, subject: name, app, cause, detail, attempts, failures, since, retry_at })
     };
     let troubles: Vec<_> = outcomes.into_iter().filter_map(trouble).collect();
@@ -43,7 +43,7 @@ pub(super) async fn note(
 
 /// Makes due at once what only waits for its pause to end.
 pub(super) async fn hurry(project: &Project, worker: Worker, orders: &Orders) -> Result<()> {
-    let waits = |trouble: &Trouble| trouble.retry_at != NEVER && covers(orders, trouble);
+    let waits = |trouble: &Trouble| trouble.retry_at != Time::NEVER && covers(orders, trouble);
     bring_forward(project, worker, waits, false).await.map(drop)
 }
 

@@ -5,7 +5,8 @@ use super::{BatchSummary, InstanceCounts, obstacles, why_waiting};
 use crate::Project;
 use crate::operations::{held, troubles};
 use anyhow::Result;
-use muster_db::{Batch, NEVER};
+use muster_db::Batch;
+use muster_protocol::Time;
 use muster_scheduler::priority;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -52,7 +53,8 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
         lines.extend(obstacles(project, &why_waiting(project, batch.id).await?));
     }
     let ended = batch.validated + batch.failed;
-    let set_aside: u64 = held_up.iter().filter(|(trouble, _)| trouble.retry_at == NEVER).map(|(_, count)| count).sum();
+    let set_aside: u64 =
+        held_up.iter().filter(|(trouble, _)| trouble.retry_at == Time::NEVER).map(|(_, count)| count).sum();
     let started = pace.first_sent.filter(|_| ended > 0 && !batch.broadcasts);
     Ok(BatchDetails {
         summary: batch.into(),
