@@ -110,11 +110,21 @@ impl InstanceState {
     pub fn awaits_verdict(self) -> bool {
         matches!(self, Self::Unchecked | Self::Inconclusive)
     }
+
+    /// Whether it counts towards its job's replicas while the job is undecided.
+    pub(crate) fn is_alive(self) -> bool {
+        matches!(self, Self::Unsent | Self::InProgress) || self.awaits_verdict()
+    }
 }
 
 impl Instance {
     pub fn unsent(number: u32) -> Instance {
         Instance { number, state: InstanceState::Unsent, assignment: None, returned: None, credit: 0.0 }
+    }
+
+    /// Seconds from sending to report.
+    pub(crate) fn turnaround(&self) -> Option<f64> {
+        Some(self.returned?.at.since(self.assignment.as_ref()?.sent_at).as_secs_f64())
     }
 }
 

@@ -150,6 +150,10 @@ impl Job {
         self.layout.inputs.iter().chain(&self.particulars.inputs)
     }
 
+    pub fn has_inputs(&self) -> bool {
+        self.inputs().next().is_some()
+    }
+
     /// The name under which an instance that was sent uploads an output.
     pub fn output_name(&self, number: u32, position: u32) -> Option<String> {
         let token = self.instance(number)?.assignment.as_ref()?.upload_token;

@@ -1,7 +1,7 @@
 //! When a job's files may go, and then the job itself.
 
-use crate::InstanceState::{InProgress, NoReply, Unsent};
-use crate::{Failures, Instance, Job};
+use crate::InstanceState::NoReply;
+use crate::{Failures, Instance, InstanceState, Job};
 use muster_protocol::Time;
 use std::time::Duration;
 
@@ -71,7 +71,7 @@ impl Job {
             && (is_cleared || !may_run_again)
             && !retention.keep_inputs
             && !self.name.contains(KEPT_FOR_EVER);
-        let holds_inputs = !self.keeping.inputs_released && self.inputs().next().is_some();
+        let holds_inputs = !self.keeping.inputs_released && self.has_inputs();
         self.keeping.delete_at = match retention.keep_outputs || (retention.keep_inputs && holds_inputs) {
             true => Some(due),
             false => unwanted_from.filter(|_| is_settled && !is_cleared),
@@ -94,13 +94,12 @@ impl Job {
 
     /// Whether a success that comes now has nothing left to be judged by.
     pub fn is_past_comparing(&self) -> bool {
-        let has_files = !self.layout.outputs.is_empty() || self.inputs().next().is_some();
-        has_files && self.progress.canonical.is_some() && self.keeping.cleared_at.is_some()
+        self.has_files() && self.progress.canonical.is_some() && self.keeping.cleared_at.is_some()
     }
 
     /// Brings it before the deleter, once it is assimilated. One that has no files is spared that.
     pub(crate) fn review_files(&mut self, now: Time) {
-        if self.inputs().next().is_some() || !self.layout.outputs.is_empty() {
+        if self.has_files() {
             self.keeping.delete_at = self.progress.assimilated.then_some(now);
         } else if self.is_settled() && !self.awaits_retirement() {
             self.keeping.cleared_at.get_or_insert(now);
@@ -110,14 +109,15 @@ impl Job {
     /// Its submitter may yet ask for that, and it would need its inputs.
     fn may_run_again(&self) -> bool {
         let failures = self.progress.failures;
-        failures.any()
-            && !failures.has(Failures::CANCELLED)
-            && !self.keeping.outputs_released
-            && self.inputs().next().is_some()
+        failures.any() && !failures.has(Failures::CANCELLED) && !self.keeping.outputs_released && self.has_inputs()
     }
 
     fn awaits_retirement(&self) -> bool {
         self.traits.kept_until_retired && !self.keeping.outputs_released
+    }
+
+    fn has_files(&self) -> bool {
+        self.has_inputs() || !self.layout.outputs.is_empty()
     }
 
     fn has_answer_in_files(&self) -> bool {
@@ -125,7 +125,6 @@ impl Job {
     }
 
     fn is_settled(&self) -> bool {
-        self.progress.assimilated
-            && self.count(|state| matches!(state, Unsent | InProgress) || state.awaits_verdict()) == 0
+        self.progress.assimilated && self.count(InstanceState::is_alive) == 0
     }
 }

@@ -1,7 +1,7 @@
 //! More instances than a job's own rules would make: a spare for one that is slow, and a fresh start after failing.
 
 use crate::InstanceState::{Abandoned, InProgress};
-use crate::{Assignment, Failures, Instance, InstanceState, Job, Keeping, Progress};
+use crate::{Assignment, Failures, Instance, InstanceState, Job, Keeping, Lane, Progress};
 use muster_config::Config;
 use muster_protocol::Time;
 
@@ -21,12 +21,13 @@ impl Job {
         let all_overdue = running().filter_map(|it| it.assignment.as_ref()).all(is_overdue);
         let is_waiting = !self.progress.is_decided() && self.progress.validate_at.is_none() && !self.has_unsent();
         let most = (self.progress.replicas as usize + MOST_BEYOND_REPLICAS).min(self.limits.max_instances as usize - 1);
-        let is_needed = is_waiting && running().count() > 0 && all_overdue && self.current_instances().len() < most;
-        if is_needed && self.traits.target.is_none() {
+        let has_room = self.current_instances().len() < most && self.traits.target.is_none();
+        let is_added = is_waiting && running().count() > 0 && all_overdue && has_room;
+        if is_added {
             self.instances.push(Instance::unsent(self.next_number()));
             self.enter(self.progress.lane);
         }
-        self.has_unsent() && is_needed
+        is_added
     }
 
     /// Starts a failed job afresh with `replicas` instances. Its earlier ones no longer count against any limit, and
@@ -35,13 +36,13 @@ impl Job {
         if !self.progress.assimilated {
             return Err("it is not assimilated yet");
         }
-        if self.keeping.inputs_released && self.inputs().next().is_some() {
+        if self.keeping.inputs_released && self.has_inputs() {
             return Err("its inputs are deleted");
         }
         self.restate(InstanceState::awaits_report, Abandoned);
         let Progress { quorum, lane, replicas, .. } = self.progress;
         let replicas = if self.progress.failures.has(Failures::NO_AGREEMENT) { quorum } else { replicas };
-        let lane = crate::Lane { class: None, version: None, ..lane };
+        let lane = Lane { class: None, version: None, ..lane };
         self.progress = Progress { quorum, replicas, lane, first_instance: self.next_number(), ..Progress::default() };
         self.keeping = Keeping::default();
         self.transition(config, now);

@@ -15,11 +15,11 @@ impl Job {
         if self.is_past_comparing() {
             self.restate(InstanceState::awaits_verdict, TooLate);
         }
-        let Job { progress, .. } = &self;
+        let progress = self.progress;
         let can_validate = !progress.failures.any()
             && self.count(|state| state == Unchecked) > 0
             && (progress.canonical.is_some() || self.count(InstanceState::awaits_verdict) >= progress.quorum);
-        self.progress.validate_at = can_validate.then(|| self.progress.validate_at.unwrap_or(now));
+        self.progress.validate_at = can_validate.then(|| progress.validate_at.unwrap_or(now));
         // A quorum that is already in hand is heard before the job is given up for its errors.
         if !self.progress.is_decided() && !can_validate {
             self.replenish(config);
@@ -109,7 +109,7 @@ impl Job {
     }
 
     fn replenish(&mut self, config: &Config) {
-        let alive = self.count(|state| matches!(state, Unsent | InProgress) || state.awaits_verdict());
+        let alive = self.count(InstanceState::is_alive);
         let missing = self.progress.replicas.saturating_sub(alive);
         let room = self.limits.max_instances.saturating_sub(self.current_instances().len() as u32);
         let errors = self.errors();

@@ -93,7 +93,7 @@ impl JobDuty for Delete {
             }
             let before = job.keeping;
             let doomed = let_go(shift, job, &stored, step.now);
-            let releases = job.keeping.inputs_released && !before.inputs_released && job.inputs().next().is_some();
+            let releases = job.keeping.inputs_released && !before.inputs_released && job.has_inputs();
             if releases || !doomed.is_empty() || job.keeping.cleared_at != before.cleared_at {
                 let inputs = if releases { ", and its inputs unless they are used elsewhere" } else { "" };
                 shift.foresee(format_args!("{}: delete {} of its outputs{inputs}", job.name, doomed.len()));

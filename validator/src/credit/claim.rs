@@ -1,7 +1,7 @@
 //! What one instance asks to be paid.
 
 use super::{CREDIT_PER_FLOP, Policy, Statistics, Terms};
-use crate::{Assignment, Cost, Job, Record, Returned, Sample};
+use crate::{Assignment, Cost, Instance, Job, Record, Returned, Sample};
 use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 
@@ -60,7 +60,7 @@ impl Claim {
     }
 
     /// Whether both scales stand behind it.
-    pub fn is_normal(&self) -> bool {
+    pub(crate) fn is_normal(&self) -> bool {
         self.version_scale.is_some() && self.host_scale.is_some()
     }
 
@@ -113,20 +113,22 @@ impl Job {
     pub(crate) fn sample(&self, number: u32) -> Option<Sample> {
         let instance = self.instance(number)?;
         let (sent, returned) = (instance.assignment.as_ref().filter(|sent| is_measured(sent))?, instance.returned?);
-        let run_time = run_seconds(&returned) / self.cost.fpops_estimate;
-        let pfc = Some(run_time * sent.flops_estimate).filter(|ratio| CREDIBLE_PFC.contains(ratio));
         Some(Sample {
-            pfc,
-            run_time: run_time * sent.speedup,
-            turnaround: returned.at.since(sent.sent_at).as_secs_f64(),
+            pfc: self.pfc(instance).filter(|pfc| CREDIBLE_PFC.contains(pfc)),
+            run_time: run_seconds(&returned) / self.cost.fpops_estimate * sent.speedup,
+            turnaround: instance.turnaround()?,
         })
     }
 
     pub(crate) fn outlying_pfc(&self, number: u32) -> Option<f64> {
         let instance = self.instance(number)?;
-        let (sent, seconds) = (instance.assignment.as_ref()?, run_seconds(&instance.returned?));
-        let pfc = seconds * paid_flops(sent) / self.cost.fpops_estimate;
-        Some(pfc).filter(|pfc| pfc > CREDIBLE_PFC.end() || (!is_measured(sent) && CREDIBLE_PFC.contains(pfc)))
+        let is_assumed = !is_measured(instance.assignment.as_ref()?);
+        self.pfc(instance).filter(|pfc| pfc > CREDIBLE_PFC.end() || (is_assumed && CREDIBLE_PFC.contains(pfc)))
+    }
+
+    /// BOINC's "peak FLOP count": what the instance spent at peak speed, for each FLOP of the job's estimate.
+    fn pfc(&self, instance: &Instance) -> Option<f64> {
+        Some(run_seconds(&instance.returned?) / self.cost.fpops_estimate * paid_flops(instance.assignment.as_ref()?))
     }
 }
 

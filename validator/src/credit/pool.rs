@@ -24,11 +24,8 @@ impl Job {
         };
         let before_ceiling = Some(worth).filter(|&worth| worth > ceiling);
         let grant = |(&number, claim)| {
-            let mut grant =
-                self.grant(number, worth.min(ceiling), Reckoning { basis, expected, claim, before_ceiling })?;
-            let instance = self.instance(number)?;
-            grant.turnaround = Some(instance.returned?.at.since(instance.assignment.as_ref()?.sent_at).as_secs_f64());
-            Some(grant)
+            let grant = self.grant(number, worth.min(ceiling), Reckoning { basis, expected, claim, before_ceiling })?;
+            Some(Grant { turnaround: Some(self.instance(number)?.turnaround()?), ..grant })
         };
         valid.iter().zip(claims).filter_map(grant).collect()
     }
