@@ -7,6 +7,7 @@
 #[macro_use]
 mod named;
 
+mod average;
 mod charge;
 pub mod credit;
 mod findings;
@@ -23,6 +24,7 @@ mod shape;
 mod traits;
 mod transition;
 
+pub use average::{Average, Smoothing};
 pub use charge::{Charge, SHORTEST_LIMIT_SECONDS};
 pub use findings::{Check, Findings, Question};
 pub use handling::{Handling, Script, TrickleHandler, Validator};
@@ -32,7 +34,7 @@ pub use job::{Cost, Effects, Failures, Job, Limits, Progress};
 pub use keeping::{Keeping, Retention};
 pub use numeric::Tolerance;
 pub use quorum::Bench;
-pub use record::{Average, Event, EventKind, Memory, Record, RecordKey, Sample};
+pub use record::{Event, EventKind, Record, RecordKey, Sample};
 pub use shape::{GpuType, HostClass, MemoryAsk, Shape, Size, Spread};
 pub use traits::{Lane, Target, Traits};
 

@@ -1,5 +1,6 @@
 //! How one host has done with one version: its speed, its quota and its run of valid instances.
 
+use crate::{Average, Smoothing};
 use muster_protocol::{AppId, HostId, Resource, VersionId};
 use serde::{Deserialize, Serialize};
 
@@ -82,82 +83,22 @@ impl Record {
             EventKind::Erred | EventKind::TimedOut { .. } | EventKind::Invalid => 0,
         };
         match event {
-            EventKind::TimedOut { seconds_allowed } => self.turnaround.add(seconds_allowed, Memory::HOST),
+            EventKind::TimedOut { seconds_allowed } => self.turnaround.add(seconds_allowed, Smoothing::HOST),
             EventKind::Valid { sample: Some(sample), .. } => {
-                sample.pfc.inspect(|&pfc| self.pfc.add(pfc, Memory::HOST));
-                self.run_time.add(sample.run_time, Memory::HOST);
-                self.turnaround.add(sample.turnaround, Memory::HOST);
+                if let Some(pfc) = sample.pfc {
+                    self.pfc.add(pfc, Smoothing::HOST);
+                }
+                self.run_time.add(sample.run_time, Smoothing::HOST);
+                self.turnaround.add(sample.turnaround, Smoothing::HOST);
             }
             _ => {}
         }
     }
 }
 
-/// A plain mean of the first samples, and after those one that slowly forgets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Average {
-    pub count: u64,
-    pub mean: f64,
-    pub variance: f64,
-}
-
-#[derive(Clone, Copy)]
-pub struct Memory {
-    plain_samples: u64,
-    weight: f64,
-}
-
-impl Memory {
-    pub const HOST: Memory = Memory { plain_samples: 20, weight: 0.01 };
-    pub const VERSION: Memory = Memory { plain_samples: 100, weight: 0.001 };
-}
-
-impl Average {
-    /// One freak sample counts as at most ten times the mean.
-    pub fn add(&mut self, sample: f64, memory: Memory) {
-        if !(sample >= 0.0 && sample.is_finite()) {
-            return;
-        }
-        let sample = if self.mean > 0.0 { sample.min(10.0 * self.mean) } else { sample };
-        self.count += 1;
-        let (count, deviation) = (self.count as f64, sample - self.mean);
-        if self.count < memory.plain_samples {
-            self.mean += deviation / count;
-            self.variance += (deviation * (sample - self.mean) - self.variance) / count;
-        } else {
-            self.mean += memory.weight * deviation;
-            self.variance += memory.weight * (deviation * deviation - self.variance);
-        }
-    }
-
-    /// The mean, once there are more than `samples`.
-    pub fn beyond(&self, samples: u64) -> Option<f64> {
-        (self.count > samples && self.mean > 0.0).then_some(self.mean)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn after(count: u64, mean: f64, variance: f64, samples: &[f64], memory: Memory) -> String {
-        let mut average = Average { count, mean, variance };
-        samples.iter().for_each(|&sample| average.add(sample, memory));
-        format!("{:.8} {:.3}", average.mean, average.variance)
-    }
-
-    #[test]
-    fn an_average_is_plain_at_first_and_limits_freaks() {
-        for (samples, mean) in [(&[2.0][..], "2.0"), (&[2.0, -1.0, 4.0], "3.0"), (&[2.0, 4.0, 100.0], "12.0")] {
-            assert!(after(0, 0.0, 0.0, samples, Memory::HOST).starts_with(mean));
-        }
-        assert!(after(18, 2.0, 0.0, &[4.0], Memory::HOST).starts_with("2.10526316"));
-        assert!(after(19, 2.0, 0.0, &[4.0], Memory::HOST).starts_with("2.020"));
-        assert!(after(500, 2.0, 0.0, &[3.0], Memory::VERSION).starts_with("2.001"));
-        assert_eq!(after(0, 0.0, 0.0, &[1000.0, 2000.0, 3000.0], Memory::HOST), "2000.00000000 666666.667");
-        assert_eq!(after(50, 2000.0, 1e6, &[4000.0], Memory::HOST), "2020.00000000 1030000.000");
-    }
 
     #[test]
     fn the_quota_falls_with_errors_and_recovers_with_successes() {

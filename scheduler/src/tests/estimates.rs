@@ -95,7 +95,7 @@ fn the_limit_allows_for_a_hosts_slower_gpu() {
     let cost = Cost { fpops_bound: Some(1.5 * COST.fpops_estimate), ..COST };
     let mut world = World::new("", &["gpu"]).submit(Work { cost, ..tasks(1) });
     for seconds in [200.0, 4000.0].repeat(20) {
-        world.record(1, "nvidia").run_time.add(seconds / cost.fpops_estimate, Memory::HOST);
+        world.record(1, "nvidia").run_time.add(seconds / cost.fpops_estimate, Smoothing::HOST);
     }
     assert!(time_limit(&mut world, &usual(0, 1)) > 4000.0);
 }

@@ -10,7 +10,7 @@ pub use claim::{Claim, Limit};
 pub use norms::{Norms, Processor};
 pub use totals::Totals;
 
-use crate::{Event, EventKind, Record, RecordKey};
+use crate::{Event, EventKind, Record, RecordKey, Smoothing};
 use muster_protocol::{AppId, HostId, InstanceKey, UserId, VersionId};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -110,7 +110,7 @@ impl Statistics {
         if let EventKind::Valid { outlying_pfc: Some(pfc), .. } = event.kind
             && event.key.version.is_none_or(|version| self.norms.measured_pfc(version).is_some())
         {
-            record.pfc.add(pfc, crate::record::Memory::HOST);
+            record.pfc.add(pfc, Smoothing::HOST);
         }
         if let EventKind::Valid { sample: Some(sample), .. } = event.kind
             && let Some((version, pfc)) = event.key.version.zip(sample.pfc)

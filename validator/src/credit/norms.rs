@@ -1,6 +1,6 @@
 //! Makes an app's versions earn alike, although some use far less of their devices' peak speed than others.
 
-use crate::{Average, Memory};
+use crate::{Average, Smoothing};
 use muster_protocol::VersionId;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -39,7 +39,7 @@ impl Norms {
     }
 
     pub(super) fn add_sample(&mut self, version: VersionId, pfc: f64) {
-        self.pfcs.entry(version).or_default().add(pfc, Memory::VERSION);
+        self.pfcs.entry(version).or_default().add(pfc, Smoothing::VERSION);
     }
 
     /// Its mean, once there are samples enough to measure a host against it.
