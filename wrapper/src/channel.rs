@@ -3,6 +3,7 @@
 //! A mailbox is one byte that says whether it is full, then a text that ends with a zero byte. Plain reads and
 //! writes reach the same pages as the client's mapping, so the wrapper needs no mapping of its own.
 
+use crate::progress;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
@@ -57,7 +58,7 @@ impl Channel {
     ///
     /// It never claims a checkpoint, which would let the client end a suspended task to save memory.
     pub(crate) fn report(&self, cpu_seconds: f64) {
-        let done = crate::environment::progress().map(|done| format!("<fraction_done>{done:.6}</fraction_done>\n"));
+        let done = progress::fraction_done().map(|done| format!("<fraction_done>{done:.6}</fraction_done>\n"));
         let text = format!("<current_cpu_time>{cpu_seconds:.3}</current_cpu_time>\n{}\0", done.unwrap_or_default());
         let _ = self.0.write_all_at(text.as_bytes(), STATUS + 1).and_then(|()| self.0.write_all_at(&[1], STATUS));
     }

@@ -1,26 +1,23 @@
-//! Tells the program what it may use, in the variables that its libraries read anyway, and hears how far it has come.
+//! Tells the program what it may use, in the variables that its libraries read anyway.
 
+use crate::init_data;
 use muster_wrapper::{PROGRESS_FILE, THREADS_WORD};
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-use std::{env, fs};
+use std::env;
 
 const THREAD_VARIABLES: [&str; 5] =
     ["MUSTER_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"];
 /// By the client's name for each vendor. AMD's runtime has several that act one upon another, so only the lowest is set.
 const DEVICE_VARIABLES: [(&str, &str); 3] =
     [("NVIDIA", "CUDA_VISIBLE_DEVICES"), ("ATI", "ROCR_VISIBLE_DEVICES"), ("intel_gpu", "ZE_AFFINITY_MASK")];
-const PROGRESS_TAIL: i64 = 64;
 
 pub(crate) fn for_program() -> Vec<(&'static str, String)> {
     let words: Vec<_> = env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-    let facts = String::from_utf8_lossy(&fs::read("init_data.xml").unwrap_or_default()).into_owned();
-    let mut variables = from(&words, &facts);
+    let mut variables = of_resources(&words, &init_data::field("gpu_type").unwrap_or_default());
     variables.extend(std::path::absolute(PROGRESS_FILE).map(|path| ("MUSTER_PROGRESS", path.to_string_lossy().into())));
     variables
 }
 
-fn from(words: &[String], facts: &str) -> Vec<(&'static str, String)> {
+fn of_resources(words: &[String], vendor: &str) -> Vec<(&'static str, String)> {
     let threads = words.iter().find_map(|word| word.strip_prefix(THREADS_WORD)).unwrap_or("1");
     let devices = words
         .windows(2)
@@ -28,7 +25,6 @@ fn from(words: &[String], facts: &str) -> Vec<(&'static str, String)> {
         .map(|pair| pair[1].as_str())
         .collect::<Vec<_>>()
         .join(",");
-    let vendor = facts.split_once("<gpu_type>").and_then(|(_, rest)| rest.split_once('<')).map_or("", |it| it.0.trim());
     let mut variables = Vec::from(THREAD_VARIABLES.map(|name| (name, threads.to_owned())));
     // A task on the CPU must not take a GPU that the client has given to another.
     let is_set = |&(own, _): &(&str, &str)| own == vendor || own == "NVIDIA";
@@ -42,23 +38,14 @@ fn from(words: &[String], facts: &str) -> Vec<(&'static str, String)> {
     variables
 }
 
-/// The last number in the progress file, so that a program may overwrite it or append to it.
-pub(crate) fn progress() -> Option<f64> {
-    let (mut file, mut tail) = (File::open(PROGRESS_FILE).ok()?, String::new());
-    file.seek(SeekFrom::End(-PROGRESS_TAIL)).or_else(|_| file.seek(SeekFrom::Start(0))).ok()?;
-    file.take(PROGRESS_TAIL as u64).read_to_string(&mut tail).ok()?;
-    tail.split_whitespace().last()?.parse().ok().filter(|done| (0.0..=1.0).contains(done))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn check(words: &str, vendor: &str) -> String {
         let words: Vec<_> = words.split(' ').map(String::from).collect();
-        let shown = from(&words, &format!("<gpu_type>{vendor}</gpu_type>"))
-            .into_iter()
-            .filter(|it| it.0.contains("OMP") || it.0.contains("VISIBLE"));
+        let shown =
+            of_resources(&words, vendor).into_iter().filter(|it| it.0.contains("OMP") || it.0.contains("VISIBLE"));
         shown.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
     }
 

@@ -1,12 +1,12 @@
 //! The process that the client knows. It lives no longer than the client, and cleans up after the supervisor.
 
-use crate::exit;
 use crate::family::Family;
+use crate::{exit, init_data};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, getppid, test_kill_process};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{self, Command};
-use std::{env, fs, io};
+use std::{env, io};
 
 /// Makes a wrapper the supervisor. It cannot ask who its parent is, because the guard may have died by then.
 const GUARD_WORD: &str = "--guard=";
@@ -40,9 +40,7 @@ pub(crate) fn run() -> io::Result<u8> {
 
 /// Then the parent that `run` would watch is not the client but whoever adopted the wrapper.
 fn client_died_already() -> bool {
-    let facts = fs::read("init_data.xml").unwrap_or_default();
-    let facts = String::from_utf8_lossy(&facts);
-    let client = facts.split_once("<client_pid>").and_then(|(_, rest)| parse_pid(rest.split_once('<')?.0));
+    let client = init_data::field("client_pid").and_then(|text| parse_pid(&text));
     client.is_some_and(|client| test_kill_process(client) == Err(Errno::SRCH))
 }
 

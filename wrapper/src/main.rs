@@ -8,8 +8,10 @@ mod environment;
 mod exit;
 mod family;
 mod guard;
+mod init_data;
 mod processes;
 mod program;
+mod progress;
 mod supervisor;
 
 use muster_wrapper::Orders;
