@@ -253,6 +253,7 @@ CREATE TABLE receipts (
     submission_key TEXT NOT NULL,
     request_digest TEXT NOT NULL,
     reply TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
     PRIMARY KEY (submitter_id, submission_key)
 );
 
@@ -361,6 +362,7 @@ CREATE TABLE queue_cursors (
 ) {clustered};
 CREATE INDEX queue_cursors_by_queue ON queue_cursors (queue_id);
 
+-- `first_instance` and `canonical` are numbers of its instances, not ids. `failures` is a mask of bits.
 CREATE TABLE jobs (
     id {id},
     name TEXT NOT NULL,
@@ -427,7 +429,7 @@ CREATE TABLE periodic_runs (
     started_at BIGINT NOT NULL
 );
 
--- A download stays for as long as a version, a submission, a job or a held name uses it.
+-- A download stays for as long as a version, a batch, a submission, a job or a held name uses it.
 CREATE TABLE download_uses (
     holder_kind TEXT NOT NULL,
     holder_id BIGINT NOT NULL,
@@ -454,6 +456,7 @@ CREATE TABLE loose_downloads (
     doomed_until BIGINT NOT NULL DEFAULT 0
 ) {clustered};
 
+-- `flops_estimate` is the speed that an instance is paid by.
 CREATE TABLE instances (
     job_id BIGINT NOT NULL,
     number BIGINT NOT NULL,

@@ -2,7 +2,7 @@
 
 use crate::seam::params;
 use crate::{Result, Session};
-use muster_protocol::SubmitterId;
+use muster_protocol::{SubmitterId, Time};
 
 pub struct Receipt {
     pub request_digest: String,
@@ -17,9 +17,15 @@ impl Session {
     }
 
     /// False if there is one for that key already.
-    pub async fn add_receipt(&mut self, submitter: SubmitterId, key: &str, receipt: &Receipt) -> Result<bool> {
-        let add = "INSERT INTO receipts (submitter_id, submission_key, request_digest, reply) VALUES ($1, $2, $3, $4)
-            ON CONFLICT DO NOTHING RETURNING submitter_id";
-        Ok(self.query_one(add, params![submitter, key, &receipt.request_digest, &receipt.reply]).await?.is_some())
+    pub async fn add_receipt(
+        &mut self,
+        submitter: SubmitterId,
+        key: &str,
+        receipt: &Receipt,
+        now: Time,
+    ) -> Result<bool> {
+        let add = "INSERT INTO receipts (submitter_id, submission_key, request_digest, reply, created_at)
+            VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING RETURNING submitter_id";
+        Ok(self.query_one(add, params![submitter, key, &receipt.request_digest, &receipt.reply, now]).await?.is_some())
     }
 }

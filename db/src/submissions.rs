@@ -69,7 +69,8 @@ impl Session {
             Some(batch) => batch,
             None => self.add_batch(terms.app, terms.traits.association(), terms.urgency, None, now).await?,
         };
-        let number = "UPDATE batches SET next_task = next_task + $3 WHERE id = $1 AND app_id = $2 AND NOT cancelled
+        let number = "UPDATE batches SET next_task = next_task + $3 WHERE id = $1 AND app_id = $2
+            AND NOT cancelled AND NOT retired
             RETURNING next_task - $3 AS first";
         let Some(numbered) = self.query_one(number, params![batch, terms.app, terms.tasks]).await? else {
             return Ok(None);
@@ -113,7 +114,7 @@ impl Session {
         self.execute("UPDATE queues SET open = TRUE, last_position = $2 WHERE id = $1", params![draft.queue, *tasks])
             .await?;
         let count = "UPDATE batches SET published = TRUE, tasks = tasks + $2, broadcasts = broadcasts OR $3,
-            unsent = unsent + $4 WHERE id = $1 AND NOT cancelled RETURNING id";
+            unsent = unsent + $4 WHERE id = $1 AND NOT cancelled AND NOT retired RETURNING id";
         let unsent = tasks * u64::from(*replicas);
         let counted = self.query_one(count, params![draft.batch, *tasks, traits.broadcast.is_some(), unsent]).await?;
         self.enter_tree(traits.association()).await?;

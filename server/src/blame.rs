@@ -14,9 +14,13 @@ impl fmt::Display for DiskTrouble {
 
 impl std::error::Error for DiskTrouble {}
 
+pub(crate) fn is_own_trouble(why: &anyhow::Error) -> bool {
+    why.chain().any(|it| it.is::<muster_db::Error>() || it.is::<object_store::Error>() || it.is::<DiskTrouble>())
+}
+
 /// If the submitter is not to blame, logs the error and gives what to say instead.
 pub(crate) fn own_trouble(why: &anyhow::Error) -> Option<&'static str> {
-    why.chain().find(|it| it.is::<muster_db::Error>() || it.is::<object_store::Error>() || it.is::<DiskTrouble>())?;
+    is_own_trouble(why).then_some(())?;
     tracing::error!("cannot answer a submitter: {why:#}");
     Some("the project's database or file store failed; try again later")
 }

@@ -55,5 +55,5 @@ pub fn utc(time: Time, format: &str) -> String {
 }
 
 fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
-    items.collect::<BTreeSet<_>>().into_iter().collect()
+    items.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }

@@ -134,7 +134,7 @@ impl InputFile {
 
 impl RemoteInput {
     fn read(options: &mut Options<'_, '_>) -> Option<RemoteInput> {
-        let urls = options.all("url");
+        let urls = options.values("url");
         let md5 =
             options.parsed("md5_cksum", "write 32 hexadecimal digits", |it| is_md5(it).then(|| it.to_lowercase()));
         let [size, gzipped_size] =

@@ -39,8 +39,8 @@ impl Session {
         let mut census = Census::default();
         for (table, rows) in ARRIVALS {
             let values = if rows.contains('$') { params![last_instance] } else { params![] };
-            let row = self.query_one(&format!("SELECT count(*) AS count FROM {rows}"), values).await?;
-            census.rows.insert(table.into(), row.ok_or(Error::NoProject)?.get("count")?);
+            let row = self.query_row(&format!("SELECT count(*) AS count FROM {rows}"), values).await?;
+            census.rows.insert(table.into(), row.get("count")?);
         }
         let sum = "SELECT holder_kind, sum(total) AS total FROM credit WHERE for_app = 0 GROUP BY holder_kind";
         for row in self.query(sum, params![]).await? {

@@ -27,7 +27,6 @@ use axum::http::{StatusCode, header};
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
-use muster_config::Config;
 use muster_db::Worker;
 use std::sync::Arc;
 use std::time::Duration;

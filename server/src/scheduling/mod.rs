@@ -17,7 +17,6 @@ use muster_protocol::reply::{Message, Reply};
 use muster_protocol::request::Request;
 use muster_scheduler::{Caller, Recognition, Served, Setting, Stock};
 use rand::rngs::StdRng;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 use tracing::{debug, info};

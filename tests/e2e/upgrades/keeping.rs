@@ -10,7 +10,8 @@ use std::path::Path;
 use std::process::Command;
 
 /// They name the machine that made them, or are made again as needed.
-const LEFT_OUT: [&str; 6] = ["bin", "log", "tmp", "stats", "import-report.txt", "keys/code_sign_private"];
+const LEFT_OUT: [&str; 7] =
+    ["bin", "log", "tmp", "stats", ".stats.lock", "import-report.txt", "keys/code_sign_private"];
 
 pub(super) fn keep(project: &Project, known: &Known, folder: &Path) {
     fs::create_dir(folder).expect("a format's fixture is never replaced");

@@ -86,7 +86,10 @@ impl Supply {
         if !files.is_empty() && stage(project, &files, until).await.is_err() {
             // One by one, to learn which is to blame.
             for file in files {
-                let outcome = stage(project, std::slice::from_ref(&file), until).await;
+                let outcome = match stage(project, std::slice::from_ref(&file), until).await {
+                    Err(why) if crate::blame::is_own_trouble(&why) => return Err(why),
+                    outcome => outcome,
+                };
                 // Another run may have taken it in meanwhile.
                 let is_gone = self.originals.get(&file.name).is_some_and(|path| !path.exists());
                 self.refused.extend(outcome.err().filter(|_| !is_gone).map(|why| (file.name, format!("{why:#}"))));

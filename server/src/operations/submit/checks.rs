@@ -93,7 +93,7 @@ impl Submission {
         Ok(warnings)
     }
 
-    pub(super) fn check_rules(&self, app: &App) -> Result<()> {
+    pub(super) fn check_files(&self, app: &App) -> Result<()> {
         self.inputs.iter().chain(&self.each).try_for_each(|input| input.check("input"))?;
         self.output_names().try_for_each(|name| check_file_name(name).map_err(|why| anyhow!(why)))?;
         for name in self.optional.iter().chain(&self.no_validate) {

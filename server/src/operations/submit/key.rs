@@ -42,7 +42,7 @@ impl<'a> OrderKey<'a> {
     /// False if it has been spent already.
     pub(super) async fn spend(&self, session: &mut Session, answer: &[&Forecast]) -> Result<bool> {
         let receipt = Receipt { request_digest: self.digest.clone(), reply: serde_json::to_string(answer)? };
-        Ok(session.add_receipt(self.submitter, self.text, &receipt).await?)
+        Ok(session.add_receipt(self.submitter, self.text, &receipt, crate::now()).await?)
     }
 }
 
