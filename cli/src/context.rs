@@ -43,7 +43,7 @@ impl Context {
     async fn opened(&self, opening: impl Future<Output = Result<Arc<Project>>>) -> Result<&Arc<Project>> {
         ensure!(
             self.server.is_none(),
-            "only submit, batch and shares work with --server or MUSTER_SERVER; run this where the project is"
+            "only submit, batch and shares work with --server or MUSTER_SERVER; for a project on this machine, unset that"
         );
         self.project.get_or_try_init(|| opening).await
     }
@@ -62,6 +62,10 @@ impl Context {
             ensure!(submitter.is_none(), "with --server, the token says who submits; leave out --as");
             return Ok(Desk::Remote(Remote::new(url)?));
         }
+        ensure!(
+            self.folder != Path::new(".") || Path::new(muster_config::CONFIG_FILE).exists(),
+            "this folder is not a muster project; name one with -C DIR, or one elsewhere with --server URL and MUSTER_TOKEN"
+        );
         Ok(Desk::Local(self.project().await?.clone(), self.operator(submitter).await?))
     }
 

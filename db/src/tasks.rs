@@ -3,8 +3,9 @@
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
 use muster_protocol::files::{Layout, Particulars};
-use muster_protocol::{BatchId, HostId, JobId, Time};
+use muster_protocol::{BatchId, HostId, JobId, Time, VersionNumber};
 use muster_validator::Failures;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 #[derive(Debug)]
@@ -23,10 +24,21 @@ pub struct TaskRecord {
 #[derive(Debug)]
 pub struct FailedInstance {
     pub task: u64,
+    pub input: Option<String>,
+    pub layout: Arc<Layout>,
     pub host: HostId,
+    /// With its plan class.
+    pub version: Option<(VersionNumber, String)>,
     pub exit_status: i32,
     pub stderr: String,
 }
+
+const FAILED: &str =
+    "SELECT task, particulars, submission_id, host_id, versions.number AS version, plan_class, exit_status, stderr
+    FROM jobs JOIN instances ON instances.job_id = jobs.id AND state = 'failed' AND instances.number >= first_instance
+    LEFT JOIN instance_logs AS logs ON logs.job_id = jobs.id AND logs.number = instances.number
+    LEFT JOIN versions ON versions.id = version_id
+    WHERE batch_id = $1 AND canonical IS NULL";
 
 impl Session {
     /// The published tasks from number `from` on.
@@ -79,19 +91,34 @@ impl Session {
 
     /// The failed instances of the first tasks that have some and no answer.
     pub async fn failed_instances(&mut self, batch: BatchId, limit: usize) -> Result<Vec<FailedInstance>> {
-        let find = "SELECT task, host_id, exit_status, stderr FROM jobs
-            JOIN instances ON instances.job_id = jobs.id AND state = 'failed' AND instances.number >= first_instance
-            LEFT JOIN instance_logs AS logs ON logs.job_id = jobs.id AND logs.number = instances.number
-            WHERE batch_id = $1 AND canonical IS NULL ORDER BY task LIMIT $2";
-        let failure = |row: &Row| {
-            Ok(FailedInstance {
+        let rows = self.query(&format!("{FAILED} ORDER BY task LIMIT $2"), params![batch, limit]).await?;
+        self.read_failed(rows).await
+    }
+
+    /// The last failed instance of each of these tasks that has one and no answer.
+    pub async fn last_failures(&mut self, batch: BatchId, tasks: RangeInclusive<u64>) -> Result<Vec<FailedInstance>> {
+        let find = format!(
+            "{FAILED} AND task BETWEEN $2 AND $3 AND instances.number =
+            (SELECT max(number) FROM instances AS others WHERE others.job_id = jobs.id AND others.state = 'failed')"
+        );
+        let rows = self.query(&find, params![batch, *tasks.start(), *tasks.end()]).await?;
+        self.read_failed(rows).await
+    }
+
+    async fn read_failed(&mut self, rows: Vec<Row>) -> Result<Vec<FailedInstance>> {
+        let mut failed = Vec::new();
+        for row in rows {
+            failed.push(FailedInstance {
                 task: row.get("task")?,
+                input: row.json::<Particulars>("particulars")?.source,
+                layout: self.commons(row.get("submission_id")?).await?.layout,
                 host: row.get("host_id")?,
+                version: row.maybe("version")?.zip(row.maybe("plan_class")?),
                 exit_status: row.get("exit_status")?,
                 stderr: row.maybe("stderr")?.unwrap_or_default(),
-            })
-        };
-        self.query(find, params![batch, limit]).await?.iter().map(failure).collect()
+            });
+        }
+        Ok(failed)
     }
 
     /// The names of its tasks' cells, in the order in which they first came.

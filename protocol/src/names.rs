@@ -112,7 +112,7 @@ pub fn check_file_name(name: &str) -> Result<(), String> {
     let why = if name.is_empty() || name.len() > 200 {
         "it must be 1 to 200 bytes long"
     } else if name.contains(['/', '\\']) || name.contains("..") || name == "." {
-        "it must be a plain name, without a folder or \"..\""
+        "it must be a plain name, without a folder or \"..\"; pack a folder into one file, as with tar"
     } else if name.contains(|c: char| c.is_control() || "<>&%:*?\"|".contains(c)) || name.trim() != name {
         "it must not hold any of < > & % : * ? \" |, nor start or end with a space"
     } else if lower.starts_with("boinc_") || ["stderr.txt", "init_data.xml"].contains(&lower.as_str()) {

@@ -114,7 +114,7 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
         .ok_or_else(|| format!("{text:?} is not a size from 1B to 1024T"))
 }
 
-/// Reads `90s`, `1.5h`, `7d` or `H:MM:SS`, rounded up to whole seconds. A bare number is minutes, as in Slurm.
+/// Reads `90s`, `1.5h`, `7d`, `H:MM:SS` or `D-H:MM:SS`, rounded up to whole seconds. A bare number is minutes, as in Slurm.
 pub fn parse_span(text: &str) -> Result<Duration, String> {
     let seconds = if text.contains(':') {
         clock_seconds(text)
@@ -137,6 +137,9 @@ pub fn parse_span(text: &str) -> Result<Duration, String> {
 }
 
 fn clock_seconds(text: &str) -> Option<u128> {
+    if let Some((days, clock)) = text.split_once('-').filter(|it| !it.1.contains('-')) {
+        return Some(86_400 * u128::from(days.parse::<u32>().ok()?) + clock_seconds(clock)?);
+    }
     let parts = text.split(':').map(|part| part.parse::<u32>().ok().map(u128::from)).collect::<Option<Vec<_>>>()?;
     match parts[..] {
         [hours, minutes @ 0..60, seconds @ 0..60] => Some(3600 * hours + 60 * minutes + seconds),

@@ -56,7 +56,8 @@ impl Visit<'_> {
 
     fn reshape(&mut self, app: &App, shape: &Shape, offer: &mut Offer) -> Result<(), Refusal> {
         let (resource, host_cores) = (offer.usage.resource.clone(), self.facts.usable_cores);
-        require(shape.runs_on(&resource) && offer.key.version.is_some(), Refusal::OtherShape)?;
+        require(shape.runs_on(&resource), Refusal::OtherDevice(shape.gpu_type.clone()))?;
+        require(offer.key.version.is_some(), Refusal::OtherShape)?;
         require(
             !shape.scales_with_gpus() || self.main_gpu(app, shape).is_some_and(|it| it.0 == resource),
             Refusal::OtherShape,

@@ -110,7 +110,8 @@ impl Shortfall {
             }
             _ => (Constraint::GpuType, None),
         };
-        let is_telling = figures.is_none() && !matches!(refusal, Refusal::Retired | Refusal::OtherShape);
+        let is_telling =
+            figures.is_none() && !matches!(refusal, Refusal::Retired | Refusal::OtherShape | Refusal::OtherDevice(_));
         Shortfall { constraint, figures, example: is_telling.then(|| refusal.about("the app")) }
     }
 }
@@ -127,6 +128,9 @@ impl fmt::Display for Shortfall {
         let (asked, nearest) = self.figures.unwrap_or_default();
         match self.constraint {
             Constraint::Platform => f.write_str("the app has no version in use for any active host's platform"),
+            Constraint::GpuType if self.example.is_some() => {
+                f.write_str("no active host can use a version that suits the request")
+            }
             Constraint::GpuType => {
                 f.write_str("no active host has a device of that kind for which the app has a version")
             }
@@ -141,7 +145,7 @@ impl fmt::Display for Shortfall {
             ),
             Constraint::Hosts => write!(
                 f,
-                "asked {asked}, nearest {nearest}; each node and each replica of a task needs a host of its own, so lower --nodes or --quorum"
+                "asked {asked}, nearest {nearest}; each node and each replica of a task needs a host of its own, so lower --quorum, or any --nodes"
             ),
             Constraint::Users => write!(
                 f,
@@ -169,12 +173,19 @@ impl Visit<'_> {
                     best = Some((offer.ranking_flops, Fit { cores, gpus, charged_cores, charged_gpus }));
                 }
                 Err(refusal) if is_live => {
+                    let refusal = if self.is_for_other_device(program, queue) { Refusal::OtherShape } else { refusal };
                     nearest = std::cmp::max_by_key(nearest, Shortfall::of(refusal), Shortfall::nearness)
                 }
                 _ => {}
             }
         }
         best.map(|it| it.1).ok_or(nearest)
+    }
+
+    /// Why a host cannot use such a version says nothing of the request.
+    fn is_for_other_device(&self, program: Program<'_>, queue: &Queue) -> bool {
+        let (Program::Ours(version), Some(shape)) = (program, &queue.traits.shape) else { return false };
+        self.setting.rules.classes.resource(&version.plan_class).is_some_and(|resource| !shape.runs_on(&resource))
     }
 
     /// Absent if it has no platform, or lacks the GPU that the queue's tasks need.

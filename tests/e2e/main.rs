@@ -48,6 +48,7 @@ mod life_cycle;
 mod limits;
 mod load;
 mod manual;
+mod mending;
 mod overload;
 mod public;
 mod purging;

@@ -104,7 +104,7 @@ fn tasks_added_to_a_batch_are_numbered_on(backend: Backend) {
     project.await_states("valid in_progress in_progress");
 
     project.run("batch fetch 1 --to out");
-    let index = "task,state,input,arguments\n0,validated,\"'=data/a, 1.txt\",'-x 0\n1,pending,'=data/b.txt,'-x 1\n2,pending,,2\n";
+    let index = "task,state,input,arguments\n0,validated,\"'=data/a, 1.txt\",'-x 0\n1,unfinished,'=data/b.txt,'-x 1\n2,unfinished,,2\n";
     assert_eq!(project.read("out/index.csv"), index);
     project.write("out/0/out", "edited");
     project.run("batch fetch 1 --to out");

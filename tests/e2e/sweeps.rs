@@ -17,7 +17,7 @@ fn a_table_fills_the_arguments_and_comes_back_in_a_safe_index() {
     project.run("batch fetch 1 --to out");
     assert_eq!(
         project.read("out/index.csv"),
-        "task,state,input,arguments,name,kelvin\n0,pending,,t=1.5 'a; b',a; b,1.5\n1,pending,,t=-2 '=cmd|x','=cmd|x,-2\n"
+        "task,state,input,arguments,name,kelvin\n0,unfinished,,t=1.5 'a; b',a; b,1.5\n1,unfinished,,t=-2 '=cmd|x','=cmd|x,-2\n"
     );
 }
 

@@ -30,6 +30,20 @@ impl Job {
         is_added
     }
 
+    /// Lets the hosts that an unfinished job has only failed on have it again, since a small project may have no others.
+    /// Whoever holds or has answered it still gets no other instance. False if there is nothing to forget.
+    pub fn forget_errors(&mut self) -> bool {
+        let counts = |it: &&Instance| it.state.is_alive() || it.state.awaits_report();
+        let Some(first) = self.current_instances().iter().find(counts).map(|it| it.number) else { return false };
+        let has_errors = self.current_instances().iter().any(|it| it.number < first);
+        let is_forgotten = has_errors && self.has_unsent() && !self.progress.is_decided();
+        if is_forgotten {
+            self.progress.first_instance = first;
+            self.enter(self.progress.lane);
+        }
+        is_forgotten
+    }
+
     /// Starts a failed job afresh with `replicas` instances. Its earlier ones no longer count against any limit, and
     /// their hosts may have it again. Says why not, if it cannot be.
     pub fn run_again(&mut self, config: &Config, now: Time) -> Result<(), &'static str> {

@@ -28,7 +28,7 @@ pub(crate) fn run(orders: &Orders, guard: Pid) -> io::Result<u8> {
         channel.report(processes::cpu_seconds());
     }
     match ending? {
-        Ending::Finished(status) => exit::conclude(status),
+        Ending::Finished(status) => exit::conclude(status, orders.stdout.as_deref()),
         Ending::Quit | Ending::Abandoned => Ok(exit::RESTART_LATER),
         Ending::Aborted => Ok(exit::ABORTED),
     }

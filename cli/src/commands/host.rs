@@ -58,7 +58,7 @@ pub(super) async fn find(project: &Project, id: HostId) -> Result<KnownHost> {
 
 async fn list(context: &Context, project: &Project) -> Result<()> {
     let mut listing =
-        context.output.listing(&["id", "user", "name", "platform", "cores", "coprocessors", "total_credit"]);
+        context.output.listing(&["id", "user", "name", "platform", "cores", "coprocessors", "banned", "total_credit"]);
     let mut after = HostId(0);
     loop {
         let hosts = project.database.read().await?.known_hosts(after, Time(0), PAGE).await?;

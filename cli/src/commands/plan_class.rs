@@ -31,7 +31,7 @@ pub(crate) struct Eval {
     #[arg(long, value_name = "FILE")]
     spec: Option<PathBuf>,
     /// The class to try; repeats
-    #[arg(long, value_name = "NAME", required = true, num_args = 1..)]
+    #[arg(long, alias = "plan-class", value_name = "NAME", required = true, num_args = 1..)]
     class: Vec<String>,
     /// The median speed of the project's cores, which a host that claims none is given
     #[arg(long, value_name = "FLOPS", default_value = "3.3e9", value_parser = parse_flops)]
@@ -63,6 +63,12 @@ impl PlanClassCommand {
         let (classes, found) =
             eval.spec.as_ref().map(|path| muster_config::load(path, Classes::read)).transpose()?.unzip();
         output::warn(found.iter().flat_map(|found| found.iter()));
+        let own = context.folder().join(muster_config::CLASSES_FILE);
+        let is_passed_over = eval.spec.is_none() && own.exists();
+        output::warn(
+            is_passed_over
+                .then(|| format!("these are the built-in classes; for the project's, add --spec {}", own.display())),
+        );
         let (classes, request) = (classes.unwrap_or_default(), request_file::read(&eval.request)?);
         let project_preferences =
             eval.project_prefs.as_ref().map(|it| read_preferences(it, PreferencesFile::Project)).transpose()?;

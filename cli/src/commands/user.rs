@@ -174,7 +174,8 @@ impl UserCommand {
                 (project.add_account(&SignUp { email: email.clone(), name, admin, ..SignUp::default() }).await, email)
             }
         };
-        let access = access.map_err(|why| anyhow!("{email}: {why}"))?;
+        let access =
+            access.map_err(|why| anyhow!("{email}: {why}; see `muster user list`, and `user set` to change one"))?;
         let attach = format!("boinccmd --project_attach {} {}", project.config().master_url, access.key);
         let mut text = format!("Account key: {}\nTo attach a computer, run on it:\n  {attach}", access.key);
         let mut object = json!({"id": access.user, "email": email, "key": access.key, "weak_key": access.weak_key, "attach": attach});
@@ -208,7 +209,7 @@ fn describe((UserListing { user, admin }, by_app): (&UserListing, Value)) -> Val
         "email": user.email,
         "admin": admin,
         "team": user.team.as_ref().map(|team| &team.name),
-        "venue": user.settings.venue,
+        "venue": Some(&user.settings.venue).filter(|venue| !venue.is_empty()),
         "export_consent": user.settings.export_consent,
         "total_credit": user.credit.total,
         "expavg_credit": user.credit.recent_at(muster_server::now()),

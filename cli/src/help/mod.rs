@@ -1,7 +1,8 @@
-//! The layout of `--help`: the commands by topic, and examples that are never wrapped.
+//! The layout of `--help`: the commands by topic, and examples that are never wrapped. And tips for bad usage.
 
 use clap::Command;
 use clap::builder::Styles;
+use clap::error::{ContextKind, ContextValue, Error, ErrorKind};
 
 const TOPICS: [(&str, &[&str]); 7] = [
     ("A project", &["demo", "init", "serve", "status", "check", "audit", "backup", "restore"]),
@@ -59,6 +60,24 @@ pub(crate) fn examples(command: &Command) -> Vec<String> {
 fn ending(command: &Command) -> String {
     let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
     text.split_once(":\n").map(|(title, examples)| format!("\n\n{}{examples}", heading(title))).unwrap_or_default()
+}
+
+/// For the slips that clap's own tips miss.
+pub(crate) fn with_tip(mut error: Error) -> Error {
+    let (ErrorKind::UnknownArgument, Some(word)) = (error.kind(), error.get(ContextKind::InvalidArg)) else {
+        return error;
+    };
+    let is_submit = error.get(ContextKind::Usage).is_some_and(|usage| usage.to_string().contains(" submit "));
+    let tip = match word.to_string().as_str() {
+        word @ ("true" | "false") => format!("join it to its option, as in --beta={word}"),
+        "--array" if is_submit => "-n N makes N tasks, and {} in an argument is each one's number".into(),
+        word if is_submit && !word.starts_with('-') => {
+            "quote a pattern for --each, write the program's arguments after --, and name a job file with --file".into()
+        }
+        _ => return error,
+    };
+    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    error
 }
 
 fn heading(title: &str) -> String {

@@ -62,7 +62,14 @@ impl<'a, 'f> Fields<'a, 'f> {
         if number.is_none() {
             self.refuse(element, format!("write a whole number, such as {example}"));
         }
-        number.unwrap_or(0.0)
+        let number = number.unwrap_or(0.0);
+        // Drivers' own revisions have no least.
+        let packed = example.split_once(" for ").filter(|_| !element.name.ends_with("_revision"));
+        if packed.is_some_and(|(whole, _)| (1.0..if whole.len() > 3 { 1000.0 } else { 100.0 }).contains(&number)) {
+            let problem = format!("<{}> is {number}, which is below any real version", element.name);
+            self.options.found.warning(element.line, problem, format!("write it as {example}"));
+        }
+        number
     }
 
     pub(super) fn bounds(&mut self, [least, most]: [&'static str; 2], example: &str) -> Bounds {

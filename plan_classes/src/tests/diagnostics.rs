@@ -39,6 +39,15 @@ fn an_element_unlike_any_other_is_a_warning() {
 }
 
 #[test]
+fn a_version_in_its_everyday_spelling_is_a_warning() {
+    for element in ["<min_cuda_version>13.0</min_cuda_version>", "<min_driver_version>570.00</min_driver_version>"] {
+        assert!(
+            warning("c", &format!("<gpu_type>nvidia</gpu_type><cuda/>{element}")).contains("below any real version")
+        );
+    }
+}
+
+#[test]
 fn a_bad_value_is_an_error_that_shows_a_good_one() {
     assert_eq!(
         error("<gpu_type>nvidia</gpu_type><min_driver_version>550.54</min_driver_version>"),

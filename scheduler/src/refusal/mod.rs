@@ -7,6 +7,7 @@ pub use ranking::Nearness;
 
 use muster_plan_classes::Unfit;
 use muster_protocol::{Resource, VersionNumber};
+use muster_validator::GpuType;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
@@ -88,6 +89,8 @@ pub enum Refusal {
         memory: u64,
     },
     NeedsWrapper,
+    /// The tasks ask for this kind of GPU, or with none for the CPU.
+    OtherDevice(Option<GpuType>),
     OtherShape,
     Class(Unfit),
     TooFewDevices {

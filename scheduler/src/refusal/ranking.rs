@@ -31,7 +31,7 @@ impl Refusal {
         match self {
             NoPlatform { .. } | Retired | NotRequested | Deprecated | OthersJobs | AlreadyHasOne => N::Irrelevant,
             NothingQueued | NothingThatFits | AppHeld | BatchHeld | AssignmentOff { .. } => N::NothingOnOffer,
-            NoVersionForResource { .. } | NoOwnVersion | OtherShape => N::NothingOnOffer,
+            NoVersionForResource { .. } | NoOwnVersion | OtherDevice(_) | OtherShape => N::NothingOnOffer,
             Class(unfit) if unfit.lacks_device() => N::LacksDevice,
             Pinned { .. } | CommittedElsewhere | OutOfBounds | NeedsWrapper => N::BoundElsewhere,
             OtherRedundancyClass | OtherHostClass => N::BoundElsewhere,
@@ -63,7 +63,7 @@ impl Refusal {
             UnknownPlatform { .. } | UnservedPlatform { .. } | NoPlatform { .. } | Needs64Bits { .. } => "platform",
             NoVersionForResource { .. } | NoOwnVersion | Retired | Pinned { .. } | NeedsWrapper => "no version",
             Class(_) | OutOfBounds => "plan class",
-            TooFewDevices { .. } | OtherShape | NotRequested => "cores or GPUs",
+            TooFewDevices { .. } | OtherDevice(_) | OtherShape | NotRequested => "cores or GPUs",
             NotSelected | Beta | Keyword { .. } | Declined | OwnJobsOnly => "preferences",
             NothingThatFits | OthersJobs | AssignmentOff { .. } | OtherHostClass | SpreadFull { .. } => {
                 "meant for others"

@@ -2,6 +2,7 @@
 
 use super::{Nearness, Reason, Refusal};
 use muster_protocol::units::{client_text, size_text, span_text};
+use muster_validator::GpuType;
 use std::fmt;
 
 impl Refusal {
@@ -91,6 +92,12 @@ impl fmt::Display for Refusal {
             Pinned { number } => &format!("has tasks that need its version {number}, which this computer cannot use"),
             Needs64Bits { memory } => &format!("needs a 64-bit program for its tasks of {}", size_text(*memory)),
             NeedsWrapper => "has tasks that only a wrapped version can run",
+            OtherDevice(None) => "has tasks that are for the CPU",
+            OtherDevice(Some(GpuType::Any)) => "has tasks that need a GPU",
+            OtherDevice(Some(GpuType::Only(it))) if it.is_generic() => {
+                &format!("has tasks that need a coprocessor of type {it}")
+            }
+            OtherDevice(Some(GpuType::Only(it))) => &format!("has tasks that need an {it}"),
             OtherShape => "has tasks that ask for another kind of device",
             Class(unfit) => return unfit.fmt(f),
             TooFewDevices { resource, needed, has } => {
@@ -134,7 +141,7 @@ impl fmt::Display for Refusal {
                 size_text(*free)
             ),
             Disk { needed, usable } => &format!(
-                "needs {} of disk; this computer has {} beyond what its preferences and the project keep free",
+                "needs {} of disk; this computer and its preferences allow {}",
                 size_text(*needed),
                 size_text(*usable)
             ),

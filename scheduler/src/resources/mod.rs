@@ -194,7 +194,11 @@ fn gpu_type_named(name: &str, coprocessors: &[Resource]) -> Result<GpuType, Stri
     let others = coprocessors.iter().filter(|resource| resource.is_generic()).cloned();
     let known = Resource::VENDORS.into_iter().rev().chain(others).map(GpuType::Only);
     let known: Vec<_> = [GpuType::Any].into_iter().chain(known).collect();
-    known.iter().find(|it| gpu_type_name(it) == name.to_lowercase()).cloned().ok_or_else(|| {
+    // Listings of hosts say intel_gpu and apple_gpu.
+    let is_named = |it: &&GpuType| {
+        [gpu_type_name(it).to_string(), format!("{}_gpu", gpu_type_name(it))].contains(&name.to_lowercase())
+    };
+    known.iter().find(is_named).cloned().ok_or_else(|| {
         format!(
             "--gpu-type cannot be {name:?}; choose from {}",
             known.iter().map(gpu_type_name).collect::<Vec<_>>().join(", ")

@@ -112,7 +112,7 @@ fn an_empty_batch_outlives_a_failed_addition(backend: Backend) {
     let _server = project.serve();
     Binding::of(&project, "ada").create("later");
     project.forbid("INSERT", "instances");
-    assert_mentions(&project.refusal("submit --app app --quorum 1 --batch 1"), &["forbidden"]);
+    assert_mentions(&project.refusal("submit --app app --output out --quorum 1 --batch 1"), &["forbidden"]);
     assert_eq!(project.sql("SELECT id FROM submissions"), 0);
     assert_eq!(project.json("batch show 1")["submitter"], "ada");
 }

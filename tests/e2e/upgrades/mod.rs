@@ -190,6 +190,7 @@ fn a_failed_migration_changes_nothing(backend: Backend) {
     assert_whole(&project, known_of(format));
 
     let (place, taken) = (Workplace::empty(), empty(backend));
+    taken.write("project/.keep", "");
     taken.sql("CREATE TABLE ledger (own TEXT)");
     let refusal = place.refusal(&format!("init project --database {}", taken.database_url));
     assert_mentions(&refusal, &["ledger", "an empty database"]);

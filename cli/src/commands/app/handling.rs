@@ -182,7 +182,7 @@ pub(super) fn describe(handling: &Handling) -> Value {
         "assimilator": line(&handling.assimilator),
         "generator": line(&handling.generator),
         "cushion": handling.cushion,
-        "script_timeout": handling.script_seconds,
+        "script_timeout_seconds": handling.script_seconds,
         "script_jobs": handling.script_jobs,
         "held": handling.held,
     })

@@ -197,7 +197,7 @@ fn describe(app: &App) -> Value {
         "quorum": app.quorum,
         "versions": app.live_versions().count(),
         "homogeneous_app_version": settings.homogeneous_app_version,
-        "homogeneous_redundancy": settings.homogeneous_redundancy,
+        "homogeneous_redundancy": (["project", "fine", "coarse"].get(usize::from(settings.homogeneous_redundancy))),
         "adaptive_replication": settings.adaptive_replication,
         "beta": settings.beta,
         "deprecated": settings.deprecated,

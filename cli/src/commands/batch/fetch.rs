@@ -10,7 +10,7 @@ use futures::TryStreamExt;
 use muster_protocol::BatchId;
 use muster_protocol::names::check_open_name;
 use muster_server::Hasher;
-use muster_server::operations::{BatchSummary, FetchedOutput};
+use muster_server::operations::{BatchSummary, FetchedOutput, FetchedTask};
 use serde_json::json;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -19,12 +19,13 @@ use std::path::Path;
 use tempfile::NamedTempFile;
 
 const CLAIM: &str = ".muster-batch";
+const FAILURES: &str = "failures";
 
 pub(super) async fn run(context: &Context, desk: &Desk, batch: &BatchSummary, to: &Path, keep: bool) -> Result<()> {
     claim(to, batch)?;
     let mut page = desk.tasks(batch.id, 0).await?;
     let (mut index, bar) = (Index::begin(to, &page.columns, batch.purged > 0)?, progress::bar("Fetching", batch.tasks));
-    let (mut validated, mut files, mut troubles) = (0, 0, 0);
+    let (mut validated, mut files, mut troubles, mut erred) = (0, 0, 0, 0);
     while let Some(last) = page.tasks.last().map(|last| last.task) {
         let mut collected = Vec::new();
         for task in &page.tasks {
@@ -41,6 +42,8 @@ pub(super) async fn run(context: &Context, desk: &Desk, batch: &BatchSummary, to
                     }
                 }
             }
+            erred += u64::from(task.failure.is_some());
+            note_failure(&to.join(FAILURES), task)?;
             let is_whole = troubles == troubles_before;
             collected.extend((task.state == "validated" && is_whole && !keep).then_some(task.task));
             index.add(task, if is_whole { &task.state } else { "not fetched" })?;
@@ -71,8 +74,26 @@ pub(super) async fn run(context: &Context, desk: &Desk, batch: &BatchSummary, to
         to.display()
     );
     context.output.result(fetched, text)?;
+    output::warn((erred > 0).then(|| {
+        format!("attempts at {} have failed; {} says why", counted(erred, "task"), to.join(FAILURES).display())
+    }));
+    output::warn(
+        (validated > 0 && files + troubles == 0)
+            .then_some("its tasks have no outputs; `submit --output NAME` names a file to keep"),
+    );
     ensure!(troubles == 0, "{} could not be written; the warnings say why", counted(troubles, "output"));
     Ok(())
+}
+
+/// A task that has its answer by now loses its note.
+fn note_failure(folder: &Path, task: &FetchedTask) -> Result<()> {
+    let path = folder.join(format!("{}.txt", task.task));
+    let noted = match &task.failure {
+        Some(failure) => fs::create_dir_all(folder).and_then(|()| fs::write(&path, failure)),
+        None if path.exists() => fs::remove_file(&path),
+        None => Ok(()),
+    };
+    noted.with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Two batches would overwrite each other's outputs, of which these may be the only copies.

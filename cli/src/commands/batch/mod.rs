@@ -44,7 +44,7 @@ pub(crate) enum BatchCommand {
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..=31))]
         urgency: u8,
     },
-    /// Run a batch's failed tasks again
+    /// Run a batch's failed tasks again, also on hosts where they failed
     #[command(after_help = "Example:\n  muster batch retry 1")]
     Retry {
         /// The batch's id, which `submit` printed
@@ -136,7 +136,10 @@ async fn show(context: &Context, desk: &Desk, id: BatchId) -> Result<()> {
     );
     context.output.result(json!(details), lines.join("\n"))?;
     if batch.failed > 0 && batch.state != "cancelled" {
-        context.output.advise(format_args!("To run the failed tasks again: {} batch retry {id}", context.muster()));
+        context.output.advise(format_args!(
+            "To run the failed tasks again, with the newest version: {} batch retry {id}",
+            context.muster()
+        ));
     }
     Ok(())
 }
@@ -147,8 +150,13 @@ async fn retry(context: &Context, desk: &Desk, id: BatchId) -> Result<()> {
         "{} cannot run again, having lost its inputs, or being purged or not yet assimilated; submit it anew",
         counted(rerun.left, "failed task")
     );
-    ensure!(rerun.retried > 0 || rerun.left == 0, left);
+    ensure!(rerun.retried + rerun.reopened > 0 || rerun.left == 0, left);
     output::warn((rerun.left > 0).then_some(left));
-    let text = format!("{} of batch {id} will run again.", counted(rerun.retried, "failed task"));
-    context.output.result(json!({"batch": id, "retried": rerun.retried, "left": rerun.left}), text)
+    let mut text = format!("{} of batch {id} will run again.", counted(rerun.retried, "failed task"));
+    if rerun.reopened > 0 {
+        text += &format!(" {} may go again to hosts that failed at it.", counted(rerun.reopened, "unfinished task"));
+    }
+    context
+        .output
+        .result(json!({"batch": id, "retried": rerun.retried, "reopened": rerun.reopened, "left": rerun.left}), text)
 }

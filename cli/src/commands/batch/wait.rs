@@ -30,7 +30,7 @@ pub(super) async fn run(context: &Context, desk: &Desk, id: BatchId, timeout: Op
         bar.set_position(batch.validated + batch.failed);
         if Instant::now() >= next_inquiry {
             let (asked, details) = (Instant::now(), desk.details(id).await?);
-            let causes = details.failures.iter().map(|it| (it.cause.clone(), it.to_string()));
+            let causes = details.failures.iter().map(|it| (it.likeness(), it.to_string()));
             let lines = no_server(context, desk).await.into_iter().chain(details.obstacles);
             // Each is said once, however its figures change.
             let news = causes

@@ -1,5 +1,6 @@
 //! Where BOINC's tools differ from other commands: a long flag may have one dash, and a misuse exits with 1.
 
+use crate::help::with_tip;
 use clap::{ArgMatches, Command};
 use std::ffi::OsString;
 
@@ -9,13 +10,15 @@ const TOOLS: [&str; 3] = ["create-work", "stage-file", "dir-hier-path"];
 pub(crate) fn parse_arguments(definition: Command) -> ArgMatches {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     if !words.iter().any(|word| TOOLS.iter().any(|tool| word == tool)) {
-        return definition.get_matches_from(words);
+        return definition.try_get_matches_from(words).unwrap_or_else(|error| with_tip(error).exit());
     }
     let mut top = definition.clone();
     top.build();
     let at = 1 + double_dashes(&top, &mut words[1..].to_vec());
     let tool = words.get(at).and_then(|word| top.find_subcommand(word)).filter(|it| TOOLS.contains(&it.get_name()));
-    let Some(tool) = tool else { return definition.get_matches_from(words) };
+    let Some(tool) = tool else {
+        return definition.try_get_matches_from(words).unwrap_or_else(|error| with_tip(error).exit());
+    };
     let mut next = at + 1;
     while next < words.len() {
         next += double_dashes(tool, &mut words[next..]) + 1;

@@ -40,7 +40,7 @@ pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> R
     let queue = |outlook: &QueueOutlook| {
         let refusal = |(refusal, hosts, example): &(Refusal, _, _)| json!({"reason": refusal.to_string(), "hosts": hosts, "example_host": example});
         let refusals: Value = outlook.refusals.iter().map(refusal).collect();
-        json!({"queue": queue_label(&waiting.apps, &outlook.queue), "fitting_hosts": outlook.fitting_hosts, "refusals": refusals})
+        json!({"queue": queue_label(&waiting.apps, &outlook.queue), "matching_hosts": outlook.fitting_hosts, "refusals": refusals})
     };
     let object = json!({
         "batch": id,

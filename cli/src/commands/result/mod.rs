@@ -23,7 +23,7 @@ pub(crate) enum ResultCommand {
         host: Option<HostId>,
     },
     /// Show how an instance's credit came about, step by step, and whether a cap acted
-    #[command(after_help = "Example:\n  muster result credit fold_1_7_0", visible_alias = "show")]
+    #[command(after_help = "Example:\n  muster result credit fold_1_7_0")]
     Credit {
         /// Its name or id, as `muster result list` shows them
         result: String,
@@ -40,8 +40,18 @@ impl ResultCommand {
         if let Some(id) = batch {
             context.batch(id).await?;
         }
-        let columns =
-            &["name", "batch", "task", "state", "host", "user", "plan_class", "exit_status", "granted_credit"];
+        let columns = &[
+            "name",
+            "batch",
+            "task",
+            "state",
+            "host",
+            "user",
+            "version_num",
+            "plan_class",
+            "exit_status",
+            "granted_credit",
+        ];
         let (mut listing, mut after) = (context.output.listing(columns), None);
         loop {
             let page = project.database.read().await?.instances(InstanceFilter { batch, host }, after, PAGE).await?;

@@ -1,7 +1,7 @@
 //! What `submit` prints.
 
 use crate::context::Context;
-use crate::output::{self, counted, harmless};
+use crate::output::{self, counted, harmless, shell_word};
 use anyhow::{Result, bail};
 use muster_server::operations::{Estimate, Feasibility, Forecast};
 use serde_json::json;
@@ -49,11 +49,17 @@ fn foresight(forecast: &Forecast) -> String {
     let Estimate { core_hours, gpu_hours, hours_per_task, assumed } = forecast.estimate;
     let amount = |hours: Option<f64>, unit| {
         let plural = if hours == Some(1.0) { "" } else { "s" };
-        hours.map_or(format!("{unit}s that depend on the host"), |hours| format!("{} {unit}{plural}", rounded(hours)))
+        hours.map_or(format!("unknown {unit}s"), |hours| format!("{} {unit}{plural}", rounded(hours)))
     };
     let basis = if assumed { "assumed, as there is no --time-limit" } else { "its time limit" };
+    let listed = |words: &[String]| {
+        Vec::from_iter((!words.is_empty()).then(|| Vec::from_iter(words.iter().map(|it| shell_word(it))).join(" ")))
+    };
     let sections = [
         ("Action", Vec::from_iter(forecast.name.clone())),
+        ("Arguments", listed(&forecast.example.arguments)),
+        ("Inputs", listed(&forecast.example.inputs)),
+        ("Outputs", listed(&forecast.example.outputs)),
         ("Request", vec![request.join(", ")]),
         ("Derived", forecast.derived.clone()),
         ("Plan", plan(forecast)),
@@ -79,7 +85,7 @@ fn foresight(forecast: &Forecast) -> String {
         lines
             .iter()
             .enumerate()
-            .map(move |(place, line)| format!("{:9}{}", if place == 0 { title } else { "" }, harmless(line)))
+            .map(move |(place, line)| format!("{:10}{}", if place == 0 { title } else { "" }, harmless(line)))
     });
     lines.collect::<Vec<_>>().join("\n")
 }

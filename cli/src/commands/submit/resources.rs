@@ -16,7 +16,7 @@ pub(super) struct Resources {
     #[arg(short = 'n', long = "ntasks", value_name = "N", allow_hyphen_values = true, value_parser = checked("tasks"))]
     tasks: Option<String>,
     /// The cores of each task [default: 1, or with no size at all, as the version's plan class says]
-    #[arg(short = 'c', long, value_name = "N", allow_hyphen_values = true, value_parser = checked("cores_per_task"))]
+    #[arg(short = 'c', long, alias = "cpus-per-task", value_name = "N", allow_hyphen_values = true, value_parser = checked("cores_per_task"))]
     cores_per_task: Option<String>,
     /// The GPUs of each task
     #[arg(short = 'g', long, value_name = "N", allow_hyphen_values = true, value_parser = checked("gpus_per_task"))]
@@ -40,7 +40,7 @@ pub(super) struct Resources {
     #[arg(long = "mem-per-gpu", value_name = "SIZE", allow_hyphen_values = true, value_parser = checked("memory_per_gpu"))]
     memory_per_gpu: Option<String>,
     /// How long one instance may run, such as 90s, 2h or 1:30:00; a bare number is minutes
-    #[arg(short = 't', long, value_name = "DURATION", allow_hyphen_values = true, value_parser = checked("time_limit"))]
+    #[arg(short = 't', long, alias = "time", value_name = "DURATION", allow_hyphen_values = true, value_parser = checked("time_limit"))]
     time_limit: Option<String>,
     /// How many instances of a task are compared [default: the app's, but at most --replicas]
     #[arg(long, value_name = "N", allow_hyphen_values = true, value_parser = checked("quorum"))]

@@ -2,6 +2,7 @@
 
 use super::table::{self, Commas};
 use crate::commands::{parse_amount, split_name};
+use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
 use muster_protocol::units::{parse_size, parse_span};
 use muster_protocol::{BatchId, HostId, VersionNumber};
@@ -59,7 +60,7 @@ pub(super) struct Work {
     /// Add the tasks to this batch
     #[arg(long, value_name = "ID")]
     batch: Option<BatchId>,
-    /// The program's arguments; {} stands for the task's number, from 0, and {column} for its cell of --table
+    /// The program's arguments; {} stands for the task's number, from 0, {input} for the name of its file of --each, and {column} for its cell of --table
     #[arg(last = true, value_name = "ARGS", help_heading = "Arguments")]
     arguments: Vec<String>,
     #[command(flatten)]
@@ -178,7 +179,13 @@ fn matching_files(argument: &str, folder: &Path) -> Result<Vec<NamedFile>> {
     let found = glob::glob_with(&pattern.to_string_lossy(), as_a_shell_does)
         .with_context(|| format!("--each {pattern:?} is no pattern"))?;
     let mut paths = found.collect::<Result<Vec<PathBuf>, _>>()?;
-    paths.retain(|path| !path.is_dir());
+    let folders = paths.extract_if(.., |path| path.is_dir()).count() as u64;
+    if folders > 0 && !pattern.to_string_lossy().contains("**") {
+        let left_out = counted(folders, "folder");
+        output::warn([format!(
+            "--each leaves out {left_out}; for the files within, write a pattern such as 'DIR/**/*'"
+        )]);
+    }
     ensure!(!paths.is_empty(), "--each {pattern:?} matches no file; check the pattern and the current folder");
     Ok(paths.iter().map(|path| NamedFile::at(name, path)).collect())
 }

@@ -37,7 +37,7 @@ pub(crate) struct Selection {
     /// Only for this platform [default: every one]
     #[arg(long)]
     platform: Option<String>,
-    /// Only of this plan class [default: every one]
+    /// Only of this plan class; '' for the one without [default: every one]
     #[arg(long, value_name = "CLASS")]
     plan_class: Option<String>,
 }
@@ -114,7 +114,8 @@ impl Selection {
         let mut session = project.database.write().await?;
         session.change_versions(&versions).await?;
         session.commit().await?;
-        let text = format!("{verb} {} of {app} numbered {version}.", counted(versions.len() as u64, "version"));
+        let line = |it: &Version| format!("{verb} {}.", in_words(&app, it));
+        let text = Vec::from_iter(versions.iter().map(line)).join("\n");
         context.output.result(json!({"versions": versions.iter().map(|it| it.id).collect::<Vec<_>>()}), text)
     }
 }
@@ -145,13 +146,15 @@ impl Add {
         output::warn(&added.warnings);
         let (app, version) = (&self.app, &added.version);
         let mut object = describe(&context.project().await?.app(app).await?, version);
-        (object["active_hosts"], object["qualifying_hosts"]) =
-            (added.active_hosts.into(), added.qualifying_hosts.into());
-        let class = if version.plan_class.is_empty() { String::new() } else { format!(" ({})", version.plan_class) };
+        (object["active_hosts"], object["matching_hosts"]) = (added.active_hosts.into(), added.qualifying_hosts.into());
+        let willing = if version.settings.beta {
+            ", if their owners allow test work, until `muster version release`"
+        } else {
+            ""
+        };
         let text = format!(
-            "Added {app} {}{class} for {}; {} of {} can run it.",
-            version.number,
-            version.platform,
+            "Added {}; {} of {} can run it{willing}.",
+            in_words(app, version),
             added.qualifying_hosts,
             counted(added.active_hosts, "active host")
         );
@@ -161,6 +164,11 @@ impl Add {
             .advise(format_args!("Next: {} submit --app {app} -n 10 --output NAME -- ARGS", context.muster()));
         Ok(())
     }
+}
+
+fn in_words(app: &str, Version { number, plan_class, platform, .. }: &Version) -> String {
+    let class = if plan_class.is_empty() { String::new() } else { format!(" ({plan_class})") };
+    format!("{app} {number}{class} for {platform}")
 }
 
 fn describe(app: &App, version: &Version) -> Value {

@@ -34,10 +34,12 @@ impl Sync {
                 changes.iter().map(|it| format!("{} the {kind} {}.", if it.is_new { added } else { changed }, it.name)),
             );
         }
-        for (app, Version { number, platform, plan_class, package, .. }) in &versions {
-            let class = if plan_class.is_empty() { String::new() } else { format!(" ({plan_class})") };
-            let files = file_names(package).join(", ");
-            lines.push(format!("{added} {app} {number}{class} for {platform}: {}", harmless(&files)));
+        for (app, version) in &versions {
+            lines.push(format!(
+                "{added} {}: {}",
+                super::in_words(app, version),
+                harmless(&file_names(&version.package).join(", "))
+            ));
         }
         lines.push(format!(
             "{added} {}; {known_versions} in apps/ had been added before.",

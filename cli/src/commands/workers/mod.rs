@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) enum WorkerCommand {
     /// Try again at once what `status` shows as held up
     #[command(after_help = "Examples:\n  muster retry --dry-run\n  muster retry --app fold")]
+    #[command(mut_arg("batch", |it| it.hide(true)), mut_arg("max", |it| it.hide(true)))]
     Retry(Jobs),
     /// Give up overdue instances and replace them
     #[command(after_help = "Example:\n  muster transition --mod 2 0")]
@@ -144,7 +145,7 @@ async fn keep_trying(context: &Context, dump: &Dump) -> Result<()> {
 async fn retry(context: &Context, orders: &Orders) -> Result<()> {
     ensure!(
         orders.filter.batch.is_none() && orders.most.is_none(),
-        "retry takes no --batch or --max; choose by --app or by id"
+        "retry takes no --batch or --max; choose by --app or by id. For failed tasks, use `muster batch retry`"
     );
     let show = |trouble: &Trouble| {
         if orders.dry_run && !context.output.json {

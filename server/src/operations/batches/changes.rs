@@ -81,6 +81,8 @@ pub async fn retire(project: &Project, batch: &Batch) -> Result<()> {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Rerun {
     pub retried: u64,
+    /// Unfinished tasks that may now go to the hosts on which they have failed.
+    pub reopened: u64,
     /// Failed tasks that are not assimilated yet, or whose inputs are deleted, or that are purged.
     pub left: u64,
 }
@@ -104,8 +106,9 @@ pub async fn run_failed_again(project: &Project, batch: &Batch) -> Result<Rerun>
     }
     let config = project.config();
     let again = |job: &mut Job| job.progress.failures.any() && job.run_again(&config, crate::now()).is_ok();
+    let reopened = change_tasks(project, batch.id, &Job::forget_errors).await?;
     let retried = change_tasks(project, batch.id, &again).await?;
-    Ok(Rerun { retried, left: batch.failed.saturating_sub(retried) })
+    Ok(Rerun { retried, reopened, left: batch.failed.saturating_sub(retried) })
 }
 
 /// Returns for how many jobs `change` gave true.

@@ -1,5 +1,6 @@
 //! Reads a batch's tasks with their validated outputs, a page at a time.
 
+use super::failures::Cause;
 use crate::Project;
 use crate::operations::retrying;
 use anyhow::Result;
@@ -25,13 +26,15 @@ pub struct FetchedPage {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct FetchedTask {
     pub task: u64,
-    /// `pending`, `validated`, `failed` or `cancelled`.
+    /// `unfinished`, `validated`, `failed` or `cancelled`.
     pub state: String,
     pub input: Option<String>,
     pub arguments: Vec<String>,
     pub cells: BTreeMap<String, String>,
     /// The canonical instance's, less optional ones that it lacks.
     pub outputs: Vec<FetchedOutput>,
+    /// For a task with no answer: why its last attempt failed, if one has, and what that wrote to stderr.
+    pub failure: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -47,6 +50,10 @@ pub struct FetchedOutput {
 
 pub async fn tasks_from(project: &Project, batch: BatchId, from: u64) -> Result<FetchedPage> {
     let columns = if from == 0 { project.database.read().await?.columns_of(batch).await? } else { Vec::new() };
+    let records = records_from(project, batch, from, TASKS_PER_PAGE).await?;
+    let last = records.last().map_or(from, |it| it.0.task);
+    let failed = project.database.read().await?.last_failures(batch, from..=last).await?;
+    let mut failures = BTreeMap::from_iter(failed.into_iter().map(|it| (it.task, Cause::of(it).in_full())));
     let task = |(record, outputs): (TaskRecord, _)| FetchedTask {
         task: record.task,
         state: state(&record).into(),
@@ -54,11 +61,9 @@ pub async fn tasks_from(project: &Project, batch: BatchId, from: u64) -> Result<
         arguments: record.particulars.arguments,
         cells: record.layout.columns.iter().cloned().zip(record.particulars.cells).collect(),
         outputs,
+        failure: failures.remove(&record.task),
     };
-    Ok(FetchedPage {
-        columns,
-        tasks: records_from(project, batch, from, TASKS_PER_PAGE).await?.into_iter().map(task).collect(),
-    })
+    Ok(FetchedPage { columns, tasks: records.into_iter().map(task).collect() })
 }
 
 pub(crate) async fn records_from(
@@ -96,7 +101,7 @@ fn state(task: &TaskRecord) -> &'static str {
         _ if task.canonical.is_some() => "validated",
         failures if failures.has(Failures::CANCELLED) => "cancelled",
         failures if failures.any() => "failed",
-        _ => "pending",
+        _ => "unfinished",
     }
 }
 

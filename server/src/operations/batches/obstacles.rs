@@ -3,7 +3,7 @@
 use super::{InstanceCounts, QueueOutlook, Waiting};
 use crate::Project;
 use muster_protocol::words::{counted, harmless};
-use muster_scheduler::{App, Owner, Queue};
+use muster_scheduler::{App, Nearness, Owner, Queue, Refusal};
 
 /// What will not pass by waiting alone.
 pub fn obstacles(project: &Project, waiting: &Waiting) -> Vec<String> {
@@ -43,14 +43,18 @@ fn missing_version(app: &App, queue: &Queue) -> Option<String> {
 
 fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
     let (kind, remedy) = match outlook.owners.first() {
-        Some(Owner::User(_)) => {
-            ("user", "Attach another volunteer; for your own machines, see `muster init --trusted`.")
-        }
-        _ => ("host", "Attach another computer, or cancel the batch."),
+        Some(Owner::User(_)) => (
+            "user",
+            "Attach another volunteer; for your own machines, turn off <one_result_per_user_per_wu> in config.xml.",
+        ),
+        _ => ("host", "Attach another computer."),
     };
     let (quorum, owners) = (u64::from(outlook.quorum), outlook.owners.len() as u64);
     if outlook.fitting_hosts + outlook.busy_hosts == 0 {
-        let (refusal, _, host) = outlook.refusals.iter().max_by_key(|(refusal, ..)| refusal.nearness())?;
+        // A host that is shut out says nothing of the batch.
+        let nearness =
+            |(refusal, ..): &&(Refusal, _, _)| Some(refusal.nearness()).filter(|&it| it != Nearness::ShutOut);
+        let (refusal, _, host) = outlook.refusals.iter().max_by_key(nearness)?;
         Some(harmless(&format!(
             "No active host can run its tasks. The nearest is host {host}: {}.",
             refusal.about(app)
@@ -64,9 +68,11 @@ fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
     } else if let Some(shortfall) = outlook.survey.shortfall() {
         Some(format!("Too few active hosts can run its tasks; {shortfall}."))
     } else {
-        outlook.exhausted.then(|| {
-            format!("Every {kind} that could run its waiting tasks has had them, and none gets one twice. {remedy}")
-        })
+        let batch = outlook.queue.batch;
+        let retry = format!("Once the cause of their errors is mended, run `muster batch retry {batch}`.");
+        let (tasks, remedy) = (counted(outlook.exhausted, "task"), if outlook.can_retry { &retry } else { remedy });
+        (outlook.exhausted > 0)
+            .then(|| format!("Every {kind} that is able has had {tasks} of it, and none gets one twice. {remedy}"))
     }
 }
 

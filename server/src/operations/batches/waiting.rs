@@ -36,8 +36,10 @@ pub struct QueueOutlook {
     pub owners: BTreeSet<Owner>,
     /// The highest quorum among the jobs at its head.
     pub quorum: u32,
-    /// Every one of `owners` has had each of the jobs at its head.
-    pub exhausted: bool,
+    /// How many jobs are at its head, if every one of `owners` has had each.
+    pub(super) exhausted: u64,
+    /// `batch retry` would let some of those be sent again.
+    pub(super) can_retry: bool,
     pub(super) survey: Survey,
     /// Its batch is on hold, or its submitter at a limit.
     pub(super) held_back: Option<String>,
@@ -53,7 +55,8 @@ pub async fn why_waiting(project: &Project, batch: BatchId) -> Result<Waiting> {
         refusals: Vec::new(),
         owners: BTreeSet::new(),
         quorum: 1,
-        exhausted: false,
+        exhausted: 0,
+        can_retry: false,
         survey: Survey::new(queue.traits.spread.filter(|_| !queue.lane.again).map_or(1, |spread| spread.hosts), 1),
         held_back: None,
     };
@@ -101,7 +104,10 @@ pub async fn why_waiting(project: &Project, batch: BatchId) -> Result<Waiting> {
         };
         outlook.quorum = jobs.iter().map(|job| job.progress.quorum).max().unwrap_or(1);
         let is_used_up = |job: &Job| outlook.owners.iter().all(|owner| owner.has_had(job));
-        outlook.exhausted = !outlook.owners.is_empty() && !jobs.is_empty() && jobs.iter().all(is_used_up);
+        if !outlook.owners.is_empty() && jobs.iter().all(is_used_up) {
+            (outlook.exhausted, outlook.can_retry) =
+                (jobs.len() as u64, jobs.iter().any(|job| job.clone().forget_errors()));
+        }
         waiting.extend((!jobs.is_empty() || outlook.queue.traits.broadcast.is_some()).then_some(outlook));
     }
     Ok(Waiting { apps: catalog.apps.clone(), active_hosts, batches_ahead, queues: waiting })

@@ -52,7 +52,7 @@ impl Submission {
 
     /// Returns warnings.
     pub(super) fn check_table(&self) -> Result<Vec<String>> {
-        let Some(Table { columns, rows }) = &self.table else { return Ok(Vec::new()) };
+        let Some(Table { columns, rows }) = &self.table else { return Ok(self.unfilled_words()) };
         ensure!(self.each.is_empty(), "--each and --table both say which tasks there are; leave out one of them");
         ensure!(!rows.is_empty(), "the table has no rows below its column names; add one for each task");
         for (place, column) in columns.iter().enumerate() {
@@ -93,9 +93,26 @@ impl Submission {
         Ok(warnings)
     }
 
+    fn unfilled_words(&self) -> Vec<String> {
+        let is_word = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_alphabetic() || c == '_');
+        let is_of_sweep = |name: &str| self.resources.contains_key("scale") && ["scale", "host_class"].contains(&name);
+        let is_unfilled = |name: &&str| !self.fillers().iter().any(|it| it == name) && !is_of_sweep(name);
+        let warning = |name| {
+            format!(
+                "the program gets {{{name}}} as it is; only {{}}, {{input}} with --each, and the columns of a --table are filled in"
+            )
+        };
+        Vec::from_iter(self.placeholders().filter(is_word).find(is_unfilled).map(warning))
+    }
+
     pub(super) fn check_files(&self, app: &App) -> Result<()> {
         self.inputs.iter().chain(&self.each).try_for_each(|input| input.check("input"))?;
         self.output_names().try_for_each(|name| check_file_name(name).map_err(|why| anyhow!(why)))?;
+        if let Some(name) = self.output_names().find(|name| name.contains("{}")) {
+            bail!(
+                "{{}} is not filled in in the output {name}; each task has a folder of its own, so one name does for all"
+            );
+        }
         for name in self.optional.iter().chain(&self.no_validate) {
             ensure!(self.output_names().any(|output| output == name), "{name} is not an output; add --output {name}");
         }
@@ -117,13 +134,12 @@ impl Submission {
     pub(super) fn passing(&self, app: &App) -> Result<Passing> {
         let (mut passing, mut obstacle) = (Passing::Any, None);
         let uses: Vec<_> =
-            self.columns().iter().map(|it| self.placeholders().filter(|name| name == it).count()).collect();
-        for cells in self.table.as_ref().map_or(&[Vec::new()][..], |table| &table.rows) {
+            self.fillers().iter().map(|it| self.placeholders().filter(|name| name == it).count()).collect();
+        for cells in (0..self.listed_tasks().unwrap_or(1) as usize).map(|place| self.fillings(place)) {
             let of_cells = cells.iter().zip(&uses).map(|(cell, uses)| cell.len() * uses).sum();
             command_line::check_bytes(of_cells).map_err(too_long)?;
             // A task number has at most ten digits.
-            let longest =
-                Particulars::filled(&self.arguments, u32::MAX.into(), self.columns(), cells.clone()).arguments;
+            let longest = Particulars::filled(&self.arguments, u32::MAX.into(), self.fillers(), cells.into()).arguments;
             command_line::check_length(&longest).map_err(too_long)?;
             ensure!(
                 !longest.iter().any(|word| word.contains('\0')),

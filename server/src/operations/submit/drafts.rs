@@ -60,18 +60,9 @@ impl Writer<'_> {
             session.commit().await?;
             batch = Some(draft.batch);
             self.drafts.push(draft.clone());
-            let particulars = |index: usize| {
-                let row = submission.table.as_ref().map_or(&[][..], |table| &table.rows[index]);
-                Particulars {
-                    inputs: own_inputs.get(index).cloned().into_iter().collect(),
-                    source: submission.each.get(index).and_then(|file| file.source.origin()),
-                    ..Particulars::filled(
-                        &submission.arguments,
-                        draft.first_task + index as u64,
-                        &draft.terms.layout.columns,
-                        [row, cells].concat(),
-                    )
-                }
+            let particulars = |index: usize| Particulars {
+                inputs: own_inputs.get(index).cloned().into_iter().collect(),
+                ..submission.task(index, draft.first_task + index as u64, &draft.terms.layout.columns, cells)
             };
             self.write_tasks(&draft, particulars, (&own_inputs, &submission.each)).await?;
             self.ensure_all(&inputs, &submission.inputs).await?;

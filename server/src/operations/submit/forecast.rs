@@ -20,6 +20,8 @@ pub struct Forecast {
     pub request: Value,
     /// How each value that was not given came about.
     pub derived: Vec<String>,
+    /// What the first task would be.
+    pub example: ExampleTask,
     pub feasibility: Feasibility,
     pub estimate: Estimate,
     /// A sweep's requests.
@@ -32,6 +34,14 @@ pub struct Forecast {
     /// Why a dry run's submission would be refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+pub struct ExampleTask {
+    pub arguments: Vec<String>,
+    /// By their names in the task's folder.
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
 }
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]

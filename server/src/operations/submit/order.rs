@@ -2,10 +2,12 @@
 
 use crate::operations::job_rules::{USUAL_DEADLINE_SECONDS, USUAL_FPOPS};
 use crate::source::{NamedFile, StoredFile};
+use muster_protocol::files::Particulars;
 use muster_protocol::{BatchId, HostId, VersionNumber};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::LazyLock;
 use utoipa::ToSchema;
 
 /// Of a submission's columns, inputs, outputs, keywords and resources, and of an order's submissions.
@@ -43,7 +45,7 @@ pub struct Submission {
     #[schema(value_type = Vec<StoredFile>)]
     pub each: Vec<NamedFile>,
     pub table: Option<Table>,
-    /// `{}` stands for the task's number, and `{column}` for its cell.
+    /// `{}` stands for the task's number, `{column}` for its cell, and `{input}` for the name of its file of `each`.
     pub arguments: Vec<String>,
     #[schema(value_type = Vec<StoredFile>)]
     pub inputs: Vec<NamedFile>,
@@ -153,6 +155,29 @@ impl Submission {
 
     pub(super) fn columns(&self) -> &[String] {
         self.table.as_ref().map_or(&[], |table| &table.columns)
+    }
+
+    /// What may stand between braces in the arguments.
+    pub(super) fn fillers(&self) -> &[String] {
+        static OF_EACH: LazyLock<[String; 1]> = LazyLock::new(|| ["input".into()]);
+        if self.each.is_empty() { self.columns() } else { &*OF_EACH }
+    }
+
+    /// What those stand for in the task at this place.
+    pub(super) fn fillings(&self, place: usize) -> &[String] {
+        let of_file = self.each.get(place).map(|file| std::slice::from_ref(&file.name));
+        of_file.or(self.table.as_ref().map(|table| &*table.rows[place])).unwrap_or_default()
+    }
+
+    /// The task at this place. A sweep adds `columns` of its own after the table's, with `own_cells`.
+    pub(super) fn task(&self, place: usize, number: u64, columns: &[String], own_cells: &[String]) -> Particulars {
+        let names = [self.fillers(), columns.get(self.columns().len()..).unwrap_or_default()].concat();
+        let mut task = Particulars::filled(&self.arguments, number, &names, [self.fillings(place), own_cells].concat());
+        if let Some(file) = self.each.get(place) {
+            task.cells.remove(0);
+            task.source = file.source.origin();
+        }
+        task
     }
 
     /// `--stdout` makes an output, whether or not it is named as one too.

@@ -1,5 +1,6 @@
 //! Takes a submission through every check that comes before anything is stored.
 
+use super::forecast::ExampleTask;
 use super::survey::{self, Member};
 use super::sweep::sweep;
 use super::terms::{terms, traits};
@@ -72,17 +73,32 @@ pub(super) async fn plan<'a>(
         }
     };
     let no_version =
-        || format!("{} has no version yet; the tasks wait until `muster version add` gives it one", app.name);
+        || format!("{} has no version in use; the tasks wait for `muster version add`, or `version release`", app.name);
     warnings.extend(app.live_versions().next().is_none().then(no_version));
     if submission.credit.is_some() && app.handling.credit.policy != Policy::Fixed {
         warnings.push(format!("--credit counts only after `muster app set {} --credit fixed`", app.name));
     }
+    forecast.example = parts.first().map(|part| example(submission, part)).unwrap_or_default();
+    let is_in_vain = forecast.example.outputs.is_empty() && app.handling.assimilator.is_none() && !parts.is_empty();
+    warnings.extend(
+        is_in_vain
+            .then(|| "nothing that the program writes will be kept; name its files with --output or --stdout".into()),
+    );
     let is_idle = options.max_classes.is_some() && members.len() == 1;
     warnings
         .extend(is_idle.then(|| "--max-classes counts only for a sweep, which is a --scale of several names".into()));
     forecast.warnings.extend(warnings.into_iter().chain(templates.into_iter().flat_map(|it| it.warnings)));
     (forecast.name, forecast.tasks) = (submission.name.clone(), parts.iter().map(|part| part.terms.tasks).sum());
     Ok(Plan { submission: filled, app, payer, parts, forecast })
+}
+
+fn example(submission: &Submission, Part { terms, cells }: &Part) -> ExampleTask {
+    let given = submission.inputs.iter().chain(submission.each.first()).map(|file| file.name.clone());
+    ExampleTask {
+        arguments: submission.task(0, 0, &terms.layout.columns, cells).arguments,
+        inputs: terms.layout.inputs.iter().map(|file| file.name.clone()).chain(given).collect(),
+        outputs: terms.layout.outputs.iter().map(|output| output.name.clone()).collect(),
+    }
 }
 
 fn resolve(project: &Project, submission: &Submission) -> Result<(Options, Vec<Request>)> {

@@ -79,7 +79,7 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
     let stored = version.package.files().map(|signed| &signed.file).zip(sources).collect();
     version.id = record(project, app.id, &version, stored).await?.with_context(|| {
         format!(
-            "{} {number} for {} exists, and a version never changes; use --version {next}",
+            "{} {number} of that plan class for {} exists, and a version never changes; use --version {next}",
             app.name, version.platform
         )
     })?;

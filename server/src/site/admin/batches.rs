@@ -92,6 +92,7 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
         (figures(counts.map(|(name, count)| (name, grouped(count)))))
         div.card {
             (facts(["State", "Application", "Submitter", "Urgency", "Submitted", "Ended"], about))
+            p { code { "muster batch show " (batch.id) } " says why it waits, and why attempts have failed." }
             @if is_open { (Form::new(&web, "cancel").guarded(opener, "Yes, cancel it", warning)) }
         }
         h2 { "Tasks" } (views)

@@ -89,7 +89,8 @@ pub(in crate::site) fn details(web: &WebRequest, app: Option<&App>, instance: &I
     let version = app.and_then(|app| app.versions.iter().find(|version| Some(version.id) == sent.version));
     let (back, log) = (instance.returned, log.unwrap_or_default());
     let written = unwrapped(log);
-    let failure = back.filter(|_| instance.state == InstanceState::Failed).map(|back| cause_of(back.exit_status, log));
+    let failure =
+        back.filter(|_| instance.state == InstanceState::Failed).map(|back| cause_of(back.exit_status, log, &[]));
     let values = cells![
         state,
         // What follows a semicolon is advice for the submitter.
@@ -119,8 +120,8 @@ pub(in crate::site) fn details(web: &WebRequest, app: Option<&App>, instance: &I
 /// Without the lines that the client puts around what a program wrote.
 fn unwrapped(log: &str) -> String {
     const WRAPPING: [&str; 6] = ["<![CDATA[", "]]>", "<stderr_txt>", "</stderr_txt>", "<message>", "</message>"];
-    let lines =
-        log.lines().filter(|line| !WRAPPING.contains(&line.trim()) && !line.starts_with("<core_client_version>"));
+    let own = log.lines().filter(|line| !WRAPPING.contains(&line.trim()) && !line.starts_with("<core_client_version>"));
+    let lines = own.map(|line| line.trim_end_matches("</message>"));
     lines.collect::<Vec<_>>().join("\n").trim().into()
 }
 
