@@ -63,6 +63,7 @@ impl Restoring {
         for counter in KNOWN_OUTSIDE {
             self.session.reserve(counter, ids_to_skip).await?;
         }
+        self.session.inform_planner().await?;
         self.session.commit().await
     }
 }

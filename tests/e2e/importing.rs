@@ -289,6 +289,12 @@ fn validator_scripts_are_tried_and_doubtful_apps_held() {
         (script, "echo 'no such result in the database' >&2; exit 1", judged, Some("no such result in the database")),
         // The old database is still there, and knows every result up to the move.
         (by_id, r#"[ "$1" -le 10000 ] || { echo 'no such row' >&2; exit 1; }"#, judged, Some("no such row")),
+        (
+            script,
+            r#"case $1 in */judged_[0-9]*) cmp -s "$1" "$2" ;; *) echo 'no such name' >&2; exit 1 ;; esac"#,
+            judged,
+            Some("no such name"),
+        ),
         (script, "true", judged, Some("judged_2 was invalid, but its scripts accept it")),
         (script, "true", &[Old::UNSENT], Some("no judged result")),
         ("sum_validator --app sum", "", judged, Some("sum_validator is compiled")),
@@ -309,6 +315,41 @@ fn validator_scripts_are_tried_and_doubtful_apps_held() {
         }
         assert_eq!(states_of(&project, "next"), if expected.is_some() { "unchecked unchecked" } else { "valid valid" });
     }
+}
+
+#[test]
+fn a_project_with_ways_of_its_own_keeps_them_or_is_told() {
+    let old = BoincProject::new(&[
+        "sample_bitwise_validator --app sum --credit_from_wu",
+        "store --app sum",
+        "OLD/bin/more OLD/todo",
+    ]);
+    let config = old
+        .place
+        .read("boinc/config.xml")
+        .replace("OLD", old.place.path("boinc").canonicalize().unwrap().to_str().unwrap());
+    old.place.write("boinc/config.xml", config);
+    old.place.write_script("boinc/bin/store", "mysql -e 'select 1'");
+    old.place.write_script("boinc/bin/more", "true");
+    old.place.write("boinc/download/a/table", "kept");
+    old.place.write("boinc/download/a/sum_1.02", "an old copy");
+    old.add_workunit("preset", &[Old::returned("ada", "1"), Old::returned("bob", "1")]);
+    old.database.sql("UPDATE workunit SET canonical_credit = 420; UPDATE user SET project_prefs = '<project_preferences>' WHERE id = 9");
+    let (project, report) = old.import(Backend::Sqlite);
+    let told = [
+        "that may be store",
+        "store has \"mysql -\" in it",
+        "names the old project's folder",
+        "cannot be read, and are",
+    ];
+    assert_mentions(&report, &told);
+    assert_mentions(&project.read("project/config.xml"), &["<cmd>../bin/more /"]);
+
+    ["app set sum --release", "validate"].iter().for_each(|line| _ = project.run(line));
+    assert_eq!(project.json("result credit preset_0")["granted_credit"], 420.0);
+    let _server = project.serve_alone();
+    assert_eq!(http::get(&format!("{}download/a/table", project.url)).text(), "kept");
+    assert_mentions(&http::get(&format!("{}download/sum_1.02", project.url)).text(), &["#!/bin/sh"]);
 }
 
 #[test]

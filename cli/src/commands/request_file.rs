@@ -32,5 +32,6 @@ fn read_into(path: &Path, found: &mut Diagnostics) -> Option<Request> {
     if bytes.iter().take(4).any(|&byte| byte == 0) {
         bytes = muster_config::decode(&bytes, Undeclared::Refused, found)?.into_bytes();
     }
-    Request::parse(&bytes).map_err(|why| found.error(0, format!("it is no scheduler request: {why}"), WHERE)).ok()
+    let fix = format!("{WHERE}, with tags in lower case and without spaces");
+    Request::parse(&bytes).map_err(|why| found.error(0, format!("it is no scheduler request: {why}"), fix)).ok()
 }

@@ -53,6 +53,14 @@ impl Session {
         }
     }
 
+    /// For after a load of many rows, which PostgreSQL would plan for as if its tables were still empty.
+    pub async fn inform_planner(&mut self) -> Result<()> {
+        match &mut self.link {
+            Link::Sqlite(_) => Ok(()),
+            Link::Postgres(link) => link.change_schema("ANALYZE").await,
+        }
+    }
+
     /// `{id}` and `{clustered}` in the script stand for what the first migration says.
     pub(super) async fn change_schema(&mut self, script: &str) -> Result<()> {
         match &mut self.link {

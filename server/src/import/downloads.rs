@@ -40,10 +40,7 @@ impl Mover<'_> {
         for path in &paths {
             match self.name_of(path) {
                 Some(name) => named.push((name, Source::Path(self.origin.downloads.join(path)))),
-                None => self
-                    .journal
-                    .why_left
-                    .add("downloads in folders of their own, or with unusable names", path.display()),
+                None => self.journal.why_left.add("downloads with unusable names, or another's", path.display()),
             }
             self.journal.last_download = path.to_string_lossy().into();
         }
@@ -70,12 +67,15 @@ impl Mover<'_> {
         self.commit(session).await
     }
 
-    /// Versions' files lie at the top, and inputs in the folder that their name gives.
+    /// Versions' files lie at the top, and inputs in the folder that their name gives. One that lies elsewhere is
+    /// served by its name too, unless that is taken.
     fn name_of<'p>(&self, path: &'p Path) -> Option<&'p str> {
         let (folder, name) = (path.parent()?.to_str()?, path.file_name()?.to_str()?);
         let in_place = |name| folder == hierarchy_folder(name, self.origin.config.fanout);
         let is_placed = folder.is_empty() || in_place(name) || name.strip_suffix(".gz").is_some_and(in_place);
-        (is_placed && check_physical_name(name).is_ok()).then_some(name)
+        let usual = [PathBuf::new(), hierarchy_folder(name, self.origin.config.fanout).into()];
+        let is_taken = || usual.iter().any(|folder| self.origin.downloads.join(folder).join(name).exists());
+        (check_physical_name(name).is_ok() && (is_placed || !is_taken())).then_some(name)
     }
 }
 

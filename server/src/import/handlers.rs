@@ -68,6 +68,9 @@ fn without(daemons: &[Daemon], app: &str, program: Program, notes: &mut Vec<Stri
             it.invocation().name
         ));
     }
+    if let Some(it) = of_app(daemons, app, Program::Other).find(|it| it.fate() == Fate::Run) {
+        return Err(format!("it has no {noun} that muster knows, and that may be {}", it.invocation().name));
+    }
     if program == Program::Validator {
         return Err("no daemon validates it".into());
     }

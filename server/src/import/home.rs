@@ -63,11 +63,13 @@ impl Home {
         if keys.code_signer()?.is_none() {
             notes.push("the private code-signing key is kept elsewhere, so new versions need `muster sign`".into());
         }
-        let config =
-            with_options(&origin.config_text, (database.as_deref(), storage.as_deref()), DROPPED_OPTIONS, options)
-                .with_context(|| {
-                    format!("cannot rewrite its {CONFIG_FILE}; write each option as <name>value</name>")
-                })?;
+        let config = with_options(
+            &origin.config_for_new_folder(notes),
+            (database.as_deref(), storage.as_deref()),
+            DROPPED_OPTIONS,
+            options,
+        )
+        .with_context(|| format!("cannot rewrite its {CONFIG_FILE}; write each option as <name>value</name>"))?;
         let _ = fs::remove_file(folder.join(CONFIG_FILE));
         write_new(&folder.join(CONFIG_FILE), &config, 0o600)?;
         copy_own_files(&origin.folder, &folder, notes)?;

@@ -2,10 +2,11 @@
 
 use super::handlers;
 use anyhow::{Context, Result, anyhow, ensure};
-use muster_config::{CONFIG_FILE, Config, Element};
+use muster_config::{CONFIG_FILE, Config, Element, Fate};
 use muster_db::import::{BoincAddress, BoincDatabase};
 use muster_protocol::names::{hierarchy_folder, is_carried};
 use muster_protocol::xml::decode_bytes;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 const SITE_SETTINGS: &str = "html/project/project.inc";
@@ -49,6 +50,21 @@ impl Origin {
         is_carried(name).then(|| self.uploads.join(hierarchy_folder(name, self.config.fanout)).join(name))
     }
 
+    /// A daemon that is named by its whole path would go on running the old project's tools, on the old database.
+    pub(super) fn config_for_new_folder(&self, notes: &mut Vec<String>) -> String {
+        let mut text = self.config_text.clone();
+        let old_folders =
+            [self.folder.to_str().unwrap_or_default(), option(&self.top, "project_dir").trim_end_matches('/')];
+        for old in BTreeSet::from(old_folders).into_iter().filter(|it| it.starts_with('/')) {
+            text = text.replace(&format!("{old}/bin/"), "../bin/");
+            let names_it = |command: &str| command.replace(&format!("{old}/bin/"), "").contains(old);
+            for daemon in self.config.daemons.iter().filter(|it| it.fate() == Fate::Run && names_it(&it.command)) {
+                notes.push(format!("`{}` names the old project's folder; correct it in {CONFIG_FILE}", daemon.command));
+            }
+        }
+        text
+    }
+
     /// What BOINC keeps elsewhere, and muster in `config.xml`.
     pub(super) async fn moved_options(
         &self,
@@ -65,6 +81,9 @@ impl Origin {
         if decode_bytes(&settings).lines().any(asks_for_code) {
             options.push(("invitation_required", "1".into()));
             notes.push("signing up still needs a code, but the old ones are void; see `muster invitation`".into());
+        }
+        if !["", "0"].contains(&option(&self.top, "disable_web_account_creation")) {
+            notes.push("muster has no <disable_web_account_creation>, so people can sign up on the site too".into());
         }
         let site = |url: &str| url::Url::parse(url).ok().map(|url| url.origin());
         for (name, url) in [("download_url", &self.config.download_url), ("upload_url", &self.config.upload_url)] {

@@ -91,6 +91,15 @@ impl Mover<'_> {
                 .changes
                 .add("users without a usable password, who log in with their key", format!("user {id}"));
         }
+        let mut preferences = |column, root| {
+            let read = read_preferences(row, column, root);
+            if read.is_none() && !row.text(column).trim().is_empty() {
+                self.journal
+                    .changes
+                    .add("users whose preferences cannot be read, and are the usual ones now", format!("user {id}"));
+            }
+            read
+        };
         let user = User {
             id,
             name: name_of(row, "user"),
@@ -98,8 +107,8 @@ impl Mover<'_> {
             cross_project_id: Some(row.text("cross_project_id")).filter(|it| !it.is_empty()).unwrap_or_else(random_key),
             team: Some(Team { id: TeamId(row.integer("teamid")), name: String::new() }),
             settings: UserSettings {
-                project_preferences: preferences(row, "project_prefs", "project_preferences"),
-                computing_preferences: preferences(row, "global_prefs", "global_preferences"),
+                project_preferences: preferences("project_prefs", "project_preferences"),
+                computing_preferences: preferences("global_prefs", "global_preferences"),
                 venue: venue(row).unwrap_or_default(),
                 own_jobs_only: row.flag("seti_id"),
                 show_hosts: Some(row.flag("show_hosts")),
@@ -216,7 +225,7 @@ fn name_of(row: &BoincRow, kind: &str) -> String {
 }
 
 /// What lies inside the root element.
-fn preferences(row: &BoincRow, column: &str, root: &'static str) -> Option<String> {
+fn read_preferences(row: &BoincRow, column: &str, root: &'static str) -> Option<String> {
     let document = Document::read(row.bytes(column), root).ok()?;
     Some(document.root().children().map(|child| child.markup()).collect::<Vec<_>>().join("\n"))
 }

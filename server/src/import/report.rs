@@ -5,10 +5,11 @@ use super::home::COPIED;
 use super::mover::{MOVED_TABLES, Mover};
 use super::trial::{Trial, try_scripts};
 use crate::operations::audit;
+use crate::workers::daemons::{doubts_about_daemons, sign_of_database};
 use anyhow::Result;
 use muster_config::{CONFIG_FILE, Fate};
 use muster_protocol::words::{counted, harmless};
-use muster_validator::Validator;
+use muster_validator::{Handling, Validator};
 use serde::Serialize;
 use std::fmt;
 
@@ -62,6 +63,9 @@ impl Report {
 
 impl Mover<'_> {
     pub(super) async fn conclude(mut self, mut notes: Vec<String>) -> Result<Report> {
+        let mut session = self.project.database.write().await?;
+        session.inform_planner().await?;
+        session.commit().await?;
         let held = self.try_apps(&mut notes).await?;
         (self.progress)(Progress { what: "audit", done: 0, total: None });
         let orphans = self.boinc.results_without_workunit().await?;
@@ -83,6 +87,7 @@ impl Mover<'_> {
         }
         notes.extend(self.journal.changes.lines());
         notes.extend(self.project.mismatches().await?);
+        notes.extend(doubts_about_daemons(self.project));
         Ok(Report { compared, faults, held, notes, left_behind: self.left_behind(orphans)? })
     }
 
@@ -106,6 +111,16 @@ impl Mover<'_> {
                 let mut session = self.project.database.write().await?;
                 session.change_app(&app).await?;
                 session.commit().await?;
+            }
+            let Handling { init_script, compare_script, assimilator, .. } = &app.handling;
+            for program in [init_script, compare_script, assimilator].into_iter().flatten().filter_map(|it| it.first())
+            {
+                notes.extend(sign_of_database(&self.project.folder, program).map(|sign| {
+                    format!(
+                        "{}: {program} has {sign:?} in it; if it reads BOINC's database, have it read $MUSTER_JOB",
+                        app.name
+                    )
+                }));
             }
             let why = app.handling.held.filter(|_| !app.settings.deprecated);
             held.extend(why.map(|why| HeldApp { app: app.name, why }));

@@ -92,7 +92,8 @@ impl Bench<'_> {
     /// Why the scripts would not pay the instance. The canonical one is compared with itself, since its twins are the
     /// first to be deleted.
     async fn objection(&self, job: &Job, number: u32, canonical: u32) -> Option<String> {
-        let handling = &self.app.handling;
+        // The old database is still there, and a script might look the result up by the name of its file.
+        let (handling, job) = (&self.app.handling, &Job { name: format!("{}_trial", job.name), ..job.clone() });
         for (role, script, numbers) in [
             (Role::Init, &handling.init_script, &[number][..]),
             (Role::Compare, &handling.compare_script, &[number, canonical]),

@@ -31,6 +31,7 @@ CREATE TABLE batch (id INT PRIMARY KEY, user_id INT, app_id INT, name TEXT, stat
 CREATE TABLE assignment (id INT PRIMARY KEY, workunitid INT, target_type INT, target_id INT, multi INT);
 CREATE TABLE workunit (
     id INT PRIMARY KEY, create_time INT, appid INT, name TEXT, xml_doc BLOB, batch INT, canonical_resultid INT,
+    canonical_credit DOUBLE,
     error_mask INT, assimilate_state INT, file_delete_state INT, min_quorum INT DEFAULT 2, target_nresults INT DEFAULT 2,
     max_error_results INT DEFAULT 3, max_total_results INT DEFAULT 10, max_success_results INT DEFAULT 6,
     rsc_fpops_est DOUBLE DEFAULT 4e11, rsc_fpops_bound DOUBLE DEFAULT 1e15, rsc_memory_bound DOUBLE DEFAULT 1e7,

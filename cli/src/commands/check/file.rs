@@ -46,7 +46,7 @@ pub(super) fn of_any_kind(path: &Path) -> Checked {
     let head = String::from_utf8_lossy(&head).to_lowercase();
     let has_extension = |wanted: &str| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(wanted));
     let (kind, findings) = match head.trim_start().starts_with('<') {
-        _ if head.contains("<scheduler_request>") => ("sched_request", request_file::check(path)),
+        _ if head.contains("<scheduler_request") => ("sched_request", request_file::check(path)),
         false if has_extension("csv") || has_extension("tsv") => ("table", submit::check_table(path)),
         false if has_extension("toml") || head.contains("action]") => ("workflow", submit::check_job_file(path)),
         _ => return xml(path.into(), &KINDS.iter().collect::<Vec<_>>()),

@@ -12,6 +12,7 @@ use muster_protocol::files::{Download, Layout, Particulars};
 use muster_protocol::xml::{Document, Element};
 use muster_protocol::{AppId, BatchId, HostId, TeamId, UserId, VersionNumber};
 use muster_scheduler::App;
+use muster_validator::credit::Policy;
 use muster_validator::{Cost, Limits, Target, Traits};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -141,13 +142,17 @@ fn read_terms(
         max_instances: row.count("max_total_results").max(quorum),
     };
     let positive = |number: f64| Some(number).filter(|&number| number > 0.0);
+    // BOINC keeps a preset amount in the column that later holds what was granted.
+    let is_paid_as_preset = app.handling.credit.policy == Policy::Fixed;
     let cost = Cost {
         fpops_estimate: row.number("rsc_fpops_est").clamp(1.0, HIGHEST_FPOPS_BOUND),
         fpops_bound: positive(row.number("rsc_fpops_bound").min(HIGHEST_FPOPS_BOUND)),
         memory: row.size("rsc_memory_bound"),
         disk: row.size("rsc_disk_bound"),
         time_allowed: Duration::from_secs(row.size("delay_bound").clamp(1, LONGEST_ALLOWED_SECONDS)),
-        credit: positive(body.number("credit")),
+        credit: positive(row.number("canonical_credit"))
+            .filter(|_| is_paid_as_preset)
+            .or(positive(body.number("credit"))),
     };
     let traits = Traits {
         priority: row.integer("priority").clamp(i32::MIN.into(), i32::MAX.into()) as i32,

@@ -13,14 +13,18 @@ use std::path::Path;
 
 /// A program names its libraries, and a script its imports, near the start.
 const MOST_READ: u64 = 16 << 20;
-/// Of BOINC's libraries for C++, Python and PHP, and of the MySQL drivers.
-const SIGNS_OF_DATABASE: [&str; 8] = [
+/// Of BOINC's libraries for C++, Python and PHP, and of the MySQL drivers and commands.
+const SIGNS_OF_DATABASE: [&str; 12] = [
     "libmysqlclient",
     "libmariadb",
     "libsched.so",
     "MySQLdb",
     "pymysql",
     "dbi:mysql",
+    "mysql.connector",
+    "mysqli",
+    "mysql -",
+    "mariadb -",
     "Boinc import database",
     "boinc_db.inc",
 ];
@@ -40,10 +44,14 @@ fn doubt(folder: &Path, daemon: &Daemon) -> Option<String> {
         ));
     }
     // Behind an interpreter or `nice` it is a later word.
-    let word = daemon.words.iter().find(|word| word.ends_with(name))?;
-    let (path, mut start) = (Some(locate(folder, word)).filter(|it| it.is_absolute() && it.is_file())?, Vec::new());
-    File::open(path).ok()?.take(MOST_READ).read_to_end(&mut start).ok()?;
-    let sign = SIGNS_OF_DATABASE.iter().find(|sign| memmem::find(&start, sign.as_bytes()).is_some())?;
+    let sign = sign_of_database(folder, daemon.words.iter().find(|word| word.ends_with(name))?)?;
     let fix = "if so, have it call `bin/create_work` and `muster status --json` instead, or disable it";
     Some(format!("{name} has {sign:?} in it, and so may use BOINC's database, which muster does not read; {fix}"))
+}
+
+/// `word` names a program as a script or a daemon would.
+pub(crate) fn sign_of_database(folder: &Path, word: &str) -> Option<&'static str> {
+    let (path, mut start) = (Some(locate(folder, word)).filter(|it| it.is_absolute() && it.is_file())?, Vec::new());
+    File::open(path).ok()?.take(MOST_READ).read_to_end(&mut start).ok()?;
+    SIGNS_OF_DATABASE.into_iter().find(|sign| memmem::find(&start, sign.as_bytes()).is_some())
 }

@@ -7,6 +7,7 @@ mod lease;
 mod process;
 
 pub use doubts::doubts_about_daemons;
+pub(crate) use doubts::sign_of_database;
 
 use super::shift::Shift;
 use crate::Project;
