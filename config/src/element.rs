@@ -59,7 +59,7 @@ impl Element {
     }
 
     /// `None`, and reported, unless it is in `range`.
-    pub fn number_in(&self, range: RangeInclusive<f64>, found: &mut Diagnostics) -> Option<f64> {
+    pub(crate) fn number_in(&self, range: RangeInclusive<f64>, found: &mut Diagnostics) -> Option<f64> {
         let number = self.number().filter(|number| range.contains(number));
         match number {
             Some(_) => self.warn_of_doubtful_point(found),
@@ -101,7 +101,7 @@ impl Element {
     }
 
     /// For an element whose value is about to be used: reports what would make that value the wrong one.
-    pub fn check_value(&self, found: &mut Diagnostics) {
+    pub(crate) fn check_value(&self, found: &mut Diagnostics) {
         if let Some(inner) = self.children.first() {
             let fix = format!("end <{}> before it, or write &lt; for a < that is text", self.name);
             found.error(inner.line, format!("<{}> cannot stand inside <{}>", inner.name, self.name), fix);

@@ -89,7 +89,7 @@ pub struct Failures(pub u32);
 impl Failures {
     pub const TOO_MANY_ERRORS: Failures = Failures(2);
     pub const NO_AGREEMENT: Failures = Failures(4);
-    pub const TOO_MANY_INSTANCES: Failures = Failures(8);
+    pub(crate) const TOO_MANY_INSTANCES: Failures = Failures(8);
     pub const CANCELLED: Failures = Failures(16);
 
     pub fn any(self) -> bool {

@@ -21,7 +21,7 @@ pub struct Waiting {
     pub apps: Arc<BTreeMap<AppId, App>>,
     pub active_hosts: u64,
     /// Batches that are served before this one.
-    pub batches_ahead: usize,
+    pub(super) batches_ahead: usize,
     pub queues: Vec<QueueOutlook>,
 }
 
@@ -29,7 +29,7 @@ pub struct QueueOutlook {
     pub queue: Arc<Queue>,
     pub fitting_hosts: u64,
     /// Those that are only at a limit or quota just now.
-    pub busy_hosts: u64,
+    pub(super) busy_hosts: u64,
     /// Each kind of refusal with how many hosts met it and one of them, commonest first.
     pub refusals: Vec<(Refusal, u64, HostId)>,
     /// Some of the users, or hosts, that could take an instance if they have not had one of its job.
