@@ -115,7 +115,8 @@ fn a_lab_machine_computes_alone_and_its_failures_are_explained() {
         results["valid"] == 2 && results["error"] == 3
     });
 
-    let explained = ["exited with status 3", "| no <luck> é", "did not write a file", "raise --max-output"];
+    let explained =
+        ["exited with status 3", "| no <luck> é", "did not write the output out", "the output out was too large"];
     assert_mentions(&project.run("batch show 1"), &explained);
     project.run("batch fetch 2 --to out");
     assert_eq!(project.read("out/0/out"), "[-x][two words][it's]rows");

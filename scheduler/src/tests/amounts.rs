@@ -49,7 +49,7 @@ fn memory_disk_and_bandwidth_are_refused_with_their_figures() {
         "No tasks for the CPU: a needs 5.0 GiB of memory; this computer and its preferences allow 4.0 GiB."
     );
     assert_eq!(check(tasks(9), &usual(4, 0).info("d_free", 7u64 << 29)), "j1_0 j2_0");
-    assert_mentions(&check(tasks(9), &usual(4, 0).info("d_free", 3u64 << 29)), &["1.0 GiB of disk", "has 512.0 MiB"]);
+    assert_mentions(&check(tasks(9), &usual(4, 0).info("d_free", 3u64 << 29)), &["1.0 GiB of disk", "allow 512.0 MiB"]);
     let broadband = || Work { traits: Traits { bandwidth: 2 << 20, ..Traits::default() }, ..tasks(1) };
     assert_mentions(
         &check(broadband(), &usual(1, 0).set("net_stats", "<bwdown>1024</bwdown>")),

@@ -188,9 +188,11 @@ fn a_failed_migration_changes_nothing(backend: Backend) {
         assert!(postgres::try_sql(&project.database_url, query).is_err());
     }
     assert_whole(&project, known_of(format));
+}
 
-    let (place, taken) = (Workplace::empty(), empty(backend));
-    taken.write("project/.keep", "");
+#[test]
+fn a_database_whose_tables_are_in_the_way_is_left_as_it_was() {
+    let (place, taken) = (Workplace::empty(), empty(Backend::Postgres));
     taken.sql("CREATE TABLE ledger (own TEXT)");
     let refusal = place.refusal(&format!("init project --database {}", taken.database_url));
     assert_mentions(&refusal, &["ledger", "an empty database"]);

@@ -79,7 +79,9 @@ pub(super) async fn plan<'a>(
         warnings.push(format!("--credit counts only after `muster app set {} --credit fixed`", app.name));
     }
     forecast.example = parts.first().map(|part| example(submission, part)).unwrap_or_default();
-    let is_in_vain = forecast.example.outputs.is_empty() && app.handling.assimilator.is_none() && !parts.is_empty();
+    // A task with no files at all is a way to try the fleet.
+    let ExampleTask { inputs, outputs, .. } = &forecast.example;
+    let is_in_vain = !inputs.is_empty() && outputs.is_empty() && app.handling.assimilator.is_none();
     warnings.extend(
         is_in_vain
             .then(|| "nothing that the program writes will be kept; name its files with --output or --stdout".into()),
