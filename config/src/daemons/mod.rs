@@ -67,7 +67,8 @@ impl Daemon {
 
     fn read(entry: &Element, found: &mut Diagnostics) -> Option<Daemon> {
         let (is_task, line, mut options) = (entry.name == "task", entry.line, Options::new(entry, found));
-        let command = options.text("cmd").map(|command| command.replace("\r\n", "\n"));
+        // A command that was copied from a page may have no-break spaces between its words.
+        let command = options.text("cmd").map(|command| command.replace("\r\n", "\n").replace('\u{a0}', " "));
         let (host, output) = (options.text("host").map(|host| Daemon::host_named(&host)), options.text("output"));
         let (disabled, use_shell) = (options.flag("disabled"), options.flag("use_shell"));
         let always_run = is_task && options.flag("always_run");

@@ -15,6 +15,7 @@ fn daemon(inside: &str) -> (Vec<Daemon>, Vec<String>) {
 fn each_command_is_built_in_run_or_dropped() {
     for (command, expected) in [
         ("feeder -d 3", "BuiltIn"),
+        ("feeder\u{a0}-d\u{a0}3", "BuiltIn"),
         ("nice -n 19 /home/boincadm/p/bin/db_purge --gzip", "purge worker"),
         ("\n  script_validator -app a \\\n --init_script 'x.py files'\n", "validate worker"),
         ("run_in_ops ./delete_expired_tokens.php", "BuiltIn"),
