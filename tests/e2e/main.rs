@@ -19,6 +19,8 @@ macro_rules! on_both_databases {
 }
 
 // Tests start in order of name, and these take longest.
+#[path = "../simulation/mod.rs"]
+mod a_simulation;
 #[path = "stock_client.rs"]
 mod a_stock_client;
 #[path = "faults.rs"]
@@ -59,8 +61,6 @@ mod scheduling;
 mod scripts;
 mod serving;
 mod sharing;
-#[path = "../simulation/mod.rs"]
-mod simulation;
 mod site;
 mod staging;
 mod submitting;
