@@ -13,6 +13,7 @@ on_both_databases!(
     an_unreadable_output_condemns_nobody,
     an_output_that_crashes_the_script_does_not_hold_up_its_task,
     a_worker_that_breaks_down_in_a_server_is_shown_until_it_recovers,
+    a_job_that_the_database_refuses_holds_up_no_other,
 );
 
 /// A job for each answer, returned and not yet validated.
@@ -216,6 +217,24 @@ fn a_worker_that_breaks_down_in_a_server_is_shown_until_it_recovers(backend: Bac
     project.allow();
     project.await_states("valid");
     wait_until("the failure to go", || project.json("status")["troubles"] == json!([]));
+}
+
+fn a_job_that_the_database_refuses_holds_up_no_other(backend: Backend) {
+    // The first is judged at once, and the second in an errand.
+    for project in [Project::with_app(backend), Project::with_stored_outputs(backend)] {
+        drop(returned(&project, &["1", "2", "3", "4", "5"]));
+        project.forbid_when("INSERT", "ledger", "NEW.job_id = 2");
+        assert_mentions(&project.refusal("validate"), &["workunit 2", "forbidden"]);
+        assert_eq!(project.states(), "valid unchecked valid valid valid");
+
+        project.sql("UPDATE jobs SET validate_at = 1 WHERE id = 2");
+        let _server = project.serve();
+        wait_until("the failure to be shown", || project.run("status").contains("workunit 2"));
+        project.run("submit --app app --quorum 1 --output out");
+        Host::of_user(&project.url, "other").answer("6");
+        project.await_states("valid unchecked valid valid valid valid");
+        project.run("audit");
+    }
 }
 
 #[test]

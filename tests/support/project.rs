@@ -205,7 +205,11 @@ impl Project {
 
     /// Makes a kind of statement fail on a table, until [`Project::allow`].
     pub fn forbid(&self, statement: &str, table: &str) {
-        let trigger = format!("CREATE TRIGGER forbid BEFORE {statement} ON {table} FOR EACH ROW");
+        self.forbid_when(statement, table, "TRUE");
+    }
+
+    pub fn forbid_when(&self, statement: &str, table: &str, test: &str) {
+        let trigger = format!("CREATE TRIGGER forbid BEFORE {statement} ON {table} FOR EACH ROW WHEN ({test})");
         self.sql(&match self.database_url.starts_with("postgres") {
             true => format!(
                 "CREATE FUNCTION forbid() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''forbidden''; END';

@@ -47,6 +47,10 @@ pub(super) struct Errands {
 }
 
 impl Errands {
+    pub(super) fn are_over(&self) -> bool {
+        self.running.is_empty()
+    }
+
     pub(super) fn running_for(&self, owner: &str) -> usize {
         self.started.values().filter(|it| it.0 == owner).count()
     }
@@ -113,7 +117,7 @@ async fn rest(shift: &Shift, errands: &mut Errands, found: Found) -> Result<bool
     match found {
         Found::Plenty => return Ok(true),
         Found::Some if shift.is_one_pass() => return Ok(true),
-        Found::Nothing if shift.is_one_pass() && errands.running.is_empty() => return Ok(false),
+        Found::Nothing if shift.is_one_pass() && errands.are_over() => return Ok(false),
         Found::Some => sleep(GATHERING).await,
         Found::Nothing => {}
     }

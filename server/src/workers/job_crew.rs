@@ -2,6 +2,7 @@
 
 use super::backups::await_backups;
 use super::errands::{Duty, Errands, Found, LEASE};
+use super::halves::Halves;
 use super::job_duty::{Course, JobDuty, Step, due_time, postpone};
 use super::job_errand::{JobErrand, Tried};
 use super::shift::Shift;
@@ -23,11 +24,13 @@ pub(super) struct JobCrew<D> {
     cursors: HashMap<AppId, (Time, i64)>,
     taken: u64,
     tried: Arc<Tried>,
+    /// Of a job that failed alone. A pass ends with it, once all the others are done.
+    fault: Option<anyhow::Error>,
 }
 
 impl<D: JobDuty> Duty for JobCrew<D> {
     async fn step(&mut self, shift: &Arc<Shift>, errands: &mut Errands) -> Result<Found> {
-        let mut outcome = Ok(Found::Nothing);
+        let mut outcome = anyhow::Ok(Found::Nothing);
         for app in shift.apps().await? {
             if app.handling.held.is_some() && shift.worker != Worker::Transition {
                 continue;
@@ -36,13 +39,14 @@ impl<D: JobDuty> Duty for JobCrew<D> {
             let found = self.step_for(shift, &app, errands).await;
             outcome = outcome.and_then(|earlier| Ok(earlier.max(found?)));
         }
-        outcome
+        let (found, is_last) = (outcome?, errands.are_over());
+        self.fault.take_if(|_| !shift.is_one_pass() || (found == Found::Nothing && is_last)).map_or(Ok(found), Err)
     }
 }
 
 impl<D: JobDuty> JobCrew<D> {
     pub(super) fn new(duty: D) -> JobCrew<D> {
-        JobCrew { duty: duty.into(), cursors: HashMap::new(), taken: 0, tried: Arc::default() }
+        JobCrew { duty: duty.into(), cursors: HashMap::new(), taken: 0, tried: Arc::default(), fault: None }
     }
 
     async fn step_for(&mut self, shift: &Arc<Shift>, app: &Arc<App>, errands: &mut Errands) -> Result<Found> {
@@ -72,9 +76,25 @@ impl<D: JobDuty> JobCrew<D> {
             return Ok(Found::Nothing);
         }
         let ids = self.tried.others_among(distinct(due.iter().map(|it| it.1)));
-        let (leased, lease) = self.take_up(shift, app, &ids, until).await?;
-        shift.observer.advance((due.len() - leased.len()) as u64);
-        for jobs in leased.chunks(if is_slow { 1 } else { JOBS_PER_STEP }) {
+        let (mut halves, mut in_errands) = (Halves::of(&ids), 0);
+        while let Some(part) = halves.next_part() {
+            match self.take_up(shift, app, part, until).await {
+                Ok((leased, lease)) => {
+                    in_errands += leased.len();
+                    self.start_errands(shift, app, errands, &leased, lease);
+                }
+                Err(why) => halves.failed(part, why)?,
+            }
+        }
+        self.fault = self.fault.take().or(halves.fault());
+        shift.observer.advance((due.len() - in_errands) as u64);
+        let goes_on = shift.is_one_pass() || due.len() == limit;
+        self.cursors.insert(app.id, if goes_on { (last_time, last.0) } else { Stretch::START });
+        Ok(if due.len() == limit { Found::Plenty } else { Found::Some })
+    }
+
+    fn start_errands(&self, shift: &Arc<Shift>, app: &Arc<App>, errands: &mut Errands, leased: &[Job], lease: Time) {
+        for jobs in leased.chunks(if self.duty.is_slow(app) { 1 } else { JOBS_PER_STEP }) {
             let errand = JobErrand {
                 duty: self.duty.clone(),
                 shift: shift.clone(),
@@ -83,9 +103,6 @@ impl<D: JobDuty> JobCrew<D> {
             };
             errands.start(&app.name, errand.run(jobs.to_vec(), lease));
         }
-        let goes_on = shift.is_one_pass() || due.len() == limit;
-        self.cursors.insert(app.id, if goes_on { (last_time, last.0) } else { Stretch::START });
-        Ok(if due.len() == limit { Found::Plenty } else { Found::Some })
     }
 
     /// Returns the jobs that are left to errands, and when their lease ends.

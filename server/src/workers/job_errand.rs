@@ -1,6 +1,7 @@
 //! An errand on leased jobs: it looks outside any transaction, and then settles them in one of its own.
 
 use super::errands::{holding, is_conflict};
+use super::halves::Halves;
 use super::job_duty::{JobDuty, Step, due_time, postpone};
 use super::shift::Shift;
 use super::troubles::{self, Subject};
@@ -45,12 +46,17 @@ impl<D: JobDuty> JobErrand<D> {
         let looking = self.duty.look(&self.shift, &self.app, &jobs);
         let Some((found, _)) = holding(&self.shift, &subjects, lease, looking).await? else { return Ok(()) };
         let found: HashMap<_, _> = ids.iter().copied().zip(found?).collect();
-        loop {
-            match self.conclude(&ids, &found).await {
-                Err(why) if is_conflict(&why) => {}
-                outcome => break outcome?,
+        let mut halves = Halves::of(&ids);
+        while let Some(part) = halves.next_part() {
+            loop {
+                match self.conclude(part, &found).await {
+                    Ok(()) => break,
+                    Err(why) if is_conflict(&why) => {}
+                    Err(why) => break halves.failed(part, why)?,
+                }
             }
         }
+        halves.fault().map_or(Ok(()), Err)?;
         for id in ids.iter().filter(|id| found[id].1.is_none()) {
             self.tried.ids().remove(id);
         }

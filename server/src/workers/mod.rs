@@ -12,6 +12,7 @@ mod dump;
 mod errands;
 mod examiner;
 mod generate;
+mod halves;
 mod host_records;
 mod job_crew;
 mod job_duty;
