@@ -268,6 +268,7 @@ CREATE TABLE batches (
     tasks BIGINT NOT NULL DEFAULT 0,
     validated BIGINT NOT NULL DEFAULT 0,
     failed BIGINT NOT NULL DEFAULT 0,
+    cancelled_tasks BIGINT NOT NULL DEFAULT 0,
     assimilated BIGINT NOT NULL DEFAULT 0,
     unsent BIGINT NOT NULL DEFAULT 0,
     in_progress BIGINT NOT NULL DEFAULT 0,

@@ -2,6 +2,7 @@
 
 use crate::seam::params;
 use crate::{Result, Session};
+use muster_validator::Failures;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Breach {
@@ -43,6 +44,7 @@ fn invariants() -> Vec<(&'static str, String)> {
             WHERE jobs.batch_id = batches.id AND {test})"
         )
     };
+    let cancelled = format!("(failures & {}) <> 0", Failures::CANCELLED.0);
     let instances = |state: &str| {
         format!(
             "(SELECT count(*) FROM jobs CROSS JOIN submissions CROSS JOIN instances WHERE jobs.batch_id = batches.id
@@ -152,10 +154,13 @@ fn invariants() -> Vec<(&'static str, String)> {
             format!(
                 "SELECT 'batch ' || id AS culprit FROM batches
                 WHERE tasks - purged <> {} OR validated - purged_validated <> {}
-                    OR failed - (purged - purged_validated) <> {} OR batches.assimilated - purged <> {}",
+                    OR failed + cancelled_tasks - (purged - purged_validated) <> {}
+                    OR failed < {} OR cancelled_tasks < {} OR batches.assimilated - purged <> {}",
                 tally("TRUE"),
                 tally("canonical IS NOT NULL"),
                 tally("failures <> 0"),
+                tally(&format!("failures <> 0 AND NOT {cancelled}")),
+                tally(&cancelled),
                 tally("jobs.assimilated"),
             ),
         ),

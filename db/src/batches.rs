@@ -18,6 +18,8 @@ pub struct Batch {
     pub tasks: u64,
     pub validated: u64,
     pub failed: u64,
+    /// With the batch, or one by one. They do not count as failed.
+    pub cancelled_tasks: u64,
     pub assimilated: u64,
     /// Instances, as with `in_progress`.
     pub unsent: u64,
@@ -29,17 +31,24 @@ pub struct Batch {
     pub broadcasts: bool,
     pub cancelled: bool,
     pub created_at: Time,
-    /// Given by remote submission, as are the next two.
     pub name: Option<String>,
+    /// Given by remote submission.
     pub expires_at: Option<Time>,
     /// It was made empty, for jobs that come later.
     pub awaits_jobs: bool,
 }
 
+impl Batch {
+    /// The tasks that have their answer, or never will.
+    pub fn ended(&self) -> u64 {
+        self.validated + self.failed + self.cancelled_tasks
+    }
+}
+
 pub(crate) const BATCHES: &str =
     "SELECT batches.id, apps.name, association_id, urgency, submitter_id, submitters.name AS submitter,
         banks.name AS bank, next_task, tasks, validated, failed, assimilated, purged, retired, broadcasts, cancelled,
-        unsent, in_progress, batches.created_at, batches.name AS batch_name, expires_at, awaits_jobs
+        cancelled_tasks, unsent, in_progress, batches.created_at, batches.name AS batch_name, expires_at, awaits_jobs
     FROM batches JOIN apps ON apps.id = app_id JOIN associations ON associations.id = association_id
     JOIN submitters ON submitters.id = submitter_id JOIN banks ON banks.id = bank_id WHERE published";
 
@@ -78,8 +87,11 @@ impl Session {
         self.announce_queues().await
     }
 
-    pub async fn mark_retired(&mut self, batch: BatchId) -> Result<()> {
-        self.execute("UPDATE batches SET retired = TRUE WHERE id = $1", params![batch]).await
+    /// False if it has gained tasks since it was read, or a failed one runs again.
+    pub async fn mark_retired(&mut self, batch: &Batch) -> Result<bool> {
+        let retire = "UPDATE batches SET retired = TRUE WHERE id = $1 AND tasks = $2 AND broadcasts = $3
+            AND validated + failed + cancelled_tasks = tasks RETURNING id";
+        Ok(self.query_one(retire, params![batch.id, batch.tasks, batch.broadcasts]).await?.is_some())
     }
 
     /// Removes up to `limit` entries from a cancelled batch's queues. Returns whether any may be left.
@@ -109,6 +121,7 @@ pub(crate) fn read_batch(row: &Row) -> Result<Batch> {
         tasks: row.get("tasks")?,
         validated: row.get("validated")?,
         failed: row.get("failed")?,
+        cancelled_tasks: row.get("cancelled_tasks")?,
         assimilated: row.get("assimilated")?,
         unsent: row.get("unsent")?,
         in_progress: row.get("in_progress")?,

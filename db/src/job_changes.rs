@@ -23,6 +23,9 @@ impl AsLoaded {
     }
 }
 
+/// Of jobs that are validated, failed, cancelled and assimilated, and of instances unsent and in progress.
+type Tally = [i64; 6];
+
 #[derive(Default)]
 struct Changes<'a> {
     jobs: Vec<&'a Job>,
@@ -32,8 +35,7 @@ struct Changes<'a> {
     assignments: Vec<Changed<'a>>,
     outcomes: Vec<Changed<'a>>,
     charges: Charges,
-    /// How many more jobs of each batch are validated, failed and assimilated, and instances unsent and in progress.
-    tallies: BTreeMap<BatchId, [i64; 5]>,
+    tallies: BTreeMap<BatchId, Tally>,
     events: InstanceEvents,
 }
 
@@ -85,17 +87,19 @@ impl Session {
         Ok(())
     }
 
-    async fn add_to_tallies(&mut self, tallies: Vec<(BatchId, [i64; 5])>) -> Result<()> {
+    async fn add_to_tallies(&mut self, tallies: Vec<(BatchId, Tally)>) -> Result<()> {
         let add = "UPDATE batches SET validated = validated + more_validated, failed = failed + more_failed,
-            assimilated = assimilated + more_assimilated, unsent = unsent + more_unsent,
-            in_progress = in_progress + more_in_progress FROM given WHERE batches.id = given.id";
+            cancelled_tasks = cancelled_tasks + more_cancelled, assimilated = assimilated + more_assimilated,
+            unsent = unsent + more_unsent, in_progress = in_progress + more_in_progress
+            FROM given WHERE batches.id = given.id";
         let set = Set::of(&tallies)
             .column("id", |(batch, _)| *batch)
             .column("more_validated", |(_, more)| more[0])
             .column("more_failed", |(_, more)| more[1])
-            .column("more_assimilated", |(_, more)| more[2])
-            .column("more_unsent", |(_, more)| more[3])
-            .column("more_in_progress", |(_, more)| more[4]);
+            .column("more_cancelled", |(_, more)| more[2])
+            .column("more_assimilated", |(_, more)| more[3])
+            .column("more_unsent", |(_, more)| more[4])
+            .column("more_in_progress", |(_, more)| more[5]);
         self.query_set(add, set).await.map(drop)
     }
 }
@@ -133,11 +137,12 @@ impl<'a> Changes<'a> {
     }
 }
 
-fn tally(progress: Progress, instances: &[Instance]) -> [i64; 5] {
+fn tally(progress: Progress, instances: &[Instance]) -> Tally {
     let count = |state| instances.iter().filter(|instance| instance.state == state).count() as i64;
-    let [validated, failed, assimilated] =
-        [progress.canonical.is_some(), progress.failures.any(), progress.assimilated].map(i64::from);
-    [validated, failed, assimilated, count(InstanceState::Unsent), count(InstanceState::InProgress)]
+    let [validated, failed, cancelled, assimilated] =
+        [progress.canonical.is_some(), progress.has_failed(), progress.is_cancelled(), progress.assimilated]
+            .map(i64::from);
+    [validated, failed, cancelled, assimilated, count(InstanceState::Unsent), count(InstanceState::InProgress)]
 }
 
 fn progress_set<'a>(jobs: &'a [&'a Job]) -> Set<'a, &'a Job> {

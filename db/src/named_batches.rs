@@ -42,7 +42,7 @@ impl Batch {
             Batch { retired: true, .. } => BatchState::Retired,
             Batch { cancelled: true, .. } => BatchState::Aborted,
             Batch { awaits_jobs: true, tasks: 0, broadcasts: false, .. } => BatchState::AwaitsJobs,
-            _ if self.broadcasts || self.validated + self.failed < self.tasks => BatchState::InProgress,
+            _ if self.broadcasts || self.ended() < self.tasks => BatchState::InProgress,
             _ => BatchState::Complete,
         }
     }

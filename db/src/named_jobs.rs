@@ -55,7 +55,7 @@ impl Session {
                 return row.get("id");
             }
         }
-        self.add_batch(app, payer, USUAL_URGENCY, Some(number), now).await
+        self.add_batch(app, payer, USUAL_URGENCY, None, Some(number), now).await
     }
 
     pub async fn job_names_among(&mut self, names: &[&str]) -> Result<Vec<String>> {

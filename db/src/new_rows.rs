@@ -32,13 +32,15 @@ impl Session {
         app: AppId,
         payer: AssociationId,
         urgency: u8,
+        name: Option<&str>,
         boinc_number: Option<i64>,
         now: Time,
     ) -> Result<BatchId> {
         let id = self.reserve_batch_id().await?;
-        let insert = "INSERT INTO batches (id, app_id, association_id, urgency, next_task, boinc_number, created_at)
-            VALUES ($1, $2, $3, $4, 0, $5, $6)";
-        self.execute(insert, params![id, app, payer, urgency, boinc_number, now]).await?;
+        let insert =
+            "INSERT INTO batches (id, app_id, association_id, urgency, next_task, name, boinc_number, created_at)
+            VALUES ($1, $2, $3, $4, 0, $5, $6, $7)";
+        self.execute(insert, params![id, app, payer, urgency, name, boinc_number, now]).await?;
         Ok(id)
     }
 

@@ -97,7 +97,8 @@ impl Session {
     /// Its unfinished tasks. Until this transaction ends, no other adds to them.
     pub async fn lock_queued_jobs(&mut self, association: AssociationId) -> Result<u64> {
         self.execute("SELECT id FROM associations WHERE id = $1 FOR UPDATE", params![association]).await?;
-        let count = "SELECT CAST(coalesce(sum(tasks - validated - failed), 0) AS BIGINT) AS queued FROM batches WHERE association_id = $1";
+        let count = "SELECT CAST(coalesce(sum(tasks - validated - failed - cancelled_tasks), 0) AS BIGINT) AS queued
+            FROM batches WHERE association_id = $1";
         self.query_row(count, params![association]).await?.get("queued")
     }
 

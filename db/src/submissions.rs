@@ -15,8 +15,9 @@ pub struct Terms {
     pub app: AppId,
     pub app_name: String,
     pub tasks: u64,
-    /// Of a new batch.
+    /// Of a new batch, as is the name.
     pub urgency: u8,
+    pub batch_name: Option<String>,
     pub quorum: u32,
     pub replicas: u32,
     pub limits: Limits,
@@ -67,7 +68,10 @@ impl Session {
         let first_instance = self.reserve("instances", terms.tasks * u64::from(terms.replicas)).await?;
         let batch = match batch {
             Some(batch) => batch,
-            None => self.add_batch(terms.app, terms.traits.association(), terms.urgency, None, now).await?,
+            None => {
+                let (payer, name) = (terms.traits.association(), terms.batch_name.as_deref());
+                self.add_batch(terms.app, payer, terms.urgency, name, None, now).await?
+            }
         };
         let number = "UPDATE batches SET next_task = next_task + $3 WHERE id = $1 AND app_id = $2
             AND NOT cancelled AND NOT retired

@@ -48,7 +48,7 @@ fn a_wrong_answer_is_outvoted_and_unpaid(backend: Backend) {
     }
     assert!(credit > 0.0 && first(&first_honest.call(0), "user_total_credit") == format!("{credit:.6}"));
     let expected = json!({
-        "workunits": {"total": 1, "validated": 1, "assimilated": 1, "failed": 0},
+        "workunits": {"total": 1, "validated": 1, "assimilated": 1, "failed": 0, "cancelled": 0},
         "results": {"unsent": 0, "in_progress": 0, "pending": 0, "valid": 2, "invalid": 1, "error": 0, "no_reply": 0},
         "purged": 0, "troubles": [], "held_apps": [], "users": 3, "hosts": 3, "credit": 2.0 * credit,
         "resources": {"cpu": true, "nvidia": false, "amd": false, "intel_gpu": false, "apple_gpu": false},
@@ -111,7 +111,11 @@ fn cancelling_aborts_what_runs_and_keeps_what_is_done(backend: Backend) {
     host.finish(&running, 202, "");
     host.call(0);
     assert_eq!((project.states().as_str(), project.sql("SELECT 1 FROM queue_entries")), ("valid failed not_needed", 0));
-    project.refusal("batch wait 1");
+    let said = expect(&mut project.command("batch wait 1"), 1).0;
+    assert_mentions(&said, &["1 of 3 tasks validated, 0 failed, 2 cancelled"]);
+    for counts in [&project.json("batch list"), &project.json("status")["workunits"]] {
+        assert_eq!([&counts["failed"], &counts["cancelled"]], [0, 2]);
+    }
     assert_mentions(&project.refusal("submit --app app --batch 1"), &["cancelled"]);
     project.run("batch fetch 1 --to out");
     assert_eq!(project.read("out/0/out"), "kept");

@@ -3,11 +3,20 @@
 use crate::support::host::Host;
 use crate::support::http::all;
 use crate::support::project::{Backend, Project, expect, signal};
+use crate::support::visitor::Visitor;
 use crate::support::{assert_mentions, wait_until};
+use muster_protocol::BatchId;
+use muster_server::operations;
 use rustix::process::Signal;
+use serde_json::{Value, json};
 use std::process::Stdio;
 
-on_both_databases!(an_interrupted_submission_leaves_nothing, tasks_added_to_a_batch_are_numbered_on);
+on_both_databases!(
+    an_interrupted_submission_leaves_nothing,
+    tasks_added_to_a_batch_are_numbered_on,
+    a_task_that_is_added_while_its_batch_is_retired_is_cancelled,
+    a_batch_keeps_its_name,
+);
 
 #[test]
 fn a_bad_submission_is_told_why_and_makes_nothing() {
@@ -85,6 +94,43 @@ fn a_retired_batch_takes_no_more_tasks() {
     project.run("batch wait 1");
     project.run("batch retire 1");
     assert_mentions(&project.refusal("submit --app app --quorum 1 --batch 1"), &["batch 1 is retired"]);
+}
+
+fn a_task_that_is_added_while_its_batch_is_retired_is_cancelled(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.run("submit --app app --quorum 1 --output out");
+    let _server = project.serve();
+    Host::of_user(&project.url, "ann").answer("done");
+    project.run("batch wait 1");
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let opened = muster_server::Project::open(&project.path("project")).await.unwrap();
+        let finished = opened.database.read().await.unwrap().batch(BatchId(1)).await.unwrap().unwrap();
+        project.run("submit --app app --quorum 1 --output out --batch 1");
+        operations::retire(&opened, &finished).await.unwrap();
+        opened.database.close().await;
+    });
+    assert_eq!((project.states(), &project.json("batch list")["retired"]), ("valid not_needed".into(), &true.into()));
+    project.run("audit");
+}
+
+fn a_batch_keeps_its_name(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.write("workflow.toml", "[[action]]\nname = 'relax'\napp = 'app'\n");
+    for options in ["--app app --name '<b>été'", "--file workflow.toml", "--app app", "--file workflow.toml --batch 1"]
+    {
+        project.run(&format!("submit {options}"));
+    }
+    for name in ["' '", "'two\nlines'", &"x".repeat(255)] {
+        assert_mentions(&project.refusal(&format!("submit --app app --name {name}")), &["one line of 1 to 254 bytes"]);
+    }
+    let names = Value::from_iter(project.list("batch list").iter().map(|batch| batch["name"].clone()));
+    assert_eq!(names, json!(["<b>été", "relax", null]));
+    assert_mentions(&project.run("batch show 1"), &["Batch 1 (<b>été) of app"]);
+    let _server = project.serve();
+    let mut admin = Visitor::admin(&project);
+    for page in ["admin/batches", "admin/batches/1"].map(|route| admin.page(route)) {
+        assert!(page.contains("&lt;b&gt;été") && !page.contains("<b>été"), "{page}");
+    }
 }
 
 fn tasks_added_to_a_batch_are_numbered_on(backend: Backend) {

@@ -110,6 +110,15 @@ impl Progress {
     pub fn is_decided(&self) -> bool {
         self.canonical.is_some() || self.failures.any()
     }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.failures.has(Failures::CANCELLED)
+    }
+
+    /// Whether it was given up, other than by cancelling.
+    pub fn has_failed(&self) -> bool {
+        self.failures.any() && !self.is_cancelled()
+    }
 }
 
 impl Job {

@@ -27,7 +27,7 @@ impl Status {
         );
         let app = super::app::id_of(context, self.app.as_deref()).await?;
         let mut session = project.database.snapshot().await?;
-        let muster_db::Status { jobs, validated, failed, assimilated, purged, users, hosts, credit: total } =
+        let muster_db::Status { jobs, validated, failed, cancelled, assimilated, purged, users, hosts, credit: total } =
             session.status(app).await?;
         let instances = InstanceCounts::of(session.count_instances(app, None).await?);
         let resources = session.catalog().await?.resources(&project.rules().classes);
@@ -37,7 +37,7 @@ impl Status {
         let mut apps = session.apps().await?;
         apps.retain(|id, _| app.is_none_or(|app| app == *id));
         let object = json!({
-            "workunits": {"total": jobs, "validated": validated, "assimilated": assimilated, "failed": failed},
+            "workunits": {"total": jobs, "validated": validated, "assimilated": assimilated, "failed": failed, "cancelled": cancelled},
             "results": instances,
             "purged": purged,
             "troubles": troubles.iter().map(troubles::to_json).collect::<Value>(),
@@ -51,7 +51,8 @@ impl Status {
             apps.values().filter_map(held::line).chain(troubles.iter().map(|(it, count)| troubles::line(it, *count)));
         let held_up: String = lines.map(|line| format!("\nHeld up    {line}")).collect();
         let text = format!(
-            "Tasks      {jobs} in all, {validated} validated, {failed} failed, {assimilated} assimilated, {purged} purged\n\
+            "Tasks      {jobs} in all, {validated} validated, {failed} failed, {cancelled} cancelled, \
+             {assimilated} assimilated, {purged} purged\n\
              Instances  {instances}\nUsers      {users}\nHosts      {hosts}\nCredit     {}\nVersions   {served}{held_up}",
             credit(total)
         );

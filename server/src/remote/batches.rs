@@ -85,7 +85,7 @@ pub(super) fn pages(batch: &Batch) -> Vec<Range<u64>> {
 
 async fn fields(project: &Project, batch: &Batch, with_cpu_time: bool) -> Result<String> {
     let (totals, state) = (project.database.read().await?.batch_totals(batch.id).await?, batch.state());
-    let (ended, seconds) = (batch.validated + batch.failed, |time: Option<Time>| time.map_or(0, Time::unix_seconds));
+    let (ended, seconds) = (batch.ended(), |time: Option<Time>| time.map_or(0, Time::unix_seconds));
     let is_complete = ended == batch.tasks && ![BatchState::AwaitsJobs, BatchState::InProgress].contains(&state);
     Ok(Writer::fragment(|xml| {
         xml.leaf("id", batch.id)
@@ -94,7 +94,7 @@ async fn fields(project: &Project, batch: &Batch, with_cpu_time: bool) -> Result
             .leaf("est_completion_time", 0)
             .leaf("njobs", batch.tasks)
             .leaf("fraction_done", ended as f64 / batch.tasks.max(1) as f64)
-            .leaf("nerror_jobs", batch.failed)
+            .leaf("nerror_jobs", batch.failed + batch.cancelled_tasks)
             .leaf("state", state as u8)
             .leaf("completion_time", seconds(totals.last_report.filter(|_| is_complete)))
             .leaf("credit_estimate", 0)

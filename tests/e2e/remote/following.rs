@@ -76,6 +76,8 @@ fn a_batch_is_followed_fetched_and_retired(backend: Backend) {
     );
     assert_eq!((figures(), all(&query(), "error").last()), ("2 5 3 1".into(), Some(&"cancelled")));
     assert_ne!(first(&ada.call("query_batches", ""), "completion_time"), "0");
+    let counts = project.json("batch list");
+    assert_eq!([&counts["failed"], &counts["cancelled"]], [1, 2]);
 
     ["delete-files", "purge"].iter().for_each(|worker| _ = project.run(worker));
     let answers = [(one.outputs[0].name.clone(), large.clone()), (two.outputs[0].name.clone(), b"small".into())];

@@ -119,7 +119,7 @@ fn do_work(project: &Project) -> (Host, Vec<String>) {
     let [mut ann, mut ben, mut cy] = ["ann", "ben", "cy"].map(|user| Host::of_user(&project.url, user));
     cy.call(1);
 
-    let table = submit(&format!("{FOLD} --table runs.csv --key once -- {{heat}} {{name}}"));
+    let table = submit(&format!("{FOLD} --table runs.csv --name heat --key once -- {{heat}} {{name}}"));
     for answer in ["1.5", "an answer that is too long to be kept in the database"] {
         [&mut ann, &mut ben].into_iter().for_each(|host| host.answer(answer));
     }

@@ -104,7 +104,17 @@ impl BatchCommand {
 }
 
 async fn list(context: &Context, desk: &Desk) -> Result<()> {
-    let mut listing = context.output.listing(&["id", "app", "submitter", "state", "tasks", "validated", "failed"]);
+    let mut listing = context.output.listing(&[
+        "id",
+        "app",
+        "submitter",
+        "state",
+        "tasks",
+        "validated",
+        "failed",
+        "cancelled",
+        "name",
+    ]);
     let mut after = BatchId(0);
     loop {
         let batches = desk.batches(after).await?;
@@ -135,7 +145,7 @@ async fn show(context: &Context, desk: &Desk, id: BatchId) -> Result<()> {
         details.obstacles.iter().map(|line| harmless(line)).chain(details.failures.iter().map(ToString::to_string)),
     );
     context.output.result(json!(details), lines.join("\n"))?;
-    if batch.failed > 0 && batch.state != "cancelled" {
+    if batch.failed > 0 && batch.state != "cancelled" && !batch.retired {
         context.output.advise(format_args!(
             "To run the failed tasks again, with the newest version: {} batch retry {id}",
             context.muster()

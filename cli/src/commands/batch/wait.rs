@@ -27,7 +27,7 @@ pub(super) async fn run(context: &Context, desk: &Desk, id: BatchId, timeout: Op
             break batch;
         }
         bar.set_length(batch.tasks);
-        bar.set_position(batch.validated + batch.failed);
+        bar.set_position(batch.validated + batch.failed + batch.cancelled);
         if Instant::now() >= next_inquiry {
             let (asked, details) = (Instant::now(), desk.details(id).await?);
             let causes = details.failures.iter().map(|it| (it.likeness(), it.to_string()));

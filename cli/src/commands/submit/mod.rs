@@ -21,7 +21,7 @@ use work::Work;
 #[command(after_help = "Examples:
   muster submit --app fold -n 100 -c 4 --mem 8G -t 2h --input protein.pdb --output fold.out -- --seed {}
   muster submit --app count --each text.txt='books/*.txt' --stdout words.txt -- text.txt
-  muster submit --app fold --table runs.csv --stdout energy.txt -- --heat {kelvin}
+  muster submit --app fold --name heat --table runs.csv --stdout energy.txt -- --heat {kelvin}
   muster submit --file workflow.toml --dry-run")]
 pub(crate) struct Submit {
     /// A job file, whose actions each make a batch; options given here override it
@@ -30,6 +30,9 @@ pub(crate) struct Submit {
     /// Only this one of its actions
     #[arg(long, value_name = "NAME", requires = "file")]
     action: Option<String>,
+    /// What listings call the batch; in a job file, each action has its own
+    #[arg(short = 'J', long, alias = "job-name", value_name = "TEXT", conflicts_with_all = ["file", "batch"])]
+    name: Option<String>,
     /// Whose share it is charged to [default: project]
     #[arg(long = "as", value_name = "SUBMITTER")]
     submitter: Option<String>,
@@ -55,7 +58,7 @@ impl Submit {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let mut submissions = match &self.file {
             Some(path) => job_file::read(path, self.action.as_deref())?,
-            None => vec![Submission::default()],
+            None => vec![Submission { name: self.name, ..Submission::default() }],
         };
         for submission in &mut submissions {
             self.work.apply(submission, Path::new(""))?;

@@ -56,7 +56,7 @@ fn foresight(forecast: &Forecast) -> String {
         Vec::from_iter((!words.is_empty()).then(|| Vec::from_iter(words.iter().map(|it| shell_word(it))).join(" ")))
     };
     let sections = [
-        ("Action", Vec::from_iter(forecast.name.clone())),
+        ("Name", Vec::from_iter(forecast.name.clone())),
         ("Arguments", listed(&forecast.example.arguments)),
         ("Inputs", listed(&forecast.example.inputs)),
         ("Outputs", listed(&forecast.example.outputs)),

@@ -1,8 +1,9 @@
 //! Changes to a whole batch. Cancelled, its tasks that have their answer keep it; retired, they do not.
 
+use super::NoSuchBatch;
 use crate::Project;
 use crate::operations::{JOBS_PER_COMMIT, Payer, retrying};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use muster_db::{Batch, Session, Submitter, Worker};
 use muster_protocol::{BatchId, JobId};
 use muster_scheduler::resources::{HIGHEST_URGENCY, USUAL_URGENCY};
@@ -65,17 +66,25 @@ fn end(project: &Project, job: &mut Job) -> bool {
 
 /// Cancels what is unfinished, and gives up the outputs that nobody has collected.
 pub async fn retire(project: &Project, batch: &Batch) -> Result<()> {
-    if batch.assimilated < batch.tasks || batch.broadcasts {
-        cancel(project, batch).await?;
-    }
     let release = |job: &mut Job| {
         job.release_outputs(crate::now());
         true
     };
-    change_tasks(project, batch.id, &release).await?;
-    let mut session = project.database.write().await?;
-    session.mark_retired(batch.id).await?;
-    Ok(session.commit().await?)
+    let mut batch = batch.clone();
+    // The mark comes last, so that an interrupted retirement is seen to be unfinished. Until then tasks can be added,
+    // but only once: the second turn cancels the batch.
+    for is_second_turn in [false, true] {
+        if is_second_turn || batch.assimilated < batch.tasks || batch.broadcasts {
+            cancel(project, &batch).await?;
+            batch = project.database.read().await?.batch(batch.id).await?.ok_or(NoSuchBatch(batch.id))?;
+        }
+        change_tasks(project, batch.id, &release).await?;
+        let mut session = project.database.write().await?;
+        if session.mark_retired(&batch).await? {
+            return Ok(session.commit().await?);
+        }
+    }
+    bail!("batch {} keeps changing; retire it again", batch.id)
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -105,7 +114,7 @@ pub async fn run_failed_again(project: &Project, batch: &Batch) -> Result<Rerun>
         );
     }
     let config = project.config();
-    let again = |job: &mut Job| job.progress.failures.any() && job.run_again(&config, crate::now()).is_ok();
+    let again = |job: &mut Job| job.progress.has_failed() && job.run_again(&config, crate::now()).is_ok();
     let reopened = change_tasks(project, batch.id, &Job::forget_errors).await?;
     let retried = change_tasks(project, batch.id, &again).await?;
     Ok(Rerun { retried, reopened, left: batch.failed.saturating_sub(retried) })

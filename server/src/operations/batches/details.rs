@@ -52,7 +52,7 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     if (results.unsent > 0 || batch.broadcasts) && project.check_rules().is_ok() {
         lines.extend(obstacles(project, &why_waiting(project, batch.id).await?));
     }
-    let ended = batch.validated + batch.failed;
+    let ended = batch.ended();
     let set_aside: u64 =
         held_up.iter().filter(|(trouble, _)| trouble.retry_at == Time::NEVER).map(|(_, count)| count).sum();
     let started = pace.first_sent.filter(|_| ended > 0 && !batch.broadcasts);

@@ -24,7 +24,7 @@ use crate::Project;
 use anyhow::Result;
 use muster_db::{Batch, Submitter};
 use muster_protocol::BatchId;
-use muster_protocol::words::counted;
+use muster_protocol::words::{counted, harmless};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use utoipa::ToSchema;
@@ -35,6 +35,7 @@ const BATCHES_PER_PAGE: usize = 1000;
 pub struct BatchSummary {
     #[schema(value_type = i64)]
     pub id: BatchId,
+    pub name: Option<String>,
     pub app: String,
     pub submitter: String,
     pub bank: String,
@@ -44,6 +45,7 @@ pub struct BatchSummary {
     pub tasks: u64,
     pub validated: u64,
     pub failed: u64,
+    pub cancelled: u64,
     pub purged: u64,
     pub retired: bool,
     pub create_time: i64,
@@ -81,11 +83,13 @@ impl From<&Batch> for BatchSummary {
             Batch { failed: 1.., .. } => "failed",
             _ => "done",
         };
-        let Batch { id, app, submitter, bank, terms, tasks, validated, failed, purged, retired, created_at, .. } =
-            batch.clone();
+        let Batch {
+            id, name, app, submitter, bank, terms, tasks, validated, failed, purged, retired, created_at, ..
+        } = batch.clone();
         let (state, urgency, create_time) = (state.into(), terms.urgency, created_at.unix_seconds());
         BatchSummary {
             id,
+            name,
             app,
             submitter,
             bank,
@@ -94,6 +98,7 @@ impl From<&Batch> for BatchSummary {
             tasks,
             validated,
             failed,
+            cancelled: batch.cancelled_tasks,
             purged,
             retired,
             create_time,
@@ -103,10 +108,12 @@ impl From<&Batch> for BatchSummary {
 
 impl fmt::Display for BatchSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let BatchSummary { id, app, state, tasks, validated, failed, .. } = self;
+        let BatchSummary { id, name, app, state, tasks, validated, failed, cancelled, .. } = self;
+        let name = name.as_ref().map_or(String::new(), |name| format!(" ({})", harmless(name)));
+        let cancelled = if *cancelled > 0 { format!(", {cancelled} cancelled") } else { String::new() };
         write!(
             f,
-            "Batch {id} of {app}, {state}: {validated} of {} validated, {failed} failed.",
+            "Batch {id}{name} of {app}, {state}: {validated} of {} validated, {failed} failed{cancelled}.",
             counted(*tasks, "task")
         )
     }

@@ -45,7 +45,8 @@ fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
     let (kind, remedy) = match outlook.owners.first() {
         Some(Owner::User(_)) => (
             "user",
-            "Attach another volunteer; for your own machines, turn off <one_result_per_user_per_wu> in config.xml.",
+            "Attach another volunteer; for your own machines, replace <one_result_per_user_per_wu> in config.xml \
+             by <one_result_per_host_per_wu>.",
         ),
         _ => ("host", "Attach another computer."),
     };

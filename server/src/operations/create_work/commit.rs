@@ -185,8 +185,19 @@ impl Maker<'_> {
         let Prepared { quorum, replicas, limits, cost, .. } = *job;
         let (app, app_name) = (self.app.id, self.app.name.clone());
         let (layout, traits) = (layout(&job.order.output_template, &job.inputs), self.traits(job));
-        let terms =
-            Terms { app, app_name, tasks: 0, urgency: USUAL_URGENCY, quorum, replicas, limits, cost, layout, traits };
+        let terms = Terms {
+            app,
+            app_name,
+            tasks: 0,
+            urgency: USUAL_URGENCY,
+            batch_name: None,
+            quorum,
+            replicas,
+            limits,
+            cost,
+            layout,
+            traits,
+        };
         let cancelled = "the batch was cancelled meanwhile";
         let draft = session.begin_draft(None, terms, crate::now()).await?.context(cancelled)?;
         ensure!(session.publish_draft(&draft).await?, cancelled);

@@ -1,6 +1,8 @@
 //! The checks on a submission that need no host.
 
 use super::order::{MOST_OF_A_KIND, Submission, Table};
+use super::sweep::SWEEP_COLUMNS;
+use crate::is_line;
 use crate::operations::check_distinct;
 use crate::operations::job_rules::HIGHEST_FPOPS_BOUND;
 use anyhow::{Result, anyhow, bail, ensure};
@@ -17,6 +19,12 @@ impl Submission {
     fn placeholders(&self) -> impl Iterator<Item = &str> {
         let pieces = self.arguments.iter().flat_map(|word| word.split('{').skip(1));
         pieces.filter_map(|piece| Some(piece.split_once('}')?.0))
+    }
+
+    pub(super) fn check_name(&self) -> Result<()> {
+        let is_name = |name: &String| is_line(name) && !name.trim().is_empty();
+        ensure!(self.name.as_ref().is_none_or(is_name), "a batch's name must be one line of 1 to 254 bytes");
+        Ok(())
     }
 
     pub(super) fn check_numbers(&self) -> Result<()> {
@@ -95,7 +103,7 @@ impl Submission {
 
     fn unfilled_words(&self) -> Vec<String> {
         let is_word = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_alphabetic() || c == '_');
-        let is_of_sweep = |name: &str| self.resources.contains_key("scale") && ["scale", "host_class"].contains(&name);
+        let is_of_sweep = |name: &str| self.resources.contains_key("scale") && SWEEP_COLUMNS.contains(&name);
         let is_unfilled = |name: &&str| !self.fillers().iter().any(|it| it == name) && !is_of_sweep(name);
         let warning = |name| {
             format!(

@@ -45,14 +45,15 @@ pub async fn submit(
     }
     let mut plans = Vec::new();
     for submission in &order.submissions {
+        submission.check_name()?;
         let planned = async {
             let mut plan = plan(project, who, submission, order.dry_run).await?;
             judge(&mut plan, order)?;
             anyhow::Ok(plan)
         };
         plans.push(planned.await.map_err(|why| match &submission.name {
-            Some(name) => why.context(format!("in the action {name}")),
-            None => why,
+            Some(name) if order.submissions.len() > 1 => why.context(format!("in the action {name}")),
+            _ => why,
         })?);
     }
     check_room(&mut project.database.snapshot().await?, &new_tasks(&plans), Tasks::Planned).await?;

@@ -32,7 +32,7 @@ pub struct Order {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Submission {
-    /// It comes back in the answer.
+    /// Of the new batch. It also comes back in the answer.
     pub name: Option<String>,
     pub app: String,
     /// Add the tasks to this batch.

@@ -11,7 +11,7 @@ use serde_json::json;
 use std::collections::BTreeMap;
 
 const USUAL_CLASSES: u32 = 8;
-const SWEEP_COLUMNS: [&str; 2] = ["scale", "host_class"];
+pub(super) const SWEEP_COLUMNS: [&str; 2] = ["scale", "host_class"];
 
 pub(super) async fn sweep(
     project: &Project,

@@ -84,6 +84,7 @@ pub(super) fn terms(submission: &Submission, app: &App, request: &Request, trait
         app_name: app.name.clone(),
         tasks: if submission.broadcast { 0 } else { request.tasks },
         urgency: request.urgency,
+        batch_name: submission.name.clone(),
         quorum,
         replicas,
         limits: Limits::with_retries(if is_adaptive { app.quorum } else { replicas }),

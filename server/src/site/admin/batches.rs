@@ -32,6 +32,7 @@ pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
     let pager = paged(&web, &mut batches, |batch| batch.id);
     let rows = batches.iter().map(|it| {
         let name = link(&web, format_args!("admin/batches/{}", it.id), format!("{} · {}", it.id, it.app));
+        let name = html! { (name) @if let Some(own) = &it.name { br; small { (own) } } };
         let ended = html! { (progress(it)) small { (grouped(it.validated)) " of " (grouped(it.tasks)) " validated" } };
         cells![name, it.submitter, state(it), ended, grouped(it.failed), when(&web, it.created_at)]
     });
@@ -65,7 +66,7 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
         let replicas = html! { @for instance in &it.instances { (state_badge(instance.state)) " " } };
         cells![link(&web, format_args!("admin/tasks/{}", it.name), &it.name), job::outcome(it), replicas]
     });
-    let ended = html! { (percent(batch.validated + batch.failed, batch.tasks)) (progress(&batch)) };
+    let ended = html! { (percent(batch.ended(), batch.tasks)) (progress(&batch)) };
     let about = cells![
         state(&batch),
         batch.app,
@@ -74,7 +75,7 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
         when(&web, batch.created_at),
         ended
     ];
-    let is_open = batch.validated + batch.failed < batch.tasks || (batch.broadcasts && !batch.cancelled);
+    let is_open = batch.ended() < batch.tasks || (batch.broadcasts && !batch.cancelled);
     let opener = if batch.cancelled {
         "Tasks are still being ended. If that has stopped, cancel again"
     } else {
@@ -84,7 +85,8 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
     let counts = [
         ("tasks", batch.tasks),
         ("validated", batch.validated),
-        ("failed or cancelled", batch.failed),
+        ("failed", batch.failed),
+        ("cancelled", batch.cancelled_tasks),
         ("instances unsent", batch.unsent),
         ("in progress", batch.in_progress),
     ];
@@ -98,7 +100,8 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
         h2 { "Tasks" } (views)
         (table([text("Task"), text("Outcome"), text("Replicas").minor()], rows, "There are none, or they have been purged.")) (pager)
     };
-    answer::page(format!("Batch {}", batch.id), body)
+    let name = batch.name.as_ref().map_or(String::new(), |name| format!(" · {name}"));
+    answer::page(format!("Batch {}{name}", batch.id), body)
 }
 
 pub(in crate::site) async fn cancel(web: WebRequest) -> Outcome {
@@ -118,7 +121,7 @@ pub(in crate::site) async fn cancel(web: WebRequest) -> Outcome {
 }
 
 fn progress(batch: &Batch) -> Markup {
-    html! { progress value=(batch.validated + batch.failed) max=(batch.tasks.max(1)) aria-label="Tasks that have ended" {} }
+    html! { progress value=(batch.ended()) max=(batch.tasks.max(1)) aria-label="Tasks that have ended" {} }
 }
 
 fn state(batch: &Batch) -> Markup {
