@@ -45,6 +45,9 @@ impl Batch {
     }
 }
 
+/// [`Batch::ended`], for a statement on `batches`.
+pub(crate) const ENDED: &str = "(validated + failed + cancelled_tasks)";
+
 pub(crate) const BATCHES: &str =
     "SELECT batches.id, apps.name, association_id, urgency, submitter_id, submitters.name AS submitter,
         banks.name AS bank, next_task, tasks, validated, failed, assimilated, purged, retired, broadcasts, cancelled,
@@ -89,9 +92,11 @@ impl Session {
 
     /// False if it has gained tasks since it was read, or a failed one runs again.
     pub async fn mark_retired(&mut self, batch: &Batch) -> Result<bool> {
-        let retire = "UPDATE batches SET retired = TRUE WHERE id = $1 AND tasks = $2 AND broadcasts = $3
-            AND validated + failed + cancelled_tasks = tasks RETURNING id";
-        Ok(self.query_one(retire, params![batch.id, batch.tasks, batch.broadcasts]).await?.is_some())
+        let retire = format!(
+            "UPDATE batches SET retired = TRUE WHERE id = $1 AND tasks = $2 AND broadcasts = $3
+            AND {ENDED} = tasks RETURNING id"
+        );
+        Ok(self.query_one(&retire, params![batch.id, batch.tasks, batch.broadcasts]).await?.is_some())
     }
 
     /// Removes up to `limit` entries from a cancelled batch's queues. Returns whether any may be left.

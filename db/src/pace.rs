@@ -1,5 +1,6 @@
 //! How fast a batch goes, and which of its tasks hold up its end.
 
+use crate::batches::ENDED;
 use crate::seam::{Row, params};
 use crate::{Result, Session};
 use muster_protocol::{AppId, BatchId, JobId, Time};
@@ -28,10 +29,12 @@ impl Session {
 
     /// Those that have sent every task, and lack no more than a tenth of them, or ten.
     pub async fn batches_at_tail(&mut self, app: Option<AppId>) -> Result<Vec<BatchId>> {
-        let find = "SELECT id FROM batches WHERE published AND NOT cancelled AND ($1 IS NULL OR app_id = $1)
-            AND validated + failed < tasks AND (tasks - validated - failed <= 10 OR 10 * (validated + failed) >= 9 * tasks)
-            AND NOT EXISTS (SELECT 1 FROM queues WHERE batch_id = batches.id AND open AND NOT lane_again)";
-        self.query(find, params![app]).await?.iter().map(|row| row.get("id")).collect()
+        let find = format!(
+            "SELECT id FROM batches WHERE published AND NOT cancelled AND ($1 IS NULL OR app_id = $1)
+            AND {ENDED} < tasks AND (tasks - {ENDED} <= 10 OR 10 * {ENDED} >= 9 * tasks)
+            AND NOT EXISTS (SELECT 1 FROM queues WHERE batch_id = batches.id AND open AND NOT lane_again)"
+        );
+        self.query(&find, params![app]).await?.iter().map(|row| row.get("id")).collect()
     }
 
     /// Undecided tasks from number `from` on with an instance that has been away since before `sent_before`.

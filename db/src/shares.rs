@@ -1,5 +1,6 @@
 //! Banks, submitters, and what each submitter has used within each bank.
 
+use crate::batches::ENDED;
 use crate::seam::{Json, Row, Set, params};
 use crate::{Result, Session};
 use muster_config::Sharing;
@@ -97,9 +98,10 @@ impl Session {
     /// Its unfinished tasks. Until this transaction ends, no other adds to them.
     pub async fn lock_queued_jobs(&mut self, association: AssociationId) -> Result<u64> {
         self.execute("SELECT id FROM associations WHERE id = $1 FOR UPDATE", params![association]).await?;
-        let count = "SELECT CAST(coalesce(sum(tasks - validated - failed - cancelled_tasks), 0) AS BIGINT) AS queued
-            FROM batches WHERE association_id = $1";
-        self.query_row(count, params![association]).await?.get("queued")
+        let count = format!(
+            "SELECT CAST(coalesce(sum(tasks - {ENDED}), 0) AS BIGINT) AS queued FROM batches WHERE association_id = $1"
+        );
+        self.query_row(&count, params![association]).await?.get("queued")
     }
 
     pub(crate) async fn enter_tree(&mut self, payer: AssociationId) -> Result<()> {

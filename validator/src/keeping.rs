@@ -1,7 +1,7 @@
 //! When a job's files may go, and then the job itself.
 
 use crate::InstanceState::NoReply;
-use crate::{Failures, Instance, InstanceState, Job};
+use crate::{Instance, InstanceState, Job};
 use muster_protocol::Time;
 use std::time::Duration;
 
@@ -108,8 +108,7 @@ impl Job {
 
     /// Its submitter may yet ask for that, and it would need its inputs.
     fn may_run_again(&self) -> bool {
-        let failures = self.progress.failures;
-        failures.any() && !failures.has(Failures::CANCELLED) && !self.keeping.outputs_released && self.has_inputs()
+        self.progress.has_failed() && !self.keeping.outputs_released && self.has_inputs()
     }
 
     fn awaits_retirement(&self) -> bool {

@@ -1,6 +1,6 @@
 //! A batch from its creation to its retirement.
 
-use super::{Binding, job, jobs, project};
+use super::{Binding, INPUT_TEMPLATE, job, jobs, project};
 use crate::support::host::Host;
 use crate::support::http::{Response, all, first};
 use crate::support::project::Backend;
@@ -11,6 +11,7 @@ on_both_databases!(
     a_batch_is_followed_fetched_and_retired,
     a_long_batch_is_listed_whole_and_can_be_aborted,
     a_batch_that_expires_is_retired,
+    aborted_jobs_bring_a_batch_to_its_tail,
 );
 
 fn unzipped(response: Response) -> Vec<(String, Vec<u8>)> {
@@ -140,4 +141,25 @@ fn a_zip_that_cannot_be_finished_is_not_taken_for_whole() {
     let proof = muster_protocol::md5_hex(format!("{}1", ada.key));
     let link = format!("{}get_output.php?cmd=batch_files&batch_id=1&auth_str={proof}", ada.url);
     assert!(crate::support::http::try_send(&link, "", None).is_err());
+}
+
+fn aborted_jobs_bring_a_batch_to_its_tail(backend: Backend) {
+    let project = project(backend);
+    let room_for_spares = "<max_total_results>5</max_total_results></workunit>";
+    project.write("project/templates/app_in", INPUT_TEMPLATE.replace("</workunit>", room_for_spares));
+    let _server = project.serve_alone();
+    let (ada, mut host) = (Binding::of(&project, "ada"), Host::of_user(&project.url, "user"));
+    let names = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l"];
+    ada.submit(&(ada.create("tail") + &jobs(&names)));
+    host.answer("1");
+    names[1..].iter().for_each(|_| _ = host.take());
+    project.run("validate");
+    project.sql("UPDATE instances SET sent_at = sent_at - 3600000 WHERE state = 'in_progress'");
+    let spares = || {
+        project.run("transition");
+        project.json("status")["results"]["unsent"].clone()
+    };
+    assert_eq!(spares(), 0);
+    ada.call("abort_jobs", "<job_name>j</job_name>");
+    assert_eq!(spares(), 10);
 }
