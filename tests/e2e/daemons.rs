@@ -83,6 +83,16 @@ fn a_daemon_behind_another_program_has_time_to_finish() {
 }
 
 #[test]
+fn a_daemon_ends_with_a_server_that_is_killed_just_as_it_starts() {
+    let project = Project::init(Backend::Sqlite, "");
+    project.write_script("project/bin/kills", "echo $PPID $$ >> ../starts; kill -9 $PPID; sleep 600");
+    let _server = project.serve();
+    list(&project, &["<cmd>kills</cmd>"], &[]);
+    let starts = await_lines(&project, "starts", 1);
+    wait_until("the daemon to end", || has_ended(&starts[0]));
+}
+
+#[test]
 fn one_of_two_servers_runs_the_daemons_and_the_other_takes_over() {
     let project = Project::init(Backend::Postgres, "");
     project.write_script("project/bin/stays", &format!("trap '' HUP; {STAYS}"));

@@ -31,7 +31,7 @@ pub(super) async fn run(project: &Project, daemon: &Daemon, stop: impl Future<Ou
         Ok(opened) => opened,
         Err(why) => return failure(format!("{} cannot be written", log.display()), why.to_string()),
     };
-    let (group, mut child) = match start_in_group(project, daemon, output).await {
+    let (group, mut child) = match start_in_group(project, daemon, output) {
         Ok(started) => started,
         Err(why) => {
             let advice = "it must be in bin/ or on the PATH, be executable, and start with a line such as #!/bin/sh";
@@ -60,13 +60,13 @@ fn describe(status: &ExitStatus) -> String {
     }
 }
 
-async fn start_in_group(project: &Project, daemon: &Daemon, output: File) -> io::Result<(Group, Child)> {
+fn start_in_group(project: &Project, daemon: &Daemon, output: File) -> io::Result<(Group, Child)> {
     let through_shell = [SHELL, "-c", &daemon.command].map(String::from);
     let words = if daemon.use_shell { &through_shell[..] } else { &daemon.words };
     let (mut command, folder) = command_in(project, words);
     fs::create_dir_all(folder)?;
     command.stdout(output.try_clone()?).stderr(output);
-    Group::start(command).await
+    Group::start(command)
 }
 
 /// From the project's folder, and named as BOINC names it.
