@@ -5,7 +5,8 @@ use crate::{Error, Result};
 use muster_protocol::md5_hex;
 
 /// A stored format is the number of these that a database has had.
-pub const MIGRATIONS: &[&str] = &[include_str!("../../migrations/0001_initial.sql")];
+pub const MIGRATIONS: &[&str] =
+    &[include_str!("../../migrations/0001_initial.sql"), include_str!("../../migrations/0002_format_2.sql")];
 
 /// Fails unless those are the digests of the first migrations of `history`.
 pub(crate) fn check(applied: &[String], history: &[&str]) -> Result<()> {
