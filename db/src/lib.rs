@@ -7,6 +7,7 @@
 //! Internal to muster: nothing here is a stable interface.
 
 mod activity;
+mod addresses;
 mod apps;
 mod audit;
 mod backup_holds;
@@ -63,6 +64,7 @@ mod users;
 mod worker;
 
 pub use activity::{Count, Measure, Span};
+pub use addresses::Addresses;
 pub use audit::Breach;
 pub use batches::Batch;
 pub use catalog::CachedCatalog;

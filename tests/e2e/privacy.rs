@@ -1,0 +1,1 @@
+//! Nobody is published before saying yes, or after saying no.
