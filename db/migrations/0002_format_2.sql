@@ -8,6 +8,48 @@
 
 -- Hosts and accounts
 
+-- Digests of the computer that a host runs on and of the public network that it last called from; 0 if unknown.
+-- `contacted_hour` is `contacted_at` in whole hours, so that most requests leave its index alone.
+ALTER TABLE hosts ADD COLUMN computer BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE hosts ADD COLUMN network BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE hosts ADD COLUMN contacted_hour BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX hosts_by_contact ON hosts (contacted_hour, id) WHERE contacted_hour > 0;
+
+-- Counts of each account's instances. An account that was never sent one has no row. `pending` counts successes that
+-- wait for a verdict. `strikes` counts invalid results, and is halved whenever a result is found valid.
+CREATE TABLE account_records (
+    user_id {id},
+    in_progress BIGINT NOT NULL DEFAULT 0,
+    pending BIGINT NOT NULL DEFAULT 0,
+    valid BIGINT NOT NULL DEFAULT 0,
+    invalid BIGINT NOT NULL DEFAULT 0,
+    timed_out BIGINT NOT NULL DEFAULT 0,
+    strikes BIGINT NOT NULL DEFAULT 0,
+    invalid_at BIGINT NOT NULL DEFAULT 0,
+    day BIGINT NOT NULL DEFAULT 0,
+    sent_today BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX account_records_by_invalid ON account_records (invalid_at) WHERE invalid_at > 0;
+
+-- BOINC keeps no count of an account's valid results, so in an imported project every 10 of earlier credit count as one.
+INSERT INTO account_records (user_id, in_progress, pending, valid, invalid)
+SELECT user_id, sum(in_progress), sum(pending), sum(valid), sum(invalid) FROM (
+    SELECT user_id,
+        CASE WHEN state = 'in_progress' THEN 1 ELSE 0 END AS in_progress,
+        CASE WHEN state IN ('unchecked', 'inconclusive') THEN 1 ELSE 0 END AS pending,
+        0 AS valid,
+        CASE WHEN state IN ('invalid', 'rejected') THEN 1 ELSE 0 END AS invalid
+    FROM instances
+    WHERE user_id IS NOT NULL AND state IN ('in_progress', 'unchecked', 'inconclusive', 'invalid', 'rejected')
+    UNION ALL
+    SELECT holder_id, 0, 0, paid_instances + CASE
+        WHEN NOT EXISTS (SELECT 1 FROM project WHERE import_journal IS NOT NULL) OR opening <= 0 THEN 0
+        WHEN opening > 1e10 THEN 1000000000
+        ELSE CAST(opening / 10 AS BIGINT) END, 0
+    FROM credit
+    WHERE holder_kind = 'user' AND for_app = 0 AND (paid_instances > 0 OR opening > 0)
+) AS counted GROUP BY user_id;
+
 -- The project
 
 -- The master URL that it is served under, and those that it has had. Empty until it is first served.
