@@ -33,7 +33,7 @@ impl Context {
     }
 
     pub(crate) async fn project(&self) -> Result<&Arc<Project>> {
-        self.opened(Project::open(&self.folder)).await
+        self.opened(Project::open(&self.folder, |notice| output::note(format_args!("note: {notice}")))).await
     }
 
     pub(crate) async fn project_once_reachable(&self) -> Result<&Arc<Project>> {

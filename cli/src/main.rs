@@ -21,6 +21,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// For rounds, workers, SQLite and files. Each takes megabytes, and a burst of small files would start hundreds.
 const MOST_THREADS: usize = 64;
+/// A cluster's log-in node has hundreds of cores, and allows a process little address space and few threads.
+const MAX_WORKER_THREADS: usize = 32;
 
 /// Runs on volunteers' computers of this machine's platform.
 const WRAPPER: &[u8] = include_bytes!(env!("MUSTER_WRAPPER"));
@@ -59,7 +61,9 @@ fn with_switches(command: clap::Command) -> clap::Command {
 }
 
 fn main() -> std::io::Result<ExitCode> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
     Ok(tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(cores.min(MAX_WORKER_THREADS))
         .enable_all()
         .max_blocking_threads(MOST_THREADS)
         .build()?

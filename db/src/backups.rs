@@ -1,6 +1,6 @@
 //! What a backup reads: every row, and the files that the rows name.
 
-use crate::seam::{Kind, Row, migrations, params, tables_of};
+use crate::seam::{Kind, Row, params, tables_of};
 use crate::{Chunk, Error, Result, Session, Table};
 use muster_protocol::files::download_route;
 use serde_json::Value;
@@ -9,9 +9,9 @@ use serde_json::Value;
 const HOLDS: &str = "backup_holds";
 
 impl Table {
-    /// Those that a backup in this build's format holds.
-    pub fn all() -> Result<Vec<Table>> {
-        Ok(tables_of(migrations::MIGRATIONS.len())?.into_iter().filter(|table| table.name != HOLDS).collect())
+    /// Those that a backup in that format holds.
+    pub fn all(format: usize) -> Result<Vec<Table>> {
+        Ok(tables_of(format)?.into_iter().filter(|table| table.name != HOLDS).collect())
     }
 
     pub fn column_names(&self) -> Vec<&'static str> {

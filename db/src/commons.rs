@@ -23,10 +23,38 @@ pub(crate) struct Commons {
 #[derive(Clone, Default)]
 pub(crate) struct CommonsCache(Arc<Mutex<HashMap<SubmissionId, Commons>>>);
 
+impl CommonsCache {
+    pub(crate) fn for_session(&self) -> SessionCommons {
+        SessionCommons { shared: self.clone(), unpublished: HashMap::new() }
+    }
+}
+
+/// A session's view of the cache. A writer may read a submission that it has itself inserted, whose id is given out
+/// again after a rollback. So what a writer reads is shared only when it commits.
+pub(crate) struct SessionCommons {
+    shared: CommonsCache,
+    unpublished: HashMap<SubmissionId, Commons>,
+}
+
+impl SessionCommons {
+    fn get(&self, submission: SubmissionId) -> Option<Commons> {
+        let shared = self.shared.0.lock().unwrap_or_else(PoisonError::into_inner);
+        shared.get(&submission).or(self.unpublished.get(&submission)).cloned()
+    }
+
+    pub(crate) fn publish(&mut self) {
+        let mut shared = self.shared.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if shared.len() + self.unpublished.len() > MOST_CACHED {
+            shared.clear();
+        }
+        shared.extend(self.unpublished.drain());
+    }
+}
+
 impl Session {
     pub(crate) async fn commons(&mut self, submission: SubmissionId) -> Result<Commons> {
-        if let Some(commons) = self.commons.0.lock().unwrap_or_else(PoisonError::into_inner).get(&submission) {
-            return Ok(commons.clone());
+        if let Some(commons) = self.commons.get(submission) {
+            return Ok(commons);
         }
         let find =
             "SELECT first_job_id, jobs, fpops_estimate, fpops_bound, memory, disk, seconds_allowed, fixed_credit,
@@ -47,11 +75,10 @@ impl Session {
             credit: row.maybe("fixed_credit")?,
         };
         let commons = Commons { jobs: first..=last, cost, traits, layout: row.json("layout")? };
-        let mut cache = self.commons.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if cache.len() >= MOST_CACHED {
-            cache.clear();
+        self.commons.unpublished.insert(submission, commons.clone());
+        if !self.can_write() {
+            self.commons.publish();
         }
-        cache.insert(submission, commons.clone());
         Ok(commons)
     }
 }

@@ -21,6 +21,19 @@ pub enum Error {
          newer release, or restore a backup from before the upgrade"
     )]
     Newer { found: usize, known: usize },
+    #[error("the database is in format {found}, and must be upgraded to format {known} first")]
+    Older { found: usize, known: usize },
+    #[error(
+        "this muster must upgrade the database from format {found} to format {known}, but another muster has it open, \
+         probably the server of the older release; stop every server of the project, then run this again. Nothing was \
+         changed"
+    )]
+    InUse { found: usize, known: usize },
+    #[error(
+        "the database has the encoding {0}, which cannot hold the names of all volunteers and computers; make one with \
+         `createdb --encoding UTF8 --locale C --template template0 NAME`"
+    )]
+    Encoding(String),
     #[error(
         "the migration to format {to} failed: {why}. Nothing was changed, so the release that you had still opens it, \
          in format {from}"

@@ -87,7 +87,7 @@ pub use pace::Pace;
 pub use passes::{Pass, PassKind};
 pub use receipts::Receipt;
 pub use restoring::Restoring;
-pub use seam::{Database, Location, MIGRATIONS, Session, Table};
+pub use seam::{Database, Location, MIGRATIONS, Migration, Session, Step, Table, Upgrade};
 pub use shares::Submitter;
 pub use site_status::{AppActivity, Population, SiteStatus};
 pub use status::{Backlog, Status};

@@ -1,8 +1,7 @@
 //! Fills an empty database from a backup, in one transaction.
 
 use crate::seam::{Kind, Set, Value, migrations, params, tables_of};
-use crate::{Database, Error, Location, MIGRATIONS, Result, Session, Table};
-use muster_protocol::md5_hex;
+use crate::{Database, Error, Location, MIGRATIONS, Migration, Result, Session, Table};
 use serde_json::Value as Json;
 
 /// The counters whose numbers clients, submitters and statistics sites hold on to.
@@ -16,8 +15,8 @@ pub struct Restoring {
 
 impl Restoring {
     /// What a backup notes of its format: a digest of each migration.
-    pub fn own_format() -> Vec<String> {
-        MIGRATIONS.iter().map(md5_hex).collect()
+    pub fn digests_of(format: usize) -> Vec<String> {
+        MIGRATIONS.iter().take(format).map(Migration::digest).collect()
     }
 
     /// Fails unless this build can bring that format up to date.
@@ -29,7 +28,7 @@ impl Restoring {
     pub async fn begin(location: &Location, format: &[String]) -> Result<Option<(Database, Restoring)>> {
         let database = Database::connect(location).await?;
         let mut session = database.write().await?;
-        if migrations::advance(&mut session, MIGRATIONS, format.len()).await? > 0 {
+        if !migrations::create_tables(&mut session, format.len()).await? {
             return Ok(None);
         }
         let tables = tables_of(format.len())?;
@@ -55,7 +54,7 @@ impl Restoring {
 
     /// Brings the format up to date, and gives the fingerprint of the project's keys.
     pub async fn migrate(&mut self) -> Result<String> {
-        migrations::advance(&mut self.session, MIGRATIONS, MIGRATIONS.len()).await?;
+        migrations::advance(&mut self.session, MIGRATIONS).await?;
         self.session.key_fingerprint().await
     }
 

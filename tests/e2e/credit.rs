@@ -163,12 +163,13 @@ fn statistics_make_versions_earn_alike(backend: Backend) {
     project.run("submit --app app --quorum 1 -n 113 --fpops 2e9");
     let _server = project.serve_alone();
     let mut host = Host { flops: "2e9", seconds: "0", ..Host::of_user(&project.url, "user") };
-    while project.json("status")["results"]["valid"] != 225 {
+    wait_until("every task to be valid", || {
         host.call(16);
         host.held.clone().iter().for_each(|task| host.finish(task, 0, ""));
         host.call(0);
         project.run("validate");
-    }
+        project.json("status")["results"]["valid"] == 225
+    });
     // One core, or four, for the same second: the mean over both versions lies between.
     let scales: Vec<_> = project.list("version list").iter().map(|it| it["pfc_scale"].as_f64().unwrap()).collect();
     assert!((scales[0] / scales[1] - 4.0).abs() < 1e-9 && (2.0..3.0).contains(&scales[0]), "{scales:?}");

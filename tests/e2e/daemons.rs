@@ -2,10 +2,11 @@
 
 use crate::support::host::Host;
 use crate::support::http::get;
-use crate::support::project::{Backend, Project};
-use crate::support::{assert_mentions, wait_until};
+use crate::support::project::{Backend, Project, Server};
+use crate::support::{assert_mentions, postgres, wait_until};
 use serde_json::json;
 use std::fs;
+use std::process::Command;
 
 on_both_databases!(a_daemon_that_dies_is_a_trouble_and_starts_again, a_restart_does_not_run_a_periodic_task_early);
 
@@ -71,7 +72,10 @@ fn a_daemon_behind_another_program_has_time_to_finish() {
     let tidies = "trap 'trap : HUP; sleep 1; echo >> ../tidied; exit' HUP; echo >> ../started; sleep 600 & wait";
     project.write_script("project/bin/tidies", tidies);
     list(&project, &["<cmd>tidies | cat</cmd><use_shell/>", "<cmd>timeout 600 tidies</cmd>"], &[]);
-    let mut server = project.serve();
+    // Under `nohup` the server ignores SIGHUP, which its daemons must not inherit.
+    let mut nohup = Command::new("nohup");
+    nohup.args([env!("CARGO_BIN_EXE_muster"), "serve", "-C"]).arg(project.path("project")).env_remove("MUSTER_SERVER");
+    let mut server = Server::start(nohup, &project.url, &project.path(""));
     await_lines(&project, "started", 2);
     assert!(server.terminate().success());
     assert_eq!(lines(&project, "tidied").len(), 2);
@@ -90,6 +94,36 @@ fn a_daemon_ends_with_a_server_that_is_killed_just_as_it_starts() {
     list(&project, &["<cmd>kills</cmd>"], &[]);
     let starts = await_lines(&project, "starts", 1);
     wait_until("the daemon to end", || has_ended(&starts[0]));
+}
+
+#[test]
+fn validator_and_assimilator_scripts_end_with_a_killed_server() {
+    for option in ["--init-script", "--assimilator"] {
+        let project = Project::with_app(Backend::Sqlite);
+        project.write_script("project/bin/stays", r#"sleep 600 & echo $PPID $$ $! >> ../starts; wait"#);
+        project.run(&format!("app set app --quorum 1 {option} stays --script-timeout 600"));
+        project.run("submit --app app");
+        let mut server = project.serve();
+        Host::of_user(&project.url, "ann").answer("");
+        let starts = await_lines(&project, "starts", 1);
+        server.kill();
+        wait_until("the script and its child to end", || has_ended(&starts[0]));
+    }
+}
+
+#[test]
+fn a_script_ends_before_its_lease_does_when_the_database_is_unreachable() {
+    let project = Project::with_app(Backend::Postgres);
+    project.write_script("project/bin/stays", r#"sleep 600 & echo $PPID $$ $! >> ../starts; wait"#);
+    project.run("app set app --quorum 1 --assimilator stays --script-timeout 600");
+    project.run("submit --app app");
+    let _server = project.serve();
+    Host::of_user(&project.url, "ann").answer("");
+    let starts = await_lines(&project, "starts", 1);
+    postgres::set_reachable(&project.database_url, false);
+    wait_until("the script and its child to end", || has_ended(&starts[0]));
+    postgres::set_reachable(&project.database_url, true);
+    await_lines(&project, "starts", 2);
 }
 
 #[test]

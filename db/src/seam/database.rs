@@ -1,9 +1,10 @@
 //! Opens either database, and starts sessions on it.
 
 use super::session::{Link, Use};
-use super::{Location, MIGRATIONS, Session, migrations, postgres, sqlite};
+use super::{Location, MIGRATIONS, Migration, Session, migrations, params, postgres, sqlite};
 use crate::commons::CommonsCache;
 use crate::{Error, Result};
+use std::path::Path;
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -18,33 +19,37 @@ enum Pools {
 }
 
 impl Database {
-    /// Opens a project's database, bringing an older format up to date.
+    /// Opens a project's database. Fails with [`Error::Older`] if it needs an [`Upgrade`](super::Upgrade) first.
     pub async fn open(location: &Location) -> Result<Database> {
         Database::open_with(location, MIGRATIONS).await
     }
 
     /// The same, as a release with these migrations would.
-    pub async fn open_with(location: &Location, history: &[&str]) -> Result<Database> {
+    pub async fn open_with(location: &Location, history: &[Migration]) -> Result<Database> {
         if matches!(location, Location::Sqlite(path) if !path.exists()) {
             return Err(Error::NoProject);
         }
         let database = Database::connect(location).await?;
-        let format = migrations::format_of(&mut database.read().await?, history).await;
-        match format {
-            Ok(format) if format == history.len() => {}
-            Ok(_) => migrations::apply(database.write().await?, history).await?,
-            Err(Error::Statement(why)) if why.contains("no such table") || why.contains("does not exist") => {
-                return Err(Error::NoProject);
-            }
-            Err(error) => return Err(error),
+        let mut session = database.read().await?;
+        if !session.has_table("migrations").await? {
+            return Err(Error::NoProject);
+        }
+        let found = migrations::format_of(&mut session, history).await?;
+        drop(session);
+        if found < history.len() {
+            // An upgrade waits until every connection is closed.
+            database.close().await;
+            return Err(Error::Older { found, known: history.len() });
         }
         Ok(database)
     }
 
-    /// Opens a database that may be empty, and gives it the schema.
+    /// Opens a database, and gives it the schema if it is empty.
     pub async fn create(location: &Location) -> Result<Database> {
         let database = Database::connect(location).await?;
-        migrations::apply(database.write().await?, MIGRATIONS).await?;
+        let mut session = database.write().await?;
+        migrations::create_tables(&mut session, MIGRATIONS.len()).await?;
+        session.commit().await?;
         Ok(database)
     }
 
@@ -53,12 +58,39 @@ impl Database {
         migrations::format_of(&mut self.read().await?, MIGRATIONS).await.map(drop)
     }
 
+    /// Fails, naming the cause, if every write would fail because of permissions or a read-only server.
+    pub async fn check_writable(&self) -> Result<()> {
+        if let Pools::Sqlite(pools) = &*self.pools {
+            return pools.check_writable();
+        }
+        let ask = "SELECT 1 WHERE current_setting('transaction_read_only') = 'on'";
+        if self.read().await?.query(ask, params![]).await?.is_empty() {
+            return Ok(());
+        }
+        let why = "PostgreSQL is read-only; connect to the primary server, and turn default_transaction_read_only off";
+        Err(Error::Unavailable(why.into()))
+    }
+
     pub(crate) async fn connect(location: &Location) -> Result<Database> {
         let pools = match location {
             Location::Sqlite(path) => Pools::Sqlite(sqlite::Pools::open(path)?),
-            Location::Postgres(url) => Pools::Postgres(postgres::Pools::connect(url).await?),
+            Location::Postgres(url) => Pools::Postgres(postgres::Pools::connect(url, "muster").await?),
         };
-        Ok(Database { pools: pools.into(), commons: CommonsCache::default() })
+        Ok(Database::with(pools))
+    }
+
+    /// Returns `None` if another process has the SQLite database open. No other can open it until this one is closed.
+    pub(super) fn open_exclusively(path: &Path) -> Result<Option<Database>> {
+        Ok(sqlite::Pools::open_exclusively(path)?.map(Pools::Sqlite).map(Database::with))
+    }
+
+    /// Connects under a name by which other upgrades can tell this process from a server.
+    pub(super) async fn connect_to_upgrade(url: &url::Url) -> Result<Database> {
+        Ok(Database::with(Pools::Postgres(postgres::Pools::connect(url, "muster-upgrade").await?)))
+    }
+
+    fn with(pools: Pools) -> Database {
+        Database { pools: pools.into(), commons: CommonsCache::default() }
     }
 
     /// A transaction whose `FOR UPDATE` reads lock what they find.
@@ -86,7 +118,7 @@ impl Database {
             Pools::Sqlite(pools) => Link::Sqlite(pools.link(purpose).await?),
             Pools::Postgres(pools) => Link::Postgres(pools.link(purpose).await?),
         };
-        Ok(Session::new(link, purpose, self.commons.clone()))
+        Ok(Session::new(link, purpose, self.commons.for_session()))
     }
 
     pub async fn close(&self) {

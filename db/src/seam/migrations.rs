@@ -2,46 +2,92 @@
 
 use super::{Session, params};
 use crate::{Error, Result};
+use futures::future::BoxFuture;
 use muster_protocol::md5_hex;
 
 /// A stored format is the number of these that a database has had.
-pub const MIGRATIONS: &[&str] =
-    &[include_str!("../../migrations/0001_initial.sql"), include_str!("../../migrations/0002_format_2.sql")];
+pub const MIGRATIONS: &[Migration] = &[
+    Migration(&[Step::Sql(include_str!("../../migrations/0001_initial.sql"))]),
+    Migration(&[Step::Sql(include_str!("../../migrations/0002_format_2.sql"))]),
+];
 
-/// Fails unless those are the digests of the first migrations of `history`.
-pub(crate) fn check(applied: &[String], history: &[&str]) -> Result<()> {
+/// The steps from one format to the next. They run in order, in one transaction.
+#[derive(Clone, Copy)]
+pub struct Migration(pub &'static [Step]);
+
+#[derive(Clone, Copy)]
+pub enum Step {
+    /// SQL for both databases.
+    Sql(&'static str),
+    /// SQL for each database. Both texts must leave the same tables and columns.
+    Dialects { sqlite: &'static str, postgres: &'static str },
+    /// Code that changes rows, but no tables or columns. It must run its own SQL, because the rest of this crate
+    /// expects the latest format. The name stands for the code in the migration's digest.
+    Rust { name: &'static str, run: for<'a> fn(&'a mut Session) -> BoxFuture<'a, Result<()>> },
+}
+
+impl Migration {
+    /// Databases and backups store this, so that an edited migration is noticed.
+    pub(crate) fn digest(&self) -> String {
+        let texts = self.0.iter().flat_map(|step| match *step {
+            Step::Sql(script) => [script, ""],
+            Step::Dialects { sqlite, postgres } => [sqlite, postgres],
+            Step::Rust { name, .. } => [name, ""],
+        });
+        md5_hex(String::from_iter(texts))
+    }
+
+    async fn run(&self, session: &mut Session) -> Result<()> {
+        for step in self.0 {
+            match *step {
+                Step::Sql(script) => session.change_schema(script).await?,
+                Step::Dialects { postgres, .. } if session.is_postgres() => session.change_schema(postgres).await?,
+                Step::Dialects { sqlite, .. } => session.change_schema(sqlite).await?,
+                Step::Rust { run, .. } => run(session).await?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Fails unless `applied` holds the digests of the first migrations of `history`.
+pub(crate) fn check(applied: &[String], history: &[Migration]) -> Result<()> {
     if applied.len() > history.len() {
         return Err(Error::Newer { found: applied.len(), known: history.len() });
     }
-    let is_own = history.iter().zip(applied).all(|(script, digest)| md5_hex(script) == *digest);
+    let is_own = history.iter().zip(applied).all(|(migration, digest)| migration.digest() == *digest);
     if is_own { Ok(()) } else { Err(Error::Unreleased) }
 }
 
 /// How many migrations a database has had. Fails if they are not those of `history`.
-pub(super) async fn format_of(session: &mut Session, history: &[&str]) -> Result<usize> {
+pub(super) async fn format_of(session: &mut Session, history: &[Migration]) -> Result<usize> {
     let applied = session.query("SELECT digest FROM migrations ORDER BY format", params![]).await?;
     check(&applied.iter().map(|row| row.get("digest")).collect::<Result<Vec<_>>>()?, history)?;
     Ok(applied.len())
 }
 
-/// Applies all that are missing, or none.
-pub(super) async fn apply(mut session: Session, history: &[&str]) -> Result<()> {
-    advance(&mut session, history, history.len()).await?;
-    session.commit().await
+/// Gives an empty database the tables of the format `last`. Returns false, and changes nothing, if it has muster's
+/// tables already.
+pub(crate) async fn create_tables(session: &mut Session, last: usize) -> Result<bool> {
+    session.change_schema("CREATE TABLE IF NOT EXISTS migrations (format {id}, digest TEXT NOT NULL)").await?;
+    if format_of(session, MIGRATIONS).await? > 0 {
+        return Ok(false);
+    }
+    session.check_encoding().await?;
+    advance(session, &MIGRATIONS[..last]).await.map(|()| true)
 }
 
-/// Applies those that are missing up to the format `last`, and returns how many the database had before.
-pub(crate) async fn advance(session: &mut Session, history: &[&str], last: usize) -> Result<usize> {
-    session.change_schema("CREATE TABLE IF NOT EXISTS migrations (format {id}, digest TEXT NOT NULL)").await?;
+/// Applies the migrations of `history` that the database has not had.
+pub(crate) async fn advance(session: &mut Session, history: &[Migration]) -> Result<()> {
     let applied = format_of(session, history).await?;
-    for (format, script) in (1..=last).zip(history).skip(applied) {
-        session.change_schema(script).await.map_err(|error| match error {
+    for (format, migration) in (1..).zip(history).skip(applied) {
+        migration.run(session).await.map_err(|error| match error {
             Error::Statement(why) if applied == 0 => Error::Occupied(why),
             Error::Statement(why) => Error::Migration { from: applied, to: format, why },
             other => other,
         })?;
         let note = "INSERT INTO migrations (format, digest) VALUES ($1, $2)";
-        session.query(note, params![format, md5_hex(script)]).await?;
+        session.execute(note, params![format, migration.digest()]).await?;
     }
-    Ok(applied)
+    Ok(())
 }

@@ -10,16 +10,18 @@ mod schema;
 mod session;
 mod set;
 mod sqlite;
+mod upgrade;
 mod value;
 
 pub use database::Database;
 pub use location::Location;
-pub use migrations::MIGRATIONS;
+pub use migrations::{MIGRATIONS, Migration, Step};
 pub(crate) use row::Row;
 pub use schema::Table;
 pub(crate) use schema::{Kind, tables_of};
 pub use session::Session;
 pub(crate) use set::Set;
+pub use upgrade::Upgrade;
 pub(crate) use value::{Json, ToValue, Value};
 
 /// The parameters `$1`, `$2` and so on of a statement.

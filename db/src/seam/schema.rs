@@ -1,7 +1,7 @@
 //! The tables of a stored format, found by running its migrations on a database in memory. So they are the same
 //! for both databases, and leave out whatever else an admin keeps there.
 
-use super::migrations::MIGRATIONS;
+use super::migrations::{MIGRATIONS, Step};
 use super::sqlite;
 use crate::{Error, Result};
 
@@ -28,7 +28,11 @@ pub(crate) enum Kind {
 /// In order of name. Call it once: the columns' names are never freed, since rows and sets keep no copies.
 pub(crate) fn tables_of(format: usize) -> Result<Vec<Table>> {
     let database = rusqlite::Connection::open_in_memory()?;
-    MIGRATIONS.iter().take(format).try_for_each(|script| database.execute_batch(&sqlite::dialect(script)))?;
+    for step in MIGRATIONS.iter().take(format).flat_map(|migration| migration.0) {
+        if let Step::Sql(script) | Step::Dialects { sqlite: script, .. } = step {
+            database.execute_batch(&sqlite::dialect(script))?;
+        }
+    }
     let mut find = database.prepare(
         "SELECT tables.name, columns.name, columns.type, columns.pk
         FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns

@@ -2,9 +2,9 @@
 
 use super::row::gather;
 use super::set::Columns;
-use super::{Row, Set, Value, plans, postgres, sqlite};
+use super::{Row, Set, Value, params, plans, postgres, sqlite};
 use crate::activity::Counted;
-use crate::commons::CommonsCache;
+use crate::commons::SessionCommons;
 use crate::job_changes::AsLoaded;
 use crate::{Error, Result};
 
@@ -12,7 +12,7 @@ use crate::{Error, Result};
 pub struct Session {
     link: Link,
     purpose: Use,
-    pub(crate) commons: CommonsCache,
+    pub(crate) commons: SessionCommons,
     pub(crate) as_loaded: AsLoaded,
     pub(crate) counted: Counted,
 }
@@ -36,7 +36,7 @@ pub(super) enum Input {
 }
 
 impl Session {
-    pub(super) fn new(link: Link, purpose: Use, commons: CommonsCache) -> Session {
+    pub(super) fn new(link: Link, purpose: Use, commons: SessionCommons) -> Session {
         Session { link, purpose, commons, as_loaded: AsLoaded::default(), counted: Counted::default() }
     }
 
@@ -48,9 +48,33 @@ impl Session {
     pub async fn commit(mut self) -> Result<()> {
         self.store_counted().await?;
         match self.link {
-            Link::Sqlite(link) => link.commit(),
-            Link::Postgres(link) => link.commit().await,
+            Link::Sqlite(link) => link.commit()?,
+            Link::Postgres(link) => link.commit().await?,
         }
+        self.commons.publish();
+        Ok(())
+    }
+
+    pub(super) fn is_postgres(&self) -> bool {
+        matches!(self.link, Link::Postgres(_))
+    }
+
+    pub(super) async fn has_table(&mut self, name: &str) -> Result<bool> {
+        let find = match self.link {
+            Link::Sqlite(_) => "SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = $1",
+            Link::Postgres(_) => "SELECT 1 WHERE to_regclass($1) IS NOT NULL",
+        };
+        Ok(self.query_one(find, params![name]).await?.is_some())
+    }
+
+    /// Fails if the database cannot store all of Unicode. `SQL_ASCII` can, since it stores the bytes that it is given.
+    pub async fn check_encoding(&mut self) -> Result<()> {
+        if !self.is_postgres() {
+            return Ok(());
+        }
+        let ask = "SELECT current_setting('server_encoding') AS encoding";
+        let encoding: String = self.query_row(ask, params![]).await?.get("encoding")?;
+        if matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") { Ok(()) } else { Err(Error::Encoding(encoding)) }
     }
 
     /// For after a load of many rows, which PostgreSQL would plan for as if its tables were still empty.

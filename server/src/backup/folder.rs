@@ -77,6 +77,11 @@ impl Walk<'_, '_> {
         Ok(())
     }
 
+    /// Writes only `config.xml` and the keys that serving needs.
+    pub(super) fn write_vital(mut self) -> Result<()> {
+        VITAL.iter().try_for_each(|name| self.add(Path::new(name), &self.folder.join(name)).map(drop))
+    }
+
     /// Gives the names of what lies in it.
     fn add(&mut self, name: &Path, path: &Path) -> Result<Vec<PathBuf>> {
         if self.left_out.iter().any(|it| it == name) {

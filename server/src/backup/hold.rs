@@ -18,9 +18,14 @@ pub(super) struct Hold {
 }
 
 impl Hold {
+    /// A database that cannot be written must still be backed up. Its hold counts as lapsed from the start.
     pub(super) async fn take(database: &Database) -> Result<Hold> {
         let (database, id, over) = (database.clone(), rand::random(), CancellationToken::new());
-        let (mut until, ended) = (renew(&database, id).await?, over.clone());
+        let mut until = match renew(&database, id).await {
+            Err(muster_db::Error::Unavailable(_)) => Time(0),
+            renewed => renewed?,
+        };
+        let ended = over.clone();
         let keeper = tokio::spawn(async move {
             let mut is_unbroken = true;
             while ended.run_until_cancelled(tokio::time::sleep(RENEWAL)).await.is_some() {

@@ -11,6 +11,7 @@
 //! | `sha256` | The digest of all the bytes before its own |
 
 mod archive;
+mod before_upgrade;
 mod folder;
 mod hold;
 mod restore;
@@ -19,10 +20,12 @@ mod tables;
 mod take;
 mod target;
 
+pub(crate) use before_upgrade::copy_before_upgrade;
 pub use restore::{RestoreOrders, restore};
 pub use take::back_up;
 
 use anyhow::{Result, ensure};
+use muster_db::{Restoring, Session};
 use muster_protocol::Time;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
@@ -44,6 +47,22 @@ struct Manifest {
     /// Unix seconds.
     taken_at: i64,
     key_fingerprint: String,
+    /// It holds no stored files, and of the project's folder only what a restore needs.
+    #[serde(default)]
+    database_only: bool,
+}
+
+impl Manifest {
+    async fn of(snapshot: &mut Session, format: usize) -> Result<Manifest> {
+        Ok(Manifest {
+            layout: LAYOUT,
+            muster: env!("CARGO_PKG_VERSION").into(),
+            migrations: Restoring::digests_of(format),
+            taken_at: crate::now().unix_seconds(),
+            key_fingerprint: snapshot.key_fingerprint().await?,
+            database_only: false,
+        })
+    }
 }
 
 /// What a backup holds, or a restore has put back.

@@ -33,6 +33,11 @@ pub async fn restore(path: &Path, orders: Option<&RestoreOrders>, watch: &Watch<
         let (manifest, bytes) = (verify(&file, watch)?, file.metadata()?.len());
         let mut contents =
             Contents { taken_at: Time::from_unix_seconds(manifest.taken_at), bytes, ..Contents::default() };
+        if manifest.database_only {
+            let warning = "this is the copy that an upgrade saved: it holds the database, but no programs, inputs or \
+                           large outputs. Use the restored database in the project's own folder";
+            contents.warnings.push(warning.into());
+        }
         if let Some(orders) = orders {
             make(&file, &manifest, orders, &mut contents, watch).await?;
         }

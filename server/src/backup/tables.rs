@@ -14,8 +14,13 @@ use std::io::{Read, Write};
 const PIECE: usize = 1 << 20;
 
 /// Gives the number of rows.
-pub(super) async fn write(snapshot: &mut Session, archive: &mut Writer<'_>, watch: &Watch<'_>) -> Result<u64> {
-    let (tables, mut total, mut done) = (Table::all()?, 0, 0);
+pub(super) async fn write(
+    snapshot: &mut Session,
+    format: usize,
+    archive: &mut Writer<'_>,
+    watch: &Watch<'_>,
+) -> Result<u64> {
+    let (tables, mut total, mut done) = (Table::all(format)?, 0, 0);
     for table in &tables {
         total += snapshot.count_rows(table).await?;
     }

@@ -4,10 +4,11 @@ use super::archive::{Writer, is_backup};
 use super::folder::{Walk, data_paths};
 use super::hold::Hold;
 use super::store::List;
-use super::{Contents, LAYOUT, Manifest, Watch, tables};
+use super::{Contents, Manifest, Watch, tables};
 use crate::Project;
 use anyhow::{Context, Result, ensure};
-use muster_db::{Location, Restoring};
+use muster_db::{Location, MIGRATIONS};
+use muster_protocol::Time;
 use std::fs::File;
 use std::path::Path;
 use tempfile::NamedTempFile;
@@ -31,7 +32,8 @@ pub async fn back_up(project: &Project, path: &Path, watch: &Watch<'_>) -> Resul
         let (was_held, contents) = (hold.release().await, contents?);
         ensure!(
             was_held || contents.missing_files == 0,
-            "it lost touch with the database, and files that it needs may have been deleted meanwhile; try again"
+            "it could not write to the database to stop file deletion, and files that it needs are gone; run `muster \
+             check`, then try again"
         );
         draft.as_file().sync_all()?;
         draft.persist(path).map_err(|it| it.error)?;
@@ -42,20 +44,14 @@ pub async fn back_up(project: &Project, path: &Path, watch: &Watch<'_>) -> Resul
 }
 
 async fn write(project: &Project, draft: &NamedTempFile, scratch: &Path, watch: &Watch<'_>) -> Result<Contents> {
-    let (mut snapshot, taken_at) = (project.database.snapshot().await?, crate::now());
-    let manifest = Manifest {
-        layout: LAYOUT,
-        muster: env!("CARGO_PKG_VERSION").into(),
-        migrations: Restoring::own_format(),
-        taken_at: taken_at.unix_seconds(),
-        key_fingerprint: snapshot.key_fingerprint().await?,
-    };
+    let mut snapshot = project.database.snapshot().await?;
+    let manifest = Manifest::of(&mut snapshot, MIGRATIONS.len()).await?;
     let mut archive = Writer::new(draft.as_file(), &manifest)?;
-    let rows = tables::write(&mut snapshot, &mut archive, watch).await?;
+    let rows = tables::write(&mut snapshot, MIGRATIONS.len(), &mut archive, watch).await?;
     let list = List::of(&mut snapshot, scratch).await?;
     drop(snapshot);
 
-    let mut contents = Contents { taken_at, rows, ..Contents::default() };
+    let mut contents = Contents { taken_at: Time::from_unix_seconds(manifest.taken_at), rows, ..Contents::default() };
     list.write(&project.files, &mut archive, &mut contents, watch).await?;
     let folder = &project.folder.canonicalize()?;
     let database = Location::parse(project.config().database_url.as_deref(), folder)?;

@@ -16,7 +16,10 @@ pub(super) async fn alive() -> &'static str {
 /// The cause goes to the log, since it may name paths and hosts.
 pub(super) async fn ready(State(server): Shared) -> (StatusCode, String) {
     let project = &server.project;
-    let database = async { anyhow::Ok(project.database.read().await?.key_fingerprint().await.map(drop)?) };
+    let database = async {
+        project.database.read().await?.key_fingerprint().await?;
+        anyhow::Ok(project.database.check_writable().await?)
+    };
     let (database, files) =
         tokio::join!(timeout(PATIENCE, database), timeout(PATIENCE, project.files.owner().map_ok(drop)));
     for (part, outcome) in [("database", database), ("file store", files)] {

@@ -79,7 +79,7 @@ impl Home {
         if earlier.is_empty() {
             marker.write_all(choices.as_bytes())?;
         }
-        let project = Project::open_unfinished(&folder).await?;
+        let project = Project::open_unfinished(&folder, |notice| tracing::warn!("{notice}")).await?;
         let advice = || format!("correct the file of that name in {}, then run this again", origin.folder.display());
         project.check_rules().map_err(|errors| anyhow!("{errors}\n{}", advice()))?;
         Ok(Home { project, _marker: marker, _temporary: temporary })

@@ -13,6 +13,9 @@ impl Project {
     pub async fn mismatches(&self) -> Result<Vec<String>> {
         let (rules, apps) = (self.rules(), self.database.snapshot().await?.apps().await?);
         let mut found = self.exposures().await;
+        if let Err(why) = self.database.read().await?.check_encoding().await {
+            found.push(format!("{why}, and move the project there with `muster backup` and `muster restore`"));
+        }
         found.extend(self.stoppages());
         found.extend(crate::workers::daemons::without_server(self).await?);
         for (app, version) in apps.values().flat_map(|app| app.live_versions().map(move |version| (app, version))) {

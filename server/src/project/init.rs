@@ -63,7 +63,7 @@ impl Project {
             return Err(why);
         }
         std::mem::forget(undo);
-        Project::open(folder).await
+        Project::open(folder, |_| {}).await
     }
 }
 

@@ -4,18 +4,20 @@ mod checkup;
 mod init;
 mod keys;
 mod new_files;
+mod opening;
 mod rules;
 mod terms;
 mod tools;
 mod triggers;
 
 use crate::files::{FileStore, Place, has_room};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 pub(crate) use keys::Keys;
 use muster_config::{CONFIG_FILE, Config, Diagnostic};
 use muster_db::{Database, Location};
 use muster_scheduler::{App, Rules};
 pub(crate) use new_files::{Undo, write_new};
+use opening::Announce;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
@@ -36,17 +38,18 @@ pub struct Project {
 }
 
 impl Project {
-    pub async fn open(folder: &Path) -> Result<Arc<Project>> {
+    /// An older database is upgraded first, and `announce` is told where its copy is.
+    pub async fn open(folder: &Path, announce: Announce) -> Result<Arc<Project>> {
         ensure!(
             !folder.join(UNFINISHED_IMPORT).exists(),
             "the import into {} is not finished; run the same `muster import` again. To use the project as it is, \
              remove the file {UNFINISHED_IMPORT} there",
             folder.display()
         );
-        Project::open_unfinished(folder).await
+        Project::open_unfinished(folder, announce).await
     }
 
-    pub(crate) async fn open_unfinished(folder: &Path) -> Result<Arc<Project>> {
+    pub(crate) async fn open_unfinished(folder: &Path, announce: Announce) -> Result<Arc<Project>> {
         let config_path = folder.join(CONFIG_FILE);
         ensure!(
             config_path.exists(),
@@ -57,12 +60,7 @@ impl Project {
         let config = &rules.config;
         let keys = Keys::load(folder)?;
         let location = Location::parse(config.database_url.as_deref(), folder)?;
-        let database = Database::open(&location).await.with_context(|| format!("cannot open {location}"))?;
-        ensure!(
-            database.read().await?.key_fingerprint().await? == keys.fingerprint(),
-            "the keys in {} are not those of the project in {location}; copy that project's keys folder here",
-            Keys::folder(folder).display()
-        );
+        let database = opening::open_database(folder, &location, &keys, announce).await?;
         let files = FileStore::open(Place::parse(config.storage_url.as_deref(), folder)?)?;
         files.check_owner(&keys.fingerprint()).await?;
         let rules = RwLock::new(Arc::new(rules));
@@ -76,7 +74,7 @@ impl Project {
                 || matches!(cause.downcast_ref(), Some(object_store::Error::Generic { .. }))
         };
         loop {
-            match Project::open(folder).await {
+            match Project::open(folder, |notice| tracing::warn!("{notice}")).await {
                 Err(why) if why.chain().any(may_pass) => tracing::warn!("waiting to start: {why:#}"),
                 outcome => return outcome,
             }

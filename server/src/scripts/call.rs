@@ -2,12 +2,12 @@
 
 use super::ending::{Ran, last_words};
 use super::environment::command_in;
+use super::group::Group;
 use super::words::{Role, is_source};
 use crate::Project;
 use crate::setback::Setback;
 use futures::FutureExt;
 use muster_protocol::units::span_text;
-use rustix::process::{Pid, Signal, kill_process_group};
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -35,7 +35,7 @@ impl Call {
     pub(crate) fn new(project: &Project, role: Role, words: &[impl AsRef<OsStr>], seconds: u64) -> Call {
         let program = words.first().map(|word| word.as_ref().to_string_lossy()).unwrap_or_default();
         let (mut command, folder) = command_in(project, words);
-        command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let source = words.get(1).map(|word| word.as_ref().to_string_lossy()).filter(|word| is_source(&program, word));
         let name = source.as_ref().unwrap_or(&program);
         let title = format!("the {} {}", role.name(), name.strip_prefix("../").unwrap_or(name));
@@ -48,16 +48,15 @@ impl Call {
         self
     }
 
-    pub(crate) async fn run(mut self) -> Result<Ran, Setback> {
+    pub(crate) async fn run(self) -> Result<Ran, Setback> {
         let title = &self.title;
         let started = std::fs::create_dir_all(&self.folder)
             .and_then(|()| self.source.iter().try_for_each(|source| std::fs::File::open(source).map(drop)))
-            .and_then(|()| self.command.spawn());
+            .and_then(|()| Group::start(self.command));
         let advice =
             "it must exist, be executable, and start with a line such as #!/bin/sh that has no Windows line end";
-        let mut child = started
+        let (group, mut child) = started
             .map_err(|why| Setback::passing(format!("{title} cannot be started"), format!("{why}; {advice}")))?;
-        let mut family = Family(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         let status = {
             let pipes = (keep_end(child.stdout.take(), &mut stdout), keep_end(child.stderr.take(), &mut stderr));
@@ -67,9 +66,12 @@ impl Call {
                 tokio::select! { status = child.wait() => status, never = read_on => never }
             })
             .await;
-            // What a script that ended by itself has left running is its own affair.
-            family.0.take_if(|_| status.is_ok());
-            drop(family);
+            // A script that ended by itself may leave processes running. One that timed out is killed with them.
+            if status.is_ok() {
+                group.release()
+            } else {
+                drop(group)
+            }
             let _ = timeout(DRAIN, reading).await;
             status
         };
@@ -85,16 +87,6 @@ impl Call {
                 ))
             }
         }
-    }
-}
-
-/// Kills a script that is given up, with all that it started.
-struct Family(Option<Pid>);
-
-impl Drop for Family {
-    fn drop(&mut self) {
-        // They may all have ended already.
-        let _ = self.0.map(|leader| kill_process_group(leader, Signal::KILL));
     }
 }
 

@@ -7,6 +7,7 @@ mod dossier;
 mod ending;
 mod environment;
 mod facts;
+pub(crate) mod group;
 mod scratch;
 mod trickle;
 mod words;

@@ -8,6 +8,7 @@ use muster_db::Error;
 use muster_protocol::Time;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 use tokio::task::{self, JoinSet};
 use tokio::time::{Instant, sleep};
@@ -21,6 +22,8 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 /// After this long, what a worker had in hand when it was killed is taken up by another.
 pub(super) const LEASE: Duration = Duration::from_secs(20);
 const RENEWAL: Duration = Duration::from_secs(5);
+/// Work stops this long before its lease would end.
+const LEASE_MARGIN: Duration = Duration::from_secs(2);
 const OVERTAKEN_AFTER: Duration = Duration::from_secs(2);
 const MOST_OVERTAKEN: usize = 8;
 /// How long an errand may go on after a stop.
@@ -139,6 +142,7 @@ pub(super) async fn lease(shift: &Shift, subject: i64, due: Time) -> Result<Opti
 }
 
 /// Renews the lease on `subjects` for as long as `work` takes, and gives it back if the worker is stopped first.
+/// If the lease cannot be renewed in time, `work` is dropped, which kills its scripts before another worker starts them.
 /// With what `work` gives comes the time at which the lease then ends.
 pub(super) async fn holding<T>(
     shift: &Shift,
@@ -153,15 +157,22 @@ pub(super) async fn holding<T>(
     };
     let over = shift.stop.cancelled().then(|()| sleep(GRACE));
     let ended = CancellationToken::new();
+    let lease_end = AtomicI64::new(until.0);
+    let lapsing = async {
+        while Time(lease_end.load(Ordering::Relaxed)) > crate::now() + LEASE_MARGIN {
+            sleep(POLL).await;
+        }
+        tracing::warn!(worker = shift.worker.name(), "stopping work whose lease could not be renewed");
+    };
     let working = async {
         let _end = ended.drop_guard_ref();
-        tokio::select! { done = work => Some(done), () = over => None }
+        tokio::select! { biased; done = work => Some(done), () = over => None, () = lapsing => None }
     };
     let renewing = async {
         while ended.run_until_cancelled(sleep(RENEWAL)).await.is_some() {
             let later = crate::now() + LEASE;
-            // A lease that runs out only means that the work may be done twice.
             until = move_to(until, later).await.map_or(until, |()| later);
+            lease_end.store(until.0, Ordering::Relaxed);
         }
     };
     let (done, ()) = tokio::join!(working, renewing);

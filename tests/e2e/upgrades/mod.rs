@@ -1,13 +1,14 @@
 //! Every stored format opens whole, and a migration happens wholly or not at all.
 
 mod keeping;
+mod migrating;
 mod populating;
 
 use crate::support::host::{Host, Task};
-use crate::support::project::{Backend, Project, Workplace, expect};
+use crate::support::project::{Backend, Project, expect};
 use crate::support::visitor::Visitor;
 use crate::support::{assert_mentions, free_port, http, postgres, wait_until};
-use muster_db::{Database, Location, MIGRATIONS};
+use muster_db::MIGRATIONS;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -16,15 +17,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-on_both_databases!(
-    a_project_of_every_format_opens_whole,
-    a_backup_of_every_format_restores_whole,
-    a_failed_migration_changes_nothing,
-    a_newer_format_stops_the_server_and_is_refused,
-);
-
-const WORKING_MIGRATION: &str =
-    "CREATE TABLE later (id {id}); ALTER TABLE users ADD COLUMN later TEXT; UPDATE users SET name = 'later'";
+on_both_databases!(a_project_of_every_format_opens_whole, a_backup_of_every_format_restores_whole);
 
 /// What a project showed and had given out when it was kept.
 #[derive(Serialize, Deserialize)]
@@ -167,48 +160,6 @@ fn a_backup_of_every_format_restores_whole(backend: Backend) {
         project.run(&format!("restore backup.tar {database}"));
         readdress(&project);
         assert_whole(&project, known_of(format));
-    }
-}
-
-/// Opens it as a release would that has these migrations beyond this one's.
-fn upgrade(project: &Project, later: &[&str]) -> Result<(), String> {
-    let location = Location::parse(Some(&project.database_url), Path::new("/")).unwrap();
-    tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let database = Database::open_with(&location, &[MIGRATIONS, later].concat()).await;
-        database.map_err(|why| why.to_string())?.close().await;
-        Ok(())
-    })
-}
-
-fn a_failed_migration_changes_nothing(backend: Backend) {
-    let (format, project) = (MIGRATIONS.len(), kept(MIGRATIONS.len(), backend));
-    let why = upgrade(&project, &[WORKING_MIGRATION, "DELETE FROM ledger; DROP TABLE missing"]).unwrap_err();
-    assert_mentions(&why, &[&format!("to format {} failed", format + 2), "missing", "Nothing was changed"]);
-    for query in ["SELECT id FROM later", "SELECT later FROM users"] {
-        assert!(postgres::try_sql(&project.database_url, query).is_err());
-    }
-    assert_whole(&project, known_of(format));
-}
-
-#[test]
-fn a_database_whose_tables_are_in_the_way_is_left_as_it_was() {
-    let (place, taken) = (Workplace::empty(), empty(Backend::Postgres));
-    taken.sql("CREATE TABLE ledger (own TEXT)");
-    let refusal = place.refusal(&format!("init project --database {}", taken.database_url));
-    assert_mentions(&refusal, &["ledger", "an empty database"]);
-    assert!(postgres::try_sql(&taken.database_url, "SELECT id FROM users").is_err());
-}
-
-fn a_newer_format_stops_the_server_and_is_refused(backend: Backend) {
-    let (format, project) = (MIGRATIONS.len(), Project::with_app(backend));
-    assert_mentions(&project.run("--version"), &[&format!("(stored format {format})")]);
-    let mut server = project.serve();
-    upgrade(&project, &[WORKING_MIGRATION]).unwrap();
-    let newer = format!("a newer muster has brought the database to format {}", format + 1);
-    assert_eq!(server.await_exit().code(), Some(1));
-    assert_mentions(&server.log(), &[&newer]);
-    for command in ["serve", "status", "backup old.tar"] {
-        assert_mentions(&project.refusal(command), &[&newer, "use the newer release"]);
     }
 }
 

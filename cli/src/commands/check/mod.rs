@@ -68,6 +68,7 @@ async fn check_project(context: &Context, report: &mut Report) {
     }
     let mismatches = async {
         let project = context.project().await?;
+        project.database.check_writable().await?;
         let mut found = if project.check_rules().is_ok() { project.mismatches().await? } else { Vec::new() };
         found.extend(doubts_about_daemons(project));
         anyhow::Ok(found)

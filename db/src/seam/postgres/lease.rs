@@ -15,7 +15,7 @@ const READ_ONLY: &str = "25006";
 const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 /// Whether any statement of muster's has been at work for most of that time. Another's only puts off the verdict.
 const IS_AT_WORK: &str =
-    "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'muster'
+    "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'muster%'
     AND state NOT LIKE 'idle%' AND wait_event_type IS DISTINCT FROM 'Client' AND pid <> pg_backend_pid()
     AND coalesce(query_start < now() - interval '10 seconds', TRUE)";
 

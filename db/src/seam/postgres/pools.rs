@@ -27,10 +27,10 @@ pub(in crate::seam) struct Pools {
 }
 
 impl Pools {
-    pub(in crate::seam) async fn connect(url: &url::Url) -> Result<Pools> {
+    pub(in crate::seam) async fn connect(url: &url::Url, application_name: &str) -> Result<Pools> {
         let options = PgConnectOptions::from_url(url)
             .map_err(|error| Error::Address(format!("the database address is not valid: {error}")))?
-            .application_name("muster")
+            .application_name(application_name)
             .statement_cache_capacity(200)
             .disable_statement_logging();
         // A pool would retry in silence and then report a timeout, where this names the cause.

@@ -1,6 +1,7 @@
 //! SQLite's side of the seam. Statements run on the caller's thread, since handing each to another costs more than
 //! most of them do.
 
+mod permissions;
 mod pools;
 mod turnstile;
 

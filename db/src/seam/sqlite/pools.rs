@@ -1,11 +1,12 @@
 //! SQLite's one writer and its readers.
 
 use super::Link;
+use super::permissions::{check_writable, make_companions_writable};
 use super::turnstile::Turnstile;
 use crate::seam::session::Use;
 use crate::{Error, Result};
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,8 @@ use tokio::task::block_in_place;
 const PATIENCE: Duration = Duration::from_secs(30);
 const WRITING: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;
     PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 67108864";
+const EXCLUSIVE: &str = "PRAGMA busy_timeout = 0; PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL;
+    BEGIN EXCLUSIVE; COMMIT";
 const READING: &str = "PRAGMA query_only = ON";
 
 pub(in crate::seam) struct Pools {
@@ -45,14 +48,39 @@ pub(super) struct Lease {
 impl Pools {
     /// Makes the file if it is missing.
     pub(in crate::seam) fn open(path: &Path) -> Result<Pools> {
+        // SQLite gives its other files the mode of this one. If it cannot be made, connecting says why.
+        let _ = File::options().write(true).create_new(true).mode(0o600).open(path);
+        let pools = Pools::unconnected(path, WRITING)?;
+        // A read-only database can still be read and backed up. Its writer connects once it can write.
+        if pools.check_writable().is_ok() {
+            pools.writer.give_back(block_in_place(|| pools.writer.connect(OpenFlags::SQLITE_OPEN_CREATE))?);
+        }
+        Ok(pools)
+    }
+
+    /// Returns `None` if another process has the database open, since in WAL mode even an idle connection holds a
+    /// shared lock. Only the writer of the result can be used.
+    pub(in crate::seam) fn open_exclusively(path: &Path) -> Result<Option<Pools>> {
+        let pools = Pools::unconnected(path, EXCLUSIVE)?;
+        pools.check_writable()?;
+        match block_in_place(|| pools.writer.connect(OpenFlags::empty())) {
+            Err(why) if why.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => return Ok(None),
+            connection => pools.writer.give_back(connection?),
+        }
+        Ok(Some(pools))
+    }
+
+    fn unconnected(path: &Path, writer_settings: &'static str) -> Result<Pools> {
         let pool = |size, settings| {
             Arc::new(Pool { path: path.into(), settings, turns: Semaphore::new(size).into(), idle: Mutex::default() })
         };
-        // SQLite gives its other files the mode of this one. If it cannot be made, connecting says why.
-        let _ = File::options().write(true).create_new(true).mode(0o600).open(path);
-        let writer = pool(1, WRITING);
-        writer.give_back(block_in_place(|| writer.connect(OpenFlags::SQLITE_OPEN_CREATE))?);
-        Ok(Pools { writer, pollers: pool(6, READING), readers: pool(6, READING), turnstile: Turnstile::beside(path)? })
+        make_companions_writable(path);
+        let turnstile = Turnstile::beside(path)?;
+        Ok(Pools { writer: pool(1, writer_settings), pollers: pool(6, READING), readers: pool(6, READING), turnstile })
+    }
+
+    pub(in crate::seam) fn check_writable(&self) -> Result<()> {
+        check_writable(&self.writer.path)
     }
 
     pub(in crate::seam) async fn link(&self, purpose: Use) -> Result<Link> {
@@ -90,11 +118,14 @@ impl Pool {
         let turn = turn.ok().and_then(|turn| turn.ok());
         let _turn = turn.ok_or_else(|| Error::Unavailable("no connection came free in time".into()))?;
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        if idle.is_none() && self.settings == WRITING {
+            check_writable(&self.path)?;
+        }
         let connection = idle.map_or_else(|| block_in_place(|| self.connect(OpenFlags::empty())), Ok)?;
         Ok(Lease { connection: Some(connection), pool: self.clone(), _turn })
     }
 
-    fn connect(&self, more: OpenFlags) -> Result<Connection> {
+    fn connect(&self, more: OpenFlags) -> rusqlite::Result<Connection> {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | more;
         let connection = Connection::open_with_flags(&self.path, flags)?;
         connection.busy_timeout(PATIENCE)?;

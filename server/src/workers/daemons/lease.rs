@@ -1,8 +1,8 @@
 //! The right to run the daemons of one host. A holder that cannot renew it ends them before another may take it.
 
 use super::super::errands::LEASE;
-use super::group::GRACE;
 use crate::Project;
+use crate::scripts::group::GRACE;
 use anyhow::Result;
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,7 +1,6 @@
 //! Runs the project's own daemons and periodic tasks, each on the one server that holds the lease for its host.
 
 mod doubts;
-mod group;
 mod keeper;
 mod lease;
 mod process;

@@ -1,8 +1,8 @@
 //! One run of a daemon or periodic task, with its log.
 
-use super::group::{Group, SHELL};
 use crate::Project;
 use crate::scripts::command_in;
+use crate::scripts::group::{Group, SHELL};
 use crate::setback::Setback;
 use muster_config::Daemon;
 use std::fs::{self, File};

@@ -1,0 +1,44 @@
+//! The permissions of a SQLite database's files.
+
+use crate::{Error, Result};
+use rustix::fs::{Access, access};
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+const OWNER_WRITE: u32 = 0o200;
+
+fn companion_files(database: &Path) -> [PathBuf; 3] {
+    ["-wal", "-shm", ".turn"].map(|suffix| {
+        let mut name = database.as_os_str().to_owned();
+        name.push(suffix);
+        name.into()
+    })
+}
+
+/// SQLite gives its companion files the mode that the database had when it made them. They would stay read-only
+/// after the admin has made the database writable again.
+pub(super) fn make_companions_writable(database: &Path) {
+    for path in companion_files(database) {
+        let mode = path.metadata().map(|file| file.permissions().mode());
+        if let Some(mode) = mode.ok().filter(|mode| mode & OWNER_WRITE == 0) {
+            // If the file is another user's, `check_writable` names it.
+            let _ = fs::set_permissions(&path, Permissions::from_mode(mode | OWNER_WRITE));
+        }
+    }
+}
+
+/// SQLite opens a file that it may not write without a word, and later fails without naming it.
+pub(super) fn check_writable(database: &Path) -> Result<()> {
+    make_companions_writable(database);
+    for path in [database.to_owned()].into_iter().chain(companion_files(database)).filter(|path| path.exists()) {
+        access(&path, Access::WRITE_OK).map_err(|why| {
+            let path = path.display();
+            Error::Unavailable(format!(
+                "cannot write {path}: {why}; it must belong to the user that runs muster and have mode 600, on a disk \
+                 that is not read-only"
+            ))
+        })?;
+    }
+    Ok(())
+}

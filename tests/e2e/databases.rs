@@ -1,0 +1,109 @@
+//! Databases and machines that are not as muster would like them: read-only, in another encoding, short of memory.
+
+use crate::support::host::Host;
+use crate::support::project::{Backend, Project, Server, expect};
+use crate::support::{assert_mentions, http, postgres, wait_until};
+use muster_db::NamedJob;
+use muster_protocol::{JobId, Time};
+use muster_validator::Cost;
+use std::fs::{Permissions, set_permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+on_both_databases!(a_submission_that_was_rolled_back_is_not_remembered);
+
+/// Runs a muster command in a shell, after the words `before`.
+fn through_shell(project: &Project, before: &str, line: &str) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!("{before} \"$0\" -C project {line}"), env!("CARGO_BIN_EXE_muster")]);
+    shell.current_dir(project.path("")).env_remove("MUSTER_SERVER");
+    shell
+}
+
+/// File modes do not bind root, unless it gives up the capability that overrides them.
+fn bound_by_modes(project: &Project, line: &str) -> Command {
+    let is_root = rustix::process::geteuid().is_root();
+    through_shell(project, if is_root { "exec setpriv --bounding-set=-dac_override" } else { "exec" }, line)
+}
+
+#[test]
+fn a_read_only_database_is_named_and_backed_up_and_works_again_after_chmod() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("submit --app app");
+    let chmod = |mode| set_permissions(project.path("project/muster.db"), Permissions::from_mode(mode)).unwrap();
+    chmod(0o400);
+    assert_mentions(&expect(&mut bound_by_modes(&project, "check"), 1).0, &["cannot write project/muster.db:"]);
+    assert_mentions(&expect(&mut bound_by_modes(&project, "app add more"), 1).1, &["cannot write project/muster.db:"]);
+    expect(&mut bound_by_modes(&project, "backup backup.tar"), 0);
+    project.run("restore backup.tar --into again");
+    assert_eq!(project.json("-C again status")["workunits"]["total"], 1);
+
+    let server = Server::start(bound_by_modes(&project, "serve"), &project.url, &project.path(""));
+    let readiness = || http::get(&format!("{}readyz", project.url)).status;
+    assert_eq!(readiness(), 503);
+    server.await_log("cannot write project/muster.db:");
+    chmod(0o600);
+    wait_until("the server to be ready", || readiness() == 200);
+    Host::of_user(&project.url, "ann").take();
+    expect(&mut bound_by_modes(&project, "app add more"), 0);
+}
+
+#[test]
+fn a_read_only_postgres_is_an_error_of_check() {
+    let project = Project::init(Backend::Postgres, "");
+    let name = project.database_url.rsplit('/').next().unwrap();
+    project.sql(&format!("ALTER DATABASE {name} SET default_transaction_read_only = on"));
+    assert_mentions(&expect(&mut project.command("check"), 1).0, &["PostgreSQL is read-only"]);
+}
+
+#[test]
+fn a_database_that_cannot_hold_every_name_is_refused_at_init_and_restore() {
+    let project = Project::init(Backend::Sqlite, "");
+    project.run("backup backup.tar");
+    let other = postgres::new_database();
+    let name = other.rsplit('/').next().unwrap();
+    postgres::try_sql(&other, &format!("CREATE DATABASE {name}_latin ENCODING LATIN1 TEMPLATE template0")).unwrap();
+    for command in ["init new", "restore backup.tar --into new"] {
+        assert_mentions(&project.refusal(&format!("{command} --database {other}_latin")), &["LATIN1", "UTF8"]);
+        assert!(!project.path("new").exists());
+    }
+    assert!(postgres::try_sql(&format!("{other}_latin"), "SELECT 1 FROM migrations").is_err());
+}
+
+#[test]
+fn many_files_are_submitted_within_a_log_in_nodes_address_space() {
+    let project = Project::with_app(Backend::Sqlite);
+    (0..1000).for_each(|number| project.write(&format!("inputs/{number}.txt"), number.to_string()));
+    // As many malloc arenas as glibc allows on a machine with 16 cores.
+    let limited = "ulimit -v 2097152; MALLOC_ARENA_MAX=128 exec";
+    expect(&mut through_shell(&project, limited, "submit --app app --each in.txt=inputs --output out"), 0);
+    assert_eq!(project.json("status")["workunits"]["total"], 1000);
+}
+
+fn a_submission_that_was_rolled_back_is_not_remembered(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.run("submit --app app");
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let opened = muster_server::Project::open(&project.path("project"), |_| {}).await.unwrap();
+        let database = &opened.database;
+        let model = database.snapshot().await.unwrap().lock_jobs(&[JobId(1)]).await.unwrap().remove(0);
+        let job_needing = |memory| NamedJob {
+            name: "named".into(),
+            app: model.app,
+            batch: model.batch,
+            quorum: 1,
+            replicas: 1,
+            limits: model.limits,
+            cost: Cost { memory, ..model.cost },
+            traits: model.traits.clone(),
+            layout: model.layout.clone(),
+            particulars: Default::default(),
+        };
+        // Each session is dropped, so the second submission gets the id of the first.
+        for memory in [1000, 2000] {
+            let mut session = database.write().await.unwrap();
+            let ids = session.add_named_jobs(&[job_needing(memory)], &opened.config(), Time(0)).await.unwrap().unwrap();
+            assert_eq!(session.lock_jobs(&ids).await.unwrap()[0].cost.memory, memory);
+        }
+    });
+}
