@@ -2,6 +2,10 @@
 
 -- Submissions
 
+-- Empty for a receipt of format 1 until a server starts its period, so that none expires by the upgrade.
+ALTER TABLE receipts ADD COLUMN expires_at BIGINT;
+CREATE INDEX receipts_by_expiry ON receipts (expires_at);
+
 -- Stored files
 
 -- Batches

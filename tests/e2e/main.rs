@@ -67,6 +67,7 @@ mod serving;
 mod sharing;
 mod site;
 mod staging;
+mod submit_defaults;
 mod submitting;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,0 +1,1 @@
+//! A submission does what was asked, or is refused with the cause.
