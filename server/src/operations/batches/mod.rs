@@ -1,16 +1,19 @@
 //! Finding, following and changing batches.
 
+mod cancel;
 mod changes;
 mod counts;
 mod details;
 mod failures;
 mod fetch;
 mod obstacles;
+mod retry;
 mod waiting;
 
-pub(crate) use changes::cancel_jobs;
+pub use cancel::cancel;
+pub(crate) use cancel::cancel_jobs;
 pub(super) use changes::check_urgency;
-pub use changes::{Rerun, cancel, retire, run_failed_again, set_urgency};
+pub use changes::{retire, set_urgency};
 pub use counts::InstanceCounts;
 pub use details::{BatchDetails, batch_details};
 pub(crate) use failures::cause_of;
@@ -18,6 +21,7 @@ pub(super) use fetch::TASKS_PER_PAGE;
 pub(crate) use fetch::records_from;
 pub use fetch::{FetchedOutput, FetchedPage, FetchedTask, mark_fetched, tasks_from};
 pub use obstacles::{obstacles, ordinary_reason};
+pub use retry::{Rerun, run_failed_again};
 pub use waiting::{QueueOutlook, Waiting, why_waiting};
 
 use crate::Project;
