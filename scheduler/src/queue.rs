@@ -1,7 +1,7 @@
 //! Lines of jobs that are alike in all that decides who can run them, so that fit is tested once for each line.
 
-use crate::BatchTerms;
 use crate::resources::USUAL_URGENCY;
+use crate::{BatchTerms, Pauses};
 use muster_protocol::files::Layout;
 use muster_protocol::{AppId, BatchId, QueueId, SubmissionId, Time};
 use muster_validator::{Cost, Job, Lane, Target, Traits};
@@ -64,6 +64,7 @@ pub struct Queues {
     pub(crate) is_contested: bool,
     pub has_exclusive: bool,
     pub(crate) has_shaped: bool,
+    pauses: Pauses,
 }
 
 impl Queues {
@@ -85,6 +86,20 @@ impl Queues {
             }
         }
         arranged
+    }
+
+    /// A paused batch's queues lose their kind, since a version that is withheld from them may suit their like.
+    pub fn with_pauses(mut self, pauses: Pauses) -> Queues {
+        for queue in self.by_batch.iter().chain(self.by_target.values()).flatten() {
+            if pauses.in_batches.contains_key(&queue.batch) {
+                self.kinds.remove(&queue.id);
+            }
+        }
+        Queues { pauses, ..self }
+    }
+
+    pub fn pauses(&self) -> &Pauses {
+        &self.pauses
     }
 
     pub fn terms_of(&self, queue: &Queue) -> BatchTerms {

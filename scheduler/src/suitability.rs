@@ -12,6 +12,7 @@ impl Visit<'_> {
     /// The offer, if the host may have a task of it just now.
     pub(crate) fn consider(&mut self, question: &Question<'_>, program: Program<'_>) -> Result<Arc<Offer>, Refusal> {
         let offer = self.suitable(question, program)?;
+        self.check_pause(question, program)?;
         self.check_moment(question, &offer)?;
         if let Program::Ours(version) = program {
             let (lowest, highest) = (version.settings.min_client, version.settings.max_client);
@@ -84,6 +85,14 @@ impl Visit<'_> {
             Refusal::TooFewDevices { resource: resource.clone(), needed: offer.share(), has },
         )?;
         require(!self.facts.preferences.declines(resource), Refusal::Declined)
+    }
+
+    /// A lost task is sent again despite a pause, since its host would otherwise be blamed for it.
+    fn check_pause(&self, question: &Question<'_>, program: Program<'_>) -> Result<(), Refusal> {
+        let Program::Ours(version) = program else { return Ok(()) };
+        let is_paused =
+            self.setting.catalog.queues.pauses().withholds(question.queue.batch, version.id, self.caller.host.id);
+        require(!is_paused || matches!(question.purpose, Purpose::Resend(_)), Refusal::Paused)
     }
 
     fn check_moment(&self, question: &Question<'_>, offer: &Offer) -> Result<(), Refusal> {

@@ -1,7 +1,7 @@
 //! What is done with an app's returned work. It is stored as JSON, so its keys are part of the stored format.
 
 use crate::credit::Terms;
-use crate::numeric::Tolerance;
+use crate::numeric::{NumericComparison, Tolerance};
 use serde::{Deserialize, Serialize};
 
 named! {
@@ -29,6 +29,8 @@ pub struct Handling {
     pub gzip: bool,
     /// Absent for [`Tolerance::USUAL`].
     pub tolerance: Option<Tolerance>,
+    /// Two words that are both written as whole numbers must be equal, whatever the tolerance.
+    pub exact_integers: bool,
     pub stderr_strings: Vec<String>,
     /// The strings mark a bad instance, not a good one.
     pub reject_if_present: bool,
@@ -58,6 +60,7 @@ impl Default for Handling {
             validator: Validator::Bitwise,
             gzip: false,
             tolerance: None,
+            exact_integers: true,
             stderr_strings: Vec::new(),
             reject_if_present: false,
             init_script: None,
@@ -74,6 +77,22 @@ impl Default for Handling {
 }
 
 impl Handling {
+    /// For the `numeric` validator.
+    pub fn numeric_comparison(&self) -> NumericComparison {
+        NumericComparison { tolerance: self.tolerance.unwrap_or(Tolerance::USUAL), exact_integers: self.exact_integers }
+    }
+
+    /// Whether both have the same validator with the same options.
+    pub fn validates_like(&self, other: &Handling) -> bool {
+        self.validator == other.validator
+            && self.gzip == other.gzip
+            && self.numeric_comparison() == other.numeric_comparison()
+            && self.stderr_strings == other.stderr_strings
+            && self.reject_if_present == other.reject_if_present
+            && self.init_script == other.init_script
+            && self.compare_script == other.compare_script
+    }
+
     /// For the `substr` validator.
     pub fn accepts_stderr(&self, stderr: &str) -> bool {
         self.stderr_strings.iter().all(|string| stderr.contains(string) != self.reject_if_present)

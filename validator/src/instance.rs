@@ -70,11 +70,13 @@ pub enum InstanceState {
     NeverChecked,
     /// A success that came after the outputs to compare it with were deleted.
     TooLate,
+    /// A success that differed from the others of a job that ended, or was restarted, without an answer.
+    Disagreed,
 }
 
 impl InstanceState {
     /// Each state with its name, which is stored, and BOINC's `server_state`, `outcome` and `validate_state`.
-    const TABLE: [(InstanceState, &str, [u8; 3]); 13] = [
+    const TABLE: [(InstanceState, &str, [u8; 3]); 14] = [
         (Self::Unsent, "unsent", [2, 0, 0]),
         (Self::InProgress, "in_progress", [4, 0, 0]),
         (Self::NotNeeded, "not_needed", [5, 5, 0]),
@@ -88,6 +90,7 @@ impl InstanceState {
         (Self::Rejected, "rejected", [5, 6, 2]),
         (Self::NeverChecked, "never_checked", [5, 1, 3]),
         (Self::TooLate, "too_late", [5, 1, 5]),
+        (Self::Disagreed, "disagreed", [5, 1, 3]),
     ];
 
     pub fn name(self) -> &'static str {

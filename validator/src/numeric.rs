@@ -1,5 +1,6 @@
 //! Compares two texts word by word, letting their numbers differ a little. Neither is held in memory.
 
+use crate::difference::{Difference, count_line_ends};
 use serde::{Deserialize, Serialize};
 use std::io::{self, BufRead};
 
@@ -16,26 +17,55 @@ pub struct Tolerance {
 
 impl Tolerance {
     pub const USUAL: Tolerance = Tolerance { relative: 1e-6, absolute: 0.0 };
+}
 
-    pub fn texts_agree(self, one: impl BufRead, other: impl BufRead) -> io::Result<bool> {
+/// The rules of the `numeric` validator.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct NumericComparison {
+    pub tolerance: Tolerance,
+    /// The tolerance does not apply to two words that are both written as whole numbers.
+    pub exact_integers: bool,
+}
+
+impl NumericComparison {
+    /// Returns the first pair of words that do not agree.
+    pub fn first_difference(self, one: impl BufRead, other: impl BufRead) -> io::Result<Option<Difference>> {
         let (mut one, mut other) = (Words::of(one), Words::of(other));
         loop {
             match (one.next()?, other.next()?) {
-                ([], []) => return Ok(true),
+                ([], []) => return Ok(None),
                 (one, other) if one == other || self.words_agree(one, other) => {}
-                _ => return Ok(false),
+                _ => return Ok(Some(Difference::text(one.line, &one.word, &other.word))),
             }
         }
     }
 
-    fn words_agree(self, one: &[u8], other: &[u8]) -> bool {
-        let Some(((one, unit), (other, other_unit))) = leading_number(one).zip(leading_number(other)) else {
+    fn words_agree(self, one_word: &[u8], other_word: &[u8]) -> bool {
+        let Some(((one, unit), (other, other_unit))) = leading_number(one_word).zip(leading_number(other_word)) else {
             return false;
         };
-        let allowed = self.absolute.max(self.relative * one.abs().max(other.abs()));
+        if unit != other_unit {
+            return false;
+        }
+        if self.exact_integers
+            && let Some(one) = whole_number(&one_word[..one_word.len() - unit.len()])
+            && let Some(other) = whole_number(&other_word[..other_word.len() - unit.len()])
+        {
+            return one == other;
+        }
+        let allowed = self.tolerance.absolute.max(self.tolerance.relative * one.abs().max(other.abs()));
         let is_near = one.is_finite() && other.is_finite() && (one - other).abs() <= allowed;
-        unit == other_unit && (is_near || one == other || (one.is_nan() && other.is_nan()))
+        is_near || one == other || (one.is_nan() && other.is_nan())
     }
+}
+
+/// Whether the number is negative, and its digits without leading zeros, so that any size is compared exactly. A final
+/// point, as at the end of a sentence, does not make a fraction.
+fn whole_number(text: &[u8]) -> Option<(bool, &[u8])> {
+    let unsigned = text.strip_prefix(b"-").or(text.strip_prefix(b"+")).unwrap_or(text);
+    let digits = unsigned.strip_suffix(b".").unwrap_or(unsigned);
+    let significant = &digits[digits.iter().take_while(|&&digit| digit == b'0').count()..];
+    digits.iter().all(u8::is_ascii_digit).then_some((text.starts_with(b"-") && !significant.is_empty(), significant))
 }
 
 /// The number that a word starts with, and the rest, such as a unit.
@@ -58,6 +88,8 @@ fn leading_number(word: &[u8]) -> Option<(f64, &[u8])> {
 struct Words<R> {
     text: R,
     word: Vec<u8>,
+    /// The line that `word` is on, counted from 1.
+    line: u64,
 }
 
 fn is_mark(byte: u8) -> bool {
@@ -69,7 +101,7 @@ fn is_mark(byte: u8) -> bool {
 
 impl<R: BufRead> Words<R> {
     fn of(text: R) -> Words<R> {
-        Words { text, word: Vec::new() }
+        Words { text, word: Vec::new(), line: 1 }
     }
 
     /// Empty at the end.
@@ -78,6 +110,7 @@ impl<R: BufRead> Words<R> {
         loop {
             let piece = self.text.fill_buf()?;
             let skipped = if self.word.is_empty() { piece.len() - piece.trim_ascii_start().len() } else { 0 };
+            self.line += count_line_ends(&piece[..skipped]);
             let rest = &piece[skipped..piece.len().min(skipped + LONGEST_WORD - self.word.len())];
             let end = match rest.iter().position(|&byte| byte.is_ascii_whitespace() || is_mark(byte)) {
                 Some(0) if self.word.is_empty() => Some(1),
@@ -102,10 +135,16 @@ mod tests {
     /// Holds in both orders, and wherever the texts are cut into pieces.
     #[track_caller]
     fn check(tolerance: Tolerance, expected: bool, pairs: &[(&str, &str)]) {
+        check_by(NumericComparison { tolerance, exact_integers: true }, expected, pairs);
+    }
+
+    #[track_caller]
+    fn check_by(comparison: NumericComparison, expected: bool, pairs: &[(&str, &str)]) {
         for &(one, other) in pairs {
             for (one, other, piece) in [(one, other, 1), (other, one, 3), (one, other, 4096)] {
-                let found = tolerance.texts_agree(BufReader::with_capacity(piece, one.as_bytes()), other.as_bytes());
-                assert_eq!(found.unwrap(), expected, "{one:?} {other:?}");
+                let found =
+                    comparison.first_difference(BufReader::with_capacity(piece, one.as_bytes()), other.as_bytes());
+                assert_eq!(found.unwrap().is_none(), expected, "{one:?} {other:?}");
             }
         }
     }
@@ -147,8 +186,31 @@ mod tests {
     #[test]
     fn either_tolerance_will_do() {
         let tolerance = Tolerance { relative: 0.01, absolute: 0.5 };
-        check(tolerance, true, &[("0", "0.5"), ("1000", "1010"), ("-0.2", "0.2")]);
-        check(tolerance, false, &[("0", "0.51"), ("1000", "1011")]);
+        check(tolerance, true, &[("0", "0.5"), ("1000", "1010.0"), ("-0.2", "0.2")]);
+        check(tolerance, false, &[("0", "0.51"), ("1000", "1011.0")]);
+    }
+
+    #[test]
+    fn whole_numbers_must_be_equal_unless_the_app_opts_out() {
+        let tolerance = Tolerance { relative: 0.01, absolute: 5.0 };
+        let different = [
+            ("50847530", "50847534"),
+            ("9007199254740992", "9007199254740993"),
+            ("-1", "1"),
+            ("n=100 ms", "n=101 ms"),
+            ("100ms", "101ms"),
+            ("there are 50847530.", "there are 50847534."),
+        ];
+        check(tolerance, false, &different);
+        check_by(NumericComparison { tolerance, exact_integers: false }, true, &different);
+        check(tolerance, true, &[("007", "+7"), ("-0", "0"), ("100", "101.0"), ("100", "1.01e2"), ("5.", "5")]);
+    }
+
+    #[test]
+    fn the_first_difference_names_its_line_and_words() {
+        let comparison = NumericComparison { tolerance: Tolerance::USUAL, exact_integers: true };
+        let found = comparison.first_difference(&b"1.0\n\nx = 2.5\n"[..], &b"1\nx=2.6"[..]).unwrap().unwrap();
+        assert_eq!(found.to_string(), r#"line 3: "2.5" against "2.6""#);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! More instances than a job's own rules would make: a spare for one that is slow, and a fresh start after failing.
 
-use crate::InstanceState::{Abandoned, InProgress};
-use crate::{Assignment, Failures, Instance, InstanceState, Job, Keeping, Lane, Progress};
+use crate::InstanceState::InProgress;
+use crate::{Assignment, Instance, Job};
 use muster_config::Config;
 use muster_protocol::Time;
 
@@ -50,16 +50,6 @@ impl Job {
         if !self.progress.assimilated {
             return Err("it is not assimilated yet");
         }
-        if self.keeping.inputs_released && self.has_inputs() {
-            return Err("its inputs are deleted");
-        }
-        self.restate(InstanceState::awaits_report, Abandoned);
-        let Progress { quorum, lane, replicas, .. } = self.progress;
-        let replicas = if self.progress.failures.has(Failures::NO_AGREEMENT) { quorum } else { replicas };
-        let lane = Lane { class: None, version: None, ..lane };
-        self.progress = Progress { quorum, replicas, lane, first_instance: self.next_number(), ..Progress::default() };
-        self.keeping = Keeping::default();
-        self.transition(config, now);
-        Ok(())
+        if self.restart(config, now) { Ok(()) } else { Err("its inputs are deleted") }
     }
 }

@@ -1,8 +1,6 @@
 //! Brings a job up to date after anything has happened to it.
 
-use crate::InstanceState::{
-    Failed, InProgress, NeverChecked, NoReply, NotNeeded, Rejected, TooLate, Unchecked, Unsent,
-};
+use crate::InstanceState::{Failed, InProgress, NoReply, NotNeeded, Rejected, TooLate, Unchecked, Unsent};
 use crate::{EventKind, Failures, Instance, InstanceState, Job, Lane};
 use muster_config::Config;
 use muster_protocol::codes::exit_status;
@@ -146,7 +144,7 @@ impl Job {
     fn wind_up(&mut self, now: Time) {
         self.restate(|state| state == Unsent, NotNeeded);
         if self.progress.failures.any() {
-            self.restate(InstanceState::awaits_verdict, NeverChecked);
+            self.give_up_verdicts();
         }
         if !self.progress.assimilated {
             self.progress.assimilate_at.get_or_insert(now);

@@ -82,6 +82,8 @@ pub enum Refusal {
     NoOwnVersion,
     CommittedElsewhere,
     Retired,
+    /// The version's first results were all bad, in this batch or in all.
+    Paused,
     Pinned {
         number: VersionNumber,
     },

@@ -89,6 +89,7 @@ impl fmt::Display for Refusal {
             NoOwnVersion => "has no usable version in app_info.xml",
             CommittedElsewhere => "has tasks that are bound to a version that this computer cannot use",
             Retired => "has a newer version, or has deprecated this one",
+            Paused => "has tasks that are paused, because their first results all failed or disagreed",
             Pinned { number } => &format!("has tasks that need its version {number}, which this computer cannot use"),
             Needs64Bits { memory } => &format!("needs a 64-bit program for its tasks of {}", size_text(*memory)),
             NeedsWrapper => "has tasks that only a wrapped version can run",

@@ -76,7 +76,7 @@ fn state_words(instance: &Instance) -> &'static str {
         InstanceState::Valid => "Completed and validated",
         InstanceState::Invalid => "Completed, marked as invalid",
         InstanceState::Rejected => "Validate error",
-        InstanceState::NeverChecked => "Completed, can't validate",
+        InstanceState::NeverChecked | InstanceState::Disagreed => "Completed, can't validate",
         InstanceState::TooLate => "Completed, too late to validate",
         // The negative statuses are older clients'. The second number is the step at which the client stopped.
         InstanceState::Failed => match instance.returned.map(|it| (it.exit_status, it.client_state)) {

@@ -9,7 +9,7 @@ use futures::TryStreamExt;
 use muster_db::{OutputKey, StoredOutput};
 use muster_protocol::names::instance_name;
 use muster_scheduler::App;
-use muster_validator::{Check, Findings, Job, Question, Tolerance, Validator};
+use muster_validator::{Check, Findings, Job, Question, Validator};
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read};
 use tokio_util::io::{StreamReader, SyncIoBridge};
@@ -116,11 +116,11 @@ impl<'a> Examiner<'a> {
     /// The SHA-256 of each output was taken as it arrived, so a bitwise comparison reads no file.
     async fn files_agree(&self, one: &StoredOutput, other: &StoredOutput) -> Result<bool, Setback> {
         let handling = &self.app.handling;
-        let tolerance = handling.tolerance.unwrap_or(Tolerance::USUAL);
+        let numeric = handling.numeric_comparison();
         let agree = match handling.validator {
             _ if one.sha256 == other.sha256 => return Ok(true),
             Validator::Numeric => {
-                self.read([one, other], move |[one, other]| tolerance.texts_agree(one, other)).await?
+                self.read([one, other], move |[one, other]| Ok(numeric.first_difference(one, other)?.is_none())).await?
             }
             _ if handling.gzip => {
                 self.read([one, other], |[one, other]| Ok(past_header(one)? == past_header(other)?)).await?

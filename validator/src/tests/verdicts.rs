@@ -15,7 +15,7 @@ fn the_first_instance_with_a_majority_is_canonical() {
 
 #[test]
 fn endless_disagreement_fails_the_job() {
-    Play::quorum(2, 2).run("ab|c|d|e|f|g|").check(&["never_checked"; 7].join(" "), None, 4);
+    Play::quorum(2, 2).run("ab|c|d|e|f|g|").check(&["disagreed"; 7].join(" "), None, 4);
 }
 
 #[test]

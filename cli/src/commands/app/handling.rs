@@ -24,6 +24,9 @@ pub(super) struct HandlingOptions {
     /// numeric: or within this difference
     #[arg(long, value_name = "X", value_parser = parse_amount, help_heading = VALIDATION)]
     atol: Option<f64>,
+    /// numeric: two whole numbers must be equal, whatever the tolerances [default: true]
+    #[arg(long, value_name = "BOOL", help_heading = VALIDATION)]
+    exact_integers: Option<bool>,
     /// substr: text that stderr must hold; repeats
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new(), help_heading = VALIDATION)]
     stderr_string: Vec<String>,
@@ -91,6 +94,7 @@ impl HandlingOptions {
             handling.tolerance =
                 Some(Tolerance { relative: self.rtol.unwrap_or(relative), absolute: self.atol.unwrap_or(absolute) });
         }
+        handling.exact_integers = self.exact_integers.unwrap_or(handling.exact_integers);
         if !self.stderr_string.is_empty() {
             handling.stderr_strings.clone_from(&self.stderr_string);
         }
@@ -143,6 +147,7 @@ impl HandlingOptions {
         for (given, options, needed) in [
             (self.gzip == Some(true), "--gzip is", Validator::Bitwise),
             (self.rtol.or(self.atol).is_some(), "--rtol and --atol are", Validator::Numeric),
+            (self.exact_integers == Some(false), "--exact-integers is", Validator::Numeric),
             (
                 !self.stderr_string.is_empty() || self.reject_if_present == Some(true),
                 "--stderr-string and --reject-if-present are",
@@ -172,6 +177,7 @@ pub(super) fn describe(handling: &Handling) -> Value {
         "gzip": handling.gzip,
         "rtol": tolerance.relative,
         "atol": tolerance.absolute,
+        "exact_integers": handling.exact_integers,
         "stderr_strings": handling.stderr_strings,
         "reject_if_present": handling.reject_if_present,
         "init_script": line(&handling.init_script),

@@ -65,6 +65,7 @@ fn why_unpaid(state: InstanceState) -> &'static str {
         }
         InstanceState::TooLate => "It came after the outputs to compare it with were deleted.",
         InstanceState::NeverChecked => "Its task failed or was cancelled.",
+        InstanceState::Disagreed => "Its task's answers all differed, so none was accepted.",
         _ => "Only a valid instance is paid.",
     }
 }

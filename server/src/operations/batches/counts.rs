@@ -29,7 +29,10 @@ impl InstanceCounts {
                 InstanceState::Invalid | InstanceState::Rejected => &mut counts.invalid,
                 InstanceState::Failed => &mut counts.error,
                 InstanceState::NoReply | InstanceState::Abandoned => &mut counts.no_reply,
-                InstanceState::NotNeeded | InstanceState::NeverChecked | InstanceState::TooLate => continue,
+                InstanceState::NotNeeded
+                | InstanceState::NeverChecked
+                | InstanceState::TooLate
+                | InstanceState::Disagreed => continue,
             } += count;
         }
         counts

@@ -150,6 +150,9 @@ fn described(state: InstanceState) -> (Tone, &'static str, &'static str) {
         InstanceState::Invalid => (Tone::Bad, "invalid", "Its result differs from the one that others agreed on."),
         InstanceState::Rejected => (Tone::Bad, "rejected", "Its result did not pass the project's check."),
         InstanceState::NeverChecked => (Tone::Plain, "not checked", "The project cancelled the task or gave it up."),
+        InstanceState::Disagreed => {
+            (Tone::Plain, "disagreed", "The task's results all differed, so none was accepted.")
+        }
         InstanceState::TooLate => {
             (Tone::Plain, "too late", "It came after the results to compare it with were deleted.")
         }

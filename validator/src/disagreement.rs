@@ -1,0 +1,51 @@
+//! Jobs whose answers were compared and found to differ.
+
+use crate::InstanceState::{Disagreed, Inconclusive, NeverChecked, Unchecked};
+use crate::{Instance, InstanceState, Job, Keeping, Progress};
+use muster_config::Config;
+use muster_protocol::Time;
+
+impl Job {
+    /// The answers of the current run among which no majority was found. Empty once the job is validated.
+    pub fn differing_instances(&self) -> Vec<&Instance> {
+        let is_differing = |instance: &&Instance| matches!(instance.state, Inconclusive | Disagreed);
+        let found: Vec<_> = self.current_instances().iter().filter(is_differing).collect();
+        // An answer is also inconclusive when its partners were rejected, and too few are left to compare.
+        let were_compared = found.len() >= self.progress.quorum.max(2) as usize;
+        if were_compared && self.progress.canonical.is_none() { found } else { Vec::new() }
+    }
+
+    pub fn has_disagreement(&self) -> bool {
+        !self.differing_instances().is_empty()
+    }
+
+    /// Ends the wait of every success that has no verdict.
+    pub(crate) fn give_up_verdicts(&mut self) {
+        if self.has_disagreement() {
+            self.restate(|state| state == Inconclusive, Disagreed);
+        }
+        self.restate(InstanceState::awaits_verdict, NeverChecked);
+    }
+
+    /// Makes differing answers due for validation again, even if the job has failed. `has_outputs` says whether an
+    /// instance's outputs are still stored. Returns false if there is nothing that can be judged.
+    pub fn judge_again(&mut self, has_outputs: impl Fn(u32) -> bool, config: &Config, now: Time) -> bool {
+        let differing = self.differing_instances();
+        let has_lost_files = (self.keeping.inputs_released && self.has_inputs())
+            || (self.keeping.cleared_at.is_some() && !self.layout.outputs.is_empty())
+            || !differing.iter().all(|instance| has_outputs(instance.number));
+        if differing.is_empty() || has_lost_files || self.progress.is_cancelled() {
+            return false;
+        }
+        let Progress { quorum, replicas, lane, first_instance, .. } = self.progress;
+        for instance in self.instances.iter_mut().filter(|instance| instance.number >= first_instance) {
+            if matches!(instance.state, Inconclusive | Disagreed | NeverChecked) && has_outputs(instance.number) {
+                instance.state = Unchecked;
+            }
+        }
+        self.progress = Progress { quorum, replicas, lane, first_instance, ..Progress::default() };
+        self.keeping = Keeping::default();
+        self.transition(config, now);
+        true
+    }
+}

@@ -1,0 +1,79 @@
+//! Runs a job again whatever its state, for an answer that is lost or cannot be trusted.
+
+use crate::InstanceState::{Abandoned, Disagreed, Inconclusive, Invalid, NeverChecked, NotNeeded, Unsent, Valid};
+use crate::{Instance, InstanceState, Job, Keeping, Lane, Progress};
+use muster_config::Config;
+use muster_protocol::{HostId, Time, UserId, VersionId};
+use serde::{Deserialize, Serialize};
+
+/// Where distrusted results came from. It is stored as JSON, so its keys are part of the stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Host(HostId),
+    User(UserId),
+    Versions(Vec<VersionId>),
+}
+
+impl Origin {
+    fn ran(&self, instance: &Instance) -> bool {
+        instance.assignment.as_ref().is_some_and(|sent| match self {
+            Origin::Host(host) => sent.host == *host,
+            Origin::User(user) => sent.user == *user,
+            Origin::Versions(versions) => sent.version.is_some_and(|version| versions.contains(&version)),
+        })
+    }
+}
+
+impl Job {
+    /// Starts the job afresh, and drops its answer if it has one. Earlier instances no longer count against any limit,
+    /// their hosts may have the job again, and those that were paid stay paid. Returns false if its inputs are deleted.
+    pub fn restart(&mut self, config: &Config, now: Time) -> bool {
+        if self.keeping.inputs_released && self.has_inputs() {
+            return false;
+        }
+        let Progress { quorum, lane, replicas, .. } = self.progress;
+        // Each disagreement has raised the number of replicas.
+        let has_grown = self.count(|state| matches!(state, Inconclusive | Disagreed | Invalid)) > 0;
+        let replicas = if has_grown { quorum } else { replicas };
+        self.give_up_verdicts();
+        self.restate(InstanceState::awaits_report, Abandoned);
+        self.restate(|state| state == Unsent, NotNeeded);
+        let lane = Lane { class: None, version: None, ..lane };
+        self.progress = Progress { quorum, replicas, lane, first_instance: self.next_number(), ..Progress::default() };
+        self.keeping = Keeping::default();
+        self.transition(config, now);
+        true
+    }
+
+    /// Whether `origin` had a part in the job's answer or failure, or may yet have one.
+    pub fn depends_on(&self, origin: &Origin) -> bool {
+        let mut states = self.current_instances().iter().filter(|it| origin.ran(it)).map(|instance| instance.state);
+        if self.progress.canonical.is_some() {
+            states.any(|state| state == Valid)
+        } else if self.progress.failures.any() {
+            self.progress.has_failed() && states.next().is_some()
+        } else {
+            states.any(is_pending)
+        }
+    }
+
+    /// Replaces what `origin` has contributed. An undecided job keeps the work of other hosts. Returns false if the
+    /// job's inputs are deleted.
+    pub fn rerun_without(&mut self, origin: &Origin, config: &Config, now: Time) -> bool {
+        let has_other_work = self.current_instances().iter().any(|it| is_pending(it.state) && !origin.ran(it));
+        if self.progress.is_decided() || !has_other_work {
+            return self.restart(config, now);
+        }
+        for instance in self.instances.iter_mut().filter(|it| is_pending(it.state) && origin.ran(it)) {
+            instance.state = if instance.state.awaits_report() { Abandoned } else { NeverChecked };
+        }
+        self.transition(config, now);
+        // The job may have had no room for a replacement.
+        !self.progress.has_failed() || self.restart(config, now)
+    }
+}
+
+fn is_pending(state: InstanceState) -> bool {
+    state.awaits_report() || state.awaits_verdict()
+}

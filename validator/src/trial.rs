@@ -1,0 +1,433 @@
+//! Watches the first results of a batch and of a new version, and pauses either if all of them are bad.
+//!
+//! The trials are stored as JSON, so their keys are part of the stored format.
+
+use crate::InstanceState::{Failed, InProgress, Inconclusive, Invalid, NoReply, Rejected, Unchecked, Valid};
+use crate::{Instance, Job};
+use muster_protocol::codes::exit_status;
+use muster_protocol::{BatchId, HostId, JobId, UserId, VersionId};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+/// How many bad results cause a pause. Half of them must be independent of any one account or computer.
+const RESULTS_TO_PAUSE: u32 = 36;
+/// A version that fails in this many batches is paused in all. With fewer, the batches' arguments may be at fault.
+const BATCHES_TO_PAUSE_VERSION: usize = 3;
+/// Bounds the stored evidence when one computer keeps making new accounts.
+const MAX_SUSPECT_HOSTS: usize = 1024;
+const MAX_THRESHOLD_DOUBLINGS: u32 = 20;
+/// These exit statuses say nothing about the program.
+const BLAMELESS_EXITS: [i32; 3] =
+    [exit_status::ABORTED_BY_VOLUNTEER, exit_status::ABORTED_BY_PROJECT, exit_status::NOT_STARTED_IN_TIME];
+
+/// The way in which a result is bad.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Symptom {
+    Failed,
+    Rejected,
+    Disagreed,
+}
+
+/// What one change of an instance says about the version that ran it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observation {
+    pub version: VersionId,
+    pub(crate) outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Outcome {
+    Succeeded,
+    Valid,
+    Bad(BadResult),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct BadResult {
+    pub(crate) symptom: Symptom,
+    pub(crate) instance: (JobId, u32),
+    /// Any one of these could have caused it alone.
+    pub(crate) suspects: Vec<(UserId, HostId)>,
+}
+
+/// No more tasks are sent with a version, in one batch or in all.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    pub symptom: Symptom,
+    /// How many bad results were counted.
+    pub results: u32,
+    /// If this is not empty, the pause holds only for these hosts.
+    pub hosts: Vec<HostId>,
+    /// The job and the instance number of one of the bad results.
+    pub example: (JobId, u32),
+}
+
+impl Pause {
+    pub fn applies_to(&self, host: HostId) -> bool {
+        self.hosts.is_empty() || self.hosts.contains(&host)
+    }
+}
+
+/// Tells which results are independent of each other.
+#[derive(Default)]
+pub struct Sources {
+    /// All computers belong to the project, and may share one account.
+    pub is_trusted: bool,
+    /// The cross-project id of each host that has one. Hosts that share it are one computer.
+    pub computers: HashMap<HostId, String>,
+}
+
+impl Job {
+    /// Returns what the change from `before` to `after` says about the instance's version, if anything.
+    pub fn observe(&self, before: &Instance, after: &Instance) -> Option<Observation> {
+        let sent = after.assignment.as_ref()?;
+        let version = sent.version?;
+        let bad = |symptom, suspects| {
+            // A broadcast gives each host only one task, and cannot be retried.
+            let counts = self.traits.broadcast.is_none() && !self.progress.is_cancelled();
+            counts.then_some(Outcome::Bad(BadResult { symptom, instance: (self.id, after.number), suspects }))
+        };
+        let own = || vec![(sent.user, sent.host)];
+        let outcome = match (before.state, after.state) {
+            (InProgress | NoReply, Unchecked) => Outcome::Succeeded,
+            (Unchecked | Inconclusive, Valid) => Outcome::Valid,
+            (InProgress | NoReply, Failed) if !BLAMELESS_EXITS.contains(&after.returned?.exit_status) => {
+                bad(Symptom::Failed, own())?
+            }
+            (Unchecked | Inconclusive, Rejected) => bad(Symptom::Rejected, own())?,
+            (Unchecked, Invalid) => bad(Symptom::Disagreed, own())?,
+            (Unchecked, Inconclusive) => match self.differing_instances().as_slice() {
+                [] => return None,
+                // Either of two answers may be the wrong one. Among three, two differ whoever is left out.
+                pair @ [_, _] => {
+                    let both = pair.iter().filter_map(|instance| instance.assignment.as_ref());
+                    bad(Symptom::Disagreed, both.map(|sent| (sent.user, sent.host)).collect())?
+                }
+                _ => bad(Symptom::Disagreed, own())?,
+            },
+            _ => return None,
+        };
+        Some(Observation { version, outcome })
+    }
+}
+
+/// Bad results of one symptom, and how many of them each account and host could have caused.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Evidence {
+    results: u32,
+    accounts: BTreeMap<UserId, u32>,
+    hosts: BTreeMap<HostId, u32>,
+    example: Option<(JobId, u32)>,
+}
+
+impl Evidence {
+    /// Ignores the results of a suspect who has filled the threshold alone, so that it cannot cause endless writes.
+    fn add(&mut self, result: &BadResult, threshold: u32, is_trusted: bool) {
+        let is_exhausted = |(user, host): &(UserId, HostId)| {
+            self.hosts.get(host).is_some_and(|&count| count >= threshold)
+                || (!is_trusted && self.accounts.get(user).is_some_and(|&count| count >= threshold))
+        };
+        if self.hosts.len() >= MAX_SUSPECT_HOSTS || result.suspects.iter().any(is_exhausted) {
+            return;
+        }
+        self.results += 1;
+        self.example = Some(result.instance);
+        for &(user, host) in &result.suspects {
+            *self.accounts.entry(user).or_default() += 1;
+            *self.hosts.entry(host).or_default() += 1;
+        }
+    }
+
+    fn merge(&mut self, other: &Evidence) {
+        self.results += other.results;
+        self.example = self.example.or(other.example);
+        for (&user, count) in &other.accounts {
+            *self.accounts.entry(user).or_default() += count;
+        }
+        for (&host, count) in &other.hosts {
+            *self.hosts.entry(host).or_default() += count;
+        }
+    }
+
+    /// In a trusted project, evidence that rests on one computer pauses only that one, so that others can still try.
+    fn pause(&self, symptom: Symptom, threshold: u32, sources: &Sources) -> Option<Pause> {
+        if self.results < threshold {
+            return None;
+        }
+        let computer = |host: HostId| sources.computers.get(&host).ok_or(host);
+        let mut by_computer = HashMap::<_, u32>::new();
+        for (&host, count) in &self.hosts {
+            *by_computer.entry(computer(host)).or_default() += count;
+        }
+        let explains_too_much = |count: u32| self.results.saturating_sub(count) < threshold / 2;
+        let hosts: Vec<_> =
+            self.hosts.keys().copied().filter(|&host| explains_too_much(by_computer[&computer(host)])).collect();
+        let rests_on_one = !hosts.is_empty() || self.accounts.values().copied().any(explains_too_much);
+        if rests_on_one && !sources.is_trusted {
+            return None;
+        }
+        Some(Pause { symptom, results: self.results, hosts, example: self.example? })
+    }
+}
+
+/// Each resumption doubles the threshold, so that a batch whose first tasks rightly fail gets past them.
+fn threshold(resumptions: u32) -> u32 {
+    RESULTS_TO_PAUSE << resumptions.min(MAX_THRESHOLD_DOUBLINGS)
+}
+
+/// How one version has done in one batch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Trial {
+    succeeded: bool,
+    validated: bool,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    evidence: BTreeMap<Symptom, Evidence>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pause: Option<Pause>,
+}
+
+impl Trial {
+    fn rules_out(&self, symptom: Symptom) -> bool {
+        self.validated || (self.succeeded && symptom == Symptom::Failed)
+    }
+}
+
+/// How each version has done in one batch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BatchTrial {
+    versions: BTreeMap<VersionId, Trial>,
+    resumptions: u32,
+}
+
+impl BatchTrial {
+    pub fn has_succeeded(&self, version: VersionId) -> bool {
+        self.versions.get(&version).is_some_and(|trial| trial.succeeded)
+    }
+
+    /// Takes in one observation. [`BatchTrial::review`] then draws the conclusions.
+    pub fn note(&mut self, observation: &Observation, is_trusted: bool) {
+        let trial = self.versions.entry(observation.version).or_default();
+        match &observation.outcome {
+            Outcome::Succeeded => {
+                trial.succeeded = true;
+                trial.evidence.remove(&Symptom::Failed);
+            }
+            Outcome::Valid => *trial = Trial { succeeded: true, validated: true, ..Trial::default() },
+            Outcome::Bad(result) if trial.rules_out(result.symptom) => {}
+            Outcome::Bad(result) => {
+                trial.evidence.entry(result.symptom).or_default().add(result, threshold(self.resumptions), is_trusted);
+            }
+        }
+    }
+
+    pub fn suspect_hosts(&self) -> BTreeSet<HostId> {
+        let evidence = self.versions.values().flat_map(|trial| trial.evidence.values());
+        evidence.flat_map(|evidence| evidence.hosts.keys().copied()).collect()
+    }
+
+    /// Sets and lifts pauses. While no version works, the bad results of all versions count together.
+    pub fn review(&mut self, sources: &Sources) {
+        let threshold = threshold(self.resumptions);
+        let mut pooled = BTreeMap::<Symptom, Evidence>::new();
+        for (&symptom, evidence) in self.versions.values().flat_map(|trial| &trial.evidence) {
+            pooled.entry(symptom).or_default().merge(evidence);
+        }
+        pooled.retain(|&symptom, _| !self.versions.values().any(|trial| trial.rules_out(symptom)));
+        for trial in self.versions.values_mut() {
+            trial.pause = (trial.evidence.iter())
+                .filter_map(|(&symptom, own)| pooled.get(&symptom).unwrap_or(own).pause(symptom, threshold, sources))
+                .min_by_key(|pause| !pause.hosts.is_empty());
+        }
+    }
+
+    pub fn pauses(&self) -> BTreeMap<VersionId, Pause> {
+        self.versions.iter().filter_map(|(&version, trial)| Some((version, trial.pause.clone()?))).collect()
+    }
+
+    /// Lifts the pauses although nothing is known to have changed.
+    pub fn resume(&mut self) {
+        let resumptions = self.resumptions + u32::from(!self.pauses().is_empty());
+        self.start_over();
+        self.resumptions = resumptions;
+    }
+
+    /// Lifts the pauses because the program or the validator has changed.
+    pub fn start_over(&mut self) {
+        self.resumptions = 0;
+        for trial in self.versions.values_mut() {
+            trial.evidence.clear();
+            trial.pause = None;
+        }
+    }
+}
+
+/// How a version has done in all batches together, until its first success.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct VersionTrial {
+    succeeded: bool,
+    failures: Evidence,
+    /// The first few batches in which it has failed.
+    batches: BTreeSet<BatchId>,
+    /// It has failed in a batch that another version can run.
+    is_implicated: bool,
+    resumptions: u32,
+    pub pause: Option<Pause>,
+}
+
+impl VersionTrial {
+    /// Takes in one observation. [`VersionTrial::review`] then draws the conclusions.
+    pub fn note(&mut self, observation: &Observation, batch: BatchId, batch_has_answers: bool, is_trusted: bool) {
+        match &observation.outcome {
+            Outcome::Bad(result) if result.symptom == Symptom::Failed && !self.succeeded => {
+                self.failures.add(result, threshold(self.resumptions), is_trusted);
+                self.is_implicated |= batch_has_answers;
+                if self.batches.len() < BATCHES_TO_PAUSE_VERSION {
+                    self.batches.insert(batch);
+                }
+            }
+            Outcome::Bad(_) => {}
+            Outcome::Succeeded | Outcome::Valid => *self = VersionTrial { succeeded: true, ..VersionTrial::default() },
+        }
+    }
+
+    pub fn suspect_hosts(&self) -> BTreeSet<HostId> {
+        self.failures.hosts.keys().copied().collect()
+    }
+
+    pub fn review(&mut self, sources: &Sources) {
+        let is_at_fault = self.is_implicated || self.batches.len() >= BATCHES_TO_PAUSE_VERSION;
+        self.pause = self.failures.pause(Symptom::Failed, threshold(self.resumptions), sources).filter(|_| is_at_fault);
+    }
+
+    pub fn resume(&mut self) {
+        if self.pause.is_some() {
+            *self = VersionTrial { resumptions: self.resumptions + 1, ..VersionTrial::default() };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Notes `count` bad results of a version. Each suspect is a user and a host.
+    fn note_bad(trial: &mut BatchTrial, sources: &Sources, version: i64, count: u32, result: &BadResult) {
+        for _ in 0..count {
+            let observation = Observation { version: VersionId(version), outcome: Outcome::Bad(result.clone()) };
+            trial.note(&observation, sources.is_trusted);
+        }
+        trial.review(sources);
+    }
+
+    fn note_good(trial: &mut BatchTrial, version: i64, outcome: Outcome) {
+        trial.note(&Observation { version: VersionId(version), outcome }, false);
+        trial.review(&Sources::default());
+    }
+
+    fn bad(symptom: Symptom, suspects: &[(i64, i64)]) -> BadResult {
+        let suspects = suspects.iter().map(|&(user, host)| (UserId(user), HostId(host))).collect();
+        BadResult { symptom, instance: (JobId(1), 0), suspects }
+    }
+
+    fn failure(user: i64, host: i64) -> BadResult {
+        bad(Symptom::Failed, &[(user, host)])
+    }
+
+    fn paused(trial: &BatchTrial) -> Vec<(i64, Vec<i64>)> {
+        let hosts = |pause: Pause| pause.hosts.iter().map(|host| host.0).collect();
+        trial.pauses().into_iter().map(|(version, pause)| (version.0, hosts(pause))).collect()
+    }
+
+    #[test]
+    fn one_account_cannot_cause_a_pause_with_any_number_of_hosts() {
+        let sources = Sources::default();
+        let mut trial = BatchTrial::default();
+        for host in 0..500 {
+            note_bad(&mut trial, &sources, 1, 2, &failure(1, host));
+        }
+        note_bad(&mut trial, &sources, 1, 17, &failure(2, 1000));
+        assert_eq!(paused(&trial), []);
+        note_bad(&mut trial, &sources, 1, 1, &failure(3, 1001));
+        assert_eq!(paused(&trial), [(1, vec![])]);
+    }
+
+    #[test]
+    fn one_computer_cannot_cause_a_pause_with_several_accounts() {
+        let computers = (0..10).map(|host| (HostId(host), "same".into())).collect();
+        let sources = Sources { is_trusted: false, computers };
+        let mut trial = BatchTrial::default();
+        for id in 0..10 {
+            note_bad(&mut trial, &sources, 1, 20, &failure(id, id));
+        }
+        assert_eq!(paused(&trial), []);
+    }
+
+    #[test]
+    fn one_liar_cannot_cause_a_pause_by_disagreeing_with_everybody() {
+        let sources = Sources::default();
+        let mut trial = BatchTrial::default();
+        for honest in 2..100 {
+            note_bad(&mut trial, &sources, 1, 2, &bad(Symptom::Disagreed, &[(1, 1), (honest, honest)]));
+        }
+        assert_eq!(paused(&trial), []);
+        note_bad(&mut trial, &sources, 1, 18, &bad(Symptom::Disagreed, &[(200, 200), (201, 201)]));
+        assert_eq!(paused(&trial), [(1, vec![])]);
+    }
+
+    #[test]
+    fn in_a_trusted_project_one_computer_pauses_only_itself() {
+        let sources = Sources { is_trusted: true, ..Sources::default() };
+        let mut trial = BatchTrial::default();
+        note_bad(&mut trial, &sources, 1, 36, &failure(1, 1));
+        assert_eq!(paused(&trial), [(1, vec![1])]);
+        note_bad(&mut trial, &sources, 1, 18, &failure(1, 2));
+        assert_eq!(paused(&trial), [(1, vec![])]);
+    }
+
+    #[test]
+    fn versions_count_together_until_one_of_them_works() {
+        let sources = Sources::default();
+        let mut trial = BatchTrial::default();
+        note_bad(&mut trial, &sources, 1, 18, &failure(1, 1));
+        note_bad(&mut trial, &sources, 2, 18, &failure(2, 2));
+        assert_eq!(paused(&trial), [(1, vec![]), (2, vec![])]);
+        note_good(&mut trial, 2, Outcome::Succeeded);
+        assert_eq!(paused(&trial), []);
+        note_bad(&mut trial, &sources, 1, 18, &failure(3, 3));
+        note_bad(&mut trial, &sources, 2, 50, &failure(3, 3));
+        assert_eq!(paused(&trial), [(1, vec![])]);
+    }
+
+    #[test]
+    fn each_resumption_doubles_the_threshold() {
+        let sources = Sources::default();
+        let mut trial = BatchTrial::default();
+        for each in [18, 36, 72] {
+            note_bad(&mut trial, &sources, 1, each, &failure(1, 1));
+            note_bad(&mut trial, &sources, 1, each - 1, &failure(2, 2));
+            assert_eq!(paused(&trial), []);
+            note_bad(&mut trial, &sources, 1, 1, &failure(2, 2));
+            assert_eq!(paused(&trial), [(1, vec![])]);
+            trial.resume();
+        }
+    }
+
+    #[test]
+    fn a_version_is_paused_everywhere_only_if_one_batch_cannot_be_at_fault() {
+        let is_paused = |batches: i64, batch_has_answers| {
+            let mut trial = VersionTrial::default();
+            for id in 0..36 {
+                let observation = Observation { version: VersionId(1), outcome: Outcome::Bad(failure(id, id)) };
+                trial.note(&observation, BatchId(id % batches), batch_has_answers, false);
+            }
+            trial.review(&Sources::default());
+            trial.pause.is_some()
+        };
+        assert_eq!([is_paused(2, false), is_paused(3, false), is_paused(1, true)], [false, true, true]);
+    }
+}
