@@ -10,6 +10,36 @@ CREATE INDEX receipts_by_expiry ON receipts (expires_at);
 
 -- Batches
 
+-- `trial` says how the first results have gone, and `paused` whether it holds a pause.
+ALTER TABLE batches ADD COLUMN trial TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE batches ADD COLUMN paused BOOLEAN NOT NULL DEFAULT FALSE;
+CREATE INDEX batches_paused ON batches (app_id) WHERE paused;
+ALTER TABLE versions ADD COLUMN trial TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE versions ADD COLUMN paused BOOLEAN NOT NULL DEFAULT FALSE;
+UPDATE versions SET trial = '{"succeeded":true}'
+WHERE CAST(id AS TEXT) IN (SELECT subject FROM activity WHERE span = 0 AND start = 0 AND measure = 'valid');
+
+UPDATE instances SET state = 'disagreed'
+WHERE state = 'never_checked' AND job_id IN (SELECT id FROM jobs WHERE failures BETWEEN 1 AND 15 AND (failures & 4) <> 0);
+
+-- Changes to whole batches, with how far each has come. A server finishes those that nobody advances.
+CREATE TABLE batch_operations (
+    id {id},
+    batch_id BIGINT NOT NULL,
+    operation TEXT NOT NULL,
+    position BIGINT NOT NULL DEFAULT 0,
+    changed BIGINT NOT NULL DEFAULT 0,
+    reopened BIGINT NOT NULL DEFAULT 0,
+    skipped BIGINT NOT NULL DEFAULT 0,
+    finished BOOLEAN NOT NULL DEFAULT FALSE,
+    touched_at BIGINT NOT NULL
+);
+
+-- Format 1 kept no record of a cancel that was interrupted.
+INSERT INTO batch_operations (id, batch_id, operation, touched_at)
+SELECT id, id, '"cancel"', 0 FROM batches WHERE cancelled AND validated + failed + cancelled_tasks < tasks;
+INSERT INTO counters (name, value) SELECT 'batch_operations', coalesce(max(id), 0) FROM batch_operations;
+
 -- Hosts and accounts
 
 -- Digests of the computer that a host runs on and of the public network that it last called from; 0 if unknown.
