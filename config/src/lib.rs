@@ -38,7 +38,7 @@ pub use job_limits::{JobLimits, Limit, Limits};
 pub use options::Options;
 pub use pattern::Pattern;
 pub use placeholder::placeholder_in;
-pub use places::{with_options, with_places};
+pub use places::{with_master_url, with_options, with_places};
 pub use preferences::PreferencesFile;
 pub use project_file::ProjectFile;
 pub use scheduling::{Dispatch, Gate, Logging, Redundancy, Reliability};

@@ -1,6 +1,7 @@
 //! Rewrites some options of `config.xml`, and keeps the rest as it was written.
 
 use crate::{Config, Diagnostics};
+use muster_protocol::MasterUrl;
 use quick_xml::escape::partial_escape;
 use regex_lite::{Captures, Regex};
 
@@ -43,6 +44,17 @@ pub fn with_options(
         |text| Config::read(text, &mut Diagnostics::new(String::new())).map(|it| (it.database_url, it.storage_url));
     let wanted = (database_url.map(String::from), storage_url.map(String::from));
     (read(&rewritten) == Some(wanted)).then(|| rewritten.to_string())
+}
+
+/// Changes `<master_url>` where it stands. `None` if the result would not mean what it should.
+pub fn with_master_url(text: &str, url: &MasterUrl) -> Option<String> {
+    let parts = Regex::new(&format!(r"(?is)({COMMENT})|<master_url\s*>.*?</master_url\s*>")).ok()?;
+    let rewritten = parts.replace_all(text, |part: &Captures<'_>| match part.get(1) {
+        Some(comment) => comment.as_str().to_owned(),
+        None => format!("<master_url>{url}</master_url>"),
+    });
+    let config = Config::read(&rewritten, &mut Diagnostics::new(String::new()))?;
+    (config.master_url == *url).then(|| rewritten.into_owned())
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use crate::{Result, Session};
 
 pub(crate) const APPS_REVISION: &str = "apps_revision";
 pub(crate) const QUEUES_REVISION: &str = "queues_revision";
+const EXPORT_REVISION: &str = "export_revision";
 
 impl Session {
     /// Takes `count` consecutive numbers from a counter and returns the first. The counter stays locked.
@@ -31,6 +32,15 @@ impl Session {
     /// Moves whenever an app or a version is added or changed.
     pub async fn apps_revision(&mut self) -> Result<i64> {
         self.counter(APPS_REVISION).await
+    }
+
+    /// Makes every server write the statistics export again soon.
+    pub async fn outdate_export(&mut self) -> Result<()> {
+        self.reserve(EXPORT_REVISION, 1).await.map(drop)
+    }
+
+    pub async fn export_revision(&mut self) -> Result<i64> {
+        self.counter(EXPORT_REVISION).await
     }
 
     pub async fn next_job_id(&mut self) -> Result<i64> {

@@ -7,19 +7,16 @@ use muster_protocol::{HostId, Time};
 use muster_scheduler::User;
 
 impl Session {
-    /// Returns its hosts, locked.
-    pub async fn erase_user(&mut self, user: &User, now: Time) -> Result<Vec<HostId>> {
+    /// Returns its hosts, locked. Statistics sites are told of the deletion only if they may know the account.
+    pub async fn erase_user(&mut self, user: &User, was_listed: bool, now: Time) -> Result<Vec<HostId>> {
         let lock = "SELECT id FROM hosts WHERE user_id = $1 ORDER BY id FOR UPDATE";
         self.execute(lock, params![user.id]).await?;
         // A round that is adding a host of theirs holds this counter.
         self.lock_counter("hosts").await?;
         let hosts = self.query(lock, params![user.id]).await?;
-        let list_hosts = "INSERT INTO erasures (kind, id, cpid, erased_at)
-            SELECT $2, id, cpid, $3 FROM hosts WHERE user_id = $1 ON CONFLICT DO NOTHING";
-        self.execute(list_hosts, params![user.id, HOST, now]).await?;
-        let list_user =
-            "INSERT INTO erasures (kind, id, cpid, erased_at) VALUES ($2, $1, $3, $4) ON CONFLICT DO NOTHING";
-        self.execute(list_user, params![user.id, USER, user.public_id(), now]).await?;
+        if was_listed {
+            self.list_erasures(user, now).await?;
+        }
         let Some(current) = self.lock_user(user.id).await? else { return Ok(Vec::new()) };
         self.change_team(&current.user, None, now).await?;
         self.end_passes_of(user.id).await?;
@@ -38,6 +35,15 @@ impl Session {
             self.execute(statement, params![user.id]).await?;
         }
         hosts.iter().map(|row| row.get("id")).collect()
+    }
+
+    async fn list_erasures(&mut self, user: &User, now: Time) -> Result<()> {
+        let list_hosts = "INSERT INTO erasures (kind, id, cpid, erased_at)
+            SELECT $2, id, cpid, $3 FROM hosts WHERE user_id = $1 ON CONFLICT DO NOTHING";
+        self.execute(list_hosts, params![user.id, HOST, now]).await?;
+        let list_user =
+            "INSERT INTO erasures (kind, id, cpid, erased_at) VALUES ($2, $1, $3, $4) ON CONFLICT DO NOTHING";
+        self.execute(list_user, params![user.id, USER, user.public_id(), now]).await
     }
 
     pub async fn forget_erasures(&mut self, before: Time) -> Result<()> {

@@ -108,6 +108,24 @@ impl Session {
         rows.iter().map(|row| Ok((row.get("id")?, read_user(row)?))).collect()
     }
 
+    /// Leaves out those that are deleted.
+    pub async fn lock_users(&mut self, ids: &[UserId]) -> Result<Vec<User>> {
+        let find = format!(
+            "SELECT {USER_COLUMNS} FROM given CROSS JOIN users LEFT JOIN credit ON {WITH_CREDIT}
+            WHERE users.id = given.id AND NOT deleted ORDER BY users.id FOR UPDATE OF users"
+        );
+        self.query_set(&find, Set::of_ids(ids)).await?.iter().map(read_user).collect()
+    }
+
+    /// Stores their settings and cross-project ids. They must have been locked in this session.
+    pub async fn store_user_details(&mut self, users: &[User]) -> Result<()> {
+        let set = Set::of(users)
+            .column("id", |user| user.id)
+            .column("cross_project_id", |user| &user.cross_project_id)
+            .column("settings", |user| Json(&user.settings));
+        self.update("users", 1, set).await
+    }
+
     /// Stores all but its keys and its team. It must have been locked in this session.
     pub async fn change_user(&mut self, Credentials { user, admin, password_hash, .. }: &Credentials) -> Result<()> {
         let update =

@@ -44,6 +44,10 @@ pub struct UserSettings {
     pub own_jobs_only: bool,
     /// Whether statistics sites may be told of it. Absent until its owner has said.
     pub export_consent: Option<bool>,
+    /// Its owner has been told, by a notice in the client, where to agree to being listed.
+    pub listing_notice_sent: bool,
+    /// It has not been listed since it was made, so statistics sites have nothing of it to erase.
+    pub never_listed: bool,
     /// Whether they may be told which hosts are its. Absent to follow the project.
     pub show_hosts: Option<bool>,
     pub country: String,
@@ -65,6 +69,10 @@ impl UserSettings {
     /// Whether statistics sites, and other visitors of the web site, are told of the account.
     pub fn is_listed(&self, options: &Export) -> bool {
         self.export_consent.unwrap_or(!options.needs_consent)
+    }
+
+    pub fn needs_listing_notice(&self, options: &Export) -> bool {
+        options.needs_consent && self.export_consent.is_none() && !self.listing_notice_sent
     }
 
     pub fn shows_hosts(&self, options: &Export) -> bool {
@@ -90,6 +98,8 @@ pub struct HostSettings {
     pub venue: Option<String>,
     pub banned: bool,
     pub low_turnaround: bool,
+    /// The time of the last change of the master URL that it has followed, in milliseconds of Unix time.
+    pub followed_move: Option<i64>,
 }
 
 impl Host {

@@ -4,6 +4,7 @@
 //! Internal to muster: nothing here is a stable interface.
 
 mod accounts;
+mod addresses;
 mod allowance;
 pub mod backup;
 mod blame;
@@ -31,6 +32,7 @@ mod uploads;
 pub mod workers;
 
 pub use accounts::{Access, AccountError, SignUp, is_line, is_venue, normal_name};
+pub use addresses::UrlChange;
 pub use export::DumpOrders;
 pub use files::Hasher;
 pub use project::Project;

@@ -1,5 +1,6 @@
 //! Starts everything that a running project consists of, and stops it in order.
 
+use crate::addresses::{former_urls, stop_if_moved};
 use crate::housekeeping::keep_house;
 use crate::http::{self, Metrics, Server};
 use crate::limits::Limits;
@@ -11,6 +12,7 @@ use crate::workers::{Bells, keep_running};
 use crate::{Project, connections};
 use anyhow::{Result, anyhow};
 use muster_db::{Database, Worker};
+use muster_protocol::MasterUrl;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -24,15 +26,16 @@ use tracing::info;
 const BACKLOG: u32 = 4096;
 const FORMAT_CHECK: Duration = Duration::from_secs(1);
 
+fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.set_nodelay(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
 pub fn listen(address: SocketAddr) -> Result<TcpListener> {
-    let bind = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.set_nodelay(true)?;
-        socket.bind(address)?;
-        socket.listen(BACKLOG)
-    };
-    bind().map_err(|error| {
+    bind(address).map_err(|error| {
         let port = address.port();
         let why = match error.kind() {
             ErrorKind::AddrInUse => format!("port {port} is in use; stop the program that has it, or"),
@@ -51,6 +54,7 @@ pub async fn serve(
     workers: &[Worker],
     stop: CancellationToken,
 ) -> Result<()> {
+    let addresses = project.claim_master_url().await?;
     let certificate = project.config().site.tls.as_ref().map(|files| Certificate::load(&project.folder, files));
     let (certificate, metrics) = (certificate.transpose()?.map(Arc::new), Metrics::new()?);
     let (tasks, bells) = (TaskTracker::new(), Arc::new(Bells::default()));
@@ -61,8 +65,11 @@ pub async fn serve(
     let capacity = project.config().capacity;
     // Rounds outlast the routes, so that every request already taken in gets its answer.
     let routes_closed = CancellationToken::new();
-    let (scheduling, running) =
-        Rounds::new(Scheduling::new(project.clone(), bells.clone()), capacity.waiting_requests, routes_closed.clone());
+    let (scheduling, running) = Rounds::new(
+        Scheduling::new(project.clone(), bells.clone(), &addresses),
+        capacity.waiting_requests,
+        routes_closed.clone(),
+    );
     on_own_thread(&tasks, running);
     let (recording, running) =
         Rounds::new(Recording(project.database.clone()), capacity.connections, routes_closed.clone());
@@ -77,8 +84,12 @@ pub async fn serve(
     }
 
     let superseded = tasks.spawn(stop_if_superseded(project.database.clone(), stop.clone()));
+    let moved = tasks.spawn(stop_if_moved(project.clone(), addresses.current.clone(), stop.clone()));
 
+    let former_urls = former_urls(&addresses);
+    let mut listeners = listen_on_former_ports(&project, listener.local_addr()?, &former_urls);
     info!("serving {} on {}", project.config().master_url, listener.local_addr()?);
+    listeners.push(listener);
     let server = Arc::new(Server {
         project,
         scheduling,
@@ -87,14 +98,36 @@ pub async fn serve(
         counted: Default::default(),
         limits: Limits::new(),
         metrics,
+        former_urls,
     });
     tasks.spawn(stop.clone().run_until_cancelled_owned(keep_house(server.clone())));
     let room = connections::room_for(capacity.connections);
-    tokio::spawn(connections::serve(listener, certificate, http::routes(server), room, stop)).await?;
+    tokio::spawn(connections::serve(listeners, certificate, http::routes(server), room, stop)).await?;
     routes_closed.cancel();
     tasks.close();
     tasks.wait().await;
-    superseded.await?
+    superseded.await?.and(moved.await?)
+}
+
+/// A server that does not listen on its master URL's port is behind a proxy, which has to forward the former ones too.
+fn listen_on_former_ports(project: &Project, own: SocketAddr, former_urls: &[MasterUrl]) -> Vec<TcpListener> {
+    let config = project.config();
+    if own.port() != config.master_url.port() {
+        return Vec::new();
+    }
+    let servable = former_urls.iter().filter(|url| config.site.tls.is_some() || !url.is_secure());
+    let ports = crate::distinct(servable.map(MasterUrl::port).filter(|&port| port != own.port()));
+    let mut listeners = Vec::new();
+    for port in ports {
+        match bind(SocketAddr::new(own.ip(), port)) {
+            Ok(listener) => listeners.push(listener),
+            Err(error) => tracing::warn!(
+                port, %error,
+                "cannot listen on the port of an earlier master URL; forward it to this server, or its clients are cut off"
+            ),
+        }
+    }
+    listeners
 }
 
 /// A server that went on would write rows as its own format has them.

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 pub(crate) struct Init {
     /// The folder to make it in
     dir: PathBuf,
-    /// The address that clients attach to; it should never change
+    /// The address that clients attach to; `muster set-url` changes it later
     #[arg(long, default_value = "http://127.0.0.1:8080/")]
     url: String,
     /// What volunteers see it called [default: the folder's name]
@@ -45,7 +45,15 @@ impl Init {
         let made = json!({"project": self.dir.to_string_lossy(), "name": starter.name, "url": url.as_str()});
         context.output.result(made, format_args!("Made the project {} at {url}", self.dir.display()))?;
         if url.loopback().is_some() {
-            context.output.advise("Only this computer can reach that address. For others, set <master_url> in config.xml before any attach.");
+            context.output.advise(
+                "Only this computer can reach that address. For others, give it another with `muster set-url URL`.",
+            );
+        }
+        if !self.trusted {
+            context.output.advise(
+                "This is a public project: anyone who signs up gets its programs, their inputs and their arguments. To \
+                 keep those among people you know, set <disable_account_creation> or <invitation_required> in config.xml.",
+            );
         }
         let muster = muster_in(&self.dir);
         context.output.advise(format_args!("Next: {muster} app add NAME"));

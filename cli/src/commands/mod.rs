@@ -19,6 +19,7 @@ mod plan_class;
 mod request_file;
 mod result;
 pub(crate) mod serve;
+mod set_url;
 mod shares;
 mod sign;
 mod stage_file;
@@ -49,6 +50,7 @@ pub(crate) enum Command {
     Init(init::Init),
     Import(import::Import),
     Serve(serve::Serve),
+    SetUrl(set_url::SetUrl),
     /// Add, change and list apps
     #[command(subcommand)]
     App(app::AppCommand),
@@ -121,6 +123,7 @@ impl Command {
             Command::Init(command) => command.run(context).await,
             Command::Import(command) => command.run(context).await,
             Command::Serve(command) => command.run(context).await,
+            Command::SetUrl(command) => command.run(context).await,
             Command::App(command) => command.run(context).await,
             Command::Version(command) => command.run(context).await,
             Command::Submit(command) => command.run(context).await,

@@ -8,7 +8,7 @@ use clap::ArgGroup;
 use muster_config::PreferencesFile;
 use muster_db::{Credentials, Payee, UserListing};
 use muster_protocol::UserId;
-use muster_scheduler::User;
+use muster_scheduler::{User, UserSettings};
 use muster_server::{Project, SignUp};
 use serde_json::{Value, json};
 use std::path::PathBuf;
@@ -73,7 +73,7 @@ pub(crate) struct Set {
     /// Its computers run only tasks that are targeted at them
     #[arg(long, group = "change", value_name = "BOOL")]
     own_jobs_only: Option<bool>,
-    /// Whether its owner agrees to being listed in the statistics export
+    /// Whether its owner agrees to being listed on the web site and in the statistics export
     #[arg(long, group = "change", value_name = "BOOL")]
     export_consent: Option<bool>,
     /// Whether the export says which computers are its
@@ -171,7 +171,10 @@ impl UserCommand {
             UserCommand::Key { email } => (project.access_of(&email).await, email),
             UserCommand::Add { email, name, admin } => {
                 let name = name.unwrap_or_else(|| email.split('@').next().unwrap_or_default().into());
-                (project.add_account(&SignUp { email: email.clone(), name, admin, ..SignUp::default() }).await, email)
+                // Its owner did not sign up, so it stays unlisted even where accounts are listed unless they decline.
+                let settings = UserSettings { export_consent: Some(false), ..UserSettings::default() };
+                let sign_up = SignUp { email: email.clone(), name, admin, settings, ..SignUp::default() };
+                (project.add_account(&sign_up).await, email)
             }
         };
         let access =

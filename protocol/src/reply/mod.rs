@@ -20,6 +20,8 @@ pub struct Reply {
     /// The client calls again after this long, even with nothing to do.
     pub next_call: Duration,
     pub project_is_down: bool,
+    /// A client that is attached under another URL may then discard its tasks.
+    pub names_master_url: bool,
     pub send_code_sign_key: bool,
     pub acks: Vec<String>,
     pub aborts: Vec<Abort>,

@@ -33,10 +33,12 @@ pub struct Site<'a> {
 impl Reply {
     pub fn render(&self, site: &Site<'_>) -> String {
         Writer::document("scheduler_reply", |xml| {
-            xml.leaf("scheduler_version", SCHEDULER_VERSION)
-                .leaf("master_url", site.master_url)
-                // The client stores this name unescaped.
-                .leaf("project_name", without_markup(site.name))
+            xml.leaf("scheduler_version", SCHEDULER_VERSION);
+            if self.names_master_url {
+                xml.leaf("master_url", site.master_url);
+            }
+            // The client stores this name unescaped.
+            xml.leaf("project_name", without_markup(site.name))
                 .flag("dont_use_dcf", self.client_version >= TRUSTS_ESTIMATES)
                 .flag("message_ack", self.acknowledge_trickles)
                 .flag("project_is_down", self.project_is_down);

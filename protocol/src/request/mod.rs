@@ -34,6 +34,8 @@ const MOST_TRICKLES: usize = 20_000;
 const MOST_HELD: usize = 20_000;
 const MOST_STICKY_FILES: usize = 20_000;
 const LONGEST_PREFERENCES: usize = 64 << 10;
+/// Real ones are 32 hexadecimal digits.
+const MAX_CROSS_PROJECT_ID_BYTES: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
@@ -42,6 +44,8 @@ pub struct Request {
     pub sequence: i64,
     /// The id that the client gives itself, the same on every project.
     pub host_cpid: String,
+    /// The oldest id that the client has seen on any project for its owner's email address.
+    pub cross_project_id: Option<String>,
     /// Several clients may run on this computer, so its hardware does not identify this one.
     pub shares_computer: bool,
     pub code_sign_key: Option<String>,
@@ -81,15 +85,21 @@ impl Request {
     /// for ever, so taking some of its reports, or failing those its trickles, is the only way to make it smaller.
     pub fn parse_start(bytes: &[u8]) -> Option<Request> {
         let document = Document::read_start(bytes, ROOT).ok().filter(|it| it.root().child("host_info").is_some())?;
-        let mut request = Request::read(document.root());
+        let mut request = Request::read(document.root()).without_demands();
         // What it holds and what it can run come after the reports.
-        (request.held, request.workload, request.demands.pooled_seconds) = (None, None, 0.0);
-        request.demands.refuses_work = true;
-        request.demands.by_resource.iter_mut().for_each(|(_, demand)| *demand = Demand::default());
+        (request.held, request.workload) = (None, None);
         if !request.reports.is_empty() {
             return Some(Request { trickles: Vec::new(), unread: Some(Unread::Reports), ..request });
         }
         (!request.trickles.is_empty()).then_some(Request { unread: Some(Unread::Trickles), ..request })
+    }
+
+    /// The same request, asking for no work.
+    pub fn without_demands(mut self) -> Request {
+        self.demands.pooled_seconds = 0.0;
+        self.demands.refuses_work = true;
+        self.demands.by_resource.iter_mut().for_each(|(_, demand)| *demand = Demand::default());
+        self
     }
 
     fn read(root: Element<'_>) -> Request {
@@ -107,6 +117,9 @@ impl Request {
             host_id: Some(root.integer("hostid")).filter(|&id| id > 0).map(HostId),
             sequence: root.integer("rpc_seqno").max(0),
             host_cpid: root.child("host_info").map(|info| info.label("host_cpid")).unwrap_or_default(),
+            cross_project_id: Some(root.label("cross_project_id")).filter(|id| {
+                (1..=MAX_CROSS_PROJECT_ID_BYTES).contains(&id.len()) && id.bytes().all(|it| it.is_ascii_alphanumeric())
+            }),
             shares_computer: root.flag("allow_multiple_clients"),
             code_sign_key: Some(root.string("code_sign_key")).filter(|key| !key.is_empty()),
             situation: Situation::read(root, profile.platforms[0] == ANONYMOUS),

@@ -3,15 +3,25 @@
 use super::passwords::{self, client_hash};
 use super::{AccountError, Result, normal_email};
 use crate::Project;
+use muster_config::Export;
 use muster_db::{Credentials, PassKind};
 use muster_protocol::{TeamId, UserId};
+use muster_scheduler::User;
 
 impl Project {
     pub async fn change_account(&self, id: UserId, change: impl FnOnce(&mut Credentials)) -> Result<()> {
         let mut session = self.database.write().await?;
         let mut account = session.lock_user(id).await?.ok_or(AccountError::NoSuchAccount)?;
+        let options = self.config().export;
+        let before = account.user.clone();
         change(&mut account);
+        if before.settings.is_listed(&options) || account.user.settings.is_listed(&options) {
+            account.user.settings.never_listed = false;
+        }
         session.change_user(&account).await?;
+        if takes_back(&before, &account.user, &options) {
+            session.outdate_export().await?;
+        }
         Ok(session.commit().await?)
     }
 
@@ -67,4 +77,15 @@ impl Project {
         session.commit().await?;
         Ok(Some(team))
     }
+}
+
+/// Whether the change removes or replaces something personal that the statistics export may hold.
+fn takes_back(before: &User, after: &User, options: &Export) -> bool {
+    let is_replaced = |old: &str, new: &str| !old.is_empty() && old != new;
+    before.settings.is_listed(options)
+        && (!after.settings.is_listed(options)
+            || (before.settings.shows_hosts(options) && !after.settings.shows_hosts(options))
+            || is_replaced(&before.name, &after.name)
+            || is_replaced(&before.settings.country, &after.settings.country)
+            || is_replaced(&before.settings.url, &after.settings.url))
 }

@@ -102,6 +102,7 @@ impl Project {
         }
         let mut account = session.lock_user(id).await?.ok_or(AccountError::NoSuchAccount)?;
         account.user.settings.clone_from(&sign_up.settings);
+        account.user.settings.never_listed = !sign_up.settings.is_listed(&self.config().export);
         session.change_user(&account).await?;
         if is_line(&sign_up.team) {
             let named = Vec::from_iter(session.team_named(&sign_up.team).await?.map(|team| team.id));

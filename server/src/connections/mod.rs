@@ -5,6 +5,7 @@ mod pace;
 use crate::origin::Peer;
 use crate::tls::Certificate;
 use axum::Router;
+use futures::{StreamExt, stream};
 use hyper::Request;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -21,6 +22,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
@@ -33,6 +35,12 @@ const GRACE: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(100);
 /// Files that the database, scripts and workers may have open. Each connection may need one beside its socket.
 const OTHER_FILES: u64 = 256;
+/// The first byte that a TLS client sends.
+const TLS_HANDSHAKE: u8 = 0x16;
+
+/// Marks a request that came in plain HTTP to a server that has a certificate.
+#[derive(Clone, Copy)]
+pub(crate) struct Unencrypted;
 
 /// As many as are wanted, or as this process may open files for.
 pub(crate) fn room_for(wanted: u32) -> usize {
@@ -51,16 +59,18 @@ pub(crate) fn room_for(wanted: u32) -> usize {
 
 /// Returns once `stop` is cancelled, and the open connections have had their grace.
 pub(crate) async fn serve(
-    listener: TcpListener,
+    listeners: Vec<TcpListener>,
     certificate: Option<Arc<Certificate>>,
     routes: Router,
     room: usize,
     stop: CancellationToken,
 ) {
     let mut open = Open::default();
+    let arrivals_at = |listener: TcpListener| stream::poll_fn(move |task| listener.poll_accept(task).map(Some));
+    let mut arrivals = stream::select_all(listeners.into_iter().map(arrivals_at));
     let accepting = async {
-        loop {
-            let (stream, peer) = match listener.accept().await {
+        while let Some(arrival) = arrivals.next().await {
+            let (stream, peer) = match arrival {
                 Ok((stream, address)) => (stream, Peer(address.ip())),
                 Err(why) => {
                     warn!("cannot take a connection: {why}");
@@ -72,29 +82,51 @@ pub(crate) async fn serve(
             let (pace, routes, stop) = (Arc::new(Pace::new()), routes.clone(), stop.clone());
             let stream = Paced { stream, pace: pace.clone() };
             let task = match certificate.as_ref().map(|it| it.acceptor()) {
-                None => open.tasks.spawn(converse(stream, peer, routes, stop)),
-                Some(acceptor) => open.tasks.spawn(async move {
-                    if let Ok(Ok(stream)) = timeout(HEAD_PATIENCE, acceptor.accept(stream)).await {
-                        converse(stream, peer, routes, stop).await;
-                    }
-                }),
+                None => open.tasks.spawn(converse(stream, peer, None, routes, stop)),
+                Some(acceptor) => open.tasks.spawn(converse_either_way(stream, peer, acceptor, routes, stop)),
             };
             open.paces.insert(task.id(), (task, pace));
         }
     };
     stop.run_until_cancelled(accepting).await;
-    drop(listener);
+    drop(arrivals);
     info!("stopping");
     if timeout(GRACE, open.tasks.join_all()).await.is_err() {
         info!("closing the connections that are still open");
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, routes: Router, stop: CancellationToken) {
+/// Clients that were attached before https was turned on speak plain HTTP, and learn of https only from a reply.
+async fn converse_either_way(
+    stream: Paced,
+    peer: Peer,
+    acceptor: TlsAcceptor,
+    routes: Router,
+    stop: CancellationToken,
+) {
+    let mut first_byte = [0];
+    let Ok(Ok(1)) = timeout(HEAD_PATIENCE, stream.stream.peek(&mut first_byte)).await else { return };
+    if first_byte != [TLS_HANDSHAKE] {
+        converse(stream, peer, Some(Unencrypted), routes, stop).await;
+    } else if let Ok(Ok(stream)) = timeout(HEAD_PATIENCE, acceptor.accept(stream)).await {
+        converse(stream, peer, None, routes, stop).await;
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: Peer,
+    unencrypted: Option<Unencrypted>,
+    routes: Router,
+    stop: CancellationToken,
+) {
     let (mut http, routes) = (http1::Builder::new(), TowerToHyperService::new(routes));
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(LARGEST_BUFFER);
     let answer = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(peer);
+        if let Some(mark) = unencrypted {
+            request.extensions_mut().insert(mark);
+        }
         routes.call(request)
     });
     let mut connection = pin!(http.serve_connection(TokioIo::new(stream), answer));

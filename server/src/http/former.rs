@@ -1,5 +1,6 @@
 //! The addresses that a project had under BOINC, which clients and the tasks that they hold go on using.
 
+use super::paths::collapse_slashes;
 use super::{Shared, as_data, download, scheduler, upload};
 use axum::extract::{Request, State};
 use axum::handler::Handler;
@@ -8,6 +9,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use muster_config::Config;
 use percent_encoding::percent_decode_str;
+use std::borrow::Cow;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Former<'a> {
@@ -22,19 +24,19 @@ impl Former<'_> {
     pub(super) fn of<'a>(config: &Config, method: &Method, path: &'a str) -> Option<Former<'a>> {
         let (folder, last) = path.rsplit_once('/')?;
         if method == Method::POST {
-            let is_upload =
-                last.ends_with("file_upload_handler") || config.upload_url.as_deref().map(path_of) == Some(path);
+            let is_upload = last.ends_with("file_upload_handler")
+                || config.upload_url.as_deref().is_some_and(|url| path_of(url) == path);
             return matches!(last, "cgi" | "fcgi").then_some(Former::Scheduler).or(is_upload.then_some(Former::Upload));
         }
         let downloads = config.download_url.as_deref().map(path_of).filter(|downloads| !downloads.is_empty())?;
-        let is_outside_site = !config.master_url.path().starts_with(downloads);
+        let is_outside_site = !config.master_url.path().starts_with(&*downloads);
         let is_below = folder == downloads || folder.rsplit_once('/').is_some_and(|(above, _)| above == downloads);
         (matches!(*method, Method::GET | Method::HEAD) && is_outside_site && is_below).then_some(Former::Download(last))
     }
 }
 
-fn path_of(url: &str) -> &str {
-    url.match_indices('/').nth(2).map_or("", |(at, _)| &url[at..])
+fn path_of(url: &str) -> Cow<'_, str> {
+    collapse_slashes(url.match_indices('/').nth(2).map_or("", |(at, _)| &url[at..]))
 }
 
 pub(super) async fn answer(State(server): Shared, request: Request, next: Next) -> Response {

@@ -6,6 +6,7 @@ mod download;
 mod former;
 mod health;
 mod metrics;
+mod paths;
 mod remote;
 mod scheduler;
 mod stats;
@@ -28,6 +29,7 @@ use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use muster_db::Worker;
+use muster_protocol::MasterUrl;
 use std::sync::Arc;
 use std::time::Duration;
 use tower_http::catch_panic::CatchPanicLayer;
@@ -47,6 +49,8 @@ pub(crate) struct Server {
     pub(crate) counted: site::Counted,
     pub(crate) limits: Limits,
     pub(crate) metrics: Metrics,
+    /// Earlier master URLs, at which clients are still answered.
+    pub(crate) former_urls: Vec<MasterUrl>,
 }
 
 impl FromRequestParts<Arc<Server>> for Origin {
@@ -81,12 +85,14 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
     if base != "/" {
         router = router.route(base.trim_end_matches('/'), get(Redirect::permanent(&base)));
     }
-    router
+    let router = router
         .layer(from_fn_with_state(server.clone(), former::answer))
         .layer(RequestBodyTimeoutLayer::new(LONGEST_SILENCE))
         .layer(CatchPanicLayer::new())
         .layer(from_fn_with_state(server.clone(), metrics::measure))
-        .with_state(server)
+        .with_state(server.clone());
+    // A router's own layers run after it has chosen the route, which is too late to change the path.
+    Router::new().fallback_service(router).layer(from_fn_with_state(server, paths::normalize))
 }
 
 /// Submitters choose what a download holds, and it shares the site's origin.

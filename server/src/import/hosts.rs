@@ -107,6 +107,7 @@ fn read_host<'a>(
             venue: venue(row),
             banned: row.integer("max_results_day") == -1,
             low_turnaround: row.number("error_rate") > 0.0,
+            ..HostSettings::default()
         },
         created_at: created_at(row),
         contacted_at: row.time("rpc_time").max(Time(1)),

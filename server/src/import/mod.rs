@@ -54,6 +54,7 @@ pub async fn import(orders: &Orders, progress: &dyn Fn(Progress)) -> Result<Repo
     let home = Home::prepare(orders.into.as_ref(), &origin, &options, &mut notes).await?;
     let outcome = async {
         let mut mover = Mover::resume(&home.project, &origin, boinc, orders.into.is_none(), progress).await?;
+        home.project.record_master_url().await?;
         mover.downloads().await?;
         mover.catalog(&mut notes).await?;
         mover.teams().await?;

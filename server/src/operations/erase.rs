@@ -10,7 +10,8 @@ use muster_validator::InstanceState;
 pub async fn erase_account(project: &Project, user: &User) -> Result<u64> {
     let erase = async || {
         let (mut session, config, now) = (project.database.write().await?, project.config(), crate::now());
-        let hosts = session.erase_user(user, now).await?;
+        let was_listed = !user.settings.never_listed || user.settings.is_listed(&config.export);
+        let hosts = session.erase_user(user, was_listed, now).await?;
         let held: Vec<_> = session.held_by(&hosts).await?.into_values().flatten().map(|held| held.key).collect();
         let mut jobs = session.lock_jobs(&distinct(held.iter().map(|key| key.job))).await?;
         for job in &mut jobs {
@@ -20,6 +21,9 @@ pub async fn erase_account(project: &Project, user: &User) -> Result<u64> {
             }
         }
         session.store_jobs(&jobs, &config, now).await?;
+        if was_listed {
+            session.outdate_export().await?;
+        }
         session.commit().await.map(|()| hosts.len() as u64)
     };
     super::retrying(erase).await

@@ -1,7 +1,9 @@
 //! A round of scheduler requests: load, decide, store.
 
+mod accounts;
 mod decide;
 mod identify;
+mod moving;
 mod visits;
 
 pub(crate) use decide::{decide, standing};
@@ -12,7 +14,8 @@ use crate::distinct;
 use crate::rounds::Round;
 use crate::workers::Bells;
 use identify::{Identity, identify};
-use muster_db::{CachedCatalog, Result, Session};
+use moving::Moving;
+use muster_db::{Addresses, CachedCatalog, Result, Session};
 use muster_protocol::reply::{Message, Reply};
 use muster_protocol::request::Request;
 use muster_scheduler::{Caller, Recognition, Served, Setting, Stock};
@@ -34,11 +37,13 @@ pub(crate) struct Scheduling {
     bells: Arc<Bells>,
     catalog: CachedCatalog,
     random: StdRng,
+    moving: Moving,
 }
 
 impl Scheduling {
-    pub(crate) fn new(project: Arc<Project>, bells: Arc<Bells>) -> Scheduling {
-        Scheduling { project, bells, catalog: CachedCatalog::default(), random: rand::make_rng() }
+    pub(crate) fn new(project: Arc<Project>, bells: Arc<Bells>, addresses: &Addresses) -> Scheduling {
+        let moving = Moving::new(addresses);
+        Scheduling { project, bells, catalog: CachedCatalog::default(), random: rand::make_rng(), moving }
     }
 }
 
@@ -59,11 +64,18 @@ impl Round for Scheduling {
                 _ => None,
             })
             .collect();
+        let account_changes = accounts::update(&mut session, &rules.config, &visitors).await?;
+        let draining = self.moving.draining(&visitors, now);
+        let visitors: Vec<_> = (visitors.into_iter())
+            .map(|(request, caller)| (draining.get(&caller.host.id).unwrap_or(request), caller))
+            .collect();
 
         let (stock, mut served) = decide(&mut session, setting, &visitors, &mut self.random, |_| {}).await?;
 
         exchange_trickles(&mut session, setting, &visitors, &mut served).await?;
         session.store_hosts(&visitors, now).await?;
+        self.moving.announce(&mut session, &visitors, &mut served, now).await?;
+        account_changes.add_to(&mut served, &rules.config);
         store(&mut session, &stock, &served, setting).await?;
         record_visits(&mut session, &visitors, &served, now).await?;
         session.commit().await?;

@@ -23,15 +23,10 @@ const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'.').
 
 pub(super) fn routes(base: &str) -> Router<Arc<Server>> {
     let handler = |script| post(move |server, request| call(server, script, request));
-    let mut router = Router::new();
-    // BOINC's Python binding adds a slash of its own to some.
-    for folder in [base.to_owned(), format!("{base}/")] {
-        router = router
-            .route(&format!("{folder}submit_rpc_handler.php"), handler(Script::Submit))
-            .route(&format!("{folder}job_file.php"), handler(Script::JobFile))
-            .route(&format!("{folder}get_output.php"), get(output).layer(map_response(as_data)));
-    }
-    router
+    Router::new()
+        .route(&format!("{base}submit_rpc_handler.php"), handler(Script::Submit))
+        .route(&format!("{base}job_file.php"), handler(Script::JobFile))
+        .route(&format!("{base}get_output.php"), get(output).layer(map_response(as_data)))
 }
 
 async fn call(State(server): Shared, script: Script, request: Request) -> impl IntoResponse {

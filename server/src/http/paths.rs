@@ -1,0 +1,89 @@
+//! Brings a request's path into the one spelling that the routes know, before they see it.
+
+use super::former::Former;
+use super::{SCHEDULER_ROUTE, Shared, UPLOAD_ROUTE};
+use crate::connections::Unencrypted;
+use axum::extract::{Request, State};
+use axum::http::Uri;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
+use muster_protocol::MasterUrl;
+use std::borrow::Cow;
+
+/// Repeated slashes become one, and the path of an earlier master URL becomes that of the present one.
+pub(super) async fn normalize(State(server): Shared, mut request: Request, next: Next) -> Response {
+    let config = server.project.config();
+    let path = collapse_slashes(request.uri().path());
+    let is_boinc_address = Former::of(&config, request.method(), &path).is_some();
+    let path = if is_boinc_address { path } else { rebase(path, &config.master_url, &server.former_urls) };
+
+    if request.extensions().get::<Unencrypted>().is_some() && !is_boinc_address {
+        let route = path.strip_prefix(config.master_url.path()).unwrap_or_default();
+        if !is_for_clients(route) {
+            return Redirect::permanent(&with_query(config.master_url.join(route), request.uri())).into_response();
+        }
+    }
+    if let Cow::Owned(path) = path
+        && let Ok(uri) = with_query(path, request.uri()).parse()
+    {
+        *request.uri_mut() = uri;
+    }
+    next.run(request).await
+}
+
+fn with_query(path: String, original: &Uri) -> String {
+    match original.query() {
+        Some(query) => format!("{path}?{query}"),
+        None => path,
+    }
+}
+
+pub(super) fn collapse_slashes(path: &str) -> Cow<'_, str> {
+    if !path.contains("//") {
+        return path.into();
+    }
+    let mut characters = Vec::from_iter(path.chars());
+    characters.dedup_by(|next, previous| *next == '/' && *previous == '/');
+    String::from_iter(characters).into()
+}
+
+/// The longest base that fits counts. Case is ignored, since a client keeps a URL that it adopts in lower case.
+fn rebase<'a>(path: Cow<'a, str>, current: &MasterUrl, former: &[MasterUrl]) -> Cow<'a, str> {
+    let fits = |base: &&str| path.get(..base.len()).is_some_and(|start| start.eq_ignore_ascii_case(base));
+    let bases = former.iter().chain([current]).map(MasterUrl::path);
+    let length = bases.filter(fits).map(str::len).max();
+    let is_bare_base = current.path().strip_suffix('/') == Some(&*path);
+    match length.map(|length| path.split_at(length)) {
+        Some((base, route)) if base != current.path() && !is_bare_base => format!("{}{route}", current.path()).into(),
+        _ => path,
+    }
+}
+
+/// What clients and other programs go on asking for at an http address after the project has turned on https.
+fn is_for_clients(route: &str) -> bool {
+    matches!(route, "" | SCHEDULER_ROUTE | UPLOAD_ROUTE | "healthz" | "readyz")
+        || route.starts_with("download/")
+        || route.starts_with("stats/")
+        || route.ends_with(".php")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(path: &str, current: &str, former: &[&str]) -> String {
+        let url = |path: &&str| format!("http://a.b{path}").parse::<MasterUrl>().unwrap();
+        rebase(collapse_slashes(path), &url(&current), &Vec::from_iter(former.iter().map(url))).into_owned()
+    }
+
+    #[test]
+    fn a_path_is_moved_from_the_longest_base_that_fits() {
+        assert_eq!(check("//old///scheduler", "/new/", &["/", "/old/"]), "/new/scheduler");
+        assert_eq!(check("/scheduler", "/new/", &["/", "/old/"]), "/new/scheduler");
+        assert_eq!(check("/new/scheduler", "/new/", &["/"]), "/new/scheduler");
+        assert_eq!(check("/new", "/new/", &["/"]), "/new");
+        assert_eq!(check("/old/scheduler", "/", &["/old/"]), "/scheduler");
+        assert_eq!(check("/alpha/download/Aé", "/Alpha/", &[]), "/Alpha/download/Aé");
+        assert_eq!(check("/other/", "/new/", &["/old/"]), "/other/");
+    }
+}
