@@ -83,6 +83,9 @@ pub struct Package {
     pub wrapper_kind: Wrapping,
     #[serde(default, skip_serializing_if = "is_default")]
     pub conduct: Conduct,
+    /// The revision of muster's wrapper that it has. Zero for that of the first release.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wrapper_revision: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,6 +107,10 @@ impl Wrapping {
     pub(crate) const STDOUT_FILE: &str = "boinc_stdout.txt";
     /// A wrapped program may write to this how far it has come, from 0 to 1.
     pub const PROGRESS_FILE: &str = muster_wrapper::PROGRESS_FILE;
+    /// The revision of the wrapper that this release carries.
+    pub const REVISION: u32 = muster_wrapper::REVISION;
+    /// Starts each line of stderr in which muster's wrapper repeats what the program printed.
+    pub const PRINTED_PREFIX: &str = muster_wrapper::PRINTED_PREFIX;
 
     /// The job file for BOINC's wrapper.
     pub fn job_xml(self, program: &str) -> String {
@@ -117,6 +124,11 @@ impl Wrapping {
                 xml.leaf("setenv", "OMP_NUM_THREADS=$NTHREADS");
             }
             xml.leaf("setenv", "MUSTER_GPU=$GPU_DEVICE_NUM");
+            // Temporary files belong in the task's folder. Older wrappers may not know `$PWD`.
+            let folder = if self == Wrapping::Boincs { "$PWD" } else { "." };
+            for variable in ["TMPDIR", "TMP", "TEMP"] {
+                xml.leaf("setenv", format_args!("{variable}={folder}"));
+            }
         };
         Writer::document("job_desc", |xml| _ = xml.element("task", task))
     }
@@ -125,11 +137,23 @@ impl Wrapping {
 impl Package {
     /// Of a program that the client starts itself.
     pub fn new(program: SignedFile, extras: Vec<SignedFile>) -> Package {
-        Package { program, extras, wrapper: None, wrapper_kind: Wrapping::default(), conduct: Conduct::default() }
+        Package {
+            program,
+            extras,
+            wrapper: None,
+            wrapper_kind: Wrapping::default(),
+            conduct: Conduct::default(),
+            wrapper_revision: 0,
+        }
     }
 
     pub fn wrapping(&self) -> Option<Wrapping> {
         self.wrapper.as_ref().map(|_| self.wrapper_kind)
+    }
+
+    /// Whether it has muster's wrapper from an earlier release, which this one has improved on.
+    pub fn has_outdated_wrapper(&self) -> bool {
+        self.wrapping() == Some(Wrapping::Ours) && self.wrapper_revision < Wrapping::REVISION
     }
 
     /// The file that the client starts comes first.

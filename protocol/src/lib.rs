@@ -4,6 +4,7 @@
 
 pub mod certificate;
 pub mod choices;
+pub mod client_paths;
 pub mod codes;
 pub mod command_line;
 pub mod files;

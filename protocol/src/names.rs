@@ -2,6 +2,8 @@
 //!
 //! The client writes names into its state file unescaped, and one `<` there loses every task it holds.
 
+use crate::client_paths::check_on_windows;
+
 pub fn instance_name(job: &str, number: u32) -> String {
     format!("{job}_{number}")
 }
@@ -60,7 +62,7 @@ pub fn check_app_name(name: &str) -> Result<(), String> {
     Err(format!("{name:?} cannot name an app; use up to 64 letters, digits and . _ -, starting with a letter or digit"))
 }
 
-/// The client keeps 255 bytes of an output's name, which is the job's and up to 45 more.
+/// Whether any job can have this name. A new one must also pass [`crate::client_paths::check_new_job_name`].
 pub fn check_job_name(name: &str) -> Result<(), String> {
     if is_carried(name) && name.len() <= 210 {
         return Ok(());
@@ -117,10 +119,21 @@ pub fn check_file_name(name: &str) -> Result<(), String> {
         "it must not hold any of < > & % : * ? \" |, nor start or end with a space"
     } else if lower.starts_with("boinc_") || ["stderr.txt", "init_data.xml"].contains(&lower.as_str()) {
         "the BOINC client keeps that name for itself"
+    } else if let Err(why) = check_on_windows(name) {
+        why
     } else {
         return Ok(());
     };
     Err(format!("{name:?} cannot name a task's file: {why}"))
+}
+
+/// The same for a file that the client puts there, which may lie in a folder.
+pub fn check_input_name(name: &str) -> Result<(), String> {
+    name.split('/').try_for_each(check_file_name).map_err(|why| match name.contains('/') {
+        true => format!("in {name:?}, {why}"),
+        false => why,
+    })?;
+    crate::client_paths::check_new_open_name(name)
 }
 
 #[cfg(test)]

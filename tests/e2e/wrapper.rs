@@ -93,3 +93,38 @@ fn a_suspended_task_stops_then_resumes_and_reports_its_cpu_time() {
     StockClient::work_until(slice::from_mut(client), "the task to validate", || project.states() == "valid");
     assert_eq!(project.sql("SELECT 1 FROM instances WHERE cpu_seconds > 0"), 1);
 }
+
+/// Appends to its output and spoils its files. Its first run then waits to be killed.
+const SPOILER: &str = r#"
+{ cat small; wc -c < large; ls | wc -l; ls "$TMPDIR" | wc -l; } >> out
+echo spoilt > small; echo spoilt >> large; mktemp > left-over; rm "$0"
+if mkdir "$1.once"; then sleep 600 & echo $$ $! > "$1.new"; mv "$1.new" "$1"; wait; fi
+echo the last word"#;
+
+#[test]
+fn a_restarted_program_finds_its_folder_as_the_first_start_did() {
+    let project = Project::init(Backend::Sqlite, "--trusted");
+    project.add_app("spoiler", SPOILER);
+    project.write("small", "small\n");
+    // The client copies a file of this size in the background.
+    project.write("large", vec![0; 11_000_000]);
+    let list = project.path("family");
+    project.run(&format!("submit --app spoiler --input small --input large --output out -- {}", list.display()));
+    let server = project.serve();
+    let mut client = StockClient::start(&project.url);
+    client.attach(project.json("user add lab@example.org")["key"].as_str().unwrap());
+    let mut lab = Lab { client, _server: server, project };
+    lab.await_run();
+    let wrapper = eventually("the client to name its process", || {
+        Pid::from_raw(first(&lab.client.call("get_results", &[]), "pid").parse().ok()?)
+    });
+    kill_process(wrapper, Signal::KILL).unwrap();
+
+    let Lab { client, project, .. } = &mut lab;
+    StockClient::work_until(slice::from_mut(client), "the task to end", || project.states() != "in_progress");
+    project.run("batch wait 1");
+    project.run("batch fetch 1 --to got");
+    // The five files are the inputs, the script, the client's link to the wrapper, and the output.
+    assert_eq!(project.read("got/0/out"), "small\n11000000\n5\n0\n");
+    assert!(project.column("SELECT stderr FROM instance_logs")[0].contains("it printed: the last word"));
+}

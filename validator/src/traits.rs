@@ -13,6 +13,9 @@ pub struct Traits {
     pub association: Option<AssociationId>,
     pub shape: Option<Shape>,
     pub memory: Option<MemoryAsk>,
+    /// A template or one of BOINC's tools gave its cost's memory, which then beats the project's default.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub states_memory: bool,
     /// Seconds that one instance may run.
     pub time_limit: Option<u64>,
     pub spread: Option<Spread>,

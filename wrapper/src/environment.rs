@@ -1,9 +1,13 @@
 //! Tells the program what it may use, in the variables that its libraries read anyway.
 
 use crate::init_data;
+use crate::slot::{TEMPORARY_FOLDER, WORKING_FOLDER};
 use muster_wrapper::{PROGRESS_FILE, THREADS_WORD};
-use std::env;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{self, PathBuf};
+use std::{env, io};
 
+const PROGRESS_VARIABLE: &str = "MUSTER_PROGRESS";
 const THREAD_VARIABLES: [&str; 5] =
     ["MUSTER_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"];
 /// By the client's name for each vendor. AMD's runtime has several that act one upon another, so only the lowest is set.
@@ -12,9 +16,24 @@ const DEVICE_VARIABLES: [(&str, &str); 3] =
 
 pub(crate) fn for_program() -> Vec<(&'static str, String)> {
     let words: Vec<_> = env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-    let mut variables = of_resources(&words, &init_data::field("gpu_type").unwrap_or_default());
-    variables.extend(std::path::absolute(PROGRESS_FILE).map(|path| ("MUSTER_PROGRESS", path.to_string_lossy().into())));
-    variables
+    of_resources(&words, &init_data::field("gpu_type").unwrap_or_default())
+}
+
+/// Temporary files lie in the slot, where the client counts them and removes them.
+pub(crate) fn paths() -> io::Result<Vec<(&'static str, PathBuf)>> {
+    let temporary = path::absolute(TEMPORARY_FOLDER)?;
+    let mut variables = Vec::from(["TMPDIR", "TMP", "TEMP"].map(|name| (name, temporary.clone())));
+    variables.push((PROGRESS_VARIABLE, progress_path()?));
+    Ok(variables)
+}
+
+pub(crate) fn progress_path() -> io::Result<PathBuf> {
+    Ok(path::absolute(WORKING_FOLDER)?.join(PROGRESS_FILE))
+}
+
+/// An entry that is in the environment of the programs started in this slot, and of no others.
+pub(crate) fn marker() -> io::Result<Vec<u8>> {
+    Ok([PROGRESS_VARIABLE.as_bytes(), b"=", progress_path()?.as_os_str().as_bytes()].concat())
 }
 
 fn of_resources(words: &[String], vendor: &str) -> Vec<(&'static str, String)> {

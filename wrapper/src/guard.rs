@@ -6,7 +6,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, getppid, test_kill_process};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{self, Command};
-use std::{env, io};
+use std::{env, fs, io};
 
 /// Makes a wrapper the supervisor. It cannot ask who its parent is, because the guard may have died by then.
 const GUARD_WORD: &str = "--guard=";
@@ -31,7 +31,12 @@ pub(crate) fn run() -> io::Result<u8> {
         if let Some(status) = family.wait_briefly()? {
             family.end();
             let interrupted = INTERRUPTIONS.iter().any(|signal| status.signal() == Some(signal.as_raw()));
-            return Ok(if interrupted { exit::RESTART_LATER } else { exit::code(status) });
+            if !interrupted {
+                return Ok(exit::code(status));
+            }
+            // One that an earlier start left would make the client take the task for finished.
+            let _ = fs::remove_file(exit::FINISH_FILE);
+            return Ok(exit::RESTART_LATER);
         }
     }
     // The supervisor sees the guard go, and ends the program.

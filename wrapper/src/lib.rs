@@ -13,6 +13,10 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'
 pub const THREADS_WORD: &str = "--threads=";
 /// In the task's folder.
 pub const PROGRESS_FILE: &str = "boinc_progress";
+/// Starts each line of stderr that repeats what the program printed.
+pub const PRINTED_PREFIX: &str = "wrapper: it printed: ";
+/// Raised when the wrapper gains something for which app versions should be added again.
+pub const REVISION: u32 = 1;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Orders {

@@ -9,9 +9,11 @@ mod exit;
 mod family;
 mod guard;
 mod init_data;
+mod printed;
 mod processes;
 mod program;
 mod progress;
+mod slot;
 mod supervisor;
 
 use muster_wrapper::Orders;

@@ -1,8 +1,12 @@
-//! What Linux's `/proc` says of this process's descendants. On other systems it finds none.
+//! What Linux's `/proc` says of the program's processes. On other systems it finds none.
 
 use rustix::param::clock_ticks_per_second;
-use rustix::process::{Pid, getpid};
-use std::fs;
+use rustix::process::{Pid, Signal, getpid, kill_process};
+use std::time::Duration;
+use std::{fs, thread};
+
+const MAX_KILL_ROUNDS: usize = 500;
+const KILL_INTERVAL: Duration = Duration::from_millis(10);
 
 struct Process {
     id: Pid,
@@ -23,11 +27,28 @@ pub(crate) fn cpu_seconds() -> f64 {
     (dead + living) as f64 / clock_ticks_per_second() as f64
 }
 
+/// Kills every process that has this entry in its environment, and waits a few seconds for them to end.
+pub(crate) fn kill_all_with(entry: &[u8]) {
+    let has_entry = |id: &Pid| {
+        let environment = fs::read(format!("/proc/{}/environ", id.as_raw_pid())).unwrap_or_default();
+        environment.split(|&byte| byte == 0).any(|other| other == entry)
+    };
+    for _ in 0..MAX_KILL_ROUNDS {
+        if all_ids().filter(has_entry).filter(|&id| kill_process(id, Signal::KILL).is_ok()).count() == 0 {
+            return;
+        }
+        thread::sleep(KILL_INTERVAL);
+    }
+}
+
+fn all_ids() -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+}
+
 /// Parents come before their children. Not every kernel lists a process's children, so this reads everyone's parent.
 fn below(root: Pid) -> Vec<Process> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let ids = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
-    let mut others: Vec<_> = ids.filter(|&id| id != root).filter_map(Process::read).collect();
+    let mut others: Vec<_> = all_ids().filter(|&id| id != root).filter_map(Process::read).collect();
     let (mut found, mut parents) = (Vec::new(), vec![root]);
     while let Some(parent) = parents.pop() {
         for child in others.extract_if(.., |other| other.parent == parent.as_raw_pid()) {

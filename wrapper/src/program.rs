@@ -1,20 +1,19 @@
 //! The command that starts the project's program.
 
+use crate::slot::WORKING_FOLDER;
 use muster_wrapper::Orders;
-use std::fs::File;
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{self, Path};
 use std::process::{Command, Stdio};
 
-pub(crate) fn command(orders: &Orders) -> io::Result<Command> {
+pub(crate) fn command(orders: &Orders, stdout: Stdio) -> io::Result<Command> {
+    let folder = path::absolute(WORKING_FOLDER)?;
+    // The path is looked up after the change of folder.
     let mut command = Command::new(Path::new(".").join(&orders.program));
-    command.args(&orders.arguments).stdin(Stdio::null()).envs(crate::environment::for_program());
-    // Left alone, what it prints would end up in the volunteer's log.
-    command.stdout(match &orders.stdout {
-        Some(name) => File::create(name)?.into(),
-        None => Stdio::null(),
-    });
+    command.args(&orders.arguments).stdin(Stdio::null()).stdout(stdout);
+    command.envs(crate::environment::for_program()).envs(crate::environment::paths()?);
+    command.env("PWD", &folder).current_dir(folder);
     end_with_wrapper(&mut command);
     Ok(command)
 }

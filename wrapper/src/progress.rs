@@ -1,6 +1,6 @@
 //! How far the program says that it has come.
 
-use muster_wrapper::PROGRESS_FILE;
+use crate::environment::progress_path;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 
@@ -8,7 +8,7 @@ const PROGRESS_TAIL: i64 = 64;
 
 /// The last number in the progress file, so that a program may overwrite it or append to it.
 pub(crate) fn fraction_done() -> Option<f64> {
-    let (mut file, mut tail) = (File::open(PROGRESS_FILE).ok()?, String::new());
+    let (mut file, mut tail) = (File::open(progress_path().ok()?).ok()?, String::new());
     file.seek(SeekFrom::End(-PROGRESS_TAIL)).or_else(|_| file.seek(SeekFrom::Start(0))).ok()?;
     file.take(PROGRESS_TAIL as u64).read_to_string(&mut tail).ok()?;
     tail.split_whitespace().last()?.parse().ok().filter(|done| (0.0..=1.0).contains(done))

@@ -2,6 +2,8 @@
 
 use crate::channel::{Channel, Request};
 use crate::family::Family;
+use crate::printed::Printed;
+use crate::slot::Slot;
 use crate::{exit, processes, program};
 use muster_wrapper::Orders;
 use rustix::process::{Pid, getppid};
@@ -21,16 +23,34 @@ enum Ending {
 
 pub(crate) fn run(orders: &Orders, guard: Pid) -> io::Result<u8> {
     let channel = Channel::open();
-    let family = Family::start(program::command(orders)?)?;
+    let slot = Slot::lock()?;
+    if getppid() != Some(guard) {
+        return Ok(exit::RESTART_LATER);
+    }
+    if !slot.prepare()? {
+        return exit::ask_for_fresh_files();
+    }
+    let (printed, stdout) = Printed::capture(orders.stdout.as_deref())?;
+    let family = Family::start(program::command(orders, stdout)?)?;
     let ending = watch(&family, channel.as_ref(), guard);
     family.end();
     if let Some(channel) = channel {
         channel.report(processes::cpu_seconds());
     }
     match ending? {
-        Ending::Finished(status) => exit::conclude(status, orders.stdout.as_deref()),
-        Ending::Quit | Ending::Abandoned => Ok(exit::RESTART_LATER),
-        Ending::Aborted => Ok(exit::ABORTED),
+        Ending::Finished(status) => {
+            printed.copy_to_stderr(status.success());
+            exit::conclude(status, &slot)
+        }
+        Ending::Quit | Ending::Abandoned => {
+            // The next start tries again if this fails.
+            let _ = slot.discard_work();
+            Ok(exit::RESTART_LATER)
+        }
+        Ending::Aborted => {
+            printed.copy_to_stderr(false);
+            Ok(exit::ABORTED)
+        }
     }
 }
 

@@ -14,9 +14,11 @@ use tempfile::TempDir;
 const WRAPPER: [&str; 3] = [env!("CARGO_BIN_EXE_muster-wrapper"), "--program=sh", "--arguments=script,"];
 /// Leaves a child, and an orphan in a session of its own, and lists them after the supervisor and itself.
 const BREED: &str = "sleep 600 & orphan=$(setsid sh -c 'echo $$; exec sleep 600 > /dev/null' &)
-    echo $PPID $$ $! $orphan > list; mv list family";
+    echo $PPID $$ $! $orphan > list; mv list ../../family";
 /// Uses a twentieth of a second, however fast the computer is.
 const BURN: &str = "until read -r line < /proc/self/stat; set -- $line; [ $((${14} + ${15})) -ge 5 ]; do :; done";
+/// A second name for the channel, in a folder that the wrapper does not move.
+const CHANNEL: &str = "boinc_wrapper/channel";
 
 struct Slot(TempDir);
 
@@ -30,8 +32,9 @@ impl Slot {
 
     fn new(script: &str) -> Slot {
         let slot = Slot::without_channel(script);
-        fs::write(slot.path("channel"), [0; 8192]).unwrap();
-        fs::hard_link(slot.path("channel"), slot.path("boinc_mmap_file")).unwrap();
+        fs::create_dir(slot.path("boinc_wrapper")).unwrap();
+        fs::write(slot.path(CHANNEL), [0; 8192]).unwrap();
+        fs::hard_link(slot.path(CHANNEL), slot.path("boinc_mmap_file")).unwrap();
         slot
     }
 
@@ -59,14 +62,14 @@ impl Slot {
     }
 
     fn request(&self, text: &str) {
-        let channel = File::options().write(true).open(self.path("channel")).unwrap();
+        let channel = File::options().write(true).open(self.path(CHANNEL)).unwrap();
         channel.write_all_at(format!("{text}\0").as_bytes(), 1).unwrap();
         channel.write_all_at(&[1], 0).unwrap();
-        wait_until("the request to be taken", || fs::read(self.path("channel")).unwrap()[0] == 0);
+        wait_until("the request to be taken", || fs::read(self.path(CHANNEL)).unwrap()[0] == 0);
     }
 
     fn reported_cpu_seconds(&self) -> Option<f64> {
-        let channel = fs::read(self.path("channel")).unwrap();
+        let channel = fs::read(self.path(CHANNEL)).unwrap();
         let status = String::from_utf8_lossy(&channel[5 * 1024..]);
         status.strip_prefix("\x01<current_cpu_time>")?.split_once('<')?.0.parse().ok()
     }
@@ -97,7 +100,7 @@ fn a_program_that_ends_leaves_nobody_behind_even_without_a_channel() {
 
 #[test]
 fn the_program_cannot_find_the_channel() {
-    let slot = Slot::new("test ! -e boinc_mmap_file");
+    let slot = Slot::new("test ! -e boinc_mmap_file -a ! -e ../../boinc_mmap_file");
     check_exit(&slot, slot.start(&WRAPPER), 0, true);
 }
 

@@ -62,7 +62,9 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
         project.files.ensure_published(&signed.file, &file.source).await?;
     }
     let signed_wrapper = signed.pop_if(|_| wrapper.is_some()).map(|file| SignedFile { executable: true, ..file });
-    let package = Package { wrapper_kind, wrapper: signed_wrapper, ..Package::new(signed.remove(0), signed) };
+    let wrapper_revision = if wrapper.is_some() && wrapper_kind == Wrapping::Ours { Wrapping::REVISION } else { 0 };
+    let package =
+        Package { wrapper_kind, wrapper_revision, wrapper: signed_wrapper, ..Package::new(signed.remove(0), signed) };
 
     let siblings = app.versions.iter().filter(|it| it.platform == new.platform && it.plan_class == new.plan_class);
     let next = VersionNumber(siblings.clone().map(|version| version.number.0 + 1).max().unwrap_or(100));

@@ -1,0 +1,90 @@
+//! Takes what the program prints, and copies its end to stderr, which the client reports.
+
+use crate::slot::WORKING_FOLDER;
+use muster_wrapper::PRINTED_PREFIX;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::Duration;
+
+/// The client reports the last 63 KiB of stderr, and most of that is left to the program's own.
+const MAX_KEPT_BYTES: usize = 8 << 10;
+const MAX_KEPT_LINES: usize = 100;
+/// The pipe stays open if one of the program's processes could not be ended.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(crate) enum Printed {
+    /// All of it goes into one of the task's outputs.
+    Output(PathBuf),
+    /// It goes into a pipe, so that it takes no disk space. The receiver gets its end when the pipe closes.
+    Tail(Receiver<Vec<u8>>),
+}
+
+impl Printed {
+    /// Also returns the program's standard output.
+    pub(crate) fn capture(output: Option<&str>) -> io::Result<(Printed, Stdio)> {
+        if let Some(name) = output {
+            let path = Path::new(WORKING_FOLDER).join(name);
+            path.parent().map(fs::create_dir_all).transpose()?;
+            let file = File::create(&path)?;
+            return Ok((Printed::Output(path), file.into()));
+        }
+        let (mut reader, writer) = io::pipe()?;
+        let (sender, receiver) = mpsc::channel();
+        thread::Builder::new().spawn(move || {
+            let mut tail = Tail::default();
+            let _ = io::copy(&mut reader, &mut tail);
+            let _ = sender.send(tail.0);
+        })?;
+        Ok((Printed::Tail(receiver), writer.into()))
+    }
+
+    /// Call this once the program's processes have ended.
+    pub(crate) fn copy_to_stderr(self, has_succeeded: bool) {
+        let end = match self {
+            Printed::Output(_) if has_succeeded => return,
+            // A failed task's outputs are never uploaded.
+            Printed::Output(path) => end_of_file(&path).unwrap_or_default(),
+            Printed::Tail(receiver) => receiver.recv_timeout(DRAIN_TIMEOUT).unwrap_or_default(),
+        };
+        // The client would end the report at a zero byte.
+        let text = String::from_utf8_lossy(&end[end.len().saturating_sub(MAX_KEPT_BYTES)..]).replace('\0', " ");
+        let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+        // The program's own stderr may lack its last line end, so each of these lines starts with one.
+        for line in &lines[lines.len().saturating_sub(MAX_KEPT_LINES)..] {
+            eprint!("\n{PRINTED_PREFIX}{line}");
+        }
+        if !lines.is_empty() {
+            eprintln!();
+        }
+    }
+}
+
+fn end_of_file(path: &Path) -> io::Result<Vec<u8>> {
+    let mut file = File::open(path)?;
+    let mut end = Vec::new();
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MAX_KEPT_BYTES as u64)))?;
+    file.take(MAX_KEPT_BYTES as u64).read_to_end(&mut end)?;
+    Ok(end)
+}
+
+/// Holds at least the last `MAX_KEPT_BYTES` that were written, and at most twice that.
+#[derive(Default)]
+struct Tail(Vec<u8>);
+
+impl Write for Tail {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.extend_from_slice(bytes);
+        if self.0.len() > 2 * MAX_KEPT_BYTES {
+            self.0.drain(..self.0.len() - MAX_KEPT_BYTES);
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
