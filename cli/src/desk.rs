@@ -77,10 +77,12 @@ impl Desk {
         }
     }
 
-    pub(crate) async fn retire(&self, id: BatchId) -> Result<()> {
+    pub(crate) async fn retire(&self, id: BatchId, force: bool) -> Result<()> {
         match self {
-            Local(project, who) => operations::retire(project, &find_batch(project, who, id).await?).await,
-            Away(server) => server.post(&format!("batches/{id}/retire"), &()).await,
+            Local(project, who) => {
+                operations::retire_if_fetched(project, &find_batch(project, who, id).await?, force).await
+            }
+            Away(server) => server.post(&format!("batches/{id}/retire?force={force}"), &()).await,
         }
     }
 
@@ -112,10 +114,12 @@ impl Desk {
         }
     }
 
-    pub(crate) async fn collect(&self, id: BatchId, tasks: &[u64]) -> Result<()> {
+    pub(crate) async fn collect(&self, id: BatchId, tasks: &[u64], delete: bool) -> Result<()> {
         match self {
-            Local(project, _) => operations::mark_fetched(project, id, tasks).await,
-            Away(server) => server.post(&format!("batches/{id}/collect"), &tasks).await,
+            Local(project, who) => {
+                operations::mark_fetched(project, who, &find_batch(project, who, id).await?, tasks, delete).await
+            }
+            Away(server) => server.post(&format!("batches/{id}/collect?delete={delete}"), &tasks).await,
         }
     }
 

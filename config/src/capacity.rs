@@ -12,6 +12,10 @@ pub struct Capacity {
     pub waiting_requests: u32,
     /// An output of up to this many bytes is kept in the database.
     pub inline_output: u64,
+    /// The bytes that stay free on the disks of the database and the file store. Absent to go by each disk's size.
+    pub disk_reserve: Option<u64>,
+    /// The bytes that a submitter may store, or `u64::MAX` for no limit. Absent to go by the file store's size.
+    pub submitter_storage: Option<u64>,
 }
 
 impl Capacity {
@@ -22,6 +26,10 @@ impl Capacity {
             connections: options.count("max_connections", 1..=1_000_000).unwrap_or(4096),
             waiting_requests: options.count("max_waiting_requests", 1..=1_000_000).unwrap_or(1024),
             inline_output: options.parsed("max_inline_output", "write 0, or a size of up to 64K", size).unwrap_or(2048),
+            disk_reserve: options.parsed("disk_reserve", "write a size, such as 5G", |text| parse_size(text).ok()),
+            submitter_storage: options.parsed("max_submitter_storage", "write a size such as 500G, or none", |text| {
+                if text == "none" { Some(u64::MAX) } else { parse_size(text).ok() }
+            }),
         }
     }
 }

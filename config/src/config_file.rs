@@ -72,7 +72,8 @@ impl Config {
     }
 
     pub fn read(text: &str, found: &mut Diagnostics) -> Option<Config> {
-        let top = &Element::read_inside(text, "boinc", found)?;
+        let text = crate::upkeep::without_starter_period(text, found);
+        let top = &Element::read_inside(&text, "boinc", found)?;
         let section = only_section(top, found)?;
         let lists = LISTS.map(|list| list.0);
         for other in top.children.iter().filter(|it| it.name != "config" && !lists.contains(&it.name.as_str())) {

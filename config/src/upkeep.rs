@@ -1,16 +1,24 @@
 //! The options of `config.xml` that say how long things are kept, and what statistics sites are told.
 
+use crate::Diagnostics;
 use crate::options::Options;
+use std::borrow::Cow;
 use std::time::Duration;
 
 const HOUR: f64 = 3600.0;
 const DAY: f64 = 86_400.0;
+const MAX_PERIOD_DAYS: f64 = 36_500.0;
+
+/// What `muster init` of the first release wrote into every project, unasked.
+const STARTER_COMMENT: &str = "Outputs that nobody has collected are never deleted. -->\n        ";
+const STARTER_PERIOD: &str = "<keep_fetched_days>7</keep_fetched_days>";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Upkeep {
     /// From a job's last report until any of its files is deleted.
     pub delete_delay: Duration,
-    pub keep_fetched: Duration,
+    /// From the first fetch of a job's outputs until its files go. Without it they stay until their submitter lets them go.
+    pub keep_fetched: Option<Duration>,
     /// From the deletion of a job's files until it is purged.
     pub keep_finished: Duration,
     pub dump_period: Duration,
@@ -30,18 +38,31 @@ pub struct Export {
 
 impl Upkeep {
     pub(crate) fn read(options: &mut Options<'_, '_>) -> Upkeep {
-        let mut span = |name, unit, least, absent| {
-            let most = 36_500.0 * DAY / unit;
-            Duration::from_secs_f64(unit * options.number(name, least..=most).unwrap_or(absent))
+        let mut span = |name, unit, least| {
+            let number = options.number(name, least..=MAX_PERIOD_DAYS * DAY / unit);
+            number.map(|number| Duration::from_secs_f64(unit * number))
         };
         Upkeep {
-            delete_delay: span("delete_delay_hours", HOUR, 0.0, 0.0),
-            keep_fetched: span("keep_fetched_days", DAY, 0.0, 7.0),
-            keep_finished: span("keep_finished_days", DAY, 0.0, 30.0),
-            dump_period: span("dump_period_hours", HOUR, 0.0001, 24.0),
+            delete_delay: span("delete_delay_hours", HOUR, 0.0).unwrap_or_default(),
+            keep_fetched: span("keep_fetched_days", DAY, 0.0),
+            keep_finished: span("keep_finished_days", DAY, 0.0).unwrap_or(Duration::from_secs_f64(30.0 * DAY)),
+            dump_period: span("dump_period_hours", HOUR, 0.0001).unwrap_or(Duration::from_secs_f64(DAY)),
             archives: !options.flag("purge_without_archive"),
         }
     }
+}
+
+/// Removes the period that the first release's starter file had, since outputs may go only by one that an admin chose.
+pub(crate) fn without_starter_period<'a>(text: &'a str, found: &mut Diagnostics) -> Cow<'a, str> {
+    let Some((before, after)) = text.split_once(&format!("{STARTER_COMMENT}{STARTER_PERIOD}")) else {
+        return text.into();
+    };
+    found.warning(
+        before.lines().count() + 1,
+        "this <keep_fetched_days> was written by an earlier `muster init` and is ignored, so fetched outputs are kept",
+        "remove it, or to have them deleted after 7 days, remove the comment above it",
+    );
+    format!("{before}{STARTER_COMMENT}{after}").into()
 }
 
 impl Export {

@@ -53,10 +53,13 @@
         <enable_assignment_multi>1</enable_assignment_multi>
         <msg_to_host>1</msg_to_host>
 
-        <!-- Days that outputs stay after "muster batch fetch" has collected them, and that tasks stay in the database
-             after their files are gone. Outputs that nobody has collected are never deleted. -->
-        <keep_fetched_days>7</keep_fetched_days>
+        <!-- A task's files stay until its submitter lets them go. With this, they go that many days after the submitter
+             has fetched the outputs, or the task has failed. -->
+        <!-- <keep_fetched_days>30</keep_fetched_days> -->
+        <!-- Days that tasks stay in the database after their files are gone. -->
         <keep_finished_days>30</keep_finished_days>
+        <!-- What each submitter may store; by default a quarter of the file store's disk. -->
+        <!-- <max_submitter_storage>500G</max_submitter_storage> -->
 
         <!-- Statistics sites are not told whose a computer is, unless its owner allows that. -->
         <enable_privacy_by_default>1</enable_privacy_by_default>

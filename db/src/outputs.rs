@@ -1,9 +1,9 @@
 //! Uploaded outputs, whole or in part.
 
-use crate::seam::{Json, Row, Set};
+use crate::seam::{Json, Row, Set, params};
 use crate::{Result, Session};
 use muster_protocol::names::OutputName;
-use muster_protocol::{InstanceKey, JobId};
+use muster_protocol::{BatchId, InstanceKey, JobId};
 use muster_validator::{InstanceState, Job};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
@@ -120,6 +120,14 @@ impl Session {
         let find = "SELECT job_id, number, position FROM given CROSS JOIN outputs WHERE job_id = given.id AND sha256 IS NOT NULL";
         let rows = self.query_set(find, Set::of_ids(&with_outputs(jobs))).await?;
         rows.iter().map(read_key).collect()
+    }
+
+    /// How many of a batch's jobs have validated outputs that its submitter has neither fetched nor let go.
+    pub async fn count_unfetched(&mut self, batch: BatchId) -> Result<u64> {
+        let count =
+            "SELECT count(*) AS unfetched FROM jobs WHERE batch_id = $1 AND fetched_at IS NULL AND NOT outputs_released
+            AND EXISTS (SELECT 1 FROM outputs WHERE job_id = jobs.id AND number = canonical AND NOT deleted)";
+        self.query_row(count, params![batch]).await?.get("unfetched")
     }
 
     /// Takes the jobs' locks, so that their outputs stay as they are read. Returns those that are not purged.

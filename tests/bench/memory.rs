@@ -44,6 +44,7 @@ fn compare(backend: Backend, command: &str, sizes: [u64; 2], prepare: impl Fn(u6
 
 fn finished(backend: Backend, size: u64, multiply: fn(&Project, u64)) -> Project {
     let project = Project::with_app(backend);
+    project.configure("<keep_finished_days>0</keep_finished_days>");
     finish_one(&project);
     multiply(&project, size);
     project

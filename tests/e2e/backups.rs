@@ -125,7 +125,7 @@ fn deleters_wait_until_a_backups_hold_lapses(backend: Backend) {
         deleter
     };
     let of_inputs = start("delete-files");
-    project.run("batch retire 1");
+    project.run("batch retire 1 --force");
     let of_outputs = start("delete-files");
     assert_eq!(stored(), [2, 1]);
 

@@ -157,7 +157,7 @@ fn generators_work_side_by_side_and_go_on_after_a_purge(backend: Backend) {
         std::thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(|| project.run("create-work --appname app"))));
         (0..3).for_each(|_| host.answer(""));
         ["validate", "assimilate", "delete-files"].iter().for_each(|worker| _ = project.run(worker));
-        assert_eq!(project.json("purge")["workunits"], 3);
+        assert_eq!(project.json("purge --min-age-days 0")["workunits"], 3);
     }
     assert_eq!((project.list("batch list").len(), project.sql("SELECT id FROM submissions")), (1, 1));
     project.run("audit");

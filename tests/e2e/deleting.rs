@@ -8,6 +8,11 @@ use serde_json::json;
 use std::fs::{self, File};
 use std::time::{Duration, SystemTime};
 
+#[path = "fetching.rs"]
+mod fetching;
+#[path = "storage.rs"]
+mod storage;
+
 on_both_databases!(
     an_input_goes_with_its_last_use,
     an_output_stays_until_it_is_collected,
@@ -32,7 +37,7 @@ fn an_input_goes_with_its_last_use(backend: Backend) {
     [("shared", "shared"), ("own/a", "a"), ("own/b", "shared")]
         .iter()
         .for_each(|(name, content)| project.write(name, content));
-    project.run("app set app --quorum 1");
+    project.run("app set app --quorum 1 --assimilator true");
     project.run("submit --app app -n 2 --input shared --input copy=app.sh");
     project.run("submit --app app --each own --output out");
     let _server = project.serve_alone();
@@ -65,21 +70,26 @@ fn an_output_stays_until_it_is_collected(backend: Backend) {
     let outputs = || stored(&project, "project/files/upload");
     wait_until("the duplicates to go", || outputs() == ["one", "two"]);
     project.run("batch fetch 1 --to peek --keep");
-    ["delete-files", "purge"].iter().for_each(|worker| assert_eq!(project.json(worker)["workunits"], 0));
+    ["delete-files --keep-fetched-days 0", "purge --min-age-days 0"]
+        .iter()
+        .for_each(|worker| assert_eq!(project.json(worker)["workunits"], 0));
 
     project.run("batch fetch 1 --to out");
     assert_mentions(&project.refusal("batch fetch 2 --to out"), &["another batch", "batch 1 of app"]);
     project.run("delete-files --download-dir peek");
     project.run("delete-files --keep-fetched-days 1");
     project.run("batch fetch 1 --to again");
-    assert_eq!((project.json("delete-files --dry-run")["outputs"].clone(), outputs().len()), (json!(1), 2));
-    project.run("delete-files");
+    assert_eq!(
+        (project.json("delete-files --keep-fetched-days 0 --dry-run")["outputs"].clone(), outputs().len()),
+        (json!(1), 2)
+    );
+    project.run("delete-files --keep-fetched-days 0");
     wait_until("the fetched one to go", || outputs() == ["two"]);
     project.run("batch fetch 1 --to out");
     assert_mentions(&project.refusal("batch fetch 1 --to elsewhere"), &["deleted it after it was fetched"]);
     project.run("audit");
 
-    project.run("batch retire 2");
+    project.run("batch retire 2 --force");
     wait_until("the retired one to go", || outputs().is_empty());
 }
 
@@ -102,13 +112,13 @@ fn the_outputs_of_instances_that_came_to_nothing_go_too(backend: Backend) {
     project.sql("UPDATE instances SET expires_at = 1 WHERE state = 'in_progress'");
     ["transition", "delete-files"].iter().for_each(|worker| _ = project.run(worker));
     late.compute(&tasks[1], "answer");
-    assert_eq!(project.json("purge")["workunits"], 0, "a file would be left without its row");
+    assert_eq!(project.json("purge --min-age-days 0")["workunits"], 0, "a file would be left without its row");
     late.call(0);
     assert_eq!(project.list("result list")[1]["validate_state"], 5);
     assert_mentions(&project.run("result credit app_1_0_1"), &["too late", "deleted"]);
     project.run("delete-files");
     assert_eq!(
-        (stored(&project, "project/files/upload").len(), project.json("purge")["workunits"].clone()),
+        (stored(&project, "project/files/upload").len(), project.json("purge --min-age-days 0")["workunits"].clone()),
         (0, json!(1))
     );
     project.run("audit");
@@ -173,5 +183,5 @@ fn deleters_of_one_kind_each_clear_a_task_and_pass_over_a_stuck_file() {
     assert_mentions(&project.refusal("delete-files --input-files-only"), &["cannot delete"]);
     assert_eq!(inputs().count(), 0);
     project.run("delete-files --output-files-only");
-    assert_eq!(project.json("purge")["workunits"], 3);
+    assert_eq!(project.json("purge --min-age-days 0")["workunits"], 3);
 }

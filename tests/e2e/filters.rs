@@ -31,7 +31,8 @@ fn a_pass_takes_only_the_jobs_that_it_is_told_to(backend: Backend) {
         assert_eq!(found.collect::<Vec<_>>().join(" "), valid, "{filter}");
     }
     assert_eq!(
-        ["assimilate --mod 2 0", "purge --app app --min-wu-id 7"].map(|line| project.json(line)["workunits"].clone()),
+        ["assimilate --mod 2 0", "purge --min-age-days 0 --app app --min-wu-id 7"]
+            .map(|line| project.json(line)["workunits"].clone()),
         [4, 2]
     );
     for (filter, advice) in
@@ -61,7 +62,7 @@ fn a_dry_run_changes_nothing(backend: Backend) {
         ("validate", "app_1_0: _0 is valid"),
         ("assimilate", "app_1_0: run the assimilator"),
         ("delete-files", "app_1_0: delete 1 of its outputs"),
-        ("purge", "app_1_0: purge"),
+        ("purge --min-age-days 0", "app_1_0: purge"),
     ] {
         let before = everything();
         assert_mentions(&project.run(&format!("{worker} --dry-run")), &[foreseen, "Would handle 1 task"]);

@@ -26,7 +26,8 @@ fn a_held_app_takes_results_in_and_loses_nothing(backend: Backend) {
     project.run("app set app --hold 'its <script> is wrong' --init-script false");
     host.compute(&running, "right");
     assert!(!host.call(1).contains("<workunit>"));
-    let everything = || ["validate", "assimilate", "delete-files", "purge"].map(|worker| project.run(worker));
+    let everything =
+        || ["validate", "assimilate", "delete-files", "purge --min-age-days 0"].map(|worker| project.run(worker));
     let facts = || (project.states(), project.read("project/taken"), project.files("project/files/upload").len());
     everything();
     assert_eq!(facts(), ("valid valid valid unchecked unsent".into(), "1\n2\n".into(), 3));

@@ -90,7 +90,7 @@ fn a_task_that_keeps_failing_fails_its_batch_and_spares_the_others(backend: Back
     hosts[0].answer("fine");
     assert_mentions(&expect(&mut project.command("batch wait 1"), 1).0, &["1 of 2 tasks validated, 1 failed"]);
     assert_mentions(&project.run("batch show 1"), &["4 attempts failed", "raise --disk"]);
-    project.run("batch fetch 1 --to out");
+    project.run("batch fetch 1 --to out --partial");
     assert_eq!(project.read("out/index.csv"), "task,state,input,arguments\n0,failed,,0\n1,validated,,1\n");
     assert!(!project.path("out/0").exists());
     project.run("audit");
@@ -117,7 +117,7 @@ fn cancelling_aborts_what_runs_and_keeps_what_is_done(backend: Backend) {
         assert_eq!([&counts["failed"], &counts["cancelled"]], [0, 2]);
     }
     assert_mentions(&project.refusal("submit --app app --batch 1"), &["cancelled"]);
-    project.run("batch fetch 1 --to out");
+    project.run("batch fetch 1 --to out --partial");
     assert_eq!(project.read("out/0/out"), "kept");
     project.run("audit");
 }

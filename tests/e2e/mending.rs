@@ -36,7 +36,7 @@ fn a_lone_computer_runs_what_failed_on_it_once_that_is_mended(backend: Backend) 
             "did not write the output out",
         ],
     );
-    assert_mentions(&expect(&mut project.command("batch fetch 1 --to got"), 0).1, &["3 tasks", "got/failures"]);
+    assert_mentions(&expect(&mut project.command("batch fetch 1 --to got"), 1).1, &["3 tasks", "got/failures"]);
     assert_mentions(&project.read("got/failures/1.txt"), &["status 1", "\nZeroDivisionError: division by zero\n"]);
 
     project.run("version add app app.sh --wrap");
@@ -85,7 +85,7 @@ fn slips_in_a_submission_are_named_before_any_task_runs() {
     );
     assert_eq!(foreseen["request"]["time_limit_seconds"], 86_430);
     project.run(&format!("{options} -- {{input}}"));
-    project.run("batch fetch 2 --to got");
+    project.run("batch fetch 2 --to got --partial");
     assert_mentions(&project.read("got/index.csv"), &["arguments\n", "\n2,unfinished,data/c.txt,c.txt\n"]);
 }
 

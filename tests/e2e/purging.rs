@@ -32,6 +32,7 @@ fn finished(project: &Project, tasks: u32, options: &str) -> Server {
 
 fn the_archive_has_boincs_fields_and_ids_beyond_31_bits(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
+    project.configure("<keep_finished_days>0</keep_finished_days>");
     project.sql("UPDATE counters SET value = 2147483645 WHERE name IN ('jobs', 'instances')");
     project.write("in.txt", "input");
     project.run("app set app --assimilator true --credit fixed");
@@ -75,6 +76,7 @@ fn the_archive_has_boincs_fields_and_ids_beyond_31_bits(backend: Backend) {
 
 fn a_job_and_its_instances_go_together_or_not_at_all(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
+    project.configure("<keep_finished_days>0</keep_finished_days>");
     let _server = finished(&project, 300, "");
     project.forbid("DELETE", "jobs");
     assert_mentions(&project.refusal("purge"), &["forbidden"]);
@@ -100,6 +102,7 @@ fn a_job_and_its_instances_go_together_or_not_at_all(backend: Backend) {
 
 fn batches_count_only_on_request(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
+    project.configure("<keep_finished_days>0</keep_finished_days>");
     project.run("submit --app app --quorum 1 --replicas 2");
     let _server = finished(&project, 2, "");
     assert_eq!(project.json("purge --retired")["workunits"], 0);
@@ -124,7 +127,7 @@ fn serve_purges_by_itself_and_the_index_keeps_purged_tasks(backend: Backend) {
     for (task, states) in [(1, "valid unsent"), (2, "valid")] {
         host.answer("answer");
         project.await_states(states);
-        project.run("batch fetch 1 --to out");
+        project.run("batch fetch 1 --to out --partial");
         wait_until("it to be purged", || project.json("status")["purged"] == task);
     }
     assert_eq!(project.read("out/index.csv"), "task,state,input,arguments\n0,validated,,\n1,validated,,\n");

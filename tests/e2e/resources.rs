@@ -203,7 +203,7 @@ fn failed_tasks_run_again_with_their_inputs(backend: Backend) {
         host.finish(&task, 7, "no licence");
         host.call(0);
     }
-    ["assimilate", "delete-files --keep-fetched-days 7"].iter().for_each(|line| _ = project.run(line));
+    ["assimilate", "delete-files"].iter().for_each(|line| _ = project.run(line));
     assert_mentions(&project.run("batch show 1"), &["failed: 0 of 1", "4 attempts failed", "no licence"]);
     assert_eq!(project.json("batch retry 1")["retried"], 1);
     project.run("audit");

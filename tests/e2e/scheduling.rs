@@ -169,7 +169,7 @@ fn targeted_and_broadcast_tasks_reach_their_hosts(backend: Backend) {
     project.run("audit");
     project.run("batch cancel 3");
     assert_eq!(all(&hosts[2].call(9), "result").len(), 0);
-    project.run("batch fetch 3 --to out");
+    project.run("batch fetch 3 --to out --partial");
     assert_eq!(project.read("out/index.csv"), "task,state,input,arguments\n0,validated,,0\n1,cancelled,,1\n");
     project.run("audit");
 }

@@ -114,7 +114,7 @@ fn an_output_that_is_not_to_be_deleted_stays_until_its_batch_is_retired() {
         project.run("delete-files");
         assert_eq!(project.files("project/files/upload").len(), 1);
     }
-    project.run("batch retire 1");
+    project.run("batch retire 1 --force");
     project.run("delete-files");
     assert_eq!(project.files("project/files/upload").len(), 0);
 }

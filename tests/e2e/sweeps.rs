@@ -14,7 +14,7 @@ fn a_table_fills_the_arguments_and_comes_back_in_a_safe_index() {
     assert_mentions(&project.refusal(&format!("{submit} --commas decimal -- {{Kelvin}}")), &["did you mean {kelvin}"]);
     assert_mentions(&project.refusal(&format!("{submit} --commas decimal -n 2 -- {{name}}")), &["--ntasks", "--table"]);
     project.run(&format!("{submit} --commas decimal -- t={{kelvin}} {{name}}"));
-    project.run("batch fetch 1 --to out");
+    project.run("batch fetch 1 --to out --partial");
     assert_eq!(
         project.read("out/index.csv"),
         "task,state,input,arguments,name,kelvin\n0,unfinished,,t=1.5 'a; b',a; b,1.5\n1,unfinished,,t=-2 '=cmd|x','=cmd|x,-2\n"
@@ -38,7 +38,7 @@ fn a_sweep_is_one_batch_whose_tasks_keep_to_their_class() {
     assert_eq!(project.json(&format!("{submit} -- {{scale}}")), json!({"batch": 1, "tasks": 4}));
     hosts[1].call(99);
     assert_eq!(hosts[1].held.iter().map(|it| &it.job).collect::<Vec<_>>(), ["app_1_2", "app_1_3"]);
-    project.run("batch fetch 1 --to out");
+    project.run("batch fetch 1 --to out --partial");
     assert_mentions(
         &project.read("out/index.csv"),
         &["arguments,scale,host_class", "\"4_cores,1_2_node\"", "with 8 cores"],

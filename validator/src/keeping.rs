@@ -1,6 +1,6 @@
 //! When a job's files may go, and then the job itself.
 
-use crate::InstanceState::NoReply;
+use crate::InstanceState::{NeverChecked, NoReply};
 use crate::{Instance, InstanceState, Job};
 use muster_protocol::Time;
 use std::time::Duration;
@@ -10,9 +10,9 @@ const KEPT_FOR_EVER: &str = "nodelete";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Keeping {
-    /// When `batch fetch` first collected its outputs.
+    /// When its submitter first fetched its outputs.
     pub fetched_at: Option<Time>,
-    /// Nobody waits for its outputs: a script has had them, or its batch was retired.
+    /// Nobody waits for its outputs: a script has had them, or its submitter has let them go.
     pub outputs_released: bool,
     pub inputs_released: bool,
     /// From then on none of its outputs is needed.
@@ -25,10 +25,16 @@ pub struct Keeping {
 pub struct Retention {
     /// All files stay this long after a job's last report.
     pub after_report: Duration,
-    /// Fetched outputs stay this long, so that they can be fetched again, and so do a failed job's inputs.
-    pub after_fetch: Duration,
+    /// How long a job's files stay after it was fetched, has failed or was cancelled. Without a period they stay
+    /// until they are released.
+    pub after_fetch: Option<Duration>,
     pub keep_inputs: bool,
     pub keep_outputs: bool,
+}
+
+impl Keeping {
+    /// The `delete_at` of a job whose files would go if the admin set a period. The deleter finds such jobs by it.
+    pub const AWAITS_PERIOD: Time = Time(Time::NEVER.0 - 2000);
 }
 
 impl Job {
@@ -52,37 +58,32 @@ impl Job {
             return false;
         }
         let is_settled = self.is_settled();
-        let is_wanted = self.has_answer_in_files() && !self.keeping.outputs_released;
-        let may_run_again = self.may_run_again();
-        let unwanted_from = match (is_wanted, may_run_again) {
-            _ if self.awaits_retirement() => None,
-            (true, _) => self.keeping.fetched_at.map(|at| at + retention.after_fetch),
-            (_, true) => Some(last_report.map_or(now, |last| last + retention.after_fetch)),
-            _ => Some(now),
-        };
-        if is_settled && !retention.keep_outputs && unwanted_from.is_some_and(|from| from <= now) {
+        let needed_until = self.files_needed_until(retention.after_fetch, now);
+        let is_expired = is_settled && needed_until.is_some_and(|until| until <= now);
+        if is_expired && !retention.keep_outputs {
             self.keeping.cleared_at.get_or_insert(now);
         }
         let is_cleared = self.keeping.cleared_at.is_some();
         // An overdue instance may still download its inputs, and a script may need them to judge it.
         let may_be_paid = self.count(|state| state == NoReply) > 0 && self.progress.canonical.is_some() && !is_cleared;
-        self.keeping.inputs_released |= is_settled
-            && !may_be_paid
-            && (is_cleared || !may_run_again)
-            && !retention.keep_inputs
-            && !self.name.contains(KEPT_FOR_EVER);
-        let holds_inputs = !self.keeping.inputs_released && self.has_inputs();
-        self.keeping.delete_at = match retention.keep_outputs || (retention.keep_inputs && holds_inputs) {
+        let may_run_again = self.is_kept_for_submitter() && !is_expired && !is_cleared;
+        let can_release_inputs = is_settled && !may_be_paid && !may_run_again && !self.name.contains(KEPT_FOR_EVER);
+        self.keeping.inputs_released |= can_release_inputs && !retention.keep_inputs;
+        let skips_inputs = can_release_inputs && !self.keeping.inputs_released && self.has_inputs();
+        self.keeping.delete_at = match retention.keep_outputs || skips_inputs {
             true => Some(due),
-            false => unwanted_from.filter(|_| is_settled && !is_cleared),
+            false => needed_until.filter(|_| is_settled && !is_cleared),
         };
         true
     }
 
     /// The numbers of those whose outputs nothing needs.
     pub fn spare_instances(&self) -> impl Iterator<Item = u32> {
-        let is_needed = |it: &Instance| {
-            it.state.awaits_report() || it.state.awaits_verdict() || Some(it.number) == self.progress.canonical
+        let canonical = self.progress.canonical;
+        let is_needed = move |it: &Instance| {
+            // The differing outputs of a job without an answer can be fetched, and judged again.
+            let is_candidate = canonical.is_none() && it.state == NeverChecked;
+            it.state.awaits_report() || it.state.awaits_verdict() || Some(it.number) == canonical || is_candidate
         };
         self.instances.iter().filter(move |it| self.keeping.cleared_at.is_some() || !is_needed(it)).map(|it| it.number)
     }
@@ -106,9 +107,30 @@ impl Job {
         }
     }
 
-    /// Its submitter may yet ask for that, and it would need its inputs.
-    fn may_run_again(&self) -> bool {
-        self.progress.has_failed() && !self.keeping.outputs_released && self.has_inputs()
+    /// `None` until its submitter fetches or releases its outputs.
+    fn files_needed_until(&self, period: Option<Duration>, now: Time) -> Option<Time> {
+        if self.awaits_retirement() {
+            return None;
+        }
+        if !self.is_kept_for_submitter() {
+            return Some(now);
+        }
+        let start = match self.progress.canonical {
+            Some(_) => self.keeping.fetched_at?,
+            None => self.last_report_or_deadline().unwrap_or_default(),
+        };
+        Some(period.map_or(Keeping::AWAITS_PERIOD, |period| start + period))
+    }
+
+    /// Whether its submitter may still fetch its outputs or run it again, which needs its inputs.
+    fn is_kept_for_submitter(&self) -> bool {
+        !self.keeping.outputs_released && (self.has_answer_in_files() || self.progress.failures.any())
+    }
+
+    fn last_report_or_deadline(&self) -> Option<Time> {
+        let end =
+            |it: &Instance| it.returned.map(|report| report.at).or(it.assignment.as_ref().map(|sent| sent.expires_at));
+        self.instances.iter().filter_map(end).max()
     }
 
     fn awaits_retirement(&self) -> bool {

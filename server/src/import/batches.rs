@@ -61,8 +61,17 @@ impl Mover<'_> {
                     _ => BatchState::InProgress,
                 };
                 let (payer, name) = (payer(&mut session, row).await?, line(row, "name"));
-                let (expires_at, created_at) =
-                    (Some(row.time("expire_time")).filter(|&at| at > Time(0)), row.time("create_time"));
+                // BOINC retires an expired batch only if its admin runs a script for that, and batch_stats.php keeps a
+                // turnaround time in this column. So a time that has passed must not cost a batch its outputs.
+                let expire_time = row.time("expire_time");
+                let expires_at = Some(expire_time).filter(|&at| at > crate::now());
+                if expires_at.is_none() && expire_time > Time(0) && state != BatchState::Retired {
+                    self.journal.changes.add(
+                        "batches whose expiry had passed, and which stay until they are retired",
+                        format!("batch {id}"),
+                    );
+                }
+                let created_at = row.time("create_time");
                 session.store_named_batch(&NamedBatch { id, app, payer, name, state, expires_at, created_at }).await?;
             }
             self.commit(session).await?;

@@ -66,6 +66,7 @@ pub(super) async fn abort_batch(caller: &Caller, request: &Node<'_>) -> Result<A
     operations::cancel(&caller.project, &caller.batch_in(request).await?).await.map(|_| success())
 }
 
+/// Unfetched outputs go too: BOINC's protocol has no way to say that outputs were fetched, nor to insist.
 pub(super) async fn retire_batch(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
     operations::retire(&caller.project, &caller.batch_in(request).await?).await.map(|()| success())
 }

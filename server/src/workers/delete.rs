@@ -2,7 +2,7 @@
 
 use super::backups::await_backups;
 use super::boinc_form::job_xml;
-use super::job_duty::{Course, EVER, JobDuty, Step, jobs_in_store};
+use super::job_duty::{Course, JobDuty, Step, jobs_in_store};
 use super::like_pattern::LikePattern;
 use super::shift::Shift;
 use crate::setback::Setback;
@@ -10,7 +10,7 @@ use anyhow::Result;
 use muster_db::{OutputKey, StoredOutput};
 use muster_protocol::Time;
 use muster_scheduler::App;
-use muster_validator::{InstanceState, Job, Retention};
+use muster_validator::{InstanceState, Job, Keeping, Retention};
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -33,15 +33,20 @@ pub(super) struct Delete;
 
 type Outputs = Vec<(OutputKey, StoredOutput)>;
 
-fn retention(shift: &Shift) -> Retention {
+pub(super) fn retention(shift: &Shift) -> Retention {
     let (upkeep, orders) = (shift.project.config().upkeep, &shift.orders.delete);
-    let after_fetch = orders.keep_fetched.unwrap_or(upkeep.keep_fetched);
+    let after_fetch = orders.keep_fetched.or(upkeep.keep_fetched);
     Retention {
         after_report: upkeep.delete_delay,
         after_fetch,
         keep_inputs: orders.keep_inputs,
         keep_outputs: orders.keep_outputs,
     }
+}
+
+/// The latest `delete_at` that this retention could bring forward.
+pub(super) fn latest_to_review(retention: Retention) -> Time {
+    Keeping::AWAITS_PERIOD - Duration::from_millis(retention.after_fetch.is_none().into())
 }
 
 /// The outputs that a job has let go of and that are still in the store.
@@ -76,7 +81,7 @@ impl JobDuty for Delete {
 
     /// A pass may keep fetched outputs for less long than was planned when their jobs were last looked at.
     fn horizon(&self, shift: &Shift) -> Time {
-        if shift.is_one_pass() { EVER } else { shift.due_until() }
+        if shift.is_one_pass() { latest_to_review(retention(shift)) } else { shift.due_until() }
     }
 
     async fn plan(&self, step: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<Outputs>>> {

@@ -3,6 +3,7 @@
 use super::backups::{await_backups, is_held};
 use super::breakdowns;
 use super::shift::Shift;
+use super::shortened_periods::review_later_deletions;
 use super::timetable::PAUSE_AFTER_FAILURE;
 use crate::distinct;
 use crate::files::{DOWNLOADS, UPLOADS, job_of_chunk};
@@ -27,10 +28,14 @@ const ORPHAN_AGE: Duration = Duration::from_secs(86_400);
 
 pub(super) async fn keep_clearing(shift: &Shift) {
     let mut next_sweep = Instant::now() + FIRST_SWEEP;
+    let mut reviewed_for = None;
     while shift.stop.run_until_cancelled(tokio::time::sleep(POLL)).await.is_some() {
         let sweeps = Instant::now() >= next_sweep;
         next_sweep += SWEEP_PERIOD * u32::from(sweeps);
-        if let Err(why) = clear(shift).await.and(if sweeps { sweep(shift).await } else { Ok(()) }) {
+        let upkeep = Some(shift.project.config().upkeep);
+        let reviewed = if upkeep == reviewed_for { Ok(()) } else { review_later_deletions(shift).await };
+        reviewed_for = upkeep.filter(|_| reviewed.is_ok());
+        if let Err(why) = reviewed.and(clear(shift).await).and(if sweeps { sweep(shift).await } else { Ok(()) }) {
             breakdowns::log_failure(shift, &why, PAUSE_AFTER_FAILURE + POLL).await;
             shift.stop.run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_FAILURE)).await;
         }

@@ -21,6 +21,7 @@ mod like_pattern;
 mod loose_files;
 mod purge;
 mod shift;
+mod shortened_periods;
 mod spares;
 mod stats;
 mod timetable;

@@ -80,7 +80,7 @@ fn a_batch_is_followed_fetched_and_retired(backend: Backend) {
     let counts = project.json("batch list");
     assert_eq!([&counts["failed"], &counts["cancelled"]], [1, 2]);
 
-    ["delete-files", "purge"].iter().for_each(|worker| _ = project.run(worker));
+    ["delete-files", "purge --min-age-days 0"].iter().for_each(|worker| _ = project.run(worker));
     let answers = [(one.outputs[0].name.clone(), large.clone()), (two.outputs[0].name.clone(), b"small".into())];
     assert!(unzipped(ada.output("batch_files&batch_id=1", Some("1"))) == answers);
     assert_eq!(unzipped(ada.output("workunit_files&wu_id=2", Some("2"))), answers[1..]);

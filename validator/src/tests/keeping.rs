@@ -2,8 +2,14 @@
 
 use super::*;
 
-const AT_ONCE: Retention =
-    Retention { after_report: Duration::ZERO, after_fetch: Duration::ZERO, keep_inputs: false, keep_outputs: false };
+const AT_ONCE: Retention = Retention {
+    after_report: Duration::ZERO,
+    after_fetch: Some(Duration::ZERO),
+    keep_inputs: false,
+    keep_outputs: false,
+};
+
+const DEFAULT: Retention = Retention { after_fetch: None, ..AT_ONCE };
 
 impl Play {
     fn assimilated(mut self) -> Play {
@@ -35,11 +41,29 @@ fn nothing_goes_before_assimilation() {
 #[test]
 fn the_answer_stays_until_it_is_collected() {
     let mut play = Play::quorum(2, 2).run("!?a|b|b|").assimilated();
-    assert_eq!((play.let_go(AT_ONCE), play.job.keeping.delete_at), ((vec![0, 1, 2, 4], true, false), None));
-    let (mut play, week) = (play.fetched(), Retention { after_fetch: 7 * DAY, ..AT_ONCE });
+    assert_eq!((play.let_go(AT_ONCE), play.job.keeping.delete_at), ((vec![0, 1, 2, 4], false, false), None));
+    let (mut play, week) = (play.fetched(), Retention { after_fetch: Some(7 * DAY), ..AT_ONCE });
     assert_eq!((play.let_go(week).0.len(), play.job.keeping.delete_at), (4, Some(play.now + 7 * DAY)));
     play.now = play.now + 7 * DAY;
     assert_eq!(play.let_go(week), (vec![0, 1, 2, 3, 4], true, true));
+}
+
+#[test]
+fn without_a_period_a_fetched_answer_and_its_inputs_stay_until_they_are_released() {
+    let mut play = Play::quorum(1, 1).run("a|").assimilated().fetched();
+    play.now = play.now + 1000 * DAY;
+    assert_eq!(play.let_go(DEFAULT), (vec![], false, false));
+    play.job.release_outputs(play.now);
+    assert_eq!(play.let_go(DEFAULT), (vec![0], true, true));
+}
+
+#[test]
+fn a_failed_job_keeps_its_inputs_and_unjudged_outputs_until_they_are_released() {
+    let mut play = Play::new(limits(2, 0, 10), 2).run("a!").assimilated();
+    play.now = play.now + 1000 * DAY;
+    assert_eq!(play.let_go(DEFAULT), (vec![1], false, false));
+    play.job.release_outputs(play.now);
+    assert_eq!(play.let_go(DEFAULT), (vec![0, 1], true, true));
 }
 
 #[test]
@@ -47,7 +71,7 @@ fn a_remote_submitters_answer_stays_until_its_batch_is_retired() {
     let mut play = Play::quorum(1, 1);
     std::sync::Arc::make_mut(&mut play.job.traits).kept_until_retired = true;
     let mut play = play.run("a|").assimilated().fetched();
-    assert_eq!(play.let_go(AT_ONCE), (vec![], true, false));
+    assert_eq!(play.let_go(AT_ONCE), (vec![], false, false));
     play.job.release_outputs(play.now);
     assert_eq!(play.let_go(AT_ONCE), (vec![0], true, true));
 }
@@ -74,7 +98,7 @@ fn an_overdue_instance_is_too_late_only_once_the_answer_is_gone() {
 }
 
 #[test]
-fn a_failed_job_has_nothing_to_collect() {
+fn a_period_also_ends_a_failed_jobs_files() {
     assert_eq!(Play::new(limits(2, 0, 10), 2).run("a!").assimilated().let_go(AT_ONCE), (vec![0, 1], true, true));
 }
 

@@ -1,5 +1,6 @@
 //! `muster batch fetch`.
 
+use super::folder::{Folder, set_aside, sha256_of};
 use super::index::Index;
 use crate::context::Context;
 use crate::desk::Desk;
@@ -12,77 +13,129 @@ use muster_protocol::names::check_open_name;
 use muster_server::Hasher;
 use muster_server::operations::{BatchSummary, FetchedOutput, FetchedTask};
 use serde_json::json;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use tempfile::NamedTempFile;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
-const CLAIM: &str = ".muster-batch";
 const FAILURES: &str = "failures";
 
-pub(super) async fn run(context: &Context, desk: &Desk, batch: &BatchSummary, to: &Path, keep: bool) -> Result<()> {
-    claim(to, batch)?;
-    let mut page = desk.tasks(batch.id, 0).await?;
-    let (mut index, bar) = (Index::begin(to, &page.columns, batch.purged > 0)?, progress::bar("Fetching", batch.tasks));
-    let (mut validated, mut files, mut troubles, mut erred) = (0, 0, 0, 0);
-    while let Some(last) = page.tasks.last().map(|last| last.task) {
-        let mut collected = Vec::new();
-        for task in &page.tasks {
-            let (folder, troubles_before) = (to.join(task.task.to_string()), troubles);
-            validated += u64::from(task.state == "validated");
-            for output in &task.outputs {
-                match fetch_file(desk, (batch.id, task.task), output, &folder).await {
-                    Ok(()) => files += 1,
-                    Err(why) => {
-                        bar.suspend(|| {
-                            output::warn([format!("{} was not written: {why:#}", folder.join(&output.name).display())])
-                        });
-                        troubles += 1;
+#[derive(clap::Args)]
+pub(crate) struct Fetch {
+    /// The batch's id, which `submit` printed
+    id: BatchId,
+    /// The folder to write to
+    #[arg(long, value_name = "DIR")]
+    to: PathBuf,
+    /// Exit with 0 even if some tasks have no answer
+    #[arg(long)]
+    partial: bool,
+    /// Let the project delete the files of each task whose outputs are safely written
+    #[arg(long, conflicts_with = "keep")]
+    delete: bool,
+    /// Only take a look: the outputs do not count as fetched
+    #[arg(long)]
+    keep: bool,
+    /// Fetch for this submitter; only a fetch by the batch's own submitter counts [default: project]
+    #[arg(long = "as", value_name = "SUBMITTER")]
+    pub(super) submitter: Option<String>,
+}
+
+#[derive(Default)]
+struct Counts {
+    validated: u64,
+    files: u64,
+    unwritten_files: u64,
+    /// Tasks that have no answer, and a failed attempt.
+    erred: u64,
+    /// Purged tasks whose answers an earlier fetch wrote to the folder.
+    fetched_earlier: u64,
+}
+
+impl Fetch {
+    pub(super) async fn run(self, context: &Context, desk: &Desk) -> Result<()> {
+        let batch = desk.batch(self.id).await?;
+        if self.delete {
+            // If the caller may not delete, that is said before anything is written.
+            desk.collect(self.id, &[], true).await?;
+        }
+        let counts = self.write_tasks(desk, &batch, &Folder::open(&self.to, &batch)?).await?;
+        self.report(context, &batch, &counts)
+    }
+
+    async fn write_tasks(&self, desk: &Desk, batch: &BatchSummary, folder: &Folder) -> Result<Counts> {
+        let mut page = desk.tasks(batch.id, 0).await?;
+        let mut index = Index::begin(folder, &page.columns, batch.purged > 0)?;
+        let mut counts = Counts::default();
+        let bar = progress::bar("Fetching", batch.tasks);
+        while let Some(last) = page.tasks.last().map(|last| last.task) {
+            let mut collected = Vec::new();
+            for task in &page.tasks {
+                let unwritten_before = counts.unwritten_files;
+                for output in &task.outputs {
+                    let path = self.to.join(task.task.to_string()).join(&output.name);
+                    let written = fetch_file(desk, (batch.id, task.task), output, folder, &path).await;
+                    counts.files += u64::from(written.is_ok());
+                    counts.unwritten_files += u64::from(written.is_err());
+                    let unwritten = |why: anyhow::Error| Some(format!("{} was not written: {why:#}", path.display()));
+                    if let Some(warning) = written.unwrap_or_else(unwritten) {
+                        bar.suspend(|| output::warn([warning]));
                     }
                 }
+                counts.validated += u64::from(task.state == "validated");
+                counts.erred += u64::from(task.failure.is_some());
+                note_failure(&self.to.join(FAILURES), task)?;
+                let is_whole = counts.unwritten_files == unwritten_before;
+                collected.extend((task.state == "validated" && is_whole && !self.keep).then_some(task.task));
+                index.add(task, if is_whole { &task.state } else { "not fetched" })?;
+                bar.inc(1);
             }
-            erred += u64::from(task.failure.is_some());
-            note_failure(&to.join(FAILURES), task)?;
-            let is_whole = troubles == troubles_before;
-            collected.extend((task.state == "validated" && is_whole && !keep).then_some(task.task));
-            index.add(task, if is_whole { &task.state } else { "not fetched" })?;
-            bar.inc(1);
+            if !collected.is_empty() {
+                // These may soon be the only copies.
+                folder.sync()?;
+                desk.collect(batch.id, &collected, self.delete).await?;
+            }
+            page = desk.tasks(batch.id, last + 1).await?;
         }
-        if !collected.is_empty() {
-            // These may soon be the only copies.
-            rustix::fs::syncfs(File::open(to)?)
-                .with_context(|| format!("cannot save the files in {}", to.display()))?;
-            desk.collect(batch.id, &collected).await?;
-        }
-        page = desk.tasks(batch.id, last + 1).await?;
+        drop(bar);
+        counts.fetched_earlier = index.finish()?;
+        Ok(counts)
     }
-    drop(bar);
-    index.finish()?;
-    let purged = || {
-        format!(
-            "the batch has {} purged, whose outputs are gone; archives/ has their records",
-            counted(batch.purged, "task")
-        )
-    };
-    output::warn((batch.purged > 0).then(purged));
-    let fetched = json!({"batch": batch.id, "tasks": batch.tasks, "validated": validated, "files": files});
-    let text = format!(
-        "{} of {validated} validated, out of {}, in {}",
-        counted(files, "output"),
-        counted(batch.tasks, "task"),
-        to.display()
-    );
-    context.output.result(fetched, text)?;
-    output::warn((erred > 0).then(|| {
-        format!("attempts at {} have failed; {} says why", counted(erred, "task"), to.join(FAILURES).display())
-    }));
-    output::warn(
-        (validated > 0 && files + troubles == 0)
-            .then_some("its tasks have no outputs; `submit --output NAME` names a file to keep"),
-    );
-    ensure!(troubles == 0, "{} could not be written; the warnings say why", counted(troubles, "output"));
-    Ok(())
+
+    fn report(&self, context: &Context, batch: &BatchSummary, counts: &Counts) -> Result<()> {
+        let Counts { validated, files, unwritten_files, erred, fetched_earlier } = *counts;
+        let purged = counted(batch.purged, "task");
+        output::warn(
+            (batch.purged > 0)
+                .then(|| format!("the batch has {purged} purged, whose outputs are gone; archives/ has their records")),
+        );
+        let fetched = json!({"batch": batch.id, "tasks": batch.tasks, "validated": validated, "files": files});
+        let tasks = counted(batch.tasks, "task");
+        let text =
+            format!("{} of {validated} validated, out of {tasks}, in {}", counted(files, "output"), self.to.display());
+        context.output.result(fetched, text)?;
+        output::warn((erred > 0).then(|| {
+            format!("attempts at {} have failed; {} says why", counted(erred, "task"), self.to.join(FAILURES).display())
+        }));
+        output::warn(
+            (validated > 0 && files + unwritten_files == 0)
+                .then_some("its tasks have no outputs; `submit --output NAME` names a file to keep"),
+        );
+        ensure!(
+            unwritten_files == 0,
+            "{} could not be written; the warnings say why",
+            counted(unwritten_files, "output")
+        );
+        let missing = batch.tasks.saturating_sub(validated + fetched_earlier);
+        let awaits_tasks = batch.tasks == 0 && batch.state == "running";
+        ensure!(
+            self.partial || (missing == 0 && !awaits_tasks),
+            "the fetch is incomplete, with no answer for {missing} of {tasks}; see why with `{} batch show {}`, or \
+             accept that with --partial",
+            context.muster(),
+            batch.id
+        );
+        Ok(())
+    }
 }
 
 /// A task that has its answer by now loses its note.
@@ -96,48 +149,31 @@ fn note_failure(folder: &Path, task: &FetchedTask) -> Result<()> {
     noted.with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Two batches would overwrite each other's outputs, of which these may be the only copies.
-fn claim(folder: &Path, batch: &BatchSummary) -> Result<()> {
-    let (mut draft, path) = (draft_in(folder)?, folder.join(CLAIM));
-    let own = format!("batch {} of {}, submitted at {}\n", batch.id, batch.app, batch.create_time);
-    draft.write_all(own.as_bytes())?;
-    if !path.exists() && draft.persist_noclobber(&path).is_ok() {
-        return Ok(());
-    }
-    let holder = fs::read_to_string(&path).with_context(|| format!("cannot write in {}", folder.display()))?;
-    let other = output::harmless(holder.split(',').next().unwrap_or_default());
-    ensure!(holder == own, "{} holds the outputs of another batch ({other}); give --to a new folder", folder.display());
-    Ok(())
-}
-
-/// The file appears under its name only when it is whole and right.
-async fn fetch_file(desk: &Desk, (batch, task): (BatchId, u64), output: &FetchedOutput, folder: &Path) -> Result<()> {
+/// The file appears at `path` only when it is whole and right. Returns a warning if it took another file's place.
+async fn fetch_file(
+    desk: &Desk,
+    (batch, task): (BatchId, u64),
+    output: &FetchedOutput,
+    folder: &Folder,
+    path: &Path,
+) -> Result<Option<String>> {
     // A server's word is not taken for where on this computer a file goes.
     check_open_name(&output.name).map_err(anyhow::Error::msg)?;
-    let (sha256, path) = (
-        output.sha256.as_ref().context("the project has no record of it; run `muster audit`")?,
-        &folder.join(&output.name),
-    );
-    let is_right = |hasher: Hasher| hasher.describe("").sha256 == *sha256;
-    let mut present = Hasher::default();
-    if File::open(path).and_then(|mut file| io::copy(&mut file, &mut present)).is_ok() && is_right(present) {
-        return Ok(());
+    let sha256 = output.sha256.as_ref().context("the project has no record of it; run `muster audit`")?;
+    if sha256_of(path).as_ref() == Some(sha256) {
+        return Ok(None);
     }
     ensure!(!output.deleted, "the project deleted it after it was fetched, assimilated by a script or retired");
-    let (mut draft, mut hasher) = (draft_in(path.parent().unwrap_or(folder))?, Hasher::default());
+    let mut draft = folder.draft()?;
+    let mut hasher = Hasher::default();
     let mut pieces = desk.output(batch, task, output).await?;
     while let Some(piece) = pieces.try_next().await.context("cannot read it from the project's file store")? {
         hasher.update(&piece);
         draft.write_all(&piece)?;
     }
-    ensure!(is_right(hasher), "the project's copy is damaged");
+    ensure!(hasher.describe("").sha256 == *sha256, "the project's copy is damaged");
+    fs::create_dir_all(path.parent().unwrap_or(&folder.path))?;
+    let warning = set_aside(path)?;
     draft.persist(path)?;
-    Ok(())
-}
-
-pub(super) fn draft_in(folder: &Path) -> Result<NamedTempFile> {
-    let ordinary = fs::Permissions::from_mode(0o666);
-    let made =
-        fs::create_dir_all(folder).and_then(|()| tempfile::Builder::new().permissions(ordinary).tempfile_in(folder));
-    made.with_context(|| format!("cannot write in {}", folder.display()))
+    Ok(warning)
 }

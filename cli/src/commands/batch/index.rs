@@ -1,16 +1,18 @@
 //! The `index.csv` of a fetched batch.
 
-use super::fetch::draft_in;
-use crate::output::shell_word;
+use super::folder::{Folder, set_aside, sha256_of};
+use crate::output::{self, shell_word};
 use anyhow::Result;
 use csv::{StringRecord, StringRecordsIntoIter};
 use muster_server::operations::FetchedTask;
-use std::fs::File;
+use std::fs::{self, File};
 use std::iter::Peekable;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use tempfile::NamedTempFile;
 
 const OWN_COLUMNS: [&str; 4] = ["task", "state", "input", "arguments"];
+/// Holds the SHA-256 of the index as it was last written, by which an edit is noticed.
+const DIGEST_FILE: &str = ".muster-index";
 
 pub(super) struct Index {
     path: PathBuf,
@@ -18,11 +20,13 @@ pub(super) struct Index {
     writer: csv::Writer<NamedTempFile>,
     /// The index from an earlier fetch, which alone still knows the tasks that have been purged since.
     earlier: Option<Peekable<StringRecordsIntoIter<File>>>,
+    /// How many rows of validated tasks were taken over from it.
+    earlier_answers: u64,
 }
 
 impl Index {
-    pub(super) fn begin(folder: &Path, columns: &[String], has_purged: bool) -> Result<Index> {
-        let (path, draft) = (folder.join("index.csv"), draft_in(folder)?);
+    pub(super) fn begin(folder: &Folder, columns: &[String], has_purged: bool) -> Result<Index> {
+        let (path, draft) = (folder.path.join("index.csv"), folder.draft()?);
         let reader = csv::ReaderBuilder::new().flexible(true).from_path(&path).ok().filter(|_| has_purged);
         let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(draft);
         let heading = |it: &String| if OWN_COLUMNS.contains(&it.as_str()) { format!("table.{it}") } else { inert(it) };
@@ -32,6 +36,7 @@ impl Index {
             columns: columns.into(),
             writer,
             earlier: reader.map(|reader| reader.into_records().peekable()),
+            earlier_answers: 0,
         })
     }
 
@@ -44,17 +49,28 @@ impl Index {
         Ok(self.writer.write_record(fixed.into_iter().chain(cells).map(inert))?)
     }
 
-    pub(super) fn finish(mut self) -> Result<()> {
+    /// Returns for how many purged tasks an earlier fetch has written the answer.
+    pub(super) fn finish(mut self) -> Result<u64> {
         self.keep_earlier(u64::MAX)?;
-        self.writer.into_inner().map_err(|error| error.into_error())?.persist(&self.path)?;
-        Ok(())
+        let draft = self.writer.into_inner().map_err(|error| error.into_error())?;
+        let digest_file = self.path.with_file_name(DIGEST_FILE);
+        let present = sha256_of(&self.path);
+        let new = sha256_of(draft.path());
+        if present != new && present != fs::read_to_string(&digest_file).ok() {
+            output::warn(set_aside(&self.path)?);
+        }
+        draft.persist(&self.path)?;
+        fs::write(digest_file, new.unwrap_or_default())?;
+        Ok(self.earlier_answers)
     }
 
     fn keep_earlier(&mut self, before: u64) -> Result<()> {
         let task = |row: &csv::Result<StringRecord>| row.as_ref().ok()?.get(0)?.parse::<u64>().ok();
         while let Some(row) = self.earlier.as_mut().and_then(|rows| rows.next_if(|row| task(row) <= Some(before))) {
             if task(&row).is_some_and(|task| task < before) {
-                self.writer.write_record(&row?)?;
+                let row = row?;
+                self.earlier_answers += u64::from(row.get(1) == Some("validated"));
+                self.writer.write_record(&row)?;
             }
         }
         Ok(())

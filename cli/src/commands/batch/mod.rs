@@ -1,6 +1,7 @@
 //! `muster batch`.
 
 mod fetch;
+mod folder;
 mod index;
 mod wait;
 
@@ -12,7 +13,6 @@ use muster_protocol::BatchId;
 use muster_protocol::units::span_text;
 use muster_scheduler::resources::HIGHEST_URGENCY;
 use serde_json::json;
-use std::path::PathBuf;
 use std::time::Duration;
 
 #[derive(clap::Subcommand)]
@@ -56,42 +56,40 @@ pub(crate) enum BatchCommand {
         /// The batch's id, which `submit` printed
         id: BatchId,
     },
-    /// Write each validated output as DIR/TASK/NAME, and DIR/index.csv; it can be run again, for a week by default
-    #[command(after_help = "Example:\n  muster batch fetch 1 --to results")]
-    Fetch {
-        /// The batch's id, which `submit` printed
-        id: BatchId,
-        /// The folder to write to
-        #[arg(long, value_name = "DIR")]
-        to: PathBuf,
-        /// Only take a look: the outputs do not count as collected, so the project keeps them
-        #[arg(long)]
-        keep: bool,
-    },
-    /// Cancel what is unfinished, and let the project delete the outputs whether or not they were fetched
+    /// Write each validated output as DIR/TASK/NAME, and DIR/index.csv; exits with 1 unless every task has an answer
+    #[command(
+        after_help = "Examples:\n  muster batch fetch 1 --to results\n  muster batch fetch 1 --to results --partial --delete"
+    )]
+    Fetch(fetch::Fetch),
+    /// Cancel what is unfinished, and let the project delete the batch's inputs and outputs
     #[command(after_help = "Example:\n  muster batch retire 1")]
     Retire {
         /// The batch's id, which `submit` printed
         id: BatchId,
+        /// Also if its submitter has not fetched every output
+        #[arg(long)]
+        force: bool,
     },
 }
 
 impl BatchCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let (desk, output) = (&context.desk(None).await?, context.output);
+        let submitter = if let BatchCommand::Fetch(fetch) = &self { fetch.submitter.as_deref() } else { None };
+        let desk = &context.desk(submitter).await?;
+        let output = context.output;
         match self {
             BatchCommand::List => list(context, desk).await,
             BatchCommand::Show { id } => show(context, desk, id).await,
             BatchCommand::Wait { id, timeout } => wait::run(context, desk, id, timeout).await,
-            BatchCommand::Fetch { id, to, keep } => fetch::run(context, desk, &desk.batch(id).await?, &to, keep).await,
+            BatchCommand::Fetch(fetch) => fetch.run(context, desk).await,
             BatchCommand::Set { id, urgency } => {
                 desk.set_urgency(id, urgency).await?;
                 output
                     .result(json!({"batch": id, "urgency": urgency}), format_args!("Batch {id} has urgency {urgency}."))
             }
             BatchCommand::Retry { id } => retry(context, desk, id).await,
-            BatchCommand::Retire { id } => {
-                desk.retire(id).await?;
+            BatchCommand::Retire { id, force } => {
+                desk.retire(id, force).await?;
                 output.result(json!({"batch": id}), format_args!("Retired batch {id}. Its files will be deleted."))
             }
             BatchCommand::Cancel { id } => {

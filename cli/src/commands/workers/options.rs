@@ -51,9 +51,9 @@ pub(crate) struct Jobs {
 pub(crate) struct DeleteFiles {
     #[command(flatten)]
     jobs: Jobs,
-    /// Keep outputs that were first fetched less than this long ago; `serve` goes by <keep_fetched_days>
-    #[arg(long, value_name = "DAYS", default_value = "0", value_parser = parse_days)]
-    keep_fetched_days: Duration,
+    /// Also delete the files of tasks that were fetched, or failed, this long ago [default: <keep_fetched_days>, if set]
+    #[arg(long, value_name = "DAYS", value_parser = parse_days)]
+    keep_fetched_days: Option<Duration>,
     /// Leave the outputs
     #[arg(long, alias = "input_files_only", conflicts_with = "output_files_only")]
     input_files_only: bool,
@@ -75,9 +75,9 @@ pub(crate) struct DeleteFiles {
 pub(crate) struct Purge {
     #[command(flatten)]
     jobs: Jobs,
-    /// Only tasks whose files went at least this long ago; `serve` goes by <keep_finished_days>
-    #[arg(long, value_name = "DAYS", default_value = "0", alias = "min_age_days", value_parser = parse_days)]
-    min_age_days: Duration,
+    /// Only tasks whose files went at least this long ago [default: <keep_finished_days>]
+    #[arg(long, value_name = "DAYS", alias = "min_age_days", value_parser = parse_days)]
+    min_age_days: Option<Duration>,
     /// Only those of retired batches
     #[arg(long)]
     retired: bool,
@@ -169,7 +169,7 @@ impl DeleteFiles {
             ensure!(folder.is_dir(), "--download-dir {} is no folder; is it mounted?", folder.display());
         }
         let delete = DeleteOrders {
-            keep_fetched: Some(self.keep_fetched_days),
+            keep_fetched: self.keep_fetched_days,
             keep_inputs: self.output_files_only,
             keep_outputs: self.input_files_only || self.download_dir.is_some(),
             pattern: self.xml_doc_like,
@@ -185,10 +185,8 @@ impl Purge {
         let archive = ArchiveOrders { gzip: self.gzip, daily: self.daily_dir, jobs_per_file: self.max_wu_per_file };
         let mut orders = self.jobs.orders(context).await?;
         orders.filter.retired_only = self.retired;
-        Ok(Orders {
-            purge: PurgeOrders { least_age: self.min_age_days, archive: (!self.no_archive).then_some(archive) },
-            ..orders
-        })
+        let least_age = self.min_age_days.unwrap_or(context.project().await?.config().upkeep.keep_finished);
+        Ok(Orders { purge: PurgeOrders { least_age, archive: (!self.no_archive).then_some(archive) }, ..orders })
     }
 }
 

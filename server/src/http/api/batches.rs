@@ -89,11 +89,23 @@ pub(super) async fn cancel(State(server): Shared, Caller(who): Caller, id: Place
     Ok(Json(Cancelled { cancelled: operations::cancel(&server.project, &batch).await? }))
 }
 
-/// Cancel what is unfinished, and let the project delete its outputs
-#[utoipa::path(post, path = "/batches/{id}/retire", params(("id" = i64, Path)), responses((status = 200, description = "Done")))]
-pub(super) async fn retire(State(server): Shared, Caller(who): Caller, id: Place<BatchId>) -> Answer<()> {
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Retirement {
+    /// Retire it even if its submitter has not collected every output.
+    force: Option<bool>,
+}
+
+/// Cancel what is unfinished, and let the project delete its files
+#[utoipa::path(post, path = "/batches/{id}/retire", params(("id" = i64, Path), Retirement), responses((status = 200, description = "Done")))]
+pub(super) async fn retire(
+    State(server): Shared,
+    Caller(who): Caller,
+    id: Place<BatchId>,
+    options: Options<Retirement>,
+) -> Answer<()> {
     let batch = find_batch(&server.project, &who, id?.0).await?;
-    Ok(Json(operations::retire(&server.project, &batch).await?))
+    Ok(Json(operations::retire_if_fetched(&server.project, &batch, options?.force.unwrap_or(false)).await?))
 }
 
 /// Run its failed tasks again

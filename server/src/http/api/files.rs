@@ -97,14 +97,23 @@ pub(super) async fn output(
     Ok((headers, axum::body::Body::from_stream(project.read_output(&output))).into_response())
 }
 
-/// Say that these tasks' outputs are safe with the caller, so that the project may delete them in time
-#[utoipa::path(post, path = "/batches/{id}/collect", params(("id" = i64, Path)), request_body = Vec<u64>, responses((status = 200, description = "Done")))]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Collection {
+    /// Let the project delete these tasks' files now.
+    delete: Option<bool>,
+}
+
+/// Say that these tasks' outputs are safe with the caller. It counts only if the caller submitted the batch
+#[utoipa::path(post, path = "/batches/{id}/collect", params(("id" = i64, Path), Collection), request_body = Vec<u64>, responses((status = 200, description = "Done")))]
 pub(super) async fn collect(
     State(server): Shared,
     Caller(who): Caller,
     id: Place<BatchId>,
+    options: Options<Collection>,
     tasks: Body<Vec<u64>>,
 ) -> Answer<()> {
     let batch = find_batch(&server.project, &who, id?.0).await?;
-    Ok(Json(operations::mark_fetched(&server.project, batch.id, &tasks?).await?))
+    let delete = options?.delete.unwrap_or(false);
+    Ok(Json(operations::mark_fetched(&server.project, &who, &batch, &tasks?, delete).await?))
 }

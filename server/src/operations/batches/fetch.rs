@@ -3,10 +3,10 @@
 use super::failures::Cause;
 use crate::Project;
 use crate::operations::retrying;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use bytes::Bytes;
 use futures::stream::BoxStream;
-use muster_db::{StoredOutput, TaskRecord};
+use muster_db::{Batch, StoredOutput, Submitter, TaskRecord};
 use muster_protocol::{BatchId, InstanceKey};
 use muster_validator::Failures;
 use serde::{Deserialize, Serialize};
@@ -105,16 +105,39 @@ fn state(task: &TaskRecord) -> &'static str {
     }
 }
 
-/// From now on the outputs of those of these tasks that are validated count as collected.
-pub async fn mark_fetched(project: &Project, batch: BatchId, tasks: &[u64]) -> Result<()> {
+/// Marks those of these tasks that are validated. A fetch by anyone but the batch's submitter changes nothing.
+pub async fn mark_fetched(
+    project: &Project,
+    who: &Submitter,
+    batch: &Batch,
+    tasks: &[u64],
+    delete: bool,
+) -> Result<()> {
+    if who.id != batch.submitter_id {
+        ensure!(
+            !delete,
+            "batch {} belongs to {owner}, and only they can have its outputs deleted by a fetch; leave out --delete, or \
+             on the project's machine add --as {owner}",
+            batch.id,
+            owner = batch.submitter
+        );
+        return Ok(());
+    }
     for tasks in crate::distinct(tasks.iter().copied()).chunks(TASKS_PER_PAGE) {
         let mark = || async {
             let mut session = project.database.write().await?;
-            let ids = session.jobs_of_tasks(batch, tasks).await?;
+            let ids = session.jobs_of_tasks(batch.id, tasks).await?;
             let mut jobs = session.lock_jobs(&ids).await?;
-            jobs.retain(|job| job.progress.canonical.is_some() && job.keeping.fetched_at.is_none());
-            jobs.iter_mut().for_each(|job| job.mark_fetched(crate::now()));
-            session.store_jobs(&jobs, &project.config(), crate::now()).await?;
+            let now = crate::now();
+            for job in jobs.iter_mut().filter(|job| job.progress.canonical.is_some()) {
+                if job.keeping.fetched_at.is_none() {
+                    job.mark_fetched(now);
+                }
+                if delete && !job.keeping.outputs_released {
+                    job.release_outputs(now);
+                }
+            }
+            session.store_jobs(&jobs, &project.config(), now).await?;
             session.commit().await
         };
         retrying(mark).await?;

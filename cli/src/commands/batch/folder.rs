@@ -1,0 +1,98 @@
+//! The folder that a batch is fetched into. Files appear in it whole, and no file that the user changed is lost.
+
+use crate::output;
+use anyhow::{Context, Result, ensure};
+use muster_server::Hasher;
+use muster_server::operations::BatchSummary;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use tempfile::NamedTempFile;
+
+const CLAIM: &str = ".muster-batch";
+const DRAFT_PREFIX: &str = ".muster-fetch-";
+const DRAFT_SUFFIX: &str = ".tmp";
+
+pub(super) struct Folder {
+    pub(super) path: PathBuf,
+    /// Its lock keeps another fetch from taking this one's drafts for leftovers.
+    handle: File,
+}
+
+impl Folder {
+    /// Waits for any other fetch into the folder, and removes the drafts that a killed one left.
+    pub(super) fn open(path: &Path, batch: &BatchSummary) -> Result<Folder> {
+        let cannot_write = || format!("cannot write in {}", path.display());
+        let handle = fs::create_dir_all(path).and_then(|()| File::open(path)).with_context(cannot_write)?;
+        // Some network file systems have no locks, and a fetch must work there too.
+        if let Err(TryLockError::WouldBlock) = handle.try_lock() {
+            output::note(format_args!("Waiting for another fetch into {}", path.display()));
+            handle.lock().with_context(cannot_write)?;
+        }
+        let folder = Folder { path: path.into(), handle };
+        folder.claim(batch)?;
+        folder.remove_drafts().with_context(cannot_write)?;
+        Ok(folder)
+    }
+
+    /// Two batches would overwrite each other's outputs, of which these may be the only copies.
+    fn claim(&self, batch: &BatchSummary) -> Result<()> {
+        let path = self.path.join(CLAIM);
+        let own = format!("batch {} of {}, submitted at {}\n", batch.id, batch.app, batch.create_time);
+        let mut draft = self.draft()?;
+        draft.write_all(own.as_bytes())?;
+        if !path.exists() && draft.persist_noclobber(&path).is_ok() {
+            return Ok(());
+        }
+        let folder = self.path.display();
+        let holder = fs::read_to_string(&path).with_context(|| format!("cannot write in {folder}"))?;
+        let other = output::harmless(holder.split(',').next().unwrap_or_default());
+        ensure!(holder == own, "{folder} holds the outputs of another batch ({other}); give --to a new folder");
+        Ok(())
+    }
+
+    fn remove_drafts(&self) -> io::Result<()> {
+        for entry in fs::read_dir(&self.path)? {
+            let entry = entry?;
+            if entry
+                .file_name()
+                .to_str()
+                .is_some_and(|name| name.starts_with(DRAFT_PREFIX) && name.ends_with(DRAFT_SUFFIX))
+            {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A file that is removed unless it is given its name. All drafts lie at the top of the folder.
+    pub(super) fn draft(&self) -> Result<NamedTempFile> {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(DRAFT_PREFIX).suffix(DRAFT_SUFFIX).permissions(fs::Permissions::from_mode(0o666));
+        builder.tempfile_in(&self.path).with_context(|| format!("cannot write in {}", self.path.display()))
+    }
+
+    /// Returns once all that was written is on disk.
+    pub(super) fn sync(&self) -> Result<()> {
+        rustix::fs::syncfs(&self.handle).with_context(|| format!("cannot save the files in {}", self.path.display()))
+    }
+}
+
+/// `None` if the file cannot be read.
+pub(super) fn sha256_of(path: &Path) -> Option<String> {
+    let mut hasher = Hasher::default();
+    io::copy(&mut File::open(path).ok()?, &mut hasher).ok()?;
+    Some(hasher.describe("").sha256)
+}
+
+/// Renames the file at `path`, if there is one, to the first free `NAME.~N~`. Returns a warning that says so.
+pub(super) fn set_aside(path: &Path) -> Result<Option<String>> {
+    if !path.is_file() {
+        return Ok(None);
+    }
+    let mut names = (1..u32::MAX).map(|number| path.with_added_extension(format!("~{number}~")));
+    let free = names.find(|name| name.symlink_metadata().is_err()).context("there are too many earlier copies")?;
+    fs::rename(path, &free).with_context(|| format!("cannot rename {}", path.display()))?;
+    Ok(Some(format!("{} differed from the project's copy, and is kept as {}", path.display(), free.display())))
+}

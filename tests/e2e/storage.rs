@@ -1,0 +1,1 @@
+//! The space that batches take, submitters' quotas, and the disks' reserve.
