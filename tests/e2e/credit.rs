@@ -179,3 +179,32 @@ fn statistics_make_versions_earn_alike(backend: Backend) {
         "{last}"
     );
 }
+
+#[test]
+fn a_false_run_time_costs_the_partner_nothing() {
+    let project = Project::with_app(Backend::Sqlite);
+    let _server = project.serve_alone();
+    let [mut honest, mut cheat] = Host::several(&project.url);
+    let full = CREDIT_PER_FLOP * 100.0 * 3.63e9;
+    for (batch, (policy, claimed, cheat_earns)) in
+        (1..).zip([("runtime", "1", full / 100.0), ("runtime", "900", full), ("new", "1", full)])
+    {
+        project.run(&format!("app set app --credit {policy}"));
+        project.run("submit --app app --fpops 4e11");
+        cheat.seconds = claimed;
+        for host in [&mut honest, &mut cheat] {
+            let task = host.take();
+            project.sql("UPDATE instances SET sent_at = sent_at - 3600000");
+            host.compute(&task, "");
+            host.call(0);
+        }
+        project.run("validate");
+        for (number, expected) in [full, cheat_earns].into_iter().enumerate() {
+            let account = project.json(&format!("result credit app_{batch}_0_{number}"));
+            let earned = account["granted_credit"].as_f64().unwrap();
+            assert!((earned / expected - 1.0).abs() < 1e-9, "{policy}, {claimed} s: {account}");
+        }
+    }
+    assert_mentions(&project.run("result credit app_2_0_1"), &["as much of its claim as the other results"]);
+    project.run("audit");
+}

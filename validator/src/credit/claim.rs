@@ -12,7 +12,7 @@ const UNMEASURED_FLOPS: f64 = 1e9;
 const ASSUMED_FLOPS: f64 = 4.3e9;
 const CREDIBLE_PFC: RangeInclusive<f64> = 1e-4..=1e4;
 const PROBATION: u32 = 10;
-const HIGHEST_HOST_SCALE: f64 = 10.0;
+pub(super) const HIGHEST_HOST_SCALE: f64 = 10.0;
 /// A host's average takes no more than this many times its mean from one sample, so a higher claim would never
 /// be made up for by lower ones later.
 pub(super) const MOST_TIMES_USUAL: f64 = 10.0;
@@ -75,9 +75,7 @@ impl Job {
     pub(super) fn claim(&self, number: u32, terms: &Terms, statistics: &Statistics) -> Option<Claim> {
         let instance = self.instance(number)?;
         let (sent, norms) = (instance.assignment.as_ref()?, &statistics.norms);
-        let record = statistics.records.get(&self.record_key(sent)).copied().unwrap_or_default();
-        let standard = sent.version.map_or(Some(norms.least_pfc), |version| norms.measured_pfc(version));
-        let host_scale = standard.zip(proven_pfc(&record, terms)).map(|(standard, own)| standard / own);
+        let host_scale = self.host_scale(sent, terms, statistics);
         let mut claim =
             Claim { seconds: run_seconds(&instance.returned?), flops: paid_flops(sent), ..Claim::default() };
         if terms.policy != Policy::RunTime {
@@ -107,6 +105,14 @@ impl Job {
             claim.cut(MOST_TIMES_USUAL * estimate, Limit::Unproven);
         }
         Some(claim)
+    }
+
+    /// What hosts usually claim with the version, over what this host does. `None` until both are known.
+    pub(super) fn host_scale(&self, sent: &Assignment, terms: &Terms, statistics: &Statistics) -> Option<f64> {
+        let norms = &statistics.norms;
+        let record = statistics.records.get(&self.record_key(sent))?;
+        let standard = sent.version.map_or(Some(norms.least_pfc), |version| norms.measured_pfc(version))?;
+        Some(standard / proven_pfc(record, terms)?)
     }
 
     /// What a valid instance shows of its host's speed.

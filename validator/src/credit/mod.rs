@@ -1,8 +1,9 @@
-//! How much a valid instance earns: its claim, the one grant that a quorum's claims make, and the totals.
+//! How much a valid instance earns: its claim, the grants that a quorum's claims make, and the totals.
 
 mod claim;
 mod norms;
 mod pool;
+mod run_time;
 mod totals;
 mod trickle;
 
@@ -82,8 +83,12 @@ pub enum Basis {
     Claims,
     /// What was expected, since no claim could be used.
     Expected,
-    /// The quorum's claims, the lower weighing more.
+    /// The quorum's claims, the lower weighing more. Only older entries have it.
     RunTimes,
+    /// The instance's own claim.
+    OwnClaim,
+    /// As much of its own claim as the other claims and its host's record support.
+    Supported,
     Fixed,
     Unpaid,
     /// What the canonical instance was granted before this one came.

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 const SAMPLES: u64 = 100;
+/// From this many samples on, a version's mean is a better guide to run times than the submitter's estimate.
+const MIN_ROUGH_SAMPLES: u64 = 10;
 /// What a coprocessor is taken to reach of its peak, where no CPU version shows it.
 const COPROCESSOR_EFFICIENCY: f64 = 0.1;
 
@@ -45,6 +47,11 @@ impl Norms {
     /// Its mean, once there are samples enough to measure a host against it.
     pub(super) fn measured_pfc(&self, version: VersionId) -> Option<f64> {
         self.pfc(version).beyond(SAMPLES - 1)
+    }
+
+    /// Its mean, once that is good enough to tell which of two very different claims is the likelier.
+    pub(super) fn rough_pfc(&self, version: VersionId) -> Option<f64> {
+        self.pfc(version).beyond(MIN_ROUGH_SAMPLES - 1)
     }
 
     /// What a job's estimate is multiplied by to give its usual claim. A lone CPU version is never scaled, so there

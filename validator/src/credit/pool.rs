@@ -1,7 +1,10 @@
-//! From the claims of a job's valid instances to the one amount that each of them earns.
+//! From the claims of a job's valid instances to the amount that each of them earns.
 
 use super::{Basis, CREDIT_PER_FLOP, Claim, Grant, Policy, Reckoning, Statistics, Terms};
 use crate::Job;
+
+/// Up to this many times what the canonical instance earned, a late claim is an ordinary difference between hosts.
+const MAX_LATE_CLAIM_RATIO: f64 = 2.0;
 
 impl Job {
     /// The grants for instances that have just been found valid. `earlier` is what the canonical instance earned, if
@@ -12,18 +15,25 @@ impl Job {
         let mut claims: Vec<_> = valid.iter().map(|&it| self.claim(it, terms, known).filter(|_| has_claims)).collect();
         let ceiling = terms.ceiling.unwrap_or(f64::INFINITY);
         let mut usable: Vec<_> = claims.iter_mut().flatten().filter(|claim| claim.credit <= ceiling).collect();
-        let (basis, worth) = match (earlier, terms.policy) {
-            (_, Policy::None) => (Basis::Unpaid, 0.0),
-            (Some(amount), _) => (Basis::Late, amount),
+        let shared = match (earlier, terms.policy) {
+            (_, Policy::None) => Some((Basis::Unpaid, 0.0)),
+            (_, Policy::RunTime) => None,
+            (Some(amount), _) => Some((Basis::Late, amount)),
             (None, Policy::Fixed) => {
-                (Basis::Fixed, self.cost.credit.unwrap_or(CREDIT_PER_FLOP * self.cost.fpops_estimate))
+                Some((Basis::Fixed, self.cost.credit.unwrap_or(CREDIT_PER_FLOP * self.cost.fpops_estimate)))
             }
-            (None, Policy::RunTime) => (Basis::RunTimes, favour_the_lower(&mut usable)),
-            (None, Policy::New) if usable.is_empty() => (Basis::Expected, expected),
-            (None, Policy::New) => (Basis::Claims, favour_the_expected(&mut usable, expected)),
+            (None, Policy::New) if usable.is_empty() => Some((Basis::Expected, expected)),
+            (None, Policy::New) => Some((Basis::Claims, favour_the_expected(&mut usable, expected))),
         };
-        let before_ceiling = Some(worth).filter(|&worth| worth > ceiling);
-        let grant = |(&number, claim)| {
+        let grant = |(&number, claim): (&u32, Option<Claim>)| {
+            let (basis, worth) = match (shared, claim) {
+                (None, _) => self.run_time_credit(number, valid, terms, known)?,
+                (Some((Basis::Late, amount)), Some(claim)) if is_understated(amount, claim.credit, expected) => {
+                    (Basis::OwnClaim, claim.credit)
+                }
+                (Some(shared), _) => shared,
+            };
+            let before_ceiling = Some(worth).filter(|&worth| worth > ceiling);
             let grant = self.grant(number, worth.min(ceiling), Reckoning { basis, expected, claim, before_ceiling })?;
             Some(Grant { turnaround: Some(self.instance(number)?.turnaround()?), ..grant })
         };
@@ -37,23 +47,30 @@ impl Job {
     }
 }
 
-/// Normal claims decide alone if there are two. A lone one counts twice.
-fn favour_the_expected(claims: &mut [&mut Claim], expected: f64) -> f64 {
-    let normal = claims.iter().filter(|claim| claim.is_normal()).count();
-    weighted_mean(claims, |claim| {
-        let votes = match (claim.is_normal(), normal) {
-            (true, 1) => 2.0,
-            (false, 2..) => 0.0,
-            _ => 1.0,
-        };
-        votes / (0.1 * expected + (expected - claim.credit).abs())
-    })
+/// By what factor an amount differs from the expected one, in either direction.
+pub(super) fn deviation(amount: f64, expected: f64) -> f64 {
+    (amount / expected).max(expected / amount)
 }
 
-/// Each weighs as much as all the others claim, so of two claims the result is below twice the lower.
-fn favour_the_lower(claims: &mut [&mut Claim]) -> f64 {
-    let (sum, is_alone) = (claims.iter().map(|claim| claim.credit).sum::<f64>(), claims.len() == 1);
-    weighted_mean(claims, |claim| if is_alone { 1.0 } else { sum - claim.credit })
+/// Whether what the canonical instance earned is far below a late claim, and the less likely of the two.
+fn is_understated(earned: f64, late_claim: f64, expected: f64) -> bool {
+    late_claim > MAX_LATE_CLAIM_RATIO * earned && deviation(late_claim, expected) < deviation(earned, expected)
+}
+
+/// Normal claims decide alone if there are two. A lone one counts twice. Claims below the one that is nearest to what
+/// was expected do not count, so that a host that understates its time does not lower the others' credit.
+fn favour_the_expected(claims: &mut [&mut Claim], expected: f64) -> f64 {
+    let normal = claims.iter().filter(|claim| claim.is_normal()).count();
+    let votes = |claim: &Claim| match (claim.is_normal(), normal) {
+        (true, 1) => 2.0,
+        (false, 2..) => 0.0,
+        _ => 1.0,
+    };
+    let voting = claims.iter().filter(|claim| votes(claim) > 0.0).map(|claim| claim.credit);
+    let nearest = voting.min_by(|a, b| deviation(*a, expected).total_cmp(&deviation(*b, expected))).unwrap_or(0.0);
+    weighted_mean(claims, |claim| {
+        if claim.credit < nearest { 0.0 } else { votes(claim) / (0.1 * expected + (expected - claim.credit).abs()) }
+    })
 }
 
 fn weighted_mean(claims: &mut [&mut Claim], weight: impl Fn(&Claim) -> f64) -> f64 {

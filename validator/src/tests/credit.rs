@@ -220,13 +220,67 @@ fn worth(credit: f64) -> Run {
     Run { seconds: credit / CREDIT_PER_FLOP / X.flops, ..X }
 }
 
+/// What each instance earns.
+fn earned(prepare: impl Fn(&mut Play), runs: &[Run], outputs: &str) -> String {
+    let grants = play_with(prepare, runs, outputs).grants;
+    grants.iter().map(|grant| format!("{:.2}", grant.amount)).collect::<Vec<_>>().join(" ")
+}
+
+fn new_by_run_time(play: &mut Play) {
+    play.terms.policy = Policy::RunTime;
+}
+
+/// The usual claim of a mature app is 46.3, and that of a new one 23.1.
 #[test]
-fn run_time_credit_favours_the_lower_claims_and_counts_only_valid_ones() {
-    assert_eq!(check(by_run_time, &[worth(10.0)]), "10.000000 => 10.000000");
-    assert_eq!(check(by_run_time, &[10.0, 100.0].map(worth)), "10.000000 100.000000 => 18.181818");
-    assert_eq!(check(by_run_time, &[10.0, 20.0, 90.0].map(worth)), "10.000000 20.000000 90.000000 => 24.166667");
-    let grants = play_with(by_run_time, &[10.0, 100.0, 200.0].map(worth), "aab").grants;
-    assert_eq!(format!("{:.6}", grants[0].amount), "18.181818");
+fn understating_run_time_lowers_only_the_hosts_own_credit() {
+    for honest in [5.0, 20.0, 100.0] {
+        for prepare in [by_run_time, new_by_run_time] {
+            assert_eq!(earned(prepare, &[honest, 0.01].map(worth), "aa"), format!("{honest:.2} 0.01"));
+        }
+    }
+    assert_eq!(earned(by_run_time, &[40.0, 39.0].map(worth), "aa"), "40.00 39.00");
+    let proven = with(worth(200.0), 50, 2.0);
+    assert_eq!(earned(by_run_time, &[proven, worth(46.0)], "aa"), "200.00 46.00", "even on a long task");
+}
+
+#[test]
+fn overstating_run_time_earns_what_the_partner_claimed() {
+    assert_eq!(earned(new_by_run_time, &[10.0, 200.0].map(worth), "aa"), "10.00 10.00");
+    assert_eq!(earned(by_run_time, &[50.0, 55.0].map(worth), "aa"), "50.00 50.00");
+    assert_eq!(
+        earned(by_run_time, &[50.0, 100.0, 200.0].map(worth), "aab"),
+        "50.00 50.00",
+        "an invalid claim is no support"
+    );
+}
+
+#[test]
+fn a_host_that_always_overstates_run_time_is_paid_its_true_time_even_alone() {
+    let fivefold = with(worth(50.0), 50, 10.0);
+    assert_eq!(earned(by_run_time, &[fivefold], "a"), "10.00");
+    assert_eq!(earned(by_run_time, &[fivefold, worth(10.0)], "aa"), "10.00 10.00");
+    assert_eq!(earned(by_run_time, &[fivefold, fivefold], "aa"), "10.00 10.00");
+}
+
+#[test]
+fn understating_does_not_lower_the_shared_credit_of_a_new_app() {
+    for honest in [3.0, 23.0, 46.0] {
+        assert_eq!(earned(new, &[honest, 0.01].map(worth), "aa"), format!("{honest:.2} {honest:.2}"));
+    }
+}
+
+#[test]
+fn a_late_instance_is_not_held_to_an_understated_grant() {
+    for policy in [Policy::New, Policy::RunTime] {
+        let mut play = Play::quorum(1, 2);
+        play.terms.policy = policy;
+        let [first, late] = [0, 1].map(|_| play.send(X.flops).unwrap());
+        play.now = play.now + DAY;
+        play.succeed(first, 'a', 1.0);
+        let mut play = play.run("|");
+        play.succeed(late, 'a', worth(20.0).seconds);
+        assert_eq!(format!("{:.2}", play.run("|").job.instances[1].credit), "20.00", "{policy:?}");
+    }
 }
 
 #[test]
@@ -237,7 +291,7 @@ fn run_time_credit_has_its_limits_too() {
         ["19.000000 => 19.000000", "10.000000 => 10.000000"]
     );
     assert_eq!(check(by_run_time, &[Z]), "370.370370 => 370.370370");
-    assert_eq!(check(|play| (by_run_time(play), play.terms.ceiling = Some(5.0)).0, &[X]), "33.333333 => 0.000000");
+    assert_eq!(check(|play| (by_run_time(play), play.terms.ceiling = Some(5.0)).0, &[X]), "33.333333 => 5.000000");
 }
 
 #[test]

@@ -90,8 +90,12 @@ fn steps(job: &Job, entry: &Entry, entries: &[Entry]) -> Vec<Step> {
     });
     let pool = pool.collect::<Vec<_>>().join(" + ");
     let how = match basis {
-        Basis::Claims => format!("{pool}; a claim weighs less the further it is from the usual {expected:.6}"),
+        Basis::Claims => format!(
+            "{pool}; a claim weighs less the further it is from the usual {expected:.6}, and nothing if a higher one is nearer"
+        ),
         Basis::RunTimes => format!("{pool}; a lower claim weighs more"),
+        Basis::OwnClaim => "its own claim".into(),
+        Basis::Supported => "as much of its claim as the other results and its host's record support".into(),
         Basis::Expected => "the usual amount, since every claim was above --max-granted-credit".into(),
         Basis::Fixed => "fixed when the task was submitted".into(),
         Basis::Unpaid => "its app pays none".into(),
@@ -99,7 +103,10 @@ fn steps(job: &Job, entry: &Entry, entries: &[Entry]) -> Vec<Step> {
         Basis::Imported => "what BOINC granted, before the project moved".into(),
         Basis::Trickle => format!("for message {}", entry.trickle.unwrap_or_default()),
     };
-    steps.push(Step { is_cap: basis == Basis::Expected, ..step("grant", worth, format!("{worth:.6}: {how}")) });
+    steps.push(Step {
+        is_cap: matches!(basis, Basis::Expected | Basis::Supported),
+        ..step("grant", worth, format!("{worth:.6}: {how}"))
+    });
     let ceiling = step("ceiling", grant.amount, format!("{:.6}, by the app's --max-granted-credit", grant.amount));
     steps.extend(before_ceiling.map(|_| Step { is_cap: true, ..ceiling }));
     steps
@@ -135,9 +142,8 @@ fn scales(claim: &Claim, basis: Basis) -> Vec<Step> {
         ("host_scale", claim.host_scale, "it takes 10 results of the host, and 100 of the version"),
     ] {
         let text = scale.map_or(format!("none: {absent}"), |scale| format!("times {scale:.6}"));
-        steps.extend(
-            (!matches!(basis, Basis::RunTimes | Basis::Trickle)).then(|| step(name, scale.unwrap_or(1.0), text)),
-        );
+        let is_unscaled = matches!(basis, Basis::RunTimes | Basis::OwnClaim | Basis::Supported | Basis::Trickle);
+        steps.extend((scale.is_some() || !is_unscaled).then(|| step(name, scale.unwrap_or(1.0), text)));
     }
     let why = claim.limit.map(|limit| match limit {
         Limit::Unknown => "the task's estimate, since too little is known of the volunteer's own program",
