@@ -19,7 +19,8 @@ impl Visit<'_> {
         self.assign(job, number, offer, upload_token, time);
         let version = offer.key.version.filter(|_| app.settings.homogeneous_app_version);
         job.commit(self.redundancy_class(app).ok().flatten(), version);
-        if job.is_unreplicated() && !self.is_trusted(offer) {
+        // A targeted job may have no second host to go to. The first release imported some as adaptive.
+        if job.is_unreplicated() && job.traits.target.is_none() && !self.is_trusted(offer) {
             job.replicate(self.config(), self.setting.now);
         }
         self.count_against_quota(&offer.key);

@@ -375,3 +375,19 @@ fn a_wrong_start_is_explained_and_writes_nothing() {
     fs::rename(old.place.path("boinc/upload"), old.place.path("upload")).unwrap();
     assert_mentions(&place.refusal(&format!("import {boinc} --dry-run")), &["<upload_dir>", "a link to it"]);
 }
+
+#[test]
+fn a_job_for_one_host_needs_no_second_opinion_in_an_adaptive_app() {
+    let old = BoincProject::new(STOCK_DAEMONS);
+    let id = old.add_workunit("aimed", &[Old::UNSENT]);
+    old.database.sql(&format!(
+        "UPDATE app SET target_nresults = 2; UPDATE workunit SET min_quorum = 1, target_nresults = 1;
+        INSERT INTO assignment VALUES (1, {id}, 1, 40, 0)"
+    ));
+    let (project, _) = old.import(Backend::Sqlite);
+    let _server = project.serve_alone();
+    old.host("ada").answer("42");
+    project.run("validate --one-pass");
+    assert_eq!(project.states(), "valid");
+    assert_mentions(&project.column("SELECT traits FROM submissions")[0], &[r#""quorum_if_untrusted":null"#]);
+}

@@ -15,7 +15,6 @@ use muster_scheduler::App;
 use muster_validator::credit::Policy;
 use muster_validator::{Cost, Limits, Target, Traits};
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 use std::time::Duration;
 
 const LONGEST_ALLOWED_SECONDS: u64 = 3650 * 86_400;
@@ -68,12 +67,12 @@ impl Mover<'_> {
                 let layout = own_results.iter().max_by_key(|it| it.id()).and_then(read_layout).or_else(from_template);
                 let layout = layout.ok_or("workunits with no results yet, whose output template cannot be read")?;
                 let document = Document::read_fragment(row.bytes("xml_doc")).ok();
-                let read = document.and_then(|it| read_terms(&row, it.root(), app, layout, &shelf));
+                let target = assignment(&row).and_then(read_target);
+                let read = document.and_then(|it| read_terms(&row, it.root(), app, target, layout, &shelf));
                 read.ok_or("workunits whose description cannot be read")
             };
             match { read }() {
-                Ok((mut terms, passing_inputs)) => {
-                    Arc::make_mut(&mut terms.traits).target = assignment(&row).and_then(read_target);
+                Ok((terms, passing_inputs)) => {
                     let mut inputs = terms.layout.inputs.iter().chain(&terms.particulars.inputs);
                     let lacking_input = inputs.find(|it| shelf.lacks(it)).map(|it| it.client_name("input"));
                     let results = sender.read_results(own_results, &terms, &mut self.journal.changes);
@@ -119,6 +118,7 @@ fn read_terms(
     row: &BoincRow,
     root: Element<'_>,
     app: &App,
+    target: Option<Target>,
     mut layout: Layout,
     shelf: &Shelf<'_>,
 ) -> Option<(NamedJob, Vec<String>)> {
@@ -135,7 +135,8 @@ fn read_terms(
 
     let quorum = row.count("min_quorum").max(1);
     let replicas = row.count("target_nresults").max(quorum);
-    let is_adaptive = app.settings.adaptive_replication && replicas == 1;
+    // A targeted job may have no second host to go to.
+    let is_adaptive = app.settings.adaptive_replication && replicas == 1 && target.is_none();
     let limits = Limits {
         max_errors: row.count("max_error_results"),
         max_successes: row.count("max_success_results").max(quorum),
@@ -160,6 +161,7 @@ fn read_terms(
         size_class: row.integer("size_class").try_into().ok().filter(|&class| class < app.settings.size_classes),
         pinned_version: Some(VersionNumber(row.count("app_version_num"))).filter(|number| number.0 > 0),
         bandwidth: row.size("rsc_bandwidth_bound"),
+        target,
         quorum_if_untrusted: is_adaptive.then_some(app.quorum),
         ..Traits::default()
     };
