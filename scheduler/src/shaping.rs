@@ -11,6 +11,8 @@ use muster_validator::{MemoryAsk, Shape};
 
 /// Leaves room for the numbers within the 63 bytes that a client can carry.
 const LONGEST_BASE: usize = 44;
+/// The client treats a version differently if the name of its plan class contains one of these.
+const CLIENT_KEYWORDS: [&str; 6] = ["opencl", "cuda", "ati", "vbox", "docker", "wsl"];
 
 /// What an offer means for the tasks of one queue.
 #[derive(Clone, Copy, Default)]
@@ -123,7 +125,7 @@ fn class_name(base: &str, cores: u32, gpus: u32, occupied_cores: u32) -> String 
     let mut name = match base.len() {
         0 => "plain".into(),
         1..=LONGEST_BASE => base.into(),
-        _ => format!("{}{}", shorten(base, LONGEST_BASE - 4), &md5_hex(base)[..4]),
+        _ => shortened_class_name(base),
     };
     name += &format!(".c{cores}");
     name.extend((gpus > 0).then(|| format!(".g{gpus}")));
@@ -131,9 +133,42 @@ fn class_name(base: &str, cores: u32, gpus: u32, occupied_cores: u32) -> String 
     name
 }
 
+/// Cuts a long name, and keeps a digest of it and every word that the client looks for.
+fn shortened_class_name(name: &str) -> String {
+    let mut ending = md5_hex(name)[..4].to_owned();
+    let keywords = || CLIENT_KEYWORDS.into_iter().filter(|keyword| name.contains(keyword));
+    let start = shorten(name, LONGEST_BASE - ending.len());
+    if keywords().any(|keyword| !start.contains(keyword)) {
+        ending.extend(keywords().flat_map(|keyword| ["_", keyword]));
+    }
+    format!("{}{ending}", shorten(name, LONGEST_BASE - ending.len()))
+}
+
 fn with_threads(arguments: &str, cores: u32) -> String {
     let mut words: Vec<_> = arguments.split(' ').map(String::from).collect();
     let count = words.iter().position(|word| word == "--nthreads").and_then(|place| words.get_mut(place + 1));
     count.into_iter().for_each(|count| *count = cores.to_string());
     words.join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_class_name_keeps_the_words_that_the_client_looks_for() {
+        let all = CLIENT_KEYWORDS.join("-");
+        for keyword in CLIENT_KEYWORDS.into_iter().chain([all.as_str()]) {
+            for start in 45 - keyword.len()..=63 - keyword.len() {
+                let name = class_name(&format!("{}{keyword}", "x".repeat(start)), 4096, 64, 4095);
+                assert!(name.len() <= 63 && keyword.split('-').all(|word| name.contains(word)), "{name}");
+            }
+        }
+    }
+
+    #[test]
+    fn long_class_names_that_differ_only_at_the_end_stay_distinct() {
+        let [one, other] = ["a", "b"].map(|end| class_name(&format!("{}_vbox_{end}", "x".repeat(50)), 2, 0, 2));
+        assert_ne!(one, other);
+    }
 }

@@ -62,7 +62,9 @@ fn system_version(host: &Candidate<'_>) -> Option<(Quantity, u32)> {
     } else {
         return None;
     };
-    Some((Quantity::Kernel, dotted_version(kernel, &[10_000, 100, 1])?))
+    // Release candidates and some distributions leave out the third number, as in 6.16-rc7-amd64.
+    let version = dotted_version(kernel, &[10_000, 100, 1]).or_else(|| dotted_version(kernel, &[10_000, 100]))?;
+    Some((Quantity::Kernel, version))
 }
 
 fn android_version(description: &str) -> Option<u32> {

@@ -173,3 +173,21 @@ fn a_stored_profile_reads_back_the_same() {
         assert_eq!(profile, serde_json::from_str(&serde_json::to_string(&profile).unwrap()).unwrap());
     }
 }
+
+#[test]
+fn memory_that_cuda_reports_as_4_gib_is_taken_from_opencl() {
+    let with = |by_cuda: u64, by_opencl: u64| {
+        nvidia_host(&format!(
+            "<totalGlobalMem>{by_cuda}</totalGlobalMem><available_ram>{by_cuda}</available_ram>\
+             <coproc_opencl><global_mem_size>{by_opencl}</global_mem_size></coproc_opencl>"
+        ))
+    };
+    let elements = format!("{NVIDIA}<min_gpu_ram_mb>6000</min_gpu_ram_mb>");
+    for saturated in [u32::MAX.into(), 4 << 30] {
+        let request = with(saturated, 8 << 30);
+        assert!(fits(&elements, &request));
+        assert_eq!(request.profile.coprocessors[0].available_memory, 8 << 30);
+    }
+    assert!(!fits(&elements, &with(4 << 30, 4 << 30)));
+    assert!(!fits(&elements, &with(3 << 30, 8 << 30)), "a figure that CUDA can express is believed");
+}

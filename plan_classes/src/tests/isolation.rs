@@ -36,3 +36,13 @@ fn versions_in_reasons_are_written_as_their_makers_write_them() {
     let memory = "<mem_usage_per_cpu_mb>16384</mem_usage_per_cpu_mb>";
     assert_eq!(check(memory, &host("", "")), "needs 16.0 GiB of usable RAM; this computer has 8.0 GiB");
 }
+
+#[test]
+fn a_kernel_version_may_lack_its_third_number() {
+    let with = |system| host(&format!("<os_version>{system}</os_version>"), "");
+    let floor = "<min_os_version>61600</min_os_version>";
+    for system in ["Debian GNU/Linux 13 (trixie) [6.16-rc7-amd64|libc 2.41]", "6.17-amd64", "[6.16+unreleased-amd64]"] {
+        assert!(fits(floor, &with(system)), "{system}");
+    }
+    assert_eq!(check(floor, &with("[6.15-rc1]")), "needs kernel 6.16.0; this computer has 6.15.0");
+}

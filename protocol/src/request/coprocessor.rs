@@ -6,10 +6,13 @@ use super::peak::peak_flops;
 use crate::xml::Element;
 use crate::{Resource, is_default};
 use serde::{Deserialize, Serialize};
+use std::ops::RangeInclusive;
 
 /// The stock client reports at most seven.
 const MOST_TYPES: usize = 64;
 const MOST_DEVICES: u32 = 64;
+/// What CUDA's 32-bit calls report for any larger amount of memory, allowing for the client's rounding.
+const SATURATED_CUDA_BYTES: RangeInclusive<u64> = (4095 << 20)..=(4096 << 20);
 
 /// The devices of one type, described by the best of them. Zero stands for a figure that is not reported.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -107,6 +110,7 @@ impl Coprocessor {
                 driver: element.whole("drvVersion"),
                 compute_capability: compute_capability(element, "major", "minor"),
             };
+            device.correct_saturated_memory();
         } else if device.resource == Resource::AMD {
             device.memory = device_memory(element.number("localRAM") * f64::from(1 << 20));
             device.cal = Cal {
@@ -123,6 +127,16 @@ impl Coprocessor {
             device.available_memory = if device.memory > 0 { device.memory } else { device.opencl_memory() };
         }
         Some(device)
+    }
+
+    /// Clients before June 2022 ask CUDA for the total with a 32-bit call, and all clients ask so for the free memory.
+    fn correct_saturated_memory(&mut self) {
+        if SATURATED_CUDA_BYTES.contains(&self.memory) {
+            self.memory = self.memory.max(self.opencl_memory());
+        }
+        if SATURATED_CUDA_BYTES.contains(&self.available_memory) {
+            self.available_memory = self.available_memory.max(self.memory);
+        }
     }
 
     /// Bytes on one device, by OpenCL's account.
