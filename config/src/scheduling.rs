@@ -2,12 +2,26 @@
 
 use crate::number::parse_whole;
 use crate::options::Options;
-use crate::{Diagnostics, Element, Pattern};
+use crate::{Config, Diagnostics, Element, Pattern};
 use muster_protocol::Time;
 use muster_protocol::units::parse_client;
 use std::time::Duration;
 
 const ANY: std::ops::RangeInclusive<u32> = 0..=u32::MAX;
+const DEFAULT_NEW_ACCOUNT_TASKS: u32 = 16;
+
+impl Config {
+    /// Whether volunteers are strangers: anyone can sign up, or each user's results are checked by another user.
+    pub fn is_public(&self) -> bool {
+        self.dispatch.one_per_user || !self.site.sign_up.closed
+    }
+
+    /// How many tasks an account may hold before it has returned any. `None` if accounts are not limited.
+    pub fn new_account_tasks(&self) -> Option<u32> {
+        let default = self.is_public().then_some(DEFAULT_NEW_ACCOUNT_TASKS);
+        self.dispatch.new_account_tasks.or(default).filter(|&tasks| tasks > 0)
+    }
+}
 
 /// Which hosts are sent work at all.
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +81,8 @@ pub struct Dispatch {
     pub max_held_per_core: u32,
     pub max_held_per_device: u32,
     pub daily_quota: u32,
+    /// As the admin set it. [`Config::new_account_tasks`] gives the value in force.
+    new_account_tasks: Option<u32>,
 
     pub random_factor: f64,
     pub prefer_primary_platform: bool,
@@ -113,6 +129,7 @@ impl Dispatch {
             max_held_per_core: options.count("max_wus_in_progress", ANY).unwrap_or(0),
             max_held_per_device: options.count("max_wus_in_progress_gpu", ANY).unwrap_or(0),
             daily_quota: options.count("daily_result_quota", ANY).unwrap_or(0),
+            new_account_tasks: options.count("max_wus_new_account", ANY),
             random_factor: options.number("version_select_random_factor", 0.0..=1000.0).unwrap_or(1.0),
             prefer_primary_platform: options.flag("prefer_primary_platform"),
             estimate_from_pfc: options.flag("estimate_flops_from_hav_pfc"),
