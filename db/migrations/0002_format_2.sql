@@ -8,6 +8,12 @@ CREATE INDEX receipts_by_expiry ON receipts (expires_at);
 
 -- Stored files
 
+-- Downloads that are in use, and missing or damaged. `revision` identifies the damaged copy, and is null for a missing one.
+CREATE TABLE damaged_downloads (
+    sha256 TEXT PRIMARY KEY,
+    revision TEXT
+) {clustered};
+
 -- Batches
 
 -- `trial` says how the first results have gone, and `paused` whether it holds a pause.

@@ -3,10 +3,22 @@
 use crate::seam::{Kind, Row, params, tables_of};
 use crate::{Chunk, Error, Result, Session, Table};
 use muster_protocol::files::download_route;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// Its rows concern only the database that they are in.
 const HOLDS: &str = "backup_holds";
+
+/// A download or an output, as the files that hold it.
+#[derive(Serialize, Deserialize)]
+pub struct StoredContent {
+    /// In the file store, in order.
+    pub paths: Vec<String>,
+    /// The digest of those files together, if they are all of the content.
+    pub sha256: Option<String>,
+    /// A file that is not needed may have been deleted already.
+    pub is_needed: bool,
+}
 
 impl Table {
     /// Those that a backup in that format holds.
@@ -38,25 +50,30 @@ impl Session {
         self.for_each_row(&all, |row| take(cells(&row)?)).await
     }
 
-    /// Gives each file's path in the store, and whether it is needed. One that is not may be gone already.
     pub async fn for_each_stored_file<E: From<Error>>(
         &mut self,
-        mut take: impl FnMut(&str, bool) -> std::result::Result<(), E>,
+        mut take: impl FnMut(StoredContent) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let downloads = "SELECT sha256 FROM download_uses UNION SELECT sha256 FROM named_downloads ORDER BY sha256";
-        self.for_each_row(downloads, |row| take(&download_route(&row.get::<String>("sha256")?), true)).await?;
+        let each_download = |row: Row| {
+            let sha256: String = row.get("sha256")?;
+            take(StoredContent { paths: vec![download_route(&sha256)], sha256: Some(sha256), is_needed: true })
+        };
+        self.for_each_row(downloads, each_download).await?;
         let uploads =
-            "SELECT chunks, coalesce(sha256 IS NOT NULL AND cleared_at IS NULL AND (outputs.number = canonical
+            "SELECT chunks, sha256, coalesce(sha256 IS NOT NULL AND cleared_at IS NULL AND (outputs.number = canonical
                 OR state IN ('in_progress', 'no_reply', 'unchecked', 'inconclusive')), FALSE) AS is_needed
             FROM outputs CROSS JOIN jobs CROSS JOIN instances
             WHERE jobs.id = outputs.job_id AND instances.job_id = outputs.job_id AND instances.number = outputs.number
                 AND NOT deleted AND chunks LIKE '%\"path\"%'
             ORDER BY outputs.job_id, outputs.number, position";
-        let each_chunk = |row: Row| {
-            let (chunks, is_needed) = (row.json::<Vec<Chunk>>("chunks")?, row.get("is_needed")?);
-            chunks.iter().filter_map(|chunk| chunk.path.as_ref()).try_for_each(|path| take(path, is_needed))
+        let each_output = |row: Row| {
+            let chunks: Vec<Chunk> = row.json("chunks")?;
+            let paths = Vec::from_iter(chunks.iter().filter_map(|chunk| chunk.path.clone()));
+            let sha256 = row.maybe("sha256")?.filter(|_| paths.len() == chunks.len());
+            take(StoredContent { paths, sha256, is_needed: row.get("is_needed")? })
         };
-        self.for_each_row(uploads, each_chunk).await
+        self.for_each_row(uploads, each_output).await
     }
 }
 

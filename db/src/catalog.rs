@@ -32,6 +32,8 @@ impl CachedCatalog {
                 APPS_REVISION if self.apps_revision != revision || now.since(self.apps_read_at) > STATISTICS_AGE => {
                     self.catalog.apps = session.apps().await?.into();
                     self.catalog.platforms = Arc::new(session.platforms().await?.into_iter().map(|it| it.0).collect());
+                    let damaged = session.damaged_downloads().await?;
+                    self.catalog.damaged_files = Arc::new(damaged.into_iter().map(|file| file.sha256).collect());
                     self.catalog.speeds = session.speeds().await?.into();
                     (self.apps_revision, self.apps_read_at) = (revision, now);
                 }

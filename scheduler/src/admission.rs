@@ -15,6 +15,7 @@ impl Visit<'_> {
         require(!app.settings.deprecated, Refusal::Deprecated)?;
         require(app.handling.held.is_none(), Refusal::AppHeld)?;
         require(self.setting.catalog.queues.terms_of(queue).urgency != HELD, Refusal::BatchHeld)?;
+        self.setting.catalog.check_files(&queue.layout.inputs)?;
         match traits.target {
             Some(target) => {
                 require(self.targets().contains(&target), Refusal::OthersJobs)?;

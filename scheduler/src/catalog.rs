@@ -1,9 +1,9 @@
 //! What a project offers, and the rules under which it does.
 
-use crate::{Queues, Speeds};
+use crate::{Queues, Refusal, Speeds};
 use muster_config::{Config, JobLimits};
 use muster_plan_classes::Classes;
-use muster_protocol::files::Package;
+use muster_protocol::files::{Download, Package};
 use muster_protocol::{AppId, Resource, VersionId, VersionNumber};
 use muster_validator::Handling;
 use muster_validator::credit::{Norms, Processor};
@@ -26,6 +26,8 @@ pub struct Catalog {
     pub platforms: Arc<BTreeSet<String>>,
     pub speeds: Arc<Speeds>,
     pub queues: Arc<Queues>,
+    /// The SHA-256 of each program or input that is missing from the file store, or damaged.
+    pub damaged_files: Arc<BTreeSet<String>>,
     /// Some association may have only so much in progress.
     pub has_share_limits: bool,
 }
@@ -127,6 +129,12 @@ impl App {
 }
 
 impl Catalog {
+    /// Refuses a task that needs a missing or damaged file.
+    pub fn check_files<'a>(&self, files: impl IntoIterator<Item = &'a Download>) -> Result<(), Refusal> {
+        let is_damaged = |file: &&Download| file.contents().any(|sha256| self.damaged_files.contains(sha256));
+        files.into_iter().find(is_damaged).map_or(Ok(()), |file| Err(Refusal::DamagedFile { name: file.name.clone() }))
+    }
+
     /// Whether a round has any use for the tree of shares.
     pub fn needs_tree(&self) -> bool {
         self.queues.is_contested || self.has_share_limits

@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 /// Passing fewer entries than this again is cheaper than storing a cursor.
 const WORTH_A_CURSOR: usize = 16;
+/// A lost file that all jobs share must not make every request read the whole queue.
+const MAX_DAMAGED_JOBS_PASSED: usize = 200;
 
 /// What a visit needs in its stock before it can go on.
 #[derive(Clone, Debug)]
@@ -35,6 +37,8 @@ pub(crate) struct Spot {
     siblings: usize,
     /// Why another entry was passed. That may not hold next time, so the cursor stops before it.
     passed: Option<Refusal>,
+    /// How many jobs were passed because an input of theirs is missing or damaged.
+    damaged: usize,
     has_given: bool,
 }
 
@@ -107,6 +111,14 @@ impl Visit<'_> {
                 }
             };
             let Some(number) = self.instance_at(entry, queue, owner, stock) else { continue };
+            let own_inputs = stock.job(entry.job).into_iter().flat_map(|job| &job.particulars.inputs);
+            if let Err(refusal) = self.setting.catalog.check_files(own_inputs) {
+                self.spot.damaged += 1;
+                require(self.spot.damaged < MAX_DAMAGED_JOBS_PASSED, refusal.clone())?;
+                self.spot.after = Some(entry.position);
+                self.spot.passed = Some(refusal);
+                continue;
+            }
             let exact =
                 is_bounded.then(|| self.choose(&Question { jobs: entry.job.0..=entry.job.0, ..question.clone() }));
             let (offer, time) = match exact.unwrap_or(Ok((offer, time))) {

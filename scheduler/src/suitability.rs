@@ -52,6 +52,7 @@ impl Visit<'_> {
                 && (queue.traits.pinned_version.is_some() || !app.is_superseded(version, self.facts.preferences.beta))
         };
         require(queue.lane.version.is_some() || is_current(), Refusal::Retired)?;
+        self.setting.catalog.check_files(version.package.files().map(|signed| &signed.file))?;
         self.check_program(question, version.number, &version.platform, Some(&version.package))?;
         require(!version.settings.beta || self.facts.preferences.beta, Refusal::Beta)?;
         let bounds = self.setting.rules.classes.job_bounds(&version.plan_class);

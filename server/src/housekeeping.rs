@@ -1,6 +1,7 @@
 //! The small duties that every server repeats, whichever workers it runs.
 
 use crate::Project;
+use crate::damage::monitor_damage;
 use crate::http::Server;
 use crate::operations::{discard_abandoned_drafts, measure_speeds};
 use crate::remote::{release_files_of_ended_batches, retire_expired_batches};
@@ -42,7 +43,7 @@ pub(crate) async fn keep_house(server: Arc<Server>) {
             sleep(BETWEEN_SAMPLES).await;
         }
     };
-    tokio::join!(hourly, expiring, often);
+    tokio::join!(monitor_damage(project), hourly, expiring, often);
 }
 
 async fn forget_what_is_old(project: &Project) -> Result<()> {

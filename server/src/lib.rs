@@ -9,6 +9,7 @@ mod allowance;
 pub mod backup;
 mod blame;
 mod connections;
+mod damage;
 mod export;
 mod files;
 mod housekeeping;

@@ -39,6 +39,7 @@ mod create_work;
 mod credit;
 mod daemons;
 mod damage;
+mod damaged_files;
 mod databases;
 mod deleting;
 mod downloads;

@@ -114,6 +114,7 @@ impl Project {
         let own = self.statistics.records.range(first..).take_while(|it| it.0.host == host);
         let records: Vec<_> = own.map(|(key, record)| (key.clone(), *record)).collect();
         let catalog = Catalog {
+            damaged_files: Default::default(),
             apps: Arc::new([(APP, App { norms: self.statistics.norms.clone(), ..self.app.clone() })].into()),
             platforms: Arc::new([PLATFORM.into()].into()),
             speeds: self.speeds.clone(),

@@ -16,6 +16,11 @@ pub(super) async fn run(context: &Context, contents: bool) -> Result<()> {
     };
     let objects: Vec<_> = breaches.iter().map(object).collect();
     context.output.result(json!({"ok": breaches.is_empty(), "breaches": objects}), text)?;
-    ensure!(breaches.is_empty(), "the audit failed; nothing was changed. Copy the project before you repair it");
+    ensure!(
+        breaches.is_empty(),
+        "the audit failed; nothing was changed. To replace a lost or damaged input or program, run `muster stage-file \
+         FILE` with a good copy. To compute a lost output again, run `muster batch retry BATCH --task N`. Copy the \
+         project before any other repair"
+    );
     Ok(())
 }

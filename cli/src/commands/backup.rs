@@ -45,6 +45,7 @@ impl Backup {
         let contents = watched("backup", async |watch| back_up(project, &self.file, watch).await).await?;
         let mut object = describe(&self.file, &contents);
         object["missing_files"] = contents.missing_files.into();
+        object["damaged_files"] = contents.damaged_files.into();
         let (file, size) = (self.file.display(), size_text(contents.bytes));
         context.output.result(object, format_args!("Wrote {file}, {size}: {}.", counts(&contents)))
     }

@@ -61,6 +61,10 @@ pub enum Refusal {
     NoOwnProgramsAllowed,
     AlreadyHasOne,
     BatchHeld,
+    /// An input or a file of the version is missing from the file store, or damaged.
+    DamagedFile {
+        name: String,
+    },
     OtherHostClass,
     SpreadFull {
         had: u64,

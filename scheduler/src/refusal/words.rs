@@ -62,6 +62,7 @@ impl fmt::Display for Refusal {
 
             Deprecated => "is no longer in use",
             AppHeld => "is held by the project for now",
+            DamagedFile { name } => &format!("waits for its file {name}, which is missing or damaged on the server"),
             NotSelected => "is not among the apps chosen in your preferences",
             Beta => "is in testing, and your preferences do not allow test work",
             Keyword { id } => &format!("has tasks with the keyword {id}, to which you said no"),

@@ -77,6 +77,8 @@ pub struct Contents {
     pub own_files: u64,
     /// Files that the project needs, and had lost before the backup.
     pub missing_files: u64,
+    /// Programs, inputs and outputs that do not match their digest. They are copied as they are.
+    pub damaged_files: u64,
     pub warnings: Vec<String>,
 }
 

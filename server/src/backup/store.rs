@@ -7,7 +7,9 @@ use crate::files::FileStore;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use muster_db::Session;
+use muster_db::{Session, StoredContent};
+use muster_protocol::words::counted;
+use sha2::{Digest, Sha256};
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::path::Path;
@@ -16,7 +18,6 @@ use tokio::task::JoinSet;
 
 const SMALL: u64 = 1 << 20;
 const AT_ONCE: usize = 16;
-const NEEDED: &str = "+";
 
 /// The files that a snapshot names. They are kept on disk, so that the snapshot need not last while they are copied.
 pub(super) struct List {
@@ -24,24 +25,20 @@ pub(super) struct List {
     count: u64,
 }
 
-enum Fetched {
-    Small(Vec<Bytes>),
-    Large,
-    Missing,
-}
-
 impl List {
     pub(super) async fn of(snapshot: &mut Session, scratch: &Path) -> Result<List> {
-        let (mut lines, mut count) = (BufWriter::new(tempfile::tempfile_in(scratch)?), 0);
-        let add = |path: &str, is_needed| {
-            count += 1;
-            anyhow::Ok(writeln!(lines, "{}{path}", if is_needed { NEEDED } else { "" })?)
+        let mut lines = BufWriter::new(tempfile::tempfile_in(scratch)?);
+        let mut count = 0;
+        let add = |content: StoredContent| {
+            count += content.paths.len() as u64;
+            anyhow::Ok(writeln!(lines, "{}", serde_json::to_string(&content)?)?)
         };
         snapshot.for_each_stored_file(add).await?;
         lines.rewind()?;
         Ok(List { lines: lines.into_inner()?, count })
     }
 
+    /// Copies the files, and warns of those that are missing or do not match their digest.
     pub(super) async fn write(
         self,
         files: &FileStore,
@@ -50,55 +47,84 @@ impl List {
         watch: &Watch<'_>,
     ) -> Result<()> {
         let start = async |line: std::io::Result<String>| {
-            let line = line?;
-            let (path, files) = (line.trim_start_matches(NEEDED).to_owned(), files.clone());
-            anyhow::Ok((path.clone(), line.starts_with(NEEDED), tokio::spawn(fetch(files, path)).await?))
+            let content: StoredContent = serde_json::from_str(&line?)?;
+            let first = content.paths.first().cloned().unwrap_or_default();
+            anyhow::Ok((content, tokio::spawn(prefetch(files.clone(), first)).await?))
         };
         let mut fetches = stream::iter(BufReader::new(self.lines).lines()).map(start).buffered(AT_ONCE);
-        let (mut done, mut example) = (0, None);
-        while let Some((path, is_needed, fetched)) = fetches.try_next().await? {
-            let (name, reading) = (format!("{STORE}/{path}"), || format!("cannot read {}/{path}", files.place));
-            let content = match fetched.with_context(reading)? {
-                Fetched::Small(pieces) => {
-                    let size = pieces.iter().map(|piece| piece.len() as u64).sum();
-                    Some((size, stream::iter(pieces).map(Ok).boxed()))
+        let mut done = 0;
+        let mut first_missing = None;
+        let mut first_damaged = None;
+        while let Some((content, mut prefetched)) = fetches.try_next().await? {
+            let mut digest = Sha256::new();
+            let mut expected = content.sha256;
+            for path in &content.paths {
+                if copy(files, path, prefetched.take(), archive, &mut digest, watch).await? {
+                    contents.stored_files += 1;
+                } else {
+                    expected = None;
+                    if content.is_needed {
+                        // In a store that is not mounted, every file would seem to be missing.
+                        files.owner().await?;
+                        contents.missing_files += 1;
+                        first_missing.get_or_insert(path.clone());
+                    }
                 }
-                Fetched::Large => files.find(&path).await.with_context(reading)?,
-                Fetched::Missing => None,
-            };
-            if let Some((size, mut pieces)) = content {
-                archive.begin(&name, archive.header(EntryType::Regular, size))?;
-                let mut copied = 0;
-                while let Some(piece) = pieces.try_next().await.with_context(reading)? {
-                    copied += piece.len() as u64;
-                    archive.write(&piece)?;
-                    watch.go_on()?;
-                }
-                ensure!(copied == size, "{}/{path} changed while it was being read", files.place);
-                contents.stored_files += 1;
-            } else if is_needed {
-                // In a store that is not mounted, every file would seem to be missing.
-                files.owner().await?;
-                contents.missing_files += 1;
-                example.get_or_insert(path);
+                done += 1;
+                watch.reach("files", done, self.count)?;
             }
-            done += 1;
-            watch.reach("files", done, self.count)?;
+            if expected.is_some_and(|expected| expected != hex::encode(digest.finalize())) {
+                contents.damaged_files += 1;
+                first_damaged = first_damaged.or(content.paths.into_iter().next());
+            }
         }
-        let lacks = muster_protocol::words::counted(contents.missing_files, "needed file");
-        let warning =
-            |path| format!("the file store lacks {lacks}, such as {path}, and so does the backup; see `muster audit`");
-        contents.warnings.extend(example.map(warning));
+        let lacks = counted(contents.missing_files, "needed file");
+        contents.warnings.extend(first_missing.map(|path| {
+            format!("the file store lacks {lacks}, such as {path}, and so does the backup; see `muster audit`")
+        }));
+        let damaged = counted(contents.damaged_files, "damaged file");
+        contents.warnings.extend(first_damaged.map(|path| {
+            format!(
+                "the file store has {damaged}, such as {path}, and so does the backup; see `muster audit --contents`"
+            )
+        }));
         Ok(())
     }
 }
 
-async fn fetch(files: FileStore, path: String) -> Result<Fetched> {
-    Ok(match files.find(&path).await? {
-        Some((..=SMALL, pieces)) => Fetched::Small(pieces.try_collect().await?),
-        Some(_) => Fetched::Large,
-        None => Fetched::Missing,
-    })
+/// The content of a small file. If this gives none, [`copy`] reads the file itself, and reports any failure.
+async fn prefetch(files: FileStore, path: String) -> Option<Vec<Bytes>> {
+    let (_, pieces) = files.find(&path).await.ok()?.filter(|(size, _)| *size <= SMALL)?;
+    pieces.try_collect().await.ok()
+}
+
+/// Adds one file to the archive and to `digest`. Returns false if there is no such file.
+async fn copy(
+    files: &FileStore,
+    path: &str,
+    prefetched: Option<Vec<Bytes>>,
+    archive: &mut Writer<'_>,
+    digest: &mut Sha256,
+    watch: &Watch<'_>,
+) -> Result<bool> {
+    let reading = || format!("cannot read {}/{path}", files.place);
+    let found = match prefetched {
+        Some(pieces) => {
+            Some((pieces.iter().map(|piece| piece.len() as u64).sum(), stream::iter(pieces).map(Ok).boxed()))
+        }
+        None => files.find(path).await.with_context(reading)?,
+    };
+    let Some((size, mut pieces)) = found else { return Ok(false) };
+    archive.begin(format!("{STORE}/{path}"), archive.header(EntryType::Regular, size))?;
+    let mut copied = 0;
+    while let Some(piece) = pieces.try_next().await.with_context(reading)? {
+        copied += piece.len() as u64;
+        digest.update(&piece);
+        archive.write(&piece)?;
+        watch.go_on()?;
+    }
+    ensure!(copied == size, "{}/{path} changed while it was being read", files.place);
+    Ok(true)
 }
 
 /// Writes to a new project's store.

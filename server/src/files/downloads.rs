@@ -7,12 +7,13 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use muster_protocol::files::{Download, download_route};
+use object_store::ObjectStoreExt;
 use sha2::{Digest, Sha256};
 use std::path::Path;
 use tokio::io::AsyncWriteExt;
 
 impl FileStore {
-    /// Stores a file for download, unless its content is there already.
+    /// Stores a file for download, unless a sound copy of its content is there already.
     pub(crate) async fn publish(&self, name: &str, source: &Source) -> Result<Download> {
         if let Source::Stored { sha256, .. } = source
             && self.size(&download_route(sha256)).await?.is_some()
@@ -25,17 +26,43 @@ impl FileStore {
             return Ok(download);
         }
         let download = describe(name, source).await?;
-        self.ensure_published(&download, source).await?;
+        self.publish_described(&download, source).await?;
         Ok(download)
     }
 
-    /// The same for a file that is described already. It is called again once the file's use is committed, since a
-    /// deleter may have taken it before that.
+    /// The same for a file that is described already.
+    pub(crate) async fn publish_described(&self, download: &Download, source: &Source) -> Result<()> {
+        if self.has_sound_download(&download.sha256).await? { Ok(()) } else { self.store_from(download, source).await }
+    }
+
+    /// Call it once the use of a published file is committed, since a deleter may have taken the file before that.
     pub(crate) async fn ensure_published(&self, download: &Download, source: &Source) -> Result<()> {
-        if self.size(&download.route()).await? != Some(download.size) {
-            let is_same = self.store_download(&download.sha256, source.pieces().await?).await?;
-            ensure!(is_same, "{} changed while it was being read; try again once it is complete", download.name);
+        let is_there = self.size(&download.route()).await? == Some(download.size);
+        if is_there { Ok(()) } else { self.store_from(download, source).await }
+    }
+
+    /// Reads the whole stored copy. Returns false if it is missing, or does not have the digest that names it.
+    pub(crate) async fn has_sound_download(&self, sha256: &str) -> Result<bool> {
+        let Some((_, mut pieces)) = self.find(&download_route(sha256)).await? else { return Ok(false) };
+        let mut digest = Sha256::new();
+        while let Some(piece) = pieces.try_next().await? {
+            digest.update(&piece);
         }
+        Ok(hex::encode(digest.finalize()) == sha256)
+    }
+
+    /// A mark that changes whenever the stored copy is replaced or edited. `None` if there is no such file.
+    pub(crate) async fn download_revision(&self, sha256: &str) -> Result<Option<String>> {
+        match self.store.head(&download_route(sha256).into()).await {
+            Ok(file) => Ok(Some(format!("{} {}", file.last_modified, file.e_tag.unwrap_or_default()))),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn store_from(&self, download: &Download, source: &Source) -> Result<()> {
+        let is_same = self.store_download(&download.sha256, source.pieces().await?).await?;
+        ensure!(is_same, "{} changed while it was being read; try again once it is complete", download.name);
         Ok(())
     }
 

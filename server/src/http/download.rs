@@ -41,8 +41,15 @@ async fn find(project: &Project, name: &str) -> Result<Option<(String, u64)>> {
 async fn respond(project: &Project, name: &str, range: Option<&str>) -> Result<Response> {
     let Some((sha256, size)) = find(project, name).await? else {
         project.files.owner().await?;
+        if is_sha256(name) && project.database.read().await?.unused_downloads(&[name.into()]).await?.is_empty() {
+            project.damage.suspect(name);
+            return Ok(awaiting_repair());
+        }
         return Ok((StatusCode::NOT_FOUND, "There is no such file.\n").into_response());
     };
+    if project.damage.is_known(&sha256) {
+        return Ok(awaiting_repair());
+    }
     let response = Response::builder()
         .header(header::CONTENT_TYPE, "application/octet-stream")
         .header(header::ACCEPT_RANGES, "bytes")
@@ -62,8 +69,16 @@ async fn respond(project: &Project, name: &str, range: Option<&str>) -> Result<R
         _ => (response, None),
     };
     let length = part.as_ref().map_or(size, |part| part.end - part.start);
+    let content =
+        project.files.read(&download_route(&sha256), part).await.inspect_err(|_| project.damage.suspect(&sha256))?;
     Ok(response
         .header(header::CONTENT_LENGTH, length)
         .header(header::CACHE_CONTROL, "public, max-age=31536000, immutable")
-        .body(Body::from_stream(project.files.read(&download_route(&sha256), part).await?))?)
+        .body(Body::from_stream(content))?)
+}
+
+/// A host that has the task keeps it, and tries the download again later.
+fn awaiting_repair() -> Response {
+    (StatusCode::SERVICE_UNAVAILABLE, "The project's copy of this file is missing or damaged; try again later.\n")
+        .into_response()
 }

@@ -4,20 +4,22 @@ use super::batches::{FetchedOutput, TASKS_PER_PAGE, records_from};
 use crate::Project;
 use anyhow::Result;
 use muster_db::{Breach, StoredOutput, TaskRecord};
-use muster_protocol::files::Download;
+use muster_protocol::files::{Download, download_route};
 use muster_protocol::{BatchId, JobId};
 use muster_validator::Job;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+const DOWNLOADS_PER_PAGE: usize = 1000;
 const BATCHES_PER_PAGE: usize = 100;
 
-/// With `contents`, every output is read and held against its digest.
+/// With `contents`, every program, input and output is read and compared with its digest.
 pub async fn audit(project: &Project, contents: bool) -> Result<Vec<Breach>> {
     let mut session = project.database.snapshot().await?;
     let (breaches, apps) = (session.audit().await?, session.apps().await?);
     drop(session);
-    let mut files = FileAudit { project, contents, breaches };
+    let damaged = if contents { damaged_downloads(project).await? } else { BTreeMap::new() };
+    let mut files = FileAudit { project, contents, breaches, damaged };
     for (app, version) in apps.values().flat_map(|app| app.versions.iter().map(move |version| (app, version))) {
         for signed in version.package.files().filter(|signed| signed.file.is_stored()) {
             let is_whole = files.holds(&signed.file).await?;
@@ -32,10 +34,38 @@ pub async fn audit(project: &Project, contents: bool) -> Result<Vec<Breach>> {
     let mut after = BatchId(0);
     loop {
         let batches = project.database.read().await?.batches(None, after, BATCHES_PER_PAGE).await?;
-        let Some(last) = batches.last() else { return Ok(files.breaches) };
+        let Some(last) = batches.last() else { break };
         after = last.id;
         for batch in batches {
             files.batch(batch.id).await?;
+        }
+    }
+    for (sha256, is_reported) in std::mem::take(&mut files.damaged) {
+        files.expect(
+            is_reported,
+            "a staged file or a finished task's input",
+            &download_route(&sha256),
+            "the file store",
+        );
+    }
+    Ok(files.breaches)
+}
+
+/// Reads each download that is in use once, however many tasks and versions share it.
+async fn damaged_downloads(project: &Project) -> Result<BTreeMap<String, bool>> {
+    let mut damaged = BTreeMap::new();
+    let mut after = String::new();
+    loop {
+        let digests = project.database.read().await?.used_downloads(&after, DOWNLOADS_PER_PAGE).await?;
+        let Some(last) = digests.last() else { return Ok(damaged) };
+        after.clone_from(last);
+        for sha256 in digests {
+            // A running server may have deleted the file since it was listed.
+            if !project.files.has_sound_download(&sha256).await?
+                && project.database.read().await?.unused_downloads(std::slice::from_ref(&sha256)).await?.is_empty()
+            {
+                damaged.insert(sha256, false);
+            }
         }
     }
 }
@@ -48,6 +78,8 @@ struct FileAudit<'a> {
     project: &'a Project,
     contents: bool,
     breaches: Vec<Breach>,
+    /// The digests of missing and damaged downloads, and whether each has been reported under its owner's name.
+    damaged: BTreeMap<String, bool>,
 }
 
 impl FileAudit<'_> {
@@ -107,7 +139,11 @@ impl FileAudit<'_> {
         Ok(())
     }
 
-    async fn holds(&self, file: &Download) -> Result<bool> {
+    async fn holds(&mut self, file: &Download) -> Result<bool> {
+        if let Some(is_reported) = self.damaged.get_mut(&file.sha256) {
+            *is_reported = true;
+            return Ok(false);
+        }
         Ok(self.project.files.size(&file.route()).await? == Some(file.size))
     }
 

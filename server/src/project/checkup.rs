@@ -17,6 +17,7 @@ impl Project {
             found.push(format!("{why}, and move the project there with `muster backup` and `muster restore`"));
         }
         found.extend(self.stoppages());
+        found.extend(self.damage_warning().await?);
         found.extend(crate::workers::daemons::without_server(self).await?);
         for (app, version) in apps.values().flat_map(|app| app.live_versions().map(move |version| (app, version))) {
             if let Err(why) = rules.classes.check_defined(&version.plan_class) {

@@ -10,6 +10,7 @@ mod terms;
 mod tools;
 mod triggers;
 
+use crate::damage::Damage;
 use crate::files::{FileStore, Place, has_room};
 use anyhow::{Result, bail, ensure};
 pub(crate) use keys::Keys;
@@ -32,6 +33,7 @@ pub struct Project {
     pub(crate) folder: PathBuf,
     pub(crate) files: FileStore,
     pub(crate) keys: Keys,
+    pub(crate) damage: Damage,
     rules: RwLock<Arc<Rules>>,
     /// What was wrong in its files when it was opened. Errors here do not stop the commands that need no rules.
     pub findings: Vec<Diagnostic>,
@@ -64,7 +66,15 @@ impl Project {
         let files = FileStore::open(Place::parse(config.storage_url.as_deref(), folder)?)?;
         files.check_owner(&keys.fingerprint()).await?;
         let rules = RwLock::new(Arc::new(rules));
-        Ok(Arc::new(Project { database, folder: folder.into(), files, keys, rules, findings }))
+        Ok(Arc::new(Project {
+            database,
+            folder: folder.into(),
+            files,
+            keys,
+            damage: Damage::default(),
+            rules,
+            findings,
+        }))
     }
 
     /// For a server, which may be started before what it depends on.

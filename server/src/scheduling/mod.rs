@@ -10,12 +10,13 @@ pub(crate) use decide::{decide, standing};
 pub(crate) use visits::{DEVICE_KINDS, device_kinds};
 
 use crate::Project;
+use crate::damage::{look_for_files, record_missing_files};
 use crate::distinct;
 use crate::rounds::Round;
 use crate::workers::Bells;
 use identify::{Identity, identify};
 use moving::Moving;
-use muster_db::{Addresses, CachedCatalog, Result, Session};
+use muster_db::{Addresses, CachedCatalog, Error, Result, Session};
 use muster_protocol::reply::{Message, Reply};
 use muster_protocol::request::Request;
 use muster_scheduler::{Caller, Recognition, Served, Setting, Stock};
@@ -71,6 +72,7 @@ impl Round for Scheduling {
             .collect();
 
         let (stock, mut served) = decide(&mut session, setting, &visitors, &mut self.random, |_| {}).await?;
+        let missing_files = look_for_files(&self.project, &served);
 
         exchange_trickles(&mut session, setting, &visitors, &mut served).await?;
         session.store_hosts(&visitors, now).await?;
@@ -78,7 +80,14 @@ impl Round for Scheduling {
         account_changes.add_to(&mut served, &rules.config);
         store(&mut session, &stock, &served, setting).await?;
         record_visits(&mut session, &visitors, &served, now).await?;
+        let missing_files = missing_files.await;
+        if !missing_files.is_empty() {
+            drop(session);
+            record_missing_files(&self.project, missing_files).await?;
+            return Err(Error::Conflict("the round is run again without the tasks whose files are missing".into()));
+        }
         session.commit().await?;
+        self.project.damage.note_reports(stock.jobs(), catalog, now);
         self.bells.ring_for(stock.jobs());
 
         let mut replies = visitors.iter().zip(served).map(|(&(_, caller), served)| logged(caller, served));

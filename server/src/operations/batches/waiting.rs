@@ -41,7 +41,7 @@ pub struct QueueOutlook {
     /// `batch retry` would let some of those be sent again.
     pub(super) can_retry: bool,
     pub(super) survey: Survey,
-    /// Its batch is on hold, or its submitter at a limit.
+    /// Its batch is on hold, its submitter is at a limit, or its inputs are missing or damaged.
     pub(super) held_back: Option<String>,
 }
 
@@ -102,6 +102,12 @@ pub async fn why_waiting(project: &Project, batch: BatchId) -> Result<Waiting> {
                 format!("Its submitter is at the limit {name} = {allowed}; it goes on as tasks come back.")
             }),
         };
+        let check_inputs =
+            |job: &Job| catalog.check_files(job.layout.inputs.iter().chain(&job.particulars.inputs)).err();
+        if let Some(refusal) = jobs.iter().map(check_inputs).collect::<Option<Vec<_>>>().and_then(|mut all| all.pop()) {
+            outlook.held_back =
+                Some(format!("It {refusal}. Run `muster stage-file FILE` with a good copy, or submit that again."));
+        }
         outlook.quorum = jobs.iter().map(|job| job.progress.quorum).max().unwrap_or(1);
         let is_used_up = |job: &Job| outlook.owners.iter().all(|owner| owner.has_had(job));
         if !outlook.owners.is_empty() && jobs.iter().all(is_used_up) {

@@ -47,7 +47,7 @@ pub(super) async fn publish(project: &Project, app: &App, draft: &Draft) -> Resu
     let (mut package, mut stored, mut scratch) = (Package::clone(&draft.version.package), Vec::new(), Vec::new());
     for (signed, (source, gzip)) in [&mut package.program].into_iter().chain(&mut package.extras).zip(&draft.sources) {
         let file = &mut signed.file;
-        project.files.ensure_published(file, source).await?;
+        project.files.publish_described(file, source).await?;
         stored.push((file.clone(), source.clone()));
         if let Some(physical) = file.physical.as_mut().filter(|_| *gzip) {
             let packed = compress(project, source.pieces().await?)

@@ -1,0 +1,38 @@
+//! The programs and inputs that were found missing or damaged. No task that needs one is sent.
+
+use crate::seam::{Set, params};
+use crate::{Result, Session};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DamagedDownload {
+    pub sha256: String,
+    /// The store's mark of the damaged copy, which changes when the file is replaced. `None` if the file is missing.
+    pub revision: Option<String>,
+}
+
+impl Session {
+    pub async fn damaged_downloads(&mut self) -> Result<Vec<DamagedDownload>> {
+        let find = "SELECT sha256, revision FROM damaged_downloads WHERE sha256 > '' ORDER BY sha256";
+        let rows = self.query(find, params![]).await?;
+        rows.iter()
+            .map(|row| Ok(DamagedDownload { sha256: row.get("sha256")?, revision: row.maybe("revision")? }))
+            .collect()
+    }
+
+    /// Records the `damaged` files, forgets the `repaired` ones, and tells every server.
+    pub async fn store_damage(&mut self, damaged: &[DamagedDownload], repaired: &[String]) -> Result<()> {
+        let rows =
+            Set::of(damaged).column("sha256", |file| &file.sha256).column("revision", |file| file.revision.clone());
+        self.upsert("damaged_downloads", rows, "ON CONFLICT (sha256) DO UPDATE SET revision = excluded.revision")
+            .await?;
+        let forget = "DELETE FROM damaged_downloads WHERE sha256 IN (SELECT digest FROM given)";
+        self.query_set(forget, Set::of(repaired).column("digest", |sha256| sha256)).await?;
+        self.announce_apps().await
+    }
+
+    /// The digests of the downloads that something uses, in order, a page at a time.
+    pub async fn used_downloads(&mut self, after: &str, limit: usize) -> Result<Vec<String>> {
+        let find = "SELECT DISTINCT sha256 FROM download_uses WHERE sha256 > $1 ORDER BY sha256 LIMIT $2";
+        self.query(find, params![after, limit]).await?.iter().map(|row| row.get("sha256")).collect()
+    }
+}

@@ -1,0 +1,68 @@
+//! Looks for the files of the tasks that a round is about to send. A bucket is too slow to be asked in every round.
+
+use crate::Project;
+use crate::files::OWNER_FILE;
+use muster_db::{DamagedDownload, Result};
+use muster_protocol::files::{Download, download_route};
+use muster_protocol::reply::Task;
+use muster_scheduler::Served;
+use std::collections::HashSet;
+use std::path::Path;
+use std::time::Duration;
+use tokio::task::{block_in_place, spawn_blocking};
+use tokio::time::timeout;
+
+/// If the folder takes longer than this to answer, the tasks are sent unchecked.
+const LOOK_TIMEOUT: Duration = Duration::from_secs(1);
+const FILES_PER_PAGE: usize = 10_000;
+
+/// Starts looking at once, on another thread. The future gives the digests of the files that are missing.
+pub(crate) fn look_for_files(project: &Project, served: &[Served]) -> impl Future<Output = Vec<String>> + use<> {
+    let tasks = served.iter().flat_map(|served| &served.reply.tasks);
+    let digests: HashSet<_> = tasks.flat_map(files_of).flat_map(Download::contents).collect();
+    let folder = project.files.place.folder().filter(|_| !digests.is_empty()).map(Path::to_owned);
+    let looking = folder.zip(project.damage.looking.clone().try_acquire_owned().ok()).map(|(folder, permit)| {
+        let digests = digests.into_iter().cloned().collect();
+        spawn_blocking(move || {
+            let _permit = permit;
+            missing_among(&folder, digests)
+        })
+    });
+    async move {
+        let Some(looking) = looking else { return Vec::new() };
+        timeout(LOOK_TIMEOUT, looking).await.ok().and_then(|joined| joined.ok()).unwrap_or_default()
+    }
+}
+
+fn files_of(task: &Task) -> impl Iterator<Item = &Download> {
+    let programs = task.version.package.iter().flat_map(|package| package.files());
+    programs.map(|signed| &signed.file).chain(&task.layout.inputs).chain(&task.particulars.inputs)
+}
+
+/// In a store that is not mounted, every file would seem to be missing, so none is reported.
+fn missing_among(folder: &Path, mut digests: Vec<String>) -> Vec<String> {
+    digests.retain(|sha256| matches!(folder.join(download_route(sha256)).try_exists(), Ok(false)));
+    digests.retain(|_| folder.join(OWNER_FILE).exists());
+    digests
+}
+
+/// Records those files as missing. Files are seldom lost alone, so this looks for all the others too.
+pub(crate) async fn record_missing_files(project: &Project, mut missing: Vec<String>) -> Result<()> {
+    let Some(folder) = project.files.place.folder() else { return Ok(()) };
+    let mut after = String::new();
+    loop {
+        let page = project.database.read().await?.used_downloads(&after, FILES_PER_PAGE).await?;
+        let Some(last) = page.last() else { break };
+        after.clone_from(last);
+        missing.extend(block_in_place(|| missing_among(folder, page)));
+    }
+    let missing = crate::distinct(missing.into_iter());
+    tracing::error!(
+        count = missing.len(),
+        "files are missing from the file store, and their tasks wait; see `muster status`"
+    );
+    let missing = Vec::from_iter(missing.into_iter().map(|sha256| DamagedDownload { sha256, revision: None }));
+    let mut session = project.database.write().await?;
+    session.store_damage(&missing, &[]).await?;
+    session.commit().await
+}
