@@ -92,7 +92,7 @@ fn a_retired_batch_takes_no_more_tasks() {
     let _server = project.serve();
     Host::of_user(&project.url, "ann").answer("done");
     project.run("batch wait 1");
-    project.run("batch retire 1");
+    project.run("batch retire 1 --force");
     assert_mentions(&project.refusal("submit --app app --quorum 1 --batch 1"), &["batch 1 is retired"]);
 }
 
@@ -149,11 +149,11 @@ fn tasks_added_to_a_batch_are_numbered_on(backend: Backend) {
     host.call(0);
     project.await_states("valid in_progress in_progress");
 
-    project.run("batch fetch 1 --to out");
+    project.run("batch fetch 1 --to out --partial");
     let index = "task,state,input,arguments\n0,validated,\"'=data/a, 1.txt\",'-x 0\n1,unfinished,'=data/b.txt,'-x 1\n2,unfinished,,2\n";
     assert_eq!(project.read("out/index.csv"), index);
     project.write("out/0/out", "edited");
-    project.run("batch fetch 1 --to out");
+    project.run("batch fetch 1 --to out --partial");
     assert_eq!(project.read("out/0/out"), "answer");
     assert_mentions(&project.refusal("batch wait 1 --timeout 1s"), &["--timeout"]);
 }

@@ -1,6 +1,6 @@
 //! When a job's files may go, and then the job itself.
 
-use crate::InstanceState::{NeverChecked, NoReply};
+use crate::InstanceState::{Disagreed, NeverChecked, NoReply};
 use crate::{Instance, InstanceState, Job};
 use muster_protocol::Time;
 use std::time::Duration;
@@ -82,7 +82,7 @@ impl Job {
         let canonical = self.progress.canonical;
         let is_needed = move |it: &Instance| {
             // The differing outputs of a job without an answer can be fetched, and judged again.
-            let is_candidate = canonical.is_none() && it.state == NeverChecked;
+            let is_candidate = canonical.is_none() && matches!(it.state, Disagreed | NeverChecked);
             it.state.awaits_report() || it.state.awaits_verdict() || Some(it.number) == canonical || is_candidate
         };
         self.instances.iter().filter(move |it| self.keeping.cleared_at.is_some() || !is_needed(it)).map(|it| it.number)
