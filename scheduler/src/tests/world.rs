@@ -232,6 +232,7 @@ impl World {
             speeds: self.speeds.clone().into(),
             queues: Queues::new(queues, terms).into(),
             has_share_limits: false,
+            damaged_files: Default::default(),
         }
     }
 
