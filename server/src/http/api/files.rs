@@ -18,12 +18,13 @@ fn route_of(sha256: &str) -> Result<String> {
     Ok(download_route(sha256))
 }
 
-/// Which of these SHA-256 digests the project has no file for
+/// Which of these SHA-256 digests the project has no sound file for
 #[utoipa::path(post, path = "/files/missing", request_body = Vec<String>, responses((status = 200, body = Vec<String>)))]
 pub(super) async fn missing(State(server): Shared, _: Caller, digests: Body<Vec<String>>) -> Answer<Vec<String>> {
     let mut missing = Vec::new();
     for sha256 in digests?.0 {
-        if server.project.files.size(&route_of(&sha256)?).await?.is_none() {
+        route_of(&sha256)?;
+        if !server.project.files.has_sound_download(&sha256).await? {
             missing.push(sha256);
         }
     }

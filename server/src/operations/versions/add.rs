@@ -59,7 +59,7 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
     let all = Vec::from_iter(files().chain(&wrapper));
     let mut signed = sign_files(project, &all).await?;
     for (signed, file) in signed.iter().zip(all) {
-        project.files.ensure_published(&signed.file, &file.source).await?;
+        project.files.publish_described(&signed.file, &file.source).await?;
     }
     let signed_wrapper = signed.pop_if(|_| wrapper.is_some()).map(|file| SignedFile { executable: true, ..file });
     let wrapper_revision = if wrapper.is_some() && wrapper_kind == Wrapping::Ours { Wrapping::REVISION } else { 0 };
