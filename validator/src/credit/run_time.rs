@@ -1,0 +1,65 @@
+//! Pays each instance for its own run time, as far as something other than its own word supports that.
+//!
+//! Two claims that differ do not show by themselves which is false. So a claim can only ever support another one, and
+//! the higher is judged by its host's record, or else by which of the two is nearer to the usual run time.
+
+use super::claim::HIGHEST_HOST_SCALE;
+use super::pool::deviation;
+use super::{Basis, CREDIT_PER_FLOP, Statistics, Terms};
+use crate::{InstanceState, Job};
+
+/// What one instance says about the size of its job.
+struct Evidence {
+    claim: f64,
+    /// The usual claim for this job with the instance's version.
+    usual: f64,
+    /// Whether `usual` comes from results, and not only from the submitter's estimate.
+    is_usual_measured: bool,
+    host_scale: Option<f64>,
+}
+
+impl Evidence {
+    /// The job's size as a multiple of the usual, corrected for what the host habitually claims.
+    fn size(&self) -> f64 {
+        self.claim * self.host_scale.unwrap_or(1.0) / self.usual
+    }
+}
+
+impl Job {
+    /// What instance `number` earns. `valid` are the instances that have just been found valid.
+    pub(super) fn run_time_credit(
+        &self,
+        number: u32,
+        valid: &[u32],
+        terms: &Terms,
+        statistics: &Statistics,
+    ) -> Option<(Basis, f64)> {
+        let own = self.evidence(number, terms, statistics)?;
+        let earlier = self.current_instances().iter().filter(|it| it.state == InstanceState::Valid).map(|it| it.number);
+        let others = valid.iter().copied().chain(earlier).filter(|&other| other != number);
+        let sizes = others.filter_map(|other| self.evidence(other, terms, statistics)).map(|other| other.size());
+        let supported_size = match sizes.reduce(f64::max) {
+            None => own.size(),
+            Some(other) if own.host_scale.is_some() || deviation(own.size(), 1.0) < deviation(other, 1.0) => {
+                other.max(own.size())
+            }
+            Some(other) if own.is_usual_measured => other.max(1.0),
+            Some(other) => other,
+        };
+        Some(match supported_size >= own.claim / own.usual {
+            true => (Basis::OwnClaim, own.claim),
+            false => (Basis::Supported, supported_size * own.usual),
+        })
+    }
+
+    fn evidence(&self, number: u32, terms: &Terms, statistics: &Statistics) -> Option<Evidence> {
+        let sent = self.instance(number)?.assignment.as_ref()?;
+        let measured_pfc = sent.version.and_then(|version| statistics.norms.rough_pfc(version));
+        Some(Evidence {
+            claim: self.claim(number, terms, statistics)?.credit,
+            usual: CREDIT_PER_FLOP * self.cost.fpops_estimate * measured_pfc.unwrap_or(statistics.norms.usual_pfc()),
+            is_usual_measured: measured_pfc.is_some(),
+            host_scale: self.host_scale(sent, terms, statistics).map(|scale| scale.min(HIGHEST_HOST_SCALE)),
+        })
+    }
+}
