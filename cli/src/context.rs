@@ -43,7 +43,7 @@ impl Context {
     async fn opened(&self, opening: impl Future<Output = Result<Arc<Project>>>) -> Result<&Arc<Project>> {
         ensure!(
             self.server.is_none(),
-            "only submit, batch and shares work with --server or MUSTER_SERVER; for a project on this machine, unset that"
+            "only submit, batch and shares work with --server or MUSTER_SERVER; for a project on this machine, name its folder with -C DIR"
         );
         self.project.get_or_try_init(|| opening).await
     }
@@ -82,7 +82,8 @@ impl Context {
 }
 
 pub(crate) fn muster_in(folder: &Path) -> String {
-    match folder == Path::new(".") {
+    let is_redirected = ["MUSTER_PROJECT", "MUSTER_SERVER"].iter().any(|name| std::env::var_os(name).is_some());
+    match folder == Path::new(".") && !is_redirected {
         true => "muster".into(),
         false => format!("muster -C {}", output::shell_word(&folder.to_string_lossy())),
     }

@@ -9,6 +9,8 @@ mod output;
 mod progress;
 mod remote;
 
+use anyhow::{Context as _, Result, ensure};
+use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use commands::Command;
 use context::Context;
@@ -38,8 +40,8 @@ struct Arguments {
     /// Print JSON: one object, or for a listing one object a line
     #[arg(long, global = true, help_heading = "Options of every command")]
     json: bool,
-    /// Run `submit`, `batch` or `shares` on the project at this address, with the token in MUSTER_TOKEN
-    #[arg(long, value_name = "URL", env = "MUSTER_SERVER", global = true, help_heading = "Options of every command")]
+    /// Run `submit`, `batch` or `shares` on the project at this address, with the token in MUSTER_TOKEN [default: MUSTER_SERVER, unless -C is given]
+    #[arg(long, value_name = "URL", global = true, help_heading = "Options of every command")]
     server: Option<MasterUrl>,
     #[command(subcommand)]
     command: Command,
@@ -70,13 +72,28 @@ fn main() -> std::io::Result<ExitCode> {
         .block_on(run()))
 }
 
+/// An option on the command line beats an environment variable, whichever of the two places each of them names.
+fn chosen_server(option: Option<MasterUrl>, has_project_option: bool) -> Result<Option<MasterUrl>> {
+    if option.is_some() || has_project_option {
+        ensure!(option.is_none() || !has_project_option, "-C and --server each name a project; leave out one");
+        return Ok(option);
+    }
+    let variable = std::env::var_os("MUSTER_SERVER").filter(|url| !url.is_empty());
+    variable.map(|url| url.to_string_lossy().parse()).transpose().context("MUSTER_SERVER cannot be used")
+}
+
 async fn run() -> ExitCode {
-    let arguments = Arguments::from_arg_matches(&commands::parse_arguments(definition()));
+    let matches = commands::parse_arguments(definition());
+    let arguments = Arguments::from_arg_matches(&matches);
     let Arguments { project, json, server, command } = arguments.unwrap_or_else(|error| error.exit());
-    let context = Context::new(project, json, server);
-    let outcome = command.run(&context).await;
-    context.close().await;
-    match outcome {
+    let has_project_option = matches.value_source("project") == Some(ValueSource::CommandLine);
+    let outcome = async {
+        let context = Context::new(project, json, chosen_server(server, has_project_option)?);
+        let outcome = command.run(&context).await;
+        context.close().await;
+        outcome
+    };
+    match outcome.await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<output::ReaderLeft>() => ExitCode::SUCCESS,
         Err(error) => {

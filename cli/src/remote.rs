@@ -83,7 +83,7 @@ impl Remote {
         for file in order.submissions.iter_mut().flat_map(|it| it.inputs.iter_mut().chain(&mut it.each)) {
             file.check("input")?;
             let sha256 = Hasher::of(file.source.pieces().await?).await?.describe("").sha256;
-            let stored = Source::Stored { sha256: sha256.clone(), origin: file.source.origin() };
+            let stored = file.source.stored_as(sha256.clone());
             sources.insert(sha256, std::mem::replace(&mut file.source, stored));
         }
         let mut missing = Vec::<String>::new();

@@ -49,7 +49,7 @@ impl Visit<'_> {
             .memory
             .map(bytes)
             .or(of_class)
-            .or(by_project.map(|ask| bytes(ask).min(most)))
+            .or(by_project.filter(|_| !traits.states_memory).map(|ask| bytes(ask).min(most)))
             .unwrap_or(queue.cost.memory);
         offer.terms.reserves_memory = traits.memory.is_some();
         offer.terms.time_limit = traits.time_limit.map(|seconds| seconds as f64);

@@ -3,7 +3,7 @@
 use crate::Project;
 use crate::damage::monitor_damage;
 use crate::http::Server;
-use crate::operations::{discard_abandoned_drafts, measure_speeds};
+use crate::operations::{discard_abandoned_drafts, expire_receipts, measure_speeds};
 use crate::remote::{release_files_of_ended_batches, retire_expired_batches};
 use anyhow::Result;
 use muster_db::Backlog;
@@ -25,6 +25,7 @@ pub(crate) async fn keep_house(server: Arc<Server>) {
         loop {
             report("measure the hosts' speeds", measure_speeds(project).await.map(drop));
             report("remove unfinished submissions", discard_abandoned_drafts(project).await.map(drop));
+            report("remove expired receipts", expire_receipts(project).await);
             report("let go of ended batches' files", release_files_of_ended_batches(project).await);
             report("remove old counts, log-ins and staged files", forget_what_is_old(project).await);
             sleep(HOUR).await;

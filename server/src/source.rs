@@ -5,8 +5,9 @@ use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use muster_protocol::files::is_sha256;
-use muster_protocol::names::check_file_name;
+use muster_protocol::names::check_input_name;
 use serde::{Deserialize, Serialize};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tokio_util::io::ReaderStream;
 use utoipa::ToSchema;
@@ -19,6 +20,7 @@ pub enum Source {
     Stored {
         sha256: String,
         origin: Option<String>,
+        executable: bool,
     },
 }
 
@@ -34,19 +36,22 @@ pub struct NamedFile {
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct StoredFile {
-    /// What the program calls it.
+    /// What the program calls it. It may lie in a folder, as `data/in.txt` does.
     name: String,
     sha256: String,
     /// Any text by which the submitter knows it. It comes back as a task's `input`.
     origin: Option<String>,
+    /// The program may run it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    executable: bool,
 }
 
 impl TryFrom<StoredFile> for NamedFile {
     type Error = String;
 
-    fn try_from(StoredFile { name, sha256, origin }: StoredFile) -> Result<NamedFile, String> {
+    fn try_from(StoredFile { name, sha256, origin, executable }: StoredFile) -> Result<NamedFile, String> {
         match is_sha256(&sha256) {
-            true => Ok(NamedFile { name, source: Source::Stored { sha256, origin } }),
+            true => Ok(NamedFile { name, source: Source::Stored { sha256, origin, executable } }),
             false => Err(format!("{sha256:?} is no SHA-256; write 64 hexadecimal digits in lower case")),
         }
     }
@@ -58,6 +63,7 @@ impl From<NamedFile> for StoredFile {
         StoredFile {
             name,
             origin,
+            executable: source.is_executable(),
             sha256: if let Source::Stored { sha256, .. } = source { sha256 } else { String::new() },
         }
     }
@@ -70,6 +76,19 @@ impl Source {
             Source::Embedded(_) => None,
             Source::Stored { origin, .. } => origin.clone(),
         }
+    }
+
+    pub(crate) fn is_executable(&self) -> bool {
+        match self {
+            Source::Path(path) => path.metadata().is_ok_and(|found| found.permissions().mode() & 0o100 != 0),
+            Source::Embedded(_) => false,
+            Source::Stored { executable, .. } => *executable,
+        }
+    }
+
+    /// The same file, named by the SHA-256 of its content.
+    pub fn stored_as(&self, sha256: String) -> Source {
+        Source::Stored { sha256, origin: self.origin(), executable: self.is_executable() }
     }
 
     pub async fn pieces(&self) -> Result<BoxStream<'static, Result<Bytes>>> {
@@ -102,6 +121,6 @@ impl NamedFile {
                 Err(why) => bail!("the {role} {} cannot be read: {why}; check the path", path.display()),
             }
         }
-        check_file_name(&self.name).map_err(|why| anyhow!("{why}; give it another name with NAME=PATH"))
+        check_input_name(&self.name).map_err(|why| anyhow!("{why}; give it another name with NAME=PATH"))
     }
 }

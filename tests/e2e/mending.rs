@@ -68,10 +68,7 @@ fn slips_in_a_submission_are_named_before_any_task_runs() {
     let project = lab(Backend::Sqlite);
     project.write("data/more/d.txt", "d");
     let said = |options: &str, status| expect(&mut project.command(&format!("submit --app app {options}")), status).1;
-    assert_mentions(
-        &said("--each data -- {file}", 0),
-        &["nothing that the program writes", "{file} as it is", "1 folder"],
-    );
+    assert_mentions(&said("--each data -- {input}", 0), &["nothing that the program writes", "1 folder"]);
     assert_mentions(&said("--output 'out_{}'", 1), &["not filled in"]);
     assert_mentions(&said("--each data/a.txt data/b.txt", 2), &["quote a pattern"]);
     assert_mentions(&said("--array 1-9", 2), &["-n N"]);

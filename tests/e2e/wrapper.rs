@@ -96,8 +96,8 @@ fn a_suspended_task_stops_then_resumes_and_reports_its_cpu_time() {
 
 /// Appends to its output and spoils its files. Its first run then waits to be killed.
 const SPOILER: &str = r#"
-{ cat small; wc -c < large; ls | wc -l; ls "$TMPDIR" | wc -l; } >> out
-echo spoilt > small; echo spoilt >> large; mktemp > left-over; rm "$0"
+{ cat data/small; ./helper; wc -c < large; ls | wc -l; ls "$TMPDIR" | wc -l; } >> out
+echo spoilt > data/small; chmod -x helper; echo spoilt >> large; mktemp > left-over; rm "$0"
 if mkdir "$1.once"; then sleep 600 & echo $$ $! > "$1.new"; mv "$1.new" "$1"; wait; fi
 echo the last word"#;
 
@@ -106,10 +106,14 @@ fn a_restarted_program_finds_its_folder_as_the_first_start_did() {
     let project = Project::init(Backend::Sqlite, "--trusted");
     project.add_app("spoiler", SPOILER);
     project.write("small", "small\n");
+    project.write_script("helper", "echo helped");
     // The client copies a file of this size in the background.
     project.write("large", vec![0; 11_000_000]);
     let list = project.path("family");
-    project.run(&format!("submit --app spoiler --input small --input large --output out -- {}", list.display()));
+    project.run(&format!(
+        "submit --app spoiler --input data/small=small --input helper --input large --output out -- {}",
+        list.display()
+    ));
     let server = project.serve();
     let mut client = StockClient::start(&project.url);
     client.attach(project.json("user add lab@example.org")["key"].as_str().unwrap());
@@ -124,7 +128,7 @@ fn a_restarted_program_finds_its_folder_as_the_first_start_did() {
     StockClient::work_until(slice::from_mut(client), "the task to end", || project.states() != "in_progress");
     project.run("batch wait 1");
     project.run("batch fetch 1 --to got");
-    // The five files are the inputs, the script, the client's link to the wrapper, and the output.
-    assert_eq!(project.read("got/0/out"), "small\n11000000\n5\n0\n");
+    // The six files are the inputs, the script, the client's link to the wrapper, and the output.
+    assert_eq!(project.read("got/0/out"), "small\nhelped\n11000000\n6\n0\n");
     assert!(project.column("SELECT stderr FROM instance_logs")[0].contains("it printed: the last word"));
 }

@@ -156,16 +156,20 @@ impl Command {
     }
 }
 
-/// Splits `[NAME=]PATH`. A path that holds `=` is told by existing, or by a slash before it.
-fn split_name(argument: &str) -> (Option<&str>, &str) {
+/// Splits `[NAME=]PATH`, whose path starts from `folder`. A path that holds `=` is told by existing.
+fn split_name<'a>(argument: &'a str, folder: &Path) -> (Option<&'a str>, &'a str) {
+    let exists = |path: &str| folder.join(path).exists();
     match argument.split_once('=') {
-        Some((name, path)) if !name.contains('/') && !Path::new(argument).exists() => (Some(name), path),
+        // If neither exists, the error should be about the likelier path: `runs/T=300/in` is one.
+        Some((name, path)) if !exists(argument) && (exists(path) || !name.contains('/') || !path.contains('/')) => {
+            (Some(name), path)
+        }
         _ => (None, argument),
     }
 }
 
 fn named_file(argument: &str) -> NamedFile {
-    let (name, path) = split_name(argument);
+    let (name, path) = split_name(argument, Path::new(""));
     NamedFile::at(name, Path::new(path))
 }
 

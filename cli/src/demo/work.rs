@@ -44,9 +44,9 @@ pub(super) async fn submit(project: &Project, blocks: u64) -> Result<BatchId> {
         resources: [("tasks".into(), blocks.to_string()), ("memory".into(), "10M".into())].into(),
         arguments: vec!["{}".into(), WIDTH.to_string()],
         stdout: Some("count".into()),
-        max_output: 100,
-        fpops: 4e9,
-        deadline_seconds: 86_400,
+        max_output: Some(100),
+        fpops: Some(4e9),
+        deadline_seconds: Some(86_400),
         disk: Some(10 << 20),
         ..Submission::default()
     };

@@ -39,12 +39,12 @@ pub use safe_retire::retire_if_fetched;
 pub use shares::{ShareRow, find_submitter, issue_token, shares};
 pub(crate) use speeds::measure_speeds;
 pub use staging::{stage, unstage};
-pub(crate) use submit::discard_abandoned_drafts;
 pub use submit::{Estimate, Feasibility, Forecast, Order, Submission, Table, submit};
+pub(crate) use submit::{discard_abandoned_drafts, expire_receipts};
 pub use versions::{AddedVersion, Change, NewVersion, Synced, add_version, sign_offline, sync_versions};
 
 use crate::Project;
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -58,6 +58,10 @@ fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
     let mut seen = HashSet::new();
     for name in names {
         ensure!(seen.insert(name.to_lowercase()), "two files in a task's folder would be called {name:?}; rename one");
+    }
+    let mut folders = seen.iter().flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end]));
+    if let Some(name) = folders.find(|folder| seen.contains(*folder)) {
+        bail!("a file and a folder in a task's folder would both be called {name:?}; rename one");
     }
     Ok(())
 }

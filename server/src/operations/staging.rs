@@ -8,8 +8,8 @@ use flate2::write::GzEncoder;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_protocol::Time;
+use muster_protocol::client_paths::check_new_physical_name;
 use muster_protocol::files::Download;
-use muster_protocol::names::check_physical_name;
 use std::collections::BTreeMap;
 use std::io::Write;
 use tempfile::NamedTempFile;
@@ -17,7 +17,8 @@ use tempfile::NamedTempFile;
 /// Stages all the files or none, each under its `name`. They are kept until that time or, without one, until
 /// their names are released. Staging the same content again changes nothing.
 pub async fn stage(project: &Project, files: &[NamedFile], until: Option<Time>) -> Result<Vec<Download>> {
-    files.iter().try_for_each(|file| check_physical_name(&file.name).map_err(|why| anyhow!(why)))?;
+    let master_url = project.config().master_url.clone();
+    files.iter().try_for_each(|file| check_new_physical_name(&master_url, &file.name).map_err(|why| anyhow!(why)))?;
     loop {
         let publishing =
             stream::iter(0..files.len()).map(|at| project.files.publish(&files[at].name, &files[at].source));

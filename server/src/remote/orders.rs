@@ -59,7 +59,7 @@ impl<'a> Orders<'a> {
         };
         parameters.check().map_err(anyhow::Error::msg)?;
         let common = JobOrder {
-            parameters,
+            overrides: parameters,
             priority: batch.whole("priority")?.unwrap_or(0),
             app_version: batch.whole("app_version_num")?.filter(|&number| number != 0).map(VersionNumber),
             target: caller.user.settings.own_jobs_only.then_some(Target::User(caller.user.id)),
@@ -86,7 +86,7 @@ impl<'a> Orders<'a> {
             job.child("input_template").is_some() || self.input_path.is_some() || self.shelf.has_own()[0];
         let template = has_template.then(|| self.input_template(job)).transpose()?;
         let of_template = template.and_then(|it| it.parameters.fpops_estimate);
-        let fpops_estimate = job.amount("rsc_fpops_est")?.or(of_template).or(self.common.parameters.fpops_estimate);
+        let fpops_estimate = job.amount("rsc_fpops_est")?.or(self.common.overrides.fpops_estimate).or(of_template);
         JobParameters { fpops_estimate, ..JobParameters::default() }.check().map_err(anyhow::Error::msg)?;
         Ok(fpops_estimate)
     }
@@ -106,7 +106,8 @@ impl<'a> Orders<'a> {
             },
             inputs: job.all("input_file").map(|file| self.input(file)).collect::<Result<_>>()?,
             command_line: job.text("command_line").into(),
-            own_estimate: job.amount("rsc_fpops_est")?,
+            overrides: JobParameters { fpops_estimate: job.amount("rsc_fpops_est")?, ..JobParameters::default() }
+                .or(self.common.overrides),
             priority: job.whole("priority")?.unwrap_or(self.common.priority),
             target: targets.into_iter().flatten().next().or(self.common.target),
             ..self.common.clone()

@@ -193,3 +193,24 @@ fn a_request_that_cannot_be_read_gets_a_bare_error() {
         assert_mentions(&response.text(), &[words]);
     }
 }
+
+#[test]
+fn what_a_submitter_gives_beats_the_template() {
+    let project = project(Backend::Sqlite);
+    let _server = project.serve_alone();
+    let ada = Binding::of(&project, "ada");
+    let described = format!("<job_params><rsc_fpops_est>7e9</rsc_fpops_est></job_params>{}", job("a", ""));
+    assert_eq!(first(&ada.call("estimate_batch", &batch(&described)), "seconds"), "7");
+    ada.submit(&described);
+    assert_eq!(first(&Host::of_user(&project.url, "user").call(1), "rsc_fpops_est").parse(), Ok(7e9));
+}
+
+#[test]
+fn names_that_a_client_cannot_store_are_refused() {
+    let project = project(Backend::Sqlite);
+    let _server = project.serve_alone();
+    let ada = Binding::of(&project, "ada");
+    ada.refused("submit_batch", &batch(&job(&"j".repeat(210), "")), "leave room for");
+    ada.refused("submit_batch", &batch(&job("aux.1", "")), "Windows");
+    assert_mentions(&ada.upload("<phys_name>nul.dat</phys_name>", &[b"x"]), &["Windows"]);
+}

@@ -1,3 +1,16 @@
 //! A submission does what was asked, or is refused with the cause.
 
+mod files;
+mod given;
+mod keys;
 mod restarts;
+mod tables;
+
+use crate::support::project::Project;
+use serde_json::Value;
+
+/// The arguments that the first task would get.
+#[track_caller]
+fn arguments(project: &Project, options: &str) -> Value {
+    project.json(&format!("submit --app app --dry-run {options}"))["example"]["arguments"].take()
+}

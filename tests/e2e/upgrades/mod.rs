@@ -3,6 +3,7 @@
 mod keeping;
 mod migrating;
 mod populating;
+mod receipts;
 
 use crate::support::host::{Host, Task};
 use crate::support::project::{Backend, Project, expect};

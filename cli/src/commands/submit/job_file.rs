@@ -2,7 +2,7 @@
 
 use super::resources::overlay;
 use super::text::{self, line_at};
-use super::work::Work;
+use super::work::{self, Work};
 use anyhow::Result;
 use clap::{ArgAction, Args, Command, FromArgMatches};
 use muster_config::{Diagnostic, LARGEST_FILE, placeholder_in};
@@ -28,18 +28,20 @@ struct JobFile<'a> {
     text: &'a str,
 }
 
-/// One for each action, or for the one that is wanted.
-pub(super) fn read(path: &Path, wanted: Option<&str>) -> Result<Vec<Submission>> {
+/// One for each action, or for the one that is wanted. `command_line` overrides them all.
+pub(super) fn read(path: &Path, wanted: Option<&str>, command_line: &Work) -> Result<Vec<Submission>> {
     let text = text::read(path, LARGEST_FILE)?;
     let (default, actions) = JobFile { path, text: &text }.actions()?;
     let mut submissions = Vec::new();
     // Another action's inputs may be this one's outputs, and not exist yet.
     for (name, own) in actions.iter().filter(|(name, _)| wanted.is_none_or(|it| it == name)) {
-        let mut submission = Submission { name: Some(name.clone()), ..Submission::default() };
-        for (work, resources) in default.iter().chain([own]) {
+        let folder = path.parent().unwrap_or(path);
+        let of_file = default.iter().chain([own]).map(|(work, _)| (work, folder));
+        let layers = Vec::from_iter(of_file.chain([(command_line, Path::new(""))]));
+        let mut submission = work::merge(&layers).map_err(|why| why.context(format!("in the action {name}")))?;
+        submission.name = Some(name.clone());
+        for (_, resources) in default.iter().chain([own]) {
             overlay(&mut submission.resources, resources.clone());
-            work.apply(&mut submission, path.parent().unwrap_or(path))
-                .map_err(|why| why.context(format!("in the action {name}")))?;
         }
         submissions.push(submission);
     }
@@ -179,8 +181,12 @@ impl JobFile<'_> {
     fn layer(&self, action: &Value<'_>, is_default: bool) -> Read<Layer> {
         let command = Work::augment_args(Command::new("action").no_binary_name(true));
         let (mut options, mut arguments, mut resources) = (Vec::new(), vec!["--".to_owned()], BTreeMap::new());
+        let mut cleared = Vec::new();
         for (key, value) in self.table(action)? {
             let name: &str = key.get_ref();
+            if value.get_ref().as_bool() == Some(false) || value.get_ref().as_array().is_some_and(|it| it.is_empty()) {
+                cleared.push(name.to_owned());
+            }
             match (name, command.get_arguments().find(|option| option.get_id() == name)) {
                 ("name", _) if !is_default => {}
                 ("resources", _) => resources = self.resources(value, is_default)?,
@@ -214,7 +220,9 @@ impl JobFile<'_> {
         }
         let work =
             command.try_get_matches_from([options, arguments].concat()).and_then(|it| Work::from_arg_matches(&it));
-        Ok((work.map_err(|why| self.refused(action.span().start, &why))?, resources))
+        let mut work = work.map_err(|why| self.refused(action.span().start, &why))?;
+        work.cleared = cleared;
+        Ok((work, resources))
     }
 
     fn resources(&self, table: &Value<'_>, is_default: bool) -> Read<BTreeMap<String, String>> {

@@ -1,5 +1,7 @@
 //! `muster submit`.
 
+mod each;
+mod header;
 mod job_file;
 mod report;
 mod resources;
@@ -45,7 +47,7 @@ pub(crate) struct Submit {
     /// Submit although no active host can run it, to wait for one that can
     #[arg(long)]
     allow_infeasible: bool,
-    /// Any text; the same command with the same key makes no second batch
+    /// Any text; for 90 days, the same order with the same key makes no second batch
     #[arg(long, value_name = "TEXT")]
     key: Option<String>,
     #[command(flatten, next_help_heading = "What the tasks do")]
@@ -57,11 +59,10 @@ pub(crate) struct Submit {
 impl Submit {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let mut submissions = match &self.file {
-            Some(path) => job_file::read(path, self.action.as_deref())?,
-            None => vec![Submission { name: self.name, ..Submission::default() }],
+            Some(path) => job_file::read(path, self.action.as_deref(), &self.work)?,
+            None => vec![Submission { name: self.name, ..work::merge(&[(&self.work, Path::new(""))])? }],
         };
         for submission in &mut submissions {
-            self.work.apply(submission, Path::new(""))?;
             resources::overlay(&mut submission.resources, self.resources.given());
         }
         let order =

@@ -1,5 +1,6 @@
 //! Reads a CSV file as spreadsheets save it. What could be read in two ways is refused.
 
+use super::header;
 use super::text::{self, line_at};
 use anyhow::{Result, anyhow};
 use muster_config::{Diagnostic, Severity};
@@ -9,7 +10,7 @@ use std::path::Path;
 const LARGEST_TABLE: usize = 64 << 20;
 const MOST_CELLS: usize = 10_000_000;
 const MOST_ROWS: usize = 1_000_000;
-const SEPARATORS: [char; 3] = [',', ';', '\t'];
+pub(super) const SEPARATORS: [char; 3] = [',', ';', '\t'];
 const FAILED_FORMULAS: [&str; 7] = ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -20,9 +21,11 @@ pub(super) enum Commas {
     Text,
 }
 
-pub(super) fn read(path: &Path, commas: Option<Commas>) -> Result<Table> {
-    let table = parse(&text::read(path, LARGEST_TABLE)?, commas).map_err(|why| anyhow!("{}: {why}", path.display()))?;
-    crate::output::warn(doubts(&table).iter().map(|doubt| format!("{}: {doubt}", path.display())));
+/// The placeholders in `arguments` tell the header from titles above it.
+pub(super) fn read(path: &Path, commas: Option<Commas>, arguments: &[String]) -> Result<Table> {
+    let text = text::read(path, LARGEST_TABLE)?;
+    let (table, warnings) = parse(&text, commas, arguments).map_err(|why| anyhow!("{}: {why}", path.display()))?;
+    crate::output::warn(warnings.iter().map(|doubt| format!("{}: {doubt}", path.display())));
     Ok(table)
 }
 
@@ -36,9 +39,9 @@ pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
         let (line, why) = line.unwrap_or((0, why));
         text::error(path, line, why)
     };
-    match text::read(path, LARGEST_TABLE).map(|text| parse(&text, Some(Commas::Text))) {
-        Ok(Ok(table)) => {
-            doubts(&table).iter().map(|it| Diagnostic { severity: Severity::Warning, ..located(it) }).collect()
+    match text::read(path, LARGEST_TABLE).map(|text| parse(&text, Some(Commas::Text), &[])) {
+        Ok(Ok((_, warnings))) => {
+            warnings.iter().map(|it| Diagnostic { severity: Severity::Warning, ..located(it) }).collect()
         }
         Ok(Err(why)) => vec![located(&why)],
         Err(found) => found.iter().cloned().collect(),
@@ -63,8 +66,12 @@ fn doubts(Table { columns, rows }: &Table) -> Vec<String> {
     columns.iter().enumerate().filter_map(odd_one).chain(total).collect()
 }
 
-fn parse(text: &str, commas: Option<Commas>) -> Result<Table, String> {
-    let (separator, start) = separator(text)?;
+/// Also returns warnings.
+fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Table, Vec<String>), String> {
+    let (declared, top) = declared_separator(text);
+    let titles = header::after_titles(&text[top..], arguments);
+    let start = top + titles.unwrap_or(0);
+    let separator = declared.map_or_else(|| separator(&text[start..]), Ok)?;
     if text.matches([separator, '\n']).nth(MOST_CELLS).is_some() {
         return Err(format!("it has more than {MOST_CELLS} cells; split it, or remove the columns that no task uses"));
     }
@@ -84,6 +91,17 @@ fn parse(text: &str, commas: Option<Commas>) -> Result<Table, String> {
     }
     let (header, records) =
         records.split_first().ok_or("it is empty; write the columns' names, and a row for each task")?;
+    let line_of = |record: &csv::StringRecord| {
+        // A record's position is before the empty lines that precede it.
+        let offset = start + record.position().map_or(0, |it| it.byte() as usize);
+        line_at(text, text.len() - text[offset..].trim_start_matches('\n').len())
+    };
+    // Semicolons are how spreadsheets save tables where the comma is the decimal sign.
+    let is_decimal_point = |cell: &str| cell.contains('.') && cell.parse::<f64>().is_ok() && !has_grouping_points(cell);
+    let points_may_group = match commas {
+        Some(commas) => commas == Commas::Decimal,
+        None => separator == ';' && !records.iter().flatten().any(is_decimal_point),
+    };
     let named: Vec<_> = header.iter().enumerate().filter(|it| !it.1.is_empty()).collect();
     let row = |record: &csv::StringRecord| -> Result<Vec<String>, String> {
         if let Some((_, cell)) = record
@@ -92,7 +110,15 @@ fn parse(text: &str, commas: Option<Commas>) -> Result<Table, String> {
             .find(|&(place, cell)| !cell.is_empty() && header.get(place).is_none_or(str::is_empty))
         {
             return Err(format!(
-                "{cell:?} is in a column that has no name; name it, or quote a cell that holds {separator:?}"
+                "{cell:?} is in a column that has no name in line {}, which is read as the header; name every column \
+                 in that one line and remove any titles above it, or quote a cell that holds {separator:?}",
+                line_of(header)
+            ));
+        }
+        if let Some(cell) = record.iter().find(|cell| points_may_group && has_grouping_points(cell)) {
+            return Err(format!(
+                "{cell:?} is ambiguous, since a point separates thousands where a comma is the decimal sign; save \
+                 the numbers without thousands separators, or pass every cell on as it is with --commas text"
             ));
         }
         let short = || {
@@ -104,27 +130,57 @@ fn parse(text: &str, commas: Option<Commas>) -> Result<Table, String> {
         };
         named.iter().map(|&(place, _)| cell(record.get(place).ok_or_else(short)?, commas)).collect()
     };
-    let located = |record: &csv::StringRecord| {
-        row(record).map_err(|why| {
-            // A record's position is before the empty lines that precede it.
-            let offset = start + record.position().map_or(0, |it| it.byte() as usize);
-            format!("line {}: {why}", line_at(text, text.len() - text[offset..].trim_start_matches('\n').len()))
-        })
-    };
-    Ok(Table {
+    let located = |record: &csv::StringRecord| row(record).map_err(|why| format!("line {}: {why}", line_of(record)));
+    let table = Table {
         columns: named.iter().map(|it| it.1.into()).collect(),
         rows: records.iter().map(located).collect::<Result<_, _>>()?,
-    })
+    };
+    if let Some(cell) = second_header_cell(&table).filter(|_| commas != Some(Commas::Text)) {
+        return Err(format!(
+            "line {}: this looks like a second line of the header in line {}, since it has {cell:?} above a column \
+             of numbers; keep one line of names, or if it is a task, move it below another",
+            line_of(&records[0]),
+            line_of(header)
+        ));
+    }
+    let skipped = titles
+        .map(|_| format!("line {}: this is read as the header, and what is above it is skipped", line_of(header)));
+    let warnings = skipped.into_iter().chain(doubts(&table)).collect();
+    Ok((table, warnings))
 }
 
-/// With the offset at which the table starts, which is after Excel's line `sep=;` if there is one.
-fn separator(text: &str) -> Result<(char, usize), String> {
+/// Such as `1.000` or `12.345.678,9`.
+fn has_grouping_points(cell: &str) -> bool {
+    let whole = cell.trim_start_matches(['-', '+']).split(',').next().unwrap_or_default();
+    let Some((first, groups)) = whole.split_once('.') else { return false };
+    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    (1..=3).contains(&first.len())
+        && is_digits(first)
+        && !first.starts_with('0')
+        && groups.split('.').all(|group| group.len() == 3 && is_digits(group))
+}
+
+/// If the first row holds units or more names, the cell that shows it: the row has no number, but text above numbers.
+fn second_header_cell(table: &Table) -> Option<&String> {
+    let (first, rest) = table.rows.split_first().filter(|(_, rest)| !rest.is_empty())?;
+    let is_number = |cell: &String| cell.parse::<f64>().is_ok();
+    let is_above_numbers = |&(place, cell): &(usize, &String)| {
+        let mut below = rest.iter().map(|row| &row[place]).filter(|cell| !cell.is_empty()).peekable();
+        !cell.is_empty() && below.peek().is_some() && below.all(is_number)
+    };
+    let (_, cell) = first.iter().enumerate().find(is_above_numbers)?;
+    (!first.iter().any(is_number)).then_some(cell)
+}
+
+/// What Excel's first line `sep=;` says, with the offset at which the table starts.
+fn declared_separator(text: &str) -> (Option<char>, usize) {
     let first = text.lines().next().unwrap_or_default();
     let declared =
         first.trim_matches(['"', ' ']).to_lowercase().strip_prefix("sep=").and_then(|rest| rest.chars().next());
-    if let Some(separator) = declared.filter(char::is_ascii) {
-        return Ok((separator, first.len()));
-    }
+    declared.filter(char::is_ascii).map_or((None, 0), |separator| (Some(separator), first.len()))
+}
+
+fn separator(text: &str) -> Result<char, String> {
     let unquoted = text.split('"').step_by(2).flat_map(|part| ["x", part]).skip(1).collect::<String>();
     let has_text = |line: &&str| line.contains(|c: char| !c.is_whitespace() && !SEPARATORS.contains(&c));
     let mut lines = unquoted.lines().filter(has_text).map(|line| line.trim_matches(' '));
@@ -138,8 +194,8 @@ fn separator(text: &str) -> Result<(char, usize), String> {
         lines.clone().all(|line| line.matches(it).count() == count)
     };
     match (&found[..], &found.iter().copied().filter(is_even).collect::<Vec<_>>()[..]) {
-        ([], _) => Ok((',', 0)),
-        (&[only], _) | (_, &[only]) => Ok((only, 0)),
+        ([], _) => Ok(','),
+        (&[only], _) | (_, &[only]) => Ok(only),
         _ => Err(format!(
             "its cells could be separated by any of {found:?}; add a first line such as sep=; that says which"
         )),
@@ -205,7 +261,7 @@ mod tests {
     fn cells(bytes: &[u8], commas: Option<Commas>) -> Result<String, String> {
         let mut found = muster_config::Diagnostics::new("t".into());
         let text = muster_config::decode(bytes, muster_config::Undeclared::Refused, &mut found);
-        let table = parse(&text.ok_or(found.to_string())?, commas)?;
+        let (table, _) = parse(&text.ok_or(found.to_string())?, commas, &[])?;
         Ok([table.columns].into_iter().chain(table.rows).map(|row| row.join("|")).collect::<Vec<_>>().join("/"))
     }
 
@@ -230,7 +286,7 @@ mod tests {
 
     #[test]
     fn rows_of_units_and_totals_draw_a_warning() {
-        let check = |text| doubts(&parse(text, None).unwrap()).len();
+        let check = |text| parse(text, Some(Commas::Text), &[]).unwrap().1.len();
         assert_eq!(["a,b\nx,1\ny,2", "a,b\n,K\nx,1\ny,2", "a,b\nx,1\nTotal,1"].map(check), [0, 1, 1]);
     }
 

@@ -1,9 +1,9 @@
 //! The options that say what the tasks do. A job file has them as keys, and each layer overrides what it names.
 
+use super::each::matching_files;
 use super::table::{self, Commas};
 use crate::commands::{parse_amount, split_name};
-use crate::output::{self, counted};
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use muster_protocol::units::{parse_size, parse_span};
 use muster_protocol::{BatchId, HostId, VersionNumber};
 use muster_server::operations::{NamedFile, Submission};
@@ -24,7 +24,10 @@ pub(super) struct Work {
     /// What a cell of the table such as 1,5 is
     #[arg(long, value_name = "MEANING")]
     commas: Option<Commas>,
-    /// A file that every task finds in its folder; repeats
+    /// Pass an empty cell of the table on to the program, and do not take it for a mistake
+    #[arg(long)]
+    allow_empty_cells: bool,
+    /// A file that every task finds in its folder, or with a NAME such as data/in.txt in a folder there; repeats
     #[arg(long, value_name = "[NAME=]PATH")]
     input: Vec<String>,
     /// A file that every task writes in its folder; repeats
@@ -36,7 +39,7 @@ pub(super) struct Work {
     /// An output that may differ between instances that agree, such as a log; repeats
     #[arg(long, value_name = "NAME")]
     no_validate: Vec<String>,
-    /// Keep what a wrapped program prints, as this output
+    /// Keep all that a wrapped program prints, as this output [default: its end is kept with the stderr]
     #[arg(long, value_name = "NAME")]
     stdout: Option<String>,
     /// The largest that each output may be [default: 100M]
@@ -60,11 +63,14 @@ pub(super) struct Work {
     /// Add the tasks to this batch
     #[arg(long, value_name = "ID")]
     batch: Option<BatchId>,
-    /// The program's arguments; {} stands for the task's number, from 0, {input} for the name of its file of --each, and {column} for its cell of --table
+    /// The program's arguments; {} stands for the task's number, from 0, {input} for the name of its file of --each, and {column} for its cell of --table. Double the braces to pass one of these on as it is
     #[arg(last = true, value_name = "ARGS", help_heading = "Arguments")]
     arguments: Vec<String>,
     #[command(flatten)]
     placement: Placement,
+    /// The keys that a job file sets to `false` or `[]`, which no option can say.
+    #[arg(skip)]
+    pub(super) cleared: Vec<String>,
 }
 
 #[derive(clap::Args)]
@@ -117,38 +123,66 @@ fn set_some<T: Clone>(field: &mut Option<T>, given: &Option<T>) {
     *field = given.clone().or(field.take());
 }
 
-fn set_list<T: Clone>(field: &mut Vec<T>, given: &[T]) {
-    set(field, &Some(given.to_vec()).filter(|list| !list.is_empty()));
+/// Makes one submission of layers that each override those before. With each comes the folder that its paths start from.
+pub(super) fn merge(layers: &[(&Work, &Path)]) -> Result<Submission> {
+    let mut submission = Submission::default();
+    let mut each = None;
+    let mut table = None;
+    let mut commas = None;
+    for &(work, folder) in layers {
+        work.apply(&mut submission, folder);
+        each = work.each.as_deref().map(|pattern| (pattern, folder)).or(each);
+        table = work.table.as_ref().map(|path| folder.join(path)).or(table);
+        commas = work.commas.or(commas);
+    }
+    if let Some((pattern, folder)) = each {
+        submission.each = matching_files(pattern, folder)?;
+    }
+    if let Some(path) = table {
+        submission.table = Some(table::read(&path, commas, &submission.arguments)?.into());
+    }
+    Ok(submission)
 }
 
 impl Work {
-    /// Paths start from `folder`.
-    pub(super) fn apply(&self, to: &mut Submission, folder: &Path) -> Result<()> {
+    fn set_list<T: Clone>(&self, key: &str, field: &mut Vec<T>, given: &[T]) {
+        if !given.is_empty() || self.clears(key) {
+            *field = given.to_vec();
+        }
+    }
+
+    fn set_flag(&self, key: &str, field: &mut bool, given: bool) {
+        *field = given || (*field && !self.clears(key));
+    }
+
+    fn clears(&self, key: &str) -> bool {
+        self.cleared.iter().any(|cleared| cleared == key)
+    }
+
+    fn apply(&self, to: &mut Submission, folder: &Path) {
         let input = |argument: &String| {
-            let (name, path) = split_name(argument);
+            let (name, path) = split_name(argument, folder);
             NamedFile::at(name, &folder.join(path))
         };
-        set_list(&mut to.inputs, &self.input.iter().map(input).collect::<Vec<_>>());
-        set(&mut to.each, &self.each.as_deref().map(|each| matching_files(each, folder)).transpose()?);
-        set_some(
-            &mut to.table,
-            &self.table.as_ref().map(|path| table::read(&folder.join(path), self.commas)).transpose()?,
-        );
+        self.set_list("input", &mut to.inputs, &self.input.iter().map(input).collect::<Vec<_>>());
+        self.set_flag("allow_empty_cells", &mut to.allow_empty_cells, self.allow_empty_cells);
         set(&mut to.app, &self.app);
-        set_list(&mut to.arguments, &self.arguments);
-        set_list(&mut to.outputs, &self.output);
-        set_list(&mut to.optional, &self.optional);
-        set_list(&mut to.no_validate, &self.no_validate);
+        self.set_list("arguments", &mut to.arguments, &self.arguments);
+        self.set_list("output", &mut to.outputs, &self.output);
+        self.set_list("optional", &mut to.optional, &self.optional);
+        self.set_list("no_validate", &mut to.no_validate, &self.no_validate);
         set_some(&mut to.stdout, &self.stdout);
-        set(&mut to.max_output, &self.max_output);
+        set_some(&mut to.max_output, &self.max_output);
         set_some(&mut to.disk, &self.disk);
-        set(&mut to.fpops, &self.fpops);
+        set_some(&mut to.fpops, &self.fpops);
         set_some(&mut to.fpops_bound, &self.fpops_bound);
         set_some(&mut to.credit, &self.credit);
-        set(&mut to.deadline_seconds, &self.deadline.map(|span| span.as_secs()));
+        set_some(&mut to.deadline_seconds, &self.deadline.map(|span| span.as_secs()));
         set_some(&mut to.batch, &self.batch);
+        self.set_list("keyword", &mut to.keywords, &self.placement.keyword);
+        self.set_flag("sticky", &mut to.sticky, self.placement.sticky);
+        self.set_flag("broadcast", &mut to.broadcast, self.placement.broadcast);
         self.placement.apply(to);
-        Ok(())
     }
 }
 
@@ -156,36 +190,13 @@ impl Placement {
     fn apply(&self, to: &mut Submission) {
         set(&mut to.priority, &self.priority);
         set_some(&mut to.app_version, &self.app_version);
-        set_list(&mut to.keywords, &self.keyword);
         set_some(&mut to.size_class, &self.size_class);
-        set(&mut to.bandwidth, &self.bandwidth);
-        set_some(&mut to.target_host, &self.target_host);
-        set_some(&mut to.target_user, &self.target_user);
-        set_some(&mut to.target_team, &self.target_team);
-        (to.sticky, to.broadcast) = (to.sticky || self.sticky, to.broadcast || self.broadcast);
+        set_some(&mut to.bandwidth, &self.bandwidth);
+        // The three targets are one setting.
+        if self.target_host.is_some() || self.target_user.is_some() || self.target_team.is_some() {
+            to.target_host = self.target_host;
+            to.target_user.clone_from(&self.target_user);
+            to.target_team.clone_from(&self.target_team);
+        }
     }
-}
-
-/// In order of name, so that the same command numbers its tasks the same way.
-fn matching_files(argument: &str, folder: &Path) -> Result<Vec<NamedFile>> {
-    let (name, pattern) = split_name(argument);
-    let literal = |path: &Path| PathBuf::from(glob::Pattern::escape(&path.to_string_lossy()));
-    let pattern = match folder.join(pattern) {
-        inside if inside.is_dir() => literal(&inside).join("*"),
-        file if file.is_file() => literal(&file),
-        _ => literal(folder).join(pattern),
-    };
-    let as_a_shell_does = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let found = glob::glob_with(&pattern.to_string_lossy(), as_a_shell_does)
-        .with_context(|| format!("--each {pattern:?} is no pattern"))?;
-    let mut paths = found.collect::<Result<Vec<PathBuf>, _>>()?;
-    let folders = paths.extract_if(.., |path| path.is_dir()).count() as u64;
-    if folders > 0 && !pattern.to_string_lossy().contains("**") {
-        let left_out = counted(folders, "folder");
-        output::warn([format!(
-            "--each leaves out {left_out}; for the files within, write a pattern such as 'DIR/**/*'"
-        )]);
-    }
-    ensure!(!paths.is_empty(), "--each {pattern:?} matches no file; check the pattern and the current folder");
-    Ok(paths.iter().map(|path| NamedFile::at(name, path)).collect())
 }

@@ -4,12 +4,12 @@ use super::supply::Supply;
 use super::terms::{layout, limits};
 use super::{JobOrder, TemplateShelf, inputs};
 use crate::Project;
-use crate::operations::{HIGHEST_FPOPS_BOUND, Submission, retrying};
+use crate::operations::{HIGHEST_FPOPS_BOUND, Submission, USUAL_FPOPS, retrying};
 use anyhow::{Result, anyhow, ensure};
 use muster_config::templates::JobParameters;
 use muster_db::Terms;
 use muster_protocol::command_line;
-use muster_protocol::files::{Download, Layout};
+use muster_protocol::files::{Download, Layout, Output};
 use muster_protocol::names::check_app_name;
 use muster_scheduler::App;
 
@@ -41,7 +41,7 @@ impl AppTemplates {
              their files here with --input, --each and --output",
             it.app
         );
-        inputs::check(&job)?;
+        inputs::check(&job, &project.config().master_url)?;
         let inputs = match dry_run {
             true => Vec::new(),
             false => fixed_inputs(project, &job).await?,
@@ -55,20 +55,29 @@ impl AppTemplates {
         }))
     }
 
-    /// Gives the submission the template's values where it has the defaults.
+    pub(in crate::operations) fn outputs(&self) -> &[Output] {
+        &self.layout.outputs
+    }
+
+    /// Gives the submission the template's values where it has none, and where they would not defeat its own.
     pub(in crate::operations) fn fill(&self, it: &mut Submission, app: &App) -> Result<()> {
-        let (given, usual) = (self.parameters, Submission::default());
+        let given = self.parameters;
         if let Some(line) = self.command_line.as_ref().filter(|_| it.arguments.is_empty()) {
             command_line::check_line(line).map_err(|why| anyhow!("the input template of {}: {why}", it.app))?;
             it.arguments = command_line::split(line);
         }
-        it.fpops = given.fpops_estimate.filter(|_| it.fpops == usual.fpops).unwrap_or(it.fpops);
+        let own_bound = it.fpops_bound.unwrap_or(f64::MAX);
+        it.fpops = it.fpops.or(given.fpops_estimate.map(|estimate| estimate.min(own_bound)));
+        let estimate = it.fpops.unwrap_or(USUAL_FPOPS);
+        let has_time_limit = it.resources.contains_key("time_limit");
         let bound = given.fpops_bound.map(|bound| bound.min(HIGHEST_FPOPS_BOUND));
-        it.fpops_bound = it.fpops_bound.or(bound.filter(|&bound| bound >= it.fpops));
-        let seconds = given.seconds_allowed.filter(|_| it.deadline_seconds == usual.deadline_seconds);
-        it.deadline_seconds = seconds.map_or(it.deadline_seconds, |seconds| seconds.min(365.0 * 86_400.0) as u64);
-        it.disk = it.disk.or(given.disk.map(|bytes| bytes as u64));
-        it.bandwidth = given.bandwidth.filter(|_| it.bandwidth == 0).map_or(it.bandwidth, |bytes| bytes as u64);
+        it.fpops_bound = it.fpops_bound.or(bound.filter(|&bound| bound >= estimate && !has_time_limit));
+        let seconds = given.seconds_allowed.map(|seconds| seconds.min(365.0 * 86_400.0) as u64);
+        it.deadline_seconds = it.deadline_seconds.or(seconds);
+        // The template's disk space allows only for outputs of its own sizes.
+        let growth = self.outputs().iter().map(|output| it.max_output.unwrap_or(0).saturating_sub(output.max_size));
+        it.disk = it.disk.or(given.disk.map(|bytes| growth.fold(bytes as u64, u64::saturating_add)));
+        it.bandwidth = it.bandwidth.or(given.bandwidth.map(|bytes| bytes as u64));
         it.size_class = it.size_class.or(given.size_class.filter(|_| app.settings.size_classes > 0));
         // As in BOINC, one instance means that the app's adaptive replication decides.
         let is_adaptive = app.settings.adaptive_replication && given.replicas.or(given.quorum) == Some(1);
@@ -79,12 +88,18 @@ impl AppTemplates {
         Ok(())
     }
 
-    /// What no option of a submission can say.
-    pub(in crate::operations) fn complete(&self, terms: &mut Terms) {
+    /// Adds what no option of a submission can say, and the outputs as its options change them.
+    pub(in crate::operations) fn complete(&self, terms: &mut Terms, submission: &Submission) {
         let given = &self.parameters;
         terms.layout = Layout { columns: std::mem::take(&mut terms.layout.columns), ..self.layout.clone() };
+        for output in &mut terms.layout.outputs {
+            output.max_size = submission.max_output.unwrap_or(output.max_size);
+            output.optional |= submission.optional.contains(&output.name);
+            output.uncompared |= submission.no_validate.contains(&output.name);
+        }
         terms.limits = limits(given, terms.limits, terms.traits.quorum_if_untrusted.unwrap_or(terms.replicas));
         terms.traits.kept_until_retired |= self.keeps_outputs;
+        terms.traits.states_memory = given.memory.is_some();
         terms.cost.memory = given.memory.map_or(terms.cost.memory, |bytes| bytes as u64);
         terms.cost.credit = terms.cost.credit.or(given.credit.filter(|&credit| credit > 0.0));
     }

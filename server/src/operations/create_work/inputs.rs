@@ -4,8 +4,9 @@ use super::supply::{Supply, Wanted};
 use super::{JobInput, JobOrder};
 use anyhow::{Result, anyhow, ensure};
 use muster_config::templates::{InputFile, check_input_url, is_md5};
+use muster_protocol::MasterUrl;
+use muster_protocol::client_paths::{check_new_open_name, check_new_physical_name};
 use muster_protocol::files::Download;
-use muster_protocol::names::check_physical_name;
 use muster_protocol::physical::{Gzipped, Physical};
 
 enum Origin<'a> {
@@ -29,14 +30,17 @@ fn paired(job: &JobOrder) -> impl Iterator<Item = (&InputFile, Origin<'_>)> {
     })
 }
 
-pub(super) fn check(job: &JobOrder) -> Result<()> {
+pub(super) fn check(job: &JobOrder, master_url: &MasterUrl) -> Result<()> {
     let (wanted, given) = (job.input_template.inputs_wanted(), job.inputs.len());
     ensure!(wanted == given, "the input template takes {wanted} input files, not {given}; give as many as it takes");
+    let of_inputs = job.input_template.files.iter().filter_map(|file| file.open_name.as_deref());
+    let of_outputs = job.output_template.files.iter().map(|file| file.open_name.as_str());
+    of_inputs.chain(of_outputs).try_for_each(check_new_open_name).map_err(|why| anyhow!("in a template, {why}"))?;
     paired(job).try_for_each(|(_, origin)| match origin {
         Origin::Named(name) if name.contains('/') => {
             Err(anyhow!("{name:?} is a path; stage the file with `muster stage-file`, then give its name alone"))
         }
-        Origin::Named(name) => check_physical_name(name).map_err(|why| anyhow!(why)),
+        Origin::Named(name) => check_new_physical_name(master_url, name).map_err(|why| anyhow!(why)),
         Origin::Remote { md5, .. } if !is_md5(md5) => Err(anyhow!("{md5:?} is no MD5; write 32 hexadecimal digits")),
         Origin::Remote { url, .. } => check_input_url(url).map_err(|why| anyhow!(why)),
     })

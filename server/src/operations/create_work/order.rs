@@ -32,10 +32,10 @@ pub struct JobOrder {
     /// One for each file of the template that has no name of its own.
     pub inputs: Vec<JobInput>,
     pub command_line: String,
-    /// The template's beat these.
+    /// The flags of `create_work`. As in BOINC, the template's values beat these.
     pub parameters: JobParameters,
-    /// This beats the template's.
-    pub own_estimate: Option<f64>,
+    /// What a remote submission gave. These beat the template's.
+    pub overrides: JobParameters,
     /// What the client shows in place of the app's name.
     pub sub_app: Option<String>,
     pub priority: i32,

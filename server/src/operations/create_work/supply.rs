@@ -6,8 +6,9 @@ use crate::operations::staging::{compress, gzipped_name};
 use crate::operations::{JOBS_PER_COMMIT, NamedFile, stage};
 use anyhow::{Context, Result, anyhow};
 use muster_db::Session;
+use muster_protocol::client_paths::check_new_physical_name;
 use muster_protocol::files::Download;
-use muster_protocol::names::{check_physical_name, hierarchy_folder};
+use muster_protocol::names::hierarchy_folder;
 use muster_protocol::physical::Gzipped;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::ErrorKind;
@@ -38,7 +39,7 @@ pub(super) struct Supply {
 
 /// Where BOINC keeps an input of this name, and so where a generator may write it.
 pub fn hierarchy_path(project: &Project, name: &str) -> Result<PathBuf> {
-    check_physical_name(name).map_err(|why| anyhow!(why))?;
+    check_new_physical_name(&project.config().master_url, name).map_err(|why| anyhow!(why))?;
     Ok(download_folder(project).join(hierarchy_folder(name, project.config().fanout)).join(name))
 }
 

@@ -9,10 +9,10 @@ use crate::operations::job_rules::{
 use anyhow::{Result, anyhow, bail, ensure};
 use muster_config::templates::{JobParameters, OutputTemplate};
 use muster_db::Submitter;
-use muster_protocol::UserId;
+use muster_protocol::client_paths::check_new_job_name;
 use muster_protocol::command_line::{self, Passing};
 use muster_protocol::files::{Download, Layout, Output};
-use muster_protocol::names::check_job_name;
+use muster_protocol::{MasterUrl, UserId};
 use muster_scheduler::App;
 use muster_validator::credit::Policy;
 use muster_validator::{Cost, Limits, Target, Traits};
@@ -41,6 +41,7 @@ pub(super) struct Prepared<'a> {
 
 pub(super) struct Checker<'a> {
     project: &'a Project,
+    master_url: MasterUrl,
     who: &'a Submitter,
     account: Option<UserId>,
     app: &'a App,
@@ -54,7 +55,17 @@ pub(super) struct Checker<'a> {
 impl<'a> Checker<'a> {
     pub(super) fn new(project: &'a Project, who: &'a Submitter, account: Option<UserId>, app: &'a App) -> Checker<'a> {
         let own_targets = HashSet::from_iter(account.map(Target::User));
-        Checker { project, who, account, app, targets: HashMap::new(), own_targets, warnings: BTreeSet::new() }
+        let master_url = project.config().master_url.clone();
+        Checker {
+            project,
+            master_url,
+            who,
+            account,
+            app,
+            targets: HashMap::new(),
+            own_targets,
+            warnings: BTreeSet::new(),
+        }
     }
 
     /// Comes before the job's check. A failure here is the database's, and not the job's.
@@ -80,15 +91,17 @@ impl<'a> Checker<'a> {
     }
 
     fn prepare<'j>(&self, index: usize, job: &'j JobOrder) -> Result<Prepared<'j>> {
-        let mut given = job.input_template.parameters.or(job.parameters);
-        given.fpops_estimate = job.own_estimate.or(given.fpops_estimate);
+        let given = job.overrides.or(job.input_template.parameters).or(job.parameters);
         let line = match (&job.input_template.command_line, job.command_line.trim()) {
             (None, line) => line,
             (Some(line), "") => line,
             _ => bail!("the input template has a <command_line>, so the task cannot have one too; leave out one"),
         };
-        check_job_name(&job.name).and(given.check()).and(command_line::check_line(line)).map_err(|why| anyhow!(why))?;
-        super::inputs::check(job)?;
+        check_new_job_name(&self.master_url, &job.name)
+            .and(given.check())
+            .and(command_line::check_line(line))
+            .map_err(|why| anyhow!(why))?;
+        super::inputs::check(job, &self.master_url)?;
         ensure!(job.keywords.len() <= MOST_KEYWORDS, "a task can have at most {MOST_KEYWORDS} keywords");
         let credit = given.credit.filter(|&credit| credit > 0.0);
 
@@ -108,6 +121,7 @@ impl<'a> Checker<'a> {
         command_line::check_unwrapped(words).map_err(|why| anyhow!("{why} in a broadcast; put it in an input"))?;
         let traits = Traits {
             passing: Passing::of(words),
+            states_memory: given.memory.is_some(),
             priority: job.priority,
             keywords: job.keywords.clone(),
             size_class,
@@ -167,6 +181,7 @@ impl<'a> Checker<'a> {
     /// Of what BOINC accepts too, and which makes the job wait or fail.
     fn warn_about(&mut self, Prepared { order, cost, .. }: &Prepared<'_>) {
         let (app, name) = (self.app, &self.app.name);
+        self.warnings.extend(overruled_flags(&order.parameters, &order.input_template.parameters));
         let mut warn = |applies: bool, text: &dyn Fn() -> String| self.warnings.extend(applies.then(text));
         warn(app.settings.deprecated, &|| format!("{name} is deprecated, so the tasks wait"));
         warn(app.live_versions().all(|it| order.app_version.is_some_and(|pinned| pinned != it.number)), &|| {
@@ -184,6 +199,35 @@ impl<'a> Checker<'a> {
             "a wrapped program cannot follow BOINC's links; add <copy_file/> to each <file_ref>".into()
         });
     }
+}
+
+/// A warning for each flag of `create_work` to which the template gives another value.
+fn overruled_flags(flags: &JobParameters, template: &JobParameters) -> impl Iterator<Item = String> {
+    let values = |it: &JobParameters| {
+        let count = |count: Option<u32>| count.map(f64::from);
+        [
+            ("rsc_fpops_est", it.fpops_estimate),
+            ("rsc_fpops_bound", it.fpops_bound),
+            ("rsc_memory_bound", it.memory),
+            ("rsc_disk_bound", it.disk),
+            ("delay_bound", it.seconds_allowed),
+            ("credit", it.credit),
+            ("min_quorum", count(it.quorum)),
+            ("target_nresults", count(it.replicas)),
+            ("max_error_results", count(it.max_errors)),
+            ("max_success_results", count(it.max_successes)),
+            ("max_total_results", count(it.max_instances)),
+            ("size_class", count(it.size_class)),
+            ("batch", count(it.batch)),
+        ]
+    };
+    values(flags).into_iter().zip(values(template)).filter_map(|((name, flag), (_, winner))| {
+        let (flag, winner) = flag.zip(winner).filter(|(flag, winner)| flag != winner)?;
+        Some(format!(
+            "--{name} {flag} is not used: as in BOINC, the input template's <{name}> of {winner} beats it; remove \
+             that from the template to use the flag"
+        ))
+    })
 }
 
 /// As in BOINC, they leave room for the first `replicas`.

@@ -1,26 +1,21 @@
 //! The checks on a submission that need no host.
 
 use super::order::{MOST_OF_A_KIND, Submission, Table};
-use super::sweep::SWEEP_COLUMNS;
+use super::placeholders::{Arguments, has_placeholder, resembles_placeholder};
 use crate::is_line;
 use crate::operations::check_distinct;
 use crate::operations::job_rules::HIGHEST_FPOPS_BOUND;
 use anyhow::{Result, anyhow, bail, ensure};
 use muster_protocol::command_line::{self, Passing};
-use muster_protocol::files::{Layout, Particulars};
+use muster_protocol::files::{Layout, Output};
 use muster_protocol::names::check_file_name;
+use muster_protocol::xml::shorten;
 use muster_scheduler::App;
 use std::collections::{BTreeSet, HashSet};
 
 const MOST_ARGUMENTS: usize = 10_000;
 
 impl Submission {
-    /// What stands between braces in the arguments.
-    fn placeholders(&self) -> impl Iterator<Item = &str> {
-        let pieces = self.arguments.iter().flat_map(|word| word.split('{').skip(1));
-        pieces.filter_map(|piece| Some(piece.split_once('}')?.0))
-    }
-
     pub(super) fn check_name(&self) -> Result<()> {
         let is_name = |name: &String| is_line(name) && !name.trim().is_empty();
         ensure!(self.name.as_ref().is_none_or(is_name), "a batch's name must be one line of 1 to 254 bytes");
@@ -41,14 +36,14 @@ impl Submission {
         let most_size = 1 << 50;
         let is_fpops = |fpops| (1.0..=HIGHEST_FPOPS_BOUND).contains(&fpops);
         ensure!(
-            is_fpops(self.fpops) && self.fpops_bound.is_none_or(is_fpops),
+            is_fpops(self.fpops()) && self.fpops_bound.is_none_or(is_fpops),
             "--fpops and --fpops-bound must be from 1 to 1e24"
         );
-        ensure!(self.fpops_bound.is_none_or(|bound| bound >= self.fpops), "--fpops-bound is below --fpops; raise it");
+        ensure!(self.fpops_bound.is_none_or(|bound| bound >= self.fpops()), "--fpops-bound is below --fpops; raise it");
         ensure!(self.credit.is_none_or(|credit| (0.0..=1e15).contains(&credit)), "--credit must be from 0 to 1e15");
-        ensure!((1..=365 * 86_400).contains(&self.deadline_seconds), "--deadline must be from 1 second to 365 days");
+        ensure!((1..=365 * 86_400).contains(&self.deadline_seconds()), "--deadline must be from 1 second to 365 days");
         ensure!(
-            self.max_output.max(self.disk.unwrap_or(0)) <= most_size,
+            self.max_output().max(self.disk.unwrap_or(0)) <= most_size,
             "--max-output and --disk must be at most 1024T"
         );
         ensure!(
@@ -58,9 +53,8 @@ impl Submission {
         Ok(())
     }
 
-    /// Returns warnings.
-    pub(super) fn check_table(&self) -> Result<Vec<String>> {
-        let Some(Table { columns, rows }) = &self.table else { return Ok(self.unfilled_words()) };
+    pub(super) fn check_table(&self) -> Result<()> {
+        let Some(Table { columns, rows }) = self.table.as_deref() else { return Ok(()) };
         ensure!(self.each.is_empty(), "--each and --table both say which tasks there are; leave out one of them");
         ensure!(!rows.is_empty(), "the table has no rows below its column names; add one for each task");
         for (place, column) in columns.iter().enumerate() {
@@ -75,54 +69,57 @@ impl Submission {
             rows.iter().all(|row| row.len() == columns.len()),
             "each row of the table needs one cell for each column"
         );
-        let mut warnings = Vec::new();
-        for name in self.placeholders().filter(|name| !name.is_empty() && !columns.iter().any(|column| column == name))
-        {
-            let near = columns.iter().find(|it| it.eq_ignore_ascii_case(name.trim())).map(String::as_str);
-            if let Some(near) = near.or(muster_config::nearest(name, columns.iter().map(String::as_str))) {
-                bail!("the table has no column {name:?}; did you mean {{{near}}}?");
-            }
-            warnings.push(format!("the table has no column {name:?}, so the program gets {{{name}}} as it is"));
-        }
-        let unused: Vec<_> = columns
-            .iter()
-            .filter(|column| !self.placeholders().any(|name| name == *column))
-            .map(|it| format!("{{{it}}}"))
-            .collect();
+        Ok(())
+    }
+
+    /// Holds the table against the arguments. Returns a warning.
+    pub(super) fn check_used_columns(&self, arguments: &Arguments) -> Result<Option<String>> {
+        let Some(Table { columns, rows }) = self.table.as_deref() else { return Ok(None) };
+        let uses = arguments.uses(columns.len());
+        let unused = columns.iter().zip(&uses).filter(|&(_, &uses)| uses == 0);
+        let unused = Vec::from_iter(unused.map(|(column, _)| format!("{{{column}}}")));
         ensure!(
             unused.len() < columns.len(),
             "no argument names a column of the table; after --, write any of {}",
             unused.join(" ")
         );
-        warnings.extend(
-            (!unused.is_empty())
-                .then(|| format!("no argument has {}, so that goes only into the index", unused.join(" or "))),
-        );
-        Ok(warnings)
-    }
-
-    fn unfilled_words(&self) -> Vec<String> {
-        let is_word = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_alphabetic() || c == '_');
-        let is_of_sweep = |name: &str| self.resources.contains_key("scale") && SWEEP_COLUMNS.contains(&name);
-        let is_unfilled = |name: &&str| !self.fillers().iter().any(|it| it == name) && !is_of_sweep(name);
-        let warning = |name| {
-            format!(
-                "the program gets {{{name}}} as it is; only {{}}, {{input}} with --each, and the columns of a --table are filled in"
-            )
-        };
-        Vec::from_iter(self.placeholders().filter(is_word).find(is_unfilled).map(warning))
-    }
-
-    pub(super) fn check_files(&self, app: &App) -> Result<()> {
-        self.inputs.iter().chain(&self.each).try_for_each(|input| input.check("input"))?;
-        self.output_names().try_for_each(|name| check_file_name(name).map_err(|why| anyhow!(why)))?;
-        if let Some(name) = self.output_names().find(|name| name.contains("{}")) {
+        let gap_in =
+            |row: &[String]| row.iter().zip(&uses).position(|(cell, &uses)| uses > 0 && cell.trim().is_empty());
+        let mut gaps = rows.iter().enumerate().filter_map(|(place, row)| Some((place, gap_in(row)?)));
+        if let Some((place, column)) = gaps.next().filter(|_| !self.allow_empty_cells) {
+            let others = gaps.count();
             bail!(
-                "{{}} is not filled in in the output {name}; each task has a folder of its own, so one name does for all"
+                "row {} below the table's header ({:?}) has no value for {{{}}}{}; fill it in, or pass empty cells on \
+                 with --allow-empty-cells",
+                place + 1,
+                shorten(&rows[place].join(" | "), 100),
+                columns[column],
+                if others > 0 { format!(", and {others} more of its rows lack a value") } else { String::new() }
             );
         }
+        Ok((!unused.is_empty())
+            .then(|| format!("no argument has {}, so that goes only into the index", unused.join(" or "))))
+    }
+
+    /// `names` are those that the arguments may have between braces.
+    pub(super) fn check_files(&self, app: &App, names: &[String], of_template: &[Output]) -> Result<()> {
+        // The files of `--each` may have braces in their own names.
+        let renamed = self.each.first().filter(|file| file.source.origin().is_none_or(|it| !it.ends_with(&file.name)));
+        let inputs = self.inputs.iter().chain(renamed).map(|input| &input.name);
+        let mut unfilled = inputs
+            .filter(|name| has_placeholder(name, names))
+            .chain(self.output_names().filter(|name| resembles_placeholder(name, names)));
+        if let Some(name) = unfilled.next() {
+            bail!(
+                "placeholders are not filled in in the name of a file, as in {name}; each task has a folder of its \
+                 own, so give one name for all. The index of `batch fetch` says which task is which"
+            );
+        }
+        self.inputs.iter().chain(&self.each).try_for_each(|input| input.check("input"))?;
+        self.output_names().try_for_each(|name| check_file_name(name).map_err(|why| anyhow!(why)))?;
         for name in self.optional.iter().chain(&self.no_validate) {
-            ensure!(self.output_names().any(|output| output == name), "{name} is not an output; add --output {name}");
+            let mut outputs = self.output_names().chain(of_template.iter().map(|output| &output.name));
+            ensure!(outputs.any(|output| output == name), "{name} is not an output; add --output {name}");
         }
         let packages = app.live_versions().map(|version| &version.package);
         // The file that the client starts does not lie in the task's folder.
@@ -133,21 +130,21 @@ impl Submission {
             inputs.chain(self.output_names()).map(String::as_str).chain(of_app.iter().copied())
         };
         check_distinct(shared())?;
-        let taken: HashSet<_> = shared().map(str::to_lowercase).collect();
-        let clash = self.each.iter().find(|own| taken.contains(&own.name.to_lowercase()));
+        let first_part = |name: &str| name.split('/').next().unwrap_or_default().to_lowercase();
+        let taken: HashSet<_> = shared().map(first_part).collect();
+        let clash = self.each.iter().find(|own| taken.contains(&first_part(&own.name)));
         check_distinct(shared().chain(clash.map(|own| own.name.as_str())))
     }
 
     /// What can pass on every task's arguments. Fails if the app has versions and none can.
-    pub(super) fn passing(&self, app: &App) -> Result<Passing> {
+    pub(super) fn passing(&self, app: &App, arguments: &Arguments) -> Result<Passing> {
         let (mut passing, mut obstacle) = (Passing::Any, None);
-        let uses: Vec<_> =
-            self.fillers().iter().map(|it| self.placeholders().filter(|name| name == it).count()).collect();
+        let uses = arguments.uses(self.fillers().len());
         for cells in (0..self.listed_tasks().unwrap_or(1) as usize).map(|place| self.fillings(place)) {
             let of_cells = cells.iter().zip(&uses).map(|(cell, uses)| cell.len() * uses).sum();
             command_line::check_bytes(of_cells).map_err(too_long)?;
             // A task number has at most ten digits.
-            let longest = Particulars::filled(&self.arguments, u32::MAX.into(), self.fillers(), cells.into()).arguments;
+            let longest = arguments.fill(&u32::MAX.to_string(), cells);
             command_line::check_length(&longest).map_err(too_long)?;
             ensure!(
                 !longest.iter().any(|word| word.contains('\0')),

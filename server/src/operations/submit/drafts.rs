@@ -9,6 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use muster_db::Draft;
 use muster_protocol::SubmissionId;
 use muster_protocol::files::{Download, Particulars};
+use muster_protocol::physical::Physical;
 use muster_protocol::units::size_text;
 use muster_scheduler::App;
 use std::ops::Range;
@@ -31,16 +32,22 @@ pub(super) struct Writer<'a> {
 impl Writer<'_> {
     pub(super) async fn write(&mut self, plan: &mut Plan<'_>) -> Result<()> {
         let (submission, app) = (&*plan.submission, &plan.app);
-        let storing =
-            async { anyhow::Ok((self.store_all(&submission.inputs).await?, self.store_all(&submission.each).await?)) };
+        let storing = async {
+            let inputs = self.store_all(&submission.inputs, submission.sticky).await?;
+            anyhow::Ok((inputs, self.store_all(&submission.each, false).await?))
+        };
         let (inputs, own_inputs) = self.stop.run_until_cancelled(storing).await.context("interrupted")??;
         let of_template = plan.parts.iter().take(1).flat_map(|part| &part.terms.layout.inputs);
         let shared = Vec::from_iter(of_template.chain(&inputs).cloned());
-        let (for_inputs, outputs) =
-            (starting_size(app, &shared, &own_inputs), submission.output_names().count() as u64);
+        let for_inputs = starting_size(app, &shared, &own_inputs);
+        // The limits in a template are often far above what its outputs take.
+        let outputs = match submission.max_output {
+            Some(_) => plan.parts.first().map_or(0, |part| part.terms.layout.outputs.len()),
+            None => submission.output_names().count(),
+        } as u64;
         let disk = submission
             .disk
-            .unwrap_or((for_inputs + USUAL_DISK).saturating_add(outputs.saturating_mul(submission.max_output)));
+            .unwrap_or((for_inputs + USUAL_DISK).saturating_add(outputs.saturating_mul(submission.max_output())));
         ensure!(
             disk >= for_inputs,
             "--disk is below the {} that a task's program and inputs take; raise it",
@@ -62,7 +69,7 @@ impl Writer<'_> {
             self.drafts.push(draft.clone());
             let particulars = |index: usize| Particulars {
                 inputs: own_inputs.get(index).cloned().into_iter().collect(),
-                ..submission.task(index, draft.first_task + index as u64, &draft.terms.layout.columns, cells)
+                ..submission.task(&plan.arguments, index, draft.first_task + index as u64, cells)
             };
             self.write_tasks(&draft, particulars, (&own_inputs, &submission.each)).await?;
             self.ensure_all(&inputs, &submission.inputs).await?;
@@ -110,10 +117,17 @@ impl Writer<'_> {
         Some(anyhow!("a task from BOINC's tools has the name {name}; submit again, as a new batch"))
     }
 
-    async fn store_all(&self, files: &[NamedFile]) -> Result<Vec<Download>> {
+    async fn store_all(&self, files: &[NamedFile], sticky: bool) -> Result<Vec<Download>> {
         let publishing = stream::iter(0..files.len())
             .map(|place| self.project.files.publish(&files[place].name, &files[place].source));
-        publishing.buffered(FILES_AT_ONCE).inspect_ok(|_| (self.progress)(1)).boxed().try_collect().await
+        let mut stored: Vec<Download> =
+            publishing.buffered(FILES_AT_ONCE).inspect_ok(|_| (self.progress)(1)).boxed().try_collect().await?;
+        for (download, _) in stored.iter_mut().zip(files).filter(|(_, file)| file.source.is_executable()) {
+            // A client keeps one mode for each name, and another task may have the same content as plain data.
+            let name = download.client_name("runnable");
+            download.physical = Some(Physical { name, sticky, executable: true, ..Physical::default() }.into());
+        }
+        Ok(stored)
     }
 
     async fn ensure_all(&self, stored: &[Download], files: &[NamedFile]) -> Result<()> {

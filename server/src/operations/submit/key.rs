@@ -1,20 +1,21 @@
 //! Lets an order be sent again when its answer was lost: with the same key it gets that answer, and makes nothing.
 
+use super::fingerprint::Fingerprint;
 use super::{Forecast, Order};
-use crate::files::describe;
-use crate::source::Source;
-use crate::{Hasher, Project};
+use crate::Project;
 use anyhow::{Result, ensure};
 use muster_db::{Receipt, Session, Submitter};
 use muster_protocol::SubmitterId;
+use std::time::Duration;
 
 const LONGEST_KEY: usize = 200;
+/// After this the key is free, and the same order makes a new batch.
+const RECEIPT_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
 
 pub(super) struct OrderKey<'a> {
     submitter: SubmitterId,
     text: &'a str,
-    /// Of what is asked for, which tells an order that is sent again from another with its key.
-    digest: String,
+    fingerprint: Fingerprint,
 }
 
 impl<'a> OrderKey<'a> {
@@ -26,37 +27,37 @@ impl<'a> OrderKey<'a> {
         if order.dry_run {
             return Ok(None);
         }
-        Ok(Some(OrderKey { submitter: who.id, text, digest: digest(order).await? }))
+        Ok(Some(OrderKey { submitter: who.id, text, fingerprint: Fingerprint::of(order).await? }))
     }
 
     pub(super) async fn earlier_answer(&self, project: &Project) -> Result<Option<Vec<Forecast>>> {
         let key = self.text;
-        let Some(receipt) = project.database.read().await?.receipt(self.submitter, key).await? else { return Ok(None) };
+        let receipt = project.database.read().await?.receipt(self.submitter, key, crate::now()).await?;
+        let Some(receipt) = receipt else { return Ok(None) };
+        let answer: Vec<Forecast> = serde_json::from_str(&receipt.reply)?;
+        let batches = Vec::from_iter(answer.iter().filter_map(|forecast| Some(forecast.batch?.to_string())));
         ensure!(
-            receipt.request_digest == self.digest,
-            "the --key {key:?} was used for another submission; choose a new one"
+            self.fingerprint.matches(&receipt.request_digest)?,
+            "the --key {key:?} was used for another submission, which made batch {}; if this one is meant to be new, \
+             choose a new key",
+            batches.join(", ")
         );
-        Ok(Some(serde_json::from_str(&receipt.reply)?))
+        Ok(Some(answer))
     }
 
     /// False if it has been spent already.
     pub(super) async fn spend(&self, session: &mut Session, answer: &[&Forecast]) -> Result<bool> {
-        let receipt = Receipt { request_digest: self.digest.clone(), reply: serde_json::to_string(answer)? };
-        Ok(session.add_receipt(self.submitter, self.text, &receipt, crate::now()).await?)
+        let receipt =
+            Receipt { request_digest: self.fingerprint.digest.clone(), reply: serde_json::to_string(answer)? };
+        let now = crate::now();
+        Ok(session.add_receipt(self.submitter, self.text, &receipt, now, now + RECEIPT_LIFETIME).await?)
     }
 }
 
-/// A stored input is named by its content, and a local one has to be read.
-async fn digest(order: &Order) -> Result<String> {
-    let mut hasher = Hasher::default();
-    serde_json::to_writer(&mut hasher, &order.submissions)?;
-    for submission in &order.submissions {
-        for file in [&submission.inputs, &submission.each].into_iter().flatten() {
-            if let Source::Path(_) = file.source {
-                file.check("input")?;
-                hasher.update(describe(&file.name, &file.source).await?.sha256.as_bytes());
-            }
-        }
-    }
-    Ok(hasher.describe("").sha256)
+/// Gives receipts of format 1 their period, and removes those whose period is over.
+pub(crate) async fn expire_receipts(project: &Project) -> Result<()> {
+    let now = crate::now();
+    let mut session = project.database.write().await?;
+    session.expire_receipts(now, now + RECEIPT_LIFETIME).await?;
+    Ok(session.commit().await?)
 }

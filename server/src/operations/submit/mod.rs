@@ -3,9 +3,11 @@
 
 mod checks;
 mod drafts;
+mod fingerprint;
 mod forecast;
 mod key;
 mod order;
+mod placeholders;
 mod plan;
 mod survey;
 mod sweep;
@@ -13,6 +15,7 @@ mod terms;
 
 pub(crate) use drafts::discard_abandoned_drafts;
 pub use forecast::{Estimate, Feasibility, Forecast};
+pub(crate) use key::expire_receipts;
 pub use order::{Order, Submission, Table};
 
 use super::payers::{Payer, Tasks, check_room};

@@ -1,5 +1,6 @@
 //! What a submitter asks for. The API takes these types as JSON.
 
+use super::placeholders::Arguments;
 use crate::operations::job_rules::{USUAL_DEADLINE_SECONDS, USUAL_FPOPS};
 use crate::source::{NamedFile, StoredFile};
 use muster_protocol::files::Particulars;
@@ -7,12 +8,13 @@ use muster_protocol::{BatchId, HostId, VersionNumber};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use utoipa::ToSchema;
 
 /// Of a submission's columns, inputs, outputs, keywords and resources, and of an order's submissions.
 pub(super) const MOST_OF_A_KIND: usize = 1000;
 const MOST_ROWS: usize = 1_000_000;
+const DEFAULT_MAX_OUTPUT_BYTES: u64 = 100 << 20;
 
 /// Either all its submissions are made, or none.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
@@ -24,12 +26,14 @@ pub struct Order {
     pub dry_run: bool,
     /// Submit although no active host fits.
     pub allow_infeasible: bool,
-    /// Any text of up to 200 bytes. An order that is sent again with the same key gets the same answer, and makes nothing.
+    /// Any text of up to 200 bytes. An order that is sent again with the same key within 90 days gets the same answer, and makes nothing.
     pub key: Option<String>,
 }
 
-/// Each field is as the option of `muster submit` that has its name. Sizes are in bytes.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+/// Each field is as the option of `muster submit` that has its name. Sizes are in bytes. One that is given beats
+/// the app's template.
+// Receipts hold a digest of this type's JSON, so a new field must be left out of that while it has its default.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Submission {
     /// Of the new batch. It also comes back in the answer.
@@ -44,8 +48,12 @@ pub struct Submission {
     /// One task for each of these inputs.
     #[schema(value_type = Vec<StoredFile>)]
     pub each: Vec<NamedFile>,
-    pub table: Option<Table>,
+    #[schema(value_type = Option<Table>)]
+    pub table: Option<Arc<Table>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_empty_cells: bool,
     /// `{}` stands for the task's number, `{column}` for its cell, and `{input}` for the name of its file of `each`.
+    /// `{{}}` and `{{name}}` stand for `{}` and `{name}`.
     pub arguments: Vec<String>,
     #[schema(value_type = Vec<StoredFile>)]
     pub inputs: Vec<NamedFile>,
@@ -53,12 +61,15 @@ pub struct Submission {
     pub optional: Vec<String>,
     pub no_validate: Vec<String>,
     pub stdout: Option<String>,
-    pub max_output: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_output: Option<u64>,
     pub disk: Option<u64>,
-    pub fpops: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fpops: Option<f64>,
     pub fpops_bound: Option<f64>,
     pub credit: Option<f64>,
-    pub deadline_seconds: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline_seconds: Option<u64>,
     pub sticky: bool,
     pub priority: i32,
     /// 1.05 is 105.
@@ -66,7 +77,8 @@ pub struct Submission {
     pub app_version: Option<VersionNumber>,
     pub keywords: Vec<u32>,
     pub size_class: Option<u32>,
-    pub bandwidth: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bandwidth: Option<u64>,
     #[schema(value_type = Option<i64>)]
     pub target_host: Option<HostId>,
     pub target_user: Option<String>,
@@ -108,42 +120,19 @@ fn at_most<'de, D: Deserializer<'de>, T: Deserialize<'de>, const MOST: usize>(li
     list.deserialize_seq(Items(Vec::new(), MOST))
 }
 
-impl Default for Submission {
-    fn default() -> Submission {
-        Submission {
-            name: None,
-            app: String::new(),
-            batch: None,
-            resources: BTreeMap::new(),
-            each: Vec::new(),
-            table: None,
-            arguments: Vec::new(),
-            inputs: Vec::new(),
-            outputs: Vec::new(),
-            optional: Vec::new(),
-            no_validate: Vec::new(),
-            stdout: None,
-            max_output: 100 << 20,
-            disk: None,
-            fpops: USUAL_FPOPS,
-            fpops_bound: None,
-            credit: None,
-            deadline_seconds: USUAL_DEADLINE_SECONDS,
-            sticky: false,
-            priority: 0,
-            app_version: None,
-            keywords: Vec::new(),
-            size_class: None,
-            bandwidth: 0,
-            target_host: None,
-            target_user: None,
-            target_team: None,
-            broadcast: false,
-        }
-    }
-}
-
 impl Submission {
+    pub(super) fn max_output(&self) -> u64 {
+        self.max_output.unwrap_or(DEFAULT_MAX_OUTPUT_BYTES)
+    }
+
+    pub(super) fn fpops(&self) -> f64 {
+        self.fpops.unwrap_or(USUAL_FPOPS)
+    }
+
+    pub(super) fn deadline_seconds(&self) -> u64 {
+        self.deadline_seconds.unwrap_or(USUAL_DEADLINE_SECONDS)
+    }
+
     /// How many tasks its files or rows make.
     pub(super) fn listed_tasks(&self) -> Option<u64> {
         self.table
@@ -169,10 +158,11 @@ impl Submission {
         of_file.or(self.table.as_ref().map(|table| &*table.rows[place])).unwrap_or_default()
     }
 
-    /// The task at this place. A sweep adds `columns` of its own after the table's, with `own_cells`.
-    pub(super) fn task(&self, place: usize, number: u64, columns: &[String], own_cells: &[String]) -> Particulars {
-        let names = [self.fillers(), columns.get(self.columns().len()..).unwrap_or_default()].concat();
-        let mut task = Particulars::filled(&self.arguments, number, &names, [self.fillings(place), own_cells].concat());
+    /// The task at this place. A sweep adds `own_cells` after the table's.
+    pub(super) fn task(&self, arguments: &Arguments, place: usize, number: u64, own_cells: &[String]) -> Particulars {
+        let cells = [self.fillings(place), own_cells].concat();
+        let arguments = arguments.fill(&number.to_string(), &cells);
+        let mut task = Particulars { arguments, cells, ..Particulars::default() };
         if let Some(file) = self.each.get(place) {
             task.cells.remove(0);
             task.source = file.source.origin();

@@ -1,8 +1,9 @@
 //! Takes a submission through every check that comes before anything is stored.
 
 use super::forecast::ExampleTask;
+use super::placeholders::Arguments;
 use super::survey::{self, Member};
-use super::sweep::sweep;
+use super::sweep::{SWEEP_COLUMNS, sweep};
 use super::terms::{terms, traits};
 use super::{Forecast, Submission};
 use crate::Project;
@@ -11,14 +12,16 @@ use crate::operations::create_work::AppTemplates;
 use crate::operations::{Payer, find_batch};
 use anyhow::{Result, anyhow, ensure};
 use muster_db::{Submitter, Terms};
-use muster_scheduler::App;
+use muster_protocol::client_paths::check_new_job_name;
 use muster_scheduler::resources::{Options, Request};
+use muster_scheduler::{App, Version};
 use muster_validator::Traits;
 use muster_validator::credit::Policy;
 use std::borrow::Cow;
 
 pub(super) struct Plan<'a> {
     pub(super) submission: Cow<'a, Submission>,
+    pub(super) arguments: Arguments,
     pub(super) app: App,
     pub(super) payer: Payer,
     /// One, or those of a sweep. They still lack the submission's inputs and their disk space.
@@ -48,14 +51,23 @@ pub(super) async fn plan<'a>(
     ensure!(!submission.app.is_empty(), "name the app that runs the tasks, with --app");
     let app = project.app(&submission.app).await?;
     submission.check_numbers()?;
-    submission.check_files(&app)?;
-    let mut warnings = submission.check_table()?;
+    submission.check_table()?;
+    let of_sweep = SWEEP_COLUMNS.iter().filter(|_| requests.len() > 1).map(ToString::to_string);
+    let names = Vec::from_iter(submission.fillers().iter().cloned().chain(of_sweep));
+    submission.check_files(&app, &names, templates.as_ref().map_or(&[], AppTemplates::outputs))?;
+    check_job_names(project, &app)?;
+    let arguments = match given.arguments.is_empty() && given.table.is_none() {
+        true => Arguments::parse_leniently(&submission.arguments, &names)?,
+        false => Arguments::parse(&submission.arguments, &names)?,
+    };
+    let mut warnings = Vec::from_iter(submission.check_used_columns(&arguments)?);
+    warnings.extend(outdated_wrapper(submission, &app));
     check_rights(who, submission, &requests)?;
     let payer = payer(project, who, submission, &options).await?;
-    let traits = Traits { association: Some(payer.id), ..traits(project, submission, &app).await? };
+    let traits = Traits { association: Some(payer.id), ..traits(project, submission, &app, &arguments).await? };
     let member = |request: Request| {
         let mut terms = terms(submission, &app, &request, &traits)?;
-        templates.iter().for_each(|templates| templates.complete(&mut terms));
+        templates.iter().for_each(|templates| templates.complete(&mut terms, submission));
         Ok(Member { terms, request })
     };
     let members = requests.into_iter().map(member).collect::<Result<Vec<_>>>()?;
@@ -78,7 +90,7 @@ pub(super) async fn plan<'a>(
     if submission.credit.is_some() && app.handling.credit.policy != Policy::Fixed {
         warnings.push(format!("--credit counts only after `muster app set {} --credit fixed`", app.name));
     }
-    forecast.example = parts.first().map(|part| example(submission, part)).unwrap_or_default();
+    forecast.example = parts.first().map(|part| example(submission, &arguments, part)).unwrap_or_default();
     // A task with no files at all is a way to try the fleet.
     let ExampleTask { inputs, outputs, .. } = &forecast.example;
     let is_in_vain = !inputs.is_empty() && outputs.is_empty() && app.handling.assimilator.is_none();
@@ -91,13 +103,37 @@ pub(super) async fn plan<'a>(
         .extend(is_idle.then(|| "--max-classes counts only for a sweep, which is a --scale of several names".into()));
     forecast.warnings.extend(warnings.into_iter().chain(templates.into_iter().flat_map(|it| it.warnings)));
     (forecast.name, forecast.tasks) = (submission.name.clone(), parts.iter().map(|part| part.terms.tasks).sum());
-    Ok(Plan { submission: filled, app, payer, parts, forecast })
+    Ok(Plan { submission: filled, arguments, app, payer, parts, forecast })
 }
 
-fn example(submission: &Submission, Part { terms, cells }: &Part) -> ExampleTask {
+/// A job is named after its app, its batch and its number.
+fn check_job_names(project: &Project, app: &App) -> Result<()> {
+    let longest = format!("{}_9999999999_999999999", app.name);
+    check_new_job_name(&project.config().master_url, &longest)
+        .map_err(|why| anyhow!("tasks are named after their app, and {why}. The app needs another name"))
+}
+
+/// A warning, if the tasks may go to a version whose wrapper restarts a program in its used folder.
+fn outdated_wrapper(submission: &Submission, app: &App) -> Option<String> {
+    let is_superseded = |version: &Version| {
+        let is_sibling =
+            |other: &&Version| other.platform == version.platform && other.plan_class == version.plan_class;
+        app.live_versions().filter(is_sibling).any(|other| other.number > version.number && !other.settings.beta)
+    };
+    let is_sent =
+        |version: &Version| submission.app_version.map_or_else(|| !is_superseded(version), |it| it == version.number);
+    let version = app.live_versions().find(|version| version.package.has_outdated_wrapper() && is_sent(version))?;
+    Some(format!(
+        "{} {} has the wrapper of an earlier muster, which restarts a program in its used folder; have the program \
+         added again with `muster version add --wrap`",
+        app.name, version.number
+    ))
+}
+
+fn example(submission: &Submission, arguments: &Arguments, Part { terms, cells }: &Part) -> ExampleTask {
     let given = submission.inputs.iter().chain(submission.each.first()).map(|file| file.name.clone());
     ExampleTask {
-        arguments: submission.task(0, 0, &terms.layout.columns, cells).arguments,
+        arguments: submission.task(arguments, 0, 0, cells).arguments,
         inputs: terms.layout.inputs.iter().map(|file| file.name.clone()).chain(given).collect(),
         outputs: terms.layout.outputs.iter().map(|output| output.name.clone()).collect(),
     }

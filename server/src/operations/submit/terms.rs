@@ -1,6 +1,7 @@
 //! The terms of a submission's jobs: who may run them, how often, and at what cost.
 
 use super::Submission;
+use super::placeholders::Arguments;
 use crate::operations::job_rules::{USUAL_MEMORY, check_size_class, check_targets_enabled};
 use crate::{Project, is_line};
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -34,7 +35,12 @@ async fn target(project: &Project, it: &Submission) -> Result<Option<Target>> {
 }
 
 /// Refuses what no host could ever be sent.
-pub(super) async fn traits(project: &Project, submission: &Submission, app: &App) -> Result<Traits> {
+pub(super) async fn traits(
+    project: &Project,
+    submission: &Submission,
+    app: &App,
+    arguments: &Arguments,
+) -> Result<Traits> {
     let (target, is_broadcast) = (target(project, submission).await?, submission.broadcast);
     ensure!(
         !app.settings.deprecated,
@@ -50,14 +56,14 @@ pub(super) async fn traits(project: &Project, submission: &Submission, app: &App
     }
     check_size_class(app, submission.size_class)?;
     Ok(Traits {
-        passing: submission.passing(app)?,
+        passing: submission.passing(app, arguments)?,
         priority: submission.priority,
         keywords: submission.keywords.clone(),
         size_class: submission.size_class,
         pinned_version: submission.app_version,
-        bandwidth: submission.bandwidth,
+        bandwidth: submission.bandwidth.unwrap_or(0),
         target,
-        broadcast: is_broadcast.then(|| submission.arguments.clone()),
+        broadcast: is_broadcast.then(|| arguments.for_broadcast()).transpose()?,
         ..Traits::default()
     })
 }
@@ -72,13 +78,14 @@ pub(super) fn terms(submission: &Submission, app: &App, request: &Request, trait
     ensure!(!on_one_host || replicas == 1, "one host cannot give two answers; add --quorum 1");
     let output = |name: &String| Output {
         name: name.clone(),
-        max_size: submission.max_output,
+        max_size: submission.max_output(),
         optional: submission.optional.contains(name),
         uncompared: submission.no_validate.contains(name),
         ..Output::default()
     };
-    let Submission { fpops: fpops_estimate, fpops_bound, credit, sticky, .. } = *submission;
-    let time_allowed = Duration::from_secs(submission.deadline_seconds.max(2 * request.time_limit.unwrap_or(0)));
+    let Submission { fpops_bound, credit, sticky, .. } = *submission;
+    let fpops_estimate = submission.fpops();
+    let time_allowed = Duration::from_secs(submission.deadline_seconds().max(2 * request.time_limit.unwrap_or(0)));
     Ok(Terms {
         app: app.id,
         app_name: app.name.clone(),

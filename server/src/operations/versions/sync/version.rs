@@ -9,6 +9,7 @@ use crate::operations::{NamedFile, Source, check_distinct};
 use anyhow::{Context, Result, anyhow, ensure};
 use muster_config::{ListedFile, VERSION_FILE, VersionFile};
 use muster_protocol::VersionId;
+use muster_protocol::client_paths::{check_new_open_name, check_new_version_file_name};
 use muster_protocol::files::Package;
 use muster_protocol::names::check_physical_name;
 use muster_protocol::physical::Physical;
@@ -25,6 +26,11 @@ pub(super) struct Draft {
 
 pub(super) async fn read(project: &Project, place: &Place<'_>, warnings: &mut Vec<String>) -> Result<Draft> {
     let VersionFile { files: listed, mut conduct, beta } = described(place, warnings)?;
+    for file in &listed {
+        check_new_version_file_name(&project.config().master_url, &file.physical_name)
+            .and_then(|()| check_new_open_name(file.open_name()))
+            .map_err(|why| anyhow!(why))?;
+    }
     let files: Vec<_> =
         listed.iter().map(|it| NamedFile::at(Some(it.open_name()), &place.folder.join(&it.physical_name))).collect();
     let main = &files[0];

@@ -1,0 +1,99 @@
+//! Finds the files of `--each`.
+
+use crate::output::{self, counted};
+use anyhow::{Context as _, Result, ensure};
+use muster_server::operations::NamedFile;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+/// What file managers and editors leave beside a user's files, in lower case.
+const LEFTOVER_NAMES: [&str; 4] = ["thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"];
+const LEFTOVER_ENDINGS: [&str; 6] = ["~", ".bak", ".swp", ".crdownload", ":zone.identifier", ":encryptable"];
+const MAX_NAMES_SHOWN: usize = 10;
+
+/// `argument` is `[NAME=]PATTERN`, from `folder`. The order is natural, so that task 10 gets the file numbered 10.
+pub(super) fn matching_files(argument: &str, folder: &Path) -> Result<Vec<NamedFile>> {
+    let has_match = |pattern: &str| matches(&full_pattern(pattern, folder), true).is_ok_and(|paths| !paths.is_empty());
+    let (name, given) = match argument.split_once('=') {
+        Some((name, pattern)) if !has_match(argument) && (!name.contains('/') || has_match(pattern)) => {
+            (Some(name), pattern)
+        }
+        _ => (None, argument),
+    };
+    let pattern = full_pattern(given, folder);
+    let is_recursive = pattern.contains("**");
+    let mut paths = matches(&pattern, true)?;
+    let mut skipped = Vec::new();
+    // A recursive search for hidden files would go through all of a folder such as `.git`.
+    if !is_recursive {
+        let visible = HashSet::<_>::from_iter(&paths);
+        skipped.extend(matches(&pattern, false)?.into_iter().filter(|path| !visible.contains(path) && path.is_file()));
+    }
+    let folders = paths.extract_if(.., |path| path.is_dir()).count() as u64;
+    if folders > 0 && !is_recursive {
+        let left_out = counted(folders, "folder");
+        output::warn([format!(
+            "--each leaves out {left_out}; for the files within, write a pattern such as 'DIR/**/*'"
+        )]);
+    }
+    // A pattern such as `*.bak` asks for them.
+    let wants_leftovers = !pattern.ends_with('*') && paths.iter().all(|path| is_leftover(path));
+    skipped.extend(paths.extract_if(.., |path| !wants_leftovers && is_leftover(path)));
+    warn_of_skipped(&skipped);
+    ensure!(!paths.is_empty(), "--each {pattern:?} matches no file; check the pattern and the current folder");
+    paths.sort_by_cached_key(|path| (natural_key(path), path.clone()));
+    Ok(paths.iter().map(|path| NamedFile::at(name, path)).collect())
+}
+
+fn full_pattern(pattern: &str, folder: &Path) -> String {
+    let literal = |path: &Path| PathBuf::from(glob::Pattern::escape(&path.to_string_lossy()));
+    let full = match folder.join(pattern) {
+        inside if inside.is_dir() => literal(&inside).join("*"),
+        file if file.is_file() => literal(&file),
+        _ => literal(folder).join(pattern),
+    };
+    full.to_string_lossy().into_owned()
+}
+
+fn matches(pattern: &str, skips_hidden: bool) -> Result<Vec<PathBuf>> {
+    let options = glob::MatchOptions { require_literal_leading_dot: skips_hidden, ..glob::MatchOptions::new() };
+    let found = glob::glob_with(pattern, options).with_context(|| format!("--each {pattern:?} is no pattern"))?;
+    // A hidden folder that cannot be read was not asked for.
+    Ok(found.filter(|path| skips_hidden || path.is_ok()).collect::<Result<_, _>>()?)
+}
+
+fn is_leftover(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    LEFTOVER_NAMES.contains(&name.as_str())
+        || LEFTOVER_ENDINGS.iter().any(|ending| name.ends_with(ending))
+        || name.starts_with("~$")
+        || (name.starts_with('#') && name.ends_with('#'))
+}
+
+fn warn_of_skipped(paths: &[PathBuf]) {
+    if paths.is_empty() {
+        return;
+    }
+    let names = Vec::from_iter(paths.iter().take(MAX_NAMES_SHOWN).map(|path| format!("{path:?}")));
+    let more = if paths.len() > MAX_NAMES_SHOWN { " and more" } else { "" };
+    output::warn([format!(
+        "--each skips hidden files, backups and the like: {}{more}; a pattern that matches only such files takes them",
+        names.join(", ")
+    )]);
+}
+
+/// For each part of the path, its runs of digits and of other characters. Numbers go by their length first.
+fn natural_key(path: &Path) -> Vec<Vec<(bool, usize, Vec<u8>)>> {
+    let run_key = |run: &[u8]| match run[0].is_ascii_digit() {
+        true => {
+            let digits = &run[run.iter().take_while(|&&digit| digit == b'0').count()..];
+            (false, digits.len(), digits.to_vec())
+        }
+        false => (true, 0, run.to_vec()),
+    };
+    let part_key = |part: &std::ffi::OsStr| {
+        let runs = part.as_encoded_bytes().chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit());
+        runs.map(run_key).collect()
+    };
+    path.iter().map(part_key).collect()
+}

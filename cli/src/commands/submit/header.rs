@@ -1,0 +1,46 @@
+//! Finds the line of a table that names its columns, below any titles.
+
+use super::table::SEPARATORS;
+
+/// Only this many lines with text are considered.
+const MAX_TITLE_LINES: usize = 20;
+
+struct Line<'a> {
+    offset: usize,
+    cells: Vec<&'a str>,
+    /// How many of its cells the arguments have as placeholders.
+    named: usize,
+}
+
+/// The offset of the header if titles stand above it.
+///
+/// The header is the line of which `arguments` name the most cells, if every line above it has fewer cells. When they
+/// name none, only lines of a single cell are taken for titles.
+pub(super) fn after_titles(text: &str, arguments: &[String]) -> Option<usize> {
+    let arguments = arguments.join(" ").to_lowercase();
+    let mut lines = Vec::new();
+    let mut offset = 0;
+    for line in text.split_inclusive('\n') {
+        let cells = line.split(SEPARATORS).map(|cell| cell.trim().trim_matches('"').trim());
+        let cells = Vec::from_iter(cells.filter(|cell| !cell.is_empty()));
+        if !cells.is_empty() {
+            let named = cells.iter().filter(|cell| arguments.contains(&format!("{{{}}}", cell.to_lowercase()))).count();
+            lines.push(Line { offset, cells, named });
+        }
+        offset += line.len();
+        if lines.len() > MAX_TITLE_LINES {
+            break;
+        }
+    }
+    let most_named = lines.iter().map(|line| line.named).max()?;
+    let position = match most_named {
+        0 => lines.iter().position(|line| line.cells.len() > 1)?,
+        _ => lines.iter().position(|line| line.named == most_named)?,
+    };
+    let header = &lines[position];
+    let has_number = header.cells.iter().any(|cell| cell.parse::<f64>().is_ok());
+    let is_widest = lines[..position].iter().all(|title| title.cells.len() < header.cells.len());
+    // A quoted cell of the header may hold a line break.
+    let is_outside_quotes = text[..header.offset].matches('"').count() % 2 == 0;
+    (position > 0 && is_widest && is_outside_quotes && (most_named > 0 || !has_number)).then_some(header.offset)
+}

@@ -1,0 +1,268 @@
+//! Finds the placeholders in a submission's arguments, and fills them in for each task.
+//!
+//! `{}` is the task's number and `{name}` one of its cells. Anything else that reads like a placeholder is a mistake.
+//! Doubled braces make either of them text. All other braces, as in JSON, awk or `${HOME}`, are text as they stand.
+
+use anyhow::{Result, bail, ensure};
+
+/// Words that can start an awk action, such as `{print}`.
+const AWK_WORDS: [&str; 9] = ["print", "printf", "next", "nextfile", "exit", "getline", "delete", "break", "continue"];
+const MAX_NAMES_SHOWN: usize = 12;
+
+/// A submission's arguments, each as its pieces.
+pub(super) struct Arguments(Vec<Vec<Piece>>);
+
+#[derive(PartialEq)]
+enum Piece {
+    Text(String),
+    Number,
+    /// By the position of its name.
+    Cell(usize),
+}
+
+/// What a pair of braces means.
+enum Meaning {
+    Text,
+    Placeholder(Piece),
+    /// With the cause and the fix.
+    Mistake(String),
+}
+
+impl Arguments {
+    /// `names` are those of a task's cells.
+    pub(super) fn parse(arguments: &[String], names: &[String]) -> Result<Arguments> {
+        arguments.iter().map(|argument| pieces(argument, names, true)).collect::<Result<_>>().map(Arguments)
+    }
+
+    /// For a template's command line, which BOINC's tools share and which therefore has no mistakes or escapes.
+    pub(super) fn parse_leniently(arguments: &[String], names: &[String]) -> Result<Arguments> {
+        arguments.iter().map(|argument| pieces(argument, names, false)).collect::<Result<_>>().map(Arguments)
+    }
+
+    /// How often each of the first `count` cells is used.
+    pub(super) fn uses(&self, count: usize) -> Vec<usize> {
+        let mut uses = vec![0; count];
+        for piece in self.0.iter().flatten() {
+            if let Piece::Cell(position) = *piece
+                && position < count
+            {
+                uses[position] += 1;
+            }
+        }
+        uses
+    }
+
+    pub(super) fn fill(&self, number: &str, cells: &[String]) -> Vec<String> {
+        let mut arguments = vec![String::new(); self.0.len()];
+        for (argument, pieces) in arguments.iter_mut().zip(&self.0) {
+            argument.extend(pieces.iter().map(|piece| match piece {
+                Piece::Text(text) => text.as_str(),
+                Piece::Number => number,
+                Piece::Cell(position) => cells.get(*position).map_or("", String::as_str),
+            }));
+        }
+        arguments
+    }
+
+    /// A broadcast's tasks are made later, by replacing every `{}` in these.
+    pub(super) fn for_broadcast(&self) -> Result<Vec<String>> {
+        let has_literal = self.fill("0", &[]).iter().any(|argument| argument.contains("{}"));
+        ensure!(!has_literal, "a --broadcast cannot pass on a literal {{}}; put it in an --input");
+        Ok(self.fill("{}", &[]))
+    }
+}
+
+/// Whether a file's name has something that would be filled in if it were an argument.
+pub(super) fn has_placeholder(name: &str, names: &[String]) -> bool {
+    pieces(name, names, false).is_ok_and(|pieces| pieces.iter().any(|piece| !matches!(piece, Piece::Text(_))))
+}
+
+/// The same, or something that would be refused or changed there.
+pub(super) fn resembles_placeholder(name: &str, names: &[String]) -> bool {
+    has_placeholder(name, names) || !pieces(name, names, true).is_ok_and(|pieces| pieces == [Piece::Text(name.into())])
+}
+
+fn pieces(argument: &str, names: &[String], is_strict: bool) -> Result<Vec<Piece>> {
+    let mut pieces = Vec::new();
+    let mut text = String::new();
+    let mut rest = argument;
+    while let Some((head, after)) = rest.split_once('}') {
+        rest = after;
+        let Some((before, inner)) = head.rsplit_once('{') else {
+            text.extend([head, "}"]);
+            continue;
+        };
+        let opening = before.bytes().rev().take_while(|&byte| byte == b'{').count();
+        let closing = after.bytes().take_while(|&byte| byte == b'}').count();
+        let extra_pairs = if is_strict { opening.min(closing) } else { 0 };
+        let meaning = match meaning(inner, names, argument) {
+            // A variable of a shell or of curl, unless a cell has exactly its name.
+            _ if before.ends_with(['$', '%']) && !inner.is_empty() && !names.iter().any(|name| name == inner) => {
+                Meaning::Text
+            }
+            Meaning::Mistake(_) if !is_strict || (extra_pairs == 0 && is_awk(inner)) => Meaning::Text,
+            meaning => meaning,
+        };
+        let pairs = extra_pairs + 1;
+        let placeholder = match meaning {
+            Meaning::Text => {
+                text.extend([head, "}"]);
+                continue;
+            }
+            _ if pairs % 2 == 0 => None,
+            Meaning::Placeholder(piece) => Some(piece),
+            Meaning::Mistake(why) => bail!("{why} (to pass {{{inner}}} on as it is, write {{{{{inner}}}}})"),
+        };
+        text.extend([&before[..before.len() - extra_pairs], &"{".repeat(pairs / 2)]);
+        match placeholder {
+            Some(piece) => pieces.extend([Piece::Text(std::mem::take(&mut text)), piece]),
+            None => text.push_str(inner),
+        }
+        text.push_str(&"}".repeat(pairs / 2));
+        rest = &after[extra_pairs..];
+    }
+    if let Some(name) = unclosed(rest, names).filter(|_| is_strict) {
+        bail!(
+            "the argument {argument:?} has a brace that is never closed; write {{{name}}}, in quotes if it has spaces"
+        );
+    }
+    pieces.push(Piece::Text(text + rest));
+    Ok(pieces)
+}
+
+fn meaning(inner: &str, names: &[String], argument: &str) -> Meaning {
+    if inner.is_empty() {
+        return Meaning::Placeholder(Piece::Number);
+    }
+    if let Some(position) = names.iter().position(|name| name == inner) {
+        return Meaning::Placeholder(Piece::Cell(position));
+    }
+    let lower_names = Vec::from_iter(names.iter().map(|name| name.to_lowercase()));
+    let lower = inner.to_lowercase();
+    let alike = Vec::from_iter((0..names.len()).filter(|&position| lower_names[position] == lower));
+    match alike[..] {
+        [] => {}
+        [position] => return Meaning::Placeholder(Piece::Cell(position)),
+        [one, other, ..] => {
+            let [one, other] = [&names[one], &names[other]];
+            return Meaning::Mistake(format!(
+                "{{{inner}}} could be {{{one}}} or {{{other}}}; write it as the table does"
+            ));
+        }
+    }
+    if let Some((name, format)) = inner.split_once([':', '!'])
+        && (is_format(format) || !format.contains([' ', '"']) && lower_names.contains(&name.to_lowercase()))
+        && (name.is_empty() || is_name(name, true) || lower_names.contains(&name.to_lowercase()))
+    {
+        return Meaning::Mistake(format!(
+            "{{{inner}}} has a format, but values are passed on as they are; write {{{name}}}"
+        ));
+    }
+    let near = muster_config::nearest(inner.trim(), lower_names.iter().map(String::as_str))
+        .filter(|_| inner.contains(char::is_alphabetic))
+        .and_then(|near| lower_names.iter().position(|name| name == near));
+    // Elsewhere a number counts repeats in a regular expression.
+    let is_whole_argument = argument.trim_matches(['{', '}']) == inner;
+    let is_position = inner == "0" || is_whole_argument && inner.bytes().all(|byte| byte.is_ascii_digit());
+    let fix = match near {
+        Some(position) => format!("did you mean {{{}}}?", names[position]),
+        None if is_position || is_name(inner.trim(), !names.is_empty()) => choices(names),
+        None => return Meaning::Text,
+    };
+    Meaning::Mistake(format!("nothing fills in {{{inner}}}; {fix}"))
+}
+
+fn choices(names: &[String]) -> String {
+    if names.is_empty() {
+        return "{} is the task's number, {input} needs --each, and other names need a --table".into();
+    }
+    let shown = Vec::from_iter(names.iter().take(MAX_NAMES_SHOWN).map(|name| format!("{{{name}}}")));
+    format!("choose from {{}}, {}{}", shown.join(", "), if names.len() > MAX_NAMES_SHOWN { " and so on" } else { "" })
+}
+
+fn is_name(text: &str, allows_spaces: bool) -> bool {
+    let is_allowed = |c: char| c.is_alphanumeric() || "_-.".contains(c) || (allows_spaces && c == ' ');
+    // A shell expands `{a..z}`.
+    text.starts_with(|c: char| c.is_alphabetic() || c == '_') && text.chars().all(is_allowed) && !text.contains("..")
+}
+
+/// Such as Python's `.2f`, `03d` or `>8`. A bare number is more likely a value, as in `{a:1}`.
+fn is_format(text: &str) -> bool {
+    let figures = text.strip_suffix(['d', 'e', 'f', 'g', 's', 'x', '%']).unwrap_or(text);
+    let is_bare_number = text.parse::<f64>().is_ok() && (text == "0" || !text.starts_with(['0', '.']));
+    figures.contains(|c: char| c.is_ascii_digit())
+        && figures.chars().all(|c| c.is_ascii_digit() || "<>^+.,".contains(c))
+        && !is_bare_number
+}
+
+fn is_awk(inner: &str) -> bool {
+    inner.split_whitespace().next().is_some_and(|word| AWK_WORDS.contains(&word))
+}
+
+/// The name that follows the last opening brace of a text which has no closing one.
+fn unclosed<'a>(text: &str, names: &'a [String]) -> Option<&'a String> {
+    let first_word = |text: &str| text.split(|c: char| !c.is_alphanumeric() && c != '_').next().map(str::to_lowercase);
+    let word = first_word(text.rsplit_once('{')?.1).filter(|word| !word.is_empty());
+    names.iter().find(|name| word.is_some() && first_word(name) == word)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(argument: &str) -> Result<String, String> {
+        let names = ["Kelvin", "heat (J)", "ab", "AB"].map(String::from);
+        let arguments = Arguments::parse(&[argument.into()], &names).map_err(|why| why.to_string())?;
+        Ok(arguments.fill("7", &["300", "{}", "lower", "upper"].map(String::from)).concat())
+    }
+
+    #[test]
+    fn placeholders_are_filled_in_and_doubled_braces_are_text() {
+        for (argument, filled) in [
+            ("t={kelvin},{}", "t=300,7"),
+            ("{heat (J)}{AB}{ab}", "{}upperlower"),
+            ("${Kelvin}", "$300"),
+            (r#"{"a":{"t":{Kelvin}},"none":{{}}}"#, r#"{"a":{"t":300},"none":{}}"#),
+            ("{{Kelvin}} {{other}} {{{Kelvin}}} {{Kelvin:.2f}} {{0}}", "{Kelvin} {other} {300} {Kelvin:.2f} {0}"),
+            ("{{Kelvin},{}}", "{300,7}"),
+        ] {
+            assert_eq!(check(argument).as_deref(), Ok(filled));
+        }
+    }
+
+    #[test]
+    fn the_braces_of_other_languages_are_left_alone() {
+        for argument in [
+            "{print $1}",
+            "NR>1{print}",
+            "{ s += $2 } END { print s }",
+            r#"{"a":{"b":1}}"#,
+            "{a: 1, b:2} {a:1}",
+            "${HOME} ${KELVIN} ${x:-1} %{http_code}",
+            "[0-9]{2,3}x{4}",
+            "file.{c,h} {1..9} {a..z}",
+            "{{1,2},{3,4}} {{1,2}}",
+            "} é{",
+        ] {
+            assert_eq!(check(argument).as_deref(), Ok(argument));
+        }
+    }
+
+    #[test]
+    fn a_mistyped_placeholder_is_an_error() {
+        for (argument, message) in [
+            ("{Kelvn}", "did you mean {Kelvin}?"),
+            ("{ Kelvin }", "did you mean {Kelvin}?"),
+            ("{heat(J)}", "did you mean {heat (J)}?"),
+            ("{Kelvin:.2f}", "write {Kelvin}"),
+            ("{:03d}", "has a format"),
+            ("{pressure}", "write {{pressure}}"),
+            ("{1}", "choose from {}, {Kelvin}"),
+            ("{Ab}", "could be {ab} or {AB}"),
+            ("{heat", "never closed"),
+        ] {
+            let found = check(argument).unwrap_err();
+            assert!(found.contains(message), "{found}");
+        }
+    }
+}
