@@ -2,8 +2,7 @@
 <!-- This project's settings, in BOINC's format. A running server takes up a saved change within a second. -->
 <boinc>
     <config>
-        <!-- The address that clients attach to. Settle it before any do: to a client, another address is
-             another project. A change takes a restart. -->
+        <!-- The address that clients attach to. Once the project has been served, change it with "muster set-url". -->
         <master_url>{master_url}</master_url>
         <long_name>{name}</long_name>
         <!-- For the front page. Terms of use go in the file terms_of_use.txt. -->
@@ -63,7 +62,5 @@
 
         <!-- Statistics sites are not told whose a computer is, unless its owner allows that. -->
         <enable_privacy_by_default>1</enable_privacy_by_default>
-        <!-- With 1, they are told only of users who have agreed to it. -->
-        <export_needs_consent>0</export_needs_consent>
     </config>
 </boinc>

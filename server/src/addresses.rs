@@ -65,7 +65,7 @@ impl Project {
     }
 
     /// Fails if `serve` would refuse the configured URL.
-    pub async fn check_master_url(&self) -> Result<()> {
+    pub(crate) async fn check_master_url(&self) -> Result<()> {
         let stored = self.database.read().await?.addresses().await?;
         stored.map_or(Ok(()), |addresses| check_servable(&addresses, &self.config().master_url))
     }

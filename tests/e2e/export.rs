@@ -27,7 +27,7 @@ fn with_credit(backend: Backend) -> (Project, Server, [Host; 4]) {
     for (host, credit) in hosts.iter_mut().zip([10, 30, 20]) {
         host.extra =
             "<coprocs><coproc_cuda><count>1</count><name>]]&gt;&lt;host&gt;</name></coproc_cuda></coprocs>".into();
-        project.run(&format!("user set {}@example.org --team '{TEAM}'", host.name));
+        project.run(&format!("user set {}@example.org --team '{TEAM}' --export-consent", host.name));
         project.run(&format!("submit --app app --credit {credit}"));
         host.answer("");
     }
@@ -97,8 +97,8 @@ fn consent_and_deletion_hold_in_every_file(backend: Backend) {
     let tables = ["user", "team", "host", "user_deleted", "host_deleted"]
         .map(|table| (table, table, "<output><detail/></output>"));
     project.write("project/db_dump_spec.xml", spec(&tables));
-    project.configure("<export_needs_consent/><credit_by_app/>");
-    (1..3).for_each(|user| _ = project.run(&format!("user set user{user}@example.org --export-consent")));
+    project.configure("<credit_by_app/>");
+    project.run("user set user0@example.org --export-consent=false");
     project.run("dump");
     let (cpids, host_cpids) = (column(&stats(&project, "user"), "cpid"), column(&stats(&project, "host"), "host_cpid"));
     assert_eq!(column(&stats(&project, "user"), "name"), ["user1", "user2"]);
@@ -124,7 +124,7 @@ fn consent_and_deletion_hold_in_every_file(backend: Backend) {
     assert_eq!(project.sql("SELECT 1 FROM users WHERE email LIKE 'user2%' UNION SELECT 1 FROM host_profiles WHERE profile LIKE '%user2%'"), 0);
     project.run("audit");
 
-    project.configure("<export_needs_consent>0</export_needs_consent>");
+    project.run("user set user0@example.org --export-consent");
     project.run("user set user1@example.org --export-consent=false");
     project.sql("UPDATE erasures SET erased_at = 0");
     project.run("update-stats");

@@ -88,6 +88,12 @@ impl Demo {
         for name in HONEST {
             volunteers.push(Volunteer::sign_up(&url, name, true).await?);
         }
+        let users = project.database.read().await?.users(UserId(0), volunteers.len()).await?;
+        for listing in users {
+            // The demo's volunteers agree to being on its leaderboards.
+            let agreed = project.change_account(listing.user.id, |it| it.user.settings.export_consent = Some(true));
+            agreed.await.map_err(|why| anyhow::anyhow!("{why}"))?;
+        }
         // The liar calls first, so that it is sure to get tasks.
         volunteers[0].call().await?;
         let done = CancellationToken::new();

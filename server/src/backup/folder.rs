@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use tar::{EntryType, Header};
 
 /// Scripts' scratch and the export, which a server makes again.
-const PASSING: [&str; 4] = ["tmp", "stats", ".stats.draft", ".stats.lock"];
+const PASSING: [&str; 5] = ["tmp", "stats", ".stats.stamp", ".stats.draft", ".stats.lock"];
 /// There is no project without these, so a link among them is replaced by what it points to.
 const VITAL: [&str; 4] = [CONFIG_FILE, "keys", "keys/secret", "keys/code_sign_public"];
 

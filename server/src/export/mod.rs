@@ -3,6 +3,9 @@
 mod publish;
 mod records;
 mod sink;
+mod stamp;
+
+pub(crate) use stamp::is_due;
 
 use crate::Project;
 use crate::workers::{Observer, Tally};
@@ -13,8 +16,9 @@ use muster_protocol::xml::RecordWriter;
 use publish::Draft;
 use records::Records;
 use sink::Sink;
+use stamp::Stamp;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 /// Below the project's folder, and below its master URL.
@@ -30,12 +34,6 @@ pub struct DumpOrders {
     pub folder: Option<PathBuf>,
 }
 
-/// Of the export that is served.
-pub(crate) fn age(project: &Project) -> Option<Duration> {
-    let modified = project.stats_folder().join(SUMMARY).metadata().ok()?.modified().ok()?;
-    Some(modified.elapsed().unwrap_or_default())
-}
-
 pub(crate) async fn dump(
     project: &Project,
     orders: &DumpOrders,
@@ -48,6 +46,9 @@ pub(crate) async fn dump(
     let cannot = || format!("cannot write the export in {}", folder.display());
     let draft = if dry_run { None } else { Some(Draft::begin(&folder, stop).await.with_context(cannot)?) };
     let (mut session, config) = (project.database.snapshot().await?, project.config());
+    let started = Instant::now();
+    let stamp = Stamp::next(project, &mut session, &config.export).await?;
+    let stamp = Some(stamp).filter(|_| !dry_run && orders.folder.is_none());
     let (totals, apps) = (session.export_totals().await?, session.apps().await?);
     let records = Records { options: config.export, apps: &apps, now: crate::now() };
     let folder_of_draft = draft.as_ref().map(Draft::folder);
@@ -72,10 +73,16 @@ pub(crate) async fn dump(
     }
     let summary = DECLARATION.to_owned() + &records.summary(&mut RecordWriter::new(spec.escape_bytes), &totals).take();
     drop(export);
-    let archive = spec.archive_folder.as_ref().map(|archive| project.folder.join(archive));
+    // An early export replaces one that holds what a volunteer has taken back, which is not kept.
+    let archive = spec
+        .archive_folder
+        .as_ref()
+        .filter(|_| !stamp.as_ref().is_some_and(Stamp::is_early))
+        .map(|archive| project.folder.join(archive));
     let finish =
         |draft: Draft| draft.publish(&[(SPEC_COPY, &spec.text), (SUMMARY, &summary)], &spec, archive.as_deref());
     draft.map_or(Ok(()), finish).with_context(cannot)?;
+    stamp.map_or(Ok(()), |stamp| stamp.store(project, started.elapsed())).with_context(cannot)?;
     Ok(tally)
 }
 

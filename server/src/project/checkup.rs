@@ -16,6 +16,7 @@ impl Project {
         if let Err(why) = self.database.read().await?.check_encoding().await {
             found.push(format!("{why}, and move the project there with `muster backup` and `muster restore`"));
         }
+        found.extend(self.check_master_url().await.err().map(|why| format!("{why:#}")));
         found.extend(self.stoppages());
         found.extend(self.damage_warning().await?);
         found.extend(crate::workers::daemons::without_server(self).await?);

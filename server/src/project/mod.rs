@@ -3,6 +3,7 @@
 mod checkup;
 mod init;
 mod keys;
+mod listing;
 mod new_files;
 mod opening;
 mod rules;
@@ -35,6 +36,7 @@ pub struct Project {
     pub(crate) keys: Keys,
     pub(crate) damage: Damage,
     rules: RwLock<Arc<Rules>>,
+    is_imported: bool,
     /// What was wrong in its files when it was opened. Errors here do not stop the commands that need no rules.
     pub findings: Vec<Diagnostic>,
 }
@@ -65,8 +67,10 @@ impl Project {
         let database = opening::open_database(folder, &location, &keys, announce).await?;
         let files = FileStore::open(Place::parse(config.storage_url.as_deref(), folder)?)?;
         files.check_owner(&keys.fingerprint()).await?;
-        let rules = RwLock::new(Arc::new(rules));
+        let is_imported = listing::is_imported(&database).await?;
+        let rules = RwLock::new(Arc::new(listing::with_policy(rules, is_imported)));
         Ok(Arc::new(Project {
+            is_imported,
             database,
             folder: folder.into(),
             files,

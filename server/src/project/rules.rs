@@ -131,7 +131,8 @@ impl Project {
         let warnings = read_into(&mut rules, &self.folder, file)
             .inspect_err(|errors| error!("keeping the last good {file}: {errors}"))
             .ok()?;
-        *self.rules.write().unwrap_or_else(PoisonError::into_inner) = rules.into();
+        *self.rules.write().unwrap_or_else(PoisonError::into_inner) =
+            super::listing::with_policy(rules, self.is_imported).into();
         Some(warnings)
     }
 }

@@ -99,7 +99,7 @@ pub(crate) async fn keep_running(project: Arc<Project>, worker: Worker, bells: A
 async fn run_shifts(project: &Arc<Project>, worker: Worker, bells: &Arc<Bells>, stop: &CancellationToken) {
     let shift = |orders| Shift::new(project.clone(), worker, orders, Arc::new(Log), bells.clone(), stop.clone());
     while !stop.is_cancelled() {
-        let pause = match timetable::plan(project, worker) {
+        let pause = match timetable::plan(project, worker).await {
             Plan::Wait(pause) => pause,
             Plan::Pass(orders, pause) => run_shift(shift(*orders).for_one_pass(), pause).await,
             Plan::Always => run_shift(shift(Orders::default()), Duration::ZERO).await,

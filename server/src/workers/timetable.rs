@@ -7,8 +7,8 @@ use std::time::Duration;
 
 pub(super) const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
-/// How soon a change to the dump's period is noticed.
-const DUMP_POLL: Duration = Duration::from_secs(10);
+/// How soon it is noticed that the export is due.
+const DUMP_POLL: Duration = Duration::from_secs(2);
 
 pub(super) enum Plan {
     Wait(Duration),
@@ -17,7 +17,7 @@ pub(super) enum Plan {
     Always,
 }
 
-pub(super) fn plan(project: &Project, worker: Worker) -> Plan {
+pub(super) async fn plan(project: &Project, worker: Worker) -> Plan {
     let upkeep = project.config().upkeep;
     match worker {
         Worker::Purge => {
@@ -27,10 +27,8 @@ pub(super) fn plan(project: &Project, worker: Worker) -> Plan {
             Plan::Pass(orders.into(), (upkeep.keep_finished / 24).clamp(Duration::from_secs(2), HOUR))
         }
         Worker::UpdateStats => Plan::Pass(Box::default(), HOUR),
-        Worker::Dump => match export::age(project).and_then(|age| upkeep.dump_period.checked_sub(age)) {
-            Some(left) => Plan::Wait(left.min(DUMP_POLL)),
-            None => Plan::Pass(Box::default(), Duration::ZERO),
-        },
+        Worker::Dump if export::is_due(project).await => Plan::Pass(Box::default(), Duration::ZERO),
+        Worker::Dump => Plan::Wait(DUMP_POLL.min(project.config().upkeep.dump_period)),
         _ => Plan::Always,
     }
 }

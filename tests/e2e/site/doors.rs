@@ -96,7 +96,7 @@ fn setting(backend: Backend) -> (Project, Server, [Visitor; 5]) {
     let server = project.serve();
     let [mut owners, _] = Host::several(&project.url);
     owners.answer("");
-    project.run("user set user0@example.org --team Crew");
+    project.run("user set user0@example.org --team Crew --export-consent");
     let (stranger, mut submitter) = (Visitor::new(&project.url), Visitor::new(&project.url));
     submitter.headers = format!("Authorization: Bearer {}\r\n", project.run("token create --submitter ada").trim());
     let [other, owner] = ["user1", "user0"].map(|name| Visitor::logged_in(&project.url, name));

@@ -103,11 +103,12 @@ fn teams_earn_and_hidden_volunteers_stay_hidden(backend: Backend) {
         ["0%25+c", "%25%25", "_"].map(|text| links(&stranger.page(&format!("teams?name={text}")), "teams/").len()),
         [1, 0, 0]
     );
-    assert_eq!(links(&stranger.page("leaders"), "users/"), ["2", "1"]);
+    assert_eq!(links(&stranger.page("leaders"), "users/"), [""; 0]);
     assert_eq!(links(&stranger.page("leaders/computers"), "computers/"), [""; 0]);
 
     ann.succeed("account", "profile", &[("name", "Ann"), ("listed", "1"), ("show_hosts", "1")]);
     bob.succeed("account", "profile", &[("name", "Bob"), ("show_hosts", "1")]);
+    assert_eq!(links(&stranger.page("leaders"), "users/"), ["1"]);
     assert_eq!(links(&stranger.page("leaders/computers"), "computers/"), ["1"]);
     assert_eq!(
         ["users/1", "computers/1", "users/2", "computers/2"].map(|route| stranger.get(route).status),

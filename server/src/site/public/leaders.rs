@@ -1,4 +1,4 @@
-//! Leaderboards. Those who wish to stay unseen keep their place, without a name.
+//! Leaderboards. Those who are not listed keep their place, without a name.
 
 use super::profile::{team_link, user_link};
 use crate::site::answer::{self, Outcome, Stop};

@@ -20,6 +20,9 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
         @if terms.is_some_and(|terms| !terms.are_agreed_by(user)) {
             p.note.busy { "Please " (link(&web, "terms", "read and agree to the terms of use")) "." }
         }
+        @if user.settings.export_consent.is_none() && web.config.export.needs_consent {
+            p.note { "Your name and credit are shown to nobody else. To be on the leaderboards and on statistics sites, " (link(&web, "account", "say so in your account")) "." }
+        }
         p.soft {
             @if user.team.is_some() { "In the team " (team_link(&web, user)) } @else { "In no team. " (link(&web, "teams", "Find one")) } "."
         }
