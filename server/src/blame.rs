@@ -1,5 +1,8 @@
-//! Tells the server's own troubles, which are for its log, from refusals, which are for the submitter.
+//! Tells refusals, which are for the caller, from faults of the server, of which the caller learns only an id in the log.
 
+use crate::Project;
+use crate::operations::{FaultyJob, NoSuchBatch};
+use std::error::Error;
 use std::{fmt, io};
 
 /// Of a file that the server itself keeps.
@@ -18,9 +21,119 @@ pub(crate) fn is_own_trouble(why: &anyhow::Error) -> bool {
     why.chain().any(|it| it.is::<muster_db::Error>() || it.is::<object_store::Error>() || it.is::<DiskTrouble>())
 }
 
-/// If the submitter is not to blame, logs the error and gives what to say instead.
-pub(crate) fn own_trouble(why: &anyhow::Error) -> Option<&'static str> {
-    is_own_trouble(why).then_some(())?;
-    tracing::error!("cannot answer a submitter: {why:#}");
-    Some("the project's database or file store failed; try again later")
+/// A fault that has been logged. Its text is safe to show to anyone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Fault {
+    id: u64,
+    /// The database, the file store or the disk failed, which usually passes.
+    pub(crate) is_transient: bool,
+}
+
+impl Fault {
+    /// A fault that is logged already keeps its id.
+    pub(crate) fn log(message: &str, why: &anyhow::Error) -> Fault {
+        if let Some(&logged) = why.downcast_ref() {
+            return logged;
+        }
+        let fault = Fault { id: rand::random(), is_transient: is_own_trouble(why) };
+        tracing::error!(fault = %fault.id(), cause = %format_args!("{why:#}"), "{message}");
+        fault
+    }
+
+    /// For an operation that can either refuse its caller or fail. Gives the words of a refusal.
+    pub(crate) fn unless_refusal(why: &anyhow::Error) -> Result<String, Fault> {
+        if is_refusal(why) { Ok(format!("{why:#}")) } else { Err(Fault::log("cannot answer a submitter", why)) }
+    }
+
+    pub(crate) fn transient(self) -> Fault {
+        Fault { is_transient: true, ..self }
+    }
+
+    pub(crate) fn id(self) -> String {
+        format!("{:016x}", self.id)
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = if self.is_transient { "cannot do this just now; try again later" } else { "failed" };
+        write!(f, "the server {what}. Its admin can find the cause in the log, under fault {}", self.id())
+    }
+}
+
+impl Error for Fault {}
+
+/// A refusal begins as a message that was written for the caller, with `bail!`, `ensure!` or the `context` of an
+/// `Option`, or as one of the types named here. An error that begins as any other type is a fault.
+fn is_refusal(why: &anyhow::Error) -> bool {
+    if let Some(job) = why.downcast_ref::<FaultyJob>() {
+        return is_refusal(&job.why);
+    }
+    // That is the caller's own body, which broke off.
+    if why.chain().any(|cause| cause.is::<axum::Error>()) {
+        return true;
+    }
+    !is_own_trouble(why) && (why.is::<NoSuchBatch>() || is_message(why.root_cause()))
+}
+
+/// anyhow keeps the types of its messages private. Unlike a struct or an enum, they debug-print as their text alone.
+fn is_message(error: &dyn Error) -> bool {
+    let text = error.to_string();
+    let debug = format!("{error:?}");
+    debug == text || debug == format!("{text:?}")
+}
+
+impl Project {
+    /// Catches an inner error that was put into a message, and so looks like a refusal.
+    pub(crate) fn check_refusal(&self, words: String) -> Result<String, Fault> {
+        match self.private_paths().iter().any(|path| words.contains(path)) {
+            true => Err(Fault::log("cannot answer a submitter", &anyhow::Error::msg(words))),
+            false => Ok(words),
+        }
+    }
+
+    /// Leaves of each path in the file store or the project's folder only the part below that.
+    pub(crate) fn without_private_paths(&self, text: &str) -> String {
+        self.private_paths().iter().fold(text.to_owned(), |text, path| text.replace(path, ""))
+    }
+
+    /// Each ends in a slash.
+    fn private_paths(&self) -> Vec<String> {
+        let bucket = self.files.place.folder().is_none().then(|| self.files.place.to_string());
+        let folders = self.files.place.folder().into_iter().chain([self.folder.as_path()]);
+        let folders = folders.flat_map(std::path::absolute).map(|folder| folder.display().to_string());
+        let paths = folders.chain(bucket).map(|path| format!("{}/", path.trim_end_matches('/')));
+        paths.filter(|path| path != "/").collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use anyhow::{Context, anyhow};
+
+    #[test]
+    fn messages_are_refusals_with_or_without_context() {
+        let name = "\"ada\"";
+        let absent = None::<()>.context("there is no such \"app\"").unwrap_err();
+        for why in [anyhow!("no"), anyhow!("{name} may not\nsubmit"), anyhow!("no").context("in job 1"), absent] {
+            assert!(is_refusal(&why), "{why:#}");
+            assert!(is_refusal(&FaultyJob { index: 0, why }.into()));
+        }
+    }
+
+    #[test]
+    fn an_error_of_any_other_type_is_a_fault() {
+        let errors = [
+            anyhow!(io::Error::other("no room")).context("cannot write"),
+            anyhow!(io::Error::from(io::ErrorKind::NotFound)),
+            anyhow!(serde_json::from_str::<u8>("").unwrap_err()),
+            anyhow!(muster_db::Error::NoProject).context("in job 1"),
+            anyhow!(object_store::Error::Generic { store: "S3", source: "no route".into() }),
+        ];
+        for why in errors {
+            assert!(!is_refusal(&why), "{why:#}");
+            assert!(!is_refusal(&FaultyJob { index: 0, why }.into()));
+        }
+    }
 }

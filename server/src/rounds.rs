@@ -1,11 +1,12 @@
 //! Serves many requests with one transaction. Those that arrive while a round commits form the next round.
 
+use crate::blame::Fault;
+use anyhow::anyhow;
 use futures::FutureExt;
 use muster_db::Error;
 use std::panic::AssertUnwindSafe;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
-use tracing::error;
 
 const LARGEST_ROUND: usize = 256;
 const MOST_CONFLICTS: u32 = 5;
@@ -26,10 +27,19 @@ pub(crate) enum Unserved {
     Busy,
     /// Its round failed, and the cause is in the log. If the connection broke during the commit, it may have been
     /// stored all the same.
-    Failed,
+    Failed(Fault),
 }
 
-type Waiting<R> = (<R as Round>::Input, oneshot::Sender<<R as Round>::Output>);
+impl From<Unserved> for anyhow::Error {
+    fn from(why: Unserved) -> anyhow::Error {
+        match why {
+            Unserved::Busy => anyhow!("too many requests are waiting"),
+            Unserved::Failed(fault) => fault.into(),
+        }
+    }
+}
+
+type Waiting<R> = (<R as Round>::Input, oneshot::Sender<Result<<R as Round>::Output, Fault>>);
 
 pub(crate) struct Rounds<R: Round>(mpsc::Sender<Waiting<R>>);
 
@@ -43,7 +53,7 @@ impl<R: Round> Rounds<R> {
     pub(crate) async fn join(&self, input: R::Input) -> Result<R::Output, Unserved> {
         let (answer, answered) = oneshot::channel();
         self.0.try_send((input, answer)).map_err(|_| Unserved::Busy)?;
-        answered.await.map_err(|_| Unserved::Failed)
+        answered.await.unwrap_or_else(|gone| Err(log_failure::<R>(gone))).map_err(Unserved::Failed)
     }
 }
 
@@ -64,17 +74,24 @@ async fn run_rounds<R: Round>(mut round: R, mut arrivals: mpsc::Receiver<Waiting
         waiting.extend(std::iter::from_fn(|| arrivals.try_recv().ok()).take(room));
         // Tasks for a client that has hung up would only be lost.
         waiting.retain(|(_, answer)| !answer.is_closed());
-        waiting = serve(&mut round, waiting).await.unwrap_or_else(|why| {
-            error!("cannot serve {} requests: {why}", R::NAME);
+        waiting = serve(&mut round, waiting).await.unwrap_or_else(|fault| {
             // Those who came meanwhile would each wait as long again, for the same answer.
-            std::iter::from_fn(|| arrivals.try_recv().ok()).for_each(drop);
+            fail::<R>(std::iter::from_fn(|| arrivals.try_recv().ok()), fault);
             Vec::new()
         });
     }
 }
 
-/// Returns those that were put off. Dropping a sender tells its caller that it was not served.
-async fn serve<R: Round>(round: &mut R, all: Vec<Waiting<R>>) -> Result<Vec<Waiting<R>>, Error> {
+fn log_failure<R: Round>(why: impl Into<anyhow::Error>) -> Fault {
+    Fault::log(&format!("cannot serve {} requests", R::NAME), &why.into())
+}
+
+fn fail<R: Round>(waiting: impl IntoIterator<Item = Waiting<R>>, fault: Fault) {
+    waiting.into_iter().for_each(|(_, answer)| drop(answer.send(Err(fault))));
+}
+
+/// Returns those that were put off. It fails, and so do all who still wait, if the database is not available.
+async fn serve<R: Round>(round: &mut R, all: Vec<Waiting<R>>) -> Result<Vec<Waiting<R>>, Fault> {
     let (mut groups, mut put_off) = (vec![all], Vec::new());
     while let Some(group) = groups.pop().filter(|group| !group.is_empty()) {
         let (inputs, answers): (Vec<_>, Vec<_>) = group.into_iter().unzip();
@@ -84,13 +101,19 @@ async fn serve<R: Round>(round: &mut R, all: Vec<Waiting<R>>) -> Result<Vec<Wait
             Ok(outputs) => {
                 for ((input, answer), output) in group.into_iter().zip(outputs) {
                     match output {
-                        Some(output) => drop(answer.send(output)),
+                        Some(output) => drop(answer.send(Ok(output))),
                         None => put_off.push((input, answer)),
                     }
                 }
             }
-            Err(why @ Error::Unavailable(_)) => return Err(why),
-            Err(why) if group.len() == 1 => error!("cannot serve one {} request: {why}", R::NAME),
+            Err(why @ Error::Unavailable(_)) => {
+                let fault = log_failure::<R>(why);
+                fail::<R>(group.into_iter().chain(groups.into_iter().flatten()).chain(put_off), fault);
+                return Err(fault);
+            }
+            Err(why) if group.len() == 1 => {
+                fail::<R>(group, Fault::log(&format!("cannot serve one {} request", R::NAME), &why.into()))
+            }
             // Halving finds the request at fault, which then fails alone.
             Err(_) => {
                 let later = group.split_off(group.len() / 2);

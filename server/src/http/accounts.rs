@@ -1,6 +1,7 @@
 //! The web RPCs that a client uses before it attaches.
 
 use super::{Shared, Xml};
+use crate::blame::Fault;
 use crate::origin::Origin;
 use crate::{AccountError, SignUp};
 use axum::extract::{FromRequest, Request, State};
@@ -132,8 +133,8 @@ async fn answer(reply: impl Future<Output = Result<String, AccountError>>) -> Xm
             AccountError::BadInvitation => ErrorCode::SignUpClosed,
             AccountError::TooManyAttempts => ErrorCode::ProjectDown,
             AccountError::Failed(why) => {
-                tracing::error!("cannot serve an account request: {why:#}");
-                return web::error(ErrorCode::ProjectDown, "the project is not available; try again later");
+                let fault = Fault::log("cannot serve an account request", why).transient();
+                return web::error(ErrorCode::ProjectDown, &fault.to_string());
             }
         };
         web::error(code, &error.to_string())

@@ -1,7 +1,9 @@
 //! Downloads, whole or from an offset.
 
 use super::Shared;
+use super::faults::in_plain_text;
 use crate::Project;
+use crate::blame::Fault;
 use anyhow::Result;
 use axum::body::Body;
 use axum::extract::{Path, State};
@@ -18,10 +20,9 @@ pub(super) async fn send(State(server): Shared, Path(path): Path<String>, header
 pub(super) async fn send_named(project: &Project, name: &str, headers: &HeaderMap) -> Response {
     let range = headers.get(header::RANGE).and_then(|range| range.to_str().ok());
     // A client fails its task for good on any 4xx, so the server's own trouble must be a 5xx.
-    respond(project, name, range).await.unwrap_or_else(|why| {
-        tracing::error!("cannot send a download: {why:#}");
-        (StatusCode::SERVICE_UNAVAILABLE, "The file store is not available; try again later.\n").into_response()
-    })
+    respond(project, name, range)
+        .await
+        .unwrap_or_else(|why| in_plain_text(Fault::log("cannot send a download", &why).transient()))
 }
 
 /// Its SHA-256 and size.

@@ -1,8 +1,9 @@
 //! Probes for load balancers and service managers.
 
 use super::Shared;
+use crate::blame::Fault;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use futures::TryFutureExt;
 use std::time::Duration;
 use tokio::time::timeout;
@@ -14,7 +15,7 @@ pub(super) async fn alive() -> &'static str {
 }
 
 /// The cause goes to the log, since it may name paths and hosts.
-pub(super) async fn ready(State(server): Shared) -> (StatusCode, String) {
+pub(super) async fn ready(State(server): Shared) -> Response {
     let project = &server.project;
     let database = async {
         project.database.read().await?.key_fingerprint().await?;
@@ -24,9 +25,10 @@ pub(super) async fn ready(State(server): Shared) -> (StatusCode, String) {
         tokio::join!(timeout(PATIENCE, database), timeout(PATIENCE, project.files.owner().map_ok(drop)));
     for (part, outcome) in [("database", database), ("file store", files)] {
         if let Err(why) = outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("the {part} does not answer"))) {
-            tracing::warn!("not ready: {why:#}");
-            return (StatusCode::SERVICE_UNAVAILABLE, format!("the {part} is not available\n"));
+            let fault = Fault::log("not ready", &why).transient();
+            return (fault.status(), fault, format!("the {part} is not available (fault {})\n", fault.id()))
+                .into_response();
         }
     }
-    (StatusCode::OK, "ok\n".into())
+    "ok\n".into_response()
 }

@@ -1,7 +1,9 @@
 //! Metrics for Prometheus: this server's own requests, and the whole project's counts.
 
+use super::faults::in_plain_text;
 use super::former::Former;
 use super::{SCHEDULER_ROUTE, Server, Shared, UPLOAD_ROUTE, api};
+use crate::blame::Fault;
 use crate::origin::Origin;
 use anyhow::Result;
 use axum::extract::{Request, State};
@@ -57,10 +59,7 @@ pub(super) async fn page(State(server): Shared, origin: Origin, headers: HeaderM
         }
         anyhow::Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], gather(&server).await?).into_response())
     };
-    answer.await.unwrap_or_else(|why| {
-        tracing::error!("cannot serve the metrics: {why:#}");
-        (StatusCode::SERVICE_UNAVAILABLE, "The database is not available.\n").into_response()
-    })
+    answer.await.unwrap_or_else(|why| in_plain_text(Fault::log("cannot serve the metrics", &why)))
 }
 
 async fn gather(server: &Server) -> Result<String> {

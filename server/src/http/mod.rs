@@ -3,6 +3,7 @@
 mod accounts;
 mod api;
 mod download;
+mod faults;
 mod former;
 mod health;
 mod metrics;
@@ -36,6 +37,7 @@ use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
 pub(crate) const SCHEDULER_ROUTE: &str = "scheduler";
+const API_ROUTE: &str = "api/v1";
 const UPLOAD_ROUTE: &str = "file_upload_handler";
 /// A client itself gives up after this long without progress.
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);
@@ -78,7 +80,7 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
         .route(&at("stats"), get(Redirect::permanent(&at("stats/"))))
         .route(&at("stats/{name}"), get(stats::file).layer(map_response(as_data)))
         .merge(remote::routes(&base))
-        .nest(&at("api/v1"), api::routes())
+        .nest(&at(API_ROUTE), api::routes())
         .route(&at("metrics"), get(metrics::page))
         .route(&at("healthz"), get(health::alive))
         .route(&at("readyz"), get(health::ready));
@@ -88,7 +90,8 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
     let router = router
         .layer(from_fn_with_state(server.clone(), former::answer))
         .layer(RequestBodyTimeoutLayer::new(LONGEST_SILENCE))
-        .layer(CatchPanicLayer::new())
+        .layer(CatchPanicLayer::custom(faults::answer_panic))
+        .layer(from_fn_with_state(server.clone(), faults::guard))
         .layer(from_fn_with_state(server.clone(), metrics::measure))
         .with_state(server.clone());
     // A router's own layers run after it has chosen the route, which is too late to change the path.

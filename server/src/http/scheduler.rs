@@ -114,9 +114,10 @@ async fn serve(server: &Server, request: Request) -> Reply {
     let key_digest = server.project.keys.digest(&request.account_key);
     server.scheduling.join(Call { request, key_digest }).await.unwrap_or_else(|why| match why {
         Unserved::Busy => busy(server),
-        Unserved::Failed => {
+        Unserved::Failed(fault) => {
             server.metrics.turned_away.with_label_values(&["failed"]).inc();
-            down("The project cannot serve requests just now", server.project.config().maintenance_delay)
+            let why = format!("The project cannot serve requests just now (fault {})", fault.id());
+            down(&why, server.project.config().maintenance_delay)
         }
     })
 }

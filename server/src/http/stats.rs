@@ -1,7 +1,9 @@
 //! The statistics export, where statistics sites look for it.
 
 use super::Shared;
+use super::faults::in_plain_text;
 use crate::Project;
+use crate::blame::Fault;
 use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -32,9 +34,6 @@ pub(super) async fn file(State(server): Shared, Path(name): Path<String>, reques
     match ServeFile::new(server.project.stats_folder().join(name)).try_call(request).await {
         Ok(response) => response.into_response(),
         Err(why) if why.kind() == std::io::ErrorKind::NotFound => ABSENT.into_response(),
-        Err(why) => {
-            tracing::error!("cannot send a file of the export: {why}");
-            (StatusCode::SERVICE_UNAVAILABLE, "The export cannot be read; try again later.\n").into_response()
-        }
+        Err(why) => in_plain_text(Fault::log("cannot send a file of the export", &why.into()).transient()),
     }
 }

@@ -1,6 +1,7 @@
 //! The upload route.
 
 use super::{Shared, Xml};
+use crate::blame::Fault;
 use crate::project::Trigger;
 use crate::uploads;
 use axum::body::Body;
@@ -27,7 +28,9 @@ pub(super) async fn receive(State(server): Shared, body: Body) -> Xml {
         }
         answer
     });
-    let answer = receiving.await.unwrap_or_else(|_| Answer::TryLater("the server failed".into()));
+    let answer = receiving
+        .await
+        .unwrap_or_else(|why| Answer::TryLater(Fault::log("cannot take an upload", &why.into()).to_string()));
     if let Answer::Refused(why) | Answer::TryLater(why) = &answer {
         tracing::debug!("an upload was not stored: {why}");
     }

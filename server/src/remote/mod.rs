@@ -18,12 +18,11 @@ pub(crate) use message::room_for_tree;
 pub(crate) use outputs::get_output;
 
 use crate::Project;
-use crate::blame::own_trouble;
-use crate::operations::create_work::TEMPLATE_FOLDER;
+use crate::blame::Fault;
 use anyhow::{Result, anyhow, bail};
 use caller::Caller;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use message::Node;
 use muster_protocol::xml::{Writer, shorten};
 
@@ -49,6 +48,11 @@ const OPERATIONS: [(Script, &str); 2] = [
 /// XML, in pieces. A long answer is read from the database as its caller takes it.
 pub(crate) type Answer = BoxStream<'static, Result<String>>;
 
+pub(crate) struct Reply {
+    pub(crate) xml: Answer,
+    pub(crate) fault: Option<Fault>,
+}
+
 pub(crate) struct Rpc<'a> {
     pub(crate) project: &'a std::sync::Arc<Project>,
     pub(crate) script: Script,
@@ -57,7 +61,7 @@ pub(crate) struct Rpc<'a> {
 }
 
 impl Rpc<'_> {
-    pub(crate) async fn answer(&self, request: &str, attachments: &mut impl Attachments) -> Answer {
+    pub(crate) async fn answer(&self, request: &str, attachments: &mut impl Attachments) -> Reply {
         let tree = match request.len() {
             ..=LARGEST_READ_IN_PLACE => Node::read(request),
             _ => tokio::task::block_in_place(|| Node::read(request)),
@@ -66,15 +70,18 @@ impl Rpc<'_> {
             Ok(request) => request,
             Err(why) => return self.refusal(&why),
         };
-        let content = self.carry_out(&request, attachments).await.unwrap_or_else(|why| piece(self.error(&why)));
+        let content = match self.carry_out(&request, attachments).await {
+            Ok(xml) => Reply { xml, fault: None },
+            Err(why) => self.error(&why),
+        };
         let (start, end) = (format!("{DECLARATION}<{}>\n", request.name), format!("</{}>\n", request.name));
-        let content = content.inspect_err(|why| tracing::error!("cannot finish an answer to a submitter: {why:#}"));
-        piece(start).chain(content).chain(piece(end)).boxed()
+        Reply { xml: piece(start).chain(content.xml).chain(piece(end)).boxed(), ..content }
     }
 
     /// For a request whose operation is not known.
-    pub(crate) fn refusal(&self, why: &anyhow::Error) -> Answer {
-        piece(format!("{DECLARATION}{}", self.error(why)))
+    pub(crate) fn refusal(&self, why: &anyhow::Error) -> Reply {
+        let error = self.error(why);
+        Reply { xml: piece(DECLARATION.into()).chain(error.xml).boxed(), ..error }
     }
 
     fn check_known<'a>(&self, request: Node<'a>) -> Result<Node<'a>> {
@@ -117,11 +124,12 @@ impl Rpc<'_> {
         }
     }
 
-    fn error(&self, why: &anyhow::Error) -> String {
-        let templates = format!("{}/", self.project.folder.join(TEMPLATE_FOLDER).display());
-        let message = own_trouble(why).map_or_else(|| format!("{why:#}"), String::from);
-        let message = ascii_within(&message.replace(&templates, "templates/"), self.longest_message);
-        format!("<error>\n<error_num>-1</error_num>\n<error_msg>{message}</error_msg>\n</error>\n")
+    fn error(&self, why: &anyhow::Error) -> Reply {
+        let words = Fault::unless_refusal(why).and_then(|words| self.project.check_refusal(words));
+        let fault = words.as_ref().err().copied();
+        let message = ascii_within(&words.unwrap_or_else(|fault| fault.to_string()), self.longest_message);
+        let xml = piece(format!("<error>\n<error_num>-1</error_num>\n<error_msg>{message}</error_msg>\n</error>\n"));
+        Reply { xml, fault }
     }
 }
 

@@ -4,7 +4,7 @@ use super::caller::Caller;
 use super::message::Node;
 use super::{Answer, written};
 use crate::operations::create_work::TEMPLATE_FOLDER;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use muster_config::Element;
 use muster_protocol::xml::Writer;
 
@@ -17,6 +17,7 @@ pub(super) async fn get_templates(caller: &Caller, request: &Node<'_>) -> Result
     let mut templates = Vec::new();
     for (ending, root) in [("in", "input_template"), ("out", "output_template")] {
         let path = folder.join(format!("{app}_{ending}"));
+        ensure!(path.exists(), "the project has no template {TEMPLATE_FOLDER}/{app}_{ending}; ask its admin for one");
         templates.push((root, muster_config::load(&path, |text, found| Element::read_inside(text, root, found))?.0));
     }
     let write_both = |xml: &mut Writer| templates.iter().for_each(|(root, template)| write(xml, root, template));

@@ -6,6 +6,7 @@ use super::answer::{Answer, Outcome, Stop};
 use super::request::{Fields, WebRequest, encoded, storable};
 use super::view::layout;
 use crate::accounts::{LOG_IN_LASTS, random_key};
+use crate::blame::Fault;
 use crate::http::Server;
 use crate::origin::Origin;
 use axum::RequestExt;
@@ -110,15 +111,16 @@ fn has_own_token(web: &WebRequest) -> bool {
 
 fn respond(web: &WebRequest, outcome: Outcome, refusal: Option<(StatusCode, String)>, needs_cookie: bool) -> Response {
     let (mut status, problem) = refusal.map_or((StatusCode::OK, None), |(status, why)| (status, Some(why)));
+    let mut fault = None;
     let answer = outcome.unwrap_or_else(|stop| {
         let answer;
-        (status, answer) = apology(web, stop);
+        (status, answer) = apology(web, stop, &mut fault);
         answer
     });
     let mut new_cookie = needs_cookie.then(|| cookie(web, web.cookie.clone()));
     let mut response = match answer {
         Answer::Page { title, body } => {
-            (status, Html(layout::frame(web, &title, problem.as_deref(), &body).0)).into_response()
+            (status, fault, Html(layout::frame(web, &title, problem.as_deref(), &body).0)).into_response()
         }
         Answer::Go(route) => Redirect::to(&web.at(route)).into_response(),
         Answer::GoAs { route, secret } => {
@@ -139,19 +141,19 @@ fn respond(web: &WebRequest, outcome: Outcome, refusal: Option<(StatusCode, Stri
     response
 }
 
-fn apology(web: &WebRequest, stop: Stop) -> (StatusCode, Answer) {
+fn apology(web: &WebRequest, stop: Stop, fault: &mut Option<Fault>) -> (StatusCode, Answer) {
     let (status, title, text) = match stop {
         Stop::LogInFirst => return (StatusCode::SEE_OTHER, Answer::Go(format!("login?next={}", encoded(&web.route)))),
         Stop::NotFound => (StatusCode::NOT_FOUND, "Not found", "There is no such page, or it is private.".into()),
         Stop::Forbidden => (StatusCode::FORBIDDEN, "Not allowed", "This is not for your account.".into()),
         Stop::Refused(status, why) => (status, "That did not work", why),
         Stop::Failed(why) => {
-            tracing::error!("cannot serve a page: {why:#}");
-            (
-                StatusCode::SERVICE_UNAVAILABLE,
-                "Not available",
-                "The project cannot do this just now. Try again in a minute.".into(),
-            )
+            let logged = fault.insert(Fault::log("cannot serve a page", &why).transient());
+            let text = format!(
+                "The project cannot do this just now. Try again in a minute. If it lasts, tell its admin of fault {}.",
+                logged.id()
+            );
+            (logged.status(), "Not available", text)
         }
     };
     let body = html! { p { (text) } p { a href=(web.at("")) { "Go to the front page" } } };

@@ -8,9 +8,10 @@ pub(crate) use lookup::Lookup;
 pub(crate) use recording::Recording;
 
 use crate::Project;
+use crate::blame::Fault;
 use crate::files::has_room;
 use crate::rounds::Rounds;
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use muster_db::{StoredOutput, UploadTarget};
@@ -26,7 +27,7 @@ pub(crate) struct UploadRounds {
 
 impl UploadRounds {
     async fn target(&self, name: &str) -> Result<Option<UploadTarget>> {
-        self.lookup.join(name.into()).await.map_err(|_| anyhow!("its task could not be looked up"))
+        self.lookup.join(name.into()).await.map_err(anyhow::Error::from)
     }
 }
 
@@ -55,10 +56,7 @@ pub(crate) async fn receive(
             store(project, rounds, &upload, data).await
         }
     };
-    answer.unwrap_or_else(|why| {
-        tracing::error!("cannot take an upload: {why:#}");
-        Answer::TryLater("the server cannot store files just now".into())
-    })
+    answer.unwrap_or_else(|why| Answer::TryLater(Fault::log("cannot take an upload", &why).transient().to_string()))
 }
 
 async fn held(rounds: &UploadRounds, name: &str) -> Result<Answer> {

@@ -5,7 +5,7 @@ use crate::Project;
 use crate::allowance::Allowance;
 use crate::files::{FileStore, Hasher, inline_chunk};
 use crate::rounds::Rounds;
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use bytes::Bytes;
 use futures::{Stream, StreamExt};
 use muster_db::{Chunk, OutputKey, StoredOutput, UploadTarget};
@@ -111,7 +111,7 @@ impl<'a> Transfer<'a> {
         let to = StoredOutput { md5: self.upload.md5.clone(), sha256, chunks: self.chunks.clone(), deleted: false };
         let advance = Advance { key: self.key, from: self.row.clone(), to: to.clone() };
         // If the round fails, its commit may still have gone through, so the chunk must stay.
-        match self.recording.join(advance).await.map_err(|_| anyhow!("it could not be recorded"))? {
+        match self.recording.join(advance).await? {
             Recorded::Done => {
                 let replaced = self.row.replace(to).filter(|_| recorded == 0);
                 self.files.drop_chunks(&replaced.map(|part| part.chunks).unwrap_or_default()).await;

@@ -1,11 +1,13 @@
 //! Routes that make, show and change batches.
 
 use super::{Answer, Body, Caller, Options, Place, Shared};
+use crate::Project;
 use crate::operations::{self, BatchDetails, BatchSummary, Forecast, Order, Rerun, find_batch};
 use axum::Json;
 use axum::extract::{FromRequest, Request, State};
 use muster_protocol::BatchId;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
@@ -55,7 +57,19 @@ pub(super) async fn summary(State(server): Shared, Caller(who): Caller, id: Plac
 #[utoipa::path(get, path = "/batches/{id}/details", params(("id" = i64, Path)), responses((status = 200, body = BatchDetails)))]
 pub(super) async fn details(State(server): Shared, Caller(who): Caller, id: Place<BatchId>) -> Answer<BatchDetails> {
     let batch = find_batch(&server.project, &who, id?.0).await?;
-    Ok(Json(operations::batch_details(&server.project, &batch).await?))
+    let mut details = operations::batch_details(&server.project, &batch).await?;
+    // Troubles quote the errors of the file store and of the project's scripts.
+    details.troubles.iter_mut().for_each(|trouble| hide_paths(&server.project, trouble));
+    details.obstacles.iter_mut().for_each(|line| *line = server.project.without_private_paths(line));
+    Ok(Json(details))
+}
+
+fn hide_paths(project: &Project, value: &mut Value) {
+    match value {
+        Value::String(text) => *text = project.without_private_paths(text),
+        Value::Object(fields) => fields.values_mut().for_each(|field| hide_paths(project, field)),
+        _ => {}
+    }
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -3,7 +3,9 @@
 mod batches;
 mod files;
 
+use super::faults::RefusalText;
 use super::{Server, Shared};
+use crate::blame::Fault;
 use crate::operations::{self, NoSuchBatch, ShareRow};
 use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
@@ -11,7 +13,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use muster_db::Submitter;
 use serde::Serialize;
 use std::sync::Arc;
@@ -25,7 +27,7 @@ const TOO_LARGE: &str = "the request is too large; an order may have 64 MiB and 
 
 #[derive(OpenApi)]
 #[openapi(
-    info(title = "muster", description = "Submit batches of tasks, follow them and fetch their outputs. Every error is a `Problem`: 4xx for a refusal, 503 if it is worth trying again."),
+    info(title = "muster", description = "Submit batches of tasks, follow them and fetch their outputs. Every error is a `Problem`: 4xx for a refusal, 503 for a fault of the server that is worth trying again, 500 for any other."),
     security(("token" = [])),
     components(schemas(Problem)),
     paths(
@@ -100,24 +102,34 @@ struct Problem {
     status: StatusCode,
     /// The cause, and what to do about it.
     error: String,
+    /// With a 5xx, the id under which the server's log has the cause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fault: Option<String>,
+    #[serde(skip)]
+    logged: Option<Fault>,
 }
 
 impl Problem {
     fn new(status: StatusCode, error: impl ToString) -> Problem {
-        Problem { status, error: error.to_string() }
+        Problem { status, error: error.to_string(), fault: None, logged: None }
     }
 }
 
 impl From<anyhow::Error> for Problem {
     fn from(why: anyhow::Error) -> Problem {
-        if let Some(words) = crate::blame::own_trouble(&why) {
-            return Problem::new(StatusCode::SERVICE_UNAVAILABLE, words);
-        }
-        Problem::new(
-            if why.is::<NoSuchBatch>() { StatusCode::NOT_FOUND } else { StatusCode::BAD_REQUEST },
-            format_args!("{why:#}"),
-        )
+        let status = if why.is::<NoSuchBatch>() { StatusCode::NOT_FOUND } else { StatusCode::BAD_REQUEST };
+        Fault::unless_refusal(&why).map_or_else(Problem::from, |words| Problem::new(status, words))
     }
+}
+
+impl From<Fault> for Problem {
+    fn from(fault: Fault) -> Problem {
+        Problem { fault: Some(fault.id()), logged: Some(fault), ..Problem::new(fault.status(), fault) }
+    }
+}
+
+pub(super) fn fault_response(fault: Fault) -> Response {
+    Problem::from(fault).into_response()
 }
 
 macro_rules! from_rejections {
@@ -138,6 +150,7 @@ from_rejections!(JsonRejection, PathRejection, QueryRejection);
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let challenge = (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (self.status, challenge, Json(&self)).into_response()
+        let refusal = self.logged.is_none().then(|| Extension(RefusalText(self.error.clone())));
+        (self.status, challenge, self.logged, refusal, Json(&self)).into_response()
     }
 }

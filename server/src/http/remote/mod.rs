@@ -3,7 +3,7 @@
 mod form;
 
 use super::{Server, Shared, as_data};
-use crate::blame::own_trouble;
+use crate::blame::Fault;
 use crate::remote::{self, Rpc, Script};
 use axum::Router;
 use axum::body::Body;
@@ -39,17 +39,17 @@ async fn call(State(server): Shared, script: Script, request: Request) -> impl I
     };
     form.drain().await;
     let headers = [(header::CONTENT_TYPE, "text/xml; charset=utf-8"), (header::CACHE_CONTROL, "no-store")];
-    (headers, Body::from_stream(answer))
+    (answer.fault.map_or(StatusCode::OK, Fault::status), answer.fault, headers, Body::from_stream(answer.xml))
 }
 
 async fn output(State(server): Shared, RawQuery(query): RawQuery) -> Response {
     let parcel = match remote::get_output(&server.project, &query.unwrap_or_default()).await {
         Ok(parcel) => parcel,
         Err(why) => {
-            return match own_trouble(&why) {
-                Some(words) => (StatusCode::SERVICE_UNAVAILABLE, format!("ERROR: {words}\n")).into_response(),
+            return match Fault::unless_refusal(&why).and_then(|words| server.project.check_refusal(words)) {
+                Err(fault) => (fault.status(), fault, format!("ERROR: {fault}\n")).into_response(),
                 // With status 200, as submitters' programs expect.
-                None => format!("ERROR: {why:#}\n").into_response(),
+                Ok(words) => format!("ERROR: {words}\n").into_response(),
             };
         }
     };

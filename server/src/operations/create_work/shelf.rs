@@ -82,7 +82,8 @@ impl<T> Kind<T> {
             )
         })?;
         let (template, warnings) = muster_config::load(path.strip_prefix(".").unwrap_or(&path), self.read)?;
-        self.warnings.extend(warnings.iter().cloned());
+        // Warnings reach remote submitters, who are not to learn where the project lies.
+        self.warnings.extend(warnings.iter().map(|warning| Diagnostic { file: name.into(), ..warning.clone() }));
         Ok(self.known.entry(name.into()).or_insert(Arc::new(template)).clone())
     }
 }

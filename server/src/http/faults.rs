@@ -1,0 +1,102 @@
+//! Sees to it that every fault of the server leaves as a 5xx with an id and nothing else, whatever its route.
+
+use super::{API_ROUTE, Shared, api};
+use crate::blame::Fault;
+use anyhow::anyhow;
+use axum::body::{Body, HttpBody};
+use axum::extract::{Request, State};
+use axum::http::{HeaderName, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, IntoResponseParts, Response, ResponseParts};
+use futures::{StreamExt, TryStreamExt, stream};
+use std::any::Any;
+
+const FAULT_HEADER: HeaderName = HeaderName::from_static("muster-fault");
+const MAX_LOGGED_BODY_BYTES: usize = 4096;
+
+/// The words of a response that refuses its caller, which are checked before they leave.
+#[derive(Clone)]
+pub(super) struct RefusalText(pub(super) String);
+
+impl Fault {
+    pub(crate) fn status(self) -> StatusCode {
+        if self.is_transient { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::INTERNAL_SERVER_ERROR }
+    }
+}
+
+/// Marks a response whose route has worded the fault itself.
+impl IntoResponseParts for Fault {
+    type Error = std::convert::Infallible;
+
+    fn into_response_parts(self, mut parts: ResponseParts) -> Result<ResponseParts, Self::Error> {
+        parts.headers_mut().extend(self.id().parse().ok().map(|id| (FAULT_HEADER, id)));
+        parts.extensions_mut().insert(self);
+        Ok(parts)
+    }
+}
+
+pub(super) fn in_plain_text(fault: Fault) -> Response {
+    (fault.status(), fault, [(header::CACHE_CONTROL, "no-store")], format!("{fault}\n")).into_response()
+}
+
+pub(super) fn answer_panic(panic: Box<dyn Any + Send>) -> Response {
+    let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    in_plain_text(Fault::log("a request's handler panicked", &anyhow!("{}", message.unwrap_or_default())))
+}
+
+pub(super) async fn guard(State(server): Shared, request: Request, next: Next) -> Response {
+    let route = request.uri().path().strip_prefix(server.project.config().master_url.path());
+    let is_api = route.is_some_and(|route| route.starts_with(API_ROUTE));
+    let mut response = next.run(request).await;
+    let checked = match response.extensions_mut().remove::<RefusalText>() {
+        Some(RefusalText(words)) => server.project.check_refusal(words).map(|_| response),
+        None => match response.extensions().get::<Fault>().copied() {
+            Some(fault) if is_api => Err(fault),
+            Some(_) => Ok(response),
+            None if response.status().is_server_error() => Err(log_unmarked(response).await),
+            None => start_body(response).await,
+        },
+    };
+    checked.unwrap_or_else(if is_api { api::fault_response } else { in_plain_text })
+}
+
+/// For a 5xx that a library made, or a route that knows nothing of ids.
+async fn log_unmarked(response: Response) -> Fault {
+    let status = response.status();
+    let body = axum::body::to_bytes(response.into_body(), MAX_LOGGED_BODY_BYTES).await.unwrap_or_default();
+    let fault = Fault::log("cannot serve a request", &anyhow!("{status}: {}", String::from_utf8_lossy(&body).trim()));
+    if status == StatusCode::SERVICE_UNAVAILABLE { fault.transient() } else { fault }
+}
+
+/// Reads the first piece of a streamed body while its failure can still be a status. A later failure is logged, and
+/// breaks the connection.
+async fn start_body(response: Response) -> Result<Response, Fault> {
+    if response.body().size_hint().exact().is_some() {
+        return Ok(response);
+    }
+    let (parts, body) = response.into_parts();
+    let log = |why: axum::Error| Fault::log("cannot finish a response", &anyhow!(why)).transient();
+    let mut pieces = body.into_data_stream().map_err(log).fuse();
+    let first = pieces.try_next().await?;
+    Ok(Response::from_parts(parts, Body::from_stream(stream::iter(first.map(Ok)).chain(pieces))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn text_of(response: Response) -> String {
+        String::from_utf8(axum::body::to_bytes(response.into_body(), 1000).await.unwrap().into()).unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_panic_and_a_foreign_5xx_leave_only_an_id() {
+        let foreign = log_unmarked((StatusCode::BAD_GATEWAY, "/srv/secret").into_response()).await;
+        for response in [answer_panic(Box::new("/srv/secret")), in_plain_text(foreign)] {
+            assert_eq!(response.status(), 500);
+            let id = response.headers()[FAULT_HEADER].to_str().unwrap().to_owned();
+            let text = text_of(response).await;
+            assert!(text.contains(&id) && !text.contains("secret"), "{text}");
+        }
+    }
+}
