@@ -1,5 +1,6 @@
 //! Running counts of what happens, kept as it happens so that no page has to count.
 
+use crate::account_records::AccountChanges;
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
 use muster_protocol::codes::exit_status;
@@ -95,6 +96,16 @@ pub struct Count {
 pub(crate) struct Counted {
     amounts: BTreeMap<(Span, Time, Measure, String), i64>,
     errors: BTreeMap<HostId, (i64, Time)>,
+    pub(crate) accounts: AccountChanges,
+}
+
+impl Counted {
+    /// Keeps only what does not depend on when it happened.
+    pub(crate) fn backdate(&mut self) {
+        self.amounts.clear();
+        self.errors.clear();
+        self.accounts.backdate();
+    }
 }
 
 /// The changes to instances in one store, summed before they are spread over the spans.
@@ -146,7 +157,8 @@ impl Session {
     }
 
     pub(crate) async fn store_counted(&mut self) -> Result<()> {
-        let Counted { amounts, errors } = std::mem::take(&mut self.counted);
+        let Counted { amounts, errors, accounts } = std::mem::take(&mut self.counted);
+        self.store_account_changes(accounts).await?;
         let errors = Vec::from_iter(errors);
         let set =
             Set::of(&errors).column("host_id", |it| it.0).column("errors", |it| it.1.0).column("erred_at", |it| it.1.1);

@@ -65,6 +65,15 @@ fn invariants() -> Vec<(&'static str, String)> {
                 instances("in_progress")
             ),
         ),
+        (
+            "an account's counts of tasks in progress or pending are wrong",
+            "SELECT 'user ' || user_id AS culprit FROM (
+                SELECT user_id, in_progress, pending FROM account_records
+                UNION ALL SELECT user_id, -1, 0 FROM instances WHERE state = 'in_progress'
+                UNION ALL SELECT user_id, 0, -1 FROM instances WHERE state IN ('unchecked', 'inconclusive')
+            ) AS both_sides WHERE user_id IS NOT NULL GROUP BY user_id HAVING sum(in_progress) <> 0 OR sum(pending) <> 0"
+                .into(),
+        ),
         ("a user's credit differs from the ledger", totals_differ("user", false)),
         ("a host's credit differs from the ledger", totals_differ("host", false)),
         ("a team's credit differs from the ledger", totals_differ("team", false)),

@@ -20,6 +20,7 @@ impl Session {
         let Some(current) = self.lock_user(user.id).await? else { return Ok(Vec::new()) };
         self.change_team(&current.user, None, now).await?;
         self.end_passes_of(user.id).await?;
+        self.erase_origins(user.id).await?;
         self.count(Measure::Users, "", -1, now);
         for statement in [
             // An address has an @ and no space, so this one is nobody's.

@@ -2,6 +2,7 @@
 
 use crate::credit::read_totals;
 use crate::seam::{Json, Row, Set, params};
+use crate::separation::{hour_of, read_origin};
 use crate::{Payee, Result, Session};
 use muster_protocol::request::{HostProfile, Request, Situation};
 use muster_protocol::{HostId, Time, UserId, md5_hex};
@@ -10,7 +11,7 @@ use muster_validator::Failures;
 use std::collections::{BTreeSet, HashMap};
 
 pub(crate) const HOST_COLUMNS: &str = "hosts.id, hosts.user_id, sequence, contacted_at, hosts.created_at, hosts.cpid,
-    hosts.hardware, model, hosts.settings, profile_digest, total, recent, updated_at";
+    hosts.hardware, model, computer, network, hosts.settings, profile_digest, total, recent, updated_at";
 /// A writer joins it with `LEFT JOIN`, or PostgreSQL would take the two constants for a key and start from there.
 pub(crate) const WITH_CREDIT: &str = "credit.holder_kind = 'host' AND credit.holder_id = hosts.id AND for_app = 0";
 
@@ -101,6 +102,10 @@ impl Session {
         self.update("hosts", 1, description(&changed)).await?;
         // Writing only these columns leaves the indexes alone.
         self.update("hosts", 1, contact(&same)).await?;
+        let is_in_new_hour = |caller: &&Caller| caller.previous_contact.is_some_and(|at| hour_of(at) != hour_of(now));
+        let hourly: Vec<_> =
+            visitors.iter().map(|&(_, caller)| caller).filter(is_in_new_hour).map(|it| it.host.id).collect();
+        self.update("hosts", 1, Set::of_ids(&hourly).column("contacted_hour", |_| hour_of(now))).await?;
         changed.append(&mut new);
         let profiles = Set::of(&changed).column("host_id", |it| it.host.id).column("profile", |it| &it.profile);
         self.upsert("host_profiles", profiles, "ON CONFLICT (host_id) DO UPDATE SET profile = excluded.profile").await
@@ -143,6 +148,9 @@ fn description<'a>(contacts: &'a [Contact<'a>]) -> Set<'a, Contact<'a>> {
         .column("cpid", |it| &it.host.marks.cpid)
         .column("hardware", |it| &it.host.marks.hardware)
         .column("model", |it| &it.host.marks.model)
+        .column("computer", |it| it.host.marks.origin.computer.unwrap_or(0))
+        .column("network", |it| it.host.marks.origin.network.unwrap_or(0))
+        .column("contacted_hour", |it| hour_of(it.host.contacted_at))
         .column("profile_digest", |it| &it.profile_digest)
 }
 
@@ -155,7 +163,12 @@ fn read_host(row: &Row) -> Result<Host> {
         id: row.get("id")?,
         user: row.get("user_id")?,
         sequence: row.get("sequence")?,
-        marks: Marks { cpid: row.get("cpid")?, hardware: row.get("hardware")?, model: row.get("model")? },
+        marks: Marks {
+            cpid: row.get("cpid")?,
+            hardware: row.get("hardware")?,
+            model: row.get("model")?,
+            origin: read_origin(row)?,
+        },
         settings: row.json("settings")?,
         created_at: row.get("created_at")?,
         contacted_at: row.get("contacted_at")?,

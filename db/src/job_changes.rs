@@ -62,6 +62,7 @@ impl Session {
         for job in jobs {
             let Some((progress, keeping, instances)) = self.as_loaded.jobs.remove(&job.id) else { continue };
             changes.compare(job, progress, &instances);
+            self.counted.accounts.count(job, &instances, now);
             changes.keepings.extend((job.keeping != keeping).then_some(job));
             changes.releasing_inputs.extend((job.keeping.inputs_released && !keeping.inputs_released).then_some(job));
             if job.effects.needs_entry && job.has_unsent() {

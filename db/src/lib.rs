@@ -1,11 +1,12 @@
 //! All of muster's SQL, shared by SQLite and PostgreSQL. What differs between them is in `seam`.
 //!
 //! Statements take and return sets. Writers lock in one order: hosts, users, teams, jobs, records, apps, credit,
-//! submissions, queues, batches, associations, the catalog's revisions and the counts of activity, with each id counter
+//! submissions, queues, batches, associations, the catalog's revisions, accounts' records and the counts of activity, with each id counter
 //! just before the rows that it numbers.
 //!
 //! Internal to muster: nothing here is a stable interface.
 
+mod account_records;
 mod activity;
 mod addresses;
 mod apps;
@@ -27,6 +28,7 @@ mod erasure;
 mod error;
 mod export;
 mod history;
+mod holders;
 mod host_listings;
 mod hosts;
 pub mod import;
@@ -51,6 +53,7 @@ mod receipts;
 mod records;
 mod restoring;
 mod seam;
+mod separation;
 mod shares;
 mod site_status;
 mod status;
@@ -64,6 +67,7 @@ mod troubles;
 mod users;
 mod worker;
 
+pub use account_records::Suspect;
 pub use activity::{Count, Measure, Span};
 pub use addresses::Addresses;
 pub use audit::Breach;

@@ -3,7 +3,7 @@
 use crate::credit::{HOST, USER};
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
-use muster_protocol::{BatchId, HostId, QueueId, SubmissionId, UserId, VersionId};
+use muster_protocol::{BatchId, HostId, JobId, QueueId, SubmissionId, UserId, VersionId};
 use muster_scheduler::{Cursor, Entry, Owner, Page, Stock};
 use muster_validator::{Job, Lane};
 use std::collections::BTreeMap;
@@ -32,6 +32,23 @@ impl Session {
         let entry =
             |row: &Row| Ok(Entry { queue: page.queue, position: row.get("position")?, job: row.get("job_id")? });
         rows.iter().map(entry).collect()
+    }
+
+    /// The last position, from `start` on, whose job has a lower id than `boundary`. The queue must be in order of id,
+    /// and is searched by bisection, since it has no index of ids.
+    pub async fn last_position_before(&mut self, start: Entry, boundary: JobId) -> Result<i64> {
+        let queue = start.queue;
+        let last = self.query_one("SELECT last_position FROM queues WHERE id = $1", params![queue]).await?;
+        let mut low = start.position;
+        let mut high = last.map_or(Ok(low), |row| row.get("last_position"))?;
+        while low < high {
+            let middle = low + (high - low) / 2;
+            match self.queue_entries(Page { queue, after: middle, wanted: 1 }, 1).await?.pop() {
+                Some(next) if next.job < boundary => low = next.position,
+                _ => high = middle,
+            }
+        }
+        Ok(low)
     }
 
     pub async fn cursors_of(&mut self, owners: &[Owner]) -> Result<Vec<Cursor>> {

@@ -32,6 +32,9 @@ impl Visit<'_> {
         if offer.terms.exclusive {
             self.budget.close();
         }
+        let account = self.account_mut(stock);
+        account.in_progress += 1;
+        account.sent_today += 1;
         self.settle(stock, id);
     }
 

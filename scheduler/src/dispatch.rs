@@ -3,9 +3,10 @@
 use crate::agenda::Stage;
 use crate::choice::Question;
 use crate::refusal::require;
+use crate::separation::Obstacle;
 use crate::stock::Next;
-use crate::{App, Cursor, Entry, Owner, Page, Queue, Refusal, Reservation, Stock, Visit};
-use muster_protocol::SubmissionId;
+use crate::{App, Cursor, Deferral, Entry, Owner, Page, Queue, Refusal, Reservation, Stock, Visit};
+use muster_protocol::{HostId, JobId, SubmissionId};
 use muster_validator::{InstanceState, Job};
 use std::sync::Arc;
 
@@ -26,6 +27,12 @@ pub enum Need {
     /// instances than there are earlier reservations for it, and these are fewer than the number, which is how many
     /// more such tasks its submitter's limits allow.
     Vacancy(Reservation, u64),
+    /// Where these hosts are, in [`Stock::separation`].
+    Origins(Vec<HostId>),
+    /// Some active hosts outside the group that can run the queue's jobs, in [`Stock::separation`].
+    Alternatives(Arc<Queue>, Deferral),
+    /// The last position, from this entry on, whose job has a lower id than the given one, in [`Stock::boundaries`].
+    Boundary(Entry, JobId),
 }
 
 /// Where a visit stands in its current queue, kept so that it can go on after a need is met.
@@ -33,8 +40,12 @@ pub enum Need {
 pub(crate) struct Spot {
     /// Absent before the first step.
     after: Option<i64>,
-    /// How many entries were passed because the owner has had an instance of their jobs.
+    /// How many entries were passed because of who has had an instance of their jobs.
     siblings: usize,
+    /// One of those jobs went to this computer under another account or id, so only the host's own cursor may pass it.
+    same_computer: bool,
+    /// The group for which the last deferred job was passed.
+    deferral: Option<Deferral>,
     /// Why another entry was passed. That may not hold next time, so the cursor stops before it.
     passed: Option<Refusal>,
     /// How many jobs were passed because an input of theirs is missing or damaged.
@@ -59,9 +70,7 @@ impl Visit<'_> {
                     Ok(Some(need)) => return Some(need),
                     Ok(None) => {}
                     Err(refusal) => {
-                        if matches!(refusal, Refusal::HasSibling { .. } | Refusal::AlreadyHasOne)
-                            && !self.spot.has_given
-                        {
+                        if refusal.is_about_history() && !self.spot.has_given {
                             self.served.had_before.entry(queue.id).or_insert(refusal.clone());
                         }
                         self.refuse(stage.resource(), Some(app), refusal);
@@ -93,20 +102,31 @@ impl Visit<'_> {
         let Question { app, queue, .. } = *question;
         let owner = self.owner_in(queue);
         let cursor = owner.map_or(0, |owner| stock.cursor(owner, queue.id));
+        let host = Owner::Host(self.caller.host.id);
+        let host_cursor = if self.separates(queue) { stock.cursor(host, queue.id) } else { 0 };
+        self.spot.same_computer |= host_cursor > cursor;
+        let cursor = cursor.max(host_cursor);
         let is_bounded = self.id_boundaries(app).next().is_some();
         while self.is_open(stage) && !self.is_overtaken(stock) {
             require(*stage != Stage::Light || self.in_progress.count(Some(app.id), None) == 0, Refusal::AlreadyHasOne)?;
             let (offer, time) = self.choose(question).inspect_err(|_| self.rule_out_alike(app, queue))?;
             self.check_share_limits(queue, &offer, stock)?;
+            let room = match stage {
+                Stage::Fill { .. } => self.account_room(stock).inspect_err(|_| self.rule_out_alike(app, queue))?,
+                Stage::Assigned { .. } | Stage::Light => usize::MAX,
+            };
             let entry = match stock.next(queue.id, self.spot.after.unwrap_or(cursor)) {
                 Next::Entry(entry) => entry,
                 Next::Unread { after } => {
-                    let wanted = self.budget.appetite(&offer, &queue.cost);
+                    let wanted = self.budget.appetite(&offer, &queue.cost).min(room);
                     return Ok(Some(Need::Page(Page { queue: queue.id, after, wanted })));
                 }
                 Next::End => {
                     let has_siblings = self.spot.siblings > 0 || cursor > 0;
-                    let siblings = Refusal::HasSibling { per_user: matches!(owner, Some(Owner::User(_))) };
+                    let siblings = match self.spot.same_computer {
+                        true => Refusal::SameComputer,
+                        false => Refusal::HasSibling { per_user: matches!(owner, Some(Owner::User(_))) },
+                    };
                     return self.spot.passed.take().or(has_siblings.then_some(siblings)).map_or(Ok(None), Err);
                 }
             };
@@ -123,11 +143,27 @@ impl Visit<'_> {
                 is_bounded.then(|| self.choose(&Question { jobs: entry.job.0..=entry.job.0, ..question.clone() }));
             let (offer, time) = match exact.unwrap_or(Ok((offer, time))) {
                 Ok(choice) => choice,
-                Err(refusal) => {
-                    self.pass_unbounded(entry, question, refusal);
+                Err(refusal) => match self.pass_unbounded(entry, question, refusal, stock) {
+                    Some(need) => return Ok(Some(need)),
+                    None => continue,
+                },
+            };
+            match stock.job(entry.job).map_or(Ok(()), |job| self.check_separation(queue, job, stock)) {
+                Ok(()) => {}
+                Err(Obstacle::Unloaded(need)) => return Ok(Some(need)),
+                Err(Obstacle::SameComputer) => {
+                    self.spot.same_computer = true;
+                    self.pass_sibling(entry, host, stock);
                     continue;
                 }
-            };
+                Err(Obstacle::Deferred(deferral, refusal)) => {
+                    self.spot.passed = Some(refusal);
+                    self.spot.deferral = Some(deferral);
+                    self.pass_sibling(entry, host, stock);
+                    self.spot.after = Some(entry.position.max(stock.separation.bookmark(queue.id, deferral)));
+                    continue;
+                }
+            }
             if let Some(need) = stock.job(entry.job).map_or(Ok(None), |job| self.place(queue, job, &offer, stock))? {
                 return Ok(Some(need));
             }
@@ -149,15 +185,26 @@ impl Visit<'_> {
         };
         match (first_unsent(job, queue), owner) {
             (None, _) => stock.spend(entry),
-            (Some(_), Some(owner)) if owner.has_had(job) => {
-                (spot.after, spot.siblings) = (Some(entry.position), spot.siblings + 1);
-                if spot.siblings >= WORTH_A_CURSOR && spot.passed.is_none() {
-                    stock.move_cursor(Cursor { owner, queue: queue.id, position: entry.position });
-                }
-            }
+            (Some(_), Some(owner)) if owner.has_had(job) => self.pass_sibling(entry, owner, stock),
             (number, _) => return number,
         }
         None
+    }
+
+    /// Passes an entry because of who has had its job, and saves later visits from reading a long run of such entries.
+    fn pass_sibling(&mut self, entry: Entry, owner: Owner, stock: &mut Stock) {
+        let spot = &mut self.spot;
+        spot.after = Some(entry.position);
+        spot.siblings += 1;
+        if spot.siblings < WORTH_A_CURSOR {
+            return;
+        }
+        if let Some(deferral) = spot.deferral {
+            stock.separation.move_bookmark(entry, deferral);
+        } else if spot.passed.is_none() {
+            let owner = if spot.same_computer { Owner::Host(self.caller.host.id) } else { owner };
+            stock.move_cursor(Cursor { owner, queue: entry.queue, position: entry.position });
+        }
     }
 
     /// The job ids at which one of the app's plan classes starts or stops applying.
@@ -167,10 +214,27 @@ impl Visit<'_> {
     }
 
     /// A submission's first queue is in order of id, so all jobs up to the next boundary can be passed unread.
-    fn pass_unbounded(&mut self, entry: Entry, question: &Question<'_>, refusal: Refusal) {
-        let boundary = self.id_boundaries(question.app).filter(|&id| id > entry.job.0).min().unwrap_or(i64::MAX);
-        let alike = if question.queue.lane.again { 0 } else { boundary - entry.job.0 - 1 };
-        (self.spot.after, self.spot.passed) = (Some(entry.position.saturating_add(alike)), Some(refusal));
+    fn pass_unbounded(
+        &mut self,
+        entry: Entry,
+        question: &Question<'_>,
+        refusal: Refusal,
+        stock: &Stock,
+    ) -> Option<Need> {
+        let queue = question.queue;
+        let last_passed = match self.id_boundaries(question.app).filter(|&id| id > entry.job.0).min() {
+            _ if queue.lane.again => entry.position,
+            None => i64::MAX,
+            // A submission of a fixed size has consecutive ids. One that jobs join later has gaps.
+            Some(boundary) if *queue.jobs.end() < i64::MAX => entry.position.saturating_add(boundary - entry.job.0 - 1),
+            Some(boundary) => match stock.boundaries.get(&(queue.id, JobId(boundary))) {
+                Some(&position) => position.max(entry.position),
+                None => return Some(Need::Boundary(entry, JobId(boundary))),
+            },
+        };
+        self.spot.after = Some(last_passed);
+        self.spot.passed = Some(refusal);
+        None
     }
 
     /// A job that is meant for one user could never reach a quorum under the rule of one instance per user.

@@ -112,6 +112,8 @@ impl Visit<'_> {
                     }
                 }
             }
+            let is_given_up = job.instance(lost.key.number).is_some_and(|it| it.state != InstanceState::InProgress);
+            self.account_mut(stock).in_progress -= i64::from(is_given_up);
             self.in_progress.remove(&lost.tenancy);
             self.settle(stock, lost.key.job);
         }

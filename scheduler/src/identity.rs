@@ -1,13 +1,13 @@
 //! Which user and which host a request comes from.
 
-use crate::{Host, HostSettings, User};
+use crate::{Host, HostOrigin, HostSettings, User};
 use muster_protocol::reply::{Standing, Visitor};
 use muster_protocol::request::{HostProfile, Request};
 use muster_protocol::{HostId, Time, md5_hex};
 use muster_validator::credit::Totals;
 
 /// Digests by which a host is known again when its id does not serve.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Marks {
     /// Of the id that the client gives itself and the owner's email, as statistics sites expect.
     pub cpid: String,
@@ -15,11 +15,17 @@ pub struct Marks {
     pub hardware: String,
     /// Of its system, processor and number of cores, which a copy of its data folder would not share.
     pub model: String,
+    pub origin: HostOrigin,
 }
 
 impl Marks {
     pub fn of(request: &Request, user: &User) -> Marks {
-        Marks::with_cpid(md5_hex([&request.host_cpid[..], &user.email].concat()), &request.profile)
+        let Request { host_cpid, profile, .. } = request;
+        let mut marks = Marks::with_cpid(md5_hex([&host_cpid[..], &user.email].concat()), profile);
+        // Several clients on one machine have ids of their own, and count as different computers.
+        let computer = md5_hex(format!("{host_cpid}\n{}\n{}", profile.name, profile.address));
+        marks.origin.computer = HostOrigin::digest_from_hex(&computer).filter(|_| !host_cpid.is_empty());
+        marks
     }
 
     pub fn with_cpid(cpid: String, profile: &HostProfile) -> Marks {
@@ -28,6 +34,7 @@ impl Marks {
             cpid,
             hardware: md5_hex(format!("{name}\n{address}\n{os_name}\n{cpu_vendor}\n{cpu_model}\n{memory}")),
             model: md5_hex(format!("{os_name}\n{cpu_model}\n{cores}")),
+            origin: HostOrigin::default(),
         }
     }
 }
@@ -79,7 +86,9 @@ impl Caller {
             Some(_) => Recognition::OutOfStep,
             None => Recognition::Rejoined,
         };
-        let fresh = Caller::new(request, user, known.id, now);
+        let mut fresh = Caller::new(request, user, known.id, now);
+        let computer = fresh.host.marks.origin.computer.or(known.marks.origin.computer);
+        fresh.host.marks.origin = HostOrigin { computer, ..known.marks.origin };
         let host = Host { sequence: fresh.host.sequence, marks: fresh.host.marks, contacted_at: now, ..known.clone() };
         let marks_changed = host.marks != known.marks;
         Caller { user: fresh.user, host, recognition, marks_changed, previous_contact: Some(known.contacted_at) }
@@ -98,6 +107,13 @@ impl Caller {
             credit: Totals::default(),
         };
         Caller { user, host, recognition: Recognition::New, marks_changed: true, previous_contact: None }
+    }
+
+    /// Sets the digest of the public network that the request came from.
+    pub fn on_network(mut self, network: Option<i64>) -> Caller {
+        self.marks_changed |= self.host.marks.origin.network != network;
+        self.host.marks.origin.network = network;
+        self
     }
 
     pub(crate) fn venue(&self) -> &str {

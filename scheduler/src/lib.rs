@@ -3,6 +3,7 @@
 //! Pure: state, the time and a random source go in, and no clock, database or file is touched.
 //! Internal to muster: nothing here is a stable interface.
 
+mod account;
 mod admission;
 mod agenda;
 mod assessment;
@@ -18,6 +19,7 @@ mod fair_share;
 mod feasibility;
 mod gate;
 mod held;
+mod holders;
 mod identity;
 mod limits;
 mod messages;
@@ -32,6 +34,7 @@ mod refusal;
 mod reports;
 pub mod resources;
 mod score;
+mod separation;
 mod shaping;
 mod speeds;
 mod stock;
@@ -42,6 +45,7 @@ mod volunteer;
 mod warnings;
 mod workload;
 
+pub use account::AccountRecord;
 pub use assessment::{Assessment, Ranking, VersionVerdict};
 pub use association::{Association, ShareLimits, Used};
 pub use catalog::{App, AppSettings, Catalog, Rules, Version, VersionSettings};
@@ -49,6 +53,7 @@ pub use dispatch::Need;
 pub use facts::Facts;
 pub use fair_share::{Bank, Branch, Node, Tree};
 pub use held::Held;
+pub use holders::{Holder, spare_delay};
 pub use identity::{Caller, Marks, Recognition};
 pub use limits::Tenancy;
 pub use pauses::Pauses;
@@ -56,6 +61,7 @@ pub use placement::{Reservation, SpreadCounts};
 pub use priority::{BatchTerms, Factor, Standing, priority};
 pub use queue::{Queue, Queues};
 pub use refusal::{Nearness, Reason, Refusal};
+pub use separation::{Alternative, Deferral, HostOrigin, Separation};
 pub use speeds::Speeds;
 pub use stock::{Cursor, Entry, Owner, Page, Stock};
 pub use survey::{Constraint, Fit, Shortfall, Survey};

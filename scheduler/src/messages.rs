@@ -20,6 +20,7 @@ impl Refusal {
             BannedSystem { .. } | BannedProcessor { .. } | OldClient { .. } | ForeignSigningKey => true,
             UnknownPlatform { .. } | UnservedPlatform { .. } | NoOwnVersion | NoRedundancyClass => true,
             Memory { .. } | Disk { .. } | Bandwidth { .. } | Keyword { .. } | Quota { .. } => true,
+            AccountQuota { .. } => true,
             _ => false,
         }
     }

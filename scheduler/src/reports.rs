@@ -37,6 +37,7 @@ impl Visit<'_> {
                 .map(|it| it.key.clone());
             self.settle(stock, key.job);
             erred.inspect(|record| self.end_day(record));
+            self.account_mut(stock).pending += i64::from(intake == Intake::Success);
             let log = match intake {
                 Intake::Success if !config.keep_success_stderr && !is_judged_by_stderr => continue,
                 Intake::Success | Intake::Failure => report.stderr.clone(),
@@ -62,6 +63,7 @@ impl Visit<'_> {
             let instance = stock.job(held.key.job).and_then(|job| job.instance(held.key.number));
             if instance.is_some_and(|instance| instance.state != InstanceState::InProgress) {
                 self.in_progress.remove(&held.tenancy);
+                self.account_mut(stock).in_progress -= 1;
             }
         }
         missed_a_reply

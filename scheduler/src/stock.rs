@@ -1,6 +1,6 @@
 //! The jobs that one round has in hand, and the stretches of the queues that it has read.
 
-use crate::{Queue, Reservation, Setting, SpreadCounts, Standing};
+use crate::{AccountRecord, Queue, Reservation, Separation, Setting, SpreadCounts, Standing};
 use muster_protocol::{HostId, InstanceKey, JobId, QueueId, SubmissionId, UserId};
 use muster_validator::Job;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -66,6 +66,11 @@ pub struct Stock {
     pub reservations: HashMap<HostId, Reservation>,
     /// The answers to [`crate::Need::Vacancy`].
     pub vacancies: HashMap<(HostId, SubmissionId), bool>,
+    /// Those of the round's users, if accounts are limited.
+    pub accounts: HashMap<UserId, AccountRecord>,
+    pub separation: Separation,
+    /// The answers to [`crate::Need::Boundary`].
+    pub boundaries: HashMap<(QueueId, JobId), i64>,
 }
 
 #[derive(Default)]

@@ -71,7 +71,7 @@ pub struct Served {
     pub records: Vec<(RecordKey, Record)>,
     /// Why something that was asked for was not sent, the deciding reason first.
     pub reasons: Vec<Reason>,
-    /// Queues that gave nothing because the host or its user has had their jobs.
+    /// Queues that gave nothing because of what the host or its user holds or has had.
     pub had_before: BTreeMap<QueueId, Refusal>,
     /// It holds a reservation from now on.
     pub reserved: bool,
@@ -89,10 +89,18 @@ impl Setting<'_> {
         by_user.or(options.one_per_host.then_some(Owner::Host(caller.host.id)))
     }
 
+    /// Whether the instances of a job are kept to different computers and networks. An admin who lets one host have
+    /// several instances of a job has chosen otherwise.
+    pub fn separates_replicas(&self) -> bool {
+        let config = &self.rules.config;
+        config.is_public() && (config.dispatch.one_per_user || config.dispatch.one_per_host)
+    }
+
     /// Whose cursors a visit may read.
     pub fn owners(&self, caller: &Caller) -> impl Iterator<Item = Owner> + use<> {
         let (queues, usual) = (&self.catalog.queues, self.owner(caller));
-        let by_host = !queues.by_target.is_empty() || (usual.is_none() && queues.has_shaped);
+        let by_host =
+            self.separates_replicas() || !queues.by_target.is_empty() || (usual.is_none() && queues.has_shaped);
         usual.into_iter().chain(by_host.then_some(Owner::Host(caller.host.id)))
     }
 

@@ -29,6 +29,15 @@ impl Origin {
         Origin { address, is_spared: address.is_loopback() && proxies.is_empty() }
     }
 
+    /// `None` for an address that says nothing about who is calling, such as that of a proxy that nobody has named.
+    pub(crate) fn public_network(self) -> Option<IpAddr> {
+        let is_local = match self.address {
+            IpAddr::V4(address) => address.is_private() || address.is_link_local(),
+            IpAddr::V6(address) => address.is_unique_local() || address.is_unicast_link_local(),
+        };
+        (!is_local && !self.address.is_loopback()).then(|| self.network())
+    }
+
     /// One household has a whole /64.
     pub(crate) fn network(self) -> IpAddr {
         match self.address {

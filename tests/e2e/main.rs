@@ -54,6 +54,7 @@ mod limits;
 mod load;
 mod manual;
 mod mending;
+mod misbehaving;
 mod overload;
 mod privacy;
 mod public;

@@ -132,7 +132,20 @@ impl Project {
         stock.add_jobs(needed.iter().map(|name| self.jobs[&name.parse().unwrap()].clone()).collect());
         let mut visit = Visit::new(setting, request, &caller, History { held: &held, records: &records }, random);
         visit.begin(&held, &mut stock);
-        while let Some(Need::Page(page)) = visit.fill(&mut stock) {
+        while let Some(need) = visit.fill(&mut stock) {
+            // Each simulated host is a computer of its own, with no public address, and no job waits for a better one.
+            let page = match need {
+                Need::Page(page) => page,
+                Need::Origins(hosts) => {
+                    stock.separation.add_origins(hosts.into_iter().map(|host| (host, Default::default())));
+                    continue;
+                }
+                Need::Alternatives(queue, group) => {
+                    stock.separation.add_alternatives(queue.id, group, Vec::new(), 0);
+                    continue;
+                }
+                other => panic!("the simulation has no use for {other:?}"),
+            };
             let waiting = self.queues[page.queue.0 as usize - 1].1.range(page.after + 1..).take(page.wanted + 1);
             let entries: Vec<_> = waiting.map(|(&position, &job)| Entry { queue: page.queue, position, job }).collect();
             stock.add_jobs(entries.iter().map(|entry| self.jobs[&entry.job].clone()).collect());

@@ -17,6 +17,8 @@ pub struct Host {
     pub cores: u32,
     /// Added to every request.
     pub extra: String,
+    /// Whole header lines for every scheduler request.
+    pub headers: String,
     pub held: Vec<Task>,
     pub reports: Vec<(String, String)>,
 }
@@ -57,8 +59,21 @@ impl Host {
 
     pub fn with_key(url: &str, key: &str, name: &str) -> Host {
         let (url, key, name) = (url.into(), key.into(), name.into());
-        let (extra, held, reports) = Default::default();
-        Host { url, key, name, id: 0, sequence: 0, flops: "4e9", seconds: "100", cores: 16, extra, held, reports }
+        let (extra, headers, held, reports) = Default::default();
+        Host {
+            url,
+            key,
+            name,
+            id: 0,
+            sequence: 0,
+            flops: "4e9",
+            seconds: "100",
+            cores: 16,
+            extra,
+            headers,
+            held,
+            reports,
+        }
     }
 
     pub fn request(&self, tasks: u32) -> String {
@@ -93,7 +108,7 @@ impl Host {
     }
 
     pub fn try_call(&mut self, tasks: u32) -> std::io::Result<String> {
-        let response = http::try_send(&self.scheduler(), "", Some(self.request(tasks).as_bytes()))?;
+        let response = http::try_send(&self.scheduler(), &self.headers, Some(self.request(tasks).as_bytes()))?;
         assert_eq!(response.status, 200);
         let reply = response.text();
         if !reply.contains("</scheduler_reply>") {

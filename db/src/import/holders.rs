@@ -105,6 +105,9 @@ impl Session {
         let with_keys = Vec::from_iter(users.iter().filter_map(|it| Some((it.user.id, it.keys.as_ref()?))));
         self.add_key_digests(&with_keys).await?;
         self.count(Measure::Users, "", with_keys.len() as i64, Time(0));
+        for ImportedUser { user, .. } in users {
+            self.counted.accounts.count_imported_credit(user.id, user.credit.total);
+        }
 
         let mut members = BTreeMap::<_, u64>::new();
         users.iter().flat_map(|it| &it.user.team).for_each(|team| *members.entry(team.id).or_default() += 1);

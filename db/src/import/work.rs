@@ -1,6 +1,5 @@
 //! Stores imported jobs, in whatever state they are.
 
-use crate::activity::Counted;
 use crate::seam::Set;
 use crate::{Entry, NamedJob, Result, Session};
 use muster_config::Config;
@@ -38,7 +37,7 @@ impl Session {
     ) -> Result<()> {
         self.store_jobs(jobs, config, now).await?;
         // None of it happened now.
-        self.counted = Counted::default();
+        self.counted.backdate();
         let ids = Set::of(instances)
             .column("job_id", |it| it.key.job)
             .column("number", |it| it.key.number)

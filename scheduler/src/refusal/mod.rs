@@ -74,6 +74,14 @@ pub enum Refusal {
         allowed: u64,
     },
     NotEmpty,
+    /// Its account holds as many tasks as its record allows.
+    AccountLimit {
+        allowed: i64,
+        valid: i64,
+    },
+    AccountQuota {
+        allowed: i64,
+    },
 
     // It cannot use a version.
     NoPlatform {
@@ -149,8 +157,25 @@ pub enum Refusal {
     HasSibling {
         per_user: bool,
     },
+    /// The waiting jobs have been sent to this computer under another account or id.
+    SameComputer,
+    /// The waiting jobs have been sent to this network, and wait this much longer for a host on another.
+    SameNetwork {
+        wait_seconds: f64,
+    },
+    /// The waiting jobs have been held up once, and a host of a proven account can run them.
+    LeftToProven,
     /// Another server holds the jobs that are left, and may not use them.
     Contended,
+}
+
+impl Refusal {
+    /// Whether it comes from what the host or its account holds or has had, which an assessment does not look at.
+    pub(crate) fn is_about_history(&self) -> bool {
+        use Refusal::*;
+        matches!(self, HasSibling { .. } | AlreadyHasOne | SameComputer | SameNetwork { .. } | LeftToProven)
+            || matches!(self, AccountLimit { .. } | AccountQuota { .. })
+    }
 }
 
 /// A refusal, and what it is about.

@@ -47,7 +47,8 @@ impl Refusal {
             Deadline { .. } | WouldDelayOthers => N::TooLate,
             HasSibling { .. } | Contended | ReplyFull => N::Crowded,
             SpreadFull { .. } | ShareLimit { .. } | NotEmpty | MemoryTaken { .. } => N::Crowded,
-            Quota { .. } | Limit { .. } => N::AtLimit,
+            SameComputer | SameNetwork { .. } | LeftToProven => N::Crowded,
+            Quota { .. } | Limit { .. } | AccountQuota { .. } | AccountLimit { .. } => N::AtLimit,
             Closed | Ended | Banned | BannedSystem { .. } | BannedProcessor { .. } | OldClient { .. } => N::ShutOut,
             UnknownPlatform { .. } | UnservedPlatform { .. } | ForeignSigningKey => N::ShutOut,
             TooSoon { .. } | OwnJobsOnly | HoldsExclusive | Reserved => N::ShutOut,
@@ -73,17 +74,17 @@ impl Refusal {
             NoRedundancyClass | OtherRedundancyClass | NoOwnProgramsAllowed | CommittedElsewhere => {
                 "bound to other hosts"
             }
-            SlowTurnaround | Unreliable | NoCreditYet => "not yet trusted",
+            SlowTurnaround | Unreliable | NoCreditYet | AccountLimit { .. } | LeftToProven => "not yet trusted",
             HoldsExclusive | Reserved | NotEmpty => "exclusive task",
             Memory { .. } | MemoryTaken { .. } => "memory",
             DamagedFile { .. } => "damaged file",
             Disk { .. } => "disk",
             Bandwidth { .. } => "bandwidth",
             Deadline { .. } | WouldDelayOthers => "deadline",
-            Quota { .. } => "daily quota",
+            Quota { .. } | AccountQuota { .. } => "daily quota",
             Limit { .. } | ReplyFull => "limit of tasks",
             ShareLimit { .. } => "submitter's limit",
-            HasSibling { .. } => "has had these tasks",
+            HasSibling { .. } | SameComputer | SameNetwork { .. } => "has had these tasks",
             TooSoon { .. } | Contended => "asked too soon",
         }
     }

@@ -15,6 +15,7 @@ impl Refusal {
     pub(super) fn is_about_host(&self) -> bool {
         use Refusal::*;
         self.nearness() == Nearness::ShutOut
+            || matches!(self, AccountLimit { .. } | AccountQuota { .. })
             || matches!(self, Declined | Contended | ReplyFull | NothingThatFits | Limit { of_app: false, .. })
     }
 }
@@ -80,6 +81,13 @@ impl fmt::Display for Refusal {
             }
             ShareLimit { name, allowed } => &format!("has tasks whose submitter is at the limit {name} = {allowed}"),
             NotEmpty => "has tasks that need a whole computer, and this one has others to do",
+            AccountLimit { allowed, valid } => &format!(
+                "this account may hold {allowed} at a time, and its computers do; it has {valid} valid so far, and each \
+                 valid result raises the limit by one"
+            ),
+            AccountQuota { allowed } => {
+                &format!("this account has been sent its quota of {allowed} for today; valid results raise the quota")
+            }
 
             NoPlatform { platform } => &format!("has no version for the platform {platform}"),
             NoVersionForResource { needs } if needs.is_empty() => "has no version for it",
@@ -163,6 +171,14 @@ impl fmt::Display for Refusal {
             HasSibling { per_user: false } => {
                 "has sent each of its waiting tasks here before; they need another computer"
             }
+            SameComputer => {
+                "has sent its waiting tasks to this computer before, also under another account; they need another computer"
+            }
+            SameNetwork { wait_seconds } => &format!(
+                "has tasks that were sent to this network before; they wait up to {} for a computer elsewhere",
+                span_text(wait_seconds.ceil())
+            ),
+            LeftToProven => "has overdue tasks, which go first to accounts that have valid results",
             Contended => "the last tasks are being handed out; this computer will ask again shortly",
         };
         f.write_str(text)

@@ -11,6 +11,7 @@ mod ordering;
 mod properties;
 mod reasons;
 mod resources;
+mod separation;
 mod shapes;
 mod sharing;
 mod special;

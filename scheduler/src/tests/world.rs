@@ -29,6 +29,11 @@ pub(super) struct World {
     pub(super) tree: Tree,
     pub(super) pages_read: usize,
     pub(super) queues: Vec<Queue>,
+    /// Of the hosts that have a public address.
+    pub(super) networks: BTreeMap<HostId, i64>,
+    pub(super) alternatives: Vec<Alternative>,
+    origins: BTreeMap<HostId, HostOrigin>,
+    bookmarks: BTreeMap<(QueueId, Deferral), i64>,
     entries: Vec<Entry>,
     last_position: i64,
     cursors: Vec<Cursor>,
@@ -89,6 +94,10 @@ impl World {
             tree: Tree::default(),
             pages_read: 0,
             queues: Vec::new(),
+            networks: BTreeMap::new(),
+            alternatives: Vec::new(),
+            origins: BTreeMap::new(),
+            bookmarks: BTreeMap::new(),
             entries: Vec::new(),
             last_position: 0,
             cursors: Vec::new(),
@@ -98,8 +107,8 @@ impl World {
     }
 
     pub(super) fn config(options: &str) -> Arc<Config> {
-        let fixed =
-            "<master_url>http://a.b/</master_url><version_select_random_factor>0</version_select_random_factor>";
+        let fixed = "<master_url>http://a.b/</master_url><version_select_random_factor>0</version_select_random_factor>
+            <max_wus_new_account>0</max_wus_new_account>";
         read(&format!("<config>{fixed}{options}</config>"), Config::read).into()
     }
 
@@ -263,7 +272,7 @@ impl World {
         let id = request.host_id.unwrap();
         let mut caller = Caller::new(request, user(id.0 / 10, self.user.clone()), id, self.now);
         caller.host.settings = self.host.clone();
-        caller
+        caller.on_network(self.networks.get(&id).copied())
     }
 
     pub(super) fn serve(&mut self, ask: &Ask) -> Served {
@@ -281,6 +290,7 @@ impl World {
         let (mut stock, mut served) = (Stock::new(Standing::new(self.tree.clone(), setting)), Vec::new());
         stock.add_cursors(self.cursors.clone());
         for (caller, request) in visitors {
+            self.origins.insert(caller.host.id, caller.host.marks.origin);
             let held = self.held_by(caller.host.id);
             let records: Vec<_> =
                 self.records.clone().into_iter().filter(|(key, _)| key.host == caller.host.id).collect();
@@ -300,6 +310,9 @@ impl World {
         stock.jobs().for_each(|job| self.store_job(job.clone()));
         self.tree = stock.standing.tree.clone();
         self.cursors.extend(stock.moved_cursors());
+        for (queue, deferral, position) in stock.separation.moved_bookmarks() {
+            self.bookmarks.insert((queue, deferral), position);
+        }
         self.records.extend(served.iter().flat_map(|served| served.records.clone()));
         served
     }
@@ -308,7 +321,17 @@ impl World {
         let page = match need {
             Need::Page(page) => page,
             Need::Job(queue) => return stock.add_made(self.add_job(&queue, 1).clone()),
-            Need::Spread(_) | Need::Vacancy(..) => unreachable!("these are tested with a database"),
+            Need::Origins(hosts) => {
+                let origin = |host| (host, self.origins.get(&host).copied().unwrap_or_default());
+                return stock.separation.add_origins(hosts.into_iter().map(origin));
+            }
+            Need::Alternatives(queue, deferral) => {
+                let bookmark = self.bookmarks.get(&(queue.id, deferral)).copied().unwrap_or(0);
+                return stock.separation.add_alternatives(queue.id, deferral, self.alternatives.clone(), bookmark);
+            }
+            Need::Spread(_) | Need::Vacancy(..) | Need::Boundary(..) => {
+                unreachable!("these are tested with a database")
+            }
         };
         let waiting = self.entries.iter().filter(|entry| entry.queue == page.queue && entry.position > page.after);
         let entries: Vec<_> = waiting.take(PAGE).copied().collect();

@@ -2,6 +2,7 @@
 
 use super::{Server, Shared, UPLOAD_ROUTE, Xml};
 use crate::allowance::{Allowance, Claim};
+use crate::origin::Origin;
 use crate::project::Trigger;
 use crate::rounds::Unserved;
 use crate::scheduling::Call;
@@ -28,8 +29,8 @@ const BUSY_DELAY: RangeInclusive<u64> = 30..=120;
 const LARGEST_READ_IN_PLACE: usize = 256 << 10;
 const UNREADABLE_DELAY: Duration = Duration::from_secs(60);
 
-pub(super) async fn rpc(State(server): Shared, post: Post) -> Xml {
-    let reply = match answer(&server, post).await {
+pub(super) async fn rpc(State(server): Shared, origin: Origin, post: Post) -> Xml {
+    let reply = match answer(&server, origin, post).await {
         Ok(reply) => reply,
         Err(why) => {
             server.metrics.turned_away.with_label_values(&["unreadable"]).inc();
@@ -49,7 +50,7 @@ pub(super) async fn rpc(State(server): Shared, post: Post) -> Xml {
     }))
 }
 
-async fn answer(server: &Server, post: Post) -> Result<Reply, String> {
+async fn answer(server: &Server, origin: Origin, post: Post) -> Result<Reply, String> {
     let announced = post.headers().get(CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse::<u64>().ok());
     if announced.is_some_and(|length| length > LARGEST_REQUEST) {
         return Err(format!("it is larger than {}", size_text(LARGEST_REQUEST)));
@@ -57,7 +58,7 @@ async fn answer(server: &Server, post: Post) -> Result<Reply, String> {
     let (mut body, mut claim) = (post.into_body().into_data_stream(), BODIES.claim());
     let (bytes, ending) = read(&mut body, &mut claim).await?;
     let reply = match parse(bytes, ending)? {
-        Some(request) => serve(server, request).await,
+        Some(request) => serve(server, origin, request).await,
         None => busy(server),
     };
     // A client sees the answer only once it has sent everything, which may take hours, and holds no room meanwhile.
@@ -107,12 +108,13 @@ fn parse(bytes: Vec<u8>, ending: Ending) -> Result<Option<Request>, String> {
     if bytes.len() <= LARGEST_READ_IN_PLACE { parse() } else { tokio::task::block_in_place(parse) }
 }
 
-async fn serve(server: &Server, request: Request) -> Reply {
+async fn serve(server: &Server, origin: Origin, request: Request) -> Reply {
     if server.project.is_stopped(Trigger::Scheduler) {
         return down("The project is down for maintenance", server.project.config().maintenance_delay);
     }
     let key_digest = server.project.keys.digest(&request.account_key);
-    server.scheduling.join(Call { request, key_digest }).await.unwrap_or_else(|why| match why {
+    let network = origin.public_network().and_then(|network| server.project.keys.network_digest(network));
+    server.scheduling.join(Call { request, key_digest, network }).await.unwrap_or_else(|why| match why {
         Unserved::Busy => busy(server),
         Unserved::Failed(fault) => {
             server.metrics.turned_away.with_label_values(&["failed"]).inc();

@@ -119,8 +119,7 @@ fn read_host<'a>(
 
 /// As deleting its owner's account here would leave it.
 pub(super) fn erased_host(id: HostId, user: UserId, created_at: Time, credit: Totals) -> ImportedHost {
-    let ((cpid, hardware, model), (settings, profile, situation)) = Default::default();
-    let marks = Marks { cpid, hardware, model };
+    let (marks, settings, profile, situation) = Default::default();
     let host = Host { id, user, sequence: 0, marks, settings, created_at, contacted_at: Time(0), credit };
     ImportedHost { known: KnownHost { host, profile, situation }, turnaround: 0.0 }
 }

@@ -1,8 +1,7 @@
 //! Serves a request on a snapshot, with the very code of a round, and keeps the reasoning.
 
-use super::active_hosts::as_if_asking;
 use crate::Project;
-use crate::scheduling::decide;
+use crate::scheduling::{as_if_asking, decide};
 use anyhow::{Context, Result};
 use muster_db::Session;
 use muster_protocol::request::Request;

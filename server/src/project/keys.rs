@@ -89,6 +89,12 @@ impl Keys {
         hex::encode(&derive(&self.secret, "account key", account_key)[..20])
     }
 
+    /// Lets hosts' networks be compared without storing an address. It is keyed, since all addresses can be tried.
+    pub(crate) fn network_digest(&self, network: std::net::IpAddr) -> Option<i64> {
+        let digest = derive(&self.secret, "network", &network.to_string());
+        muster_scheduler::HostOrigin::digest_from_hex(&hex::encode(digest))
+    }
+
     /// What a browser with that cookie must send with every form.
     pub(crate) fn form_token(&self, cookie: &str) -> String {
         hex::encode(&derive(&self.secret, "form", cookie)[..16])

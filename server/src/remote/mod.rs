@@ -21,8 +21,8 @@ use crate::Project;
 use crate::blame::Fault;
 use anyhow::{Result, anyhow, bail};
 use caller::Caller;
-use futures::stream::{self, BoxStream};
 use futures::StreamExt;
+use futures::stream::{self, BoxStream};
 use message::Node;
 use muster_protocol::xml::{Writer, shorten};
 

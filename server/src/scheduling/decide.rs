@@ -1,5 +1,6 @@
 //! Loads what a round's visits need, and lets them decide one after another.
 
+use super::alternatives::find_alternatives;
 use crate::distinct;
 use muster_db::{Result, Session};
 use muster_protocol::JobId;
@@ -34,6 +35,11 @@ pub(crate) async fn decide(
     if setting.catalog.queues.has_exclusive {
         stock.reservations = session.reservations_of(&hosts).await?;
     }
+    if setting.rules.config.new_account_tasks().is_some() {
+        let users = distinct(visitors.iter().map(|(_, caller)| caller.user.id));
+        stock.accounts = session.account_records(&users, setting.now).await?;
+    }
+    stock.separation.add_origins(visitors.iter().map(|(_, caller)| (caller.host.id, caller.host.marks.origin)));
     stock.add_jobs(jobs);
     stock.add_outputs(outputs);
     stock.add_cursors(session.cursors_of(&owners).await?);
@@ -56,6 +62,16 @@ pub(crate) async fn decide(
                     let is_vacant = session.has_vacancy(host, reservation, room, setting.now).await?;
                     stock.vacancies.insert((host, reservation.submission), is_vacant);
                     wanted = Some(reservation);
+                }
+                Need::Origins(hosts) => stock.separation.add_origins(session.origins_of(&hosts).await?),
+                Need::Alternatives(queue, group) => {
+                    let hosts = find_alternatives(session, setting, &queue, group, random).await?;
+                    let bookmark = session.bookmark(queue.id, group).await?;
+                    stock.separation.add_alternatives(queue.id, group, hosts, bookmark);
+                }
+                Need::Boundary(entry, boundary) => {
+                    let position = session.last_position_before(entry, boundary).await?;
+                    stock.boundaries.insert((entry.queue, boundary), position);
                 }
             }
         }

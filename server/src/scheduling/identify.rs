@@ -47,7 +47,7 @@ pub(super) async fn identify(session: &mut Session, calls: &[Call], now: Time) -
     let mut identities = Vec::with_capacity(calls.len());
     for call in calls {
         let request = &call.request;
-        let known = |caller| Identity::Known(Box::new(caller));
+        let known = |caller: Caller| Identity::Known(Box::new(caller.on_network(call.network)));
         identities.push(match user_of(call).map(|user| (user, find(request, user))) {
             None => Identity::BadKey,
             Some((user, Some(host))) if served.insert(host.id) => {

@@ -1,11 +1,13 @@
 //! A round of scheduler requests: load, decide, store.
 
 mod accounts;
+mod alternatives;
 mod decide;
 mod identify;
 mod moving;
 mod visits;
 
+pub(crate) use alternatives::as_if_asking;
 pub(crate) use decide::{decide, standing};
 pub(crate) use visits::{DEVICE_KINDS, device_kinds};
 
@@ -31,6 +33,8 @@ const BAD_KEY_DELAY: Duration = Duration::from_secs(3600);
 pub(crate) struct Call {
     pub(crate) request: Request,
     pub(crate) key_digest: String,
+    /// The digest of the public network that it came from.
+    pub(crate) network: Option<i64>,
 }
 
 pub(crate) struct Scheduling {
@@ -104,6 +108,7 @@ async fn store(session: &mut Session, stock: &Stock, served: &[Served], setting:
     let records: Vec<_> = served.iter().flat_map(|served| &served.records).map(|(key, record)| (key, record)).collect();
     session.store_records(&records).await?;
     session.store_logs(&served.iter().flat_map(|served| &served.stderr).collect::<Vec<_>>()).await?;
+    session.store_bookmarks(&stock.separation.moved_bookmarks()).await?;
     session.store_stock(stock, &setting.rules.config, setting.now).await
 }
 

@@ -1,13 +1,14 @@
 //! Gives a spare instance to each task that holds up the end of its batch.
 
+mod stalled_holders;
+
 use super::breakdowns;
 use super::shift::Shift;
 use anyhow::Result;
 use muster_protocol::{BatchId, Time};
+use muster_scheduler::spare_delay;
 use std::time::Duration;
 
-/// An instance is slow once it has been away this many times as long as its batch's usually are.
-const TIMES_USUAL: u32 = 3;
 const JOBS_PER_STEP: usize = 256;
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
@@ -25,12 +26,11 @@ pub(super) async fn add(shift: &Shift) -> Result<()> {
     let batches = project.database.read().await?.batches_at_tail(orders.app).await?;
     for batch in batches.into_iter().filter(|&batch| orders.filter.batch.is_none_or(|only| only == batch)) {
         let pace = project.database.read().await?.pace(batch).await?;
-        if let Some(usual) = pace.turnaround {
-            add_to(shift, batch, crate::now() - (TIMES_USUAL * usual).max(project.config().resources.spare_after))
-                .await?;
+        if pace.turnaround.is_some() {
+            add_to(shift, batch, crate::now() - spare_delay(pace.turnaround, &project.config())).await?;
         }
     }
-    Ok(())
+    stalled_holders::add_spares(shift).await
 }
 
 async fn add_to(shift: &Shift, batch: BatchId, sent_before: Time) -> Result<()> {

@@ -1,0 +1,134 @@
+//! Counts of each account's instances, which follow every change to an instance.
+
+use crate::seam::{Row, Set, params};
+use crate::{Result, Session};
+use muster_protocol::{HostId, Time, UserId};
+use muster_scheduler::AccountRecord;
+use muster_validator::{Instance, Job};
+use std::collections::{BTreeMap, HashMap};
+
+/// In a project that comes from BOINC, which does not count an account's valid results, this much credit counts as one.
+const CREDIT_PER_IMPORTED_RESULT: f64 = 10.0;
+const MAX_IMPORTED_RESULTS: f64 = 1e9;
+/// Fewer invalid results than this may be bad luck.
+const MIN_SUSPECT_RESULTS: i64 = 10;
+
+/// What a transaction adds to the records. They are written as it commits, so that nobody waits for them for long.
+#[derive(Default)]
+pub(crate) struct AccountChanges {
+    by_user: BTreeMap<UserId, AccountRecord>,
+    /// Absent for changes that only carry a history over.
+    happened_at: Option<Time>,
+}
+
+impl AccountChanges {
+    pub(crate) fn count(&mut self, job: &Job, before: &[Instance], now: Time) {
+        for (place, after) in job.instances.iter().enumerate() {
+            let unsent = Instance::unsent(after.number);
+            let before = before.get(place).unwrap_or(&unsent);
+            if let Some(sent) = after.assignment.as_ref().filter(|_| before.state != after.state) {
+                self.by_user.entry(sent.user).or_default().count_change(job, before, after);
+                self.happened_at = Some(now);
+            }
+        }
+    }
+
+    pub(crate) fn count_imported_credit(&mut self, user: UserId, credit: f64) {
+        if credit > 0.0 {
+            let results = (credit / CREDIT_PER_IMPORTED_RESULT).ceil().min(MAX_IMPORTED_RESULTS);
+            self.by_user.entry(user).or_default().valid += results as i64;
+        }
+    }
+
+    /// Keeps the changes from counting as today's.
+    pub(crate) fn backdate(&mut self) {
+        self.happened_at = None;
+        for change in self.by_user.values_mut() {
+            change.sent_today = 0;
+            change.strikes = 0;
+        }
+    }
+}
+
+/// An account that returns many invalid results.
+pub struct Suspect {
+    pub user: UserId,
+    pub email: String,
+    pub record: AccountRecord,
+    /// Of its hosts that are not banned, the one with the most errors.
+    pub worst_host: HostId,
+}
+
+impl Session {
+    /// Accounts that were never sent a task are left out. The rows are not locked, so each of several servers may
+    /// give an account what is left of its limit at the same moment.
+    pub async fn account_records(&mut self, users: &[UserId], now: Time) -> Result<HashMap<UserId, AccountRecord>> {
+        let find = "SELECT account_records.* FROM given CROSS JOIN account_records WHERE user_id = given.id";
+        let rows = self.query_set(find, Set::of_ids(users)).await?;
+        rows.iter().map(|row| Ok((row.get("user_id")?, read_record(row, now)?))).collect()
+    }
+
+    pub(crate) async fn store_account_changes(&mut self, changes: AccountChanges) -> Result<()> {
+        let now = changes.happened_at.unwrap_or_default();
+        let changes = Vec::from_iter(changes.by_user);
+        let set = Set::of(&changes)
+            .column("user_id", |(user, _)| *user)
+            .column("in_progress", |(_, change)| change.in_progress)
+            .column("pending", |(_, change)| change.pending)
+            .column("valid", |(_, change)| change.valid)
+            .column("invalid", |(_, change)| change.invalid)
+            .column("timed_out", |(_, change)| change.timed_out)
+            .column("strikes", |(_, change)| change.strikes)
+            .column("invalid_at", |(_, change)| if change.invalid > 0 { now } else { Time(0) })
+            .column("day", |(user, _)| AccountRecord::day(*user, now))
+            .column("sent_today", |(_, change)| change.sent_today);
+        let add = "ON CONFLICT (user_id) DO UPDATE SET
+            in_progress = account_records.in_progress + excluded.in_progress,
+            pending = account_records.pending + excluded.pending,
+            valid = account_records.valid + excluded.valid,
+            invalid = account_records.invalid + excluded.invalid,
+            timed_out = account_records.timed_out + excluded.timed_out,
+            strikes = account_records.strikes / CASE WHEN excluded.valid > 0 THEN 2 ELSE 1 END + excluded.strikes,
+            invalid_at = CASE WHEN excluded.invalid_at > 0 THEN excluded.invalid_at ELSE account_records.invalid_at END,
+            day = CASE WHEN excluded.day > account_records.day THEN excluded.day ELSE account_records.day END,
+            sent_today = excluded.sent_today
+                + CASE WHEN excluded.day > account_records.day THEN 0 ELSE account_records.sent_today END";
+        self.upsert("account_records", set, add).await
+    }
+
+    /// Accounts with an invalid result since `since`, and with either a run of them or one for every ten valid results.
+    /// The worst come first. An account whose hosts are all banned has been dealt with.
+    pub async fn suspects(&mut self, since: Time, now: Time, limit: usize) -> Result<Vec<Suspect>> {
+        let find = "SELECT * FROM (
+                SELECT account_records.*, email,
+                    (SELECT hosts.id FROM hosts CROSS JOIN host_errors WHERE hosts.user_id = account_records.user_id
+                        AND host_id = hosts.id AND hosts.settings NOT LIKE '%\"banned\":true%'
+                        ORDER BY errors DESC, hosts.id LIMIT 1) AS worst_host
+                FROM account_records CROSS JOIN users
+                WHERE invalid_at > 0 AND invalid_at >= $1 AND users.id = account_records.user_id AND NOT deleted
+                    AND (strikes >= $2 OR (invalid >= $2 AND 10 * invalid >= valid))
+            ) AS found WHERE worst_host IS NOT NULL ORDER BY invalid DESC, user_id LIMIT $3";
+        let read = |row: &Row| {
+            Ok(Suspect {
+                user: row.get("user_id")?,
+                email: row.get("email")?,
+                record: read_record(row, now)?,
+                worst_host: row.get("worst_host")?,
+            })
+        };
+        self.query(find, params![since, MIN_SUSPECT_RESULTS, limit]).await?.iter().map(read).collect()
+    }
+}
+
+fn read_record(row: &Row, now: Time) -> Result<AccountRecord> {
+    let is_today = row.get::<i64>("day")? >= AccountRecord::day(row.get("user_id")?, now);
+    Ok(AccountRecord {
+        in_progress: row.get("in_progress")?,
+        pending: row.get("pending")?,
+        valid: row.get("valid")?,
+        invalid: row.get("invalid")?,
+        timed_out: row.get("timed_out")?,
+        strikes: row.get("strikes")?,
+        sent_today: if is_today { row.get("sent_today")? } else { 0 },
+    })
+}

@@ -1,0 +1,135 @@
+//! What an account's record allows it in a public project: how many tasks it may hold, and be sent in a day.
+//!
+//! Both limits belong to the account, because a volunteer can claim any hardware and get any number of host ids.
+
+use crate::refusal::require;
+use crate::{Refusal, Stock, Visit};
+use muster_protocol::{Time, UserId};
+use muster_validator::{Instance, InstanceState, Job};
+
+const DAY_SECONDS: i64 = 86_400;
+/// Results that still wait for a partner raise an account's limit by up to this many times the starting limit.
+const MAX_PENDING_FACTOR: i64 = 3;
+
+/// Counts of an account's instances, or changes to those counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct AccountRecord {
+    pub in_progress: i64,
+    /// Successes that wait for a verdict.
+    pub pending: i64,
+    pub valid: i64,
+    pub invalid: i64,
+    pub timed_out: i64,
+    /// Invalid results, halved whenever a result is found valid.
+    pub strikes: i64,
+    pub sent_today: i64,
+}
+
+impl AccountRecord {
+    /// The number of the account's present day. Days start at different hours, so that accounts that have used up
+    /// their quota do not all come back at midnight.
+    pub fn day(user: UserId, now: Time) -> i64 {
+        let offset = user.0.wrapping_mul(7919).rem_euclid(DAY_SECONDS);
+        (now.unix_seconds() + offset).div_euclid(DAY_SECONDS)
+    }
+
+    /// Counts the change of one of the account's instances.
+    pub fn count_change(&mut self, job: &Job, before: &Instance, after: &Instance) {
+        use InstanceState::{InProgress, Invalid, NoReply, Rejected, Valid};
+        let change = |test: fn(InstanceState) -> bool| i64::from(test(after.state)) - i64::from(test(before.state));
+        let invalid = change(|state| matches!(state, Invalid | Rejected)).max(0);
+        self.in_progress += change(|state| state == InProgress);
+        self.pending += change(InstanceState::awaits_verdict);
+        self.valid += change(|state| state == Valid).max(0);
+        self.invalid += invalid;
+        self.strikes += invalid;
+        self.sent_today += i64::from(before.assignment.is_none());
+        // Dropping a task of a failed job is no fault, and a late report makes up for a missed deadline.
+        if !job.progress.failures.any() && (after.state == NoReply || after.returned.is_some()) {
+            self.timed_out += change(|state| state == NoReply);
+        }
+    }
+
+    /// Whether it has more valid results than bad ones.
+    pub fn is_proven(&self) -> bool {
+        self.net_valid() > 0
+    }
+
+    fn net_valid(&self) -> i64 {
+        (self.valid - self.invalid - self.timed_out.max(0)).max(0)
+    }
+
+    /// How many tasks it may hold, if a new account may hold `start`. Each result adds one, so the limit doubles with
+    /// every round of work.
+    fn max_in_progress(&self, start: u32) -> i64 {
+        let start = i64::from(start);
+        let pending = if self.strikes > 0 { 0 } else { self.pending.clamp(0, MAX_PENDING_FACTOR * start) };
+        start + pending + self.net_valid()
+    }
+
+    /// How many tasks it may be sent in a day, asking from a host with this many devices.
+    fn daily_quota(&self, start: u32, per_device: u32, devices: u32) -> i64 {
+        let per_device = (i64::from(per_device) - self.strikes).max(1);
+        let usable_devices = i64::from(devices).min(self.max_in_progress(start));
+        per_device.saturating_mul(usable_devices).saturating_add(self.net_valid())
+    }
+}
+
+impl Visit<'_> {
+    /// How many more tasks the account may be sent now, which is at least one.
+    pub(crate) fn account_room(&self, stock: &Stock) -> Result<usize, Refusal> {
+        let Some(start) = self.config().new_account_tasks() else { return Ok(usize::MAX) };
+        let options = &self.config().dispatch;
+        let account = self.account(stock);
+        if options.daily_quota > 0 {
+            let coprocessors: u32 = self.request.profile.coprocessors.iter().map(|it| it.count).sum();
+            let devices = self.facts.cores.saturating_add(coprocessors * options.gpu_multiplier.max(1));
+            let allowed = account.daily_quota(start, options.daily_quota, devices);
+            require(account.sent_today < allowed, Refusal::AccountQuota { allowed })?;
+        }
+        let allowed = account.max_in_progress(start);
+        require(account.in_progress < allowed, Refusal::AccountLimit { allowed, valid: account.valid })?;
+        Ok(usize::try_from(allowed - account.in_progress).unwrap_or(usize::MAX))
+    }
+
+    pub(crate) fn account(&self, stock: &Stock) -> AccountRecord {
+        stock.accounts.get(&self.caller.user.id).copied().unwrap_or_default()
+    }
+
+    /// Changes last only for the round. The stored record follows from the changes to instances.
+    pub(crate) fn account_mut<'s>(&self, stock: &'s mut Stock) -> &'s mut AccountRecord {
+        stock.accounts.entry(self.caller.user.id).or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn record(pending: i64, valid: i64, invalid: i64, strikes: i64) -> AccountRecord {
+        AccountRecord { pending, valid, invalid, strikes, ..AccountRecord::default() }
+    }
+
+    #[test]
+    fn the_limit_grows_with_valid_results_and_for_a_while_with_pending_ones() {
+        for (account, limit) in [
+            (record(0, 0, 0, 0), 16),
+            (record(16, 0, 0, 0), 32),
+            (record(5000, 0, 0, 0), 64),
+            (record(5000, 100, 0, 0), 164),
+            (record(5000, 100, 40, 1), 76),
+            (record(5000, 0, 600, 600), 16),
+            (AccountRecord { timed_out: 990, ..record(0, 1000, 0, 0) }, 26),
+        ] {
+            assert_eq!(account.max_in_progress(16), limit, "{account:?}");
+        }
+    }
+
+    #[test]
+    fn the_quota_falls_with_strikes_and_does_not_follow_claimed_devices() {
+        assert_eq!(record(0, 0, 0, 0).daily_quota(16, 500, 4), 2000);
+        assert_eq!(record(0, 0, 0, 0).daily_quota(16, 500, 1000), 8000);
+        assert_eq!(record(0, 300, 0, 0).daily_quota(16, 500, 4), 2300);
+        assert_eq!(record(0, 0, 600, 600).daily_quota(16, 500, 4), 4);
+    }
+}

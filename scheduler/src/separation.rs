@@ -1,0 +1,183 @@
+//! Keeps the instances of a job with independent volunteers, in a public project.
+//!
+//! Two instances never go to one computer. Two softer rules *defer* a job, which means that the visitor leaves it to a
+//! better host for a limited time, and only while such a host is active and able to run it.
+
+use crate::{Entry, Need, Owner, Queue, Refusal, Stock, Visit};
+use muster_protocol::{HostId, QueueId, Time};
+use muster_validator::{Instance, InstanceState, Job};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+/// A job waits for a better host for a quarter of its deadline, and at most this long.
+const MAX_DEFERRAL: Duration = Duration::from_secs(6 * 3600);
+
+/// Where a host runs, whichever account it uses. Both parts are digests.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct HostOrigin {
+    /// Of the id that the client gives itself, and the computer's name and own address.
+    pub computer: Option<i64>,
+    /// Of the public address that it last called from. Absent for a private or loopback address.
+    pub network: Option<i64>,
+}
+
+impl HostOrigin {
+    /// A positive number from the start of a hexadecimal digest.
+    pub fn digest_from_hex(hex: &str) -> Option<i64> {
+        i64::from_str_radix(hex.get(..15)?, 16).ok().filter(|&digest| digest > 0)
+    }
+}
+
+/// The group of hosts that leaves a job to hosts outside the group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Deferral {
+    /// Those on this network, where another instance of the job went.
+    Network(i64),
+    /// Those of accounts that are not proven, since somebody has already sat on the job.
+    Unproven,
+}
+
+/// An active host that is able to run a queue's jobs.
+#[derive(Clone, Copy, Debug)]
+pub struct Alternative {
+    pub owner: Owner,
+    pub origin: HostOrigin,
+    pub is_proven: bool,
+}
+
+/// What a round has loaded in order to apply these rules.
+#[derive(Default)]
+pub struct Separation {
+    origins: HashMap<HostId, HostOrigin>,
+    alternatives: BTreeMap<(QueueId, Deferral), Vec<Alternative>>,
+    /// The position up to which a group has looked through a queue. Jobs are released in about the order of the queue,
+    /// so a host that finds one deferred jumps there, and no visit reads a long run of deferred jobs again.
+    bookmarks: BTreeMap<(QueueId, Deferral), i64>,
+    moved_bookmarks: BTreeSet<(QueueId, Deferral)>,
+}
+
+impl Separation {
+    pub fn add_origins(&mut self, origins: impl IntoIterator<Item = (HostId, HostOrigin)>) {
+        self.origins.extend(origins);
+    }
+
+    /// Meets [`Need::Alternatives`]. `bookmark` is the stored one, or 0.
+    pub fn add_alternatives(&mut self, queue: QueueId, deferral: Deferral, hosts: Vec<Alternative>, bookmark: i64) {
+        self.alternatives.insert((queue, deferral), hosts);
+        self.bookmarks.insert((queue, deferral), bookmark);
+    }
+
+    pub fn moved_bookmarks(&self) -> Vec<(QueueId, Deferral, i64)> {
+        self.moved_bookmarks
+            .iter()
+            .map(|&(queue, deferral)| (queue, deferral, self.bookmark(queue, deferral)))
+            .collect()
+    }
+
+    pub(crate) fn bookmark(&self, queue: QueueId, deferral: Deferral) -> i64 {
+        self.bookmarks.get(&(queue, deferral)).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn move_bookmark(&mut self, entry: Entry, deferral: Deferral) {
+        if entry.queue.0 > 0 && entry.position > self.bookmark(entry.queue, deferral) {
+            self.bookmarks.insert((entry.queue, deferral), entry.position);
+            self.moved_bookmarks.insert((entry.queue, deferral));
+        }
+    }
+
+    fn origin_of(&self, instance: &Instance) -> HostOrigin {
+        instance.assignment.as_ref().and_then(|sent| self.origins.get(&sent.host)).copied().unwrap_or_default()
+    }
+
+    fn unknown_hosts<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = HostId> + 'a {
+        let hosts = job.current_instances().iter().filter_map(|it| it.assignment.as_ref()).map(|sent| sent.host);
+        hosts.filter(|host| !self.origins.contains_key(host))
+    }
+
+    fn computer_has_had(&self, origin: HostOrigin, job: &Job) -> bool {
+        origin.computer.is_some()
+            && job.current_instances().iter().any(|it| self.origin_of(it).computer == origin.computer)
+    }
+
+    /// Only instances that may still take part in the quorum count.
+    fn network_has_had(&self, origin: HostOrigin, job: &Job) -> bool {
+        let mut voting =
+            job.current_instances().iter().filter(|it| it.state.awaits_report() || it.state.awaits_verdict());
+        origin.network.is_some() && voting.any(|it| self.origin_of(it).network == origin.network)
+    }
+}
+
+/// Why the visitor does not get a job just now.
+pub(crate) enum Obstacle {
+    Unloaded(Need),
+    SameComputer,
+    Deferred(Deferral, Refusal),
+}
+
+impl Visit<'_> {
+    /// The submitter of a targeted job has chosen its hosts.
+    pub(crate) fn separates(&self, queue: &Queue) -> bool {
+        self.setting.separates_replicas() && queue.traits.target.is_none()
+    }
+
+    pub(crate) fn check_separation(&self, queue: &Queue, job: &Job, stock: &Stock) -> Result<(), Obstacle> {
+        if !self.separates(queue) || !job.was_sent() {
+            return Ok(());
+        }
+        let known = &stock.separation;
+        let origin = self.caller.host.marks.origin;
+        if known.unknown_hosts(job).next().is_some() {
+            let waiting = stock.jobs().filter(|job| job.has_unsent());
+            let hosts: BTreeSet<_> = waiting.flat_map(|job| known.unknown_hosts(job)).collect();
+            return Err(Obstacle::Unloaded(Need::Origins(hosts.into_iter().collect())));
+        }
+        if known.computer_has_had(origin, job) {
+            return Err(Obstacle::SameComputer);
+        }
+
+        let has_alternative = |deferral, is_better: &dyn Fn(&Alternative) -> bool| {
+            let Some(hosts) = known.alternatives.get(&(queue.id, deferral)) else {
+                return Err(Obstacle::Unloaded(Need::Alternatives(queue.clone().into(), deferral)));
+            };
+            let is_free = |host: &&Alternative| !host.owner.has_had(job) && !known.computer_has_had(host.origin, job);
+            Ok(hosts.iter().filter(is_free).any(is_better))
+        };
+        let wait = deferred_until(job).since(self.setting.now);
+        let is_proven = self.account(stock).is_proven();
+        let has_timed_out = job.current_instances().iter().any(|it| it.state == InstanceState::NoReply);
+        let needs_proven =
+            self.config().new_account_tasks().is_some() && (has_spare(job) || (has_timed_out && !wait.is_zero()));
+        if needs_proven && !is_proven && has_alternative(Deferral::Unproven, &|host| host.is_proven)? {
+            return Err(Obstacle::Deferred(Deferral::Unproven, Refusal::LeftToProven));
+        }
+        if let Some(network) = origin.network.filter(|_| !wait.is_zero() && known.network_has_had(origin, job)) {
+            // A host that would leave the job to this one is no alternative.
+            let is_better = |host: &Alternative| {
+                !known.network_has_had(host.origin, job) && (host.is_proven || !(needs_proven && is_proven))
+            };
+            if has_alternative(Deferral::Network(network), &is_better)? {
+                let refusal = Refusal::SameNetwork { wait_seconds: wait.as_secs_f64() };
+                return Err(Obstacle::Deferred(Deferral::Network(network), refusal));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether more instances are under way than the job needs.
+fn has_spare(job: &Job) -> bool {
+    let is_alive = |state| matches!(state, InstanceState::Unsent | InstanceState::InProgress);
+    let alive = job.current_instances().iter().filter(|it| is_alive(it.state) || it.state.awaits_verdict());
+    alive.count() > job.progress.replicas as usize
+}
+
+/// The wait counts from the last thing that happened to the job, since that may have made the unsent instance.
+fn deferred_until(job: &Job) -> Time {
+    let last_event = |instance: &Instance| {
+        let sent = instance.assignment.as_ref()?;
+        let unreported = if instance.state == InstanceState::NoReply { sent.expires_at } else { sent.sent_at };
+        Some(instance.returned.map_or(unreported, |returned| returned.at))
+    };
+    let since = job.current_instances().iter().filter_map(last_event).max().unwrap_or_default();
+    since + MAX_DEFERRAL.min(job.cost.time_allowed / 4)
+}

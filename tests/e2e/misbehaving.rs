@@ -1,0 +1,252 @@
+//! Volunteers who hoard, return junk or vouch for themselves, against a public project with default settings.
+
+use crate::support::assert_mentions;
+use crate::support::host::{Host, sign_up};
+use crate::support::http::all;
+use crate::support::project::{Backend, Project};
+
+on_both_databases!(
+    a_new_account_starts_small_and_an_honest_host_is_full_in_three_rounds,
+    many_new_accounts_do_not_hold_a_batch_up,
+    a_proven_host_that_takes_every_task_and_vanishes_is_replaced,
+    replicas_go_to_another_network_while_an_able_host_is_active_there,
+    two_accounts_on_one_computer_do_not_check_each_other,
+    the_daily_quota_is_the_accounts_and_status_names_the_culprit,
+);
+
+/// Asks for all that it can get, and returns how many tasks that was.
+fn grab(host: &mut Host) -> usize {
+    let mut greedy = Host { extra: "<cpu_req_secs>1e7</cpu_req_secs>".into(), ..host.clone() };
+    let sent = all(&greedy.call(1), "result").len();
+    *host = Host { extra: host.extra.clone(), ..greedy };
+    sent
+}
+
+/// Computes all that it holds, to be reported with its next call.
+fn compute_all(host: &mut Host, answer: &str) {
+    host.held.clone().iter().for_each(|task| host.compute(task, answer));
+}
+
+/// Does all that it can get, and returns how many tasks that was.
+fn work(host: &mut Host, answer: &str) -> usize {
+    let mut done = 0;
+    while let sent @ 1.. = grab(host) {
+        compute_all(host, answer);
+        done += sent;
+    }
+    done
+}
+
+/// Gives each host's account this many valid results.
+fn prove(project: &Project, hosts: &mut [Host], results: usize) {
+    for host in hosts {
+        project.run(&format!("submit --app app -n {results} --quorum 1"));
+        assert_eq!(work(host, ""), results);
+    }
+    project.run("validate");
+}
+
+fn let_hours_pass(project: &Project, hours: u32) {
+    let millis = format!("{hours} * 3600000");
+    project.sql(&format!("UPDATE instances SET sent_at = sent_at - {millis}, returned_at = returned_at - {millis}"));
+}
+
+fn validated(project: &Project, batch: u32) -> u64 {
+    project.json(&format!("batch show {batch}"))["validated"].as_u64().unwrap()
+}
+
+/// Calls through a proxy, which `project` must trust.
+fn at_address(project: &Project, user: &str, address: &str) -> Host {
+    Host { headers: format!("X-Forwarded-For: {address}\r\n"), ..Host::of_user(&project.url, user) }
+}
+
+fn a_new_account_starts_small_and_an_honest_host_is_full_in_three_rounds(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.run("submit --app app -n 400");
+    let _server = project.serve_alone();
+    let mut boaster = Host { cores: 1000, ..Host::of_user(&project.url, "boaster") };
+    assert_eq!(grab(&mut boaster), 16);
+    assert_mentions(&boaster.call(1), &["this account may hold 16 at a time", "0 valid so far"]);
+    assert_eq!(grab(&mut Host::with_key(&project.url, &boaster.key, "another")), 0);
+    assert_mentions(&project.run("explain --host 1"), &["this account may hold 16"]);
+
+    let [mut honest, mut partner] =
+        ["honest", "partner"].map(|user| Host { cores: 64, ..Host::of_user(&project.url, user) });
+    let round = |host: &mut Host| {
+        compute_all(host, "");
+        grab(host)
+    };
+    assert_eq!([0; 4].map(|_| round(&mut honest)), [16, 32, 64, 64], "before any result is valid");
+    assert_eq!([0; 3].map(|_| round(&mut partner)), [16, 32, 64]);
+    project.run("validate");
+    assert_eq!(round(&mut honest), 64 + 48);
+    project.run("audit");
+}
+
+#[test]
+fn a_trusted_project_limits_nobody_and_lets_one_machine_check_itself() {
+    let project = Project::init(Backend::Sqlite, "--trusted");
+    project.add_app("app", "true");
+    project.run("submit --app app -n 100 --quorum 2");
+    let _server = project.serve_alone();
+    for user in ["ann", "bob"] {
+        let key = project.json(&format!("user add {user}@example.org"))["key"].take();
+        assert_eq!(grab(&mut Host::with_key(&project.url, key.as_str().unwrap(), "node")), 100);
+    }
+}
+
+fn many_new_accounts_do_not_hold_a_batch_up(backend: Backend) {
+    let project = Project::with_app(backend);
+    let _server = project.serve_alone();
+    let mut honest = ["ann", "bob"].map(|user| Host::of_user(&project.url, user));
+    prove(&project, &mut honest, 1);
+    project.run("submit --app app -n 32");
+    let mut sitters = Host::several::<6>(&project.url);
+    assert_eq!(sitters.each_mut().map(grab), [16, 16, 16, 16, 0, 0]);
+    project.run("transition");
+    assert_eq!(honest.each_mut().map(grab), [0, 0]);
+
+    let_hours_pass(&project, 1);
+    project.run("transition");
+    assert_mentions(&sitters[5].call(16), &["go first to accounts that have valid results"]);
+    assert_eq!(work(&mut honest[0], ""), 4, "a few tasks are enough to learn how long they take");
+    for _ in 0..2 {
+        project.run("transition");
+        assert_eq!(sitters.each_mut().map(grab), [0; 6]);
+        honest.iter_mut().for_each(|host| _ = work(host, ""));
+    }
+    project.run("validate");
+    assert_eq!(validated(&project, 3), 32);
+    project.run("audit");
+}
+
+fn a_proven_host_that_takes_every_task_and_vanishes_is_replaced(backend: Backend) {
+    let project = Project::with_app(backend);
+    let _server = project.serve_alone();
+    let mut hosts = Host::several::<3>(&project.url);
+    prove(&project, &mut hosts[..1], 30);
+    let [hoarder, first, second] = &mut hosts;
+    first.call(0);
+    project.run("submit --app app -n 40");
+    assert_eq!(grab(hoarder), 40);
+    assert_eq!(work(first, ""), 40);
+    project.run("transition");
+    assert_eq!(grab(second), 0);
+
+    let_hours_pass(&project, 1);
+    project.run("transition");
+    assert_eq!(work(second, ""), 40);
+    project.run("validate");
+    assert_eq!(validated(&project, 2), 40);
+    project.run("audit");
+}
+
+#[test]
+fn a_proven_host_that_works_through_its_tasks_is_not_doubled() {
+    let project = Project::with_app(Backend::Sqlite);
+    let _server = project.serve_alone();
+    let mut hosts = Host::several::<1>(&project.url);
+    prove(&project, &mut hosts, 30);
+    project.run("submit --app app -n 40 --quorum 1");
+    let [host] = &mut hosts;
+    assert_eq!(grab(host), 40);
+    let_hours_pass(&project, 1);
+    project.run("transition");
+    // Its last result is new, and shows a turnaround far below the hour that the other tasks have been away.
+    project.sql("UPDATE instances SET sent_at = sent_at + 3600000 WHERE job_id = 31");
+    let task = host.held[0].clone();
+    host.compute(&task, "");
+    host.call(0);
+    project.run("transition");
+    assert!(!project.states().contains("unsent"));
+}
+
+fn replicas_go_to_another_network_while_an_able_host_is_active_there(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.configure("<trusted_proxy>127.0.0.1</trusted_proxy>");
+    let _server = project.serve_alone();
+    let mut ann = at_address(&project, "ann", "2001:db8::1");
+    let mut bob = at_address(&project, "bob", "2001:db8::2");
+    let mut outsider = at_address(&project, "cid", "203.0.113.7");
+    let mut lab_gets = |tasks: u32, options: &str| {
+        project.run(&format!("submit --app app -n {tasks} {options}"));
+        [work(&mut ann, ""), work(&mut bob, "")]
+    };
+    assert_eq!(lab_gets(2, ""), [2, 2], "a lab by itself");
+
+    outsider.cores = 1;
+    outsider.call(0);
+    assert_eq!(lab_gets(2, "-c 2"), [2, 2], "the outsider cannot run these");
+    assert_eq!(lab_gets(20, ""), [20, 0]);
+    assert_mentions(&bob.call(1), &["sent to this network before", "for a computer elsewhere"]);
+    outsider.answer("");
+
+    let_hours_pass(&project, 7);
+    assert_eq!(work(&mut bob, ""), 19, "the outsider has not taken them");
+    project.run("submit --app app");
+    assert_eq!([work(&mut ann, ""), work(&mut bob, "")], [1, 0]);
+    project.sql("UPDATE hosts SET contacted_at = contacted_at - 7200000 WHERE id = 3");
+    assert_eq!(work(&mut bob, ""), 1, "the outsider is gone");
+
+    assert_eq!(project.sql("SELECT 1 FROM hosts WHERE network <> 0 AND computer <> 0"), 3);
+    for user in ["ann", "cid"] {
+        project.run(&format!("user delete {user}@example.org"));
+    }
+    assert_eq!(project.column("SELECT id FROM hosts WHERE network <> 0 OR computer <> 0"), ["2"]);
+    project.run("audit");
+}
+
+fn two_accounts_on_one_computer_do_not_check_each_other(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.run("submit --app app -n 20 --output out");
+    let _server = project.serve_alone();
+    let keys = ["ann", "bob"].map(|user| sign_up(&project.url, user));
+    let mut twins = keys.each_ref().map(|key| Host::with_key(&project.url, key, "pc"));
+    assert_eq!(twins.each_mut().map(|host| work(host, "WRONG")), [20, 0]);
+    assert_mentions(&twins[1].call(1), &["also under another account; they need another computer"]);
+    assert_eq!(work(&mut Host::with_key(&project.url, &keys[1], "laptop"), "right"), 20);
+    project.run("validate");
+    assert_eq!(validated(&project, 1), 0);
+}
+
+fn the_daily_quota_is_the_accounts_and_status_names_the_culprit(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.configure("<daily_result_quota>3</daily_result_quota>");
+    project.run("submit --app app -n 12 --output out");
+    let _server = project.serve_alone();
+    let [mut junk, mut first, mut second] = Host::several(&project.url);
+    junk.cores = 4;
+    first.call(0);
+    assert_eq!(work(&mut junk, "junk"), 12);
+    project.run("submit --app app -n 5");
+    let mut renamed = Host { cores: 4, ..Host::with_key(&project.url, &junk.key, "renamed") };
+    assert_mentions(&renamed.call(1), &["this account has been sent its quota of 12 for today"]);
+
+    for host in [&mut first, &mut second] {
+        work(host, "right");
+        project.run("validate");
+    }
+    project.sql("UPDATE account_records SET day = day - 1");
+    project.run("submit --app app -n 20");
+    assert_eq!(work(&mut renamed, "junk"), 4, "invalid results have cut the next day's quota to one for each core");
+}
+
+#[test]
+fn a_class_for_later_ids_gets_its_tasks_from_a_queue_with_gaps() {
+    let project = Project::init(Backend::Sqlite, "");
+    let class = "<plan_class><name>late</name><min_wu_id>20</min_wu_id></plan_class>";
+    project.write("project/plan_class_spec.xml", format!("<plan_classes>{class}</plan_classes>"));
+    project.write("app.sh", "#!/bin/sh\n");
+    for line in ["app add app", "version add app app.sh --plan-class late"] {
+        project.run(line);
+    }
+    project.add_app("filler", "true");
+    project.write_templates("app", &[], "", &[]);
+    for id in [1, 7, 13, 19, 25, 31] {
+        project.run(&format!("create-work --appname app --wu_name job{id}"));
+        project.run("submit --app filler -n 5");
+    }
+    project.run("app set filler --deprecated");
+    let _server = project.serve_alone();
+    assert_eq!(all(&Host::of_user(&project.url, "ann").call(9), "wu_name"), ["job25", "job31"]);
+}
