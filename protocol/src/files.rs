@@ -242,25 +242,7 @@ impl Particulars {
 
     /// `{}` in an argument stands for the task's number.
     pub fn numbered(arguments: &[String], task: u64) -> Particulars {
-        Particulars::filled(arguments, task, &[], Vec::new())
-    }
-
-    /// And `{column}` for its cell. Other braces stay, as do those in a cell.
-    pub fn filled(arguments: &[String], task: u64, columns: &[String], cells: Vec<String>) -> Particulars {
-        let number = task.to_string();
-        let value = |name: &str| {
-            if name.is_empty() { Some(&number) } else { cells.get(columns.iter().position(|it| it == name)?) }
-        };
-        let fill = |argument: &String| {
-            let mut pieces = argument.split('{');
-            let start = pieces.next().unwrap_or_default().to_owned();
-            pieces.fold(start, |filled, piece| {
-                match piece.split_once('}').and_then(|(name, rest)| Some((value(name)?, rest))) {
-                    Some((value, rest)) => filled + value + rest,
-                    None => filled + "{" + piece,
-                }
-            })
-        };
-        Particulars { arguments: arguments.iter().map(fill).collect(), cells, ..Particulars::default() }
+        let arguments = arguments.iter().map(|argument| argument.replace("{}", &task.to_string())).collect();
+        Particulars { arguments, ..Particulars::default() }
     }
 }

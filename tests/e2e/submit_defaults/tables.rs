@@ -80,3 +80,20 @@ fn the_case_of_a_header_counts_only_where_columns_differ_in_it() {
     assert_eq!(arguments(&project, "--table t.csv -- {name} {T} {t}"), json!(["A", "300", "5"]));
     assert_mentions(&project.refusal("submit --app app --table t.csv -- {ab}"), &["could be {Ab} or {AB}"]);
 }
+
+#[test]
+fn grouped_digits_totals_and_code_fences_are_refused_with_their_line() {
+    let project = Project::with_app(Backend::Sqlite);
+    for (table, message) in [
+        ("name;n\na;12\u{a0}000\n", "line 2: \"12\\u{a0}000\" looks like a number with thousands"),
+        ("name;n\na;1 234,5\n", "line 2: \"1 234,5\" looks like a number with thousands"),
+        ("name;n\na;1'000\n", "thousands separators"),
+        ("name;n\na;1\nb;2,5\nTotal;3,5\n", "line 4: \"Total\" starts a row that adds up"),
+        ("```csv\nname;n\na;1\n```\n", "backticks"),
+    ] {
+        project.write("t.csv", table);
+        assert_mentions(&project.refusal("submit --app app --table t.csv --commas decimal -- {n}"), &[message]);
+    }
+    project.write("t.csv", "name;n\nmin;5\nmax;5\nsum;5\n");
+    assert_eq!(project.json("submit --app app --table t.csv -- {name} {n}")["tasks"], 3);
+}

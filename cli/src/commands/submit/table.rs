@@ -11,6 +11,8 @@ const LARGEST_TABLE: usize = 64 << 20;
 const MOST_CELLS: usize = 10_000_000;
 const MOST_ROWS: usize = 1_000_000;
 pub(super) const SEPARATORS: [char; 3] = [',', ';', '\t'];
+/// What separates thousands, apart from points and commas.
+const GROUPING_SIGNS: [char; 6] = [' ', '\u{a0}', '\u{2009}', '\u{202f}', '\'', '’'];
 const FAILED_FORMULAS: [&str; 7] = ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -49,25 +51,39 @@ pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
 }
 
 /// Rows of units or of totals look like tasks.
-fn doubts(Table { columns, rows }: &Table) -> Vec<String> {
+fn doubts(table @ Table { columns, rows }: &Table) -> Vec<String> {
     let odd_one = |(place, name): (usize, &String)| {
         let (numbers, others): (Vec<_>, Vec<_>) =
             rows.iter().map(|row| &row[place]).filter(|it| !it.is_empty()).partition(|it| it.parse::<f64>().is_ok());
         let other = others.first().filter(|_| numbers.len() > others.len())?;
         Some(format!("the column {name:?} holds numbers, but also {other:?}, which the program gets as it is"))
     };
+    let total = total_label(table).map(|cell| format!("the last row, {cell:?}, makes a task like any other"));
+    columns.iter().enumerate().filter_map(odd_one).chain(total).collect()
+}
+
+/// A cell of the last row that says "total".
+fn total_label(table: &Table) -> Option<&String> {
     let is_total = |cell: &&String| {
         ["total", "totals", "grand total", "sum", "summe"].contains(&cell.to_lowercase().trim_end_matches(':'))
     };
-    let total = rows
-        .last()
-        .and_then(|row| row.iter().find(is_total))
-        .map(|cell| format!("the last row, {cell:?}, makes a task like any other"));
-    columns.iter().enumerate().filter_map(odd_one).chain(total).collect()
+    table.rows.last()?.iter().find(is_total)
+}
+
+/// Whether a number in the last row is the sum of its column, allowing for the rounding of a spreadsheet.
+fn last_row_adds_up(table: &Table) -> bool {
+    let Some((last, above)) = table.rows.split_last().filter(|(_, above)| above.len() > 1) else { return false };
+    last.iter().enumerate().any(|(place, cell)| {
+        let sum: f64 = above.iter().filter_map(|row| row[place].parse::<f64>().ok()).sum();
+        cell.parse::<f64>().is_ok_and(|total| total != 0.0 && (total - sum).abs() <= total.abs() * 1e-3)
+    })
 }
 
 /// Also returns warnings.
 fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Table, Vec<String>), String> {
+    if text.trim_start().starts_with("```") {
+        return Err("line 1: it starts with backticks, which came with a copy from a page; remove those lines".into());
+    }
     let (declared, top) = declared_separator(text);
     let titles = header::after_titles(&text[top..], arguments);
     let start = top + titles.unwrap_or(0);
@@ -97,7 +113,7 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
         line_at(text, text.len() - text[offset..].trim_start_matches('\n').len())
     };
     // Semicolons are how spreadsheets save tables where the comma is the decimal sign.
-    let is_decimal_point = |cell: &str| cell.contains('.') && cell.parse::<f64>().is_ok() && !has_grouping_points(cell);
+    let is_decimal_point = |cell: &str| cell.contains('.') && cell.parse::<f64>().is_ok() && !is_grouped(cell, &['.']);
     let points_may_group = match commas {
         Some(commas) => commas == Commas::Decimal,
         None => separator == ';' && !records.iter().flatten().any(is_decimal_point),
@@ -115,7 +131,7 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
                 line_of(header)
             ));
         }
-        if let Some(cell) = record.iter().find(|cell| points_may_group && has_grouping_points(cell)) {
+        if let Some(cell) = record.iter().find(|cell| points_may_group && is_grouped(cell, &['.'])) {
             return Err(format!(
                 "{cell:?} is ambiguous, since a point separates thousands where a comma is the decimal sign; save \
                  the numbers without thousands separators, or pass every cell on as it is with --commas text"
@@ -143,21 +159,30 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
             line_of(header)
         ));
     }
+    if let Some(cell) = total_label(&table).filter(|_| commas != Some(Commas::Text) && last_row_adds_up(&table)) {
+        return Err(format!(
+            "line {}: {cell:?} starts a row that adds up those above it; remove it, or if it is a task, move it up",
+            records.last().map_or(0, line_of)
+        ));
+    }
     let skipped = titles
         .map(|_| format!("line {}: this is read as the header, and what is above it is skipped", line_of(header)));
     let warnings = skipped.into_iter().chain(doubts(&table)).collect();
     Ok((table, warnings))
 }
 
-/// Such as `1.000` or `12.345.678,9`.
-fn has_grouping_points(cell: &str) -> bool {
-    let whole = cell.trim_start_matches(['-', '+']).split(',').next().unwrap_or_default();
-    let Some((first, groups)) = whole.split_once('.') else { return false };
+/// Whether it is a number whose thousands are separated by one of `signs`, as in `1.000` or `12 345 678,9`.
+fn is_grouped(cell: &str, signs: &[char]) -> bool {
+    let is_decimal_sign = |c: char| ".,".contains(c) && !signs.contains(&c);
+    let unsigned = cell.trim_start_matches(['-', '+']);
+    let (whole, fraction) = unsigned.split_once(is_decimal_sign).unwrap_or((unsigned, ""));
+    let Some((first, groups)) = whole.split_once(signs) else { return false };
     let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     (1..=3).contains(&first.len())
         && is_digits(first)
         && !first.starts_with('0')
-        && groups.split('.').all(|group| group.len() == 3 && is_digits(group))
+        && is_digits(fraction)
+        && groups.split(signs).all(|group| group.len() == 3 && is_digits(group))
 }
 
 /// If the first row holds units or more names, the cell that shows it: the row has no number, but text above numbers.
@@ -225,6 +250,11 @@ fn check_quotes(text: &str, start: usize, separator: char) -> Result<(), String>
 fn cell(text: &str, commas: Option<Commas>) -> Result<String, String> {
     if FAILED_FORMULAS.contains(&text) {
         return Err(format!("{text} is a formula that failed; correct it in the spreadsheet"));
+    }
+    if is_grouped(text, &GROUPING_SIGNS) && commas != Some(Commas::Text) {
+        return Err(format!(
+            "{text:?} looks like a number with thousands separators; save the numbers without them, or say --commas text"
+        ));
     }
     let is_number = text.contains(',')
         && text.contains(|c: char| c.is_ascii_digit())
