@@ -149,6 +149,7 @@ fn signing_up_takes_an_invitation_and_the_terms_where_they_are_required() {
 
 fn a_volunteer_takes_their_data_and_leaves(backend: Backend) {
     let project = Project::with_app(backend);
+    project.configure("<max_wus_new_account>0</max_wus_new_account>");
     project.run("submit --app app -n 60 --quorum 1");
     let _server = project.serve();
     let mut host = Host::of_user(&project.url, "ann");

@@ -49,6 +49,7 @@ fn a_venues_preferences_decide_and_the_page_says_why(backend: Backend) {
 
 fn long_lists_give_every_row_once_and_in_order(backend: Backend) {
     let project = Project::with_app(backend);
+    project.configure("<max_wus_new_account>0</max_wus_new_account>");
     project.run("submit --app app -n 130 --quorum 1");
     let _server = project.serve();
     let key = sign_up(&project.url, "ann");
