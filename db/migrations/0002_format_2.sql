@@ -8,6 +8,36 @@ CREATE INDEX receipts_by_expiry ON receipts (expires_at);
 
 -- Stored files
 
+-- The bytes that a submitter may store. Null for the project's default, and the largest number for no limit.
+ALTER TABLE submitters ADD COLUMN max_storage BIGINT;
+
+-- The batch of a job or submission that holds a download.
+ALTER TABLE download_uses ADD COLUMN batch_id BIGINT;
+UPDATE download_uses SET batch_id = (SELECT jobs.batch_id FROM jobs WHERE jobs.id = holder_id) WHERE holder_kind = 'job';
+UPDATE download_uses SET batch_id = (SELECT submissions.batch_id FROM submissions WHERE submissions.id = holder_id)
+WHERE holder_kind = 'submission';
+
+-- A download counts once: for a batch that uses it, or else for the submitter who uploaded it. An upload that
+-- nothing has used by `expires_at` is deleted.
+CREATE TABLE input_charges (
+    sha256 TEXT PRIMARY KEY,
+    size BIGINT NOT NULL,
+    uploader_id BIGINT NOT NULL,
+    batch_id BIGINT,
+    expires_at BIGINT
+) {clustered};
+CREATE INDEX input_charges_expiring ON input_charges (expires_at) WHERE expires_at IS NOT NULL;
+
+-- The sums of those charges and of the outputs, by batch or submitter. They are apart from `batches`, so that an
+-- upload never waits for a round of the scheduler.
+CREATE TABLE space_used (
+    owner_kind TEXT NOT NULL,
+    owner_id BIGINT NOT NULL,
+    input_bytes BIGINT NOT NULL,
+    output_bytes BIGINT NOT NULL,
+    PRIMARY KEY (owner_kind, owner_id)
+) {clustered};
+
 -- Downloads that are in use, and missing or damaged. `revision` identifies the damaged copy, and is null for a missing one.
 CREATE TABLE damaged_downloads (
     sha256 TEXT PRIMARY KEY,

@@ -1,5 +1,6 @@
 //! Batches as their submitters see them.
 
+use crate::downloads::space::{Space, read_space};
 use crate::seam::{Row, params};
 use crate::{Result, Session};
 use muster_protocol::{BatchId, QueueId, SubmitterId, Time};
@@ -36,6 +37,8 @@ pub struct Batch {
     pub expires_at: Option<Time>,
     /// It was made empty, for jobs that come later.
     pub awaits_jobs: bool,
+    /// An input that several batches use counts for one of them.
+    pub space: Space,
 }
 
 impl Batch {
@@ -51,9 +54,11 @@ pub(crate) const ENDED: &str = "(validated + failed + cancelled_tasks)";
 pub(crate) const BATCHES: &str =
     "SELECT batches.id, apps.name, association_id, urgency, submitter_id, submitters.name AS submitter,
         banks.name AS bank, next_task, tasks, validated, failed, assimilated, purged, retired, broadcasts, cancelled,
-        cancelled_tasks, unsent, in_progress, batches.created_at, batches.name AS batch_name, expires_at, awaits_jobs
+        cancelled_tasks, unsent, in_progress, batches.created_at, batches.name AS batch_name, expires_at, awaits_jobs,
+        input_bytes, output_bytes
     FROM batches JOIN apps ON apps.id = app_id JOIN associations ON associations.id = association_id
-    JOIN submitters ON submitters.id = submitter_id JOIN banks ON banks.id = bank_id WHERE published";
+    JOIN submitters ON submitters.id = submitter_id JOIN banks ON banks.id = bank_id
+    LEFT JOIN space_used ON owner_kind = 'batch' AND owner_id = batches.id WHERE published";
 
 impl Session {
     pub async fn batches(&mut self, of: Option<SubmitterId>, after: BatchId, limit: usize) -> Result<Vec<Batch>> {
@@ -138,5 +143,6 @@ pub(crate) fn read_batch(row: &Row) -> Result<Batch> {
         name: row.maybe("batch_name")?,
         expires_at: row.maybe("expires_at")?,
         awaits_jobs: row.get("awaits_jobs")?,
+        space: read_space(row)?,
     })
 }

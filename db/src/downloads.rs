@@ -1,7 +1,15 @@
 //! Who uses each download. One content is stored once, so it goes only when its last use has.
 
-use crate::seam::{Set, params};
+#[path = "input_charges.rs"]
+mod input_charges;
+#[path = "space.rs"]
+pub(crate) mod space;
+#[path = "storage_quotas.rs"]
+mod storage_quotas;
+
+use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
+use input_charges::UsedFiles;
 use muster_protocol::files::Download;
 use muster_protocol::{BatchId, JobId, SubmissionId, Time, VersionId};
 use muster_validator::Job;
@@ -34,8 +42,21 @@ impl Holder {
 impl Session {
     /// A deleter may have doomed a file just before this. From now on none will, so wait for that and look again.
     pub(crate) async fn use_downloads(&mut self, uses: Vec<(Holder, &Download)>) -> Result<()> {
-        let uses =
-            Vec::from_iter(uses.into_iter().flat_map(|(holder, file)| file.contents().map(move |it| (holder, it))));
+        self.use_inputs(uses.into_iter().map(|(holder, file)| (holder, None, file)).collect()).await
+    }
+
+    /// The same, with the batch in whose space each file counts.
+    pub(crate) async fn use_inputs(&mut self, inputs: Vec<(Holder, Option<BatchId>, &Download)>) -> Result<()> {
+        let mut uses = Vec::new();
+        let mut files = UsedFiles::new();
+        for (holder, batch, file) in inputs {
+            let gzipped = file.physical.as_ref().and_then(|it| it.gzipped.as_ref());
+            for sha256 in file.contents() {
+                let size = gzipped.filter(|it| it.sha256 == *sha256).map_or(file.size, |it| it.size);
+                files.insert(sha256, (size, batch));
+                uses.push((holder, batch, sha256));
+            }
+        }
         if uses.is_empty() {
             return Ok(());
         }
@@ -43,8 +64,10 @@ impl Session {
         let set = Set::of(&uses)
             .column("holder_kind", |it| it.0.key().0)
             .column("holder_id", |it| it.0.key().1)
-            .column("sha256", |it| it.1);
-        self.upsert("download_uses", set, "ON CONFLICT DO NOTHING").await
+            .column("batch_id", |it| it.1)
+            .column("sha256", |it| it.2);
+        self.upsert("download_uses", set, "ON CONFLICT DO NOTHING").await?;
+        self.charge_used(&files).await
     }
 
     pub(crate) async fn release_inputs(&mut self, jobs: &[&Job]) -> Result<()> {
@@ -75,6 +98,11 @@ impl Session {
         let rows = self
             .query_set(remove, Set::of(holders).column("kind", |it| it.key().0).column("id", |it| it.key().1))
             .await?;
+        self.note_loose(&rows).await
+    }
+
+    /// Each row has a `sha256`.
+    pub(crate) async fn note_loose(&mut self, rows: &[Row]) -> Result<()> {
         let loose = Vec::from_iter(rows.iter().map(|row| row.get("sha256")).collect::<Result<BTreeSet<String>>>()?);
         // The update waits for a deleter that has the row, which could otherwise forget it for a use that ends here.
         let note = "ON CONFLICT (sha256) DO UPDATE SET sha256 = excluded.sha256";
@@ -94,6 +122,7 @@ impl Session {
         self.forget_loose(&free).await?;
         let unused = self.unused_downloads(&free).await?;
         self.forget_names_of(&unused).await?;
+        self.review_charges(&free, &unused).await?;
         let doomed = Set::of(&unused).column("sha256", |it| it).column("doomed_until", |_| until);
         self.upsert(
             "loose_downloads",

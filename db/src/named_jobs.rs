@@ -162,7 +162,10 @@ impl Session {
                 self.query(insert, values).await.map(|_| id)?
             }
         };
-        self.use_downloads(model.layout.inputs.iter().map(|input| (Holder::Submission(id), input)).collect()).await?;
+        self.use_inputs(
+            model.layout.inputs.iter().map(|input| (Holder::Submission(id), Some(model.batch), input)).collect(),
+        )
+        .await?;
         Ok(id)
     }
 }

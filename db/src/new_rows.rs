@@ -60,8 +60,10 @@ impl Session {
             .column("max_instances", |job| job.limits.max_instances)
             .column("replicas", |job| job.replicas);
         self.insert("jobs", set).await?;
-        let inputs = jobs.iter().flat_map(|job| job.particulars.inputs.iter().map(|it| (Holder::Job(job.id), it)));
-        self.use_downloads(inputs.collect()).await
+        let inputs = jobs
+            .iter()
+            .flat_map(|job| job.particulars.inputs.iter().map(|it| (Holder::Job(job.id), Some(job.batch), it)));
+        self.use_inputs(inputs.collect()).await
     }
 
     /// They are unsent.

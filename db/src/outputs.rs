@@ -130,14 +130,14 @@ impl Session {
         self.query_row(count, params![batch]).await?.get("unfetched")
     }
 
-    /// Takes the jobs' locks, so that their outputs stay as they are read. Returns those that are not purged.
-    pub async fn lock_outputs_of(&mut self, jobs: &[JobId]) -> Result<Vec<JobId>> {
-        let lock =
-            "SELECT jobs.id FROM given CROSS JOIN jobs WHERE jobs.id = given.id ORDER BY jobs.id FOR UPDATE OF jobs";
-        self.query_set(lock, Set::of_ids(jobs)).await?.iter().map(|row| row.get("id")).collect()
+    /// Takes the jobs' locks, so that their outputs stay as they are read. Returns the batch of each that is not purged.
+    pub async fn lock_outputs_of(&mut self, jobs: &[JobId]) -> Result<HashMap<JobId, BatchId>> {
+        let lock = "SELECT jobs.id, batch_id FROM given CROSS JOIN jobs WHERE jobs.id = given.id ORDER BY jobs.id FOR UPDATE OF jobs";
+        let rows = self.query_set(lock, Set::of_ids(jobs)).await?;
+        rows.iter().map(|row| Ok((row.get("id")?, row.get("batch_id")?))).collect()
     }
 
-    /// No key may be given twice.
+    /// No key may be given twice. See also [`Session::count_output`].
     pub async fn store_outputs(&mut self, outputs: &[(OutputKey, &StoredOutput)]) -> Result<()> {
         let set = Set::of(outputs)
             .column("job_id", |((instance, _), _)| instance.job)

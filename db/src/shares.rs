@@ -19,6 +19,14 @@ pub struct Submitter {
     pub default_bank: BankId,
     /// May see and change every batch, and ask for what goes before others' work.
     pub operator: bool,
+    /// Their storage quota in bytes, or [`Submitter::UNLIMITED`]. Absent for the project's default.
+    pub max_storage: Option<u64>,
+}
+
+impl Submitter {
+    /// The built-in one, which stands for the admin.
+    pub const PROJECT: SubmitterId = SubmitterId(1);
+    pub const UNLIMITED: u64 = i64::MAX.cast_unsigned();
 }
 
 const ASSOCIATIONS: &str = "SELECT associations.id, name, bank_id, shares, limits, used
@@ -70,7 +78,7 @@ impl Session {
         let store = "INSERT INTO associations (id, submitter_id, bank_id, shares, limits, caps_running, in_tree)
             VALUES ($1, $2, $3, $4, $5, $6, TRUE) ON CONFLICT (submitter_id, bank_id) DO UPDATE
             SET shares = excluded.shares, limits = excluded.limits, caps_running = excluded.caps_running, in_tree = TRUE";
-        let caps_running = limits.running_jobs.or(limits.cores).or(limits.gpus).is_some();
+        let caps_running = limits.running_jobs.or(limits.cores).or(limits.gpus).or(limits.passed_storage).is_some();
         self.execute(store, params![id, submitter, bank, shares, Json(limits), caps_running]).await?;
         self.announce_queues().await
     }
@@ -131,6 +139,7 @@ pub(crate) fn read_submitter(row: &Row) -> Result<Submitter> {
         name: row.get("name")?,
         default_bank: row.get("default_bank_id")?,
         operator: row.get("operator")?,
+        max_storage: row.maybe("max_storage")?,
     })
 }
 

@@ -87,7 +87,8 @@ impl Session {
         let input_holders = terms.tasks + u64::from(terms.traits.broadcast.is_some());
         values.extend(params![fpops_estimate, fpops_bound, memory, disk, time_allowed, credit, input_holders]);
         self.execute(insert, values).await?;
-        self.use_downloads(terms.layout.inputs.iter().map(|input| (Holder::Submission(id), input)).collect()).await?;
+        self.use_inputs(terms.layout.inputs.iter().map(|input| (Holder::Submission(id), Some(batch), input)).collect())
+            .await?;
         let queue = self.add_queues(&[(id, Lane::default(), batch)]).await?;
         let first_task = numbered.get("first")?;
         Ok(Some(Draft { id, batch, first_task, terms, first_job, first_instance, queue }))

@@ -22,6 +22,13 @@ pub struct ShareLimits {
     pub running_jobs: Option<u64>,
     pub cores: Option<u64>,
     pub gpus: Option<u64>,
+    /// The submitter's storage quota, while they store more than that. Nothing of theirs is sent meanwhile.
+    pub passed_storage: Option<u64>,
+}
+
+impl ShareLimits {
+    /// The name under which `passed_storage` is reported.
+    pub const STORAGE: &str = "max_storage";
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -90,6 +97,7 @@ impl Association {
             Some(Room { tasks: ((limit as f64 + 1e-6 - taken) / each) as u64, limit: (name, limit) })
         };
         let all = [
+            (ShareLimits::STORAGE, limits.passed_storage, f64::INFINITY, 1.0),
             ("max_running_jobs", limits.running_jobs, used.running_jobs as f64, 1.0),
             ("max_cores", limits.cores, used.running_cores, cores),
             ("max_gpus", limits.gpus, used.running_gpus, gpus),

@@ -1,6 +1,7 @@
 //! Tells refusals, which are for the caller, from faults of the server, of which the caller learns only an id in the log.
 
 use crate::Project;
+use crate::files::DiskFull;
 use crate::operations::{FaultyJob, NoSuchBatch};
 use std::error::Error;
 use std::{fmt, io};
@@ -73,7 +74,7 @@ fn is_refusal(why: &anyhow::Error) -> bool {
     if why.chain().any(|cause| cause.is::<axum::Error>()) {
         return true;
     }
-    !is_own_trouble(why) && (why.is::<NoSuchBatch>() || is_message(why.root_cause()))
+    !is_own_trouble(why) && (why.is::<NoSuchBatch>() || why.is::<DiskFull>() || is_message(why.root_cause()))
 }
 
 /// anyhow keeps the types of its messages private. Unlike a struct or an enum, they debug-print as their text alone.

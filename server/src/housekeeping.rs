@@ -5,6 +5,7 @@ use crate::damage::monitor_damage;
 use crate::http::Server;
 use crate::operations::{discard_abandoned_drafts, expire_receipts, measure_speeds};
 use crate::remote::{release_files_of_ended_batches, retire_expired_batches};
+use crate::storage::keep_holding_for_storage;
 use anyhow::Result;
 use muster_db::Backlog;
 use std::sync::Arc;
@@ -44,12 +45,13 @@ pub(crate) async fn keep_house(server: Arc<Server>) {
             sleep(BETWEEN_SAMPLES).await;
         }
     };
-    tokio::join!(monitor_damage(project), hourly, expiring, often);
+    tokio::join!(monitor_damage(project), hourly, expiring, often, keep_holding_for_storage(project));
 }
 
 async fn forget_what_is_old(project: &Project) -> Result<()> {
     let (mut session, now) = (project.database.write().await?, crate::now());
     session.release_expired_names(now).await?;
+    session.release_expired_uploads(now).await?;
     session.forget_expired_passes(now).await?;
     session.forget_old_activity(now).await?;
     Ok(session.commit().await?)

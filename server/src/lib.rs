@@ -28,6 +28,7 @@ mod serve;
 mod setback;
 mod site;
 mod source;
+pub mod storage;
 mod tls;
 mod uploads;
 pub mod workers;

@@ -4,8 +4,10 @@ use super::{bank, parse_name, share_count, user};
 use crate::context::Context;
 use crate::output::counted;
 use anyhow::{Context as _, Result, bail, ensure};
-use muster_db::{Session, SubmitterAccount};
+use muster_db::{Session, Submitter, SubmitterAccount};
+use muster_protocol::units::{parse_size, size_text};
 use muster_protocol::{BankId, SubmitterId, UserId};
+use muster_server::storage::StorageUse;
 use serde_json::json;
 
 #[derive(clap::Subcommand)]
@@ -18,7 +20,7 @@ pub(crate) enum SubmitterCommand {
         after_help = "Examples:\n  muster submitter set ada --max-cores 1000 --max-gpus none\n  muster submitter set ada --account ada@example.org --account-apps fold,dock"
     )]
     Set(Settings),
-    /// List them; `muster shares` has their shares and usage
+    /// List them, with the space that each uses; `muster shares` has their shares and usage
     #[command(after_help = "Example:\n  muster submitter list")]
     List,
 }
@@ -52,6 +54,9 @@ pub(crate) struct Settings {
     /// The most GPUs that those hold
     #[arg(long, value_name = "N", value_parser = parse_limit)]
     max_gpus: Option<Limit>,
+    /// Their quota for inputs and outputs in all banks: a size, none, or default for <max_submitter_storage>
+    #[arg(long, value_name = "SIZE", value_parser = parse_quota)]
+    max_storage: Option<Quota>,
     /// The user whose account key stands for them in BOINC's remote submission RPCs, or none
     #[arg(long, value_name = "EMAIL")]
     account: Option<String>,
@@ -68,6 +73,18 @@ fn parse_limit(text: &str) -> Result<Limit, &'static str> {
         Ok(Limit(None))
     } else {
         text.parse().map(|most| Limit(Some(most))).or(Err("write a whole number, or none"))
+    }
+}
+
+/// A value of [`Submitter::max_storage`].
+#[derive(Clone, Copy)]
+struct Quota(Option<u64>);
+
+fn parse_quota(text: &str) -> Result<Quota, String> {
+    match text {
+        "default" => Ok(Quota(None)),
+        "none" => Ok(Quota(Some(Submitter::UNLIMITED))),
+        _ => parse_size(text).map(|bytes| Quota(Some(bytes))).map_err(|why| format!("{why}; or write none or default")),
     }
 }
 
@@ -88,12 +105,18 @@ impl SubmitterCommand {
                         Some(ids) => json!(Vec::from_iter(ids.iter().filter_map(|id| Some(&apps.get(id)?.name)))),
                         None => json!("all"),
                     });
+                    let StorageUse { used_bytes, quota_bytes, .. } = StorageUse::of(project, &mut session, &it).await?;
                     rows.push(json!({
                         "name": it.name, "default_bank": banks[&it.default_bank].name, "operator": it.operator,
                         "account": users.values().next().map(|user| &user.email), "account_apps": allowed,
+                        "used_bytes": used_bytes, "quota_bytes": quota_bytes,
+                        "space": size_text(used_bytes), "quota": quota_bytes.map(size_text),
                     }));
                 }
-                context.output.listing(&["name", "default_bank", "operator", "account", "account_apps"]).page(rows)
+                context
+                    .output
+                    .listing(&["name", "default_bank", "operator", "account", "account_apps", "space", "quota"])
+                    .page(rows)
             }
         }
     }
@@ -133,6 +156,9 @@ impl Settings {
         }
         let shares = self.shares.unwrap_or(shares);
         session.store_association(id, bank, shares, &limits).await?;
+        if let Some(Quota(bytes)) = self.max_storage {
+            session.set_max_storage(id, bytes).await?;
+        }
         self.link_account(&mut session, id, user).await?;
         session.commit().await?;
         let text = format!("{name} has {} in the bank {bank_name}.", counted(shares, "share"));

@@ -8,7 +8,13 @@ use muster_protocol::md5_hex;
 /// A stored format is the number of these that a database has had.
 pub const MIGRATIONS: &[Migration] = &[
     Migration(&[Step::Sql(include_str!("../../migrations/0001_initial.sql"))]),
-    Migration(&[Step::Sql(include_str!("../../migrations/0002_format_2.sql"))]),
+    Migration(&[
+        Step::Sql(include_str!("../../migrations/0002_format_2.sql")),
+        Step::Dialects {
+            sqlite: include_str!("../../migrations/0002_space_sqlite.sql"),
+            postgres: include_str!("../../migrations/0002_space_postgres.sql"),
+        },
+    ]),
 ];
 
 /// The steps from one format to the next. They run in order, in one transaction.

@@ -5,6 +5,7 @@ use super::set::Columns;
 use super::{Row, Set, Value, params, plans, postgres, sqlite};
 use crate::activity::Counted;
 use crate::commons::SessionCommons;
+use crate::downloads::space::SpaceChanges;
 use crate::job_changes::AsLoaded;
 use crate::{Error, Result};
 
@@ -15,6 +16,7 @@ pub struct Session {
     pub(crate) commons: SessionCommons,
     pub(crate) as_loaded: AsLoaded,
     pub(crate) counted: Counted,
+    pub(crate) space_changes: SpaceChanges,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,7 +39,14 @@ pub(super) enum Input {
 
 impl Session {
     pub(super) fn new(link: Link, purpose: Use, commons: SessionCommons) -> Session {
-        Session { link, purpose, commons, as_loaded: AsLoaded::default(), counted: Counted::default() }
+        Session {
+            link,
+            purpose,
+            commons,
+            as_loaded: AsLoaded::default(),
+            counted: Counted::default(),
+            space_changes: SpaceChanges::new(),
+        }
     }
 
     pub fn can_write(&self) -> bool {
@@ -46,6 +55,7 @@ impl Session {
 
     /// Returns once the transaction is on disk.
     pub async fn commit(mut self) -> Result<()> {
+        self.store_space_changes().await?;
         self.store_counted().await?;
         match self.link {
             Link::Sqlite(link) => link.commit()?,

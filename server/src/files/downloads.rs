@@ -61,6 +61,7 @@ impl FileStore {
     }
 
     async fn store_from(&self, download: &Download, source: &Source) -> Result<()> {
+        self.reserve.check_input(download.size)?;
         let is_same = self.store_download(&download.sha256, source.pieces().await?).await?;
         ensure!(is_same, "{} changed while it was being read; try again once it is complete", download.name);
         Ok(())

@@ -4,12 +4,14 @@ mod downloads;
 mod hasher;
 mod outputs;
 mod place;
+mod reserve;
 mod streams;
 
 pub use hasher::Hasher;
 pub(crate) use hasher::describe;
 pub(crate) use outputs::{inline_chunk, job_of_chunk};
 pub(crate) use place::{Place, has_room};
+pub(crate) use reserve::{DiskFull, Reserve};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -29,11 +31,12 @@ pub(crate) const UPLOADS: &str = "upload";
 pub(crate) struct FileStore {
     store: Arc<dyn ObjectStore>,
     pub(crate) place: Place,
+    pub(crate) reserve: Reserve,
 }
 
 impl FileStore {
     pub(crate) fn open(place: Place) -> Result<FileStore> {
-        Ok(FileStore { store: place.open()?, place })
+        Ok(FileStore { store: place.open()?, place, reserve: Reserve::default() })
     }
 
     pub(crate) async fn claim(&self, fingerprint: &str) -> Result<()> {

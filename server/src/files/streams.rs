@@ -9,6 +9,9 @@ use object_store::ObjectStoreExt;
 use object_store::buffered::BufWriter;
 use tokio::io::AsyncWriteExt;
 
+/// The writer holds up to about this much that has not reached the disk yet.
+const MAX_BUFFERED_BYTES: u64 = 32 << 20;
+
 impl FileStore {
     /// Its size and content, or `None` if there is no such file.
     pub(crate) async fn find(&self, path: &str) -> Result<Option<(u64, BoxStream<'static, Result<Bytes>>)>> {
@@ -31,7 +34,10 @@ impl FileStore {
     ) -> Result<BufWriter> {
         let mut writer = BufWriter::new(self.store.clone(), path.into()).with_max_concurrency(2);
         let written = async {
+            let mut size = 0;
             while let Some(piece) = pieces.try_next().await? {
+                size += piece.len() as u64;
+                self.reserve.check_input(size.min(MAX_BUFFERED_BYTES))?;
                 writer.put(piece).await.with_context(|| self.cannot_write(path))?;
             }
             anyhow::Ok(())

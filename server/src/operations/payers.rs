@@ -1,5 +1,7 @@
 //! Whose share new tasks are charged to, and whether that leaves room for them.
 
+use crate::Project;
+use crate::storage::check_quota;
 use anyhow::{Context, Result, ensure};
 use muster_db::{Batch, Session, Submitter};
 use muster_protocol::{AssociationId, SubmitterId};
@@ -48,13 +50,23 @@ pub(super) enum Tasks {
     Added,
 }
 
-/// Refuses if the new tasks would take one of their payers past its `max_queued_jobs`. A payer may be listed often.
-pub(super) async fn check_room(session: &mut Session, new: &[(&Payer, u64)], tasks: Tasks) -> Result<()> {
+/// Refuses if the new tasks would take one of their payers past its `max_queued_jobs`, if a payer is past its
+/// storage quota, or if the database's disk is too full. A payer may be listed often.
+pub(super) async fn check_room(
+    project: &Project,
+    session: &mut Session,
+    new: &[(&Payer, u64)],
+    tasks: Tasks,
+) -> Result<()> {
+    if let Tasks::Planned = tasks {
+        project.files.reserve.check_tasks(new.iter().map(|(_, count)| count).sum())?;
+    }
     let mut by_payer = BTreeMap::new();
     for (payer, count) in new {
         by_payer.entry(payer.id).or_insert((&payer.association, 0)).1 += count;
     }
     for (id, (Association { submitter, limits, .. }, new)) in by_payer {
+        check_quota(project, session, submitter).await?;
         let Some(limit) = limits.queued_jobs else { continue };
         let counted = session.lock_queued_jobs(id).await?;
         let queued = match tasks {

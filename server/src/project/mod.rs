@@ -12,7 +12,7 @@ mod tools;
 mod triggers;
 
 use crate::damage::Damage;
-use crate::files::{FileStore, Place, has_room};
+use crate::files::{FileStore, Place, Reserve, has_room};
 use anyhow::{Result, bail, ensure};
 pub(crate) use keys::Keys;
 use muster_config::{CONFIG_FILE, Config, Diagnostic};
@@ -35,7 +35,7 @@ pub struct Project {
     pub(crate) files: FileStore,
     pub(crate) keys: Keys,
     pub(crate) damage: Damage,
-    rules: RwLock<Arc<Rules>>,
+    rules: Arc<RwLock<Arc<Rules>>>,
     is_imported: bool,
     /// What was wrong in its files when it was opened. Errors here do not stop the commands that need no rules.
     pub findings: Vec<Diagnostic>,
@@ -65,10 +65,11 @@ impl Project {
         let keys = Keys::load(folder)?;
         let location = Location::parse(config.database_url.as_deref(), folder)?;
         let database = opening::open_database(folder, &location, &keys, announce).await?;
-        let files = FileStore::open(Place::parse(config.storage_url.as_deref(), folder)?)?;
+        let mut files = FileStore::open(Place::parse(config.storage_url.as_deref(), folder)?)?;
         files.check_owner(&keys.fingerprint()).await?;
         let is_imported = listing::is_imported(&database).await?;
-        let rules = RwLock::new(Arc::new(listing::with_policy(rules, is_imported)));
+        let rules = Arc::new(RwLock::new(Arc::new(listing::with_policy(rules, is_imported))));
+        files.reserve = Reserve::new(&files.place, &location, rules.clone());
         Ok(Arc::new(Project {
             is_imported,
             database,
@@ -108,11 +109,11 @@ impl Project {
         self.folder.join(crate::export::FOLDER)
     }
 
-    /// Those of its folder and its file store that have next to no room left. Nothing else could say so, since a
-    /// worker's troubles may lie on the same disk.
+    /// Its folder if that has next to no room left, and its database and file store if their disks are down to the
+    /// reserve. Nothing else could say so, since a worker's troubles may lie on the same disk.
     pub fn full_disks(&self) -> Vec<PathBuf> {
-        let folders = [self.folder.as_path()].into_iter().chain(self.files.place.folder());
-        folders.flat_map(std::path::absolute).filter(|folder| !has_room(folder, 0)).collect()
+        let own = Some(self.folder.as_path()).filter(|folder| !has_room(folder, 0));
+        own.into_iter().chain(self.files.reserve.full_places()).flat_map(std::path::absolute).collect()
     }
 
     pub async fn app(&self, name: &str) -> Result<App> {

@@ -7,6 +7,7 @@ use crate::blame::DiskTrouble;
 use crate::files::Hasher;
 use crate::operations::{JOBS_PER_COMMIT, retrying, stage};
 use crate::source::NamedFile;
+use crate::storage::{charge_uploads, storage_use};
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use muster_config::templates::is_md5;
@@ -52,11 +53,16 @@ pub(super) async fn upload_files(caller: &Caller, request: &Node<'_>, sent: &mut
         format!("the request names {} files, but {came} came; attach one for each <phys_name>", wanted.names.len())
     };
     let (spool, mut files) = (crate::scripts::scratch(&caller.project).map_err(DiskTrouble)?, Vec::new());
+    let storage = storage_use(&caller.project, &caller.submitter).await?;
+    let mut received_bytes = 0;
     for (index, name) in wanted.names.iter().enumerate() {
         ensure!(sent.next_file().await?, mismatch(&index.to_string()));
         let path = spool.path().join(index.to_string());
         let (mut file, mut hasher) = (tokio::fs::File::create(&path).await.map_err(DiskTrouble)?, Hasher::default());
         while let Some(piece) = sent.next_piece().await? {
+            received_bytes += piece.len() as u64;
+            storage.check(received_bytes)?;
+            caller.project.files.reserve.check_spooled_input(spool.path(), piece.len() as u64)?;
             hasher.update(&piece);
             file.write_all(&piece).await.map_err(DiskTrouble)?;
         }
@@ -65,7 +71,9 @@ pub(super) async fn upload_files(caller: &Caller, request: &Node<'_>, sent: &mut
         files.push(NamedFile::at(Some(name), &path));
     }
     ensure!(!sent.next_file().await?, mismatch("more"));
-    stage(&caller.project, &files, Some(wanted.until)).await?;
+    let staged = stage(&caller.project, &files, Some(wanted.until)).await?;
+    let sizes = staged.into_iter().map(|file| (file.sha256, file.size)).collect();
+    charge_uploads(&caller.project, &caller.submitter, &sizes).await?;
     wanted.hold(caller).await?;
     Ok(written(|xml| _ = xml.flag("success", true)))
 }

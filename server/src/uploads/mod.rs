@@ -2,6 +2,7 @@
 
 mod lookup;
 mod recording;
+mod room;
 mod transfer;
 
 pub(crate) use lookup::Lookup;
@@ -9,7 +10,6 @@ pub(crate) use recording::Recording;
 
 use crate::Project;
 use crate::blame::Fault;
-use crate::files::has_room;
 use crate::rounds::Rounds;
 use anyhow::Result;
 use bytes::Bytes;
@@ -48,9 +48,7 @@ pub(crate) async fn receive(
         }
     };
     let answer = match command {
-        // A client asks this before it sends any but a small file, and is spared sending it in vain.
-        Command::Size { .. } if !fits(project, 0) => Ok(full()),
-        Command::Size { name } => held(rounds, &name).await,
+        Command::Size { name } => held(project, rounds, &name).await,
         Command::Upload(upload) => {
             let data = stream::iter([Bytes::from(head).slice(length..)]).chain(body);
             store(project, rounds, &upload, data).await
@@ -59,14 +57,18 @@ pub(crate) async fn receive(
     answer.unwrap_or_else(|why| Answer::TryLater(Fault::log("cannot take an upload", &why).transient().to_string()))
 }
 
-async fn held(rounds: &UploadRounds, name: &str) -> Result<Answer> {
+async fn held(project: &Project, rounds: &UploadRounds, name: &str) -> Result<Answer> {
     if let Err(refusal) = check_name(name) {
         return Ok(refusal);
     }
     Ok(match rounds.target(name).await? {
         Some(UploadTarget { stored: Some(stored), .. }) if stored.sha256.is_some() => Answer::Held(stored.size()),
         Some(target) if !target.state.awaits_report() => no_longer_wanted(),
-        target => Answer::Held(target.and_then(|target| target.stored).map_or(0, |part| part.size())),
+        Some(target) => match room::check_query(project, &target) {
+            Ok(()) => Answer::Held(target.stored.map_or(0, |part| part.size())),
+            Err(refusal) => refusal,
+        },
+        None => Answer::Held(0),
     })
 }
 
@@ -114,20 +116,9 @@ fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Re
         Err(transfer::answer_if_whole(whole, upload))
     } else if !target.state.awaits_report() {
         Err(no_longer_wanted())
-    } else if *size > project.config().capacity.inline_output && !fits(project, size - offset) {
-        Err(full())
     } else {
-        Ok(target)
+        room::check_upload(project, target.key, upload).map(|()| target)
     }
-}
-
-fn fits(project: &Project, bytes: u64) -> bool {
-    project.files.place.folder().is_none_or(|folder| has_room(folder, bytes))
-}
-
-fn full() -> Answer {
-    tracing::warn!("an upload has to wait, since the file store's disk is full");
-    Answer::TryLater("the server's disk is full".into())
 }
 
 fn no_longer_wanted() -> Answer {

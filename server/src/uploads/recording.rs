@@ -27,16 +27,18 @@ impl Round for Recording {
     async fn run(&mut self, advances: &[Advance]) -> Result<Vec<Option<Recorded>>> {
         let mut session = self.0.write().await?;
         let jobs: BTreeSet<_> = advances.iter().map(|advance| advance.key.0.job).collect();
-        let jobs = session.lock_outputs_of(&Vec::from_iter(jobs)).await?;
+        let jobs = Vec::from_iter(jobs);
+        let batches = session.lock_outputs_of(&jobs).await?;
         let current = session.outputs_of(&jobs).await?;
         let (mut seen, mut changes, mut outcomes) = (BTreeSet::new(), Vec::new(), Vec::new());
         for Advance { key, from, to } in advances {
-            outcomes.push(seen.insert(key).then(|| match current.get(key) {
-                found if found == from.as_ref() && jobs.contains(&key.0.job) => {
+            outcomes.push(seen.insert(key).then(|| match (current.get(key), batches.get(&key.0.job)) {
+                (found, Some(&batch)) if found == from.as_ref() => {
+                    session.count_output(batch, found, to);
                     changes.push((*key, to));
                     Recorded::Done
                 }
-                found => Recorded::Overtaken(found.cloned()),
+                (found, _) => Recorded::Overtaken(found.cloned()),
             }));
         }
         session.store_outputs(&changes).await?;

@@ -1,6 +1,7 @@
 //! The bytes of one admitted upload.
 
 use super::recording::{Advance, Recorded, Recording};
+use super::room::try_later;
 use crate::Project;
 use crate::allowance::Allowance;
 use crate::files::{FileStore, Hasher, inline_chunk};
@@ -100,13 +101,19 @@ impl<'a> Transfer<'a> {
         Ok(overtaken.unwrap_or(Answer::TryLater(format!("{why}; send it again from the start"))))
     }
 
-    /// Stores `bytes` and records them. Gives an answer if another upload has overtaken this one.
+    /// Stores `bytes` and records them. Gives an answer if another upload has overtaken this one, or the disk is full.
     async fn advance(&mut self, bytes: Vec<u8>, sha256: Option<String>) -> Result<Option<Answer>> {
         let recorded = self.chunks.len();
         match bytes.len() {
             0 => {}
             _ if sha256.is_some() && self.upload.size <= self.largest_inline => self.chunks.push(inline_chunk(&bytes)),
-            _ => self.chunks.push(self.files.add_chunk(self.key, bytes).await?),
+            size => {
+                // Other uploads may have taken the room that there was when this one began.
+                if let Err(full) = self.files.reserve.check_output(size as u64) {
+                    return Ok(Some(try_later(full)));
+                }
+                self.chunks.push(self.files.add_chunk(self.key, bytes).await?);
+            }
         }
         let to = StoredOutput { md5: self.upload.md5.clone(), sha256, chunks: self.chunks.clone(), deleted: false };
         let advance = Advance { key: self.key, from: self.row.clone(), to: to.clone() };

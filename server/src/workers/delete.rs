@@ -154,7 +154,11 @@ impl JobDuty for Delete {
             if !left.is_empty() {
                 job.keeping.delete_at = Some(step.now);
             }
-            deleted.extend(went.into_iter().map(|(key, output)| (key, output.into_deleted())));
+            for (key, output) in went {
+                let output = output.into_deleted();
+                step.session.count_output(job.batch, stored.get(&key), &output);
+                deleted.push((key, output));
+            }
         }
         step.counts.push(("outputs", deleted.len()));
         Ok(step.session.store_outputs(&deleted.iter().map(|(key, output)| (*key, output)).collect::<Vec<_>>()).await?)

@@ -73,3 +73,15 @@ fn a_file_stays_for_its_time_and_its_batch(backend: Backend) {
     assert_eq!(absent(&ada, &names), "0 3");
     project.run("audit");
 }
+
+#[test]
+fn uploaded_files_count_against_the_quota_and_leave_the_reserve_free() {
+    let project = project(Backend::Sqlite);
+    let _server = project.serve();
+    let ada = Binding::of(&project, "ada");
+    project.run("submitter set ada --max-storage 10K");
+    assert_mentions(&ada.upload(&named(&["first"]), &[&[1; 6 << 10]]), &["<success/>"]);
+    assert_mentions(&ada.upload(&named(&["second"]), &[&[2; 6 << 10]]), &["storage quota of 10.0 KiB"]);
+    project.configure("<disk_reserve>1000T</disk_reserve>");
+    wait_until("the reserve to count", || ada.upload(&named(&["small"]), &[b"small"]).contains("is too full"));
+}

@@ -95,7 +95,12 @@ impl Mover<'_> {
         let outputs = results().flat_map(|(job, result)| {
             result.outputs.iter().filter_map(move |it| Some(((key(job, result), it.position), it.stored.as_ref()?)))
         });
-        session.store_outputs(&Vec::from_iter(outputs)).await?;
+        let outputs = Vec::from_iter(outputs);
+        let batches: HashMap<_, _> = jobs.iter().map(|job| (job.id, job.batch)).collect();
+        for ((instance, _), output) in &outputs {
+            session.count_output(batches[&instance.job], None, output);
+        }
+        session.store_outputs(&outputs).await?;
         let passing: BTreeSet<_> = workunits.iter().flat_map(|it| &it.passing_inputs).map(String::as_str).collect();
         Ok(session.release_names(&Vec::from_iter(passing)).await?)
     }

@@ -52,7 +52,7 @@ pub(super) async fn make(
         };
         maker.homes.insert(number, home);
     }
-    check_room(&mut project.database.snapshot().await?, &maker.new_tasks(jobs), Tasks::Planned).await?;
+    check_room(project, &mut project.database.snapshot().await?, &maker.new_tasks(jobs), Tasks::Planned).await?;
     let mut made = Vec::with_capacity(jobs.len());
     for part in jobs.chunks(JOBS_AT_ONCE) {
         let outcome = retrying(|| maker.commit(part)).await;
@@ -132,7 +132,7 @@ impl Maker<'_> {
         self.supply
             .hand_over(&mut session, &Vec::from_iter(jobs.iter().flat_map(|job| inputs::staged(job.order))))
             .await?;
-        check_room(&mut session, &self.new_tasks(jobs), Tasks::Added).await?;
+        check_room(self.project, &mut session, &self.new_tasks(jobs), Tasks::Added).await?;
         session.commit().await?;
         Ok(made)
     }

@@ -59,7 +59,7 @@ pub async fn submit(
             _ => why,
         })?);
     }
-    check_room(&mut project.database.snapshot().await?, &new_tasks(&plans), Tasks::Planned).await?;
+    check_room(project, &mut project.database.snapshot().await?, &new_tasks(&plans), Tasks::Planned).await?;
     if order.dry_run {
         return Ok(plans.into_iter().map(|plan| plan.forecast).collect());
     }
@@ -122,7 +122,7 @@ async fn publish(project: &Project, key: Option<&OrderKey<'_>>, plans: &[Plan<'_
         for draft in drafts {
             ensure!(session.publish_draft(draft).await?, "batch {} was cancelled meanwhile", draft.batch);
         }
-        check_room(&mut session, &new_tasks(plans), Tasks::Added).await?;
+        check_room(project, &mut session, &new_tasks(plans), Tasks::Added).await?;
         session.commit().await?;
         Ok(true)
     })

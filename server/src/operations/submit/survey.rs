@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use muster_db::Terms;
 use muster_protocol::{BatchId, QueueId, SubmissionId, UserId};
 use muster_scheduler::resources::Request;
-use muster_scheduler::{App, Association, History, Queue, Survey, Visit};
+use muster_scheduler::{App, Association, History, Queue, ShareLimits, Survey, Visit};
 use muster_validator::Lane;
 
 const ASSUMED_HOURS: f64 = 1.0;
@@ -87,7 +87,10 @@ pub(super) fn check_limits(payer: &Association, member: &Member, survey: &Survey
     let asked = |count: Option<u32>| count.map_or(0.0, f64::from);
     let (cores, gpus) =
         survey.least_charged.unwrap_or((asked(member.request.cores_per_task()), asked(member.request.gpus_per_task())));
-    if let Some((name, limit)) = (Association { used: Default::default(), ..payer.clone() }).limit_reached(cores, gpus)
+    // The storage quota has a check of its own, which goes by what is stored now.
+    let limits = ShareLimits { passed_storage: None, ..payer.limits };
+    if let Some((name, limit)) =
+        (Association { limits, used: Default::default(), ..payer.clone() }).limit_reached(cores, gpus)
     {
         bail!(
             "one such task alone is over {}'s limit {name} = {limit}; ask for less, or have an admin raise the limit",

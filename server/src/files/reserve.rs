@@ -1,0 +1,142 @@
+//! Keeps part of the disks of the database and the file store free, so that the project can always commit and delete.
+
+use super::Place;
+use muster_db::Location;
+use muster_protocol::units::size_text;
+use muster_scheduler::Rules;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError, RwLock};
+
+const MIN_DEFAULT_RESERVE_BYTES: u64 = 256 << 20;
+const MAX_DEFAULT_RESERVE_BYTES: u64 = 2 << 30;
+/// New work is refused at this multiple of the reserve, which leaves room for the outputs of what is running.
+const INPUT_RESERVES: u64 = 2;
+/// About what a new task takes in the database.
+const BYTES_PER_TASK: u64 = 500;
+
+const DATABASE: &str = "database";
+const STORE: &str = "file store";
+
+/// The default watches no disk.
+#[derive(Clone, Default)]
+pub(crate) struct Reserve {
+    /// Absent for a bucket.
+    store: Option<PathBuf>,
+    /// Absent for PostgreSQL, whose disk muster cannot see.
+    database: Option<PathBuf>,
+    rules: Option<Arc<RwLock<Arc<Rules>>>>,
+}
+
+impl Reserve {
+    pub(crate) fn new(store: &Place, database: &Location, rules: Arc<RwLock<Arc<Rules>>>) -> Reserve {
+        let database = match database {
+            Location::Sqlite(file) => Some(file.clone()),
+            Location::Postgres(_) => None,
+        };
+        Reserve { store: store.folder().map(Path::to_owned), database, rules: Some(rules) }
+    }
+
+    /// For a program or an input.
+    pub(crate) fn check_input(&self, bytes: u64) -> Result<(), DiskFull> {
+        self.check(STORE, self.store.as_deref(), bytes, INPUT_RESERVES)?;
+        self.check_tasks(0)
+    }
+
+    /// For an input that waits in `folder` until its request is complete.
+    pub(crate) fn check_spooled_input(&self, folder: &Path, bytes: u64) -> Result<(), DiskFull> {
+        self.check("folder", Some(folder), bytes, INPUT_RESERVES)?;
+        self.check_input(bytes)
+    }
+
+    pub(crate) fn check_tasks(&self, tasks: u64) -> Result<(), DiskFull> {
+        self.check(DATABASE, self.database.as_deref(), tasks.saturating_mul(BYTES_PER_TASK), INPUT_RESERVES)
+    }
+
+    pub(crate) fn check_output(&self, bytes: u64) -> Result<(), DiskFull> {
+        self.check(STORE, self.store.as_deref(), bytes, 1)?;
+        self.check_inline_output(0)
+    }
+
+    /// For an output that is kept in the database.
+    pub(crate) fn check_inline_output(&self, bytes: u64) -> Result<(), DiskFull> {
+        self.check(DATABASE, self.database.as_deref(), bytes, 1)
+    }
+
+    /// The places whose disks are down to their reserve.
+    pub(crate) fn full_places(&self) -> impl Iterator<Item = &Path> {
+        let places = [self.database.as_deref(), self.store.as_deref()].into_iter().flatten();
+        places.filter(|&place| self.check("", Some(place), 0, 1).is_err())
+    }
+
+    /// `None` for a bucket.
+    pub(crate) fn store_disk_bytes(&self) -> Option<u64> {
+        Some(Disk::of(self.store.as_deref()?)?.total_bytes)
+    }
+
+    fn check(&self, part: &'static str, place: Option<&Path>, bytes: u64, reserves: u64) -> Result<(), DiskFull> {
+        let Some(Disk { free_bytes, total_bytes }) = place.and_then(Disk::of) else { return Ok(()) };
+        let rules = self.rules.as_ref().map(|rules| rules.read().unwrap_or_else(PoisonError::into_inner));
+        let configured = rules.and_then(|rules| rules.config.capacity.disk_reserve);
+        let kept_bytes = reserves * configured.unwrap_or_else(|| default_reserve(total_bytes));
+        match free_bytes.checked_sub(bytes) {
+            Some(left) if left >= kept_bytes => Ok(()),
+            _ => Err(DiskFull { part, free_bytes, kept_bytes }),
+        }
+    }
+}
+
+/// A twentieth of the disk, within bounds, but never more than an eighth of a small one.
+fn default_reserve(disk_bytes: u64) -> u64 {
+    (disk_bytes / 20).clamp(MIN_DEFAULT_RESERVE_BYTES, MAX_DEFAULT_RESERVE_BYTES).min(disk_bytes / 8)
+}
+
+struct Disk {
+    free_bytes: u64,
+    total_bytes: u64,
+}
+
+impl Disk {
+    /// `None` if the file system does not tell its size.
+    fn of(place: &Path) -> Option<Disk> {
+        let disk = rustix::fs::statvfs(place).ok().filter(|disk| disk.f_blocks > 0)?;
+        Some(Disk {
+            free_bytes: disk.f_bavail.saturating_mul(disk.f_frsize),
+            total_bytes: disk.f_blocks.saturating_mul(disk.f_frsize),
+        })
+    }
+}
+
+/// It names no path, since submitters see it.
+#[derive(Debug)]
+pub(crate) struct DiskFull {
+    part: &'static str,
+    free_bytes: u64,
+    kept_bytes: u64,
+}
+
+impl fmt::Display for DiskFull {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the disk of the project's {} is too full: it has {} free, and {} must stay free; retire batches, or have \
+             the admin make room or lower <disk_reserve>",
+            self.part,
+            size_text(self.free_bytes),
+            size_text(self.kept_bytes)
+        )
+    }
+}
+
+impl std::error::Error for DiskFull {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_reserve_suits_small_and_huge_disks() {
+        let reserves = [64 << 20, 4 << 30, 20 << 30, 100 << 40].map(default_reserve);
+        assert_eq!(reserves, [8 << 20, 256 << 20, 1 << 30, 2 << 30]);
+    }
+}
