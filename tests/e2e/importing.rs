@@ -215,6 +215,7 @@ fn jobs_go_on_from_every_state(backend: Backend) {
     old.database.sql(&format!(
         "INSERT INTO assignment VALUES (1, {broadcast}, 0, 0, 1); DELETE FROM workunit WHERE id = {homeless};
         INSERT INTO user_submit VALUES (7, 20, 1); INSERT INTO batch VALUES (8, 7, 3, 'from afar', 1, 1e9);
+        ALTER TABLE batch ADD expire_time DOUBLE DEFAULT 3600;
         DELETE FROM host WHERE id = 90; UPDATE result SET hostid = 0, userid = 0 WHERE name = 'half_judged_0'"
     ));
     let (project, report) = old.import(backend);
@@ -235,6 +236,11 @@ fn jobs_go_on_from_every_state(backend: Backend) {
         project.run(&if worker.starts_with("audit") { worker.into() } else { format!("{worker} --one-pass") });
     }
     assert_eq!(project.json("batch show 8")["submitter"], "bob-7");
+    assert_eq!(
+        project.sql("SELECT id FROM batches WHERE expires_at IS NOT NULL"),
+        0,
+        "a server would retire it at once"
+    );
     project.run("batch fetch 8 --to out");
     assert_eq!(project.read("out/0/out"), "long enough for a file");
     let named = project.column("SELECT name FROM named_downloads");

@@ -81,7 +81,7 @@ impl Reserve {
         let kept_bytes = reserves * configured.unwrap_or_else(|| default_reserve(total_bytes));
         match free_bytes.checked_sub(bytes) {
             Some(left) if left >= kept_bytes => Ok(()),
-            _ => Err(DiskFull { part, free_bytes, kept_bytes }),
+            _ => Err(DiskFull { part, free_bytes, needed_bytes: kept_bytes.saturating_add(bytes) }),
         }
     }
 }
@@ -112,18 +112,19 @@ impl Disk {
 pub(crate) struct DiskFull {
     part: &'static str,
     free_bytes: u64,
-    kept_bytes: u64,
+    /// What is to be written, and what must stay free after that.
+    needed_bytes: u64,
 }
 
 impl fmt::Display for DiskFull {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "the disk of the project's {} is too full: it has {} free, and {} must stay free; retire batches, or have \
-             the admin make room or lower <disk_reserve>",
+            "the disk of the project's {} is too full: it has {} free, and needs {} to keep its reserve; retire batches, \
+             or have the admin make room or lower <disk_reserve>",
             self.part,
             size_text(self.free_bytes),
-            size_text(self.kept_bytes)
+            size_text(self.needed_bytes)
         )
     }
 }
