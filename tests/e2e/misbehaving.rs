@@ -250,3 +250,29 @@ fn a_class_for_later_ids_gets_its_tasks_from_a_queue_with_gaps() {
     let _server = project.serve_alone();
     assert_eq!(all(&Host::of_user(&project.url, "ann").call(9), "wu_name"), ["job25", "job31"]);
 }
+
+#[test]
+fn a_targeted_task_runs_once_if_the_template_of_an_adaptive_app_says_so() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("app set app --adaptive-replication");
+    project.write_templates("app", &[], "<min_quorum>1</min_quorum>", &[]);
+    let _server = project.serve_alone();
+    let mut host = Host::of_user(&project.url, "ann");
+    host.call(0);
+    project.run("submit --app app --target-user ann@example.org");
+    host.answer("");
+    project.run("validate");
+    assert_eq!(project.states(), "valid");
+}
+
+#[test]
+fn hosts_on_a_private_network_or_behind_an_unnamed_proxy_are_not_taken_for_one_household() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.configure("<trusted_proxy>127.0.0.1</trusted_proxy>");
+    project.run("submit --app app -n 3 --quorum 4");
+    let _server = project.serve_alone();
+    at_address(&project, "outsider", "203.0.113.7").call(0);
+    for (user, address) in [("ann", "10.0.0.1"), ("bob", "10.0.0.1"), ("cid", "127.0.0.1"), ("dan", "127.0.0.1")] {
+        assert_eq!(grab(&mut at_address(&project, user, address)), 3, "{user}");
+    }
+}

@@ -25,10 +25,14 @@ impl Job {
             (None, Policy::New) if usable.is_empty() => Some((Basis::Expected, expected)),
             (None, Policy::New) => Some((Basis::Claims, favour_the_expected(&mut usable, expected))),
         };
+        // Against a mere estimate, a late host that overstates would be believed too.
+        let is_measured = known.norms.pfcs.keys().any(|&version| known.norms.measured_pfc(version).is_some());
         let grant = |(&number, claim): (&u32, Option<Claim>)| {
             let (basis, worth) = match (shared, claim) {
                 (None, _) => self.run_time_credit(number, valid, terms, known)?,
-                (Some((Basis::Late, amount)), Some(claim)) if is_understated(amount, claim.credit, expected) => {
+                (Some((Basis::Late, amount)), Some(claim))
+                    if is_measured && is_understated(amount, claim.credit, expected) =>
+                {
                     (Basis::OwnClaim, claim.credit)
                 }
                 (Some(shared), _) => shared,

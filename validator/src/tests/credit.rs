@@ -271,15 +271,16 @@ fn understating_does_not_lower_the_shared_credit_of_a_new_app() {
 
 #[test]
 fn a_late_instance_is_not_held_to_an_understated_grant() {
-    for policy in [Policy::New, Policy::RunTime] {
+    for (policy, earned) in [(Policy::New, "16.00"), (Policy::RunTime, "20.00")] {
         let mut play = Play::quorum(1, 2);
+        mature(&mut play);
         play.terms.policy = policy;
         let [first, late] = [0, 1].map(|_| play.send(X.flops).unwrap());
         play.now = play.now + DAY;
         play.succeed(first, 'a', 1.0);
         let mut play = play.run("|");
         play.succeed(late, 'a', worth(20.0).seconds);
-        assert_eq!(format!("{:.2}", play.run("|").job.instances[1].credit), "20.00", "{policy:?}");
+        assert_eq!(format!("{:.2}", play.run("|").job.instances[1].credit), earned, "{policy:?}");
     }
 }
 

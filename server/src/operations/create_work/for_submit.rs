@@ -79,8 +79,10 @@ impl AppTemplates {
         it.disk = it.disk.or(given.disk.map(|bytes| growth.fold(bytes as u64, u64::saturating_add)));
         it.bandwidth = it.bandwidth.or(given.bandwidth.map(|bytes| bytes as u64));
         it.size_class = it.size_class.or(given.size_class.filter(|_| app.settings.size_classes > 0));
-        // As in BOINC, one instance means that the app's adaptive replication decides.
-        let is_adaptive = app.settings.adaptive_replication && given.replicas.or(given.quorum) == Some(1);
+        // As in BOINC, one instance means that the app's adaptive replication decides, unless the task has a target.
+        let is_targeted = it.target_host.is_some() || it.target_user.is_some() || it.target_team.is_some();
+        let is_adaptive =
+            app.settings.adaptive_replication && !is_targeted && given.replicas.or(given.quorum) == Some(1);
         let counts = [("quorum", given.quorum), ("replicas", given.replicas)];
         if !it.broadcast && !is_adaptive && !counts.iter().any(|(key, _)| it.resources.contains_key(*key)) {
             it.resources.extend(counts.into_iter().filter_map(|(key, count)| Some((key.into(), count?.to_string()))));

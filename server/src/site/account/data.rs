@@ -111,6 +111,8 @@ fn describe(HostListing { known: KnownHost { host, profile, situation }, refusal
         "total_credit": host.credit.total,
         "errors": errors,
         "settings": host.settings,
+        "computer_digest": host.marks.origin.computer.map(|digest| format!("{digest:015x}")),
+        "network_digest": host.marks.origin.network.map(|digest| format!("{digest:015x}")),
         "profile": profile,
         "situation": situation,
         "last_refusal": refusal.map(|(at, reasons)| json!({"at": moment(at), "reasons": reasons})),
