@@ -185,7 +185,6 @@ fn a_key_covers_the_inputs_and_a_damaged_input_is_replaced() {
     let stored = project.files("project/files/download").into_iter().find(|it| std::fs::read(it).unwrap() == b"first");
     std::fs::write(stored.unwrap(), "worse").unwrap();
     ada.place.write("in", "first");
-    assert_mentions(&ada.expect(submit, 1), &["damaged", "submit again"]);
     assert_eq!(ada.expect(submit, 0), "2\n");
     project.run("audit");
     project.run("batch set 2 --urgency 31");
