@@ -10,7 +10,8 @@ use muster_db::Submitter;
 use muster_protocol::BatchId;
 use muster_server::Project;
 use muster_server::operations::{
-    self, BatchDetails, BatchSummary, FetchedOutput, FetchedPage, Forecast, Order, Rerun, ShareRow, find_batch,
+    self, BatchDetails, BatchSummary, FetchedOutput, FetchedPage, Forecast, Order, Rerun, RetrySelection, ShareRow,
+    find_batch,
 };
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -86,10 +87,12 @@ impl Desk {
         }
     }
 
-    pub(crate) async fn retry(&self, id: BatchId) -> Result<Rerun> {
+    pub(crate) async fn retry(&self, id: BatchId, selection: &RetrySelection) -> Result<Rerun> {
         match self {
-            Local(project, who) => operations::run_failed_again(project, &find_batch(project, who, id).await?).await,
-            Away(server) => server.post(&format!("batches/{id}/retry"), &()).await,
+            Local(project, who) => {
+                operations::retry(project, who, &find_batch(project, who, id).await?, selection).await
+            }
+            Away(server) => server.post(&format!("batches/{id}/retry"), selection).await,
         }
     }
 
@@ -110,7 +113,10 @@ impl Desk {
             Local(project, _) => {
                 Ok(project.read_output(output.stored.as_ref().context("the project has no record of it")?))
             }
-            Away(server) => server.download(&format!("batches/{id}/tasks/{task}/outputs"), &output.name).await,
+            Away(server) => {
+                let folder = output.instance.map_or("outputs".into(), |number| format!("differing/{number}"));
+                server.download(&format!("batches/{id}/tasks/{task}/{folder}"), &output.name).await
+            }
         }
     }
 

@@ -60,9 +60,11 @@ impl Session {
         let open = "SELECT queues.id, batch_id, submission_id, lane_again, lane_boost, lane_class, lane_version,
                 (SELECT app_id FROM batches WHERE batches.id = batch_id AND NOT cancelled) AS app_id,
                 (SELECT urgency FROM batches WHERE batches.id = batch_id) AS urgency,
-                (SELECT created_at FROM batches WHERE batches.id = batch_id) AS created_at
+                (SELECT created_at FROM batches WHERE batches.id = batch_id) AS created_at,
+                (SELECT paused FROM batches WHERE batches.id = batch_id) AS paused
             FROM queues WHERE open ORDER BY batch_id, id";
         let (mut queues, mut terms) = (Vec::new(), HashMap::new());
+        let mut paused = Vec::new();
         for row in self.query(open, params![]).await? {
             let Some(app) = row.maybe("app_id")? else { continue };
             let (id, batch) = (row.get("id")?, row.get("batch_id")?);
@@ -71,8 +73,11 @@ impl Session {
             let (association, urgency, submitted_at) =
                 (traits.association(), row.get("urgency")?, row.get("created_at")?);
             terms.insert(batch, BatchTerms { association, urgency, submitted_at });
+            if row.get::<bool>("paused")? && paused.last() != Some(&batch) {
+                paused.push(batch);
+            }
             queues.push(Queue { id, batch, app, submission, jobs, cost, traits, layout, lane });
         }
-        Ok(Queues::new(queues, terms))
+        Ok(Queues::new(queues, terms).with_pauses(self.pauses(&paused).await?))
     }
 }

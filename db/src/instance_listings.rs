@@ -1,5 +1,6 @@
 //! Instances as people look at them, a page at a time.
 
+use crate::batch_health::IS_DIFFERING;
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
 use muster_protocol::{BatchId, HostId, InstanceKey, Resource, Time, UserId, VersionNumber};
@@ -18,6 +19,8 @@ pub struct InstanceListing {
     pub batch: BatchId,
     pub task: u64,
     pub state: InstanceState,
+    /// It differs from its job's other answers, and no majority was found.
+    pub is_differing: bool,
     pub host: Option<HostId>,
     pub user: Option<UserId>,
     pub version: Option<VersionNumber>,
@@ -46,7 +49,7 @@ impl Session {
     /// In the order given, without those that do not exist.
     pub async fn instance_listings(&mut self, keys: &[InstanceKey]) -> Result<Vec<InstanceListing>> {
         let find = format!(
-            "SELECT {INSTANCE_COLUMNS} FROM given CROSS JOIN instances CROSS JOIN jobs
+            "SELECT {INSTANCE_COLUMNS}, {IS_DIFFERING} AS is_differing FROM given CROSS JOIN instances CROSS JOIN jobs
             LEFT JOIN versions ON versions.id = version_id
             WHERE job_id = given.job AND instances.number = given.number AND jobs.id = job_id"
         );
@@ -64,7 +67,7 @@ impl Session {
         limit: usize,
     ) -> Result<Vec<InstanceListing>> {
         let find = format!(
-            "SELECT {INSTANCE_COLUMNS}
+            "SELECT {INSTANCE_COLUMNS}, {IS_DIFFERING} AS is_differing
             FROM instances CROSS JOIN jobs CROSS JOIN submissions LEFT JOIN versions ON versions.id = version_id
             WHERE (job_id, instances.number) > ($1, $2) AND jobs.id = job_id
                 AND submissions.id = submission_id AND submissions.state = 'published'
@@ -88,6 +91,7 @@ fn read_instance_listing(row: &Row) -> Result<InstanceListing> {
         batch: row.get("batch_id")?,
         task: row.get("task")?,
         state: row.get("state")?,
+        is_differing: row.get("is_differing")?,
         host: row.maybe("host_id")?,
         user: row.maybe("user_id")?,
         version: row.maybe("version")?,

@@ -2,8 +2,9 @@
 
 use crate::activity::InstanceEvents;
 use crate::queues::{QueueChanges, with_lane};
-use crate::seam::Set;
+use crate::seam::{Row, Set};
 use crate::shares::Charges;
+use crate::trials::Observations;
 use crate::{Result, Session};
 use muster_config::Config;
 use muster_protocol::{BatchId, HostId, InstanceKey, JobId, Time};
@@ -37,6 +38,7 @@ struct Changes<'a> {
     charges: Charges,
     tallies: BTreeMap<BatchId, Tally>,
     events: InstanceEvents,
+    observations: Observations,
 }
 
 impl Session {
@@ -79,20 +81,22 @@ impl Session {
         self.update("instances", 2, assignment_set(&changes.assignments)).await?;
         self.update("instances", 2, outcome_set(&changes.outcomes)).await?;
         let catalog_changed = self.store_queue_changes(queues).await?;
-        self.add_to_tallies(changes.tallies.into_iter().collect()).await?;
+        let batches = self.add_to_tallies(changes.tallies.into_iter().collect()).await?;
+        let pauses_changed = self.store_observations(&batches, &changes.observations, !config.is_public()).await?;
         self.charge(changes.charges, &config.sharing).await?;
         self.count_instance_events(changes.events, now);
-        if catalog_changed {
+        if catalog_changed || pauses_changed {
             self.announce_queues().await?;
         }
         Ok(())
     }
 
-    async fn add_to_tallies(&mut self, tallies: Vec<(BatchId, Tally)>) -> Result<()> {
+    /// Returns the rows that [`Session::store_observations`] needs.
+    async fn add_to_tallies(&mut self, tallies: Vec<(BatchId, Tally)>) -> Result<Vec<Row>> {
         let add = "UPDATE batches SET validated = validated + more_validated, failed = failed + more_failed,
             cancelled_tasks = cancelled_tasks + more_cancelled, assimilated = assimilated + more_assimilated,
             unsent = unsent + more_unsent, in_progress = in_progress + more_in_progress
-            FROM given WHERE batches.id = given.id";
+            FROM given WHERE batches.id = given.id RETURNING batches.id, validated, trial";
         let set = Set::of(&tallies)
             .column("id", |(batch, _)| *batch)
             .column("more_validated", |(_, more)| more[0])
@@ -101,7 +105,7 @@ impl Session {
             .column("more_assimilated", |(_, more)| more[3])
             .column("more_unsent", |(_, more)| more[4])
             .column("more_in_progress", |(_, more)| more[5]);
-        self.query_set(add, set).await.map(drop)
+        self.query_set(add, set).await
     }
 }
 
@@ -124,6 +128,11 @@ impl<'a> Changes<'a> {
             let unsent = Instance::unsent(instance.number);
             let earlier = earlier.unwrap_or(&unsent);
             self.events.note(earlier, instance);
+            if let Some(observation) = job.observe(earlier, instance) {
+                self.observations.entry(job.batch).or_default().push(observation);
+                // The update of the batch's counts is what locks it and reads its trial.
+                self.tallies.entry(job.batch).or_default();
+            }
             let is_assigned = instance.assignment != earlier.assignment;
             let has_outcome = (instance.returned, instance.credit) != (earlier.returned, earlier.credit);
             self.assignments.extend(is_assigned.then_some((job.id, instance)));

@@ -1,7 +1,7 @@
 //! All of muster's SQL, shared by SQLite and PostgreSQL. What differs between them is in `seam`.
 //!
-//! Statements take and return sets. Writers lock in one order: hosts, users, teams, jobs, records, apps, credit,
-//! submissions, queues, batches, associations, the catalog's revisions, accounts' records and the counts of activity, with each id counter
+//! Statements take and return sets. Writers lock in one order: batch operations, hosts, users, teams, jobs, records, apps, credit,
+//! submissions, queues, batches, versions, associations, the catalog's revisions, accounts' records and the counts of activity, with each id counter
 //! just before the rows that it numbers.
 //!
 //! Internal to muster: nothing here is a stable interface.
@@ -13,6 +13,8 @@ mod apps;
 mod audit;
 mod backup_holds;
 mod backups;
+mod batch_health;
+mod batch_operations;
 mod batches;
 mod broadcasts;
 mod catalog;
@@ -62,6 +64,7 @@ mod submitter_accounts;
 mod tasks;
 mod teams;
 mod tokens;
+mod trials;
 mod trickles;
 mod troubles;
 mod users;
@@ -72,6 +75,8 @@ pub use activity::{Count, Measure, Span};
 pub use addresses::Addresses;
 pub use audit::Breach;
 pub use backups::StoredContent;
+pub use batch_health::{DifferingJob, EmptyOutput};
+pub use batch_operations::{BatchOperation, OperationCounts, OperationId, OperationProgress};
 pub use batches::Batch;
 pub use catalog::CachedCatalog;
 pub use credit::{Account, AppCredit, Payee};

@@ -1,5 +1,6 @@
 //! Counts of the whole project, of one app or of one batch.
 
+use crate::batch_health::IS_DIFFERING;
 use crate::seam::{Row, params};
 use crate::{Result, Session};
 use muster_protocol::{AppId, BatchId};
@@ -98,19 +99,22 @@ impl Session {
         self.query_row(count, params![app, most]).await?.get("unsent")
     }
 
-    /// Reads every instance that it counts.
+    /// Reads every instance that it counts. An answer that differs from its job's others counts as `Disagreed` even while
+    /// it waits for another.
     pub async fn count_instances(
         &mut self,
         app: Option<AppId>,
         batch: Option<BatchId>,
     ) -> Result<HashMap<InstanceState, u64>> {
-        let count = "SELECT instances.state, count(*) AS instances
+        let count = format!(
+            "SELECT CASE WHEN {IS_DIFFERING} THEN 'disagreed' ELSE instances.state END AS state, count(*) AS instances
             FROM batches CROSS JOIN jobs CROSS JOIN submissions CROSS JOIN instances
             WHERE ($1 IS NULL OR batches.app_id = $1) AND ($2 IS NULL OR batches.id = $2)
                 AND jobs.batch_id = batches.id AND submissions.id = submission_id AND submissions.state = 'published'
                 AND job_id = jobs.id
-            GROUP BY instances.state";
-        let rows = self.query(count, params![app, batch]).await?;
+            GROUP BY 1"
+        );
+        let rows = self.query(&count, params![app, batch]).await?;
         rows.iter().map(|row| Ok((row.get("state")?, row.get("instances")?))).collect()
     }
 }

@@ -3,8 +3,8 @@
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
 use muster_protocol::files::{Layout, Particulars};
-use muster_protocol::{BatchId, HostId, JobId, Time, VersionNumber};
-use muster_validator::Failures;
+use muster_protocol::{BatchId, HostId, InstanceKey, JobId, Time, VersionNumber};
+use muster_validator::{Failures, InstanceState};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -23,6 +23,7 @@ pub struct TaskRecord {
 
 #[derive(Debug)]
 pub struct FailedInstance {
+    pub state: InstanceState,
     pub task: u64,
     pub input: Option<String>,
     pub layout: Arc<Layout>,
@@ -33,12 +34,13 @@ pub struct FailedInstance {
     pub stderr: String,
 }
 
-const FAILED: &str =
-    "SELECT task, particulars, submission_id, host_id, versions.number AS version, plan_class, exit_status, stderr
-    FROM jobs JOIN instances ON instances.job_id = jobs.id AND state = 'failed' AND instances.number >= first_instance
+const INSTANCES: &str =
+    "SELECT state, task, particulars, submission_id, host_id, versions.number AS version, plan_class, exit_status, stderr
+    FROM jobs JOIN instances ON instances.job_id = jobs.id
     LEFT JOIN instance_logs AS logs ON logs.job_id = jobs.id AND logs.number = instances.number
-    LEFT JOIN versions ON versions.id = version_id
-    WHERE batch_id = $1 AND canonical IS NULL";
+    LEFT JOIN versions ON versions.id = version_id";
+const FAILED: &str =
+    "batch_id = $1 AND canonical IS NULL AND state IN ('failed', 'rejected') AND instances.number >= first_instance";
 
 impl Session {
     /// The published tasks from number `from` on.
@@ -91,30 +93,39 @@ impl Session {
 
     /// The failed instances of the first tasks that have some and no answer.
     pub async fn failed_instances(&mut self, batch: BatchId, limit: usize) -> Result<Vec<FailedInstance>> {
-        let rows = self.query(&format!("{FAILED} ORDER BY task LIMIT $2"), params![batch, limit]).await?;
+        let rows =
+            self.query(&format!("{INSTANCES} WHERE {FAILED} ORDER BY task LIMIT $2"), params![batch, limit]).await?;
         self.read_failed(rows).await
     }
 
     /// The last failed instance of each of these tasks that has one and no answer.
     pub async fn last_failures(&mut self, batch: BatchId, tasks: RangeInclusive<u64>) -> Result<Vec<FailedInstance>> {
         let find = format!(
-            "{FAILED} AND task BETWEEN $2 AND $3 AND instances.number =
-            (SELECT max(number) FROM instances AS others WHERE others.job_id = jobs.id AND others.state = 'failed')"
+            "{INSTANCES} WHERE {FAILED} AND task BETWEEN $2 AND $3 AND instances.number =
+            (SELECT max(number) FROM instances AS others WHERE others.job_id = jobs.id AND others.state IN ('failed', 'rejected'))"
         );
         let rows = self.query(&find, params![batch, *tasks.start(), *tasks.end()]).await?;
         self.read_failed(rows).await
+    }
+
+    /// An instance that was returned, whatever its state.
+    pub async fn returned_instance(&mut self, key: InstanceKey) -> Result<Option<FailedInstance>> {
+        let find = format!("{INSTANCES} WHERE jobs.id = $1 AND instances.number = $2 AND returned_at IS NOT NULL");
+        let rows = self.query(&find, params![key.job, key.number]).await?;
+        Ok(self.read_failed(rows).await?.pop())
     }
 
     async fn read_failed(&mut self, rows: Vec<Row>) -> Result<Vec<FailedInstance>> {
         let mut failed = Vec::new();
         for row in rows {
             failed.push(FailedInstance {
+                state: row.get("state")?,
                 task: row.get("task")?,
                 input: row.json::<Particulars>("particulars")?.source,
                 layout: self.commons(row.get("submission_id")?).await?.layout,
                 host: row.get("host_id")?,
                 version: row.maybe("version")?.zip(row.maybe("plan_class")?),
-                exit_status: row.get("exit_status")?,
+                exit_status: row.maybe("exit_status")?.unwrap_or_default(),
                 stderr: row.maybe("stderr")?.unwrap_or_default(),
             });
         }

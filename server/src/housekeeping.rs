@@ -3,7 +3,7 @@
 use crate::Project;
 use crate::damage::monitor_damage;
 use crate::http::Server;
-use crate::operations::{discard_abandoned_drafts, expire_receipts, measure_speeds};
+use crate::operations::{discard_abandoned_drafts, expire_receipts, finish_abandoned_operations, measure_speeds};
 use crate::remote::{release_files_of_ended_batches, retire_expired_batches};
 use crate::storage::keep_holding_for_storage;
 use anyhow::Result;
@@ -15,6 +15,7 @@ use tracing::warn;
 
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
+const OPERATION_POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// So that no minute goes without a sample.
 const BETWEEN_SAMPLES: Duration = Duration::from_secs(25);
 
@@ -38,6 +39,14 @@ pub(crate) async fn keep_house(server: Arc<Server>) {
             sleep(MINUTE).await;
         }
     };
+    let finishing = async {
+        loop {
+            let outcome = finish_abandoned_operations(project).await;
+            let pause = if outcome.is_ok() { OPERATION_POLL_INTERVAL } else { MINUTE };
+            report("finish an interrupted change to a batch", outcome);
+            sleep(pause).await;
+        }
+    };
     let often = async {
         loop {
             server.limits.forget_idle();
@@ -45,11 +54,12 @@ pub(crate) async fn keep_house(server: Arc<Server>) {
             sleep(BETWEEN_SAMPLES).await;
         }
     };
-    tokio::join!(monitor_damage(project), hourly, expiring, often, keep_holding_for_storage(project));
+    tokio::join!(monitor_damage(project), hourly, expiring, finishing, often, keep_holding_for_storage(project));
 }
 
 async fn forget_what_is_old(project: &Project) -> Result<()> {
     let (mut session, now) = (project.database.write().await?, crate::now());
+    session.forget_finished_operations(now - HOUR).await?;
     session.release_expired_names(now).await?;
     session.release_expired_uploads(now).await?;
     session.forget_expired_passes(now).await?;

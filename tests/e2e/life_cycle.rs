@@ -49,7 +49,7 @@ fn a_wrong_answer_is_outvoted_and_unpaid(backend: Backend) {
     assert!(credit > 0.0 && first(&first_honest.call(0), "user_total_credit") == format!("{credit:.6}"));
     let expected = json!({
         "workunits": {"total": 1, "validated": 1, "assimilated": 1, "failed": 0, "cancelled": 0},
-        "results": {"unsent": 0, "in_progress": 0, "pending": 0, "valid": 2, "invalid": 1, "error": 0, "no_reply": 0},
+        "results": {"unsent": 0, "in_progress": 0, "pending": 0, "disagreed": 0, "valid": 2, "invalid": 1, "error": 0, "no_reply": 0},
         "purged": 0, "troubles": [], "held_apps": [], "users": 3, "hosts": 3, "credit": 2.0 * credit,
         "resources": {"cpu": true, "nvidia": false, "amd": false, "intel_gpu": false, "apple_gpu": false},
     });

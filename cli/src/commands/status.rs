@@ -1,12 +1,12 @@
 //! `muster status`.
 
 use crate::context::Context;
-use crate::output::credit;
+use crate::output::{credit, harmless};
 use anyhow::Result;
-use muster_server::operations::{InstanceCounts, held, troubles};
+use muster_server::operations::{InstanceCounts, Standstills, held, troubles};
 use serde_json::{Value, json};
 
-/// Count tasks, users, hosts and credit, and say what is held up
+/// Count tasks, users, hosts and credit, and say what is held up or stands still, and why
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster status --json")]
 pub(crate) struct Status {
@@ -36,12 +36,16 @@ impl Status {
         let troubles = session.troubles_by_cause(app, None, troubles::KINDS).await?;
         let mut apps = session.apps().await?;
         apps.retain(|id, _| app.is_none_or(|app| app == *id));
+        drop(session);
+        let standstills = Standstills::find(project, app).await?;
         let object = json!({
             "workunits": {"total": jobs, "validated": validated, "assimilated": assimilated, "failed": failed, "cancelled": cancelled},
             "results": instances,
             "purged": purged,
             "troubles": troubles.iter().map(troubles::to_json).collect::<Value>(),
             "held_apps": apps.values().filter_map(held::to_json).collect::<Value>(),
+            "stalled_batches": standstills.batches,
+            "paused_versions": standstills.versions,
             "users": users,
             "hosts": hosts,
             "credit": total,
@@ -50,12 +54,29 @@ impl Status {
         let lines =
             apps.values().filter_map(held::line).chain(troubles.iter().map(|(it, count)| troubles::line(it, *count)));
         let held_up: String = lines.map(|line| format!("\nHeld up    {line}")).collect();
+        let stalled = describe(&standstills);
         let text = format!(
             "Tasks      {jobs} in all, {validated} validated, {failed} failed, {cancelled} cancelled, \
              {assimilated} assimilated, {purged} purged\n\
-             Instances  {instances}\nUsers      {users}\nHosts      {hosts}\nCredit     {}\nVersions   {served}{held_up}",
+             Instances  {instances}\nUsers      {users}\nHosts      {hosts}\nCredit     {}\nVersions   {served}{held_up}{stalled}",
             credit(total)
         );
         context.output.result(object, text)
     }
+}
+
+/// Each line starts with a line break.
+fn describe(standstills: &Standstills) -> String {
+    let versions = standstills.versions.iter().map(|it| ("Paused", vec![it.reason.clone()], &it.example));
+    let batches = standstills.batches.iter().map(|it| {
+        let reasons = it.reasons.iter().map(|reason| format!("Batch {} of {}: {reason}", it.batch, it.app));
+        ("Stalled", reasons.collect(), &it.example)
+    });
+    let mut text = String::new();
+    for (label, reasons, example) in versions.chain(batches) {
+        text.extend(reasons.iter().map(|reason| format!("\n{label:11}{}", harmless(reason))));
+        let example = example.as_ref().map(ToString::to_string).unwrap_or_default();
+        text.extend(example.lines().map(|line| format!("\n{:11}{line}", "")));
+    }
+    text
 }

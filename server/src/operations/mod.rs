@@ -10,7 +10,6 @@ pub mod held;
 mod host;
 mod job_rules;
 mod payers;
-mod safe_retire;
 mod shares;
 mod speeds;
 mod staging;
@@ -21,11 +20,14 @@ mod versions;
 pub use crate::source::{NamedFile, Source};
 pub use audit::audit;
 pub use batches::{
-    BatchDetails, BatchSummary, FetchedOutput, FetchedPage, FetchedTask, InstanceCounts, QueueOutlook, Rerun, Waiting,
-    batch_details, cancel, find_batch, list_batches, mark_fetched, obstacles, ordinary_reason, retire,
-    run_failed_again, set_urgency, tasks_from, why_waiting,
+    BatchDetails, BatchSummary, FetchedOutput, FetchedPage, FetchedTask, InstanceCounts, QueueOutlook, Rerun,
+    RetrySelection, Standstill, Standstills, Waiting, batch_details, cancel, change_app, find_batch, list_batches,
+    mark_fetched, obstacles, ordinary_reason, retire, retire_if_fetched, retry, set_urgency, tasks_from, why_waiting,
 };
-pub(crate) use batches::{NoSuchBatch, cancel_jobs, cause_of, records_from};
+pub(crate) use batches::{
+    NoSuchBatch, begin_cancel, cancel_jobs, cause_of, differing_outputs, finish_abandoned_operations, finish_operation,
+    records_from,
+};
 pub(crate) use create_work::layout as template_layout;
 pub use create_work::{
     FaultyJob, JobInput, JobOrder, MadeJob, MadeWork, TemplateShelf, WorkOrder, create_work, hierarchy_path,
@@ -35,7 +37,6 @@ pub use explain::{Explanation, explain_host, explain_request, queue_label};
 pub use host::change_host;
 pub(crate) use job_rules::{HIGHEST_FPOPS_BOUND, USUAL_FPOPS};
 pub(crate) use payers::Payer;
-pub use safe_retire::retire_if_fetched;
 pub use shares::{ShareRow, find_submitter, issue_token, shares};
 pub(crate) use speeds::measure_speeds;
 pub use staging::{stage, unstage};

@@ -17,44 +17,65 @@ pub(super) enum Handed {
     NotYet,
 }
 
+/// Tells one ending of a job from another, since it can be restarted or judged again while a script has it.
+#[derive(PartialEq)]
+pub(super) struct Run {
+    first_instance: u32,
+    canonical: Option<u32>,
+    is_decided: bool,
+}
+
+impl Run {
+    fn of(job: &Job) -> Run {
+        let progress = job.progress;
+        Run {
+            first_instance: progress.first_instance,
+            canonical: progress.canonical,
+            is_decided: progress.is_decided(),
+        }
+    }
+}
+
 impl JobDuty for Assimilate {
-    type Finding = Handed;
+    /// With the run that was handed over.
+    type Finding = (Handed, Run);
 
     fn is_slow(&self, app: &App) -> bool {
         app.handling.assimilator.is_some()
     }
 
-    async fn plan(&self, step: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<Handed>>> {
+    async fn plan(&self, step: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<(Handed, Run)>>> {
         let course = |job: &Job| {
             let what = if self.is_slow(step.app) { "run the assimilator" } else { "keep its outputs" };
             step.shift.foresee(format_args!("{}: {what}", job.name));
             if self.is_slow(step.app) && !step.shift.orders.dry_run {
                 Course::Errand
             } else {
-                Course::Settle(Handed::Kept)
+                Course::Settle((Handed::Kept, Run::of(job)))
             }
         };
         Ok(jobs.iter().map(course).collect())
     }
 
-    async fn look(&self, shift: &Shift, app: &App, jobs: &[Job]) -> Result<Vec<(Handed, Option<Setback>)>> {
+    async fn look(&self, shift: &Shift, app: &App, jobs: &[Job]) -> Result<Vec<((Handed, Run), Option<Setback>)>> {
         let (dossier, mut found) = (Dossier::load(&shift.project, app, jobs, true).await?, Vec::new());
         for job in jobs {
             let script = app.handling.assimilator.as_deref().unwrap_or_default();
             let ran = dossier.run(Role::Assimilator, script, job, job.progress.canonical.as_slice()).await;
             found.push(match ran.and_then(|ran| ran.succeeded()) {
-                Ok(_) => (Handed::ToScript, None),
-                Err(setback) => (Handed::NotYet, Some(setback)),
+                Ok(_) => ((Handed::ToScript, Run::of(job)), None),
+                Err(setback) => ((Handed::NotYet, Run::of(job)), Some(setback)),
             });
         }
         Ok(found)
     }
 
-    async fn settle(&self, step: &mut Step<'_>, jobs: &mut [Job], findings: &[&Handed]) -> Result<()> {
-        for (job, handed) in
-            jobs.iter_mut().zip(findings).filter(|(job, it)| !job.progress.assimilated && ***it != Handed::NotYet)
-        {
-            if **handed == Handed::ToScript && job.progress.canonical.is_some() && !job.traits.kept_until_retired {
+    async fn settle(&self, step: &mut Step<'_>, jobs: &mut [Job], findings: &[&(Handed, Run)]) -> Result<()> {
+        for (job, (handed, run)) in jobs.iter_mut().zip(findings) {
+            if job.progress.assimilated || *handed == Handed::NotYet || *run != Run::of(job) {
+                continue;
+            }
+            if *handed == Handed::ToScript && job.progress.canonical.is_some() && !job.traits.kept_until_retired {
                 job.release_outputs(step.now);
             }
             job.mark_assimilated(step.now);

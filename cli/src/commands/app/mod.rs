@@ -4,7 +4,7 @@ mod handling;
 
 use super::replica_count;
 use crate::context::Context;
-use crate::output;
+use crate::output::{self, counted};
 use anyhow::{Context as _, Result, anyhow, ensure};
 use handling::HandlingOptions;
 use muster_db::Payee;
@@ -12,7 +12,7 @@ use muster_protocol::names::check_app_name;
 use muster_protocol::{AppId, VersionNumber};
 use muster_scheduler::App;
 use muster_server::Project;
-use muster_server::operations::held;
+use muster_server::operations::{change_app, held};
 use muster_server::workers::{Orders, retry};
 use serde_json::{Value, json};
 
@@ -135,9 +135,19 @@ impl AppCommand {
                 let mut app = project.app(&settings.name).await?;
                 let (before, handled) = (describe(&app), app.handling.clone());
                 settings.apply(project, &mut app)?;
-                let mut session = project.database.write().await?;
-                session.change_app(&app).await?;
-                session.commit().await?;
+                let judged = change_app(project, &app, &handled).await?;
+                if judged.changed > 0 {
+                    output::note(format_args!(
+                        "The differing answers to {} are judged again.",
+                        counted(judged.changed, "task")
+                    ));
+                }
+                output::warn((judged.skipped > 0).then(|| {
+                    format!(
+                        "the differing answers to {} cannot be judged again, since files are deleted",
+                        counted(judged.skipped, "task")
+                    )
+                }));
                 if app.handling != handled {
                     retry(project, &Orders { app: Some(app.id), ..Orders::default() }, |_| {}).await?;
                 }

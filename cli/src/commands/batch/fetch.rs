@@ -18,6 +18,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 const FAILURES: &str = "failures";
+const DIFFERING: &str = "differing";
 
 #[derive(clap::Args)]
 pub(crate) struct Fetch {
@@ -47,6 +48,11 @@ struct Counts {
     unwritten_files: u64,
     /// Tasks that have no answer, and a failed attempt.
     erred: u64,
+    /// Tasks that have no answer because their results differ.
+    disagreeing: u64,
+    /// Tasks that run again, and still have their earlier answer in the folder.
+    withdrawn: u64,
+    has_empty_output: bool,
     /// Purged tasks whose answers an earlier fetch wrote to the folder.
     fetched_earlier: u64,
 }
@@ -59,6 +65,9 @@ impl Fetch {
             desk.collect(self.id, &[], true).await?;
         }
         let counts = self.write_tasks(desk, &batch, &Folder::open(&self.to, &batch)?).await?;
+        if counts.has_empty_output {
+            output::warn(desk.details(self.id).await?.empty_outputs);
+        }
         self.report(context, &batch, &counts)
     }
 
@@ -87,6 +96,14 @@ impl Fetch {
                 let is_whole = counts.unwritten_files == unwritten_before;
                 collected.extend((task.state == "validated" && is_whole && !self.keep).then_some(task.task));
                 index.add(task, if is_whole { &task.state } else { "not fetched" })?;
+                counts.has_empty_output |=
+                    task.outputs.iter().any(|output| output.size == 0 && output.sha256.is_some());
+                counts.withdrawn +=
+                    u64::from(task.state != "validated" && self.to.join(task.task.to_string()).is_dir());
+                counts.disagreeing += u64::from(!task.differing_outputs.is_empty());
+                for warning in self.write_differing(desk, batch.id, task, folder).await {
+                    bar.suspend(|| output::warn([warning]));
+                }
                 bar.inc(1);
             }
             if !collected.is_empty() {
@@ -101,8 +118,22 @@ impl Fetch {
         Ok(counts)
     }
 
+    /// Writes them as DIR/differing/TASK/INSTANCE/NAME, and returns warnings.
+    async fn write_differing(&self, desk: &Desk, batch: BatchId, task: &FetchedTask, folder: &Folder) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for output in &task.differing_outputs {
+            let instance = output.instance.unwrap_or_default();
+            let path = self.to.join(format!("{DIFFERING}/{}/{instance}", task.task)).join(&output.name);
+            match fetch_file(desk, (batch, task.task), output, folder, &path).await {
+                Ok(warning) => warnings.extend(warning),
+                Err(why) => warnings.push(format!("{} was not written: {why:#}", path.display())),
+            }
+        }
+        warnings
+    }
+
     fn report(&self, context: &Context, batch: &BatchSummary, counts: &Counts) -> Result<()> {
-        let Counts { validated, files, unwritten_files, erred, fetched_earlier } = *counts;
+        let Counts { validated, files, unwritten_files, erred, disagreeing, withdrawn, fetched_earlier, .. } = *counts;
         let purged = counted(batch.purged, "task");
         output::warn(
             (batch.purged > 0)
@@ -115,6 +146,19 @@ impl Fetch {
         context.output.result(fetched, text)?;
         output::warn((erred > 0).then(|| {
             format!("attempts at {} have failed; {} says why", counted(erred, "task"), self.to.join(FAILURES).display())
+        }));
+        output::warn((disagreeing > 0).then(|| {
+            format!(
+                "the answers to {} disagree; {} has them",
+                counted(disagreeing, "task"),
+                self.to.join(DIFFERING).display()
+            )
+        }));
+        output::warn((withdrawn > 0).then(|| {
+            format!(
+                "the folder still has the withdrawn answers to {}; index.csv says which are validated",
+                counted(withdrawn, "task")
+            )
         }));
         output::warn(
             (validated > 0 && files + unwritten_files == 0)

@@ -3,12 +3,13 @@
 mod fetch;
 mod folder;
 mod index;
+mod retry;
 mod wait;
 
 use crate::context::Context;
 use crate::desk::Desk;
-use crate::output::{self, counted, harmless};
-use anyhow::{Result, ensure};
+use crate::output::{counted, harmless};
+use anyhow::Result;
 use muster_protocol::BatchId;
 use muster_protocol::units::span_text;
 use muster_scheduler::resources::HIGHEST_URGENCY;
@@ -26,7 +27,7 @@ pub(crate) enum BatchCommand {
         /// The batch's id, which `submit` printed
         id: BatchId,
     },
-    /// Wait until a batch has ended; exits with 1 if a task failed
+    /// Wait until a batch has ended; exits with 1 if a task failed, or if the batch is paused
     #[command(after_help = "Example:\n  muster batch wait 1 && muster batch fetch 1 --to results")]
     Wait {
         /// The batch's id, which `submit` printed
@@ -44,12 +45,11 @@ pub(crate) enum BatchCommand {
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..=31))]
         urgency: u8,
     },
-    /// Run a batch's failed tasks again, also on hosts where they failed
-    #[command(after_help = "Example:\n  muster batch retry 1")]
-    Retry {
-        /// The batch's id, which `submit` printed
-        id: BatchId,
-    },
+    /// Run a batch's failed tasks again, also on hosts where they failed, and end a pause; or run validated ones again
+    #[command(
+        after_help = "Examples:\n  muster batch retry 1\n  muster batch retry 1 --task 7\n  muster batch retry 1 --version 1.02"
+    )]
+    Retry(retry::Retry),
     /// End a batch's unfinished tasks; finished ones can still be fetched
     #[command(after_help = "Example:\n  muster batch cancel 1")]
     Cancel {
@@ -87,7 +87,7 @@ impl BatchCommand {
                 output
                     .result(json!({"batch": id, "urgency": urgency}), format_args!("Batch {id} has urgency {urgency}."))
             }
-            BatchCommand::Retry { id } => retry(context, desk, id).await,
+            BatchCommand::Retry(retry) => retry.run(context, desk).await,
             BatchCommand::Retire { id, force } => {
                 desk.retire(id, force).await?;
                 output.result(json!({"batch": id}), format_args!("Retired batch {id}. Its files will be deleted."))
@@ -142,29 +142,15 @@ async fn show(context: &Context, desk: &Desk, id: BatchId) -> Result<()> {
     lines.extend(
         details.obstacles.iter().map(|line| harmless(line)).chain(details.failures.iter().map(ToString::to_string)),
     );
+    lines.extend(details.empty_outputs.as_ref().map(ToString::to_string));
     context.output.result(json!(details), lines.join("\n"))?;
-    if batch.failed > 0 && batch.state != "cancelled" && !batch.retired {
+    // Answers that disagree would do so again, and their cause has its own advice.
+    let only_disagrees = !details.failures.is_empty() && details.failures.iter().all(|cause| cause.is_disagreement());
+    if batch.failed > 0 && !only_disagrees && batch.state != "cancelled" && !batch.retired {
         context.output.advise(format_args!(
             "To run the failed tasks again, with the newest version: {} batch retry {id}",
             context.muster()
         ));
     }
     Ok(())
-}
-
-async fn retry(context: &Context, desk: &Desk, id: BatchId) -> Result<()> {
-    let rerun = desk.retry(id).await?;
-    let left = format!(
-        "{} cannot run again, having lost its inputs, or being purged or not yet assimilated; submit it anew",
-        counted(rerun.left, "failed task")
-    );
-    ensure!(rerun.retried + rerun.reopened > 0 || rerun.left == 0, left);
-    output::warn((rerun.left > 0).then_some(left));
-    let mut text = format!("{} of batch {id} will run again.", counted(rerun.retried, "failed task"));
-    if rerun.reopened > 0 {
-        text += &format!(" {} may go again to hosts that failed at it.", counted(rerun.reopened, "unfinished task"));
-    }
-    context
-        .output
-        .result(json!({"batch": id, "retried": rerun.retried, "reopened": rerun.reopened, "left": rerun.left}), text)
 }

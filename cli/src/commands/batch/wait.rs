@@ -21,6 +21,7 @@ pub(super) async fn run(context: &Context, desk: &Desk, id: BatchId, timeout: Op
     let started = Instant::now();
     let (bar, mut said) = (progress::bar("Waiting", 0), HashSet::new());
     let mut next_inquiry = started + FIRST_INQUIRY;
+    let mut is_paused = false;
     let batch = loop {
         let batch = desk.batch(id).await?;
         if batch.state != "running" || timeout.is_some_and(|timeout| started.elapsed() >= timeout) {
@@ -40,13 +41,21 @@ pub(super) async fn run(context: &Context, desk: &Desk, id: BatchId, timeout: Op
                 !details.stuck,
                 "all that is left of batch {id} is set aside, until the project's admin puts that right and runs `muster retry`"
             );
+            if details.paused {
+                is_paused = true;
+                break details.summary;
+            }
             next_inquiry = Instant::now() + FIRST_INQUIRY.max(INQUIRY_SHARE * asked.elapsed());
         }
         tokio::time::sleep(if matches!(desk, Desk::Local(..)) { POLL } else { REMOTE_POLL }).await;
     };
     drop(bar);
+    let details = desk.details(id).await?;
+    details.failures.iter().filter(|cause| said.insert(cause.likeness())).for_each(output::note);
+    output::warn(&details.empty_outputs);
     context.output.result(json!(batch), &batch)?;
     match batch.state.as_str() {
+        "running" if is_paused => bail!("batch {id} is paused, and does not end by waiting"),
         "running" => bail!("batch {id} had not ended when --timeout ran out"),
         _ if batch.validated == batch.tasks => Ok(()),
         _ => bail!("not every task has an answer; see why with `{} batch show {id}`", context.muster()),

@@ -7,25 +7,14 @@ use anyhow::Result;
 use muster_protocol::BatchId;
 use muster_scheduler::Refusal;
 use muster_server::Project;
-use muster_server::operations::{
-    BatchSummary, InstanceCounts, QueueOutlook, held, obstacles, ordinary_reason, troubles, why_waiting,
-};
+use muster_server::operations::{BatchSummary, InstanceCounts, QueueOutlook, Standstill, ordinary_reason, why_waiting};
 use serde_json::{Value, json};
 
 pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> Result<()> {
     let (batch, waiting) = (context.batch(id).await?, why_waiting(project, id).await?);
     let instances = InstanceCounts::of(project.database.read().await?.count_instances(None, Some(id)).await?);
-    let mut reasons = obstacles(project, &waiting);
-    let held_up = project.database.read().await?.troubles_by_cause(None, Some(id), troubles::KINDS).await?;
-    reasons.extend(held_up.iter().map(|(it, count)| troubles::line(it, *count)));
-    reasons.extend(
-        waiting
-            .apps
-            .values()
-            .find(|app| app.name == batch.app)
-            .and_then(held::line)
-            .filter(|_| batch.assimilated < batch.tasks),
-    );
+    let catalog = project.database.snapshot().await?.catalog().await?;
+    let mut reasons = Standstill::of(project, &catalog, &batch, Some(&waiting)).await?.reasons;
     if reasons.is_empty() {
         reasons.extend(ordinary_reason(&waiting, &instances));
     }

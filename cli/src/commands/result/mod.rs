@@ -51,6 +51,7 @@ impl ResultCommand {
             "plan_class",
             "exit_status",
             "granted_credit",
+            "cause",
         ];
         let (mut listing, mut after) = (context.output.listing(columns), None);
         loop {
@@ -77,6 +78,7 @@ fn describe(instance: &InstanceListing) -> Value {
         "resource": instance.resource,
         "version_num": instance.version.map(|number| number.0),
         "state": instance.state.name(),
+        "cause": instance.is_differing.then_some("disagreement"),
         "server_state": server_state,
         "outcome": outcome,
         "validate_state": validate_state,

@@ -1,10 +1,13 @@
 //! Routes that make, show and change batches.
 
-use super::{Answer, Body, Caller, Options, Place, Shared};
+use super::{Answer, Body, Caller, Options, Place, Problem, Shared};
 use crate::Project;
-use crate::operations::{self, BatchDetails, BatchSummary, Forecast, Order, Rerun, find_batch};
+use crate::operations::{self, BatchDetails, BatchSummary, Forecast, Order, Rerun, RetrySelection, find_batch};
 use axum::Json;
+use axum::body::Bytes;
+use axum::extract::rejection::BytesRejection;
 use axum::extract::{FromRequest, Request, State};
+use axum::http::StatusCode;
 use muster_protocol::BatchId;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -122,9 +125,23 @@ pub(super) async fn retire(
     Ok(Json(operations::retire_if_fetched(&server.project, &batch, options?.force.unwrap_or(false)).await?))
 }
 
-/// Run its failed tasks again
-#[utoipa::path(post, path = "/batches/{id}/retry", params(("id" = i64, Path)), responses((status = 200, body = Rerun)))]
-pub(super) async fn retry(State(server): Shared, Caller(who): Caller, id: Place<BatchId>) -> Answer<Rerun> {
+/// Run its failed tasks again and end a pause, or run chosen tasks again even if they are validated
+#[utoipa::path(
+    post, path = "/batches/{id}/retry", params(("id" = i64, Path)), request_body = Option<RetrySelection>,
+    responses((status = 200, body = Rerun))
+)]
+pub(super) async fn retry(
+    State(server): Shared,
+    Caller(who): Caller,
+    id: Place<BatchId>,
+    body: Result<Bytes, BytesRejection>,
+) -> Answer<Rerun> {
     let batch = find_batch(&server.project, &who, id?.0).await?;
-    Ok(Json(operations::run_failed_again(&server.project, &batch).await?))
+    // The body is optional, and so is its content type.
+    let body = body?;
+    let selection: Option<RetrySelection> = match body.trim_ascii() {
+        [] => None,
+        text => serde_json::from_slice(text).map_err(|why| Problem::new(StatusCode::BAD_REQUEST, why))?,
+    };
+    Ok(Json(operations::retry(&server.project, &who, &batch, &selection.unwrap_or_default()).await?))
 }

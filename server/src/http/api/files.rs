@@ -1,6 +1,7 @@
 //! Routes that take inputs and give outputs, as streams.
 
 use super::{Answer, Body, Caller, Options, Place, Problem, Shared};
+use crate::Project;
 use crate::operations::{self, FetchedPage, find_batch};
 use anyhow::{Context, Result, ensure};
 use axum::Json;
@@ -8,6 +9,7 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, TryStreamExt};
+use muster_db::StoredOutput;
 use muster_protocol::BatchId;
 use muster_protocol::files::{download_route, is_sha256};
 use serde::Deserialize;
@@ -91,11 +93,36 @@ pub(super) async fn output(
     let output = output
         .context("that task has no such validated output, or it is deleted")
         .map_err(|why| Problem::new(StatusCode::NOT_FOUND, why))?;
+    Ok(stream_output(project, &output))
+}
+
+/// One of the outputs of a task whose answers disagree
+#[utoipa::path(
+    get, path = "/batches/{id}/tasks/{task}/differing/{instance}/{name}",
+    params(("id" = i64, Path), ("task" = u64, Path), ("instance" = u32, Path), ("name" = String, Path)),
+    responses((status = 200, description = "Its bytes", content_type = "application/octet-stream"))
+)]
+pub(super) async fn differing_output(
+    State(server): Shared,
+    Caller(who): Caller,
+    place: Place<(BatchId, u64, u32, String)>,
+) -> Result<Response, Problem> {
+    let (id, task, instance, name) = place?.0;
+    let batch = find_batch(&server.project, &who, id).await?;
+    let outputs = operations::differing_outputs(&server.project, batch.id, task..=task).await?;
+    let found = outputs.into_values().flatten().find(|output| output.instance == Some(instance) && output.name == name);
+    match found.and_then(|output| output.stored) {
+        Some(output) => Ok(stream_output(&server.project, &output)),
+        None => Err(Problem::new(StatusCode::NOT_FOUND, "that task has no such differing output, or it is deleted")),
+    }
+}
+
+fn stream_output(project: &Project, output: &StoredOutput) -> Response {
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".into()),
         (header::CONTENT_LENGTH, output.size().to_string()),
     ];
-    Ok((headers, axum::body::Body::from_stream(project.read_output(&output))).into_response())
+    (headers, axum::body::Body::from_stream(project.read_output(output))).into_response()
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -7,7 +7,7 @@ use super::faults::RefusalText;
 use super::{Server, Shared};
 use crate::blame::Fault;
 use crate::operations::{self, NoSuchBatch, ShareRow};
-use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
+use axum::extract::rejection::{BytesRejection, JsonRejection, PathRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
@@ -32,7 +32,7 @@ const TOO_LARGE: &str = "the request is too large; an order may have 64 MiB and 
     components(schemas(Problem)),
     paths(
         batches::submit, batches::list, batches::summary, batches::change, batches::details, batches::cancel,
-        batches::retire, batches::retry, files::missing, files::upload, files::tasks, files::output, files::collect, shares,
+        batches::retire, batches::retry, files::missing, files::upload, files::tasks, files::output, files::differing_output, files::collect, shares,
     )
 )]
 struct Document;
@@ -48,6 +48,7 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/batches/{id}/retry", post(batches::retry))
         .route("/batches/{id}/tasks", get(files::tasks))
         .route("/batches/{id}/tasks/{task}/outputs/{name}", get(files::output))
+        .route("/batches/{id}/tasks/{task}/differing/{instance}/{name}", get(files::differing_output))
         .route("/batches/{id}/collect", post(files::collect))
         .route("/files/missing", post(files::missing))
         .route("/files/{sha256}", put(files::upload))
@@ -145,7 +146,7 @@ macro_rules! from_rejections {
     )*};
 }
 
-from_rejections!(JsonRejection, PathRejection, QueryRejection);
+from_rejections!(BytesRejection, JsonRejection, PathRejection, QueryRejection);
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {

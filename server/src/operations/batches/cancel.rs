@@ -1,43 +1,62 @@
 //! Ends unfinished tasks. Those that have their answer keep it.
 
-use super::changes::{change_tasks, commit_change};
+use super::long_operations::{Effect, change_jobs, finish_operation};
 use crate::Project;
 use crate::operations::{JOBS_PER_COMMIT, retrying};
 use anyhow::Result;
-use muster_db::Batch;
-use muster_protocol::JobId;
+use muster_config::Config;
+use muster_db::{Batch, BatchOperation, OperationId};
+use muster_protocol::{BatchId, JobId, Time};
 use muster_validator::Job;
 
-/// Returns how many tasks it ended. If it is interrupted, running it again finishes the work.
+/// Returns how many tasks it ended.
 pub async fn cancel(project: &Project, batch: &Batch) -> Result<u64> {
-    let mut session = project.database.write().await?;
-    session.mark_cancelled(batch.id).await?;
-    session.commit().await?;
-    let ended = change_tasks(project, batch.id, &|job| end(project, job)).await?;
-    let clear_some = || async {
+    let operation = begin_cancel(project, batch.id).await?;
+    Ok(finish_operation(project, operation).await?.changed)
+}
+
+/// From its return on nothing of the batch is sent, and a server ends its tasks unless the caller does.
+pub(crate) async fn begin_cancel(project: &Project, batch: BatchId) -> Result<OperationId> {
+    begin(project, batch, &BatchOperation::Cancel, true).await
+}
+
+/// Records an operation that ends tasks. With `cancels`, the batch is marked as cancelled in the same transaction.
+pub(super) async fn begin(
+    project: &Project,
+    batch: BatchId,
+    operation: &BatchOperation,
+    cancels: bool,
+) -> Result<OperationId> {
+    retrying(|| async {
         let mut session = project.database.write().await?;
-        let more = session.clear_queues(batch.id, 8 * JOBS_PER_COMMIT).await?;
-        session.commit().await.map(|()| more)
-    };
-    while retrying(clear_some).await? {}
-    Ok(ended)
+        let id = session.begin_operation(batch, operation, crate::now()).await?;
+        if cancels {
+            session.mark_cancelled(batch).await?;
+        }
+        session.commit().await.map(|()| id)
+    })
+    .await
 }
 
 /// Their batches go on.
 pub(crate) async fn cancel_jobs(project: &Project, ids: &[JobId]) -> Result<()> {
     for ids in ids.chunks(JOBS_PER_COMMIT) {
         retrying(|| async {
+            let config = project.config();
             let mut session = project.database.write().await?;
             let jobs = session.lock_jobs(ids).await?;
-            commit_change(project, session, jobs, &|job| end(project, job)).await
+            change_jobs(project, &mut session, jobs, |job| job.cancel(&config, crate::now())).await?;
+            session.commit().await
         })
         .await?;
     }
     Ok(())
 }
 
-fn end(project: &Project, job: &mut Job) -> bool {
-    let is_unfinished = !job.progress.is_decided();
-    job.cancel(&project.config(), crate::now());
-    is_unfinished
+pub(super) fn end(job: &mut Job, config: &Config, now: Time) -> Effect {
+    if job.progress.is_decided() {
+        return Effect::None;
+    }
+    job.cancel(config, now);
+    Effect::Changed
 }

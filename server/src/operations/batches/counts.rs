@@ -11,6 +11,8 @@ pub struct InstanceCounts {
     pub unsent: u64,
     pub in_progress: u64,
     pub pending: u64,
+    /// Answers that differ from their task's others, with no majority among them.
+    disagreed: u64,
     valid: u64,
     invalid: u64,
     error: u64,
@@ -25,24 +27,23 @@ impl InstanceCounts {
                 InstanceState::Unsent => &mut counts.unsent,
                 InstanceState::InProgress => &mut counts.in_progress,
                 InstanceState::Unchecked | InstanceState::Inconclusive => &mut counts.pending,
+                InstanceState::Disagreed => &mut counts.disagreed,
                 InstanceState::Valid => &mut counts.valid,
                 InstanceState::Invalid | InstanceState::Rejected => &mut counts.invalid,
                 InstanceState::Failed => &mut counts.error,
                 InstanceState::NoReply | InstanceState::Abandoned => &mut counts.no_reply,
-                InstanceState::NotNeeded
-                | InstanceState::NeverChecked
-                | InstanceState::TooLate
-                | InstanceState::Disagreed => continue,
+                InstanceState::NotNeeded | InstanceState::NeverChecked | InstanceState::TooLate => continue,
             } += count;
         }
         counts
     }
 
-    fn named(&self) -> [(&'static str, u64); 7] {
+    fn named(&self) -> [(&'static str, u64); 8] {
         [
             ("unsent", self.unsent),
             ("in_progress", self.in_progress),
             ("pending", self.pending),
+            ("disagreed", self.disagreed),
             ("valid", self.valid),
             ("invalid", self.invalid),
             ("error", self.error),

@@ -1,10 +1,12 @@
 //! All that is known of how a batch fares: its priority, pace, failures and obstacles.
 
+use super::empty_outputs::{self, EmptyOutputs};
 use super::failures::{self, Cause};
-use super::{BatchSummary, InstanceCounts, obstacles, why_waiting};
+use super::standstill::needs_survey;
+use super::{BatchSummary, InstanceCounts, Standstill, why_waiting};
 use crate::Project;
-use crate::operations::{held, troubles};
-use anyhow::Result;
+use crate::operations::troubles;
+use anyhow::{Context, Result};
 use muster_db::Batch;
 use muster_protocol::Time;
 use muster_scheduler::priority;
@@ -22,12 +24,16 @@ pub struct BatchDetails {
     pub priority: i64,
     pub factors: Vec<PriorityFactor>,
     pub failures: Vec<Cause>,
+    /// Null if no validated output is empty.
+    pub empty_outputs: Option<EmptyOutputs>,
     /// What the validator or assimilator cannot finish, as in `muster status`.
     pub troubles: Vec<Value>,
     /// Those and all else that will not pass by waiting alone, in words.
     pub obstacles: Vec<String>,
     /// All that is left of it is set aside.
     pub stuck: bool,
+    /// Its first results, or those of its version, were all bad, and no active host is sent its tasks.
+    pub paused: bool,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -43,15 +49,14 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     let results = InstanceCounts::of(session.count_instances(None, Some(batch.id)).await?);
     let (tree, pace) = (session.tree(false).await?, session.pace(batch.id).await?);
     let held_up = session.troubles_by_cause(None, Some(batch.id), troubles::KINDS).await?;
-    let held = session.apps().await?.values().find(|app| app.name == batch.app).and_then(held::line);
+    let catalog = session.catalog().await?;
     drop(session);
     let factors = batch.terms.factors(&tree, &tree.factors(now, &sharing), &sharing, now);
-    let mut lines: Vec<_> = held_up.iter().map(|(trouble, count)| troubles::line(trouble, *count)).collect();
-    lines.extend(held.filter(|_| batch.assimilated < batch.tasks));
-    // While the admin's files are broken, the server goes by others than these.
-    if (results.unsent > 0 || batch.broadcasts) && project.check_rules().is_ok() {
-        lines.extend(obstacles(project, &why_waiting(project, batch.id).await?));
-    }
+    let waiting = if needs_survey(project, batch) { Some(why_waiting(project, batch.id).await?) } else { None };
+    let standstill = Standstill::of(project, &catalog, batch, waiting.as_ref()).await?;
+    let app = catalog.apps.values().find(|app| app.name == batch.app).context("the batch's app is missing")?;
+    // The standstill's example is left out, since that of a paused version may be from another submitter's batch.
+    let failures = failures::by_cause(project, app, batch.id).await?;
     let ended = batch.ended();
     let set_aside: u64 =
         held_up.iter().filter(|(trouble, _)| trouble.retry_at == Time::NEVER).map(|(_, count)| count).sum();
@@ -69,9 +74,11 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
                 product: it.value * it.weight,
             })
             .into(),
-        failures: failures::by_cause(project, batch.id).await?,
+        failures,
+        empty_outputs: empty_outputs::find(project, batch.id).await?,
         troubles: held_up.iter().map(troubles::to_json).collect(),
-        obstacles: lines,
+        obstacles: standstill.reasons,
+        paused: standstill.paused,
         stuck: !batch.broadcasts
             && set_aside > 0
             && set_aside + batch.assimilated >= batch.tasks

@@ -1,12 +1,15 @@
 //! Why attempts at a batch's unanswered tasks failed, in words that say what to change.
 
+use super::disagreement;
 use crate::Project;
 use anyhow::Result;
 use muster_db::FailedInstance;
-use muster_protocol::BatchId;
 use muster_protocol::codes::exit_status;
 use muster_protocol::files::Output;
 use muster_protocol::words::{counted, harmless};
+use muster_protocol::{BatchId, InstanceKey, JobId};
+use muster_scheduler::App;
+use muster_validator::{InstanceState, Pause, Symptom};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use utoipa::ToSchema;
@@ -17,9 +20,23 @@ const LINES_SHOWN: usize = 6;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Cause {
+    kind: Kind,
     cause: String,
     count: u64,
     example: Attempt,
+    /// For a disagreement: where the example first differs from another answer, if that can be told.
+    difference: Option<String>,
+    /// For a disagreement: what can be done about it.
+    advice: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = CauseKind)]
+enum Kind {
+    Error,
+    Rejection,
+    Disagreement,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -35,7 +52,7 @@ struct Attempt {
 }
 
 /// Commonest first, among the first few hundred.
-pub(super) async fn by_cause(project: &Project, batch: BatchId) -> Result<Vec<Cause>> {
+pub(super) async fn by_cause(project: &Project, app: &App, batch: BatchId) -> Result<Vec<Cause>> {
     let mut causes = Vec::<(String, Cause)>::new();
     for failed in project.database.read().await?.failed_instances(batch, MOST_EXAMINED).await? {
         let cause = Cause::of(failed);
@@ -45,22 +62,66 @@ pub(super) async fn by_cause(project: &Project, batch: BatchId) -> Result<Vec<Ca
             None => causes.push((likeness, cause)),
         }
     }
+    let differing = project.database.read().await?.differing_jobs(batch, 0..=u64::MAX, MOST_EXAMINED).await?;
+    if let Some(first) = differing.first()
+        && let Some(cause) = Cause::of_disagreement(project, app, first.job).await?
+    {
+        causes.push((cause.likeness(), Cause { count: differing.iter().map(|job| job.answers).sum(), ..cause }));
+    }
     causes.sort_by_key(|it| std::cmp::Reverse(it.1.count));
     Ok(causes.into_iter().take(MOST_CAUSES).map(|it| it.1).collect())
 }
 
 impl Cause {
     pub(super) fn of(failed: FailedInstance) -> Cause {
-        let FailedInstance { task, input, layout, host, version, exit_status, stderr } = failed;
-        let (cause, version) = (
-            cause_of(exit_status, &stderr, &layout.outputs),
-            version.map(|it| format!("{} {}", it.0, it.1).trim().into()),
-        );
-        Cause { cause, count: 1, example: Attempt { task, input, host: host.0, version, exit_status, stderr } }
+        let FailedInstance { state, task, input, layout, host, version, exit_status, stderr } = failed;
+        let (kind, cause) = match state {
+            InstanceState::Failed => (Kind::Error, cause_of(exit_status, &stderr, &layout.outputs)),
+            InstanceState::Rejected => (Kind::Rejection, "the app's validator rejected the result".into()),
+            _ => (Kind::Disagreement, "the answers of different computers disagree".into()),
+        };
+        let version = version.map(|(number, plan_class)| format!("{number} {plan_class}").trim().into());
+        let example = Attempt { task, input, host: host.0, version, exit_status, stderr };
+        Cause { kind, cause, count: 1, example, difference: None, advice: Vec::new() }
+    }
+
+    /// Returns `None` if the job's answers no longer differ.
+    async fn of_disagreement(project: &Project, app: &App, job: JobId) -> Result<Option<Cause>> {
+        let mut session = project.database.snapshot().await?;
+        let Some(job) = session.lock_jobs(&[job]).await?.pop() else { return Ok(None) };
+        let differing = job.differing_instances();
+        let Some(first) = differing.first() else { return Ok(None) };
+        let Some(example) = session.returned_instance(job.key(first.number)).await? else { return Ok(None) };
+        drop(session);
+        Ok(Some(Cause {
+            count: differing.len() as u64,
+            difference: disagreement::first_difference(project, app, &job).await?,
+            advice: disagreement::ways_out(&app.name, job.batch),
+            ..Cause::of(example)
+        }))
+    }
+
+    /// Describes the result that a pause keeps as its example. Returns `None` if that is purged or has been settled.
+    pub(super) async fn of_pause(project: &Project, app: &App, pause: &Pause) -> Result<Option<Cause>> {
+        let (job, number) = pause.example;
+        let cause = match pause.symptom {
+            Symptom::Disagreed => Cause::of_disagreement(project, app, job).await?,
+            Symptom::Failed | Symptom::Rejected => {
+                project.database.read().await?.returned_instance(InstanceKey { job, number }).await?.map(Cause::of)
+            }
+        };
+        Ok(cause.map(|cause| Cause { count: pause.results.into(), ..cause }))
+    }
+
+    pub fn is_disagreement(&self) -> bool {
+        self.kind == Kind::Disagreement
     }
 
     /// The same for failures that are alike. Every Python exception exits with 1, so the start of the last line counts too.
     pub fn likeness(&self) -> String {
+        if self.is_disagreement() {
+            return self.cause.clone();
+        }
         let last =
             written(&self.example.stderr).filter(|line| !line.starts_with("wrapper: ")).last().unwrap_or_default();
         let start: Vec<_> = last.split(':').next().unwrap_or_default().split(' ').take(3).collect();
@@ -85,7 +146,7 @@ impl Attempt {
 }
 
 /// The program's own lines, without what the client puts around them.
-fn written(stderr: &str) -> impl Iterator<Item = &str> {
+pub(super) fn written(stderr: &str) -> impl Iterator<Item = &str> {
     let own = stderr.split_once("<stderr_txt>").and_then(|(_, rest)| rest.rsplit_once("</stderr_txt>"));
     own.map_or("", |(text, _)| text).lines().filter(|line| !line.trim().is_empty())
 }
@@ -123,19 +184,25 @@ pub(crate) fn cause_of(status: i32, stderr: &str, outputs: &[Output]) -> String 
     text.into()
 }
 
+/// Adds the last lines that a program wrote, each on a line of its own.
+pub(super) fn write_stderr(f: &mut fmt::Formatter<'_>, stderr: &str) -> fmt::Result {
+    let lines: Vec<_> = written(stderr).collect();
+    lines[lines.len().saturating_sub(LINES_SHOWN)..].iter().try_for_each(|line| write!(f, "\n  | {}", harmless(line)))
+}
+
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Attempt { task, input, stderr, .. } = &self.example;
-        let (count, input) =
-            (counted(self.count, "attempt"), input.as_ref().map_or(String::new(), |it| format!(" ({it})")));
-        f.write_str(&harmless(&format!(
-            "{count} failed, such as task {task}{input} {}: {}.",
-            self.example.place(),
-            self.cause
-        )))?;
-        let lines: Vec<_> = written(stderr).collect();
-        lines[lines.len().saturating_sub(LINES_SHOWN)..]
-            .iter()
-            .try_for_each(|line| write!(f, "\n  | {}", harmless(line)))
+        let input = input.as_ref().map_or(String::new(), |it| format!(" ({})", harmless(it)));
+        if self.is_disagreement() {
+            write!(f, "{} disagree, such as those to task {task}{input}.", counted(self.count, "answer"))?;
+            if let Some(difference) = &self.difference {
+                write!(f, " The first difference is {}.", harmless(difference))?;
+            }
+            return self.advice.iter().try_for_each(|line| write!(f, "\n  {}", harmless(line)));
+        }
+        let place_and_cause = harmless(&format!("{}: {}", self.example.place(), self.cause));
+        write!(f, "{} failed, such as task {task}{input} {place_and_cause}.", counted(self.count, "attempt"))?;
+        write_stderr(f, stderr)
     }
 }

@@ -1,5 +1,6 @@
 //! Reads a batch's tasks with their validated outputs, a page at a time.
 
+use super::differing_outputs;
 use super::failures::Cause;
 use crate::Project;
 use crate::operations::retrying;
@@ -33,6 +34,9 @@ pub struct FetchedTask {
     pub cells: BTreeMap<String, String>,
     /// The canonical instance's, less optional ones that it lacks.
     pub outputs: Vec<FetchedOutput>,
+    /// For a task with no answer: the outputs of the instances that disagree.
+    #[serde(default)]
+    pub differing_outputs: Vec<FetchedOutput>,
     /// For a task with no answer: why its last attempt failed, if one has, and what that wrote to stderr.
     pub failure: Option<String>,
 }
@@ -44,6 +48,9 @@ pub struct FetchedOutput {
     /// Null only if the project has lost its record.
     pub sha256: Option<String>,
     pub deleted: bool,
+    /// For a differing output: the number of its instance.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instance: Option<u32>,
     #[serde(skip)]
     pub stored: Option<StoredOutput>,
 }
@@ -54,6 +61,7 @@ pub async fn tasks_from(project: &Project, batch: BatchId, from: u64) -> Result<
     let last = records.last().map_or(from, |it| it.0.task);
     let failed = project.database.read().await?.last_failures(batch, from..=last).await?;
     let mut failures = BTreeMap::from_iter(failed.into_iter().map(|it| (it.task, Cause::of(it).in_full())));
+    let mut differing = differing_outputs(project, batch, from..=last).await?;
     let task = |(record, outputs): (TaskRecord, _)| FetchedTask {
         task: record.task,
         state: state(&record).into(),
@@ -61,6 +69,7 @@ pub async fn tasks_from(project: &Project, batch: BatchId, from: u64) -> Result<
         arguments: record.particulars.arguments,
         cells: record.layout.columns.iter().cloned().zip(record.particulars.cells).collect(),
         outputs,
+        differing_outputs: differing.remove(&record.task).unwrap_or_default(),
         failure: failures.remove(&record.task),
     };
     Ok(FetchedPage { columns, tasks: records.into_iter().map(task).collect() })
@@ -87,6 +96,7 @@ pub(crate) async fn records_from(
                 size,
                 sha256,
                 deleted,
+                instance: None,
                 stored,
             })
         });

@@ -56,6 +56,10 @@ fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
         let nearness =
             |(refusal, ..): &&(Refusal, _, _)| Some(refusal.nearness()).filter(|&it| it != Nearness::ShutOut);
         let (refusal, _, host) = outlook.refusals.iter().max_by_key(nearness)?;
+        // A pause is reported with its cause and its remedy.
+        if *refusal == Refusal::Paused {
+            return None;
+        }
         Some(harmless(&format!(
             "No active host can run its tasks. The nearest is host {host}: {}.",
             refusal.about(app)
@@ -68,6 +72,13 @@ fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
         ))
     } else if let Some(shortfall) = outlook.survey.shortfall() {
         Some(format!("Too few active hosts can run its tasks; {shortfall}."))
+    } else if outlook.has_disagreement {
+        Some(format!(
+            "Every {kind} that is able has had {} of it, and their answers disagree. `muster batch show {}` has the \
+             first difference and the ways out.",
+            counted(outlook.exhausted, "task"),
+            outlook.queue.batch
+        ))
     } else {
         let batch = outlook.queue.batch;
         let retry = format!("Once the cause of their errors is mended, run `muster batch retry {batch}`.");

@@ -1,43 +1,193 @@
-//! Runs a batch's tasks again.
+//! Runs a batch's tasks again: those that have failed, or chosen ones even if they are validated.
 
-use super::changes::change_tasks;
+use super::long_operations::{Effect, finish_operation, lock_next_jobs};
 use crate::Project;
-use crate::operations::Payer;
-use anyhow::{Result, ensure};
-use muster_db::Batch;
-use muster_validator::Job;
+use crate::operations::{Payer, retrying};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use muster_config::Config;
+use muster_db::{Batch, BatchOperation, OperationCounts, OperationId, OperationProgress, Session, Submitter};
+use muster_protocol::{AppId, BatchId, HostId, Time, UserId, VersionNumber};
+use muster_validator::{Job, Origin, Symptom};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+/// Which tasks are to run again. Give at most one key. With none, the failed tasks do.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RetrySelection {
+    /// These tasks.
+    pub tasks: Option<Vec<u64>>,
+    /// The tasks that rest on this host's results. Only for operators.
+    #[schema(value_type = Option<i64>)]
+    pub host: Option<HostId>,
+    /// The tasks that rest on this user's results. Only for operators.
+    #[schema(value_type = Option<i64>)]
+    pub user: Option<UserId>,
+    /// The tasks that rest on results of this version, such as `1.02`, on any platform.
+    pub version: Option<String>,
+}
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Rerun {
     pub retried: u64,
-    /// Unfinished tasks that may now go to the hosts on which they have failed.
+    /// Unfinished tasks that may now go to the hosts that have had them.
     pub reopened: u64,
-    /// Failed tasks that are not assimilated yet, or whose inputs are deleted, or that are purged.
+    /// Tasks whose inputs are deleted, or that are purged or cancelled, or failed ones that are not assimilated yet.
     pub left: u64,
+    /// The batch, or a version of its app, was paused and now goes on. Absent otherwise.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub resumed: bool,
 }
 
-pub async fn run_failed_again(project: &Project, batch: &Batch) -> Result<Rerun> {
+pub async fn retry(project: &Project, who: &Submitter, batch: &Batch, selection: &RetrySelection) -> Result<Rerun> {
     ensure!(
         !batch.cancelled && !batch.retired && !batch.broadcasts,
         "batch {} is cancelled, retired or a broadcast; submit its tasks anew",
         batch.id
     );
+    let operation = choose_operation(project, who, batch, selection).await?;
+    check_queue_limit(project, batch, &operation).await?;
+    let (id, resumed) = retrying(|| async {
+        let mut session = project.database.write().await?;
+        let id = session.begin_operation(batch.id, &operation, crate::now()).await?;
+        let resumed = session.resume_batch(batch.id).await?;
+        session.commit().await.map(|()| (id, resumed))
+    })
+    .await?;
+    let OperationCounts { changed, reopened, skipped } = finish_operation(project, id).await?;
+    let left = match operation {
+        // Failed tasks that are purged are known only by their count.
+        BatchOperation::Retry { .. } => batch.failed.saturating_sub(changed),
+        _ => skipped,
+    };
+    Ok(Rerun { retried: changed, reopened, left, resumed })
+}
+
+/// Lifts the pauses of an app's batches, and begins to retry each. The caller finishes the operations after its commit.
+pub(in crate::operations) async fn resume_for_new_version(
+    session: &mut Session,
+    app: AppId,
+) -> Result<Vec<OperationId>> {
+    let mut operations = Vec::new();
+    let batches = session.paused_batches(app).await?;
+    for &batch in &batches {
+        let restart_disagreeing = is_paused_for_disagreement(session, batch).await?;
+        operations
+            .push(session.begin_operation(batch, &BatchOperation::Retry { restart_disagreeing }, crate::now()).await?);
+    }
+    session.start_trials_over(&batches).await?;
+    Ok(operations)
+}
+
+async fn is_paused_for_disagreement(session: &mut Session, batch: BatchId) -> Result<bool> {
+    Ok(session.batch_trial(batch).await?.pauses().values().any(|pause| pause.symptom == Symptom::Disagreed))
+}
+
+async fn choose_operation(
+    project: &Project,
+    who: &Submitter,
+    batch: &Batch,
+    selection: &RetrySelection,
+) -> Result<BatchOperation> {
+    let RetrySelection { tasks, host, user, version } = selection;
+    ensure!(
+        who.operator || (host.is_none() && user.is_none()),
+        "only operators may run tasks again by host or user; choose them by task or version, or ask the project's admin"
+    );
+    Ok(match (tasks, *host, *user, version) {
+        (None, None, None, None) => {
+            // Where other tasks validate, a disagreement is one bad host, and the next answer settles it.
+            let restart_disagreeing = batch.validated == 0
+                || is_paused_for_disagreement(&mut project.database.read().await?, batch.id).await?;
+            BatchOperation::Retry { restart_disagreeing }
+        }
+        (Some(tasks), None, None, None) => {
+            ensure!(!tasks.is_empty(), "the list of tasks is empty; name at least one");
+            if let Some(task) = tasks.iter().find(|&&task| task >= batch.next_task) {
+                bail!(
+                    "batch {} has no task {task}; its tasks are numbered from 0, below {}",
+                    batch.id,
+                    batch.next_task
+                );
+            }
+            BatchOperation::RerunTasks(crate::distinct(tasks.iter().copied()))
+        }
+        (None, Some(host), None, None) => {
+            let known = project.database.read().await?.known_host(host).await?;
+            known.with_context(|| format!("there is no host {host}; see `muster host list`"))?;
+            BatchOperation::RerunWithout(Origin::Host(host))
+        }
+        (None, None, Some(user), None) => {
+            let exists = project.database.read().await?.has_had_user(user).await?;
+            ensure!(exists, "there is no user {user}; see `muster user list`");
+            BatchOperation::RerunWithout(Origin::User(user))
+        }
+        (None, None, None, Some(version)) => {
+            let number: VersionNumber = version.parse().map_err(|why| anyhow!("{why}"))?;
+            let app = project.app(&batch.app).await?;
+            let ids: Vec<_> = app.versions.iter().filter(|it| it.number == number).map(|it| it.id).collect();
+            ensure!(!ids.is_empty(), "{} has no version {number}; see `muster version list`", app.name);
+            BatchOperation::RerunWithout(Origin::Versions(ids))
+        }
+        _ => bail!("tasks are chosen by only one of task, host, user and version; retry once for each"),
+    })
+}
+
+async fn check_queue_limit(project: &Project, batch: &Batch, operation: &BatchOperation) -> Result<()> {
     let mut session = project.database.snapshot().await?;
-    let limit = Payer::of_batch(&mut session, batch).await?.association.limits.queued_jobs;
+    let Some(limit) = Payer::of_batch(&mut session, batch).await?.association.limits.queued_jobs else { return Ok(()) };
     let queued = session.lock_queued_jobs(batch.terms.association).await?;
     drop(session);
-    if let Some(limit) = limit {
-        ensure!(
-            queued + batch.failed <= limit,
-            "with {queued} unfinished tasks, {} more would pass the limit max_queued_jobs = {limit}; wait",
-            batch.failed
-        );
-    }
+    let more = match operation {
+        BatchOperation::Retry { .. } => batch.failed,
+        _ => count_ended_among_chosen(project, batch.id, operation).await?,
+    };
+    ensure!(
+        more == 0 || queued + more <= limit,
+        "with {queued} unfinished tasks, {more} more would pass the limit max_queued_jobs = {limit}; wait"
+    );
+    Ok(())
+}
+
+/// Plays the operation through on copies of the jobs.
+async fn count_ended_among_chosen(project: &Project, batch: BatchId, operation: &BatchOperation) -> Result<u64> {
     let config = project.config();
-    let again = |job: &mut Job| job.progress.has_failed() && job.run_again(&config, crate::now()).is_ok();
-    let reopened = change_tasks(project, batch.id, &Job::forget_errors).await?;
-    let retried = change_tasks(project, batch.id, &again).await?;
-    Ok(Rerun { retried, reopened, left: batch.failed.saturating_sub(retried) })
+    let mut progress = OperationProgress {
+        batch,
+        operation: operation.clone(),
+        position: 0,
+        counts: OperationCounts::default(),
+        finished: false,
+    };
+    let mut count = 0;
+    while let Some(jobs) = lock_next_jobs(&mut project.database.snapshot().await?, &mut progress).await? {
+        for mut job in jobs.into_iter().filter(|job| job.progress.is_decided()) {
+            count += u64::from(rerun(&mut job, operation, &config, crate::now()) == Effect::Changed);
+        }
+    }
+    Ok(count)
+}
+
+pub(super) fn rerun(job: &mut Job, operation: &BatchOperation, config: &Config, now: Time) -> Effect {
+    let changed_if = |is_changed| if is_changed { Effect::Changed } else { Effect::Skipped };
+    let is_decided = job.progress.is_decided();
+    match operation {
+        BatchOperation::RerunWithout(origin) if job.depends_on(origin) => {
+            changed_if(job.rerun_without(origin, config, now))
+        }
+        BatchOperation::RerunTasks(_) if is_decided => {
+            changed_if(!job.progress.is_cancelled() && job.restart(config, now))
+        }
+        BatchOperation::RerunTasks(_) => reopen(job, true, config, now),
+        BatchOperation::Retry { .. } if job.progress.has_failed() => changed_if(job.run_again(config, now).is_ok()),
+        BatchOperation::Retry { restart_disagreeing } if !is_decided => reopen(job, *restart_disagreeing, config, now),
+        _ => Effect::None,
+    }
+}
+
+/// For a job that is undecided.
+fn reopen(job: &mut Job, restart_disagreeing: bool, config: &Config, now: Time) -> Effect {
+    let is_reopened =
+        if restart_disagreeing && job.has_disagreement() { job.restart(config, now) } else { job.forget_errors() };
+    if is_reopened { Effect::Reopened } else { Effect::None }
 }

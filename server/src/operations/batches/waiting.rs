@@ -4,16 +4,19 @@ use crate::Project;
 use crate::distinct;
 use crate::operations::active_hosts::ActiveHosts;
 use crate::scheduling::standing;
-use anyhow::Result;
+use anyhow::{Context, Result};
+use muster_plan_classes::JobBounds;
 use muster_protocol::{AppId, BatchId, HostId};
 use muster_scheduler::resources::HELD;
-use muster_scheduler::{App, History, Owner, Page, Queue, Refusal, Survey, Visit};
+use muster_scheduler::{App, Catalog, History, Owner, Page, Queue, Refusal, Setting, Survey, Tree, Visit};
 use muster_validator::Job;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 /// How many jobs at the head of a queue are looked at for who has had them.
 const JOBS_EXAMINED: usize = 200;
+/// Enough for a queue whose owners cannot all have had its jobs.
+const JOBS_GLANCED_AT: usize = 16;
 /// More owners than any job has had instances, so that one of them is surely free to take it.
 const OWNERS_KEPT: usize = 128;
 
@@ -25,6 +28,7 @@ pub struct Waiting {
     pub queues: Vec<QueueOutlook>,
 }
 
+#[derive(Clone)]
 pub struct QueueOutlook {
     pub queue: Arc<Queue>,
     pub fitting_hosts: u64,
@@ -40,35 +44,112 @@ pub struct QueueOutlook {
     pub(super) exhausted: u64,
     /// `batch retry` would let some of those be sent again.
     pub(super) can_retry: bool,
+    /// Some of those wait for another opinion, because their answers differ.
+    pub(super) has_disagreement: bool,
     pub(super) survey: Survey,
     /// Its batch is on hold, its submitter is at a limit, or its inputs are missing or damaged.
     pub(super) held_back: Option<String>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Depth {
+    /// Every active host is counted.
+    Full,
+    /// A queue is held up to no more hosts once it is known not to lack any.
+    UntilSatisfied,
+}
+
+impl Waiting {
+    /// Whether it has tasks to send, and no active host could be sent any of them.
+    pub(super) fn is_blocked(&self) -> bool {
+        !self.queues.is_empty() && self.queues.iter().all(|outlook| outlook.fitting_hosts + outlook.busy_hosts == 0)
+    }
+
+    pub(super) fn has_met_pause(&self) -> bool {
+        self.queues.iter().flat_map(|outlook| &outlook.refusals).any(|(refusal, ..)| *refusal == Refusal::Paused)
+    }
+}
+
 pub async fn why_waiting(project: &Project, batch: BatchId) -> Result<Waiting> {
     project.check_rules()?;
-    let (rules, catalog) = (project.rules(), project.database.snapshot().await?.catalog().await?);
-    let outlook = |queue: &Arc<Queue>| QueueOutlook {
-        queue: queue.clone(),
-        fitting_hosts: 0,
-        busy_hosts: 0,
-        refusals: Vec::new(),
-        owners: BTreeSet::new(),
-        quorum: 1,
-        exhausted: 0,
-        can_retry: false,
-        survey: Survey::new(queue.traits.spread.filter(|_| !queue.lane.again).map_or(1, |spread| spread.hosts), 1),
-        held_back: None,
-    };
-    let all = catalog.queues.all();
+    let catalog = project.database.snapshot().await?.catalog().await?;
+    let mut waiting = survey_batches(project, &catalog, &BTreeSet::from([batch]), Depth::Full).await?;
+    waiting.remove(&batch).context("the batch was not surveyed")
+}
+
+pub(super) async fn survey_batches(
+    project: &Project,
+    catalog: &Catalog,
+    batches: &BTreeSet<BatchId>,
+    depth: Depth,
+) -> Result<BTreeMap<BatchId, Waiting>> {
+    if batches.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let rules = project.rules();
+    let setting = project.setting(&rules, catalog);
     let mut session = project.database.snapshot().await?;
-    let batches_ahead =
-        standing(&mut session, project.setting(&rules, &catalog)).await?.ahead_of(batch, &catalog.queues);
+    let standing = standing(&mut session, setting).await?;
     let tree = session.tree(false).await?;
     drop(session);
-    let mut queues: Vec<_> = all.into_iter().filter(|queue| queue.batch == batch).map(outlook).collect();
-    let (mut hosts, mut active_hosts) = (ActiveHosts::new(project), 0);
-    while let Some(page) = hosts.next().await? {
+
+    // Queues that ask for the same share one outlook, so that a thousand batches cost little more than one.
+    let mut shared = Vec::<QueueOutlook>::new();
+    let mut queues = Vec::new();
+    for queue in catalog.queues.all().into_iter().filter(|queue| batches.contains(&queue.batch)) {
+        let twin = shared.iter().position(|outlook| are_alike(setting, &outlook.queue, queue));
+        queues.push((queue, twin.unwrap_or(shared.len())));
+        shared.extend(twin.is_none().then(|| QueueOutlook::new(queue)));
+    }
+    let active_hosts = count_hosts(project, setting, &mut shared, depth).await?;
+
+    let empty = |&batch: &BatchId| {
+        let batches_ahead = standing.ahead_of(batch, &catalog.queues);
+        (batch, Waiting { apps: catalog.apps.clone(), active_hosts, batches_ahead, queues: Vec::new() })
+    };
+    let mut found: BTreeMap<_, _> = batches.iter().map(empty).collect();
+    for (queue, twin) in queues {
+        let mut outlook = QueueOutlook { queue: queue.clone(), ..shared[twin].clone() };
+        let is_glance = depth == Depth::UntilSatisfied && (outlook.owners.is_empty() || outlook.is_satisfied());
+        let jobs = head_of(project, queue, if is_glance { JOBS_GLANCED_AT } else { JOBS_EXAMINED }).await?;
+        outlook.conclude(catalog, &tree, &jobs);
+        if let Some(waiting) = found.get_mut(&queue.batch) {
+            waiting.queues.extend((!jobs.is_empty() || queue.traits.broadcast.is_some()).then_some(outlook));
+        }
+    }
+    Ok(found)
+}
+
+/// Whether every host would get the same verdict on both.
+fn are_alike(setting: Setting<'_>, one: &Queue, other: &Queue) -> bool {
+    let Setting { rules, catalog, .. } = setting;
+    let is_ordinary = |queue: &Queue| {
+        catalog.queues.terms_of(queue).urgency != HELD && !catalog.queues.pauses().in_batches.contains_key(&queue.batch)
+    };
+    let goes_by_ids = |app: &App| {
+        rules.config.dispatch.batch_is_user
+            || app.versions.iter().any(|version| rules.classes.job_bounds(&version.plan_class) != JobBounds::default())
+    };
+    (one.app, one.cost, one.lane, &one.traits, &one.layout)
+        == (other.app, other.cost, other.lane, &other.traits, &other.layout)
+        && is_ordinary(one)
+        && is_ordinary(other)
+        && !catalog.apps.get(&one.app).is_some_and(goes_by_ids)
+}
+
+/// Holds the queues up to the active hosts, and returns how many hosts it saw.
+async fn count_hosts(
+    project: &Project,
+    setting: Setting<'_>,
+    outlooks: &mut [QueueOutlook],
+    depth: Depth,
+) -> Result<u64> {
+    let is_open = |outlook: &QueueOutlook| depth == Depth::Full || !outlook.is_satisfied();
+    let mut hosts = ActiveHosts::new(project);
+    let mut active_hosts = 0;
+    while (depth == Depth::Full || outlooks.iter().any(is_open))
+        && let Some(page) = hosts.next().await?
+    {
         let ids = distinct(page.iter().map(|(_, caller)| caller.host.id));
         let mut session = project.database.snapshot().await?;
         let (held, records) = (session.held_by(&ids).await?, session.lock_records_of(&ids).await?);
@@ -78,52 +159,23 @@ pub async fn why_waiting(project: &Project, batch: BatchId) -> Result<Waiting> {
                 held: held.get(&id).map_or(&[], Vec::as_slice),
                 records: records.get(&id).map_or(&[], Vec::as_slice),
             };
-            let mut visit = Visit::new(project.setting(&rules, &catalog), request, caller, history, &mut rand::rng());
-            queues.iter_mut().for_each(|outlook| outlook.count(&mut visit, id));
-            for outlook in &mut queues {
-                let app = catalog.apps.get(&outlook.queue.app);
+            let mut visit = Visit::new(setting, request, caller, history, &mut rand::rng());
+            for outlook in outlooks.iter_mut().filter(|outlook| is_open(outlook)) {
+                outlook.count(&mut visit, id);
+                let app = setting.catalog.apps.get(&outlook.queue.app);
                 app.inspect(|app| outlook.survey.count(caller.user.id, visit.appraise(app, &outlook.queue)));
             }
             active_hosts += 1;
         }
     }
-    let mut waiting = Vec::new();
-    for mut outlook in queues {
-        let jobs = head_of(project, &outlook.queue).await?;
-        outlook.refusals.sort_by_key(|(_, hosts, _)| std::cmp::Reverse(*hosts));
-        let (terms, (cores, gpus)) =
-            (catalog.queues.terms_of(&outlook.queue), outlook.survey.least_charged.unwrap_or_default());
-        outlook.held_back = match tree.associations.get(&terms.association).and_then(|it| it.limit_reached(cores, gpus))
-        {
-            _ if terms.urgency == HELD => {
-                Some(format!("It is on hold, until `muster batch set {batch} --urgency 16`."))
-            }
-            limit => limit.map(|(name, allowed)| {
-                format!("Its submitter is at the limit {name} = {allowed}; it goes on as tasks come back.")
-            }),
-        };
-        let check_inputs =
-            |job: &Job| catalog.check_files(job.layout.inputs.iter().chain(&job.particulars.inputs)).err();
-        if let Some(refusal) = jobs.iter().map(check_inputs).collect::<Option<Vec<_>>>().and_then(|mut all| all.pop()) {
-            outlook.held_back =
-                Some(format!("It {refusal}. Run `muster stage-file FILE` with a good copy, or submit that again."));
-        }
-        outlook.quorum = jobs.iter().map(|job| job.progress.quorum).max().unwrap_or(1);
-        let is_used_up = |job: &Job| outlook.owners.iter().all(|owner| owner.has_had(job));
-        if !outlook.owners.is_empty() && jobs.iter().all(is_used_up) {
-            (outlook.exhausted, outlook.can_retry) =
-                (jobs.len() as u64, jobs.iter().any(|job| job.clone().forget_errors()));
-        }
-        waiting.extend((!jobs.is_empty() || outlook.queue.traits.broadcast.is_some()).then_some(outlook));
-    }
-    Ok(Waiting { apps: catalog.apps.clone(), active_hosts, batches_ahead, queues: waiting })
+    Ok(active_hosts)
 }
 
 /// The first jobs that really wait there.
-async fn head_of(project: &Project, queue: &Queue) -> Result<Vec<Job>> {
+async fn head_of(project: &Project, queue: &Queue, limit: usize) -> Result<Vec<Job>> {
     let (mut session, mut page) = (project.database.snapshot().await?, Page { queue: queue.id, after: 0, wanted: 0 });
     loop {
-        let entries = session.queue_entries(page, JOBS_EXAMINED).await?;
+        let entries = session.queue_entries(page, limit).await?;
         let mut jobs = session.lock_free_jobs(&distinct(entries.iter().map(|entry| entry.job))).await?;
         jobs.retain(|job| job.has_unsent() && job.progress.lane == queue.lane);
         match entries.last() {
@@ -134,6 +186,56 @@ async fn head_of(project: &Project, queue: &Queue) -> Result<Vec<Job>> {
 }
 
 impl QueueOutlook {
+    fn new(queue: &Arc<Queue>) -> QueueOutlook {
+        let hosts_needed = queue.traits.spread.filter(|_| !queue.lane.again).map_or(1, |spread| spread.hosts);
+        QueueOutlook {
+            queue: queue.clone(),
+            fitting_hosts: 0,
+            busy_hosts: 0,
+            refusals: Vec::new(),
+            owners: BTreeSet::new(),
+            quorum: 1,
+            exhausted: 0,
+            can_retry: false,
+            has_disagreement: false,
+            survey: Survey::new(hosts_needed, 1),
+            held_back: None,
+        }
+    }
+
+    /// Whether so many hosts can run it that no further one could change what is said of it.
+    fn is_satisfied(&self) -> bool {
+        let has_free_owner = self.owners.is_empty() || self.owners.len() >= OWNERS_KEPT;
+        self.fitting_hosts > 0 && has_free_owner && self.survey.shortfall().is_none()
+    }
+
+    /// Adds what follows from the batch's terms, and from `jobs`, the first that wait in the queue.
+    fn conclude(&mut self, catalog: &Catalog, tree: &Tree, jobs: &[Job]) {
+        self.refusals.sort_by_key(|(_, hosts, _)| std::cmp::Reverse(*hosts));
+        let terms = catalog.queues.terms_of(&self.queue);
+        let (cores, gpus) = self.survey.least_charged.unwrap_or_default();
+        self.held_back = match tree.associations.get(&terms.association).and_then(|it| it.limit_reached(cores, gpus)) {
+            _ if terms.urgency == HELD => {
+                Some(format!("It is on hold, until `muster batch set {} --urgency 16`.", self.queue.batch))
+            }
+            limit => limit.map(|(name, allowed)| {
+                format!("Its submitter is at the limit {name} = {allowed}; it goes on as tasks come back.")
+            }),
+        };
+        let check_inputs = |job: &Job| catalog.check_files(job.inputs()).err();
+        if let Some(refusal) = jobs.iter().map(check_inputs).collect::<Option<Vec<_>>>().and_then(|mut all| all.pop()) {
+            self.held_back =
+                Some(format!("It {refusal}. Run `muster stage-file FILE` with a good copy, or submit that again."));
+        }
+        self.quorum = jobs.iter().map(|job| job.progress.quorum).max().unwrap_or(1);
+        let is_used_up = |job: &Job| self.owners.iter().all(|owner| owner.has_had(job));
+        if !self.owners.is_empty() && jobs.iter().all(is_used_up) {
+            self.exhausted = jobs.len() as u64;
+            self.can_retry = jobs.iter().any(|job| job.clone().forget_errors());
+            self.has_disagreement = jobs.iter().any(Job::has_disagreement);
+        }
+    }
+
     fn count(&mut self, visit: &mut Visit<'_>, host: HostId) {
         let assessment = visit.assess(&self.queue);
         // What is needed comes before the semicolon, and what one host has after it.

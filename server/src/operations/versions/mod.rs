@@ -9,9 +9,10 @@ pub use add::{AddedVersion, NewVersion, add_version};
 pub use signatures::sign_offline;
 pub use sync::{Change, Synced, sync_versions};
 
+use super::batches::{finish_operation, resume_for_new_version};
 use super::{Source, await_deleters};
 use crate::Project;
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_protocol::files::Download;
 use muster_protocol::names::check_plan_class;
 use muster_protocol::{AppId, VersionId};
@@ -49,6 +50,12 @@ async fn record(
     for (file, source) in stored {
         project.files.ensure_published(file, source).await?;
     }
+    let resumptions = resume_for_new_version(&mut session, app).await?;
     session.commit().await?;
+    for operation in resumptions {
+        finish_operation(project, operation)
+            .await
+            .context("the version is added; `serve` will retry the paused batches")?;
+    }
     Ok(Some(id))
 }

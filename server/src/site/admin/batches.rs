@@ -106,14 +106,13 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
 
 pub(in crate::site) async fn cancel(web: WebRequest) -> Outcome {
     let (project, batch) = (web.project().clone(), find(&web).await?);
-    let (id, mut session) = (batch.id, project.database.write().await?);
+    let id = batch.id;
     // The answer may go out before the rest has begun, and must not promise what is not committed.
-    session.mark_cancelled(id).await?;
-    session.commit().await?;
+    let operation = operations::begin_cancel(&project, id).await?;
     log_act(&web, format_args!("cancelled batch {id}"))?;
     let ending = tokio::spawn(async move {
-        if let Err(why) = operations::cancel(&project, &batch).await {
-            tracing::error!("cannot end the tasks of batch {id}; cancel it again: {why:#}");
+        if let Err(why) = operations::finish_operation(&project, operation).await {
+            tracing::error!(batch = %id, error = format!("{why:#}"), "cannot end a batch's tasks yet");
         }
     });
     let _ = tokio::time::timeout(WAIT_FOR_CANCEL, ending).await;

@@ -1,13 +1,13 @@
 //! The project at a glance, over the last hour, day or month.
 
-use crate::operations::{held, troubles};
+use crate::operations::{Standstills, held, troubles};
 use crate::scheduling::DEVICE_KINDS;
 use crate::site::activity::Activity;
 use crate::site::answer::{self, Outcome};
 use crate::site::request::WebRequest;
 use crate::site::view::chart::{Marks, Period, Series, chart};
 use crate::site::view::words::grouped;
-use crate::site::view::{choice, figures};
+use crate::site::view::{choice, figures, link};
 use maud::html;
 use muster_db::{Backlog, Measure};
 use std::cmp::Reverse;
@@ -24,6 +24,7 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let held_up = session.troubles_by_cause(None, None, troubles::KINDS).await?;
     let apps = session.apps().await?;
     drop(session);
+    let standstills = Standstills::find(web.project(), None).await?;
 
     let each = |named: [(&str, Measure); 3]| named.map(|(name, measure)| activity.series(name, measure));
     let flow = each([("Sent", Measure::Sent), ("Returned", Measure::Returned), ("Validated", Measure::Valid)]);
@@ -45,6 +46,16 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
         @for disk in web.project().full_disks() { p.note.bad { "The disk of " (disk.display()) " is full." } }
         @for line in apps.values().filter_map(held::line) { p.note.bad { (line) } }
         @for (trouble, count) in &held_up { p.note.busy { (troubles::line(trouble, *count)) } }
+        @for version in &standstills.versions {
+            div.note.bad { p { (version.reason) } @if let Some(example) = &version.example { pre { (example) } } }
+        }
+        @for stalled in &standstills.batches {
+            div.note.bad[stalled.paused].busy[!stalled.paused] {
+                p { (link(&web, format_args!("admin/batches/{}", stalled.batch), format!("Batch {} of {}", stalled.batch, stalled.app))) }
+                @for reason in &stalled.reasons { p { (reason) } }
+                @if let Some(example) = &stalled.example { pre { (example) } }
+            }
+        }
         (periods)
         (figures([
             ("sent", grouped(activity.total(Measure::Sent))),

@@ -1,0 +1,108 @@
+//! Changes to a whole batch, which take many transactions. Each is recorded before it starts and keeps its position as
+//! it goes, so that a server can finish it.
+
+use crate::seam::{Json, params};
+use crate::{Result, Session};
+use muster_protocol::{BatchId, Time};
+use muster_validator::Origin;
+use serde::{Deserialize, Serialize};
+
+/// It is stored as JSON, so its keys are part of the stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BatchOperation {
+    Cancel,
+    /// Turns into a retirement at its end, unless the batch then has outputs that were not fetched.
+    CancelThenRetire,
+    /// `tasks` and `broadcasts` are as the batch had them at the start. If it has gained tasks by the end, it is
+    /// cancelled and a second pass follows.
+    Retire {
+        tasks: u64,
+        broadcasts: bool,
+        is_second_pass: bool,
+    },
+    /// Runs the failed tasks again, and lets unfinished ones go to the hosts that failed at them.
+    Retry {
+        restart_disagreeing: bool,
+    },
+    /// Runs these tasks again, even validated ones.
+    RerunTasks(Vec<u64>),
+    RerunWithout(Origin),
+    /// Has differing answers judged by the app's new validator.
+    JudgeAgain,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct OperationId(i64);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct OperationCounts {
+    pub changed: u64,
+    /// Unfinished jobs that may now go to hosts that have had them.
+    pub reopened: u64,
+    /// Jobs that it was meant for and could not change.
+    pub skipped: u64,
+}
+
+#[derive(Debug)]
+pub struct OperationProgress {
+    pub batch: BatchId,
+    pub operation: BatchOperation,
+    /// The next task number, or the next index into the operation's own list of tasks.
+    pub position: u64,
+    pub counts: OperationCounts,
+    pub finished: bool,
+}
+
+impl Session {
+    /// Call it before the session locks the batch.
+    pub async fn begin_operation(
+        &mut self,
+        batch: BatchId,
+        operation: &BatchOperation,
+        now: Time,
+    ) -> Result<OperationId> {
+        let id = self.reserve("batch_operations", 1).await?;
+        let insert = "INSERT INTO batch_operations (id, batch_id, operation, touched_at) VALUES ($1, $2, $3, $4)";
+        self.execute(insert, params![id, batch, Json(operation), now]).await?;
+        Ok(OperationId(id))
+    }
+
+    /// This lock comes before all others.
+    pub async fn lock_operation(&mut self, id: OperationId) -> Result<Option<OperationProgress>> {
+        let lock = "SELECT * FROM batch_operations WHERE id = $1 FOR UPDATE";
+        let Some(row) = self.query_one(lock, params![id.0]).await? else { return Ok(None) };
+        Ok(Some(OperationProgress {
+            batch: row.get("batch_id")?,
+            operation: row.json("operation")?,
+            position: row.get("position")?,
+            counts: OperationCounts {
+                changed: row.get("changed")?,
+                reopened: row.get("reopened")?,
+                skipped: row.get("skipped")?,
+            },
+            finished: row.get("finished")?,
+        }))
+    }
+
+    pub async fn store_operation(&mut self, id: OperationId, progress: &OperationProgress, now: Time) -> Result<()> {
+        let update = "UPDATE batch_operations SET operation = $2, position = $3, changed = $4, reopened = $5,
+            skipped = $6, finished = $7, touched_at = $8 WHERE id = $1";
+        let OperationProgress { operation, position, counts, finished, .. } = progress;
+        let values =
+            params![id.0, Json(operation), *position, counts.changed, counts.reopened, counts.skipped, *finished, now];
+        self.execute(update, values).await
+    }
+
+    /// Unfinished operations that nobody has advanced since `since`, oldest first.
+    pub async fn idle_operations(&mut self, since: Time) -> Result<Vec<OperationId>> {
+        let find = "SELECT id FROM batch_operations WHERE NOT finished AND touched_at < $1 ORDER BY id";
+        self.query(find, params![since]).await?.iter().map(|row| row.get("id").map(OperationId)).collect()
+    }
+
+    /// A finished operation stays for a while, since whoever began it may still come for its counts.
+    pub async fn forget_finished_operations(&mut self, before: Time) -> Result<()> {
+        self.execute("DELETE FROM batch_operations WHERE id > 0 AND finished AND touched_at < $1", params![before])
+            .await
+    }
+}

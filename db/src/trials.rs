@@ -1,0 +1,141 @@
+//! Keeps the trials by which batches and versions are paused. A batch whose versions have proved themselves costs no
+//! statement here, since its trial comes back with the update of its counts.
+
+use crate::seam::{Json, Row, Set, params};
+use crate::{Result, Session};
+use muster_protocol::{AppId, BatchId, HostId, VersionId};
+use muster_scheduler::Pauses;
+use muster_validator::{BatchTrial, Observation, Pause, Sources, VersionTrial};
+use std::collections::{BTreeMap, BTreeSet};
+
+pub(crate) type Observations = BTreeMap<BatchId, Vec<Observation>>;
+
+/// The part of a pause that the scheduler goes by.
+fn scope(pause: &Pause) -> &[HostId] {
+    &pause.hosts
+}
+
+impl Session {
+    /// `batches` are locked rows with `id`, `validated` and `trial`. Returns whether any pause was set or lifted.
+    pub(crate) async fn store_observations(
+        &mut self,
+        batches: &[Row],
+        observations: &Observations,
+        is_trusted: bool,
+    ) -> Result<bool> {
+        let mut pauses_changed = false;
+        let mut of_unproven_versions = BTreeMap::<_, Vec<_>>::new();
+        for row in batches {
+            let batch = row.get("id")?;
+            let Some(observed) = observations.get(&batch) else { continue };
+            let before: BatchTrial = row.json("trial")?;
+            let has_answers = row.get::<i64>("validated")? > 0;
+            let mut trial = before.clone();
+            for observation in observed {
+                if !before.has_succeeded(observation.version) {
+                    of_unproven_versions.entry(observation.version).or_default().push((
+                        observation,
+                        batch,
+                        has_answers,
+                    ));
+                }
+                trial.note(observation, is_trusted);
+            }
+            if trial != before {
+                trial.review(&self.sources(trial.suspect_hosts(), is_trusted).await?);
+                self.store_batch_trial(batch, &trial).await?;
+                let [old, new] = [before.pauses(), trial.pauses()];
+                pauses_changed |=
+                    !old.iter().map(|it| (it.0, scope(it.1))).eq(new.iter().map(|it| (it.0, scope(it.1))));
+            }
+        }
+        for (version, observed) in of_unproven_versions {
+            let lock = "SELECT trial FROM versions WHERE id = $1 FOR UPDATE";
+            let Some(row) = self.query_one(lock, params![version]).await? else { continue };
+            let before: VersionTrial = row.json("trial")?;
+            let mut trial = before.clone();
+            for (observation, batch, has_answers) in observed {
+                trial.note(observation, batch, has_answers, is_trusted);
+            }
+            if trial != before {
+                trial.review(&self.sources(trial.suspect_hosts(), is_trusted).await?);
+                self.store_version_trial(version, &trial).await?;
+                pauses_changed |= before.pause.as_ref().map(scope) != trial.pause.as_ref().map(scope);
+            }
+        }
+        Ok(pauses_changed)
+    }
+
+    async fn sources(&mut self, hosts: BTreeSet<HostId>, is_trusted: bool) -> Result<Sources> {
+        let find = "SELECT hosts.id, cpid FROM given CROSS JOIN hosts WHERE hosts.id = given.id";
+        let mut sources = Sources { is_trusted, ..Sources::default() };
+        for row in self.query_set(find, Set::of_ids(&Vec::from_iter(hosts))).await? {
+            let cpid: String = row.get("cpid")?;
+            if !cpid.is_empty() {
+                sources.computers.insert(row.get("id")?, cpid);
+            }
+        }
+        Ok(sources)
+    }
+
+    async fn store_batch_trial(&mut self, batch: BatchId, trial: &BatchTrial) -> Result<()> {
+        let update = "UPDATE batches SET trial = $2, paused = $3 WHERE id = $1";
+        self.execute(update, params![batch, Json(trial), !trial.pauses().is_empty()]).await
+    }
+
+    async fn store_version_trial(&mut self, version: VersionId, trial: &VersionTrial) -> Result<()> {
+        let update = "UPDATE versions SET trial = $2, paused = $3 WHERE id = $1";
+        self.execute(update, params![version, Json(trial), trial.pause.is_some()]).await
+    }
+
+    pub async fn batch_trial(&mut self, batch: BatchId) -> Result<BatchTrial> {
+        self.query_row("SELECT trial FROM batches WHERE id = $1 FOR UPDATE", params![batch]).await?.json("trial")
+    }
+
+    /// Lifts the batches' pauses, and forgets their bad results, because their program or validator has changed.
+    pub async fn start_trials_over(&mut self, batches: &[BatchId]) -> Result<()> {
+        for &batch in batches {
+            let mut trial = self.batch_trial(batch).await?;
+            trial.start_over();
+            self.store_batch_trial(batch, &trial).await?;
+        }
+        if batches.is_empty() { Ok(()) } else { self.announce_queues().await }
+    }
+
+    /// Lifts a batch's pauses, and those of its app's versions. Returns whether there were any.
+    pub async fn resume_batch(&mut self, batch: BatchId) -> Result<bool> {
+        let mut trial = self.batch_trial(batch).await?;
+        let mut was_paused = !trial.pauses().is_empty();
+        trial.resume();
+        self.store_batch_trial(batch, &trial).await?;
+        let lock = "SELECT id, trial FROM versions WHERE paused AND app_id = (SELECT app_id FROM batches WHERE id = $1)
+            ORDER BY id FOR UPDATE";
+        for row in self.query(lock, params![batch]).await? {
+            let mut trial: VersionTrial = row.json("trial")?;
+            trial.resume();
+            self.store_version_trial(row.get("id")?, &trial).await?;
+            was_paused = true;
+        }
+        self.announce_queues().await.map(|()| was_paused)
+    }
+
+    /// Those of an app's batches that are paused and could go on.
+    pub async fn paused_batches(&mut self, app: AppId) -> Result<Vec<BatchId>> {
+        let find = "SELECT id FROM batches WHERE paused AND app_id = $1 AND NOT cancelled AND NOT retired ORDER BY id";
+        self.query(find, params![app]).await?.iter().map(|row| row.get("id")).collect()
+    }
+
+    /// Reads the pauses of all versions, and those of `batches`.
+    pub(crate) async fn pauses(&mut self, batches: &[BatchId]) -> Result<Pauses> {
+        let mut pauses = Pauses::default();
+        let find = "SELECT batches.id, trial FROM given CROSS JOIN batches WHERE batches.id = given.id";
+        for row in self.query_set(find, Set::of_ids(batches)).await? {
+            pauses.in_batches.insert(row.get("id")?, row.json::<BatchTrial>("trial")?.pauses());
+        }
+        for row in self.query("SELECT id, trial FROM versions WHERE paused", params![]).await? {
+            let version = row.get("id")?;
+            pauses.everywhere.extend(row.json::<VersionTrial>("trial")?.pause.map(|pause| (version, pause)));
+        }
+        Ok(pauses)
+    }
+}

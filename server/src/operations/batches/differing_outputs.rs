@@ -1,0 +1,39 @@
+//! The outputs of tasks that have no answer because their results differ.
+
+use super::FetchedOutput;
+use crate::Project;
+use anyhow::Result;
+use muster_protocol::BatchId;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+/// By task number. Outputs that are deleted are left out.
+pub(crate) async fn differing_outputs(
+    project: &Project,
+    batch: BatchId,
+    tasks: RangeInclusive<u64>,
+) -> Result<BTreeMap<u64, Vec<FetchedOutput>>> {
+    let mut session = project.database.snapshot().await?;
+    let differing = session.differing_jobs(batch, tasks, usize::MAX).await?;
+    let numbers: BTreeMap<_, _> = differing.iter().map(|it| (it.job, it.task)).collect();
+    let jobs = session.lock_jobs(&Vec::from_iter(numbers.keys().copied())).await?;
+    let mut stored = session.outputs_of_loaded(&jobs).await?;
+    let mut found = BTreeMap::<_, Vec<_>>::new();
+    for job in &jobs {
+        for instance in job.differing_instances() {
+            for (output, position) in job.layout.outputs.iter().zip(0..) {
+                let whole = stored.remove(&(job.key(instance.number), position));
+                let Some(whole) = whole.filter(|it| it.sha256.is_some() && !it.deleted) else { continue };
+                found.entry(numbers[&job.id]).or_default().push(FetchedOutput {
+                    name: output.name.clone(),
+                    size: whole.size(),
+                    sha256: whole.sha256.clone(),
+                    deleted: false,
+                    instance: Some(instance.number),
+                    stored: Some(whole),
+                });
+            }
+        }
+    }
+    Ok(found)
+}

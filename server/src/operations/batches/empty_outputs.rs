@@ -1,0 +1,43 @@
+//! Validated outputs that have no bytes, as a script leaves them when a command in it fails unnoticed.
+
+use super::failures::{write_stderr, written};
+use crate::Project;
+use anyhow::Result;
+use muster_protocol::BatchId;
+use muster_protocol::words::{counted, harmless};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use utoipa::ToSchema;
+
+/// The example is the first of this many whose program wrote to stderr.
+const MAX_EXAMINED: usize = 20;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct EmptyOutputs {
+    count: u64,
+    example: EmptyOutput,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+struct EmptyOutput {
+    task: u64,
+    name: String,
+    stderr: String,
+}
+
+pub(super) async fn find(project: &Project, batch: BatchId) -> Result<Option<EmptyOutputs>> {
+    let (count, first) = project.database.snapshot().await?.empty_outputs(batch, MAX_EXAMINED).await?;
+    let example = first.into_iter().min_by_key(|output| written(&output.stderr).next().is_none());
+    Ok(example
+        .map(|it| EmptyOutputs { count, example: EmptyOutput { task: it.task, name: it.name, stderr: it.stderr } }))
+}
+
+impl fmt::Display for EmptyOutputs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let EmptyOutput { task, name, stderr } = &self.example;
+        let outputs = counted(self.count, "validated output");
+        let verb = if self.count == 1 { "is" } else { "are" };
+        write!(f, "{outputs} {verb} empty, such as {} of task {task}.", harmless(name))?;
+        write_stderr(f, stderr)
+    }
+}

@@ -1,0 +1,145 @@
+//! Carries out a change to a whole batch, a few thousand tasks in each transaction. Each transaction also stores how
+//! far the change has come, so every task is changed exactly once, whichever process takes the next step.
+
+use super::{NoSuchBatch, cancel, judge_again, retire, retry};
+use crate::Project;
+use crate::operations::{JOBS_PER_COMMIT, retrying};
+use anyhow::{Context, Result};
+use muster_db::{Batch, BatchOperation, OperationCounts, OperationId, OperationProgress, Session, Worker};
+use muster_protocol::BatchId;
+use muster_validator::Job;
+use std::time::Duration;
+
+/// An operation that has not advanced for this long has lost the process that began it.
+const ABANDONED_AFTER: Duration = Duration::from_secs(5);
+
+/// What an operation did to one job.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Effect {
+    None,
+    Changed,
+    Reopened,
+    Skipped,
+}
+
+/// Returns once the operation has ended.
+pub(crate) async fn finish_operation(project: &Project, id: OperationId) -> Result<OperationCounts> {
+    loop {
+        let progress = retrying(|| step(project, id)).await?;
+        if progress.finished {
+            return Ok(progress.counts);
+        }
+    }
+}
+
+/// Finishes the operations whose process has ended. One that fails does not keep the others from being finished.
+pub(crate) async fn finish_abandoned_operations(project: &Project) -> Result<()> {
+    let abandoned = project.database.read().await?.idle_operations(crate::now() - ABANDONED_AFTER).await?;
+    let mut outcome = Ok(());
+    for id in abandoned {
+        outcome = outcome.and(finish_operation(project, id).await.map(drop));
+    }
+    outcome
+}
+
+async fn step(project: &Project, id: OperationId) -> Result<OperationProgress> {
+    let mut session = project.database.write().await?;
+    let mut progress = session.lock_operation(id).await?.context("the operation ended long ago")?;
+    if progress.finished {
+        return Ok(progress);
+    }
+    let jobs = lock_next_jobs(&mut session, &mut progress).await?;
+    // A cancellation marks its batch before it locks jobs. So it is either seen here, or comes to these jobs later.
+    let batch = read_batch(&mut session, progress.batch).await?;
+    let ends_tasks = matches!(
+        progress.operation,
+        BatchOperation::Cancel | BatchOperation::CancelThenRetire | BatchOperation::Retire { .. }
+    );
+    match jobs {
+        _ if !ends_tasks && (batch.cancelled || batch.retired) => progress.finished = true,
+        Some(jobs) => apply(project, &mut session, &mut progress, jobs).await?,
+        None if ends_tasks && batch.cancelled && session.clear_queues(batch.id, 8 * JOBS_PER_COMMIT).await? => {}
+        None => progress.finished = retire::conclude(&mut session, &batch, &mut progress).await?,
+    }
+    session.store_operation(id, &progress, crate::now()).await?;
+    session.commit().await?;
+    Ok(progress)
+}
+
+pub(super) async fn read_batch(session: &mut Session, id: BatchId) -> Result<Batch> {
+    Ok(session.batch(id).await?.ok_or(NoSuchBatch(id))?)
+}
+
+/// Advances the position past the jobs that it returns. Returns `None` once all have had their turn.
+pub(super) async fn lock_next_jobs(
+    session: &mut Session,
+    progress: &mut OperationProgress,
+) -> Result<Option<Vec<Job>>> {
+    let start = progress.position;
+    let total = match &progress.operation {
+        BatchOperation::RerunTasks(tasks) => tasks.len() as u64,
+        _ => read_batch(session, progress.batch).await?.next_task,
+    };
+    if start >= total {
+        return Ok(None);
+    }
+    let end = total.min(start + JOBS_PER_COMMIT as u64);
+    progress.position = end;
+    Ok(Some(match &progress.operation {
+        BatchOperation::RerunTasks(tasks) => {
+            let ids = session.jobs_of_tasks(progress.batch, &tasks[start as usize..end as usize]).await?;
+            // The others are purged.
+            progress.counts.skipped += end - start - ids.len() as u64;
+            session.lock_jobs(&ids).await?
+        }
+        _ => session.lock_tasks(progress.batch, start..end).await?,
+    }))
+}
+
+async fn apply(
+    project: &Project,
+    session: &mut Session,
+    progress: &mut OperationProgress,
+    jobs: Vec<Job>,
+) -> Result<()> {
+    let config = project.config();
+    let now = crate::now();
+    let deleted = match progress.operation {
+        BatchOperation::JudgeAgain => judge_again::instances_with_deleted_outputs(session, &jobs).await?,
+        _ => Default::default(),
+    };
+    let change = |job: &mut Job| {
+        let effect = match &progress.operation {
+            BatchOperation::Cancel | BatchOperation::CancelThenRetire => cancel::end(job, &config, now),
+            BatchOperation::Retire { .. } => retire::release(job, &config, now),
+            BatchOperation::JudgeAgain => judge_again::reopen(job, &deleted, &config, now),
+            operation => retry::rerun(job, operation, &config, now),
+        };
+        progress.counts.changed += u64::from(effect == Effect::Changed);
+        progress.counts.reopened += u64::from(effect == Effect::Reopened);
+        progress.counts.skipped += u64::from(effect == Effect::Skipped);
+    };
+    Ok(change_jobs(project, session, jobs, change).await?)
+}
+
+/// Changes and stores jobs that are locked, and forgets the troubles of workers that they are no longer due for.
+pub(super) async fn change_jobs(
+    project: &Project,
+    session: &mut Session,
+    mut jobs: Vec<Job>,
+    mut change: impl FnMut(&mut Job),
+) -> muster_db::Result<()> {
+    let due_times = |job: &Job| [job.progress.validate_at, job.progress.assimilate_at, job.keeping.delete_at];
+    let mut relieved = [Worker::Validate, Worker::Assimilate, Worker::DeleteFiles].map(|worker| (worker, Vec::new()));
+    for job in &mut jobs {
+        let before = due_times(job);
+        change(job);
+        for ((_, ids), (before, after)) in relieved.iter_mut().zip(before.into_iter().zip(due_times(job))) {
+            ids.extend((before.is_some() && after.is_none()).then_some(job.id.0));
+        }
+    }
+    for (worker, ids) in relieved {
+        session.replace_troubles(worker, &ids, &[]).await?;
+    }
+    session.store_jobs(&jobs, &project.config(), crate::now()).await
+}

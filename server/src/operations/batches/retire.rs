@@ -1,0 +1,82 @@
+//! Retires a batch: cancels what is unfinished, and lets the project delete its files.
+
+use super::cancel;
+use super::long_operations::{Effect, finish_operation, read_batch};
+use crate::Project;
+use anyhow::{Result, ensure};
+use muster_config::Config;
+use muster_db::{Batch, BatchOperation, OperationProgress, Session};
+use muster_protocol::Time;
+use muster_protocol::words::counted;
+use muster_validator::Job;
+
+/// Gives up the outputs whether or not they were fetched.
+pub async fn retire(project: &Project, batch: &Batch) -> Result<()> {
+    let is_unfinished = batch.assimilated < batch.tasks || batch.broadcasts;
+    let operation = cancel::begin(project, batch.id, &retirement(batch, false), is_unfinished).await?;
+    finish_operation(project, operation).await?;
+    check_retired(project, batch).await
+}
+
+/// Without `force`, refuses if the batch has validated outputs that its submitter has not fetched.
+pub async fn retire_if_fetched(project: &Project, batch: &Batch, force: bool) -> Result<()> {
+    if force {
+        return retire(project, batch).await;
+    }
+    check_fetched(project, batch).await?;
+    if batch.ended() == batch.tasks && !batch.broadcasts {
+        return retire(project, batch).await;
+    }
+    let operation = cancel::begin(project, batch.id, &BatchOperation::CancelThenRetire, true).await?;
+    finish_operation(project, operation).await?;
+    // A task may have got its answer just before it was to be cancelled.
+    check_fetched(project, batch).await?;
+    check_retired(project, batch).await
+}
+
+async fn check_fetched(project: &Project, batch: &Batch) -> Result<()> {
+    let unfetched = project.database.read().await?.count_unfetched(batch.id).await?;
+    ensure!(
+        unfetched == 0,
+        "batch {} has {} whose outputs its submitter, {}, has not fetched, and retiring it would delete them; fetch them \
+         first, or retire it with --force",
+        batch.id,
+        counted(unfetched, "validated task"),
+        batch.submitter
+    );
+    Ok(())
+}
+
+async fn check_retired(project: &Project, batch: &Batch) -> Result<()> {
+    let batch = read_batch(&mut project.database.read().await?, batch.id).await?;
+    ensure!(batch.retired, "batch {} keeps changing; retire it again", batch.id);
+    Ok(())
+}
+
+fn retirement(batch: &Batch, is_second_pass: bool) -> BatchOperation {
+    BatchOperation::Retire { tasks: batch.tasks, broadcasts: batch.broadcasts, is_second_pass }
+}
+
+pub(super) fn release(job: &mut Job, config: &Config, now: Time) -> Effect {
+    job.cancel(config, now);
+    job.release_outputs(now);
+    Effect::Changed
+}
+
+/// Ends an operation's pass over all jobs. Returns false if it has turned into another pass.
+pub(super) async fn conclude(session: &mut Session, batch: &Batch, progress: &mut OperationProgress) -> Result<bool> {
+    progress.operation = match progress.operation {
+        BatchOperation::CancelThenRetire if session.count_unfetched(batch.id).await? == 0 => retirement(batch, false),
+        BatchOperation::Retire { tasks, broadcasts, is_second_pass } => {
+            if session.mark_retired(&Batch { tasks, broadcasts, ..batch.clone() }).await? || is_second_pass {
+                return Ok(true);
+            }
+            // Tasks were added or retried meanwhile. That cannot happen again once the batch is cancelled.
+            session.mark_cancelled(batch.id).await?;
+            retirement(&read_batch(session, batch.id).await?, true)
+        }
+        _ => return Ok(true),
+    };
+    progress.position = 0;
+    Ok(false)
+}
