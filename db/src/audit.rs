@@ -129,7 +129,7 @@ fn invariants() -> Vec<(&'static str, String)> {
         ),
         (
             "a job has a valid instance but no canonical one",
-            format!("{JOBS} WHERE canonical IS NULL AND {}", has("state = 'valid'")),
+            format!("{JOBS} WHERE canonical IS NULL AND {}", has("state = 'valid' AND number >= first_instance")),
         ),
         ("a job has both an answer and a failure", format!("{JOBS} WHERE canonical IS NOT NULL AND failures <> 0")),
         (

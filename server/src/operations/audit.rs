@@ -109,7 +109,15 @@ impl FileAudit<'_> {
 
     async fn waiting_outputs(&mut self, undecided: &[&TaskRecord]) -> Result<()> {
         let names: HashMap<_, _> = undecided.iter().map(|task| (task.job, &task.name)).collect();
-        let outputs = self.project.database.read().await?.outputs_of(&Vec::from_iter(names.keys().copied())).await?;
+        let mut session = self.project.database.snapshot().await?;
+        let mut outputs = session.outputs_of(&Vec::from_iter(names.keys().copied())).await?;
+        let jobs = session.lock_jobs(&crate::distinct(outputs.keys().map(|(instance, _)| instance.job))).await?;
+        drop(session);
+        // The outputs from before a job was run again wait for nothing, and their loss may be why it was.
+        let first_instances: HashMap<_, _> = jobs.iter().map(|job| (job.id, job.progress.first_instance)).collect();
+        outputs.retain(|(instance, _), _| {
+            first_instances.get(&instance.job).is_some_and(|&first| instance.number >= first)
+        });
         for ((instance, _), output) in outputs.iter().filter(|it| it.1.sha256.is_some() && !it.1.deleted) {
             let is_whole =
                 self.is_whole(output).await || self.has_let_go(instance.job, |job| job.progress.is_decided()).await?;
