@@ -131,6 +131,10 @@ impl Remote {
                     Ok(answer) => return Ok(answer),
                     Err(why) => anyhow!(why.without_url()),
                 },
+                // The server says that trying again will not help.
+                Ok(response) if response.status() == 500 && response.headers().contains_key("muster-fault") => {
+                    return Err(self.problem(response).await);
+                }
                 Ok(response) if response.status().is_server_error() => self.problem(response).await,
                 Ok(response) => return Err(self.problem(response).await),
                 Err(why) => anyhow!(why.without_url()),

@@ -54,6 +54,7 @@ fn a_server_refuses_another_url_than_the_one_that_clients_have() {
     let url = other_url();
     edit_url(&project, &url);
     assert_mentions(&project.refusal("serve"), &[&project.url, &format!("muster set-url {url}")]);
+    assert_mentions(&project.run("check"), &["muster set-url"]);
 
     project.run("restore copy.tar --into copy");
     project.write("copy/config.xml", project.read("copy/config.xml").replace(&project.url, &url));

@@ -1,5 +1,6 @@
 //! Nobody is published before saying yes, or after saying no.
 
+use crate::support::boinc_project::{BoincProject, STOCK_DAEMONS};
 use crate::support::host::Host;
 use crate::support::http::{self, first};
 use crate::support::project::{Backend, Project, Workplace, expect};
@@ -136,6 +137,28 @@ fn a_name_leaves_the_export_soon_after_a_no_or_a_deletion(backend: Backend) {
     Visitor::logged_in(&project.url, "user1").succeed("account", "delete", &[("password", PASSWORD)]);
     wait_until("the export to follow the deletion", || names().is_empty());
     assert_eq!(column(&project.path("project/stats/user_deleted.gz"), "id"), ["2"]);
+}
+
+#[test]
+fn an_imported_project_keeps_its_policy_and_its_url() {
+    let old = BoincProject::new(STOCK_DAEMONS);
+    let (project, _) = old.import(Backend::Sqlite);
+    let config = project.read("project/config.xml");
+    project.write("project/config.xml", config.replace("/sums/</master_url>", "/other/</master_url>"));
+    assert_mentions(&project.refusal("serve"), &[&project.url, "muster set-url"]);
+    project.write("project/config.xml", config);
+
+    let _server = project.serve();
+    assert!(!old.host("ada").call(0).contains(NOTICE));
+    let added = project.json("user add lab@example.org")["id"].clone();
+    let status_of = |user: &str| http::get(&format!("{}users/{user}", project.url)).status;
+    assert_eq!([status_of("4"), status_of(&added.to_string())], [200, 404]);
+    let names = || column(&project.path("project/stats/user.gz"), "name");
+    project.run("dump");
+    assert_eq!(names(), ["ada", "bob", "eve"]);
+
+    project.configure("<export_needs_consent/>");
+    wait_until("the export to follow the stricter policy", || names().is_empty());
 }
 
 #[test]

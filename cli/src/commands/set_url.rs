@@ -27,7 +27,8 @@ pub(crate) struct SetUrl {
 impl SetUrl {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let change = UrlChange { url: self.url, from: self.from, forget: self.forget };
-        let addresses = context.project().await?.change_master_url(&change).await?;
+        let project = context.project().await?;
+        let addresses = project.change_master_url(&change).await?;
         let object = json!({"url": addresses.current, "former_urls": addresses.former});
         context.output.result(object, format_args!("The master URL is {}", addresses.current))?;
         if !addresses.former.is_empty() {
@@ -35,6 +36,14 @@ impl SetUrl {
                 "Keep {} leading to this project until its clients have followed.",
                 addresses.former.join(" and ")
             ));
+        }
+        let config = project.config();
+        for (option, url) in [("download_url", &config.download_url), ("upload_url", &config.upload_url)] {
+            if let Some(url) = url.as_ref().filter(|url| !url.starts_with(&addresses.current)) {
+                context
+                    .output
+                    .advise(format_args!("<{option}> is still {url}; change it in config.xml if it moves too."));
+            }
         }
         context.output.advise(format_args!(
             "Next: start `{} serve` again. In the folder of any other server, first run this command too.",

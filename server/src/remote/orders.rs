@@ -188,6 +188,6 @@ fn read_once<'a, T>(
         return Ok(template.clone());
     }
     let mut found = Diagnostics::new(format!("its <{}>", own.name));
-    let template = read(own.markup, &mut found).filter(|_| !found.has_errors()).ok_or(found)?;
+    let template = read(own.markup, &mut found).filter(|_| !found.has_errors()).with_context(|| found.to_string())?;
     Ok(known.entry(own.markup).or_insert(template.into()).clone())
 }

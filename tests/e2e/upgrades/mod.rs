@@ -73,14 +73,18 @@ fn kept(format: usize, backend: Backend) -> Project {
             project.configure(&format!("<database_url>{}</database_url>", project.database_url));
         }
     }
-    readdress(&project);
+    readdress(&project, format);
     project
 }
 
-fn readdress(project: &Project) {
+fn readdress(project: &Project, format: usize) {
     let (url, config) = (&project.url, project.read("project/config.xml"));
     let old = http::first(&config, "master_url").trim_end_matches("sums/");
     project.write("project/config.xml", config.replace(&format!("{old}sums/"), url).replace(old, url));
+    // Format 1 stores no master URL, and is left for the test to upgrade.
+    if format > 1 {
+        project.run(&format!("set-url {url} --forget"));
+    }
 }
 
 fn fetch(project: &Project, batch: &str) -> BTreeMap<String, String> {
@@ -159,7 +163,7 @@ fn a_backup_of_every_format_restores_whole(backend: Backend) {
         let database =
             if backend == Backend::Postgres { format!("--database {}", project.database_url) } else { "".into() };
         project.run(&format!("restore backup.tar {database}"));
-        readdress(&project);
+        readdress(&project, format);
         assert_whole(&project, known_of(format));
     }
 }
@@ -172,4 +176,25 @@ fn a_new_project_would_do_as_the_fixture_of_this_format() {
         keeping::keep(&project, &known, &folder_of(MIGRATIONS.len()));
     }
     assert_whole(&project, known);
+}
+
+#[test]
+fn accounts_that_format_1_never_asked_stay_listed_only_in_an_imported_project() {
+    for is_imported in [true, false] {
+        let project = kept(1, Backend::Sqlite);
+        if !is_imported {
+            project.sql("UPDATE project SET import_journal = NULL");
+            project.configure("<export_needs_consent>0</export_needs_consent>");
+        }
+        project.sql(r#"UPDATE users SET settings = '{"export_consent": true}' WHERE name = 'bob'"#);
+        // The export that the old release left is replaced without waiting for its period.
+        project.write("project/stats/tables.xml", "old");
+        let _server = project.serve_with("--without delete-files,purge");
+        wait_until("a new export", || project.read("project/stats/tables.xml") != "old");
+        let names = crate::support::xml::column(&project.path("project/stats/user.gz"), "name");
+        assert_eq!((names.contains(&"ada".into()), names.contains(&"bob".into())), (is_imported, true));
+        let host = known_of(1).hosts.into_iter().find(|host| host.name != "bob").unwrap();
+        let reply = Host::with_key(&project.url, &host.key, "another").call(0);
+        assert_eq!(reply.contains("To be listed"), !is_imported);
+    }
 }

@@ -4,7 +4,7 @@ use super::Submission;
 use super::placeholders::Arguments;
 use crate::operations::job_rules::{USUAL_MEMORY, check_size_class, check_targets_enabled};
 use crate::{Project, is_line};
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use muster_db::Terms;
 use muster_protocol::files::{Layout, Output};
 use muster_scheduler::App;
@@ -20,9 +20,11 @@ async fn target(project: &Project, it: &Submission) -> Result<Option<Target>> {
             ensure!(host.is_some(), "there is no host {id}; see `muster host list`");
             Target::Host(id)
         }
-        (None, Some(email), None) => Target::User(
-            project.credentials(email).await.map_err(|why| anyhow!("{email}: {why}; see `muster user list`"))?.user.id,
-        ),
+        (None, Some(email), None) => match project.credentials(email).await {
+            Ok(account) => Target::User(account.user.id),
+            Err(crate::AccountError::Failed(why)) => return Err(why),
+            Err(why) => bail!("{email}: {why}; see `muster user list`"),
+        },
         (None, None, Some(name)) => {
             let missing =
                 || format!("there is no team {name:?}; give it a member with `muster user set EMAIL --team NAME`");
