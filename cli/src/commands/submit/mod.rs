@@ -21,7 +21,7 @@ use work::Work;
 /// Make a batch of tasks, and print its id
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  muster submit --app fold -n 100 -c 4 --mem 8G -t 2h --input protein.pdb --output fold.out -- --seed {}
+  muster submit --app fold -n 100 -c 4 --mem 8G -t 2h --input protein.pdb --output fold.out -- --seed 1{}
   muster submit --app count --each text.txt='books/*.txt' --stdout words.txt -- text.txt
   muster submit --app fold --name heat --table runs.csv --stdout energy.txt -- --heat {kelvin}
   muster submit --file workflow.toml --dry-run")]
