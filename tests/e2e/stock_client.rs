@@ -183,8 +183,10 @@ fn every_device_of_a_stock_client_gets_runs_and_reports_its_own_version() {
 fn a_stock_client_obeys_preferences_and_exchanges_trickles_with_a_task() {
     let project = Project::init(Backend::Sqlite, "--trusted");
     project.configure("<next_rpc_delay>1</next_rpc_delay>");
-    // The client sends the files that it finds in the project's folder under this kind of name.
+    // The client sends the files that it finds in the project's folder under this kind of name, and puts answers in
+    // its slot, which is two folders above the script's.
     let script = r#"name=$(sed -n 's|.*<result_name>\(.*\)</result_name>.*|\1|p' init_data.xml)
+        cd ../..
         printf '<variety>progress</variety>\nhalf & more\n' > "$(echo ../../projects/*)/trickle_up_${name}_1700000000.xml"
         until cat trickle_down_* 2>/dev/null; do sleep 1; done"#;
     project.add_app("talk", script);

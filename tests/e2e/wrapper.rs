@@ -128,7 +128,7 @@ fn a_restarted_program_finds_its_folder_as_the_first_start_did() {
     StockClient::work_until(slice::from_mut(client), "the task to end", || project.states() != "in_progress");
     project.run("batch wait 1");
     project.run("batch fetch 1 --to got");
-    // The six files are the inputs, the script, the client's link to the wrapper, and the output.
-    assert_eq!(project.read("got/0/out"), "small\nhelped\n11000000\n6\n0\n");
+    // The files are the three inputs, the script, the client's link to the wrapper, init_data.xml and the output.
+    assert_eq!(project.read("got/0/out"), "small\nhelped\n11000000\n7\n0\n");
     assert!(project.column("SELECT stderr FROM instance_logs")[0].contains("it printed: the last word"));
 }

@@ -30,6 +30,7 @@ const RETURNED_FILE: &str = "boinc_wrapper/returned";
 const ASKED_FILE: &str = "boinc_wrapper/asked";
 /// While this exists, clients from 8.2 on copy nothing.
 const SETUP_FILE: &str = "boinc_setup_complete";
+const INIT_DATA_FILE: &str = "init_data.xml";
 /// These belong to the client or the wrapper, and stay in the slot.
 const RESERVED: [&str; 8] = [
     OWN_FOLDER,
@@ -38,7 +39,7 @@ const RESERVED: [&str; 8] = [
     crate::exit::TEMPORARY_EXIT_FILE,
     "boinc_mmap_file",
     "boinc_task_state.xml",
-    "init_data.xml",
+    INIT_DATA_FILE,
     "stderr.txt",
 ];
 
@@ -82,6 +83,8 @@ impl Slot {
         for name in task_entries(".")? {
             fs::rename(&name, Path::new(WORKING_FOLDER).join(&name))?;
         }
+        // Programs may read what the client says of the task.
+        let _ = fs::copy(INIT_DATA_FILE, Path::new(WORKING_FOLDER).join(INIT_DATA_FILE));
         // After a power cut, a file that the program has changed must not be back in the slot.
         sync_folder(".")?;
         Ok(true)

@@ -1,7 +1,8 @@
 //! Every start of a program finds the same folder, and what it prints is kept. The tests play the client.
 
+use crate::support::host::Host;
 use crate::support::project::{Backend, Project};
-use crate::support::wait_until;
+use crate::support::{assert_mentions, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -171,4 +172,18 @@ fn the_end_of_what_is_printed_is_kept_with_stderr() {
     let client = Client::new("head -c 5000000 /dev/zero | tr '\\0' x");
     client.finish();
     assert!((8 << 10..9 << 10).contains(&client.read("slot/stderr.txt").len()));
+}
+
+#[test]
+fn batch_show_has_the_error_of_a_program_that_prints_much() {
+    let client = Client::new("echo 'no such residue' >&2; seq 500; exit 3");
+    client.start(&[]).wait().unwrap();
+    let project = &client.project;
+    project.run("submit --app app --quorum 1");
+    let _server = project.serve_alone();
+    let mut host = Host::of_user(&project.url, "ann");
+    let task = host.take();
+    host.finish(&task, 3, &client.read("slot/stderr.txt"));
+    host.call(0);
+    assert_mentions(&project.run("batch show 1"), &["no such residue", "it printed: 500"]);
 }

@@ -5,7 +5,7 @@ use crate::Project;
 use anyhow::Result;
 use muster_db::FailedInstance;
 use muster_protocol::codes::exit_status;
-use muster_protocol::files::Output;
+use muster_protocol::files::{Output, Wrapping};
 use muster_protocol::words::{counted, harmless};
 use muster_protocol::{BatchId, InstanceKey, JobId};
 use muster_scheduler::App;
@@ -17,6 +17,8 @@ use utoipa::ToSchema;
 const MOST_EXAMINED: usize = 500;
 const MOST_CAUSES: usize = 12;
 const LINES_SHOWN: usize = 6;
+/// How many lines of a program's standard output are shown beside those of its stderr.
+const PRINTED_LINES_SHOWN: usize = 3;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Cause {
@@ -186,8 +188,12 @@ pub(crate) fn cause_of(status: i32, stderr: &str, outputs: &[Output]) -> String 
 
 /// Adds the last lines that a program wrote, each on a line of its own.
 pub(super) fn write_stderr(f: &mut fmt::Formatter<'_>, stderr: &str) -> fmt::Result {
-    let lines: Vec<_> = written(stderr).collect();
-    lines[lines.len().saturating_sub(LINES_SHOWN)..].iter().try_for_each(|line| write!(f, "\n  | {}", harmless(line)))
+    // The wrapper adds what was printed at the end, where it would push the program's errors out of sight.
+    let (printed, others): (Vec<_>, Vec<_>) =
+        written(stderr).partition(|line| line.starts_with(Wrapping::PRINTED_PREFIX));
+    let printed = &printed[printed.len().saturating_sub(PRINTED_LINES_SHOWN)..];
+    let others = &others[others.len().saturating_sub(LINES_SHOWN)..];
+    printed.iter().chain(others).try_for_each(|line| write!(f, "\n  | {}", harmless(line)))
 }
 
 impl fmt::Display for Cause {
