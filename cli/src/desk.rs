@@ -13,6 +13,7 @@ use muster_server::operations::{
     self, BatchDetails, BatchSummary, FetchedOutput, FetchedPage, Forecast, Order, Rerun, RetrySelection, ShareRow,
     find_batch,
 };
+use muster_server::storage::{StorageUse, storage_use};
 use reqwest::Method;
 use serde_json::{Value, json};
 use std::sync::Arc;
@@ -126,6 +127,13 @@ impl Desk {
                 operations::mark_fetched(project, who, &find_batch(project, who, id).await?, tasks, delete).await
             }
             Away(server) => server.post(&format!("batches/{id}/collect?delete={delete}"), &tasks).await,
+        }
+    }
+
+    pub(crate) async fn storage(&self) -> Result<StorageUse> {
+        match self {
+            Local(project, who) => storage_use(project, who).await,
+            Away(server) => server.get("storage").await,
         }
     }
 

@@ -7,12 +7,13 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use muster_protocol::MasterUrl;
+use muster_protocol::files::Download;
 use muster_server::Hasher;
 use muster_server::operations::{Forecast, Order, Source};
-use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, Url};
+use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -80,9 +81,11 @@ impl Remote {
     /// Uploads only the inputs that the project lacks, and only if it would take the order.
     pub(crate) async fn submit(&self, mut order: Order) -> Result<Vec<Forecast>> {
         let mut sources = BTreeMap::new();
+        let mut sizes = BTreeMap::new();
         for file in order.submissions.iter_mut().flat_map(|it| it.inputs.iter_mut().chain(&mut it.each)) {
             file.check("input")?;
-            let sha256 = Hasher::of(file.source.pieces().await?).await?.describe("").sha256;
+            let Download { sha256, size, .. } = Hasher::of(file.source.pieces().await?).await?.describe("");
+            sizes.insert(sha256.clone(), size);
             let stored = file.source.stored_as(sha256.clone());
             sources.insert(sha256, std::mem::replace(&mut file.source, stored));
         }
@@ -96,6 +99,10 @@ impl Remote {
             let forecasts: Vec<Forecast> = self.post("batches", &order).await?;
             forecasts.into_iter().find_map(|it| it.refusal).map_or(Ok(()), |refusal| Err(anyhow!(refusal)))?;
             order.dry_run = false;
+        }
+        if !missing.is_empty() {
+            let bytes: u64 = missing.iter().filter_map(|sha256| sizes.get(sha256)).sum();
+            self.post::<Vec<String>>(&format!("files/missing?upload_bytes={bytes}"), &json!([])).await?;
         }
         let bar = progress::bar("Uploading", missing.len() as u64);
         let uploads = missing.iter().filter_map(|sha256| Some(self.upload(sha256, sources.get(sha256)?)));
@@ -135,7 +142,7 @@ impl Remote {
                 Ok(response) if response.status() == 500 && response.headers().contains_key("muster-fault") => {
                     return Err(self.problem(response).await);
                 }
-                Ok(response) if response.status().is_server_error() => self.problem(response).await,
+                Ok(response) if may_pass(response.status()) => self.problem(response).await,
                 Ok(response) => return Err(self.problem(response).await),
                 Err(why) => anyhow!(why.without_url()),
             };
@@ -152,6 +159,11 @@ impl Remote {
         };
         anyhow!(body["error"].as_str().map_or_else(foreign, harmless))
     }
+}
+
+/// A full disk does not empty within the seconds for which a call is repeated.
+fn may_pass(status: StatusCode) -> bool {
+    status.is_server_error() && status != StatusCode::INSUFFICIENT_STORAGE
 }
 
 #[derive(Debug)]

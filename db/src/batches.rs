@@ -1,7 +1,7 @@
 //! Batches as their submitters see them.
 
-use crate::downloads::space::{Space, read_space};
 use crate::seam::{Row, params};
+use crate::space::{Space, read_space};
 use crate::{Result, Session};
 use muster_protocol::{BatchId, QueueId, SubmitterId, Time};
 use muster_scheduler::BatchTerms;

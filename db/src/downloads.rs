@@ -1,15 +1,8 @@
 //! Who uses each download. One content is stored once, so it goes only when its last use has.
 
-#[path = "input_charges.rs"]
-mod input_charges;
-#[path = "space.rs"]
-pub(crate) mod space;
-#[path = "storage_quotas.rs"]
-mod storage_quotas;
-
+use crate::input_charges::UsedFiles;
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
-use input_charges::UsedFiles;
 use muster_protocol::files::Download;
 use muster_protocol::{BatchId, JobId, SubmissionId, Time, VersionId};
 use muster_validator::Job;

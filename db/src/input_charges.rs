@@ -2,8 +2,8 @@
 //! or else to the submitter who uploaded it. Charges change only under the lock on downloads.
 
 use crate::downloads::DOWNLOADS;
-use crate::downloads::space::SpaceOwner;
 use crate::seam::{Row, Set, params};
+use crate::space::SpaceOwner;
 use crate::{Result, Session, Submitter};
 use muster_protocol::{BatchId, SubmitterId, Time};
 use std::collections::{BTreeMap, HashMap};

@@ -1,8 +1,8 @@
 //! All of muster's SQL, shared by SQLite and PostgreSQL. What differs between them is in `seam`.
 //!
-//! Statements take and return sets. Writers lock in one order: batch operations, hosts, users, teams, jobs, records, apps, credit,
-//! submissions, queues, batches, versions, associations, the catalog's revisions, accounts' records and the counts of activity, with each id counter
-//! just before the rows that it numbers.
+//! Statements take and return sets. Writers lock in one order: batch operations, hosts, users, teams, jobs, records,
+//! apps, credit, submissions, queues, batches, versions, associations, the catalog's revisions, accounts' records, the
+//! totals of space and the counts of activity, with each id counter just before the rows that it numbers.
 //!
 //! Internal to muster: nothing here is a stable interface.
 
@@ -34,6 +34,7 @@ mod holders;
 mod host_listings;
 mod hosts;
 pub mod import;
+mod input_charges;
 mod instance_listings;
 mod job_changes;
 mod jobs;
@@ -58,7 +59,9 @@ mod seam;
 mod separation;
 mod shares;
 mod site_status;
+mod space;
 mod status;
+mod storage_quotas;
 mod submissions;
 mod submitter_accounts;
 mod tasks;
@@ -102,6 +105,7 @@ pub use restoring::Restoring;
 pub use seam::{Database, Location, MIGRATIONS, Migration, Session, Step, Table, Upgrade};
 pub use shares::Submitter;
 pub use site_status::{AppActivity, Population, SiteStatus};
+pub use space::Space;
 pub use status::{Backlog, Status};
 pub use submissions::{Draft, Terms};
 pub use submitter_accounts::SubmitterAccount;

@@ -132,7 +132,7 @@ fn every_documented_route_wants_a_token_and_bad_input_gets_a_message() {
     let document: Value =
         serde_json::from_str(&http::get(&format!("{}api/v1/openapi.json", project.url)).text()).unwrap();
     let (paths, text) = (document["paths"].as_object().unwrap(), document.to_string());
-    assert_eq!(paths.len(), 12);
+    assert_eq!(paths.len(), 14);
     for (path, methods) in paths.iter().filter(|it| it.1.get("put").is_none()) {
         let url =
             format!("{}api/v1{}", project.url, path.replace("{id}", "1").replace("{task}", "0").replace("{name}", "x"));

@@ -8,11 +8,6 @@ use serde_json::json;
 use std::fs::{self, File};
 use std::time::{Duration, SystemTime};
 
-#[path = "fetching.rs"]
-mod fetching;
-#[path = "storage.rs"]
-mod storage;
-
 on_both_databases!(
     an_input_goes_with_its_last_use,
     an_output_stays_until_it_is_collected,

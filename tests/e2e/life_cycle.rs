@@ -53,7 +53,10 @@ fn a_wrong_answer_is_outvoted_and_unpaid(backend: Backend) {
         "purged": 0, "troubles": [], "held_apps": [], "users": 3, "hosts": 3, "credit": 2.0 * credit,
         "resources": {"cpu": true, "nvidia": false, "amd": false, "intel_gpu": false, "apple_gpu": false},
     });
-    assert_eq!(project.json("status --app app"), expected);
+    let mut status = project.json("status --app app");
+    // The deleter may not have taken the spare outputs yet.
+    status.as_object_mut().unwrap().remove("space");
+    assert_eq!(status, expected);
     assert_eq!(project.list("result list --host 3").len(), 1);
     project.run("audit");
 }

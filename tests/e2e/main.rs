@@ -46,6 +46,7 @@ mod deleting;
 mod downloads;
 mod explaining;
 mod export;
+mod fetching;
 mod filters;
 mod held_apps;
 mod importing;
@@ -72,6 +73,7 @@ mod serving;
 mod sharing;
 mod site;
 mod staging;
+mod storage;
 mod submit_defaults;
 mod submitting;
 #[path = "../support/mod.rs"]

@@ -3,7 +3,9 @@
 use crate::context::Context;
 use crate::output::{credit, harmless};
 use anyhow::Result;
+use muster_protocol::units::size_text;
 use muster_server::operations::{InstanceCounts, Standstills, held, troubles};
+use muster_server::storage::storage_warnings;
 use serde_json::{Value, json};
 
 /// Count tasks, users, hosts and credit, and say what is held up or stands still, and why
@@ -25,6 +27,7 @@ impl Status {
                 .iter()
                 .map(|disk| format!("the disk of {} is full, so work waits; make room", disk.display())),
         );
+        crate::output::warn(storage_warnings(project).await?);
         let app = super::app::id_of(context, self.app.as_deref()).await?;
         let mut session = project.database.snapshot().await?;
         let muster_db::Status { jobs, validated, failed, cancelled, assimilated, purged, users, hosts, credit: total } =
@@ -36,12 +39,15 @@ impl Status {
         let troubles = session.troubles_by_cause(app, None, troubles::KINDS).await?;
         let mut apps = session.apps().await?;
         apps.retain(|id, _| app.is_none_or(|app| app == *id));
+        let muster_db::Space { input_bytes, output_bytes } = session.space(app).await?;
         drop(session);
         let standstills = Standstills::find(project, app).await?;
+        let space = format!("{} of inputs, {} of outputs", size_text(input_bytes), size_text(output_bytes));
         let object = json!({
             "workunits": {"total": jobs, "validated": validated, "assimilated": assimilated, "failed": failed, "cancelled": cancelled},
             "results": instances,
             "purged": purged,
+            "space": {"input_bytes": input_bytes, "output_bytes": output_bytes},
             "troubles": troubles.iter().map(troubles::to_json).collect::<Value>(),
             "held_apps": apps.values().filter_map(held::to_json).collect::<Value>(),
             "stalled_batches": standstills.batches,
@@ -58,7 +64,8 @@ impl Status {
         let text = format!(
             "Tasks      {jobs} in all, {validated} validated, {failed} failed, {cancelled} cancelled, \
              {assimilated} assimilated, {purged} purged\n\
-             Instances  {instances}\nUsers      {users}\nHosts      {hosts}\nCredit     {}\nVersions   {served}{held_up}{stalled}",
+             Instances  {instances}\nSpace      {space}\n\
+             Users      {users}\nHosts      {hosts}\nCredit     {}\nVersions   {served}{held_up}{stalled}",
             credit(total)
         );
         context.output.result(object, text)

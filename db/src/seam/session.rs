@@ -5,8 +5,8 @@ use super::set::Columns;
 use super::{Row, Set, Value, params, plans, postgres, sqlite};
 use crate::activity::Counted;
 use crate::commons::SessionCommons;
-use crate::downloads::space::SpaceChanges;
 use crate::job_changes::AsLoaded;
+use crate::space::SpaceChanges;
 use crate::{Error, Result};
 
 /// Dropping it without [`Session::commit`] undoes whatever it wrote.

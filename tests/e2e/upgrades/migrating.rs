@@ -10,6 +10,7 @@ use std::process::Stdio;
 use tokio::runtime::Runtime;
 
 on_both_databases!(
+    the_files_of_the_first_format_are_counted,
     an_upgrade_first_saves_a_copy_and_names_it,
     nothing_is_migrated_under_a_running_older_server,
     processes_that_start_together_migrate_once,
@@ -166,4 +167,13 @@ fn a_newer_format_stops_the_server_and_is_refused(backend: Backend) {
     for command in ["serve", "status", "backup old.tar"] {
         assert_mentions(&project.refusal(command), &[&newer, "use the newer release"]);
     }
+}
+
+fn the_files_of_the_first_format_are_counted(backend: Backend) {
+    let project = kept(1, backend);
+    let batches = project.list("batch list");
+    assert!(
+        ["input_bytes", "output_bytes"].iter().all(|key| batches.iter().any(|batch| batch[key].as_u64() > Some(0)))
+    );
+    crate::storage::assert_space_is_counted(&project);
 }

@@ -102,7 +102,7 @@ fn set_up(project: &Project) {
         "version add fold fold.exe --platform windows_x86_64 --plan-class cuda --wrapper wrapper.exe --beta",
         "version add stuck fold",
         "bank add physics --shares 3",
-        "submitter add grace --bank physics --max-cores 100 --account bob@example.org",
+        "submitter add grace --bank physics --max-cores 100 --max-storage 1G --account bob@example.org",
         "user set bob@example.org --project-prefs preferences.xml --venue work --team Folders",
         "user delete eve@example.org",
         "invitation create",

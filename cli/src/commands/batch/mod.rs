@@ -11,14 +11,14 @@ use crate::desk::Desk;
 use crate::output::{counted, harmless};
 use anyhow::Result;
 use muster_protocol::BatchId;
-use muster_protocol::units::span_text;
+use muster_protocol::units::{size_text, span_text};
 use muster_scheduler::resources::HIGHEST_URGENCY;
 use serde_json::json;
 use std::time::Duration;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum BatchCommand {
-    /// List the batches
+    /// List the batches, with the space that each takes
     #[command(after_help = "Example:\n  muster batch list")]
     List,
     /// Show a batch's progress, time left and priority, and why attempts failed
@@ -111,15 +111,25 @@ async fn list(context: &Context, desk: &Desk) -> Result<()> {
         "validated",
         "failed",
         "cancelled",
+        "space",
         "name",
     ]);
     let mut after = BatchId(0);
     loop {
         let batches = desk.batches(after).await?;
-        listing.page(batches.iter().map(|batch| json!(batch)))?;
-        let Some(last) = batches.last() else { return Ok(()) };
+        listing.page(batches.iter().map(|batch| {
+            let mut row = json!(batch);
+            row["space"] = size_text(batch.input_bytes + batch.output_bytes).into();
+            row
+        }))?;
+        let Some(last) = batches.last() else { break };
         after = last.id;
     }
+    // The listing is complete even if the server does not tell this.
+    if let Some(storage) = desk.storage().await.ok().filter(|it| it.quota_bytes.is_some()) {
+        context.output.advise(harmless(&format!("{storage}.")));
+    }
+    Ok(())
 }
 
 async fn show(context: &Context, desk: &Desk, id: BatchId) -> Result<()> {

@@ -3,16 +3,19 @@
 use super::{Answer, Body, Caller, Options, Place, Problem, Shared};
 use crate::Project;
 use crate::operations::{self, FetchedPage, find_batch};
+use crate::storage::{StorageUse, charge_uploads, storage_use};
 use anyhow::{Context, Result, ensure};
 use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use muster_db::StoredOutput;
 use muster_protocol::BatchId;
 use muster_protocol::files::{download_route, is_sha256};
 use serde::Deserialize;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use utoipa::IntoParams;
 
 fn route_of(sha256: &str) -> Result<String> {
@@ -20,9 +23,25 @@ fn route_of(sha256: &str) -> Result<String> {
     Ok(download_route(sha256))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Planned {
+    /// Refuse now if uploads of this many bytes would be refused.
+    upload_bytes: Option<u64>,
+}
+
 /// Which of these SHA-256 digests the project has no sound file for
-#[utoipa::path(post, path = "/files/missing", request_body = Vec<String>, responses((status = 200, body = Vec<String>)))]
-pub(super) async fn missing(State(server): Shared, _: Caller, digests: Body<Vec<String>>) -> Answer<Vec<String>> {
+#[utoipa::path(post, path = "/files/missing", params(Planned), request_body = Vec<String>, responses((status = 200, body = Vec<String>)))]
+pub(super) async fn missing(
+    State(server): Shared,
+    Caller(who): Caller,
+    planned: Options<Planned>,
+    digests: Body<Vec<String>>,
+) -> Answer<Vec<String>> {
+    if let Some(bytes) = planned?.upload_bytes {
+        storage_use(&server.project, &who).await?.check(bytes)?;
+        server.project.files.reserve.check_input(bytes).map_err(anyhow::Error::from)?;
+    }
     let mut missing = Vec::new();
     for sha256 in digests?.0 {
         route_of(&sha256)?;
@@ -40,19 +59,27 @@ pub(super) async fn missing(State(server): Shared, _: Caller, digests: Body<Vec<
 )]
 pub(super) async fn upload(
     State(server): Shared,
-    _: Caller,
+    Caller(who): Caller,
     sha256: Place<String>,
     body: axum::body::Body,
 ) -> Answer<()> {
     let sha256 = sha256?.0;
     route_of(&sha256)?;
-    match server.project.files.store_download(&sha256, body.into_data_stream().err_into().boxed()).await? {
-        true => Ok(Json(())),
-        false => Err(Problem::new(
-            StatusCode::BAD_REQUEST,
-            "what arrived has another SHA-256; if the file is changing, wait until it is complete",
-        )),
+    let project = &server.project;
+    let storage = storage_use(project, &who).await?;
+    let received = Arc::new(AtomicU64::new(0));
+    let counter = received.clone();
+    let pieces = body.into_data_stream().map(move |piece| {
+        let piece = piece?;
+        let size = piece.len() as u64;
+        storage.check(counter.fetch_add(size, Ordering::Relaxed) + size).map(|()| piece)
+    });
+    if !project.files.store_download(&sha256, pieces.boxed()).await? {
+        let mismatch = "what arrived has another SHA-256; if the file is changing, wait until it is complete";
+        return Err(Problem::new(StatusCode::BAD_REQUEST, mismatch));
     }
+    let sizes = [(sha256, received.load(Ordering::Relaxed))].into();
+    Ok(Json(charge_uploads(project, &who, &sizes).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -144,4 +171,10 @@ pub(super) async fn collect(
     let batch = find_batch(&server.project, &who, id?.0).await?;
     let delete = options?.delete.unwrap_or(false);
     Ok(Json(operations::mark_fetched(&server.project, &who, &batch, &tasks?, delete).await?))
+}
+
+/// The space that the caller uses, and their quota
+#[utoipa::path(get, path = "/storage", responses((status = 200, body = StorageUse)))]
+pub(super) async fn storage(State(server): Shared, Caller(who): Caller) -> Answer<StorageUse> {
+    Ok(Json(storage_use(&server.project, &who).await?))
 }

@@ -6,6 +6,7 @@ mod files;
 use super::faults::RefusalText;
 use super::{Server, Shared};
 use crate::blame::Fault;
+use crate::files::DiskFull;
 use crate::operations::{self, NoSuchBatch, ShareRow};
 use axum::extract::rejection::{BytesRejection, JsonRejection, PathRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
@@ -32,7 +33,7 @@ const TOO_LARGE: &str = "the request is too large; an order may have 64 MiB and 
     components(schemas(Problem)),
     paths(
         batches::submit, batches::list, batches::summary, batches::change, batches::details, batches::cancel,
-        batches::retire, batches::retry, files::missing, files::upload, files::tasks, files::output, files::differing_output, files::collect, shares,
+        batches::retire, batches::retry, files::missing, files::upload, files::tasks, files::output, files::differing_output, files::collect, files::storage, shares,
     )
 )]
 struct Document;
@@ -52,6 +53,7 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/batches/{id}/collect", post(files::collect))
         .route("/files/missing", post(files::missing))
         .route("/files/{sha256}", put(files::upload))
+        .route("/storage", get(files::storage))
         .route("/shares", get(shares))
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route; see openapi.json"))
         .layer(DefaultBodyLimit::max(LARGEST_OTHER_BODY))
@@ -118,7 +120,13 @@ impl Problem {
 
 impl From<anyhow::Error> for Problem {
     fn from(why: anyhow::Error) -> Problem {
-        let status = if why.is::<NoSuchBatch>() { StatusCode::NOT_FOUND } else { StatusCode::BAD_REQUEST };
+        let status = if why.is::<NoSuchBatch>() {
+            StatusCode::NOT_FOUND
+        } else if why.is::<DiskFull>() {
+            StatusCode::INSUFFICIENT_STORAGE
+        } else {
+            StatusCode::BAD_REQUEST
+        };
         Fault::unless_refusal(&why).map_or_else(Problem::from, |words| Problem::new(status, words))
     }
 }

@@ -67,6 +67,11 @@ pub struct BatchSummary {
     pub purged: u64,
     pub retired: bool,
     pub create_time: i64,
+    /// What its inputs take in the project. One that several batches use counts for one of them.
+    #[serde(default)]
+    pub input_bytes: u64,
+    #[serde(default)]
+    pub output_bytes: u64,
 }
 
 /// Another's batch is told from none by nothing.
@@ -120,6 +125,8 @@ impl From<&Batch> for BatchSummary {
             purged,
             retired,
             create_time,
+            input_bytes: batch.space.input_bytes,
+            output_bytes: batch.space.output_bytes,
         }
     }
 }

@@ -6,9 +6,10 @@ use crate::operations::active_hosts::ActiveHosts;
 use crate::scheduling::standing;
 use anyhow::{Context, Result};
 use muster_plan_classes::JobBounds;
+use muster_protocol::units::size_text;
 use muster_protocol::{AppId, BatchId, HostId};
 use muster_scheduler::resources::HELD;
-use muster_scheduler::{App, Catalog, History, Owner, Page, Queue, Refusal, Setting, Survey, Tree, Visit};
+use muster_scheduler::{App, Catalog, History, Owner, Page, Queue, Refusal, Setting, ShareLimits, Survey, Tree, Visit};
 use muster_validator::Job;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -218,6 +219,11 @@ impl QueueOutlook {
             _ if terms.urgency == HELD => {
                 Some(format!("It is on hold, until `muster batch set {} --urgency 16`.", self.queue.batch))
             }
+            Some((ShareLimits::STORAGE, quota)) => Some(format!(
+                "Its submitter is past their storage quota of {}. It goes on once they free space with `batch retire` or \
+                 `batch fetch --delete`, or the admin raises their --max-storage.",
+                size_text(quota)
+            )),
             limit => limit.map(|(name, allowed)| {
                 format!("Its submitter is at the limit {name} = {allowed}; it goes on as tasks come back.")
             }),

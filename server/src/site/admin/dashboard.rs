@@ -8,6 +8,7 @@ use crate::site::request::WebRequest;
 use crate::site::view::chart::{Marks, Period, Series, chart};
 use crate::site::view::words::grouped;
 use crate::site::view::{choice, figures, link};
+use crate::storage::storage_warnings;
 use maud::html;
 use muster_db::{Backlog, Measure};
 use std::cmp::Reverse;
@@ -42,7 +43,9 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let draw = |title: &str, marks, series: &[Series]| {
         chart(&title.replace("{}", period.unit()), marks, period, web.now, series)
     };
+    let storage_warnings = storage_warnings(web.project()).await?;
     let body = html! {
+        @for warning in &storage_warnings { p.note.bad { (warning) } }
         @for disk in web.project().full_disks() { p.note.bad { "The disk of " (disk.display()) " is full." } }
         @for line in apps.values().filter_map(held::line) { p.note.bad { (line) } }
         @for (trouble, count) in &held_up { p.note.busy { (troubles::line(trouble, *count)) } }
