@@ -13,6 +13,8 @@ pub struct Assessment {
     pub verdict: Result<String, Refusal>,
     /// Who may have only one instance of each of the queue's jobs.
     pub owner: Option<Owner>,
+    /// The host's computer, if that too may have only one instance of each.
+    pub computer: Option<i64>,
 }
 
 #[derive(Debug)]
@@ -34,8 +36,9 @@ pub struct Ranking {
 impl Visit<'_> {
     pub fn assess(&mut self, queue: &Queue) -> Assessment {
         let owner = self.owner_in(queue);
+        let computer = self.caller.host.marks.origin.computer.filter(|_| self.separates(queue));
         let Some(app) = self.setting.catalog.apps.get(&queue.app) else {
-            return Assessment { versions: Vec::new(), verdict: Err(Refusal::Deprecated), owner };
+            return Assessment { versions: Vec::new(), verdict: Err(Refusal::Deprecated), owner, computer };
         };
         let is_assigned = queue.traits.target.is_some() || self.is_light(app);
         let purpose = if is_assigned { Purpose::Assigned } else { Purpose::Fill(None) };
@@ -57,7 +60,7 @@ impl Visit<'_> {
             versions.push(VersionVerdict { version, verdict });
         }
         let verdict = self.gate().and_then(|()| self.admit(app, queue)).and_then(|()| self.first_fit(&question));
-        Assessment { versions, verdict, owner }
+        Assessment { versions, verdict, owner, computer }
     }
 
     /// Tries each resource in the order in which they are filled.

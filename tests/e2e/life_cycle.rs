@@ -50,7 +50,8 @@ fn a_wrong_answer_is_outvoted_and_unpaid(backend: Backend) {
     let expected = json!({
         "workunits": {"total": 1, "validated": 1, "assimilated": 1, "failed": 0, "cancelled": 0},
         "results": {"unsent": 0, "in_progress": 0, "pending": 0, "disagreed": 0, "valid": 2, "invalid": 1, "error": 0, "no_reply": 0},
-        "purged": 0, "troubles": [], "held_apps": [], "users": 3, "hosts": 3, "credit": 2.0 * credit,
+        "purged": 0, "troubles": [], "held_apps": [], "stalled_batches": [], "paused_versions": [], "suspects": [],
+        "users": 3, "hosts": 3, "credit": 2.0 * credit,
         "resources": {"cpu": true, "nvidia": false, "amd": false, "intel_gpu": false, "apple_gpu": false},
     });
     let mut status = project.json("status --app app");
@@ -159,6 +160,7 @@ fn workers_left_out_of_serve_run_as_commands(backend: Backend) {
 
 fn a_lone_user_passes_a_long_line_of_siblings_and_hides_none(backend: Backend) {
     let project = Project::with_app(backend);
+    project.configure("<max_wus_new_account>0</max_wus_new_account>");
     project.run("submit --app app -n 100");
     let _server = project.serve();
     let mut hosts = Host::several::<2>(&project.url);

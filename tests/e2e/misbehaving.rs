@@ -1,6 +1,7 @@
 //! Volunteers who hoard, return junk or vouch for themselves, against a public project with default settings.
 
 use crate::support::assert_mentions;
+use crate::support::boinc_project::{BoincProject, Old, STOCK_DAEMONS};
 use crate::support::host::{Host, sign_up};
 use crate::support::http::all;
 use crate::support::project::{Backend, Project};
@@ -12,6 +13,7 @@ on_both_databases!(
     replicas_go_to_another_network_while_an_able_host_is_active_there,
     two_accounts_on_one_computer_do_not_check_each_other,
     the_daily_quota_is_the_accounts_and_status_names_the_culprit,
+    an_imported_account_starts_with_its_history,
 );
 
 /// Asks for all that it can get, and returns how many tasks that was.
@@ -132,6 +134,10 @@ fn a_proven_host_that_takes_every_task_and_vanishes_is_replaced(backend: Backend
     assert_eq!(work(first, ""), 40);
     project.run("transition");
     assert_eq!(grab(second), 0);
+    assert_mentions(
+        &project.run("explain --batch 2"),
+        &["Host 1 of user 1 holds 40 of its 40", "returned nothing since"],
+    );
 
     let_hours_pass(&project, 1);
     project.run("transition");
@@ -204,6 +210,7 @@ fn two_accounts_on_one_computer_do_not_check_each_other(backend: Backend) {
     let mut twins = keys.each_ref().map(|key| Host::with_key(&project.url, key, "pc"));
     assert_eq!(twins.each_mut().map(|host| work(host, "WRONG")), [20, 0]);
     assert_mentions(&twins[1].call(1), &["also under another account; they need another computer"]);
+    assert_mentions(&project.run("explain --batch 1"), &["Accounts that share a computer count as one"]);
     assert_eq!(work(&mut Host::with_key(&project.url, &keys[1], "laptop"), "right"), 20);
     project.run("validate");
     assert_eq!(validated(&project, 1), 0);
@@ -226,6 +233,11 @@ fn the_daily_quota_is_the_accounts_and_status_names_the_culprit(backend: Backend
         work(host, "right");
         project.run("validate");
     }
+    assert_mentions(&project.run("status"), &["User 1 (user0@example.org) has 12 invalid results and 0 valid"]);
+    let suspects = || project.json("status")["suspects"].as_array().unwrap().clone();
+    assert_eq!(Vec::from_iter(suspects().iter().map(|it| it["worst_host"].as_i64())), [Some(junk.id)]);
+    project.run(&format!("host set {} --banned", junk.id));
+    assert!(suspects().is_empty());
     project.sql("UPDATE account_records SET day = day - 1");
     project.run("submit --app app -n 20");
     assert_eq!(work(&mut renamed, "junk"), 4, "invalid results have cut the next day's quota to one for each core");
@@ -275,4 +287,15 @@ fn hosts_on_a_private_network_or_behind_an_unnamed_proxy_are_not_taken_for_one_h
     for (user, address) in [("ann", "10.0.0.1"), ("bob", "10.0.0.1"), ("cid", "127.0.0.1"), ("dan", "127.0.0.1")] {
         assert_eq!(grab(&mut at_address(&project, user, address)), 3, "{user}");
     }
+}
+
+fn an_imported_account_starts_with_its_history(backend: Backend) {
+    let old = BoincProject::new(STOCK_DAEMONS);
+    old.add_workunit("running", &[Old::returned("bob", "1"), Old::held_by("ada")]);
+    let (project, _) = old.import(backend);
+    project.run("audit");
+    project.run("submit --app sum -n 100 --quorum 1 --allow-infeasible");
+    let _server = project.serve_alone();
+    assert_eq!(grab(&mut Host::of_user(&project.url, "newcomer")), 16);
+    assert_eq!(grab(&mut old.host("ada")), 84);
 }

@@ -3,10 +3,13 @@
 use crate::context::Context;
 use crate::output::{credit, harmless};
 use anyhow::Result;
+use muster_db::Suspect;
 use muster_protocol::units::size_text;
 use muster_server::operations::{InstanceCounts, Standstills, held, troubles};
 use muster_server::storage::storage_warnings;
 use serde_json::{Value, json};
+
+const MAX_SUSPECTS: usize = 10;
 
 /// Count tasks, users, hosts and credit, and say what is held up or stands still, and why
 #[derive(clap::Args)]
@@ -37,6 +40,8 @@ impl Status {
         let served = resources.iter().map(|(resource, has)| format!("{resource} {}", if *has { "yes" } else { "no" }));
         let served = served.collect::<Vec<_>>().join(", ");
         let troubles = session.troubles_by_cause(app, None, troubles::KINDS).await?;
+        let now = muster_server::now();
+        let suspects = session.suspects(now - project.config().resources.active_for, now, MAX_SUSPECTS).await?;
         let mut apps = session.apps().await?;
         apps.retain(|id, _| app.is_none_or(|app| app == *id));
         let muster_db::Space { input_bytes, output_bytes } = session.space(app).await?;
@@ -52,6 +57,7 @@ impl Status {
             "held_apps": apps.values().filter_map(held::to_json).collect::<Value>(),
             "stalled_batches": standstills.batches,
             "paused_versions": standstills.versions,
+            "suspects": suspects.iter().map(suspect_json).collect::<Value>(),
             "users": users,
             "hosts": hosts,
             "credit": total,
@@ -68,7 +74,7 @@ impl Status {
              Users      {users}\nHosts      {hosts}\nCredit     {}\nVersions   {served}{held_up}{stalled}",
             credit(total)
         );
-        context.output.result(object, text)
+        context.output.result(object, text + &suspects.iter().map(suspect_line).collect::<String>())
     }
 }
 
@@ -86,4 +92,19 @@ fn describe(standstills: &Standstills) -> String {
         text.extend(example.lines().map(|line| format!("\n{:11}{line}", "")));
     }
     text
+}
+
+fn suspect_json(Suspect { user, email, record, worst_host }: &Suspect) -> Value {
+    json!({"user": user, "email": email, "invalid": record.invalid, "valid": record.valid, "worst_host": worst_host})
+}
+
+/// It starts with a line break.
+fn suspect_line(Suspect { user, email, record, worst_host }: &Suspect) -> String {
+    format!(
+        "\nSuspect    User {user} ({}) has {} invalid results and {} valid. Its host with the most errors is {worst_host}; \
+         block that with `muster host set {worst_host} --banned`.",
+        harmless(email),
+        record.invalid,
+        record.valid
+    )
 }

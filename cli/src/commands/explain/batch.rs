@@ -4,8 +4,9 @@ use super::queue_label;
 use crate::context::Context;
 use crate::output::{counted, harmless};
 use anyhow::Result;
-use muster_protocol::BatchId;
-use muster_scheduler::Refusal;
+use muster_protocol::units::span_text;
+use muster_protocol::{BatchId, Time};
+use muster_scheduler::{Holder, Refusal};
 use muster_server::Project;
 use muster_server::operations::{BatchSummary, InstanceCounts, QueueOutlook, Standstill, ordinary_reason, why_waiting};
 use serde_json::{Value, json};
@@ -18,6 +19,10 @@ pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> R
     if reasons.is_empty() {
         reasons.extend(ordinary_reason(&waiting, &instances));
     }
+    let holders = project.database.read().await?.holders_of(id, muster_server::now()).await?;
+    let unfinished = batch.tasks.saturating_sub(batch.validated + batch.failed + batch.cancelled_tasks);
+    let main_holders = holders.iter().filter(|holder| holder.instances > 1 && 2 * holder.instances > unfinished);
+    reasons.extend(main_holders.map(|holder| describe_holder(holder, unfinished)));
     let mut lines = [vec![BatchSummary::from(&batch).to_string()], reasons.clone()].concat();
     for outlook in &waiting.queues {
         let (label, hosts) = (queue_label(&waiting.apps, &outlook.queue), counted(waiting.active_hosts, "active host"));
@@ -39,4 +44,20 @@ pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> R
         "queues": waiting.queues.iter().map(queue).collect::<Value>(),
     });
     context.output.result(object, lines.iter().map(|line| harmless(line)).collect::<Vec<_>>().join("\n"))
+}
+
+fn describe_holder(holder: &Holder, unfinished: u64) -> String {
+    let ago = |time: Time| span_text(muster_server::now().since(time).as_secs_f64().ceil());
+    let progress = match holder.last_success.filter(|&at| at > holder.first_sent) {
+        Some(at) => format!("its last result came {} ago", ago(at)),
+        None => "it has returned nothing since".into(),
+    };
+    format!(
+        "Host {} of user {} holds {} of its {unfinished} unfinished tasks. It got the first {} ago, and {progress}. \
+         If it stalls, other hosts get spares of them once all is sent.",
+        holder.host,
+        holder.user,
+        holder.instances,
+        ago(holder.first_sent)
+    )
 }

@@ -43,6 +43,9 @@ fn missing_version(app: &App, queue: &Queue) -> Option<String> {
 
 fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
     let (kind, remedy) = match outlook.owners.first() {
+        Some(Owner::User(_)) if outlook.has_shared_computer() => {
+            ("user", "Accounts that share a computer count as one. Attach another computer.")
+        }
         Some(Owner::User(_)) => (
             "user",
             "Attach another volunteer; for your own machines, replace <one_result_per_user_per_wu> in config.xml \

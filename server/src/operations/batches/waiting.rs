@@ -39,6 +39,8 @@ pub struct QueueOutlook {
     pub refusals: Vec<(Refusal, u64, HostId)>,
     /// Some of the users, or hosts, that could take an instance if they have not had one of its job.
     pub owners: BTreeSet<Owner>,
+    /// Some of the computers of those owners, where the rule of one instance for each computer applies.
+    computers: BTreeSet<(Owner, i64)>,
     /// The highest quorum among the jobs at its head.
     pub quorum: u32,
     /// How many jobs are at its head, if every one of `owners` has had each.
@@ -195,6 +197,7 @@ impl QueueOutlook {
             busy_hosts: 0,
             refusals: Vec::new(),
             owners: BTreeSet::new(),
+            computers: BTreeSet::new(),
             quorum: 1,
             exhausted: 0,
             can_retry: false,
@@ -234,12 +237,24 @@ impl QueueOutlook {
                 Some(format!("It {refusal}. Run `muster stage-file FILE` with a good copy, or submit that again."));
         }
         self.quorum = jobs.iter().map(|job| job.progress.quorum).max().unwrap_or(1);
-        let is_used_up = |job: &Job| self.owners.iter().all(|owner| owner.has_had(job));
+        let is_used_up =
+            |job: &Job| self.owners.iter().all(|&owner| owner.has_had(job) || self.computers_have_had(owner, job));
         if !self.owners.is_empty() && jobs.iter().all(is_used_up) {
             self.exhausted = jobs.len() as u64;
             self.can_retry = jobs.iter().any(|job| job.clone().forget_errors());
             self.has_disagreement = jobs.iter().any(Job::has_disagreement);
         }
+    }
+
+    /// Whether each of the owner's computers also works for somebody who has had the job.
+    fn computers_have_had(&self, owner: Owner, job: &Job) -> bool {
+        let has_had = |computer| self.computers.iter().any(|&(other, shared)| shared == computer && other.has_had(job));
+        let mut own = self.computers.iter().filter(|&&(other, _)| other == owner).peekable();
+        own.peek().is_some() && own.all(|&(_, computer)| has_had(computer))
+    }
+
+    pub(super) fn has_shared_computer(&self) -> bool {
+        distinct(self.computers.iter().map(|&(_, computer)| computer)).len() < self.computers.len()
     }
 
     fn count(&mut self, visit: &mut Visit<'_>, host: HostId) {
@@ -253,6 +268,8 @@ impl QueueOutlook {
         self.busy_hosts += u64::from(is_busy);
         if is_busy || assessment.verdict.is_ok() {
             self.owners.extend(assessment.owner.filter(|_| self.owners.len() < OWNERS_KEPT));
+            let computer = assessment.owner.zip(assessment.computer);
+            self.computers.extend(computer.filter(|_| self.computers.len() < OWNERS_KEPT));
         }
         match assessment.verdict {
             Ok(_) => self.fitting_hosts += 1,
