@@ -124,8 +124,8 @@ fn deleters_wait_until_a_backups_hold_lapses(backend: Backend) {
         wait_until("the deleter to wait", || project.read("log").contains("waits for a backup"));
         deleter
     };
-    let of_inputs = start("delete-files");
     project.run("batch retire 1 --force");
+    let of_inputs = start("delete-files --input-files-only");
     let of_outputs = start("delete-files");
     assert_eq!(stored(), [2, 1]);
 
