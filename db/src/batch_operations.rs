@@ -28,6 +28,8 @@ pub enum BatchOperation {
     /// Runs these tasks again, even validated ones.
     RerunTasks(Vec<u64>),
     RerunWithout(Origin),
+    /// Like `Retry`, but only for the tasks at which a host failed to download a file.
+    RetryDownloads,
     /// Has differing answers judged by the app's new validator.
     JudgeAgain,
 }

@@ -1,7 +1,9 @@
 //! The programs and inputs that were found missing or damaged. No task that needs one is sent.
 
 use crate::seam::{Set, params};
-use crate::{Result, Session};
+use crate::{BatchOperation, Result, Session};
+use muster_protocol::{BatchId, Time};
+use std::collections::BTreeSet;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DamagedDownload {
@@ -28,6 +30,29 @@ impl Session {
         let forget = "DELETE FROM damaged_downloads WHERE sha256 IN (SELECT digest FROM given)";
         self.query_set(forget, Set::of(repaired).column("digest", |sha256| sha256)).await?;
         self.announce_apps().await
+    }
+
+    /// Has a server retry the tasks that hosts failed to download, in the batches that use the `repaired` files.
+    pub async fn retry_failed_downloads(&mut self, repaired: &[String]) -> Result<()> {
+        let mut batches = BTreeSet::<BatchId>::new();
+        for source in [
+            "batches WHERE batches.id = download_uses.batch_id",
+            "versions CROSS JOIN batches WHERE holder_kind = 'version' AND versions.id = holder_id
+                AND batches.id > 0 AND batches.app_id = versions.app_id",
+        ] {
+            let find = format!(
+                "SELECT batches.id FROM given CROSS JOIN download_uses CROSS JOIN {source} AND sha256 = given.digest
+                AND published AND NOT cancelled AND NOT retired AND NOT broadcasts AND validated < tasks"
+            );
+            for row in self.query_set(&find, Set::of(repaired).column("digest", |sha256| sha256)).await? {
+                batches.insert(row.get("id")?);
+            }
+        }
+        for &batch in &batches {
+            // With this time the operation counts as abandoned, so a server takes it up at once.
+            self.begin_operation(batch, &BatchOperation::RetryDownloads, Time(0)).await?;
+        }
+        self.start_trials_over(&Vec::from_iter(batches)).await
     }
 
     /// The digests of the downloads that something uses, in order, a page at a time.

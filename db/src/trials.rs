@@ -42,7 +42,12 @@ impl Session {
                 trial.note(observation, is_trusted);
             }
             if trial != before {
-                trial.review(&self.sources(trial.suspect_hosts(), is_trusted).await?);
+                let mut sources = self.sources(trial.suspect_hosts(), is_trusted).await?;
+                let find = "SELECT versions.id, number FROM given CROSS JOIN versions WHERE versions.id = given.id";
+                for row in self.query_set(find, Set::of_ids(&trial.versions())).await? {
+                    sources.numbers.insert(row.get("id")?, row.get("number")?);
+                }
+                trial.review(&sources);
                 self.store_batch_trial(batch, &trial).await?;
                 let [old, new] = [before.pauses(), trial.pauses()];
                 pauses_changed |=
@@ -67,13 +72,10 @@ impl Session {
     }
 
     async fn sources(&mut self, hosts: BTreeSet<HostId>, is_trusted: bool) -> Result<Sources> {
-        let find = "SELECT hosts.id, cpid FROM given CROSS JOIN hosts WHERE hosts.id = given.id";
+        let find = "SELECT hosts.id, computer FROM given CROSS JOIN hosts WHERE hosts.id = given.id AND computer <> 0";
         let mut sources = Sources { is_trusted, ..Sources::default() };
         for row in self.query_set(find, Set::of_ids(&Vec::from_iter(hosts))).await? {
-            let cpid: String = row.get("cpid")?;
-            if !cpid.is_empty() {
-                sources.computers.insert(row.get("id")?, cpid);
-            }
+            sources.computers.insert(row.get("id")?, row.get("computer")?);
         }
         Ok(sources)
     }

@@ -10,6 +10,8 @@ use muster_validator::{Instance, InstanceState, Job};
 const DAY_SECONDS: i64 = 86_400;
 /// Results that still wait for a partner raise an account's limit by up to this many times the starting limit.
 const MAX_PENDING_FACTOR: i64 = 3;
+/// The daily quota of an account without valid results is that of a host with at most this many devices.
+const NEW_ACCOUNT_DEVICES: i64 = 4;
 
 /// Counts of an account's instances, or changes to those counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,6 +57,11 @@ impl AccountRecord {
         self.net_valid() > 0
     }
 
+    /// Whether it has done as much good work as it now holds. A few cheap results do not excuse sitting on many tasks.
+    pub(crate) fn has_earned_its_tasks(&self) -> bool {
+        self.net_valid() >= self.in_progress.max(1)
+    }
+
     fn net_valid(&self) -> i64 {
         (self.valid - self.invalid - self.timed_out.max(0)).max(0)
     }
@@ -68,9 +75,9 @@ impl AccountRecord {
     }
 
     /// How many tasks it may be sent in a day, asking from a host with this many devices.
-    fn daily_quota(&self, start: u32, per_device: u32, devices: u32) -> i64 {
+    fn daily_quota(&self, per_device: u32, devices: u32) -> i64 {
         let per_device = (i64::from(per_device) - self.strikes).max(1);
-        let usable_devices = i64::from(devices).min(self.max_in_progress(start));
+        let usable_devices = i64::from(devices).min(NEW_ACCOUNT_DEVICES + self.net_valid());
         per_device.saturating_mul(usable_devices).saturating_add(self.net_valid())
     }
 }
@@ -84,7 +91,7 @@ impl Visit<'_> {
         if options.daily_quota > 0 {
             let coprocessors: u32 = self.request.profile.coprocessors.iter().map(|it| it.count).sum();
             let devices = self.facts.cores.saturating_add(coprocessors * options.gpu_multiplier.max(1));
-            let allowed = account.daily_quota(start, options.daily_quota, devices);
+            let allowed = account.daily_quota(options.daily_quota, devices);
             require(account.sent_today < allowed, Refusal::AccountQuota { allowed })?;
         }
         let allowed = account.max_in_progress(start);
@@ -127,9 +134,10 @@ mod tests {
 
     #[test]
     fn the_quota_falls_with_strikes_and_does_not_follow_claimed_devices() {
-        assert_eq!(record(0, 0, 0, 0).daily_quota(16, 500, 4), 2000);
-        assert_eq!(record(0, 0, 0, 0).daily_quota(16, 500, 1000), 8000);
-        assert_eq!(record(0, 300, 0, 0).daily_quota(16, 500, 4), 2300);
-        assert_eq!(record(0, 0, 600, 600).daily_quota(16, 500, 4), 4);
+        assert_eq!(record(0, 0, 0, 0).daily_quota(500, 4), 2000);
+        assert_eq!(record(0, 0, 0, 0).daily_quota(500, 1000), 2000);
+        assert_eq!(record(0, 60, 0, 0).daily_quota(500, 64), 32_060);
+        assert_eq!(record(0, 300, 0, 0).daily_quota(500, 4), 2300);
+        assert_eq!(record(0, 0, 600, 600).daily_quota(500, 4), 4);
     }
 }

@@ -119,7 +119,7 @@ impl App {
     }
 
     /// A beta version supersedes only for testers, or releasing one would leave the others with none.
-    pub(crate) fn is_superseded(&self, version: &Version, for_tester: bool) -> bool {
+    pub fn is_superseded(&self, version: &Version, for_tester: bool) -> bool {
         self.live_versions().any(|other| {
             other.number > version.number
                 && (other.plan_class == version.plan_class && other.platform == version.platform)

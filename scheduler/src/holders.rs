@@ -39,7 +39,7 @@ impl Holder {
     /// Whether the batch should stop counting on this host.
     pub fn is_stalled(&self, usual: Option<Duration>, config: &Config, now: Time) -> bool {
         let delay = spare_delay(usual, config);
-        if config.new_account_tasks().is_some() && !self.account.is_proven() {
+        if config.new_account_tasks().is_some() && !self.account.has_earned_its_tasks() {
             return now.since(self.first_sent) > delay;
         }
         let idle = now.since(self.last_success.unwrap_or_default().max(self.first_sent));

@@ -72,10 +72,10 @@ pub async fn storage_use(project: &Project, who: &Submitter) -> Result<StorageUs
     StorageUse::of(project, &mut project.database.read().await?, who).await
 }
 
-/// Refuses if the submitter of that name is past their quota, with the inputs of their drafts.
-pub(crate) async fn check_quota(project: &Project, session: &mut Session, name: &str) -> Result<()> {
+/// Refuses if the submitter of that name is past their quota, with the inputs of their drafts and `more_bytes`.
+pub(crate) async fn check_quota(project: &Project, session: &mut Session, name: &str, more_bytes: u64) -> Result<()> {
     match session.submitter_named(name).await?.filter(|who| quota_of(project, who).is_some()) {
-        Some(who) => StorageUse::of(project, session, &who).await?.check(0),
+        Some(who) => StorageUse::of(project, session, &who).await?.check(more_bytes),
         None => Ok(()),
     }
 }

@@ -42,7 +42,7 @@ fn a_damaged_input_or_program_is_named_and_a_good_copy_replaces_it(backend: Back
     let program = project.read("app.sh");
     for (content, name, repair) in [
         ("input", "in.txt of app_1_0", "submit --app app --input in.txt --output out"),
-        ("input", "in.txt of app_1_0", "stage-file in.txt"),
+        ("input", "in.txt of app_1_0", "repair in.txt"),
         (&program, "app.sh of app", "version add app app.sh --wrap"),
     ] {
         flip_a_bit(stored(&project, content));
@@ -54,6 +54,18 @@ fn a_damaged_input_or_program_is_named_and_a_good_copy_replaces_it(backend: Back
         assert_eq!(fs::read_to_string(stored(&project, content)).unwrap(), content);
         project.run("audit --contents");
     }
+}
+
+#[test]
+fn repair_leaves_the_good_copy_and_refuses_another_file() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.write("in.txt", "input");
+    project.write("other.txt", "other");
+    project.run("submit --app app --input in.txt --output out");
+    fs::remove_file(stored(&project, "input")).unwrap();
+    assert_mentions(&project.refusal("repair other.txt"), &["no task or version uses", "other.txt"]);
+    assert_eq!([(); 2].map(|()| project.json("repair in.txt")["replaced"].clone()), [true, false]);
+    assert_eq!(project.read("in.txt"), "input");
 }
 
 #[test]
@@ -100,12 +112,12 @@ fn tasks_wait_for_a_missing_input_and_the_others_are_sent(backend: Backend) {
     let jobs_of = |host: &Host| Vec::from_iter(host.held.iter().map(|task| task.job.clone()));
     host.call(8);
     assert_eq!(jobs_of(&host), ["app_2_0", "app_2_2"]);
-    assert_mentions(&status_of(&project), &["2 stored files that are missing or damaged", "stage-file"]);
+    assert_mentions(&status_of(&project), &["2 stored files that are missing or damaged", "repair"]);
     assert_mentions(&project.run("batch show 1"), &["file shared", "missing or damaged"]);
     assert_mentions(&project.run("batch show 2"), &["file in.txt", "missing or damaged"]);
     assert_eq!(http::get(&format!("{}{}", project.url, route_of("shared"))).status, 503);
 
-    project.run("stage-file shared each/b");
+    project.run("repair shared each/b");
     wait_until("the repair to be noticed", || !status_of(&project).contains("missing or damaged"));
     host.call(8);
     assert_eq!(jobs_of(&host), ["app_2_0", "app_2_2", "app_1_0", "app_2_1"]);
@@ -129,4 +141,9 @@ fn a_hosts_failed_download_brings_damage_to_light(backend: Backend) {
     wait_until("the repair to be noticed", || !status_of(&project).contains("missing or damaged"));
     second.take();
     assert_eq!(http::get(&format!("{}{}", project.url, route_of(&program))).text(), program);
+    // In a small project, the host that found the damage may be the only one left to run that task.
+    wait_until("the first host to get its task again", || {
+        first.call(3);
+        first.held.iter().any(|held| held.job == task.job)
+    });
 }

@@ -244,6 +244,29 @@ fn the_daily_quota_is_the_accounts_and_status_names_the_culprit(backend: Backend
 }
 
 #[test]
+fn claiming_more_cores_does_not_raise_a_new_accounts_daily_quota() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.configure("<daily_result_quota>3</daily_result_quota>");
+    project.run("submit --app app -n 60");
+    let _server = project.serve_alone();
+    assert_eq!(work(&mut Host { cores: 1000, ..Host::of_user(&project.url, "junk") }, ""), 12);
+}
+
+#[test]
+fn accounts_with_one_valid_result_do_not_hold_a_batch_up_by_taking_its_spares_too() {
+    let project = Project::with_app(Backend::Sqlite);
+    let _server = project.serve_alone();
+    let mut hosts = Host::several::<3>(&project.url).map(|host| Host { flops: "2e7", ..host });
+    prove(&project, &mut hosts, 1);
+    project.run("submit --app app -n 4 --quorum 1");
+    for host in &mut hosts {
+        assert_eq!(grab(host), 4);
+        project.sql("UPDATE instances SET sent_at = sent_at - 4 * 3600 * 1000");
+        project.run("transition");
+    }
+}
+
+#[test]
 fn a_class_for_later_ids_gets_its_tasks_from_a_queue_with_gaps() {
     let project = Project::init(Backend::Sqlite, "");
     let class = "<plan_class><name>late</name><min_wu_id>20</min_wu_id></plan_class>";

@@ -83,6 +83,47 @@ fn one_account_cannot_pause_a_batch_of_a_public_project() {
 }
 
 #[test]
+fn one_computer_with_several_accounts_cannot_pause_a_batch() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("submit --app app -n 80");
+    let _server = project.serve();
+    let mut hosts = Host::several::<3>(&project.url).map(|host| Host { name: "shared".into(), ..host });
+    assert!(fail_up_to(&mut hosts, 60) >= 60);
+    assert_eq!(project.json("batch show 1")["paused"], false);
+}
+
+#[test]
+fn one_host_that_claims_success_does_not_prevent_a_pause() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("submit --app app -n 80");
+    let _server = project.serve();
+    Host::of_user(&project.url, "liar").answer("");
+    assert!((36..50).contains(&fail_up_to(&mut Host::several::<4>(&project.url), 100)));
+    assert_eq!(project.json("batch show 1")["paused"], true);
+}
+
+#[test]
+fn late_failures_of_the_old_version_do_not_pause_the_new_one() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("submit --app app -n 80");
+    let _server = project.serve();
+    let mut hosts = Host::several::<8>(&project.url);
+    hosts.iter_mut().for_each(|host| drop(host.call(12)));
+    let fail_all = |host: &mut Host| {
+        host.held.clone().iter().for_each(|task| host.finish(task, 127, STDERR));
+        host.call(0);
+    };
+    hosts[..4].iter_mut().for_each(fail_all);
+    assert_eq!(project.json("batch show 1")["paused"], true);
+    project.run("version add app app.sh --wrap");
+    hosts[4..].iter_mut().for_each(fail_all);
+    hosts[0].take();
+    fail_all(&mut hosts[0]);
+    assert_eq!(project.json("batch show 1")["paused"], false);
+    hosts[1].take();
+}
+
+#[test]
 fn a_lone_computer_of_a_lab_is_protected_and_a_retry_goes_on() {
     let project = Project::init(Backend::Sqlite, "--trusted");
     project.add_app("app", "true");

@@ -149,3 +149,23 @@ fn a_server_finishes_an_interrupted_retry() {
     assert_eq!(project.json("status")["results"]["unsent"], 2100);
     project.run("audit");
 }
+
+#[test]
+fn an_optional_output_that_the_new_answer_lacks_leaves_the_fetched_folder() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("submit --app app --quorum 1 --output out --output extra --optional extra");
+    let _server = project.serve();
+    let [mut cheat, mut honest] = Host::several(&project.url);
+    cheat.answer("wrong");
+    project.run("batch wait 1");
+    project.run("batch fetch 1 --to results");
+    project.run("batch retry 1 --host 1");
+    let mut task = honest.take();
+    task.outputs.truncate(1);
+    honest.compute(&task, "right");
+    honest.call(0);
+    project.run("batch wait 1");
+    project.run("batch fetch 1 --to results");
+    assert_eq!([project.read("results/0/out"), project.read("results/0/extra.~1~")], ["right", "wrong"]);
+    assert!(!project.path("results/0/extra").exists());
+}

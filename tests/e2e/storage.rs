@@ -199,3 +199,13 @@ fn the_size_query_refuses_an_output_that_is_known_not_to_fit() {
     assert_eq!(host.upload(output.upload_head(900 << 40, &"0".repeat(32), 0).as_bytes()).0, 1);
     assert_eq!(size_query(&host, &output), (1, "the server's disk is full".to_owned()));
 }
+
+#[test]
+fn long_arguments_count_against_the_quota_when_they_are_submitted() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("submitter add bob --max-storage 1M");
+    let long = "x".repeat(20_000);
+    assert_mentions(&project.refusal(&format!("submit --as bob --app app -n 100 -- {long}")), &["storage quota of 1"]);
+    assert_eq!(project.sql("SELECT 1 FROM jobs"), 0);
+    project.run(&format!("submit --as bob --app app -n 10 -- {long}"));
+}

@@ -33,8 +33,8 @@ impl Job {
             return false;
         }
         let Progress { quorum, lane, replicas, .. } = self.progress;
-        // Each disagreement has raised the number of replicas.
-        let has_grown = self.count(|state| matches!(state, Inconclusive | Disagreed | Invalid)) > 0;
+        // Each disagreement has raised the number of replicas, also one that another validator has settled since.
+        let has_grown = self.count(|state| matches!(state, Inconclusive | Disagreed | Invalid | Valid)) > 0;
         let replicas = if has_grown { quorum } else { replicas };
         self.give_up_verdicts();
         self.restate(InstanceState::awaits_report, Abandoned);

@@ -12,12 +12,22 @@ impl Job {
     /// Adds an instance if all that are running were sent before `overdue_before`. They may still come, and be paid.
     /// Once a spare is slow too, the task may simply be a long one, and another waits until it cannot be.
     pub fn add_spare(&mut self, overdue_before: Time, now: Time) -> bool {
-        let running = || self.instances.iter().filter(|instance| instance.state == InProgress);
-        let has_spare = running().count() > self.progress.replicas as usize;
-        let is_overdue = |sent: &Assignment| {
-            let longest = self.traits.time_limit.map_or(sent.expected_seconds, |limit| limit as f64);
+        let has_spare = self.count(|state| state == InProgress) > self.progress.replicas;
+        let time_limit = self.traits.time_limit;
+        self.add_spare_if(|sent| {
+            let longest = time_limit.map_or(sent.expected_seconds, |limit| limit as f64);
             sent.sent_at < overdue_before && (!has_spare || now.since(sent.sent_at).as_secs_f64() > longest)
-        };
+        })
+    }
+
+    /// The same for a job whose holders are all in doubt. Their estimates follow from the speeds that they claim, so
+    /// those do not put a further spare off.
+    pub fn add_spare_for_stalled(&mut self, overdue_before: Time) -> bool {
+        self.add_spare_if(|sent| sent.sent_at < overdue_before)
+    }
+
+    fn add_spare_if(&mut self, is_overdue: impl Fn(&Assignment) -> bool) -> bool {
+        let running = || self.instances.iter().filter(|instance| instance.state == InProgress);
         let all_overdue = running().filter_map(|it| it.assignment.as_ref()).all(is_overdue);
         let is_waiting = !self.progress.is_decided() && self.progress.validate_at.is_none() && !self.has_unsent();
         let most = (self.progress.replicas as usize + MOST_BEYOND_REPLICAS).min(self.limits.max_instances as usize - 1);

@@ -5,7 +5,7 @@
 use crate::InstanceState::{Failed, InProgress, Inconclusive, Invalid, NoReply, Rejected, Unchecked, Valid};
 use crate::{Instance, Job};
 use muster_protocol::codes::exit_status;
-use muster_protocol::{BatchId, HostId, JobId, UserId, VersionId};
+use muster_protocol::{BatchId, HostId, JobId, UserId, VersionId, VersionNumber};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -38,7 +38,8 @@ pub struct Observation {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Outcome {
-    Succeeded,
+    /// It has not been checked yet, so it is only this account's word.
+    Succeeded(UserId),
     Valid,
     Bad(BadResult),
 }
@@ -74,8 +75,10 @@ impl Pause {
 pub struct Sources {
     /// All computers belong to the project, and may share one account.
     pub is_trusted: bool,
-    /// The cross-project id of each host that has one. Hosts that share it are one computer.
-    pub computers: HashMap<HostId, String>,
+    /// A digest of the computer that each host runs on, where that is known.
+    pub computers: HashMap<HostId, i64>,
+    /// Versions with the same number are one program, built for several platforms or devices.
+    pub numbers: HashMap<VersionId, VersionNumber>,
 }
 
 impl Job {
@@ -90,7 +93,7 @@ impl Job {
         };
         let own = || vec![(sent.user, sent.host)];
         let outcome = match (before.state, after.state) {
-            (InProgress | NoReply, Unchecked) => Outcome::Succeeded,
+            (InProgress | NoReply, Unchecked) => Outcome::Succeeded(sent.user),
             (Unchecked | Inconclusive, Valid) => Outcome::Valid,
             (InProgress | NoReply, Failed) if !BLAMELESS_EXITS.contains(&after.returned?.exit_status) => {
                 bad(Symptom::Failed, own())?
@@ -177,12 +180,20 @@ fn threshold(resumptions: u32) -> u32 {
     RESULTS_TO_PAUSE << resumptions.min(MAX_THRESHOLD_DOUBLINGS)
 }
 
+/// Whether a success from `user` shows that a version can succeed. In a public project that takes two accounts, so
+/// that one host which returns junk cannot prevent a pause. `first` keeps the first account.
+fn confirms_success(first: &mut Option<UserId>, user: UserId, is_trusted: bool) -> bool {
+    is_trusted || *first.get_or_insert(user) != user
+}
+
 /// How one version has done in one batch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Trial {
     succeeded: bool,
     validated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    first_success: Option<UserId>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     evidence: BTreeMap<Symptom, Evidence>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -212,9 +223,11 @@ impl BatchTrial {
     pub fn note(&mut self, observation: &Observation, is_trusted: bool) {
         let trial = self.versions.entry(observation.version).or_default();
         match &observation.outcome {
-            Outcome::Succeeded => {
-                trial.succeeded = true;
-                trial.evidence.remove(&Symptom::Failed);
+            Outcome::Succeeded(user) => {
+                if !trial.succeeded && confirms_success(&mut trial.first_success, *user, is_trusted) {
+                    trial.succeeded = true;
+                    trial.evidence.remove(&Symptom::Failed);
+                }
             }
             Outcome::Valid => *trial = Trial { succeeded: true, validated: true, ..Trial::default() },
             Outcome::Bad(result) if trial.rules_out(result.symptom) => {}
@@ -224,22 +237,33 @@ impl BatchTrial {
         }
     }
 
+    pub fn versions(&self) -> Vec<VersionId> {
+        self.versions.keys().copied().collect()
+    }
+
     pub fn suspect_hosts(&self) -> BTreeSet<HostId> {
         let evidence = self.versions.values().flat_map(|trial| trial.evidence.values());
         evidence.flat_map(|evidence| evidence.hosts.keys().copied()).collect()
     }
 
-    /// Sets and lifts pauses. While no version works, the bad results of all versions count together.
+    /// Sets and lifts pauses. Versions with one number count together while none of them works.
     pub fn review(&mut self, sources: &Sources) {
         let threshold = threshold(self.resumptions);
-        let mut pooled = BTreeMap::<Symptom, Evidence>::new();
-        for (&symptom, evidence) in self.versions.values().flat_map(|trial| &trial.evidence) {
-            pooled.entry(symptom).or_default().merge(evidence);
+        let mut pooled = BTreeMap::<_, Evidence>::new();
+        let number = |version: &VersionId| sources.numbers.get(version).copied();
+        for (version, trial) in &self.versions {
+            for (&symptom, evidence) in &trial.evidence {
+                pooled.entry((number(version), symptom)).or_default().merge(evidence);
+            }
         }
-        pooled.retain(|&symptom, _| !self.versions.values().any(|trial| trial.rules_out(symptom)));
-        for trial in self.versions.values_mut() {
+        pooled.retain(|&(shared, symptom), _| {
+            !self.versions.iter().any(|(version, trial)| number(version) == shared && trial.rules_out(symptom))
+        });
+        for (version, trial) in &mut self.versions {
             trial.pause = (trial.evidence.iter())
-                .filter_map(|(&symptom, own)| pooled.get(&symptom).unwrap_or(own).pause(symptom, threshold, sources))
+                .filter_map(|(&symptom, own)| {
+                    pooled.get(&(number(version), symptom)).unwrap_or(own).pause(symptom, threshold, sources)
+                })
                 .min_by_key(|pause| !pause.hosts.is_empty());
         }
     }
@@ -270,6 +294,8 @@ impl BatchTrial {
 #[serde(default)]
 pub struct VersionTrial {
     succeeded: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    first_success: Option<UserId>,
     failures: Evidence,
     /// The first few batches in which it has failed.
     batches: BTreeSet<BatchId>,
@@ -291,7 +317,11 @@ impl VersionTrial {
                 }
             }
             Outcome::Bad(_) => {}
-            Outcome::Succeeded | Outcome::Valid => *self = VersionTrial { succeeded: true, ..VersionTrial::default() },
+            Outcome::Succeeded(user)
+                if !self.succeeded && !confirms_success(&mut self.first_success, *user, is_trusted) => {}
+            Outcome::Succeeded(_) | Outcome::Valid => {
+                *self = VersionTrial { succeeded: true, ..VersionTrial::default() }
+            }
         }
     }
 
@@ -358,8 +388,8 @@ mod tests {
 
     #[test]
     fn one_computer_cannot_cause_a_pause_with_several_accounts() {
-        let computers = (0..10).map(|host| (HostId(host), "same".into())).collect();
-        let sources = Sources { is_trusted: false, computers };
+        let computers = (0..10).map(|host| (HostId(host), 7)).collect();
+        let sources = Sources { computers, ..Sources::default() };
         let mut trial = BatchTrial::default();
         for id in 0..10 {
             note_bad(&mut trial, &sources, 1, 20, &failure(id, id));
@@ -396,10 +426,24 @@ mod tests {
         note_bad(&mut trial, &sources, 1, 18, &failure(1, 1));
         note_bad(&mut trial, &sources, 2, 18, &failure(2, 2));
         assert_eq!(paused(&trial), [(1, vec![]), (2, vec![])]);
-        note_good(&mut trial, 2, Outcome::Succeeded);
+        note_good(&mut trial, 2, Outcome::Succeeded(UserId(8)));
+        note_good(&mut trial, 2, Outcome::Succeeded(UserId(8)));
+        assert_eq!(paused(&trial).len(), 2);
+        note_good(&mut trial, 2, Outcome::Succeeded(UserId(9)));
         assert_eq!(paused(&trial), []);
         note_bad(&mut trial, &sources, 1, 18, &failure(3, 3));
         note_bad(&mut trial, &sources, 2, 50, &failure(3, 3));
+        assert_eq!(paused(&trial), [(1, vec![])]);
+    }
+
+    #[test]
+    fn the_failures_of_an_earlier_version_do_not_count_against_a_new_one() {
+        let numbers = [(VersionId(1), VersionNumber(100)), (VersionId(2), VersionNumber(101))].into();
+        let sources = Sources { numbers, ..Sources::default() };
+        let mut trial = BatchTrial::default();
+        note_bad(&mut trial, &sources, 1, 24, &failure(1, 1));
+        note_bad(&mut trial, &sources, 1, 24, &failure(2, 2));
+        note_bad(&mut trial, &sources, 2, 1, &failure(3, 3));
         assert_eq!(paused(&trial), [(1, vec![])]);
     }
 

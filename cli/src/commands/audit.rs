@@ -18,7 +18,7 @@ pub(super) async fn run(context: &Context, contents: bool) -> Result<()> {
     context.output.result(json!({"ok": breaches.is_empty(), "breaches": objects}), text)?;
     ensure!(
         breaches.is_empty(),
-        "the audit failed; nothing was changed. To replace a lost or damaged input or program, run `muster stage-file \
+        "the audit failed; nothing was changed. To replace a lost or damaged input or program, run `muster repair \
          FILE` with a good copy. To compute a lost output again, run `muster batch retry BATCH --task N`. Copy the \
          project before any other repair"
     );

@@ -16,6 +16,7 @@ mod invitation;
 mod man_pages;
 mod places;
 mod plan_class;
+mod repair;
 mod request_file;
 mod result;
 pub(crate) mod serve;
@@ -86,10 +87,11 @@ pub(crate) enum Command {
     /// Check that the ledger, totals, states and files agree
     #[command(after_help = "Example:\n  muster audit")]
     Audit {
-        /// Also read every output that is needed, and hold it against its digest
+        /// Also read every program, input and needed output, and compare it with its digest
         #[arg(long)]
         contents: bool,
     },
+    Repair(repair::Repair),
     Backup(backup::Backup),
     Restore(backup::Restore),
     /// Add, change, list and delete accounts
@@ -143,6 +145,7 @@ impl Command {
             Command::Check(command) => command.run(context).await,
             Command::Trickle(command) => command.run(context).await,
             Command::Audit { contents } => audit::run(context, contents).await,
+            Command::Repair(command) => command.run(context).await,
             Command::Backup(command) => command.run(context).await,
             Command::Restore(command) => command.run(context).await,
             Command::User(command) => command.run(context).await,

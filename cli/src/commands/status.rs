@@ -24,12 +24,9 @@ impl Status {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
         crate::output::warn(project.findings.iter().map(ToString::to_string).chain(project.mismatches().await?));
-        crate::output::warn(
-            project
-                .full_disks()
-                .iter()
-                .map(|disk| format!("the disk of {} is full, so work waits; make room", disk.display())),
-        );
+        crate::output::warn(project.full_disks().iter().map(|disk| {
+            format!("the disk of {} is full, so hosts cannot upload their outputs; make room", disk.display())
+        }));
         crate::output::warn(storage_warnings(project).await?);
         let app = super::app::id_of(context, self.app.as_deref()).await?;
         let mut session = project.database.snapshot().await?;

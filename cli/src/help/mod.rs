@@ -5,7 +5,7 @@ use clap::builder::Styles;
 use clap::error::{ContextKind, ContextValue, Error, ErrorKind};
 
 const TOPICS: [(&str, &[&str]); 7] = [
-    ("A project", &["demo", "init", "serve", "status", "check", "audit", "backup", "restore", "set-url"]),
+    ("A project", &["demo", "init", "serve", "status", "check", "audit", "repair", "backup", "restore", "set-url"]),
     ("Apps and work", &["app", "version", "sign", "submit", "batch", "result", "trickle", "explain", "plan-class"]),
     ("Scientists", &["submitter", "bank", "token", "shares"]),
     ("Volunteers", &["user", "host", "team", "invitation"]),

@@ -11,7 +11,8 @@ pub(crate) use before_sending::{look_for_files, record_missing_files};
 pub(crate) use monitor::monitor_damage;
 
 use crate::Project;
-use anyhow::Result;
+use crate::source::Source;
+use anyhow::{Result, ensure};
 use muster_protocol::Time;
 use muster_protocol::codes::exit_status::DOWNLOAD_FAILED;
 use muster_protocol::files::{Download, download_route};
@@ -19,6 +20,7 @@ use muster_protocol::words::counted;
 use muster_scheduler::Catalog;
 use muster_validator::Job;
 use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::Semaphore;
 
@@ -81,13 +83,30 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Project {
+    /// Stores the file at `path` in place of a missing or damaged copy. Returns false if the stored copy is sound.
+    pub async fn repair_download(&self, path: &Path) -> Result<bool> {
+        let source = Source::Path(path.into());
+        let download = crate::files::describe(&path.display().to_string(), &source).await?;
+        let unused = self.database.read().await?.unused_downloads(std::slice::from_ref(&download.sha256)).await?;
+        ensure!(
+            unused.is_empty(),
+            "no task or version uses a file with the content of {}; give an exact copy of the original",
+            path.display()
+        );
+        let is_sound = self.files.has_sound_download(&download.sha256).await?;
+        if !is_sound {
+            self.files.publish_described(&download, &source).await?;
+        }
+        Ok(!is_sound)
+    }
+
     /// Says which stored files hold tasks up, if any do.
     pub(crate) async fn damage_warning(&self) -> Result<Option<String>> {
         let damaged = self.database.read().await?.damaged_downloads().await?;
         Ok(damaged.first().map(|first| {
             format!(
                 "tasks wait for {} missing or damaged, such as {}/{}; `muster audit --contents` names their owners. \
-                 Run `muster stage-file FILE` with a good copy, or submit it again",
+                 Run `muster repair FILE` with a good copy, or submit it again",
                 counted(damaged.len() as u64, "stored file")
                     + if damaged.len() == 1 { " that is" } else { " that are" },
                 self.files.place,

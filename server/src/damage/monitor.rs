@@ -75,6 +75,7 @@ impl Monitor {
             );
         }
         let mut session = project.database.write().await?;
+        session.retry_failed_downloads(&repaired).await?;
         session.store_damage(&damaged, &repaired).await?;
         // Downloads of a repaired file must work by the time that its tasks are sent again.
         locked(&project.damage.known).retain(|sha256| !repaired.contains(sha256));

@@ -40,7 +40,7 @@ impl Reserve {
     /// For a program or an input.
     pub(crate) fn check_input(&self, bytes: u64) -> Result<(), DiskFull> {
         self.check(STORE, self.store.as_deref(), bytes, INPUT_RESERVES)?;
-        self.check_tasks(0)
+        self.check_tasks(0, 0)
     }
 
     /// For an input that waits in `folder` until its request is complete.
@@ -49,8 +49,10 @@ impl Reserve {
         self.check_input(bytes)
     }
 
-    pub(crate) fn check_tasks(&self, tasks: u64) -> Result<(), DiskFull> {
-        self.check(DATABASE, self.database.as_deref(), tasks.saturating_mul(BYTES_PER_TASK), INPUT_RESERVES)
+    /// `text_bytes` are those of all the tasks' arguments and cells.
+    pub(crate) fn check_tasks(&self, tasks: u64, text_bytes: u64) -> Result<(), DiskFull> {
+        let bytes = tasks.saturating_mul(BYTES_PER_TASK).saturating_add(text_bytes);
+        self.check(DATABASE, self.database.as_deref(), bytes, INPUT_RESERVES)
     }
 
     pub(crate) fn check_output(&self, bytes: u64) -> Result<(), DiskFull> {

@@ -58,15 +58,17 @@ pub(super) async fn check_room(
     new: &[(&Payer, u64)],
     tasks: Tasks,
 ) -> Result<()> {
-    if let Tasks::Planned = tasks {
-        project.files.reserve.check_tasks(new.iter().map(|(_, count)| count).sum())?;
-    }
+    let unwritten = match tasks {
+        Tasks::Planned => new.iter().map(|(_, count)| count).sum(),
+        Tasks::Added => 0,
+    };
+    project.files.reserve.check_tasks(unwritten, 0)?;
     let mut by_payer = BTreeMap::new();
     for (payer, count) in new {
         by_payer.entry(payer.id).or_insert((&payer.association, 0)).1 += count;
     }
     for (id, (Association { submitter, limits, .. }, new)) in by_payer {
-        check_quota(project, session, submitter).await?;
+        check_quota(project, session, submitter, 0).await?;
         let Some(limit) = limits.queued_jobs else { continue };
         let counted = session.lock_queued_jobs(id).await?;
         let queued = match tasks {

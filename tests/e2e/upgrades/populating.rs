@@ -27,7 +27,7 @@ const LISTINGS: [&str; 14] = [
 /// They decay, name the address, or are words that a release may improve.
 const PASSING: [&str; 6] = ["expavg_credit", "usage", "fair_share", "attach", "steps", "handler"];
 /// Their rows last only while something is under way.
-const TRANSIENT: [&str; 4] = ["backup_holds", "daemon_leases", "loose_downloads", "queue_cursors"];
+const TRANSIENT: [&str; 5] = ["backup_holds", "daemon_leases", "damaged_downloads", "loose_downloads", "queue_cursors"];
 /// Tasks that are in progress must stay so for as long as the fixture is used.
 const FAR_DEADLINE: &str = "UPDATE instances SET expires_at = 9000000000000 WHERE state = 'in_progress'";
 const FOLD: &str = "submit --app fold --allow-infeasible --as grace --input in --output out";

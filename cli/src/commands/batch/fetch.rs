@@ -90,6 +90,12 @@ impl Fetch {
                         bar.suspend(|| output::warn([warning]));
                     }
                 }
+                // An earlier answer, from before the task ran again, may have had these.
+                for name in task.absent_outputs.iter().filter(|name| check_open_name(name).is_ok()) {
+                    if let Some(warning) = set_aside(&self.to.join(task.task.to_string()).join(name))? {
+                        bar.suspend(|| output::warn([warning]));
+                    }
+                }
                 counts.validated += u64::from(task.state == "validated");
                 counts.erred += u64::from(task.failure.is_some());
                 note_failure(&self.to.join(FAILURES), task)?;

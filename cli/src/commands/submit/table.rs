@@ -114,10 +114,10 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
     };
     // Semicolons are how spreadsheets save tables where the comma is the decimal sign.
     let is_decimal_point = |cell: &str| cell.contains('.') && cell.parse::<f64>().is_ok() && !is_grouped(cell, &['.']);
-    let points_may_group = match commas {
+    let points_may_group = Vec::from_iter((0..header.len()).map(|place| match commas {
         Some(commas) => commas == Commas::Decimal,
-        None => separator == ';' && !records.iter().flatten().any(is_decimal_point),
-    };
+        None => separator == ';' && !records.iter().filter_map(|record| record.get(place)).any(is_decimal_point),
+    }));
     let named: Vec<_> = header.iter().enumerate().filter(|it| !it.1.is_empty()).collect();
     let row = |record: &csv::StringRecord| -> Result<Vec<String>, String> {
         if let Some((_, cell)) = record
@@ -131,7 +131,9 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
                 line_of(header)
             ));
         }
-        if let Some(cell) = record.iter().find(|cell| points_may_group && is_grouped(cell, &['.'])) {
+        if let Some((cell, _)) =
+            record.iter().zip(&points_may_group).find(|&(cell, &may_group)| may_group && is_grouped(cell, &['.']))
+        {
             return Err(format!(
                 "{cell:?} is ambiguous, since a point separates thousands where a comma is the decimal sign; save \
                  the numbers without thousands separators, or pass every cell on as it is with --commas text"
@@ -139,8 +141,10 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
         }
         let short = || {
             format!(
-                "it has {} cells, and there are {} columns; give an empty cell its {separator:?}",
+                "it has {} cells, and line {} names {} columns; give an empty cell its {separator:?}, or remove that line \
+                 if it is a title",
                 record.len(),
+                line_of(header),
                 named.len()
             )
         };
@@ -151,7 +155,7 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
         columns: named.iter().map(|it| it.1.into()).collect(),
         rows: records.iter().map(located).collect::<Result<_, _>>()?,
     };
-    if let Some(cell) = second_header_cell(&table).filter(|_| commas != Some(Commas::Text)) {
+    if let Some(cell) = second_header_cell(&table) {
         return Err(format!(
             "line {}: this looks like a second line of the header in line {}, since it has {cell:?} above a column \
              of numbers; keep one line of names, or if it is a task, move it below another",
@@ -159,7 +163,7 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
             line_of(header)
         ));
     }
-    if let Some(cell) = total_label(&table).filter(|_| commas != Some(Commas::Text) && last_row_adds_up(&table)) {
+    if let Some(cell) = total_label(&table).filter(|_| last_row_adds_up(&table)) {
         return Err(format!(
             "line {}: {cell:?} starts a row that adds up those above it; remove it, or if it is a task, move it up",
             records.last().map_or(0, line_of)
@@ -315,9 +319,9 @@ mod tests {
     }
 
     #[test]
-    fn rows_of_units_and_totals_draw_a_warning() {
+    fn rows_that_may_be_units_or_totals_draw_a_warning() {
         let check = |text| parse(text, Some(Commas::Text), &[]).unwrap().1.len();
-        assert_eq!(["a,b\nx,1\ny,2", "a,b\n,K\nx,1\ny,2", "a,b\nx,1\nTotal,1"].map(check), [0, 1, 1]);
+        assert_eq!(["a,b\nx,1\ny,2", "a,b\nx,1\n,K\ny,2", "a,b\nx,1\nTotal,1"].map(check), [0, 1, 1]);
     }
 
     #[test]
@@ -332,6 +336,8 @@ mod tests {
             (b"a\nM\xfcller", "t:2: this line has a character"),
             ("a\n−4".as_bytes(), "spelling"),
             (b"a\n(4)", "spelling"),
+            (b"n;version\n1.000;1.2", "\"1.000\" is ambiguous"),
+            (b"Heat sweep, run 2\nname;k\na;1", "if it is a title"),
             (b"a\n#DIV/0!", "formula that failed"),
             (b"PK\x03\x04", "workbook"),
             (b"\n,,\n", "it is empty"),

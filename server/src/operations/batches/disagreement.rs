@@ -13,18 +13,23 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 /// A difference is looked for only this far into an output, since `batch wait` asks again and again.
 const MAX_SEARCHED_BYTES: u64 = 16 << 20;
 
-pub(super) fn ways_out(app: &str, batch: BatchId) -> Vec<String> {
-    vec![
+pub(super) fn ways_out(app: &str, batch: BatchId, are_outputs_kept: bool) -> Vec<String> {
+    let validator = format!(
+        "If the differences are harmless, choose another validator, such as `muster app set {app} --validator numeric`"
+    );
+    let mut lines = vec![
         "Outputs are compared, so the program must give the same answer on every computer.".into(),
         "If it draws random numbers or prints the time, give it a fixed seed, or leave such an output out of the \
          comparison with `submit --no-validate NAME`."
             .into(),
-        format!(
-            "If the differences are harmless, choose another validator, such as `muster app set {app} --validator \
-             numeric`, and these answers are judged again."
-        ),
-        format!("`muster batch fetch {batch} --to DIR` writes them to DIR/differing."),
-    ]
+    ];
+    if are_outputs_kept {
+        lines.push(format!("{validator}, and these answers are judged again."));
+        lines.push(format!("`muster batch fetch {batch} --to DIR` writes them to DIR/differing."));
+    } else {
+        lines.push(format!("{validator}. These answers are deleted, so then run `muster batch retry {batch}`."));
+    }
+    lines
 }
 
 /// Describes the first difference between the job's first two differing answers. Returns `None` if their compared

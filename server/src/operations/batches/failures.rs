@@ -94,11 +94,12 @@ impl Cause {
         let differing = job.differing_instances();
         let Some(first) = differing.first() else { return Ok(None) };
         let Some(example) = session.returned_instance(job.key(first.number)).await? else { return Ok(None) };
+        let are_outputs_kept = session.outputs_of(&[job.id]).await?.values().any(|output| !output.deleted);
         drop(session);
         Ok(Some(Cause {
             count: differing.len() as u64,
             difference: disagreement::first_difference(project, app, &job).await?,
-            advice: disagreement::ways_out(&app.name, job.batch),
+            advice: disagreement::ways_out(&app.name, job.batch, are_outputs_kept || job.layout.outputs.is_empty()),
             ..Cause::of(example)
         }))
     }

@@ -34,6 +34,9 @@ pub struct FetchedTask {
     pub cells: BTreeMap<String, String>,
     /// The canonical instance's, less optional ones that it lacks.
     pub outputs: Vec<FetchedOutput>,
+    /// For a validated task: the names of the optional outputs that its answer lacks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub absent_outputs: Vec<String>,
     /// For a task with no answer: the outputs of the instances that disagree.
     #[serde(default)]
     pub differing_outputs: Vec<FetchedOutput>,
@@ -62,8 +65,9 @@ pub async fn tasks_from(project: &Project, batch: BatchId, from: u64) -> Result<
     let failed = project.database.read().await?.last_failures(batch, from..=last).await?;
     let mut failures = BTreeMap::from_iter(failed.into_iter().map(|it| (it.task, Cause::of(it).in_full())));
     let mut differing = differing_outputs(project, batch, from..=last).await?;
-    let task = |(record, outputs): (TaskRecord, _)| FetchedTask {
+    let task = |(record, outputs): (TaskRecord, Vec<_>)| FetchedTask {
         task: record.task,
+        absent_outputs: absent_outputs(&record, &outputs),
         state: state(&record).into(),
         input: record.particulars.source,
         arguments: record.particulars.arguments,
@@ -73,6 +77,12 @@ pub async fn tasks_from(project: &Project, batch: BatchId, from: u64) -> Result<
         failure: failures.remove(&record.task),
     };
     Ok(FetchedPage { columns, tasks: records.into_iter().map(task).collect() })
+}
+
+fn absent_outputs(record: &TaskRecord, present: &[FetchedOutput]) -> Vec<String> {
+    let declared = record.layout.outputs.iter().map(|output| &output.name);
+    let is_absent = |name: &&String| record.canonical.is_some() && present.iter().all(|output| output.name != **name);
+    declared.filter(is_absent).cloned().collect()
 }
 
 pub(crate) async fn records_from(

@@ -4,9 +4,10 @@ use super::failures::Cause;
 use crate::Project;
 use anyhow::Result;
 use muster_protocol::{AppId, BatchId, VersionId};
-use muster_scheduler::{App, Catalog, Version};
+use muster_scheduler::{App, Catalog, Queue, Version};
 use muster_validator::{Pause, Symptom};
 use serde::Serialize;
+use std::sync::Arc;
 
 /// A version that is sent in no batch.
 #[derive(Serialize)]
@@ -48,10 +49,17 @@ pub(super) fn of_versions<'a>(project: &Project, catalog: &'a Catalog, app: &'a 
     versions.filter_map(|version| Some((version, paused.get(&version.id)?))).collect()
 }
 
-/// The batch's own pauses, without those of versions that have since been deprecated.
+/// The batch's own pauses, without those of versions that its tasks are no longer sent with.
 pub(super) fn of_batch<'a>(catalog: &'a Catalog, app: &'a App, batch: BatchId) -> Vec<(&'a Version, &'a Pause)> {
     let Some(paused) = catalog.queues.pauses().in_batches.get(&batch) else { return Vec::new() };
-    app.live_versions().filter_map(|version| Some((version, paused.get(&version.id)?))).collect()
+    let queues = Vec::from_iter(catalog.queues.all().into_iter().filter(|queue| queue.batch == batch));
+    let is_in_use = |version: &&Version| {
+        let needs_it = |queue: &&Arc<Queue>| {
+            queue.traits.pinned_version == Some(version.number) || queue.lane.version == Some(version.id)
+        };
+        !app.is_superseded(version, false) || queues.iter().any(needs_it)
+    };
+    app.live_versions().filter(is_in_use).filter_map(|version| Some((version, paused.get(&version.id)?))).collect()
 }
 
 pub(super) fn batch_line(app: &App, batch: BatchId, version: &Version, pause: &Pause) -> String {

@@ -6,6 +6,7 @@ use crate::operations::{Payer, retrying};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_config::Config;
 use muster_db::{Batch, BatchOperation, OperationCounts, OperationId, OperationProgress, Session, Submitter};
+use muster_protocol::codes::exit_status::DOWNLOAD_FAILED;
 use muster_protocol::{AppId, BatchId, HostId, Time, UserId, VersionNumber};
 use muster_validator::{Job, Origin, Symptom};
 use serde::{Deserialize, Serialize};
@@ -181,8 +182,17 @@ pub(super) fn rerun(job: &mut Job, operation: &BatchOperation, config: &Config, 
         BatchOperation::RerunTasks(_) => reopen(job, true, config, now),
         BatchOperation::Retry { .. } if job.progress.has_failed() => changed_if(job.run_again(config, now).is_ok()),
         BatchOperation::Retry { restart_disagreeing } if !is_decided => reopen(job, *restart_disagreeing, config, now),
+        BatchOperation::RetryDownloads if has_failed_download(job) => {
+            let is_changed =
+                if job.progress.has_failed() { job.run_again(config, now).is_ok() } else { job.forget_errors() };
+            changed_if(is_changed)
+        }
         _ => Effect::None,
     }
+}
+
+fn has_failed_download(job: &Job) -> bool {
+    job.current_instances().iter().any(|instance| instance.returned.is_some_and(|it| it.exit_status == DOWNLOAD_FAILED))
 }
 
 /// For a job that is undecided.

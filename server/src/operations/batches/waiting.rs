@@ -234,7 +234,7 @@ impl QueueOutlook {
         let check_inputs = |job: &Job| catalog.check_files(job.inputs()).err();
         if let Some(refusal) = jobs.iter().map(check_inputs).collect::<Option<Vec<_>>>().and_then(|mut all| all.pop()) {
             self.held_back =
-                Some(format!("It {refusal}. Run `muster stage-file FILE` with a good copy, or submit that again."));
+                Some(format!("It {refusal}. Run `muster repair FILE` with a good copy, or submit that again."));
         }
         self.quorum = jobs.iter().map(|job| job.progress.quorum).max().unwrap_or(1);
         let is_used_up =

@@ -71,7 +71,8 @@ impl Writer<'_> {
                 inputs: own_inputs.get(index).cloned().into_iter().collect(),
                 ..submission.task(&plan.arguments, index, draft.first_task + index as u64, cells)
             };
-            self.write_tasks(&draft, particulars, (&own_inputs, &submission.each)).await?;
+            self.write_tasks(&draft, &plan.payer.association.submitter, particulars, (&own_inputs, &submission.each))
+                .await?;
             self.ensure_all(&inputs, &submission.inputs).await?;
         }
         plan.forecast.batch = batch;
@@ -81,6 +82,7 @@ impl Writer<'_> {
     async fn write_tasks(
         &self,
         draft: &Draft,
+        submitter: &str,
         particulars: impl Fn(usize) -> Particulars,
         own: (&[Download], &[NamedFile]),
     ) -> Result<()> {
@@ -90,7 +92,12 @@ impl Writer<'_> {
             ensure!(!self.stop.is_cancelled(), "interrupted");
             let these = done..count.min(done + per_commit);
             let tasks: Vec<_> = these.clone().map(&particulars).collect();
+            // The tasks that are still to be written are taken to be as large as these.
+            let remaining = (count - done) as u64;
+            let text_bytes = text_bytes(&tasks) / tasks.len() as u64 * remaining;
+            self.project.files.reserve.check_tasks(remaining, text_bytes)?;
             let mut session = self.project.database.write().await?;
+            crate::storage::check_quota(self.project, &mut session, submitter, text_bytes).await?;
             let extended = match session.extend_draft(draft, done as u64, &tasks, crate::now()).await {
                 Ok(extended) => extended,
                 Err(why) => {
@@ -136,6 +143,10 @@ impl Writer<'_> {
             .map(|place| self.project.files.ensure_published(&stored[place], &files[place].source));
         ensuring.buffer_unordered(FILES_AT_ONCE).boxed().try_collect().await
     }
+}
+
+fn text_bytes(tasks: &[Particulars]) -> u64 {
+    tasks.iter().flat_map(|task| task.arguments.iter().chain(&task.cells)).map(|text| text.len() as u64).sum()
 }
 
 /// The most disk that a task takes before it has written anything.

@@ -96,6 +96,7 @@ fn pieces(argument: &str, names: &[String], is_strict: bool) -> Result<Vec<Piece
         let closing = after.bytes().take_while(|&byte| byte == b'}').count();
         let extra_pairs = if is_strict { opening.min(closing) } else { 0 };
         let meaning = match meaning(inner, names, argument) {
+            placeholder @ Meaning::Placeholder(_) if before.ends_with('%') => placeholder,
             // A variable of a shell or of curl, unless a cell has exactly its name.
             _ if before.ends_with(['$', '%']) && !inner.is_empty() && !names.iter().any(|name| name == inner) => {
                 Meaning::Text
@@ -166,10 +167,15 @@ fn meaning(inner: &str, names: &[String], argument: &str) -> Meaning {
     let is_position = inner == "0" || is_whole_argument && inner.bytes().all(|byte| byte.is_ascii_digit());
     let fix = match near {
         Some(position) => format!("did you mean {{{}}}?", names[position]),
-        None if is_position || is_name(inner.trim(), !names.is_empty()) => choices(names),
+        None if is_position || is_name(without_unit(inner.trim()), !names.is_empty()) => choices(names),
         None => return Meaning::Text,
     };
     Meaning::Mistake(format!("nothing fills in {{{inner}}}; {fix}"))
+}
+
+/// Columns are often named as in `Temp (K)`.
+fn without_unit(name: &str) -> &str {
+    name.strip_suffix(')').and_then(|rest| rest.split_once(" (")).map_or(name, |(name, _)| name)
 }
 
 fn choices(names: &[String]) -> String {
@@ -190,7 +196,7 @@ fn is_name(text: &str, allows_spaces: bool) -> bool {
 fn is_format(text: &str) -> bool {
     let figures = text.strip_suffix(['d', 'e', 'f', 'g', 's', 'x', '%']).unwrap_or(text);
     let is_bare_number = text.parse::<f64>().is_ok() && (text == "0" || !text.starts_with(['0', '.']));
-    figures.contains(|c: char| c.is_ascii_digit())
+    (figures.contains(|c: char| c.is_ascii_digit()) || ["d", "f", "g", "s"].contains(&text))
         && figures.chars().all(|c| c.is_ascii_digit() || "<>^+.,".contains(c))
         && !is_bare_number
 }
@@ -221,7 +227,7 @@ mod tests {
         for (argument, filled) in [
             ("t={kelvin},{}", "t=300,7"),
             ("{heat (J)}{AB}{ab}", "{}upperlower"),
-            ("${Kelvin}", "$300"),
+            ("${Kelvin} %{kelvin}", "$300 %300"),
             (r#"{"a":{"t":{Kelvin}},"none":{{}}}"#, r#"{"a":{"t":300},"none":{}}"#),
             ("{{Kelvin}} {{other}} {{{Kelvin}}} {{Kelvin:.2f}} {{0}}", "{Kelvin} {other} {300} {Kelvin:.2f} {0}"),
             ("{{Kelvin},{}}", "{300,7}"),
@@ -256,6 +262,8 @@ mod tests {
             ("{heat(J)}", "did you mean {heat (J)}?"),
             ("{Kelvin:.2f}", "write {Kelvin}"),
             ("{:03d}", "has a format"),
+            ("{Temp:f}", "has a format"),
+            ("{pressure (bar)}", "choose from"),
             ("{pressure}", "write {{pressure}}"),
             ("{1}", "choose from {}, {Kelvin}"),
             ("{Ab}", "could be {ab} or {AB}"),

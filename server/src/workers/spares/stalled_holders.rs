@@ -42,14 +42,14 @@ async fn add_to_batch(shift: &Shift, batch: BatchId) -> Result<()> {
         jobs.retain(|job| is_held_only_by(job, &stalled));
         jobs.truncate(jobs_left);
         jobs_left -= jobs.len();
-        jobs.retain_mut(|job| job.add_spare(sent_before, now));
+        jobs.retain_mut(|job| job.add_spare_for_stalled(sent_before));
         if jobs.is_empty() {
             continue;
         }
 
         let mut session = database.write().await?;
         let mut jobs = session.lock_free_jobs(&Vec::from_iter(jobs.iter().map(|job| job.id))).await?;
-        jobs.retain_mut(|job| is_held_only_by(job, &stalled) && job.add_spare(sent_before, now));
+        jobs.retain_mut(|job| is_held_only_by(job, &stalled) && job.add_spare_for_stalled(sent_before));
         jobs.iter().for_each(|job| shift.foresee(format_args!("{}: add a spare instance", job.name)));
         session.store_jobs(&jobs, &config, now).await?;
         shift.commit(session).await?;

@@ -1,0 +1,28 @@
+//! `muster repair`.
+
+use crate::context::Context;
+use anyhow::Result;
+use serde_json::json;
+use std::path::PathBuf;
+
+/// Replace lost or damaged inputs and programs with good copies
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  muster repair protein.pdb")]
+pub(crate) struct Repair {
+    /// A good copy, under any name. It is matched by its content, and is left where it is
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+}
+
+impl Repair {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let project = context.project().await?;
+        for path in &self.files {
+            let is_replaced = project.repair_download(path).await?;
+            let outcome = if is_replaced { "replaced the project's copy" } else { "the project's copy is sound" };
+            let object = json!({"file": path.to_string_lossy(), "replaced": is_replaced});
+            context.output.result(object, format_args!("{}: {outcome}", path.display()))?;
+        }
+        Ok(())
+    }
+}
