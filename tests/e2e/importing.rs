@@ -243,6 +243,9 @@ fn jobs_go_on_from_every_state(backend: Backend) {
     );
     project.run("batch fetch 8 --to out");
     assert_eq!(project.read("out/0/out"), "long enough for a file");
+    assert_eq!(project.sql("SELECT 1 FROM named_downloads WHERE name = 'to_judge_in'"), 1);
+    project.sql("UPDATE jobs SET outputs_released = TRUE, delete_at = 1 WHERE name = 'to_judge'");
+    project.run("delete-files");
     let named = project.column("SELECT name FROM named_downloads");
     assert!(named.contains(&"waiting_in".into()) && !named.contains(&"to_judge_in".into()), "{named:?}");
 }
