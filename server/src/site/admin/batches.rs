@@ -76,11 +76,7 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
         ended
     ];
     let is_open = batch.ended() < batch.tasks || (batch.broadcasts && !batch.cancelled);
-    let opener = if batch.cancelled {
-        "Tasks are still being ended. If that has stopped, cancel again"
-    } else {
-        "Cancel this batch"
-    };
+    let opener = if batch.cancelled { "Tasks are still being ended" } else { "Cancel this batch" };
     let warning = html! { p { "Its unfinished tasks end for good, and running ones earn no credit. Answers that it has are kept." } };
     let counts = [
         ("tasks", batch.tasks),
