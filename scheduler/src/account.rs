@@ -57,9 +57,10 @@ impl AccountRecord {
         self.net_valid() > 0
     }
 
-    /// Whether it has done as much good work as it now holds. A few cheap results do not excuse sitting on many tasks.
+    /// Whether its net valid results are at least half as many as the tasks that it holds.
+    /// A few cheap results do not excuse sitting on many tasks.
     pub(crate) fn has_earned_its_tasks(&self) -> bool {
-        self.net_valid() >= self.in_progress.max(1)
+        2 * self.net_valid() >= self.in_progress.max(1)
     }
 
     fn net_valid(&self) -> i64 {

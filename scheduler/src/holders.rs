@@ -39,10 +39,14 @@ impl Holder {
     /// Whether the batch should stop counting on this host.
     pub fn is_stalled(&self, usual: Option<Duration>, config: &Config, now: Time) -> bool {
         let delay = spare_delay(usual, config);
-        if config.new_account_tasks().is_some() && !self.account.has_earned_its_tasks() {
+        let limits_accounts = config.new_account_tasks().is_some();
+        if limits_accounts && !self.account.is_proven() {
             return now.since(self.first_sent) > delay;
         }
         let idle = now.since(self.last_success.unwrap_or_default().max(self.first_sent));
+        if limits_accounts && !self.account.has_earned_its_tasks() {
+            return idle > delay;
+        }
         let is_overdue = idle > delay && idle.as_secs_f64() > (2.0 * self.expected_seconds).min(MAX_EXCUSED_SECONDS);
         // The estimate alone is too often wrong to doubt a host that still calls.
         is_overdue && (usual.is_some() || now.since(self.contacted_at) > MAX_SILENCE)

@@ -52,8 +52,13 @@ impl Project {
     pub(crate) async fn claim_master_url(&self) -> Result<Addresses> {
         let url = &self.config().master_url;
         let stored = self.database.read().await?.addresses().await?;
+        let is_first_serve = stored.is_none();
         if let Some(addresses) = stored.filter(|it| it.current == url.as_str()) {
             return Ok(addresses);
+        }
+        // A server must also start while its database is read-only. `stop_if_moved` stores the URL later.
+        if is_first_serve && self.database.check_writable().await.is_err() {
+            return Ok(self.first_addresses());
         }
         let mut session = self.database.write().await?;
         let mut addresses = session.addresses().await?.unwrap_or_else(|| self.first_addresses());
@@ -126,11 +131,14 @@ pub(crate) async fn stop_if_moved(project: Arc<Project>, served: String, stop: C
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
             let stored = async { project.database.read().await?.addresses().await };
-            if let Ok(Some(Addresses { current, .. })) = stored.await
-                && current != served
-            {
-                stop.cancel();
-                bail!("the project has moved to {current}; start this server again with that as its <master_url>");
+            match stored.await {
+                Ok(Some(Addresses { current, .. })) if current != served => {
+                    stop.cancel();
+                    bail!("the project has moved to {current}; start this server again with that as its <master_url>");
+                }
+                // This fails, and is tried again, for as long as the database is read-only.
+                Ok(None) => drop(project.record_master_url().await),
+                _ => {}
             }
         }
     };

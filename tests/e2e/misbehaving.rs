@@ -261,7 +261,7 @@ fn accounts_with_one_valid_result_do_not_hold_a_batch_up_by_taking_its_spares_to
     project.run("submit --app app -n 4 --quorum 1");
     for host in &mut hosts {
         assert_eq!(grab(host), 4);
-        project.sql("UPDATE instances SET sent_at = sent_at - 4 * 3600 * 1000");
+        let_hours_pass(&project, 1);
         project.run("transition");
     }
 }

@@ -145,6 +145,8 @@ fn a_zip_that_cannot_be_finished_is_not_taken_for_whole() {
 
 fn aborted_jobs_bring_a_batch_to_its_tail(backend: Backend) {
     let project = project(backend);
+    // Otherwise a new account that sits on tasks would cause spares too.
+    project.configure("<max_wus_new_account>0</max_wus_new_account>");
     let room_for_spares = "<max_total_results>5</max_total_results></workunit>";
     project.write("project/templates/app_in", INPUT_TEMPLATE.replace("</workunit>", room_for_spares));
     let _server = project.serve_alone();

@@ -1,9 +1,9 @@
 //! What admins see and do.
 
-use crate::support::assert_mentions;
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project};
 use crate::support::visitor::{Visitor, figure, links};
+use crate::support::{assert_mentions, wait_until};
 
 on_both_databases!(the_pages_count_what_happened_and_their_buttons_act);
 
@@ -20,7 +20,8 @@ fn the_pages_count_what_happened_and_their_buttons_act(backend: Backend) {
     project.await_states("failed inconclusive inconclusive unsent");
     second.answer("right");
     project.await_states("failed invalid valid valid");
-    second.call(1);
+    // While a worker has the job locked, the answer is to ask again.
+    wait_until("the queue to be empty", || second.call(1).contains("has no tasks waiting"));
     project.run("submit --app app -n 3");
     first.take();
 

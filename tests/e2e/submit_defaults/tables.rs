@@ -9,11 +9,16 @@ use serde_json::json;
 fn a_point_that_may_separate_thousands_is_refused() {
     let project = Project::with_app(Backend::Sqlite);
     let submit = |options| format!("submit --app app --table t.csv {options} -- {{N}}");
-    for (table, options) in [("Name;N;x\nA;1.000;1,5\nB;10.000;2,5\n", "--commas decimal"), ("Name;N\nA;1.000\n", "")] {
+    for (table, options) in [
+        ("Name;N;x\nA;1.000;1,5\nB;10.000;2,5\n", "--commas decimal"),
+        ("Name;N\nA;1.000\n", ""),
+        ("N;version\n1.000;1.2\n", ""),
+    ] {
         project.write("t.csv", table);
         assert_mentions(&project.refusal(&submit(options)), &["line 2", "\"1.000\" is ambiguous"]);
     }
-    for (table, options) in [("N;x\n1.000;a\n", "--commas text"), ("N;x\n1.000;0.5\n", ""), ("N,x\n1.000,a\n", "")] {
+    for (table, options) in [("N;x\n1.000;a\n", "--commas text"), ("N;x\n1.000;a\n0.5;b\n", ""), ("N,x\n1.000,a\n", "")]
+    {
         project.write("t.csv", table);
         assert_eq!(arguments(&project, &format!("--table t.csv {options} -- {{N}}")), json!(["1.000"]));
     }

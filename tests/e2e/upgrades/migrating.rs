@@ -11,6 +11,7 @@ use tokio::runtime::Runtime;
 
 on_both_databases!(
     the_files_of_the_first_format_are_counted,
+    an_interrupted_cancel_and_a_disagreement_of_the_first_format_are_taken_up,
     an_upgrade_first_saves_a_copy_and_names_it,
     nothing_is_migrated_under_a_running_older_server,
     processes_that_start_together_migrate_once,
@@ -176,4 +177,17 @@ fn the_files_of_the_first_format_are_counted(backend: Backend) {
         ["input_bytes", "output_bytes"].iter().all(|key| batches.iter().any(|batch| batch[key].as_u64() > Some(0)))
     );
     crate::storage::assert_space_is_counted(&project);
+}
+
+fn an_interrupted_cancel_and_a_disagreement_of_the_first_format_are_taken_up(backend: Backend) {
+    const UNFINISHED: &str = "SELECT id FROM batches WHERE cancelled AND validated + failed + cancelled_tasks < tasks";
+    let project = kept(1, backend);
+    project.sql("UPDATE batches SET cancelled = TRUE WHERE tasks = 4");
+    assert_eq!(project.sql(UNFINISHED), 1);
+    let done = "(SELECT id FROM jobs WHERE name = 'done')";
+    project.sql(&format!("UPDATE jobs SET failures = 4 WHERE id = {done}"));
+    project.sql(&format!("UPDATE instances SET state = 'never_checked' WHERE job_id = {done}"));
+    let _server = project.serve_alone();
+    assert_eq!(project.column(&format!("SELECT state FROM instances WHERE job_id = {done}")), ["disagreed"; 2]);
+    wait_until("the cancel to be finished", || project.sql(UNFINISHED) == 0);
 }

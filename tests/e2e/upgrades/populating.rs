@@ -101,6 +101,9 @@ fn set_up(project: &Project) {
         "version add fold fold --platform aarch64-unknown-linux-gnu",
         "version add fold fold.exe --platform windows_x86_64 --plan-class cuda --wrapper wrapper.exe --beta",
         "version add stuck fold",
+        "app add flaky --validator numeric --exact-integers=false --credit runtime",
+        "version add flaky fold",
+        "user set ada@example.org --export-consent=false",
         "bank add physics --shares 3",
         "submitter add grace --bank physics --max-cores 100 --max-storage 1G --account bob@example.org",
         "user set bob@example.org --project-prefs preferences.xml --venue work --team Folders",
@@ -118,6 +121,7 @@ fn do_work(project: &Project) -> (Host, Vec<String>) {
     let submit = |line: &str| project.run(line).trim().to_owned();
     let [mut ann, mut ben, mut cy] = ["ann", "ben", "cy"].map(|user| Host::of_user(&project.url, user));
     cy.call(1);
+    let rerun = dispute_and_pause(project, [&mut ann, &mut ben, &mut cy]);
 
     let table = submit(&format!("{FOLD} --table runs.csv --name heat --key once -- {{heat}} {{name}}"));
     for answer in ["1.5", "an answer that is too long to be kept in the database"] {
@@ -145,7 +149,29 @@ fn do_work(project: &Project) -> (Host, Vec<String>) {
     cy.call(1);
     project.run("create-work --appname fold --wu_name by_template --batch 7 in");
     project.run(&format!("batch wait {table}"));
-    (ann, vec![table])
+    (ann, vec![table, rerun])
+}
+
+/// Leaves a task that was disputed, validated and run again, and a paused batch. Returns the batch of the first.
+fn dispute_and_pause(project: &Project, mut hosts: [&mut Host; 3]) -> String {
+    let batch = project.run("submit --app flaky --allow-infeasible --input in --output out").trim().to_owned();
+    hosts[0].answer("1");
+    hosts[1].answer("2");
+    wait_until("a third instance", || project.json(&format!("batch show {batch}"))["results"]["unsent"] == 1);
+    hosts[2].answer("1");
+    project.run(&format!("batch wait {batch}"));
+    project.run(&format!("batch retry {batch} --task 0"));
+    hosts[..2].iter_mut().for_each(|host| host.answer("3"));
+    project.run(&format!("batch wait {batch}"));
+
+    project.run("submit --app flaky --allow-infeasible -n 20");
+    for host in &mut hosts {
+        host.call(12);
+        host.held.clone().iter().for_each(|task| host.finish(task, 1, "it always fails"));
+        host.call(0);
+    }
+    assert_eq!(project.sql("SELECT 1 FROM batches WHERE paused"), 1);
+    batch
 }
 
 fn use_the_site(project: &Project) {

@@ -41,6 +41,6 @@ pub(super) fn after_titles(text: &str, arguments: &[String]) -> Option<usize> {
     let has_number = header.cells.iter().any(|cell| cell.parse::<f64>().is_ok());
     let is_widest = lines[..position].iter().all(|title| title.cells.len() < header.cells.len());
     // A quoted cell of the header may hold a line break.
-    let is_outside_quotes = text[..header.offset].matches('"').count() % 2 == 0;
+    let is_outside_quotes = text[..header.offset].matches('"').count().is_multiple_of(2);
     (position > 0 && is_widest && is_outside_quotes && (most_named > 0 || !has_number)).then_some(header.offset)
 }

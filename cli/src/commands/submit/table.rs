@@ -198,7 +198,8 @@ fn second_header_cell(table: &Table) -> Option<&String> {
         !cell.is_empty() && below.peek().is_some() && below.all(is_number)
     };
     let (_, cell) = first.iter().enumerate().find(is_above_numbers)?;
-    (!first.iter().any(is_number)).then_some(cell)
+    // With `--commas text`, a number may still have its comma.
+    (!first.iter().any(|cell| is_number(&cell.replace(',', "")))).then_some(cell)
 }
 
 /// What Excel's first line `sep=;` says, with the offset at which the table starts.
