@@ -11,7 +11,7 @@ impl UploadKey {
         UploadKey(Hmac::new_from_slice(secret).expect("HMAC takes a key of any length"))
     }
 
-    /// In the form of a BOINC signature: a line of hex, then a dot.
+    /// Returns a certificate in the form of a BOINC signature: a line of hex, then a dot.
     pub(crate) fn certify(&self, name: &str, max_size: u64) -> String {
         format!("{}\n.", hex::encode(self.mac(name, max_size).finalize().into_bytes()))
     }

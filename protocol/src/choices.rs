@@ -1,4 +1,4 @@
-//! The project preferences that a volunteer changes on the web site. Whatever else their XML holds is kept.
+//! The project preferences that a volunteer changes on the web site. Other elements in their XML are preserved.
 
 use crate::preferences::{ForProject, part_for, venue_block};
 use crate::xml::{Document, Element, Writer};
@@ -12,19 +12,20 @@ const USUAL_SHARE: f64 = 100.0;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Choices {
     pub resource_share: f64,
-    /// Empty means all.
+    /// The apps that the volunteer has selected. Empty means all apps.
     pub apps: Vec<AppId>,
     pub other_apps_too: bool,
     pub beta: bool,
     /// Zero means no limit, as for `max_cores`.
     pub max_tasks: u32,
     pub max_cores: u32,
-    /// Each with whether it may be used.
+    /// Each resource, and whether it may be used.
     pub devices: Vec<(Resource, bool)>,
 }
 
 impl Choices {
-    /// `xml` is what lies inside `<project_preferences>`, here and below. A venue of "" means the general ones.
+    /// Reads the preferences of a venue; an empty `venue` means the general preferences. Throughout this module, `xml`
+    /// is the content of `<project_preferences>`.
     pub fn read(xml: &str, venue: &str, devices: &[Resource]) -> Choices {
         let read = ForProject::read(xml, venue);
         let share = within(&read.xml, |root| root.child("resource_share").map(|_| root.number("resource_share")));
@@ -39,7 +40,7 @@ impl Choices {
         }
     }
 
-    /// `venue` must be a plain name.
+    /// Returns `xml` with these preferences written into it. `venue` must be a plain name.
     pub fn written_into(&self, xml: &str, venue: &str) -> String {
         let block = within(&part_for(xml, venue), |earlier| Writer::fragment(|xml| self.write(xml, earlier)));
         match venue {
@@ -52,7 +53,7 @@ impl Choices {
         xml.leaf("resource_share", self.resource_share).leaf("allow_beta_work", u8::from(self.beta));
         for (device, is_allowed) in &self.devices {
             device.preference_flag().into_iter().for_each(|flag| _ = xml.leaf(flag, u8::from(!is_allowed)));
-            // The client knows no flag for these.
+            // The client knows no preference flag for these resources.
             if !is_allowed && (device.is_generic() || *device == Resource::APPLE_GPU) {
                 xml.leaf("no_rsc", device.wire_name(u32::MAX));
             }
@@ -70,7 +71,8 @@ impl Choices {
         });
     }
 
-    /// Some projects wrap the list of apps in an element of their own.
+    /// Whether `write` replaces this element. Descendants count too, because some projects wrap the list of apps in an
+    /// element of their own.
     fn replaces(&self, element: Element<'_>) -> bool {
         let is_about = |device: &Resource| match element.name() {
             "no_rsc" => Resource::from_wire(&element.text()) == *device,
@@ -82,7 +84,7 @@ impl Choices {
     }
 }
 
-/// Those that have preferences of their own.
+/// Returns the venues that have preferences of their own.
 pub fn venues(xml: &str) -> Vec<String> {
     within(xml, |root| root.all("venue").filter_map(|it| it.attribute("name")).map(String::from).collect())
 }

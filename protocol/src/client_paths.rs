@@ -6,14 +6,14 @@ use crate::MasterUrl;
 use crate::names::{check_job_name, check_open_name, check_physical_name};
 use crate::xml::shorten;
 
-/// A path from the client's folder. The client keeps 255 bytes of it, and Windows allows 259 together with that
-/// folder, which by default is `C:\ProgramData\BOINC\`.
+/// The longest path relative to the client's folder. The client keeps 255 bytes of a path, and Windows allows 259
+/// including that folder, which by default is `C:\ProgramData\BOINC\`.
 const MAX_PATH_BYTES: usize = 238;
 /// A compressed download is first stored with `.gzt` added.
 const MAX_DOWNLOAD_SUFFIX_BYTES: usize = 4;
 /// An output is stored under its job's name and `_INSTANCE_rTOKEN_POSITION.gz`, whose numbers have up to 7, 19 and 3 digits.
 const MAX_OUTPUT_SUFFIX_BYTES: usize = 36;
-/// The client cuts a longer name of a file in a task's folder.
+/// The client truncates a longer file name in a slot.
 const MAX_OPEN_NAME_BYTES: usize = 200;
 
 /// Checks the name of a new job, from which clients make the names of its outputs.
@@ -29,13 +29,13 @@ pub fn check_new_physical_name(url: &MasterUrl, name: &str) -> Result<(), String
     check_new_version_file_name(url, name)
 }
 
-/// The same for a version's file, which may lie in a folder.
+/// Checks the name under which clients are to store a version's file, which may lie in a folder.
 pub fn check_new_version_file_name(url: &MasterUrl, name: &str) -> Result<(), String> {
     check_length(url, "file", name, MAX_DOWNLOAD_SUFFIX_BYTES)?;
     check_on_windows(name).map_err(|why| format!("{name:?} cannot name a file: {why}"))
 }
 
-/// Checks what a new task's program is to call a file.
+/// Checks the name by which a new job's program opens a file.
 pub fn check_new_open_name(name: &str) -> Result<(), String> {
     check_open_name(name)?;
     if name.len() > MAX_OPEN_NAME_BYTES {
@@ -45,7 +45,8 @@ pub fn check_new_open_name(name: &str) -> Result<(), String> {
 }
 
 fn check_length(url: &MasterUrl, kind: &str, name: &str, suffix_bytes: usize) -> Result<(), String> {
-    // The project's folder is its address without the scheme, with one `_` for each sign. The last slash stays a slash.
+    // The project's folder is named after its URL without the scheme, with one `_` for each special character. The last
+    // slash stays a slash.
     let address = url.as_str().split_once("://").map_or("", |(_, rest)| rest);
     let max_bytes = MAX_PATH_BYTES.saturating_sub("projects/".len() + address.len() + suffix_bytes);
     if name.len() <= max_bytes {

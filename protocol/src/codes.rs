@@ -1,13 +1,13 @@
-//! Numbers that the stock client gives a meaning.
+//! State and exit codes that the stock client reports.
 
-/// The `state` of a reported task.
+/// The `state` of a reported instance.
 pub mod client_state {
     pub(crate) const UPLOADED: i32 = 5;
     pub const ABORTED: i32 = 6;
     pub const UPLOAD_FAILED: i32 = 7;
 }
 
-/// The `exit_status` of a reported task, where it is the client's and not the program's.
+/// The values of a reported `exit_status` that come from the client and not from the program.
 pub mod exit_status {
     pub const DOWNLOAD_FAILED: i32 = -186;
     pub const UPLOAD_FAILED: i32 = -187;

@@ -1,4 +1,4 @@
-//! How a task's arguments reach its program: through the wrapper, or split by the client itself.
+//! How a job's arguments reach its program: through the wrapper, or split by the client itself.
 
 use crate::files::{Layout, Package, Particulars, Wrapping};
 use crate::reply::AppVersion;
@@ -7,16 +7,16 @@ use serde::{Deserialize, Serialize};
 
 /// The client has room for 100 words and adds some of its own.
 const MOST_WORDS: usize = 80;
-/// What Windows allows, less room for the program's path and the wrapper's own words.
+/// The longest command line that Windows allows, less room for the program's path and the wrapper's own arguments.
 const LONGEST: usize = 30_000;
 
-/// What can pass a task's arguments on unchanged. It is stored under these names.
+/// Which ways of starting a program pass a job's arguments on unchanged. The variants are stored by name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Passing {
     #[default]
     Any,
-    /// BOINC's wrapper splits them a second time.
+    /// Any way but BOINC's wrapper, which splits the arguments a second time.
     NotBoincsWrapper,
     OnlyOurWrapper,
 }
@@ -31,7 +31,7 @@ impl Passing {
         }
     }
 
-    /// `package` is absent for a volunteer's own program.
+    /// Whether a version with this package can run the job. `package` is `None` for a volunteer's own program.
     pub fn suits(self, package: Option<&Package>, layout: &Layout) -> bool {
         match package.and_then(Package::wrapping) {
             Some(Wrapping::Ours) => true,
@@ -56,7 +56,7 @@ pub(crate) fn for_task(version: &AppVersion, layout: &Layout, particulars: &Part
     }
 }
 
-/// Says why no program at all could be given `arguments`.
+/// Fails if `arguments` are too long for any program to receive.
 pub fn check_length(arguments: &[String]) -> Result<(), String> {
     check_bytes((Orders { arguments: arguments.to_vec(), ..Orders::default() }).to_command_line().len())
 }
@@ -68,7 +68,8 @@ pub fn check_bytes(length: usize) -> Result<(), String> {
     }
 }
 
-/// Says why the client, without the wrapper, could not pass `arguments` on unchanged. It knows quotes but no escapes.
+/// Fails if the client could not pass `arguments` on unchanged without the wrapper. The client knows quotes but no
+/// escapes.
 pub fn check_unwrapped(arguments: &[String]) -> Result<(), String> {
     if arguments.len() > MOST_WORDS {
         return Err(format!("the client passes on at most {MOST_WORDS} arguments, and there are {}", arguments.len()));
@@ -93,12 +94,12 @@ pub fn check_line(line: &str) -> Result<(), String> {
     }
 }
 
-/// The words that the client makes of a line. A quote counts only at the start of a word, and there are no escapes.
+/// Splits a line as the client does. A quote counts only at the start of a word, and there are no escapes.
 pub fn split(line: &str) -> Vec<String> {
     split_noting_quotes(line).0
 }
 
-/// With the words comes the quote that the last one leaves open, if any.
+/// Like [`split`], but also returns the quote that the last word leaves open, if any.
 pub fn split_noting_quotes(line: &str) -> (Vec<String>, Option<char>) {
     let (mut words, mut rest, mut open) = (Vec::new(), line.trim_ascii(), None);
     while let Some(first) = rest.chars().next() {

@@ -1,4 +1,4 @@
-//! The files of app versions and tasks. These types are stored as JSON, so their keys are part of the stored format.
+//! The files of app versions and jobs. These types are stored as JSON, so their keys are part of the stored format.
 
 use crate::physical::{Conduct, OwnCost, Physical};
 use crate::xml::Writer;
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// A file that clients download, stored once under its SHA-256.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Download {
-    /// What the program calls it.
+    /// The name by which the program opens the file.
     pub name: String,
     pub size: u64,
     pub md5: String,
@@ -19,12 +19,13 @@ pub struct Download {
 }
 
 impl Download {
-    /// Where it lies, both in the file store and below the master URL.
+    /// Returns the file's path, which is the same in the file store and below the master URL.
     pub fn route(&self) -> String {
         download_route(&self.sha256)
     }
 
-    /// Clients take a name to mean one content for ever, so the content makes the name if it has none.
+    /// Returns the file's name on clients. They assume that a name always means the same content, so a file without a
+    /// physical name is named after its hash.
     pub fn client_name(&self, role: &str) -> String {
         match &self.physical {
             Some(physical) => physical.name.clone(),
@@ -36,13 +37,13 @@ impl Download {
         !self.sha256.is_empty()
     }
 
-    /// The SHA-256 of all that the store holds for it.
+    /// Returns the SHA-256 of each stored copy of the file, plain and gzipped.
     pub fn contents(&self) -> impl Iterator<Item = &String> {
         let gzipped = self.physical.iter().flat_map(|it| &it.gzipped).map(|it| &it.sha256);
         [&self.sha256].into_iter().chain(gzipped).filter(|sha256| !sha256.is_empty())
     }
 
-    /// Where clients fetch it. `downloads` stands for the store's `download` folder.
+    /// Returns the URLs from which clients fetch the file. `downloads` is the URL of the store's `download` folder.
     pub fn urls(&self, downloads: &str) -> Vec<String> {
         match self.physical.as_ref().filter(|physical| !physical.urls.is_empty()) {
             Some(physical) => physical.urls.clone(),
@@ -78,12 +79,12 @@ pub struct Package {
     pub extras: Vec<SignedFile>,
     /// What the client starts instead of a program that knows nothing of BOINC.
     pub wrapper: Option<SignedFile>,
-    /// Whose that is.
+    /// Whether `wrapper` is muster's or BOINC's.
     #[serde(default)]
     pub wrapper_kind: Wrapping,
     #[serde(default, skip_serializing_if = "is_default")]
     pub conduct: Conduct,
-    /// The revision of muster's wrapper that it has. Zero for that of the first release.
+    /// The revision of muster's wrapper in this package. The first release has revision zero.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wrapper_revision: u32,
 }
@@ -93,19 +94,19 @@ pub struct Package {
 pub enum Wrapping {
     #[default]
     Ours,
-    /// It passes on the words after [`Wrapping::PASS_ON`].
+    /// BOINC's wrapper, which passes on the arguments after [`Wrapping::PASS_ON`].
     Boincs,
-    /// It passes on all its words, so it cannot be told of cores.
+    /// An older BOINC wrapper, which passes on all its arguments and so cannot be told the number of cores.
     OlderBoincs,
 }
 
 impl Wrapping {
     pub const PASS_ON: &str = "--passthrough_child";
-    /// What BOINC's wrapper reads.
+    /// The job description that BOINC's wrapper reads.
     pub const JOB_FILE: &str = "job.xml";
-    /// That file is the same for every task, so BOINC's wrapper keeps what a program prints under this one name.
+    /// The job file is the same for every job, so BOINC's wrapper always saves the program's stdout under this name.
     pub(crate) const STDOUT_FILE: &str = "boinc_stdout.txt";
-    /// A wrapped program may write to this how far it has come, from 0 to 1.
+    /// The file to which a wrapped program may write its progress, from 0 to 1.
     pub const PROGRESS_FILE: &str = muster_wrapper::PROGRESS_FILE;
     /// The revision of the wrapper that this release carries.
     pub const REVISION: u32 = muster_wrapper::REVISION;
@@ -124,7 +125,7 @@ impl Wrapping {
                 xml.leaf("setenv", "OMP_NUM_THREADS=$NTHREADS");
             }
             xml.leaf("setenv", "MUSTER_GPU=$GPU_DEVICE_NUM");
-            // Temporary files belong in the task's folder. Older wrappers may not know `$PWD`.
+            // Temporary files belong in the slot. Older wrappers may not know `$PWD`.
             let folder = if self == Wrapping::Boincs { "$PWD" } else { "." };
             for variable in ["TMPDIR", "TMP", "TEMP"] {
                 xml.leaf("setenv", format_args!("{variable}={folder}"));
@@ -135,7 +136,7 @@ impl Wrapping {
 }
 
 impl Package {
-    /// Of a program that the client starts itself.
+    /// Makes the package of a program that the client starts without a wrapper.
     pub fn new(program: SignedFile, extras: Vec<SignedFile>) -> Package {
         Package {
             program,
@@ -151,12 +152,12 @@ impl Package {
         self.wrapper.as_ref().map(|_| self.wrapper_kind)
     }
 
-    /// Whether it has muster's wrapper from an earlier release, which this one has improved on.
+    /// Whether the package has an earlier revision of muster's wrapper than this release carries.
     pub fn has_outdated_wrapper(&self) -> bool {
         self.wrapping() == Some(Wrapping::Ours) && self.wrapper_revision < Wrapping::REVISION
     }
 
-    /// The file that the client starts comes first.
+    /// Returns all files, beginning with the one that the client starts.
     pub fn files(&self) -> impl Iterator<Item = &SignedFile> {
         self.wrapper.iter().chain([&self.program]).chain(&self.extras)
     }
@@ -167,34 +168,34 @@ impl Package {
 pub struct Output {
     pub name: String,
     pub max_size: u64,
-    /// A task may succeed without writing it.
+    /// An instance may succeed without writing this output.
     pub optional: bool,
-    /// It may differ between instances that agree, as a log does.
+    /// The output may differ between instances that agree, as a log does.
     pub uncompared: bool,
-    /// The task's folder gets a link in BOINC's format, through which the program writes it.
+    /// The slot gets a link in BOINC's format, through which the program writes the output.
     #[serde(skip_serializing_if = "is_default")]
     pub linked: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub gzip_when_done: bool,
-    /// Ends the name of the copy that a script gets, such as `.tgz`.
+    /// The suffix of the copy that a script gets, such as `.tgz`.
     #[serde(skip_serializing_if = "is_default")]
     pub suffix: String,
 }
 
-/// The files that all tasks of a submission have in common.
+/// The files that all jobs of a submission have in common.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     pub inputs: Vec<Download>,
     pub outputs: Vec<Output>,
-    /// The output that takes what the program prints.
+    /// The name of the output that receives the program's stdout.
     pub stdout: Option<String>,
-    /// Hosts keep these inputs after their tasks are done.
+    /// Hosts keep the shared inputs after their instances are done.
     #[serde(default)]
     pub sticky: bool,
-    /// The names of each task's cells.
+    /// The column names for each job's `cells`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<String>,
-    /// The client reports a task when it next has reason to call, and not at once.
+    /// The client reports an instance at its next scheduler request, and not at once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reported_later: bool,
 }
@@ -207,17 +208,17 @@ impl Layout {
     }
 }
 
-/// What sets one task apart from the others of its submission.
+/// The arguments, inputs and other data that distinguish one job from the others of its submission.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Particulars {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub arguments: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inputs: Vec<Download>,
-    /// Where its own input came from, for the index of a fetched batch.
+    /// Where the job's own input came from, for the index of a fetched batch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
-    /// Its row of a table, and its place in a sweep, for that index too.
+    /// The job's row of a table and its place in a sweep, for the index of a fetched batch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cells: Vec<String>,
     /// The text that `arguments` were split from, which the client gets as it is.
@@ -226,7 +227,7 @@ pub struct Particulars {
     /// What the client shows in place of the app's name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sub_app: Option<String>,
-    /// These two are for a job that joined a submission which was there before it.
+    /// `cost` and `created_at` are set for a job that joined an existing submission.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cost: Option<OwnCost>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -234,13 +235,13 @@ pub struct Particulars {
 }
 
 impl Particulars {
-    /// `line` must have passed [`crate::command_line::check_line`].
+    /// Makes the payload for a command line, which must have passed [`crate::command_line::check_line`].
     pub fn of_line(line: &str) -> Particulars {
         let command_line = Some(line.trim().to_owned()).filter(|line| !line.is_empty());
         Particulars { arguments: crate::command_line::split(line), command_line, ..Particulars::default() }
     }
 
-    /// `{}` in an argument stands for the task's number.
+    /// Makes the payload for one job, replacing `{}` in each argument with its task number.
     pub fn numbered(arguments: &[String], task: u64) -> Particulars {
         let arguments = arguments.iter().map(|argument| argument.replace("{}", &task.to_string())).collect();
         Particulars { arguments, ..Particulars::default() }

@@ -47,7 +47,7 @@ impl BankId {
 }
 
 impl AssociationId {
-    /// That of jobs that name no submitter.
+    /// The association of jobs that name no submitter.
     pub const PROJECT: AssociationId = AssociationId(1);
 }
 

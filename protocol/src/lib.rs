@@ -1,4 +1,4 @@
-//! The BOINC wire, and the ids and units that every other crate shares. No I/O.
+//! BOINC's wire protocol, and the ids and units that every other crate shares. This crate does no I/O.
 //!
 //! Internal to muster: nothing here is a stable interface.
 
@@ -39,7 +39,7 @@ pub fn md5_hex(data: impl AsRef<[u8]>) -> String {
     hex::encode(Md5::digest(data))
 }
 
-/// Stored JSON leaves such a value out.
+/// Lets serde leave default values out of stored JSON.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -31,7 +31,7 @@ impl MasterUrl {
         &self.text
     }
 
-    /// Starts and ends with a slash.
+    /// Returns the URL's path, which starts and ends with a slash.
     pub fn path(&self) -> &str {
         &self.path
     }

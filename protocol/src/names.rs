@@ -1,6 +1,6 @@
-//! Names that travel to clients: how they are made, read back and checked.
+//! Builds, parses and checks the names that are sent to clients.
 //!
-//! The client writes names into its state file unescaped, and one `<` there loses every task it holds.
+//! The client writes names into its state file unescaped, and one `<` there loses every instance that it holds.
 
 use crate::client_paths::check_on_windows;
 
@@ -8,7 +8,7 @@ pub fn instance_name(job: &str, number: u32) -> String {
     format!("{job}_{number}")
 }
 
-/// The job's name and the instance's number.
+/// Returns the job's name and the instance's number.
 pub fn split_instance_name(name: &str) -> Option<(&str, u32)> {
     let (job, number) = name.rsplit_once('_')?;
     Some((job, canonical_number(number)?))
@@ -19,7 +19,7 @@ pub fn split_instance_name(name: &str) -> Option<(&str, u32)> {
 pub struct OutputName {
     pub job: String,
     pub instance: u32,
-    /// Drawn when the instance is sent. With certificates off, it alone guards the upload.
+    /// A random number chosen when the instance is sent. With certificates off, it alone guards the upload.
     pub token: i64,
     pub position: u32,
 }
@@ -44,7 +44,7 @@ impl std::fmt::Display for OutputName {
     }
 }
 
-/// Refuses `01` and `+1`, so that each thing has one name.
+/// Parses a number but refuses `01` and `+1`, so that each instance and output has only one name.
 fn canonical_number<T: std::str::FromStr>(text: &str) -> Option<T> {
     let canonical = text.bytes().all(|byte| byte.is_ascii_digit()) && (text == "0" || !text.starts_with('0'));
     text.parse().ok().filter(|_| canonical)
@@ -85,13 +85,13 @@ pub fn hierarchy_folder(name: &str, fanout: u32) -> String {
 
 const CARRIED: &str = "bytes, without \"..\", spaces at either end, or any of < > & % : * ? \" | / \\";
 
-/// Whether a client can keep it in its state file, and name a file by it on any system.
+/// Whether a client can keep `name` in its state file, and use it as a file name on any system.
 pub fn is_carried(name: &str) -> bool {
     let is_bad = |c: char| c.is_control() || "<>&%:*?\"|/\\".contains(c);
     !["", "."].contains(&name) && !name.contains(is_bad) && !name.contains("..") && name.trim() == name
 }
 
-/// Checks what a template or `version.xml` calls a file in a task's folder. It may lie in a folder there.
+/// Checks the name that a template or `version.xml` gives a file in a slot. The name may include folders.
 pub fn check_open_name(name: &str) -> Result<(), String> {
     if name.len() <= 255 && name.trim_start_matches("./").split('/').all(is_carried) {
         return Ok(());
@@ -99,7 +99,7 @@ pub fn check_open_name(name: &str) -> Result<(), String> {
     Err(format!("{name:?} cannot name a task's file; use a relative path of up to 255 {CARRIED} in its parts"))
 }
 
-/// The client drops every task of a class whose name is longer than 63 bytes.
+/// Checks a plan class name. The client drops every instance of a class whose name is longer than 63 bytes.
 pub fn check_plan_class(name: &str) -> Result<(), String> {
     let allowed = |byte: u8| byte.is_ascii_graphic() && !b"<>&\"'/\\".contains(&byte);
     if (1..=63).contains(&name.len()) && name.bytes().all(allowed) {
@@ -108,7 +108,7 @@ pub fn check_plan_class(name: &str) -> Result<(), String> {
     Err(format!("{name:?} cannot name a plan class; use 1 to 63 ASCII characters, without spaces or < > & \" ' / \\"))
 }
 
-/// Checks the name of a file in a task's folder, which must be legal on every volunteer's system.
+/// Checks the name of a file in a slot, which must be legal on every volunteer's system.
 pub fn check_file_name(name: &str) -> Result<(), String> {
     let lower = name.to_ascii_lowercase();
     let why = if name.is_empty() || name.len() > 200 {
@@ -127,7 +127,7 @@ pub fn check_file_name(name: &str) -> Result<(), String> {
     Err(format!("{name:?} cannot name a task's file: {why}"))
 }
 
-/// The same for a file that the client puts there, which may lie in a folder.
+/// Like [`check_file_name`], for an input, whose name may include folders.
 pub fn check_input_name(name: &str) -> Result<(), String> {
     name.split('/').try_for_each(check_file_name).map_err(|why| match name.contains('/') {
         true => format!("in {name:?}, {why}"),

@@ -1,6 +1,6 @@
 //! The platform names that stock clients send.
 
-/// What a host that supplies its own programs calls its platform. No version is ever for it.
+/// The platform name of a host that supplies its own programs. No version has this platform.
 pub const ANONYMOUS: &str = "anonymous";
 
 /// Name and description of each platform that a new project starts with.

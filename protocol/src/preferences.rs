@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Computing {
-    /// Unix seconds.
+    /// When the preferences were last changed, in Unix seconds.
     pub modified_at: f64,
     pub(crate) cores_percent: f64,
     pub(crate) memory_percent: f64,
@@ -19,7 +19,7 @@ pub struct Computing {
 }
 
 impl Computing {
-    /// `xml` is what lies inside `<global_preferences>`.
+    /// Reads the preferences of a venue. `xml` is the content of `<global_preferences>`.
     pub fn read(xml: &str, venue: &str) -> Option<Computing> {
         let document = Document::read_fragment(xml.as_bytes()).ok()?;
         let (root, chosen) = (document.root(), venue_block(document.root(), venue));
@@ -54,7 +54,7 @@ impl Keywords {
 /// What a volunteer wants from this project, on a computer in one venue.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ForProject {
-    /// Empty means all.
+    /// The apps that the volunteer has selected. Empty means all apps.
     pub apps: Vec<AppId>,
     pub other_apps_too: bool,
     pub beta: bool,
@@ -62,15 +62,15 @@ pub struct ForProject {
     pub max_cores: u32,
     pub max_tasks: u32,
     pub keywords: Keywords,
-    /// The part that holds for the venue, in which plan classes look for elements of their own.
+    /// The XML that applies to the venue, in which plan classes look for elements of their own.
     pub xml: String,
     no_coprocessors: bool,
-    /// Where these differ from `no_coprocessors`, they count.
+    /// Whether each resource is declined. An entry here overrides `no_coprocessors`.
     declined: Vec<(Resource, bool)>,
 }
 
 impl ForProject {
-    /// `xml` is what lies inside `<project_preferences>`.
+    /// Reads the preferences of a venue. `xml` is the content of `<project_preferences>`.
     pub fn read(xml: &str, venue: &str) -> ForProject {
         let xml = part_for(xml, venue);
         let Ok(document) = Document::read_fragment(xml.as_bytes()) else { return ForProject::default() };
@@ -107,7 +107,7 @@ pub(crate) fn venue_block<'a>(root: Element<'a>, venue: &str) -> Option<Element<
     root.all("venue").find(|block| !venue.is_empty() && block.attribute("name") == Some(venue))
 }
 
-/// The venue's block if there is one, else all that is in no venue's block.
+/// Returns the venue's block if there is one, and otherwise everything outside the venue blocks.
 pub(crate) fn part_for(xml: &str, venue: &str) -> String {
     let Ok(document) = Document::read_fragment(xml.as_bytes()) else { return String::new() };
     if let Some(block) = venue_block(document.root(), venue) {

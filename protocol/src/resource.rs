@@ -1,10 +1,10 @@
-//! What a task computes on: the CPU, one vendor's GPUs, or any other type of coprocessor.
+//! What an instance computes on: the CPU, one vendor's GPUs, or any other type of coprocessor.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::fmt;
 use std::sync::Arc;
 
-/// One of an open set, keyed by name.
+/// A type of processor. The set of types is open, and keyed by name.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Resource(Kind);
 
@@ -19,7 +19,7 @@ enum Kind {
     Generic(Arc<str>),
 }
 
-/// Starts the name of a generic coprocessor whose own name is one of muster's, such as `nvidia` or `cpu`.
+/// The prefix for a generic coprocessor whose own name clashes with one of muster's, such as `nvidia` or `cpu`.
 const GENERIC_MARK: &str = "generic:";
 const FIRST_CLIENT_TO_SAY_NVIDIA: u32 = 70_000;
 
@@ -28,7 +28,7 @@ struct Names {
     name: &'static str,
     wire: &'static str,
     old_wire: &'static str,
-    /// The child of `<coprocs>` that describes it.
+    /// The child of `<coprocs>` that describes the resource.
     element: Option<&'static str>,
     preference: &'static str,
     no_apps: Option<&'static str>,
@@ -94,7 +94,7 @@ impl Resource {
     pub const AMD: Resource = Resource(Kind::Amd);
     pub const INTEL_GPU: Resource = Resource(Kind::IntelGpu);
     pub const APPLE_GPU: Resource = Resource(Kind::AppleGpu);
-    /// In the order in which their requests are filled.
+    /// The GPU vendors, in the order in which their work requests are filled.
     pub const VENDORS: [Resource; 4] = [Resource::APPLE_GPU, Resource::INTEL_GPU, Resource::AMD, Resource::NVIDIA];
 
     /// The inverse of [`Resource::name`].
@@ -123,17 +123,17 @@ impl Resource {
         matches!(self.0, Kind::Cpu)
     }
 
-    /// Neither the CPU nor one of [`Resource::VENDORS`].
+    /// Whether the resource is neither the CPU nor one of [`Resource::VENDORS`].
     pub fn is_generic(&self) -> bool {
         matches!(self.0, Kind::Generic(_))
     }
 
-    /// Its key in the database, in JSON and on the command line.
+    /// Returns the resource's key in the database, in JSON and on the command line.
     pub fn name(&self) -> &str {
         self.names().map_or(self.generic_name(), |names| names.name)
     }
 
-    /// Its type name in a reply to a client of this version.
+    /// Returns the resource's type name in a reply to a client of this version.
     pub fn wire_name(&self, client_version: u32) -> &str {
         match self.names() {
             Some(names) if client_version < FIRST_CLIENT_TO_SAY_NVIDIA => names.old_wire,
@@ -142,12 +142,12 @@ impl Resource {
         }
     }
 
-    /// The project preference by which a volunteer declines it.
+    /// Returns the project preference by which a volunteer declines the resource.
     pub fn preference_flag(&self) -> Option<&'static str> {
         Some(self.names()?.preference)
     }
 
-    /// How clients that predate `<no_rsc_apps>` are told that the project has nothing for it.
+    /// Returns the flag that tells clients older than `<no_rsc_apps>` that the project has no app for the resource.
     pub(crate) fn legacy_no_apps_flag(&self) -> Option<&'static str> {
         self.names()?.no_apps
     }

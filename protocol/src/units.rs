@@ -21,7 +21,7 @@ impl Time {
         self.0.div_euclid(1000)
     }
 
-    /// Zero if `earlier` is in fact later, as it can be after a clock is set back.
+    /// Returns the time since `earlier`, or zero if `earlier` is in fact later, as it can be after a clock is set back.
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
@@ -72,7 +72,7 @@ impl fmt::Display for VersionNumber {
     }
 }
 
-/// A client's version, which travels as 10000 × major + 100 × minor + release, as people write it.
+/// Formats a client version, which is encoded as 10000 × major + 100 × minor + release.
 pub fn client_text(version: u32) -> String {
     format!("{}.{}.{}", version / 10_000, version / 100 % 100, version % 100)
 }

@@ -20,13 +20,13 @@ pub enum Command {
 pub struct Upload {
     pub name: String,
     pub certificate: String,
-    /// Of the whole file, as is `md5`.
+    /// The size of the whole file. `md5` also covers the whole file.
     pub size: u64,
     pub md5: String,
     pub offset: u64,
 }
 
-/// The command and the length of its header, or `None` until `bytes` holds all of the header.
+/// Returns the command and the length of its header, or `None` until `bytes` holds all of the header.
 pub fn read_command(bytes: &[u8]) -> Option<(Command, usize)> {
     let bytes = &bytes[..bytes.len().min(LONGEST_HEADER)];
     let data = memmem::find(bytes, b"<data>");

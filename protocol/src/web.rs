@@ -70,7 +70,7 @@ pub struct ProjectConfig<'a> {
     pub master_url: &'a MasterUrl,
     pub min_password_length: u32,
     pub sign_up_closed: bool,
-    /// The client then sends newcomers to the web site.
+    /// If set, the client sends newcomers to the web site to sign up.
     pub sign_up_on_site_only: bool,
     pub terms: Option<&'a str>,
     /// Name and description of each platform that has an app version.

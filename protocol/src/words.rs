@@ -4,12 +4,13 @@ pub fn counted(count: u64, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Text from volunteers must not steer the admin's terminal.
+/// Replaces control characters, so that text from volunteers cannot control the admin's terminal.
 pub fn harmless(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
-/// For text that one reader shows as HTML and another as it is, so that neither way of escaping would do.
+/// Replaces angle brackets, for text that one reader shows as HTML and another as plain text, so that no escaping suits
+/// both.
 pub fn without_markup(text: &str) -> String {
     text.replace('<', "‹").replace('>', "›")
 }

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A plain mean of the first samples, and after those one that slowly forgets. It is stored as JSON, so its keys are
-/// part of the stored format.
+/// A plain mean of the first samples, and an exponential moving average after that. It is stored as JSON, so its keys
+/// are part of the stored format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Average {
@@ -12,7 +12,7 @@ pub struct Average {
     pub variance: f64,
 }
 
-/// How many samples make the plain mean, and what each later one weighs.
+/// How many samples are averaged plainly, and the weight of each later sample.
 #[derive(Clone, Copy)]
 pub struct Smoothing {
     plain_samples: u64,
@@ -25,7 +25,7 @@ impl Smoothing {
 }
 
 impl Average {
-    /// One freak sample counts as at most ten times the mean.
+    /// Adds a sample. An outlier counts as at most ten times the mean.
     pub fn add(&mut self, sample: f64, smoothing: Smoothing) {
         if !(sample >= 0.0 && sample.is_finite()) {
             return;
@@ -42,7 +42,7 @@ impl Average {
         }
     }
 
-    /// The mean, once there are more than `samples`.
+    /// Returns the mean if it is positive and there are more than `samples` samples.
     pub fn beyond(&self, samples: u64) -> Option<f64> {
         (self.count > samples && self.mean > 0.0).then_some(self.mean)
     }

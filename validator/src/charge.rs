@@ -1,11 +1,11 @@
-//! What an instance costs its submitter. Memory never enters it, nor does the host's speed.
+//! What an instance costs its submitter. The charge depends on neither memory nor the host's speed.
 
 use crate::{Instance, InstanceState, Job};
 use muster_protocol::Time;
 
-/// The client swaps a shorter time limit for twelve hours.
+/// The client replaces a shorter time limit with twelve hours.
 pub const SHORTEST_LIMIT_SECONDS: f64 = 121.0;
-/// Or a submitter who understates the work could take the fleet until the first reports came.
+/// Without this minimum, a submitter who understates the work could take every host until the first reports came.
 const LEAST_ESTIMATE_SECONDS: f64 = 60.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,13 +13,14 @@ pub struct Charge {
     pub at: Time,
     pub core_hours: f64,
     pub gpu_hours: f64,
-    /// The cores and GPUs that it holds, while it is in progress.
+    /// The cores and GPUs that the instance holds, while it is in progress.
     pub running: Option<(f64, f64)>,
 }
 
 impl Job {
-    /// Its estimate from when it is sent, or one submitter would take the whole fleet before any report came. Then
-    /// what was reported, within what it was allowed. Nothing if it never is.
+    /// Returns the charge for an instance. A running instance is charged its estimate, so that one submitter cannot
+    /// take every host before any report arrives. A reported instance is charged its run time, up to its time limit. An
+    /// instance that ends without a report costs nothing.
     pub fn charge(&self, instance: &Instance) -> Option<Charge> {
         let (sent, is_running) = (instance.assignment.as_ref()?, instance.state == InstanceState::InProgress);
         let (at, seconds) = match instance.returned {

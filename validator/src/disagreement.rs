@@ -1,4 +1,4 @@
-//! Jobs whose answers were compared and found to differ.
+//! Handles jobs whose outputs were compared and found to differ.
 
 use crate::InstanceState::{Disagreed, Inconclusive, NeverChecked, Unchecked};
 use crate::{Instance, InstanceState, Job, Keeping, Progress};
@@ -6,11 +6,11 @@ use muster_config::Config;
 use muster_protocol::Time;
 
 impl Job {
-    /// The answers of the current run among which no majority was found. Empty once the job is validated.
+    /// Returns the current run's instances among which no majority was found. There are none once the job is validated.
     pub fn differing_instances(&self) -> Vec<&Instance> {
         let is_differing = |instance: &&Instance| matches!(instance.state, Inconclusive | Disagreed);
         let found: Vec<_> = self.current_instances().iter().filter(is_differing).collect();
-        // An answer is also inconclusive when its partners were rejected, and too few are left to compare.
+        // An instance is also inconclusive if the others were rejected and too few are left to compare.
         let were_compared = found.len() >= self.progress.quorum.max(2) as usize;
         if were_compared && self.progress.canonical.is_none() { found } else { Vec::new() }
     }
@@ -19,7 +19,7 @@ impl Job {
         !self.differing_instances().is_empty()
     }
 
-    /// Ends the wait of every success that has no verdict.
+    /// Gives a final state to every successful instance that still awaits a verdict.
     pub(crate) fn give_up_verdicts(&mut self) {
         if self.has_disagreement() {
             self.restate(|state| state == Inconclusive, Disagreed);
@@ -27,8 +27,8 @@ impl Job {
         self.restate(InstanceState::awaits_verdict, NeverChecked);
     }
 
-    /// Makes differing answers due for validation again, even if the job has failed. `has_outputs` says whether an
-    /// instance's outputs are still stored. Returns false if there is nothing that can be judged.
+    /// Makes differing instances due for validation again, even if the job has failed. `has_outputs` says whether an
+    /// instance's outputs are still stored. Returns false if nothing can be validated again.
     pub fn judge_again(&mut self, has_outputs: impl Fn(u32) -> bool, config: &Config, now: Time) -> bool {
         let differing = self.differing_instances();
         let has_lost_files = (self.keeping.inputs_released && self.has_inputs())

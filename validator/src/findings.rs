@@ -1,4 +1,4 @@
-//! What has been found out about a job's outputs, and what follows from it.
+//! Collects the checks and comparisons of a job's outputs, and derives a verdict from them.
 
 use crate::Job;
 use std::collections::BTreeMap;
@@ -6,19 +6,19 @@ use std::collections::BTreeMap;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Check {
     Good,
-    /// It may be right, but needs another instance to say so.
+    /// The output may be right, but another instance must confirm it.
     Suspicious,
     Bad,
 }
 
-/// About instances, by number.
+/// A check or comparison that the verdict needs. The fields are instance numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Question {
     Check(u32),
     Compare(u32, u32),
 }
 
-/// An answer of `None` means that it could not be found out for now.
+/// The checks and comparisons made so far. `None` means that the answer cannot be obtained for now.
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
     checks: BTreeMap<u32, Option<Check>>,
@@ -27,7 +27,7 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// For answers that are at hand.
+    /// Answers every question at once, for callers that can check and compare without waiting.
     pub fn gather(
         job: &Job,
         app_quorum: u32,
@@ -44,7 +44,7 @@ impl Findings {
         findings
     }
 
-    /// Only what the verdict turns on is asked, and nothing twice.
+    /// Returns the next check or comparison that the verdict depends on. No question is asked twice.
     pub fn next_question(&self, job: &Job, app_quorum: u32) -> Option<Question> {
         self.weigh(job, app_quorum).err()
     }
@@ -57,12 +57,12 @@ impl Findings {
         self.agreements.insert((one.min(other), one.max(other)), agree);
     }
 
-    /// The validator broke down, and an output may be the cause.
+    /// Records that the validator crashed, possibly because of an output.
     pub fn crashed(&mut self) {
         self.has_crashed = true;
     }
 
-    /// A validator that breaks down on every instance would do so on one more.
+    /// Whether a crash calls for an extra instance. It does not if every check failed, since the next would fail too.
     pub(crate) fn calls_for_stand_in(&self) -> bool {
         self.has_crashed && self.checks.values().any(Option::is_some)
     }
@@ -104,8 +104,8 @@ impl Findings {
         Ok(verdict)
     }
 
-    /// The first candidate that a majority of the quorum agrees with, if there is one. `None` if a comparison that
-    /// could not be made might yet give one.
+    /// Finds the first candidate that a majority of the quorum agrees with, or `Some(None)` if there is none. Returns
+    /// `None` if a comparison that could not be made might still produce a majority.
     fn elect(&self, candidates: &[u32], quorum: usize) -> Result<Option<Option<u32>>, Question> {
         let mut is_certain = true;
         for &one in candidates.iter().filter(|_| candidates.len() >= quorum) {
@@ -119,7 +119,7 @@ impl Findings {
     }
 }
 
-/// Sorts the instances that awaited one.
+/// The instances that awaited a verdict, grouped by outcome.
 #[derive(Default)]
 pub(crate) struct Verdict {
     pub(crate) canonical: Option<u32>,

@@ -1,4 +1,5 @@
-//! What is done with an app's returned work. It is stored as JSON, so its keys are part of the stored format.
+//! How an app's returned work is validated, assimilated and credited. The settings are stored as JSON, so their keys
+//! are part of the stored format.
 
 use crate::credit::Terms;
 use crate::numeric::{NumericComparison, Tolerance};
@@ -9,11 +10,11 @@ named! {
     Validator, "validator":
     /// Every output must be the same, byte for byte.
     Bitwise = "bitwise",
-    /// Every success is right.
+    /// Every successful instance is valid.
     Trivial = "trivial",
     /// Outputs are text whose numbers may differ a little.
     Numeric = "numeric",
-    /// Every success is right if its stderr says so.
+    /// A successful instance is valid if its stderr passes the test of `stderr_strings`.
     Substr = "substr",
     Script = "script",
 }
@@ -27,29 +28,29 @@ pub struct Handling {
     pub validator: Validator,
     /// Outputs are gzip files, whose headers hold a time and are not compared.
     pub gzip: bool,
-    /// Absent for [`Tolerance::USUAL`].
+    /// `None` means [`Tolerance::USUAL`].
     pub tolerance: Option<Tolerance>,
     /// Two words that are both written as whole numbers must be equal, whatever the tolerance.
     pub exact_integers: bool,
     pub stderr_strings: Vec<String>,
-    /// The strings mark a bad instance, not a good one.
+    /// `stderr_strings` mark a bad instance, not a good one.
     pub reject_if_present: bool,
     pub init_script: Option<Script>,
     pub compare_script: Option<Script>,
 
-    /// Without one, outputs are kept until they are fetched.
+    /// Without an assimilator, outputs are kept until they are fetched.
     pub assimilator: Option<Script>,
-    /// Run whenever fewer than `cushion` instances are unsent.
+    /// The work generator, which runs whenever fewer than `cushion` instances are unsent.
     pub generator: Option<Script>,
     pub cushion: u32,
     pub script_seconds: u64,
-    /// How many jobs each worker has its scripts work on at once. BOINC's expect to run one at a time.
+    /// How many jobs each worker runs scripts for at once. Scripts written for BOINC expect to run one at a time.
     pub script_jobs: u32,
 
     pub credit: Terms,
 
-    /// Why the above cannot be relied on. Until it is released the app's jobs are neither sent nor judged, assimilated,
-    /// deleted or purged.
+    /// The reason why these settings cannot be relied on. Until the hold is released, the app's jobs are not sent,
+    /// validated, assimilated, deleted or purged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<String>,
 }
@@ -77,7 +78,7 @@ impl Default for Handling {
 }
 
 impl Handling {
-    /// For the `numeric` validator.
+    /// Returns the rules for the `numeric` validator.
     pub fn numeric_comparison(&self) -> NumericComparison {
         NumericComparison { tolerance: self.tolerance.unwrap_or(Tolerance::USUAL), exact_integers: self.exact_integers }
     }
@@ -93,7 +94,7 @@ impl Handling {
             && self.compare_script == other.compare_script
     }
 
-    /// For the `substr` validator.
+    /// Whether the `substr` validator accepts an instance with this stderr.
     pub fn accepts_stderr(&self, stderr: &str) -> bool {
         self.stderr_strings.iter().all(|string| stderr.contains(string) != self.reject_if_present)
     }
@@ -103,12 +104,12 @@ impl Handling {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TrickleHandler {
-    /// Sends the text back to its task.
+    /// Sends the message's text back to its instance.
     Echo,
-    /// Pays for the `<runtime>` that it reports.
+    /// Grants credit for the `<runtime>` that the message reports.
     Credit { most_seconds: u64 },
     /// Extends the server's deadline, if that is near.
     Deadline { by_seconds: u64, within_seconds: u64 },
-    /// What it prints is sent back to the task.
+    /// Runs a script, and sends what it prints back to the instance.
     Script { script: Script, seconds: u64 },
 }

@@ -15,26 +15,26 @@ pub struct Instance {
 pub struct Assignment {
     pub host: HostId,
     pub user: UserId,
-    /// Absent if the volunteer supplies the program.
+    /// `None` if the volunteer supplies the program.
     pub version: Option<VersionId>,
     pub resource: Resource,
-    /// Those that it occupies, as with `devices`.
+    /// The cores that the instance occupies. `devices` counts its coprocessors likewise.
     pub cores: f64,
     pub devices: f64,
-    /// How many times as fast its shape makes it as its plan class would.
+    /// The factor by which the job's shape speeds the instance up, compared with its plan class alone.
     pub speedup: f64,
-    /// The RAM that is set aside for it.
+    /// The bytes of RAM reserved for the instance.
     pub memory: u64,
     pub expected_seconds: f64,
     pub upload_token: i64,
     pub sent_at: Time,
     /// The deadline that the host was told, plus the grace period.
     pub expires_at: Time,
-    /// The capped speed at which its run time is paid.
+    /// The capped speed at which the instance's run time is credited.
     pub flops_estimate: f64,
-    /// What that would be if the host were believed.
+    /// The speed that the host claimed, before the cap.
     pub claimed_flops: f64,
-    /// The most that one core counted for when it was sent.
+    /// The cap on one core's speed when the instance was sent.
     pub core_cap: f64,
 }
 
@@ -51,11 +51,11 @@ pub struct Returned {
 pub enum InstanceState {
     Unsent,
     InProgress,
-    /// Its job ended before it was sent.
+    /// The job ended before the instance was sent.
     NotNeeded,
-    /// Past its deadline. A late report still counts.
+    /// The deadline has passed. A late report still counts.
     NoReply,
-    /// Its client left the project and came back without it.
+    /// The client left the project and came back without the instance.
     Abandoned,
     Failed,
     /// A success that waits for a quorum.
@@ -105,7 +105,7 @@ impl InstanceState {
         Self::TABLE.iter().find(|row| row.1 == name).map(|row| row.0)
     }
 
-    /// Whether its host may still upload and report.
+    /// Whether the instance's host may still upload and report.
     pub fn awaits_report(self) -> bool {
         matches!(self, Self::InProgress | Self::NoReply)
     }
@@ -114,7 +114,7 @@ impl InstanceState {
         matches!(self, Self::Unchecked | Self::Inconclusive)
     }
 
-    /// Whether it counts towards its job's replicas while the job is undecided.
+    /// Whether the instance counts towards its job's replicas while the job is undecided.
     pub(crate) fn is_alive(self) -> bool {
         matches!(self, Self::Unsent | Self::InProgress) || self.awaits_verdict()
     }

@@ -1,4 +1,4 @@
-//! Takes in a host's report of one instance.
+//! Applies a host's report of one instance to its job.
 
 use crate::{EventKind, InstanceState, Job, Returned};
 use muster_config::Config;
@@ -13,21 +13,21 @@ pub struct Reporter {
     pub cores: u32,
 }
 
-/// What came of a report. Every one is acknowledged, or the client would repeat it for ever.
+/// The outcome of a report. Every report is acknowledged, or the client would repeat it for ever.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Intake {
     Success,
     Failure,
-    /// It claimed success, but this output was never uploaded.
+    /// The report claimed success, but the named output was never uploaded.
     OutputMissing(String),
-    /// An earlier report of it stands.
+    /// The instance was already reported, and the earlier report stands.
     Repeat,
-    /// It is not this user's to report, or no longer counts.
+    /// The instance is not this user's, or no longer counts.
     Ignored,
 }
 
 impl Job {
-    /// `arrived` says whether the output at a position of the layout is stored.
+    /// Applies a report to instance `number`. `arrived` says whether the output at a position of the layout is stored.
     pub fn take_report(
         &mut self,
         number: u32,
@@ -47,7 +47,7 @@ impl Job {
             return if instance.returned.is_some() { Intake::Repeat } else { Intake::Ignored };
         }
         assignment.host = reporter.host;
-        // No instance ran for longer than it was away, nor on more cores than there are.
+        // An instance cannot have run for longer than the time since it was sent, nor on more cores than the host has.
         let away = now.since(assignment.sent_at).as_secs_f64();
         let on_one_core = assignment.version.is_some() && assignment.cores <= 1.0;
         let at_least = if on_one_core || report.elapsed_seconds == 0.0 { report.cpu_seconds } else { 0.0 };
@@ -73,7 +73,7 @@ impl Job {
         instance.returned = Some(returned);
         match intake {
             Intake::Success => {
-                // A job that was set aside may be decided by this one.
+                // This instance may decide a job whose validation was suspended.
                 self.progress.validate_at.take_if(|due| *due == Time::NEVER);
                 self.record(number, EventKind::Succeeded);
             }

@@ -21,30 +21,30 @@ pub struct Job {
     pub particulars: Arc<Particulars>,
     pub progress: Progress,
     pub keeping: Keeping,
-    /// In order of number.
+    /// Sorted by instance number.
     pub instances: Vec<Instance>,
     pub effects: Effects,
 }
 
-/// What decisions about a job mean for other things, until someone takes them.
+/// Consequences of a job's changes for hosts and queues. They accumulate until the caller takes them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Effects {
     pub events: Vec<Event>,
-    /// If it has unsent instances, it must join the queue of its lane.
+    /// The job must join the queue of its lane, if it has unsent instances.
     pub needs_entry: bool,
 }
 
-/// What one instance asks of a host, and what it is worth.
+/// The resources that one instance needs, and the credit that it is worth.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cost {
     pub fpops_estimate: f64,
-    /// Past this many operations the client aborts it. Without one, the deadline is the limit.
+    /// The client aborts an instance after this many operations. Without a bound, the deadline is the limit.
     pub fpops_bound: Option<f64>,
     pub memory: u64,
     pub disk: u64,
-    /// From sending to the deadline.
+    /// The time from sending to the deadline.
     pub time_allowed: Duration,
-    /// Under the fixed policy. Without it, the worth of its estimate.
+    /// The credit under the fixed policy. `None` means the credit that `fpops_estimate` is worth.
     pub credit: Option<f64>,
 }
 
@@ -58,7 +58,7 @@ pub struct Limits {
 impl Limits {
     pub const NO_RETRY: Limits = Limits { max_errors: 0, max_successes: 1, max_instances: 1 };
 
-    /// Leaves the same room for retries however many replicas there are.
+    /// Returns limits that leave the same room for retries however many replicas there are.
     pub fn with_retries(replicas: u32) -> Limits {
         let replicas = replicas.max(2);
         Limits { max_errors: 3, max_successes: replicas + 4, max_instances: replicas + 8 }
@@ -72,7 +72,7 @@ pub struct Progress {
     /// How many instances should be unsent, in progress or successful. It grows when they disagree.
     pub replicas: u32,
     pub lane: Lane,
-    /// The instances below this number are from before it was run again.
+    /// Instances below this number belong to earlier runs of the job.
     pub first_instance: u32,
     /// The number of the instance whose outputs are the job's.
     pub canonical: Option<u32>,
@@ -115,7 +115,7 @@ impl Progress {
         self.failures.has(Failures::CANCELLED)
     }
 
-    /// Whether it was given up, other than by cancelling.
+    /// Whether the job was given up for a reason other than cancellation.
     pub fn has_failed(&self) -> bool {
         self.failures.any() && !self.is_cancelled()
     }
@@ -138,7 +138,7 @@ impl Job {
         self.instances.iter_mut().find(|instance| instance.number == number)
     }
 
-    /// Those since it was last started afresh.
+    /// Returns the instances made since the job was last restarted.
     pub fn current_instances(&self) -> &[Instance] {
         &self.instances[self.instances.partition_point(|it| it.number < self.progress.first_instance)..]
     }

@@ -1,4 +1,4 @@
-//! When a job's files may go, and then the job itself.
+//! Decides when a job's files may be deleted, and when the job may be purged.
 
 use crate::InstanceState::{Disagreed, NeverChecked, NoReply};
 use crate::{Instance, InstanceState, Job};
@@ -10,14 +10,14 @@ const KEPT_FOR_EVER: &str = "nodelete";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Keeping {
-    /// When its submitter first fetched its outputs.
+    /// When the submitter first fetched the job's outputs.
     pub fetched_at: Option<Time>,
-    /// Nobody waits for its outputs: a script has had them, or its submitter has let them go.
+    /// Nobody waits for the outputs: an assimilator has processed them, or the submitter has released them.
     pub outputs_released: bool,
     pub inputs_released: bool,
-    /// From then on none of its outputs is needed.
+    /// The time from which none of the job's outputs is needed.
     pub cleared_at: Option<Time>,
-    /// When the deleter is to look at it next.
+    /// When the job is next due for the deleter.
     pub delete_at: Option<Time>,
 }
 
@@ -25,15 +25,16 @@ pub struct Keeping {
 pub struct Retention {
     /// All files stay this long after a job's last report.
     pub after_report: Duration,
-    /// How long a job's files stay after it was fetched, has failed or was cancelled. Without a period they stay
-    /// until they are released.
+    /// How long a job's files stay after it was fetched, failed or was cancelled. With `None` they stay until they are
+    /// released.
     pub after_fetch: Option<Duration>,
     pub keep_inputs: bool,
     pub keep_outputs: bool,
 }
 
 impl Keeping {
-    /// The `delete_at` of a job whose files would go if the admin set a period. The deleter finds such jobs by it.
+    /// The `delete_at` of a job whose files would be deleted if the admin set a retention period. The deleter finds
+    /// such jobs by this value.
     pub const AWAITS_PERIOD: Time = Time(Time::NEVER.0 - 2000);
 }
 
@@ -48,7 +49,7 @@ impl Job {
         self.review_files(now);
     }
 
-    /// Lets go of what is no longer needed. False if it is too early for any of its files to go.
+    /// Marks the files that are no longer needed. Returns false if it is too early to delete any of the job's files.
     pub fn let_go(&mut self, retention: Retention, now: Time) -> bool {
         let last_report = self.instances.iter().filter_map(|instance| Some(instance.returned?.at)).max();
         let earliest = last_report.map_or(now, |last| last + retention.after_report).max(now);
@@ -64,7 +65,7 @@ impl Job {
             self.keeping.cleared_at.get_or_insert(now);
         }
         let is_cleared = self.keeping.cleared_at.is_some();
-        // An overdue instance may still download its inputs, and a script may need them to judge it.
+        // An overdue instance may still download its inputs, and a script may need them to validate it.
         let may_be_paid = self.count(|state| state == NoReply) > 0 && self.progress.canonical.is_some() && !is_cleared;
         let may_run_again = self.is_kept_for_submitter() && !is_expired && !is_cleared;
         let can_release_inputs = is_settled && !may_be_paid && !may_run_again && !self.name.contains(KEPT_FOR_EVER);
@@ -77,11 +78,11 @@ impl Job {
         true
     }
 
-    /// The numbers of those whose outputs nothing needs.
+    /// Returns the numbers of the instances whose outputs are no longer needed.
     pub fn spare_instances(&self) -> impl Iterator<Item = u32> {
         let canonical = self.progress.canonical;
         let is_needed = move |it: &Instance| {
-            // The differing outputs of a job without an answer can be fetched, and judged again.
+            // The differing outputs of a job without an answer can be fetched, and validated again.
             let is_candidate = canonical.is_none() && matches!(it.state, Disagreed | NeverChecked);
             it.state.awaits_report() || it.state.awaits_verdict() || Some(it.number) == canonical || is_candidate
         };
@@ -93,12 +94,12 @@ impl Job {
         cleared_at.is_some() && delete_at.is_none() && self.is_settled() && !self.name.contains(KEPT_FOR_EVER)
     }
 
-    /// Whether a success that comes now has nothing left to be judged by.
+    /// Whether the canonical outputs are released for deletion, so that a late success cannot be compared with them.
     pub fn is_past_comparing(&self) -> bool {
         self.has_files() && self.progress.canonical.is_some() && self.keeping.cleared_at.is_some()
     }
 
-    /// Brings it before the deleter, once it is assimilated. One that has no files is spared that.
+    /// Makes the job due for the deleter once it is assimilated. A job without files skips the deleter.
     pub(crate) fn review_files(&mut self, now: Time) {
         if self.has_files() {
             self.keeping.delete_at = self.progress.assimilated.then_some(now);
@@ -107,7 +108,7 @@ impl Job {
         }
     }
 
-    /// `None` until its submitter fetches or releases its outputs.
+    /// Returns until when the job's files are needed, or `None` until the submitter fetches or releases its outputs.
     fn files_needed_until(&self, period: Option<Duration>, now: Time) -> Option<Time> {
         if self.awaits_retirement() {
             return None;
@@ -122,7 +123,7 @@ impl Job {
         Some(period.map_or(Keeping::AWAITS_PERIOD, |period| start + period))
     }
 
-    /// Whether its submitter may still fetch its outputs or run it again, which needs its inputs.
+    /// Whether the submitter may still fetch the job's outputs or run it again, which needs its inputs.
     fn is_kept_for_submitter(&self) -> bool {
         !self.keeping.outputs_released && (self.has_answer_in_files() || self.progress.failures.any())
     }

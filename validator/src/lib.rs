@@ -1,8 +1,8 @@
-//! What a job does next: taking in reports, making and giving up instances, finding a quorum, credit, and
-//! letting go of its files.
+//! Decides what a job does next: handling reports, creating and giving up instances, finding a quorum, granting credit,
+//! and releasing its files.
 //!
-//! Pure: state and the time go in, and no clock, database or file is touched.
-//! Internal to muster: nothing here is a stable interface.
+//! The crate is pure: state and the time go in, and no clock, database or file is touched. It is internal to muster,
+//! and nothing here is a stable interface.
 
 #[macro_use]
 mod named;

@@ -1,4 +1,4 @@
-//! Choices that admins make by name, and that are stored under that name.
+//! A macro for enums whose variants admins choose by name, and which are stored under that name.
 
 macro_rules! named {
     ($(#[$doc:meta])* $type:ident, $kind:literal: $($(#[$variant_doc:meta])* $variant:ident = $name:literal,)*) => {

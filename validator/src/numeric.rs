@@ -4,13 +4,14 @@ use crate::difference::{Difference, count_line_ends};
 use serde::{Deserialize, Serialize};
 use std::io::{self, BufRead};
 
-/// A longer word is taken in pieces, as text.
+/// A longer word is compared in pieces, as text.
 const LONGEST_WORD: usize = 1024;
 
-/// Two numbers agree if they are within either. It is stored as JSON, so its keys are part of the stored format.
+/// Two numbers agree if they are within either tolerance. It is stored as JSON, so its keys are part of the stored
+/// format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tolerance {
-    /// A share of the larger magnitude.
+    /// A fraction of the larger of the two magnitudes.
     pub relative: f64,
     pub absolute: f64,
 }
@@ -59,8 +60,8 @@ impl NumericComparison {
     }
 }
 
-/// Whether the number is negative, and its digits without leading zeros, so that any size is compared exactly. A final
-/// point, as at the end of a sentence, does not make a fraction.
+/// Returns whether a whole number is negative, and its digits without leading zeros, so that numbers of any size
+/// compare exactly. A final point, as at the end of a sentence, does not make a fraction.
 fn whole_number(text: &[u8]) -> Option<(bool, &[u8])> {
     let unsigned = text.strip_prefix(b"-").or(text.strip_prefix(b"+")).unwrap_or(text);
     let digits = unsigned.strip_suffix(b".").unwrap_or(unsigned);
@@ -68,7 +69,7 @@ fn whole_number(text: &[u8]) -> Option<(bool, &[u8])> {
     digits.iter().all(u8::is_ascii_digit).then_some((text.starts_with(b"-") && !significant.is_empty(), significant))
 }
 
-/// The number that a word starts with, and the rest, such as a unit.
+/// Splits a word into the number that it starts with and the rest, such as a unit.
 fn leading_number(word: &[u8]) -> Option<(f64, &[u8])> {
     let parse = |text: &[u8]| std::str::from_utf8(text).ok()?.parse::<f64>().ok();
     if word.len() == LONGEST_WORD {
@@ -84,7 +85,7 @@ fn leading_number(word: &[u8]) -> Option<(f64, &[u8])> {
     (number.is_finite() || !word[..length].iter().any(u8::is_ascii_digit)).then_some((number, &word[length..]))
 }
 
-/// White space only parts words. Each mark of punctuation is a word of its own.
+/// Splits a text into words. White space only separates words, and each punctuation mark is a word of its own.
 struct Words<R> {
     text: R,
     word: Vec<u8>,
@@ -104,7 +105,7 @@ impl<R: BufRead> Words<R> {
         Words { text, word: Vec::new(), line: 1 }
     }
 
-    /// Empty at the end.
+    /// Returns the next word, which is empty at the end of the text.
     fn next(&mut self) -> io::Result<&[u8]> {
         self.word.clear();
         loop {
@@ -132,7 +133,7 @@ mod tests {
     use super::*;
     use std::io::BufReader;
 
-    /// Holds in both orders, and wherever the texts are cut into pieces.
+    /// Checks each pair in both orders, and with several buffer sizes.
     #[track_caller]
     fn check(tolerance: Tolerance, expected: bool, pairs: &[(&str, &str)]) {
         check_by(NumericComparison { tolerance, exact_integers: true }, expected, pairs);

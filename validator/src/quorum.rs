@@ -1,4 +1,4 @@
-//! Carries out the verdict on a job's successes.
+//! Applies the verdict to a job's successful instances.
 
 use crate::InstanceState::{Inconclusive, Invalid, Rejected, Unchecked, Valid};
 use crate::credit::{Grant, Statistics, Terms};
@@ -6,7 +6,7 @@ use crate::{EventKind, Failures, Findings, InstanceState, Job};
 use muster_config::Config;
 use muster_protocol::Time;
 
-/// What a verdict goes by, apart from the job and its outputs.
+/// The context that a verdict needs, apart from the job and its outputs.
 #[derive(Clone, Copy)]
 pub struct Bench<'a> {
     pub config: &'a Config,
@@ -16,8 +16,8 @@ pub struct Bench<'a> {
 }
 
 impl Job {
-    /// Gives a verdict on every success that can have one, enters it in `statistics`, and returns the credit that this
-    /// earns. The job stays due if a verdict had to be put off, or an instance came in after the findings were made.
+    /// Gives a verdict to every successful instance that can have one, records it in `statistics`, and returns the
+    /// grants. The job stays due if a verdict was postponed, or an instance was reported after the findings were made.
     pub fn validate(&mut self, findings: &Findings, bench: Bench<'_>, statistics: &mut Statistics) -> Vec<Grant> {
         let (Some(_), Ok(verdict)) = (self.progress.validate_at, findings.weigh(self, bench.app_quorum)) else {
             self.progress.validate_at = self.progress.validate_at.and(Some(bench.now));
@@ -31,7 +31,7 @@ impl Job {
             numbers.iter().for_each(|&number| self.record(number, EventKind::Invalid));
         }
         self.judge(&verdict.inconclusive, Inconclusive);
-        // Only an unchecked instance makes its job due again.
+        // Postponed instances become unchecked, because only an unchecked instance makes its job due again.
         self.judge(&verdict.postponed, Unchecked);
         grants.iter().for_each(|grant| self.approve(grant.instance.number, grant.amount));
         if verdict.canonical.is_none() && verdict.postponed.is_empty() {

@@ -1,4 +1,4 @@
-//! How one host has done with one version: its speed, its quota and its run of valid instances.
+//! Tracks one host's statistics for one version: its speed, its quota and its consecutive valid instances.
 
 use crate::{Average, Smoothing};
 use muster_protocol::{AppId, HostId, Resource, VersionId};
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub struct RecordKey {
     pub host: HostId,
     pub app: AppId,
-    /// Absent for a program that the volunteer supplies.
+    /// `None` for a program that the volunteer supplies.
     pub version: Option<VersionId>,
     pub resource: Resource,
 }
@@ -23,14 +23,14 @@ pub struct Record {
     pub run_time: Average,
     /// Seconds from sending to report.
     pub turnaround: Average,
-    /// Tasks a day for each device. Zero stands for the project's quota.
+    /// Instances a day for each device. Zero stands for the project's quota.
     pub daily_quota: u32,
     pub sent_today: u32,
     pub day: i64,
     pub consecutive_valid: u32,
 }
 
-/// Something that happened to an instance and tells of its host.
+/// Something that happened to an instance and affects its host's statistics.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     pub key: RecordKey,
@@ -44,10 +44,10 @@ pub enum EventKind {
     TimedOut {
         seconds_allowed: f64,
     },
-    /// There is no sample of an instance whose host had not been benchmarked.
+    /// The instance is valid. `sample` is `None` if its host had not been benchmarked.
     Valid {
         sample: Option<Sample>,
-        /// Too high, or too little founded, to tell anything of the version.
+        /// A peak FLOP count that is too high, or rests on an assumed speed, and so says nothing about the version.
         outlying_pfc: Option<f64>,
         compared: bool,
     },
@@ -56,7 +56,7 @@ pub enum EventKind {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sample {
-    /// Absent if it is too far from 1 to be believed.
+    /// The peak FLOP count, or `None` if it is too far from 1 to be credible.
     pub pfc: Option<f64>,
     pub run_time: f64,
     pub turnaround: f64,

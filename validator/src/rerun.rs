@@ -1,4 +1,4 @@
-//! Runs a job again whatever its state, for an answer that is lost or cannot be trusted.
+//! Runs a job again whatever its state, when its answer is lost or cannot be trusted.
 
 use crate::InstanceState::{Abandoned, Disagreed, Inconclusive, Invalid, NeverChecked, NotNeeded, Unsent, Valid};
 use crate::{Instance, InstanceState, Job, Keeping, Lane, Progress};
@@ -6,7 +6,7 @@ use muster_config::Config;
 use muster_protocol::{HostId, Time, UserId, VersionId};
 use serde::{Deserialize, Serialize};
 
-/// Where distrusted results came from. It is stored as JSON, so its keys are part of the stored format.
+/// The source of distrusted instances. It is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
@@ -33,7 +33,7 @@ impl Job {
             return false;
         }
         let Progress { quorum, lane, replicas, .. } = self.progress;
-        // Each disagreement has raised the number of replicas, also one that another validator has settled since.
+        // Each disagreement has raised the number of replicas, even if another validator has since settled it.
         let has_grown = self.count(|state| matches!(state, Inconclusive | Disagreed | Invalid | Valid)) > 0;
         let replicas = if has_grown { quorum } else { replicas };
         self.give_up_verdicts();
@@ -46,7 +46,7 @@ impl Job {
         true
     }
 
-    /// Whether `origin` had a part in the job's answer or failure, or may yet have one.
+    /// Whether `origin` contributed to the job's answer or failure, or may still do so.
     pub fn depends_on(&self, origin: &Origin) -> bool {
         let mut states = self.current_instances().iter().filter(|it| origin.ran(it)).map(|instance| instance.state);
         if self.progress.canonical.is_some() {

@@ -1,4 +1,4 @@
-//! More instances than a job's own rules would make: a spare for one that is slow, and a fresh start after failing.
+//! Creates instances beyond a job's own rules: a spare for a slow instance, and a restart after failure.
 
 use crate::InstanceState::InProgress;
 use crate::{Assignment, Instance, Job};
@@ -9,8 +9,9 @@ use muster_protocol::Time;
 const MOST_BEYOND_REPLICAS: usize = 3;
 
 impl Job {
-    /// Adds an instance if all that are running were sent before `overdue_before`. They may still come, and be paid.
-    /// Once a spare is slow too, the task may simply be a long one, and another waits until it cannot be.
+    /// Adds an instance if all running instances were sent before `overdue_before`. Those may still be reported and
+    /// credited. If a spare is slow too, the job may simply be long, so a further spare waits until the instances have
+    /// exceeded their time limit or, without one, their estimate.
     pub fn add_spare(&mut self, overdue_before: Time, now: Time) -> bool {
         let has_spare = self.count(|state| state == InProgress) > self.progress.replicas;
         let time_limit = self.traits.time_limit;
@@ -20,8 +21,8 @@ impl Job {
         })
     }
 
-    /// The same for a job whose holders are all in doubt. Their estimates follow from the speeds that they claim, so
-    /// those do not put a further spare off.
+    /// Like [`Job::add_spare`], for a job whose hosts all seem stalled. Their estimates follow from the speeds that
+    /// they claim, so the estimates do not delay a further spare.
     pub fn add_spare_for_stalled(&mut self, overdue_before: Time) -> bool {
         self.add_spare_if(|sent| sent.sent_at < overdue_before)
     }
@@ -40,8 +41,8 @@ impl Job {
         is_added
     }
 
-    /// Lets the hosts that an unfinished job has only failed on have it again, since a small project may have no others.
-    /// Whoever holds or has answered it still gets no other instance. False if there is nothing to forget.
+    /// Lets hosts that have only failed an unfinished job receive it again, since a small project may have no others. A
+    /// host that holds or has answered the job still gets no other instance. Returns false if nothing was forgotten.
     pub fn forget_errors(&mut self) -> bool {
         let counts = |it: &&Instance| it.state.is_alive() || it.state.awaits_report();
         let Some(first) = self.current_instances().iter().find(counts).map(|it| it.number) else { return false };
@@ -54,8 +55,8 @@ impl Job {
         is_forgotten
     }
 
-    /// Starts a failed job afresh with `replicas` instances. Its earlier ones no longer count against any limit, and
-    /// their hosts may have it again. Says why not, if it cannot be.
+    /// Restarts a failed job with `replicas` instances. Its earlier instances no longer count against any limit, and
+    /// their hosts may receive it again. The error says why the job cannot be restarted.
     pub fn run_again(&mut self, config: &Config, now: Time) -> Result<(), &'static str> {
         if !self.progress.assimilated {
             return Err("it is not assimilated yet");

@@ -1,33 +1,33 @@
-//! How much of a host a task asks for. All of it is stored as JSON, so its keys are part of the stored format.
+//! How much of a host a job asks for. These types are stored as JSON, so their keys are part of the stored format.
 
 use muster_protocol::Resource;
 use serde::{Deserialize, Serialize};
 
-/// Without one, plan classes size a task.
+/// The cores and GPUs that a job asks for. Without a shape, the plan class decides them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shape {
     pub size: Size,
-    /// No other task of the project is on the host at the same time.
+    /// No other instance of the project may be on the host at the same time.
     pub exclusive: bool,
-    /// Absent for a task on the CPU.
+    /// `None` for a job that runs on the CPU.
     pub gpu_type: Option<GpuType>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Size {
-    /// One that is absent stands for all that the host has.
+    /// Explicit counts. `None` stands for all that the host has.
     Counts { cores: Option<u32>, gpus: Option<u32> },
     /// This many GPUs, each with its share of the cores.
     Gpus(u32),
-    /// The host, divided by this.
+    /// One of this many equal parts of the host.
     Part(u32),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GpuType {
-    /// Of any vendor. Other coprocessors must be named.
+    /// A GPU of any vendor. Other coprocessors must be named.
     Any,
     Only(Resource),
 }
@@ -41,24 +41,24 @@ pub enum MemoryAsk {
     PerGpu(u64),
 }
 
-/// A submission's tasks go to at least `hosts` hosts, as evenly as they can.
+/// Spreads a submission's jobs over at least `hosts` hosts, as evenly as possible.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spread {
     pub tasks: u64,
     pub hosts: u64,
 }
 
-/// Hosts that a sweep takes to be alike.
+/// A group of hosts that a sweep treats as alike.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct HostClass {
     pub platform: String,
     pub cores: u32,
-    /// Only for tasks that use GPUs.
+    /// Set only for jobs that use GPUs.
     pub gpus: Option<(Resource, u32)>,
 }
 
 impl Shape {
-    /// The cores and GPUs that a task gets on a host that has so many. They may be more than that.
+    /// Returns the cores and GPUs that an instance gets on a host of this size. They may exceed what the host has.
     pub fn grant(&self, host_cores: u32, host_gpus: u32, most_cores_per_gpu: Option<u32>) -> (u32, u32) {
         let per_gpu = (host_cores / host_gpus.max(1)).max(1).min(most_cores_per_gpu.unwrap_or(u32::MAX));
         let (cores, gpus) = match self.size {
@@ -72,7 +72,7 @@ impl Shape {
         (cores, if self.gpu_type.is_some() { gpus } else { 0 })
     }
 
-    /// Whether how many GPUs it gets follows from how many the host has.
+    /// Whether the number of GPUs granted depends on how many the host has.
     pub fn scales_with_gpus(&self) -> bool {
         self.gpu_type.is_some() && matches!(self.size, Size::Part(_) | Size::Counts { gpus: None, .. })
     }
@@ -87,7 +87,7 @@ impl Shape {
 }
 
 impl MemoryAsk {
-    /// A share of a core or of a GPU counts as a whole one.
+    /// Returns the RAM for one instance. A fraction of a core or GPU counts as a whole one.
     pub fn bytes(self, cores: f64, gpus: f64) -> u64 {
         match self {
             MemoryAsk::PerTask(bytes) => bytes,
@@ -98,8 +98,8 @@ impl MemoryAsk {
 }
 
 impl Spread {
-    /// Whether a host that was the first to get `had` tasks may be so for one more, when `with_extra` hosts have
-    /// had more than the even share already.
+    /// Whether a host that has received the first instance of `had` jobs may receive that of one more. `with_extra` is
+    /// the number of hosts that already have more than the even share.
     pub fn has_room(self, had: u64, with_extra: u64) -> bool {
         had < self.even_share() || (had == self.even_share() && with_extra < self.tasks % self.hosts)
     }

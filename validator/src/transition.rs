@@ -8,7 +8,7 @@ use muster_protocol::{Time, VersionId};
 use std::time::Duration;
 
 impl Job {
-    /// Asks for validation, makes more instances or gives up, as is due.
+    /// Makes the job due for validation, creates more instances or gives up, as its state requires.
     pub fn transition(&mut self, config: &Config, now: Time) {
         if self.is_past_comparing() {
             self.restate(InstanceState::awaits_verdict, TooLate);
@@ -18,7 +18,7 @@ impl Job {
             && self.count(|state| state == Unchecked) > 0
             && (progress.canonical.is_some() || self.count(InstanceState::awaits_verdict) >= progress.quorum);
         self.progress.validate_at = can_validate.then(|| progress.validate_at.unwrap_or(now));
-        // A quorum that is already in hand is heard before the job is given up for its errors.
+        // A complete quorum is validated before the job is given up for its errors.
         if !self.progress.is_decided() && !can_validate {
             self.replenish(config);
         }
@@ -44,14 +44,14 @@ impl Job {
     pub fn write_off(&mut self, number: u32, state: InstanceState, config: &Config, now: Time) {
         let Some(instance) = self.instance_mut(number).filter(|instance| instance.state == InProgress) else { return };
         instance.state = state;
-        // A host is not to blame for dropping what nobody needs any more.
+        // A host is not penalised for dropping an instance of a failed or cancelled job.
         if state == NoReply && !self.progress.failures.any() {
             self.record(number, EventKind::TimedOut { seconds_allowed: self.cost.time_allowed.as_secs_f64() });
         }
         self.transition(config, now);
     }
 
-    /// A job that already has its answer keeps it.
+    /// Cancels the job. A job that already has its answer keeps it.
     pub fn cancel(&mut self, config: &Config, now: Time) {
         if !self.progress.is_decided() {
             self.progress.failures.add(Failures::CANCELLED);
@@ -59,7 +59,7 @@ impl Job {
         }
     }
 
-    /// Binds its other instances to the redundancy class or the version of one that is being sent.
+    /// Binds the job's other instances to the redundancy class or the version of the instance being sent.
     pub fn commit(&mut self, class: Option<u32>, version: Option<VersionId>) {
         let lane = self.progress.lane;
         let (class, version) = (lane.class.or(class), lane.version.or(version));
@@ -68,7 +68,7 @@ impl Job {
         }
     }
 
-    /// Whether it is to run once, which only a trusted host may do.
+    /// Whether the job is to run only once, which requires a trusted host.
     pub fn is_unreplicated(&self) -> bool {
         self.traits.quorum_if_untrusted.is_some() && self.progress.replicas == 1
     }
@@ -92,7 +92,7 @@ impl Job {
         due.map(|sent| sent.expires_at = sent.expires_at + more).is_some()
     }
 
-    /// One instance beyond the quorum, so that no volunteer can hold a job up with an output that cannot be judged.
+    /// Adds one instance beyond the quorum, so that an output that cannot be validated does not block the job.
     pub(crate) fn add_stand_in(&mut self, config: &Config) {
         if (self.current_instances().len() as u32) < self.limits.max_instances
             && self.errors() <= self.limits.max_errors
@@ -126,7 +126,7 @@ impl Job {
             let faultless = boosts.retry_boost == 0 && errors == 0;
             lane.boost = if faultless { boosts.faultless_retry_boost } else { boosts.retry_boost };
         }
-        // With nothing left to compare against, the class or version that only brought errors is let go.
+        // With no instance left to compare against, release the class or version that produced only errors.
         let may_yet_answer = self.count(|state| matches!(state, InProgress | NoReply) || state.awaits_verdict()) > 0;
         if errors > 0 && !may_yet_answer && !config.dispatch.keep_commitments {
             (lane.class, lane.version) = (None, None);

@@ -1,4 +1,4 @@
-//! Watches the first results of a batch and of a new version, and pauses either if all of them are bad.
+//! Watches the first instances of a batch and of a new version, and pauses either if all of them are bad.
 //!
 //! The trials are stored as JSON, so their keys are part of the stored format.
 
@@ -9,7 +9,7 @@ use muster_protocol::{BatchId, HostId, JobId, UserId, VersionId, VersionNumber};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-/// How many bad results cause a pause. Half of them must be independent of any one account or computer.
+/// How many bad instances cause a pause. Half of them must be independent of any one account or computer.
 const RESULTS_TO_PAUSE: u32 = 36;
 /// A version that fails in this many batches is paused in all. With fewer, the batches' arguments may be at fault.
 const BATCHES_TO_PAUSE_VERSION: usize = 3;
@@ -20,7 +20,7 @@ const MAX_THRESHOLD_DOUBLINGS: u32 = 20;
 const BLAMELESS_EXITS: [i32; 3] =
     [exit_status::ABORTED_BY_VOLUNTEER, exit_status::ABORTED_BY_PROJECT, exit_status::NOT_STARTED_IN_TIME];
 
-/// The way in which a result is bad.
+/// The way in which an instance is bad.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Symptom {
@@ -38,7 +38,7 @@ pub struct Observation {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Outcome {
-    /// It has not been checked yet, so it is only this account's word.
+    /// The instance has not been checked yet, so its success rests only on this account's report.
     Succeeded(UserId),
     Valid,
     Bad(BadResult),
@@ -48,19 +48,19 @@ pub(crate) enum Outcome {
 pub(crate) struct BadResult {
     pub(crate) symptom: Symptom,
     pub(crate) instance: (JobId, u32),
-    /// Any one of these could have caused it alone.
+    /// Any one of these users and hosts could have caused the bad outcome alone.
     pub(crate) suspects: Vec<(UserId, HostId)>,
 }
 
-/// No more tasks are sent with a version, in one batch or in all.
+/// Stops instances from being sent with a version, in one batch or in all.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pause {
     pub symptom: Symptom,
-    /// How many bad results were counted.
+    /// How many bad instances were counted.
     pub results: u32,
     /// If this is not empty, the pause holds only for these hosts.
     pub hosts: Vec<HostId>,
-    /// The job and the instance number of one of the bad results.
+    /// The job and the number of one of the bad instances.
     pub example: (JobId, u32),
 }
 
@@ -70,7 +70,7 @@ impl Pause {
     }
 }
 
-/// Tells which results are independent of each other.
+/// The facts that show which instances are independent of each other.
 #[derive(Default)]
 pub struct Sources {
     /// All computers belong to the project, and may share one account.
@@ -87,7 +87,7 @@ impl Job {
         let sent = after.assignment.as_ref()?;
         let version = sent.version?;
         let bad = |symptom, suspects| {
-            // A broadcast gives each host only one task, and cannot be retried.
+            // A broadcast gives each host only one job, and cannot be retried.
             let counts = self.traits.broadcast.is_none() && !self.progress.is_cancelled();
             counts.then_some(Outcome::Bad(BadResult { symptom, instance: (self.id, after.number), suspects }))
         };
@@ -115,7 +115,7 @@ impl Job {
     }
 }
 
-/// Bad results of one symptom, and how many of them each account and host could have caused.
+/// Counts the bad instances with one symptom, and how many of them each account and host could have caused.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Evidence {
@@ -126,7 +126,7 @@ struct Evidence {
 }
 
 impl Evidence {
-    /// Ignores the results of a suspect who has filled the threshold alone, so that it cannot cause endless writes.
+    /// Counts a bad instance, unless one of its suspects has reached the threshold alone. That prevents endless writes.
     fn add(&mut self, result: &BadResult, threshold: u32, is_trusted: bool) {
         let is_exhausted = |(user, host): &(UserId, HostId)| {
             self.hosts.get(host).is_some_and(|&count| count >= threshold)
@@ -154,7 +154,8 @@ impl Evidence {
         }
     }
 
-    /// In a trusted project, evidence that rests on one computer pauses only that one, so that others can still try.
+    /// Returns the pause that the evidence justifies. In a trusted project, evidence from a single computer pauses only
+    /// that computer, so that others can still try.
     fn pause(&self, symptom: Symptom, threshold: u32, sources: &Sources) -> Option<Pause> {
         if self.results < threshold {
             return None;
@@ -175,7 +176,7 @@ impl Evidence {
     }
 }
 
-/// Each resumption doubles the threshold, so that a batch whose first tasks rightly fail gets past them.
+/// Each resumption doubles the threshold, so that a batch whose first jobs rightly fail gets past them.
 fn threshold(resumptions: u32) -> u32 {
     RESULTS_TO_PAUSE << resumptions.min(MAX_THRESHOLD_DOUBLINGS)
 }
@@ -219,7 +220,7 @@ impl BatchTrial {
         self.versions.get(&version).is_some_and(|trial| trial.succeeded)
     }
 
-    /// Takes in one observation. [`BatchTrial::review`] then draws the conclusions.
+    /// Records one observation. [`BatchTrial::review`] then updates the pauses.
     pub fn note(&mut self, observation: &Observation, is_trusted: bool) {
         let trial = self.versions.entry(observation.version).or_default();
         match &observation.outcome {
@@ -297,16 +298,16 @@ pub struct VersionTrial {
     #[serde(skip_serializing_if = "Option::is_none")]
     first_success: Option<UserId>,
     failures: Evidence,
-    /// The first few batches in which it has failed.
+    /// The first few batches in which the version has failed.
     batches: BTreeSet<BatchId>,
-    /// It has failed in a batch that another version can run.
+    /// The version has failed in a batch that another version can run.
     is_implicated: bool,
     resumptions: u32,
     pub pause: Option<Pause>,
 }
 
 impl VersionTrial {
-    /// Takes in one observation. [`VersionTrial::review`] then draws the conclusions.
+    /// Records one observation. [`VersionTrial::review`] then updates the pause.
     pub fn note(&mut self, observation: &Observation, batch: BatchId, batch_has_answers: bool, is_trusted: bool) {
         match &observation.outcome {
             Outcome::Bad(result) if result.symptom == Symptom::Failed && !self.succeeded => {
@@ -345,7 +346,7 @@ impl VersionTrial {
 mod tests {
     use super::*;
 
-    /// Notes `count` bad results of a version. Each suspect is a user and a host.
+    /// Records `count` bad instances of a version. Each suspect is a user and a host.
     fn note_bad(trial: &mut BatchTrial, sources: &Sources, version: i64, count: u32, result: &BadResult) {
         for _ in 0..count {
             let observation = Observation { version: VersionId(version), outcome: Outcome::Bad(result.clone()) };

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 #[derive(Debug, Default)]
 pub struct Reply {
-    /// Absent when the request was turned away before its account was known.
+    /// `None` if the request was refused before its account was known.
     pub visitor: Option<Visitor>,
     pub messages: Vec<Message>,
     /// The client makes no request of its own accord for this long.
@@ -20,17 +20,17 @@ pub struct Reply {
     /// The client calls again after this long, even with nothing to do.
     pub next_call: Duration,
     pub project_is_down: bool,
-    /// A client that is attached under another URL may then discard its tasks.
+    /// Includes the master URL in the reply. A client that is attached under another URL may then discard its work.
     pub names_master_url: bool,
     pub send_code_sign_key: bool,
     pub acks: Vec<String>,
     pub aborts: Vec<Abort>,
     pub tasks: Vec<Task>,
-    /// Older clients know some things by other names.
+    /// The client's version, because older clients know some elements by other names.
     pub client_version: u32,
     /// Elements that switch on a behaviour of the client for as long as replies repeat them.
     pub flags: Vec<&'static str>,
-    /// The client stops asking for these.
+    /// The client stops asking for work for these resources.
     pub resources_without_apps: Vec<Resource>,
     pub acknowledge_trickles: bool,
     pub trickles: Vec<TrickleDown>,
@@ -44,7 +44,7 @@ pub struct Visitor {
     pub cross_project_id: String,
     pub team: Option<(TeamId, String)>,
     pub venue: String,
-    /// What lies inside the root element, as with `computing_preferences`.
+    /// The content of the root element. `computing_preferences` has the same form.
     pub project_preferences: Option<String>,
     pub computing_preferences: Option<String>,
     pub user_standing: Standing,
@@ -82,10 +82,10 @@ pub struct TrickleDown {
 
 impl TrickleDown {
     const LONGEST_TEXT: usize = 256 << 10;
-    /// The client reads a message by lines, and takes one with any of these for its own.
+    /// The client reads a message line by line, and takes a line with any of these tags for its own markup.
     const CLIENTS_TAGS: [&str; 3] = ["</trickle_down>", "<result_name>", "<time>"];
 
-    /// Says why it would not reach its task as it is.
+    /// Fails if the message could not reach its instance unchanged.
     pub fn check(&self, is_enabled: bool) -> Result<(), String> {
         if !is_enabled {
             Err("messages are delivered only with <msg_to_host/> in config.xml; add that first".into())
@@ -103,19 +103,19 @@ impl TrickleDown {
 #[derive(Clone, Debug, PartialEq)]
 pub struct AppVersion {
     pub app: String,
-    /// What volunteers see the app called.
+    /// The app's name as volunteers see it.
     pub title: String,
     pub non_cpu_intensive: bool,
     pub fraction_done_exact: bool,
     pub number: VersionNumber,
     pub platform: String,
     pub plan_class: String,
-    /// Absent if the volunteer supplies the program.
+    /// `None` if the volunteer supplies the program.
     pub package: Option<Arc<Package>>,
     pub cores: f64,
-    /// How many its program is told to use.
+    /// How many threads the program is told to use.
     pub threads: u32,
-    /// Its coprocessor, and how many devices of it a task takes.
+    /// The coprocessor, and how many of its devices an instance uses.
     pub coprocessor: Option<(Resource, f64)>,
     pub gpu_memory: f64,
     pub arguments: String,
@@ -140,7 +140,7 @@ pub struct Task {
 }
 
 impl Reply {
-    /// Serves nothing, says why, and keeps the client away for `delay`.
+    /// Makes a reply that only carries `message`, and tells the client to wait for `delay`.
     pub fn turned_away(message: Message, delay: Duration) -> Reply {
         Reply { messages: vec![message], request_delay: delay, ..Reply::default() }
     }

@@ -9,7 +9,7 @@ use crate::{MasterUrl, md5_hex};
 
 /// The BOINC release whose behaviour clients may count on.
 const SCHEDULER_VERSION: u32 = 803;
-/// The client keeps this much of a user's or a team's name.
+/// The client keeps this many bytes of a user's or a team's name.
 const LONGEST_NAME: usize = 255;
 const SECONDS_BETWEEN_NOTICES: u32 = 6 * 3600;
 
@@ -18,15 +18,15 @@ const TRUSTS_ESTIMATES: u32 = 70_028;
 const NAMES_RESOURCES: u32 = 70_040;
 const KNOWS_NOTICES: u32 = 61_101;
 
-/// What every reply says of the project.
+/// The project's name, URLs and keys, which are the same for every reply.
 pub struct Site<'a> {
     pub master_url: &'a MasterUrl,
     pub name: &'a str,
     pub upload_url: &'a str,
-    /// Stands for the `download` folder, without a final slash.
+    /// The URL of the `download` folder, without a final slash.
     pub download_url: &'a str,
     pub code_sign_key: &'a str,
-    /// Absent when certificates are turned off.
+    /// `None` if upload certificates are turned off.
     pub upload_key: Option<&'a UploadKey>,
 }
 
@@ -92,7 +92,7 @@ impl Reply {
     }
 }
 
-/// BOINC Manager's buttons, and the feed of its notices. The client forgets whichever a reply leaves out.
+/// Writes BOINC Manager's buttons and the notices feed. The client forgets any that a reply leaves out.
 fn write_links(xml: &mut Writer, url: &MasterUrl, visitor: &Visitor) {
     let team = visitor.team.as_ref().map(|(id, _)| format!("teams/{id}"));
     let own = [("Your account", "home"), ("Your computers", "computers"), ("Your preferences", "preferences")];

@@ -1,4 +1,4 @@
-//! Writes the tasks of a reply, each with all that it refers to and nothing twice.
+//! Writes the instances of a reply, with each app, version, job and file that they refer to described once.
 
 use super::{AppVersion, Site, Task};
 use crate::command_line;
@@ -59,8 +59,8 @@ impl<'a> TaskWriter<'a> {
             write_identity(xml.leaf("app_name", &version.app), version);
             xml.leaf("avg_ncpus", version.cores).leaf("flops", version.flops);
             let (api_version, words) = match package.wrapping() {
-                // From 6.0 on, the client puts its control channel in a file, where the wrapper looks for it. Only below
-                // 7.5 does it name each device that a task is given.
+                // From API version 6.0 on, the client puts its control channel in a file, where the wrapper looks for
+                // it. Only below 7.5 does the client name each device that an instance is given.
                 Some(Wrapping::Ours) => {
                     (Some("6.0"), format!("{} {}{}", version.arguments, muster_wrapper::THREADS_WORD, version.threads))
                 }

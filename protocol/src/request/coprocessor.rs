@@ -8,7 +8,7 @@ use crate::{Resource, is_default};
 use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 
-/// The stock client reports at most seven.
+/// The most coprocessor types that are read. The stock client reports at most seven.
 const MOST_TYPES: usize = 64;
 const MOST_DEVICES: u32 = 64;
 /// What CUDA's 32-bit calls report for any larger amount of memory, allowing for the client's rounding.
@@ -19,13 +19,13 @@ const SATURATED_CUDA_BYTES: RangeInclusive<u64> = (4095 << 20)..=(4096 << 20);
 #[serde(default)]
 pub struct Coprocessor {
     pub resource: Resource,
-    /// From 1 to 64.
+    /// The number of devices, from 1 to 64.
     pub count: u32,
-    /// Of one device; always believable.
+    /// The peak speed of one device. An implausible claim is replaced with a default.
     pub peak_flops: f64,
     #[serde(skip_serializing_if = "is_default")]
     pub model: String,
-    /// Bytes on one device, by CUDA's or CAL's account.
+    /// The bytes of memory on one device, as CUDA or CAL reports them.
     #[serde(skip_serializing_if = "is_default")]
     pub memory: u64,
     #[serde(skip_serializing_if = "is_default")]
@@ -41,24 +41,24 @@ pub struct Coprocessor {
     pub metal: u32,
 }
 
-/// What NVIDIA's own driver says. All zero for a card that was found only through OpenCL.
+/// What NVIDIA's own driver reports. All fields are zero for a card that was found only through OpenCL.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cuda {
-    /// 12.4 is 12040.
+    /// The CUDA version: 12.4 is 12040.
     pub version: u32,
-    /// 550.54 is 55054.
+    /// The driver version: 550.54 is 55054.
     pub driver: u32,
-    /// 8.6 is 806.
+    /// Compute capability 8.6 is 806.
     pub compute_capability: u32,
 }
 
-/// What CAL, AMD's interface before OpenCL, says.
+/// What CAL, AMD's interface before OpenCL, reports.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cal {
     pub present: bool,
-    /// 1.4.1848 is 10041848.
+    /// The CAL version: 1.4.1848 is 10041848.
     pub version: u32,
     pub target: u32,
     pub ati_libraries: bool,
@@ -129,7 +129,8 @@ impl Coprocessor {
         Some(device)
     }
 
-    /// Clients before June 2022 ask CUDA for the total with a 32-bit call, and all clients ask so for the free memory.
+    /// Corrects sizes that were capped at 4 GiB. Clients before June 2022 query CUDA's total memory with a 32-bit call,
+    /// and all clients query the free memory that way.
     fn correct_saturated_memory(&mut self) {
         if SATURATED_CUDA_BYTES.contains(&self.memory) {
             self.memory = self.memory.max(self.opencl_memory());
@@ -139,7 +140,7 @@ impl Coprocessor {
         }
     }
 
-    /// Bytes on one device, by OpenCL's account.
+    /// Returns the bytes of memory on one device, as OpenCL reports them.
     pub fn opencl_memory(&self) -> u64 {
         self.opencl.as_ref().map_or(0, |opencl| opencl.memory)
     }

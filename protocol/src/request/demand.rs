@@ -13,25 +13,25 @@ const MOST_QUEUED: usize = 2000;
 pub struct Demands {
     /// The CPU first, then each of the host's coprocessors.
     pub by_resource: Vec<(Resource, Demand)>,
-    /// What an old client asks for, to be run on any resource.
+    /// The seconds of work that an old client asks for, to be run on any resource.
     pub pooled_seconds: f64,
-    /// Its owner has said "no new tasks".
+    /// The host's owner has chosen "no new tasks".
     pub refuses_work: bool,
 }
 
 /// How much work is wanted for one resource.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Demand {
-    /// Seconds of work, summed over its devices.
+    /// Seconds of work, summed over the resource's devices.
     pub seconds: f64,
     pub idle_devices: f64,
-    /// Seconds until one of its devices is free.
+    /// Seconds until one of the resource's devices is free.
     pub delay: f64,
 }
 
 impl Demand {
     pub fn is_open(&self) -> bool {
-        // What is left of three thirds of a device may be a rounding error.
+        // Subtracting fractions of a device, such as three thirds, may leave a rounding error.
         self.seconds > 0.0 || self.idle_devices > 1e-9
     }
 }
@@ -62,7 +62,7 @@ impl Demands {
     }
 }
 
-/// A task of any project that the client has yet to finish.
+/// An instance of any project that the client has yet to finish.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Queued {
     pub deadline: Time,

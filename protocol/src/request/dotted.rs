@@ -1,7 +1,7 @@
-//! Version numbers inside the free text that hosts report.
+//! Parses version numbers in the free text that hosts report.
 
-/// Weighs the numbers that `text` starts with: `6.1.0-amd64` by `[10_000, 100, 1]` is 60100.
-/// None if it starts with fewer numbers than there are weights.
+/// Returns the weighted sum of the numbers that `text` starts with: `6.1.0-amd64` by `[10_000, 100, 1]` is 60100.
+/// Returns `None` if the text starts with fewer numbers than there are weights.
 pub fn dotted_version(text: &str, weights: &[u32]) -> Option<u32> {
     let (mut rest, mut sum) = (text.trim_start(), 0u32);
     for (position, &weight) in weights.iter().enumerate() {

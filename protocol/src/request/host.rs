@@ -1,4 +1,4 @@
-//! What a request says of its computer.
+//! Reads the description of the host in a request.
 
 use super::coprocessor::{Coprocessor, read_coprocessors};
 use super::opencl::OpenCl;
@@ -12,13 +12,14 @@ const MOST_PLATFORMS: usize = 32;
 const MOST_OPENCL_PLATFORMS: usize = 64;
 const MOST_CORES: u32 = 4096;
 
-/// What seldom changes. It is stored as JSON, so its keys are part of the stored format.
+/// A host's hardware and software, which seldom change. It is stored as JSON, so its keys are part of the stored
+/// format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HostProfile {
     pub name: String,
     pub address: String,
-    /// Best first.
+    /// The host's platforms, the preferred one first.
     pub platforms: Vec<String>,
     /// 10000 × major + 100 × minor + release.
     pub client_version: u32,
@@ -27,13 +28,13 @@ pub struct HostProfile {
     pub cpu_vendor: String,
     pub cpu_model: String,
     pub cores: u32,
-    /// The speed that it claims for one core; zero if it claims none that could be true.
+    /// The speed that the host claims for one core, or zero if the claim is missing or implausible.
     pub flops: f64,
     pub memory: u64,
-    /// Only for statistics sites.
+    /// Further figures that only statistics sites use.
     #[serde(skip_serializing_if = "is_default")]
     pub trivia: Trivia,
-    /// Words with spaces between them.
+    /// Feature names, separated by spaces.
     #[serde(skip_serializing_if = "is_default")]
     pub cpu_features: String,
     /// In the order reported, one for each resource.

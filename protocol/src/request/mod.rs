@@ -26,15 +26,15 @@ use crate::xml::{Document, Element, ReadError};
 use crate::{HostId, Resource};
 
 const ROOT: &str = "scheduler_request";
-/// Reports beyond these are not acknowledged, so they come again.
+/// Reports beyond this number are not acknowledged, so the client sends them again.
 const MOST_REPORTS: usize = 4096;
-/// A client forgets all its trickles at one acknowledgement, so those beyond these are lost.
+/// One acknowledgement makes a client forget all its trickles, so any beyond this number are lost.
 const MOST_TRICKLES: usize = 20_000;
-/// A longer list of held tasks is not used at all, since part of one would make the rest look lost.
+/// A longer list of held instances is ignored, since a partial list would make the rest look lost.
 const MOST_HELD: usize = 20_000;
 const MOST_STICKY_FILES: usize = 20_000;
 const LONGEST_PREFERENCES: usize = 64 << 10;
-/// Real ones are 32 hexadecimal digits.
+/// Real cross-project ids are 32 hexadecimal digits.
 const MAX_CROSS_PROJECT_ID_BYTES: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -52,22 +52,22 @@ pub struct Request {
     pub profile: HostProfile,
     pub situation: Situation,
     pub demands: Demands,
-    /// What lies inside the `<global_preferences>` that some project once sent it.
+    /// The content of the `<global_preferences>` that some project once sent to the client.
     pub stored_preferences: Option<String>,
     pub reports: Vec<Report>,
-    /// The names of the unfinished tasks that it holds, if it says.
+    /// The names of the unfinished instances that the client holds, or `None` without a complete list.
     pub held: Option<Vec<String>>,
-    /// What it has queued of all projects, if it was asked.
+    /// The client's queued work for all projects, if it was asked to send that.
     pub workload: Option<Vec<Queued>>,
     pub sticky_files: Vec<String>,
     pub trickles: Vec<Trickle>,
     pub unread: Option<Unread>,
 }
 
-/// What a request had too much of.
+/// The kind of item that a request had too many of, so that some were not read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unread {
-    /// They are not acknowledged, so they come again.
+    /// Unread reports are not acknowledged, so the client sends them again.
     Reports,
     Trickles,
 }
@@ -81,12 +81,12 @@ impl Request {
         }
     }
 
-    /// What can be used of the start of a request that is too large. A client that is refused sends the same again
-    /// for ever, so taking some of its reports, or failing those its trickles, is the only way to make it smaller.
+    /// Parses the usable start of a request that is too large. A client that is refused sends the same request for
+    /// ever, so the only way to shrink it is to accept some of its reports or, if it has none, its trickles.
     pub fn parse_start(bytes: &[u8]) -> Option<Request> {
         let document = Document::read_start(bytes, ROOT).ok().filter(|it| it.root().child("host_info").is_some())?;
         let mut request = Request::read(document.root()).without_demands();
-        // What it holds and what it can run come after the reports.
+        // The lists of held and queued work come after the reports, so they may be cut off.
         (request.held, request.workload) = (None, None);
         if !request.reports.is_empty() {
             return Some(Request { trickles: Vec::new(), unread: Some(Unread::Reports), ..request });
@@ -145,7 +145,7 @@ impl Request {
         Request { host_id: Some(id), profile, situation, demands, ..Request::default() }
     }
 
-    /// Whether its owner supplies the programs.
+    /// Whether the host's owner supplies the programs.
     pub fn is_anonymous(&self) -> bool {
         self.profile.platforms.first().is_some_and(|platform| platform == ANONYMOUS)
     }

@@ -1,4 +1,4 @@
-//! What OpenCL says of a GPU or of the CPU.
+//! Reads what OpenCL reports about a GPU or the CPU.
 
 use super::coprocessor::compute_capability;
 use super::dotted::dotted_version;
@@ -8,21 +8,21 @@ use serde::{Deserialize, Serialize};
 
 const MOST_DEVICE_MEMORY: f64 = (1u64 << 40) as f64;
 
-/// Zero stands for a figure that is not reported.
+/// The properties of an OpenCL device. Zero stands for a figure that is not reported.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OpenCl {
-    /// 1.2 is 102.
+    /// The OpenCL version: 1.2 is 102.
     pub version: u32,
     /// `(1800.11)` at the end of the device's version is 180011.
     #[serde(skip_serializing_if = "is_default")]
     pub driver_revision: u32,
     pub memory: u64,
     pub double_precision: bool,
-    /// Of an NVIDIA GPU; 8.6 is 806.
+    /// Set for an NVIDIA GPU: 8.6 is 806.
     #[serde(skip_serializing_if = "is_default")]
     pub compute_capability: u32,
-    /// Who made the platform. Only those that run on the CPU say.
+    /// The platform's vendor. Only CPU platforms report it.
     #[serde(skip_serializing_if = "is_default")]
     pub platform_vendor: String,
 }

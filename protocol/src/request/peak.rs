@@ -36,12 +36,12 @@ fn implied(resource: &Resource, device: Element<'_>, opencl: Option<Element<'_>>
     }
 }
 
-/// None unless every factor is reported.
+/// Multiplies the named children, or returns `None` unless every factor is reported.
 fn product(element: Element<'_>, factors: &[&str]) -> Option<f64> {
     factors.iter().map(|name| Some(element.number(name)).filter(|&factor| factor > 0.0)).product()
 }
 
-/// Of one multiprocessor.
+/// Returns the operations that one multiprocessor performs in a cycle.
 fn nvidia_operations_per_cycle(compute_capability: u32) -> f64 {
     let (cores, operations) = match compute_capability {
         100..200 => (8, 3),

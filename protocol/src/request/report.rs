@@ -1,10 +1,11 @@
-//! A client's report of one finished task.
+//! A client's report of one finished instance.
 
 use crate::codes::client_state;
 use crate::xml::{Element, decode_byte_references, shorten};
 
 const LONGEST_STDERR: usize = 64 << 10;
-/// The client's own account of a failure comes first, and the program's last words last.
+/// The bytes kept from the start of a long stderr. Both ends are kept, because the client's account of a failure comes
+/// first and the program's final output last.
 const STDERR_HEAD: usize = 8 << 10;
 const STDERR_GAP: &str = "\n[...]\n";
 

@@ -1,4 +1,4 @@
-//! What a request says of its computer's circumstances, which change from one request to the next.
+//! Reads the parts of a host's state that change from one request to the next.
 
 use super::HostProfile;
 use crate::preferences::{Computing, Keywords};
@@ -10,7 +10,7 @@ const GIB: f64 = (1u64 << 30) as f64;
 const ASSUMED_MEMORY: f64 = 64e6;
 const MOST_OWN_VERSIONS: usize = 100;
 
-/// The last one is stored as JSON, so its keys are part of the stored format.
+/// A host's changing state. The latest is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Situation {
@@ -18,9 +18,9 @@ pub struct Situation {
     pub working: Option<Computing>,
     pub disk_free: u64,
     pub disk_total: u64,
-    /// By BOINC, for all projects.
+    /// The bytes that BOINC uses for all projects.
     pub disk_used: u64,
-    /// The share of the time in which it computes.
+    /// The fraction of the time in which the host computes.
     pub cpu_availability: f64,
     pub coprocessor_availability: f64,
     /// Bytes a second; zero if unknown.
@@ -29,7 +29,7 @@ pub struct Situation {
     pub knows_plan_classes: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keywords: Option<Keywords>,
-    /// The programs that its owner supplies, on the anonymous platform.
+    /// The programs that the owner supplies, on the anonymous platform.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub own_versions: Vec<OwnVersion>,
 }
@@ -42,11 +42,11 @@ pub struct OwnVersion {
     pub plan_class: String,
     pub cores: f64,
     pub coprocessor: Option<(Resource, f64)>,
-    /// Zero if none is declared.
+    /// The declared speed, or zero if none is declared.
     pub flops: f64,
 }
 
-/// What its owner lets BOINC use just now.
+/// The resources that a host's owner currently lets BOINC use.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Capacity {
     pub cores: u32,
@@ -79,7 +79,8 @@ impl Situation {
         }
     }
 
-    /// `reserve` is the disk space that the project leaves free whatever the preferences.
+    /// Applies the preferences to the host's resources. `reserve` is the disk space that the project always leaves
+    /// free.
     pub fn capacity(&self, profile: &HostProfile, preferences: &Computing, reserve: u64) -> Capacity {
         let cut = |whole: f64, percent: f64| if percent > 0.0 { whole * percent.min(100.0) / 100.0 } else { whole };
         let memory = if profile.memory == 0 { ASSUMED_MEMORY } else { profile.memory as f64 };
@@ -99,7 +100,7 @@ impl Situation {
 
 impl OwnVersion {
     fn read(element: Element<'_>) -> OwnVersion {
-        // A share near zero would let one device draw any number of tasks.
+        // A share near zero would let one device draw any number of instances.
         let share = |value: f64, most| if value > 0.0 { value.clamp(0.1, most) } else { 1.0 };
         let coprocessor = |it: Element<'_>| (Resource::from_wire(&it.label("type")), share(it.number("count"), 64.0));
         OwnVersion {

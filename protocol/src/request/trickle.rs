@@ -1,4 +1,4 @@
-//! A message from a running task.
+//! Parses a trickle message from a running instance.
 
 use crate::Time;
 use crate::xml::{Document, shorten};
@@ -8,14 +8,15 @@ const LONGEST_TEXT: usize = 256 << 10;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trickle {
     pub instance_name: String,
-    /// By the host's clock.
+    /// When the message was written, by the host's clock.
     pub written_at: Time,
     pub variety: String,
     pub text: String,
 }
 
 impl Trickle {
-    /// The client's two elements come first, then the app's bytes, which by custom start with their variety.
+    /// Parses a message. The client's two elements come first, then the app's text, which by convention starts with its
+    /// variety.
     pub fn parse(raw: &str) -> Trickle {
         let (head, rest) = raw.split_at(raw.find("</time>").map_or(0, |at| at + "</time>".len()));
         let named = rest.trim_start().strip_prefix("<variety>").and_then(|rest| rest.split_once("</variety>"));

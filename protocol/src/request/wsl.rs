@@ -12,13 +12,13 @@ const MOST_GPUS: usize = 16;
 #[serde(default)]
 pub struct WslDistro {
     pub name: String,
-    /// The owner keeps BOINC out of it.
+    /// The owner does not let BOINC use this distribution.
     #[serde(skip_serializing_if = "is_default")]
     pub disallowed: bool,
-    /// Only BOINC's own distribution has one.
+    /// Only BOINC's own distribution has a version.
     #[serde(skip_serializing_if = "is_default")]
     pub version: u32,
-    /// 2.35 is 235.
+    /// The libc version: 2.35 is 235.
     #[serde(skip_serializing_if = "is_default")]
     pub libc: u32,
     #[serde(skip_serializing_if = "is_default")]

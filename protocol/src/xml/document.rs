@@ -1,4 +1,4 @@
-//! A forgiving tree over a client's message.
+//! A tolerant parser that builds a tree from a client's message.
 
 use super::tags::{Kind, Tag, tags};
 use super::text::{decode_bytes, decode_entities, shorten};
@@ -25,7 +25,7 @@ pub struct Document<'a> {
     nodes: Vec<Node>,
 }
 
-/// Nodes stand in document order, so a node's descendants are those from it up to `end`.
+/// Nodes are stored in document order, so a node's descendants are the nodes after it and before `end`.
 struct Node {
     name: Range<usize>,
     content: Range<usize>,
@@ -68,7 +68,7 @@ fn after_start_tag<'a>(bytes: &'a [u8], root: &'static str) -> Result<&'a [u8], 
     Ok(&bytes[start + start_tag.len()..])
 }
 
-/// Stops at the first element that is one too many.
+/// Builds the nodes, and stops once there are more than `MOST_ELEMENTS` elements.
 fn build(text: &str) -> Vec<Node> {
     let mut nodes = Vec::with_capacity((text.len() / 32).min(4096));
     nodes.push(Node { name: 0..0, content: 0..0, end: 1 });
@@ -140,7 +140,7 @@ impl<'a> Element<'a> {
         std::iter::successors(at(self.index + 1), move |child| at(child.node().end))
     }
 
-    /// Everything inside it, at any depth.
+    /// Returns the elements inside this one, at any depth.
     pub fn descendants(self) -> impl Iterator<Item = Element<'a>> {
         (self.index + 1..self.node().end).map(move |index| Element { index, ..self })
     }
@@ -162,13 +162,13 @@ impl<'a> Element<'a> {
         self.child(name).map(|child| child.text().into_owned()).unwrap_or_default()
     }
 
-    /// Text for storing and showing: one line of at most 255 bytes.
+    /// Returns a child's text for storing and showing: one line of at most 255 bytes.
     pub fn label(self, name: &str) -> String {
         let text = self.child(name).map(Element::text).unwrap_or_default();
         shorten(&text, LONGEST_NAME).replace(char::is_control, " ")
     }
 
-    /// Always finite: `nan`, `inf` and Windows' spellings of them read as zero.
+    /// Returns a child's value as a finite number. `nan`, `inf` and Windows' spellings of them read as zero.
     pub fn number(self, name: &str) -> f64 {
         let number = self.child(name).and_then(|child| child.raw().trim().parse::<f64>().ok());
         number.filter(|number| number.is_finite()).unwrap_or(0.0)
@@ -179,7 +179,7 @@ impl<'a> Element<'a> {
         text.parse().unwrap_or_else(|_| self.number(name) as i64)
     }
 
-    /// A count or a version number; zero if it is negative.
+    /// Returns a count or a version number. A negative value reads as zero.
     pub(crate) fn whole(self, name: &str) -> u32 {
         self.integer(name).clamp(0, u32::MAX.into()) as u32
     }

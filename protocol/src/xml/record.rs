@@ -14,12 +14,12 @@ impl RecordWriter {
         RecordWriter { text: String::new(), escape_bytes }
     }
 
-    /// What has been written since the last time.
+    /// Returns and clears the text written so far.
     pub fn take(&mut self) -> String {
         std::mem::take(&mut self.text)
     }
 
-    /// One line of markup.
+    /// Writes one line of markup, unescaped.
     pub fn line(&mut self, markup: impl Display) -> &mut RecordWriter {
         // Neither this sink nor any value written to it fails.
         let _ = writeln!(self.text, "{markup}");
@@ -44,12 +44,12 @@ impl RecordWriter {
         self.line(format_args!("  <{name}>{markup}</{name}>"))
     }
 
-    /// With six decimals.
+    /// Writes a number with six decimals.
     pub fn real(&mut self, name: &str, value: f64) -> &mut RecordWriter {
         self.field(name, format_args!("{value:.6}"))
     }
 
-    /// As C's `%.15e`, whose exponent has a sign and at least two digits.
+    /// Writes a number as C's `%.15e` does, whose exponent has a sign and at least two digits.
     pub fn scientific(&mut self, name: &str, value: f64) -> &mut RecordWriter {
         let text = format!("{value:.15e}");
         let (digits, exponent) = text.split_once('e').unwrap_or((&text, "0"));
@@ -68,7 +68,7 @@ impl Write for Escaping<'_> {
                 '&' => written.push_str("&amp;"),
                 '>' if written.ends_with("]]") => written.push_str("&gt;"),
                 '\t' | '\n' | '\r' => write!(written, "&#{};", u32::from(character))?,
-                // XML has no way to write these.
+                // XML cannot represent these characters.
                 ..' ' | '\u{fffe}' | '\u{ffff}' => {}
                 '\u{80}'.. if *escape_bytes => {
                     character.encode_utf8(&mut [0; 4]).bytes().try_for_each(|byte| write!(written, "&#{byte};"))?;

@@ -1,4 +1,5 @@
-//! Finds the tags in a client's text. An XML reader cannot, since any other `<` is text, as is all of some elements.
+//! Finds the tags in a client's message. An XML parser cannot, because a stray `<` is text, as is the whole content of
+//! some elements.
 
 use memchr::memmem;
 use std::ops::Range;
@@ -88,8 +89,8 @@ impl EndFinder {
         if VERBATIM[kind] != "stderr_out" || !rest[..first].contains("<![CDATA[") {
             return first;
         }
-        // A program may print the end tag. The client's own follows the line `]]>`, and is the last such before
-        // the next report's stderr.
+        // A program may print the end tag. The real end tag follows the line `]]>`, and is the last such tag before the
+        // next report's stderr.
         let follows_cdata = |&at: &usize| ["\n]]>\n", "\n]]>\r\n"].iter().any(|lead| rest[..at].ends_with(lead));
         let tail = &rest.as_bytes()[first..];
         let tail = &tail[..memmem::find(tail, b"<stderr_out").unwrap_or(tail.len())];

@@ -1,8 +1,8 @@
-//! From a client's bytes to text that any database and page can hold.
+//! Decodes a client's bytes into text that any database and page can hold.
 
 use std::borrow::Cow;
 
-/// UTF-8 where the bytes are that, and Latin-1 where they are not. NUL, which PostgreSQL refuses, is replaced.
+/// Decodes valid UTF-8 as such, and other bytes as Latin-1. NUL, which PostgreSQL refuses, is replaced.
 pub fn decode_bytes(bytes: &[u8]) -> Cow<'_, str> {
     if let Ok(text) = std::str::from_utf8(bytes)
         && memchr::memchr(0, bytes).is_none()
@@ -31,7 +31,7 @@ pub(crate) fn decode_byte_references(text: &str) -> Cow<'_, str> {
     decode(text, false)
 }
 
-/// The client escapes byte by byte, so `&#195;&#169;` is one `é`.
+/// Decodes references. The client escapes byte by byte, so `&#195;&#169;` is one `é`.
 fn decode(text: &str, named: bool) -> Cow<'_, str> {
     let mut pieces = text.split('&');
     let first = pieces.next().unwrap_or_default();

@@ -18,12 +18,12 @@ impl Writer {
         self
     }
 
-    /// An element whose content is `value`, escaped.
+    /// Writes an element whose content is `value`, escaped.
     pub fn leaf(&mut self, name: &str, value: impl Display) -> &mut Writer {
         self.leaf_with(name, "", value)
     }
 
-    /// `attributes` is markup, with its leading space.
+    /// Like `leaf`, with attributes. `attributes` is markup, including its leading space.
     pub(crate) fn leaf_with(&mut self, name: &str, attributes: &'static str, value: impl Display) -> &mut Writer {
         self.text.extend(["<", name, attributes, ">"]);
         // Neither this sink nor any value written to it fails.
@@ -32,31 +32,31 @@ impl Writer {
         self
     }
 
-    /// A key or signature, which the client wants on lines of its own.
+    /// Writes a key or signature, which the client expects on lines of its own.
     pub fn block(&mut self, name: &str, lines: &str) -> &mut Writer {
         self.leaf(name, format_args!("\n{}\n", lines.trim()))
     }
 
-    /// For content that the client copies as it stands, up to the end tag.
+    /// Writes content unescaped, for elements that the client copies as they are up to the end tag.
     pub(crate) fn verbatim(&mut self, name: &str, content: &str) -> &mut Writer {
         let content = content.trim().replace(&format!("</{name}>"), "");
         self.element(name, |xml| xml.text.extend([&content, "\n"]))
     }
 
-    /// Escaped although it is in CDATA, as BOINC gives a task's stderr to its submitter.
+    /// Writes text that is escaped although it is in CDATA, which is how BOINC gives stderr to a submitter.
     pub fn escaped_cdata(&mut self, name: &str, text: &str) -> &mut Writer {
         self.text.extend(["<", name, "><![CDATA[\n"]);
         self.text(text).text.extend(["]]></", name, ">\n"]);
         self
     }
 
-    /// Text between elements, escaped.
+    /// Writes escaped text between elements.
     pub fn text(&mut self, text: &str) -> &mut Writer {
         let _ = Escaping(&mut self.text).write_str(text);
         self
     }
 
-    /// A line that is XML already.
+    /// Writes a line that is already XML.
     pub fn markup(&mut self, line: &str) -> &mut Writer {
         self.text.extend([line, "\n"]);
         self
@@ -69,7 +69,7 @@ impl Writer {
         self
     }
 
-    /// A whole message.
+    /// Returns a whole message with the given root element.
     pub fn document(root: &str, content: impl FnOnce(&mut Writer)) -> String {
         Writer::fragment(|writer| _ = writer.element(root, content))
     }

@@ -1,4 +1,4 @@
-//! What one instance asks to be paid.
+//! Computes the credit that one instance claims.
 
 use super::{CREDIT_PER_FLOP, Policy, Statistics, Terms};
 use crate::{Assignment, Cost, Instance, Job, Record, Returned, Sample};
@@ -7,17 +7,17 @@ use std::ops::RangeInclusive;
 
 /// The client times tasks in one-second ticks, and reports 0 for one that ends within its first.
 const SHORTEST_RUN_SECONDS: f64 = 1.0;
-/// What a client says of its speed until it has run its benchmark, and what it is then taken to be.
+/// The speed that a client reports until it has run its benchmark. Such a host is paid at `ASSUMED_FLOPS`.
 const UNMEASURED_FLOPS: f64 = 1e9;
 const ASSUMED_FLOPS: f64 = 4.3e9;
 const CREDIBLE_PFC: RangeInclusive<f64> = 1e-4..=1e4;
 const PROBATION: u32 = 10;
 pub(super) const HIGHEST_HOST_SCALE: f64 = 10.0;
-/// A host's average takes no more than this many times its mean from one sample, so a higher claim would never
-/// be made up for by lower ones later.
+/// A sample enters a host's average as at most this many times the mean, so a higher claim would never be offset by
+/// lower claims later.
 pub(super) const MOST_TIMES_USUAL: f64 = 10.0;
 
-/// Stored as JSON, so its keys are part of the stored format.
+/// The credit that one instance claims. It is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Claim {
@@ -30,36 +30,36 @@ pub struct Claim {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<Limit>,
     pub credit: f64,
-    /// Its part in the grant, from 0 to 1.
+    /// The claim's weight in the granted credit, from 0 to 1.
     pub weight: f64,
-    /// The seconds and the credit of its instance's earlier trickles.
+    /// The seconds and the credit that the instance's earlier trickles were paid.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub earlier: Option<(f64, f64)>,
 }
 
-/// What a claim was cut to, or replaced by.
+/// The limit that reduced or replaced a claim.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Limit {
-    /// The job's estimate, for a volunteer's own program of which nothing is known yet.
+    /// The job's estimate, for an anonymous-platform program that has no statistics yet.
     Unknown,
-    /// Ten times the job's estimate, for want of statistics on its host.
+    /// Ten times the job's estimate, because the host has too few statistics.
     Unproven,
-    /// The job's bound.
+    /// The job's `fpops_bound`.
     Bound,
     /// Ten times the usual claim, for a job without a bound.
     Unusual,
-    /// What trickles had not yet been paid of the time that the instance has been away.
+    /// The time since the instance was sent, less what earlier trickles were paid for.
     TimeAway,
 }
 
 impl Claim {
-    /// In credit, before any scale or limit.
+    /// Returns the credit claimed before any scale or limit.
     pub fn raw(&self) -> f64 {
         CREDIT_PER_FLOP * self.seconds * self.flops
     }
 
-    /// Whether both scales stand behind it.
+    /// Whether the claim has both a version scale and a host scale.
     pub(crate) fn is_normal(&self) -> bool {
         self.version_scale.is_some() && self.host_scale.is_some()
     }
@@ -91,7 +91,7 @@ impl Job {
             (claim.credit, claim.limit) = (CREDIT_PER_FLOP * estimate, Some(Limit::Unknown));
         }
         match fpops_bound {
-            // A client goes by another speed than this, so an honest run may pass the bound somewhat.
+            // The client enforces the bound with a different speed, so an honest run may exceed it somewhat.
             Some(bound) if terms.policy == Policy::RunTime && claim.credit <= 2.0 * CREDIT_PER_FLOP * bound => {}
             Some(bound) => claim.cut(bound, Limit::Bound),
             None if host_scale.is_some() => {
@@ -107,7 +107,7 @@ impl Job {
         Some(claim)
     }
 
-    /// What hosts usually claim with the version, over what this host does. `None` until both are known.
+    /// Returns the version's mean peak FLOP count divided by this host's, or `None` until both are known.
     pub(super) fn host_scale(&self, sent: &Assignment, terms: &Terms, statistics: &Statistics) -> Option<f64> {
         let norms = &statistics.norms;
         let record = statistics.records.get(&self.record_key(sent))?;
@@ -115,7 +115,7 @@ impl Job {
         Some(standard / proven_pfc(record, terms)?)
     }
 
-    /// What a valid instance shows of its host's speed.
+    /// Returns the speed sample that a valid instance gives for its host.
     pub(crate) fn sample(&self, number: u32) -> Option<Sample> {
         let instance = self.instance(number)?;
         let (sent, returned) = (instance.assignment.as_ref().filter(|sent| is_measured(sent))?, instance.returned?);

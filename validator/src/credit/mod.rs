@@ -1,4 +1,4 @@
-//! How much a valid instance earns: its claim, the grants that a quorum's claims make, and the totals.
+//! Computes credit: each valid instance's claim, the grants that follow from a quorum's claims, and the totals.
 
 mod claim;
 mod norms;
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 const DAY: f64 = 86_400.0;
-/// A day at one GFLOPS earns 200.
+/// A day at one GFLOPS earns 200 credits.
 pub const CREDIT_PER_FLOP: f64 = 200.0 / (DAY * 1e9);
 
 named! {
@@ -27,17 +27,17 @@ named! {
     New = "new",
     /// Run time and peak speed as they are.
     RunTime = "runtime",
-    /// What the submitter said.
+    /// The amount that the submitter specified.
     Fixed = "fixed",
     None = "none",
 }
 
-/// How an app pays. Like [`Reckoning`] it is stored as JSON, so its keys are part of the stored format.
+/// An app's credit settings. Like [`Reckoning`] they are stored as JSON, so their keys are part of the stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Terms {
     pub policy: Policy,
-    /// The most that one instance earns.
+    /// The most credit that one instance can earn.
     pub ceiling: Option<f64>,
     /// A host's statistics count only while it has ten valid instances in a row.
     pub host_scale_check: bool,
@@ -49,7 +49,7 @@ impl Default for Terms {
     }
 }
 
-/// One entry of the ledger.
+/// One entry of the credit ledger.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Grant {
     pub instance: InstanceKey,
@@ -63,7 +63,7 @@ pub struct Grant {
     pub reckoning: Reckoning,
 }
 
-/// How a grant came about.
+/// A breakdown of how a grant was computed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reckoning {
     pub basis: Basis,
@@ -71,7 +71,7 @@ pub struct Reckoning {
     pub expected: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<Claim>,
-    /// What it would have been, if the app's ceiling cut it.
+    /// The amount before the app's ceiling, if the ceiling reduced it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before_ceiling: Option<f64>,
 }
@@ -79,31 +79,31 @@ pub struct Reckoning {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Basis {
-    /// The quorum's claims, each weighing less the further it lies from what was expected.
+    /// A mean of the quorum's claims, in which claims further from the expected credit weigh less.
     Claims,
-    /// What was expected, since no claim could be used.
+    /// The expected credit, because no claim could be used.
     Expected,
-    /// The quorum's claims, the lower weighing more. Only older entries have it.
+    /// A mean of the quorum's claims, in which lower claims weigh more. Only older entries have this basis.
     RunTimes,
     /// The instance's own claim.
     OwnClaim,
-    /// As much of its own claim as the other claims and its host's record support.
+    /// As much of the instance's claim as the other claims and its host's statistics support.
     Supported,
     Fixed,
     Unpaid,
-    /// What the canonical instance was granted before this one came.
+    /// The credit of the canonical instance, which was chosen before this instance was reported.
     Late,
-    /// Run time that a running task reported.
+    /// Run time that a running instance reported in a trickle message.
     Trickle,
-    /// What BOINC granted, before the project moved.
+    /// Credit that BOINC granted before the project was imported.
     Imported,
 }
 
-/// What claims for one app are measured against.
+/// The statistics against which one app's claims are measured.
 #[derive(Clone, Debug, Default)]
 pub struct Statistics {
     pub norms: Norms,
-    /// At least those of the hosts whose instances are judged.
+    /// Per-host statistics. They must include the hosts whose instances are being validated.
     pub records: BTreeMap<RecordKey, Record>,
 }
 
@@ -111,7 +111,7 @@ impl Statistics {
     pub fn note(&mut self, event: &Event, project_quota: u32) {
         let record = self.records.entry(event.key.clone()).or_default();
         record.note(event.kind, project_quota);
-        // Once hosts are scaled, one must not escape that by making only claims that give no sample.
+        // Once hosts are scaled, a host must not escape scaling by making only claims that give no sample.
         if let EventKind::Valid { outlying_pfc: Some(pfc), .. } = event.kind
             && event.key.version.is_none_or(|version| self.norms.measured_pfc(version).is_some())
         {

@@ -1,4 +1,4 @@
-//! Makes an app's versions earn alike, although some use far less of their devices' peak speed than others.
+//! Normalises credit across an app's versions, some of which reach far less of their devices' peak speed than others.
 
 use crate::{Average, Smoothing};
 use muster_protocol::VersionId;
@@ -8,18 +8,18 @@ use std::collections::BTreeMap;
 const SAMPLES: u64 = 100;
 /// From this many samples on, a version's mean is a better guide to run times than the submitter's estimate.
 const MIN_ROUGH_SAMPLES: u64 = 10;
-/// What a coprocessor is taken to reach of its peak, where no CPU version shows it.
+/// The share of its peak speed that a coprocessor is assumed to reach, if there is no CPU version to compare with.
 const COPROCESSOR_EFFICIENCY: f64 = 0.1;
 
-/// Stored as JSON, so its keys are part of the stored format.
+/// An app's peak FLOP count statistics. They are stored as JSON, so their keys are part of the stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Norms {
     /// The peak FLOPs that the most efficient kind of version spends for each FLOP of a job's estimate.
     pub least_pfc: f64,
-    /// The same for each version, over all hosts.
+    /// Each version's peak FLOPs for each FLOP of a job's estimate, averaged over all hosts.
     pub pfcs: BTreeMap<VersionId, Average>,
-    /// What a version's claims are multiplied by.
+    /// The factor by which each version's claims are multiplied.
     pub scales: BTreeMap<VersionId, f64>,
 }
 
@@ -44,24 +44,24 @@ impl Norms {
         self.pfcs.entry(version).or_default().add(pfc, Smoothing::VERSION);
     }
 
-    /// Its mean, once there are samples enough to measure a host against it.
+    /// Returns the version's mean, once it has enough samples to measure a host against.
     pub(super) fn measured_pfc(&self, version: VersionId) -> Option<f64> {
         self.pfc(version).beyond(SAMPLES - 1)
     }
 
-    /// Its mean, once that is good enough to tell which of two very different claims is the likelier.
+    /// Returns the version's mean, once it has enough samples to tell which of two very different claims is likelier.
     pub(super) fn rough_pfc(&self, version: VersionId) -> Option<f64> {
         self.pfc(version).beyond(MIN_ROUGH_SAMPLES - 1)
     }
 
-    /// What a job's estimate is multiplied by to give its usual claim. A lone CPU version is never scaled, so there
-    /// `least_pfc` would stay 1 however wrong the estimates are.
+    /// Returns the factor that turns a job's estimate into its usual claim. An app with a single CPU version is never
+    /// scaled, so its `least_pfc` would stay 1 however wrong the estimates are.
     pub(super) fn usual_pfc(&self) -> f64 {
         let best_known = self.pfcs.values().max_by_key(|pfc| pfc.count).and_then(|pfc| pfc.beyond(SAMPLES - 1));
         best_known.filter(|_| self.scales.is_empty()).unwrap_or(self.least_pfc)
     }
 
-    /// `served` are the versions that hosts are being sent.
+    /// Recomputes `least_pfc` and the version scales. `served` lists the versions that are being sent to hosts.
     pub fn rescale(&mut self, served: &[(VersionId, Processor)]) {
         let group = |kind| {
             let pfcs = served.iter().filter(|it| it.1 == kind).map(|it| self.pfc(it.0));
@@ -75,7 +75,7 @@ impl Norms {
             (_, (1.., coprocessor)) => COPROCESSOR_EFFICIENCY * coprocessor,
             _ => return,
         };
-        // Retired versions too, whose last instances are still coming in.
+        // Retired versions are scaled too, because their last instances are still being reported.
         let scale = |&version| Some((version, self.least_pfc / self.measured_pfc(version)?));
         self.scales = self.pfcs.keys().filter_map(scale).collect();
     }

@@ -1,4 +1,4 @@
-//! From the claims of a job's valid instances to the amount that each of them earns.
+//! Turns the claims of a job's valid instances into the credit that each instance earns.
 
 use super::{Basis, CREDIT_PER_FLOP, Claim, Grant, Policy, Reckoning, Statistics, Terms};
 use crate::Job;
@@ -7,8 +7,8 @@ use crate::Job;
 const MAX_LATE_CLAIM_RATIO: f64 = 2.0;
 
 impl Job {
-    /// The grants for instances that have just been found valid. `earlier` is what the canonical instance earned, if
-    /// it was chosen before these came.
+    /// Returns the grants for instances that have just been found valid. `earlier` is the credit of the canonical
+    /// instance, if that was chosen in an earlier validation.
     pub(crate) fn reckon(&self, valid: &[u32], earlier: Option<f64>, terms: &Terms, known: &Statistics) -> Vec<Grant> {
         let expected = CREDIT_PER_FLOP * self.cost.fpops_estimate * known.norms.usual_pfc();
         let has_claims = matches!(terms.policy, Policy::New | Policy::RunTime);
@@ -25,7 +25,7 @@ impl Job {
             (None, Policy::New) if usable.is_empty() => Some((Basis::Expected, expected)),
             (None, Policy::New) => Some((Basis::Claims, favour_the_expected(&mut usable, expected))),
         };
-        // Against a mere estimate, a late host that overstates would be believed too.
+        // If the expected credit were only the submitter's estimate, a late host that overstates could be believed too.
         let is_measured = known.norms.pfcs.keys().any(|&version| known.norms.measured_pfc(version).is_some());
         let grant = |(&number, claim): (&u32, Option<Claim>)| {
             let (basis, worth) = match (shared, claim) {
@@ -51,18 +51,19 @@ impl Job {
     }
 }
 
-/// By what factor an amount differs from the expected one, in either direction.
+/// Returns the factor by which `amount` differs from `expected`, in either direction.
 pub(super) fn deviation(amount: f64, expected: f64) -> f64 {
     (amount / expected).max(expected / amount)
 }
 
-/// Whether what the canonical instance earned is far below a late claim, and the less likely of the two.
+/// Whether the canonical instance's credit is far below a late claim, and also further from the expected credit.
 fn is_understated(earned: f64, late_claim: f64, expected: f64) -> bool {
     late_claim > MAX_LATE_CLAIM_RATIO * earned && deviation(late_claim, expected) < deviation(earned, expected)
 }
 
-/// Normal claims decide alone if there are two. A lone one counts twice. Claims below the one that is nearest to what
-/// was expected do not count, so that a host that understates its time does not lower the others' credit.
+/// Returns a weighted mean of the claims. If two or more claims are normal, only the normal claims count. A single
+/// normal claim counts twice. Claims below the one nearest to `expected` do not count, so that a host that understates
+/// its time does not lower the others' credit.
 fn favour_the_expected(claims: &mut [&mut Claim], expected: f64) -> f64 {
     let normal = claims.iter().filter(|claim| claim.is_normal()).count();
     let votes = |claim: &Claim| match (claim.is_normal(), normal) {

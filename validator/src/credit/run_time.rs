@@ -1,7 +1,7 @@
-//! Pays each instance for its own run time, as far as something other than its own word supports that.
+//! Pays each instance for its own run time, as far as other evidence supports its report.
 //!
-//! Two claims that differ do not show by themselves which is false. So a claim can only ever support another one, and
-//! the higher is judged by its host's record, or else by which of the two is nearer to the usual run time.
+//! When two claims differ, they do not show which is false. So one claim can only support another. The higher claim is
+//! judged by its host's statistics, or else by which of the two is nearer to the usual run time.
 
 use super::claim::HIGHEST_HOST_SCALE;
 use super::pool::deviation;
@@ -13,7 +13,7 @@ struct Evidence {
     claim: f64,
     /// The usual claim for this job with the instance's version.
     usual: f64,
-    /// Whether `usual` comes from results, and not only from the submitter's estimate.
+    /// Whether `usual` comes from validated instances, and not only from the submitter's estimate.
     is_usual_measured: bool,
     host_scale: Option<f64>,
 }
@@ -26,7 +26,7 @@ impl Evidence {
 }
 
 impl Job {
-    /// What instance `number` earns. `valid` are the instances that have just been found valid.
+    /// Returns the credit of instance `number`. `valid` lists the instances that have just been found valid.
     pub(super) fn run_time_credit(
         &self,
         number: u32,

@@ -18,14 +18,14 @@ impl Totals {
     pub fn add(&mut self, amount: f64, now: Time) {
         let seconds = now.since(self.updated_at).as_secs_f64();
         let kept = (-seconds / HALF_LIFE).exp2();
-        // The share of the average that this grant makes up, per second; its limit as the gap closes.
+        // The weight of this grant in the average, per second. For a very short interval, use the formula's limit.
         let rate = if 1.0 - kept > 1e-6 { (1.0 - kept) / seconds } else { LN_2 / HALF_LIFE };
         self.recent = self.recent * kept + amount * rate * DAY;
         self.total += amount;
         self.updated_at = now;
     }
 
-    /// Where there is no earlier average to go on from, the work itself says over what time it was earned.
+    /// Adds credit. The first grant has no earlier average to continue, so it is averaged over `seconds_away`.
     pub fn add_for_work(&mut self, amount: f64, seconds_away: f64, now: Time) {
         let is_first = self.updated_at == Time(0) && amount > 0.0;
         self.add(amount, now);
@@ -34,7 +34,7 @@ impl Totals {
         }
     }
 
-    /// Orders totals by their recent credit at any one time, whenever each was updated. `None` without any credit.
+    /// Returns a key that orders totals by recent credit, whenever each was updated. Returns `None` without any credit.
     pub fn standing(self) -> Option<f64> {
         let half_lives = self.updated_at.since(Time(0)).as_secs_f64() / HALF_LIFE;
         (self.total > 0.0).then(|| self.recent.max(f64::MIN_POSITIVE).log2() + half_lives)

@@ -1,4 +1,4 @@
-//! Pays a long task as it runs, for the time that its messages report.
+//! Grants credit to a running instance for the time that its trickle messages report.
 
 use super::claim::MOST_TIMES_USUAL;
 use super::{Basis, CREDIT_PER_FLOP, Claim, Grant, Limit, Reckoning, Terms};
@@ -6,8 +6,9 @@ use crate::{Instance, InstanceState, Job};
 use muster_protocol::Time;
 
 impl Job {
-    /// However often a host asks, an instance is paid for no more time than it has been away, and in all no more than
-    /// it could claim at its end. `last` is the claim of the last trickle that it was paid for.
+    /// Returns the grant for a trickle message. However often a host asks, an instance is paid for no more time than
+    /// has passed since it was sent, and in total no more than it could claim when it ends. `last` is the claim of the
+    /// instance's last paid trickle.
     pub fn pay_trickle(
         &self,
         number: u32,

@@ -1,4 +1,4 @@
-//! What a quorum earns. Jobs are estimated at 1e13 operations, worth 23.148148, and bounded at 1e15.
+//! Tests of credit. Jobs are estimated at 1e13 operations, which are worth 23.148148, and bounded at 1e15.
 
 use super::*;
 use crate::credit::{CREDIT_PER_FLOP, Claim, Limit, Norms, Policy, Processor, Totals};
@@ -9,7 +9,7 @@ const VERSION: VersionId = VersionId(1);
 struct Run {
     seconds: f64,
     flops: f64,
-    /// How many samples its host has, and their mean.
+    /// The number and the mean of the host's peak FLOP count samples.
     pfc: (u64, f64),
     in_a_row: u32,
     version: Option<VersionId>,
@@ -53,7 +53,7 @@ fn play_with(prepare: impl Fn(&mut Play), runs: &[Run], outputs: &str) -> Play {
     play.run("|")
 }
 
-/// The claims, marked N if normal, and then the grant.
+/// Returns the claims, marked N if normal, and then the grant.
 fn check(prepare: impl Fn(&mut Play), runs: &[Run]) -> String {
     let grants = play_with(prepare, runs, "aaa").grants;
     assert!(grants.len() == runs.len() && grants.iter().all(|grant| grant.amount == grants[0].amount));
@@ -65,7 +65,7 @@ fn check(prepare: impl Fn(&mut Play), runs: &[Run]) -> String {
     )
 }
 
-/// The first host's statistics afterwards.
+/// Returns the host's statistics after the run.
 fn record_after(prepare: impl Fn(&mut Play), run: Run) -> String {
     let record = *play_with(prepare, &[run], "a").statistics.records.values().next().unwrap();
     format!("{} {:.4} {:.1e}", record.pfc.count, record.pfc.mean, record.run_time.mean)
@@ -220,7 +220,7 @@ fn worth(credit: f64) -> Run {
     Run { seconds: credit / CREDIT_PER_FLOP / X.flops, ..X }
 }
 
-/// What each instance earns.
+/// Returns the credit of each instance.
 fn earned(prepare: impl Fn(&mut Play), runs: &[Run], outputs: &str) -> String {
     let grants = play_with(prepare, runs, outputs).grants;
     grants.iter().map(|grant| format!("{:.2}", grant.amount)).collect::<Vec<_>>().join(" ")

@@ -1,4 +1,4 @@
-//! When files may go.
+//! Tests of when a job's files may be deleted.
 
 use super::*;
 
@@ -22,7 +22,8 @@ impl Play {
         self
     }
 
-    /// The instances whose outputs may go, whether the inputs may, and whether the job may then be purged.
+    /// Returns the instances whose outputs may be deleted, whether the inputs may be, and whether the job may be
+    /// purged.
     fn let_go(&mut self, retention: Retention) -> (Vec<u32>, bool, bool) {
         let is_time = self.job.let_go(retention, self.now);
         (

@@ -1,4 +1,4 @@
-//! Reports, retries and failures.
+//! Tests of reports, retries and failures.
 
 use super::*;
 use proptest::prelude::*;

@@ -1,4 +1,4 @@
-//! Jobs are played through from a script, and their instances' states compared as text.
+//! The test harness, which plays a job through a script and compares its instances' states as text.
 
 mod credit;
 mod keeping;

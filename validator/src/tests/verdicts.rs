@@ -1,4 +1,4 @@
-//! Which instances are valid.
+//! Tests of which instances are found valid.
 
 use super::*;
 
