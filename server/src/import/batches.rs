@@ -1,4 +1,4 @@
-//! Those who submit remotely, their batches and their files.
+//! Imports remote submitters, their batches and their files.
 
 use super::mover::Mover;
 use super::people::{ROWS_PER_PAGE, line};
@@ -62,7 +62,7 @@ impl Mover<'_> {
                 };
                 let (payer, name) = (payer(&mut session, row).await?, line(row, "name"));
                 // BOINC retires an expired batch only if its admin runs a script for that, and batch_stats.php keeps a
-                // turnaround time in this column. So a time that has passed must not cost a batch its outputs.
+                // turnaround time in this column. So a time in the past must not cause a batch's outputs to be deleted.
                 let expire_time = row.time("expire_time");
                 let expires_at = Some(expire_time).filter(|&at| at > crate::now());
                 if expires_at.is_none() && expire_time > Time(0) && state != BatchState::Retired {
@@ -79,7 +79,8 @@ impl Mover<'_> {
         self.job_files().await
     }
 
-    /// Those that have a time to go at are held until then, and after that only by the jobs that use them.
+    /// Imports the `delete_time` of submitters' files. A file that has one is kept until then, and afterwards only
+    /// while jobs use it.
     async fn job_files(&mut self) -> Result<()> {
         while let Some(rows) = self.next_page("job_file", ROWS_PER_PAGE).await? {
             let mut session = self.project.database.write().await?;

@@ -1,4 +1,4 @@
-//! Platforms, apps and their versions.
+//! Imports platforms, apps and their versions.
 
 use super::described::{Described, Shelf, described_files};
 use super::handlers;
@@ -17,7 +17,7 @@ use muster_validator::Average;
 use muster_validator::credit::Totals;
 use std::collections::BTreeMap;
 
-/// BOINC's name of each table whose ids are kept, and muster's.
+/// The BOINC name and the muster name of each table whose ids are preserved.
 const NUMBERED: [(&str, &str); 8] = [
     ("app", "apps"),
     ("app_version", "versions"),
@@ -36,7 +36,7 @@ impl Mover<'_> {
             let mut session = self.project.database.write().await?;
             for row in &rows {
                 let app = self.read_app(row)?;
-                // Rows come in order, so each is given its own id again.
+                // Rows arrive in id order, so advancing the sequence gives each app its original id.
                 session.skip_ids("apps", app.id.0 - 1).await?;
                 let added = session.add_app(&app, row.time("create_time")).await?;
                 ensure!(added == Some(app.id), "two apps are called {:?}; rename one, and import afresh", app.name);
@@ -151,7 +151,8 @@ impl Mover<'_> {
         Ok(session.import_app_credit(&[balance]).await?)
     }
 
-    /// What is wrong with its files is noted if it has a `label`, as one that is in use does.
+    /// Reads a version's files. Problems with them are reported only if `label` is given, as it is for a version in
+    /// use.
     async fn read_package(
         &mut self,
         session: &mut Session,
@@ -195,7 +196,7 @@ impl Mover<'_> {
     }
 }
 
-/// Of any row that has credit. The tables by app have shorter names for the columns.
+/// Reads the credit totals of any row that has credit. The per-app tables use shorter column names.
 pub(super) fn totals(row: &BoincRow) -> Totals {
     let [total, recent] = if row.has("expavg") { ["total", "expavg"] } else { ["total_credit", "expavg_credit"] };
     Totals { total: row.number(total), recent: row.number(recent).max(0.0), updated_at: row.time("expavg_time") }

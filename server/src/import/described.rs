@@ -1,4 +1,4 @@
-//! The files of a version, a workunit or a result, as the XML in its row describes them.
+//! Reads the files of a version, job or instance from the XML in its BOINC row.
 
 use muster_protocol::files::{Download, Output};
 use muster_protocol::physical::{Gzipped, Physical};
@@ -11,7 +11,8 @@ pub(super) struct Described<'a> {
     pub(super) reference: Element<'a>,
 }
 
-/// In the order in which `holder` refers to them. `None` if it refers to one that is not described.
+/// Returns the files in the order in which the element `holder` refers to them. Returns `None` if that element is
+/// missing or refers to a file that is not described.
 pub(super) fn described_files<'a>(root: Element<'a>, holder: &str) -> Option<Vec<Described<'a>>> {
     let infos = root.descendants().filter(|it| ["file_info", "file"].contains(&it.name()));
     let infos: HashMap<_, _> = infos.map(|info| (info.string("name"), info)).collect();
@@ -21,7 +22,7 @@ pub(super) fn described_files<'a>(root: Element<'a>, holder: &str) -> Option<Vec
         .collect()
 }
 
-/// The downloads that have been stored, by name.
+/// The downloads that have already been stored, by name, and the project's download URL.
 pub(super) struct Shelf<'a> {
     pub(super) files: HashMap<String, Download>,
     pub(super) download_url: &'a str,
@@ -33,7 +34,7 @@ impl Shelf<'_> {
         without_scheme(url).starts_with(without_scheme(self.download_url))
     }
 
-    /// Whether the project should have it, and does not.
+    /// Whether the project should serve the file but has not stored it.
     pub(super) fn lacks(&self, file: &Download) -> bool {
         !file.is_stored() && file.physical.iter().flat_map(|it| &it.urls).all(|url| self.is_own(url))
     }
@@ -44,7 +45,7 @@ impl Described<'_> {
         self.info.string("name")
     }
 
-    /// Those under which the shelf may hold it.
+    /// Returns the names under which the file and its compressed copy may be stored.
     pub(super) fn stored_names(self) -> [String; 2] {
         [self.name(), self.name() + ".gz"]
     }
@@ -64,7 +65,7 @@ impl Described<'_> {
         let held = shelf.files.get(&name).filter(is_same);
         let urls = info.children().filter(|it| ["url", "download_url"].contains(&it.name()));
         let mut urls: Vec<String> = urls.map(|url| url.text().into()).collect();
-        // Mirrors keep their addresses.
+        // A file that has mirrors keeps its URLs.
         if held.is_some() && urls.iter().all(|url| shelf.is_own(url)) {
             urls.clear();
         }
@@ -82,7 +83,7 @@ impl Described<'_> {
 
     pub(super) fn output(self, result_name: &str) -> Output {
         let (name, is_digit) = (self.name(), |c: char| c.is_ascii_digit());
-        // After the result's name come a random part, unless the project is old, and the output's number.
+        // The instance's name is followed by a random part, except in old projects, and then by the output's number.
         let rest = name.strip_prefix(result_name).unwrap_or_default();
         let rest = rest.strip_prefix("_r").map_or(rest, |random| random.trim_start_matches(is_digit));
         Output {

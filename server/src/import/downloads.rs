@@ -18,7 +18,7 @@ impl Mover<'_> {
         let (tree, mut page) = (&self.origin.downloads, Vec::new());
         let reached = PathBuf::from(&self.journal.last_download);
         for entry in walkdir::WalkDir::new(tree).follow_links(true).sort_by_file_name() {
-            // A link that leads nowhere is no file. Any other failure would lose some.
+            // A dangling link can be skipped. Skipping any other error would lose files.
             let is_dangling = |path: &Path| path.is_symlink() && path.try_exists().is_ok_and(|exists| !exists);
             let entry = match entry {
                 Err(why) if why.path().is_some_and(is_dangling) => continue,
@@ -67,8 +67,9 @@ impl Mover<'_> {
         self.commit(session).await
     }
 
-    /// Versions' files lie at the top, and inputs in the folder that their name gives. One that lies elsewhere is
-    /// served by its name too, unless that is taken.
+    /// Returns the name to store a file under, or `None` if it has no usable name. Versions' files lie at the top of
+    /// the tree, and inputs in the folder that their name hashes to. A file that lies elsewhere keeps its name too,
+    /// unless a file in one of those places has it.
     fn name_of<'p>(&self, path: &'p Path) -> Option<&'p str> {
         let (folder, name) = (path.parent()?.to_str()?, path.file_name()?.to_str()?);
         let in_place = |name| folder == hierarchy_folder(name, self.origin.config.fanout);

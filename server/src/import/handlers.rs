@@ -1,6 +1,7 @@
-//! What a BOINC project's daemons say is done with its work. Their command lines are the only record of it.
+//! Derives validation and assimilation settings from a BOINC project's daemons, whose command lines are the only record
+//! of those settings.
 //!
-//! Each function adds to `notes` whatever will be different from now on, in words for the admin.
+//! A function that takes `notes` adds a message for the admin about each behaviour that will change.
 
 #[cfg(test)]
 mod tests;
@@ -13,10 +14,12 @@ use muster_config::{Daemon, Fate, Invocation, Program};
 use muster_validator::credit::{Policy, Terms};
 use muster_validator::{Handling, Script, Validator};
 
-/// BOINC gives scripts no limit, so a slow one must not be cut short.
+/// The time limit for imported scripts. It is generous because BOINC sets no limit, and a slow script must not be cut
+/// short.
 const SCRIPT_SECONDS: u64 = 3600;
 
-/// With `held` set if muster cannot do what the daemons did. The rest is then as far as it is known.
+/// Derives the app's validation and assimilation settings. If muster cannot do what the daemons did, `held` is set and
+/// the other fields are filled in as far as they are known.
 pub(super) fn handling(daemons: &[Daemon], app: &str, notes: &mut Vec<String>) -> Handling {
     let (mut handling, mut own_notes) =
         (Handling { script_seconds: SCRIPT_SECONDS, ..Handling::default() }, Vec::new());
@@ -26,7 +29,7 @@ pub(super) fn handling(daemons: &[Daemon], app: &str, notes: &mut Vec<String>) -
         let Some((first, others)) = at_work.split_first() else {
             return without(daemons, app, program, &mut own_notes).err();
         };
-        // Several share an app's jobs with --mod, and so ran their scripts side by side.
+        // Several daemons can split an app's jobs with --mod, so their scripts ran concurrently.
         handling.script_jobs = handling.script_jobs.max(at_work.len().min(256) as u32);
         let blank = handling.clone();
         let outcome = take(first, &mut handling, &mut own_notes);
@@ -42,7 +45,7 @@ pub(super) fn handling(daemons: &[Daemon], app: &str, notes: &mut Vec<String>) -
     handling
 }
 
-/// For the app's setting of that name.
+/// Returns the value of the app's `punitive` setting.
 pub(super) fn is_punitive(daemons: &[Daemon], app: &str) -> bool {
     of_app(daemons, app, Program::Validator).any(|it| is_at_work(it) && it.invocation().has("check_punitive"))
 }
@@ -55,7 +58,8 @@ fn is_at_work(daemon: &Daemon) -> bool {
     !daemon.disabled && !["dry_run", "dont_update_db", "no_db_update"].iter().any(|flag| daemon.invocation().has(flag))
 }
 
-/// An app can do without an assimilator, unless something suggests that it was meant to have one.
+/// Handles an app with no active daemon of this kind, returning `Err` with the reason to hold the app. An app can do
+/// without an assimilator, unless something suggests that it was meant to have one.
 fn without(daemons: &[Daemon], app: &str, program: Program, notes: &mut Vec<String>) -> Result<(), String> {
     let noun = if program == Program::Validator { "validator" } else { "assimilator" };
     if let Some(idle) = of_app(daemons, app, program).next() {
@@ -87,7 +91,7 @@ fn require_stock(daemon: &Daemon, noun: &str) -> Result<(), String> {
 
 fn take_validator(daemon: &Daemon, handling: &mut Handling, notes: &mut Vec<String>) -> Result<(), String> {
     let flags = daemon.invocation();
-    // A compiled validator has the same flags for credit, which hold once it is replaced.
+    // A compiled validator takes the same credit flags, and they still apply once it is replaced.
     let credit = take_credit(flags, &mut handling.credit);
     require_stock(daemon, "validator")?;
     let lacks = |flag| Err(format!("its validator {} has no {flag}", flags.name));
@@ -146,8 +150,9 @@ fn take_assimilator(daemon: &Daemon, handling: &mut Handling, notes: &mut Vec<St
     Ok(())
 }
 
-/// BOINC takes the first word for a file in `bin/`, and passes on nothing but tokens. Its daemons too run one level
-/// below the project's folder, so the script's own `../` paths hold.
+/// Converts a script option. BOINC treats the first word as a file in `bin/`, and passes on only the tokens that it
+/// knows. Its daemons, like muster's scripts, run one level below the project's folder, so a script's own `../` paths
+/// still work.
 fn script(text: Option<&str>, role: Role, notes: &mut Vec<String>) -> Option<Script> {
     let mut words = text?.split_whitespace();
     let program = words.next()?;

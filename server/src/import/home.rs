@@ -1,4 +1,4 @@
-//! The folder that the project moves into. Each step here can be taken again after an interruption.
+//! Prepares the folder that the project is imported into. Each step can be repeated after an interruption.
 
 use super::origin::Origin;
 use super::{Destination, Report};
@@ -16,10 +16,10 @@ use std::sync::Arc;
 use tempfile::TempDir;
 
 const REPORT_FILE: &str = "import-report.txt";
-/// What is copied as it is.
+/// The files and folders that are copied unchanged.
 pub(super) const COPIED: [&str; 9] =
     [CLASSES_FILE, LIMITS_FILE, DUMP_FILE, TERMS_FILE, "project.xml", "templates", "bin", "apps", "py"];
-/// Patterns for the options that lead to BOINC's database and folders, or steer its processes.
+/// Patterns for the options that point to BOINC's database and folders, or that control its processes.
 const DROPPED_OPTIONS: &[&str] = &[
     "(?:replica_)?db_(?:name|user|host|passwd)",
     "(?:download|upload|key|app|log|project|bin|cgi_bin)_dir",
@@ -27,9 +27,10 @@ const DROPPED_OPTIONS: &[&str] = &[
     "httpd_user",
 ];
 
+/// The destination project while the import runs.
 pub(super) struct Home {
     pub(super) project: Arc<Project>,
-    /// Locked for as long as the import runs.
+    /// The marker file of an unfinished import, which stays locked while the import runs.
     _marker: File,
     _temporary: Option<TempDir>,
 }
@@ -85,7 +86,8 @@ impl Home {
         Ok(Home { project, _marker: marker, _temporary: temporary })
     }
 
-    /// From then on the project opens, unless something does not agree.
+    /// Writes the report. If the report shows no fault or mismatch, removes the marker so that the project can be
+    /// opened.
     pub(super) fn finish(&self, report: &Report) -> Result<()> {
         let folder = &self.project.folder;
         fs::write(folder.join(REPORT_FILE), format!("{report}\n")).context("cannot write the report")?;
@@ -125,7 +127,7 @@ fn claim(folder: &Path) -> Result<File> {
     Ok(marker)
 }
 
-/// Links are followed, since what they lead to may go with the old server.
+/// Copies the entries in `COPIED`. Links are followed, because their targets may disappear with the old server.
 fn copy_own_files(from: &Path, to: &Path, notes: &mut Vec<String>) -> Result<()> {
     for top in COPIED.into_iter().map(|name| from.join(name)).filter(|path| path.symlink_metadata().is_ok()) {
         for entry in walkdir::WalkDir::new(top).follow_links(true) {
@@ -136,7 +138,7 @@ fn copy_own_files(from: &Path, to: &Path, notes: &mut Vec<String>) -> Result<()>
             let copied = if entry.file_type().is_dir() {
                 fs::create_dir_all(&copy)
             } else if entry.file_type().is_file() {
-                // One from an earlier run may be read-only.
+                // A copy from an earlier run may be read-only.
                 let _ = fs::remove_file(&copy);
                 fs::copy(entry.path(), &copy).map(drop)
             } else {

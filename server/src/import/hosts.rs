@@ -1,4 +1,4 @@
-//! Hosts, and how each has done with each version.
+//! Imports hosts and their statistics for each version.
 
 use super::catalog::totals;
 use super::mover::Mover;
@@ -16,7 +16,8 @@ use muster_validator::{Average, Record, RecordKey};
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-/// For a program that the volunteer supplies, BOINC's statistics go under the app's id times this, less the version's.
+/// For a program that the volunteer supplies (anonymous platform), BOINC files statistics under the app's id times this
+/// factor, minus the negative version id.
 const OWN_PROGRAMS: i64 = 1_000_000;
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -30,7 +31,8 @@ impl Versions {
         Versions(all.map(|(app, it)| (it.id.0, (app, resource(&it.plan_class), it.platform.clone()))).collect())
     }
 
-    /// BOINC's id is negative for a program that the volunteer supplies, and then says what that runs on.
+    /// Returns the version and the resource for BOINC's `app_version_id`. For a program that the volunteer supplies,
+    /// the id is negative and identifies only the resource.
     pub(super) fn meaning(&self, id: i64) -> (Option<VersionId>, Resource) {
         let resource = match id {
             -3 => Resource::NVIDIA,
@@ -75,7 +77,7 @@ impl Mover<'_> {
                     let own = Vec::from_iter(own.filter_map(|row| Some((versions.record_key(row)?, read_record(row)))));
                     let platforms = own.iter().rev().filter_map(|(key, _)| Some(&*versions.0.get(&key.version?.0)?.2));
                     let host = read_host(row, platforms, &own);
-                    // Only a call in the present day or hour is still of use to the charts.
+                    // The charts can use only a contact in the current day or hour.
                     let called = Some(host.known.host.contacted_at).filter(|&at| crate::now().since(at) < DAY);
                     for subject in device_kinds(&host.known.profile).chain([""]) {
                         session.count_host(subject, None, called.unwrap_or_default());
@@ -117,7 +119,7 @@ fn read_host<'a>(
     ImportedHost { known, turnaround: row.number("avg_turnaround").max(0.0) }
 }
 
-/// As deleting its owner's account here would leave it.
+/// Builds a host as it would be after its owner's account was deleted in muster.
 pub(super) fn erased_host(id: HostId, user: UserId, created_at: Time, credit: Totals) -> ImportedHost {
     let (marks, settings, profile, situation) = Default::default();
     let host = Host { id, user, sequence: 0, marks, settings, created_at, contacted_at: Time(0), credit };

@@ -1,4 +1,4 @@
-//! Trickle messages that have not been handled or delivered yet.
+//! Imports the trickle messages that have not been handled or delivered yet.
 
 use super::mover::Mover;
 use super::people::{ROWS_PER_PAGE, line};

@@ -1,7 +1,7 @@
-//! Moves a BOINC project in. Its folder and its database are only read.
+//! Imports a BOINC project, without changing its folder or its database.
 //!
-//! Each table is taken a page at a time, and each page is committed with the journal that says so. A run after an
-//! interruption therefore goes through the same steps, and finds nothing left to do in the earlier ones.
+//! Each table is read a page at a time, and each page is committed together with the journal that records it. A run
+//! after an interruption therefore goes through the same steps, and finds nothing left to do in the earlier ones.
 
 mod batches;
 mod catalog;
@@ -29,11 +29,13 @@ use muster_db::import::BoincDatabase;
 use origin::Origin;
 use std::path::PathBuf;
 
+/// The options of an import.
 pub struct Orders {
     pub boinc_folder: PathBuf,
-    /// In place of the one that its `config.xml` names.
+    /// A database URL that overrides the one in the BOINC project's `config.xml`.
     pub boinc_database: Option<String>,
-    /// Absent for a dry run, which goes into a temporary folder and copies only what the scripts are tried on.
+    /// `None` for a dry run, which imports into a temporary folder and copies only the files that scripts are tested
+    /// on.
     pub into: Option<Destination>,
 }
 

@@ -1,4 +1,4 @@
-//! Hands out the pages of BOINC's tables, and keeps the journal of what has been moved.
+//! Reads BOINC's tables page by page, and keeps the journal of what has been imported.
 
 use super::origin::Origin;
 use crate::Project;
@@ -9,7 +9,7 @@ use muster_protocol::words::harmless;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// Those whose rows are moved, or told of one by one where they cannot be.
+/// The tables whose rows are imported. Rows of these tables that cannot be imported are reported individually.
 pub(super) const MOVED_TABLES: [&str; 24] = [
     "platform",
     "app",
@@ -45,19 +45,19 @@ pub struct Progress {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Journal {
-    /// Of BOINC's database, when the import began.
+    /// The counts and totals of BOINC's database when the import began.
     pub(super) census: Census,
-    /// For each table, the last key and how many rows that makes.
+    /// For each table, the last key read and the number of rows read so far.
     reached: BTreeMap<String, (i64, u64)>,
     pub(super) last_download: String,
     pub(super) downloads: u64,
-    /// What the comparison is to allow for.
+    /// The rows and credit that were not imported, which the final comparison allows for.
     pub(super) left: Census,
     pub(super) why_left: Remarks,
     pub(super) changes: Remarks,
 }
 
-/// Each with how often it applies, and the first case.
+/// Messages for the report, each with the number of cases and the first case.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Remarks(BTreeMap<String, (u64, String)>);
 
@@ -81,7 +81,7 @@ impl Journal {
         self.why_left.add(why, case);
     }
 
-    /// The web site's tables may go on changing.
+    /// Whether the imported tables are unchanged since the import began. The web site's tables may keep changing.
     pub(super) fn fits(&self, census: &Census) -> bool {
         let Census { rows, credit, last_change } = &self.census;
         MOVED_TABLES.iter().all(|&table| rows.get(table) == census.rows.get(table))
@@ -89,6 +89,7 @@ impl Journal {
     }
 }
 
+/// The importer, which copies BOINC's rows and files into the project and journals its progress.
 pub(super) struct Mover<'a> {
     pub(super) project: &'a Project,
     pub(super) origin: &'a Origin,
@@ -117,7 +118,7 @@ impl<'a> Mover<'a> {
         Ok(Mover { project, origin, boinc, journal, is_dry_run, progress })
     }
 
-    /// The rows count as moved from the next [`Mover::commit`] on.
+    /// Reads the table's next page. Its rows count as imported from the next [`Mover::commit`] on.
     pub(super) async fn next_page(&mut self, table: &'static str, limit: usize) -> Result<Option<Vec<BoincRow>>> {
         let key = match table {
             "user_submit" => "user_id",

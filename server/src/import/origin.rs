@@ -1,4 +1,4 @@
-//! The folder of the BOINC project.
+//! Reads the folder and the configuration of the BOINC project that is being imported.
 
 use super::handlers;
 use anyhow::{Context, Result, anyhow, ensure};
@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 const SITE_SETTINGS: &str = "html/project/project.inc";
 
+/// The folders and configuration of the BOINC project.
 pub(super) struct Origin {
     pub(super) folder: PathBuf,
     pub(super) config_text: String,
@@ -45,12 +46,13 @@ impl Origin {
         Ok(BoincAddress::of(host, user, password, name))
     }
 
-    /// `None` for a name that would lead out of the folder.
+    /// Returns an output's path in the upload tree, or `None` if the name would lead out of the tree.
     pub(super) fn upload_path(&self, name: &str) -> Option<PathBuf> {
         is_carried(name).then(|| self.uploads.join(hierarchy_folder(name, self.config.fanout)).join(name))
     }
 
-    /// A daemon that is named by its whole path would go on running the old project's tools, on the old database.
+    /// Returns `config.xml` with absolute paths into the old `bin/` made relative. Otherwise a daemon would keep
+    /// running the old project's tools on the old database.
     pub(super) fn config_for_new_folder(&self, notes: &mut Vec<String>) -> String {
         let mut text = self.config_text.clone();
         let old_folders =
@@ -65,7 +67,7 @@ impl Origin {
         text
     }
 
-    /// What BOINC keeps elsewhere, and muster in `config.xml`.
+    /// Returns the settings that muster keeps in `config.xml` but BOINC keeps elsewhere.
     pub(super) async fn moved_options(
         &self,
         boinc: &mut BoincDatabase,
@@ -100,10 +102,11 @@ fn option<'a>(top: &'a Element, name: &str) -> &'a str {
     options.rfind(|option| option.name == name).map_or("", Element::text)
 }
 
-/// A project's folder has often been moved or copied, and its `config.xml` left as it was.
+/// Finds a configured folder, trying several places. A project has often been moved or copied without updating its
+/// `config.xml`.
 fn find_folder(project: &Path, configured: &str, option: &str, usual: &str) -> Result<PathBuf> {
     let named = Some(Path::new(configured)).filter(|_| !configured.is_empty());
-    // BOINC's daemons run one level down.
+    // BOINC's daemons run one level below the project's folder.
     let as_written = named.map(|path| project.join(path.strip_prefix("..").unwrap_or(path)));
     let within = named.and_then(Path::file_name).map(|name| project.join(name));
     let found = as_written.into_iter().chain(within).chain([project.join(usual)]).find(|path| path.is_dir());

@@ -1,4 +1,4 @@
-//! Teams, users, and the list of those who were deleted.
+//! Imports teams, users, and the lists of deleted users and hosts.
 
 use super::catalog::totals;
 use super::mover::Mover;
@@ -125,7 +125,7 @@ impl Mover<'_> {
     async fn credit_by_app(&mut self, payee: Payee, holders: &[BoincRow]) -> Result<Vec<OpeningBalance>> {
         let (table, column) = if payee == Payee::Team { ("credit_team", "teamid") } else { ("credit_user", "userid") };
         let rows: BTreeMap<_, _> = self.boinc.belonging(table, column, holders.iter().map(BoincRow::id)).await?;
-        // Other types of credit are a project's own invention.
+        // Other credit types are specific to a project, and are not imported.
         let usual = rows.values().flatten().filter(|row| !row.flag("credit_type") && row.integer("appid") > 0);
         let balance = |row: &BoincRow| {
             let (id, app) = (row.integer(column), AppId(row.integer("appid")));
@@ -152,7 +152,7 @@ impl Mover<'_> {
     }
 }
 
-/// The ids of BOINC's two kinds of consent.
+/// The ids of BOINC's two consent types, and the project's terms of use.
 struct Consenting {
     enrolment: Option<i64>,
     export: Option<i64>,
@@ -175,7 +175,7 @@ impl Consenting {
     }
 }
 
-/// As deleting an account here would leave it.
+/// Builds a user as it would be after its account was deleted in muster.
 pub(super) fn deleted_user(id: UserId, created_at: Time, credit: Totals) -> ImportedUser {
     let (name, cross_project_id, settings) = Default::default();
     let user =
@@ -201,7 +201,7 @@ fn read_team(row: &BoincRow) -> TeamListing {
     }
 }
 
-/// Never zero, which marks a stand-in.
+/// Returns the row's creation time. It is never zero, because zero marks a placeholder row.
 pub(super) fn created_at(row: &BoincRow) -> Time {
     row.time("create_time").max(Time(1))
 }
@@ -224,7 +224,7 @@ fn name_of(row: &BoincRow, kind: &str) -> String {
         .map_or_else(|_| format!("{kind} {}", row.id()), String::from)
 }
 
-/// What lies inside the root element.
+/// Returns the markup inside the preferences' root element, or `None` if the XML cannot be read.
 fn read_preferences(row: &BoincRow, column: &str, root: &'static str) -> Option<String> {
     let document = Document::read(row.bytes(column), root).ok()?;
     Some(document.root().children().map(|child| child.markup()).collect::<Vec<_>>().join("\n"))

@@ -1,4 +1,4 @@
-//! What BOINC's row says of a computer. It serves for pages, statistics and forecasts until the host next calls.
+//! Builds a host's profile from its BOINC row. Pages, statistics and forecasts use it until the host's next request.
 
 use super::people::line;
 use muster_db::import::BoincRow;
@@ -18,7 +18,8 @@ const VENDORS: [(Resource, &str, &str); 4] = [
     (Resource::APPLE_GPU, "apple", "apple_gpu"),
 ];
 
-/// BOINC does not keep a host's platforms, so they are taken to be those of the versions that it has run.
+/// Reads a host's profile. BOINC does not store a host's platforms, so they are taken from the versions that it has
+/// run.
 pub(super) fn read_profile<'a>(
     row: &BoincRow,
     platforms_run: impl Iterator<Item = &'a str>,
@@ -98,14 +99,15 @@ fn read_gpu(gpu: &Value, peak_flops: f64, resource: Resource) -> Coprocessor {
     }
 }
 
-/// Only newer projects keep it. Otherwise it is the speed at which the host's run times were counted.
+/// Estimates a GPU's peak speed, which only newer projects store. The other source is the speed implied by the host's
+/// PFC and run time statistics. The highest plausible value is used.
 fn peak_flops(row: &BoincRow, resource: &Resource, records: &[(RecordKey, Record)]) -> f64 {
     let counted = records.iter().filter(|it| it.0.resource == *resource).map(|it| it.1.pfc.mean / it.1.run_time.mean);
     let candidates = counted.chain([row.number("p_gpu_fpops") / row.number("p_ngpus")]);
     candidates.filter(|flops| BELIEVABLE_FLOPS.contains(flops)).reduce(f64::max).unwrap_or(ASSUMED_GPU_FLOPS)
 }
 
-/// From `[BOINC|7.20.5][CUDA|GeForce GTX 1060|1|6144MB|55054|300]` to what `misc` would say.
+/// Converts `[BOINC|7.20.5][CUDA|GeForce GTX 1060|1|6144MB|55054|300]` to the JSON that `misc` would hold.
 fn from_serial_number(serial_number: &str) -> Value {
     let (mut misc, mut gpus) = (json!({}), Vec::new());
     for part in serial_number.split(['[', ']']) {
@@ -128,7 +130,7 @@ fn text(value: &Value) -> String {
     muster_protocol::xml::shorten(value.as_str().unwrap_or_default(), 255).replace(char::is_control, " ")
 }
 
-/// Some are written as text, and some of those with a unit.
+/// Reads a whole number, which may be written as text and may then end in `MB`.
 fn whole(value: &Value) -> u32 {
     let from_text = || value.as_str()?.trim_end_matches("MB").parse().ok();
     value.as_u64().and_then(|number| number.try_into().ok()).or_else(from_text).unwrap_or(0)

@@ -1,4 +1,4 @@
-//! The end of an import: scripts are tried, both sides are compared, and what stayed behind is listed.
+//! Finishes an import: tests the scripts, compares the two databases, and lists what was not imported.
 
 use super::Progress;
 use super::home::COPIED;
@@ -27,7 +27,7 @@ const COMPARED: [(&str, &str); 7] = [
 #[derive(Serialize)]
 pub struct Report {
     pub compared: Vec<Comparison>,
-    /// What makes the import unfit to serve, beside a comparison that does not agree.
+    /// The problems that make the imported project unfit to serve, apart from mismatches in `compared`.
     pub faults: Vec<String>,
     pub held: Vec<HeldApp>,
     pub notes: Vec<String>,

@@ -1,5 +1,5 @@
-//! Tries an app's validator scripts on instances whose verdict is known. A script that reads BOINC's database would
-//! fail every honest instance from now on, and this finds it out before it has.
+//! Tests an app's validator scripts on instances whose verdict is known. A script that reads BOINC's database would
+//! reject every honest instance after the import, and this test detects that in advance.
 
 use crate::scripts::Dossier;
 use crate::setback::Setback;
@@ -11,7 +11,7 @@ use muster_scheduler::App;
 use muster_validator::{InstanceState, Job, Validator};
 
 const JOBS_TRIED: usize = 20;
-/// So that a script that hangs does not hold up the import for as long as it may hold up a task.
+/// A shorter time limit for the test, so that a hanging script does not hold up the import for its full limit.
 const MOST_SECONDS: u64 = 300;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -19,13 +19,13 @@ pub(super) enum Trial {
     Agreed {
         instances: usize,
     },
-    /// The words name the instance and what the script last said, and serve as the reason for holding the app.
+    /// The message names the instance and gives the script's last output. It becomes the reason for holding the app.
     Disagreed(String),
-    /// The app has no validator script, or nothing that was judged still has its outputs.
+    /// The app has no validator script, or no judged instance still has its outputs.
     NothingToTry,
 }
 
-/// Changes nothing in the database or the file store.
+/// Runs the app's validator scripts on judged jobs. Changes nothing in the database or the file store.
 pub(super) async fn try_scripts(project: &Project, app: &App) -> Result<Trial> {
     if app.handling.validator != Validator::Script {
         return Ok(Trial::NothingToTry);
@@ -65,12 +65,13 @@ pub(super) async fn try_scripts(project: &Project, app: &App) -> Result<Trial> {
     Ok(if instances > 0 { Trial::Agreed { instances } } else { Trial::NothingToTry })
 }
 
-/// Those of a finished job may be gone, and BOINC gives a script none.
+/// Clears the job's inputs. A finished job's inputs may be deleted, and BOINC passes no inputs to a script.
 fn forget_inputs(job: &mut Job) {
     std::sync::Arc::make_mut(&mut job.layout).inputs.clear();
     std::sync::Arc::make_mut(&mut job.particulars).inputs.clear();
 }
 
+/// The context in which an app's validator scripts are tested.
 struct Bench<'a> {
     project: &'a Project,
     app: &'a App,
@@ -85,14 +86,15 @@ impl Bench<'_> {
                 return false;
             }
         }
-        // Optional outputs that are all absent may have been deleted.
+        // If every output is optional and absent, the outputs may have been deleted.
         outputs.is_empty() || outputs.iter().any(Option::is_some)
     }
 
-    /// Why the scripts would not pay the instance. The canonical one is compared with itself, since its twins are the
-    /// first to be deleted.
+    /// Returns why the scripts reject the instance, or `None` if they accept it. The canonical instance is compared
+    /// with itself, because the outputs of the instances that matched it are deleted first.
     async fn objection(&self, job: &Job, number: u32, canonical: u32) -> Option<String> {
-        // The old database is still there, and a script might look the result up by the name of its file.
+        // The job is renamed because the old database still exists, and a script might look the instance up there by
+        // its file's name.
         let (handling, job) = (&self.app.handling, &Job { name: format!("{}_trial", job.name), ..job.clone() });
         for (role, script, numbers) in [
             (Role::Init, &handling.init_script, &[number][..]),

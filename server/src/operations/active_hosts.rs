@@ -1,4 +1,5 @@
-//! Goes through the hosts that have called lately, each as if it asked for work now.
+//! Pages through the recently active hosts, and builds for each the request that it would send if it asked for work
+//! now.
 
 use crate::Project;
 use crate::scheduling::as_if_asking;

@@ -13,7 +13,8 @@ use std::sync::Arc;
 const DOWNLOADS_PER_PAGE: usize = 1000;
 const BATCHES_PER_PAGE: usize = 100;
 
-/// With `contents`, every program, input and output is read and compared with its digest.
+/// Returns the inconsistencies found. With `contents`, every program, input and output is also read and compared with
+/// its digest.
 pub async fn audit(project: &Project, contents: bool) -> Result<Vec<Breach>> {
     let mut session = project.database.snapshot().await?;
     let (breaches, apps) = (session.audit().await?, session.apps().await?);
@@ -51,7 +52,8 @@ pub async fn audit(project: &Project, contents: bool) -> Result<Vec<Breach>> {
     Ok(files.breaches)
 }
 
-/// Reads each download that is in use once, however many tasks and versions share it.
+/// Returns the digests of the downloads in use that are missing or damaged, each mapped to `false` (not reported yet).
+/// Reads each download once, however many jobs and versions share it.
 async fn damaged_downloads(project: &Project) -> Result<BTreeMap<String, bool>> {
     let mut damaged = BTreeMap::new();
     let mut after = String::new();
@@ -92,7 +94,7 @@ impl FileAudit<'_> {
             let undecided = Vec::from_iter(tasks.iter().map(|(task, _)| task).filter(|task| is_undecided(task)));
             self.waiting_outputs(&undecided).await?;
             for task in undecided {
-                // Tasks that share their inputs follow one another.
+                // Jobs that share their inputs are consecutive, so shared inputs are checked once.
                 if !Arc::ptr_eq(&checked_layout, &task.layout) {
                     self.inputs(task, &task.layout.inputs).await?;
                     checked_layout = task.layout.clone();
@@ -113,7 +115,7 @@ impl FileAudit<'_> {
         let mut outputs = session.outputs_of(&Vec::from_iter(names.keys().copied())).await?;
         let jobs = session.lock_jobs(&crate::distinct(outputs.keys().map(|(instance, _)| instance.job))).await?;
         drop(session);
-        // The outputs from before a job was run again wait for nothing, and their loss may be why it was.
+        // Outputs from before a job was rerun await no verdict, and their loss may be why it was rerun.
         let first_instances: HashMap<_, _> = jobs.iter().map(|job| (job.id, job.progress.first_instance)).collect();
         outputs.retain(|(instance, _), _| {
             first_instances.get(&instance.job).is_some_and(|&first| instance.number >= first)
@@ -160,7 +162,8 @@ impl FileAudit<'_> {
         if self.contents { files.check_content(output).await } else { files.check_whole(&output.chunks).await }.is_ok()
     }
 
-    /// A running server may have deleted a file since its job was read.
+    /// Applies `test` to a fresh copy of the job, because a running server may have deleted a file since the job was
+    /// first read.
     async fn has_let_go(&self, job: JobId, test: fn(&Job) -> bool) -> Result<bool> {
         Ok(self.project.database.snapshot().await?.lock_jobs(&[job]).await?.iter().all(test))
     }

@@ -1,4 +1,4 @@
-//! Deletes an account, and hands its running tasks to others.
+//! Deletes an account and abandons its instances in progress, so that their jobs go to other hosts.
 
 use crate::Project;
 use crate::distinct;
@@ -6,7 +6,7 @@ use anyhow::Result;
 use muster_scheduler::User;
 use muster_validator::InstanceState;
 
-/// Returns how many hosts it had.
+/// Deletes the account and returns how many hosts it had.
 pub async fn erase_account(project: &Project, user: &User) -> Result<u64> {
     let erase = async || {
         let (mut session, config, now) = (project.database.write().await?, project.config(), crate::now());

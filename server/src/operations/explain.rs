@@ -1,4 +1,4 @@
-//! Serves a request on a snapshot, with the very code of a round, and keeps the reasoning.
+//! Runs a request through the real scheduling code on a snapshot, and keeps the reasons for the decisions.
 
 use crate::Project;
 use crate::scheduling::{as_if_asking, decide};
@@ -13,14 +13,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub struct Explanation {
-    /// Absent for a request from a host that the project does not know.
+    /// `None` if the request comes from a host that the project does not know.
     pub host: Option<HostId>,
     pub catalog: Catalog,
     pub queues: Vec<(Arc<Queue>, Assessment)>,
     pub served: Served,
 }
 
-/// As if all the host's devices were idle.
+/// Explains what the host would be sent if all its devices were idle.
 pub async fn explain_host(project: &Project, id: HostId) -> Result<Explanation> {
     let mut session = project.database.snapshot().await?;
     let known = session.known_host(id).await?;
@@ -29,7 +29,7 @@ pub async fn explain_host(project: &Project, id: HostId) -> Result<Explanation> 
     explain(project, &mut session, &request, &caller).await
 }
 
-/// A request whose key is not this project's is taken as a newcomer's.
+/// Explains what the request would be sent. A request with an unknown account key is treated as coming from a new user.
 pub async fn explain_request(project: &Project, mut request: Request) -> Result<Explanation> {
     let (mut session, now) = (project.database.snapshot().await?, crate::now());
     let digest = project.keys.digest(&request.account_key);
@@ -74,7 +74,7 @@ async fn explain(project: &Project, session: &mut Session, request: &Request, ca
     Ok(Explanation { host, catalog, queues, served })
 }
 
-/// What sets a queue apart from its batch's others.
+/// Returns a label that distinguishes the queue from the other queues of its batch.
 pub fn queue_label(apps: &BTreeMap<AppId, App>, queue: &Queue) -> String {
     let committed =
         apps.get(&queue.app).and_then(|app| app.versions.iter().find(|it| Some(it.id) == queue.lane.version));

@@ -1,10 +1,10 @@
-//! Apps that are held, in words and as JSON.
+//! Describes held apps, as text and as JSON.
 
 use muster_protocol::words::harmless;
 use muster_scheduler::App;
 use serde_json::{Value, json};
 
-/// Absent unless the app is held.
+/// Returns `None` unless the app is held.
 pub fn line(app: &App) -> Option<String> {
     let (name, reason) = (&app.name, app.handling.held.as_ref()?);
     Some(harmless(&format!("the app {name} is held, until `muster app set {name} --release`: {reason}")))

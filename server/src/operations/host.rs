@@ -4,7 +4,7 @@ use crate::Project;
 use muster_protocol::HostId;
 use muster_scheduler::HostSettings;
 
-/// Does nothing if there is no such host.
+/// Changes a host's settings. Does nothing if the host is unknown.
 pub async fn change_host(
     project: &Project,
     id: HostId,

@@ -10,7 +10,7 @@ pub(super) const USUAL_MEMORY: u64 = 500_000_000;
 pub(super) const USUAL_DISK: u64 = 1_000_000_000;
 pub(super) const USUAL_DEADLINE_SECONDS: u64 = 7 * 86_400;
 
-/// Templates say "no bound" with all sorts of larger numbers.
+/// The cap on a job's `fpops_bound`. Templates use all sorts of larger numbers to mean "no bound".
 pub(crate) const HIGHEST_FPOPS_BOUND: f64 = 1e24;
 
 pub(super) fn check_targets_enabled(project: &Project, is_broadcast: bool) -> Result<()> {

@@ -1,4 +1,4 @@
-//! What admins and scientists do to a project. Each works with or without a server running beside it.
+//! The operations that admins and scientists perform on a project. Each works with or without a running server.
 
 mod active_hosts;
 mod audit;
@@ -51,10 +51,10 @@ use std::time::Duration;
 
 /// Bulk work commits this many jobs at a time, so that it never holds a running server up for long.
 pub(crate) const JOBS_PER_COMMIT: usize = 2048;
-/// How many are hashed and stored side by side.
+/// How many files are hashed and stored concurrently.
 const FILES_AT_ONCE: usize = 8;
 
-/// Case is ignored, as it is on many volunteers' disks.
+/// Fails if two names would collide in a job's folder. Case is ignored, as it is on many volunteers' disks.
 fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
     let mut seen = HashSet::new();
     for name in names {
@@ -67,7 +67,8 @@ fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
     Ok(())
 }
 
-/// A running server locks the same jobs, and PostgreSQL may pick this transaction to break a deadlock.
+/// Repeats a transaction while it fails with a conflict. A running server locks the same jobs, and PostgreSQL may abort
+/// this transaction to break a deadlock.
 pub(crate) async fn retrying<T, E: Into<anyhow::Error>, F: Future<Output = Result<T, E>>>(
     transaction: impl Fn() -> F,
 ) -> Result<T> {
@@ -79,7 +80,7 @@ pub(crate) async fn retrying<T, E: Into<anyhow::Error>, F: Future<Output = Resul
     }
 }
 
-/// Returns once no deleter is at work on any of these downloads.
+/// Waits until none of these downloads is being deleted.
 async fn await_deleters(project: &Project, digests: &[String]) -> Result<()> {
     while !digests.is_empty() && !project.database.read().await?.doomed_among(digests, crate::now()).await?.is_empty() {
         tokio::time::sleep(Duration::from_millis(200)).await;

@@ -1,4 +1,4 @@
-//! Whose share new tasks are charged to, and whether that leaves room for them.
+//! Finds the share that new jobs are charged to, and checks that its limits leave room for them.
 
 use crate::Project;
 use crate::storage::check_quota;
@@ -41,17 +41,17 @@ impl Payer {
     }
 }
 
-/// Whether the database counts the tasks that are asked about.
+/// Whether the database already counts the new jobs.
 #[derive(Clone, Copy)]
 pub(super) enum Tasks {
-    /// Not yet, so the answer only saves work that would be thrown away.
+    /// The jobs are not written yet, so the check only avoids wasted work.
     Planned,
-    /// This session has added them, so the answer holds once it commits.
+    /// This session has added the jobs, so the check holds once it commits.
     Added,
 }
 
-/// Refuses if the new tasks would take one of their payers past its `max_queued_jobs`, if a payer is past its
-/// storage quota, or if the database's disk is too full. A payer may be listed often.
+/// Fails if the new jobs would take a payer past its `max_queued_jobs`, if a payer is past its storage quota, or if the
+/// database's disk is too full. A payer may appear in `new` more than once.
 pub(super) async fn check_room(
     project: &Project,
     session: &mut Session,

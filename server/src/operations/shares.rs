@@ -1,4 +1,4 @@
-//! Submitters, and the tree of shares as people see it.
+//! Finds submitters, issues their tokens, and lists the tree of shares for display.
 
 use crate::Project;
 use anyhow::{Context, Result};
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use utoipa::ToSchema;
 
-/// Tells a token from other secrets, also to tools that look for leaked ones.
+/// Distinguishes a token from other secrets, including for tools that scan for leaked ones.
 const TOKEN_PREFIX: &str = "muster_";
 
 /// A bank, or a submitter within one.
@@ -30,7 +30,7 @@ pub struct ShareRow {
     pub limits: BTreeMap<String, u64>,
 }
 
-/// Each bank is followed by what is in it.
+/// Lists the tree of shares depth first: each bank is followed by its contents.
 pub async fn shares(project: &Project) -> Result<Vec<ShareRow>> {
     let (tree, sharing, now) =
         (project.database.snapshot().await?.tree(false).await?, project.config().sharing, crate::now());
@@ -70,7 +70,7 @@ pub async fn shares(project: &Project) -> Result<Vec<ShareRow>> {
     Ok(rows)
 }
 
-/// Without a name, the project's own.
+/// Finds a submitter by name. Without a name, returns the project's own submitter.
 pub async fn find_submitter(project: &Project, name: Option<&str>) -> Result<Submitter> {
     let name = name.unwrap_or("project");
     let found = project.database.read().await?.submitter_named(name).await?;
@@ -79,7 +79,7 @@ pub async fn find_submitter(project: &Project, name: Option<&str>) -> Result<Sub
     })
 }
 
-/// Only its digest is kept.
+/// Creates an API token for the submitter. Only the token's digest is stored.
 pub async fn issue_token(project: &Project, submitter: &Submitter) -> Result<String> {
     let token = format!("{TOKEN_PREFIX}{}", hex::encode(rand::random::<[u8; 24]>()));
     let mut session = project.database.write().await?;

@@ -14,8 +14,8 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use tempfile::NamedTempFile;
 
-/// Stages all the files or none, each under its `name`. They are kept until that time or, without one, until
-/// their names are released. Staging the same content again changes nothing.
+/// Stages all the files or none, each under its `name`. They are kept until `until` or, if that is `None`, until their
+/// names are released. Staging the same content again changes nothing.
 pub async fn stage(project: &Project, files: &[NamedFile], until: Option<Time>) -> Result<Vec<Download>> {
     let master_url = project.config().master_url.clone();
     files.iter().try_for_each(|file| check_new_physical_name(&master_url, &file.name).map_err(|why| anyhow!(why)))?;
@@ -37,7 +37,7 @@ pub async fn stage(project: &Project, files: &[NamedFile], until: Option<Time>) 
             if let Some(name) = session.name_downloads(&distinct, until).await? {
                 bail!(changed(&name));
             }
-            // A deleter has just begun on one of them, so they are stored again once it is done.
+            // A deleter has just started on one of the files, so they are stored again once it is done.
             if !session.doomed_among(&digests, crate::now()).await?.is_empty() {
                 return Ok(false);
             }
@@ -53,7 +53,7 @@ pub async fn stage(project: &Project, files: &[NamedFile], until: Option<Time>) 
     }
 }
 
-/// From now on only the jobs and versions that use these files keep them.
+/// Releases staged names. Afterwards each file is kept only while a job or version uses it.
 pub async fn unstage(project: &Project, names: &[&str]) -> Result<()> {
     let known = project.database.read().await?.named_downloads(names).await?;
     if let Some(name) = names.iter().find(|name| !known.contains_key(**name)) {
@@ -69,7 +69,7 @@ pub async fn unstage(project: &Project, names: &[&str]) -> Result<()> {
     releasing.await
 }
 
-/// A file's compressed copy is named by what it was made from, so that no file of a user's can be taken for it.
+/// Names a file's compressed copy after the original's digest, so that no user's file can be mistaken for it.
 pub(super) fn gzipped_name(file: &Download) -> String {
     format!("gzip_{}", file.sha256)
 }

@@ -1,4 +1,4 @@
-//! What the workers cannot finish, in words and as JSON.
+//! Describes the workers' stored failures, as text and as JSON.
 
 use muster_db::Trouble;
 use muster_protocol::Time;
@@ -6,10 +6,10 @@ use muster_protocol::units::span_text;
 use muster_protocol::words::harmless;
 use serde_json::{Value, json};
 
-/// The most kinds that are shown.
+/// The maximum number of distinct causes shown.
 pub const KINDS: usize = 20;
 
-/// `trouble` is one of `count` that have its cause.
+/// Describes `trouble`, which is one of `count` failures with the same cause.
 pub fn line(trouble: &Trouble, count: u64) -> String {
     let Trouble { worker, subject, cause, detail, retry_at, .. } = trouble;
     let subjects = if count > 1 { format!("{subject} and {} more", count - 1) } else { subject.clone() };

@@ -1,4 +1,4 @@
-//! Following and ending batches.
+//! The remote submission RPCs that query, abort and retire batches.
 
 use super::caller::Caller;
 use super::message::Node;
@@ -16,7 +16,7 @@ use std::sync::Arc;
 const JOBS_PER_PAGE: u64 = 500;
 const BATCHES_PER_PAGE: usize = 100;
 const MOST_NAMES: usize = 10_000;
-/// For the bits of a job's failures, from the lowest up.
+/// The name of each bit of a job's failures, from the lowest bit up.
 const FAILURES: [&str; 6] = [
     "couldnt_send_result",
     "too_many_error_results",
@@ -66,7 +66,8 @@ pub(super) async fn abort_batch(caller: &Caller, request: &Node<'_>) -> Result<A
     operations::cancel(&caller.project, &caller.batch_in(request).await?).await.map(|_| success())
 }
 
-/// Unfetched outputs go too: BOINC's protocol has no way to say that outputs were fetched, nor to insist.
+/// Retires the batch even if it has unfetched outputs. BOINC's protocol can neither mark outputs as fetched nor force a
+/// retirement.
 pub(super) async fn retire_batch(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
     operations::retire(&caller.project, &caller.batch_in(request).await?).await.map(|()| success())
 }
@@ -79,7 +80,7 @@ pub(super) async fn set_expire_time(caller: &Caller, request: &Node<'_>) -> Resu
     Ok(success())
 }
 
-/// The numbers of its tasks, in parts that are read one at a time.
+/// Splits the batch's task numbers into ranges that are read one at a time.
 pub(super) fn pages(batch: &Batch) -> Vec<Range<u64>> {
     (0..batch.next_task).step_by(JOBS_PER_PAGE as usize).map(|first| first..first + JOBS_PER_PAGE).collect()
 }

@@ -1,4 +1,4 @@
-//! Who is calling, and what is theirs. Another's batch or job is told from none by nothing.
+//! Authenticates submitters. Another submitter's batch or job is reported as missing.
 
 use super::message::Node;
 use crate::operations::JOBS_PER_COMMIT;
@@ -44,7 +44,7 @@ impl Caller {
         Ok(app)
     }
 
-    /// The one that a request names by its id, or else by its name.
+    /// Returns the batch that the request names by id, or else by name.
     pub(super) async fn batch_in(&self, request: &Node<'_>) -> Result<Batch> {
         match (request.id("batch_id")?, request.text("batch_name")) {
             (Some(id), _) => self.batch(BatchId(id)).await,
@@ -53,7 +53,8 @@ impl Caller {
         }
     }
 
-    /// Not even an operator gets another's, since an account key lies on every computer that is attached with it.
+    /// Returns one of the caller's batches. Even an operator cannot get another submitter's batch, because an account
+    /// key is stored on every computer attached with it.
     pub(super) async fn batch(&self, id: BatchId) -> Result<Batch> {
         let batch = self.project.database.read().await?.batch(id).await?;
         let own = batch.filter(|batch| batch.submitter_id == self.submitter.id);
@@ -75,7 +76,7 @@ impl Caller {
         self.own_named(&[name]).await?.pop().with_context(|| no_job(name))
     }
 
-    /// Fails unless each of them is the caller's.
+    /// Returns the ids of the named jobs. Fails unless all of them belong to the caller.
     pub(super) async fn ids_of_jobs(&self, names: &[&str]) -> Result<Vec<JobId>> {
         let mut ids = Vec::new();
         for names in Vec::from_iter(BTreeSet::from_iter(names.iter().copied())).chunks(JOBS_PER_COMMIT) {

@@ -1,4 +1,4 @@
-//! Lets go of what submitters asked the project to keep for a time.
+//! Retires expired batches, and releases the files that were held for batches that have ended.
 
 use crate::Project;
 use crate::operations::{retire, retrying};
@@ -8,7 +8,7 @@ use muster_db::BatchState;
 pub(crate) async fn retire_expired_batches(project: &Project) -> Result<()> {
     let expired = project.database.read().await?.expired_batches(crate::now()).await?;
     for id in expired {
-        // Retiring those before it took time, in which it may have been given more.
+        // The batch's expiry may have been extended while earlier batches were being retired.
         let batch = project.database.read().await?.batch(id).await?;
         if let Some(batch) = batch.filter(|it| it.expires_at.is_some_and(|at| at < crate::now())) {
             retire(project, &batch).await?;
@@ -18,7 +18,7 @@ pub(crate) async fn retire_expired_batches(project: &Project) -> Result<()> {
     Ok(())
 }
 
-/// Jobs that still need one of those files hold it themselves.
+/// Releases the files held for ended batches. A file that a job still needs is kept by that job.
 pub(crate) async fn release_files_of_ended_batches(project: &Project) -> Result<()> {
     let holders = project.database.read().await?.batches_holding_downloads().await?;
     for id in holders {

@@ -1,4 +1,4 @@
-//! Input files: which of them the project lacks, and taking those in.
+//! The remote submission RPCs that ask which input files the project lacks, and upload them.
 
 use super::caller::Caller;
 use super::message::Node;
@@ -21,18 +21,19 @@ use tokio::io::AsyncWriteExt;
 
 const MOST_NAMES: usize = 100_000;
 const MOST_UPLOADS: usize = 10_000;
-/// So that a file which has neither a batch nor a time can still be submitted.
+/// The minimum time that a file is kept, so that a file with no batch and no `delete_time` can still be used in a
+/// submission.
 const LEAST_HOLD: Duration = Duration::from_secs(86_400);
 
 /// The files that follow a request, read as they arrive.
 pub(crate) trait Attachments: Send {
-    /// Moves on to the next. False if there is none.
+    /// Advances to the next file. Returns false if there are no more files.
     fn next_file(&mut self) -> impl Future<Output = Result<bool>> + Send;
-    /// `None` at the end of the file.
+    /// Returns the next piece of the current file, or `None` at its end.
     fn next_piece(&mut self) -> impl Future<Output = Result<Option<Bytes>>> + Send;
 }
 
-/// The files that a request names, and what is to keep them.
+/// The files that a request names, with the batch and the time for which they are to be kept.
 struct Wanted<'r> {
     names: Vec<&'r str>,
     batch: Option<BatchId>,
@@ -78,7 +79,8 @@ pub(super) async fn upload_files(caller: &Caller, request: &Node<'_>, sent: &mut
     Ok(written(|xml| _ = xml.flag("success", true)))
 }
 
-/// All submitters share one set of names, so none may take a name that stands for another content.
+/// Rejects names that are reserved or that claim another MD5. All submitters share one namespace, so a submitter must
+/// not take a name that stands for different content.
 fn check_fitting(name: &str, md5: &str) -> Result<()> {
     let claimed = name.strip_prefix("jf_").filter(|claimed| is_md5(claimed));
     ensure!(claimed.is_none_or(|it| it.eq_ignore_ascii_case(md5)), "{name} has the MD5 {md5}; call it jf_{md5}");
@@ -100,7 +102,7 @@ impl<'r> Wanted<'r> {
         Ok(Wanted { names, batch, until })
     }
 
-    /// Returns those that the project has.
+    /// Extends the hold on the named files, and returns the names of those that the project has.
     async fn hold(&self, caller: &Caller) -> Result<HashSet<String>> {
         let mut present = HashSet::new();
         for names in Vec::from_iter(BTreeSet::from_iter(self.names.iter().copied())).chunks(JOBS_PER_COMMIT) {

@@ -1,4 +1,4 @@
-//! Following and ending single jobs.
+//! The remote submission RPCs that query and abort individual jobs.
 
 use super::caller::Caller;
 use super::message::Node;
@@ -32,7 +32,7 @@ pub(super) async fn query_job(caller: &Caller, request: &Node<'_>) -> Result<Ans
     }))
 }
 
-/// Tells of the canonical instance, or else of the last that was reported.
+/// Describes the job's canonical instance, or else its last reported instance.
 pub(super) async fn query_completed_job(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
     let job = caller.job_named(request.required("job_name")?).await?;
     let canonical = job.progress.canonical;
@@ -63,7 +63,7 @@ pub(super) async fn abort_jobs(caller: &Caller, request: &Node<'_>) -> Result<An
     Ok(success())
 }
 
-/// Submitters' programs compare these with BOINC's.
+/// Returns BOINC's exact wording for the instance's state, because submitters' programs compare these strings.
 fn state_words(instance: &Instance) -> &'static str {
     match instance.state {
         InstanceState::Unsent => "Unsent",
@@ -78,7 +78,7 @@ fn state_words(instance: &Instance) -> &'static str {
         InstanceState::Rejected => "Validate error",
         InstanceState::NeverChecked | InstanceState::Disagreed => "Completed, can't validate",
         InstanceState::TooLate => "Completed, too late to validate",
-        // The negative statuses are older clients'. The second number is the step at which the client stopped.
+        // Older clients use the negative statuses. The second number is the step at which the client stopped.
         InstanceState::Failed => match instance.returned.map(|it| (it.exit_status, it.client_state)) {
             Some((exit_status::ABORTED_BY_PROJECT | -221, _)) => "Cancelled by server",
             Some((exit_status::NOT_STARTED_IN_TIME | -233, _)) => "Not started by deadline - canceled",

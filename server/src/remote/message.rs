@@ -1,4 +1,5 @@
-//! A submitter's request as a tree. Unlike a client's it is well-formed XML, and some of its text is a file's content.
+//! Parses a submitter's request into a tree. Unlike a client's request it is well-formed XML, and some of its text is
+//! file content.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_protocol::Time;
@@ -9,21 +10,21 @@ use quick_xml::events::Event;
 
 const DEEPEST: usize = 32;
 const MOST_ELEMENTS: usize = 1_000_000;
-/// Its place in a list that may be half empty, and the smallest allocation for its text.
+/// The memory for one element: its slot in a `Vec` that may be half empty, plus the smallest allocation for its text.
 const BYTES_PER_ELEMENT: usize = 2 * size_of::<Node>() + 16;
 const LATEST_SECONDS: f64 = 1e11;
 
 #[derive(Debug, Default)]
 pub(super) struct Node<'a> {
     pub(super) name: &'a str,
-    /// All of it as it was sent, with its tags.
+    /// The element exactly as it was sent, including its tags.
     pub(super) markup: &'a str,
-    /// Empty if it has children.
+    /// The element's text. Empty if the element has children.
     pub(super) content: String,
     children: Vec<Node<'a>>,
 }
 
-/// The most bytes that the tree of this request takes.
+/// Returns an upper bound on the bytes that the request's tree takes.
 pub(crate) fn room_for_tree(source: &str) -> usize {
     source.len() + BYTES_PER_ELEMENT * memchr::memchr_iter(b'<', source.as_bytes()).take(MOST_ELEMENTS).count()
 }
@@ -50,7 +51,7 @@ impl<'a> Node<'a> {
         !self.children.is_empty()
     }
 
-    /// Empty if there is no such child.
+    /// Returns a child's trimmed text, or an empty string if there is no such child.
     pub(super) fn text(&self, name: &'static str) -> &str {
         self.child(name).map_or("", |child| child.content.trim())
     }
@@ -70,7 +71,7 @@ impl<'a> Node<'a> {
         number.map(Some).with_context(|| format!("<{name}> cannot be {:?}; write a number", shorten(text, 40)))
     }
 
-    /// Bindings write 0 for what is not given.
+    /// Reads a number and treats 0 as absent, because BOINC's bindings write 0 for a value that is not given.
     pub(super) fn amount(&self, name: &'static str) -> Result<Option<f64>> {
         Ok(self.number(name)?.filter(|&number| number != 0.0))
     }

@@ -1,4 +1,4 @@
-//! BOINC's remote submission: the operations that its bindings call, and the words in which they are answered.
+//! Implements BOINC's remote submission: dispatches the RPCs that its bindings call, and formats the replies.
 
 mod batches;
 mod caller;
@@ -26,7 +26,7 @@ use futures::stream::{self, BoxStream};
 use message::Node;
 use muster_protocol::xml::{Writer, shorten};
 
-/// Reading more than this would hold up other connections.
+/// A larger request is parsed in `block_in_place`, so that it does not hold up other connections.
 const LARGEST_READ_IN_PLACE: usize = 256 << 10;
 const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\" ?>\n";
 
@@ -45,7 +45,7 @@ const OPERATIONS: [(Script, &str); 2] = [
     (Script::JobFile, "query_files upload_files"),
 ];
 
-/// XML, in pieces. A long answer is read from the database as its caller takes it.
+/// A reply as a stream of XML fragments. A long reply is read from the database as the caller consumes it.
 pub(crate) type Answer = BoxStream<'static, Result<String>>;
 
 pub(crate) struct Reply {
@@ -56,7 +56,7 @@ pub(crate) struct Reply {
 pub(crate) struct Rpc<'a> {
     pub(crate) project: &'a std::sync::Arc<Project>,
     pub(crate) script: Script,
-    /// The most bytes of an error's message that the caller can take.
+    /// The longest error message, in bytes, that the caller can accept.
     pub(crate) longest_message: usize,
 }
 
@@ -78,7 +78,7 @@ impl Rpc<'_> {
         Reply { xml: piece(start).chain(content.xml).chain(piece(end)).boxed(), ..content }
     }
 
-    /// For a request whose operation is not known.
+    /// Builds the error reply for a request whose operation is not known.
     pub(crate) fn refusal(&self, why: &anyhow::Error) -> Reply {
         let error = self.error(why);
         Reply { xml: piece(DECLARATION.into()).chain(error.xml).boxed(), ..error }
@@ -133,8 +133,8 @@ impl Rpc<'_> {
     }
 }
 
-/// Escapes all but ASCII, which is all that BOINC's Python binding can read after an upload. A message that is too long
-/// loses its middle, since the fix comes last.
+/// Escapes everything but ASCII, which is all that BOINC's Python binding can read after an upload. A message that is
+/// too long loses its middle, because the fix comes last.
 fn ascii_within(text: &str, limit: usize) -> String {
     let escape = |it: char| match it {
         '<' | '>' | '&' | '\u{7f}'..='\u{fffd}' | '\u{10000}'.. => format!("&#{};", u32::from(it)),

@@ -1,4 +1,4 @@
-//! From the `<job>`s of a request to orders for jobs.
+//! Converts the `<job>` elements of a request into `JobOrder`s.
 
 use super::caller::Caller;
 use super::message::Node;
@@ -15,12 +15,12 @@ use muster_validator::Target;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-/// As many as are made in one transaction.
+/// A request may have as many jobs as fit in one transaction.
 pub(super) const MOST_JOBS: usize = crate::operations::create_work::JOBS_AT_ONCE;
-/// A template multiplies what a request says.
+/// The limit on a batch's inputs and outputs. It is needed because a template multiplies what a small request asks for.
 const MOST_FILES: usize = 500_000;
 const MOST_TEXT: usize = 64 << 20;
-/// Each kind has a queue, which the scheduler tests for each host.
+/// The limit on the kinds of job in a batch. Each kind has a queue, which the scheduler tests for each host.
 const MOST_KINDS: usize = 1000;
 
 pub(super) fn jobs_in<'r, 'a>(batch: &'r Node<'a>) -> Result<Vec<&'r Node<'a>>> {
@@ -29,16 +29,17 @@ pub(super) fn jobs_in<'r, 'a>(batch: &'r Node<'a>) -> Result<Vec<&'r Node<'a>>> 
     Ok(jobs)
 }
 
+/// Builds the `JobOrder`s of one batch, and enforces the limits on the batch's size.
 pub(super) struct Orders<'a> {
     is_operator: bool,
     shelf: TemplateShelf,
-    /// The batch's templates, from the project's folder.
+    /// The path of the batch's input template, relative to the project's folder. `output_path` is the same for outputs.
     input_path: Option<String>,
     output_path: Option<String>,
-    /// Jobs' own templates, by their text.
+    /// The templates that individual jobs include, keyed by their text.
     inputs: HashMap<&'a str, Arc<InputTemplate>>,
     outputs: HashMap<&'a str, Arc<OutputTemplate>>,
-    /// What every job has, unless it says otherwise.
+    /// The defaults for every job of the batch.
     common: JobOrder,
     inline_files: BTreeMap<String, &'a str>,
     kinds: HashSet<String>,
@@ -80,7 +81,8 @@ impl<'a> Orders<'a> {
         })
     }
 
-    /// Its floating-point operations, if anything gives them. It needs neither templates nor inputs.
+    /// Returns the job's estimated floating-point operations, if the request or a template gives them. The job needs
+    /// neither templates nor inputs for this.
     pub(super) fn estimate(&mut self, job: &Node<'a>) -> Result<Option<f64>> {
         let has_template =
             job.child("input_template").is_some() || self.input_path.is_some() || self.shelf.has_own()[0];

@@ -1,4 +1,4 @@
-//! Outputs for whoever has the right link: one file, or those of a job or a batch as a zip.
+//! Serves outputs to anyone with the right link: one file, or a zip of a job's or a batch's outputs.
 
 use super::batches::pages;
 use super::zipping::zipped;
@@ -18,19 +18,21 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// Whether a thing exists is told only to its owner.
+/// One message covers both cases, so that only the owner learns whether a job or batch exists.
 const UNKNOWN: &str = "there is no such job or batch, or auth_str is not right for it";
 
+/// A file or zip that is streamed to a submitter.
 pub(crate) struct Parcel {
     pub(crate) name: String,
-    /// A zip's is not known beforehand.
+    /// `None` for a zip, whose size is not known in advance.
     pub(crate) size: Option<u64>,
     pub(crate) pieces: BoxStream<'static, Result<Bytes>>,
 }
 
+/// An output that has been fully uploaded and is not deleted.
 pub(super) struct Present {
     position: u32,
-    /// As it was uploaded.
+    /// The name under which the output was uploaded.
     pub(super) name: String,
     pub(super) stored: StoredOutput,
 }
@@ -75,14 +77,15 @@ async fn job_named(project: &Project, name: &str) -> Result<Job> {
     project.database.snapshot().await?.lock_jobs_named(&[name]).await?.pop().context(UNKNOWN)
 }
 
-/// The proof is the MD5 of its owner's account key and a subject, or without a subject the key itself.
+/// Returns the batch if `proof` is right. The proof is the MD5 of the owner's account key followed by `subject`, or the
+/// key itself if there is no subject.
 async fn unlock(project: &Project, batch: BatchId, proof: &str, subject: Option<&str>) -> Result<Batch> {
     let mut session = project.database.snapshot().await?;
     let batch = session.batch(batch).await?.context(UNKNOWN)?;
     let account = session.account_of(batch.submitter_id).await?.context(UNKNOWN)?;
     let key = project.access(&session.credentials_by_id(account.user).await?.context(UNKNOWN)?)?.key;
     let right = subject.map_or(key.clone(), |subject| md5_hex(format!("{key}{subject}")));
-    // Comparing keyed digests takes a time that tells nothing.
+    // Keyed digests are compared so that the timing reveals nothing about the right proof.
     (project.keys.digest(proof) == project.keys.digest(&right)).then_some(batch).context(UNKNOWN)
 }
 
@@ -90,7 +93,7 @@ fn canonical(job: &Job) -> Result<u32> {
     job.progress.canonical.with_context(|| format!("{} has no validated result; see query_batch", job.name))
 }
 
-/// Those of an instance that have arrived whole, and are not deleted.
+/// Returns the instance's outputs that have been fully uploaded and are not deleted.
 pub(super) fn present_outputs(
     job: &Job,
     number: u32,

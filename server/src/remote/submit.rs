@@ -1,4 +1,4 @@
-//! Making a batch, filling it, and telling how long that would take.
+//! The remote submission RPCs that create a batch, add its jobs, and estimate its duration.
 
 use super::caller::{Caller, check_batch_name};
 use super::message::Node;
@@ -13,9 +13,9 @@ use muster_scheduler::App;
 use std::time::Duration;
 use tokio::sync::Semaphore;
 
-/// An inline file waits this long for the jobs that are to keep it.
+/// How long an inline file is kept while the jobs that will use it are created.
 const INLINE_HOLD: Duration = Duration::from_secs(6 * 3600);
-/// Each holds a thread, and all its jobs in memory.
+/// Limits concurrent submissions, because each occupies a thread and holds all its jobs in memory.
 static SUBMITTING: Semaphore = Semaphore::const_new(2);
 
 pub(super) async fn create_batch(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
@@ -38,7 +38,7 @@ pub(super) async fn submit_batch(caller: &Caller, request: &Node<'_>) -> Result<
     Ok(written(|xml| _ = xml.leaf("batch_id", id)))
 }
 
-/// As BOINC's: the work over the speed of the whole project, which its recent credit tells.
+/// Estimates as BOINC does: the total work divided by the whole project's speed, which is derived from recent credit.
 pub(super) async fn estimate_batch(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
     let (asked, app) = batch_and_app(caller, request).await?;
     let (mut orders, mut fpops) = (Orders::new(caller, &app, asked)?, 0.0);
@@ -83,7 +83,7 @@ fn place_of(index: usize) -> String {
     format!("job {index}, counted from 0")
 }
 
-/// It has its id, but is not stored.
+/// Builds a batch with a reserved id, without storing it.
 async fn new_batch(caller: &Caller, app: &App, name: &str, expires_at: Option<Time>) -> Result<NamedBatch> {
     check_batch_name(name)?;
     let (who, mut session) = (&caller.submitter, caller.project.database.write().await?);

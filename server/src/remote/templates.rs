@@ -29,7 +29,7 @@ fn write(xml: &mut Writer, name: &str, element: &Element) {
         ([], "") => xml.flag(name, true),
         ([], text) => xml.leaf(name, text),
         (children, text) => xml.element(name, |xml| {
-            // The two placeholders of an output template are known in capitals only.
+            // The two placeholders of an output template are recognized only in capitals.
             for child in children {
                 let is_placeholder = child.name == "upload_url" || child.name.starts_with("outfile_");
                 write(xml, &if is_placeholder { child.name.to_uppercase() } else { child.name.clone() }, child);

@@ -11,15 +11,15 @@ use std::sync::{Arc, mpsc};
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
-/// Deflating may make a file a little larger.
+/// Files above this size use ZIP64. It is below 4 GiB because deflating may make a file a little larger.
 const LARGE_FILE: u64 = 3 << 30;
 
-/// Hands on whatever the packer writes.
+/// A writer that forwards the zip's bytes to a channel.
 struct Spout(mpsc::Sender<Vec<u8>>);
 
 impl Write for Spout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        // A packer that is dropped half-way still writes its end, for nobody.
+        // A `ZipWriter` that is dropped half-way still writes its trailer, when the receiver may be gone.
         let _ = self.0.send(bytes.into());
         Ok(bytes.len())
     }
@@ -35,7 +35,8 @@ enum Step {
     Finish,
 }
 
-/// It packs only as fast as the caller reads. After a failure the archive has no end, so that none takes it for whole.
+/// Streams the outputs as a zip, packing only as fast as the caller reads. After a failure the archive has no trailer,
+/// so that it cannot be mistaken for a complete one.
 pub(super) fn zipped(project: &Arc<Project>, name: String, outputs: BoxStream<'static, Result<Present>>) -> Parcel {
     let project = project.clone();
     let steps = outputs.map_ok(move |Present { name, stored, .. }| {

@@ -1,15 +1,15 @@
-//! What the daemons that serve no one app come to: options of `config.xml`, and trickle handlers.
+//! Converts the daemons that belong to no single app into `config.xml` options and trickle handlers.
 
 use super::is_at_work;
 use muster_config::{DUMP_FILE, Daemon, Invocation, Program};
 use muster_validator::TrickleHandler;
 use std::collections::BTreeMap;
 
-/// The most that the options take.
+/// The largest period that the options accept.
 const FOR_EVER_DAYS: f64 = 36_500.0;
 
-/// By name, each to stand in place of any that the old `config.xml` has. Where daemons differ, the one that keeps most
-/// counts, since muster has one setting for all apps.
+/// Returns options as names and values, which replace any in the old `config.xml`. Where daemons differ, the one that
+/// keeps the most data wins, because muster has one setting for all apps.
 pub(in crate::import) fn options(daemons: &[Daemon], notes: &mut Vec<String>) -> Vec<(&'static str, String)> {
     let named = |name| daemons.iter().filter(move |daemon| is_at_work(daemon) && daemon.invocation().name == name);
     let mut options = Vec::new();
@@ -52,7 +52,7 @@ pub(in crate::import) fn options(daemons: &[Daemon], notes: &mut Vec<String>) ->
     options
 }
 
-/// By variety.
+/// Returns the trickle handlers, keyed by variety.
 pub(in crate::import) fn trickle_handlers(
     daemons: &[Daemon],
     notes: &mut Vec<String>,

@@ -1,4 +1,4 @@
-//! Workunits and their results, which become jobs and instances under the same ids and names.
+//! Imports BOINC's workunits and results as jobs and instances, with the same ids and names.
 
 mod outputs;
 mod results;
@@ -20,14 +20,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use terms::Workunit;
 
-/// A result may have 200 KB of text.
+/// Pages are small because one of BOINC's result rows may hold 200 KB of text.
 const WORKUNITS_PER_PAGE: usize = 250;
 
-/// The batch that takes the jobs of one app and one of BOINC's numbers.
+/// The batch that receives the jobs with one app and one BOINC batch number.
 #[derive(Clone, Copy)]
 struct Placement {
     batch: BatchId,
-    /// Present for one that was submitted remotely.
+    /// Set if the batch was submitted remotely.
     payer: Option<AssociationId>,
     is_retired: bool,
 }
@@ -116,7 +116,8 @@ async fn place(session: &mut Session, app: &App, number: i64, now: Time) -> Resu
     })
 }
 
-/// BOINC lets hosts and users be deleted while results still name them. Here each gets an empty row, as if erased.
+/// Adds an empty row, like an erased one, for each missing host and user. BOINC lets them be deleted while instances
+/// still refer to them.
 async fn add_stand_ins(session: &mut Session, workunits: &mut [Workunit]) -> Result<()> {
     let results = workunits.iter_mut().flat_map(|workunit| &mut workunit.results);
     let mut sendings = Vec::from_iter(results.filter_map(|result| result.instance.assignment.as_mut()));

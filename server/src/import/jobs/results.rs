@@ -1,4 +1,4 @@
-//! One of BOINC's results, as an instance.
+//! Converts BOINC's result rows into instances.
 
 use crate::import::described::described_files;
 use crate::import::hosts::Versions;
@@ -13,7 +13,7 @@ use muster_validator::credit::{Basis, Grant, Reckoning};
 use muster_validator::{Assignment, Instance, InstanceState, Job, Returned};
 use std::collections::BTreeSet;
 
-/// Far above any job's instances, and far below where adding one more would overflow.
+/// The bound on instance numbers. It is far above any real job's count, and far below overflow.
 const HIGHEST_NUMBER: u32 = 1 << 30;
 
 pub(super) struct OldResult {
@@ -23,25 +23,26 @@ pub(super) struct OldResult {
 }
 
 pub(super) struct OldOutput {
-    /// In its job's layout.
+    /// The output's index in its job's layout.
     pub(super) position: u32,
     pub(super) name: String,
     certificate: String,
-    /// BOINC would never have deleted it.
+    /// Whether the output is marked `no_delete`, so that BOINC would never have deleted it.
     pub(super) is_lasting: bool,
     pub(super) is_present: bool,
-    /// A dry run stores only some of those that are present.
+    /// The stored copy. A dry run copies only some of the outputs that are present.
     pub(super) stored: Option<StoredOutput>,
 }
 
-/// What the record of a sending is made with.
+/// The context needed to rebuild the `Assignment` of an instance that was sent.
 pub(super) struct Sender {
     pub(super) versions: Versions,
     pub(super) core_cap: f64,
 }
 
 impl Sender {
-    /// In order of number. BOINC names the results of a targeted job in another way, and these are numbered anew.
+    /// Returns a job's instances in order of number. BOINC names a targeted job's instances differently, so they get
+    /// new numbers.
     pub(super) fn read_results(
         &self,
         mut rows: Vec<BoincRow>,
@@ -78,7 +79,7 @@ impl Sender {
             host: HostId(row.integer("hostid").max(0)),
             user: UserId(row.integer("userid").max(0)),
             version,
-            // BOINC does not keep what a task was given.
+            // BOINC does not record the resources that an instance was given.
             cores: if resource.is_cpu() { 1.0 } else { 0.0 },
             devices: if resource.is_cpu() { 0.0 } else { 1.0 },
             resource,
@@ -124,7 +125,8 @@ fn read_state(row: &BoincRow) -> InstanceState {
     }
 }
 
-/// The template may have changed between two results of a job, so outputs are matched by what the program calls them.
+/// Reads an instance's outputs. The template may have changed between two instances of a job, so if the number of
+/// outputs differs from the job's layout they are matched by logical name.
 fn read_outputs(row: &BoincRow, job: &NamedJob) -> Vec<OldOutput> {
     let Ok(document) = Document::read_fragment(row.bytes("xml_doc_in")) else { return Vec::new() };
     let (files, result_name) = (described_files(document.root(), "result").unwrap_or_default(), row.text("name"));
@@ -140,7 +142,7 @@ fn read_outputs(row: &BoincRow, job: &NamedJob) -> Vec<OldOutput> {
 }
 
 impl OldResult {
-    /// Empty while a report may still come, which brings its own.
+    /// Returns the instance's stderr. It is empty while a report may still arrive, because the report brings its own.
     pub(super) fn stderr(&self) -> String {
         self.instance.returned.map(|_| read_stderr(&self.row.text("stderr_out"))).unwrap_or_default()
     }
@@ -155,7 +157,8 @@ impl OldResult {
         awaited.map(|it| (it.position, it.name.clone(), it.certificate.clone())).collect()
     }
 
-    /// `job` has been settled. `teams` are those that exist.
+    /// Returns the ledger entry for a valid instance. `job` must have been through `Settling::settle`, and `teams`
+    /// holds the ids of the teams that exist.
     pub(super) fn ledger_entry(&self, job: &Job, teams: &BTreeSet<i64>) -> Option<Entry> {
         let instance = job.instance(self.instance.number).filter(|it| it.state == InstanceState::Valid)?;
         let (sent, amount) = (instance.assignment.as_ref()?, instance.credit);

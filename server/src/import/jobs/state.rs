@@ -1,4 +1,4 @@
-//! Gives a job the state that its workunit had, and does what BOINC's daemons had not yet come to.
+//! Gives a job the state that it had in BOINC, and makes the transitions that BOINC's daemons had not made yet.
 
 use super::is_deleted;
 use super::terms::Workunit;
@@ -9,9 +9,10 @@ use muster_scheduler::App;
 use muster_validator::InstanceState::{Failed, InProgress, Inconclusive, Unchecked, Unsent, Valid};
 use muster_validator::{Failures, Job, Lane};
 
-/// The bits of `error_mask` that mean the same here.
+/// The bits of BOINC's `error_mask` that have the same meaning in muster.
 const KNOWN_FAILURES: u32 = 31;
 
+/// The context for giving one imported job its state.
 pub(super) struct Settling<'a> {
     pub(super) workunit: &'a Workunit,
     pub(super) app: &'a App,
@@ -48,7 +49,7 @@ impl Settling<'_> {
         job.transition(self.config, self.now);
         let is_moving = job.instances.iter().any(|instance| matches!(instance.state, Unsent | InProgress));
         if !is_moving && !job.progress.is_decided() && job.progress.validate_at.is_none() {
-            // Comparing them again asks for the further instance that BOINC was about to.
+            // Comparing the instances again creates the extra instance that BOINC was about to create.
             job.instances.iter_mut().filter(|it| it.state == Inconclusive).for_each(|it| it.state = Unchecked);
             job.transition(self.config, self.now);
         }
@@ -66,7 +67,8 @@ impl Settling<'_> {
         }
     }
 
-    /// A validator that was stopped half-way has paid results and not yet told their workunit, or the reverse.
+    /// Imports the job's verdict. A validator that was stopped half-way may have granted credit to instances without
+    /// updating their job, or the reverse.
     fn take_verdict(&self, job: &mut Job) {
         let (row, results) = (&self.workunit.row, &self.workunit.results);
         let named = results
@@ -96,7 +98,7 @@ impl Settling<'_> {
         let is_cleared = job.progress.assimilated && (is_lost || is_gone);
         job.keeping.cleared_at = is_cleared.then(|| last_report.unwrap_or(row.time("create_time")));
         job.keeping.inputs_released = job.progress.assimilated && is_deleted(row);
-        // Any other answer stays until it has been fetched.
+        // In all other cases the outputs stay until they have been fetched.
         let was_handed_over = job.progress.assimilated
             && self.app.handling.assimilator.is_some()
             && !job.traits.kept_until_retired

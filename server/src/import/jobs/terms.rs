@@ -1,4 +1,4 @@
-//! What a workunit asks for: its cost, its limits, who may run it, and its files.
+//! Reads a BOINC job's settings: its cost, its limits, who may run it, and its files.
 
 use super::results::{OldResult, Sender};
 use crate::import::described::{Shelf, described_files};
@@ -21,11 +21,11 @@ const LONGEST_ALLOWED_SECONDS: u64 = 3650 * 86_400;
 
 pub(super) struct Workunit {
     pub(super) row: BoincRow,
-    /// They lack what comes with the batch.
+    /// The job's settings, without those that come from its batch.
     pub(super) terms: NamedJob,
-    /// In order of number.
+    /// The job's instances, in order of number.
     pub(super) results: Vec<OldResult>,
-    /// The names of the inputs that are to go when their jobs are done.
+    /// The names of the inputs that are to be deleted when their jobs are done.
     pub(super) passing_inputs: Vec<String>,
     pub(super) lacking_input: Option<String>,
 }
@@ -40,7 +40,7 @@ impl Mover<'_> {
         let assignments = self.boinc.belonging("assignment", "workunitid", rows.iter().map(BoincRow::id)).await?;
         let assignment = |row: &BoincRow| assignments.get(&row.id()).and_then(|all| all.first());
         let is_broadcast = |row: &BoincRow| assignment(row).is_some_and(|it| it.flag("multi"));
-        // A broadcast has a result for every host, and these are not read.
+        // A broadcast has an instance for every host, and those are not read.
         let ordinary = rows.iter().filter(|row| !is_broadcast(row)).map(BoincRow::id);
         let mut results = self.boinc.belonging("result", "workunitid", ordinary).await?;
         let download_url = &self.origin.config.download_base();
@@ -113,7 +113,7 @@ fn read_layout(result: &BoincRow) -> Option<Layout> {
     Some(Layout { outputs, reported_later, ..Layout::default() })
 }
 
-/// With the names of its passing inputs.
+/// Returns the job's settings, and the names of the inputs that are to be deleted when their jobs are done.
 fn read_terms(
     row: &BoincRow,
     root: Element<'_>,
@@ -127,7 +127,7 @@ fn read_terms(
     particulars.created_at = Some(row.time("create_time"));
     particulars.sub_app = Some(body.label("sub_appname")).filter(|name| !name.is_empty());
     for file in &files {
-        // Hosts are chosen by these, which is done for a whole queue.
+        // Locality scheduling chooses hosts by sticky inputs for a whole queue, so those go in the shared layout.
         let is_shared = app.settings.locality && file.info.flag("sticky");
         if is_shared { &mut layout.inputs } else { &mut particulars.inputs }.push(file.download(shelf));
     }
@@ -143,7 +143,7 @@ fn read_terms(
         max_instances: row.count("max_total_results").max(quorum),
     };
     let positive = |number: f64| Some(number).filter(|&number| number > 0.0);
-    // BOINC keeps a preset amount in the column that later holds what was granted.
+    // BOINC keeps preset credit in the column that later holds the granted credit.
     let is_paid_as_preset = app.handling.credit.policy == Policy::Fixed;
     let cost = Cost {
         fpops_estimate: row.number("rsc_fpops_est").clamp(1.0, HIGHEST_FPOPS_BOUND),

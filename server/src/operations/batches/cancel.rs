@@ -1,4 +1,4 @@
-//! Ends unfinished tasks. Those that have their answer keep it.
+//! Cancels unfinished jobs. Jobs that already have a canonical instance keep it.
 
 use super::long_operations::{Effect, change_jobs, finish_operation};
 use crate::Project;
@@ -9,18 +9,19 @@ use muster_db::{Batch, BatchOperation, OperationId};
 use muster_protocol::{BatchId, JobId, Time};
 use muster_validator::Job;
 
-/// Returns how many tasks it ended.
+/// Cancels the batch and returns how many jobs that ended.
 pub async fn cancel(project: &Project, batch: &Batch) -> Result<u64> {
     let operation = begin_cancel(project, batch.id).await?;
     Ok(finish_operation(project, operation).await?.changed)
 }
 
-/// From its return on nothing of the batch is sent, and a server ends its tasks unless the caller does.
+/// Marks the batch as cancelled, so that none of its jobs is sent after this returns. If the caller does not finish the
+/// returned operation, a server will.
 pub(crate) async fn begin_cancel(project: &Project, batch: BatchId) -> Result<OperationId> {
     begin(project, batch, &BatchOperation::Cancel, true).await
 }
 
-/// Records an operation that ends tasks. With `cancels`, the batch is marked as cancelled in the same transaction.
+/// Records an operation that ends jobs. With `cancels`, the batch is marked as cancelled in the same transaction.
 pub(super) async fn begin(
     project: &Project,
     batch: BatchId,
@@ -38,7 +39,7 @@ pub(super) async fn begin(
     .await
 }
 
-/// Their batches go on.
+/// Cancels individual jobs. Their batches keep running.
 pub(crate) async fn cancel_jobs(project: &Project, ids: &[JobId]) -> Result<()> {
     for ids in ids.chunks(JOBS_PER_COMMIT) {
         retrying(|| async {

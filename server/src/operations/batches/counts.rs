@@ -1,4 +1,4 @@
-//! Instances, counted by what a submitter would call their states.
+//! Counts instances by state, in the categories that a submitter sees.
 
 use muster_validator::InstanceState;
 use serde::{Deserialize, Serialize};

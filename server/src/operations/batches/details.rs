@@ -1,4 +1,4 @@
-//! All that is known of how a batch fares: its priority, pace, failures and obstacles.
+//! Gathers the details of a batch's progress: its priority, pace, failures and obstacles.
 
 use super::empty_outputs::{self, EmptyOutputs};
 use super::failures::{self, Cause};
@@ -55,7 +55,8 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     let waiting = if needs_survey(project, batch) { Some(why_waiting(project, batch.id).await?) } else { None };
     let standstill = Standstill::of(project, &catalog, batch, waiting.as_ref()).await?;
     let app = catalog.apps.values().find(|app| app.name == batch.app).context("the batch's app is missing")?;
-    // The standstill's example is left out, since that of a paused version may be from another submitter's batch.
+    // The example in `standstill` is not used, because a paused version's example may come from another submitter's
+    // batch.
     let failures = failures::by_cause(project, app, batch.id).await?;
     let ended = batch.ended();
     let set_aside: u64 =

@@ -1,4 +1,4 @@
-//! The outputs of tasks that have no answer because their results differ.
+//! Finds the outputs of jobs that have no canonical instance because their instances disagree.
 
 use super::FetchedOutput;
 use crate::Project;
@@ -7,7 +7,7 @@ use muster_protocol::BatchId;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-/// By task number. Outputs that are deleted are left out.
+/// Returns the outputs of disagreeing instances, keyed by task number. Deleted outputs are left out.
 pub(crate) async fn differing_outputs(
     project: &Project,
     batch: BatchId,

@@ -1,4 +1,4 @@
-//! Shows a submitter where the answers to a task differ.
+//! Shows a submitter where the outputs of a job's instances differ.
 
 use crate::Project;
 use anyhow::Result;
@@ -10,7 +10,7 @@ use muster_validator::{Difference, Instance, Job, Validator};
 use std::io::{self, BufReader, Read};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
-/// A difference is looked for only this far into an output, since `batch wait` asks again and again.
+/// Only this many bytes of an output are searched for a difference, because `batch wait` asks repeatedly.
 const MAX_SEARCHED_BYTES: u64 = 16 << 20;
 
 pub(super) fn ways_out(app: &str, batch: BatchId, are_outputs_kept: bool) -> Vec<String> {
@@ -32,8 +32,9 @@ pub(super) fn ways_out(app: &str, batch: BatchId, are_outputs_kept: bool) -> Vec
     lines
 }
 
-/// Describes the first difference between the job's first two differing answers. Returns `None` if their compared
-/// outputs are deleted or the same, as they may be when a script compares them.
+/// Describes the first difference between the job's first two disagreeing instances. Returns `None` if there are not
+/// two, or if their compared outputs are identical, as they may be when a script compares them. If the outputs are
+/// deleted, only the file is named.
 pub(super) async fn first_difference(project: &Project, app: &App, job: &Job) -> Result<Option<String>> {
     let [one, other, ..] = job.differing_instances()[..] else { return Ok(None) };
     let host = |instance: &Instance| instance.assignment.as_ref().map_or(HostId(0), |sent| sent.host);
@@ -48,7 +49,7 @@ pub(super) async fn first_difference(project: &Project, app: &App, job: &Job) ->
             (Some(one), Some(other)) if one.sha256 == other.sha256 => {}
             (Some(one), Some(other)) => match compare(project, app, [one, other]).await {
                 Ok(Some(difference)) => return Ok(Some(format!("{hosts}, in {name} at {difference}"))),
-                // A file that cannot be read is for `muster audit` to report, and must not hide the disagreement.
+                // An unreadable file must not hide the disagreement. `muster audit` reports such files.
                 Ok(None) | Err(_) => _ = unlocated.get_or_insert_with(|| format!("{hosts}, in {name}")),
             },
             _ => return Ok(Some(format!("{hosts}, only one of which wrote {name}"))),
@@ -58,7 +59,7 @@ pub(super) async fn first_difference(project: &Project, app: &App, job: &Job) ->
 }
 
 async fn compare(project: &Project, app: &App, outputs: [&StoredOutput; 2]) -> Result<Option<Difference>> {
-    // The headers of gzip files differ in any case.
+    // Gzip outputs are not compared, because their headers always differ.
     if app.handling.gzip || outputs.iter().any(|output| output.deleted) {
         return Ok(None);
     }

@@ -1,4 +1,4 @@
-//! Validated outputs that have no bytes, as a script leaves them when a command in it fails unnoticed.
+//! Finds validated outputs that are empty, which is what a script leaves when one of its commands fails unnoticed.
 
 use super::failures::{write_stderr, written};
 use crate::Project;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 use utoipa::ToSchema;
 
-/// The example is the first of this many whose program wrote to stderr.
+/// How many empty outputs are examined. The first whose program wrote to stderr is preferred as the example.
 const MAX_EXAMINED: usize = 20;
 
 #[derive(Serialize, Deserialize, ToSchema)]

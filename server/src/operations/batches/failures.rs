@@ -1,4 +1,4 @@
-//! Why attempts at a batch's unanswered tasks failed, in words that say what to change.
+//! Explains why instances of a batch's unvalidated jobs failed, in messages that say what to change.
 
 use super::disagreement;
 use crate::Project;
@@ -53,7 +53,7 @@ struct Attempt {
     stderr: String,
 }
 
-/// Commonest first, among the first few hundred.
+/// Groups up to `MOST_EXAMINED` of the batch's failures by cause, most common first.
 pub(super) async fn by_cause(project: &Project, app: &App, batch: BatchId) -> Result<Vec<Cause>> {
     let mut causes = Vec::<(String, Cause)>::new();
     for failed in project.database.read().await?.failed_instances(batch, MOST_EXAMINED).await? {
@@ -87,7 +87,7 @@ impl Cause {
         Cause { kind, cause, count: 1, example, difference: None, advice: Vec::new() }
     }
 
-    /// Returns `None` if the job's answers no longer differ.
+    /// Describes a job's disagreement. Returns `None` if its instances no longer disagree.
     async fn of_disagreement(project: &Project, app: &App, job: JobId) -> Result<Option<Cause>> {
         let mut session = project.database.snapshot().await?;
         let Some(job) = session.lock_jobs(&[job]).await?.pop() else { return Ok(None) };
@@ -104,7 +104,8 @@ impl Cause {
         }))
     }
 
-    /// Describes the result that a pause keeps as its example. Returns `None` if that is purged or has been settled.
+    /// Describes the instance that a pause keeps as its example. Returns `None` if the instance is purged or its
+    /// disagreement has been settled.
     pub(super) async fn of_pause(project: &Project, app: &App, pause: &Pause) -> Result<Option<Cause>> {
         let (job, number) = pause.example;
         let cause = match pause.symptom {
@@ -120,7 +121,8 @@ impl Cause {
         self.kind == Kind::Disagreement
     }
 
-    /// The same for failures that are alike. Every Python exception exits with 1, so the start of the last line counts too.
+    /// Returns a key that is equal for similar failures. Every Python exception exits with 1, so the key includes the
+    /// start of the last line of stderr.
     pub fn likeness(&self) -> String {
         if self.is_disagreement() {
             return self.cause.clone();
@@ -131,7 +133,7 @@ impl Cause {
         format!("{} {:?} {}", self.cause, self.example.version, start.concat().replace(char::is_numeric, ""))
     }
 
-    /// For the one task, with all that its program wrote.
+    /// Describes the example's failure alone, with its program's whole stderr.
     pub(super) fn in_full(&self) -> String {
         let lines = written(&self.example.stderr).map(|line| harmless(line) + "\n");
         format!("It failed {}: {}.\n\n{}", self.example.place(), self.cause, String::from_iter(lines))
@@ -148,14 +150,15 @@ impl Attempt {
     }
 }
 
-/// The program's own lines, without what the client puts around them.
+/// Returns the non-blank lines that the program wrote to stderr, without the text that the client adds around them.
 pub(super) fn written(stderr: &str) -> impl Iterator<Item = &str> {
     let own = stderr.split_once("<stderr_txt>").and_then(|(_, rest)| rest.rsplit_once("</stderr_txt>"));
     own.map_or("", |(text, _)| text).lines().filter(|line| !line.trim().is_empty())
 }
 
 pub(crate) fn cause_of(status: i32, stderr: &str, outputs: &[Output]) -> String {
-    // The client reports trouble with an output only by a code in its message, after a name that ends in its position.
+    // The client reports a problem with an output only as an error code in its message. The code follows a file name
+    // that ends in the output's position.
     let output_with = |code: &str| {
         let before = stderr.split_once(&format!("<error_code>{code}"))?.0;
         let position = || before.rsplit_once("</file_name>")?.0.rsplit_once('_')?.1.parse::<usize>().ok();
@@ -189,7 +192,7 @@ pub(crate) fn cause_of(status: i32, stderr: &str, outputs: &[Output]) -> String 
 
 /// Adds the last lines that a program wrote, each on a line of its own.
 pub(super) fn write_stderr(f: &mut fmt::Formatter<'_>, stderr: &str) -> fmt::Result {
-    // The wrapper adds what was printed at the end, where it would push the program's errors out of sight.
+    // The wrapper appends the program's standard output, which would otherwise push its errors out of sight.
     let (printed, others): (Vec<_>, Vec<_>) =
         written(stderr).partition(|line| line.starts_with(Wrapping::PRINTED_PREFIX));
     let printed = &printed[printed.len().saturating_sub(PRINTED_LINES_SHOWN)..];

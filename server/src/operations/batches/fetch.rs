@@ -1,4 +1,4 @@
-//! Reads a batch's tasks with their validated outputs, a page at a time.
+//! Reads a batch's jobs with their validated outputs, a page at a time.
 
 use super::differing_outputs;
 use super::failures::Cause;
@@ -125,7 +125,8 @@ fn state(task: &TaskRecord) -> &'static str {
     }
 }
 
-/// Marks those of these tasks that are validated. A fetch by anyone but the batch's submitter changes nothing.
+/// Marks the validated jobs among `tasks` as fetched and, with `delete`, releases their outputs. A fetch by anyone but
+/// the batch's submitter changes nothing.
 pub async fn mark_fetched(
     project: &Project,
     who: &Submitter,

@@ -1,4 +1,4 @@
-//! Has an app's differing answers judged again when its validator changes.
+//! Revalidates an app's disagreeing instances when its validator changes.
 
 use super::long_operations::{Effect, finish_operation};
 use crate::Project;
@@ -11,8 +11,9 @@ use muster_scheduler::App;
 use muster_validator::{Handling, Job};
 use std::collections::HashSet;
 
-/// Stores a changed app. If it validates otherwise than by `before`, its batches' pauses are lifted and their differing
-/// answers become due for validation. Returns for how many tasks they did, and for how many they are deleted.
+/// Stores a changed app. If its validation settings differ from `before`, its batches' pauses are lifted and their
+/// disagreeing instances become due for validation. Returns how many jobs were reopened (`changed`), and how many could
+/// not be because their outputs are deleted (`skipped`).
 pub async fn change_app(project: &Project, app: &App, before: &Handling) -> Result<OperationCounts> {
     let begin = || async {
         let mut session = project.database.write().await?;

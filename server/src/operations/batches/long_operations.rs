@@ -1,5 +1,5 @@
-//! Carries out a change to a whole batch, a few thousand tasks in each transaction. Each transaction also stores how
-//! far the change has come, so every task is changed exactly once, whichever process takes the next step.
+//! Applies a change to a whole batch, a few thousand jobs in each transaction. Each transaction also stores the
+//! position reached, so every job is changed exactly once, whichever process takes the next step.
 
 use super::{NoSuchBatch, cancel, judge_again, retire, retry};
 use crate::Project;
@@ -10,7 +10,7 @@ use muster_protocol::BatchId;
 use muster_validator::Job;
 use std::time::Duration;
 
-/// An operation that has not advanced for this long has lost the process that began it.
+/// An operation that has not advanced for this long is treated as abandoned by the process that began it.
 const ABANDONED_AFTER: Duration = Duration::from_secs(5);
 
 /// What an operation did to one job.
@@ -22,7 +22,7 @@ pub(super) enum Effect {
     Skipped,
 }
 
-/// Returns once the operation has ended.
+/// Runs the operation's remaining steps and returns its counts.
 pub(crate) async fn finish_operation(project: &Project, id: OperationId) -> Result<OperationCounts> {
     loop {
         let progress = retrying(|| step(project, id)).await?;
@@ -32,7 +32,7 @@ pub(crate) async fn finish_operation(project: &Project, id: OperationId) -> Resu
     }
 }
 
-/// Finishes the operations whose process has ended. One that fails does not keep the others from being finished.
+/// Finishes the operations whose process has ended. A failure in one operation does not stop the others.
 pub(crate) async fn finish_abandoned_operations(project: &Project) -> Result<()> {
     let abandoned = project.database.read().await?.idle_operations(crate::now() - ABANDONED_AFTER).await?;
     let mut outcome = Ok(());
@@ -49,7 +49,8 @@ async fn step(project: &Project, id: OperationId) -> Result<OperationProgress> {
         return Ok(progress);
     }
     let jobs = lock_next_jobs(&mut session, &mut progress).await?;
-    // A cancellation marks its batch before it locks jobs. So it is either seen here, or comes to these jobs later.
+    // A cancellation marks its batch before it locks jobs. So either the mark is seen here, or the cancellation reaches
+    // these jobs later.
     let batch = read_batch(&mut session, progress.batch).await?;
     let ends_tasks = matches!(
         progress.operation,
@@ -70,7 +71,7 @@ pub(super) async fn read_batch(session: &mut Session, id: BatchId) -> Result<Bat
     Ok(session.batch(id).await?.ok_or(NoSuchBatch(id))?)
 }
 
-/// Advances the position past the jobs that it returns. Returns `None` once all have had their turn.
+/// Locks the operation's next jobs and advances its position past them. Returns `None` when no jobs are left.
 pub(super) async fn lock_next_jobs(
     session: &mut Session,
     progress: &mut OperationProgress,
@@ -88,7 +89,7 @@ pub(super) async fn lock_next_jobs(
     Ok(Some(match &progress.operation {
         BatchOperation::RerunTasks(tasks) => {
             let ids = session.jobs_of_tasks(progress.batch, &tasks[start as usize..end as usize]).await?;
-            // The others are purged.
+            // Task numbers that have no job belong to purged jobs.
             progress.counts.skipped += end - start - ids.len() as u64;
             session.lock_jobs(&ids).await?
         }
@@ -122,7 +123,8 @@ async fn apply(
     Ok(change_jobs(project, session, jobs, change).await?)
 }
 
-/// Changes and stores jobs that are locked, and forgets the troubles of workers that they are no longer due for.
+/// Changes and stores locked jobs. If a job is no longer due for a worker, that worker's stored failure for the job is
+/// removed.
 pub(super) async fn change_jobs(
     project: &Project,
     session: &mut Session,

@@ -1,4 +1,4 @@
-//! Finding, following and changing batches.
+//! Finds, monitors and changes batches.
 
 mod cancel;
 mod changes;
@@ -74,7 +74,7 @@ pub struct BatchSummary {
     pub output_bytes: u64,
 }
 
-/// Another's batch is told from none by nothing.
+/// The error for a missing batch. Another submitter's batch is reported as missing too.
 #[derive(Debug)]
 pub(crate) struct NoSuchBatch(BatchId);
 

@@ -1,11 +1,11 @@
-//! Why a batch waits, in words.
+//! Builds the messages that say why a batch is waiting.
 
 use super::{InstanceCounts, QueueOutlook, Waiting};
 use crate::Project;
 use muster_protocol::words::{counted, harmless};
 use muster_scheduler::{App, Nearness, Owner, Queue, Refusal};
 
-/// What will not pass by waiting alone.
+/// Describes the obstacles that will not go away by waiting alone.
 pub fn obstacles(project: &Project, waiting: &Waiting) -> Vec<String> {
     let nobody = || format!("No computer is active. Attach a BOINC client to {}", project.config().master_url);
     let of_queue = |outlook: &QueueOutlook| {
@@ -55,11 +55,11 @@ fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
     };
     let (quorum, owners) = (u64::from(outlook.quorum), outlook.owners.len() as u64);
     if outlook.fitting_hosts + outlook.busy_hosts == 0 {
-        // A host that is shut out says nothing of the batch.
+        // A host that is shut out of all work says nothing about this batch, so it ranks last.
         let nearness =
             |(refusal, ..): &&(Refusal, _, _)| Some(refusal.nearness()).filter(|&it| it != Nearness::ShutOut);
         let (refusal, _, host) = outlook.refusals.iter().max_by_key(nearness)?;
-        // A pause is reported with its cause and its remedy.
+        // A pause is reported separately, with its cause and its remedy.
         if *refusal == Refusal::Paused {
             return None;
         }

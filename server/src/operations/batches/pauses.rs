@@ -1,4 +1,4 @@
-//! Puts the pauses of batches and versions into words.
+//! Builds the messages that describe paused batches and versions.
 
 use super::failures::Cause;
 use crate::Project;
@@ -9,7 +9,7 @@ use muster_validator::{Pause, Symptom};
 use serde::Serialize;
 use std::sync::Arc;
 
-/// A version that is sent in no batch.
+/// A version that is paused in every batch.
 #[derive(Serialize)]
 pub struct PausedVersion {
     pub app: String,
@@ -38,7 +38,7 @@ pub(super) async fn paused_versions(
     Ok(found)
 }
 
-/// The pauses of the versions that the app's new tasks would be sent with.
+/// Returns the paused versions among those that the app's new jobs would be sent with.
 pub(super) fn of_versions<'a>(project: &Project, catalog: &'a Catalog, app: &'a App) -> Vec<(&'a Version, &'a Pause)> {
     let paused = &catalog.queues.pauses().everywhere;
     if paused.is_empty() {
@@ -49,7 +49,7 @@ pub(super) fn of_versions<'a>(project: &Project, catalog: &'a Catalog, app: &'a 
     versions.filter_map(|version| Some((version, paused.get(&version.id)?))).collect()
 }
 
-/// The batch's own pauses, without those of versions that its tasks are no longer sent with.
+/// Returns the batch's own pauses, except those of versions that its jobs are no longer sent with.
 pub(super) fn of_batch<'a>(catalog: &'a Catalog, app: &'a App, batch: BatchId) -> Vec<(&'a Version, &'a Pause)> {
     let Some(paused) = catalog.queues.pauses().in_batches.get(&batch) else { return Vec::new() };
     let queues = Vec::from_iter(catalog.queues.all().into_iter().filter(|queue| queue.batch == batch));

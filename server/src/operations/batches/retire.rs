@@ -10,7 +10,7 @@ use muster_protocol::Time;
 use muster_protocol::words::counted;
 use muster_validator::Job;
 
-/// Gives up the outputs whether or not they were fetched.
+/// Retires the batch and releases its outputs, whether or not they were fetched.
 pub async fn retire(project: &Project, batch: &Batch) -> Result<()> {
     let is_unfinished = batch.assimilated < batch.tasks || batch.broadcasts;
     let operation = cancel::begin(project, batch.id, &retirement(batch, false), is_unfinished).await?;
@@ -18,7 +18,7 @@ pub async fn retire(project: &Project, batch: &Batch) -> Result<()> {
     check_retired(project, batch).await
 }
 
-/// Without `force`, refuses if the batch has validated outputs that its submitter has not fetched.
+/// Retires the batch. Without `force`, fails if the batch has validated outputs that its submitter has not fetched.
 pub async fn retire_if_fetched(project: &Project, batch: &Batch, force: bool) -> Result<()> {
     if force {
         return retire(project, batch).await;
@@ -29,7 +29,7 @@ pub async fn retire_if_fetched(project: &Project, batch: &Batch, force: bool) ->
     }
     let operation = cancel::begin(project, batch.id, &BatchOperation::CancelThenRetire, true).await?;
     finish_operation(project, operation).await?;
-    // A task may have got its answer just before it was to be cancelled.
+    // A job may have been validated just before the cancellation reached it.
     check_fetched(project, batch).await?;
     check_retired(project, batch).await
 }
@@ -63,7 +63,8 @@ pub(super) fn release(job: &mut Job, config: &Config, now: Time) -> Effect {
     Effect::Changed
 }
 
-/// Ends an operation's pass over all jobs. Returns false if it has turned into another pass.
+/// Ends an operation's pass over all jobs. Returns false if the operation needs another pass, which is then set up in
+/// `progress`.
 pub(super) async fn conclude(session: &mut Session, batch: &Batch, progress: &mut OperationProgress) -> Result<bool> {
     progress.operation = match progress.operation {
         BatchOperation::CancelThenRetire if session.count_unfetched(batch.id).await? == 0 => retirement(batch, false),
@@ -71,7 +72,7 @@ pub(super) async fn conclude(session: &mut Session, batch: &Batch, progress: &mu
             if session.mark_retired(&Batch { tasks, broadcasts, ..batch.clone() }).await? || is_second_pass {
                 return Ok(true);
             }
-            // Tasks were added or retried meanwhile. That cannot happen again once the batch is cancelled.
+            // Jobs were added or retried meanwhile. That cannot happen again once the batch is cancelled.
             session.mark_cancelled(batch.id).await?;
             retirement(&read_batch(session, batch.id).await?, true)
         }

@@ -1,4 +1,4 @@
-//! Runs a batch's tasks again: those that have failed, or chosen ones even if they are validated.
+//! Reruns a batch's failed jobs, or selected jobs even if they are validated.
 
 use super::long_operations::{Effect, finish_operation, lock_next_jobs};
 use crate::Project;
@@ -57,14 +57,15 @@ pub async fn retry(project: &Project, who: &Submitter, batch: &Batch, selection:
     .await?;
     let OperationCounts { changed, reopened, skipped } = finish_operation(project, id).await?;
     let left = match operation {
-        // Failed tasks that are purged are known only by their count.
+        // Purged failed jobs have no rows, so the number left is derived from the batch's count.
         BatchOperation::Retry { .. } => batch.failed.saturating_sub(changed),
         _ => skipped,
     };
     Ok(Rerun { retried: changed, reopened, left, resumed })
 }
 
-/// Lifts the pauses of an app's batches, and begins to retry each. The caller finishes the operations after its commit.
+/// Lifts the pauses of an app's batches and begins a retry of each paused batch. The caller finishes the returned
+/// operations after it commits.
 pub(in crate::operations) async fn resume_for_new_version(
     session: &mut Session,
     app: AppId,
@@ -97,7 +98,7 @@ async fn choose_operation(
     );
     Ok(match (tasks, *host, *user, version) {
         (None, None, None, None) => {
-            // Where other tasks validate, a disagreement is one bad host, and the next answer settles it.
+            // If other jobs validate, a disagreement points to one bad host, and the next instance settles it.
             let restart_disagreeing = batch.validated == 0
                 || is_paused_for_disagreement(&mut project.database.read().await?, batch.id).await?;
             BatchOperation::Retry { restart_disagreeing }
@@ -150,7 +151,7 @@ async fn check_queue_limit(project: &Project, batch: &Batch, operation: &BatchOp
     Ok(())
 }
 
-/// Plays the operation through on copies of the jobs.
+/// Counts the finished jobs that the operation would restart, by applying it to copies of the jobs.
 async fn count_ended_among_chosen(project: &Project, batch: BatchId, operation: &BatchOperation) -> Result<u64> {
     let config = project.config();
     let mut progress = OperationProgress {
@@ -195,7 +196,7 @@ fn has_failed_download(job: &Job) -> bool {
     job.current_instances().iter().any(|instance| instance.returned.is_some_and(|it| it.exit_status == DOWNLOAD_FAILED))
 }
 
-/// For a job that is undecided.
+/// Lets an undecided job be sent again, by restarting it or by forgetting its errors.
 fn reopen(job: &mut Job, restart_disagreeing: bool, config: &Config, now: Time) -> Effect {
     let is_reopened =
         if restart_disagreeing && job.has_disagreement() { job.restart(config, now) } else { job.forget_errors() };

@@ -1,5 +1,5 @@
-//! Why a batch stands still. `batch show`, `batch wait`, `explain`, `status` and the dashboard all take their reasons
-//! from [`Standstill::of`], so a new reason is added there.
+//! Finds out why a batch is stalled. `batch show`, `batch wait`, `explain`, `status` and the dashboard all take their
+//! reasons from [`Standstill::of`], so a new reason is added there.
 
 use super::failures::Cause;
 use super::pauses::{self, PausedVersion};
@@ -13,26 +13,28 @@ use muster_protocol::{AppId, BatchId};
 use muster_scheduler::{App, Catalog};
 use serde::Serialize;
 
+/// The reasons why one batch is stalled.
 #[derive(Serialize)]
 pub struct Standstill {
     pub batch: BatchId,
     pub app: String,
-    /// Everything that holds the batch up and will not pass by waiting alone, in sentences. Empty if nothing does.
+    /// A message for each obstacle that will not go away by waiting alone. Empty if there is no such obstacle.
     pub reasons: Vec<String>,
-    /// A pause keeps every active host from being sent its tasks.
+    /// Whether a pause keeps the batch's jobs from every active host.
     pub paused: bool,
-    /// One of the results that caused a pause, with its stderr or its first difference.
+    /// One of the instances that caused a pause, with its stderr or its first difference.
     pub example: Option<Cause>,
 }
 
-/// All that stands still in a project.
+/// A project's stalled batches and paused versions.
 pub struct Standstills {
     pub batches: Vec<Standstill>,
     pub versions: Vec<PausedVersion>,
 }
 
 impl Standstill {
-    /// `waiting` is absent if the batch has nothing to send, or the hosts could not be surveyed.
+    /// Collects the reasons why the batch is stalled. `waiting` is `None` if the batch has nothing to send or the hosts
+    /// could not be surveyed.
     pub async fn of(
         project: &Project,
         catalog: &Catalog,
@@ -65,7 +67,7 @@ impl Standstill {
         let is_blocked = waiting.is_some_and(Waiting::is_blocked);
         let mut found = pauses::of_batch(catalog, app, self.batch);
         self.reasons.extend(found.iter().map(|(version, pause)| pauses::batch_line(app, self.batch, version, pause)));
-        // A paused version is no concern of a batch that goes on with another.
+        // A paused version is not reported for a batch that can continue with another version.
         if is_blocked && found.is_empty() && waiting.is_some_and(Waiting::has_met_pause) {
             found = pauses::of_versions(project, catalog, app);
             self.reasons.extend(found.iter().map(|(version, pause)| pauses::version_line(app, version, pause)));
@@ -79,7 +81,8 @@ impl Standstill {
 }
 
 impl Standstills {
-    /// Goes through the active hosts once for all batches, and only until enough of them are found able.
+    /// Finds all stalled batches and paused versions. One pass over the active hosts serves all batches, and it stops
+    /// once enough suitable hosts are found.
     pub async fn find(project: &Project, app: Option<AppId>) -> Result<Standstills> {
         let mut session = project.database.snapshot().await?;
         let catalog = session.catalog().await?;
@@ -96,7 +99,8 @@ impl Standstills {
     }
 }
 
-/// While the admin's files are broken, the server goes by other rules than this process would.
+/// Whether the batch should be checked against the active hosts. The check is skipped while the configuration files
+/// have errors, because the server then uses different rules than this process would.
 pub(super) fn needs_survey(project: &Project, batch: &Batch) -> bool {
     (batch.unsent > 0 || batch.broadcasts) && project.check_rules().is_ok()
 }

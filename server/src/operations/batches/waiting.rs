@@ -1,4 +1,4 @@
-//! Why a batch's unsent instances wait: each of its queues is held up to every active host.
+//! Finds out why a batch's unsent instances wait, by checking each of its queues against the active hosts.
 
 use crate::Project;
 use crate::distinct;
@@ -14,43 +14,45 @@ use muster_validator::Job;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-/// How many jobs at the head of a queue are looked at for who has had them.
+/// How many jobs at the head of a queue are checked for which users or hosts have already had them.
 const JOBS_EXAMINED: usize = 200;
-/// Enough for a queue whose owners cannot all have had its jobs.
+/// The smaller number of jobs that is checked when the queue's eligible owners cannot all have had its jobs.
 const JOBS_GLANCED_AT: usize = 16;
-/// More owners than any job has had instances, so that one of them is surely free to take it.
+/// How many owners are remembered for a queue. This is more than any job has instances, so one of them is sure to be
+/// free to take the job.
 const OWNERS_KEPT: usize = 128;
 
 pub struct Waiting {
     pub apps: Arc<BTreeMap<AppId, App>>,
     pub active_hosts: u64,
-    /// Batches that are served before this one.
+    /// How many batches are served before this one.
     pub(super) batches_ahead: usize,
     pub queues: Vec<QueueOutlook>,
 }
 
+/// The outcome of checking one queue against the active hosts.
 #[derive(Clone)]
 pub struct QueueOutlook {
     pub queue: Arc<Queue>,
     pub fitting_hosts: u64,
-    /// Those that are only at a limit or quota just now.
+    /// How many hosts are refused only because they are currently at a limit or quota.
     pub(super) busy_hosts: u64,
-    /// Each kind of refusal with how many hosts met it and one of them, commonest first.
+    /// Each kind of refusal, with the number of hosts that got it and an example host, most common first.
     pub refusals: Vec<(Refusal, u64, HostId)>,
-    /// Some of the users, or hosts, that could take an instance if they have not had one of its job.
+    /// A sample of the users, or hosts, that could take an instance unless they have already had one of the same job.
     pub owners: BTreeSet<Owner>,
-    /// Some of the computers of those owners, where the rule of one instance for each computer applies.
+    /// A sample of the computers of `owners`, where the rule of one instance per computer applies.
     computers: BTreeSet<(Owner, i64)>,
-    /// The highest quorum among the jobs at its head.
+    /// The highest quorum among the jobs at the head of the queue.
     pub quorum: u32,
-    /// How many jobs are at its head, if every one of `owners` has had each.
+    /// The number of jobs examined at the head of the queue, if each of `owners` has had all of them. Otherwise 0.
     pub(super) exhausted: u64,
-    /// `batch retry` would let some of those be sent again.
+    /// Whether `batch retry` would let some of the exhausted jobs be sent again.
     pub(super) can_retry: bool,
-    /// Some of those wait for another opinion, because their answers differ.
+    /// Whether some of the exhausted jobs need another instance because their instances disagree.
     pub(super) has_disagreement: bool,
     pub(super) survey: Survey,
-    /// Its batch is on hold, its submitter is at a limit, or its inputs are missing or damaged.
+    /// A message if the batch is on hold, its submitter is at a limit, or its inputs are missing or damaged.
     pub(super) held_back: Option<String>,
 }
 
@@ -58,12 +60,12 @@ pub struct QueueOutlook {
 pub(super) enum Depth {
     /// Every active host is counted.
     Full,
-    /// A queue is held up to no more hosts once it is known not to lack any.
+    /// A queue is checked against no more hosts once it is known to have enough.
     UntilSatisfied,
 }
 
 impl Waiting {
-    /// Whether it has tasks to send, and no active host could be sent any of them.
+    /// Whether the batch has jobs to send and no active host could be sent any of them.
     pub(super) fn is_blocked(&self) -> bool {
         !self.queues.is_empty() && self.queues.iter().all(|outlook| outlook.fitting_hosts + outlook.busy_hosts == 0)
     }
@@ -96,7 +98,7 @@ pub(super) async fn survey_batches(
     let tree = session.tree(false).await?;
     drop(session);
 
-    // Queues that ask for the same share one outlook, so that a thousand batches cost little more than one.
+    // Queues with the same requirements are checked once, so that a thousand batches cost little more than one.
     let mut shared = Vec::<QueueOutlook>::new();
     let mut queues = Vec::new();
     for queue in catalog.queues.all().into_iter().filter(|queue| batches.contains(&queue.batch)) {
@@ -123,7 +125,7 @@ pub(super) async fn survey_batches(
     Ok(found)
 }
 
-/// Whether every host would get the same verdict on both.
+/// Whether every host would get the same verdict for both queues.
 fn are_alike(setting: Setting<'_>, one: &Queue, other: &Queue) -> bool {
     let Setting { rules, catalog, .. } = setting;
     let is_ordinary = |queue: &Queue| {
@@ -140,7 +142,7 @@ fn are_alike(setting: Setting<'_>, one: &Queue, other: &Queue) -> bool {
         && !catalog.apps.get(&one.app).is_some_and(goes_by_ids)
 }
 
-/// Holds the queues up to the active hosts, and returns how many hosts it saw.
+/// Checks the queues against the active hosts, and returns how many hosts were examined.
 async fn count_hosts(
     project: &Project,
     setting: Setting<'_>,
@@ -174,7 +176,7 @@ async fn count_hosts(
     Ok(active_hosts)
 }
 
-/// The first jobs that really wait there.
+/// Returns the first jobs that still wait in the queue, skipping stale entries.
 async fn head_of(project: &Project, queue: &Queue, limit: usize) -> Result<Vec<Job>> {
     let (mut session, mut page) = (project.database.snapshot().await?, Page { queue: queue.id, after: 0, wanted: 0 });
     loop {
@@ -207,13 +209,13 @@ impl QueueOutlook {
         }
     }
 
-    /// Whether so many hosts can run it that no further one could change what is said of it.
+    /// Whether enough hosts can run the queue's jobs that no further host could change the diagnosis.
     fn is_satisfied(&self) -> bool {
         let has_free_owner = self.owners.is_empty() || self.owners.len() >= OWNERS_KEPT;
         self.fitting_hosts > 0 && has_free_owner && self.survey.shortfall().is_none()
     }
 
-    /// Adds what follows from the batch's terms, and from `jobs`, the first that wait in the queue.
+    /// Completes the diagnosis from the batch's settings and from `jobs`, the first jobs that wait in the queue.
     fn conclude(&mut self, catalog: &Catalog, tree: &Tree, jobs: &[Job]) {
         self.refusals.sort_by_key(|(_, hosts, _)| std::cmp::Reverse(*hosts));
         let terms = catalog.queues.terms_of(&self.queue);
@@ -259,7 +261,7 @@ impl QueueOutlook {
 
     fn count(&mut self, visit: &mut Visit<'_>, host: HostId) {
         let assessment = visit.assess(&self.queue);
-        // What is needed comes before the semicolon, and what one host has after it.
+        // A refusal's text gives the requirement before the semicolon, and what the host has after it.
         let kind = |refusal: &Refusal| refusal.to_string().split(';').next().map(String::from);
         let is_busy = matches!(
             assessment.verdict,

@@ -1,4 +1,4 @@
-//! Puts checked jobs into their batches.
+//! Stores checked jobs in their batches.
 
 use super::supply::{Supply, not_staged};
 use super::terms::{Prepared, layout};
@@ -15,21 +15,24 @@ use muster_scheduler::resources::USUAL_URGENCY;
 use muster_validator::Traits;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// An order of up to this many is made whole or not at all. On SQLite, a server waits for as long as that takes.
+/// An order of up to this many jobs is stored in one transaction. On SQLite, a running server waits until that
+/// transaction ends.
 pub(crate) const JOBS_AT_ONCE: usize = 50_000;
 
-/// Where the jobs of one batch number go.
+/// The batch and the payer for the jobs that have one BOINC batch number.
 struct Home {
-    /// Absent if they are all broadcasts, each of which gets a batch that can be cancelled by itself.
+    /// `None` if the jobs are all broadcasts. Each broadcast gets its own batch, so that it can be cancelled
+    /// separately.
     batch: Option<BatchId>,
     boinc_batch: Option<i64>,
     payer: Payer,
 }
 
+/// Stores the checked jobs of one order.
 struct Maker<'a> {
     project: &'a Project,
     app: &'a App,
-    /// That of a remote submission.
+    /// The batch of a remote submission.
     named: Option<&'a NamedBatch>,
     homes: BTreeMap<u32, Home>,
     supply: &'a Supply,
@@ -82,7 +85,7 @@ impl Maker<'_> {
         if !needs_batch {
             return Ok(Home { batch: None, boinc_batch, payer: own });
         }
-        // If no job follows, the batch stays out of sight until one does.
+        // If no job is added after this commit, the batch stays hidden until one is.
         let finding = retrying(|| async {
             let mut session = self.project.database.write().await?;
             let batch = session.numbered_batch(self.app.id, number.into(), own.id, crate::now()).await?;
@@ -149,7 +152,8 @@ impl Maker<'_> {
 
     fn named_job(&self, job: &Prepared<'_>, batch: BatchId) -> NamedJob {
         let Prepared { order, quorum, replicas, limits, cost, .. } = *job;
-        // Hosts that keep these are preferred. The inputs must stay in order, so only those at the start can be shared.
+        // The scheduler prefers hosts that already have the shared sticky inputs. Inputs must keep their order, so only
+        // the leading ones can be shared.
         let shared = order.input_template.files.iter().take_while(|it| it.sticky && it.physical_name.is_some()).count();
         let (shared, own) = job.inputs.split_at(shared);
         NamedJob {

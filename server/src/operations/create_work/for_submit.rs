@@ -1,4 +1,4 @@
-//! An app's own templates, which stand in for the options of a submission that names no file.
+//! Applies an app's own templates in place of the options of a submission that names no files.
 
 use super::supply::Supply;
 use super::terms::{layout, limits};
@@ -22,7 +22,8 @@ pub(in crate::operations) struct AppTemplates {
 }
 
 impl AppTemplates {
-    /// `None` if the submission names files, or its app has no template. A dry run leaves out the inputs.
+    /// Loads the app's templates. Returns `None` if the submission names files or the app has no template. A dry run
+    /// leaves out the templates' inputs.
     pub(in crate::operations) async fn of(project: &Project, it: &Submission, dry_run: bool) -> Result<Option<Self>> {
         let names_files = !(it.inputs.is_empty() && it.each.is_empty() && it.outputs.is_empty() && it.stdout.is_none());
         let mut shelf = TemplateShelf::new(project, &it.app);
@@ -59,7 +60,8 @@ impl AppTemplates {
         &self.layout.outputs
     }
 
-    /// Gives the submission the template's values where it has none, and where they would not defeat its own.
+    /// Fills the submission's unset options from the template, except where a value would conflict with an option that
+    /// is set.
     pub(in crate::operations) fn fill(&self, it: &mut Submission, app: &App) -> Result<()> {
         let given = self.parameters;
         if let Some(line) = self.command_line.as_ref().filter(|_| it.arguments.is_empty()) {
@@ -74,12 +76,12 @@ impl AppTemplates {
         it.fpops_bound = it.fpops_bound.or(bound.filter(|&bound| bound >= estimate && !has_time_limit));
         let seconds = given.seconds_allowed.map(|seconds| seconds.min(365.0 * 86_400.0) as u64);
         it.deadline_seconds = it.deadline_seconds.or(seconds);
-        // The template's disk space allows only for outputs of its own sizes.
+        // The template's disk bound allows only for its own output sizes, so it grows with `max_output`.
         let growth = self.outputs().iter().map(|output| it.max_output.unwrap_or(0).saturating_sub(output.max_size));
         it.disk = it.disk.or(given.disk.map(|bytes| growth.fold(bytes as u64, u64::saturating_add)));
         it.bandwidth = it.bandwidth.or(given.bandwidth.map(|bytes| bytes as u64));
         it.size_class = it.size_class.or(given.size_class.filter(|_| app.settings.size_classes > 0));
-        // As in BOINC, one instance means that the app's adaptive replication decides, unless the task has a target.
+        // As in BOINC, one instance means that the app's adaptive replication decides, unless the job has a target.
         let is_targeted = it.target_host.is_some() || it.target_user.is_some() || it.target_team.is_some();
         let is_adaptive =
             app.settings.adaptive_replication && !is_targeted && given.replicas.or(given.quorum) == Some(1);
@@ -90,7 +92,8 @@ impl AppTemplates {
         Ok(())
     }
 
-    /// Adds what no option of a submission can say, and the outputs as its options change them.
+    /// Adds to `terms` the template's values that have no submission option, and the template's outputs as modified by
+    /// the submission's options.
     pub(in crate::operations) fn complete(&self, terms: &mut Terms, submission: &Submission) {
         let given = &self.parameters;
         terms.layout = Layout { columns: std::mem::take(&mut terms.layout.columns), ..self.layout.clone() };
@@ -107,7 +110,8 @@ impl AppTemplates {
     }
 }
 
-/// They are lasting, so they are there still when the submission is written.
+/// Resolves the inputs that the template names itself. These files are kept permanently, so they still exist when the
+/// submission is written.
 async fn fixed_inputs(project: &Project, job: &JobOrder) -> Result<Vec<Download>> {
     let wanted = Vec::from_iter(inputs::staged(job));
     let supply = Supply::gather(project, &wanted).await?;

@@ -10,7 +10,7 @@ use muster_protocol::files::Download;
 use muster_protocol::physical::{Gzipped, Physical};
 
 enum Origin<'a> {
-    /// It is staged, unless the template says where else it is.
+    /// A physical name. The file is staged, unless the template gives remote URLs for it.
     Named(&'a str),
     Remote {
         url: &'a str,
@@ -46,7 +46,7 @@ pub(super) fn check(job: &JobOrder, master_url: &MasterUrl) -> Result<()> {
     })
 }
 
-/// Those that the project must hold.
+/// Returns the job's inputs that must be staged in the project.
 pub(super) fn staged(job: &JobOrder) -> impl Iterator<Item = Wanted<'_>> {
     paired(job).filter_map(|(file, origin)| match origin {
         Origin::Named(name) if file.remote.is_none() => {

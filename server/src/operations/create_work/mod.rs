@@ -24,7 +24,7 @@ use std::collections::HashSet;
 use supply::Supply;
 use terms::{Checker, Prepared};
 
-/// Checks every job before it makes any. The error for a job that cannot be made is a [`FaultyJob`].
+/// Creates the order's jobs, checking all of them before storing any. The error for an invalid job is a [`FaultyJob`].
 pub async fn create_work(project: &Project, who: &Submitter, order: &WorkOrder) -> Result<MadeWork> {
     let app = project.app(&order.app).await?;
     let (mut checker, mut skipped) =
@@ -67,7 +67,7 @@ pub async fn create_work(project: &Project, who: &Submitter, order: &WorkOrder) 
 }
 
 async fn taken_names(project: &Project, order: &WorkOrder) -> Result<HashSet<String>> {
-    // A database may refuse to look for the others.
+    // A database may reject a query for a name that contains a NUL.
     let names = order.jobs.iter().map(|job| job.name.as_str()).filter(|name| !name.contains('\0'));
     let (mut session, mut taken) = (project.database.read().await?, HashSet::new());
     for names in Vec::from_iter(names).chunks(super::JOBS_PER_COMMIT) {

@@ -1,4 +1,4 @@
-//! Jobs as BOINC's tools ask for them: two templates, and what sets each job apart.
+//! Describes jobs as BOINC's tools request them: two templates, plus each job's own values.
 
 use muster_config::templates::{InputTemplate, JobParameters, OutputTemplate};
 use muster_db::NamedBatch;
@@ -9,18 +9,18 @@ use std::sync::Arc;
 #[derive(Default)]
 pub struct WorkOrder {
     pub app: String,
-    /// Without it, each job joins the batch that its batch number stands for.
+    /// Set for a remote submission. Otherwise each job joins the batch that its BOINC batch number stands for.
     pub remote: Option<RemoteOrder>,
     pub jobs: Vec<JobOrder>,
-    /// Make the sound jobs although others are faulty.
+    /// Whether to create the valid jobs even if others are invalid.
     pub skip_faulty: bool,
 }
 
 /// What a remote submission adds to an order.
 pub struct RemoteOrder {
-    /// A batch of the submitter's that awaits its jobs, or one that is to be stored with them.
+    /// Either an existing batch of the submitter that awaits its jobs, or a new batch to be stored with the jobs.
     pub batch: NamedBatch,
-    /// The submitter's account, whose own hosts they may target.
+    /// The submitter's account. A submitter may target this account's hosts.
     pub user: UserId,
 }
 
@@ -29,12 +29,12 @@ pub struct JobOrder {
     pub name: String,
     pub input_template: Arc<InputTemplate>,
     pub output_template: Arc<OutputTemplate>,
-    /// One for each file of the template that has no name of its own.
+    /// One input for each file of the input template that has no physical name of its own.
     pub inputs: Vec<JobInput>,
     pub command_line: String,
-    /// The flags of `create_work`. As in BOINC, the template's values beat these.
+    /// The flags of `create_work`. As in BOINC, the template's values override them.
     pub parameters: JobParameters,
-    /// What a remote submission gave. These beat the template's.
+    /// The values that a remote submission gave. They override the template's.
     pub overrides: JobParameters,
     /// What the client shows in place of the app's name.
     pub sub_app: Option<String>,
@@ -43,13 +43,13 @@ pub struct JobOrder {
     pub app_version: Option<VersionNumber>,
     pub redundancy_class: Option<u32>,
     pub target: Option<Target>,
-    /// Each host of the target gets a job like this one.
+    /// Whether each host of the target gets its own copy of the job.
     pub broadcast: bool,
 }
 
 #[derive(Clone, Debug)]
 pub enum JobInput {
-    /// By its physical name.
+    /// A staged file, given by its physical name.
     Staged(String),
     Remote {
         url: String,
@@ -60,23 +60,23 @@ pub enum JobInput {
 
 #[derive(Default)]
 pub struct MadeWork {
-    /// In the order's order.
+    /// The jobs that were created, sorted by their index in the `WorkOrder`.
     pub jobs: Vec<MadeJob>,
     pub skipped: Vec<FaultyJob>,
     pub warnings: Vec<String>,
 }
 
 pub struct MadeJob {
-    /// Its place in the order.
+    /// The job's index in `WorkOrder::jobs`.
     pub index: usize,
-    /// A broadcast has no job until a host calls.
+    /// `None` for a broadcast, which has no job until a host contacts the scheduler.
     pub id: Option<JobId>,
     pub batch: BatchId,
 }
 
 #[derive(Debug)]
 pub struct FaultyJob {
-    /// Its place in the order.
+    /// The job's index in `WorkOrder::jobs`.
     pub index: usize,
     pub why: anyhow::Error,
 }

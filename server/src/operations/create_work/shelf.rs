@@ -1,4 +1,4 @@
-//! Finds templates, and reads each once.
+//! Finds and caches an app's templates, so that each file is read once.
 
 use crate::Project;
 use anyhow::{Result, anyhow};
@@ -10,16 +10,17 @@ use std::sync::Arc;
 
 pub(crate) const TEMPLATE_FOLDER: &str = "templates";
 
+/// A cache of an app's input and output templates.
 pub struct TemplateShelf {
     project: PathBuf,
-    /// A path that the project lacks may start from the current folder.
+    /// Whether a path that is not found in the project's folder is also tried from the current folder.
     or_current: bool,
     inputs: Kind<InputTemplate>,
     outputs: Kind<OutputTemplate>,
 }
 
 struct Kind<T> {
-    /// The app's own, from the project's folder.
+    /// The path of the app's own template, relative to the project's folder.
     usual: String,
     word: &'static str,
     read: fn(&str, &mut Diagnostics) -> Option<T>,
@@ -28,12 +29,12 @@ struct Kind<T> {
 }
 
 impl TemplateShelf {
-    /// For the command line.
+    /// Creates a cache for the command line, which also looks for templates in the current folder.
     pub fn new(project: &Project, app: &str) -> TemplateShelf {
         TemplateShelf { or_current: true, ..TemplateShelf::within(project, app) }
     }
 
-    /// It has only what lies in the project's folder.
+    /// Creates a cache that looks for templates only in the project's folder.
     pub(crate) fn within(project: &Project, app: &str) -> TemplateShelf {
         TemplateShelf {
             project: project.folder.clone(),
@@ -43,7 +44,7 @@ impl TemplateShelf {
         }
     }
 
-    /// `path` starts from the project's folder. Without it, the app's own.
+    /// Returns the input template at `path`, relative to the project's folder, or the app's own if `path` is `None`.
     pub fn input(&mut self, path: Option<&str>) -> Result<Arc<InputTemplate>> {
         self.inputs.get(&self.project, path, self.or_current)
     }
@@ -52,12 +53,12 @@ impl TemplateShelf {
         self.outputs.get(&self.project, path, self.or_current)
     }
 
-    /// Whether the app has an input template, and an output template.
+    /// Whether the app has its own input template and its own output template, in that order.
     pub(crate) fn has_own(&self) -> [bool; 2] {
         [&self.inputs.usual, &self.outputs.usual].map(|path| self.project.join(path).exists())
     }
 
-    /// About those that have been read.
+    /// Returns the warnings about the templates read so far.
     pub fn warnings(&self) -> impl Iterator<Item = &Diagnostic> {
         self.inputs.warnings.iter().chain(&self.outputs.warnings)
     }
@@ -82,7 +83,7 @@ impl<T> Kind<T> {
             )
         })?;
         let (template, warnings) = muster_config::load(path.strip_prefix(".").unwrap_or(&path), self.read)?;
-        // Warnings reach remote submitters, who are not to learn where the project lies.
+        // Warnings reach remote submitters, who must not learn the project's path.
         self.warnings.extend(warnings.iter().map(|warning| Diagnostic { file: name.into(), ..warning.clone() }));
         Ok(self.known.entry(name.into()).or_insert(Arc::new(template)).clone())
     }

@@ -1,5 +1,5 @@
-//! Finds the staged files that jobs name, takes in those that a generator wrote to the download folder, and
-//! compresses those that a template wants so.
+//! Resolves jobs' inputs: finds staged files, stages files that a work generator wrote to the download folder, and
+//! compresses files if a template asks for that.
 
 use crate::Project;
 use crate::operations::staging::{compress, gzipped_name};
@@ -15,29 +15,30 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// For a file that was stored for jobs which are then not made.
+/// How long a newly staged file is kept if the jobs that need it are never created.
 const BRIEFLY: Duration = Duration::from_secs(3600);
 
-/// A larger file at the top of the download folder is not read again for each job, unless its size has changed.
+/// A staged file larger than this at the top of the download folder is read again only if its size has changed.
 const LARGEST_COMPARED: u64 = 16 << 20;
 
 pub(super) struct Wanted<'a> {
     pub(super) name: &'a str,
     pub(super) gzip: bool,
-    /// It stays when its jobs are done.
+    /// Whether the file is kept after its jobs are done.
     pub(super) lasting: bool,
 }
 
+/// Resolves the physical names of jobs' inputs to stored files.
 #[derive(Default)]
 pub(super) struct Supply {
     known: HashMap<String, Download>,
-    /// Why a name cannot be used.
+    /// Maps each name that cannot be used to the reason.
     refused: HashMap<String, String>,
-    /// Where the files that were taken in still lie.
+    /// The original paths of the files that were staged from the download hierarchy.
     originals: HashMap<String, PathBuf>,
 }
 
-/// Where BOINC keeps an input of this name, and so where a generator may write it.
+/// Returns the path where BOINC keeps an input of this name, which is where a work generator may write it.
 pub fn hierarchy_path(project: &Project, name: &str) -> Result<PathBuf> {
     check_new_physical_name(&project.config().master_url, name).map_err(|why| anyhow!(why))?;
     Ok(download_folder(project).join(hierarchy_folder(name, project.config().fanout)).join(name))
@@ -79,19 +80,19 @@ impl Supply {
                 && found.is_file()
                 && self.known.get(name).is_none_or(|known| known.size != found.len() || known.size <= LARGEST_COMPARED)
             {
-                // BOINC copies such a file whenever it needs it, so generators count on its staying.
+                // BOINC copies such a file whenever it needs it, so generators expect the original to stay.
                 files.push(NamedFile::at(Some(name), &at_top));
             }
         }
         let until = Some(crate::now() + BRIEFLY);
         if !files.is_empty() && stage(project, &files, until).await.is_err() {
-            // One by one, to learn which is to blame.
+            // Stage the files one by one, to find out which of them failed.
             for file in files {
                 let outcome = match stage(project, std::slice::from_ref(&file), until).await {
                     Err(why) if crate::blame::is_own_trouble(&why) => return Err(why),
                     outcome => outcome,
                 };
-                // Another run may have taken it in meanwhile.
+                // Another run may have staged and removed the file meanwhile.
                 let is_gone = self.originals.get(&file.name).is_some_and(|path| !path.exists());
                 self.refused.extend(outcome.err().filter(|_| !is_gone).map(|why| (file.name, format!("{why:#}"))));
             }
@@ -109,7 +110,7 @@ impl Supply {
         let packed = compress(project, project.files.read(&file.route(), None).await?).await?;
         let staged = stage(project, &[NamedFile::at(Some(&name), packed.path())], Some(crate::now() + BRIEFLY)).await;
         self.look_up(project, &[&name]).await?;
-        // Another run may have staged a copy whose bytes differ, and which is as good.
+        // Another run may have staged a compressed copy with different bytes, which is just as good.
         if self.known.contains_key(&name) { Ok(()) } else { staged.map(drop) }
     }
 
@@ -124,8 +125,8 @@ impl Supply {
         self.known.get(&gzipped_name(file)).map(|copy| Gzipped { size: copy.size, sha256: copy.sha256.clone() })
     }
 
-    /// For a session that has just made jobs with these files: from now on the jobs keep them, unless they are
-    /// lasting. Fails if one was deleted before that.
+    /// Call this in the session that has just created jobs with these files. From then on a file is kept only while
+    /// jobs use it, unless it is `lasting`. Fails if one of the files has already been deleted.
     pub(super) async fn hand_over(&self, session: &mut Session, used: &[Wanted<'_>]) -> Result<()> {
         let (mut needed, mut lasting, mut passing) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
         for (wanted, file) in used.iter().filter_map(|it| self.known.get(it.name).map(|file| (it, file))) {
@@ -151,7 +152,7 @@ impl Supply {
         taken.map_or(Ok(()), |name| Err(not_staged(&name)))
     }
 
-    /// Removes what generators wrote, now that the store has it. Returns warnings.
+    /// Removes the files that generators wrote, now that the file store has them. Returns warnings.
     pub(super) fn remove_originals<'a>(mut self, used: impl Iterator<Item = Wanted<'a>>) -> Vec<String> {
         let mut paths = Vec::new();
         for (wanted, path) in used.filter_map(|it| self.originals.remove(it.name).map(|path| (it, path))) {

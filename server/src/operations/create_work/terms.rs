@@ -1,4 +1,4 @@
-//! From one job's templates and parameters to its terms, with every check that needs none of its files.
+//! Derives a job's settings from its templates and parameters, and runs every check that needs none of its files.
 
 use super::JobOrder;
 use crate::Project;
@@ -24,7 +24,7 @@ const USUAL_FPOPS_BOUND: f64 = 8.64e13;
 const MOST_KEYWORDS: usize = 1000;
 
 pub(super) struct Prepared<'a> {
-    /// Its place in the order.
+    /// The job's index in `WorkOrder::jobs`.
     pub(super) index: usize,
     pub(super) order: &'a JobOrder,
     pub(super) line: &'a str,
@@ -33,7 +33,7 @@ pub(super) struct Prepared<'a> {
     pub(super) replicas: u32,
     pub(super) limits: Limits,
     pub(super) cost: Cost,
-    /// They lack what comes with the batch.
+    /// The job's attributes, without those that come from its batch.
     pub(super) traits: Traits,
     /// Empty until the files have been found.
     pub(super) inputs: Vec<Download>,
@@ -45,9 +45,9 @@ pub(super) struct Checker<'a> {
     who: &'a Submitter,
     account: Option<UserId>,
     app: &'a App,
-    /// Whether each exists.
+    /// Whether each target that has been looked up exists.
     targets: HashMap<Target, bool>,
-    /// The account, and those of its hosts that were asked about.
+    /// The submitter's account, and those of its hosts that have been looked up.
     own_targets: HashSet<Target>,
     pub(super) warnings: BTreeSet<String>,
 }
@@ -68,7 +68,8 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// Comes before the job's check. A failure here is the database's, and not the job's.
+    /// Looks up the job's target, and must be called before `check`. An error here is a database failure, not a fault
+    /// of the job.
     pub(super) async fn look_up_target(&mut self, job: &JobOrder) -> Result<()> {
         let Some(target) = job.target.filter(|target| !self.targets.contains_key(target)) else { return Ok(()) };
         let mut session = self.project.database.read().await?;
@@ -178,7 +179,7 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    /// Of what BOINC accepts too, and which makes the job wait or fail.
+    /// Warns about settings that BOINC also accepts, but that make the job wait or fail.
     fn warn_about(&mut self, Prepared { order, cost, .. }: &Prepared<'_>) {
         let (app, name) = (self.app, &self.app.name);
         self.warnings.extend(overruled_flags(&order.parameters, &order.input_template.parameters));
@@ -230,7 +231,7 @@ fn overruled_flags(flags: &JobParameters, template: &JobParameters) -> impl Iter
     })
 }
 
-/// As in BOINC, they leave room for the first `replicas`.
+/// Returns the job's limits. As in BOINC, they are raised to allow for the first `replicas` instances.
 pub(super) fn limits(given: &JobParameters, usual: Limits, replicas: u32) -> Limits {
     Limits {
         max_errors: given.max_errors.unwrap_or(usual.max_errors),

@@ -72,7 +72,7 @@ impl Submission {
         Ok(())
     }
 
-    /// Holds the table against the arguments. Returns a warning.
+    /// Checks how the arguments use the table's columns. Returns a warning if some columns are unused.
     pub(super) fn check_used_columns(&self, arguments: &Arguments) -> Result<Option<String>> {
         let Some(Table { columns, rows }) = self.table.as_deref() else { return Ok(None) };
         let uses = arguments.uses(columns.len());
@@ -101,7 +101,7 @@ impl Submission {
             .then(|| format!("no argument has {}, so that goes only into the index", unused.join(" or "))))
     }
 
-    /// `names` are those that the arguments may have between braces.
+    /// Checks the names of the inputs and outputs. `names` are the placeholders that the arguments may use.
     pub(super) fn check_files(&self, app: &App, names: &[String], of_template: &[Output]) -> Result<()> {
         // The files of `--each` may have braces in their own names.
         let renamed = self.each.first().filter(|file| file.source.origin().is_none_or(|it| !it.ends_with(&file.name)));
@@ -122,7 +122,7 @@ impl Submission {
             ensure!(outputs.any(|output| output == name), "{name} is not an output; add --output {name}");
         }
         let packages = app.live_versions().map(|version| &version.package);
-        // The file that the client starts does not lie in the task's folder.
+        // The first file, which the client starts, is not placed in the job's folder.
         let of_app = packages.flat_map(|package| package.files().skip(1)).map(|signed| signed.file.name.as_str());
         let of_app: BTreeSet<_> = of_app.collect();
         let shared = || {
@@ -136,7 +136,8 @@ impl Submission {
         check_distinct(shared().chain(clash.map(|own| own.name.as_str())))
     }
 
-    /// What can pass on every task's arguments. Fails if the app has versions and none can.
+    /// Returns which kinds of version can pass on the arguments of every job. Fails if the app has live versions and
+    /// none of them can.
     pub(super) fn passing(&self, app: &App, arguments: &Arguments) -> Result<Passing> {
         let (mut passing, mut obstacle) = (Passing::Any, None);
         let uses = arguments.uses(self.fillers().len());

@@ -1,4 +1,4 @@
-//! Writes a submission's files and jobs as a draft that nothing counts or sends, and removes one that is given up.
+//! Writes a submission's files and jobs as a draft, which is neither counted nor sent, and removes abandoned drafts.
 
 use super::plan::{Part, Plan};
 use crate::Project;
@@ -16,16 +16,16 @@ use std::ops::Range;
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
-/// A submission that has not been written to for this long was killed.
+/// A draft that has not been written to for this long is assumed to belong to a killed process.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
-/// PostgreSQL gives each a core.
+/// How many transactions write jobs concurrently. PostgreSQL gives each its own core.
 const COMMITS_AT_ONCE: usize = 3;
 
 pub(super) struct Writer<'a> {
     pub(super) project: &'a Project,
     pub(super) stop: &'a CancellationToken,
     pub(super) progress: &'a (dyn Fn(u64) + Sync),
-    /// Those that it has begun, whole or not.
+    /// The drafts begun so far, complete or not.
     pub(super) drafts: Vec<Draft>,
 }
 
@@ -40,7 +40,8 @@ impl Writer<'_> {
         let of_template = plan.parts.iter().take(1).flat_map(|part| &part.terms.layout.inputs);
         let shared = Vec::from_iter(of_template.chain(&inputs).cloned());
         let for_inputs = starting_size(app, &shared, &own_inputs);
-        // The limits in a template are often far above what its outputs take.
+        // A template's size limits are often far above the real sizes, so its outputs count only if `max_output` is
+        // given.
         let outputs = match submission.max_output {
             Some(_) => plan.parts.first().map_or(0, |part| part.terms.layout.outputs.len()),
             None => submission.output_names().count(),
@@ -92,7 +93,7 @@ impl Writer<'_> {
             ensure!(!self.stop.is_cancelled(), "interrupted");
             let these = done..count.min(done + per_commit);
             let tasks: Vec<_> = these.clone().map(&particulars).collect();
-            // The tasks that are still to be written are taken to be as large as these.
+            // The jobs still to be written are assumed to be as large as these.
             let remaining = (count - done) as u64;
             let text_bytes = text_bytes(&tasks) / tasks.len() as u64 * remaining;
             self.project.files.reserve.check_tasks(remaining, text_bytes)?;
@@ -115,7 +116,8 @@ impl Writer<'_> {
         writing.buffer_unordered(COMMITS_AT_ONCE).try_collect().await
     }
 
-    /// BOINC's tools let a job have any name, even one of the form that a submission's have.
+    /// Returns an error if another job already has one of these jobs' names. BOINC's tools let a job have any name,
+    /// even one of the form that `submit` uses.
     async fn name_clash(&self, draft: &Draft, tasks: Range<usize>) -> Option<anyhow::Error> {
         let names = Vec::from_iter(tasks.map(|index| draft.job_name(index as u64)));
         let (names, mut session) =
@@ -130,7 +132,7 @@ impl Writer<'_> {
         let mut stored: Vec<Download> =
             publishing.buffered(FILES_AT_ONCE).inspect_ok(|_| (self.progress)(1)).boxed().try_collect().await?;
         for (download, _) in stored.iter_mut().zip(files).filter(|(_, file)| file.source.is_executable()) {
-            // A client keeps one mode for each name, and another task may have the same content as plain data.
+            // A client keeps one file mode for each name, and another job may use the same content as plain data.
             let name = download.client_name("runnable");
             download.physical = Some(Physical { name, sticky, executable: true, ..Physical::default() }.into());
         }
@@ -149,7 +151,7 @@ fn text_bytes(tasks: &[Particulars]) -> u64 {
     tasks.iter().flat_map(|task| task.arguments.iter().chain(&task.cells)).map(|text| text.len() as u64).sum()
 }
 
-/// The most disk that a task takes before it has written anything.
+/// Returns the most disk space that a job takes before it has written anything.
 fn starting_size(app: &App, inputs: &[Download], own_inputs: &[Download]) -> u64 {
     let package = |version: &muster_scheduler::Version| version.package.files().skip(1).map(|it| it.file.size).sum();
     let largest = [app.live_versions().map(package).max(), own_inputs.iter().map(|input| input.size).max()];

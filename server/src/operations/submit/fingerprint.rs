@@ -1,4 +1,4 @@
-//! The digest that tells an order which is sent again from another order with the same key.
+//! Computes the digest that distinguishes a repeated order from a different order with the same key.
 
 use super::{Order, Submission};
 use crate::Hasher;
@@ -7,7 +7,7 @@ use crate::source::{NamedFile, Source};
 use anyhow::Result;
 use std::path::{Component, Path, PathBuf};
 
-/// Starts every digest but those that format 1 stored.
+/// The prefix of every digest, except those stored by format 1.
 const PREFIX: &str = "content:";
 /// Bounds how many spellings of an order's paths are tried against a digest of format 1.
 const MAX_FOLDERS_DROPPED: usize = 16;
@@ -17,7 +17,7 @@ pub(super) struct Fingerprint {
     submissions: Vec<Submission>,
     /// Whether the inputs were files of this machine, and not uploads.
     is_local: bool,
-    /// It covers the names and contents of the inputs, and not where they came from.
+    /// The digest covers the inputs' names and contents, but not their paths.
     pub(super) digest: String,
 }
 

@@ -1,4 +1,4 @@
-//! The answer to a submission: whether any host can run it, and what it will cost. The API gives these types as JSON.
+//! The reply to a submission: whether any host can run it, and what it will cost. The API returns these types as JSON.
 
 use muster_protocol::BatchId;
 use muster_scheduler::resources::Request;

@@ -1,4 +1,4 @@
-//! Lets an order be sent again when its answer was lost: with the same key it gets that answer, and makes nothing.
+//! Makes orders idempotent. An order that is sent again with the same key gets the original reply and creates nothing.
 
 use super::fingerprint::Fingerprint;
 use super::{Forecast, Order};
@@ -9,7 +9,7 @@ use muster_protocol::SubmitterId;
 use std::time::Duration;
 
 const LONGEST_KEY: usize = 200;
-/// After this the key is free, and the same order makes a new batch.
+/// How long a key is remembered. After that, the same order creates a new batch.
 const RECEIPT_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
 
 pub(super) struct OrderKey<'a> {
@@ -19,7 +19,7 @@ pub(super) struct OrderKey<'a> {
 }
 
 impl<'a> OrderKey<'a> {
-    /// `None` for an order that has no key, or is a dry run.
+    /// Returns `None` if the order has no key or is a dry run.
     pub(super) async fn of(who: &Submitter, order: &'a Order) -> Result<Option<OrderKey<'a>>> {
         let Some(text) = order.key.as_deref() else { return Ok(None) };
         let is_plain = (1..=LONGEST_KEY).contains(&text.len()) && !text.contains(char::is_control);
@@ -45,7 +45,7 @@ impl<'a> OrderKey<'a> {
         Ok(Some(answer))
     }
 
-    /// False if it has been spent already.
+    /// Stores the reply under the key. Returns false if the key has already been used.
     pub(super) async fn spend(&self, session: &mut Session, answer: &[&Forecast]) -> Result<bool> {
         let receipt =
             Receipt { request_digest: self.fingerprint.digest.clone(), reply: serde_json::to_string(answer)? };
@@ -54,7 +54,7 @@ impl<'a> OrderKey<'a> {
     }
 }
 
-/// Gives receipts of format 1 their period, and removes those whose period is over.
+/// Gives an expiry time to receipts stored by format 1, and removes expired receipts.
 pub(crate) async fn expire_receipts(project: &Project) -> Result<()> {
     let now = crate::now();
     let mut session = project.database.write().await?;

@@ -1,5 +1,5 @@
-//! Makes batches, or adds to them, all or none: each submission is planned, then written as a draft, and one last
-//! transaction publishes them all.
+//! Creates batches or adds to them, atomically. Each submission is planned and written as a draft, and one last
+//! transaction publishes all the drafts.
 
 mod checks;
 mod drafts;
@@ -28,10 +28,11 @@ use muster_db::{Draft, Submitter};
 use plan::{Plan, plan};
 use tokio_util::sync::CancellationToken;
 
-/// Told how many more inputs are stored or tasks written, and how many there are in all.
+/// A callback that receives the number of steps just completed and the total. A step is an input stored or a job
+/// written.
 type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
 
-/// One forecast for each submission.
+/// Carries out the order and returns one forecast for each submission.
 pub async fn submit(
     project: &Project,
     who: &Submitter,
@@ -75,7 +76,7 @@ pub async fn submit(
     };
     let made = made.await;
     for draft in writer.drafts.iter().filter(|_| !matches!(made, Ok(true))) {
-        // If this fails too, the draft stays out of sight until a server removes it.
+        // If discarding fails too, the draft stays hidden until a server removes it.
         let _ = discard(project, draft.id).await;
     }
     match (made.context("nothing was submitted")?, &key) {
@@ -84,7 +85,7 @@ pub async fn submit(
     }
 }
 
-/// Refuses what no active host can run, unless that is allowed.
+/// Rejects a plan that no active host can run, unless the order allows that. A dry run only records the refusal.
 fn judge(plan: &mut Plan<'_>, order: &Order) -> Result<()> {
     let (forecast, is_empty) = (&mut plan.forecast, plan.parts.is_empty());
     let Some(reason) = forecast.feasibility.reason.clone() else { return Ok(()) };
@@ -109,7 +110,7 @@ fn new_tasks<'a>(plans: &'a [Plan<'_>]) -> Vec<(&'a Payer, u64)> {
     plans.iter().map(|plan| (&plan.payer, plan.forecast.tasks)).collect()
 }
 
-/// False if the same order has been made meanwhile.
+/// Publishes the drafts. Returns false if an order with the same key was published meanwhile.
 async fn publish(project: &Project, key: Option<&OrderKey<'_>>, plans: &[Plan<'_>], drafts: &[Draft]) -> Result<bool> {
     let forecasts = Vec::from_iter(plans.iter().map(|plan| &plan.forecast));
     retrying(|| async {

@@ -1,4 +1,4 @@
-//! What a submitter asks for. The API takes these types as JSON.
+//! The types of a submitter's request. The API accepts them as JSON.
 
 use super::placeholders::Arguments;
 use crate::operations::job_rules::{USUAL_DEADLINE_SECONDS, USUAL_FPOPS};
@@ -11,7 +11,8 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 use utoipa::ToSchema;
 
-/// Of a submission's columns, inputs, outputs, keywords and resources, and of an order's submissions.
+/// The limit on the number of a submission's columns, inputs, outputs, keywords and resources, and of an order's
+/// submissions.
 pub(super) const MOST_OF_A_KIND: usize = 1000;
 const MOST_ROWS: usize = 1_000_000;
 const DEFAULT_MAX_OUTPUT_BYTES: u64 = 100 << 20;
@@ -32,7 +33,7 @@ pub struct Order {
 
 /// Each field is as the option of `muster submit` that has its name. Sizes are in bytes. One that is given beats
 /// the app's template.
-// Receipts hold a digest of this type's JSON, so a new field must be left out of that while it has its default.
+// Receipts hold a digest of this type's JSON, so a new field must not be serialized while it has its default value.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Submission {
@@ -95,7 +96,7 @@ pub struct Table {
     pub rows: Vec<Vec<String>>,
 }
 
-/// For a list whose items take many times as much memory as they do text.
+/// Deserializes a list of at most `MOST` items. This protects lists whose items take far more memory than their JSON.
 fn at_most<'de, D: Deserializer<'de>, T: Deserialize<'de>, const MOST: usize>(list: D) -> Result<Vec<T>, D::Error> {
     struct Items<T>(Vec<T>, usize);
 
@@ -133,7 +134,7 @@ impl Submission {
         self.deadline_seconds.unwrap_or(USUAL_DEADLINE_SECONDS)
     }
 
-    /// How many tasks its files or rows make.
+    /// Returns the number of jobs that the table's rows or the `each` files make, or `None` if there are neither.
     pub(super) fn listed_tasks(&self) -> Option<u64> {
         self.table
             .as_ref()
@@ -146,19 +147,19 @@ impl Submission {
         self.table.as_ref().map_or(&[], |table| &table.columns)
     }
 
-    /// What may stand between braces in the arguments.
+    /// Returns the placeholder names that the arguments may use.
     pub(super) fn fillers(&self) -> &[String] {
         static OF_EACH: LazyLock<[String; 1]> = LazyLock::new(|| ["input".into()]);
         if self.each.is_empty() { self.columns() } else { &*OF_EACH }
     }
 
-    /// What those stand for in the task at this place.
+    /// Returns the placeholders' values for the job at index `place`.
     pub(super) fn fillings(&self, place: usize) -> &[String] {
         let of_file = self.each.get(place).map(|file| std::slice::from_ref(&file.name));
         of_file.or(self.table.as_ref().map(|table| &*table.rows[place])).unwrap_or_default()
     }
 
-    /// The task at this place. A sweep adds `own_cells` after the table's.
+    /// Builds the arguments and cells of the job at index `place`. A sweep adds `own_cells` after the table's cells.
     pub(super) fn task(&self, arguments: &Arguments, place: usize, number: u64, own_cells: &[String]) -> Particulars {
         let cells = [self.fillings(place), own_cells].concat();
         let arguments = arguments.fill(&number.to_string(), &cells);
@@ -170,7 +171,7 @@ impl Submission {
         task
     }
 
-    /// `--stdout` makes an output, whether or not it is named as one too.
+    /// Returns the outputs' names. The `--stdout` file is an output, whether or not it is also listed as one.
     pub(super) fn output_names(&self) -> impl Iterator<Item = &String> {
         self.outputs.iter().chain(self.stdout.iter().filter(|name| !self.outputs.contains(name)))
     }

@@ -1,7 +1,8 @@
-//! Finds the placeholders in a submission's arguments, and fills them in for each task.
+//! Finds the placeholders in a submission's arguments, and fills them in for each job.
 //!
-//! `{}` is the task's number and `{name}` one of its cells. Anything else that reads like a placeholder is a mistake.
-//! Doubled braces make either of them text. All other braces, as in JSON, awk or `${HOME}`, are text as they stand.
+//! `{}` is the task number and `{name}` is one of the job's cells. Anything else that looks like a placeholder is an
+//! error. Doubling the braces makes either case literal text. All other braces, as in JSON, awk or `${HOME}`, are
+//! passed on unchanged.
 
 use anyhow::{Result, bail, ensure};
 
@@ -9,14 +10,14 @@ use anyhow::{Result, bail, ensure};
 const AWK_WORDS: [&str; 9] = ["print", "printf", "next", "nextfile", "exit", "getline", "delete", "break", "continue"];
 const MAX_NAMES_SHOWN: usize = 12;
 
-/// A submission's arguments, each as its pieces.
+/// A submission's arguments, each split into text and placeholders.
 pub(super) struct Arguments(Vec<Vec<Piece>>);
 
 #[derive(PartialEq)]
 enum Piece {
     Text(String),
     Number,
-    /// By the position of its name.
+    /// A cell, given by the index of its name.
     Cell(usize),
 }
 
@@ -24,17 +25,18 @@ enum Piece {
 enum Meaning {
     Text,
     Placeholder(Piece),
-    /// With the cause and the fix.
+    /// An invalid placeholder, with a message that gives the cause and the fix.
     Mistake(String),
 }
 
 impl Arguments {
-    /// `names` are those of a task's cells.
+    /// Parses the arguments. `names` are the names of a job's cells.
     pub(super) fn parse(arguments: &[String], names: &[String]) -> Result<Arguments> {
         arguments.iter().map(|argument| pieces(argument, names, true)).collect::<Result<_>>().map(Arguments)
     }
 
-    /// For a template's command line, which BOINC's tools share and which therefore has no mistakes or escapes.
+    /// Parses a template's command line. BOINC's tools use the same line, so unknown placeholders are text and doubled
+    /// braces are not escapes.
     pub(super) fn parse_leniently(arguments: &[String], names: &[String]) -> Result<Arguments> {
         arguments.iter().map(|argument| pieces(argument, names, false)).collect::<Result<_>>().map(Arguments)
     }
@@ -64,7 +66,7 @@ impl Arguments {
         arguments
     }
 
-    /// A broadcast's tasks are made later, by replacing every `{}` in these.
+    /// Returns the arguments with `{}` left in place. A broadcast's jobs are created later, by replacing every `{}`.
     pub(super) fn for_broadcast(&self) -> Result<Vec<String>> {
         let has_literal = self.fill("0", &[]).iter().any(|argument| argument.contains("{}"));
         ensure!(!has_literal, "a --broadcast cannot pass on a literal {{}}; put it in an --input");
@@ -77,7 +79,7 @@ pub(super) fn has_placeholder(name: &str, names: &[String]) -> bool {
     pieces(name, names, false).is_ok_and(|pieces| pieces.iter().any(|piece| !matches!(piece, Piece::Text(_))))
 }
 
-/// The same, or something that would be refused or changed there.
+/// Whether a file's name has something that would be filled in, rejected or unescaped if it were an argument.
 pub(super) fn resembles_placeholder(name: &str, names: &[String]) -> bool {
     has_placeholder(name, names) || !pieces(name, names, true).is_ok_and(|pieces| pieces == [Piece::Text(name.into())])
 }
@@ -97,7 +99,7 @@ fn pieces(argument: &str, names: &[String], is_strict: bool) -> Result<Vec<Piece
         let extra_pairs = if is_strict { opening.min(closing) } else { 0 };
         let meaning = match meaning(inner, names, argument) {
             placeholder @ Meaning::Placeholder(_) if before.ends_with('%') => placeholder,
-            // A variable of a shell or of curl, unless a cell has exactly its name.
+            // This is a shell or curl variable, unless a cell has exactly that name.
             _ if before.ends_with(['$', '%']) && !inner.is_empty() && !names.iter().any(|name| name == inner) => {
                 Meaning::Text
             }
@@ -162,7 +164,7 @@ fn meaning(inner: &str, names: &[String], argument: &str) -> Meaning {
     let near = muster_config::nearest(inner.trim(), lower_names.iter().map(String::as_str))
         .filter(|_| inner.contains(char::is_alphabetic))
         .and_then(|near| lower_names.iter().position(|name| name == near));
-    // Elsewhere a number counts repeats in a regular expression.
+    // Within a longer argument, a number in braces is probably a repeat count in a regular expression.
     let is_whole_argument = argument.trim_matches(['{', '}']) == inner;
     let is_position = inner == "0" || is_whole_argument && inner.bytes().all(|byte| byte.is_ascii_digit());
     let fix = match near {
@@ -173,7 +175,7 @@ fn meaning(inner: &str, names: &[String], argument: &str) -> Meaning {
     Meaning::Mistake(format!("nothing fills in {{{inner}}}; {fix}"))
 }
 
-/// Columns are often named as in `Temp (K)`.
+/// Strips the unit from a column name such as `Temp (K)`.
 fn without_unit(name: &str) -> &str {
     name.strip_suffix(')').and_then(|rest| rest.split_once(" (")).map_or(name, |(name, _)| name)
 }
@@ -188,11 +190,12 @@ fn choices(names: &[String]) -> String {
 
 fn is_name(text: &str, allows_spaces: bool) -> bool {
     let is_allowed = |c: char| c.is_alphanumeric() || "_-.".contains(c) || (allows_spaces && c == ' ');
-    // A shell expands `{a..z}`.
+    // `{a..z}` is a shell range, not a name.
     text.starts_with(|c: char| c.is_alphabetic() || c == '_') && text.chars().all(is_allowed) && !text.contains("..")
 }
 
-/// Such as Python's `.2f`, `03d` or `>8`. A bare number is more likely a value, as in `{a:1}`.
+/// Whether the text is a format such as Python's `.2f`, `03d` or `>8`. A bare number is more likely a value, as in
+/// `{a:1}`.
 fn is_format(text: &str) -> bool {
     let figures = text.strip_suffix(['d', 'e', 'f', 'g', 's', 'x', '%']).unwrap_or(text);
     let is_bare_number = text.parse::<f64>().is_ok() && (text == "0" || !text.starts_with(['0', '.']));
@@ -205,7 +208,7 @@ fn is_awk(inner: &str) -> bool {
     inner.split_whitespace().next().is_some_and(|word| AWK_WORDS.contains(&word))
 }
 
-/// The name that follows the last opening brace of a text which has no closing one.
+/// Returns the placeholder name that follows the last opening brace in `text`, which has no closing brace.
 fn unclosed<'a>(text: &str, names: &'a [String]) -> Option<&'a String> {
     let first_word = |text: &str| text.split(|c: char| !c.is_alphanumeric() && c != '_').next().map(str::to_lowercase);
     let word = first_word(text.rsplit_once('{')?.1).filter(|word| !word.is_empty());

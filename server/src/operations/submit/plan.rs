@@ -24,18 +24,18 @@ pub(super) struct Plan<'a> {
     pub(super) arguments: Arguments,
     pub(super) app: App,
     pub(super) payer: Payer,
-    /// One, or those of a sweep. They still lack the submission's inputs and their disk space.
+    /// One part, or several for a sweep. The parts do not yet include the submission's inputs or their disk space.
     pub(super) parts: Vec<Part>,
     pub(super) forecast: Forecast,
 }
 
 pub(super) struct Part {
     pub(super) terms: Terms,
-    /// They follow each task's own.
+    /// Extra cells that are appended to each job's own.
     pub(super) cells: Vec<String>,
 }
 
-/// In a dry run, every active host is looked at even once enough fit.
+/// Checks and plans a submission. A dry run examines every active host, even after enough suitable ones are found.
 pub(super) async fn plan<'a>(
     project: &Project,
     who: &Submitter,
@@ -91,7 +91,7 @@ pub(super) async fn plan<'a>(
         warnings.push(format!("--credit counts only after `muster app set {} --credit fixed`", app.name));
     }
     forecast.example = parts.first().map(|part| example(submission, &arguments, part)).unwrap_or_default();
-    // A task with no files at all is a way to try the fleet.
+    // A job with no files at all is a way to test the hosts, so it gets no warning.
     let ExampleTask { inputs, outputs, .. } = &forecast.example;
     let is_in_vain = !inputs.is_empty() && outputs.is_empty() && app.handling.assimilator.is_none();
     warnings.extend(
@@ -106,14 +106,14 @@ pub(super) async fn plan<'a>(
     Ok(Plan { submission: filled, arguments, app, payer, parts, forecast })
 }
 
-/// A job is named after its app, its batch and its number.
+/// Checks that the app's name gives valid job names. A job is named after its app, its batch and its number.
 fn check_job_names(project: &Project, app: &App) -> Result<()> {
     let longest = format!("{}_9999999999_999999999", app.name);
     check_new_job_name(&project.config().master_url, &longest)
         .map_err(|why| anyhow!("tasks are named after their app, and {why}. The app needs another name"))
 }
 
-/// A warning, if the tasks may go to a version whose wrapper restarts a program in its used folder.
+/// Returns a warning if the jobs may be sent with a version whose wrapper restarts a program in an uncleaned folder.
 fn outdated_wrapper(submission: &Submission, app: &App) -> Option<String> {
     let is_superseded = |version: &Version| {
         let is_sibling =

@@ -1,4 +1,4 @@
-//! Holds a request up to the active hosts, with the scheduler's own code.
+//! Checks a resource request against the active hosts, using the scheduler's own code.
 
 use super::forecast::{Estimate, Feasibility, Forecast, describe, status};
 use crate::Project;
@@ -18,7 +18,8 @@ pub(super) struct Member {
     pub(super) terms: Terms,
 }
 
-/// If it is `thorough`, every host is looked at even once enough fit.
+/// Returns the forecast for a submission that is not a sweep. With `thorough`, every host is examined even after enough
+/// suitable ones are found.
 pub(super) async fn single(
     project: &Project,
     app: &App,
@@ -60,7 +61,7 @@ pub(super) async fn single(
     })
 }
 
-/// Until `look` returns false.
+/// Calls `look` for each active host, until it returns false.
 pub(super) async fn visit_all(project: &Project, mut look: impl FnMut(&mut Visit<'_>, UserId) -> bool) -> Result<()> {
     let (rules, catalog) = (project.rules(), project.database.snapshot().await?.catalog().await?);
     let mut hosts = ActiveHosts::new(project);
@@ -82,12 +83,12 @@ pub(super) async fn visit_all(project: &Project, mut look: impl FnMut(&mut Visit
     Ok(())
 }
 
-/// A task that alone is over a limit would wait for ever.
+/// Fails if a single job exceeds one of the payer's limits, because such a job would wait for ever.
 pub(super) fn check_limits(payer: &Association, member: &Member, survey: &Survey) -> Result<()> {
     let asked = |count: Option<u32>| count.map_or(0.0, f64::from);
     let (cores, gpus) =
         survey.least_charged.unwrap_or((asked(member.request.cores_per_task()), asked(member.request.gpus_per_task())));
-    // The storage quota has a check of its own, which goes by what is stored now.
+    // The storage quota is checked separately, against what is stored now.
     let limits = ShareLimits { passed_storage: None, ..payer.limits };
     if let Some((name, limit)) =
         (Association { limits, used: Default::default(), ..payer.clone() }).limit_reached(cores, gpus)
@@ -106,7 +107,8 @@ impl Member {
         Survey::new(self.request.nodes.unwrap_or(1).max(self.terms.replicas.into()), users)
     }
 
-    /// The one in which its jobs would stand. `place` tells it from other members'.
+    /// Builds the queue that this member's jobs would wait in. `place` gives it an id distinct from other members'
+    /// queues.
     pub(super) async fn queue(&self, project: &Project, place: usize) -> Result<Queue> {
         let (id, first) = (-1 - place as i64, project.database.read().await?.next_job_id().await?);
         let Terms { app, cost, traits, layout, tasks, .. } = self.terms.clone();

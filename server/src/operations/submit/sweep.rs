@@ -84,7 +84,7 @@ pub(super) async fn sweep(
     Ok((parts, forecast))
 }
 
-/// `name` gives that of a member.
+/// `name` returns the name of the member at an index.
 fn plan_entry(
     Planned { class, member, outcome }: &Planned,
     survey: &Survey,

@@ -1,4 +1,4 @@
-//! The terms of a submission's jobs: who may run them, how often, and at what cost.
+//! Derives the settings of a submission's jobs: who may run them, how many instances they get, and what they cost.
 
 use super::Submission;
 use super::placeholders::Arguments;
@@ -28,7 +28,7 @@ async fn target(project: &Project, it: &Submission) -> Result<Option<Target>> {
         (None, None, Some(name)) => {
             let missing =
                 || format!("there is no team {name:?}; give it a member with `muster user set EMAIL --team NAME`");
-            // A database may refuse to look for what can be no team's name.
+            // A database may reject a query for a string that cannot be a team's name.
             ensure!(is_line(name), missing());
             Target::Team(project.database.read().await?.team_named(name).await?.with_context(missing)?.id)
         }
@@ -36,7 +36,7 @@ async fn target(project: &Project, it: &Submission) -> Result<Option<Target>> {
     }))
 }
 
-/// Refuses what no host could ever be sent.
+/// Builds the jobs' attributes. Fails if no host could ever be sent such a job.
 pub(super) async fn traits(
     project: &Project,
     submission: &Submission,

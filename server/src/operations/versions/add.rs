@@ -12,21 +12,21 @@ use muster_scheduler::{Version, VersionSettings};
 
 pub struct NewVersion {
     pub app: String,
-    /// By default one above the highest of its platform and plan class, or 1.00.
+    /// The default is one above the highest number for the same platform and plan class, or 1.00.
     pub number: Option<VersionNumber>,
     pub platform: String,
     pub plan_class: String,
     pub settings: VersionSettings,
     pub program: NamedFile,
     pub extras: Vec<NamedFile>,
-    /// Embedded if it is muster's own, and otherwise BOINC's.
+    /// The wrapper program: `Source::Embedded` for muster's own, or a path for BOINC's.
     pub wrapper: Option<Source>,
 }
 
 pub struct AddedVersion {
     pub version: Version,
     pub active_hosts: u64,
-    /// How many of those could run it.
+    /// How many of the active hosts could run the version.
     pub qualifying_hosts: u64,
     pub warnings: Vec<String>,
 }

@@ -18,7 +18,7 @@ use muster_protocol::names::check_plan_class;
 use muster_protocol::{AppId, VersionId};
 use muster_scheduler::Version;
 
-/// An empty name means none.
+/// Checks that the plan class is defined. An empty name means no plan class.
 fn check_class_exists(project: &Project, name: &str) -> Result<()> {
     if name.is_empty() {
         return Ok(());
@@ -28,7 +28,7 @@ fn check_class_exists(project: &Project, name: &str) -> Result<()> {
     project.rules().classes.check_defined(name).map_err(|why| anyhow!(why))
 }
 
-/// For a version whose files have been `stored`. `None` if the app has it already.
+/// Records a version whose files are already `stored`. Returns `None` if the app already has this version.
 async fn record(
     project: &Project,
     app: AppId,

@@ -1,16 +1,16 @@
-//! Looks into a program's bytes, for the mistakes that would otherwise show only as every task failing on every host.
+//! Inspects a program's bytes for mistakes that would otherwise show only as every job failing on every host.
 
 use crate::source::{NamedFile, Source};
 use anyhow::{Result, bail, ensure};
 use futures::TryStreamExt;
 use muster_protocol::files::Wrapping;
 
-/// Follows the program's name in a warning.
+/// The text that follows the program's name in a warning.
 pub(super) const LACKS_API: &str =
     "does not seem to use the BOINC API, and clients restart such a program until they give it up";
-/// Every program that works with the client without a wrapper holds this file name.
+/// A file name that appears in every program that works with the client without a wrapper.
 const FINISH_FILE: &[u8] = b"boinc_finish_called";
-/// BOINC's library leaves this in a program, followed by its version.
+/// A marker that BOINC's library leaves in a program, followed by the API version.
 const API_MARK: &[u8] = b"API_VERSION_";
 const LONGEST_API_VERSION: usize = 16;
 
@@ -36,7 +36,7 @@ pub(super) async fn uses_boinc_api(program: &Source) -> Result<bool> {
 }
 
 pub(super) async fn api_version(program: &Source) -> Result<Option<String>> {
-    // Nothing is taken from the end of a piece, which may have cut it short.
+    // A version that reaches the end of the buffer is ignored, because it may be cut short.
     let whole = |rest: &[u8]| {
         let length = rest.iter().take(LONGEST_API_VERSION).position(|byte| !byte.is_ascii_digit() && *byte != b'.')?;
         let text = str::from_utf8(&rest[..length]).ok()?;
@@ -59,7 +59,8 @@ async fn contains(file: &Source, text: &[u8]) -> Result<bool> {
     Ok(find(file, text, 0, |_| Some(())).await?.is_some())
 }
 
-/// The first thing that `read` makes of what follows a `mark`. It needs to see at most `ahead` bytes of that.
+/// Calls `read` on the bytes after each `mark` in the file, and returns the first `Some`. `read` must need at most
+/// `ahead` bytes.
 async fn find<T>(file: &Source, mark: &[u8], ahead: usize, read: impl Fn(&[u8]) -> Option<T>) -> Result<Option<T>> {
     let (mut pieces, mut window) = (file.pieces().await?, Vec::new());
     while let Some(piece) = pieces.try_next().await? {

@@ -1,4 +1,4 @@
-//! Signs a version's files with the project's key, or takes signatures that were made where the key is kept.
+//! Signs a version's files with the project's key, or reads signatures made on the machine that keeps the key.
 
 use crate::Project;
 use crate::files::describe;
@@ -11,7 +11,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-/// Writes `FILE.sig` for each, and returns those paths.
+/// Writes `FILE.sig` for each file, and returns the signatures' paths.
 pub async fn sign_offline(key: &Path, files: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let text = read_small_text(key).with_context(|| format!("cannot read the key {}", key.display()))?;
     let advice = "give the project's keys/code_sign_private";
@@ -27,7 +27,8 @@ pub async fn sign_offline(key: &Path, files: &[PathBuf]) -> Result<Vec<PathBuf>>
     Ok(written)
 }
 
-/// The first is the program. A file that muster supplies is put beside it if it must be signed elsewhere.
+/// Signs the files, the first of which is the program. If they must be signed elsewhere, any file that muster supplies
+/// is written beside the program.
 pub(super) async fn sign_files(project: &Project, files: &[&NamedFile]) -> Result<Vec<SignedFile>> {
     let (signer, public) = (project.keys.code_signer()?, PublicKey::parse(&project.keys.code_sign_text)?);
     let (mut signed, mut unsigned) = (Vec::new(), Vec::new());

@@ -8,7 +8,7 @@ use muster_scheduler::App;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-/// Gives the platforms' names and the apps as they then are, also in a dry run.
+/// Applies `project.xml`. Returns the resulting platform names and apps, even in a dry run.
 pub(super) async fn add(
     project: &Project,
     path: &Path,

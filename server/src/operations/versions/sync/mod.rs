@@ -1,4 +1,4 @@
-//! Brings the project up to `project.xml` and the `apps/` tree, as BOINC's `xadd` and `update_versions` do.
+//! Updates the project from `project.xml` and the `apps/` tree, as BOINC's `xadd` and `update_versions` do.
 
 mod listed;
 mod publish;
@@ -14,16 +14,16 @@ use publish::Names;
 use std::collections::HashMap;
 use tree::Place;
 
-/// What was done, or in a dry run would be.
+/// What a sync did, or what a dry run would do.
 #[derive(Default)]
 pub struct Synced {
     pub platforms: Vec<Change>,
     pub apps: Vec<Change>,
-    /// With their apps' names. In a dry run they have no ids.
+    /// The new versions, each with its app's name. In a dry run they have no ids.
     pub versions: Vec<(String, Version)>,
     pub known_versions: u64,
     pub warnings: Vec<String>,
-    /// Each has kept out an app's folder or a version, and nothing else.
+    /// Each error caused only one app's folder or one version to be skipped.
     pub errors: Vec<String>,
 }
 

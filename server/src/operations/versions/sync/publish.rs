@@ -1,4 +1,4 @@
-//! Stores a version's files under their physical names, each of which means one content for ever.
+//! Stores a version's files under their physical names. A physical name must always refer to the same content.
 
 use super::version::Draft;
 use crate::Project;
@@ -11,7 +11,7 @@ use muster_protocol::physical::Gzipped;
 use muster_scheduler::{App, Version};
 use std::collections::HashMap;
 
-/// The MD5 of each physical name that a version has.
+/// Maps each physical name that any version uses to its MD5.
 pub(super) struct Names(HashMap<String, String>);
 
 impl Names {

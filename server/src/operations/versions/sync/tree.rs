@@ -7,17 +7,18 @@ use muster_protocol::VersionNumber;
 use muster_scheduler::App;
 use std::path::{Path, PathBuf};
 
+/// The folder of one version, with the values that its path gives.
 pub(super) struct Place<'a> {
     pub(super) folder: PathBuf,
     pub(super) app: &'a App,
     pub(super) number: VersionNumber,
-    /// A warning that the number may not be what was meant.
+    /// A warning that the folder's name may not give the intended version number.
     pub(super) odd_number: Option<String>,
     pub(super) platform: String,
     pub(super) plan_class: String,
 }
 
-/// Each app's in the order of their numbers.
+/// Returns the version folders, sorted by app and then by version number.
 pub(super) fn scan<'a>(tree: &Path, apps: &'a [App], platforms: &[String], synced: &mut Synced) -> Vec<Place<'a>> {
     let mut places = Vec::new();
     let of_apps = if tree.symlink_metadata().is_ok() { folders(tree, synced) } else { Vec::new() };
@@ -52,7 +53,7 @@ pub(super) fn scan<'a>(tree: &Path, apps: &'a [App], platforms: &[String], synce
     places
 }
 
-/// In order of name, and without those that start with a dot.
+/// Lists a folder's entries by name, leaving out those that start with a dot.
 pub(super) fn entries(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     let listed = std::fs::read_dir(folder).and_then(|entries| entries.collect::<Result<Vec<_>, _>>());
     let listed = listed.with_context(|| format!("cannot read the folder {}", folder.display()))?;
@@ -80,7 +81,7 @@ fn advice<'a>(name: &str, known: impl IntoIterator<Item = &'a String>, kind: &st
     }
 }
 
-/// BOINC's reading, by which an imported project's folders name the versions that it has.
+/// Parses a folder name as BOINC does, so that an imported project's folders match its existing versions.
 fn version_number(name: &str) -> Option<VersionNumber> {
     let mut parts = name.split('.').map(|part| part.parse::<u32>().ok());
     let number = match (parts.next()??, parts.next()) {

@@ -15,12 +15,12 @@ use muster_protocol::names::check_physical_name;
 use muster_protocol::physical::Physical;
 use muster_scheduler::{Version, VersionSettings};
 
-/// A known version's larger files are compared by size alone.
+/// The files of a known version are compared by size alone if they are larger than this.
 const LARGEST_COMPARED: u64 = 16 << 20;
 
 pub(super) struct Draft {
     pub(super) version: Version,
-    /// In the order of the version's files, each with whether it is to travel compressed.
+    /// The source of each of the version's files, in order, and whether the file is sent compressed.
     pub(super) sources: Vec<(Source, bool)>,
 }
 
@@ -63,7 +63,7 @@ pub(super) async fn read(project: &Project, place: &Place<'_>, warnings: &mut Ve
     })
 }
 
-/// With every file of the folder, the main program first.
+/// Returns the version's description, extended to list every file in the folder, with the main program first.
 fn described(place: &Place<'_>, warnings: &mut Vec<String>) -> Result<VersionFile> {
     let (all, mut version) = (entries(&place.folder)?, VersionFile::default());
     let is_description = |name: &str| name.eq_ignore_ascii_case(VERSION_FILE);
@@ -103,7 +103,7 @@ fn described(place: &Place<'_>, warnings: &mut Vec<String>) -> Result<VersionFil
     Ok(version)
 }
 
-/// A warning, if the folder of a version that the project has was edited since.
+/// Returns a warning if a file in a known version's folder has changed since the version was added.
 pub(super) async fn drift(place: &Place<'_>, known: &Version) -> Option<String> {
     for file in known.package.files().map(|signed| &signed.file) {
         let path = place.folder.join(&file.physical.as_ref()?.name);
