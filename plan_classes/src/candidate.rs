@@ -1,4 +1,4 @@
-//! A host, as a class sees it.
+//! Describes a host as a plan class sees it.
 
 use muster_protocol::UserId;
 use muster_protocol::request::HostProfile;
@@ -7,7 +7,7 @@ use muster_protocol::xml::Document;
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate<'a> {
     pub profile: &'a HostProfile,
-    /// The first of its platforms that the project knows.
+    /// The first of the host's platforms that the project knows.
     pub platform: &'a str,
     /// The cores that may be used.
     pub cores: u32,
@@ -16,7 +16,7 @@ pub struct Candidate<'a> {
     /// The speed of one core, capped at what the project believes.
     pub cpu_flops: f64,
     pub user: UserId,
-    /// The XML of its owner's project preferences, for its venue. May be empty.
+    /// The XML of the owner's project preferences for the host's venue. It may be empty.
     pub project_preferences: &'a str,
 }
 
@@ -30,7 +30,7 @@ impl Candidate<'_> {
         (features.contains("vmx") || features.contains("svm")) && !self.profile.vm_extensions_disabled
     }
 
-    /// The text of the first element of this name, however deep it stands.
+    /// Returns the text of the first element with this name in the project preferences, at any depth.
     pub(crate) fn preference(&self, name: &str) -> Option<String> {
         let from = &self.project_preferences[self.project_preferences.find(&format!("<{name}>"))?..];
         let element = &from[..from.find(&format!("</{name}>"))? + name.len() + "</>".len()];

@@ -65,7 +65,7 @@ pub(crate) struct GpuNeeds {
     pub(crate) peak_flops: Bounds,
     pub(crate) driver: Bounds,
     pub(crate) compute_capability: Bounds,
-    /// The CUDA versions, if the class uses CUDA.
+    /// The bounds on the CUDA version, or `None` if the class does not use CUDA.
     pub(crate) cuda: Option<Bounds>,
     pub(crate) cal_target: Bounds,
     pub(crate) ati_libraries: bool,
@@ -91,11 +91,11 @@ pub(crate) struct VirtualBoxNeeds {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct DockerNeeds {
-    /// Of BOINC's own WSL distribution; zero if any distribution with Docker will do.
+    /// The minimum version of BOINC's own WSL distribution, or zero if any distribution with Docker will do.
     pub(crate) distro_version: f64,
 }
 
-/// The figures from which a task's usage follows. Memory is in bytes.
+/// The figures from which an instance's usage is computed. Memory is in bytes.
 #[derive(Clone, Debug)]
 pub(crate) struct Plan {
     pub(crate) fixed_cores: Option<f64>,
@@ -106,7 +106,7 @@ pub(crate) struct Plan {
     pub(crate) memory_per_thread: f64,
     pub(crate) cpu_share: f64,
     pub(crate) gpu_efficiency: f64,
-    /// Negative for the share of a device that `gpu_memory` fills.
+    /// The devices that an instance uses. A negative value means the fraction of a device that `gpu_memory` fills.
     pub(crate) devices: f64,
     pub(crate) gpu_memory: f64,
     /// The project preference by which an owner scales `devices`.

@@ -1,4 +1,4 @@
-//! A project's classes: those of its file, or else the built-in ones.
+//! Looks up and evaluates a project's plan classes: those in its `plan_class_spec.xml`, or else the built-in ones.
 
 use crate::builtin::{self, Builtin};
 use crate::class::{Class, JobBounds};
@@ -9,7 +9,7 @@ use muster_protocol::Resource;
 use rand::Rng;
 use std::collections::BTreeMap;
 
-/// The default is the built-in classes. The empty name stands for a version without a class.
+/// A project's plan classes. The default is the built-in set. The empty name stands for a version without a class.
 #[derive(Clone, Debug, Default)]
 pub struct Classes {
     file: Option<BTreeMap<String, Class>>,
@@ -22,7 +22,7 @@ enum Definition<'a> {
 }
 
 impl Classes {
-    /// Reads a `plan_class_spec.xml`. None if it has any error.
+    /// Reads a `plan_class_spec.xml`. Returns `None` if the file has any error.
     pub fn read(text: &str, found: &mut Diagnostics) -> Option<Classes> {
         read::file(text, found).map(|classes| Classes { file: Some(classes) })
     }
@@ -50,7 +50,8 @@ impl Classes {
         }
     }
 
-    /// None only for a `gpu_type_regex` that may select different resources on different hosts.
+    /// Returns the resource that a class runs on. Returns `None` only for a `gpu_type_regex` that may select different
+    /// resources on different hosts.
     pub fn resource(&self, name: &str) -> Option<Resource> {
         match self.find(name) {
             Some(Definition::NoClass) => Some(Resource::CPU),
@@ -60,7 +61,7 @@ impl Classes {
         }
     }
 
-    /// Those that its classes name, other than the vendors' GPUs.
+    /// Returns the coprocessors that the classes name, other than the vendors' GPUs.
     pub fn coprocessors(&self) -> Vec<Resource> {
         let named = self.file.iter().flat_map(|file| file.values()).filter_map(|class| class.device.sole_resource());
         named.filter(Resource::is_generic).collect::<std::collections::BTreeSet<_>>().into_iter().collect()

@@ -1,4 +1,4 @@
-//! Which resource a class runs on.
+//! Determines which resource a plan class runs on.
 
 use crate::Unfit;
 use muster_config::Pattern;
@@ -48,7 +48,7 @@ impl Device {
             .filter(|resource| is_literal && !resource.is_cpu() && (is_anchored || !resource.is_generic()))
     }
 
-    /// The coprocessor to run on, or none for a class that runs on the CPU.
+    /// Returns the host's coprocessor that the class runs on, or `None` for a class that runs on the CPU.
     pub(crate) fn find<'a>(&self, profile: &'a HostProfile) -> Result<Option<&'a Coprocessor>, Unfit> {
         match (profile.coprocessors.iter().find(|coprocessor| self.admits(&coprocessor.resource)), self) {
             (Some(coprocessor), _) => Ok(Some(coprocessor)),
@@ -59,7 +59,7 @@ impl Device {
     }
 }
 
-/// For tasks of a class that has no definition any more.
+/// Guesses the resource from a class's name, for instances whose class is no longer defined.
 pub(crate) fn guess_from_name(class: &str) -> Resource {
     let hints = [
         ("cuda", Resource::NVIDIA),

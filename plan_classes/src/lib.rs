@@ -1,4 +1,5 @@
-//! Plan classes: which computers can run an app version, and what it uses there. No clock, files or globals.
+//! Evaluates plan classes: which computers can run an app version, and what it uses there. This crate uses no clock,
+//! files or globals.
 //!
 //! Internal to muster: nothing here is a stable interface.
 
@@ -23,7 +24,7 @@ pub use usage::Usage;
 /// The `plan_class_spec.xml` of a new project.
 pub const STARTER: &str = include_str!("../starter/plan_class_spec.xml");
 
-/// What `_mb` means in the name of an element.
+/// The unit of the elements whose names end in `_mb`.
 const MIB: f64 = (1 << 20) as f64;
 
 #[cfg(test)]

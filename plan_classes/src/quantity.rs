@@ -1,9 +1,9 @@
-//! The figures that a class can bound, and how people write each.
+//! Defines the quantities that a plan class can bound, and formats their values for messages.
 
 use crate::Unfit;
 use muster_protocol::units::size_text;
 
-/// Each is counted as in `plan_class_spec.xml`, except that memory is in bytes.
+/// A quantity that a class can bound. Values are encoded as in `plan_class_spec.xml`, except that memory is in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Quantity {
     Client,
@@ -29,7 +29,7 @@ pub enum Quantity {
 }
 
 impl Quantity {
-    /// What follows "needs".
+    /// Describes a value of this quantity as a phrase that can follow "needs".
     pub(crate) fn phrase(self, value: f64) -> String {
         let (before, after) = match self {
             Quantity::Client => ("BOINC ", ""),
@@ -66,7 +66,8 @@ impl Quantity {
             Quantity::Client | Quantity::Kernel | Quantity::Android | Quantity::VirtualBox => {
                 format!("{}.{}.{}", n / 10_000, n / 100 % 100, n % 100)
             }
-            // A build number has five digits and room for four, so from Windows 10 on it spills into the minor.
+            // The encoding has room for four digits of the build number. From Windows 10 on it has five, and spills
+            // into the minor version.
             Quantity::Windows if n >= 1_000_000_000 => format!("{}.0.{}", n / 100_000_000, n / 100 % 1_000_000),
             Quantity::Windows => format!("{}.{}.{}", n / 100_000_000, n / 1_000_000 % 100, n / 100 % 10_000),
             Quantity::Libc | Quantity::ComputeCapability | Quantity::OpenCl => format!("{}.{}", n / 100, n % 100),
@@ -89,13 +90,13 @@ impl Quantity {
         self.at_least(bounds.least, has)
     }
 
-    /// Gives a host that does not report the figure the benefit of the doubt.
+    /// Checks the bounds, but passes a host that does not report the value, which is then zero.
     pub(crate) fn within_if_known(self, bounds: Bounds, has: u32) -> Result<(), Unfit> {
         if has == 0 { Ok(()) } else { self.within(bounds, has) }
     }
 }
 
-/// Both are inclusive, and zero is no bound.
+/// A lower and an upper bound. Both are inclusive, and zero means no bound.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Bounds {
     pub(crate) least: f64,

@@ -1,10 +1,10 @@
-//! Why a host cannot run a class.
+//! Defines the reasons why a host cannot run a plan class.
 
 use crate::Quantity;
 use muster_protocol::Resource;
 use std::fmt;
 
-/// Shown as a clause that follows an app's name.
+/// Why a host cannot run a class. It is displayed as a clause that follows an app's name.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unfit {
     /// No class has this name.
@@ -12,7 +12,7 @@ pub enum Unfit {
     NoDevice(Resource),
     /// No coprocessor's type matches this `gpu_type_regex`.
     NoDeviceMatching(String),
-    /// `has` is zero if the host does not report the figure.
+    /// The host's value is below the minimum. `has` is zero if the host does not report the value.
     Below {
         what: Quantity,
         needs: f64,
@@ -28,10 +28,10 @@ pub enum Unfit {
         has: f64,
     },
     Lacks(Facility),
-    /// The client's configuration forbids it.
+    /// The client's configuration forbids this facility.
     Disallowed(Facility),
     LacksCpuFeature(String),
-    /// `what` is the part of the host's description that the pattern was searched in.
+    /// A pattern did not match. `what` names the part of the host's description that was searched.
     Mismatch {
         what: &'static str,
         pattern: String,
@@ -50,11 +50,11 @@ pub enum Unfit {
     /// The class is for AMD GPUs without OpenCL.
     HasOpenCl,
     OtherUser,
-    /// `infeasible_random` refused it.
+    /// The class's `infeasible_random` refused the host at random, with this probability.
     Chance(f64),
 }
 
-/// Something that a host either has or has not.
+/// A capability that a host either has or lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Facility {
     Android,

@@ -1,4 +1,4 @@
-//! What one task takes of a host that fits its class, and how fast it should run there.
+//! Computes what one instance uses on a host that fits its plan class, and how fast it should run there.
 
 use crate::class::Class;
 use crate::{Candidate, MIB, Quantity, Unfit, filters};
@@ -6,22 +6,23 @@ use muster_protocol::Resource;
 use muster_protocol::request::Coprocessor;
 use std::fmt::Write;
 
-/// The host's memory and the owner's preference both scale a task's share of a device. Neither may make it vanish.
+/// The smallest share of a device. The GPU's memory or the owner's preference can scale an instance's share, and
+/// neither may reduce it to nothing.
 const FEWEST_DEVICES: f64 = 0.01;
 const MOST_DEVICES: f64 = 64.0;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Usage {
     pub resource: Resource,
-    /// `avg_ncpus` on the wire.
+    /// The cores used, which is `avg_ncpus` on the wire.
     pub cores: f64,
-    /// How many of the coprocessor's devices; zero on the CPU.
+    /// The number of coprocessor devices used, or zero on the CPU.
     pub devices: f64,
-    /// Bytes on the device.
+    /// The GPU memory used, in bytes.
     pub gpu_memory: f64,
-    /// Bytes of RAM; zero if the job's own bound holds.
+    /// The RAM used, in bytes, or zero if the job's own memory bound applies.
     pub memory: f64,
-    /// Added to the task's command line.
+    /// Arguments that are added to the instance's command line.
     pub arguments: String,
     /// The speed expected before anything is measured.
     pub projected_flops: f64,
@@ -43,7 +44,8 @@ impl Usage {
         }
     }
 
-    /// A task on one device, which does `cpu_share` of its operations on a core and the rest at `gpu_flops`.
+    /// Returns the usage of an instance on one device that does `cpu_share` of its operations on a core and the rest at
+    /// `gpu_flops`.
     pub(crate) fn on_gpu(host: &Candidate<'_>, gpu: &Coprocessor, gpu_flops: f64, cpu_share: f64) -> Usage {
         let (cpu_seconds, gpu_seconds) = (cpu_share / host.cpu_flops, (1.0 - cpu_share) / gpu_flops);
         let cores = cpu_seconds / (cpu_seconds + gpu_seconds);

@@ -1,4 +1,4 @@
-//! What an account's record allows it in a public project: how many tasks it may hold, and be sent in a day.
+//! Limits how many instances an account may hold, and be sent in a day, in a public project.
 //!
 //! Both limits belong to the account, because a volunteer can claim any hardware and get any number of host ids.
 
@@ -8,9 +8,9 @@ use muster_protocol::{Time, UserId};
 use muster_validator::{Instance, InstanceState, Job};
 
 const DAY_SECONDS: i64 = 86_400;
-/// Results that still wait for a partner raise an account's limit by up to this many times the starting limit.
+/// Successes that await validation raise an account's limit by up to this many times the starting limit.
 const MAX_PENDING_FACTOR: i64 = 3;
-/// The daily quota of an account without valid results is that of a host with at most this many devices.
+/// The daily quota of an account without valid instances is that of a host with at most this many devices.
 const NEW_ACCOUNT_DEVICES: i64 = 4;
 
 /// Counts of an account's instances, or changes to those counts.
@@ -22,20 +22,20 @@ pub struct AccountRecord {
     pub valid: i64,
     pub invalid: i64,
     pub timed_out: i64,
-    /// Invalid results, halved whenever a result is found valid.
+    /// A count of invalid instances that is halved whenever an instance is found valid.
     pub strikes: i64,
     pub sent_today: i64,
 }
 
 impl AccountRecord {
-    /// The number of the account's present day. Days start at different hours, so that accounts that have used up
-    /// their quota do not all come back at midnight.
+    /// Returns the number of the account's current day. Each account's day starts at a different hour, so that accounts
+    /// that have used up their quota do not all come back at midnight.
     pub fn day(user: UserId, now: Time) -> i64 {
         let offset = user.0.wrapping_mul(7919).rem_euclid(DAY_SECONDS);
         (now.unix_seconds() + offset).div_euclid(DAY_SECONDS)
     }
 
-    /// Counts the change of one of the account's instances.
+    /// Updates the counts for a change to one of the account's instances.
     pub fn count_change(&mut self, job: &Job, before: &Instance, after: &Instance) {
         use InstanceState::{InProgress, Invalid, NoReply, Rejected, Valid};
         let change = |test: fn(InstanceState) -> bool| i64::from(test(after.state)) - i64::from(test(before.state));
@@ -46,19 +46,19 @@ impl AccountRecord {
         self.invalid += invalid;
         self.strikes += invalid;
         self.sent_today += i64::from(before.assignment.is_none());
-        // Dropping a task of a failed job is no fault, and a late report makes up for a missed deadline.
+        // Dropping an instance of a failed job is not a fault, and a late report makes up for a missed deadline.
         if !job.progress.failures.any() && (after.state == NoReply || after.returned.is_some()) {
             self.timed_out += change(|state| state == NoReply);
         }
     }
 
-    /// Whether it has more valid results than bad ones.
+    /// Whether the account has more valid instances than invalid and timed-out ones together.
     pub fn is_proven(&self) -> bool {
         self.net_valid() > 0
     }
 
-    /// Whether its net valid results are at least half as many as the tasks that it holds.
-    /// A few cheap results do not excuse sitting on many tasks.
+    /// Whether the account's net valid count is at least half the number of instances that it holds. A few cheap valid
+    /// instances do not excuse holding many.
     pub(crate) fn has_earned_its_tasks(&self) -> bool {
         2 * self.net_valid() >= self.in_progress.max(1)
     }
@@ -67,15 +67,15 @@ impl AccountRecord {
         (self.valid - self.invalid - self.timed_out.max(0)).max(0)
     }
 
-    /// How many tasks it may hold, if a new account may hold `start`. Each result adds one, so the limit doubles with
-    /// every round of work.
+    /// Returns how many instances the account may hold, if a new account may hold `start`. Each valid instance adds
+    /// one, so the limit doubles whenever the account completes all that it holds.
     fn max_in_progress(&self, start: u32) -> i64 {
         let start = i64::from(start);
         let pending = if self.strikes > 0 { 0 } else { self.pending.clamp(0, MAX_PENDING_FACTOR * start) };
         start + pending + self.net_valid()
     }
 
-    /// How many tasks it may be sent in a day, asking from a host with this many devices.
+    /// Returns how many instances the account may be sent in a day, when it asks from a host with this many devices.
     fn daily_quota(&self, per_device: u32, devices: u32) -> i64 {
         let per_device = (i64::from(per_device) - self.strikes).max(1);
         let usable_devices = i64::from(devices).min(NEW_ACCOUNT_DEVICES + self.net_valid());
@@ -84,7 +84,7 @@ impl AccountRecord {
 }
 
 impl Visit<'_> {
-    /// How many more tasks the account may be sent now, which is at least one.
+    /// Returns how many more instances the account may be sent now, or a refusal if it may be sent none.
     pub(crate) fn account_room(&self, stock: &Stock) -> Result<usize, Refusal> {
         let Some(start) = self.config().new_account_tasks() else { return Ok(usize::MAX) };
         let options = &self.config().dispatch;
@@ -104,7 +104,8 @@ impl Visit<'_> {
         stock.accounts.get(&self.caller.user.id).copied().unwrap_or_default()
     }
 
-    /// Changes last only for the round. The stored record follows from the changes to instances.
+    /// Returns the round's copy of the caller's account record. Changes to the copy are not stored: the stored record
+    /// is updated from the changes to instances.
     pub(crate) fn account_mut<'s>(&self, stock: &'s mut Stock) -> &'s mut AccountRecord {
         stock.accounts.entry(self.caller.user.id).or_default()
     }

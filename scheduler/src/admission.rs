@@ -1,4 +1,4 @@
-//! Whether a queue's jobs are for this host at all, whatever the version.
+//! Decides whether a host may have a queue's jobs at all, whatever the app version.
 
 use crate::refusal::require;
 use crate::resources::HELD;
@@ -45,7 +45,7 @@ impl Visit<'_> {
         require(class.zip(queue.lane.class).is_none_or(|(own, bound)| own == bound), Refusal::OtherRedundancyClass)
     }
 
-    /// In the order in which their jobs are sent.
+    /// Returns the targets that include this host, in the order in which their jobs are sent.
     pub(crate) fn targets(&self) -> Vec<Target> {
         let (user, host) = (&self.caller.user, &self.caller.host);
         let team = user.team.as_ref().map(|team| Target::Team(team.id));
@@ -53,7 +53,7 @@ impl Visit<'_> {
         [Target::User(user.id), Target::Host(host.id)].into_iter().chain(team).chain(everyone).collect()
     }
 
-    /// `None` if the app's instances may run anywhere.
+    /// Returns the host's homogeneous redundancy class for the app, or `None` if the app's instances may run anywhere.
     pub(crate) fn redundancy_class(&self, app: &App) -> Result<Option<u32>, Refusal> {
         let kind = match app.settings.homogeneous_redundancy {
             0 => self.config().dispatch.redundancy,
@@ -70,7 +70,7 @@ impl Visit<'_> {
         !app.settings.beta && self.config().reliability.from_priority.is_some_and(|from| queue.priority() >= from)
     }
 
-    /// Whether the app takes so little of the processor that a host runs one task of it beside all else.
+    /// Whether the app is non-CPU-intensive. A host runs one instance of such an app alongside its other work.
     pub(crate) fn is_light(&self, app: &App) -> bool {
         app.settings.non_cpu_intensive || self.config().dispatch.non_cpu_intensive
     }

@@ -1,8 +1,8 @@
-//! The order in which a visit comes to the queues.
+//! Decides the order in which a request tries the queues.
 //!
-//! Jobs that are meant for this host go first, and if any is sent nothing follows. Then come the light apps, and
-//! then each requested resource in turn: the volunteer's chosen apps before the others, batch by batch in the
-//! order of their priority, which each task that is sent may change.
+//! Targeted and broadcast jobs go first, and if any is sent nothing else follows. Non-CPU-intensive apps come next.
+//! Each requested resource is then filled in turn, with the volunteer's chosen apps before the others. Batches are
+//! tried in order of priority, which can change with each instance that is sent.
 
 use crate::choice::Purpose;
 use crate::{App, Queue, Refusal, Stock, Visit};
@@ -18,7 +18,7 @@ pub(crate) enum Stage {
         broadcast: bool,
     },
     Light,
-    /// `resource` is absent for an old client, whose one request serves them all.
+    /// Fills the request for one resource. `resource` is `None` for an old client, whose one request covers them all.
     Fill {
         resource: Option<Resource>,
         chosen_apps: bool,
@@ -38,19 +38,21 @@ impl Stage {
     }
 }
 
+/// The order in which a request tries the queues, and how far it has got. The first of `stages` is the current one.
 #[derive(Default)]
 pub(crate) struct Agenda {
     stages: VecDeque<Stage>,
-    /// How many groups of queues the first stage has been through.
+    /// How many groups of queues the current stage has taken so far.
     groups: usize,
     queues: VecDeque<Arc<Queue>>,
-    /// Those that the first stage has had all it can from.
+    /// The queues that the current stage has finished with.
     done: HashSet<QueueId>,
-    /// The kinds of queue for which the first stage has found no version. The host only gets fuller, so none will be.
+    /// The kinds of queue for which the current stage has found no version. The host only gets fuller, so a later try
+    /// would fail too.
     unfit: HashSet<usize>,
-    /// Of the order of batches, when the first stage took its current group.
+    /// The revision of the batch order at the time when the current group was taken.
     revision: u64,
-    /// While the host is reserved, the only submission that it may have.
+    /// While the host is reserved, the only submission whose jobs it may be sent.
     only: Option<SubmissionId>,
 }
 
@@ -70,7 +72,8 @@ impl Visit<'_> {
         self.agenda = Agenda { stages, only, ..Agenda::default() };
     }
 
-    /// Spares the walk over every batch where its outcome is known.
+    /// Returns the stages that fill a resource. Returns none if the resource is sure to get no work, which saves a walk
+    /// over every batch.
     fn stages_for(&mut self, resource: Option<Resource>) -> Vec<Stage> {
         let (catalog, classes) = (self.setting.catalog, &self.setting.rules.classes);
         let has_work = !catalog.queues.by_batch.is_empty();
@@ -106,11 +109,11 @@ impl Visit<'_> {
         }
     }
 
-    /// The queue to draw from now. It stays the same until [`Visit::leave_queue`].
+    /// Returns the current stage and the queue to draw from. The queue stays the same until [`Visit::leave_queue`].
     pub(crate) fn current_queue(&mut self, stock: &Stock) -> Option<(Stage, Arc<Queue>)> {
         loop {
             let Some(stage) = self.agenda.stages.front().cloned() else {
-                // What it was reserved for has gone elsewhere.
+                // If the host was reserved, the jobs that it waited for have gone elsewhere, so try all queues.
                 self.agenda.only.take().filter(|_| !self.budget.is_closed)?;
                 self.draw_up_agenda(None);
                 continue;
@@ -132,13 +135,13 @@ impl Visit<'_> {
         }
     }
 
-    /// Whether the batches have changed their order since the current one was first.
+    /// Whether the order of batches has changed since the current batch was chosen.
     pub(crate) fn is_overtaken(&self, stock: &Stock) -> bool {
         let is_among_batches = self.agenda.groups > 1 && matches!(self.agenda.stages.front(), Some(Stage::Fill { .. }));
         is_among_batches && self.agenda.revision != stock.standing.revision
     }
 
-    /// Spares the rest of this stage the queues that are like this one, unless a plan class tells them apart by id.
+    /// Makes the rest of the stage skip queues of the same kind, unless a plan class has bounds on job or batch ids.
     pub(crate) fn rule_out_alike(&mut self, app: &App, queue: &Queue) {
         let classes = &self.setting.rules.classes;
         if app.versions.iter().all(|version| classes.job_bounds(&version.plan_class) == JobBounds::default()) {
@@ -153,7 +156,8 @@ impl Visit<'_> {
         self.agenda.done.extend(self.agenda.queues.pop_front().map(|queue| queue.id));
     }
 
-    /// The first group is the jobs that changed their queue in this round, and each later one a batch or a target.
+    /// Returns the stage's remaining queues in group `number`, or `None` after the last group. Group 0 has the jobs
+    /// that changed queues in this round. Each later group is one batch or one target.
     fn group(&self, stage: &Stage, number: usize, stock: &Stock) -> Option<Vec<Arc<Queue>>> {
         let catalog = self.setting.catalog;
         let queues = match (number.checked_sub(1), stage) {
@@ -184,7 +188,7 @@ impl Visit<'_> {
         Some(queues.iter().filter(is_left).filter(belongs).cloned().collect())
     }
 
-    /// Retries and missing replicas first, then by score, and then as submitted.
+    /// Sorts the queues within each batch: retries and missing replicas first, then by score, then by submission.
     fn ordered(&mut self, stage: &Stage, mut queues: Vec<Arc<Queue>>) -> Vec<Arc<Queue>> {
         if queues.len() > 1 {
             let apps = &self.setting.catalog.apps;

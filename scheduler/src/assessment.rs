@@ -1,4 +1,4 @@
-//! The whole reasoning about one queue, laid open for `muster explain` and the log. It decides nothing.
+//! Explains the scheduler's reasoning about one queue, for `muster explain` and the log. It decides nothing.
 
 use crate::choice::{Purpose, Question};
 use crate::offer::Program;
@@ -9,17 +9,17 @@ use std::fmt;
 #[derive(Debug)]
 pub struct Assessment {
     pub versions: Vec<VersionVerdict>,
-    /// The version that the next task would have, whoever has had its siblings.
+    /// The version that the next instance would be sent with, ignoring who has had other instances of its job.
     pub verdict: Result<String, Refusal>,
-    /// Who may have only one instance of each of the queue's jobs.
+    /// The user or host that may have only one instance of each of the queue's jobs.
     pub owner: Option<Owner>,
-    /// The host's computer, if that too may have only one instance of each.
+    /// The digest of the host's computer, if the computer is also limited to one instance of each job.
     pub computer: Option<i64>,
 }
 
 #[derive(Debug)]
 pub struct VersionVerdict {
-    /// Number, plan class and platform.
+    /// The version's number, plan class and platform.
     pub version: String,
     pub verdict: Result<Ranking, Refusal>,
 }
@@ -63,7 +63,7 @@ impl Visit<'_> {
         Assessment { versions, verdict, owner, computer }
     }
 
-    /// Tries each resource in the order in which they are filled.
+    /// Returns the label of the first version that fits, trying the resources in the order in which they are filled.
     fn first_fit(&mut self, question: &Question<'_>) -> Result<String, Refusal> {
         let is_split = question.purpose == Purpose::Fill(None) && !self.budget.is_pooled();
         let resources: Vec<_> =

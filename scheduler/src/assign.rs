@@ -1,4 +1,4 @@
-//! Puts an instance in progress on the host, and into the reply.
+//! Marks an instance as in progress on the host and adds it to the reply.
 
 use crate::estimate::MOST_TIMES_THEORY;
 use crate::offer::Offer;
@@ -11,7 +11,7 @@ use rand::RngExt;
 use std::time::Duration;
 
 impl Visit<'_> {
-    /// Sends an instance that was unsent.
+    /// Sends an instance for the first time, and counts it against the host's quota and the account's limits.
     pub(crate) fn send(&mut self, stock: &mut Stock, app: &App, id: JobId, number: u32, offer: &Offer, time: Duration) {
         let Some((job, spread)) = stock.job_with_spread(id) else { return };
         self.count_in_spread(job, spread);
@@ -19,7 +19,8 @@ impl Visit<'_> {
         self.assign(job, number, offer, upload_token, time);
         let version = offer.key.version.filter(|_| app.settings.homogeneous_app_version);
         job.commit(self.redundancy_class(app).ok().flatten(), version);
-        // A targeted job may have no second host to go to. The first release imported some as adaptive.
+        // A targeted job may have no second host to go to. muster's first release imported some targeted jobs with
+        // adaptive replication.
         if job.is_unreplicated() && job.traits.target.is_none() && !self.is_trusted(offer) {
             job.replicate(self.config(), self.setting.now);
         }
@@ -84,7 +85,7 @@ impl Visit<'_> {
             upload_token,
             deadline: now + time,
             version: offer.version.clone(),
-            // The client divides these by the speed that it goes by.
+            // The client divides the estimate and the bound by `version.flops`, so both are scaled to that speed.
             fpops_estimate: (cost.fpops_estimate * (offer.version.flops / offer.flops))
                 .min(terms.time_limit.unwrap_or(f64::INFINITY) * offer.version.flops),
             fpops_bound: limit * offer.version.flops,
@@ -96,7 +97,7 @@ impl Visit<'_> {
         });
     }
 
-    /// Takes what the decisions about a job mean for this host's records and for the queues.
+    /// Applies the effects of a job's changes to this host's records, the submitter's usage and the round's queues.
     pub(crate) fn settle(&mut self, stock: &mut Stock, id: JobId) {
         let quota = self.config().dispatch.daily_quota;
         for event in stock.job_mut(id).map(|job| std::mem::take(&mut job.effects.events)).unwrap_or_default() {
@@ -107,10 +108,10 @@ impl Visit<'_> {
     }
 }
 
-/// Seconds after which the client aborts the task.
+/// Returns the run time, in seconds, after which the client aborts the instance.
 fn time_limit(cost: &Cost, offer: &Offer) -> f64 {
     let by_bound = |bound: f64| bound.max(cost.fpops_estimate * offer.spread) / offer.flops;
-    // The client divides the bound by the speed in the latest reply, so a task that has only a deadline is given
+    // The client divides the bound by the speed in the latest reply, so an instance that has only a deadline is given
     // enough for the highest speed that a later reply could name.
     let by_deadline =
         cost.time_allowed.as_secs_f64() * (MOST_TIMES_THEORY * offer.usage.projected_flops / offer.flops).max(1.0);

@@ -1,4 +1,4 @@
-//! A submitter within a bank: what it has used, and how much more its limits allow.
+//! Tracks the usage and limits of an association, which is one submitter within one bank.
 
 use muster_config::Sharing;
 use muster_protocol::{BankId, Time};
@@ -14,7 +14,7 @@ pub struct Association {
     pub used: Used,
 }
 
-/// Stored as JSON, as [`Used`] is, so its keys are part of the stored format.
+/// The limits of an association. They are stored as JSON, as [`Used`] is, so the keys are part of the stored format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ShareLimits {
@@ -22,7 +22,7 @@ pub struct ShareLimits {
     pub running_jobs: Option<u64>,
     pub cores: Option<u64>,
     pub gpus: Option<u64>,
-    /// The submitter's storage quota, while they store more than that. Nothing of theirs is sent meanwhile.
+    /// The submitter's storage quota, set only while they exceed it. None of their jobs is sent meanwhile.
     pub passed_storage: Option<u64>,
 }
 
@@ -49,7 +49,7 @@ impl Used {
         self.usage * kept(Time(self.decayed_to), now, sharing)
     }
 
-    /// Takes back what an instance was charged before, and charges what it is now.
+    /// Refunds an instance's earlier charge and applies its new one.
     pub fn replace(&mut self, before: Option<Charge>, after: Option<Charge>, sharing: &Sharing) {
         for (charge, sign) in
             [(after, 1.0), (before, -1.0)].into_iter().filter_map(|(charge, sign)| Some((charge?, sign)))
@@ -72,24 +72,24 @@ fn kept(from: Time, to: Time, sharing: &Sharing) -> f64 {
     (-to.since(from).as_secs_f64() / sharing.half_life.as_secs_f64()).exp2()
 }
 
-/// A refund must leave nothing, and not what rounding does.
+/// Rounds a tiny or negative value to zero, so that a full refund leaves no floating-point residue.
 fn less_dust(value: f64) -> f64 {
     if value < 1e-9 { 0.0 } else { value }
 }
 
-/// How many more tasks of one size a limit allows.
+/// How many more instances of a given size a limit allows.
 pub(crate) struct Room {
     pub(crate) tasks: u64,
     limit: (&'static str, u64),
 }
 
 impl Association {
-    /// The limit that one more task would pass, with its value.
+    /// Returns the name and value of the limit that one more instance of this size would exceed, if there is one.
     pub fn limit_reached(&self, cores: f64, gpus: f64) -> Option<(&'static str, u64)> {
         self.room_for(cores, gpus).filter(|room| room.tasks == 0).map(|room| room.limit)
     }
 
-    /// Under the tightest limit, if any applies.
+    /// Returns the room under the tightest limit, or `None` if no limit applies.
     pub(crate) fn room_for(&self, cores: f64, gpus: f64) -> Option<Room> {
         let (limits, used) = (&self.limits, &self.used);
         let room = |(name, limit, taken, each): (_, Option<u64>, f64, f64)| {

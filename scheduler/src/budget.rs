@@ -1,4 +1,4 @@
-//! What a host has asked for and has room for, run down as tasks are chosen.
+//! Tracks how much work a host has asked for and has room for. The amounts fall as instances are chosen.
 
 use crate::Facts;
 use crate::offer::Offer;
@@ -7,13 +7,13 @@ use muster_protocol::Resource;
 use muster_protocol::request::{Demand, Request};
 use muster_validator::Cost;
 
-/// The client stops asking at this many runnable tasks.
+/// The client stops asking for work once it has this many runnable instances.
 const MOST_TASKS: u32 = 1000;
 
 pub(crate) struct Budget {
-    /// In the order in which they are filled.
+    /// The request for each resource, in the order in which the resources are filled.
     accounts: Vec<Account>,
-    /// What an old client asked for, which serves every resource.
+    /// The seconds of work that an old client asked for. Work for any resource counts towards them.
     pool: f64,
     asked: bool,
     tasks: u32,
@@ -21,6 +21,7 @@ pub(crate) struct Budget {
     pub(crate) disk: u64,
 }
 
+/// The remaining work request for one of the host's resources.
 struct Account {
     resource: Resource,
     demand: Demand,
@@ -77,7 +78,7 @@ impl Budget {
         self.pool > 0.0
     }
 
-    /// Nothing more is sent, and that is not for want of room.
+    /// Stops any more work from being sent, without reporting the reply as full.
     pub(crate) fn close(&mut self) {
         (self.tasks, self.is_closed) = (0, true);
     }
@@ -86,7 +87,7 @@ impl Budget {
         self.tasks > 0
     }
 
-    /// Whether more is wanted for `resource`, or for any.
+    /// Whether the host wants more work for `resource`, or for any resource if that is `None`.
     pub(crate) fn wants(&self, resource: Option<&Resource>) -> bool {
         let open = |account: &Account| account.demand.is_open() && resource.is_none_or(|it| *it == account.resource);
         self.has_room() && (self.pool > 0.0 || self.accounts.iter().any(open))
@@ -104,12 +105,12 @@ impl Budget {
         self.account(resource).map_or(1.0, |account| account.availability.clamp(0.1, 1.0))
     }
 
-    /// Seconds from a task's start to its end, with the time in which the host does not compute.
+    /// Returns the seconds from an instance's start to its end, including the time when the host is not computing.
     pub(crate) fn duration(&self, offer: &Offer, cost: &Cost) -> f64 {
         offer.expected_seconds(cost) / self.availability(&offer.usage.resource)
     }
 
-    /// About how many more such tasks the host would take.
+    /// Estimates how many more instances of this version and cost the host would take.
     pub(crate) fn appetite(&self, offer: &Offer, cost: &Cost) -> usize {
         let (demand, duration) = (self.account(&offer.usage.resource).map(|it| it.demand), self.duration(offer, cost));
         let devices = demand.map_or(0.0, |demand| (demand.seconds / duration).max(demand.idle_devices));
@@ -119,7 +120,7 @@ impl Budget {
     pub(crate) fn spend(&mut self, offer: &Offer, cost: &Cost) {
         self.disk = self.disk.saturating_sub(cost.disk);
         self.tasks = self.tasks.saturating_sub(1);
-        // The client runs such a task beside all else, so it meets no request.
+        // The client runs a non-CPU-intensive instance alongside its other work, so it meets no request.
         if offer.version.non_cpu_intensive {
             return;
         }

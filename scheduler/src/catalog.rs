@@ -1,4 +1,4 @@
-//! What a project offers, and the rules under which it does.
+//! Describes a project's apps, versions and open queues, and the rules under which they are sent.
 
 use crate::{Queues, Refusal, Speeds};
 use muster_config::{Config, JobLimits};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-/// What the admin's files say.
+/// The scheduling settings that come from the admin's files.
 #[derive(Clone, Debug)]
 pub struct Rules {
     pub config: Arc<Config>,
@@ -19,7 +19,7 @@ pub struct Rules {
     pub classes: Arc<Classes>,
 }
 
-/// What the database says.
+/// The project-wide scheduling data that comes from the database.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     pub apps: Arc<BTreeMap<AppId, App>>,
@@ -28,7 +28,7 @@ pub struct Catalog {
     pub queues: Arc<Queues>,
     /// The SHA-256 of each program or input that is missing from the file store, or damaged.
     pub damaged_files: Arc<BTreeSet<String>>,
-    /// Some association may have only so much in progress.
+    /// Whether any association has a limit on its work in progress.
     pub has_share_limits: bool,
 }
 
@@ -43,17 +43,17 @@ pub struct App {
     pub versions: Vec<Version>,
 }
 
-/// Stored as JSON, as are a version's settings, so the keys of both are part of the stored format.
+/// An app's settings. They are stored as JSON, as a version's are, so the keys of both are part of the stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AppSettings {
-    /// What volunteers see it called, if not by its name.
+    /// The name shown to volunteers, if it differs from the app's name.
     pub title: Option<String>,
-    /// Clients estimate the time left from its progress alone.
+    /// Clients estimate an instance's remaining time from its fraction done alone.
     pub fraction_done_exact: bool,
     /// All instances of a job use the version of the first.
     pub homogeneous_app_version: bool,
-    /// 1 for fine classes, 2 for coarse ones, 0 to follow the project.
+    /// 1 for fine redundancy classes, 2 for coarse ones, 0 to use the project's setting.
     pub homogeneous_redundancy: u8,
     /// Jobs run once on hosts that have earned trust.
     pub adaptive_replication: bool,
@@ -64,9 +64,9 @@ pub struct AppSettings {
     /// Hosts are preferably sent jobs whose sticky inputs they have.
     pub locality: bool,
     pub size_classes: u32,
-    /// Its deadlines are tested more strictly, and only hosts with credit get it.
+    /// The app's deadlines are tested more strictly, and only hosts with credit get its jobs.
     pub hard: bool,
-    /// One error ends a host's day with that version.
+    /// After one error, a host is sent no more of that version for the rest of the day.
     pub punitive: bool,
 }
 
@@ -90,7 +90,7 @@ pub struct VersionSettings {
 }
 
 impl App {
-    /// It has no id until it is stored.
+    /// Creates an app with the placeholder id 0. The real id is assigned when the app is stored.
     pub fn new(name: &str, quorum: u32) -> App {
         let (settings, handling, norms) = Default::default();
         App { id: AppId(0), name: name.into(), quorum, settings, handling, norms, versions: Vec::new() }
@@ -100,12 +100,14 @@ impl App {
         self.settings.title.as_deref().unwrap_or(&self.name)
     }
 
-    /// Those that a job may be pinned to.
+    /// Returns the versions that are neither deprecated nor below the app's minimum. A job may be pinned to any of
+    /// them.
     pub fn live_versions(&self) -> impl Iterator<Item = &Version> {
         self.versions.iter().filter(|version| self.is_live(version))
     }
 
-    /// Those that new jobs are sent with, each with what its class, and never its name, says that it runs on.
+    /// Returns the versions that new jobs are sent with, and the kind of processor that each uses. The processor
+    /// follows from the plan class's definition, not its name.
     pub fn served_versions(&self, classes: &Classes) -> Vec<(VersionId, Processor)> {
         let processor = |version: &Version| match classes.uses(&version.plan_class, &Resource::CPU) {
             true => Processor::Cpu,
@@ -118,7 +120,8 @@ impl App {
         !version.deprecated && self.settings.min_version.is_none_or(|lowest| version.number >= lowest)
     }
 
-    /// A beta version supersedes only for testers, or releasing one would leave the others with none.
+    /// Whether a newer live version has the same platform and plan class. A beta version counts only for testers, or
+    /// releasing one would leave other volunteers with no version.
     pub fn is_superseded(&self, version: &Version, for_tester: bool) -> bool {
         self.live_versions().any(|other| {
             other.number > version.number
@@ -129,13 +132,13 @@ impl App {
 }
 
 impl Catalog {
-    /// Refuses a task that needs a missing or damaged file.
+    /// Returns a refusal if any of the files is missing or damaged.
     pub fn check_files<'a>(&self, files: impl IntoIterator<Item = &'a Download>) -> Result<(), Refusal> {
         let is_damaged = |file: &&Download| file.contents().any(|sha256| self.damaged_files.contains(sha256));
         files.into_iter().find(is_damaged).map_or(Ok(()), |file| Err(Refusal::DamagedFile { name: file.name.clone() }))
     }
 
-    /// Whether a round has any use for the tree of shares.
+    /// Whether a round needs to load the fair-share tree.
     pub fn needs_tree(&self) -> bool {
         self.queues.is_contested || self.has_share_limits
     }
@@ -148,7 +151,8 @@ impl Catalog {
         self.live_versions().any(|version| classes.uses(&version.plan_class, resource))
     }
 
-    /// The CPU, each vendor's GPU and every other coprocessor that a class names, and whether any version uses it.
+    /// Lists the CPU, each vendor's GPU and every other coprocessor that a live version's plan class names, each with
+    /// whether any version uses it.
     pub fn resources(&self, classes: &Classes) -> Vec<(Resource, bool)> {
         let named: BTreeSet<_> = self.live_versions().filter_map(|it| classes.resource(&it.plan_class)).collect();
         let mut all: Vec<_> = [Resource::CPU].into_iter().chain(Resource::VENDORS.into_iter().rev()).collect();

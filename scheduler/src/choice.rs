@@ -1,5 +1,5 @@
-//! Chooses the version for a job. Only offers are remembered; whatever can change within a request is
-//! tested afresh for each choice.
+//! Chooses the app version for a job. Only each version's usage and speed on the host are cached. Whatever can change
+//! within a request is tested again for each choice.
 
 use crate::offer::{Offer, Program};
 use crate::{App, Queue, Refusal, Visit};
@@ -11,19 +11,21 @@ use std::time::Duration;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose<'a> {
-    /// To meet the request for this resource, or for any.
+    /// Meets the work request for this resource, or for any resource if it is `None`.
     Fill(Option<&'a Resource>),
-    /// For a job that is meant for this host, which may use a resource that was not asked for.
+    /// Sends a job that is meant for this host. The job may use a resource that the host did not ask for.
     Assigned,
-    /// Likewise, for a task that already counts against its quota, and against the limits of this resource.
+    /// Resends a lost instance, which may also use a resource that was not asked for. The instance already counts
+    /// against the host's quota and against the limits of this resource.
     Resend(&'a Resource),
 }
 
+/// The app, queue, jobs and purpose for which a version is to be chosen.
 #[derive(Clone)]
 pub(crate) struct Question<'a> {
     pub(crate) app: &'a App,
     pub(crate) queue: &'a Queue,
-    /// The id of the job, or those of all the queue's.
+    /// The id of one job, or the range of ids of all the queue's jobs.
     pub(crate) jobs: RangeInclusive<i64>,
     pub(crate) purpose: Purpose<'a>,
 }
@@ -31,12 +33,12 @@ pub(crate) struct Question<'a> {
 pub(crate) type Choice = (Arc<Offer>, Duration);
 
 impl<'a> Visit<'a> {
-    /// The version for a job and the time that the host is given, or else the nearest miss.
+    /// Returns the version for a job and the time until its deadline, or else the refusal that came nearest to success.
     pub(crate) fn choose(&mut self, question: &Question<'_>) -> Result<Choice, Refusal> {
         self.choose_by(question, |visit, offer| visit.fit(question.app, question.queue, offer))
     }
 
-    /// The fastest version with which the job fits, among those for a requested resource if there are any.
+    /// Returns the fastest version that passes `fit`, preferring versions for a resource that the host asked for.
     pub(crate) fn choose_by(
         &mut self,
         question: &Question<'_>,
@@ -67,7 +69,8 @@ impl<'a> Visit<'a> {
         best.map(|(_, choice)| choice).ok_or_else(|| nearest.unwrap_or_else(|| self.lack(question, &programs)))
     }
 
-    /// The app's versions for the host's platforms, best platform first; or those that the volunteer supplies.
+    /// Returns the app's versions for the host's platforms, best platform first, or the anonymous-platform versions
+    /// that the volunteer supplies.
     pub(crate) fn programs<'q>(&self, question: &Question<'q>) -> Vec<Program<'q>>
     where
         'a: 'q,
@@ -87,7 +90,7 @@ impl<'a> Visit<'a> {
         }
     }
 
-    /// Why there was no version even to consider.
+    /// Returns the refusal that explains why there was no version to consider.
     fn lack(&self, question: &Question<'_>, programs: &[Program<'_>]) -> Refusal {
         let is_live = |program: &&Program<'_>| !matches!(program, Program::Ours(it) if !question.app.is_live(it));
         let live = || programs.iter().filter(is_live);

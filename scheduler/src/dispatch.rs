@@ -1,4 +1,4 @@
-//! Draws from one queue after another the instances that a host may have.
+//! Walks the queues in order and picks the instances to send to a host.
 
 use crate::agenda::Stage;
 use crate::choice::Question;
@@ -10,24 +10,25 @@ use muster_protocol::{HostId, JobId, SubmissionId};
 use muster_validator::{InstanceState, Job};
 use std::sync::Arc;
 
-/// Passing fewer entries than this again is cheaper than storing a cursor.
+/// Skipping fewer entries than this on every request is cheaper than storing a cursor.
 const WORTH_A_CURSOR: usize = 16;
-/// A lost file that all jobs share must not make every request read the whole queue.
+/// Limits the jobs skipped for damaged inputs, so that a lost file that all jobs share does not make every request read
+/// the whole queue.
 const MAX_DAMAGED_JOBS_PASSED: usize = 200;
 
-/// What a visit needs in its stock before it can go on.
+/// Data that the round must load into its working set before a request can continue.
 #[derive(Clone, Debug)]
 pub enum Need {
     Page(Page),
-    /// A job of this broadcast, made for the visitor.
+    /// A new job of this broadcast, created for the requesting host.
     Job(Arc<Queue>),
-    /// Its counts, in [`Stock::spreads`].
+    /// The submission's counts of jobs for each host, in [`Stock::spreads`].
     Spread(SubmissionId),
-    /// Whether the visitor may have this reservation, in [`Stock::vacancies`]: only if the submission has more unsent
-    /// instances than there are earlier reservations for it, and these are fewer than the number, which is how many
-    /// more such tasks its submitter's limits allow.
+    /// Whether the host may have this reservation, in [`Stock::vacancies`]. It may if the submission's earlier
+    /// reservations are fewer than both its unsent instances and the `u64`, which is how many more such instances the
+    /// submitter's limits allow.
     Vacancy(Reservation, u64),
-    /// Where these hosts are, in [`Stock::separation`].
+    /// The computers and networks of these hosts, in [`Stock::separation`].
     Origins(Vec<HostId>),
     /// Some active hosts outside the group that can run the queue's jobs, in [`Stock::separation`].
     Alternatives(Arc<Queue>, Deferral),
@@ -35,27 +36,29 @@ pub enum Need {
     Boundary(Entry, JobId),
 }
 
-/// Where a visit stands in its current queue, kept so that it can go on after a need is met.
+/// A request's position in its current queue, kept so that the request can resume after a [`Need`] is met.
 #[derive(Clone, Default)]
 pub(crate) struct Spot {
-    /// Absent before the first step.
+    /// The position of the last entry skipped, or `None` if none has been skipped yet.
     after: Option<i64>,
-    /// How many entries were passed because of who has had an instance of their jobs.
+    /// How many entries were skipped because of who has had an instance of their jobs.
     siblings: usize,
-    /// One of those jobs went to this computer under another account or id, so only the host's own cursor may pass it.
+    /// Whether a skipped job went to this computer under another account or host id. If so, only the host's own cursor
+    /// may move past that job.
     same_computer: bool,
-    /// The group for which the last deferred job was passed.
+    /// The group of hosts for which the last deferred job was skipped.
     deferral: Option<Deferral>,
-    /// Why another entry was passed. That may not hold next time, so the cursor stops before it.
+    /// Why an entry was skipped for some other reason. The reason may not hold next time, so the cursor stops before
+    /// that entry.
     passed: Option<Refusal>,
-    /// How many jobs were passed because an input of theirs is missing or damaged.
+    /// How many jobs were skipped because one of their inputs is missing or damaged.
     damaged: usize,
     has_given: bool,
 }
 
 impl Visit<'_> {
-    /// Chooses tasks until the host is satisfied or the queues end. Returns early with something that `stock`
-    /// lacks; add it and call again.
+    /// Chooses instances until the host has enough or the queues run out. Returns early with a [`Need`] if `stock`
+    /// lacks something; load it and call again.
     pub fn fill(&mut self, stock: &mut Stock) -> Option<Need> {
         let apps = &self.setting.catalog.apps;
         while let Some((stage, queue)) = self.current_queue(stock) {
@@ -176,7 +179,8 @@ impl Visit<'_> {
         Ok(None)
     }
 
-    /// The instance that this host may have of the entry's job. Otherwise the walk moves on.
+    /// Returns the number of an instance of the entry's job that this host may have. If there is none, moves past the
+    /// entry and returns `None`.
     fn instance_at(&mut self, entry: Entry, queue: &Queue, owner: Option<Owner>, stock: &mut Stock) -> Option<u32> {
         let spot = &mut self.spot;
         let Some(job) = stock.job(entry.job) else {
@@ -191,7 +195,8 @@ impl Visit<'_> {
         None
     }
 
-    /// Passes an entry because of who has had its job, and saves later visits from reading a long run of such entries.
+    /// Skips an entry because of who has had its job. After a long run of such entries, moves a cursor or bookmark so
+    /// that later requests need not read them.
     fn pass_sibling(&mut self, entry: Entry, owner: Owner, stock: &mut Stock) {
         let spot = &mut self.spot;
         spot.after = Some(entry.position);
@@ -213,7 +218,8 @@ impl Visit<'_> {
         bounds.flat_map(|ids| [*ids.start(), ids.end().saturating_add(1)]).filter(|id| (1..i64::MAX).contains(id))
     }
 
-    /// A submission's first queue is in order of id, so all jobs up to the next boundary can be passed unread.
+    /// Skips a job that no version accepts because of plan class bounds on job ids. A submission's first queue is in
+    /// order of id, so all its jobs up to the next boundary are skipped unread.
     fn pass_unbounded(
         &mut self,
         entry: Entry,
@@ -225,7 +231,7 @@ impl Visit<'_> {
         let last_passed = match self.id_boundaries(question.app).filter(|&id| id > entry.job.0).min() {
             _ if queue.lane.again => entry.position,
             None => i64::MAX,
-            // A submission of a fixed size has consecutive ids. One that jobs join later has gaps.
+            // A submission of a fixed size has consecutive ids. A submission that jobs join later has gaps.
             Some(boundary) if *queue.jobs.end() < i64::MAX => entry.position.saturating_add(boundary - entry.job.0 - 1),
             Some(boundary) => match stock.boundaries.get(&(queue.id, JobId(boundary))) {
                 Some(&position) => position.max(entry.position),
@@ -237,7 +243,8 @@ impl Visit<'_> {
         None
     }
 
-    /// A job that is meant for one user could never reach a quorum under the rule of one instance per user.
+    /// Returns the user or host that may have only one instance of each of the queue's jobs. For targeted jobs it is
+    /// the host, because a job meant for one user could never reach a quorum with one instance per user.
     pub(crate) fn owner_in(&self, queue: &Queue) -> Option<Owner> {
         let host = Owner::Host(self.caller.host.id);
         match queue.traits.target {
@@ -247,7 +254,8 @@ impl Visit<'_> {
     }
 }
 
-/// An entry that a job left behind when it changed lanes gives nothing.
+/// Returns the number of the job's first unsent instance. Returns `None` if the job has moved to another lane, since
+/// its entry in this queue is then stale.
 fn first_unsent(job: &Job, queue: &Queue) -> Option<u32> {
     let unsent = job.instances.iter().find(|instance| instance.state == InstanceState::Unsent);
     unsent.filter(|_| job.progress.lane == queue.lane).map(|instance| instance.number)

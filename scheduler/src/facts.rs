@@ -1,4 +1,4 @@
-//! What follows from a request, its owner's preferences and the project's settings.
+//! Works out a host's effective resources and preferences from its request, its owner and the project's settings.
 
 use crate::{Speeds, UserSettings};
 use muster_config::Dispatch;
@@ -7,22 +7,24 @@ use muster_protocol::UserId;
 use muster_protocol::preferences::{Computing, ForProject, Keywords};
 use muster_protocol::request::{Capacity, HostProfile, Request};
 
-/// Up to this, a speed above the cap still shortens run-time estimates.
+/// Run-time estimates believe a claimed core speed up to this value, even if it is above the project's cap.
 pub(crate) const FASTEST_BELIEVED: f64 = 2e10;
 
+/// A host's effective platforms, capacity, speed and preferences for one request.
 pub struct Facts<'a> {
     pub(crate) profile: &'a HostProfile,
-    /// Those that the project knows, best first. Empty on the anonymous platform.
+    /// The host's platforms that the project knows, best first. Empty on the anonymous platform.
     pub(crate) platforms: Vec<&'a str>,
     pub(crate) anonymous: bool,
     pub(crate) capacity: Capacity,
-    /// What a shape may be granted. The project's ceiling holds only for plan classes and for counts of tasks.
+    /// The cores available to a job that asks for a shape. The project's core limit is not applied here, because it
+    /// holds only for plan classes and for counts of instances.
     pub(crate) usable_cores: u32,
-    /// All its cores, usable or not, as far as the project believes in them.
+    /// All the host's cores, usable or not, up to the project's core limit.
     pub(crate) cores: u32,
-    /// The speed of one core that plan classes and credit go by.
+    /// The speed of one core, as used for plan classes and credit.
     pub(crate) capped_flops: f64,
-    /// The speed of one core that first estimates go by.
+    /// The speed of one core, as used for run-time estimates before there are measurements.
     pub(crate) believed_flops: f64,
     pub(crate) computing: Computing,
     /// The account's computing preferences are newer than any that the client has.
@@ -95,7 +97,7 @@ impl<'a> Facts<'a> {
         self.profile.platforms.first().map_or("", String::as_str)
     }
 
-    /// Whether a task with this much memory is beyond a 32-bit program on this system.
+    /// Whether a job that needs this much memory is too large for a 32-bit program on this system.
     pub(crate) fn needs_64_bits(&self, memory: u64) -> bool {
         let platform = self.primary_platform();
         let gigabytes = match () {

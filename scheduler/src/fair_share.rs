@@ -1,11 +1,11 @@
-//! The tree of banks and submitters, and the factor that shares and usage give each submitter.
+//! Computes each submitter's fair-share factor from the shares and usage in the tree of banks and submitters.
 
 use crate::Association;
 use muster_config::Sharing;
 use muster_protocol::{AssociationId, BankId, Time};
 use std::collections::BTreeMap;
 
-/// Weights that are this near, relatively, tie.
+/// Two weights tie if their relative difference is within this tolerance.
 const TIE: f64 = 1e-9;
 
 #[derive(Clone, Debug, Default)]
@@ -17,7 +17,7 @@ pub struct Tree {
 #[derive(Clone, Debug)]
 pub struct Bank {
     pub name: String,
-    /// Absent for the root.
+    /// The parent bank, or `None` for the root.
     pub parent: Option<BankId>,
     pub shares: u64,
     pub priority: f64,
@@ -29,7 +29,7 @@ pub enum Node {
     Bank(BankId),
 }
 
-/// A node among its siblings.
+/// A node of the tree, with its shares, its usage and its weight relative to its siblings.
 #[derive(Clone, Copy)]
 pub struct Branch {
     pub node: Node,
@@ -72,11 +72,12 @@ impl Tree {
         children
     }
 
-    /// Each association's rank in a walk that takes the heaviest child first, over how many there are.
+    /// Returns each association's fair-share factor: its rank in a walk that takes the heaviest child first, divided by
+    /// the number of associations. The first association gets 1.
     pub fn factors(&self, now: Time, sharing: &Sharing) -> BTreeMap<AssociationId, f64> {
         let (children, count) = (self.branches(now, sharing), self.associations.len());
         let mut factors = BTreeMap::new();
-        // What is still to be walked, last first: each entry is a set of nodes that tie.
+        // The stack of nodes still to be walked. Each entry is a set of nodes that tie.
         let mut ahead = vec![vec![Node::Bank(BankId::ROOT)]];
         while let Some(tied) = ahead.pop() {
             let (factor, mut pooled) = ((count - factors.len()) as f64 / count as f64, Vec::<Branch>::new());

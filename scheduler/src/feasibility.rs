@@ -1,4 +1,4 @@
-//! Whether one more task fits on a host and can be back in time.
+//! Checks whether one more instance fits on a host and can be returned by its deadline.
 
 use crate::offer::Offer;
 use crate::refusal::require;
@@ -6,11 +6,11 @@ use crate::{App, Queue, Refusal, Visit};
 use muster_validator::Cost;
 use std::time::Duration;
 
-/// The margin with which the deadline of a hard app is tested.
+/// For a hard app, the deadline test multiplies the expected duration by this margin.
 const HARD_MARGIN: f64 = 1.3;
 
 impl Visit<'_> {
-    /// Returns the time that the host is given.
+    /// Checks that one of the queue's jobs fits on the host, and returns the time until its deadline.
     pub(crate) fn fit(&self, app: &App, queue: &Queue, offer: &Offer) -> Result<Duration, Refusal> {
         let usual = queue.cost.time_allowed;
         if queue.traits.target.is_some() {
@@ -32,7 +32,8 @@ impl Visit<'_> {
         require(needed <= usable, Refusal::Memory { needed, usable })
     }
 
-    /// The client sets nothing aside, so the server does. An exclusive task waits for the host to be empty anyway.
+    /// Checks that a job that reserves memory fits beside the host's other reservations. The client reserves no memory,
+    /// so the server does. An exclusive job is exempt, because it waits for the host to be empty anyway.
     fn check_free_memory(&self, offer: &Offer) -> Result<(), Refusal> {
         let (needed, free) = (offer.terms.memory, self.facts.capacity.memory.saturating_sub(self.in_progress.memory()));
         let fits = !offer.terms.reserves_memory || offer.terms.exclusive || needed <= free;
@@ -47,7 +48,8 @@ impl Visit<'_> {
         require(has == 0 || needed <= has, Refusal::Bandwidth { needed, has })
     }
 
-    /// An urgent job on a reliable host is due sooner, but if it can be helped not in under twice its duration.
+    /// Returns the shorter time allowed for a job that needs a reliable host. Where possible, the time is at least
+    /// twice the job's expected duration.
     fn shortened_time(&self, app: &App, queue: &Queue, offer: &Offer) -> Option<Duration> {
         let share = self.config().reliability.deadline_share.filter(|_| self.needs_reliable(app, queue))?;
         let (usual, twice) = (queue.cost.time_allowed.as_secs_f64(), 2.0 * self.budget.duration(offer, &queue.cost));
@@ -65,7 +67,7 @@ impl Visit<'_> {
         let (delay, duration) = (self.budget.delay(&offer.usage.resource), self.budget.duration(offer, cost));
         let delay = if offer.terms.exclusive { 0.0 } else { delay };
         let needed_seconds = delay + duration * if hard { HARD_MARGIN } else { 1.0 };
-        // An idle device always gets one task, or a poor estimate would keep it idle for ever.
+        // An idle device always gets one instance, or a poor estimate would keep it idle for ever.
         let (is_idle, allowed_seconds) = (delay == 0.0 && !hard, time.as_secs_f64());
         require(is_idle || needed_seconds <= allowed_seconds, Refusal::Deadline { needed_seconds, allowed_seconds })?;
         let harms = self.workload.as_ref().is_some_and(|workload| !workload.admits(duration, allowed_seconds));

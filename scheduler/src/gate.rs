@@ -1,10 +1,10 @@
-//! Whether a host is sent work at all.
+//! Decides whether a host may be sent any work at all.
 
 use crate::{Refusal, Visit};
 use muster_config::Pattern;
 
 impl Visit<'_> {
-    /// Its reports are taken in all the same.
+    /// Returns a refusal if the host may be sent no work. A refused host's reports are still accepted.
     pub(crate) fn gate(&self) -> Result<(), Refusal> {
         let (gate, profile, facts) = (&self.config().gate, &self.request.profile, &self.facts);
         let banned = |patterns: &[Pattern], kind: &str, name: &str| {
@@ -38,7 +38,8 @@ impl Visit<'_> {
         }
     }
 
-    /// A project that has no program for anyone yet has simply not begun.
+    /// Whether the project has any live version. A project without one has not started yet, so a host is not told that
+    /// its platform is unsupported.
     fn has_any_version(&self) -> bool {
         self.setting.catalog.live_versions().next().is_some()
     }

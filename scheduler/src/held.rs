@@ -1,4 +1,5 @@
-//! Squares what a host says it holds with what the server has sent it: aborts, and lost tasks.
+//! Reconciles the instances that a host says it holds with the server's records: sends aborts and handles lost
+//! instances.
 
 use crate::choice::{Choice, Purpose, Question};
 use crate::offer::Offer;
@@ -30,7 +31,8 @@ impl Held {
     }
 }
 
-/// Those that the host neither lists nor reports. None, if it gives no list.
+/// Returns the in-progress instances that the host neither lists nor reports. Nothing counts as lost if the request has
+/// no list.
 fn lost<'a>(request: &Request, held: &'a [Held]) -> Vec<&'a Held> {
     let Some(listed) = &request.held else { return Vec::new() };
     let mentioned = listed.iter().chain(request.reports.iter().map(|report| &report.name));
@@ -38,7 +40,7 @@ fn lost<'a>(request: &Request, held: &'a [Held]) -> Vec<&'a Held> {
     held.iter().filter(|held| !mentioned.contains(&held.name())).collect()
 }
 
-/// Each task that the host lists, with the server's record of it if it has one in progress there.
+/// Returns each instance name that the host lists, with the server's record if the instance is in progress there.
 fn listed<'a>(request: &'a Request, held: &'a [Held]) -> impl Iterator<Item = (&'a String, Option<&'a Held>)> {
     let records: HashMap<_, _> = held.iter().map(|held| (held.name(), held)).collect();
     let record = move |name| split_instance_name(name).and_then(|name| records.get(&name).copied());
@@ -46,7 +48,7 @@ fn listed<'a>(request: &'a Request, held: &'a [Held]) -> impl Iterator<Item = (&
 }
 
 impl Visit<'_> {
-    /// The names of the jobs that a visit may read or change, apart from those it takes from queues.
+    /// Returns the names of the jobs that a request may read or change, apart from those that it takes from queues.
     pub fn jobs_needed<'r>(request: &'r Request, held: &'r [Held], config: &Config) -> Vec<&'r str> {
         let reported = reports::accepted(request, config).iter().map(|report| &report.name);
         let unrecorded = listed(request, held).filter(|(_, record)| config.dispatch.send_aborts && record.is_none());
@@ -59,7 +61,7 @@ impl Visit<'_> {
             return;
         }
         for (name, record) in listed(self.request, held) {
-            // A started task is left to finish wherever it could still earn credit.
+            // A started instance is left to finish if it could still earn credit.
             let even_if_started = match record {
                 Some(record) if record.job_failures.any() => true,
                 Some(record) if record.job_has_answer => false,
@@ -73,7 +75,8 @@ impl Visit<'_> {
         }
     }
 
-    /// Whether it is overdue on this host, but not so long that it must be a program that never ends.
+    /// Whether the named instance is overdue on this host but could still earn credit. An instance that is long overdue
+    /// is assumed to be a program that never ends.
     fn may_finish_late(&self, name: &str, stock: &mut Stock) -> bool {
         let found = split_instance_name(name).and_then(|(job, number)| Some((stock.named(job)?.0, number)));
         found.is_some_and(|(job, number)| {
@@ -119,7 +122,8 @@ impl Visit<'_> {
         }
     }
 
-    /// The version is chosen anew. The deadline stays if it can still be met.
+    /// Chooses the version and deadline for resending a lost instance, or says why it cannot be resent. The version is
+    /// chosen anew. The deadline stays the same if it can still be met.
     fn terms_for_resending(&mut self, job: &Job, earlier: &Assignment) -> Result<Choice, String> {
         let deadline = earlier.expires_at - self.config().grace_period;
         let time_left = deadline.since(self.setting.now);
@@ -133,7 +137,7 @@ impl Visit<'_> {
             if queue.traits.target.is_some() {
                 return Ok(time_left);
             }
-            // Its memory is set aside already, so none need be free.
+            // The instance's memory is already reserved, so free memory is not checked.
             visit.check_memory(offer)?;
             visit.check_disk_and_bandwidth(queue)?;
             let within = |time| visit.check_deadline(app, &job.cost, offer, time).map(|()| time);

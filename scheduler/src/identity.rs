@@ -1,4 +1,4 @@
-//! Which user and which host a request comes from.
+//! Identifies the user and the host that a request comes from.
 
 use crate::{Host, HostOrigin, HostSettings, User};
 use muster_protocol::reply::{Standing, Visitor};
@@ -6,14 +6,15 @@ use muster_protocol::request::{HostProfile, Request};
 use muster_protocol::{HostId, Time, md5_hex};
 use muster_validator::credit::Totals;
 
-/// Digests by which a host is known again when its id does not serve.
+/// A host's fingerprint: digests that identify the host when its id is missing or cannot be trusted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Marks {
-    /// Of the id that the client gives itself and the owner's email, as statistics sites expect.
+    /// The digest of the client's own cross-project id and the owner's email, as statistics sites expect.
     pub cpid: String,
-    /// Of its name, address, system, processor and memory.
+    /// The digest of the host's name, address, system, processor and memory.
     pub hardware: String,
-    /// Of its system, processor and number of cores, which a copy of its data folder would not share.
+    /// The digest of the host's system, processor and number of cores. It tells apart different machines that run
+    /// copies of one data folder.
     pub model: String,
     pub origin: HostOrigin,
 }
@@ -42,20 +43,21 @@ impl Marks {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Recognition {
     ById,
-    /// By its marks, though it gave an id. It was restored from a copy, or its request is an old one.
+    /// Recognised by its fingerprint, although it gave an id. The host was restored from a copy, or the request is old.
     OutOfStep,
-    /// By its marks, having forgotten its id: it left the project and joined again.
+    /// Recognised by its fingerprint, having given no id. The host left the project and joined again.
     Rejoined,
     New,
 }
 
 impl Host {
-    /// A sequence number that has gone backwards means that two clients use this id.
+    /// Whether the request identifies this host by its id. A sequence number that has gone backwards means that two
+    /// clients use the id, so it does not match.
     pub fn answers_to(&self, request: &Request, user: &User) -> bool {
         request.host_id == Some(self.id) && self.user == user.id && request.sequence >= self.sequence
     }
 
-    /// The host among `known` that is the caller, if its id does not say.
+    /// Finds the calling host among `known` by its fingerprint, for a request whose host id does not identify it.
     pub fn recognise<'a>(request: &Request, user: &User, known: &'a [Host]) -> Option<&'a Host> {
         let marks = Marks::of(request, user);
         let newest = |test: &dyn Fn(&Host) -> bool| {
@@ -63,13 +65,13 @@ impl Host {
         };
         let has_own_id = !request.host_cpid.is_empty() && !known.iter().any(|host| Some(host.id) == request.host_id);
         let same_client = |host: &Host| has_own_id && host.marks.cpid == marks.cpid && host.marks.model == marks.model;
-        // A client that withholds its name would otherwise pass for every twin that its owner has.
+        // A client that withholds its name would otherwise match every identical machine that its owner has.
         let can_tell = !request.shares_computer && !request.profile.name.is_empty();
         newest(&same_client).or_else(|| newest(&|host| can_tell && host.marks.hardware == marks.hardware))
     }
 }
 
-/// An identified request's user, and its host as it stands after the request.
+/// The user of an identified request, and the host's record as updated by the request.
 #[derive(Clone, Debug)]
 pub struct Caller {
     pub user: User,
@@ -98,7 +100,7 @@ impl Caller {
         let host = Host {
             id,
             user: user.id,
-            // A client that is told an id starts counting again.
+            // A client that is given a new id restarts its sequence numbers.
             sequence: if request.host_id == Some(id) { request.sequence } else { 0 },
             marks: Marks::of(request, &user),
             settings: HostSettings::default(),

@@ -1,6 +1,7 @@
-//! What to send a host, and why not.
+//! Decides what work to send a host, and explains any refusal.
 //!
-//! Pure: state, the time and a random source go in, and no clock, database or file is touched.
+//! This crate is pure: it is given state, the time and a random source, and touches no clock, database or file.
+//!
 //! Internal to muster: nothing here is a stable interface.
 
 mod account;

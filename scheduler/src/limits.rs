@@ -1,5 +1,5 @@
-//! How many tasks a host may hold. They are counted from the server's records, so a host that loses replies
-//! cannot pass a limit.
+//! Limits how many instances a host may hold. Instances are counted from the server's records, so a host that loses
+//! replies cannot exceed a limit.
 
 use crate::offer::Offer;
 use crate::{App, Queue, Refusal, Stock, Visit};
@@ -7,12 +7,12 @@ use muster_config::{Limit, Limits};
 use muster_protocol::{AppId, Resource};
 use std::collections::BTreeMap;
 
-/// What one task takes of its host.
+/// The resources that one instance uses on its host.
 #[derive(Clone, Debug)]
 pub struct Tenancy {
     pub app: AppId,
     pub resource: Resource,
-    /// What is set aside for it.
+    /// The bytes of memory reserved for the instance.
     pub memory: u64,
     pub exclusive: bool,
 }
@@ -53,7 +53,7 @@ impl InProgress {
 }
 
 impl Visit<'_> {
-    /// Those on how much the queue's submitter has in progress.
+    /// Checks the limits on how much work the queue's submitter may have in progress.
     pub(crate) fn check_share_limits(&self, queue: &Queue, offer: &Offer, stock: &Stock) -> Result<(), Refusal> {
         match stock.standing.payer_of(queue).and_then(|it| it.limit_reached(offer.terms.cores, offer.terms.devices)) {
             Some((name, allowed)) => Err(Refusal::ShareLimit { name, allowed }),
@@ -61,7 +61,8 @@ impl Visit<'_> {
         }
     }
 
-    /// A task that is not `new` only moves to this resource, so the totals stay as they are.
+    /// Checks the project's, the app's and the volunteer's limits on instances in progress. An instance that is not
+    /// `new` only moves to this resource, so the limits on totals are not checked for it.
     pub(crate) fn check_limits(&self, app: &App, resource: &Resource, new: bool) -> Result<(), Refusal> {
         let (options, limits) = (&self.config().dispatch, &self.setting.rules.limits);
         let per_device = |tasks| Some(Limit { tasks, per_device: true });

@@ -1,4 +1,5 @@
-//! Tells the volunteer why a request got no work: the deciding reason first, and only of what was asked for.
+//! Tells the volunteer why a request got no work. The deciding reason comes first, and only resources that were asked
+//! for are mentioned.
 
 use crate::{Nearness, Reason, Refusal, Visit};
 use muster_protocol::Resource;
@@ -11,7 +12,7 @@ const DAY: Duration = Duration::from_secs(86_400);
 const RETRY_AFTER_CONTENTION: Duration = Duration::from_secs(10);
 
 impl Refusal {
-    /// What only the volunteer can put right pops up as a notice.
+    /// Whether the client shows the refusal as a notice. Notices are for problems that only the volunteer can fix.
     fn is_notice(&self) -> bool {
         use Refusal::*;
         match self {
@@ -25,7 +26,7 @@ impl Refusal {
         }
     }
 
-    /// Some refusals are the project's own business, and would only mislead.
+    /// Whether volunteers are told of the refusal. Some refusals concern only the project, and would mislead them.
     fn is_for_volunteers(&self) -> bool {
         self.nearness() > Nearness::Irrelevant
             && !matches!(self, Refusal::ClientVersion { .. } | Refusal::AssignmentOff { .. })
@@ -65,7 +66,7 @@ impl Visit<'_> {
                 tasks.iter().map(|task| task.version.coprocessor.as_ref().map_or(&Resource::CPU, |it| &it.0));
             used.any(|used| resource.as_ref().is_none_or(|it| it == used))
         };
-        // Beside tasks for one device, only something specific is worth saying of another.
+        // If the reply has work for one resource, only a specific reason is worth giving for another.
         let least_nearness = match (self.budget.was_asked(), tasks.is_empty()) {
             (false, _) => Nearness::ShutOut,
             (true, true) => Nearness::NothingOnOffer,

@@ -1,4 +1,4 @@
-//! A version as this host would run it. That holds for the whole request, so it is worked out once.
+//! Works out a version's usage and speed on the requesting host. They hold for the whole request, so they are cached.
 
 use crate::facts::FASTEST_BELIEVED;
 use crate::shaping::Terms;
@@ -12,13 +12,14 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use std::sync::Arc;
 
-/// A version that has only ever failed on a host is all but passed over, yet tried once in a while.
+/// Scales the rank of a version that has only ever failed on a host. It is also the chance that the penalty is waived,
+/// so that the version is still tried occasionally.
 const FAILING_PENALTY: f64 = 0.01;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Program<'a> {
     Ours(&'a Version),
-    /// One that the volunteer supplies, with its place in the request.
+    /// An anonymous-platform version that the volunteer supplies, with its index in the request.
     Theirs(usize, &'a OwnVersion),
 }
 
@@ -37,12 +38,13 @@ impl Program<'_> {
     }
 }
 
+/// An app version matched to the requesting host, with its usage, speed and rank there.
 #[derive(Clone)]
 pub(crate) struct Offer {
     pub(crate) key: RecordKey,
     pub(crate) usage: Usage,
     pub(crate) peak: Peak,
-    /// Empty until it is tailored to a queue.
+    /// The resources granted to each instance. They stay at their defaults until `tailor` fits the version to a queue.
     pub(crate) terms: Terms,
     /// The speed that run times are estimated with.
     pub(crate) flops: f64,
@@ -50,20 +52,21 @@ pub(crate) struct Offer {
     pub(crate) samples: u64,
     pub(crate) random_factor: f64,
     pub(crate) spread: f64,
-    /// Its `flops` is the speed that the client goes by, which for a volunteer's own program is the declared one.
+    /// The version as described to the client. Its `flops` is the speed that the client uses, which for an
+    /// anonymous-platform version is the declared speed.
     pub(crate) version: Arc<AppVersion>,
 }
 
-/// The peak speed of all that a task uses.
+/// The combined peak speed of the cores and devices that an instance uses.
 #[derive(Clone, Copy)]
 pub(crate) struct Peak {
     pub(crate) claimed: f64,
-    /// What credit and the statistics go by.
+    /// The peak speed after the project's caps, as used for credit and statistics.
     pub(crate) capped: f64,
 }
 
 impl Offer {
-    /// How many devices of its resource a task takes.
+    /// Returns how many devices of its resource, or how many cores on the CPU, one instance takes.
     pub(crate) fn share(&self) -> f64 {
         if self.usage.resource.is_cpu() { self.terms.cores } else { self.terms.devices }
     }
@@ -125,7 +128,8 @@ impl Visit<'_> {
         })
     }
 
-    /// No class is evaluated: the usage is as declared, within what the host's devices could do.
+    /// Works out the usage and speed of an anonymous-platform version. No plan class is evaluated: the usage is as
+    /// declared, within what the host's devices could do.
     fn offer_theirs(&self, app: &App, own: &OwnVersion) -> Result<Offer, Refusal> {
         let (resource, devices) = own.coprocessor.clone().unwrap_or((Resource::CPU, 0.0));
         let device = self.request.profile.coprocessor(&resource);
@@ -172,7 +176,7 @@ impl Visit<'_> {
         })
     }
 
-    /// A version of the app that takes one core, and whose files are not the project's.
+    /// Builds a default description of a version for the reply, with one core, no coprocessor and no files.
     fn describe(&self, app: &App, number: VersionNumber, platform: &str, plan_class: &str, flops: f64) -> AppVersion {
         AppVersion {
             app: app.name.clone(),
@@ -192,7 +196,8 @@ impl Visit<'_> {
         }
     }
 
-    /// The cores in `usage` are capped already. A coprocessor is capped only here, so that no class refuses it for that.
+    /// Returns the claimed and the capped peak speed. The core speed in `usage` is already capped. A coprocessor's
+    /// speed is capped only here, so that the cap does not make a plan class refuse the device.
     pub(crate) fn peak(&self, usage: &Usage) -> Peak {
         let (profile, core) = (&self.request.profile, self.facts.capped_flops);
         let device = profile.coprocessor(&usage.resource).map(|device| device.peak_flops);

@@ -1,4 +1,4 @@
-//! The versions that are not sent, in one batch or in all, because their first results were all bad.
+//! Tracks the versions that are paused, in one batch or in all, because their first instances were all bad.
 
 use muster_protocol::{BatchId, HostId, VersionId};
 use muster_validator::Pause;

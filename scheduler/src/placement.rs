@@ -1,4 +1,5 @@
-//! Rules about where a submission's tasks go that outlast one request: the spread over hosts, and whole hosts.
+//! Applies the placement rules that last beyond one request: spreading a submission's jobs over hosts, and reserving
+//! whole hosts for exclusive jobs.
 
 use crate::offer::Offer;
 use crate::refusal::require;
@@ -8,16 +9,17 @@ use muster_validator::Job;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// How many of a submission's tasks each host was the first to get.
+/// How many of a submission's jobs each host was the first to get.
 #[derive(Clone, Debug, Default)]
 pub struct SpreadCounts {
-    /// At least those of the round's hosts.
+    /// The count for each host. At least the hosts of the current round are included.
     pub by_host: BTreeMap<HostId, u64>,
     /// How many hosts have had more than the even share.
     pub with_extra: u64,
 }
 
-/// A busy host is sent nothing, so that it empties and can take an exclusive task.
+/// Reserves a busy host for a submission. The host is sent nothing else, so that it empties and can take an exclusive
+/// job.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reservation {
     pub submission: SubmissionId,
@@ -25,7 +27,7 @@ pub struct Reservation {
 }
 
 impl Reservation {
-    /// After this the host gets other work again, for as long again.
+    /// How long a reservation lasts. The host then gets other work for the same time before it can be reserved again.
     pub const LASTS: Duration = Duration::from_secs(86_400);
 
     fn age(self, now: Time) -> Duration {
@@ -34,13 +36,14 @@ impl Reservation {
 }
 
 impl Visit<'_> {
-    /// The submission whose tasks alone it may be sent.
+    /// Returns the submission that the host is reserved for. The host may be sent only that submission's jobs.
     pub(crate) fn reserved_for(&self, stock: &Stock) -> Option<SubmissionId> {
         let reservation = stock.reservations.get(&self.caller.host.id)?;
         (reservation.age(self.setting.now) < Reservation::LASTS).then_some(reservation.submission)
     }
 
-    /// A client asks for each kind of device by itself, and a reservation must outlast a request for another.
+    /// Whether a reserved host asks only for resources that the reserved jobs cannot use. A client asks for each
+    /// resource separately, and a reservation must survive a request for a different one.
     pub(crate) fn asks_past_reservation(&self, stock: &Stock) -> bool {
         let Some(submission) = self.reserved_for(stock) else { return false };
         let queues = self.setting.catalog.queues.all();
@@ -49,7 +52,8 @@ impl Visit<'_> {
         shape.is_some_and(|shape| !self.budget.resources().any(|it| shape.runs_on(it) && self.budget.wants(Some(it))))
     }
 
-    /// Whether this host may have an instance of `job` now, or what must be loaded to tell.
+    /// Checks the spread and exclusivity rules for `job`. Returns `Ok(None)` if the host may have an instance now, and
+    /// a [`Need`] if something must be loaded to decide.
     pub(crate) fn place(
         &mut self,
         queue: &Queue,
@@ -64,7 +68,7 @@ impl Visit<'_> {
             let had = counts.by_host.get(&self.caller.host.id).copied().unwrap_or(0);
             require(spread.has_room(had, counts.with_extra), Refusal::SpreadFull { had })?;
         }
-        // A task that the server has given up may still be running there.
+        // An instance that the server has given up on may still be running on the host, so its own list counts too.
         let is_empty = self.in_progress.count(None, None) == 0 && self.request.held.as_ref().is_none_or(Vec::is_empty);
         if !offer.terms.exclusive || is_empty {
             return Ok(None);
@@ -91,7 +95,7 @@ impl Visit<'_> {
         }
     }
 
-    /// Call it before the instance is marked as sent.
+    /// Counts a job towards this host's part of the spread. Call this before the instance is marked as sent.
     pub(crate) fn count_in_spread(&self, job: &Job, counts: Option<&mut SpreadCounts>) {
         if let Some((spread, counts)) = job.traits.spread.zip(counts).filter(|_| !job.was_sent()) {
             let had = counts.by_host.entry(self.caller.host.id).or_default();

@@ -1,5 +1,5 @@
-//! The order in which batches are served. It belongs to the batch and is stored nowhere, so no change of shares,
-//! usage or urgency rewrites a job.
+//! Computes the order in which batches are served. Priority belongs to the batch and is not stored, so a change of
+//! shares, usage or urgency rewrites no job.
 
 use crate::resources::{HIGHEST_URGENCY, USUAL_URGENCY};
 use crate::{Association, Queue, Queues, Setting, Tree};
@@ -10,9 +10,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 const FULL_AGE_SECONDS: f64 = 7.0 * 86_400.0;
-/// With more than this many, the ranking is worked out once for a round and not after every charge.
+/// With more associations than this, batches are ranked once for each round instead of after every charge.
 const MOST_RANKED_EACH_TIME: usize = 1000;
 
+/// The properties of a batch that decide its priority.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct BatchTerms {
     pub association: AssociationId,
@@ -35,7 +36,7 @@ impl BatchTerms {
         now: Time,
     ) -> [Factor; 4] {
         let weights = sharing.weights;
-        // At most half a rank, so that waiting never overturns fair share.
+        // By default, age is worth at most half a fair-share rank, so that waiting never overturns fair share.
         let age_weight = weights.age.unwrap_or((50_000.0 / tree.associations.len().max(1) as f64).min(1000.0));
         let bank = tree.associations.get(&self.association).and_then(|it| tree.banks.get(&it.bank));
         [
@@ -52,16 +53,16 @@ pub fn priority(factors: &[Factor]) -> i64 {
     factors.iter().map(|factor| factor.value * factor.weight).sum::<f64>().round() as i64
 }
 
-/// The tree as a round's own charges leave it, and the order that follows.
+/// A round's priority state: the fair-share tree, including the round's own charges, and the resulting batch order.
 #[derive(Default)]
 pub struct Standing {
     pub(crate) tree: Tree,
     fair_shares: BTreeMap<AssociationId, f64>,
-    /// Places among the open batches. Empty if they are served oldest first.
+    /// Indexes into the open batches, in the order of service. Empty if the batches are served oldest first.
     order: Vec<usize>,
-    /// Moves whenever the order does.
+    /// A counter that increases whenever the order changes.
     pub(crate) revision: u64,
-    /// What each job's instances were charged when it was last looked at.
+    /// The last known charge for each instance of each job.
     charged: HashMap<muster_protocol::JobId, Vec<Option<Charge>>>,
 }
 
@@ -79,7 +80,7 @@ impl Standing {
             .unwrap_or(0)
     }
 
-    /// Absent where the tree was not needed.
+    /// Returns the association that is charged for the queue's jobs, or `None` if the round did not load the tree.
     pub(crate) fn payer_of(&self, queue: &Queue) -> Option<&Association> {
         self.tree.associations.get(&queue.traits.association())
     }
@@ -94,7 +95,7 @@ impl Standing {
         }
     }
 
-    /// Follows what has happened to a job since it was remembered.
+    /// Charges the job's association for changes to the job's instances since their charges were last recorded.
     pub(crate) fn recharge(&mut self, job: &Job, setting: Setting<'_>) {
         let association = self.tree.associations.get_mut(&job.traits.association());
         let Some((association, before)) = association.zip(self.charged.get_mut(&job.id)) else { return };

@@ -1,4 +1,4 @@
-//! Lines of jobs that are alike in all that decides who can run them, so that fit is tested once for each line.
+//! Defines queues. The jobs of a queue are alike in all that decides who can run them, so fit is tested once per queue.
 
 use crate::resources::USUAL_URGENCY;
 use crate::{BatchTerms, Pauses};
@@ -11,12 +11,12 @@ use std::sync::Arc;
 
 #[derive(Clone, Debug)]
 pub struct Queue {
-    /// Negative for one that exists only within a round.
+    /// The id is negative for a queue that exists only within a round.
     pub id: QueueId,
     pub batch: BatchId,
     pub app: AppId,
     pub submission: SubmissionId,
-    /// The ids that its jobs may have.
+    /// The range of ids that the queue's jobs may have.
     pub jobs: RangeInclusive<i64>,
     pub cost: Cost,
     pub traits: Arc<Traits>,
@@ -25,7 +25,7 @@ pub struct Queue {
 }
 
 impl Queue {
-    /// The one in which `job` belongs now.
+    /// Describes the queue in which `job` now belongs.
     pub fn of(job: &Job, id: QueueId) -> Queue {
         Queue {
             id,
@@ -40,7 +40,8 @@ impl Queue {
         }
     }
 
-    /// All that the choice of a version goes by, apart from ids. As text, since numbers with fractions have no hash.
+    /// Returns a key of everything that the choice of a version depends on, apart from ids. The key is text because
+    /// floats cannot be hashed.
     fn needs(&self) -> String {
         let traits = Traits { association: None, ..Traits::clone(&self.traits) };
         format!("{:?}", (self.app, self.cost, traits, self.lane, &self.layout.stdout))
@@ -51,16 +52,16 @@ impl Queue {
     }
 }
 
-/// The open queues, arranged so that a visit looks only at those that are meant for it.
+/// The open queues, arranged so that a request looks only at the queues that are meant for its host.
 #[derive(Debug, Default)]
 pub struct Queues {
-    /// Oldest batch first.
+    /// The untargeted queues, grouped by batch, oldest batch first.
     pub(crate) by_batch: Vec<Vec<Arc<Queue>>>,
     pub(crate) by_target: HashMap<Target, Vec<Arc<Queue>>>,
     terms: HashMap<BatchId, BatchTerms>,
-    /// Queues of one kind, whatever their batch, fit the same versions on the same hosts.
+    /// The kind of each queue. Queues of one kind fit the same versions on the same hosts, whatever their batch.
     pub(crate) kinds: HashMap<QueueId, usize>,
-    /// The oldest batch need not be the first in line.
+    /// Whether the batches differ in association or urgency, so that the oldest is not necessarily served first.
     pub(crate) is_contested: bool,
     pub has_exclusive: bool,
     pub(crate) has_shaped: bool,
@@ -68,7 +69,7 @@ pub struct Queues {
 }
 
 impl Queues {
-    /// Those of one batch must stand together.
+    /// Arranges the open queues. The queues of one batch must be adjacent in `queues`.
     pub fn new(queues: Vec<Queue>, terms: HashMap<BatchId, BatchTerms>) -> Queues {
         let claimants: HashSet<_> = terms.values().map(|it| (it.association, it.urgency)).collect();
         let has_exclusive = queues.iter().any(|queue| queue.traits.is_exclusive());
@@ -88,7 +89,8 @@ impl Queues {
         arranged
     }
 
-    /// A paused batch's queues lose their kind, since a version that is withheld from them may suit their like.
+    /// Adds the paused versions. The queues of a batch with a pause lose their kind, since a version that is withheld
+    /// from them may still suit similar queues of other batches.
     pub fn with_pauses(mut self, pauses: Pauses) -> Queues {
         for queue in self.by_batch.iter().chain(self.by_target.values()).flatten() {
             if pauses.in_batches.contains_key(&queue.batch) {
@@ -108,7 +110,7 @@ impl Queues {
         self.terms.get(&queue.batch).copied().unwrap_or_else(usual)
     }
 
-    /// In order of batch.
+    /// Returns all the queues, sorted by batch.
     pub fn all(&self) -> Vec<&Arc<Queue>> {
         let mut all: Vec<_> = self.by_batch.iter().chain(self.by_target.values()).flatten().collect();
         all.sort_by_key(|queue| (queue.batch, queue.id));

@@ -1,4 +1,4 @@
-//! What a host's records allow it: its daily quota, urgent jobs, and jobs without a second opinion.
+//! Uses a host's per-version records to decide its daily quota, and whether it may have urgent or unreplicated jobs.
 
 use crate::offer::Offer;
 use crate::{Refusal, Visit};
@@ -38,13 +38,14 @@ impl Records {
 }
 
 impl Visit<'_> {
-    /// Each host's day starts at an hour of its own, so that they do not all come back at midnight.
+    /// Returns the number of the host's current day. Each host's day starts at a different hour, so that hosts do not
+    /// all come back at midnight.
     fn today(&self) -> i64 {
         let offset = self.caller.host.id.0.wrapping_mul(7919).rem_euclid(DAY_SECONDS);
         (self.setting.now.unix_seconds() + offset).div_euclid(DAY_SECONDS)
     }
 
-    /// What was sent today, and what may be. `None` if there is no quota.
+    /// Returns how many instances were sent today and how many may be, or `None` if the project has no quota.
     pub(crate) fn quota(&self, key: &RecordKey) -> Option<(u32, u32)> {
         let (options, record) = (&self.config().dispatch, self.records.get(key));
         let weight = if key.resource.is_cpu() { 1 } else { options.gpu_multiplier.max(1) };
@@ -68,7 +69,7 @@ impl Visit<'_> {
         (record.day, record.sent_today) = (today, if record.day == today { record.sent_today + 1 } else { 1 });
     }
 
-    /// Its quota is one task, and that one counts as sent.
+    /// Ends the host's day for this version, by setting its quota to one instance and counting that one as sent.
     pub(crate) fn end_day(&mut self, key: &RecordKey) {
         let today = self.today();
         let record = self.records.change(key);
@@ -87,7 +88,8 @@ impl Visit<'_> {
             && record.turnaround.beyond(10).zip(slowest).is_none_or(|(mean, slowest)| mean <= slowest)
     }
 
-    /// Even the best host has some of its work checked. The draw holds for the whole request.
+    /// Whether the host may run a job without replication. Even the best host has some of its work checked, at random.
+    /// The random draw is the same throughout a request.
     pub(crate) fn is_trusted(&self, offer: &Offer) -> bool {
         let valid = self.records.get(&offer.key).consecutive_valid;
         valid >= VALID_IN_A_ROW && self.dice(i64::MIN).random::<f64>() >= 1.0 / f64::from(valid)

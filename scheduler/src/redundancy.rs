@@ -1,4 +1,6 @@
-//! Classes of hosts whose floating-point results should be the same to the bit. The numbers are BOINC's.
+//! Sorts hosts into homogeneous redundancy classes, within which floating-point results should be bit-identical.
+//!
+//! The class numbers must stay the same as BOINC's (`hr.cpp`), because imported workunits and `--hr_class` carry them.
 
 use muster_config::Redundancy;
 use muster_protocol::request::HostProfile;
@@ -13,7 +15,7 @@ const X86: u32 = 2;
 const POWER_MAC: u32 = 4;
 const ARM: u32 = 22;
 
-/// The first row whose words all occur in the model counts.
+/// A table of processor families. The first row whose words all occur in the CPU model gives the family's number.
 type Families = &'static [(&'static [&'static str], u32)];
 const INTEL: Families = &[
     (&["xeon"], 11),
@@ -54,7 +56,7 @@ const AMD: Families = &[
     (&[], 3),
 ];
 
-/// `None` for a host that belongs to no class.
+/// Returns the host's class number, or `None` if the host belongs to no class.
 pub(crate) fn class_of(profile: &HostProfile, kind: Redundancy) -> Option<u32> {
     let [system, vendor, model] =
         [&profile.os_name, &profile.cpu_vendor, &profile.cpu_model].map(|it| it.to_lowercase());

@@ -1,4 +1,4 @@
-//! Passes a request's reports to their jobs.
+//! Applies the instances that a request reports to their jobs.
 
 use crate::{Held, Stock, Visit};
 use muster_config::Config;
@@ -7,13 +7,13 @@ use muster_protocol::reply::Message;
 use muster_protocol::request::{Report, Request, Unread};
 use muster_validator::{EventKind, InstanceState, Intake, Reporter, Validator};
 
-/// The reports that are looked at. The rest are not acknowledged, so they come again.
+/// Returns the reports that are processed. The rest are not acknowledged, so the client sends them again.
 pub(crate) fn accepted<'a>(request: &'a Request, config: &Config) -> &'a [Report] {
     &request.reports[..request.reports.len().min(config.max_reports.unwrap_or(usize::MAX))]
 }
 
 impl Visit<'_> {
-    /// Returns whether a success was reported again, which shows that the host missed a reply.
+    /// Processes the reports. Returns whether a success was reported again, which shows that the host missed a reply.
     pub(crate) fn take_reports(&mut self, held: &[Held], stock: &mut Stock) -> bool {
         let (config, host) = (self.config(), &self.caller.host);
         let reporter = Reporter { host: host.id, user: host.user, cores: self.request.profile.cores };
@@ -23,7 +23,7 @@ impl Visit<'_> {
             let Some((job_name, number)) = split_instance_name(&report.name) else { continue };
             let Some((job, outputs)) = stock.named(job_name) else { continue };
             let (key, app) = (job.key(number), self.setting.catalog.apps.get(&job.app));
-            // A held app may yet be given such a validator.
+            // A held app may later be given a validator that reads stderr.
             let is_judged_by_stderr =
                 app.is_some_and(|app| app.handling.validator == Validator::Substr || app.handling.held.is_some());
             let is_punitive = app.is_some_and(|app| app.settings.punitive);

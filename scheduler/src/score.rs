@@ -1,11 +1,11 @@
-//! How much a host wants a queue's jobs.
+//! Scores how well a queue's jobs suit a host.
 
 use crate::choice::{Purpose, Question};
 use crate::{App, Queue, Visit};
 use std::cmp::Ordering;
 
 impl Visit<'_> {
-    /// Orders the queues of one batch, highest first.
+    /// Returns the score that orders the queues of one batch, highest first.
     pub(crate) fn score(&mut self, app: &App, queue: &Queue, purpose: Purpose<'_>) -> i64 {
         let is_wanted = |id: &&u32| self.config().dispatch.keywords && self.facts.keywords.yes.contains(id);
         let has_input =

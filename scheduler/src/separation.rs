@@ -1,7 +1,7 @@
-//! Keeps the instances of a job with independent volunteers, in a public project.
+//! Sends the instances of a job to independent volunteers, in a public project.
 //!
-//! Two instances never go to one computer. Two softer rules *defer* a job, which means that the visitor leaves it to a
-//! better host for a limited time, and only while such a host is active and able to run it.
+//! Two instances never go to one computer. Two softer rules *defer* a job, which means that the requesting host leaves
+//! it to a better host for a limited time, and only while such a host is active and able to run it.
 
 use crate::{Entry, Need, Owner, Queue, Refusal, Stock, Visit};
 use muster_protocol::{HostId, QueueId, Time};
@@ -15,14 +15,14 @@ const MAX_DEFERRAL: Duration = Duration::from_secs(6 * 3600);
 /// Where a host runs, whichever account it uses. Both parts are digests.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct HostOrigin {
-    /// Of the id that the client gives itself, and the computer's name and own address.
+    /// The digest of the client's own cross-project id, the computer's name and its local address.
     pub computer: Option<i64>,
-    /// Of the public address that it last called from. Absent for a private or loopback address.
+    /// The digest of the public address that the host last called from. `None` for a private or loopback address.
     pub network: Option<i64>,
 }
 
 impl HostOrigin {
-    /// A positive number from the start of a hexadecimal digest.
+    /// Converts the start of a hexadecimal digest to a positive number.
     pub fn digest_from_hex(hex: &str) -> Option<i64> {
         i64::from_str_radix(hex.get(..15)?, 16).ok().filter(|&digest| digest > 0)
     }
@@ -31,9 +31,9 @@ impl HostOrigin {
 /// The group of hosts that leaves a job to hosts outside the group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Deferral {
-    /// Those on this network, where another instance of the job went.
+    /// The hosts on this network, where another instance of the job went.
     Network(i64),
-    /// Those of accounts that are not proven, since somebody has already sat on the job.
+    /// The hosts of unproven accounts. They are passed over because the job has already stalled on another host.
     Unproven,
 }
 
@@ -45,13 +45,13 @@ pub struct Alternative {
     pub is_proven: bool,
 }
 
-/// What a round has loaded in order to apply these rules.
+/// The data that a round has loaded to apply the separation rules.
 #[derive(Default)]
 pub struct Separation {
     origins: HashMap<HostId, HostOrigin>,
     alternatives: BTreeMap<(QueueId, Deferral), Vec<Alternative>>,
     /// The position up to which a group has looked through a queue. Jobs are released in about the order of the queue,
-    /// so a host that finds one deferred jumps there, and no visit reads a long run of deferred jobs again.
+    /// so a host that finds one deferred jumps there, and no request reads a long run of deferred jobs again.
     bookmarks: BTreeMap<(QueueId, Deferral), i64>,
     moved_bookmarks: BTreeSet<(QueueId, Deferral)>,
 }
@@ -61,7 +61,7 @@ impl Separation {
         self.origins.extend(origins);
     }
 
-    /// Meets [`Need::Alternatives`]. `bookmark` is the stored one, or 0.
+    /// Meets [`Need::Alternatives`]. `bookmark` is the group's stored position in the queue, or 0.
     pub fn add_alternatives(&mut self, queue: QueueId, deferral: Deferral, hosts: Vec<Alternative>, bookmark: i64) {
         self.alternatives.insert((queue, deferral), hosts);
         self.bookmarks.insert((queue, deferral), bookmark);
@@ -99,7 +99,7 @@ impl Separation {
             && job.current_instances().iter().any(|it| self.origin_of(it).computer == origin.computer)
     }
 
-    /// Only instances that may still take part in the quorum count.
+    /// Whether an instance of the job went to this network. Only instances that may still join the quorum count.
     fn network_has_had(&self, origin: HostOrigin, job: &Job) -> bool {
         let mut voting =
             job.current_instances().iter().filter(|it| it.state.awaits_report() || it.state.awaits_verdict());
@@ -107,7 +107,7 @@ impl Separation {
     }
 }
 
-/// Why the visitor does not get a job just now.
+/// Why the requesting host cannot have a job just now.
 pub(crate) enum Obstacle {
     Unloaded(Need),
     SameComputer,
@@ -115,7 +115,8 @@ pub(crate) enum Obstacle {
 }
 
 impl Visit<'_> {
-    /// The submitter of a targeted job has chosen its hosts.
+    /// Whether the separation rules apply to the queue. Targeted jobs are exempt, since their submitter chose the
+    /// hosts.
     pub(crate) fn separates(&self, queue: &Queue) -> bool {
         self.setting.separates_replicas() && queue.traits.target.is_none()
     }
@@ -171,7 +172,8 @@ fn has_spare(job: &Job) -> bool {
     alive.count() > job.progress.replicas as usize
 }
 
-/// The wait counts from the last thing that happened to the job, since that may have made the unsent instance.
+/// Returns when the job's deferral ends. The wait counts from the job's latest event, since that event may have created
+/// the unsent instance.
 fn deferred_until(job: &Job) -> Time {
     let last_event = |instance: &Instance| {
         let sent = instance.assignment.as_ref()?;

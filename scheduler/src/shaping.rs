@@ -1,4 +1,4 @@
-//! Fits a version to what a queue's tasks ask for. Its statistics stay those of the real version.
+//! Fits a version to the cores, GPUs and memory that a queue's jobs ask for. Statistics stay with the real version.
 
 use crate::offer::{Offer, Program};
 use crate::refusal::require;
@@ -9,22 +9,22 @@ use muster_protocol::xml::shorten;
 use muster_protocol::{Resource, md5_hex};
 use muster_validator::{MemoryAsk, Shape};
 
-/// Leaves room for the numbers within the 63 bytes that a client can carry.
+/// The longest base of a generated plan class name. It leaves room for the numbers within the client's 63 bytes.
 const LONGEST_BASE: usize = 44;
 /// The client treats a version differently if the name of its plan class contains one of these.
 const CLIENT_KEYWORDS: [&str; 6] = ["opencl", "cuda", "ati", "vbox", "docker", "wsl"];
 
-/// What an offer means for the tasks of one queue.
+/// The resources granted to each instance when a version runs one queue's jobs.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Terms {
     pub(crate) memory: u64,
-    /// Its submitter asked for that much, so it is set aside on the host.
+    /// Whether the memory is reserved on the host, which it is if the submitter asked for it.
     pub(crate) reserves_memory: bool,
     pub(crate) exclusive: bool,
-    /// The cores and GPUs that nothing else can use meanwhile, which are those that it is charged for.
+    /// The cores and GPUs that the instance keeps from other use, and is charged for.
     pub(crate) cores: f64,
     pub(crate) devices: f64,
-    /// How many times as fast it is as with the size that its plan class gives.
+    /// The instance's speed at the granted size, relative to its speed at the size that its plan class gives.
     pub(crate) speedup: f64,
     pub(crate) time_limit: Option<f64>,
 }
@@ -106,7 +106,7 @@ impl Visit<'_> {
         Ok(())
     }
 
-    /// Of the host's GPUs that suit the shape and that the app can use, the type that it has most of.
+    /// Returns the type and count of the host's most numerous GPU, among those that suit the shape and the app.
     pub(crate) fn main_gpu(&mut self, app: &App, shape: &Shape) -> Option<(Resource, u32)> {
         let on_platform: Vec<_> =
             app.live_versions().filter(|it| self.facts.platforms.contains(&&*it.platform)).collect();
@@ -119,8 +119,9 @@ impl Visit<'_> {
     }
 }
 
-/// A client keeps one shape for each plan class, and gives the latest to the tasks that it has already, so every
-/// number is in the name. The real name stays in front, since the client looks there for words such as `cuda`.
+/// Builds the plan class name for a shaped version. A client keeps one shape for each plan class and applies the latest
+/// to instances that it already has, so the name includes every number. The real name stays in front, since the client
+/// looks there for words such as `cuda`.
 fn class_name(base: &str, cores: u32, gpus: u32, occupied_cores: u32) -> String {
     let mut name = match base.len() {
         0 => "plain".into(),
@@ -133,7 +134,7 @@ fn class_name(base: &str, cores: u32, gpus: u32, occupied_cores: u32) -> String 
     name
 }
 
-/// Cuts a long name, and keeps a digest of it and every word that the client looks for.
+/// Shortens a long plan class name, keeping a digest of the full name and every word that the client looks for.
 fn shortened_class_name(name: &str) -> String {
     let mut ending = md5_hex(name)[..4].to_owned();
     let keywords = || CLIENT_KEYWORDS.into_iter().filter(|keyword| name.contains(keyword));

@@ -1,4 +1,4 @@
-//! How fast the project's hosts are, which bounds what any one of them may claim.
+//! Summarises the speeds of the project's hosts, which cap the speed that any one host may claim.
 
 use muster_protocol::{AppId, Resource};
 use serde::{Deserialize, Serialize};
@@ -6,16 +6,16 @@ use std::collections::BTreeMap;
 
 const TYPICAL_FLOPS: f64 = 3.3e9;
 const FEWEST_HOSTS: u64 = 10;
-/// Among this many or fewer, the 95th percentile is the fastest host's own claim.
+/// With this many active hosts or fewer, the 95th percentile is just the fastest host's own claim.
 const FEW_ACTIVE_HOSTS: usize = 20;
 const FASTEST_AMONG_FEW: f64 = 1e10;
 const MARGIN: f64 = 1.1;
 
-/// Stored as JSON, so its keys are part of the stored format.
+/// Statistics of host speeds. They are stored as JSON, so the keys are part of the stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Speeds {
-    /// Of one core, over the active hosts.
+    /// The median speed of one core among the active hosts. `high` is the 95th percentile.
     pub median: f64,
     pub high: f64,
     /// The 95th percentile of one device's peak, for each resource that enough active hosts have.
@@ -39,7 +39,7 @@ impl Speeds {
     /// A host is active while its recent credit is above this.
     pub const ACTIVE_CREDIT: f64 = 10.0;
 
-    /// `active` are the claims of the active hosts, of `hosts` in all.
+    /// Computes the core speed statistics. `active` has the active hosts' claimed speeds, and `hosts` counts all hosts.
     pub fn measure(hosts: u64, mut active: Vec<f64>) -> Speeds {
         active.retain(|&flops| flops > 0.0);
         if hosts < FEWEST_HOSTS || active.is_empty() {
@@ -51,7 +51,7 @@ impl Speeds {
         Speeds { median, high, ..Speeds::default() }
     }
 
-    /// `peaks` are the claims of the active hosts that have the resource.
+    /// Records a resource's 95th percentile. `peaks` has the claimed peak speed of each active host with that resource.
     pub fn measure_coprocessor(&mut self, resource: Resource, mut peaks: Vec<f64>) {
         if peaks.len() > FEW_ACTIVE_HOSTS {
             peaks.sort_by(f64::total_cmp);
@@ -59,14 +59,15 @@ impl Speeds {
         }
     }
 
-    /// `effective` are the measured speeds of the app's hosts, each times the share of the time that it computes.
+    /// Computes an app's size class bounds. `effective` has the measured speed of each of the app's hosts, multiplied
+    /// by the fraction of the time that the host computes.
     pub fn divide(&mut self, app: AppId, classes: u32, mut effective: Vec<f64>) {
         effective.sort_by(f64::total_cmp);
         let bound = |class: usize| effective.get(effective.len() * class / classes as usize).copied();
         self.size_bounds.insert(app, (1..classes as usize).filter_map(bound).collect());
     }
 
-    /// The speed of one core that plan classes and credit go by.
+    /// Returns the speed of one core, as used for plan classes and credit.
     pub(crate) fn capped(&self, claimed: f64) -> f64 {
         if claimed > 0.0 { claimed.min(self.core_cap()) } else { self.median }
     }
@@ -75,17 +76,17 @@ impl Speeds {
         MARGIN * self.high
     }
 
-    /// The speed of one core that trickles are paid at.
+    /// Returns the speed of one core, as used for trickle credit.
     pub fn capped_for_trickles(&self, claimed: f64) -> f64 {
         self.capped(claimed).min(self.high)
     }
 
-    /// How much of a device's claimed peak is paid for, from 0 to 1.
+    /// Returns the fraction of a device's claimed peak speed that earns credit, from 0 to 1.
     pub(crate) fn believed_share(&self, resource: &Resource, claimed: f64) -> f64 {
         self.coprocessors.get(resource).map_or(1.0, |high| (MARGIN * high / claimed).min(1.0))
     }
 
-    /// Absent until some of the app's hosts have been measured.
+    /// Returns the size class for a host's effective speed, or `None` until some of the app's hosts have been measured.
     pub(crate) fn size_class(&self, app: AppId, effective: f64) -> Option<u32> {
         let bounds = self.size_bounds.get(&app).filter(|bounds| !bounds.is_empty())?;
         Some(bounds.iter().take_while(|&&bound| effective >= bound).count() as u32)

@@ -1,4 +1,4 @@
-//! The jobs that one round has in hand, and the stretches of the queues that it has read.
+//! Holds a round's working set: the jobs that it has loaded and the parts of the queues that it has read.
 
 use crate::{AccountRecord, Queue, Reservation, Separation, Setting, SpreadCounts, Standing};
 use muster_protocol::{HostId, InstanceKey, JobId, QueueId, SubmissionId, UserId};
@@ -14,16 +14,16 @@ pub struct Entry {
     pub job: JobId,
 }
 
-/// A stretch of a queue that a visit needs before it can go on.
+/// A part of a queue that must be read before a request can continue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Page {
     pub queue: QueueId,
     pub after: i64,
-    /// How many more jobs the visit expects to need.
+    /// How many more jobs the request expects to need.
     pub wanted: usize,
 }
 
-/// Who may have only one instance of each job.
+/// A user or host that may have only one instance of each job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Owner {
     User(UserId),
@@ -47,6 +47,7 @@ pub struct Cursor {
     pub position: i64,
 }
 
+/// A round's working set: the jobs, queue entries and other state that its requests read and change.
 #[derive(Default)]
 pub struct Stock {
     jobs: BTreeMap<JobId, Job>,
@@ -54,25 +55,26 @@ pub struct Stock {
     outputs: HashSet<(InstanceKey, u32)>,
     shelves: BTreeMap<QueueId, Shelf>,
     spent: Vec<Entry>,
-    /// For jobs that have changed their queue in this round, so that the round's later visits can have them.
+    /// Temporary queues for jobs that changed queues in this round, so that the round's later requests can get them.
     fresh_queues: Vec<Arc<Queue>>,
-    /// A broadcast's job, made for the visit that asked for it.
+    /// A broadcast's new job, created for the request that needed it.
     made: Option<JobId>,
     cursors: HashMap<(Owner, QueueId), i64>,
     moved_cursors: BTreeMap<(Owner, QueueId), i64>,
     pub(crate) standing: Standing,
     pub spreads: BTreeMap<SubmissionId, SpreadCounts>,
-    /// Those that the round's hosts had when it began.
+    /// The reservations that the round's hosts had when it began.
     pub reservations: HashMap<HostId, Reservation>,
     /// The answers to [`crate::Need::Vacancy`].
     pub vacancies: HashMap<(HostId, SubmissionId), bool>,
-    /// Those of the round's users, if accounts are limited.
+    /// The account records of the round's users, if the project limits accounts.
     pub accounts: HashMap<UserId, AccountRecord>,
     pub separation: Separation,
     /// The answers to [`crate::Need::Boundary`].
     pub boundaries: HashMap<(QueueId, JobId), i64>,
 }
 
+/// The parts of one queue that a round has read.
 #[derive(Default)]
 struct Shelf {
     entries: BTreeMap<i64, JobId>,
@@ -106,7 +108,7 @@ impl Stock {
         self.add_jobs(vec![job]);
     }
 
-    /// Notes stored outputs, by instance and position in the layout.
+    /// Records which outputs have been stored, by instance and position in the layout.
     pub fn add_outputs(&mut self, outputs: impl IntoIterator<Item = (InstanceKey, u32)>) {
         self.outputs.extend(outputs);
     }
@@ -115,7 +117,7 @@ impl Stock {
         self.cursors.extend(cursors.into_iter().map(|cursor| ((cursor.owner, cursor.queue), cursor.position)));
     }
 
-    /// An entry whose job is never added counts as held by another server.
+    /// Adds the entries read from a queue. An entry whose job is never added counts as locked by another server.
     pub fn add_page(&mut self, page: Page, entries: &[Entry], reaches_end: bool) {
         let shelf = self.shelves.entry(page.queue).or_default();
         shelf.entries.extend(entries.iter().map(|entry| (entry.position, entry.job)));
@@ -158,7 +160,7 @@ impl Stock {
         &self.fresh_queues
     }
 
-    /// Stands a job in the queue of its lane for the rest of the round, if it needs that.
+    /// Puts a job that needs a new queue entry into a temporary queue for its lane, for the rest of the round.
     pub(crate) fn requeue(&mut self, id: JobId) {
         let Some(job) = self.jobs.get(&id).filter(|job| job.effects.needs_entry && job.has_unsent()) else { return };
         let found = self.fresh_queues.iter().find(|it| it.submission == job.submission && it.lane == job.progress.lane);
@@ -166,7 +168,7 @@ impl Stock {
         if found.is_none() {
             self.fresh_queues.push(Queue::of(job, queue).into());
         }
-        // In order of id, so that a job stands there only once.
+        // The job's id serves as its position, so that the job is in the queue only once.
         let shelf =
             self.shelves.entry(queue).or_insert_with(|| Shelf { read: vec![(0, QUEUE_END)], ..Shelf::default() });
         shelf.entries.insert(id.0, id);

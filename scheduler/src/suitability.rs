@@ -1,4 +1,4 @@
-//! Whether one version may be used for a queue's jobs on this host.
+//! Checks whether one version may be used for a queue's jobs on this host.
 
 use crate::choice::{Purpose, Question};
 use crate::offer::{Offer, Program};
@@ -9,7 +9,7 @@ use muster_protocol::files::Package;
 use std::sync::Arc;
 
 impl Visit<'_> {
-    /// The offer, if the host may have a task of it just now.
+    /// Returns the version as this host would run it, if the host may be sent an instance with it now.
     pub(crate) fn consider(&mut self, question: &Question<'_>, program: Program<'_>) -> Result<Arc<Offer>, Refusal> {
         let offer = self.suitable(question, program)?;
         self.check_pause(question, program)?;
@@ -23,7 +23,7 @@ impl Visit<'_> {
         Ok(offer)
     }
 
-    /// The tests whose outcome does not change with what the host holds or asks for.
+    /// Applies the tests whose outcome does not depend on what the host holds or asks for.
     pub(crate) fn suitable(&mut self, question: &Question<'_>, program: Program<'_>) -> Result<Arc<Offer>, Refusal> {
         let Question { app, queue, .. } = *question;
         match program {
@@ -79,7 +79,7 @@ impl Visit<'_> {
         let resource = &offer.usage.resource;
         let is_plain = resource.is_cpu() && offer.version.cores == 1.0;
         require(is_plain || self.request.situation.knows_plan_classes, Refusal::ClientLacksPlanClasses)?;
-        // The client would keep such a task waiting for ever.
+        // The client would never start an instance that needs more devices than the host has.
         let has = if resource.is_cpu() { self.facts.usable_cores } else { self.budget.devices(resource) };
         require(
             offer.share() <= has.into(),
@@ -88,7 +88,7 @@ impl Visit<'_> {
         require(!self.facts.preferences.declines(resource), Refusal::Declined)
     }
 
-    /// A lost task is sent again despite a pause, since its host would otherwise be blamed for it.
+    /// Refuses a paused version. A lost instance is resent despite a pause, or its host would be blamed for losing it.
     fn check_pause(&self, question: &Question<'_>, program: Program<'_>) -> Result<(), Refusal> {
         let Program::Ours(version) = program else { return Ok(()) };
         let is_paused =

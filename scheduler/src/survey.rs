@@ -1,4 +1,4 @@
-//! Whether any active host could run a request, and if none could, what is nearest.
+//! Checks whether any active host could run a resource request, and finds the nearest miss if none could.
 
 use crate::choice::{Purpose, Question};
 use crate::offer::Program;
@@ -9,7 +9,7 @@ use muster_validator::HostClass;
 use std::collections::HashSet;
 use std::fmt;
 
-/// In the order in which they narrow the hosts.
+/// The constraints on a request, in the order in which they narrow down the hosts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Constraint {
     Platform,
@@ -24,13 +24,13 @@ pub enum Constraint {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shortfall {
     pub constraint: Constraint,
-    /// What was asked, and the best that any host has which met the earlier constraints.
+    /// The amount asked for, and the best amount on any host that met the earlier constraints.
     pub figures: Option<(u64, u64)>,
-    /// Why one such host failed, where figures do not say.
+    /// Why one such host failed, if there are no figures to show it.
     pub example: Option<String>,
 }
 
-/// What a task gets on one host, and what it is charged for there.
+/// The cores and GPUs that an instance gets on one host, and those that it is charged for there.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fit {
     pub cores: f64,
@@ -39,13 +39,14 @@ pub struct Fit {
     pub charged_gpus: f64,
 }
 
+/// A summary of how well the active hosts fit one resource request.
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
     pub active_hosts: u64,
     pub matching_hosts: u64,
-    /// Each figure is the largest on any host that fits.
+    /// The largest value of each figure among the hosts that fit.
     pub largest: Option<Fit>,
-    /// The least that any such host would charge, in cores and in GPUs.
+    /// The fewest cores and the fewest GPUs that would be charged on any host that fits.
     pub least_charged: Option<(f64, f64)>,
     hosts_needed: u64,
     users_needed: usize,
@@ -77,7 +78,7 @@ impl Survey {
         }
     }
 
-    /// The binding constraint. Absent if the request is feasible, or no host is active.
+    /// Returns the constraint that makes the request infeasible, or `None` if it is feasible or no host is active.
     pub fn shortfall(&self) -> Option<Shortfall> {
         let too_few = |constraint, needed, has| {
             (has < needed).then_some(Shortfall { constraint, figures: Some((needed, has)), example: None })
@@ -158,7 +159,7 @@ impl fmt::Display for Shortfall {
 }
 
 impl Visit<'_> {
-    /// What one of the queue's tasks would get here, whatever the host is doing just now.
+    /// Returns what one of the queue's jobs would get on this host, ignoring the host's current work.
     pub fn appraise(&mut self, app: &App, queue: &Queue) -> Result<Fit, Shortfall> {
         let question = Question { app, queue, jobs: queue.jobs.clone(), purpose: Purpose::Assigned };
         let mut nearest = Shortfall { constraint: Constraint::Platform, figures: None, example: None };
@@ -182,13 +183,15 @@ impl Visit<'_> {
         best.map(|it| it.1).ok_or(nearest)
     }
 
-    /// Why a host cannot use such a version says nothing of the request.
+    /// Whether the version uses a device that the queue's jobs did not ask for. The reason why a host cannot use such a
+    /// version says nothing about the request.
     fn is_for_other_device(&self, program: Program<'_>, queue: &Queue) -> bool {
         let (Program::Ours(version), Some(shape)) = (program, &queue.traits.shape) else { return false };
         self.setting.rules.classes.resource(&version.plan_class).is_some_and(|resource| !shape.runs_on(&resource))
     }
 
-    /// Absent if it has no platform, or lacks the GPU that the queue's tasks need.
+    /// Returns the host's class, or `None` if the app has no version for the host's platforms or the host lacks the GPU
+    /// that the queue's jobs need.
     pub fn class_for(&mut self, app: &App, queue: &Queue) -> Option<HostClass> {
         let shape = queue.traits.shape.as_ref().filter(|shape| shape.gpu_type.is_some());
         let gpus = match shape {

@@ -1,4 +1,4 @@
-//! One request, served: reports are taken in, held tasks squared, and then new tasks chosen.
+//! Serves one scheduler request: processes reports, reconciles the instances that the host holds, and chooses new ones.
 
 use crate::agenda::Agenda;
 use crate::budget::Budget;
@@ -19,11 +19,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Bounds the memory and time that a walk over very many refused queues takes.
+/// Caps the refusals kept, which bounds the memory and time spent on a walk over very many refused queues.
 const MOST_REFUSALS: usize = 64;
 const LONGEST_DELAY: Duration = Duration::from_secs(2 * 86_400);
 
-/// What all the visits of a round share.
+/// The context that all the requests of a round share.
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     pub rules: &'a Rules,
@@ -39,6 +39,7 @@ pub struct History<'a> {
     pub records: &'a [(RecordKey, Record)],
 }
 
+/// The state of one scheduler request while it is being served.
 pub struct Visit<'a> {
     pub(crate) setting: Setting<'a>,
     pub(crate) request: &'a Request,
@@ -62,27 +63,28 @@ pub struct Visit<'a> {
     pub(crate) served: Served,
 }
 
+/// The outcome of a request: the reply, and the changes to store.
 #[derive(Debug, Default)]
 pub struct Served {
     pub reply: Reply,
-    /// The stderr of each report that was taken in.
+    /// The stderr to store for each accepted report.
     pub stderr: Vec<(InstanceKey, String)>,
-    /// Those that changed.
+    /// The host's per-version records that changed.
     pub records: Vec<(RecordKey, Record)>,
-    /// Why something that was asked for was not sent, the deciding reason first.
+    /// Why requested work was not sent, with the deciding reason first.
     pub reasons: Vec<Reason>,
-    /// Queues that gave nothing because of what the host or its user holds or has had.
+    /// The queues that gave no work because of what the host or its user holds or has had.
     pub had_before: BTreeMap<QueueId, Refusal>,
-    /// It holds a reservation from now on.
+    /// Whether the host holds a reservation from now on.
     pub reserved: bool,
-    /// It was considered for work, so any other reservation that it held is over.
+    /// Whether the host was considered for work, which ends any other reservation that it held.
     pub was_considered: bool,
-    /// What the debug options ask for.
+    /// The log lines that the debug options ask for.
     pub log: Vec<String>,
 }
 
 impl Setting<'_> {
-    /// Who may have only one instance of each ordinary job.
+    /// Returns the user or host that may have only one instance of each ordinary job, if the project has such a rule.
     pub(crate) fn owner(&self, caller: &Caller) -> Option<Owner> {
         let options = &self.rules.config.dispatch;
         let by_user = options.one_per_user.then_some(Owner::User(caller.user.id));
@@ -96,7 +98,7 @@ impl Setting<'_> {
         config.is_public() && (config.dispatch.one_per_user || config.dispatch.one_per_host)
     }
 
-    /// Whose cursors a visit may read.
+    /// Returns the user and host whose cursors a request may read.
     pub fn owners(&self, caller: &Caller) -> impl Iterator<Item = Owner> + use<> {
         let (queues, usual) = (&self.catalog.queues, self.owner(caller));
         let by_host =
@@ -113,7 +115,7 @@ impl Setting<'_> {
 }
 
 impl<'a> Visit<'a> {
-    /// Changes nothing yet, so it also serves to ask what would happen.
+    /// Prepares to serve a request. This changes nothing, so it can also be used to ask what would happen.
     pub fn new(
         setting: Setting<'a>,
         request: &'a Request,
@@ -148,7 +150,7 @@ impl<'a> Visit<'a> {
         }
     }
 
-    /// Does all but choose new tasks. `stock` must hold the jobs that [`Visit::jobs_needed`] named.
+    /// Does everything except choose new instances. `stock` must hold the jobs that [`Visit::jobs_needed`] named.
     pub fn begin(&mut self, held: &[Held], stock: &mut Stock) {
         let missed_a_reply = self.take_reports(held, stock);
         self.abort_unwanted(held, stock);
@@ -171,7 +173,7 @@ impl<'a> Visit<'a> {
                     self.served.was_considered = true;
                     self.draw_up_agenda(self.reserved_for(stock));
                 }
-                // This request starts the interval again.
+                // This request restarts the interval, so the host must wait for all of it.
                 interval => self.refuse(None, None, Refusal::TooSoon { wait_seconds: interval.as_secs_f64() }),
             }
         }
@@ -190,17 +192,19 @@ impl<'a> Visit<'a> {
         reply.next_call = config.next_call;
         let interval = config.gate.min_send_interval;
         if !interval.is_zero() {
-            // A little over, so that the client's next request is not refused by a hair.
+            // The delay is a little longer than the interval, so that the next request is not refused as just too
+            // early.
             reply.request_delay = (interval + (interval / 100).max(Duration::from_secs(1))).min(LONGEST_DELAY);
         }
         self.explain_refusals();
         Served { records: self.records.into_changed(), ..self.served }
     }
 
-    /// A client ignores the list if it names everything, and one with programs of its own has no use for it.
+    /// Returns the host's resources that no version uses. The list is left empty if it would name every resource, which
+    /// a client ignores, and on the anonymous platform, which has no use for it.
     fn resources_without_apps(&self) -> Vec<Resource> {
         let (catalog, classes) = (self.setting.catalog, &self.setting.rules.classes);
-        // A deprecated version may still be owed to a job that is committed to it.
+        // A deprecated version may still be needed by a job that is committed to it.
         let owed = |resource| {
             let committing = catalog.apps.values().filter(|app| app.settings.homogeneous_app_version);
             committing.flat_map(|app| &app.versions).any(|version| classes.uses(&version.plan_class, resource))
@@ -214,8 +218,8 @@ impl<'a> Visit<'a> {
         &self.setting.rules.config
     }
 
-    /// Chance for one subject. It is the same however often and in whatever order it is asked for, so that
-    /// looking at a decision does not change it.
+    /// Returns a random generator for one subject. Every call for that subject within a request gives the same numbers,
+    /// so that inspecting a decision does not change it.
     pub(crate) fn dice(&self, subject: i64) -> Xoshiro256PlusPlus {
         Xoshiro256PlusPlus::seed_from_u64(self.seed ^ subject.cast_unsigned())
     }

@@ -1,4 +1,4 @@
-//! Users and their hosts, as the project has them on record.
+//! Defines the project's records of users and their hosts.
 
 use crate::Marks;
 use muster_config::Export;
@@ -19,7 +19,7 @@ pub struct User {
 }
 
 impl User {
-    /// What statistics sites know it by, across projects.
+    /// Returns the id by which statistics sites know the user across projects.
     pub fn public_id(&self) -> String {
         md5_hex([&self.cross_project_id[..], &self.email].concat())
     }
@@ -31,42 +31,42 @@ pub struct Team {
     pub name: String,
 }
 
-/// Stored as JSON, as are a host's settings, so the keys of both are part of the stored format.
+/// A user's settings. They are stored as JSON, as a host's are, so the keys of both are part of the stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct UserSettings {
-    /// What lies inside the root element, as with `computing_preferences`.
+    /// The XML of the project preferences without its root element. `computing_preferences` has the same form.
     pub project_preferences: Option<String>,
     pub computing_preferences: Option<String>,
-    /// For those of its hosts that have none of their own.
+    /// The venue for the user's hosts that have none of their own.
     pub venue: String,
-    /// Its hosts run only jobs that are meant for them.
+    /// The user's hosts run only jobs that are targeted at them.
     pub own_jobs_only: bool,
-    /// Whether statistics sites may be told of it. Absent until its owner has said.
+    /// Whether the account may be exported to statistics sites, or `None` until the user has chosen.
     pub export_consent: Option<bool>,
-    /// Its owner has been told, by a notice in the client, where to agree to being listed.
+    /// Whether the user has been sent a client notice that says where to agree to being listed.
     pub listing_notice_sent: bool,
-    /// It has not been listed since it was made, so statistics sites have nothing of it to erase.
+    /// Whether the account has never been listed, in which case statistics sites have nothing to erase.
     pub never_listed: bool,
-    /// Whether they may be told which hosts are its. Absent to follow the project.
+    /// Whether statistics sites may be told which hosts are the user's, or `None` to use the project's setting.
     pub show_hosts: Option<bool>,
     pub country: String,
     pub url: String,
-    /// The terms of use that its owner last agreed to.
+    /// The terms of use that the user last agreed to.
     pub terms: Option<Consent>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Consent {
-    /// The MD5 of the text.
+    /// The MD5 digest of the text of the terms.
     pub digest: String,
-    /// Unix seconds.
+    /// When consent was given, in Unix seconds.
     pub given_at: i64,
     pub through: String,
 }
 
 impl UserSettings {
-    /// Whether statistics sites, and other visitors of the web site, are told of the account.
+    /// Whether the account is shown to statistics sites and to other visitors of the web site.
     pub fn is_listed(&self, options: &Export) -> bool {
         self.export_consent.unwrap_or(!options.needs_consent)
     }
@@ -98,12 +98,12 @@ pub struct HostSettings {
     pub venue: Option<String>,
     pub banned: bool,
     pub low_turnaround: bool,
-    /// The time of the last change of the master URL that it has followed, in milliseconds of Unix time.
+    /// The time of the last master URL change that the host has followed, in milliseconds of Unix time.
     pub followed_move: Option<i64>,
 }
 
 impl Host {
-    /// Its owner's account has been deleted.
+    /// Whether the host's record was erased because its owner's account was deleted.
     pub fn is_erased(&self) -> bool {
         self.contacted_at == Time(0)
     }

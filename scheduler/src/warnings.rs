@@ -1,4 +1,4 @@
-//! What a host is warned of, whether or not it gets work.
+//! Adds the warnings that a host receives whether or not it gets work.
 
 use crate::Visit;
 use muster_protocol::reply::Message;

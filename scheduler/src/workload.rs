@@ -1,4 +1,4 @@
-//! Plays through all that a client has queued, earliest deadline first, to see whether one more task does harm.
+//! Simulates a client's queued work, earliest deadline first, to see whether one more instance would miss deadlines.
 
 use muster_protocol::Time;
 use muster_protocol::request::Queued;
@@ -6,13 +6,13 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 pub(crate) struct Workload {
-    /// Seconds until the deadline and seconds of work, in order of deadline.
+    /// Each instance's seconds until its deadline and seconds of work left, in order of deadline.
     tasks: Vec<(f64, f64)>,
     cores: u32,
 }
 
 impl Workload {
-    /// The client wants its tasks done `buffer_seconds` early, since it may be offline for that long.
+    /// Builds the workload. Deadlines move `buffer_seconds` earlier, since the client may be offline for that long.
     pub(crate) fn new(queued: &[Queued], cores: u32, buffer_seconds: f64, now: Time) -> Workload {
         let task = |it: &Queued| (it.deadline.since(now).as_secs_f64() - buffer_seconds, it.seconds_left);
         let mut tasks: Vec<_> = queued.iter().map(task).collect();
@@ -24,7 +24,7 @@ impl Workload {
         self.tasks.insert(self.place_for(due_in), (due_in, duration));
     }
 
-    /// Not if it would be late itself, make a punctual task late, or make a late one later.
+    /// Whether a new instance can be added without being late, making another late, or making a late one later.
     pub(crate) fn admits(&self, duration: f64, due_in: f64) -> bool {
         let place = self.place_for(due_in);
         let mut with_it = self.tasks.clone();

@@ -12,7 +12,7 @@ pub(crate) struct GpuClass {
     interface: Interface,
     memory: f64,
     cpu_share: f64,
-    /// The share of its peak that a real app gets from the device.
+    /// The fraction of the device's peak speed that a real app reaches.
     efficiency: f64,
 }
 

@@ -1,4 +1,4 @@
-//! The classes of a project without a `plan_class_spec.xml`. Each is known by its name alone.
+//! The built-in plan classes, for a project without a `plan_class_spec.xml`. Each is identified by its name alone.
 
 mod gpu;
 
@@ -9,7 +9,7 @@ use crate::{Candidate, Facility, Quantity, Unfit, Usage};
 use gpu::GpuClass;
 use muster_protocol::Resource;
 
-/// Names to suggest. Most stand for a family, such as `opencl_nvidia_102`.
+/// Class names to suggest in error messages. Most stand for a family of names, such as `opencl_nvidia_102`.
 pub(crate) const EXAMPLES: [&str; 20] = [
     "mt",
     "nci",
@@ -33,7 +33,7 @@ pub(crate) const EXAMPLES: [&str; 20] = [
     "wsl",
 ];
 const MOST_THREADS: u32 = 64;
-/// Threads fall a little short of as many separate tasks.
+/// A multithreaded app is assumed to be slightly slower than the same number of single-threaded instances.
 const THREADED_SPEED: f64 = 0.99;
 
 pub(crate) enum Builtin {
@@ -82,7 +82,7 @@ impl Builtin {
             Builtin::VirtualBox => virtualbox(name, host)?,
             Builtin::Wsl => isolation::wsl(0.0, host).map(|()| Usage::on_cpu(host, 1.0, 1.0))?,
         };
-        // The client runs any class so named in a container.
+        // The client runs any class whose name contains "docker" in a container.
         if name.contains("docker") {
             isolation::docker(&DockerNeeds::default(), host)?;
         }

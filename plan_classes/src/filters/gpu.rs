@@ -1,4 +1,4 @@
-//! Tests of a coprocessor and its driver.
+//! Checks a coprocessor and its driver against a plan class.
 
 use crate::class::{Class, GpuNeeds};
 use crate::{Facility, Quantity, Unfit};
@@ -19,7 +19,8 @@ pub(super) fn hardware(class: &Class, gpu: &Coprocessor) -> Result<(), Unfit> {
     Quantity::GpuSpeed.within(needs.peak_flops, gpu.peak_flops)
 }
 
-/// A card that was found only through OpenCL has a capability for OpenCL apps, and none for CUDA ones.
+/// Returns an NVIDIA card's compute capability. A card that was detected only through OpenCL has one for OpenCL apps,
+/// and none for CUDA apps.
 fn compute_capability(class: &Class, gpu: &Coprocessor) -> u32 {
     match &gpu.opencl {
         Some(opencl) if gpu.cuda.compute_capability == 0 && class.opencl.is_some() => opencl.compute_capability,
@@ -27,7 +28,7 @@ fn compute_capability(class: &Class, gpu: &Coprocessor) -> u32 {
     }
 }
 
-/// In bytes, by the account of the interface that the app uses, or else of any that gives one.
+/// Returns the GPU's memory in bytes, as reported by the API that the app uses, or else by any API that reports it.
 pub(crate) fn total_memory(class: &Class, gpu: &Coprocessor) -> f64 {
     let by_cuda = if gpu.resource == Resource::NVIDIA && class.opencl.is_none() { gpu.memory } else { 0 };
     let accounts = [by_cuda, gpu.opencl_memory(), gpu.memory, gpu.available_memory];

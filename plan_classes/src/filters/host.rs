@@ -1,4 +1,4 @@
-//! Tests of a host's owner, CPU and operating system.
+//! Checks a host's owner, CPU and operating system against a plan class.
 
 use crate::class::{Class, CpuNeeds, OwnerNeeds};
 use crate::{Candidate, Facility, Quantity, Unfit};
@@ -42,7 +42,7 @@ pub(super) fn system(class: &Class, host: &Candidate<'_>) -> Result<(), Unfit> {
         Unfit::Lacks(Facility::Android).unless(host.profile.os_name.eq_ignore_ascii_case("android"))?;
         Quantity::Android.within(needs.android, android_version(description).unwrap_or(0))?;
     }
-    // A WSL app meets the libc of a distribution, not that of Windows.
+    // A WSL app uses the libc of a distribution, which the WSL check tests instead.
     if needs.libc > 0.0 && !class.wsl {
         let libc = description.split_once("|libc ").and_then(|(_, libc)| dotted_version(libc, &[100, 1]));
         Quantity::Libc.at_least(needs.libc, libc.unwrap_or(0))?;

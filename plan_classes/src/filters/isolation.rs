@@ -1,4 +1,4 @@
-//! Tests for apps that run inside VirtualBox, WSL or a container.
+//! Checks whether a host can run apps inside VirtualBox, WSL or a container.
 
 use crate::class::{Class, DockerNeeds, VirtualBoxNeeds};
 use crate::{Candidate, Facility, Quantity, Unfit};

@@ -1,4 +1,4 @@
-//! The tests of a class, and their order.
+//! Applies the checks of a plan class to a host, in order.
 
 pub(crate) mod gpu;
 mod host;
@@ -9,8 +9,8 @@ use crate::class::Class;
 use crate::{Candidate, Quantity, Unfit, Usage, usage};
 use rand::{Rng, RngExt};
 
-/// The first failure is the reason given. So what cannot change is tested before what a volunteer could install:
-/// nobody is told to update a driver for a class that their computer would still not fit.
+/// Returns the host's usage under the class, or the first failed check. What cannot change is checked before what a
+/// volunteer could install, so nobody is told to update a driver for a class that their computer would still not fit.
 pub(crate) fn evaluate(class: &Class, host: &Candidate<'_>, random: &mut impl Rng) -> Result<Usage, Unfit> {
     let gpu = class.device.find(host.profile)?;
     host::owner(&class.owner, host)?;

@@ -1,4 +1,4 @@
-//! Tests of OpenCL, on a coprocessor or on the CPU.
+//! Checks OpenCL support, on a coprocessor or on the CPU.
 
 use crate::class::OpenClNeeds;
 use crate::{Candidate, Facility, Quantity, Unfit};

@@ -1,4 +1,4 @@
-//! Every element of a class, with its default and its range.
+//! Reads each element of a `<plan_class>`, with its default and its allowed range.
 
 use super::fields::Fields;
 use crate::MIB;
@@ -17,7 +17,7 @@ pub(super) fn read(name: &str, fields: &mut Fields<'_, '_>) -> Class {
     let device = Device::new(fields.text("gpu_type").unwrap_or_default(), fields.pattern("gpu_type_regex"));
     let on_gpu = !device.admits(&Resource::CPU);
     let gpu = gpu(&device, fields);
-    // The client runs any class so named in a container, whatever the class says.
+    // The client runs any class whose name contains "docker" in a container, even without `<docker/>`.
     let docker = fields.flag("docker") || name.contains("docker");
     let distro_version = fields.only_if(docker, "<docker/>", |f| f.whole("min_boinc_wsl_distro_version", "4"));
     Class {
@@ -83,7 +83,7 @@ fn gpu(device: &Device, fields: &mut Fields<'_, '_>) -> GpuNeeds {
     });
     let metal = fields.only_if(apple, "the <gpu_type> apple_gpu", |f| f.whole("min_metal_support", "3"));
     fields.only_if(amd, "the <gpu_type> amd", |f| {
-        // Files written for BOINC have this flag, which tests nothing there either.
+        // Files written for BOINC have this flag. It is accepted and has no effect, as in BOINC.
         f.flag("cal");
         GpuNeeds {
             memory,

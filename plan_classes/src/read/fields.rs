@@ -1,4 +1,4 @@
-//! The children of one `<plan_class>`, as checked values. Whatever nobody asks for is unknown.
+//! Reads the children of one `<plan_class>` as checked values. A child that is never asked for is reported as unknown.
 
 use crate::quantity::Bounds;
 use muster_config::{Diagnostics, Element, Options, Pattern, nearest};
@@ -7,7 +7,8 @@ use std::ops::RangeInclusive;
 /// Whole numbers up to this are exact as floats.
 const LARGEST: f64 = (1u64 << 53) as f64;
 
-/// Stricter than other options: an empty value or a near miss would change which hosts get work.
+/// Reads a class's elements more strictly than other options are read, because an empty value or a misspelled name
+/// would change which hosts get work.
 pub(super) struct Fields<'a, 'f> {
     options: Options<'a, 'f>,
 }
@@ -21,7 +22,8 @@ impl<'a, 'f> Fields<'a, 'f> {
         self.filled(name).map(Element::text)
     }
 
-    /// An empty `<gpu_type>` or pattern would quietly admit every host.
+    /// Returns the element unless it is empty, which is an error. An empty `<gpu_type>` or pattern would silently admit
+    /// every host.
     fn filled(&mut self, name: &'static str) -> Option<&'a Element> {
         let element = self.options.value(name)?;
         if element.text().is_empty() {
@@ -48,7 +50,7 @@ impl<'a, 'f> Fields<'a, 'f> {
         self.options.number(name, range)
     }
 
-    /// Zero if it is absent. `example` shows how a figure is written as a whole number.
+    /// Reads a whole number, or returns zero if the element is absent. `example` shows in messages how to write one.
     pub(super) fn whole(&mut self, name: &'static str, example: &str) -> f64 {
         self.options.value(name).map_or(0.0, |element| self.whole_in(element, example))
     }
@@ -63,7 +65,7 @@ impl<'a, 'f> Fields<'a, 'f> {
             self.refuse(element, format!("write a whole number, such as {example}"));
         }
         let number = number.unwrap_or(0.0);
-        // Drivers' own revisions have no least.
+        // Warn of a version that is too small to be in packed form. Driver revisions are exempt: they have no minimum.
         let packed = example.split_once(" for ").filter(|_| !element.name.ends_with("_revision"));
         if packed.is_some_and(|(whole, _)| (1.0..if whole.len() > 3 { 1000.0 } else { 100.0 }).contains(&number)) {
             let problem = format!("<{}> is {number}, which is below any real version", element.name);
@@ -81,7 +83,7 @@ impl<'a, 'f> Fields<'a, 'f> {
         bounds
     }
 
-    /// Reads elements that count only if `condition` holds, and warns of those that are given in vain.
+    /// Reads elements that take effect only if `condition` holds, and warns of any that are given when it does not.
     pub(super) fn only_if<T>(&mut self, condition: bool, missing: &str, read: impl FnOnce(&mut Self) -> T) -> T {
         let first = self.options.asked().len();
         let value = read(self);
@@ -98,7 +100,7 @@ impl<'a, 'f> Fields<'a, 'f> {
         element.refuse(&fix, self.options.found);
     }
 
-    /// The element that `given` is a misspelling of, or the same as but for one word, like `min_gpu_ram`.
+    /// Returns the known element that `given` misspells or differs from by one word, as `min_gpu_ram` does.
     fn meant_by(&self, given: &str) -> Option<&'static str> {
         let drops_a_word = |long: &str, short: &str| {
             let words: Vec<_> = long.split('_').collect();

@@ -1,4 +1,4 @@
-//! Reading `plan_class_spec.xml`. A mistake that would send work to the wrong computers is an error.
+//! Reads `plan_class_spec.xml`. A mistake that would send work to the wrong computers is an error.
 
 mod class;
 mod fields;
@@ -51,7 +51,7 @@ fn class_elements<'a>(top: &'a Element, found: &mut Diagnostics) -> Vec<&'a Elem
                 for child in &element.children {
                     match child.name.as_str() {
                         CLASS => classes.push(child),
-                        // It may be a class under a wrong name, or a test that slipped out of its class.
+                        // The element may be a misspelled class, or a requirement that ended up outside its class.
                         other => found.error(
                             child.line,
                             format!("<{other}> cannot stand directly in <{ROOT}>"),
@@ -81,7 +81,7 @@ fn class_elements<'a>(top: &'a Element, found: &mut Diagnostics) -> Vec<&'a Elem
             ),
         }
     }
-    // A file caught while it is being saved is empty, and must not take every class away.
+    // A file that is read while it is being saved can be empty, and that must not remove every class.
     if top.children.is_empty() {
         found.error(0, format!("it has no <{ROOT}>"), "add that, or delete the file to use the built-in classes");
     }

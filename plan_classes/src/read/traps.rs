@@ -1,4 +1,4 @@
-//! Classes that are well-formed and yet do not do what their author meant.
+//! Warns of classes that are well-formed but probably do not do what their author meant.
 
 use crate::class::Class;
 use crate::device::Device;
@@ -43,7 +43,8 @@ pub(super) fn warn(name: &str, class: &Class, element: &Element, found: &mut Dia
     }
 }
 
-/// The client reads a coprocessor class's interface from the first of three words that its name contains.
+/// Returns the API that the client would wrongly assume from a coprocessor class's name, and how to fix that. The
+/// client looks in the name for "opencl", "cuda" and "ati", in that order.
 fn interface_assumed(name: &str, class: &Class) -> Option<(&'static str, &'static str)> {
     let only = |vendor| class.device.sole_resource() == Some(vendor);
     let needs = &class.gpu;

@@ -13,7 +13,7 @@ const VALUES: [&str; 10] =
 static SPEC: LazyLock<String> = LazyLock::new(|| vector_file("plan_class_spec.xml"));
 static WRITTEN: LazyLock<Classes> = LazyLock::new(|| read(&SPEC).0.unwrap());
 
-/// Replaces values that start with a digit, which takes in the versions as well as the numbers.
+/// Replaces some of the XML values that start with a digit, which include versions as well as numbers.
 fn damage(text: &str, edits: &[(Index, &str)]) -> String {
     let mut pieces: Vec<String> = text.split('>').map(String::from).collect();
     let numeric: Vec<_> =

@@ -1,6 +1,7 @@
 use super::*;
 
-/// The class's name is on line 3, and its elements are on line 4.
+/// Reads a file with one class, and returns whether it loads and its diagnostics. The class's name is on line 3, and
+/// its elements are on line 4.
 fn findings(name: &str, elements: &str) -> (bool, String) {
     let (classes, found) =
         read(&format!("<plan_classes>\n<plan_class>\n<name>{name}</name>\n{elements}\n</plan_class>\n</plan_classes>"));

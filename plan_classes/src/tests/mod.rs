@@ -1,4 +1,4 @@
-//! Requests and class files go in; a usage or a reason comes out.
+//! The plan class tests. Each gives a request and a class file, and checks the usage or the reason for refusal.
 
 mod absurd;
 mod builtin;
@@ -51,14 +51,14 @@ fn sample(host: &str) -> Request {
     Request::parse(vector_file(&format!("hosts/{host}.xml")).as_bytes()).unwrap()
 }
 
-/// A file with one class, which must have no error.
+/// Reads a file with one class, and panics if it has an error.
 fn class(name: &str, elements: &str) -> Classes {
     let (classes, found) =
         read(&format!("<plan_classes><plan_class><name>{name}</name>{elements}</plan_class></plan_classes>"));
     classes.unwrap_or_else(|| panic!("{found:#?}"))
 }
 
-/// A Linux host with client 8.0.2 and four cores of 4 GFLOPS.
+/// Builds a request from a Linux host with client 8.0.2 and four cores of 4 GFLOPS.
 fn host(more_info: &str, coprocessors: &str) -> Request {
     let request = format!(
         "<scheduler_request><platform_name>x86_64-pc-linux-gnu</platform_name>\
@@ -69,14 +69,14 @@ fn host(more_info: &str, coprocessors: &str) -> Request {
     Request::parse(request.as_bytes()).unwrap()
 }
 
-/// The same with an NVIDIA GPU of 1000 GFLOPS and 8 GiB. What `details` gives overrides that.
+/// Builds a request like `host`, with an NVIDIA GPU of 1000 GFLOPS and 8 GiB. `details` overrides the GPU's elements.
 fn nvidia_host(details: &str) -> Request {
     let usual = "<count>1</count><peak_flops>1e12</peak_flops><totalGlobalMem>8589934592</totalGlobalMem>\
         <major>8</major><minor>6</minor><cudaVersion>12040</cudaVersion><drvVersion>55054</drvVersion>";
     host("", &format!("<coproc_cuda>{details}{usual}</coproc_cuda>"))
 }
 
-/// The usage in short, or the reason for refusal.
+/// Returns a summary of the usage, or the reason for refusal.
 fn verdict(classes: &Classes, name: &str, request: &Request) -> String {
     match evaluate(classes, name, request) {
         Ok(Usage { resource, devices, cores, projected_flops, peak_flops, .. }) => format!(

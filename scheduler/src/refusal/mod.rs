@@ -1,4 +1,4 @@
-//! Why a host gets no work, with the numbers that decided it.
+//! Defines the reasons why a host gets no work, each with the numbers that decided it.
 
 mod ranking;
 mod words;
@@ -40,10 +40,10 @@ pub enum Refusal {
     Reserved,
     NothingQueued,
     NothingThatFits,
-    /// The tasks for other resources have taken all of the reply, or of the disk.
+    /// The instances for other resources have filled the reply or used up the disk space.
     ReplyFull,
 
-    // It gets nothing of a queue.
+    // The host gets nothing from a queue.
     Deprecated,
     AppHeld,
     NotSelected,
@@ -74,7 +74,7 @@ pub enum Refusal {
         allowed: u64,
     },
     NotEmpty,
-    /// Its account holds as many tasks as its record allows.
+    /// The host's account holds as many instances as its record allows.
     AccountLimit {
         allowed: i64,
         valid: i64,
@@ -83,7 +83,7 @@ pub enum Refusal {
         allowed: i64,
     },
 
-    // It cannot use a version.
+    // The host cannot use a version.
     NoPlatform {
         platform: String,
     },
@@ -94,7 +94,7 @@ pub enum Refusal {
     NoOwnVersion,
     CommittedElsewhere,
     Retired,
-    /// The version's first results were all bad, in this batch or in all.
+    /// The version's first instances were all bad, in this batch or in all batches.
     Paused,
     Pinned {
         number: VersionNumber,
@@ -103,7 +103,7 @@ pub enum Refusal {
         memory: u64,
     },
     NeedsWrapper,
-    /// The tasks ask for this kind of GPU, or with none for the CPU.
+    /// The jobs ask for this type of GPU, or for the CPU if it is `None`.
     OtherDevice(Option<GpuType>),
     OtherShape,
     Class(Unfit),
@@ -131,7 +131,7 @@ pub enum Refusal {
         has: u32,
     },
 
-    // A task does not fit.
+    // An instance does not fit.
     Memory {
         needed: u64,
         usable: u64,
@@ -163,14 +163,14 @@ pub enum Refusal {
     SameNetwork {
         wait_seconds: f64,
     },
-    /// The waiting jobs have been held up once, and a host of a proven account can run them.
+    /// The waiting jobs have already been delayed once, and a host of a proven account can run them.
     LeftToProven,
-    /// Another server holds the jobs that are left, and may not use them.
+    /// Another server has locked the remaining jobs, though it might not send them.
     Contended,
 }
 
 impl Refusal {
-    /// Whether it comes from what the host or its account holds or has had, which an assessment does not look at.
+    /// Whether the refusal depends on what the host or its account holds or has had. An assessment does not check that.
     pub(crate) fn is_about_history(&self) -> bool {
         use Refusal::*;
         matches!(self, HasSibling { .. } | AlreadyHasOne | SameComputer | SameNetwork { .. } | LeftToProven)
@@ -178,7 +178,7 @@ impl Refusal {
     }
 }
 
-/// A refusal, and what it is about.
+/// A refusal, with the resource and app that it applies to.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reason {
     pub resource: Option<Resource>,

@@ -1,11 +1,11 @@
-//! Which of several refusals decided, and what each is counted under.
+//! Ranks refusals to find the deciding one, and groups them into the kinds that are counted for admins.
 
 use super::Refusal;
 
-/// How near a host came to getting a task, farthest first. The nearest miss is the one that decided.
+/// How near a host came to getting an instance, farthest first. The nearest miss is the deciding refusal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Nearness {
-    /// The work was never meant for it.
+    /// The work was never meant for this host.
     Irrelevant,
     NothingOnOffer,
     LacksDevice,
@@ -13,15 +13,15 @@ pub enum Nearness {
     NotAdmitted,
     VersionUnsuited,
     ClassUnfit,
-    /// Its owner could make it fit the class.
+    /// The host's owner could make it fit the plan class.
     ClassWithinReach,
     VersionWithheld,
     TooSmall,
     TooLate,
-    /// It could run the work, but not the tasks that are left, or not beside what it has.
+    /// The host could run such work, but not the jobs that are left, or not alongside what it already has.
     Crowded,
     AtLimit,
-    /// This stands above all else, since no queue was even looked at.
+    /// The host gets no work at all. This outranks the rest, since no queue was even examined.
     ShutOut,
 }
 
@@ -55,7 +55,7 @@ impl Refusal {
         }
     }
 
-    /// What it is counted under, for admins. These words are stored.
+    /// Returns the kind under which the refusal is counted for admins. These strings are stored.
     pub fn kind(&self) -> &'static str {
         use Refusal::*;
         match self {

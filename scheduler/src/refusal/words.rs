@@ -1,4 +1,4 @@
-//! How a refusal is put to a volunteer or an admin.
+//! Words refusals for volunteers and admins.
 
 use super::{Nearness, Reason, Refusal};
 use muster_protocol::units::{client_text, size_text, span_text};
@@ -6,12 +6,12 @@ use muster_validator::GpuType;
 use std::fmt;
 
 impl Refusal {
-    /// A whole clause, with its subject.
+    /// Returns the refusal as a whole clause, with `app` as its subject if it needs one.
     pub fn about(&self, app: &str) -> String {
         if self.is_about_host() { self.to_string() } else { format!("{app} {self}") }
     }
 
-    /// Whether its words stand by themselves, where others follow an app's name.
+    /// Whether the refusal's text is a whole clause. The text of other refusals follows an app's name.
     pub(super) fn is_about_host(&self) -> bool {
         use Refusal::*;
         self.nearness() == Nearness::ShutOut
@@ -30,7 +30,7 @@ impl fmt::Display for Reason {
     }
 }
 
-/// A clause without its final stop.
+/// Writes the refusal as a clause without a final full stop.
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         use Refusal::*;

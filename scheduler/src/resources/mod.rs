@@ -1,5 +1,5 @@
-//! From a submitter's options to a request. Nothing about the project or its hosts has a say in that, so the same
-//! command means the same everywhere.
+//! Resolves a submitter's options into a resource request. The result does not depend on the project or its hosts, so
+//! the same command means the same everywhere.
 
 mod options;
 mod scale;
@@ -13,7 +13,7 @@ use muster_protocol::Resource;
 use muster_validator::{GpuType, MemoryAsk, Shape, Size, Spread};
 
 pub const USUAL_URGENCY: u8 = 16;
-/// A batch of this urgency is held, and one of the highest goes before all others.
+/// A batch with this urgency is on hold. A batch with `HIGHEST_URGENCY` goes before all others.
 pub const HELD: u8 = 0;
 pub const HIGHEST_URGENCY: u8 = 31;
 
@@ -25,16 +25,16 @@ pub struct Request {
     pub scale: Option<Scale>,
     pub memory: Option<MemoryAsk>,
     pub time_limit: Option<u64>,
-    /// Absent for the app's.
+    /// The number of replicas, or `None` for the app's default.
     pub replicas: Option<u32>,
     pub quorum: Option<u32>,
     pub urgency: u8,
-    /// How each value that was not given came about.
+    /// Explains how each value that the submitter did not give was derived.
     pub derived: Vec<String>,
 }
 
 impl Options {
-    /// One request, or one for each member of a sweep. `coprocessors` are those that plan classes name.
+    /// Returns one request, or one for each member of a sweep. `coprocessors` lists those that plan classes name.
     pub fn resolve(&self, coprocessors: &[Resource]) -> Result<Vec<Request>, String> {
         let gpu_type = self.gpu_type.as_deref().map(|name| gpu_type_named(name, coprocessors)).transpose()?;
         if self.gpus == Some(0) && gpu_type.is_some() {
@@ -155,7 +155,7 @@ impl Request {
         self.nodes.map(|nodes| self.tasks.div_ceil(nodes))
     }
 
-    /// Absent if it depends on the host, as with the two below.
+    /// Returns `None` if the number depends on the host, as do `gpus_per_task` and `memory_per_task`.
     pub fn cores_per_task(&self) -> Option<u32> {
         if let Size::Counts { cores, .. } = self.shape.as_ref()?.size { cores } else { None }
     }
@@ -194,7 +194,7 @@ fn gpu_type_named(name: &str, coprocessors: &[Resource]) -> Result<GpuType, Stri
     let others = coprocessors.iter().filter(|resource| resource.is_generic()).cloned();
     let known = Resource::VENDORS.into_iter().rev().chain(others).map(GpuType::Only);
     let known: Vec<_> = [GpuType::Any].into_iter().chain(known).collect();
-    // Listings of hosts say intel_gpu and apple_gpu.
+    // Host listings use the names intel_gpu and apple_gpu, so the `_gpu` suffix is accepted too.
     let is_named = |it: &&GpuType| {
         [gpu_type_name(it).to_string(), format!("{}_gpu", gpu_type_name(it))].contains(&name.to_lowercase())
     };

@@ -1,10 +1,10 @@
-//! The resource options. The command line, a job file and the API all give them as text under these keys.
+//! Parses the resource options. The command line, job files and the API all give them as text under the same keys.
 
 use super::{HIGHEST_URGENCY, Scale};
 use muster_protocol::units::{parse_size, parse_span};
 use std::ops::RangeInclusive;
 
-/// Each key with its option.
+/// Each resource key, with its command-line option.
 pub const KEYS: [(&str, &str); 18] = [
     ("nodes", "--nodes"),
     ("tasks", "--ntasks"),
@@ -22,7 +22,7 @@ pub const KEYS: [(&str, &str); 18] = [
     ("urgency", "--urgency"),
     ("bank", "--bank"),
     ("max_classes", "--max-classes"),
-    // A job file's defaults, of which a request takes the one that suits it, unless it names any memory itself.
+    // These are a job file's defaults. A request that gives no memory option uses the default that suits it.
     ("default_memory_per_cpu", "--mem-per-cpu"),
     ("default_memory_per_gpu", "--mem-per-gpu"),
 ];
@@ -37,7 +37,7 @@ pub struct Options {
     pub(super) gpus: Option<u32>,
     pub(super) gpu_type: Option<String>,
     pub(super) exclusive: bool,
-    /// The inner one is absent for `all`.
+    /// The scales of a sweep. `Some(None)` stands for `all`.
     pub(super) scales: Option<Option<Vec<Scale>>>,
     pub(super) memory: Option<u64>,
     pub(super) memory_per_core: Option<u64>,
@@ -97,7 +97,7 @@ impl Options {
     }
 }
 
-/// Says what is wrong with one option by itself.
+/// Checks one option in isolation, and says what is wrong with it.
 pub fn check_option(key: &str, text: &str) -> Result<(), String> {
     Options::default().set(key, text)
 }

@@ -1,4 +1,4 @@
-//! Sizes that mean something on any host. The names are those of the EESSI test suite.
+//! Defines scales: named job sizes that apply to any host. The names are those of the EESSI test suite.
 
 use super::options::whole;
 use muster_validator::Size;
@@ -21,7 +21,7 @@ impl Scale {
         FOR_CPUS.split(',').chain(FOR_GPUS.split(',').filter(|_| with_gpus)).flat_map(str::parse).collect()
     }
 
-    /// Without repeats. `None` for `all`.
+    /// Parses a comma-separated list of scales and drops repeats. Returns `None` for `all`.
     pub(super) fn list(text: &str) -> Result<Option<Vec<Scale>>, String> {
         let mut scales = Vec::new();
         for name in text.split(',').map(str::trim).filter(|_| text != "all") {

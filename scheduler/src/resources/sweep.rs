@@ -1,4 +1,4 @@
-//! Which members of a sweep run on which class of host, so that nothing runs twice.
+//! Plans which members of a sweep run on each class of host, so that nothing runs twice.
 
 use super::Request;
 use crate::Survey;
@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 pub struct Planned {
     pub class: HostClass,
-    /// Its place among the members.
+    /// The member's index in the sweep.
     pub member: usize,
     pub outcome: Outcome,
 }
@@ -16,12 +16,13 @@ pub struct Planned {
 #[derive(Debug, PartialEq)]
 pub enum Outcome {
     Run,
-    /// That member's results answer for it.
+    /// The member at this index would run in the same way, so its results stand for this member too.
     Duplicate(usize),
     Skipped(String),
 }
 
-/// `surveys` has one for each member, of each class by itself. The most populous classes come first.
+/// Plans a sweep for the `most_classes` host classes with the most hosts, largest first. For each class, `surveys` has
+/// one survey for each member.
 pub fn plan_sweep(
     members: &[Request],
     surveys: &BTreeMap<HostClass, Vec<Survey>>,

@@ -1,4 +1,4 @@
-//! How much is sent, and what fits.
+//! Tests how much work is sent, and which jobs fit on a host.
 
 use super::*;
 

@@ -1,4 +1,4 @@
-//! Jobs whose instances must share a version or a class of host.
+//! Tests jobs whose instances must share a version or a class of host.
 
 use super::*;
 use muster_config::Redundancy;

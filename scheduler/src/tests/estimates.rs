@@ -1,4 +1,4 @@
-//! The speed that a task is sent with, what it may be paid for, and its time limit.
+//! Tests the speed that an instance is sent with, the speed that it earns credit at, and its time limit.
 
 use super::*;
 
@@ -110,7 +110,7 @@ fn a_volunteers_own_program_is_sent_no_version_and_a_scaled_estimate() {
     assert!(xml.contains("<version_num>7<") && !xml.contains("<app_version>"), "{xml}");
 }
 
-/// The speed that a host claimed for its first task, and the one that it will be paid at.
+/// Sends the host an instance, and returns the peak speed that it claimed and the capped one used for credit.
 fn peaks(world: &mut World, ask: &Ask) -> [String; 2] {
     world.first_task(ask);
     let sent = world.job(1).instances[0].assignment.as_ref().unwrap();

@@ -1,4 +1,4 @@
-//! Reports, lost tasks and aborts.
+//! Tests reports, lost instances and aborts.
 
 use super::*;
 

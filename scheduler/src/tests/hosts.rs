@@ -1,23 +1,24 @@
-//! Writes scheduler requests. Of two equal elements the first counts, so what is added goes in front.
+//! Builds scheduler requests for tests. The first of two elements with one name counts, so additions go in front.
 
 use super::*;
 use muster_protocol::request::Request;
 
+/// A builder for a scheduler request.
 #[derive(Clone, Debug)]
 pub(super) struct Ask {
-    /// Host `id` belongs to user `id / 10`.
+    /// The host's id. The host belongs to user `id / 10`.
     pub(super) id: i64,
     top: String,
     info: String,
     devices: String,
 }
 
-/// Client 8.0.2 with four cores of 4 GFLOPS and 8 GiB, asking for nothing.
+/// Builds a request for no work, from client 8.0.2 on a host with four cores of 4 GFLOPS and 8 GiB.
 pub(super) fn host(id: i64) -> Ask {
     Ask { id, top: String::new(), info: String::new(), devices: String::new() }
 }
 
-/// The usual host, with one NVIDIA GPU of 1000 GFLOPS, and this many idle cores and GPUs.
+/// Builds a request from host 10, which has one NVIDIA GPU of 1000 GFLOPS, with this many idle cores and GPUs.
 pub(super) fn usual(cores: u32, gpus: u32) -> Ask {
     host(10).cpu(0.0, cores).device("nvidia", 1, 0.0, gpus)
 }
@@ -66,7 +67,7 @@ impl Ask {
         self.set("result", format!("<name>{name}</name><state>{state}</state><exit_status>{exit_status}</exit_status>"))
     }
 
-    /// On the anonymous platform, with one program of the app `a`.
+    /// Puts the host on the anonymous platform, with one version of the app `a`.
     pub(super) fn supplying(self, more: &str) -> Ask {
         let version = format!(
             "<app_version>{more}<app_name>a</app_name><version_num>7</version_num><platform>{LINUX}</platform></app_version>"

@@ -1,4 +1,4 @@
-//! Which host a request is from.
+//! Tests how the host of a request is identified.
 
 use super::*;
 

@@ -1,4 +1,4 @@
-//! Limits on what a host holds, and daily quotas.
+//! Tests the limits on what a host holds, and daily quotas.
 
 use super::*;
 
@@ -6,7 +6,7 @@ fn greedy() -> Ask {
     host(10).cpu(1e6, 0).device("nvidia", 2, 1e6, 0).device("amd", 1, 1e6, 0)
 }
 
-/// How many tasks of each class were sent.
+/// Serves the request and returns how many instances of each plan class were sent.
 fn by_class(world: &mut World, ask: &Ask, classes: &[&str]) -> Vec<usize> {
     let tasks = world.serve(ask).reply.tasks;
     classes.iter().map(|class| tasks.iter().filter(|task| task.version.plan_class == *class).count()).collect()

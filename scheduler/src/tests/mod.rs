@@ -1,4 +1,4 @@
-//! Requests are written as clients send them, and served from a project in memory.
+//! The scheduler's tests. Requests are written as clients send them, and served from a project in memory.
 
 mod amounts;
 mod commitments;
@@ -27,11 +27,12 @@ use world::*;
 
 const LINUX: &str = "x86_64-pc-linux-gnu";
 const DAY: Duration = Duration::from_secs(86_400);
-/// 3000 s on one core of the usual host.
+/// The cost of a job that takes 3000 s on one core of the usual test host.
 const COST: Cost =
     Cost { fpops_estimate: 1.2e13, fpops_bound: None, memory: 1 << 30, disk: 1 << 30, time_allowed: DAY, credit: None };
 
-/// On the usual host `gpu` is planned at 134.228 GFLOPS with a peak of 201.342, and `plain` at 4.
+/// The test plan classes. On the usual test host, `gpu` is projected at 134.228 GFLOPS with a peak of 201.342, and a
+/// version without a class at 4.
 const CLASSES: &str = "<plan_classes>
     <plan_class><name>gpu</name><gpu_type>nvidia</gpu_type><cpu_frac>0.01</cpu_frac>
         <gpu_peak_flops_scale>0.2</gpu_peak_flops_scale><gpu_ram_used_mb>100</gpu_ram_used_mb></plan_class>
@@ -56,7 +57,7 @@ fn average(count: u64, mean: f64) -> Average {
     Average { count, mean, variance: 0.0 }
 }
 
-/// A record of `count` tasks that ran at `flops`.
+/// Builds a record of `count` instances that ran at `flops`.
 fn measured(count: u64, flops: f64) -> Record {
     Record { pfc: average(count, 1.0), run_time: average(count, 1.0 / flops), ..Record::default() }
 }

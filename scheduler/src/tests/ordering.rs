@@ -1,4 +1,4 @@
-//! Which job a host gets first.
+//! Tests which job a host gets first.
 
 use super::*;
 use muster_protocol::files::Layout;

@@ -1,4 +1,4 @@
-//! Random hosts, classes and queues, against a model of the rules that knows nothing of queues or offers.
+//! Tests random hosts, classes and queues against a simple model of the rules, which has no queues or version caching.
 
 use super::*;
 use muster_config::Diagnostics;
@@ -19,16 +19,17 @@ struct Class {
 
 #[derive(Clone, Debug)]
 struct Machine {
-    /// Cores, and then how many of each coprocessor.
+    /// The number of cores, followed by the number of each coprocessor.
     devices: [u32; 4],
     gigabytes: u64,
 }
 
+/// A randomly generated project and its hosts.
 #[derive(Clone, Debug)]
 struct Scene {
     classes: Vec<Class>,
     machines: Vec<Machine>,
-    /// App, tasks, quorum and gigabytes.
+    /// Each batch's app, number of jobs, quorum and gigabytes of memory.
     batches: Vec<(usize, usize, u32, u64)>,
     homogeneous: bool,
     per_core: u32,
@@ -37,7 +38,8 @@ struct Scene {
     quota: u32,
 }
 
-/// A host asks for these resources, after reporting its first task with this exit status.
+/// One request: the host's index, the resources that it asks for, and the exit status of its first instance if it
+/// reports that.
 type Call = (usize, [bool; 4], Option<i32>);
 
 fn scene() -> impl Strategy<Value = Scene> {
@@ -93,7 +95,7 @@ impl Scene {
         })
     }
 
-    /// Two hosts to a user.
+    /// Returns the id of the host with this index. Each user has two hosts.
     fn id(host: usize) -> HostId {
         HostId((10 * (host / 2 + 1) + host % 2) as i64)
     }
@@ -111,7 +113,7 @@ impl Scene {
         }
     }
 
-    /// How many more tasks of this app and resource the host may hold; negative if it holds too many.
+    /// Returns how many more instances of this app and resource the host may hold; negative if it holds too many.
     fn room(&self, world: &World, place: usize, app: usize, resource: usize) -> i64 {
         let held = world.held_by(Scene::id(place));
         let left = |limit: u32, count: usize| if limit == 0 { i64::MAX } else { i64::from(limit) - count as i64 };
@@ -172,7 +174,7 @@ proptest! {
                     prop_assert!(scene.room(&world, call.0, class.app, class.resource) >= 0);
                 }
             }
-            // The last visit saw all that the round did, so for it the model and the scheduler must agree.
+            // The last request saw all that the round did, so the model and the scheduler must agree about it.
             let (last, reply) = (&calls[calls.len() - 1], &served[calls.len() - 1].reply);
             prop_assert!(!reply.tasks.is_empty() || !scene.could_run_something(&world, last), "{:?}", reply.messages);
         }

@@ -1,8 +1,8 @@
-//! What a volunteer is told.
+//! Tests the messages that a volunteer gets.
 
 use super::*;
 
-/// Every message, with `!` before a notice, and the delay.
+/// Serves the request and returns every message, with `!` before a notice, and the request delay in seconds.
 fn told(world: &mut World, ask: &Ask) -> (Vec<String>, u64) {
     let reply = world.serve(ask).reply;
     let line = |message: &reply::Message| format!("{}{}", if message.notice { "!" } else { "" }, message.text);

@@ -1,4 +1,4 @@
-//! Each device has its own request, speed and versions.
+//! Tests that each resource has its own work request, speed and versions.
 
 use super::*;
 

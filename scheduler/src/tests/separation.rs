@@ -1,4 +1,4 @@
-//! The instances of a job go to different computers and networks, at a cost that does not grow with the queue.
+//! Tests that a job's instances go to different computers and networks, at a cost that does not grow with the queue.
 
 use super::*;
 

@@ -1,4 +1,4 @@
-//! What a request is granted on each host, and which members of a sweep run there.
+//! Tests what a resource request is granted on each host, and which members of a sweep run there.
 
 use super::*;
 use crate::resources::{Options, Outcome, Request, plan_sweep};
@@ -24,7 +24,7 @@ fn with_gpus((cores, gpus): (u32, u32)) -> Ask {
     host(10).info("p_ncpus", cores).cpu(0.0, cores).device("nvidia", gpus, 0.0, gpus)
 }
 
-/// What the client is told, as cores and GPUs.
+/// Returns the cores and GPUs that the client is told to use, as `cores/gpus`, or `-` if nothing is sent.
 fn granted(options: &[(&str, &str)], config: &str, size: (u32, u32)) -> String {
     let tasks = world_for(&resolve(options)[0], config).serve(&with_gpus(size)).reply.tasks;
     tasks.first().map_or("-".into(), |it| {

@@ -1,9 +1,9 @@
-//! Fair share: the reference trees of flux-accounting, decay, priority, and how the fleet is split.
+//! Tests fair share: the reference trees of flux-accounting, decay, priority, and how the hosts are shared out.
 
 use super::*;
 use crate::resources::Options;
 
-/// Each bank has its shares, and for each association its shares and usage. Associations are numbered from 1.
+/// Builds a tree from each bank's shares and its associations' shares and usage. Associations are numbered from 1.
 fn tree(banks: &[(u64, &[(u64, f64)])]) -> Tree {
     let bank = |parent, shares| Bank { name: String::new(), parent, shares, priority: 0.0 };
     let mut tree = Tree { banks: [(BankId::ROOT, bank(None, 1))].into(), ..Tree::default() };
@@ -63,8 +63,8 @@ fn priority_is_the_weighted_sum_of_its_factors() {
     assert_eq!([check(16, 0), check(10, 0), check(16, 70)], [50_000, 44_000, 51_000]);
 }
 
-/// Each batch is its association, its tasks and how long each takes. Gives each association's percent of the usage
-/// and of the instances, once 2,000 are sent.
+/// Sends 2,000 instances and returns each association's percentage of the usage and of the instances. Each batch is
+/// given as its association, its number of jobs and their relative length.
 fn split(tree: Tree, batches: &[(i64, usize, f64)]) -> Vec<(f64, f64)> {
     let mut world = World::new("", &[""]);
     world.tree = tree;
@@ -104,7 +104,7 @@ fn longer_tasks_get_no_more_of_the_fleet() {
 fn wider_tasks_get_no_more_of_the_fleet() {
     let mut world = World::new("", &[""]);
     world.tree = tree(&[(1, &[(1, 0.0), (1, 0.0)])]);
-    // Four times the work on four cores takes as long.
+    // A job with four times the work takes the same time on four cores.
     for (association, cores) in [(1, 4), (2, 1)] {
         let request = Options::read([("cores_per_task", &*cores.to_string())]).unwrap().resolve(&[]).unwrap().remove(0);
         let traits =

@@ -1,4 +1,4 @@
-//! Targeted, broadcast and non-CPU-intensive jobs, and volunteers' own programs.
+//! Tests targeted, broadcast and non-CPU-intensive jobs, and the anonymous platform.
 
 use super::*;
 

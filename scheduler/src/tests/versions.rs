@@ -1,10 +1,10 @@
-//! Which version is chosen.
+//! Tests which version is chosen.
 
 use super::*;
 
 const ASSIGNING: &str = "<enable_assignment/>";
 
-/// An old client's one request lets every version compete.
+/// Builds an old client's request, which covers all resources and so lets every version compete.
 fn pooled() -> Ask {
     usual(0, 0).set("work_req_seconds", 1)
 }

@@ -20,7 +20,7 @@ pub(super) struct World {
     pub(super) speeds: Speeds,
     pub(super) now: Time,
     pub(super) seed: u64,
-    /// Those of every user, and of every host.
+    /// The settings that every user has. `host` is the same for every host.
     pub(super) user: UserSettings,
     pub(super) host: HostSettings,
     pub(super) jobs: BTreeMap<JobId, Job>,
@@ -29,7 +29,7 @@ pub(super) struct World {
     pub(super) tree: Tree,
     pub(super) pages_read: usize,
     pub(super) queues: Vec<Queue>,
-    /// Of the hosts that have a public address.
+    /// The network of each host that has a public address.
     pub(super) networks: BTreeMap<HostId, i64>,
     pub(super) alternatives: Vec<Alternative>,
     origins: BTreeMap<HostId, HostOrigin>,
@@ -43,7 +43,7 @@ pub(super) struct World {
 #[derive(Clone, Debug)]
 pub(super) struct Work {
     pub(super) app: &'static str,
-    /// By default a new one.
+    /// The batch's id, or `None` for a new batch.
     pub(super) batch: Option<i64>,
     pub(super) tasks: usize,
     pub(super) quorum: u32,
@@ -74,7 +74,8 @@ fn read<T>(text: &str, read: fn(&str, &mut Diagnostics) -> Option<T>) -> T {
 }
 
 impl World {
-    /// The app `a` has version 1.00 in each of `classes`, with ids from 1. Version choice is not random.
+    /// Creates a project whose app `a` has version 1.00 in each of `classes`, with ids from 1. Version choice is not
+    /// random.
     pub(super) fn new(options: &str, classes: &[&str]) -> World {
         let mut world = World {
             rules: Rules {
@@ -123,7 +124,7 @@ impl World {
         self
     }
 
-    /// Apps get ids from 1 as they are first named.
+    /// Returns the app with this name, creating it if needed. Apps get ids from 1 in the order of creation.
     pub(super) fn app(&mut self, name: &str) -> &mut App {
         let id =
             self.apps.values().find(|app| app.name == name).map_or(AppId(self.apps.len() as i64 + 1), |app| app.id);
@@ -150,7 +151,7 @@ impl World {
         self.apps.values_mut().flat_map(|app| &mut app.versions).find(|version| version.id.0 == id).unwrap()
     }
 
-    /// Host 10's record with a version of the app `a`; version 0 is the host's own program.
+    /// Returns host 10's record for a version of the app `a`. Version 0 stands for the anonymous platform.
     pub(super) fn record(&mut self, version: i64, resource: &str) -> &mut Record {
         let version = Some(VersionId(version)).filter(|id| id.0 > 0);
         self.records
@@ -341,7 +342,8 @@ impl World {
         self.pages_read += 1;
     }
 
-    /// The tasks sent, each with its plan class if it has one; or else the first message.
+    /// Serves the request and returns the names of the instances sent, each with any plan class, or else the first
+    /// message.
     pub(super) fn check(&mut self, ask: &Ask) -> String {
         summary(&self.serve(ask))
     }
@@ -357,7 +359,7 @@ impl World {
         served.reply.tasks.remove(0)
     }
 
-    /// The reply as the client gets it, less its line ends.
+    /// Serves the request and returns the reply as the client gets it, without line breaks.
     pub(super) fn xml(&mut self, ask: &Ask) -> String {
         let (master_url, (name, upload_url, download_url, code_sign_key)) =
             (&"http://a.b/".parse().unwrap(), Default::default());
@@ -372,7 +374,7 @@ pub(super) fn summary(served: &Served) -> String {
     served.reply.messages.first().filter(|_| names.is_empty()).map_or(names.join(" "), |message| message.text.clone())
 }
 
-/// Tasks that are meant for host 10.
+/// Builds a submission of jobs that are targeted at host 10.
 pub(super) fn assigned(count: usize) -> Work {
     Work { traits: Traits { target: Some(Target::Host(HostId(10))), ..Traits::default() }, ..tasks(count) }
 }
