@@ -1,8 +1,8 @@
 //! The demo's work: counting the primes in one block of numbers. Internal to muster.
 
-/// Small enough to stay in a processor's cache.
+/// The size of a sieve segment, small enough to stay in a processor's cache.
 const SEGMENT: u64 = 1 << 17;
-/// Keeps the table of divisors small whatever the arguments.
+/// This limit keeps the table of divisors small whatever the arguments.
 const HIGHEST: u64 = 1 << 48;
 
 /// What the app prints for its arguments `BLOCK WIDTH`: the count of primes from `BLOCK × WIDTH` up to the next block.

@@ -1,4 +1,4 @@
-//! The long run of faults under full load. It fails if anything that was promised is lost.
+//! The long fault-injection run under full load. It fails if anything acknowledged is lost.
 
 use crate::support::ordeal::Ordeal;
 

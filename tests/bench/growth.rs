@@ -1,4 +1,4 @@
-//! How long a request takes as each thing grows.
+//! Measures request latency as the numbers of jobs, batches, hosts and instances grow.
 
 use crate::peak_megabytes;
 use crate::setting::{BACKENDS, FLEET, Setting, analyse, finish_one, multiply_hosts, multiply_results};

@@ -1,4 +1,4 @@
-//! The measurements of docs/performance.md. `cargo bench --bench bench -- PART` takes only those of that part.
+//! The measurements of docs/performance.md. `cargo bench --bench bench -- PART` runs only that part.
 #![allow(clippy::unwrap_used, unreachable_pub)]
 
 mod faults;
@@ -28,14 +28,15 @@ fn main() {
     PARTS.iter().filter(|part| chosen.is_empty() || chosen.contains(&part.0.into())).for_each(|part| part.1());
 }
 
-/// `None` once the process has ended.
+/// Returns a process's peak resident memory, or `None` once it has ended.
 fn peak_megabytes(process: u32) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
     let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
     Some(kilobytes.trim().trim_end_matches(" kB").parse::<f64>().unwrap() * 1024.0 / 1e6)
 }
 
-/// A server that starts makes its export and looks at every active host, which on a large project takes a while.
+/// Waits until the server is idle. At start it writes its export and reads every active host, which takes a while on a
+/// large project.
 fn await_idle(process: u32) {
     let ticks = || {
         let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap();

@@ -1,4 +1,4 @@
-//! The memory and time that dump, purge and a comparison take, on little and on much.
+//! Measures the memory and time that dump, purge and validation take, on small and on large data.
 
 use crate::peak_megabytes;
 use crate::setting::{answer_one, finish_one, multiply_hosts, multiply_results};
@@ -19,7 +19,7 @@ pub fn run() {
     compare(Backend::Sqlite, "validate", [10_000_000, 1_000_000_000], |size| (two_outputs(size), "valid_results", 2));
 }
 
-/// `prepare` gives the project, and a key of the command's result with the count that it must have.
+/// Runs `command` at both sizes. `prepare` returns the project, a key of the command's output, and its expected value.
 fn compare(backend: Backend, command: &str, sizes: [u64; 2], prepare: impl Fn(u64) -> (Project, &'static str, u64)) {
     let [little, much] = sizes.map(|size| {
         let (project, key, count) = prepare(size);
@@ -50,7 +50,7 @@ fn finished(backend: Backend, size: u64, multiply: fn(&Project, u64)) -> Project
     project
 }
 
-/// Every number differs a little, so all of both must be read.
+/// Prepares two outputs in which every number differs a little, so that both must be read in full.
 fn two_outputs(bytes: u64) -> Project {
     let [one, other] =
         ["1.23456789012345678\n", "1.23456789099999999\n"].map(|line| line.repeat(bytes as usize / line.len()));

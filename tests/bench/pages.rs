@@ -12,7 +12,7 @@ use std::time::Instant;
 const VIEWS: usize = 9;
 const LOAD: &str = "--connections 16 --rate 100 --duration 10 --no-drain";
 const CROWD: usize = 16;
-/// Beside each page as it first opens.
+/// Further URLs to measure, in addition to each page without parameters.
 const VARIANTS: [&str; 15] = [
     "admin?period=month",
     "home?period=year",
@@ -64,7 +64,8 @@ pub fn run() {
     }
 }
 
-/// User 1 is an admin with 1,000 hosts and half of all results, and their team has a tenth of all users.
+/// Builds a large project. User 1 is an admin with 1,000 hosts and half of all instances, and their team has a tenth of
+/// all users.
 fn fill(project: &Project) {
     finish_one(project);
     project.run("user set user0@example.org --admin --team Crew");
@@ -82,7 +83,7 @@ fn fill(project: &Project) {
     analyse(project);
 }
 
-/// Each of `people` does `act` again and again without a pause, and is given a number that no other turn has.
+/// Measures scheduler latency while `people` threads call `act` in a loop. Each call gets a unique number.
 fn scheduler_beside(project: &Project, who: &str, people: usize, act: &(dyn Fn(usize) + Sync)) {
     let (load, stop, started) =
         (Load::start(project, &format!("{FLEET} {LOAD}")), AtomicBool::new(false), Instant::now());

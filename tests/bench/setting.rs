@@ -9,7 +9,7 @@ const OPTIONS: &str = "<dont_generate_upload_certificates/><ignore_upload_certif
                        <daily_result_quota>1000000</daily_result_quota>";
 const POSTGRES_SETTINGS: &str = "-c shared_buffers=2GB -c max_wal_size=4GB";
 
-/// With a PostgreSQL server of its own, so that no measurement inherits another's vacuuming.
+/// A benchmark project with a PostgreSQL server of its own, so that no measurement inherits another's vacuuming.
 pub struct Setting {
     project: Project,
     _postgres: Option<postgres::Server>,
@@ -55,7 +55,7 @@ pub fn multiply(project: &Project, copies: u64, rows: &str, changed: &[(&str, &s
     ));
 }
 
-/// Makes that many of a project's two hosts, each with a user of its own.
+/// Grows a project from two hosts to `hosts`, each with a user of its own.
 pub fn multiply_hosts(project: &Project, hosts: u64) {
     let copies = hosts - 2;
     multiply(project, copies, "users WHERE id = 2", &[("id", "2 + n"), ("email", "email || n"), ("name", "name || n")]);
@@ -69,7 +69,7 @@ pub fn multiply_hosts(project: &Project, hosts: u64) {
     analyse(project);
 }
 
-/// Makes that many of the two results of a project's one task.
+/// Copies a project's only job, which has two instances, until there are `results` instances.
 pub fn multiply_results(project: &Project, results: u64) {
     let (jobs, copies) = (results / 2, results / 2 - 1);
     multiply(project, copies, "jobs", &[("id", "1 + n"), ("task", "n"), ("name", "'app_1_' || n")]);
@@ -80,14 +80,14 @@ pub fn multiply_results(project: &Project, results: u64) {
     analyse(project);
 }
 
-/// What PostgreSQL would have done by itself while the rows came in.
+/// Runs the vacuum and checkpoint that PostgreSQL would have run by itself had the rows arrived gradually.
 pub fn analyse(project: &Project) {
     if project.database_url.starts_with("postgres") {
         ["VACUUM ANALYZE", "CHECKPOINT"].iter().for_each(|chore| _ = project.sql(chore));
     }
 }
 
-/// Submits one task, which two hosts answer.
+/// Submits one job, which two hosts answer.
 pub fn answer_one(project: &Project, options: &str, answers: [&[u8]; 2]) {
     project.run(&format!("submit --app app {options}"));
     let _server = project.serve_alone();

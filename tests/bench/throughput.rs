@@ -88,7 +88,7 @@ fn median_wait_for_credit(project: &Project) -> String {
     waits.swap_remove(waits.len() / 2)
 }
 
-/// Gives its peak memory.
+/// Stops the server, audits the project, and returns the server's peak memory in megabytes.
 fn stop(project: &Project, mut server: Server) -> f64 {
     let peak = peak_megabytes(server.id()).unwrap();
     assert!(server.terminate().success());

@@ -1,5 +1,5 @@
-//! What must hold of each reader, whatever it is given. The fuzzers and the seeded tests both call these, and each says
-//! whether its input was accepted.
+//! Invariants that each parser must keep on any input. The fuzzers and the seeded tests both call these functions, and
+//! each returns whether its input was accepted.
 
 #[allow(dead_code)]
 #[path = "../../cli/src/commands/check/kinds.rs"]
@@ -13,7 +13,7 @@ use muster_protocol::upload::{Answer, Command, LONGEST_HEADER, check_name, read_
 pub fn request(bytes: &[u8]) -> bool {
     let (whole, start) = (Request::parse(bytes).ok(), Request::parse_start(bytes));
     for request in whole.iter().chain(&start) {
-        // Only a NaN differs from itself.
+        // This checks that the request holds no NaN, the only value that differs from itself.
         assert_eq!(request, &request.clone());
         let profile = &request.profile;
         assert!((1..=4096).contains(&profile.cores) && profile.flops.is_finite() && profile.flops >= 0.0);
@@ -28,7 +28,7 @@ pub fn request(bytes: &[u8]) -> bool {
             _ = (Computing::read(xml, "work"), ForProject::read(xml, "work"));
         }
     }
-    // Part of a request must not make a task look lost, nor draw work.
+    // A partial request must not make an instance look lost, nor ask for work.
     assert!(start.is_none_or(|it| it.held.is_none() && it.demands.refuses_work && it.unread.is_some()));
     whole.is_some()
 }
@@ -40,7 +40,7 @@ pub fn upload(bytes: &[u8]) -> bool {
         Command::Size { name } => name,
         Command::Upload(upload) => {
             assert!(upload.size <= i64::MAX as u64 && upload.offset <= i64::MAX as u64);
-            // Neither the file's bytes nor how they come in pieces may change the header.
+            // The parsed header must not depend on the file's bytes, nor on how many of them have arrived.
             assert_eq!(read_command(&bytes[..length]).as_ref().map(|it| (&it.0, it.1)), Some((&command, length)));
             &upload.name
         }
@@ -55,7 +55,7 @@ pub fn upload(bytes: &[u8]) -> bool {
     true
 }
 
-/// Gives it to the reader of every kind of XML file.
+/// Gives the input to the parser of every kind of XML file.
 pub fn config(bytes: &[u8]) -> bool {
     let fresh = || Diagnostics::new("file".into());
     let mut found = fresh();

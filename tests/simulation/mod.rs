@@ -17,9 +17,9 @@ const HOSTS: i64 = 1000;
 const JOBS: i64 = 50_000;
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(86_400);
-/// The submitter's estimate is this far below the truth.
+/// The true size of a job is this many times the submitter's estimate.
 const UNDERESTIMATE: f64 = 2.0;
-/// A host has settled once it has had this many tasks.
+/// A host's statistics count as settled once it has had this many instances.
 const SETTLED: usize = 25;
 
 fn character(id: i64, random: &mut StdRng) -> Character {
@@ -32,7 +32,7 @@ fn character(id: i64, random: &mut StdRng) -> Character {
     }
 }
 
-/// Returns them as they are when every job has ended, and when that was.
+/// Runs until every job has ended, and returns the project, the volunteers and the time.
 fn simulate(seed: u64) -> (Project, Vec<Volunteer>, Time) {
     let (mut project, mut random) = (Project::new(), StdRng::seed_from_u64(seed));
     project.submit(JOBS, TRUE_FPOPS / UNDERESTIMATE, 4 * DAY);
@@ -93,7 +93,7 @@ fn honest_work_wins_and_cheating_does_not_pay() {
     let honest = || volunteers.iter().filter(|it| it.character == Character::Honest);
     let is_near = |task: &Received| (task.estimate_over_truth - 1.0).abs() <= 0.1;
     let first = share(honest().map(|it| is_near(&it.received[0])));
-    // The last task of each version that a host has had often enough.
+    // Takes the last instance of a version, if the host's statistics for that version have settled.
     let last = |it: &Volunteer, version| {
         it.received
             .iter()

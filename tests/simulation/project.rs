@@ -1,4 +1,4 @@
-//! A project in memory. Every decision is the real scheduler's or validator's; this only keeps what they decide.
+//! A project in memory. The real scheduler and validator make every decision, and this module only stores the outcome.
 
 use muster_config::{Config, Diagnostics, JobLimits};
 use muster_plan_classes::Classes;
@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub const PLATFORM: &str = "x86_64-pc-linux-gnu";
-/// By plan class. The classes promise that `avx` is half as fast again as the plain version, on any host.
+/// The plan class of each version. The classes promise that `avx` is 1.5 times as fast as the plain version.
 pub const VERSIONS: [&str; 3] = ["", "avx", "gpu"];
 const CLASSES: &str = "<plan_classes>
     <plan_class><name>avx</name><cpu_feature>avx</cpu_feature><projected_flops_scale>1.5</projected_flops_scale></plan_class>
@@ -163,7 +163,7 @@ impl Project {
         served.reply
     }
 
-    /// What a server does every hour. `claims` gives a host's speed for a core, and for its GPU if it has one.
+    /// Does a server's hourly maintenance. `claims` gives a host's speed for a core, and for its GPU if it has one.
     pub fn keep_house(&mut self, now: Time, hosts: u64, claims: impl Fn(HostId) -> (f64, Option<f64>)) {
         let overdue: BTreeSet<_> =
             self.sent.values().flatten().filter(|id| !self.jobs[id].overdue(now).is_empty()).copied().collect();
@@ -199,7 +199,7 @@ impl Project {
         held
     }
 
-    /// Validates it first, if that is due.
+    /// Stores a job, validating it first if that is due.
     fn store(&mut self, mut job: Job, now: Time) {
         let config = &self.rules.config;
         job.effects.events.drain(..).for_each(|event| self.statistics.note(&event, config.dispatch.daily_quota));

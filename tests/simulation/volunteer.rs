@@ -1,4 +1,4 @@
-//! One simulated computer: its hardware, its vice, and the tasks that it runs.
+//! One simulated host: its hardware, how it misbehaves, and the instances that it runs.
 
 use super::project::{PLATFORM, Project};
 use muster_protocol::names::instance_name;
@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 use std::time::Duration;
 
 pub const RIGHT_ANSWER: u64 = 0;
-/// What a job really takes, give or take a tenth.
+/// The operations that a job really takes, give or take a tenth.
 pub const TRUE_FPOPS: f64 = 4e13;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,27 +20,27 @@ pub enum Character {
     Wrong,
     /// Claims a thousand times its speed.
     InflatesSpeed,
-    /// Holds each task for five times as long as it ran, and claims more still.
+    /// Holds each instance for five times as long as it ran, and claims more still.
     InflatesTime,
-    /// Is never heard of after this time.
+    /// Never contacts the server after this time.
     Vanishes(Time),
 }
 
 pub struct Volunteer {
     pub character: Character,
-    /// The true speed of each version on this computer; zero for one that it cannot run.
+    /// The true speed of each version on this host; zero for a version that it cannot run.
     pub speeds: [f64; 3],
     pub request: Request,
     pub received: Vec<Received>,
-    /// Each with when it can be reported.
+    /// The unreported instances, each with the time from which it can be reported.
     running: Vec<(Time, InstanceKey, Report)>,
-    /// When its core and its GPU are next free.
+    /// When the host's core and its GPU are next free.
     free_at: [Time; 2],
 }
 
 pub struct Received {
     pub version: usize,
-    /// The run time that it was told to expect, over the one that a usual job has.
+    /// The run time that the host was told to expect, divided by the true run time of an average job.
     pub estimate_over_truth: f64,
 }
 
@@ -50,7 +50,7 @@ impl Volunteer {
             (random.random_range(2e9..6e9), random.random_bool(0.7), random.random_bool(0.2));
         let (gpu, plain) =
             (if has_gpu { random.random_range(1e11..4e11) } else { 0.0 }, core * random.random_range(0.4..0.8));
-        // On some processors the version that promises more is much the slower.
+        // On some processors, the version that promises to be faster is much slower.
         let avx = if has_avx { plain * if random.random_bool(0.3) { 0.5 } else { 1.6 } } else { 0.0 };
         let boast = if character == Character::InflatesSpeed { 1000.0 } else { 1.0 };
         let request = format!(
@@ -77,7 +77,7 @@ impl Volunteer {
         }
     }
 
-    /// Reports what is done and takes more. Returns when it calls next, if it ever does.
+    /// Reports finished instances and takes more. Returns the time of the host's next request, if there is one.
     pub fn call(&mut self, project: &mut Project, now: Time, random: &mut StdRng) -> Option<Time> {
         if matches!(self.character, Character::Vanishes(at) if at <= now) {
             return None;

@@ -25,7 +25,7 @@ const FLAGS: [&str; 9] = [
 ];
 
 pub struct Browser {
-    /// Where its commands go.
+    /// The URL to which WebDriver commands are sent.
     url: String,
     driver: Child,
     _home: TempDir,
@@ -39,7 +39,7 @@ impl Browser {
         driver.env("HOME", home.path()).env("TMPDIR", home.path()).env("LD_LIBRARY_PATH", &CHROMEDRIVER.libraries);
         let mut flags = Vec::from(FLAGS.map(String::from));
         flags.push(format!("--user-data-dir={}", home.path().join("profile").display()));
-        // Its sandbox does not work for root, nor from a package that was only unpacked.
+        // Chromium's sandbox does not work for root, nor from a package that was only unpacked.
         flags.extend((geteuid().is_root() || !CHROMEDRIVER.libraries.is_empty()).then(|| "--no-sandbox".into()));
         let mut options = json!({"args": flags});
         if let Ok(debians) = CHROMEDRIVER.path.with_file_name("../lib/chromium/chromium").canonicalize() {
@@ -58,7 +58,7 @@ impl Browser {
         self.command("/url", json!({"url": url}));
     }
 
-    /// As it is rendered.
+    /// Returns the page's text as it is rendered.
     pub fn text(&self) -> String {
         self.evaluate("document.body.innerText").as_str().unwrap().into()
     }
@@ -76,7 +76,7 @@ impl Browser {
         self.command("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
     }
 
-    /// The first link, button or check box whose text begins with those words.
+    /// Clicks the first link, button or check box whose text begins with `words`.
     #[track_caller]
     pub fn click(&self, words: &str) {
         let begins = format!("[starts-with(normalize-space(), '{words}')]");
@@ -84,7 +84,7 @@ impl Browser {
         self.command(&format!("/element/{}/click", self.find(&path)), json!({}));
     }
 
-    /// Replaces what is in the field whose label begins with those words.
+    /// Replaces the content of the field whose label begins with `label`.
     #[track_caller]
     pub fn fill(&self, label: &str, keys: &str) {
         let field = self.find(&format!("//*[@id = //label[starts-with(normalize-space(), '{label}')]/@for]"));
@@ -97,7 +97,7 @@ impl Browser {
         self.command("/goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen}));
     }
 
-    /// What its console has warned of since the last call, such as that something was blocked.
+    /// Returns the console's warnings since the last call, such as that something was blocked.
     pub fn complaints(&self) -> Value {
         self.command("/se/log", json!({"type": "browser"}))
     }

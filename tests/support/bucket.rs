@@ -27,7 +27,7 @@ impl Bucket {
         format!("s3://bucket/our/project?endpoint=http://127.0.0.1:{}", self.port)
     }
 
-    /// Those whose keys start with `folder`.
+    /// Returns the files of the objects whose keys start with `folder`.
     pub fn objects(&self, folder: &str) -> Vec<PathBuf> {
         let found = glob::glob(&format!("{}/bucket/our/project/{folder}/**/*", self.folder.path().display())).unwrap();
         found.map(Result::unwrap).filter(|path| path.is_file()).collect()
@@ -48,7 +48,7 @@ impl Bucket {
         self.running = Some(runtime);
     }
 
-    /// Cuts its connections, and refuses new ones.
+    /// Stops the server, which cuts its connections and refuses new ones.
     pub fn stop(&mut self) {
         self.running = None;
     }

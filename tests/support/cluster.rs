@@ -14,7 +14,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Each has a folder of its own, with a copy of the project's settings and keys.
+    /// Starts `size` servers. Each has a folder of its own, with a copy of the project's settings and keys.
     pub fn start(project: &Project, size: usize) -> Cluster {
         let addresses: Vec<_> = (0..size).map(|_| SocketAddr::from(([127, 0, 0, 1], free_port()))).collect();
         let _balancer = balance(project.url.split('/').nth(2).unwrap(), addresses.clone());
@@ -34,7 +34,7 @@ impl Cluster {
     }
 }
 
-/// Gives each connection to the next server that takes it.
+/// Starts a round-robin load balancer, which skips servers that refuse the connection.
 fn balance(address: &str, servers: Vec<SocketAddr>) -> Runtime {
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
     let listener = runtime.block_on(TcpListener::bind(address)).unwrap();

@@ -11,11 +11,11 @@ pub struct Host {
     pub name: String,
     pub id: i64,
     pub sequence: i64,
-    /// What it claims for one core, and as the run time of each task.
+    /// The speed that the host claims for one core. `seconds` is the run time that it claims for each instance.
     pub flops: &'static str,
     pub seconds: &'static str,
     pub cores: u32,
-    /// Added to every request.
+    /// XML that is added to every request.
     pub extra: String,
     /// Whole header lines for every scheduler request.
     pub headers: String,
@@ -47,12 +47,12 @@ pub fn sign_up(url: &str, user: &str) -> String {
 }
 
 impl Host {
-    /// The one computer of a new user.
+    /// Signs up a new user, and returns their only host.
     pub fn of_user(url: &str, user: &str) -> Host {
         Host::with_key(url, &sign_up(url, user), user)
     }
 
-    /// Each is the one computer of a new user: `user0`, `user1` and so on.
+    /// Returns one host each for the new users `user0`, `user1` and so on.
     pub fn several<const N: usize>(url: &str) -> [Host; N] {
         std::array::from_fn(|number| Host::of_user(url, &format!("user{number}")))
     }
@@ -101,7 +101,7 @@ impl Host {
         format!("{}scheduler", self.url)
     }
 
-    /// Reports what is finished, asks for `tasks` more, and returns the reply.
+    /// Reports finished instances, asks for `tasks` more, and returns the reply.
     #[track_caller]
     pub fn call(&mut self, tasks: u32) -> String {
         self.try_call(tasks).unwrap()
@@ -133,7 +133,7 @@ impl Host {
         Ok(reply)
     }
 
-    /// Asks for one task and returns it.
+    /// Asks for one instance and returns it.
     #[track_caller]
     pub fn take(&mut self) -> Task {
         let (before, reply) = (self.held.len(), self.call(1));
@@ -153,7 +153,7 @@ impl Host {
         self.reports.push((task.name.clone(), report));
     }
 
-    /// Uploads `content` as each of the task's outputs, and queues its success.
+    /// Uploads `content` as each of the instance's outputs, and queues a report of success.
     #[track_caller]
     pub fn compute(&mut self, task: &Task, content: impl AsRef<[u8]>) {
         for output in &task.outputs {
@@ -162,7 +162,7 @@ impl Host {
         self.finish(task, 0, "");
     }
 
-    /// Takes one task, computes it and reports it.
+    /// Takes one instance, computes it and reports it.
     #[track_caller]
     pub fn answer(&mut self, content: impl AsRef<[u8]>) {
         let task = self.take();
@@ -174,7 +174,7 @@ impl Host {
         format!("{}file_upload_handler", self.url)
     }
 
-    /// The status and the message.
+    /// Posts an upload, and returns the reply's status and message.
     pub fn upload(&self, body: &[u8]) -> (i32, String) {
         let reply = http::post(&self.upload_url(), body).text();
         (first(&reply, "status").parse().unwrap(), first(&reply, "message").into())

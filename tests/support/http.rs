@@ -10,7 +10,7 @@ pub struct Response {
 }
 
 impl Response {
-    /// In lower case; empty if it is absent.
+    /// Returns a header's value in lower case, or an empty string if it is absent.
     pub fn header(&self, name: &str) -> &str {
         self.headers.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap_or_default()
     }
@@ -30,7 +30,7 @@ pub fn post(url: &str, body: &[u8]) -> Response {
     try_send(url, "", Some(body)).unwrap()
 }
 
-/// `headers` are whole lines.
+/// Sends a GET, or a POST if there is a body. `headers` are whole lines.
 pub fn try_send(url: &str, headers: &str, body: Option<&[u8]>) -> io::Result<Response> {
     let mut stream = begin(url, headers, body.map(<[u8]>::len))?;
     stream.write_all(body.unwrap_or_default())?;
@@ -64,11 +64,11 @@ pub fn post_cut_off(url: &str, body: &[u8], withheld: usize) {
     let mut stream = begin(url, "", Some(body.len())).unwrap();
     stream.write_all(&body[..body.len() - withheld]).unwrap();
     stream.shutdown(Shutdown::Write).unwrap();
-    // Whether the server answers or just closes is up to it.
+    // The server may either answer or just close the connection.
     let _ = stream.read_to_end(&mut Vec::new());
 }
 
-/// Sends only the head.
+/// Connects, and sends only the request line and the headers.
 pub fn begin(url: &str, headers: &str, length: Option<usize>) -> io::Result<TcpStream> {
     let (port, path) = url.strip_prefix("http://127.0.0.1:").and_then(|rest| rest.split_once('/')).unwrap();
     let mut stream = TcpStream::connect(("127.0.0.1", port.parse().unwrap()))?;
@@ -80,13 +80,14 @@ pub fn begin(url: &str, headers: &str, length: Option<usize>) -> io::Result<TcpS
     Ok(stream)
 }
 
-/// The content of every `<name>` in `xml`. Plain search, so that the server's own reader is not its judge.
+/// Returns the content of every `<name>` in `xml`. It uses plain search, so that tests do not rely on the server's own
+/// parser.
 pub fn all<'a>(xml: &'a str, name: &str) -> Vec<&'a str> {
     let (open, close) = (format!("<{name}>"), format!("</{name}>"));
     xml.split(&open).skip(1).filter_map(|rest| Some(rest.split_once(&close)?.0.trim())).collect()
 }
 
-/// Empty if there is none.
+/// Returns the content of the first `<name>` in `xml`, or an empty string if there is none.
 pub fn first<'a>(xml: &'a str, name: &str) -> &'a str {
     all(xml, name).first().copied().unwrap_or_default()
 }

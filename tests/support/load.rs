@@ -1,4 +1,4 @@
-//! The load of `tests/fleet`, running beside a test.
+//! Runs the load generator of `tests/fleet` beside a test.
 
 use super::project::Project;
 use serde_json::Value;
@@ -14,7 +14,7 @@ pub struct Load {
 }
 
 impl Load {
-    /// Returns once the accounts are made, as the first host calls.
+    /// Starts the load. Returns once the accounts are made and the hosts begin to register.
     pub fn start(project: &Project, flags: &str) -> Load {
         let words = [project.url.as_str()].into_iter().chain(flags.split_whitespace());
         let options = fleet::Options::parse(words.map(String::from)).unwrap();
@@ -29,13 +29,13 @@ impl Load {
         assert!(self.phases.iter().any(|phase| phase == name), "the load ended before its phase {name}");
     }
 
-    /// Ends it early.
+    /// Stops the load early, and returns its figures.
     pub fn finish(self) -> Value {
         self.stop.store(true, Ordering::Relaxed);
         self.figures()
     }
 
-    /// Fails if it saw any violation.
+    /// Waits for the load to end, and returns its figures. Panics if the load saw any violation.
     pub fn figures(mut self) -> Value {
         let outcome = self.running.take().unwrap().join().unwrap().unwrap();
         assert_eq!(outcome.violations, 0, "{}", outcome.json);

@@ -16,7 +16,7 @@ impl MailServer {
         MailServer { port, received }
     }
 
-    /// All that the next sender said, with its long lines joined again.
+    /// Waits for the next message, and returns all that its sender said, with soft line breaks removed.
     pub fn next(&self) -> String {
         self.received.recv_timeout(super::PATIENCE).unwrap().replace("=\n", "").replace("=3D", "=")
     }

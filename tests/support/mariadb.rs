@@ -7,8 +7,8 @@ use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-/// When standard input closes, as it does however this process ends, the server and its folder go. With no tables of
-/// accounts it lets anyone in, and needs no installing.
+/// The script that runs the server. When its standard input closes, as it does however this process ends, it kills the
+/// server and removes its folder. Without grant tables, the server lets anyone in and needs no installation.
 const SUPERVISOR: &str = r#"
 mkdir "$2/data"
 "$1" --no-defaults --user="$(id -un)" --basedir="$(dirname "$1")/.." --datadir="$2/data" --socket="$2/socket" \

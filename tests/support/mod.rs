@@ -24,7 +24,7 @@ use std::net::TcpListener;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-/// Only bounds a hang. No test depends on how fast anything is.
+/// This timeout only bounds a hang. No test depends on how fast anything is.
 const PATIENCE: Duration = Duration::from_secs(240);
 
 /// Polls until `probe` gives a value.
@@ -46,7 +46,7 @@ pub fn wait_until(what: &str, mut test: impl FnMut() -> bool) {
     eventually(what, || test().then_some(()));
 }
 
-/// A loopback port below the range from which the system numbers outgoing connections, so that it stays free.
+/// Returns a free loopback port. It is below the range for outgoing connections, so that it stays free.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     eventually("a free port", || {

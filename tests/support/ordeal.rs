@@ -1,4 +1,4 @@
-//! Faults in a seeded order under load, and then a check that nothing which was promised is lost.
+//! Injects faults in a seeded order under load, and then checks that nothing acknowledged was lost.
 
 use super::bucket::Bucket;
 use super::cluster::Cluster;
@@ -22,7 +22,7 @@ pub struct Ordeal {
     pub tasks: u32,
     pub load: &'static str,
     pub kills: usize,
-    /// Of each other kind.
+    /// How many times each kind of outage occurs.
     pub outages: usize,
 }
 
@@ -35,7 +35,7 @@ enum Outage {
 }
 
 impl Ordeal {
-    /// One server on SQLite, which is killed and whose disk fills up. Returns the load's figures.
+    /// Tests one server on SQLite, which is killed and whose disk fills up. Returns the load's figures.
     pub fn on_one_machine(&self) -> Value {
         let project = self.prepare(Project::with_app(Backend::Sqlite));
         let (disk, mut inline) = (Disk::under(&project), [0, 2].into_iter().cycle());
@@ -54,7 +54,7 @@ impl Ordeal {
         })
     }
 
-    /// Three servers on PostgreSQL and a bucket, all of which fail in turn.
+    /// Tests three servers on PostgreSQL and a bucket, all of which fail in turn.
     pub fn on_a_cluster(&self) -> Value {
         let (mut postgres, mut bucket) = (postgres::Server::start(""), Bucket::new());
         let project = Project::on(postgres.new_database(), &format!("--storage {}", bucket.url()));
@@ -92,7 +92,7 @@ impl Ordeal {
         project
     }
 
-    /// `strike` brings about an outage and ends it, or without one kills a server and starts it again.
+    /// Runs the faults under load. `strike` causes an outage and ends it or, given `None`, kills and restarts a server.
     fn run(&self, project: &Project, outages: &[Outage], mut strike: impl FnMut(Option<Outage>, &mut Host)) -> Value {
         let mut faults: Vec<_> = outages.repeat(self.outages).into_iter().map(Some).collect();
         faults.extend(vec![None; self.kills]);
@@ -118,7 +118,7 @@ impl Ordeal {
     }
 }
 
-/// Ends the other threads of a scope, also if this one panics.
+/// Sets a flag when dropped, which ends the other threads of a scope even if this thread panics.
 struct Raising<'a>(&'a AtomicBool);
 
 impl Drop for Raising<'_> {
@@ -132,7 +132,7 @@ fn is_told_later(host: &mut Host) -> bool {
     reply.contains("<project_is_down/>") && first(&reply, "request_delay") == "60"
 }
 
-/// Until further results are acknowledged, which takes uploads too.
+/// Waits until further instances are acknowledged, which shows that uploads work too.
 fn await_progress(project: &Project) {
     let before = project.path("ledger").metadata().unwrap().len();
     wait_until("the hosts to be served again", || {
@@ -142,7 +142,8 @@ fn await_progress(project: &Project) {
     });
 }
 
-/// Sends every request twice at once, and now and then an old one again. It notes its tasks as the load does.
+/// Plays a host that sends every request twice at once, and sometimes replays an old one. It logs its instances in the
+/// format of the load's ledger.
 fn misbehave(project: &Project, mut host: Host, is_over: &AtomicBool) {
     let (mut ledger, mut old) = (std::fs::File::create(project.path("rogue")).unwrap(), host.clone());
     let mut call = |hosts: &mut [Host]| {
@@ -158,7 +159,7 @@ fn misbehave(project: &Project, mut host: Host, is_over: &AtomicBool) {
         let mut twins = [host.clone(), host];
         call(&mut twins);
         [host, _] = twins;
-        // A failure needs no upload, and is not paid, so the load's own results alone are checked for that.
+        // A failure needs no upload and earns no credit, so only the load's instances are checked for those.
         host.held.clone().iter().for_each(|task| host.finish(task, 1, ""));
         if turn % 5 == 4 {
             call(&mut [std::mem::replace(&mut old, host.clone())]);
@@ -178,7 +179,7 @@ fn check_promises(project: &Project) {
         let [_, kind, host, name, ..] = line.split('\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
         let result = results[name];
         assert_eq!(result["host"].to_string(), host, "{line}\n{result}");
-        // A success whose upload was lost would be a failure.
+        // A success whose upload was lost would be recorded as a failure.
         assert!(kind == "job" || result["outcome"] == 1, "{line}\n{result}");
     }
     let total = |items: &mut dyn Iterator<Item = &Value>, key| items.map(|it| it[key].as_f64().unwrap()).sum::<f64>();

@@ -1,4 +1,4 @@
-//! Throw-away PostgreSQL servers on loopback, one of them for the whole test process, and SQL for tests to tamper with.
+//! Throw-away PostgreSQL servers on loopback, one of which the whole test process shares, and raw SQL for tests.
 
 use super::tools::POSTGRES;
 use rusqlite::fallible_iterator::FallibleIterator;
@@ -12,8 +12,8 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 const NOBODY: u32 = 65_534;
-/// Sends the server the signal that standard input names; KILL goes to all its processes. If standard input closes
-/// instead, as it does however this process ends, the server's folder goes too.
+/// The script that runs the server, and sends it the signal named on standard input. KILL goes to all the server's
+/// processes. If standard input closes instead, as it does however this process ends, the folder is removed too.
 const SUPERVISOR: &str = r#"
 "$1" -D "$2/data" -p "$3" -k "$2" -c listen_addresses=127.0.0.1 -c max_connections=400 $4 >>"$2/log" 2>&1 &
 read -r signal
@@ -64,7 +64,7 @@ impl Server {
         supervisor.wait().unwrap();
     }
 
-    /// The URL of a new, empty database.
+    /// Creates an empty database and returns its URL.
     pub fn new_database(&self) -> String {
         static NEXT: AtomicU32 = AtomicU32::new(0);
         let name = format!("test{}", NEXT.fetch_add(1, Ordering::Relaxed));

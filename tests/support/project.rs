@@ -1,4 +1,4 @@
-//! A project in a temporary folder, worked through the `muster` binary.
+//! A project in a temporary folder, driven through the `muster` binary.
 
 use super::{eventually, free_port, http, postgres, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
@@ -34,8 +34,8 @@ impl Workplace {
     /// Makes an executable shell script.
     pub fn write_script(&self, name: &str, body: &str) {
         self.write(&format!("{name}.text"), format!("#!/bin/sh\n{body}\n"));
-        // A file that this process has had open for writing may still be so in a child that another test is starting,
-        // and could then not be run.
+        // Copy the script with `install`. A child that another test is starting may inherit a file that this process
+        // has open for writing, and such a file cannot be executed.
         let script = self.path(name);
         expect(Command::new("install").arg(script.with_added_extension("text")).arg(script), 0);
     }
@@ -51,7 +51,7 @@ impl Workplace {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// `line` is split as a shell would. The project is the folder `project`.
+    /// Builds a `muster` command for the project in the folder `project`. `line` is split as a shell would split it.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_muster"));
         command
@@ -69,7 +69,7 @@ impl Workplace {
         expect(&mut self.command(line), 0).0
     }
 
-    /// What a command that must be refused says.
+    /// Runs a command that must be refused, and returns its stderr.
     #[track_caller]
     pub fn refusal(&self, line: &str) -> String {
         expect(&mut self.command(line), 1).1
@@ -86,7 +86,7 @@ impl Workplace {
     }
 }
 
-/// Stdout and stderr of a command that must exit with `status`.
+/// Runs a command that must exit with `status`, and returns its stdout and stderr.
 #[track_caller]
 pub fn expect(command: &mut Command, status: i32) -> (String, String) {
     let output = command.output().unwrap();
@@ -114,7 +114,7 @@ impl Project {
         Project::on(if backend == Backend::Postgres { postgres::new_database() } else { String::new() }, flags)
     }
 
-    /// Without a URL, on SQLite.
+    /// Creates a project on the given database, or on SQLite if `database_url` is empty.
     pub fn on(mut database_url: String, flags: &str) -> Project {
         let (place, url) = (Workplace::empty(), format!("http://127.0.0.1:{}/test/", free_port()));
         let database = if database_url.is_empty() { String::new() } else { format!("--database {database_url}") };
@@ -125,7 +125,7 @@ impl Project {
         Project { place, url, database_url }
     }
 
-    /// One that another command than `init` is to make.
+    /// Returns a project that does not exist yet, for a command other than `init` to create.
     pub fn to_come(url: String, database_url: Option<String>) -> Project {
         let place = Workplace::empty();
         let database_url = database_url.unwrap_or(format!("sqlite://{}", place.path("project/muster.db").display()));
@@ -139,7 +139,7 @@ impl Project {
         project
     }
 
-    /// The same, with even the smallest outputs in the file store.
+    /// Like [`Project::with_app`], but even the smallest outputs go to the file store.
     pub fn with_stored_outputs(backend: Backend) -> Project {
         let project = Project::with_app(backend);
         project.configure("<max_inline_output>0</max_inline_output>");
@@ -153,7 +153,7 @@ impl Project {
         self.run(&format!("version add {name} {name}.sh --wrap"));
     }
 
-    /// Later options override earlier ones.
+    /// Appends options to `config.xml`. Later options override earlier ones.
     pub fn configure(&self, options: &str) {
         let config = self.read("project/config.xml").replace("</config>", &format!("{options}\n</config>"));
         self.write("project/config.xml", config);
@@ -181,12 +181,12 @@ impl Project {
         Server::start(self.command(&format!("serve {flags}")), &self.url, &self.path(""))
     }
 
-    /// Leaves all the workers to their commands.
+    /// Starts a server without any workers, so that a test can run them as commands.
     pub fn serve_alone(&self) -> Server {
         self.serve_with(&format!("--without {}", muster_db::Worker::ALL.map(muster_db::Worker::name).join(",")))
     }
 
-    /// Another server of the same project, as behind a load balancer.
+    /// Starts another server of the same project, as behind a load balancer.
     pub fn serve_again(&self) -> Server {
         let address = format!("127.0.0.1:{}", free_port());
         let url = format!("http://{address}/test/");

@@ -1,4 +1,4 @@
-//! Passes TCP on to a loopback port, until it is told to fall silent.
+//! A TCP relay to a loopback port, whose open connections can be made to drop all data.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 pub struct Relay {
     pub port: u16,
-    /// A connection passes things on only while this stands where it did when that was opened.
+    /// A generation counter. A connection relays data only while the counter has the value that it had at opening.
     era: Arc<AtomicU32>,
 }
 
@@ -27,7 +27,7 @@ impl Relay {
         relay
     }
 
-    /// The connections that are open stay so and say nothing more, as after a failover. New ones work.
+    /// Makes the open connections drop all data without closing, as after a failover. New connections work.
     pub fn fall_silent(&self) {
         self.era.fetch_add(1, SeqCst);
     }

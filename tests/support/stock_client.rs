@@ -45,12 +45,14 @@ impl StockClient {
         StockClient::launch(url, false, false)
     }
 
-    /// Its other errands, for a list of projects and a newer version, stay switched off or lead nowhere.
+    /// Starts a client that fetches notices. Its requests for the project list and for a newer version stay switched
+    /// off or go to a closed port.
     pub fn start_reading_notices(url: &str) -> StockClient {
         StockClient::launch(url, false, true)
     }
 
-    /// With one pretend NVIDIA, AMD and Intel GPU each, and a generic coprocessor called `miner_asic`.
+    /// Starts a client with one fake GPU each from NVIDIA, AMD and Intel, and a generic coprocessor called
+    /// `miner_asic`.
     pub fn start_with_devices(url: &str) -> StockClient {
         StockClient::launch(url, true, false)
     }
@@ -105,7 +107,7 @@ impl StockClient {
         client
     }
 
-    /// The variables with which a script can run the real `boinccmd` on it.
+    /// Returns the variables with which a script can run the real `boinccmd` against this client.
     pub fn for_boinccmd(&self) -> [(&'static str, OsString); 3] {
         [
             ("BOINCCMD", BOINC.path.with_file_name("boinccmd").into()),
@@ -130,7 +132,7 @@ impl StockClient {
         self.attach(&key);
     }
 
-    /// The same, for one who has an account.
+    /// Does what BOINC Manager's wizard does for a user who already has an account.
     pub fn log_in_and_attach(&mut self, user: &str) {
         let (url, email) = (self.url.clone(), format!("{user}@example.org"));
         let account = [("url", &*url), ("email_addr", &email), ("passwd_hash", &password_hash("secret", &email))];
@@ -163,7 +165,7 @@ impl StockClient {
         self.running.log()
     }
 
-    /// What it has last saved of its projects, files and tasks.
+    /// Returns the client's state file, as it was last saved.
     pub fn state(&self) -> String {
         fs::read_to_string(self.running.folder.path().join("client_state.xml")).unwrap_or_default()
     }
@@ -199,7 +201,7 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        // The group holds its tasks too.
+        // The process group includes the programs that the client runs.
         let _ = kill_process_group(Pid::from_child(&self.process), Signal::KILL);
         let _ = self.process.wait();
         if std::thread::panicking() {

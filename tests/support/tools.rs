@@ -1,7 +1,6 @@
-//! Finds the stock client, PostgreSQL, MariaDB and Chromium, or unpacks Debian's packages of them into a private folder.
+//! Finds the stock client, PostgreSQL, MariaDB and Chromium, or unpacks their Debian packages into a private folder.
 //!
-//! Installing those packages would need root and would start their services, and the client's contacts
-//! outside hosts.
+//! Installing the packages would need root and start their services, and the client's service contacts outside hosts.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::Write;
@@ -35,7 +34,7 @@ fn obtain(program: &str, pattern: &str, package: &str) -> Tool {
     lock.lock().unwrap();
     let root = folder.join(package);
     if !root.exists() {
-        // Written past the test harness, which would hide it.
+        // Write to stderr directly, because the test harness would capture `eprintln!`.
         let notice = format!("{program} is not installed; unpacking Debian's {package} into {}", root.display());
         std::io::stderr().write_all(format!("\n{notice}\n").as_bytes()).unwrap();
         unpack(package, &folder, &root);
@@ -50,7 +49,8 @@ fn newest(root: &Path, pattern: &str) -> Option<PathBuf> {
     glob::glob(root.join(pattern).to_str()?).ok()?.flatten().last()
 }
 
-/// Outside the checkout, because PostgreSQL runs as another user when the tests run as root.
+/// Returns the folder for unpacked tools. It is outside the checkout, because PostgreSQL runs as another user when the
+/// tests run as root.
 fn private_folder() -> PathBuf {
     let user = rustix::process::geteuid().as_raw();
     let folder = std::env::temp_dir().join(format!("muster-test-tools-{user}"));
@@ -59,7 +59,7 @@ fn private_folder() -> PathBuf {
     folder
 }
 
-/// Takes the package and whatever it needs that this machine lacks.
+/// Downloads and unpacks the package, with any dependencies that are not installed.
 fn unpack(package: &str, folder: &Path, root: &Path) {
     let work = tempfile::tempdir_in(folder).unwrap();
     for needed in ["lists/partial", "cache/archives/partial", "root"] {
@@ -70,7 +70,7 @@ fn unpack(package: &str, folder: &Path, root: &Path) {
         for (option, path) in [("Dir::State::lists", "lists"), ("Dir::Cache", "cache")] {
             command.arg("-o").arg(format!("{option}={}", work.path().join(path).display()));
         }
-        // Container images hook a clean-up of the system's cache onto this, which an ordinary user may not do.
+        // Container images make this hook clean the system's cache, which an ordinary user may not do.
         let settings = work.path().join("apt.conf");
         fs::write(&settings, "#clear APT::Update::Post-Invoke;\nDebug::NoLocking \"true\";\n").unwrap();
         run(command.arg("-c").arg(settings).arg("-qq").args(arguments), package);

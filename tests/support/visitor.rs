@@ -9,7 +9,7 @@ pub const PASSWORD: &str = "secret";
 pub struct Visitor {
     pub url: String,
     pub cookie: String,
-    /// Whole lines, added to every request.
+    /// Whole header lines that are added to every request.
     pub headers: String,
 }
 
@@ -18,7 +18,7 @@ impl Visitor {
         Visitor { url: url.into(), cookie: String::new(), headers: String::new() }
     }
 
-    /// As `NAME@example.org`, which must exist.
+    /// Logs in as `NAME@example.org`, which must exist.
     #[track_caller]
     pub fn logged_in(url: &str, name: &str) -> Visitor {
         let mut visitor = Visitor::new(url);
@@ -50,7 +50,7 @@ impl Visitor {
         response.text()
     }
 
-    /// The one that every form of this browser carries.
+    /// Returns the CSRF token that every form carries for this visitor.
     pub fn token(&mut self) -> String {
         attribute_after(&self.page("login"), "name=\"token\" value").into()
     }
@@ -60,7 +60,7 @@ impl Visitor {
         self.post(route, &[&[("form", form), ("token", &token)], fields].concat())
     }
 
-    /// Expects it to be accepted, and returns the page that follows.
+    /// Submits a form that must be accepted, and returns the page that follows.
     #[track_caller]
     pub fn succeed(&mut self, route: &str, form: &str, fields: &[(&str, &str)]) -> String {
         let response = self.submit(route, form, fields);
@@ -80,7 +80,7 @@ impl Visitor {
         response.header("location").strip_prefix("/test/").unwrap().into()
     }
 
-    /// What `pick` finds on each page of a list.
+    /// Follows a list's pages, and returns what `pick` finds on each.
     pub fn walk(&mut self, first: &str, pick: impl Fn(&str) -> Vec<String>) -> Vec<Vec<String>> {
         let (mut pages, mut route) = (Vec::new(), Some(first.to_owned()));
         while let Some(page) = route.map(|route| self.page(&route)) {
@@ -112,7 +112,7 @@ pub fn links(page: &str, route: &str) -> Vec<String> {
     rows.split(&start).skip(1).map(|rest| rest.split('"').next().unwrap().into()).collect()
 }
 
-/// The large number that the page labels so.
+/// Returns the headline figure that the page labels `name`.
 #[track_caller]
 pub fn figure<'a>(page: &'a str, name: &str) -> &'a str {
     http::first(page.split_once(&format!("<dt>{name}</dt>")).unwrap().1, "dd")

@@ -5,7 +5,7 @@ use quick_xml::events::Event;
 use std::io::Read;
 use std::path::Path;
 
-/// Unpacked, if its name says that it is packed.
+/// Reads a file, decompressing it if its name ends in `.gz` or `.zip`.
 #[track_caller]
 pub fn text_of(path: &Path) -> String {
     let (file, mut text) = (std::fs::File::open(path).unwrap(), String::new());
@@ -26,13 +26,13 @@ impl Record {
         self.0.iter().map(|field| field.0.as_str()).collect::<Vec<_>>().join(" ")
     }
 
-    /// Empty if it has no such field.
+    /// Returns a field's text, or an empty string if the record has no such field.
     pub fn get(&self, name: &str) -> &str {
         self.0.iter().find(|field| field.0 == name).map_or("", |field| &field.1)
     }
 }
 
-/// The children of the root. Fails unless the file is well-formed.
+/// Returns the children of the root element. Panics unless the file is well-formed.
 #[track_caller]
 pub fn records(path: &Path) -> Vec<Record> {
     let (text, mut records, mut depth) = (text_of(path), Vec::new(), 0);

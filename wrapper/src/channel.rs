@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 
 const FILE: &str = "boinc_mmap_file";
 const MAILBOX_SIZE: usize = 1024;
-/// Where the two mailboxes that the wrapper uses begin.
+/// The offsets of the two mailboxes that the wrapper uses.
 const REQUESTS: u64 = 0;
 const STATUS: u64 = 5 * MAILBOX_SIZE as u64;
 
@@ -28,20 +28,20 @@ const TAGS: [(&str, Request); 4] = [
     ("<resume/>", Request::Resume),
 ];
 
-/// Errors are passed over: a broken channel is no reason to lose the program's work.
+/// The open control channel. Errors are ignored, because a broken channel is no reason to lose the program's work.
 pub(crate) struct Channel(File);
 
 impl Channel {
     /// The client makes the file only for an app version that states an `api_version`.
     pub(crate) fn open() -> Option<Channel> {
         let file = File::options().read(true).write(true).open(FILE).ok()?;
-        // A program built with BOINC's library would find it and take some of the requests. The client keeps its
-        // mapping, and makes a new file for each run.
+        // Unlink the file, or a program built with BOINC's library would find it and take some of the requests. The
+        // client keeps its mapping, and makes a new file for each run.
         let _ = fs::remove_file(FILE);
         Some(Channel(file))
     }
 
-    /// Requests that mean nothing to the wrapper are taken too, or they would hold up those behind them.
+    /// Takes the pending request, if any. Unknown requests are removed too, or they would block those behind them.
     pub(crate) fn take_request(&self) -> Option<Request> {
         let (mut full, mut text) = ([0], [0; MAILBOX_SIZE - 1]);
         self.0.read_exact_at(&mut full, REQUESTS).ok()?;
@@ -54,9 +54,10 @@ impl Channel {
         TAGS.into_iter().find_map(|(tag, request)| text.contains(tag).then_some(request))
     }
 
-    /// Replaces an unread report, so the last one need not wait: the client looks once more after the exit.
+    /// Reports CPU time and progress. An unread report is replaced, so the final report need not wait: the client reads
+    /// the mailbox once more after the exit.
     ///
-    /// It never claims a checkpoint, which would let the client end a suspended task to save memory.
+    /// A report never claims a checkpoint, which would let the client end a suspended instance to save memory.
     pub(crate) fn report(&self, cpu_seconds: f64) {
         let done = progress::fraction_done().map(|done| format!("<fraction_done>{done:.6}</fraction_done>\n"));
         let text = format!("<current_cpu_time>{cpu_seconds:.3}</current_cpu_time>\n{}\0", done.unwrap_or_default());

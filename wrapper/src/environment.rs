@@ -1,4 +1,4 @@
-//! Tells the program what it may use, in the variables that its libraries read anyway.
+//! Tells the program which cores and GPUs it may use, in environment variables that common libraries read.
 
 use crate::init_data;
 use crate::slot::{TEMPORARY_FOLDER, WORKING_FOLDER};
@@ -10,7 +10,8 @@ use std::{env, io};
 const PROGRESS_VARIABLE: &str = "MUSTER_PROGRESS";
 const THREAD_VARIABLES: [&str; 5] =
     ["MUSTER_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"];
-/// By the client's name for each vendor. AMD's runtime has several that act one upon another, so only the lowest is set.
+/// The variable that selects devices, by the client's name for each vendor. AMD's runtime has several variables that
+/// filter one another, so only the lowest-level one is set.
 const DEVICE_VARIABLES: [(&str, &str); 3] =
     [("NVIDIA", "CUDA_VISIBLE_DEVICES"), ("ATI", "ROCR_VISIBLE_DEVICES"), ("intel_gpu", "ZE_AFFINITY_MASK")];
 
@@ -19,7 +20,7 @@ pub(crate) fn for_program() -> Vec<(&'static str, String)> {
     of_resources(&words, &init_data::field("gpu_type").unwrap_or_default())
 }
 
-/// Temporary files lie in the slot, where the client counts them and removes them.
+/// Returns the variables that hold paths. Temporary files go in the slot, where the client counts and removes them.
 pub(crate) fn paths() -> io::Result<Vec<(&'static str, PathBuf)>> {
     let temporary = path::absolute(TEMPORARY_FOLDER)?;
     let mut variables = Vec::from(["TMPDIR", "TMP", "TEMP"].map(|name| (name, temporary.clone())));
@@ -31,7 +32,7 @@ pub(crate) fn progress_path() -> io::Result<PathBuf> {
     Ok(path::absolute(WORKING_FOLDER)?.join(PROGRESS_FILE))
 }
 
-/// An entry that is in the environment of the programs started in this slot, and of no others.
+/// Returns an environment entry that identifies the programs started in this slot.
 pub(crate) fn marker() -> io::Result<Vec<u8>> {
     Ok([PROGRESS_VARIABLE.as_bytes(), b"=", progress_path()?.as_os_str().as_bytes()].concat())
 }
@@ -45,7 +46,7 @@ fn of_resources(words: &[String], vendor: &str) -> Vec<(&'static str, String)> {
         .collect::<Vec<_>>()
         .join(",");
     let mut variables = Vec::from(THREAD_VARIABLES.map(|name| (name, threads.to_owned())));
-    // A task on the CPU must not take a GPU that the client has given to another.
+    // An instance on the CPU must not use a GPU that the client has given to another instance.
     let is_set = |&(own, _): &(&str, &str)| own == vendor || own == "NVIDIA";
     variables.extend(
         DEVICE_VARIABLES

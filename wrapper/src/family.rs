@@ -1,4 +1,4 @@
-//! A child with all its descendants, waited for and signalled as one.
+//! Waits for and signals a child process together with all its descendants.
 
 use crate::processes;
 use rustix::io::{Errno, retry_on_intr};
@@ -10,25 +10,25 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-/// Short beside the one second by which the client throttles a task.
+/// The polling interval. It is short compared with the one-second steps in which the client throttles an instance.
 const GLANCE: Duration = Duration::from_millis(100);
 const BETWEEN_KILLS: Duration = Duration::from_millis(10);
-/// A process that is stuck in the kernel, or has become another user's, must not hold the task for ever.
+/// A process that is stuck in the kernel, or now belongs to another user, must not block the instance for ever.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// A process can have only one, because it reaps every child.
+/// A child process and its descendants. A process can have only one `Family`, because it reaps every child.
 pub(crate) struct Family {
     head: Pid,
-    /// Gives the head's status, and hangs up when nobody is left.
+    /// Receives the first child's exit status, and disconnects when no child is left.
     reaper: Receiver<ExitStatus>,
 }
 
 impl Family {
     pub(crate) fn start(mut command: Command) -> io::Result<Family> {
-        // Orphans then become children of this process, so none can leave the family. Failing that, the group serves.
+        // Orphans then become children of this process, so none can escape. Failing that, the process group is used.
         #[cfg(target_os = "linux")]
         let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
-        // In the client's group, a script's `kill 0` would hit the client.
+        // The child gets its own process group. In the client's group, a script's `kill 0` would hit the client.
         let head = Pid::from_child(&command.process_group(0).spawn()?);
         let (sender, reaper) = mpsc::channel();
         let family = Family { head, reaper };
@@ -36,7 +36,7 @@ impl Family {
         Ok(family)
     }
 
-    /// Returns the moment that the head ends, so a short task is not kept waiting.
+    /// Waits one polling interval for the first child. Returns as soon as it exits, so a short run is not delayed.
     pub(crate) fn wait_briefly(&self) -> io::Result<Option<ExitStatus>> {
         match self.reaper.recv_timeout(GLANCE) {
             Ok(status) => Ok(Some(status)),
@@ -48,7 +48,7 @@ impl Family {
     pub(crate) fn suspend(&self) {
         let _ = kill_process_group(self.head, Signal::STOP);
         let (mut stopped, started) = (HashSet::new(), Instant::now());
-        // Members may have children between being listed and being stopped.
+        // A process may fork between being listed and being stopped, so repeat until no new one appears.
         while started.elapsed() < PATIENCE {
             let known = stopped.len();
             for member in processes::descendants().into_iter().filter(|&member| stopped.insert(member)) {
@@ -64,7 +64,7 @@ impl Family {
         self.signal(Signal::CONT);
     }
 
-    /// Kills whoever is left and waits for them, so that nothing writes to the task's files afterwards.
+    /// Kills the remaining processes and waits for them, so that nothing writes to the instance's files afterwards.
     pub(crate) fn end(self) {
         let _ = kill_process_group(self.head, Signal::KILL);
         let started = Instant::now();

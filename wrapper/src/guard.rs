@@ -1,4 +1,4 @@
-//! The process that the client knows. It lives no longer than the client, and cleans up after the supervisor.
+//! The guard is the process that the client starts. It exits if the client dies, and cleans up after the supervisor.
 
 use crate::family::Family;
 use crate::{exit, init_data};
@@ -8,9 +8,10 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{self, Command};
 use std::{env, fs, io};
 
-/// Makes a wrapper the supervisor. It cannot ask who its parent is, because the guard may have died by then.
+/// The argument that makes a wrapper the supervisor and gives it the guard's pid. The supervisor cannot ask for its
+/// parent's pid, because the guard may have died by then.
 const GUARD_WORD: &str = "--guard=";
-/// These come from outside, and are no fault of the task.
+/// These signals come from outside, and are not the instance's fault.
 const INTERRUPTIONS: [Signal; 5] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::KILL, Signal::TERM];
 
 pub(crate) fn named_in(words: &[String]) -> Option<Pid> {
@@ -18,7 +19,7 @@ pub(crate) fn named_in(words: &[String]) -> Option<Pid> {
 }
 
 pub(crate) fn run() -> io::Result<u8> {
-    // Heartbeats are not used: a client that only stalls would cost the task all its work.
+    // Heartbeats are not used: a client that merely stalls would cost the instance all its work.
     let client = getppid();
     if client_died_already() {
         return Ok(exit::RESTART_LATER);
@@ -34,16 +35,16 @@ pub(crate) fn run() -> io::Result<u8> {
             if !interrupted {
                 return Ok(exit::code(status));
             }
-            // One that an earlier start left would make the client take the task for finished.
+            // A finish file left by an earlier start would make the client treat the instance as finished.
             let _ = fs::remove_file(exit::FINISH_FILE);
             return Ok(exit::RESTART_LATER);
         }
     }
-    // The supervisor sees the guard go, and ends the program.
+    // The supervisor notices that the guard has exited, and ends the program.
     Ok(exit::RESTART_LATER)
 }
 
-/// Then the parent that `run` would watch is not the client but whoever adopted the wrapper.
+/// Whether the client has already died. In that case the wrapper's parent is whichever process adopted it.
 fn client_died_already() -> bool {
     let client = init_data::field("client_pid").and_then(|text| parse_pid(&text));
     client.is_some_and(|client| test_kill_process(client) == Err(Errno::SRCH))

@@ -1,8 +1,8 @@
-//! What the client says of a task, in the file that it leaves in the task's folder.
+//! Reads `init_data.xml`, in which the client describes an instance.
 
 use std::fs;
 
-/// The text of the first element of that name.
+/// Returns the text of the first element with this name.
 pub(crate) fn field(name: &str) -> Option<String> {
     let bytes = fs::read("init_data.xml").ok()?;
     Some(String::from_utf8_lossy(&bytes).split_once(&format!("<{name}>"))?.1.split_once('<')?.0.trim().into())

@@ -1,17 +1,18 @@
-//! What the server tells the wrapper, and how that travels on a command line.
+//! The wrapper's instructions from the server, and their encoding on a command line.
 //!
-//! Internal to muster. A wrapper is stored with each app version that uses it, so the server must go on
-//! writing a form that every released wrapper reads: new words may be added, and none changed.
+//! Internal to muster. A wrapper is stored with each app version that uses it, so the server must go on writing a form
+//! that every released wrapper reads: new arguments may be added, but none may be changed.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use std::fmt::Write;
 
-/// The client splits its command line on spaces and quotes and has no escapes, so only these pass as they are.
+/// The client splits its command line on spaces and quotes and has no escapes, so all but letters, digits and `.-_/=`
+/// is percent-encoded.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'/').remove(b'=');
 
-/// Before the number of cores that the program may use. It belongs to the version's words, not to the task's.
+/// Precedes the number of cores that the program may use. It is part of the version's command line, not the job's.
 pub const THREADS_WORD: &str = "--threads=";
-/// In the task's folder.
+/// The file in the program's working folder to which it may write its progress.
 pub const PROGRESS_FILE: &str = "boinc_progress";
 /// Starts each line of stderr that repeats what the program printed.
 pub const PRINTED_PREFIX: &str = "wrapper: it printed: ";
@@ -20,9 +21,9 @@ pub const REVISION: u32 = 1;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Orders {
-    /// A file in the task's folder.
+    /// The program's file name in the slot.
     pub program: String,
-    /// The file that takes what the program prints.
+    /// The file that receives the program's stdout.
     pub stdout: Option<String>,
     pub arguments: Vec<String>,
 }
@@ -33,7 +34,7 @@ impl Orders {
         if let Some(stdout) = &self.stdout {
             let _ = write!(line, " --stdout={}", utf8_percent_encode(stdout, ESCAPED));
         }
-        // One word for all of them, because the client has room for only 100.
+        // All arguments go into one word, because the client has room for only 100 words.
         line.push_str(" --arguments=");
         for argument in &self.arguments {
             let _ = write!(line, "{},", utf8_percent_encode(argument, ESCAPED));
@@ -41,7 +42,7 @@ impl Orders {
         line
     }
 
-    /// Words that it does not know are the client's own, and are passed over.
+    /// Parses the command line. Unknown words, such as the client's own, are ignored.
     pub fn from_words(words: impl IntoIterator<Item = String>) -> Option<Orders> {
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let mut orders = Orders::default();

@@ -1,7 +1,8 @@
-//! Runs an ordinary program as a BOINC task. The client starts this in the task's folder.
+//! Runs an ordinary program as a BOINC app. The client starts the wrapper in the instance's slot.
 //!
-//! It runs as two processes, because none can clean up after its own SIGKILL. The client starts the `guard`,
-//! which starts the `supervisor`, which starts the program. If either dies, the other ends the program's family.
+//! The wrapper runs as two processes, because no process can clean up after its own SIGKILL. The client starts the
+//! `guard`, which starts the `supervisor`, which starts the program. If either dies, the other ends the program and its
+//! descendants.
 
 mod channel;
 mod environment;

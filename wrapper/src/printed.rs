@@ -1,4 +1,4 @@
-//! Takes what the program prints, and copies its end to stderr, which the client reports.
+//! Captures the program's stdout, and copies the end of it to stderr, which the client reports.
 
 use crate::slot::WORKING_FOLDER;
 use muster_wrapper::PRINTED_PREFIX;
@@ -10,21 +10,21 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
-/// The client reports the last 63 KiB of stderr, and most of that is left to the program's own.
+/// The client reports the last 63 KiB of stderr, and most of that is left for the program's own stderr.
 const MAX_KEPT_BYTES: usize = 8 << 10;
 const MAX_KEPT_LINES: usize = 100;
 /// The pipe stays open if one of the program's processes could not be ended.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) enum Printed {
-    /// All of it goes into one of the task's outputs.
+    /// Stdout goes into one of the instance's output files.
     Output(PathBuf),
-    /// It goes into a pipe, so that it takes no disk space. The receiver gets its end when the pipe closes.
+    /// Stdout goes into a pipe, so that it takes no disk space. The receiver gets the last bytes when the pipe closes.
     Tail(Receiver<Vec<u8>>),
 }
 
 impl Printed {
-    /// Also returns the program's standard output.
+    /// Starts capturing, and also returns the handle to use as the program's stdout.
     pub(crate) fn capture(output: Option<&str>) -> io::Result<(Printed, Stdio)> {
         if let Some(name) = output {
             let path = Path::new(WORKING_FOLDER).join(name);
@@ -42,11 +42,11 @@ impl Printed {
         Ok((Printed::Tail(receiver), writer.into()))
     }
 
-    /// Call this once the program's processes have ended.
+    /// Copies the last lines of stdout to stderr. Call this once the program's processes have ended.
     pub(crate) fn copy_to_stderr(self, has_succeeded: bool) {
         let end = match self {
             Printed::Output(_) if has_succeeded => return,
-            // A failed task's outputs are never uploaded.
+            // A failed instance's outputs are never uploaded.
             Printed::Output(path) => end_of_file(&path).unwrap_or_default(),
             Printed::Tail(receiver) => receiver.recv_timeout(DRAIN_TIMEOUT).unwrap_or_default(),
         };

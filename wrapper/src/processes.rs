@@ -1,4 +1,4 @@
-//! What Linux's `/proc` says of the program's processes. On other systems it finds none.
+//! Finds the program's processes in Linux's `/proc`. On other systems it finds none.
 
 use rustix::param::clock_ticks_per_second;
 use rustix::process::{Pid, Signal, getpid, kill_process};
@@ -12,7 +12,7 @@ struct Process {
     id: Pid,
     parent: i32,
     own_ticks: u64,
-    /// Of the descendants that have ended and been waited for.
+    /// The CPU time of the descendants that have ended and been waited for.
     reaped_ticks: u64,
 }
 
@@ -20,7 +20,7 @@ pub(crate) fn descendants() -> Vec<Pid> {
     below(getpid()).iter().map(|process| process.id).collect()
 }
 
-/// Of all descendants, living and dead.
+/// Returns the CPU time of all descendants, running or ended.
 pub(crate) fn cpu_seconds() -> f64 {
     let dead = Process::read(getpid()).map_or(0, |this| this.reaped_ticks);
     let living: u64 = below(getpid()).iter().map(|process| process.own_ticks + process.reaped_ticks).sum();
@@ -46,7 +46,8 @@ fn all_ids() -> impl Iterator<Item = Pid> {
     entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
 }
 
-/// Parents come before their children. Not every kernel lists a process's children, so this reads everyone's parent.
+/// Returns the descendants of `root`, parents first. Not every kernel lists a process's children, so this reads the
+/// parent of every process.
 fn below(root: Pid) -> Vec<Process> {
     let mut others: Vec<_> = all_ids().filter(|&id| id != root).filter_map(Process::read).collect();
     let (mut found, mut parents) = (Vec::new(), vec![root]);
@@ -65,7 +66,7 @@ impl Process {
         let line = String::from_utf8_lossy(&line);
         // The second field is the name, which may itself hold spaces and brackets.
         let fields: Vec<_> = line.rsplit_once(')')?.1.split_whitespace().collect();
-        // Numbered as in proc(5).
+        // Fields are numbered as in proc(5).
         let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
         let parent = field(4)?.try_into().ok()?;
         Some(Process { id, parent, own_ticks: field(14)? + field(15)?, reaped_ticks: field(16)? + field(17)? })

@@ -18,7 +18,7 @@ pub(crate) fn command(orders: &Orders, stdout: Stdio) -> io::Result<Command> {
     Ok(command)
 }
 
-/// The last resort, for when both of the wrapper's processes are killed at once.
+/// Has the kernel kill the program when its parent dies, in case both wrapper processes are killed at once.
 #[allow(unsafe_code)]
 fn end_with_wrapper(command: &mut Command) {
     let arrange = || {

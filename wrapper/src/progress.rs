@@ -1,4 +1,4 @@
-//! How far the program says that it has come.
+//! Reads the progress that the program reports.
 
 use crate::environment::progress_path;
 use std::fs::File;
@@ -6,7 +6,7 @@ use std::io::{Read, Seek, SeekFrom};
 
 const PROGRESS_TAIL: i64 = 64;
 
-/// The last number in the progress file, so that a program may overwrite it or append to it.
+/// Returns the last number in the progress file, so that a program may overwrite the file or append to it.
 pub(crate) fn fraction_done() -> Option<f64> {
     let (mut file, mut tail) = (File::open(progress_path().ok()?).ok()?, String::new());
     file.seek(SeekFrom::End(-PROGRESS_TAIL)).or_else(|_| file.seek(SeekFrom::Start(0))).ok()?;

@@ -1,9 +1,9 @@
-//! Gives every start of the program the same folder.
+//! Gives the program the same files at every start.
 //!
-//! The client copies a task's files into its slot before each start, but only those that are missing. So the wrapper
-//! moves them all into a working folder, where the program may do with them what it likes. The next start discards
-//! that folder, and finds fresh copies in the slot. Only when the program has succeeded do its files move back, for
-//! the client to take the outputs.
+//! The client copies an instance's files into its slot before each start, but only those that are missing. So the
+//! wrapper moves them all into a working folder, where the program may change them freely. The next start discards that
+//! folder, and finds fresh copies in the slot. The program's files move back only when it has succeeded, so that the
+//! client can take the outputs.
 //!
 //! The wrapper may be killed between any two steps here, and the client in the middle of a copy.
 
@@ -22,16 +22,16 @@ const OWN_FOLDER: &str = "boinc_wrapper";
 pub(crate) const WORKING_FOLDER: &str = "boinc_wrapper/task";
 pub(crate) const TEMPORARY_FOLDER: &str = "boinc_wrapper/tmp";
 const LOCK_FILE: &str = "boinc_wrapper/lock";
-/// The files that the first start found, with their sizes.
+/// Lists the files that the first start found, with their sizes.
 const MANIFEST_FILE: &str = "boinc_wrapper/manifest";
-/// Exists from the moment that the slot may hold files which the program wrote.
+/// This marker exists once the slot may hold files that the program wrote.
 const RETURNED_FILE: &str = "boinc_wrapper/returned";
-/// Exists while the client has been asked for files that were missing.
+/// This marker exists while the client has been asked to copy missing files.
 const ASKED_FILE: &str = "boinc_wrapper/asked";
-/// While this exists, clients from 8.2 on copy nothing.
+/// While this file exists, clients from 8.2 on copy nothing.
 const SETUP_FILE: &str = "boinc_setup_complete";
 const INIT_DATA_FILE: &str = "init_data.xml";
-/// These belong to the client or the wrapper, and stay in the slot.
+/// These names belong to the client or the wrapper, and stay in the slot.
 const RESERVED: [&str; 8] = [
     OWN_FOLDER,
     SETUP_FILE,
@@ -45,27 +45,27 @@ const RESERVED: [&str; 8] = [
 
 type Sizes = BTreeMap<PathBuf, u64>;
 
-/// The wrapper's current folder, which no other wrapper changes while this value lives.
+/// A lock on the slot, which is the wrapper's current folder. No other wrapper changes it while this value lives.
 pub(crate) struct Slot {
     _lock: File,
 }
 
 impl Slot {
-    /// Waits for the wrapper of an earlier start, which may still be ending its program.
+    /// Takes the lock, waiting for the wrapper of an earlier start, which may still be ending its program.
     pub(crate) fn lock() -> io::Result<Slot> {
         fs::create_dir_all(OWN_FOLDER)?;
         let lock = File::create(LOCK_FILE)?;
-        // A file system without locks is no reason to fail the task.
+        // A file system without locks is no reason to fail the instance.
         let _ = lock.lock();
         Ok(Slot { _lock: lock })
     }
 
-    /// Makes the working folder. False if the client must first copy some of the task's files again.
+    /// Makes the working folder. Returns false if the client must first copy some of the instance's files again.
     pub(crate) fn prepare(&self) -> io::Result<bool> {
         remove(Path::new(FINISH_FILE))?;
         remove(Path::new(SETUP_FILE))?;
         if Path::new(WORKING_FOLDER).exists() {
-            // They outlive the wrapper if both of its processes are killed at once.
+            // An earlier start's processes outlive the wrapper if both wrapper processes were killed at once.
             processes::kill_all_with(&crate::environment::marker()?);
         }
         self.discard_work()?;
@@ -83,7 +83,7 @@ impl Slot {
         for name in task_entries(".")? {
             fs::rename(&name, Path::new(WORKING_FOLDER).join(&name))?;
         }
-        // Programs may read what the client says of the task.
+        // Programs may read the client's description of the instance.
         let _ = fs::copy(INIT_DATA_FILE, Path::new(WORKING_FOLDER).join(INIT_DATA_FILE));
         // After a power cut, a file that the program has changed must not be back in the slot.
         sync_folder(".")?;
@@ -112,7 +112,8 @@ impl Slot {
     }
 }
 
-/// Removes what the first start did not find, such as a copy that was cut short. False if the client must copy again.
+/// Removes files that differ from what the first start found, such as a copy that was cut short. Returns false if the
+/// client must copy files again.
 fn keep_only_original_files() -> io::Result<bool> {
     let mut found = Sizes::new();
     task_entries(".")?.into_iter().try_for_each(|name| add_sizes(name, &mut found))?;
@@ -122,7 +123,7 @@ fn keep_only_original_files() -> io::Result<bool> {
         fs::remove_file(path)?;
         is_cut_short |= original.contains_key(path);
     }
-    // A file that the client does not put back when asked is none of the task's, but a leftover of its own.
+    // A file that the client does not restore when asked is the client's own leftover, not one of the instance's files.
     let is_missing = original.keys().any(|path| !found.contains_key(path)) && !Path::new(ASKED_FILE).exists();
     if is_cut_short || is_missing {
         return File::create(ASKED_FILE).map(|_| false);
@@ -163,7 +164,7 @@ fn read_manifest() -> io::Result<Option<Sizes>> {
     Ok(Some(bytes.split(|&byte| byte == 0).filter_map(parse).collect()))
 }
 
-/// The names in a folder, without the reserved ones.
+/// Returns the names in a folder, except the reserved ones.
 fn task_entries(folder: &str) -> io::Result<Vec<PathBuf>> {
     let mut names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().into())).collect::<io::Result<Vec<_>>>()?;
     names.retain(|name: &PathBuf| !RESERVED.iter().any(|reserved| name == Path::new(reserved)));
@@ -184,7 +185,7 @@ fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-/// A folder that the program has made read-only could be neither emptied nor moved.
+/// Makes a folder writable. If the program has made it read-only, it could be neither emptied nor moved.
 fn allow_changes(path: &Path) {
     if let Some(folder) = path.symlink_metadata().ok().filter(|metadata| metadata.is_dir()) {
         let _ = fs::set_permissions(path, Permissions::from_mode(folder.permissions().mode() | 0o700));

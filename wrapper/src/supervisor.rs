@@ -1,4 +1,4 @@
-//! The process that runs the program and does with it what the client asks.
+//! The supervisor is the process that runs the program and carries out the client's requests.
 
 use crate::channel::{Channel, Request};
 use crate::family::Family;
@@ -11,7 +11,7 @@ use std::io;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-/// Each report reads the entry of every process on the computer, and only the last one must be exact.
+/// Reports are infrequent because each reads `/proc` for every process, and only the final one must be exact.
 const REPORT_EVERY: Duration = Duration::from_secs(5);
 
 enum Ending {
@@ -80,7 +80,7 @@ fn watch(family: &Family, channel: Option<&Channel>, guard: Pid) -> io::Result<E
         }
         if reported.elapsed() >= REPORT_EVERY {
             if suspended {
-                // A process that was being born at the time may have been missed.
+                // A process that was being forked at the time of the suspension may have been missed.
                 family.suspend();
             }
             channel.report(processes::cpu_seconds());

@@ -1,4 +1,4 @@
-//! However a task ends, none of its processes is left. The tests play the client.
+//! Tests that no process is left behind, however an instance ends. The tests act as the client.
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used)]
 
@@ -12,10 +12,11 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 const WRAPPER: [&str; 3] = [env!("CARGO_BIN_EXE_muster-wrapper"), "--program=sh", "--arguments=script,"];
-/// Leaves a child, and an orphan in a session of its own, and lists them after the supervisor and itself.
+/// A script that starts a child, and an orphan in a session of its own. It writes the pids of the supervisor, itself
+/// and those two to the file `family`.
 const BREED: &str = "sleep 600 & orphan=$(setsid sh -c 'echo $$; exec sleep 600 > /dev/null' &)
     echo $PPID $$ $! $orphan > list; mv list ../../family";
-/// Uses a twentieth of a second, however fast the computer is.
+/// A script that uses 50 ms of CPU time, however fast the computer is.
 const BURN: &str = "until read -r line < /proc/self/stat; set -- $line; [ $((${14} + ${15})) -ge 5 ]; do :; done";
 /// A second name for the channel, in a folder that the wrapper does not move.
 const CHANNEL: &str = "boinc_wrapper/channel";

@@ -19,12 +19,12 @@ use tally::Tally;
 use worker::{Shared, Worker};
 
 pub struct Outcome {
-    /// One line.
+    /// The run's figures, as one line of JSON.
     pub json: String,
     pub violations: u64,
 }
 
-/// `announce` is told the name of each phase as it begins.
+/// Runs the load. `announce` is called with the name of each phase as it begins.
 pub fn run(options: Options, announce: impl Fn(&str)) -> Result<Outcome, String> {
     let scheduler = options.scheduler.clone().map_or_else(|| find_scheduler(&options), Ok)?;
     let keys = accounts(&options)?;
@@ -86,7 +86,7 @@ fn find_scheduler(options: &Options) -> Result<Url, String> {
     Url::parse(xml::anywhere(&page, "scheduler").or_else(from_link).ok_or("the master page names no scheduler")?.trim())
 }
 
-/// Account keys. Creating an account again with the same password returns its key, so runs can be repeated.
+/// Returns the account keys. Creating an account again with the same password returns its key, so runs can be repeated.
 fn accounts(options: &Options) -> Result<Vec<String>, String> {
     if let Some(path) = &options.authenticators {
         let text = fs::read_to_string(path).map_err(|e| format!("{path}: {e}"))?;

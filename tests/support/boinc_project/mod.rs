@@ -1,7 +1,7 @@
 //! A made-up BOINC project to import: its folder `boinc`, and its database in MariaDB.
 //!
-//! It has the app `sum` (3) with one version (5), and the users ada (4), bob (7) and eve (9) with the hosts 40, 70 and 90.
-//! Their key is the first letter of their name, 32 times, and their password is `secret`.
+//! It has the app `sum` (3) with one version (5), and the users ada (4), bob (7) and eve (9), who own the hosts
+//! numbered 40, 70 and 90. Each user's key is the first letter of their name, 32 times, and their password is `secret`.
 
 use super::host::{Host, Output, Task, password_hash};
 use super::project::{Backend, Project, Workplace};
@@ -15,19 +15,19 @@ pub const USERS: [(&str, i64); 3] = [("ada", 4), ("bob", 7), ("eve", 9)];
 pub const SEQUENCE: i64 = 17;
 pub const STOCK_DAEMONS: &[&str] = &["sample_bitwise_validator --app sum", "file_deleter"];
 const FANOUT: u32 = 64;
-/// It needs no library to tell the client that it is done.
+/// The app's program. It writes the finish file itself, so it needs no BOINC library.
 const PROGRAM: &str = "#!/bin/sh\ncat in > out\necho \"$@\" >> out\necho 0 > boinc_finish_called\n";
 
 pub struct BoincProject {
     pub place: Workplace,
     pub database: mariadb::Database,
-    /// The site, without the project's own path.
+    /// The site's URL, without the project's own path.
     pub site: String,
     pub signing_key: PrivateKey,
     last_id: Cell<i64>,
 }
 
-/// A result, by BOINC's `server_state`, `outcome` and `validate_state`, its user, and what has been uploaded.
+/// An instance in the BOINC database: its `server_state`, `outcome` and `validate_state`, its user, and its upload.
 #[derive(Clone, Copy)]
 pub struct Old(pub [u8; 3], pub &'static str, pub Option<&'static str>);
 
@@ -75,7 +75,7 @@ impl BoincProject {
         old
     }
 
-    /// The folders are not where it says, as in a project that has been moved.
+    /// Writes `config.xml` with folders that do not exist, as in a project that has been moved.
     fn write_config(&self, daemons: &[&str]) {
         let (site, mariadb::Database { port, name }) = (&self.site, &self.database);
         let daemons: String =
@@ -112,7 +112,7 @@ impl BoincProject {
         ));
     }
 
-    /// Ada's password is in PHP's form, and the others' in the oldest.
+    /// Adds the users, hosts and team. Ada's password hash is in PHP's bcrypt form, and the others are plain MD5.
     fn add_people(&self) {
         let now = now();
         for (name, id) in USERS {
@@ -135,7 +135,7 @@ impl BoincProject {
         );
     }
 
-    /// The first valid result is its canonical one, and each valid one has earned 2.5. Returns its id.
+    /// Adds a job and returns its id. The first valid instance is canonical, and each valid instance has earned 2.5.
     pub fn add_workunit(&self, name: &str, results: &[Old]) -> i64 {
         let (id, now, site) = (self.last_id.replace(self.last_id.get() + 10), now(), &self.site);
         let (input, content) = (format!("{name}_in"), format!("input of {name}\n"));
@@ -175,13 +175,13 @@ impl BoincProject {
         id
     }
 
-    /// The computer of a user, as it stood when the project stopped.
+    /// Returns a user's host, as it was when the project stopped.
     pub fn host(&self, user: &str) -> Host {
         let id = 10 * USERS.iter().find(|it| it.0 == user).unwrap().1;
         Host { id, sequence: SEQUENCE + 1, ..Host::with_key(&format!("{}/sums/", self.site), &key_of(user), user) }
     }
 
-    /// The project that it is to become, and the command that makes it so.
+    /// Returns the muster project that the import will create, and the import command.
     pub fn destination(&self, backend: Backend) -> (Project, String) {
         let database_url = (backend == Backend::Postgres).then(postgres::new_database);
         let flag = database_url.as_ref().map(|url| format!("--database {url}")).unwrap_or_default();
@@ -189,7 +189,7 @@ impl BoincProject {
         (Project::to_come(format!("{}/sums/", self.site), database_url), command)
     }
 
-    /// With the report.
+    /// Runs the import, and returns the project and the import's report.
     #[track_caller]
     pub fn import(&self, backend: Backend) -> (Project, String) {
         let (project, command) = self.destination(backend);
@@ -198,7 +198,7 @@ impl BoincProject {
     }
 }
 
-/// A result of that workunit, as its host was sent it.
+/// Returns an instance of a job, as its host received it.
 pub fn task(workunit: &str, number: i64) -> Task {
     let name = format!("{workunit}_{number}");
     let output = Output { name: format!("{name}_r77_0"), signature: format!("{}\n.", md5_hex(&name)) };

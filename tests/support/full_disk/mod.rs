@@ -1,4 +1,4 @@
-//! A disk that fills up when it is told to. A real one would take root to mount.
+//! Simulates a disk that fills up on demand. Mounting a real one would need root.
 
 use super::project::{Project, Server};
 
