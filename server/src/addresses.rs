@@ -1,4 +1,4 @@
-//! Holds every server to the master URL that clients are attached to, and moves the project to another.
+//! Makes every server use the master URL that clients are attached to, and moves the project to a new URL.
 
 use crate::Project;
 use anyhow::{Context, Result, bail, ensure};
@@ -22,7 +22,7 @@ pub struct UrlChange {
     pub forget: bool,
 }
 
-/// Whether the two differ only in that the second uses https.
+/// Returns whether `new` differs from `old` only in using https instead of http.
 pub(crate) fn is_https_upgrade(old: &str, new: &str) -> bool {
     old.strip_prefix("http://").is_some_and(|rest| new.strip_prefix("https://") == Some(rest))
 }
@@ -48,7 +48,8 @@ fn move_to(addresses: &mut Addresses, url: &MasterUrl, now: Time) {
 }
 
 impl Project {
-    /// The configured URL becomes the project's if it has none yet, or if it only turns on https. Any other is refused.
+    /// Stores the configured master URL if the project has none yet, or if it only switches to https. Fails if it
+    /// differs from the stored URL in any other way.
     pub(crate) async fn claim_master_url(&self) -> Result<Addresses> {
         let url = &self.config().master_url;
         let stored = self.database.read().await?.addresses().await?;
@@ -75,7 +76,8 @@ impl Project {
         stored.map_or(Ok(()), |addresses| check_servable(&addresses, &self.config().master_url))
     }
 
-    /// For a project whose clients were attached before muster first served it.
+    /// Stores the configured master URL unless one is stored already. Used for a project whose clients were attached
+    /// before muster first served it.
     pub(crate) async fn record_master_url(&self) -> Result<()> {
         let mut session = self.database.write().await?;
         if session.addresses().await?.is_none() {
@@ -84,7 +86,8 @@ impl Project {
         Ok(session.commit().await?)
     }
 
-    /// Stores the new URL, and writes it into `config.xml`. It can be repeated, as in the folder of each further server.
+    /// Stores the new URL and writes it into `config.xml`. It is safe to repeat, for example in each further server's
+    /// folder.
     pub async fn change_master_url(&self, change: &UrlChange) -> Result<Addresses> {
         let path = self.folder.join(CONFIG_FILE);
         let is_configured = self.config().master_url == change.url;
@@ -125,7 +128,7 @@ fn check_servable(addresses: &Addresses, url: &MasterUrl) -> Result<()> {
     Ok(())
 }
 
-/// Stops the server, and fails, once the stored URL is no longer the one that it serves under.
+/// Stops the server and returns an error once the stored master URL differs from `served`.
 pub(crate) async fn stop_if_moved(project: Arc<Project>, served: String, stop: CancellationToken) -> Result<()> {
     let watch = async {
         loop {
@@ -152,7 +155,7 @@ fn config_with_url(path: &Path, url: &MasterUrl) -> Result<String> {
     })
 }
 
-/// In one step, keeping its owner and mode. A link stays a link.
+/// Replaces a file atomically, keeping its owner and mode. If `path` is a symlink, its target is replaced.
 fn replace_file(path: &Path, text: &str) -> Result<()> {
     let path = path.canonicalize()?;
     let metadata = path.metadata()?;

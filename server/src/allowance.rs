@@ -1,13 +1,14 @@
-//! Bounds the memory that requests' bodies take together. Each has a little that nobody can take from it.
+//! A memory budget shared by request bodies. Each request also has a small amount that is always available to it.
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+/// A memory budget: `free_for_each` bytes for every request, and a shared pool for anything beyond that.
 pub(crate) struct Allowance {
     free_for_each: usize,
     shared: Semaphore,
 }
 
-/// Gives back what it took when it is dropped.
+/// One request's share of the budget. Dropping it returns the bytes.
 pub(crate) struct Claim {
     allowance: &'static Allowance,
     taken: Option<SemaphorePermit<'static>>,
@@ -24,7 +25,8 @@ impl Allowance {
 }
 
 impl Claim {
-    /// False if others have left no room for that many bytes in all. It never waits, since they may be slow.
+    /// Grows the claim to `bytes` in total, or returns false if the budget has no room. It never waits, because the
+    /// requests that hold the budget may be slow.
     pub(crate) fn grow_to(&mut self, bytes: usize) -> bool {
         let held = self.allowance.free_for_each + self.taken.as_ref().map_or(0, SemaphorePermit::num_permits);
         if bytes <= held {

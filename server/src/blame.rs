@@ -1,4 +1,4 @@
-//! Tells refusals, which are for the caller, from faults of the server, of which the caller learns only an id in the log.
+//! Sorts errors into refusals, which the caller sees, and server faults, of which the caller gets only a log id.
 
 use crate::Project;
 use crate::files::DiskFull;
@@ -6,7 +6,7 @@ use crate::operations::{FaultyJob, NoSuchBatch};
 use std::error::Error;
 use std::{fmt, io};
 
-/// Of a file that the server itself keeps.
+/// An I/O error on one of the server's own files.
 #[derive(Debug)]
 pub(crate) struct DiskTrouble(pub(crate) io::Error);
 
@@ -26,12 +26,12 @@ pub(crate) fn is_own_trouble(why: &anyhow::Error) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Fault {
     id: u64,
-    /// The database, the file store or the disk failed, which usually passes.
+    /// The database, the file store or the disk failed, which is usually temporary.
     pub(crate) is_transient: bool,
 }
 
 impl Fault {
-    /// A fault that is logged already keeps its id.
+    /// Logs the error under a new id. A fault that was already logged keeps its id and is not logged again.
     pub(crate) fn log(message: &str, why: &anyhow::Error) -> Fault {
         if let Some(&logged) = why.downcast_ref() {
             return logged;
@@ -41,7 +41,7 @@ impl Fault {
         fault
     }
 
-    /// For an operation that can either refuse its caller or fail. Gives the words of a refusal.
+    /// Returns the error's text if it is a refusal. Any other error is logged and returned as a fault.
     pub(crate) fn unless_refusal(why: &anyhow::Error) -> Result<String, Fault> {
         if is_refusal(why) { Ok(format!("{why:#}")) } else { Err(Fault::log("cannot answer a submitter", why)) }
     }
@@ -70,14 +70,15 @@ fn is_refusal(why: &anyhow::Error) -> bool {
     if let Some(job) = why.downcast_ref::<FaultyJob>() {
         return is_refusal(&job.why);
     }
-    // That is the caller's own body, which broke off.
+    // An axum error means that the caller's own request body broke off.
     if why.chain().any(|cause| cause.is::<axum::Error>()) {
         return true;
     }
     !is_own_trouble(why) && (why.is::<NoSuchBatch>() || why.is::<DiskFull>() || is_message(why.root_cause()))
 }
 
-/// anyhow keeps the types of its messages private. Unlike a struct or an enum, they debug-print as their text alone.
+/// Returns whether the error is a plain anyhow message. anyhow keeps the message types private, but unlike a struct or
+/// an enum they debug-print as their text alone.
 fn is_message(error: &dyn Error) -> bool {
     let text = error.to_string();
     let debug = format!("{error:?}");
@@ -85,7 +86,8 @@ fn is_message(error: &dyn Error) -> bool {
 }
 
 impl Project {
-    /// Catches an inner error that was put into a message, and so looks like a refusal.
+    /// Turns a refusal into a fault if its text contains a private path. This catches an inner error that was formatted
+    /// into a message and so looks like a refusal.
     pub(crate) fn check_refusal(&self, words: String) -> Result<String, Fault> {
         match self.private_paths().iter().any(|path| words.contains(path)) {
             true => Err(Fault::log("cannot answer a submitter", &anyhow::Error::msg(words))),
@@ -93,12 +95,12 @@ impl Project {
         }
     }
 
-    /// Leaves of each path in the file store or the project's folder only the part below that.
+    /// Strips the locations of the file store and the project folder from the paths in `text`.
     pub(crate) fn without_private_paths(&self, text: &str) -> String {
         self.private_paths().iter().fold(text.to_owned(), |text, path| text.replace(path, ""))
     }
 
-    /// Each ends in a slash.
+    /// Returns the locations of the file store and the project folder, each ending in a slash.
     fn private_paths(&self) -> Vec<String> {
         let bucket = self.files.place.folder().is_none().then(|| self.files.place.to_string());
         let folders = self.files.place.folder().into_iter().chain([self.folder.as_path()]);

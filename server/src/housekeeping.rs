@@ -1,4 +1,4 @@
-//! The small duties that every server repeats, whichever workers it runs.
+//! Periodic maintenance that every server does, whichever workers it runs.
 
 use crate::Project;
 use crate::damage::monitor_damage;
@@ -16,10 +16,10 @@ use tracing::warn;
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 const OPERATION_POLL_INTERVAL: Duration = Duration::from_secs(2);
-/// So that no minute goes without a sample.
+/// The interval between queue depth samples, short enough that every minute has one.
 const BETWEEN_SAMPLES: Duration = Duration::from_secs(25);
 
-/// Never returns.
+/// Runs all the maintenance loops. Never returns.
 pub(crate) async fn keep_house(server: Arc<Server>) {
     let project = &server.project;
     let report = |duty: &str, outcome: Result<()>| outcome.unwrap_or_else(|why| warn!("cannot {duty}: {why:#}"));

@@ -48,12 +48,12 @@ use std::time::SystemTime;
 
 const CREDIT_PER_GFLOPS_DAY: f64 = 200.0;
 
-/// The only reading of the clock; pure code is handed the result.
+/// Returns the current time. This is the only place that reads the wall clock; pure code is passed the result.
 pub fn now() -> Time {
     Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
-/// `format` is as for C's `strftime`.
+/// Formats a time in UTC. `format` is as for C's `strftime`.
 pub fn utc(time: Time, format: &str) -> String {
     jiff::Timestamp::from_millisecond(time.0).unwrap_or_default().strftime(format).to_string()
 }

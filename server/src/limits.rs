@@ -1,4 +1,4 @@
-//! How often an address or an account may try things. Each server counts for itself.
+//! Rate limits for each IP address and each account. Every server keeps its own counts.
 
 use crate::AccountError;
 use crate::origin::Origin;
@@ -11,7 +11,8 @@ use std::time::Duration;
 pub(crate) struct Limits {
     attempts_from: DefaultKeyedRateLimiter<IpAddr>,
     sign_ups_from: DefaultKeyedRateLimiter<IpAddr>,
-    /// Tighter than the next, so that no one address can lock an account's owner out. Without an address, its owner's own.
+    /// Password attempts by email and network. This is tighter than `attempts_on`, so that a single address cannot lock
+    /// an account's owner out. The key without an address counts the logged-in owner's attempts.
     attempts_on_from: DefaultKeyedRateLimiter<(String, Option<IpAddr>)>,
     attempts_on: DefaultKeyedRateLimiter<String>,
     mails_to: DefaultKeyedRateLimiter<UserId>,
@@ -35,7 +36,7 @@ impl Limits {
         }
     }
 
-    /// For anything that tells whether an account exists.
+    /// Limits any request that reveals whether an account exists.
     pub(crate) fn enquire(&self, origin: Origin) -> Result<(), AccountError> {
         allow(origin.is_spared || self.attempts_from.check_key(&origin.network()).is_ok())
     }
@@ -47,7 +48,7 @@ impl Limits {
         allow(self.attempts_on.check_key(&email).is_ok())
     }
 
-    /// For one who is logged in already.
+    /// Limits the password attempts of a user who is already logged in.
     pub(crate) fn confirm_password(&self, email: &str) -> Result<(), AccountError> {
         allow(self.attempts_on_from.check_key(&(email.into(), None)).is_ok())
     }
@@ -64,7 +65,7 @@ impl Limits {
         self.mails_to.check_key(&user).is_ok()
     }
 
-    /// Frees the memory of those who are no longer held back.
+    /// Frees the entries of addresses and accounts that are no longer being limited.
     pub(crate) fn forget_idle(&self) {
         [&self.attempts_from, &self.sign_ups_from].into_iter().for_each(|it| it.retain_recent());
         [&self.mails_to, &self.teams_of].into_iter().for_each(|it| it.retain_recent());

@@ -15,7 +15,7 @@ pub(crate) struct Mailer {
 }
 
 impl Mailer {
-    /// Connects to nothing yet. No error repeats the server's address, which may hold a password.
+    /// Checks the mail settings without connecting. Errors omit the server's URL, which may contain a password.
     pub(crate) fn new(Mail { server, from }: &Mail) -> Result<Mailer> {
         let transport = AsyncSmtpTransport::<Tokio1Executor>::from_url(server).map_err(|_| {
             anyhow!("<smtp_url> is unusable; write smtps://USER:PASSWORD@HOST, or smtp://HOST:587?tls=required")

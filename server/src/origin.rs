@@ -1,4 +1,4 @@
-//! Where a request really comes from.
+//! Finds the address that a request really comes from, behind trusted proxies.
 
 use axum::http::HeaderMap;
 use muster_config::Networks;
@@ -11,12 +11,13 @@ pub(crate) struct Peer(pub(crate) IpAddr);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Origin {
     pub(crate) address: IpAddr,
-    /// The server's own machine, or a proxy on it that nobody has named, behind which all would share one limit.
+    /// Whether the address is exempt from per-address limits. Loopback is exempt when no proxy is configured: it is
+    /// either the server's own machine or an unconfigured proxy, whose clients would all share one limit.
     pub(crate) is_spared: bool,
 }
 
 impl Origin {
-    /// Each proxy appends the address that it heard from, so only those that trusted ones wrote are believed.
+    /// Each proxy appends its peer's address to `X-Forwarded-For`, so only entries from trusted proxies are believed.
     pub(crate) fn of(Peer(peer): Peer, headers: &HeaderMap, proxies: &Networks) -> Origin {
         let lines = headers.get_all("x-forwarded-for").iter().rev();
         let mut hops = lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b',')).map(parse_hop);
@@ -29,7 +30,8 @@ impl Origin {
         Origin { address, is_spared: address.is_loopback() && proxies.is_empty() }
     }
 
-    /// `None` for an address that says nothing about who is calling, such as that of a proxy that nobody has named.
+    /// Returns `None` for a private or loopback address, such as an unconfigured proxy's, which does not identify the
+    /// caller.
     pub(crate) fn public_network(self) -> Option<IpAddr> {
         let is_local = match self.address {
             IpAddr::V4(address) => address.is_private() || address.is_link_local(),
@@ -38,7 +40,7 @@ impl Origin {
         (!is_local && !self.address.is_loopback()).then(|| self.network())
     }
 
-    /// One household has a whole /64.
+    /// Returns an IPv4 address unchanged, or the /64 of an IPv6 address, because one household has a whole /64.
     pub(crate) fn network(self) -> IpAddr {
         match self.address {
             IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),

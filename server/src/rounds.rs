@@ -16,17 +16,17 @@ pub(crate) trait Round: Send + 'static {
     type Input: Send + Sync + 'static;
     type Output: Send + 'static;
 
-    /// At most one transaction, committed before it returns. There is one output for each input, in order; `None`
-    /// puts that input off until the next round, and must never be the first output.
+    /// Serves the inputs in at most one transaction, committed before it returns. Returns one output for each input, in
+    /// order. `None` defers that input to the next round, and must never be the first output.
     fn run(&mut self, inputs: &[Self::Input]) -> impl Future<Output = Result<Vec<Option<Self::Output>>, Error>> + Send;
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Unserved {
-    /// Too many wait already.
+    /// Too many requests are already waiting.
     Busy,
-    /// Its round failed, and the cause is in the log. If the connection broke during the commit, it may have been
-    /// stored all the same.
+    /// The request's round failed, and the cause is in the log. If the database connection broke during the commit, the
+    /// request may have been stored anyway.
     Failed(Fault),
 }
 
@@ -44,7 +44,7 @@ type Waiting<R> = (<R as Round>::Input, oneshot::Sender<Result<<R as Round>::Out
 pub(crate) struct Rounds<R: Round>(mpsc::Sender<Waiting<R>>);
 
 impl<R: Round> Rounds<R> {
-    /// The future runs the rounds. Once `stop` is cancelled, it serves those who wait and ends.
+    /// The returned future runs the rounds. Once `stop` is cancelled, it serves the waiting requests and ends.
     pub(crate) fn new(round: R, most_waiting: u32, stop: CancellationToken) -> (Rounds<R>, impl Future<Output = ()>) {
         let (sender, receiver) = mpsc::channel(most_waiting as usize);
         (Rounds(sender), run_rounds(round, receiver, stop))
@@ -69,13 +69,13 @@ async fn run_rounds<R: Round>(mut round: R, mut arrivals: mpsc::Receiver<Waiting
                 () = stop.cancelled(), if !arrivals.is_closed() => arrivals.close(),
             }
         }
-        // Even a round that is full of put-off requests takes a newcomer, so one host cannot shut the others out.
+        // Even a round full of deferred requests takes one new request, so one host cannot shut the others out.
         let room = LARGEST_ROUND.saturating_sub(waiting.len()).max(1);
         waiting.extend(std::iter::from_fn(|| arrivals.try_recv().ok()).take(room));
-        // Tasks for a client that has hung up would only be lost.
+        // Instances sent to a client that has hung up would be lost.
         waiting.retain(|(_, answer)| !answer.is_closed());
         waiting = serve(&mut round, waiting).await.unwrap_or_else(|fault| {
-            // Those who came meanwhile would each wait as long again, for the same answer.
+            // Requests that arrived meanwhile fail too, since they would wait just as long for the same error.
             fail::<R>(std::iter::from_fn(|| arrivals.try_recv().ok()), fault);
             Vec::new()
         });
@@ -90,7 +90,8 @@ fn fail<R: Round>(waiting: impl IntoIterator<Item = Waiting<R>>, fault: Fault) {
     waiting.into_iter().for_each(|(_, answer)| drop(answer.send(Err(fault))));
 }
 
-/// Returns those that were put off. It fails, and so do all who still wait, if the database is not available.
+/// Serves the requests and returns the deferred ones. If the database is unavailable, it fails all the unanswered
+/// requests and returns the fault.
 async fn serve<R: Round>(round: &mut R, all: Vec<Waiting<R>>) -> Result<Vec<Waiting<R>>, Fault> {
     let (mut groups, mut put_off) = (vec![all], Vec::new());
     while let Some(group) = groups.pop().filter(|group| !group.is_empty()) {
@@ -140,8 +141,8 @@ mod tests {
     use super::*;
     use futures::future::join_all;
 
-    /// Answers each number with the size of its round. 13 fails it, 14 panics, 15 conflicts once, and a
-    /// number that the round has seen is put off.
+    /// A test round that answers each number with the size of its round. 13 makes it fail, 14 makes it panic, 15 causes
+    /// one conflict, and a number repeated within a round is deferred.
     struct Sizes {
         conflicted: bool,
     }
@@ -167,7 +168,7 @@ mod tests {
     async fn check(inputs: &[u32]) -> Vec<Option<usize>> {
         let stop = CancellationToken::new();
         let (rounds, running) = Rounds::new(Sizes { conflicted: false }, 4, stop.clone());
-        // All have joined before the first round starts, and are served although the server is stopping.
+        // All requests join before the first round starts, and are served although the server is stopping.
         stop.cancel();
         let (outputs, ()) = tokio::join!(biased; join_all(inputs.iter().map(|&input| rounds.join(input))), running);
         outputs.into_iter().map(Result::ok).collect()

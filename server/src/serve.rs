@@ -1,4 +1,4 @@
-//! Starts everything that a running project consists of, and stops it in order.
+//! Starts all parts of a running project, and stops them in order.
 
 use crate::addresses::{former_urls, stop_if_moved};
 use crate::housekeeping::keep_house;
@@ -63,7 +63,7 @@ pub async fn serve(
     }
     tasks.spawn(stop.clone().run_until_cancelled_owned(project.clone().follow_files().await));
     let capacity = project.config().capacity;
-    // Rounds outlast the routes, so that every request already taken in gets its answer.
+    // Rounds stop after the routes, so that every accepted request gets its answer.
     let routes_closed = CancellationToken::new();
     let (scheduling, running) = Rounds::new(
         Scheduling::new(project.clone(), bells.clone(), &addresses),
@@ -109,7 +109,8 @@ pub async fn serve(
     superseded.await?.and(moved.await?)
 }
 
-/// A server that does not listen on its master URL's port is behind a proxy, which has to forward the former ones too.
+/// Listens on the ports of former master URLs. A server that is not on its master URL's port skips this, because it is
+/// behind a proxy, which must forward the former ports too.
 fn listen_on_former_ports(project: &Project, own: SocketAddr, former_urls: &[MasterUrl]) -> Vec<TcpListener> {
     let config = project.config();
     if own.port() != config.master_url.port() {
@@ -130,7 +131,7 @@ fn listen_on_former_ports(project: &Project, own: SocketAddr, former_urls: &[Mas
     listeners
 }
 
-/// A server that went on would write rows as its own format has them.
+/// Stops the server if a newer release migrates the database, since this release would write rows in the old format.
 async fn stop_if_superseded(database: Database, stop: CancellationToken) -> Result<()> {
     let watch = async {
         loop {
@@ -144,7 +145,7 @@ async fn stop_if_superseded(database: Database, stop: CancellationToken) -> Resu
     stop.run_until_cancelled(watch).await.unwrap_or(Ok(()))
 }
 
-/// For a task that spends much of its time in the database, which on SQLite blocks the thread.
+/// Runs a Tokio task on its own thread. Use it for database-heavy work, because SQLite calls block the thread.
 fn on_own_thread(tasks: &TaskTracker, task: impl Future<Output = ()> + Send + 'static) {
     tasks.spawn_blocking(|| tokio::runtime::Handle::current().block_on(task));
 }

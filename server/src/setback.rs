@@ -1,20 +1,22 @@
-//! Why a script or a worker could not finish with something, in words for the admin.
+//! The error type of scripts and workers: why a subject could not be finished, in words for the admin.
 
 use muster_protocol::xml::shorten;
 use std::fmt;
 
 const LONGEST_DETAIL: usize = 500;
 
+/// An error that kept a script or a worker from finishing one job, app or message.
 #[derive(Clone, Debug)]
 pub(crate) struct Setback {
     pub(crate) cause: String,
     pub(crate) detail: String,
-    /// Something about this very subject may be at fault, so trying for ever is no use.
+    /// Whether the error counts toward setting the subject aside. It does if this particular job or message may be at
+    /// fault, so that retrying forever is useless.
     pub(crate) counts: bool,
 }
 
 impl Setback {
-    /// For what passes, or is put right for all subjects at once.
+    /// Makes an error that does not count against its subject: it is temporary, or one fix repairs all subjects.
     pub(crate) fn passing(cause: impl ToString, detail: impl ToString) -> Setback {
         let detail = shorten(detail.to_string().trim(), LONGEST_DETAIL).replace(char::is_control, " ");
         Setback { cause: cause.to_string(), detail, counts: false }

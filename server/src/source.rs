@@ -16,7 +16,7 @@ use utoipa::ToSchema;
 pub enum Source {
     Path(PathBuf),
     Embedded(Bytes),
-    /// In the project's store already. `origin` is where its submitter had it.
+    /// A file that is already in the project's store. `origin` is where its submitter had it.
     Stored {
         sha256: String,
         origin: Option<String>,
@@ -24,7 +24,8 @@ pub enum Source {
     },
 }
 
-/// A file, and what the program calls it. In JSON it can only be a stored one, so no request names a server's path.
+/// A file and the name that the program opens it by. JSON can describe only a stored file, so no request can name a
+/// path on the server.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "StoredFile", into = "StoredFile")]
 pub struct NamedFile {
@@ -107,7 +108,7 @@ impl Source {
 }
 
 impl NamedFile {
-    /// Without a name the file keeps its own.
+    /// If `name` is `None`, the file name of `path` is used.
     pub fn at(name: Option<&str>, path: &Path) -> NamedFile {
         let own = || path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         NamedFile { name: name.map_or_else(own, String::from), source: Source::Path(path.into()) }

@@ -1,4 +1,4 @@
-//! Holds each submitter to a storage quota: one who has passed it can add nothing, and their tasks wait.
+//! Enforces storage quotas. A submitter who is over quota can add nothing, and their jobs are not sent.
 
 use crate::Project;
 use crate::operations::retrying;
@@ -11,7 +11,7 @@ use std::fmt;
 use std::time::Duration;
 use utoipa::ToSchema;
 
-/// By default a submitter may fill one of this many parts of the file store's disk.
+/// A submitter's default quota is the size of the file store's disk divided by this number.
 const DEFAULT_DISK_PARTS: u64 = 4;
 const DEFAULT_BUCKET_QUOTA_BYTES: u64 = 1 << 40;
 const UNUSED_UPLOAD_LIFETIME: Duration = Duration::from_secs(86_400);
@@ -32,7 +32,7 @@ impl StorageUse {
         Ok(StorageUse { submitter: who.name.clone(), used_bytes, quota_bytes: quota_of(project, who) })
     }
 
-    /// Refuses if the submitter would be past their quota with `more_bytes`.
+    /// Fails if `more_bytes` would put the submitter over their quota.
     pub(crate) fn check(&self, more_bytes: u64) -> Result<()> {
         let used_bytes = self.used_bytes.saturating_add(more_bytes);
         let quota_bytes = self.quota_bytes.unwrap_or(u64::MAX);
@@ -72,7 +72,7 @@ pub async fn storage_use(project: &Project, who: &Submitter) -> Result<StorageUs
     StorageUse::of(project, &mut project.database.read().await?, who).await
 }
 
-/// Refuses if the submitter of that name is past their quota, with the inputs of their drafts and `more_bytes`.
+/// Fails if the named submitter is over their quota, counting the inputs of their drafts and `more_bytes`.
 pub(crate) async fn check_quota(project: &Project, session: &mut Session, name: &str, more_bytes: u64) -> Result<()> {
     match session.submitter_named(name).await?.filter(|who| quota_of(project, who).is_some()) {
         Some(who) => StorageUse::of(project, session, &who).await?.check(more_bytes),
@@ -80,7 +80,7 @@ pub(crate) async fn check_quota(project: &Project, session: &mut Session, name: 
     }
 }
 
-/// Counts files that a submitter has uploaded, given as sizes by SHA-256, in their space.
+/// Charges uploaded files to a submitter's storage use. `files` maps each SHA-256 to a size.
 pub(crate) async fn charge_uploads(project: &Project, who: &Submitter, files: &BTreeMap<String, u64>) -> Result<()> {
     retrying(|| async {
         let mut session = project.database.write().await?;
@@ -90,7 +90,7 @@ pub(crate) async fn charge_uploads(project: &Project, who: &Submitter, files: &B
     .await
 }
 
-/// What an admin should know: that new work is refused, and whose tasks wait for space.
+/// Returns warnings for the admin: that new inputs are refused, and which submitters' jobs wait for space.
 pub async fn storage_warnings(project: &Project) -> Result<Vec<String>> {
     let refusal = project.files.reserve.check_input(0).err();
     let mut warnings = Vec::from_iter(refusal.map(|full| format!("new inputs are refused, since {full}")));
@@ -107,7 +107,8 @@ pub async fn storage_warnings(project: &Project) -> Result<Vec<String>> {
     Ok(warnings)
 }
 
-/// Outputs come in after a submission was accepted, so only sending no more tasks can bound them. Never returns.
+/// Keeps holding back the jobs of submitters who are over quota. Outputs arrive after a submission is accepted, so the
+/// only way to bound them is to stop sending jobs. Never returns.
 pub(crate) async fn keep_holding_for_storage(project: &Project) {
     loop {
         if let Err(error) = update_holds(project).await {

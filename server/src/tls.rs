@@ -1,4 +1,4 @@
-//! HTTPS from certificate files, which are taken up again when they are renewed.
+//! Serves HTTPS from certificate files, and reloads the files when they are renewed.
 
 use crate::Project;
 use anyhow::{Context, Result, ensure};
@@ -15,9 +15,9 @@ use tracing::{info, warn};
 
 const POLL: Duration = Duration::from_secs(1);
 
-/// Call it before making an HTTP client.
+/// Installs the process's TLS cryptography provider. Call this before making an HTTP client.
 pub fn install_tls() {
-    // It fails only if it has been done already.
+    // This fails only if a provider is already installed.
     let _ = cryptography().install_default();
 }
 
@@ -37,7 +37,7 @@ impl Certificate {
         self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Never returns.
+    /// Reloads the certificate whenever its files change. Never returns.
     pub(crate) async fn follow(self: Arc<Self>, project: Arc<Project>) {
         let mut seen = None;
         loop {
@@ -72,7 +72,7 @@ fn acceptor(files: &Tls, [chain, key]: &[Vec<u8>; 2]) -> Result<TlsAcceptor> {
     let (chain_file, key_file) = (files.certificate.display(), files.key.display());
     let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<Vec<_>, _>>().unwrap_or_default();
     ensure!(!chain.is_empty(), "{chain_file} holds no certificate; give the whole chain in PEM form");
-    // The parser's own error may quote a line of the key.
+    // The parser's error is dropped because it may quote a line of the key.
     let key = PrivateKeyDer::from_pem_slice(key).ok();
     let key =
         key.with_context(|| format!("{key_file} holds no private key; give one in PEM form, without a password"))?;

@@ -1,4 +1,4 @@
-//! Changes to an account. Each locks it first, so that none undoes another.
+//! Changes to an account. Each change locks the account first, so that it cannot undo a concurrent one.
 
 use super::passwords::{self, client_hash};
 use super::{AccountError, Result, normal_email};
@@ -25,7 +25,8 @@ impl Project {
         Ok(session.commit().await?)
     }
 
-    /// The two go together, since a client hashes one with the other. Ends every log-in and link, and returns a new log-in.
+    /// Sets the email and password together, because a client hashes one with the other. Revokes all of the account's
+    /// log-ins and reset links, and returns a new log-in secret.
     pub(crate) async fn set_email_and_password(
         &self,
         account: &Credentials,
@@ -68,7 +69,7 @@ impl Project {
         Ok(session.commit().await?)
     }
 
-    /// The founder joins it. `None` if the name is taken.
+    /// Creates a team and moves the founder into it. Returns `None` if the name is taken.
     pub async fn found_team(&self, founder: UserId, name: &str, description: &str) -> Result<Option<TeamId>> {
         let (name, mut session, now) = (super::normal_name(name)?, self.database.write().await?, crate::now());
         let account = session.lock_user(founder).await?.ok_or(AccountError::NoSuchAccount)?;

@@ -1,4 +1,4 @@
-//! What an account's fields may hold.
+//! Validates and normalises an account's fields.
 
 use super::{AccountError, Result};
 
@@ -8,7 +8,7 @@ pub fn is_line(text: &str) -> bool {
     text.len() <= LONGEST_FIELD && !text.contains(char::is_control)
 }
 
-/// Clients store a venue's name unescaped. An empty one means none.
+/// Returns whether `name` is safe as a venue, which clients store unescaped. An empty name means no venue.
 pub fn is_venue(name: &str) -> bool {
     name.is_empty() || (muster_protocol::names::is_plain(name) && name.len() <= 64)
 }
@@ -21,7 +21,7 @@ pub fn normal_name(name: &str) -> Result<&str> {
     if name.is_empty() || !is_line(name) || name.contains(turns_text) { Err(AccountError::BadName) } else { Ok(name) }
 }
 
-/// Only ASCII is lower-cased, because that is what the client hashes.
+/// Validates and normalises an email address. Only ASCII is lower-cased, to match what the client hashes.
 pub(crate) fn normal_email(email: &str) -> Result<String> {
     let email = email.trim().to_ascii_lowercase();
     let odd = |c: char| c.is_whitespace() || "<>\",;@".contains(c);

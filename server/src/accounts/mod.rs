@@ -25,9 +25,9 @@ pub struct SignUp {
     pub client_hash: Option<String>,
     pub admin: bool,
     pub settings: UserSettings,
-    /// The code to spend, if one is needed.
+    /// The invitation code to use, if one is needed.
     pub invitation: Option<String>,
-    /// The team to join, if there is one of that name.
+    /// The name of a team to join. It is ignored if there is no such open team.
     pub team: String,
 }
 
@@ -125,7 +125,7 @@ impl Project {
         Ok(SealedKeys { sealed, digest: self.keys.digest(key), weak_digest: self.keys.digest(weak_key) })
     }
 
-    /// Asks for no password, so its keys are only for someone who has the project's folder.
+    /// Returns an account's keys without asking for a password. Use it only for someone who has the project folder.
     pub async fn access_of(&self, email: &str) -> Result<Access> {
         Ok(self.access(&self.credentials(email).await?)?)
     }
@@ -135,7 +135,8 @@ impl Project {
         found.ok_or(AccountError::NoSuchAccount)
     }
 
-    /// For a client. BOINC Manager lets the account key stand in for a forgotten password.
+    /// Returns an account's keys to a client that has the password. BOINC Manager lets the account key stand in for a
+    /// forgotten password.
     pub(crate) async fn look_up_key(&self, email: &str, client_hash: &str) -> Result<Access> {
         let credentials = self.credentials(email).await?;
         let (access, hash) = (self.access(&credentials)?, fields::normal_hash(client_hash)?);

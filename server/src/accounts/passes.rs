@@ -1,4 +1,4 @@
-//! Log-ins to the web site, links that set a password, and invitations. Only their digests are kept.
+//! Account tokens: web site log-ins, password reset links and invitations. Only their digests are stored.
 
 use super::passwords::{self, client_hash};
 use super::{AccountError, Result, random_key};
@@ -11,7 +11,7 @@ pub(crate) const LOG_IN_LASTS: Duration = Duration::from_secs(30 * 86_400);
 const RESET_LASTS: Duration = Duration::from_secs(86_400);
 
 impl Project {
-    /// Returns the secret for the browser's cookie. Unlike in a client, the account key is no password here.
+    /// Returns the secret for the browser's cookie. Unlike in a client, the account key is not accepted as a password.
     pub(crate) async fn log_in(&self, account: &Credentials, password: &str) -> Result<String> {
         self.check_password(account, password).await?;
         let mut session = self.database.write().await?;
@@ -23,7 +23,7 @@ impl Project {
         passwords::verify(&self.keys, account, client_hash(password, &account.user.email)).await
     }
 
-    /// Fails if its password has changed since it was read, and perhaps checked.
+    /// Locks the account. Fails if its password has changed since `account` was read and perhaps checked.
     pub(super) async fn lock_unchanged(&self, session: &mut Session, account: &Credentials) -> Result<Credentials> {
         let current = session.lock_user(account.user.id).await?.ok_or(AccountError::NoSuchAccount)?;
         if current.password_hash == account.password_hash { Ok(current) } else { Err(AccountError::WrongPassword) }
@@ -52,21 +52,21 @@ impl Project {
         }
     }
 
-    /// Whoever opens it can set the account's password, once.
+    /// Returns a single-use link with which anyone who has it can set the account's password.
     pub async fn reset_link(&self, user: UserId) -> muster_db::Result<String> {
         let pass = Pass { kind: PassKind::Reset, user, uses: 1, expires_at: crate::now() + RESET_LASTS };
         let secret = self.finish_with_pass(self.database.write().await?, &pass).await?;
         Ok(self.config().master_url.join(&format!("reset?code={secret}")))
     }
 
-    /// Returns the code, and a link that carries it.
+    /// Creates an invitation. Returns its code, and a sign-up link that contains the code.
     pub async fn invite(&self, uses: u32, lasts: Duration) -> muster_db::Result<(String, String)> {
         let pass = Pass { kind: PassKind::Invitation, user: UserId(0), uses, expires_at: crate::now() + lasts };
         let code = self.finish_with_pass(self.database.write().await?, &pass).await?;
         Ok((code.clone(), self.config().master_url.join(&format!("signup?invitation={code}"))))
     }
 
-    /// Returns how many there were.
+    /// Revokes all invitations, and returns how many there were.
     pub async fn revoke_invitations(&self) -> muster_db::Result<u64> {
         let mut session = self.database.write().await?;
         let revoked = session.end_passes_of(UserId(0)).await?;

@@ -1,5 +1,5 @@
-//! Passwords are stored as the Argon2 hash of what a client sends for them. An imported one keeps the form that
-//! BOINC gave it until it is changed.
+//! Passwords are stored as the Argon2 hash of the MD5 that a client sends. An imported password keeps its imported form
+//! until it is changed.
 
 use super::{AccountError, Result};
 use crate::project::Keys;
@@ -13,10 +13,10 @@ use tokio::sync::Semaphore;
 const BCRYPT: &str = "$2";
 const KEYED: &str = "$keyed$";
 
-/// Hashing is slow on purpose. One at a time, it cannot starve the scheduler.
+/// Hashing is deliberately slow, so it runs one at a time to avoid starving the scheduler.
 static HASHING: Semaphore = Semaphore::const_new(1);
 
-/// `email` must be in its normal form.
+/// Returns the MD5 that a client sends for a password. `email` must be normalised.
 pub(crate) fn client_hash(password: &str, email: &str) -> String {
     md5_hex([password, email].concat())
 }
@@ -25,8 +25,9 @@ pub(super) async fn hash(client_hash: String) -> anyhow::Result<String> {
     slowly(move || Ok(Argon2::default().hash_password(client_hash.as_bytes())?.to_string())).await
 }
 
-/// `None` for a form that is unknown. BOINC's oldest is what a client sends, which must not be stored as it is. Argon2
-/// would take hours for a large project, so that one is hashed with the project's secret.
+/// Converts a BOINC password hash for storage, or returns `None` if its form is unknown. BOINC's oldest form is the MD5
+/// that a client sends, which must not be stored as it is. Argon2 would take hours for a large project, so that form is
+/// hashed with the project's secret instead.
 pub(crate) fn imported_hash(keys: &Keys, boincs: &str) -> Option<String> {
     match super::fields::normal_hash(boincs) {
         Ok(client_hash) => Some(keyed_hash(keys, &client_hash)),
@@ -55,7 +56,7 @@ pub(super) async fn verify(keys: &Keys, account: &Credentials, client_hash: Stri
 }
 
 async fn slowly<T: Send + 'static>(work: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> anyhow::Result<T> {
-    // The permit travels with the work, which goes on even if its caller hangs up.
+    // The permit moves into the closure, because the work continues even if the caller hangs up.
     let turn = HASHING.acquire().await?;
     tokio::task::spawn_blocking(move || (work(), turn).0).await?
 }

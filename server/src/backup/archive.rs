@@ -1,4 +1,4 @@
-//! The tar file, and the digest that ends it.
+//! Writes and verifies a backup's tar file, which ends with a digest.
 
 use super::{LAYOUT, MANIFEST, Manifest, Watch};
 use anyhow::{Context, Result, bail, ensure};
@@ -13,7 +13,7 @@ use tar::{Builder, EntryType, Header};
 pub(super) const SEAL: &str = "sha256";
 pub(super) const PIECE: usize = 256 << 10;
 const BLOCK: u64 = 512;
-/// The digest's block, and the two empty ones that end a tar file.
+/// The length of the digest's block plus the two empty blocks that end a tar file.
 const TAIL: u64 = 3 * BLOCK;
 
 pub(super) struct Writer<'a> {
@@ -69,7 +69,7 @@ impl<'a> Writer<'a> {
         self.tar.append_link(&mut header, name, target).context("cannot write it")
     }
 
-    /// As many bytes as the header says must follow.
+    /// Starts an entry. The caller must then write exactly as many bytes as the header states.
     pub(super) fn begin(&mut self, name: impl AsRef<Path>, mut header: Header) -> Result<()> {
         self.pad()?;
         self.tar.append_data(&mut header, name, io::empty()).context("cannot write it")
@@ -84,7 +84,7 @@ impl<'a> Writer<'a> {
         self.write(&[0; BLOCK as usize][..(length.next_multiple_of(BLOCK) - length) as usize])
     }
 
-    /// Gives the file's size.
+    /// Appends the digest and finishes the archive. Returns the file's size.
     pub(super) fn seal(mut self) -> Result<u64> {
         self.begin(SEAL, self.header(EntryType::Regular, seal_of(Sha256::new()).len() as u64))?;
         self.write(seal_of(self.tar.get_ref().digest.clone()).as_bytes())?;
@@ -103,7 +103,8 @@ pub(super) fn is_backup(file: &File) -> bool {
     file.read_exact_at(&mut name, 0).is_ok() && name.strip_suffix(&[0]) == Some(MANIFEST.as_bytes())
 }
 
-/// Reads all of the file, so that nothing is made from one that is not whole. Leaves it at its start.
+/// Checks the digest of the whole file, so that nothing is restored from a damaged backup. Returns the manifest, and
+/// leaves the file rewound.
 pub(super) fn verify(mut file: &File, watch: &Watch<'_>) -> Result<Manifest> {
     ensure!(
         is_backup(file),

@@ -11,11 +11,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use tokio_util::sync::CancellationToken;
 
-/// Returns the path of the copy, which is on disk by then. It replaces the copy of an earlier attempt.
+/// Saves and syncs the copy, replacing that of an earlier attempt. Returns its path.
 pub(crate) async fn copy_before_upgrade(folder: &Path, upgrade: &mut Upgrade) -> Result<PathBuf> {
     let name = format!("database-format-{}.tar", upgrade.from);
     let path = folder.join(&name);
-    // Upgrades take turns, so one name will do, and the next attempt overwrites what a killed one left.
+    // Upgrades run one at a time, so a fixed name is safe, and the next attempt overwrites a killed one's draft.
     let draft = folder.join(format!(".{name}.draft"));
     let saved = async {
         let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;

@@ -12,14 +12,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use tar::{EntryType, Header};
 
-/// Scripts' scratch and the export, which a server makes again.
+/// Paths that a backup skips: scripts' temporary files and the export, which a server regenerates.
 const PASSING: [&str; 5] = ["tmp", "stats", ".stats.stamp", ".stats.draft", ".stats.lock"];
-/// There is no project without these, so a link among them is replaced by what it points to.
+/// A project cannot run without these paths, so any symlink among them is backed up as its target.
 const VITAL: [&str; 4] = [CONFIG_FILE, "keys", "keys/secret", "keys/code_sign_public"];
 
-/// The files of the database and the file store that may lie in `folder`, relative to it.
+/// Returns the paths of the database and the file store that are inside `folder`, relative to it.
 pub(super) fn data_paths(folder: &Path, database: &Location, store: &Place) -> Result<Vec<PathBuf>> {
-    // Each may be a link, or lie behind one.
+    // Each path may be a symlink, or be inside a symlinked folder.
     let forms = |path: &Path| {
         let path = std::path::absolute(path).unwrap_or_default();
         let named = path.parent().and_then(|parent| Some(parent.canonicalize().ok()?.join(path.file_name()?)));
@@ -53,7 +53,7 @@ pub(super) fn config_with_places(path: &Path, database_url: Option<&str>, storag
 
 pub(super) struct Walk<'a, 'w> {
     pub(super) folder: &'a Path,
-    /// Relative to the folder.
+    /// The paths to skip, relative to `folder`.
     pub(super) left_out: Vec<PathBuf>,
     pub(super) archive: &'a mut Writer<'w>,
     pub(super) contents: &'a mut Contents,
@@ -68,7 +68,7 @@ impl Walk<'_, '_> {
             let path = self.folder.join(&name);
             match self.add(&name, &path) {
                 Ok(more) => waiting.extend(more),
-                // Something of the admin's has removed it since it was listed.
+                // The file was removed after it was listed, for example by one of the admin's programs.
                 Err(why) if why.downcast_ref().is_some_and(|it: &io::Error| it.kind() == ErrorKind::NotFound) => {}
                 Err(why) => return Err(why.context(format!("at {}", path.display()))),
             }
@@ -82,7 +82,7 @@ impl Walk<'_, '_> {
         VITAL.iter().try_for_each(|name| self.add(Path::new(name), &self.folder.join(name)).map(drop))
     }
 
-    /// Gives the names of what lies in it.
+    /// Adds one path to the archive. Returns its children if it is a folder.
     fn add(&mut self, name: &Path, path: &Path) -> Result<Vec<PathBuf>> {
         if self.left_out.iter().any(|it| it == name) {
             return Ok(Vec::new());
@@ -103,7 +103,7 @@ impl Walk<'_, '_> {
             self.archive.write(text.as_bytes())?;
         } else {
             let file = File::open(path)?;
-            // Or each backup that is kept in the folder would hold all the earlier ones.
+            // Backups are skipped, or each one kept in the project folder would contain all the earlier ones.
             if is_backup(&file) {
                 return Ok(Vec::new());
             }
@@ -113,7 +113,7 @@ impl Walk<'_, '_> {
         Ok(Vec::new())
     }
 
-    /// A file that grows meanwhile, as a log does, is copied as far as it went at first.
+    /// Copies a file into the archive. A file that is growing, such as a log, is copied up to its initial length.
     fn copy(&mut self, mut file: File, entry: &Path, path: &Path) -> Result<()> {
         let (found, mut is_short) = (file.metadata()?, false);
         self.archive.begin(entry, self.header(EntryType::Regular, found.len(), &found))?;
@@ -137,7 +137,7 @@ impl Walk<'_, '_> {
     }
 }
 
-/// The last name comes first.
+/// Lists a folder in reverse order, so that popping the names yields them sorted.
 fn children(folder: &Path, name: &Path) -> io::Result<Vec<PathBuf>> {
     let mut names = fs::read_dir(folder)?.map(|it| Ok(name.join(it?.file_name()))).collect::<io::Result<Vec<_>>>()?;
     names.retain(|name| !name.ends_with(super::target::OF_THE_DISK));

@@ -1,4 +1,4 @@
-//! Keeps every process from deleting stored files, for as long as this one lives and renews its hold.
+//! A backup's hold, which stops every process from deleting stored files while this process keeps renewing it.
 
 use anyhow::Result;
 use muster_db::Database;
@@ -18,7 +18,7 @@ pub(super) struct Hold {
 }
 
 impl Hold {
-    /// A database that cannot be written must still be backed up. Its hold counts as lapsed from the start.
+    /// Takes the hold. An unwritable database must still be backed up, so there the hold starts out as expired.
     pub(super) async fn take(database: &Database) -> Result<Hold> {
         let (database, id, over) = (database.clone(), rand::random(), CancellationToken::new());
         let mut until = match renew(&database, id).await {
@@ -34,14 +34,14 @@ impl Hold {
                 until = renewed.unwrap_or(until);
             }
             is_unbroken &= crate::now() + SKEW < until;
-            // One that cannot be released lapses.
+            // A hold that cannot be released expires by itself.
             let _ = release(&database, id).await;
             is_unbroken
         });
         Ok(Hold { over, keeper })
     }
 
-    /// False if it may have lapsed for a time.
+    /// Releases the hold. Returns false if it may have expired at some point.
     pub(super) async fn release(self) -> bool {
         self.over.cancel();
         self.keeper.await.unwrap_or(false)

@@ -34,20 +34,20 @@ const MANIFEST: &str = "muster-backup.json";
 const TABLES: &str = "tables";
 const STORE: &str = "store";
 const PROJECT: &str = "project";
-/// Of the entries above, whatever the format of the tables.
+/// The version of the entry layout above. It is independent of the tables' format.
 const LAYOUT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
     layout: u32,
-    /// The release that made it.
+    /// The muster release that made the backup.
     muster: String,
-    /// The stored format: a digest of each migration that the database had had.
+    /// The database format, as the digest of each migration that had been applied.
     migrations: Vec<String>,
     /// Unix seconds.
     taken_at: i64,
     key_fingerprint: String,
-    /// It holds no stored files, and of the project's folder only what a restore needs.
+    /// Whether the backup omits the stored files, and all of the project folder except what a restore needs.
     #[serde(default)]
     database_only: bool,
 }
@@ -65,26 +65,26 @@ impl Manifest {
     }
 }
 
-/// What a backup holds, or a restore has put back.
+/// A summary of what a backup contains or what a restore has put back.
 #[derive(Default)]
 pub struct Contents {
     pub taken_at: Time,
-    /// Of the backup itself.
+    /// The size of the backup file.
     pub bytes: u64,
     pub rows: u64,
     pub stored_files: u64,
-    /// Files and links of the project's folder.
+    /// The number of files and links from the project folder.
     pub own_files: u64,
-    /// Files that the project needs, and had lost before the backup.
+    /// The number of needed files that were already missing when the backup was taken.
     pub missing_files: u64,
     /// Programs, inputs and outputs that do not match their digest. They are copied as they are.
     pub damaged_files: u64,
     pub warnings: Vec<String>,
 }
 
-/// Is told how far the work has come, and may stop it.
+/// The progress callback and cancellation token of a backup or restore.
 pub struct Watch<'a> {
-    /// What is being counted, how many are done, and of how many.
+    /// Called with the name of what is being counted, the number done, and the total.
     pub progress: &'a dyn Fn(&'static str, u64, u64),
     pub stop: &'a CancellationToken,
 }

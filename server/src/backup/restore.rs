@@ -1,4 +1,4 @@
-//! Makes a project from a backup, whole or not at all. The database's one commit is the last step.
+//! Restores a project from a backup, completely or not at all. The last step is the database's single commit.
 
 use super::archive::{PIECE, SEAL, verify};
 use super::folder::{config_with_places, data_paths};
@@ -21,11 +21,11 @@ pub struct RestoreOrders {
     pub folder: PathBuf,
     pub database_url: Option<String>,
     pub storage_url: Option<String>,
-    /// Of batches, hosts, teams and users, which the project may have given out after the backup.
+    /// How many batch, host, team and user ids to skip, since the project may have issued them after the backup.
     pub ids_to_skip: u64,
 }
 
-/// Without orders, it only checks that the backup is whole and of a known format.
+/// Restores the backup at `path`. If `orders` is `None`, only checks that it is intact and of a known format.
 pub async fn restore(path: &Path, orders: Option<&RestoreOrders>, watch: &Watch<'_>) -> Result<Contents> {
     let restored = async {
         orders.map(|orders| Target::check_empty(&orders.folder)).transpose()?;
@@ -72,7 +72,7 @@ async fn make(
     database.close().await;
     match made {
         Ok(()) => target.keep(),
-        // The error that led here is the one to report.
+        // A cleanup error is ignored, so that the original error is reported.
         Err(_) => _ = (store.settle().await, empty(&store.files).await),
     }
     made
@@ -104,7 +104,7 @@ struct Unpacker<'a> {
     target: &'a mut Target,
     restoring: Restoring,
     store: &'a mut Filler,
-    /// The names in the folder that the new database and file store have.
+    /// The paths in the project folder that the new database and file store occupy.
     taken: Vec<PathBuf>,
     contents: &'a mut Contents,
     watch: &'a Watch<'a>,

@@ -1,5 +1,5 @@
-//! The files of the file store. Small ones are read and written many at a time, since each waits for a bucket's
-//! answer or a disk's sync.
+//! Backs up and restores the file store. Small files are handled concurrently, because each one waits for a bucket's
+//! answer or a disk sync.
 
 use super::archive::{PIECE, Writer};
 use super::{Contents, STORE, Watch};
@@ -19,7 +19,8 @@ use tokio::task::JoinSet;
 const SMALL: u64 = 1 << 20;
 const AT_ONCE: usize = 16;
 
-/// The files that a snapshot names. They are kept on disk, so that the snapshot need not last while they are copied.
+/// The stored files that a snapshot references. The list is kept on disk, so that the snapshot can end before the files
+/// are copied.
 pub(super) struct List {
     lines: File,
     count: u64,
@@ -92,7 +93,7 @@ impl List {
     }
 }
 
-/// The content of a small file. If this gives none, [`copy`] reads the file itself, and reports any failure.
+/// Reads a small file ahead of time. On `None`, [`copy`] reads the file itself and reports any failure.
 async fn prefetch(files: FileStore, path: String) -> Option<Vec<Bytes>> {
     let (_, pieces) = files.find(&path).await.ok()?.filter(|(size, _)| *size <= SMALL)?;
     pieces.try_collect().await.ok()
@@ -127,7 +128,7 @@ async fn copy(
     Ok(true)
 }
 
-/// Writes to a new project's store.
+/// Writes restored files to the new project's store.
 pub(super) struct Filler {
     pub(super) files: FileStore,
     writes: JoinSet<Result<()>>,
@@ -162,7 +163,7 @@ impl Filler {
         Ok(())
     }
 
-    /// Waits for every write, also after one has failed.
+    /// Waits for all the writes, even after one has failed.
     pub(super) async fn settle(&mut self) -> Result<()> {
         std::mem::take(&mut self.writes).join_all().await.into_iter().collect()
     }

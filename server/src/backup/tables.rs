@@ -1,4 +1,4 @@
-//! The tables, in pieces that are small enough for memory.
+//! Backs up and restores the tables, in pieces small enough to fit in memory.
 
 use super::archive::Writer;
 use super::{TABLES, Watch};
@@ -10,10 +10,10 @@ use muster_db::{Restoring, Session, Table};
 use serde_json::Value;
 use std::io::{Read, Write};
 
-/// Of JSON, before it is compressed.
+/// The size of one piece, in bytes of uncompressed JSON.
 const PIECE: usize = 1 << 20;
 
-/// Gives the number of rows.
+/// Writes all the tables to the archive, and returns the number of rows.
 pub(super) async fn write(
     snapshot: &mut Session,
     format: usize,
@@ -48,7 +48,7 @@ pub(super) async fn write(
     Ok(done)
 }
 
-/// Gives the number of rows.
+/// Inserts one piece of a table, and returns its number of rows.
 pub(super) async fn load(database: &mut Restoring, table: &str, piece: impl Read) -> Result<u64> {
     let mut text = String::new();
     GzDecoder::new(piece).read_to_string(&mut text)?;

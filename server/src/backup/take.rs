@@ -1,4 +1,4 @@
-//! Takes a backup: first the hold, then the snapshot, then the files that the snapshot names.
+//! Takes a backup: first the hold on deletions, then the snapshot, then the files that the snapshot references.
 
 use super::archive::{Writer, is_backup};
 use super::folder::{Walk, data_paths};
@@ -13,10 +13,10 @@ use std::fs::File;
 use std::path::Path;
 use tempfile::NamedTempFile;
 
-/// Replaces an earlier backup at `path`, once the new one is whole.
+/// Writes a backup to `path`. An earlier backup there is replaced only once the new one is complete.
 pub async fn back_up(project: &Project, path: &Path, watch: &Watch<'_>) -> Result<Contents> {
     let failed = || format!("no backup was written to {}", path.display());
-    // A link stays a link, and what it points to is replaced.
+    // If `path` is a symlink, its target is replaced.
     let path = &path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let written = async {
         let is_free = path.metadata().ok().is_none_or(|found| {

@@ -1,4 +1,4 @@
-//! The folder that a backup is restored into. Nothing is written outside it, and nothing stays unless it is kept.
+//! The folder that a backup is restored into. Nothing is written outside it, and a failed restore is undone.
 
 use super::Watch;
 use super::archive::PIECE;
@@ -12,13 +12,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use tar::{Entry, EntryType};
 
-/// A folder that is a disk of its own is empty with this in it.
+/// A mount point that contains only this entry counts as empty.
 pub(super) const OF_THE_DISK: &str = "lost+found";
 
 pub(super) struct Target {
     pub(super) folder: PathBuf,
     undo: Undo,
-    /// They get their modes last, since one may be read-only.
+    /// The restored folders and their modes. The modes are set last, because a folder may be read-only.
     folders: Vec<(PathBuf, u32)>,
     links: Vec<PathBuf>,
 }
@@ -41,19 +41,19 @@ impl Target {
             ensure!(path.symlink_metadata().is_err(), "{} exists; name a new file", path.display());
         }
         [folder].into_iter().chain(store).try_for_each(|needed| undo.make_folder(needed))?;
-        // Of two runs at once only one can make this folder, and the other must not remove its files.
+        // Only one of two concurrent runs can create this folder. The other must not remove the winner's files.
         let made = DirBuilder::new().mode(0o700).create(&own[0]);
         made.with_context(|| format!("cannot make the folder {}", own[0].display()))?;
         undo.own = own;
         Ok(Target { folder: folder.into(), undo, folders: Vec::new(), links: Vec::new() })
     }
 
-    /// For what is about to be made, and is to go if the restore fails.
+    /// Registers a path that is about to be created, so that it is removed if the restore fails.
     pub(super) fn own(&mut self, path: PathBuf) {
         self.undo.own.push(path);
     }
 
-    /// `name` has plain components only. False for a folder.
+    /// Unpacks one entry, and returns false if it is a folder. `name` must have only normal path components.
     pub(super) fn unpack(&mut self, name: &Path, entry: &mut Entry<'_, impl Read>, watch: &Watch<'_>) -> Result<bool> {
         let is_folder = |name: &Path| self.folder.join(name).symlink_metadata().is_ok_and(|it| it.is_dir());
         let mut parents = name.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
@@ -89,7 +89,7 @@ impl Target {
         Ok(true)
     }
 
-    /// Gives a warning for each link that leads nowhere.
+    /// Sets the folders' modes and syncs them. Returns a warning for each dangling symlink.
     pub(super) fn finish(&self) -> Result<Vec<String>> {
         for (path, mode) in self.folders.iter().rev() {
             let folder = File::open(path)?;

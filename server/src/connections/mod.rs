@@ -1,4 +1,4 @@
-//! Takes in connections, as many as there is room for. When it is full, the slowest make way for newcomers.
+//! Accepts connections up to a limit. At the limit, the slowest connections are closed to make room for new ones.
 
 mod pace;
 
@@ -26,14 +26,15 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-/// For a request's head to arrive, from when its connection is opened or has had its last answer.
+/// The time allowed for a request's headers to arrive, from the connection's opening or its last response.
 const HEAD_PATIENCE: Duration = Duration::from_secs(30);
 const LARGEST_BUFFER: usize = 128 << 10;
 /// How long transfers may go on after a stop. Their clients resume them later.
 const GRACE: Duration = Duration::from_secs(3);
-/// While there is no room for a connection.
+/// The poll interval while there is no room for a new connection.
 const POLL: Duration = Duration::from_millis(100);
-/// Files that the database, scripts and workers may have open. Each connection may need one beside its socket.
+/// File descriptors set aside for the database, scripts and workers. Each connection needs up to two more: its socket
+/// and a file.
 const OTHER_FILES: u64 = 256;
 /// The first byte that a TLS client sends.
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -42,7 +43,7 @@ const TLS_HANDSHAKE: u8 = 0x16;
 #[derive(Clone, Copy)]
 pub(crate) struct Unencrypted;
 
-/// As many as are wanted, or as this process may open files for.
+/// Returns `wanted`, or fewer connections if the limit on open files is too low and cannot be raised enough.
 pub(crate) fn room_for(wanted: u32) -> usize {
     let (limit, needed) = (getrlimit(Resource::Nofile), 2 * u64::from(wanted) + OTHER_FILES);
     let (current, raised) = (limit.current.unwrap_or(u64::MAX), needed.min(limit.maximum.unwrap_or(u64::MAX)));
@@ -57,7 +58,7 @@ pub(crate) fn room_for(wanted: u32) -> usize {
     room as usize
 }
 
-/// Returns once `stop` is cancelled, and the open connections have had their grace.
+/// Serves HTTP. Returns once `stop` is cancelled and the open connections have ended or had `GRACE` to do so.
 pub(crate) async fn serve(
     listeners: Vec<TcpListener>,
     certificate: Option<Arc<Certificate>>,
@@ -96,7 +97,8 @@ pub(crate) async fn serve(
     }
 }
 
-/// Clients that were attached before https was turned on speak plain HTTP, and learn of https only from a reply.
+/// Serves TLS or plain HTTP, depending on the first byte. Clients that were attached before https was turned on use
+/// plain HTTP, and learn of https only from a reply.
 async fn converse_either_way(
     stream: Paced,
     peer: Peer,
@@ -130,7 +132,7 @@ async fn converse(
         routes.call(request)
     });
     let mut connection = pin!(http.serve_connection(TokioIo::new(stream), answer));
-    // How a connection broke is its client's concern.
+    // A broken connection is the client's concern, so the error is ignored.
     tokio::select! { biased; _ = &mut connection => return, () = stop.cancelled() => {} }
     connection.as_mut().graceful_shutdown();
     let _ = connection.await;
@@ -143,7 +145,8 @@ struct Open {
 }
 
 impl Open {
-    /// While all keep up, newcomers wait in the system's backlog.
+    /// Waits until fewer than `room` connections are open, closing slow ones. If none is slow, new connections wait in
+    /// the kernel's backlog.
     async fn make_room(&mut self, room: usize) {
         let mut next_look = Instant::now();
         loop {

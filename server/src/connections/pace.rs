@@ -1,4 +1,4 @@
-//! Whether a connection moves enough bytes to keep its place.
+//! Tracks whether a connection transfers data fast enough to stay open when the server is full.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -12,13 +12,13 @@ use tokio::time::Instant;
 
 /// A connection that keeps up this many bytes a second is never closed to make room.
 const LEAST_RATE: u64 = 1000;
-/// What it may fall behind that rate, and how far ahead of it it can get.
+/// A connection starts `HEAD_START` ahead of the minimum rate, and can get at most `LONGEST_LEAD` ahead.
 const HEAD_START: Duration = Duration::from_secs(1);
 const LONGEST_LEAD: Duration = Duration::from_secs(30);
 
 pub(super) struct Pace {
     opened: Instant,
-    /// The time after opening for which its bytes have paid.
+    /// For how long after opening the bytes transferred so far satisfy the minimum rate.
     earned_millis: AtomicU64,
 }
 

@@ -1,4 +1,5 @@
-//! Looks for the files of the tasks that a round is about to send. A bucket is too slow to be asked in every round.
+//! Checks that the files of the instances that a round is about to send exist. This is done only for a folder store,
+//! because a bucket is too slow to query in every round.
 
 use crate::Project;
 use crate::files::OWNER_FILE;
@@ -12,11 +13,11 @@ use std::time::Duration;
 use tokio::task::{block_in_place, spawn_blocking};
 use tokio::time::timeout;
 
-/// If the folder takes longer than this to answer, the tasks are sent unchecked.
+/// If the folder takes longer than this to answer, the instances are sent unchecked.
 const LOOK_TIMEOUT: Duration = Duration::from_secs(1);
 const FILES_PER_PAGE: usize = 10_000;
 
-/// Starts looking at once, on another thread. The future gives the digests of the files that are missing.
+/// Starts the check at once, on another thread. The future yields the digests of the missing files.
 pub(crate) fn look_for_files(project: &Project, served: &[Served]) -> impl Future<Output = Vec<String>> + use<> {
     let tasks = served.iter().flat_map(|served| &served.reply.tasks);
     let digests: HashSet<_> = tasks.flat_map(files_of).flat_map(Download::contents).collect();
@@ -39,14 +40,15 @@ fn files_of(task: &Task) -> impl Iterator<Item = &Download> {
     programs.map(|signed| &signed.file).chain(&task.layout.inputs).chain(&task.particulars.inputs)
 }
 
-/// In a store that is not mounted, every file would seem to be missing, so none is reported.
+/// Returns the digests whose files are missing. It reports none if the store is not mounted, since every file would
+/// then seem to be missing.
 fn missing_among(folder: &Path, mut digests: Vec<String>) -> Vec<String> {
     digests.retain(|sha256| matches!(folder.join(download_route(sha256)).try_exists(), Ok(false)));
     digests.retain(|_| folder.join(OWNER_FILE).exists());
     digests
 }
 
-/// Records those files as missing. Files are seldom lost alone, so this looks for all the others too.
+/// Records the files as missing. Files are seldom lost alone, so this also checks all other downloads in use.
 pub(crate) async fn record_missing_files(project: &Project, mut missing: Vec<String>) -> Result<()> {
     let Some(folder) = project.files.place.folder() else { return Ok(()) };
     let mut after = String::new();

@@ -1,8 +1,8 @@
 //! Notices programs and inputs that are missing from the file store or damaged, and notices their repair.
 //!
-//! A round looks for the files of the tasks that it is about to send, if the store is a folder. A download that finds
-//! no file, and a host that reports a failed download, make a file a suspect, which the monitor reads. Damage is
-//! recorded in the database, and the scheduler sends no task that needs such a file.
+//! A round looks for the files of the instances that it is about to send, if the store is a folder. A download that
+//! finds no file, and a host that reports a failed download, make a file a suspect, which the monitor reads. Damage is
+//! recorded in the database, and the scheduler sends no job that needs such a file.
 
 mod before_sending;
 mod monitor;
@@ -24,7 +24,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::Semaphore;
 
-/// A suspect beyond this number is dropped. The next failure brings it up again.
+/// Suspects beyond this number are dropped. The next failed download reports the file again.
 const MAX_SUSPECTS: usize = 10_000;
 
 /// What one server knows of damaged downloads, by their SHA-256.
@@ -32,7 +32,7 @@ pub(crate) struct Damage {
     suspects: Mutex<BTreeSet<String>>,
     /// The monitor's copy of the database's list.
     known: Mutex<HashSet<String>>,
-    /// A folder that hangs, as a network mount can, must take up only one thread.
+    /// Allows one check at a time, so that a hanging folder, such as a network mount, blocks only one thread.
     looking: Arc<Semaphore>,
 }
 
@@ -100,7 +100,7 @@ impl Project {
         Ok(!is_sound)
     }
 
-    /// Says which stored files hold tasks up, if any do.
+    /// Returns a warning if missing or damaged files are holding up jobs.
     pub(crate) async fn damage_warning(&self) -> Result<Option<String>> {
         let damaged = self.database.read().await?.damaged_downloads().await?;
         Ok(damaged.first().map(|first| {

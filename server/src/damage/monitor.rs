@@ -1,4 +1,4 @@
-//! The loop of each server that reads suspect files, and notices when a damaged one has been replaced.
+//! Each server's loop that verifies suspect files, and notices when a damaged file has been replaced.
 
 use super::locked;
 use crate::Project;
@@ -11,22 +11,22 @@ use tokio::time::{Instant, sleep};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_secs(30);
-/// A host can report failures that never happened. It cannot make the server read a sound file more often than this.
+/// An intact file is reread at most this often, because a host can report failures that never happened.
 const REREAD_INTERVAL: Duration = Duration::from_secs(600);
 const MAX_RECHECKS_PER_STEP: usize = 500;
 
 #[derive(Default)]
 struct Monitor {
-    /// The database's list, as of `apps_revision`.
+    /// The database's list of damaged files, as of `apps_revision`.
     damaged: Vec<DamagedDownload>,
     apps_revision: Option<i64>,
-    /// The digest after which the next step goes on through `damaged`.
+    /// A cursor into `damaged`: the next step continues after this digest.
     rechecked: String,
-    /// When each suspect was last found sound.
+    /// When each suspect was last found intact.
     found_sound: HashMap<String, Instant>,
 }
 
-/// Never returns.
+/// Runs the monitor. Never returns.
 pub(crate) async fn monitor_damage(project: &Project) {
     let mut monitor = Monitor::default();
     loop {
@@ -53,7 +53,7 @@ impl Monitor {
         let mut damaged = Vec::new();
         let mut repaired = Vec::new();
         for sha256 in changed {
-            // The revision is read first, so that a repair during the reading shows as a change.
+            // The revision is read first, so that a repair made while the file is being read shows as a change.
             let revision = project.files.download_revision(&sha256).await?;
             if !unused.contains(&sha256) && !project.files.has_sound_download(&sha256).await? {
                 damaged.push(DamagedDownload { sha256, revision });
@@ -77,7 +77,7 @@ impl Monitor {
         let mut session = project.database.write().await?;
         session.retry_failed_downloads(&repaired).await?;
         session.store_damage(&damaged, &repaired).await?;
-        // Downloads of a repaired file must work by the time that its tasks are sent again.
+        // Downloads of a repaired file must work before its jobs are sent again.
         locked(&project.damage.known).retain(|sha256| !repaired.contains(sha256));
         self.apps_revision = None;
         session.commit().await?;
@@ -96,7 +96,7 @@ impl Monitor {
         Ok(())
     }
 
-    /// Of the next few damaged files, those that have been replaced or are no longer in use.
+    /// Checks the next page of damaged files, and returns those that were replaced or are no longer in use.
     async fn changed_files(&mut self, project: &Project) -> Result<Vec<String>> {
         let rest = &self.damaged[self.damaged.partition_point(|file| file.sha256 <= self.rechecked)..];
         let page = &rest[..rest.len().min(MAX_RECHECKS_PER_STEP)];

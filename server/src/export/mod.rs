@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-/// Below the project's folder, and below its master URL.
+/// The export's path, both in the project folder and under the master URL.
 pub(crate) const FOLDER: &str = "stats";
 const SUMMARY: &str = "tables.xml";
 const SPEC_COPY: &str = "db_dump.xml";
@@ -29,7 +29,7 @@ const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n";
 
 #[derive(Clone, Default, PartialEq)]
 pub struct DumpOrders {
-    /// By default the project's, or else the usual one.
+    /// The dump spec. The default is the project's own file, or else the built-in spec.
     pub spec: Option<PathBuf>,
     pub folder: Option<PathBuf>,
 }
@@ -73,7 +73,7 @@ pub(crate) async fn dump(
     }
     let summary = DECLARATION.to_owned() + &records.summary(&mut RecordWriter::new(spec.escape_bytes), &totals).take();
     drop(export);
-    // An early export replaces one that holds what a volunteer has taken back, which is not kept.
+    // An early export replaces one with data that a volunteer has withdrawn, so the old one is not archived.
     let archive = spec
         .archive_folder
         .as_ref()
@@ -101,14 +101,14 @@ struct Export<'a> {
     session: Session,
     records: Records<'a>,
     escape_bytes: bool,
-    /// Absent in a dry run.
+    /// The folder to write into, or `None` in a dry run.
     folder: Option<&'a Path>,
     observer: &'a dyn Observer,
     stop: &'a CancellationToken,
 }
 
 impl Export<'_> {
-    /// Returns the name of its root, and how many records it has.
+    /// Writes one table. Returns the name of its root element and its number of records.
     async fn write_table(&mut self, file: &DumpFile) -> Result<(&'static str, u64)> {
         let root = match file.table {
             Table::Users => "users",

@@ -1,4 +1,4 @@
-//! Writes an export beside its folder, and then puts it in that folder's place in one step.
+//! Writes an export into a draft folder beside the target, and then swaps the two atomically.
 
 use super::{SPEC_COPY, SUMMARY};
 use anyhow::{Context, Result, ensure};
@@ -16,13 +16,13 @@ const LOCK_POLL: Duration = Duration::from_millis(50);
 pub(super) struct Draft {
     target: PathBuf,
     folder: PathBuf,
-    /// Two exports to one folder take turns, so the later snapshot is also published later.
+    /// A lock that serialises exports to one folder, so that the later snapshot is also published later.
     _turn: File,
 }
 
 impl Draft {
     pub(super) async fn begin(target: &Path, stop: &CancellationToken) -> Result<Draft> {
-        // A link stays a link, and what it points to is replaced.
+        // If `target` is a symlink, the folder that it points to is replaced.
         let target = target.canonicalize().or_else(|_| std::path::absolute(target))?;
         let (parent, name) = target.parent().zip(target.file_name()).context("give a folder that has a name")?;
         if target.exists() {
@@ -51,7 +51,7 @@ impl Draft {
         &self.folder
     }
 
-    /// The export that it replaces goes into `archive`, or else is removed.
+    /// Publishes the draft. The previous export is copied into `archive` if that is given, and is then removed.
     pub(super) fn publish(self, texts: &[(&str, &str)], spec: &DumpSpec, archive: Option<&Path>) -> Result<()> {
         for (name, text) in texts {
             let mut file = File::create_new(self.folder.join(name))?;
@@ -66,7 +66,7 @@ impl Draft {
         }
         File::open(&self.folder)?.sync_all()?;
         match renameat_with(CWD, &self.folder, CWD, &self.target, RenameFlags::EXCHANGE) {
-            // Some network file systems cannot, and there the folder is absent for a moment.
+            // Some network file systems cannot swap, so there the folder is absent for a moment.
             Err(Errno::INVAL | Errno::NOSYS | Errno::OPNOTSUPP) => {
                 Ok(fs::remove_dir_all(&self.target).and_then(|()| fs::rename(&self.folder, &self.target))?)
             }
@@ -74,7 +74,7 @@ impl Draft {
         }
     }
 
-    /// A file that the admin put there, such as an index page, stays.
+    /// Copies files that the admin put in the export folder, such as an index page, into the draft.
     fn keep_strangers(&self, spec: &DumpSpec) -> Result<()> {
         let earlier = muster_config::load(&self.target.join(SPEC_COPY), DumpSpec::read).ok().map(|it| it.0);
         for entry in fs::read_dir(&self.target)? {
@@ -97,7 +97,7 @@ impl Draft {
 }
 
 impl Drop for Draft {
-    /// Removes an export that was not finished, or the one that was replaced. The next removes what this cannot.
+    /// Removes the unfinished or the replaced export. If that fails, the next export removes it.
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.folder);
     }

@@ -1,4 +1,4 @@
-//! The records of the export. Whoever may not be listed is written as nothing.
+//! Writes the export's records. Users who may not be listed, and their hosts, are omitted.
 
 use muster_db::{AppCredit, ExportTotals, ExportedHost, KnownHost, Payee, TeamDetails, TeamListing};
 use muster_protocol::request::{Coprocessor, HostProfile};
@@ -10,7 +10,7 @@ use muster_validator::credit::Totals;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
-/// BOINC's kind of team for a club, and its country for none in particular.
+/// BOINC's team type for a club, and its name for no particular country.
 const CLUB: u32 = 1;
 const NO_COUNTRY: &str = "International";
 
@@ -81,7 +81,7 @@ impl Records<'_> {
         xml.line("</host>")
     }
 
-    /// All but its members and its end. A founder who may not be listed is user 0.
+    /// Writes a team without its members or closing tag. A founder who may not be listed is written as user 0.
     pub(super) fn team_head<'x>(
         self,
         xml: Xml<'x>,
@@ -99,7 +99,7 @@ impl Records<'_> {
             .field("country", if country.is_empty() { NO_COUNTRY } else { country })
     }
 
-    /// An app's name holds nothing that needs escaping.
+    /// Writes one app's credit. App names contain nothing that needs escaping.
     pub(super) fn app_credit<'x>(self, xml: Xml<'x>, credit: &AppCredit) -> Xml<'x> {
         xml.line(format_args!("  <subproject name=\"{}\">", self.apps.get(&credit.app).map_or("", |app| &app.name)))
             .field("workunits", credit.instances)
@@ -136,14 +136,15 @@ pub(super) fn erasure<'x>(xml: Xml<'x>, payee: Payee, id: i64, cpid: &str) -> Xm
     xml.line(format_args!("<{kind}>")).field("id", id).field(field, cpid).line(format_args!("</{kind}>"))
 }
 
-/// Readers bring the recent credit up to date themselves, from its time.
+/// Writes the credit fields. Readers decay the recent credit themselves, using `expavg_time`.
 fn credit(xml: Xml<'_>, totals: Totals) -> Xml<'_> {
     xml.real("total_credit", totals.total)
         .real("expavg_credit", totals.recent)
         .real("expavg_time", totals.updated_at.0 as f64 / 1e3)
 }
 
-/// JSON that can neither end its CDATA nor look like markup to a reader that goes by lines.
+/// Returns the host's `<misc>` JSON, escaped so that it cannot end its CDATA or look like markup to a line-based
+/// reader.
 fn misc(profile: &HostProfile) -> String {
     let mut misc = json!({"client_version": client_text(profile.client_version)});
     if !profile.coprocessors.is_empty() {

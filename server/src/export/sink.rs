@@ -1,4 +1,4 @@
-//! The file of one table, or its numbered files, compressed as they are written.
+//! Writes one table to a file, or to numbered files, compressing as it goes.
 
 use flate2::write::GzEncoder;
 use muster_config::{Compression, DumpFile};
@@ -9,7 +9,7 @@ use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
 pub(super) struct Sink<'a> {
-    /// Without one, records are only counted.
+    /// The folder to write into. With `None`, records are only counted.
     folder: Option<&'a Path>,
     spec: &'a DumpFile,
     declaration: &'a str,
@@ -29,7 +29,7 @@ impl<'a> Sink<'a> {
         Sink { folder, spec, declaration, root, records: 0, open: None }
     }
 
-    /// `text` either begins a record or goes on with the last.
+    /// Writes `text`, which starts a new record if `begins` is set, and otherwise continues the last one.
     pub(super) fn write(&mut self, text: &str, begins: bool) -> io::Result<()> {
         let is_new = begins && !text.is_empty();
         if is_new
@@ -43,7 +43,7 @@ impl<'a> Sink<'a> {
         Ok(())
     }
 
-    /// Returns how many records there were.
+    /// Closes the file and returns the number of records.
     pub(super) fn finish(mut self) -> io::Result<u64> {
         self.close().map(|()| self.records)
     }

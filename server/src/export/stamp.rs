@@ -1,5 +1,5 @@
-//! Says when the served export is due again: once its period is over, or sooner if it may hold what a volunteer has
-//! taken back.
+//! Decides when the export is due again: after its period, or sooner if it may contain data that a volunteer has
+//! withdrawn.
 
 use super::SUMMARY;
 use crate::Project;
@@ -9,9 +9,9 @@ use muster_db::Session;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-/// In the project's folder, beside the export that it describes.
+/// The stamp's file, in the project folder beside the export that it describes.
 const FILE: &str = ".stats.stamp";
-/// The pause before an early export doubles with each, up to this.
+/// The pause before an early export doubles with each early export, up to this limit.
 const MAX_BACKOFF: Duration = Duration::from_secs(600);
 /// The pause is also at least this many times as long as the last export took.
 const MIN_PAUSE_FACTOR: u32 = 10;
@@ -21,12 +21,12 @@ pub(super) struct Stamp {
     basis: Basis,
     /// How many early exports there have been since the last regular one, this one included.
     early_count: u32,
-    /// From the last regular export to this one.
+    /// The time from the last regular export to this one.
     since_regular: Duration,
     time_taken: Duration,
 }
 
-/// What decided who and what is listed.
+/// The database revision and the options that decided who and what an export lists.
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Basis {
     revision: i64,
@@ -41,7 +41,7 @@ impl Basis {
 }
 
 impl Stamp {
-    /// For an export that is made from this snapshot.
+    /// Makes the stamp for an export of this snapshot.
     pub(super) async fn next(project: &Project, snapshot: &mut Session, options: &Export) -> Result<Stamp> {
         let basis = Basis::read(snapshot, options).await?;
         let (early_count, since_regular) = match within_period(project) {
@@ -55,7 +55,7 @@ impl Stamp {
         self.early_count > 0
     }
 
-    /// Once its export is published.
+    /// Saves the stamp. Call this once its export is published.
     pub(super) fn store(self, project: &Project, time_taken: Duration) -> Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(&project.folder)?;
         serde_json::to_writer(&mut file, &Stamp { time_taken, ..self })?;
@@ -63,7 +63,8 @@ impl Stamp {
         Ok(())
     }
 
-    /// Bounds the work that volunteers can cause by changing their minds.
+    /// Returns the minimum wait before an early export. It bounds the work that volunteers can cause by changing their
+    /// settings.
     fn pause(&self) -> Duration {
         let backoff = Duration::from_secs(2u64.saturating_pow(self.early_count)).min(MAX_BACKOFF);
         backoff.max(self.time_taken.saturating_mul(MIN_PAUSE_FACTOR))

@@ -13,7 +13,7 @@ use std::path::Path;
 use tokio::io::AsyncWriteExt;
 
 impl FileStore {
-    /// Stores a file for download, unless a sound copy of its content is there already.
+    /// Stores a file for download, unless an intact copy of its content is already stored.
     pub(crate) async fn publish(&self, name: &str, source: &Source) -> Result<Download> {
         if let Source::Stored { sha256, .. } = source
             && self.size(&download_route(sha256)).await?.is_some()
@@ -30,12 +30,13 @@ impl FileStore {
         Ok(download)
     }
 
-    /// The same for a file that is described already.
+    /// Like `publish`, for a file whose size and digests are already known.
     pub(crate) async fn publish_described(&self, download: &Download, source: &Source) -> Result<()> {
         if self.has_sound_download(&download.sha256).await? { Ok(()) } else { self.store_from(download, source).await }
     }
 
-    /// Call it once the use of a published file is committed, since a deleter may have taken the file before that.
+    /// Stores the file again if it is gone. Call this after committing a use of a published file, because a deleter may
+    /// have removed the file before the commit.
     pub(crate) async fn ensure_published(&self, download: &Download, source: &Source) -> Result<()> {
         let is_there = self.size(&download.route()).await? == Some(download.size);
         if is_there { Ok(()) } else { self.store_from(download, source).await }
@@ -51,7 +52,7 @@ impl FileStore {
         Ok(hex::encode(digest.finalize()) == sha256)
     }
 
-    /// A mark that changes whenever the stored copy is replaced or edited. `None` if there is no such file.
+    /// Returns a value that changes whenever the stored copy is replaced or edited, or `None` if the file is missing.
     pub(crate) async fn download_revision(&self, sha256: &str) -> Result<Option<String>> {
         match self.store.head(&download_route(sha256).into()).await {
             Ok(file) => Ok(Some(format!("{} {}", file.last_modified, file.e_tag.unwrap_or_default()))),
@@ -67,7 +68,7 @@ impl FileStore {
         Ok(())
     }
 
-    /// False, and nothing is stored, if the pieces do not have that digest.
+    /// Stores a download. Returns false and stores nothing if the content does not match `sha256`.
     pub(crate) async fn store_download(&self, sha256: &str, pieces: BoxStream<'static, Result<Bytes>>) -> Result<bool> {
         self.check_mounted().await?;
         let (route, mut digest) = (download_route(sha256), Sha256::new());

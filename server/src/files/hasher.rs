@@ -8,7 +8,7 @@ use md5::Md5;
 use muster_protocol::files::Download;
 use sha2::{Digest, Sha256};
 
-/// The size and both digests of a file that is read in pieces.
+/// Computes the size, MD5 and SHA-256 of a file that is read in pieces.
 #[derive(Clone, Default)]
 pub struct Hasher {
     size: u64,
@@ -37,7 +37,7 @@ impl Hasher {
     }
 }
 
-/// Reads the whole file.
+/// Reads the whole file to compute its size and digests.
 pub(crate) async fn describe(name: &str, source: &Source) -> Result<Download> {
     Ok(Hasher::of(source.pieces().await?).await?.describe(name))
 }

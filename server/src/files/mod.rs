@@ -22,7 +22,8 @@ use object_store::{GetOptions, ObjectStore, ObjectStoreExt};
 use std::ops::Range;
 use std::sync::Arc;
 
-/// Holds the fingerprint of the project's keys. Without it the store is another's, or not mounted.
+/// The file that holds the fingerprint of the project's keys. A store without it is not this project's, or is not
+/// mounted.
 pub(crate) const OWNER_FILE: &str = "muster-project";
 pub(crate) const DOWNLOADS: &str = "download";
 pub(crate) const UPLOADS: &str = "upload";
@@ -59,13 +60,13 @@ impl FileStore {
         Ok(())
     }
 
-    /// Fails if the store cannot be reached.
+    /// Returns the fingerprint of the project that owns the store. Fails if the store cannot be reached.
     pub(crate) async fn owner(&self) -> Result<Bytes> {
         let read = async { self.store.get(&OWNER_FILE.into()).await?.bytes().await };
         read.await.with_context(|| self.unavailable())
     }
 
-    /// A write to a folder that is not mounted would succeed, and be hidden once it is.
+    /// Fails if a folder store is not mounted. A write there would succeed, and then be hidden by the mount.
     async fn check_mounted(&self) -> Result<()> {
         if self.place.folder().is_some() {
             self.store.head(&OWNER_FILE.into()).await.with_context(|| self.unavailable())?;
@@ -79,7 +80,7 @@ impl FileStore {
         format!("the file store {} is not available; {advice}", self.place)
     }
 
-    /// `None` if there is no such file.
+    /// Returns the file's size, or `None` if it does not exist.
     pub(crate) async fn size(&self, path: &str) -> Result<Option<u64>> {
         match self.store.head(&path.into()).await {
             Ok(file) => Ok(Some(file.size)),
@@ -105,7 +106,7 @@ impl FileStore {
         self.store.list(Some(&folder.into())).try_filter_map(old).err_into().boxed()
     }
 
-    /// A file that is gone already is no failure.
+    /// Deletes a file. It is not an error if the file is already gone.
     pub(crate) async fn delete(&self, path: &str) -> Result<()> {
         match self.store.delete(&path.into()).await {
             Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),

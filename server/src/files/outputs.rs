@@ -1,4 +1,5 @@
-//! Uploads, as immutable chunks. A small one stays in its row, where it is committed with many others and costs no file.
+//! Stores uploads as immutable chunks. A small upload is kept in its database row, where it shares a commit with many
+//! others and needs no file.
 
 use super::{FileStore, UPLOADS};
 use anyhow::{Context, Result, ensure};
@@ -14,7 +15,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::Semaphore;
 
 const JOBS_PER_FOLDER: i64 = 1000;
-/// Each write to a folder holds a thread until it is synced.
+/// Limits concurrent writes to a folder store, because each one occupies a thread until it is synced.
 static SYNCING: Semaphore = Semaphore::const_new(16);
 
 impl FileStore {
@@ -32,7 +33,7 @@ impl FileStore {
         stream::iter(chunks).then(open).try_flatten().boxed()
     }
 
-    /// Reads none of their content.
+    /// Checks that every chunk exists and has the right size, without reading any file.
     pub(crate) async fn check_whole(&self, chunks: &[Chunk]) -> Result<()> {
         for chunk in chunks {
             let Chunk { path: Some(path), size, .. } = chunk else {
@@ -45,7 +46,7 @@ impl FileStore {
         Ok(())
     }
 
-    /// False only if the store itself says that one is missing or of another size.
+    /// Returns false only if a chunk is known to be missing or of the wrong size. An unreachable store gives true.
     pub(crate) async fn may_hold(&self, chunks: &[Chunk]) -> bool {
         self.check_whole(chunks).await.err().is_none_or(|why| why.is::<object_store::Error>())
     }
@@ -54,7 +55,7 @@ impl FileStore {
         self.copy_output(output, &mut tokio::io::sink()).await
     }
 
-    /// Fails with a bare `io::Error` only if `copy` cannot be written.
+    /// Copies an output and verifies its digest. The error is a bare `io::Error` only if `copy` cannot be written.
     pub(crate) async fn copy_output(&self, output: &StoredOutput, copy: &mut (impl AsyncWrite + Unpin)) -> Result<()> {
         let (mut pieces, mut digest) = (self.read_chunks(output.chunks.clone()), Sha256::new());
         while let Some(piece) = pieces.try_next().await? {
@@ -74,7 +75,7 @@ impl FileStore {
         Ok(())
     }
 
-    /// Each chunk has a name of its own, so two uploads of one output cannot disturb each other.
+    /// Stores one chunk under a unique name, so that two uploads of the same output cannot disturb each other.
     pub(crate) async fn add_chunk(&self, (instance, position): OutputKey, bytes: Vec<u8>) -> Result<Chunk> {
         let (job, number, unique) = (instance.job, instance.number, rand::random::<u64>());
         let path = format!("{UPLOADS}/{}/{job}_{number}_{position}_{unique:016x}", job.0 / JOBS_PER_FOLDER);
@@ -86,7 +87,7 @@ impl FileStore {
         Ok(Chunk { path: Some(path), base64: None, size })
     }
 
-    /// For chunks that no row names. One that stays is found by the sweep for orphans.
+    /// Deletes chunks that no row references. Errors are only logged, since the orphan sweep finds what is left.
     pub(crate) async fn drop_chunks(&self, chunks: &[Chunk]) {
         if let Err(error) = self.delete_chunks(chunks).await {
             tracing::warn!("{error:#}");

@@ -13,11 +13,12 @@ use url::Url;
 
 const LEAST_ROOM: u64 = 4 << 20;
 const FORMS: &str = "give a folder's path, file:///its/path or s3://BUCKET/PREFIX";
-/// A client is soon told to come back later, and not kept waiting for a store that is down.
+/// The connect and retry timeout. It is short so that, if the store is down, a client is soon told to retry.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// It also bounds the sending of one part of a file, since no answer comes before that is done.
+/// The read timeout. It also limits the upload of one part of a file, since the answer comes only after that.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
+/// The location of a file store.
 #[derive(Clone)]
 pub(crate) enum Place {
     Folder(PathBuf),
@@ -25,12 +26,12 @@ pub(crate) enum Place {
 }
 
 impl Place {
-    /// A relative path, and the default, lie in the project's folder.
+    /// Parses `<storage_url>`. A relative path, and the default `files`, are inside the project folder.
     pub(crate) fn parse(url: Option<&str>, project: &Path) -> Result<Place> {
         let Some(url) = url.filter(|url| url.contains("://")) else {
             return Ok(Place::Folder(project.join(url.unwrap_or("files"))));
         };
-        // The address is not repeated, since it may hold a secret.
+        // The error omits the URL, which may contain a secret.
         let unusable = || format!("the file store's address is unusable; {FORMS}");
         let url = Url::parse(url).with_context(unusable)?;
         match url.scheme() {
@@ -70,7 +71,7 @@ impl fmt::Display for Place {
     }
 }
 
-/// Whether a disk can take that many bytes, and have a little left.
+/// Returns whether the folder's disk can take `bytes` and still have `LEAST_ROOM` free.
 pub(crate) fn has_room(folder: &Path, bytes: u64) -> bool {
     let free = rustix::fs::statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
     free.saturating_sub(bytes) >= LEAST_ROOM
@@ -88,7 +89,7 @@ fn open_bucket(url: &Url) -> Result<Arc<dyn ObjectStore>> {
         }
     }
     let has = |key| builder.get_config_value(&key).is_some();
-    // Left to itself, the library would ask a cloud's metadata service.
+    // Without a key, the library would query the cloud's metadata service by default.
     ensure!(
         may_ask_machine || has(Key::AccessKeyId),
         "there is no key for it; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or to use the cloud machine's own \

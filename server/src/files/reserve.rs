@@ -12,18 +12,18 @@ const MIN_DEFAULT_RESERVE_BYTES: u64 = 256 << 20;
 const MAX_DEFAULT_RESERVE_BYTES: u64 = 2 << 30;
 /// New work is refused at this multiple of the reserve, which leaves room for the outputs of what is running.
 const INPUT_RESERVES: u64 = 2;
-/// About what a new task takes in the database.
+/// The approximate database space that a new job takes.
 const BYTES_PER_TASK: u64 = 500;
 
 const DATABASE: &str = "database";
 const STORE: &str = "file store";
 
-/// The default watches no disk.
+/// Checks writes against the free-space reserve. The `Default` value checks no disk.
 #[derive(Clone, Default)]
 pub(crate) struct Reserve {
-    /// Absent for a bucket.
+    /// The file store's folder, or `None` for a bucket.
     store: Option<PathBuf>,
-    /// Absent for PostgreSQL, whose disk muster cannot see.
+    /// The SQLite file, or `None` for PostgreSQL, whose disk muster cannot see.
     database: Option<PathBuf>,
     rules: Option<Arc<RwLock<Arc<Rules>>>>,
 }
@@ -37,19 +37,19 @@ impl Reserve {
         Reserve { store: store.folder().map(Path::to_owned), database, rules: Some(rules) }
     }
 
-    /// For a program or an input.
+    /// Checks that there is room for a program or an input.
     pub(crate) fn check_input(&self, bytes: u64) -> Result<(), DiskFull> {
         self.check(STORE, self.store.as_deref(), bytes, INPUT_RESERVES)?;
         self.check_tasks(0, 0)
     }
 
-    /// For an input that waits in `folder` until its request is complete.
+    /// Checks that there is room for an input that is kept in `folder` until its request is complete.
     pub(crate) fn check_spooled_input(&self, folder: &Path, bytes: u64) -> Result<(), DiskFull> {
         self.check("folder", Some(folder), bytes, INPUT_RESERVES)?;
         self.check_input(bytes)
     }
 
-    /// `text_bytes` are those of all the tasks' arguments and cells.
+    /// Checks that the database has room for new jobs. `text_bytes` is the total size of their arguments and cells.
     pub(crate) fn check_tasks(&self, tasks: u64, text_bytes: u64) -> Result<(), DiskFull> {
         let bytes = tasks.saturating_mul(BYTES_PER_TASK).saturating_add(text_bytes);
         self.check(DATABASE, self.database.as_deref(), bytes, INPUT_RESERVES)
@@ -60,18 +60,18 @@ impl Reserve {
         self.check_inline_output(0)
     }
 
-    /// For an output that is kept in the database.
+    /// Checks that there is room for an output that is kept in the database.
     pub(crate) fn check_inline_output(&self, bytes: u64) -> Result<(), DiskFull> {
         self.check(DATABASE, self.database.as_deref(), bytes, 1)
     }
 
-    /// The places whose disks are down to their reserve.
+    /// Returns the paths whose disks have less free space than their reserve.
     pub(crate) fn full_places(&self) -> impl Iterator<Item = &Path> {
         let places = [self.database.as_deref(), self.store.as_deref()].into_iter().flatten();
         places.filter(|&place| self.check("", Some(place), 0, 1).is_err())
     }
 
-    /// `None` for a bucket.
+    /// Returns the size of the file store's disk, or `None` for a bucket.
     pub(crate) fn store_disk_bytes(&self) -> Option<u64> {
         Some(Disk::of(self.store.as_deref()?)?.total_bytes)
     }
@@ -88,7 +88,7 @@ impl Reserve {
     }
 }
 
-/// A twentieth of the disk, within bounds, but never more than an eighth of a small one.
+/// Returns a twentieth of the disk, clamped to the default bounds, but at most an eighth of a small disk.
 fn default_reserve(disk_bytes: u64) -> u64 {
     (disk_bytes / 20).clamp(MIN_DEFAULT_RESERVE_BYTES, MAX_DEFAULT_RESERVE_BYTES).min(disk_bytes / 8)
 }
@@ -99,7 +99,7 @@ struct Disk {
 }
 
 impl Disk {
-    /// `None` if the file system does not tell its size.
+    /// Returns `None` if the file system does not report its size.
     fn of(place: &Path) -> Option<Disk> {
         let disk = rustix::fs::statvfs(place).ok().filter(|disk| disk.f_blocks > 0)?;
         Some(Disk {
@@ -109,12 +109,12 @@ impl Disk {
     }
 }
 
-/// It names no path, since submitters see it.
+/// The error for a write that would use up the reserve. It names no path, because submitters see it.
 #[derive(Debug)]
 pub(crate) struct DiskFull {
     part: &'static str,
     free_bytes: u64,
-    /// What is to be written, and what must stay free after that.
+    /// The bytes to be written plus the bytes that must stay free afterwards.
     needed_bytes: u64,
 }
 

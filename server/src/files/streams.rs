@@ -1,4 +1,4 @@
-//! Any file of the store by its path, as a stream.
+//! Reads and writes any file of the store as a stream, by its path.
 
 use super::FileStore;
 use anyhow::{Context, Result};
@@ -9,11 +9,11 @@ use object_store::ObjectStoreExt;
 use object_store::buffered::BufWriter;
 use tokio::io::AsyncWriteExt;
 
-/// The writer holds up to about this much that has not reached the disk yet.
+/// Roughly the most data that the writer buffers before it reaches the disk.
 const MAX_BUFFERED_BYTES: u64 = 32 << 20;
 
 impl FileStore {
-    /// Its size and content, or `None` if there is no such file.
+    /// Returns the file's size and content, or `None` if it does not exist.
     pub(crate) async fn find(&self, path: &str) -> Result<Option<(u64, BoxStream<'static, Result<Bytes>>)>> {
         match self.store.get(&path.into()).await {
             Ok(file) => Ok(Some((file.meta.size, file.into_stream().err_into().boxed()))),
@@ -26,7 +26,7 @@ impl FileStore {
         self.finish_file(path, self.begin_file(path, pieces).await?).await
     }
 
-    /// Takes all the pieces. The file appears only when it is finished.
+    /// Writes all the pieces. The file appears in the store only after `finish_file`.
     pub(super) async fn begin_file(
         &self,
         path: &str,
@@ -43,7 +43,7 @@ impl FileStore {
             anyhow::Ok(())
         };
         if let Err(why) = written.await {
-            // The error that led here is the one to report.
+            // A cleanup error is ignored, so that the original error is reported.
             let _ = writer.abort().await;
             return Err(why);
         }
@@ -51,7 +51,7 @@ impl FileStore {
     }
 
     pub(super) async fn finish_file(&self, path: &str, mut writer: BufWriter) -> Result<()> {
-        // By its type, the failure is known to be the store's and not the sender's.
+        // The error's type marks the failure as the store's fault, not the sender's.
         let of_store = |why: std::io::Error| object_store::Error::Generic { store: "files", source: why.into() };
         writer.shutdown().await.map_err(of_store).with_context(|| self.cannot_write(path))
     }

@@ -1,4 +1,4 @@
-//! Looks a project over for what is amiss although each of its files can be read.
+//! Finds problems in a project that reading each of its files alone does not reveal.
 
 use super::{Keys, Project};
 use crate::mail::Mailer;
@@ -9,7 +9,7 @@ use muster_db::Location;
 use std::os::unix::fs::PermissionsExt;
 
 impl Project {
-    /// Where the files and the database do not fit together, or are not fit for the public.
+    /// Returns warnings where the files and the database disagree, or where the setup is unfit for public use.
     pub async fn mismatches(&self) -> Result<Vec<String>> {
         let (rules, apps) = (self.rules(), self.database.snapshot().await?.apps().await?);
         let mut found = self.exposures().await;
@@ -33,7 +33,7 @@ impl Project {
         Ok(found)
     }
 
-    /// Secrets that others can read, and mail, certificates or terms that cannot work.
+    /// Returns warnings about secrets that other users can read, and about broken mail settings, certificates or terms.
     async fn exposures(&self) -> Vec<String> {
         let config = self.config();
         let site = &config.site;

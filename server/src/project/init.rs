@@ -1,4 +1,4 @@
-//! Makes a new project, whole or not at all.
+//! Creates a new project, completely or not at all.
 
 use super::{Keys, Project, Undo, write_new};
 use crate::files::{FileStore, OWNER_FILE, Place};
@@ -36,12 +36,12 @@ impl Project {
             .into_iter()
             .chain(store.folder())
             .try_for_each(|needed| undo.make_folder(needed))?;
-        // Of two runs at once only one can make this folder, and the other must not remove its files.
+        // Only one of two concurrent runs can create this folder. The other must not remove the winner's files.
         let keys_folder = Keys::folder(folder);
         let made = DirBuilder::new().mode(0o700).create(&keys_folder);
         made.with_context(|| format!("cannot make the folder {}", keys_folder.display()))?;
         undo.own = own;
-        // One that was put there beforehand is the admin's, and stays.
+        // An existing plan class file is the admin's, and is kept.
         let classes_path = folder.join(CLASSES_FILE);
         if !classes_path.exists() {
             write_new(&classes_path, muster_plan_classes::STARTER, 0o644)?;
@@ -50,7 +50,7 @@ impl Project {
         undo.own.extend(Project::tool_paths(folder).filter(|path| path.symlink_metadata().is_err()));
         Project::install_tools(folder)?;
         let keys = Keys::generate(folder)?;
-        // The addresses of the database and the mail server may hold passwords.
+        // The file is private because the database and mail server URLs may contain passwords.
         write_new(&config_path, &starter.config_xml(), 0o600)?;
         for made in [&keys_folder, folder] {
             File::open(made)?.sync_all()?;
@@ -58,7 +58,7 @@ impl Project {
         let files = FileStore::open(store)?;
         files.claim(&keys.fingerprint()).await?;
         if let Err(why) = found_database(&location, &keys).await {
-            // The error that led here is the one to report.
+            // A cleanup error is ignored, so that the original error is reported.
             let _ = files.delete(OWNER_FILE).await;
             return Err(why);
         }

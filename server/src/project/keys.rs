@@ -20,7 +20,7 @@ const NONCE_LENGTH: usize = 24;
 pub(crate) struct Keys {
     folder: PathBuf,
     secret: Hmac<Sha256>,
-    /// As clients are sent it.
+    /// The public code signing key, in the text form that is sent to clients.
     pub(crate) code_sign_text: String,
     pub(crate) upload: UploadKey,
 }
@@ -43,7 +43,8 @@ impl Keys {
         Keys::load(project)
     }
 
-    /// Takes the signing keys of a BOINC project, since clients hold on to the public one. Keys that are there stay.
+    /// Copies a BOINC project's code signing keys, because clients remember the public key. If the project already has
+    /// keys, they are kept.
     pub(crate) fn adopt(project: &Path, boincs: &Path) -> Result<Keys> {
         let folder = Keys::folder(project);
         if !folder.exists() {
@@ -67,7 +68,7 @@ impl Keys {
         Ok(Keys { upload: UploadKey::new(&derive(&secret, "upload", "")), folder, secret, code_sign_text })
     }
 
-    /// `None` if it is kept elsewhere.
+    /// Returns the private code signing key, or `None` if it is not kept on this server.
     pub(crate) fn code_signer(&self) -> Result<Option<PrivateKey>> {
         if !self.folder.join(PRIVATE).exists() {
             return Ok(None);
@@ -79,23 +80,24 @@ impl Keys {
         })
     }
 
-    /// Tells this project's keys from any other's.
+    /// Returns a digest that identifies this project's keys.
     pub(crate) fn fingerprint(&self) -> String {
         hex::encode(derive(&self.secret, "fingerprint", &self.code_sign_text))
     }
 
-    /// What an account key is looked up by. A copy of the database does not reveal the key.
+    /// Returns the keyed digest by which an account key is looked up, so that a copy of the database reveals no key.
     pub(crate) fn digest(&self, account_key: &str) -> String {
         hex::encode(&derive(&self.secret, "account key", account_key)[..20])
     }
 
-    /// Lets hosts' networks be compared without storing an address. It is keyed, since all addresses can be tried.
+    /// Returns a digest by which hosts' networks can be compared without storing addresses. It is keyed, because an
+    /// attacker could hash every address.
     pub(crate) fn network_digest(&self, network: std::net::IpAddr) -> Option<i64> {
         let digest = derive(&self.secret, "network", &network.to_string());
         muster_scheduler::HostOrigin::digest_from_hex(&hex::encode(digest))
     }
 
-    /// What a browser with that cookie must send with every form.
+    /// Returns the CSRF token that a browser with this cookie must send with every form.
     pub(crate) fn form_token(&self, cookie: &str) -> String {
         hex::encode(&derive(&self.secret, "form", cookie)[..16])
     }

@@ -1,4 +1,4 @@
-//! Whether accounts are listed before their owners have said yes.
+//! Decides whether accounts may be listed publicly without their owners' consent.
 
 use anyhow::Result;
 use muster_db::Database;
@@ -10,8 +10,8 @@ pub(super) async fn is_imported(database: &Database) -> Result<bool> {
     Ok(database.read().await?.import_journal::<IgnoredAny>().await?.is_some())
 }
 
-/// Only a project that came from BOINC, whose volunteers joined under its policy, can list without consent. Any other
-/// ignores `<export_needs_consent>`, which the first release wrote into every `config.xml` as 0.
+/// Only an imported project, whose volunteers joined under BOINC's policy, may list accounts without consent. Other
+/// projects ignore `<export_needs_consent>`, which the first release wrote into every `config.xml` as 0.
 pub(super) fn with_policy(mut rules: Rules, is_imported: bool) -> Rules {
     if !is_imported {
         Arc::make_mut(&mut rules.config).export.needs_consent = true;

@@ -1,4 +1,4 @@
-//! A project's folder, opened.
+//! An open project: its folder, configuration, keys, database and file store.
 
 mod checkup;
 mod init;
@@ -37,12 +37,13 @@ pub struct Project {
     pub(crate) damage: Damage,
     rules: Arc<RwLock<Arc<Rules>>>,
     is_imported: bool,
-    /// What was wrong in its files when it was opened. Errors here do not stop the commands that need no rules.
+    /// The problems found in the project's files when it was opened. Errors here do not stop commands that need no
+    /// rules.
     pub findings: Vec<Diagnostic>,
 }
 
 impl Project {
-    /// An older database is upgraded first, and `announce` is told where its copy is.
+    /// Opens a project. A database in an older format is upgraded first, and `announce` is told where its copy is.
     pub async fn open(folder: &Path, announce: Announce) -> Result<Arc<Project>> {
         ensure!(
             !folder.join(UNFINISHED_IMPORT).exists(),
@@ -82,7 +83,7 @@ impl Project {
         }))
     }
 
-    /// For a server, which may be started before what it depends on.
+    /// Opens a project, waiting for the database and the file store, since a server may be started before them.
     pub async fn open_patiently(folder: &Path) -> Result<Arc<Project>> {
         let may_pass = |cause: &(dyn std::error::Error + 'static)| {
             matches!(cause.downcast_ref(), Some(muster_db::Error::Unavailable(_)))
@@ -109,8 +110,9 @@ impl Project {
         self.folder.join(crate::export::FOLDER)
     }
 
-    /// Its folder if that has next to no room left, and its database and file store if their disks are down to the
-    /// reserve. Nothing else could say so, since a worker's troubles may lie on the same disk.
+    /// Returns the paths whose disks are full: the project folder if it has almost no room, and the database and file
+    /// store if they are down to the reserve. Workers cannot report this, since their failures may be stored on that
+    /// disk.
     pub fn full_disks(&self) -> Vec<PathBuf> {
         let own = Some(self.folder.as_path()).filter(|folder| !has_room(folder, 0));
         own.into_iter().chain(self.files.reserve.full_places()).flat_map(std::path::absolute).collect()

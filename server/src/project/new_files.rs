@@ -1,4 +1,4 @@
-//! Makes files and folders that must not exist yet, and takes them away again if the whole cannot be finished.
+//! Creates files and folders that must not exist yet, and removes them again if the operation fails.
 
 use anyhow::{Context, Result};
 use std::fs::{self, File};
@@ -15,11 +15,11 @@ pub(crate) fn write_new(path: &Path, text: &str, mode: u32) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Paths that did not exist before, and are removed again unless the project is finished.
+/// Newly created paths. Dropping this removes them, so a successful caller must `mem::forget` it.
 #[derive(Default)]
 pub(crate) struct Undo {
     pub(crate) own: Vec<PathBuf>,
-    /// Innermost first.
+    /// The folders that were created, innermost first.
     folders: Vec<PathBuf>,
 }
 
@@ -32,7 +32,7 @@ impl Undo {
 }
 
 impl Drop for Undo {
-    // Most of the paths were never made, and the error that led here is the one to report.
+    // Errors are ignored: most of the paths were never created, and the original error is the one to report.
     fn drop(&mut self) {
         for path in &self.own {
             let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));

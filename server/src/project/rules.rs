@@ -1,4 +1,4 @@
-//! Reads the admin's three files, and takes up changes to them while the server runs.
+//! Reads the configuration, job limit and plan class files, and reloads them while the server runs.
 
 use super::Project;
 use anyhow::{Result, ensure};
@@ -27,14 +27,14 @@ pub(super) fn load(folder: &Path) -> Result<(Rules, Vec<Diagnostic>)> {
     }
     let dump_spec = folder.join(DUMP_FILE);
     if dump_spec.exists() {
-        // Only the export needs it, so its errors stop nothing else.
+        // Only the export needs this file, so its errors stop nothing else.
         let found = muster_config::load(&dump_spec, DumpSpec::read).map_or_else(|errors| errors, |it| it.1);
         findings.extend(found.iter().cloned());
     }
     Ok((rules, findings))
 }
 
-/// Gives the file's warnings. If it has errors, `rules` stay as they are.
+/// Reads one file into `rules`, and returns its warnings. If the file has errors, `rules` is unchanged.
 fn read_into(rules: &mut Rules, folder: &Path, file: &str) -> Result<Diagnostics, Diagnostics> {
     let path = &folder.join(file);
     match file {
@@ -60,7 +60,7 @@ fn read_into(rules: &mut Rules, folder: &Path, file: &str) -> Result<Diagnostics
     }
 }
 
-/// A file that is absent means the defaults.
+/// Loads a file, or returns the defaults if it does not exist.
 fn load_optional<T: Default>(
     path: &Path,
     read: fn(&str, &mut Diagnostics) -> Option<T>,
@@ -72,7 +72,7 @@ fn load_optional<T: Default>(
 }
 
 impl Project {
-    /// For whatever goes by the rules: fails if one of the files could not be read when the project was opened.
+    /// Fails if one of the rule files had errors when the project was opened. Call it before relying on the rules.
     pub fn check_rules(&self) -> Result<()> {
         let errors = self
             .findings
@@ -87,13 +87,13 @@ impl Project {
         Setting { rules, catalog, code_sign_key: &self.keys.code_sign_text, now: crate::now() }
     }
 
-    /// One of those in the project's folder that admins edit while it is served.
+    /// Reads a file in the project folder that admins may edit while the server runs.
     pub(super) async fn read_file(&self, name: &str) -> std::io::Result<Vec<u8>> {
         let path = self.folder.join(name);
         tokio::task::spawn_blocking(|| muster_config::read_small(path)).await?
     }
 
-    /// Takes up any edit made since the project was opened. What it returns takes up all later ones, and never ends.
+    /// Applies any edits made since the project was opened. The returned future applies later edits, and never ends.
     pub(crate) async fn follow_files(self: Arc<Project>) -> impl Future<Output = ()> {
         let mut following = Vec::new();
         for file in [CONFIG_FILE, LIMITS_FILE, CLASSES_FILE] {
@@ -112,7 +112,7 @@ impl Project {
         loop {
             tokio::time::sleep(POLL).await;
             let text = self.content(file).await;
-            // Content that is the same twice running is not an editor's half-written file.
+            // Require the same content in two polls in a row, to avoid an editor's half-written file.
             if text == seen && text != applied {
                 applied.clone_from(&text);
                 if let Some(found) = self.reread(file) {
@@ -125,7 +125,7 @@ impl Project {
         }
     }
 
-    /// Returns the warnings, unless the file is broken.
+    /// Reloads one file and returns its warnings. If it has errors, keeps the old rules and returns `None`.
     fn reread(&self, file: &str) -> Option<Diagnostics> {
         let mut rules = Rules::clone(&self.rules());
         let warnings = read_into(&mut rules, &self.folder, file)

@@ -1,4 +1,4 @@
-//! The programs in `bin/` that BOINC's work generators call. Each is a script that runs a command of muster's.
+//! The programs in `bin/` that BOINC work generators call. Each is a shell script that runs a muster command.
 
 use super::Project;
 use crate::scripts::PROGRAM_FOLDER;
@@ -8,13 +8,14 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-/// Each with its command.
+/// Each tool's file name, and the muster command that it runs.
 const TOOLS: [(&str, &str); 3] =
     [("create_work", "create-work"), ("stage_file", "stage-file"), ("dir_hier_path", "dir-hier-path")];
 const MARK: &str = "# muster keeps this script up to date, for as long as this line is in it.";
 
 impl Project {
-    /// Writes the tools into a project's folder. Returns those that are someone else's, which it leaves alone.
+    /// Writes the tools into a project folder. Files that muster did not write are left alone, and their paths
+    /// returned.
     pub(crate) fn install_tools(folder: &Path) -> Result<Vec<PathBuf>> {
         let (folder, mut foreign) = (folder.join(PROGRAM_FOLDER), Vec::new());
         fs::create_dir_all(&folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
@@ -32,7 +33,7 @@ impl Project {
         TOOLS.into_iter().map(move |(name, _)| folder.join(PROGRAM_FOLDER).join(name))
     }
 
-    /// Points the tools that it has at this binary, which may lie elsewhere than the one that wrote them.
+    /// Points the installed tools at this binary, which may not be where the one that wrote them was.
     pub(crate) fn refresh_tools(&self) -> Result<()> {
         let tools = TOOLS.into_iter().map(|(name, command)| (self.folder.join(PROGRAM_FOLDER).join(name), command));
         tools.filter(|(path, _)| is_ours(path)).try_for_each(|(path, command)| write(&path, command))
@@ -44,7 +45,7 @@ fn is_ours(path: &Path) -> bool {
     is_small && fs::read_to_string(path).is_ok_and(|text| text.contains(MARK))
 }
 
-/// A generator may be running the script that this replaces.
+/// Replaces the script atomically, because a generator may be running it.
 fn write(path: &Path, command: &str) -> Result<()> {
     let text = script(&std::env::current_exe().context("cannot tell where muster lies")?, command);
     let is_runnable = path.metadata().is_ok_and(|it| it.permissions().mode() & 0o100 != 0);
@@ -61,7 +62,8 @@ fn write(path: &Path, command: &str) -> Result<()> {
     replace().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// It works on the project that it lies in, so that a copied project cannot make work for the original.
+/// Returns a tool's script. It acts on the project that contains it, so a copied project cannot create work in the
+/// original.
 fn script(binary: &Path, command: &str) -> String {
     let binary = binary.to_string_lossy().replace('\'', r"'\''");
     format!(

@@ -1,4 +1,4 @@
-//! BOINC's trigger files: while one lies in a server's project folder, a part of that server stands still.
+//! BOINC's trigger files. While one exists in a server's project folder, part of that server is paused.
 
 use super::Project;
 use std::time::Duration;
@@ -14,7 +14,7 @@ pub(crate) enum Trigger {
 }
 
 impl Trigger {
-    /// The file, and what it stops.
+    /// Returns the file's name and a description of what it stops.
     fn words(self) -> (&'static str, &'static str) {
         match self {
             Trigger::Daemons => ("stop_daemons", "the workers, daemons and periodic tasks"),
@@ -41,7 +41,7 @@ impl Project {
         }
     }
 
-    /// A warning for each that is there.
+    /// Returns a warning for each trigger file that exists.
     pub(crate) fn stoppages(&self) -> impl Iterator<Item = String> {
         let present =
             [Trigger::Daemons, Trigger::Scheduler, Trigger::Uploads].into_iter().filter(|it| self.is_stopped(*it));

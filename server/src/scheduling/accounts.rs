@@ -1,4 +1,4 @@
-//! What a request changes in its account: the cross-project id, and that its owner has been asked about being listed.
+//! Account changes made by a scheduler request: the cross-project id, and that the listing notice was sent.
 
 use muster_config::Config;
 use muster_db::{Result, Session};
@@ -22,7 +22,7 @@ pub(super) async fn update(
     if ids.is_empty() {
         return Ok(changes);
     }
-    // Read again under the lock, since the owner or another server may have changed them meanwhile.
+    // Reread the users under the lock, because the owner or another server may have changed them meanwhile.
     let locked = session.lock_users(&ids).await?;
     let mut users: HashMap<_, _> = locked.into_iter().map(|user| (user.id, user)).collect();
     for (index, (request, caller)) in visitors.iter().enumerate() {
@@ -40,12 +40,13 @@ pub(super) async fn update(
     Ok(changes)
 }
 
-/// A weak key, which is told by its underscore, may not change the account.
+/// Returns the request's cross-project id, unless it came with a weak key, which may not change the account. Weak keys
+/// contain an underscore.
 fn offered_id(request: &Request) -> Option<&str> {
     request.cross_project_id.as_deref().filter(|_| !request.account_key.contains('_'))
 }
 
-/// What the replies have to say, by the index of their visitors.
+/// What to add to the replies, by index into the round's requests.
 #[derive(Default)]
 pub(super) struct Changes {
     cross_project_ids: Vec<(usize, String)>,

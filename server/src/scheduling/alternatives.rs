@@ -1,4 +1,4 @@
-//! Finds active hosts that could run a queue's jobs in place of a visitor.
+//! Finds active hosts that could run a queue's jobs instead of the requesting host.
 
 use crate::distinct;
 use muster_db::{KnownHost, Result, Session};
@@ -7,14 +7,14 @@ use muster_scheduler::{Alternative, Caller, Deferral, History, Queue, Setting, V
 use rand::rngs::StdRng;
 use std::time::Duration;
 
-/// A host that has not called for this long is not waited for.
+/// A host that has not contacted the server for this long does not count as an alternative.
 const ACTIVE_PERIOD: Duration = Duration::from_secs(3600);
-/// These bound what a round spends on the search. A job has too few instances to rule out all that are found.
+/// These three limits bound a round's search. A job has too few instances to rule out `ENOUGH_OWNERS` owners.
 const MAX_HOSTS_EXAMINED: usize = 256;
 const HOSTS_PER_STEP: usize = 16;
 const ENOUGH_OWNERS: usize = 8;
 
-/// A host that is only at a limit just now counts as able.
+/// Returns hosts outside `group` that can run the queue's jobs. A host that is only temporarily at a limit counts.
 pub(super) async fn find_alternatives(
     session: &mut Session,
     setting: Setting<'_>,

@@ -1,4 +1,4 @@
-//! Loads what a round's visits need, and lets them decide one after another.
+//! Loads the data that a round's requests need, and decides the requests one after another.
 
 use super::alternatives::find_alternatives;
 use crate::distinct;
@@ -12,8 +12,8 @@ use rand::rngs::StdRng;
 
 const LARGEST_PAGE: usize = 1024;
 
-/// On a session that cannot write, this only shows what would happen. `inspect` sees each visit after its reports
-/// are taken in and before any new task is chosen.
+/// Decides what to send each host. On a read-only session this only shows what would happen. `inspect` is called for
+/// each request after its reports are processed and before any new instance is chosen.
 pub(crate) async fn decide(
     session: &mut Session,
     setting: Setting<'_>,
@@ -77,7 +77,7 @@ pub(crate) async fn decide(
         }
         let outcome = visit.finish();
         let earlier = stock.reservations.get(&host).copied();
-        // One that has lapsed stays, and keeps the host from being reserved again at once.
+        // An expired reservation is kept, which prevents the host from being reserved again at once.
         let lapsed = earlier.filter(|it| setting.now.since(it.since) >= Reservation::LASTS);
         let reservation = wanted.filter(|_| outcome.reserved).or(lapsed);
         if outcome.was_considered && reservation != earlier && session.can_write() {
@@ -95,8 +95,8 @@ pub(crate) async fn standing(session: &mut Session, setting: Setting<'_>) -> Res
     })
 }
 
-/// Reads for the visitors still to come as well, guessing that they are like this one and that two of them
-/// share each job. Every further page of a queue is twice as long.
+/// Reads a page of a queue, with enough for the round's remaining requests. It assumes that they are like this one and
+/// that two of them share each job. Each further page of a queue is twice as long.
 async fn read_page(session: &mut Session, stock: &mut Stock, page: Page, visitors_left: usize) -> Result<()> {
     let guess = page.wanted * (visitors_left + 1) / 2 + 1;
     let length = (guess << stock.pages_read(page.queue).min(10)).min(LARGEST_PAGE);

@@ -15,7 +15,7 @@ pub(super) enum Identity {
     Later,
 }
 
-/// Locks the host of each call, or numbers a new one.
+/// Identifies each request's user, and locks its host or reserves an id for a new one.
 pub(super) async fn identify(session: &mut Session, calls: &[Call], now: Time) -> Result<Vec<Identity>> {
     let digests = distinct(calls.iter().map(|call| call.key_digest.as_str()));
     let users = session.users_by_key(&digests).await?;

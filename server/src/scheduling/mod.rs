@@ -33,7 +33,7 @@ const BAD_KEY_DELAY: Duration = Duration::from_secs(3600);
 pub(crate) struct Call {
     pub(crate) request: Request,
     pub(crate) key_digest: String,
-    /// The digest of the public network that it came from.
+    /// The digest of the public network that the request came from.
     pub(crate) network: Option<i64>,
 }
 
@@ -132,7 +132,7 @@ async fn exchange_trickles(
 fn bad_key(request: &Request) -> Reply {
     let text = "This project does not know the account key. Remove the project, then add it again with your email \
                 and password or the right key.";
-    // A client that has never been let in shows the failure in its own way.
+    // A client that has never been accepted reports the failure itself, so it gets no notice.
     let message = Message { notice: request.host_id.is_some(), text: text.into() };
     Reply { client_version: request.profile.client_version, ..Reply::turned_away(message, BAD_KEY_DELAY) }
 }

@@ -1,7 +1,7 @@
 //! Decides which replies name the master URL, so that no client loses work over it.
 //!
 //! A client compares the URL in a reply with its own. From 8.0 on, one that finds another URL adopts it and resets the
-//! project, which discards all its tasks; only a change from http to https is made without a reset. An older client
+//! project, which discards all its work; only a change from http to https is made without a reset. An older client
 //! asks its owner to remove the project. A reply that names no URL changes nothing.
 
 use muster_db::{Addresses, Result, Session};
@@ -12,15 +12,16 @@ use muster_scheduler::{Caller, Recognition, Served};
 use std::collections::HashMap;
 use std::time::Duration;
 
-/// The development series that became 8.0.
+/// The development series that became 8.0, the first client that resets a project when its URL changes.
 const FIRST_CLIENT_THAT_RESETS: u32 = 72_500;
-/// After this long a host gets work at the old address again, so that one endless task does not idle its other cores.
+/// After this long a host gets work at the old URL again, so that one endless instance does not idle its other cores.
 const MAX_DRAIN_TIME: Duration = Duration::from_secs(30 * 86_400);
 
+/// The current master URL, and what replies need to know about its last change.
 pub(super) struct Moving {
     url: String,
     moved_at: Option<Time>,
-    /// Some clients may still have the http form of the URL, and can take the https form while they hold tasks.
+    /// Some clients may still use the http form of the URL. They can switch to https while they hold instances.
     offers_https: bool,
 }
 
@@ -28,7 +29,7 @@ impl Moving {
     pub(super) fn new(addresses: &Addresses) -> Moving {
         let url = addresses.current.clone();
         let was_plain = addresses.former.iter().any(|former| crate::addresses::is_https_upgrade(former, &url));
-        // A client adopts the URL in lower case, and would look for its tasks' files in another folder.
+        // A client lower-cases an adopted URL, so with upper case it would look for its files in another folder.
         let offers_https = was_plain && url == url.to_lowercase();
         Moving { url, moved_at: addresses.moved_at.map(Time), offers_https }
     }
@@ -44,13 +45,14 @@ impl Moving {
         is_recent && resets(request) && !holds_nothing(request)
     }
 
-    /// Copies that ask for no work, of the requests of hosts that must finish their tasks before they can move.
+    /// Returns copies, without their work demands, of the requests of hosts that must finish their instances before
+    /// moving.
     pub(super) fn draining(&self, visitors: &[(&Request, &Caller)], now: Time) -> HashMap<HostId, Request> {
         let draining = visitors.iter().filter(|(request, caller)| self.is_draining(request, caller, now));
         draining.map(|&(request, caller)| (caller.host.id, request.clone().without_demands())).collect()
     }
 
-    /// Completes the replies, and records which hosts follow the move.
+    /// Adds the master URL or a message about the move to the replies, and records which hosts follow the move.
     pub(super) async fn announce(
         &self,
         session: &mut Session,
@@ -92,7 +94,7 @@ fn resets(request: &Request) -> bool {
     request.profile.client_version >= FIRST_CLIENT_THAT_RESETS
 }
 
-/// Apart from the tasks that it reports.
+/// Returns whether the host holds no instances apart from those that it is reporting.
 fn holds_nothing(request: &Request) -> bool {
     request.held.as_ref().is_some_and(Vec::is_empty)
 }

@@ -1,11 +1,11 @@
-//! Keeps for the web site who called in a round, and why any got no work.
+//! Records, for the web site, which kinds of host made requests in a round and why any of them got no work.
 
 use muster_db::{Measure, Result, Session};
 use muster_protocol::request::{HostProfile, Request};
 use muster_protocol::{Resource, Time};
 use muster_scheduler::{Caller, Served};
 
-/// As stored, and as shown. Clients name other coprocessors freely, so those are counted together.
+/// Each device kind's stored key and label. Clients name other coprocessors freely, so those are counted together.
 pub(crate) const DEVICE_KINDS: [(&str, &str); 6] = [
     ("cpu", "CPU only"),
     ("nvidia", "NVIDIA GPU"),

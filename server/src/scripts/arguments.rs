@@ -1,9 +1,9 @@
-//! The arguments that BOINC gives a script, drawn from the same facts as its JSON file.
+//! Builds the arguments that BOINC gives a script, from the same data as the script's JSON file.
 
 use super::words::Role;
 use serde_json::Value;
 
-/// The script with its tokens replaced. One that names none is given the usual ones of its role.
+/// Returns the script's words with their tokens expanded. A script without tokens gets its role's default ones.
 pub(super) fn expanded(role: Role, script: &[String], facts: &Value) -> Vec<String> {
     let Some((program, own)) = script.split_first() else { return Vec::new() };
     let ((tokens, usual), mut words) = (role.tokens(), vec![program.clone()]);
@@ -17,7 +17,7 @@ pub(super) fn expanded(role: Role, script: &[String], facts: &Value) -> Vec<Stri
     words
 }
 
-/// The script without its tokens, and then what tells it of a job that failed.
+/// Returns the words for a failed job: the script without its tokens, then `--error` and the job's details.
 pub(super) fn of_failure(role: Role, script: &[String], facts: &Value) -> Vec<String> {
     let Some((program, own)) = script.split_first() else { return Vec::new() };
     let mut words = vec![program.clone()];
@@ -28,7 +28,7 @@ pub(super) fn of_failure(role: Role, script: &[String], facts: &Value) -> Vec<St
 }
 
 fn expand(role: Role, token: &str, facts: &Value) -> Vec<String> {
-    // To an assimilator, `files2` means the files with their names, and no second instance.
+    // For an assimilator, `files2` means the files with their names, not the files of a second instance.
     let (token, result) = match token.strip_suffix('2').filter(|_| role == Role::Compare) {
         Some(token) => (token, &facts["results"][1]),
         None => (token, &facts["results"][0]),

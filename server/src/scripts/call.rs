@@ -16,13 +16,13 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 use tokio::time::timeout;
 
-/// Of each of stdout and stderr, at least this much of the end is kept.
+/// At least this many bytes are kept from the end of stdout, and of stderr.
 const KEPT_BYTES: usize = 512 << 10;
-/// For the last of its output, since a child that it left running may hold the pipes open.
+/// How long to wait for a script's last output. A child that it left running may hold the pipes open.
 const DRAIN: Duration = Duration::from_millis(200);
 
 pub(crate) struct Call {
-    /// Such as "the assimilator collect.sh".
+    /// The script's name in messages, such as "the assimilator collect.sh".
     title: String,
     folder: PathBuf,
     command: Command,

@@ -1,4 +1,4 @@
-//! What a script is given of a job: copies of its outputs, BOINC's arguments, and a JSON file with all the rest.
+//! Prepares a script's input for a job: copies of the outputs, BOINC's arguments, and a JSON file with the rest.
 
 use super::arguments;
 use super::call::Call;
@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::path::Path;
 
+/// The loaded outputs and details from which scripts' inputs are built.
 pub(crate) struct Dossier<'a> {
     project: &'a Project,
     app: &'a App,
@@ -26,7 +27,7 @@ pub(crate) struct Dossier<'a> {
 }
 
 impl<'a> Dossier<'a> {
-    /// Without details it knows only the outputs.
+    /// Loads the jobs' outputs. Instance ids, stderr and other details are loaded only if `with_details` is set.
     pub(crate) async fn load(
         project: &'a Project,
         app: &'a App,
@@ -51,7 +52,7 @@ impl<'a> Dossier<'a> {
         Dossier { project, app, outputs, details: HashMap::new() }
     }
 
-    /// As if its instances were newer than any that another database has heard of.
+    /// Gives the instances very high ids, as if they were newer than any that another database has seen.
     pub(crate) fn with_unknown_ids(mut self) -> Dossier<'a> {
         let instances = self.details.values_mut().flat_map(|job| job.instances.values_mut());
         instances.zip(0..).for_each(|(instance, place)| instance.id = i64::from(i32::MAX) - place);
@@ -62,7 +63,7 @@ impl<'a> Dossier<'a> {
         Setback::passing("an output cannot be read from the file store", format!("{why:#}"))
     }
 
-    /// In the order of the layout. One is absent only if it is optional.
+    /// Returns an instance's outputs in layout order. An entry is `None` only for a missing optional output.
     pub(crate) fn outputs(&self, job: &Job, number: u32) -> Result<Vec<Option<&StoredOutput>>, Setback> {
         let stored = |(output, position): (&muster_protocol::files::Output, u32)| {
             let whole = self.outputs.get(&(job.key(number), position)).filter(|stored| stored.sha256.is_some());
@@ -80,7 +81,7 @@ impl<'a> Dossier<'a> {
         self.details.get(&job.id)?.instances.get(&number)
     }
 
-    /// Runs a script on these instances. With none, it is told that the job failed.
+    /// Runs a script on the instances in `numbers`. If `numbers` is empty, the script is told that the job failed.
     pub(crate) async fn run(&self, role: Role, script: &[String], job: &Job, numbers: &[u32]) -> Result<Ran, Setback> {
         for input in job.inputs().filter(|input| input.is_stored() && role != Role::Assimilator) {
             if self.project.files.size(&input.route()).await.ok().flatten() != Some(input.size) {

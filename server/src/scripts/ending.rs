@@ -1,4 +1,4 @@
-//! What the way a script ended means: its answer, or a setback that condemns nobody's work.
+//! Interprets a script's exit as either its answer or an error that invalidates no volunteer's work.
 
 use crate::setback::Setback;
 use muster_protocol::xml::shorten;
@@ -6,14 +6,14 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 const TRY_LATER: i32 = 3;
-/// If its last line of stderr starts or ends so, a script's exit status says nothing of what it was given. The middle
-/// of that line may quote a volunteer.
+/// If the last line of stderr starts with one of `OWN_FAULTS` or ends with one of `FULL_DISK`, the exit status says
+/// nothing about the script's input. The middle of the line is ignored, since it may quote a volunteer.
 const OWN_FAULTS: [&str; 5] =
     ["ImportError:", "ModuleNotFoundError:", "SyntaxError:", "IndentationError:", "NameError:"];
 const FULL_DISK: [&str; 3] = ["No space left on device", "Disk quota exceeded", "I/O error"];
 const TRACEBACK: &str = "Traceback (most recent call last):";
 
-/// A script that came to its end by itself.
+/// The outcome of a script that exited normally.
 pub(crate) struct Ran {
     pub(crate) code: i32,
     pub(crate) stdout: String,
@@ -22,10 +22,10 @@ pub(crate) struct Ran {
 }
 
 impl Ran {
-    /// A setback if the way it ended is no answer of the script's own.
+    /// Returns an error if the exit was not a deliberate answer from the script.
     pub(super) fn of(title: String, status: ExitStatus, stdout: String, stderr: &str) -> Result<Ran, Setback> {
         let said = last_words(stderr);
-        // A shell passes on the signal that ended its command as 128 more.
+        // A shell reports a command that was killed by a signal as 128 plus the signal's number.
         let signal = status.signal().or(status.code().filter(|code| (129..=192).contains(code)).map(|code| code - 128));
         match (signal, status.code().unwrap_or_default()) {
             (Some(signal), _) => Err(Setback::failure(format!("{title} crashed, with signal {signal}"), said)),
@@ -33,7 +33,7 @@ impl Ran {
             (_, 126 | 127) => Err(Setback::passing(format!("{title} could not start a command"), said)),
             (_, 1..) if is_own_fault(said) => Err(Setback::passing(format!("{title} cannot run"), said)),
             (_, 2) if is_syntax_error(said) => Err(Setback::failure(format!("{title} has a syntax error"), said)),
-            // An `assert` that fails is how many scripts give their verdict.
+            // Many scripts give their verdict with a failing `assert`, so that is not a crash.
             (_, 1) if stderr.lines().any(|line| line == TRACEBACK) && !said.starts_with("AssertionError") => {
                 Err(Setback::failure(format!("{title} crashed, with an exception"), said))
             }
@@ -45,7 +45,7 @@ impl Ran {
         format!("{} exited with status {} and last said {:?}", self.title, self.code, shorten(&self.last_words, 200))
     }
 
-    /// For a script whose exit status is no verdict.
+    /// Treats any nonzero exit status as an error. Use it for a script whose status is not a verdict.
     pub(crate) fn succeeded(self) -> Result<Ran, Setback> {
         match self.code {
             0 => Ok(self),
@@ -63,7 +63,7 @@ fn is_own_fault(said: &str) -> bool {
 }
 
 fn is_syntax_error(said: &str) -> bool {
-    // After its message, bash quotes the line.
+    // bash quotes the offending line after its message, so the quote is the last line.
     let is_quote = said.contains(": line ") && said.contains(": `") && said.ends_with('\'');
     is_quote || said.contains(": Syntax error") || said.contains(": syntax error")
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use tokio::process::Command;
 
-/// Returns it with the folder that it runs in.
+/// Builds the command for a project's program, and returns it with its working folder.
 pub(crate) fn command_in(project: &Project, words: &[impl AsRef<OsStr>]) -> (Command, PathBuf) {
     let project = std::path::absolute(&project.folder).unwrap_or_else(|_| project.folder.clone());
     let program = words.first().map(|word| word.as_ref().to_string_lossy()).unwrap_or_default();
@@ -18,13 +18,13 @@ pub(crate) fn command_in(project: &Project, words: &[impl AsRef<OsStr>]) -> (Com
     (command, folder)
 }
 
-/// So that a script can call its neighbours, and `muster` however the server was started.
+/// Builds a `PATH` on which a script finds the programs in `bin/`, and `muster` however the server was started.
 fn path_of(project: &Path) -> OsString {
     let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
     let own = std::env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
     let found = std::env::split_paths(&path).find(|folder| folder.is_absolute() && folder.join("muster").is_file());
     let found = found.and_then(|folder| folder.canonicalize().ok());
-    // Moved forward for no need, /usr/bin would hide the admin's own python3 and the like.
+    // muster's folder is moved forward only if needed, since /usr/bin would hide the admin's own python3 and the like.
     let first = [project.join(PROGRAM_FOLDER)].into_iter().chain(own.filter(|own| found.as_ref() != Some(own)));
     std::env::join_paths(first.chain(std::env::split_paths(&path))).unwrap_or(path)
 }

@@ -8,7 +8,7 @@ use muster_protocol::HostId;
 use serde_json::{Value, json};
 use std::path::Path;
 
-/// Names the file.
+/// The environment variable that holds the file's path.
 const VARIABLE: &str = "MUSTER_JOB";
 
 impl Call {
@@ -20,7 +20,7 @@ impl Call {
     }
 }
 
-/// Its user, and itself.
+/// Returns JSON descriptions of the host's user and of the host, in that order.
 pub(super) async fn describe_host(project: &Project, id: HostId) -> Result<(Value, Value), Setback> {
     let described = async {
         let mut session = project.database.read().await?;

@@ -8,21 +8,22 @@ use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
 pub(crate) const SHELL: &str = "/bin/sh";
-/// From being told to end until being killed.
+/// The time between SIGHUP and SIGKILL.
 pub(crate) const GRACE: Duration = Duration::from_secs(5);
 const STANDARD_SIGNALS: std::ops::Range<i32> = 1..32;
 const POLL: Duration = Duration::from_millis(50);
 
-/// Is told a process group, and ends it once the pipe from the server closes, as it does after `kill -9` too.
+/// A shell script that reads a process group id, and ends that group once the pipe from the server closes. The pipe
+/// closes even after `kill -9`.
 const WATCHER: &str = r#"trap '' HUP INT TERM; read group || exit; read _; kill -HUP -"$group"; left=$1
 while [ $left -gt 0 ] && kill -0 -"$group"; do sleep 1; left=$((left - 1)); done
 [ $left -gt 0 ] || kill -KILL -"$group""#;
 
-/// Whatever is left of it is killed when it is dropped.
+/// A process group. Dropping it kills its remaining processes.
 pub(crate) struct Group {
     /// `None` once the group has been released.
     id: Option<Pid>,
-    /// It is killed before the pipe closes, since fields are dropped in order.
+    /// Fields are dropped in order, so the watcher is killed before the pipe closes.
     _watcher: Child,
     _pipe: PipeWriter,
 }
@@ -34,13 +35,13 @@ impl Group {
         shell.args(["-c", WATCHER, "watcher", &GRACE.as_secs().to_string()]).process_group(0).kill_on_drop(true);
         let watcher = shell.stdin(watched).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         prepare_child(&mut command, pipe.try_clone()?);
-        // The program leads the group, so that one such as `timeout`, which makes a group of its own, stays in it.
+        // The program leads the group, so a program such as `timeout`, which makes its own group, stays in this one.
         let child = command.process_group(0).spawn()?;
         let id = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).ok_or(io::ErrorKind::NotFound)?;
         Ok((Group { id: Some(id), _watcher: watcher, _pipe: pipe }, child))
     }
 
-    /// Each has its time to finish, though a shell in front of it ends at once.
+    /// Sends SIGHUP and gives every process up to `GRACE` to end, even if a leading shell exits at once.
     pub(crate) async fn hang_up(self, leader: &mut Child) {
         self.signal(Signal::HUP);
         let ended = async {
@@ -58,7 +59,7 @@ impl Group {
     }
 
     fn signal(&self, signal: Signal) {
-        // They may all have ended already.
+        // This fails if all the processes have already ended.
         let _ = self.id.map(|id| kill_process_group(id, signal));
     }
 }
@@ -69,9 +70,9 @@ impl Drop for Group {
     }
 }
 
-/// Before its program starts, the new process does two things. It restores the default action of each signal, since
-/// it would inherit those that the server ignores, as SIGHUP under `nohup`. And it tells the watcher its own id, since
-/// the server could be killed between starting it and telling.
+/// Makes the new process do two things before `exec`. It restores each signal's default action, because it would
+/// inherit ignored signals, such as SIGHUP under `nohup`. It also sends its own id to the watcher, because the server
+/// could be killed between spawning the process and sending the id.
 #[allow(unsafe_code)]
 fn prepare_child(command: &mut Command, mut pipe: PipeWriter) {
     let prepare = move || {
@@ -81,6 +82,7 @@ fn prepare_child(command: &mut Command, mut pipe: PipeWriter) {
         }
         writeln!(pipe, "{}", std::process::id())
     };
-    // SAFETY: it formats a number on the stack and calls only `signal`, `getpid` and `write`, which are safe after a fork.
+    // SAFETY: the closure formats a number on the stack and calls only `signal`, `getpid` and `write`, which are safe
+    // after a fork.
     unsafe { command.pre_exec(prepare) };
 }

@@ -1,5 +1,5 @@
-//! The admin's programs: validators, assimilators, generators and trickle handlers. Each is run by its arguments,
-//! never through a shell, with a time limit, and outside any transaction.
+//! Runs the admin's programs: validators, assimilators, generators and trickle handlers. Each is executed directly,
+//! never through a shell, with a time limit and outside any transaction.
 
 mod arguments;
 mod call;
@@ -20,7 +20,8 @@ pub(crate) use trickle::run_for_trickle;
 pub use words::{Role, command_line, parse_script};
 pub(crate) use words::{can_be_run, job_command_line, locate};
 
-/// Where scripts run, below the project's folder. BOINC's do too, so their `../` paths hold.
+/// The working folder of scripts, inside the project folder. BOINC's scripts run one level down too, so their `../`
+/// paths still work.
 pub(crate) const WORKING_FOLDER: &str = "tmp";
-/// Where a program that is named without a path is looked for first.
+/// The folder that is searched first for a program named without a path.
 pub(crate) const PROGRAM_FOLDER: &str = "bin";

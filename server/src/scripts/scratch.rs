@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 const PREFIX: &str = "script-";
 
-/// It goes when it is dropped.
+/// Makes a temporary folder, which is removed when it is dropped.
 pub(crate) fn scratch(project: &Project) -> io::Result<TempDir> {
     let folder = std::path::absolute(project.folder.join(WORKING_FOLDER))?;
     std::fs::create_dir_all(&folder)?;
@@ -20,7 +20,7 @@ pub(super) fn no_room(why: io::Error) -> Setback {
     Setback::passing("a script's files cannot be written in the project's folder tmp", why)
 }
 
-/// Those that a killed server left.
+/// Removes temporary folders older than `age`, which a killed server left behind.
 pub(crate) fn remove_old_scratch(project: &Project, age: Duration) -> io::Result<()> {
     for entry in std::fs::read_dir(project.folder.join(WORKING_FOLDER)).into_iter().flatten().flatten() {
         let is_old =

@@ -1,4 +1,4 @@
-//! Gives a script a message from a running task.
+//! Runs a script on a trickle-up message.
 
 use super::call::Call;
 use super::facts::describe_host;
@@ -10,7 +10,7 @@ use muster_db::StoredTrickle;
 use muster_validator::Job;
 use serde_json::json;
 
-/// Returns what it printed.
+/// Runs the script and returns its trimmed stdout.
 pub(crate) async fn run_for_trickle(
     project: &Project,
     script: &[String],

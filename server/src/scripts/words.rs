@@ -1,4 +1,4 @@
-//! A script as the admin writes it: a program, then words of its own and BOINC's tokens.
+//! Parses a script as the admin writes it: a program, followed by literal arguments and BOINC's tokens.
 
 use super::{PROGRAM_FOLDER, WORKING_FOLDER};
 use crate::Project;
@@ -24,7 +24,7 @@ impl Role {
         ["init script", "compare script", "assimilator", "generator", "trickle handler"][self as usize]
     }
 
-    /// The words that stand for something, and those that a script gets if it names none.
+    /// Returns the tokens that this role accepts, and the default tokens for a script that names none.
     pub(crate) fn tokens(self) -> (&'static [&'static str], &'static [&'static str]) {
         match self {
             Role::Init => (&["files", "result_id", "runtime"], &["files"]),
@@ -39,7 +39,8 @@ impl Role {
     }
 }
 
-/// Returns it with warnings. Paths are made to hold from where scripts run, and to move with the project's folder.
+/// Parses a script, and returns it with warnings. Paths are rewritten to work from the scripts' working folder, and to
+/// stay valid if the project folder moves.
 pub fn parse_script(project: &Project, role: Role, text: &str) -> Result<(Script, Vec<String>)> {
     let (name, tokens) = (role.name(), role.tokens().0);
     let words = shlex::split(text).with_context(|| format!("the {name} has a quote that is never closed; close it"))?;
@@ -89,7 +90,7 @@ pub(super) fn is_source(program: &str, word: &str) -> bool {
     INTERPRETERS.contains(&name) && !word.starts_with('-')
 }
 
-/// One that is nowhere yet is expected in the project's `bin/`.
+/// Resolves the path of an interpreter's source file. A bare name that is not found is expected in `bin/`.
 fn source_path(word: &str, project: &Path) -> String {
     let in_bin = !word.contains('/') && project.join(PROGRAM_FOLDER).join(word).is_file();
     Some(anchored(word, project, true))
@@ -97,14 +98,14 @@ fn source_path(word: &str, project: &Path) -> String {
         .unwrap_or_else(|| format!("../{PROGRAM_FOLDER}/{word}"))
 }
 
-/// A word that names a file from here or from the project's folder becomes a path to that file.
+/// If `word` names a file relative to the current or the project folder, returns a path to it that scripts can use.
 fn anchored(word: &str, project: &Path, is_program: bool) -> String {
     let is_path = word.contains('/')
         || (word.contains('.') && !word.starts_with('-'))
         || (is_program && Path::new(word).is_file());
     let from_here = std::path::absolute(word).ok();
     let found = from_here.iter().chain([&project.join(word)]).find(|path| is_path && path.exists()).cloned();
-    // A program that is still to be written is taken to be meant from here.
+    // The path of a program that does not exist yet is taken as relative to the current folder.
     let Some(path) = found.or(from_here.filter(|_| is_program && word.contains('/') && !word.starts_with("../")))
     else {
         return word.into();
@@ -112,7 +113,7 @@ fn anchored(word: &str, project: &Path, is_program: bool) -> String {
     path.strip_prefix(project).map_or(path.clone(), |inside| Path::new("..").join(inside)).to_string_lossy().into()
 }
 
-/// A plain name is left for the system to find on the PATH.
+/// Resolves a program's path. A bare name that is not in `bin/` is left for the system to find on the PATH.
 pub(crate) fn locate(project: &Path, program: &str) -> PathBuf {
     let in_bin = project.join(PROGRAM_FOLDER).join(program);
     match program.strip_prefix("../") {
@@ -127,7 +128,7 @@ pub(crate) fn job_command_line(job: &muster_validator::Job) -> String {
     job.particulars.command_line.clone().unwrap_or_else(|| command_line(&job.particulars.arguments))
 }
 
-/// As a shell would read it.
+/// Joins the words into a command line, quoted for a shell.
 pub fn command_line(words: &[String]) -> String {
     shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "))
 }

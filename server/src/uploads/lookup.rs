@@ -1,4 +1,4 @@
-//! A round that finds the outputs which uploads name.
+//! A round that looks up outputs by the file names that uploads give.
 
 use crate::rounds::Round;
 use muster_db::{Database, Result, UploadTarget};

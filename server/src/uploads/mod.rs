@@ -1,4 +1,4 @@
-//! Takes in outputs. Bytes go to the file store as chunks; a row then says which chunks make up the file.
+//! Receives output uploads. The bytes go to the file store as chunks, and a row lists the chunks of each file.
 
 mod lookup;
 mod recording;
@@ -88,7 +88,7 @@ async fn store(
     }
 }
 
-/// Gives the answer instead, where that does not depend on the bytes.
+/// Checks an upload's header. Returns `Err` with the final answer if that does not depend on the file's bytes.
 fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Result<UploadTarget, Answer> {
     let Upload { name, certificate, size, md5, offset } = upload;
     let refuse = |why| Err(Answer::Refused(why));
@@ -102,7 +102,7 @@ fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Re
         Some(issued) => issued.split_whitespace().eq(certificate.split_whitespace()),
         None => project.keys.upload.accepts(certificate, name, target.max_size),
     };
-    // BOINC does not note whether an upload has ended, so an imported one may be only a part.
+    // BOINC does not record whether an upload finished, so an imported output may be incomplete.
     let is_cut_short =
         |stored: &StoredOutput| imported.is_some() && target.state.awaits_report() && stored.size() < *size;
     if check_certificate && !is_genuine() {

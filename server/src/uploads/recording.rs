@@ -1,4 +1,4 @@
-//! A round that records how far uploads have come.
+//! A round that records the progress of uploads.
 
 use crate::rounds::Round;
 use muster_db::{Database, OutputKey, Result, StoredOutput};
@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 pub(crate) struct Recording(pub(crate) Database);
 
-/// Replaces an output's row, if it is still what the upload last saw.
+/// A compare-and-swap on an output's row: it is set to `to` only if it still equals `from`.
 pub(crate) struct Advance {
     pub(super) key: OutputKey,
     pub(super) from: Option<StoredOutput>,
@@ -15,7 +15,7 @@ pub(crate) struct Advance {
 
 pub(crate) enum Recorded {
     Done,
-    /// Another upload of the same output got there first and left this, or its job was purged.
+    /// Another upload of the same output changed the row first, or the job was purged. Holds the current row.
     Overtaken(Option<StoredOutput>),
 }
 

@@ -7,14 +7,15 @@ use muster_protocol::upload::{Answer, Upload};
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
-/// A size query names no size, and a task's limit may be far above what it writes, so no more than this is assumed.
+/// The largest size assumed for a size query. The query gives no size, and a job's limit may be far above what it
+/// writes.
 const MAX_ASSUMED_BYTES: u64 = 16 << 20;
 const MAX_REMEMBERED_SIZES: usize = 100_000;
 
 /// The sizes that refused uploads announced, so that their next size queries are refused before a byte is sent.
 static REFUSED_SIZES: Mutex<BTreeMap<OutputKey, u64>> = Mutex::new(BTreeMap::new());
 
-/// For the size query, which a client makes before it sends any but a small file.
+/// Checks for room on a size query, which a client makes before uploading any file that is not small.
 pub(super) fn check_query(project: &Project, target: &UploadTarget) -> Result<(), Answer> {
     let announced = REFUSED_SIZES.lock().unwrap_or_else(PoisonError::into_inner).get(&target.key).copied();
     let size = announced.unwrap_or(target.max_size.min(MAX_ASSUMED_BYTES));

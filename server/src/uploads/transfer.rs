@@ -1,4 +1,4 @@
-//! The bytes of one admitted upload.
+//! Receives and stores the bytes of one accepted upload.
 
 use super::recording::{Advance, Recorded, Recording};
 use super::room::try_later;
@@ -12,9 +12,9 @@ use futures::{Stream, StreamExt};
 use muster_db::{Chunk, OutputKey, StoredOutput, UploadTarget};
 use muster_protocol::upload::{Answer, Upload};
 
-/// About the most that one upload keeps in memory.
+/// Roughly the most bytes that one upload keeps in memory.
 const CHUNK_SIZE: usize = 4 << 20;
-/// Once it is used up, chunks are smaller.
+/// The memory budget of all upload buffers. Once it is used up, chunks are written at a smaller size.
 static BUFFERS: Allowance = Allowance::new(128 << 10, 128 << 20);
 
 pub(super) struct Transfer<'a> {
@@ -25,7 +25,7 @@ pub(super) struct Transfer<'a> {
     key: OutputKey,
     /// The output's row as last seen.
     row: Option<StoredOutput>,
-    /// The part of this file that is stored.
+    /// The chunks of this file that are stored so far.
     chunks: Vec<Chunk>,
 }
 
@@ -56,7 +56,7 @@ impl<'a> Transfer<'a> {
         }
         let mut hasher = match Hasher::of(self.files.read_chunks(self.chunks.clone())).await {
             Ok(hasher) => hasher,
-            // A bucket's hiccup must not cost all that has been sent.
+            // A temporary bucket error must not discard everything that has been uploaded.
             Err(why) if self.files.place.folder().is_none() && self.files.may_hold(&self.chunks).await => {
                 return Err(why);
             }
@@ -73,8 +73,8 @@ impl<'a> Transfer<'a> {
             }
             hasher.update(&piece);
             buffer.extend_from_slice(&piece);
-            // The last chunk is recorded only with the digest. A client that is told that all its bytes are
-            // held does not upload again, so that must never be said of an unchecked file.
+            // The last chunk is recorded only together with the digest. A client that is told that the server has all
+            // its bytes does not upload again, so that must never be said of an unchecked file.
             if (buffer.len() >= CHUNK_SIZE || !claim.grow_to(buffer.len())) && received < *size {
                 if let Some(answer) = self.advance(std::mem::take(&mut buffer), None).await? {
                     return Ok(answer);
@@ -101,14 +101,14 @@ impl<'a> Transfer<'a> {
         Ok(overtaken.unwrap_or(Answer::TryLater(format!("{why}; send it again from the start"))))
     }
 
-    /// Stores `bytes` and records them. Gives an answer if another upload has overtaken this one, or the disk is full.
+    /// Stores `bytes` and records them. Returns a final answer if another upload changed the row or the disk is full.
     async fn advance(&mut self, bytes: Vec<u8>, sha256: Option<String>) -> Result<Option<Answer>> {
         let recorded = self.chunks.len();
         match bytes.len() {
             0 => {}
             _ if sha256.is_some() && self.upload.size <= self.largest_inline => self.chunks.push(inline_chunk(&bytes)),
             size => {
-                // Other uploads may have taken the room that there was when this one began.
+                // Other uploads may have used up the free space since this one began.
                 if let Err(full) = self.files.reserve.check_output(size as u64) {
                     return Ok(Some(try_later(full)));
                 }

@@ -1,4 +1,4 @@
-//! The archive files of one purge. After each addition they are whole and on disk.
+//! Writes the archive files of one purge. After each addition the files are well-formed and synced to disk.
 
 use super::boinc_form::Archived;
 use anyhow::{Context, Result};
@@ -25,7 +25,7 @@ const FILES: [(&str, &str, &str); 4] = [
 #[derive(Clone, Copy, Default)]
 pub struct ArchiveOrders {
     pub gzip: bool,
-    /// A folder for each day.
+    /// Whether to use a separate folder for each day.
     pub daily: bool,
     pub jobs_per_file: Option<u64>,
 }
@@ -36,17 +36,17 @@ pub(super) struct Archive {
     volume: Option<Volume>,
 }
 
-/// Four files that have the time of their opening in their names.
+/// One set of the four archive files. Their names contain the time at which the set was opened.
 struct Volume {
     opened: i64,
     jobs: u64,
     parts: Vec<Part>,
 }
 
-/// Open only while it is written to, since one addition may fill hundreds.
+/// One archive file. It is open only during a write, because one addition may fill hundreds of files.
 struct Part {
     path: PathBuf,
-    /// Without the tail, which each addition overwrites.
+    /// The file's length without the closing tag, which each addition overwrites.
     length: u64,
     tail: Vec<u8>,
 }
@@ -67,7 +67,7 @@ impl Archive {
         for (place, part) in
             volumes.iter_mut().flat_map(|volume| &mut volume.parts).enumerate().filter(|_| added.is_err())
         {
-            // The error that led here is the one to report.
+            // A cleanup error is ignored, so that the original error is reported.
             let _ = match lengths.get(place) {
                 Some(&length) => part.cut_back(length),
                 None => fs::remove_file(&part.path),
@@ -99,7 +99,8 @@ impl Archive {
         Ok(())
     }
 
-    /// Another purge may have taken this second's name, so the next free one is used.
+    /// Starts a new set of files, named for the current second. If another purge has taken that name, an empty set is
+    /// pushed, so that the next call tries the following second.
     fn open(&self, volumes: &mut Vec<Volume>, now: Time) -> io::Result<()> {
         let folder =
             if self.orders.daily { self.folder.join(crate::utc(now, "%Y_%m_%d")) } else { self.folder.clone() };
@@ -121,7 +122,7 @@ impl Archive {
         if is_taken { Ok(()) } else { outcome.and_then(|()| File::open(&folder)?.sync_all()) }
     }
 
-    /// A gzip file may be several, one after another.
+    /// Compresses the text if gzip is on. Each piece is its own gzip member, since members can be concatenated.
     fn encode(&self, text: &str) -> io::Result<Vec<u8>> {
         if !self.orders.gzip || text.is_empty() {
             return Ok(text.into());

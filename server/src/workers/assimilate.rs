@@ -1,4 +1,4 @@
-//! Hands each job that has ended to its app's assimilator. Without one, its outputs stay for `batch fetch`.
+//! Passes each finished job to its app's assimilator. If there is none, the outputs are kept for `batch fetch`.
 
 use super::job_duty::{Course, JobDuty, Step};
 use super::shift::Shift;
@@ -17,7 +17,7 @@ pub(super) enum Handed {
     NotYet,
 }
 
-/// Tells one ending of a job from another, since it can be restarted or judged again while a script has it.
+/// Identifies one outcome of a job. A job can be restarted or validated again while its script is running.
 #[derive(PartialEq)]
 pub(super) struct Run {
     first_instance: u32,
@@ -37,7 +37,7 @@ impl Run {
 }
 
 impl JobDuty for Assimilate {
-    /// With the run that was handed over.
+    /// What was done with the job, and which of its outcomes that applies to.
     type Finding = (Handed, Run);
 
     fn is_slow(&self, app: &App) -> bool {

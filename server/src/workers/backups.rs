@@ -1,4 +1,4 @@
-//! Whatever removes files, or adds to the archives, waits while a backup is being taken.
+//! Makes workers that remove files or add to the archives wait while a backup is being taken.
 
 use super::shift::Shift;
 use muster_db::{Result, Session};
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 const POLL: Duration = Duration::from_millis(500);
 
-/// False if the worker was stopped first.
+/// Waits until no backup is running. Returns false if the worker was stopped first.
 pub(super) async fn await_backups(shift: &Shift) -> Result<bool> {
     let mut has_told = !shift.is_one_pass();
     while is_held(shift, &mut shift.project.database.poll().await?).await? {

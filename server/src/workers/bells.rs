@@ -4,6 +4,7 @@ use muster_db::Worker;
 use muster_validator::Job;
 use tokio::sync::Notify;
 
+/// One wakeup signal for each worker.
 #[derive(Default)]
 pub(crate) struct Bells([Notify; Worker::ALL.len()]);
 

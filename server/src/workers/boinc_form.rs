@@ -1,4 +1,4 @@
-//! Jobs and instances as BOINC's rows, for its archive format.
+//! Writes jobs and instances as BOINC's workunit and result rows, for its archive format.
 
 use muster_config::Config;
 use muster_db::{InstanceDetails, JobDetails, OutputKey, StoredOutput};
@@ -9,10 +9,10 @@ use muster_scheduler::App;
 use muster_validator::{Assignment, Instance, Job};
 use std::collections::HashMap;
 
-/// BOINC's states for files that are deleted and a job that is assimilated, and its time for never.
+/// `DONE` is BOINC's final file-delete and assimilate state. `NEVER` is its time value for "never".
 const DONE: u8 = 2;
 const NEVER: i32 = i32::MAX;
-/// In the order of BOINC's version ids for a volunteer's own program, from -2 down.
+/// The resources in the order of BOINC's anonymous-platform version ids, from -2 downward.
 const OWN_PROGRAMS: [Resource; 5] =
     [Resource::CPU, Resource::NVIDIA, Resource::AMD, Resource::INTEL_GPU, Resource::APPLE_GPU];
 
@@ -24,7 +24,7 @@ pub(super) struct Archived<'a> {
     pub(super) teams: &'a HashMap<InstanceKey, TeamId>,
 }
 
-/// Its inputs and command line.
+/// Returns the job's `xml_doc`, which lists its inputs and command line.
 pub(super) fn job_xml(job: &Job, config: &Config) -> String {
     Writer::fragment(|xml| {
         for input in job.inputs() {
@@ -125,7 +125,7 @@ impl Archived<'_> {
             .line("</result_archive>");
     }
 
-    /// The outputs that were asked for, and those that came.
+    /// Returns `xml_doc_in` and `xml_doc_out`: the outputs that were requested and those that were uploaded.
     fn output_xml(&self, job: &Job, number: u32) -> (String, String) {
         let outputs = || {
             job.layout

@@ -1,4 +1,4 @@
-//! Keeps the failure of a worker as a whole for `status`, until the worker next succeeds.
+//! Stores the failure of a whole worker for `status` to show, until the worker next succeeds.
 
 use super::shift::Shift;
 use super::troubles::{self, Subject};
@@ -7,11 +7,11 @@ use muster_db::{Error, Result};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// The id of no job, app or message.
+/// The subject id for a failure of the whole worker. No job, app or message has this id.
 const WHOLE_WORKER: i64 = 0;
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 
-/// The earliest time at which a shift's success takes a breakdown away.
+/// The earliest time at which a successful step may clear the worker's stored failure.
 pub(super) struct NextLook(Mutex<Instant>);
 
 impl NextLook {
@@ -29,8 +29,8 @@ impl NextLook {
     }
 }
 
-/// For a worker in `serve`. What else it achieves before it is back at what failed, `again_in` from now at the latest,
-/// does not show that this is mended.
+/// Logs and stores the failure of a worker in `serve`. The failed work is retried within `again_in`. Successes before
+/// then do not clear the failure, because they do not show that it is fixed.
 pub(super) async fn log_failure(shift: &Shift, why: &anyhow::Error, again_in: Duration) {
     tracing::error!("{} failed and will be tried again: {why:#}", shift.worker);
     shift.next_look.put_off(again_in);
@@ -38,13 +38,13 @@ pub(super) async fn log_failure(shift: &Shift, why: &anyhow::Error, again_in: Du
 }
 
 pub(super) async fn note_failure(shift: &Shift, why: &anyhow::Error) {
-    // The note would wait as long again for the database, and fail too.
+    // If the database is unavailable, storing the failure would wait just as long and also fail.
     if !matches!(why.downcast_ref(), Some(Error::Unavailable(_))) {
         note(shift, Some(Setback::passing(why, why.root_cause()))).await;
     }
 }
 
-/// Cheap enough for every step, since it seldom asks the database.
+/// Clears the worker's stored failure. This seldom queries the database, so it can be called after every step.
 pub(super) async fn note_success(shift: &Shift) {
     let is_time = Instant::now() >= *shift.next_look.time();
     if is_time {
@@ -54,7 +54,7 @@ pub(super) async fn note_success(shift: &Shift) {
 }
 
 async fn note(shift: &Shift, setback: Option<Setback>) {
-    // A run with an export of its own says nothing of the project's.
+    // A run with custom export options says nothing about the project's regular export.
     if shift.orders.dump == Default::default()
         && !shift.stop.is_cancelled()
         && let Err(why) = store(shift, setback).await

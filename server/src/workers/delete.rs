@@ -1,4 +1,4 @@
-//! Deletes the outputs that nothing needs any more, and releases inputs. That they are not needed is committed first.
+//! Deletes outputs that are no longer needed, and releases inputs. The decision is committed before any deletion.
 
 use super::backups::await_backups;
 use super::boinc_form::job_xml;
@@ -17,11 +17,11 @@ use std::time::Duration;
 
 #[derive(Clone, Default)]
 pub struct DeleteOrders {
-    /// Absent for the project's own setting.
+    /// How long to keep fetched outputs. `None` uses the project's setting.
     pub keep_fetched: Option<Duration>,
     pub keep_inputs: bool,
     pub keep_outputs: bool,
-    /// For the job's XML, as the archive has it.
+    /// Selects jobs by their XML, in the form that the archive has.
     pub pattern: Option<LikePattern>,
     /// A mirror to delete unused downloads from, in place of the store.
     pub download_folder: Option<PathBuf>,
@@ -44,12 +44,12 @@ pub(super) fn retention(shift: &Shift) -> Retention {
     }
 }
 
-/// The latest `delete_at` that this retention could bring forward.
+/// Returns the latest `delete_at` that this retention setting could move earlier.
 pub(super) fn latest_to_review(retention: Retention) -> Time {
     Keeping::AWAITS_PERIOD - Duration::from_millis(retention.after_fetch.is_none().into())
 }
 
-/// The outputs that a job has let go of and that are still in the store.
+/// Returns the outputs that the job no longer needs and that are not yet deleted.
 fn doomed(shift: &Shift, job: &Job, stored: &HashMap<OutputKey, StoredOutput>) -> Outputs {
     let spare = job.spare_instances().filter(|_| !shift.orders.delete.keep_outputs);
     let keys =
@@ -61,7 +61,8 @@ fn let_go(shift: &Shift, job: &mut Job, stored: &HashMap<OutputKey, StoredOutput
     if job.let_go(retention(shift), now) { doomed(shift, job, stored) } else { Vec::new() }
 }
 
-/// Until an answer is collected, a second copy of it goes only if the first is sound.
+/// Fails if the canonical outputs are damaged. Until they are collected, the matching outputs of other valid instances
+/// may be deleted only if the canonical ones are intact.
 async fn check_answer(shift: &Shift, job: &Job, stored: &HashMap<OutputKey, StoredOutput>) -> Result<()> {
     let has_twin = job.instances.iter().filter(|it| it.state == InstanceState::Valid).count() > 1;
     let Some(canonical) = job.progress.canonical.filter(|_| has_twin && job.keeping.cleared_at.is_none()) else {
@@ -76,10 +77,10 @@ async fn check_answer(shift: &Shift, job: &Job, stored: &HashMap<OutputKey, Stor
 }
 
 impl JobDuty for Delete {
-    /// Those that are gone from the store.
+    /// The outputs that were deleted from the store.
     type Finding = Outputs;
 
-    /// A pass may keep fetched outputs for less long than was planned when their jobs were last looked at.
+    /// A single pass may use a shorter retention for fetched outputs than the one their deletion was scheduled with.
     fn horizon(&self, shift: &Shift) -> Time {
         if shift.is_one_pass() { latest_to_review(retention(shift)) } else { shift.due_until() }
     }
@@ -148,7 +149,7 @@ impl JobDuty for Delete {
         }
         let (stored, mut deleted) = (step.session.outputs_of_loaded(jobs).await?, Vec::new());
         for (job, gone) in jobs.iter_mut().zip(findings) {
-            // What was uploaded meanwhile is another file, and is left for the next time.
+            // An output uploaded meanwhile is a different file, and is left for the next run.
             let (went, left): (Outputs, Outputs) =
                 let_go(step.shift, job, &stored, step.now).into_iter().partition(|it| gone.contains(it));
             if !left.is_empty() {

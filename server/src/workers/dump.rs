@@ -5,7 +5,7 @@ use crate::export;
 use anyhow::Result;
 use std::sync::Arc;
 
-/// On a thread of its own, since it compresses for as long as it runs.
+/// Runs the export on its own thread, because it spends the whole time compressing.
 pub(super) async fn dump(shift: &Arc<Shift>) -> Result<()> {
     let (shift, runtime) = (shift.clone(), tokio::runtime::Handle::current());
     tokio::task::spawn_blocking(move || {

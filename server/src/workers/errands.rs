@@ -1,4 +1,4 @@
-//! The loop of a worker, and its errands: work with scripts or files, which runs outside any transaction.
+//! A worker's main loop and its leased runs: work with scripts or files, which happens outside any transaction.
 
 use super::breakdowns;
 use super::shift::Shift;
@@ -14,38 +14,40 @@ use tokio::task::{self, JoinSet};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-/// How soon work is noticed that no bell announced: a deadline, or another process's doing.
+/// The poll interval for work that causes no wakeup, such as a deadline or another process's commit.
 const POLL: Duration = Duration::from_millis(500);
-/// A worker that has just had work lets more gather, so that it does not add a commit to every scheduler round.
+/// After finding work, a worker pauses this long so that it does not add a commit to every scheduler round.
 const GATHERING: Duration = Duration::from_millis(150);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
-/// After this long, what a worker had in hand when it was killed is taken up by another.
+/// The length of a lease. After it, another worker takes over the work of one that was killed.
 pub(super) const LEASE: Duration = Duration::from_secs(20);
 const RENEWAL: Duration = Duration::from_secs(5);
 /// Work stops this long before its lease would end.
 const LEASE_MARGIN: Duration = Duration::from_secs(2);
 const OVERTAKEN_AFTER: Duration = Duration::from_secs(2);
 const MOST_OVERTAKEN: usize = 8;
-/// How long an errand may go on after a stop.
+/// How long a leased run may continue after the worker is stopped.
 const GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Found {
     Nothing,
     Some,
-    /// As much as could be taken, so there may well be more.
+    /// The step reached its limit, so there is probably more work.
     Plenty,
 }
 
+/// One step of a worker, which the worker's main loop calls repeatedly.
 pub(super) trait Duty: Send {
     fn step(&mut self, shift: &Arc<Shift>, errands: &mut Errands) -> impl Future<Output = Result<Found>> + Send;
 }
 
-/// Each app, or variety of message, has its own share of them, so that one's slow script holds up no other.
+/// A worker's leased runs in progress. Each app or message variety has its own share, so that one slow script does not
+/// hold up the others.
 #[derive(Default)]
 pub(super) struct Errands {
     running: JoinSet<Result<()>>,
-    /// The owner of each, and when it began.
+    /// The app or variety that owns each run, and when the run began.
     started: HashMap<task::Id, (String, Instant)>,
 }
 
@@ -58,7 +60,8 @@ impl Errands {
         self.started.values().filter(|it| it.0 == owner).count()
     }
 
-    /// How many more may start if `at_once` are to run. Those that take long are overtaken, since they may hang.
+    /// Returns how many more runs `owner` may start if `at_once` should be running. Up to `MOST_OVERTAKEN` slow runs
+    /// are not counted, because they may hang.
     pub(super) fn room_for(&self, owner: &str, at_once: usize) -> usize {
         let fresh = self.started.values().filter(|it| it.0 == owner && it.1.elapsed() < OVERTAKEN_AFTER).count();
         at_once.saturating_sub(fresh).min((at_once + MOST_OVERTAKEN).saturating_sub(self.running_for(owner)))
@@ -68,7 +71,7 @@ impl Errands {
         self.started.insert(self.running.spawn(errand).id(), (owner.into(), Instant::now()));
     }
 
-    /// `None` if none is running.
+    /// Waits for the next run to finish. Returns `None` if none is running.
     async fn next(&mut self) -> Option<Result<()>> {
         let finished = self.running.join_next_with_id().await?;
         let (id, outcome) = finished.unwrap_or_else(|panic| (panic.id(), Err(panic.into())));
@@ -77,7 +80,7 @@ impl Errands {
     }
 }
 
-/// Runs until its pass is over, or else until it is stopped.
+/// Runs the worker's steps until it is stopped or, in a single pass, until no work is left.
 pub(super) async fn run(shift: &Arc<Shift>, mut duty: impl Duty) -> Result<()> {
     let (mut errands, mut outcome) = (Errands::default(), Ok(()));
     while !shift.stop.is_cancelled() {
@@ -98,7 +101,7 @@ pub(super) async fn run(shift: &Arc<Shift>, mut duty: impl Duty) -> Result<()> {
                 break;
             }
             Err(why) => {
-                // What an errand failed on is due again only when its lease ends.
+                // The work of a failed leased run is due again only when its lease ends.
                 breakdowns::log_failure(shift, &why, LEASE).await;
                 shift.stop.run_until_cancelled(sleep(PAUSE_AFTER_FAILURE)).await;
             }
@@ -110,12 +113,12 @@ pub(super) async fn run(shift: &Arc<Shift>, mut duty: impl Duty) -> Result<()> {
     outcome
 }
 
-/// The transaction lost a race, and can simply be run again.
+/// Returns whether a transaction lost a race, in which case it can simply be run again.
 pub(super) fn is_conflict(why: &anyhow::Error) -> bool {
     matches!(why.downcast_ref(), Some(Error::Conflict(_)))
 }
 
-/// Waits until there may be more to do. False if there will not be.
+/// Waits until there may be more work. Returns false when a single pass is finished.
 async fn rest(shift: &Shift, errands: &mut Errands, found: Found) -> Result<bool> {
     match found {
         Found::Plenty => return Ok(true),
@@ -133,7 +136,7 @@ async fn rest(shift: &Shift, errands: &mut Errands, found: Found) -> Result<bool
     Ok(true)
 }
 
-/// Takes one subject that was due at `due`. Returns when the lease ends, unless another worker was quicker.
+/// Leases a subject that was due at `due`. Returns the lease's end, or `None` if another worker took it first.
 pub(super) async fn lease(shift: &Shift, subject: i64, due: Time) -> Result<Option<Time>> {
     let (mut session, until) = (shift.project.database.write().await?, crate::now() + LEASE);
     let moved = session.reschedule(shift.worker, &[(subject, due, until)]).await?;
@@ -141,9 +144,9 @@ pub(super) async fn lease(shift: &Shift, subject: i64, due: Time) -> Result<Opti
     Ok((moved == 1).then_some(until))
 }
 
-/// Renews the lease on `subjects` for as long as `work` takes, and gives it back if the worker is stopped first.
-/// If the lease cannot be renewed in time, `work` is dropped, which kills its scripts before another worker starts them.
-/// With what `work` gives comes the time at which the lease then ends.
+/// Renews the lease on `subjects` while `work` runs, and releases it if the worker is stopped first. If the lease
+/// cannot be renewed in time, `work` is dropped, which kills its scripts before another worker starts them. Returns the
+/// output of `work` and the lease's end, or `None` if `work` was dropped.
 pub(super) async fn holding<T>(
     shift: &Shift,
     subjects: &[i64],

@@ -1,4 +1,4 @@
-//! Answers the questions about a job's outputs, with its app's validator.
+//! Checks and compares a job's outputs with its app's validator.
 
 use crate::Project;
 use crate::files::{FileStore, Hasher};
@@ -16,9 +16,10 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 
 const GZIP_START: [u8; 3] = [0x1f, 0x8b, 0x08];
 const GZIP_HEADER: u64 = 10;
-/// An init script that exits with 0 may print this line.
+/// An init script that exits with 0 can print this line to mark the instance as suspicious.
 const SUSPICIOUS: &str = "suspicious";
 
+/// Checks and compares the outputs of one app's jobs.
 pub(super) struct Examiner<'a> {
     files: &'a FileStore,
     app: &'a App,
@@ -31,7 +32,7 @@ impl<'a> Examiner<'a> {
         Ok(Examiner { files: &project.files, app, dossier: Dossier::load(project, app, jobs, needs_details).await? })
     }
 
-    /// For a validator that needs nothing but the outputs.
+    /// Makes a checker from loaded outputs, for a validator that needs nothing else.
     pub(super) fn of_outputs(
         project: &'a Project,
         app: &'a App,
@@ -40,7 +41,7 @@ impl<'a> Examiner<'a> {
         Examiner { files: &project.files, app, dossier: Dossier::of_outputs(project, app, outputs) }
     }
 
-    /// With the findings comes the first reason for which a question went unanswered.
+    /// Runs the checks and comparisons that the job needs. Returns the findings, and the first error if any.
     pub(super) async fn examine(&self, job: &Job) -> (Findings, Option<Setback>) {
         let (mut findings, mut setbacks) = (Findings::default(), Vec::new());
         while let Some(question) = findings.next_question(job, self.app.quorum) {
@@ -63,7 +64,7 @@ impl<'a> Examiner<'a> {
     async fn check(&self, job: &Job, number: u32) -> Result<Check, Setback> {
         let handling = &self.app.handling;
         let mut is_good = true;
-        // An output that the store has lost must not become the job's answer, whatever its digest says.
+        // An output that the store has lost must not become canonical, whatever its recorded digest.
         for (output, stored) in job.layout.outputs.iter().zip(self.dossier.outputs(job, number)?) {
             let Some(stored) = stored else { continue };
             self.files.check_whole(&stored.chunks).await.map_err(Dossier::unreadable)?;
@@ -127,7 +128,7 @@ impl<'a> Examiner<'a> {
             }
             _ => return Ok(false),
         };
-        // A volunteer must not be blamed for a file that went bad here.
+        // A volunteer must not be blamed for a file that was damaged on the server.
         for stored in [one, other].into_iter().filter(|_| !agree) {
             self.files.check_content(stored).await.map_err(Dossier::unreadable)?;
         }

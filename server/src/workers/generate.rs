@@ -13,9 +13,9 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
 
-/// After a run that submitted nothing.
+/// The pause after a generator run that submitted nothing.
 const IDLE_PAUSE: Duration = Duration::from_secs(10);
-/// Counting a large cushion takes a while, and may take no more than this share of the time.
+/// Counting a large cushion is slow, so the next count waits this many times as long as the last one took.
 const COUNTING_SHARE: u32 = 20;
 
 #[derive(Default)]

@@ -1,10 +1,10 @@
-//! Finds the job for which the database refuses a transaction, so that those beside it need not fail too.
+//! Bisects a failed transaction to find the job at fault, so that the other jobs need not fail too.
 
 use anyhow::Result;
 use muster_db::Error;
 use muster_protocol::JobId;
 
-/// Gives all the jobs at once, and after a refusal each half of them.
+/// A bisection over jobs. It first yields all the jobs, and then both halves of any part that failed.
 pub(super) struct Halves<'a> {
     untried: Vec<&'a [JobId]>,
     first_fault: Option<anyhow::Error>,
@@ -19,7 +19,7 @@ impl<'a> Halves<'a> {
         self.untried.pop()
     }
 
-    /// Gives back a failure that cannot be any one job's.
+    /// Records that `part` failed. Returns the error if it is of a kind that a single job cannot cause.
     pub(super) fn failed(&mut self, part: &'a [JobId], why: anyhow::Error) -> Result<()> {
         let may_be_a_jobs = matches!(why.downcast_ref(), Some(Error::Statement(_) | Error::Unreadable { .. }));
         match part {
@@ -33,7 +33,7 @@ impl<'a> Halves<'a> {
         Ok(())
     }
 
-    /// The failure of the first job that failed alone.
+    /// Returns the error of the first job that failed alone.
     pub(super) fn fault(self) -> Option<anyhow::Error> {
         self.first_fault
     }

@@ -1,4 +1,4 @@
-//! Loads the records of the hosts that a step concerns, and stores those that it changed.
+//! Loads the statistics records of the hosts that a step involves, and stores the records that changed.
 
 use crate::distinct;
 use muster_db::{Result, Session};

@@ -1,4 +1,4 @@
-//! Finds the jobs that are due for a worker, settles what it can at once, and leases the rest to errands.
+//! Finds the jobs that are due for a worker, finishes what it can at once, and starts leased runs for the rest.
 
 use super::backups::await_backups;
 use super::errands::{Duty, Errands, Found, LEASE};
@@ -16,15 +16,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 const JOBS_PER_STEP: usize = 256;
-/// Of errands that only look at or remove files, for each app.
+/// The limit, for each app, on concurrent leased runs that only read or remove files.
 const LIGHT_ERRANDS: usize = 2;
 
+/// Polls for due jobs and passes them to the handler `D`.
 pub(super) struct JobCrew<D> {
     duty: Arc<D>,
     cursors: HashMap<AppId, (Time, i64)>,
     taken: u64,
     tried: Arc<Tried>,
-    /// Of a job that failed alone. A pass ends with it, once all the others are done.
+    /// The error of a job that failed alone. A single pass returns it once all the other jobs are done.
     fault: Option<anyhow::Error>,
 }
 
@@ -71,7 +72,7 @@ impl<D: JobDuty> JobCrew<D> {
             let starts_over = !shift.is_one_pass() && self.cursors.remove(&app.id) != Some(Stretch::START);
             return Ok(if starts_over { Found::Some } else { Found::Nothing });
         };
-        // A backup would hold the jobs twice, and perhaps half of an archive's record.
+        // Purge waits for backups, which would otherwise contain the jobs twice and perhaps half an archive record.
         if shift.worker == Worker::Purge && !await_backups(shift).await? {
             return Ok(Found::Nothing);
         }
@@ -105,11 +106,11 @@ impl<D: JobDuty> JobCrew<D> {
         }
     }
 
-    /// Returns the jobs that are left to errands, and when their lease ends.
+    /// Handles the jobs in one transaction. Returns the jobs that need a leased run, and when their lease ends.
     async fn take_up(&mut self, shift: &Shift, app: &App, ids: &[JobId], until: Time) -> Result<(Vec<Job>, Time)> {
         let mut step = Step::begin(shift, app).await?;
         let mut jobs = step.session.lock_free_jobs(ids).await?;
-        // Another worker may have got there since they were found.
+        // Another worker may have handled some of the jobs since they were found.
         jobs.retain_mut(|job| due_time(shift.worker, job).is_none_or(|due| due.is_some_and(|due| due <= until)));
         let (courses, lease) = (self.duty.plan(&mut step, &mut jobs).await?, step.now + LEASE);
         let (mut settled, mut findings, mut leased, mut skipped) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -128,7 +129,7 @@ impl<D: JobDuty> JobCrew<D> {
         }
         if !settled.is_empty() {
             self.duty.settle(&mut step, &mut settled, &findings).await?;
-            // An errand may have failed on one that now needs none.
+            // A job that is settled here may still have a stored failure from an earlier leased run.
             let subjects: Vec<_> = settled.iter().map(|job| job.id.0).collect();
             step.session.replace_troubles(shift.worker, &subjects, &[]).await?;
         }

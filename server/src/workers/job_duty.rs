@@ -1,4 +1,4 @@
-//! What a worker on jobs must say for itself, and the transaction in which it says it.
+//! The trait that each job-processing worker implements, and the transaction that it runs in.
 
 use super::shift::Shift;
 use crate::setback::Setback;
@@ -9,37 +9,40 @@ use muster_scheduler::App;
 use muster_validator::Job;
 use std::collections::{HashMap, HashSet};
 
-/// As a horizon, it takes in all but what is set aside.
+/// A cutoff that selects every pending job except those set aside at `Time::NEVER`.
 pub(super) const EVER: Time = Time(Time::NEVER.0 - 1000);
 
+/// The action for a due job: skip it, settle it in this transaction, or start a leased run.
 pub(super) enum Course<Finding> {
     Skip,
     Settle(Finding),
     Errand,
 }
 
+/// The handler that a worker applies to its due jobs.
 pub(super) trait JobDuty: Send + Sync + 'static {
     type Finding: Send + Sync;
 
-    /// What is due by this time is taken up.
+    /// Returns the cutoff: jobs that are due by this time are handled.
     fn horizon(&self, shift: &Shift) -> Time {
-        // A dry run has not brought forward what waits to be tried again.
+        // A dry run does not make waiting retries due first, so its cutoff must include them.
         if shift.orders.dry_run { EVER } else { shift.due_until() }
     }
 
-    /// Whether each job needs an errand of its own.
+    /// Whether each job needs a leased run of its own.
     fn is_slow(&self, _app: &App) -> bool {
         false
     }
 
-    /// One course for each of the jobs, which are locked.
+    /// Returns one action for each job. The jobs are locked.
     fn plan(
         &self,
         step: &mut Step<'_>,
         jobs: &mut [Job],
     ) -> impl Future<Output = Result<Vec<Course<Self::Finding>>>> + Send;
 
-    /// The errand. One finding for each job, with what kept it from being complete.
+    /// Does the work of a leased run, outside any transaction. Returns one finding for each job, with the error that
+    /// left it incomplete, if any.
     fn look(
         &self,
         _shift: &Shift,
@@ -49,7 +52,7 @@ pub(super) trait JobDuty: Send + Sync + 'static {
         async { Ok(Vec::new()) }
     }
 
-    /// Changes the jobs, which are locked and are stored afterwards.
+    /// Applies the findings to the jobs. The jobs are locked, and the caller stores them afterwards.
     fn settle(
         &self,
         step: &mut Step<'_>,
@@ -64,7 +67,7 @@ pub(super) struct Step<'a> {
     pub(super) app: &'a App,
     pub(super) session: Session,
     pub(super) now: Time,
-    /// Counts only once it is committed.
+    /// Counts that are added to the worker's totals only after the commit.
     pub(super) counts: Vec<(&'static str, usize)>,
 }
 
@@ -83,7 +86,7 @@ impl<'a> Step<'a> {
     }
 }
 
-/// `None` for a worker that never leases.
+/// Returns the job's due-time field for `worker`, or `None` if that worker never leases jobs.
 pub(super) fn due_time(worker: Worker, job: &mut Job) -> Option<&mut Option<Time>> {
     match worker {
         Worker::Validate => Some(&mut job.progress.validate_at),
@@ -99,7 +102,7 @@ pub(super) fn postpone(worker: Worker, job: &mut Job, until: Time) {
     }
 }
 
-/// Those with an output that only an errand can reach.
+/// Returns the jobs that have an output in the file store, which only a leased run may access.
 pub(super) fn jobs_in_store(outputs: &HashMap<OutputKey, StoredOutput>) -> HashSet<JobId> {
     outputs.iter().filter(|(_, output)| !output.is_inline()).map(|((instance, _), _)| instance.job).collect()
 }

@@ -1,4 +1,4 @@
-//! An errand on leased jobs: it looks outside any transaction, and then settles them in one of its own.
+//! A leased run on jobs: it works outside any transaction, and then stores its findings in a new one.
 
 use super::errands::{holding, is_conflict};
 use super::halves::Halves;
@@ -13,7 +13,7 @@ use muster_validator::Job;
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// The jobs that a pass has in hand or could not finish. It may come upon them again, further on.
+/// The jobs that a single pass is working on or could not finish. The pass skips them if it meets them again.
 #[derive(Default)]
 pub(super) struct Tried(Mutex<HashSet<JobId>>);
 
@@ -29,6 +29,7 @@ impl Tried {
     }
 }
 
+/// One leased run of the handler `D` on jobs of one app.
 pub(super) struct JobErrand<D> {
     pub(super) duty: Arc<D>,
     pub(super) shift: Arc<Shift>,

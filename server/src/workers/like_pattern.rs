@@ -2,7 +2,7 @@
 
 use regex_lite::Regex;
 
-/// `%` stands for any text and `_` for one character, unless a backslash comes before it.
+/// A `LIKE` pattern. `%` matches any text and `_` one character, unless escaped with a backslash.
 #[derive(Clone)]
 pub struct LikePattern(Regex);
 

@@ -1,4 +1,4 @@
-//! Deletes files that no job holds: downloads whose last use has ended, and what a crash left behind.
+//! Deletes files that no job references: downloads that are no longer used, and files left by a crash.
 
 use super::backups::{await_backups, is_held};
 use super::breakdowns;
@@ -16,14 +16,15 @@ use std::path::Path;
 use std::time::Duration;
 use tokio::time::Instant;
 
-/// No deletion begins after a quarter of it, and the rest is twice as long as a bucket is waited for.
+/// How long a download stays marked for deletion. No deletion starts after the first quarter of this time, and the
+/// remainder is twice a bucket's read timeout.
 const DOOM_LASTS: Duration = Duration::from_secs(160);
 const FILES_PER_STEP: usize = 64;
 const POLL: Duration = Duration::from_secs(2);
 const SWEEP_PERIOD: Duration = Duration::from_secs(86_400);
-/// So that a server that is restarted often does not list its whole store each time.
+/// The first sweep is delayed so that a frequently restarted server does not list its whole store each time.
 const FIRST_SWEEP: Duration = Duration::from_secs(3600);
-/// A younger file may belong to an upload or a submission that is under way.
+/// The minimum age of an orphan. A younger file may belong to an upload or a submission that is under way.
 const ORPHAN_AGE: Duration = Duration::from_secs(86_400);
 
 pub(super) async fn keep_clearing(shift: &Shift) {
@@ -53,13 +54,14 @@ pub(super) async fn clear(shift: &Shift) -> Result<()> {
         let Some(last) = loose.last() else { break };
         after.clone_from(last);
         shift.project.files.owner().await?;
-        // A file that cannot be deleted keeps no other.
+        // One file that cannot be deleted does not stop the deletion of the others.
         outcome = outcome.and(delete_unused(shift, &loose).await);
     }
     outcome.and(if orders.orphans { sweep(shift).await } else { Ok(()) })
 }
 
-/// Deletes outside any transaction. Whoever starts to use one of the files meanwhile waits, and stores it again.
+/// Marks unused downloads, then deletes them outside any transaction. Anyone who starts to use one of the files
+/// meanwhile waits, and then stores it again.
 async fn delete_unused(shift: &Shift, digests: &[String]) -> Result<()> {
     let project = &shift.project;
     let (doomed, deadline) = loop {
@@ -83,7 +85,7 @@ async fn delete_unused(shift: &Shift, digests: &[String]) -> Result<()> {
         match delete(shift, "inputs", &download_route(&digest)).await {
             Ok(()) => deleted.push(digest),
             Err(why) => {
-                // A bucket may yet carry out a request that failed here.
+                // A bucket may still carry out a request that failed here, so the mark is lifted only for a folder.
                 spared.extend(project.files.place.folder().map(|_| digest));
                 outcome = outcome.and(Err(why));
             }
@@ -135,7 +137,7 @@ async fn sweep(shift: &Shift) -> Result<()> {
     Ok(())
 }
 
-/// Takes only files that lie where a mirror of the store would have them.
+/// Deletes unused downloads from a mirror. Only files at the paths that the store would give them are touched.
 async fn clear_mirror(shift: &Shift, mirror: &Path) -> Result<()> {
     let folders: Vec<_> = fs::read_dir(mirror)?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
     let place = |digest: &str| mirror.join(&download_route(digest)[DOWNLOADS.len() + 1..]);

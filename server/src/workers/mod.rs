@@ -1,4 +1,4 @@
-//! The background workers. Each is load, decide, store, and runs in `serve` or as one pass.
+//! The background workers. Each one loads, decides and stores, either continuously in `serve` or as a single pass.
 
 mod archive;
 mod assimilate;
@@ -53,7 +53,7 @@ use std::time::Duration;
 use timetable::{PAUSE_AFTER_FAILURE, Plan};
 use tokio_util::sync::CancellationToken;
 
-/// Handles all that is due, and tries once more whatever waits to be tried again.
+/// Runs a single pass of a worker. It handles everything that is due, and tries each waiting retry once.
 pub async fn pass(
     project: &Arc<Project>,
     worker: Worker,
@@ -79,10 +79,10 @@ pub async fn pass(
     outcome.map(|()| shift.tally())
 }
 
-/// Returns once `stop` is cancelled.
+/// Runs a worker for `serve`, pausing it while the trigger file exists. Returns once `stop` is cancelled.
 pub(crate) async fn keep_running(project: Arc<Project>, worker: Worker, bells: Arc<Bells>, stop: CancellationToken) {
     if worker == Worker::RunDaemons {
-        // It minds the trigger file itself, since some periodic tasks go on.
+        // This worker checks the trigger file itself, because some periodic tasks keep running.
         return run_shifts(&project, worker, &bells, &stop).await;
     }
     while stop.run_until_cancelled(project.once_resumed(Trigger::Daemons)).await.is_some() {
@@ -108,7 +108,7 @@ async fn run_shifts(project: &Arc<Project>, worker: Worker, bells: &Arc<Bells>, 
     }
 }
 
-/// Returns how long to wait for the next.
+/// Runs the worker once, and returns how long to wait before the next run.
 async fn run_shift(shift: Shift, usual_pause: Duration) -> Duration {
     let shift = Arc::new(shift);
     match work(&shift).await {

@@ -17,9 +17,9 @@ const TRICKLES_PER_STEP: usize = 1000;
 
 #[derive(Clone, Default)]
 pub struct PurgeOrders {
-    /// Since a job's files were deleted.
+    /// The minimum time since a job's files were deleted.
     pub least_age: Duration,
-    /// Absent to keep no archive.
+    /// `None` writes no archive.
     pub archive: Option<ArchiveOrders>,
 }
 
@@ -53,7 +53,7 @@ impl JobDuty for Purge {
         let with_files: HashSet<_> =
             outputs.iter().filter(|it| !it.1.deleted).map(|((instance, _), _)| instance.job).collect();
         let course = |job: &mut Job| {
-            // An overdue instance has uploaded since, and its file would be left with no row.
+            // An overdue instance has uploaded since the files were deleted. Purging would orphan its file.
             if with_files.contains(&job.id) {
                 job.keeping.delete_at.get_or_insert(step.now);
             }
@@ -70,7 +70,8 @@ impl JobDuty for Purge {
         jobs.iter().for_each(|job| step.shift.foresee(format_args!("{}: purge", job.name)));
         step.counts.extend([("workunits", jobs.len()), ("results", jobs.iter().map(|job| job.instances.len()).sum())]);
 
-        // Between the deletion and its commit: one that fails archives nothing, and none is committed unarchived.
+        // Archive after the deletion but before its commit. A failed deletion then archives nothing, and no deletion is
+        // committed without being archived.
         let (config, app) = (step.shift.project.config(), step.app);
         let teams = entries.iter().filter_map(|entry| Some((entry.grant.instance, entry.team?))).collect();
         let archived = Archived { config: &config, app, details: &details, outputs: &outputs, teams: &teams };

@@ -1,4 +1,4 @@
-//! One worker at work: its orders, and what it has done.
+//! The context of a running worker: its options, and counts of what it has done.
 
 use super::breakdowns::NextLook;
 use super::{Bells, DeleteOrders, PurgeOrders, StatsOrders};
@@ -12,15 +12,16 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 use tokio_util::sync::CancellationToken;
 
+/// The options of a worker.
 #[derive(Clone, Default)]
 pub struct Orders {
     pub app: Option<AppId>,
     pub filter: JobFilter,
-    /// The most jobs to take up.
+    /// The maximum number of jobs to handle.
     pub most: Option<u64>,
     /// Does the same work in transactions that are never committed, and touches no file.
     pub dry_run: bool,
-    /// Of trickle messages.
+    /// Handle only trickle messages of this variety.
     pub variety: Option<String>,
     pub delete: DeleteOrders,
     pub purge: PurgeOrders,
@@ -28,16 +29,16 @@ pub struct Orders {
     pub dump: DumpOrders,
 }
 
-/// How many of each thing were handled.
+/// How many items of each kind were handled.
 pub type Tally = BTreeMap<&'static str, u64>;
 
 pub trait Observer: Send + Sync {
-    /// About how much more there is to do.
+    /// Reports roughly how many more items there are to handle.
     fn expect(&self, _more: u64) {}
     fn advance(&self, _done: u64) {}
-    /// One thing that a dry run would do.
+    /// Reports one action that a dry run would have taken.
     fn foresee(&self, _line: fmt::Arguments<'_>) {}
-    /// Those of one transaction.
+    /// Reports the failures that one transaction stored.
     fn troubled(&self, troubles: &[Trouble]);
     fn warn(&self, warning: fmt::Arguments<'_>);
 }
@@ -57,6 +58,7 @@ impl Observer for Log {
     }
 }
 
+/// The context that all steps of a running worker share.
 pub(super) struct Shift {
     pub(super) project: Arc<Project>,
     pub(super) worker: Worker,
@@ -65,7 +67,7 @@ pub(super) struct Shift {
     pub(super) bells: Arc<Bells>,
     pub(super) stop: CancellationToken,
     pub(super) next_look: NextLook,
-    /// One pass takes only what was due when it began, so that it ends.
+    /// When the single pass began, if this is one. A pass handles only what was due by then, so that it ends.
     pass_began: Option<Time>,
     tally: Mutex<Tally>,
     apps: tokio::sync::Mutex<(i64, Vec<Arc<App>>)>,
@@ -106,7 +108,7 @@ impl Shift {
         self.pass_began.unwrap_or_else(crate::now)
     }
 
-    /// Those that its orders cover.
+    /// Returns the apps that the worker's options select.
     pub(super) async fn apps(&self) -> muster_db::Result<Vec<Arc<App>>> {
         let (mut known, mut session) = (self.apps.lock().await, self.project.database.poll().await?);
         let revision = session.apps_revision().await?;

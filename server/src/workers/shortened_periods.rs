@@ -1,4 +1,4 @@
-//! Brings jobs back before the deleter when the admin sets or shortens a period, so that it applies to them too.
+//! Reschedules file deletion when the admin sets or shortens a retention period, so that it applies to existing jobs.
 
 use super::delete::{latest_to_review, retention};
 use super::shift::Shift;
@@ -7,10 +7,10 @@ use anyhow::Result;
 use muster_db::{Stretch, Worker};
 use std::time::Duration;
 
-/// A job that is due within this time beyond the periods may be leased, or wait after a failure, and is left alone.
+/// A job due within this margin after the retention periods is left alone. It may be leased or waiting for a retry.
 const MARGIN: Duration = Duration::from_secs(86_400);
 
-/// Makes every job due now whose deletion is planned for later than the present periods could put it.
+/// Makes a job due now if its deletion is scheduled later than the current retention periods allow.
 pub(super) async fn review_later_deletions(shift: &Shift) -> Result<()> {
     let database = &shift.project.database;
     let retention = retention(shift);

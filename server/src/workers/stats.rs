@@ -1,4 +1,4 @@
-//! Lets the recent credit of idle accounts decay, and forgets old deletions.
+//! Decays the recent credit of idle accounts, and removes old records of deleted users and hosts.
 
 use super::shift::Shift;
 use crate::operations::measure_speeds;
@@ -8,14 +8,14 @@ use std::time::Duration;
 
 const DAY: Duration = Duration::from_secs(86_400);
 const ERASURES_LISTED: Duration = Duration::from_secs(60 * 86_400);
-/// Recent credit below this is left to stand.
+/// Recent credit below this value is not decayed.
 const LEAST_DECAYED: f64 = 0.1;
 const ACCOUNTS_PER_STEP: usize = 1000;
 
 #[derive(Clone)]
 pub struct StatsOrders {
     pub payees: Vec<Payee>,
-    /// Totals that changed more recently are left alone.
+    /// Totals that changed more recently than this are left alone.
     pub least_age: Duration,
     /// Also measure the speed cap again.
     pub speeds: bool,

@@ -1,4 +1,4 @@
-//! When `serve` runs each worker, and with what orders.
+//! Decides when `serve` runs each worker, and with which options.
 
 use super::{ArchiveOrders, Orders, PurgeOrders};
 use crate::{Project, export};
@@ -7,7 +7,7 @@ use std::time::Duration;
 
 pub(super) const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
-/// How soon it is noticed that the export is due.
+/// How often to check whether the export is due.
 const DUMP_POLL: Duration = Duration::from_secs(2);
 
 pub(super) enum Plan {

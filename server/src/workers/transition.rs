@@ -1,4 +1,4 @@
-//! Gives up instances that are past their deadline. All other transitions happen with what causes them.
+//! Times out instances that are past their deadline. Every other transition runs with the event that causes it.
 
 use super::host_records::{lock_records, store_records};
 use super::job_duty::{Course, JobDuty, Step};

@@ -1,4 +1,4 @@
-//! Gives each message from a running task to the handler of its variety.
+//! Passes each trickle-up message to the handler for its variety.
 
 use super::errands::{Duty, Errands, Found, holding, lease};
 use super::shift::Shift;
@@ -58,7 +58,8 @@ impl Duty for Trickles {
     }
 }
 
-/// The job and the number of the instance that a message is from, if its host was really sent that.
+/// Locks the job that a message is about, and returns it with the instance number. Returns `None` unless that instance
+/// was really sent to the message's host.
 async fn lock_sender(session: &mut Session, trickle: &StoredTrickle) -> Result<Option<(Job, u32)>> {
     let (name, number) = split_instance_name(&trickle.instance_name).unwrap_or_default();
     let job = session.lock_jobs_named(&[name]).await?.pop();
@@ -114,7 +115,7 @@ async fn handle(shift: &Shift, trickle: &StoredTrickle, handler: &TrickleHandler
         (Some(_), _) => answer(shift, &mut session, trickle, &trickle.text).await?,
     };
     session.note_outcome(trickle.id, &outcome).await?;
-    // A script may have failed on it before its variety was given this handler.
+    // A script may have failed on this message before its variety was given the current handler.
     session.replace_troubles(shift.worker, &[trickle.id], &[]).await?;
     shift.commit(session).await?;
     shift.count("trickles", 1);

@@ -1,4 +1,4 @@
-//! What a worker does about something that it cannot finish: it says why, and tries again later or sets it aside.
+//! Stores why a worker could not finish a subject, and schedules a retry or sets the subject aside.
 
 use super::Orders;
 use crate::Project;
@@ -19,7 +19,7 @@ pub(super) struct Subject {
     pub(super) app: Option<AppId>,
 }
 
-/// Forgets the troubles of subjects that had no setback, and returns those of the others.
+/// Stores a failure for each subject that had an error, and clears it for the others. Returns the stored failures.
 pub(super) async fn note(
     session: &mut Session,
     worker: Worker,
@@ -41,13 +41,14 @@ pub(super) async fn note(
     Ok(troubles)
 }
 
-/// Makes due at once what only waits for its pause to end.
+/// Makes waiting retries due at once. Subjects that are set aside stay so.
 pub(super) async fn hurry(project: &Project, worker: Worker, orders: &Orders) -> Result<()> {
     let waits = |trouble: &Trouble| trouble.retry_at != Time::NEVER && covers(orders, trouble);
     bring_forward(project, worker, waits, false).await.map(drop)
 }
 
-/// Gives a fresh start to all that waits or is set aside, and returns how many those are. `each` sees them first.
+/// Clears the failures of the selected subjects, waiting or set aside, and makes them due. Calls `each` on every
+/// failure first, and returns their number.
 pub async fn retry(project: &Project, orders: &Orders, mut each: impl FnMut(&Trouble)) -> Result<u64> {
     let (mut seen, mut count) = (0, 0);
     for worker in Worker::ALL {
@@ -87,7 +88,7 @@ async fn bring_forward(
             continue;
         }
         let (mut session, now) = (project.database.write().await?, crate::now());
-        // One that a worker has in hand is due at another time than its trouble says, and is left alone.
+        // A leased subject's due time differs from its failure's `retry_at`, so it is not rescheduled.
         session
             .reschedule(worker, &troubles.iter().map(|it| (it.subject_id, it.retry_at, now)).collect::<Vec<_>>())
             .await?;

@@ -1,4 +1,4 @@
-//! Judges jobs whose quorum is in, and pays for them in the same transaction.
+//! Validates jobs that have reached their quorum, and grants their credit in the same transaction.
 
 use super::examiner::Examiner;
 use super::host_records::{lock_records, store_records};
@@ -18,7 +18,7 @@ impl JobDuty for Validate {
         app.handling.gzip || matches!(app.handling.validator, Validator::Numeric | Validator::Script)
     }
 
-    /// What needs neither a script nor the file store is judged at once.
+    /// Jobs that need neither a script nor the file store are validated at once.
     async fn plan(&self, step: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<Findings>>> {
         let goes_by_outputs = !matches!(step.app.handling.validator, Validator::Substr | Validator::Script);
         let is_quick = goes_by_outputs && !self.is_slow(step.app);

@@ -1,4 +1,4 @@
-//! What can be told from a daemon's program before it is run.
+//! Inspects daemons' programs before they are run, and warns of likely problems.
 
 use super::{is_for_this_machine, roster};
 use crate::Project;
@@ -11,9 +11,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-/// A program names its libraries, and a script its imports, near the start.
+/// How much of a program is searched. A binary names its libraries, and a script its imports, near the start.
 const MOST_READ: u64 = 16 << 20;
-/// Of BOINC's libraries for C++, Python and PHP, and of the MySQL drivers and commands.
+/// Strings that show use of BOINC's C++, Python or PHP libraries, or of a MySQL driver or command.
 const SIGNS_OF_DATABASE: [&str; 12] = [
     "libmysqlclient",
     "libmariadb",
@@ -29,7 +29,7 @@ const SIGNS_OF_DATABASE: [&str; 12] = [
     "boinc_db.inc",
 ];
 
-/// A warning for each that this machine would run, but that is missing or seems to need BOINC's database.
+/// Returns a warning for each of this machine's daemons that is missing or seems to need BOINC's database.
 pub fn doubts_about_daemons(project: &Project) -> BTreeSet<String> {
     let folder = std::path::absolute(&project.folder).unwrap_or_else(|_| project.folder.clone());
     let here = roster(&project.config()).into_values().filter(is_for_this_machine);
@@ -43,13 +43,13 @@ fn doubt(folder: &Path, daemon: &Daemon) -> Option<String> {
             "{program} is to be run, but is missing or not executable; put it in bin/, or disable it"
         ));
     }
-    // Behind an interpreter or `nice` it is a later word.
+    // After an interpreter or `nice`, the daemon's program is not the first word.
     let sign = sign_of_database(folder, daemon.words.iter().find(|word| word.ends_with(name))?)?;
     let fix = "if so, have it call `bin/create_work` and `muster status --json` instead, or disable it";
     Some(format!("{name} has {sign:?} in it, and so may use BOINC's database, which muster does not read; {fix}"))
 }
 
-/// `word` names a program as a script or a daemon would.
+/// Returns the first sign of BOINC database use in a program. `word` names the program as a script or daemon would.
 pub(crate) fn sign_of_database(folder: &Path, word: &str) -> Option<&'static str> {
     let (path, mut start) = (Some(locate(folder, word)).filter(|it| it.is_absolute() && it.is_file())?, Vec::new());
     File::open(path).ok()?.take(MOST_READ).read_to_end(&mut start).ok()?;

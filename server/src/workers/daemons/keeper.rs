@@ -16,10 +16,11 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 const WORKER: Worker = Worker::RunDaemons;
-/// A daemon that has run for this long is over its trouble.
+/// A daemon's stored failure is cleared once it has run for this long.
 const STEADY: Duration = Duration::from_secs(30);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
+/// The supervisor of one daemon or periodic task.
 pub(super) struct Keeper {
     pub(super) project: Arc<Project>,
     pub(super) id: i64,
@@ -28,7 +29,7 @@ pub(super) struct Keeper {
 }
 
 impl Keeper {
-    /// Returns once it is stopped and the program has ended.
+    /// Supervises the daemon. Returns once `stop` is cancelled and the program has ended.
     pub(super) async fn run(self) {
         while !self.stop.is_cancelled() {
             let outcome = match self.daemon.period {
@@ -47,7 +48,7 @@ impl Keeper {
             return Ok(());
         }
         let (project, daemon, stop) = (self.project.clone(), self.daemon.clone(), self.stop.clone());
-        // Apart from this task, so that no wait for the database delays its end.
+        // The daemon runs in its own Tokio task, so that waiting for the database cannot delay stopping it.
         let mut running = tokio::spawn(async move {
             let triggered = project.once_stopped(Trigger::Daemons);
             process::run(&project, &daemon, async { _ = stop.run_until_cancelled(triggered).await }).await
@@ -55,12 +56,12 @@ impl Keeper {
         let ending = match timeout(STEADY, &mut running).await {
             Ok(ending) => ending,
             Err(_) => {
-                // The daemon runs on all the same.
+                // The daemon keeps running even if its stored failure cannot be cleared.
                 let _ = self.note(None, None).await;
                 running.await
             }
         };
-        // BOINC's daemons watch for the trigger file themselves.
+        // BOINC's daemons exit by themselves when they see the trigger file, which is not a failure.
         let Some(ending) = ending?.filter(|_| !self.project.is_stopped(Trigger::Daemons)) else { return Ok(()) };
         let again = self.note(Some(ending.setback), None).await?;
         self.wait(again.unwrap_or_default(), true).await.map(drop)
@@ -83,7 +84,7 @@ impl Keeper {
         self.note((!ending.is_success).then_some(ending.setback), Some(started + period)).await.map(drop)
     }
 
-    /// Until `due`, or until `muster retry` has taken its trouble away. False if it is stopped first.
+    /// Waits until `due`, or until `muster retry` clears the daemon's stored failure. Returns false if stopped first.
     async fn wait(&self, due: Time, has_trouble: bool) -> Result<bool> {
         while !self.stop.is_cancelled() {
             let is_due = crate::now() >= due
@@ -97,7 +98,8 @@ impl Keeper {
         Ok(false)
     }
 
-    /// After a setback, returns when it is tried again: at `next` if that is given, else after a pause that grows.
+    /// Stores the daemon's failure, or clears it if `setback` is `None`. After a failure, returns the retry time:
+    /// `next` if given, otherwise the end of a growing pause.
     async fn note(&self, setback: Option<Setback>, next: Option<Time>) -> Result<Option<Time>> {
         let subject = Subject { id: self.id, name: self.name().into(), app: None };
         let mut session = self.project.database.write().await?;

@@ -1,4 +1,4 @@
-//! The right to run the daemons of one host. A holder that cannot renew it ends them before another may take it.
+//! The lease on running one host's daemons. A server that cannot renew it stops them before another can take it.
 
 use super::super::errands::LEASE;
 use crate::Project;
@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 const RENEWAL: Duration = Duration::from_secs(2);
-/// For servers whose clocks differ.
+/// A margin for clock differences between servers.
 const MARGIN: Duration = Duration::from_secs(3);
 
 pub(super) struct Lease {
@@ -29,7 +29,7 @@ struct Claim {
 }
 
 impl Lease {
-    /// `None` while another server has it.
+    /// Takes the lease, or returns `None` if another server holds it.
     pub(super) async fn take(project: &Arc<Project>, host: &str, stop: &CancellationToken) -> Result<Option<Lease>> {
         if project.database.poll().await?.daemons_leased_until(host).await?.is_some_and(|end| end > crate::now()) {
             return Ok(None);
@@ -42,7 +42,7 @@ impl Lease {
         Ok(Some(Lease { over, claim, renewing }))
     }
 
-    /// Spares the next server the wait. If that fails, the lease runs out by itself.
+    /// Releases the lease so that the next server need not wait. If that fails, the lease expires by itself.
     pub(super) async fn give_back(self) {
         self.over.cancel();
         let _ = self.renewing.await;
@@ -57,7 +57,7 @@ impl Lease {
 }
 
 impl Claim {
-    /// Returns until when the daemons may run on that, unless another server has the lease.
+    /// Takes or renews the lease. Returns until when the daemons may run, or `None` if another server holds it.
     async fn make(self) -> Result<Option<Instant>> {
         let mut session = self.project.database.write().await?;
         let (asked, now) = (Instant::now(), crate::now());
@@ -69,7 +69,7 @@ impl Claim {
     async fn renew(self, mut good_until: Instant, over: CancellationToken) {
         let _end = over.drop_guard_ref();
         while over.run_until_cancelled(sleep(RENEWAL)).await.is_some() {
-            // A task of its own, since waiting for SQLite blocks a thread.
+            // The renewal runs in its own Tokio task, because waiting for SQLite blocks the thread.
             match timeout_at(good_until, tokio::spawn(self.clone().make())).await {
                 Ok(Ok(Ok(Some(until)))) => good_until = until,
                 Ok(Ok(Err(_))) if Instant::now() + RENEWAL < good_until => {}

@@ -24,14 +24,14 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 const POLL: Duration = Duration::from_millis(500);
-/// The lease of those that name no host.
+/// The lease key for daemons that name no host.
 const ANY_HOST: &str = "";
 
-/// In the form that a daemon's host has.
+/// This machine's name, normalised like a daemon's `<host>`.
 static MACHINE: LazyLock<String> =
     LazyLock::new(|| Daemon::host_named(&rustix::system::uname().nodename().to_string_lossy()));
 
-/// By an id that outlasts a restart and changes to the rest of the file.
+/// The daemons to run, keyed by an id that survives restarts and unrelated edits to `config.xml`.
 type Roster = BTreeMap<i64, Daemon>;
 
 fn roster(config: &Config) -> Roster {
@@ -56,7 +56,7 @@ fn is_for_this_machine(daemon: &Daemon) -> bool {
     daemon.host.as_ref().is_none_or(|host| *host == *MACHINE)
 }
 
-/// Returns once the shift is stopped and all that it started has ended.
+/// Runs the daemons. Returns once the worker is stopped and every program that it started has ended.
 pub(super) async fn run(shift: &Shift) -> Result<()> {
     let (mut seen, mut all, mut crews) = (None::<Arc<Config>>, Roster::new(), BTreeMap::<String, Crew>::new());
     let mut is_tidy = false;
@@ -80,7 +80,7 @@ pub(super) async fn run(shift: &Shift) -> Result<()> {
     Ok(())
 }
 
-/// The daemons of one host, as far as this server runs them.
+/// The lease and the daemons that this server runs for one `<host>`.
 #[derive(Default)]
 struct Crew {
     lease: Option<Lease>,
@@ -127,7 +127,7 @@ impl Crew {
     }
 }
 
-/// The troubles of daemons that are no longer to be run.
+/// Deletes the stored failures of daemons that are no longer configured to run.
 async fn forget_others(project: &Project, roster: &Roster) -> Result<()> {
     let mut troubles = project.database.read().await?.troubles(Worker::RunDaemons, -1, i32::MAX as usize).await?;
     troubles.retain(|trouble| !roster.contains_key(&trouble.subject_id));
@@ -139,7 +139,7 @@ async fn forget_others(project: &Project, roster: &Roster) -> Result<()> {
     Ok(())
 }
 
-/// A warning for each daemon that waits for a server on another machine.
+/// Returns a warning for each daemon whose `<host>` is another machine on which no server is running.
 pub(crate) async fn without_server(project: &Project) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     for daemon in roster(&project.config()).values() {

@@ -15,14 +15,14 @@ use tokio::process::Child;
 const LOG_FOLDER: &str = "log";
 const LOG_END: u64 = 4096;
 
-/// How a program ended that was not told to.
+/// How a program ended when it had not been told to stop.
 pub(super) struct Ending {
     pub(super) is_success: bool,
-    /// In words, even if it is a success, since a daemon is not meant to end.
+    /// Describes the exit. It is set even on success, because a daemon is not meant to exit.
     pub(super) setback: Setback,
 }
 
-/// `None` if `stop` came first. Nothing that the program started is left running.
+/// Runs the program, and returns `None` if `stop` completes first. No process that it started is left running.
 pub(super) async fn run(project: &Project, daemon: &Daemon, stop: impl Future<Output = ()>) -> Option<Ending> {
     let (name, log) = (daemon.invocation().name, log_of(daemon));
     let failure = |what: String, why: String| Some(Ending { is_success: false, setback: Setback::passing(what, why) });
@@ -69,13 +69,13 @@ fn start_in_group(project: &Project, daemon: &Daemon, output: File) -> io::Resul
     Group::start(command)
 }
 
-/// From the project's folder, and named as BOINC names it.
+/// Returns the log's path relative to the project folder, named as BOINC names it.
 fn log_of(daemon: &Daemon) -> PathBuf {
     let usual = format!("{}.{}", daemon.invocation().name, if daemon.period.is_some() { "out" } else { "log" });
     Path::new(LOG_FOLDER).join(daemon.output.as_ref().unwrap_or(&usual))
 }
 
-/// Returns it with its length so far.
+/// Opens the log for appending, and returns it with its current length.
 fn open_log(path: &Path) -> io::Result<(File, u64)> {
     path.parent().map(fs::create_dir_all).transpose()?;
     let file = File::options().create(true).append(true).open(path)?;
@@ -83,7 +83,7 @@ fn open_log(path: &Path) -> io::Result<(File, u64)> {
     Ok((file, length))
 }
 
-/// Of what was written from `start` on.
+/// Returns the last non-blank line written at or after offset `start`.
 fn last_line(path: &Path, start: u64) -> Option<String> {
     let length = path.metadata().ok().filter(|it| it.is_file())?.len();
     let (mut file, mut end) = (File::open(path).ok()?, Vec::new());

@@ -1,4 +1,4 @@
-//! Gives a spare instance to each task that holds up the end of its batch.
+//! Adds a spare instance to each job that delays the end of its batch.
 
 mod stalled_holders;
 

@@ -1,4 +1,4 @@
-//! Gives spare instances to the tasks that hosts sit on, once their batch has nothing else to send.
+//! Adds spare instances to jobs held by stalled hosts, once their batch has nothing else to send.
 
 use crate::workers::shift::Shift;
 use anyhow::Result;
@@ -8,7 +8,7 @@ use muster_validator::{InstanceState, Job};
 use std::collections::HashSet;
 
 const JOBS_PER_STEP: usize = 256;
-/// Until a result shows how long the batch's tasks take, only this many get a spare, in order to find that out.
+/// While a batch's turnaround is unknown, only this many of its jobs get a spare, in order to measure it.
 const MAX_PROBES: usize = 4;
 
 pub(super) async fn add_spares(shift: &Shift) -> Result<()> {
@@ -37,7 +37,7 @@ async fn add_to_batch(shift: &Shift, batch: BatchId) -> Result<()> {
         next_task = last_task + 1;
         let ids: Vec<JobId> = slow.iter().map(|&(_, id)| id).filter(|id| shift.orders.filter.admits(id.0)).collect();
 
-        // Most passes change nothing, so they look first and take no lock.
+        // Most passes change nothing, so check on a snapshot first, which takes no lock.
         let mut jobs = database.snapshot().await?.lock_jobs(&ids).await?;
         jobs.retain(|job| is_held_only_by(job, &stalled));
         jobs.truncate(jobs_left);
