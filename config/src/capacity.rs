@@ -1,4 +1,4 @@
-//! muster's own options in `config.xml` for how much one server takes on.
+//! muster's own options in `config.xml` that limit a server's load and storage.
 
 use crate::options::Options;
 use muster_protocol::units::parse_size;
@@ -12,9 +12,9 @@ pub struct Capacity {
     pub waiting_requests: u32,
     /// An output of up to this many bytes is kept in the database.
     pub inline_output: u64,
-    /// The bytes that stay free on the disks of the database and the file store. Absent to go by each disk's size.
+    /// The bytes to keep free on the disks of the database and the file store. `None` derives it from each disk's size.
     pub disk_reserve: Option<u64>,
-    /// The bytes that a submitter may store, or `u64::MAX` for no limit. Absent to go by the file store's size.
+    /// The bytes that a submitter may store, or `u64::MAX` for no limit. `None` derives it from the file store's size.
     pub submitter_storage: Option<u64>,
 }
 

@@ -1,4 +1,4 @@
-//! `config.xml` as a whole. An absent option means what it means to BOINC.
+//! Reads the whole of `config.xml`. An absent option has the same default as in BOINC.
 
 use crate::daemons::{Daemon, LISTS};
 use crate::element::Element;
@@ -7,7 +7,7 @@ use crate::{Capacity, Diagnostics, Dispatch, Export, Gate, Logging, Reliability,
 use muster_protocol::MasterUrl;
 use std::time::Duration;
 
-/// These tune BOINC's processes and job cache, which muster does not have.
+/// These options tune BOINC's processes and job cache, which muster does not have.
 const WITHOUT_EFFECT: &[&str] = &[
     "cache_md5_info",
     "feeder_query_size",
@@ -33,9 +33,9 @@ pub struct Config {
     pub storage_url: Option<String>,
     pub download_url: Option<String>,
     pub upload_url: Option<String>,
-    /// Where work generators write inputs, from the project's folder.
+    /// The folder where work generators write inputs, relative to the project's folder.
     pub download_folder: String,
-    /// Over how many folders they spread them there.
+    /// How many subfolders of `download_folder` the inputs are spread over.
     pub fanout: u32,
     pub default_quorum: u32,
 
@@ -83,7 +83,7 @@ impl Config {
         }
         let mut options = Options::new(section, found);
         let config = Config::from_options(&mut options);
-        // It only says which daemons are for any server.
+        // `<host>` is accepted here but read with the daemons, where it only says which of them may run on any server.
         options.take("host");
         options.warn_of(&["max_jobs_in_progress"], &format!("move it to {}", crate::LIMITS_FILE));
         options.warn_of(&WEB_SIGN_UP, "remove it; <invitation_required> limits who signs up");
@@ -111,7 +111,7 @@ impl Config {
             download_url: options.web_address("download_url").map(|url| url.trim_end_matches('/').into()),
             upload_url: options.web_address("upload_url"),
             download_folder: options.text("download_dir").unwrap_or_else(|| "download".into()),
-            // As in every project that BOINC makes.
+            // Every project that BOINC creates has a fanout of 1024.
             fanout: options.count("uldl_dir_fanout", 0..=u32::MAX).unwrap_or(1024),
             default_quorum: options.count("default_quorum", 1..=100).unwrap_or(2),
             issue_certificates,

@@ -1,9 +1,9 @@
-//! What is wrong in a file, where, and how to put it right.
+//! Diagnostics that say what is wrong in a file, where, and how to fix it.
 
 use muster_protocol::xml::shorten;
 use std::fmt;
 
-/// Of each severity, in one file.
+/// The maximum number of diagnostics of each severity in one file.
 pub(crate) const MOST_FINDINGS: usize = 200;
 const LONGEST_PROBLEM: usize = 500;
 
@@ -17,7 +17,7 @@ pub enum Severity {
 pub struct Diagnostic {
     pub severity: Severity,
     pub file: String,
-    /// From 1; 0 if it concerns the whole file.
+    /// The line number, counted from 1, or 0 if the problem concerns the whole file.
     pub line: usize,
     pub problem: String,
     pub fix: String,
@@ -32,12 +32,12 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-/// The findings in one file. As an error, it shows those that are errors.
+/// The diagnostics of one file. `Display` shows only the errors.
 #[derive(Debug)]
 pub struct Diagnostics {
     file: String,
     found: Vec<Diagnostic>,
-    /// The places in `found` of those that tell of a placeholder.
+    /// The indexes in `found` of the diagnostics about unfilled placeholders.
     placeholders: Vec<usize>,
 }
 
@@ -46,7 +46,7 @@ impl Diagnostics {
         Diagnostics { file, found: Vec::new(), placeholders: Vec::new() }
     }
 
-    /// If the line has a placeholder, that is the cause, and is what is reported.
+    /// Reports an error. If the line has an unfilled placeholder, the placeholder is reported as the cause instead.
     pub fn error(&mut self, line: usize, problem: impl Into<String>, fix: impl Into<String>) {
         if line == 0 || !self.refuse_placeholder(line) {
             self.push(Severity::Error, line, problem.into(), fix.into());
@@ -57,21 +57,21 @@ impl Diagnostics {
         self.push(Severity::Warning, line, problem.into(), fix.into());
     }
 
-    /// A warning, until its value turns out to be needed.
+    /// Reports an unfilled placeholder. It is a warning, and becomes an error if its value turns out to be needed.
     pub(crate) fn placeholder(&mut self, line: usize, problem: String) {
         let place = self.found.len();
         self.warning(line, problem, "write its value in, or put it in <![CDATA[ ]]> if it is meant as it stands");
         self.placeholders.extend(self.found.get(place).filter(|it| it.line == line).map(|_| place));
     }
 
-    /// Makes an error of any placeholder on the line. False if there is none.
+    /// Turns any placeholder warning on the line into an error. Returns false if the line has no placeholder.
     pub(crate) fn refuse_placeholder(&mut self, line: usize) -> bool {
         let places: Vec<_> = self.placeholders.iter().copied().filter(|&it| self.found[it].line == line).collect();
         places.iter().for_each(|&place| self.found[place].severity = Severity::Error);
         !places.is_empty()
     }
 
-    /// For an error that has another cause.
+    /// Stops blaming placeholders for errors. Call this before reporting an error that has another cause.
     pub(crate) fn forget_placeholders(&mut self) {
         self.placeholders.clear();
     }

@@ -1,4 +1,4 @@
-//! Reads files, up to a size. It is all the I/O of this crate.
+//! Reads files up to a size limit. This is the crate's only I/O.
 
 use crate::{Diagnostics, Undeclared, decode};
 use muster_protocol::units::size_text;
@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-/// Of a file that a person writes. The largest real ones have some tens of kilobytes.
+/// The size limit for a hand-written file, in bytes. The largest real files have some tens of kilobytes.
 pub const LARGEST_FILE: usize = 2 << 20;
 
 /// Reads a file with `read`. The diagnostics that come with a value are all warnings.
@@ -23,7 +23,7 @@ pub fn load<T>(
     }
 }
 
-/// It reads no more than `most` bytes, so a device or a huge file is refused at once.
+/// Reads a file of at most `most` bytes. Reading stops at the limit, so a device or a huge file is refused at once.
 pub fn read_bytes(path: &Path, most: usize, found: &mut Diagnostics) -> Option<Vec<u8>> {
     match read_at_most(path, most) {
         Ok(bytes) => return Some(bytes),
@@ -35,7 +35,7 @@ pub fn read_bytes(path: &Path, most: usize, found: &mut Diagnostics) -> Option<V
     None
 }
 
-/// For a key, a certificate or the like, which must not fill the memory if its path is that of something else.
+/// Reads a small file, such as a key or a certificate. The size limit keeps a wrong path from filling the memory.
 pub fn read_small(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
     read_at_most(path.as_ref(), LARGEST_FILE)
 }

@@ -4,17 +4,17 @@ use crate::options::Options;
 use crate::{Diagnostics, Element};
 use muster_protocol::names::is_plain;
 
-/// The names, less any suffix, of the files that an export has whatever its spec.
+/// The names, without compression suffixes, of the files that an export has regardless of its spec.
 const RESERVED: [&str; 4] = ["tables.xml", "db_dump.xml", "user_work", "team_work"];
 const MOST_OUTPUTS: usize = 100;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DumpSpec {
-    /// As it was written, since the export holds a copy.
+    /// The spec's original text, since the export includes a copy.
     pub text: String,
-    /// Where the export that is replaced goes, from the project's folder. Without it, it is removed.
+    /// Where the previous export is moved, relative to the project's folder. If `None`, the previous export is removed.
     pub archive_folder: Option<String>,
-    /// Each byte above 127 is a reference of its own, which some sites expect and undo.
+    /// Whether each byte above 127 is written as its own character reference, which some sites expect and undo.
     pub escape_bytes: bool,
     pub files: Vec<DumpFile>,
 }
@@ -26,7 +26,7 @@ pub struct DumpFile {
     pub order: Order,
     pub compression: Compression,
     pub detail: bool,
-    /// With it, the files are numbered from 0.
+    /// If set, the records are split over files that are numbered from 0.
     pub records_per_file: Option<u32>,
 }
 
@@ -144,7 +144,7 @@ impl DumpSpec {
 }
 
 impl DumpFile {
-    /// The name of its `part`th file, less the suffix of its compression.
+    /// Returns the name of file number `part`, without its compression suffix.
     pub fn stem(&self, part: u64) -> String {
         if self.records_per_file.is_some() { format!("{}_{part}", self.name) } else { self.name.clone() }
     }

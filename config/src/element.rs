@@ -1,4 +1,4 @@
-//! A hand-written XML file as a tree that knows its line numbers.
+//! Represents a hand-written XML file as a tree of elements with line numbers.
 
 use crate::number::{may_be_thousands, parse_number, parse_whole, spelling_advice};
 use crate::{Diagnostics, Pattern, tree};
@@ -6,23 +6,24 @@ use std::ops::RangeInclusive;
 
 #[derive(Debug, Default)]
 pub struct Element {
-    /// In lower case.
+    /// The element's name in lower case.
     pub name: String,
     pub line: usize,
     pub children: Vec<Element>,
-    /// What stands between the angle brackets of its start tag: its name as it was written, and any attributes.
+    /// The text between the angle brackets of the start tag: the name as it was written, and any attributes.
     pub(crate) tag: String,
     pub(crate) text: String,
     pub(crate) placeholder: Option<String>,
 }
 
 impl Element {
-    /// A nameless element whose children are those at the top of the file.
+    /// Parses a file into a nameless element whose children are the file's top-level elements.
     pub fn read(source: &str, found: &mut Diagnostics) -> Option<Element> {
         tree::read(source, found)
     }
 
-    /// Likewise for a file whose `root` may be left out: what is in it, and what is beside it, are the children.
+    /// Like [`Element::read`], for a file whose `root` element is optional. The children are the elements both inside
+    /// and beside `root`.
     pub fn read_inside(source: &str, root: &str, found: &mut Diagnostics) -> Option<Element> {
         let mut file = Element::read(source, found)?;
         for child in std::mem::take(&mut file.children) {
@@ -31,7 +32,8 @@ impl Element {
                 file.line = child.line;
                 file.children.extend(child.children);
             } else if !child.children.is_empty() && crate::nearest(&child.name, [root]).is_some() {
-                // Taken for an unknown option, it would leave the whole file unread with only a warning.
+                // If a misspelled root counted as an unknown option, the whole file would go unread with only a
+                // warning.
                 found.error(
                     child.line,
                     format!("no file starts with <{}>", child.name),
@@ -45,7 +47,7 @@ impl Element {
         Some(file)
     }
 
-    /// Without the spaces around it, of which some are invisible.
+    /// Returns the text without surrounding whitespace or zero-width characters.
     pub fn text(&self) -> &str {
         self.text.trim_matches(|it: char| it.is_whitespace() || ['\u{200b}', '\u{2060}', '\u{feff}'].contains(&it))
     }
@@ -58,7 +60,7 @@ impl Element {
         parse_number(self.text())
     }
 
-    /// `None`, and reported, unless it is in `range`.
+    /// Returns the element's number. Reports an error and returns `None` unless it is a number in `range`.
     pub(crate) fn number_in(&self, range: RangeInclusive<f64>, found: &mut Diagnostics) -> Option<f64> {
         let number = self.number().filter(|number| range.contains(number));
         match number {
@@ -79,7 +81,7 @@ impl Element {
         parse_whole(self.text())
     }
 
-    /// An empty element is on. BOINC takes `true` for off, so words mean nothing.
+    /// Reads the element as a flag. An empty element is on. Words give `None`, because BOINC reads `true` as off.
     pub fn flag(&self) -> Option<bool> {
         if self.text().is_empty() {
             Some(true)
@@ -88,31 +90,31 @@ impl Element {
         }
     }
 
-    /// `None`, and reported, unless it is a regular expression.
+    /// Compiles the element's text as a regular expression. Reports an error and returns `None` if it is invalid.
     pub fn pattern(&self, found: &mut Diagnostics) -> Option<Pattern> {
         let fix = "correct it, with a backslash before each ( [ { * + ? that is meant literally";
         Pattern::new(self.text()).map_err(|why| found.error(self.line, format!("<{}> {why}", self.name), fix)).ok()
     }
 
-    /// Reports that its value will not do.
+    /// Reports the element's value as invalid.
     pub fn refuse(&self, fix: &str, found: &mut Diagnostics) {
         let fix = spelling_advice(self.text()).map_or(fix.into(), |advice| format!("{advice}; {fix}"));
         found.error(self.line, format!("<{}> cannot be {:?}", self.name, self.text()), fix);
     }
 
-    /// For an element whose value is about to be used: reports what would make that value the wrong one.
+    /// Reports a nested element or an unfilled placeholder as an error. Call this before using the element's value.
     pub(crate) fn check_value(&self, found: &mut Diagnostics) {
         if let Some(inner) = self.children.first() {
             let fix = format!("end <{}> before it, or write &lt; for a < that is text", self.name);
             found.error(inner.line, format!("<{}> cannot stand inside <{}>", inner.name, self.name), fix);
         }
-        // In a command, a shell may be meant to fill it in.
+        // In a command, the placeholder may be meant for a shell to expand.
         if self.placeholder.is_some() && !["cmd", "command_line"].contains(&self.name.as_str()) {
             found.refuse_placeholder(self.line);
         }
     }
 
-    /// For an element that holds only others. A line that starts with `#` is no comment.
+    /// Warns of text in an element that should hold only other elements. A line that starts with `#` is not a comment.
     pub fn warn_of_loose_text(&self, found: &mut Diagnostics) {
         if let Some(text) = self.text().lines().next().filter(|_| self.placeholder.is_none()) {
             let holder = if self.name.is_empty() { "the file".into() } else { format!("<{}>", self.name) };

@@ -1,4 +1,4 @@
-//! `config_aux.xml`: how many tasks a host may hold, of the project and of each app.
+//! Reads `config_aux.xml`, which limits the instances that a host may have in progress, in total and for each app.
 
 use crate::Diagnostics;
 use crate::element::Element;
@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobLimits {
     pub project: Limits,
-    /// By the app's name.
+    /// Each app's limits, by app name.
     pub apps: BTreeMap<String, Limits>,
 }
 
@@ -16,7 +16,7 @@ pub struct JobLimits {
 pub struct Limits {
     pub total: Option<Limit>,
     pub cpu: Option<Limit>,
-    /// Holds for each type of coprocessor by itself.
+    /// A limit that applies to each type of coprocessor separately.
     pub coprocessor: Option<Limit>,
 }
 

@@ -1,9 +1,10 @@
-//! Numbers as people spell them. What could mean two numbers means none.
+//! Parses numbers as people write them. An ambiguous spelling is rejected.
 
 /// Whole numbers up to this are exact as floats.
 const LARGEST_WHOLE: f64 = (1u64 << 53) as f64;
 
-/// Reads `+5`, `5.`, `.5`, `1E3`, `0x10`, `1_000`, `1 000` and `1,000,000`. It is always finite, and `010` is ten.
+/// Parses forms such as `+5`, `5.`, `.5`, `1E3`, `0x10`, `1_000`, `1 000` and `1,000,000`. The result is always finite,
+/// and `010` is ten.
 pub(crate) fn parse_number(text: &str) -> Option<f64> {
     let text: String = text.trim().chars().map(plain).collect();
     let number = match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
@@ -14,14 +15,14 @@ pub(crate) fn parse_number(text: &str) -> Option<f64> {
     number.is_finite().then_some(number + 0.0)
 }
 
-/// Likewise, and `5.0` is five.
+/// Like `parse_number`, but accepts only whole numbers. `5.0` is five.
 pub(crate) fn parse_whole(text: &str) -> Option<i64> {
     let number =
         parse_number(text).filter(|it| it.fract() == 0.0 && it.abs() <= LARGEST_WHOLE && !may_be_thousands(text));
     text.trim().parse().ok().or(number.map(|number| number as i64))
 }
 
-/// What to say first about a number that was refused for its spelling.
+/// Returns advice to put first in the error for a number that was rejected because of its spelling.
 pub(crate) fn spelling_advice(text: &str) -> Option<&'static str> {
     let has_only_figures = parse_number(&text.replace([',', '.'], "")).is_some();
     match parse_number(text) {
@@ -36,7 +37,7 @@ pub(crate) fn spelling_advice(text: &str) -> Option<&'static str> {
     }
 }
 
-/// Such as `3.600`. Whoever means decimals seldom pads them to three.
+/// Returns whether the point may mark thousands, as in `3.600`. People seldom pad decimals to three places.
 pub(crate) fn may_be_thousands(text: &str) -> bool {
     text.trim().split_once('.').is_some_and(|(head, tail)| {
         let is_padded = tail.len() == 3 && tail.ends_with('0') && tail.bytes().all(|it| it.is_ascii_digit());
@@ -55,7 +56,7 @@ fn plain(character: char) -> char {
     }
 }
 
-/// Without the marks between its thousands. One comma with no point after it may be a decimal comma.
+/// Removes thousands separators. A single comma with no point after it may be a decimal comma, and gives `None`.
 fn ungrouped(text: &str) -> Option<String> {
     let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
     let mark = whole.chars().find(|it| ['_', ' ', '\'', ','].contains(it))?;

@@ -28,7 +28,7 @@ impl<'a, 'f> Options<'a, 'f> {
         &self.asked
     }
 
-    /// As in BOINC, the last of several counts.
+    /// Returns the option with this name. As in BOINC, the last occurrence wins. Earlier ones get a warning.
     pub(crate) fn take(&mut self, name: &'static str) -> Option<&'a Element> {
         let asked_before = self.asked.contains(&name);
         self.asked.push(name);
@@ -40,7 +40,7 @@ impl<'a, 'f> Options<'a, 'f> {
         Some(last)
     }
 
-    /// For an option that holds text, and no others.
+    /// Returns an option that must hold text and no child elements.
     pub fn value(&mut self, name: &'static str) -> Option<&'a Element> {
         self.take(name).inspect(|option| option.check_value(self.found))
     }
@@ -93,13 +93,13 @@ impl<'a, 'f> Options<'a, 'f> {
         self.parsed(name, &fix, |text| choices.iter().find(|it| it.0.eq_ignore_ascii_case(text)).map(|it| it.1))
     }
 
-    /// For an option that may repeat.
+    /// Returns every occurrence of an option that may repeat.
     pub(crate) fn all(&mut self, name: &'static str) -> Vec<&'a Element> {
         self.asked.push(name);
         self.section.children.iter().filter(|option| option.name == name).collect()
     }
 
-    /// Likewise, for one that holds text and no others.
+    /// Returns every occurrence of an option that must hold text and no child elements.
     pub fn values(&mut self, name: &'static str) -> Vec<&'a Element> {
         let all = self.all(name);
         all.iter().for_each(|option| option.check_value(self.found));
@@ -121,7 +121,7 @@ impl<'a, 'f> Options<'a, 'f> {
         others.filter(|option| option.name.starts_with(prefix)).any(|option| option.flag() != Some(false))
     }
 
-    /// For options that are not acted on, and are no misspelling of one that is.
+    /// Warns of known options that muster ignores, so that they are not reported as misspellings of other options.
     pub(crate) fn warn_of(&mut self, names: &[&'static str], fix: &str) {
         for option in names.iter().flat_map(|name| self.all(name)).collect::<Vec<_>>() {
             self.found.warning(option.line, format!("muster does not act on <{}>", option.name), fix);

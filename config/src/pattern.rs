@@ -1,15 +1,16 @@
-//! The regular expressions in admins' files, which are POSIX extended ones.
+//! Compiles the POSIX extended regular expressions in admins' files.
 
 use regex_lite::{Regex, RegexBuilder};
 use std::iter::Peekable;
 use std::str::Chars;
 
 const LONGEST: usize = 4096;
-/// Compiled, a pattern may take this many bytes, and more for each of its own: counts within counts multiply.
+/// A compiled pattern may take this many bytes, plus `ROOM_FOR_EACH_BYTE` for each byte of its source. The limit is
+/// needed because nested repetition counts multiply.
 const ROOM: usize = 32 << 10;
 const ROOM_FOR_EACH_BYTE: usize = 256;
 
-/// Case-sensitive, and found anywhere in a text unless it is anchored.
+/// A case-sensitive regular expression, which matches anywhere in a text unless it is anchored.
 #[derive(Clone, Debug)]
 pub struct Pattern {
     source: String,
@@ -43,10 +44,10 @@ impl PartialEq for Pattern {
     }
 }
 
-/// Rewrites what the two syntaxes read differently: brackets, escapes, and one repetition after another.
+/// Translates POSIX syntax to that of the `regex` crate. They differ in brackets, escapes and consecutive repetitions.
 fn translate(source: &str) -> Result<String, String> {
     let (mut out, mut rest) = (String::from("(?s)"), source.chars().peekable());
-    // Where the thing that a repetition would repeat starts in `out`.
+    // `operand` is the offset in `out` of the expression that a repetition would apply to.
     let (mut operand, mut groups) = (None, Vec::new());
     while let Some(c) = rest.next() {
         if "*+?{".contains(c) {

@@ -1,9 +1,10 @@
-//! What an installer's script should have replaced, and did not.
+//! Detects placeholders that an installer's script should have replaced.
 
 use regex_lite::Regex;
 use std::sync::LazyLock;
 
-/// The weaker signs count only in capitals or at the start, so that addresses, passwords and patterns pass.
+/// The patterns of placeholders. The less distinctive forms match only in capitals or at the start of a value, so that
+/// addresses, passwords and regular expressions are not mistaken for them.
 const FORMS: [&str; 8] = [
     r"\$\{\w+(:?[-=?][^{}]{0,64})?\}",
     r"\{\{ ?[\w.]+ ?\}\}",
@@ -15,7 +16,7 @@ const FORMS: [&str; 8] = [
     r"^\{[A-Za-z_]\w*\}",
 ];
 
-/// The first in `text`, such as `${name}`, `{{ name }}` or `@NAME@`.
+/// Returns the first placeholder in `text`, such as `${name}`, `{{ name }}` or `@NAME@`.
 pub fn placeholder_in(text: &str) -> Option<&str> {
     static ANY: LazyLock<Regex> = LazyLock::new(|| Regex::new(&FORMS.join("|")).expect("the forms are valid"));
     let may_have_one = text.contains(['{', '$', '%', '@']) || text.contains("__");

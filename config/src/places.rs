@@ -6,16 +6,17 @@ use quick_xml::escape::partial_escape;
 use regex_lite::{Captures, Regex};
 
 const COMMENT: &str = r"<!--.*?-->";
-/// With the passwords of the BOINC database that a project may have come from.
+/// The options that are always removed. They include the database passwords of an imported BOINC project.
 const NAMES: &str = "database_url|storage_url|db_passwd|replica_db_passwd";
 
-/// Says where the database and the file store are.
+/// Rewrites `config.xml` with the given locations of the database and the file store.
 pub fn with_places(text: &str, database_url: Option<&str>, storage_url: Option<&str>) -> Option<String> {
     with_options(text, (database_url, storage_url), &[], &[])
 }
 
-/// Also removes the options whose names match a pattern of `dropped`, and gives others their values. Leaves no
-/// database's password, not even in a comment. `None` if the result would not mean what it should.
+/// Like [`with_places`], but also removes the options whose names match a pattern in `dropped`, and sets the options in
+/// `values`. No old database password remains, even in a comment. Returns `None` if the result does not parse back to
+/// the given locations.
 pub fn with_options(
     text: &str,
     (database_url, storage_url): (Option<&str>, Option<&str>),
@@ -46,7 +47,7 @@ pub fn with_options(
     (read(&rewritten) == Some(wanted)).then(|| rewritten.to_string())
 }
 
-/// Changes `<master_url>` where it stands. `None` if the result would not mean what it should.
+/// Replaces `<master_url>` in place. Returns `None` if the result does not parse back to `url`.
 pub fn with_master_url(text: &str, url: &MasterUrl) -> Option<String> {
     let parts = Regex::new(&format!(r"(?is)({COMMENT})|<master_url\s*>.*?</master_url\s*>")).ok()?;
     let rewritten = parts.replace_all(text, |part: &Captures<'_>| match part.get(1) {

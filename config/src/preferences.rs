@@ -1,4 +1,5 @@
-//! A file of a volunteer's preferences. They are stored and sent as XML, so reading one writes it as a client can read it.
+//! Reads a file of a volunteer's preferences. Preferences are stored and sent as XML, so the file is rewritten in a
+//! form that a client can read.
 
 use crate::number::spelling_advice;
 use crate::options::FLAG_FIX;
@@ -33,7 +34,7 @@ pub enum PreferencesFile {
 }
 
 impl PreferencesFile {
-    /// Returns what lies inside the root element.
+    /// Returns the normalised XML inside the root element.
     pub fn read(self, text: &str, found: &mut Diagnostics) -> Option<String> {
         let root = match self {
             PreferencesFile::Project => "project_preferences",
@@ -58,14 +59,15 @@ impl PreferencesFile {
         None
     }
 
-    /// Those who read it know no comment, no other letter case and one spelling of a number.
+    /// Appends an element in normalised form. The readers of the stored XML understand no comments, only one letter
+    /// case and only one spelling of a number.
     fn write(self, element: &Element, xml: &mut String, found: &mut Diagnostics) {
         let (written, attributes) =
             element.tag.split_at(element.tag.find(char::is_whitespace).unwrap_or(element.tag.len()));
         let is_known = [&FLAGS[..], COUNTS, NUMBERS, OTHERS].iter().any(|names| names.contains(&element.name.as_str()));
         let name = if is_known || matches!(self, PreferencesFile::Computing) { &element.name } else { written };
         let value = element.children.is_empty().then(|| value(element, found));
-        // To a client, `<x></x>` is off.
+        // An empty element is written as `<x/>`, because a client reads `<x></x>` as off.
         if value.as_deref() == Some("") && attributes.is_empty() {
             return xml.extend(["<", name, "/>\n"]);
         }
@@ -81,7 +83,7 @@ impl PreferencesFile {
     }
 }
 
-/// A venue is found only by exactly ` name="home"`.
+/// Normalises attributes. A venue is recognised only in the exact form ` name="home"`.
 fn plain_attributes(element: &str, attributes: &str) -> String {
     match attributes.split_once('=') {
         Some((key, value)) if element == "venue" && key.trim().eq_ignore_ascii_case("name") => {
@@ -92,7 +94,8 @@ fn plain_attributes(element: &str, attributes: &str) -> String {
     }
 }
 
-/// Elements that muster does not know may be the client's or a plan class's, so only near misses are remarked on.
+/// Returns an element's normalised value. An unknown element may be meant for the client or a plan class, so it gets a
+/// warning only if its name or number looks misspelled.
 fn value(element: &Element, found: &mut Diagnostics) -> String {
     let (name, text) = (element.name.as_str(), element.text());
     element.check_value(found);

@@ -14,12 +14,12 @@ pub struct ProjectFile {
     pub apps: Vec<Listed>,
 }
 
-/// What is absent stays as it is.
+/// A platform or an app in `project.xml`. A field that is `None` leaves the stored value unchanged.
 #[derive(Debug, PartialEq)]
 pub struct Listed {
     pub name: String,
     pub title: Option<String>,
-    /// Of an app. Zero lifts the limit.
+    /// An app's minimum version. Zero removes the limit.
     pub min_version: Option<VersionNumber>,
 }
 
@@ -40,7 +40,7 @@ impl ProjectFile {
     }
 }
 
-/// Of two with one name the later counts, as it does for BOINC.
+/// Reads a list of platforms or apps. As in BOINC, the later of two entries with the same name wins.
 fn read_all(elements: &[&Element], found: &mut Diagnostics) -> Vec<Listed> {
     let (mut all, mut places) = (Vec::new(), HashMap::new());
     for element in elements {
@@ -72,7 +72,7 @@ fn read_one(element: &Element, found: &mut Diagnostics) -> Option<Listed> {
     let name = options.parsed("name", fix, |name| is_name(name).then(|| name.to_owned()));
     let title = options.text("user_friendly_name").map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "));
     let number = |text: &str| parse_whole(text)?.try_into().ok().filter(|&it| it < 10_000_000).map(VersionNumber);
-    // 1.00 would otherwise pass for the whole number 1.
+    // Try the dotted form first, or 1.00 would be read as the whole number 1.
     let version = |text: &str| text.parse().ok().or_else(|| number(text));
     let min_version = is_app.then(|| options.parsed("min_version", "write 105 or 1.05 for version 1.05", version));
     options.warn_of_the_rest(&[]);

@@ -16,22 +16,24 @@ impl Config {
         self.dispatch.one_per_user || !self.site.sign_up.closed
     }
 
-    /// How many tasks an account may hold before it has returned any. `None` if accounts are not limited.
+    /// Returns how many instances an account may hold before it has returned any, or `None` if accounts are not
+    /// limited.
     pub fn new_account_tasks(&self) -> Option<u32> {
         let default = self.is_public().then_some(DEFAULT_NEW_ACCOUNT_TASKS);
         self.dispatch.new_account_tasks.or(default).filter(|&tasks| tasks > 0)
     }
 }
 
-/// Which hosts are sent work at all.
+/// The options that decide which hosts are sent any work at all.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gate {
     pub closed: bool,
     pub ended: bool,
     pub min_client: u32,
-    /// A higher minimum, and when it comes.
+    /// An announced higher minimum client version, and when it takes effect.
     pub coming_min_client: Option<(u32, Time)>,
-    /// Searched in the system's name and version, with a tab between; likewise in the processor's vendor and model.
+    /// Patterns matched against the OS name and version, joined by a tab. `banned_processors` is matched in the same
+    /// way against the processor's vendor and model.
     pub banned_systems: Vec<Pattern>,
     pub banned_processors: Vec<Pattern>,
     pub min_send_interval: Duration,
@@ -58,30 +60,30 @@ impl Gate {
     }
 }
 
-/// Which hosts may have the instances of one job.
+/// The homogeneous redundancy level, which decides which hosts may have the instances of one job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Redundancy {
     #[default]
     Any,
-    /// Those with the same system and family of processor.
+    /// Hosts with the same operating system and processor family.
     Fine,
-    /// Those with the same system and kind of processor.
+    /// Hosts with the same operating system and kind of processor.
     Coarse,
 }
 
-/// What is sent, and how much. A limit of zero is no limit.
+/// The options that decide what is sent, and how much. A limit of zero means no limit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dispatch {
     pub one_per_user: bool,
     pub one_per_host: bool,
     pub max_per_reply_per_core: u32,
-    /// How many cores a coprocessor counts as, in that limit and in the daily quota.
+    /// How many cores a coprocessor counts as, in `max_per_reply_per_core` and in the daily quota.
     pub gpu_multiplier: u32,
     pub max_cores: u32,
     pub max_held_per_core: u32,
     pub max_held_per_device: u32,
     pub daily_quota: u32,
-    /// As the admin set it. [`Config::new_account_tasks`] gives the value in force.
+    /// The value that the admin set. [`Config::new_account_tasks`] gives the value in force.
     new_account_tasks: Option<u32>,
 
     pub random_factor: f64,
@@ -106,7 +108,7 @@ pub struct Dispatch {
     pub accelerate_batches: bool,
 }
 
-/// What an empty `config.xml` means.
+/// The default is what an empty `config.xml` gives.
 impl Default for Dispatch {
     fn default() -> Dispatch {
         Dispatch::read(&mut Options::new(&Element::default(), &mut Diagnostics::new(String::new())))
@@ -161,15 +163,16 @@ impl Dispatch {
     }
 }
 
-/// Sends urgent jobs, such as retries, to hosts that have proved quick and right.
+/// The options for sending urgent jobs, such as retries, to hosts that have proved fast and correct.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reliability {
     /// Jobs of this priority or more need a reliable host.
     pub from_priority: Option<i32>,
     pub max_turnaround: Option<Duration>,
-    /// The share of the usual time that such a job is given.
+    /// The fraction of the usual delay bound that such a job is given.
     pub deadline_share: Option<f64>,
-    /// What a retry gains in priority; failing that, one of a job that has had no error.
+    /// The priority that a retry gains. If this is zero, `faultless_retry_boost` applies to the retry of a job that has
+    /// had no error.
     pub retry_boost: i32,
     pub faultless_retry_boost: i32,
 }
@@ -187,7 +190,7 @@ impl Reliability {
     }
 }
 
-/// What the scheduler says of its decisions. None of it changes them.
+/// Which of its decisions the scheduler logs. These options do not affect the decisions.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Logging {
     pub versions: bool,

@@ -8,14 +8,14 @@ const WEEK: Duration = Duration::from_secs(7 * 86_400);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Resources {
-    /// For tasks whose submitter and plan class name no memory.
+    /// The default memory for jobs whose submitter and plan class specify none.
     pub memory_per_core: Option<u64>,
     pub memory_per_gpu: Option<u64>,
-    /// The most cores that come with each GPU of a scale.
+    /// The maximum number of cores given with each GPU to a job that scales.
     pub cores_per_gpu: Option<u32>,
     /// A host counts for feasibility if it has called within this time.
     pub active_for: Duration,
-    /// The least time after which an instance at a batch's tail gets a spare.
+    /// The minimum time before a job at the tail of a batch gets a spare instance.
     pub spare_after: Duration,
 }
 
@@ -27,17 +27,17 @@ pub struct Sharing {
     pub weights: Weights,
 }
 
-/// Of the factors of a batch's priority.
+/// The weights of the factors in a batch's priority.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Weights {
     pub fair_share: f64,
     pub urgency: f64,
-    /// Absent to follow from the number of associations.
+    /// If `None`, the weight is derived from the number of associations.
     pub age: Option<f64>,
     pub bank: f64,
 }
 
-/// A bare number could be meant as seconds, as elsewhere in this file, or as days.
+/// Reads a duration that must have a unit. A bare number could mean seconds, as elsewhere in `config.xml`, or days.
 fn span(options: &mut Options<'_, '_>, name: &'static str) -> Option<Duration> {
     options.parsed(name, "write a time with its unit, such as 90s, 12h or 7d", |text| {
         parse_span(text).ok().filter(|_| text.parse::<f64>().is_err())

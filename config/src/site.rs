@@ -11,9 +11,9 @@ pub struct Site {
     pub sign_up: SignUpRules,
     pub mail: Option<Mail>,
     pub tls: Option<Tls>,
-    /// Those whose `X-Forwarded-For` is believed.
+    /// The proxies whose `X-Forwarded-For` header is trusted.
     pub proxies: Networks,
-    /// Those who may read the metrics without a token.
+    /// The networks that may read the metrics without a token.
     pub metrics_readers: Networks,
 }
 
@@ -22,7 +22,7 @@ pub struct SignUpRules {
     pub closed: bool,
     pub closed_to_clients: bool,
     pub needs_invitation: bool,
-    /// A client must say that it has shown the terms.
+    /// Whether a client must say that it has shown the terms of use.
     pub needs_consent: bool,
     pub min_password_length: u32,
 }
@@ -33,7 +33,7 @@ pub struct Mail {
     pub from: String,
 }
 
-/// Relative to the project's folder.
+/// The paths of the TLS certificate and key, relative to the project's folder.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tls {
     pub certificate: PathBuf,
@@ -63,7 +63,7 @@ impl Site {
     }
 }
 
-/// For two options of which neither is any use alone.
+/// Reads two options that must be set together, and reports an error if only one is set.
 fn both(options: &mut Options<'_, '_>, names: [&'static str; 2]) -> Option<[String; 2]> {
     let (given, missing) = match names.map(|name| options.text(name)) {
         [Some(first), Some(second)] => return Some([first, second]),

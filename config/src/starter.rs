@@ -8,7 +8,7 @@ pub struct Starter {
     pub name: String,
     pub database_url: Option<String>,
     pub storage_url: Option<String>,
-    /// A lab's own machines under one account.
+    /// Whether the project runs only on a lab's own machines, under one account.
     pub trusted: bool,
 }
 

@@ -1,4 +1,4 @@
-//! From a file as an editor or a spreadsheet saved it to text.
+//! Decodes the bytes of a file, as an editor or a spreadsheet saved it, into text.
 
 use crate::Diagnostics;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
@@ -8,13 +8,13 @@ const RESAVE: &str = "save it as UTF-8";
 /// What to do with bytes that are not UTF-8, in a file that does not say what they are.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Undeclared {
-    /// With a warning.
+    /// Read the file as Latin-1, with a warning.
     Latin1,
-    /// For text that reaches a program, where a wrong guess would spoil results.
+    /// Report an error. This is for text that reaches a program, where a wrong guess would spoil results.
     Refused,
 }
 
-/// Its line ends are made `\n`.
+/// Decodes a file to text, and normalises its line endings to `\n`.
 pub fn decode(bytes: &[u8], undeclared: Undeclared, found: &mut Diagnostics) -> Option<String> {
     let encoding = match (bytes, std::str::from_utf8(bytes)) {
         ([b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..], _) => {
@@ -23,7 +23,8 @@ pub fn decode(bytes: &[u8], undeclared: Undeclared, found: &mut Diagnostics) -> 
         }
         ([0xff, 0xfe, ..] | [_, 0, ..], _) => UTF_16LE,
         ([0xfe, 0xff, ..] | [0, _, ..], _) => UTF_16BE,
-        // Editors change a file's encoding and leave its declaration, and nothing else passes for UTF-8 by chance.
+        // Valid UTF-8 overrides the declaration. Editors change a file's encoding without updating its declaration, and
+        // other encodings do not form valid UTF-8 by chance.
         (_, Ok(_)) => UTF_8,
         (_, Err(why)) => declared(bytes).or_else(|| guess(bytes, why.valid_up_to(), undeclared, found))?,
     };
@@ -31,7 +32,7 @@ pub fn decode(bytes: &[u8], undeclared: Undeclared, found: &mut Diagnostics) -> 
         found.error(0, format!("its {} is broken", encoding.name()), RESAVE);
         return None;
     };
-    // The second is DOS's mark for the end of a file.
+    // U+FEFF is the byte order mark, and U+001A is DOS's end-of-file mark.
     let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').replace("\r\n", "\n").replace('\r', "\n");
     if let Some(at) = text.find('\0') {
         found.error(line_at(text.as_bytes(), at), "it holds a NUL, so it is not text", RESAVE);
@@ -40,7 +41,7 @@ pub fn decode(bytes: &[u8], undeclared: Undeclared, found: &mut Diagnostics) -> 
     Some(text)
 }
 
-/// By `<?xml encoding="..."?>`.
+/// Returns the encoding that `<?xml encoding="..."?>` declares, unless it is a Unicode encoding.
 fn declared(bytes: &[u8]) -> Option<&'static Encoding> {
     let head = bytes.trim_ascii_start().split(|&byte| byte == b'>').next()?;
     let head = std::str::from_utf8(head).ok()?.to_ascii_lowercase();
@@ -60,7 +61,7 @@ fn guess(bytes: &[u8], at: usize, undeclared: Undeclared, found: &mut Diagnostic
     Some(WINDOWS_1252)
 }
 
-/// From 1.
+/// Returns the number of the line that contains `offset`, counted from 1.
 pub fn line_at(text: &[u8], offset: usize) -> usize {
     1 + text.iter().take(offset).filter(|&&byte| byte == b'\n').count()
 }

@@ -1,4 +1,4 @@
-//! Builds the tree of a hand-written XML file. It forgives what can mean only one thing.
+//! Parses a hand-written XML file into a tree, tolerating mistakes whose meaning is unambiguous.
 
 use crate::disk::too_large;
 use crate::{Diagnostics, Element, LARGEST_FILE, placeholder_in};
@@ -19,7 +19,7 @@ struct Tree<'f> {
     current: Element,
     parents: Vec<Element>,
     elements: usize,
-    /// Where what is being read starts.
+    /// The line on which the current XML event starts.
     line: usize,
     found: &'f mut Diagnostics,
 }
@@ -71,7 +71,7 @@ impl Tree<'_> {
         None
     }
 
-    /// `inside` is all between the angle brackets, in which spaces may stand anywhere.
+    /// Handles a tag. `inside` is the text between the angle brackets, which may have extra spaces anywhere.
     fn tag(&mut self, inside: &str) -> Option<()> {
         let inside = inside.trim();
         if let Some(name) = inside.strip_prefix('/') {

@@ -9,17 +9,18 @@ const HOUR: f64 = 3600.0;
 const DAY: f64 = 86_400.0;
 const MAX_PERIOD_DAYS: f64 = 36_500.0;
 
-/// What `muster init` of the first release wrote into every project, unasked.
+/// The first release's `muster init` wrote this comment and `STARTER_PERIOD` into every project, unasked.
 const STARTER_COMMENT: &str = "Outputs that nobody has collected are never deleted. -->\n        ";
 const STARTER_PERIOD: &str = "<keep_fetched_days>7</keep_fetched_days>";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Upkeep {
-    /// From a job's last report until any of its files is deleted.
+    /// The time from a job's last report until any of its files may be deleted.
     pub delete_delay: Duration,
-    /// From the first fetch of a job's outputs until its files go. Without it they stay until their submitter lets them go.
+    /// The time from the first fetch of a job's outputs until its files are deleted. If `None`, they stay until the
+    /// submitter releases them.
     pub keep_fetched: Option<Duration>,
-    /// From the deletion of a job's files until it is purged.
+    /// The time from the deletion of a job's files until the job is purged.
     pub keep_finished: Duration,
     pub dump_period: Duration,
     pub archives: bool,
@@ -27,9 +28,9 @@ pub struct Upkeep {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Export {
-    /// Only users who have said yes are listed. One who has said no never is.
+    /// Whether only users who have consented are exported. A user who has refused is never exported.
     pub needs_consent: bool,
-    /// For users who have not chosen.
+    /// Whether hosts are shown for users who have made no choice.
     pub show_hosts: bool,
     pub credit_by_app: bool,
     pub country: bool,
@@ -52,7 +53,8 @@ impl Upkeep {
     }
 }
 
-/// Removes the period that the first release's starter file had, since outputs may go only by one that an admin chose.
+/// Removes the `<keep_fetched_days>` that the first release's starter file had, because outputs may be deleted only
+/// after a period that an admin chose.
 pub(crate) fn without_starter_period<'a>(text: &'a str, found: &mut Diagnostics) -> Cow<'a, str> {
     let Some((before, after)) = text.split_once(&format!("{STARTER_COMMENT}{STARTER_PERIOD}")) else {
         return text.into();

@@ -17,9 +17,9 @@ pub struct VersionFile {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ListedFile {
-    /// In `version.xml`; 0 for a file that is not there.
+    /// The file's line in `version.xml`, or 0 if it is not listed there.
     pub line: usize,
-    /// Its path in the version's folder, and its name on hosts.
+    /// The file's path in the version's folder, which is also its name on hosts.
     pub physical_name: String,
     pub logical_name: Option<String>,
     pub main_program: bool,
@@ -76,7 +76,7 @@ impl VersionFile {
 }
 
 impl ListedFile {
-    /// What the program calls it.
+    /// Returns the name by which the program opens the file.
     pub fn open_name(&self) -> &str {
         self.logical_name.as_deref().unwrap_or(&self.physical_name)
     }
@@ -117,7 +117,7 @@ fn path(options: &mut Options<'_, '_>, name: &'static str) -> Option<String> {
     optional(options, name, PATH_FIX, is_path).map(|path| path.trim_start_matches("./").trim_end_matches('/').into())
 }
 
-/// An empty one counts as absent.
+/// Reads a text option that must satisfy `fits`. An empty option counts as absent.
 fn optional(
     options: &mut Options<'_, '_>,
     name: &'static str,

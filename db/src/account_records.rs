@@ -1,4 +1,4 @@
-//! Counts of each account's instances, which follow every change to an instance.
+//! Keeps counts of each account's instances, updated on every change to an instance.
 
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
@@ -7,17 +7,17 @@ use muster_scheduler::AccountRecord;
 use muster_validator::{Instance, Job};
 use std::collections::{BTreeMap, HashMap};
 
-/// In a project that comes from BOINC, which does not count an account's valid results, this much credit counts as one.
+/// BOINC does not count an account's valid results, so an import counts this much credit as one valid result.
 const CREDIT_PER_IMPORTED_RESULT: f64 = 10.0;
 const MAX_IMPORTED_RESULTS: f64 = 1e9;
-/// Fewer invalid results than this may be bad luck.
+/// An account with fewer invalid results than this may just be unlucky, and is not a suspect.
 const MIN_SUSPECT_RESULTS: i64 = 10;
 
-/// What a transaction adds to the records. They are written as it commits, so that nobody waits for them for long.
+/// A transaction's changes to the account records. They are written at commit, so that their locks are held briefly.
 #[derive(Default)]
 pub(crate) struct AccountChanges {
     by_user: BTreeMap<UserId, AccountRecord>,
-    /// Absent for changes that only carry a history over.
+    /// When the changes happened. `None` if they only carry over imported history.
     happened_at: Option<Time>,
 }
 
@@ -55,13 +55,13 @@ pub struct Suspect {
     pub user: UserId,
     pub email: String,
     pub record: AccountRecord,
-    /// Of its hosts that are not banned, the one with the most errors.
+    /// The account's host with the most errors, among those that are not banned.
     pub worst_host: HostId,
 }
 
 impl Session {
-    /// Accounts that were never sent a task are left out. The rows are not locked, so each of several servers may
-    /// give an account what is left of its limit at the same moment.
+    /// Returns the users' records, omitting accounts that were never sent an instance. The rows are not locked, so
+    /// several servers may each give an account the rest of its limit at the same moment.
     pub async fn account_records(&mut self, users: &[UserId], now: Time) -> Result<HashMap<UserId, AccountRecord>> {
         let find = "SELECT account_records.* FROM given CROSS JOIN account_records WHERE user_id = given.id";
         let rows = self.query_set(find, Set::of_ids(users)).await?;
@@ -96,8 +96,8 @@ impl Session {
         self.upsert("account_records", set, add).await
     }
 
-    /// Accounts with an invalid result since `since`, and with either a run of them or one for every ten valid results.
-    /// The worst come first. An account whose hosts are all banned has been dealt with.
+    /// Returns the accounts that have had an invalid result since `since`, and have either a run of invalid results or
+    /// one for every ten valid results. The worst come first. An account whose hosts are all banned is omitted.
     pub async fn suspects(&mut self, since: Time, now: Time, limit: usize) -> Result<Vec<Suspect>> {
         let find = "SELECT * FROM (
                 SELECT account_records.*, email,

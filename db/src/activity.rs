@@ -1,4 +1,4 @@
-//! Running counts of what happens, kept as it happens so that no page has to count.
+//! Keeps running counts of project activity, so that no page has to count rows.
 
 use crate::account_records::AccountChanges;
 use crate::seam::{Row, Set, params};
@@ -8,7 +8,7 @@ use muster_protocol::{HostId, Time};
 use muster_validator::{Instance, InstanceState};
 use std::collections::BTreeMap;
 
-/// Its value is its length in milliseconds, which is stored.
+/// The length of a counting period. The discriminant is the length in milliseconds, and is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Span {
     Ever = 0,
@@ -19,10 +19,10 @@ pub enum Span {
 
 impl Span {
     const ALL: [Span; 4] = [Span::Ever, Span::Minute, Span::Hour, Span::Day];
-    /// Enough for a year of days.
+    /// How many periods of each length are kept. This is enough for a year of days.
     const KEPT: i64 = 400;
 
-    /// When the span began that lies `back` before the one of `time`.
+    /// Returns the start of the period that lies `back` periods before the one containing `time`.
     pub fn start(self, time: Time, back: i64) -> Time {
         Time(time.0.checked_div(self as i64).map_or(0, |number| (number - back) * self as i64))
     }
@@ -30,19 +30,19 @@ impl Span {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Measure {
-    // Instances, by version.
+    // The first six measures count instances, by version.
     Sent,
     Returned,
     Valid,
     Failed,
     Invalid,
     TimedOut,
-    /// Requests, by the deciding reason.
+    /// Refused requests, by the deciding reason.
     Refused,
-    /// Those that called, each once in a span: all of them, and by kind of device.
+    /// Hosts that called, each counted once per period, both in total and by kind of device.
     Hosts,
     Users,
-    // The most that were seen in a span.
+    // The last two measures hold the highest level seen in a period.
     Unsent,
     InProgress,
 }
@@ -71,7 +71,8 @@ impl Measure {
         Self::NAMES.iter().find(|it| it.1 == name).map(|it| it.0)
     }
 
-    /// What the project itself called off is no fault of a host or a version.
+    /// Returns the measure for an instance's outcome. An abort by the project is not the fault of a host or a version,
+    /// so it does not count as a failure.
     fn of_outcome(instance: &Instance) -> Option<Measure> {
         let is_recalled = instance.returned.is_some_and(|it| it.exit_status == exit_status::ABORTED_BY_PROJECT);
         match instance.state {
@@ -91,7 +92,7 @@ pub struct Count {
     pub amount: i64,
 }
 
-/// What a transaction has counted. Everyone adds to the same few rows, so they are locked last of all.
+/// The counts that a transaction has gathered. All transactions add to the same few rows, so these are locked last.
 #[derive(Default)]
 pub(crate) struct Counted {
     amounts: BTreeMap<(Span, Time, Measure, String), i64>,
@@ -100,7 +101,7 @@ pub(crate) struct Counted {
 }
 
 impl Counted {
-    /// Keeps only what does not depend on when it happened.
+    /// Drops the counts that depend on when the events happened.
     pub(crate) fn backdate(&mut self) {
         self.amounts.clear();
         self.errors.clear();
@@ -108,7 +109,7 @@ impl Counted {
     }
 }
 
-/// The changes to instances in one store, summed before they are spread over the spans.
+/// The instance events of one store operation, summed before they are added to each period.
 #[derive(Default)]
 pub(crate) struct InstanceEvents {
     by_version: BTreeMap<(Measure, i64), i64>,
@@ -138,7 +139,7 @@ impl Session {
         }
     }
 
-    /// Counts a host in the spans in which this is its first call.
+    /// Counts a host in each period in which this is its first call.
     pub fn count_host(&mut self, subject: &str, previous_call: Option<Time>, now: Time) {
         for (span, start) in Span::ALL.map(|span| (span, span.start(now, 0))) {
             if previous_call.is_none_or(|previous| previous < start) {
@@ -187,7 +188,7 @@ impl Session {
             .await
     }
 
-    /// Of the span of `now`, and the `spans - 1` before it.
+    /// Returns the counts of the period that contains `now` and of the `spans - 1` periods before it.
     pub async fn activity(&mut self, span: Span, spans: i64, now: Time) -> Result<Vec<Count>> {
         let find = "SELECT start, measure, subject, amount FROM activity WHERE span = $1 AND start >= $2";
         let read = |row: &Row| {

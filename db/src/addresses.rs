@@ -1,10 +1,10 @@
-//! The master URL that the project is served under, and those that it has had.
+//! Stores the project's current and former master URLs.
 
 use crate::seam::{Json, params};
 use crate::{Error, Result, Session};
 use serde::{Deserialize, Serialize};
 
-/// Stored as JSON, so its keys are part of the stored format.
+/// The project's master URLs. This type is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Addresses {
@@ -16,7 +16,7 @@ pub struct Addresses {
 }
 
 impl Session {
-    /// `None` until the project is first served. A writing session keeps the row locked.
+    /// Returns `None` until the project is first served. A writing session keeps the row locked.
     pub async fn addresses(&mut self) -> Result<Option<Addresses>> {
         let row = self.query_one("SELECT addresses FROM project WHERE id = 1 FOR UPDATE", params![]).await?;
         row.ok_or(Error::NoProject)?.json("addresses")

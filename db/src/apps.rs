@@ -33,7 +33,7 @@ impl Session {
         Ok(apps)
     }
 
-    /// This lock also covers the app's own credit totals.
+    /// Locks and returns the app's PFC statistics. The lock also covers the credit totals for this app.
     pub async fn lock_norms(&mut self, app: AppId) -> Result<Norms> {
         self.query_row("SELECT norms FROM apps WHERE id = $1 FOR UPDATE", params![app]).await?.json("norms")
     }
@@ -42,7 +42,7 @@ impl Session {
         self.execute("UPDATE apps SET norms = $2 WHERE id = $1", params![app, Json(norms)]).await
     }
 
-    /// Gives it an id. `None` if the name is taken.
+    /// Adds an app and returns its new id, or `None` if the name is taken.
     pub async fn add_app(&mut self, app: &App, now: Time) -> Result<Option<AppId>> {
         let id = AppId(self.reserve("apps", 1).await?);
         let insert = "INSERT INTO apps (id, name, quorum, handling, settings, created_at)
@@ -59,7 +59,8 @@ impl Session {
         self.announce_apps().await
     }
 
-    /// Gives it an id. `None` if the app has that number for that platform and plan class already.
+    /// Adds a version and returns its new id, or `None` if the app already has that number for that platform and plan
+    /// class.
     pub async fn add_version(&mut self, app: AppId, version: &Version, now: Time) -> Result<Option<VersionId>> {
         let id = VersionId(self.reserve("versions", 1).await?);
         let insert =
@@ -74,7 +75,7 @@ impl Session {
         Ok(added.map(|_| id))
     }
 
-    /// Stores their settings, and whether they are deprecated.
+    /// Stores each version's settings and whether it is deprecated.
     pub async fn change_versions(&mut self, versions: &[Version]) -> Result<()> {
         let set = Set::of(versions)
             .column("id", |version| version.id)
@@ -84,7 +85,7 @@ impl Session {
         self.announce_apps().await
     }
 
-    /// Adds those that are new, and changes the descriptions of the others. No name may be given twice.
+    /// Adds new platforms and updates the descriptions of existing ones. No name may be given twice.
     pub async fn store_platforms(&mut self, platforms: &[(String, String)]) -> Result<()> {
         let set = Set::of(platforms).column("name", |it| &it.0).column("description", |it| &it.1);
         self.upsert("platforms", set, "ON CONFLICT (name) DO UPDATE SET description = excluded.description").await?;

@@ -4,6 +4,7 @@ use crate::seam::params;
 use crate::{Result, Session};
 use muster_validator::Failures;
 
+/// A violated invariant, with the number of rows that violate it and one example.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Breach {
     pub problem: String,
@@ -16,7 +17,8 @@ const JOBS: &str = "SELECT name AS culprit FROM jobs";
 const LANE: &str = "lane_again, lane_boost, lane_class, lane_version";
 const UNDECIDED: &str = "canonical IS NULL AND failures = 0";
 
-/// Sums of the same amounts in another order may differ in their last digits.
+/// Builds a query for credit totals that differ from the ledger. It allows a tolerance, because sums of the same
+/// amounts in a different order may differ in their last digits.
 fn totals_differ(kind: &str, by_app: bool) -> String {
     let (app, scope) = if by_app { ("app_id", "for_app <> 0") } else { ("0", "for_app = 0") };
     format!(
@@ -177,7 +179,7 @@ fn invariants() -> Vec<(&'static str, String)> {
 }
 
 impl Session {
-    /// Run it on a snapshot, or work in progress may look like a breach.
+    /// Checks every invariant. Use a snapshot session, or work in progress may look like a violation.
     pub async fn audit(&mut self) -> Result<Vec<Breach>> {
         let mut breaches = Vec::new();
         for (problem, culprits) in invariants() {

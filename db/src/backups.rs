@@ -1,4 +1,4 @@
-//! What a backup reads: every row, and the files that the rows name.
+//! Reads what a backup contains: every row, and the list of stored files that the rows refer to.
 
 use crate::seam::{Kind, Row, params, tables_of};
 use crate::{Chunk, Error, Result, Session, Table};
@@ -6,22 +6,22 @@ use muster_protocol::files::download_route;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Its rows concern only the database that they are in.
+/// This table is not backed up, because its rows concern only the database that they are in.
 const HOLDS: &str = "backup_holds";
 
-/// A download or an output, as the files that hold it.
+/// A download or an output, described by the stored files that hold it.
 #[derive(Serialize, Deserialize)]
 pub struct StoredContent {
-    /// In the file store, in order.
+    /// The files' paths in the file store, in order.
     pub paths: Vec<String>,
-    /// The digest of those files together, if they are all of the content.
+    /// The digest of the concatenated files, if they hold the whole content.
     pub sha256: Option<String>,
     /// A file that is not needed may have been deleted already.
     pub is_needed: bool,
 }
 
 impl Table {
-    /// Those that a backup in that format holds.
+    /// Returns the tables that a backup in the given format holds.
     pub fn all(format: usize) -> Result<Vec<Table>> {
         Ok(tables_of(format)?.into_iter().filter(|table| table.name != HOLDS).collect())
     }
@@ -37,7 +37,7 @@ impl Session {
         row.map_or(Ok(0), |row| row.get("count"))
     }
 
-    /// In the order of its key, and in a form that is the same for both databases.
+    /// Passes each row of the table to `take` in key order, in a form that is the same for both databases.
     pub async fn for_each_row_of<E: From<Error>>(
         &mut self,
         table: &Table,

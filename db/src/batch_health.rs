@@ -1,4 +1,4 @@
-//! What may be wrong with a batch although nothing has failed: answers that differ, and outputs that are empty.
+//! Finds problems in a batch that are not failures: results that differ, and empty outputs.
 
 use crate::batches::{BATCHES, read_batch};
 use crate::seam::params;
@@ -29,7 +29,7 @@ pub struct EmptyOutput {
 }
 
 impl Session {
-    /// Those that still have tasks to send, judge or assimilate.
+    /// Returns the batches that still have jobs to send, validate or assimilate.
     pub async fn unfinished_batches(&mut self, app: Option<AppId>) -> Result<Vec<Batch>> {
         let find = format!(
             "{BATCHES} AND NOT retired AND (assimilated < tasks OR (broadcasts AND NOT cancelled))
@@ -38,19 +38,19 @@ impl Session {
         self.query(&find, params![app]).await?.iter().map(read_batch).collect()
     }
 
-    /// Those of an app's batches in which a task could still get the answer that it lacks.
+    /// Returns the app's batches in which a job without a canonical instance could still get one.
     pub async fn batches_lacking_answers(&mut self, app: AppId) -> Result<Vec<BatchId>> {
         let find = "SELECT id FROM batches WHERE app_id = $1 AND published AND NOT cancelled AND NOT retired
             AND validated + cancelled_tasks < tasks AND purged < tasks ORDER BY id";
         self.query(find, params![app]).await?.iter().map(|row| row.get("id")).collect()
     }
 
-    /// An account that is deleted counts too, since its results remain.
+    /// Returns whether the user has ever existed. A deleted account counts, since its results remain.
     pub async fn has_had_user(&mut self, user: UserId) -> Result<bool> {
         Ok(self.query_one("SELECT id FROM users WHERE id = $1", params![user]).await?.is_some())
     }
 
-    /// In order of task.
+    /// Returns the jobs in the range `tasks` whose results differ, in order of task number.
     pub async fn differing_jobs(
         &mut self,
         batch: BatchId,

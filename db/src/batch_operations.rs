@@ -1,5 +1,5 @@
-//! Changes to a whole batch, which take many transactions. Each is recorded before it starts and keeps its position as
-//! it goes, so that a server can finish it.
+//! Records changes to a whole batch, which take many transactions. Each operation is recorded before it starts and
+//! stores its position as it goes, so that a server can finish it.
 
 use crate::seam::{Json, params};
 use crate::{Result, Session};
@@ -7,30 +7,30 @@ use muster_protocol::{BatchId, Time};
 use muster_validator::Origin;
 use serde::{Deserialize, Serialize};
 
-/// It is stored as JSON, so its keys are part of the stored format.
+/// A change to a whole batch. This type is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BatchOperation {
     Cancel,
-    /// Turns into a retirement at its end, unless the batch then has outputs that were not fetched.
+    /// Cancels the batch and then retires it, unless it then has outputs that were not fetched.
     CancelThenRetire,
-    /// `tasks` and `broadcasts` are as the batch had them at the start. If it has gained tasks by the end, it is
-    /// cancelled and a second pass follows.
+    /// Retires the batch. `tasks` and `broadcasts` are the batch's values at the start. If the batch has gained jobs by
+    /// the end, it is cancelled and a second pass follows.
     Retire {
         tasks: u64,
         broadcasts: bool,
         is_second_pass: bool,
     },
-    /// Runs the failed tasks again, and lets unfinished ones go to the hosts that failed at them.
+    /// Runs the failed jobs again, and lets unfinished jobs go to the hosts that failed at them.
     Retry {
         restart_disagreeing: bool,
     },
-    /// Runs these tasks again, even validated ones.
+    /// Runs the jobs with these task numbers again, even validated ones.
     RerunTasks(Vec<u64>),
     RerunWithout(Origin),
-    /// Like `Retry`, but only for the tasks at which a host failed to download a file.
+    /// Like `Retry`, but only for the jobs for which a host failed to download a file.
     RetryDownloads,
-    /// Has differing answers judged by the app's new validator.
+    /// Runs the app's new validator on the results that differ.
     JudgeAgain,
 }
 
@@ -42,7 +42,7 @@ pub struct OperationCounts {
     pub changed: u64,
     /// Unfinished jobs that may now go to hosts that have had them.
     pub reopened: u64,
-    /// Jobs that it was meant for and could not change.
+    /// Jobs that the operation selected but could not change.
     pub skipped: u64,
 }
 
@@ -57,7 +57,7 @@ pub struct OperationProgress {
 }
 
 impl Session {
-    /// Call it before the session locks the batch.
+    /// Records a new operation. Call this before the session locks the batch.
     pub async fn begin_operation(
         &mut self,
         batch: BatchId,
@@ -70,7 +70,7 @@ impl Session {
         Ok(OperationId(id))
     }
 
-    /// This lock comes before all others.
+    /// Locks an operation and returns its progress. This lock must be taken before all others.
     pub async fn lock_operation(&mut self, id: OperationId) -> Result<Option<OperationProgress>> {
         let lock = "SELECT * FROM batch_operations WHERE id = $1 FOR UPDATE";
         let Some(row) = self.query_one(lock, params![id.0]).await? else { return Ok(None) };
@@ -102,7 +102,8 @@ impl Session {
         self.query(find, params![since]).await?.iter().map(|row| row.get("id").map(OperationId)).collect()
     }
 
-    /// A finished operation stays for a while, since whoever began it may still come for its counts.
+    /// Deletes the operations that finished before `before`. A finished operation is kept for a while, since its caller
+    /// may still read its counts.
     pub async fn forget_finished_operations(&mut self, before: Time) -> Result<()> {
         self.execute("DELETE FROM batch_operations WHERE id > 0 AND finished AND touched_at < $1", params![before])
             .await

@@ -1,4 +1,4 @@
-//! Batches as their submitters see them.
+//! Lists, cancels and retires batches.
 
 use crate::seam::{Row, params};
 use crate::space::{Space, read_space};
@@ -14,41 +14,41 @@ pub struct Batch {
     pub submitter_id: SubmitterId,
     pub submitter: String,
     pub bank: String,
-    /// Above every task number in use.
+    /// A number higher than every task number in use.
     pub next_task: u64,
     pub tasks: u64,
     pub validated: u64,
     pub failed: u64,
-    /// With the batch, or one by one. They do not count as failed.
+    /// Jobs cancelled with the batch or individually. They do not count as failed.
     pub cancelled_tasks: u64,
     pub assimilated: u64,
-    /// Instances, as with `in_progress`.
+    /// The number of unsent instances. `in_progress` also counts instances.
     pub unsent: u64,
     pub in_progress: u64,
     pub purged: u64,
-    /// Nobody waits for its outputs any more.
+    /// Whether the batch is retired, which means that nobody waits for its outputs any more.
     pub retired: bool,
-    /// It gains a task whenever a host of its broadcast calls for the first time.
+    /// Whether the batch is a broadcast, which gains a job whenever a targeted host calls for the first time.
     pub broadcasts: bool,
     pub cancelled: bool,
     pub created_at: Time,
     pub name: Option<String>,
-    /// Given by remote submission.
+    /// The expiry time set through remote submission.
     pub expires_at: Option<Time>,
-    /// It was made empty, for jobs that come later.
+    /// Whether the batch was created empty, for jobs that are added later.
     pub awaits_jobs: bool,
-    /// An input that several batches use counts for one of them.
+    /// The batch's storage use. An input that several batches use counts for only one of them.
     pub space: Space,
 }
 
 impl Batch {
-    /// The tasks that have their answer, or never will.
+    /// Returns the number of jobs that are validated, failed or cancelled.
     pub fn ended(&self) -> u64 {
         self.validated + self.failed + self.cancelled_tasks
     }
 }
 
-/// [`Batch::ended`], for a statement on `batches`.
+/// [`Batch::ended`] as an SQL expression on `batches`.
 pub(crate) const ENDED: &str = "(validated + failed + cancelled_tasks)";
 
 pub(crate) const BATCHES: &str =
@@ -67,7 +67,7 @@ impl Session {
         self.query(&find, params![after, limit, of]).await?.iter().map(read_batch).collect()
     }
 
-    /// Newest first.
+    /// Returns batches with ids below `before`, newest first.
     pub async fn batches_before(&mut self, before: BatchId, limit: usize) -> Result<Vec<Batch>> {
         let find = format!("{BATCHES} AND batches.id < $1 ORDER BY batches.id DESC LIMIT $2");
         self.query(&find, params![before, limit]).await?.iter().map(read_batch).collect()
@@ -78,7 +78,8 @@ impl Session {
         self.query_one(&find, params![id]).await?.as_ref().map(read_batch).transpose()
     }
 
-    /// From its commit on, nothing of the batch is sent. Its jobs are still to be cancelled.
+    /// Marks the batch cancelled, so that nothing of it is sent after the commit. Its jobs must be cancelled
+    /// separately.
     pub async fn mark_cancelled(&mut self, batch: BatchId) -> Result<()> {
         let cancel = "UPDATE batches SET cancelled = TRUE WHERE id = $1 AND NOT cancelled RETURNING id";
         if self.query_one(cancel, params![batch]).await?.is_some() {
@@ -95,7 +96,8 @@ impl Session {
         self.announce_queues().await
     }
 
-    /// False if it has gained tasks since it was read, or a failed one runs again.
+    /// Marks the batch retired. Returns false if it has gained jobs since it was read, or a failed job is running
+    /// again.
     pub async fn mark_retired(&mut self, batch: &Batch) -> Result<bool> {
         let retire = format!(
             "UPDATE batches SET retired = TRUE WHERE id = $1 AND tasks = $2 AND broadcasts = $3

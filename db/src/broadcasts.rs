@@ -1,4 +1,4 @@
-//! The jobs of a broadcast, each made when a host of its target calls.
+//! Creates the jobs of a broadcast, one when each targeted host calls.
 
 use crate::new_rows::{NewJob, job_name};
 use crate::seam::params;
@@ -9,7 +9,7 @@ use muster_scheduler::Queue;
 use muster_validator::{Job, Limits};
 
 impl Session {
-    /// Makes and locks one more. `particulars` is given its task number.
+    /// Creates and locks one more job of a broadcast. `particulars` is called with the job's task number.
     pub async fn add_broadcast_job(
         &mut self,
         queue: &Queue,

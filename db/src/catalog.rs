@@ -1,4 +1,4 @@
-//! The scheduler's catalog, kept between rounds and read again only when its revision has moved.
+//! Caches the scheduler's catalog between rounds, and reloads it when its revision changes.
 
 use crate::commons::Commons;
 use crate::counters::{APPS_REVISION, QUEUES_REVISION};
@@ -11,7 +11,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The versions' statistics move with every valid instance, and have no revision.
+/// The apps are reloaded after this long, because the versions' statistics change with every valid instance and have no
+/// revision.
 const STATISTICS_AGE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -23,7 +24,8 @@ pub struct CachedCatalog {
 }
 
 impl CachedCatalog {
-    /// Call it before the session writes, or a rollback would leave the cache ahead of the database.
+    /// Brings the cache up to date. Call this before the session writes, or a rollback would leave the cache ahead of
+    /// the database.
     pub async fn refresh(&mut self, session: &mut Session, now: Time) -> Result<&Catalog> {
         let revisions = "SELECT name, value FROM counters WHERE name IN ($1, $2)";
         for row in session.query(revisions, params![APPS_REVISION, QUEUES_REVISION]).await? {
@@ -50,12 +52,12 @@ impl CachedCatalog {
 }
 
 impl Session {
-    /// For one use, where no cache is kept.
+    /// Loads the catalog for a caller that keeps no cache.
     pub async fn catalog(&mut self) -> Result<Catalog> {
         CachedCatalog::default().refresh(self, Time(0)).await.cloned()
     }
 
-    /// Oldest batch first.
+    /// Loads the open queues, oldest batch first.
     async fn open_queues(&mut self) -> Result<Queues> {
         let open = "SELECT queues.id, batch_id, submission_id, lane_again, lane_boost, lane_class, lane_version,
                 (SELECT app_id FROM batches WHERE batches.id = batch_id AND NOT cancelled) AS app_id,

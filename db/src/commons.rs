@@ -1,4 +1,4 @@
-//! What all the jobs of a submission have in common. It never changes, so it is read once.
+//! Caches the data that all jobs of a submission share. The data never changes, so it is read only once.
 
 use crate::seam::params;
 use crate::{Error, Result, Session};
@@ -11,9 +11,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 const MOST_CACHED: usize = 32_768;
 
+/// The data that all jobs of a submission share.
 #[derive(Clone)]
 pub(crate) struct Commons {
-    /// The ids that its jobs may have.
+    /// The range of ids that the submission's jobs may have.
     pub(crate) jobs: RangeInclusive<i64>,
     pub(crate) cost: Cost,
     pub(crate) traits: Arc<Traits>,

@@ -1,4 +1,4 @@
-//! Counters, which give out ids, serve as locks, and tell servers that their catalog is old.
+//! Named counters, which allocate ids, serve as locks, and tell servers that their catalog is out of date.
 
 use crate::seam::params;
 use crate::{Result, Session};
@@ -14,7 +14,7 @@ impl Session {
         self.query_row(advance, params![counter, count]).await?.get("first")
     }
 
-    /// Waits for whoever has taken numbers from it, and keeps others from doing so until this transaction ends.
+    /// Waits for transactions that have taken numbers from the counter, and blocks others until this transaction ends.
     pub(crate) async fn lock_counter(&mut self, counter: &str) -> Result<()> {
         self.reserve(counter, 0).await.map(drop)
     }
@@ -29,7 +29,7 @@ impl Session {
         self.reserve(QUEUES_REVISION, 1).await.map(drop)
     }
 
-    /// Moves whenever an app or a version is added or changed.
+    /// Returns a number that changes whenever an app or a version is added or changed.
     pub async fn apps_revision(&mut self) -> Result<i64> {
         self.counter(APPS_REVISION).await
     }

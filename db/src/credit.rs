@@ -11,7 +11,7 @@ pub(crate) const HOST: &str = "host";
 pub(crate) const ALL_APPS: AppId = AppId(0);
 const COLUMNS: &str = "holder_kind, holder_id, for_app, total, recent, updated_at, opening, paid_instances, turnaround";
 
-/// In the order of their names, in which their rows are locked.
+/// The kind of credit holder. The variants are sorted by name, which is the order in which their rows are locked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Payee {
     Host,
@@ -62,7 +62,8 @@ impl Session {
         self.store_balances(balances.collect()).await
     }
 
-    /// One that has no row yet is empty. Only an app's own can lack one, and the app's lock covers those.
+    /// Locks and returns the accounts' balances. An account without a row gets an empty balance. Only a per-app account
+    /// can lack a row, and the app's lock covers those accounts.
     pub(crate) async fn lock_balances(
         &mut self,
         accounts: &[Account],
@@ -102,7 +103,7 @@ impl Session {
         self.upsert("credit", set, replace).await
     }
 
-    /// The next accounts whose recent credit is above `least` and was last brought up to date by `until`.
+    /// Returns the next accounts whose recent credit is above `least` and was last updated at or before `until`.
     pub async fn stale_accounts(
         &mut self,
         payee: Payee,
@@ -116,14 +117,14 @@ impl Session {
         self.query(find, params![payee.name(), id, app, least, until, limit]).await?.iter().map(read_account).collect()
     }
 
-    /// Brings their recent credit up to date.
+    /// Decays the accounts' recent credit up to `now`.
     pub async fn decay(&mut self, accounts: &[Account], now: Time) -> Result<()> {
         let mut balances = self.lock_balances(accounts, now).await?;
         balances.values_mut().for_each(|balance| balance.totals.add(0.0, now));
         self.store_balances(balances).await
     }
 
-    /// For each of `ids` that has any. A version of 0 stands for volunteers' own programs.
+    /// Returns the per-app credit of each of `ids` that has any. Version 0 stands for the anonymous platform.
     pub async fn credit_by_app(&mut self, payee: Payee, ids: &[i64]) -> Result<BTreeMap<i64, Vec<AppCredit>>> {
         let find = format!(
             "SELECT {COLUMNS} FROM given CROSS JOIN credit WHERE holder_kind = given.kind AND holder_id = given.id

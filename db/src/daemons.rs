@@ -5,13 +5,13 @@ use crate::{Result, Session};
 use muster_protocol::Time;
 
 impl Session {
-    /// When the lease on the daemons of `host` ends, if anyone has it.
+    /// Returns when the lease on the daemons of `host` ends, or `None` if there is no lease.
     pub async fn daemons_leased_until(&mut self, host: &str) -> Result<Option<Time>> {
         let row = self.query_one("SELECT ends_at FROM daemon_leases WHERE host = $1", params![host]).await?;
         row.map(|row| row.get("ends_at")).transpose()
     }
 
-    /// Takes or renews the lease. False if another holds it.
+    /// Takes or renews the lease. Returns false if another server holds it.
     pub async fn lease_daemons(&mut self, host: &str, holder: i64, now: Time, until: Time) -> Result<bool> {
         let take = "INSERT INTO daemon_leases (host, holder, ends_at) VALUES ($1, $2, $3)
             ON CONFLICT (host) DO UPDATE SET holder = excluded.holder, ends_at = excluded.ends_at

@@ -1,4 +1,4 @@
-//! The programs and inputs that were found missing or damaged. No task that needs one is sent.
+//! Records the programs and inputs that were found missing or damaged. No job that needs such a file is sent.
 
 use crate::seam::{Set, params};
 use crate::{BatchOperation, Result, Session};
@@ -8,7 +8,8 @@ use std::collections::BTreeSet;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DamagedDownload {
     pub sha256: String,
-    /// The store's mark of the damaged copy, which changes when the file is replaced. `None` if the file is missing.
+    /// The file store's revision of the damaged copy, which changes when the file is replaced. `None` if the file is
+    /// missing.
     pub revision: Option<String>,
 }
 
@@ -32,7 +33,8 @@ impl Session {
         self.announce_apps().await
     }
 
-    /// Has a server retry the tasks that hosts failed to download, in the batches that use the `repaired` files.
+    /// Schedules a retry of the jobs whose files hosts failed to download, in the batches that use the `repaired`
+    /// files.
     pub async fn retry_failed_downloads(&mut self, repaired: &[String]) -> Result<()> {
         let mut batches = BTreeSet::<BatchId>::new();
         for source in [
@@ -55,7 +57,7 @@ impl Session {
         self.start_trials_over(&Vec::from_iter(batches)).await
     }
 
-    /// The digests of the downloads that something uses, in order, a page at a time.
+    /// Returns a page of the digests of downloads that are in use, in sorted order.
     pub async fn used_downloads(&mut self, after: &str, limit: usize) -> Result<Vec<String>> {
         let find = "SELECT DISTINCT sha256 FROM download_uses WHERE sha256 > $1 ORDER BY sha256 LIMIT $2";
         self.query(find, params![after, limit]).await?.iter().map(|row| row.get("sha256")).collect()

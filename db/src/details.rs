@@ -1,4 +1,4 @@
-//! What scripts and archives are told of a job, beyond what decisions about it need.
+//! Reads and stores the job details that scripts and archives need but scheduling and validation do not.
 
 use crate::seam::{Set, params};
 use crate::{Result, Session};
@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 pub struct JobDetails {
     pub task: u64,
     pub submitted_at: Time,
-    /// By number.
+    /// The job's instances, by instance number.
     pub instances: BTreeMap<u32, InstanceDetails>,
 }
 
@@ -29,7 +29,7 @@ impl Session {
         self.insert("instance_logs", set).await
     }
 
-    /// The stderr of those that have any.
+    /// Returns the stderr of each instance that has any.
     pub async fn logs_of(&mut self, keys: &[InstanceKey]) -> Result<HashMap<InstanceKey, String>> {
         let find = "SELECT job_id, number, stderr FROM given CROSS JOIN instance_logs WHERE job_id = given.job AND number = given.place";
         let rows =
@@ -43,8 +43,8 @@ impl Session {
         rows.iter().map(|row| Ok((row.instance_key()?, row.get("id")?))).collect()
     }
 
-    /// Jobs that have their answer, of which those come first that still have its outputs, and among them those that
-    /// still have a wrong one's. It reads all the app's jobs.
+    /// Returns jobs that have a canonical instance. Jobs that still have its outputs come first, and among them those
+    /// that also have an invalid or rejected instance's outputs. This reads all of the app's jobs.
     pub async fn judged_jobs(&mut self, app: AppId, most: usize) -> Result<Vec<JobId>> {
         let find = "SELECT id FROM jobs WHERE app_id = $1 AND canonical IS NOT NULL ORDER BY
             EXISTS (SELECT 1 FROM outputs WHERE job_id = jobs.id AND number = canonical AND NOT deleted) DESC,

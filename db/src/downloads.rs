@@ -1,4 +1,4 @@
-//! Who uses each download. One content is stored once, so it goes only when its last use has.
+//! Tracks what uses each download. Identical content is stored once, so a file is deleted only after its last use ends.
 
 use crate::input_charges::UsedFiles;
 use crate::seam::{Row, Set, params};
@@ -8,9 +8,11 @@ use muster_protocol::{BatchId, JobId, SubmissionId, Time, VersionId};
 use muster_validator::Job;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// The counter that is the lock between those who start to use a file and those who delete unused ones.
+/// The counter that serves as the lock between transactions that start to use a file and those that delete unused
+/// files.
 pub(crate) const DOWNLOADS: &str = "downloads";
 
+/// Something that uses a download, and so keeps it from being deleted.
 #[derive(Clone, Copy)]
 pub(crate) enum Holder {
     Version(VersionId),
@@ -33,12 +35,13 @@ impl Holder {
 }
 
 impl Session {
-    /// A deleter may have doomed a file just before this. From now on none will, so wait for that and look again.
+    /// Records uses of downloads. A deleter may have marked a file for deletion just before this call, but none will
+    /// after it. The caller must therefore wait for any such mark to go and then look for the file again.
     pub(crate) async fn use_downloads(&mut self, uses: Vec<(Holder, &Download)>) -> Result<()> {
         self.use_inputs(uses.into_iter().map(|(holder, file)| (holder, None, file)).collect()).await
     }
 
-    /// The same, with the batch in whose space each file counts.
+    /// Like `use_downloads`, but also takes the batch that each file's space is charged to.
     pub(crate) async fn use_inputs(&mut self, inputs: Vec<(Holder, Option<BatchId>, &Download)>) -> Result<()> {
         let mut uses = Vec::new();
         let mut files = UsedFiles::new();
@@ -94,10 +97,11 @@ impl Session {
         self.note_loose(&rows).await
     }
 
-    /// Each row has a `sha256`.
+    /// Records downloads that may now be unused, for the deleter to check. Each row must have a `sha256` column.
     pub(crate) async fn note_loose(&mut self, rows: &[Row]) -> Result<()> {
         let loose = Vec::from_iter(rows.iter().map(|row| row.get("sha256")).collect::<Result<BTreeSet<String>>>()?);
-        // The update waits for a deleter that has the row, which could otherwise forget it for a use that ends here.
+        // The no-op update waits for a deleter that holds the row. Otherwise that deleter could remove the row because
+        // it still sees the use that ends here.
         let note = "ON CONFLICT (sha256) DO UPDATE SET sha256 = excluded.sha256";
         self.upsert("loose_downloads", Set::of(&loose).column("sha256", |it| it), note).await
     }
@@ -107,7 +111,8 @@ impl Session {
         self.query(find, params![after, limit]).await?.iter().map(|row| row.get("sha256")).collect()
     }
 
-    /// Gives those of `digests` that nothing uses and no other deleter has, and forgets those that are in use.
+    /// Marks for deletion, and returns, those of `digests` that nothing uses and no other deleter has marked. Files
+    /// that are in use stop being candidates for deletion.
     pub async fn doom_unused_downloads(&mut self, digests: &[String], now: Time, until: Time) -> Result<Vec<String>> {
         self.lock_counter(DOWNLOADS).await?;
         let (others, mut free) = (self.doomed_among(digests, now).await?, digests.to_vec());
@@ -132,7 +137,7 @@ impl Session {
         rows.iter().map(|row| row.get("sha256")).collect()
     }
 
-    /// Those that are `spared` stay loose, to be tried again.
+    /// Removes the deletion marks. The `spared` files remain candidates for deletion, to be tried again.
     pub async fn lift_doom(&mut self, deleted: &[String], spared: &[String]) -> Result<()> {
         self.forget_loose(deleted).await?;
         self.update("loose_downloads", 1, Set::of(spared).column("sha256", |it| it).column("doomed_until", |_| Time(0)))

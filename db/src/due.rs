@@ -1,5 +1,5 @@
-//! What each worker has to do. A worker that takes something out of the transaction moves its due time ahead, as a
-//! lease, so that no other takes it up meanwhile.
+//! Finds the work that is due for each worker. A worker that continues outside the transaction moves the due time ahead
+//! as a lease, so that no other worker takes the same work meanwhile.
 
 use crate::seam::{Row, Set, Value, params};
 use crate::{Result, Session, Worker};
@@ -10,14 +10,14 @@ use std::ops::RangeInclusive;
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobFilter {
     pub ids: RangeInclusive<i64>,
-    /// Those whose id leaves the second number when divided by the first.
+    /// A divisor and a remainder. The worker takes the jobs whose id leaves that remainder.
     pub share: (u32, u32),
     pub batch: Option<BatchId>,
     pub retired_only: bool,
 }
 
 impl JobFilter {
-    /// As far as its id tells.
+    /// Returns whether the job's id passes the filter. The batch conditions are not checked.
     pub fn admits(&self, job: i64) -> bool {
         self.ids.contains(&job) && job % i64::from(self.share.0) == i64::from(self.share.1)
     }
@@ -29,7 +29,7 @@ impl Default for JobFilter {
     }
 }
 
-/// A part of what is due, in the order of time and id.
+/// A range of due work, ordered by due time and then by id.
 #[derive(Clone, Copy, Debug)]
 pub struct Stretch {
     pub after: (Time, i64),
@@ -41,7 +41,7 @@ impl Stretch {
     pub const START: (Time, i64) = (Time(i64::MIN), 0);
 }
 
-/// The sum keeps the planner from walking the range of ids in place of the index of what is due.
+/// A `JobFilter` as an SQL condition. The `+ 0` makes the planner use the index of due times, not the range of ids.
 const ADMITTED: &str = "jobs.app_id = $1 AND jobs.id + 0 BETWEEN $2 AND $3 AND jobs.id % $4 = $5
     AND ($6 IS NULL OR batch_id = $6) AND (NOT $7 OR (SELECT retired FROM batches WHERE batches.id = batch_id))";
 
@@ -50,7 +50,8 @@ fn admitted(app: AppId, filter: &JobFilter) -> Vec<Value> {
     params![app, *ids.start(), *ids.end(), share.0, share.1, *batch, *retired_only]
 }
 
-/// What a job is due for `worker` by: the tables, the time, and the job's id as the index on that time has it.
+/// Returns the SQL for finding the worker's due jobs: the tables, the due-time column, and the job id column of the
+/// index on that time.
 fn job_schedule(worker: Worker) -> (&'static str, &'static str, &'static str) {
     match worker.schedule() {
         Some((_, column)) => ("jobs WHERE TRUE", column, "jobs.id"),
@@ -59,7 +60,7 @@ fn job_schedule(worker: Worker) -> (&'static str, &'static str, &'static str) {
 }
 
 impl Session {
-    /// Takes no locks. For the transitioner a job comes once for each overdue instance.
+    /// Returns due jobs without locking them. For the transitioner, a job appears once for each overdue instance.
     pub async fn due_jobs(
         &mut self,
         worker: Worker,
@@ -85,7 +86,8 @@ impl Session {
         self.query_row(&count, values).await?.get("jobs")
     }
 
-    /// Moves each subject from its first time to its second, unless another has moved it. Returns how many.
+    /// Changes due times, each given as (id, old time, new time). A row that no longer has the old time is skipped.
+    /// Returns how many rows changed.
     pub async fn reschedule(&mut self, worker: Worker, moves: &[(i64, Time, Time)]) -> Result<usize> {
         let Some((table, column)) = worker.schedule() else { return Ok(0) };
         let update = format!(

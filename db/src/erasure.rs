@@ -1,4 +1,4 @@
-//! Deletes an account. Its ids and credit stay, so that totals and the ledger remain whole.
+//! Deletes an account. Its ids and credit remain, so that the totals and the ledger stay complete.
 
 use crate::credit::{HOST, USER};
 use crate::seam::params;
@@ -7,11 +7,12 @@ use muster_protocol::{HostId, Time};
 use muster_scheduler::User;
 
 impl Session {
-    /// Returns its hosts, locked. Statistics sites are told of the deletion only if they may know the account.
+    /// Erases the account and returns its hosts, locked. Statistics sites are told of the deletion only if `was_listed`
+    /// says that they may know the account.
     pub async fn erase_user(&mut self, user: &User, was_listed: bool, now: Time) -> Result<Vec<HostId>> {
         let lock = "SELECT id FROM hosts WHERE user_id = $1 ORDER BY id FOR UPDATE";
         self.execute(lock, params![user.id]).await?;
-        // A round that is adding a host of theirs holds this counter.
+        // Wait for any round that is adding a host for this user, since such a round holds this counter.
         self.lock_counter("hosts").await?;
         let hosts = self.query(lock, params![user.id]).await?;
         if was_listed {
@@ -23,7 +24,7 @@ impl Session {
         self.erase_origins(user.id).await?;
         self.count(Measure::Users, "", -1, now);
         for statement in [
-            // An address has an @ and no space, so this one is nobody's.
+            // A real email address has an @ and no space, so this value cannot clash with one.
             "UPDATE users SET deleted = TRUE, email = 'deleted ' || id, name = '', password_hash = NULL, sealed_keys = '',
                 cross_project_id = '', admin = FALSE, settings = '{}' WHERE id = $1",
             "DELETE FROM account_keys WHERE user_id = $1",

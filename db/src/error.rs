@@ -66,8 +66,8 @@ impl From<sqlx::Error> for Error {
         let (code, message) = (refusal.code().unwrap_or_default(), refusal.message().to_owned());
         match code.get(..2) {
             Some("40") => Error::Conflict(message),
-            // Connection, idle too long, authorisation, no such database, out of resources, lock timeout, shut down,
-            // system error.
+            // These SQLSTATE classes mean: connection failure, idle too long, authorisation, no such database, out of
+            // resources, lock timeout, shutdown and system error.
             Some("08" | "25" | "28" | "3D" | "53" | "55" | "57" | "58") => Error::Unavailable(message),
             _ => Error::Statement(message),
         }

@@ -1,4 +1,5 @@
-//! The tables of the statistics export, a row at a time. Deleted accounts are only in the totals.
+//! Streams the tables of the statistics export row by row. Deleted accounts appear only in the totals and the lists of
+//! deletions.
 
 use crate::hosts::{self, HOST_COLUMNS, read_known_host};
 use crate::seam::params;
@@ -16,7 +17,7 @@ fn order_by(order: Order, credit: &str) -> String {
     }
 }
 
-/// Users, hosts and teams count if they have credit.
+/// The export's totals. Users, hosts and teams are counted only if they have credit.
 pub struct ExportTotals {
     pub users: u64,
     pub hosts: u64,
@@ -88,7 +89,8 @@ impl Session {
         .await
     }
 
-    /// A team comes with its founder's name and settings, and once for each member, or once with none.
+    /// Passes each team to `take` with its founder's name and settings. With `with_members`, a team is passed once for
+    /// each member. Otherwise, or if it has no members, it is passed once without a member.
     pub async fn each_team<E: From<Error>>(
         &mut self,
         order: Order,
@@ -112,7 +114,7 @@ impl Session {
         .await
     }
 
-    /// The id and the cross-project id of each deleted user, or host.
+    /// Passes the id and the cross-project id of each deleted user or host to `take`.
     pub async fn each_erasure<E: From<Error>>(
         &mut self,
         payee: Payee,
@@ -122,7 +124,8 @@ impl Session {
         self.for_each_row(&find, |row| take(row.get("id")?, row.get("cpid")?)).await
     }
 
-    /// In order of id. A user's comes with the account's settings.
+    /// Passes each per-app credit total to `take`, in order of holder id. A user's total comes with the account's
+    /// settings.
     pub async fn each_app_credit<E: From<Error>>(
         &mut self,
         payee: Payee,

@@ -1,11 +1,11 @@
-//! The instances that were sent to a host or to a user's hosts, newest first.
+//! Lists the instances that were sent to a host or to a user's hosts, newest first.
 
 use crate::seam::{Row, params};
 use crate::{Result, Session};
 use muster_protocol::{HostId, InstanceKey, JobId, Time, UserId};
 use std::cmp::{Ordering, Reverse};
 
-/// A place in that order.
+/// A position in a list of sent instances, used for paging.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Sending {
     pub at: Time,
@@ -16,10 +16,10 @@ pub struct Sending {
 const HIGHEST: InstanceKey = InstanceKey { job: JobId(i64::MAX), number: 0 };
 const LOWEST: InstanceKey = InstanceKey { job: JobId(0), number: 0 };
 
-/// The instances that were sent lie in two indexes, with these conditions.
+/// The conditions of the two partial indexes that together cover all sent instances.
 const PARTS: [&str; 2] = ["state = 'in_progress'", "sent_at IS NOT NULL AND state <> 'in_progress'"];
 
-/// When the host of the row at hand was last sent an instance that meets `condition`.
+/// Builds a subquery for when the current `hosts` row was last sent an instance that meets `condition`.
 pub(crate) fn last_sending(condition: &str) -> String {
     let [held, past] = PARTS.map(|part| {
         format!(
@@ -52,14 +52,15 @@ impl Session {
         self.query(&find, params![host, before.at, bound.job, bound.number, limit]).await?.iter().map(read).collect()
     }
 
-    /// Merges the lists of the hosts, since an index by user would slow every round.
+    /// Lists a user's instances by merging the lists of the user's hosts, since an index by user would slow every
+    /// round.
     pub async fn sent_to_user(&mut self, user: UserId, before: Sending, limit: usize) -> Result<Vec<Sending>> {
         let newest = last_sending("sent_at <= $2 - CASE WHEN hosts.id > $3 THEN 1 ELSE 0 END");
         let find = format!(
             "SELECT id, coalesce({newest}, 0) AS newest FROM hosts WHERE user_id = $1 ORDER BY newest DESC, id DESC LIMIT $4"
         );
         let mut merged = Vec::<Sending>::new();
-        // The host of `before` may have nothing left.
+        // Fetch one extra host, because the host of `before` may have no instances left.
         for row in self.query(&find, params![user, before.at, before.host, limit + 1]).await? {
             let newest = Sending { at: row.get("newest")?, host: row.get("id")?, instance: HIGHEST };
             if merged.len() == limit && merged.last().is_some_and(|last| *last > newest) {

@@ -1,4 +1,4 @@
-//! The hosts that a batch waits for.
+//! Finds the hosts that a batch is waiting for.
 
 use crate::batches::ENDED;
 use crate::seam::{Row, params};
@@ -6,11 +6,11 @@ use crate::{Result, Session};
 use muster_protocol::{AppId, BatchId, Time};
 use muster_scheduler::Holder;
 
-/// A host's last success is looked for among this many of the instances that it was sent last.
+/// How many of a host's most recently sent instances are searched for its last success.
 const RECENT_INSTANCES: usize = 100;
 
 impl Session {
-    /// Unfinished batches that have sent every task, and have instances in progress.
+    /// Returns the unfinished batches that have sent every job and have instances in progress.
     pub async fn fully_sent_batches(&mut self, app: Option<AppId>) -> Result<Vec<BatchId>> {
         let find = format!(
             "SELECT id FROM batches WHERE published AND NOT cancelled AND ($1 IS NULL OR app_id = $1)
@@ -20,7 +20,7 @@ impl Session {
         self.query(&find, params![app]).await?.iter().map(|row| row.get("id")).collect()
     }
 
-    /// The hosts that have undecided tasks of the batch in progress, those with the most first.
+    /// Returns the hosts that are running undecided jobs of the batch, those with the most instances first.
     pub async fn holders_of(&mut self, batch: BatchId, now: Time) -> Result<Vec<Holder>> {
         let find = "SELECT held.*, hosts.user_id, contacted_at,
                 (SELECT max(returned_at) FROM (

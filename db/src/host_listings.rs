@@ -1,4 +1,4 @@
-//! Hosts as people look at them: whose they are, how they have fared, and why they last got no work.
+//! Lists hosts for display, with their owners, their error counts and the reasons why they last got no work.
 
 use crate::history::last_sending;
 use crate::hosts::{HOST_COLUMNS, WITH_CREDIT, read_known_host};
@@ -23,7 +23,7 @@ pub enum HostOrder {
     Newest,
     MostErrors,
     LatestError,
-    /// That user's, by their last call.
+    /// The given user's hosts, most recently contacted first.
     Of(UserId),
 }
 
@@ -42,7 +42,7 @@ impl Session {
         self.query(&find, params![after.figure as i64, after.id, limit]).await?.iter().map(read_place).collect()
     }
 
-    /// In the order given, without those that do not exist.
+    /// Returns the hosts in the order given, omitting unknown ids.
     pub async fn host_listings(&mut self, ids: &[HostId]) -> Result<Vec<HostListing>> {
         let last_sent = last_sending("TRUE");
         let find = format!(
@@ -67,7 +67,7 @@ impl Session {
         Ok(ids.iter().filter_map(|id| found.remove(id)).collect())
     }
 
-    /// The hosts must be locked.
+    /// Stores why each host got no work. The hosts must be locked.
     pub async fn store_refusals(&mut self, refusals: &[(HostId, Vec<String>)], now: Time) -> Result<()> {
         let set = Set::of(refusals)
             .column("host_id", |it| it.0)

@@ -1,4 +1,4 @@
-//! Hosts, and the instances that they hold.
+//! Loads and stores hosts, and finds the instances that they have in progress.
 
 use crate::credit::read_totals;
 use crate::seam::{Json, Row, Set, params};
@@ -12,10 +12,11 @@ use std::collections::{BTreeSet, HashMap};
 
 pub(crate) const HOST_COLUMNS: &str = "hosts.id, hosts.user_id, sequence, contacted_at, hosts.created_at, hosts.cpid,
     hosts.hardware, model, computer, network, hosts.settings, profile_digest, total, recent, updated_at";
-/// A writer joins it with `LEFT JOIN`, or PostgreSQL would take the two constants for a key and start from there.
+/// The join condition for a host's credit. A writer must use `LEFT JOIN`, or PostgreSQL would treat the two constants
+/// as a key and start the join from `credit`.
 pub(crate) const WITH_CREDIT: &str = "credit.holder_kind = 'host' AND credit.holder_id = hosts.id AND for_app = 0";
 
-/// A host with what it last said of itself.
+/// A host with the profile and state that it last reported.
 pub struct KnownHost {
     pub host: Host,
     pub profile: HostProfile,
@@ -30,7 +31,7 @@ struct Contact<'a> {
 }
 
 impl Session {
-    /// Those that have called since `since`.
+    /// Returns a page of the hosts that have called since `since`.
     pub async fn known_hosts(&mut self, after: HostId, since: Time, limit: usize) -> Result<Vec<KnownHost>> {
         let find = format!(
             "SELECT {HOST_COLUMNS}, situation, profile FROM hosts CROSS JOIN credit CROSS JOIN host_profiles
@@ -44,12 +45,12 @@ impl Session {
         Ok(next.filter(|known| known.host.id == id))
     }
 
-    /// Stores its settings.
+    /// Stores the host's settings.
     pub async fn change_host(&mut self, host: &Host) -> Result<()> {
         self.execute("UPDATE hosts SET settings = $2 WHERE id = $1", params![host.id, Json(&host.settings)]).await
     }
 
-    /// Each user's newest host with the one mark, and newest with the other.
+    /// For each user and fingerprint, locks the user's newest host with that CPID and newest host with that hardware.
     pub async fn lock_hosts_marked(&mut self, marks: &[(UserId, Marks)]) -> Result<Vec<Host>> {
         let newest = "SELECT
             (SELECT max(id) FROM hosts WHERE hosts.user_id = given.user_id AND hosts.cpid = given.cpid) AS by_cpid,
@@ -79,7 +80,7 @@ impl Session {
         Ok(hosts)
     }
 
-    /// The first of `count` consecutive ids.
+    /// Reserves `count` consecutive host ids and returns the first.
     pub async fn reserve_host_ids(&mut self, count: u64) -> Result<HostId> {
         self.reserve("hosts", count).await.map(HostId)
     }
@@ -100,7 +101,7 @@ impl Session {
         self.insert("hosts", created).await?;
         self.open_credit(Payee::Host, &new.iter().map(|it| it.host.id.0).collect::<Vec<_>>(), now).await?;
         self.update("hosts", 1, description(&changed)).await?;
-        // Writing only these columns leaves the indexes alone.
+        // Writing only the contact columns avoids updating the indexes.
         self.update("hosts", 1, contact(&same)).await?;
         let is_in_new_hour = |caller: &&Caller| caller.previous_contact.is_some_and(|at| hour_of(at) != hour_of(now));
         let hourly: Vec<_> =

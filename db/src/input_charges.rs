@@ -1,5 +1,5 @@
-//! Whose space each download counts in. A content is stored once, and so is charged once: to a batch that uses it,
-//! or else to the submitter who uploaded it. Charges change only under the lock on downloads.
+//! Tracks whose storage each download counts against. Identical content is stored once, and so is charged once: to a
+//! batch that uses it, or else to the submitter who uploaded it. Charges change only under the lock on downloads.
 
 use crate::downloads::DOWNLOADS;
 use crate::seam::{Row, Set, params};
@@ -11,10 +11,10 @@ use std::collections::{BTreeMap, HashMap};
 #[derive(Clone, Copy, PartialEq)]
 struct Charge {
     size: u64,
-    /// The project, for programs and for files that were added on its machine.
+    /// The submitter who uploaded the file. This is the project for programs and for files added on its machine.
     uploader: SubmitterId,
     batch: Option<BatchId>,
-    /// When an upload that nothing has used is given to the deleter.
+    /// When the upload becomes a candidate for deletion if nothing has used it.
     expires_at: Option<Time>,
 }
 
@@ -46,7 +46,7 @@ impl Session {
         .await
     }
 
-    /// Gives the deleter the uploads that nothing has used in time.
+    /// Makes the uploads that were not used before their expiry candidates for deletion.
     pub async fn release_expired_uploads(&mut self, now: Time) -> Result<()> {
         self.lock_counter(DOWNLOADS).await?;
         let expire = "UPDATE input_charges SET expires_at = NULL WHERE expires_at < $1 RETURNING sha256";
@@ -63,7 +63,8 @@ impl Session {
         .await
     }
 
-    /// For files that have lost a use: ends the charges of the `unused`, and moves the others to a remaining user.
+    /// Updates the charges of files that have lost a use. The charges of `unused` files end. The others move to a batch
+    /// that still uses the file, or else to its uploader.
     pub(crate) async fn review_charges(&mut self, digests: &[String], unused: &[String]) -> Result<()> {
         let find = "SELECT digest,
             (SELECT batch_id FROM download_uses WHERE sha256 = digest AND batch_id IS NOT NULL LIMIT 1) AS batch_id FROM given";

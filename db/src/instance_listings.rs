@@ -1,4 +1,4 @@
-//! Instances as people look at them, a page at a time.
+//! Lists instances for display, a page at a time.
 
 use crate::batch_health::IS_DIFFERING;
 use crate::seam::{Row, Set, params};
@@ -19,7 +19,7 @@ pub struct InstanceListing {
     pub batch: BatchId,
     pub task: u64,
     pub state: InstanceState,
-    /// It differs from its job's other answers, and no majority was found.
+    /// Whether the instance's result differs from the job's other results and no majority was found.
     pub is_differing: bool,
     pub host: Option<HostId>,
     pub user: Option<UserId>,
@@ -39,14 +39,14 @@ const INSTANCE_COLUMNS: &str = "job_id, instances.number, instances.id, name, jo
     flops_estimate, sent_at, returned_at, credit";
 
 impl Session {
-    /// Its job's name and its number. Ids have no index, so this reads every instance.
+    /// Returns the job name and instance number for an instance id. Ids have no index, so this reads every instance.
     pub async fn instance_with_id(&mut self, id: i64) -> Result<Option<(String, u32)>> {
         let find =
             "SELECT name, number FROM instances CROSS JOIN jobs WHERE instances.id = $1 AND jobs.id = job_id LIMIT 1";
         self.query_one(find, params![id]).await?.map(|row| Ok((row.get("name")?, row.get("number")?))).transpose()
     }
 
-    /// In the order given, without those that do not exist.
+    /// Returns the instances in the order given, omitting unknown keys.
     pub async fn instance_listings(&mut self, keys: &[InstanceKey]) -> Result<Vec<InstanceListing>> {
         let find = format!(
             "SELECT {INSTANCE_COLUMNS}, {IS_DIFFERING} AS is_differing FROM given CROSS JOIN instances CROSS JOIN jobs

@@ -1,4 +1,4 @@
-//! Stores what was decided about jobs, by comparing them with how they were loaded.
+//! Stores changes to jobs, which it finds by comparing each job with the state in which it was loaded.
 
 use crate::activity::InstanceEvents;
 use crate::queues::{QueueChanges, with_lane};
@@ -24,7 +24,7 @@ impl AsLoaded {
     }
 }
 
-/// Of jobs that are validated, failed, cancelled and assimilated, and of instances unsent and in progress.
+/// Counts of validated, failed, cancelled and assimilated jobs, then of unsent and in-progress instances.
 type Tally = [i64; 6];
 
 #[derive(Default)]
@@ -42,12 +42,12 @@ struct Changes<'a> {
 }
 
 impl Session {
-    /// The jobs must have been locked in this session.
+    /// Stores the changes to the jobs, which must have been locked in this session.
     pub async fn store_jobs(&mut self, jobs: &[Job], config: &Config, now: Time) -> Result<()> {
         self.store(jobs.iter().collect(), QueueChanges::default(), config, now).await
     }
 
-    /// Stores a round's jobs, and what it learned of the queues.
+    /// Stores a round's changes to jobs and queues.
     pub async fn store_stock(&mut self, stock: &Stock, config: &Config, now: Time) -> Result<()> {
         self.store_spreads(&stock.spreads).await?;
         self.store(stock.jobs().collect(), QueueChanges::from(stock), config, now).await
@@ -91,7 +91,7 @@ impl Session {
         Ok(())
     }
 
-    /// Returns the rows that [`Session::store_observations`] needs.
+    /// Adds to the batches' counts. Returns the rows that [`Session::store_observations`] needs.
     async fn add_to_tallies(&mut self, tallies: Vec<(BatchId, Tally)>) -> Result<Vec<Row>> {
         let add = "UPDATE batches SET validated = validated + more_validated, failed = failed + more_failed,
             cancelled_tasks = cancelled_tasks + more_cancelled, assimilated = assimilated + more_assimilated,
@@ -130,7 +130,7 @@ impl<'a> Changes<'a> {
             self.events.note(earlier, instance);
             if let Some(observation) = job.observe(earlier, instance) {
                 self.observations.entry(job.batch).or_default().push(observation);
-                // The update of the batch's counts is what locks it and reads its trial.
+                // Force an update of the batch's counts, because that statement locks the batch and reads its trial.
                 self.tallies.entry(job.batch).or_default();
             }
             let is_assigned = instance.assignment != earlier.assignment;

@@ -16,7 +16,7 @@ const COLUMNS: &str = "jobs.id, jobs.name, app_id, batch_id, submission_id, quor
     assimilate_at, assimilated, fetched_at, outputs_released, inputs_released, cleared_at, delete_at, particulars";
 
 impl Session {
-    /// Names that are unknown are left out. None may be given twice.
+    /// Locks and loads jobs by name, omitting unknown names. No name may be given twice.
     pub async fn lock_jobs_named(&mut self, names: &[&str]) -> Result<Vec<Job>> {
         let find = format!(
             "SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.name = given.name ORDER BY jobs.id FOR UPDATE OF jobs"
@@ -25,7 +25,7 @@ impl Session {
         self.complete_jobs(rows).await
     }
 
-    /// Leaves out those that another transaction holds.
+    /// Locks and loads jobs, skipping those that another transaction has locked.
     pub async fn lock_free_jobs(&mut self, ids: &[JobId]) -> Result<Vec<Job>> {
         let find = format!(
             "SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.id = given.id FOR UPDATE OF jobs SKIP LOCKED"
@@ -34,7 +34,7 @@ impl Session {
         self.complete_jobs(rows).await
     }
 
-    /// Those that are purged are left out.
+    /// Locks and loads jobs, omitting purged ones.
     pub async fn lock_jobs(&mut self, ids: &[JobId]) -> Result<Vec<Job>> {
         let find = format!(
             "SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.id = given.id ORDER BY jobs.id FOR UPDATE OF jobs"
@@ -48,7 +48,7 @@ impl Session {
         self.query_set(find, Set::of_ids(ids)).await?.iter().map(|row| row.get("id")).collect()
     }
 
-    /// The published jobs of a batch whose task numbers lie in `tasks`.
+    /// Locks and loads the published jobs of a batch whose task numbers lie in `tasks`.
     pub async fn lock_tasks(&mut self, batch: BatchId, tasks: std::ops::Range<u64>) -> Result<Vec<Job>> {
         let find = format!(
             "SELECT {COLUMNS} FROM jobs WHERE batch_id = $1 AND task >= $2 AND task < $3
@@ -59,8 +59,8 @@ impl Session {
         self.complete_jobs(rows).await
     }
 
-    /// Instances are read by a statement of their own, which starts after the locks are held and so sees
-    /// everything that their last holders wrote.
+    /// Builds jobs from their locked rows. Instances are read by a separate statement, which starts after the locks are
+    /// held and so sees everything that the previous lock holders wrote.
     async fn complete_jobs(&mut self, rows: Vec<Row>) -> Result<Vec<Job>> {
         let mut jobs = Vec::with_capacity(rows.len());
         for row in rows {

@@ -1,4 +1,4 @@
-//! Who has earned most, and what was earned on each day.
+//! Reads the credit leaderboards, and keeps the credit earned on each day.
 
 use crate::credit::read_totals;
 use crate::seam::{Row, Set, params};
@@ -6,7 +6,7 @@ use crate::{Entry, Payee, Result, Session, Span};
 use muster_protocol::Time;
 use std::collections::BTreeMap;
 
-/// A place in a list that runs from the highest figure down, and among equals from the highest id.
+/// A position in a list that is sorted by descending figure and then by descending id.
 #[derive(Clone, Copy)]
 pub struct Place {
     pub figure: f64,
@@ -18,7 +18,7 @@ impl Place {
 }
 
 impl Session {
-    /// Those that have earned anything, by total or by recent credit.
+    /// Returns a page of the holders that have any credit, ranked by total or by recent credit.
     pub async fn leaders(&mut self, payee: Payee, by_total: bool, after: Place, limit: usize) -> Result<Vec<Place>> {
         let figure = if by_total { "total" } else { "standing" };
         let find = format!(
@@ -29,14 +29,14 @@ impl Session {
         self.query(&find, params![payee.name(), after.figure, after.id, limit]).await?.iter().map(read_place).collect()
     }
 
-    /// The whole project's, from its versions, which are few.
+    /// Returns the whole project's recent credit. It is summed over versions, because there are few of them.
     pub async fn recent_credit(&mut self, now: Time) -> Result<f64> {
         let find = "SELECT total, recent, updated_at FROM credit WHERE holder_kind = 'version'";
         let rows = self.query(find, params![]).await?;
         rows.iter().try_fold(0.0, |sum, row| Ok(sum + read_totals(row)?.recent_at(now)))
     }
 
-    /// One amount for each of the days that begin at `starts`.
+    /// Returns the credit earned on each of the days that begin at `starts`.
     pub async fn daily_credit(&mut self, payee: Payee, id: i64, starts: &[Time]) -> Result<Vec<f64>> {
         let find = "SELECT start, amount FROM given CROSS JOIN daily_credit
             WHERE start = given.day AND holder_kind = given.kind AND holder_id = given.id";
@@ -47,7 +47,7 @@ impl Session {
         Ok(starts.iter().map(|day| earned.get(day).copied().unwrap_or(0.0)).collect())
     }
 
-    /// The holders' totals must be locked.
+    /// Adds the entries to today's credit of their users and teams, whose totals must be locked.
     pub(crate) async fn add_to_daily_credit(&mut self, entries: &[Entry], now: Time) -> Result<()> {
         let mut earned = BTreeMap::<_, f64>::new();
         for Entry { grant, team, .. } in entries {

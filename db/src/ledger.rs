@@ -14,7 +14,7 @@ const TURNAROUND_WEIGHT: f64 = 0.3;
 pub struct Entry {
     pub grant: Grant,
     pub trickle: Option<i64>,
-    /// The one that its user was in at the time.
+    /// The team that the user was in when the credit was granted.
     pub team: Option<TeamId>,
     pub granted_at: Time,
 }
@@ -34,7 +34,8 @@ impl Entry {
 }
 
 impl Session {
-    /// The apps' norms must be locked. An instance or a trickle that was paid before fails the transaction.
+    /// Grants credit. The apps' PFC statistics must be locked. Paying an instance or a trickle a second time fails the
+    /// transaction.
     pub async fn pay(&mut self, grants: &[Grant], trickle: Option<i64>, now: Time) -> Result<()> {
         let teams = self.teams_of(&Vec::from_iter(BTreeSet::from_iter(grants.iter().map(|grant| grant.user)))).await?;
         let entry = |grant: &Grant| Entry {
@@ -60,7 +61,7 @@ impl Session {
         self.add_to_daily_credit(&entries, now).await
     }
 
-    /// Returns the balances that they concern, locked and as yet unchanged.
+    /// Inserts ledger entries. Returns the affected balances, locked and not yet changed.
     pub(crate) async fn add_ledger_entries(
         &mut self,
         entries: &[Entry],
@@ -83,7 +84,7 @@ impl Session {
         self.lock_balances(&entries.iter().flat_map(Entry::accounts).collect::<Vec<_>>(), now).await
     }
 
-    /// In the order of job, instance and trickle.
+    /// Returns the jobs' ledger entries, ordered by job, instance and trickle.
     pub async fn entries_of(&mut self, jobs: &[JobId]) -> Result<Vec<Entry>> {
         let find =
             "SELECT job_id, number, trickle_id, app_id, version_id, user_id, host_id, team_id, amount, granted_at,
@@ -96,7 +97,7 @@ impl Session {
         self.query_one(find, params![instance.job, instance.number]).await?.as_ref().map(read_entry).transpose()
     }
 
-    /// Adds entries that leave the ledger to the opening balances.
+    /// Adds the amounts of entries that are being purged from the ledger to the opening balances.
     pub(crate) async fn carry_forward(&mut self, entries: &[Entry], now: Time) -> Result<()> {
         let mut balances =
             self.lock_balances(&entries.iter().flat_map(Entry::accounts).collect::<Vec<_>>(), now).await?;

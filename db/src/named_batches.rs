@@ -1,4 +1,4 @@
-//! Batches as BOINC's remote submission knows them: with a name, a time of expiry and a state.
+//! Stores batches as BOINC's remote submission sees them: with a name, an expiry time and a state.
 
 use crate::batches::{BATCHES, read_batch};
 use crate::seam::params;
@@ -6,7 +6,7 @@ use crate::{Batch, Result, Session};
 use muster_protocol::{AppId, AssociationId, BatchId, SubmitterId, Time};
 use muster_scheduler::resources::USUAL_URGENCY;
 
-/// The numbers are BOINC's.
+/// The state of a batch. The discriminants are BOINC's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BatchState {
     AwaitsJobs = 0,
@@ -16,20 +16,20 @@ pub enum BatchState {
     Retired = 4,
 }
 
-/// Its jobs are to have the trait `kept_until_retired`.
+/// A batch of remote submission. Its jobs must have the attribute `kept_until_retired`.
 #[derive(Clone, Debug)]
 pub struct NamedBatch {
     pub id: BatchId,
     pub app: AppId,
     pub payer: AssociationId,
     pub name: String,
-    /// Whether it is in progress or complete is not stored: its jobs tell.
+    /// The difference between in progress and complete is not stored, but derived from the batch's jobs.
     pub state: BatchState,
     pub expires_at: Option<Time>,
     pub created_at: Time,
 }
 
-/// Over those of a batch's instances that are not purged.
+/// Totals over a batch's instances that are not purged.
 pub struct BatchTotals {
     pub canonical_credit: f64,
     pub cpu_seconds: f64,
@@ -53,16 +53,17 @@ impl Session {
         self.reserve("batches", 1).await.map(BatchId)
     }
 
-    /// Adds it, or gives the batch of that id this name, expiry and state. No job is changed.
+    /// Adds the batch, or updates the name, expiry and state of the batch with that id. No job is changed.
     pub async fn store_named_batch(&mut self, batch: &NamedBatch) -> Result<()> {
         let change = "published = TRUE, name = excluded.name, expires_at = excluded.expires_at,
             awaits_jobs = excluded.awaits_jobs, cancelled = excluded.cancelled, retired = excluded.retired";
         self.add_or_change_batch(batch, change).await.map(drop)
     }
 
-    /// For a session that is about to give it its jobs; it is added if it is new. False if it awaits none.
+    /// Prepares a batch for the jobs that this session is about to add, creating it if it is new. Returns false if the
+    /// batch exists and is not awaiting jobs.
     pub async fn start_named_batch(&mut self, batch: &NamedBatch) -> Result<bool> {
-        // The lock that adding jobs begins with, which comes before a batch's.
+        // Adding jobs starts with this lock, which must be taken before a batch's lock.
         self.lock_counter("submissions").await?;
         let change = "awaits_jobs = FALSE
             WHERE batches.awaits_jobs AND batches.tasks = 0 AND NOT batches.cancelled AND NOT batches.retired";
@@ -92,7 +93,7 @@ impl Session {
         self.execute("UPDATE batches SET expires_at = $2 WHERE id = $1", params![batch, expires_at]).await
     }
 
-    /// Those that are not retired yet.
+    /// Returns the expired batches that are not yet retired.
     pub async fn expired_batches(&mut self, now: Time) -> Result<Vec<BatchId>> {
         let find = "SELECT id FROM batches WHERE expires_at IS NOT NULL AND NOT retired AND expires_at < $1";
         self.query(find, params![now]).await?.iter().map(|row| row.get("id")).collect()

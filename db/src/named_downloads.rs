@@ -1,6 +1,6 @@
-//! Downloads that are known by a physical name, as BOINC's tools, templates and addresses know them.
+//! Stores the physical names by which BOINC's tools, templates and URLs refer to downloads.
 //!
-//! A name means one content for as long as the project has that content.
+//! A name refers to the same content for as long as the project has that content.
 
 use crate::downloads::{DOWNLOADS, Holder};
 use crate::seam::{Row, Set, params};
@@ -12,7 +12,7 @@ use std::collections::HashMap;
 const UNTIL_RELEASED: Time = Time::NEVER;
 
 impl Session {
-    /// Those of `names` that are known. The `name` of each is its physical one.
+    /// Returns the downloads for those of `names` that are known. Each download's `name` is its physical name.
     pub async fn named_downloads(&mut self, names: &[&str]) -> Result<HashMap<String, Download>> {
         let find = "SELECT name, size, md5, sha256 FROM given CROSS JOIN named_downloads WHERE name = given.wanted";
         let read = |row: &Row| {
@@ -23,8 +23,9 @@ impl Session {
         rows.iter().map(|row| read(row).map(|file: Download| (file.name.clone(), file))).collect()
     }
 
-    /// Gives each file its `name`, and keeps it until that time or, without one, until the name is released.
-    /// If one of the names means another content, returns it; the session must then be dropped. None may be given twice.
+    /// Registers each file under its `name`, and keeps it until `until` or, without that, until the name is released.
+    /// If a name already refers to other content, returns that name; the session must then be dropped. No name may be
+    /// given twice.
     pub async fn name_downloads(&mut self, files: &[&Download], until: Option<Time>) -> Result<Option<String>> {
         let first = self.reserve(DOWNLOADS, files.len() as u64).await?;
         let numbered: Vec<_> = files.iter().zip(first..).collect();
@@ -51,7 +52,7 @@ impl Session {
         self.use_downloads(uses).await.map(|()| None)
     }
 
-    /// Keeps those of these files that are known until that time, and until the batch has ended. Returns their names.
+    /// Keeps the known files among `names` until `until` has passed and `batch` has ended. Returns their names.
     pub async fn hold_named_downloads(
         &mut self,
         names: &[&str],
@@ -75,7 +76,8 @@ impl Session {
         self.stop_using_downloads(&[Holder::Batch(batch)]).await
     }
 
-    /// From now on only the jobs and versions that use these files keep them. One that has a time is kept until then.
+    /// Releases the names, so that only the jobs and versions that use these files keep them. A name that is held until
+    /// a set time is still kept until then.
     pub async fn release_names(&mut self, names: &[&str]) -> Result<()> {
         self.lock_counter(DOWNLOADS).await?;
         let release = "UPDATE named_downloads SET held_until = NULL FROM given

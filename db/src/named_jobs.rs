@@ -1,6 +1,6 @@
-//! Jobs that come with names of their own, often one at a time, as BOINC's tools make them.
+//! Adds jobs that have their own names, often one at a time, as BOINC's tools create them.
 //!
-//! Alike jobs of a batch share a submission, and so a queue, however many calls made them.
+//! Similar jobs of a batch share a submission, and therefore a queue, however many calls created them.
 
 use crate::downloads::{DOWNLOADS, Holder};
 use crate::new_rows::NewJob;
@@ -25,7 +25,8 @@ pub struct NamedJob {
     pub limits: Limits,
     pub cost: Cost,
     pub traits: Arc<Traits>,
-    /// Jobs that differ in it cannot share a queue, so inputs belong in `particulars` unless hosts are chosen by them.
+    /// Jobs with different layouts cannot share a queue, so inputs belong in `particulars` unless they affect which
+    /// hosts are chosen.
     pub layout: Arc<Layout>,
     pub particulars: Particulars,
 }
@@ -40,7 +41,7 @@ pub enum NotAdded {
 }
 
 impl Session {
-    /// The batch of this app that BOINC's tools mean by `number`. It is made if there is none that takes more jobs.
+    /// Returns the app's batch that BOINC's tools call `number`. Creates the batch if no such batch accepts more jobs.
     pub async fn numbered_batch(
         &mut self,
         app: AppId,
@@ -64,7 +65,7 @@ impl Session {
         rows.iter().map(|row| row.get("name")).collect()
     }
 
-    /// Queues them all. Unless it gives their ids, the session must be dropped.
+    /// Adds and queues all the jobs, and returns their ids. On any other outcome the session must be dropped.
     pub async fn add_named_jobs(
         &mut self,
         new: &[NamedJob],
@@ -101,14 +102,14 @@ impl Session {
         let staged =
             inputs.filter(|it| it.is_stored()).filter_map(|it| Some((&*it.physical.as_ref()?.name, &it.sha256)));
         let staged = BTreeSet::from_iter(staged);
-        // A deleter forgets a name as it dooms the file, under this lock.
+        // A deleter holds this lock while it marks a file for deletion and removes its name.
         self.lock_counter(DOWNLOADS).await?;
         let known = self.named_downloads(&Vec::from_iter(staged.iter().map(|it| it.0))).await?;
         let gone = staged.into_iter().find(|(name, sha256)| known.get(*name).is_none_or(|it| it.sha256 != **sha256));
         Ok(gone.map(|(name, _)| NotAdded::InputGone(name.into())))
     }
 
-    /// Returns them as if they were loaded, with no instances yet.
+    /// Inserts the jobs and returns them as if loaded, with no instances yet.
     pub(crate) async fn insert_named_jobs(&mut self, new: &[(JobId, &NamedJob)], now: Time) -> Result<Vec<Job>> {
         let (mut alike, mut jobs) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         new.iter().for_each(|&(id, job)| alike.entry((job.batch, job.likeness())).or_default().push((id, job)));
@@ -171,7 +172,8 @@ impl Session {
 }
 
 impl NamedJob {
-    /// What fit is tested with. Generators often estimate each job by itself, and each would need its own queue.
+    /// Returns the rounded cost that the scheduler tests hosts against. Generators often estimate each job separately,
+    /// and without rounding each job would need its own queue.
     fn shared_cost(&self) -> Cost {
         let Cost { fpops_estimate, disk, .. } = self.cost;
         let (fpops_estimate, disk) = (rounded_up(fpops_estimate), rounded_up(disk as f64) as u64);
@@ -224,7 +226,7 @@ fn row_of(job: &Job, task: u64) -> NewJob<'_> {
     }
 }
 
-/// To one of eight steps between two powers of two.
+/// Rounds up to one of eight steps between consecutive powers of two.
 fn rounded_up(amount: f64) -> f64 {
     let step = (amount.max(8.0).log2().floor() - 3.0).exp2();
     (amount / step).ceil() * step

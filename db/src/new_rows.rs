@@ -1,4 +1,4 @@
-//! The first rows of batches, jobs and instances, however they were submitted.
+//! Inserts new batches, jobs and instances for all ways of submitting.
 
 use crate::downloads::Holder;
 use crate::seam::{Json, Set, params};
@@ -20,13 +20,13 @@ pub(crate) struct NewJob<'a> {
     pub(crate) particulars: &'a Particulars,
 }
 
-/// For a job that brings no name of its own.
+/// Returns the name for a job that was submitted without one.
 pub(crate) fn job_name(app: &str, batch: BatchId, task: u64) -> String {
     format!("{app}_{batch}_{task}")
 }
 
 impl Session {
-    /// It is published with its first jobs.
+    /// Adds an unpublished batch. The batch is published with its first jobs.
     pub(crate) async fn add_batch(
         &mut self,
         app: AppId,
@@ -44,7 +44,7 @@ impl Session {
         Ok(id)
     }
 
-    /// With no instances, and in no queue. Each keeps its own inputs from being deleted.
+    /// Inserts jobs without instances or queue entries. Each job keeps its own inputs from being deleted.
     pub(crate) async fn add_jobs(&mut self, jobs: &[NewJob<'_>]) -> Result<()> {
         let set = Set::of(jobs)
             .column("id", |job| job.id)
@@ -66,7 +66,7 @@ impl Session {
         self.use_inputs(inputs.collect()).await
     }
 
-    /// They are unsent.
+    /// Inserts unsent instances, with consecutive ids from `first_id`.
     pub(crate) async fn add_instances(&mut self, first_id: i64, keys: Vec<InstanceKey>) -> Result<()> {
         let numbered: Vec<_> = keys.into_iter().zip(first_id..).collect();
         let set = Set::of(&numbered)

@@ -1,4 +1,4 @@
-//! What the project's admins have announced.
+//! Stores the news that the project's admins post.
 
 use crate::seam::{Row, params};
 use crate::{Result, Session};
@@ -12,7 +12,7 @@ pub struct News {
 }
 
 impl Session {
-    /// Newest first.
+    /// Returns news items with ids below `before`, newest first.
     pub async fn news(&mut self, before: i64, limit: usize) -> Result<Vec<News>> {
         let find = "SELECT id, title, body, posted_at FROM news WHERE id < $1 ORDER BY id DESC LIMIT $2";
         let read = |row: &Row| {

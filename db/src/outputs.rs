@@ -1,4 +1,4 @@
-//! Uploaded outputs, whole or in part.
+//! Records uploaded outputs, both complete and partial.
 
 use crate::seam::{Json, Row, Set, params};
 use crate::{Result, Session};
@@ -14,7 +14,7 @@ pub type OutputKey = (InstanceKey, u32);
 /// A piece of an upload. It is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Chunk {
-    /// In the file store. Absent for a small output, which is kept here.
+    /// The chunk's path in the file store. `None` for a small output, which is kept in `base64`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -24,12 +24,12 @@ pub struct Chunk {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredOutput {
-    /// Of the whole file, as its client declared it.
+    /// The MD5 of the whole file, as the client declared it.
     pub md5: String,
     /// Present once the file is whole and its MD5 has been checked. From then on its content never changes.
     pub sha256: Option<String>,
     pub chunks: Vec<Chunk>,
-    /// Its chunks are no longer in the store.
+    /// Whether the chunks have been deleted from the store.
     pub deleted: bool,
 }
 
@@ -38,7 +38,7 @@ impl StoredOutput {
         self.chunks.iter().map(|chunk| chunk.size).sum()
     }
 
-    /// Whether it can be read and deleted without the file store.
+    /// Returns whether the output can be read and deleted without the file store.
     pub fn is_inline(&self) -> bool {
         self.chunks.iter().all(|chunk| chunk.path.is_none())
     }
@@ -55,12 +55,12 @@ pub struct UploadTarget {
     pub max_size: u64,
     pub state: InstanceState,
     pub stored: Option<StoredOutput>,
-    /// The one that BOINC gave it, which may be empty.
+    /// The upload certificate that BOINC issued for an imported output. It may be empty.
     pub imported_certificate: Option<String>,
 }
 
 impl Session {
-    /// One for each name: `None` unless an instance was sent with exactly that output.
+    /// Returns the target for each name, or `None` where no instance was sent with exactly that output.
     pub async fn upload_targets(&mut self, names: &[String]) -> Result<Vec<Option<UploadTarget>>> {
         let find = "SELECT place, jobs.id AS job_id, given.number, given.position, submission_id, state, md5, sha256, chunks, deleted
             FROM given CROSS JOIN jobs CROSS JOIN instances
@@ -103,7 +103,7 @@ impl Session {
         }))
     }
 
-    /// All the outputs, whole or not, of these jobs.
+    /// Returns all outputs of these jobs, including partial ones.
     pub async fn outputs_of(&mut self, jobs: &[JobId]) -> Result<HashMap<OutputKey, StoredOutput>> {
         let find = "SELECT job_id, number, position, md5, sha256, chunks, deleted FROM given CROSS JOIN outputs
             WHERE job_id = given.id";
@@ -115,14 +115,14 @@ impl Session {
         self.outputs_of(&with_outputs(jobs)).await
     }
 
-    /// Those that have arrived whole.
+    /// Returns the keys of the jobs' completely uploaded outputs.
     pub async fn whole_outputs_of(&mut self, jobs: &[Job]) -> Result<Vec<OutputKey>> {
         let find = "SELECT job_id, number, position FROM given CROSS JOIN outputs WHERE job_id = given.id AND sha256 IS NOT NULL";
         let rows = self.query_set(find, Set::of_ids(&with_outputs(jobs))).await?;
         rows.iter().map(read_key).collect()
     }
 
-    /// How many of a batch's jobs have validated outputs that its submitter has neither fetched nor let go.
+    /// Counts a batch's jobs with validated outputs that the submitter has neither fetched nor released.
     pub async fn count_unfetched(&mut self, batch: BatchId) -> Result<u64> {
         let count =
             "SELECT count(*) AS unfetched FROM jobs WHERE batch_id = $1 AND fetched_at IS NULL AND NOT outputs_released
@@ -130,14 +130,14 @@ impl Session {
         self.query_row(count, params![batch]).await?.get("unfetched")
     }
 
-    /// Takes the jobs' locks, so that their outputs stay as they are read. Returns the batch of each that is not purged.
+    /// Locks the jobs, so that their outputs cannot change once read. Returns the batch of each job that is not purged.
     pub async fn lock_outputs_of(&mut self, jobs: &[JobId]) -> Result<HashMap<JobId, BatchId>> {
         let lock = "SELECT jobs.id, batch_id FROM given CROSS JOIN jobs WHERE jobs.id = given.id ORDER BY jobs.id FOR UPDATE OF jobs";
         let rows = self.query_set(lock, Set::of_ids(jobs)).await?;
         rows.iter().map(|row| Ok((row.get("id")?, row.get("batch_id")?))).collect()
     }
 
-    /// No key may be given twice. See also [`Session::count_output`].
+    /// Inserts or replaces outputs. No key may be given twice. See also [`Session::count_output`].
     pub async fn store_outputs(&mut self, outputs: &[(OutputKey, &StoredOutput)]) -> Result<()> {
         let set = Set::of(outputs)
             .column("job_id", |((instance, _), _)| instance.job)

@@ -1,4 +1,4 @@
-//! How fast a batch goes, and which of its tasks hold up its end.
+//! Measures how fast a batch runs, and finds the jobs that delay its end.
 
 use crate::batches::ENDED;
 use crate::seam::{Row, params};
@@ -6,12 +6,13 @@ use crate::{Result, Session};
 use muster_protocol::{AppId, BatchId, JobId, Time};
 use std::time::Duration;
 
-/// A batch's pace is taken from this many of its first tasks, so that no round has to keep count of it.
+/// A batch's speed is measured on this many of its first jobs, so that rounds need not keep track of it.
 const SAMPLE: usize = 200;
 
+/// How fast a batch runs, measured on its first jobs.
 pub struct Pace {
     pub first_sent: Option<Time>,
-    /// From sending to a successful report, on average.
+    /// The average time from sending an instance to its successful report.
     pub turnaround: Option<Duration>,
 }
 
@@ -27,7 +28,8 @@ impl Session {
         Ok(Pace { first_sent: row.maybe("first_sent")?, turnaround })
     }
 
-    /// Those that have sent every task, and lack no more than a tenth of them, or ten.
+    /// Returns the unfinished batches that have sent every job, and have at most ten jobs or a tenth of their jobs
+    /// left.
     pub async fn batches_at_tail(&mut self, app: Option<AppId>) -> Result<Vec<BatchId>> {
         let find = format!(
             "SELECT id FROM batches WHERE published AND NOT cancelled AND ($1 IS NULL OR app_id = $1)
@@ -37,7 +39,8 @@ impl Session {
         self.query(&find, params![app]).await?.iter().map(|row| row.get("id")).collect()
     }
 
-    /// Undecided tasks from number `from` on with an instance that has been away since before `sent_before`.
+    /// Returns undecided jobs, from task number `from` on, with an instance in progress that was sent before
+    /// `sent_before`.
     pub async fn stragglers(
         &mut self,
         batch: BatchId,

@@ -1,4 +1,4 @@
-//! Secrets that are good for a time, by their digests.
+//! Stores expiring account tokens for logins, password resets and invitations, keyed by their digests.
 
 use crate::seam::params;
 use crate::{Result, Session};
@@ -17,9 +17,10 @@ impl PassKind {
     }
 }
 
+/// An account token, which has an expiry time and a limited number of uses.
 pub struct Pass {
     pub kind: PassKind,
-    /// 0 for an invitation.
+    /// The token's user, or 0 for an invitation.
     pub user: UserId,
     pub uses: u32,
     pub expires_at: Time,
@@ -38,13 +39,13 @@ impl Session {
         self.query_one(&find, params![digest, kind.name(), now]).await?.map(|row| row.get("user_id")).transpose()
     }
 
-    /// Takes one of its uses. False if it has none left.
+    /// Spends one use of a token. Returns false if the token is unknown, expired or used up.
     pub async fn spend_pass(&mut self, digest: &str, kind: PassKind, now: Time) -> Result<bool> {
         let spend = format!("UPDATE passes SET uses = uses - 1 WHERE {IS_GOOD} RETURNING uses");
         Ok(self.query_one(&spend, params![digest, kind.name(), now]).await?.is_some())
     }
 
-    /// Returns how many there were.
+    /// Deletes the user's tokens and returns how many there were.
     pub async fn end_passes_of(&mut self, user: UserId) -> Result<u64> {
         Ok(self.query("DELETE FROM passes WHERE user_id = $1 RETURNING uses", params![user]).await?.len() as u64)
     }

@@ -1,4 +1,4 @@
-//! Which hosts a spread submission has reached, and which are reserved for an exclusive one.
+//! Tracks which hosts have had jobs of a spread submission, and which are reserved for an exclusive submission.
 
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
@@ -39,8 +39,8 @@ impl Session {
         self.query_set(find, Set::of(hosts).column("host", |id| *id)).await?.iter().map(read).collect()
     }
 
-    /// Whether the submission has more unsent instances than other hosts have earlier reservations for it, and those
-    /// are fewer than `room`.
+    /// Returns whether the host may reserve itself for the submission. Other hosts' earlier reservations must be fewer
+    /// than both `room` and the submission's unsent instances.
     pub async fn has_vacancy(&mut self, host: HostId, wanted: Reservation, room: u64, now: Time) -> Result<bool> {
         let earlier = "SELECT count(*) AS earlier FROM reservations
             WHERE submission_id = $1 AND since > $4 AND since <= $3 AND (since < $3 OR host_id < $2 OR $3 = $5) AND host_id <> $2";
@@ -61,7 +61,8 @@ impl Session {
         self.insert("reservations", set).await
     }
 
-    /// Only a submission's first queue holds tasks that were never sent.
+    /// Deletes the spread counts of submissions whose first queue has closed. Only that queue holds jobs that were
+    /// never sent.
     pub(crate) async fn forget_spreads(&mut self, closed: &[QueueId]) -> Result<()> {
         let submissions =
             "SELECT submission_id FROM given CROSS JOIN queues WHERE queues.id = given.id AND NOT lane_again";

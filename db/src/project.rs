@@ -1,4 +1,4 @@
-//! The project's own row.
+//! Reads and writes the single row of the `project` table.
 
 use crate::seam::{Json, Set, params};
 use crate::{Error, Result, Session};
@@ -6,7 +6,7 @@ use muster_protocol::{Time, platforms};
 use muster_scheduler::Speeds;
 
 impl Session {
-    /// False, and nothing is written, if the database already holds a project.
+    /// Creates the project. Returns false, and writes nothing, if the database already holds one.
     pub async fn found_project(&mut self, key_fingerprint: &str, now: Time) -> Result<bool> {
         let insert = "INSERT INTO project (id, key_fingerprint, created_at) VALUES (1, $1, $2)
             ON CONFLICT DO NOTHING RETURNING id";

@@ -7,8 +7,8 @@ use muster_validator::Job;
 use std::collections::BTreeMap;
 
 impl Session {
-    /// The jobs must be locked, and `entries` be all that the ledger has of them. Entries that they left behind in
-    /// queues go when they are next read.
+    /// Deletes the jobs. They must be locked, and `entries` must be all of their ledger entries. Any queue entries that
+    /// the jobs leave behind are removed when next read.
     pub async fn purge_jobs(&mut self, jobs: &[Job], entries: &[Entry], now: Time) -> Result<()> {
         for (table, column) in [
             ("ledger", "job_id"),

@@ -1,4 +1,5 @@
-//! The queues in which jobs with unsent instances stand, and the cursors that pass a user's own siblings.
+//! Stores the queues of jobs with unsent instances, and the cursors that skip jobs which a user or host has already
+//! had.
 
 use crate::credit::{HOST, USER};
 use crate::seam::{Row, Set, params};
@@ -34,8 +35,8 @@ impl Session {
         rows.iter().map(entry).collect()
     }
 
-    /// The last position, from `start` on, whose job has a lower id than `boundary`. The queue must be in order of id,
-    /// and is searched by bisection, since it has no index of ids.
+    /// Returns the last position, from `start` on, whose job has a lower id than `boundary`. The queue must be in order
+    /// of job id. It is searched by bisection, since it has no index on job ids.
     pub async fn last_position_before(&mut self, start: Entry, boundary: JobId) -> Result<i64> {
         let queue = start.queue;
         let last = self.query_one("SELECT last_position FROM queues WHERE id = $1", params![queue]).await?;
@@ -88,8 +89,8 @@ impl Session {
         Ok(self.close_empty_queues(&changes.drained).await? || opened)
     }
 
-    /// Appending under a queue's lock makes its positions appear in order, which cursors rely on. Returns whether
-    /// any queue was opened.
+    /// Appends jobs to the queues of their lanes. Doing so under a queue's lock makes its positions appear in order,
+    /// which cursors rely on. Returns whether any queue was opened.
     async fn append(&mut self, jobs: &[&Job]) -> Result<bool> {
         let mut by_lane = BTreeMap::<_, Vec<_>>::new();
         jobs.iter().for_each(|job| by_lane.entry((job.submission, job.progress.lane)).or_default().push(*job));
@@ -123,7 +124,7 @@ impl Session {
         self.query_set(lock, with_lane(Set::of(lanes).column("submission_id", |it| it.0), |it| it.1)).await
     }
 
-    /// Makes those that do not exist, closed and empty. Returns the id set aside for the first.
+    /// Creates the missing queues, closed and empty. Returns the id reserved for the first lane.
     pub(crate) async fn add_queues(&mut self, lanes: &[(SubmissionId, Lane, BatchId)]) -> Result<QueueId> {
         let first = self.reserve("queues", lanes.len() as u64).await?;
         let numbered: Vec<_> = lanes.iter().zip(first..).collect();
@@ -135,7 +136,7 @@ impl Session {
         Ok(QueueId(first))
     }
 
-    /// Returns whether any was closed.
+    /// Closes those of `queues` that are empty. Returns whether any was closed.
     pub(crate) async fn close_empty_queues(&mut self, queues: &[QueueId]) -> Result<bool> {
         let close = "UPDATE queues SET open = FALSE WHERE id IN (SELECT id FROM given) AND open
             AND NOT EXISTS (SELECT 1 FROM queue_entries WHERE queue_id = queues.id) RETURNING id";

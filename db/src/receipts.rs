@@ -17,7 +17,7 @@ impl Session {
         row.map(|row| Ok(Receipt { request_digest: row.get("request_digest")?, reply: row.get("reply")? })).transpose()
     }
 
-    /// False if there is one for that key already, and it has not expired.
+    /// Adds a receipt. Returns false if the key already has a receipt that has not expired.
     pub async fn add_receipt(
         &mut self,
         submitter: SubmitterId,

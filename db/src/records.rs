@@ -1,4 +1,4 @@
-//! How each host has done with each version.
+//! Stores each host's statistics for each app version, like BOINC's `host_app_version` table.
 
 use crate::seam::{Json, Set};
 use crate::{Result, Session};
@@ -26,7 +26,7 @@ impl Session {
         Ok(records)
     }
 
-    /// No key may be given twice.
+    /// Inserts or replaces records. No key may be given twice.
     pub async fn store_records(&mut self, records: &[(&RecordKey, &Record)]) -> Result<()> {
         let set = Set::of(records)
             .column("host_id", |(key, _)| key.host)

@@ -4,27 +4,27 @@ use crate::seam::{Kind, Set, Value, migrations, params, tables_of};
 use crate::{Database, Error, Location, MIGRATIONS, Migration, Result, Session, Table};
 use serde_json::Value as Json;
 
-/// The counters whose numbers clients, submitters and statistics sites hold on to.
+/// The counters of ids that clients, submitters and statistics sites remember.
 const KNOWN_OUTSIDE: [&str; 4] = ["batches", "hosts", "teams", "users"];
 
-/// Dropping it without [`Restoring::commit`] leaves the database empty.
+/// A restore in progress. Dropping it without [`Restoring::commit`] leaves the database empty.
 pub struct Restoring {
     session: Session,
     tables: Vec<Table>,
 }
 
 impl Restoring {
-    /// What a backup notes of its format: a digest of each migration.
+    /// Returns the digest of each migration of a format. A backup records its format in this way.
     pub fn digests_of(format: usize) -> Vec<String> {
         MIGRATIONS.iter().take(format).map(Migration::digest).collect()
     }
 
-    /// Fails unless this build can bring that format up to date.
+    /// Fails unless this build can upgrade the given format.
     pub fn check_format(format: &[String]) -> Result<()> {
         migrations::check(format, MIGRATIONS)
     }
 
-    /// Makes the tables as that format had them. `None` if the database has muster's tables already.
+    /// Creates the tables of the given format. Returns `None` if the database already has muster's tables.
     pub async fn begin(location: &Location, format: &[String]) -> Result<Option<(Database, Restoring)>> {
         let database = Database::connect(location).await?;
         let mut session = database.write().await?;
@@ -32,14 +32,14 @@ impl Restoring {
             return Ok(None);
         }
         let tables = tables_of(format.len())?;
-        // The rows that a new project starts with are in the backup too.
+        // Delete the rows that the migrations inserted, because the backup holds them too.
         for table in &tables {
             session.query(&format!("DELETE FROM {}", table.name), params![]).await?;
         }
         Ok(Some((database, Restoring { session, tables })))
     }
 
-    /// The rows are as [`Session::for_each_row_of`] gave them.
+    /// Inserts rows in the form that [`Session::for_each_row_of`] produced.
     pub async fn insert(&mut self, table: &str, columns: &[String], rows: &[Vec<Json>]) -> Result<()> {
         let found = self.tables.iter().find(|it| it.name == table && it.columns.len() == columns.len());
         let unknown = || Error::Statement(format!("the backup's table {table} is not that of its format"));
@@ -52,7 +52,7 @@ impl Restoring {
         self.session.insert(table, Set::of_columns(rows, values)).await
     }
 
-    /// Brings the format up to date, and gives the fingerprint of the project's keys.
+    /// Upgrades the restored data to the latest format, and returns the fingerprint of the project's keys.
     pub async fn migrate(&mut self) -> Result<String> {
         migrations::advance(&mut self.session, MIGRATIONS).await?;
         self.session.key_fingerprint().await

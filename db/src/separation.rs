@@ -1,4 +1,5 @@
-//! What the scheduler needs to keep a job's instances apart: where hosts are, and which others are active.
+//! Provides what the scheduler needs to keep a job's instances apart: where hosts are, and which other hosts are
+//! active.
 
 use crate::hosts::{HOST_COLUMNS, WITH_CREDIT, read_known_host};
 use crate::seam::{Row, Set, params};
@@ -7,17 +8,17 @@ use muster_protocol::{HostId, QueueId, Time, UserId};
 use muster_scheduler::{Deferral, HostOrigin};
 
 const HOUR_MILLIS: i64 = 3_600_000;
-/// The kinds of owner under which bookmarks are kept among the queues' cursors.
+/// The `owner_kind` values under which bookmarks are stored in `queue_cursors`.
 const NETWORK: &str = "network";
 const UNPROVEN: &str = "unproven";
 
-/// The value of `hosts.contacted_hour`.
+/// Returns the value of `hosts.contacted_hour` for a time.
 pub(crate) fn hour_of(time: Time) -> i64 {
     time.0.div_euclid(HOUR_MILLIS)
 }
 
 impl Session {
-    /// Has an entry for each host, also for one that does not exist.
+    /// Returns an origin for every host given, even one that does not exist.
     pub async fn origins_of(&mut self, hosts: &[HostId]) -> Result<Vec<(HostId, HostOrigin)>> {
         let find = "SELECT given.id, coalesce(computer, 0) AS computer, coalesce(network, 0) AS network
             FROM given LEFT JOIN hosts ON hosts.id = given.id";
@@ -25,7 +26,7 @@ impl Session {
         rows.iter().map(|row| Ok((row.get("id")?, read_origin(row)?))).collect()
     }
 
-    /// Hosts outside the group that have called since `since`, those of the present hour first.
+    /// Returns hosts outside the group that have called since `since`, the most recent hour first.
     pub async fn active_hosts_outside(&mut self, group: Deferral, since: Time, limit: usize) -> Result<Vec<HostId>> {
         let mut parameters = params![hour_of(since), since, limit];
         let is_outside = match group {
@@ -52,7 +53,7 @@ impl Session {
         self.query_set(&find, Set::of_ids(hosts)).await?.iter().map(read_known_host).collect()
     }
 
-    /// 0 if the group has none in this queue.
+    /// Returns the group's bookmark in the queue, or 0 if it has none.
     pub async fn bookmark(&mut self, queue: QueueId, group: Deferral) -> Result<i64> {
         let find = "SELECT position FROM queue_cursors WHERE owner_kind = $1 AND owner_id = $2 AND queue_id = $3";
         let (kind, id) = owner_key(group);
@@ -69,7 +70,7 @@ impl Session {
         self.upsert("queue_cursors", set, replace).await
     }
 
-    /// The user's hosts must be locked.
+    /// Erases the origins of the user's hosts, and their networks' bookmarks. The hosts must be locked.
     pub(crate) async fn erase_origins(&mut self, user: UserId) -> Result<()> {
         let remove_bookmarks = "DELETE FROM queue_cursors WHERE owner_kind = $2 AND owner_id IN (SELECT network FROM hosts WHERE user_id = $1)";
         self.execute(remove_bookmarks, params![user, NETWORK]).await?;

@@ -9,7 +9,7 @@ use muster_scheduler::{Association, Bank, ShareLimits, Tree, Used};
 use muster_validator::Charge;
 use std::collections::BTreeMap;
 
-/// What each instance that changed was charged before, and is now.
+/// The old and new charge of each changed instance, by association.
 pub(crate) type Charges = BTreeMap<AssociationId, Vec<(Option<Charge>, Option<Charge>)>>;
 
 #[derive(Clone, Debug)]
@@ -17,14 +17,14 @@ pub struct Submitter {
     pub id: SubmitterId,
     pub name: String,
     pub default_bank: BankId,
-    /// May see and change every batch, and ask for what goes before others' work.
+    /// Whether the submitter may see and change every batch, and request precedence over others' work.
     pub operator: bool,
-    /// Their storage quota in bytes, or [`Submitter::UNLIMITED`]. Absent for the project's default.
+    /// The storage quota in bytes, or [`Submitter::UNLIMITED`]. `None` means the project's default.
     pub max_storage: Option<u64>,
 }
 
 impl Submitter {
-    /// The built-in one, which stands for the admin.
+    /// The built-in submitter, which stands for the admin.
     pub const PROJECT: SubmitterId = SubmitterId(1);
     pub const UNLIMITED: u64 = i64::MAX.cast_unsigned();
 }
@@ -33,7 +33,7 @@ const ASSOCIATIONS: &str = "SELECT associations.id, name, bank_id, shares, limit
     FROM associations JOIN submitters ON submitters.id = submitter_id";
 
 impl Session {
-    /// With `lock`, nobody else is charged until this transaction ends.
+    /// Loads the fair-share tree. With `lock`, no other transaction can charge its associations until this one ends.
     pub async fn tree(&mut self, lock: bool) -> Result<Tree> {
         let bank = |row: &Row| {
             let (name, parent) = (row.get("name")?, row.maybe("parent_id")?);
@@ -44,12 +44,12 @@ impl Session {
             if lock { " FOR UPDATE OF associations" } else { "" }
         );
         let associations = self.query(&find, params![]).await?.iter().map(read_association).collect::<Result<_>>()?;
-        // Read second, so that no association's bank is missing.
+        // Read the banks after the associations, so that no association's bank is missing.
         let banks = self.query("SELECT * FROM banks", params![]).await?.iter().map(bank).collect::<Result<_>>()?;
         Ok(Tree { banks, associations })
     }
 
-    /// Adds it, or changes the one of that name.
+    /// Adds a bank, or updates the bank with that name.
     pub async fn store_bank(&mut self, bank: &Bank) -> Result<()> {
         let id = self.reserve("banks", 1).await?;
         let store =
@@ -58,7 +58,7 @@ impl Session {
         self.execute(store, params![id, &bank.name, bank.parent, bank.shares, bank.priority]).await
     }
 
-    /// Adds one, or changes the one of that name.
+    /// Adds a submitter, or updates the submitter with that name.
     pub async fn store_submitter(&mut self, name: &str, default_bank: BankId, operator: bool) -> Result<SubmitterId> {
         let id = self.reserve("submitters", 1).await?;
         let store =
@@ -103,7 +103,7 @@ impl Session {
             .collect()
     }
 
-    /// Its unfinished tasks. Until this transaction ends, no other adds to them.
+    /// Counts the association's unfinished jobs. No other transaction can add to them until this one ends.
     pub async fn lock_queued_jobs(&mut self, association: AssociationId) -> Result<u64> {
         self.execute("SELECT id FROM associations WHERE id = $1 FOR UPDATE", params![association]).await?;
         let count = format!(

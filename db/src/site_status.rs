@@ -1,4 +1,4 @@
-//! The counts of BOINC's status page. They read every instance, so their caller keeps them for a while.
+//! Computes the counts of BOINC's status page. This reads every instance, so the caller should cache the result.
 
 use crate::seam::{Row, params};
 use crate::{Result, Session};
@@ -28,13 +28,13 @@ pub struct Population {
 pub struct AppActivity {
     pub unsent: u64,
     pub in_progress: u64,
-    /// The mean, least and most seconds of its recent valid instances.
+    /// The mean, minimum and maximum run time of the app's recent valid instances, in seconds.
     pub run_times: Option<[f64; 3]>,
     pub users: u64,
 }
 
 impl Session {
-    /// What is new or recent is so since `since`.
+    /// Computes the status. New users and hosts, and recent instances, are those after `since`.
     pub async fn site_status(&mut self, since: Time, now: Time) -> Result<SiteStatus> {
         let count = "SELECT (SELECT count(*) FROM jobs WHERE validate_at IS NOT NULL) AS to_validate,
             (SELECT count(*) FROM jobs WHERE assimilate_at IS NOT NULL) AS to_assimilate,

@@ -1,4 +1,4 @@
-//! Running totals of the bytes that each batch and submitter has in the project, so that nothing is scanned for them.
+//! Keeps running totals of the bytes that each batch and submitter stores, so that finding them needs no scan.
 
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session, StoredOutput};
@@ -20,7 +20,7 @@ impl Space {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum SpaceOwner {
     Batch(BatchId),
-    /// For files that no batch uses.
+    /// A submitter, who owns the uploaded files that no batch uses.
     Submitter(SubmitterId),
 }
 
@@ -39,14 +39,15 @@ pub(crate) struct SpaceChange {
     output_bytes: i64,
 }
 
-/// A session writes these as it commits, so that it holds the totals' locks last and briefly.
+/// Pending changes to the totals. A session writes them at commit, so that it locks the totals last and briefly.
 pub(crate) type SpaceChanges = BTreeMap<SpaceOwner, SpaceChange>;
 
 const SUMS: &str = "CAST(coalesce(sum(input_bytes), 0) AS BIGINT) AS input_bytes,
     CAST(coalesce(sum(output_bytes), 0) AS BIGINT) AS output_bytes";
 
 impl Session {
-    /// Call it for every row that is given to [`Session::store_outputs`], with the row that it replaces.
+    /// Counts an output's change in size. Call this for every row passed to [`Session::store_outputs`], with the row
+    /// that it replaces.
     pub fn count_output(&mut self, batch: BatchId, before: Option<&StoredOutput>, after: &StoredOutput) {
         let bytes = |output: &StoredOutput| if output.deleted { 0 } else { output.size().cast_signed() };
         let change = self.space_changes.entry(SpaceOwner::Batch(batch)).or_default();
@@ -73,7 +74,8 @@ impl Session {
         self.upsert("space_used", set, add).await
     }
 
-    /// That of an app's batches, or else of the whole project with its programs and staged files.
+    /// Returns the space used by an app's batches or, without `app`, by the whole project, including programs and
+    /// staged files.
     pub async fn space(&mut self, app: Option<AppId>) -> Result<Space> {
         let sum = format!(
             "SELECT {SUMS} FROM space_used
@@ -82,7 +84,7 @@ impl Session {
         read_space(&self.query_row(&sum, params![app]).await?)
     }
 
-    /// That of the submitter's batches, drafts included, and of the uploads that no batch uses.
+    /// Returns the space used by the submitter's batches, including drafts, and by their uploads that no batch uses.
     pub async fn space_of(&mut self, submitter: SubmitterId) -> Result<Space> {
         let sum = format!(
             "SELECT {SUMS} FROM (
@@ -95,7 +97,7 @@ impl Session {
     }
 }
 
-/// A null counts as 0.
+/// Reads the byte totals from a row. A null counts as 0.
 pub(crate) fn read_space(row: &Row) -> Result<Space> {
     let bytes = |column| Ok::<_, crate::Error>(row.maybe::<i64>(column)?.unwrap_or(0).max(0).cast_unsigned());
     Ok(Space { input_bytes: bytes("input_bytes")?, output_bytes: bytes("output_bytes")? })

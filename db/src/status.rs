@@ -1,4 +1,4 @@
-//! Counts of the whole project, of one app or of one batch.
+//! Counts jobs, instances, users and hosts for the whole project, an app or a batch.
 
 use crate::batch_health::IS_DIFFERING;
 use crate::seam::{Row, params};
@@ -19,7 +19,7 @@ pub struct Status {
     pub credit: f64,
 }
 
-/// Instances.
+/// The numbers of unsent and in-progress instances.
 #[derive(Clone, Copy, Default)]
 pub struct Backlog {
     pub unsent: i64,
@@ -44,7 +44,7 @@ impl Session {
         self.query(sum, params![]).await?.iter().map(read).collect()
     }
 
-    /// How many jobs wait for validation, and for assimilation, each counted no further than `most`.
+    /// Returns how many jobs wait for validation and for assimilation. Each count stops at `most`.
     pub async fn jobs_waiting(&mut self, most: u64) -> Result<[u64; 2]> {
         let [validate, assimilate] = ["validate_at", "assimilate_at"].map(|due| {
             format!("(SELECT count(*) FROM (SELECT 1 FROM jobs WHERE {due} IS NOT NULL ORDER BY app_id, {due} LIMIT $1) AS due)")
@@ -54,7 +54,7 @@ impl Session {
         Ok([row.get("to_validate")?, row.get("to_assimilate")?])
     }
 
-    /// Only the counts of jobs depend on `app`.
+    /// Returns the project's totals. Only the job counts are restricted by `app`.
     pub async fn status(&mut self, app: Option<AppId>) -> Result<Status> {
         let count = "SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) AS jobs,
                 CAST(coalesce(sum(validated), 0) AS BIGINT) AS validated,
@@ -80,13 +80,13 @@ impl Session {
         })
     }
 
-    /// What [`Session::status`] gives as `jobs`, without reading every user and host.
+    /// Returns the `jobs` count of [`Session::status`], without reading every user and host.
     pub async fn count_submitted(&mut self, app: AppId) -> Result<u64> {
         let count = "SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) AS tasks FROM batches WHERE app_id = $1";
         self.query_row(count, params![app]).await?.get("tasks")
     }
 
-    /// Counts no further than `most`, so a long queue costs no more than a short one.
+    /// Counts the app's unsent instances up to `most`, so that a long queue costs no more than a short one.
     pub async fn count_unsent(&mut self, app: AppId, most: u32) -> Result<u32> {
         let count = "SELECT count(*) AS unsent FROM (
                 SELECT 1 FROM queues CROSS JOIN queue_entries CROSS JOIN jobs CROSS JOIN instances
@@ -99,8 +99,8 @@ impl Session {
         self.query_row(count, params![app, most]).await?.get("unsent")
     }
 
-    /// Reads every instance that it counts. An answer that differs from its job's others counts as `Disagreed` even while
-    /// it waits for another.
+    /// Counts instances by state, reading every one of them. A result that differs from its job's other results counts
+    /// as `Disagreed`, even while it waits for a further result.
     pub async fn count_instances(
         &mut self,
         app: Option<AppId>,

@@ -1,4 +1,4 @@
-//! Submitters' storage quotas, and the hold on the tasks of one who has passed theirs.
+//! Stores submitters' storage quotas, and holds back the jobs of a submitter who has exceeded the quota.
 
 use crate::seam::params;
 use crate::shares::read_submitter;
@@ -7,12 +7,12 @@ use muster_protocol::SubmitterId;
 use muster_scheduler::ShareLimits;
 
 impl Session {
-    /// Takes the values of [`Submitter::max_storage`].
+    /// Sets a submitter's quota. `bytes` has the meaning of [`Submitter::max_storage`].
     pub async fn set_max_storage(&mut self, submitter: SubmitterId, bytes: Option<u64>) -> Result<()> {
         self.execute("UPDATE submitters SET max_storage = $2 WHERE id = $1", params![submitter, bytes]).await
     }
 
-    /// Those who have tasks to send, or a limit on sending them.
+    /// Returns the submitters who have jobs to send, or a limit on sending them.
     pub async fn sending_submitters(&mut self) -> Result<Vec<Submitter>> {
         let find = "SELECT * FROM submitters WHERE id IN (
             SELECT submitter_id FROM queues CROSS JOIN batches CROSS JOIN associations
@@ -21,7 +21,7 @@ impl Session {
         self.query(find, params![]).await?.iter().map(read_submitter).collect()
     }
 
-    /// Stops the sending of a submitter's tasks for having passed that quota, or with `None` lets it go on.
+    /// Stops sending a submitter's jobs because the quota `passed_storage` was exceeded. `None` resumes sending.
     pub async fn hold_for_storage(&mut self, submitter: SubmitterId, passed_storage: Option<u64>) -> Result<()> {
         self.lock_counter("associations").await?;
         for association in self.associations_of(submitter).await?.into_values() {

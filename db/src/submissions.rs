@@ -1,4 +1,4 @@
-//! Writes a submission's jobs out of sight, then publishes them at once or takes them back.
+//! Writes a submission's jobs as an invisible draft, then publishes them all at once or discards them.
 
 use crate::downloads::Holder;
 use crate::new_rows::{NewJob, job_name};
@@ -9,13 +9,13 @@ use muster_protocol::{AppId, BatchId, InstanceKey, JobId, QueueId, SubmissionId,
 use muster_scheduler::Entry;
 use muster_validator::{Cost, Lane, Limits, Traits};
 
-/// What all the jobs of a submission share.
+/// The specification that all jobs of a submission share.
 #[derive(Clone, Debug)]
 pub struct Terms {
     pub app: AppId,
     pub app_name: String,
     pub tasks: u64,
-    /// Of a new batch, as is the name.
+    /// The urgency to use if a new batch is created. `batch_name` also applies only to a new batch.
     pub urgency: u8,
     pub batch_name: Option<String>,
     pub quorum: u32,
@@ -26,7 +26,7 @@ pub struct Terms {
     pub traits: Traits,
 }
 
-/// A submission with its ids and task numbers set aside.
+/// An unpublished submission whose ids and task numbers are reserved.
 #[derive(Clone, Debug)]
 pub struct Draft {
     pub id: SubmissionId,
@@ -39,7 +39,7 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// Of its `index`th job.
+    /// Returns the name of the draft's job at `index`.
     pub fn job_name(&self, index: u64) -> String {
         job_name(&self.terms.app_name, self.batch, self.first_task + index)
     }
@@ -61,7 +61,8 @@ impl Draft {
 }
 
 impl Session {
-    /// Starts a new batch, or adds to one. `None` if there is no such batch of this app, or it is cancelled.
+    /// Starts a draft in a new or an existing batch. Returns `None` if the app has no such batch, or the batch is
+    /// cancelled or retired.
     pub async fn begin_draft(&mut self, batch: Option<BatchId>, terms: Terms, now: Time) -> Result<Option<Draft>> {
         let id = SubmissionId(self.reserve("submissions", 1).await?);
         let first_job = self.reserve("jobs", terms.tasks).await?;
@@ -94,8 +95,8 @@ impl Session {
         Ok(Some(Draft { id, batch, first_task, terms, first_job, first_instance, queue }))
     }
 
-    /// Adds the jobs from the draft's `done`th on. False if the draft has been discarded meanwhile; the session
-    /// must then be dropped.
+    /// Adds jobs to the draft, starting at index `done`. Returns false if the draft has been discarded meanwhile; the
+    /// session must then be dropped.
     pub async fn extend_draft(&mut self, draft: &Draft, done: u64, tasks: &[Particulars], now: Time) -> Result<bool> {
         let jobs: Vec<_> = (done..).zip(tasks).map(|(index, particulars)| draft.job(index, particulars)).collect();
         self.add_jobs(&jobs).await?;
@@ -106,12 +107,13 @@ impl Session {
         let entries: Vec<_> =
             entries.map(|(job, position)| Entry { queue: draft.queue, position, job: job.id }).collect();
         self.add_entries(&entries).await?;
-        // Last, since its lock would keep another part of the same draft from being written meanwhile.
+        // This update comes last, because its lock keeps other parts of the same draft from being written meanwhile.
         let touch = "UPDATE submissions SET touched_at = $2 WHERE id = $1 AND state = 'draft' RETURNING id";
         Ok(self.query_one(touch, params![draft.id, now]).await?.is_some())
     }
 
-    /// False if the draft has been discarded or its batch cancelled; the session must then be dropped.
+    /// Publishes the draft. Returns false if it has been discarded or its batch is cancelled or retired; the session
+    /// must then be dropped.
     pub async fn publish_draft(&mut self, draft: &Draft) -> Result<bool> {
         let Terms { tasks, traits, replicas, .. } = &draft.terms;
         let publish = "UPDATE submissions SET state = 'published' WHERE id = $1 AND state = 'draft' RETURNING id";

@@ -1,4 +1,5 @@
-//! Volunteers' accounts whose keys stand for a submitter in BOINC's remote submission.
+//! Links volunteer accounts to submitters, so that an account's key identifies a submitter in BOINC's remote
+//! submission.
 
 use crate::seam::{Json, params};
 use crate::shares::read_submitter;
@@ -7,17 +8,17 @@ use muster_protocol::{AppId, AssociationId, BankId, SubmitterId, UserId};
 use muster_scheduler::ShareLimits;
 use std::collections::BTreeSet;
 
-/// A submitter has at most one, and a user is at most one submitter's.
+/// The account linked to a submitter. A submitter has at most one account, and an account at most one submitter.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SubmitterAccount {
     pub user: UserId,
-    /// `None` for every app, also those to come.
+    /// The apps that the account may submit to. `None` means every app, including future ones.
     pub apps: Option<BTreeSet<AppId>>,
 }
 
 impl Session {
-    /// Adds or changes a submitter in the root bank, with its account. Returns what its batches are charged to, or
-    /// `None` if the account is another submitter's; the session must then be dropped.
+    /// Adds or updates a submitter in the root bank, and links its account. Returns the association that its batches
+    /// are charged to, or `None` if the account is another submitter's; the session must then be dropped.
     pub async fn store_linked_submitter(
         &mut self,
         name: &str,
@@ -34,7 +35,8 @@ impl Session {
         in_root.map(|it| Some(it.0)).ok_or_else(|| Error::Missing(format!("{name} in the root bank")))
     }
 
-    /// Takes the place of the one that it had. False if the account is another submitter's; the session must then be dropped.
+    /// Replaces the submitter's linked account. Returns false if the account is another submitter's; the session must
+    /// then be dropped.
     pub async fn link_account(&mut self, submitter: SubmitterId, account: Option<&SubmitterAccount>) -> Result<bool> {
         self.execute("DELETE FROM submitter_accounts WHERE submitter_id = $1", params![submitter]).await?;
         let Some(SubmitterAccount { user, apps }) = account else { return Ok(true) };

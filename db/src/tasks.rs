@@ -1,4 +1,4 @@
-//! The tasks of a batch, in order of number.
+//! Lists a batch's jobs by task number, and their failed instances.
 
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session};
@@ -8,6 +8,7 @@ use muster_validator::{Failures, InstanceState};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+/// A summary of one job of a batch.
 #[derive(Debug)]
 pub struct TaskRecord {
     pub task: u64,
@@ -15,7 +16,7 @@ pub struct TaskRecord {
     pub name: String,
     pub canonical: Option<u32>,
     pub failures: Failures,
-    /// Its outputs are deleted, or about to be.
+    /// Whether the job's outputs are deleted, or about to be.
     pub cleared: bool,
     pub layout: Arc<Layout>,
     pub particulars: Particulars,
@@ -28,7 +29,7 @@ pub struct FailedInstance {
     pub input: Option<String>,
     pub layout: Arc<Layout>,
     pub host: HostId,
-    /// With its plan class.
+    /// The version's number and plan class.
     pub version: Option<(VersionNumber, String)>,
     pub exit_status: i32,
     pub stderr: String,
@@ -43,7 +44,7 @@ const FAILED: &str =
     "batch_id = $1 AND canonical IS NULL AND state IN ('failed', 'rejected') AND instances.number >= first_instance";
 
 impl Session {
-    /// The published tasks from number `from` on.
+    /// Returns the batch's published jobs from task number `from` on.
     pub async fn tasks(&mut self, batch: BatchId, from: u64, limit: usize) -> Result<Vec<TaskRecord>> {
         let find = "SELECT task, jobs.id, name, canonical, failures, cleared_at, submission_id, particulars
             FROM jobs CROSS JOIN submissions WHERE jobs.batch_id = $1 AND task >= $2
@@ -65,7 +66,8 @@ impl Session {
         Ok(tasks)
     }
 
-    /// The number and the job of tasks from `from` on: all, or those that were given up other than by cancelling.
+    /// Returns task numbers and job ids from task number `from` on. With `given_up`, returns only jobs that failed and
+    /// were not cancelled.
     pub async fn task_jobs(
         &mut self,
         batch: BatchId,
@@ -91,14 +93,14 @@ impl Session {
         self.query_set(find, set).await?.iter().map(|row| row.get("id")).collect()
     }
 
-    /// The failed instances of the first tasks that have some and no answer.
+    /// Returns the first failed instances of jobs without a canonical instance, in order of task number.
     pub async fn failed_instances(&mut self, batch: BatchId, limit: usize) -> Result<Vec<FailedInstance>> {
         let rows =
             self.query(&format!("{INSTANCES} WHERE {FAILED} ORDER BY task LIMIT $2"), params![batch, limit]).await?;
         self.read_failed(rows).await
     }
 
-    /// The last failed instance of each of these tasks that has one and no answer.
+    /// Returns the last failed instance of each job in the range `tasks` that has no canonical instance.
     pub async fn last_failures(&mut self, batch: BatchId, tasks: RangeInclusive<u64>) -> Result<Vec<FailedInstance>> {
         let find = format!(
             "{INSTANCES} WHERE {FAILED} AND task BETWEEN $2 AND $3 AND instances.number =
@@ -108,7 +110,7 @@ impl Session {
         self.read_failed(rows).await
     }
 
-    /// An instance that was returned, whatever its state.
+    /// Returns the instance if its host has reported it, whatever its state.
     pub async fn returned_instance(&mut self, key: InstanceKey) -> Result<Option<FailedInstance>> {
         let find = format!("{INSTANCES} WHERE jobs.id = $1 AND instances.number = $2 AND returned_at IS NOT NULL");
         let rows = self.query(&find, params![key.job, key.number]).await?;
@@ -132,7 +134,7 @@ impl Session {
         Ok(failed)
     }
 
-    /// The names of its tasks' cells, in the order in which they first came.
+    /// Returns the column names of the batch's submitted tables, in order of first appearance.
     pub async fn columns_of(&mut self, batch: BatchId) -> Result<Vec<String>> {
         let find = "SELECT layout FROM submissions WHERE batch_id = $1 AND state = 'published'
             AND layout LIKE '%\"columns\"%' ORDER BY id";

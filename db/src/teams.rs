@@ -18,11 +18,11 @@ pub struct TeamListing {
     pub credit: Totals,
 }
 
-/// Stored as JSON, so its keys are part of the stored format.
+/// A team's optional details. This type is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TeamDetails {
-    /// It takes no new members.
+    /// Whether the team refuses new members.
     pub closed: bool,
     pub url: String,
     pub country: String,
@@ -30,7 +30,7 @@ pub struct TeamDetails {
     pub kind: Option<u32>,
 }
 
-/// Named so that they can stand beside a user's.
+/// A team's columns, aliased so that they can be selected together with a user's.
 pub(crate) const TEAM_COLUMNS: &str =
     "listed.id AS listed_id, listed.name AS listed_name, founder_id, description, details, members,
     listed.created_at AS founded_at, earned.total AS team_total, earned.recent AS team_recent,
@@ -44,7 +44,7 @@ impl Session {
         row.map(|row| Ok(Team { id: row.get("id")?, name: name.into() })).transpose()
     }
 
-    /// In order of id, those whose name holds `text`. Case is ignored, at least of ASCII letters.
+    /// Returns the teams whose name contains `text`, in order of id. Case is ignored, at least for ASCII letters.
     pub async fn teams(&mut self, text: &str, after: TeamId, limit: usize) -> Result<Vec<TeamListing>> {
         let find = format!(
             "SELECT {TEAM_COLUMNS} FROM {TEAMS} WHERE listed.id > $1 AND earned.holder_id > $1 AND lower(listed.name) LIKE lower($3) ESCAPE '!'
@@ -54,7 +54,7 @@ impl Session {
         self.query(&find, params![after, limit, pattern]).await?.iter().map(read_team).collect()
     }
 
-    /// In the order given, without those that do not exist.
+    /// Returns the teams in the order given, omitting unknown ids.
     pub async fn teams_by_id(&mut self, ids: &[TeamId]) -> Result<Vec<TeamListing>> {
         let find = format!("SELECT {TEAM_COLUMNS} FROM {TEAMS} WHERE listed.id IN (SELECT id FROM given)");
         let rows = self.query_set(&find, Set::of_ids(ids)).await?;
@@ -63,7 +63,7 @@ impl Session {
         Ok(teams)
     }
 
-    /// In order of id.
+    /// Returns a page of the team's members, in order of id.
     pub async fn members(&mut self, team: TeamId, after: UserId, limit: usize) -> Result<Vec<User>> {
         let find = format!(
             "SELECT {USER_COLUMNS} FROM users LEFT JOIN credit ON {WITH_CREDIT} WHERE team_id = $1 AND id > $2
@@ -72,7 +72,7 @@ impl Session {
         self.query(&find, params![team, after, limit]).await?.iter().map(read_user).collect()
     }
 
-    /// False if another team has that name.
+    /// Updates a team's name, description and details. Returns false if another team has that name.
     pub async fn describe_team(
         &mut self,
         team: TeamId,
@@ -80,14 +80,14 @@ impl Session {
         description: &str,
         details: &TeamDetails,
     ) -> Result<bool> {
-        // Whoever gives out a name holds this counter.
+        // Every transaction that assigns a team name holds this counter's lock.
         self.lock_counter("teams").await?;
         let update = "UPDATE teams SET name = $2, description = $3, details = $4
             WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM teams AS other WHERE other.name = $2 AND other.id <> $1) RETURNING id";
         Ok(self.query_one(update, params![team, name, description, Json(details)]).await?.is_some())
     }
 
-    /// `None` if the name is taken.
+    /// Creates a team. Returns `None` if the name is taken.
     pub async fn found_team(
         &mut self,
         name: &str,
@@ -105,7 +105,7 @@ impl Session {
         Ok(Some(id))
     }
 
-    /// The user must have been locked in this session.
+    /// Moves the user to `team`, or out of any team. The user must have been locked in this session.
     pub async fn change_team(&mut self, user: &User, team: Option<TeamId>, now: Time) -> Result<()> {
         let earlier = user.team.as_ref().map(|team| team.id);
         if earlier == team {

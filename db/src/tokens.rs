@@ -1,4 +1,4 @@
-//! Submitters' tokens for the API, by their digests.
+//! Stores the digests of submitters' API tokens.
 
 use crate::seam::params;
 use crate::shares::read_submitter;

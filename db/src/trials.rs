@@ -1,5 +1,5 @@
-//! Keeps the trials by which batches and versions are paused. A batch whose versions have proved themselves costs no
-//! statement here, since its trial comes back with the update of its counts.
+//! Stores the trials that decide when batches and versions are paused. A batch whose versions have proved themselves
+//! needs no extra statement, because the update of its counts returns its trial.
 
 use crate::seam::{Json, Row, Set, params};
 use crate::{Result, Session};
@@ -10,13 +10,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) type Observations = BTreeMap<BatchId, Vec<Observation>>;
 
-/// The part of a pause that the scheduler goes by.
+/// Returns the hosts of a pause, which is the only part that affects scheduling.
 fn scope(pause: &Pause) -> &[HostId] {
     &pause.hosts
 }
 
 impl Session {
-    /// `batches` are locked rows with `id`, `validated` and `trial`. Returns whether any pause was set or lifted.
+    /// Applies observations to the trials. `batches` are locked rows with the columns `id`, `validated` and `trial`.
+    /// Returns whether any pause was set or lifted.
     pub(crate) async fn store_observations(
         &mut self,
         batches: &[Row],
@@ -121,7 +122,7 @@ impl Session {
         self.announce_queues().await.map(|()| was_paused)
     }
 
-    /// Those of an app's batches that are paused and could go on.
+    /// Returns the app's paused batches that are neither cancelled nor retired.
     pub async fn paused_batches(&mut self, app: AppId) -> Result<Vec<BatchId>> {
         let find = "SELECT id FROM batches WHERE paused AND app_id = $1 AND NOT cancelled AND NOT retired ORDER BY id";
         self.query(find, params![app]).await?.iter().map(|row| row.get("id")).collect()

@@ -1,4 +1,4 @@
-//! Messages from running tasks, and to them.
+//! Stores trickle messages from and to running instances.
 
 use crate::seam::{Json, Row, Set, params};
 use crate::{Result, Session, Stretch};
@@ -18,14 +18,14 @@ pub struct StoredTrickle {
     pub variety: String,
     pub text: String,
     pub handled: bool,
-    /// What its handler made of it.
+    /// The outcome that the message's handler reported.
     pub outcome: Option<String>,
     pub handle_at: Option<Time>,
     pub created_at: Time,
 }
 
 impl Session {
-    /// One that its host has sent before is left out.
+    /// Stores trickle-up messages, skipping any that the same host has sent before.
     pub async fn add_trickles_up(&mut self, trickles: &[(HostId, &Trickle)], now: Time) -> Result<()> {
         if trickles.is_empty() {
             return Ok(());
@@ -54,7 +54,7 @@ impl Session {
         Ok(id)
     }
 
-    /// Marks them handled, so each is delivered at most once.
+    /// Returns the hosts' pending trickle-down messages and marks them handled, so that each is delivered at most once.
     pub async fn take_trickles_down(&mut self, hosts: &[HostId]) -> Result<HashMap<HostId, Vec<TrickleDown>>> {
         let find = "SELECT trickles.id, host_id, instance_name, body, created_at FROM given CROSS JOIN trickles
             WHERE host_id = given.id AND NOT upward AND NOT handled ORDER BY trickles.id";
@@ -73,7 +73,7 @@ impl Session {
         self.query(&find, params![after, limit]).await?.iter().map(read_trickle).collect()
     }
 
-    /// Those of a variety that wait for its handler, longest due first.
+    /// Returns the messages of a variety that are due for its handler, earliest due time first.
     pub async fn due_trickles(&mut self, variety: &str, stretch: Stretch) -> Result<Vec<StoredTrickle>> {
         let find = format!(
             "SELECT {COLUMNS} FROM trickles WHERE variety = $1 AND handle_at <= $2 AND (handle_at, id) > ($3, $4)
@@ -83,7 +83,7 @@ impl Session {
         self.query(&find, params![variety, until, after.0, after.1, limit]).await?.iter().map(read_trickle).collect()
     }
 
-    /// False if it is handled already.
+    /// Marks a message handled. Returns false if it was already handled.
     pub async fn mark_handled(&mut self, trickle: i64) -> Result<bool> {
         let mark = "UPDATE trickles SET handled = TRUE, handle_at = NULL WHERE id = $1 AND NOT handled RETURNING id";
         Ok(self.query_one(mark, params![trickle]).await?.is_some())

@@ -1,4 +1,4 @@
-//! Why workers could not do their part, so that `status` can say and `retry` can undo it.
+//! Stores workers' failures, so that `status` can report them and `retry` can clear them.
 
 use crate::seam::{Row, Set, params};
 use crate::{Result, Session, Worker};
@@ -6,10 +6,11 @@ use muster_protocol::{AppId, BatchId, Time};
 
 const COLUMNS: &str = "worker, subject_id, subject, app_id, cause, detail, attempts, failures, since, retry_at";
 
+/// A worker's stored failure on one subject, with its retry state.
 #[derive(Clone, Debug)]
 pub struct Trouble {
     pub worker: Worker,
-    /// Of the job, app or message; 0 for the worker as a whole.
+    /// The id of the job, app or trickle message, or 0 for a failure of the worker as a whole.
     pub subject_id: i64,
     pub subject: String,
     pub app: Option<AppId>,
@@ -17,10 +18,10 @@ pub struct Trouble {
     pub cause: String,
     pub detail: String,
     pub attempts: u32,
-    /// The attempts that count towards setting it aside.
+    /// The attempts that count towards suspending the subject.
     pub failures: u32,
     pub since: Time,
-    /// [`Time::NEVER`] for one that is set aside.
+    /// When the subject is tried again, or [`Time::NEVER`] if it is suspended.
     pub retry_at: Time,
 }
 
@@ -39,8 +40,8 @@ impl Session {
         self.query(&find, params![worker.name(), after, limit]).await?.iter().map(read_trouble).collect()
     }
 
-    /// One example of each kind with how many there are of it, those that are set aside first. Of a batch, only
-    /// those that keep it from ending.
+    /// Returns one example and a count for each kind of failure, suspended kinds first. With `batch`, returns only the
+    /// failures that keep that batch from ending.
     pub async fn troubles_by_cause(
         &mut self,
         app: Option<AppId>,
@@ -60,7 +61,7 @@ impl Session {
         rows.iter().map(|row| Ok((read_trouble(row)?, row.get("subjects")?))).collect()
     }
 
-    /// One that has had another attempt since it was read stays.
+    /// Deletes stored failures, except those that have had another attempt since they were read.
     pub async fn forget_troubles(&mut self, troubles: &[Trouble]) -> Result<()> {
         let forget = "DELETE FROM troubles WHERE (worker, subject_id, attempts) IN (SELECT name, id, seen FROM given)";
         let set = Set::of(troubles)
@@ -70,7 +71,7 @@ impl Session {
         self.query_set(forget, set).await.map(drop)
     }
 
-    /// Forgets the troubles of all `subjects`, then notes `troubles`.
+    /// Deletes the stored failures of all `subjects`, then stores `troubles`.
     pub async fn replace_troubles(&mut self, worker: Worker, subjects: &[i64], troubles: &[Trouble]) -> Result<()> {
         let forget = "DELETE FROM troubles WHERE (worker, subject_id) IN (SELECT name, id FROM given)";
         self.query_set(forget, keys(worker, subjects)).await?;

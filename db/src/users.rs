@@ -17,7 +17,7 @@ pub struct NewUser<'a> {
     pub admin: bool,
 }
 
-/// An account's key and weak key, encrypted, and what each is found by.
+/// An account's encrypted key and weak key, with the digests by which they are looked up.
 pub struct SealedKeys {
     pub sealed: String,
     pub digest: String,
@@ -47,7 +47,7 @@ impl Session {
         self.reserve("users", 1).await.map(UserId)
     }
 
-    /// False if the email is taken.
+    /// Adds a user. Returns false if the email address is taken.
     pub async fn add_user(&mut self, user: &NewUser<'_>, now: Time) -> Result<bool> {
         let insert =
             "INSERT INTO users (id, email, name, password_hash, sealed_keys, cross_project_id, admin, created_at)
@@ -63,7 +63,7 @@ impl Session {
         Ok(true)
     }
 
-    /// The user must be locked.
+    /// Replaces the user's keys. The user must be locked.
     pub async fn replace_keys(&mut self, user: UserId, keys: &SealedKeys) -> Result<()> {
         self.execute("UPDATE users SET sealed_keys = $2 WHERE id = $1", params![user, &keys.sealed]).await?;
         self.execute("DELETE FROM account_keys WHERE user_id = $1", params![user]).await?;
@@ -90,7 +90,7 @@ impl Session {
     }
 
     pub async fn users(&mut self, after: UserId, limit: usize) -> Result<Vec<UserListing>> {
-        // Without a bound of its own, PostgreSQL would merge the credit from its first row on.
+        // Without the bound on `holder_id`, PostgreSQL's merge join would read `credit` from its first row.
         let find = format!(
             "SELECT {USER_COLUMNS}, admin FROM users CROSS JOIN credit
             WHERE id > $1 AND holder_id > $1 AND NOT deleted AND {WITH_CREDIT}
@@ -108,7 +108,7 @@ impl Session {
         rows.iter().map(|row| Ok((row.get("id")?, read_user(row)?))).collect()
     }
 
-    /// Leaves out those that are deleted.
+    /// Locks and loads users, omitting deleted ones.
     pub async fn lock_users(&mut self, ids: &[UserId]) -> Result<Vec<User>> {
         let find = format!(
             "SELECT {USER_COLUMNS} FROM given CROSS JOIN users LEFT JOIN credit ON {WITH_CREDIT}
@@ -117,7 +117,7 @@ impl Session {
         self.query_set(&find, Set::of_ids(ids)).await?.iter().map(read_user).collect()
     }
 
-    /// Stores their settings and cross-project ids. They must have been locked in this session.
+    /// Stores the users' settings and cross-project ids. The users must have been locked in this session.
     pub async fn store_user_details(&mut self, users: &[User]) -> Result<()> {
         let set = Set::of(users)
             .column("id", |user| user.id)
@@ -126,7 +126,8 @@ impl Session {
         self.update("users", 1, set).await
     }
 
-    /// Stores all but its keys and its team. It must have been locked in this session.
+    /// Stores the user's email, name, password hash, admin flag and settings. The user must have been locked in this
+    /// session.
     pub async fn change_user(&mut self, Credentials { user, admin, password_hash, .. }: &Credentials) -> Result<()> {
         let update =
             "UPDATE users SET email = $2, name = $3, password_hash = $4, admin = $5, settings = $6 WHERE id = $1";
@@ -134,14 +135,14 @@ impl Session {
         self.execute(update, values).await
     }
 
-    /// `None` for one that is deleted.
+    /// Locks and loads a user. Returns `None` if the user is unknown or deleted.
     pub async fn lock_user(&mut self, id: UserId) -> Result<Option<Credentials>> {
-        // Locked apart, so that the team's name is read after any wait.
+        // Lock in a separate statement, so that the team's name is read after any wait.
         self.execute("SELECT id FROM users WHERE id = $1 FOR UPDATE", params![id]).await?;
         self.credentials_by_id(id).await
     }
 
-    /// `None` for one that is deleted.
+    /// Returns `None` if the user is unknown or deleted.
     pub async fn credentials_by_id(&mut self, id: UserId) -> Result<Option<Credentials>> {
         self.credentials("users.id = $1 AND NOT deleted", id).await
     }
@@ -150,7 +151,7 @@ impl Session {
         self.credentials("email = $1", email).await
     }
 
-    /// A weak key finds nothing here.
+    /// Finds a user by the digest of the full account key. A weak key does not match.
     pub async fn credentials_by_key(&mut self, digest: &str) -> Result<Option<Credentials>> {
         self.credentials("users.id = (SELECT user_id FROM account_keys WHERE digest = $1 AND NOT weak)", digest).await
     }

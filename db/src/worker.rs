@@ -1,4 +1,4 @@
-//! The background workers. Their names are those of their commands, and are stored with their troubles.
+//! Names the background workers. Each name is that of the worker's command, and is stored with its failures.
 
 use std::fmt;
 use std::str::FromStr;
@@ -38,7 +38,7 @@ impl Worker {
         }
     }
 
-    /// The table of its subjects, and the column that says when each is due.
+    /// Returns the table of the worker's subjects, and the column that says when each is due.
     pub(crate) fn schedule(self) -> Option<(&'static str, &'static str)> {
         match self {
             Worker::Validate => Some(("jobs", "validate_at")),

@@ -1,6 +1,6 @@
-//! The program that a daemon's command is about, and its flags.
+//! Finds the program that a daemon's command runs, and its flags.
 
-/// These only start the program that follows them.
+/// Programs that only start the program that follows them on the command line.
 const LAUNCHERS: [&str; 15] = [
     "bash",
     "env",
@@ -21,9 +21,9 @@ const LAUNCHERS: [&str; 15] = [
 
 #[derive(Clone, Copy, Debug)]
 pub struct Invocation<'a> {
-    /// Without its folder.
+    /// The program's file name, without its folder.
     pub name: &'a str,
-    /// It is one of the PHP scripts of BOINC's web site.
+    /// Whether the program is one of the PHP scripts of BOINC's web site.
     pub(super) is_in_ops: bool,
     arguments: &'a [String],
 }
@@ -37,7 +37,7 @@ impl<'a> Invocation<'a> {
         let mut commands = words.split_inclusive(|word| ends_command(word));
         let words = commands.find(|words| words[0] != "cd").unwrap_or(words);
         let place = words.iter().position(|word| !starts_another(word)).unwrap_or(0);
-        // What `sh -c` is given is a command of its own.
+        // A word with whitespace is a whole command, as given to `sh -c`, and not a program's name.
         let place = if words.get(place).is_some_and(|word| word.contains(char::is_whitespace)) { 0 } else { place };
         let mut leading = words.iter().take(place + 1);
         Invocation {
@@ -55,13 +55,13 @@ impl<'a> Invocation<'a> {
         self.arguments.windows(2).filter(move |pair| is_flag(&pair[0], flag)).map(|pair| pair[1].as_str())
     }
 
-    /// The last of several counts.
+    /// Returns the flag's value. If the flag is repeated, the last value wins.
     pub fn value(&self, flag: &'a str) -> Option<&'a str> {
         self.values(flag).last()
     }
 }
 
-/// BOINC's programs take one dash or two.
+/// Returns whether `word` is the flag. BOINC's programs accept one dash or two.
 fn is_flag(word: &str, flag: &str) -> bool {
     word.strip_prefix("--").or(word.strip_prefix('-')) == Some(flag)
 }
@@ -74,7 +74,7 @@ pub(super) fn ends_command(word: &str) -> bool {
     ["|", "||", "&&"].contains(&word) || word.ends_with(';')
 }
 
-/// BOINC refuses to start such a command without a shell.
+/// Returns whether `word` is a pipe or a redirection. BOINC refuses to start such a command without a shell.
 pub(super) fn needs_shell(word: &str) -> bool {
     ["|", ">", ">>", "<"].contains(&word) || ["1>", "2>", "&>"].iter().any(|start| word.starts_with(start))
 }

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 /// The lists beside `<config>`, each with the name of its entries.
 pub(crate) const LISTS: [(&str, &str); 2] = [("daemons", "daemon"), ("tasks", "task")];
-/// BOINC's start script needs these to know what is running.
+/// Options that muster ignores. Only BOINC's start script needs them, to know what is running.
 const WITHOUT_EFFECT: &[&str] = &["lock_file", "pid_file", "silent_start"];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,19 +25,19 @@ pub struct Daemon {
     pub command: String,
     /// The command as a shell would split it. Never empty.
     pub words: Vec<String>,
-    /// Present for a periodic task.
+    /// How often a periodic task runs. `None` for a daemon that runs continuously.
     pub period: Option<Duration>,
-    /// Absent if any server will do, as for one that is meant for the project's main `<host>`.
+    /// The server that runs the daemon. `None` means any server, and also replaces the project's main `<host>`.
     pub host: Option<String>,
     pub disabled: bool,
     pub use_shell: bool,
-    /// It runs even while the daemons are stopped.
+    /// Whether the periodic task runs even while the daemons are stopped.
     pub always_run: bool,
     pub output: Option<String>,
 }
 
 impl Daemon {
-    /// Those of a whole `config.xml`, whatever else is in it or missing from it.
+    /// Reads the daemons and periodic tasks of a `config.xml`, ignoring whether its options are valid or complete.
     pub fn read_all(text: &str, found: &mut Diagnostics) -> Option<Vec<Daemon>> {
         Some(Daemon::below(&Element::read_inside(text, "boinc", found)?, found))
     }
@@ -112,7 +112,7 @@ impl Daemon {
         Invocation::of(&self.words)
     }
 
-    /// As BOINC does, hosts are told apart without their domain.
+    /// Returns a host name in lower case and without its domain, since BOINC also ignores the domain.
     pub fn host_named(name: &str) -> String {
         name.split('.').next().unwrap_or_default().to_lowercase()
     }

@@ -1,4 +1,4 @@
-//! How often a periodic task runs.
+//! Parses the `<period>` of a periodic task.
 
 use super::{Daemon, Fate};
 use crate::number::parse_number;
@@ -6,10 +6,10 @@ use crate::{Diagnostics, Element};
 use std::time::Duration;
 
 const DAY: f64 = 86_400.0;
-/// BOINC looks for due tasks this often, so that is what a period of 0 comes to.
+/// BOINC looks for due periodic tasks this often, so a period of 0 means this interval.
 const CRON: Duration = Duration::from_secs(300);
 const MONTH: &str = "months";
-/// A unit may be cut short. The first that fits counts.
+/// The units and their lengths in seconds. A unit may be abbreviated, and the first match wins.
 const UNITS: [(&str, f64); 10] = [
     ("minutes", 60.0),
     ("mins", 60.0),
@@ -23,7 +23,8 @@ const UNITS: [(&str, f64); 10] = [
     (MONTH, 30.0 * DAY),
 ];
 
-/// A fault is an error only in a task that muster would run. A day stands in for what cannot be read.
+/// Reads a period. A missing or invalid period is replaced by one day. It is an error if muster would run the periodic
+/// task, and a warning otherwise.
 pub(super) fn read(period: Option<&Element>, task: &Daemon, found: &mut Diagnostics) -> Duration {
     let (line, text) = period.map_or((task.line, ""), |period| (period.line, period.text()));
     let Some((span, unit)) = parse(text) else {

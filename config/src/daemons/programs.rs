@@ -1,4 +1,4 @@
-//! What muster knows of the programs that BOINC projects run, and what it does about each.
+//! Recognises the programs that BOINC projects run, and decides what muster does about each.
 
 use super::Daemon;
 use super::invocation::needs_shell;
@@ -12,7 +12,7 @@ pub enum Program {
     Other,
 }
 
-/// What muster does about a daemon. The words say in what way, or why.
+/// What muster does about a daemon. The text says what replaces the daemon, or why it is dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
     BuiltIn(&'static str),
@@ -27,7 +27,7 @@ const VALIDATORS: &[&str] =
 const ASSIMILATORS: &[&str] =
     &["batch_collect_assimilator", "sample_assimilator", "sample_dummy_assimilator", "script_assimilator"];
 const TRICKLE_HANDLERS: &[&str] = &["trickle_credit", "trickle_deadline", "trickle_echo"];
-/// Only BOINC's validator framework has these.
+/// Flags that only BOINC's validator framework has.
 const VALIDATOR_FLAGS: [&str; 6] = [
     "check_punitive",
     "credit_from_runtime",
@@ -73,7 +73,8 @@ const STOCK: &[(&[&str], Fate)] = &[
 ];
 
 impl Daemon {
-    /// A project's own handlers are told by their names and by the flags of BOINC's frameworks.
+    /// Classifies the daemon. A project's own handlers are recognised by their names and by the flags of BOINC's
+    /// frameworks.
     pub fn program(&self) -> Program {
         let invocation = self.invocation();
         let name = invocation.name.to_lowercase();

@@ -15,12 +15,12 @@ pub struct InputTemplate {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct InputFile {
-    /// A staged file that every job gets. Without one, it is the job's next input.
+    /// A staged file that every job gets. If `None`, the file is the next of the inputs that the job names.
     pub physical_name: Option<String>,
     pub remote: Option<RemoteInput>,
-    /// Without one, the program knows it by its physical name.
+    /// The name by which the program opens the file. If `None`, the program uses the physical name.
     pub open_name: Option<String>,
-    /// The task's folder gets a copy, not a link in BOINC's format.
+    /// Whether the slot folder gets a copy of the file instead of a link in BOINC's format.
     pub copy: bool,
     pub sticky: bool,
     pub no_delete: bool,
@@ -31,7 +31,7 @@ pub struct InputFile {
 /// An input that other servers hold.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RemoteInput {
-    /// The input's name is appended to each.
+    /// The URLs of the folders that hold the input. The input's name is appended to each.
     pub folders: Vec<String>,
     pub md5: String,
     pub size: u64,

@@ -14,7 +14,7 @@ use crate::options::Options;
 use crate::{Diagnostics, Element};
 use muster_protocol::names::check_open_name;
 
-/// Of the inputs of one job, and of its outputs.
+/// The maximum number of inputs of one job, and also of its outputs.
 const MOST_FILES: usize = 1000;
 
 /// Checks the address of an input that another server holds.
@@ -31,7 +31,7 @@ pub fn is_md5(text: &str) -> bool {
     text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// What holds a template's parts: its wrapper, which is optional, or else the file.
+/// Returns the element that holds a template's parts: the optional `wrapper` element, or else the file itself.
 fn top<'a>(file: &'a Element, wrapper: &str, found: &mut Diagnostics) -> &'a Element {
     let Some(top) = file.child(wrapper) else { return file };
     for outside in file.children.iter().filter(|it| !std::ptr::eq(*it, top)) {
@@ -40,7 +40,7 @@ fn top<'a>(file: &'a Element, wrapper: &str, found: &mut Diagnostics) -> &'a Ele
     top
 }
 
-/// The element that a template of this `kind` has exactly one of.
+/// Returns the element `name`, which a template of this `kind` must have exactly once.
 fn only<'a>(top: &mut Options<'a, '_>, name: &'static str, kind: &str) -> Option<&'a Element> {
     match top.all(name)[..] {
         [only] => return Some(only),
@@ -54,7 +54,7 @@ fn only<'a>(top: &mut Options<'a, '_>, name: &'static str, kind: &str) -> Option
     None
 }
 
-/// `None` if it has none. A bad one is reported.
+/// Returns the `<open_name>` of a file reference, or `None` if it has none. An invalid name is reported.
 fn open_name(reference: &mut Options<'_, '_>) -> Option<String> {
     let element = reference.take("open_name")?;
     let name = element.text();
@@ -69,7 +69,7 @@ fn open_name(reference: &mut Options<'_, '_>) -> Option<String> {
     Some(name.to_owned())
 }
 
-/// Reports each open name, with its line, that an earlier file has.
+/// Reports each open name that repeats an earlier file's. `names` gives each name with its line.
 fn check_distinct<'a>(names: impl Iterator<Item = (usize, &'a str)>, found: &mut Diagnostics) {
     let mut seen = std::collections::HashMap::new();
     for (line, name) in names {
@@ -79,7 +79,7 @@ fn check_distinct<'a>(names: impl Iterator<Item = (usize, &'a str)>, found: &mut
     }
 }
 
-/// Says so if an element stands where BOINC takes no notice of it.
+/// Warns of elements that stand where BOINC ignores them.
 fn warn_of_misplaced(options: &mut Options<'_, '_>, names: &[&'static str], proper_place: &str) {
     for &name in names {
         for element in options.all(name) {

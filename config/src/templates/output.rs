@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OutputTemplate {
-    /// In the order of the references, which is the one that validators and assimilators see.
+    /// The outputs in the order of the `<file_ref>` elements, which is the order that validators and assimilators see.
     pub files: Vec<OutputFile>,
     pub report_immediately: bool,
 }
@@ -16,10 +16,10 @@ pub struct OutputTemplate {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OutputFile {
     pub open_name: String,
-    /// What follows `<OUTFILE_n/>` in its name.
+    /// The text that follows `<OUTFILE_n/>` in the output's name.
     pub suffix: String,
     pub max_size: u64,
-    /// The program writes it in the task's folder, not through a link in BOINC's format.
+    /// Whether the program writes the file in the slot folder, instead of through a link in BOINC's format.
     pub copy: bool,
     pub optional: bool,
     pub uncompared: bool,
@@ -40,7 +40,8 @@ impl OutputTemplate {
             || (has("file_info", "max_nbytes") && file.child("workunit").is_none())
     }
 
-    /// A job's outputs go together, so one that must stay keeps them all.
+    /// Returns whether any output has `<no_delete/>`. A job's outputs are deleted together, so one such output keeps
+    /// them all.
     pub fn keeps_outputs(&self) -> bool {
         self.files.iter().any(|file| file.no_delete)
     }
@@ -120,7 +121,7 @@ impl OutputFile {
             let problem = "this output has no <UPLOAD_URL/>, yet hosts upload every output to the project";
             options.found.warning(urls.first().unwrap_or(&info).line, problem, "write <url><UPLOAD_URL/></url>");
         }
-        // They say what the client does anyway.
+        // These two flags are accepted and ignored, because they describe what the client does anyway.
         options.flag("generated_locally");
         options.flag("upload_when_present");
         warn_of_misplaced(&mut options, OF_FILE_REF, "file_ref");

@@ -1,17 +1,17 @@
-//! The numbers of a job that a template, the flags of `create_work` or a remote submission can give.
+//! The numeric parameters of a job, as given by a template, the flags of `create_work` or a remote submission.
 
 use crate::options::Options;
 
-/// One that is absent is left to the next source, and in the end to BOINC's default.
+/// A job's numeric parameters. An absent value is taken from the next source, and finally from BOINC's default.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct JobParameters {
     pub fpops_estimate: Option<f64>,
     pub fpops_bound: Option<f64>,
-    /// Bytes.
+    /// The memory bound, in bytes.
     pub memory: Option<f64>,
-    /// Bytes.
+    /// The disk bound, in bytes.
     pub disk: Option<f64>,
-    /// Bytes a second.
+    /// The bandwidth bound, in bytes per second.
     pub bandwidth: Option<f64>,
     pub seconds_allowed: Option<f64>,
     pub credit: Option<f64>,
@@ -34,7 +34,7 @@ const MOST_CREDIT: f64 = 1e15;
 
 impl JobParameters {
     pub(super) fn read(options: &mut Options<'_, '_>) -> JobParameters {
-        // BOINC's way to say that there is none.
+        // In BOINC, a size class of -1 means that the job has none.
         let has_no_class = options.section.child("size_class").is_some_and(|it| it.text() == "-1");
         JobParameters {
             fpops_estimate: options.number("rsc_fpops_est", 1.0..=MOST_FPOPS),
@@ -57,7 +57,7 @@ impl JobParameters {
         }
     }
 
-    /// These, with `others` where they are absent.
+    /// Returns these parameters, with absent values taken from `others`.
     pub fn or(self, others: JobParameters) -> JobParameters {
         JobParameters {
             fpops_estimate: self.fpops_estimate.or(others.fpops_estimate),
@@ -77,7 +77,7 @@ impl JobParameters {
         }
     }
 
-    /// Holds them to the bounds of a template, wherever they came from, and to each other.
+    /// Checks the parameters against each other and against a template's bounds, wherever they came from.
     pub fn check(&self) -> Result<(), String> {
         let count = |count: Option<u32>| count.map(f64::from);
         for (name, value, least, most) in [
@@ -101,7 +101,7 @@ impl JobParameters {
         self.contradiction().map_or(Ok(()), |(problem, fix)| Err(format!("{problem}; {fix}")))
     }
 
-    /// What is wrong between those that are present, and the fix.
+    /// Returns any contradiction among the parameters that are present, with its fix.
     pub(super) fn contradiction(&self) -> Option<(String, &'static str)> {
         if let (Some(quorum), Some(replicas)) = (self.quorum, self.replicas)
             && quorum > replicas

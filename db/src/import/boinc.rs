@@ -1,4 +1,4 @@
-//! Reads a BOINC project's MariaDB or MySQL database, all at one moment, in a transaction that cannot write.
+//! Reads a BOINC project's MariaDB or MySQL database from one snapshot, in a read-only transaction.
 
 use super::BoincRow;
 use crate::{Error, Result};
@@ -12,10 +12,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const PATIENCE: Duration = Duration::from_secs(30);
-/// Where MySQL's own library goes for `localhost`. An account may be known only there.
+/// The sockets that MySQL's own library uses for `localhost`. An account may be allowed to connect only through them.
 const SOCKETS: [&str; 2] = ["/run/mysqld/mysqld.sock", "/var/lib/mysql/mysql.sock"];
 const ESSENTIAL: [&str; 8] = ["platform", "app", "app_version", "user", "team", "host", "workunit", "result"];
-/// Many projects keep UTF-8 in columns that claim to be Latin-1, so nothing is converted. Copying files may take days.
+/// Text is not converted, because many projects keep UTF-8 in columns declared as Latin-1. The timeouts are long,
+/// because copying files may take days.
 const SETTINGS: &str = "SET character_set_results = binary, wait_timeout = 2000000, net_write_timeout = 3600;
     SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY";
 
@@ -26,12 +27,12 @@ impl BoincAddress {
         let url = url.strip_prefix("mariadb://").map_or(url.into(), |rest| format!("mysql://{rest}"));
         let options = url.parse::<MySqlConnectOptions>().ok();
         let options = options.filter(|options| url.starts_with("mysql://") && options.get_database().is_some());
-        // The address is not repeated, since it may hold a password.
+        // The message omits the address, since it may hold a password.
         let advice = "the address of BOINC's database must look like mysql://USER:PASSWORD@HOST:PORT/NAME";
         options.map(BoincAddress).ok_or(Error::Address(advice.into()))
     }
 
-    /// From the options of `config.xml`, whose host may have a port.
+    /// Builds the address from the options of `config.xml`. `host` may include a port.
     pub fn of(host: &str, user: &str, password: &str, name: &str) -> BoincAddress {
         let mut options = MySqlConnectOptions::new().username(user).database(name);
         if !password.is_empty() {
@@ -58,19 +59,20 @@ impl fmt::Display for BoincAddress {
     }
 }
 
-/// How much a database holds. Its keys are BOINC's names of tables.
+/// A database's row counts and credit sums, keyed by BOINC's table names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Census {
     pub rows: BTreeMap<String, u64>,
     pub credit: BTreeMap<String, f64>,
-    /// Moves whenever a host calls, or a job or an instance changes.
+    /// A value that changes whenever a host calls, or a job or an instance changes.
     pub last_change: String,
 }
 
-/// Names of tables and columns come from the code, and values are numbers, so statements are put together as text.
+/// A connection to BOINC's database. Statements are built as text, which is safe because table and column names come
+/// from the code and all values are numbers.
 pub struct BoincDatabase {
     connection: MySqlConnection,
-    /// Each with the highest id that it has ever given out, where the server knows that.
+    /// Each table's name, with the highest id that it has ever allocated if the server knows it.
     tables: BTreeMap<String, i64>,
 }
 
@@ -91,7 +93,7 @@ impl BoincDatabase {
         }
     }
 
-    /// From now on everything is read as it stands at this moment.
+    /// Starts a new snapshot, which all later reads see.
     pub async fn look_again(&mut self) -> Result<()> {
         self.query("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY").await.map(drop)
     }
@@ -112,7 +114,8 @@ impl BoincDatabase {
         Ok(census)
     }
 
-    /// Counts those of purged and deleted rows too, which archives and statistics sites still hold.
+    /// Returns the table's highest id. Ids of purged and deleted rows count too, because archives and statistics sites
+    /// still hold them.
     pub async fn highest_id(&mut self, table: &'static str) -> Result<i64> {
         let Some(&given_out) = self.tables.get(table) else { return Ok(0) };
         Ok(self.value(&format!("max(id) FROM `{table}`")).await?.integer("value").max(given_out))
@@ -127,7 +130,7 @@ impl BoincDatabase {
         Ok(self.value(&format!("count(*) FROM result WHERE workunitid = {workunit}")).await?.size("value"))
     }
 
-    /// In the order of `key`. A table that the project lacks is empty, here and below.
+    /// Returns a page of rows in order of `key`. Here and in `all` and `belonging`, a missing table reads as empty.
     pub async fn page(
         &mut self,
         table: &'static str,
@@ -142,7 +145,7 @@ impl BoincDatabase {
         self.select(table, String::new()).await
     }
 
-    /// The rows that belong to each of `ids`.
+    /// Returns the rows whose `column` is one of `ids`, grouped by that id.
     pub async fn belonging(
         &mut self,
         table: &'static str,

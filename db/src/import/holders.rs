@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 pub struct ImportedUser {
     pub user: User,
     pub password_hash: Option<String>,
-    /// Absent for one that is deleted.
+    /// `None` for a deleted user.
     pub keys: Option<SealedKeys>,
 }
 
@@ -62,7 +62,7 @@ impl Session {
         rows.iter().map(|row| Ok((row.get("id")?, row.get("user_id")?))).collect()
     }
 
-    /// Their members are counted as they come.
+    /// Stores teams. Their member counts grow as the users are imported.
     pub async fn import_teams(&mut self, teams: &[TeamListing]) -> Result<()> {
         let set = Set::of(teams)
             .column("id", |it| it.team.id)
@@ -75,7 +75,7 @@ impl Session {
         self.store_balances(teams.iter().map(|it| overall(Payee::Team, it.team.id.0, it.credit, 0.0)).collect()).await
     }
 
-    /// Each is a user, a team, whether they joined it, their credit then, and the time.
+    /// Stores team changes, each given as (user, team, whether the user joined, the user's credit then, time).
     pub async fn import_team_changes(&mut self, changes: &[(UserId, TeamId, bool, f64, Time)]) -> Result<()> {
         let numbered = Vec::from_iter(changes.iter().zip(self.reserve("team_changes", changes.len() as u64).await?..));
         let set = Set::of(&numbered)
@@ -130,7 +130,7 @@ impl Session {
             .column("model", |it| &it.known.host.marks.model)
             .column("settings", |it| Json(&it.known.host.settings))
             .column("situation", |it| Json(&it.known.situation))
-            // So that its next request replaces the profile, of which BOINC kept only a part.
+            // An empty digest makes the host's next request replace the profile, of which BOINC kept only a part.
             .column("profile_digest", |_| "");
         self.insert("hosts", set).await?;
         let profiles =
@@ -140,7 +140,7 @@ impl Session {
         self.store_balances(hosts.iter().map(balance).collect()).await
     }
 
-    /// No account may be given twice.
+    /// Stores per-app opening balances. No account may be given twice.
     pub async fn import_app_credit(&mut self, balances: &[OpeningBalance]) -> Result<()> {
         let row = |&OpeningBalance { payee, id, app, totals, instances }| {
             (
@@ -151,7 +151,7 @@ impl Session {
         self.store_balances(balances.iter().map(row).collect()).await
     }
 
-    /// Each is an id, what statistics sites know it by, and when it was deleted.
+    /// Stores deletions, each given as (id, cross-project id, time of deletion).
     pub async fn import_erasures(&mut self, payee: Payee, erasures: &[(i64, String, Time)]) -> Result<()> {
         let set = Set::of(erasures)
             .column("id", |it| it.0)
@@ -163,7 +163,7 @@ impl Session {
 }
 
 fn overall(payee: Payee, id: i64, totals: Totals, turnaround: f64) -> (Account, Balance) {
-    // With no instance counted, the next would replace the average.
+    // With a count of zero, the next instance would replace the imported average turnaround.
     let paid_instances = u64::from(turnaround > 0.0);
     (Account { payee, id, app: ALL_APPS }, Balance { totals, opening: totals.total, paid_instances, turnaround })
 }

@@ -1,4 +1,4 @@
-//! How far an import has come, and what has arrived.
+//! Records the progress of an import, and counts what has been imported.
 
 use super::Census;
 use crate::seam::{Json, params};
@@ -6,7 +6,8 @@ use crate::{Error, Result, Session};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// BOINC's name of each table, with the rows here that came from it. A stand-in has no time of creation.
+/// Each BOINC table name, with the muster rows imported from it. Placeholder users and hosts have no creation time, and
+/// are not counted.
 const ARRIVALS: [(&str, &str); 7] = [
     ("app", "apps"),
     ("app_version", "versions"),
@@ -23,18 +24,19 @@ impl Session {
         row.ok_or(Error::NoProject)?.json("import_journal")
     }
 
-    /// It is committed with the rows that it tells of.
+    /// Stores the journal, which is committed together with the rows that it describes.
     pub async fn store_import_journal(&mut self, journal: &impl Serialize) -> Result<()> {
         self.query("UPDATE project SET import_journal = $1 WHERE id = 1", params![Json(journal)]).await.map(drop)
     }
 
-    /// No id up to `highest` will be given out for that table.
+    /// Advances the table's counter, so that no id up to `highest` is allocated.
     pub async fn skip_ids(&mut self, table: &str, highest: i64) -> Result<()> {
         let raise = "UPDATE counters SET value = $2 WHERE name = $1 AND value < $2";
         self.query(raise, params![table, highest]).await.map(drop)
     }
 
-    /// Instances above `last_instance` were made here, in place of ones that had failed.
+    /// Counts the imported rows and credit. Instances with ids above `last_instance` are not counted, because muster
+    /// created them to replace failed instances.
     pub async fn census_of_arrivals(&mut self, last_instance: i64) -> Result<Census> {
         let mut census = Census::default();
         for (table, rows) in ARRIVALS {

@@ -1,4 +1,4 @@
-//! Moving a BOINC project in: reading its database, and storing what it held under the same ids.
+//! Imports a BOINC project: reads its database and stores the contents under the same ids.
 
 mod boinc;
 mod holders;

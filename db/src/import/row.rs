@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 pub struct BoincRow {
     pub(super) places: Arc<HashMap<String, usize>>,
-    /// Numbers too are text here.
+    /// The raw column values. Numbers are also held as text.
     pub(super) values: Vec<Vec<u8>>,
 }
 
@@ -24,7 +24,7 @@ impl BoincRow {
         decode_bytes(self.bytes(column)).into_owned()
     }
 
-    /// Always finite.
+    /// Returns the column as a finite number, or zero if it does not hold one.
     pub fn number(&self, column: &str) -> f64 {
         self.parsed(column).filter(|number: &f64| number.is_finite()).unwrap_or(0.0)
     }
@@ -33,7 +33,7 @@ impl BoincRow {
         self.parsed(column).unwrap_or_else(|| self.number(column) as i64)
     }
 
-    /// Zero if it is negative.
+    /// Returns the column as a count. A negative value reads as zero.
     pub fn count(&self, column: &str) -> u32 {
         self.integer(column).clamp(0, i32::MAX.into()) as u32
     }

@@ -11,7 +11,7 @@ pub struct ImportedJob {
     pub terms: NamedJob,
 }
 
-/// What an instance had under BOINC that is not part of its job.
+/// The BOINC data of an instance that `Job` does not hold.
 pub struct ImportedInstance {
     pub key: InstanceKey,
     pub id: i64,
@@ -20,13 +20,13 @@ pub struct ImportedInstance {
 }
 
 impl Session {
-    /// Returns them as if they were loaded, with no instances, to be given their state and then to
-    /// [`Session::store_imported_jobs`]. Both lists are in order of id.
+    /// Inserts the jobs and returns them as if loaded, with no instances. The caller sets their state and passes them
+    /// to [`Session::store_imported_jobs`]. Both lists are in order of id.
     pub async fn begin_imported_jobs(&mut self, jobs: &[ImportedJob], now: Time) -> Result<Vec<Job>> {
         self.insert_named_jobs(&Vec::from_iter(jobs.iter().map(|job| (job.id, &job.terms))), now).await
     }
 
-    /// `entries` are for credit that the holders' totals already include.
+    /// Stores the jobs' state. `entries` are ledger entries for credit that the imported totals already include.
     pub async fn store_imported_jobs(
         &mut self,
         jobs: &[Job],
@@ -36,7 +36,7 @@ impl Session {
         now: Time,
     ) -> Result<()> {
         self.store_jobs(jobs, config, now).await?;
-        // None of it happened now.
+        // Imported changes are history, and must not count as current activity.
         self.counted.backdate();
         let ids = Set::of(instances)
             .column("job_id", |it| it.key.job)
@@ -61,7 +61,8 @@ impl Session {
         for (account, amount) in entries.iter().flat_map(|it| it.accounts().map(|account| (account, it.grant.amount))) {
             let balance = balances.entry(account).or_default();
             balance.opening -= amount;
-            // Most projects keep no totals by app, and these then start from what is left to see.
+            // Most projects keep no per-app totals. Such a total then starts from the instances that are not yet
+            // purged.
             if balance.opening < 0.0 && !account.is_over_all_apps() {
                 balance.totals.total -= std::mem::take(&mut balance.opening);
             }

@@ -24,7 +24,7 @@ impl Database {
         Database::open_with(location, MIGRATIONS).await
     }
 
-    /// The same, as a release with these migrations would.
+    /// Like [`Database::open`], but acts as a release whose migrations are `history`.
     pub async fn open_with(location: &Location, history: &[Migration]) -> Result<Database> {
         if matches!(location, Location::Sqlite(path) if !path.exists()) {
             return Err(Error::NoProject);
@@ -53,7 +53,7 @@ impl Database {
         Ok(database)
     }
 
-    /// Fails with [`Error::Newer`] if a later release has migrated it since it was opened.
+    /// Fails with [`Error::Newer`] if a later release has migrated the database since it was opened.
     pub async fn check_format(&self) -> Result<()> {
         migrations::format_of(&mut self.read().await?, MIGRATIONS).await.map(drop)
     }
@@ -93,22 +93,22 @@ impl Database {
         Database { pools: pools.into(), commons: CommonsCache::default() }
     }
 
-    /// A transaction whose `FOR UPDATE` reads lock what they find.
+    /// Starts a write transaction, whose `FOR UPDATE` reads lock the rows that they find.
     pub async fn write(&self) -> Result<Session> {
         self.session(Use::Write).await
     }
 
-    /// Reads that all see one moment.
+    /// Starts a read-only session whose statements all see the same snapshot.
     pub async fn snapshot(&self) -> Result<Session> {
         self.session(Use::Snapshot).await
     }
 
-    /// Reads that each see the latest commit.
+    /// Starts a read-only session in which each statement sees the latest commit.
     pub async fn read(&self) -> Result<Session> {
         self.session(Use::Read).await
     }
 
-    /// Like [`Database::read`], for what is asked all the time: every row is found by key, as a writer's are.
+    /// Like [`Database::read`], but for frequent queries. As in a write transaction, every row is found by key.
     pub async fn poll(&self) -> Result<Session> {
         self.session(Use::Poll).await
     }

@@ -1,4 +1,4 @@
-//! Where a project's database is.
+//! Parses and displays the location of a project's database.
 
 use crate::{Error, Result};
 use std::fmt;
@@ -11,7 +11,8 @@ pub enum Location {
 }
 
 impl Location {
-    /// A relative SQLite path, and the default, lie in the project's `folder`.
+    /// Parses a database URL. A relative SQLite path, like the default path, is resolved against the project's
+    /// `folder`.
     pub fn parse(url: Option<&str>, folder: &Path) -> Result<Location> {
         let Some(url) = url else { return Ok(Location::Sqlite(folder.join("muster.db"))) };
         if let Some(path) = url.strip_prefix("sqlite://").or(url.strip_prefix("sqlite:")).filter(|it| !it.is_empty()) {
@@ -19,7 +20,7 @@ impl Location {
         }
         match url::Url::parse(url) {
             Ok(url) if matches!(url.scheme(), "postgres" | "postgresql") => Ok(Location::Postgres(url)),
-            // The address is not repeated, since it may hold a password.
+            // The message omits the address, since it may hold a password.
             _ => Err(Error::Address(
                 "the database address must look like postgres://USER:PASSWORD@HOST:PORT/NAME or sqlite:PATH".into(),
             )),
@@ -27,7 +28,7 @@ impl Location {
     }
 }
 
-/// Leaves out any password.
+/// Shows the location without any password.
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

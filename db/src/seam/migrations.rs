@@ -1,11 +1,11 @@
-//! The schema's history, embedded. A released migration is never edited.
+//! Embeds and applies the schema's migrations. A released migration is never edited.
 
 use super::{Session, params};
 use crate::{Error, Result};
 use futures::future::BoxFuture;
 use muster_protocol::md5_hex;
 
-/// A stored format is the number of these that a database has had.
+/// All migrations, in order. A database's format is the number of migrations that have been applied to it.
 pub const MIGRATIONS: &[Migration] = &[
     Migration(&[Step::Sql(include_str!("../../migrations/0001_initial.sql"))]),
     Migration(&[
@@ -33,7 +33,7 @@ pub enum Step {
 }
 
 impl Migration {
-    /// Databases and backups store this, so that an edited migration is noticed.
+    /// Returns the digest that databases and backups store, so that an edited migration is noticed.
     pub(crate) fn digest(&self) -> String {
         let texts = self.0.iter().flat_map(|step| match *step {
             Step::Sql(script) => [script, ""],
@@ -65,7 +65,7 @@ pub(crate) fn check(applied: &[String], history: &[Migration]) -> Result<()> {
     if is_own { Ok(()) } else { Err(Error::Unreleased) }
 }
 
-/// How many migrations a database has had. Fails if they are not those of `history`.
+/// Returns how many migrations a database has had. Fails if they do not match `history`.
 pub(super) async fn format_of(session: &mut Session, history: &[Migration]) -> Result<usize> {
     let applied = session.query("SELECT digest FROM migrations ORDER BY format", params![]).await?;
     check(&applied.iter().map(|row| row.get("digest")).collect::<Result<Vec<_>>>()?, history)?;

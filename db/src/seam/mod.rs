@@ -1,4 +1,5 @@
-//! All that differs between SQLite and PostgreSQL: connecting, taking turns to write, passing a set, locking.
+//! The database drivers, which hold all that differs between SQLite and PostgreSQL: connecting, taking turns to write,
+//! passing sets of rows, and locking.
 
 mod database;
 mod location;

@@ -1,4 +1,4 @@
-//! Values on their way out of the database.
+//! Converts the columns of result rows to Rust values.
 
 use super::Value;
 use crate::{Error, Result};
@@ -36,7 +36,7 @@ impl Row {
         serde_json::from_str(self.decode(column)?.unwrap_or("null")).map_err(|why| unreadable(column, why))
     }
 
-    /// From the columns `job_id` and `number`.
+    /// Reads an instance key from the columns `job_id` and `number`.
     pub(crate) fn instance_key(&self) -> Result<InstanceKey> {
         Ok(InstanceKey { job: self.get("job_id")?, number: self.get("number")? })
     }
@@ -50,7 +50,8 @@ impl Row {
     }
 }
 
-/// SQLite has no flags, and gives a whole number for a real one that is whole.
+/// A primitive type that a column value can be read as. SQLite has no booleans, and returns an integer for a whole real
+/// number, so integers also convert to those types.
 trait Stored<'r>: Sized {
     fn within(value: &'r Value) -> Option<Self>;
 }

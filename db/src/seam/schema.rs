@@ -1,5 +1,5 @@
-//! The tables of a stored format, found by running its migrations on a database in memory. So they are the same
-//! for both databases, and leave out whatever else an admin keeps there.
+//! Finds the tables of a stored format by running its migrations on an in-memory database. The result is therefore the
+//! same for both databases, and omits any other tables that an admin has added.
 
 use super::migrations::{MIGRATIONS, Step};
 use super::sqlite;
@@ -7,7 +7,7 @@ use crate::{Error, Result};
 
 pub struct Table {
     pub name: String,
-    /// Those of its key come first, in the key's order.
+    /// The table's columns. The primary key's columns come first, in key order.
     pub(crate) columns: Vec<Column>,
     pub(crate) key_length: usize,
 }
@@ -25,7 +25,8 @@ pub(crate) enum Kind {
     Flag,
 }
 
-/// In order of name. Call it once: the columns' names are never freed, since rows and sets keep no copies.
+/// Returns the format's tables in order of name. Call this only once: it leaks the column names, because rows and sets
+/// need `&'static str`.
 pub(crate) fn tables_of(format: usize) -> Result<Vec<Table>> {
     let database = rusqlite::Connection::open_in_memory()?;
     for step in MIGRATIONS.iter().take(format).flat_map(|migration| migration.0) {

@@ -1,4 +1,4 @@
-//! A connection in use: a write transaction, a snapshot, or plain reads.
+//! Runs statements in a session: a write transaction, a snapshot, or plain reads.
 
 use super::row::gather;
 use super::set::Columns;
@@ -9,7 +9,7 @@ use crate::job_changes::AsLoaded;
 use crate::space::SpaceChanges;
 use crate::{Error, Result};
 
-/// Dropping it without [`Session::commit`] undoes whatever it wrote.
+/// A database connection in use. Dropping it without [`Session::commit`] rolls back whatever it wrote.
 pub struct Session {
     link: Link,
     purpose: Use,
@@ -53,7 +53,7 @@ impl Session {
         self.purpose == Use::Write
     }
 
-    /// Returns once the transaction is on disk.
+    /// Commits the transaction, and returns once it is on disk.
     pub async fn commit(mut self) -> Result<()> {
         self.store_space_changes().await?;
         self.store_counted().await?;
@@ -87,7 +87,7 @@ impl Session {
         if matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") { Ok(()) } else { Err(Error::Encoding(encoding)) }
     }
 
-    /// For after a load of many rows, which PostgreSQL would plan for as if its tables were still empty.
+    /// Updates PostgreSQL's statistics after a bulk load. Otherwise it would plan as if the tables were still empty.
     pub async fn inform_planner(&mut self) -> Result<()> {
         match &mut self.link {
             Link::Sqlite(_) => Ok(()),
@@ -95,7 +95,7 @@ impl Session {
         }
     }
 
-    /// `{id}` and `{clustered}` in the script stand for what the first migration says.
+    /// Runs a schema script. The placeholders `{id}` and `{clustered}` are explained in the first migration.
     pub(super) async fn change_schema(&mut self, script: &str) -> Result<()> {
         match &mut self.link {
             Link::Sqlite(link) => link.change_schema(script),
@@ -111,17 +111,17 @@ impl Session {
         Ok(self.query(statement, parameters).await?.pop())
     }
 
-    /// For a row that must be there.
+    /// Returns a row that must exist, and fails with [`Error::Missing`] otherwise.
     pub(crate) async fn query_row(&mut self, statement: &str, parameters: Vec<Value>) -> Result<Row> {
         self.query_one(statement, parameters).await?.ok_or_else(|| Error::Missing(statement.into()))
     }
 
-    /// For a statement whose rows, if it gives any, are not wanted.
+    /// Runs a statement and discards any rows that it returns.
     pub(crate) async fn execute(&mut self, statement: &str, parameters: Vec<Value>) -> Result<()> {
         self.query(statement, parameters).await.map(drop)
     }
 
-    /// Hands over one row at a time, so that a result of any size takes little memory.
+    /// Passes one row at a time to `take`, so that a result of any size needs little memory.
     pub(crate) async fn for_each_row<E: From<Error>>(
         &mut self,
         statement: &str,
@@ -130,8 +130,8 @@ impl Session {
         self.stream(statement, Input::Parameters(Vec::new()), take).await
     }
 
-    /// Runs a statement that reads the table `given`. SQLite may run it once for each piece of the set, so it
-    /// must not aggregate or limit across rows. Join it with `CROSS JOIN`, which makes SQLite start from it.
+    /// Runs a statement that reads the set as the table `given`. SQLite may run the statement once for each piece of
+    /// the set, so it must not aggregate or limit across rows. Use `CROSS JOIN`, which makes SQLite start from `given`.
     pub(crate) fn query_set<'a, T>(
         &'a mut self,
         statement: &'a str,
@@ -144,7 +144,7 @@ impl Session {
         self.upsert(table, set, "").await
     }
 
-    /// `on_conflict` is that clause, or empty.
+    /// Inserts the set's rows. `on_conflict` is an `ON CONFLICT` clause, or empty.
     pub(crate) async fn upsert<T>(&mut self, table: &str, set: Set<'_, T>, on_conflict: &str) -> Result<()> {
         let set = set.into_columns();
         let names = set.names.join(", ");
@@ -152,7 +152,7 @@ impl Session {
         self.run(&statement, Input::Set(set)).await.map(drop)
     }
 
-    /// The first `keys` columns find each row, and the others are written to it.
+    /// Updates rows from a set. The first `keys` columns identify each row, and the other columns are written to it.
     pub(crate) async fn update<T>(&mut self, table: &str, keys: usize, set: Set<'_, T>) -> Result<()> {
         let set = set.into_columns();
         if let (Link::Sqlite(link), 1..) = (&mut self.link, set.rows) {
@@ -189,7 +189,8 @@ impl Session {
     }
 }
 
-/// A locking clause ends its statement. SQLite's one writer needs none, and a reader takes none.
+/// Strips the `FOR UPDATE` clause, which must end the statement. SQLite's single writer needs no row locks, and readers
+/// take none.
 pub(super) fn without_locks(statement: &str) -> &str {
     statement.split(" FOR UPDATE").next().unwrap_or(statement)
 }

@@ -1,4 +1,4 @@
-//! Many rows passed to one statement, which knows them as the table `given`.
+//! Passes many rows to one statement, which reads them as the table `given`.
 
 use super::{ToValue, Value};
 
@@ -12,12 +12,12 @@ impl<'a, T> Set<'a, T> {
         Set { items, columns: Vec::new() }
     }
 
-    /// For columns that are known only at run time. Each has a value for every item.
+    /// Builds a set from columns that are known only at run time. Each column must have a value for every item.
     pub(crate) fn of_columns(items: &'a [T], columns: Vec<(&'static str, Vec<Value>)>) -> Self {
         Set { items, columns }
     }
 
-    /// The first column must never be null: that is how padding is told from rows.
+    /// Adds a column. The first column must never be null, because a null there marks a padding row.
     pub(crate) fn column<V: ToValue>(mut self, name: &'static str, value: impl Fn(&'a T) -> V) -> Self {
         self.columns.push((name, self.items.iter().map(|item| value(item).to_value()).collect()));
         self
@@ -30,7 +30,7 @@ impl<'a, T> Set<'a, T> {
 }
 
 impl<'a, T: Copy + ToValue> Set<'a, T> {
-    /// With the one column `id`.
+    /// Builds a set with the single column `id`.
     pub(crate) fn of_ids(ids: &'a [T]) -> Self {
         Set::of(ids).column("id", |id| *id)
     }
@@ -43,7 +43,7 @@ pub(super) struct Columns {
 }
 
 impl Columns {
-    /// All `None` past the last row.
+    /// Returns the values of one row. Past the last row, every value is `None`.
     pub(super) fn row(&self, row: usize) -> impl Iterator<Item = Option<&Value>> {
         self.values.iter().map(move |column| column.get(row))
     }

@@ -13,13 +13,14 @@ use tokio::time::{Instant, sleep};
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Every release names its PostgreSQL connections `muster`. One that waits for a lock is about to read the format.
+/// Finds another muster's connection. Every release names its PostgreSQL connections `muster`. A connection that waits
+/// for a lock is ignored, because it is about to read the format.
 const OTHER_CONNECTION: &str = "SELECT 1 FROM pg_stat_activity
     WHERE datname = current_database() AND application_name = 'muster' AND wait_event_type IS DISTINCT FROM 'Lock'";
 
 /// A write transaction with sole use of the database. Dropping it without [`Upgrade::finish`] changes nothing.
 pub struct Upgrade {
-    /// For reading the database as it was before the upgrade.
+    /// A session for reading the database as it was before the upgrade.
     pub session: Session,
     /// The format that the database is in.
     pub from: usize,
@@ -64,7 +65,8 @@ async fn begin_on_sqlite(location: &Location, path: &Path, history: &[Migration]
     Ok(Some(Upgrade { session, from, database, history: history.into(), _folder_lock: Some(folder_lock) }))
 }
 
-/// The database file itself cannot be locked: closing a second handle on it would release SQLite's own locks.
+/// Locks the database's folder. The database file itself cannot be locked, because closing a second handle on it would
+/// release SQLite's own locks.
 fn lock_folder_of(path: &Path) -> std::io::Result<File> {
     let folder = File::open(path.canonicalize()?.parent().unwrap_or(path))?;
     folder.lock().map(|()| folder)
@@ -73,7 +75,7 @@ fn lock_folder_of(path: &Path) -> std::io::Result<File> {
 async fn begin_on_postgres(url: &url::Url, history: &[Migration]) -> Result<Option<Upgrade>> {
     let database = Database::connect_to_upgrade(url).await?;
     let mut session = database.write().await?;
-    // Every change of the schema first waits for other processes' changes.
+    // An empty schema change takes the schema lock, and so waits for other processes' changes.
     session.change_schema("").await?;
     let from = migrations::format_of(&mut session, history).await?;
     if from == history.len() {

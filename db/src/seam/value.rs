@@ -1,4 +1,4 @@
-//! Values on their way into the database.
+//! Converts Rust values to statement parameters.
 
 use muster_protocol::{
     AppId, AssociationId, BankId, BatchId, HostId, JobId, QueueId, Resource, SubmissionId, SubmitterId, TeamId, Time,
@@ -6,7 +6,7 @@ use muster_protocol::{
 };
 use std::time::Duration;
 
-/// A null keeps its type, which PostgreSQL needs.
+/// A parameter or column value. A null keeps its type, which PostgreSQL needs.
 #[derive(Clone, Debug)]
 pub(crate) enum Value {
     Integer(Option<i64>),

@@ -1,4 +1,5 @@
-//! A connection in use. One that falls silent, as after a failover, is given up, while a slow statement is waited for.
+//! Manages a PostgreSQL connection while it is in use. A connection that stops responding, as after a failover, is
+//! abandoned, but a slow statement is waited for.
 
 use super::pools::PATIENCE;
 use crate::{Error, Result};
@@ -13,18 +14,20 @@ use tokio::time::timeout;
 
 const READ_ONLY: &str = "25006";
 const LONGEST_SILENCE: Duration = Duration::from_secs(15);
-/// Whether any statement of muster's has been at work for most of that time. Another's only puts off the verdict.
+/// Finds any statement of muster's that has been running for most of `LONGEST_SILENCE`. A match on another connection's
+/// statement only delays the decision to give up.
 const IS_AT_WORK: &str =
     "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'muster%'
     AND state NOT LIKE 'idle%' AND wait_event_type IS DISTINCT FROM 'Client' AND pid <> pg_backend_pid()
     AND coalesce(query_start < now() - interval '10 seconds', TRUE)";
 
-/// Dropping it undoes any transaction.
+/// A connection taken from the pool. Dropping it rolls back any transaction.
 pub(super) struct Lease {
     connection: Option<PoolConnection<Postgres>>,
     options: Arc<PgConnectOptions>,
     is_in_transaction: bool,
-    /// Some of an answer is still to come and may never, or its server has become a standby.
+    /// Whether the connection is unusable: part of a response is outstanding and may never come, or the server has
+    /// become a standby.
     is_unsound: bool,
 }
 
@@ -78,7 +81,7 @@ async fn unless_silent<T>(options: &PgConnectOptions, answer: impl Future<Output
             return Ok(answer);
         }
         if !Box::pin(may_be_at_work(options)).await {
-            // It may have finished just now.
+            // The statement may have finished just now.
             return timeout(Duration::from_secs(1), answer).await.map_err(|_| fell_silent());
         }
     }
@@ -90,7 +93,7 @@ async fn may_be_at_work(options: &PgConnectOptions) -> bool {
         let found = connection.fetch_optional(IS_AT_WORK).await?;
         connection.close().await.map(|()| found.is_some())
     };
-    // A refusal, such as for too many connections, shows that the server is there.
+    // An error from the database, such as for too many connections, shows that the server is alive.
     matches!(timeout(PATIENCE, ask).await, Ok(Ok(true) | Err(sqlx::Error::Database(_))))
 }
 
@@ -99,7 +102,7 @@ fn fell_silent() -> Error {
 }
 
 impl Drop for Lease {
-    // The pool would wait without end for a connection that is not sound, so such a one is taken out of it.
+    // An unusable connection is detached, because the pool would wait for it forever.
     fn drop(&mut self) {
         match self.connection.take() {
             Some(connection) if self.is_unsound => drop(connection.detach()),

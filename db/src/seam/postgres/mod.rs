@@ -1,4 +1,4 @@
-//! PostgreSQL's side of the seam.
+//! The PostgreSQL driver.
 
 mod lease;
 mod pools;
@@ -15,7 +15,7 @@ use sqlx::postgres::{PgArguments, PgRow};
 use sqlx::{Arguments, AssertSqlSafe, Column, Row as _};
 use std::sync::Arc;
 
-/// Any number, by which servers that start together take turns to migrate.
+/// An arbitrary advisory lock key, which makes servers that start together take turns to migrate.
 const SCHEMA_LOCK: i64 = 0x6d75_7374_6572;
 
 pub(super) struct Link(Lease);
@@ -27,7 +27,7 @@ impl Link {
 
     pub(super) async fn change_schema(&mut self, script: &str) -> Result<()> {
         let script = script.replace("{id}", "BIGINT PRIMARY KEY").replace("{clustered}", "");
-        // A restore copies files before it commits.
+        // Turn the timeouts off, because a restore copies files before it commits.
         let patience = "SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0";
         let script = format!("{patience}; SELECT pg_advisory_xact_lock({SCHEMA_LOCK}); {script}");
         self.0.execute(script).await
@@ -98,10 +98,10 @@ fn parameters(values: Vec<Value>) -> Result<PgArguments> {
     Ok(arguments)
 }
 
-/// One array a column, zipped by `unnest`. A subquery hides each one's length from the planner, which for a single
-/// row would as soon read the whole of an index that it believes to be empty.
+/// Passes a set as one array per column, zipped by `unnest`. A subquery hides each array's length from the planner,
+/// which for a single row might otherwise scan a whole index that it believes to be empty.
 fn with_arrays(statement: &str, set: Columns) -> Result<(String, PgArguments)> {
-    // Unlike a join, this is always a search of the index, whatever the statistics say.
+    // Unlike a join, `= ANY` always searches the index, whatever the statistics say.
     let statement = statement.replace(" IN (SELECT id FROM given)", " = ANY (ARRAY(SELECT id FROM given))");
     let arrays: Vec<_> = (1..=set.names.len()).map(|number| format!("(SELECT ${number})")).collect();
     let mut arguments = PgArguments::default();

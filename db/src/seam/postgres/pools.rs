@@ -1,4 +1,4 @@
-//! PostgreSQL's connections for writers and for readers.
+//! The PostgreSQL connection pools for writers and for readers.
 
 use super::{Lease, Link};
 use crate::seam::session::Use;
@@ -11,11 +11,11 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 pub(super) const PATIENCE: Duration = Duration::from_secs(5);
-/// A connection that was in use this lately is not tested before it is used again.
+/// A connection that has been idle for less than this is not tested before it is reused.
 const TRUSTED_FOR: Duration = Duration::from_millis(100);
 const TEST_PATIENCE: Duration = Duration::from_secs(1);
-/// A writer finds all its rows by key. Left to itself, PostgreSQL plans a scan while a table is small and keeps
-/// that plan as the table grows. The two time limits keep a server that has stalled from stopping the others.
+/// These settings make a writer find all its rows by key. Otherwise PostgreSQL plans a scan while a table is small, and
+/// keeps that plan as the table grows. The two timeouts keep a stalled server from blocking the others.
 const WRITER_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; \
     SET enable_mergejoin = off; SET enable_bitmapscan = off; SET enable_material = off; SET jit = off; \
     SET lock_timeout = '10s'; SET idle_in_transaction_session_timeout = '30s'";
@@ -33,7 +33,8 @@ impl Pools {
             .application_name(application_name)
             .statement_cache_capacity(200)
             .disable_statement_logging();
-        // A pool would retry in silence and then report a timeout, where this names the cause.
+        // Connect once directly to learn the cause of any failure. A pool would retry silently and report only a
+        // timeout.
         let first = timeout(2 * PATIENCE, options.connect()).await;
         first.map_err(|_| Error::Unavailable("the connection timed out".into()))??.close().await?;
         let pool = |size| {
@@ -62,7 +63,7 @@ impl Pools {
         Ok(Link(lease))
     }
 
-    /// Waits only so long for connections that may have fallen silent.
+    /// Closes the pools. The wait is limited, because connections may have stopped responding.
     pub(in crate::seam) async fn close(&self) {
         let _ = timeout(PATIENCE, futures::future::join(self.readers.close(), self.writers.close())).await;
     }

@@ -1,5 +1,5 @@
-//! SQLite's side of the seam. Statements run on the caller's thread, since handing each to another costs more than
-//! most of them do.
+//! The SQLite driver. Statements run on the caller's thread, because handing a statement to another thread costs more
+//! than running most of them.
 
 mod permissions;
 mod pools;
@@ -24,7 +24,7 @@ const PADDING: &Value = &Value::Integer(None);
 
 pub(super) struct Link {
     lease: Lease,
-    /// Its statements are too short to be worth freeing the thread for other tasks.
+    /// Whether the session's statements are too short to be worth `block_in_place`.
     is_quick: bool,
 }
 
@@ -84,7 +84,7 @@ impl Link {
         Ok(())
     }
 
-    /// Row by row, since an update from a join first copies all its rows to a table of their own.
+    /// Updates row by row, because SQLite's update from a join first copies all its rows to a temporary table.
     pub(super) fn update(&mut self, table: &str, keys: usize, set: &Columns) -> Result<()> {
         let equations: Vec<_> = set.names.iter().zip(1..).map(|(name, number)| format!("{name} = ?{number}")).collect();
         let (found, written) = (equations[..keys].join(" AND "), equations[keys..].join(", "));
@@ -148,14 +148,15 @@ impl ToSql for Value {
     }
 }
 
-/// A set's rows are ordered only for the sake of the locks, and the one writer takes none.
+/// Strips the locking clause and the `ORDER BY` before it. Such a statement orders a set's rows only to lock them in
+/// order, and SQLite's single writer takes no row locks.
 fn without_lock_order(statement: &str) -> &str {
     let unlocked = without_locks(statement);
     unlocked.rsplit_once("ORDER BY").filter(|_| unlocked.len() < statement.len()).map_or(unlocked, |parts| parts.0)
 }
 
-/// SQLite would copy each page that a statement changes, to be able to undo that statement alone. Here a failed
-/// statement always ends its transaction, as PostgreSQL demands.
+/// Adds `OR FAIL` to an insert or update. Otherwise SQLite would copy each changed page, to be able to undo that
+/// statement alone. That is not needed, since a failed statement always ends its transaction, as PostgreSQL demands.
 fn without_statement_journal(statement: &str) -> String {
     match statement.split_once(' ') {
         Some((verb @ ("INSERT" | "UPDATE"), rest)) => format!("{verb} OR FAIL {rest}"),

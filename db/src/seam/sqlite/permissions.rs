@@ -1,4 +1,4 @@
-//! The permissions of a SQLite database's files.
+//! Checks and repairs the permissions of a SQLite database's files.
 
 use crate::{Error, Result};
 use rustix::fs::{Access, access};
@@ -16,8 +16,8 @@ fn companion_files(database: &Path) -> [PathBuf; 3] {
     })
 }
 
-/// SQLite gives its companion files the mode that the database had when it made them. They would stay read-only
-/// after the admin has made the database writable again.
+/// Makes the companion files writable. SQLite gives them the mode that the database had when it created them, so they
+/// would stay read-only after the admin has made the database writable again.
 pub(super) fn make_companions_writable(database: &Path) {
     for path in companion_files(database) {
         let mode = path.metadata().map(|file| file.permissions().mode());
@@ -28,7 +28,8 @@ pub(super) fn make_companions_writable(database: &Path) {
     }
 }
 
-/// SQLite opens a file that it may not write without a word, and later fails without naming it.
+/// Fails, naming the file, if any of the database's files is not writable. SQLite itself opens such a file silently,
+/// and later fails without naming it.
 pub(super) fn check_writable(database: &Path) -> Result<()> {
     make_companions_writable(database);
     for path in [database.to_owned()].into_iter().chain(companion_files(database)).filter(|path| path.exists()) {

@@ -1,4 +1,4 @@
-//! SQLite's one writer and its readers.
+//! The SQLite connection pools: one writer, and several readers.
 
 use super::Link;
 use super::permissions::{check_writable, make_companions_writable};
@@ -24,7 +24,7 @@ const READING: &str = "PRAGMA query_only = ON";
 
 pub(in crate::seam) struct Pools {
     writer: Arc<Pool>,
-    /// Apart from the readers, so that a few long reads hold up no upload and no worker.
+    /// These connections are separate from the readers, so that a few long reads cannot delay uploads or workers.
     pollers: Arc<Pool>,
     readers: Arc<Pool>,
     turnstile: Turnstile,
@@ -33,12 +33,12 @@ pub(in crate::seam) struct Pools {
 struct Pool {
     path: PathBuf,
     settings: &'static str,
-    /// First come, first served.
+    /// One permit for each connection, granted in order of arrival.
     turns: Arc<Semaphore>,
     idle: Mutex<Vec<Connection>>,
 }
 
-/// Dropping it undoes any transaction, and gives the connection back.
+/// A connection taken from a pool. Dropping it rolls back any transaction and returns the connection.
 pub(super) struct Lease {
     connection: Option<Connection>,
     pool: Arc<Pool>,
@@ -46,9 +46,9 @@ pub(super) struct Lease {
 }
 
 impl Pools {
-    /// Makes the file if it is missing.
+    /// Opens the database, creating the file if it is missing.
     pub(in crate::seam) fn open(path: &Path) -> Result<Pools> {
-        // SQLite gives its other files the mode of this one. If it cannot be made, connecting says why.
+        // SQLite gives its other files the mode of this file. If it cannot be created, connecting reports why.
         let _ = File::options().write(true).create_new(true).mode(0o600).open(path);
         let pools = Pools::unconnected(path, WRITING)?;
         // A read-only database can still be read and backed up. Its writer connects once it can write.
@@ -89,8 +89,8 @@ impl Pools {
             Use::Poll => &self.pollers,
             Use::Snapshot | Use::Read => &self.readers,
         };
-        // The connection comes first, so that this process does not hold the turnstile against others while it
-        // waits only for itself.
+        // Take the connection first, so that this process does not hold the writer lock against other processes while
+        // it waits for its own connection.
         let link = Link { lease: pool.lease().await?, is_quick: purpose == Use::Poll };
         match purpose {
             Use::Write => {
@@ -103,7 +103,7 @@ impl Pools {
         Ok(link)
     }
 
-    /// The writer goes last, and folds the write-ahead log into the file.
+    /// Closes the connections. The writer closes last, and checkpoints the write-ahead log into the database file.
     pub(in crate::seam) async fn close(&self) {
         for pool in [&self.readers, &self.pollers, &self.writer] {
             pool.turns.close();
@@ -130,7 +130,7 @@ impl Pool {
         let connection = Connection::open_with_flags(&self.path, flags)?;
         connection.busy_timeout(PATIENCE)?;
         connection.set_prepared_statement_cache_capacity(400);
-        // Or a statement would be planned again for each new value of a parameter.
+        // Without this setting, a statement would be planned again for each new value of a parameter.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         connection.execute_batch(self.settings)?;
         Ok(connection)
@@ -151,7 +151,7 @@ impl std::ops::Deref for Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        // One that cannot roll back is closed, which does.
+        // A connection that cannot roll back is closed, which also undoes its transaction.
         let is_clean = |it: &Connection| it.is_autocommit() || it.execute_batch("ROLLBACK").is_ok();
         self.connection.take().filter(is_clean).into_iter().for_each(|it| self.pool.give_back(it));
     }

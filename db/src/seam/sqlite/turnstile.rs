@@ -1,7 +1,7 @@
 //! Makes processes take turns at SQLite's write lock.
 //!
-//! SQLite hands the lock to whoever asks when it is free, and a busy server asks again at once, so a command
-//! could wait for ever. A writer therefore holds this second lock from before it asks until it is served.
+//! SQLite grants its lock to whoever asks while it is free, and a busy server asks again at once, so a command could
+//! wait forever. A writer therefore holds a second lock, on a file, while it waits for SQLite's lock.
 
 use crate::{Error, Result};
 use std::fs::{File, TryLockError};
@@ -10,8 +10,10 @@ use std::time::Duration;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
+/// The file lock that a writer holds while it waits for SQLite's write lock.
 pub(super) struct Turnstile(Mutex<File>);
 
+/// A guard that releases the file lock when it is dropped.
 pub(super) struct Turn<'a>(MutexGuard<'a, File>);
 
 impl Turnstile {
