@@ -13,11 +13,11 @@ fn main() {
         let mut cargo = Command::new(variable("CARGO"));
         cargo.args(["build", "--bins", "--profile", "guest", "--target", &target, "--target-dir"]).arg(&folder);
         cargo.args(GUESTS.map(|guest| format!("--package=muster-{guest}")));
-        // Flags meant for this machine, or for clippy, must not reach programs that run on others.
+        // Flags meant for this machine, or for clippy, must not apply to programs that run on other machines.
         cargo.env("CARGO_ENCODED_RUSTFLAGS", flags).env_remove("RUSTC_WORKSPACE_WRAPPER").env_remove("CLIPPY_ARGS");
         cargo.env("CARGO_BUILD_BUILD_DIR", &folder).status().is_ok_and(|status| status.success())
     };
-    // Linked statically, they run on volunteers' systems however old their C library is.
+    // Static linking lets the programs run on volunteers' systems however old the C library there is.
     let on_linux = variable("CARGO_CFG_TARGET_OS") == "linux";
     if !(on_linux && build("-Ctarget-feature=+crt-static")) {
         assert!(build(""), "the wrapper and the demo's app did not build");

@@ -1,4 +1,4 @@
-//! What every command has at hand: its project, its output, logs and signals.
+//! What every command shares: the project, the output, logging and signal handling.
 
 use crate::desk::Desk;
 use crate::output::{self, Output};
@@ -48,7 +48,7 @@ impl Context {
         self.project.get_or_try_init(|| opening).await
     }
 
-    /// Whoever can open the project's folder is an operator, whichever submitter they act as.
+    /// Returns the submitter with operator rights, which anyone who can open the project's folder has.
     pub(crate) async fn operator(&self, submitter: Option<&str>) -> Result<Submitter> {
         Ok(Submitter { operator: true, ..find_submitter(self.project().await?, submitter).await? })
     }
@@ -89,7 +89,7 @@ pub(crate) fn muster_in(folder: &Path) -> String {
     }
 }
 
-/// `MUSTER_LOG` overrides `level`, in the syntax of tracing's filters.
+/// Starts logging to stderr. `MUSTER_LOG`, in the syntax of tracing's filters, overrides `level`.
 pub(crate) fn start_logging(level: &str, as_json: bool) {
     let wanted = std::env::var("MUSTER_LOG").unwrap_or_default();
     let log = tracing_subscriber::fmt()
@@ -101,7 +101,7 @@ pub(crate) fn start_logging(level: &str, as_json: bool) {
     if as_json { log.json().flatten_event(true).init() } else { log.init() }
 }
 
-/// From now on SIGTERM and Ctrl-C cancel the token instead of ending the process. A second one still ends it.
+/// Returns a token that SIGTERM or Ctrl-C cancels instead of ending the process. A second signal ends the process.
 pub(crate) fn stop_on_signal() -> Result<CancellationToken> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let stop = CancellationToken::new();

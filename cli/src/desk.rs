@@ -1,4 +1,4 @@
-//! Where a submitter's commands go: to the project in a folder, or to one that a server runs.
+//! Runs a submitter's operations, either directly on a local project or through a server's API.
 
 use crate::context::stop_on_signal;
 use crate::progress;
@@ -18,6 +18,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use std::sync::Arc;
 
+/// A client of a project: either a local project with the acting submitter, or a remote server's API.
 pub(crate) enum Desk {
     Local(Arc<Project>, Submitter),
     Remote(Remote),
@@ -31,7 +32,7 @@ impl Desk {
             Local(project, who) => {
                 let bar = progress::bar("Submitting", 0);
                 let advance = |more, total| _ = (bar.set_length(total), bar.inc(more));
-                // Planning changes nothing, so Ctrl-C may simply end a dry run.
+                // A dry run changes nothing, so Ctrl-C can simply end the process.
                 let stop = if order.dry_run { Default::default() } else { stop_on_signal()? };
                 operations::submit(project, who, &order, &stop, &advance).await
             }

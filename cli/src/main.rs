@@ -1,4 +1,4 @@
-//! The `muster` command: arguments in, text or JSON out.
+//! The `muster` binary: parses the arguments, runs a command and prints text or JSON.
 
 mod commands;
 mod context;
@@ -21,12 +21,14 @@ use std::process::ExitCode;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// For rounds, workers, SQLite and files. Each takes megabytes, and a burst of small files would start hundreds.
+/// The limit on blocking threads, which run rounds, workers, SQLite and file I/O. Each thread takes megabytes, and a
+/// burst of small files would otherwise start hundreds.
 const MOST_THREADS: usize = 64;
-/// A cluster's log-in node has hundreds of cores, and allows a process little address space and few threads.
+/// The limit on tokio's worker threads. A cluster's login node has hundreds of cores, but allows a process little
+/// address space and few threads.
 const MAX_WORKER_THREADS: usize = 32;
 
-/// Runs on volunteers' computers of this machine's platform.
+/// The wrapper's executable, for volunteers' computers of the same platform as this build.
 const WRAPPER: &[u8] = include_bytes!(env!("MUSTER_WRAPPER"));
 
 /// A volunteer-computing project server for stock BOINC clients
@@ -47,7 +49,7 @@ struct Arguments {
     command: Command,
 }
 
-/// Every command and option, for parsing, completions and manual pages.
+/// Returns the definition of every command and option, for parsing, completions and manual pages.
 fn definition() -> clap::Command {
     let version = format!("{} (stored format {})", env!("CARGO_PKG_VERSION"), muster_db::MIGRATIONS.len());
     help::laid_out(with_switches(Arguments::command().long_version(version)))
@@ -72,7 +74,8 @@ fn main() -> std::io::Result<ExitCode> {
         .block_on(run()))
 }
 
-/// An option on the command line beats an environment variable, whichever of the two places each of them names.
+/// Returns the server to use, or `None` for a local project. `--server` and `-C` each override both `MUSTER_SERVER` and
+/// `MUSTER_PROJECT`.
 fn chosen_server(option: Option<MasterUrl>, has_project_option: bool) -> Result<Option<MasterUrl>> {
     if option.is_some() || has_project_option {
         ensure!(option.is_none() || !has_project_option, "-C and --server each name a project; leave out one");

@@ -11,7 +11,7 @@ pub(crate) struct Output {
     pub(crate) json: bool,
 }
 
-/// Stdout is a pipe whose reader has seen enough, as `head` does. That is no failure.
+/// The error for a stdout pipe that its reader has closed, as `head` does. The command still exits with success.
 #[derive(Debug)]
 pub(crate) struct ReaderLeft;
 
@@ -28,7 +28,8 @@ impl Output {
         if self.json { print(object) } else { print(text) }
     }
 
-    /// More of a result's text. Beside JSON it goes to stderr, to leave the one object alone.
+    /// Prints more text after a result. In JSON mode the text goes to stderr, so that stdout holds only the JSON
+    /// object.
     pub(crate) fn add(self, text: impl Display) -> Result<()> {
         if self.json {
             note(text);
@@ -37,14 +38,14 @@ impl Output {
         print(text)
     }
 
-    /// Advice for people, which scripts are spared.
+    /// Prints advice to stderr, except in JSON mode.
     pub(crate) fn advise(self, text: impl Display) {
         if !self.json {
             note(text);
         }
     }
 
-    /// `columns` are the keys of each row that the text form shows.
+    /// Starts a listing. `columns` are the keys of each row that the text form shows.
     pub(crate) fn listing(self, columns: &'static [&'static str]) -> Listing {
         Listing { json: self.json, columns, widths: None }
     }
@@ -109,7 +110,7 @@ fn cell(value: &Value) -> String {
     }
 }
 
-/// Two decimals, or as many as it takes to show that a small amount is not nothing.
+/// Formats credit with two decimals, or with four below 0.1 so that a small amount does not look like zero.
 pub(crate) fn credit(amount: f64) -> String {
     if amount > 0.0 && amount < 0.1 { format!("{amount:.4}") } else { format!("{amount:.2}") }
 }

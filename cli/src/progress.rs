@@ -1,4 +1,4 @@
-//! Shows how long work is getting on: as a bar on a terminal, and now and then as a line in a log.
+//! Shows the progress of long operations: as a bar on a terminal, and otherwise as occasional log lines.
 
 use crate::output::note;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 const LEAST_SECONDS_PER_LINE: u64 = 2;
 
-/// Shows only on a terminal, and disappears when dropped.
+/// Returns a progress bar that shows only on a terminal and disappears when dropped.
 pub(crate) fn bar(verb: &'static str, length: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{prefix} {bar:30} {human_pos}/{human_len} {wide_msg}");
     let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
     ProgressBar::new(length).with_style(style).with_prefix(verb).with_finish(ProgressFinish::AndClear)
 }
 
-/// For work that may be left to cron, where there is no terminal.
+/// A progress bar that prints occasional lines instead when there is no terminal, as under cron.
 pub(crate) struct Progress {
     pub(crate) bar: ProgressBar,
     next_line: AtomicU64,
@@ -38,7 +38,7 @@ impl Progress {
     fn log_if_due(&self) {
         let (bar, seconds) = (&self.bar, self.bar.elapsed().as_secs());
         if seconds >= self.next_line.load(Ordering::Relaxed) && bar.is_hidden() {
-            // Ever more seldom, so that long work does not fill a log.
+            // The interval between lines grows, so that a long operation does not fill a log.
             self.next_line.store(seconds + LEAST_SECONDS_PER_LINE.max(seconds / 4), Ordering::Relaxed);
             let line =
                 format!("{}: {} of {} {}", bar.prefix(), bar.position(), bar.length().unwrap_or(0), bar.message());

@@ -1,4 +1,4 @@
-//! A client of a project's API. Every call is safe to repeat, and is repeated when the network or the server fails.
+//! A client of a project's API. Every call is safe to repeat, and is retried when the network or the server fails.
 
 use crate::output::{self, harmless};
 use crate::progress;
@@ -78,7 +78,8 @@ impl Remote {
         .await
     }
 
-    /// Uploads only the inputs that the project lacks, and only if it would take the order.
+    /// Submits an order. Uploads only the inputs that the project lacks, normally after a dry run has accepted the
+    /// order.
     pub(crate) async fn submit(&self, mut order: Order) -> Result<Vec<Forecast>> {
         let mut sources = BTreeMap::new();
         let mut sizes = BTreeMap::new();
@@ -93,7 +94,8 @@ impl Remote {
         for digests in Vec::from_iter(sources.keys()).chunks(DIGESTS_PER_CALL).filter(|_| !order.dry_run) {
             missing.extend(self.post::<Vec<String>>("files/missing", &digests).await?);
         }
-        // A key of the submitter's own may be that of an order that was made already, and would be refused now.
+        // Skip the dry run if the submitter gave a key: that order may exist already, and a dry run could refuse it
+        // now.
         if !missing.is_empty() && order.key.is_none() {
             order.dry_run = true;
             let forecasts: Vec<Forecast> = self.post("batches", &order).await?;
@@ -138,7 +140,7 @@ impl Remote {
                     Ok(answer) => return Ok(answer),
                     Err(why) => anyhow!(why.without_url()),
                 },
-                // The server says that trying again will not help.
+                // A 500 with a fault id is the server's way of saying that a retry will not help.
                 Ok(response) if response.status() == 500 && response.headers().contains_key("muster-fault") => {
                     return Err(self.problem(response).await);
                 }
@@ -161,11 +163,12 @@ impl Remote {
     }
 }
 
-/// A full disk does not empty within the seconds for which a call is repeated.
+/// Whether a call that got `status` is worth retrying. A full disk will not clear in the few seconds that retries last.
 fn may_pass(status: StatusCode) -> bool {
     status.is_server_error() && status != StatusCode::INSUFFICIENT_STORAGE
 }
 
+/// The error context for a call that still failed after every retry.
 #[derive(Debug)]
 struct Unanswered(Url);
 

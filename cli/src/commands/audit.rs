@@ -1,4 +1,4 @@
-//! `muster audit`.
+//! `muster audit`: checks that the ledger, totals, states and files agree.
 
 use crate::context::Context;
 use anyhow::{Result, ensure};

@@ -1,4 +1,4 @@
-//! `muster backup` and `muster restore`.
+//! `muster backup` and `muster restore`: copy a project to one file, and make a project from such a file.
 
 use super::places::Places;
 use crate::context::{Context, muster_in, stop_on_signal};

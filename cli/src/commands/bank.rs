@@ -1,4 +1,4 @@
-//! `muster bank`.
+//! `muster bank`: adds and changes the banks of the fair-share tree.
 
 use super::{parse_name, share_count};
 use crate::context::Context;

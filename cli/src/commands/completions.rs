@@ -1,4 +1,4 @@
-//! `muster completions`.
+//! `muster completions`: prints a shell completion script.
 
 use crate::context::Context;
 use anyhow::Result;

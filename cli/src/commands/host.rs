@@ -1,4 +1,4 @@
-//! `muster host`.
+//! `muster host`: lists hosts and changes their settings.
 
 use super::{PAGE, parse_venue};
 use crate::context::Context;

@@ -1,4 +1,4 @@
-//! `muster import`.
+//! `muster import`: makes a muster project from a BOINC project.
 
 use crate::context::{Context, muster_in};
 use crate::progress::Progress;

@@ -1,4 +1,4 @@
-//! `muster init`.
+//! `muster init`: creates a project.
 
 use super::places::Places;
 use crate::context::{Context, muster_in};

@@ -1,4 +1,4 @@
-//! `muster invitation`.
+//! `muster invitation`: creates and revokes invitations to sign up.
 
 use crate::context::Context;
 use crate::output::{self, counted};

@@ -1,4 +1,4 @@
-//! `muster man-pages`.
+//! `muster man-pages`: writes a manual page for each command.
 
 use crate::context::Context;
 use crate::output::counted;
@@ -31,7 +31,7 @@ impl ManPages {
     }
 }
 
-/// Returns how many it wrote, for the command and those below it.
+/// Writes the pages of `command` and its subcommands. Returns the number of pages written.
 fn write_pages(command: &Command, parent: Option<&str>, folder: &Path) -> Result<u64> {
     let name = command.get_display_name().unwrap_or(command.get_name());
     fs::create_dir_all(folder)?;
@@ -41,13 +41,13 @@ fn write_pages(command: &Command, parent: Option<&str>, folder: &Path) -> Result
 }
 
 fn page(command: &Command, name: &str, parent: Option<&str>) -> Result<Vec<u8>> {
-    // Left to itself, clap_mangen lists every option in the synopsis without its value, and refills the examples.
+    // By default clap_mangen lists every option in the synopsis without its value, and reflows the examples.
     let usage = command.clone().render_usage().to_string();
     let usage = usage.trim_start_matches("Usage:").to_owned();
     let mut page = Vec::new();
     Man::new(command.clone().override_usage(usage).after_help(Resettable::Reset))
         .title(name.to_uppercase())
-        // An empty date would be left out, and the source taken for it.
+        // An empty date would be omitted, and the source would then be read as the date.
         .date("\"\"")
         .source(concat!("muster ", env!("CARGO_PKG_VERSION")))
         .render(&mut page)?;

@@ -159,11 +159,12 @@ impl Command {
     }
 }
 
-/// Splits `[NAME=]PATH`, whose path starts from `folder`. A path that holds `=` is told by existing.
+/// Splits `[NAME=]PATH`, where the path is relative to `folder`. An argument that names an existing file is not split,
+/// even if it contains `=`.
 fn split_name<'a>(argument: &'a str, folder: &Path) -> (Option<&'a str>, &'a str) {
     let exists = |path: &str| folder.join(path).exists();
     match argument.split_once('=') {
-        // If neither exists, the error should be about the likelier path: `runs/T=300/in` is one.
+        // If neither path exists, pick the likelier one for the error message: `runs/T=300/in` is a single path.
         Some((name, path)) if !exists(argument) && (exists(path) || !name.contains('/') || !path.contains('/')) => {
             (Some(name), path)
         }

@@ -12,13 +12,14 @@ pub(super) struct Places {
 }
 
 impl Places {
-    /// Of the database, and of the file store.
+    /// Returns the URLs of the database and of the file store.
     pub(super) fn urls(self) -> std::io::Result<(Option<String>, Option<String>)> {
         Ok((self.database, self.storage.map(anchored).transpose()?))
     }
 }
 
-/// The project would take a relative path to lie in its own folder, which is not what was typed.
+/// Makes a relative path absolute. Otherwise the project would resolve it from its own folder, not the user's current
+/// one.
 fn anchored(place: String) -> std::io::Result<String> {
     match place.contains("://") {
         true => Ok(place),

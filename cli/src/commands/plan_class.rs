@@ -1,4 +1,4 @@
-//! `muster plan-class`.
+//! `muster plan-class`: evaluates plan classes against a saved scheduler request.
 
 use super::{read_preferences, request_file};
 use crate::context::Context;

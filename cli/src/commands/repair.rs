@@ -1,4 +1,4 @@
-//! `muster repair`.
+//! `muster repair`: replaces lost or damaged downloads with good copies.
 
 use crate::context::Context;
 use anyhow::Result;

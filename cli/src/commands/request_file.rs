@@ -1,4 +1,4 @@
-//! A scheduler request that a client has kept as a file.
+//! Reads a scheduler request that a client saved as a file.
 
 use muster_config::{Diagnostic, Diagnostics, Undeclared};
 use muster_protocol::request::Request;
@@ -28,7 +28,7 @@ pub(super) fn check(path: &Path) -> Vec<Diagnostic> {
 
 fn read_into(path: &Path, found: &mut Diagnostics) -> Option<Request> {
     let mut bytes = muster_config::read_bytes(path, LARGEST, found)?;
-    // A client writes bytes in no one encoding, so only an editor's UTF-16 is decoded.
+    // A client's request has no consistent encoding, so only a file that an editor saved as UTF-16 is decoded.
     if bytes.iter().take(4).any(|&byte| byte == 0) {
         bytes = muster_config::decode(&bytes, Undeclared::Refused, found)?.into_bytes();
     }

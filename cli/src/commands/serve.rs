@@ -1,4 +1,4 @@
-//! `muster serve`.
+//! `muster serve`: runs the project's server and workers.
 
 use crate::context::{Context, start_logging, stop_on_signal};
 use anyhow::{Result, bail};

@@ -1,4 +1,4 @@
-//! `muster set-url`.
+//! `muster set-url`: moves the project to another master URL.
 
 use crate::context::Context;
 use anyhow::Result;

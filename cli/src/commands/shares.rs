@@ -1,4 +1,4 @@
-//! `muster shares`.
+//! `muster shares`: lists the fair-share tree.
 
 use crate::context::Context;
 use anyhow::Result;

@@ -1,4 +1,4 @@
-//! `muster sign`.
+//! `muster sign`: signs programs with an offline key.
 
 use crate::context::Context;
 use anyhow::Result;

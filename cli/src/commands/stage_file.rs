@@ -1,4 +1,4 @@
-//! `muster stage-file` and `muster dir-hier-path`, which are BOINC's `stage_file` and `dir_hier_path`.
+//! `muster stage-file` and `muster dir-hier-path`, the equivalents of BOINC's `stage_file` and `dir_hier_path`.
 
 use crate::context::Context;
 use anyhow::{Context as _, Result, ensure};

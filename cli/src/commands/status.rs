@@ -1,4 +1,4 @@
-//! `muster status`.
+//! `muster status`: shows the project's totals and any stalled work.
 
 use crate::context::Context;
 use crate::output::{credit, harmless};
@@ -75,7 +75,7 @@ impl Status {
     }
 }
 
-/// Each line starts with a line break.
+/// Describes the paused versions and stalled batches. Each line starts with a line break.
 fn describe(standstills: &Standstills) -> String {
     let versions = standstills.versions.iter().map(|it| ("Paused", vec![it.reason.clone()], &it.example));
     let batches = standstills.batches.iter().map(|it| {
@@ -95,7 +95,7 @@ fn suspect_json(Suspect { user, email, record, worst_host }: &Suspect) -> Value 
     json!({"user": user, "email": email, "invalid": record.invalid, "valid": record.valid, "worst_host": worst_host})
 }
 
-/// It starts with a line break.
+/// Describes a suspect user in one line, which starts with a line break.
 fn suspect_line(Suspect { user, email, record, worst_host }: &Suspect) -> String {
     format!(
         "\nSuspect    User {user} ({}) has {} invalid results and {} valid. Its host with the most errors is {worst_host}; \

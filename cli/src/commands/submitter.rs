@@ -1,4 +1,4 @@
-//! `muster submitter`.
+//! `muster submitter`: adds, changes and lists submitters.
 
 use super::{bank, parse_name, share_count, user};
 use crate::context::Context;

@@ -1,4 +1,4 @@
-//! `muster team`.
+//! `muster team`: lists teams.
 
 use super::{PAGE, app};
 use crate::context::Context;

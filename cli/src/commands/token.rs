@@ -1,4 +1,4 @@
-//! `muster token`.
+//! `muster token`: creates and revokes API tokens.
 
 use crate::context::Context;
 use crate::output::counted;

@@ -1,4 +1,4 @@
-//! `muster trickle`.
+//! `muster trickle`: lists and sends trickle messages, and sets their handlers.
 
 use super::PAGE;
 use crate::context::Context;

@@ -1,4 +1,4 @@
-//! `muster user`.
+//! `muster user`: adds, changes, lists and deletes accounts.
 
 use super::{PAGE, parse_venue, read_preferences};
 use crate::context::Context;
@@ -139,7 +139,7 @@ impl Set {
     }
 }
 
-/// Clients take up the newest preferences that any project has, by this time.
+/// Sets `<mod_time>` to now. Clients compare it across projects and use the newest preferences.
 fn dated(xml: String) -> String {
     let undated =
         xml.split_once("<mod_time>").and_then(|(a, rest)| Some([a, rest.split_once("</mod_time>")?.1].concat()));
@@ -171,7 +171,8 @@ impl UserCommand {
             UserCommand::Key { email } => (project.access_of(&email).await, email),
             UserCommand::Add { email, name, admin } => {
                 let name = name.unwrap_or_else(|| email.split('@').next().unwrap_or_default().into());
-                // Its owner did not sign up, so it stays unlisted even where accounts are listed unless they decline.
+                // The owner did not sign up, so the account stays unlisted even if the project lists accounts by
+                // default.
                 let settings = UserSettings { export_consent: Some(false), ..UserSettings::default() };
                 let sign_up = SignUp { email: email.clone(), name, admin, settings, ..SignUp::default() };
                 (project.add_account(&sign_up).await, email)

@@ -1,4 +1,4 @@
-//! `muster demo`: a whole project at work, with volunteers of its own.
+//! `muster demo`: runs a complete project with built-in volunteers.
 
 mod volunteer;
 mod work;
@@ -94,7 +94,7 @@ impl Demo {
             let agreed = project.change_account(listing.user.id, |it| it.user.settings.export_consent = Some(true));
             agreed.await.map_err(|why| anyhow::anyhow!("{why}"))?;
         }
-        // The liar calls first, so that it is sure to get tasks.
+        // The dishonest volunteer makes the first request, so that it is sure to get work.
         volunteers[0].call().await?;
         let done = CancellationToken::new();
         let working = try_join_all(volunteers.iter_mut().map(|volunteer| volunteer.work_until(&done)));
@@ -103,7 +103,8 @@ impl Demo {
         let answer = work::answer(project, batch).await?;
         ensure!(answer == work::PUBLISHED_COUNT, "the count is {answer}, where {} is right", work::PUBLISHED_COUNT);
         let standings = standings(project).await?;
-        // A lone stock client could reach no quorum, so each of its tasks gets one answer in advance.
+        // A single stock client could not reach the quorum, so a built-in volunteer first returns one instance of each
+        // job.
         work::submit(project, work::BLOCKS_FOR_GUESTS).await?;
         volunteers[1].work_through_queue().await?;
 
@@ -164,6 +165,7 @@ async fn watch(project: &Project, batch: BatchId, done: &CancellationToken) -> R
     }
 }
 
+/// One volunteer's row in the demo's final table.
 struct Standing {
     name: String,
     valid: usize,

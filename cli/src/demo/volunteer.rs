@@ -1,5 +1,5 @@
-//! A built-in volunteer. It knows the project only over HTTP, as a stock client does, and has the demo's
-//! app compiled in.
+//! A built-in volunteer. Like a stock client it talks to the project only over HTTP, but it has the demo's app compiled
+//! in.
 
 use anyhow::{Context, Result, anyhow, ensure};
 use muster_protocol::xml::{Document, Element, Writer};
@@ -20,7 +20,7 @@ pub(super) struct Volunteer {
     host_id: i64,
     sequence: i64,
     tasks: Vec<Task>,
-    /// The name and run time of each task that waits to be reported.
+    /// The name and run time of each instance that has not been reported yet.
     finished: Vec<(String, Duration)>,
 }
 
@@ -52,7 +52,7 @@ impl Volunteer {
         Ok(())
     }
 
-    /// Returns with everything reported, once the project has no more for this volunteer.
+    /// Computes and reports instances until the project has no more work for this volunteer.
     pub(super) async fn work_through_queue(&mut self) -> Result<()> {
         loop {
             for task in std::mem::take(&mut self.tasks) {
@@ -65,7 +65,7 @@ impl Volunteer {
         }
     }
 
-    /// Reports what is finished and asks for more.
+    /// Makes a scheduler request that reports the finished instances and asks for more.
     pub(super) async fn call(&mut self) -> Result<()> {
         let reply = self.post(&self.scheduler, self.request()?).await?;
         let reply = Document::read(&reply, "scheduler_reply")?;

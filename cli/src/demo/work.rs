@@ -1,4 +1,4 @@
-//! The demo's app and tasks, made with the operations that the commands use.
+//! The demo's app and jobs, created with the same operations that the commands use.
 
 use anyhow::{Context, Result};
 use futures::TryStreamExt;

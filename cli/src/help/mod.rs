@@ -1,4 +1,4 @@
-//! The layout of `--help`: the commands by topic, and examples that are never wrapped. And tips for bad usage.
+//! Lays out `--help`, with commands grouped by topic and examples left unwrapped, and adds tips to usage errors.
 
 use clap::Command;
 use clap::builder::Styles;
@@ -38,7 +38,7 @@ pub(crate) fn laid_out(muster: Command) -> Command {
     muster.help_template(template)
 }
 
-/// A group of commands, such as `app`, gets the first example of each member.
+/// Sets the help template of a command and its subcommands. A group such as `app` gets each subcommand's first example.
 fn with_examples(command: Command) -> Command {
     let mut command = command.mut_subcommands(with_examples);
     let borrowed: Vec<_> = command.get_subcommands().filter_map(|it| examples(it).into_iter().next()).collect();
@@ -50,19 +50,19 @@ fn with_examples(command: Command) -> Command {
     command.help_template(template)
 }
 
-/// A command's `after_help` is a title, and then its examples.
+/// Returns a command's examples, which are the lines of its `after_help` after the title.
 pub(crate) fn examples(command: &Command) -> Vec<String> {
     let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
     text.lines().skip(1).map(|line| line.trim().to_owned()).collect()
 }
 
-/// As part of the template, where clap breaks no line, so that an example can be pasted.
+/// Returns the examples as text for the help template. clap does not wrap the template, so the examples can be pasted.
 fn ending(command: &Command) -> String {
     let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
     text.split_once(":\n").map(|(title, examples)| format!("\n\n{}{examples}", heading(title))).unwrap_or_default()
 }
 
-/// For the slips that clap's own tips miss.
+/// Adds a tip for common mistakes that clap's own tips miss.
 pub(crate) fn with_tip(mut error: Error) -> Error {
     let (ErrorKind::UnknownArgument, Some(word)) = (error.kind(), error.get(ContextKind::InvalidArg)) else {
         return error;

@@ -1,10 +1,10 @@
-//! Holds the help and the manual to the commands as they are.
+//! Checks that the help and the manual match the commands.
 
 use super::{TOPICS, examples};
 use clap::Command;
 use std::collections::BTreeSet;
 
-/// The arguments of each `muster` in a line of shell.
+/// Returns the words of each `muster` call in a line of shell.
 fn calls(line: &str) -> Vec<Vec<String>> {
     let unnested = line.replace("\"$(", "| ").replace("$(", " | ").replace(")\"", "");
     let words = shlex::split(&unnested).unwrap_or_else(|| panic!("a shell cannot read {line}"));
@@ -16,7 +16,7 @@ fn calls(line: &str) -> Vec<Vec<String>> {
     commands.filter(|words: &Vec<String>| words.first().is_some_and(|it| it == "muster")).collect()
 }
 
-/// What `find` says of each command, by the words that lead to it.
+/// Calls `find` with each command and its path of subcommand names, and fails if it reports any problem.
 #[track_caller]
 fn check_every_command(find: fn(&Command, &[&str]) -> Vec<String>) {
     fn walk(command: &Command, path: &[&str], find: fn(&Command, &[&str]) -> Vec<String>) -> Vec<String> {
@@ -53,7 +53,7 @@ fn every_argument_says_what_it_is() {
     });
 }
 
-/// clap's derived group takes in every field, and a positional one would always satisfy it.
+/// A group that clap derives includes every field, so a positional argument would always satisfy a required group.
 #[test]
 fn a_required_choice_is_among_options_only() {
     check_every_command(|command, _| {

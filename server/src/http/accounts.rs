@@ -8,7 +8,7 @@ use axum::extract::{FromRequest, Request, State};
 use muster_protocol::web::{self, AccountInfo, ErrorCode, ProjectConfig, parameter};
 use muster_scheduler::UserSettings;
 
-/// Real ones have a few hundred bytes.
+/// The limit on a request's body. Real requests have a few hundred bytes.
 const LARGEST_BODY: usize = 64 << 10;
 
 pub(super) async fn project_config(State(server): Shared) -> Xml {
@@ -60,7 +60,7 @@ pub(super) async fn create(State(server): Shared, origin: Origin, Parameters(for
             team,
         };
         let access = match project.add_account(&sign_up).await {
-            // Signing up again with the same password is how a client retries.
+            // A client retries by signing up again with the same password, so that returns the existing key.
             Err(AccountError::EmailTaken) => {
                 server.limits.try_password(origin, &sign_up.email)?;
                 project.look_up_key(&sign_up.email, &hash).await.map_err(|why| match why {
@@ -107,7 +107,7 @@ pub(super) async fn info(State(server): Shared, Parameters(form): Parameters) ->
     .await
 }
 
-/// Clients put the parameters in the query; some account managers post them.
+/// An RPC's parameters, from both the query and the body. Clients use the query, and some account managers post them.
 pub(super) struct Parameters(String);
 
 impl<S: Sync> FromRequest<S> for Parameters {

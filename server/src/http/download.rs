@@ -1,4 +1,4 @@
-//! Downloads, whole or from an offset.
+//! Serves downloads, whole or as a byte range.
 
 use super::Shared;
 use super::faults::in_plain_text;
@@ -16,16 +16,16 @@ pub(super) async fn send(State(server): Shared, Path(path): Path<String>, header
     send_named(&server.project, path.rsplit('/').next().unwrap_or_default(), &headers).await
 }
 
-/// `name` is a SHA-256 or a physical name.
+/// Sends the download `name`, which is a SHA-256 or a physical name.
 pub(super) async fn send_named(project: &Project, name: &str, headers: &HeaderMap) -> Response {
     let range = headers.get(header::RANGE).and_then(|range| range.to_str().ok());
-    // A client fails its task for good on any 4xx, so the server's own trouble must be a 5xx.
+    // A client fails the instance permanently on any 4xx, so a server error must be a 5xx.
     respond(project, name, range)
         .await
         .unwrap_or_else(|why| in_plain_text(Fault::log("cannot send a download", &why).transient()))
 }
 
-/// Its SHA-256 and size.
+/// Returns the SHA-256 and size of the download `name`, or `None` if there is no such file.
 async fn find(project: &Project, name: &str) -> Result<Option<(String, u64)>> {
     if is_sha256(name)
         && let Some(size) = project.files.size(&download_route(name)).await?
@@ -66,7 +66,7 @@ async fn respond(project: &Project, name: &str, range: Option<&str>) -> Result<R
             let response = response.header(header::CONTENT_RANGE, format!("bytes */{size}"));
             return Ok(response.status(StatusCode::RANGE_NOT_SATISFIABLE).body(Body::empty())?);
         }
-        // Several ranges, or none that can be read: HTTP allows sending the whole.
+        // For several ranges or an unparsable header, HTTP allows sending the whole file.
         _ => (response, None),
     };
     let length = part.as_ref().map_or(size, |part| part.end - part.start);
@@ -78,7 +78,8 @@ async fn respond(project: &Project, name: &str, range: Option<&str>) -> Result<R
         .body(Body::from_stream(content))?)
 }
 
-/// A host that has the task keeps it, and tries the download again later.
+/// Returns the response for a missing or damaged file. On a 503 a host keeps its instance and retries the download
+/// later.
 fn awaiting_repair() -> Response {
     (StatusCode::SERVICE_UNAVAILABLE, "The project's copy of this file is missing or damaged; try again later.\n")
         .into_response()

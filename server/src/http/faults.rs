@@ -1,4 +1,4 @@
-//! Sees to it that every fault of the server leaves as a 5xx with an id and nothing else, whatever its route.
+//! Middleware that turns an internal error on any route into a 5xx that reveals only a fault id.
 
 use super::{API_ROUTE, Shared, api};
 use crate::blame::Fault;
@@ -14,7 +14,7 @@ use std::any::Any;
 const FAULT_HEADER: HeaderName = HeaderName::from_static("muster-fault");
 const MAX_LOGGED_BODY_BYTES: usize = 4096;
 
-/// The words of a response that refuses its caller, which are checked before they leave.
+/// The text of a refusal, attached to its response so that `guard` can check it for private paths.
 #[derive(Clone)]
 pub(super) struct RefusalText(pub(super) String);
 
@@ -24,7 +24,7 @@ impl Fault {
     }
 }
 
-/// Marks a response whose route has worded the fault itself.
+/// Marks a response as a fault that its route has already logged and worded, and adds the fault id as a header.
 impl IntoResponseParts for Fault {
     type Error = std::convert::Infallible;
 
@@ -60,7 +60,7 @@ pub(super) async fn guard(State(server): Shared, request: Request, next: Next) -
     checked.unwrap_or_else(if is_api { api::fault_response } else { in_plain_text })
 }
 
-/// For a 5xx that a library made, or a route that knows nothing of ids.
+/// Logs a 5xx that has no fault id, such as one from a library, and returns a fault for it.
 async fn log_unmarked(response: Response) -> Fault {
     let status = response.status();
     let body = axum::body::to_bytes(response.into_body(), MAX_LOGGED_BODY_BYTES).await.unwrap_or_default();
@@ -68,8 +68,8 @@ async fn log_unmarked(response: Response) -> Fault {
     if status == StatusCode::SERVICE_UNAVAILABLE { fault.transient() } else { fault }
 }
 
-/// Reads the first piece of a streamed body while its failure can still be a status. A later failure is logged, and
-/// breaks the connection.
+/// Reads the first chunk of a streamed body, so that an immediate failure can still become an error status. A later
+/// failure is logged and breaks the connection.
 async fn start_body(response: Response) -> Result<Response, Fault> {
     if response.body().size_hint().exact().is_some() {
         return Ok(response);

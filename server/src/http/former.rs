@@ -1,4 +1,4 @@
-//! The addresses that a project had under BOINC, which clients and the tasks that they hold go on using.
+//! Serves the addresses that a project had under BOINC, which clients and the instances that they hold still use.
 
 use super::paths::collapse_slashes;
 use super::{Shared, as_data, download, scheduler, upload};
@@ -11,16 +11,18 @@ use muster_config::Config;
 use percent_encoding::percent_decode_str;
 use std::borrow::Cow;
 
+/// A route at an address that the project had under BOINC.
 #[derive(Debug, PartialEq)]
 pub(super) enum Former<'a> {
     Scheduler,
     Upload,
-    /// The last part of the path.
+    /// A download, with the last segment of its path.
     Download(&'a str),
 }
 
 impl Former<'_> {
-    /// BOINC's programs lie in a folder of any name, beside the master URL or on another host.
+    /// Recognizes a request to a BOINC address. BOINC's CGI programs can be in a folder of any name, beside the master
+    /// URL or on another host.
     pub(super) fn of<'a>(config: &Config, method: &Method, path: &'a str) -> Option<Former<'a>> {
         let (folder, last) = path.rsplit_once('/')?;
         if method == Method::POST {

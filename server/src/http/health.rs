@@ -14,7 +14,7 @@ pub(super) async fn alive() -> &'static str {
     "ok\n"
 }
 
-/// The cause goes to the log, since it may name paths and hosts.
+/// Checks the database and the file store. The cause of a failure is only logged, since it may name paths and hosts.
 pub(super) async fn ready(State(server): Shared) -> Response {
     let project = &server.project;
     let database = async {

@@ -1,4 +1,4 @@
-//! The routes below the master URL. Handlers are thin: they read a request and word an answer.
+//! The routes below the master URL. Handlers are thin: they parse a request and format the response.
 
 mod accounts;
 mod api;
@@ -39,14 +39,14 @@ use tower_http::timeout::RequestBodyTimeoutLayer;
 pub(crate) const SCHEDULER_ROUTE: &str = "scheduler";
 const API_ROUTE: &str = "api/v1";
 const UPLOAD_ROUTE: &str = "file_upload_handler";
-/// A client itself gives up after this long without progress.
+/// How long a request's body may stall. A BOINC client also gives up after this long without progress.
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 
 pub(crate) struct Server {
     pub(crate) project: Arc<Project>,
     pub(crate) scheduling: Rounds<Scheduling>,
     pub(crate) uploads: UploadRounds,
-    /// Those that this process runs.
+    /// The workers that this process runs.
     pub(crate) workers: Vec<Worker>,
     pub(crate) counted: site::Counted,
     pub(crate) limits: Limits,
@@ -98,12 +98,13 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
     Router::new().fallback_service(router).layer(from_fn_with_state(server, paths::normalize))
 }
 
-/// Submitters choose what a download holds, and it shares the site's origin.
+/// Adds headers that stop a browser from running a file as a page. Submitters choose what a download contains, and it
+/// shares the site's origin.
 async fn as_data(response: Response) -> impl IntoResponse {
     ([(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::CONTENT_SECURITY_POLICY, "sandbox")], response)
 }
 
-/// Always status 200: a client reads no other body, so errors too travel this way.
+/// An XML response. Its status is always 200, even for an error, because a client ignores the body of any other status.
 pub(crate) struct Xml(pub(crate) String);
 
 impl IntoResponse for Xml {

@@ -1,4 +1,4 @@
-//! Brings a request's path into the one spelling that the routes know, before they see it.
+//! Normalizes a request's path before routing.
 
 use super::former::Former;
 use super::{SCHEDULER_ROUTE, Shared, UPLOAD_ROUTE};
@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use muster_protocol::MasterUrl;
 use std::borrow::Cow;
 
-/// Repeated slashes become one, and the path of an earlier master URL becomes that of the present one.
+/// Collapses repeated slashes, and replaces the path of an earlier master URL with that of the current one.
 pub(super) async fn normalize(State(server): Shared, mut request: Request, next: Next) -> Response {
     let config = server.project.config();
     let path = collapse_slashes(request.uri().path());
@@ -47,7 +47,8 @@ pub(super) fn collapse_slashes(path: &str) -> Cow<'_, str> {
     String::from_iter(characters).into()
 }
 
-/// The longest base that fits counts. Case is ignored, since a client keeps a URL that it adopts in lower case.
+/// Replaces the longest matching master URL path with the current one. Case is ignored, because a client stores a URL
+/// that it adopts in lower case.
 fn rebase<'a>(path: Cow<'a, str>, current: &MasterUrl, former: &[MasterUrl]) -> Cow<'a, str> {
     let fits = |base: &&str| path.get(..base.len()).is_some_and(|start| start.eq_ignore_ascii_case(base));
     let bases = former.iter().chain([current]).map(MasterUrl::path);
@@ -59,7 +60,7 @@ fn rebase<'a>(path: Cow<'a, str>, current: &MasterUrl, former: &[MasterUrl]) -> 
     }
 }
 
-/// What clients and other programs go on asking for at an http address after the project has turned on https.
+/// Whether clients and other programs keep requesting `route` over http after the project has turned on https.
 fn is_for_clients(route: &str) -> bool {
     matches!(route, "" | SCHEDULER_ROUTE | UPLOAD_ROUTE | "healthz" | "readyz")
         || route.starts_with("download/")

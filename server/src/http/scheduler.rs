@@ -17,15 +17,16 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 const USUAL_REQUEST: usize = 16 << 10;
-/// Of a longer request, the reports in this much are taken, and the rest come again.
+/// The most bytes of a request that are parsed. In a longer request, the reports within this limit are accepted, and
+/// the client sends the rest again.
 const LARGEST_READ: usize = 128 << 20;
-/// A stock client counts its request's bytes in 31 bits.
+/// Larger requests are refused. No stock client sends one, because it counts a request's bytes in 31 bits.
 const LARGEST_REQUEST: u64 = 4 << 30;
-/// Room for the largest, and as much again.
+/// The memory budget for all request bodies. It fits two of the largest.
 static BODIES: Allowance = Allowance::new(64 << 10, 2 * LARGEST_READ);
-/// Clients that are turned away together come back spread over this many seconds.
+/// The range of the random delay in seconds for a busy reply, so that refused clients do not all return together.
 const BUSY_DELAY: RangeInclusive<u64> = 30..=120;
-/// Reading more than this would hold up other connections.
+/// Larger requests are parsed under `block_in_place`, because they would otherwise hold up other connections.
 const LARGEST_READ_IN_PLACE: usize = 256 << 10;
 const UNREADABLE_DELAY: Duration = Duration::from_secs(60);
 
@@ -61,7 +62,8 @@ async fn answer(server: &Server, origin: Origin, post: Post) -> Result<Reply, St
         Some(request) => serve(server, origin, request).await,
         None => busy(server),
     };
-    // A client sees the answer only once it has sent everything, which may take hours, and holds no room meanwhile.
+    // A client reads the reply only after sending its whole request, which may take hours. Release the memory claim
+    // before draining the rest.
     drop(claim);
     let mut dropped = 0;
     while ending != Ending::Whole
@@ -95,14 +97,14 @@ async fn read(body: &mut BodyDataStream, claim: &mut Claim) -> Result<(Vec<u8>, 
     Ok((bytes, Ending::Whole))
 }
 
-/// `None` if it is to be sent again when there is room.
+/// Parses a request. Returns `None` if the client should send it again once the server has memory to spare.
 fn parse(bytes: Vec<u8>, ending: Ending) -> Result<Option<Request>, String> {
     let parse = || match ending {
         Ending::Whole => Request::parse(&bytes).map(Some).map_err(|why| why.to_string()),
         Ending::TooLong => Request::parse_start(&bytes)
             .map(Some)
             .ok_or_else(|| format!("it is larger than {}, and not for its reports", size_text(LARGEST_READ as u64))),
-        // Trickles that are left out are lost, which a passing lack of room does not excuse.
+        // Unread trickles are lost for good, so when memory is short only reports may be left unread.
         Ending::NoRoom => Ok(Request::parse_start(&bytes).filter(|it| it.unread == Some(Unread::Reports))),
     };
     if bytes.len() <= LARGEST_READ_IN_PLACE { parse() } else { tokio::task::block_in_place(parse) }
@@ -130,7 +132,7 @@ fn busy(server: &Server) -> Reply {
     down("The project is busy", Duration::from_secs(rand::random_range(BUSY_DELAY)))
 }
 
-/// Told that the project is down, a client keeps its reports, and does not take the reply for a lack of work.
+/// Returns a `project_is_down` reply. The client then keeps its reports, and does not read the reply as a lack of work.
 fn down(why: &str, delay: Duration) -> Reply {
     let message = Message::log(format!("{why}. This computer will try again."));
     Reply { project_is_down: true, ..Reply::turned_away(message, delay) }

@@ -1,4 +1,4 @@
-//! The statistics export, where statistics sites look for it.
+//! Serves the statistics export at the address where statistics sites look for it.
 
 use super::Shared;
 use super::faults::in_plain_text;

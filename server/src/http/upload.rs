@@ -10,12 +10,12 @@ use futures::StreamExt;
 use muster_protocol::upload::Answer;
 use std::future::ready;
 
-/// A client that is still sending when the connection closes never reads the answer, so up to this much
-/// of an unwanted body is read and dropped.
+/// How much of an unwanted body is read and discarded. A client that is still sending when the connection closes never
+/// reads the response.
 const MOST_DRAINED: usize = 32 << 20;
 
 pub(super) async fn receive(State(server): Shared, body: Body) -> Xml {
-    // A task of its own keeps what has arrived even if the connection breaks and this handler is dropped.
+    // A separate tokio task stores what has arrived even if the connection breaks and this handler is dropped.
     let receiving = tokio::spawn(async move {
         let mut body = body.into_data_stream().scan((), |(), piece| ready(piece.ok())).fuse();
         let answer = match server.project.is_stopped(Trigger::Uploads) {

@@ -1,4 +1,4 @@
-//! The counts of a period, summed as pages need them.
+//! Sums the activity counts of a period into the totals and series that pages show.
 
 use super::view::chart::{Period, Series};
 use muster_db::{Count, Measure, Result, Session};

@@ -1,4 +1,4 @@
-//! What a page or a form comes to.
+//! The values that page and form handlers return.
 
 use crate::AccountError;
 use axum::http::StatusCode;
@@ -8,14 +8,14 @@ use maud::Markup;
 pub(super) type Outcome = Result<Answer, Stop>;
 
 pub(super) enum Answer {
-    /// The title is also its heading. The front page has none.
+    /// An HTML page. The title is also its heading, and is empty for the front page.
     Page {
         title: String,
         body: Markup,
     },
-    /// To a route below the master URL.
+    /// A redirect to a route below the master URL.
     Go(String),
-    /// The same, with a new secret for the cookie.
+    /// A redirect that also sets the cookie to a new secret.
     GoAs {
         route: String,
         secret: String,
@@ -31,7 +31,8 @@ pub(super) fn go(route: impl Into<String>) -> Outcome {
     Ok(Answer::Go(route.into()))
 }
 
-/// What a page says after a form has done its work. Only the key travels, so no link can put words on the site.
+/// The messages shown after a form succeeds, by key. The URL carries only the key, so a link cannot put arbitrary text
+/// on the site.
 pub(super) const CONFIRMATIONS: [(&str, &str); 15] = [
     ("saved", "Saved."),
     ("preferences", "Saved. Your computers follow at their next contact, or when you press Update in BOINC Manager."),
@@ -50,12 +51,13 @@ pub(super) const CONFIRMATIONS: [(&str, &str); 15] = [
     ("removed", "Removed."),
 ];
 
+/// The reason why a handler could not serve a request.
 pub(super) enum Stop {
-    /// Also for what the visitor may not know to exist.
+    /// The page does not exist, or the visitor may not know that it does.
     NotFound,
     LogInFirst,
     Forbidden,
-    /// The page is shown again, under these words.
+    /// The request was refused with this message. After a POST, the page is shown again below the message.
     Refused(StatusCode, String),
     Failed(anyhow::Error),
 }

@@ -1,5 +1,5 @@
-//! What every request to the site passes: who is calling, whether they may, whether a form is really theirs, and
-//! the headers that keep the answer safe.
+//! The steps common to every site request: identify the visitor, check access, verify a form's CSRF token, and add
+//! security headers.
 
 use super::Route;
 use super::answer::{Answer, Outcome, Stop};
@@ -31,12 +31,13 @@ const SAFETY_HEADERS: [(&str, &str); 4] = [
     ("cache-control", "no-store"),
 ];
 
+/// The access level that a page requires.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Door {
     Anyone,
     Member,
     Admin,
-    /// For statistics sites and clients. It changes nothing, and treats everyone as a stranger.
+    /// For statistics sites and clients. These routes change nothing and ignore the login cookie.
     Program,
 }
 
@@ -65,7 +66,7 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
         if sent_cookie.is_some() && route.door != Door::Program {
             let holder =
                 async { Ok(web.project().holder_of(&mut *web.read().await?, &web.cookie, PassKind::LogIn).await?) };
-            // The front page must come whatever else fails, since clients find the scheduler there.
+            // The front page must be served even if this lookup fails, because clients find the scheduler there.
             web.account = holder
                 .await
                 .or_else(|why: Stop| if route.path.is_empty() { Ok(None) } else { Err(why) })?
@@ -89,7 +90,7 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
         refusal = Some((*status, why.clone()));
         outcome = (route.page)(web.clone()).await;
     }
-    // Another site's form comes without the cookie, and a new one would log the visitor out.
+    // A form posted from another site arrives without the cookie, and setting a new one would log the visitor out.
     let needs_cookie =
         sent_cookie.is_none() && !(is_post && is_foreign) && route.action.is_some() && route.door == Door::Anyone;
     Ok(respond(&web, outcome, refusal, needs_cookie))
@@ -103,7 +104,7 @@ fn admit(web: &WebRequest, door: Door) -> Result<(), Stop> {
     }
 }
 
-/// Compares digests, so that its time tells nothing of the token.
+/// Checks the form's CSRF token. It compares digests so that timing reveals nothing about the token.
 fn has_own_token(web: &WebRequest) -> bool {
     let keys = &web.project().keys;
     keys.digest(web.form.text("token")) == keys.digest(&keys.form_token(&web.cookie))
@@ -160,7 +161,8 @@ fn apology(web: &WebRequest, stop: Stop, fault: &mut Option<Fault>) -> (StatusCo
     (status, Answer::Page { title: title.into(), body })
 }
 
-/// With a prefix, a browser takes the cookie only over HTTPS, and with the first only from this very host.
+/// Returns the cookie's name. With either prefix a browser accepts the cookie only over HTTPS, and with `__Host-` only
+/// from this exact host.
 fn cookie_name(url: &MasterUrl) -> &'static str {
     match (url.is_secure(), url.path()) {
         (true, "/") => "__Host-muster",

@@ -1,4 +1,4 @@
-//! The web site: every page, and who may see it. Pages are rendered here, and need no script.
+//! The web site's table of pages and their access levels. Pages are rendered on the server and need no JavaScript.
 
 mod account;
 mod activity;
@@ -28,7 +28,7 @@ const LARGEST_FORM: usize = 256 << 10;
 
 type Handler = Arc<dyn Fn(WebRequest) -> BoxFuture<'static, Outcome> + Send + Sync>;
 
-/// A page's forms are posted to the page itself, which is shown again if one is refused.
+/// A page and the handler of its forms. A form is posted to its own page, which is shown again if the form is refused.
 #[derive(Clone)]
 struct Route {
     door: Door,
@@ -104,7 +104,7 @@ impl Route {
     }
 }
 
-/// Each path, and whether it takes a form. A test holds them against its own list of who gets in.
+/// Returns each page's path and whether it accepts a form. A test compares these with its own list of access rules.
 pub fn site_routes() -> Vec<(&'static str, bool)> {
     table().iter().map(|route| (route.path, route.action.is_some())).collect()
 }

@@ -1,4 +1,4 @@
-//! A request as a page sees it.
+//! The request type that page handlers receive.
 
 use super::answer::Stop;
 use crate::Project;
@@ -16,7 +16,7 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use url::form_urlencoded;
 
-/// However many pages are asked for, they leave the database's other connections and half of the cores alone.
+/// Limits concurrent page reads, so that pages leave the other database connections and half of the cores free.
 static READING: LazyLock<Semaphore> = LazyLock::new(|| {
     Semaphore::new(std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4)))
 });
@@ -28,13 +28,13 @@ pub(super) struct WebRequest {
     pub(super) config: Arc<Config>,
     pub(super) origin: Origin,
     pub(super) now: Time,
-    /// Its path below the master URL.
+    /// The request's path below the master URL.
     pub(super) route: String,
-    /// The part of that which varies.
+    /// The value of the route's path parameter, such as an id or a name.
     pub(super) subject: String,
     pub(super) query: Fields,
     pub(super) form: Fields,
-    /// A stranger's is no log-in, and only binds forms to the browser.
+    /// The cookie's secret. For a visitor who is not logged in, it only binds forms to the browser.
     pub(super) cookie: String,
     pub(super) account: Option<Arc<Credentials>>,
 }
@@ -42,7 +42,7 @@ pub(super) struct WebRequest {
 #[derive(Clone, Default)]
 pub(super) struct Fields(Arc<[(String, String)]>);
 
-/// A page holds one at a time.
+/// A database session that holds a `READING` permit. A page must hold only one at a time.
 pub(super) struct Reading {
     session: Session,
     _turn: SemaphorePermit<'static>,
@@ -79,7 +79,7 @@ impl WebRequest {
         self.is(user) || self.is_admin()
     }
 
-    /// A deleted account has no name, and is shown to nobody.
+    /// Whether the visitor may see `user`. A deleted account has no name and is shown to nobody.
     pub(super) fn may_see(&self, user: &User) -> bool {
         !user.name.is_empty() && (self.may_see_all_of(user.id) || user.settings.is_listed(&self.config.export))
     }
@@ -92,12 +92,12 @@ impl WebRequest {
         self.subject.parse().map_err(|_| Stop::NotFound)
     }
 
-    /// The address of a route.
+    /// Returns the absolute path of a route.
     pub(super) fn at(&self, route: impl Display) -> String {
         format!("{}{route}", self.config.master_url.path())
     }
 
-    /// Which of the page's forms was posted.
+    /// Returns the name of the form that was posted, or an empty string if none was.
     pub(super) fn posted(&self) -> &str {
         self.form.text("form")
     }
@@ -112,7 +112,7 @@ impl Fields {
         self.0.iter().filter(move |field| field.0 == name).map(|field| field.1.as_str())
     }
 
-    /// Empty if it is absent, as is `text`.
+    /// Returns the field's first value, or an empty string if the field is absent.
     pub(super) fn untrimmed(&self, name: &str) -> &str {
         self.all(name).next().unwrap_or_default()
     }
@@ -121,7 +121,7 @@ impl Fields {
         self.untrimmed(name).trim()
     }
 
-    /// For a field of several lines, which browsers end with CRLF.
+    /// Returns a multi-line field, with the browser's CRLF turned into LF and other control characters into spaces.
     pub(super) fn lines(&self, name: &str) -> String {
         self.text(name).replace("\r\n", "\n").replace(|c: char| c.is_control() && c != '\n', " ")
     }
@@ -135,7 +135,7 @@ impl Fields {
     }
 }
 
-/// PostgreSQL takes no NUL in text.
+/// Replaces NUL characters, which PostgreSQL does not accept in text.
 pub(super) fn storable(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }

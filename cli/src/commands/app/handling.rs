@@ -1,4 +1,4 @@
-//! The options of `app add` and `app set` that say what is done with returned work.
+//! The options of `app add` and `app set` that configure validation, credit and scripts.
 
 use crate::commands::parse_amount;
 use anyhow::{Result, ensure};
@@ -81,7 +81,7 @@ const CREDIT: &str = "Credit";
 const SCRIPTS: &str = "Scripts";
 
 impl HandlingOptions {
-    /// Returns warnings.
+    /// Applies the options to `handling` and returns any warnings about the scripts.
     pub(super) fn apply(&self, project: &Project, handling: &mut Handling) -> Result<Vec<String>> {
         handling.validator = self.validator()?.unwrap_or(handling.validator);
         handling.gzip = self.gzip.unwrap_or(handling.gzip) && handling.validator == Validator::Bitwise;
@@ -140,7 +140,7 @@ impl HandlingOptions {
         Ok(warnings)
     }
 
-    /// An option of one validator chooses that one.
+    /// Returns the validator that the options select. An option that belongs to one validator implies that validator.
     fn validator(&self) -> Result<Option<Validator>> {
         let is_given = |script: &Option<String>| script.as_ref().is_some_and(|text| !text.trim().is_empty());
         let mut chosen = self.validator;

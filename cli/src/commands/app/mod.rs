@@ -1,4 +1,4 @@
-//! `muster app`.
+//! `muster app`: adds, changes and lists apps.
 
 mod handling;
 
@@ -169,7 +169,7 @@ pub(super) async fn id_of(context: &Context, name: Option<&str>) -> Result<Optio
     Ok(Some(context.project().await?.app(name).await?.id))
 }
 
-/// For each of `ids`, what it has earned with each app.
+/// Returns, for each id in `ids`, the credit that the payee has earned with each app.
 pub(super) async fn credit_of(project: &Project, payee: Payee, ids: Vec<i64>) -> Result<Vec<Value>> {
     let mut session = project.database.read().await?;
     let (apps, credit) = (session.apps().await?, session.credit_by_app(payee, &ids).await?);

@@ -1,4 +1,4 @@
-//! `muster batch fetch`.
+//! `muster batch fetch`: writes a batch's outputs to a local folder.
 
 use super::folder::{Folder, set_aside, sha256_of};
 use super::index::Index;
@@ -46,14 +46,14 @@ struct Counts {
     validated: u64,
     files: u64,
     unwritten_files: u64,
-    /// Tasks that have no answer, and a failed attempt.
+    /// Jobs that have no validated result and at least one failed attempt.
     erred: u64,
-    /// Tasks that have no answer because their results differ.
+    /// Jobs that have no validated result because their instances disagree.
     disagreeing: u64,
-    /// Tasks that run again, and still have their earlier answer in the folder.
+    /// Jobs that are being run again, whose earlier outputs are still in the folder.
     withdrawn: u64,
     has_empty_output: bool,
-    /// Purged tasks whose answers an earlier fetch wrote to the folder.
+    /// Purged jobs whose outputs an earlier fetch wrote to the folder.
     fetched_earlier: u64,
 }
 
@@ -61,7 +61,7 @@ impl Fetch {
     pub(super) async fn run(self, context: &Context, desk: &Desk) -> Result<()> {
         let batch = desk.batch(self.id).await?;
         if self.delete {
-            // If the caller may not delete, that is said before anything is written.
+            // An empty call checks the caller's permission to delete before anything is written.
             desk.collect(self.id, &[], true).await?;
         }
         let counts = self.write_tasks(desk, &batch, &Folder::open(&self.to, &batch)?).await?;
@@ -90,7 +90,7 @@ impl Fetch {
                         bar.suspend(|| output::warn([warning]));
                     }
                 }
-                // An earlier answer, from before the task ran again, may have had these.
+                // The folder may still hold these outputs from an earlier run of the job.
                 for name in task.absent_outputs.iter().filter(|name| check_open_name(name).is_ok()) {
                     if let Some(warning) = set_aside(&self.to.join(task.task.to_string()).join(name))? {
                         bar.suspend(|| output::warn([warning]));
@@ -113,7 +113,7 @@ impl Fetch {
                 bar.inc(1);
             }
             if !collected.is_empty() {
-                // These may soon be the only copies.
+                // Flush the files to disk first, because they may soon be the only copies.
                 folder.sync()?;
                 desk.collect(batch.id, &collected, self.delete).await?;
             }
@@ -124,7 +124,7 @@ impl Fetch {
         Ok(counts)
     }
 
-    /// Writes them as DIR/differing/TASK/INSTANCE/NAME, and returns warnings.
+    /// Writes the outputs of a job's disagreeing instances as DIR/differing/TASK/INSTANCE/NAME. Returns any warnings.
     async fn write_differing(&self, desk: &Desk, batch: BatchId, task: &FetchedTask, folder: &Folder) -> Vec<String> {
         let mut warnings = Vec::new();
         for output in &task.differing_outputs {
@@ -188,7 +188,7 @@ impl Fetch {
     }
 }
 
-/// A task that has its answer by now loses its note.
+/// Writes the job's failure to `TASK.txt` in `folder`, or removes that file if the job no longer has a failure.
 fn note_failure(folder: &Path, task: &FetchedTask) -> Result<()> {
     let path = folder.join(format!("{}.txt", task.task));
     let noted = match &task.failure {
@@ -199,7 +199,8 @@ fn note_failure(folder: &Path, task: &FetchedTask) -> Result<()> {
     noted.with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// The file appears at `path` only when it is whole and right. Returns a warning if it took another file's place.
+/// Downloads one output, which appears at `path` only once it is complete and its digest matches. Returns a warning if
+/// a different file at `path` had to be renamed.
 async fn fetch_file(
     desk: &Desk,
     (batch, task): (BatchId, u64),
@@ -207,7 +208,7 @@ async fn fetch_file(
     folder: &Folder,
     path: &Path,
 ) -> Result<Option<String>> {
-    // A server's word is not taken for where on this computer a file goes.
+    // The name comes from the server, which must not be able to choose an arbitrary path on this computer.
     check_open_name(&output.name).map_err(anyhow::Error::msg)?;
     let sha256 = output.sha256.as_ref().context("the project has no record of it; run `muster audit`")?;
     if sha256_of(path).as_ref() == Some(sha256) {

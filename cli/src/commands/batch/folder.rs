@@ -1,4 +1,4 @@
-//! The folder that a batch is fetched into. Files appear in it whole, and no file that the user changed is lost.
+//! The folder that a batch is fetched into. Files appear only when complete, and files that the user changed are kept.
 
 use crate::output;
 use anyhow::{Context, Result, ensure};
@@ -16,12 +16,12 @@ const DRAFT_SUFFIX: &str = ".tmp";
 
 pub(super) struct Folder {
     pub(super) path: PathBuf,
-    /// Its lock keeps another fetch from taking this one's drafts for leftovers.
+    /// The open folder. Its lock stops another fetch from deleting this fetch's temporary files as leftovers.
     handle: File,
 }
 
 impl Folder {
-    /// Waits for any other fetch into the folder, and removes the drafts that a killed one left.
+    /// Opens the folder, waiting for any other fetch into it, and removes temporary files left by a killed fetch.
     pub(super) fn open(path: &Path, batch: &BatchSummary) -> Result<Folder> {
         let cannot_write = || format!("cannot write in {}", path.display());
         let handle = fs::create_dir_all(path).and_then(|()| File::open(path)).with_context(cannot_write)?;
@@ -36,7 +36,8 @@ impl Folder {
         Ok(folder)
     }
 
-    /// Two batches would overwrite each other's outputs, of which these may be the only copies.
+    /// Marks the folder as holding `batch`, and fails if it holds another batch. Two batches would overwrite each
+    /// other's outputs, which may be the only copies.
     fn claim(&self, batch: &BatchSummary) -> Result<()> {
         let path = self.path.join(CLAIM);
         let own = format!("batch {} of {}, submitted at {}\n", batch.id, batch.app, batch.create_time);
@@ -66,20 +67,20 @@ impl Folder {
         Ok(())
     }
 
-    /// A file that is removed unless it is given its name. All drafts lie at the top of the folder.
+    /// Creates a temporary file at the top of the folder. The file is removed on drop unless it is persisted.
     pub(super) fn draft(&self) -> Result<NamedTempFile> {
         let mut builder = tempfile::Builder::new();
         builder.prefix(DRAFT_PREFIX).suffix(DRAFT_SUFFIX).permissions(fs::Permissions::from_mode(0o666));
         builder.tempfile_in(&self.path).with_context(|| format!("cannot write in {}", self.path.display()))
     }
 
-    /// Returns once all that was written is on disk.
+    /// Returns once everything written to the folder is on disk.
     pub(super) fn sync(&self) -> Result<()> {
         rustix::fs::syncfs(&self.handle).with_context(|| format!("cannot save the files in {}", self.path.display()))
     }
 }
 
-/// `None` if the file cannot be read.
+/// Returns the file's SHA-256, or `None` if the file cannot be read.
 pub(super) fn sha256_of(path: &Path) -> Option<String> {
     let mut hasher = Hasher::default();
     io::copy(&mut File::open(path).ok()?, &mut hasher).ok()?;

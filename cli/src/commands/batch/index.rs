@@ -1,4 +1,4 @@
-//! The `index.csv` of a fetched batch.
+//! Writes the `index.csv` of a fetched batch.
 
 use super::folder::{Folder, set_aside, sha256_of};
 use crate::output::{self, shell_word};
@@ -11,16 +11,16 @@ use std::path::PathBuf;
 use tempfile::NamedTempFile;
 
 const OWN_COLUMNS: [&str; 4] = ["task", "state", "input", "arguments"];
-/// Holds the SHA-256 of the index as it was last written, by which an edit is noticed.
+/// The file that holds the SHA-256 of the index as last written, so that a user's edits can be detected.
 const DIGEST_FILE: &str = ".muster-index";
 
 pub(super) struct Index {
     path: PathBuf,
     columns: Vec<String>,
     writer: csv::Writer<NamedTempFile>,
-    /// The index from an earlier fetch, which alone still knows the tasks that have been purged since.
+    /// The rows of the index from an earlier fetch. Jobs that have been purged since are listed only there.
     earlier: Option<Peekable<StringRecordsIntoIter<File>>>,
-    /// How many rows of validated tasks were taken over from it.
+    /// How many rows of validated jobs were copied from the earlier index.
     earlier_answers: u64,
 }
 
@@ -40,7 +40,7 @@ impl Index {
         })
     }
 
-    /// In order of task.
+    /// Adds a job's row. Jobs must be added in order of task number.
     pub(super) fn add(&mut self, task: &FetchedTask, state: &str) -> Result<()> {
         self.keep_earlier(task.task)?;
         let arguments: Vec<_> = task.arguments.iter().map(|word| shell_word(word)).collect();
@@ -49,7 +49,7 @@ impl Index {
         Ok(self.writer.write_record(fixed.into_iter().chain(cells).map(inert))?)
     }
 
-    /// Returns for how many purged tasks an earlier fetch has written the answer.
+    /// Puts the index in place. Returns the number of purged jobs whose outputs an earlier fetch wrote.
     pub(super) fn finish(mut self) -> Result<u64> {
         self.keep_earlier(u64::MAX)?;
         let draft = self.writer.into_inner().map_err(|error| error.into_error())?;
@@ -77,7 +77,8 @@ impl Index {
     }
 }
 
-/// A spreadsheet would run a cell that starts like a formula. One that splits at semicolons or tabs finds more cells.
+/// Puts `'` before text that a spreadsheet would run as a formula. The parts after semicolons, tabs and line breaks are
+/// checked too, because some spreadsheets split cells there.
 fn inert(cell: &str) -> String {
     let inert = |piece: &str| {
         let bare = piece.trim_start_matches([' ', '"']).trim_end_matches([';', '\t', '\n', '\r']);

@@ -1,4 +1,4 @@
-//! `muster batch`.
+//! `muster batch`: lists, shows, changes and fetches batches.
 
 mod fetch;
 mod folder;
@@ -125,7 +125,7 @@ async fn list(context: &Context, desk: &Desk) -> Result<()> {
         let Some(last) = batches.last() else { break };
         after = last.id;
     }
-    // The listing is complete even if the server does not tell this.
+    // The listing is complete without the storage figures, so an error here is ignored.
     if let Some(storage) = desk.storage().await.ok().filter(|it| it.quota_bytes.is_some()) {
         context.output.advise(harmless(&format!("{storage}.")));
     }
@@ -154,7 +154,7 @@ async fn show(context: &Context, desk: &Desk, id: BatchId) -> Result<()> {
     );
     lines.extend(details.empty_outputs.as_ref().map(ToString::to_string));
     context.output.result(json!(details), lines.join("\n"))?;
-    // Answers that disagree would do so again, and their cause has its own advice.
+    // Jobs whose instances disagreed would disagree again on a retry, and that failure has its own advice.
     let only_disagrees = !details.failures.is_empty() && details.failures.iter().all(|cause| cause.is_disagreement());
     if batch.failed > 0 && !only_disagrees && batch.state != "cancelled" && !batch.retired {
         context.output.advise(format_args!(

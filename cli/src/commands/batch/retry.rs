@@ -1,4 +1,4 @@
-//! `muster batch retry`.
+//! `muster batch retry`: runs a batch's failed or selected jobs again.
 
 use crate::context::Context;
 use crate::desk::Desk;

@@ -1,4 +1,4 @@
-//! `muster batch wait`.
+//! `muster batch wait`: polls a batch until it ends, and reports what holds it up.
 
 use crate::context::Context;
 use crate::desk::Desk;
@@ -14,7 +14,8 @@ use tokio::net::TcpStream;
 const POLL: Duration = Duration::from_millis(200);
 const REMOTE_POLL: Duration = Duration::from_secs(1);
 const FIRST_INQUIRY: Duration = Duration::from_secs(3);
-/// An inquiry reads the whole batch, so it may take no more than this share of the time.
+/// Fetching the details reads the whole batch, so the pause afterwards is at least this many times as long as the
+/// fetch.
 const INQUIRY_SHARE: u32 = 50;
 
 pub(super) async fn run(context: &Context, desk: &Desk, id: BatchId, timeout: Option<Duration>) -> Result<()> {
@@ -33,7 +34,7 @@ pub(super) async fn run(context: &Context, desk: &Desk, id: BatchId, timeout: Op
             let (asked, details) = (Instant::now(), desk.details(id).await?);
             let causes = details.failures.iter().map(|it| (it.likeness(), it.to_string()));
             let lines = no_server(context, desk).await.into_iter().chain(details.obstacles);
-            // Each is said once, however its figures change.
+            // Print each message once, even if the numbers in it change.
             let news = causes
                 .chain(lines.map(|line| (line.replace(|c: char| c.is_numeric() || c == '.', ""), harmless(&line))));
             news.filter(|it| said.insert(it.0.clone())).for_each(|it| bar.suspend(|| output::note(it.1)));

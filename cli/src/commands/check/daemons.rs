@@ -1,4 +1,4 @@
-//! Says of each daemon and periodic task in a `config.xml` whether it is built in, run or dropped.
+//! Reports whether each daemon and periodic task in a `config.xml` is built in, run or dropped.
 
 use crate::output::harmless;
 use muster_config::{Daemon, Fate};
@@ -6,7 +6,7 @@ use muster_protocol::units::span_text;
 use serde_json::{Value, json};
 use std::path::Path;
 
-/// As JSON, and as a line of text.
+/// Describes what happens to a daemon, as JSON and as a line of text.
 pub(super) fn describe(file: &Path, daemon: &Daemon) -> (Value, String) {
     let (key, detail) = match daemon.fate() {
         Fate::BuiltIn(how) => ("built_in", how.into()),

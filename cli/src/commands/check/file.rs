@@ -1,4 +1,4 @@
-//! Checks one file, with the reader that would use it.
+//! Checks files with the same readers that load them in normal use.
 
 use super::kinds::{KINDS, Kind};
 use crate::commands::{request_file, submit};
@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-/// Enough to pass a declaration and a comment or two.
+/// How many bytes are read to detect a file's kind. This is enough to get past an XML declaration and a few comments.
 const HEAD: u64 = 4096;
 
 pub(super) struct Checked {
@@ -18,7 +18,7 @@ pub(super) struct Checked {
     pub(super) daemons: Vec<Daemon>,
 }
 
-/// Every file that the project in `folder` has, be it muster's or BOINC's.
+/// Checks every known file of the muster or BOINC project in `folder`.
 pub(super) fn of_project(folder: &Path) -> Vec<Checked> {
     let mut candidates = BTreeMap::<_, Vec<_>>::new();
     let start = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy()));
@@ -37,11 +37,11 @@ pub(super) fn of_project(folder: &Path) -> Vec<Checked> {
 
 pub(super) fn of_any_kind(path: &Path) -> Checked {
     let mut head = Vec::new();
-    // A pipe can be read only once. What cannot be read is reported by the next to try.
+    // Only regular files are sampled, because a pipe can be read only once. The full read below reports any error.
     if path.is_file() {
         let _ = File::open(path).and_then(|file| file.take(HEAD).read_to_end(&mut head));
     }
-    // Less its NULs, the ASCII in UTF-16 is ASCII.
+    // Dropping the NULs turns the ASCII characters of UTF-16 text into plain ASCII.
     head.retain(|&byte| byte.is_ascii() && byte != 0);
     let head = String::from_utf8_lossy(&head).to_lowercase();
     let has_extension = |wanted: &str| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(wanted));
@@ -59,7 +59,7 @@ fn xml(path: PathBuf, candidates: &[&Kind]) -> Checked {
     let read = muster_config::load(&path, |text, found| {
         kind = if let [only] = candidates { Some(*only) } else { tell(text, candidates, found) };
         if kind.is_some_and(|kind| kind.name == "config") {
-            // Even those of a fragment are listed. The kind's reader reports their faults.
+            // List the daemons even if the file is only a fragment. The config reader below reports their errors.
             daemons = Daemon::read_all(text, &mut Diagnostics::new(String::new())).unwrap_or_default();
         }
         kind.map(|kind| (kind.read)(text, found))
@@ -70,7 +70,7 @@ fn xml(path: PathBuf, candidates: &[&Kind]) -> Checked {
 }
 
 fn tell<'k>(text: &str, candidates: &[&'k Kind], found: &mut Diagnostics) -> Option<&'k Kind> {
-    // The kind's reader will find all this again.
+    // Discard the diagnostics of a readable file, because the reader for its kind reports them again.
     let Some(file) = Element::read(text, &mut Diagnostics::new(String::new())) else {
         return Element::read(text, found).and(None);
     };

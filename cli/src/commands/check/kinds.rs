@@ -1,4 +1,4 @@
-//! The kinds of XML file that people write, how each is told by its content, and where a project keeps it.
+//! The kinds of XML file that admins write, how each is recognized by its content, and where a project keeps it.
 
 use muster_config::templates::{InputTemplate, OutputTemplate};
 use muster_config::{
@@ -9,11 +9,11 @@ use muster_plan_classes::Classes;
 
 pub(super) struct Kind {
     pub(super) name: &'static str,
-    /// A pattern of paths, from a project's folder.
+    /// A glob for files of this kind, relative to the project's folder.
     pub(super) place: Option<&'static str>,
-    /// Its root, which a misspelled one is compared with.
+    /// The name of the root element, used to suggest a fix for a misspelled root.
     pub(super) root: &'static str,
-    /// Is given the whole file. The first kind that it resembles is its kind.
+    /// Tests whether a whole file looks like this kind. The first kind in `KINDS` that matches is used.
     pub(super) resembles: fn(&Element) -> bool,
     pub(super) read: fn(&str, &mut Diagnostics),
 }

@@ -1,4 +1,4 @@
-//! `muster check`.
+//! `muster check`: reports errors and warnings in a project's files.
 
 mod daemons;
 mod file;

@@ -1,4 +1,5 @@
-//! Where BOINC's tools differ from other commands: a long flag may have one dash, and a misuse exits with 1.
+//! Parses the command line. As in BOINC's tools, the commands that replace them accept long flags with one dash and
+//! exit with 1 on a usage error.
 
 use crate::help::with_tip;
 use clap::{ArgMatches, Command};
@@ -6,7 +7,7 @@ use std::ffi::OsString;
 
 const TOOLS: [&str; 3] = ["create-work", "stage-file", "dir-hier-path"];
 
-/// Exits if the arguments are wrong or ask for help.
+/// Parses the process's arguments. Exits if they are invalid or ask for help.
 pub(crate) fn parse_arguments(definition: Command) -> ArgMatches {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     if !words.iter().any(|word| TOOLS.iter().any(|tool| word == tool)) {
@@ -30,7 +31,8 @@ pub(crate) fn parse_arguments(definition: Command) -> ArgMatches {
     })
 }
 
-/// Gives the flags at the start of `words` two dashes, and says how many words they and their values take.
+/// Rewrites the long flags at the start of `words` to have two dashes. Returns how many words the leading flags and
+/// their values take up.
 fn double_dashes(command: &Command, words: &mut [OsString]) -> usize {
     let mut at = 0;
     while let Some(word) = words.get(at).and_then(|word| word.to_str()).filter(|word| word.starts_with('-')) {

@@ -1,4 +1,4 @@
-//! The flags of `create_work` that give a job its numbers, its hosts and its inputs.
+//! The flags of `create_work` that set a job's parameters, target hosts and inputs.
 
 use anyhow::{Result, anyhow, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command};
@@ -86,7 +86,7 @@ pub(super) struct Flags {
     wu_id: Option<u32>,
 }
 
-/// Generators that reckon in floating point write `2.0`.
+/// Parses an integer. It also accepts `2.0`, which work generators that compute in floating point write.
 pub(super) fn integer(text: &str) -> Result<i32, String> {
     let number = text.trim().parse().ok().filter(|it: &f64| it.fract() == 0.0 && it.abs() <= i32::MAX.into());
     number.map(|it| it as i32).ok_or_else(|| format!("write a whole number of at most {}", i32::MAX))
@@ -140,7 +140,8 @@ impl Flags {
     }
 }
 
-/// Each is a name, or the three words of a remote file. Their order counts, which a derived parser would lose.
+/// A job's inputs, each a staged file's name or the URL, size and MD5 of a remote file. The parser is written by hand
+/// because a derived one would lose the order of the two kinds.
 pub(super) struct Inputs(Vec<Vec<String>>);
 
 impl Inputs {

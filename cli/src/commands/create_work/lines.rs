@@ -1,4 +1,4 @@
-//! The lines of `create_work --stdin`, each of which is a job.
+//! Reads the lines of `create_work --stdin`, each of which describes a job.
 
 use super::flags::{id, integer, remote_file};
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -8,7 +8,7 @@ use muster_validator::Target;
 use std::io::{BufRead, Read};
 
 const LONGEST_LINE: usize = 64 << 10;
-/// All are held in memory until the last is checked.
+/// The lines are limited because all of them are held in memory until the last is checked.
 const MOST_LINES: usize = 1_000_000;
 const FLAGS: [&str; 8] = [
     "command_line",
@@ -21,7 +21,7 @@ const FLAGS: [&str; 8] = [
     "wu_template",
 ];
 
-/// A job that still lacks its templates.
+/// A job whose templates have not been loaded yet.
 pub(super) struct Line {
     pub(super) job: JobOrder,
     pub(super) wu_template: Option<String>,
@@ -47,7 +47,7 @@ pub(super) fn read(mut input: impl BufRead) -> impl Iterator<Item = Result<Vec<u
     (0..).map_while(move |earlier| next(earlier).transpose())
 }
 
-/// `common` is what the flags said. A line adds to its inputs and its command line.
+/// Parses one line. `common` is the job that the flags describe; the line appends to its inputs and its command line.
 pub(super) fn parse(text: &[u8], index: usize, common: &JobOrder) -> Result<Line> {
     let text = str::from_utf8(text).ok().filter(|text| !text.contains('\0'));
     let text = text.context("it is not text in UTF-8; convert it, as with iconv")?;

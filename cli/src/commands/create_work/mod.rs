@@ -1,4 +1,4 @@
-//! `muster create-work`, which is BOINC's `create_work`.
+//! `muster create-work`, the equivalent of BOINC's `create_work`.
 
 mod dialect;
 mod flags;
@@ -92,7 +92,8 @@ impl CreateWork {
             for (number, text) in (1..).zip(lines::read(std::io::stdin().lock())) {
                 let text = text.with_context(|| format!("no task was made: line {number}"))?;
                 match lines::parse(&text, number - 1, &common).and_then(&mut complete) {
-                    // A blank line is a task only if it can be one.
+                    // Skip a blank line if the template needs more inputs than the flags gave. Otherwise the line is a
+                    // job.
                     Ok(job)
                         if text.trim_ascii().is_empty() && job.inputs.len() < job.input_template.inputs_wanted() => {}
                     Ok(job) => {
@@ -136,7 +137,7 @@ impl CreateWork {
         if self.stdin && std::io::IsTerminal::is_terminal(&std::io::stderr()) {
             context.output.advise(format_args!("Made {}", counted(made.jobs.len() as u64, "task")));
         }
-        // Generators read this line, and expect no other.
+        // Work generators parse the `workunit name:` line and expect no other output.
         let is_told = !self.stdin && self.wu_name.is_none();
         if !is_told && !context.output.json {
             return Ok(());

@@ -1,4 +1,4 @@
-//! Why a batch waits.
+//! `muster explain --batch`: shows why a batch is waiting.
 
 use super::queue_label;
 use crate::context::Context;

@@ -1,4 +1,4 @@
-//! The decision for one host: what it would be sent, and the reasoning for each queue and version.
+//! Shows what the scheduler would send one host, with its verdict on each queue and version.
 
 use super::queue_label;
 use crate::context::Context;

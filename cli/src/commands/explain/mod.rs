@@ -1,4 +1,4 @@
-//! `muster explain`.
+//! `muster explain`: shows why a host gets no work or why a batch is waiting.
 
 mod batch;
 mod host;

@@ -1,4 +1,4 @@
-//! How an instance's credit came about, step by step.
+//! `muster result credit`: explains step by step how an instance's credit was computed.
 
 use crate::context::Context;
 use anyhow::{Context as _, Result};
@@ -9,7 +9,7 @@ use muster_validator::credit::{Basis, Claim, Limit, Reckoning};
 use muster_validator::{Assignment, InstanceState, Job};
 use serde_json::{Value, json};
 
-/// One line of the account, and the figure that it arrives at.
+/// One step of the credit computation, with the value that it produces.
 struct Step {
     name: &'static str,
     value: f64,

@@ -1,4 +1,4 @@
-//! `muster result`.
+//! `muster result`: lists instances and explains their credit.
 
 pub(super) mod credit;
 

@@ -6,12 +6,13 @@ use muster_server::operations::NamedFile;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-/// What file managers and editors leave beside a user's files, in lower case.
+/// The lower-case names of files that file managers and editors leave beside a user's files.
 const LEFTOVER_NAMES: [&str; 4] = ["thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"];
 const LEFTOVER_ENDINGS: [&str; 6] = ["~", ".bak", ".swp", ".crdownload", ":zone.identifier", ":encryptable"];
 const MAX_NAMES_SHOWN: usize = 10;
 
-/// `argument` is `[NAME=]PATTERN`, from `folder`. The order is natural, so that task 10 gets the file numbered 10.
+/// Returns the files that match `argument`, a `[NAME=]PATTERN` relative to `folder`. They are in natural order, so that
+/// task 10 gets the file numbered 10.
 pub(super) fn matching_files(argument: &str, folder: &Path) -> Result<Vec<NamedFile>> {
     let has_match = |pattern: &str| matches(&full_pattern(pattern, folder), true).is_ok_and(|paths| !paths.is_empty());
     let (name, given) = match argument.split_once('=') {
@@ -24,7 +25,7 @@ pub(super) fn matching_files(argument: &str, folder: &Path) -> Result<Vec<NamedF
     let is_recursive = pattern.contains("**");
     let mut paths = matches(&pattern, true)?;
     let mut skipped = Vec::new();
-    // A recursive search for hidden files would go through all of a folder such as `.git`.
+    // A recursive search for hidden files would walk through whole folders such as `.git`.
     if !is_recursive {
         let visible = HashSet::<_>::from_iter(&paths);
         skipped.extend(matches(&pattern, false)?.into_iter().filter(|path| !visible.contains(path) && path.is_file()));
@@ -36,7 +37,7 @@ pub(super) fn matching_files(argument: &str, folder: &Path) -> Result<Vec<NamedF
             "--each leaves out {left_out}; for the files within, write a pattern such as 'DIR/**/*'"
         )]);
     }
-    // A pattern such as `*.bak` asks for them.
+    // A pattern such as `*.bak` asks for leftover files explicitly.
     let wants_leftovers = !pattern.ends_with('*') && paths.iter().all(|path| is_leftover(path));
     skipped.extend(paths.extract_if(.., |path| !wants_leftovers && is_leftover(path)));
     warn_of_skipped(&skipped);
@@ -58,7 +59,7 @@ fn full_pattern(pattern: &str, folder: &Path) -> String {
 fn matches(pattern: &str, skips_hidden: bool) -> Result<Vec<PathBuf>> {
     let options = glob::MatchOptions { require_literal_leading_dot: skips_hidden, ..glob::MatchOptions::new() };
     let found = glob::glob_with(pattern, options).with_context(|| format!("--each {pattern:?} is no pattern"))?;
-    // A hidden folder that cannot be read was not asked for.
+    // The search for hidden files ignores unreadable folders, because the user did not ask for hidden ones.
     Ok(found.filter(|path| skips_hidden || path.is_ok()).collect::<Result<_, _>>()?)
 }
 
@@ -82,7 +83,8 @@ fn warn_of_skipped(paths: &[PathBuf]) {
     )]);
 }
 
-/// For each part of the path, its runs of digits and of other characters. Numbers go by their length first.
+/// Returns a sort key that splits each path component into runs of digits and of other characters. Digit runs compare
+/// by length first, which puts them in numeric order.
 fn natural_key(path: &Path) -> Vec<Vec<(bool, usize, Vec<u8>)>> {
     let run_key = |run: &[u8]| match run[0].is_ascii_digit() {
         true => {

@@ -2,20 +2,20 @@
 
 use super::table::SEPARATORS;
 
-/// Only this many lines with text are considered.
+/// How many non-empty lines may precede the header.
 const MAX_TITLE_LINES: usize = 20;
 
 struct Line<'a> {
     offset: usize,
     cells: Vec<&'a str>,
-    /// How many of its cells the arguments have as placeholders.
+    /// How many of the line's cells appear as placeholders in the arguments.
     named: usize,
 }
 
-/// The offset of the header if titles stand above it.
+/// Returns the offset of the header if there are title lines above it.
 ///
-/// The header is the line of which `arguments` name the most cells, if every line above it has fewer cells. When they
-/// name none, only lines of a single cell are taken for titles.
+/// The header is the line with the most cells named in `arguments`, provided that every line above it has fewer cells.
+/// If the arguments name no cell, only lines with a single cell count as titles.
 pub(super) fn after_titles(text: &str, arguments: &[String]) -> Option<usize> {
     let arguments = arguments.join(" ").to_lowercase();
     let mut lines = Vec::new();

@@ -1,4 +1,4 @@
-//! Reads a `workflow.toml`. Its keys are the options of `submit`, so they are parsed as those are.
+//! Reads a `workflow.toml`. Its keys are the options of `submit`, and go through the same parser.
 
 use super::resources::overlay;
 use super::text::{self, line_at};
@@ -18,9 +18,9 @@ const MOST_ACTIONS: usize = 1000;
 type Value<'a> = Spanned<DeValue<'a>>;
 
 type Read<T> = Result<T, Diagnostic>;
-/// What an action says, or what the defaults say.
+/// The options and resources of one action, or of the defaults.
 type Layer = (Work, BTreeMap<String, String>);
-/// With its name.
+/// An action's name and settings.
 type Action = (String, Layer);
 
 struct JobFile<'a> {
@@ -28,12 +28,12 @@ struct JobFile<'a> {
     text: &'a str,
 }
 
-/// One for each action, or for the one that is wanted. `command_line` overrides them all.
+/// Returns a submission for each action, or only for the `wanted` action. `command_line` overrides the file's settings.
 pub(super) fn read(path: &Path, wanted: Option<&str>, command_line: &Work) -> Result<Vec<Submission>> {
     let text = text::read(path, LARGEST_FILE)?;
     let (default, actions) = JobFile { path, text: &text }.actions()?;
     let mut submissions = Vec::new();
-    // Another action's inputs may be this one's outputs, and not exist yet.
+    // Only the wanted action is resolved, because another action's inputs may be outputs that do not exist yet.
     for (name, own) in actions.iter().filter(|(name, _)| wanted.is_none_or(|it| it == name)) {
         let folder = path.parent().unwrap_or(path);
         let of_file = default.iter().chain([own]).map(|(work, _)| (work, folder));
@@ -56,7 +56,7 @@ pub(super) fn read(path: &Path, wanted: Option<&str>, command_line: &Work) -> Re
     Ok(submissions)
 }
 
-/// It looks for no input, and asks no project.
+/// Checks a job file without looking for its inputs or opening a project.
 pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
     match text::read(path, LARGEST_FILE) {
         Ok(text) => Vec::from_iter(JobFile { path, text: &text }.actions().err()),
@@ -65,7 +65,7 @@ pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
 }
 
 impl JobFile<'_> {
-    /// The defaults, and the actions.
+    /// Parses the file into its defaults and its actions.
     fn actions(&self) -> Read<(Option<Layer>, Vec<Action>)> {
         let root = DeTable::parse(self.text).map_err(|why| self.not_toml(&why))?;
         let root = Value::new(root.span(), DeValue::Table(root.into_inner()));
@@ -153,7 +153,7 @@ impl JobFile<'_> {
         }
     }
 
-    /// An argument reaches the program as it was typed: `1.10` is not `1.1`.
+    /// Returns a value as it was typed, so that `1.10` does not reach the program as `1.1`.
     fn argument(&self, value: &Value<'_>) -> Read<String> {
         match value.get_ref() {
             DeValue::String(text) => Ok(text.to_string()),
@@ -166,7 +166,7 @@ impl JobFile<'_> {
 
     fn word(&self, value: &Value<'_>) -> Read<String> {
         let word = self.argument(value)?;
-        // Names may hold `{column}`.
+        // A name may contain `{column}`, which is not an unfilled placeholder.
         match placeholder_in(&word).filter(|it| !it.starts_with('{') || it.starts_with("{{")) {
             Some(placeholder) => Err(self.unfilled(value.span().start, placeholder)),
             None => Ok(word.trim().into()),
@@ -243,7 +243,7 @@ impl JobFile<'_> {
                 _ => (given, self.word(value)?),
             };
             check_option(name, &text).map_err(|why| self.error(at, format_args!("{given}: {why}")))?;
-            // Defaults may give a figure for each core and one for each GPU, of which a request takes one.
+            // The defaults may set both memory per core and memory per GPU; a request uses one of the two.
             let name =
                 if is_default && name.starts_with("memory_per") { format!("default_{name}") } else { name.into() };
             let clashes = |other: &&String| {

@@ -1,4 +1,4 @@
-//! `muster submit`.
+//! `muster submit`: creates a batch from options or from a job file.
 
 mod each;
 mod header;

@@ -1,4 +1,4 @@
-//! What `submit` prints.
+//! Prints the result of `submit`, or its forecast for a dry run.
 
 use crate::context::Context;
 use crate::output::{self, counted, harmless, shell_word};

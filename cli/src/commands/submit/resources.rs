@@ -1,4 +1,5 @@
-//! The resource options. They stay text here, since the project reads them the same way wherever they come from.
+//! The resource options of `submit`. They stay text here so that the project parses them the same way from every
+//! source.
 
 use muster_scheduler::resources::check_option;
 use std::collections::BTreeMap;
@@ -61,7 +62,7 @@ fn checked(key: &'static str) -> impl Fn(&str) -> Result<String, String> + Clone
 }
 
 impl Resources {
-    /// By the keys of a job file.
+    /// Returns the options that were given, under the keys that a job file uses.
     pub(super) fn given(&self) -> BTreeMap<String, String> {
         let options = [
             ("exclusive", &self.exclusive.then(|| "true".into())),
@@ -85,7 +86,8 @@ impl Resources {
     }
 }
 
-/// Key by key, but the memory keys are one setting.
+/// Overrides `lower` with `higher`, key by key. The memory keys are one setting, so any of them replaces all the
+/// others.
 pub(super) fn overlay(lower: &mut BTreeMap<String, String>, higher: BTreeMap<String, String>) {
     if higher.keys().any(|key| key.contains("memory")) {
         lower.retain(|key, _| !key.contains("memory"));

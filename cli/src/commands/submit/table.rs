@@ -1,4 +1,4 @@
-//! Reads a CSV file as spreadsheets save it. What could be read in two ways is refused.
+//! Reads a CSV file as spreadsheets save it. Anything ambiguous is an error.
 
 use super::header;
 use super::text::{self, line_at};
@@ -11,7 +11,7 @@ const LARGEST_TABLE: usize = 64 << 20;
 const MOST_CELLS: usize = 10_000_000;
 const MOST_ROWS: usize = 1_000_000;
 pub(super) const SEPARATORS: [char; 3] = [',', ';', '\t'];
-/// What separates thousands, apart from points and commas.
+/// The thousands separators other than the point and the comma.
 const GROUPING_SIGNS: [char; 6] = [' ', '\u{a0}', '\u{2009}', '\u{202f}', '\'', '’'];
 const FAILED_FORMULAS: [&str; 7] = ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"];
 
@@ -23,7 +23,7 @@ pub(super) enum Commas {
     Text,
 }
 
-/// The placeholders in `arguments` tell the header from titles above it.
+/// Reads a table. The placeholders in `arguments` help to tell the header from title lines above it.
 pub(super) fn read(path: &Path, commas: Option<Commas>, arguments: &[String]) -> Result<Table> {
     let text = text::read(path, LARGEST_TABLE)?;
     let (table, warnings) = parse(&text, commas, arguments).map_err(|why| anyhow!("{}: {why}", path.display()))?;
@@ -31,7 +31,7 @@ pub(super) fn read(path: &Path, commas: Option<Commas>, arguments: &[String]) ->
     Ok(table)
 }
 
-/// What a comma in a number means is left for `submit` to ask.
+/// Checks a table. A number with a comma is accepted here; `submit` asks what the comma means.
 pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
     let located = |why: &str| {
         let line = why
@@ -50,7 +50,7 @@ pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
     }
 }
 
-/// Rows of units or of totals look like tasks.
+/// Returns warnings about rows that may hold units or totals, which would otherwise become jobs unnoticed.
 fn doubts(table @ Table { columns, rows }: &Table) -> Vec<String> {
     let odd_one = |(place, name): (usize, &String)| {
         let (numbers, others): (Vec<_>, Vec<_>) =
@@ -62,7 +62,7 @@ fn doubts(table @ Table { columns, rows }: &Table) -> Vec<String> {
     columns.iter().enumerate().filter_map(odd_one).chain(total).collect()
 }
 
-/// A cell of the last row that says "total".
+/// Returns a cell of the last row that says "total" or similar, if there is one.
 fn total_label(table: &Table) -> Option<&String> {
     let is_total = |cell: &&String| {
         ["total", "totals", "grand total", "sum", "summe"].contains(&cell.to_lowercase().trim_end_matches(':'))
@@ -79,7 +79,7 @@ fn last_row_adds_up(table: &Table) -> bool {
     })
 }
 
-/// Also returns warnings.
+/// Parses a table, and returns it with any warnings.
 fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Table, Vec<String>), String> {
     if text.trim_start().starts_with("```") {
         return Err("line 1: it starts with backticks, which came with a copy from a page; remove those lines".into());
@@ -112,7 +112,7 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
         let offset = start + record.position().map_or(0, |it| it.byte() as usize);
         line_at(text, text.len() - text[offset..].trim_start_matches('\n').len())
     };
-    // Semicolons are how spreadsheets save tables where the comma is the decimal sign.
+    // Spreadsheets separate cells with semicolons in locales where the comma is the decimal sign.
     let is_decimal_point = |cell: &str| cell.contains('.') && cell.parse::<f64>().is_ok() && !is_grouped(cell, &['.']);
     let points_may_group = Vec::from_iter((0..header.len()).map(|place| match commas {
         Some(commas) => commas == Commas::Decimal,
@@ -175,7 +175,7 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
     Ok((table, warnings))
 }
 
-/// Whether it is a number whose thousands are separated by one of `signs`, as in `1.000` or `12 345 678,9`.
+/// Whether `cell` is a number whose thousands are separated by one of `signs`, as in `1.000` or `12 345 678,9`.
 fn is_grouped(cell: &str, signs: &[char]) -> bool {
     let is_decimal_sign = |c: char| ".,".contains(c) && !signs.contains(&c);
     let unsigned = cell.trim_start_matches(['-', '+']);
@@ -189,7 +189,8 @@ fn is_grouped(cell: &str, signs: &[char]) -> bool {
         && groups.split(signs).all(|group| group.len() == 3 && is_digits(group))
 }
 
-/// If the first row holds units or more names, the cell that shows it: the row has no number, but text above numbers.
+/// Detects a first row that holds units or more column names: it has no number, and has text above a column of numbers.
+/// Returns the cell with that text.
 fn second_header_cell(table: &Table) -> Option<&String> {
     let (first, rest) = table.rows.split_first().filter(|(_, rest)| !rest.is_empty())?;
     let is_number = |cell: &String| cell.parse::<f64>().is_ok();
@@ -202,7 +203,7 @@ fn second_header_cell(table: &Table) -> Option<&String> {
     (!first.iter().any(|cell| is_number(&cell.replace(',', "")))).then_some(cell)
 }
 
-/// What Excel's first line `sep=;` says, with the offset at which the table starts.
+/// Returns the separator that an Excel first line such as `sep=;` declares, and the offset at which the table starts.
 fn declared_separator(text: &str) -> (Option<char>, usize) {
     let first = text.lines().next().unwrap_or_default();
     let declared =
@@ -232,7 +233,7 @@ fn separator(text: &str) -> Result<char, String> {
     }
 }
 
-/// A reader of CSV would take a stray quote for text, or let it swallow the rows that follow.
+/// Rejects stray quotes. The CSV reader would treat one as text, or would merge the following rows into one cell.
 fn check_quotes(text: &str, start: usize, separator: char) -> Result<(), String> {
     let (bytes, mut opened) = (text.as_bytes(), None);
     let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| [b'\n', b'"', separator as u8].contains(byte));

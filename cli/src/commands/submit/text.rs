@@ -1,4 +1,4 @@
-//! Reads a text file whose words reach a program, so that its encoding is never guessed.
+//! Reads text files whose contents are passed to a program. Their encoding is therefore never guessed.
 
 use muster_config::{Diagnostic, Diagnostics, Severity, Undeclared};
 use std::path::Path;
@@ -9,7 +9,7 @@ pub(super) fn read(path: &Path, most_bytes: usize) -> Result<String, Diagnostics
     bytes.and_then(|bytes| muster_config::decode(&bytes, Undeclared::Refused, &mut found)).ok_or(found)
 }
 
-/// `message` is a problem, and then after a semicolon its fix.
+/// Makes an error diagnostic from a `message` of the form `problem; fix`.
 pub(super) fn error(path: &Path, line: usize, message: &str) -> Diagnostic {
     let (problem, fix) = message.split_once("; ").unwrap_or((message, "correct it"));
     Diagnostic {
@@ -21,7 +21,7 @@ pub(super) fn error(path: &Path, line: usize, message: &str) -> Diagnostic {
     }
 }
 
-/// From 1.
+/// Returns the number of the line that contains `offset`, counting from 1.
 pub(super) fn line_at(text: &str, offset: usize) -> usize {
     muster_config::line_at(text.as_bytes(), offset)
 }

@@ -1,4 +1,5 @@
-//! The options that say what the tasks do. A job file has them as keys, and each layer overrides what it names.
+//! The options of `submit` that describe the jobs. A job file has them as keys, and each layer overrides only what it
+//! sets.
 
 use super::each::matching_files;
 use super::table::{self, Commas};
@@ -123,7 +124,8 @@ fn set_some<T: Clone>(field: &mut Option<T>, given: &Option<T>) {
     *field = given.clone().or(field.take());
 }
 
-/// Makes one submission of layers that each override those before. With each comes the folder that its paths start from.
+/// Merges layers of options into one submission; later layers override earlier ones. Each layer comes with the folder
+/// that its paths are relative to.
 pub(super) fn merge(layers: &[(&Work, &Path)]) -> Result<Submission> {
     let mut submission = Submission::default();
     let mut each = None;
@@ -192,7 +194,7 @@ impl Placement {
         set_some(&mut to.app_version, &self.app_version);
         set_some(&mut to.size_class, &self.size_class);
         set_some(&mut to.bandwidth, &self.bandwidth);
-        // The three targets are one setting.
+        // The three target options are one setting, so giving any of them replaces all three.
         if self.target_host.is_some() || self.target_user.is_some() || self.target_team.is_some() {
             to.target_host = self.target_host;
             to.target_user.clone_from(&self.target_user);

@@ -1,4 +1,4 @@
-//! `muster version`.
+//! `muster version`: adds, deprecates, releases and lists app versions.
 
 mod sync;
 

@@ -1,4 +1,4 @@
-//! `muster version sync`.
+//! `muster version sync`: adds what `project.xml` and the `apps/` folder define.
 
 use crate::context::Context;
 use crate::output::{self, counted, harmless};
@@ -77,7 +77,8 @@ impl Sync {
     }
 }
 
-/// All are shown, since a stray file in a version's folder goes to every host too.
+/// Returns the names of all of a version's files. All are shown because a stray file in its folder also goes to every
+/// host.
 fn file_names(package: &Package) -> Vec<&str> {
     package.files().filter_map(|signed| Some(signed.file.physical.as_ref()?.name.as_str())).collect()
 }

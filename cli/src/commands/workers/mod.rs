@@ -1,4 +1,4 @@
-//! The workers of `serve` as commands that make one pass, and `muster retry`.
+//! The commands that run one pass of a worker, and `muster retry`.
 
 mod observer;
 mod options;
@@ -87,7 +87,7 @@ impl WorkerCommand {
 
 async fn pass(context: &Context, worker: Worker, orders: Orders, stop: &CancellationToken) -> Result<()> {
     let project = context.project().await?;
-    // Which versions count as CPU ones, for credit, is for their classes to say.
+    // Credit needs valid plan classes, because they decide which versions count as CPU versions.
     if worker == Worker::Validate {
         project.check_rules()?;
     }
@@ -106,7 +106,7 @@ async fn pass(context: &Context, worker: Worker, orders: Orders, stop: &Cancella
     Ok(())
 }
 
-/// Each JSON key that a worker gives, with the word for it and its count.
+/// Returns the worker's counters, each as its JSON key, its noun for the text output, and its value.
 fn counts(worker: Worker, tally: &Tally) -> Vec<(&'static str, &'static str, u64)> {
     let (tasks, waiting) = (("workunits", "task"), ("waiting", "waiting"));
     let (users, teams, hosts) = (("users", "user"), ("teams", "team"), ("hosts", "host"));

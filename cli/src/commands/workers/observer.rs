@@ -1,4 +1,4 @@
-//! Tells the user what a pass is doing.
+//! Shows the progress and warnings of a worker's pass.
 
 use crate::output::{self, Output};
 use crate::progress::Progress;
@@ -9,6 +9,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
+/// Prints the progress, dry-run lines and warnings of a worker's pass.
 pub(super) struct Commentary {
     output: Output,
     progress: Progress,
@@ -35,7 +36,7 @@ impl Observer for Commentary {
     }
 
     fn foresee(&self, line: fmt::Arguments<'_>) {
-        // A reader that has left is noticed when the result is printed.
+        // A closed pipe is ignored here and detected when the result is printed.
         let _ = self.progress.bar.suspend(|| self.output.add(line));
     }
 

@@ -1,4 +1,5 @@
-//! The options of the one-pass commands. Those that BOINC's programs have keep their spelling there as an alias.
+//! The options of the one-pass commands. An option that BOINC's programs also have accepts BOINC's spelling as an
+//! alias.
 
 use crate::commands::{app, parse_amount};
 use crate::context::Context;

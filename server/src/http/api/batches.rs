@@ -17,7 +17,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use utoipa::{IntoParams, ToSchema};
 
-/// Bounds the memory that orders take.
+/// Limits how many orders are processed at once, which bounds the memory that they take.
 static ORDERS_AT_ONCE: Semaphore = Semaphore::const_new(4);
 
 /// Submit tasks, or see what that would do
@@ -28,8 +28,8 @@ pub(super) async fn submit(State(server): Shared, Caller(who): Caller, request: 
         let (_turn, order) = (turn, Json::<Order>::from_request(request, &()).await?);
         Ok(Json(operations::submit(&server.project, &who, &order, &CancellationToken::new(), &|_, _| {}).await?))
     };
-    // On its own thread a large order holds up no request. It goes on if the caller leaves, who may come back with the
-    // same key.
+    // A large order runs on its own thread so that it blocks no other request. It continues if the caller disconnects,
+    // because the caller may retry with the same key.
     spawn_blocking(|| Handle::current().block_on(submitting)).await.map_err(anyhow::Error::from)?
 }
 
@@ -61,7 +61,7 @@ pub(super) async fn summary(State(server): Shared, Caller(who): Caller, id: Plac
 pub(super) async fn details(State(server): Shared, Caller(who): Caller, id: Place<BatchId>) -> Answer<BatchDetails> {
     let batch = find_batch(&server.project, &who, id?.0).await?;
     let mut details = operations::batch_details(&server.project, &batch).await?;
-    // Troubles quote the errors of the file store and of the project's scripts.
+    // Stored failures quote errors from the file store and the project's scripts, which may contain private paths.
     details.troubles.iter_mut().for_each(|trouble| hide_paths(&server.project, trouble));
     details.obstacles.iter_mut().for_each(|line| *line = server.project.without_private_paths(line));
     Ok(Json(details))

@@ -1,4 +1,4 @@
-//! Routes that take inputs and give outputs, as streams.
+//! The API routes that receive inputs and send outputs, as streams.
 
 use super::{Answer, Body, Caller, Options, Place, Problem, Shared};
 use crate::Project;

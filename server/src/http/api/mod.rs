@@ -1,4 +1,4 @@
-//! The JSON API for submitters: who is calling, how an error is worded, and the document that describes it all.
+//! The JSON API for submitters: its routes, authentication, error responses and OpenAPI document.
 
 mod batches;
 mod files;
@@ -21,7 +21,7 @@ use std::sync::Arc;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::{OpenApi, ToSchema};
 
-/// Room for a table of a million tasks, or a list of about 400,000 inputs.
+/// The limit on an order's body. It fits a table of a million jobs, or a list of about 400,000 inputs.
 const LARGEST_ORDER: usize = 64 << 20;
 const LARGEST_OTHER_BODY: usize = 2 << 20;
 const TOO_LARGE: &str = "the request is too large; an order may have 64 MiB and any other 2 MiB, so send it in parts";
@@ -74,7 +74,7 @@ async fn shares(State(server): Shared, _: Caller) -> Answer<Vec<ShareRow>> {
     Ok(Json(operations::shares(&server.project).await?))
 }
 
-/// The owner of the request's token.
+/// The submitter who owns the request's token.
 struct Caller(Submitter);
 
 impl FromRequestParts<Arc<Server>> for Caller {
@@ -94,7 +94,7 @@ pub(super) async fn bearer(server: &Server, headers: &HeaderMap) -> anyhow::Resu
 }
 
 type Answer<T> = Result<Json<T>, Problem>;
-/// An extractor whose refusal is to be worded as a [`Problem`].
+/// A JSON extractor that passes its rejection to the handler, which turns it into a [`Problem`].
 type Body<T> = Result<Json<T>, JsonRejection>;
 type Place<T> = Result<axum::extract::Path<T>, PathRejection>;
 type Options<T> = Result<axum::extract::Query<T>, QueryRejection>;

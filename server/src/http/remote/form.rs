@@ -1,4 +1,4 @@
-//! Reads a posted form in bounded memory: its field `request`, and then any files as they arrive.
+//! Reads a posted form in bounded memory: first the field `request`, then any files as they arrive.
 
 use crate::allowance::{Allowance, Claim};
 use crate::remote::{Attachments, room_for_tree};
@@ -18,14 +18,14 @@ use std::task::{Context, Poll};
 
 const LARGEST_REQUEST: usize = 32 << 20;
 const LARGEST_FORM: u64 = 16 << 30;
-/// Of what is no field's content.
+/// The most bytes that may arrive without yielding a field or any of a field's content.
 const LONGEST_GAP: usize = 2 << 20;
-/// Room for the largest request with its tree, and as much again.
+/// The memory budget for all requests. It fits the largest request and its parsed tree twice over.
 static REQUESTS: Allowance = Allowance::new(256 << 10, 512 << 20);
 
 pub(super) struct Form {
     feed: SharedFeed,
-    /// Absent for a form that is URL-encoded.
+    /// The multipart parser, or `None` if the form is URL-encoded.
     parts: Option<Multipart<'static>>,
     field: Option<Field<'static>>,
     claim: Claim,
@@ -40,7 +40,8 @@ impl Form {
         Form { feed, parts, field: None, claim: REQUESTS.claim() }
     }
 
-    /// Its line ends are as XML defines them. Room for its tree is set aside for as long as the form lives.
+    /// Reads the field `request`, with CRLF turned into LF as in XML. Memory for its parsed tree stays reserved until
+    /// the form is dropped.
     pub(super) async fn request(&mut self) -> Result<String> {
         if self.parts.is_some() {
             let is_first = self.next_file().await? && self.field.as_ref().and_then(Field::name) == Some("request");
@@ -66,7 +67,7 @@ impl Form {
         Ok(text)
     }
 
-    /// A caller that is still sending would not see the answer.
+    /// Reads and discards the rest of the body, because a caller that is still sending would not see the response.
     pub(super) async fn drain(self) {
         let mut feed = self.feed.clone();
         drop(self);
@@ -104,16 +105,16 @@ impl Attachments for Form {
     }
 }
 
-/// The body. A multipart reader buffers all that it can get, so it is given more only when it lacks something.
+/// The request's body. The multipart parser buffers all that it can get, so this gives it more only when it needs more.
 #[derive(Clone)]
 struct SharedFeed(Arc<Mutex<Feed>>);
 
 struct Feed {
     body: BodyDataStream,
     total: u64,
-    /// The bytes that have come since something was last taken from the form.
+    /// The bytes received since a field or a chunk was last taken from the form.
     gap: usize,
-    /// The reader is first to try what it has.
+    /// Makes the next poll return `Pending`, so that the parser first tries the data that it already has.
     is_sated: bool,
 }
 

@@ -16,7 +16,7 @@ use form::Form;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use std::sync::Arc;
 
-/// BOINC's C++ binding loses a longer message.
+/// The limit on an error message for BOINC's C++ binding, which loses a longer message.
 const LONGEST_MESSAGE_IN_CPP: usize = 254;
 const LONGEST_MESSAGE: usize = 4000;
 const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-');
@@ -48,7 +48,7 @@ async fn output(State(server): Shared, RawQuery(query): RawQuery) -> Response {
         Err(why) => {
             return match Fault::unless_refusal(&why).and_then(|words| server.project.check_refusal(words)) {
                 Err(fault) => (fault.status(), fault, format!("ERROR: {fault}\n")).into_response(),
-                // With status 200, as submitters' programs expect.
+                // A refusal has status 200, as submitters' programs expect.
                 Ok(words) => format!("ERROR: {words}\n").into_response(),
             };
         }

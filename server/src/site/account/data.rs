@@ -1,4 +1,4 @@
-//! All that the project keeps of a volunteer, as one JSON document that is written as it is read.
+//! Streams everything that the project stores about a volunteer as one JSON document.
 
 use crate::site::answer::{Answer, Outcome, Stop};
 use crate::site::request::WebRequest;
@@ -27,7 +27,7 @@ pub(in crate::site) async fn download(web: WebRequest) -> Outcome {
         let download = Download { web, pieces };
         if let Err(Stop::Failed(why)) = download.write().await {
             tracing::warn!("a download of a user's data broke off: {why:#}");
-            // The browser then knows that its copy is not whole.
+            // The error aborts the response, which tells the browser that the download is incomplete.
             let _ = download.pieces.send(Err(why)).await;
         }
     });
@@ -61,7 +61,7 @@ impl Download {
             "credit_by_day": earned.collect::<Value>(),
         });
         self.put(format!("{{\"account\": {account:#},\n\"computers\": [")).await?;
-        // All at once, since their order of contact changes while this runs.
+        // Read all the ids at once. Hosts are ordered by last contact, which can change during the download.
         let hosts = web.read().await?.hosts_in_order(HostOrder::Of(user.id), Place::TOP, usize::MAX).await?;
         let mut hosts: Vec<_> = hosts.iter().map(|place| HostId(place.id)).collect();
         hosts.sort();

@@ -35,7 +35,7 @@ pub(in crate::site) async fn submit(web: WebRequest) -> Outcome {
     Ok(Answer::GoAs { route: next.unwrap_or(if must_agree { "terms" } else { "home" }).into(), secret })
 }
 
-/// Nothing that a browser could take for another site's address.
+/// Whether `route` is a plain relative route that a browser cannot read as another site's address.
 fn is_own_route(route: &str) -> bool {
     route.starts_with(|c: char| c.is_ascii_lowercase())
         && route.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))

@@ -1,4 +1,4 @@
-//! Getting an account, getting in, and changing or deleting it.
+//! The pages for signing up, logging in, and changing or deleting an account.
 
 pub(super) mod data;
 pub(super) mod log_in;

@@ -1,4 +1,4 @@
-//! Setting a password by a link that came by mail, or from an admin.
+//! Password reset, through a link that is mailed or that an admin provides.
 
 use super::new_password;
 use crate::mail::Mailer;
@@ -42,7 +42,7 @@ pub(in crate::site) async fn mail_link(web: WebRequest) -> Outcome {
     go("login?done=mailed")
 }
 
-/// The text holds nothing that a stranger chose, not even the account's name.
+/// Mails a reset link. The message contains no text that a stranger could have chosen, not even the account's name.
 async fn send(project: Arc<Project>, mail: &Mail, user: &User) -> anyhow::Result<()> {
     let (mailer, link, name) = (Mailer::new(mail)?, project.reset_link(user.id).await?, &project.config().name);
     let text = format!(

@@ -1,4 +1,4 @@
-//! The project's terms of use, agreeing to them, and what is kept of a volunteer.
+//! The page with the project's terms of use, the form to agree to them, and a list of the data kept about a volunteer.
 
 use crate::project::TermsOfUse;
 use crate::site::answer::{self, Outcome, Stop, go, require};
@@ -36,7 +36,7 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     answer::page("Terms and privacy", body)
 }
 
-/// The box carries the text's digest, so that nobody agrees to terms that changed while they read.
+/// Renders the consent checkbox. Its value is the terms' digest, so nobody agrees to terms that changed as they read.
 pub(super) fn agreement(web: &WebRequest, form: &Form<'_>, terms: &TermsOfUse) -> Markup {
     form.one_of_several(
         "terms",

@@ -9,7 +9,7 @@ use crate::site::view::list::{FETCH, number, paged, table, text};
 use crate::site::view::words::date;
 use maud::html;
 
-/// A client keeps 255 bytes of a title, counted after escaping.
+/// The limit on a title, in bytes. A client keeps only 255 bytes of a title, counted after escaping.
 const LONGEST_TITLE: usize = 200;
 const LONGEST_TEXT: usize = 10_000;
 

@@ -1,4 +1,4 @@
-//! Batches, their progress and their tasks.
+//! The admin pages for batches, their progress and their jobs.
 
 use super::{job, log_act};
 use crate::operations::{self, BatchSummary};
@@ -14,7 +14,7 @@ use muster_db::Batch;
 use muster_protocol::BatchId;
 use std::time::Duration;
 
-/// A large batch's tasks take longer to end, which goes on after the answer.
+/// How long the response waits for a cancellation. A large batch takes longer, and finishes in the background.
 const WAIT_FOR_CANCEL: Duration = Duration::from_secs(2);
 
 pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
@@ -103,7 +103,7 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
 pub(in crate::site) async fn cancel(web: WebRequest) -> Outcome {
     let (project, batch) = (web.project().clone(), find(&web).await?);
     let id = batch.id;
-    // The answer may go out before the rest has begun, and must not promise what is not committed.
+    // Commit the cancellation first: the response confirms it, and may be sent before the spawned task starts.
     let operation = operations::begin_cancel(&project, id).await?;
     log_act(&web, format_args!("cancelled batch {id}"))?;
     let ending = tokio::spawn(async move {

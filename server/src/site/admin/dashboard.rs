@@ -15,7 +15,7 @@ use std::cmp::Reverse;
 
 const PERIODS: [(&str, &str, Period); 3] =
     [("hour", "Last hour", Period::HOUR), ("day", "Last day", Period::DAY), ("month", "Last month", Period::MONTH)];
-/// With the rest as one more, as many as a chart has colours.
+/// How many refusal reasons get their own series. With one more for all other reasons, they use every chart colour.
 const REASONS_SHOWN: usize = 5;
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {

@@ -1,4 +1,4 @@
-//! The fleet: who errs, what a host would be sent and why, and banning one.
+//! The admin pages for hosts: error rates, what a host would be sent and why, and bans.
 
 use super::{log_act, switch};
 use crate::operations::{Explanation, change_host, explain_host, queue_label};

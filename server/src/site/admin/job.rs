@@ -1,4 +1,4 @@
-//! One task with all its replicas, which BOINC calls a workunit.
+//! The admin page for one job and all its instances.
 
 use crate::site::answer::{self, Outcome, Stop};
 use crate::site::request::WebRequest;
@@ -14,7 +14,7 @@ use muster_validator::{Failures, Job};
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let mut session = web.read().await?;
     let mut found = session.lock_jobs_named(&[&web.subject]).await?;
-    // Volunteers and logs give the name of an instance.
+    // Also accept an instance's name, which is what volunteers and logs give.
     if let Some((name, _)) = split_instance_name(&web.subject).filter(|_| found.is_empty()) {
         found = session.lock_jobs_named(&[name]).await?;
     }

@@ -18,7 +18,7 @@ fn log_act(web: &WebRequest, act: Arguments<'_>) -> Result<(), Stop> {
     Ok(())
 }
 
-/// Whether the form that was posted is the first of two.
+/// Returns true if the first of `forms` was posted and false if the second was. Any other form is `NotFound`.
 fn switch(web: &WebRequest, forms: [&str; 2]) -> Result<bool, Stop> {
     forms.contains(&web.posted()).then(|| web.posted() == forms[0]).ok_or(Stop::NotFound)
 }

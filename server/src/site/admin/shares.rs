@@ -1,4 +1,4 @@
-//! The fair-share tree.
+//! The admin page that shows the fair-share tree.
 
 use crate::operations::shares;
 use crate::site::answer::{self, Outcome};

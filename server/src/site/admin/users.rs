@@ -1,4 +1,4 @@
-//! Accounts, and links that let someone in.
+//! The admin page that lists accounts and makes invitations and password reset links.
 
 use super::log_act;
 use crate::site::answer::{self, Outcome, Stop, refused};

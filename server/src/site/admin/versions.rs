@@ -1,4 +1,4 @@
-//! How each app version fares, and taking one out of use.
+//! The admin page that shows each app version's error rate, and deprecates or restores versions.
 
 use super::{log_act, switch};
 use crate::site::activity::Activity;

@@ -1,10 +1,11 @@
-//! Leads a link to one of BOINC's pages on to muster's. Nothing of its query but a number or a name goes along,
-//! since some carry an account key.
+//! Redirects the addresses of BOINC's pages to muster's. Only an id or a name is kept from the query, because some
+//! queries carry an account key.
 
 use crate::site::answer::{Outcome, Stop, go};
 use crate::site::request::{WebRequest, encoded};
 
-/// The first that fits counts. One that names a parameter fits only if that is given, and puts it in for the braces.
+/// Each entry holds BOINC's page names, a query parameter and muster's route. The first match is used. An entry with a
+/// parameter matches only if the query has it, and its value replaces the `{}` in the route.
 const ADDRESSES: &[(&[&str], &str, &str)] = &[
     (&["index.php"], "", ""),
     (&["home.php", "account_finish.php", "welcome.php"], "", "home"),

@@ -1,4 +1,4 @@
-//! What BOINC's pages tell programs, in XML. Without the parameter for that, each leads to the page for people.
+//! BOINC's XML lookups of users and teams. A request that does not ask for XML is redirected to the HTML page.
 
 use super::xml;
 use crate::distinct;
@@ -47,7 +47,8 @@ pub(in crate::site) async fn teams(web: WebRequest) -> Outcome {
     })
 }
 
-/// Despite its name, BOINC's page tells no email address either. `after` is muster's own, for larger teams.
+/// Serves `team_email_list.php`. Despite the name it gives no email addresses, and neither does BOINC's. The parameter
+/// `after` is muster's addition, for paging through large teams.
 pub(in crate::site) async fn members(web: WebRequest) -> Outcome {
     let (team, mut session) = (web.query.parsed("teamid").ok_or(Stop::NotFound)?, web.read().await?);
     if !web.query.has("xml") {

@@ -16,14 +16,15 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, RwLock};
 
 const DAY: Duration = Duration::from_secs(86_400);
-/// Counting reads every instance, and may take no more than this share of the time.
+/// Counting reads every instance, so its result is cached for this many times the time that it took beyond `CHEAP`.
 const COUNTING_SHARE: u32 = 20;
-/// Counts that are had this quickly are not kept at all.
+/// Counts that take less time than this are not cached.
 const CHEAP: Duration = Duration::from_millis(50);
 
+/// The cache of the counts that `server_status.php` shows.
 #[derive(Default)]
 pub(crate) struct Counted {
-    /// With the time until which they serve, unless they were cheap.
+    /// The latest counts and their expiry time. Cheap counts have no expiry time and are never reused.
     kept: RwLock<Option<(Option<Instant>, Arc<Counts>)>>,
     counting: Mutex<()>,
 }
@@ -44,7 +45,7 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     xml(format!("<?xml version=\"1.0\" encoding=\"UTF-8\" ?>\n{document}"))
 }
 
-/// Slow counts are renewed behind the caller's back, who gets the last ones meanwhile.
+/// Returns the counts. Expired cached counts are still returned, while a background task refreshes them.
 async fn counts(server: &Arc<Server>) -> muster_db::Result<Arc<Counts>> {
     let Some((Some(until), counts)) = server.counted.kept.read().await.clone() else { return count(server).await };
     if until < Instant::now() && server.counted.counting.try_lock().is_ok() {

@@ -1,4 +1,4 @@
-//! The programs that volunteers may be sent.
+//! The page that lists the app versions that volunteers may be sent.
 
 use crate::site::answer::{self, Outcome};
 use crate::site::request::WebRequest;

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 const USUAL_DESCRIPTION: &str =
     "This project does its research on volunteers' computers, in the time that they have to spare.";
-/// Clients need this page however the database fares.
+/// How long the page waits for its figures and news. Clients need this page even when the database is down.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {

@@ -1,4 +1,4 @@
-//! Leaderboards. Those who are not listed keep their place, without a name.
+//! Leaderboards. Unlisted volunteers keep their rank but are shown without a name.
 
 use super::profile::{team_link, user_link};
 use crate::site::answer::{self, Outcome, Stop};

@@ -1,4 +1,4 @@
-//! What others may see of a volunteer.
+//! A volunteer's public profile.
 
 use crate::site::answer::{self, Outcome, Stop};
 use crate::site::request::WebRequest;

@@ -1,4 +1,4 @@
-//! How the project stands just now.
+//! The server status page, and the index of the statistics export.
 
 use crate::CREDIT_PER_GFLOPS_DAY;
 use crate::http::exported_files;
@@ -18,7 +18,7 @@ const MOST_COUNTED: u64 = 10_000;
 pub(super) async fn headline(web: &WebRequest, session: &mut Session) -> Result<Markup, Stop> {
     let ever = Activity::read(session, Period { span: Span::Ever, count: 1 }, web.now).await?;
     let days = Activity::read(session, Period { span: Span::Day, count: 2 }, web.now).await?;
-    // Just after midnight few have called yet.
+    // Use the larger of today's and yesterday's counts, because few hosts have connected just after midnight.
     let active = days.series_where("", Measure::Hosts, str::is_empty).values.into_iter().fold(0.0, f64::max);
     Ok(figures([
         ("volunteers", grouped(ever.total(Measure::Users))),

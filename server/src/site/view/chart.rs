@@ -8,7 +8,7 @@ use muster_protocol::Time;
 
 const HEIGHT: f64 = 100.0;
 
-/// The last `count` spans, the running one included.
+/// The last `count` spans of time, including the current one.
 #[derive(Clone, Copy)]
 pub(in crate::site) struct Period {
     pub(in crate::site) span: Span,
@@ -48,13 +48,14 @@ pub(in crate::site) struct Series {
     pub(in crate::site) values: Vec<f64>,
 }
 
+/// How a chart draws its series.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::site) enum Marks {
     Lines,
     StackedBars,
 }
 
-/// Each series has one value for each span of the period.
+/// Renders a chart. Each series must have one value for each span of the period.
 pub(in crate::site) fn chart(title: &str, marks: Marks, period: Period, now: Time, series: &[Series]) -> Markup {
     let labels = period.labels(now);
     let at = |place: usize| series.iter().map(move |it| it.values[place]);
@@ -106,7 +107,7 @@ pub(in crate::site) fn chart(title: &str, marks: Marks, period: Period, now: Tim
     }
 }
 
-/// The next round number whose half is round too.
+/// Rounds `value` up to a round number whose half is also round.
 fn ceiling(value: f64) -> f64 {
     let decade = 10f64.powf(value.max(1e-6).log10().floor());
     [2.0, 4.0, 6.0, 8.0].into_iter().find(|step| step * decade >= value).unwrap_or(10.0) * decade

@@ -1,4 +1,4 @@
-//! Forms. One that was refused comes back as it was filled in, without its passwords.
+//! Renders forms. A refused form is shown again with the values that were entered, except for passwords.
 
 use crate::site::request::WebRequest;
 use maud::{Markup, Render, html};
@@ -17,13 +17,13 @@ impl<'a> Form<'a> {
         self.with_button(html! { button { (button) } }, fields)
     }
 
-    /// For what cannot be undone: the button shows only once `opener` has been pressed.
+    /// Renders a form for an irreversible action. The form stays collapsed until the visitor clicks `opener`.
     pub(in crate::site) fn guarded(&self, opener: &str, button: &str, fields: Markup) -> Markup {
         let form = self.with_button(html! { button.danger { (button) } }, fields);
         html! { details open[self.is_refused()] { summary { (opener) } (form) } }
     }
 
-    /// A lone button that acts on `subject`.
+    /// Renders a form with a single button, which posts `subject`.
     pub(in crate::site) fn button(&self, button: &str, subject: impl Render) -> Markup {
         self.with_button(html! { button.quiet name="subject" value=(subject) { (button) } }, Markup::default())
     }
@@ -66,7 +66,7 @@ impl<'a> Form<'a> {
         self.labelled(field, label, html! { input #(self.id(field)) name=(field) value=(self.value(field, value)); })
     }
 
-    /// Not of the type `email`, which browsers would hold to stricter rules than clients do.
+    /// Renders an email field. It avoids `type="email"`, for which browsers apply stricter rules than BOINC clients do.
     pub(in crate::site) fn email(&self, label: &str) -> Markup {
         let control = html! {
             input #(self.id("email")) name="email" value=(self.value("email", "")) required inputmode="email"
@@ -107,7 +107,7 @@ impl<'a> Form<'a> {
         )
     }
 
-    /// Each option is a value and its label.
+    /// Renders a drop-down list. Each option is a value and its label.
     pub(in crate::site) fn select(
         &self,
         field: &str,
@@ -131,7 +131,7 @@ impl<'a> Form<'a> {
     }
 }
 
-/// Asks this page again with one parameter.
+/// Renders a search box that reloads the page with `parameter` in the query.
 pub(in crate::site) fn search(web: &WebRequest, parameter: &str, label: &str) -> Markup {
     html! {
         form.search role="search" {

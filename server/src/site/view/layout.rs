@@ -1,4 +1,4 @@
-//! What surrounds every page.
+//! The layout shared by all pages: head, menus and footer.
 
 use super::link;
 use crate::http::SCHEDULER_ROUTE;
@@ -9,13 +9,13 @@ use muster_protocol::md5_hex;
 use std::sync::LazyLock;
 
 const STYLE: &str = include_str!("style.css");
-/// Each with its route and its type.
+/// The static files, each as its route, content type and content.
 pub(in crate::site) const ASSETS: [(&str, &str, &str); 3] = [
     ("style.css", "text/css; charset=utf-8", STYLE),
     ("icon.svg", "image/svg+xml", include_str!("icon.svg")),
     ("robots.txt", "text/plain", "User-agent: *\nDisallow: /*?\n"),
 ];
-/// In the style's address, so that no browser keeps that of an earlier release.
+/// Added to the stylesheet's URL, so that browsers do not use a cached stylesheet from an earlier release.
 static STYLE_DIGEST: LazyLock<String> = LazyLock::new(|| md5_hex(STYLE)[..8].into());
 
 type Menu = &'static [(&'static str, &'static str)];
@@ -70,8 +70,8 @@ pub(in crate::site) fn frame(web: &WebRequest, title: &str, problem: Option<&str
     }
 }
 
-/// The client reads line by line, and finds each of these only at the start of a short one. A master URL holds no
-/// character that needs escaping.
+/// Renders the scheduler's address for clients. A client reads line by line, and finds each tag only at the start of a
+/// short line. A master URL contains no character that needs escaping.
 fn for_clients(web: &WebRequest) -> Markup {
     let scheduler = web.config.master_url.join(SCHEDULER_ROUTE);
     PreEscaped(format!(

@@ -1,4 +1,5 @@
-//! Tables, a page at a time. A page begins after the last row of the one before, so a deep one costs no more.
+//! Tables and pagination. A page starts after the last row of the previous page, so deep pages cost no more than the
+//! first.
 
 use crate::site::request::{WebRequest, encoded};
 use maud::{Markup, html};
@@ -6,7 +7,7 @@ use muster_db::Place;
 use std::fmt::Display;
 
 pub(in crate::site) const PAGE: usize = 50;
-/// One more than is shown tells whether there is another page.
+/// How many rows to fetch for a page. The extra row shows whether there is a next page.
 pub(in crate::site) const FETCH: usize = PAGE + 1;
 
 #[derive(Clone, Copy)]
@@ -25,7 +26,7 @@ pub(in crate::site) fn number(heading: &'static str) -> Column {
 }
 
 impl Column {
-    /// Left out on a narrow screen.
+    /// Marks the column as hidden on narrow screens.
     pub(in crate::site) fn minor(self) -> Column {
         Column { is_minor: true, ..self }
     }
@@ -49,7 +50,8 @@ pub(in crate::site) fn table<const N: usize>(
     }
 }
 
-/// Cuts `items` to a page, and gives the links to other pages. The next one gets `after=` what `cursor` says of the last.
+/// Truncates `items` to one page and returns the pagination links. The link to the next page sets `after` to the
+/// `cursor` of the last item shown.
 pub(in crate::site) fn paged<T, C: Display>(web: &WebRequest, items: &mut Vec<T>, cursor: impl Fn(&T) -> C) -> Markup {
     let next = (items.len() > PAGE).then(|| cursor(&items[PAGE - 1]));
     items.truncate(PAGE);
@@ -66,7 +68,7 @@ pub(in crate::site) fn paged<T, C: Display>(web: &WebRequest, items: &mut Vec<T>
     }
 }
 
-/// For a list that is in memory already.
+/// Returns the requested page of a list that is already in memory, and the pagination links.
 pub(in crate::site) fn page_of<T>(web: &WebRequest, all: impl IntoIterator<Item = T>) -> (Vec<T>, Markup) {
     let skipped: usize = web.query.parsed("after").unwrap_or(0);
     let mut items = all.into_iter().skip(skipped).take(FETCH).collect();
@@ -74,7 +76,7 @@ pub(in crate::site) fn page_of<T>(web: &WebRequest, all: impl IntoIterator<Item 
     (items, pager)
 }
 
-/// Where this page of a ranking begins, and how many stand before it.
+/// Returns the position at which the requested page of a ranking starts, and the number of rows before it.
 pub(in crate::site) fn start(web: &WebRequest) -> (Place, u32) {
     let mut parts = web.query.text("after").split('_');
     let mut read = || {

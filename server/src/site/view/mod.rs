@@ -1,4 +1,4 @@
-//! The parts that pages are made of. Whatever goes into them is escaped.
+//! The components that pages are built from. They escape all the text that they are given.
 
 pub(super) mod chart;
 pub(super) mod form;
@@ -10,7 +10,7 @@ use super::request::WebRequest;
 use maud::{Markup, Render, html};
 use std::fmt::Display;
 
-/// One piece of markup for each expression.
+/// Builds an array with one `Markup` for each expression.
 macro_rules! cells {
     ($($cell:expr),* $(,)?) => { [$(maud::html! { ($cell) }),*] };
 }
@@ -20,17 +20,17 @@ pub(super) fn link(web: &WebRequest, route: impl Display, text: impl Render) -> 
     html! { a href=(web.at(route)) { (text) } }
 }
 
-/// Large numbers, each with what it counts.
+/// Renders a row of prominent numbers, each with a label.
 pub(super) fn figures<const N: usize>(figures: [(&str, String); N]) -> Markup {
     html! { dl.figures { @for (name, figure) in figures { div { dt { (name) } dd { (figure) } } } } }
 }
 
-/// Those with nothing to say are left out.
+/// Renders a list of names and values, leaving out empty values.
 pub(super) fn facts<const N: usize>(names: [&str; N], values: [Markup; N]) -> Markup {
     html! { dl.facts { @for (name, value) in names.iter().zip(values).filter(|it| !it.1.0.is_empty()) { dt { (name) } dd { (value) } } } }
 }
 
-/// Each is a route with its label, and whether it is the one shown.
+/// Renders tabs. Each tab is a route, a label, and whether it is the current tab.
 pub(super) fn tabs<L: Render>(
     web: &WebRequest,
     name: &str,
@@ -43,13 +43,15 @@ pub(super) fn tabs<L: Render>(
     }
 }
 
-/// Tabs that set one parameter of this page, and which is chosen: by default the first.
+/// Returns the choice that the query's `parameter` selects, by default the first, and tabs that switch between the
+/// choices.
 pub(super) fn choice<T: Copy>(web: &WebRequest, parameter: &str, choices: &[(&str, &str, T)]) -> (T, Markup) {
     let chosen = choices.iter().find(|it| it.0 == web.query.text(parameter)).unwrap_or(&choices[0]);
     let each = choices.iter().map(|it| (format!("{}?{parameter}={}", web.route, it.0), it.1, it.0 == chosen.0));
     (chosen.2, tabs(web, "Views", each))
 }
 
+/// The colour of a badge.
 #[derive(Clone, Copy)]
 pub(super) enum Tone {
     Good,
@@ -62,7 +64,7 @@ pub(super) fn badge(tone: Tone, text: &str) -> Markup {
     html! { span.badge.(["good", "busy", "bad", "plain"][tone as usize]) { (text) } }
 }
 
-/// Blank lines part paragraphs, and a web address becomes a link.
+/// Renders plain text. Blank lines separate paragraphs, and web addresses become links.
 pub(super) fn prose(text: &str) -> Markup {
     let word = |word: &str| {
         let address = word.trim_end().trim_end_matches(['.', ',', ';', ':', '!', '?', ')']);
@@ -84,7 +86,7 @@ pub(super) fn is_web_address(text: &str) -> bool {
     text.starts_with("https://") || text.starts_with("http://")
 }
 
-/// Anything but a web address stays text.
+/// Renders `address` as a link if it is an http or https address, and otherwise as text.
 pub(super) fn outside_link(address: &str) -> Markup {
     html! { @if is_web_address(address) { a href=(address) rel="nofollow noopener ugc" { (address) } } @else { (address) } }
 }

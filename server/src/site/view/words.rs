@@ -1,4 +1,4 @@
-//! Numbers and times as people read them.
+//! Formats numbers and times for display.
 
 use crate::site::request::WebRequest;
 use crate::utc;
@@ -6,14 +6,14 @@ use maud::{Markup, html};
 use muster_protocol::Time;
 use muster_protocol::words::counted;
 
-/// `1,234,567`.
+/// Formats a count with thousands separators, as in `1,234,567`.
 pub(in crate::site) fn grouped(count: impl TryInto<u64>) -> String {
     let digits = count.try_into().unwrap_or(0).to_string();
     let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
     groups.collect::<Vec<_>>().join(",")
 }
 
-/// With decimals only where they matter.
+/// Formats an amount, with decimals only if it is below 100 and not whole.
 pub(in crate::site) fn amount(amount: f64) -> String {
     match amount {
         100.0.. => grouped(amount.round() as u64),
@@ -23,7 +23,7 @@ pub(in crate::site) fn amount(amount: f64) -> String {
     }
 }
 
-/// `1.5k`, for where there is little room.
+/// Formats a number compactly, as in `1.5k`.
 pub(super) fn brief(number: f64) -> String {
     let (scale, suffix) =
         [(1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter().find(|it| number >= it.0).unwrap_or((1.0, ""));
@@ -44,7 +44,7 @@ pub(in crate::site) fn date(time: Time) -> Markup {
     html! { time datetime=(utc(time, "%F")) { (utc(time, "%-d %b %Y")) } }
 }
 
-/// Near times are told from now.
+/// Renders a time relative to now, or as a date if it is more than 30 days away.
 pub(in crate::site) fn when(web: &WebRequest, time: Time) -> Markup {
     let seconds = web.now.since(time).max(time.since(web.now)).as_secs();
     let unit = [(86_400, "day"), (3600, "hour"), (60, "minute")].into_iter().find(|it| seconds >= it.0);

@@ -1,4 +1,5 @@
-//! Computers, and why each last got no work. Others see only the hardware, and only if its owner lets them.
+//! The pages for a volunteer's computers, including why each last got no work. Other visitors see only the hardware,
+//! and only if the owner allows it.
 
 use super::preferences::venue_options;
 use crate::operations::change_host;
@@ -150,7 +151,7 @@ pub(in crate::site) fn error_rate(listing: &HostListing) -> String {
     percent(listing.errors, listing.errors + listing.paid_instances)
 }
 
-/// Clients append the processor's family and stepping in brackets.
+/// Describes the processor, without the family and stepping that clients append in brackets.
 fn processor(profile: &HostProfile) -> String {
     let model = profile.cpu_model.split(" [").next().filter(|it| !it.is_empty()).unwrap_or(&profile.cpu_vendor);
     format!("{model}, {}", counted(profile.cores.into(), "core")).trim_start_matches(", ").into()
@@ -164,7 +165,7 @@ pub(in crate::site) fn hardware(profile: &HostProfile) -> String {
     devices.fold(processor(profile), |all, device| format!("{all} + {device}"))
 }
 
-/// On Linux, both the name and the version say which distribution it is.
+/// Describes the operating system. On Linux the version alone is used, because it repeats the distribution's name.
 pub(in crate::site) fn system(profile: &HostProfile) -> String {
     let version = profile.os_version.split(" [").next().unwrap_or_default();
     if profile.os_name.starts_with("Linux ") && !version.is_empty() {

@@ -1,4 +1,4 @@
-//! Where a volunteer lands: what they have contributed, and what to do next.
+//! A volunteer's home page: what they have contributed, and what to do next.
 
 use super::computers;
 use crate::site::answer::{self, Outcome};

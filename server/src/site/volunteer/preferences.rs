@@ -1,4 +1,4 @@
-//! What a volunteer's computers do for this project, in general and in each venue.
+//! The page for a volunteer's project preferences, both general and for each venue.
 
 use crate::site::answer::{self, Outcome, Stop, go, refused, require};
 use crate::site::request::WebRequest;
@@ -13,7 +13,7 @@ use muster_scheduler::{App, Catalog, User};
 const USUAL_VENUES: [&str; 3] = ["home", "work", "school"];
 const LARGEST_SHARE: f64 = 1e6;
 
-/// What there is to choose from. Each device comes with whether any version uses it.
+/// The apps and devices that a volunteer can choose from. Each device has a flag for whether any version uses it.
 struct Offer {
     apps: Vec<App>,
     deprecated: Vec<App>,
@@ -40,7 +40,8 @@ fn stored(user: &User) -> &str {
     user.settings.project_preferences.as_deref().unwrap_or_default()
 }
 
-/// Values and labels, with `none` first. `current` is among them whatever it is.
+/// Returns the venue choices as values and labels. The first is "no venue", labelled `none`. `current` is included even
+/// if the user has no preferences for it.
 pub(super) fn venue_options(user: &User, none: &str, current: &str) -> Vec<(String, String)> {
     let mut options = vec![(String::new(), none.into())];
     for venue in USUAL_VENUES.map(String::from).into_iter().chain(venues(stored(user))).chain([current.into()]) {
@@ -127,7 +128,7 @@ fn posted_choices(web: &WebRequest, offer: &Offer, venue: &str) -> Result<Choice
     }
     let mut apps: Vec<_> =
         offer.apps.iter().map(|app| app.id).filter(|id| form.all("app").any(|it| it.parse() == Ok(*id))).collect();
-    // To a scheduler, no app means every app.
+    // The scheduler reads an empty list of apps as allowing every app.
     require(!apps.is_empty() || offer.apps.is_empty(), "Tick at least one application. To pause, untick the devices.")?;
     apps.extend(offer.deprecated.iter().map(|app| app.id).filter(|id| earlier.is_empty() || earlier.contains(id)));
     let share = form.parsed("resource_share").filter(|share| (0.0..=LARGEST_SHARE).contains(share));

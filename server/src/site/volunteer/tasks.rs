@@ -93,7 +93,7 @@ pub(in crate::site) fn details(web: &WebRequest, app: Option<&App>, instance: &I
         back.filter(|_| instance.state == InstanceState::Failed).map(|back| cause_of(back.exit_status, log, &[]));
     let values = cells![
         state,
-        // What follows a semicolon is advice for the submitter.
+        // The text after a semicolon is advice for the submitter, so only admins see it.
         failure
             .as_deref()
             .and_then(|it| if web.is_admin() { Some(it) } else { it.split(';').next() })
@@ -117,7 +117,7 @@ pub(in crate::site) fn details(web: &WebRequest, app: Option<&App>, instance: &I
     }
 }
 
-/// Without the lines that the client puts around what a program wrote.
+/// Returns the stderr without the tags that the client wraps around the program's output.
 fn unwrapped(log: &str) -> String {
     const WRAPPING: [&str; 6] = ["<![CDATA[", "]]>", "<stderr_txt>", "</stderr_txt>", "<message>", "</message>"];
     let own = log.lines().filter(|line| !WRAPPING.contains(&line.trim()) && !line.starts_with("<core_client_version>"));
