@@ -39,7 +39,7 @@ mkdir -p "$share"/{bash-completion/completions,zsh/vendor-completions,fish/vendo
 "$binary" completions fish >"$share/fish/vendor_completions.d/muster.fish"
 "$binary" man-pages --to "$share/man/man1" >/dev/null
 
-install -D -m 644 -t "$doc" README.md
+install -D -m 644 -t "$doc" README.md CHANGELOG.md CONTRIBUTING.md
 install -D -m 644 -t "$doc/docs" docs/*.*
 install -D -m 644 -t "$doc/docs/reference" docs/reference/*
 cat packaging/debian/copyright LICENSE-MIT >"$doc/copyright"
