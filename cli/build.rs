@@ -8,7 +8,8 @@ const GUESTS: [&str; 2] = ["wrapper", "primes"];
 
 fn main() {
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
-    let (target, folder) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("guests"));
+    let target = variable("TARGET");
+    let folder = PathBuf::from(variable("OUT_DIR")).join("guests");
     let build = |flags: &str| {
         let mut cargo = Command::new(variable("CARGO"));
         cargo.args(["build", "--bins", "--profile", "guest", "--target", &target, "--target-dir"]).arg(&folder);

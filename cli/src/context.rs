@@ -103,7 +103,8 @@ pub(crate) fn start_logging(level: &str, as_json: bool) {
 
 /// Returns a token that SIGTERM or Ctrl-C cancels instead of ending the process. A second signal ends the process.
 pub(crate) fn stop_on_signal() -> Result<CancellationToken> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let stop = CancellationToken::new();
     let token = stop.clone();
     tokio::spawn(async move {

@@ -36,7 +36,8 @@ impl Progress {
     }
 
     fn log_if_due(&self) {
-        let (bar, seconds) = (&self.bar, self.bar.elapsed().as_secs());
+        let bar = &self.bar;
+        let seconds = self.bar.elapsed().as_secs();
         if seconds >= self.next_line.load(Ordering::Relaxed) && bar.is_hidden() {
             // The interval between lines grows, so that a long operation does not fill a log.
             self.next_line.store(seconds + LEAST_SECONDS_PER_LINE.max(seconds / 4), Ordering::Relaxed);

@@ -155,7 +155,8 @@ impl Remote {
     }
 
     async fn problem(&self, response: Response) -> anyhow::Error {
-        let (status, body) = (response.status(), response.json::<Value>().await.unwrap_or_default());
+        let status = response.status();
+        let body = response.json::<Value>().await.unwrap_or_default();
         let foreign = || {
             format!("{} answers {status}; give --server the project's address, as volunteers attach to it", self.api)
         };

@@ -108,7 +108,8 @@ impl std::error::Error for Diagnostics {}
 
 /// The name among `known` that `given` is probably a misspelling of.
 pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let (given, most) = (given.to_lowercase(), 1 + given.len() / 8);
+    let most = 1 + given.len() / 8;
+    let given = given.to_lowercase();
     let alike = known.into_iter().filter(|name| name.len().abs_diff(given.len()) <= most);
     let distances = alike.map(|name| (strsim::osa_distance(&given, name), name));
     distances.min().filter(|&(distance, _)| distance <= most).map(|(_, name)| name)

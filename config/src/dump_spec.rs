@@ -108,7 +108,8 @@ impl DumpSpec {
         for needed in ["table", "filename", "output"].into_iter().filter(|name| enumeration.child(name).is_none()) {
             options.found.error(enumeration.line, format!("this <enumeration> has no <{needed}>"), "add one");
         }
-        let (table, order) = (options.choice("table", TABLES), options.choice("sort", ORDERS).unwrap_or(Order::Id));
+        let table = options.choice("table", TABLES);
+        let order = options.choice("sort", ORDERS).unwrap_or(Order::Id);
         let is_free = |name: &str| is_plain(name) && !name.starts_with('.') && !RESERVED.contains(&name);
         let fix = "use letters, digits and . _ -, and a name that the export does not have already";
         let name = options.parsed("filename", fix, |name| is_free(name).then(|| name.to_owned()));
@@ -178,7 +179,9 @@ mod tests {
              </enumeration>",
         );
         let spec = spec.unwrap();
-        let (table, name, order) = (Table::Hosts, "top".into(), Order::RecentCredit);
+        let table = Table::Hosts;
+        let name = "top".into();
+        let order = Order::RecentCredit;
         let first =
             DumpFile { table, name, order, compression: Compression::Zip, detail: true, records_per_file: None };
         let second =

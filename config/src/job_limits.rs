@@ -37,7 +37,8 @@ impl JobLimits {
         let sections = options.all("max_jobs_in_progress");
         options.warn_of_the_rest(&[]);
         sections.iter().for_each(|section| section.warn_of_loose_text(found));
-        let (mut limits, mut seen) = (JobLimits::default(), BTreeMap::new());
+        let mut limits = JobLimits::default();
+        let mut seen = BTreeMap::new();
         for scope in sections.iter().flat_map(|it| &it.children) {
             let mut options = Options::new(scope, found);
             let read = Limits::read(&mut options);
@@ -71,7 +72,8 @@ impl Limits {
             if element.child("jobs").is_none() {
                 options.found.error(element.line, format!("<{name}> has no number"), "add <jobs>N</jobs>");
             }
-            let (tasks, per_device) = (options.count("jobs", 0..=u32::MAX), options.flag("per_proc"));
+            let tasks = options.count("jobs", 0..=u32::MAX);
+            let per_device = options.flag("per_proc");
             if element.child("jobs").is_some() {
                 options.warn_of_the_rest(&[]);
             }

@@ -46,9 +46,11 @@ impl PartialEq for Pattern {
 
 /// Translates POSIX syntax to that of the `regex` crate. They differ in brackets, escapes and consecutive repetitions.
 fn translate(source: &str) -> Result<String, String> {
-    let (mut out, mut rest) = (String::from("(?s)"), source.chars().peekable());
+    let mut out = String::from("(?s)");
+    let mut rest = source.chars().peekable();
     // `operand` is the offset in `out` of the expression that a repetition would apply to.
-    let (mut operand, mut groups) = (None, Vec::new());
+    let mut operand = None;
+    let mut groups = Vec::new();
     while let Some(c) = rest.next() {
         if "*+?{".contains(c) {
             out.insert_str(operand.ok_or(format!("nothing stands before {c} to repeat"))?, "(?:");

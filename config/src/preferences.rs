@@ -97,7 +97,8 @@ fn plain_attributes(element: &str, attributes: &str) -> String {
 /// Returns an element's normalised value. An unknown element may be meant for the client or a plan class, so it gets a
 /// warning only if its name or number looks misspelled.
 fn value(element: &Element, found: &mut Diagnostics) -> String {
-    let (name, text) = (element.name.as_str(), element.text());
+    let name = element.name.as_str();
+    let text = element.text();
     element.check_value(found);
     let (number, fix) = match () {
         () if FLAGS.contains(&name) => (element.flag().map(f64::from), FLAG_FIX),

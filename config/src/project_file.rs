@@ -29,7 +29,8 @@ impl ProjectFile {
     pub fn read(text: &str, found: &mut Diagnostics) -> Option<ProjectFile> {
         let top = Element::read_inside(text, ProjectFile::ROOT, found)?;
         let mut options = Options::new(&top, found);
-        let (platforms, apps) = (options.all("platform"), options.all("app"));
+        let platforms = options.all("platform");
+        let apps = options.all("app");
         options.warn_of_the_rest(&[]);
         if platforms.is_empty() && apps.is_empty() {
             found.error(top.line, "it lists no <platform> and no <app>", "put them inside <boinc>, or remove the file");
@@ -42,7 +43,8 @@ impl ProjectFile {
 
 /// Reads a list of platforms or apps. As in BOINC, the later of two entries with the same name wins.
 fn read_all(elements: &[&Element], found: &mut Diagnostics) -> Vec<Listed> {
-    let (mut all, mut places) = (Vec::new(), HashMap::new());
+    let mut all = Vec::new();
+    let mut places = HashMap::new();
     for element in elements {
         let Some(listed) = read_one(element, found) else { continue };
         let &mut (place, line) = places.entry(listed.name.clone()).or_insert((all.len(), element.line));
@@ -57,7 +59,8 @@ fn read_all(elements: &[&Element], found: &mut Diagnostics) -> Vec<Listed> {
 }
 
 fn read_one(element: &Element, found: &mut Diagnostics) -> Option<Listed> {
-    let (is_app, mut options) = (element.name == "app", Options::new(element, found));
+    let is_app = element.name == "app";
+    let mut options = Options::new(element, found);
     if element.child("name").is_none() {
         options.found.error(element.line, format!("this <{}> has no name", element.name), "add <name>");
     }

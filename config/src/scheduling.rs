@@ -117,7 +117,8 @@ impl Default for Dispatch {
 
 impl Dispatch {
     pub(crate) fn read(options: &mut Options<'_, '_>) -> Dispatch {
-        let (size_classes, accelerate_batches) = (options.flag("size_classes"), options.flag("batch_accel"));
+        let size_classes = options.flag("size_classes");
+        let accelerate_batches = options.flag("batch_accel");
         if let Some(option) = options.section.child("batch_accel").filter(|_| size_classes && accelerate_batches) {
             let problem = "<batch_accel> and <size_classes> give an app's size classes two meanings";
             options.found.error(option.line, problem, "keep one of them");

@@ -103,7 +103,8 @@ impl Tree<'_> {
     }
 
     fn end(&mut self, name: &str) -> Option<()> {
-        let (name, line) = (name.trim().to_lowercase(), self.line);
+        let name = name.trim().to_lowercase();
+        let line = self.line;
         let Some(parent) = self.parents.pop() else {
             let problem = format!("</{name}> ends nothing, so this may be a fragment of a file");
             return self.fail(line, problem, "add what is missing before it, or remove it");

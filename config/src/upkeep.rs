@@ -70,7 +70,8 @@ pub(crate) fn without_starter_period<'a>(text: &'a str, found: &mut Diagnostics)
 impl Export {
     pub(crate) fn read(options: &mut Options<'_, '_>) -> Export {
         let mut on_unless_off = |name| options.flag(name) || options.section.child(name).is_none();
-        let (country, url) = (on_unless_off("user_country"), on_unless_off("user_url"));
+        let country = on_unless_off("user_country");
+        let url = on_unless_off("user_url");
         Export {
             needs_consent: options.flag("export_needs_consent"),
             show_hosts: !options.flag("enable_privacy_by_default"),

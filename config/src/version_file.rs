@@ -46,7 +46,8 @@ impl VersionFile {
             needs_network: options.flag("needs_network"),
             is_wrapper: options.flag("is_wrapper"),
         };
-        let (beta, elements) = (options.flag("beta"), options.all("file"));
+        let beta = options.flag("beta");
+        let elements = options.all("file");
         options.warn_of_the_rest(&[]);
         let files: Vec<_> = elements.iter().filter_map(|element| read_file(element, found)).collect();
 
@@ -91,7 +92,8 @@ fn read_file(element: &Element, found: &mut Diagnostics) -> Option<ListedFile> {
         options.found.error(second.line, "this <file> has a second name", "give each file a <file> of its own");
         return None;
     }
-    let (physical_name, logical_name) = (path(&mut options, "physical_name"), path(&mut options, "logical_name"));
+    let physical_name = path(&mut options, "physical_name");
+    let logical_name = path(&mut options, "logical_name");
     let [main_program, copy_file, gzip] = ["main_program", "copy_file", "gzip"].map(|name| options.flag(name));
     let mut urls = Vec::new();
     for url in options.values("url") {

@@ -192,7 +192,8 @@ impl Session {
     pub async fn activity(&mut self, span: Span, spans: i64, now: Time) -> Result<Vec<Count>> {
         let find = "SELECT start, measure, subject, amount FROM activity WHERE span = $1 AND start >= $2";
         let read = |row: &Row| {
-            let (start, measure) = (row.get("start")?, row.get("measure")?);
+            let start = row.get("start")?;
+            let measure = row.get("measure")?;
             Ok(Count { start, measure, subject: row.get("subject")?, amount: row.get("amount")? })
         };
         self.query(find, params![span as i64, span.start(now, spans - 1)]).await?.iter().map(read).collect()

@@ -12,8 +12,12 @@ impl Session {
     pub async fn apps(&mut self) -> Result<BTreeMap<AppId, App>> {
         let mut apps = BTreeMap::new();
         for row in self.query("SELECT id, name, quorum, settings, handling, norms FROM apps", params![]).await? {
-            let (id, name, quorum) = (row.get("id")?, row.get("name")?, row.get("quorum")?);
-            let (settings, handling, norms) = (row.json("settings")?, row.json("handling")?, row.json("norms")?);
+            let id = row.get("id")?;
+            let name = row.get("name")?;
+            let quorum = row.get("quorum")?;
+            let settings = row.json("settings")?;
+            let handling = row.json("handling")?;
+            let norms = row.json("norms")?;
             apps.insert(id, App { id, name, quorum, settings, handling, norms, versions: Vec::new() });
         }
         let versions = "SELECT id, app_id, number, platform, plan_class, package, settings, deprecated

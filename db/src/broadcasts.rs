@@ -16,7 +16,8 @@ impl Session {
         app_name: &str,
         particulars: impl FnOnce(u64) -> Particulars,
     ) -> Result<Job> {
-        let (id, instance_id) = (JobId(self.reserve("jobs", 1).await?), self.reserve("instances", 1).await?);
+        let id = JobId(self.reserve("jobs", 1).await?);
+        let instance_id = self.reserve("instances", 1).await?;
         let number =
             "UPDATE batches SET next_task = next_task + 1, tasks = tasks + 1, unsent = unsent + 1 WHERE id = $1
             RETURNING next_task - 1 AS task";

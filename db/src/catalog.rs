@@ -65,15 +65,19 @@ impl Session {
                 (SELECT created_at FROM batches WHERE batches.id = batch_id) AS created_at,
                 (SELECT paused FROM batches WHERE batches.id = batch_id) AS paused
             FROM queues WHERE open ORDER BY batch_id, id";
-        let (mut queues, mut terms) = (Vec::new(), HashMap::new());
+        let mut queues = Vec::new();
+        let mut terms = HashMap::new();
         let mut paused = Vec::new();
         for row in self.query(open, params![]).await? {
             let Some(app) = row.maybe("app_id")? else { continue };
-            let (id, batch) = (row.get("id")?, row.get("batch_id")?);
-            let (submission, lane) = (row.get("submission_id")?, read_lane(&row)?);
+            let id = row.get("id")?;
+            let batch = row.get("batch_id")?;
+            let submission = row.get("submission_id")?;
+            let lane = read_lane(&row)?;
             let Commons { jobs, cost, traits, layout } = self.commons(submission).await?;
-            let (association, urgency, submitted_at) =
-                (traits.association(), row.get("urgency")?, row.get("created_at")?);
+            let association = traits.association();
+            let urgency = row.get("urgency")?;
+            let submitted_at = row.get("created_at")?;
             terms.insert(batch, BatchTerms { association, urgency, submitted_at });
             if row.get::<bool>("paused")? && paused.last() != Some(&batch) {
                 paused.push(batch);

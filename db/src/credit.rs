@@ -155,8 +155,9 @@ fn read_account(row: &Row) -> Result<Account> {
 }
 
 fn read_balance(row: &Row) -> Result<Balance> {
-    let (opening, paid_instances, turnaround) =
-        (row.get("opening")?, row.get("paid_instances")?, row.get("turnaround")?);
+    let opening = row.get("opening")?;
+    let paid_instances = row.get("paid_instances")?;
+    let turnaround = row.get("turnaround")?;
     Ok(Balance { totals: read_totals(row)?, opening, paid_instances, turnaround })
 }
 

@@ -115,7 +115,8 @@ impl Session {
     /// that are in use stop being candidates for deletion.
     pub async fn doom_unused_downloads(&mut self, digests: &[String], now: Time, until: Time) -> Result<Vec<String>> {
         self.lock_counter(DOWNLOADS).await?;
-        let (others, mut free) = (self.doomed_among(digests, now).await?, digests.to_vec());
+        let others = self.doomed_among(digests, now).await?;
+        let mut free = digests.to_vec();
         free.retain(|digest| !others.contains(digest));
         self.forget_loose(&free).await?;
         let unused = self.unused_downloads(&free).await?;

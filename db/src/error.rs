@@ -63,7 +63,8 @@ impl From<sqlx::Error> for Error {
                 other => Error::Statement(other.to_string()),
             };
         };
-        let (code, message) = (refusal.code().unwrap_or_default(), refusal.message().to_owned());
+        let code = refusal.code().unwrap_or_default();
+        let message = refusal.message().to_owned();
         match code.get(..2) {
             Some("40") => Error::Conflict(message),
             // These SQLSTATE classes mean: connection failure, idle too long, authorisation, no such database, out of

@@ -86,7 +86,9 @@ impl Session {
     }
 
     pub async fn store_hosts(&mut self, visitors: &[(&Request, &Caller)], now: Time) -> Result<()> {
-        let (mut new, mut changed, mut same) = (Vec::new(), Vec::new(), Vec::new());
+        let mut new = Vec::new();
+        let mut changed = Vec::new();
+        let mut same = Vec::new();
         for (request, Caller { host, recognition, marks_changed, .. }) in visitors {
             let profile = Json(&request.profile).to_text();
             let contact = Contact { host, situation: &request.situation, profile_digest: md5_hex(&profile), profile };

@@ -114,7 +114,8 @@ impl<'a> Changes<'a> {
         if job.progress != progress {
             self.jobs.push(job);
         }
-        let (before, after) = (tally(progress, instances), tally(job.progress, &job.instances));
+        let before = tally(progress, instances);
+        let after = tally(job.progress, &job.instances);
         if before != after {
             let tally = self.tallies.entry(job.batch).or_default();
             *tally = std::array::from_fn(|kind| tally[kind] + after[kind] - before[kind]);
@@ -139,7 +140,8 @@ impl<'a> Changes<'a> {
             self.outcomes.extend(
                 (has_outcome || (!is_assigned && instance.state != earlier.state)).then_some((job.id, instance)),
             );
-            let (before, after) = (job.charge(earlier), job.charge(instance));
+            let before = job.charge(earlier);
+            let after = job.charge(instance);
             if before != after {
                 self.charges.entry(job.traits.association()).or_default().push((before, after));
             }

@@ -16,7 +16,10 @@ impl Session {
     pub async fn named_downloads(&mut self, names: &[&str]) -> Result<HashMap<String, Download>> {
         let find = "SELECT name, size, md5, sha256 FROM given CROSS JOIN named_downloads WHERE name = given.wanted";
         let read = |row: &Row| {
-            let (name, size, md5, sha256) = (row.get("name")?, row.get("size")?, row.get("md5")?, row.get("sha256")?);
+            let name = row.get("name")?;
+            let size = row.get("size")?;
+            let md5 = row.get("md5")?;
+            let sha256 = row.get("sha256")?;
             Ok(Download { name, size, md5, sha256, physical: None })
         };
         let rows = self.query_set(find, Set::of(names).column("wanted", |name| *name)).await?;

@@ -93,7 +93,8 @@ impl Session {
     }
 
     async fn obstacle(&mut self, new: &[NamedJob]) -> Result<Option<NotAdded>> {
-        let (names, mut seen) = (Vec::from_iter(new.iter().map(|job| job.name.as_str())), HashSet::new());
+        let names = Vec::from_iter(new.iter().map(|job| job.name.as_str()));
+        let mut seen = HashSet::new();
         let twice = names.iter().find(|name| !seen.insert(**name)).map(|name| name.to_string());
         if let Some(name) = self.job_names_among(&names).await?.pop().or(twice) {
             return Ok(Some(NotAdded::NameTaken(name)));
@@ -111,7 +112,8 @@ impl Session {
 
     /// Inserts the jobs and returns them as if loaded, with no instances yet.
     pub(crate) async fn insert_named_jobs(&mut self, new: &[(JobId, &NamedJob)], now: Time) -> Result<Vec<Job>> {
-        let (mut alike, mut jobs) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        let mut jobs = Vec::new();
         new.iter().for_each(|&(id, job)| alike.entry((job.batch, job.likeness())).or_default().push((id, job)));
         for ((_, likeness), members) in alike {
             let submission = self.join_submission(&likeness, &members, now).await?;
@@ -176,7 +178,8 @@ impl NamedJob {
     /// and without rounding each job would need its own queue.
     fn shared_cost(&self) -> Cost {
         let Cost { fpops_estimate, disk, .. } = self.cost;
-        let (fpops_estimate, disk) = (rounded_up(fpops_estimate), rounded_up(disk as f64) as u64);
+        let fpops_estimate = rounded_up(fpops_estimate);
+        let disk = rounded_up(disk as f64) as u64;
         Cost { fpops_estimate, disk, fpops_bound: None, credit: None, ..self.cost }
     }
 

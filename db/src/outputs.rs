@@ -91,7 +91,8 @@ impl Session {
     }
 
     async fn read_target(&mut self, row: &Row, imported_certificate: Option<String>) -> Result<Option<UploadTarget>> {
-        let (key, layout) = (read_key(row)?, self.commons(row.get("submission_id")?).await?.layout);
+        let key = read_key(row)?;
+        let layout = self.commons(row.get("submission_id")?).await?.layout;
         let Some(output) = layout.outputs.get(key.1 as usize) else { return Ok(None) };
         let stored = row.maybe::<String>("md5")?.map(|_| read_output(row)).transpose()?;
         Ok(Some(UploadTarget {

@@ -101,9 +101,12 @@ impl Session {
             self.add_queues(&lanes).await?;
             queues = self.lock_lanes(&lanes).await?;
         }
-        let (mut entries, mut extended, mut opened) = (Vec::new(), Vec::new(), false);
+        let mut entries = Vec::new();
+        let mut extended = Vec::new();
+        let mut opened = false;
         for row in queues {
-            let (queue, last) = (row.get("id")?, row.get::<i64>("last_position")?);
+            let queue = row.get("id")?;
+            let last = row.get::<i64>("last_position")?;
             let jobs = by_lane.remove(&(row.get("submission_id")?, read_lane(&row)?)).unwrap_or_default();
             entries.extend(jobs.iter().zip(last + 1..).map(|(job, position)| Entry { queue, position, job: job.id }));
             extended.push((queue, last + jobs.len() as i64));

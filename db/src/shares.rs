@@ -36,7 +36,8 @@ impl Session {
     /// Loads the fair-share tree. With `lock`, no other transaction can charge its associations until this one ends.
     pub async fn tree(&mut self, lock: bool) -> Result<Tree> {
         let bank = |row: &Row| {
-            let (name, parent) = (row.get("name")?, row.maybe("parent_id")?);
+            let name = row.get("name")?;
+            let parent = row.maybe("parent_id")?;
             Ok((row.get("id")?, Bank { name, parent, shares: row.get("shares")?, priority: row.get("priority")? }))
         };
         let find = format!(
@@ -123,7 +124,8 @@ impl Session {
     pub(crate) async fn charge(&mut self, charges: Charges, sharing: &Sharing) -> Result<()> {
         let lock = "SELECT associations.id, used FROM given CROSS JOIN associations WHERE associations.id = given.id
             ORDER BY associations.id FOR UPDATE OF associations";
-        let (ids, mut changed) = (Vec::from_iter(charges.keys().copied()), Vec::new());
+        let ids = Vec::from_iter(charges.keys().copied());
+        let mut changed = Vec::new();
         for row in self.query_set(lock, Set::of_ids(&ids)).await? {
             let (id, mut used): (AssociationId, Used) = (row.get("id")?, row.json("used")?);
             charges[&id].iter().for_each(|&(before, after)| used.replace(before, after, sharing));
@@ -144,6 +146,8 @@ pub(crate) fn read_submitter(row: &Row) -> Result<Submitter> {
 }
 
 fn read_association(row: &Row) -> Result<(AssociationId, Association)> {
-    let (submitter, bank, shares) = (row.get("name")?, row.get("bank_id")?, row.get("shares")?);
+    let submitter = row.get("name")?;
+    let bank = row.get("bank_id")?;
+    let shares = row.get("shares")?;
     Ok((row.get("id")?, Association { submitter, bank, shares, limits: row.json("limits")?, used: row.json("used")? }))
 }

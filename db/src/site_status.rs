@@ -62,7 +62,8 @@ impl Session {
             FROM credit WHERE holder_kind = '{kind}' AND for_app = 0"
         );
         let row = self.query_row(&count, params![since]).await?;
-        let (with_recent_credit, with_credit) = (row.get("with_recent")?, row.get("with_credit")?);
+        let with_recent_credit = row.get("with_recent")?;
+        let with_credit = row.get("with_credit")?;
         Ok(Population { with_recent_credit, with_credit, new: row.get("new")?, recent_credit: row.get("recent")? })
     }
 
@@ -77,9 +78,13 @@ impl Session {
             WHERE submissions.id = submission_id AND submissions.state = 'published' AND job_id = jobs.id GROUP BY app_id"
         );
         let activity = |row: &Row| {
-            let (mean, least, most) = (row.maybe("mean")?, row.maybe("least")?, row.maybe("most")?);
+            let mean = row.maybe("mean")?;
+            let least = row.maybe("least")?;
+            let most = row.maybe("most")?;
             let run_times = mean.zip(least).zip(most).map(|((mean, least), most)| [mean, least, most]);
-            let (unsent, in_progress, users) = (row.get("unsent")?, row.get("in_progress")?, row.get("users")?);
+            let unsent = row.get("unsent")?;
+            let in_progress = row.get("in_progress")?;
+            let users = row.get("users")?;
             Ok((row.get("app_id")?, AppActivity { unsent, in_progress, run_times, users }))
         };
         self.query(&count, params![since]).await?.iter().map(activity).collect()

@@ -70,7 +70,8 @@ impl Session {
         let batch = match batch {
             Some(batch) => batch,
             None => {
-                let (payer, name) = (terms.traits.association(), terms.batch_name.as_deref());
+                let payer = terms.traits.association();
+                let name = terms.batch_name.as_deref();
                 self.add_batch(terms.app, payer, terms.urgency, name, None, now).await?
             }
         };

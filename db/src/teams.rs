@@ -125,7 +125,9 @@ impl Session {
 }
 
 pub(crate) fn read_team(row: &Row) -> Result<TeamListing> {
-    let (total, recent, updated_at) = (row.get("team_total")?, row.get("team_recent")?, row.get("team_updated_at")?);
+    let total = row.get("team_total")?;
+    let recent = row.get("team_recent")?;
+    let updated_at = row.get("team_updated_at")?;
     Ok(TeamListing {
         team: Team { id: row.get("listed_id")?, name: row.get("listed_name")? },
         founder: row.get("founder_id")?,

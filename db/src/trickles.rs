@@ -58,9 +58,12 @@ impl Session {
     pub async fn take_trickles_down(&mut self, hosts: &[HostId]) -> Result<HashMap<HostId, Vec<TrickleDown>>> {
         let find = "SELECT trickles.id, host_id, instance_name, body, created_at FROM given CROSS JOIN trickles
             WHERE host_id = given.id AND NOT upward AND NOT handled ORDER BY trickles.id";
-        let (mut trickles, mut ids) = (HashMap::<_, Vec<_>>::new(), Vec::<i64>::new());
+        let mut trickles = HashMap::<_, Vec<_>>::new();
+        let mut ids = Vec::<i64>::new();
         for row in self.query_set(find, Set::of_ids(hosts)).await? {
-            let (instance_name, sent_at, text) = (row.get("instance_name")?, row.get("created_at")?, row.get("body")?);
+            let instance_name = row.get("instance_name")?;
+            let sent_at = row.get("created_at")?;
+            let text = row.get("body")?;
             trickles.entry(row.get("host_id")?).or_default().push(TrickleDown { instance_name, sent_at, text });
             ids.push(row.get("id")?);
         }

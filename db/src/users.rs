@@ -162,7 +162,8 @@ impl Session {
             WHERE {condition} AND {WITH_CREDIT}"
         );
         let Some(row) = self.query_one(&find, params![value]).await? else { return Ok(None) };
-        let (password_hash, sealed_keys) = (row.maybe("password_hash")?, row.get("sealed_keys")?);
+        let password_hash = row.maybe("password_hash")?;
+        let sealed_keys = row.get("sealed_keys")?;
         Ok(Some(Credentials { user: read_user(&row)?, admin: row.get("admin")?, password_hash, sealed_keys }))
     }
 }

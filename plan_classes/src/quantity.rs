@@ -78,7 +78,8 @@ impl Quantity {
     }
 
     pub(crate) fn at_least(self, needs: impl Into<f64>, has: impl Into<f64>) -> Result<(), Unfit> {
-        let (needs, has) = (needs.into(), has.into());
+        let needs = needs.into();
+        let has = has.into();
         if has < needs { Err(Unfit::Below { what: self, needs, has }) } else { Ok(()) }
     }
 

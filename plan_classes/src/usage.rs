@@ -47,7 +47,8 @@ impl Usage {
     /// Returns the usage of an instance on one device that does `cpu_share` of its operations on a core and the rest at
     /// `gpu_flops`.
     pub(crate) fn on_gpu(host: &Candidate<'_>, gpu: &Coprocessor, gpu_flops: f64, cpu_share: f64) -> Usage {
-        let (cpu_seconds, gpu_seconds) = (cpu_share / host.cpu_flops, (1.0 - cpu_share) / gpu_flops);
+        let cpu_seconds = cpu_share / host.cpu_flops;
+        let gpu_seconds = (1.0 - cpu_share) / gpu_flops;
         let cores = cpu_seconds / (cpu_seconds + gpu_seconds);
         Usage {
             resource: gpu.resource.clone(),
@@ -64,7 +65,8 @@ pub(crate) fn of_cpu_class(class: &Class, host: &Candidate<'_>) -> Result<Usage,
     let needs_acceleration = class.virtualbox.is_some() && plan.most_threads > 1.0;
     let fixed = plan.fixed_cores.or((needs_acceleration && !host.has_vm_acceleration()).then_some(1.0));
     let mut cores = fixed.unwrap_or(plan.most_threads.min(host.cores.into()));
-    let (mut memory, mut arguments) = (0.0, String::new());
+    let mut memory = 0.0;
+    let mut arguments = String::new();
     if fixed.is_none() && plan.memory_per_thread > 0.0 {
         let usable = host.memory as f64;
         Quantity::Memory.at_least(plan.base_memory + plan.memory_per_thread * class.cpu.cores.max(1.0), usable)?;

@@ -42,7 +42,8 @@ impl Passing {
 }
 
 pub(crate) fn for_task(version: &AppVersion, layout: &Layout, particulars: &Particulars) -> String {
-    let (arguments, package) = (&particulars.arguments, version.package.as_deref());
+    let arguments = &particulars.arguments;
+    let package = version.package.as_deref();
     let line = || particulars.command_line.clone().unwrap_or_else(|| join(arguments));
     match package.and_then(|package| Some((package.wrapping()?, &package.program.file.name))) {
         Some((Wrapping::Ours, program)) => {
@@ -101,7 +102,9 @@ pub fn split(line: &str) -> Vec<String> {
 
 /// Like [`split`], but also returns the quote that the last word leaves open, if any.
 pub fn split_noting_quotes(line: &str) -> (Vec<String>, Option<char>) {
-    let (mut words, mut rest, mut open) = (Vec::new(), line.trim_ascii(), None);
+    let mut words = Vec::new();
+    let mut rest = line.trim_ascii();
+    let mut open = None;
     while let Some(first) = rest.chars().next() {
         let (word, after) = match first {
             '"' | '\'' => rest[1..].split_once(first).unwrap_or_else(|| {

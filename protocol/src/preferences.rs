@@ -22,7 +22,8 @@ impl Computing {
     /// Reads the preferences of a venue. `xml` is the content of `<global_preferences>`.
     pub fn read(xml: &str, venue: &str) -> Option<Computing> {
         let document = Document::read_fragment(xml.as_bytes()).ok()?;
-        let (root, chosen) = (document.root(), venue_block(document.root(), venue));
+        let root = document.root();
+        let chosen = venue_block(document.root(), venue);
         let number = |name| chosen.unwrap_or(root).number(name).clamp(0.0, 1e12);
         let memory = [number("ram_max_used_busy_pct"), number("ram_max_used_idle_pct")];
         Some(Computing {
@@ -125,7 +126,8 @@ mod tests {
     fn a_venues_block_replaces_the_general_preferences() {
         let xml = r#"<no_cpu/><project_specific><app_id>1</app_id><app_id>2</app_id></project_specific>
             <venue name="work"><max_jobs>3</max_jobs><app_id>7</app_id></venue>"#;
-        let (work, home) = (ForProject::read(xml, "work"), ForProject::read(xml, "home"));
+        let work = ForProject::read(xml, "work");
+        let home = ForProject::read(xml, "home");
         assert_eq!((&work.apps[..], work.max_tasks, work.declines(&Resource::CPU)), (&[AppId(7)][..], 3, false));
         assert_eq!(
             (&home.apps[..], home.max_tasks, home.declines(&Resource::CPU)),

@@ -11,7 +11,9 @@ impl Visit<'_> {
         if let Some(class) = &queue.traits.host_class {
             require(self.class_for(app, queue).as_ref() == Some(class), Refusal::OtherHostClass)?;
         }
-        let (options, preferences, traits) = (&self.config().dispatch, &self.facts.preferences, &queue.traits);
+        let options = &self.config().dispatch;
+        let preferences = &self.facts.preferences;
+        let traits = &queue.traits;
         require(!app.settings.deprecated, Refusal::Deprecated)?;
         require(app.handling.held.is_none(), Refusal::AppHeld)?;
         require(self.setting.catalog.queues.terms_of(queue).urgency != HELD, Refusal::BatchHeld)?;
@@ -47,7 +49,8 @@ impl Visit<'_> {
 
     /// Returns the targets that include this host, in the order in which their jobs are sent.
     pub(crate) fn targets(&self) -> Vec<Target> {
-        let (user, host) = (&self.caller.user, &self.caller.host);
+        let user = &self.caller.user;
+        let host = &self.caller.host;
         let team = user.team.as_ref().map(|team| Target::Team(team.id));
         let everyone = (!user.settings.own_jobs_only).then_some(Target::Everyone);
         [Target::User(user.id), Target::Host(host.id)].into_iter().chain(team).chain(everyone).collect()

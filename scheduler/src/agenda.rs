@@ -75,7 +75,8 @@ impl Visit<'_> {
     /// Returns the stages that fill a resource. Returns none if the resource is sure to get no work, which saves a walk
     /// over every batch.
     fn stages_for(&mut self, resource: Option<Resource>) -> Vec<Stage> {
-        let (catalog, classes) = (self.setting.catalog, &self.setting.rules.classes);
+        let catalog = self.setting.catalog;
+        let classes = &self.setting.rules.classes;
         let has_work = !catalog.queues.by_batch.is_empty();
         if let Some(resource) = &resource {
             if self.facts.preferences.declines(resource) {

@@ -40,8 +40,11 @@ impl Visit<'_> {
     }
 
     pub(crate) fn assign(&mut self, job: &mut Job, number: u32, offer: &Offer, upload_token: i64, time: Duration) {
-        let (now, host, cost) = (self.setting.now, &self.caller.host, job.cost);
-        let (terms, expected) = (offer.terms, offer.expected_seconds(&cost));
+        let now = self.setting.now;
+        let host = &self.caller.host;
+        let cost = job.cost;
+        let terms = offer.terms;
+        let expected = offer.expected_seconds(&cost);
         let memory = if terms.reserves_memory { terms.memory } else { 0 };
         let Some(instance) = job.instance_mut(number) else { return };
         instance.state = InstanceState::InProgress;

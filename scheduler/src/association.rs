@@ -91,7 +91,8 @@ impl Association {
 
     /// Returns the room under the tightest limit, or `None` if no limit applies.
     pub(crate) fn room_for(&self, cores: f64, gpus: f64) -> Option<Room> {
-        let (limits, used) = (&self.limits, &self.used);
+        let limits = &self.limits;
+        let used = &self.used;
         let room = |(name, limit, taken, each): (_, Option<u64>, f64, f64)| {
             let limit = limit.filter(|_| each > 0.0)?;
             Some(Room { tasks: ((limit as f64 + 1e-6 - taken) / each) as u64, limit: (name, limit) })

@@ -31,7 +31,8 @@ struct Account {
 
 impl Budget {
     pub(crate) fn new(request: &Request, facts: &Facts<'_>, options: &Dispatch) -> Budget {
-        let (situation, coprocessors) = (&request.situation, &request.profile.coprocessors);
+        let situation = &request.situation;
+        let coprocessors = &request.profile.coprocessors;
         let account = |(resource, demand): &(Resource, Demand)| {
             let (devices, availability) = match coprocessors.iter().find(|it| it.resource == *resource) {
                 Some(coprocessor) => (coprocessor.count, situation.coprocessor_availability),
@@ -112,7 +113,8 @@ impl Budget {
 
     /// Estimates how many more instances of this version and cost the host would take.
     pub(crate) fn appetite(&self, offer: &Offer, cost: &Cost) -> usize {
-        let (demand, duration) = (self.account(&offer.usage.resource).map(|it| it.demand), self.duration(offer, cost));
+        let demand = self.account(&offer.usage.resource).map(|it| it.demand);
+        let duration = self.duration(offer, cost);
         let devices = demand.map_or(0.0, |demand| (demand.seconds / duration).max(demand.idle_devices));
         (devices / offer.share()).max(self.pool / duration).ceil().min(self.tasks.into()).max(1.0) as usize
     }
@@ -124,7 +126,8 @@ impl Budget {
         if offer.version.non_cpu_intensive {
             return;
         }
-        let (duration, share) = (self.duration(offer, cost), offer.share());
+        let duration = self.duration(offer, cost);
+        let share = offer.share();
         self.pool -= duration;
         if let Some(account) = self.accounts.iter_mut().find(|account| account.resource == offer.usage.resource) {
             account.demand.seconds -= duration * share;

@@ -75,7 +75,8 @@ impl<'a> Visit<'a> {
     where
         'a: 'q,
     {
-        let (app, committed) = (question.app, question.queue.lane.version);
+        let app = question.app;
+        let committed = question.queue.lane.version;
         let own = self.request.situation.own_versions.iter().enumerate().filter(|(_, own)| own.app == app.name);
         let on_platform = |&platform: &&'a str| app.versions.iter().filter(move |version| version.platform == platform);
         let ours =

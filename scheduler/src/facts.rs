@@ -42,9 +42,11 @@ impl<'a> Facts<'a> {
         speeds: &Speeds,
         is_known: impl Fn(&str) -> bool,
     ) -> Facts<'a> {
-        let (profile, situation) = (&request.profile, &request.situation);
+        let profile = &request.profile;
+        let situation = &request.situation;
         let read = |xml: &Option<String>| xml.as_ref().and_then(|xml| Computing::read(xml, venue));
-        let (of_account, of_client) = (read(&user.computing_preferences), read(&request.stored_preferences));
+        let of_account = read(&user.computing_preferences);
+        let of_client = read(&request.stored_preferences);
         let client_time = of_client.iter().chain(&situation.working).map(|it| it.modified_at).fold(0.0, f64::max);
         let newer = of_account.filter(|account| account.modified_at > client_time);
         let computing = situation.working.or(newer).or(of_client).or(of_account).unwrap_or_default();

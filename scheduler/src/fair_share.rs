@@ -41,10 +41,12 @@ pub struct Branch {
 impl Tree {
     /// The children of each bank that has any.
     pub fn branches(&self, now: Time, sharing: &Sharing) -> BTreeMap<BankId, Vec<Branch>> {
-        let (mut children, mut bank_usage) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, f64>::new());
+        let mut children = BTreeMap::<_, Vec<_>>::new();
+        let mut bank_usage = BTreeMap::<_, f64>::new();
         for (&id, association) in &self.associations {
-            let (node, shares, usage) =
-                (Node::Association(id), association.shares, association.used.usage_at(now, sharing));
+            let node = Node::Association(id);
+            let shares = association.shares;
+            let usage = association.used.usage_at(now, sharing);
             children.entry(association.bank).or_default().push(Branch { node, shares, usage, weight: 0.0 });
             let above = std::iter::successors(Some(association.bank), |bank| self.banks.get(bank)?.parent);
             above.take(self.banks.len()).for_each(|bank| *bank_usage.entry(bank).or_default() += usage);
@@ -75,12 +77,14 @@ impl Tree {
     /// Returns each association's fair-share factor: its rank in a walk that takes the heaviest child first, divided by
     /// the number of associations. The first association gets 1.
     pub fn factors(&self, now: Time, sharing: &Sharing) -> BTreeMap<AssociationId, f64> {
-        let (children, count) = (self.branches(now, sharing), self.associations.len());
+        let children = self.branches(now, sharing);
+        let count = self.associations.len();
         let mut factors = BTreeMap::new();
         // The stack of nodes still to be walked. Each entry is a set of nodes that tie.
         let mut ahead = vec![vec![Node::Bank(BankId::ROOT)]];
         while let Some(tied) = ahead.pop() {
-            let (factor, mut pooled) = ((count - factors.len()) as f64 / count as f64, Vec::<Branch>::new());
+            let factor = (count - factors.len()) as f64 / count as f64;
+            let mut pooled = Vec::<Branch>::new();
             for node in tied {
                 match node {
                     Node::Association(id) => _ = factors.insert(id, factor),

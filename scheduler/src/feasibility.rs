@@ -28,23 +28,27 @@ impl Visit<'_> {
     }
 
     pub(crate) fn check_memory(&self, offer: &Offer) -> Result<(), Refusal> {
-        let (needed, usable) = (offer.terms.memory, self.facts.capacity.memory);
+        let needed = offer.terms.memory;
+        let usable = self.facts.capacity.memory;
         require(needed <= usable, Refusal::Memory { needed, usable })
     }
 
     /// Checks that a job that reserves memory fits beside the host's other reservations. The client reserves no memory,
     /// so the server does. An exclusive job is exempt, because it waits for the host to be empty anyway.
     fn check_free_memory(&self, offer: &Offer) -> Result<(), Refusal> {
-        let (needed, free) = (offer.terms.memory, self.facts.capacity.memory.saturating_sub(self.in_progress.memory()));
+        let needed = offer.terms.memory;
+        let free = self.facts.capacity.memory.saturating_sub(self.in_progress.memory());
         let fits = !offer.terms.reserves_memory || offer.terms.exclusive || needed <= free;
         require(fits, Refusal::MemoryTaken { needed, free })
     }
 
     pub(crate) fn check_disk_and_bandwidth(&self, queue: &Queue) -> Result<(), Refusal> {
-        let (needed, usable) = (queue.cost.disk, self.facts.capacity.disk);
+        let needed = queue.cost.disk;
+        let usable = self.facts.capacity.disk;
         require(needed <= usable, Refusal::Disk { needed, usable })?;
         require(needed <= self.budget.disk, Refusal::ReplyFull)?;
-        let (needed, has) = (queue.traits.bandwidth, self.request.situation.download_speed as u64);
+        let needed = queue.traits.bandwidth;
+        let has = self.request.situation.download_speed as u64;
         require(has == 0 || needed <= has, Refusal::Bandwidth { needed, has })
     }
 
@@ -52,7 +56,8 @@ impl Visit<'_> {
     /// twice the job's expected duration.
     fn shortened_time(&self, app: &App, queue: &Queue, offer: &Offer) -> Option<Duration> {
         let share = self.config().reliability.deadline_share.filter(|_| self.needs_reliable(app, queue))?;
-        let (usual, twice) = (queue.cost.time_allowed.as_secs_f64(), 2.0 * self.budget.duration(offer, &queue.cost));
+        let usual = queue.cost.time_allowed.as_secs_f64();
+        let twice = 2.0 * self.budget.duration(offer, &queue.cost);
         let seconds =
             if share * usual < twice && twice < (2.0 * share).min(1.0) * usual { twice } else { share * usual };
         Some(Duration::from_secs((seconds as u64).max(1)))
@@ -64,11 +69,13 @@ impl Visit<'_> {
         if self.config().dispatch.ignore_deadlines || self.is_light(app) {
             return Ok(());
         }
-        let (delay, duration) = (self.budget.delay(&offer.usage.resource), self.budget.duration(offer, cost));
+        let delay = self.budget.delay(&offer.usage.resource);
+        let duration = self.budget.duration(offer, cost);
         let delay = if offer.terms.exclusive { 0.0 } else { delay };
         let needed_seconds = delay + duration * if hard { HARD_MARGIN } else { 1.0 };
         // An idle device always gets one instance, or a poor estimate would keep it idle for ever.
-        let (is_idle, allowed_seconds) = (delay == 0.0 && !hard, time.as_secs_f64());
+        let is_idle = delay == 0.0 && !hard;
+        let allowed_seconds = time.as_secs_f64();
         require(is_idle || needed_seconds <= allowed_seconds, Refusal::Deadline { needed_seconds, allowed_seconds })?;
         let harms = self.workload.as_ref().is_some_and(|workload| !workload.admits(duration, allowed_seconds));
         require(!harms, Refusal::WouldDelayOthers)

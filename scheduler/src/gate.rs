@@ -6,7 +6,9 @@ use muster_config::Pattern;
 impl Visit<'_> {
     /// Returns a refusal if the host may be sent no work. A refused host's reports are still accepted.
     pub(crate) fn gate(&self) -> Result<(), Refusal> {
-        let (gate, profile, facts) = (&self.config().gate, &self.request.profile, &self.facts);
+        let gate = &self.config().gate;
+        let profile = &self.request.profile;
+        let facts = &self.facts;
         let banned = |patterns: &[Pattern], kind: &str, name: &str| {
             patterns.iter().any(|it| it.is_match(&format!("{kind}\t{name}"))).then(|| format!("{kind} {name}"))
         };

@@ -88,7 +88,9 @@ impl Visit<'_> {
     }
 
     pub(crate) fn recover_lost(&mut self, held: &[Held], missed_a_reply: bool, stock: &mut Stock) {
-        let (request, config, now) = (self.request, self.config(), self.setting.now);
+        let request = self.request;
+        let config = self.config();
+        let now = self.setting.now;
         let starts_afresh = self.caller.recognition == Recognition::Rejoined
             && !request.shares_computer
             && request.held.as_ref().is_some_and(Vec::is_empty);
@@ -128,7 +130,8 @@ impl Visit<'_> {
         let deadline = earlier.expires_at - self.config().grace_period;
         let time_left = deadline.since(self.setting.now);
         let app = self.setting.catalog.apps.get(&job.app).filter(|_| !job.progress.is_decided());
-        let (app, queue) = (app.ok_or("it is no longer needed")?, &Queue::of(job, QueueId(0)));
+        let app = app.ok_or("it is no longer needed")?;
+        let queue = &Queue::of(job, QueueId(0));
         if time_left.is_zero() {
             return Err("its deadline has passed".into());
         }

@@ -64,7 +64,8 @@ impl Visit<'_> {
     /// Checks the project's, the app's and the volunteer's limits on instances in progress. An instance that is not
     /// `new` only moves to this resource, so the limits on totals are not checked for it.
     pub(crate) fn check_limits(&self, app: &App, resource: &Resource, new: bool) -> Result<(), Refusal> {
-        let (options, limits) = (&self.config().dispatch, &self.setting.rules.limits);
+        let options = &self.config().dispatch;
+        let limits = &self.setting.rules.limits;
         let per_device = |tasks| Some(Limit { tasks, per_device: true });
         let of_project = Limits {
             total: limits.project.total,

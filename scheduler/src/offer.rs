@@ -94,13 +94,15 @@ impl Visit<'_> {
     }
 
     fn offer_ours(&self, app: &App, version: &Version) -> Result<Offer, Refusal> {
-        let (options, mut dice) = (&self.config().dispatch, self.dice(version.id.0));
+        let options = &self.config().dispatch;
+        let mut dice = self.dice(version.id.0);
         let host = self.facts.candidate(self.caller.user.id);
         let usage =
             self.setting.rules.classes.evaluate(&version.plan_class, &host, &mut dice).map_err(Refusal::Class)?;
         let key = self.record_key(app, Some(version.id), &usage.resource);
         let record = self.records.get(&key);
-        let (peak, of_version) = (self.peak(&usage), app.norms.pfc(version.id));
+        let peak = self.peak(&usage);
+        let of_version = app.norms.pfc(version.id);
         let flops =
             estimate::runtime_flops(&usage, peak.capped, &record, &of_version, self.facts.believed_flops, options);
         let is_failing = record.pfc.count == 0 && record.daily_quota == 1 && record.consecutive_valid == 0;
@@ -161,7 +163,8 @@ impl Visit<'_> {
             projected_flops: theory,
             peak_flops,
         };
-        let (samples, spread) = (record.run_time.count, estimate::spread(&record, flops));
+        let samples = record.run_time.count;
+        let spread = estimate::spread(&record, flops);
         Ok(Offer {
             key,
             peak: self.peak(&usage),
@@ -199,7 +202,8 @@ impl Visit<'_> {
     /// Returns the claimed and the capped peak speed. The core speed in `usage` is already capped. A coprocessor's
     /// speed is capped only here, so that the cap does not make a plan class refuse the device.
     pub(crate) fn peak(&self, usage: &Usage) -> Peak {
-        let (profile, core) = (&self.request.profile, self.facts.capped_flops);
+        let profile = &self.request.profile;
+        let core = self.facts.capped_flops;
         let device = profile.coprocessor(&usage.resource).map(|device| device.peak_flops);
         let believed = device.map_or(1.0, |flops| self.setting.catalog.speeds.believed_share(&usage.resource, flops));
         Peak {

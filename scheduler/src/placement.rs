@@ -73,7 +73,8 @@ impl Visit<'_> {
         if !offer.terms.exclusive || is_empty {
             return Ok(None);
         }
-        let (now, earlier) = (self.setting.now, stock.reservations.get(&self.caller.host.id));
+        let now = self.setting.now;
+        let earlier = stock.reservations.get(&self.caller.host.id);
         let earlier = earlier.filter(|it| it.age(now) < 2 * Reservation::LASTS);
         require(earlier.is_none_or(|it| it.age(now) < Reservation::LASTS), Refusal::NotEmpty)?;
         let wanted = earlier

@@ -110,7 +110,8 @@ impl Standing {
     }
 
     fn rank(&mut self, setting: Setting<'_>) {
-        let (sharing, queues) = (&setting.rules.config.sharing, &setting.catalog.queues);
+        let sharing = &setting.rules.config.sharing;
+        let queues = &setting.catalog.queues;
         let fair_shares = self.tree.factors(setting.now, sharing);
         if fair_shares == self.fair_shares {
             return;

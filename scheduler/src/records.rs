@@ -47,7 +47,8 @@ impl Visit<'_> {
 
     /// Returns how many instances were sent today and how many may be, or `None` if the project has no quota.
     pub(crate) fn quota(&self, key: &RecordKey) -> Option<(u32, u32)> {
-        let (options, record) = (&self.config().dispatch, self.records.get(key));
+        let options = &self.config().dispatch;
+        let record = self.records.get(key);
         let weight = if key.resource.is_cpu() { 1 } else { options.gpu_multiplier.max(1) };
         let allowed = match record.quota(options.daily_quota) {
             1 => 1,
@@ -77,7 +78,9 @@ impl Visit<'_> {
     }
 
     pub(crate) fn is_reliable(&self, key: &RecordKey) -> bool {
-        let (config, record, profile) = (self.config(), self.records.get(key), &self.request.profile);
+        let config = self.config();
+        let record = self.records.get(key);
+        let profile = &self.request.profile;
         let is_common = ["Windows", "Linux"].iter().any(|name| profile.os_name.contains(name))
             || (profile.os_name.contains("Darwin") && !profile.cpu_vendor.contains("Power Macintosh"));
         let slowest =

@@ -15,14 +15,16 @@ pub(crate) fn accepted<'a>(request: &'a Request, config: &Config) -> &'a [Report
 impl Visit<'_> {
     /// Processes the reports. Returns whether a success was reported again, which shows that the host missed a reply.
     pub(crate) fn take_reports(&mut self, held: &[Held], stock: &mut Stock) -> bool {
-        let (config, host) = (self.config(), &self.caller.host);
+        let config = self.config();
+        let host = &self.caller.host;
         let reporter = Reporter { host: host.id, user: host.user, cores: self.request.profile.cores };
         let mut missed_a_reply = false;
         for report in accepted(self.request, config) {
             self.served.reply.acks.push(report.name.clone());
             let Some((job_name, number)) = split_instance_name(&report.name) else { continue };
             let Some((job, outputs)) = stock.named(job_name) else { continue };
-            let (key, app) = (job.key(number), self.setting.catalog.apps.get(&job.app));
+            let key = job.key(number);
+            let app = self.setting.catalog.apps.get(&job.app);
             // A held app may later be given a validator that reads stderr.
             let is_judged_by_stderr =
                 app.is_some_and(|app| app.handling.validator == Validator::Substr || app.handling.held.is_some());
@@ -50,7 +52,8 @@ impl Visit<'_> {
             };
             self.served.stderr.extend((!log.is_empty()).then_some((key, log)));
         }
-        let (reports, trickles) = (self.served.reply.acks.len(), self.request.trickles.len());
+        let reports = self.served.reply.acks.len();
+        let trickles = self.request.trickles.len();
         self.served.reply.messages.extend(self.request.unread.map(|unread| {
             Message::log(match unread {
                 Unread::Reports => format!("The server took {reports} reports; the rest will follow."),

@@ -31,13 +31,15 @@ pub(crate) struct Terms {
 
 impl Visit<'_> {
     pub(crate) fn tailor(&mut self, app: &App, queue: &Queue, natural: &Offer) -> Result<Offer, Refusal> {
-        let (traits, mut offer) = (&queue.traits, natural.clone());
+        let traits = &queue.traits;
+        let mut offer = natural.clone();
         offer.terms =
             Terms { cores: offer.usage.cores, devices: offer.usage.devices, speedup: 1.0, ..Terms::default() };
         if let Some(shape) = &traits.shape {
             self.reshape(app, shape, &mut offer)?;
         }
-        let (usage, defaults) = (&offer.usage, self.config().resources);
+        let usage = &offer.usage;
+        let defaults = self.config().resources;
         let by_project = match usage.resource.is_cpu() {
             true => defaults.memory_per_core.map(MemoryAsk::PerCore),
             false => defaults.memory_per_gpu.map(MemoryAsk::PerGpu),
@@ -57,7 +59,8 @@ impl Visit<'_> {
     }
 
     fn reshape(&mut self, app: &App, shape: &Shape, offer: &mut Offer) -> Result<(), Refusal> {
-        let (resource, host_cores) = (offer.usage.resource.clone(), self.facts.usable_cores);
+        let resource = offer.usage.resource.clone();
+        let host_cores = self.facts.usable_cores;
         require(shape.runs_on(&resource), Refusal::OtherDevice(shape.gpu_type.clone()))?;
         require(offer.key.version.is_some(), Refusal::OtherShape)?;
         require(

@@ -15,7 +15,8 @@ impl Visit<'_> {
         self.check_pause(question, program)?;
         self.check_moment(question, &offer)?;
         if let Program::Ours(version) = program {
-            let (lowest, highest) = (version.settings.min_client, version.settings.max_client);
+            let lowest = version.settings.min_client;
+            let highest = version.settings.max_client;
             let has = self.request.profile.client_version;
             let admitted = (lowest.unwrap_or(0)..=highest.unwrap_or(u32::MAX)).contains(&has);
             require(admitted, Refusal::ClientVersion { lowest, highest, has })?;
@@ -67,7 +68,8 @@ impl Visit<'_> {
         platform: &str,
         package: Option<&Package>,
     ) -> Result<(), Refusal> {
-        let (traits, memory) = (&question.queue.traits, question.queue.cost.memory);
+        let traits = &question.queue.traits;
+        let memory = question.queue.cost.memory;
         if let Some(pinned) = traits.pinned_version.filter(|&pinned| pinned != number) {
             return Err(Refusal::Pinned { number: pinned });
         }

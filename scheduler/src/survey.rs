@@ -65,9 +65,12 @@ impl Survey {
             Ok(fit) => {
                 self.matching_hosts += 1;
                 self.users.extend((self.users.len() < self.users_needed).then_some(user));
-                let (most, least) = (self.largest.unwrap_or(fit), self.least_charged.unwrap_or((f64::MAX, f64::MAX)));
-                let (cores, charged_cores) = (most.cores.max(fit.cores), most.charged_cores.max(fit.charged_cores));
-                let (gpus, charged_gpus) = (most.gpus.max(fit.gpus), most.charged_gpus.max(fit.charged_gpus));
+                let most = self.largest.unwrap_or(fit);
+                let least = self.least_charged.unwrap_or((f64::MAX, f64::MAX));
+                let cores = most.cores.max(fit.cores);
+                let charged_cores = most.charged_cores.max(fit.charged_cores);
+                let gpus = most.gpus.max(fit.gpus);
+                let charged_gpus = most.charged_gpus.max(fit.charged_gpus);
                 self.largest = Some(Fit { cores, gpus, charged_cores, charged_gpus });
                 self.least_charged = Some((least.0.min(fit.charged_cores), least.1.min(fit.charged_gpus)));
             }
@@ -169,8 +172,10 @@ impl Visit<'_> {
             let fit = self.suitable(&question, program).and_then(|offer| self.check_memory(&offer).map(|()| offer));
             match fit {
                 Ok(offer) if best.is_none_or(|it| it.0 < offer.ranking_flops) => {
-                    let (cores, gpus) = (offer.usage.cores, offer.usage.devices);
-                    let (charged_cores, charged_gpus) = (offer.terms.cores, offer.terms.devices);
+                    let cores = offer.usage.cores;
+                    let gpus = offer.usage.devices;
+                    let charged_cores = offer.terms.cores;
+                    let charged_gpus = offer.terms.devices;
                     best = Some((offer.ranking_flops, Fit { cores, gpus, charged_cores, charged_gpus }));
                 }
                 Err(refusal) if is_live => {

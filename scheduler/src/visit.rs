@@ -100,14 +100,16 @@ impl Setting<'_> {
 
     /// Returns the user and host whose cursors a request may read.
     pub fn owners(&self, caller: &Caller) -> impl Iterator<Item = Owner> + use<> {
-        let (queues, usual) = (&self.catalog.queues, self.owner(caller));
+        let queues = &self.catalog.queues;
+        let usual = self.owner(caller);
         let by_host =
             self.separates_replicas() || !queues.by_target.is_empty() || (usual.is_none() && queues.has_shaped);
         usual.into_iter().chain(by_host.then_some(Owner::Host(caller.host.id)))
     }
 
     pub fn facts<'r>(&self, request: &'r Request, caller: &Caller) -> Facts<'r> {
-        let (options, catalog) = (&self.rules.config.dispatch, self.catalog);
+        let options = &self.rules.config.dispatch;
+        let catalog = self.catalog;
         Facts::new(request, &caller.user.settings, caller.venue(), options, &catalog.speeds, |it| {
             catalog.platforms.contains(it)
         })
@@ -123,7 +125,8 @@ impl<'a> Visit<'a> {
         history: History<'_>,
         random: &mut impl Rng,
     ) -> Visit<'a> {
-        let (options, facts) = (&setting.rules.config.dispatch, setting.facts(request, caller));
+        let options = &setting.rules.config.dispatch;
+        let facts = setting.facts(request, caller);
         let mut in_progress = InProgress::default();
         history.held.iter().for_each(|held| in_progress.add(&held.tenancy));
         let buffer_seconds = facts.computing.buffer_days * 86_400.0;
@@ -180,7 +183,8 @@ impl<'a> Visit<'a> {
     }
 
     pub fn finish(mut self) -> Served {
-        let (config, request) = (self.config(), self.request);
+        let config = self.config();
+        let request = self.request;
         self.served.reply.resources_without_apps = self.resources_without_apps();
         let reply = &mut self.served.reply;
         reply.visitor = Some(self.caller.introduce(request, self.facts.lacks_preferences, self.setting.now));
@@ -203,7 +207,8 @@ impl<'a> Visit<'a> {
     /// Returns the host's resources that no version uses. The list is left empty if it would name every resource, which
     /// a client ignores, and on the anonymous platform, which has no use for it.
     fn resources_without_apps(&self) -> Vec<Resource> {
-        let (catalog, classes) = (self.setting.catalog, &self.setting.rules.classes);
+        let catalog = self.setting.catalog;
+        let classes = &self.setting.rules.classes;
         // A deprecated version may still be needed by a job that is committed to it.
         let owed = |resource| {
             let committing = catalog.apps.values().filter(|app| app.settings.homogeneous_app_version);

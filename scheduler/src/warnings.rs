@@ -9,13 +9,15 @@ const LAST_DAYS: Duration = Duration::from_secs(3 * 86_400);
 
 impl Visit<'_> {
     pub(crate) fn warn(&mut self) {
-        let (profile, now) = (&self.request.profile, self.setting.now);
+        let profile = &self.request.profile;
+        let now = self.setting.now;
         let mut messages = Vec::new();
         if let Some((version, from)) = self.config().gate.coming_min_client
             && profile.client_version < version
             && now < from
         {
-            let (version, left) = (client_text(version), from.since(now));
+            let version = client_text(version);
+            let left = from.since(now);
             let text =
                 format!("In {} this project will need BOINC {version}. Please upgrade.", span_text(left.as_secs_f64()));
             messages.push(Message { notice: left <= LAST_DAYS, text });

@@ -58,7 +58,8 @@ pub(crate) async fn keep_house(server: Arc<Server>) {
 }
 
 async fn forget_what_is_old(project: &Project) -> Result<()> {
-    let (mut session, now) = (project.database.write().await?, crate::now());
+    let mut session = project.database.write().await?;
+    let now = crate::now();
     session.forget_finished_operations(now - HOUR).await?;
     session.release_expired_names(now).await?;
     session.release_expired_uploads(now).await?;

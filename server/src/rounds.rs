@@ -93,7 +93,8 @@ fn fail<R: Round>(waiting: impl IntoIterator<Item = Waiting<R>>, fault: Fault) {
 /// Serves the requests and returns the deferred ones. If the database is unavailable, it fails all the unanswered
 /// requests and returns the fault.
 async fn serve<R: Round>(round: &mut R, all: Vec<Waiting<R>>) -> Result<Vec<Waiting<R>>, Fault> {
-    let (mut groups, mut put_off) = (vec![all], Vec::new());
+    let mut groups = vec![all];
+    let mut put_off = Vec::new();
     while let Some(group) = groups.pop().filter(|group| !group.is_empty()) {
         let (inputs, answers): (Vec<_>, Vec<_>) = group.into_iter().unzip();
         let outcome = attempt(round, &inputs).await;

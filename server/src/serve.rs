@@ -56,8 +56,10 @@ pub async fn serve(
 ) -> Result<()> {
     let addresses = project.claim_master_url().await?;
     let certificate = project.config().site.tls.as_ref().map(|files| Certificate::load(&project.folder, files));
-    let (certificate, metrics) = (certificate.transpose()?.map(Arc::new), Metrics::new()?);
-    let (tasks, bells) = (TaskTracker::new(), Arc::new(Bells::default()));
+    let certificate = certificate.transpose()?.map(Arc::new);
+    let metrics = Metrics::new()?;
+    let tasks = TaskTracker::new();
+    let bells = Arc::new(Bells::default());
     if let Err(why) = project.refresh_tools() {
         tracing::warn!("work generators may call another muster than this one: {why:#}");
     }

@@ -69,7 +69,8 @@ fn read(folder: &Path, files: &Tls) -> Result<[Vec<u8>; 2]> {
 }
 
 fn acceptor(files: &Tls, [chain, key]: &[Vec<u8>; 2]) -> Result<TlsAcceptor> {
-    let (chain_file, key_file) = (files.certificate.display(), files.key.display());
+    let chain_file = files.certificate.display();
+    let key_file = files.key.display();
     let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<Vec<_>, _>>().unwrap_or_default();
     ensure!(!chain.is_empty(), "{chain_file} holds no certificate; give the whole chain in PEM form");
     // The parser's error is dropped because it may quote a line of the key.

@@ -43,7 +43,8 @@ pub fn run() {
             let figures = Load::start(&project, &format!("{FLEET} {LOAD}")).figures();
             let [empty, p50, p99] = ["no_work_share", "p50_ms", "p99_ms"].map(|key| number(&figures, key));
             assert_eq!(empty, 0.0);
-            let (backend, peak) = (format!("{backend:?}"), peak_megabytes(server.id()).unwrap());
+            let backend = format!("{backend:?}");
+            let peak = peak_megabytes(server.id()).unwrap();
             println!("{backend:8}  {case:38}  {p50:9.2}  {p99:15.1}  {peak:7.0}");
         }
     }

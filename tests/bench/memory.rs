@@ -23,7 +23,8 @@ pub fn run() {
 fn compare(backend: Backend, command: &str, sizes: [u64; 2], prepare: impl Fn(u64) -> (Project, &'static str, u64)) {
     let [little, much] = sizes.map(|size| {
         let (project, key, count) = prepare(size);
-        let (started, mut peak) = (Instant::now(), 0.0);
+        let started = Instant::now();
+        let mut peak = 0.0;
         let running =
             project.command(&format!("--json {command}")).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         while let Some(so_far) = peak_megabytes(running.id()) {

@@ -85,8 +85,9 @@ fn fill(project: &Project) {
 
 /// Measures scheduler latency while `people` threads call `act` in a loop. Each call gets a unique number.
 fn scheduler_beside(project: &Project, who: &str, people: usize, act: &(dyn Fn(usize) + Sync)) {
-    let (load, stop, started) =
-        (Load::start(project, &format!("{FLEET} {LOAD}")), AtomicBool::new(false), Instant::now());
+    let load = Load::start(project, &format!("{FLEET} {LOAD}"));
+    let stop = AtomicBool::new(false);
+    let started = Instant::now();
     std::thread::scope(|scope| {
         let stop = &stop;
         let keep_on = |person| {

@@ -71,7 +71,8 @@ pub fn multiply_hosts(project: &Project, hosts: u64) {
 
 /// Copies a project's only job, which has two instances, until there are `results` instances.
 pub fn multiply_results(project: &Project, results: u64) {
-    let (jobs, copies) = (results / 2, results / 2 - 1);
+    let jobs = results / 2;
+    let copies = results / 2 - 1;
     multiply(project, copies, "jobs", &[("id", "1 + n"), ("task", "n"), ("name", "'app_1_' || n")]);
     multiply(project, copies, "instances", &[("job_id", "1 + n"), ("id", "id + 2 * n")]);
     ["instance_logs", "ledger"].iter().for_each(|table| multiply(project, copies, table, &[("job_id", "1 + n")]));

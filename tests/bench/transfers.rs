@@ -31,7 +31,8 @@ fn measure(project: &Project, size: u64) -> [f64; 3] {
 
     let started = Instant::now();
     assert!(io::copy(&mut begin(first(input, "url"), "", None).unwrap(), &mut io::sink()).unwrap() > size);
-    let (download, started) = (started.elapsed(), Instant::now());
+    let download = started.elapsed();
+    let started = Instant::now();
     let head = host.held[0].outputs[0].upload_head(size, first(input, "md5_cksum"), 0);
     let mut stream = begin(&host.upload_url(), "", Some(head.len() + size as usize)).unwrap();
     stream.write_all(head.as_bytes()).unwrap();

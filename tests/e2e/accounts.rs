@@ -12,7 +12,8 @@ fn the_master_page_names_the_scheduler_and_keeps_the_name_text() {
     let project = Project::init(Backend::Sqlite, "--name <script>&");
     project.add_app("app", "true");
     let _server = project.serve();
-    let (page, scheduler) = (get(&project.url).text(), format!("{}scheduler", project.url));
+    let page = get(&project.url).text();
+    let scheduler = format!("{}scheduler", project.url);
     assert!(page.lines().any(|line| line == format!("<link rel=\"boinc_scheduler\" href=\"{scheduler}\">")));
     assert_eq!((first(&page, "scheduler"), first(&page, "title")), (scheduler.as_str(), "&lt;script&gt;&amp;"));
     assert_eq!(get(project.url.trim_end_matches('/')).status, 308);
@@ -29,7 +30,8 @@ fn an_account_is_made_once_and_found_by_its_password(backend: Backend) {
         let reply = get(&format!("{}{script}_account.php?{query}", project.url)).text();
         [first(&reply, "authenticator"), first(&reply, "error_num")].concat()
     };
-    let (right, wrong) = (password_hash("secret", "ann@example.org"), password_hash("guess", "ann@example.org"));
+    let right = password_hash("secret", "ann@example.org");
+    let wrong = password_hash("guess", "ann@example.org");
     let key =
         check("create", &format!("email_addr=Ann%40Example%2Eorg&passwd_hash={right}&user_name=Ren%E9e+%3Cb%3E'"));
     assert_eq!(key.len(), 32);

@@ -41,10 +41,13 @@ impl Laptop {
 fn a_scientist_works_from_a_laptop(backend: Backend) {
     let project = Project::with_app(backend);
     let _server = project.serve();
-    let (ada, bob) = (Laptop::of(&project, "ada"), Laptop::of(&project, "bob"));
-    let (large, stored) = (vec![7; 12 << 20], || project.files("project/files/download").len());
+    let ada = Laptop::of(&project, "ada");
+    let bob = Laptop::of(&project, "bob");
+    let large = vec![7; 12 << 20];
+    let stored = || project.files("project/files/download").len();
     ["own/a", "own/b", "shared"].iter().for_each(|name| ada.place.write(name, &large));
-    let (before, submit) = (stored(), "submit --app app --quorum 1 --each in=own --input shared --output 'é 1#.txt'");
+    let before = stored();
+    let submit = "submit --app app --quorum 1 --each in=own --input shared --output 'é 1#.txt'";
     assert_mentions(&ada.expect(&format!("{submit} --urgency 17"), 1), &["for operators"]);
     assert_eq!((stored(), ada.expect(submit, 0), stored()), (before, "1\n".into(), before + 1));
 
@@ -93,7 +96,8 @@ fn a_scientist_works_from_a_laptop(backend: Backend) {
 fn a_submission_whose_reply_is_lost_makes_one_batch(backend: Backend) {
     let project = Project::with_app(backend);
     let _server = project.serve();
-    let (relay, ada) = (TcpListener::bind("127.0.0.1:0").unwrap(), Laptop::of(&project, "ada"));
+    let relay = TcpListener::bind("127.0.0.1:0").unwrap();
+    let ada = Laptop::of(&project, "ada");
     let server = project.url.split('/').nth(2).unwrap().to_owned();
     let through_relay = Laptop {
         url: format!("http://{}/test/", relay.local_addr().unwrap()),
@@ -102,8 +106,10 @@ fn a_submission_whose_reply_is_lost_makes_one_batch(backend: Backend) {
     };
     std::thread::spawn(move || {
         for (is_first, near) in [true, false].into_iter().zip(relay.incoming()) {
-            let (mut near, mut far) = (near.unwrap(), TcpStream::connect(&server).unwrap());
-            let (mut from, mut to) = (near.try_clone().unwrap(), far.try_clone().unwrap());
+            let mut near = near.unwrap();
+            let mut far = TcpStream::connect(&server).unwrap();
+            let mut from = near.try_clone().unwrap();
+            let mut to = far.try_clone().unwrap();
             std::thread::spawn(move || io::copy(&mut from, &mut to));
             let mut start = [0];
             far.read_exact(&mut start).unwrap();
@@ -131,7 +137,8 @@ fn every_documented_route_wants_a_token_and_bad_input_gets_a_message() {
     let _server = project.serve();
     let document: Value =
         serde_json::from_str(&http::get(&format!("{}api/v1/openapi.json", project.url)).text()).unwrap();
-    let (paths, text) = (document["paths"].as_object().unwrap(), document.to_string());
+    let paths = document["paths"].as_object().unwrap();
+    let text = document.to_string();
     assert_eq!(paths.len(), 14);
     for (path, methods) in paths.iter().filter(|it| it.1.get("put").is_none()) {
         let url =
@@ -176,7 +183,8 @@ fn every_documented_route_wants_a_token_and_bad_input_gets_a_message() {
 fn a_key_covers_the_inputs_and_a_damaged_input_is_replaced() {
     let project = Project::with_app(Backend::Sqlite);
     let _server = project.serve();
-    let (ada, submit) = (Laptop::of(&project, "ada"), "submit --app app --input in");
+    let ada = Laptop::of(&project, "ada");
+    let submit = "submit --app app --input in";
     project.write("in", "first");
     assert_eq!([(); 2].map(|()| project.run(&format!("{submit} --key k"))), ["1\n"; 2]);
     project.write("in", "other");

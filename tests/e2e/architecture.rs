@@ -53,7 +53,8 @@ fn linked_into(folder: &Path) -> BTreeSet<(String, String)> {
 
 #[test]
 fn a_crate_depends_only_on_those_below_it() {
-    let (table, metadata) = (table(), cargo("metadata --no-deps --format-version 1"));
+    let table = table();
+    let metadata = cargo("metadata --no-deps --format-version 1");
     let metadata: Value = serde_json::from_str(&metadata).unwrap();
     let place = |folder: &Path| {
         let row = table.iter().position(|row| row.folder == folder);

@@ -45,7 +45,8 @@ fn pack(entries: Entries) -> Vec<u8> {
         header.set_cksum();
         archive.append(&header, &content[..]).unwrap();
     }
-    let (mut bytes, mut hasher) = (archive.into_inner().unwrap(), Hasher::default());
+    let mut bytes = archive.into_inner().unwrap();
+    let mut hasher = Hasher::default();
     let sealed = bytes.len() - 1536;
     hasher.update(&bytes[..sealed]);
     bytes[sealed..][..64].copy_from_slice(hasher.describe("").sha256.as_bytes());
@@ -89,7 +90,8 @@ fn one_taken_under_load_restores_whole_into_the_other(backend: Backend) {
     before.iter().zip(&after).skip(1).for_each(|(a, b)| assert!(a.0 == b.0 && a.2 == b.2, "{} differs", a.0));
 
     // This host's sequence number is ahead of the backup.
-    let (id, at_first) = (host.id, valid("new"));
+    let id = host.id;
+    let at_first = valid("new");
     let server = Server::start(project.command("-C new serve"), &project.url, &project.path(""));
     host.compute(&task, "answer");
     host.call(0);
@@ -201,11 +203,14 @@ fn the_admins_files_come_back_as_they_were_but_for_the_databases_address() {
 
 #[test]
 fn what_cannot_be_restored_is_explained_and_nothing_is_made() {
-    let (project, bucket, database) = (Project::with_app(Backend::Sqlite), Bucket::new(), postgres::new_database());
+    let project = Project::with_app(Backend::Sqlite);
+    let bucket = Bucket::new();
+    let database = postgres::new_database();
     assert_mentions(&project.refusal("backup project/muster.db"), &["exists and is no backup"]);
     project.run("backup good.tar");
     project.run("restore good.tar --dry-run");
-    let (good, parts) = (fs::read(project.path("good.tar")).unwrap(), entries(&project.path("good.tar")));
+    let parts = entries(&project.path("good.tar"));
+    let good = fs::read(project.path("good.tar")).unwrap();
     let mut flipped = good.clone();
     flipped[good.len() / 2] ^= 1;
     let manifest = |from: &str, to: &str| {

@@ -24,7 +24,8 @@ fn an_upload_begun_on_one_server_resumes_on_another_and_scripts_get_copies() {
     let rest = try_send(all(input, "url")[0], "Range: bytes=7000000-\r\n", None).unwrap();
     assert!(rest.status == 206 && rest.body == content[7_000_000..]);
 
-    let (task, output) = (host.held[0].clone(), host.held[0].outputs[0].clone());
+    let task = host.held[0].clone();
+    let output = host.held[0].outputs[0].clone();
     host.url.clone_from(&cluster.servers[0].url);
     post_cut_off(&host.upload_url(), &output.upload(&content, 0), 7_000_000);
     wait_until("the first part to be held", || host.bytes_held(&output) == 5_000_000);
@@ -45,7 +46,8 @@ fn an_upload_begun_on_one_server_resumes_on_another_and_scripts_get_copies() {
 
 #[test]
 fn a_bucket_that_cannot_be_used_is_explained_and_nothing_is_made() {
-    let (place, mut bucket) = (Workplace::empty(), Bucket::new());
+    let place = Workplace::empty();
+    let mut bucket = Bucket::new();
     let url = bucket.url();
     let init = |storage: &str| format!("init project --url http://127.0.0.1/ --storage {storage}");
     for (storage, said) in [

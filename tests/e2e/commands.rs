@@ -144,7 +144,8 @@ fn the_audit_names_each_breach(backend: Backend) {
 }
 
 fn another_projects_database_is_refused(backend: Backend) {
-    let (project, other) = (Project::init(backend, ""), Project::init(Backend::Sqlite, ""));
+    let project = Project::init(backend, "");
+    let other = Project::init(Backend::Sqlite, "");
     project.write("project/keys/secret", other.read("project/keys/secret"));
     assert_mentions(&project.refusal("serve"), &["keys", "not those of the project"]);
 }

@@ -27,7 +27,8 @@ fn absurd_claims_earn_what_a_capped_core_would(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 4 --quorum 1");
     project.run("submit --app app --quorum 1 --fpops 1e8");
-    let (_server, started) = (project.serve(), std::time::Instant::now());
+    let _server = project.serve();
+    let started = std::time::Instant::now();
     let claims = [("1e300", "1e300"), ("2e9", "-5000"), ("-1", "nan"), ("1e9", "1"), ("2e9", "1")];
     for (host, (flops, seconds)) in Host::several::<5>(&project.url).iter_mut().zip(claims) {
         (host.flops, host.seconds) = (flops, seconds);

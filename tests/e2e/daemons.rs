@@ -16,8 +16,9 @@ const STAYS: &str = r#"sleep 600 & echo $PPID $$ $! >> "../starts$1"; wait"#;
 /// In place of any that were there.
 fn list(project: &Project, daemons: &[&str], tasks: &[&str]) {
     let entries = |name, all: &[&str]| all.iter().map(|it| format!("<{name}>{it}</{name}>")).collect::<String>();
-    let (config, daemons, tasks) =
-        (project.read("project/config.xml"), entries("daemon", daemons), entries("task", tasks));
+    let config = project.read("project/config.xml");
+    let daemons = entries("daemon", daemons);
+    let tasks = entries("task", tasks);
     let options = config.split_once("</config>").unwrap().0;
     project.write(
         "project/config.xml",
@@ -185,7 +186,8 @@ fn a_restart_does_not_run_a_periodic_task_early(backend: Backend) {
     server.await_log("daily exited with status 1");
     assert!(server.terminate().success());
 
-    let (before, _server) = (lines(&project, "often").len(), project.serve());
+    let before = lines(&project, "often").len();
+    let _server = project.serve();
     assert_eq!(await_lines(&project, "often", before + 2).last().unwrap(), "b");
     assert_eq!(lines(&project, "log/daily.out").len(), 1);
     project.write("project/mended", "");
@@ -220,7 +222,8 @@ fn trigger_files_stop_their_part_until_they_are_removed() {
     let always = "<cmd>echo always</cmd><period>1 s</period><always_run>1</always_run><output>always</output>";
     list(&project, &["<cmd>stays</cmd>"], &[always, "<cmd>echo usual</cmd><period>1 s</period>"]);
     project.run("submit --app app --quorum 1 --output out");
-    let (_server, starts) = (project.serve(), await_lines(&project, "starts", 1));
+    let _server = project.serve();
+    let starts = await_lines(&project, "starts", 1);
     let mut host = Host::of_user(&project.url, "user");
     let task = host.take();
     let two_periods = || await_lines(&project, "log/always", lines(&project, "log/always").len() + 3);

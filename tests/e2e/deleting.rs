@@ -36,7 +36,8 @@ fn an_input_goes_with_its_last_use(backend: Backend) {
     project.run("submit --app app -n 2 --input shared --input copy=app.sh");
     project.run("submit --app app --each own --output out");
     let _server = project.serve_alone();
-    let (mut host, program) = (Host::of_user(&project.url, "user"), "#!/bin/sh\ntrue\n");
+    let mut host = Host::of_user(&project.url, "user");
+    let program = "#!/bin/sh\ntrue\n";
     for (tasks, left) in
         [(1, &[program, "a", "shared"][..]), (1, &[program, "a", "shared"]), (1, &[program, "shared"]), (1, &[program])]
     {

@@ -84,7 +84,8 @@ fn a_waiting_batch_says_what_it_waits_for(backend: Backend) {
 
 #[test]
 fn classes_are_evaluated_without_a_project_and_agree_with_the_vectors() {
-    let (place, vectors) = (Workplace::empty(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../plan_classes/vectors"));
+    let place = Workplace::empty();
+    let vectors = Path::new(env!("CARGO_MANIFEST_DIR")).join("../plan_classes/vectors");
     let preferences = "<project_specific><flavour>mint</flavour><gpu_share>0.5</gpu_share></project_specific>";
     place.write("prefs.xml", format!("<project_preferences>{preferences}</project_preferences>"));
     let mut compared = 0;

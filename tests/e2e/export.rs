@@ -100,7 +100,8 @@ fn consent_and_deletion_hold_in_every_file(backend: Backend) {
     project.configure("<credit_by_app/>");
     project.run("user set user0@example.org --export-consent=false");
     project.run("dump");
-    let (cpids, host_cpids) = (column(&stats(&project, "user"), "cpid"), column(&stats(&project, "host"), "host_cpid"));
+    let cpids = column(&stats(&project, "user"), "cpid");
+    let host_cpids = column(&stats(&project, "host"), "host_cpid");
     assert_eq!(column(&stats(&project, "user"), "name"), ["user1", "user2"]);
 
     project.run("submit --app app");
@@ -162,7 +163,8 @@ fn a_spec_says_what_goes_where(backend: Backend) {
 fn serve_exports_by_itself_and_a_reader_never_sees_half_of_one() {
     let (project, server, _) = with_credit(Backend::Sqlite);
     drop(server);
-    let (_server, url) = (project.serve(), format!("{}stats/tables.xml", project.url));
+    let _server = project.serve();
+    let url = format!("{}stats/tables.xml", project.url);
     wait_until("the first export", || get(&url).status == 200);
     std::thread::scope(|scope| {
         let dumps = [(); 2].map(|()| scope.spawn(|| (0..5).for_each(|_| _ = project.run("dump"))));

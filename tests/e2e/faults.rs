@@ -64,7 +64,8 @@ fn connections_to_a_server_that_was_a_standby_are_replaced() {
         postgres::try_sql(&project.database_url.replace(name, "postgres"), &change).unwrap()
     };
     set_read_only(true);
-    let (_server, mut host) = (project.serve(), Host::with_key(&project.url, &key, "pc"));
+    let _server = project.serve();
+    let mut host = Host::with_key(&project.url, &key, "pc");
     assert_mentions(&host.call(0), &["<project_is_down/>"]);
     set_read_only(false);
     wait_until("the server to write again", || host.call(0).contains("<userid>"));
@@ -73,7 +74,8 @@ fn connections_to_a_server_that_was_a_standby_are_replaced() {
 #[test]
 fn a_first_request_that_reaches_two_servers_makes_one_host() {
     let project = Project::with_app(Backend::Postgres);
-    let (servers, key) = ([project.serve(), project.serve_again()], sign_up(&project.url, "ann"));
+    let servers = [project.serve(), project.serve_again()];
+    let key = sign_up(&project.url, "ann");
     for number in 0..10 {
         let join = |server: &Server| Host::with_key(&server.url, &key, &format!("pc{number}")).call(0);
         std::thread::scope(|scope| servers.iter().for_each(|server| _ = scope.spawn(move || join(server))));

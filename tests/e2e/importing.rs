@@ -125,7 +125,8 @@ fn accounts_and_credit_survive(backend: Backend) {
 }
 
 fn a_task_held_before_the_move_is_paid(backend: Backend) {
-    let (old, answer) = (BoincProject::new(STOCK_DAEMONS), "the whole answer");
+    let old = BoincProject::new(STOCK_DAEMONS);
+    let answer = "the whole answer";
     old.add_workunit("running", &[Old::returned("bob", answer), Old::held_by("ada")]);
     old.add_workunit("uploaded", &[Old::returned("bob", answer), Old([4, 0, 0], "ada", Some(answer))]);
     old.add_workunit("half", &[Old::returned("bob", answer), Old([4, 0, 0], "ada", Some("the whole"))]);
@@ -145,7 +146,8 @@ fn a_task_held_before_the_move_is_paid(backend: Backend) {
     let upload = |body: Vec<u8>| {
         first(&http::post(&format!("{}/sums_cgi/file_upload_handler", old.site), &body).text(), "status").to_owned()
     };
-    let (mut ada, tasks) = (old.host("ada"), ["running", "uploaded", "half"].map(|job| task(job, 1)));
+    let mut ada = old.host("ada");
+    let tasks = ["running", "uploaded", "half"].map(|job| task(job, 1));
     let [running, _, half] = tasks.each_ref().map(|task| &task.outputs[0]);
     let forged = crate::support::host::Output { signature: "00\n.".into(), ..running.clone() };
     assert_eq!(upload(forged.upload(b"forged", 0)), "-1");
@@ -166,7 +168,8 @@ fn a_task_held_before_the_move_is_paid(backend: Backend) {
 
 fn jobs_go_on_from_every_state(backend: Backend) {
     let old = BoincProject::new(STOCK_DAEMONS);
-    let (failed, differing) = (Old([5, 3, 2], "ada", None), |user, output| Old([5, 1, 4], user, Some(output)));
+    let failed = Old([5, 3, 2], "ada", None);
+    let differing = |user, output| Old([5, 1, 4], user, Some(output));
     let cases: [(&str, &[Old], &str, &str); 14] = [
         ("new", &[], "", "unsent unsent"),
         ("waiting", &[Old::UNSENT, Old::held_by("ada")], "", "unsent in_progress"),
@@ -210,8 +213,8 @@ fn jobs_go_on_from_every_state(backend: Backend) {
             if change.is_empty() { "" } else { "," }
         ));
     }
-    let (broadcast, homeless) =
-        (old.add_workunit("everyone", &[Old::held_by("ada")]), old.add_workunit("homeless", &[Old::UNSENT]));
+    let broadcast = old.add_workunit("everyone", &[Old::held_by("ada")]);
+    let homeless = old.add_workunit("homeless", &[Old::UNSENT]);
     old.database.sql(&format!(
         "INSERT INTO assignment VALUES (1, {broadcast}, 0, 0, 1); DELETE FROM workunit WHERE id = {homeless};
         INSERT INTO user_submit VALUES (7, 20, 1); INSERT INTO batch VALUES (8, 7, 3, 'from afar', 1, 1e9);
@@ -363,8 +366,10 @@ fn a_project_with_ways_of_its_own_keeps_them_or_is_told() {
 
 #[test]
 fn a_wrong_start_is_explained_and_writes_nothing() {
-    let (old, place) = (BoincProject::new(STOCK_DAEMONS), Workplace::empty());
-    let (before, boinc) = (fingerprint(&old), old.place.path("boinc").display().to_string());
+    let old = BoincProject::new(STOCK_DAEMONS);
+    let place = Workplace::empty();
+    let before = fingerprint(&old);
+    let boinc = old.place.path("boinc").display().to_string();
     place.write("taken/notes.txt", "mine");
     let other = crate::support::mariadb::Database::empty();
     let nobody = format!("mysql://me:hush@127.0.0.1:{}/sums", crate::support::free_port());

@@ -16,7 +16,8 @@ fn members(place: &Workplace, group: &str) -> Vec<String> {
 
 /// Every command line up to its options, with the commands that may follow it.
 fn all_commands(place: &Workplace) -> Vec<(String, Vec<String>)> {
-    let (mut found, mut waiting) = (Vec::new(), vec![String::new()]);
+    let mut found = Vec::new();
+    let mut waiting = vec![String::new()];
     while let Some(command) = waiting.pop() {
         let members = members(place, &command);
         waiting.extend(members.iter().map(|member| format!("{command} {member}")));
@@ -47,8 +48,10 @@ fn bash_completes_every_command() {
 
 #[test]
 fn every_command_has_a_manual_page() {
-    let (place, page) = (Workplace::empty(), |command: &str| format!("man/man1/{}.1", command.replace(' ', "-")));
-    let (written, commands) = (place.json("man-pages --to man/man1"), all_commands(&place));
+    let place = Workplace::empty();
+    let page = |command: &str| format!("man/man1/{}.1", command.replace(' ', "-"));
+    let written = place.json("man-pages --to man/man1");
+    let commands = all_commands(&place);
     assert_eq!(written["pages"], commands.len());
     for (command, _) in commands {
         assert_mentions(&place.read(&page(&command)).replace("\\-", "-"), &[&command, ".SH EXAMPLES"]);

@@ -13,7 +13,9 @@ fn a_host_with_more_reports_than_one_request_is_read_for_delivers_them_all() {
     project.run("submit --app app -n 3 --quorum 1");
     let _server = project.serve();
     let mut host = Host::of_user(&project.url, "ann");
-    let (early, late, stderr) = (host.take(), host.take(), "x".repeat(126 << 10));
+    let early = host.take();
+    let late = host.take();
+    let stderr = "x".repeat(126 << 10);
     host.finish(&early, 0, &stderr);
     for number in 0..1100 {
         host.finish(&Task { name: format!("purged{number}_0"), ..early.clone() }, 1, &stderr);

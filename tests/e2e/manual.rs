@@ -27,7 +27,8 @@ fn script_under(page: &str, heading: &str) -> String {
 
 #[test]
 fn the_quick_start_works_as_printed() {
-    let (place, url) = (Workplace::empty(), format!("http://127.0.0.1:{}/", free_port()));
+    let place = Workplace::empty();
+    let url = format!("http://127.0.0.1:{}/", free_port());
     let client = StockClient::start(&url);
     let mut bash = Command::new("timeout");
     bash.args(["600", "bash", "-c", &(SETTING.to_owned() + &script_under("README.md", "Quick start"))])
@@ -53,7 +54,8 @@ fn anchors(page: &Path) -> Vec<String> {
 
 #[test]
 fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
-    let (mut broken, readme) = (Vec::new(), fs::read_to_string(root().join("README.md")).unwrap());
+    let mut broken = Vec::new();
+    let readme = fs::read_to_string(root().join("README.md")).unwrap();
     for page in pages() {
         let text = fs::read_to_string(&page).unwrap();
         for link in text.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|it| !it.contains("://"))

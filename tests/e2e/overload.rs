@@ -17,7 +17,8 @@ fn requests_for_which_there_is_no_room_are_told_when_to_come_back() {
     other_writer.execute_batch("BEGIN IMMEDIATE").unwrap();
     let (answer, answers) = std::sync::mpsc::channel();
     for number in 0..12 {
-        let (mut host, answer) = (Host { name: format!("pc{number}"), ..host.clone() }, answer.clone());
+        let mut host = Host { name: format!("pc{number}"), ..host.clone() };
+        let answer = answer.clone();
         std::thread::spawn(move || answer.send(host.call(1)));
     }
     // Two wait, and the round that is held up has at most three.

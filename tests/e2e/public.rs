@@ -10,7 +10,8 @@ use std::os::unix::fs::PermissionsExt;
 
 #[test]
 fn https_is_served_from_files_and_follows_their_renewal() {
-    let (place, url) = (Workplace::empty(), format!("https://127.0.0.1:{}/", free_port()));
+    let place = Workplace::empty();
+    let url = format!("https://127.0.0.1:{}/", free_port());
     place.run(&format!("init project --url {url}"));
     assert_mentions(&place.refusal("serve"), &["<tls_certificate>", "--listen"]);
     let options = "<tls_certificate>chain.pem</tls_certificate><tls_key>keys/tls.pem</tls_key></config>";
@@ -76,7 +77,8 @@ fn attempts_are_limited_by_account_and_by_the_address_that_a_trusted_proxy_gives
 fn metrics_are_for_an_admins_token_or_a_named_network() {
     let project = Project::with_app(Backend::Sqlite);
     project.run("submit --app app -n 2");
-    let (server, mut scraper) = (project.serve(), Visitor::new(&project.url));
+    let server = project.serve();
+    let mut scraper = Visitor::new(&project.url);
     Host::of_user(&project.url, "ann").take();
     scraper.headers = format!("Authorization: Bearer {}\r\n", project.run("token create --admin").trim());
     let expected = [

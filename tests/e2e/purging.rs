@@ -45,7 +45,8 @@ fn the_archive_has_boincs_fields_and_ids_beyond_31_bits(backend: Backend) {
     let [results, result_index, jobs, job_index] = project.files("project/archives").try_into().unwrap();
     let ids = ["2147483646", "2147483647", "2147483648", "2147483649"];
     assert!(column(&jobs, "canonical_resultid") == ids && column(&results, "workunitid") == ids);
-    let (job, result) = (records(&jobs).remove(0), records(&results).remove(0));
+    let job = records(&jobs).remove(0);
+    let result = records(&results).remove(0);
     let job_fields = "id create_time appid name xml_doc batch rsc_fpops_est rsc_fpops_bound rsc_memory_bound rsc_disk_bound \
         need_validate canonical_resultid canonical_credit transition_time delay_bound error_mask file_delete_state \
         assimilate_state hr_class opaque min_quorum target_nresults max_error_results max_total_results \

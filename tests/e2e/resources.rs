@@ -43,10 +43,8 @@ fn every_recorded_case_agrees() {
     };
     let disagrees = |case: &&Value| {
         let output = project.command("submit --app app --dry-run --json").args(words(&case["args"])).output().unwrap();
-        let (said, object) = (
-            String::from_utf8_lossy(&output.stderr).to_lowercase(),
-            serde_json::from_slice(&output.stdout).unwrap_or(json!({})),
-        );
+        let said = String::from_utf8_lossy(&output.stderr).to_lowercase();
+        let object = serde_json::from_slice(&output.stdout).unwrap_or(json!({}));
         match case["expect"].as_object() {
             Some(expected) => {
                 !output.status.success()

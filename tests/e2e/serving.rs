@@ -11,7 +11,8 @@ on_both_databases!(sigterm_answers_every_request_that_it_stored);
 
 #[test]
 fn a_port_in_use_is_named() {
-    let (project, (_listener, port)) = (Project::init(Backend::Sqlite, ""), taken_port());
+    let project = Project::init(Backend::Sqlite, "");
+    let (_listener, port) = taken_port();
     let refusal = project.refusal(&format!("serve --listen 127.0.0.1:{port}"));
     assert_mentions(&refusal, &[&format!("port {port} is in use"), "--listen"]);
 }

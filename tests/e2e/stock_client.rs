@@ -44,7 +44,8 @@ fn two_volunteers_compute_a_wrapped_program(backend: Backend) {
 }
 
 fn a_boinc_work_generator_runs_unchanged(backend: Backend) {
-    let (project, elsewhere) = (Project::init(backend, "--trusted"), Project::init(Backend::Sqlite, ""));
+    let project = Project::init(backend, "--trusted");
+    let elsewhere = Project::init(Backend::Sqlite, "");
     elsewhere.write("far", "far ");
     elsewhere.run("stage-file far");
     // It follows BOINC's links as BOINC's library does.
@@ -125,7 +126,8 @@ fn a_lab_machine_computes_alone_and_its_failures_are_explained() {
 
 #[test]
 fn the_demo_outvotes_its_liar_and_then_pays_a_stock_client() {
-    let (place, address) = (Workplace::empty(), format!("127.0.0.1:{}", free_port()));
+    let place = Workplace::empty();
+    let address = format!("127.0.0.1:{}", free_port());
     let url = format!("http://{address}/");
     let mut demo = Server::start(place.command(&format!("demo project --listen {address}")), &url, &place.path(""));
     demo.await_log("reset?code=");

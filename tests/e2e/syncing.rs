@@ -71,7 +71,8 @@ fn what_is_sound_is_added_once_and_the_rest_is_explained(backend: Backend) {
     let platform = "<platform><name>riscv64</name><user_friendly_name>RISC-V</user_friendly_name></platform>";
     list_app(&project, &format!("</app>{platform}<app><name>idle</name>"));
     let file = |name, more| format!("<file><physical_name>{name}</physical_name>{more}</file>");
-    let (version, mirror) = (|inside| format!("<version>{inside}</version>"), "<url>http://127.0.0.1:9/x</url>");
+    let version = |inside| format!("<version>{inside}</version>");
+    let mirror = "<url>http://127.0.0.1:9/x</url>";
     for (name, content) in [
         (path("1.00", "fold_1"), PROGRAM.into()),
         (path("1.00", ".hidden"), String::new()),

@@ -43,7 +43,8 @@ fn repeating_a_message_earns_nothing_more(backend: Backend) {
     project.run("handle-trickles");
 
     // 3.3 GFLOPS earn 27.5 an hour.
-    let (outcomes, credit) = (outcomes(&project), project.json("status")["credit"].as_f64().unwrap());
+    let outcomes = outcomes(&project);
+    let credit = project.json("status")["credit"].as_f64().unwrap();
     for (outcome, expected) in
         outcomes.iter().zip(["--credit none", "not sent that instance", "no <runtime>", "paid 18.333333", "paid 9."])
     {

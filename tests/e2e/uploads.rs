@@ -58,7 +58,9 @@ fn a_broken_upload_resumes_where_it_stopped_even_after_a_restart(backend: Backen
 #[test]
 fn a_store_that_is_not_mounted_takes_no_upload() {
     let (project, _server, mut host, output) = one_task(Backend::Sqlite, "", "1M");
-    let (store, away, content) = (project.path("project/files"), project.path("away"), [7; 2049]);
+    let store = project.path("project/files");
+    let away = project.path("away");
+    let content = [7; 2049];
     std::fs::rename(&store, &away).and_then(|()| std::fs::create_dir(&store)).unwrap();
     assert_eq!(host.upload(&output.upload(&content, 0)).0, 1);
     std::fs::rename(&away, &store).unwrap();

@@ -11,7 +11,8 @@ use muster_protocol::request::Request;
 use muster_protocol::upload::{Answer, Command, LONGEST_HEADER, check_name, read_command};
 
 pub fn request(bytes: &[u8]) -> bool {
-    let (whole, start) = (Request::parse(bytes).ok(), Request::parse_start(bytes));
+    let whole = Request::parse(bytes).ok();
+    let start = Request::parse_start(bytes);
     for request in whole.iter().chain(&start) {
         // This checks that the request holds no NaN, the only value that differs from itself.
         assert_eq!(request, &request.clone());
@@ -67,7 +68,8 @@ pub fn config(bytes: &[u8]) -> bool {
         assert!(found.has_errors());
         return false;
     };
-    let (lines, mut is_accepted) = (text.split('\n').count(), false);
+    let lines = text.split('\n').count();
+    let mut is_accepted = false;
     for kind in kinds::KINDS {
         let mut found = fresh();
         (kind.read)(&text, &mut found);

@@ -34,7 +34,8 @@ fn character(id: i64, random: &mut StdRng) -> Character {
 
 /// Runs until every job has ended, and returns the project, the volunteers and the time.
 fn simulate(seed: u64) -> (Project, Vec<Volunteer>, Time) {
-    let (mut project, mut random) = (Project::new(), StdRng::seed_from_u64(seed));
+    let mut project = Project::new();
+    let mut random = StdRng::seed_from_u64(seed);
     project.submit(JOBS, TRUE_FPOPS / UNDERESTIMATE, 4 * DAY);
     let mut volunteers: Vec<_> =
         (1..=HOSTS).map(|id| Volunteer::new(id, character(id, &mut random), &mut random)).collect();
@@ -71,8 +72,8 @@ fn share(tests: impl Iterator<Item = bool>) -> f64 {
 fn honest_work_wins_and_cheating_does_not_pay() {
     let (project, volunteers, end) = simulate(1);
     let answers = || project.jobs.values().filter_map(|job| Some(project.outputs[&job.key(job.progress.canonical?)]));
-    let (wrong, failed) =
-        (answers().filter(|&answer| answer != RIGHT_ANSWER).count(), JOBS as usize - answers().count());
+    let wrong = answers().filter(|&answer| answer != RIGHT_ANSWER).count();
+    let failed = JOBS as usize - answers().count();
     let instances: usize = project.jobs.values().map(|job| job.instances.len()).sum();
     println!(
         "{instances} instances in {} days; {wrong} wrong answers accepted, {failed} jobs failed",
@@ -104,7 +105,8 @@ fn honest_work_wins_and_cheating_does_not_pay() {
     };
     let errors: Vec<_> =
         honest().flat_map(|it| (0..3).filter_map(|version| last(it, version))).map(|it| (it - 1.0).abs()).collect();
-    let (usual, worst) = (100.0 * mean(errors.iter().copied()), 100.0 * errors.iter().copied().fold(0.0, f64::max));
+    let usual = 100.0 * mean(errors.iter().copied());
+    let worst = 100.0 * errors.iter().copied().fold(0.0, f64::max);
     println!(
         "{:.0}% of first estimates are within 10%; {} settled ones are off by {usual:.1}%, at worst {worst:.1}%",
         100.0 * first,

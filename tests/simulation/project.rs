@@ -51,8 +51,8 @@ pub struct Project {
 impl Project {
     pub fn new() -> Project {
         let found = &mut Diagnostics::new(String::new());
-        let (config, classes) =
-            (Config::read(OPTIONS, found).unwrap().into(), Classes::read(CLASSES, found).unwrap().into());
+        let config = Config::read(OPTIONS, found).unwrap().into();
+        let classes = Classes::read(CLASSES, found).unwrap().into();
         assert_eq!(found.iter().next(), None);
         let file = Download { name: "program".into(), size: 1, ..Download::default() };
         let program = SignedFile { file, signature: String::new(), executable: true };
@@ -109,7 +109,9 @@ impl Project {
         let host = request.host_id.unwrap();
         let (name, email, cross_project_id, team, settings, created_at, credit) = Default::default();
         let user = User { id: UserId(host.0), name, email, cross_project_id, team, settings, created_at, credit };
-        let (caller, held, rules) = (Caller::new(request, user, host, now), self.held_by(host), self.rules.clone());
+        let caller = Caller::new(request, user, host, now);
+        let held = self.held_by(host);
+        let rules = self.rules.clone();
         let first = RecordKey { host, app: APP, version: None, resource: Default::default() };
         let own = self.statistics.records.range(first..).take_while(|it| it.0.host == host);
         let records: Vec<_> = own.map(|(key, record)| (key.clone(), *record)).collect();
@@ -126,8 +128,8 @@ impl Project {
             has_share_limits: false,
         };
 
-        let (setting, mut stock) =
-            (Setting { rules: &rules, catalog: &catalog, code_sign_key: "", now }, Stock::default());
+        let setting = Setting { rules: &rules, catalog: &catalog, code_sign_key: "", now };
+        let mut stock = Stock::default();
         let needed = Visit::jobs_needed(request, &held, &rules.config);
         stock.add_jobs(needed.iter().map(|name| self.jobs[&name.parse().unwrap()].clone()).collect());
         let mut visit = Visit::new(setting, request, &caller, History { held: &held, records: &records }, random);
@@ -182,9 +184,11 @@ impl Project {
     fn held_by(&mut self, host: HostId) -> Vec<Held> {
         let running = |job: &Job| {
             let own = job.instances.iter().find(|it| it.assignment.as_ref().is_some_and(|sent| sent.host == host))?;
-            let (key, job_name, resource) =
-                (job.key(own.number), job.name.clone(), own.assignment.as_ref()?.resource.clone());
-            let (job_has_answer, job_failures) = (job.progress.canonical.is_some(), job.progress.failures);
+            let key = job.key(own.number);
+            let job_name = job.name.clone();
+            let resource = own.assignment.as_ref()?.resource.clone();
+            let job_has_answer = job.progress.canonical.is_some();
+            let job_failures = job.progress.failures;
             (own.state == InstanceState::InProgress).then_some(Held {
                 key,
                 job_name,

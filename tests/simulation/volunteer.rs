@@ -46,10 +46,11 @@ pub struct Received {
 
 impl Volunteer {
     pub fn new(id: i64, character: Character, random: &mut StdRng) -> Volunteer {
-        let (core, has_avx, has_gpu) =
-            (random.random_range(2e9..6e9), random.random_bool(0.7), random.random_bool(0.2));
-        let (gpu, plain) =
-            (if has_gpu { random.random_range(1e11..4e11) } else { 0.0 }, core * random.random_range(0.4..0.8));
+        let core = random.random_range(2e9..6e9);
+        let has_avx = random.random_bool(0.7);
+        let has_gpu = random.random_bool(0.2);
+        let gpu = if has_gpu { random.random_range(1e11..4e11) } else { 0.0 };
+        let plain = core * random.random_range(0.4..0.8);
         // On some processors, the version that promises to be faster is much slower.
         let avx = if has_avx { plain * if random.random_bool(0.3) { 0.5 } else { 1.6 } } else { 0.0 };
         let boast = if character == Character::InflatesSpeed { 1000.0 } else { 1.0 };
@@ -100,15 +101,14 @@ impl Volunteer {
         let usual = TRUE_FPOPS / self.speeds[version];
         self.received.push(Received { version, estimate_over_truth: task.fpops_estimate / task.version.flops / usual });
 
-        let (seconds, free_at) = (usual * random.random_range(0.9..1.1), &mut self.free_at[version / 2]);
+        let seconds = usual * random.random_range(0.9..1.1);
+        let free_at = &mut self.free_at[version / 2];
         let (held, claimed) =
             if self.character == Character::InflatesTime { (5.0 * seconds, 1e9) } else { (seconds, seconds) };
         let start = now.max(*free_at);
         *free_at = start + Duration::from_secs_f64(seconds);
-        let (name, key) = (
-            instance_name(&task.job_name, task.instance),
-            InstanceKey { job: task.job_name.parse().unwrap(), number: task.instance },
-        );
+        let name = instance_name(&task.job_name, task.instance);
+        let key = InstanceKey { job: task.job_name.parse().unwrap(), number: task.instance };
         let report =
             Report { name, client_state: 5, elapsed_seconds: claimed, cpu_seconds: claimed, ..Report::default() };
         self.running.push((start + Duration::from_secs_f64(held), key, report));

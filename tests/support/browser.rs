@@ -33,7 +33,8 @@ pub struct Browser {
 
 impl Browser {
     pub fn start() -> Browser {
-        let (port, home) = (free_port(), tempfile::tempdir().unwrap());
+        let port = free_port();
+        let home = tempfile::tempdir().unwrap();
         let mut driver = Command::new(&CHROMEDRIVER.path);
         driver.arg(format!("--port={port}")).env_clear().env("PATH", "/usr/bin:/bin");
         driver.env("HOME", home.path()).env("TMPDIR", home.path()).env("LD_LIBRARY_PATH", &CHROMEDRIVER.libraries);

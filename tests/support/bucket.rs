@@ -36,7 +36,8 @@ impl Bucket {
     pub fn start(&mut self) {
         let mut service = S3ServiceBuilder::new(s3s_fs::FileSystem::new(self.folder.path()).unwrap());
         service.set_auth(SimpleAuth::from_single(KEYS[0].1, KEYS[1].1));
-        let (service, runtime) = (service.build(), Builder::new_multi_thread().enable_all().build().unwrap());
+        let service = service.build();
+        let runtime = Builder::new_multi_thread().enable_all().build().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind(("127.0.0.1", self.port))).unwrap();
         runtime.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {

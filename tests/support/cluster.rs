@@ -40,8 +40,8 @@ fn balance(address: &str, servers: Vec<SocketAddr>) -> Runtime {
     let listener = runtime.block_on(TcpListener::bind(address)).unwrap();
     runtime.spawn(async move {
         for turn in (0..servers.len()).cycle() {
-            let (mut client, in_turn) =
-                (listener.accept().await.unwrap().0, [&servers[turn..], &servers[..turn]].concat());
+            let mut client = listener.accept().await.unwrap().0;
+            let in_turn = [&servers[turn..], &servers[..turn]].concat();
             tokio::spawn(async move {
                 let mut server = TcpStream::connect(&in_turn[..]).await?;
                 tokio::io::copy_bidirectional(&mut client, &mut server).await

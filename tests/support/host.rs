@@ -58,7 +58,9 @@ impl Host {
     }
 
     pub fn with_key(url: &str, key: &str, name: &str) -> Host {
-        let (url, key, name) = (url.into(), key.into(), name.into());
+        let url = url.into();
+        let key = key.into();
+        let name = name.into();
         let (extra, headers, held, reports) = Default::default();
         Host {
             url,
@@ -136,7 +138,8 @@ impl Host {
     /// Asks for one instance and returns it.
     #[track_caller]
     pub fn take(&mut self) -> Task {
-        let (before, reply) = (self.held.len(), self.call(1));
+        let before = self.held.len();
+        let reply = self.call(1);
         assert_eq!(self.held.len(), before + 1, "{reply}");
         self.held[before].clone()
     }

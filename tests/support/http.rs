@@ -83,7 +83,8 @@ pub fn begin(url: &str, headers: &str, length: Option<usize>) -> io::Result<TcpS
 /// Returns the content of every `<name>` in `xml`. It uses plain search, so that tests do not rely on the server's own
 /// parser.
 pub fn all<'a>(xml: &'a str, name: &str) -> Vec<&'a str> {
-    let (open, close) = (format!("<{name}>"), format!("</{name}>"));
+    let open = format!("<{name}>");
+    let close = format!("</{name}>");
     xml.split(&open).skip(1).filter_map(|rest| Some(rest.split_once(&close)?.0.trim())).collect()
 }
 

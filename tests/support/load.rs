@@ -18,7 +18,8 @@ impl Load {
     pub fn start(project: &Project, flags: &str) -> Load {
         let words = [project.url.as_str()].into_iter().chain(flags.split_whitespace());
         let options = fleet::Options::parse(words.map(String::from)).unwrap();
-        let (stop, (begun, phases)) = (options.stop.clone(), channel());
+        let stop = options.stop.clone();
+        let (begun, phases) = channel();
         let running = std::thread::spawn(move || fleet::run(options, |phase| _ = begun.send(phase.to_owned())));
         let load = Load { running: Some(running), stop, phases };
         load.await_phase("register");

@@ -11,7 +11,8 @@ pub struct MailServer {
 
 impl MailServer {
     pub fn start() -> MailServer {
-        let ((listener, port), (keep, received)) = (super::taken_port(), channel());
+        let (listener, port) = super::taken_port();
+        let (keep, received) = channel();
         std::thread::spawn(move || listener.incoming().flatten().try_for_each(|stream| converse(&stream, &keep)));
         MailServer { port, received }
     }
@@ -24,7 +25,8 @@ impl MailServer {
 
 fn converse(mut stream: &TcpStream, keep: &Sender<String>) -> std::io::Result<()> {
     stream.write_all(b"220 test\r\n")?;
-    let (mut said, mut is_in_message) = (String::new(), false);
+    let mut said = String::new();
+    let mut is_in_message = false;
     for line in BufReader::new(stream).lines().map_while(Result::ok) {
         said += &format!("{line}\n");
         let reply = match line.split(' ').next().unwrap_or_default() {

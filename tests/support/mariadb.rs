@@ -21,8 +21,8 @@ rm -rf "$2"
 "#;
 
 static SERVER: LazyLock<(u16, Child)> = LazyLock::new(|| {
-    let (folder, port) =
-        (tempfile::Builder::new().prefix("muster-mariadb-").tempdir().unwrap().keep(), super::free_port());
+    let folder = tempfile::Builder::new().prefix("muster-mariadb-").tempdir().unwrap().keep();
+    let port = super::free_port();
     let mut supervisor = Command::new("/bin/sh");
     supervisor.args(["-c", SUPERVISOR, "sh"]).args([&MARIADB.path, &folder]).arg(port.to_string()).process_group(0);
     supervisor
@@ -44,7 +44,8 @@ pub struct Database {
 impl Database {
     pub fn empty() -> Database {
         static NEXT: AtomicU32 = AtomicU32::new(0);
-        let (port, name) = (SERVER.0, format!("boinc{}", NEXT.fetch_add(1, Ordering::Relaxed)));
+        let port = SERVER.0;
+        let name = format!("boinc{}", NEXT.fetch_add(1, Ordering::Relaxed));
         try_sql(port, "", &format!("CREATE DATABASE {name} CHARACTER SET latin1")).unwrap();
         Database { port, name }
     }

@@ -30,7 +30,8 @@ const PATIENCE: Duration = Duration::from_secs(240);
 /// Polls until `probe` gives a value.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let (started, mut pause) = (Instant::now(), Duration::from_millis(10));
+    let started = Instant::now();
+    let mut pause = Duration::from_millis(10);
     loop {
         if let Some(value) = probe() {
             return value;

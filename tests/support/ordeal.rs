@@ -38,7 +38,8 @@ impl Ordeal {
     /// Tests one server on SQLite, which is killed and whose disk fills up. Returns the load's figures.
     pub fn on_one_machine(&self) -> Value {
         let project = self.prepare(Project::with_app(Backend::Sqlite));
-        let (disk, mut inline) = (Disk::under(&project), [0, 2].into_iter().cycle());
+        let disk = Disk::under(&project);
+        let mut inline = [0, 2].into_iter().cycle();
         let mut server = Some(disk.serve());
         self.run(&project, &[Outage::DiskIsFull], |outage, probe| {
             if outage.is_some() {
@@ -56,11 +57,13 @@ impl Ordeal {
 
     /// Tests three servers on PostgreSQL and a bucket, all of which fail in turn.
     pub fn on_a_cluster(&self) -> Value {
-        let (mut postgres, mut bucket) = (postgres::Server::start(""), Bucket::new());
+        let mut postgres = postgres::Server::start("");
+        let mut bucket = Bucket::new();
         let project = Project::on(postgres.new_database(), &format!("--storage {}", bucket.url()));
         project.add_app("app", "true");
         project.configure("<max_inline_output>0</max_inline_output>");
-        let (project, mut victims) = (self.prepare(project), (0..3).cycle());
+        let project = self.prepare(project);
+        let mut victims = (0..3).cycle();
         let mut cluster = Cluster::start(&project, 3);
         let program = bucket.objects("download")[0].to_str().unwrap().split_once("/our/project/").unwrap().1.to_owned();
         let download = || http::get(&format!("{}{program}", project.url)).status;
@@ -98,7 +101,8 @@ impl Ordeal {
         faults.extend(vec![None; self.kills]);
         let mut random = StdRng::seed_from_u64(self.seed);
         faults.shuffle(&mut random);
-        let ([mut probe, rogue], is_over) = (Host::several(&project.url), AtomicBool::new(false));
+        let [mut probe, rogue] = Host::several(&project.url);
+        let is_over = AtomicBool::new(false);
         let ledger = project.path("ledger");
         let flags = format!("{} --upload --tolerate-outage --duration 3600 --ledger {}", self.load, ledger.display());
         let load = Load::start(project, &flags);
@@ -145,7 +149,8 @@ fn await_progress(project: &Project) {
 /// Plays a host that sends every request twice at once, and sometimes replays an old one. It logs its instances in the
 /// format of the load's ledger.
 fn misbehave(project: &Project, mut host: Host, is_over: &AtomicBool) {
-    let (mut ledger, mut old) = (std::fs::File::create(project.path("rogue")).unwrap(), host.clone());
+    let mut ledger = std::fs::File::create(project.path("rogue")).unwrap();
+    let mut old = host.clone();
     let mut call = |hosts: &mut [Host]| {
         let replies: Vec<_> = std::thread::scope(|scope| {
             let calls: Vec<_> = hosts.iter_mut().map(|host| scope.spawn(|| (host.try_call(2), host.id))).collect();
@@ -173,7 +178,8 @@ fn check_promises(project: &Project) {
     wait_until("all that came back to be judged", || project.sql(due) == 0);
     let results = project.list("result list");
     let results: HashMap<_, _> = results.iter().map(|it| (it["name"].as_str().unwrap(), it)).collect();
-    let (of_load, of_rogue) = (project.read("ledger"), project.read("rogue"));
+    let of_load = project.read("ledger");
+    let of_rogue = project.read("rogue");
     assert!(!of_rogue.is_empty() && results.values().any(|it| it["state"] == "valid"));
     for line in of_load.lines().chain(of_rogue.lines()) {
         let [_, kind, host, name, ..] = line.split('\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
@@ -183,10 +189,8 @@ fn check_promises(project: &Project) {
         assert!(kind == "job" || result["outcome"] == 1, "{line}\n{result}");
     }
     let total = |items: &mut dyn Iterator<Item = &Value>, key| items.map(|it| it[key].as_f64().unwrap()).sum::<f64>();
-    let (paid, granted) = (
-        total(&mut project.list("user list").iter(), "total_credit"),
-        total(&mut results.into_values(), "granted_credit"),
-    );
+    let paid = total(&mut project.list("user list").iter(), "total_credit");
+    let granted = total(&mut results.into_values(), "granted_credit");
     assert!((paid / granted - 1.0).abs() < 1e-6, "{paid} was paid for {granted}");
     project.run("audit --contents");
 }

@@ -116,7 +116,8 @@ pub fn try_sql(url: &str, sql: &str) -> anyhow::Result<Vec<String>> {
     if let Some(path) = url.strip_prefix("sqlite://") {
         let connection = rusqlite::Connection::open(path)?;
         connection.busy_timeout(std::time::Duration::from_secs(60))?;
-        let (mut statements, mut column) = (rusqlite::Batch::new(&connection, sql), Vec::new());
+        let mut statements = rusqlite::Batch::new(&connection, sql);
+        let mut column = Vec::new();
         while let Some(mut statement) = statements.next()? {
             for value in statement.query_map([], |row| row.get(0))? {
                 column.push(match value? {

@@ -116,7 +116,8 @@ impl Project {
 
     /// Creates a project on the given database, or on SQLite if `database_url` is empty.
     pub fn on(mut database_url: String, flags: &str) -> Project {
-        let (place, url) = (Workplace::empty(), format!("http://127.0.0.1:{}/test/", free_port()));
+        let place = Workplace::empty();
+        let url = format!("http://127.0.0.1:{}/test/", free_port());
         let database = if database_url.is_empty() { String::new() } else { format!("--database {database_url}") };
         place.run(&format!("init project --url {url} {database} {flags}"));
         if database_url.is_empty() {
@@ -164,9 +165,11 @@ impl Project {
         let infos: String = inputs.iter().map(|it| format!("<file_info>{}</file_info>\n", it.0)).collect();
         let references: String = inputs.iter().map(|it| format!("<file_ref>{}</file_ref>\n", it.1)).collect();
         self.write(&format!("project/templates/{app}_in"), format!("{infos}<workunit>\n{references}{job}</workunit>"));
-        let (mut infos, mut references) = (String::new(), String::new());
+        let mut infos = String::new();
+        let mut references = String::new();
         for (number, (info, reference)) in outputs.iter().enumerate() {
-            let (name, rest) = (format!("<OUTFILE_{number}/>"), "<max_nbytes>1e6</max_nbytes><url><UPLOAD_URL/></url>");
+            let name = format!("<OUTFILE_{number}/>");
+            let rest = "<max_nbytes>1e6</max_nbytes><url><UPLOAD_URL/></url>";
             infos += &format!("<file_info><name>{name}</name>{rest}{info}</file_info>\n");
             references += &format!("<file_ref><file_name>{name}</file_name>{reference}</file_ref>\n");
         }

@@ -13,11 +13,13 @@ pub struct Relay {
 
 impl Relay {
     pub fn to(far_port: u16) -> Relay {
-        let ((listener, port), era) = (super::taken_port(), Arc::new(AtomicU32::new(0)));
+        let (listener, port) = super::taken_port();
+        let era = Arc::new(AtomicU32::new(0));
         let relay = Relay { port, era: era.clone() };
         std::thread::spawn(move || {
             for near in listener.incoming().flatten() {
-                let (far, opened) = (TcpStream::connect(("127.0.0.1", far_port)).unwrap(), era.load(SeqCst));
+                let far = TcpStream::connect(("127.0.0.1", far_port)).unwrap();
+                let opened = era.load(SeqCst);
                 for (from, to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
                     let era = era.clone();
                     std::thread::spawn(move || pass_on(from, to, || era.load(SeqCst) == opened));

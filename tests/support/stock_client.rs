@@ -59,7 +59,8 @@ impl StockClient {
 
     fn launch(url: &str, with_devices: bool, reads_notices: bool) -> StockClient {
         let folder = tempfile::tempdir().unwrap();
-        let (mut devices, mut libraries) = (NO_DEVICES, BOINC.libraries.clone());
+        let mut devices = NO_DEVICES;
+        let mut libraries = BOINC.libraries.clone();
         if with_devices {
             let drivers = folder.path().join("drivers");
             pretend_gpus::install(&drivers);
@@ -124,7 +125,8 @@ impl StockClient {
 
     /// Does what BOINC Manager's wizard does for a newcomer.
     pub fn sign_up_and_attach(&mut self, user: &str) {
-        let (url, email) = (self.url.clone(), format!("{user}@example.org"));
+        let url = self.url.clone();
+        let email = format!("{user}@example.org");
         assert!(self.call_and_wait("get_project_config", &[("url", &url)]).contains("<project_config>"));
         let hash = password_hash("secret", &email);
         let account = [("url", &*url), ("email_addr", &email), ("passwd_hash", &hash), ("user_name", user)];
@@ -134,7 +136,8 @@ impl StockClient {
 
     /// Does what BOINC Manager's wizard does for a user who already has an account.
     pub fn log_in_and_attach(&mut self, user: &str) {
-        let (url, email) = (self.url.clone(), format!("{user}@example.org"));
+        let url = self.url.clone();
+        let email = format!("{user}@example.org");
         let account = [("url", &*url), ("email_addr", &email), ("passwd_hash", &password_hash("secret", &email))];
         let key = first(&self.call_and_wait("lookup_account", &account), "authenticator").to_owned();
         self.attach(&key);

@@ -82,7 +82,8 @@ impl Visitor {
 
     /// Follows a list's pages, and returns what `pick` finds on each.
     pub fn walk(&mut self, first: &str, pick: impl Fn(&str) -> Vec<String>) -> Vec<Vec<String>> {
-        let (mut pages, mut route) = (Vec::new(), Some(first.to_owned()));
+        let mut pages = Vec::new();
+        let mut route = Some(first.to_owned());
         while let Some(page) = route.map(|route| self.page(&route)) {
             let next = page.split_once("\" rel=\"next\"").and_then(|(before, _)| before.rsplit_once("href=\"/test/"));
             route = next.map(|it| it.1.replace("&amp;", "&"));
@@ -108,7 +109,8 @@ fn attribute_after<'a>(page: &'a str, start: &str) -> &'a str {
 
 /// What follows `route` in each link of the page's tables that begins with it.
 pub fn links(page: &str, route: &str) -> Vec<String> {
-    let (rows, start) = (http::all(page, "tbody").concat(), format!("href=\"/test/{route}"));
+    let rows = http::all(page, "tbody").concat();
+    let start = format!("href=\"/test/{route}");
     rows.split(&start).skip(1).map(|rest| rest.split('"').next().unwrap().into()).collect()
 }
 

@@ -8,7 +8,8 @@ use std::path::Path;
 /// Reads a file, decompressing it if its name ends in `.gz` or `.zip`.
 #[track_caller]
 pub fn text_of(path: &Path) -> String {
-    let (file, mut text) = (std::fs::File::open(path).unwrap(), String::new());
+    let file = std::fs::File::open(path).unwrap();
+    let mut text = String::new();
     match path.extension().and_then(|suffix| suffix.to_str()) {
         Some("gz") => MultiGzDecoder::new(file).read_to_string(&mut text),
         Some("zip") => zip::ZipArchive::new(file).unwrap().by_index(0).unwrap().read_to_string(&mut text),
@@ -35,7 +36,9 @@ impl Record {
 /// Returns the children of the root element. Panics unless the file is well-formed.
 #[track_caller]
 pub fn records(path: &Path) -> Vec<Record> {
-    let (text, mut records, mut depth) = (text_of(path), Vec::new(), 0);
+    let text = text_of(path);
+    let mut records = Vec::new();
+    let mut depth = 0;
     let mut reader = quick_xml::Reader::from_str(&text);
     reader.config_mut().expand_empty_elements = true;
     loop {

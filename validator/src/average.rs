@@ -32,7 +32,8 @@ impl Average {
         }
         let sample = if self.mean > 0.0 { sample.min(10.0 * self.mean) } else { sample };
         self.count += 1;
-        let (count, deviation) = (self.count as f64, sample - self.mean);
+        let count = self.count as f64;
+        let deviation = sample - self.mean;
         if self.count < smoothing.plain_samples {
             self.mean += deviation / count;
             self.variance += (deviation * (sample - self.mean) - self.variance) / count;

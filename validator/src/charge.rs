@@ -22,7 +22,8 @@ impl Job {
     /// take every host before any report arrives. A reported instance is charged its run time, up to its time limit. An
     /// instance that ends without a report costs nothing.
     pub fn charge(&self, instance: &Instance) -> Option<Charge> {
-        let (sent, is_running) = (instance.assignment.as_ref()?, instance.state == InstanceState::InProgress);
+        let sent = instance.assignment.as_ref()?;
+        let is_running = instance.state == InstanceState::InProgress;
         let (at, seconds) = match instance.returned {
             Some(returned) => (returned.at, returned.elapsed_seconds),
             None => (sent.sent_at, is_running.then_some(sent.expected_seconds.max(LEAST_ESTIMATE_SECONDS))?),

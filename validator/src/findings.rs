@@ -73,7 +73,9 @@ impl Findings {
     }
 
     pub(crate) fn weigh(&self, job: &Job, app_quorum: u32) -> Result<Verdict, Question> {
-        let (mut verdict, mut candidates, mut quorum) = (Verdict::default(), Vec::new(), job.progress.quorum);
+        let mut verdict = Verdict::default();
+        let mut candidates = Vec::new();
+        let mut quorum = job.progress.quorum;
         for number in job.instances.iter().filter(|it| it.state.awaits_verdict()).map(|it| it.number) {
             match *self.checks.get(&number).ok_or(Question::Check(number))? {
                 None => verdict.postponed.push(number),

@@ -31,7 +31,8 @@ pub struct NumericComparison {
 impl NumericComparison {
     /// Returns the first pair of words that do not agree.
     pub fn first_difference(self, one: impl BufRead, other: impl BufRead) -> io::Result<Option<Difference>> {
-        let (mut one, mut other) = (Words::of(one), Words::of(other));
+        let mut one = Words::of(one);
+        let mut other = Words::of(other);
         loop {
             match (one.next()?, other.next()?) {
                 ([], []) => return Ok(None),

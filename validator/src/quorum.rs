@@ -52,7 +52,8 @@ impl Job {
         if let Some(instance) = self.instance_mut(number) {
             (instance.state, instance.credit) = (Valid, amount);
         }
-        let (sample, outlying_pfc) = (self.sample(number), self.outlying_pfc(number));
+        let sample = self.sample(number);
+        let outlying_pfc = self.outlying_pfc(number);
         self.record(number, EventKind::Valid { sample, outlying_pfc, compared: !self.is_unreplicated() });
     }
 

@@ -65,7 +65,8 @@ impl Shape {
             Size::Counts { cores, gpus } => (cores.unwrap_or(host_cores), gpus.unwrap_or(host_gpus)),
             Size::Gpus(gpus) => (host_cores.min(gpus * per_gpu), gpus),
             Size::Part(parts) => {
-                let (cores, gpus) = ((host_cores / parts).max(1), host_gpus.div_ceil(parts));
+                let cores = (host_cores / parts).max(1);
+                let gpus = host_gpus.div_ceil(parts);
                 (if self.gpu_type.is_some() { cores.min(gpus.max(1) * per_gpu) } else { cores }, gpus)
             }
         };

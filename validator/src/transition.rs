@@ -62,7 +62,8 @@ impl Job {
     /// Binds the job's other instances to the redundancy class or the version of the instance being sent.
     pub fn commit(&mut self, class: Option<u32>, version: Option<VersionId>) {
         let lane = self.progress.lane;
-        let (class, version) = (lane.class.or(class), lane.version.or(version));
+        let class = lane.class.or(class);
+        let version = lane.version.or(version);
         if (class, version) != (lane.class, lane.version) {
             self.enter(Lane { class, version, ..lane });
         }

@@ -43,7 +43,8 @@ impl Channel {
 
     /// Takes the pending request, if any. Unknown requests are removed too, or they would block those behind them.
     pub(crate) fn take_request(&self) -> Option<Request> {
-        let (mut full, mut text) = ([0], [0; MAILBOX_SIZE - 1]);
+        let mut full = [0];
+        let mut text = [0; MAILBOX_SIZE - 1];
         self.0.read_exact_at(&mut full, REQUESTS).ok()?;
         if full == [0] {
             return None;

@@ -47,7 +47,8 @@ impl Family {
 
     pub(crate) fn suspend(&self) {
         let _ = kill_process_group(self.head, Signal::STOP);
-        let (mut stopped, started) = (HashSet::new(), Instant::now());
+        let mut stopped = HashSet::new();
+        let started = Instant::now();
         // A process may fork between being listed and being stopped, so repeat until no new one appears.
         while started.elapsed() < PATIENCE {
             let known = stopped.len();

@@ -50,7 +50,8 @@ fn all_ids() -> impl Iterator<Item = Pid> {
 /// parent of every process.
 fn below(root: Pid) -> Vec<Process> {
     let mut others: Vec<_> = all_ids().filter(|&id| id != root).filter_map(Process::read).collect();
-    let (mut found, mut parents) = (Vec::new(), vec![root]);
+    let mut found = Vec::new();
+    let mut parents = vec![root];
     while let Some(parent) = parents.pop() {
         for child in others.extract_if(.., |other| other.parent == parent.as_raw_pid()) {
             parents.push(child.id);

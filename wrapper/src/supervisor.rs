@@ -55,7 +55,8 @@ pub(crate) fn run(orders: &Orders, guard: Pid) -> io::Result<u8> {
 }
 
 fn watch(family: &Family, channel: Option<&Channel>, guard: Pid) -> io::Result<Ending> {
-    let (mut suspended, mut reported) = (false, Instant::now());
+    let mut suspended = false;
+    let mut reported = Instant::now();
     loop {
         let status = family.wait_briefly()?;
         if getppid() != Some(guard) {

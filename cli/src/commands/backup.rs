@@ -46,7 +46,8 @@ impl Backup {
         let mut object = describe(&self.file, &contents);
         object["missing_files"] = contents.missing_files.into();
         object["damaged_files"] = contents.damaged_files.into();
-        let (file, size) = (self.file.display(), size_text(contents.bytes));
+        let file = self.file.display();
+        let size = size_text(contents.bytes);
         context.output.result(object, format_args!("Wrote {file}, {size}: {}.", counts(&contents)))
     }
 }
@@ -100,7 +101,8 @@ fn describe(file: &Path, contents: &Contents) -> Value {
 }
 
 fn counts(Contents { rows, stored_files, own_files, .. }: &Contents) -> String {
-    let (rows, stored, own) =
-        (counted(*rows, "row"), counted(*stored_files, "stored file"), counted(*own_files, "file"));
+    let rows = counted(*rows, "row");
+    let stored = counted(*stored_files, "stored file");
+    let own = counted(*own_files, "file");
     format!("{rows}, {stored}, and {own} of the project's folder")
 }

@@ -43,7 +43,8 @@ impl BankCommand {
         let is_new = matches!(self, BankCommand::Add(_));
         let (BankCommand::Add(given) | BankCommand::Set(given)) = self;
         let mut session = context.project().await?.database.write().await?;
-        let (tree, name) = (session.tree(true).await?, &given.name);
+        let tree = session.tree(true).await?;
+        let name = &given.name;
         let own = if is_new { find(&tree, name).ok() } else { Some(find(&tree, name)?) };
         ensure!(own.is_some() != is_new, "the bank {name} exists; change it with `muster bank set`");
         let new = || Bank { name: name.clone(), parent: Some(BankId::ROOT), shares: 1, priority: 0.0 };

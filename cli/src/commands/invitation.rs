@@ -32,7 +32,8 @@ impl InvitationCommand {
             let text = format!("Revoked {}.", counted(revoked, "invitation"));
             return context.output.result(json!({"revoked": revoked}), text);
         };
-        let ((code, link), rules) = (project.invite(uses, lasts).await?, project.config().site.sign_up);
+        let (code, link) = project.invite(uses, lasts).await?;
+        let rules = project.config().site.sign_up;
         let remark = match (rules.closed, rules.needs_invitation) {
             (true, _) => Some("nobody can use it while <disable_account_creation> is on; turn that off in config.xml"),
             (_, false) => Some("anyone can sign up without it; turn on <invitation_required> in config.xml"),

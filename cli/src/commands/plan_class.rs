@@ -69,7 +69,8 @@ impl PlanClassCommand {
             is_passed_over
                 .then(|| format!("these are the built-in classes; for the project's, add --spec {}", own.display())),
         );
-        let (classes, request) = (classes.unwrap_or_default(), request_file::read(&eval.request)?);
+        let classes = classes.unwrap_or_default();
+        let request = request_file::read(&eval.request)?;
         let project_preferences =
             eval.project_prefs.as_ref().map(|it| read_preferences(it, PreferencesFile::Project)).transpose()?;
         let user = UserSettings { project_preferences, ..UserSettings::default() };

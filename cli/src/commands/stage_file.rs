@@ -37,7 +37,8 @@ pub(crate) struct StageFile {
 
 impl StageFile {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let (project, mut paths) = (context.project().await?, BTreeSet::new());
+        let project = context.project().await?;
+        let mut paths = BTreeSet::new();
         if self.release {
             let names = Vec::from_iter(self.paths.iter().map(|path| NamedFile::at(None, path).name));
             operations::unstage(project, &Vec::from_iter(names.iter().map(String::as_str))).await?;

@@ -96,8 +96,10 @@ impl SubmitterCommand {
             SubmitterCommand::Set(settings) => settings.store(context, false).await,
             SubmitterCommand::List => {
                 let mut session = project.database.snapshot().await?;
-                let (submitters, banks) = (session.submitters().await?, session.tree(false).await?.banks);
-                let (apps, mut rows) = (session.apps().await?, Vec::new());
+                let submitters = session.submitters().await?;
+                let banks = session.tree(false).await?.banks;
+                let apps = session.apps().await?;
+                let mut rows = Vec::new();
                 for it in submitters {
                     let account = session.account_of(it.id).await?;
                     let users = session.users_by_id(account.as_ref().map(|it| it.user).as_slice()).await?;
@@ -128,15 +130,17 @@ impl Settings {
             None | Some("none") => None,
             Some(email) => Some(user::find(context.project().await?, email).await?.id),
         };
-        let (mut session, name) = (context.project().await?.database.write().await?, &self.name);
-        let (tree, earlier) = (session.tree(false).await?, session.submitter_named(name).await?);
+        let mut session = context.project().await?.database.write().await?;
+        let name = &self.name;
+        let tree = session.tree(false).await?;
+        let earlier = session.submitter_named(name).await?;
         let usual = earlier.as_ref().map(|it| it.default_bank);
         let bank =
             self.bank.as_deref().map(|name| bank::find(&tree, name)).transpose()?.or(usual).unwrap_or(BankId::ROOT);
         let operator = self.operator.unwrap_or(earlier.is_some_and(|it| it.operator));
         let id = session.store_submitter(name, usual.filter(|_| !self.default).unwrap_or(bank), operator).await?;
-        let (association, bank_name) =
-            (session.associations_of(id).await?.into_values().find(|it| it.bank == bank), &tree.banks[&bank].name);
+        let association = session.associations_of(id).await?.into_values().find(|it| it.bank == bank);
+        let bank_name = &tree.banks[&bank].name;
         ensure!(
             is_new || association.is_some(),
             "there is no submitter {name} in the bank {bank_name}; see `muster shares`, or use `muster submitter add`"

@@ -17,7 +17,8 @@ pub(crate) enum TeamCommand {
 impl TeamCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let mut listing = context.output.listing(&["id", "name", "members", "total_credit", "expavg_credit"]);
-        let (project, mut after) = (context.project().await?, TeamId(0));
+        let project = context.project().await?;
+        let mut after = TeamId(0);
         loop {
             let teams = project.database.read().await?.teams("", after, PAGE).await?;
             let by_app = app::credit_of(project, Payee::Team, teams.iter().map(|it| it.team.id.0).collect()).await?;

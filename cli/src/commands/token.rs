@@ -40,7 +40,8 @@ impl TokenCommand {
             let text = format!("Revoked {} of {name}.", counted(revoked, "token"));
             return context.output.result(json!({"name": name, "revoked": revoked}), text);
         }
-        let (token, url) = (issue_token(project, &submitter).await?, &project.config().master_url);
+        let token = issue_token(project, &submitter).await?;
+        let url = &project.config().master_url;
         context.output.result(json!({"name": name, "token": token}), &token)?;
         context.output.advise(format_args!("With this in MUSTER_TOKEN, run: muster --server {url} batch list"));
         Ok(())

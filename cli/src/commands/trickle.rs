@@ -130,8 +130,8 @@ impl TrickleCommand {
 }
 
 async fn list(context: &Context, project: &Project) -> Result<()> {
-    let (mut listing, mut after) =
-        (context.output.listing(&["id", "direction", "host", "result", "variety", "text", "outcome"]), 0);
+    let mut listing = context.output.listing(&["id", "direction", "host", "result", "variety", "text", "outcome"]);
+    let mut after = 0;
     loop {
         let trickles = project.database.read().await?.trickles(after, PAGE / 10).await?;
         listing.page(trickles.iter().map(describe))?;

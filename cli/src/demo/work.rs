@@ -58,7 +58,8 @@ pub(super) async fn submit(project: &Project, blocks: u64) -> Result<BatchId> {
 
 /// The sum of the validated outputs.
 pub(super) async fn answer(project: &Project, batch: BatchId) -> Result<u64> {
-    let (tasks, mut sum) = (operations::tasks_from(project, batch, 0).await?.tasks, 0);
+    let tasks = operations::tasks_from(project, batch, 0).await?.tasks;
+    let mut sum = 0;
     for stored in tasks.iter().flat_map(|task| &task.outputs).filter_map(|output| output.stored.as_ref()) {
         let bytes = project.read_output(stored).map_ok(Vec::from).try_concat().await?;
         sum += String::from_utf8(bytes)?.trim().parse::<u64>()?;

@@ -30,7 +30,8 @@ fn check_every_command(find: fn(&Command, &[&str]) -> Vec<String>) {
 #[test]
 fn every_command_has_an_example_and_every_example_is_accepted() {
     check_every_command(|command, path| {
-        let (mut found, mut is_shown) = (Vec::new(), false);
+        let mut found = Vec::new();
+        let mut is_shown = false;
         for call in examples(command).iter().flat_map(|line| calls(line)) {
             match crate::definition().try_get_matches_from(&call) {
                 Ok(matches) => {
@@ -65,7 +66,8 @@ fn a_required_choice_is_among_options_only() {
 
 #[test]
 fn every_command_is_under_one_topic() {
-    let (definition, mut listed) = (crate::definition(), TOPICS.map(|it| it.1).concat());
+    let definition = crate::definition();
+    let mut listed = TOPICS.map(|it| it.1).concat();
     listed.sort_unstable();
     assert_eq!(listed, Vec::from_iter(BTreeSet::from_iter(definition.get_subcommands().map(Command::get_name))));
 }

@@ -66,11 +66,15 @@ impl Daemon {
     }
 
     fn read(entry: &Element, found: &mut Diagnostics) -> Option<Daemon> {
-        let (is_task, line, mut options) = (entry.name == "task", entry.line, Options::new(entry, found));
+        let is_task = entry.name == "task";
+        let line = entry.line;
+        let mut options = Options::new(entry, found);
         // A command that was copied from a page may have no-break spaces between its words.
         let command = options.text("cmd").map(|command| command.replace("\r\n", "\n").replace('\u{a0}', " "));
-        let (host, output) = (options.text("host").map(|host| Daemon::host_named(&host)), options.text("output"));
-        let (disabled, use_shell) = (options.flag("disabled"), options.flag("use_shell"));
+        let host = options.text("host").map(|host| Daemon::host_named(&host));
+        let output = options.text("output");
+        let disabled = options.flag("disabled");
+        let use_shell = options.flag("use_shell");
         let always_run = is_task && options.flag("always_run");
         let period = is_task.then(|| options.take("period"));
         options.warn_of_the_rest(WITHOUT_EFFECT);
@@ -94,7 +98,8 @@ impl Daemon {
     }
 
     fn warn_of_shell_words(&self, found: &mut Diagnostics) {
-        let (name, has_more) = (self.invocation().name, self.words.iter().any(|word| invocation::ends_command(word)));
+        let name = self.invocation().name;
+        let has_more = self.words.iter().any(|word| invocation::ends_command(word));
         match self.fate() {
             Fate::BuiltIn(_) if has_more && self.use_shell => {
                 let problem = format!("{name} is built in, so the other commands of this <cmd> are not run either");

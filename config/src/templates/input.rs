@@ -51,10 +51,12 @@ impl InputTemplate {
     pub fn read(text: &str, found: &mut Diagnostics) -> Option<InputTemplate> {
         let file = Element::read(text, found)?;
         let mut top = Options::new(top(&file, InputTemplate::ROOT, found), found);
-        let (infos, job) = (top.all("file_info"), only(&mut top, "workunit", "input")?);
+        let infos = top.all("file_info");
+        let job = only(&mut top, "workunit", "input")?;
         top.warn_of_the_rest(&[]);
         let mut options = Options::new(job, found);
-        let (parameters, references) = (JobParameters::read(&mut options), options.all("file_ref"));
+        let parameters = JobParameters::read(&mut options);
+        let references = options.all("file_ref");
         let command_line = command_line(&mut options);
         options.warn_of_the_rest(&[]);
         if let Some((problem, fix)) = parameters.contradiction() {

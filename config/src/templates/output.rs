@@ -49,7 +49,8 @@ impl OutputTemplate {
     pub fn read(text: &str, found: &mut Diagnostics) -> Option<OutputTemplate> {
         let file = Element::read(text, found)?;
         let mut top = Options::new(top(&file, OutputTemplate::ROOT, found), found);
-        let (infos, instance) = (top.all("file_info"), only(&mut top, "result", "output")?);
+        let infos = top.all("file_info");
+        let instance = only(&mut top, "result", "output")?;
         top.warn_of_the_rest(&[]);
         let mut options = Options::new(instance, found);
         let references = options.all("file_ref");

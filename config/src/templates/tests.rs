@@ -33,7 +33,8 @@ fn an_input_template_pairs_its_files_by_place() {
            <min_quorum>2</min_quorum><credit>420</credit><size_class>-1</size_class>
          </workunit></input_template>",
     );
-    let (physical_name, open_name) = (Some("table".into()), Some("shared/table".into()));
+    let physical_name = Some("table".into());
+    let open_name = Some("shared/table".into());
     let files = vec![
         InputFile { physical_name, open_name, copy: true, sticky: true, no_delete: true, ..InputFile::default() },
         InputFile { open_name: Some("in".into()), gzip: true, ..InputFile::default() },
@@ -87,7 +88,8 @@ fn outputs_are_matched_by_name_and_ordered_by_reference() {
         ),
     );
     let plain = OutputFile { open_name: "out".into(), max_size: 1_000_000, ..OutputFile::default() };
-    let (open_name, suffix) = ("d/log".into(), ".tgz".into());
+    let open_name = "d/log".into();
+    let suffix = ".tgz".into();
     let log = OutputFile {
         open_name,
         suffix,

@@ -40,7 +40,8 @@ pub(crate) fn tables_of(format: usize) -> Result<Vec<Table>> {
         WHERE tables.type = 'table' AND tables.name NOT GLOB 'sqlite_*'
         ORDER BY tables.name, columns.pk = 0, columns.pk, columns.cid",
     )?;
-    let (mut rows, mut tables) = (find.query([])?, Vec::<Table>::new());
+    let mut rows = find.query([])?;
+    let mut tables = Vec::<Table>::new();
     while let Some(row) = rows.next()? {
         let (table, name, kind, key): (String, String, String, i64) =
             (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);

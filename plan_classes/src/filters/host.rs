@@ -32,7 +32,8 @@ fn has_feature(profile: &HostProfile, feature: &str) -> bool {
 }
 
 pub(super) fn system(class: &Class, host: &Candidate<'_>) -> Result<(), Unfit> {
-    let (needs, description) = (&class.system, &host.profile.os_version);
+    let needs = &class.system;
+    let description = &host.profile.os_version;
     search(needs.description.as_ref(), "a system version", description)?;
     if needs.version.is_set() {
         let (what, version) = system_version(host).ok_or(Unfit::Lacks(Facility::KnownSystemVersion))?;

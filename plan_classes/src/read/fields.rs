@@ -87,7 +87,8 @@ impl<'a, 'f> Fields<'a, 'f> {
     pub(super) fn only_if<T>(&mut self, condition: bool, missing: &str, read: impl FnOnce(&mut Self) -> T) -> T {
         let first = self.options.asked().len();
         let value = read(self);
-        let (class, names) = (self.options.section, &self.options.asked()[first..]);
+        let class = self.options.section;
+        let names = &self.options.asked()[first..];
         let is_idle = |child: &&Element| !condition && names.contains(&&*child.name) && child.flag() != Some(false);
         for element in class.children.iter().filter(is_idle).collect::<Vec<_>>() {
             let problem = format!("<{}> has no effect without {missing}", element.name);
@@ -114,7 +115,8 @@ impl<'a, 'f> Fields<'a, 'f> {
         let class = self.options.section;
         let unknown: Vec<_> = class.children.iter().filter(|it| !self.options.asked().contains(&&*it.name)).collect();
         for element in unknown {
-            let (name, line) = (&element.name, element.line);
+            let name = &element.name;
+            let line = element.line;
             let problem = format!("a plan class has no <{name}>");
             match self.meant_by(name) {
                 Some(near) => self.options.found.error(line, problem, format!("did you mean <{near}>?")),

@@ -37,7 +37,8 @@ proptest! {
         let request = Request::parse(damage(&vector_file(&format!("hosts/{host}.xml")), &edits).as_bytes()).unwrap();
         let preferences = format!("<gpu_share>{share}</gpu_share>");
         let host = Candidate { project_preferences: &preferences, ..candidate(&request) };
-        let (built_in, mut random) = (Classes::default(), StdRng::seed_from_u64(1));
+        let built_in = Classes::default();
+        let mut random = StdRng::seed_from_u64(1);
         let written = SPEC.split("<name>").skip(1).map(|rest| (&*WRITTEN, rest.split('<').next().unwrap()));
         for (classes, name) in written.chain(EXAMPLES.map(|name| (&built_in, name))) {
             match classes.evaluate(name, &host, &mut random) {

@@ -21,7 +21,8 @@ fn outcome(classes: &Classes, name: &str, request: &Request) -> Value {
 }
 
 fn check(classes: &Classes, file: &str) {
-    let (mut requests, mut wrong) = (HashMap::new(), Vec::new());
+    let mut requests = HashMap::new();
+    let mut wrong = Vec::new();
     for line in vector_file(file).lines() {
         let expected: Value = serde_json::from_str(line).unwrap();
         let [host, name] = ["host", "plan_class"].map(|key| expected[key].as_str().unwrap());

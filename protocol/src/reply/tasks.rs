@@ -99,7 +99,8 @@ impl<'a> TaskWriter<'a> {
     }
 
     fn write_job(&mut self, xml: &mut Writer, task: &Task) {
-        let (layout, particulars) = (&task.layout, &task.particulars);
+        let layout = &task.layout;
+        let particulars = &task.particulars;
         let shared = layout.inputs.iter().map(|input| (input, layout.sticky));
         for (input, sticky) in shared.chain(particulars.inputs.iter().map(|input| (input, false))) {
             let (sticky, executable) = input.physical.as_ref().map_or((sticky, false), |it| (it.sticky, it.executable));

@@ -3,7 +3,8 @@
 /// Returns the weighted sum of the numbers that `text` starts with: `6.1.0-amd64` by `[10_000, 100, 1]` is 60100.
 /// Returns `None` if the text starts with fewer numbers than there are weights.
 pub fn dotted_version(text: &str, weights: &[u32]) -> Option<u32> {
-    let (mut rest, mut sum) = (text.trim_start(), 0u32);
+    let mut rest = text.trim_start();
+    let mut sum = 0u32;
     for (position, &weight) in weights.iter().enumerate() {
         if position > 0 {
             rest = rest.strip_prefix('.')?;

@@ -119,7 +119,8 @@ proptest! {
 
     #[test]
     fn any_start_of_a_request_gives_only_whole_reports(at in 0..REPORTS.len()) {
-        let (whole, start) = (Request::parse(REPORTS).unwrap(), Request::parse_start(&REPORTS[..at]));
+        let whole = Request::parse(REPORTS).unwrap();
+        let start = Request::parse_start(&REPORTS[..at]);
         if let Some(start) = start {
             prop_assert!(whole.reports.starts_with(&start.reports) && start.held.is_none());
             prop_assert_eq!(start.profile.cores, whole.profile.cores);

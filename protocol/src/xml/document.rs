@@ -72,7 +72,8 @@ fn after_start_tag<'a>(bytes: &'a [u8], root: &'static str) -> Result<&'a [u8], 
 fn build(text: &str) -> Vec<Node> {
     let mut nodes = Vec::with_capacity((text.len() / 32).min(4096));
     nodes.push(Node { name: 0..0, content: 0..0, end: 1 });
-    let (mut open, bytes) = (vec![0], text.as_bytes());
+    let mut open = vec![0];
+    let bytes = text.as_bytes();
     for Tag { whole, name, kind } in tags(text) {
         if kind == Kind::End {
             // An end tag also ends whatever was left open inside its element. One that matches nothing is text.

@@ -23,7 +23,9 @@ pub(super) enum Kind {
 }
 
 pub(super) fn tags(source: &str) -> impl Iterator<Item = Tag> {
-    let (bytes, mut next, mut ends) = (source.as_bytes(), 0, EndFinder::default());
+    let bytes = source.as_bytes();
+    let mut next = 0;
+    let mut ends = EndFinder::default();
     std::iter::from_fn(move || {
         loop {
             let start = next + memchr::memchr(b'<', &bytes[next..])?;
@@ -42,7 +44,8 @@ pub(super) fn tags(source: &str) -> impl Iterator<Item = Tag> {
 }
 
 const IN_NAME: [bool; 256] = {
-    let (mut table, mut byte) = ([false; 256], 0u8);
+    let mut table = [false; 256];
+    let mut byte = 0u8;
     while byte < 128 {
         table[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.');
         byte += 1;

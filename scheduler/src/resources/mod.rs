@@ -82,7 +82,9 @@ impl Options {
         derived.extend(
             self.quorum.filter(|_| self.replicas.is_none()).map(|quorum| format!("replicas = {quorum}, from --quorum")),
         );
-        let (time_limit, replicas, quorum) = (self.time_limit, self.replicas.or(self.quorum), self.quorum);
+        let time_limit = self.time_limit;
+        let replicas = self.replicas.or(self.quorum);
+        let quorum = self.quorum;
         let urgency = self.urgency.unwrap_or(USUAL_URGENCY);
         let mut request =
             Request { tasks, nodes, shape, scale, memory, time_limit, replicas, quorum, urgency, derived };

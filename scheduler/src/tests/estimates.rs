@@ -130,7 +130,10 @@ fn a_core_is_capped_on_every_path_to_credit() {
     liar.profile.flops = 1e12;
     let mut own = liar.clone();
     own.profile.platforms = vec!["anonymous".into()];
-    let (app, number, platform, plan_class) = ("a".into(), VersionNumber(100), LINUX.into(), String::new());
+    let app = "a".into();
+    let number = VersionNumber(100);
+    let platform = LINUX.into();
+    let plan_class = String::new();
     own.situation.own_versions.push(request::OwnVersion {
         app,
         number,
@@ -163,6 +166,7 @@ fn a_versions_class_and_not_its_name_says_whether_it_is_a_cpu_one() {
     let mut world = World::new("", &["static_avx", "foobar", ""]);
     world.add_version("a", 101, "");
     let served = world.apps[&AppId(1)].served_versions(&world.rules.classes);
-    let (cpu, coprocessor) = (credit::Processor::Cpu, credit::Processor::Coprocessor);
+    let cpu = credit::Processor::Cpu;
+    let coprocessor = credit::Processor::Coprocessor;
     assert_eq!(served, [(VersionId(1), cpu), (VersionId(2), coprocessor), (VersionId(4), cpu)]);
 }

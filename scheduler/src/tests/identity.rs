@@ -7,12 +7,14 @@ fn a_host_is_known_by_id_then_by_its_own_id_then_by_its_hardware() {
     let original = host(10).set("rpc_seqno", 5);
     let known = [Caller::new(&original.request(), user(1, UserSettings::default()), HostId(10), Time(0)).host];
     let check = |id, ask: Ask| {
-        let (request, user) = (ask.request(), user(id, UserSettings::default()));
+        let request = ask.request();
+        let user = user(id, UserSettings::default());
         let host =
             known.iter().find(|host| host.answers_to(&request, &user)).or(Host::recognise(&request, &user, &known));
         host.map_or(Recognition::New, |host| Caller::known(&request, user.clone(), host, Time(0)).recognition)
     };
-    let (behind, forgetful) = (original.clone().set("rpc_seqno", 4), original.clone().set("hostid", 0));
+    let behind = original.clone().set("rpc_seqno", 4);
+    let forgetful = original.clone().set("hostid", 0);
     assert_eq!(check(1, original.clone()), Recognition::ById);
     assert_eq!(check(2, original), Recognition::New);
     assert_eq!(check(1, behind.clone()), Recognition::OutOfStep);
@@ -38,7 +40,8 @@ fn rejoining_abandons_tasks_but_an_old_request_does_not() {
 
 #[test]
 fn statistics_sites_know_a_user_by_a_digest_of_id_and_email() {
-    let (cross_project_id, email) = ("0123456789abcdef0123456789abcdef".into(), "a@example.org".into());
+    let cross_project_id = "0123456789abcdef0123456789abcdef".into();
+    let email = "a@example.org".into();
     let user = User { cross_project_id, email, ..user(1, UserSettings::default()) };
     assert_eq!(user.public_id(), "6816f3ebfe8ced4a8751754b036ffc49");
 }

@@ -73,7 +73,8 @@ impl Scene {
             <daily_result_quota>{quota}</daily_result_quota>"
         );
         let limits = format!("<app><app_name>a</app_name><total_limit><jobs>{of_app}</jobs></total_limit></app>");
-        let (mut world, mut spec) = (World::new(&options, &[]).limited(&limits), String::new());
+        let mut world = World::new(&options, &[]).limited(&limits);
+        let mut spec = String::new();
         APPS.iter().for_each(|app| world.app(app).settings.homogeneous_app_version = self.homogeneous);
         for (place, Class { app, resource, min_cores }) in self.classes.iter().enumerate() {
             let device =
@@ -101,7 +102,8 @@ impl Scene {
     }
 
     fn ask(&self, world: &World, &(place, wanted, report): &Call) -> Ask {
-        let (Machine { devices, gigabytes }, id) = (&self.machines[place], Scene::id(place));
+        let Machine { devices, gigabytes } = &self.machines[place];
+        let id = Scene::id(place);
         let seconds = |resource: usize| if wanted[resource] { 7000.0 } else { 0.0 };
         let mut ask = host(id.0).cpu(seconds(0), 0).info("p_ncpus", devices[0]).info("m_nbytes", gigabytes << 30);
         for resource in (1..4).filter(|&resource| devices[resource] > 0) {
@@ -125,7 +127,8 @@ impl Scene {
     }
 
     fn could_run_something(&self, world: &World, &(place, wanted, _): &Call) -> bool {
-        let (machine, id) = (&self.machines[place], Scene::id(place));
+        let machine = &self.machines[place];
+        let id = Scene::id(place);
         let usable = |job: &Job, (version, class): (i64, &Class)| {
             let resource = Resource::named(RESOURCES[class.resource]);
             let key = RecordKey { host: id, app: job.app, version: Some(VersionId(version)), resource };
@@ -160,7 +163,8 @@ proptest! {
         scene in scene(),
         rounds in prop::collection::vec(prop::collection::btree_map(0..6usize, (any::<[bool; 4]>(), prop::option::of(0..2i32)), 1..4), 1..15),
     ) {
-        let (mut world, mut sent) = (scene.build(), BTreeSet::new());
+        let mut world = scene.build();
+        let mut sent = BTreeSet::new();
         for round in rounds {
             let calls: Vec<Call> = round.into_iter().map(|(place, (wanted, report))| (place, wanted, report)).collect();
             let asks: Vec<_> = calls.iter().map(|call| scene.ask(&world, call)).collect();
@@ -175,7 +179,8 @@ proptest! {
                 }
             }
             // The last request saw all that the round did, so the model and the scheduler must agree about it.
-            let (last, reply) = (&calls[calls.len() - 1], &served[calls.len() - 1].reply);
+            let last = &calls[calls.len() - 1];
+            let reply = &served[calls.len() - 1].reply;
             prop_assert!(!reply.tasks.is_empty() || !scene.could_run_something(&world, last), "{:?}", reply.messages);
         }
         for (key, record) in &world.records {

@@ -65,10 +65,13 @@ fn each_scale_has_its_grant_on_each_host() {
 fn a_sweep_runs_nothing_twice_on_one_class() {
     let members = resolve(&[("scale", "1_gpu,2_gpus,1_8_node,1_4_node,1_2_node,1_node")]);
     let outcomes = |size| {
-        let (mut class, request) = (None, with_gpus(size).request());
+        let mut class = None;
+        let request = with_gpus(size).request();
         let survey = |member: &Request| {
             let world = world_for(member, "");
-            let (catalog, caller, mut survey) = (world.catalog(), world.caller(&request), Survey::new(1, 1));
+            let catalog = world.catalog();
+            let caller = world.caller(&request);
+            let mut survey = Survey::new(1, 1);
             let setting = Setting { rules: &world.rules, catalog: &catalog, code_sign_key: "", now: world.now };
             let mut visit = Visit::new(
                 setting,

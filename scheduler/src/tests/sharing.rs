@@ -10,7 +10,8 @@ fn tree(banks: &[(u64, &[(u64, f64)])]) -> Tree {
     for (&(shares, members), id) in banks.iter().zip(2..) {
         tree.banks.insert(BankId(id), bank(Some(BankId::ROOT), shares));
         for &(shares, usage) in members {
-            let (used, limits) = (Used { usage, ..Used::default() }, ShareLimits::default());
+            let used = Used { usage, ..Used::default() };
+            let limits = ShareLimits::default();
             let association = Association { submitter: String::new(), bank: BankId(id), shares, limits, used };
             tree.associations.insert(AssociationId(tree.associations.len() as i64 + 1), association);
         }
@@ -45,7 +46,8 @@ fn the_reference_trees_give_their_published_factors() {
 
 #[test]
 fn usage_halves_each_week_and_a_refund_leaves_none() {
-    let (sharing, mut used) = (World::config("").sharing, Used::default());
+    let sharing = World::config("").sharing;
+    let mut used = Used::default();
     let charge = Some(Charge { at: Time(0), core_hours: 50.0, gpu_hours: 5.0, running: Some((1.0, 1.0)) });
     used.replace(None, charge, &sharing);
     assert_eq!([0, 7, 14].map(|days| used.usage_at(Time(0) + days * DAY, &sharing)), [100.0, 50.0, 25.0]);
@@ -55,7 +57,8 @@ fn usage_halves_each_week_and_a_refund_leaves_none() {
 
 #[test]
 fn priority_is_the_weighted_sum_of_its_factors() {
-    let (tree, sharing) = (tree(&[(1, &[(1, 5.0), (1, 1.0)])]), World::config("").sharing);
+    let tree = tree(&[(1, &[(1, 5.0), (1, 1.0)])]);
+    let sharing = World::config("").sharing;
     let check = |urgency, days: u32| {
         let terms = BatchTerms { association: AssociationId(1), urgency, submitted_at: Time(0) };
         priority(&terms.factors(&tree, &tree.factors(Time(0), &sharing), &sharing, Time(0) + days * DAY))

@@ -149,9 +149,11 @@ fn a_volunteers_own_program_can_be_forced_too() {
 fn no_choice_is_reused_for_another_kind_of_question() {
     let mut world =
         World::new("<enable_assignment/><debug_version_select/>", &["gpu"]).submit(tasks(1)).submit(assigned(1));
-    let (request, rules, catalog) = (usual(1, 0).request(), world.rules.clone(), world.catalog());
-    let (setting, caller) =
-        (Setting { rules: &rules, catalog: &catalog, code_sign_key: "", now: world.now }, world.caller(&request));
+    let request = usual(1, 0).request();
+    let rules = world.rules.clone();
+    let catalog = world.catalog();
+    let setting = Setting { rules: &rules, catalog: &catalog, code_sign_key: "", now: world.now };
+    let caller = world.caller(&request);
     let mut visit = Visit::new(setting, &request, &caller, History::default(), &mut rand::rng());
     assert_eq!([0, 1, 0].map(|queue| visit.assess(&world.queues[queue]).verdict.is_ok()), [false, true, false]);
     assert_eq!(world.check(&usual(1, 0)), "j2_0:gpu");

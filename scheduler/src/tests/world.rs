@@ -61,8 +61,10 @@ pub(super) fn file(content: &str) -> Download {
 }
 
 pub(super) fn user(id: i64, settings: UserSettings) -> User {
-    let (text, team) = (|| format!("user{id}"), Some(Team { id: TeamId(id % 2), name: "team".into() }));
-    let (id, credit) = (UserId(id), Default::default());
+    let text = || format!("user{id}");
+    let team = Some(Team { id: TeamId(id % 2), name: "team".into() });
+    let id = UserId(id);
+    let credit = Default::default();
     User { id, name: text(), email: text(), cross_project_id: text(), team, settings, created_at: Time(0), credit }
 }
 
@@ -160,7 +162,8 @@ impl World {
     }
 
     pub(super) fn submit(mut self, work: Work) -> World {
-        let (number, first) = (self.queues.len() as i64 + 1, self.jobs.len() as i64 + 1);
+        let number = self.queues.len() as i64 + 1;
+        let first = self.jobs.len() as i64 + 1;
         let queue = Queue {
             id: QueueId(number),
             batch: BatchId(work.batch.unwrap_or(number)),
@@ -286,9 +289,11 @@ impl World {
     }
 
     pub(super) fn round(&mut self, visitors: &[(Caller, Request)]) -> Vec<Served> {
-        let (rules, catalog) = (self.rules.clone(), self.catalog());
+        let rules = self.rules.clone();
+        let catalog = self.catalog();
         let setting = Setting { rules: &rules, catalog: &catalog, code_sign_key: "key", now: self.now };
-        let (mut stock, mut served) = (Stock::new(Standing::new(self.tree.clone(), setting)), Vec::new());
+        let mut stock = Stock::new(Standing::new(self.tree.clone(), setting));
+        let mut served = Vec::new();
         stock.add_cursors(self.cursors.clone());
         for (caller, request) in visitors {
             self.origins.insert(caller.host.id, caller.host.marks.origin);
@@ -298,8 +303,8 @@ impl World {
             let needed = Visit::jobs_needed(request, &held, &rules.config);
             stock.add_jobs(self.jobs.values().filter(|job| needed.contains(&job.name.as_str())).cloned().collect());
             self.seed += 1;
-            let (history, mut random) =
-                (History { held: &held, records: &records }, rand::rngs::StdRng::seed_from_u64(self.seed));
+            let history = History { held: &held, records: &records };
+            let mut random = rand::rngs::StdRng::seed_from_u64(self.seed);
             let mut visit = Visit::new(setting, request, caller, history, &mut random);
             visit.begin(&held, &mut stock);
             while let Some(need) = visit.fill(&mut stock) {
@@ -361,8 +366,8 @@ impl World {
 
     /// Serves the request and returns the reply as the client gets it, without line breaks.
     pub(super) fn xml(&mut self, ask: &Ask) -> String {
-        let (master_url, (name, upload_url, download_url, code_sign_key)) =
-            (&"http://a.b/".parse().unwrap(), Default::default());
+        let master_url = &"http://a.b/".parse().unwrap();
+        let (name, upload_url, download_url, code_sign_key) = Default::default();
         let site = Site { master_url, name, upload_url, download_url, code_sign_key, upload_key: None };
         self.serve(ask).reply.render(&site).replace('\n', "")
     }

@@ -34,7 +34,8 @@ impl Project {
         password: &str,
         reset_code: Option<&str>,
     ) -> Result<String> {
-        let (id, email) = (account.user.id, normal_email(email)?);
+        let id = account.user.id;
+        let email = normal_email(email)?;
         let password_hash = passwords::hash(client_hash(password, &email)).await?;
         let mut session = self.database.write().await?;
         let mut current = self.lock_unchanged(&mut session, account).await?;
@@ -71,7 +72,9 @@ impl Project {
 
     /// Creates a team and moves the founder into it. Returns `None` if the name is taken.
     pub async fn found_team(&self, founder: UserId, name: &str, description: &str) -> Result<Option<TeamId>> {
-        let (name, mut session, now) = (super::normal_name(name)?, self.database.write().await?, crate::now());
+        let name = super::normal_name(name)?;
+        let mut session = self.database.write().await?;
+        let now = crate::now();
         let account = session.lock_user(founder).await?.ok_or(AccountError::NoSuchAccount)?;
         let Some(team) = session.found_team(name, description, founder, now).await? else { return Ok(None) };
         session.change_team(&account.user, Some(team), now).await?;

@@ -78,7 +78,8 @@ type Result<T> = std::result::Result<T, AccountError>;
 
 impl Project {
     pub async fn add_account(&self, sign_up: &SignUp) -> Result<Access> {
-        let (email, name) = (normal_email(&sign_up.email)?, normal_name(&sign_up.name)?);
+        let email = normal_email(&sign_up.email)?;
+        let name = normal_name(&sign_up.name)?;
         let client_hash = sign_up.client_hash.as_deref().map(fields::normal_hash).transpose()?;
         if self.database.read().await?.credentials_by_email(&email).await?.is_some() {
             return Err(AccountError::EmailTaken);
@@ -87,7 +88,8 @@ impl Project {
             Some(hash) => Some(passwords::hash(hash).await?),
             None => None,
         };
-        let (mut session, now) = (self.database.write().await?, crate::now());
+        let mut session = self.database.write().await?;
+        let now = crate::now();
         if let Some(code) = &sign_up.invitation
             && !session.spend_pass(&self.keys.digest(&code.to_ascii_lowercase()), PassKind::Invitation, now).await?
         {
@@ -95,7 +97,9 @@ impl Project {
         }
         let id = session.reserve_user_id().await?;
         let (access, keys) = self.new_keys(id)?;
-        let (password_hash, cross_project_id, admin) = (password_hash.as_deref(), &random_key(), sign_up.admin);
+        let password_hash = password_hash.as_deref();
+        let cross_project_id = &random_key();
+        let admin = sign_up.admin;
         let user = NewUser { id, email: &email, name, password_hash, keys: &keys, cross_project_id, admin };
         if !session.add_user(&user, now).await? {
             return Err(AccountError::EmailTaken);
@@ -115,7 +119,8 @@ impl Project {
     }
 
     fn new_keys(&self, user: UserId) -> anyhow::Result<(Access, SealedKeys)> {
-        let (key, weak_key) = (random_key(), format!("{user}_{}", random_key()));
+        let key = random_key();
+        let weak_key = format!("{user}_{}", random_key());
         let stored = self.seal_keys(&key, &weak_key)?;
         Ok((Access { user, key, weak_key }, stored))
     }
@@ -139,7 +144,8 @@ impl Project {
     /// forgotten password.
     pub(crate) async fn look_up_key(&self, email: &str, client_hash: &str) -> Result<Access> {
         let credentials = self.credentials(email).await?;
-        let (access, hash) = (self.access(&credentials)?, fields::normal_hash(client_hash)?);
+        let access = self.access(&credentials)?;
+        let hash = fields::normal_hash(client_hash)?;
         if self.keys.digest(&hash) != self.keys.digest(&passwords::client_hash(&access.key, &credentials.user.email)) {
             passwords::verify(&self.keys, &credentials, hash).await?;
         }

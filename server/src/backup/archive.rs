@@ -110,7 +110,9 @@ pub(super) fn verify(mut file: &File, watch: &Watch<'_>) -> Result<Manifest> {
         is_backup(file),
         "it is no backup; give a file as `muster backup` wrote it, and unpack one that is compressed"
     );
-    let (length, mut digest, mut piece) = (file.metadata()?.len(), Sha256::new(), vec![0; PIECE]);
+    let length = file.metadata()?.len();
+    let mut digest = Sha256::new();
+    let mut piece = vec![0; PIECE];
     let sealed = length.saturating_sub(TAIL);
     for start in (0..sealed).step_by(PIECE) {
         let piece = &mut piece[..(sealed - start).min(PIECE as u64) as usize];
@@ -118,7 +120,8 @@ pub(super) fn verify(mut file: &File, watch: &Watch<'_>) -> Result<Manifest> {
         digest.update(piece);
         watch.reach("bytes checked", start, sealed)?;
     }
-    let (mut expected, mut tail) = (seal_of(digest).into_bytes(), Vec::new());
+    let mut expected = seal_of(digest).into_bytes();
+    let mut tail = Vec::new();
     expected.resize(TAIL as usize, 0);
     file.read_to_end(&mut tail)?;
     ensure!(tail == expected, "it is cut short or damaged; copy it again, or use another backup");

@@ -115,10 +115,12 @@ impl Walk<'_, '_> {
 
     /// Copies a file into the archive. A file that is growing, such as a log, is copied up to its initial length.
     fn copy(&mut self, mut file: File, entry: &Path, path: &Path) -> Result<()> {
-        let (found, mut is_short) = (file.metadata()?, false);
+        let found = file.metadata()?;
+        let mut is_short = false;
         self.archive.begin(entry, self.header(EntryType::Regular, found.len(), &found))?;
         for start in (0..found.len()).step_by(PIECE) {
-            let (mut piece, length) = (Vec::new(), (found.len() - start).min(PIECE as u64));
+            let mut piece = Vec::new();
+            let length = (found.len() - start).min(PIECE as u64);
             is_short |= (file.by_ref().take(length).read_to_end(&mut piece)? as u64) < length;
             piece.resize(length as usize, 0);
             self.archive.write(&piece)?;

@@ -20,7 +20,9 @@ pub(super) struct Hold {
 impl Hold {
     /// Takes the hold. An unwritable database must still be backed up, so there the hold starts out as expired.
     pub(super) async fn take(database: &Database) -> Result<Hold> {
-        let (database, id, over) = (database.clone(), rand::random(), CancellationToken::new());
+        let database = database.clone();
+        let id = rand::random();
+        let over = CancellationToken::new();
         let mut until = match renew(&database, id).await {
             Err(muster_db::Error::Unavailable(_)) => Time(0),
             renewed => renewed?,
@@ -49,7 +51,8 @@ impl Hold {
 }
 
 async fn renew(database: &Database, id: i64) -> muster_db::Result<Time> {
-    let (mut session, now) = (database.write().await?, crate::now());
+    let mut session = database.write().await?;
+    let now = crate::now();
     session.hold_files(id, now, now + LASTS).await?;
     session.commit().await.map(|()| now + LASTS)
 }

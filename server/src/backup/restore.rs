@@ -30,7 +30,8 @@ pub async fn restore(path: &Path, orders: Option<&RestoreOrders>, watch: &Watch<
     let restored = async {
         orders.map(|orders| Target::check_empty(&orders.folder)).transpose()?;
         let file = File::open(path)?;
-        let (manifest, bytes) = (verify(&file, watch)?, file.metadata()?.len());
+        let manifest = verify(&file, watch)?;
+        let bytes = file.metadata()?.len();
         let mut contents =
             Contents { taken_at: Time::from_unix_seconds(manifest.taken_at), bytes, ..Contents::default() };
         if manifest.database_only {

@@ -158,7 +158,8 @@ impl Filler {
         if self.writes.len() >= AT_ONCE {
             self.writes.join_next().await.transpose()?.transpose()?;
         }
-        let (files, whole) = (self.files.clone(), next(size)?);
+        let files = self.files.clone();
+        let whole = next(size)?;
         self.writes.spawn(async move { files.put(&path, stream::once(std::future::ready(Ok(whole)))).await });
         Ok(())
     }

@@ -20,12 +20,16 @@ pub(super) async fn write(
     archive: &mut Writer<'_>,
     watch: &Watch<'_>,
 ) -> Result<u64> {
-    let (tables, mut total, mut done) = (Table::all(format)?, 0, 0);
+    let tables = Table::all(format)?;
+    let mut total = 0;
+    let mut done = 0;
     for table in &tables {
         total += snapshot.count_rows(table).await?;
     }
     for table in &tables {
-        let (heading, mut lines, mut pieces) = (serde_json::to_string(&table.column_names())?, Vec::new(), 0);
+        let heading = serde_json::to_string(&table.column_names())?;
+        let mut lines = Vec::new();
+        let mut pieces = 0;
         let mut flush = |lines: &mut Vec<u8>, done| {
             let mut packed = GzEncoder::new(Vec::new(), Compression::new(2));
             writeln!(packed, "{heading}")?;

@@ -29,7 +29,8 @@ pub async fn back_up(project: &Project, path: &Path, watch: &Watch<'_>) -> Resul
 
         let hold = Hold::take(&project.database).await?;
         let contents = write(project, &draft, parent, watch).await;
-        let (was_held, contents) = (hold.release().await, contents?);
+        let was_held = hold.release().await;
+        let contents = contents?;
         ensure!(
             was_held || contents.missing_files == 0,
             "it could not write to the database to stop file deletion, and files that it needs are gone; run `muster \

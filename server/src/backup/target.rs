@@ -35,7 +35,8 @@ impl Target {
 
     pub(super) fn make(folder: &Path, database: &Location, store: Option<&Path>) -> Result<Target> {
         Target::check_empty(folder)?;
-        let (mut undo, mut own) = (Undo::default(), vec![Keys::folder(folder)]);
+        let mut undo = Undo::default();
+        let mut own = vec![Keys::folder(folder)];
         if let Location::Sqlite(path) = database {
             own.extend(["", "-wal", "-shm", ".turn"].map(|suffix| format!("{}{suffix}", path.display()).into()));
             ensure!(path.symlink_metadata().is_err(), "{} exists; name a new file", path.display());
@@ -58,7 +59,9 @@ impl Target {
         let is_folder = |name: &Path| self.folder.join(name).symlink_metadata().is_ok_and(|it| it.is_dir());
         let mut parents = name.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
         ensure!(parents.all(is_folder), "it lies behind a link, or in no folder of the backup");
-        let (path, mode, exists) = (self.folder.join(name), entry.header().mode()? & 0o777, is_folder(name));
+        let path = self.folder.join(name);
+        let mode = entry.header().mode()? & 0o777;
+        let exists = is_folder(name);
         if name.components().count() == 1 && path.symlink_metadata().is_err() {
             self.own(path.clone());
         }

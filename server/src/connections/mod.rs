@@ -45,8 +45,10 @@ pub(crate) struct Unencrypted;
 
 /// Returns `wanted`, or fewer connections if the limit on open files is too low and cannot be raised enough.
 pub(crate) fn room_for(wanted: u32) -> usize {
-    let (limit, needed) = (getrlimit(Resource::Nofile), 2 * u64::from(wanted) + OTHER_FILES);
-    let (current, raised) = (limit.current.unwrap_or(u64::MAX), needed.min(limit.maximum.unwrap_or(u64::MAX)));
+    let limit = getrlimit(Resource::Nofile);
+    let needed = 2 * u64::from(wanted) + OTHER_FILES;
+    let current = limit.current.unwrap_or(u64::MAX);
+    let raised = needed.min(limit.maximum.unwrap_or(u64::MAX));
     let is_raised = raised > current && setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..limit }).is_ok();
     let files = if is_raised { raised } else { current };
     let room = (files.saturating_sub(OTHER_FILES) / 2).max(files / 4).min(wanted.into());
@@ -80,7 +82,9 @@ pub(crate) async fn serve(
                 }
             };
             open.make_room(room).await;
-            let (pace, routes, stop) = (Arc::new(Pace::new()), routes.clone(), stop.clone());
+            let pace = Arc::new(Pace::new());
+            let routes = routes.clone();
+            let stop = stop.clone();
             let stream = Paced { stream, pace: pace.clone() };
             let task = match certificate.as_ref().map(|it| it.acceptor()) {
                 None => open.tasks.spawn(converse(stream, peer, None, routes, stop)),
@@ -122,7 +126,8 @@ async fn converse(
     routes: Router,
     stop: CancellationToken,
 ) {
-    let (mut http, routes) = (http1::Builder::new(), TowerToHyperService::new(routes));
+    let mut http = http1::Builder::new();
+    let routes = TowerToHyperService::new(routes);
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(LARGEST_BUFFER);
     let answer = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(peer);

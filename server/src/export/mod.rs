@@ -45,11 +45,13 @@ pub(crate) async fn dump(
     let folder = orders.folder.clone().unwrap_or_else(|| project.stats_folder());
     let cannot = || format!("cannot write the export in {}", folder.display());
     let draft = if dry_run { None } else { Some(Draft::begin(&folder, stop).await.with_context(cannot)?) };
-    let (mut session, config) = (project.database.snapshot().await?, project.config());
+    let mut session = project.database.snapshot().await?;
+    let config = project.config();
     let started = Instant::now();
     let stamp = Stamp::next(project, &mut session, &config.export).await?;
     let stamp = Some(stamp).filter(|_| !dry_run && orders.folder.is_none());
-    let (totals, apps) = (session.export_totals().await?, session.apps().await?);
+    let totals = session.export_totals().await?;
+    let apps = session.apps().await?;
     let records = Records { options: config.export, apps: &apps, now: crate::now() };
     let folder_of_draft = draft.as_ref().map(Draft::folder);
     let mut export =
@@ -117,9 +119,11 @@ impl Export<'_> {
             Table::DeletedUsers => "users_deleted",
             Table::DeletedHosts => "hosts_deleted",
         };
-        let (mut sink, mut xml) =
-            (Sink::new(self.folder, file, DECLARATION, root), RecordWriter::new(self.escape_bytes));
-        let (session, records, &DumpFile { order, detail, .. }) = (&mut self.session, self.records, file);
+        let mut sink = Sink::new(self.folder, file, DECLARATION, root);
+        let mut xml = RecordWriter::new(self.escape_bytes);
+        let session = &mut self.session;
+        let records = self.records;
+        let &DumpFile { order, detail, .. } = file;
         let mut put = |xml: &mut RecordWriter, begins: bool| {
             ensure!(!self.stop.is_cancelled(), "it was interrupted");
             self.observer.advance(begins.into());
@@ -149,8 +153,11 @@ impl Export<'_> {
     }
 
     async fn write_app_credit(&mut self, payee: Payee) -> Result<()> {
-        let (kind, records) = (payee.name(), self.records);
-        let (table, name, root) = (Table::Users, format!("{kind}_work"), format!("{kind}s"));
+        let kind = payee.name();
+        let records = self.records;
+        let table = Table::Users;
+        let name = format!("{kind}_work");
+        let root = format!("{kind}s");
         let file = DumpFile {
             table,
             name,
@@ -159,8 +166,9 @@ impl Export<'_> {
             detail: false,
             records_per_file: None,
         };
-        let (mut sink, mut xml, mut current) =
-            (Sink::new(self.folder, &file, "", &root), RecordWriter::default(), None);
+        let mut sink = Sink::new(self.folder, &file, "", &root);
+        let mut xml = RecordWriter::default();
+        let mut current = None;
         let take = |id, settings: Option<_>, credit| {
             if settings.is_none_or(|settings| records.may_list(&settings)) {
                 if current != Some(id) {

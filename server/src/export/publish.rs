@@ -35,7 +35,8 @@ impl Draft {
         }
         fs::create_dir_all(parent)?;
         let beside = |suffix| parent.join(format!(".{}.{suffix}", name.display()));
-        let (folder, turn) = (beside("draft"), File::options().create(true).append(true).open(beside("lock"))?);
+        let folder = beside("draft");
+        let turn = File::options().create(true).append(true).open(beside("lock"))?;
         while let Err(why) = turn.try_lock() {
             ensure!(matches!(why, TryLockError::WouldBlock), why);
             stop.run_until_cancelled(tokio::time::sleep(LOCK_POLL)).await.context("it was interrupted")?;

@@ -132,7 +132,8 @@ impl Records<'_> {
 }
 
 pub(super) fn erasure<'x>(xml: Xml<'x>, payee: Payee, id: i64, cpid: &str) -> Xml<'x> {
-    let (kind, field) = (payee.name(), if payee == Payee::Host { "host_cpid" } else { "cpid" });
+    let kind = payee.name();
+    let field = if payee == Payee::Host { "host_cpid" } else { "cpid" };
     xml.line(format_args!("<{kind}>")).field("id", id).field(field, cpid).line(format_args!("</{kind}>"))
 }
 

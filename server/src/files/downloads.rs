@@ -71,7 +71,8 @@ impl FileStore {
     /// Stores a download. Returns false and stores nothing if the content does not match `sha256`.
     pub(crate) async fn store_download(&self, sha256: &str, pieces: BoxStream<'static, Result<Bytes>>) -> Result<bool> {
         self.check_mounted().await?;
-        let (route, mut digest) = (download_route(sha256), Sha256::new());
+        let route = download_route(sha256);
+        let mut digest = Sha256::new();
         let mut writer = self.begin_file(&route, pieces.inspect_ok(|piece| digest.update(piece))).await?;
         if hex::encode(digest.finalize()) != sha256 {
             writer.abort().await?;
@@ -85,7 +86,8 @@ impl FileStore {
         if let Some(folder) = self.place.folder() {
             return Ok(std::os::unix::fs::symlink(std::path::absolute(folder.join(download.route()))?, path)?);
         }
-        let (mut pieces, mut copy) = (self.read(&download.route(), None).await?, tokio::fs::File::create(path).await?);
+        let mut pieces = self.read(&download.route(), None).await?;
+        let mut copy = tokio::fs::File::create(path).await?;
         while let Some(piece) = pieces.try_next().await? {
             copy.write_all(&piece).await?;
         }

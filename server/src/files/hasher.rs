@@ -24,7 +24,8 @@ impl Hasher {
     }
 
     pub fn describe(self, name: &str) -> Download {
-        let (md5, sha256) = (hex::encode(self.md5.finalize()), hex::encode(self.sha256.finalize()));
+        let md5 = hex::encode(self.md5.finalize());
+        let sha256 = hex::encode(self.sha256.finalize());
         Download { name: name.into(), size: self.size, md5, sha256, physical: None }
     }
 

@@ -57,7 +57,8 @@ impl FileStore {
 
     /// Copies an output and verifies its digest. The error is a bare `io::Error` only if `copy` cannot be written.
     pub(crate) async fn copy_output(&self, output: &StoredOutput, copy: &mut (impl AsyncWrite + Unpin)) -> Result<()> {
-        let (mut pieces, mut digest) = (self.read_chunks(output.chunks.clone()), Sha256::new());
+        let mut pieces = self.read_chunks(output.chunks.clone());
+        let mut digest = Sha256::new();
         while let Some(piece) = pieces.try_next().await? {
             digest.update(&piece);
             copy.write_all(&piece).await?;
@@ -77,7 +78,9 @@ impl FileStore {
 
     /// Stores one chunk under a unique name, so that two uploads of the same output cannot disturb each other.
     pub(crate) async fn add_chunk(&self, (instance, position): OutputKey, bytes: Vec<u8>) -> Result<Chunk> {
-        let (job, number, unique) = (instance.job, instance.number, rand::random::<u64>());
+        let job = instance.job;
+        let number = instance.number;
+        let unique = rand::random::<u64>();
         let path = format!("{UPLOADS}/{}/{job}_{number}_{position}_{unique:016x}", job.0 / JOBS_PER_FOLDER);
         let size = bytes.len() as u64;
         let _turn = if self.place.folder().is_some() { Some(SYNCING.acquire().await?) } else { None };

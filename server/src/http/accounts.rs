@@ -14,10 +14,12 @@ const LARGEST_BODY: usize = 64 << 10;
 pub(super) async fn project_config(State(server): Shared) -> Xml {
     answer(async {
         let mut session = server.project.database.snapshot().await?;
-        let (apps, mut platforms) = (session.apps().await?, session.platforms().await?);
+        let apps = session.apps().await?;
+        let mut platforms = session.platforms().await?;
         let versions = || apps.values().flat_map(|app| app.live_versions());
         platforms.retain(|(name, _)| versions().any(|version| version.platform == *name));
-        let (config, terms) = (server.project.config(), server.project.terms().await?);
+        let config = server.project.config();
+        let terms = server.project.terms().await?;
         let rules = config.site.sign_up;
         let described = ProjectConfig {
             name: &config.name,
@@ -34,7 +36,8 @@ pub(super) async fn project_config(State(server): Shared) -> Xml {
 }
 
 pub(super) async fn create(State(server): Shared, origin: Origin, Parameters(form): Parameters) -> Xml {
-    let (project, rules) = (&server.project, server.project.config().site.sign_up);
+    let project = &server.project;
+    let rules = server.project.config().site.sign_up;
     if rules.closed || rules.closed_to_clients {
         let advice =
             if rules.closed { "ask the project's admin for an account key" } else { "use the project's web site" };

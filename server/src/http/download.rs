@@ -58,7 +58,8 @@ async fn respond(project: &Project, name: &str, range: Option<&str>) -> Result<R
     let parsed = range.filter(|_| size > 0).and_then(|range| http_range_header::parse_range_header(range).ok());
     let (response, part) = match parsed.map(|ranges| ranges.validate(size)).as_ref().map(Result::as_deref) {
         Some(Ok([only])) if *only.start() < size => {
-            let (first, last) = (*only.start(), *only.end());
+            let first = *only.start();
+            let last = *only.end();
             let response = response.header(header::CONTENT_RANGE, format!("bytes {first}-{last}/{size}"));
             (response.status(StatusCode::PARTIAL_CONTENT), Some(first..last + 1))
         }

@@ -47,8 +47,8 @@ pub(super) async fn answer(State(server): Shared, request: Request, next: Next) 
         Some(Former::Scheduler) => scheduler::rpc.call(request, server).await,
         Some(Former::Upload) => upload::receive.call(request, server).await,
         Some(Former::Download(name)) => {
-            let (name, headers) =
-                (percent_decode_str(name).decode_utf8_lossy().into_owned(), request.headers().clone());
+            let name = percent_decode_str(name).decode_utf8_lossy().into_owned();
+            let headers = request.headers().clone();
             as_data(download::send_named(&server.project, &name, &headers).await).await.into_response()
         }
     }

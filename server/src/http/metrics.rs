@@ -35,7 +35,8 @@ impl Metrics {
 }
 
 pub(super) async fn measure(State(server): Shared, request: Request, next: Next) -> Response {
-    let (config, path) = (server.project.config(), request.uri().path());
+    let config = server.project.config();
+    let path = request.uri().path();
     let below = match Former::of(&config, request.method(), path) {
         Some(Former::Scheduler) => SCHEDULER_ROUTE,
         Some(Former::Upload) => UPLOAD_ROUTE,
@@ -44,7 +45,8 @@ pub(super) async fn measure(State(server): Shared, request: Request, next: Next)
     };
     let kinds = [(SCHEDULER_ROUTE, "scheduler"), (UPLOAD_ROUTE, "upload"), ("download/", "download"), ("api/", "api")];
     let route = kinds.into_iter().find(|it| below.starts_with(it.0)).map_or("site", |it| it.1);
-    let (started, response) = (Instant::now(), next.run(request).await);
+    let started = Instant::now();
+    let response = next.run(request).await;
     let labels = [route, &response.status().as_u16().to_string()];
     server.metrics.requests.with_label_values(&labels).observe(started.elapsed().as_secs_f64());
     response
@@ -74,7 +76,8 @@ async fn gather(server: &Server) -> Result<String> {
 }
 
 async fn gather_project(server: &Server, registry: &Registry) -> Result<()> {
-    let (mut session, now) = (server.project.database.snapshot().await?, crate::now());
+    let mut session = server.project.database.snapshot().await?;
+    let now = crate::now();
     let counter = |name, help, label| add(registry, IntCounterVec::new(Opts::new(name, help), &[label])?);
     let gauge = |name, help, labels| add(registry, IntGaugeVec::new(Opts::new(name, help), labels)?);
     let instances = counter("muster_instances_total", "What has happened to the project's instances", "event")?;
@@ -82,7 +85,8 @@ async fn gather_project(server: &Server, registry: &Registry) -> Result<()> {
         counter("muster_refusals_total", "Requests for work that got none, by the deciding reason", "reason")?;
     let known = gauge("muster_known", "The project's users and hosts", &["kind"][..])?;
     for count in session.activity(Span::Ever, 1, now).await? {
-        let (name, amount) = (count.measure.name(), count.amount.unsigned_abs());
+        let name = count.measure.name();
+        let amount = count.amount.unsigned_abs();
         match count.measure {
             Measure::Refused => refusals.with_label_values(&[&count.subject]).inc_by(amount),
             Measure::Users | Measure::Hosts if count.subject.is_empty() => {

@@ -40,7 +40,8 @@ pub(super) async fn rpc(State(server): Shared, origin: Origin, post: Post) -> Xm
             Reply::turned_away(Message::log(text), UNREADABLE_DELAY)
         }
     };
-    let (config, keys) = (server.project.config(), &server.project.keys);
+    let config = server.project.config();
+    let keys = &server.project.keys;
     Xml(reply.render(&Site {
         master_url: &config.master_url,
         name: &config.name,
@@ -56,7 +57,8 @@ async fn answer(server: &Server, origin: Origin, post: Post) -> Result<Reply, St
     if announced.is_some_and(|length| length > LARGEST_REQUEST) {
         return Err(format!("it is larger than {}", size_text(LARGEST_REQUEST)));
     }
-    let (mut body, mut claim) = (post.into_body().into_data_stream(), BODIES.claim());
+    let mut body = post.into_body().into_data_stream();
+    let mut claim = BODIES.claim();
     let (bytes, ending) = read(&mut body, &mut claim).await?;
     let reply = match parse(bytes, ending)? {
         Some(request) => serve(server, origin, request).await,

@@ -17,7 +17,8 @@ fn is_served(name: &str) -> bool {
 }
 
 pub(crate) async fn exported_files(project: &Project) -> Vec<String> {
-    let (mut entries, mut names) = (tokio::fs::read_dir(project.stats_folder()).await.ok(), Vec::new());
+    let mut entries = tokio::fs::read_dir(project.stats_folder()).await.ok();
+    let mut names = Vec::new();
     while let Some(entries) = &mut entries
         && let Ok(Some(entry)) = entries.next_entry().await
     {

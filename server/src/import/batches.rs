@@ -30,10 +30,8 @@ impl Mover<'_> {
                 }
                 let apps = (!row.flag("submit_all")).then(|| permits().map(|it| AppId(it.integer("app_id"))).collect());
                 let queued_jobs = Some(row.size("max_jobs_in_progress")).filter(|&most| most > 0);
-                let (shares, limits) = (
-                    row.number("quota").round().clamp(1.0, 1e12) as u64,
-                    ShareLimits { queued_jobs, ..ShareLimits::default() },
-                );
+                let shares = row.number("quota").round().clamp(1.0, 1e12) as u64;
+                let limits = ShareLimits { queued_jobs, ..ShareLimits::default() };
                 let linked = session
                     .store_linked_submitter(&name, shares, &limits, &SubmitterAccount { user: id, apps })
                     .await?;
@@ -49,7 +47,8 @@ impl Mover<'_> {
         while let Some(rows) = self.next_page("batch", ROWS_PER_PAGE).await? {
             let mut session = self.project.database.write().await?;
             for row in &rows {
-                let (id, app) = (BatchId(row.id()), AppId(row.integer("app_id")));
+                let id = BatchId(row.id());
+                let app = AppId(row.integer("app_id"));
                 if !apps.contains_key(&app) {
                     self.journal.why_left.add("batches whose app is gone", format!("batch {id}"));
                     continue;
@@ -60,7 +59,8 @@ impl Mover<'_> {
                     4 => BatchState::Retired,
                     _ => BatchState::InProgress,
                 };
-                let (payer, name) = (payer(&mut session, row).await?, line(row, "name"));
+                let payer = payer(&mut session, row).await?;
+                let name = line(row, "name");
                 // BOINC retires an expired batch only if its admin runs a script for that, and batch_stats.php keeps a
                 // turnaround time in this column. So a time in the past must not cause a batch's outputs to be deleted.
                 let expire_time = row.time("expire_time");

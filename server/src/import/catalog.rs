@@ -75,7 +75,9 @@ impl Mover<'_> {
     }
 
     fn read_app(&self, row: &BoincRow) -> Result<App> {
-        let (name, daemons, replicas) = (row.text("name"), &self.origin.config.daemons, row.count("target_nresults"));
+        let name = row.text("name");
+        let daemons = &self.origin.config.daemons;
+        let replicas = row.count("target_nresults");
         ensure!(
             is_carried(&name),
             "the app {name:?} has a name that clients cannot keep; rename it, and import afresh"
@@ -117,8 +119,8 @@ impl Mover<'_> {
             self.journal.leave("app_version", row, "versions whose app or platform is gone", format!("version {id}"));
             return Ok(());
         };
-        let (number, deprecated) =
-            (VersionNumber(row.count("version_num")), row.flag("deprecated") || platform.flag("deprecated"));
+        let number = VersionNumber(row.count("version_num"));
+        let deprecated = row.flag("deprecated") || platform.flag("deprecated");
         let label = format!("{} {number} for {} {}", app.name, platform.text("name"), row.text("plan_class"));
         let Some(package) = self.read_package(session, row, (!deprecated).then_some(label.trim_end())).await? else {
             self.journal.leave("app_version", row, "versions that describe no main program", label.trim_end());
@@ -132,7 +134,8 @@ impl Mover<'_> {
             min_client: client("min_core_version"),
             max_client: client("max_core_version"),
         };
-        let (platform, plan_class) = (platform.text("name"), row.text("plan_class"));
+        let platform = platform.text("name");
+        let plan_class = row.text("plan_class");
         let version = Version { id, number, platform, plan_class, package: package.into(), settings, deprecated };
         session.skip_ids("versions", id.0 - 1).await?;
         if session.add_version(app.id, &version, row.time("create_time")).await?.is_none() {
@@ -171,7 +174,8 @@ impl Mover<'_> {
         let shelf = Shelf { files: stored, download_url: &self.origin.config.download_base() };
         let key = PublicKey::parse(&self.project.keys.code_sign_text)?;
         let mut sign = |described: Described<'_>| {
-            let (file, signature) = (described.download(&shelf), described.signature("file_signature"));
+            let file = described.download(&shelf);
+            let signature = described.signature("file_signature");
             let fault = match () {
                 () if shelf.lacks(&file) => Some("files of live versions that are not in the download folder"),
                 () if file.is_stored() && !key.accepts(&signature, &file.md5) => {

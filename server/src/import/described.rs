@@ -59,8 +59,10 @@ impl Described<'_> {
     }
 
     pub(super) fn download(self, shelf: &Shelf<'_>) -> Download {
-        let (info, [name, gzipped_name]) = (self.info, self.stored_names());
-        let (size, md5) = (info.size("nbytes"), info.string("md5_cksum").to_lowercase());
+        let info = self.info;
+        let [name, gzipped_name] = self.stored_names();
+        let size = info.size("nbytes");
+        let md5 = info.string("md5_cksum").to_lowercase();
         let is_same = |file: &&Download| (md5.is_empty() || file.md5 == md5) && (size == 0 || file.size == size);
         let held = shelf.files.get(&name).filter(is_same);
         let urls = info.children().filter(|it| ["url", "download_url"].contains(&it.name()));
@@ -74,15 +76,17 @@ impl Described<'_> {
             Some(copy) => Some(Gzipped { size: copy.size, sha256: copy.sha256.clone() }),
             None => (!urls.is_empty()).then(|| Gzipped { size: info.size("gzipped_nbytes"), sha256: String::new() }),
         };
-        let (linked, sticky, executable) =
-            (!self.reference.flag("copy_file"), info.flag("sticky"), info.flag("executable"));
+        let linked = !self.reference.flag("copy_file");
+        let sticky = info.flag("sticky");
+        let executable = info.flag("executable");
         let physical = Some(Physical { name, urls, gzipped, linked, sticky, executable }.into());
         let content = held.cloned().unwrap_or(Download { size, md5, ..Download::default() });
         Download { name: self.open_name(), physical, ..content }
     }
 
     pub(super) fn output(self, result_name: &str) -> Output {
-        let (name, is_digit) = (self.name(), |c: char| c.is_ascii_digit());
+        let name = self.name();
+        let is_digit = |c: char| c.is_ascii_digit();
         // The instance's name is followed by a random part, except in old projects, and then by the output's number.
         let rest = name.strip_prefix(result_name).unwrap_or_default();
         let rest = rest.strip_prefix("_r").map_or(rest, |random| random.trim_start_matches(is_digit));

@@ -15,7 +15,8 @@ pub(super) const FILES_AT_ONCE: usize = 8;
 
 impl Mover<'_> {
     pub(super) async fn downloads(&mut self) -> Result<()> {
-        let (tree, mut page) = (&self.origin.downloads, Vec::new());
+        let tree = &self.origin.downloads;
+        let mut page = Vec::new();
         let reached = PathBuf::from(&self.journal.last_download);
         for entry in walkdir::WalkDir::new(tree).follow_links(true).sort_by_file_name() {
             // A dangling link can be skipped. Skipping any other error would lose files.
@@ -44,7 +45,8 @@ impl Mover<'_> {
             }
             self.journal.last_download = path.to_string_lossy().into();
         }
-        let (project, is_dry_run) = (self.project, self.is_dry_run);
+        let project = self.project;
+        let is_dry_run = self.is_dry_run;
         let store = async |(name, source): &(&str, Source)| match is_dry_run {
             true => Ok(Hasher::of(source.pieces().await?).await?.describe(name)),
             false => project.files.publish(name, source).await,
@@ -71,7 +73,8 @@ impl Mover<'_> {
     /// the tree, and inputs in the folder that their name hashes to. A file that lies elsewhere keeps its name too,
     /// unless a file in one of those places has it.
     fn name_of<'p>(&self, path: &'p Path) -> Option<&'p str> {
-        let (folder, name) = (path.parent()?.to_str()?, path.file_name()?.to_str()?);
+        let folder = path.parent()?.to_str()?;
+        let name = path.file_name()?.to_str()?;
         let in_place = |name| folder == hierarchy_folder(name, self.origin.config.fanout);
         let is_placed = folder.is_empty() || in_place(name) || name.strip_suffix(".gz").is_some_and(in_place);
         let usual = [PathBuf::new(), hierarchy_folder(name, self.origin.config.fanout).into()];

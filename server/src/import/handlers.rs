@@ -21,8 +21,8 @@ const SCRIPT_SECONDS: u64 = 3600;
 /// Derives the app's validation and assimilation settings. If muster cannot do what the daemons did, `held` is set and
 /// the other fields are filled in as far as they are known.
 pub(super) fn handling(daemons: &[Daemon], app: &str, notes: &mut Vec<String>) -> Handling {
-    let (mut handling, mut own_notes) =
-        (Handling { script_seconds: SCRIPT_SECONDS, ..Handling::default() }, Vec::new());
+    let mut handling = Handling { script_seconds: SCRIPT_SECONDS, ..Handling::default() };
+    let mut own_notes = Vec::new();
     let faults = [Program::Validator, Program::Assimilator].map(|program| {
         let take = if program == Program::Validator { take_validator } else { take_assimilator };
         let at_work: Vec<_> = of_app(daemons, app, program).filter(|daemon| is_at_work(daemon)).collect();

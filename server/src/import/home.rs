@@ -51,7 +51,8 @@ impl Home {
         for written in [folder.as_path()].into_iter().chain(store.folder()) {
             ensure_apart(written, origin)?;
         }
-        let (mut marker, choices) = (claim(&folder)?, md5_hex(format!("{location} {store}")));
+        let mut marker = claim(&folder)?;
+        let choices = md5_hex(format!("{location} {store}"));
         let mut earlier = String::new();
         marker.read_to_string(&mut earlier)?;
         ensure!(
@@ -111,7 +112,8 @@ fn ensure_apart(written: &Path, origin: &Origin) -> Result<()> {
 }
 
 fn claim(folder: &Path) -> Result<File> {
-    let (path, shown) = (folder.join(UNFINISHED_IMPORT), folder.display());
+    let path = folder.join(UNFINISHED_IMPORT);
+    let shown = folder.display();
     fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {shown}"))?;
     if !path.exists() {
         ensure!(
@@ -157,7 +159,8 @@ async fn found(location: &Location, store: Place, keys: &Keys) -> Result<()> {
     if let Some(folder) = store.folder() {
         fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
     }
-    let (files, fingerprint) = (FileStore::open(store)?, keys.fingerprint());
+    let files = FileStore::open(store)?;
+    let fingerprint = keys.fingerprint();
     if files.size(OWNER_FILE).await?.is_none() || files.check_owner(&fingerprint).await.is_err() {
         files.claim(&fingerprint).await?;
     }

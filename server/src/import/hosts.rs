@@ -45,7 +45,8 @@ impl Versions {
     }
 
     fn record_key(&self, row: &BoincRow) -> Option<RecordKey> {
-        let (host, id) = (HostId(row.integer("host_id")), row.integer("app_version_id"));
+        let host = HostId(row.integer("host_id"));
+        let id = row.integer("app_version_id");
         let (app, id) = match self.0.get(&id) {
             Some(&(app, ..)) => (app, id),
             None => (AppId(id / OWN_PROGRAMS), -(id % OWN_PROGRAMS)),
@@ -63,9 +64,11 @@ impl Mover<'_> {
             let mut session = self.project.database.write().await?;
             let owners = session.ids_among(Payee::User, rows.iter().map(|row| row.integer("userid")).collect()).await?;
             let deleted = session.deleted_among(&Vec::from_iter(owners.iter().copied().map(UserId))).await?;
-            let (mut hosts, mut records) = (Vec::new(), BTreeMap::new());
+            let mut hosts = Vec::new();
+            let mut records = BTreeMap::new();
             for row in &rows {
-                let (id, owner) = (HostId(row.id()), UserId(row.integer("userid")));
+                let id = HostId(row.id());
+                let owner = UserId(row.integer("userid"));
                 if !owners.contains(&owner.0) {
                     let why =
                         if owner.0 == 0 { "hosts that were merged into others" } else { "hosts whose owner is gone" };

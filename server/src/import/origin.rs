@@ -31,7 +31,8 @@ impl Origin {
         })?;
         let folder = folder.canonicalize()?;
         let find = |name, usual| find_folder(&folder, option(&top, name), name, usual);
-        let (downloads, uploads) = (find("download_dir", "download")?, find("upload_dir", "upload")?);
+        let downloads = find("download_dir", "download")?;
+        let uploads = find("upload_dir", "upload")?;
         let keys = find("key_dir", "keys")?;
         Ok(Origin { folder, config_text, config, downloads, uploads, keys, top })
     }

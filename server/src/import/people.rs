@@ -22,7 +22,8 @@ impl Mover<'_> {
             let by_app = self.credit_by_app(Payee::Team, &rows).await?;
             let changes = self.boinc.belonging("team_delta", "teamid", rows.iter().map(BoincRow::id)).await?;
             let change = |row: &BoincRow| {
-                let (user, team) = (UserId(row.integer("userid")), TeamId(row.integer("teamid")));
+                let user = UserId(row.integer("userid"));
+                let team = TeamId(row.integer("teamid"));
                 (user, team, row.flag("joining"), row.number("total_credit"), row.time("timestamp"))
             };
             let mut changes = Vec::from_iter(changes.values().flatten().map(change));
@@ -79,7 +80,9 @@ impl Mover<'_> {
     }
 
     fn read_user(&mut self, row: &BoincRow) -> Result<ImportedUser> {
-        let (id, key, stored_hash) = (UserId(row.id()), row.text("authenticator"), row.text("passwd_hash"));
+        let id = UserId(row.id());
+        let key = row.text("authenticator");
+        let stored_hash = row.text("passwd_hash");
         if key.starts_with("deleted_") {
             return Ok(deleted_user(id, created_at(row), totals(row)));
         }
@@ -128,7 +131,8 @@ impl Mover<'_> {
         // Other credit types are specific to a project, and are not imported.
         let usual = rows.values().flatten().filter(|row| !row.flag("credit_type") && row.integer("appid") > 0);
         let balance = |row: &BoincRow| {
-            let (id, app) = (row.integer(column), AppId(row.integer("appid")));
+            let id = row.integer(column);
+            let app = AppId(row.integer("appid"));
             OpeningBalance { payee, id, app, totals: totals(row), instances: row.size("njobs") }
         };
         Ok(usual.map(balance).collect())

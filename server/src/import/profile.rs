@@ -82,7 +82,8 @@ pub(super) fn read_situation(row: &BoincRow) -> Situation {
 }
 
 fn read_gpu(gpu: &Value, peak_flops: f64, resource: Resource) -> Coprocessor {
-    let (memory, opencl_version) = (u64::from(whole(&gpu["ram_mb"])) << 20, whole(&gpu["opencl_version"]));
+    let memory = u64::from(whole(&gpu["ram_mb"])) << 20;
+    let opencl_version = whole(&gpu["opencl_version"]);
     Coprocessor {
         count: whole(&gpu["count"]).clamp(1, 64),
         peak_flops,
@@ -109,7 +110,8 @@ fn peak_flops(row: &BoincRow, resource: &Resource, records: &[(RecordKey, Record
 
 /// Converts `[BOINC|7.20.5][CUDA|GeForce GTX 1060|1|6144MB|55054|300]` to the JSON that `misc` would hold.
 fn from_serial_number(serial_number: &str) -> Value {
-    let (mut misc, mut gpus) = (json!({}), Vec::new());
+    let mut misc = json!({});
+    let mut gpus = Vec::new();
     for part in serial_number.split(['[', ']']) {
         let field = |place| part.split('|').nth(place).unwrap_or_default();
         match (field(0), VENDORS.iter().find(|vendor| vendor.2 == field(0))) {

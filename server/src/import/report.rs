@@ -92,7 +92,8 @@ impl Mover<'_> {
     }
 
     async fn try_apps(&self, notes: &mut Vec<String>) -> Result<Vec<HeldApp>> {
-        let (apps, mut held) = (self.project.database.snapshot().await?.apps().await?, Vec::new());
+        let apps = self.project.database.snapshot().await?.apps().await?;
+        let mut held = Vec::new();
         for (mut app, done) in apps.into_values().zip(0..) {
             (self.progress)(Progress { what: "script", done, total: None });
             if app.handling.held.is_none() && app.handling.validator == Validator::Script {
@@ -145,7 +146,8 @@ impl Mover<'_> {
     }
 
     fn left_behind(&self, orphans: u64) -> Result<Vec<String>> {
-        let (origin, mut lines) = (self.origin, Vec::from_iter(self.journal.why_left.lines()));
+        let origin = self.origin;
+        let mut lines = Vec::from_iter(self.journal.why_left.lines());
         lines.extend((orphans > 0).then(|| format!("results whose workunit is gone: {orphans}")));
         let mut list = |what: &str, items: Vec<String>| {
             lines.extend((!items.is_empty()).then(|| harmless(&format!("{what}: {}", items.join(", ")))));

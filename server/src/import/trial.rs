@@ -38,7 +38,8 @@ pub(super) async fn try_scripts(project: &Project, app: &App) -> Result<Trial> {
     drop(session);
     jobs.iter_mut().for_each(forget_inputs);
     let dossier = Dossier::load(project, &app, &jobs, true).await?.with_unknown_ids();
-    let (bench, mut instances) = (Bench { project, app: &app, dossier }, 0);
+    let bench = Bench { project, app: &app, dossier };
+    let mut instances = 0;
     for job in &jobs {
         let Some(canonical) = job.progress.canonical else { continue };
         if !bench.has_outputs(job, canonical).await {
@@ -95,7 +96,8 @@ impl Bench<'_> {
     async fn objection(&self, job: &Job, number: u32, canonical: u32) -> Option<String> {
         // The job is renamed because the old database still exists, and a script might look the instance up there by
         // its file's name.
-        let (handling, job) = (&self.app.handling, &Job { name: format!("{}_trial", job.name), ..job.clone() });
+        let handling = &self.app.handling;
+        let job = &Job { name: format!("{}_trial", job.name), ..job.clone() };
         for (role, script, numbers) in [
             (Role::Init, &handling.init_script, &[number][..]),
             (Role::Compare, &handling.compare_script, &[number, canonical]),

@@ -17,7 +17,8 @@ const BATCHES_PER_PAGE: usize = 100;
 /// its digest.
 pub async fn audit(project: &Project, contents: bool) -> Result<Vec<Breach>> {
     let mut session = project.database.snapshot().await?;
-    let (breaches, apps) = (session.audit().await?, session.apps().await?);
+    let breaches = session.audit().await?;
+    let apps = session.apps().await?;
     drop(session);
     let damaged = if contents { damaged_downloads(project).await? } else { BTreeMap::new() };
     let mut files = FileAudit { project, contents, breaches, damaged };
@@ -86,7 +87,8 @@ struct FileAudit<'a> {
 
 impl FileAudit<'_> {
     async fn batch(&mut self, batch: BatchId) -> Result<()> {
-        let (mut from, mut checked_layout) = (0, Arc::default());
+        let mut from = 0;
+        let mut checked_layout = Arc::default();
         loop {
             let tasks = records_from(self.project, batch, from, TASKS_PER_PAGE).await?;
             let Some((last, _)) = tasks.last() else { return Ok(()) };

@@ -9,7 +9,9 @@ use muster_validator::InstanceState;
 /// Deletes the account and returns how many hosts it had.
 pub async fn erase_account(project: &Project, user: &User) -> Result<u64> {
     let erase = async || {
-        let (mut session, config, now) = (project.database.write().await?, project.config(), crate::now());
+        let mut session = project.database.write().await?;
+        let config = project.config();
+        let now = crate::now();
         let was_listed = !user.settings.never_listed || user.settings.is_listed(&config.export);
         let hosts = session.erase_user(user, was_listed, now).await?;
         let held: Vec<_> = session.held_by(&hosts).await?.into_values().flatten().map(|held| held.key).collect();

@@ -31,7 +31,8 @@ pub async fn explain_host(project: &Project, id: HostId) -> Result<Explanation> 
 
 /// Explains what the request would be sent. A request with an unknown account key is treated as coming from a new user.
 pub async fn explain_request(project: &Project, mut request: Request) -> Result<Explanation> {
-    let (mut session, now) = (project.database.snapshot().await?, crate::now());
+    let mut session = project.database.snapshot().await?;
+    let now = crate::now();
     let digest = project.keys.digest(&request.account_key);
     let user = session.users_by_key(&[&digest]).await?.remove(&digest);
     if user.is_none() {
@@ -57,7 +58,8 @@ pub async fn explain_request(project: &Project, mut request: Request) -> Result<
 
 async fn explain(project: &Project, session: &mut Session, request: &Request, caller: &Caller) -> Result<Explanation> {
     project.check_rules()?;
-    let (rules, catalog) = (project.rules(), session.catalog().await?);
+    let rules = project.rules();
+    let catalog = session.catalog().await?;
     let mut queues = Vec::new();
     let assess = |visit: &mut Visit<'_>| {
         queues.extend(catalog.queues.all().into_iter().map(|it| (it.clone(), visit.assess(it))))
@@ -78,7 +80,8 @@ async fn explain(project: &Project, session: &mut Session, request: &Request, ca
 pub fn queue_label(apps: &BTreeMap<AppId, App>, queue: &Queue) -> String {
     let committed =
         apps.get(&queue.app).and_then(|app| app.versions.iter().find(|it| Some(it.id) == queue.lane.version));
-    let (traits, lane) = (&queue.traits, queue.lane);
+    let traits = &queue.traits;
+    let lane = queue.lane;
     let target = traits.target.map(|target| match target {
         Target::Everyone => "for every host".into(),
         Target::Host(id) => format!("for host {id}"),

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 /// Returns `None` unless the app is held.
 pub fn line(app: &App) -> Option<String> {
-    let (name, reason) = (&app.name, app.handling.held.as_ref()?);
+    let name = &app.name;
+    let reason = app.handling.held.as_ref()?;
     Some(harmless(&format!("the app {name} is held, until `muster app set {name} --release`: {reason}")))
 }
 

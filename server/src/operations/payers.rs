@@ -23,7 +23,8 @@ impl Payer {
     }
 
     pub(super) async fn in_bank(session: &mut Session, who: &Submitter, bank: &str) -> Result<Payer> {
-        let (own, banks) = (session.associations_of(who.id).await?, session.tree(false).await?.banks);
+        let own = session.associations_of(who.id).await?;
+        let banks = session.tree(false).await?.banks;
         let name = |association: &Association| banks.get(&association.bank).map_or("", |bank| bank.name.as_str());
         let choices = own.values().map(name).collect::<Vec<_>>().join(", ");
         let missing = || format!("--bank: {} is not in {bank:?}; choose from {choices}", who.name);

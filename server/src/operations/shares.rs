@@ -32,12 +32,14 @@ pub struct ShareRow {
 
 /// Lists the tree of shares depth first: each bank is followed by its contents.
 pub async fn shares(project: &Project) -> Result<Vec<ShareRow>> {
-    let (tree, sharing, now) =
-        (project.database.snapshot().await?.tree(false).await?, project.config().sharing, crate::now());
-    let (branches, factors) = (tree.branches(now, &sharing), tree.factors(now, &sharing));
+    let tree = project.database.snapshot().await?.tree(false).await?;
+    let sharing = project.config().sharing;
+    let now = crate::now();
+    let branches = tree.branches(now, &sharing);
+    let factors = tree.factors(now, &sharing);
     let usage = branches.get(&BankId::ROOT).into_iter().flatten().fold(0.0, |sum, branch| sum + branch.usage);
-    let (mut rows, mut ahead) =
-        (Vec::new(), vec![(0, Branch { node: Node::Bank(BankId::ROOT), shares: 1, usage, weight: 0.0 })]);
+    let mut rows = Vec::new();
+    let mut ahead = vec![(0, Branch { node: Node::Bank(BankId::ROOT), shares: 1, usage, weight: 0.0 })];
     while let Some((depth, Branch { node, shares, usage, .. })) = ahead.pop() {
         let row = ShareRow { depth, shares, usage, ..ShareRow::default() };
         rows.push(match node {
@@ -46,8 +48,9 @@ pub async fn shares(project: &Project) -> Result<Vec<ShareRow>> {
                 ShareRow { bank: tree.banks[&id].name.clone(), ..row }
             }
             Node::Association(id) => {
-                let (it, used, limits) =
-                    (&tree.associations[&id], tree.associations[&id].used, tree.associations[&id].limits);
+                let it = &tree.associations[&id];
+                let used = tree.associations[&id].used;
+                let limits = tree.associations[&id].limits;
                 let limits = [
                     ("max_queued_jobs", limits.queued_jobs),
                     ("max_running_jobs", limits.running_jobs),

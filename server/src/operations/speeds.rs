@@ -10,10 +10,13 @@ use muster_scheduler::Speeds;
 use std::collections::BTreeMap;
 
 pub(crate) async fn measure_speeds(project: &Project) -> Result<()> {
-    let (apps, now) = (project.database.snapshot().await?.apps().await?, crate::now());
+    let apps = project.database.snapshot().await?.apps().await?;
+    let now = crate::now();
     let sized = apps.values().filter(|app| app.settings.size_classes > 1);
     let mut effective: BTreeMap<AppId, Vec<f64>> = sized.map(|app| (app.id, Vec::new())).collect();
-    let (mut count, mut claims, mut after) = (0, Vec::new(), HostId(0));
+    let mut count = 0;
+    let mut claims = Vec::new();
+    let mut after = HostId(0);
     let mut peaks = BTreeMap::<_, Vec<_>>::new();
     loop {
         let mut session = project.database.snapshot().await?;

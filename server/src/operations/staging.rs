@@ -29,8 +29,8 @@ pub async fn stage(project: &Project, files: &[NamedFile], until: Option<Time>) 
                 bail!(changed(&file.name));
             }
         }
-        let (distinct, digests) =
-            (Vec::from_iter(distinct.into_values()), Vec::from_iter(stored.iter().map(|it| it.sha256.clone())));
+        let distinct = Vec::from_iter(distinct.into_values());
+        let digests = Vec::from_iter(stored.iter().map(|it| it.sha256.clone()));
         await_deleters(project, &digests).await?;
         let is_named = retrying(|| async {
             let mut session = project.database.write().await?;

@@ -11,7 +11,8 @@ use std::os::unix::fs::PermissionsExt;
 impl Project {
     /// Returns warnings where the files and the database disagree, or where the setup is unfit for public use.
     pub async fn mismatches(&self) -> Result<Vec<String>> {
-        let (rules, apps) = (self.rules(), self.database.snapshot().await?.apps().await?);
+        let rules = self.rules();
+        let apps = self.database.snapshot().await?.apps().await?;
         let mut found = self.exposures().await;
         if let Err(why) = self.database.read().await?.check_encoding().await {
             found.push(format!("{why}, and move the project there with `muster backup` and `muster restore`"));

@@ -17,7 +17,8 @@ impl Project {
     /// Writes the tools into a project folder. Files that muster did not write are left alone, and their paths
     /// returned.
     pub(crate) fn install_tools(folder: &Path) -> Result<Vec<PathBuf>> {
-        let (folder, mut foreign) = (folder.join(PROGRAM_FOLDER), Vec::new());
+        let folder = folder.join(PROGRAM_FOLDER);
+        let mut foreign = Vec::new();
         fs::create_dir_all(&folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
         for (name, command) in TOOLS {
             let path = folder.join(name);

@@ -27,7 +27,9 @@ const FAILURES: [&str; 6] = [
 ];
 
 pub(super) fn query_batches(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
-    let (project, who, with_cpu_time) = (caller.project.clone(), caller.submitter.id, request.flag("get_cpu_time")?);
+    let project = caller.project.clone();
+    let who = caller.submitter.id;
+    let with_cpu_time = request.flag("get_cpu_time")?;
     let page = move |after| {
         let project = project.clone();
         async move {
@@ -43,9 +45,10 @@ pub(super) fn query_batches(caller: &Caller, request: &Node<'_>) -> Result<Answe
 }
 
 pub(super) async fn query_batch(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
-    let (batch, with_details) = (caller.batch_in(request).await?, request.flag("get_job_details")?);
-    let (project, head) =
-        (caller.project.clone(), fields(&caller.project, &batch, request.flag("get_cpu_time")?).await?);
+    let batch = caller.batch_in(request).await?;
+    let with_details = request.flag("get_job_details")?;
+    let project = caller.project.clone();
+    let head = fields(&caller.project, &batch, request.flag("get_cpu_time")?).await?;
     let jobs = stream::iter(pages(&batch)).then(move |tasks| list_jobs(project.clone(), batch.id, tasks, with_details));
     // BOINC's C++ binding reports a failure unless it meets this end tag.
     Ok(piece(head).chain(jobs).chain(piece("<jobs></jobs>\n".into())).boxed())
@@ -53,7 +56,9 @@ pub(super) async fn query_batch(caller: &Caller, request: &Node<'_>) -> Result<A
 
 /// Lists every job whatever `<min_mod_time>` says, so that no change can be missed.
 pub(super) async fn query_batch2(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
-    let (names, mut batches, project) = (request.texts("batch_name"), Vec::new(), caller.project.clone());
+    let names = request.texts("batch_name");
+    let mut batches = Vec::new();
+    let project = caller.project.clone();
     ensure!(names.len() <= MOST_NAMES, "ask for at most {MOST_NAMES} batches at a time");
     for name in names {
         batches.push(caller.batch_named(name).await?);
@@ -73,7 +78,8 @@ pub(super) async fn retire_batch(caller: &Caller, request: &Node<'_>) -> Result<
 }
 
 pub(super) async fn set_expire_time(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
-    let (batch, expires_at) = (caller.batch_in(request).await?, request.time("expire_time")?);
+    let batch = caller.batch_in(request).await?;
+    let expires_at = request.time("expire_time")?;
     let mut session = caller.project.database.write().await?;
     session.set_expiry(batch.id, expires_at).await?;
     session.commit().await?;
@@ -86,8 +92,10 @@ pub(super) fn pages(batch: &Batch) -> Vec<Range<u64>> {
 }
 
 async fn fields(project: &Project, batch: &Batch, with_cpu_time: bool) -> Result<String> {
-    let (totals, state) = (project.database.read().await?.batch_totals(batch.id).await?, batch.state());
-    let (ended, seconds) = (batch.ended(), |time: Option<Time>| time.map_or(0, Time::unix_seconds));
+    let totals = project.database.read().await?.batch_totals(batch.id).await?;
+    let state = batch.state();
+    let ended = batch.ended();
+    let seconds = |time: Option<Time>| time.map_or(0, Time::unix_seconds);
     let is_complete = ended == batch.tasks && ![BatchState::AwaitsJobs, BatchState::InProgress].contains(&state);
     Ok(Writer::fragment(|xml| {
         xml.leaf("id", batch.id)
@@ -127,7 +135,8 @@ async fn list_jobs(project: Arc<Project>, batch: BatchId, tasks: Range<u64>, wit
 }
 
 fn write_details(xml: &mut Writer, job: &Job) {
-    let (failures, canonical) = (job.progress.failures, job.progress.canonical);
+    let failures = job.progress.failures;
+    let canonical = job.progress.canonical;
     for (word, _) in FAILURES.iter().zip(0..).filter(|(_, bit)| failures.0 >> bit & 1 == 1) {
         xml.leaf("error", word);
     }
@@ -144,7 +153,9 @@ fn write_details(xml: &mut Writer, job: &Job) {
 
 async fn list_statuses(project: Arc<Project>, batch: Batch) -> Result<String> {
     let load = |tasks| async { anyhow::Ok(project.database.snapshot().await?.lock_tasks(batch.id, tasks).await?) };
-    let (mut pages, mut count, mut listed) = (stream::iter(pages(&batch)).then(load).boxed(), 0, String::new());
+    let mut pages = stream::iter(pages(&batch)).then(load).boxed();
+    let mut count = 0;
+    let mut listed = String::new();
     while let Some(jobs) = pages.try_next().await? {
         count += jobs.len();
         listed.extend(jobs.iter().map(|job| {

@@ -53,13 +53,15 @@ pub(super) async fn upload_files(caller: &Caller, request: &Node<'_>, sent: &mut
     let mismatch = |came: &str| {
         format!("the request names {} files, but {came} came; attach one for each <phys_name>", wanted.names.len())
     };
-    let (spool, mut files) = (crate::scripts::scratch(&caller.project).map_err(DiskTrouble)?, Vec::new());
+    let spool = crate::scripts::scratch(&caller.project).map_err(DiskTrouble)?;
+    let mut files = Vec::new();
     let storage = storage_use(&caller.project, &caller.submitter).await?;
     let mut received_bytes = 0;
     for (index, name) in wanted.names.iter().enumerate() {
         ensure!(sent.next_file().await?, mismatch(&index.to_string()));
         let path = spool.path().join(index.to_string());
-        let (mut file, mut hasher) = (tokio::fs::File::create(&path).await.map_err(DiskTrouble)?, Hasher::default());
+        let mut file = tokio::fs::File::create(&path).await.map_err(DiskTrouble)?;
+        let mut hasher = Hasher::default();
         while let Some(piece) = sent.next_piece().await? {
             received_bytes += piece.len() as u64;
             storage.check(received_bytes)?;

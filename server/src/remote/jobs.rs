@@ -17,7 +17,8 @@ pub(super) async fn query_job(caller: &Caller, request: &Node<'_>) -> Result<Ans
     let id = request.id("job_id")?.context("<query_job> has no <job_id>; add one")?;
     let job = caller.job(JobId(id)).await?;
     let mut session = caller.project.database.snapshot().await?;
-    let (ids, stored) = (session.instance_ids(std::slice::from_ref(&job)).await?, session.outputs_of(&[job.id]).await?);
+    let ids = session.instance_ids(std::slice::from_ref(&job)).await?;
+    let stored = session.outputs_of(&[job.id]).await?;
     Ok(written(|xml| {
         for instance in &job.instances {
             xml.element("instance", |xml| {

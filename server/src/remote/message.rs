@@ -101,7 +101,8 @@ impl<'a> Node<'a> {
 fn read_root<'a>(source: &'a str, reader: &mut Reader<&'a [u8]>) -> Result<Node<'a>> {
     let advice = "send well-formed XML, with &amp; and &lt; for & and < in text";
     reader.config_mut().expand_empty_elements = true;
-    let (mut open, mut elements) = (Vec::<(usize, Node)>::new(), 0);
+    let mut open = Vec::<(usize, Node)>::new();
+    let mut elements = 0;
     loop {
         let start = reader.buffer_position() as usize;
         let event = reader.read_event().map_err(|why| anyhow!("{}; {advice}", shorten(&why.to_string(), 120)))?;
@@ -150,7 +151,8 @@ mod tests {
     fn content_is_kept_exactly_and_markup_as_it_was_sent() {
         let source = "<?xml version='1.0'?>\n<r><a> é&#x21;&lt;<!-- <b> --><![CDATA[<&]]>\n</a>\n<t x='1'><b/></t></r>";
         let root = Node::read(source).unwrap();
-        let (text, template) = (root.child("a").unwrap(), root.child("t").unwrap());
+        let text = root.child("a").unwrap();
+        let template = root.child("t").unwrap();
         assert_eq!((root.name, &*text.content), ("r", " é!<<&\n"));
         assert_eq!((template.markup, template.child("b").unwrap().markup), ("<t x='1'><b/></t>", "<b/>"));
     }
@@ -183,7 +185,8 @@ mod tests {
     fn any_jumble_is_refused_or_read_as_a_whole_element() {
         let pieces =
             ["<a>", "</a>", "<é", "/>", "<a/>", ">", "&", "amp;", "<![CDATA[", "]]>", "<!--", "-->", "\u{feff}"];
-        let (mut random, mut read) = (StdRng::seed_from_u64(1), 0);
+        let mut random = StdRng::seed_from_u64(1);
+        let mut read = 0;
         for _ in 0..20_000 {
             let source: String = (0..6).map(|_| pieces[random.random_range(0..pieces.len())]).collect();
             if let Ok(root) = Node::read(&source) {

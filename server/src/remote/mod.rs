@@ -74,7 +74,8 @@ impl Rpc<'_> {
             Ok(xml) => Reply { xml, fault: None },
             Err(why) => self.error(&why),
         };
-        let (start, end) = (format!("{DECLARATION}<{}>\n", request.name), format!("</{}>\n", request.name));
+        let start = format!("{DECLARATION}<{}>\n", request.name);
+        let end = format!("</{}>\n", request.name);
         Reply { xml: piece(start).chain(content.xml).chain(piece(end)).boxed(), ..content }
     }
 
@@ -149,7 +150,8 @@ fn ascii_within(text: &str, limit: usize) -> String {
     if whole.len() == text.chars().count() {
         return whole.concat();
     }
-    let (start, end) = (within(&mut text.chars(), limit / 2 - 3), within(&mut text.chars().rev(), limit / 2));
+    let start = within(&mut text.chars(), limit / 2 - 3);
+    let end = within(&mut text.chars().rev(), limit / 2);
     format!("{}...{}", start.concat(), String::from_iter(end.into_iter().rev()))
 }
 

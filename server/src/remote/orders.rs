@@ -154,7 +154,8 @@ impl<'a> Orders<'a> {
     }
 
     fn count(&mut self, job: &JobOrder) -> Result<()> {
-        let (input, output) = (&job.input_template, &job.output_template);
+        let input = &job.input_template;
+        let output = &job.output_template;
         self.files += input.files.len() + output.files.len();
         let folders = input.files.iter().flat_map(|file| &file.remote).flat_map(|remote| &remote.folders);
         self.text += input.command_line.iter().chain(folders).map(String::len).sum::<usize>();

@@ -38,7 +38,8 @@ pub(super) struct Present {
 }
 
 pub(crate) async fn get_output(project: &Arc<Project>, query: &str) -> Result<Parcel> {
-    let (given, proof) = (|name| parameter(query, name), parameter(query, "auth_str"));
+    let given = |name| parameter(query, name);
+    let proof = parameter(query, "auth_str");
     let number = |name| given(name).parse::<i64>().map_err(|_| anyhow!("{name} must be a whole number"));
     match given("cmd").as_str() {
         "result_file" => {
@@ -62,7 +63,8 @@ pub(crate) async fn get_output(project: &Arc<Project>, query: &str) -> Result<Pa
             Ok(zipped(project, format!("job_{id}.zip"), stream::iter(outputs).map(Ok).boxed()))
         }
         "batch_files" => {
-            let (id, source) = (BatchId(number("batch_id")?), project.clone());
+            let id = BatchId(number("batch_id")?);
+            let source = project.clone();
             let batch = unlock(project, id, &proof, Some(&id.to_string())).await?;
             let pages = stream::iter(pages(&batch)).then(move |tasks| answers(source.clone(), id, tasks));
             let outputs = pages.map_ok(|page| stream::iter(page).map(Ok)).try_flatten();

@@ -41,7 +41,8 @@ pub(super) async fn submit_batch(caller: &Caller, request: &Node<'_>) -> Result<
 /// Estimates as BOINC does: the total work divided by the whole project's speed, which is derived from recent credit.
 pub(super) async fn estimate_batch(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
     let (asked, app) = batch_and_app(caller, request).await?;
-    let (mut orders, mut fpops) = (Orders::new(caller, &app, asked)?, 0.0);
+    let mut orders = Orders::new(caller, &app, asked)?;
+    let mut fpops = 0.0;
     tokio::task::block_in_place(|| {
         for (index, job) in jobs_in(asked)?.into_iter().enumerate() {
             fpops += orders.estimate(job).with_context(|| place_of(index))?.unwrap_or(USUAL_FPOPS);
@@ -63,7 +64,9 @@ async fn submit(caller: &Caller, app: &App, asked: &Node<'_>) -> Result<BatchId>
         Some(id) => empty_batch(caller, app, BatchId(id)).await?,
         None => new_batch(caller, app, asked.text("batch_name"), None).await?,
     };
-    let (id, mut orders, mut jobs) = (batch.id, Orders::new(caller, app, asked)?, Vec::new());
+    let id = batch.id;
+    let mut orders = Orders::new(caller, app, asked)?;
+    let mut jobs = Vec::new();
     for (index, job) in jobs_in(asked)?.into_iter().enumerate() {
         jobs.push(orders.order(job, || format!("{}_{id}_{index}", app.name)).with_context(|| place_of(index))?);
     }
@@ -86,8 +89,10 @@ fn place_of(index: usize) -> String {
 /// Builds a batch with a reserved id, without storing it.
 async fn new_batch(caller: &Caller, app: &App, name: &str, expires_at: Option<Time>) -> Result<NamedBatch> {
     check_batch_name(name)?;
-    let (who, mut session) = (&caller.submitter, caller.project.database.write().await?);
-    let (payer, id) = (Payer::usual(&mut session, who).await?.id, session.reserve_batch_id().await?);
+    let who = &caller.submitter;
+    let mut session = caller.project.database.write().await?;
+    let payer = Payer::usual(&mut session, who).await?.id;
+    let id = session.reserve_batch_id().await?;
     session.commit().await?;
     let name = if name.is_empty() { format!("{}:{}:{id}", who.name, app.name) } else { name.into() };
     Ok(NamedBatch { id, app: app.id, payer, name, state: BatchState::AwaitsJobs, expires_at, created_at: crate::now() })
@@ -95,9 +100,12 @@ async fn new_batch(caller: &Caller, app: &App, name: &str, expires_at: Option<Ti
 
 async fn empty_batch(caller: &Caller, app: &App, id: BatchId) -> Result<NamedBatch> {
     let batch = caller.batch(id).await?;
-    let (state, payer) = (batch.state(), batch.terms.association);
+    let state = batch.state();
+    let payer = batch.terms.association;
     ensure!(batch.app == app.name, "batch {id} is of {}, not of {}; create another", batch.app, app.name);
     ensure!(state == BatchState::AwaitsJobs, not_awaited(id));
-    let (name, expires_at, created_at) = (batch.name.unwrap_or_default(), batch.expires_at, batch.created_at);
+    let name = batch.name.unwrap_or_default();
+    let expires_at = batch.expires_at;
+    let created_at = batch.created_at;
     Ok(NamedBatch { id, app: app.id, payer, name, state, expires_at, created_at })
 }

@@ -13,7 +13,8 @@ pub(super) async fn get_templates(caller: &Caller, request: &Node<'_>) -> Result
         ("", job) if !job.is_empty() => caller.batch(caller.job_named(job).await?.batch).await?.app,
         _ => request.required("app_name")?.into(),
     };
-    let (app, folder) = (caller.app(&app).await?.name, caller.project.folder.join(TEMPLATE_FOLDER));
+    let app = caller.app(&app).await?.name;
+    let folder = caller.project.folder.join(TEMPLATE_FOLDER);
     let mut templates = Vec::new();
     for (ending, root) in [("in", "input_template"), ("out", "output_template")] {
         let path = folder.join(format!("{app}_{ending}"));

@@ -50,7 +50,8 @@ pub(crate) async fn decide(
         let mut visit = Visit::new(setting, request, caller, history, random);
         visit.begin(history.held, &mut stock);
         inspect(&mut visit);
-        let (host, mut wanted) = (caller.host.id, None);
+        let host = caller.host.id;
+        let mut wanted = None;
         while let Some(need) = visit.fill(&mut stock) {
             match need {
                 Need::Page(page) => read_page(session, &mut stock, page, visitors.len() - served.len()).await?,

@@ -43,7 +43,8 @@ pub(super) async fn identify(session: &mut Session, calls: &[Call], now: Time) -
     if new_hosts > 0 && session.lock_hosts_marked(&marks).await?.iter().any(is_unseen) {
         return Err(Error::Conflict("another server has just added the same host".into()));
     }
-    let (mut served, mut newcomers) = (HashSet::new(), HashSet::new());
+    let mut served = HashSet::new();
+    let mut newcomers = HashSet::new();
     let mut identities = Vec::with_capacity(calls.len());
     for call in calls {
         let request = &call.request;

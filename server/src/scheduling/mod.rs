@@ -59,7 +59,8 @@ impl Round for Scheduling {
 
     async fn run(&mut self, calls: &[Call]) -> Result<Vec<Option<Reply>>> {
         let mut session = self.project.database.write().await?;
-        let (rules, now) = (self.project.rules(), crate::now());
+        let rules = self.project.rules();
+        let now = crate::now();
         let catalog = self.catalog.refresh(&mut session, now).await?;
         let setting = Setting { rules: &rules, catalog, code_sign_key: &self.project.keys.code_sign_text, now };
         let identities = identify(&mut session, calls, now).await?;
@@ -138,7 +139,9 @@ fn bad_key(request: &Request) -> Reply {
 }
 
 fn logged(caller: &Caller, served: Served) -> Reply {
-    let (host, user, reply) = (caller.host.id, caller.user.id, served.reply);
+    let host = caller.host.id;
+    let user = caller.user.id;
+    let reply = served.reply;
     if caller.recognition == Recognition::New {
         info!("host {host} of user {user} joined");
     }

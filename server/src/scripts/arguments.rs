@@ -6,7 +6,8 @@ use serde_json::Value;
 /// Returns the script's words with their tokens expanded. A script without tokens gets its role's default ones.
 pub(super) fn expanded(role: Role, script: &[String], facts: &Value) -> Vec<String> {
     let Some((program, own)) = script.split_first() else { return Vec::new() };
-    let ((tokens, usual), mut words) = (role.tokens(), vec![program.clone()]);
+    let (tokens, usual) = role.tokens();
+    let mut words = vec![program.clone()];
     let is_token = |word: &String| tokens.contains(&word.as_str());
     for word in own {
         words.extend(if is_token(word) { expand(role, word, facts) } else { vec![word.clone()] });

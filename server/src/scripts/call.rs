@@ -57,7 +57,8 @@ impl Call {
             "it must exist, be executable, and start with a line such as #!/bin/sh that has no Windows line end";
         let (group, mut child) = started
             .map_err(|why| Setback::passing(format!("{title} cannot be started"), format!("{why}; {advice}")))?;
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let mut stdout = Vec::new();
+        let mut stderr = Vec::new();
         let status = {
             let pipes = (keep_end(child.stdout.take(), &mut stdout), keep_end(child.stderr.take(), &mut stderr));
             let mut reading = std::pin::pin!(futures::future::maybe_done(futures::future::join(pipes.0, pipes.1)));

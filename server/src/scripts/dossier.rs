@@ -121,22 +121,25 @@ impl<'a> Dossier<'a> {
                 let copied = self.project.files.copy_output(stored, &mut copy).await;
                 copied.map_err(|why| why.downcast::<std::io::Error>().map_or_else(Dossier::unreadable, no_room))?;
             }
-            let (name, size, md5) =
-                (&job.layout.outputs[position].name, stored.map(StoredOutput::size), stored.map(|it| &it.md5));
+            let name = &job.layout.outputs[position].name;
+            let size = stored.map(StoredOutput::size);
+            let md5 = stored.map(|it| &it.md5);
             described.push(json!({"name": name, "path": path.to_string_lossy(), "size": size, "md5": md5}));
         }
         Ok(described.into())
     }
 
     async fn describe_job(&self, job: &Job, folder: &Path) -> Result<Value, Setback> {
-        let (mut inputs, folder) = (Vec::new(), folder.join("inputs"));
+        let folder = folder.join("inputs");
+        let mut inputs = Vec::new();
         for input in job.inputs().filter(|input| input.is_stored()) {
             let path = folder.join(&input.name);
             std::fs::create_dir_all(path.parent().unwrap_or(&folder)).map_err(no_room)?;
             let unreadable = |why| Setback::passing("an input cannot be read from the file store", format!("{why:#}"));
             let lent = self.project.files.lend(input, &path).await;
             lent.map_err(|why| why.downcast::<std::io::Error>().map_or_else(unreadable, no_room))?;
-            let (name, path) = (&input.name, path.to_string_lossy());
+            let name = &input.name;
+            let path = path.to_string_lossy();
             inputs.push(
                 json!({"name": name, "path": path, "size": input.size, "md5": input.md5, "sha256": input.sha256}),
             );
@@ -155,7 +158,9 @@ impl<'a> Dossier<'a> {
     }
 
     async fn describe(&self, job: &Job, instance: &Instance) -> Result<Value, Setback> {
-        let (sent, back, number) = (instance.assignment.as_ref(), instance.returned, instance.number);
+        let sent = instance.assignment.as_ref();
+        let back = instance.returned;
+        let number = instance.number;
         let version = self.app.versions.iter().find(|version| sent.is_some_and(|it| it.version == Some(version.id)));
         let (user, host) = describe_host(self.project, sent.map_or(HostId(0), |sent| sent.host)).await?;
         Ok(json!({

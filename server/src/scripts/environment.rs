@@ -12,7 +12,8 @@ use tokio::process::Command;
 pub(crate) fn command_in(project: &Project, words: &[impl AsRef<OsStr>]) -> (Command, PathBuf) {
     let project = std::path::absolute(&project.folder).unwrap_or_else(|_| project.folder.clone());
     let program = words.first().map(|word| word.as_ref().to_string_lossy()).unwrap_or_default();
-    let (mut command, folder) = (Command::new(locate(&project, &program)), project.join(WORKING_FOLDER));
+    let mut command = Command::new(locate(&project, &program));
+    let folder = project.join(WORKING_FOLDER);
     command.args(words.iter().skip(1)).current_dir(&folder).stdin(Stdio::null()).kill_on_drop(true);
     command.env("MUSTER_PROJECT", &project).env("BOINC_PROJECT_DIR", &project).env("PATH", path_of(&project));
     (command, folder)

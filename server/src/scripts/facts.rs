@@ -25,7 +25,8 @@ pub(super) async fn describe_host(project: &Project, id: HostId) -> Result<(Valu
     let described = async {
         let mut session = project.database.read().await?;
         let Some(known) = session.known_host(id).await? else { return Ok((Value::Null, Value::Null)) };
-        let (user, profile) = (session.users_by_id(&[known.host.user]).await?.remove(&known.host.user), known.profile);
+        let user = session.users_by_id(&[known.host.user]).await?.remove(&known.host.user);
+        let profile = known.profile;
         let user = user.map(|user| json!({"id": user.id, "name": user.name, "team": user.team.map(|team| team.name)}));
         let host = json!({"id": id, "name": profile.name, "os_name": profile.os_name, "cpu_model": profile.cpu_model});
         muster_db::Result::Ok((user.into(), host))

@@ -18,7 +18,8 @@ pub(crate) async fn run_for_trickle(
     trickle: &StoredTrickle,
     job: &Job,
 ) -> Result<String, Setback> {
-    let (folder, (user, host)) = (scratch(project).map_err(no_room)?, describe_host(project, trickle.host).await?);
+    let folder = scratch(project).map_err(no_room)?;
+    let (user, host) = describe_host(project, trickle.host).await?;
     let facts = json!({
         "id": job.id,
         "name": job.name,

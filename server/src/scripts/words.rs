@@ -42,13 +42,14 @@ impl Role {
 /// Parses a script, and returns it with warnings. Paths are rewritten to work from the scripts' working folder, and to
 /// stay valid if the project folder moves.
 pub fn parse_script(project: &Project, role: Role, text: &str) -> Result<(Script, Vec<String>)> {
-    let (name, tokens) = (role.name(), role.tokens().0);
+    let name = role.name();
+    let tokens = role.tokens().0;
     let words = shlex::split(text).with_context(|| format!("the {name} has a quote that is never closed; close it"))?;
     let (program, arguments) = words.split_first().with_context(|| format!("the {name} names no program"))?;
     let folder = std::path::absolute(&project.folder)?;
     let in_bin = !program.contains('/') && folder.join(PROGRAM_FOLDER).join(program).is_file();
-    let (mut script, mut warnings) =
-        (vec![if in_bin { program.clone() } else { anchored(program, &folder, true) }], Vec::new());
+    let mut script = vec![if in_bin { program.clone() } else { anchored(program, &folder, true) }];
+    let mut warnings = Vec::new();
     for (place, word) in arguments.iter().enumerate() {
         let looks_like_token = word.starts_with(|c: char| c.is_ascii_alphabetic())
             && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');

@@ -42,7 +42,8 @@ pub(super) enum Door {
 }
 
 pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Request) -> Result<Response, Response> {
-    let (config, is_post) = (server.project.config(), request.method() == Method::POST);
+    let config = server.project.config();
+    let is_post = request.method() == Method::POST;
     let origin = request.extract_parts_with_state::<Origin, _>(&server).await.map_err(IntoResponse::into_response)?;
     let parameters = request.extract_parts::<RawPathParams>().await.ok();
     let sent_cookie = cookie_of(request.headers(), &config.master_url);

@@ -30,7 +30,9 @@ impl Round for Recording {
         let jobs = Vec::from_iter(jobs);
         let batches = session.lock_outputs_of(&jobs).await?;
         let current = session.outputs_of(&jobs).await?;
-        let (mut seen, mut changes, mut outcomes) = (BTreeSet::new(), Vec::new(), Vec::new());
+        let mut seen = BTreeSet::new();
+        let mut changes = Vec::new();
+        let mut outcomes = Vec::new();
         for Advance { key, from, to } in advances {
             outcomes.push(seen.insert(key).then(|| match (current.get(key), batches.get(&key.0.job)) {
                 (found, Some(&batch)) if found == from.as_ref() => {

@@ -36,7 +36,8 @@ impl<'a> Transfer<'a> {
         upload: &'a Upload,
         target: UploadTarget,
     ) -> Transfer<'a> {
-        let (files, largest_inline) = (&project.files, project.config().capacity.inline_output);
+        let files = &project.files;
+        let largest_inline = project.config().capacity.inline_output;
         Transfer { files, largest_inline, recording, upload, key: target.key, row: target.stored, chunks: Vec::new() }
     }
 
@@ -65,7 +66,9 @@ impl<'a> Transfer<'a> {
                 return self.start_over("the part held cannot be read").await;
             }
         };
-        let (mut received, mut buffer, mut claim) = (*offset, Vec::new(), BUFFERS.claim());
+        let mut received = *offset;
+        let mut buffer = Vec::new();
+        let mut claim = BUFFERS.claim();
         while let Some(piece) = data.next().await {
             received += piece.len() as u64;
             if received > *size {

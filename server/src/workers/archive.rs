@@ -109,7 +109,8 @@ impl Archive {
         let mut volume = Volume { opened, jobs: 0, parts: Vec::new() };
         let outcome = FILES.into_iter().try_for_each(|(name, head, tail)| {
             let path = folder.join(format!("{name}_{opened}.xml{}", if self.orders.gzip { ".gz" } else { "" }));
-            let (head, tail) = (self.encode(head)?, self.encode(tail)?);
+            let head = self.encode(head)?;
+            let tail = self.encode(tail)?;
             File::create_new(&path)?;
             let mut part = Part { path, length: 0, tail };
             let begun = part.append(&head);
@@ -151,14 +152,17 @@ impl Part {
 
 /// The text for each of [`FILES`].
 fn render(jobs: &[Job], archived: &Archived<'_>, opened: i64) -> [String; 4] {
-    let (mut of_jobs, mut of_instances) = (RecordWriter::default(), RecordWriter::default());
-    let (mut job_index, mut instance_index) = (String::new(), String::new());
+    let mut of_jobs = RecordWriter::default();
+    let mut of_instances = RecordWriter::default();
+    let mut job_index = String::new();
+    let mut instance_index = String::new();
     for job in jobs {
         archived.write_job(&mut of_jobs, job);
         let _ = writeln!(job_index, "{}     {opened}    {}", job.id, job.name);
         for instance in &job.instances {
             archived.write_instance(&mut of_instances, job, instance);
-            let (id, name) = (archived.instance_id(job, instance.number), instance_name(&job.name, instance.number));
+            let id = archived.instance_id(job, instance.number);
+            let name = instance_name(&job.name, instance.number);
             let _ = writeln!(instance_index, "{id}     {opened}    {name}");
         }
     }

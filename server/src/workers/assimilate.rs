@@ -58,7 +58,8 @@ impl JobDuty for Assimilate {
     }
 
     async fn look(&self, shift: &Shift, app: &App, jobs: &[Job]) -> Result<Vec<((Handed, Run), Option<Setback>)>> {
-        let (dossier, mut found) = (Dossier::load(&shift.project, app, jobs, true).await?, Vec::new());
+        let dossier = Dossier::load(&shift.project, app, jobs, true).await?;
+        let mut found = Vec::new();
         for job in jobs {
             let script = app.handling.assimilator.as_deref().unwrap_or_default();
             let ran = dossier.run(Role::Assimilator, script, job, job.progress.canonical.as_slice()).await;

@@ -10,7 +10,8 @@ pub(crate) struct Bells([Notify; Worker::ALL.len()]);
 
 impl Bells {
     pub(crate) fn ring_for<'a>(&self, jobs: impl Iterator<Item = &'a Job>) {
-        let (mut validate, mut assimilate) = (false, false);
+        let mut validate = false;
+        let mut assimilate = false;
         for job in jobs {
             validate |= job.progress.validate_at.is_some();
             assimilate |= job.progress.assimilate_at.is_some();

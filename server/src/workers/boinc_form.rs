@@ -51,7 +51,9 @@ impl Archived<'_> {
     }
 
     pub(super) fn write_job(&self, xml: &mut RecordWriter, job: &Job) {
-        let (cost, progress, limits) = (&job.cost, &job.progress, &job.limits);
+        let cost = &job.cost;
+        let progress = &job.progress;
+        let limits = &job.limits;
         let canonical = progress.canonical.and_then(|number| job.instance(number));
         xml.line("<workunit_archive>")
             .field("id", job.id)
@@ -86,7 +88,9 @@ impl Archived<'_> {
     }
 
     pub(super) fn write_instance(&self, xml: &mut RecordWriter, job: &Job, instance: &Instance) {
-        let (sent, back, number) = (instance.assignment.as_ref(), instance.returned, instance.number);
+        let sent = instance.assignment.as_ref();
+        let back = instance.returned;
+        let number = instance.number;
         let [server_state, outcome, validate_state] = instance.state.boinc_codes();
         let seconds = |time: Option<Time>| time.map_or(0, Time::unix_seconds);
         let version = self.app.versions.iter().find(|version| sent.is_some_and(|it| it.version == Some(version.id)));

@@ -68,8 +68,8 @@ async fn store(shift: &Shift, setback: Option<Setback>) -> Result<()> {
     if setback.is_none() && database.poll().await?.troubles_of(shift.worker, &[WHOLE_WORKER]).await?.is_empty() {
         return Ok(());
     }
-    let (mut session, subject) =
-        (database.write().await?, Subject { id: WHOLE_WORKER, name: String::new(), app: None });
+    let mut session = database.write().await?;
+    let subject = Subject { id: WHOLE_WORKER, name: String::new(), app: None };
     troubles::note(&mut session, shift.worker, vec![(subject, setback)], crate::now()).await?;
     shift.commit(session).await
 }

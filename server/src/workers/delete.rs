@@ -34,7 +34,8 @@ pub(super) struct Delete;
 type Outputs = Vec<(OutputKey, StoredOutput)>;
 
 pub(super) fn retention(shift: &Shift) -> Retention {
-    let (upkeep, orders) = (shift.project.config().upkeep, &shift.orders.delete);
+    let upkeep = shift.project.config().upkeep;
+    let orders = &shift.orders.delete;
     let after_fetch = orders.keep_fetched.or(upkeep.keep_fetched);
     Retention {
         after_report: upkeep.delete_delay,
@@ -86,7 +87,8 @@ impl JobDuty for Delete {
     }
 
     async fn plan(&self, step: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<Outputs>>> {
-        let (shift, stored) = (step.shift, step.session.outputs_of_loaded(jobs).await?);
+        let shift = step.shift;
+        let stored = step.session.outputs_of_loaded(jobs).await?;
         let in_store = jobs_in_store(&stored);
         let mut at_hand = HashSet::new();
         for job in jobs.iter().filter(|job| !in_store.contains(&job.id)) {
@@ -131,7 +133,8 @@ impl JobDuty for Delete {
                 found.push((Vec::new(), Some(Setback::passing(cause, format!("{why:#}")))));
                 continue;
             }
-            let (mut gone, mut why) = (Vec::new(), None);
+            let mut gone = Vec::new();
+            let mut why = None;
             for (key, output) in doomed(shift, job, &stored) {
                 match shift.project.files.delete_chunks(&output.chunks).await {
                     Ok(()) => gone.push((key, output)),
@@ -147,7 +150,8 @@ impl JobDuty for Delete {
         if findings.iter().all(|gone| gone.is_empty()) && jobs.iter().all(|job| job.keeping.delete_at.is_none()) {
             return Ok(());
         }
-        let (stored, mut deleted) = (step.session.outputs_of_loaded(jobs).await?, Vec::new());
+        let stored = step.session.outputs_of_loaded(jobs).await?;
+        let mut deleted = Vec::new();
         for (job, gone) in jobs.iter_mut().zip(findings) {
             // An output uploaded meanwhile is a different file, and is left for the next run.
             let (went, left): (Outputs, Outputs) =

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 /// Runs the export on its own thread, because it spends the whole time compressing.
 pub(super) async fn dump(shift: &Arc<Shift>) -> Result<()> {
-    let (shift, runtime) = (shift.clone(), tokio::runtime::Handle::current());
+    let shift = shift.clone();
+    let runtime = tokio::runtime::Handle::current();
     tokio::task::spawn_blocking(move || {
         let Shift { project, orders, observer, stop, .. } = &*shift;
         let counts = runtime.block_on(export::dump(project, &orders.dump, orders.dry_run, &**observer, stop))?;

@@ -82,7 +82,8 @@ impl Errands {
 
 /// Runs the worker's steps until it is stopped or, in a single pass, until no work is left.
 pub(super) async fn run(shift: &Arc<Shift>, mut duty: impl Duty) -> Result<()> {
-    let (mut errands, mut outcome) = (Errands::default(), Ok(()));
+    let mut errands = Errands::default();
+    let mut outcome = Ok(());
     while !shift.stop.is_cancelled() {
         let turn = async {
             while let Some(finished) = errands.next().now_or_never().flatten() {
@@ -138,7 +139,8 @@ async fn rest(shift: &Shift, errands: &mut Errands, found: Found) -> Result<bool
 
 /// Leases a subject that was due at `due`. Returns the lease's end, or `None` if another worker took it first.
 pub(super) async fn lease(shift: &Shift, subject: i64, due: Time) -> Result<Option<Time>> {
-    let (mut session, until) = (shift.project.database.write().await?, crate::now() + LEASE);
+    let mut session = shift.project.database.write().await?;
+    let until = crate::now() + LEASE;
     let moved = session.reschedule(shift.worker, &[(subject, due, until)]).await?;
     session.commit().await?;
     Ok((moved == 1).then_some(until))

@@ -43,7 +43,8 @@ impl<'a> Examiner<'a> {
 
     /// Runs the checks and comparisons that the job needs. Returns the findings, and the first error if any.
     pub(super) async fn examine(&self, job: &Job) -> (Findings, Option<Setback>) {
-        let (mut findings, mut setbacks) = (Findings::default(), Vec::new());
+        let mut findings = Findings::default();
+        let mut setbacks = Vec::new();
         while let Some(question) = findings.next_question(job, self.app.quorum) {
             let mut noted = |why: Setback| setbacks.push(why);
             match question {

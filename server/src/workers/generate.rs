@@ -26,7 +26,8 @@ pub(super) struct Generate {
 impl Duty for Generate {
     async fn step(&mut self, shift: &Arc<Shift>, errands: &mut Errands) -> Result<Found> {
         for app in shift.apps().await? {
-            let (handling, started) = (&app.handling, Instant::now());
+            let handling = &app.handling;
+            let started = Instant::now();
             let rests = self.next_count.get(&app.id).is_some_and(|&next| shift.is_one_pass() || started < next);
             let sends = !app.settings.deprecated && handling.held.is_none();
             if handling.generator.is_none() || !sends || rests || errands.running_for(&app.name) > 0 {
@@ -56,7 +57,8 @@ impl Duty for Generate {
 }
 
 async fn generate(shift: Arc<Shift>, app: Arc<App>, unsent: u32, until: Time) -> Result<()> {
-    let (project, handling) = (&shift.project, &app.handling);
+    let project = &shift.project;
+    let handling = &app.handling;
     let before = project.database.read().await?.count_submitted(app.id).await?;
     let call =
         Call::new(project, Role::Generator, handling.generator.as_deref().unwrap_or_default(), handling.script_seconds)
@@ -65,7 +67,8 @@ async fn generate(shift: Arc<Shift>, app: Arc<App>, unsent: u32, until: Time) ->
     let Some((ran, until)) = holding(&shift, &[app.id.0], until, call.run()).await? else { return Ok(()) };
     let made = project.database.read().await?.count_submitted(app.id).await?.saturating_sub(before);
 
-    let (mut session, now) = (project.database.write().await?, crate::now());
+    let mut session = project.database.write().await?;
+    let now = crate::now();
     let setback = ran.and_then(|ran| ran.succeeded()).err().map(Setback::never_setting_aside);
     let subject = Subject { id: app.id.0, name: app.name.clone(), app: Some(app.id) };
     let troubles = troubles::note(&mut session, shift.worker, vec![(subject, setback)], now).await?;

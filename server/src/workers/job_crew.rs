@@ -40,7 +40,8 @@ impl<D: JobDuty> Duty for JobCrew<D> {
             let found = self.step_for(shift, &app, errands).await;
             outcome = outcome.and_then(|earlier| Ok(earlier.max(found?)));
         }
-        let (found, is_last) = (outcome?, errands.are_over());
+        let found = outcome?;
+        let is_last = errands.are_over();
         self.fault.take_if(|_| !shift.is_one_pass() || (found == Found::Nothing && is_last)).map_or(Ok(found), Err)
     }
 }
@@ -51,7 +52,8 @@ impl<D: JobDuty> JobCrew<D> {
     }
 
     async fn step_for(&mut self, shift: &Arc<Shift>, app: &Arc<App>, errands: &mut Errands) -> Result<Found> {
-        let (is_slow, running) = (self.duty.is_slow(app), errands.running_for(&app.name));
+        let is_slow = self.duty.is_slow(app);
+        let running = errands.running_for(&app.name);
         let room = match is_slow {
             true => errands.room_for(&app.name, app.handling.script_jobs as usize),
             false => JOBS_PER_STEP * usize::from(running < LIGHT_ERRANDS),
@@ -60,7 +62,8 @@ impl<D: JobDuty> JobCrew<D> {
         if limit == 0 {
             return Ok(Found::Nothing);
         }
-        let (until, filter) = (self.duty.horizon(shift), &shift.orders.filter);
+        let until = self.duty.horizon(shift);
+        let filter = &shift.orders.filter;
         let mut session = shift.project.database.poll().await?;
         if shift.is_one_pass() && !self.cursors.contains_key(&app.id) {
             shift.observer.expect(session.count_due_jobs(shift.worker, app.id, filter, until).await?);
@@ -77,7 +80,8 @@ impl<D: JobDuty> JobCrew<D> {
             return Ok(Found::Nothing);
         }
         let ids = self.tried.others_among(distinct(due.iter().map(|it| it.1)));
-        let (mut halves, mut in_errands) = (Halves::of(&ids), 0);
+        let mut halves = Halves::of(&ids);
+        let mut in_errands = 0;
         while let Some(part) = halves.next_part() {
             match self.take_up(shift, app, part, until).await {
                 Ok((leased, lease)) => {
@@ -112,8 +116,12 @@ impl<D: JobDuty> JobCrew<D> {
         let mut jobs = step.session.lock_free_jobs(ids).await?;
         // Another worker may have handled some of the jobs since they were found.
         jobs.retain_mut(|job| due_time(shift.worker, job).is_none_or(|due| due.is_some_and(|due| due <= until)));
-        let (courses, lease) = (self.duty.plan(&mut step, &mut jobs).await?, step.now + LEASE);
-        let (mut settled, mut findings, mut leased, mut skipped) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let courses = self.duty.plan(&mut step, &mut jobs).await?;
+        let lease = step.now + LEASE;
+        let mut settled = Vec::new();
+        let mut findings = Vec::new();
+        let mut leased = Vec::new();
+        let mut skipped = Vec::new();
         for (mut job, course) in jobs.into_iter().zip(&courses) {
             match course {
                 Course::Skip => skipped.push(job),

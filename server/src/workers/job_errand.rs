@@ -66,7 +66,8 @@ impl<D: JobDuty> JobErrand<D> {
     }
 
     async fn conclude(&self, ids: &[JobId], found: &HashMap<JobId, (D::Finding, Option<Setback>)>) -> Result<()> {
-        let (shift, mut step) = (&*self.shift, Step::begin(&self.shift, &self.app).await?);
+        let shift = &*self.shift;
+        let mut step = Step::begin(&self.shift, &self.app).await?;
         let mut jobs = step.session.lock_jobs(ids).await?;
         let findings: Vec<_> = jobs.iter().map(|job| &found[&job.id].0).collect();
         self.duty.settle(&mut step, &mut jobs, &findings).await?;

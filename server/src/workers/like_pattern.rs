@@ -16,7 +16,8 @@ impl std::str::FromStr for LikePattern {
     type Err = regex_lite::Error;
 
     fn from_str(pattern: &str) -> Result<LikePattern, Self::Err> {
-        let (mut characters, mut regex) = (pattern.chars(), String::new());
+        let mut characters = pattern.chars();
+        let mut regex = String::new();
         while let Some(character) = characters.next() {
             regex += &match character {
                 '%' => ".*".into(),

@@ -44,7 +44,8 @@ pub(super) async fn keep_clearing(shift: &Shift) {
 }
 
 pub(super) async fn clear(shift: &Shift) -> Result<()> {
-    let (orders, mut after) = (&shift.orders.delete, String::new());
+    let orders = &shift.orders.delete;
+    let mut after = String::new();
     if let Some(folder) = &orders.download_folder {
         return clear_mirror(shift, folder).await.with_context(|| format!("cannot clear {}", folder.display()));
     }
@@ -68,7 +69,8 @@ async fn delete_unused(shift: &Shift, digests: &[String]) -> Result<()> {
         if !await_backups(shift).await? {
             return Ok(());
         }
-        let (deadline, now) = (Instant::now() + DOOM_LASTS / 4, crate::now());
+        let deadline = Instant::now() + DOOM_LASTS / 4;
+        let now = crate::now();
         let mut session = project.database.write().await?;
         let doomed = session.doom_unused_downloads(digests, now, now + DOOM_LASTS).await?;
         if !is_held(shift, &mut session).await? {
@@ -76,7 +78,9 @@ async fn delete_unused(shift: &Shift, digests: &[String]) -> Result<()> {
             break (doomed, deadline);
         }
     };
-    let (mut deleted, mut spared, mut outcome) = (Vec::new(), Vec::new(), Ok(()));
+    let mut deleted = Vec::new();
+    let mut spared = Vec::new();
+    let mut outcome = Ok(());
     for digest in doomed {
         if Instant::now() >= deadline {
             spared.push(digest);
@@ -107,7 +111,8 @@ async fn delete(shift: &Shift, kind: &'static str, path: &str) -> Result<()> {
 }
 
 async fn sweep(shift: &Shift) -> Result<()> {
-    let (project, before) = (&shift.project, crate::now() - ORPHAN_AGE);
+    let project = &shift.project;
+    let before = crate::now() - ORPHAN_AGE;
     let pages = |folder| project.files.list(folder, before).try_chunks(FILES_PER_STEP).map_err(|it| it.1);
     let mut downloads = pages(DOWNLOADS).take_until(shift.stop.cancelled()).boxed();
     while let Some(paths) = downloads.try_next().await? {

@@ -86,7 +86,8 @@ pub(crate) async fn keep_running(project: Arc<Project>, worker: Worker, bells: A
         return run_shifts(&project, worker, &bells, &stop).await;
     }
     while stop.run_until_cancelled(project.once_resumed(Trigger::Daemons)).await.is_some() {
-        let (pause, watched) = (stop.child_token(), project.clone());
+        let pause = stop.child_token();
+        let watched = project.clone();
         let watching = tokio::spawn({
             let pause = pause.clone();
             async move { (watched.once_stopped(Trigger::Daemons).await, pause.cancel()) }

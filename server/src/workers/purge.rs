@@ -64,7 +64,8 @@ impl JobDuty for Purge {
 
     async fn settle(&self, step: &mut Step<'_>, jobs: &mut [Job], _: &[&()]) -> Result<()> {
         let (ids, session): (Vec<_>, _) = (jobs.iter().map(|job| job.id).collect(), &mut step.session);
-        let (details, outputs) = (session.details_of(&ids).await?, session.outputs_of_loaded(jobs).await?);
+        let details = session.details_of(&ids).await?;
+        let outputs = session.outputs_of_loaded(jobs).await?;
         let entries = session.entries_of(&ids).await?;
         session.purge_jobs(jobs, &entries, step.now).await?;
         jobs.iter().for_each(|job| step.shift.foresee(format_args!("{}: purge", job.name)));
@@ -72,7 +73,8 @@ impl JobDuty for Purge {
 
         // Archive after the deletion but before its commit. A failed deletion then archives nothing, and no deletion is
         // committed without being archived.
-        let (config, app) = (step.shift.project.config(), step.app);
+        let config = step.shift.project.config();
+        let app = step.app;
         let teams = entries.iter().filter_map(|entry| Some((entry.grant.instance, entry.team?))).collect();
         let archived = Archived { config: &config, app, details: &details, outputs: &outputs, teams: &teams };
         match &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner) {

@@ -110,7 +110,8 @@ impl Shift {
 
     /// Returns the apps that the worker's options select.
     pub(super) async fn apps(&self) -> muster_db::Result<Vec<Arc<App>>> {
-        let (mut known, mut session) = (self.apps.lock().await, self.project.database.poll().await?);
+        let mut known = self.apps.lock().await;
+        let mut session = self.project.database.poll().await?;
         let revision = session.apps_revision().await?;
         if revision != known.0 {
             let apps = session.apps().await?.into_values().filter(|app| self.orders.app.is_none_or(|id| id == app.id));

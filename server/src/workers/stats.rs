@@ -29,9 +29,12 @@ impl Default for StatsOrders {
 }
 
 pub(super) async fn update(shift: &Shift) -> Result<()> {
-    let (project, orders, now) = (&shift.project, &shift.orders.stats, crate::now());
+    let project = &shift.project;
+    let orders = &shift.orders.stats;
+    let now = crate::now();
     for &payee in &orders.payees {
-        let (stale, mut after) = ((LEAST_DECAYED, now - orders.least_age), None);
+        let stale = (LEAST_DECAYED, now - orders.least_age);
+        let mut after = None;
         while !shift.stop.is_cancelled() {
             let accounts =
                 project.database.read().await?.stale_accounts(payee, after, stale, ACCOUNTS_PER_STEP).await?;

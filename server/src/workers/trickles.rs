@@ -27,7 +27,8 @@ pub(super) struct Trickles {
 
 impl Duty for Trickles {
     async fn step(&mut self, shift: &Arc<Shift>, errands: &mut Errands) -> Result<Found> {
-        let (database, mut found) = (&shift.project.database, Found::Nothing);
+        let database = &shift.project.database;
+        let mut found = Found::Nothing;
         let mut handlers = database.read().await?.trickle_handlers().await?;
         handlers.retain(|(variety, _)| shift.orders.variety.as_ref().is_none_or(|wanted| wanted == variety));
         for (variety, handler) in handlers {
@@ -71,7 +72,8 @@ async fn lock_sender(session: &mut Session, trickle: &StoredTrickle) -> Result<O
 
 async fn handle(shift: &Shift, trickle: &StoredTrickle, handler: &TrickleHandler) -> Result<()> {
     let apps = shift.apps().await?;
-    let (mut session, now) = (shift.project.database.write().await?, crate::now());
+    let mut session = shift.project.database.write().await?;
+    let now = crate::now();
     let sender = lock_sender(&mut session, trickle).await?;
     if !session.mark_handled(trickle.id).await? {
         return Ok(());
@@ -139,7 +141,8 @@ async fn by_script(shift: Arc<Shift>, trickle: StoredTrickle, script: Script, se
     let running = run_for_trickle(project, &script, seconds, &trickle, &job);
     let Some((ran, until)) = holding(&shift, &[trickle.id], until, running).await? else { return Ok(()) };
 
-    let (mut session, now) = (project.database.write().await?, crate::now());
+    let mut session = project.database.write().await?;
+    let now = crate::now();
     let subject = Subject { id: trickle.id, name: format!("message {}", trickle.id), app: Some(job.app) };
     let troubles = troubles::note(&mut session, shift.worker, vec![(subject, ran.clone().err())], now).await?;
     session

@@ -32,7 +32,8 @@ pub(super) async fn note(
         let earlier = earlier.iter().find(|it| it.subject_id == id);
         let (attempts, failures, since) = earlier.map_or((0, 0, now), |it| (it.attempts, it.failures, it.since));
         let pause = FIRST_PAUSE.saturating_mul(3u32.saturating_pow(attempts)).min(LONGEST_PAUSE);
-        let (attempts, failures) = (attempts.saturating_add(1), failures + u32::from(counts));
+        let attempts = attempts.saturating_add(1);
+        let failures = failures + u32::from(counts);
         let retry_at = if failures >= MOST_FAILURES { Time::NEVER } else { now + pause };
         Some(Trouble { worker, subject_id: id, subject: name, app, cause, detail, attempts, failures, since, retry_at })
     };
@@ -50,7 +51,8 @@ pub(super) async fn hurry(project: &Project, worker: Worker, orders: &Orders) ->
 /// Clears the failures of the selected subjects, waiting or set aside, and makes them due. Calls `each` on every
 /// failure first, and returns their number.
 pub async fn retry(project: &Project, orders: &Orders, mut each: impl FnMut(&Trouble)) -> Result<u64> {
-    let (mut seen, mut count) = (0, 0);
+    let mut seen = 0;
+    let mut count = 0;
     for worker in Worker::ALL {
         let chosen = |trouble: &Trouble| {
             let is_covered = covers(orders, trouble);
@@ -78,7 +80,8 @@ async fn bring_forward(
     mut chosen: impl FnMut(&Trouble) -> bool,
     forget: bool,
 ) -> Result<u64> {
-    let (mut after, mut count) = (-1, 0);
+    let mut after = -1;
+    let mut count = 0;
     loop {
         let mut troubles = project.database.read().await?.troubles(worker, after, PAGE).await?;
         let Some(last) = troubles.last() else { return Ok(count) };
@@ -87,7 +90,8 @@ async fn bring_forward(
         if troubles.is_empty() {
             continue;
         }
-        let (mut session, now) = (project.database.write().await?, crate::now());
+        let mut session = project.database.write().await?;
+        let now = crate::now();
         // A leased subject's due time differs from its failure's `retry_at`, so it is not rescheduled.
         session
             .reschedule(worker, &troubles.iter().map(|it| (it.subject_id, it.retry_at, now)).collect::<Vec<_>>())

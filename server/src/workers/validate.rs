@@ -24,7 +24,8 @@ impl JobDuty for Validate {
         let is_quick = goes_by_outputs && !self.is_slow(step.app);
         let outputs = step.session.outputs_of_loaded(if is_quick { jobs } else { &[] }).await?;
         let in_store = jobs_in_store(&outputs);
-        let (examiner, mut courses) = (Examiner::of_outputs(&step.shift.project, step.app, outputs), Vec::new());
+        let examiner = Examiner::of_outputs(&step.shift.project, step.app, outputs);
+        let mut courses = Vec::new();
         for job in jobs {
             let is_at_hand =
                 (is_quick && !in_store.contains(&job.id)) || (goes_by_outputs && job.layout.outputs.is_empty());
@@ -46,14 +47,17 @@ impl JobDuty for Validate {
     }
 
     async fn settle(&self, step: &mut Step<'_>, jobs: &mut [Job], findings: &[&Findings]) -> Result<()> {
-        let (rules, app) = (step.shift.project.rules(), step.app);
+        let rules = step.shift.project.rules();
+        let app = step.app;
         let judged = jobs.iter().flat_map(|job| &job.instances).filter(|instance| instance.state.awaits_verdict());
         let hosts: Vec<_> = judged.filter_map(|instance| Some(instance.assignment.as_ref()?.host)).collect();
         let mut before = lock_records(&mut step.session, hosts.into_iter()).await?;
         before.norms = step.session.lock_norms(app.id).await?;
 
         let bench = Bench { config: &rules.config, app_quorum: app.quorum, terms: &app.handling.credit, now: step.now };
-        let (mut statistics, mut grants, mut done) = (before.clone(), Vec::new(), 0);
+        let mut statistics = before.clone();
+        let mut grants = Vec::new();
+        let mut done = 0;
         for (job, findings) in jobs.iter_mut().zip(findings) {
             let was_due = job.progress.validate_at.is_some();
             grants.extend(job.validate(findings, bench, &mut statistics));

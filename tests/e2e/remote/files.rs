@@ -20,7 +20,8 @@ fn absent(who: &Binding, names: &[&str]) -> String {
 fn files_are_uploaded_once_and_all_together(backend: Backend) {
     let project = project(backend);
     let _server = project.serve();
-    let (ada, large) = (Binding::of(&project, "ada"), b"\r\n--cu\0\xff".repeat(1 << 20));
+    let ada = Binding::of(&project, "ada");
+    let large = b"\r\n--cu\0\xff".repeat(1 << 20);
     let by_md5 = format!("jf_{}", md5_hex(&large));
     assert_eq!(absent(&ada, &[&by_md5, "empty one", "empty one"]), "0 1 2");
     for _ in 0..2 {
@@ -59,7 +60,9 @@ fn a_file_stays_for_its_time_and_its_batch(backend: Backend) {
     let project = project(backend);
     let _server = project.serve();
     let ada = Binding::of(&project, "ada");
-    let (open, ended, names) = (ada.create("open"), ada.create("ended"), ["bare", "timed", "open", "ended", "shared"]);
+    let names = ["bare", "timed", "open", "ended", "shared"];
+    let open = ada.create("open");
+    let ended = ada.create("ended");
     for (name, keeper) in names.iter().zip(["", "<delete_time>9000000000</delete_time>", &open, &ended, &ended]) {
         assert_mentions(&ada.upload(&(named(&[name]) + keeper), &[name.as_bytes()]), &["<success/>"]);
     }

@@ -18,7 +18,8 @@ fn unzipped(response: Response) -> Vec<(String, Vec<u8>)> {
     let mut archive = zip::ZipArchive::new(Cursor::new(response.body)).unwrap();
     let count = archive.len();
     let read = |index| {
-        let (mut file, mut content) = (archive.by_index(index).unwrap(), Vec::new());
+        let mut file = archive.by_index(index).unwrap();
+        let mut content = Vec::new();
         file.read_to_end(&mut content).unwrap();
         (file.enclosed_name().unwrap().display().to_string(), content)
     };
@@ -29,8 +30,10 @@ fn a_batch_is_followed_fetched_and_retired(backend: Backend) {
     let project = project(backend);
     project.run("app set app --assimilator true");
     let _server = project.serve();
-    let (ada, mut host) = (Binding::of(&project, "ada"), Host::of_user(&project.url, "user"));
-    let (id, name) = (ada.create("R&amp;D"), "<batch_name>R&amp;D</batch_name>");
+    let ada = Binding::of(&project, "ada");
+    let mut host = Host::of_user(&project.url, "user");
+    let id = ada.create("R&amp;D");
+    let name = "<batch_name>R&amp;D</batch_name>";
     let query = || {
         ada.call("query_batch", &format!("{name}<get_cpu_time>1</get_cpu_time><get_job_details>1</get_job_details>"))
     };
@@ -150,7 +153,8 @@ fn aborted_jobs_bring_a_batch_to_its_tail(backend: Backend) {
     let room_for_spares = "<max_total_results>5</max_total_results></workunit>";
     project.write("project/templates/app_in", INPUT_TEMPLATE.replace("</workunit>", room_for_spares));
     let _server = project.serve_alone();
-    let (ada, mut host) = (Binding::of(&project, "ada"), Host::of_user(&project.url, "user"));
+    let ada = Binding::of(&project, "ada");
+    let mut host = Host::of_user(&project.url, "user");
     let names = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l"];
     ada.submit(&(ada.create("tail") + &jobs(&names)));
     host.answer("1");

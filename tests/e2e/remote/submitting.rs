@@ -19,7 +19,8 @@ fn a_job_is_sent_as_it_was_described(backend: Backend) {
     let project = project(backend);
     project.write("project/templates/more/log_out", OUTPUT_TEMPLATE.replace(">out<", ">log<"));
     let _server = project.serve();
-    let (ada, mut host) = (Binding::of(&project, "ada"), Host::of_user(&project.url, "user"));
+    let ada = Binding::of(&project, "ada");
+    let mut host = Host::of_user(&project.url, "user");
     let own_templates = INPUT_TEMPLATE.replace(">in<", ">own in<") + &OUTPUT_TEMPLATE.replace(">out<", ">own out<");
     let remote = "<mode>remote</mode><url>http://127.0.0.1:1/far</url><nbytes>7.000000</nbytes>";
     let described = format!(
@@ -68,8 +69,8 @@ fn a_submission_is_made_whole_or_not_at_all(backend: Backend) {
     project.run("submitter set ada --max-queued-jobs 3");
     // In the server's current folder, which is not the project's.
     project.write("templates/absent", INPUT_TEMPLATE);
-    let (secret, with) =
-        (project.path("project/config.xml"), |mode, source: &str| format!("<job>{}</job>", input(mode, source)));
+    let secret = project.path("project/config.xml");
+    let with = |mode, source: &str| format!("<job>{}</job>", input(mode, source));
     let many_kinds: String = (0..1000).map(|it| job("", &format!("<priority>{}</priority>", it + 1))).collect();
     for (faulty, words) in [
         (with("local", secret.to_str().unwrap()), "job 1, counted from 0: the server reads no path or URL"),
@@ -121,7 +122,8 @@ fn a_key_opens_only_what_it_was_given(backend: Backend) {
     let project = project(backend);
     project.add_app("other", "true");
     let _server = project.serve();
-    let (ada, bob) = (Binding::of(&project, "ada"), Binding::of(&project, "bob"));
+    let ada = Binding::of(&project, "ada");
+    let bob = Binding::of(&project, "bob");
     project.run("submitter set bob --operator --account-apps other");
     assert_mentions(&project.refusal("submitter set bob --account ada@example.org"), &["stands for the submitter ada"]);
     let id = ada.submit(&format!("<batch_name>hers</batch_name>{}", job("a", "")));

@@ -59,7 +59,8 @@ fn email_password_and_keys_change_and_clients_follow(backend: Backend) {
 
 #[test]
 fn a_mailed_link_sets_a_password_once_and_no_secret_reaches_the_log() {
-    let (project, mail) = (Project::with_app(Backend::Sqlite), MailServer::start());
+    let project = Project::with_app(Backend::Sqlite);
+    let mail = MailServer::start();
     project.configure(&format!(
         "<smtp_url>smtp://me:hunter2@127.0.0.1:{}</smtp_url><mail_from>lab@example.org</mail_from>",
         mail.port
@@ -67,7 +68,8 @@ fn a_mailed_link_sets_a_password_once_and_no_secret_reaches_the_log() {
     let mut serve = project.command("serve --json");
     serve.env("MUSTER_LOG", "trace");
     let server = Server::start(serve, &project.url, &project.path(""));
-    let (mut host, mut ann) = (Host::of_user(&project.url, "ann"), Visitor::new(&project.url));
+    let mut host = Host::of_user(&project.url, "ann");
+    let mut ann = Visitor::new(&project.url);
     host.call(1);
     for email in ["nobody@example.org", "ann@example.org"] {
         assert_mentions(&ann.succeed("forgot", "forgot", &[("email", email)]), &["a link is on its way"]);
@@ -83,7 +85,8 @@ fn a_mailed_link_sets_a_password_once_and_no_secret_reaches_the_log() {
     ann.page("api/v1/batches");
     ann.get(&format!("account_finish.php?auth={}", host.key));
 
-    let (log, hash) = (server.log(), password_hash("swordfish", "ann@example.org"));
+    let log = server.log();
+    let hash = password_hash("swordfish", "ann@example.org");
     for secret in [&host.key, token.trim(), &ann.cookie[7..], &link[11..], &hash, "swordfish", "hunter2", "$argon2"] {
         assert!(!log.contains(secret), "{secret} is in the log");
     }
@@ -96,15 +99,14 @@ fn signing_up_takes_an_invitation_and_the_terms_where_they_are_required() {
     let project = Project::init(Backend::Sqlite, "");
     project.configure("<invitation_required/><account_creation_rpc_require_consent/>");
     project.write("project/terms_of_use.txt", "\u{feff}Be <kind>.\r\n");
-    let (_server, mut ann) = (project.serve(), Visitor::new(&project.url));
+    let _server = project.serve();
+    let mut ann = Visitor::new(&project.url);
     let config = ann.page("get_project_config.php");
     assert_eq!(first(&config, "terms_of_use"), "Be &lt;kind&gt;.");
     assert!(config.contains("<client_account_creation_disabled/>") && !config.contains("<account_creation_disabled/>"));
 
-    let (code, terms) = (
-        project.json("invitation create --uses 2")["code"].as_str().unwrap().to_owned(),
-        muster_protocol::md5_hex("Be<kind>."),
-    );
+    let code = project.json("invitation create --uses 2")["code"].as_str().unwrap().to_owned();
+    let terms = muster_protocol::md5_hex("Be<kind>.");
     let mut join = |code: &str, terms: &str| {
         let fields = [
             ("name", "Ann"),
@@ -163,7 +165,8 @@ fn a_volunteer_takes_their_data_and_leaves(backend: Backend) {
     ann.succeed("teams", "found", &[("name", "Crew")]);
 
     let data: Value = serde_json::from_str(&ann.page("account/data.json")).unwrap();
-    let (account, computer) = (&data["account"], &data["computers"][0]);
+    let account = &data["account"];
+    let computer = &data["computers"][0];
     assert_eq!(
         [&account["email"], &account["team"], &computer["computer"]["profile"]["name"]],
         ["ann@example.org", "Crew", "ann"]

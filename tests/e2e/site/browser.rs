@@ -16,7 +16,9 @@ fn a_volunteer_signs_up_is_obeyed_and_paid_and_an_admin_cancels_a_batch() {
         project.add_app(app, "sleep 1");
         project.run(&format!("submit --app {app} -n 2 --quorum 1"));
     }
-    let (_server, browser, at) = (project.serve(), Browser::start(), |route: &str| format!("{}{route}", project.url));
+    let _server = project.serve();
+    let browser = Browser::start();
+    let at = |route: &str| format!("{}{route}", project.url);
 
     browser.open(&project.url);
     browser.click("Join the project");

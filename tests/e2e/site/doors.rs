@@ -97,7 +97,8 @@ fn setting(backend: Backend) -> (Project, Server, [Visitor; 5]) {
     let [mut owners, _] = Host::several(&project.url);
     owners.answer("");
     project.run("user set user0@example.org --team Crew --export-consent");
-    let (stranger, mut submitter) = (Visitor::new(&project.url), Visitor::new(&project.url));
+    let stranger = Visitor::new(&project.url);
+    let mut submitter = Visitor::new(&project.url);
     submitter.headers = format!("Authorization: Bearer {}\r\n", project.run("token create --submitter ada").trim());
     let [other, owner] = ["user1", "user0"].map(|name| Visitor::logged_in(&project.url, name));
     let admin = Visitor::admin(&project);
@@ -124,7 +125,8 @@ fn every_route_lets_in_those_it_should(backend: Backend) {
     }
     let api: Value = serde_json::from_slice(&get(&format!("{}api/v1/openapi.json", project.url)).body).unwrap();
     for (path, methods) in api["paths"].as_object().unwrap().iter().filter(|it| it.1["put"].is_null()) {
-        let (route, admin) = (format!("api/v1{}", path.replace(['{', '}'], "")), &mut visitors[4]);
+        let route = format!("api/v1{}", path.replace(['{', '}'], ""));
+        let admin = &mut visitors[4];
         assert_eq!(
             if methods["get"].is_null() { admin.post(&route, &[]) } else { admin.get(&route) }.status,
             401,
@@ -149,7 +151,8 @@ fn every_route_lets_in_those_it_should(backend: Backend) {
         if *posted != NO_FORM && !path.ends_with(".php") {
             // Without a good link, that page has no form to show again.
             let route = if *path == "reset" { &reset_link } else { &route };
-            let (strangers_token, admin) = (visitors[0].token(), &mut visitors[4]);
+            let strangers_token = visitors[0].token();
+            let admin = &mut visitors[4];
             for token in ["", &strangers_token] {
                 assert_eq!(admin.post(route, &[("token", token)]).status, 403, "{path} takes a forged form");
             }

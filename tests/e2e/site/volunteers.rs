@@ -17,7 +17,8 @@ fn a_venues_preferences_decide_and_the_page_says_why(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 5");
     let _server = project.serve();
-    let (mut host, mut ann) = (Host::of_user(&project.url, "ann"), Visitor::logged_in(&project.url, "ann"));
+    let mut host = Host::of_user(&project.url, "ann");
+    let mut ann = Visitor::logged_in(&project.url, "ann");
     host.take();
     let choices = [("resource_share", "7.5"), ("max_tasks", "0"), ("max_cores", "0"), ("beta", "1"), ("app", "1")];
     assert_mentions(
@@ -58,7 +59,8 @@ fn long_lists_give_every_row_once_and_in_order(backend: Backend) {
     hosts[3].cores = 64;
     hosts[3].call(60);
     project.await_states(&[["valid"; 55].join(" "), ["in_progress"; 60].join(" "), ["unsent"; 15].join(" ")].join(" "));
-    let (mut ann, mut admin) = (Visitor::logged_in(&project.url, "ann"), Visitor::admin(&project));
+    let mut ann = Visitor::logged_in(&project.url, "ann");
+    let mut admin = Visitor::admin(&project);
 
     let newest_first: Vec<_> = (0..115).rev().map(|task| format!("app_1_{task}_0")).collect();
     assert_eq!(ann.walk("tasks", |page| links(page, "tasks/")), Vec::from_iter(newest_first.chunks(50)));
@@ -89,8 +91,8 @@ fn teams_earn_and_hidden_volunteers_stay_hidden(backend: Backend) {
     project.run("submit --app app -n 3 --quorum 1 --credit 10");
     let _server = project.serve();
     let mut hosts = Host::several::<2>(&project.url);
-    let ([mut ann, mut bob], mut stranger) =
-        (["user0", "user1"].map(|it| Visitor::logged_in(&project.url, it)), Visitor::new(&project.url));
+    let [mut ann, mut bob] = ["user0", "user1"].map(|it| Visitor::logged_in(&project.url, it));
+    let mut stranger = Visitor::new(&project.url);
     ann.succeed("teams", "found", &[("name", "100% Crew"), ("description", "We compute.")]);
     assert_mentions(&bob.submit("teams", "found", &[("name", "100% Crew")]).text(), &["that name already"]);
     bob.succeed("teams/1", "join", &[]);
@@ -149,7 +151,8 @@ fn what_people_and_computers_write_stays_text_on_every_page() {
     const MARKUP: &str = "\"><i>'&";
     let project = Project::with_app(Backend::Sqlite);
     project.run("submit --app app -n 2 --quorum 1");
-    let (_server, mut admin) = (project.serve(), Visitor::admin(&project));
+    let _server = project.serve();
+    let mut admin = Visitor::admin(&project);
     let key = project.json("user key admin@example.org")["key"].as_str().unwrap().to_owned();
     let escaped = MARKUP.replace('&', "&amp;").replace('<', "&lt;");
     let mut host = Host::with_key(&project.url, &key, &escaped);

@@ -78,7 +78,8 @@ fn kept(format: usize, backend: Backend) -> Project {
 }
 
 fn readdress(project: &Project, format: usize) {
-    let (url, config) = (&project.url, project.read("project/config.xml"));
+    let url = &project.url;
+    let config = project.read("project/config.xml");
     let old = http::first(&config, "master_url").trim_end_matches("sums/");
     project.write("project/config.xml", config.replace(&format!("{old}sums/"), url).replace(old, url));
     // Format 1 stores no master URL, and is left for the test to upgrade.
@@ -105,7 +106,8 @@ fn holds(now: &Value, then: &Value) -> bool {
             now.len() == then.len() && now.iter().zip(then).all(|it| holds(it.0, it.1))
         }
         (Value::Number(now), Value::Number(then)) => {
-            let (now, then) = (now.as_f64().unwrap(), then.as_f64().unwrap());
+            let now = now.as_f64().unwrap();
+            let then = then.as_f64().unwrap();
             (now - then).abs() <= 1e-12 * then.abs()
         }
         _ => now == then,
@@ -116,7 +118,8 @@ fn holds(now: &Value, then: &Value) -> bool {
 fn assert_whole(project: &Project, known: Known) {
     project.run("audit --contents");
     for (command, then) in known.listings {
-        let (now, then) = (Value::from(project.list(&command)), Value::from(then));
+        let now = Value::from(project.list(&command));
+        let then = Value::from(then);
         assert!(holds(&now, &then), "`{command}` gave\n{then}\nand gives\n{now}");
     }
     for (batch, files) in &known.fetched {

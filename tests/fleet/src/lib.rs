@@ -41,10 +41,12 @@ pub fn run(options: Options, announce: impl Fn(&str)) -> Result<Outcome, String>
 
     announce("register");
     let mut whole = phase(&mut workers, Worker::register);
-    let (start, cpu_before) = (Instant::now(), cpu_seconds());
+    let start = Instant::now();
+    let cpu_before = cpu_seconds();
     announce("measure");
     let measured = phase(&mut workers, Worker::cycle);
-    let (secs, cpu_secs) = (start.elapsed().as_secs_f64(), cpu_seconds() - cpu_before);
+    let secs = start.elapsed().as_secs_f64();
+    let cpu_secs = cpu_seconds() - cpu_before;
     if let Some(path) = &options.save_request {
         fs::write(path, &workers[0].request).map_err(|e| format!("{path}: {e}"))?;
     }

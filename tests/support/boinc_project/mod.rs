@@ -57,7 +57,8 @@ fn now() -> i64 {
 
 impl BoincProject {
     pub fn new(daemons: &[&str]) -> BoincProject {
-        let (place, database) = (Workplace::empty(), mariadb::Database::empty());
+        let place = Workplace::empty();
+        let database = mariadb::Database::empty();
         let old = BoincProject {
             place,
             database,
@@ -77,7 +78,8 @@ impl BoincProject {
 
     /// Writes `config.xml` with folders that do not exist, as in a project that has been moved.
     fn write_config(&self, daemons: &[&str]) {
-        let (site, mariadb::Database { port, name }) = (&self.site, &self.database);
+        let site = &self.site;
+        let mariadb::Database { port, name } = &self.database;
         let daemons: String =
             daemons.iter().map(|command| format!("<daemon><cmd>{command}</cmd></daemon>\n")).collect();
         let config = format!(
@@ -116,7 +118,8 @@ impl BoincProject {
     fn add_people(&self) {
         let now = now();
         for (name, id) in USERS {
-            let (email, key) = (format!("{name}@example.org"), key_of(name));
+            let email = format!("{name}@example.org");
+            let key = key_of(name);
             let hash = match password_hash("secret", &email) {
                 hash if name == "ada" => {
                     bcrypt::hash_with_result(hash, 4).unwrap().format_for_version(bcrypt::Version::TwoY)
@@ -137,8 +140,11 @@ impl BoincProject {
 
     /// Adds a job and returns its id. The first valid instance is canonical, and each valid instance has earned 2.5.
     pub fn add_workunit(&self, name: &str, results: &[Old]) -> i64 {
-        let (id, now, site) = (self.last_id.replace(self.last_id.get() + 10), now(), &self.site);
-        let (input, content) = (format!("{name}_in"), format!("input of {name}\n"));
+        let id = self.last_id.replace(self.last_id.get() + 10);
+        let now = now();
+        let site = &self.site;
+        let content = format!("input of {name}\n");
+        let input = format!("{name}_in");
         let path = format!("download/{}/{input}", hierarchy_folder(&input, FANOUT));
         self.place.write(&format!("boinc/{path}"), &content);
         self.place.write(&format!("boinc/{path}.md5"), md5_hex(&content));
@@ -156,7 +162,8 @@ impl BoincProject {
         );
         for (&Old([state, outcome, verdict], user, uploaded), number) in results.iter().zip(0..) {
             let Task { name, outputs, .. } = task(name, number);
-            let (output, user) = (&outputs[0], USERS.iter().find(|it| it.0 == user).map_or(0, |it| it.1));
+            let output = &outputs[0];
+            let user = USERS.iter().find(|it| it.0 == user).map_or(0, |it| it.1);
             if let Some(content) = uploaded {
                 self.place.write(
                     &format!("boinc/upload/{}/{}", hierarchy_folder(&output.name, FANOUT), output.name),
@@ -165,7 +172,8 @@ impl BoincProject {
             }
             let certificate = format!("<xml_signature>\n{}\n</xml_signature>", output.signature);
             let xml = output_xml(&output.name, &format!("{site}/sums_cgi/file_upload_handler"), &certificate);
-            let (sent, credit) = (if user == 0 { 0 } else { now - 500 }, if verdict == 1 { 2.5 } else { 0.0 });
+            let sent = if user == 0 { 0 } else { now - 500 };
+            let credit = if verdict == 1 { 2.5 } else { 0.0 };
             sql += &format!(
                 "INSERT INTO result VALUES (10 * {id} + {number}, {id}, '{name}', {state}, {outcome}, {verdict}, 10 * {user}, {user},
                     IF({user} = 4, 6, 0), 5, {sent}, {now} + 86400, {now} - 100, 100, 4e9, {credit}, '{xml}', 'said {name}', 0, DEFAULT);"

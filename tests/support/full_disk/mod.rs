@@ -11,7 +11,8 @@ impl<'a> Disk<'a> {
     }
 
     pub fn serve(&self) -> Server {
-        let (project, mut serve) = (self.0, self.0.command("serve"));
+        let project = self.0;
+        let mut serve = self.0.command("serve");
         serve.env("LD_PRELOAD", project.path("full_disk.so"));
         serve.env("FULL_DISK", project.path("project").canonicalize().unwrap());
         Server::start(serve, &project.url, &project.path(""))

@@ -74,7 +74,8 @@ impl Claim {
 impl Job {
     pub(super) fn claim(&self, number: u32, terms: &Terms, statistics: &Statistics) -> Option<Claim> {
         let instance = self.instance(number)?;
-        let (sent, norms) = (instance.assignment.as_ref()?, &statistics.norms);
+        let sent = instance.assignment.as_ref()?;
+        let norms = &statistics.norms;
         let host_scale = self.host_scale(sent, terms, statistics);
         let mut claim =
             Claim { seconds: run_seconds(&instance.returned?), flops: paid_flops(sent), ..Claim::default() };
@@ -118,7 +119,8 @@ impl Job {
     /// Returns the speed sample that a valid instance gives for its host.
     pub(crate) fn sample(&self, number: u32) -> Option<Sample> {
         let instance = self.instance(number)?;
-        let (sent, returned) = (instance.assignment.as_ref().filter(|sent| is_measured(sent))?, instance.returned?);
+        let sent = instance.assignment.as_ref().filter(|sent| is_measured(sent))?;
+        let returned = instance.returned?;
         Some(Sample {
             pfc: self.pfc(instance).filter(|pfc| CREDIBLE_PFC.contains(pfc)),
             run_time: run_seconds(&returned) / self.cost.fpops_estimate * sent.speedup,

@@ -46,7 +46,9 @@ impl Job {
 
     pub(super) fn grant(&self, number: u32, amount: f64, reckoning: Reckoning) -> Option<Grant> {
         let sent = self.instance(number)?.assignment.as_ref()?;
-        let (instance, app, version) = (self.key(number), self.app, sent.version);
+        let instance = self.key(number);
+        let app = self.app;
+        let version = sent.version;
         Some(Grant { instance, app, version, host: sent.host, user: sent.user, amount, turnaround: None, reckoning })
     }
 }

@@ -37,8 +37,8 @@ impl Job {
         };
         claim.cut((most - paid / CREDIT_PER_FLOP).max(0.0), limit);
         let room = terms.ceiling.map_or(f64::INFINITY, |ceiling| (ceiling - paid).max(0.0));
-        let (expected, before_ceiling) =
-            (CREDIT_PER_FLOP * self.cost.fpops_estimate, Some(claim.credit).filter(|&credit| credit > room));
+        let expected = CREDIT_PER_FLOP * self.cost.fpops_estimate;
+        let before_ceiling = Some(claim.credit).filter(|&credit| credit > room);
         let reckoning = Reckoning { basis: Basis::Trickle, expected, claim: Some(claim), before_ceiling };
         self.grant(number, claim.credit.min(room), reckoning).filter(|grant| grant.amount > 0.0)
     }

@@ -85,7 +85,8 @@ fn a_new_app_pays_the_claims_nearest_the_estimate() {
 
 #[test]
 fn a_mature_app_scales_by_version_and_host() {
-    let (x, y) = (with(X, 50, 1.6), with(Y, 50, 3.2));
+    let x = with(X, 50, 1.6);
+    let y = with(Y, 50, 3.2);
     assert_eq!(check(mature, &[x]), "33.333333 N => 33.333333");
     assert_eq!(check(mature, &[x, y]), "33.333333 N 41.666667 N => 37.254902");
     assert!(record_after(mature, x).starts_with("51 1.5984"));
@@ -190,7 +191,8 @@ fn sixteen_threads_run_as_one_on_a_new_host_earn_little_more() {
 #[test]
 fn a_lone_cpu_version_learns_what_is_usual_though_it_is_never_scaled() {
     let lone = |play: &mut Play| _ = play.statistics.norms.pfcs.insert(VERSION, average((500, 0.01)));
-    let (honest, at_the_estimate) = (Run { seconds: 25.0, ..X }, Run { seconds: 2500.0, ..X });
+    let honest = Run { seconds: 25.0, ..X };
+    let at_the_estimate = Run { seconds: 2500.0, ..X };
     assert_eq!(check(lone, &[honest, at_the_estimate]), "0.231481 23.148148 => 0.254583");
 }
 
@@ -202,8 +204,9 @@ fn versions_are_scaled_to_the_more_efficient_kind() {
         norms.rescale(&ids().map(|(id, it)| (id, it.0)).collect::<Vec<_>>());
         (norms.least_pfc, norms.scales.into_values().collect::<Vec<_>>())
     };
-    let (cpu, faster, gpu) =
-        ((Processor::Cpu, 200, 2.0), (Processor::Cpu, 600, 1.0), (Processor::Coprocessor, 150, 20.0));
+    let cpu = (Processor::Cpu, 200, 2.0);
+    let faster = (Processor::Cpu, 600, 1.0);
+    let gpu = (Processor::Coprocessor, 150, 20.0);
     assert_eq!(check(&[cpu, faster, gpu]), (1.25, vec![0.625, 1.25, 0.0625]));
     assert_eq!(check(&[cpu, faster]), (1.25, vec![0.625, 1.25]));
     assert_eq!(check(&[gpu]), (2.0, vec![0.1]));
@@ -313,7 +316,8 @@ fn fixed_credit_and_none_ignore_the_claims_but_keep_statistics() {
 
 #[test]
 fn repeating_a_trickle_earns_no_more_than_the_time_away_and_the_bound() {
-    let (play, mut paid) = (Play::quorum(1, 1).run("."), None);
+    let play = Play::quorum(1, 1).run(".");
+    let mut paid = None;
     let mut ask = |hours: u32| {
         let asked = Claim { seconds: 3600.0 * 10.0, flops: 4e9, ..Claim::default() };
         let grant = play.job.pay_trickle(0, asked, paid, &play.terms, Time(0) + DAY / 24 * hours)?;
@@ -328,7 +332,8 @@ fn repeating_a_trickle_earns_no_more_than_the_time_away_and_the_bound() {
 
 #[test]
 fn recent_credit_halves_in_a_week() {
-    let (start, mut totals) = (Time(0) + 1000 * DAY, Totals::default());
+    let start = Time(0) + 1000 * DAY;
+    let mut totals = Totals::default();
     let mut after = |amount, days: u32| {
         totals.add_for_work(amount, 43_200.0, start + days * DAY);
         format!("{:.6}", totals.recent)

@@ -43,7 +43,8 @@ fn nothing_goes_before_assimilation() {
 fn the_answer_stays_until_it_is_collected() {
     let mut play = Play::quorum(2, 2).run("!?a|b|b|").assimilated();
     assert_eq!((play.let_go(AT_ONCE), play.job.keeping.delete_at), ((vec![0, 1, 2, 4], false, false), None));
-    let (mut play, week) = (play.fetched(), Retention { after_fetch: Some(7 * DAY), ..AT_ONCE });
+    let mut play = play.fetched();
+    let week = Retention { after_fetch: Some(7 * DAY), ..AT_ONCE };
     assert_eq!((play.let_go(week).0.len(), play.job.keeping.delete_at), (4, Some(play.now + 7 * DAY)));
     play.now = play.now + 7 * DAY;
     assert_eq!(play.let_go(week), (vec![0, 1, 2, 3, 4], true, true));
@@ -105,8 +106,8 @@ fn a_period_also_ends_a_failed_jobs_files() {
 
 #[test]
 fn the_delay_counts_from_the_last_report() {
-    let (mut play, delayed) =
-        (Play::quorum(2, 2).run("aa|").assimilated().fetched(), Retention { after_report: DAY, ..AT_ONCE });
+    let mut play = Play::quorum(2, 2).run("aa|").assimilated().fetched();
+    let delayed = Retention { after_report: DAY, ..AT_ONCE };
     assert_eq!((play.let_go(delayed), play.job.keeping.delete_at), ((vec![], false, false), Some(play.now + DAY)));
 }
 

@@ -68,7 +68,8 @@ fn an_instance_that_cannot_be_judged_holds_back_no_quorum_of_others() {
 #[test]
 fn findings_that_miss_a_newcomer_decide_nothing() {
     let play = Play::quorum(2, 3).run("aa");
-    let (findings, mut play) = (play.findings(), play.run("b"));
+    let findings = play.findings();
+    let mut play = play.run("b");
     play.validate_by(&findings);
     play.check("unchecked unchecked unchecked", None, 0);
     play.run("|").check("valid valid invalid", Some(0), 0);

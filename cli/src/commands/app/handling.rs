@@ -170,7 +170,8 @@ impl HandlingOptions {
 }
 
 pub(super) fn describe(handling: &Handling) -> Value {
-    let (tolerance, terms) = (handling.tolerance.unwrap_or(Tolerance::USUAL), handling.credit);
+    let tolerance = handling.tolerance.unwrap_or(Tolerance::USUAL);
+    let terms = handling.credit;
     let line = |script: &Option<Script>| script.as_deref().map(command_line);
     json!({
         "validator": handling.validator,

@@ -133,7 +133,8 @@ impl AppCommand {
             }
             AppCommand::Set(settings) => {
                 let mut app = project.app(&settings.name).await?;
-                let (before, handled) = (describe(&app), app.handling.clone());
+                let before = describe(&app);
+                let handled = app.handling.clone();
                 settings.apply(project, &mut app)?;
                 let judged = change_app(project, &app, &handled).await?;
                 if judged.changed > 0 {
@@ -172,9 +173,11 @@ pub(super) async fn id_of(context: &Context, name: Option<&str>) -> Result<Optio
 /// Returns, for each id in `ids`, the credit that the payee has earned with each app.
 pub(super) async fn credit_of(project: &Project, payee: Payee, ids: Vec<i64>) -> Result<Vec<Value>> {
     let mut session = project.database.read().await?;
-    let (apps, credit) = (session.apps().await?, session.credit_by_app(payee, &ids).await?);
+    let apps = session.apps().await?;
+    let credit = session.credit_by_app(payee, &ids).await?;
     let describe = |earned: &muster_db::AppCredit| {
-        let (total, recent) = (earned.totals.total, earned.totals.recent_at(muster_server::now()));
+        let total = earned.totals.total;
+        let recent = earned.totals.recent_at(muster_server::now());
         Some((
             &apps.get(&earned.app)?.name,
             json!({"total_credit": total, "expavg_credit": recent, "results": earned.instances}),
@@ -189,7 +192,8 @@ async fn list(context: &Context, project: &Project) -> Result<()> {
     let versions: Vec<_> = apps.values().flat_map(|app| &app.versions).map(|version| version.id.0).chain([0]).collect();
     let credit = session.credit_by_app(Payee::Version, &versions).await?;
     let with_credit = |app: &App| {
-        let (mut object, own) = (describe(app), || credit.values().flatten().filter(|earned| earned.app == app.id));
+        let mut object = describe(app);
+        let own = || credit.values().flatten().filter(|earned| earned.app == app.id);
         object["total_credit"] = own().fold(0.0, |sum, it| sum + it.totals.total).into();
         object["expavg_credit"] = own().fold(0.0, |sum, it| sum + it.totals.recent_at(muster_server::now())).into();
         object

@@ -26,7 +26,8 @@ pub(super) struct Index {
 
 impl Index {
     pub(super) fn begin(folder: &Folder, columns: &[String], has_purged: bool) -> Result<Index> {
-        let (path, draft) = (folder.path.join("index.csv"), folder.draft()?);
+        let path = folder.path.join("index.csv");
+        let draft = folder.draft()?;
         let reader = csv::ReaderBuilder::new().flexible(true).from_path(&path).ok().filter(|_| has_purged);
         let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(draft);
         let heading = |it: &String| if OWN_COLUMNS.contains(&it.as_str()) { format!("table.{it}") } else { inert(it) };

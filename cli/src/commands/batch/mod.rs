@@ -134,7 +134,8 @@ async fn list(context: &Context, desk: &Desk) -> Result<()> {
 
 async fn show(context: &Context, desk: &Desk, id: BatchId) -> Result<()> {
     let details = desk.details(id).await?;
-    let (batch, is_running) = (&details.summary, details.summary.state == "running");
+    let batch = &details.summary;
+    let is_running = details.summary.state == "running";
     let mut lines = vec![batch.to_string(), format!("Instances: {}", details.results)];
     if is_running {
         lines.extend(

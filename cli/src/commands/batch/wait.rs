@@ -20,7 +20,8 @@ const INQUIRY_SHARE: u32 = 50;
 
 pub(super) async fn run(context: &Context, desk: &Desk, id: BatchId, timeout: Option<Duration>) -> Result<()> {
     let started = Instant::now();
-    let (bar, mut said) = (progress::bar("Waiting", 0), HashSet::new());
+    let bar = progress::bar("Waiting", 0);
+    let mut said = HashSet::new();
     let mut next_inquiry = started + FIRST_INQUIRY;
     let mut is_paused = false;
     let batch = loop {
@@ -31,7 +32,8 @@ pub(super) async fn run(context: &Context, desk: &Desk, id: BatchId, timeout: Op
         bar.set_length(batch.tasks);
         bar.set_position(batch.validated + batch.failed + batch.cancelled);
         if Instant::now() >= next_inquiry {
-            let (asked, details) = (Instant::now(), desk.details(id).await?);
+            let asked = Instant::now();
+            let details = desk.details(id).await?;
             let causes = details.failures.iter().map(|it| (it.likeness(), it.to_string()));
             let lines = no_server(context, desk).await.into_iter().chain(details.obstacles);
             // Print each message once, even if the numbers in it change.

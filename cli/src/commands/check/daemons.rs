@@ -13,7 +13,8 @@ pub(super) fn describe(file: &Path, daemon: &Daemon) -> (Value, String) {
         Fate::Run => ("run", how_it_is_run(daemon)),
         Fate::Dropped(why) => ("dropped", why.into()),
     };
-    let (kind, command) = (if daemon.period.is_some() { "task" } else { "daemon" }, &daemon.command);
+    let kind = if daemon.period.is_some() { "task" } else { "daemon" };
+    let command = &daemon.command;
     let object = json!({
         "file": file.display().to_string(),
         "line": daemon.line,

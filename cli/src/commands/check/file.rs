@@ -55,7 +55,8 @@ pub(super) fn of_any_kind(path: &Path) -> Checked {
 }
 
 fn xml(path: PathBuf, candidates: &[&Kind]) -> Checked {
-    let (mut kind, mut daemons) = (None, Vec::new());
+    let mut kind = None;
+    let mut daemons = Vec::new();
     let read = muster_config::load(&path, |text, found| {
         kind = if let [only] = candidates { Some(*only) } else { tell(text, candidates, found) };
         if kind.is_some_and(|kind| kind.name == "config") {
@@ -81,7 +82,8 @@ fn tell<'k>(text: &str, candidates: &[&'k Kind], found: &mut Diagnostics) -> Opt
         found.error(0, "it is empty, or holds only comments", "check that it was saved");
         return None;
     };
-    let (line, name) = (first.line, &first.name);
+    let line = first.line;
+    let name = &first.name;
     let roots = || candidates.iter().map(|kind| kind.root);
     match nearest(name, roots()) {
         Some(root) if root == name => {

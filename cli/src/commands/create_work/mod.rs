@@ -82,7 +82,9 @@ impl CreateWork {
             command_line: self.command_line.clone(),
             ..self.flags.job()?
         };
-        let (mut jobs, mut line_numbers, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
+        let mut jobs = Vec::new();
+        let mut line_numbers = Vec::new();
+        let mut skipped = Vec::new();
         let mut complete = |line: lines::Line| {
             let input_template = shelf.input(line.wu_template.as_deref().or(self.wu_template.as_deref()))?;
             let output_template = shelf.output(line.result_template.as_deref().or(self.result_template.as_deref()))?;

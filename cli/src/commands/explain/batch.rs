@@ -12,7 +12,8 @@ use muster_server::operations::{BatchSummary, InstanceCounts, QueueOutlook, Stan
 use serde_json::{Value, json};
 
 pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> Result<()> {
-    let (batch, waiting) = (context.batch(id).await?, why_waiting(project, id).await?);
+    let batch = context.batch(id).await?;
+    let waiting = why_waiting(project, id).await?;
     let instances = InstanceCounts::of(project.database.read().await?.count_instances(None, Some(id)).await?);
     let catalog = project.database.snapshot().await?.catalog().await?;
     let mut reasons = Standstill::of(project, &catalog, &batch, Some(&waiting)).await?.reasons;
@@ -25,7 +26,8 @@ pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> R
     reasons.extend(main_holders.map(|holder| describe_holder(holder, unfinished)));
     let mut lines = [vec![BatchSummary::from(&batch).to_string()], reasons.clone()].concat();
     for outlook in &waiting.queues {
-        let (label, hosts) = (queue_label(&waiting.apps, &outlook.queue), counted(waiting.active_hosts, "active host"));
+        let label = queue_label(&waiting.apps, &outlook.queue);
+        let hosts = counted(waiting.active_hosts, "active host");
         lines.extend([String::new(), format!("Its {label}: {} of {hosts} can run them.", outlook.fitting_hosts)]);
         let refusal =
             |(refusal, hosts, example): &_| format!("  {}, such as host {example}: {refusal}", counted(*hosts, "host"));

@@ -15,7 +15,8 @@ const TASKS_SHOWN: usize = 10;
 
 pub(super) fn show(context: &Context, explanation: &Explanation) -> Result<()> {
     let Explanation { host, catalog, queues, served } = explanation;
-    let (tasks, app) = (&served.reply.tasks, |queue: &Queue| catalog.apps.get(&queue.app).map_or("", |app| &app.name));
+    let tasks = &served.reply.tasks;
+    let app = |queue: &Queue| catalog.apps.get(&queue.app).map_or("", |app| &app.name);
     let who = host.map_or("A new host with this request".into(), |id| format!("Host {id}"));
     let mut lines = vec![format!("{who} would be sent {}.", counted(tasks.len() as u64, "task"))];
     lines.extend(tasks.iter().take(TASKS_SHOWN).map(task_line));
@@ -45,8 +46,8 @@ pub(super) fn show(context: &Context, explanation: &Explanation) -> Result<()> {
 fn task_line(task: &Task) -> String {
     let version = &task.version;
     let device = version.coprocessor.as_ref().map_or("CPU".into(), |(resource, _)| resource.to_string());
-    let (name, expected) =
-        (instance_name(&task.job_name, task.instance), span_text(task.fpops_estimate / version.flops));
+    let name = instance_name(&task.job_name, task.instance);
+    let expected = span_text(task.fpops_estimate / version.flops);
     format!(
         "  {name} with {} on the {device}, about {expected}",
         format!("{} {}", version.number, version.plan_class).trim()

@@ -30,9 +30,10 @@ pub(in crate::commands) async fn explain(context: &Context, wanted: &str) -> Res
     let (job_name, number) = key.unwrap_or_default();
     let missing = || format!("there is no result {wanted:?}; see `muster result list`, or archives/ if it was purged");
     let job = session.lock_jobs_named(&[&job_name]).await?.pop().with_context(missing)?;
-    let (instance, entries) = (job.instance(number).with_context(missing)?, session.entries_of(&[job.id]).await?);
-    let (name, own) =
-        (instance_name(&job.name, number), entries.iter().filter(|it| it.grant.instance.number == number));
+    let instance = job.instance(number).with_context(missing)?;
+    let entries = session.entries_of(&[job.id]).await?;
+    let name = instance_name(&job.name, number);
+    let own = entries.iter().filter(|it| it.grant.instance.number == number);
 
     let steps: Vec<_> = own.clone().flat_map(|entry| steps(&job, entry, &entries)).collect();
     let granted = own.fold(0.0, |sum, entry| sum + entry.grant.amount);
@@ -71,7 +72,8 @@ fn why_unpaid(state: InstanceState) -> &'static str {
 }
 
 fn steps(job: &Job, entry: &Entry, entries: &[Entry]) -> Vec<Step> {
-    let (grant, Reckoning { basis, expected, claim, before_ceiling }) = (&entry.grant, entry.grant.reckoning);
+    let grant = &entry.grant;
+    let Reckoning { basis, expected, claim, before_ceiling } = entry.grant.reckoning;
     let sent = job.instance(grant.instance.number).and_then(|instance| instance.assignment.as_ref());
     let mut steps = Vec::new();
     if let Some((claim, sent)) = claim.zip(sent) {

@@ -53,7 +53,8 @@ impl ResultCommand {
             "granted_credit",
             "cause",
         ];
-        let (mut listing, mut after) = (context.output.listing(columns), None);
+        let mut listing = context.output.listing(columns);
+        let mut after = None;
         loop {
             let page = project.database.read().await?.instances(InstanceFilter { batch, host }, after, PAGE).await?;
             listing.page(page.iter().map(describe))?;

@@ -180,7 +180,9 @@ impl JobFile<'_> {
 
     fn layer(&self, action: &Value<'_>, is_default: bool) -> Read<Layer> {
         let command = Work::augment_args(Command::new("action").no_binary_name(true));
-        let (mut options, mut arguments, mut resources) = (Vec::new(), vec!["--".to_owned()], BTreeMap::new());
+        let mut options = Vec::new();
+        let mut arguments = vec!["--".to_owned()];
+        let mut resources = BTreeMap::new();
         let mut cleared = Vec::new();
         for (key, value) in self.table(action)? {
             let name: &str = key.get_ref();

@@ -235,7 +235,8 @@ fn separator(text: &str) -> Result<char, String> {
 
 /// Rejects stray quotes. The CSV reader would treat one as text, or would merge the following rows into one cell.
 fn check_quotes(text: &str, start: usize, separator: char) -> Result<(), String> {
-    let (bytes, mut opened) = (text.as_bytes(), None);
+    let bytes = text.as_bytes();
+    let mut opened = None;
     let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| [b'\n', b'"', separator as u8].contains(byte));
     for at in (start..bytes.len()).filter(|&at| bytes[at] == b'"') {
         let is_placed = match opened {

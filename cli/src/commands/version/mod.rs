@@ -103,7 +103,8 @@ impl VersionCommand {
 
 impl Selection {
     async fn change(self, context: &Context, verb: &str, change: fn(&mut Version)) -> Result<()> {
-        let (project, Selection { app, version, platform, plan_class }) = (context.project().await?, self);
+        let project = context.project().await?;
+        let Selection { app, version, platform, plan_class } = self;
         let mut versions = project.app(&app).await?.versions;
         let matches = |wanted: &Option<String>, own: &String| wanted.as_ref().is_none_or(|wanted| wanted == own);
         versions.retain(|it| {
@@ -144,7 +145,8 @@ impl Add {
         };
         let added = add_version(context.project().await?, new).await?;
         output::warn(&added.warnings);
-        let (app, version) = (&self.app, &added.version);
+        let app = &self.app;
+        let version = &added.version;
         let mut object = describe(&context.project().await?.app(app).await?, version);
         (object["active_hosts"], object["matching_hosts"]) = (added.active_hosts.into(), added.qualifying_hosts.into());
         let willing = if version.settings.beta {

@@ -91,7 +91,8 @@ async fn pass(context: &Context, worker: Worker, orders: Orders, stop: &Cancella
     if worker == Worker::Validate {
         project.check_rules()?;
     }
-    let (commentary, dry_run) = (Arc::new(Commentary::new(worker, context.output)), orders.dry_run);
+    let commentary = Arc::new(Commentary::new(worker, context.output));
+    let dry_run = orders.dry_run;
     let tally = workers::pass(project, worker, orders, commentary.clone(), stop.clone()).await;
     commentary.finish();
     let counts = counts(worker, &tally?);
@@ -108,8 +109,11 @@ async fn pass(context: &Context, worker: Worker, orders: Orders, stop: &Cancella
 
 /// Returns the worker's counters, each as its JSON key, its noun for the text output, and its value.
 fn counts(worker: Worker, tally: &Tally) -> Vec<(&'static str, &'static str, u64)> {
-    let (tasks, waiting) = (("workunits", "task"), ("waiting", "waiting"));
-    let (users, teams, hosts) = (("users", "user"), ("teams", "team"), ("hosts", "host"));
+    let tasks = ("workunits", "task");
+    let waiting = ("waiting", "waiting");
+    let users = ("users", "user");
+    let teams = ("teams", "team");
+    let hosts = ("hosts", "host");
     let things: &[_] = match worker {
         Worker::Transition => &[tasks],
         Worker::Validate => &[tasks, ("valid_results", "valid instance"), waiting],

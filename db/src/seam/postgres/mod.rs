@@ -120,6 +120,7 @@ fn with_arrays(statement: &str, set: Columns) -> Result<(String, PgArguments)> {
         }
         .map_err(|error| Error::Statement(error.to_string()))?;
     }
-    let (names, arrays) = (set.names.join(", "), arrays.join(", "));
+    let names = set.names.join(", ");
+    let arrays = arrays.join(", ");
     Ok((format!("WITH given ({names}) AS (SELECT * FROM unnest({arrays})) {statement}"), arguments))
 }

@@ -71,7 +71,8 @@ impl Link {
         take: Take<'_, E>,
     ) -> std::result::Result<(), E> {
         let body = without_statement_journal(without_lock_order(statement));
-        let (names, row) = (set.names.join(", "), format!("({})", vec!["?"; set.names.len()].join(",")));
+        let names = set.names.join(", ");
+        let row = format!("({})", vec!["?"; set.names.len()].join(","));
         let longest = LENGTHS[LENGTHS.len() - 1];
         for first in (0..set.rows).step_by(longest) {
             let length = LENGTHS.into_iter().find(|&length| length >= set.rows - first).unwrap_or(longest);
@@ -87,7 +88,8 @@ impl Link {
     /// Updates row by row, because SQLite's update from a join first copies all its rows to a temporary table.
     pub(super) fn update(&mut self, table: &str, keys: usize, set: &Columns) -> Result<()> {
         let equations: Vec<_> = set.names.iter().zip(1..).map(|(name, number)| format!("{name} = ?{number}")).collect();
-        let (found, written) = (equations[..keys].join(" AND "), equations[keys..].join(", "));
+        let found = equations[..keys].join(" AND ");
+        let written = equations[keys..].join(", ");
         let sql = format!("UPDATE OR FAIL {table} SET {written} WHERE {found}");
         self.blocking(|| {
             let mut update = self.prepare(&sql, plans::is_wanted(&sql).then_some(&sql))?;
@@ -97,7 +99,8 @@ impl Link {
 
     fn prepare(&self, sql: &str, explain_as: Option<&str>) -> Result<rusqlite::CachedStatement<'_>> {
         if let Some(statement) = explain_as {
-            let (mut explain, mut steps) = (self.lease.prepare(&format!("EXPLAIN QUERY PLAN {sql}"))?, Vec::new());
+            let mut explain = self.lease.prepare(&format!("EXPLAIN QUERY PLAN {sql}"))?;
+            let mut steps = Vec::new();
             fetch(&mut explain, [].iter(), &mut gather(&mut steps))?;
             plans::log(statement, &steps, "detail")?;
         }
@@ -117,7 +120,8 @@ fn fetch<'a, E: From<Error>>(
     for (number, value) in (1..=statement.parameter_count()).zip(values) {
         statement.raw_bind_parameter(number, value).map_err(Error::from)?;
     }
-    let (mut rows, mut names) = (statement.raw_query(), None);
+    let mut rows = statement.raw_query();
+    let mut names = None;
     while let Some(row) = rows.next().map_err(Error::from)? {
         let names: &Arc<[_]> = names.get_or_insert_with(|| row.as_ref().column_names().map(Box::from).collect());
         take(Row::new(names.clone(), (0..names.len()).map(|place| value_of(row.get_ref_unwrap(place))).collect()))?;

@@ -25,7 +25,8 @@ static ORDERS_AT_ONCE: Semaphore = Semaphore::const_new(4);
 pub(super) async fn submit(State(server): Shared, Caller(who): Caller, request: Request) -> Answer<Vec<Forecast>> {
     let turn = ORDERS_AT_ONCE.acquire().await;
     let submitting = async move {
-        let (_turn, order) = (turn, Json::<Order>::from_request(request, &()).await?);
+        let _turn = turn;
+        let order = Json::<Order>::from_request(request, &()).await?;
         Ok(Json(operations::submit(&server.project, &who, &order, &CancellationToken::new(), &|_, _| {}).await?))
     };
     // A large order runs on its own thread so that it blocks no other request. It continues if the caller disconnects,

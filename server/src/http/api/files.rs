@@ -112,7 +112,8 @@ pub(super) async fn output(
     Caller(who): Caller,
     place: Place<(BatchId, u64, String)>,
 ) -> Result<Response, Problem> {
-    let ((id, task, name), project) = (place?.0, &server.project);
+    let (id, task, name) = place?.0;
+    let project = &server.project;
     let found = operations::records_from(project, find_batch(project, &who, id).await?.id, task, 1).await?.pop();
     let output = found
         .filter(|it| it.0.task == task)

@@ -47,9 +47,11 @@ impl Form {
             let is_first = self.next_file().await? && self.field.as_ref().and_then(Field::name) == Some("request");
             ensure!(is_first, "the form does not begin with the field \"request\"; put that before any file");
         }
-        let (mut bytes, busy) = (Vec::new(), "the project is busy with other large requests; try again in a minute");
+        let mut bytes = Vec::new();
+        let busy = "the project is busy with other large requests; try again in a minute";
         while let Some(piece) = self.next_piece().await? {
-            let (length, most) = (bytes.len() + piece.len(), size_text(LARGEST_REQUEST as u64));
+            let length = bytes.len() + piece.len();
+            let most = size_text(LARGEST_REQUEST as u64);
             ensure!(
                 length <= LARGEST_REQUEST,
                 "the request is over {most}; send fewer jobs, and files by upload_files"

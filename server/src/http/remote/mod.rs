@@ -32,7 +32,8 @@ pub(super) fn routes(base: &str) -> Router<Arc<Server>> {
 async fn call(State(server): Shared, script: Script, request: Request) -> impl IntoResponse {
     let is_cpp = request.headers().get(header::USER_AGENT).is_some_and(|it| it.as_bytes().starts_with(b"BOINC"));
     let longest_message = if is_cpp { LONGEST_MESSAGE_IN_CPP } else { LONGEST_MESSAGE };
-    let (rpc, mut form) = (Rpc { project: &server.project, script, longest_message }, Form::of(request));
+    let rpc = Rpc { project: &server.project, script, longest_message };
+    let mut form = Form::of(request);
     let answer = match form.request().await {
         Ok(request) => rpc.answer(&request, &mut form).await,
         Err(why) => rpc.refusal(&why),

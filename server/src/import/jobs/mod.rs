@@ -35,7 +35,8 @@ struct Placement {
 impl Mover<'_> {
     pub(super) async fn jobs(&mut self) -> Result<()> {
         let mut session = self.project.database.snapshot().await?;
-        let (apps, core_cap) = (session.apps().await?, session.speeds().await?.core_cap());
+        let apps = session.apps().await?;
+        let core_cap = session.speeds().await?.core_cap();
         drop(session);
         let sender = Sender { versions: Versions::of(&apps, &self.project.rules()), core_cap };
         while let Some(rows) = self.next_page("workunit", WORKUNITS_PER_PAGE).await? {
@@ -55,7 +56,9 @@ impl Mover<'_> {
         workunits: Vec<Workunit>,
         apps: &BTreeMap<AppId, App>,
     ) -> Result<()> {
-        let (now, config, mut placements) = (crate::now(), self.project.config(), HashMap::new());
+        let now = crate::now();
+        let config = self.project.config();
+        let mut placements = HashMap::new();
         let mut new = Vec::new();
         for workunit in &workunits {
             let key @ (app, number) = (workunit.terms.app, workunit.row.integer("batch"));
@@ -122,7 +125,8 @@ async fn add_stand_ins(session: &mut Session, workunits: &mut [Workunit]) -> Res
     let results = workunits.iter_mut().flat_map(|workunit| &mut workunit.results);
     let mut sendings = Vec::from_iter(results.filter_map(|result| result.instance.assignment.as_mut()));
     let hosts = BTreeSet::from_iter(sendings.iter().map(|sent| sent.host));
-    let (mut owners, mut missing) = (session.owners_of(&Vec::from_iter(hosts)).await?, BTreeMap::new());
+    let mut owners = session.owners_of(&Vec::from_iter(hosts)).await?;
+    let mut missing = BTreeMap::new();
     for sent in &mut sendings {
         let named = if sent.host == HostId(0) { UserId(0) } else { sent.user };
         sent.user = *owners.entry(sent.host).or_insert_with(|| *missing.entry(sent.host).or_insert(named));

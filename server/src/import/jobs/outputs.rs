@@ -52,7 +52,8 @@ impl Mover<'_> {
 
 async fn copy(project: &Project, key: OutputKey, mut file: File) -> Result<StoredOutput> {
     let is_small = file.metadata().await?.len() <= project.config().capacity.inline_output;
-    let (mut hasher, mut chunks) = (Hasher::default(), Vec::new());
+    let mut hasher = Hasher::default();
+    let mut chunks = Vec::new();
     loop {
         let mut bytes = Vec::new();
         if (&mut file).take(CHUNK_SIZE).read_to_end(&mut bytes).await? == 0 {

@@ -74,7 +74,8 @@ impl Sender {
             return Instance { state, ..Instance::unsent(number) };
         }
         let (version, resource) = self.versions.meaning(row.integer("app_version_id"));
-        let (flops, sent_at) = (row.number("flops_estimate").clamp(0.0, 1e15), row.time("sent_time"));
+        let flops = row.number("flops_estimate").clamp(0.0, 1e15);
+        let sent_at = row.time("sent_time");
         let assignment = Assignment {
             host: HostId(row.integer("hostid").max(0)),
             user: UserId(row.integer("userid").max(0)),
@@ -93,7 +94,8 @@ impl Sender {
             claimed_flops: flops,
             core_cap: self.core_cap,
         };
-        let (seconds, code) = (|it| row.number(it).clamp(0.0, 1e10), |it| row.integer(it) as i32);
+        let seconds = |it| row.number(it).clamp(0.0, 1e10);
+        let code = |it| row.integer(it) as i32;
         let returned = Returned {
             at: row.time("received_time").max(sent_at),
             client_state: code("client_state"),
@@ -129,13 +131,15 @@ fn read_state(row: &BoincRow) -> InstanceState {
 /// outputs differs from the job's layout they are matched by logical name.
 fn read_outputs(row: &BoincRow, job: &NamedJob) -> Vec<OldOutput> {
     let Ok(document) = Document::read_fragment(row.bytes("xml_doc_in")) else { return Vec::new() };
-    let (files, result_name) = (described_files(document.root(), "result").unwrap_or_default(), row.text("name"));
+    let files = described_files(document.root(), "result").unwrap_or_default();
+    let result_name = row.text("name");
     let is_alike = files.len() == job.layout.outputs.len();
     let read = |(output, position): (&muster_protocol::files::Output, u32)| {
         let by_name = || files.iter().find(|file| file.output(&result_name).name == output.name);
         let file = if is_alike { files.get(position as usize) } else { by_name() }?;
-        let (name, certificate, is_lasting) =
-            (file.name(), file.signature("xml_signature"), file.info.flag("no_delete"));
+        let name = file.name();
+        let certificate = file.signature("xml_signature");
+        let is_lasting = file.info.flag("no_delete");
         Some(OldOutput { position, name, certificate, is_lasting, is_present: false, stored: None })
     };
     job.layout.outputs.iter().zip(0..).filter_map(read).collect()
@@ -161,9 +165,13 @@ impl OldResult {
     /// holds the ids of the teams that exist.
     pub(super) fn ledger_entry(&self, job: &Job, teams: &BTreeSet<i64>) -> Option<Entry> {
         let instance = job.instance(self.instance.number).filter(|it| it.state == InstanceState::Valid)?;
-        let (sent, amount) = (instance.assignment.as_ref()?, instance.credit);
+        let sent = instance.assignment.as_ref()?;
+        let amount = instance.credit;
         let reckoning = Reckoning { basis: Basis::Imported, expected: amount, claim: None, before_ceiling: None };
-        let (app, version, host, user) = (job.app, sent.version, sent.host, sent.user);
+        let app = job.app;
+        let version = sent.version;
+        let host = sent.host;
+        let user = sent.user;
         Some(Entry {
             grant: Grant {
                 instance: job.key(instance.number),

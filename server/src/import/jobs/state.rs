@@ -24,7 +24,8 @@ pub(super) struct Settling<'a> {
 
 impl Settling<'_> {
     pub(super) fn settle(mut self, job: &mut Job) {
-        let (row, results) = (&self.workunit.row, &self.workunit.results);
+        let row = &self.workunit.row;
+        let results = &self.workunit.results;
         job.instances = results.iter().map(|result| result.instance.clone()).collect();
         self.take_verdict(job);
         self.take_keeping(job);
@@ -70,7 +71,8 @@ impl Settling<'_> {
     /// Imports the job's verdict. A validator that was stopped half-way may have granted credit to instances without
     /// updating their job, or the reverse.
     fn take_verdict(&self, job: &mut Job) {
-        let (row, results) = (&self.workunit.row, &self.workunit.results);
+        let row = &self.workunit.row;
+        let results = &self.workunit.results;
         let named = results
             .iter()
             .position(|it| it.row.id() == row.integer("canonical_resultid") && it.instance.returned.is_some());
@@ -85,7 +87,8 @@ impl Settling<'_> {
     }
 
     fn take_keeping(&mut self, job: &mut Job) {
-        let (row, results) = (&self.workunit.row, &self.workunit.results);
+        let row = &self.workunit.row;
+        let results = &self.workunit.results;
         let canonical = results.iter().find(|result| Some(result.instance.number) == job.progress.canonical);
         let is_lost = canonical.is_some_and(|result| result.lacks_output(job));
         if is_lost && !job.progress.assimilated {

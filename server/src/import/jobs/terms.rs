@@ -46,9 +46,11 @@ impl Mover<'_> {
         let download_url = &self.origin.config.download_base();
         let shelf = Shelf { files: self.stored_inputs(&rows).await?, download_url };
 
-        let (mut workunits, mut templates) = (Vec::new(), HashMap::new());
+        let mut workunits = Vec::new();
+        let mut templates = HashMap::new();
         for row in rows {
-            let (name, own_results) = (row.text("name"), results.remove(&row.id()).unwrap_or_default());
+            let name = row.text("name");
+            let own_results = results.remove(&row.id()).unwrap_or_default();
             let read = || {
                 if is_broadcast(&row) {
                     return Err("broadcast workunits, which `muster create-work --broadcast` makes again");
@@ -107,7 +109,8 @@ impl Mover<'_> {
 }
 
 fn read_layout(result: &BoincRow) -> Option<Layout> {
-    let (document, name) = (Document::read_fragment(result.bytes("xml_doc_in")).ok()?, result.text("name"));
+    let document = Document::read_fragment(result.bytes("xml_doc_in")).ok()?;
+    let name = result.text("name");
     let outputs = described_files(document.root(), "result")?.iter().map(|file| file.output(&name)).collect();
     let reported_later = !document.root().descendants().any(|it| it.name() == "report_immediately");
     Some(Layout { outputs, reported_later, ..Layout::default() })
@@ -122,7 +125,8 @@ fn read_terms(
     mut layout: Layout,
     shelf: &Shelf<'_>,
 ) -> Option<(NamedJob, Vec<String>)> {
-    let (body, files) = (root.descendants().find(|it| it.name() == "workunit")?, described_files(root, "workunit")?);
+    let body = root.descendants().find(|it| it.name() == "workunit")?;
+    let files = described_files(root, "workunit")?;
     let mut particulars = Particulars::of_line(&body.string("command_line"));
     particulars.created_at = Some(row.time("create_time"));
     particulars.sub_app = Some(body.label("sub_appname")).filter(|name| !name.is_empty());
@@ -165,7 +169,10 @@ fn read_terms(
         quorum_if_untrusted: is_adaptive.then_some(app.quorum),
         ..Traits::default()
     };
-    let (name, batch, traits, layout) = (row.text("name"), BatchId(0), traits.into(), layout.into());
+    let name = row.text("name");
+    let batch = BatchId(0);
+    let traits = traits.into();
+    let layout = layout.into();
     let terms = NamedJob { name, app: app.id, batch, quorum, replicas, limits, cost, traits, layout, particulars };
     Some((terms, passing.flat_map(|file| file.stored_names()).collect()))
 }

@@ -45,9 +45,12 @@ pub struct PriorityFactor {
 }
 
 pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDetails> {
-    let (mut session, sharing, now) = (project.database.snapshot().await?, project.config().sharing, crate::now());
+    let mut session = project.database.snapshot().await?;
+    let sharing = project.config().sharing;
+    let now = crate::now();
     let results = InstanceCounts::of(session.count_instances(None, Some(batch.id)).await?);
-    let (tree, pace) = (session.tree(false).await?, session.pace(batch.id).await?);
+    let tree = session.tree(false).await?;
+    let pace = session.pace(batch.id).await?;
     let held_up = session.troubles_by_cause(None, Some(batch.id), troubles::KINDS).await?;
     let catalog = session.catalog().await?;
     drop(session);

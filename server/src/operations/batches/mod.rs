@@ -109,7 +109,9 @@ impl From<&Batch> for BatchSummary {
         let Batch {
             id, name, app, submitter, bank, terms, tasks, validated, failed, purged, retired, created_at, ..
         } = batch.clone();
-        let (state, urgency, create_time) = (state.into(), terms.urgency, created_at.unix_seconds());
+        let state = state.into();
+        let urgency = terms.urgency;
+        let create_time = created_at.unix_seconds();
         BatchSummary {
             id,
             name,

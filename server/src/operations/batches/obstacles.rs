@@ -29,7 +29,8 @@ fn constraint(outlook: &QueueOutlook) -> String {
 }
 
 fn missing_version(app: &App, queue: &Queue) -> Option<String> {
-    let (name, pinned) = (&app.name, queue.traits.pinned_version);
+    let name = &app.name;
+    let pinned = queue.traits.pinned_version;
     if queue.lane.version.is_some() || app.live_versions().any(|version| pinned.is_none_or(|it| it == version.number)) {
         return None;
     }
@@ -53,7 +54,8 @@ fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
         ),
         _ => ("host", "Attach another computer."),
     };
-    let (quorum, owners) = (u64::from(outlook.quorum), outlook.owners.len() as u64);
+    let quorum = u64::from(outlook.quorum);
+    let owners = outlook.owners.len() as u64;
     if outlook.fitting_hosts + outlook.busy_hosts == 0 {
         // A host that is shut out of all work says nothing about this batch, so it ranks last.
         let nearness =
@@ -85,7 +87,8 @@ fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
     } else {
         let batch = outlook.queue.batch;
         let retry = format!("Once the cause of their errors is mended, run `muster batch retry {batch}`.");
-        let (tasks, remedy) = (counted(outlook.exhausted, "task"), if outlook.can_retry { &retry } else { remedy });
+        let tasks = counted(outlook.exhausted, "task");
+        let remedy = if outlook.can_retry { &retry } else { remedy };
         (outlook.exhausted > 0)
             .then(|| format!("Every {kind} that is able has had {tasks} of it, and none gets one twice. {remedy}"))
     }

@@ -157,7 +157,8 @@ async fn count_hosts(
     {
         let ids = distinct(page.iter().map(|(_, caller)| caller.host.id));
         let mut session = project.database.snapshot().await?;
-        let (held, records) = (session.held_by(&ids).await?, session.lock_records_of(&ids).await?);
+        let held = session.held_by(&ids).await?;
+        let records = session.lock_records_of(&ids).await?;
         for (request, caller) in &page {
             let id = caller.host.id;
             let history = History {
@@ -178,7 +179,8 @@ async fn count_hosts(
 
 /// Returns the first jobs that still wait in the queue, skipping stale entries.
 async fn head_of(project: &Project, queue: &Queue, limit: usize) -> Result<Vec<Job>> {
-    let (mut session, mut page) = (project.database.snapshot().await?, Page { queue: queue.id, after: 0, wanted: 0 });
+    let mut session = project.database.snapshot().await?;
+    let mut page = Page { queue: queue.id, after: 0, wanted: 0 };
     loop {
         let entries = session.queue_entries(page, limit).await?;
         let mut jobs = session.lock_free_jobs(&distinct(entries.iter().map(|entry| entry.job))).await?;

@@ -91,7 +91,8 @@ impl Maker<'_> {
             let batch = session.numbered_batch(self.app.id, number.into(), own.id, crate::now()).await?;
             session.commit().await.map(|()| batch)
         });
-        let (id, mut session) = (finding.await?, self.project.database.snapshot().await?);
+        let id = finding.await?;
+        let mut session = self.project.database.snapshot().await?;
         let payer = match session.batch(id).await? {
             Some(batch) => Payer::of_batch(&mut session, &batch).await?,
             None => own,
@@ -105,7 +106,8 @@ impl Maker<'_> {
     }
 
     async fn commit(&self, jobs: &[Prepared<'_>]) -> Result<Vec<MadeJob>> {
-        let (mut session, mut made) = (self.project.database.write().await?, Vec::new());
+        let mut session = self.project.database.write().await?;
+        let mut made = Vec::new();
         if let Some(batch) = self.named
             && !session.start_named_batch(batch).await?
         {
@@ -187,8 +189,10 @@ impl Maker<'_> {
 
     async fn add_broadcast(&self, session: &mut Session, job: &Prepared<'_>) -> Result<BatchId> {
         let Prepared { quorum, replicas, limits, cost, .. } = *job;
-        let (app, app_name) = (self.app.id, self.app.name.clone());
-        let (layout, traits) = (layout(&job.order.output_template, &job.inputs), self.traits(job));
+        let app = self.app.id;
+        let app_name = self.app.name.clone();
+        let layout = layout(&job.order.output_template, &job.inputs);
+        let traits = self.traits(job);
         let terms = Terms {
             app,
             app_name,

@@ -31,7 +31,8 @@ fn paired(job: &JobOrder) -> impl Iterator<Item = (&InputFile, Origin<'_>)> {
 }
 
 pub(super) fn check(job: &JobOrder, master_url: &MasterUrl) -> Result<()> {
-    let (wanted, given) = (job.input_template.inputs_wanted(), job.inputs.len());
+    let wanted = job.input_template.inputs_wanted();
+    let given = job.inputs.len();
     ensure!(wanted == given, "the input template takes {wanted} input files, not {given}; give as many as it takes");
     let of_inputs = job.input_template.files.iter().filter_map(|file| file.open_name.as_deref());
     let of_outputs = job.output_template.files.iter().map(|file| file.open_name.as_str());

@@ -27,8 +27,8 @@ use terms::{Checker, Prepared};
 /// Creates the order's jobs, checking all of them before storing any. The error for an invalid job is a [`FaultyJob`].
 pub async fn create_work(project: &Project, who: &Submitter, order: &WorkOrder) -> Result<MadeWork> {
     let app = project.app(&order.app).await?;
-    let (mut checker, mut skipped) =
-        (Checker::new(project, who, order.remote.as_ref().map(|it| it.user), &app), Vec::new());
+    let mut checker = Checker::new(project, who, order.remote.as_ref().map(|it| it.user), &app);
+    let mut skipped = Vec::new();
     let mut refuse = |index, why| {
         if !order.skip_faulty {
             return Err(FaultyJob { index, why });
@@ -37,7 +37,9 @@ pub async fn create_work(project: &Project, who: &Submitter, order: &WorkOrder) 
         Ok(())
     };
 
-    let (taken, mut names, mut checked) = (taken_names(project, order).await?, HashSet::new(), Vec::new());
+    let taken = taken_names(project, order).await?;
+    let mut names = HashSet::new();
+    let mut checked = Vec::new();
     for (index, job) in order.jobs.iter().enumerate() {
         let name = &job.name;
         checker.look_up_target(job).await?;
@@ -69,7 +71,8 @@ pub async fn create_work(project: &Project, who: &Submitter, order: &WorkOrder) 
 async fn taken_names(project: &Project, order: &WorkOrder) -> Result<HashSet<String>> {
     // A database may reject a query for a name that contains a NUL.
     let names = order.jobs.iter().map(|job| job.name.as_str()).filter(|name| !name.contains('\0'));
-    let (mut session, mut taken) = (project.database.read().await?, HashSet::new());
+    let mut session = project.database.read().await?;
+    let mut taken = HashSet::new();
     for names in Vec::from_iter(names).chunks(super::JOBS_PER_COMMIT) {
         taken.extend(session.job_names_among(names).await?);
     }

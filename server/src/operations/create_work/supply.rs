@@ -50,7 +50,8 @@ fn download_folder(project: &Project) -> PathBuf {
 
 impl Supply {
     pub(super) async fn gather(project: &Project, wanted: &[Wanted<'_>]) -> Result<Supply> {
-        let (mut supply, mut gzip_by_name) = (Supply::default(), BTreeMap::<_, bool>::new());
+        let mut supply = Supply::default();
+        let mut gzip_by_name = BTreeMap::<_, bool>::new();
         wanted.iter().for_each(|it| *gzip_by_name.entry(it.name).or_default() |= it.gzip);
         for names in Vec::from_iter(gzip_by_name.keys().copied()).chunks(JOBS_PER_COMMIT) {
             supply.look_up(project, names).await?;
@@ -72,7 +73,8 @@ impl Supply {
     async fn take_in(&mut self, project: &Project, names: &[&str]) -> Result<()> {
         let mut files = Vec::new();
         for &name in names {
-            let (path, at_top) = (hierarchy_path(project, name)?, download_folder(project).join(name));
+            let path = hierarchy_path(project, name)?;
+            let at_top = download_folder(project).join(name);
             if path.is_file() {
                 files.push(NamedFile::at(Some(name), &path));
                 self.originals.insert(name.into(), path);
@@ -128,7 +130,9 @@ impl Supply {
     /// Call this in the session that has just created jobs with these files. From then on a file is kept only while
     /// jobs use it, unless it is `lasting`. Fails if one of the files has already been deleted.
     pub(super) async fn hand_over(&self, session: &mut Session, used: &[Wanted<'_>]) -> Result<()> {
-        let (mut needed, mut lasting, mut passing) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
+        let mut needed = BTreeMap::new();
+        let mut lasting = BTreeMap::new();
+        let mut passing = BTreeSet::new();
         for (wanted, file) in used.iter().filter_map(|it| self.known.get(it.name).map(|file| (it, file))) {
             let copy = self.known.get(&gzipped_name(file)).filter(|_| wanted.gzip);
             for file in [file].into_iter().chain(copy) {

@@ -181,7 +181,8 @@ impl<'a> Checker<'a> {
 
     /// Warns about settings that BOINC also accepts, but that make the job wait or fail.
     fn warn_about(&mut self, Prepared { order, cost, .. }: &Prepared<'_>) {
-        let (app, name) = (self.app, &self.app.name);
+        let app = self.app;
+        let name = &self.app.name;
         self.warnings.extend(overruled_flags(&order.parameters, &order.input_template.parameters));
         let mut warn = |applies: bool, text: &dyn Fn() -> String| self.warnings.extend(applies.then(text));
         warn(app.settings.deprecated, &|| format!("{name} is deprecated, so the tasks wait"));

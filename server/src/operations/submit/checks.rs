@@ -139,7 +139,8 @@ impl Submission {
     /// Returns which kinds of version can pass on the arguments of every job. Fails if the app has live versions and
     /// none of them can.
     pub(super) fn passing(&self, app: &App, arguments: &Arguments) -> Result<Passing> {
-        let (mut passing, mut obstacle) = (Passing::Any, None);
+        let mut passing = Passing::Any;
+        let mut obstacle = None;
         let uses = arguments.uses(self.fillers().len());
         for cells in (0..self.listed_tasks().unwrap_or(1) as usize).map(|place| self.fillings(place)) {
             let of_cells = cells.iter().zip(&uses).map(|(cell, uses)| cell.len() * uses).sum();

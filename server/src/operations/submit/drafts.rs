@@ -31,7 +31,8 @@ pub(super) struct Writer<'a> {
 
 impl Writer<'_> {
     pub(super) async fn write(&mut self, plan: &mut Plan<'_>) -> Result<()> {
-        let (submission, app) = (&*plan.submission, &plan.app);
+        let submission = &*plan.submission;
+        let app = &plan.app;
         let storing = async {
             let inputs = self.store_all(&submission.inputs, submission.sticky).await?;
             anyhow::Ok((inputs, self.store_all(&submission.each, false).await?))
@@ -87,8 +88,8 @@ impl Writer<'_> {
         particulars: impl Fn(usize) -> Particulars,
         own: (&[Download], &[NamedFile]),
     ) -> Result<()> {
-        let (count, per_commit) =
-            (draft.terms.tasks as usize, (2 * JOBS_PER_COMMIT / draft.terms.replicas.max(2) as usize).max(1));
+        let count = draft.terms.tasks as usize;
+        let per_commit = (2 * JOBS_PER_COMMIT / draft.terms.replicas.max(2) as usize).max(1);
         let write_from = async |done: usize| {
             ensure!(!self.stop.is_cancelled(), "interrupted");
             let these = done..count.min(done + per_commit);
@@ -120,8 +121,8 @@ impl Writer<'_> {
     /// even one of the form that `submit` uses.
     async fn name_clash(&self, draft: &Draft, tasks: Range<usize>) -> Option<anyhow::Error> {
         let names = Vec::from_iter(tasks.map(|index| draft.job_name(index as u64)));
-        let (names, mut session) =
-            (Vec::from_iter(names.iter().map(String::as_str)), self.project.database.read().await.ok()?);
+        let names = Vec::from_iter(names.iter().map(String::as_str));
+        let mut session = self.project.database.read().await.ok()?;
         let name = session.job_names_among(&names).await.ok()?.pop()?;
         Some(anyhow!("a task from BOINC's tools has the name {name}; submit again, as a new batch"))
     }

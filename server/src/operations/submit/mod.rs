@@ -87,7 +87,8 @@ pub async fn submit(
 
 /// Rejects a plan that no active host can run, unless the order allows that. A dry run only records the refusal.
 fn judge(plan: &mut Plan<'_>, order: &Order) -> Result<()> {
-    let (forecast, is_empty) = (&mut plan.forecast, plan.parts.is_empty());
+    let forecast = &mut plan.forecast;
+    let is_empty = plan.parts.is_empty();
     let Some(reason) = forecast.feasibility.reason.clone() else { return Ok(()) };
     let is_let_through =
         if is_empty { order.dry_run && forecast.feasibility.status == "unchecked" } else { order.allow_infeasible };

@@ -42,7 +42,8 @@ pub(super) async fn plan<'a>(
     given: &'a Submission,
     dry_run: bool,
 ) -> Result<Plan<'a>> {
-    let (templates, mut filled) = (AppTemplates::of(project, given, dry_run).await?, Cow::Borrowed(given));
+    let templates = AppTemplates::of(project, given, dry_run).await?;
+    let mut filled = Cow::Borrowed(given);
     if let Some(templates) = &templates {
         templates.fill(filled.to_mut(), &project.app(&given.app).await?)?;
     }

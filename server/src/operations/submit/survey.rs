@@ -27,7 +27,8 @@ pub(super) async fn single(
     payer: &Association,
     thorough: bool,
 ) -> Result<Forecast> {
-    let (mut survey, queue) = (member.survey(project), member.queue(project, 0).await?);
+    let mut survey = member.survey(project);
+    let queue = member.queue(project, 0).await?;
     let is_enough = |survey: &Survey| {
         survey.matching_hosts > 0 && survey.shortfall().is_none() && check_limits(payer, member, survey).is_ok()
     };
@@ -63,7 +64,8 @@ pub(super) async fn single(
 
 /// Calls `look` for each active host, until it returns false.
 pub(super) async fn visit_all(project: &Project, mut look: impl FnMut(&mut Visit<'_>, UserId) -> bool) -> Result<()> {
-    let (rules, catalog) = (project.rules(), project.database.snapshot().await?.catalog().await?);
+    let rules = project.rules();
+    let catalog = project.database.snapshot().await?.catalog().await?;
     let mut hosts = ActiveHosts::new(project);
     while let Some(page) = hosts.next().await? {
         project.check_rules()?;
@@ -110,9 +112,12 @@ impl Member {
     /// Builds the queue that this member's jobs would wait in. `place` gives it an id distinct from other members'
     /// queues.
     pub(super) async fn queue(&self, project: &Project, place: usize) -> Result<Queue> {
-        let (id, first) = (-1 - place as i64, project.database.read().await?.next_job_id().await?);
+        let id = -1 - place as i64;
+        let first = project.database.read().await?.next_job_id().await?;
         let Terms { app, cost, traits, layout, tasks, .. } = self.terms.clone();
-        let (jobs, traits, layout) = (first..=first + tasks as i64 - 1, traits.into(), layout.into());
+        let jobs = first..=first + tasks as i64 - 1;
+        let traits = traits.into();
+        let layout = layout.into();
         Ok(Queue {
             id: QueueId(id),
             batch: BatchId(0),
@@ -127,7 +132,8 @@ impl Member {
     }
 
     pub(super) fn estimate(&self, survey: &Survey) -> Estimate {
-        let (request, is_exclusive) = (&self.request, self.terms.traits.is_exclusive());
+        let request = &self.request;
+        let is_exclusive = self.terms.traits.is_exclusive();
         let hours_per_task = request.time_limit.map_or(ASSUMED_HOURS, |seconds| seconds as f64 / 3600.0);
         let hours = |asked: Option<u32>, on_host: Option<f64>| {
             let amount = on_host.or(asked.filter(|&count| count == 0 || !is_exclusive).map(f64::from))?;

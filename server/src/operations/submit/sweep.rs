@@ -24,7 +24,9 @@ pub(super) async fn sweep(
     {
         bail!("a sweep adds the column {taken:?}; rename the table's");
     }
-    let (mut queues, mut surveys, mut is_any_active) = (Vec::new(), BTreeMap::new(), false);
+    let mut queues = Vec::new();
+    let mut surveys = BTreeMap::new();
+    let mut is_any_active = false;
     for member in members {
         queues.push(member.queue(project, queues.len()).await?);
     }
@@ -43,9 +45,11 @@ pub(super) async fn sweep(
     let name = |member: usize| requests[member].scale.map(|scale| scale.to_string()).unwrap_or_default();
     let mut estimate =
         Estimate { core_hours: Some(0.0), gpu_hours: Some(0.0), ..members[0].estimate(&Survey::default()) };
-    let (mut parts, mut matching) = (Vec::new(), BTreeMap::<_, u64>::new());
+    let mut parts = Vec::new();
+    let mut matching = BTreeMap::<_, u64>::new();
     for Planned { class, member, .. } in plan.iter().filter(|it| it.outcome == Outcome::Run) {
-        let (survey, mut terms) = (&surveys[class][*member], members[*member].terms.clone());
+        let survey = &surveys[class][*member];
+        let mut terms = members[*member].terms.clone();
         check_limits(payer, &members[*member], survey)?;
         let more = members[*member].estimate(survey);
         estimate.core_hours = estimate.core_hours.zip(more.core_hours).map(|it| it.0 + it.1);

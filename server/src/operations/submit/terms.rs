@@ -43,7 +43,8 @@ pub(super) async fn traits(
     app: &App,
     arguments: &Arguments,
 ) -> Result<Traits> {
-    let (target, is_broadcast) = (target(project, submission).await?, submission.broadcast);
+    let target = target(project, submission).await?;
+    let is_broadcast = submission.broadcast;
     ensure!(
         !app.settings.deprecated,
         "{0} is deprecated; undo that with `muster app set {0} --deprecated=false`",

@@ -75,7 +75,8 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
         warnings.push(format!("{newer} is newer, so {number} goes only to tasks that ask for it with --app-version"));
     }
     let NewVersion { platform, plan_class, settings, .. } = new;
-    let (id, package) = (VersionId(0), package.into());
+    let id = VersionId(0);
+    let package = package.into();
     let mut version = Version { id, number, platform, plan_class, package, settings, deprecated: false };
     let sources = wrapper.iter().chain([&new.program]).chain(&new.extras).map(|file| &file.source);
     let stored = version.package.files().map(|signed| &signed.file).zip(sources).collect();
@@ -90,9 +91,13 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
 }
 
 async fn count_qualifying(project: &Project, version: &Version, warnings: &mut Vec<String>) -> Result<(u64, u64)> {
-    let (rules, catalog) = (project.rules(), project.database.snapshot().await?.catalog().await?);
+    let rules = project.rules();
+    let catalog = project.database.snapshot().await?.catalog().await?;
     let setting = project.setting(&rules, &catalog);
-    let (mut hosts, mut active, mut qualifying, mut example) = (ActiveHosts::new(project), 0, 0, None);
+    let mut hosts = ActiveHosts::new(project);
+    let mut active = 0;
+    let mut qualifying = 0;
+    let mut example = None;
     while let Some(page) = hosts.next().await? {
         for (request, caller) in &page {
             let facts = setting.facts(request, caller);

@@ -62,7 +62,8 @@ async fn contains(file: &Source, text: &[u8]) -> Result<bool> {
 /// Calls `read` on the bytes after each `mark` in the file, and returns the first `Some`. `read` must need at most
 /// `ahead` bytes.
 async fn find<T>(file: &Source, mark: &[u8], ahead: usize, read: impl Fn(&[u8]) -> Option<T>) -> Result<Option<T>> {
-    let (mut pieces, mut window) = (file.pieces().await?, Vec::new());
+    let mut pieces = file.pieces().await?;
+    let mut window = Vec::new();
     while let Some(piece) = pieces.try_next().await? {
         window = [&window[window.len().saturating_sub(mark.len() + ahead)..], &piece[..]].concat();
         let found = memchr::memmem::find_iter(&window, mark).find_map(|at| read(&window[at + mark.len()..]));

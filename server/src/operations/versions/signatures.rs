@@ -30,8 +30,10 @@ pub async fn sign_offline(key: &Path, files: &[PathBuf]) -> Result<Vec<PathBuf>>
 /// Signs the files, the first of which is the program. If they must be signed elsewhere, any file that muster supplies
 /// is written beside the program.
 pub(super) async fn sign_files(project: &Project, files: &[&NamedFile]) -> Result<Vec<SignedFile>> {
-    let (signer, public) = (project.keys.code_signer()?, PublicKey::parse(&project.keys.code_sign_text)?);
-    let (mut signed, mut unsigned) = (Vec::new(), Vec::new());
+    let signer = project.keys.code_signer()?;
+    let public = PublicKey::parse(&project.keys.code_sign_text)?;
+    let mut signed = Vec::new();
+    let mut unsigned = Vec::new();
     for (place, file) in files.iter().enumerate() {
         let beside_program = || format!("{}.{}", files[0].source.origin().unwrap_or(files[0].name.clone()), file.name);
         let path = file.source.origin().unwrap_or_else(beside_program);

@@ -45,7 +45,8 @@ impl Download {
     }
 
     async fn write(&self) -> Result<(), Stop> {
-        let (web, user) = (&self.web, self.web.user()?);
+        let web = &self.web;
+        let user = self.web.user()?;
         let days = Period::YEAR.starts(web.now);
         let earned = web.read().await?.daily_credit(Payee::User, user.id.0, &days).await?;
         let earned = days.iter().zip(earned).filter(|it| it.1 > 0.0).map(|(day, amount)| (utc(*day, "%F"), amount));
@@ -76,13 +77,15 @@ impl Download {
     }
 
     async fn write_tasks(&self, host: HostId) -> Result<(), Stop> {
-        let (mut before, mut written) = (Sending::LATEST, 0);
+        let mut before = Sending::LATEST;
+        let mut written = 0;
         loop {
             let mut session = self.web.read().await?;
             let sent = session.sent_to_host(host, before, AT_A_TIME).await?;
             let Some(&last) = sent.last() else { return Ok(()) };
             let keys: Vec<_> = sent.iter().map(|it| it.instance).collect();
-            let (listings, mut logs) = (session.instance_listings(&keys).await?, session.logs_of(&keys).await?);
+            let listings = session.instance_listings(&keys).await?;
+            let mut logs = session.logs_of(&keys).await?;
             drop(session);
             for it in listings {
                 let task = json!({

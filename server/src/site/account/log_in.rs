@@ -18,7 +18,8 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
 }
 
 pub(in crate::site) async fn submit(web: WebRequest) -> Outcome {
-    let (project, email) = (web.project(), web.form.text("email"));
+    let project = web.project();
+    let email = web.form.text("email");
     web.server.limits.try_password(web.origin, email)?;
     let attempt = async {
         let account = project.credentials(email).await?;

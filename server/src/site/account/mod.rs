@@ -14,7 +14,8 @@ use maud::{Markup, html};
 use muster_scheduler::UserSettings;
 
 fn new_password(web: &WebRequest) -> Result<&str, Stop> {
-    let (password, least) = (web.form.untrimmed("new_password"), web.config.site.sign_up.min_password_length.max(1));
+    let password = web.form.untrimmed("new_password");
+    let least = web.config.site.sign_up.min_password_length.max(1);
     require(password.chars().count() >= least as usize, format!("Choose a password of {least} characters or more."))?;
     Ok(password)
 }

@@ -44,7 +44,9 @@ pub(in crate::site) async fn mail_link(web: WebRequest) -> Outcome {
 
 /// Mails a reset link. The message contains no text that a stranger could have chosen, not even the account's name.
 async fn send(project: Arc<Project>, mail: &Mail, user: &User) -> anyhow::Result<()> {
-    let (mailer, link, name) = (Mailer::new(mail)?, project.reset_link(user.id).await?, &project.config().name);
+    let mailer = Mailer::new(mail)?;
+    let link = project.reset_link(user.id).await?;
+    let name = &project.config().name;
     let text = format!(
         "To set a new password for your account with {name}, open this link within a day:\n\n{link}\n\n\
          If you did not ask for this, there is nothing to do.\n"
@@ -58,13 +60,15 @@ async fn holder(web: &WebRequest) -> Result<Credentials, Stop> {
 }
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
-    let (account, form) = (holder(&web).await?, Form::new(&web, "reset"));
+    let account = holder(&web).await?;
+    let form = Form::new(&web, "reset");
     let fields = html! { p { "For the account of " b { (account.user.email) } "." } (form.account(&account.user.email)) (form.new_password("New password")) };
     answer::page("Choose a password", html! { div.card.narrow { (form.around("Set it and log in", fields)) } })
 }
 
 pub(in crate::site) async fn submit(web: WebRequest) -> Outcome {
-    let (account, code) = (holder(&web).await?, Some(web.query.text("code")));
+    let account = holder(&web).await?;
+    let code = Some(web.query.text("code"));
     let secret = web.project().set_email_and_password(&account, &account.user.email, new_password(&web)?, code).await?;
     Ok(Answer::GoAs { route: format!("{}?done=password", if account.admin { "admin" } else { "home" }), secret })
 }

@@ -12,7 +12,9 @@ use muster_db::Credentials;
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let account = web.account()?;
-    let (user, keys, options) = (&account.user, web.project().access(account)?, &web.config.export);
+    let user = &account.user;
+    let keys = web.project().access(account)?;
+    let options = &web.config.export;
     let [profile, email, password, key, delete] =
         ["profile", "email", "password", "key", "delete"].map(|it| Form::new(&web, it));
     let profile_fields = html! {
@@ -61,7 +63,9 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
 }
 
 pub(in crate::site) async fn save(web: WebRequest) -> Outcome {
-    let (project, account, password) = (web.project(), web.account()?, web.form.untrimmed("password"));
+    let project = web.project();
+    let account = web.account()?;
+    let password = web.form.untrimmed("password");
     if web.posted() == "profile" {
         return save_profile(&web).await;
     }
@@ -84,7 +88,8 @@ pub(in crate::site) async fn save(web: WebRequest) -> Outcome {
 }
 
 async fn save_profile(web: &WebRequest) -> Outcome {
-    let (name, [country, url]) = (normal_name(web.form.text("name"))?, ["country", "url"].map(|it| web.form.text(it)));
+    let name = normal_name(web.form.text("name"))?;
+    let [country, url] = ["country", "url"].map(|it| web.form.text(it));
     require(is_line(country) && is_line(url), "The country and the web page must each be one short line.")?;
     let is_unchanged = url == web.user()?.settings.url;
     require(

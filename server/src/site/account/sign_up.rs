@@ -13,7 +13,9 @@ use muster_scheduler::UserSettings;
 const CLOSED: &str = "This project makes its accounts itself. Ask its admin for one.";
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
-    let (rules, form, terms) = (web.config.site.sign_up, Form::new(&web, "signup"), web.project().terms().await?);
+    let rules = web.config.site.sign_up;
+    let form = Form::new(&web, "signup");
+    let terms = web.project().terms().await?;
     let fields = html! {
         (form.text("name", "Name or nickname", ""))
         (form.email("Email address, which only the admins see"))
@@ -30,9 +32,12 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
 }
 
 pub(in crate::site) async fn submit(web: WebRequest) -> Outcome {
-    let (project, rules, form) = (web.project(), web.config.site.sign_up, &web.form);
+    let project = web.project();
+    let rules = web.config.site.sign_up;
+    let form = &web.form;
     require(!rules.closed, CLOSED)?;
-    let (email, password) = (normal_email(form.text("email"))?, new_password(&web)?);
+    let email = normal_email(form.text("email"))?;
+    let password = new_password(&web)?;
     let mut settings = UserSettings { terms: terms::consent(&web).await?, ..UserSettings::default() };
     take_privacy(&web, &mut settings);
     web.server.limits.sign_up(web.origin)?;

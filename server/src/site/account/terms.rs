@@ -53,7 +53,8 @@ pub(super) async fn consent(web: &WebRequest) -> Result<Option<Consent>, Stop> {
 }
 
 pub(in crate::site) async fn agree(web: WebRequest) -> Outcome {
-    let (id, consent) = (web.user()?.id, consent(&web).await?);
+    let id = web.user()?.id;
+    let consent = consent(&web).await?;
     web.project().change_account(id, |it| it.user.settings.terms = consent.or(it.user.settings.terms.take())).await?;
     go("home?done=agreed")
 }

@@ -15,7 +15,8 @@ const LONGEST_TEXT: usize = 10_000;
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let mut news = web.read().await?.news(web.query.parsed("after").unwrap_or(i64::MAX), FETCH).await?;
-    let (pager, form) = (paged(&web, &mut news, |item| item.id), Form::new(&web, "post"));
+    let pager = paged(&web, &mut news, |item| item.id);
+    let form = Form::new(&web, "post");
     let rows =
         news.iter().map(|it| cells![it.title, date(it.posted_at), Form::new(&web, "remove").button("Remove", it.id)]);
     let fields =
@@ -29,8 +30,9 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
 }
 
 pub(in crate::site) async fn change(web: WebRequest) -> Outcome {
-    let (title, text, mut session) =
-        (web.form.text("title"), web.form.lines("text"), web.project().database.write().await?);
+    let title = web.form.text("title");
+    let text = web.form.lines("text");
+    let mut session = web.project().database.write().await?;
     let done = if web.posted() == "remove" {
         session.remove_news(web.form.parsed("subject").ok_or(Stop::NotFound)?).await.map(|()| "removed")?
     } else {

@@ -56,7 +56,8 @@ async fn find(web: &WebRequest) -> Result<Batch, Stop> {
 }
 
 pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
-    let (batch, mut session) = (find(&web).await?, web.read().await?);
+    let batch = find(&web).await?;
+    let mut session = web.read().await?;
     let (given_up, views) = choice(&web, "show", &[("all", "All", false), ("failed", "Given up", true)]);
     let mut tasks = session.task_jobs(batch.id, given_up, web.query.parsed("after").unwrap_or(0), FETCH).await?;
     let pager = paged(&web, &mut tasks, |task| task.0 + 1);
@@ -101,7 +102,8 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
 }
 
 pub(in crate::site) async fn cancel(web: WebRequest) -> Outcome {
-    let (project, batch) = (web.project().clone(), find(&web).await?);
+    let project = web.project().clone();
+    let batch = find(&web).await?;
     let id = batch.id;
     // Commit the cancellation first: the response confirms it, and may be sent before the spawned task starts.
     let operation = operations::begin_cancel(&project, id).await?;

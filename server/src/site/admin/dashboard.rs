@@ -19,7 +19,8 @@ const PERIODS: [(&str, &str, Period); 3] =
 const REASONS_SHOWN: usize = 5;
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
-    let ((period, periods), mut session) = (choice(&web, "period", &PERIODS), web.read().await?);
+    let (period, periods) = choice(&web, "period", &PERIODS);
+    let mut session = web.read().await?;
     let activity = Activity::read(&mut session, period, web.now).await?;
     let backlog = Backlog::of_all(&session.backlogs().await?);
     let held_up = session.troubles_by_cause(None, None, troubles::KINDS).await?;

@@ -27,7 +27,8 @@ pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
     let (order, orders) = choice(&web, "by", &ORDERS);
     let (hosts, pager) = computers::read_page(&web, order).await?;
     let rows = hosts.iter().map(|it| {
-        let (host, label) = (&it.known.host, format!("{} · {}", it.known.host.id, name(&it.known)));
+        let host = &it.known.host;
+        let label = format!("{} · {}", it.known.host.id, name(&it.known));
         let is_erased = host.is_erased();
         let named = html! {
             @if is_erased { span.soft { (host.id) " · deleted" } } @else {
@@ -109,7 +110,8 @@ fn explanation(web: &WebRequest, Explanation { catalog, queues, served, .. }: &E
 }
 
 pub(in crate::site) async fn ban(web: WebRequest) -> Outcome {
-    let (id, is_banned) = (computers::find(&web).await?.0.known.host.id, switch(&web, ["ban", "unban"])?);
+    let id = computers::find(&web).await?.0.known.host.id;
+    let is_banned = switch(&web, ["ban", "unban"])?;
     change_host(web.project(), id, |settings| settings.banned = is_banned).await?;
     log_act(&web, format_args!("{} host {id}", if is_banned { "banned" } else { "lifted the ban on" }))?;
     go(format!("admin/hosts/{id}?done=saved"))

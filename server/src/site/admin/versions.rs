@@ -17,8 +17,10 @@ const PERIODS: [(&str, &str, Period); 3] =
     [("month", "Last month", Period::MONTH), ("day", "Last day", Period::DAY), ("hour", "Last hour", Period::HOUR)];
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
-    let ((period, periods), mut session) = (choice(&web, "show", &PERIODS), web.read().await?);
-    let (apps, activity) = (session.apps().await?, Activity::read(&mut session, period, web.now).await?);
+    let (period, periods) = choice(&web, "show", &PERIODS);
+    let mut session = web.read().await?;
+    let apps = session.apps().await?;
+    let activity = Activity::read(&mut session, period, web.now).await?;
     let counts =
         [Measure::Valid, Measure::Failed, Measure::Invalid, Measure::TimedOut].map(|it| activity.by_subject(it));
     let mut versions: Vec<_> = apps.values().flat_map(|app| app.versions.iter().map(move |it| (app, it))).collect();
@@ -45,7 +47,8 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
 }
 
 pub(in crate::site) async fn change(web: WebRequest) -> Outcome {
-    let (id, mut session) = (web.form.parsed("subject"), web.project().database.write().await?);
+    let id = web.form.parsed("subject");
+    let mut session = web.project().database.write().await?;
     let found = session.apps().await?.into_values().flat_map(|app| app.versions).find(|it| Some(it.id) == id);
     let mut version = found.ok_or(Stop::NotFound)?;
     version.deprecated = switch(&web, ["deprecate", "restore"])?;

@@ -11,7 +11,9 @@ use muster_protocol::xml::Writer;
 const ITEMS: usize = 10;
 
 pub(in crate::site) async fn notices(web: WebRequest) -> Outcome {
-    let (news, url, name) = (web.read().await?.news(i64::MAX, ITEMS).await?, &web.config.master_url, &web.config.name);
+    let news = web.read().await?.news(i64::MAX, ITEMS).await?;
+    let url = &web.config.master_url;
+    let name = &web.config.name;
     let name = without_markup(name);
     let channel = |xml: &mut Writer| {
         xml.leaf("title", &name).leaf("link", url).leaf("description", format_args!("News of {name}"));

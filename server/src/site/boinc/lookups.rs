@@ -26,7 +26,8 @@ pub(in crate::site) async fn user(web: WebRequest) -> Outcome {
 }
 
 pub(in crate::site) async fn teams(web: WebRequest) -> Outcome {
-    let (query, mut session) = (&web.query, web.read().await?);
+    let query = &web.query;
+    let mut session = web.read().await?;
     let ids = query.all("team_id").chain(query.text("team_ids").split(',')).filter_map(|id| id.parse().ok());
     let teams = match Vec::from_iter(ids.take(MOST_TEAMS)) {
         ids if !ids.is_empty() => session.teams_by_id(&ids).await?,
@@ -50,7 +51,8 @@ pub(in crate::site) async fn teams(web: WebRequest) -> Outcome {
 /// Serves `team_email_list.php`. Despite the name it gives no email addresses, and neither does BOINC's. The parameter
 /// `after` is muster's addition, for paging through large teams.
 pub(in crate::site) async fn members(web: WebRequest) -> Outcome {
-    let (team, mut session) = (web.query.parsed("teamid").ok_or(Stop::NotFound)?, web.read().await?);
+    let team = web.query.parsed("teamid").ok_or(Stop::NotFound)?;
+    let mut session = web.read().await?;
     if !web.query.has("xml") {
         return go(format!("teams/{team}"));
     }
@@ -67,7 +69,8 @@ pub(in crate::site) async fn members(web: WebRequest) -> Outcome {
 }
 
 fn write_user(web: &WebRequest, xml: &mut Writer, user: &User) {
-    let (options, settings) = (&web.config.export, &user.settings);
+    let options = &web.config.export;
+    let settings = &user.settings;
     xml.leaf("id", user.id).leaf("cpid", user.public_id()).leaf("create_time", user.created_at.unix_seconds());
     write_credit(xml.leaf("name", &user.name), user.credit)
         .leaf("teamid", user.team.as_ref().map_or(0, |team| team.id.0))

@@ -64,7 +64,9 @@ async fn count(server: &Server) -> muster_db::Result<Arc<Counts>> {
     {
         return Ok(counts);
     }
-    let (started, at, mut session) = (Instant::now(), crate::now(), server.project.database.snapshot().await?);
+    let started = Instant::now();
+    let at = crate::now();
+    let mut session = server.project.database.snapshot().await?;
     let counts = Arc::new(Counts { status: session.site_status(at - DAY, at).await?, apps: session.apps().await?, at });
     let until = started.elapsed().checked_sub(CHEAP).map(|excess| Instant::now() + COUNTING_SHARE * excess);
     *server.counted.kept.write().await = Some((until, counts.clone()));

@@ -9,8 +9,10 @@ use muster_protocol::Resource;
 use std::collections::HashMap;
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
-    let (mut session, rules) = (web.read().await?, web.project().rules());
-    let (apps, platforms) = (session.apps().await?, HashMap::<_, _>::from_iter(session.platforms().await?));
+    let mut session = web.read().await?;
+    let rules = web.project().rules();
+    let apps = session.apps().await?;
+    let platforms = HashMap::<_, _>::from_iter(session.platforms().await?);
     let served = apps.values().filter(|app| !app.settings.deprecated).flat_map(|app| {
         let served = app.served_versions(&rules.classes);
         app.versions.iter().filter(move |version| served.iter().any(|it| it.0 == version.id)).map(move |it| (app, it))

@@ -80,7 +80,8 @@ pub(in crate::site) async fn hosts(web: WebRequest) -> Outcome {
     let hosts = session.host_listings(&board.ids(HostId)).await?;
     let owners = session.users_by_id(&hosts.iter().map(|it| it.known.host.user).collect::<Vec<_>>()).await?;
     let rows = hosts.iter().map(|listing| {
-        let (host, profile) = (&listing.known.host, &listing.known.profile);
+        let host = &listing.known.host;
+        let profile = &listing.known.profile;
         let cells = match owners.get(&host.user).filter(|owner| web.may_see_hosts_of(owner)) {
             Some(owner) => [
                 html! { (link(&web, format_args!("computers/{}", host.id), hardware(profile))) small { (system(profile)) } },

@@ -19,7 +19,8 @@ pub(in crate::site) async fn user(web: WebRequest) -> Outcome {
         .map(|it| it.user)
         .filter(|it| web.may_see(it))
         .ok_or(Stop::NotFound)?;
-    let (settings, options) = (&user.settings, &web.config.export);
+    let settings = &user.settings;
+    let options = &web.config.export;
     let about = cells![
         date(user.created_at),
         team_link(&web, &user),

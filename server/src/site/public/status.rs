@@ -30,9 +30,10 @@ pub(super) async fn headline(web: &WebRequest, session: &mut Session) -> Result<
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let mut session = web.read().await?;
-    let (headline, day) =
-        (headline(&web, &mut session).await?, Activity::read(&mut session, Period::DAY, web.now).await?);
-    let (apps, backlogs) = (session.apps().await?, session.backlogs().await?);
+    let headline = headline(&web, &mut session).await?;
+    let day = Activity::read(&mut session, Period::DAY, web.now).await?;
+    let apps = session.apps().await?;
+    let backlogs = session.backlogs().await?;
     let waiting = session.jobs_waiting(MOST_COUNTED).await?;
     let [to_validate, to_assimilate] =
         waiting.map(|jobs| grouped(jobs) + if jobs == MOST_COUNTED { " or more" } else { "" });

@@ -17,7 +17,8 @@ const CLOSED: &str = "This team takes no new members.";
 const LONGEST_DESCRIPTION: usize = 2000;
 
 pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
-    let (name, after) = (web.query.text("name"), web.query.parsed("after").unwrap_or(TeamId(0)));
+    let name = web.query.text("name");
+    let after = web.query.parsed("after").unwrap_or(TeamId(0));
     let mut teams = web.read().await?.teams(muster_protocol::xml::shorten(name, 255), after, FETCH).await?;
     let pager = paged(&web, &mut teams, |it| it.team.id);
     let rows = teams.iter().map(|TeamListing { team, members, credit, .. }| {
@@ -41,7 +42,8 @@ pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
 }
 
 pub(in crate::site) async fn found(web: WebRequest) -> Outcome {
-    let (user, description) = (web.user()?.id, description(&web)?);
+    let user = web.user()?.id;
+    let description = description(&web)?;
     let name = normal_name(web.form.text("name"))?;
     let taken = || refused(TAKEN);
     web.read().await?.team_named(name).await?.map_or(Ok(()), |_| Err(taken()))?;
@@ -71,7 +73,8 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
         table([text("Member"), number("Recent average"), number("Total credit")], rows, "It has no members.");
     let founded_by = session.credentials_by_id(founder).await?.map(|it| user_link(&web, &it.user));
     let history = credit_chart(&web, &mut session, Payee::Team, team.id.0).await?;
-    let (own_team, edit) = (web.user().ok().map(|user| user.team.as_ref()), Form::new(&web, "describe"));
+    let own_team = web.user().ok().map(|user| user.team.as_ref());
+    let edit = Form::new(&web, "describe");
     let body = html! {
         (prose(&description))
         p.soft { "Started on " (date(created_at)) @if let Some(founder) = founded_by { " by " (founder) } "." }
@@ -94,7 +97,8 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
 }
 
 pub(in crate::site) async fn change(web: WebRequest) -> Outcome {
-    let (user, TeamListing { team, founder, details, .. }) = (web.user()?, find(&web).await?);
+    let user = web.user()?;
+    let TeamListing { team, founder, details, .. } = find(&web).await?;
     let done = match web.posted() {
         "join" if details.closed && user.id != founder => return Err(refused(CLOSED)),
         "join" => web.project().change_team(user.id, Some(team.id)).await.map(|()| "joined")?,
@@ -102,7 +106,8 @@ pub(in crate::site) async fn change(web: WebRequest) -> Outcome {
             web.project().change_team(user.id, None).await.map(|()| "left")?
         }
         "describe" if web.may_see_all_of(founder) => {
-            let (description, mut session) = (description(&web)?, web.project().database.write().await?);
+            let description = description(&web)?;
+            let mut session = web.project().database.write().await?;
             let details = TeamDetails { closed: !web.form.text("closed").is_empty(), ..details };
             require(
                 session.describe_team(team.id, normal_name(web.form.text("name"))?, &description, &details).await?,

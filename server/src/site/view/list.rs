@@ -57,7 +57,8 @@ pub(in crate::site) fn paged<T, C: Display>(web: &WebRequest, items: &mut Vec<T>
     items.truncate(PAGE);
     let kept = ["by", "show", "name"].into_iter().filter(|name| web.query.has(name));
     let kept: String = kept.map(|name| format!("{name}={}&", encoded(web.query.text(name)))).collect();
-    let (first, is_later) = (web.at(format_args!("{}?{kept}", web.route)), web.query.has("after"));
+    let first = web.at(format_args!("{}?{kept}", web.route));
+    let is_later = web.query.has("after");
     html! {
         @if is_later || next.is_some() {
             nav.pager aria-label="Pages" {

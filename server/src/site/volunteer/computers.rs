@@ -109,7 +109,8 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
             format!("{} ({})", grouped(listing.errors), error_rate(&listing)),
         ],
     );
-    let (form, venue) = (Form::new(&web, "venue"), host.settings.venue.as_deref().unwrap_or_default());
+    let form = Form::new(&web, "venue");
+    let venue = host.settings.venue.as_deref().unwrap_or_default();
     let venues = venue_options(&owner, "Your account's usual venue", venue);
     let body = html! {
         (last_refusal(&web, &listing))
@@ -135,7 +136,8 @@ pub(in crate::site) fn last_refusal(web: &WebRequest, listing: &HostListing) -> 
 }
 
 pub(in crate::site) async fn set_venue(web: WebRequest) -> Outcome {
-    let (user, venue) = (web.user()?.id, web.form.text("venue"));
+    let user = web.user()?.id;
+    let venue = web.form.text("venue");
     let host = find(&web).await?.0.known.host;
     (host.user == user).then_some(()).ok_or(Stop::Forbidden)?;
     require(crate::is_venue(venue), "Choose a venue from the list.")?;

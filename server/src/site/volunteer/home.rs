@@ -12,7 +12,9 @@ use muster_protocol::HostId;
 const HOSTS_SHOWN: usize = 5;
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
-    let (user, terms, mut session) = (web.user()?, web.project().terms().await?, web.read().await?);
+    let user = web.user()?;
+    let terms = web.project().terms().await?;
+    let mut session = web.read().await?;
     let places = session.hosts_in_order(HostOrder::Of(user.id), Place::TOP, HOSTS_SHOWN + 1).await?;
     let hosts = session.host_listings(&Vec::from_iter(places.iter().take(HOSTS_SHOWN).map(|it| HostId(it.id)))).await?;
     let history = credit_chart(&web, &mut session, Payee::User, user.id.0).await?;

@@ -58,8 +58,11 @@ fn venue(web: &WebRequest) -> Result<&str, Stop> {
 }
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
-    let (user, venue, offer) = (web.user()?, venue(&web)?, Offer::read(&web).await?);
-    let (choices, has_own) = (offer.choices(stored(user), venue), venues(stored(user)).iter().any(|it| it == venue));
+    let user = web.user()?;
+    let venue = venue(&web)?;
+    let offer = Offer::read(&web).await?;
+    let choices = offer.choices(stored(user), venue);
+    let has_own = venues(stored(user)).iter().any(|it| it == venue);
     let [form, usual] = ["preferences", "usual"].map(|name| Form::new(&web, name));
     let fields = html! {
         (form.number("resource_share", "Resource share, beside your other projects (0: only when they have no work)", choices.resource_share))
@@ -101,7 +104,9 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
 }
 
 pub(in crate::site) async fn save(web: WebRequest) -> Outcome {
-    let (project, user, venue) = (web.project(), web.user()?, venue(&web)?);
+    let project = web.project();
+    let user = web.user()?;
+    let venue = venue(&web)?;
     let edit = async |change: &(dyn Fn(&str) -> String + Sync)| {
         let change =
             |Credentials { user, .. }: &mut Credentials| user.settings.project_preferences = Some(change(stored(user)));
@@ -122,7 +127,8 @@ pub(in crate::site) async fn save(web: WebRequest) -> Outcome {
 }
 
 fn posted_choices(web: &WebRequest, offer: &Offer, venue: &str) -> Result<Choices, Stop> {
-    let (form, Choices { mut devices, apps: earlier, .. }) = (&web.form, offer.choices(stored(web.user()?), venue));
+    let form = &web.form;
+    let Choices { mut devices, apps: earlier, .. } = offer.choices(stored(web.user()?), venue);
     for (device, is_allowed) in devices.iter_mut().filter(|it| offer.shows(&it.0)) {
         *is_allowed = form.all("device").any(|name| name == device.name());
     }

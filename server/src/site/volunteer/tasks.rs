@@ -70,12 +70,13 @@ async fn list(web: &WebRequest, session: &mut Session, mut sent: Vec<Sending>) -
 }
 
 pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
-    let ((job_name, number), mut session) =
-        (split_instance_name(&web.subject).ok_or(Stop::NotFound)?, web.read().await?);
+    let (job_name, number) = split_instance_name(&web.subject).ok_or(Stop::NotFound)?;
+    let mut session = web.read().await?;
     let job = session.lock_jobs_named(&[job_name]).await?.pop().ok_or(Stop::NotFound)?;
     let is_visible = |it: &&Instance| it.assignment.as_ref().is_some_and(|sent| web.may_see_all_of(sent.user));
     let instance = job.instance(number).filter(is_visible).ok_or(Stop::NotFound)?;
-    let (apps, log) = (session.apps().await?, session.logs_of(&[job.key(number)]).await?.into_values().next());
+    let apps = session.apps().await?;
+    let log = session.logs_of(&[job.key(number)]).await?.into_values().next();
     let body = html! {
         div.card { (details(&web, apps.get(&job.app), instance, log.as_deref())) }
         @if web.is_admin() { p { (link(&web, format_args!("admin/tasks/{job_name}"), "All its replicas")) } }
@@ -87,7 +88,8 @@ pub(in crate::site) fn details(web: &WebRequest, app: Option<&App>, instance: &I
     let state = html! { (state_badge(instance.state)) " " (described(instance.state).2) };
     let Some(sent) = &instance.assignment else { return html! { p { (state) } } };
     let version = app.and_then(|app| app.versions.iter().find(|version| Some(version.id) == sent.version));
-    let (back, log) = (instance.returned, log.unwrap_or_default());
+    let back = instance.returned;
+    let log = log.unwrap_or_default();
     let written = unwrapped(log);
     let failure =
         back.filter(|_| instance.state == InstanceState::Failed).map(|back| cause_of(back.exit_status, log, &[]));

@@ -37,7 +37,8 @@ pub fn doubts_about_daemons(project: &Project) -> BTreeSet<String> {
 }
 
 fn doubt(folder: &Path, daemon: &Daemon) -> Option<String> {
-    let (program, name) = (&daemon.words[0], daemon.invocation().name);
+    let program = &daemon.words[0];
+    let name = daemon.invocation().name;
     if !daemon.use_shell && !can_be_run(folder, program) {
         return Some(format!(
             "{program} is to be run, but is missing or not executable; put it in bin/, or disable it"
@@ -51,7 +52,8 @@ fn doubt(folder: &Path, daemon: &Daemon) -> Option<String> {
 
 /// Returns the first sign of BOINC database use in a program. `word` names the program as a script or daemon would.
 pub(crate) fn sign_of_database(folder: &Path, word: &str) -> Option<&'static str> {
-    let (path, mut start) = (Some(locate(folder, word)).filter(|it| it.is_absolute() && it.is_file())?, Vec::new());
+    let path = Some(locate(folder, word)).filter(|it| it.is_absolute() && it.is_file())?;
+    let mut start = Vec::new();
     File::open(path).ok()?.take(MOST_READ).read_to_end(&mut start).ok()?;
     SIGNS_OF_DATABASE.into_iter().find(|sign| memmem::find(&start, sign.as_bytes()).is_some())
 }

@@ -47,7 +47,9 @@ impl Keeper {
         if self.stop.run_until_cancelled(self.project.once_resumed(Trigger::Daemons)).await.is_none() {
             return Ok(());
         }
-        let (project, daemon, stop) = (self.project.clone(), self.daemon.clone(), self.stop.clone());
+        let project = self.project.clone();
+        let daemon = self.daemon.clone();
+        let stop = self.stop.clone();
         // The daemon runs in its own Tokio task, so that waiting for the database cannot delay stopping it.
         let mut running = tokio::spawn(async move {
             let triggered = project.once_stopped(Trigger::Daemons);
@@ -69,13 +71,14 @@ impl Keeper {
 
     async fn run_once_due(&self, period: Duration) -> Result<()> {
         let mut session = self.project.database.read().await?;
-        let (last, troubles) =
-            (session.last_periodic_run(self.id).await?, session.troubles_of(WORKER, &[self.id]).await?);
+        let last = session.last_periodic_run(self.id).await?;
+        let troubles = session.troubles_of(WORKER, &[self.id]).await?;
         drop(session);
         if !self.wait(last.map_or(Time(0), |last| last + period), !troubles.is_empty()).await? {
             return Ok(());
         }
-        let (mut session, started) = (self.project.database.write().await?, crate::now());
+        let mut session = self.project.database.write().await?;
+        let started = crate::now();
         session.note_periodic_run(self.id, started).await?;
         session.commit().await?;
         let Some(ending) = process::run(&self.project, &self.daemon, self.stop.cancelled()).await else {

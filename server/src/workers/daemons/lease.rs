@@ -60,7 +60,8 @@ impl Claim {
     /// Takes or renews the lease. Returns until when the daemons may run, or `None` if another server holds it.
     async fn make(self) -> Result<Option<Instant>> {
         let mut session = self.project.database.write().await?;
-        let (asked, now) = (Instant::now(), crate::now());
+        let asked = Instant::now();
+        let now = crate::now();
         let is_held = session.lease_daemons(&self.host, self.holder, now, now + LEASE).await?;
         session.commit().await?;
         Ok(is_held.then(|| asked + LEASE - GRACE - MARGIN))

@@ -58,7 +58,9 @@ fn is_for_this_machine(daemon: &Daemon) -> bool {
 
 /// Runs the daemons. Returns once the worker is stopped and every program that it started has ended.
 pub(super) async fn run(shift: &Shift) -> Result<()> {
-    let (mut seen, mut all, mut crews) = (None::<Arc<Config>>, Roster::new(), BTreeMap::<String, Crew>::new());
+    let mut seen = None::<Arc<Config>>;
+    let mut all = Roster::new();
+    let mut crews = BTreeMap::<String, Crew>::new();
     let mut is_tidy = false;
     while !shift.stop.is_cancelled() {
         let config = shift.project.config();
@@ -145,8 +147,8 @@ pub(crate) async fn without_server(project: &Project) -> Result<Vec<String>> {
     for daemon in roster(&project.config()).values() {
         let Some(host) = daemon.host.as_ref().filter(|host| **host != *MACHINE) else { continue };
         if project.database.read().await?.daemons_leased_until(host).await?.is_none_or(|end| end <= crate::now()) {
-            let (name, fix) =
-                (daemon.invocation().name, format!("start one there, or remove its <host> from {CONFIG_FILE}"));
+            let name = daemon.invocation().name;
+            let fix = format!("start one there, or remove its <host> from {CONFIG_FILE}");
             warnings.push(format!("{name} is not run, since no server runs on its host {host}; {fix}"));
         }
     }

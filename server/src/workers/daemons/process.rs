@@ -24,7 +24,8 @@ pub(super) struct Ending {
 
 /// Runs the program, and returns `None` if `stop` completes first. No process that it started is left running.
 pub(super) async fn run(project: &Project, daemon: &Daemon, stop: impl Future<Output = ()>) -> Option<Ending> {
-    let (name, log) = (daemon.invocation().name, log_of(daemon));
+    let name = daemon.invocation().name;
+    let log = log_of(daemon);
     let failure = |what: String, why: String| Some(Ending { is_success: false, setback: Setback::passing(what, why) });
     let path = project.folder.join(&log);
     let (output, start) = match open_log(&path) {
@@ -86,7 +87,8 @@ fn open_log(path: &Path) -> io::Result<(File, u64)> {
 /// Returns the last non-blank line written at or after offset `start`.
 fn last_line(path: &Path, start: u64) -> Option<String> {
     let length = path.metadata().ok().filter(|it| it.is_file())?.len();
-    let (mut file, mut end) = (File::open(path).ok()?, Vec::new());
+    let mut file = File::open(path).ok()?;
+    let mut end = Vec::new();
     file.seek(SeekFrom::Start(length.saturating_sub(LOG_END).max(start))).ok()?;
     file.take(LOG_END).read_to_end(&mut end).ok()?;
     String::from_utf8_lossy(&end).lines().rfind(|line| !line.trim().is_empty()).map(String::from)

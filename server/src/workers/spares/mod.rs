@@ -22,7 +22,8 @@ pub(super) async fn keep_adding(shift: &Shift) {
 }
 
 pub(super) async fn add(shift: &Shift) -> Result<()> {
-    let (project, orders) = (&shift.project, &shift.orders);
+    let project = &shift.project;
+    let orders = &shift.orders;
     let batches = project.database.read().await?.batches_at_tail(orders.app).await?;
     for batch in batches.into_iter().filter(|&batch| orders.filter.batch.is_none_or(|only| only == batch)) {
         let pace = project.database.read().await?.pace(batch).await?;
@@ -34,7 +35,8 @@ pub(super) async fn add(shift: &Shift) -> Result<()> {
 }
 
 async fn add_to(shift: &Shift, batch: BatchId, sent_before: Time) -> Result<()> {
-    let (database, mut from) = (&shift.project.database, 0);
+    let database = &shift.project.database;
+    let mut from = 0;
     while !shift.stop.is_cancelled() {
         let stragglers = database.read().await?.stragglers(batch, sent_before, from, JOBS_PER_STEP).await?;
         let Some(&(last, _)) = stragglers.last() else { break };

@@ -22,7 +22,8 @@ pub(super) async fn add(
         file = read;
     }
     let mut session = project.database.write().await?;
-    let (mut platforms, mut changed) = (BTreeMap::from_iter(session.platforms().await?), Vec::new());
+    let mut platforms = BTreeMap::from_iter(session.platforms().await?);
+    let mut changed = Vec::new();
     for listed in file.platforms {
         let known = platforms.get(&listed.name).cloned();
         let description = listed.title.or(known.clone()).unwrap_or(listed.name.clone());

@@ -33,7 +33,8 @@ pub struct Change {
 }
 
 pub async fn sync_versions(project: &Project, dry_run: bool) -> Result<Synced> {
-    let (list, tree) = (project.folder.join(PROJECT_FILE), project.folder.join(APPS_FOLDER));
+    let list = project.folder.join(PROJECT_FILE);
+    let tree = project.folder.join(APPS_FOLDER);
     ensure!(
         [&list, &tree].iter().any(|path| path.symlink_metadata().is_ok()),
         "there is neither {} nor a folder {}; make them, or use `muster version add`",
@@ -42,7 +43,8 @@ pub async fn sync_versions(project: &Project, dry_run: bool) -> Result<Synced> {
     );
     let mut synced = Synced::default();
     let (platforms, apps) = listed::add(project, &list, dry_run, &mut synced).await?;
-    let (mut names, mut seen) = (Names::of(&apps), HashMap::new());
+    let mut names = Names::of(&apps);
+    let mut seen = HashMap::new();
     for place in tree::scan(&tree, &apps, &platforms, &mut synced) {
         let identity = (&place.app.name, place.number, place.platform.clone(), place.plan_class.clone());
         let outcome = match seen.insert(identity, place.folder.clone()) {

@@ -44,7 +44,9 @@ fn physical(version: &Version) -> impl Iterator<Item = (&str, &Download)> {
 }
 
 pub(super) async fn publish(project: &Project, app: &App, draft: &Draft) -> Result<Version> {
-    let (mut package, mut stored, mut scratch) = (Package::clone(&draft.version.package), Vec::new(), Vec::new());
+    let mut package = Package::clone(&draft.version.package);
+    let mut stored = Vec::new();
+    let mut scratch = Vec::new();
     for (signed, (source, gzip)) in [&mut package.program].into_iter().chain(&mut package.extras).zip(&draft.sources) {
         let file = &mut signed.file;
         project.files.publish_described(file, source).await?;

@@ -38,7 +38,9 @@ pub(super) fn scan<'a>(tree: &Path, apps: &'a [App], platforms: &[String], synce
             for (name, folder) in folders(&folder, synced) {
                 let (platform, plan_class) = name.split_once("__").unwrap_or((&name, ""));
                 if platforms.iter().any(|known| known == platform) {
-                    let (platform, plan_class, odd_number) = (platform.into(), plan_class.into(), odd_number.clone());
+                    let platform = platform.into();
+                    let plan_class = plan_class.into();
+                    let odd_number = odd_number.clone();
                     places.push(Place { folder, app, number, odd_number, platform, plan_class });
                 } else {
                     let fix = advice(platform, platforms, "platform");

@@ -44,7 +44,8 @@ pub(super) async fn read(project: &Project, place: &Place<'_>, warnings: &mut Ve
     }
     let mut signed = sign_files(project, &Vec::from_iter(&files)).await?;
     for (signed, listed) in signed.iter_mut().zip(&listed) {
-        let (name, urls) = (listed.physical_name.clone(), listed.urls.clone());
+        let name = listed.physical_name.clone();
+        let urls = listed.urls.clone();
         signed.file.physical = Some(Physical { name, urls, linked: !listed.copy_file, ..Physical::default() }.into());
         signed.executable |= listed.main_program;
     }
@@ -65,7 +66,8 @@ pub(super) async fn read(project: &Project, place: &Place<'_>, warnings: &mut Ve
 
 /// Returns the version's description, extended to list every file in the folder, with the main program first.
 fn described(place: &Place<'_>, warnings: &mut Vec<String>) -> Result<VersionFile> {
-    let (all, mut version) = (entries(&place.folder)?, VersionFile::default());
+    let all = entries(&place.folder)?;
+    let mut version = VersionFile::default();
     let is_description = |name: &str| name.eq_ignore_ascii_case(VERSION_FILE);
     for (name, path) in all.iter().filter(|(_, path)| !path.is_dir()) {
         ensure!(path.file_name() == Some(name.as_ref()), "the name {name} is not in UTF-8; rename the file");
