@@ -27,29 +27,29 @@ impl Choices {
     /// Reads the preferences of a venue; an empty `venue` means the general preferences. Throughout this module, `xml`
     /// is the content of `<project_preferences>`.
     pub fn read(xml: &str, venue: &str, devices: &[Resource]) -> Choices {
-        let read = ForProject::read(xml, venue);
-        let share = within(&read.xml, |root| root.child("resource_share").map(|_| root.number("resource_share")));
+        let preferences = ForProject::read(xml, venue);
+        let share = within(&preferences.xml, |root| root.child("resource_share").map(|_| root.number("resource_share")));
         Choices {
             resource_share: share.unwrap_or(USUAL_SHARE),
-            devices: devices.iter().map(|device| (device.clone(), !read.declines(device))).collect(),
-            apps: read.apps,
-            other_apps_too: read.other_apps_too,
-            beta: read.beta,
-            max_tasks: read.max_tasks,
-            max_cores: read.max_cores,
+            devices: devices.iter().map(|device| (device.clone(), !preferences.declines(device))).collect(),
+            apps: preferences.apps,
+            other_apps_too: preferences.other_apps_too,
+            beta: preferences.beta,
+            max_tasks: preferences.max_tasks,
+            max_cores: preferences.max_cores,
         }
     }
 
     /// Returns `xml` with these preferences written into it. `venue` must be a plain name.
     pub fn written_into(&self, xml: &str, venue: &str) -> String {
-        let block = within(&part_for(xml, venue), |earlier| Writer::fragment(|xml| self.write(xml, earlier)));
+        let block = within(&part_for(xml, venue), |existing| Writer::fragment(|xml| self.write(xml, existing)));
         match venue {
             "" => block + &within(xml, |root| lines(root.all("venue"))),
             _ => format!("{}<venue name=\"{venue}\">\n{block}</venue>\n", without_venue(xml, venue)),
         }
     }
 
-    fn write(&self, xml: &mut Writer, earlier: Element<'_>) {
+    fn write(&self, xml: &mut Writer, existing: Element<'_>) {
         xml.leaf("resource_share", self.resource_share).leaf("allow_beta_work", u8::from(self.beta));
         for (device, is_allowed) in &self.devices {
             device.preference_flag().into_iter().for_each(|flag| _ = xml.leaf(flag, u8::from(!is_allowed)));
@@ -59,15 +59,15 @@ impl Choices {
             }
         }
         let keep = |xml: &mut Writer, parent: Element<'_>| {
-            parent.children().filter(|it| !self.replaces(*it)).for_each(|it| _ = xml.markup(&it.markup()))
+            parent.children().filter(|child| !self.replaces(*child)).for_each(|child| _ = xml.markup(&child.markup()))
         };
-        keep(xml, earlier);
+        keep(xml, existing);
         xml.element(SPECIFIC, |xml| {
             self.apps.iter().for_each(|app| _ = xml.leaf("app_id", app));
             xml.leaf("allow_non_preferred_apps", u8::from(self.other_apps_too))
                 .leaf("max_jobs", self.max_tasks)
                 .leaf("max_cpus", self.max_cores);
-            earlier.all(SPECIFIC).for_each(|specific| keep(xml, specific));
+            existing.all(SPECIFIC).for_each(|specific| keep(xml, specific));
         });
     }
 
@@ -79,20 +79,20 @@ impl Choices {
             name => device.preference_flag() == Some(name),
         };
         element.name() == SPECIFIC
-            || element.descendants().chain([element]).any(|it| OWN_ELEMENTS.contains(&it.name()))
+            || element.descendants().chain([element]).any(|inner| OWN_ELEMENTS.contains(&inner.name()))
             || self.devices.iter().any(|(device, _)| is_about(device))
     }
 }
 
 /// Returns the venues that have preferences of their own.
 pub fn venues(xml: &str) -> Vec<String> {
-    within(xml, |root| root.all("venue").filter_map(|it| it.attribute("name")).map(String::from).collect())
+    within(xml, |root| root.all("venue").filter_map(|block| block.attribute("name")).map(String::from).collect())
 }
 
 pub fn without_venue(xml: &str, venue: &str) -> String {
     within(xml, |root| {
         let block = venue_block(root, venue).map(Element::markup);
-        lines(root.children().filter(|it| Some(it.markup()) != block))
+        lines(root.children().filter(|child| Some(child.markup()) != block))
     })
 }
 
@@ -100,8 +100,8 @@ fn lines<'a>(elements: impl Iterator<Item = Element<'a>>) -> String {
     elements.map(|element| element.markup() + "\n").collect()
 }
 
-fn within<T: Default>(xml: &str, look: impl FnOnce(Element<'_>) -> T) -> T {
-    Document::read_fragment(xml.as_bytes()).map(|document| look(document.root())).unwrap_or_default()
+fn within<T: Default>(xml: &str, read: impl FnOnce(Element<'_>) -> T) -> T {
+    Document::read_fragment(xml.as_bytes()).map(|document| read(document.root())).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -114,8 +114,8 @@ mod tests {
 
     #[test]
     fn what_is_written_is_read_back_for_that_venue_alone() {
-        let usual = Choices::read("", "", &devices());
-        assert_eq!((usual.resource_share, usual.devices.iter().all(|it| it.1)), (100.0, true));
+        let defaults = Choices::read("", "", &devices());
+        assert_eq!((defaults.resource_share, defaults.devices.iter().all(|&(_, is_allowed)| is_allowed)), (100.0, true));
         let changed = Choices {
             resource_share: 0.0,
             apps: vec![AppId(2), AppId(5)],
@@ -125,19 +125,19 @@ mod tests {
             max_cores: 2,
             devices: devices().into_iter().zip([false, true, false]).collect(),
         };
-        let xml = usual.written_into(&changed.written_into(&usual.written_into("", "work"), "work"), "");
-        assert_eq!(["work", "home"].map(|venue| Choices::read(&xml, venue, &devices())), [changed, usual.clone()]);
+        let xml = defaults.written_into(&changed.written_into(&defaults.written_into("", "work"), "work"), "");
+        assert_eq!(["work", "home"].map(|venue| Choices::read(&xml, venue, &devices())), [changed, defaults.clone()]);
         assert_eq!(venues(&xml), ["work"]);
-        assert_eq!(without_venue(&xml, "work"), usual.written_into("", ""));
+        assert_eq!(without_venue(&xml, "work"), defaults.written_into("", ""));
     }
 
     #[test]
     fn other_elements_are_kept_and_earlier_choices_are_not() {
-        let earlier = "<no_gpus/><no_rsc>asic</no_rsc><project_specific><colour>a &amp; b</colour>\
+        let existing = "<no_gpus/><no_rsc>asic</no_rsc><project_specific><colour>a &amp; b</colour>\
                        <apps_selected><app_id>1</app_id></apps_selected></project_specific>";
-        let usual = Choices::read("", "", &devices());
-        let xml = usual.written_into(earlier, "");
-        assert_eq!(Choices::read(&xml, "", &devices()), usual);
+        let defaults = Choices::read("", "", &devices());
+        let xml = defaults.written_into(existing, "");
+        assert_eq!(Choices::read(&xml, "", &devices()), defaults);
         assert!(xml.contains("<no_rsc>asic</no_rsc>") && xml.contains("<colour>a &amp; b</colour>"), "{xml}");
     }
 

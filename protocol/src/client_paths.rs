@@ -20,7 +20,7 @@ const MAX_OPEN_NAME_BYTES: usize = 200;
 pub fn check_new_job_name(url: &MasterUrl, name: &str) -> Result<(), String> {
     check_length(url, "job", name, MAX_OUTPUT_SUFFIX_BYTES)?;
     check_job_name(name)?;
-    check_on_windows(name).map_err(|why| format!("{name:?} cannot name a job: {why}"))
+    check_on_windows(name).map_err(|reason| format!("{name:?} cannot name a job: {reason}"))
 }
 
 /// Checks the name under which clients are to store a download.
@@ -32,7 +32,7 @@ pub fn check_new_physical_name(url: &MasterUrl, name: &str) -> Result<(), String
 /// Checks the name under which clients are to store a version's file, which may lie in a folder.
 pub fn check_new_version_file_name(url: &MasterUrl, name: &str) -> Result<(), String> {
     check_length(url, "file", name, MAX_DOWNLOAD_SUFFIX_BYTES)?;
-    check_on_windows(name).map_err(|why| format!("{name:?} cannot name a file: {why}"))
+    check_on_windows(name).map_err(|reason| format!("{name:?} cannot name a file: {reason}"))
 }
 
 /// Checks the name by which a new job's program opens a file.
@@ -41,7 +41,7 @@ pub fn check_new_open_name(name: &str) -> Result<(), String> {
     if name.len() > MAX_OPEN_NAME_BYTES {
         return Err(format!("{name:?} cannot name a task's file: it is longer than {MAX_OPEN_NAME_BYTES} bytes"));
     }
-    check_on_windows(name.trim_start_matches("./")).map_err(|why| format!("{name:?} cannot name a task's file: {why}"))
+    check_on_windows(name.trim_start_matches("./")).map_err(|reason| format!("{name:?} cannot name a task's file: {reason}"))
 }
 
 fn check_length(url: &MasterUrl, kind: &str, name: &str, suffix_bytes: usize) -> Result<(), String> {
@@ -53,8 +53,8 @@ fn check_length(url: &MasterUrl, kind: &str, name: &str, suffix_bytes: usize) ->
         return Ok(());
     }
     Err(format!(
-        "{:?} cannot name a {kind}: it has {} bytes, and the paths of clients leave room for {max_bytes} after this \
-         project's address; shorten it",
+        "{:?} cannot name a {kind}: it has {} bytes, but file paths on clients leave room for {max_bytes} after \
+         this project's address; shorten it",
         shorten(name, 300),
         name.len()
     ))
@@ -68,7 +68,7 @@ pub(crate) fn check_on_windows(path: &str) -> Result<(), &'static str> {
         }
         if is_windows_device(part) {
             return Err(
-                "Windows takes CON, PRN, AUX, NUL, COM1 and LPT1 for devices, with any extension, so choose another",
+                "Windows reserves CON, PRN, AUX, NUL, COM1 and LPT1, with any extension, for devices; choose another name",
             );
         }
     }

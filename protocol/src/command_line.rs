@@ -17,13 +17,15 @@ pub enum Passing {
     #[default]
     Any,
     /// Any way but BOINC's wrapper, which splits the arguments a second time.
+    #[serde(rename = "not_boincs_wrapper")]
     NotBoincsWrapper,
+    #[serde(rename = "only_our_wrapper")]
     OnlyOurWrapper,
 }
 
 impl Passing {
     pub fn of(arguments: &[String]) -> Passing {
-        let is_plain = |word: &String| !word.contains([' ', '\'', '$']) && !word.contains("boinc_resolve(");
+        let is_plain = |argument: &String| !argument.contains([' ', '\'', '$']) && !argument.contains("boinc_resolve(");
         match check_unwrapped(arguments) {
             Err(_) => Passing::OnlyOurWrapper,
             Ok(()) if arguments.iter().all(is_plain) => Passing::Any,
@@ -41,10 +43,10 @@ impl Passing {
     }
 }
 
-pub(crate) fn for_task(version: &AppVersion, layout: &Layout, particulars: &Particulars) -> String {
-    let arguments = &particulars.arguments;
+pub(crate) fn for_task(version: &AppVersion, layout: &Layout, payload: &Particulars) -> String {
+    let arguments = &payload.arguments;
     let package = version.package.as_deref();
-    let line = || particulars.command_line.clone().unwrap_or_else(|| join(arguments));
+    let line = || payload.command_line.clone().unwrap_or_else(|| join(arguments));
     match package.and_then(|package| Some((package.wrapping()?, &package.program.file.name))) {
         Some((Wrapping::Ours, program)) => {
             Orders { program: program.clone(), stdout: layout.stdout.clone(), arguments: arguments.clone() }
@@ -65,7 +67,7 @@ pub fn check_length(arguments: &[String]) -> Result<(), String> {
 pub fn check_bytes(length: usize) -> Result<(), String> {
     match length {
         ..=LONGEST => Ok(()),
-        length => Err(format!("the arguments take at least {length} bytes, and a client has room for {LONGEST}")),
+        length => Err(format!("the arguments take at least {length} bytes, but a client allows only {LONGEST}")),
     }
 }
 
@@ -73,7 +75,7 @@ pub fn check_bytes(length: usize) -> Result<(), String> {
 /// escapes.
 pub fn check_unwrapped(arguments: &[String]) -> Result<(), String> {
     if arguments.len() > MOST_WORDS {
-        return Err(format!("the client passes on at most {MOST_WORDS} arguments, and there are {}", arguments.len()));
+        return Err(format!("the client passes on at most {MOST_WORDS} arguments, but there are {}", arguments.len()));
     }
     let altered = |argument: &&String| {
         let may_be_entity = argument.split_once('&').is_some_and(|(_, rest)| rest.contains(';'));
@@ -102,7 +104,7 @@ pub fn split(line: &str) -> Vec<String> {
 
 /// Like [`split`], but also returns the quote that the last word leaves open, if any.
 pub fn split_noting_quotes(line: &str) -> (Vec<String>, Option<char>) {
-    let mut words = Vec::new();
+    let mut arguments = Vec::new();
     let mut rest = line.trim_ascii();
     let mut open = None;
     while let Some(first) = rest.chars().next() {
@@ -113,19 +115,19 @@ pub fn split_noting_quotes(line: &str) -> (Vec<String>, Option<char>) {
             }),
             _ => rest.split_once(|c: char| c.is_ascii_whitespace()).unwrap_or((rest, "")),
         };
-        words.push(word.to_owned());
+        arguments.push(word.to_owned());
         rest = after.trim_ascii_start();
     }
-    (words, open)
+    (arguments, open)
 }
 
 /// One line that the client splits back into `arguments`, which must have passed [`check_unwrapped`].
 fn join(arguments: &[String]) -> String {
-    let word = |argument: &String| match argument.contains([' ', '\'']) {
+    let quoted = |argument: &String| match argument.contains([' ', '\'']) {
         true => format!("\"{argument}\""),
         false => argument.clone(),
     };
-    arguments.iter().map(word).collect::<Vec<_>>().join(" ")
+    arguments.iter().map(quoted).collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]

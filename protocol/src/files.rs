@@ -39,7 +39,7 @@ impl Download {
 
     /// Returns the SHA-256 of each stored copy of the file, plain and gzipped.
     pub fn contents(&self) -> impl Iterator<Item = &String> {
-        let gzipped = self.physical.iter().flat_map(|it| &it.gzipped).map(|it| &it.sha256);
+        let gzipped = self.physical.iter().flat_map(|physical| &physical.gzipped).map(|copy| &copy.sha256);
         [&self.sha256].into_iter().chain(gzipped).filter(|sha256| !sha256.is_empty())
     }
 
@@ -82,7 +82,7 @@ pub struct Package {
     /// Whether `wrapper` is muster's or BOINC's.
     #[serde(default)]
     pub wrapper_kind: Wrapping,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default", rename = "conduct")]
     pub conduct: Conduct,
     /// The revision of muster's wrapper in this package. The first release has revision zero.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -93,10 +93,13 @@ pub struct Package {
 #[serde(rename_all = "snake_case")]
 pub enum Wrapping {
     #[default]
+    #[serde(rename = "ours")]
     Ours,
     /// BOINC's wrapper, which passes on the arguments after [`Wrapping::PASS_ON`].
+    #[serde(rename = "boincs")]
     Boincs,
     /// An older BOINC wrapper, which passes on all its arguments and so cannot be told the number of cores.
+    #[serde(rename = "older_boincs")]
     OlderBoincs,
 }
 
@@ -203,7 +206,7 @@ pub struct Layout {
 impl Layout {
     /// The names under which a host reports the inputs that it keeps.
     pub fn sticky_names(&self) -> impl Iterator<Item = String> {
-        let is_sticky = |input: &&Download| self.sticky || input.physical.as_ref().is_some_and(|it| it.sticky);
+        let is_sticky = |input: &&Download| self.sticky || input.physical.as_ref().is_some_and(|physical| physical.sticky);
         self.inputs.iter().filter(is_sticky).map(|input| input.client_name("input"))
     }
 }

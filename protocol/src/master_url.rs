@@ -20,10 +20,10 @@ pub struct MasterUrl {
 pub enum MasterUrlError {
     #[error("{url:?} is not a web address; write one such as http://127.0.0.1:8080/ or https://example.org/project/")]
     NotWeb { url: String },
-    #[error("BOINC clients refuse {url}, because its host name has no dot; use {instead}")]
-    NoDot { url: String, instead: String },
-    #[error("{url} cannot be a master URL: {why}")]
-    Unusable { url: String, why: &'static str },
+    #[error("BOINC clients refuse {url}, because its host name has no dot; use {suggestion}")]
+    NoDot { url: String, suggestion: String },
+    #[error("{url} cannot be a master URL: {reason}")]
+    Unusable { url: String, reason: &'static str },
 }
 
 impl MasterUrl {
@@ -65,20 +65,20 @@ impl FromStr for MasterUrl {
 
     fn from_str(given: &str) -> Result<Self, MasterUrlError> {
         let not_web = || MasterUrlError::NotWeb { url: given.into() };
-        let unusable = |why| MasterUrlError::Unusable { url: given.into(), why };
+        let unusable = |reason| MasterUrlError::Unusable { url: given.into(), reason };
         let url = Url::parse(given).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(not_web)?;
         let host = url.host().ok_or_else(not_web)?.to_owned();
         let port =
-            url.port_or_known_default().filter(|&port| port != 0).ok_or_else(|| unusable("port 0 is no port"))?;
+            url.port_or_known_default().filter(|&port| port != 0).ok_or_else(|| unusable("the port must not be 0"))?;
         if !url.username().is_empty() || url.password().is_some() || url.query().is_some() || url.fragment().is_some() {
             return Err(unusable("leave out the user name, query and fragment"));
         }
         if matches!(host, Host::Ipv4(address) if address.is_unspecified()) {
-            return Err(unusable("0.0.0.0 is for listening; give this machine's own address or name"));
+            return Err(unusable("0.0.0.0 is only an address to listen on; give this machine's own address or name"));
         }
         let plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "/._~-".contains(c));
         if !plain(url.path()) || matches!(&host, Host::Domain(name) if !plain(name)) {
-            return Err(unusable("keep its host and path to letters, digits and / . _ ~ -"));
+            return Err(unusable("its host and path may contain only letters, digits and / . _ ~ -"));
         }
         let segments = url.path().split('/').filter(|segment| !segment.is_empty());
         let path = segments.fold(String::from("/"), |path, segment| path + segment + "/");
@@ -86,17 +86,17 @@ impl FromStr for MasterUrl {
         let with_host = |host: &str| format!("{}://{host}{port_text}{path}", url.scheme());
         let text = with_host(&host.to_string());
         if !host.to_string().trim_matches('.').contains('.') {
-            let instead = match &host {
+            let suggestion = match &host {
                 Host::Domain(name) if name != "localhost" => {
                     format!("its full name or IPv4 address, such as {}", with_host(&format!("{name}.example.org")))
                 }
                 Host::Ipv6(address) if !address.is_loopback() => "a DNS name for that address".into(),
                 _ => with_host("127.0.0.1"),
             };
-            return Err(MasterUrlError::NoDot { url: given.into(), instead });
+            return Err(MasterUrlError::NoDot { url: given.into(), suggestion });
         }
         if text.len() > LONGEST {
-            return Err(unusable("clients would miss its scheduler; keep it to 190 characters"));
+            return Err(unusable("it is too long for clients to find the scheduler; use at most 190 characters"));
         }
         Ok(MasterUrl { text, path, port, host })
     }

@@ -111,27 +111,27 @@ pub fn check_plan_class(name: &str) -> Result<(), String> {
 /// Checks the name of a file in a slot, which must be legal on every volunteer's system.
 pub fn check_file_name(name: &str) -> Result<(), String> {
     let lower = name.to_ascii_lowercase();
-    let why = if name.is_empty() || name.len() > 200 {
+    let reason = if name.is_empty() || name.len() > 200 {
         "it must be 1 to 200 bytes long"
     } else if name.contains(['/', '\\']) || name.contains("..") || name == "." {
-        "it must be a plain name, without a folder or \"..\"; pack a folder into one file, as with tar"
+        "it must be a plain name, without a folder or \"..\"; pack a folder into one file, for example with tar"
     } else if name.contains(|c: char| c.is_control() || "<>&%:*?\"|".contains(c)) || name.trim() != name {
-        "it must not hold any of < > & % : * ? \" |, nor start or end with a space"
+        "it must not contain any of < > & % : * ? \" |, and must not start or end with a space"
     } else if lower.starts_with("boinc_") || ["stderr.txt", "init_data.xml"].contains(&lower.as_str()) {
         "the BOINC client keeps that name for itself"
-    } else if let Err(why) = check_on_windows(name) {
-        why
+    } else if let Err(reason) = check_on_windows(name) {
+        reason
     } else {
         return Ok(());
     };
-    Err(format!("{name:?} cannot name a task's file: {why}"))
+    Err(format!("{name:?} cannot name a task's file: {reason}"))
 }
 
 /// Like [`check_file_name`], for an input, whose name may include folders.
 pub fn check_input_name(name: &str) -> Result<(), String> {
-    name.split('/').try_for_each(check_file_name).map_err(|why| match name.contains('/') {
-        true => format!("in {name:?}, {why}"),
-        false => why,
+    name.split('/').try_for_each(check_file_name).map_err(|reason| match name.contains('/') {
+        true => format!("in {name:?}, {reason}"),
+        false => reason,
     })?;
     crate::client_paths::check_new_open_name(name)
 }

@@ -76,18 +76,18 @@ impl ForProject {
         let xml = part_for(xml, venue);
         let Ok(document) = Document::read_fragment(xml.as_bytes()) else { return ForProject::default() };
         let root = document.root();
-        let all = |name: &'static str| root.descendants().filter(move |element| element.name() == name);
-        let flag = |name| all(name).next().map(|element| element.text() != "0");
-        let count = |name| all(name).find_map(|element| element.text().parse().ok()).unwrap_or(0);
+        let find_all = |name: &'static str| root.descendants().filter(move |element| element.name() == name);
+        let flag = |name| find_all(name).next().map(|element| element.text() != "0");
+        let count = |name| find_all(name).find_map(|element| element.text().parse().ok()).unwrap_or(0);
         let by_flag = |resource: Resource| Some((resource.clone(), flag(resource.preference_flag()?)?));
-        let by_name = all("no_rsc").map(|element| (Resource::from_wire(&element.text()), true));
+        let by_name = find_all("no_rsc").map(|element| (Resource::from_wire(&element.text()), true));
         ForProject {
-            apps: all("app_id").filter_map(|id| id.text().parse().ok()).collect(),
+            apps: find_all("app_id").filter_map(|id| id.text().parse().ok()).collect(),
             other_apps_too: flag("allow_non_preferred_apps").unwrap_or(false),
             beta: flag("allow_beta_work").unwrap_or(false),
             max_cores: count("max_cpus"),
             max_tasks: count("max_jobs"),
-            keywords: all("user_keywords").next().map(Keywords::read).unwrap_or_default(),
+            keywords: find_all("user_keywords").next().map(Keywords::read).unwrap_or_default(),
             no_coprocessors: flag("no_gpus").unwrap_or(false),
             declined: Resource::VENDORS.into_iter().chain([Resource::CPU]).filter_map(by_flag).chain(by_name).collect(),
             xml: xml.clone(),

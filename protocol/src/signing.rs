@@ -13,7 +13,7 @@ const NARROW: usize = WIDE / 2;
 pub enum KeyError {
     #[error("it is not a 1024-bit key in BOINC's text form")]
     Form,
-    #[error("its numbers are not an RSA key: {0}")]
+    #[error("its numbers do not form a valid RSA key: {0}")]
     Rsa(#[from] rsa::Error),
 }
 
@@ -23,8 +23,8 @@ pub struct PrivateKey(rsa::PrivateKey);
 pub struct PublicKey(rsa::PublicKey);
 
 impl PrivateKey {
-    pub fn generate(random: &mut impl rand::CryptoRng) -> Result<PrivateKey, KeyError> {
-        Ok(PrivateKey(rsa::PrivateKey::new(random, BITS)?))
+    pub fn generate(rng: &mut impl rand::CryptoRng) -> Result<PrivateKey, KeyError> {
+        Ok(PrivateKey(rsa::PrivateKey::new(rng, BITS)?))
     }
 
     pub fn parse(text: &str) -> Result<PrivateKey, KeyError> {
@@ -37,9 +37,9 @@ impl PrivateKey {
         let ([p, q], Some(dp), Some(dq), Some(qinv)) = (key.primes(), key.dp(), key.dq(), key.crt_coefficient()) else {
             return Err(KeyError::Form);
         };
-        let wide = [key.n().as_ref(), key.e(), key.d()].map(|number| (number, WIDE));
-        let narrow = [p.as_ref(), q.as_ref(), dp, dq, &qinv].map(|number| (number, NARROW));
-        Ok(write_key(wide.into_iter().chain(narrow)))
+        let full_width = [key.n().as_ref(), key.e(), key.d()].map(|number| (number, WIDE));
+        let half_width = [p.as_ref(), q.as_ref(), dp, dq, &qinv].map(|number| (number, NARROW));
+        Ok(write_key(full_width.into_iter().chain(half_width)))
     }
 
     pub fn public(&self) -> PublicKey {

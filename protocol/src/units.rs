@@ -30,16 +30,16 @@ impl Time {
 impl Add<Duration> for Time {
     type Output = Time;
 
-    fn add(self, span: Duration) -> Time {
-        Time(self.0.saturating_add(span.as_millis().try_into().unwrap_or(i64::MAX)))
+    fn add(self, duration: Duration) -> Time {
+        Time(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(i64::MAX)))
     }
 }
 
 impl Sub<Duration> for Time {
     type Output = Time;
 
-    fn sub(self, span: Duration) -> Time {
-        Time(self.0.saturating_sub(span.as_millis().try_into().unwrap_or(i64::MAX)))
+    fn sub(self, duration: Duration) -> Time {
+        Time(self.0.saturating_sub(duration.as_millis().try_into().unwrap_or(i64::MAX)))
     }
 }
 
@@ -137,7 +137,7 @@ pub fn parse_span(text: &str) -> Result<Duration, String> {
 }
 
 fn clock_seconds(text: &str) -> Option<u128> {
-    if let Some((days, clock)) = text.split_once('-').filter(|it| !it.1.contains('-')) {
+    if let Some((days, clock)) = text.split_once('-').filter(|(_, clock)| !clock.contains('-')) {
         return Some(86_400 * u128::from(days.parse::<u32>().ok()?) + clock_seconds(clock)?);
     }
     let parts = text.split(':').map(|part| part.parse::<u32>().ok().map(u128::from)).collect::<Option<Vec<_>>>()?;

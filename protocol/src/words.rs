@@ -1,7 +1,7 @@
 //! Helpers for text that people read.
 
-pub fn counted(count: u64, thing: &str) -> String {
-    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Replaces control characters, so that text from volunteers cannot control the admin's terminal.

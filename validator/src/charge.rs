@@ -22,15 +22,15 @@ impl Job {
     /// take every host before any report arrives. A reported instance is charged its run time, up to its time limit. An
     /// instance that ends without a report costs nothing.
     pub fn charge(&self, instance: &Instance) -> Option<Charge> {
-        let sent = instance.assignment.as_ref()?;
+        let assignment = instance.assignment.as_ref()?;
         let is_running = instance.state == InstanceState::InProgress;
         let (at, seconds) = match instance.returned {
             Some(returned) => (returned.at, returned.elapsed_seconds),
-            None => (sent.sent_at, is_running.then_some(sent.expected_seconds.max(LEAST_ESTIMATE_SECONDS))?),
+            None => (assignment.sent_at, is_running.then_some(assignment.expected_seconds.max(LEAST_ESTIMATE_SECONDS))?),
         };
         let allowed = self.traits.time_limit.unwrap_or(self.cost.time_allowed.as_secs()) as f64;
         let hours = seconds.min(allowed.max(SHORTEST_LIMIT_SECONDS)) / 3600.0;
-        let running = is_running.then_some((sent.cores, sent.devices));
-        Some(Charge { at, core_hours: sent.cores * hours, gpu_hours: sent.devices * hours, running })
+        let running = is_running.then_some((assignment.cores, assignment.devices));
+        Some(Charge { at, core_hours: assignment.cores * hours, gpu_hours: assignment.devices * hours, running })
     }
 }

@@ -21,18 +21,18 @@ impl Difference {
         let mut line = 1;
         let mut before = Vec::new();
         loop {
-            let piece = one.fill_buf()?;
-            let other_piece = other.fill_buf()?;
-            if piece.is_empty() && other_piece.is_empty() {
+            let buffer = one.fill_buf()?;
+            let other_buffer = other.fill_buf()?;
+            if buffer.is_empty() && other_buffer.is_empty() {
                 return Ok(None);
             }
-            let equal = piece.iter().zip(other_piece).take_while(|(one, other)| one == other).count();
+            let equal = buffer.iter().zip(other_buffer).take_while(|(one, other)| one == other).count();
             if equal == 0 {
                 break;
             }
             byte += equal as u64;
-            line += count_line_ends(&piece[..equal]);
-            before.extend_from_slice(&piece[equal.saturating_sub(CONTEXT_BYTES)..equal]);
+            line += count_line_ends(&buffer[..equal]);
+            before.extend_from_slice(&buffer[equal.saturating_sub(CONTEXT_BYTES)..equal]);
             before.drain(..before.len().saturating_sub(CONTEXT_BYTES));
             one.consume(equal);
             other.consume(equal);
@@ -82,8 +82,8 @@ mod tests {
 
     #[track_caller]
     fn check(one: &str, other: &str, expected: Option<&str>) {
-        for piece in [1, 3, 4096] {
-            let found = Difference::first(BufReader::with_capacity(piece, one.as_bytes()), other.as_bytes()).unwrap();
+        for capacity in [1, 3, 4096] {
+            let found = Difference::first(BufReader::with_capacity(capacity, one.as_bytes()), other.as_bytes()).unwrap();
             assert_eq!(found.map(|difference| difference.to_string()).as_deref(), expected);
         }
     }

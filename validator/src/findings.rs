@@ -35,8 +35,8 @@ impl Findings {
         agree: impl Fn(u32, u32) -> Option<bool>,
     ) -> Findings {
         let mut findings = Findings::default();
-        while let Some(question) = findings.next_question(job, app_quorum) {
-            match question {
+        while let Some(step) = findings.next_question(job, app_quorum) {
+            match step {
                 Question::Check(number) => findings.checked(number, check(number)),
                 Question::Compare(one, other) => findings.compared(one, other, agree(one, other)),
             }
@@ -76,7 +76,7 @@ impl Findings {
         let mut verdict = Verdict::default();
         let mut candidates = Vec::new();
         let mut quorum = job.progress.quorum;
-        for number in job.instances.iter().filter(|it| it.state.awaits_verdict()).map(|it| it.number) {
+        for number in job.instances.iter().filter(|instance| instance.state.awaits_verdict()).map(|instance| instance.number) {
             match *self.checks.get(&number).ok_or(Question::Check(number))? {
                 None => verdict.postponed.push(number),
                 Some(Check::Bad) => verdict.rejected.push(number),
@@ -89,11 +89,11 @@ impl Findings {
         }
         verdict.canonical = job.progress.canonical;
         if verdict.canonical.is_none() {
-            let Some(elected) = self.elect(&candidates, quorum as usize)? else {
+            let Some(canonical) = self.elect(&candidates, quorum as usize)? else {
                 verdict.postponed.extend(candidates);
                 return Ok(verdict);
             };
-            verdict.canonical = elected;
+            verdict.canonical = canonical;
         }
         for number in candidates {
             match verdict.canonical.map(|canonical| self.agree(number, canonical)).transpose()? {

@@ -107,7 +107,10 @@ pub enum TrickleHandler {
     /// Sends the message's text back to its instance.
     Echo,
     /// Grants credit for the `<runtime>` that the message reports.
-    Credit { most_seconds: u64 },
+    Credit {
+        #[serde(rename = "most_seconds")]
+        most_seconds: u64,
+    },
     /// Extends the server's deadline, if that is near.
     Deadline { by_seconds: u64, within_seconds: u64 },
     /// Runs a script, and sends what it prints back to the instance.

@@ -94,15 +94,17 @@ impl InstanceState {
     ];
 
     pub fn name(self) -> &'static str {
-        Self::TABLE[self as usize].1
+        let (_, name, _) = Self::TABLE[self as usize];
+        name
     }
 
     pub fn boinc_codes(self) -> [u8; 3] {
-        Self::TABLE[self as usize].2
+        let (_, _, codes) = Self::TABLE[self as usize];
+        codes
     }
 
     pub fn from_name(name: &str) -> Option<InstanceState> {
-        Self::TABLE.iter().find(|row| row.1 == name).map(|row| row.0)
+        Self::TABLE.iter().find(|&&(_, state_name, _)| state_name == name).map(|&(state, _, _)| state)
     }
 
     /// Whether the instance's host may still upload and report.

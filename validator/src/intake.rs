@@ -40,7 +40,7 @@ impl Job {
         let Some(instance) = self.instances.iter_mut().find(|instance| instance.number == number) else {
             return Intake::Ignored;
         };
-        let Some(assignment) = instance.assignment.as_mut().filter(|sent| sent.user == reporter.user) else {
+        let Some(assignment) = instance.assignment.as_mut().filter(|assignment| assignment.user == reporter.user) else {
             return Intake::Ignored;
         };
         if !instance.state.awaits_report() {
@@ -48,10 +48,10 @@ impl Job {
         }
         assignment.host = reporter.host;
         // An instance cannot have run for longer than the time since it was sent, nor on more cores than the host has.
-        let away = now.since(assignment.sent_at).as_secs_f64();
+        let seconds_since_sent = now.since(assignment.sent_at).as_secs_f64();
         let on_one_core = assignment.version.is_some() && assignment.cores <= 1.0;
-        let at_least = if on_one_core || report.elapsed_seconds == 0.0 { report.cpu_seconds } else { 0.0 };
-        let elapsed_seconds = report.elapsed_seconds.max(at_least).min(away);
+        let min_elapsed = if on_one_core || report.elapsed_seconds == 0.0 { report.cpu_seconds } else { 0.0 };
+        let elapsed_seconds = report.elapsed_seconds.max(min_elapsed).min(seconds_since_sent);
         let mut returned = Returned {
             at: now,
             client_state: report.client_state,
@@ -59,19 +59,19 @@ impl Job {
             elapsed_seconds,
             cpu_seconds: report.cpu_seconds.min(elapsed_seconds * f64::from(reporter.cores)),
         };
-        let missing = self.layout.outputs.iter().zip(0..).find(|&(it, position)| !it.optional && !arrived(position));
-        let intake = match missing {
+        let missing = self.layout.outputs.iter().zip(0..).find(|&(output, position)| !output.optional && !arrived(position));
+        let outcome = match missing {
             _ if !report.claims_success() => Intake::Failure,
             None => Intake::Success,
             Some((output, _)) => {
-                (returned.client_state, returned.exit_status) =
-                    (client_state::UPLOAD_FAILED, exit_status::UPLOAD_FAILED);
+                returned.client_state = client_state::UPLOAD_FAILED;
+                returned.exit_status = exit_status::UPLOAD_FAILED;
                 Intake::OutputMissing(output.name.clone())
             }
         };
-        instance.state = if intake == Intake::Success { InstanceState::Unchecked } else { InstanceState::Failed };
+        instance.state = if outcome == Intake::Success { InstanceState::Unchecked } else { InstanceState::Failed };
         instance.returned = Some(returned);
-        match intake {
+        match outcome {
             Intake::Success => {
                 // This instance may decide a job whose validation was suspended.
                 self.progress.validate_at.take_if(|due| *due == Time::NEVER);
@@ -81,6 +81,6 @@ impl Job {
             _ => self.record(number, EventKind::Erred),
         }
         self.transition(config, now);
-        intake
+        outcome
     }
 }

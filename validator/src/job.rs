@@ -140,7 +140,7 @@ impl Job {
 
     /// Returns the instances made since the job was last restarted.
     pub fn current_instances(&self) -> &[Instance] {
-        &self.instances[self.instances.partition_point(|it| it.number < self.progress.first_instance)..]
+        &self.instances[self.instances.partition_point(|instance| instance.number < self.progress.first_instance)..]
     }
 
     pub fn was_sent(&self) -> bool {
@@ -169,13 +169,13 @@ impl Job {
         Some(OutputName { job: self.name.clone(), instance: number, token, position }.to_string())
     }
 
-    pub(crate) fn record_key(&self, sent: &Assignment) -> RecordKey {
-        RecordKey { host: sent.host, app: self.app, version: sent.version, resource: sent.resource.clone() }
+    pub(crate) fn record_key(&self, assignment: &Assignment) -> RecordKey {
+        RecordKey { host: assignment.host, app: self.app, version: assignment.version, resource: assignment.resource.clone() }
     }
 
     pub(crate) fn record(&mut self, number: u32, kind: EventKind) {
-        let Some(sent) = self.instance(number).and_then(|instance| instance.assignment.as_ref()) else { return };
-        self.effects.events.push(Event { key: self.record_key(sent), kind });
+        let Some(assignment) = self.instance(number).and_then(|instance| instance.assignment.as_ref()) else { return };
+        self.effects.events.push(Event { key: self.record_key(assignment), kind });
     }
 
     pub(crate) fn count(&self, test: impl Fn(InstanceState) -> bool) -> u32 {

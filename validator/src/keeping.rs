@@ -50,30 +50,30 @@ impl Job {
     }
 
     /// Marks the files that are no longer needed. Returns false if it is too early to delete any of the job's files.
-    pub fn let_go(&mut self, retention: Retention, now: Time) -> bool {
+    pub fn let_go(&mut self, policy: Retention, now: Time) -> bool {
         let last_report = self.instances.iter().filter_map(|instance| Some(instance.returned?.at)).max();
-        let earliest = last_report.map_or(now, |last| last + retention.after_report).max(now);
+        let earliest = last_report.map_or(now, |last| last + policy.after_report).max(now);
         let due = self.keeping.delete_at.map_or(now, |due| due.min(now));
         self.keeping.delete_at = Some(earliest).filter(|_| self.progress.assimilated);
         if self.keeping.delete_at != Some(now) {
             return false;
         }
-        let is_settled = self.is_settled();
-        let needed_until = self.files_needed_until(retention.after_fetch, now);
-        let is_expired = is_settled && needed_until.is_some_and(|until| until <= now);
-        if is_expired && !retention.keep_outputs {
+        let is_finished = self.is_settled();
+        let needed_until = self.files_needed_until(policy.after_fetch, now);
+        let is_expired = is_finished && needed_until.is_some_and(|until| until <= now);
+        if is_expired && !policy.keep_outputs {
             self.keeping.cleared_at.get_or_insert(now);
         }
         let is_cleared = self.keeping.cleared_at.is_some();
         // An overdue instance may still download its inputs, and a script may need them to validate it.
         let may_be_paid = self.count(|state| state == NoReply) > 0 && self.progress.canonical.is_some() && !is_cleared;
         let may_run_again = self.is_kept_for_submitter() && !is_expired && !is_cleared;
-        let can_release_inputs = is_settled && !may_be_paid && !may_run_again && !self.name.contains(KEPT_FOR_EVER);
-        self.keeping.inputs_released |= can_release_inputs && !retention.keep_inputs;
+        let can_release_inputs = is_finished && !may_be_paid && !may_run_again && !self.name.contains(KEPT_FOR_EVER);
+        self.keeping.inputs_released |= can_release_inputs && !policy.keep_inputs;
         let skips_inputs = can_release_inputs && !self.keeping.inputs_released && self.has_inputs();
-        self.keeping.delete_at = match retention.keep_outputs || skips_inputs {
+        self.keeping.delete_at = match policy.keep_outputs || skips_inputs {
             true => Some(due),
-            false => needed_until.filter(|_| is_settled && !is_cleared),
+            false => needed_until.filter(|_| is_finished && !is_cleared),
         };
         true
     }
@@ -81,12 +81,12 @@ impl Job {
     /// Returns the numbers of the instances whose outputs are no longer needed.
     pub fn spare_instances(&self) -> impl Iterator<Item = u32> {
         let canonical = self.progress.canonical;
-        let is_needed = move |it: &Instance| {
+        let is_needed = move |instance: &Instance| {
             // The differing outputs of a job without an answer can be fetched, and validated again.
-            let is_candidate = canonical.is_none() && matches!(it.state, Disagreed | NeverChecked);
-            it.state.awaits_report() || it.state.awaits_verdict() || Some(it.number) == canonical || is_candidate
+            let is_candidate = canonical.is_none() && matches!(instance.state, Disagreed | NeverChecked);
+            instance.state.awaits_report() || instance.state.awaits_verdict() || Some(instance.number) == canonical || is_candidate
         };
-        self.instances.iter().filter(move |it| self.keeping.cleared_at.is_some() || !is_needed(it)).map(|it| it.number)
+        self.instances.iter().filter(move |instance| self.keeping.cleared_at.is_some() || !is_needed(instance)).map(|instance| instance.number)
     }
 
     pub fn can_be_purged(&self) -> bool {
@@ -130,7 +130,7 @@ impl Job {
 
     fn last_report_or_deadline(&self) -> Option<Time> {
         let end =
-            |it: &Instance| it.returned.map(|report| report.at).or(it.assignment.as_ref().map(|sent| sent.expires_at));
+            |instance: &Instance| instance.returned.map(|report| report.at).or(instance.assignment.as_ref().map(|assignment| assignment.expires_at));
         self.instances.iter().filter_map(end).max()
     }
 

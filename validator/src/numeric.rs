@@ -77,9 +77,9 @@ fn leading_number(word: &[u8]) -> Option<(f64, &[u8])> {
         return None;
     }
     let (number, length) = parse(word).map(|number| (number, word.len())).or_else(|| {
-        let could_be = word.iter().take_while(|byte| b"0123456789+-.eEdD".contains(byte));
+        let candidate = word.iter().take_while(|byte| b"0123456789+-.eEdD".contains(byte));
         // Fortran writes an exponent with D.
-        let text: Vec<_> = could_be.map(|&byte| if byte.eq_ignore_ascii_case(&b'd') { b'e' } else { byte }).collect();
+        let text: Vec<_> = candidate.map(|&byte| if byte.eq_ignore_ascii_case(&b'd') { b'e' } else { byte }).collect();
         (1..=text.len()).rev().find_map(|length| Some((parse(&text[..length])?, length)))
     })?;
     // Digits that overflow, as those of a hash may, are not infinity.
@@ -110,17 +110,17 @@ impl<R: BufRead> Words<R> {
     fn next(&mut self) -> io::Result<&[u8]> {
         self.word.clear();
         loop {
-            let piece = self.text.fill_buf()?;
-            let skipped = if self.word.is_empty() { piece.len() - piece.trim_ascii_start().len() } else { 0 };
-            self.line += count_line_ends(&piece[..skipped]);
-            let rest = &piece[skipped..piece.len().min(skipped + LONGEST_WORD - self.word.len())];
+            let buffer = self.text.fill_buf()?;
+            let skipped = if self.word.is_empty() { buffer.len() - buffer.trim_ascii_start().len() } else { 0 };
+            self.line += count_line_ends(&buffer[..skipped]);
+            let rest = &buffer[skipped..buffer.len().min(skipped + LONGEST_WORD - self.word.len())];
             let end = match rest.iter().position(|&byte| byte.is_ascii_whitespace() || is_mark(byte)) {
                 Some(0) if self.word.is_empty() => Some(1),
                 end => end,
             };
             let taken = end.unwrap_or(rest.len());
             self.word.extend_from_slice(&rest[..taken]);
-            let is_whole = end.is_some() || piece.is_empty() || self.word.len() == LONGEST_WORD;
+            let is_whole = end.is_some() || buffer.is_empty() || self.word.len() == LONGEST_WORD;
             self.text.consume(skipped + taken);
             if is_whole {
                 return Ok(&self.word);
@@ -143,9 +143,9 @@ mod tests {
     #[track_caller]
     fn check_by(comparison: NumericComparison, expected: bool, pairs: &[(&str, &str)]) {
         for &(one, other) in pairs {
-            for (one, other, piece) in [(one, other, 1), (other, one, 3), (one, other, 4096)] {
+            for (one, other, capacity) in [(one, other, 1), (other, one, 3), (one, other, 4096)] {
                 let found =
-                    comparison.first_difference(BufReader::with_capacity(piece, one.as_bytes()), other.as_bytes());
+                    comparison.first_difference(BufReader::with_capacity(capacity, one.as_bytes()), other.as_bytes());
                 assert_eq!(found.unwrap().is_none(), expected, "{one:?} {other:?}");
             }
         }

@@ -15,24 +15,24 @@ impl Job {
     pub fn add_spare(&mut self, overdue_before: Time, now: Time) -> bool {
         let has_spare = self.count(|state| state == InProgress) > self.progress.replicas;
         let time_limit = self.traits.time_limit;
-        self.add_spare_if(|sent| {
-            let longest = time_limit.map_or(sent.expected_seconds, |limit| limit as f64);
-            sent.sent_at < overdue_before && (!has_spare || now.since(sent.sent_at).as_secs_f64() > longest)
+        self.add_spare_if(|assignment| {
+            let max_seconds = time_limit.map_or(assignment.expected_seconds, |limit| limit as f64);
+            assignment.sent_at < overdue_before && (!has_spare || now.since(assignment.sent_at).as_secs_f64() > max_seconds)
         })
     }
 
     /// Like [`Job::add_spare`], for a job whose hosts all seem stalled. Their estimates follow from the speeds that
     /// they claim, so the estimates do not delay a further spare.
     pub fn add_spare_for_stalled(&mut self, overdue_before: Time) -> bool {
-        self.add_spare_if(|sent| sent.sent_at < overdue_before)
+        self.add_spare_if(|assignment| assignment.sent_at < overdue_before)
     }
 
     fn add_spare_if(&mut self, is_overdue: impl Fn(&Assignment) -> bool) -> bool {
         let running = || self.instances.iter().filter(|instance| instance.state == InProgress);
-        let all_overdue = running().filter_map(|it| it.assignment.as_ref()).all(is_overdue);
+        let all_overdue = running().filter_map(|instance| instance.assignment.as_ref()).all(is_overdue);
         let is_waiting = !self.progress.is_decided() && self.progress.validate_at.is_none() && !self.has_unsent();
-        let most = (self.progress.replicas as usize + MOST_BEYOND_REPLICAS).min(self.limits.max_instances as usize - 1);
-        let has_room = self.current_instances().len() < most && self.traits.target.is_none();
+        let max_instances = (self.progress.replicas as usize + MOST_BEYOND_REPLICAS).min(self.limits.max_instances as usize - 1);
+        let has_room = self.current_instances().len() < max_instances && self.traits.target.is_none();
         let is_added = is_waiting && running().count() > 0 && all_overdue && has_room;
         if is_added {
             self.instances.push(Instance::unsent(self.next_number()));
@@ -44,9 +44,9 @@ impl Job {
     /// Lets hosts that have only failed an unfinished job receive it again, since a small project may have no others. A
     /// host that holds or has answered the job still gets no other instance. Returns false if nothing was forgotten.
     pub fn forget_errors(&mut self) -> bool {
-        let counts = |it: &&Instance| it.state.is_alive() || it.state.awaits_report();
-        let Some(first) = self.current_instances().iter().find(counts).map(|it| it.number) else { return false };
-        let has_errors = self.current_instances().iter().any(|it| it.number < first);
+        let counts = |instance: &&Instance| instance.state.is_alive() || instance.state.awaits_report();
+        let Some(first) = self.current_instances().iter().find(counts).map(|instance| instance.number) else { return false };
+        let has_errors = self.current_instances().iter().any(|instance| instance.number < first);
         let is_forgotten = has_errors && self.has_unsent() && !self.progress.is_decided();
         if is_forgotten {
             self.progress.first_instance = first;

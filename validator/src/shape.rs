@@ -59,8 +59,8 @@ pub struct HostClass {
 
 impl Shape {
     /// Returns the cores and GPUs that an instance gets on a host of this size. They may exceed what the host has.
-    pub fn grant(&self, host_cores: u32, host_gpus: u32, most_cores_per_gpu: Option<u32>) -> (u32, u32) {
-        let per_gpu = (host_cores / host_gpus.max(1)).max(1).min(most_cores_per_gpu.unwrap_or(u32::MAX));
+    pub fn grant(&self, host_cores: u32, host_gpus: u32, max_cores_per_gpu: Option<u32>) -> (u32, u32) {
+        let per_gpu = (host_cores / host_gpus.max(1)).max(1).min(max_cores_per_gpu.unwrap_or(u32::MAX));
         let (cores, gpus) = match self.size {
             Size::Counts { cores, gpus } => (cores.unwrap_or(host_cores), gpus.unwrap_or(host_gpus)),
             Size::Gpus(gpus) => (host_cores.min(gpus * per_gpu), gpus),
@@ -99,10 +99,10 @@ impl MemoryAsk {
 }
 
 impl Spread {
-    /// Whether a host that has received the first instance of `had` jobs may receive that of one more. `with_extra` is
-    /// the number of hosts that already have more than the even share.
-    pub fn has_room(self, had: u64, with_extra: u64) -> bool {
-        had < self.even_share() || (had == self.even_share() && with_extra < self.tasks % self.hosts)
+    /// Whether a host that has received the first instance of `received` jobs may receive that of one more.
+    /// `with_extra` is the number of hosts that already have more than the even share.
+    pub fn has_room(self, received: u64, with_extra: u64) -> bool {
+        received < self.even_share() || (received == self.even_share() && with_extra < self.tasks % self.hosts)
     }
 
     pub fn even_share(self) -> u64 {

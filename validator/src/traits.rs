@@ -15,13 +15,14 @@ pub struct Traits {
     pub shape: Option<Shape>,
     pub memory: Option<MemoryAsk>,
     /// A template or one of BOINC's tools set the job's memory, which then overrides the project's default.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "std::ops::Not::not", rename = "states_memory")]
     pub states_memory: bool,
     /// Seconds that one instance may run.
     pub time_limit: Option<u64>,
     pub spread: Option<Spread>,
     pub host_class: Option<HostClass>,
     /// Which ways of starting the program can pass the job's arguments on unchanged.
+    #[serde(rename = "passing")]
     pub passing: Passing,
     pub priority: i32,
     pub keywords: Vec<u32>,

@@ -30,7 +30,7 @@ impl Job {
     /// The numbers of the instances that are in progress past their deadline.
     pub fn overdue(&self, now: Time) -> Vec<u32> {
         let is_overdue =
-            |it: &&Instance| it.state == InProgress && it.assignment.as_ref().is_some_and(|sent| sent.expires_at < now);
+            |instance: &&Instance| instance.state == InProgress && instance.assignment.as_ref().is_some_and(|assignment| assignment.expires_at < now);
         self.instances.iter().filter(is_overdue).map(|instance| instance.number).collect()
     }
 
@@ -76,21 +76,23 @@ impl Job {
 
     pub fn replicate(&mut self, config: &Config, now: Time) {
         let quorum = self.traits.quorum_if_untrusted.unwrap_or(self.progress.quorum);
-        (self.progress.quorum, self.progress.replicas) = (quorum, self.progress.replicas.max(quorum));
+        self.progress.quorum = quorum;
+        self.progress.replicas = self.progress.replicas.max(quorum);
         self.transition(config, now);
     }
 
     pub fn mark_assimilated(&mut self, now: Time) {
-        (self.progress.assimilated, self.progress.assimilate_at) = (true, None);
+        self.progress.assimilated = true;
+        self.progress.assimilate_at = None;
         self.review_files(now);
     }
 
-    /// Gives a running instance `more` time if its deadline is `near`. Its client is not told.
-    pub fn extend_deadline(&mut self, number: u32, more: Duration, near: Duration, now: Time) -> bool {
+    /// Gives a running instance an `extension` if its deadline is within `window`. Its client is not told.
+    pub fn extend_deadline(&mut self, number: u32, extension: Duration, window: Duration, now: Time) -> bool {
         let running = self.instance_mut(number).filter(|instance| instance.state == InProgress);
         let due =
-            running.and_then(|it| it.assignment.as_mut()).filter(|it| (now..=now + near).contains(&it.expires_at));
-        due.map(|sent| sent.expires_at = sent.expires_at + more).is_some()
+            running.and_then(|instance| instance.assignment.as_mut()).filter(|assignment| (now..=now + window).contains(&assignment.expires_at));
+        due.map(|assignment| assignment.expires_at = assignment.expires_at + extension).is_some()
     }
 
     /// Adds one instance beyond the quorum, so that an output that cannot be validated does not block the job.
@@ -130,7 +132,8 @@ impl Job {
         // With no instance left to compare against, release the class or version that produced only errors.
         let may_yet_answer = self.count(|state| matches!(state, InProgress | NoReply) || state.awaits_verdict()) > 0;
         if errors > 0 && !may_yet_answer && !config.dispatch.keep_commitments {
-            (lane.class, lane.version) = (None, None);
+            lane.class = None;
+            lane.version = None;
         }
         let next = self.next_number();
         self.instances.extend((next..next + missing.min(room)).map(Instance::unsent));

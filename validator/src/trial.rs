@@ -84,30 +84,30 @@ pub struct Sources {
 impl Job {
     /// Returns what the change from `before` to `after` says about the instance's version, if anything.
     pub fn observe(&self, before: &Instance, after: &Instance) -> Option<Observation> {
-        let sent = after.assignment.as_ref()?;
-        let version = sent.version?;
+        let assignment = after.assignment.as_ref()?;
+        let version = assignment.version?;
         let bad = |symptom, suspects| {
             // A broadcast gives each host only one job, and cannot be retried.
             let counts = self.traits.broadcast.is_none() && !self.progress.is_cancelled();
             counts.then_some(Outcome::Bad(BadResult { symptom, instance: (self.id, after.number), suspects }))
         };
-        let own = || vec![(sent.user, sent.host)];
+        let this_host = || vec![(assignment.user, assignment.host)];
         let outcome = match (before.state, after.state) {
-            (InProgress | NoReply, Unchecked) => Outcome::Succeeded(sent.user),
+            (InProgress | NoReply, Unchecked) => Outcome::Succeeded(assignment.user),
             (Unchecked | Inconclusive, Valid) => Outcome::Valid,
             (InProgress | NoReply, Failed) if !BLAMELESS_EXITS.contains(&after.returned?.exit_status) => {
-                bad(Symptom::Failed, own())?
+                bad(Symptom::Failed, this_host())?
             }
-            (Unchecked | Inconclusive, Rejected) => bad(Symptom::Rejected, own())?,
-            (Unchecked, Invalid) => bad(Symptom::Disagreed, own())?,
+            (Unchecked | Inconclusive, Rejected) => bad(Symptom::Rejected, this_host())?,
+            (Unchecked, Invalid) => bad(Symptom::Disagreed, this_host())?,
             (Unchecked, Inconclusive) => match self.differing_instances().as_slice() {
                 [] => return None,
                 // Either of two answers may be the wrong one. Among three, two differ whoever is left out.
                 pair @ [_, _] => {
                     let both = pair.iter().filter_map(|instance| instance.assignment.as_ref());
-                    bad(Symptom::Disagreed, both.map(|sent| (sent.user, sent.host)).collect())?
+                    bad(Symptom::Disagreed, both.map(|assignment| (assignment.user, assignment.host)).collect())?
                 }
-                _ => bad(Symptom::Disagreed, own())?,
+                _ => bad(Symptom::Disagreed, this_host())?,
             },
             _ => return None,
         };
@@ -127,17 +127,17 @@ struct Evidence {
 
 impl Evidence {
     /// Counts a bad instance, unless one of its suspects has reached the threshold alone. That prevents endless writes.
-    fn add(&mut self, result: &BadResult, threshold: u32, is_trusted: bool) {
+    fn add(&mut self, bad: &BadResult, threshold: u32, is_trusted: bool) {
         let is_exhausted = |(user, host): &(UserId, HostId)| {
             self.hosts.get(host).is_some_and(|&count| count >= threshold)
                 || (!is_trusted && self.accounts.get(user).is_some_and(|&count| count >= threshold))
         };
-        if self.hosts.len() >= MAX_SUSPECT_HOSTS || result.suspects.iter().any(is_exhausted) {
+        if self.hosts.len() >= MAX_SUSPECT_HOSTS || bad.suspects.iter().any(is_exhausted) {
             return;
         }
         self.results += 1;
-        self.example = Some(result.instance);
-        for &(user, host) in &result.suspects {
+        self.example = Some(bad.instance);
+        for &(user, host) in &bad.suspects {
             *self.accounts.entry(user).or_default() += 1;
             *self.hosts.entry(host).or_default() += 1;
         }
@@ -156,11 +156,11 @@ impl Evidence {
 
     /// Returns the pause that the evidence justifies. In a trusted project, evidence from a single computer pauses only
     /// that computer, so that others can still try.
-    fn pause(&self, symptom: Symptom, threshold: u32, sources: &Sources) -> Option<Pause> {
+    fn pause(&self, symptom: Symptom, threshold: u32, context: &Sources) -> Option<Pause> {
         if self.results < threshold {
             return None;
         }
-        let computer = |host: HostId| sources.computers.get(&host).ok_or(host);
+        let computer = |host: HostId| context.computers.get(&host).ok_or(host);
         let mut by_computer = HashMap::<_, u32>::new();
         for (&host, count) in &self.hosts {
             *by_computer.entry(computer(host)).or_default() += count;
@@ -169,7 +169,7 @@ impl Evidence {
         let hosts: Vec<_> =
             self.hosts.keys().copied().filter(|&host| explains_too_much(by_computer[&computer(host)])).collect();
         let rests_on_one = !hosts.is_empty() || self.accounts.values().copied().any(explains_too_much);
-        if rests_on_one && !sources.is_trusted {
+        if rests_on_one && !context.is_trusted {
             return None;
         }
         Some(Pause { symptom, results: self.results, hosts, example: self.example? })
@@ -231,9 +231,9 @@ impl BatchTrial {
                 }
             }
             Outcome::Valid => *trial = Trial { succeeded: true, validated: true, ..Trial::default() },
-            Outcome::Bad(result) if trial.rules_out(result.symptom) => {}
-            Outcome::Bad(result) => {
-                trial.evidence.entry(result.symptom).or_default().add(result, threshold(self.resumptions), is_trusted);
+            Outcome::Bad(bad) if trial.rules_out(bad.symptom) => {}
+            Outcome::Bad(bad) => {
+                trial.evidence.entry(bad.symptom).or_default().add(bad, threshold(self.resumptions), is_trusted);
             }
         }
     }
@@ -248,22 +248,22 @@ impl BatchTrial {
     }
 
     /// Sets and lifts pauses. Versions with one number count together while none of them works.
-    pub fn review(&mut self, sources: &Sources) {
+    pub fn review(&mut self, context: &Sources) {
         let threshold = threshold(self.resumptions);
         let mut pooled = BTreeMap::<_, Evidence>::new();
-        let number = |version: &VersionId| sources.numbers.get(version).copied();
+        let number = |version: &VersionId| context.numbers.get(version).copied();
         for (version, trial) in &self.versions {
             for (&symptom, evidence) in &trial.evidence {
                 pooled.entry((number(version), symptom)).or_default().merge(evidence);
             }
         }
-        pooled.retain(|&(shared, symptom), _| {
-            !self.versions.iter().any(|(version, trial)| number(version) == shared && trial.rules_out(symptom))
+        pooled.retain(|&(pooled_number, symptom), _| {
+            !self.versions.iter().any(|(version, trial)| number(version) == pooled_number && trial.rules_out(symptom))
         });
         for (version, trial) in &mut self.versions {
             trial.pause = (trial.evidence.iter())
-                .filter_map(|(&symptom, own)| {
-                    pooled.get(&(number(version), symptom)).unwrap_or(own).pause(symptom, threshold, sources)
+                .filter_map(|(&symptom, evidence)| {
+                    pooled.get(&(number(version), symptom)).unwrap_or(evidence).pause(symptom, threshold, context)
                 })
                 .min_by_key(|pause| !pause.hosts.is_empty());
         }
@@ -310,8 +310,8 @@ impl VersionTrial {
     /// Records one observation. [`VersionTrial::review`] then updates the pause.
     pub fn note(&mut self, observation: &Observation, batch: BatchId, batch_has_answers: bool, is_trusted: bool) {
         match &observation.outcome {
-            Outcome::Bad(result) if result.symptom == Symptom::Failed && !self.succeeded => {
-                self.failures.add(result, threshold(self.resumptions), is_trusted);
+            Outcome::Bad(bad) if bad.symptom == Symptom::Failed && !self.succeeded => {
+                self.failures.add(bad, threshold(self.resumptions), is_trusted);
                 self.is_implicated |= batch_has_answers;
                 if self.batches.len() < BATCHES_TO_PAUSE_VERSION {
                     self.batches.insert(batch);
@@ -330,9 +330,9 @@ impl VersionTrial {
         self.failures.hosts.keys().copied().collect()
     }
 
-    pub fn review(&mut self, sources: &Sources) {
+    pub fn review(&mut self, context: &Sources) {
         let is_at_fault = self.is_implicated || self.batches.len() >= BATCHES_TO_PAUSE_VERSION;
-        self.pause = self.failures.pause(Symptom::Failed, threshold(self.resumptions), sources).filter(|_| is_at_fault);
+        self.pause = self.failures.pause(Symptom::Failed, threshold(self.resumptions), context).filter(|_| is_at_fault);
     }
 
     pub fn resume(&mut self) {
@@ -347,12 +347,12 @@ mod tests {
     use super::*;
 
     /// Records `count` bad instances of a version. Each suspect is a user and a host.
-    fn note_bad(trial: &mut BatchTrial, sources: &Sources, version: i64, count: u32, result: &BadResult) {
+    fn note_bad(trial: &mut BatchTrial, context: &Sources, version: i64, count: u32, result: &BadResult) {
         for _ in 0..count {
             let observation = Observation { version: VersionId(version), outcome: Outcome::Bad(result.clone()) };
-            trial.note(&observation, sources.is_trusted);
+            trial.note(&observation, context.is_trusted);
         }
-        trial.review(sources);
+        trial.review(context);
     }
 
     fn note_good(trial: &mut BatchTrial, version: i64, outcome: Outcome) {
@@ -376,87 +376,87 @@ mod tests {
 
     #[test]
     fn one_account_cannot_cause_a_pause_with_any_number_of_hosts() {
-        let sources = Sources::default();
+        let context = Sources::default();
         let mut trial = BatchTrial::default();
         for host in 0..500 {
-            note_bad(&mut trial, &sources, 1, 2, &failure(1, host));
+            note_bad(&mut trial, &context, 1, 2, &failure(1, host));
         }
-        note_bad(&mut trial, &sources, 1, 17, &failure(2, 1000));
+        note_bad(&mut trial, &context, 1, 17, &failure(2, 1000));
         assert_eq!(paused(&trial), []);
-        note_bad(&mut trial, &sources, 1, 1, &failure(3, 1001));
+        note_bad(&mut trial, &context, 1, 1, &failure(3, 1001));
         assert_eq!(paused(&trial), [(1, vec![])]);
     }
 
     #[test]
     fn one_computer_cannot_cause_a_pause_with_several_accounts() {
         let computers = (0..10).map(|host| (HostId(host), 7)).collect();
-        let sources = Sources { computers, ..Sources::default() };
+        let context = Sources { computers, ..Sources::default() };
         let mut trial = BatchTrial::default();
         for id in 0..10 {
-            note_bad(&mut trial, &sources, 1, 20, &failure(id, id));
+            note_bad(&mut trial, &context, 1, 20, &failure(id, id));
         }
         assert_eq!(paused(&trial), []);
     }
 
     #[test]
     fn one_liar_cannot_cause_a_pause_by_disagreeing_with_everybody() {
-        let sources = Sources::default();
+        let context = Sources::default();
         let mut trial = BatchTrial::default();
         for honest in 2..100 {
-            note_bad(&mut trial, &sources, 1, 2, &bad(Symptom::Disagreed, &[(1, 1), (honest, honest)]));
+            note_bad(&mut trial, &context, 1, 2, &bad(Symptom::Disagreed, &[(1, 1), (honest, honest)]));
         }
         assert_eq!(paused(&trial), []);
-        note_bad(&mut trial, &sources, 1, 18, &bad(Symptom::Disagreed, &[(200, 200), (201, 201)]));
+        note_bad(&mut trial, &context, 1, 18, &bad(Symptom::Disagreed, &[(200, 200), (201, 201)]));
         assert_eq!(paused(&trial), [(1, vec![])]);
     }
 
     #[test]
     fn in_a_trusted_project_one_computer_pauses_only_itself() {
-        let sources = Sources { is_trusted: true, ..Sources::default() };
+        let context = Sources { is_trusted: true, ..Sources::default() };
         let mut trial = BatchTrial::default();
-        note_bad(&mut trial, &sources, 1, 36, &failure(1, 1));
+        note_bad(&mut trial, &context, 1, 36, &failure(1, 1));
         assert_eq!(paused(&trial), [(1, vec![1])]);
-        note_bad(&mut trial, &sources, 1, 18, &failure(1, 2));
+        note_bad(&mut trial, &context, 1, 18, &failure(1, 2));
         assert_eq!(paused(&trial), [(1, vec![])]);
     }
 
     #[test]
     fn versions_count_together_until_one_of_them_works() {
-        let sources = Sources::default();
+        let context = Sources::default();
         let mut trial = BatchTrial::default();
-        note_bad(&mut trial, &sources, 1, 18, &failure(1, 1));
-        note_bad(&mut trial, &sources, 2, 18, &failure(2, 2));
+        note_bad(&mut trial, &context, 1, 18, &failure(1, 1));
+        note_bad(&mut trial, &context, 2, 18, &failure(2, 2));
         assert_eq!(paused(&trial), [(1, vec![]), (2, vec![])]);
         note_good(&mut trial, 2, Outcome::Succeeded(UserId(8)));
         note_good(&mut trial, 2, Outcome::Succeeded(UserId(8)));
         assert_eq!(paused(&trial).len(), 2);
         note_good(&mut trial, 2, Outcome::Succeeded(UserId(9)));
         assert_eq!(paused(&trial), []);
-        note_bad(&mut trial, &sources, 1, 18, &failure(3, 3));
-        note_bad(&mut trial, &sources, 2, 50, &failure(3, 3));
+        note_bad(&mut trial, &context, 1, 18, &failure(3, 3));
+        note_bad(&mut trial, &context, 2, 50, &failure(3, 3));
         assert_eq!(paused(&trial), [(1, vec![])]);
     }
 
     #[test]
     fn the_failures_of_an_earlier_version_do_not_count_against_a_new_one() {
         let numbers = [(VersionId(1), VersionNumber(100)), (VersionId(2), VersionNumber(101))].into();
-        let sources = Sources { numbers, ..Sources::default() };
+        let context = Sources { numbers, ..Sources::default() };
         let mut trial = BatchTrial::default();
-        note_bad(&mut trial, &sources, 1, 24, &failure(1, 1));
-        note_bad(&mut trial, &sources, 1, 24, &failure(2, 2));
-        note_bad(&mut trial, &sources, 2, 1, &failure(3, 3));
+        note_bad(&mut trial, &context, 1, 24, &failure(1, 1));
+        note_bad(&mut trial, &context, 1, 24, &failure(2, 2));
+        note_bad(&mut trial, &context, 2, 1, &failure(3, 3));
         assert_eq!(paused(&trial), [(1, vec![])]);
     }
 
     #[test]
     fn each_resumption_doubles_the_threshold() {
-        let sources = Sources::default();
+        let context = Sources::default();
         let mut trial = BatchTrial::default();
         for each in [18, 36, 72] {
-            note_bad(&mut trial, &sources, 1, each, &failure(1, 1));
-            note_bad(&mut trial, &sources, 1, each - 1, &failure(2, 2));
+            note_bad(&mut trial, &context, 1, each, &failure(1, 1));
+            note_bad(&mut trial, &context, 1, each - 1, &failure(2, 2));
             assert_eq!(paused(&trial), []);
-            note_bad(&mut trial, &sources, 1, 1, &failure(2, 2));
+            note_bad(&mut trial, &context, 1, 1, &failure(2, 2));
             assert_eq!(paused(&trial), [(1, vec![])]);
             trial.resume();
         }

@@ -16,8 +16,8 @@ const DEVICE_VARIABLES: [(&str, &str); 3] =
     [("NVIDIA", "CUDA_VISIBLE_DEVICES"), ("ATI", "ROCR_VISIBLE_DEVICES"), ("intel_gpu", "ZE_AFFINITY_MASK")];
 
 pub(crate) fn for_program() -> Vec<(&'static str, String)> {
-    let words: Vec<_> = env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-    of_resources(&words, &init_data::field("gpu_type").unwrap_or_default())
+    let args: Vec<_> = env::args_os().map(|arg| arg.to_string_lossy().into_owned()).collect();
+    of_resources(&args, &init_data::field("gpu_type").unwrap_or_default())
 }
 
 /// Returns the variables that hold paths. Temporary files go in the slot, where the client counts and removes them.
@@ -37,9 +37,9 @@ pub(crate) fn marker() -> io::Result<Vec<u8>> {
     Ok([PROGRESS_VARIABLE.as_bytes(), b"=", progress_path()?.as_os_str().as_bytes()].concat())
 }
 
-fn of_resources(words: &[String], vendor: &str) -> Vec<(&'static str, String)> {
-    let threads = words.iter().find_map(|word| word.strip_prefix(THREADS_WORD)).unwrap_or("1");
-    let devices = words
+fn of_resources(args: &[String], vendor: &str) -> Vec<(&'static str, String)> {
+    let threads = args.iter().find_map(|arg| arg.strip_prefix(THREADS_WORD)).unwrap_or("1");
+    let devices = args
         .windows(2)
         .filter(|pair| pair[0] == "--device")
         .map(|pair| pair[1].as_str())
@@ -47,12 +47,12 @@ fn of_resources(words: &[String], vendor: &str) -> Vec<(&'static str, String)> {
         .join(",");
     let mut variables = Vec::from(THREAD_VARIABLES.map(|name| (name, threads.to_owned())));
     // An instance on the CPU must not use a GPU that the client has given to another instance.
-    let is_set = |&(own, _): &(&str, &str)| own == vendor || own == "NVIDIA";
+    let is_set = |&(variable_vendor, _): &(&str, &str)| variable_vendor == vendor || variable_vendor == "NVIDIA";
     variables.extend(
         DEVICE_VARIABLES
             .into_iter()
             .filter(is_set)
-            .map(|(own, name)| (name, if own == vendor { devices.clone() } else { String::new() })),
+            .map(|(variable_vendor, name)| (name, if variable_vendor == vendor { devices.clone() } else { String::new() })),
     );
     variables.push(("MUSTER_GPUS", devices));
     variables
@@ -62,10 +62,10 @@ fn of_resources(words: &[String], vendor: &str) -> Vec<(&'static str, String)> {
 mod tests {
     use super::*;
 
-    fn check(words: &str, vendor: &str) -> String {
-        let words: Vec<_> = words.split(' ').map(String::from).collect();
+    fn check(args: &str, vendor: &str) -> String {
+        let args: Vec<_> = args.split(' ').map(String::from).collect();
         let shown =
-            of_resources(&words, vendor).into_iter().filter(|it| it.0.contains("OMP") || it.0.contains("VISIBLE"));
+            of_resources(&args, vendor).into_iter().filter(|(name, _)| name.contains("OMP") || name.contains("VISIBLE"));
         shown.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
     }
 

@@ -29,11 +29,11 @@ impl Family {
         #[cfg(target_os = "linux")]
         let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
         // The child gets its own process group. In the client's group, a script's `kill 0` would hit the client.
-        let head = Pid::from_child(&command.process_group(0).spawn()?);
+        let root = Pid::from_child(&command.process_group(0).spawn()?);
         let (sender, reaper) = mpsc::channel();
-        let family = Family { head, reaper };
-        thread::Builder::new().spawn(move || reap(head, &sender)).inspect_err(|_| family.signal(Signal::KILL))?;
-        Ok(family)
+        let tree = Family { head: root, reaper };
+        thread::Builder::new().spawn(move || reap(root, &sender)).inspect_err(|_| tree.signal(Signal::KILL))?;
+        Ok(tree)
     }
 
     /// Waits one polling interval for the first child. Returns as soon as it exits, so a short run is not delayed.
@@ -52,8 +52,8 @@ impl Family {
         // A process may fork between being listed and being stopped, so repeat until no new one appears.
         while started.elapsed() < PATIENCE {
             let known = stopped.len();
-            for member in processes::descendants().into_iter().filter(|&member| stopped.insert(member)) {
-                let _ = kill_process(member, Signal::STOP);
+            for pid in processes::descendants().into_iter().filter(|&pid| stopped.insert(pid)) {
+                let _ = kill_process(pid, Signal::STOP);
             }
             if stopped.len() == known {
                 break;
@@ -80,15 +80,15 @@ impl Family {
 
     fn signal(&self, signal: Signal) {
         let _ = kill_process_group(self.head, signal);
-        for member in processes::descendants() {
-            let _ = kill_process(member, signal);
+        for pid in processes::descendants() {
+            let _ = kill_process(pid, signal);
         }
     }
 }
 
-fn reap(head: Pid, sender: &Sender<ExitStatus>) {
+fn reap(root: Pid, sender: &Sender<ExitStatus>) {
     while let Ok(Some((child, status))) = retry_on_intr(|| wait(WaitOptions::empty())) {
-        if child == head {
+        if child == root {
             let _ = sender.send(ExitStatus::from_raw(status.as_raw()));
         }
     }

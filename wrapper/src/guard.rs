@@ -14,8 +14,8 @@ const GUARD_WORD: &str = "--guard=";
 /// These signals come from outside, and are not the instance's fault.
 const INTERRUPTIONS: [Signal; 5] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::KILL, Signal::TERM];
 
-pub(crate) fn named_in(words: &[String]) -> Option<Pid> {
-    parse_pid(words.first()?.strip_prefix(GUARD_WORD)?)
+pub(crate) fn named_in(args: &[String]) -> Option<Pid> {
+    parse_pid(args.first()?.strip_prefix(GUARD_WORD)?)
 }
 
 pub(crate) fn run() -> io::Result<u8> {
@@ -27,10 +27,10 @@ pub(crate) fn run() -> io::Result<u8> {
     let wrapper = env::current_exe().or_else(|error| env::args_os().next().map(Into::into).ok_or(error))?;
     let mut supervisor = Command::new(wrapper);
     supervisor.arg(format!("{GUARD_WORD}{}", process::id())).args(env::args_os().skip(1));
-    let family = Family::start(supervisor)?;
+    let tree = Family::start(supervisor)?;
     while getppid() == client {
-        if let Some(status) = family.wait_briefly()? {
-            family.end();
+        if let Some(status) = tree.wait_briefly()? {
+            tree.end();
             let interrupted = INTERRUPTIONS.iter().any(|signal| status.signal() == Some(signal.as_raw()));
             if !interrupted {
                 return Ok(exit::code(status));

@@ -43,18 +43,18 @@ impl Orders {
     }
 
     /// Parses the command line. Unknown words, such as the client's own, are ignored.
-    pub fn from_words(words: impl IntoIterator<Item = String>) -> Option<Orders> {
+    pub fn from_words(args: impl IntoIterator<Item = String>) -> Option<Orders> {
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let mut orders = Orders::default();
-        for word in words {
-            match word.split_once('=') {
-                Some(("--program", name)) => orders.program = decode(name),
-                Some(("--stdout", name)) => orders.stdout = Some(decode(name)),
-                Some(("--arguments", list)) => orders.arguments = list.split_terminator(',').map(decode).collect(),
+        let mut config = Orders::default();
+        for arg in args {
+            match arg.split_once('=') {
+                Some(("--program", name)) => config.program = decode(name),
+                Some(("--stdout", name)) => config.stdout = Some(decode(name)),
+                Some(("--arguments", list)) => config.arguments = list.split_terminator(',').map(decode).collect(),
                 _ => {}
             }
         }
-        (!orders.program.is_empty()).then_some(orders)
+        (!config.program.is_empty()).then_some(config)
     }
 }
 
@@ -66,10 +66,10 @@ mod tests {
     fn any_arguments_survive_the_clients_splitting() {
         for arguments in [&[][..], &[""], &["a b", "", "\"'<&,%é\n", "--program=x"]] {
             let arguments = arguments.iter().map(ToString::to_string).collect();
-            let orders = Orders { program: "my app".into(), stdout: Some("out,1".into()), arguments };
-            let line = orders.to_command_line() + " --device 0";
+            let config = Orders { program: "my app".into(), stdout: Some("out,1".into()), arguments };
+            let line = config.to_command_line() + " --device 0";
             assert!(!line.contains(['"', '\'', '<', '&']));
-            assert_eq!(Orders::from_words(line.split_whitespace().map(String::from)), Some(orders));
+            assert_eq!(Orders::from_words(line.split_whitespace().map(String::from)), Some(config));
         }
     }
 }

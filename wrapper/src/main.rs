@@ -22,25 +22,25 @@ use std::io;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-    let guard = guard::named_in(&words);
-    let Some(orders) = Orders::from_words(words) else {
+    let args: Vec<_> = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()).collect();
+    let guard = guard::named_in(&args);
+    let Some(config) = Orders::from_words(args) else {
         eprintln!("muster's wrapper is started by a BOINC client, which passes --program=NAME");
         return ExitCode::from(exit::CANNOT_RUN);
     };
     let outcome = match guard {
-        Some(guard) => supervisor::run(&orders, guard),
+        Some(guard) => supervisor::run(&config, guard),
         None => guard::run(),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
-        eprintln!("wrapper: cannot run {}: {error}{}", orders.program, hint(&error));
+        eprintln!("wrapper: cannot run {}: {error}{}", config.program, hint(&error));
         exit::CANNOT_RUN
     }))
 }
 
 fn hint(error: &io::Error) -> &'static str {
     match error.kind() {
-        io::ErrorKind::NotFound => "; this computer lacks the interpreter or loader that the program names",
+        io::ErrorKind::NotFound => "; this computer does not have the interpreter or loader that the program needs",
         _ => "",
     }
 }

@@ -44,14 +44,14 @@ impl Printed {
 
     /// Copies the last lines of stdout to stderr. Call this once the program's processes have ended.
     pub(crate) fn copy_to_stderr(self, has_succeeded: bool) {
-        let end = match self {
+        let tail = match self {
             Printed::Output(_) if has_succeeded => return,
             // A failed instance's outputs are never uploaded.
             Printed::Output(path) => end_of_file(&path).unwrap_or_default(),
             Printed::Tail(receiver) => receiver.recv_timeout(DRAIN_TIMEOUT).unwrap_or_default(),
         };
         // The client would end the report at a zero byte.
-        let text = String::from_utf8_lossy(&end[end.len().saturating_sub(MAX_KEPT_BYTES)..]).replace('\0', " ");
+        let text = String::from_utf8_lossy(&tail[tail.len().saturating_sub(MAX_KEPT_BYTES)..]).replace('\0', " ");
         let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
         // The program's own stderr may lack its last line end, so each of these lines starts with one.
         for line in &lines[lines.len().saturating_sub(MAX_KEPT_LINES)..] {
@@ -65,10 +65,10 @@ impl Printed {
 
 fn end_of_file(path: &Path) -> io::Result<Vec<u8>> {
     let mut file = File::open(path)?;
-    let mut end = Vec::new();
+    let mut tail = Vec::new();
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MAX_KEPT_BYTES as u64)))?;
-    file.take(MAX_KEPT_BYTES as u64).read_to_end(&mut end)?;
-    Ok(end)
+    file.take(MAX_KEPT_BYTES as u64).read_to_end(&mut tail)?;
+    Ok(tail)
 }
 
 /// Holds at least the last `MAX_KEPT_BYTES` that were written, and at most twice that.

@@ -22,9 +22,9 @@ pub(crate) fn descendants() -> Vec<Pid> {
 
 /// Returns the CPU time of all descendants, running or ended.
 pub(crate) fn cpu_seconds() -> f64 {
-    let dead = Process::read(getpid()).map_or(0, |this| this.reaped_ticks);
-    let living: u64 = below(getpid()).iter().map(|process| process.own_ticks + process.reaped_ticks).sum();
-    (dead + living) as f64 / clock_ticks_per_second() as f64
+    let reaped_ticks = Process::read(getpid()).map_or(0, |this| this.reaped_ticks);
+    let running_ticks: u64 = below(getpid()).iter().map(|process| process.own_ticks + process.reaped_ticks).sum();
+    (reaped_ticks + running_ticks) as f64 / clock_ticks_per_second() as f64
 }
 
 /// Kills every process that has this entry in its environment, and waits a few seconds for them to end.

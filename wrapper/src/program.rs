@@ -7,11 +7,11 @@ use std::os::unix::process::CommandExt;
 use std::path::{self, Path};
 use std::process::{Command, Stdio};
 
-pub(crate) fn command(orders: &Orders, stdout: Stdio) -> io::Result<Command> {
+pub(crate) fn command(config: &Orders, stdout: Stdio) -> io::Result<Command> {
     let folder = path::absolute(WORKING_FOLDER)?;
     // The path is looked up after the change of folder.
-    let mut command = Command::new(Path::new(".").join(&orders.program));
-    command.args(&orders.arguments).stdin(Stdio::null()).stdout(stdout);
+    let mut command = Command::new(Path::new(".").join(&config.program));
+    command.args(&config.arguments).stdin(Stdio::null()).stdout(stdout);
     command.envs(crate::environment::for_program()).envs(crate::environment::paths()?);
     command.env("PWD", &folder).current_dir(folder);
     end_with_wrapper(&mut command);
@@ -21,11 +21,11 @@ pub(crate) fn command(orders: &Orders, stdout: Stdio) -> io::Result<Command> {
 /// Has the kernel kill the program when its parent dies, in case both wrapper processes are killed at once.
 #[allow(unsafe_code)]
 fn end_with_wrapper(command: &mut Command) {
-    let arrange = || {
+    let set_death_signal = || {
         #[cfg(any(target_os = "linux", target_os = "freebsd"))]
         rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
         Ok(())
     };
     // SAFETY: the closure makes one system call and allocates nothing, which is allowed between fork and exec.
-    unsafe { command.pre_exec(arrange) };
+    unsafe { command.pre_exec(set_death_signal) };
 }

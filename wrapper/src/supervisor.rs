@@ -21,7 +21,7 @@ enum Ending {
     Abandoned,
 }
 
-pub(crate) fn run(orders: &Orders, guard: Pid) -> io::Result<u8> {
+pub(crate) fn run(config: &Orders, guard: Pid) -> io::Result<u8> {
     let channel = Channel::open();
     let slot = Slot::lock()?;
     if getppid() != Some(guard) {
@@ -30,16 +30,16 @@ pub(crate) fn run(orders: &Orders, guard: Pid) -> io::Result<u8> {
     if !slot.prepare()? {
         return exit::ask_for_fresh_files();
     }
-    let (printed, stdout) = Printed::capture(orders.stdout.as_deref())?;
-    let family = Family::start(program::command(orders, stdout)?)?;
-    let ending = watch(&family, channel.as_ref(), guard);
-    family.end();
+    let (capture, stdout) = Printed::capture(config.stdout.as_deref())?;
+    let tree = Family::start(program::command(config, stdout)?)?;
+    let reason = watch(&tree, channel.as_ref(), guard);
+    tree.end();
     if let Some(channel) = channel {
         channel.report(processes::cpu_seconds());
     }
-    match ending? {
+    match reason? {
         Ending::Finished(status) => {
-            printed.copy_to_stderr(status.success());
+            capture.copy_to_stderr(status.success());
             exit::conclude(status, &slot)
         }
         Ending::Quit | Ending::Abandoned => {
@@ -48,17 +48,17 @@ pub(crate) fn run(orders: &Orders, guard: Pid) -> io::Result<u8> {
             Ok(exit::RESTART_LATER)
         }
         Ending::Aborted => {
-            printed.copy_to_stderr(false);
+            capture.copy_to_stderr(false);
             Ok(exit::ABORTED)
         }
     }
 }
 
-fn watch(family: &Family, channel: Option<&Channel>, guard: Pid) -> io::Result<Ending> {
+fn watch(tree: &Family, channel: Option<&Channel>, guard: Pid) -> io::Result<Ending> {
     let mut suspended = false;
     let mut reported = Instant::now();
     loop {
-        let status = family.wait_briefly()?;
+        let status = tree.wait_briefly()?;
         if getppid() != Some(guard) {
             return Ok(Ending::Abandoned);
         }
@@ -70,11 +70,11 @@ fn watch(family: &Family, channel: Option<&Channel>, guard: Pid) -> io::Result<E
             Some(Request::Quit) => return Ok(Ending::Quit),
             Some(Request::Abort) => return Ok(Ending::Aborted),
             Some(Request::Suspend) => {
-                family.suspend();
+                tree.suspend();
                 suspended = true;
             }
             Some(Request::Resume) => {
-                family.resume();
+                tree.resume();
                 suspended = false;
             }
             None => {}

@@ -43,8 +43,8 @@ impl Slot {
         self.0.path().join(name)
     }
 
-    fn start(&self, words: &[&str]) -> Child {
-        Command::new(words[0]).args(&words[1..]).current_dir(&self.0).process_group(0).spawn().unwrap()
+    fn start(&self, args: &[&str]) -> Child {
+        Command::new(args[0]).args(&args[1..]).current_dir(&self.0).process_group(0).spawn().unwrap()
     }
 
     fn family(&self) -> Vec<Pid> {

@@ -90,7 +90,7 @@ impl TrickleDown {
         if !is_enabled {
             Err("messages are delivered only with <msg_to_host/> in config.xml; add that first".into())
         } else if self.text.len() > Self::LONGEST_TEXT {
-            Err("a message may have 256 KiB at most".into())
+            Err("a message must not be larger than 256 KiB".into())
         } else if Self::CLIENTS_TAGS.iter().any(|tag| self.text.contains(tag)) {
             Err(format!("a message cannot hold any of {}", Self::CLIENTS_TAGS.join(" ")))
         } else {

@@ -31,14 +31,14 @@ pub struct Site<'a> {
 }
 
 impl Reply {
-    pub fn render(&self, site: &Site<'_>) -> String {
+    pub fn render(&self, context: &Site<'_>) -> String {
         Writer::document("scheduler_reply", |xml| {
             xml.leaf("scheduler_version", SCHEDULER_VERSION);
             if self.names_master_url {
-                xml.leaf("master_url", site.master_url);
+                xml.leaf("master_url", context.master_url);
             }
             // The client stores this name unescaped.
-            xml.leaf("project_name", without_markup(site.name))
+            xml.leaf("project_name", without_markup(context.name))
                 .flag("dont_use_dcf", self.client_version >= TRUSTS_ESTIMATES)
                 .flag("message_ack", self.acknowledge_trickles)
                 .flag("project_is_down", self.project_is_down);
@@ -69,12 +69,12 @@ impl Reply {
                     format!("<result_name>{instance_name}</result_name>\n<time>{}</time>", sent_at.unix_seconds());
                 xml.verbatim("trickle_down", &format!("{head}\n{text}"));
             }
-            if let Some(visitor) = &self.visitor {
-                write_visitor(xml, visitor);
-                write_links(xml, site.master_url, visitor);
+            if let Some(account) = &self.visitor {
+                write_visitor(xml, account);
+                write_links(xml, context.master_url, account);
             }
             if self.send_code_sign_key {
-                xml.block("code_sign_key", site.code_sign_key);
+                xml.block("code_sign_key", context.code_sign_key);
             }
             let acks = self.acks.iter().map(|name| ("result_ack", name));
             let aborts = self.aborts.iter().map(|abort| match abort.even_if_started {
@@ -84,20 +84,20 @@ impl Reply {
             for (kind, name) in acks.chain(aborts) {
                 xml.element(kind, |xml| _ = xml.leaf("name", name));
             }
-            let mut tasks = TaskWriter::new(site, self.client_version);
-            for task in &self.tasks {
-                tasks.write(xml, task);
+            let mut writer = TaskWriter::new(context, self.client_version);
+            for instance in &self.tasks {
+                writer.write(xml, instance);
             }
         })
     }
 }
 
 /// Writes BOINC Manager's buttons and the notices feed. The client forgets any that a reply leaves out.
-fn write_links(xml: &mut Writer, url: &MasterUrl, visitor: &Visitor) {
-    let team = visitor.team.as_ref().map(|(id, _)| format!("teams/{id}"));
-    let own = [("Your account", "home"), ("Your computers", "computers"), ("Your preferences", "preferences")];
+fn write_links(xml: &mut Writer, url: &MasterUrl, account: &Visitor) {
+    let team = account.team.as_ref().map(|(id, _)| format!("teams/{id}"));
+    let links = [("Your account", "home"), ("Your computers", "computers"), ("Your preferences", "preferences")];
     xml.element("gui_urls", |xml| {
-        for (name, route) in own.into_iter().chain(team.as_deref().map(|route| ("Your team", route))) {
+        for (name, route) in links.into_iter().chain(team.as_deref().map(|route| ("Your team", route))) {
             xml.element("gui_url", |xml| _ = xml.leaf("name", name).leaf("url", format_args!("{url}{route}")));
         }
     });
@@ -108,30 +108,30 @@ fn write_links(xml: &mut Writer, url: &MasterUrl, visitor: &Visitor) {
     });
 }
 
-fn write_visitor(xml: &mut Writer, visitor: &Visitor) {
-    xml.leaf("userid", visitor.user)
-        .leaf("user_name", shorten_escaped(&visitor.user_name, LONGEST_NAME))
-        .leaf("email_hash", md5_hex(&visitor.email))
-        .leaf("cross_project_id", &visitor.cross_project_id)
-        .leaf("external_cpid", md5_hex([&visitor.cross_project_id[..], &visitor.email].concat()));
-    let mut standing = |[total, recent, created]: [&str; 3], standing: &Standing| {
-        xml.leaf(total, format_args!("{:.6}", standing.total_credit))
-            .leaf(recent, format_args!("{:.6}", standing.recent_credit))
-            .leaf(created, standing.created_at.unix_seconds());
+fn write_visitor(xml: &mut Writer, account: &Visitor) {
+    xml.leaf("userid", account.user)
+        .leaf("user_name", shorten_escaped(&account.user_name, LONGEST_NAME))
+        .leaf("email_hash", md5_hex(&account.email))
+        .leaf("cross_project_id", &account.cross_project_id)
+        .leaf("external_cpid", md5_hex([&account.cross_project_id[..], &account.email].concat()));
+    let mut write_credit = |[total, recent, created]: [&str; 3], credit: &Standing| {
+        xml.leaf(total, format_args!("{:.6}", credit.total_credit))
+            .leaf(recent, format_args!("{:.6}", credit.recent_credit))
+            .leaf(created, credit.created_at.unix_seconds());
     };
-    standing(["user_total_credit", "user_expavg_credit", "user_create_time"], &visitor.user_standing);
-    standing(["host_total_credit", "host_expavg_credit", "host_create_time"], &visitor.host_standing);
-    let (team, team_name) = visitor.team.as_ref().map_or((0, ""), |(id, name)| (id.0, name));
+    write_credit(["user_total_credit", "user_expavg_credit", "user_create_time"], &account.user_standing);
+    write_credit(["host_total_credit", "host_expavg_credit", "host_create_time"], &account.host_standing);
+    let (team, team_name) = account.team.as_ref().map_or((0, ""), |(id, name)| (id.0, name));
     xml.leaf("teamid", team)
         .leaf("team_name", shorten_escaped(team_name, LONGEST_NAME))
-        .leaf("host_venue", &visitor.venue);
-    if let Some(preferences) = &visitor.project_preferences {
+        .leaf("host_venue", &account.venue);
+    if let Some(preferences) = &account.project_preferences {
         xml.verbatim("project_preferences", preferences);
     }
-    if let Some(preferences) = &visitor.computing_preferences {
+    if let Some(preferences) = &account.computing_preferences {
         xml.verbatim("global_preferences", preferences);
     }
-    if let Some(id) = visitor.new_host_id {
+    if let Some(id) = account.new_host_id {
         xml.leaf("hostid", id);
     }
 }

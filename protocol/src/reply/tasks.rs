@@ -23,12 +23,12 @@ enum Thing<'a> {
 }
 
 impl<'a> TaskWriter<'a> {
-    pub(super) fn new(site: &'a Site<'a>, client_version: u32) -> TaskWriter<'a> {
-        TaskWriter { site, client_version, described: HashSet::new() }
+    pub(super) fn new(context: &'a Site<'a>, client_version: u32) -> TaskWriter<'a> {
+        TaskWriter { site: context, client_version, described: HashSet::new() }
     }
 
-    pub(super) fn write(&mut self, xml: &mut Writer, task: &'a Task) {
-        let version @ AppVersion { app, number, platform, plan_class, .. } = &*task.version;
+    pub(super) fn write(&mut self, xml: &mut Writer, instance: &'a Task) {
+        let version @ AppVersion { app, number, platform, plan_class, .. } = &*instance.version;
         if self.described.insert(Thing::App(app)) {
             xml.element("app", |xml| {
                 xml.leaf("name", app)
@@ -42,10 +42,10 @@ impl<'a> TaskWriter<'a> {
         {
             self.write_version(xml, version, package);
         }
-        if self.described.insert(Thing::Job(&task.job_name)) {
-            self.write_job(xml, task);
+        if self.described.insert(Thing::Job(&instance.job_name)) {
+            self.write_job(xml, instance);
         }
-        self.write_instance(xml, task);
+        self.write_instance(xml, instance);
     }
 
     fn write_version(&mut self, xml: &mut Writer, version: &AppVersion, package: &Package) {
@@ -58,7 +58,7 @@ impl<'a> TaskWriter<'a> {
         xml.element("app_version", |xml| {
             write_identity(xml.leaf("app_name", &version.app), version);
             xml.leaf("avg_ncpus", version.cores).leaf("flops", version.flops);
-            let (api_version, words) = match package.wrapping() {
+            let (api_version, arguments) = match package.wrapping() {
                 // From API version 6.0 on, the client puts its control channel in a file, where the wrapper looks for
                 // it. Only below 7.5 does the client name each device that an instance is given.
                 Some(Wrapping::Ours) => {
@@ -69,13 +69,13 @@ impl<'a> TaskWriter<'a> {
                 None => (package.conduct.api_version.as_deref(), version.arguments.clone()),
             };
             api_version.inspect(|api_version| _ = xml.leaf("api_version", api_version));
-            let conduct = &package.conduct;
-            conduct.file_prefix.as_ref().inspect(|prefix| _ = xml.leaf("file_prefix", prefix));
-            xml.flag("dont_throttle", conduct.dont_throttle)
-                .flag("needs_network", conduct.needs_network)
-                .flag("is_wrapper", conduct.is_wrapper);
-            if !words.is_empty() {
-                xml.leaf("cmdline", words);
+            let flags = &package.conduct;
+            flags.file_prefix.as_ref().inspect(|prefix| _ = xml.leaf("file_prefix", prefix));
+            xml.flag("dont_throttle", flags.dont_throttle)
+                .flag("needs_network", flags.needs_network)
+                .flag("is_wrapper", flags.is_wrapper);
+            if !arguments.is_empty() {
+                xml.leaf("cmdline", arguments);
             }
             if let Some((resource, devices)) = &version.coprocessor {
                 xml.element("coproc", |xml| {
@@ -98,39 +98,39 @@ impl<'a> TaskWriter<'a> {
         });
     }
 
-    fn write_job(&mut self, xml: &mut Writer, task: &Task) {
-        let layout = &task.layout;
-        let particulars = &task.particulars;
+    fn write_job(&mut self, xml: &mut Writer, instance: &Task) {
+        let layout = &instance.layout;
+        let payload = &instance.particulars;
         let shared = layout.inputs.iter().map(|input| (input, layout.sticky));
-        for (input, sticky) in shared.chain(particulars.inputs.iter().map(|input| (input, false))) {
-            let (sticky, executable) = input.physical.as_ref().map_or((sticky, false), |it| (it.sticky, it.executable));
+        for (input, sticky) in shared.chain(payload.inputs.iter().map(|input| (input, false))) {
+            let (sticky, executable) = input.physical.as_ref().map_or((sticky, false), |physical| (physical.sticky, physical.executable));
             self.write_download(xml, input, "input", |xml| {
                 _ = xml.flag("sticky", sticky).flag("executable", executable)
             });
         }
         xml.element("workunit", |xml| {
-            xml.leaf("name", &task.job_name)
-                .leaf("app_name", &task.version.app)
-                .leaf("rsc_fpops_est", task.fpops_estimate)
-                .leaf("rsc_fpops_bound", task.fpops_bound)
-                .leaf("rsc_memory_bound", task.memory)
-                .leaf("rsc_disk_bound", task.disk)
-                .leaf("command_line", command_line::for_task(&task.version, layout, particulars));
-            particulars.sub_app.as_ref().inspect(|name| _ = xml.leaf("sub_appname", without_markup(name)));
-            if !task.keywords.is_empty() {
-                xml.leaf("job_keyword_ids", task.keywords.iter().map(u32::to_string).collect::<Vec<_>>().join(", "));
+            xml.leaf("name", &instance.job_name)
+                .leaf("app_name", &instance.version.app)
+                .leaf("rsc_fpops_est", instance.fpops_estimate)
+                .leaf("rsc_fpops_bound", instance.fpops_bound)
+                .leaf("rsc_memory_bound", instance.memory)
+                .leaf("rsc_disk_bound", instance.disk)
+                .leaf("command_line", command_line::for_task(&instance.version, layout, payload));
+            payload.sub_app.as_ref().inspect(|name| _ = xml.leaf("sub_appname", without_markup(name)));
+            if !instance.keywords.is_empty() {
+                xml.leaf("job_keyword_ids", instance.keywords.iter().map(u32::to_string).collect::<Vec<_>>().join(", "));
             }
-            for input in layout.inputs.iter().chain(&particulars.inputs) {
+            for input in layout.inputs.iter().chain(&payload.inputs) {
                 xml.element("file_ref", |xml| _ = describe_download(xml, &input.client_name("input"), input));
             }
         });
     }
 
-    fn write_instance(&self, xml: &mut Writer, task: &Task) {
-        let mut copies = Vec::new();
-        for (output, position) in task.layout.outputs.iter().zip(0..) {
-            let job = task.job_name.clone();
-            let name = OutputName { job, instance: task.instance, token: task.upload_token, position }.to_string();
+    fn write_instance(&self, xml: &mut Writer, instance: &Task) {
+        let mut named_outputs = Vec::new();
+        for (output, position) in instance.layout.outputs.iter().zip(0..) {
+            let job = instance.job_name.clone();
+            let name = OutputName { job, instance: instance.instance, token: instance.upload_token, position }.to_string();
             xml.element("file_info", |xml| {
                 xml.leaf("name", &name).leaf("max_nbytes", output.max_size).leaf("upload_url", self.site.upload_url);
                 xml.flag("gzip_when_done", output.gzip_when_done);
@@ -138,18 +138,18 @@ impl<'a> TaskWriter<'a> {
                     xml.block("xml_signature", &key.certify(&name, output.max_size));
                 }
             });
-            copies.push((name, output));
+            named_outputs.push((name, output));
         }
         xml.element("result", |xml| {
-            xml.leaf("name", instance_name(&task.job_name, task.instance))
-                .leaf("wu_name", &task.job_name)
-                .leaf("report_deadline", task.deadline.unix_seconds())
-                .flag("report_immediately", !task.layout.reported_later);
-            write_identity(xml, &task.version);
-            let is_boincs =
-                task.version.package.as_ref().and_then(|it| it.wrapping()).is_some_and(|it| it != Wrapping::Ours);
-            for (name, output) in &copies {
-                let is_printed = is_boincs && task.layout.stdout.as_ref() == Some(&output.name);
+            xml.leaf("name", instance_name(&instance.job_name, instance.instance))
+                .leaf("wu_name", &instance.job_name)
+                .leaf("report_deadline", instance.deadline.unix_seconds())
+                .flag("report_immediately", !instance.layout.reported_later);
+            write_identity(xml, &instance.version);
+            let has_boinc_wrapper =
+                instance.version.package.as_ref().and_then(|package| package.wrapping()).is_some_and(|kind| kind != Wrapping::Ours);
+            for (name, output) in &named_outputs {
+                let is_stdout = has_boinc_wrapper && instance.layout.stdout.as_ref() == Some(&output.name);
                 let open_name = if is_printed { Wrapping::STDOUT_FILE } else { &output.name };
                 xml.element("file_ref", |xml| {
                     _ = describe(xml, name, open_name, output.linked).flag("optional", output.optional)
@@ -158,7 +158,7 @@ impl<'a> TaskWriter<'a> {
         });
     }
 
-    fn write_download(&mut self, xml: &mut Writer, file: &Download, role: &str, more: impl FnOnce(&mut Writer)) {
+    fn write_download(&mut self, xml: &mut Writer, file: &Download, role: &str, write_extra: impl FnOnce(&mut Writer)) {
         let name = file.client_name(role);
         if self.described.insert(Thing::File(name.clone())) {
             let downloads = self.site.download_url;
@@ -170,7 +170,7 @@ impl<'a> TaskWriter<'a> {
                     xml.leaf("md5_cksum", &file.md5);
                 }
                 if let Some((physical, gzipped)) =
-                    file.physical.as_ref().and_then(|it| Some((it, it.gzipped.as_ref()?)))
+                    file.physical.as_ref().and_then(|physical| Some((physical, physical.gzipped.as_ref()?)))
                 {
                     physical.urls.iter().for_each(|url| _ = xml.leaf("gzipped_url", format_args!("{url}.gz")));
                     if physical.urls.is_empty() {
@@ -178,7 +178,7 @@ impl<'a> TaskWriter<'a> {
                     }
                     xml.leaf("gzipped_nbytes", gzipped.size);
                 }
-                more(xml);
+                write_extra(xml);
             });
         }
     }

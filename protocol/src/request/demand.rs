@@ -39,11 +39,11 @@ impl Demand {
 impl Demands {
     pub(super) fn read(root: Element<'_>, profile: &HostProfile) -> Demands {
         let refuses_work = root.flag("dont_send_work");
-        let asked =
-            |element: Element<'_>, name, most| if refuses_work { 0.0 } else { element.number(name).clamp(0.0, most) };
+        let requested =
+            |element: Element<'_>, name, max| if refuses_work { 0.0 } else { element.number(name).clamp(0.0, max) };
         let demand = |element: Element<'_>, [seconds, idle]: [&'static str; 2], devices: u32| Demand {
-            seconds: asked(element, seconds, LONGEST_BUFFER_SECONDS),
-            idle_devices: asked(element, idle, devices.into()),
+            seconds: requested(element, seconds, LONGEST_BUFFER_SECONDS),
+            idle_devices: requested(element, idle, devices.into()),
             delay: (element.child("estimated_delay").map_or(root, |_| element))
                 .number("estimated_delay")
                 .clamp(0.0, LONGEST_DELAY_SECONDS),
@@ -56,8 +56,8 @@ impl Demands {
                     .push((device.resource.clone(), demand(element, ["req_secs", "req_instances"], device.count)));
             }
         }
-        let is_old = !by_resource.iter().any(|(_, demand)| demand.is_open());
-        let pooled_seconds = if is_old { asked(root, "work_req_seconds", LONGEST_BUFFER_SECONDS) } else { 0.0 };
+        let is_old_client = !by_resource.iter().any(|(_, demand)| demand.is_open());
+        let pooled_seconds = if is_old_client { requested(root, "work_req_seconds", LONGEST_BUFFER_SECONDS) } else { 0.0 };
         Demands { by_resource, pooled_seconds, refuses_work }
     }
 }
@@ -70,10 +70,10 @@ pub struct Queued {
 }
 
 pub(super) fn read_workload(list: Element<'_>) -> Vec<Queued> {
-    let queued = |task: Element<'_>| Queued {
-        deadline: Time::from_unix_seconds(task.integer("report_deadline")),
+    let queued = |instance: Element<'_>| Queued {
+        deadline: Time::from_unix_seconds(instance.integer("report_deadline")),
         // Clients send the first name, and BOINC's server documents the second.
-        seconds_left: task
+        seconds_left: instance
             .number("time_remaining")
             .max(task.number("cpu_time_remaining"))
             .clamp(0.0, LONGEST_DELAY_SECONDS),

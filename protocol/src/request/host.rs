@@ -32,7 +32,7 @@ pub struct HostProfile {
     pub flops: f64,
     pub memory: u64,
     /// Further figures that only statistics sites use.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", rename = "trivia")]
     pub trivia: Trivia,
     /// Feature names, separated by spaces.
     #[serde(skip_serializing_if = "is_default")]
@@ -77,7 +77,7 @@ impl HostProfile {
 
     pub(super) fn read(root: Element<'_>) -> HostProfile {
         let part = |name| root.whole(name).min(99);
-        let known = HostProfile {
+        let base = HostProfile {
             platforms: read_platforms(root),
             client_version: 10_000 * part("core_client_major_version")
                 + 100 * part("core_client_minor_version")
@@ -88,7 +88,7 @@ impl HostProfile {
             dont_use_wsl: root.flag("dont_use_wsl"),
             ..HostProfile::default()
         };
-        let Some(info) = root.child("host_info") else { return known };
+        let Some(info) = root.child("host_info") else { return base };
         let features = info.child("p_features").map(Element::text).unwrap_or_default();
         HostProfile {
             name: info.label("domain_name"),
@@ -117,7 +117,7 @@ impl HostProfile {
             virtualbox_version: info.label("virtualbox_version"),
             docker_version: info.label("docker_version"),
             wsl_distros: info.child("wsl").map(read_distros).unwrap_or_default(),
-            ..known
+            ..base
         }
     }
 }

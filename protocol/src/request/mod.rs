@@ -76,18 +76,19 @@ impl Request {
     pub fn parse(bytes: &[u8]) -> Result<Request, ReadError> {
         match Document::read(bytes, ROOT) {
             Ok(document) => Ok(Request::read(document.root())),
-            Err(why @ ReadError::TooManyElements) => Request::parse_start(bytes).ok_or(why),
-            Err(why) => Err(why),
+            Err(error @ ReadError::TooManyElements) => Request::parse_start(bytes).ok_or(error),
+            Err(error) => Err(error),
         }
     }
 
     /// Parses the usable start of a request that is too large. A client that is refused sends the same request for
     /// ever, so the only way to shrink it is to accept some of its reports or, if it has none, its trickles.
     pub fn parse_start(bytes: &[u8]) -> Option<Request> {
-        let document = Document::read_start(bytes, ROOT).ok().filter(|it| it.root().child("host_info").is_some())?;
+        let document = Document::read_start(bytes, ROOT).ok().filter(|document| document.root().child("host_info").is_some())?;
         let mut request = Request::read(document.root()).without_demands();
         // The lists of held and queued work come after the reports, so they may be cut off.
-        (request.held, request.workload) = (None, None);
+        request.held = None;
+        request.workload = None;
         if !request.reports.is_empty() {
             return Some(Request { trickles: Vec::new(), unread: Some(Unread::Reports), ..request });
         }
@@ -105,20 +106,20 @@ impl Request {
     fn read(root: Element<'_>) -> Request {
         let profile = HostProfile::read(root);
         let held =
-            |list: Element<'_>| list.all("other_result").take(MOST_HELD + 1).map(|it| it.label("name")).collect();
+            |list: Element<'_>| list.all("other_result").take(MOST_HELD + 1).map(|instance| instance.label("name")).collect();
         let sticky = root.all("file_info").filter(|file| file.child("status").is_none() || file.integer("status") == 1);
         let preferences = root.child("global_preferences").map(Element::raw);
-        let has_over = |most, name| root.all(name).nth(most).is_some();
+        let has_more_than = |max, name| root.all(name).nth(max).is_some();
         let unread =
-            (has_over(MOST_TRICKLES, "msg_from_host").then_some(Unread::Trickles))
-                .or(has_over(MOST_REPORTS, "result").then_some(Unread::Reports));
+            (has_more_than(MOST_TRICKLES, "msg_from_host").then_some(Unread::Trickles))
+                .or(has_more_than(MOST_REPORTS, "result").then_some(Unread::Reports));
         Request {
             account_key: root.label("authenticator"),
             host_id: Some(root.integer("hostid")).filter(|&id| id > 0).map(HostId),
             sequence: root.integer("rpc_seqno").max(0),
             host_cpid: root.child("host_info").map(|info| info.label("host_cpid")).unwrap_or_default(),
             cross_project_id: Some(root.label("cross_project_id")).filter(|id| {
-                (1..=MAX_CROSS_PROJECT_ID_BYTES).contains(&id.len()) && id.bytes().all(|it| it.is_ascii_alphanumeric())
+                (1..=MAX_CROSS_PROJECT_ID_BYTES).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
             }),
             shares_computer: root.flag("allow_multiple_clients"),
             code_sign_key: Some(root.string("code_sign_key")).filter(|key| !key.is_empty()),
@@ -128,21 +129,21 @@ impl Request {
             stored_preferences: preferences.filter(|xml| xml.len() <= LONGEST_PREFERENCES).map(String::from),
             reports: root.all("result").filter_map(Report::read).take(MOST_REPORTS).collect(),
             held: (root.child("other_results").map(held))
-                .filter(|held: &Vec<String>| held.len() <= MOST_HELD && !has_over(MOST_REPORTS, "result")),
+                .filter(|held: &Vec<String>| held.len() <= MOST_HELD && !has_more_than(MOST_REPORTS, "result")),
             workload: root.child("in_progress_results").map(demand::read_workload),
             sticky_files: sticky.take(MOST_STICKY_FILES).map(|file| file.label("name")).collect(),
-            trickles: root.all("msg_from_host").take(MOST_TRICKLES).map(|it| Trickle::parse(it.raw())).collect(),
+            trickles: root.all("msg_from_host").take(MOST_TRICKLES).map(|message| Trickle::parse(message.raw())).collect(),
             unread,
         }
     }
 
     /// What a known host would send if all its devices were idle.
-    pub fn of_idle_host(id: HostId, profile: HostProfile, situation: Situation) -> Request {
+    pub fn of_idle_host(id: HostId, profile: HostProfile, host_state: Situation) -> Request {
         let idle = |devices: u32| Demand { seconds: 1.0, idle_devices: devices.into(), delay: 0.0 };
         let coprocessors = profile.coprocessors.iter().map(|device| (device.resource.clone(), idle(device.count)));
         let by_resource = [(Resource::CPU, idle(profile.cores))].into_iter().chain(coprocessors).collect();
         let demands = Demands { by_resource, ..Demands::default() };
-        Request { host_id: Some(id), profile, situation, demands, ..Request::default() }
+        Request { host_id: Some(id), profile, situation: host_state, demands, ..Request::default() }
     }
 
     /// Whether the host's owner supplies the programs.

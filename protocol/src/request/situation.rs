@@ -15,6 +15,7 @@ const MOST_OWN_VERSIONS: usize = 100;
 #[serde(default)]
 pub struct Situation {
     /// The preferences in force, with the owner's local changes.
+    #[serde(rename = "working")]
     pub working: Option<Computing>,
     pub disk_free: u64,
     pub disk_total: u64,
@@ -30,7 +31,7 @@ pub struct Situation {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keywords: Option<Keywords>,
     /// The programs that the owner supplies, on the anonymous platform.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", rename = "own_versions")]
     pub own_versions: Vec<OwnVersion>,
 }
 
@@ -56,14 +57,16 @@ pub struct Capacity {
 
 impl Situation {
     pub(super) fn read(root: Element<'_>, anonymous: bool) -> Situation {
-        let working = root.child("working_global_preferences").and_then(|it| it.child("global_preferences"));
-        let [info, times, usage, network] =
-            ["host_info", "time_stats", "disk_usage", "net_stats"].map(|it| root.child(it));
+        let working = root.child("working_global_preferences").and_then(|wrapper| wrapper.child("global_preferences"));
+        let info = root.child("host_info");
+        let times = root.child("time_stats");
+        let usage = root.child("disk_usage");
+        let network = root.child("net_stats");
         let size = |parent: Option<Element<'_>>, name| parent.map_or(0, |parent| parent.size(name));
         let share = |name| times.map_or(0.0, |times| times.number(name).clamp(0.0, 1.0));
         let has_gpu_share = times.is_some_and(|times| times.child("gpu_active_frac").is_some());
         let availability = |name| (share("on_frac") * share(name)).max(0.1);
-        let listed = root.child("app_versions").filter(|_| anonymous).into_iter().flat_map(|it| it.all("app_version"));
+        let listed = root.child("app_versions").filter(|_| anonymous).into_iter().flat_map(|list| list.all("app_version"));
         Situation {
             working: working.and_then(|element| Computing::read(element.raw(), "")),
             disk_free: size(info, "d_free"),
@@ -82,17 +85,17 @@ impl Situation {
     /// Applies the preferences to the host's resources. `reserve` is the disk space that the project always leaves
     /// free.
     pub fn capacity(&self, profile: &HostProfile, preferences: &Computing, reserve: u64) -> Capacity {
-        let cut = |whole: f64, percent: f64| if percent > 0.0 { whole * percent.min(100.0) / 100.0 } else { whole };
+        let percent_of = |total: f64, percent: f64| if percent > 0.0 { total * percent.min(100.0) / 100.0 } else { total };
         let memory = if profile.memory == 0 { ASSUMED_MEMORY } else { profile.memory as f64 };
         let unreserved = self.disk_free.saturating_sub(reserve.max((preferences.free_gigabytes * GIB) as u64));
         let allowances = [
-            (preferences.disk_percent > 0.0).then(|| cut(self.disk_total as f64, preferences.disk_percent)),
+            (preferences.disk_percent > 0.0).then(|| percent_of(self.disk_total as f64, preferences.disk_percent)),
             (preferences.disk_gigabytes > 0.0).then_some(preferences.disk_gigabytes * GIB),
         ];
         let left = allowances.into_iter().flatten().map(|allowance| (allowance as u64).saturating_sub(self.disk_used));
         Capacity {
-            cores: (cut(profile.cores.into(), preferences.cores_percent) as u32).max(1),
-            memory: cut(memory, preferences.memory_percent) as u64,
+            cores: (percent_of(profile.cores.into(), preferences.cores_percent) as u32).max(1),
+            memory: percent_of(memory, preferences.memory_percent) as u64,
             disk: left.filter(|_| self.disk_used > 0).fold(unreserved, u64::min),
         }
     }
@@ -101,8 +104,8 @@ impl Situation {
 impl OwnVersion {
     fn read(element: Element<'_>) -> OwnVersion {
         // A share near zero would let one device draw any number of instances.
-        let share = |value: f64, most| if value > 0.0 { value.clamp(0.1, most) } else { 1.0 };
-        let coprocessor = |it: Element<'_>| (Resource::from_wire(&it.label("type")), share(it.number("count"), 64.0));
+        let share = |value: f64, max| if value > 0.0 { value.clamp(0.1, max) } else { 1.0 };
+        let coprocessor = |coproc: Element<'_>| (Resource::from_wire(&coproc.label("type")), share(coproc.number("count"), 64.0));
         OwnVersion {
             app: element.label("app_name"),
             number: VersionNumber(element.integer("version_num").try_into().unwrap_or(0)),

@@ -108,7 +108,7 @@ fn more_elements_than_are_read_still_give_some_reports() {
 fn trickles_wait_while_reports_are_left_since_one_acknowledgement_covers_all() {
     let start = |reports: &str| {
         let text = format!("<scheduler_request><host_info/>{reports}<msg_from_host>a</msg_from_host><msg_from_host>b");
-        Request::parse_start(text.as_bytes()).map(|it| (it.trickles.len(), it.unread))
+        Request::parse_start(text.as_bytes()).map(|request| (request.trickles.len(), request.unread))
     };
     assert_eq!(start("<result><name>a</name></result>"), Some((0, Some(Unread::Reports))));
     assert_eq!(start(""), Some((1, Some(Unread::Trickles))));
@@ -130,18 +130,18 @@ proptest! {
     }
 
     #[test]
-    fn damage_inside_a_request_never_fails_it(edits in prop::collection::vec((any::<prop::sample::Index>(), splinter()), 1..20)) {
+    fn damage_inside_a_request_never_fails_it(edits in prop::collection::vec((any::<prop::sample::Index>(), fragment()), 1..20)) {
         let mut body = MALFORMED_STDERR.to_vec();
-        for (at, splinter) in edits {
+        for (at, fragment) in edits {
             let at = 20 + at.index(body.len() - 50);
-            body.splice(at..at, splinter);
+            body.splice(at..at, fragment);
         }
         let request = Request::parse(&body).unwrap();
         prop_assert!(request.reports.iter().all(|report| !report.stderr.contains('\0')));
     }
 }
 
-fn splinter() -> impl Strategy<Value = Vec<u8>> {
+fn fragment() -> impl Strategy<Value = Vec<u8>> {
     let markup =
         ["<", ">", "&", "&#0;", "\"", "'", "</", "/>", "<!--", "<?", "<![CDATA[", "]]>", "<a ", "<stderr_out>"];
     let markup = prop::sample::select(markup.map(|text| text.as_bytes().to_vec()).to_vec());

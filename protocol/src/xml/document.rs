@@ -7,7 +7,7 @@ use std::ops::Range;
 
 /// Real messages nest five deep. An element below this depth is read as empty.
 const DEEPEST: usize = 32;
-const MOST_ELEMENTS: usize = 1_000_000;
+const MAX_ELEMENTS: usize = 1_000_000;
 const LONGEST_NAME: usize = 255;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -16,7 +16,7 @@ pub enum ReadError {
     NoRoot(&'static str),
     #[error("it was cut off before </{0}>")]
     CutOff(&'static str),
-    #[error("it has more than {MOST_ELEMENTS} elements")]
+    #[error("it has more than {MAX_ELEMENTS} elements")]
     TooManyElements,
 }
 
@@ -44,16 +44,16 @@ impl<'a> Document<'a> {
     pub fn read_fragment(bytes: &'a [u8]) -> Result<Document<'a>, ReadError> {
         let source = decode_bytes(bytes);
         let nodes = build(&source);
-        if nodes.len() > MOST_ELEMENTS + 1 { Err(ReadError::TooManyElements) } else { Ok(Document { nodes, source }) }
+        if nodes.len() > MAX_ELEMENTS + 1 { Err(ReadError::TooManyElements) } else { Ok(Document { nodes, source }) }
     }
 
     /// Reads the start of a message that is too large: the root's children, up to the last that is surely whole.
     pub(crate) fn read_start(bytes: &'a [u8], root: &'static str) -> Result<Document<'a>, ReadError> {
         let source = decode_bytes(after_start_tag(bytes, root)?);
         let mut document = Document { nodes: build(&source), source };
-        let whole = document.root().children().last().map_or(1, |last| last.index);
-        document.nodes.truncate(whole);
-        document.nodes[0].end = whole;
+        let complete_nodes = document.root().children().last().map_or(1, |last| last.index);
+        document.nodes.truncate(complete_nodes);
+        document.nodes[0].end = complete_nodes;
         Ok(document)
     }
 
@@ -68,28 +68,28 @@ fn after_start_tag<'a>(bytes: &'a [u8], root: &'static str) -> Result<&'a [u8], 
     Ok(&bytes[start + start_tag.len()..])
 }
 
-/// Builds the nodes, and stops once there are more than `MOST_ELEMENTS` elements.
+/// Builds the nodes, and stops once there are more than `MAX_ELEMENTS` elements.
 fn build(text: &str) -> Vec<Node> {
     let mut nodes = Vec::with_capacity((text.len() / 32).min(4096));
     nodes.push(Node { name: 0..0, content: 0..0, end: 1 });
     let mut open = vec![0];
     let bytes = text.as_bytes();
-    for Tag { whole, name, kind } in tags(text) {
+    for Tag { whole: span, name, kind } in tags(text) {
         if kind == Kind::End {
             // An end tag also ends whatever was left open inside its element. One that matches nothing is text.
             if let Some(depth) = open.iter().rposition(|&index| bytes[nodes[index].name.clone()] == bytes[name.clone()])
             {
-                close(&mut nodes, open.drain(depth..), whole.start);
+                close(&mut nodes, open.drain(depth..), span.start);
             }
             continue;
         }
-        if nodes.len() > MOST_ELEMENTS + 1 {
+        if nodes.len() > MAX_ELEMENTS + 1 {
             break;
         }
         if kind == Kind::Start && open.len() < DEEPEST {
             open.push(nodes.len());
         }
-        nodes.push(Node { name, content: whole.end..whole.end, end: nodes.len() + 1 });
+        nodes.push(Node { name, content: span.end..span.end, end: nodes.len() + 1 });
     }
     close(&mut nodes, open.into_iter(), text.len());
     nodes
@@ -97,7 +97,8 @@ fn build(text: &str) -> Vec<Node> {
 
 fn close(nodes: &mut [Node], indices: impl Iterator<Item = usize>, position: usize) {
     for index in indices {
-        (nodes[index].end, nodes[index].content.end) = (nodes.len(), position);
+        nodes[index].end = nodes.len();
+        nodes[index].content.end = position;
     }
 }
 

@@ -33,7 +33,7 @@ pub struct Claim {
     /// The claim's weight in the granted credit, from 0 to 1.
     pub weight: f64,
     /// The seconds and the credit that the instance's earlier trickles were paid.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", rename = "earlier")]
     pub earlier: Option<(f64, f64)>,
 }
 
@@ -50,6 +50,7 @@ pub enum Limit {
     /// Ten times the usual claim, for a job without a bound.
     Unusual,
     /// The time since the instance was sent, less what earlier trickles were paid for.
+    #[serde(rename = "time_away")]
     TimeAway,
 }
 
@@ -64,41 +65,43 @@ impl Claim {
         self.version_scale.is_some() && self.host_scale.is_some()
     }
 
-    pub(super) fn cut(&mut self, most_flop: f64, limit: Limit) {
-        if self.credit > CREDIT_PER_FLOP * most_flop {
-            (self.credit, self.limit) = (CREDIT_PER_FLOP * most_flop, Some(limit));
+    pub(super) fn cut(&mut self, max_flop: f64, limit: Limit) {
+        if self.credit > CREDIT_PER_FLOP * max_flop {
+            self.credit = CREDIT_PER_FLOP * max_flop;
+            self.limit = Some(limit);
         }
     }
 }
 
 impl Job {
-    pub(super) fn claim(&self, number: u32, terms: &Terms, statistics: &Statistics) -> Option<Claim> {
+    pub(super) fn claim(&self, number: u32, settings: &Terms, statistics: &Statistics) -> Option<Claim> {
         let instance = self.instance(number)?;
-        let sent = instance.assignment.as_ref()?;
-        let norms = &statistics.norms;
-        let host_scale = self.host_scale(sent, terms, statistics);
+        let assignment = instance.assignment.as_ref()?;
+        let pfc_stats = &statistics.norms;
+        let host_scale = self.host_scale(assignment, settings, statistics);
         let mut claim =
-            Claim { seconds: run_seconds(&instance.returned?), flops: paid_flops(sent), ..Claim::default() };
-        if terms.policy != Policy::RunTime {
-            let highest = if sent.version.is_some() { HIGHEST_HOST_SCALE } else { f64::INFINITY };
-            claim.version_scale = sent.version.and_then(|version| norms.scales.get(&version).copied());
-            claim.host_scale = host_scale.map(|scale| scale.min(highest));
+            Claim { seconds: run_seconds(&instance.returned?), flops: paid_flops(assignment), ..Claim::default() };
+        if settings.policy != Policy::RunTime {
+            let max_scale = if assignment.version.is_some() { HIGHEST_HOST_SCALE } else { f64::INFINITY };
+            claim.version_scale = assignment.version.and_then(|version| pfc_stats.scales.get(&version).copied());
+            claim.host_scale = host_scale.map(|scale| scale.min(max_scale));
         }
         claim.credit = claim.raw() * claim.version_scale.unwrap_or(1.0) * claim.host_scale.unwrap_or(1.0);
 
         let Cost { fpops_estimate, fpops_bound, .. } = self.cost;
-        let estimate = fpops_estimate * norms.least_pfc;
-        if sent.version.is_none() && host_scale.is_none() && terms.policy != Policy::RunTime {
-            (claim.credit, claim.limit) = (CREDIT_PER_FLOP * estimate, Some(Limit::Unknown));
+        let estimate = fpops_estimate * pfc_stats.least_pfc;
+        if assignment.version.is_none() && host_scale.is_none() && settings.policy != Policy::RunTime {
+            claim.credit = CREDIT_PER_FLOP * estimate;
+            claim.limit = Some(Limit::Unknown);
         }
         match fpops_bound {
             // The client enforces the bound with a different speed, so an honest run may exceed it somewhat.
-            Some(bound) if terms.policy == Policy::RunTime && claim.credit <= 2.0 * CREDIT_PER_FLOP * bound => {}
+            Some(bound) if settings.policy == Policy::RunTime && claim.credit <= 2.0 * CREDIT_PER_FLOP * bound => {}
             Some(bound) => claim.cut(bound, Limit::Bound),
             None if host_scale.is_some() => {
                 let unscaled =
-                    sent.version.and_then(|it| norms.measured_pfc(it)).filter(|_| claim.host_scale.is_none());
-                claim.cut(MOST_TIMES_USUAL * fpops_estimate * unscaled.unwrap_or(norms.usual_pfc()), Limit::Unusual);
+                    assignment.version.and_then(|version| pfc_stats.measured_pfc(version)).filter(|_| claim.host_scale.is_none());
+                claim.cut(MOST_TIMES_USUAL * fpops_estimate * unscaled.unwrap_or(pfc_stats.usual_pfc()), Limit::Unusual);
             }
             None => {}
         }
@@ -109,21 +112,21 @@ impl Job {
     }
 
     /// Returns the version's mean peak FLOP count divided by this host's, or `None` until both are known.
-    pub(super) fn host_scale(&self, sent: &Assignment, terms: &Terms, statistics: &Statistics) -> Option<f64> {
-        let norms = &statistics.norms;
-        let record = statistics.records.get(&self.record_key(sent))?;
-        let standard = sent.version.map_or(Some(norms.least_pfc), |version| norms.measured_pfc(version))?;
-        Some(standard / proven_pfc(record, terms)?)
+    pub(super) fn host_scale(&self, assignment: &Assignment, settings: &Terms, statistics: &Statistics) -> Option<f64> {
+        let pfc_stats = &statistics.norms;
+        let host_stats = statistics.records.get(&self.record_key(assignment))?;
+        let standard = assignment.version.map_or(Some(pfc_stats.least_pfc), |version| pfc_stats.measured_pfc(version))?;
+        Some(standard / proven_pfc(host_stats, settings)?)
     }
 
     /// Returns the speed sample that a valid instance gives for its host.
     pub(crate) fn sample(&self, number: u32) -> Option<Sample> {
         let instance = self.instance(number)?;
-        let sent = instance.assignment.as_ref().filter(|sent| is_measured(sent))?;
+        let assignment = instance.assignment.as_ref().filter(|assignment| is_measured(assignment))?;
         let returned = instance.returned?;
         Some(Sample {
             pfc: self.pfc(instance).filter(|pfc| CREDIBLE_PFC.contains(pfc)),
-            run_time: run_seconds(&returned) / self.cost.fpops_estimate * sent.speedup,
+            run_time: run_seconds(&returned) / self.cost.fpops_estimate * assignment.speedup,
             turnaround: instance.turnaround()?,
         })
     }
@@ -140,19 +143,19 @@ impl Job {
     }
 }
 
-fn proven_pfc(record: &Record, terms: &Terms) -> Option<f64> {
-    let is_trusted = !terms.host_scale_check || record.consecutive_valid >= PROBATION;
-    record.pfc.beyond(u64::from(PROBATION) - 1).filter(|_| is_trusted)
+fn proven_pfc(host_stats: &Record, settings: &Terms) -> Option<f64> {
+    let is_trusted = !settings.host_scale_check || host_stats.consecutive_valid >= PROBATION;
+    host_stats.pfc.beyond(u64::from(PROBATION) - 1).filter(|_| is_trusted)
 }
 
 fn run_seconds(returned: &Returned) -> f64 {
     returned.elapsed_seconds.max(SHORTEST_RUN_SECONDS)
 }
 
-fn is_measured(sent: &Assignment) -> bool {
-    sent.flops_estimate > 0.0 && sent.flops_estimate != UNMEASURED_FLOPS
+fn is_measured(assignment: &Assignment) -> bool {
+    assignment.flops_estimate > 0.0 && assignment.flops_estimate != UNMEASURED_FLOPS
 }
 
-fn paid_flops(sent: &Assignment) -> f64 {
-    if is_measured(sent) { sent.flops_estimate } else { ASSUMED_FLOPS.min(sent.core_cap) }
+fn paid_flops(assignment: &Assignment) -> f64 {
+    if is_measured(assignment) { assignment.flops_estimate } else { ASSUMED_FLOPS.min(assignment.core_cap) }
 }

@@ -109,13 +109,13 @@ pub struct Statistics {
 
 impl Statistics {
     pub fn note(&mut self, event: &Event, project_quota: u32) {
-        let record = self.records.entry(event.key.clone()).or_default();
-        record.note(event.kind, project_quota);
+        let host_stats = self.records.entry(event.key.clone()).or_default();
+        host_stats.note(event.kind, project_quota);
         // Once hosts are scaled, a host must not escape scaling by making only claims that give no sample.
         if let EventKind::Valid { outlying_pfc: Some(pfc), .. } = event.kind
             && event.key.version.is_none_or(|version| self.norms.measured_pfc(version).is_some())
         {
-            record.pfc.add(pfc, Smoothing::HOST);
+            host_stats.pfc.add(pfc, Smoothing::HOST);
         }
         if let EventKind::Valid { sample: Some(sample), .. } = event.kind
             && let Some((version, pfc)) = event.key.version.zip(sample.pfc)

@@ -16,6 +16,7 @@ const COPROCESSOR_EFFICIENCY: f64 = 0.1;
 #[serde(default)]
 pub struct Norms {
     /// The peak FLOPs that the most efficient kind of version spends for each FLOP of a job's estimate.
+    #[serde(rename = "least_pfc")]
     pub least_pfc: f64,
     /// Each version's peak FLOPs for each FLOP of a job's estimate, averaged over all hosts.
     pub pfcs: BTreeMap<VersionId, Average>,
@@ -61,10 +62,10 @@ impl Norms {
         best_known.filter(|_| self.scales.is_empty()).unwrap_or(self.least_pfc)
     }
 
-    /// Recomputes `least_pfc` and the version scales. `served` lists the versions that are being sent to hosts.
-    pub fn rescale(&mut self, served: &[(VersionId, Processor)]) {
+    /// Recomputes `least_pfc` and the version scales. `active` lists the versions that are being sent to hosts.
+    pub fn rescale(&mut self, active: &[(VersionId, Processor)]) {
         let group = |kind| {
-            let pfcs = served.iter().filter(|it| it.1 == kind).map(|it| self.pfc(it.0));
+            let pfcs = active.iter().filter(|&&(_, processor)| processor == kind).map(|&(version, _)| self.pfc(version));
             let counted: Vec<_> = pfcs.filter(|pfc| pfc.beyond(SAMPLES).is_some()).collect();
             let samples: f64 = counted.iter().map(|pfc| pfc.count as f64).sum();
             (counted.len(), counted.iter().map(|pfc| pfc.count as f64 * pfc.mean).sum::<f64>() / samples)

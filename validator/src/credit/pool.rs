@@ -7,15 +7,15 @@ use crate::Job;
 const MAX_LATE_CLAIM_RATIO: f64 = 2.0;
 
 impl Job {
-    /// Returns the grants for instances that have just been found valid. `earlier` is the credit of the canonical
-    /// instance, if that was chosen in an earlier validation.
-    pub(crate) fn reckon(&self, valid: &[u32], earlier: Option<f64>, terms: &Terms, known: &Statistics) -> Vec<Grant> {
-        let expected = CREDIT_PER_FLOP * self.cost.fpops_estimate * known.norms.usual_pfc();
-        let has_claims = matches!(terms.policy, Policy::New | Policy::RunTime);
-        let mut claims: Vec<_> = valid.iter().map(|&it| self.claim(it, terms, known).filter(|_| has_claims)).collect();
-        let ceiling = terms.ceiling.unwrap_or(f64::INFINITY);
+    /// Returns the grants for instances that have just been found valid. `canonical_credit` is the credit of the
+    /// canonical instance, if that was chosen in an earlier validation.
+    pub(crate) fn reckon(&self, valid: &[u32], canonical_credit: Option<f64>, settings: &Terms, statistics: &Statistics) -> Vec<Grant> {
+        let expected = CREDIT_PER_FLOP * self.cost.fpops_estimate * statistics.norms.usual_pfc();
+        let has_claims = matches!(settings.policy, Policy::New | Policy::RunTime);
+        let mut claims: Vec<_> = valid.iter().map(|&number| self.claim(number, settings, statistics).filter(|_| has_claims)).collect();
+        let ceiling = settings.ceiling.unwrap_or(f64::INFINITY);
         let mut usable: Vec<_> = claims.iter_mut().flatten().filter(|claim| claim.credit <= ceiling).collect();
-        let shared = match (earlier, terms.policy) {
+        let shared = match (canonical_credit, settings.policy) {
             (_, Policy::None) => Some((Basis::Unpaid, 0.0)),
             (_, Policy::RunTime) => None,
             (Some(amount), _) => Some((Basis::Late, amount)),
@@ -26,10 +26,10 @@ impl Job {
             (None, Policy::New) => Some((Basis::Claims, favour_the_expected(&mut usable, expected))),
         };
         // If the expected credit were only the submitter's estimate, a late host that overstates could be believed too.
-        let is_measured = known.norms.pfcs.keys().any(|&version| known.norms.measured_pfc(version).is_some());
+        let is_measured = statistics.norms.pfcs.keys().any(|&version| statistics.norms.measured_pfc(version).is_some());
         let grant = |(&number, claim): (&u32, Option<Claim>)| {
-            let (basis, worth) = match (shared, claim) {
-                (None, _) => self.run_time_credit(number, valid, terms, known)?,
+            let (basis, uncapped) = match (shared, claim) {
+                (None, _) => self.run_time_credit(number, valid, settings, statistics)?,
                 (Some((Basis::Late, amount)), Some(claim))
                     if is_measured && is_understated(amount, claim.credit, expected) =>
                 {
@@ -37,19 +37,19 @@ impl Job {
                 }
                 (Some(shared), _) => shared,
             };
-            let before_ceiling = Some(worth).filter(|&worth| worth > ceiling);
-            let grant = self.grant(number, worth.min(ceiling), Reckoning { basis, expected, claim, before_ceiling })?;
+            let before_ceiling = Some(uncapped).filter(|&uncapped| uncapped > ceiling);
+            let grant = self.grant(number, uncapped.min(ceiling), Reckoning { basis, expected, claim, before_ceiling })?;
             Some(Grant { turnaround: Some(self.instance(number)?.turnaround()?), ..grant })
         };
         valid.iter().zip(claims).filter_map(grant).collect()
     }
 
-    pub(super) fn grant(&self, number: u32, amount: f64, reckoning: Reckoning) -> Option<Grant> {
-        let sent = self.instance(number)?.assignment.as_ref()?;
+    pub(super) fn grant(&self, number: u32, amount: f64, breakdown: Reckoning) -> Option<Grant> {
+        let assignment = self.instance(number)?.assignment.as_ref()?;
         let instance = self.key(number);
         let app = self.app;
-        let version = sent.version;
-        Some(Grant { instance, app, version, host: sent.host, user: sent.user, amount, turnaround: None, reckoning })
+        let version = assignment.version;
+        Some(Grant { instance, app, version, host: assignment.host, user: assignment.user, amount, turnaround: None, reckoning: breakdown })
     }
 }
 

@@ -31,35 +31,35 @@ impl Job {
         &self,
         number: u32,
         valid: &[u32],
-        terms: &Terms,
+        settings: &Terms,
         statistics: &Statistics,
     ) -> Option<(Basis, f64)> {
-        let own = self.evidence(number, terms, statistics)?;
-        let earlier = self.current_instances().iter().filter(|it| it.state == InstanceState::Valid).map(|it| it.number);
-        let others = valid.iter().copied().chain(earlier).filter(|&other| other != number);
-        let sizes = others.filter_map(|other| self.evidence(other, terms, statistics)).map(|other| other.size());
+        let evidence = self.evidence(number, settings, statistics)?;
+        let already_valid = self.current_instances().iter().filter(|instance| instance.state == InstanceState::Valid).map(|instance| instance.number);
+        let others = valid.iter().copied().chain(already_valid).filter(|&other| other != number);
+        let sizes = others.filter_map(|other| self.evidence(other, settings, statistics)).map(|other| other.size());
         let supported_size = match sizes.reduce(f64::max) {
-            None => own.size(),
-            Some(other) if own.host_scale.is_some() || deviation(own.size(), 1.0) < deviation(other, 1.0) => {
-                other.max(own.size())
+            None => evidence.size(),
+            Some(other) if evidence.host_scale.is_some() || deviation(evidence.size(), 1.0) < deviation(other, 1.0) => {
+                other.max(evidence.size())
             }
-            Some(other) if own.is_usual_measured => other.max(1.0),
+            Some(other) if evidence.is_usual_measured => other.max(1.0),
             Some(other) => other,
         };
-        Some(match supported_size >= own.claim / own.usual {
-            true => (Basis::OwnClaim, own.claim),
-            false => (Basis::Supported, supported_size * own.usual),
+        Some(match supported_size >= evidence.claim / evidence.usual {
+            true => (Basis::OwnClaim, evidence.claim),
+            false => (Basis::Supported, supported_size * evidence.usual),
         })
     }
 
-    fn evidence(&self, number: u32, terms: &Terms, statistics: &Statistics) -> Option<Evidence> {
-        let sent = self.instance(number)?.assignment.as_ref()?;
-        let measured_pfc = sent.version.and_then(|version| statistics.norms.rough_pfc(version));
+    fn evidence(&self, number: u32, settings: &Terms, statistics: &Statistics) -> Option<Evidence> {
+        let assignment = self.instance(number)?.assignment.as_ref()?;
+        let measured_pfc = assignment.version.and_then(|version| statistics.norms.rough_pfc(version));
         Some(Evidence {
-            claim: self.claim(number, terms, statistics)?.credit,
+            claim: self.claim(number, settings, statistics)?.credit,
             usual: CREDIT_PER_FLOP * self.cost.fpops_estimate * measured_pfc.unwrap_or(statistics.norms.usual_pfc()),
             is_usual_measured: measured_pfc.is_some(),
-            host_scale: self.host_scale(sent, terms, statistics).map(|scale| scale.min(HIGHEST_HOST_SCALE)),
+            host_scale: self.host_scale(assignment, settings, statistics).map(|scale| scale.min(HIGHEST_HOST_SCALE)),
         })
     }
 }

@@ -25,12 +25,12 @@ impl Totals {
         self.updated_at = now;
     }
 
-    /// Adds credit. The first grant has no earlier average to continue, so it is averaged over `seconds_away`.
-    pub fn add_for_work(&mut self, amount: f64, seconds_away: f64, now: Time) {
+    /// Adds credit. The first grant has no earlier average to continue, so it is averaged over `turnaround_seconds`.
+    pub fn add_for_work(&mut self, amount: f64, turnaround_seconds: f64, now: Time) {
         let is_first = self.updated_at == Time(0) && amount > 0.0;
         self.add(amount, now);
         if is_first {
-            self.recent = amount * DAY / seconds_away.max(1.0);
+            self.recent = amount * DAY / turnaround_seconds.max(1.0);
         }
     }
 

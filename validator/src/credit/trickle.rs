@@ -12,34 +12,35 @@ impl Job {
     pub fn pay_trickle(
         &self,
         number: u32,
-        asked: Claim,
+        requested: Claim,
         last: Option<Claim>,
-        terms: &Terms,
+        settings: &Terms,
         at: Time,
     ) -> Option<Grant> {
-        let may_be_right =
-            |it: &&Instance| it.state.awaits_report() || it.state.awaits_verdict() || it.state == InstanceState::Valid;
-        let instance = self.instance(number).filter(may_be_right)?;
-        let sent = instance.assignment.as_ref()?;
-        let until = instance.returned.map_or(at, |returned| returned.at).min(at).min(sent.expires_at);
+        let may_be_valid =
+            |instance: &&Instance| instance.state.awaits_report() || instance.state.awaits_verdict() || instance.state == InstanceState::Valid;
+        let instance = self.instance(number).filter(may_be_valid)?;
+        let assignment = instance.assignment.as_ref()?;
+        let until = instance.returned.map_or(at, |returned| returned.at).min(at).min(assignment.expires_at);
         let earlier = last.map(|last| {
             let (seconds, credit) = last.earlier.unwrap_or_default();
             (seconds + last.seconds, credit + last.credit)
         });
         let (paid_seconds, paid) = earlier.unwrap_or_default();
-        let unpaid = until.since(sent.sent_at).as_secs_f64() - paid_seconds;
-        let mut claim = Claim { seconds: asked.seconds.min(unpaid.max(0.0)), weight: 1.0, earlier, ..asked };
-        (claim.credit, claim.limit) = (claim.raw(), (claim.seconds < asked.seconds).then_some(Limit::TimeAway));
+        let unpaid = until.since(assignment.sent_at).as_secs_f64() - paid_seconds;
+        let mut claim = Claim { seconds: requested.seconds.min(unpaid.max(0.0)), weight: 1.0, earlier, ..requested };
+        claim.credit = claim.raw();
+        claim.limit = (claim.seconds < requested.seconds).then_some(Limit::TimeAway);
 
-        let (most, limit) = match self.cost.fpops_bound {
+        let (max_flop, limit) = match self.cost.fpops_bound {
             Some(bound) => (bound, Limit::Bound),
             None => (MOST_TIMES_USUAL * self.cost.fpops_estimate, Limit::Unproven),
         };
-        claim.cut((most - paid / CREDIT_PER_FLOP).max(0.0), limit);
-        let room = terms.ceiling.map_or(f64::INFINITY, |ceiling| (ceiling - paid).max(0.0));
+        claim.cut((max_flop - paid / CREDIT_PER_FLOP).max(0.0), limit);
+        let room = settings.ceiling.map_or(f64::INFINITY, |ceiling| (ceiling - paid).max(0.0));
         let expected = CREDIT_PER_FLOP * self.cost.fpops_estimate;
         let before_ceiling = Some(claim.credit).filter(|&credit| credit > room);
-        let reckoning = Reckoning { basis: Basis::Trickle, expected, claim: Some(claim), before_ceiling };
-        self.grant(number, claim.credit.min(room), reckoning).filter(|grant| grant.amount > 0.0)
+        let breakdown = Reckoning { basis: Basis::Trickle, expected, claim: Some(claim), before_ceiling };
+        self.grant(number, claim.credit.min(room), breakdown).filter(|grant| grant.amount > 0.0)
     }
 }

@@ -27,8 +27,8 @@ fn with(run: Run, count: u64, mean: f64) -> Run {
     Run { pfc: (count, mean), ..run }
 }
 
-fn mature(play: &mut Play) {
-    play.statistics.norms =
+fn mature(scenario: &mut Play) {
+    scenario.statistics.norms =
         Norms { least_pfc: 1.6, pfcs: [(VERSION, average((500, 2.0)))].into(), scales: [(VERSION, 0.8)].into() };
 }
 
@@ -36,21 +36,21 @@ fn new(_: &mut Play) {}
 
 /// `outputs` has a letter for each run.
 fn play_with(prepare: impl Fn(&mut Play), runs: &[Run], outputs: &str) -> Play {
-    let mut play = Play::quorum(runs.len() as u32, runs.len() as u32);
-    play.job.cost.fpops_bound = Some(1e15);
-    prepare(&mut play);
-    let numbers: Vec<_> = runs.iter().map(|run| play.send(run.flops).unwrap()).collect();
-    play.now = play.now + DAY;
+    let mut scenario = Play::quorum(runs.len() as u32, runs.len() as u32);
+    scenario.job.cost.fpops_bound = Some(1e15);
+    prepare(&mut scenario);
+    let numbers: Vec<_> = runs.iter().map(|run| scenario.send(run.flops).unwrap()).collect();
+    scenario.now = scenario.now + DAY;
     for ((number, run), output) in numbers.into_iter().zip(runs).zip(outputs.chars()) {
-        let sent = play.job.instances[number as usize].assignment.as_mut().unwrap();
-        sent.version = run.version;
-        let key = RecordKey { host: sent.host, app: AppId(1), version: run.version, resource: Resource::CPU };
-        play.statistics
+        let assignment = scenario.job.instances[number as usize].assignment.as_mut().unwrap();
+        assignment.version = run.version;
+        let key = RecordKey { host: assignment.host, app: AppId(1), version: run.version, resource: Resource::CPU };
+        scenario.statistics
             .records
             .insert(key, Record { pfc: average(run.pfc), consecutive_valid: run.in_a_row, ..Record::default() });
-        play.succeed(number, output, run.seconds);
+        scenario.succeed(number, output, run.seconds);
     }
-    play.run("|")
+    scenario.run("|")
 }
 
 /// Returns the claims, marked N if normal, and then the grant.
@@ -104,7 +104,7 @@ fn two_normal_claims_decide_alone_and_one_counts_twice() {
 
 #[test]
 fn a_host_is_on_probation_until_ten_in_a_row_if_the_app_asks() {
-    let strict = |play: &mut Play| (mature(play), play.terms.host_scale_check = true).0;
+    let strict = |scenario: &mut Play| (mature(scenario), scenario.terms.host_scale_check = true).0;
     let check = |in_a_row| check(strict, &[Run { in_a_row, ..with(X, 50, 1.6) }]);
     assert_eq!([check(9), check(10)], ["26.666667 => 26.666667", "33.333333 N => 33.333333"]);
 }
@@ -128,11 +128,11 @@ fn a_host_without_a_benchmark_is_paid_an_assumed_speed_within_the_cap() {
         (check(new, &[unmeasured]), record_after(new, unmeasured)),
         ("35.833333 => 35.833333".into(), "0 0.0000 0.0e0".into())
     );
-    let mut play = Play::quorum(1, 1);
-    play.send(1e9);
-    play.job.instances[0].assignment.as_mut().unwrap().core_cap = 3.63e9;
-    play.succeed(0, 'a', 1.0);
-    assert_eq!(play.run("|").grants[0].reckoning.claim.unwrap().flops, 3.63e9);
+    let mut scenario = Play::quorum(1, 1);
+    scenario.send(1e9);
+    scenario.job.instances[0].assignment.as_mut().unwrap().core_cap = 3.63e9;
+    scenario.succeed(0, 'a', 1.0);
+    assert_eq!(scenario.run("|").grants[0].reckoning.claim.unwrap().flops, 3.63e9);
 }
 
 #[test]
@@ -153,7 +153,7 @@ fn an_unproven_host_claims_at_most_ten_times_the_estimate() {
 #[test]
 fn a_proven_host_claims_at_most_the_bound_or_ten_times_the_usual() {
     let limit = |bound| {
-        let prepare = |play: &mut Play| (mature(play), play.job.cost.fpops_bound = bound).0;
+        let prepare = |scenario: &mut Play| (mature(scenario), scenario.job.cost.fpops_bound = bound).0;
         let claim = play_with(prepare, &[with(Z, 50, 1.6)], "a").grants[0].reckoning.claim.unwrap();
         (format!("{:.6}", claim.credit), claim.limit.unwrap())
     };
@@ -165,7 +165,7 @@ fn a_proven_host_claims_at_most_the_bound_or_ten_times_the_usual() {
 
 #[test]
 fn a_claim_above_the_ceiling_is_discarded_and_no_grant_passes_it() {
-    let ceiling = |ceiling| move |play: &mut Play| play.terms.ceiling = Some(ceiling);
+    let ceiling = |ceiling| move |scenario: &mut Play| scenario.terms.ceiling = Some(ceiling);
     assert_eq!(check(ceiling(1000.0), &[Z]), "231.481481 => 231.481481");
     assert_eq!(check(ceiling(100.0), &[Z]), "231.481481 => 23.148148");
     assert_eq!(check(ceiling(100.0), &[X, Z]), "33.333333 231.481481 => 33.333333");
@@ -175,7 +175,7 @@ fn a_claim_above_the_ceiling_is_discarded_and_no_grant_passes_it() {
 #[test]
 fn no_run_time_earns_less_than_nothing_or_more_than_the_time_away() {
     for (seconds, earned) in [(-5.0, "0.009259"), (0.0, "0.009259"), (f64::NAN, "0.009259"), (1e300, "800.000000")] {
-        let large = |play: &mut Play| play.job.cost.fpops_estimate = 1e15;
+        let large = |scenario: &mut Play| scenario.job.cost.fpops_estimate = 1e15;
         assert_eq!(check(large, &[Run { seconds, ..X }]), format!("{earned} => {earned}"));
     }
 }
@@ -190,7 +190,7 @@ fn sixteen_threads_run_as_one_on_a_new_host_earn_little_more() {
 
 #[test]
 fn a_lone_cpu_version_learns_what_is_usual_though_it_is_never_scaled() {
-    let lone = |play: &mut Play| _ = play.statistics.norms.pfcs.insert(VERSION, average((500, 0.01)));
+    let lone = |scenario: &mut Play| _ = scenario.statistics.norms.pfcs.insert(VERSION, average((500, 0.01)));
     let honest = Run { seconds: 25.0, ..X };
     let at_the_estimate = Run { seconds: 2500.0, ..X };
     assert_eq!(check(lone, &[honest, at_the_estimate]), "0.231481 23.148148 => 0.254583");
@@ -200,9 +200,9 @@ fn a_lone_cpu_version_learns_what_is_usual_though_it_is_never_scaled() {
 fn versions_are_scaled_to_the_more_efficient_kind() {
     let check = |versions: &[(Processor, u64, f64)]| {
         let ids = || (1..).map(VersionId).zip(versions);
-        let mut norms = Norms { pfcs: ids().map(|(id, it)| (id, average((it.1, it.2)))).collect(), ..Norms::default() };
-        norms.rescale(&ids().map(|(id, it)| (id, it.0)).collect::<Vec<_>>());
-        (norms.least_pfc, norms.scales.into_values().collect::<Vec<_>>())
+        let mut pfc_stats = Norms { pfcs: ids().map(|(id, &(_, count, mean))| (id, average((count, mean)))).collect(), ..Norms::default() };
+        pfc_stats.rescale(&ids().map(|(id, &(processor, _, _))| (id, processor)).collect::<Vec<_>>());
+        (pfc_stats.least_pfc, pfc_stats.scales.into_values().collect::<Vec<_>>())
     };
     let cpu = (Processor::Cpu, 200, 2.0);
     let faster = (Processor::Cpu, 600, 1.0);
@@ -214,9 +214,9 @@ fn versions_are_scaled_to_the_more_efficient_kind() {
     assert_eq!(check(&[cpu, (Processor::Cpu, 100, 1.0)]), (1.0, vec![]));
 }
 
-fn by_run_time(play: &mut Play) {
-    mature(play);
-    play.terms.policy = Policy::RunTime;
+fn by_run_time(scenario: &mut Play) {
+    mature(scenario);
+    scenario.terms.policy = Policy::RunTime;
 }
 
 fn worth(credit: f64) -> Run {
@@ -229,8 +229,8 @@ fn earned(prepare: impl Fn(&mut Play), runs: &[Run], outputs: &str) -> String {
     grants.iter().map(|grant| format!("{:.2}", grant.amount)).collect::<Vec<_>>().join(" ")
 }
 
-fn new_by_run_time(play: &mut Play) {
-    play.terms.policy = Policy::RunTime;
+fn new_by_run_time(scenario: &mut Play) {
+    scenario.terms.policy = Policy::RunTime;
 }
 
 /// The usual claim of a mature app is 46.3, and that of a new one 23.1.
@@ -275,40 +275,42 @@ fn understating_does_not_lower_the_shared_credit_of_a_new_app() {
 #[test]
 fn a_late_instance_is_not_held_to_an_understated_grant() {
     for (policy, earned) in [(Policy::New, "16.00"), (Policy::RunTime, "20.00")] {
-        let mut play = Play::quorum(1, 2);
-        mature(&mut play);
-        play.terms.policy = policy;
-        let [first, late] = [0, 1].map(|_| play.send(X.flops).unwrap());
-        play.now = play.now + DAY;
-        play.succeed(first, 'a', 1.0);
-        let mut play = play.run("|");
-        play.succeed(late, 'a', worth(20.0).seconds);
-        assert_eq!(format!("{:.2}", play.run("|").job.instances[1].credit), earned, "{policy:?}");
+        let mut scenario = Play::quorum(1, 2);
+        mature(&mut scenario);
+        scenario.terms.policy = policy;
+        let [first, late] = [0, 1].map(|_| scenario.send(X.flops).unwrap());
+        scenario.now = scenario.now + DAY;
+        scenario.succeed(first, 'a', 1.0);
+        let mut scenario = scenario.run("|");
+        scenario.succeed(late, 'a', worth(20.0).seconds);
+        assert_eq!(format!("{:.2}", scenario.run("|").job.instances[1].credit), earned, "{policy:?}");
     }
 }
 
 #[test]
 fn run_time_credit_has_its_limits_too() {
-    let bounded = |play: &mut Play| (by_run_time(play), play.job.cost.fpops_bound = Some(10.0 / CREDIT_PER_FLOP)).0;
+    let bounded = |scenario: &mut Play| (by_run_time(scenario), scenario.job.cost.fpops_bound = Some(10.0 / CREDIT_PER_FLOP)).0;
     assert_eq!(
         [19.0, 21.0].map(|credit| check(bounded, &[worth(credit)])),
         ["19.000000 => 19.000000", "10.000000 => 10.000000"]
     );
     assert_eq!(check(by_run_time, &[Z]), "370.370370 => 370.370370");
-    assert_eq!(check(|play| (by_run_time(play), play.terms.ceiling = Some(5.0)).0, &[X]), "33.333333 => 5.000000");
+    assert_eq!(check(|scenario| (by_run_time(scenario), scenario.terms.ceiling = Some(5.0)).0, &[X]), "33.333333 => 5.000000");
 }
 
 #[test]
 fn fixed_credit_and_none_ignore_the_claims_but_keep_statistics() {
     let check = |policy, credit| {
-        let prepare = move |play: &mut Play| {
-            (play.terms.policy, play.terms.ceiling, play.job.cost.credit) = (policy, Some(50.0), credit)
+        let prepare = move |scenario: &mut Play| {
+            scenario.terms.policy = policy;
+            scenario.terms.ceiling = Some(50.0);
+            scenario.job.cost.credit = credit;
         };
         assert_eq!(record_after(prepare, X), record_after(new, X));
         check(prepare, &[X, Z])
     };
     assert_eq!(
-        [Some(7.0), Some(0.0), Some(99.0), None].map(|it| check(Policy::Fixed, it)),
+        [Some(7.0), Some(0.0), Some(99.0), None].map(|credit| check(Policy::Fixed, credit)),
         ["=> 7.000000", "=> 0.000000", "=> 50.000000", "=> 23.148148"]
     );
     assert_eq!(check(Policy::None, Some(7.0)), "=> 0.000000");
@@ -316,11 +318,11 @@ fn fixed_credit_and_none_ignore_the_claims_but_keep_statistics() {
 
 #[test]
 fn repeating_a_trickle_earns_no_more_than_the_time_away_and_the_bound() {
-    let play = Play::quorum(1, 1).run(".");
+    let scenario = Play::quorum(1, 1).run(".");
     let mut paid = None;
     let mut ask = |hours: u32| {
-        let asked = Claim { seconds: 3600.0 * 10.0, flops: 4e9, ..Claim::default() };
-        let grant = play.job.pay_trickle(0, asked, paid, &play.terms, Time(0) + DAY / 24 * hours)?;
+        let requested = Claim { seconds: 3600.0 * 10.0, flops: 4e9, ..Claim::default() };
+        let grant = scenario.job.pay_trickle(0, requested, paid, &scenario.terms, Time(0) + DAY / 24 * hours)?;
         paid = grant.reckoning.claim;
         Some(format!("{:.3}", grant.amount))
     };

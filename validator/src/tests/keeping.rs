@@ -24,8 +24,8 @@ impl Play {
 
     /// Returns the instances whose outputs may be deleted, whether the inputs may be, and whether the job may be
     /// purged.
-    fn let_go(&mut self, retention: Retention) -> (Vec<u32>, bool, bool) {
-        let is_time = self.job.let_go(retention, self.now);
+    fn let_go(&mut self, policy: Retention) -> (Vec<u32>, bool, bool) {
+        let is_time = self.job.let_go(policy, self.now);
         (
             self.job.spare_instances().filter(|_| is_time).collect(),
             self.job.keeping.inputs_released,
@@ -41,62 +41,62 @@ fn nothing_goes_before_assimilation() {
 
 #[test]
 fn the_answer_stays_until_it_is_collected() {
-    let mut play = Play::quorum(2, 2).run("!?a|b|b|").assimilated();
-    assert_eq!((play.let_go(AT_ONCE), play.job.keeping.delete_at), ((vec![0, 1, 2, 4], false, false), None));
-    let mut play = play.fetched();
+    let mut scenario = Play::quorum(2, 2).run("!?a|b|b|").assimilated();
+    assert_eq!((scenario.let_go(AT_ONCE), scenario.job.keeping.delete_at), ((vec![0, 1, 2, 4], false, false), None));
+    let mut scenario = scenario.fetched();
     let week = Retention { after_fetch: Some(7 * DAY), ..AT_ONCE };
-    assert_eq!((play.let_go(week).0.len(), play.job.keeping.delete_at), (4, Some(play.now + 7 * DAY)));
-    play.now = play.now + 7 * DAY;
-    assert_eq!(play.let_go(week), (vec![0, 1, 2, 3, 4], true, true));
+    assert_eq!((scenario.let_go(week).0.len(), scenario.job.keeping.delete_at), (4, Some(scenario.now + 7 * DAY)));
+    scenario.now = scenario.now + 7 * DAY;
+    assert_eq!(scenario.let_go(week), (vec![0, 1, 2, 3, 4], true, true));
 }
 
 #[test]
 fn without_a_period_a_fetched_answer_and_its_inputs_stay_until_they_are_released() {
-    let mut play = Play::quorum(1, 1).run("a|").assimilated().fetched();
-    play.now = play.now + 1000 * DAY;
-    assert_eq!(play.let_go(DEFAULT), (vec![], false, false));
-    play.job.release_outputs(play.now);
-    assert_eq!(play.let_go(DEFAULT), (vec![0], true, true));
+    let mut scenario = Play::quorum(1, 1).run("a|").assimilated().fetched();
+    scenario.now = scenario.now + 1000 * DAY;
+    assert_eq!(scenario.let_go(DEFAULT), (vec![], false, false));
+    scenario.job.release_outputs(scenario.now);
+    assert_eq!(scenario.let_go(DEFAULT), (vec![0], true, true));
 }
 
 #[test]
 fn a_failed_job_keeps_its_inputs_and_unjudged_outputs_until_they_are_released() {
-    let mut play = Play::new(limits(2, 0, 10), 2).run("a!").assimilated();
-    play.now = play.now + 1000 * DAY;
-    assert_eq!(play.let_go(DEFAULT), (vec![1], false, false));
-    play.job.release_outputs(play.now);
-    assert_eq!(play.let_go(DEFAULT), (vec![0, 1], true, true));
+    let mut scenario = Play::new(limits(2, 0, 10), 2).run("a!").assimilated();
+    scenario.now = scenario.now + 1000 * DAY;
+    assert_eq!(scenario.let_go(DEFAULT), (vec![1], false, false));
+    scenario.job.release_outputs(scenario.now);
+    assert_eq!(scenario.let_go(DEFAULT), (vec![0, 1], true, true));
 }
 
 #[test]
 fn a_remote_submitters_answer_stays_until_its_batch_is_retired() {
-    let mut play = Play::quorum(1, 1);
-    std::sync::Arc::make_mut(&mut play.job.traits).kept_until_retired = true;
-    let mut play = play.run("a|").assimilated().fetched();
-    assert_eq!(play.let_go(AT_ONCE), (vec![], false, false));
-    play.job.release_outputs(play.now);
-    assert_eq!(play.let_go(AT_ONCE), (vec![0], true, true));
+    let mut scenario = Play::quorum(1, 1);
+    std::sync::Arc::make_mut(&mut scenario.job.traits).kept_until_retired = true;
+    let mut scenario = scenario.run("a|").assimilated().fetched();
+    assert_eq!(scenario.let_go(AT_ONCE), (vec![], false, false));
+    scenario.job.release_outputs(scenario.now);
+    assert_eq!(scenario.let_go(AT_ONCE), (vec![0], true, true));
 }
 
 #[test]
 fn a_running_instance_holds_the_answer_and_the_inputs() {
-    let mut play = Play::quorum(2, 3).run("aa.|").assimilated().fetched();
-    assert_eq!(play.let_go(AT_ONCE), (vec![1], false, false));
-    play.succeed(2, 'a', 1.0);
-    assert_eq!(play.let_go(AT_ONCE), (vec![1], false, false));
-    let mut play = play.run("|");
-    assert_eq!((play.job.keeping.delete_at, play.let_go(AT_ONCE)), (Some(play.now), (vec![0, 1, 2], true, true)));
+    let mut scenario = Play::quorum(2, 3).run("aa.|").assimilated().fetched();
+    assert_eq!(scenario.let_go(AT_ONCE), (vec![1], false, false));
+    scenario.succeed(2, 'a', 1.0);
+    assert_eq!(scenario.let_go(AT_ONCE), (vec![1], false, false));
+    let mut scenario = scenario.run("|");
+    assert_eq!((scenario.job.keeping.delete_at, scenario.let_go(AT_ONCE)), (Some(scenario.now), (vec![0, 1, 2], true, true)));
 }
 
 #[test]
 fn an_overdue_instance_is_too_late_only_once_the_answer_is_gone() {
-    let mut play = Play::quorum(1, 1).run("_a|").assimilated();
-    assert_eq!(play.let_go(AT_ONCE), (vec![], false, false));
-    play.job.release_outputs(play.now);
-    assert_eq!(play.let_go(AT_ONCE), (vec![0, 1], true, true));
-    play.succeed(0, 'a', 1.0);
-    assert_eq!((play.job.instances[0].state.boinc_codes(), play.job.keeping.delete_at), ([5, 1, 5], Some(play.now)));
-    assert_eq!(play.run("|").grants.len(), 1);
+    let mut scenario = Play::quorum(1, 1).run("_a|").assimilated();
+    assert_eq!(scenario.let_go(AT_ONCE), (vec![], false, false));
+    scenario.job.release_outputs(scenario.now);
+    assert_eq!(scenario.let_go(AT_ONCE), (vec![0, 1], true, true));
+    scenario.succeed(0, 'a', 1.0);
+    assert_eq!((scenario.job.instances[0].state.boinc_codes(), scenario.job.keeping.delete_at), ([5, 1, 5], Some(scenario.now)));
+    assert_eq!(scenario.run("|").grants.len(), 1);
 }
 
 #[test]
@@ -106,25 +106,25 @@ fn a_period_also_ends_a_failed_jobs_files() {
 
 #[test]
 fn the_delay_counts_from_the_last_report() {
-    let mut play = Play::quorum(2, 2).run("aa|").assimilated().fetched();
+    let mut scenario = Play::quorum(2, 2).run("aa|").assimilated().fetched();
     let delayed = Retention { after_report: DAY, ..AT_ONCE };
-    assert_eq!((play.let_go(delayed), play.job.keeping.delete_at), ((vec![], false, false), Some(play.now + DAY)));
+    assert_eq!((scenario.let_go(delayed), scenario.job.keeping.delete_at), ((vec![], false, false), Some(scenario.now + DAY)));
 }
 
 #[test]
 fn a_job_without_files_needs_no_deleter_and_is_never_too_late() {
-    let mut play = Play::quorum(1, 1);
-    play.job.layout = Default::default();
-    let mut play = play.run("_a|").assimilated();
-    assert!(play.job.can_be_purged());
-    play.succeed(0, 'a', 1.0);
-    assert!(!play.job.can_be_purged());
-    assert_eq!(play.run("|").grants.len(), 2);
+    let mut scenario = Play::quorum(1, 1);
+    scenario.job.layout = Default::default();
+    let mut scenario = scenario.run("_a|").assimilated();
+    assert!(scenario.job.can_be_purged());
+    scenario.succeed(0, 'a', 1.0);
+    assert!(!scenario.job.can_be_purged());
+    assert_eq!(scenario.run("|").grants.len(), 2);
 }
 
 #[test]
 fn a_job_named_nodelete_keeps_its_inputs_and_its_rows() {
-    let mut play = Play::quorum(1, 1).run("a|").assimilated().fetched();
-    play.job.name = "my_nodelete_1".into();
-    assert_eq!(play.let_go(AT_ONCE), (vec![0], false, false));
+    let mut scenario = Play::quorum(1, 1).run("a|").assimilated().fetched();
+    scenario.job.name = "my_nodelete_1".into();
+    assert_eq!(scenario.let_go(AT_ONCE), (vec![0], false, false));
 }

@@ -35,10 +35,10 @@ fn a_volunteers_abort_is_not_the_jobs_error() {
 
 #[test]
 fn a_job_that_has_its_answer_never_fails() {
-    let mut play = Play::new(limits(2, 3, 3), 3).run("aa|");
-    play.job.transition(&play.config, play.now);
-    play.job.cancel(&play.config, play.now);
-    play.check("valid valid not_needed", Some(0), 0);
+    let mut scenario = Play::new(limits(2, 3, 3), 3).run("aa|");
+    scenario.job.transition(&scenario.config, scenario.now);
+    scenario.job.cancel(&scenario.config, scenario.now);
+    scenario.check("valid valid not_needed", Some(0), 0);
 }
 
 #[test]
@@ -48,54 +48,54 @@ fn a_quorum_in_hand_is_heard_before_the_errors() {
 
 #[test]
 fn only_the_first_report_by_the_owner_counts() {
-    let mut play = Play::quorum(2, 2).run(".");
-    play.job.instances[0].assignment.as_mut().unwrap().host = HostId(5);
-    assert_eq!(play.report_as(0, 7, success(), true), Intake::Ignored);
-    assert_eq!(play.report_as(1, 1, success(), true), Intake::Ignored);
-    assert_eq!(play.report_as(0, 0, success(), true), Intake::Success);
-    assert_eq!(play.report_as(0, 0, Report::default(), true), Intake::Repeat);
-    play.check("unchecked unsent", None, 0);
-    assert_eq!(play.job.instances[0].assignment.as_ref().unwrap().host, HostId(100));
+    let mut scenario = Play::quorum(2, 2).run(".");
+    scenario.job.instances[0].assignment.as_mut().unwrap().host = HostId(5);
+    assert_eq!(scenario.report_as(0, 7, success(), true), Intake::Ignored);
+    assert_eq!(scenario.report_as(1, 1, success(), true), Intake::Ignored);
+    assert_eq!(scenario.report_as(0, 0, success(), true), Intake::Success);
+    assert_eq!(scenario.report_as(0, 0, Report::default(), true), Intake::Repeat);
+    scenario.check("unchecked unsent", None, 0);
+    assert_eq!(scenario.job.instances[0].assignment.as_ref().unwrap().host, HostId(100));
 }
 
 #[test]
 fn a_success_without_its_output_is_an_error() {
-    let mut play = Play::quorum(1, 1).run(".");
-    assert_eq!(play.report_as(0, 0, success(), false), Intake::OutputMissing("out".into()));
-    play.check("failed unsent", None, 0);
+    let mut scenario = Play::quorum(1, 1).run(".");
+    assert_eq!(scenario.report_as(0, 0, success(), false), Intake::OutputMissing("out".into()));
+    scenario.check("failed unsent", None, 0);
 }
 
 #[test]
 fn reported_times_are_cut_to_what_is_possible() {
-    let mut play = Play::quorum(1, 1).run(".");
-    play.now = Time::from_unix_seconds(50);
-    play.report_as(0, 0, Report { elapsed_seconds: 1e300, cpu_seconds: 1e300, ..success() }, true);
-    let returned = play.job.instances[0].returned.unwrap();
+    let mut scenario = Play::quorum(1, 1).run(".");
+    scenario.now = Time::from_unix_seconds(50);
+    scenario.report_as(0, 0, Report { elapsed_seconds: 1e300, cpu_seconds: 1e300, ..success() }, true);
+    let returned = scenario.job.instances[0].returned.unwrap();
     assert_eq!((returned.elapsed_seconds, returned.cpu_seconds), (50.0, 100.0));
 }
 
 #[test]
 fn cancelling_drops_the_unsent_and_lets_the_running_be() {
-    let mut play = Play::quorum(3, 3).run("a.");
-    play.job.cancel(&play.config, play.now);
-    play.check("never_checked in_progress not_needed", None, 16);
+    let mut scenario = Play::quorum(3, 3).run("a.");
+    scenario.job.cancel(&scenario.config, scenario.now);
+    scenario.check("never_checked in_progress not_needed", None, 16);
 }
 
 #[test]
 fn many_cores_may_spend_more_time_than_has_passed() {
-    let mut play = Play::quorum(1, 1).run(".");
-    play.job.instances[0].assignment.as_mut().unwrap().cores = 2.0;
-    play.now = play.now + DAY;
-    play.report_as(0, 0, Report { elapsed_seconds: 10.0, cpu_seconds: 19.0, ..success() }, true);
-    assert_eq!(play.job.instances[0].returned.unwrap().elapsed_seconds, 10.0);
+    let mut scenario = Play::quorum(1, 1).run(".");
+    scenario.job.instances[0].assignment.as_mut().unwrap().cores = 2.0;
+    scenario.now = scenario.now + DAY;
+    scenario.report_as(0, 0, Report { elapsed_seconds: 10.0, cpu_seconds: 19.0, ..success() }, true);
+    assert_eq!(scenario.job.instances[0].returned.unwrap().elapsed_seconds, 10.0);
 }
 
 #[test]
 fn a_commitment_is_let_go_only_when_it_brought_nothing_but_errors() {
     let check = |options, script| {
-        let mut play = Play { config: configured(options), ..Play::quorum(2, 2) };
-        play.job.commit(Some(258), Some(VersionId(1)));
-        let lane = play.run(script).job.progress.lane;
+        let mut scenario = Play { config: configured(options), ..Play::quorum(2, 2) };
+        scenario.job.commit(Some(258), Some(VersionId(1)));
+        let lane = scenario.run(script).job.progress.lane;
         assert_eq!(lane.class.is_some(), lane.version.is_some());
         lane.class
     };
@@ -118,26 +118,26 @@ fn a_retry_gains_priority() {
 
 #[test]
 fn every_outcome_is_told_to_its_hosts_record() {
-    let play =
+    let scenario =
         Play { config: configured("<daily_result_quota>9</daily_result_quota>"), ..Play::quorum(2, 2) }.run("!_ab|b|");
-    let records: Vec<_> = play.statistics.records.values().map(|it| (it.daily_quota, it.consecutive_valid)).collect();
+    let records: Vec<_> = scenario.statistics.records.values().map(|stats| (stats.daily_quota, stats.consecutive_valid)).collect();
     assert_eq!(records, [(8, 0), (8, 0), (0, 0), (10, 1), (10, 1)]);
 }
 
 #[test]
 fn an_optional_output_need_not_arrive() {
-    let mut play = Play::quorum(1, 1).run(".");
-    play.job.layout =
+    let mut scenario = Play::quorum(1, 1).run(".");
+    scenario.job.layout =
         Layout { outputs: vec![Output { optional: true, ..Output::default() }], ..Layout::default() }.into();
-    assert_eq!(play.report_as(0, 0, success(), false), Intake::Success);
+    assert_eq!(scenario.report_as(0, 0, success(), false), Intake::Success);
 }
 
 #[test]
 fn only_a_near_deadline_is_extended() {
-    let mut play = Play::quorum(1, 1).run(".");
-    let mut extend = |near| play.job.extend_deadline(0, DAY, near, Time(0));
+    let mut scenario = Play::quorum(1, 1).run(".");
+    let mut extend = |near| scenario.job.extend_deadline(0, DAY, near, Time(0));
     assert_eq!([extend(DAY / 2), extend(DAY), extend(DAY)], [false, true, false]);
-    assert_eq!([DAY, 3 * DAY].map(|span| play.job.overdue(Time(1) + span)), [vec![], vec![0]]);
+    assert_eq!([DAY, 3 * DAY].map(|span| scenario.job.overdue(Time(1) + span)), [vec![], vec![0]]);
 }
 
 proptest! {
@@ -145,11 +145,11 @@ proptest! {
 
     #[test]
     fn every_job_ends_and_pays_each_valid_instance_once(quorum in 1..4u32, spare in 0..2u32, script in "[aabA?!~_|]{0,20}") {
-        let play = Play::quorum(quorum, quorum + spare).run(&script).run(&"a|".repeat(12));
-        let job = &play.job;
+        let scenario = Play::quorum(quorum, quorum + spare).run(&script).run(&"a|".repeat(12));
+        let job = &scenario.job;
         prop_assert!(job.progress.canonical.is_some() != job.progress.failures.any());
         prop_assert!(job.instances.len() as u32 <= job.limits.max_instances && !job.has_unsent());
-        let mut paid: Vec<_> = play.grants.iter().map(|grant| grant.instance.number).collect();
+        let mut paid: Vec<_> = scenario.grants.iter().map(|grant| grant.instance.number).collect();
         paid.sort_unstable();
         let valid = job.instances.iter().filter(|instance| instance.state == InstanceState::Valid);
         prop_assert_eq!(paid, valid.map(|instance| instance.number).collect::<Vec<_>>());

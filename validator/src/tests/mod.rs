@@ -49,8 +49,7 @@ impl Play {
             instances: Vec::new(),
         };
         job.transition(&config, Time(0));
-        let (outputs, terms, statistics, grants) = Default::default();
-        Play { job, config, now: Time(0), outputs, terms, statistics, grants }
+        Play { job, config, now: Time(0), outputs: HashMap::new(), terms: Terms::default(), statistics: Statistics::default(), grants: Vec::new() }
     }
 
     fn quorum(quorum: u32, replicas: u32) -> Play {
@@ -110,8 +109,8 @@ impl Play {
     }
 
     fn validate_by(&mut self, findings: &Findings) {
-        let bench = Bench { config: &self.config, app_quorum: 1, terms: &self.terms, now: self.now };
-        self.grants.extend(self.job.validate(findings, bench, &mut self.statistics));
+        let context = Bench { config: &self.config, app_quorum: 1, terms: &self.terms, now: self.now };
+        self.grants.extend(self.job.validate(findings, context, &mut self.statistics));
     }
 
     /// Each step sends an instance and settles it: a letter succeeds with that output, `!` fails, `~` is

@@ -20,20 +20,20 @@ fn endless_disagreement_fails_the_job() {
 
 #[test]
 fn a_late_instance_is_paid_what_the_quorum_was() {
-    let mut play = Play::quorum(2, 2).run("_aa|");
-    assert_eq!(play.succeed(0, 'a', 9e4), Intake::Success);
-    let play = play.run("||");
-    play.check("valid valid valid", Some(1), 0);
-    assert_eq!(play.grants.iter().map(|grant| grant.amount).collect::<Vec<_>>(), [play.grants[0].amount; 3]);
+    let mut scenario = Play::quorum(2, 2).run("_aa|");
+    assert_eq!(scenario.succeed(0, 'a', 9e4), Intake::Success);
+    let scenario = scenario.run("||");
+    scenario.check("valid valid valid", Some(1), 0);
+    assert_eq!(scenario.grants.iter().map(|grant| grant.amount).collect::<Vec<_>>(), [scenario.grants[0].amount; 3]);
 }
 
 #[test]
 fn a_late_instance_must_pass_the_check_and_agree() {
     for (output, state) in [('b', "invalid"), ('?', "rejected"), ('#', "unchecked"), ('%', "unchecked"), ('A', "valid")]
     {
-        let mut play = Play::quorum(2, 2).run("_aa|");
-        play.succeed(0, output, 1.0);
-        play.run("|").check(&format!("{state} valid valid"), Some(1), 0);
+        let mut scenario = Play::quorum(2, 2).run("_aa|");
+        scenario.succeed(0, output, 1.0);
+        scenario.run("|").check(&format!("{state} valid valid"), Some(1), 0);
     }
 }
 
@@ -48,38 +48,38 @@ fn a_suspicious_instance_needs_a_majority_of_the_lifted_quorum() {
 #[test]
 fn what_cannot_be_judged_yet_stays_due_and_loses_nothing() {
     for (script, states) in [("a#|", "inconclusive unchecked"), ("a%|", "unchecked unchecked")] {
-        let mut play = Play::quorum(2, 2).run(script);
-        play.check(states, None, 0);
-        play.outputs.insert(1, 'a');
-        play.run("|").check("valid valid", Some(0), 0);
+        let mut scenario = Play::quorum(2, 2).run(script);
+        scenario.check(states, None, 0);
+        scenario.outputs.insert(1, 'a');
+        scenario.run("|").check("valid valid", Some(0), 0);
     }
 }
 
 #[test]
 fn an_instance_that_cannot_be_judged_holds_back_no_quorum_of_others() {
     for stuck in ['#', '%'] {
-        let mut play = Play::quorum(2, 3).run(&format!("{stuck}aa|"));
-        play.check("unchecked valid valid", Some(1), 0);
-        play.outputs.insert(0, 'a');
-        assert_eq!(play.run("|").grants.len(), 3);
+        let mut scenario = Play::quorum(2, 3).run(&format!("{stuck}aa|"));
+        scenario.check("unchecked valid valid", Some(1), 0);
+        scenario.outputs.insert(0, 'a');
+        assert_eq!(scenario.run("|").grants.len(), 3);
     }
 }
 
 #[test]
 fn findings_that_miss_a_newcomer_decide_nothing() {
-    let play = Play::quorum(2, 3).run("aa");
-    let findings = play.findings();
-    let mut play = play.run("b");
-    play.validate_by(&findings);
-    play.check("unchecked unchecked unchecked", None, 0);
-    play.run("|").check("valid valid invalid", Some(0), 0);
+    let scenario = Play::quorum(2, 3).run("aa");
+    let findings = scenario.findings();
+    let mut scenario = scenario.run("b");
+    scenario.validate_by(&findings);
+    scenario.check("unchecked unchecked unchecked", None, 0);
+    scenario.run("|").check("valid valid invalid", Some(0), 0);
 }
 
 #[test]
 fn only_a_compared_instance_earns_trust() {
-    let in_a_row = |mut play: Play| {
-        play.job.traits = Traits { quorum_if_untrusted: Some(2), ..Traits::default() }.into();
-        play.run("aa|").statistics.records.values().map(|record| record.consecutive_valid).collect::<Vec<_>>()
+    let in_a_row = |mut scenario: Play| {
+        scenario.job.traits = Traits { quorum_if_untrusted: Some(2), ..Traits::default() }.into();
+        scenario.run("aa|").statistics.records.values().map(|record| record.consecutive_valid).collect::<Vec<_>>()
     };
     assert_eq!([in_a_row(Play::quorum(1, 1)), in_a_row(Play::quorum(2, 2))], [vec![0], vec![1, 1]]);
 }
@@ -87,9 +87,9 @@ fn only_a_compared_instance_earns_trust() {
 #[test]
 fn stderr_must_hold_every_string_or_none() {
     let check = |reject_if_present| {
-        let handling =
+        let processing =
             Handling { stderr_strings: vec!["one".into(), "two".into()], reject_if_present, ..Handling::default() };
-        ["one two", "two", ""].map(|stderr| handling.accepts_stderr(stderr))
+        ["one two", "two", ""].map(|stderr| processing.accepts_stderr(stderr))
     };
     assert_eq!([check(false), check(true)], [[true, false, false], [false, false, true]]);
 }
