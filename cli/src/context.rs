@@ -64,7 +64,7 @@ impl Context {
         }
         ensure!(
             self.folder != Path::new(".") || Path::new(muster_config::CONFIG_FILE).exists(),
-            "this folder is not a muster project; name one with -C DIR, or one elsewhere with --server URL and MUSTER_TOKEN"
+            "this folder is not a muster project; name one with -C DIR, or a remote one with --server URL and MUSTER_TOKEN"
         );
         Ok(Desk::Local(self.project().await?.clone(), self.operator(submitter).await?))
     }

@@ -27,44 +27,44 @@ pub(crate) enum Desk {
 use Desk::{Local, Remote as Away};
 
 impl Desk {
-    pub(crate) async fn submit(&self, order: Order) -> Result<Vec<Forecast>> {
+    pub(crate) async fn submit(&self, request: Order) -> Result<Vec<Forecast>> {
         match self {
-            Local(project, who) => {
+            Local(project, submitter) => {
                 let bar = progress::bar("Submitting", 0);
                 let advance = |more, total| _ = (bar.set_length(total), bar.inc(more));
                 // A dry run changes nothing, so Ctrl-C can simply end the process.
-                let stop = if order.dry_run { Default::default() } else { stop_on_signal()? };
-                operations::submit(project, who, &order, &stop, &advance).await
+                let stop = if request.dry_run { Default::default() } else { stop_on_signal()? };
+                operations::submit(project, submitter, &request, &stop, &advance).await
             }
-            Away(server) => server.submit(order).await,
+            Away(server) => server.submit(request).await,
         }
     }
 
     pub(crate) async fn batches(&self, after: BatchId) -> Result<Vec<BatchSummary>> {
         match self {
-            Local(project, who) => operations::list_batches(project, who, after).await,
+            Local(project, submitter) => operations::list_batches(project, submitter, after).await,
             Away(server) => server.get(&format!("batches?after={after}")).await,
         }
     }
 
     pub(crate) async fn batch(&self, id: BatchId) -> Result<BatchSummary> {
         match self {
-            Local(project, who) => Ok((&find_batch(project, who, id).await?).into()),
+            Local(project, submitter) => Ok((&find_batch(project, submitter, id).await?).into()),
             Away(server) => server.get(&format!("batches/{id}")).await,
         }
     }
 
     pub(crate) async fn details(&self, id: BatchId) -> Result<BatchDetails> {
         match self {
-            Local(project, who) => operations::batch_details(project, &find_batch(project, who, id).await?).await,
+            Local(project, submitter) => operations::batch_details(project, &find_batch(project, submitter, id).await?).await,
             Away(server) => server.get(&format!("batches/{id}/details")).await,
         }
     }
 
     pub(crate) async fn set_urgency(&self, id: BatchId, urgency: u8) -> Result<()> {
         match self {
-            Local(project, who) => {
-                operations::set_urgency(project, who, &find_batch(project, who, id).await?, urgency).await
+            Local(project, submitter) => {
+                operations::set_urgency(project, submitter, &find_batch(project, submitter, id).await?, urgency).await
             }
             Away(server) => server.send(Method::PATCH, &format!("batches/{id}"), &json!({"urgency": urgency})).await,
         }
@@ -72,18 +72,18 @@ impl Desk {
 
     pub(crate) async fn cancel(&self, id: BatchId) -> Result<u64> {
         match self {
-            Local(project, who) => operations::cancel(project, &find_batch(project, who, id).await?).await,
+            Local(project, submitter) => operations::cancel(project, &find_batch(project, submitter, id).await?).await,
             Away(server) => {
-                let answer: Value = server.post(&format!("batches/{id}/cancel"), &()).await?;
-                answer["cancelled"].as_u64().context("the server's answer has no count")
+                let response: Value = server.post(&format!("batches/{id}/cancel"), &()).await?;
+                response["cancelled"].as_u64().context("the server's answer has no count")
             }
         }
     }
 
     pub(crate) async fn retire(&self, id: BatchId, force: bool) -> Result<()> {
         match self {
-            Local(project, who) => {
-                operations::retire_if_fetched(project, &find_batch(project, who, id).await?, force).await
+            Local(project, submitter) => {
+                operations::retire_if_fetched(project, &find_batch(project, submitter, id).await?, force).await
             }
             Away(server) => server.post(&format!("batches/{id}/retire?force={force}"), &()).await,
         }
@@ -91,8 +91,8 @@ impl Desk {
 
     pub(crate) async fn retry(&self, id: BatchId, selection: &RetrySelection) -> Result<Rerun> {
         match self {
-            Local(project, who) => {
-                operations::retry(project, who, &find_batch(project, who, id).await?, selection).await
+            Local(project, submitter) => {
+                operations::retry(project, submitter, &find_batch(project, submitter, id).await?, selection).await
             }
             Away(server) => server.post(&format!("batches/{id}/retry"), selection).await,
         }
@@ -124,8 +124,8 @@ impl Desk {
 
     pub(crate) async fn collect(&self, id: BatchId, tasks: &[u64], delete: bool) -> Result<()> {
         match self {
-            Local(project, who) => {
-                operations::mark_fetched(project, who, &find_batch(project, who, id).await?, tasks, delete).await
+            Local(project, submitter) => {
+                operations::mark_fetched(project, submitter, &find_batch(project, submitter, id).await?, tasks, delete).await
             }
             Away(server) => server.post(&format!("batches/{id}/collect?delete={delete}"), &tasks).await,
         }
@@ -133,7 +133,7 @@ impl Desk {
 
     pub(crate) async fn storage(&self) -> Result<StorageUse> {
         match self {
-            Local(project, who) => storage_use(project, who).await,
+            Local(project, submitter) => storage_use(project, submitter).await,
             Away(server) => server.get("storage").await,
         }
     }

@@ -39,7 +39,7 @@ struct Arguments {
     #[arg(short = 'C', long, value_name = "DIR", env = "MUSTER_PROJECT", default_value = ".", global = true)]
     #[arg(help_heading = "Options of every command")]
     project: PathBuf,
-    /// Print JSON: one object, or for a listing one object a line
+    /// Print JSON: one object, or one object per line for a listing
     #[arg(long, global = true, help_heading = "Options of every command")]
     json: bool,
     /// Run `submit`, `batch` or `shares` on the project at this address, with the token in MUSTER_TOKEN [default: MUSTER_SERVER, unless -C is given]
@@ -57,9 +57,9 @@ fn definition() -> clap::Command {
 
 /// Lets `--beta` turn a setting on, and `--beta=false` off, for every option whose value is called `BOOL`.
 fn with_switches(command: clap::Command) -> clap::Command {
-    let as_switch = |it: clap::Arg| match it.get_value_names().is_some_and(|names| names == ["BOOL"]) {
-        true => it.num_args(0..=1).require_equals(true).default_missing_value("true").hide_possible_values(true),
-        false => it,
+    let as_switch = |arg: clap::Arg| match arg.get_value_names().is_some_and(|names| names == ["BOOL"]) {
+        true => arg.num_args(0..=1).require_equals(true).default_missing_value("true").hide_possible_values(true),
+        false => arg,
     };
     command.mut_args(as_switch).mut_subcommands(with_switches)
 }

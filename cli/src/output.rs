@@ -17,7 +17,7 @@ pub(crate) struct ReaderLeft;
 
 impl Display for ReaderLeft {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the output's reader has left")
+        f.write_str("standard output was closed by its reader")
     }
 }
 
@@ -103,7 +103,7 @@ fn cell(value: &Value) -> String {
         Value::Number(number) if number.is_f64() => credit(number.as_f64().unwrap_or_default()),
         Value::Object(pairs) if pairs.is_empty() => "-".into(),
         Value::Object(pairs) => {
-            pairs.iter().map(|(name, it)| format!("{} {}", cell(it), harmless(name))).collect::<Vec<_>>().join(", ")
+            pairs.iter().map(|(name, count)| format!("{} {}", cell(count), harmless(name))).collect::<Vec<_>>().join(", ")
         }
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
         other => other.to_string(),

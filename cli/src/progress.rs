@@ -24,9 +24,9 @@ impl Progress {
         Progress { bar: bar(verb, 0), next_line: LEAST_SECONDS_PER_LINE.into() }
     }
 
-    pub(crate) fn reach(&self, things: &'static str, done: u64, total: u64) {
+    pub(crate) fn reach(&self, unit: &'static str, done: u64, total: u64) {
         self.bar.update(|state| _ = (state.set_len(total), state.set_pos(done)));
-        self.bar.set_message(things);
+        self.bar.set_message(unit);
         self.log_if_due();
     }
 

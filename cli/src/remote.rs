@@ -44,7 +44,7 @@ impl Remote {
             );
         }
         let is_exposed = url.loopback().is_none() && !url.as_str().starts_with("https:");
-        output::warn(is_exposed.then_some("the token travels unencrypted; use an https address"));
+        output::warn(is_exposed.then_some("the token is sent unencrypted; use an https address"));
         let builder = if url.loopback().is_some() { client_for(url).no_proxy() } else { client_for(url) };
         Ok(Remote { client: builder.build()?, api: url.join("api/v1/").parse()?, token })
     }
@@ -80,10 +80,10 @@ impl Remote {
 
     /// Submits an order. Uploads only the inputs that the project lacks, normally after a dry run has accepted the
     /// order.
-    pub(crate) async fn submit(&self, mut order: Order) -> Result<Vec<Forecast>> {
+    pub(crate) async fn submit(&self, mut request: Order) -> Result<Vec<Forecast>> {
         let mut sources = BTreeMap::new();
         let mut sizes = BTreeMap::new();
-        for file in order.submissions.iter_mut().flat_map(|it| it.inputs.iter_mut().chain(&mut it.each)) {
+        for file in request.submissions.iter_mut().flat_map(|submission| submission.inputs.iter_mut().chain(&mut submission.each)) {
             file.check("input")?;
             let Download { sha256, size, .. } = Hasher::of(file.source.pieces().await?).await?.describe("");
             sizes.insert(sha256.clone(), size);
@@ -91,16 +91,16 @@ impl Remote {
             sources.insert(sha256, std::mem::replace(&mut file.source, stored));
         }
         let mut missing = Vec::<String>::new();
-        for digests in Vec::from_iter(sources.keys()).chunks(DIGESTS_PER_CALL).filter(|_| !order.dry_run) {
+        for digests in Vec::from_iter(sources.keys()).chunks(DIGESTS_PER_CALL).filter(|_| !request.dry_run) {
             missing.extend(self.post::<Vec<String>>("files/missing", &digests).await?);
         }
         // Skip the dry run if the submitter gave a key: that order may exist already, and a dry run could refuse it
         // now.
-        if !missing.is_empty() && order.key.is_none() {
-            order.dry_run = true;
-            let forecasts: Vec<Forecast> = self.post("batches", &order).await?;
-            forecasts.into_iter().find_map(|it| it.refusal).map_or(Ok(()), |refusal| Err(anyhow!(refusal)))?;
-            order.dry_run = false;
+        if !missing.is_empty() && request.key.is_none() {
+            request.dry_run = true;
+            let forecasts: Vec<Forecast> = self.post("batches", &request).await?;
+            forecasts.into_iter().find_map(|forecast| forecast.refusal).map_or(Ok(()), |refusal| Err(anyhow!(refusal)))?;
+            request.dry_run = false;
         }
         if !missing.is_empty() {
             let bytes: u64 = missing.iter().filter_map(|sha256| sizes.get(sha256)).sum();
@@ -110,12 +110,12 @@ impl Remote {
         let uploads = missing.iter().filter_map(|sha256| Some(self.upload(sha256, sources.get(sha256)?)));
         stream::iter(uploads).buffer_unordered(UPLOADS_AT_ONCE).inspect(|_| bar.inc(1)).try_collect::<()>().await?;
         drop(bar);
-        let key = order.key.get_or_insert_with(|| format!("{:032x}", rand::random::<u128>())).clone();
-        self.post("batches", &order).await.map_err(|why| match why.is::<Unanswered>() && !order.dry_run {
-            true => why.context(format!(
+        let key = request.key.get_or_insert_with(|| format!("{:032x}", rand::random::<u128>())).clone();
+        self.post("batches", &request).await.map_err(|error| match error.is::<Unanswered>() && !request.dry_run {
+            true => error.context(format!(
                 "the batch may have been made; to make it only once, run this again with --key {key}"
             )),
-            false => why,
+            false => error,
         })
     }
 
@@ -133,12 +133,12 @@ impl Remote {
         request: impl AsyncFn() -> Result<RequestBuilder>,
         read: impl AsyncFn(Response) -> reqwest::Result<T>,
     ) -> Result<T> {
-        let mut pauses = PAUSES.into_iter();
+        let mut delays = PAUSES.into_iter();
         loop {
-            let why = match request().await?.bearer_auth(&self.token).send().await {
+            let error = match request().await?.bearer_auth(&self.token).send().await {
                 Ok(response) if response.status().is_success() => match read(response).await {
-                    Ok(answer) => return Ok(answer),
-                    Err(why) => anyhow!(why.without_url()),
+                    Ok(value) => return Ok(value),
+                    Err(error) => anyhow!(error.without_url()),
                 },
                 // A 500 with a fault id is the server's way of saying that a retry will not help.
                 Ok(response) if response.status() == 500 && response.headers().contains_key("muster-fault") => {
@@ -146,21 +146,21 @@ impl Remote {
                 }
                 Ok(response) if may_pass(response.status()) => self.problem(response).await,
                 Ok(response) => return Err(self.problem(response).await),
-                Err(why) => anyhow!(why.without_url()),
+                Err(error) => anyhow!(error.without_url()),
             };
-            let Some(pause) = pauses.next() else { return Err(why.context(Unanswered(self.api.clone()))) };
-            output::warn([format!("{}; trying again in {pause} s", why.root_cause())]);
-            tokio::time::sleep(Duration::from_secs(pause)).await;
+            let Some(delay) = delays.next() else { return Err(error.context(Unanswered(self.api.clone()))) };
+            output::warn([format!("{}; trying again in {delay} s", error.root_cause())]);
+            tokio::time::sleep(Duration::from_secs(delay)).await;
         }
     }
 
     async fn problem(&self, response: Response) -> anyhow::Error {
         let status = response.status();
         let body = response.json::<Value>().await.unwrap_or_default();
-        let foreign = || {
-            format!("{} answers {status}; give --server the project's address, as volunteers attach to it", self.api)
+        let not_a_muster_api = || {
+            format!("{} answers {status}; give --server the project's address, the one that volunteers attach to", self.api)
         };
-        anyhow!(body["error"].as_str().map_or_else(foreign, harmless))
+        anyhow!(body["error"].as_str().map_or_else(not_a_muster_api, harmless))
     }
 }
 
@@ -175,6 +175,6 @@ struct Unanswered(Url);
 
 impl std::fmt::Display for Unanswered {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} gives no answer", self.0)
+        write!(f, "{} does not respond", self.0)
     }
 }

@@ -84,7 +84,7 @@ fn lines_become_tasks_all_or_none(backend: Backend) {
         (b"a --command_line 'open", "never closed"),
         (b"a --result_template absent", "no output template absent"),
         (b"a\rb", "carriage return"),
-        (b"a\0", "not text in UTF-8"),
+        (b"a\0", "not UTF-8 text"),
         (&[b'a'; 70_000], "longer than"),
     ] {
         let refusal = with_lines(&project, "--wu_name more", [b"a\n", bad].concat(), 1);

@@ -49,7 +49,7 @@ fn absurd_claims_earn_what_a_capped_core_would(backend: Backend) {
     }
     assert_mentions(
         &project.run("result credit app_1_0_0"),
-        &["1.000e15 FLOPS claimed", "3.630e9", "Caps that acted: speed cap."],
+        &["1.000e15 FLOPS claimed", "3.630e9", "Caps applied: speed cap."],
     );
     assert_mentions(&project.refusal("result credit app_1_0_7"), &["no result"]);
     project.run("audit");

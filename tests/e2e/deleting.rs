@@ -141,7 +141,7 @@ fn a_mirror_is_cleared_by_pattern(backend: Backend) {
     assert_eq!(stored(&project, "project/files/download")[1..], ["north", "south"]);
     project.run("delete-files --output-files-only");
     assert_eq!(project.json("delete-files")["inputs"], 2);
-    assert_mentions(&project.refusal("delete-files --download-dir absent"), &["no folder"]);
+    assert_mentions(&project.refusal("delete-files --download-dir absent"), &["not a folder"]);
 }
 
 fn only_old_files_that_nothing_names_are_orphans(backend: Backend) {

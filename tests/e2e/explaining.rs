@@ -46,7 +46,7 @@ fn a_host_or_request_is_explained_queue_by_queue_and_nothing_changes(backend: Ba
         &project.run("explain --request foreign.xml"),
         &["A new host with this request would be sent 1 task"],
     );
-    assert_mentions(&project.refusal("explain --request app.sh"), &["no scheduler request"]);
+    assert_mentions(&project.refusal("explain --request app.sh"), &["not a scheduler request"]);
     assert_mentions(&project.refusal("explain --host 2"), &["no host 2"]);
     assert_eq!((project.states(), project.list("host list").len()), (["unsent"; 6].join(" "), 1));
 }

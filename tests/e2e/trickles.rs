@@ -51,7 +51,7 @@ fn repeating_a_message_earns_nothing_more(backend: Backend) {
         assert_mentions(outcome, &[expected]);
     }
     assert!((27.5..29.5).contains(&credit), "{credit}");
-    assert_mentions(&project.run(&format!("result credit {task}")), &["for message 4", "time away"]);
+    assert_mentions(&project.run(&format!("result credit {task}")), &["for message 4", "time since it was sent"]);
     project.run("audit");
 }
 

@@ -98,7 +98,7 @@ fn a_job_that_keeps_failing_is_set_aside_until_it_is_retried(backend: Backend) {
         &project.run("status"),
         &["set aside app_1_0", "muster retry", "exited with status 1", "cannot parse"],
     );
-    assert_mentions(&project.refusal("batch wait 1"), &["all that is left", "retry"]);
+    assert_mentions(&project.refusal("batch wait 1"), &["all remaining tasks", "retry"]);
     ["batch show 1", "explain --batch 1"]
         .iter()
         .for_each(|line| assert_mentions(&project.run(line), &["cannot parse"]));

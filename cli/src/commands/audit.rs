@@ -6,18 +6,18 @@ use muster_db::Breach;
 use serde_json::json;
 
 pub(super) async fn run(context: &Context, contents: bool) -> Result<()> {
-    let breaches = muster_server::operations::audit(context.project().await?, contents).await?;
+    let violations = muster_server::operations::audit(context.project().await?, contents).await?;
     let object =
         |Breach { problem, count, example }: &_| json!({"problem": problem, "count": count, "example": example});
     let line = |Breach { problem, count, example }: &_| format!("{problem}: {count}, such as {example}");
-    let text = match breaches.is_empty() {
+    let text = match violations.is_empty() {
         true => "The ledger, totals, states and files agree.".into(),
-        false => breaches.iter().map(line).collect::<Vec<_>>().join("\n"),
+        false => violations.iter().map(line).collect::<Vec<_>>().join("\n"),
     };
-    let objects: Vec<_> = breaches.iter().map(object).collect();
-    context.output.result(json!({"ok": breaches.is_empty(), "breaches": objects}), text)?;
+    let objects: Vec<_> = violations.iter().map(object).collect();
+    context.output.result(json!({"ok": violations.is_empty(), "breaches": objects}), text)?;
     ensure!(
-        breaches.is_empty(),
+        violations.is_empty(),
         "the audit failed; nothing was changed. To replace a lost or damaged input or program, run `muster repair \
          FILE` with a good copy. To compute a lost output again, run `muster batch retry BATCH --task N`. Copy the \
          project before any other repair"

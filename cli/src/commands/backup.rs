@@ -10,31 +10,31 @@ use muster_server::backup::{Contents, RestoreOrders, Watch, back_up, restore};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
-/// Copy the whole project to one file, running or not
+/// Copy the whole project to one file, even while it is running
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster backup /mnt/backups/project.tar")]
 pub(crate) struct Backup {
-    /// An earlier backup of this name is replaced, once the new one is whole
+    /// The file to write. An earlier backup with this name is replaced once the new one is complete
     file: PathBuf,
 }
 
-/// Make a project from a backup, in either database
+/// Make a project from a backup, in SQLite or PostgreSQL
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  muster restore project.tar --into project\n  \
                         muster restore project.tar --into moved --database postgres://muster@127.0.0.1/muster --skip-ids 0")]
 pub(crate) struct Restore {
-    /// What `muster backup` wrote
+    /// A file written by `muster backup`
     file: PathBuf,
-    /// A new or empty folder [default: the project's folder, as -C names it]
+    /// A new or empty folder [default: the project's folder, given by -C]
     #[arg(long, value_name = "DIR")]
     into: Option<PathBuf>,
     #[command(flatten)]
     places: Places,
-    /// How many ids of batches, hosts, teams and users to leave unused, since the project may have given them out
-    /// after the backup; 0 if it has not run since
+    /// How many ids of batches, hosts, teams and users to skip, because the project may have used them after the
+    /// backup; use 0 if it has not run since
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u64).range(..=100_000_000))]
     skip_ids: u64,
-    /// Only check that the backup is whole, and that this muster knows its format
+    /// Only check that the backup is complete, and that this muster can read its format
     #[arg(long)]
     dry_run: bool,
 }
@@ -55,34 +55,34 @@ impl Backup {
 impl Restore {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let (database_url, storage_url) = self.places.urls()?;
-        let orders = RestoreOrders {
+        let options = RestoreOrders {
             folder: self.into.unwrap_or_else(|| context.folder().into()),
             database_url,
             storage_url,
             ids_to_skip: self.skip_ids,
         };
-        let wanted = (!self.dry_run).then_some(&orders);
+        let wanted = (!self.dry_run).then_some(&options);
         let contents = watched("restore", async |watch| restore(&self.file, wanted, watch).await).await?;
         let mut object = describe(&self.file, &contents);
         let time = muster_server::utc(contents.taken_at, "%Y-%m-%d %H:%M:%S UTC");
         object["dry_run"] = self.dry_run.into();
         if self.dry_run {
-            return context.output.result(object, format_args!("{} is a whole backup of {time}.", self.file.display()));
+            return context.output.result(object, format_args!("{} is a complete backup from {time}.", self.file.display()));
         }
-        object["project"] = orders.folder.to_string_lossy().into();
-        let text = format!("Restored {} as of {time}: {}.", orders.folder.display(), counts(&contents));
+        object["project"] = options.folder.to_string_lossy().into();
+        let text = format!("Restored {} as of {time}: {}.", options.folder.display(), counts(&contents));
         context.output.result(object, text)?;
         context
             .output
-            .advise(format_args!("Next, once the old project is stopped: {} serve", muster_in(&orders.folder)));
+            .advise(format_args!("Next, once the old project is stopped: {} serve", muster_in(&options.folder)));
         Ok(())
     }
 }
 
 async fn watched(verb: &'static str, work: impl AsyncFnOnce(&Watch<'_>) -> Result<Contents>) -> Result<Contents> {
     let progress = Progress::new(verb);
-    let reach = |things, done, total| progress.reach(things, done, total);
-    let contents = work(&Watch { progress: &reach, stop: &stop_on_signal()? }).await?;
+    let report_progress = |unit, done, total| progress.reach(unit, done, total);
+    let contents = work(&Watch { progress: &report_progress, stop: &stop_on_signal()? }).await?;
     drop(progress);
     output::warn(&contents.warnings);
     Ok(contents)
@@ -103,6 +103,6 @@ fn describe(file: &Path, contents: &Contents) -> Value {
 fn counts(Contents { rows, stored_files, own_files, .. }: &Contents) -> String {
     let rows = counted(*rows, "row");
     let stored = counted(*stored_files, "stored file");
-    let own = counted(*own_files, "file");
-    format!("{rows}, {stored}, and {own} of the project's folder")
+    let project_files = counted(*own_files, "file");
+    format!("{rows}, {stored}, and {project_files} of the project's folder")
 }

@@ -12,7 +12,7 @@ pub(crate) enum BankCommand {
     /// Add a bank
     #[command(after_help = "Example:\n  muster bank add physics --shares 3")]
     Add(Settings),
-    /// Change one; `muster shares` lists them
+    /// Change a bank; `muster shares` lists the banks
     #[command(after_help = "Example:\n  muster bank set physics --parent science")]
     Set(Settings),
 }
@@ -22,19 +22,19 @@ pub(crate) struct Settings {
     /// The bank's name
     #[arg(value_parser = parse_name)]
     name: String,
-    /// The bank that it is in [default: root]
+    /// The parent bank [default: root]
     #[arg(long, value_name = "BANK")]
     parent: Option<String>,
-    /// What it is entitled to, beside the others in that bank [default: 1]
+    /// The bank's shares, relative to the other members of its parent [default: 1]
     #[arg(long, value_name = "N", value_parser = share_count())]
     shares: Option<u64>,
-    /// Added to its submitters' priority, times <bank_weight> [default: 0]
+    /// A number that is multiplied by <bank_weight> and added to the priority of the bank's submitters [default: 0]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     priority: Option<i32>,
 }
 
 pub(super) fn find(tree: &Tree, name: &str) -> Result<BankId> {
-    let found = tree.banks.iter().find(|it| it.1.name == name).map(|it| *it.0);
+    let found = tree.banks.iter().find(|(_, bank)| bank.name == name).map(|(id, _)| *id);
     found.with_context(|| format!("there is no bank {name:?}; see `muster shares`, or add it with `muster bank add`"))
 }
 
@@ -45,20 +45,20 @@ impl BankCommand {
         let mut session = context.project().await?.database.write().await?;
         let tree = session.tree(true).await?;
         let name = &given.name;
-        let own = if is_new { find(&tree, name).ok() } else { Some(find(&tree, name)?) };
-        ensure!(own.is_some() != is_new, "the bank {name} exists; change it with `muster bank set`");
+        let existing_id = if is_new { find(&tree, name).ok() } else { Some(find(&tree, name)?) };
+        ensure!(existing_id.is_some() != is_new, "the bank {name} exists; change it with `muster bank set`");
         let new = || Bank { name: name.clone(), parent: Some(BankId::ROOT), shares: 1, priority: 0.0 };
-        let mut bank = own.map_or_else(new, |id| tree.banks[&id].clone());
+        let mut bank = existing_id.map_or_else(new, |id| tree.banks[&id].clone());
         if let Some(parent) = &given.parent {
             bank.parent = Some(find(&tree, parent)?);
-            let mut above = std::iter::successors(bank.parent, |id| tree.banks[id].parent).take(tree.banks.len());
+            let mut ancestors = std::iter::successors(bank.parent, |id| tree.banks[id].parent).take(tree.banks.len());
             ensure!(
-                !above.any(|id| Some(id) == own),
+                !ancestors.any(|id| Some(id) == existing_id),
                 "{parent} is within {name}, so {name} cannot be within it; choose another --parent"
             );
         }
-        (bank.shares, bank.priority) =
-            (given.shares.unwrap_or(bank.shares), given.priority.map_or(bank.priority, f64::from));
+        bank.shares = given.shares.unwrap_or(bank.shares);
+            bank.priority = given.priority.map_or(bank.priority, f64::from);
         session.store_bank(&bank).await?;
         session.commit().await?;
         let text = format!("{} the bank {name}.", if is_new { "Added" } else { "Changed" });

@@ -5,14 +5,14 @@ use anyhow::Result;
 use clap_complete::Shell;
 use serde_json::json;
 
-/// Print a script with which a shell completes muster's commands
+/// Print a shell completion script for muster
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   muster completions bash > ~/.local/share/bash-completion/completions/muster
   muster completions zsh > ~/.zfunc/_muster
   muster completions fish > ~/.config/fish/completions/muster.fish")]
 pub(crate) struct Completions {
-    /// The shell that will read it
+    /// The shell to write the script for
     shell: Shell,
 }
 

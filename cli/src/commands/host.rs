@@ -19,20 +19,20 @@ pub(crate) enum HostCommand {
     Set(Set),
 }
 
-/// Change how a computer is treated
+/// Change a computer's settings
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster host set 12 --banned")]
 #[command(group = ArgGroup::new("change").required(true).multiple(true).args(["venue", "banned", "low_turnaround"]))]
 pub(crate) struct Set {
-    /// As `muster host list` shows it
+    /// The host's id, as `muster host list` shows it
     id: HostId,
-    /// Which <venue> of its owner's preferences it goes by; '' for its owner's
+    /// The <venue> of its owner's preferences that the host uses; '' to use its owner's venue
     #[arg(long, value_name = "NAME", value_parser = parse_venue)]
     venue: Option<String>,
-    /// Send it no tasks
+    /// Send no tasks to the host
     #[arg(long, value_name = "BOOL")]
     banned: Option<bool>,
-    /// It returns tasks quickly, so it gets the urgent ones under <batch_accel>
+    /// Mark the host as one that returns tasks quickly, so that it gets the urgent ones under <batch_accel>
     #[arg(long, value_name = "BOOL")]
     low_turnaround: Option<bool>,
 }
@@ -79,7 +79,7 @@ fn describe(KnownHost { host, profile, .. }: &KnownHost) -> Value {
         "cores": profile.cores,
         "flops": profile.flops,
         "memory_bytes": profile.memory,
-        "coprocessors": profile.coprocessors.iter().map(|it| (it.resource.name(), it.count)).collect::<Value>(),
+        "coprocessors": profile.coprocessors.iter().map(|coprocessor| (coprocessor.resource.name(), coprocessor.count)).collect::<Value>(),
         "venue": host.settings.venue,
         "banned": host.settings.banned,
         "low_turnaround": host.settings.low_turnaround,

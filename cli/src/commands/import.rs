@@ -6,9 +6,10 @@ use anyhow::{Result, ensure};
 use muster_server::import::{self, Destination, Orders, import};
 use std::path::PathBuf;
 
-/// Move a BOINC project in, with its accounts, credit and work
+/// Import a BOINC project, with its accounts, credit and work
 ///
-/// Stop the project first. Its folder and its database are only read. After an interruption, run the same command again.
+/// Stop the BOINC project first. Its folder and database are not changed. If the import is interrupted, run the same
+/// command again.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  muster import ~boincadm/projects/science --dry-run\n  \
                         muster import ~boincadm/projects/science --into /srv/science")]
@@ -23,7 +24,7 @@ pub(crate) struct Import {
     from: Option<String>,
     #[command(flatten)]
     places: super::places::Places,
-    /// Try it all in a temporary folder, without copying the files, and report what would come of it
+    /// Run the import in a temporary folder, without copying the files, and report the result
     #[arg(long)]
     dry_run: bool,
 }
@@ -33,17 +34,17 @@ impl Import {
         let (database_url, storage_url) = self.places.urls()?;
         let folder = self.into.filter(|_| !self.dry_run);
         let into = folder.clone().map(|folder| Destination { folder, database_url, storage_url });
-        let orders = Orders { boinc_folder: self.boinc_dir, boinc_database: self.from, into };
+        let options = Orders { boinc_folder: self.boinc_dir, boinc_database: self.from, into };
 
         let progress = Progress::new("import");
         let show = |import::Progress { what, done, total }| progress.reach(what, done, total.unwrap_or(done));
-        let report = import(&orders, &show).await?;
+        let report = import(&options, &show).await?;
         drop(progress);
 
         let mut object = serde_json::to_value(&report)?;
-        (object["ok"], object["dry_run"]) = (report.is_whole().into(), self.dry_run.into());
+        object["ok"] = report.is_whole().into(); object["dry_run"] = self.dry_run.into();
         context.output.result(object, &report)?;
-        ensure!(report.is_whole(), "the import does not agree with BOINC's database, which is as it was; see above");
+        ensure!(report.is_whole(), "the import does not match BOINC's database, which was not changed; see the report above");
         let Some(muster) = folder.as_deref().map(muster_in) else {
             context
                 .output

@@ -13,17 +13,18 @@ use std::path::PathBuf;
 #[command(after_help = "Examples:\n  muster init lab --trusted --url http://10.0.0.5:8080/\n  \
                         muster init science --database postgres://muster@127.0.0.1/muster")]
 pub(crate) struct Init {
-    /// The folder to make it in
+    /// The folder to make the project in
     dir: PathBuf,
     /// The address that clients attach to; `muster set-url` changes it later
     #[arg(long, default_value = "http://127.0.0.1:8080/")]
     url: String,
-    /// What volunteers see it called [default: the folder's name]
+    /// The project's name, as volunteers see it [default: the folder's name]
     #[arg(long)]
     name: Option<String>,
     #[command(flatten)]
     places: Places,
-    /// For a lab's own machines under one account: quorum 1, sign-up closed, clients call every minute
+    /// Set up for a lab's own machines under one account: the quorum is 1, sign-up is closed, and clients contact the
+    /// project every minute
     #[arg(long)]
     trusted: bool,
 }
@@ -46,7 +47,7 @@ impl Init {
         context.output.result(made, format_args!("Made the project {} at {url}", self.dir.display()))?;
         if url.loopback().is_some() {
             context.output.advise(
-                "Only this computer can reach that address. For others, give it another with `muster set-url URL`.",
+                "Only this computer can reach that address. To let others connect, change it with `muster set-url URL`.",
             );
         }
         if !self.trusted {

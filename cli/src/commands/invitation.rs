@@ -9,17 +9,17 @@ use std::time::Duration;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum InvitationCommand {
-    /// Print a link with which people can sign up while <invitation_required/> is set. It cannot be shown again
+    /// Print a link that lets people sign up while <invitation_required/> is set. The link cannot be shown again
     #[command(after_help = "Example:\n  muster invitation create --uses 30 --lasts 7d")]
     Create {
-        /// How many accounts it can make
+        /// How many accounts can be made with the link
         #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
         uses: u32,
-        /// How long it is good for
+        /// How long the link is valid
         #[arg(long, value_name = "TIME", default_value = "30d", value_parser = parse_span)]
         lasts: Duration,
     },
-    /// End every invitation
+    /// Revoke every invitation
     #[command(after_help = "Example:\n  muster invitation revoke")]
     Revoke,
 }
@@ -33,13 +33,13 @@ impl InvitationCommand {
             return context.output.result(json!({"revoked": revoked}), text);
         };
         let (code, link) = project.invite(uses, lasts).await?;
-        let rules = project.config().site.sign_up;
-        let remark = match (rules.closed, rules.needs_invitation) {
-            (true, _) => Some("nobody can use it while <disable_account_creation> is on; turn that off in config.xml"),
-            (_, false) => Some("anyone can sign up without it; turn on <invitation_required> in config.xml"),
+        let sign_up = project.config().site.sign_up;
+        let warning = match (sign_up.closed, sign_up.needs_invitation) {
+            (true, _) => Some("nobody can use the invitation while <disable_account_creation> is on; turn that off in config.xml"),
+            (_, false) => Some("anyone can sign up without an invitation; turn on <invitation_required> in config.xml"),
             _ => None,
         };
-        output::warn(remark);
+        output::warn(warning);
         context.output.result(json!({"code": code, "link": link, "uses": uses}), &link)
     }
 }

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster man-pages --to ~/.local/share/man/man1")]
 pub(crate) struct ManPages {
-    /// The folder for them, which is made if it is missing
+    /// The folder to write the pages to; it is created if needed
     #[arg(long, value_name = "DIR")]
     to: PathBuf,
 }
@@ -25,7 +25,7 @@ impl ManPages {
         let mut muster = crate::definition().disable_help_subcommand(true);
         muster.build();
         let pages = write_pages(&muster, None, &self.to)
-            .with_context(|| format!("cannot write to {}; give --to a folder of yours", self.to.display()))?;
+            .with_context(|| format!("cannot write to {}; give --to a folder that you can write to", self.to.display()))?;
         let text = format!("Wrote {} to {}.", counted(pages, "page"), self.to.display());
         context.output.result(json!({"pages": pages}), text)
     }
@@ -36,8 +36,8 @@ fn write_pages(command: &Command, parent: Option<&str>, folder: &Path) -> Result
     let name = command.get_display_name().unwrap_or(command.get_name());
     fs::create_dir_all(folder)?;
     fs::write(folder.join(format!("{name}.1")), page(command, name, parent)?)?;
-    let shown = command.get_subcommands().filter(|it| !it.is_hide_set());
-    Ok(1 + shown.map(|it| write_pages(it, Some(name), folder)).sum::<Result<u64>>()?)
+    let shown = command.get_subcommands().filter(|subcommand| !subcommand.is_hide_set());
+    Ok(1 + shown.map(|subcommand| write_pages(subcommand, Some(name), folder)).sum::<Result<u64>>()?)
 }
 
 fn page(command: &Command, name: &str, parent: Option<&str>) -> Result<Vec<u8>> {
@@ -52,15 +52,15 @@ fn page(command: &Command, name: &str, parent: Option<&str>) -> Result<Vec<u8>> 
         .source(concat!("muster ", env!("CARGO_PKG_VERSION")))
         .render(&mut page)?;
 
-    let mut ending = Roff::new();
-    ending.control("SH", ["EXAMPLES"]).control("nf", []);
+    let mut footer = Roff::new();
+    footer.control("SH", ["EXAMPLES"]).control("nf", []);
     for line in crate::help::examples(command) {
-        ending.text([roman(line)]);
+        footer.text([roman(line)]);
     }
-    ending.control("fi", []);
+    footer.control("fi", []);
     if let Some(parent) = parent {
-        ending.control("SH", ["SEE ALSO"]).text([bold(parent), roman("(1)")]);
+        footer.control("SH", ["SEE ALSO"]).text([bold(parent), roman("(1)")]);
     }
-    ending.to_writer(&mut page)?;
+    footer.to_writer(&mut page)?;
     Ok(page)
 }

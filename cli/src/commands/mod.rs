@@ -106,7 +106,7 @@ pub(crate) enum Command {
     /// List and change volunteers' computers
     #[command(subcommand)]
     Host(host::HostCommand),
-    /// List the instances of tasks, and see how they were paid
+    /// List the instances of tasks, and explain their credit
     #[command(subcommand)]
     Result(result::ResultCommand),
     /// Read, handle and send the messages of running tasks
@@ -178,7 +178,7 @@ fn named_file(argument: &str) -> NamedFile {
 }
 
 fn read_preferences(path: &Path, kind: PreferencesFile) -> Result<String> {
-    let (xml, warnings) = muster_config::load(path, |text, found| kind.read(text, found))?;
+    let (xml, warnings) = muster_config::load(path, |text, diagnostics| kind.read(text, diagnostics))?;
     crate::output::warn(warnings.iter());
     Ok(xml)
 }

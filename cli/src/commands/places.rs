@@ -5,8 +5,8 @@ pub(super) struct Places {
     /// An empty PostgreSQL database, as postgres://USER:PASSWORD@HOST/NAME [default: SQLite, in DIR]
     #[arg(long, value_name = "URL")]
     database: Option<String>,
-    /// Where inputs and outputs go: a folder, or s3://BUCKET/PREFIX?endpoint=URL with a key in AWS_ACCESS_KEY_ID and
-    /// AWS_SECRET_ACCESS_KEY [default: in DIR]
+    /// Where inputs and outputs are stored: a folder, or s3://BUCKET/PREFIX?endpoint=URL with a key in
+    /// AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY [default: in DIR]
     #[arg(long, value_name = "URL")]
     storage: Option<String>,
 }
@@ -20,9 +20,9 @@ impl Places {
 
 /// Makes a relative path absolute. Otherwise the project would resolve it from its own folder, not the user's current
 /// one.
-fn anchored(place: String) -> std::io::Result<String> {
-    match place.contains("://") {
-        true => Ok(place),
-        false => std::path::absolute(place).map(|path| path.to_string_lossy().into_owned()),
+fn anchored(location: String) -> std::io::Result<String> {
+    match location.contains("://") {
+        true => Ok(location),
+        false => std::path::absolute(location).map(|path| path.to_string_lossy().into_owned()),
     }
 }

@@ -18,7 +18,7 @@ pub(crate) enum PlanClassCommand {
     Eval(Eval),
 }
 
-/// Say whether a host can run each class, and with what usage and speed; needs no project
+/// Show whether a host can run each class, and with what usage and speed; needs no project
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  muster plan-class eval --request sched_request.xml --spec plan_class_spec.xml --class cuda --class mt"
@@ -30,19 +30,19 @@ pub(crate) struct Eval {
     /// A plan_class_spec.xml [default: the built-in classes]
     #[arg(long, value_name = "FILE")]
     spec: Option<PathBuf>,
-    /// The class to try; repeats
+    /// The class to try; can be repeated
     #[arg(long, alias = "plan-class", value_name = "NAME", required = true, num_args = 1..)]
     class: Vec<String>,
-    /// The median speed of the project's cores, which a host that claims none is given
+    /// The median speed of the project's cores, used for a host that reports no speed
     #[arg(long, value_name = "FLOPS", default_value = "3.3e9", value_parser = parse_flops)]
     p50: f64,
-    /// Their 95th percentile; no core counts as more than 1.1 times that
+    /// The 95th percentile of the project's core speeds; a core's speed is capped at 1.1 times this
     #[arg(long, value_name = "FLOPS", default_value = "3.3e9", value_parser = parse_flops)]
     p95: f64,
-    /// The task's id, for a class with bounds on it [default: they are not tested]
+    /// The task's id, for a class that limits task ids [default: the limits are not tested]
     #[arg(long, value_name = "ID")]
     job_id: Option<i64>,
-    /// The batch's id, likewise
+    /// The batch's id, for a class that limits batch ids [default: the limits are not tested]
     #[arg(long, value_name = "ID")]
     batch_id: Option<i64>,
     /// The id of the host's owner, for a class that is only for one user
@@ -60,25 +60,25 @@ fn parse_flops(text: &str) -> Result<f64, &'static str> {
 impl PlanClassCommand {
     pub(super) fn run(self, context: &Context) -> Result<()> {
         let PlanClassCommand::Eval(eval) = self;
-        let (classes, found) =
+        let (classes, diagnostics) =
             eval.spec.as_ref().map(|path| muster_config::load(path, Classes::read)).transpose()?.unzip();
-        output::warn(found.iter().flat_map(|found| found.iter()));
-        let own = context.folder().join(muster_config::CLASSES_FILE);
-        let is_passed_over = eval.spec.is_none() && own.exists();
+        output::warn(diagnostics.iter().flat_map(|diagnostics| diagnostics.iter()));
+        let project_spec = context.folder().join(muster_config::CLASSES_FILE);
+        let ignores_project_spec = eval.spec.is_none() && project_spec.exists();
         output::warn(
-            is_passed_over
-                .then(|| format!("these are the built-in classes; for the project's, add --spec {}", own.display())),
+            ignores_project_spec
+                .then(|| format!("these are the built-in classes; for the project's, add --spec {}", project_spec.display())),
         );
         let classes = classes.unwrap_or_default();
         let request = request_file::read(&eval.request)?;
         let project_preferences =
-            eval.project_prefs.as_ref().map(|it| read_preferences(it, PreferencesFile::Project)).transpose()?;
+            eval.project_prefs.as_ref().map(|path| read_preferences(path, PreferencesFile::Project)).transpose()?;
         let user = UserSettings { project_preferences, ..UserSettings::default() };
         let speeds = Speeds { median: eval.p50, high: eval.p95, ..Speeds::default() };
-        let facts = Facts::new(&request, &user, "", &Dispatch::default(), &speeds, |_| true);
+        let host = Facts::new(&request, &user, "", &Dispatch::default(), &speeds, |_| true);
         for class in &eval.class {
             let usage =
-                classes.evaluate(class, &facts.candidate(eval.user_id), &mut rand::rng()).map_err(|it| it.to_string());
+                classes.evaluate(class, &host.candidate(eval.user_id), &mut rand::rng()).map_err(|refusal| refusal.to_string());
             let (object, text) =
                 describe(class, usage.and_then(|usage| eval.check_bounds(&classes, class).map(|()| usage)));
             context.output.result(object, harmless(&text))?;
@@ -103,8 +103,8 @@ impl Eval {
 fn describe(class: &str, verdict: Result<Usage, String>) -> (Value, String) {
     let usage = match verdict {
         Ok(usage) => usage,
-        Err(why) => {
-            return (json!({"plan_class": class, "eligible": false, "reason": why}), format!("{class}: no; it {why}"));
+        Err(reason) => {
+            return (json!({"plan_class": class, "eligible": false, "reason": reason}), format!("{class}: no; it {reason}"));
         }
     };
     let object = json!({

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster repair protein.pdb")]
 pub(crate) struct Repair {
-    /// A good copy, under any name. It is matched by its content, and is left where it is
+    /// A good copy, under any name. It is matched by its content, and is not moved
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 }
@@ -19,7 +19,7 @@ impl Repair {
         let project = context.project().await?;
         for path in &self.files {
             let is_replaced = project.repair_download(path).await?;
-            let outcome = if is_replaced { "replaced the project's copy" } else { "the project's copy is sound" };
+            let outcome = if is_replaced { "replaced the project's copy" } else { "the project's copy is intact" };
             let object = json!({"file": path.to_string_lossy(), "replaced": is_replaced});
             context.output.result(object, format_args!("{}: {outcome}", path.display()))?;
         }

@@ -5,33 +5,33 @@ use muster_protocol::request::Request;
 use std::path::Path;
 
 const LARGEST: usize = 128 << 20;
-const WHERE: &str = "a client keeps its last one as sched_request_*.xml in its data folder";
+const WHERE: &str = "a client keeps its last request as sched_request_*.xml in its data folder";
 
 pub(super) fn read(path: &Path) -> Result<Request, Diagnostics> {
-    let mut found = Diagnostics::new(path.display().to_string());
-    read_into(path, &mut found).ok_or(found)
+    let mut diagnostics = Diagnostics::new(path.display().to_string());
+    read_into(path, &mut diagnostics).ok_or(diagnostics)
 }
 
 pub(super) fn check(path: &Path) -> Vec<Diagnostic> {
-    let mut found = Diagnostics::new(path.display().to_string());
-    if let Some(request) = read_into(path, &mut found) {
+    let mut diagnostics = Diagnostics::new(path.display().to_string());
+    if let Some(request) = read_into(path, &mut diagnostics) {
         let platform = request.profile.platforms.first().map_or("", String::as_str);
         for (element, value) in [("authenticator", request.account_key.as_str()), ("platform_name", platform)] {
             if value.is_empty() || muster_config::placeholder_in(value).is_some() {
-                let problem = format!("its <{element}> is missing or an unfilled placeholder, so it would get no work");
-                found.warning(0, problem, WHERE);
+                let problem = format!("the request's <{element}> is missing or an unfilled placeholder, so it would get no work");
+                diagnostics.warning(0, problem, WHERE);
             }
         }
     }
-    found.iter().cloned().collect()
+    diagnostics.iter().cloned().collect()
 }
 
-fn read_into(path: &Path, found: &mut Diagnostics) -> Option<Request> {
-    let mut bytes = muster_config::read_bytes(path, LARGEST, found)?;
+fn read_into(path: &Path, diagnostics: &mut Diagnostics) -> Option<Request> {
+    let mut bytes = muster_config::read_bytes(path, LARGEST, diagnostics)?;
     // A client's request has no consistent encoding, so only a file that an editor saved as UTF-16 is decoded.
     if bytes.iter().take(4).any(|&byte| byte == 0) {
-        bytes = muster_config::decode(&bytes, Undeclared::Refused, found)?.into_bytes();
+        bytes = muster_config::decode(&bytes, Undeclared::Refused, diagnostics)?.into_bytes();
     }
     let fix = format!("{WHERE}, with tags in lower case and without spaces");
-    Request::parse(&bytes).map_err(|why| found.error(0, format!("it is no scheduler request: {why}"), fix)).ok()
+    Request::parse(&bytes).map_err(|error| diagnostics.error(0, format!("the file is not a scheduler request: {error}"), fix)).ok()
 }

@@ -7,15 +7,17 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 /// Run the project until SIGTERM or Ctrl-C
 ///
-/// With --json its log is JSON.
+/// With --json, the log is written as JSON.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  muster serve\n  MUSTER_LOG=debug muster serve --listen 0.0.0.0:8080")]
 pub(crate) struct Serve {
-    /// The address to listen on [default: the master URL's port; on loopback if that URL is, else on every IPv4 address]
+    /// The address to listen on [default: the master URL's port, on loopback if that URL is a loopback address,
+    /// otherwise on every IPv4 address]
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     listen: Option<SocketAddr>,
-    /// Workers to leave to their one-pass commands: transition, validate, assimilate, delete-files, purge,
-    /// update-stats, dump, handle-trickles, generate; and run-daemons, to leave those of config.xml to another server
+    /// Workers not to run, so that you can run their one-pass commands instead: transition, validate, assimilate,
+    /// delete-files, purge, update-stats, dump, handle-trickles, generate. Name run-daemons to leave the daemons of
+    /// config.xml to another server
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     without: Vec<Worker>,
 }
@@ -37,15 +39,15 @@ impl Serve {
         let findings = project.findings.iter().map(ToString::to_string);
         findings.chain(project.mismatches().await?).for_each(|warning| tracing::warn!("{warning}"));
         let url = project.config().master_url.clone();
-        let own = SocketAddr::from((url.loopback().unwrap_or(Ipv4Addr::UNSPECIFIED), url.port()));
-        let address = self.listen.unwrap_or(own);
+        let default_address = SocketAddr::from((url.loopback().unwrap_or(Ipv4Addr::UNSPECIFIED), url.port()));
+        let address = self.listen.unwrap_or(default_address);
         if url.loopback().is_some() && !address.ip().is_loopback() {
             tracing::warn!("the master URL is {url}, which other computers cannot use; set <master_url> in config.xml");
         }
         let site = &project.config().site;
         match (url.is_secure(), site.tls.is_some()) {
             (false, true) => {
-                bail!("<tls_certificate> is set, but the master URL is {url}; make that start with https://")
+                bail!("<tls_certificate> is set, but the master URL is {url}; make the URL start with https://")
             }
             (true, false) if self.listen.is_none() => bail!(
                 "{url} needs HTTPS; set <tls_certificate> and <tls_key> in config.xml, or put a proxy in front and give \

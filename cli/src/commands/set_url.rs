@@ -8,18 +8,18 @@ use serde_json::json;
 
 /// Move the project to another master URL, without losing the work that clients hold
 ///
-/// It stores the URL and writes it into config.xml. Running servers stop, and must be started again. They go on answering
-/// at the earlier addresses, where clients finish their tasks before they follow.
+/// The command stores the URL and writes it into config.xml. Running servers stop, and must be started again. They keep
+/// answering at the old addresses, where clients finish their tasks before they move to the new one.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  muster set-url https://science.example.org/\n  \
                         muster -C restored set-url http://127.0.0.1:9000/ --forget")]
 pub(crate) struct SetUrl {
     /// The address that clients attach to from now on
     url: MasterUrl,
-    /// Another address at which clients are still attached, and that the project does not know of
+    /// An old address that the project does not know, at which clients are still attached
     #[arg(long, value_name = "URL")]
     from: Option<MasterUrl>,
-    /// Stop answering at earlier addresses: for a test copy, or once all clients have followed
+    /// Stop answering at old addresses; use this for a test copy, or once all clients have moved
     #[arg(long, conflicts_with = "from")]
     forget: bool,
 }
@@ -33,7 +33,7 @@ impl SetUrl {
         context.output.result(object, format_args!("The master URL is {}", addresses.current))?;
         if !addresses.former.is_empty() {
             context.output.advise(format_args!(
-                "Keep {} leading to this project until its clients have followed.",
+                "Keep {} pointing to this project until its clients have moved.",
                 addresses.former.join(" and ")
             ));
         }
@@ -46,7 +46,7 @@ impl SetUrl {
             }
         }
         context.output.advise(format_args!(
-            "Next: start `{} serve` again. In the folder of any other server, first run this command too.",
+            "Next: start `{} serve` again. If there are other servers, first run this command in their folders too.",
             context.muster()
         ));
         Ok(())

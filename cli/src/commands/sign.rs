@@ -6,9 +6,9 @@ use muster_server::operations::sign_offline;
 use serde_json::json;
 use std::path::PathBuf;
 
-/// Sign programs where the code signing key is kept offline
+/// Sign programs with a code signing key that is kept offline
 ///
-/// It writes FILE.sig for `version add`, and needs no project.
+/// The command writes FILE.sig for `version add`, and needs no project.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster sign --key /media/usb/code_sign_private fold fold.wrapper")]
 pub(crate) struct Sign {
@@ -23,7 +23,7 @@ pub(crate) struct Sign {
 impl Sign {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let written: Vec<_> =
-            sign_offline(&self.key, &self.files).await?.iter().map(|it| it.display().to_string()).collect();
+            sign_offline(&self.key, &self.files).await?.iter().map(|path| path.display().to_string()).collect();
         context.output.result(json!({"signatures": written}), format_args!("Wrote {}.", written.join(", ")))
     }
 }

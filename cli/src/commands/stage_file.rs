@@ -18,19 +18,19 @@ use std::path::{Path, PathBuf};
   muster stage-file --release protein.pdb"
 )]
 pub(crate) struct StageFile {
-    /// Leave the files where they are
+    /// Copy the files instead of moving them
     #[arg(long)]
     copy: bool,
-    /// Not needed: an input is compressed when a template with <gzip/> first takes it
+    /// Has no effect: an input is compressed when a template with <gzip/> first uses it
     #[arg(long)]
     gzip: bool,
-    /// Take these names back: each file goes once no task needs it
+    /// Release these names; each file is deleted once no task needs it
     #[arg(long, conflicts_with_all = ["copy", "gzip"])]
     release: bool,
-    /// Say what becomes of each file
+    /// Print what is done with each file
     #[arg(long)]
     verbose: bool,
-    /// A file, or a folder of them. One that is staged already is left where it is
+    /// A file, or a folder of files. A file that is already staged is not moved
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
 }
@@ -42,8 +42,8 @@ impl StageFile {
         if self.release {
             let names = Vec::from_iter(self.paths.iter().map(|path| NamedFile::at(None, path).name));
             operations::unstage(project, &Vec::from_iter(names.iter().map(String::as_str))).await?;
-            let mut told = names.iter().filter(|_| self.verbose || context.output.json);
-            return told.try_for_each(|name| {
+            let mut reported = names.iter().filter(|_| self.verbose || context.output.json);
+            return reported.try_for_each(|name| {
                 context.output.result(json!({"name": name, "action": "released"}), format_args!("{name}: released"))
             });
         }
@@ -59,9 +59,9 @@ impl StageFile {
                 (true, _) => "already staged",
                 (false, true) => "copied",
                 (false, false) => {
-                    let stays =
+                    let cannot_remove =
                         || format!("the files are staged, but {} cannot be removed; use --copy", path.display());
-                    fs::remove_file(path).with_context(stays).map(|()| "moved")?
+                    fs::remove_file(path).with_context(cannot_remove).map(|()| "moved")?
                 }
             };
             if self.verbose || context.output.json {
@@ -75,20 +75,20 @@ impl StageFile {
 }
 
 fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
-    let found = path.metadata()?;
-    ensure!(found.is_file() || found.is_dir(), "it is neither a plain file nor a folder");
-    if found.is_file() {
+    let metadata = path.metadata()?;
+    ensure!(metadata.is_file() || metadata.is_dir(), "it is neither a plain file nor a folder");
+    if metadata.is_file() {
         return Ok(vec![path.into()]);
     }
     let paths = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     Ok(paths.into_iter().filter(|path| path.is_file()).collect())
 }
 
-/// Print where to write an input for create-work to take in
+/// Print the path at which to write an input for create-work
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  make-input > \"$(muster dir-hier-path run_1.in)\"")]
 pub(crate) struct DirHierPath {
-    /// The name that create-work is to be given
+    /// The name that you will give to create-work
     name: String,
 }
 
@@ -96,8 +96,8 @@ impl DirHierPath {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let path = operations::hierarchy_path(context.project().await?, &self.name)?;
         let folder = path.parent().unwrap_or(&path);
-        let made = fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
-        let path = made.with_context(|| format!("cannot make the folder {}", folder.display()))?.join(&self.name);
+        let created = fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
+        let path = created.with_context(|| format!("cannot make the folder {}", folder.display()))?.join(&self.name);
         context.output.result(json!({"path": path.to_string_lossy()}), path.display())
     }
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 const MAX_SUSPECTS: usize = 10;
 
-/// Count tasks, users, hosts and credit, and say what is held up or stands still, and why
+/// Count tasks, users, hosts and credit, and show what is held up or stalled, and why
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster status --json")]
 pub(crate) struct Status {
@@ -25,7 +25,7 @@ impl Status {
         let project = context.project().await?;
         crate::output::warn(project.findings.iter().map(ToString::to_string).chain(project.mismatches().await?));
         crate::output::warn(project.full_disks().iter().map(|disk| {
-            format!("the disk of {} is full, so hosts cannot upload their outputs; make room", disk.display())
+            format!("the disk of {} is full, so hosts cannot upload their outputs; free some space", disk.display())
         }));
         crate::output::warn(storage_warnings(project).await?);
         let app = super::app::id_of(context, self.app.as_deref()).await?;
@@ -34,26 +34,26 @@ impl Status {
             session.status(app).await?;
         let instances = InstanceCounts::of(session.count_instances(app, None).await?);
         let resources = session.catalog().await?.resources(&project.rules().classes);
-        let served = resources.iter().map(|(resource, has)| format!("{resource} {}", if *has { "yes" } else { "no" }));
-        let served = served.collect::<Vec<_>>().join(", ");
-        let troubles = session.troubles_by_cause(app, None, troubles::KINDS).await?;
+        let versions_text = resources.iter().map(|(resource, has)| format!("{resource} {}", if *has { "yes" } else { "no" }));
+        let versions_text = versions_text.collect::<Vec<_>>().join(", ");
+        let failures = session.troubles_by_cause(app, None, troubles::KINDS).await?;
         let now = muster_server::now();
         let suspects = session.suspects(now - project.config().resources.active_for, now, MAX_SUSPECTS).await?;
         let mut apps = session.apps().await?;
         apps.retain(|id, _| app.is_none_or(|app| app == *id));
         let muster_db::Space { input_bytes, output_bytes } = session.space(app).await?;
         drop(session);
-        let standstills = Standstills::find(project, app).await?;
+        let stalls = Standstills::find(project, app).await?;
         let space = format!("{} of inputs, {} of outputs", size_text(input_bytes), size_text(output_bytes));
         let object = json!({
             "workunits": {"total": jobs, "validated": validated, "assimilated": assimilated, "failed": failed, "cancelled": cancelled},
             "results": instances,
             "purged": purged,
             "space": {"input_bytes": input_bytes, "output_bytes": output_bytes},
-            "troubles": troubles.iter().map(troubles::to_json).collect::<Value>(),
+            "troubles": failures.iter().map(troubles::to_json).collect::<Value>(),
             "held_apps": apps.values().filter_map(held::to_json).collect::<Value>(),
-            "stalled_batches": standstills.batches,
-            "paused_versions": standstills.versions,
+            "stalled_batches": stalls.batches,
+            "paused_versions": stalls.versions,
             "suspects": suspects.iter().map(suspect_json).collect::<Value>(),
             "users": users,
             "hosts": hosts,
@@ -61,14 +61,14 @@ impl Status {
             "resources": resources.iter().map(|(resource, has)| (resource.name(), *has)).collect::<Value>(),
         });
         let lines =
-            apps.values().filter_map(held::line).chain(troubles.iter().map(|(it, count)| troubles::line(it, *count)));
+            apps.values().filter_map(held::line).chain(failures.iter().map(|(failure, count)| troubles::line(failure, *count)));
         let held_up: String = lines.map(|line| format!("\nHeld up    {line}")).collect();
-        let stalled = describe(&standstills);
+        let stalled = describe(&stalls);
         let text = format!(
             "Tasks      {jobs} in all, {validated} validated, {failed} failed, {cancelled} cancelled, \
              {assimilated} assimilated, {purged} purged\n\
              Instances  {instances}\nSpace      {space}\n\
-             Users      {users}\nHosts      {hosts}\nCredit     {}\nVersions   {served}{held_up}{stalled}",
+             Users      {users}\nHosts      {hosts}\nCredit     {}\nVersions   {versions_text}{held_up}{stalled}",
             credit(total)
         );
         context.output.result(object, text + &suspects.iter().map(suspect_line).collect::<String>())
@@ -76,11 +76,11 @@ impl Status {
 }
 
 /// Describes the paused versions and stalled batches. Each line starts with a line break.
-fn describe(standstills: &Standstills) -> String {
-    let versions = standstills.versions.iter().map(|it| ("Paused", vec![it.reason.clone()], &it.example));
-    let batches = standstills.batches.iter().map(|it| {
-        let reasons = it.reasons.iter().map(|reason| format!("Batch {} of {}: {reason}", it.batch, it.app));
-        ("Stalled", reasons.collect(), &it.example)
+fn describe(stalls: &Standstills) -> String {
+    let versions = stalls.versions.iter().map(|version| ("Paused", vec![version.reason.clone()], &version.example));
+    let batches = stalls.batches.iter().map(|batch| {
+        let reasons = batch.reasons.iter().map(|reason| format!("Batch {} of {}: {reason}", batch.batch, batch.app));
+        ("Stalled", reasons.collect(), &batch.example)
     });
     let mut text = String::new();
     for (label, reasons, example) in versions.chain(batches) {
@@ -99,7 +99,7 @@ fn suspect_json(Suspect { user, email, record, worst_host }: &Suspect) -> Value 
 fn suspect_line(Suspect { user, email, record, worst_host }: &Suspect) -> String {
     format!(
         "\nSuspect    User {user} ({}) has {} invalid results and {} valid. Its host with the most errors is {worst_host}; \
-         block that with `muster host set {worst_host} --banned`.",
+         block that host with `muster host set {worst_host} --banned`.",
         harmless(email),
         record.invalid,
         record.valid

@@ -12,7 +12,7 @@ use serde_json::json;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum SubmitterCommand {
-    /// Add a submitter, or put one in a further bank
+    /// Add a submitter, or add an existing one to another bank
     #[command(after_help = "Example:\n  muster submitter add ada --bank physics --shares 3")]
     Add(Settings),
     /// Change a submitter's account, or their shares or limits in one bank
@@ -20,7 +20,7 @@ pub(crate) enum SubmitterCommand {
         after_help = "Examples:\n  muster submitter set ada --max-cores 1000 --max-gpus none\n  muster submitter set ada --account ada@example.org --account-apps fold,dock"
     )]
     Set(Settings),
-    /// List them, with the space that each uses; `muster shares` has their shares and usage
+    /// List the submitters, with the disk space that each uses; `muster shares` shows their shares and usage
     #[command(after_help = "Example:\n  muster submitter list")]
     List,
 }
@@ -30,37 +30,40 @@ pub(crate) struct Settings {
     /// The submitter's name
     #[arg(value_parser = parse_name)]
     name: String,
-    /// The bank that the shares and limits are in [default: root for a new submitter, else their usual one]
+    /// The bank that the shares and limits apply to [default: root for a new submitter, otherwise their default bank]
     #[arg(long)]
     bank: Option<String>,
-    /// Charge this bank when `submit` names none; at first it is the one that they were added to
+    /// Make this the default bank, which is charged when `submit` names none. At first it is the bank that the
+    /// submitter was added to
     #[arg(long, requires = "bank")]
     default: bool,
-    /// What they are entitled to, beside the others in that bank [default: 1]
+    /// The submitter's shares, relative to the other members of that bank [default: 1]
     #[arg(long, value_name = "N", value_parser = share_count())]
     shares: Option<u64>,
-    /// Their tokens reach every batch, and allow urgency above 16, targets and --credit
+    /// Let the submitter's tokens access every batch, and use urgency above 16, targets and --credit
     #[arg(long, value_name = "BOOL")]
     operator: Option<bool>,
-    /// Refuse a submission that would leave them more unfinished tasks; none lifts any of these limits
+    /// Refuse a submission that would leave the submitter with more unfinished tasks than this. The value none removes
+    /// this limit, or any other --max limit
     #[arg(long, value_name = "N", value_parser = parse_limit)]
     max_queued_jobs: Option<Limit>,
-    /// The most instances in progress
+    /// The maximum number of instances in progress
     #[arg(long, value_name = "N", value_parser = parse_limit)]
     max_running_jobs: Option<Limit>,
-    /// The most cores that those hold
+    /// The maximum number of cores that the instances in progress may use
     #[arg(long, value_name = "N", value_parser = parse_limit)]
     max_cores: Option<Limit>,
-    /// The most GPUs that those hold
+    /// The maximum number of GPUs that the instances in progress may use
     #[arg(long, value_name = "N", value_parser = parse_limit)]
     max_gpus: Option<Limit>,
-    /// Their quota for inputs and outputs in all banks: a size, none, or default for <max_submitter_storage>
+    /// The submitter's quota for inputs and outputs in all banks: a size, none, or default to use
+    /// <max_submitter_storage>
     #[arg(long, value_name = "SIZE", value_parser = parse_quota)]
     max_storage: Option<Quota>,
-    /// The user whose account key stands for them in BOINC's remote submission RPCs, or none
+    /// The user whose account key acts as this submitter in BOINC's remote submission RPCs, or none
     #[arg(long, value_name = "EMAIL")]
     account: Option<String>,
-    /// The apps that this key may submit to, or all [default: all]
+    /// The apps that this account key may submit to, or all [default: all]
     #[arg(long, value_name = "APP,...", value_delimiter = ',')]
     account_apps: Option<Vec<String>>,
 }
@@ -72,7 +75,7 @@ fn parse_limit(text: &str) -> Result<Limit, &'static str> {
     if text == "none" {
         Ok(Limit(None))
     } else {
-        text.parse().map(|most| Limit(Some(most))).or(Err("write a whole number, or none"))
+        text.parse().map(|max| Limit(Some(max))).or(Err("write a whole number, or none"))
     }
 }
 
@@ -84,7 +87,7 @@ fn parse_quota(text: &str) -> Result<Quota, String> {
     match text {
         "default" => Ok(Quota(None)),
         "none" => Ok(Quota(Some(Submitter::UNLIMITED))),
-        _ => parse_size(text).map(|bytes| Quota(Some(bytes))).map_err(|why| format!("{why}; or write none or default")),
+        _ => parse_size(text).map(|bytes| Quota(Some(bytes))).map_err(|error| format!("{error}; or write none or default")),
     }
 }
 
@@ -100,16 +103,16 @@ impl SubmitterCommand {
                 let banks = session.tree(false).await?.banks;
                 let apps = session.apps().await?;
                 let mut rows = Vec::new();
-                for it in submitters {
-                    let account = session.account_of(it.id).await?;
-                    let users = session.users_by_id(account.as_ref().map(|it| it.user).as_slice()).await?;
+                for submitter in submitters {
+                    let account = session.account_of(submitter.id).await?;
+                    let users = session.users_by_id(account.as_ref().map(|account| account.user).as_slice()).await?;
                     let allowed = account.map(|account| match account.apps {
                         Some(ids) => json!(Vec::from_iter(ids.iter().filter_map(|id| Some(&apps.get(id)?.name)))),
                         None => json!("all"),
                     });
-                    let StorageUse { used_bytes, quota_bytes, .. } = StorageUse::of(project, &mut session, &it).await?;
+                    let StorageUse { used_bytes, quota_bytes, .. } = StorageUse::of(project, &mut session, &submitter).await?;
                     rows.push(json!({
-                        "name": it.name, "default_bank": banks[&it.default_bank].name, "operator": it.operator,
+                        "name": submitter.name, "default_bank": banks[&submitter.default_bank].name, "operator": submitter.operator,
                         "account": users.values().next().map(|user| &user.email), "account_apps": allowed,
                         "used_bytes": used_bytes, "quota_bytes": quota_bytes,
                         "space": size_text(used_bytes), "quota": quota_bytes.map(size_text),
@@ -133,13 +136,13 @@ impl Settings {
         let mut session = context.project().await?.database.write().await?;
         let name = &self.name;
         let tree = session.tree(false).await?;
-        let earlier = session.submitter_named(name).await?;
-        let usual = earlier.as_ref().map(|it| it.default_bank);
+        let existing = session.submitter_named(name).await?;
+        let default_bank = existing.as_ref().map(|submitter| submitter.default_bank);
         let bank =
-            self.bank.as_deref().map(|name| bank::find(&tree, name)).transpose()?.or(usual).unwrap_or(BankId::ROOT);
-        let operator = self.operator.unwrap_or(earlier.is_some_and(|it| it.operator));
-        let id = session.store_submitter(name, usual.filter(|_| !self.default).unwrap_or(bank), operator).await?;
-        let association = session.associations_of(id).await?.into_values().find(|it| it.bank == bank);
+            self.bank.as_deref().map(|name| bank::find(&tree, name)).transpose()?.or(default_bank).unwrap_or(BankId::ROOT);
+        let operator = self.operator.unwrap_or(existing.is_some_and(|submitter| submitter.operator));
+        let id = session.store_submitter(name, default_bank.filter(|_| !self.default).unwrap_or(bank), operator).await?;
+        let association = session.associations_of(id).await?.into_values().find(|association| association.bank == bank);
         let bank_name = &tree.banks[&bank].name;
         ensure!(
             is_new || association.is_some(),
@@ -149,14 +152,14 @@ impl Settings {
             !is_new || association.is_none(),
             "{name} is in the bank {bank_name} already; use `muster submitter set`, or name another --bank"
         );
-        let (shares, mut limits) = association.map_or((1, Default::default()), |it| (it.shares, it.limits));
+        let (shares, mut limits) = association.map_or((1, Default::default()), |association| (association.shares, association.limits));
         for (limit, given) in [
             (&mut limits.queued_jobs, self.max_queued_jobs),
             (&mut limits.running_jobs, self.max_running_jobs),
             (&mut limits.cores, self.max_cores),
             (&mut limits.gpus, self.max_gpus),
         ] {
-            *limit = given.map_or(*limit, |given| given.0);
+            *limit = given.map_or(*limit, |Limit(max)| max);
         }
         let shares = self.shares.unwrap_or(shares);
         session.store_association(id, bank, shares, &limits).await?;
@@ -170,8 +173,8 @@ impl Settings {
     }
 
     async fn link_account(&self, session: &mut Session, submitter: SubmitterId, user: Option<UserId>) -> Result<()> {
-        let earlier = session.account_of(submitter).await?;
-        let Some(user) = user.or(earlier.as_ref().filter(|_| self.account.is_none()).map(|it| it.user)) else {
+        let existing = session.account_of(submitter).await?;
+        let Some(user) = user.or(existing.as_ref().filter(|_| self.account.is_none()).map(|account| account.user)) else {
             ensure!(self.account_apps.is_none(), "--account-apps needs an account; add --account EMAIL");
             session.link_account(submitter, None).await?;
             return Ok(());
@@ -182,14 +185,14 @@ impl Settings {
             app.map(|app| app.id).with_context(|| format!("there is no app {name:?}; see `muster app list`"))
         };
         let apps = match self.account_apps.as_deref() {
-            None => earlier.and_then(|it| it.apps),
+            None => existing.and_then(|account| account.apps),
             Some([all]) if all == "all" => None,
             Some(names) => Some(names.iter().map(id_of).collect::<Result<_>>()?),
         };
         if !session.link_account(submitter, Some(&SubmitterAccount { user, apps })).await? {
-            let other = session.submitter_with_account(user).await?.map(|it| it.name).unwrap_or_default();
+            let other = session.submitter_with_account(user).await?.map(|other| other.name).unwrap_or_default();
             bail!(
-                "that account stands for the submitter {other}; free it with `muster submitter set {other} --account none`"
+                "that account is linked to the submitter {other}; unlink it with `muster submitter set {other} --account none`"
             );
         }
         Ok(())

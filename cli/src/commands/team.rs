@@ -9,7 +9,7 @@ use serde_json::json;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum TeamCommand {
-    /// List the teams with their credit; `user set --team` joins or founds one
+    /// List the teams with their credit; use `user set --team` to join or create one
     #[command(after_help = "Example:\n  muster team list")]
     List,
 }
@@ -21,7 +21,7 @@ impl TeamCommand {
         let mut after = TeamId(0);
         loop {
             let teams = project.database.read().await?.teams("", after, PAGE).await?;
-            let by_app = app::credit_of(project, Payee::Team, teams.iter().map(|it| it.team.id.0).collect()).await?;
+            let by_app = app::credit_of(project, Payee::Team, teams.iter().map(|listing| listing.team.id.0).collect()).await?;
             listing.page(teams.iter().zip(by_app).map(
                 |(TeamListing { team, founder, created_at, credit, members, .. }, by_app)| {
                     json!({

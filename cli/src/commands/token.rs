@@ -11,7 +11,7 @@ pub(crate) enum TokenCommand {
     /// Print a new token for --server, the API and the metrics. It cannot be shown again
     #[command(after_help = "Example:\n  muster token create --submitter ada")]
     Create(Holder),
-    /// End all of a holder's tokens
+    /// Revoke all tokens of a submitter, or all admin tokens
     #[command(after_help = "Example:\n  muster token revoke --submitter ada")]
     Revoke(Holder),
 }
@@ -19,10 +19,10 @@ pub(crate) enum TokenCommand {
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 pub(crate) struct Holder {
-    /// One of `muster submitter list`
+    /// The submitter, as `muster submitter list` shows it
     #[arg(long, value_name = "NAME")]
     submitter: Option<String>,
-    /// The project itself, which reaches every batch and the metrics
+    /// The project's own admin token, which can access every batch and the metrics
     #[arg(long)]
     admin: bool,
 }
@@ -43,7 +43,7 @@ impl TokenCommand {
         let token = issue_token(project, &submitter).await?;
         let url = &project.config().master_url;
         context.output.result(json!({"name": name, "token": token}), &token)?;
-        context.output.advise(format_args!("With this in MUSTER_TOKEN, run: muster --server {url} batch list"));
+        context.output.advise(format_args!("With this token in MUSTER_TOKEN, run: muster --server {url} batch list"));
         Ok(())
     }
 }

@@ -15,50 +15,50 @@ use std::time::Duration;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum TrickleCommand {
-    /// List the messages from running tasks and to them
+    /// List the messages to and from running tasks
     #[command(after_help = "Example:\n  muster trickle list --json")]
     List,
     /// Send a message to a running task, which finds it as the file trickle_down_TIME
     #[command(after_help = "Example:\n  muster trickle send fold_1_7_0 '<stop_after>100</stop_after>'")]
     Send {
-        /// Its name, as `muster result list` shows it
+        /// The instance's name, as `muster result list` shows it
         instance: String,
         /// The message
         text: String,
     },
     Handle(Handle),
-    /// List what is done with each variety
+    /// List the handler of each variety
     #[command(after_help = "Example:\n  muster trickle handlers")]
     Handlers,
 }
 
-/// Say what is done with the messages of one variety, those that wait included
+/// Set the handler for the messages of one variety, including those already waiting
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  muster trickle handle runtime --credit 1d\n  \
     muster trickle handle alive --extend 1d --within 2d")]
 #[command(group = ArgGroup::new("handler").required(true).args(["echo", "credit", "extend", "script", "none"]))]
 pub(crate) struct Handle {
-    /// The name that the program gives such messages
+    /// The variety: the name that the program gives such messages
     variety: String,
-    /// Send each back to its task
+    /// Send each message back to its task
     #[arg(long)]
     echo: bool,
-    /// Pay for the <runtime> in each, up to this much a message; the app must have --credit none
+    /// Grant credit for the <runtime> in each message, up to this much per message; the app must have --credit none
     #[arg(long, value_name = "DURATION", value_parser = parse_span)]
     credit: Option<Duration>,
-    /// Wait this much longer for its task
+    /// Extend the task's deadline by this much
     #[arg(long, value_name = "DURATION", value_parser = parse_span, requires = "within")]
     extend: Option<Duration>,
-    /// But only if the deadline is this near
+    /// Extend the deadline only if it is within this time
     #[arg(long, value_name = "DURATION", value_parser = parse_span, requires = "extend")]
     within: Option<Duration>,
-    /// Run this, with the message in the JSON file that MUSTER_JOB names; what it prints is sent to the task
+    /// Run this command, with the message in the JSON file that MUSTER_JOB names; its output is sent to the task
     #[arg(long, value_name = "CMD")]
     script: Option<String>,
-    /// How long it may run
+    /// The time limit for the script
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = parse_span, requires = "script")]
     script_timeout: Duration,
-    /// Let them wait
+    /// Remove the handler, and leave the messages waiting
     #[arg(long)]
     none: bool,
 }
@@ -71,7 +71,7 @@ impl Handle {
                 crate::output::warn(warnings);
                 Some(TrickleHandler::Script { script, seconds: self.script_timeout.as_secs() })
             }
-            (_, Some(most), _) => Some(TrickleHandler::Credit { most_seconds: most.as_secs() }),
+            (_, Some(max), _) => Some(TrickleHandler::Credit { most_seconds: max.as_secs() }),
             (.., Some((by, within))) => {
                 Some(TrickleHandler::Deadline { by_seconds: by.as_secs(), within_seconds: within.as_secs() })
             }
@@ -80,10 +80,10 @@ impl Handle {
         let mut session = project.database.write().await?;
         session.set_trickle_handler(&self.variety, handler.as_ref()).await?;
         session.commit().await?;
-        let does = handler.as_ref().map_or("wait".into(), in_words);
+        let description = handler.as_ref().map_or("wait".into(), in_words);
         context.output.result(
-            json!({"variety": self.variety, "handler": does}),
-            format_args!("Messages of {:?}: {does}.", self.variety),
+            json!({"variety": self.variety, "handler": description}),
+            format_args!("Messages of {:?}: {description}.", self.variety),
         )
     }
 }
@@ -115,17 +115,17 @@ impl TrickleCommand {
             }
         };
         let trickle = TrickleDown { instance_name: instance.clone(), sent_at: muster_server::now(), text };
-        trickle.check(project.config().trickles_down).map_err(|why| anyhow!(why))?;
+        trickle.check(project.config().trickles_down).map_err(|error| anyhow!(error))?;
         let (job, number) = split_instance_name(&instance).unwrap_or_default();
         let jobs = project.database.snapshot().await?.lock_jobs_named(&[job]).await?;
         let running =
-            jobs.first().and_then(|job| job.instance(number)).filter(|it| it.state == InstanceState::InProgress);
+            jobs.first().and_then(|job| job.instance(number)).filter(|instance| instance.state == InstanceState::InProgress);
         let missing = || format!("{instance} is not in progress; see `muster result list`");
-        let host = running.and_then(|it| it.assignment.as_ref()).with_context(missing)?.host;
+        let host = running.and_then(|instance| instance.assignment.as_ref()).with_context(missing)?.host;
         let mut session = project.database.write().await?;
         let id = session.add_trickle_down(host, &trickle).await?;
         session.commit().await?;
-        context.output.result(json!({"id": id, "host": host}), format_args!("Host {host} gets it at its next request."))
+        context.output.result(json!({"id": id, "host": host}), format_args!("Host {host} gets the message at its next request."))
     }
 }
 

@@ -18,32 +18,32 @@ pub(crate) enum UserCommand {
     /// Make an account, and print its key and the command that attaches a client
     #[command(after_help = "Example:\n  muster user add lab@example.org")]
     Add {
-        /// The account's address
+        /// The account's email address
         email: String,
-        /// The name that others see [default: the address's first part]
+        /// The name that others see [default: the part of the address before the @]
         #[arg(long)]
         name: Option<String>,
-        /// It may use the admin pages; also prints the link that sets its password
+        /// Let the account use the admin pages, and print the link that sets its password
         #[arg(long)]
         admin: bool,
     },
     /// Print an account's key, and nothing else
     #[command(after_help = "Example:\n  muster user key lab@example.org")]
     Key {
-        /// The account's address
+        /// The account's email address
         email: String,
     },
-    /// Print a link with which an account's owner sets its password, once and within a day
+    /// Print a link that lets an account's owner set its password; the link works once, within a day
     #[command(after_help = "Example:\n  muster user reset-link someone@example.org")]
     ResetLink {
-        /// The account's address
+        /// The account's email address
         email: String,
     },
     Set(Set),
-    /// Erase an account and its computers for good; their credit stays in the totals, under no name
+    /// Erase an account and its computers permanently; their credit stays in the totals anonymously
     #[command(after_help = "Example:\n  muster user delete someone@example.org")]
     Delete {
-        /// The account's address
+        /// The account's email address
         email: String,
     },
     /// List the accounts
@@ -51,12 +51,12 @@ pub(crate) enum UserCommand {
     List,
 }
 
-/// Change an account's name, rights, preferences or team, or what statistics sites are told of it
+/// Change an account's name, rights, preferences or team, or what is exported to statistics sites
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  muster user set lab@example.org --project-prefs gpus-only.xml --venue work")]
 #[command(group = ArgGroup::new("change").required(true).multiple(true))]
 pub(crate) struct Set {
-    /// The account's address
+    /// The account's email address
     email: String,
     /// A file with <project_preferences>: which apps and devices, test work, limits
     #[arg(long, group = "change", value_name = "FILE")]
@@ -64,37 +64,37 @@ pub(crate) struct Set {
     /// A file with <global_preferences>: how much of each computer BOINC may use
     #[arg(long, group = "change", value_name = "FILE")]
     computing_prefs: Option<PathBuf>,
-    /// Which <venue> of those its computers go by, unless they have their own; '' for none
+    /// The <venue> of the preferences that the account's computers use, unless they have their own; '' for none
     #[arg(long, group = "change", value_name = "NAME", value_parser = parse_venue)]
     venue: Option<String>,
-    /// The team that it is in, which is founded if need be; '' for none
+    /// The account's team, which is created if needed; '' for none
     #[arg(long, group = "change", value_name = "NAME", value_parser = parse_line)]
     team: Option<String>,
-    /// Its computers run only tasks that are targeted at them
+    /// The account's computers run only tasks that are targeted at them
     #[arg(long, group = "change", value_name = "BOOL")]
     own_jobs_only: Option<bool>,
-    /// Whether its owner agrees to being listed on the web site and in the statistics export
+    /// Whether the owner agrees to be listed on the web site and in the statistics export
     #[arg(long, group = "change", value_name = "BOOL")]
     export_consent: Option<bool>,
-    /// Whether the export says which computers are its
+    /// Whether the export shows which computers belong to the account
     #[arg(long, group = "change", value_name = "BOOL")]
     show_hosts: Option<bool>,
-    /// For the export; '' for none
+    /// The owner's country, for the export; '' for none
     #[arg(long, group = "change", value_name = "NAME", value_parser = parse_line)]
     country: Option<String>,
-    /// Its owner's web page, for the export; '' for none
+    /// The owner's web page, for the export; '' for none
     #[arg(long, group = "change", value_parser = parse_line)]
     url: Option<String>,
     /// The name that others see
     #[arg(long, group = "change", value_parser = parse_name)]
     name: Option<String>,
-    /// Whether it may use the admin pages
+    /// Whether the account may use the admin pages
     #[arg(long, group = "change", value_name = "BOOL")]
     admin: Option<bool>,
 }
 
 fn parse_name(text: &str) -> Result<String, String> {
-    muster_server::normal_name(text).map(String::from).map_err(|why| why.to_string())
+    muster_server::normal_name(text).map(String::from).map_err(|error| error.to_string())
 }
 
 fn parse_line(text: &str) -> Result<String, &'static str> {
@@ -102,7 +102,7 @@ fn parse_line(text: &str) -> Result<String, &'static str> {
 }
 
 pub(super) async fn find(project: &Project, email: &str) -> Result<User> {
-    Ok(project.credentials(email).await.map_err(|why| anyhow!("{email}: {why}; see `muster user list`"))?.user)
+    Ok(project.credentials(email).await.map_err(|error| anyhow!("{email}: {error}; see `muster user list`"))?.user)
 }
 
 impl Set {
@@ -134,15 +134,15 @@ impl Set {
                 _ => Ok(()),
             }
         };
-        changed.await.map_err(|why| anyhow!("{}: {why}", self.email))?;
-        context.output.result(json!({"id": id}), "Changed. Its computers follow at their next request.")
+        changed.await.map_err(|error| anyhow!("{}: {error}", self.email))?;
+        context.output.result(json!({"id": id}), "Changed the account. Its computers get the changes at their next request.")
     }
 }
 
 /// Sets `<mod_time>` to now. Clients compare it across projects and use the newest preferences.
 fn dated(xml: String) -> String {
     let undated =
-        xml.split_once("<mod_time>").and_then(|(a, rest)| Some([a, rest.split_once("</mod_time>")?.1].concat()));
+        xml.split_once("<mod_time>").and_then(|(before, rest)| Some([before, rest.split_once("</mod_time>")?.1].concat()));
     format!("<mod_time>{:.3}</mod_time>\n{}", muster_server::now().0 as f64 / 1e3, undated.unwrap_or(xml))
 }
 
@@ -179,7 +179,7 @@ impl UserCommand {
             }
         };
         let access =
-            access.map_err(|why| anyhow!("{email}: {why}; see `muster user list`, and `user set` to change one"))?;
+            access.map_err(|error| anyhow!("{email}: {error}; see `muster user list`, and `user set` to change one"))?;
         let attach = format!("boinccmd --project_attach {} {}", project.config().master_url, access.key);
         let mut text = format!("Account key: {}\nTo attach a computer, run on it:\n  {attach}", access.key);
         let mut object = json!({"id": access.user, "email": email, "key": access.key, "weak_key": access.weak_key, "attach": attach});
@@ -198,7 +198,7 @@ async fn list(context: &Context) -> Result<()> {
     loop {
         let users = context.project().await?.database.read().await?.users(after, PAGE).await?;
         let by_app =
-            super::app::credit_of(context.project().await?, Payee::User, users.iter().map(|it| it.user.id.0).collect())
+            super::app::credit_of(context.project().await?, Payee::User, users.iter().map(|listing| listing.user.id.0).collect())
                 .await?;
         listing.page(users.iter().zip(by_app).map(describe))?;
         let Some(last) = users.last() else { return Ok(()) };

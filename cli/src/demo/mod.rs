@@ -37,7 +37,7 @@ pub(crate) struct Demo {
     /// The address to listen on [default: 127.0.0.1:8080, or a free port if that is taken]
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     listen: Option<SocketAddr>,
-    /// Exit after the answer, instead of serving on for a stock client
+    /// Exit once the answer is known, instead of continuing to serve for a stock client
     #[arg(long)]
     exit_when_done: bool,
 }
@@ -53,7 +53,7 @@ impl Demo {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
         let temporary = self.dir.is_none().then(|| tempfile::tempdir_in(std::env::temp_dir())).transpose()?;
-        let folder = self.dir.clone().or(temporary.as_ref().map(|it| it.path().join("primes"))).unwrap_or_default();
+        let folder = self.dir.clone().or(temporary.as_ref().map(|temp_dir| temp_dir.path().join("primes"))).unwrap_or_default();
         let starter = Starter {
             master_url: format!("http://{address}/").parse()?,
             name: "muster demo".into(),
@@ -63,16 +63,16 @@ impl Demo {
         };
         let project = Project::init(&folder, &starter).await?;
         let serving = muster_server::serve(project.clone(), listener, &Worker::ALL, stop.clone());
-        let performing = async {
+        let scenario = async {
             let outcome = stop.run_until_cancelled(self.perform(context, &project, &folder)).await;
             if self.exit_when_done || !matches!(outcome, Some(Ok(()))) {
                 stop.cancel();
             }
             outcome.context("interrupted")?
         };
-        let (served, performed) = tokio::join!(serving, performing);
+        let (serve_result, scenario_result) = tokio::join!(serving, scenario);
         project.database.close().await;
-        served.and(performed)
+        serve_result.and(scenario_result)
     }
 
     async fn perform(&self, context: &Context, project: &Arc<Project>, folder: &Path) -> Result<()> {
@@ -91,8 +91,8 @@ impl Demo {
         let users = project.database.read().await?.users(UserId(0), volunteers.len()).await?;
         for listing in users {
             // The demo's volunteers agree to being on its leaderboards.
-            let agreed = project.change_account(listing.user.id, |it| it.user.settings.export_consent = Some(true));
-            agreed.await.map_err(|why| anyhow::anyhow!("{why}"))?;
+            let agreed = project.change_account(listing.user.id, |account| account.user.settings.export_consent = Some(true));
+            agreed.await.map_err(|error| anyhow::anyhow!("{error}"))?;
         }
         // The dishonest volunteer makes the first request, so that it is sure to get work.
         volunteers[0].call().await?;
@@ -101,25 +101,25 @@ impl Demo {
         tokio::try_join!(working, watch(project, batch, &done))?;
 
         let answer = work::answer(project, batch).await?;
-        ensure!(answer == work::PUBLISHED_COUNT, "the count is {answer}, where {} is right", work::PUBLISHED_COUNT);
-        let standings = standings(project).await?;
+        ensure!(answer == work::PUBLISHED_COUNT, "the count is {answer}, but the correct count is {}", work::PUBLISHED_COUNT);
+        let scores = standings(project).await?;
         // A single stock client could not reach the quorum, so a built-in volunteer first returns one instance of each
         // job.
         work::submit(project, work::BLOCKS_FOR_GUESTS).await?;
         volunteers[1].work_through_queue().await?;
 
-        let table: String = standings
+        let table: String = scores
             .iter()
-            .map(|it| format!("\n  {:10} {:5} {:8} {:>8}", it.name, it.valid, it.outvoted, credit(it.credit)))
+            .map(|score| format!("\n  {:10} {:5} {:8} {:>8}", score.name, score.valid, score.outvoted, credit(score.credit)))
             .collect();
         let text = format!(
             "\nThere are {} primes below {}, which is the published count.\n\n  volunteer  valid outvoted   credit{table}\n",
             HumanCount(answer),
             HumanCount(work::LIMIT)
         );
-        let rows = standings
+        let rows = scores
             .iter()
-            .map(|it| json!({"name": it.name, "valid": it.valid, "invalid": it.outvoted, "credit": it.credit}));
+            .map(|score| json!({"name": score.name, "valid": score.valid, "invalid": score.outvoted, "credit": score.credit}));
         let object = json!({"url": url.as_str(), "limit": work::LIMIT, "primes": answer, "volunteers": rows.collect::<Vec<_>>()});
         context.output.result(object, text)?;
         self.invite(context, project, folder).await
@@ -127,7 +127,7 @@ impl Demo {
 
     async fn invite(&self, context: &Context, project: &Project, folder: &Path) -> Result<()> {
         let guest = SignUp { email: "you@example.org".into(), name: "you".into(), admin: true, ..SignUp::default() };
-        let Access { user, key, .. } = project.add_account(&guest).await.map_err(|why| anyhow::anyhow!("{why}"))?;
+        let Access { user, key, .. } = project.add_account(&guest).await.map_err(|error| anyhow::anyhow!("{error}"))?;
         let muster = muster_in(folder);
         let (first, last) = match (self.exit_when_done, &self.dir) {
             (false, _) => (String::new(), format!("\nFollow it with `{muster} status`. Ctrl-C stops the project.")),
@@ -145,7 +145,7 @@ impl Demo {
             url = project.config().master_url
         ))?;
         context.output.add(format_args!(
-            "\nThe dashboard is at {}. To get in, choose a password here:\n  {}",
+            "\nThe dashboard is at {}. To log in, choose a password here:\n  {}",
             project.config().master_url.join("admin"),
             project.reset_link(user).await?
         ))
@@ -177,14 +177,14 @@ async fn standings(project: &Project) -> Result<Vec<Standing>> {
     const ALL: usize = 10_000;
     let mut session = project.database.snapshot().await?;
     let instances = session.instances(InstanceFilter::default(), None, ALL).await?;
-    let count = |user, state| instances.iter().filter(|it| it.user == Some(user) && it.state == state).count();
-    let standing = |muster_db::UserListing { user, .. }| Standing {
+    let count = |user, state| instances.iter().filter(|instance| instance.user == Some(user) && instance.state == state).count();
+    let score = |muster_db::UserListing { user, .. }| Standing {
         valid: count(user.id, InstanceState::Valid),
         outvoted: count(user.id, InstanceState::Invalid),
         credit: user.credit.total,
         name: user.name,
     };
-    let mut standings: Vec<_> = session.users(UserId(0), ALL).await?.into_iter().map(standing).collect();
-    standings.sort_by(|a, b| b.credit.total_cmp(&a.credit));
-    Ok(standings)
+    let mut scores: Vec<_> = session.users(UserId(0), ALL).await?.into_iter().map(score).collect();
+    scores.sort_by(|a, b| b.credit.total_cmp(&a.credit));
+    Ok(scores)
 }

@@ -70,10 +70,10 @@ impl Volunteer {
         let reply = self.post(&self.scheduler, self.request()?).await?;
         let reply = Document::read(&reply, "scheduler_reply")?;
         let reply = reply.root();
-        ensure!(reply.child("userid").is_some(), "{} was turned away: {}", self.name, reply.string("message"));
+        ensure!(reply.child("userid").is_some(), "{} was refused: {}", self.name, reply.string("message"));
         self.sequence += 1;
         if let id @ 1.. = reply.integer("hostid") {
-            (self.host_id, self.sequence) = (id, 0);
+            self.host_id = id; self.sequence = 0;
         }
         self.finished.retain(|(name, _)| !reply.all("result_ack").any(|ack| ack.string("name") == *name));
         let tasks = reply.all("result").map(|result| read_task(reply, result));
@@ -103,7 +103,7 @@ impl Volunteer {
     async fn compute(&mut self, task: Task) -> Result<()> {
         let started = Instant::now();
         let count = tokio::task::spawn_blocking(move || muster_primes::answer(&task.arguments)).await?;
-        let output = format!("{}\n", count.map_err(|why| anyhow!(why))? + u64::from(!self.honest));
+        let output = format!("{}\n", count.map_err(|error| anyhow!(error))? + u64::from(!self.honest));
         let elapsed = started.elapsed();
         let header = Writer::document("file_info", |xml| {
             xml.leaf("name", &task.output).block("xml_signature", &task.certificate);

@@ -50,10 +50,10 @@ pub(super) async fn submit(project: &Project, blocks: u64) -> Result<BatchId> {
         disk: Some(10 << 20),
         ..Submission::default()
     };
-    let order = Order { submissions: vec![submission], allow_infeasible: true, ..Order::default() };
-    let who = operations::find_submitter(project, None).await?;
-    let made = operations::submit(project, &who, &order, &CancellationToken::new(), &|_, _| {}).await?;
-    made.first().and_then(|it| it.batch).context("no batch was made")
+    let request = Order { submissions: vec![submission], allow_infeasible: true, ..Order::default() };
+    let submitter = operations::find_submitter(project, None).await?;
+    let forecasts = operations::submit(project, &submitter, &request, &CancellationToken::new(), &|_, _| {}).await?;
+    forecasts.first().and_then(|forecast| forecast.batch).context("no batch was made")
 }
 
 /// The sum of the validated outputs.

@@ -11,7 +11,7 @@ const TOPICS: [(&str, &[&str]); 7] = [
     ("Volunteers", &["user", "host", "team", "invitation"]),
     ("Coming from BOINC", &["import", "create-work", "stage-file", "dir-hier-path"]),
     (
-        "What serve does by itself",
+        "Workers, which serve runs automatically",
         &[
             "transition",
             "validate",
@@ -41,10 +41,10 @@ pub(crate) fn laid_out(muster: Command) -> Command {
 /// Sets the help template of a command and its subcommands. A group such as `app` gets each subcommand's first example.
 fn with_examples(command: Command) -> Command {
     let mut command = command.mut_subcommands(with_examples);
-    let borrowed: Vec<_> = command.get_subcommands().filter_map(|it| examples(it).into_iter().next()).collect();
-    if !borrowed.is_empty() {
-        let title = if borrowed.len() == 1 { "Example" } else { "Examples" };
-        command = command.after_help(format!("{title}:\n  {}", borrowed.join("\n  ")));
+    let subcommand_examples: Vec<_> = command.get_subcommands().filter_map(|subcommand| examples(subcommand).into_iter().next()).collect();
+    if !subcommand_examples.is_empty() {
+        let title = if subcommand_examples.len() == 1 { "Example" } else { "Examples" };
+        command = command.after_help(format!("{title}:\n  {}", subcommand_examples.join("\n  ")));
     }
     let template = format!("{HEAD}{{all-args}}{}", ending(&command));
     command.help_template(template)
@@ -69,8 +69,8 @@ pub(crate) fn with_tip(mut error: Error) -> Error {
     };
     let is_submit = error.get(ContextKind::Usage).is_some_and(|usage| usage.to_string().contains(" submit "));
     let tip = match word.to_string().as_str() {
-        word @ ("true" | "false") => format!("join it to its option, as in --beta={word}"),
-        "--array" if is_submit => "-n N makes N tasks, and {} in an argument is each one's number".into(),
+        word @ ("true" | "false") => format!("join the value to its option with =, as in --beta={word}"),
+        "--array" if is_submit => "-n N makes N tasks, and {} in an argument is each task's number".into(),
         word if is_submit && !word.starts_with('-') => {
             "quote a pattern for --each, write the program's arguments after --, and name a job file with --file".into()
         }

@@ -10,18 +10,18 @@ fn calls(line: &str) -> Vec<Vec<String>> {
     let words = shlex::split(&unnested).unwrap_or_else(|| panic!("a shell cannot read {line}"));
     let parts = words.split(|word| ["&&", "&", "|", ">", ">>", "<"].contains(&word.as_str()));
     let without_sudo =
-        parts.map(|part| if part.first().is_some_and(|it| it == "sudo") { &part[part.len().min(3)..] } else { part });
+        parts.map(|part| if part.first().is_some_and(|word| word == "sudo") { &part[part.len().min(3)..] } else { part });
     let commands =
         without_sudo.map(|part| part.iter().skip_while(|word| word.starts_with("MUSTER_")).cloned().collect());
-    commands.filter(|words: &Vec<String>| words.first().is_some_and(|it| it == "muster")).collect()
+    commands.filter(|words: &Vec<String>| words.first().is_some_and(|word| word == "muster")).collect()
 }
 
 /// Calls `find` with each command and its path of subcommand names, and fails if it reports any problem.
 #[track_caller]
 fn check_every_command(find: fn(&Command, &[&str]) -> Vec<String>) {
     fn walk(command: &Command, path: &[&str], find: fn(&Command, &[&str]) -> Vec<String>) -> Vec<String> {
-        let own = find(command, path).into_iter().map(|fault| format!("muster {}: {fault}", path.join(" ")));
-        own.chain(command.get_subcommands().flat_map(|it| walk(it, &[path, &[it.get_name()]].concat(), find))).collect()
+        let problems = find(command, path).into_iter().map(|problem| format!("muster {}: {problem}", path.join(" ")));
+        problems.chain(command.get_subcommands().flat_map(|subcommand| walk(subcommand, &[path, &[subcommand.get_name()]].concat(), find))).collect()
     }
     let found = walk(&crate::definition(), &[], find);
     assert!(found.is_empty(), "{}", found.join("\n"));
@@ -35,7 +35,7 @@ fn every_command_has_an_example_and_every_example_is_accepted() {
         for call in examples(command).iter().flat_map(|line| calls(line)) {
             match crate::definition().try_get_matches_from(&call) {
                 Ok(matches) => {
-                    is_shown |= path.iter().try_fold(&matches, |it, name| it.subcommand_matches(name)).is_some()
+                    is_shown |= path.iter().try_fold(&matches, |parent, name| parent.subcommand_matches(name)).is_some()
                 }
                 Err(error) => found.push(format!("`{}` is refused: {error}", call.join(" "))),
             }
@@ -48,9 +48,9 @@ fn every_command_has_an_example_and_every_example_is_accepted() {
 #[test]
 fn every_argument_says_what_it_is() {
     check_every_command(|command, _| {
-        let is_mute =
-            |it: &&clap::Arg| !it.is_hide_set() && it.get_help().is_none_or(|help| help.to_string().starts_with('['));
-        command.get_arguments().filter(is_mute).map(|it| format!("{} has no help", it.get_id())).collect()
+        let lacks_help =
+            |arg: &&clap::Arg| !arg.is_hide_set() && arg.get_help().is_none_or(|help| help.to_string().starts_with('['));
+        command.get_arguments().filter(lacks_help).map(|arg| format!("{} has no help", arg.get_id())).collect()
     });
 }
 
@@ -59,7 +59,7 @@ fn every_argument_says_what_it_is() {
 fn a_required_choice_is_among_options_only() {
     check_every_command(|command, _| {
         let chosen = command.get_groups().filter(|group| group.is_required_set()).flat_map(|group| group.get_args());
-        let positional = chosen.filter(|id| command.get_positionals().any(|it| it.get_id() == *id));
+        let positional = chosen.filter(|id| command.get_positionals().any(|arg| arg.get_id() == *id));
         positional.map(|id| format!("{id} is in a required group")).collect()
     });
 }
@@ -67,7 +67,7 @@ fn a_required_choice_is_among_options_only() {
 #[test]
 fn every_command_is_under_one_topic() {
     let definition = crate::definition();
-    let mut listed = TOPICS.map(|it| it.1).concat();
+    let mut listed = TOPICS.map(|(_, names)| names).concat();
     listed.sort_unstable();
     assert_eq!(listed, Vec::from_iter(BTreeSet::from_iter(definition.get_subcommands().map(Command::get_name))));
 }

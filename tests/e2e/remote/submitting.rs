@@ -73,7 +73,7 @@ fn a_submission_is_made_whole_or_not_at_all(backend: Backend) {
     let with = |mode, source: &str| format!("<job>{}</job>", input(mode, source));
     let many_kinds: String = (0..1000).map(|it| job("", &format!("<priority>{}</priority>", it + 1))).collect();
     for (faulty, words) in [
-        (with("local", secret.to_str().unwrap()), "job 1, counted from 0: the server reads no path or URL"),
+        (with("local", secret.to_str().unwrap()), "job 1, counted from 0: the server does not read a path or URL"),
         (with("semilocal", &project.url), "send it with upload_files"),
         (with("local_staged", "../config.xml"), "is a path"),
         (with("local_staged", "absent"), "absent is not staged"),
@@ -125,7 +125,7 @@ fn a_key_opens_only_what_it_was_given(backend: Backend) {
     let ada = Binding::of(&project, "ada");
     let bob = Binding::of(&project, "bob");
     project.run("submitter set bob --operator --account-apps other");
-    assert_mentions(&project.refusal("submitter set bob --account ada@example.org"), &["stands for the submitter ada"]);
+    assert_mentions(&project.refusal("submitter set bob --account ada@example.org"), &["is linked to the submitter ada"]);
     let id = ada.submit(&format!("<batch_name>hers</batch_name>{}", job("a", "")));
     Host::of_user(&project.url, "user").answer("private");
     project.await_states("valid");

@@ -70,7 +70,7 @@ fn titles_above_the_header_are_skipped_and_a_second_header_line_is_named() {
         project.write("t.csv", format!("{top}name;heat;x\nA;1;2\nB;3;4\n"));
         let (printed, warnings) = expect(&mut project.command(submit), 0);
         assert_mentions(&printed, &[r#""tasks":2"#, r#""arguments":["A","1"]"#]);
-        assert_mentions(&warnings, &["what is above it is skipped"]);
+        assert_mentions(&warnings, &["the lines above it are skipped"]);
     }
     for top in ["name;heat;x\n;K;m\n", "name;Settings;\n;heat;x\n", "Run;Input;Other\nname;heat;x\n"] {
         project.write("t.csv", format!("{top}A;1;2\nB;3;4\n"));

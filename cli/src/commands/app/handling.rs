@@ -11,67 +11,71 @@ use std::time::Duration;
 
 #[derive(clap::Args)]
 pub(super) struct HandlingOptions {
-    /// How instances are compared: bitwise (outputs are the same), numeric (their numbers are near), trivial (any
-    /// success is right), substr (stderr says so) or script [default: bitwise]
+    /// How instances are compared: bitwise (outputs are identical), numeric (their numbers are close), trivial (any
+    /// success is valid), substr (stderr contains given text) or script [default: bitwise]
     #[arg(long, value_name = "KIND", help_heading = VALIDATION)]
     validator: Option<Validator>,
-    /// bitwise: outputs are gzip files, whose headers are not compared
+    /// bitwise: the outputs are gzip files; ignore their headers
     #[arg(long, value_name = "BOOL", alias = "is-gzip", help_heading = VALIDATION)]
     gzip: Option<bool>,
-    /// numeric: numbers agree within this share of the larger [default: 1e-6, unless --atol is given]
+    /// numeric: two numbers agree if they differ by at most this fraction of the larger [default: 1e-6, unless --atol
+    /// is given]
     #[arg(long, value_name = "X", value_parser = parse_amount, help_heading = VALIDATION)]
     rtol: Option<f64>,
-    /// numeric: or within this difference
+    /// numeric: two numbers also agree if they differ by at most this amount
     #[arg(long, value_name = "X", value_parser = parse_amount, help_heading = VALIDATION)]
     atol: Option<f64>,
     /// numeric: two whole numbers must be equal, whatever the tolerances [default: true]
     #[arg(long, value_name = "BOOL", help_heading = VALIDATION)]
     exact_integers: Option<bool>,
-    /// substr: text that stderr must hold; repeats
+    /// substr: text that stderr must contain; can be repeated
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new(), help_heading = VALIDATION)]
     stderr_string: Vec<String>,
-    /// substr: stderr must hold none of them instead
+    /// substr: reject an instance if its stderr contains any --stderr-string, instead of requiring them
     #[arg(long, value_name = "BOOL", help_heading = VALIDATION)]
     reject_if_present: Option<bool>,
-    /// script: checks one instance; exit 0 is good, 3 try later, others bad. Tokens: files result_id runtime
+    /// script: the command that checks one instance; exit status 0 means valid, 3 try later, and any other invalid.
+    /// Tokens: files result_id runtime
     #[arg(long, value_name = "CMD", help_heading = VALIDATION)]
     init_script: Option<String>,
-    /// script: compares two; exit 0 if they agree. Tokens: those, and files2 result_id2 runtime2
+    /// script: the command that compares two instances; exit status 0 means that they agree. Tokens: files result_id
+    /// runtime files2 result_id2 runtime2
     #[arg(long, value_name = "CMD", help_heading = VALIDATION)]
     compare_script: Option<String>,
 
-    /// What is paid for: new (BOINC's CreditNew), runtime, fixed (`submit --credit`) or none [default: new]
+    /// How credit is computed: new (BOINC's CreditNew), runtime, fixed (`submit --credit`) or none [default: new]
     #[arg(long, value_name = "POLICY", help_heading = CREDIT)]
     credit: Option<Policy>,
-    /// The most that one instance earns; 0 for no limit [default: 73000000]
+    /// The maximum credit for one instance; 0 for no limit [default: 73000000]
     #[arg(long, value_name = "X", value_parser = parse_amount, help_heading = CREDIT)]
     max_granted_credit: Option<f64>,
-    /// A host's statistics count only while it has ten valid results in a row
+    /// Use a host's statistics only while it has ten valid results in a row
     #[arg(long, value_name = "BOOL", help_heading = CREDIT)]
     host_scale_check: Option<bool>,
 
-    /// Gets each finished task, whose outputs are deleted once it exits with 0; '' keeps them for `batch fetch`.
-    /// Tokens: files files2 wu_id wu_name result_id runtime batch_id
+    /// The command to run for each finished task. The task's outputs are deleted once it exits with 0; '' keeps them
+    /// for `batch fetch`. Tokens: files files2 wu_id wu_name result_id runtime batch_id
     #[arg(long, value_name = "CMD", help_heading = SCRIPTS)]
     assimilator: Option<String>,
-    /// Is run whenever the app's queue is low, to submit more; '' for none
+    /// The command that submits more tasks whenever the app's queue is low; '' for none
     #[arg(long, value_name = "CMD", help_heading = SCRIPTS)]
     generator: Option<String>,
-    /// The queue is low with fewer unsent instances than this [default: 100]
+    /// Run the generator when the queue has fewer unsent instances than this [default: 100]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = SCRIPTS)]
     cushion: Option<u32>,
-    /// How long any of its scripts may run [default: 60s]
+    /// The time limit for each run of the app's scripts [default: 60s]
     #[arg(long, value_name = "DURATION", value_parser = parse_span, help_heading = SCRIPTS)]
     script_timeout: Option<Duration>,
-    /// How many tasks its validator, and its assimilator, work on at once, not counting any that has taken over two
-    /// seconds [default: 1]
+    /// How many tasks the validator and the assimilator each process at once. A task that has taken over two seconds is
+    /// not counted [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=256), help_heading = SCRIPTS)]
     script_jobs: Option<u32>,
 
-    /// Send, judge, assimilate and delete nothing of it, for this reason; what is running is still taken in
+    /// Hold the app for this reason: its tasks are not sent, validated, assimilated or deleted. Results of running
+    /// tasks are still accepted
     #[arg(long, value_name = "REASON", value_parser = clap::builder::NonEmptyStringValueParser::new(), help_heading = VALIDATION)]
     hold: Option<String>,
-    /// End a hold, such as one by `muster import`; what has come in meanwhile is judged by the app's validator at once
+    /// End a hold, such as one set by `muster import`. Results that arrived during the hold are validated at once
     #[arg(long, conflicts_with = "hold", help_heading = VALIDATION)]
     release: bool,
 }
@@ -81,49 +85,49 @@ const CREDIT: &str = "Credit";
 const SCRIPTS: &str = "Scripts";
 
 impl HandlingOptions {
-    /// Applies the options to `handling` and returns any warnings about the scripts.
-    pub(super) fn apply(&self, project: &Project, handling: &mut Handling) -> Result<Vec<String>> {
-        handling.validator = self.validator()?.unwrap_or(handling.validator);
-        handling.gzip = self.gzip.unwrap_or(handling.gzip) && handling.validator == Validator::Bitwise;
+    /// Applies the options to `processing` and returns any warnings about the scripts.
+    pub(super) fn apply(&self, project: &Project, processing: &mut Handling) -> Result<Vec<String>> {
+        processing.validator = self.validator()?.unwrap_or(processing.validator);
+        processing.gzip = self.gzip.unwrap_or(processing.gzip) && processing.validator == Validator::Bitwise;
         if self.rtol.or(self.atol).is_some() {
-            let Tolerance { relative, absolute } = handling.tolerance.unwrap_or_default();
+            let Tolerance { relative, absolute } = processing.tolerance.unwrap_or_default();
             ensure!(
-                self.rtol.is_none_or(|it| it < 1.0),
+                self.rtol.is_none_or(|rtol| rtol < 1.0),
                 "--rtol must be below 1; for one part in a million write 1e-6"
             );
-            handling.tolerance =
+            processing.tolerance =
                 Some(Tolerance { relative: self.rtol.unwrap_or(relative), absolute: self.atol.unwrap_or(absolute) });
         }
-        handling.exact_integers = self.exact_integers.unwrap_or(handling.exact_integers);
+        processing.exact_integers = self.exact_integers.unwrap_or(processing.exact_integers);
         if !self.stderr_string.is_empty() {
-            handling.stderr_strings.clone_from(&self.stderr_string);
+            processing.stderr_strings.clone_from(&self.stderr_string);
         }
-        handling.reject_if_present = self.reject_if_present.unwrap_or(handling.reject_if_present);
+        processing.reject_if_present = self.reject_if_present.unwrap_or(processing.reject_if_present);
 
-        let terms = &mut handling.credit;
-        terms.policy = self.credit.unwrap_or(terms.policy);
-        terms.ceiling = self.max_granted_credit.or(terms.ceiling).filter(|&ceiling| ceiling > 0.0);
-        terms.host_scale_check = self.host_scale_check.unwrap_or(terms.host_scale_check);
+        let credit_settings = &mut processing.credit;
+        credit_settings.policy = self.credit.unwrap_or(credit_settings.policy);
+        credit_settings.ceiling = self.max_granted_credit.or(credit_settings.ceiling).filter(|&ceiling| ceiling > 0.0);
+        credit_settings.host_scale_check = self.host_scale_check.unwrap_or(credit_settings.host_scale_check);
 
         let mut warnings = Vec::new();
         for (role, given, stored) in [
-            (Role::Init, &self.init_script, &mut handling.init_script),
-            (Role::Compare, &self.compare_script, &mut handling.compare_script),
-            (Role::Assimilator, &self.assimilator, &mut handling.assimilator),
-            (Role::Generator, &self.generator, &mut handling.generator),
+            (Role::Init, &self.init_script, &mut processing.init_script),
+            (Role::Compare, &self.compare_script, &mut processing.compare_script),
+            (Role::Assimilator, &self.assimilator, &mut processing.assimilator),
+            (Role::Generator, &self.generator, &mut processing.generator),
         ] {
             let Some(text) = given else { continue };
-            let (script, more) =
+            let (script, script_warnings) =
                 (!text.trim().is_empty()).then(|| parse_script(project, role, text)).transpose()?.unzip();
             *stored = script;
-            warnings.extend(more.into_iter().flatten());
+            warnings.extend(script_warnings.into_iter().flatten());
         }
-        handling.cushion = self.cushion.unwrap_or(handling.cushion);
-        handling.script_seconds = self.script_timeout.map_or(handling.script_seconds, |limit| limit.as_secs());
-        handling.script_jobs = self.script_jobs.unwrap_or(handling.script_jobs);
-        handling.held = self.hold.clone().or(handling.held.take()).filter(|_| !self.release);
+        processing.cushion = self.cushion.unwrap_or(processing.cushion);
+        processing.script_seconds = self.script_timeout.map_or(processing.script_seconds, |limit| limit.as_secs());
+        processing.script_jobs = self.script_jobs.unwrap_or(processing.script_jobs);
+        processing.held = self.hold.clone().or(processing.held.take()).filter(|_| !self.release);
 
-        let Handling { validator, init_script, compare_script, stderr_strings, generator, .. } = &*handling;
+        let Handling { validator, init_script, compare_script, stderr_strings, generator, .. } = &*processing;
         let has_script = init_script.is_some() || compare_script.is_some();
         ensure!(
             *validator != Validator::Script || has_script,
@@ -162,35 +166,35 @@ impl HandlingOptions {
             let other = if given { *chosen.get_or_insert(needed) } else { needed };
             ensure!(
                 other == needed,
-                "{options} for the {needed} validator, not the {other} one; keep to the options of one"
+                "{options} for the {needed} validator, not the {other} one; use the options of only one validator"
             );
         }
         Ok(chosen)
     }
 }
 
-pub(super) fn describe(handling: &Handling) -> Value {
-    let tolerance = handling.tolerance.unwrap_or(Tolerance::USUAL);
-    let terms = handling.credit;
+pub(super) fn describe(processing: &Handling) -> Value {
+    let tolerance = processing.tolerance.unwrap_or(Tolerance::USUAL);
+    let credit_settings = processing.credit;
     let line = |script: &Option<Script>| script.as_deref().map(command_line);
     json!({
-        "validator": handling.validator,
-        "gzip": handling.gzip,
+        "validator": processing.validator,
+        "gzip": processing.gzip,
         "rtol": tolerance.relative,
         "atol": tolerance.absolute,
-        "exact_integers": handling.exact_integers,
-        "stderr_strings": handling.stderr_strings,
-        "reject_if_present": handling.reject_if_present,
-        "init_script": line(&handling.init_script),
-        "compare_script": line(&handling.compare_script),
-        "credit": terms.policy,
-        "max_granted_credit": terms.ceiling,
-        "host_scale_check": terms.host_scale_check,
-        "assimilator": line(&handling.assimilator),
-        "generator": line(&handling.generator),
-        "cushion": handling.cushion,
-        "script_timeout_seconds": handling.script_seconds,
-        "script_jobs": handling.script_jobs,
-        "held": handling.held,
+        "exact_integers": processing.exact_integers,
+        "stderr_strings": processing.stderr_strings,
+        "reject_if_present": processing.reject_if_present,
+        "init_script": line(&processing.init_script),
+        "compare_script": line(&processing.compare_script),
+        "credit": credit_settings.policy,
+        "max_granted_credit": credit_settings.ceiling,
+        "host_scale_check": credit_settings.host_scale_check,
+        "assimilator": line(&processing.assimilator),
+        "generator": line(&processing.generator),
+        "cushion": processing.cushion,
+        "script_timeout_seconds": processing.script_seconds,
+        "script_jobs": processing.script_jobs,
+        "held": processing.held,
     })
 }

@@ -22,7 +22,7 @@ pub(crate) enum AppCommand {
     #[command(after_help = "Examples:\n  muster app add fold --quorum 2 --homogeneous-app-version\n  \
         muster app add orbit --validator numeric --rtol 1e-9 --assimilator './store.py wu_name files'")]
     Add(Settings),
-    /// Change an app. A new quorum holds for tasks submitted from now on
+    /// Change an app. A new quorum applies to tasks submitted from now on
     #[command(after_help = "Example:\n  muster app set fold --quorum 1 --beta=false")]
     Set(Settings),
     /// List the apps
@@ -40,34 +40,35 @@ pub(crate) struct Settings {
     /// All instances of a task use the same version
     #[arg(long, value_name = "BOOL")]
     homogeneous_app_version: Option<bool>,
-    /// All instances of a task run on like computers
+    /// All instances of a task run on similar computers
     #[arg(long, value_name = "CLASSES")]
     homogeneous_redundancy: Option<Redundancy>,
-    /// Most tasks run only once on a host with ten valid results in a row
+    /// Run most tasks only once on a host that has ten valid results in a row
     #[arg(long, value_name = "BOOL")]
     adaptive_replication: Option<bool>,
-    /// Only for volunteers who allow test work
+    /// Send the app's tasks only to volunteers who allow test work
     #[arg(long, value_name = "BOOL")]
     beta: Option<bool>,
-    /// Send none of its tasks
+    /// Stop sending the app's tasks
     #[arg(long, value_name = "BOOL")]
     deprecated: Option<bool>,
-    /// Use no version below this
+    /// The lowest version that may be used
     #[arg(long, value_name = "VERSION")]
     min_version: Option<VersionNumber>,
-    /// Each host runs one of its tasks at all times, beside its other work
+    /// Each host always runs one of the app's tasks, in addition to its other work
     #[arg(long, value_name = "BOOL")]
     non_cpu_intensive: Option<bool>,
-    /// Prefer tasks whose sticky inputs a host has
+    /// Prefer tasks whose sticky inputs the host already has
     #[arg(long, value_name = "BOOL")]
     locality: Option<bool>,
-    /// Its tasks come in this many sizes, for slower and faster hosts
+    /// The number of task sizes that the app has, for slower and faster hosts
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=100))]
     size_classes: Option<u32>,
-    /// Its tasks go only to hosts that have credit and can finish them with time to spare
+    /// Send the app's tasks only to hosts that have credit and can finish them well before the deadline
     #[arg(long, value_name = "BOOL")]
     hard: Option<bool>,
-    /// A host that reports an error gets no more of that version for the day, and then one task until it succeeds
+    /// After a host reports an error, send it no more tasks of that version that day, and then only one until it
+    /// succeeds
     #[arg(long, value_name = "BOOL", alias = "check-punitive")]
     punitive: Option<bool>,
     #[command(flatten)]
@@ -77,7 +78,7 @@ pub(crate) struct Settings {
 /// The numbers are stored.
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Redundancy {
-    /// As config.xml says
+    /// Use the setting in config.xml
     Project = 0,
     /// The same system and family of processor
     Fine = 1,
@@ -101,7 +102,7 @@ impl Settings {
             *stored = given.unwrap_or(*stored);
         }
         stored.homogeneous_redundancy =
-            self.homogeneous_redundancy.map_or(stored.homogeneous_redundancy, |it| it as u8);
+            self.homogeneous_redundancy.map_or(stored.homogeneous_redundancy, |redundancy| redundancy as u8);
         stored.min_version = self.min_version.or(stored.min_version);
         stored.size_classes = self.size_classes.unwrap_or(stored.size_classes);
         app.quorum = self.quorum.unwrap_or(app.quorum);
@@ -120,7 +121,7 @@ impl AppCommand {
         let (verb, app) = match self {
             AppCommand::List => return list(context, project).await,
             AppCommand::Add(settings) => {
-                check_app_name(&settings.name).map_err(|why| anyhow!(why))?;
+                check_app_name(&settings.name).map_err(|error| anyhow!(error))?;
                 let mut app = App::new(&settings.name, project.config().default_quorum);
                 settings.apply(project, &mut app)?;
                 let mut session = project.database.write().await?;
@@ -134,25 +135,25 @@ impl AppCommand {
             AppCommand::Set(settings) => {
                 let mut app = project.app(&settings.name).await?;
                 let before = describe(&app);
-                let handled = app.handling.clone();
+                let previous_processing = app.handling.clone();
                 settings.apply(project, &mut app)?;
-                let judged = change_app(project, &app, &handled).await?;
-                if judged.changed > 0 {
+                let revalidated = change_app(project, &app, &previous_processing).await?;
+                if revalidated.changed > 0 {
                     output::note(format_args!(
-                        "The differing answers to {} are judged again.",
-                        counted(judged.changed, "task")
+                        "The differing answers to {} will be validated again.",
+                        counted(revalidated.changed, "task")
                     ));
                 }
-                output::warn((judged.skipped > 0).then(|| {
+                output::warn((revalidated.skipped > 0).then(|| {
                     format!(
-                        "the differing answers to {} cannot be judged again, since files are deleted",
-                        counted(judged.skipped, "task")
+                        "the differing answers to {} cannot be validated again, because files were deleted",
+                        counted(revalidated.skipped, "task")
                     )
                 }));
-                if app.handling != handled {
+                if app.handling != previous_processing {
                     retry(project, &Orders { app: Some(app.id), ..Orders::default() }, |_| {}).await?;
                 }
-                (if before == describe(&app) { "Nothing was to change in" } else { "Changed" }, app)
+                (if before == describe(&app) { "Nothing changed in" } else { "Changed" }, app)
             }
         };
         let text = format!("{verb} the app {}: quorum {}, {} validator.", app.name, app.quorum, app.handling.validator);
@@ -193,9 +194,9 @@ async fn list(context: &Context, project: &Project) -> Result<()> {
     let credit = session.credit_by_app(Payee::Version, &versions).await?;
     let with_credit = |app: &App| {
         let mut object = describe(app);
-        let own = || credit.values().flatten().filter(|earned| earned.app == app.id);
-        object["total_credit"] = own().fold(0.0, |sum, it| sum + it.totals.total).into();
-        object["expavg_credit"] = own().fold(0.0, |sum, it| sum + it.totals.recent_at(muster_server::now())).into();
+        let app_credit = || credit.values().flatten().filter(|earned| earned.app == app.id);
+        object["total_credit"] = app_credit().fold(0.0, |sum, earned| sum + earned.totals.total).into();
+        object["expavg_credit"] = app_credit().fold(0.0, |sum, earned| sum + earned.totals.recent_at(muster_server::now())).into();
         object
     };
     let columns =
@@ -226,6 +227,6 @@ fn describe(app: &App) -> Value {
         .iter()
         .filter_map(Value::as_object)
         .flatten()
-        .map(|(key, it)| (key, it.clone()))
+        .map(|(key, value)| (key, value.clone()))
         .collect()
 }

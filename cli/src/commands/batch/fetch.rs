@@ -33,10 +33,11 @@ pub(crate) struct Fetch {
     /// Let the project delete the files of each task whose outputs are safely written
     #[arg(long, conflicts_with = "keep")]
     delete: bool,
-    /// Only take a look: the outputs do not count as fetched
+    /// Do not mark the outputs as fetched
     #[arg(long)]
     keep: bool,
-    /// Fetch for this submitter; only a fetch by the batch's own submitter counts [default: project]
+    /// Fetch as this submitter. Outputs are marked as fetched only when the batch's own submitter fetches them
+    /// [default: project]
     #[arg(long = "as", value_name = "SUBMITTER")]
     pub(super) submitter: Option<String>,
 }
@@ -58,21 +59,21 @@ struct Counts {
 }
 
 impl Fetch {
-    pub(super) async fn run(self, context: &Context, desk: &Desk) -> Result<()> {
-        let batch = desk.batch(self.id).await?;
+    pub(super) async fn run(self, context: &Context, client: &Desk) -> Result<()> {
+        let batch = client.batch(self.id).await?;
         if self.delete {
             // An empty call checks the caller's permission to delete before anything is written.
             desk.collect(self.id, &[], true).await?;
         }
-        let counts = self.write_tasks(desk, &batch, &Folder::open(&self.to, &batch)?).await?;
+        let counts = self.write_tasks(client, &batch, &Folder::open(&self.to, &batch)?).await?;
         if counts.has_empty_output {
-            output::warn(desk.details(self.id).await?.empty_outputs);
+            output::warn(client.details(self.id).await?.empty_outputs);
         }
         self.report(context, &batch, &counts)
     }
 
-    async fn write_tasks(&self, desk: &Desk, batch: &BatchSummary, folder: &Folder) -> Result<Counts> {
-        let mut page = desk.tasks(batch.id, 0).await?;
+    async fn write_tasks(&self, client: &Desk, batch: &BatchSummary, folder: &Folder) -> Result<Counts> {
+        let mut page = client.tasks(batch.id, 0).await?;
         let mut index = Index::begin(folder, &page.columns, batch.purged > 0)?;
         let mut counts = Counts::default();
         let bar = progress::bar("Fetching", batch.tasks);
@@ -82,10 +83,10 @@ impl Fetch {
                 let unwritten_before = counts.unwritten_files;
                 for output in &task.outputs {
                     let path = self.to.join(task.task.to_string()).join(&output.name);
-                    let written = fetch_file(desk, (batch.id, task.task), output, folder, &path).await;
+                    let written = fetch_file(client, (batch.id, task.task), output, folder, &path).await;
                     counts.files += u64::from(written.is_ok());
                     counts.unwritten_files += u64::from(written.is_err());
-                    let unwritten = |why: anyhow::Error| Some(format!("{} was not written: {why:#}", path.display()));
+                    let unwritten = |error: anyhow::Error| Some(format!("{} was not written: {error:#}", path.display()));
                     if let Some(warning) = written.unwrap_or_else(unwritten) {
                         bar.suspend(|| output::warn([warning]));
                     }
@@ -99,15 +100,15 @@ impl Fetch {
                 counts.validated += u64::from(task.state == "validated");
                 counts.erred += u64::from(task.failure.is_some());
                 note_failure(&self.to.join(FAILURES), task)?;
-                let is_whole = counts.unwritten_files == unwritten_before;
-                collected.extend((task.state == "validated" && is_whole && !self.keep).then_some(task.task));
-                index.add(task, if is_whole { &task.state } else { "not fetched" })?;
+                let is_complete = counts.unwritten_files == unwritten_before;
+                collected.extend((task.state == "validated" && is_complete && !self.keep).then_some(task.task));
+                index.add(task, if is_complete { &task.state } else { "not fetched" })?;
                 counts.has_empty_output |=
                     task.outputs.iter().any(|output| output.size == 0 && output.sha256.is_some());
                 counts.withdrawn +=
                     u64::from(task.state != "validated" && self.to.join(task.task.to_string()).is_dir());
                 counts.disagreeing += u64::from(!task.differing_outputs.is_empty());
-                for warning in self.write_differing(desk, batch.id, task, folder).await {
+                for warning in self.write_differing(client, batch.id, task, folder).await {
                     bar.suspend(|| output::warn([warning]));
                 }
                 bar.inc(1);
@@ -115,9 +116,9 @@ impl Fetch {
             if !collected.is_empty() {
                 // Flush the files to disk first, because they may soon be the only copies.
                 folder.sync()?;
-                desk.collect(batch.id, &collected, self.delete).await?;
+                client.collect(batch.id, &collected, self.delete).await?;
             }
-            page = desk.tasks(batch.id, last + 1).await?;
+            page = client.tasks(batch.id, last + 1).await?;
         }
         drop(bar);
         counts.fetched_earlier = index.finish()?;
@@ -125,14 +126,14 @@ impl Fetch {
     }
 
     /// Writes the outputs of a job's disagreeing instances as DIR/differing/TASK/INSTANCE/NAME. Returns any warnings.
-    async fn write_differing(&self, desk: &Desk, batch: BatchId, task: &FetchedTask, folder: &Folder) -> Vec<String> {
+    async fn write_differing(&self, client: &Desk, batch: BatchId, task: &FetchedTask, folder: &Folder) -> Vec<String> {
         let mut warnings = Vec::new();
         for output in &task.differing_outputs {
             let instance = output.instance.unwrap_or_default();
             let path = self.to.join(format!("{DIFFERING}/{}/{instance}", task.task)).join(&output.name);
-            match fetch_file(desk, (batch, task.task), output, folder, &path).await {
+            match fetch_file(client, (batch, task.task), output, folder, &path).await {
                 Ok(warning) => warnings.extend(warning),
-                Err(why) => warnings.push(format!("{} was not written: {why:#}", path.display())),
+                Err(error) => warnings.push(format!("{} was not written: {error:#}", path.display())),
             }
         }
         warnings
@@ -143,7 +144,7 @@ impl Fetch {
         let purged = counted(batch.purged, "task");
         output::warn(
             (batch.purged > 0)
-                .then(|| format!("the batch has {purged} purged, whose outputs are gone; archives/ has their records")),
+                .then(|| format!("the batch has {purged} purged, whose outputs are deleted; their records are in archives/")),
         );
         let fetched = json!({"batch": batch.id, "tasks": batch.tasks, "validated": validated, "files": files});
         let tasks = counted(batch.tasks, "task");
@@ -151,11 +152,11 @@ impl Fetch {
             format!("{} of {validated} validated, out of {tasks}, in {}", counted(files, "output"), self.to.display());
         context.output.result(fetched, text)?;
         output::warn((erred > 0).then(|| {
-            format!("attempts at {} have failed; {} says why", counted(erred, "task"), self.to.join(FAILURES).display())
+            format!("attempts at {} have failed; see the reasons in {}", counted(erred, "task"), self.to.join(FAILURES).display())
         }));
         output::warn((disagreeing > 0).then(|| {
             format!(
-                "the answers to {} disagree; {} has them",
+                "the answers to {} disagree; they are in {}",
                 counted(disagreeing, "task"),
                 self.to.join(DIFFERING).display()
             )
@@ -168,7 +169,7 @@ impl Fetch {
         }));
         output::warn(
             (validated > 0 && files + unwritten_files == 0)
-                .then_some("its tasks have no outputs; `submit --output NAME` names a file to keep"),
+                .then_some("the batch's tasks have no outputs; `submit --output NAME` names a file to keep"),
         );
         ensure!(
             unwritten_files == 0,
@@ -191,18 +192,18 @@ impl Fetch {
 /// Writes the job's failure to `TASK.txt` in `folder`, or removes that file if the job no longer has a failure.
 fn note_failure(folder: &Path, task: &FetchedTask) -> Result<()> {
     let path = folder.join(format!("{}.txt", task.task));
-    let noted = match &task.failure {
+    let written = match &task.failure {
         Some(failure) => fs::create_dir_all(folder).and_then(|()| fs::write(&path, failure)),
         None if path.exists() => fs::remove_file(&path),
         None => Ok(()),
     };
-    noted.with_context(|| format!("cannot write {}", path.display()))
+    written.with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Downloads one output, which appears at `path` only once it is complete and its digest matches. Returns a warning if
 /// a different file at `path` had to be renamed.
 async fn fetch_file(
-    desk: &Desk,
+    client: &Desk,
     (batch, task): (BatchId, u64),
     output: &FetchedOutput,
     folder: &Folder,
@@ -215,16 +216,16 @@ async fn fetch_file(
         return Ok(None);
     }
     ensure!(!output.deleted, "the project deleted it after it was fetched, assimilated by a script or retired");
-    let mut draft = folder.draft()?;
+    let mut temp_file = folder.draft()?;
     let mut hasher = Hasher::default();
-    let mut pieces = desk.output(batch, task, output).await?;
-    while let Some(piece) = pieces.try_next().await.context("cannot read it from the project's file store")? {
-        hasher.update(&piece);
-        draft.write_all(&piece)?;
+    let mut chunks = client.output(batch, task, output).await?;
+    while let Some(chunk) = chunks.try_next().await.context("cannot read it from the project's file store")? {
+        hasher.update(&chunk);
+        temp_file.write_all(&chunk)?;
     }
     ensure!(hasher.describe("").sha256 == *sha256, "the project's copy is damaged");
     fs::create_dir_all(path.parent().unwrap_or(&folder.path))?;
     let warning = set_aside(path)?;
-    draft.persist(path)?;
+    temp_file.persist(path)?;
     Ok(warning)
 }

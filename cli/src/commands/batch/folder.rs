@@ -40,16 +40,16 @@ impl Folder {
     /// other's outputs, which may be the only copies.
     fn claim(&self, batch: &BatchSummary) -> Result<()> {
         let path = self.path.join(CLAIM);
-        let own = format!("batch {} of {}, submitted at {}\n", batch.id, batch.app, batch.create_time);
-        let mut draft = self.draft()?;
-        draft.write_all(own.as_bytes())?;
-        if !path.exists() && draft.persist_noclobber(&path).is_ok() {
+        let expected_marker = format!("batch {} of {}, submitted at {}\n", batch.id, batch.app, batch.create_time);
+        let mut temp_file = self.draft()?;
+        temp_file.write_all(expected_marker.as_bytes())?;
+        if !path.exists() && temp_file.persist_noclobber(&path).is_ok() {
             return Ok(());
         }
         let folder = self.path.display();
-        let holder = fs::read_to_string(&path).with_context(|| format!("cannot write in {folder}"))?;
-        let other = output::harmless(holder.split(',').next().unwrap_or_default());
-        ensure!(holder == own, "{folder} holds the outputs of another batch ({other}); give --to a new folder");
+        let marker = fs::read_to_string(&path).with_context(|| format!("cannot write in {folder}"))?;
+        let other = output::harmless(marker.split(',').next().unwrap_or_default());
+        ensure!(marker == expected_marker, "{folder} holds the outputs of another batch ({other}); give --to a new folder");
         Ok(())
     }
 

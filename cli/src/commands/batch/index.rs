@@ -27,10 +27,10 @@ pub(super) struct Index {
 impl Index {
     pub(super) fn begin(folder: &Folder, columns: &[String], has_purged: bool) -> Result<Index> {
         let path = folder.path.join("index.csv");
-        let draft = folder.draft()?;
+        let temp_file = folder.draft()?;
         let reader = csv::ReaderBuilder::new().flexible(true).from_path(&path).ok().filter(|_| has_purged);
-        let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(draft);
-        let heading = |it: &String| if OWN_COLUMNS.contains(&it.as_str()) { format!("table.{it}") } else { inert(it) };
+        let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(temp_file);
+        let heading = |column: &String| if OWN_COLUMNS.contains(&column.as_str()) { format!("table.{column}") } else { inert(column) };
         writer.write_record(OWN_COLUMNS.map(String::from).into_iter().chain(columns.iter().map(heading)))?;
         Ok(Index {
             path,
@@ -53,15 +53,15 @@ impl Index {
     /// Puts the index in place. Returns the number of purged jobs whose outputs an earlier fetch wrote.
     pub(super) fn finish(mut self) -> Result<u64> {
         self.keep_earlier(u64::MAX)?;
-        let draft = self.writer.into_inner().map_err(|error| error.into_error())?;
+        let temp_file = self.writer.into_inner().map_err(|error| error.into_error())?;
         let digest_file = self.path.with_file_name(DIGEST_FILE);
-        let present = sha256_of(&self.path);
-        let new = sha256_of(draft.path());
-        if present != new && present != fs::read_to_string(&digest_file).ok() {
+        let old_digest = sha256_of(&self.path);
+        let new_digest = sha256_of(temp_file.path());
+        if old_digest != new_digest && old_digest != fs::read_to_string(&digest_file).ok() {
             output::warn(set_aside(&self.path)?);
         }
-        draft.persist(&self.path)?;
-        fs::write(digest_file, new.unwrap_or_default())?;
+        temp_file.persist(&self.path)?;
+        fs::write(digest_file, new_digest.unwrap_or_default())?;
         Ok(self.earlier_answers)
     }
 

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum BatchCommand {
-    /// List the batches, with the space that each takes
+    /// List the batches, with the disk space that each uses
     #[command(after_help = "Example:\n  muster batch list")]
     List,
     /// Show a batch's progress, time left and priority, and why attempts failed
@@ -41,16 +41,18 @@ pub(crate) enum BatchCommand {
     Set {
         /// The batch's id, which `submit` printed
         id: BatchId,
-        /// From 0, which holds the batch, to 16; for operators to 31, which goes before all others
+        /// The urgency, from 0 (holds the batch) to 16. Operators may go up to 31, which puts the batch before all
+        /// others
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..=31))]
         urgency: u8,
     },
-    /// Run a batch's failed tasks again, also on hosts where they failed, and end a pause; or run validated ones again
+    /// Run a batch's failed tasks again, even on hosts where they failed, and resume the batch if it is paused. With an
+    /// option, run the selected tasks again instead
     #[command(
         after_help = "Examples:\n  muster batch retry 1\n  muster batch retry 1 --task 7\n  muster batch retry 1 --version 1.02"
     )]
     Retry(retry::Retry),
-    /// End a batch's unfinished tasks; finished ones can still be fetched
+    /// Cancel a batch's unfinished tasks; finished ones can still be fetched
     #[command(after_help = "Example:\n  muster batch cancel 1")]
     Cancel {
         /// The batch's id, which `submit` printed
@@ -61,12 +63,12 @@ pub(crate) enum BatchCommand {
         after_help = "Examples:\n  muster batch fetch 1 --to results\n  muster batch fetch 1 --to results --partial --delete"
     )]
     Fetch(fetch::Fetch),
-    /// Cancel what is unfinished, and let the project delete the batch's inputs and outputs
+    /// Cancel a batch's unfinished tasks, and let the project delete its inputs and outputs
     #[command(after_help = "Example:\n  muster batch retire 1")]
     Retire {
         /// The batch's id, which `submit` printed
         id: BatchId,
-        /// Also if its submitter has not fetched every output
+        /// Retire the batch even if its submitter has not fetched every output
         #[arg(long)]
         force: bool,
     },
@@ -75,25 +77,25 @@ pub(crate) enum BatchCommand {
 impl BatchCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let submitter = if let BatchCommand::Fetch(fetch) = &self { fetch.submitter.as_deref() } else { None };
-        let desk = &context.desk(submitter).await?;
+        let client = &context.desk(submitter).await?;
         let output = context.output;
         match self {
-            BatchCommand::List => list(context, desk).await,
-            BatchCommand::Show { id } => show(context, desk, id).await,
-            BatchCommand::Wait { id, timeout } => wait::run(context, desk, id, timeout).await,
-            BatchCommand::Fetch(fetch) => fetch.run(context, desk).await,
+            BatchCommand::List => list(context, client).await,
+            BatchCommand::Show { id } => show(context, client, id).await,
+            BatchCommand::Wait { id, timeout } => wait::run(context, client, id, timeout).await,
+            BatchCommand::Fetch(fetch) => fetch.run(context, client).await,
             BatchCommand::Set { id, urgency } => {
-                desk.set_urgency(id, urgency).await?;
+                client.set_urgency(id, urgency).await?;
                 output
                     .result(json!({"batch": id, "urgency": urgency}), format_args!("Batch {id} has urgency {urgency}."))
             }
-            BatchCommand::Retry(retry) => retry.run(context, desk).await,
+            BatchCommand::Retry(retry) => retry.run(context, client).await,
             BatchCommand::Retire { id, force } => {
-                desk.retire(id, force).await?;
+                client.retire(id, force).await?;
                 output.result(json!({"batch": id}), format_args!("Retired batch {id}. Its files will be deleted."))
             }
             BatchCommand::Cancel { id } => {
-                let ended = desk.cancel(id).await?;
+                let ended = client.cancel(id).await?;
                 let text = format!("Cancelled {} of batch {id}.", counted(ended, "unfinished task"));
                 output.result(json!({"batch": id, "cancelled": ended}), text)
             }
@@ -101,7 +103,7 @@ impl BatchCommand {
     }
 }
 
-async fn list(context: &Context, desk: &Desk) -> Result<()> {
+async fn list(context: &Context, client: &Desk) -> Result<()> {
     let mut listing = context.output.listing(&[
         "id",
         "app",
@@ -116,7 +118,7 @@ async fn list(context: &Context, desk: &Desk) -> Result<()> {
     ]);
     let mut after = BatchId(0);
     loop {
-        let batches = desk.batches(after).await?;
+        let batches = client.batches(after).await?;
         listing.page(batches.iter().map(|batch| {
             let mut row = json!(batch);
             row["space"] = size_text(batch.input_bytes + batch.output_bytes).into();
@@ -126,14 +128,14 @@ async fn list(context: &Context, desk: &Desk) -> Result<()> {
         after = last.id;
     }
     // The listing is complete without the storage figures, so an error here is ignored.
-    if let Some(storage) = desk.storage().await.ok().filter(|it| it.quota_bytes.is_some()) {
+    if let Some(storage) = client.storage().await.ok().filter(|storage| storage.quota_bytes.is_some()) {
         context.output.advise(harmless(&format!("{storage}.")));
     }
     Ok(())
 }
 
-async fn show(context: &Context, desk: &Desk, id: BatchId) -> Result<()> {
-    let details = desk.details(id).await?;
+async fn show(context: &Context, client: &Desk, id: BatchId) -> Result<()> {
+    let details = client.details(id).await?;
     let batch = &details.summary;
     let is_running = details.summary.state == "running";
     let mut lines = vec![batch.to_string(), format!("Instances: {}", details.results)];
@@ -146,8 +148,8 @@ async fn show(context: &Context, desk: &Desk, id: BatchId) -> Result<()> {
             (batch.urgency == HIGHEST_URGENCY)
                 .then(|| "  Its urgency puts it before all others, whatever this sum.".into()),
         );
-        lines.extend(details.factors.iter().map(|it| {
-            format!("  {:11}{:10.6} x {:<7.0}= {:.0}", it.name.replace('_', " "), it.value, it.weight, it.product)
+        lines.extend(details.factors.iter().map(|factor| {
+            format!("  {:11}{:10.6} x {:<7.0}= {:.0}", factor.name.replace('_', " "), factor.value, factor.weight, factor.product)
         }));
     }
     lines.extend(

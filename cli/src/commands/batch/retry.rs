@@ -12,22 +12,23 @@ use serde_json::json;
 pub(crate) struct Retry {
     /// The batch's id, which `submit` printed
     id: BatchId,
-    /// Run this task again instead, even if it is validated; repeats, or takes a list such as 3,8
+    /// Run this task again instead of the failed ones, even if it is validated; can be repeated, or be a list such as
+    /// 3,8
     #[arg(long, value_name = "N", value_delimiter = ',', group = "selection")]
     task: Vec<u64>,
-    /// Or all tasks that rest on this host's results; for operators
+    /// Run again all tasks that rely on this host's results; only for operators
     #[arg(long, value_name = "ID", group = "selection")]
     host: Option<HostId>,
-    /// Or all tasks that rest on this user's results; for operators
+    /// Run again all tasks that rely on this user's results; only for operators
     #[arg(long, value_name = "ID", group = "selection")]
     user: Option<UserId>,
-    /// Or all tasks that rest on this version's results
+    /// Run again all tasks that rely on this version's results
     #[arg(long, value_name = "VERSION", group = "selection")]
     version: Option<VersionNumber>,
 }
 
 impl Retry {
-    pub(super) async fn run(self, context: &Context, desk: &Desk) -> Result<()> {
+    pub(super) async fn run(self, context: &Context, client: &Desk) -> Result<()> {
         let Retry { id, task, host, user, version } = self;
         let by_origin = host.is_some() || user.is_some() || version.is_some();
         let is_chosen = by_origin || !task.is_empty();
@@ -37,28 +38,28 @@ impl Retry {
             user,
             version: version.map(|number| number.to_string()),
         };
-        let rerun = desk.retry(id, &selection).await?;
+        let rerun = client.retry(id, &selection).await?;
         let kind = if is_chosen { "task" } else { "failed task" };
         let state = if is_chosen { "cancelled" } else { "not yet assimilated" };
-        let left = format!(
-            "{} cannot run again, having lost its inputs, or being purged or {state}; submit it anew",
+        let skipped_message = format!(
+            "{} cannot run again (inputs deleted, or task purged or {state}); submit the work again",
             counted(rerun.left, kind)
         );
-        ensure!(rerun.retried + rerun.reopened > 0 || rerun.resumed || rerun.left == 0, left);
-        output::warn((rerun.left > 0).then_some(left));
+        ensure!(rerun.retried + rerun.reopened > 0 || rerun.resumed || rerun.left == 0, skipped_message);
+        output::warn((rerun.left > 0).then_some(skipped_message));
 
         let mut text = format!("{} of batch {id} will run again.", counted(rerun.retried, kind));
         if rerun.reopened > 0 {
-            text += &format!(" {} may go again to hosts that have had it.", counted(rerun.reopened, "unfinished task"));
+            text += &format!(" {} may be sent again to hosts that already tried.", counted(rerun.reopened, "unfinished task"));
         }
         if rerun.resumed {
-            text += " It is no longer paused.";
+            text += " The batch is no longer paused.";
         }
         let mut object = json!(rerun);
         object["batch"] = json!(id);
         context.output.result(object, text)?;
         if by_origin && rerun.retried > 0 {
-            context.output.advise("They can go to any host and version in use, so ban or deprecate what is at fault.");
+            context.output.advise("The tasks can go to any host and version in use, so ban the faulty host or deprecate the faulty version.");
         }
         Ok(())
     }

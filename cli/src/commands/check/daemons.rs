@@ -11,7 +11,7 @@ pub(super) fn describe(file: &Path, daemon: &Daemon) -> (Value, String) {
     let (key, detail) = match daemon.fate() {
         Fate::BuiltIn(how) => ("built_in", how.into()),
         Fate::Run => ("run", how_it_is_run(daemon)),
-        Fate::Dropped(why) => ("dropped", why.into()),
+        Fate::Dropped(reason) => ("dropped", reason.into()),
     };
     let kind = if daemon.period.is_some() { "task" } else { "daemon" };
     let command = &daemon.command;

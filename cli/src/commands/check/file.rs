@@ -22,13 +22,13 @@ pub(super) struct Checked {
 pub(super) fn of_project(folder: &Path) -> Vec<Checked> {
     let mut candidates = BTreeMap::<_, Vec<_>>::new();
     let start = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy()));
-    let as_a_shell_does = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let skip_hidden = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
     for kind in KINDS {
         let matches =
-            kind.place.and_then(|it| glob::glob_with(&start.join(it).to_string_lossy(), as_a_shell_does).ok());
+            kind.place.and_then(|pattern| glob::glob_with(&start.join(pattern).to_string_lossy(), skip_hidden).ok());
         for path in matches.into_iter().flatten() {
             // A folder that cannot be listed is reported as a file that cannot be read.
-            let path = path.map_or_else(|why| Some(why.path().into()), |path| (!path.is_dir()).then_some(path));
+            let path = path.map_or_else(|error| Some(error.path().into()), |path| (!path.is_dir()).then_some(path));
             path.into_iter().for_each(|path| candidates.entry(path).or_default().push(kind));
         }
     }
@@ -44,7 +44,7 @@ pub(super) fn of_any_kind(path: &Path) -> Checked {
     // Dropping the NULs turns the ASCII characters of UTF-16 text into plain ASCII.
     head.retain(|&byte| byte.is_ascii() && byte != 0);
     let head = String::from_utf8_lossy(&head).to_lowercase();
-    let has_extension = |wanted: &str| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(wanted));
+    let has_extension = |wanted: &str| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted));
     let (kind, findings) = match head.trim_start().starts_with('<') {
         _ if head.contains("<scheduler_request") => ("sched_request", request_file::check(path)),
         false if has_extension("csv") || has_extension("tsv") => ("table", submit::check_table(path)),
@@ -57,29 +57,29 @@ pub(super) fn of_any_kind(path: &Path) -> Checked {
 fn xml(path: PathBuf, candidates: &[&Kind]) -> Checked {
     let mut kind = None;
     let mut daemons = Vec::new();
-    let read = muster_config::load(&path, |text, found| {
-        kind = if let [only] = candidates { Some(*only) } else { tell(text, candidates, found) };
+    let read = muster_config::load(&path, |text, diagnostics| {
+        kind = if let [only] = candidates { Some(*only) } else { tell(text, candidates, diagnostics) };
         if kind.is_some_and(|kind| kind.name == "config") {
             // List the daemons even if the file is only a fragment. The config reader below reports their errors.
             daemons = Daemon::read_all(text, &mut Diagnostics::new(String::new())).unwrap_or_default();
         }
-        kind.map(|kind| (kind.read)(text, found))
+        kind.map(|kind| (kind.read)(text, diagnostics))
     });
-    let mut findings: Vec<_> = read.map_or_else(|found| found, |((), found)| found).iter().cloned().collect();
-    findings.sort_by_key(|it| it.line);
-    Checked { path, kind: kind.map(|it| it.name), findings, daemons }
+    let mut findings: Vec<_> = read.map_or_else(|diagnostics| diagnostics, |((), diagnostics)| diagnostics).iter().cloned().collect();
+    findings.sort_by_key(|finding| finding.line);
+    Checked { path, kind: kind.map(|kind| kind.name), findings, daemons }
 }
 
-fn tell<'k>(text: &str, candidates: &[&'k Kind], found: &mut Diagnostics) -> Option<&'k Kind> {
+fn tell<'k>(text: &str, candidates: &[&'k Kind], diagnostics: &mut Diagnostics) -> Option<&'k Kind> {
     // Discard the diagnostics of a readable file, because the reader for its kind reports them again.
     let Some(file) = Element::read(text, &mut Diagnostics::new(String::new())) else {
-        return Element::read(text, found).and(None);
+        return Element::read(text, diagnostics).and(None);
     };
     if let Some(kind) = candidates.iter().find(|kind| (kind.resembles)(&file)) {
         return Some(kind);
     }
     let Some(first) = file.children.first() else {
-        found.error(0, "it is empty, or holds only comments", "check that it was saved");
+        diagnostics.error(0, "the file is empty or has only comments", "check that it was saved");
         return None;
     };
     let line = first.line;
@@ -87,17 +87,17 @@ fn tell<'k>(text: &str, candidates: &[&'k Kind], found: &mut Diagnostics) -> Opt
     let roots = || candidates.iter().map(|kind| kind.root);
     match nearest(name, roots()) {
         Some(root) if root == name => {
-            let inner = first.children.iter().find_map(|it| Some((it, nearest(&it.name, roots())?)));
+            let inner = first.children.iter().find_map(|child| Some((child, nearest(&child.name, roots())?)));
             let fix = inner.map(|(inner, near)| format!("did you mean <{near}> for <{}>?", inner.name));
             let fix = fix.unwrap_or("check the names of its elements".into());
-            found.error(line, format!("this <{name}> holds nothing that muster reads"), fix);
+            diagnostics.error(line, format!("this <{name}> has no element that muster reads"), fix);
         }
-        Some(root) => found.error(line, format!("no file starts with <{name}>"), format!("did you mean <{root}>?")),
+        Some(root) => diagnostics.error(line, format!("no known kind of file starts with <{name}>"), format!("did you mean <{root}>?")),
         None => {
             let kinds: Vec<_> = candidates.iter().map(|kind| kind.name).collect();
             let problem =
-                format!("starting with <{name}>, it is a fragment of a file, or of no kind that muster reads");
-            found.error(line, problem, format!("give a whole file of one of the kinds {}", kinds.join(", ")));
+                format!("the file starts with <{name}>, so it is a fragment or a kind that muster does not read");
+            diagnostics.error(line, problem, format!("give a whole file of one of these kinds: {}", kinds.join(", ")));
         }
     }
     None

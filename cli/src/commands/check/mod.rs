@@ -13,16 +13,16 @@ use muster_server::workers::doubts_about_daemons;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
-/// Check the project's files, or the files named
+/// Check the project's files, or the given files
 ///
-/// Errors exit with 1, and warnings do not.
+/// The exit status is 1 if there are errors, and 0 if there are only warnings.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   muster check
   muster check new-classes.xml templates/fold_in workflow.toml
   muster check ~/projects/old-boinc-project")]
 pub(crate) struct Check {
-    /// Any file that muster reads, told by its content; or the folder of a project, muster's or BOINC's
+    /// Any file that muster reads (its kind is detected from its content), or the folder of a muster or BOINC project
     files: Vec<PathBuf>,
 }
 
@@ -50,12 +50,12 @@ impl Check {
         }
         let Report { files, findings, daemons, text, errors } = report;
         let counts = [(files.len() as u64, "file"), (errors, "error"), (findings.len() as u64 - errors, "warning")];
-        let [checked, errors_text, warnings] = counts.map(|(count, thing)| counted(count, thing));
+        let [checked, errors_text, warnings] = counts.map(|(count, noun)| counted(count, noun));
         let text = format!("{text}Checked {checked}: {errors_text}, {warnings}.");
         context
             .output
             .result(json!({"ok": errors == 0, "files": files, "findings": findings, "daemons": daemons}), text)?;
-        ensure!(errors == 0, "put the errors right before muster is to use this");
+        ensure!(errors == 0, "the check found errors; fix them before using these files");
         Ok(())
     }
 }
@@ -63,7 +63,7 @@ impl Check {
 async fn check_project(context: &Context, report: &mut Report) {
     let mut can_open = true;
     for file in file::of_project(context.folder()) {
-        can_open &= file.kind != Some("config") || file.findings.iter().all(|it| it.severity != Severity::Error);
+        can_open &= file.kind != Some("config") || file.findings.iter().all(|finding| finding.severity != Severity::Error);
         report.add(file);
     }
     let mismatches = async {
@@ -74,8 +74,8 @@ async fn check_project(context: &Context, report: &mut Report) {
         anyhow::Ok(found)
     };
     match if can_open { mismatches.await } else { Ok(Vec::new()) } {
-        Ok(mismatches) => mismatches.iter().for_each(|it| report.note(Severity::Warning, it, json!({"problem": it}))),
-        Err(why) => report.note(Severity::Error, &format!("{why:#}"), json!({"problem": format!("{why:#}")})),
+        Ok(mismatches) => mismatches.iter().for_each(|problem| report.note(Severity::Warning, problem, json!({"problem": problem}))),
+        Err(error) => report.note(Severity::Error, &format!("{error:#}"), json!({"problem": format!("{error:#}")})),
     }
 }
 
@@ -86,9 +86,9 @@ impl Report {
             self.daemons.push(object);
             self.text += &format!("{line}\n");
         }
-        for it in &file.findings {
-            let object = json!({"file": it.file, "line": it.line, "problem": it.problem, "fix": it.fix});
-            self.note(it.severity, &it.to_string(), object);
+        for finding in &file.findings {
+            let object = json!({"file": finding.file, "line": finding.line, "problem": finding.problem, "fix": finding.fix});
+            self.note(finding.severity, &finding.to_string(), object);
         }
     }
 

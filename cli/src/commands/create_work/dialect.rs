@@ -9,22 +9,22 @@ const TOOLS: [&str; 3] = ["create-work", "stage-file", "dir-hier-path"];
 
 /// Parses the process's arguments. Exits if they are invalid or ask for help.
 pub(crate) fn parse_arguments(definition: Command) -> ArgMatches {
-    let mut words: Vec<OsString> = std::env::args_os().collect();
-    if !words.iter().any(|word| TOOLS.iter().any(|tool| word == tool)) {
-        return definition.try_get_matches_from(words).unwrap_or_else(|error| with_tip(error).exit());
+    let mut args: Vec<OsString> = std::env::args_os().collect();
+    if !args.iter().any(|arg| TOOLS.iter().any(|tool| arg == tool)) {
+        return definition.try_get_matches_from(args).unwrap_or_else(|error| with_tip(error).exit());
     }
     let mut top = definition.clone();
     top.build();
-    let at = 1 + double_dashes(&top, &mut words[1..].to_vec());
-    let tool = words.get(at).and_then(|word| top.find_subcommand(word)).filter(|it| TOOLS.contains(&it.get_name()));
+    let index = 1 + double_dashes(&top, &mut args[1..].to_vec());
+    let tool = args.get(index).and_then(|arg| top.find_subcommand(arg)).filter(|command| TOOLS.contains(&command.get_name()));
     let Some(tool) = tool else {
-        return definition.try_get_matches_from(words).unwrap_or_else(|error| with_tip(error).exit());
+        return definition.try_get_matches_from(args).unwrap_or_else(|error| with_tip(error).exit());
     };
-    let mut next = at + 1;
-    while next < words.len() {
-        next += double_dashes(tool, &mut words[next..]) + 1;
+    let mut next = index + 1;
+    while next < args.len() {
+        next += double_dashes(tool, &mut args[next..]) + 1;
     }
-    definition.try_get_matches_from(words).unwrap_or_else(|error| {
+    definition.try_get_matches_from(args).unwrap_or_else(|error| {
         // There is nowhere left to report a failure to write here.
         let _ = error.print();
         std::process::exit(error.exit_code().min(1))
@@ -33,16 +33,16 @@ pub(crate) fn parse_arguments(definition: Command) -> ArgMatches {
 
 /// Rewrites the long flags at the start of `words` to have two dashes. Returns how many words the leading flags and
 /// their values take up.
-fn double_dashes(command: &Command, words: &mut [OsString]) -> usize {
-    let mut at = 0;
-    while let Some(word) = words.get(at).and_then(|word| word.to_str()).filter(|word| word.starts_with('-')) {
-        let name = word.trim_start_matches('-').replace('-', "_");
-        let is_named = |it: &&clap::Arg| it.get_long() == Some(&name) || name.chars().eq(it.get_short());
+fn double_dashes(command: &Command, args: &mut [OsString]) -> usize {
+    let mut index = 0;
+    while let Some(arg) = args.get(index).and_then(|arg| arg.to_str()).filter(|arg| arg.starts_with('-')) {
+        let name = arg.trim_start_matches('-').replace('-', "_");
+        let is_named = |flag: &&clap::Arg| flag.get_long() == Some(&name) || name.chars().eq(flag.get_short());
         let flag = command.get_arguments().find(is_named);
         if flag.is_some_and(|flag| flag.get_long() == Some(&name)) {
-            words[at] = format!("--{name}").into();
+            args[index] = format!("--{name}").into();
         }
-        at += 1 + flag.and_then(clap::Arg::get_num_args).map_or(0, |values| values.min_values());
+        index += 1 + flag.and_then(clap::Arg::get_num_args).map_or(0, |values| values.min_values());
     }
-    at
+    index
 }

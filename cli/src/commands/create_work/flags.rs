@@ -16,49 +16,49 @@ pub(super) struct Flags {
     /// About how many floating-point operations a task takes [default: 3.6e12]
     #[arg(long, value_name = "X")]
     rsc_fpops_est: Option<f64>,
-    /// The client aborts a task after this many [default: 8.64e13]
+    /// The client aborts a task after this many floating-point operations [default: 8.64e13]
     #[arg(long, value_name = "X")]
     rsc_fpops_bound: Option<f64>,
-    /// The memory that it needs [default: 5e8]
+    /// The memory that a task needs [default: 5e8]
     #[arg(long, value_name = "BYTES")]
     rsc_memory_bound: Option<f64>,
-    /// The disk space that it may use [default: 1e9]
+    /// The disk space that a task may use [default: 1e9]
     #[arg(long, value_name = "BYTES")]
     rsc_disk_bound: Option<f64>,
-    /// How long a host has to return it [default: 604800]
+    /// How long a host has to return a task [default: 604800]
     #[arg(long, value_name = "SECONDS")]
     delay_bound: Option<f64>,
-    /// What each valid instance earns, if the app's credit is fixed
+    /// The credit for each valid instance, if the app's credit policy is fixed
     #[arg(long, value_name = "X")]
     credit: Option<f64>,
     /// How many instances must agree [default: 1]
     #[arg(long, value_name = "N", value_parser = count)]
     min_quorum: Option<u32>,
-    /// How many are made at first [default: the quorum]
+    /// How many instances are created at first [default: the quorum]
     #[arg(long, value_name = "N", value_parser = count)]
     target_nresults: Option<u32>,
-    /// It fails with more errors than this [default: 1]
+    /// A task fails if it has more errors than this [default: 1]
     #[arg(long, value_name = "N", value_parser = count)]
     max_error_results: Option<u32>,
-    /// It fails with more successes that disagree [default: --target_nresults]
+    /// A task fails if it has more than this many successful instances that disagree [default: --target_nresults]
     #[arg(long, value_name = "N", value_parser = count)]
     max_success_results: Option<u32>,
-    /// It fails rather than have more instances [default: --target_nresults]
+    /// A task fails if it would need more instances than this [default: --target_nresults]
     #[arg(long, value_name = "N", value_parser = count)]
     max_total_results: Option<u32>,
-    /// Goes before the batch's other tasks if higher
+    /// Tasks with a higher priority are sent before the batch's other tasks
     #[arg(long, value_name = "N", value_parser = integer, allow_negative_numbers = true)]
     priority: Option<i32>,
     /// Run only with this version; 1.05 is 105
     #[arg(long, value_name = "N", value_parser = count)]
     app_version_num: Option<u32>,
-    /// Which of the app's size classes it is, from 0
+    /// The task's size class within its app, counting from 0
     #[arg(long, value_name = "N", value_parser = integer, allow_negative_numbers = true)]
     size_class: Option<i32>,
     /// Only for hosts of this redundancy class
     #[arg(long, value_name = "N", value_parser = count)]
     hr_class: Option<u32>,
-    /// Numbers from BOINC's list of keywords, with spaces between them
+    /// Numbers from BOINC's list of keywords, separated by spaces
     #[arg(long, value_name = "IDS")]
     keywords: Option<String>,
     /// Only for this host
@@ -73,13 +73,13 @@ pub(super) struct Flags {
     /// One task for every host, until the batch is cancelled
     #[arg(long, group = "target")]
     broadcast: bool,
-    /// One for every host of this user
+    /// One task for every host of this user
     #[arg(long, value_name = "ID", value_parser = id, group = "target")]
     broadcast_user: Option<i64>,
-    /// One for every host of this team's members
+    /// One task for every host of this team's members
     #[arg(long, value_name = "ID", value_parser = id, group = "target")]
     broadcast_team: Option<i64>,
-    /// What clients show in place of the app's name
+    /// The name that clients show instead of the app's name
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     sub_appname: Option<String>,
     #[arg(long, hide = true, value_parser = count)]
@@ -88,8 +88,8 @@ pub(super) struct Flags {
 
 /// Parses an integer. It also accepts `2.0`, which work generators that compute in floating point write.
 pub(super) fn integer(text: &str) -> Result<i32, String> {
-    let number = text.trim().parse().ok().filter(|it: &f64| it.fract() == 0.0 && it.abs() <= i32::MAX.into());
-    number.map(|it| it as i32).ok_or_else(|| format!("write a whole number of at most {}", i32::MAX))
+    let number = text.trim().parse().ok().filter(|number: &f64| number.fract() == 0.0 && number.abs() <= i32::MAX.into());
+    number.map(|number| number as i32).ok_or_else(|| format!("write a whole number of at most {}", i32::MAX))
 }
 
 fn count(text: &str) -> Result<u32, String> {
@@ -97,13 +97,13 @@ fn count(text: &str) -> Result<u32, String> {
 }
 
 pub(super) fn id(text: &str) -> Result<i64, String> {
-    text.trim().parse().ok().filter(|&id| id > 0).ok_or_else(|| "write an id, which is a number from 1 on".into())
+    text.trim().parse().ok().filter(|&id| id > 0).ok_or_else(|| "write an id, which is a number of 1 or more".into())
 }
 
 impl Flags {
     pub(super) fn job(&self) -> Result<JobOrder> {
         ensure!(self.wu_id.unwrap_or(0) == 0, "--wu_id would overwrite a task, and tasks never change; leave it out");
-        let keyword = |word: &str| word.parse().map_err(|_| anyhow!("--keywords cannot hold {word:?}; write numbers"));
+        let keyword = |word: &str| word.parse().map_err(|_| anyhow!("--keywords cannot contain {word:?}; write numbers"));
         let keywords = self.keywords.iter().flat_map(|all| all.split([' ', ','])).filter(|word| !word.is_empty());
         let targets = [
             self.target_host.map(|id| Target::Host(HostId(id))),
@@ -146,17 +146,17 @@ pub(super) struct Inputs(Vec<Vec<String>>);
 
 impl Inputs {
     pub(super) fn files(&self) -> Result<Vec<JobInput>> {
-        let file = |words: &Vec<String>| match &words[..] {
+        let file = |values: &Vec<String>| match &values[..] {
             [url, size, md5] => remote_file(url, size, md5),
-            _ => Ok(JobInput::Staged(words.concat())),
+            _ => Ok(JobInput::Staged(values.concat())),
         };
         self.0.iter().map(file).collect()
     }
 }
 
 pub(super) fn remote_file(url: &str, size: &str, md5: &str) -> Result<JobInput> {
-    let bytes = size.parse().ok().filter(|it: &f64| (0.0..=1e15).contains(it) && it.fract() == 0.0);
-    let bytes = bytes.ok_or_else(|| anyhow!("{size:?} is no count of bytes; write --remote_file URL NBYTES MD5"))?;
+    let bytes = size.parse().ok().filter(|bytes: &f64| (0.0..=1e15).contains(bytes) && bytes.fract() == 0.0);
+    let bytes = bytes.ok_or_else(|| anyhow!("{size:?} is not a number of bytes; write --remote_file URL NBYTES MD5"))?;
     Ok(JobInput::Remote { url: url.into(), size: bytes as u64, md5: md5.into() })
 }
 
@@ -164,8 +164,8 @@ impl clap::Args for Inputs {
     fn augment_args(command: Command) -> Command {
         let staged = Arg::new("input").value_name("INPUT").help("The names of staged files, in the template's order");
         let remote = Arg::new("remote_file").long("remote_file").value_names(["URL", "NBYTES", "MD5"]);
-        let remote = remote.help("An input that another server holds, in the place of a name");
-        command.args([staged, remote].map(|it| it.action(ArgAction::Append)))
+        let remote = remote.help("An input on another server, given instead of a staged file's name");
+        command.args([staged, remote].map(|arg| arg.action(ArgAction::Append)))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -175,14 +175,14 @@ impl clap::Args for Inputs {
 
 impl clap::FromArgMatches for Inputs {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Inputs, clap::Error> {
-        let mut placed = Vec::new();
+        let mut indexed = Vec::new();
         for (name, width) in [("input", 1), ("remote_file", 3)] {
-            let words: Vec<String> = matches.get_many(name).into_iter().flatten().cloned().collect();
-            let places = matches.indices_of(name).into_iter().flatten().step_by(width);
-            placed.extend(places.zip(words.chunks(width).map(<[String]>::to_vec)));
+            let values: Vec<String> = matches.get_many(name).into_iter().flatten().cloned().collect();
+            let indices = matches.indices_of(name).into_iter().flatten().step_by(width);
+            indexed.extend(indices.zip(values.chunks(width).map(<[String]>::to_vec)));
         }
-        placed.sort();
-        Ok(Inputs(placed.into_iter().map(|(_, words)| words).collect()))
+        indexed.sort();
+        Ok(Inputs(indexed.into_iter().map(|(_, values)| values).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

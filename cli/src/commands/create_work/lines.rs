@@ -35,26 +35,26 @@ impl Line {
 }
 
 pub(super) fn read(mut input: impl BufRead) -> impl Iterator<Item = Result<Vec<u8>>> {
-    let mut next = move |earlier: usize| {
+    let mut next = move |lines_read: usize| {
         let mut line = Vec::new();
-        if input.by_ref().take(LONGEST_LINE as u64 + 1).read_until(b'\n', &mut line).context("cannot read it")? == 0 {
+        if input.by_ref().take(LONGEST_LINE as u64 + 1).read_until(b'\n', &mut line).context("cannot read the line")? == 0 {
             return Ok(None);
         }
-        ensure!(line.len() <= LONGEST_LINE, "it is longer than {LONGEST_LINE} bytes; give each task a line of its own");
-        ensure!(earlier < MOST_LINES, "one run takes at most {MOST_LINES} lines; give the rest to another");
+        ensure!(line.len() <= LONGEST_LINE, "the line is longer than {LONGEST_LINE} bytes; give each task a line of its own");
+        ensure!(lines_read < MOST_LINES, "one run takes at most {MOST_LINES} lines; run the command again for the rest");
         Ok(Some(line))
     };
-    (0..).map_while(move |earlier| next(earlier).transpose())
+    (0..).map_while(move |lines_read| next(lines_read).transpose())
 }
 
 /// Parses one line. `common` is the job that the flags describe; the line appends to its inputs and its command line.
 pub(super) fn parse(text: &[u8], index: usize, common: &JobOrder) -> Result<Line> {
     let text = str::from_utf8(text).ok().filter(|text| !text.contains('\0'));
-    let text = text.context("it is not text in UTF-8; convert it, as with iconv")?;
-    ensure!(!text.trim_ascii_end().contains('\r'), "it holds a carriage return; end each line with a line feed");
+    let text = text.context("the line is not UTF-8 text; convert it, for example with iconv")?;
+    ensure!(!text.trim_ascii_end().contains('\r'), "the line contains a carriage return; end each line with a line feed");
     let (words, open_quote) = command_line::split_noting_quotes(text.trim_start_matches('\u{feff}'));
     if let Some(quote) = open_quote {
-        bail!("its quote {quote} is never closed; close it");
+        bail!("the quote {quote} is never closed; close it");
     }
     let mut words = words.iter().map(String::as_str);
     let mut line = Line::of(JobOrder { name: format!("{}_{index}", common.name), ..common.clone() });
@@ -65,7 +65,7 @@ pub(super) fn parse(text: &[u8], index: usize, common: &JobOrder) -> Result<Line
             continue;
         };
         let mut value = || words.next().with_context(|| format!("{word} lacks a value; write it after the flag"));
-        let wrong = |why| anyhow!("{word}: {why}");
+        let flag_error = |error| anyhow!("{word}: {error}");
         match flag {
             "command_line" if job.command_line.is_empty() => job.command_line = value()?.into(),
             "command_line" => job.command_line.extend([" ", value()?]),
@@ -73,9 +73,9 @@ pub(super) fn parse(text: &[u8], index: usize, common: &JobOrder) -> Result<Line
             "wu_template" => line.wu_template = Some(value()?.into()),
             "result_template" => line.result_template = Some(value()?.into()),
             "remote_file" => job.inputs.push(remote_file(value()?, value()?, value()?)?),
-            "target_host" => job.target = Some(Target::Host(HostId(id(value()?).map_err(wrong)?))),
-            "target_user" => job.target = Some(Target::User(UserId(id(value()?).map_err(wrong)?))),
-            "priority" => job.priority = integer(value()?).map_err(wrong)?,
+            "target_host" => job.target = Some(Target::Host(HostId(id(value()?).map_err(flag_error)?))),
+            "target_user" => job.target = Some(Target::User(UserId(id(value()?).map_err(flag_error)?))),
+            "priority" => job.priority = integer(value()?).map_err(flag_error)?,
             _ => match muster_config::nearest(flag, FLAGS) {
                 Some(near) => bail!("a line cannot have {word:?}; did you mean --{near}?"),
                 None => bail!("a line cannot have {word:?}; it takes inputs and --{}", FLAGS.join(", --")),

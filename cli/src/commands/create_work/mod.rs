@@ -26,13 +26,13 @@ use std::path::PathBuf;
 )]
 #[command(rename_all = "snake_case")]
 pub(crate) struct CreateWork {
-    /// The app that runs them
+    /// The app that runs the tasks
     #[arg(long, value_name = "NAME")]
     appname: String,
-    /// The task's name, or with --stdin the start of each name [default: APP_PID_TIME]
+    /// The task's name, or with --stdin the prefix of each name [default: APP_PID_TIME]
     #[arg(long, value_name = "NAME")]
     wu_name: Option<String>,
-    /// The input template, whose numbers beat the flags [default: templates/APP_in]
+    /// The input template; its values override the flags [default: templates/APP_in]
     #[arg(long, value_name = "FILE")]
     wu_template: Option<String>,
     /// The output template [default: templates/APP_out]
@@ -41,17 +41,18 @@ pub(crate) struct CreateWork {
     /// The program's arguments, which the client splits
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, default_value = "", hide_default_value = true)]
     command_line: String,
-    /// Make a task of each line of standard input, all or none. A line holds inputs and any of --wu_name,
-    /// --command_line, --wu_template, --result_template, --remote_file, --target_host, --target_user and --priority
+    /// Make one task for each line of standard input; if a line is invalid, make none. A line has inputs and any of
+    /// --wu_name, --command_line, --wu_template, --result_template, --remote_file, --target_host, --target_user and
+    /// --priority
     #[arg(long)]
     stdin: bool,
-    /// With --stdin, name each line that cannot be a task, and make the others
+    /// With --stdin, report each invalid line and make tasks from the others
     #[arg(long)]
     continue_on_error: bool,
-    /// The project's folder, in place of -C
+    /// The project's folder; an alternative to -C
     #[arg(long, value_name = "DIR")]
     config_dir: Option<PathBuf>,
-    /// Name each task that is made
+    /// Print the name of each task that is made
     #[arg(long)]
     verbose: bool,
     /// BOINC's debug level
@@ -75,7 +76,7 @@ impl CreateWork {
     async fn create(&self, context: &Context) -> Result<()> {
         let project = context.project().await?;
         let app = project.app(&self.appname).await?;
-        let mut shelf = TemplateShelf::new(project, &app.name);
+        let mut templates = TemplateShelf::new(project, &app.name);
         let common = JobOrder {
             name: self.wu_name.clone().filter(|name| !name.is_empty()).unwrap_or_else(|| fresh_name(&app.name)),
             inputs: self.inputs.files()?,
@@ -86,8 +87,8 @@ impl CreateWork {
         let mut line_numbers = Vec::new();
         let mut skipped = Vec::new();
         let mut complete = |line: lines::Line| {
-            let input_template = shelf.input(line.wu_template.as_deref().or(self.wu_template.as_deref()))?;
-            let output_template = shelf.output(line.result_template.as_deref().or(self.result_template.as_deref()))?;
+            let input_template = templates.input(line.wu_template.as_deref().or(self.wu_template.as_deref()))?;
+            let output_template = templates.output(line.result_template.as_deref().or(self.result_template.as_deref()))?;
             anyhow::Ok(JobOrder { input_template, output_template, ..line.job })
         };
         if self.stdin {
@@ -102,51 +103,51 @@ impl CreateWork {
                         jobs.push(job);
                         line_numbers.push(number);
                     }
-                    Err(why) if self.continue_on_error => skipped.push((number, why)),
-                    Err(why) => return Err(why.context(format!("no task was made: line {number}"))),
+                    Err(error) if self.continue_on_error => skipped.push((number, error)),
+                    Err(error) => return Err(error.context(format!("no task was made: line {number}"))),
                 }
             }
         } else {
             jobs.push(complete(lines::Line::of(common))?);
         }
-        output::warn(shelf.warnings());
+        output::warn(templates.warnings());
 
-        let order = WorkOrder {
+        let request = WorkOrder {
             app: app.name,
             jobs,
             skip_faulty: self.stdin && self.continue_on_error,
             ..WorkOrder::default()
         };
-        let made = operations::create_work(project, &context.operator(None).await?, &order).await;
-        let made = made.map_err(|why| match why.downcast::<operations::FaultyJob>() {
-            Ok(fault) if self.stdin => {
-                fault.why.context(format!("no task was made: line {}", line_numbers[fault.index]))
+        let created = operations::create_work(project, &context.operator(None).await?, &request).await;
+        let created = created.map_err(|error| match error.downcast::<operations::FaultyJob>() {
+            Ok(invalid_job) if self.stdin => {
+                invalid_job.why.context(format!("no task was made: line {}", line_numbers[invalid_job.index]))
             }
-            Ok(fault) => fault.why,
-            Err(why) => why,
+            Ok(invalid_job) => invalid_job.why,
+            Err(error) => error,
         })?;
-        output::warn(&made.warnings);
-        skipped.extend(made.skipped.into_iter().map(|fault| (line_numbers[fault.index], fault.why)));
+        output::warn(&created.warnings);
+        skipped.extend(created.skipped.into_iter().map(|invalid_job| (line_numbers[invalid_job.index], invalid_job.why)));
         skipped.sort_by_key(|(number, _)| *number);
-        output::warn(skipped.iter().map(|(number, why)| format!("line {number} was left out: {why:#}")));
-        ensure!(skipped.is_empty() || !made.jobs.is_empty(), "no line could be made a task; see the warnings above");
+        output::warn(skipped.iter().map(|(number, error)| format!("line {number} was left out: {error:#}")));
+        ensure!(skipped.is_empty() || !created.jobs.is_empty(), "every line is invalid, so no task was made; see the warnings above");
 
-        let name = |job: &operations::MadeJob| &order.jobs[job.index].name;
-        for job in made.jobs.iter().filter(|_| self.verbose) {
+        let name = |job: &operations::MadeJob| &request.jobs[job.index].name;
+        for job in created.jobs.iter().filter(|_| self.verbose) {
             let id = job.id.map_or_else(String::new, |id| format!(", ID {id}"));
             output::note(format_args!("created workunit; name {}{id}", name(job)));
         }
         if self.stdin && std::io::IsTerminal::is_terminal(&std::io::stderr()) {
-            context.output.advise(format_args!("Made {}", counted(made.jobs.len() as u64, "task")));
+            context.output.advise(format_args!("Made {}", counted(created.jobs.len() as u64, "task")));
         }
         // Work generators parse the `workunit name:` line and expect no other output.
-        let is_told = !self.stdin && self.wu_name.is_none();
-        if !is_told && !context.output.json {
+        let prints_name = !self.stdin && self.wu_name.is_none();
+        if !prints_name && !context.output.json {
             return Ok(());
         }
-        let listed = made.jobs.iter().map(|job| json!({"name": name(job), "id": job.id, "batch": job.batch}));
-        let object = json!({"workunits": listed.collect::<Vec<_>>(), "skipped_lines": Vec::from_iter(skipped.iter().map(|it| it.0))});
-        context.output.result(object, format_args!("workunit name: {}", made.jobs.first().map_or("", |job| name(job))))
+        let listed = created.jobs.iter().map(|job| json!({"name": name(job), "id": job.id, "batch": job.batch}));
+        let object = json!({"workunits": listed.collect::<Vec<_>>(), "skipped_lines": Vec::from_iter(skipped.iter().map(|(number, _)| *number))});
+        context.output.result(object, format_args!("workunit name: {}", created.jobs.first().map_or("", |job| name(job))))
     }
 }
 

@@ -25,18 +25,18 @@ pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> R
     let main_holders = holders.iter().filter(|holder| holder.instances > 1 && 2 * holder.instances > unfinished);
     reasons.extend(main_holders.map(|holder| describe_holder(holder, unfinished)));
     let mut lines = [vec![BatchSummary::from(&batch).to_string()], reasons.clone()].concat();
-    for outlook in &waiting.queues {
-        let label = queue_label(&waiting.apps, &outlook.queue);
+    for queue_match in &waiting.queues {
+        let label = queue_label(&waiting.apps, &queue_match.queue);
         let hosts = counted(waiting.active_hosts, "active host");
-        lines.extend([String::new(), format!("Its {label}: {} of {hosts} can run them.", outlook.fitting_hosts)]);
+        lines.extend([String::new(), format!("Its {label}: {} of {hosts} can run them.", queue_match.fitting_hosts)]);
         let refusal =
             |(refusal, hosts, example): &_| format!("  {}, such as host {example}: {refusal}", counted(*hosts, "host"));
-        lines.extend(outlook.refusals.iter().map(refusal));
+        lines.extend(queue_match.refusals.iter().map(refusal));
     }
-    let queue = |outlook: &QueueOutlook| {
+    let queue = |queue_match: &QueueOutlook| {
         let refusal = |(refusal, hosts, example): &(Refusal, _, _)| json!({"reason": refusal.to_string(), "hosts": hosts, "example_host": example});
-        let refusals: Value = outlook.refusals.iter().map(refusal).collect();
-        json!({"queue": queue_label(&waiting.apps, &outlook.queue), "matching_hosts": outlook.fitting_hosts, "refusals": refusals})
+        let refusals: Value = queue_match.refusals.iter().map(refusal).collect();
+        json!({"queue": queue_label(&waiting.apps, &queue_match.queue), "matching_hosts": queue_match.fitting_hosts, "refusals": refusals})
     };
     let object = json!({
         "batch": id,
@@ -56,7 +56,7 @@ fn describe_holder(holder: &Holder, unfinished: u64) -> String {
     };
     format!(
         "Host {} of user {} holds {} of its {unfinished} unfinished tasks. It got the first {} ago, and {progress}. \
-         If it stalls, other hosts get spares of them once all is sent.",
+         If it stalls, other hosts get spare instances of them once all tasks are sent.",
         holder.host,
         holder.user,
         holder.instances,

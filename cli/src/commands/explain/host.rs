@@ -14,14 +14,14 @@ use serde_json::{Value, json};
 const TASKS_SHOWN: usize = 10;
 
 pub(super) fn show(context: &Context, explanation: &Explanation) -> Result<()> {
-    let Explanation { host, catalog, queues, served } = explanation;
-    let tasks = &served.reply.tasks;
+    let Explanation { host, catalog, queues, served: outcome } = explanation;
+    let instances = &outcome.reply.tasks;
     let app = |queue: &Queue| catalog.apps.get(&queue.app).map_or("", |app| &app.name);
-    let who = host.map_or("A new host with this request".into(), |id| format!("Host {id}"));
-    let mut lines = vec![format!("{who} would be sent {}.", counted(tasks.len() as u64, "task"))];
-    lines.extend(tasks.iter().take(TASKS_SHOWN).map(task_line));
-    lines.extend((tasks.len() > TASKS_SHOWN).then(|| format!("  and {} more", tasks.len() - TASKS_SHOWN)));
-    lines.extend(served.reply.messages.iter().map(|message| format!("It would be told: {}", message.text)));
+    let subject = host.map_or("A new host with this request".into(), |id| format!("Host {id}"));
+    let mut lines = vec![format!("{subject} would be sent {}.", counted(instances.len() as u64, "task"))];
+    lines.extend(instances.iter().take(TASKS_SHOWN).map(task_line));
+    lines.extend((instances.len() > TASKS_SHOWN).then(|| format!("  and {} more", instances.len() - TASKS_SHOWN)));
+    lines.extend(outcome.reply.messages.iter().map(|message| format!("It would be told: {}", message.text)));
     for (queue, assessment) in queues {
         let verdict = match &assessment.verdict {
             Ok(version) => format!("can run with {version}"),
@@ -35,29 +35,29 @@ pub(super) fn show(context: &Context, explanation: &Explanation) -> Result<()> {
     }
     let object = json!({
         "host": host,
-        "tasks": tasks.iter().map(describe_task).collect::<Value>(),
-        "reasons": served.reasons.iter().map(ToString::to_string).collect::<Value>(),
-        "messages": served.reply.messages.iter().map(|message| message.text.as_str()).collect::<Value>(),
+        "tasks": instances.iter().map(describe_task).collect::<Value>(),
+        "reasons": outcome.reasons.iter().map(ToString::to_string).collect::<Value>(),
+        "messages": outcome.reply.messages.iter().map(|message| message.text.as_str()).collect::<Value>(),
         "queues": queues.iter().map(|(queue, assessment)| describe_queue(app(queue), &queue_label(&catalog.apps, queue), queue, assessment)).collect::<Value>(),
     });
     context.output.result(object, lines.iter().map(|line| harmless(line)).collect::<Vec<_>>().join("\n"))
 }
 
-fn task_line(task: &Task) -> String {
-    let version = &task.version;
+fn task_line(sent: &Task) -> String {
+    let version = &sent.version;
     let device = version.coprocessor.as_ref().map_or("CPU".into(), |(resource, _)| resource.to_string());
-    let name = instance_name(&task.job_name, task.instance);
-    let expected = span_text(task.fpops_estimate / version.flops);
+    let name = instance_name(&sent.job_name, sent.instance);
+    let expected = span_text(sent.fpops_estimate / version.flops);
     format!(
         "  {name} with {} on the {device}, about {expected}",
         format!("{} {}", version.number, version.plan_class).trim()
     )
 }
 
-fn describe_task(task: &Task) -> Value {
-    let version = &task.version;
+fn describe_task(sent: &Task) -> Value {
+    let version = &sent.version;
     json!({
-        "name": instance_name(&task.job_name, task.instance),
+        "name": instance_name(&sent.job_name, sent.instance),
         "app": version.app,
         "version_num": version.number,
         "plan_class": version.plan_class,

@@ -10,20 +10,20 @@ use muster_protocol::{BatchId, HostId};
 use muster_server::operations::{explain_host, explain_request, queue_label};
 use std::path::PathBuf;
 
-/// Say why a host gets no work, or why a batch waits
+/// Explain why a host gets no work, or why a batch is waiting
 ///
-/// For a host it shows what would be sent, and the verdict on every version. It changes nothing.
+/// For a host, the command shows what would be sent and whether each version can be used. It changes nothing.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  muster explain --host 12\n  muster explain --batch 3")]
 #[group(required = true, multiple = false)]
 pub(crate) struct Explain {
-    /// A known host, as if all its devices were idle
+    /// Explain a known host, as if all its devices were idle
     #[arg(long, value_name = "ID")]
     host: Option<HostId>,
-    /// A scheduler request, which a client keeps as sched_request_*.xml in its data folder
+    /// Explain a scheduler request, which a client keeps as sched_request_*.xml in its data folder
     #[arg(long, value_name = "FILE")]
     request: Option<PathBuf>,
-    /// A batch, held up to every host that has called in the last week
+    /// Test a batch against every host that has contacted the project in the last week
     #[arg(long, value_name = "ID")]
     batch: Option<BatchId>,
 }

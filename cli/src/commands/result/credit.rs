@@ -33,25 +33,25 @@ pub(in crate::commands) async fn explain(context: &Context, wanted: &str) -> Res
     let instance = job.instance(number).with_context(missing)?;
     let entries = session.entries_of(&[job.id]).await?;
     let name = instance_name(&job.name, number);
-    let own = entries.iter().filter(|it| it.grant.instance.number == number);
+    let instance_entries = entries.iter().filter(|entry| entry.grant.instance.number == number);
 
-    let steps: Vec<_> = own.clone().flat_map(|entry| steps(&job, entry, &entries)).collect();
-    let granted = own.fold(0.0, |sum, entry| sum + entry.grant.amount);
+    let steps: Vec<_> = instance_entries.clone().flat_map(|entry| steps(&job, entry, &entries)).collect();
+    let granted = instance_entries.fold(0.0, |sum, entry| sum + entry.grant.amount);
     let mut caps: Vec<_> = steps.iter().filter(|step| step.is_cap).map(|step| step.name).collect();
     caps.dedup();
-    let trouble =
+    let failure =
         session.troubles_of(Worker::Validate, &[job.id.0]).await?.pop().filter(|_| instance.state.awaits_verdict());
     let lines: String =
         steps.iter().map(|step| format!("\n  {:14} {}", step.name.replace('_', " "), step.text)).collect();
     let verdict = match &caps[..] {
-        _ if steps.is_empty() => trouble.map_or(why_unpaid(instance.state).into(), |it| troubles::line(&it, 1)),
-        [] => "No cap acted.".into(),
-        caps => format!("Caps that acted: {}.", caps.join(", ").replace('_', " ")),
+        _ if steps.is_empty() => failure.map_or(why_unpaid(instance.state).into(), |failure| troubles::line(&failure, 1)),
+        [] => "No cap was applied.".into(),
+        caps => format!("Caps applied: {}.", caps.join(", ").replace('_', " ")),
     };
     let text =
         format!("{name} is {} and has earned {granted:.6}.{lines}\n{verdict}", instance.state.name().replace('_', " "));
     let steps: Value =
-        steps.iter().map(|it| json!({"step": it.name, "value": it.value, "cap": it.is_cap, "text": it.text})).collect();
+        steps.iter().map(|step| json!({"step": step.name, "value": step.value, "cap": step.is_cap, "text": step.text})).collect();
     let object = json!({"name": name, "state": instance.state.name(), "granted_credit": granted, "capped": !caps.is_empty(), "caps": caps, "steps": steps});
     context.output.result(object, text)
 }
@@ -62,12 +62,12 @@ fn why_unpaid(state: InstanceState) -> &'static str {
         InstanceState::Unchecked | InstanceState::Inconclusive => "It waits for a quorum that agrees.",
         InstanceState::Invalid => "It disagrees with the task's answer.",
         InstanceState::Rejected => {
-            "It did not pass the validator's check. The server's log has what a script said of it."
+            "It did not pass the validator's check. The server's log has any message from the validator's script."
         }
         InstanceState::TooLate => "It came after the outputs to compare it with were deleted.",
         InstanceState::NeverChecked => "Its task failed or was cancelled.",
         InstanceState::Disagreed => "Its task's answers all differed, so none was accepted.",
-        _ => "Only a valid instance is paid.",
+        _ => "Only a valid instance earns credit.",
     }
 }
 
@@ -80,34 +80,34 @@ fn steps(job: &Job, entry: &Entry, entries: &[Entry]) -> Vec<Step> {
         steps.push(step(
             "run_time",
             claim.seconds,
-            format!("{:.3} s, counted no longer than it was away", claim.seconds),
+            format!("{:.3} s, at most the time between sending and reporting", claim.seconds),
         ));
         steps.extend(speed(&claim, sent, basis));
         steps.extend(scales(&claim, basis));
     }
-    let worth = before_ceiling.unwrap_or(grant.amount);
-    let pool = entries.iter().filter(|it| it.grant.reckoning.basis == basis).filter_map(|it| {
-        let claim = it.grant.reckoning.claim?;
-        Some(format!("{:.1}% of {:.6} (_{})", 100.0 * claim.weight, claim.credit, it.grant.instance.number))
+    let uncapped = before_ceiling.unwrap_or(grant.amount);
+    let pool = entries.iter().filter(|other| other.grant.reckoning.basis == basis).filter_map(|other| {
+        let claim = other.grant.reckoning.claim?;
+        Some(format!("{:.1}% of {:.6} (_{})", 100.0 * claim.weight, claim.credit, other.grant.instance.number))
     });
     let pool = pool.collect::<Vec<_>>().join(" + ");
-    let how = match basis {
+    let explanation = match basis {
         Basis::Claims => format!(
-            "{pool}; a claim weighs less the further it is from the usual {expected:.6}, and nothing if a higher one is nearer"
+            "{pool}; a claim weighs less the further it is from the usual {expected:.6}, and has no weight if a higher claim is nearer"
         ),
         Basis::RunTimes => format!("{pool}; a lower claim weighs more"),
         Basis::OwnClaim => "its own claim".into(),
         Basis::Supported => "as much of its claim as the other results and its host's record support".into(),
         Basis::Expected => "the usual amount, since every claim was above --max-granted-credit".into(),
         Basis::Fixed => "fixed when the task was submitted".into(),
-        Basis::Unpaid => "its app pays none".into(),
-        Basis::Late => format!("what _{} had earned before this came", job.progress.canonical.unwrap_or_default()),
+        Basis::Unpaid => "its app grants no credit".into(),
+        Basis::Late => format!("what _{} had earned before this result arrived", job.progress.canonical.unwrap_or_default()),
         Basis::Imported => "what BOINC granted, before the project moved".into(),
         Basis::Trickle => format!("for message {}", entry.trickle.unwrap_or_default()),
     };
     steps.push(Step {
         is_cap: matches!(basis, Basis::Expected | Basis::Supported),
-        ..step("grant", worth, format!("{worth:.6}: {how}"))
+        ..step("grant", uncapped, format!("{uncapped:.6}: {explanation}"))
     });
     let ceiling = step("ceiling", grant.amount, format!("{:.6}, by the app's --max-granted-credit", grant.amount));
     steps.extend(before_ceiling.map(|_| Step { is_cap: true, ..ceiling }));
@@ -115,15 +115,15 @@ fn steps(job: &Job, entry: &Entry, entries: &[Entry]) -> Vec<Step> {
 }
 
 fn speed(claim: &Claim, sent: &Assignment, basis: Basis) -> Vec<Step> {
-    let paid = |why: &str| step("speed", claim.flops, format!("{:.3e} FLOPS{why}", claim.flops));
+    let paid = |explanation: &str| step("speed", claim.flops, format!("{:.3e} FLOPS{explanation}", claim.flops));
     if basis == Basis::Trickle {
-        return vec![paid(", that of one core, up to the 95th percentile of the active hosts")];
+        return vec![paid(", the speed of one core, up to the 95th percentile of the active hosts")];
     }
     if claim.flops != sent.flops_estimate {
         return vec![paid(", assumed since the host had not run its benchmark")];
     }
     if sent.claimed_flops <= claim.flops * (1.0 + 1e-9) {
-        return vec![paid(&format!(", the peak of what it used; a core could count for up to {:.3e}", sent.core_cap))];
+        return vec![paid(&format!(", the peak speed of the devices that it used; a core could count for up to {:.3e}", sent.core_cap))];
     }
     let cap = format!(
         "{:.3e} FLOPS, since no device counts for over 1.1 times the 95th percentile ({:.3e} a core)",
@@ -139,25 +139,25 @@ fn scales(claim: &Claim, basis: Basis) -> Vec<Step> {
         (
             "version_scale",
             claim.version_scale,
-            "it takes 100 results each of two CPU versions, or of one for a coprocessor",
+            "needs 100 results from each of two CPU versions, or from one coprocessor version",
         ),
-        ("host_scale", claim.host_scale, "it takes 10 results of the host, and 100 of the version"),
+        ("host_scale", claim.host_scale, "needs 10 results from the host, and 100 from the version"),
     ] {
         let text = scale.map_or(format!("none: {absent}"), |scale| format!("times {scale:.6}"));
         let is_unscaled = matches!(basis, Basis::RunTimes | Basis::OwnClaim | Basis::Supported | Basis::Trickle);
         steps.extend((scale.is_some() || !is_unscaled).then(|| step(name, scale.unwrap_or(1.0), text)));
     }
-    let why = claim.limit.map(|limit| match limit {
+    let limit_text = claim.limit.map(|limit| match limit {
         Limit::Unknown => "the task's estimate, since too little is known of the volunteer's own program",
         Limit::Unproven => {
-            "10 times the task's estimate, for want of statistics on the host; if honest hosts meet this, raise --fpops"
+            "10 times the task's estimate, since the host has too few statistics; if honest hosts reach this limit, raise --fpops"
         }
         Limit::Bound => "the task's --fpops-bound",
         Limit::Unusual => "10 times the usual claim, since the task has no --fpops-bound",
-        Limit::TimeAway => "for the part of its time away that had not been paid",
+        Limit::TimeAway => "for the time since it was sent that had not yet earned credit",
     });
-    steps.push(match why {
-        Some(why) => Step { is_cap: true, ..step("claim_limit", claim.credit, format!("{:.6}: {why}", claim.credit)) },
+    steps.push(match limit_text {
+        Some(limit_text) => Step { is_cap: true, ..step("claim_limit", claim.credit, format!("{:.6}: {limit_text}", claim.credit)) },
         None => step("claim", claim.credit, format!("{:.6}", claim.credit)),
     });
     steps

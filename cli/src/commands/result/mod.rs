@@ -15,17 +15,17 @@ pub(crate) enum ResultCommand {
     /// List instances with their hosts, states and credit
     #[command(after_help = "Example:\n  muster result list --batch 1")]
     List {
-        /// Only this batch's
+        /// List only this batch's instances
         #[arg(long, value_name = "ID")]
         batch: Option<BatchId>,
-        /// Only this host's
+        /// List only this host's instances
         #[arg(long, value_name = "ID")]
         host: Option<HostId>,
     },
-    /// Show how an instance's credit came about, step by step, and whether a cap acted
+    /// Show step by step how an instance's credit was computed, and whether a cap was applied
     #[command(after_help = "Example:\n  muster result credit fold_1_7_0")]
     Credit {
-        /// Its name or id, as `muster result list` shows them
+        /// The instance's name or id, as `muster result list` shows it
         result: String,
     },
 }

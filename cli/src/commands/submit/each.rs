@@ -58,7 +58,7 @@ fn full_pattern(pattern: &str, folder: &Path) -> String {
 
 fn matches(pattern: &str, skips_hidden: bool) -> Result<Vec<PathBuf>> {
     let options = glob::MatchOptions { require_literal_leading_dot: skips_hidden, ..glob::MatchOptions::new() };
-    let found = glob::glob_with(pattern, options).with_context(|| format!("--each {pattern:?} is no pattern"))?;
+    let found = glob::glob_with(pattern, options).with_context(|| format!("--each {pattern:?} is not a valid pattern"))?;
     // The search for hidden files ignores unreadable folders, because the user did not ask for hidden ones.
     Ok(found.filter(|path| skips_hidden || path.is_ok()).collect::<Result<_, _>>()?)
 }
@@ -78,7 +78,7 @@ fn warn_of_skipped(paths: &[PathBuf]) {
     let names = Vec::from_iter(paths.iter().take(MAX_NAMES_SHOWN).map(|path| format!("{path:?}")));
     let more = if paths.len() > MAX_NAMES_SHOWN { " and more" } else { "" };
     output::warn([format!(
-        "--each skips hidden files, backups and the like: {}{more}; a pattern that matches only such files takes them",
+        "--each skips hidden files, backups and the like: {}{more}; to include them, use a pattern that matches only such files",
         names.join(", ")
     )]);
 }

@@ -34,13 +34,13 @@ pub(super) fn read(path: &Path, wanted: Option<&str>, command_line: &Work) -> Re
     let (default, actions) = JobFile { path, text: &text }.actions()?;
     let mut submissions = Vec::new();
     // Only the wanted action is resolved, because another action's inputs may be outputs that do not exist yet.
-    for (name, own) in actions.iter().filter(|(name, _)| wanted.is_none_or(|it| it == name)) {
+    for (name, action_layer) in actions.iter().filter(|(name, _)| wanted.is_none_or(|wanted| wanted == name)) {
         let folder = path.parent().unwrap_or(path);
-        let of_file = default.iter().chain([own]).map(|(work, _)| (work, folder));
-        let layers = Vec::from_iter(of_file.chain([(command_line, Path::new(""))]));
-        let mut submission = work::merge(&layers).map_err(|why| why.context(format!("in the action {name}")))?;
+        let file_layers = default.iter().chain([action_layer]).map(|(work, _)| (work, folder));
+        let layers = Vec::from_iter(file_layers.chain([(command_line, Path::new(""))]));
+        let mut submission = work::merge(&layers).map_err(|error| error.context(format!("in the action {name}")))?;
         submission.name = Some(name.clone());
-        for (_, resources) in default.iter().chain([own]) {
+        for (_, resources) in default.iter().chain([action_layer]) {
             overlay(&mut submission.resources, resources.clone());
         }
         submissions.push(submission);
@@ -60,27 +60,27 @@ pub(super) fn read(path: &Path, wanted: Option<&str>, command_line: &Work) -> Re
 pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
     match text::read(path, LARGEST_FILE) {
         Ok(text) => Vec::from_iter(JobFile { path, text: &text }.actions().err()),
-        Err(found) => found.iter().cloned().collect(),
+        Err(diagnostics) => diagnostics.iter().cloned().collect(),
     }
 }
 
 impl JobFile<'_> {
     /// Parses the file into its defaults and its actions.
     fn actions(&self) -> Read<(Option<Layer>, Vec<Action>)> {
-        let root = DeTable::parse(self.text).map_err(|why| self.not_toml(&why))?;
+        let root = DeTable::parse(self.text).map_err(|error| self.not_toml(&error))?;
         let root = Value::new(root.span(), DeValue::Table(root.into_inner()));
         let [default, actions] = self.only(&root, ["default", "action"])?;
         let default = default.map(|default| self.only(default, ["action"])).transpose()?.and_then(|[action]| action);
-        let Some(actions) = actions.and_then(|it| it.get_ref().as_array()).filter(|it| !it.is_empty()) else {
+        let Some(actions) = actions.and_then(|actions| actions.get_ref().as_array()).filter(|actions| !actions.is_empty()) else {
             return Err(text::error(
                 self.path,
                 0,
-                "it has no action; start each with a line [[action]], in double brackets",
+                "the file has no action; start each with a line [[action]], in double brackets",
             ));
         };
         if let Some(extra) = actions.get(MOST_ACTIONS) {
             return Err(
-                self.error(extra.span().start, format_args!("it has over {MOST_ACTIONS} actions; split the file"))
+                self.error(extra.span().start, format_args!("the file has over {MOST_ACTIONS} actions; split the file"))
             );
         }
         let default = default.map(|default| self.layer(default, true)).transpose()?;
@@ -89,7 +89,7 @@ impl JobFile<'_> {
             let layer = self.layer(action, false)?;
             let name = self.table(action)?.get("name").filter(|name| name.get_ref().is_str());
             let name = name.map(|name| self.word(name)).transpose()?;
-            let name = name.filter(|name| !name.is_empty() && named.iter().all(|other| other.0 != *name));
+            let name = name.filter(|name| !name.is_empty() && named.iter().all(|(other, _)| other != name));
             let nameless =
                 || self.error(action.span().start, "this action needs a name of its own; write name = \"relax\"");
             named.push((name.ok_or_else(nameless)?, layer));
@@ -97,41 +97,41 @@ impl JobFile<'_> {
         Ok((default, named))
     }
 
-    fn error(&self, offset: usize, why: impl std::fmt::Display) -> Diagnostic {
-        text::error(self.path, line_at(self.text, offset), &why.to_string())
+    fn error(&self, offset: usize, error: impl std::fmt::Display) -> Diagnostic {
+        text::error(self.path, line_at(self.text, offset), &error.to_string())
     }
 
-    fn not_toml(&self, why: &toml::de::Error) -> Diagnostic {
-        let at = why.span().unwrap_or_default().start;
-        let line = self.text.lines().nth(line_at(self.text, at) - 1).unwrap_or_default();
+    fn not_toml(&self, error: &toml::de::Error) -> Diagnostic {
+        let offset = error.span().unwrap_or_default().start;
+        let line = self.text.lines().nth(line_at(self.text, offset) - 1).unwrap_or_default();
         let value = line.rsplit('=').next().unwrap_or_default();
         let advice = match placeholder_in(value) {
-            Some(placeholder) => return self.unfilled(at, placeholder),
-            None if line.starts_with("```") => "remove the lines of backticks, which came with a copy from a page",
-            None if line.contains(['“', '”', '„', '‘', '’']) => "write straight quotes for the curly ones",
-            None if line.contains(|it: char| !it.is_ascii() && !it.is_alphabetic()) => "retype its spaces and signs",
+            Some(placeholder) => return self.unfilled(offset, placeholder),
+            None if line.starts_with("```") => "remove the lines of backticks, which were copied from a web page",
+            None if line.contains(['“', '”', '„', '‘', '’']) => "write straight quotes instead of the curly ones",
+            None if line.contains(|c: char| !c.is_ascii() && !c.is_alphabetic()) => "retype its spaces and signs",
             None if line.contains('\\') => "put a path with backslashes in single quotes",
-            None if ["true", "false"].iter().any(|it| value.trim().eq_ignore_ascii_case(it)) => "use lower case",
+            None if ["true", "false"].iter().any(|boolean| value.trim().eq_ignore_ascii_case(boolean)) => "use lower case",
             None if value.contains(char::is_numeric) && !value.contains(['"', '\'']) => {
-                "write a number as 1234.5 is, and put anything else, such as 2G, in quotes"
+                "write a number in the form 1234.5, and put anything else, such as 2G, in quotes"
             }
             None => "correct it",
         };
-        self.error(at, format_args!("this is not TOML: {}; {advice}", why.message()))
+        self.error(offset, format_args!("this is not TOML: {}; {advice}", error.message()))
     }
 
-    fn refused(&self, offset: usize, why: &clap::Error) -> Diagnostic {
-        self.error(offset, why.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
+    fn refused(&self, offset: usize, error: &clap::Error) -> Diagnostic {
+        self.error(offset, error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
     }
 
     fn unfilled(&self, offset: usize, placeholder: &str) -> Diagnostic {
-        self.error(offset, format_args!("{placeholder} is an unfilled placeholder; write its value in"))
+        self.error(offset, format_args!("{placeholder} is an unfilled placeholder; replace it with a value"))
     }
 
     fn unknown<'k>(&self, key: &Spanned<impl AsRef<str>>, known: impl Iterator<Item = &'k str> + Clone) -> Diagnostic {
         let name = key.get_ref().as_ref();
         let advice = match muster_config::nearest(name, known.clone()) {
-            _ if KEYS.iter().any(|it| it.0 == name) => "it belongs in `resources`".into(),
+            _ if KEYS.iter().any(|&(known_key, ..)| known_key == name) => "it belongs in `resources`".into(),
             Some(near) => format!("did you mean {near}?"),
             None => format!("choose from {}", known.collect::<Vec<_>>().join(", ")),
         };
@@ -167,7 +167,7 @@ impl JobFile<'_> {
     fn word(&self, value: &Value<'_>) -> Read<String> {
         let word = self.argument(value)?;
         // A name may contain `{column}`, which is not an unfilled placeholder.
-        match placeholder_in(&word).filter(|it| !it.starts_with('{') || it.starts_with("{{")) {
+        match placeholder_in(&word).filter(|placeholder| !placeholder.starts_with('{') || placeholder.starts_with("{{")) {
             Some(placeholder) => Err(self.unfilled(value.span().start, placeholder)),
             None => Ok(word.trim().into()),
         }
@@ -186,7 +186,7 @@ impl JobFile<'_> {
         let mut cleared = Vec::new();
         for (key, value) in self.table(action)? {
             let name: &str = key.get_ref();
-            if value.get_ref().as_bool() == Some(false) || value.get_ref().as_array().is_some_and(|it| it.is_empty()) {
+            if value.get_ref().as_bool() == Some(false) || value.get_ref().as_array().is_some_and(|items| items.is_empty()) {
                 cleared.push(name.to_owned());
             }
             match (name, command.get_arguments().find(|option| option.get_id() == name)) {
@@ -205,14 +205,14 @@ impl JobFile<'_> {
                     command
                         .clone()
                         .try_get_matches_from(&options)
-                        .map_err(|why| self.refused(key.span().start, &why))?;
+                        .map_err(|error| self.refused(key.span().start, &error))?;
                 }
                 (_, None) => {
                     return Err(self.unknown(
                         key,
                         command
                             .get_arguments()
-                            .map(|it| it.get_id().as_str())
+                            .map(|option| option.get_id().as_str())
                             .chain(["name", "resources"])
                             .collect::<Vec<_>>()
                             .into_iter(),
@@ -221,8 +221,8 @@ impl JobFile<'_> {
             }
         }
         let work =
-            command.try_get_matches_from([options, arguments].concat()).and_then(|it| Work::from_arg_matches(&it));
-        let mut work = work.map_err(|why| self.refused(action.span().start, &why))?;
+            command.try_get_matches_from([options, arguments].concat()).and_then(|matches| Work::from_arg_matches(&matches));
+        let mut work = work.map_err(|error| self.refused(action.span().start, &error))?;
         work.cleared = cleared;
         Ok((work, resources))
     }
@@ -230,21 +230,21 @@ impl JobFile<'_> {
     fn resources(&self, table: &Value<'_>, is_default: bool) -> Read<BTreeMap<String, String>> {
         let mut resources = BTreeMap::new();
         for (key, value) in self.table(table)? {
-            let (given, at): (&str, _) = (key.get_ref(), key.span().start);
+            let (given, offset): (&str, _) = (key.get_ref(), key.span().start);
             let (name, text) = match given {
                 "memory_per_cpu_mb" | "memory_per_gpu_mb" if value.get_ref().is_integer() => {
                     (given.trim_end_matches("_mb"), self.word(value)? + "MiB")
                 }
                 "memory_per_cpu_mb" | "memory_per_gpu_mb" => {
                     return Err(self.error(
-                        at,
+                        offset,
                         format_args!("{given} takes a whole number; for a size with a unit, leave out _mb"),
                     ));
                 }
                 "scale" => (given, self.each(value, Self::word)?.join(",")),
                 _ => (given, self.word(value)?),
             };
-            check_option(name, &text).map_err(|why| self.error(at, format_args!("{given}: {why}")))?;
+            check_option(name, &text).map_err(|error| self.error(offset, format_args!("{given}: {error}")))?;
             // The defaults may set both memory per core and memory per GPU; a request uses one of the two.
             let name =
                 if is_default && name.starts_with("memory_per") { format!("default_{name}") } else { name.into() };
@@ -255,7 +255,7 @@ impl JobFile<'_> {
             if let Some(other) = resources.keys().find(clashes) {
                 let other = other.trim_start_matches("default_");
                 return Err(
-                    self.error(at, format_args!("{other} and {given} both say how much memory a task needs; keep one"))
+                    self.error(offset, format_args!("{other} and {given} both say how much memory a task needs; keep one"))
                 );
             }
             resources.insert(name, text);

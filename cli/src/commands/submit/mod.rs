@@ -26,28 +26,29 @@ use work::Work;
   muster submit --app fold --name heat --table runs.csv --stdout energy.txt -- --heat {kelvin}
   muster submit --file workflow.toml --dry-run")]
 pub(crate) struct Submit {
-    /// A job file, whose actions each make a batch; options given here override it
+    /// A job file; each of its actions makes a batch. Options on the command line override the file
     #[arg(long, value_name = "FILE")]
     file: Option<PathBuf>,
-    /// Only this one of its actions
+    /// Submit only this action of the job file
     #[arg(long, value_name = "NAME", requires = "file")]
     action: Option<String>,
-    /// What listings call the batch; in a job file, each action has its own
+    /// The batch's name in listings; in a job file, each action has its own name
     #[arg(short = 'J', long, alias = "job-name", value_name = "TEXT", conflicts_with_all = ["file", "batch"])]
     name: Option<String>,
-    /// Whose share it is charged to [default: project]
+    /// The submitter whose share is charged [default: project]
     #[arg(long = "as", value_name = "SUBMITTER")]
     submitter: Option<String>,
-    /// Create nothing; say what is asked for, whether any host can run it, and what it costs
+    /// Create nothing; show the request, whether any host can run it, and what it costs
     #[arg(long)]
     dry_run: bool,
-    /// Say how each value that was not given came about
+    /// Show how each value that you did not give was derived
     #[arg(short, long)]
     verbose: bool,
-    /// Submit although no active host can run it, to wait for one that can
+    /// Submit even if no active host can run the tasks, and wait for one that can
     #[arg(long)]
     allow_infeasible: bool,
-    /// Any text; for 90 days, the same order with the same key makes no second batch
+    /// An idempotency key (any text). For 90 days, repeating the same submission with the same key makes no second
+    /// batch
     #[arg(long, value_name = "TEXT")]
     key: Option<String>,
     #[command(flatten, next_help_heading = "What the tasks do")]
@@ -65,9 +66,9 @@ impl Submit {
         for submission in &mut submissions {
             resources::overlay(&mut submission.resources, self.resources.given());
         }
-        let order =
+        let request =
             Order { submissions, dry_run: self.dry_run, allow_infeasible: self.allow_infeasible, key: self.key };
-        let forecasts = context.desk(self.submitter.as_deref()).await?.submit(order).await?;
+        let forecasts = context.desk(self.submitter.as_deref()).await?.submit(request).await?;
         report::show(context, &forecasts, self.dry_run, self.verbose)
     }
 }

@@ -43,7 +43,7 @@ fn foresight(forecast: &Forecast) -> String {
         .as_object()
         .into_iter()
         .flatten()
-        .filter(|it| !it.1.is_null() && it.1 != false && it.0 != "shaped");
+        .filter(|&(key, value)| !value.is_null() && value != false && key != "shaped");
     let request: Vec<_> = given.map(|(key, value)| format!("{key} = {}", value.to_string().replace('"', ""))).collect();
     let Feasibility { status, matching_hosts, reason, .. } = &forecast.feasibility;
     let Estimate { core_hours, gpu_hours, hours_per_task, assumed } = forecast.estimate;
@@ -53,7 +53,7 @@ fn foresight(forecast: &Forecast) -> String {
     };
     let basis = if assumed { "assumed, as there is no --time-limit" } else { "its time limit" };
     let listed = |words: &[String]| {
-        Vec::from_iter((!words.is_empty()).then(|| Vec::from_iter(words.iter().map(|it| shell_word(it))).join(" ")))
+        Vec::from_iter((!words.is_empty()).then(|| Vec::from_iter(words.iter().map(|word| shell_word(word))).join(" ")))
     };
     let sections = [
         ("Name", Vec::from_iter(forecast.name.clone())),
@@ -85,7 +85,7 @@ fn foresight(forecast: &Forecast) -> String {
         lines
             .iter()
             .enumerate()
-            .map(move |(place, line)| format!("{:10}{}", if place == 0 { title } else { "" }, harmless(line)))
+            .map(move |(index, line)| format!("{:10}{}", if index == 0 { title } else { "" }, harmless(line)))
     });
     lines.collect::<Vec<_>>().join("\n")
 }
@@ -96,7 +96,7 @@ fn rounded(hours: f64) -> f64 {
 
 fn plan(forecast: &Forecast) -> Vec<String> {
     let lines = forecast.plan.iter().flatten().map(|entry| {
-        let what = match (&entry.duplicate_of, &entry.reason) {
+        let status = match (&entry.duplicate_of, &entry.reason) {
             (Some(other), _) => format!("the same as {other}"),
             (_, Some(reason)) => format!("skipped; {reason}"),
             _ => format!(
@@ -105,7 +105,7 @@ fn plan(forecast: &Forecast) -> Vec<String> {
                 counted(entry.gpus.unwrap_or(0.0) as u64, "GPU")
             ),
         };
-        format!("{} on {} ({}): {what}", entry.member, entry.class, counted(entry.hosts, "host"))
+        format!("{} on {} ({}): {status}", entry.member, entry.class, counted(entry.hosts, "host"))
     });
     lines.collect()
 }

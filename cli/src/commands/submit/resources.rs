@@ -7,25 +7,26 @@ use std::collections::BTreeMap;
 #[derive(clap::Args)]
 #[command(next_help_heading = "What each task needs")]
 pub(super) struct Resources {
-    /// Each task holds a whole host
+    /// Give each task a whole host
     #[arg(long)]
     exclusive: bool,
-    /// Spread the tasks over at least this many hosts; alone, one task for each with the whole host
+    /// Spread the tasks over at least this many hosts. Used alone, it makes that many tasks, each with a whole host
     #[arg(short = 'N', long, value_name = "N", allow_hyphen_values = true, value_parser = checked("nodes"))]
     nodes: Option<String>,
     /// How many tasks [default: --nodes, or 1]
     #[arg(short = 'n', long = "ntasks", value_name = "N", allow_hyphen_values = true, value_parser = checked("tasks"))]
     tasks: Option<String>,
-    /// The cores of each task [default: 1, or with no size at all, as the version's plan class says]
+    /// The number of cores for each task [default: 1, or if no size is given at all, what the version's plan class
+    /// says]
     #[arg(short = 'c', long, alias = "cpus-per-task", value_name = "N", allow_hyphen_values = true, value_parser = checked("cores_per_task"))]
     cores_per_task: Option<String>,
-    /// The GPUs of each task
+    /// The number of GPUs for each task
     #[arg(short = 'g', long, value_name = "N", allow_hyphen_values = true, value_parser = checked("gpus_per_task"))]
     gpus_per_task: Option<String>,
     /// any, nvidia, amd, intel, apple, or a coprocessor that a plan class names
     #[arg(long, value_name = "TYPE", allow_hyphen_values = true, value_parser = checked("gpu_type"))]
     gpu_type: Option<String>,
-    /// A size such as 4_cores, 2_gpus, 1_2_node or 2_nodes; several with commas, or all, make a sweep
+    /// A size such as 4_cores, 2_gpus, 1_2_node or 2_nodes. A comma-separated list, or all, makes a sweep
     #[arg(long, value_name = "NAMES", allow_hyphen_values = true, value_parser = checked("scale"))]
     scale: Option<String>,
     /// How many classes of host a sweep covers [default: 8]
@@ -40,7 +41,7 @@ pub(super) struct Resources {
     /// The RAM for each GPU that a task gets
     #[arg(long = "mem-per-gpu", value_name = "SIZE", allow_hyphen_values = true, value_parser = checked("memory_per_gpu"))]
     memory_per_gpu: Option<String>,
-    /// How long one instance may run, such as 90s, 2h or 1:30:00; a bare number is minutes
+    /// How long one instance may run, such as 90s, 2h or 1:30:00; a number without a unit means minutes
     #[arg(short = 't', long, alias = "time", value_name = "DURATION", allow_hyphen_values = true, value_parser = checked("time_limit"))]
     time_limit: Option<String>,
     /// How many instances of a task are compared [default: the app's, but at most --replicas]
@@ -49,10 +50,11 @@ pub(super) struct Resources {
     /// How many instances of a task are sent at first [default: the quorum]
     #[arg(long, value_name = "N", allow_hyphen_values = true, value_parser = checked("replicas"))]
     replicas: Option<String>,
-    /// From 0, which holds the batch, to 16; for operators to 31, which goes before all others [default: 16]
+    /// The urgency, from 0 (holds the batch) to 16. Operators may go up to 31, which puts the batch before all others
+    /// [default: 16]
     #[arg(long, value_name = "N", allow_hyphen_values = true, value_parser = checked("urgency"))]
     urgency: Option<String>,
-    /// The bank that is charged [default: the submitter's usual one]
+    /// The bank that is charged [default: the submitter's default bank]
     #[arg(long, value_name = "NAME", allow_hyphen_values = true, value_parser = checked("bank"))]
     bank: Option<String>,
 }

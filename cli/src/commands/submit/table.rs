@@ -19,47 +19,47 @@ const FAILED_FORMULAS: [&str; 7] = ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM
 pub(super) enum Commas {
     /// A number with a decimal comma, which the program gets as 1.5
     Decimal,
-    /// Text, which it gets as it is
+    /// Text, which the program gets unchanged
     Text,
 }
 
 /// Reads a table. The placeholders in `arguments` help to tell the header from title lines above it.
 pub(super) fn read(path: &Path, commas: Option<Commas>, arguments: &[String]) -> Result<Table> {
     let text = text::read(path, LARGEST_TABLE)?;
-    let (table, warnings) = parse(&text, commas, arguments).map_err(|why| anyhow!("{}: {why}", path.display()))?;
-    crate::output::warn(warnings.iter().map(|doubt| format!("{}: {doubt}", path.display())));
+    let (table, warnings) = parse(&text, commas, arguments).map_err(|error| anyhow!("{}: {error}", path.display()))?;
+    crate::output::warn(warnings.iter().map(|warning| format!("{}: {warning}", path.display())));
     Ok(table)
 }
 
 /// Checks a table. A number with a comma is accepted here; `submit` asks what the comma means.
 pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
-    let located = |why: &str| {
-        let line = why
+    let located = |message: &str| {
+        let line = message
             .strip_prefix("line ")
-            .and_then(|it| it.split_once(": "))
-            .and_then(|it| Some((it.0.parse().ok()?, it.1)));
-        let (line, why) = line.unwrap_or((0, why));
-        text::error(path, line, why)
+            .and_then(|rest| rest.split_once(": "))
+            .and_then(|(number, rest)| Some((number.parse().ok()?, rest)));
+        let (line, message) = line.unwrap_or((0, message));
+        text::error(path, line, message)
     };
     match text::read(path, LARGEST_TABLE).map(|text| parse(&text, Some(Commas::Text), &[])) {
         Ok(Ok((_, warnings))) => {
-            warnings.iter().map(|it| Diagnostic { severity: Severity::Warning, ..located(it) }).collect()
+            warnings.iter().map(|warning| Diagnostic { severity: Severity::Warning, ..located(warning) }).collect()
         }
-        Ok(Err(why)) => vec![located(&why)],
-        Err(found) => found.iter().cloned().collect(),
+        Ok(Err(message)) => vec![located(&message)],
+        Err(diagnostics) => diagnostics.iter().cloned().collect(),
     }
 }
 
 /// Returns warnings about rows that may hold units or totals, which would otherwise become jobs unnoticed.
 fn doubts(table @ Table { columns, rows }: &Table) -> Vec<String> {
-    let odd_one = |(place, name): (usize, &String)| {
+    let mixed_column_warning = |(column, name): (usize, &String)| {
         let (numbers, others): (Vec<_>, Vec<_>) =
-            rows.iter().map(|row| &row[place]).filter(|it| !it.is_empty()).partition(|it| it.parse::<f64>().is_ok());
+            rows.iter().map(|row| &row[column]).filter(|cell| !cell.is_empty()).partition(|cell| cell.parse::<f64>().is_ok());
         let other = others.first().filter(|_| numbers.len() > others.len())?;
         Some(format!("the column {name:?} holds numbers, but also {other:?}, which the program gets as it is"))
     };
     let total = total_label(table).map(|cell| format!("the last row, {cell:?}, makes a task like any other"));
-    columns.iter().enumerate().filter_map(odd_one).chain(total).collect()
+    columns.iter().enumerate().filter_map(mixed_column_warning).chain(total).collect()
 }
 
 /// Returns a cell of the last row that says "total" or similar, if there is one.
@@ -73,8 +73,8 @@ fn total_label(table: &Table) -> Option<&String> {
 /// Whether a number in the last row is the sum of its column, allowing for the rounding of a spreadsheet.
 fn last_row_adds_up(table: &Table) -> bool {
     let Some((last, above)) = table.rows.split_last().filter(|(_, above)| above.len() > 1) else { return false };
-    last.iter().enumerate().any(|(place, cell)| {
-        let sum: f64 = above.iter().filter_map(|row| row[place].parse::<f64>().ok()).sum();
+    last.iter().enumerate().any(|(column, cell)| {
+        let sum: f64 = above.iter().filter_map(|row| row[column].parse::<f64>().ok()).sum();
         cell.parse::<f64>().is_ok_and(|total| total != 0.0 && (total - sum).abs() <= total.abs() * 1e-3)
     })
 }
@@ -82,14 +82,14 @@ fn last_row_adds_up(table: &Table) -> bool {
 /// Parses a table, and returns it with any warnings.
 fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Table, Vec<String>), String> {
     if text.trim_start().starts_with("```") {
-        return Err("line 1: it starts with backticks, which came with a copy from a page; remove those lines".into());
+        return Err("line 1: the table starts with backticks, which were copied from a web page; remove those lines".into());
     }
     let (declared, top) = declared_separator(text);
     let titles = header::after_titles(&text[top..], arguments);
     let start = top + titles.unwrap_or(0);
     let separator = declared.map_or_else(|| separator(&text[start..]), Ok)?;
     if text.matches([separator, '\n']).nth(MOST_CELLS).is_some() {
-        return Err(format!("it has more than {MOST_CELLS} cells; split it, or remove the columns that no task uses"));
+        return Err(format!("the table has more than {MOST_CELLS} cells; split it, or remove the columns that no task uses"));
     }
     check_quotes(text, start, separator)?;
     let mut reader = csv::ReaderBuilder::new();
@@ -101,29 +101,29 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
         .from_reader(&text.as_bytes()[start..]);
     let is_blank = |record: &csv::StringRecord| record.iter().all(str::is_empty);
     let records = reader.into_records().filter(|record| !record.as_ref().is_ok_and(is_blank)).take(MOST_ROWS + 2);
-    let records = records.collect::<Result<Vec<_>, _>>().map_err(|why| why.to_string())?;
+    let records = records.collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
     if records.len() > MOST_ROWS + 1 {
-        return Err(format!("it has more than {MOST_ROWS} rows; split it, and add each part with --batch"));
+        return Err(format!("the table has more than {MOST_ROWS} rows; split it, and add each part with --batch"));
     }
     let (header, records) =
-        records.split_first().ok_or("it is empty; write the columns' names, and a row for each task")?;
+        records.split_first().ok_or("the table is empty; write the columns' names, and a row for each task")?;
     let line_of = |record: &csv::StringRecord| {
         // A record's position is before the empty lines that precede it.
-        let offset = start + record.position().map_or(0, |it| it.byte() as usize);
+        let offset = start + record.position().map_or(0, |position| position.byte() as usize);
         line_at(text, text.len() - text[offset..].trim_start_matches('\n').len())
     };
     // Spreadsheets separate cells with semicolons in locales where the comma is the decimal sign.
     let is_decimal_point = |cell: &str| cell.contains('.') && cell.parse::<f64>().is_ok() && !is_grouped(cell, &['.']);
-    let points_may_group = Vec::from_iter((0..header.len()).map(|place| match commas {
+    let points_may_group = Vec::from_iter((0..header.len()).map(|column| match commas {
         Some(commas) => commas == Commas::Decimal,
-        None => separator == ';' && !records.iter().filter_map(|record| record.get(place)).any(is_decimal_point),
+        None => separator == ';' && !records.iter().filter_map(|record| record.get(column)).any(is_decimal_point),
     }));
-    let named: Vec<_> = header.iter().enumerate().filter(|it| !it.1.is_empty()).collect();
+    let named: Vec<_> = header.iter().enumerate().filter(|(_, name)| !name.is_empty()).collect();
     let row = |record: &csv::StringRecord| -> Result<Vec<String>, String> {
         if let Some((_, cell)) = record
             .iter()
             .enumerate()
-            .find(|&(place, cell)| !cell.is_empty() && header.get(place).is_none_or(str::is_empty))
+            .find(|&(column, cell)| !cell.is_empty() && header.get(column).is_none_or(str::is_empty))
         {
             return Err(format!(
                 "{cell:?} is in a column that has no name in line {}, which is read as the header; name every column \
@@ -141,24 +141,24 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
         }
         let short = || {
             format!(
-                "it has {} cells, and line {} names {} columns; give an empty cell its {separator:?}, or remove that line \
+                "this row has {} cells, but line {} names {} columns; add a {separator:?} for each empty cell, or remove that line \
                  if it is a title",
                 record.len(),
                 line_of(header),
                 named.len()
             )
         };
-        named.iter().map(|&(place, _)| cell(record.get(place).ok_or_else(short)?, commas)).collect()
+        named.iter().map(|&(column, _)| cell(record.get(column).ok_or_else(short)?, commas)).collect()
     };
-    let located = |record: &csv::StringRecord| row(record).map_err(|why| format!("line {}: {why}", line_of(record)));
+    let located = |record: &csv::StringRecord| row(record).map_err(|message| format!("line {}: {message}", line_of(record)));
     let table = Table {
-        columns: named.iter().map(|it| it.1.into()).collect(),
+        columns: named.iter().map(|&(_, name)| name.into()).collect(),
         rows: records.iter().map(located).collect::<Result<_, _>>()?,
     };
     if let Some(cell) = second_header_cell(&table) {
         return Err(format!(
             "line {}: this looks like a second line of the header in line {}, since it has {cell:?} above a column \
-             of numbers; keep one line of names, or if it is a task, move it below another",
+             of numbers; keep one line of names, or if it is a task, move it below another row",
             line_of(&records[0]),
             line_of(header)
         ));
@@ -170,7 +170,7 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
         ));
     }
     let skipped = titles
-        .map(|_| format!("line {}: this is read as the header, and what is above it is skipped", line_of(header)));
+        .map(|_| format!("line {}: this is read as the header, and the lines above it are skipped", line_of(header)));
     let warnings = skipped.into_iter().chain(doubts(&table)).collect();
     Ok((table, warnings))
 }
@@ -194,8 +194,8 @@ fn is_grouped(cell: &str, signs: &[char]) -> bool {
 fn second_header_cell(table: &Table) -> Option<&String> {
     let (first, rest) = table.rows.split_first().filter(|(_, rest)| !rest.is_empty())?;
     let is_number = |cell: &String| cell.parse::<f64>().is_ok();
-    let is_above_numbers = |&(place, cell): &(usize, &String)| {
-        let mut below = rest.iter().map(|row| &row[place]).filter(|cell| !cell.is_empty()).peekable();
+    let is_above_numbers = |&(column, cell): &(usize, &String)| {
+        let mut below = rest.iter().map(|row| &row[column]).filter(|cell| !cell.is_empty()).peekable();
         !cell.is_empty() && below.peek().is_some() && below.all(is_number)
     };
     let (_, cell) = first.iter().enumerate().find(is_above_numbers)?;
@@ -216,19 +216,19 @@ fn separator(text: &str) -> Result<char, String> {
     let has_text = |line: &&str| line.contains(|c: char| !c.is_whitespace() && !SEPARATORS.contains(&c));
     let mut lines = unquoted.lines().filter(has_text).map(|line| line.trim_matches(' '));
     let header = lines.next().unwrap_or_default();
-    let mut found: Vec<_> = SEPARATORS.into_iter().filter(|&it| header.contains(it)).collect();
+    let mut found: Vec<_> = SEPARATORS.into_iter().filter(|&sign| header.contains(sign)).collect();
     if found.contains(&'\t') && found.len() > 1 && header.split('\t').filter(has_text).count() == 1 {
-        found.retain(|&it| it != '\t');
+        found.retain(|&sign| sign != '\t');
     }
-    let is_even = |&it: &char| {
-        let count = header.matches(it).count();
-        lines.clone().all(|line| line.matches(it).count() == count)
+    let is_consistent = |&sign: &char| {
+        let count = header.matches(sign).count();
+        lines.clone().all(|line| line.matches(sign).count() == count)
     };
-    match (&found[..], &found.iter().copied().filter(is_even).collect::<Vec<_>>()[..]) {
+    match (&found[..], &found.iter().copied().filter(is_consistent).collect::<Vec<_>>()[..]) {
         ([], _) => Ok(','),
         (&[only], _) | (_, &[only]) => Ok(only),
         _ => Err(format!(
-            "its cells could be separated by any of {found:?}; add a first line such as sep=; that says which"
+            "the table's cells could be separated by any of {found:?}; add a first line such as sep=; that says which"
         )),
     }
 }
@@ -238,20 +238,20 @@ fn check_quotes(text: &str, start: usize, separator: char) -> Result<(), String>
     let bytes = text.as_bytes();
     let mut opened = None;
     let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| [b'\n', b'"', separator as u8].contains(byte));
-    for at in (start..bytes.len()).filter(|&at| bytes[at] == b'"') {
-        let is_placed = match opened {
-            None => is_edge(bytes[..at].last()),
-            Some(_) => is_edge(bytes[at + 1..].iter().find(|&&byte| byte != b' ')),
+    for offset in (start..bytes.len()).filter(|&offset| bytes[offset] == b'"') {
+        let is_at_cell_edge = match opened {
+            None => is_edge(bytes[..offset].last()),
+            Some(_) => is_edge(bytes[offset + 1..].iter().find(|&&byte| byte != b' ')),
         };
-        if !is_placed {
+        if !is_at_cell_edge {
             return Err(format!(
                 "line {}: a quote is in the middle of a cell, or after a space; quote the whole cell, and double the quotes inside it",
-                line_at(text, at)
+                line_at(text, offset)
             ));
         }
-        opened = opened.xor(Some(at));
+        opened = opened.xor(Some(offset));
     }
-    opened.map_or(Ok(()), |at| Err(format!("line {}: a quote is never closed; close it", line_at(text, at))))
+    opened.map_or(Ok(()), |offset| Err(format!("line {}: a quote is never closed; close it", line_at(text, offset))))
 }
 
 fn cell(text: &str, commas: Option<Commas>) -> Result<String, String> {
@@ -260,7 +260,7 @@ fn cell(text: &str, commas: Option<Commas>) -> Result<String, String> {
     }
     if is_grouped(text, &GROUPING_SIGNS) && commas != Some(Commas::Text) {
         return Err(format!(
-            "{text:?} looks like a number with thousands separators; save the numbers without them, or say --commas text"
+            "{text:?} looks like a number with thousands separators; save the numbers without them, or use --commas text"
         ));
     }
     let is_number = text.contains(',')
@@ -275,7 +275,7 @@ fn cell(text: &str, commas: Option<Commas>) -> Result<String, String> {
         && commas != Some(Commas::Text)
     {
         return Err(format!(
-            "{text:?} is a number in a spelling that programs do not read; write it as -1.5 is, or say --commas text"
+            "{text:?} is a number in a spelling that programs do not read; write it in the form -1.5, or use --commas text"
         ));
     }
     let with_point = || Some(text.replace(',', ".")).filter(|number| number.parse::<f64>().is_ok());
@@ -286,7 +286,7 @@ fn cell(text: &str, commas: Option<Commas>) -> Result<String, String> {
             with_point().ok_or_else(|| format!("{text:?} has thousands separators; save the numbers without them"))
         }
         None => Err(format!(
-            "{text:?} could be a decimal number, a large one or a list; say --commas decimal or --commas text"
+            "{text:?} could be a decimal number, a large one or a list; use --commas decimal or --commas text"
         )),
     }
 }
@@ -328,12 +328,12 @@ mod tests {
     }
 
     #[test]
-    fn what_is_ambiguous_gets_a_message() {
+    fn ambiguous_input_is_an_error() {
         for (saved, message) in [
             (&b"a;b\n1;2\n\n1,5;2"[..], "line 4: \"1,5\" could be"),
             (b"a\n1,5", "line 2: \"5\" is in a column that has no name"),
             (b"a,b;c\n1,2;3", "sep=;"),
-            (b"a,b\n1", "line 2: it has 1 cells"),
+            (b"a,b\n1", "line 2: this row has 1 cells"),
             (b"a,b\n1,\"2\n3,4", "line 2: a quote is never closed"),
             (b"a,b\n1, \"2,3\"", "line 2: a quote is in the middle"),
             (b"a\nM\xfcller", "t:2: this line has a character"),
@@ -343,7 +343,7 @@ mod tests {
             (b"Heat sweep, run 2\nname;k\na;1", "if it is a title"),
             (b"a\n#DIV/0!", "formula that failed"),
             (b"PK\x03\x04", "workbook"),
-            (b"\n,,\n", "it is empty"),
+            (b"\n,,\n", "the table is empty"),
         ] {
             let found = cells(saved, None).unwrap_err();
             assert!(found.contains(message), "{found}");

@@ -3,10 +3,10 @@
 use muster_config::{Diagnostic, Diagnostics, Severity, Undeclared};
 use std::path::Path;
 
-pub(super) fn read(path: &Path, most_bytes: usize) -> Result<String, Diagnostics> {
-    let mut found = Diagnostics::new(path.display().to_string());
-    let bytes = muster_config::read_bytes(path, most_bytes, &mut found);
-    bytes.and_then(|bytes| muster_config::decode(&bytes, Undeclared::Refused, &mut found)).ok_or(found)
+pub(super) fn read(path: &Path, max_bytes: usize) -> Result<String, Diagnostics> {
+    let mut diagnostics = Diagnostics::new(path.display().to_string());
+    let bytes = muster_config::read_bytes(path, max_bytes, &mut diagnostics);
+    bytes.and_then(|bytes| muster_config::decode(&bytes, Undeclared::Refused, &mut diagnostics)).ok_or(diagnostics)
 }
 
 /// Makes an error diagnostic from a `message` of the form `problem; fix`.

@@ -13,58 +13,62 @@ use std::time::Duration;
 
 #[derive(clap::Args)]
 pub(super) struct Work {
-    /// The app that runs them
+    /// The app that runs the tasks
     #[arg(long)]
     app: Option<String>,
-    /// One task for each file that matches, or that lies in this folder, as its input; quote the pattern
+    /// Make one task for each file that matches this pattern or is in this folder, with that file as its input; quote
+    /// the pattern
     #[arg(long, value_name = "[NAME=]GLOB")]
     each: Option<String>,
-    /// One task for each row of this CSV file, whose first row names its columns
+    /// Make one task for each row of this CSV file, whose first row names its columns
     #[arg(long, value_name = "CSV")]
     table: Option<PathBuf>,
-    /// What a cell of the table such as 1,5 is
+    /// How to read a table cell such as 1,5
     #[arg(long, value_name = "MEANING")]
     commas: Option<Commas>,
-    /// Pass an empty cell of the table on to the program, and do not take it for a mistake
+    /// Pass empty table cells to the program, instead of reporting an error
     #[arg(long)]
     allow_empty_cells: bool,
-    /// A file that every task finds in its folder, or with a NAME such as data/in.txt in a folder there; repeats
+    /// A file to put in every task's folder; a NAME such as data/in.txt puts it in a subfolder. Can be repeated
     #[arg(long, value_name = "[NAME=]PATH")]
     input: Vec<String>,
-    /// A file that every task writes in its folder; repeats
+    /// A file that every task writes in its folder; can be repeated
     #[arg(long, value_name = "NAME")]
     output: Vec<String>,
-    /// An output that a task need not write; repeats
+    /// An output that a task does not have to write; can be repeated
     #[arg(long, value_name = "NAME")]
     optional: Vec<String>,
-    /// An output that may differ between instances that agree, such as a log; repeats
+    /// An output that is not compared between instances, such as a log; can be repeated
     #[arg(long, value_name = "NAME")]
     no_validate: Vec<String>,
-    /// Keep all that a wrapped program prints, as this output [default: its end is kept with the stderr]
+    /// Save everything that a wrapped program prints as this output [default: only the end is kept, with the stderr]
     #[arg(long, value_name = "NAME")]
     stdout: Option<String>,
-    /// The largest that each output may be [default: 100M]
+    /// The maximum size of each output [default: 100M]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_output: Option<u64>,
-    /// The disk space that a task may use [default: its files, and 1GB more]
+    /// The disk space that a task may use [default: the size of its files plus 1GB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     disk: Option<u64>,
-    /// About how many floating-point operations a task takes; it sets how many a host is sent at once [default: 3.6e12]
+    /// About how many floating-point operations a task takes; this sets how many tasks a host is sent at once [default:
+    /// 3.6e12]
     #[arg(long, value_name = "X", value_parser = parse_fpops)]
     fpops: Option<f64>,
     /// The client aborts a task after this many operations [default: only --time-limit or the deadline limits it]
     #[arg(long, value_name = "X", value_parser = parse_fpops)]
     fpops_bound: Option<f64>,
-    /// What each valid instance earns, if the app's credit is fixed [default: the worth of --fpops]
+    /// The credit for each valid instance, if the app's credit policy is fixed [default: computed from --fpops]
     #[arg(long, value_name = "X", value_parser = parse_amount)]
     credit: Option<f64>,
-    /// How long a host has to return a task before another gets it; at least twice --time-limit [default: 7d]
+    /// How long a host has to return a task before it is sent to another host; at least twice --time-limit [default:
+    /// 7d]
     #[arg(long, value_name = "DURATION", value_parser = parse_span)]
     deadline: Option<Duration>,
     /// Add the tasks to this batch
     #[arg(long, value_name = "ID")]
     batch: Option<BatchId>,
-    /// The program's arguments; {} stands for the task's number, from 0, {input} for the name of its file of --each, and {column} for its cell of --table. Double the braces to pass one of these on as it is
+    /// The program's arguments. {} is replaced by the task's number (from 0), {input} by the name of its --each file,
+    /// and {column} by its cell in that column of --table. Double the braces to pass one of these unchanged
     #[arg(last = true, value_name = "ARGS", help_heading = "Arguments")]
     arguments: Vec<String>,
     #[command(flatten)]
@@ -75,21 +79,21 @@ pub(super) struct Work {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Which hosts get them")]
+#[command(next_help_heading = "Which hosts get the tasks")]
 struct Placement {
-    /// Goes before the batch's other tasks if higher; see also <reliable_on_priority>
+    /// Tasks with a higher priority are sent before the batch's other tasks; see also <reliable_on_priority>
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     priority: Option<i32>,
     /// Run only with this version of the app, even once there is a newer one
     #[arg(long, value_name = "VERSION")]
     app_version: Option<VersionNumber>,
-    /// A number from BOINC's list of keywords, to which volunteers can say yes or no; repeats
+    /// A number from BOINC's list of keywords, which volunteers can accept or refuse; can be repeated
     #[arg(long, value_name = "ID")]
     keyword: Vec<u32>,
-    /// Which of the app's size classes they are, from 0 for the smallest
+    /// The tasks' size class within their app, from 0 for the smallest
     #[arg(long, value_name = "N")]
     size_class: Option<u32>,
-    /// The download speed that a host needs, as a size a second
+    /// The download speed that a host needs, as a size per second
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     bandwidth: Option<u64>,
     /// Hosts keep the --input files for later tasks

@@ -17,7 +17,7 @@ use std::path::PathBuf;
 pub(crate) enum VersionCommand {
     Add(Add),
     Sync(sync::Sync),
-    /// Stop sending a version; tasks that have it finish with it
+    /// Stop sending a version; tasks that already have it still finish with it
     #[command(after_help = "Example:\n  muster version deprecate fold 1.00")]
     Deprecate(Selection),
     /// Release a beta version to everyone, or put a deprecated one back in use
@@ -32,12 +32,12 @@ pub(crate) enum VersionCommand {
 pub(crate) struct Selection {
     /// The app's name
     app: String,
-    /// Its number, such as 1.05
+    /// The version number, such as 1.05
     version: VersionNumber,
-    /// Only for this platform [default: every one]
+    /// Only for this platform [default: all platforms]
     #[arg(long)]
     platform: Option<String>,
-    /// Only of this plan class; '' for the one without [default: every one]
+    /// Only for this plan class; '' for the version without one [default: all classes]
     #[arg(long, value_name = "CLASS")]
     plan_class: Option<String>,
 }
@@ -49,16 +49,17 @@ pub(crate) struct Selection {
 pub(crate) struct Add {
     /// The app's name
     app: String,
-    /// The program, then any files that it needs in its folder; NAME is what it calls one
+    /// The program, then any files that it needs in its folder; NAME is the name under which the program sees a file
     #[arg(value_name = "[NAME=]FILE", required = true)]
     files: Vec<String>,
-    /// Its number [default: 1.00, or one above the highest of its platform and plan class]
+    /// The version number [default: 1.00, or one above the highest for its platform and plan class]
     #[arg(long)]
     version: Option<VersionNumber>,
-    /// The system that it runs on, by BOINC's name, such as windows_x86_64 [default: this machine's]
+    /// The platform that the program runs on, by BOINC's name, such as windows_x86_64 [default: this machine's]
     #[arg(long)]
     platform: Option<String>,
-    /// What it needs of a host and how much it uses, as plan_class_spec.xml defines [default: one CPU core]
+    /// The plan class, from plan_class_spec.xml: what the program needs from a host and how much it uses [default: one
+    /// CPU core]
     #[arg(long, value_name = "CLASS")]
     plan_class: Option<String>,
     /// Only for volunteers who allow test work
@@ -70,10 +71,10 @@ pub(crate) struct Add {
     /// The newest BOINC client that may run it
     #[arg(long, value_name = "VERSION", value_parser = parse_client)]
     max_client: Option<u32>,
-    /// The program is an ordinary one that knows nothing of BOINC
+    /// Run the program in muster's wrapper; for an ordinary program that does not use the BOINC API
     #[arg(long)]
     wrap: bool,
-    /// Wrap it with this copy of BOINC's own wrapper, for a platform that muster has none for
+    /// Wrap the program with this copy of BOINC's own wrapper, for a platform that muster has no wrapper for
     #[arg(long, value_name = "EXE")]
     wrapper: Option<PathBuf>,
 }
@@ -85,10 +86,10 @@ impl VersionCommand {
             VersionCommand::Add(add) => add.run(context).await,
             VersionCommand::Sync(sync) => sync.run(context).await,
             VersionCommand::Deprecate(selection) => {
-                selection.change(context, "Deprecated", |it| it.deprecated = true).await
+                selection.change(context, "Deprecated", |version| version.deprecated = true).await
             }
             VersionCommand::Release(selection) => {
-                selection.change(context, "Released", |it| (it.deprecated, it.settings.beta) = (false, false)).await
+                selection.change(context, "Released", |version| { version.deprecated = false; version.settings.beta = false; }).await
             }
             VersionCommand::List => {
                 let apps = project.database.snapshot().await?.apps().await?;
@@ -106,30 +107,30 @@ impl Selection {
         let project = context.project().await?;
         let Selection { app, version, platform, plan_class } = self;
         let mut versions = project.app(&app).await?.versions;
-        let matches = |wanted: &Option<String>, own: &String| wanted.as_ref().is_none_or(|wanted| wanted == own);
-        versions.retain(|it| {
-            it.number == version && matches(&platform, &it.platform) && matches(&plan_class, &it.plan_class)
+        let matches = |wanted: &Option<String>, actual: &String| wanted.as_ref().is_none_or(|wanted| wanted == actual);
+        versions.retain(|stored| {
+            stored.number == version && matches(&platform, &stored.platform) && matches(&plan_class, &stored.plan_class)
         });
         ensure!(!versions.is_empty(), "{app} has no such version {version}; see `muster version list`");
         versions.iter_mut().for_each(change);
         let mut session = project.database.write().await?;
         session.change_versions(&versions).await?;
         session.commit().await?;
-        let line = |it: &Version| format!("{verb} {}.", in_words(&app, it));
+        let line = |version: &Version| format!("{verb} {}.", in_words(&app, version));
         let text = Vec::from_iter(versions.iter().map(line)).join("\n");
-        context.output.result(json!({"versions": versions.iter().map(|it| it.id).collect::<Vec<_>>()}), text)
+        context.output.result(json!({"versions": versions.iter().map(|version| version.id).collect::<Vec<_>>()}), text)
     }
 }
 
 impl Add {
     async fn run(self, context: &Context) -> Result<()> {
-        let own = platforms::native();
-        let platform = self.platform.or(own.map(String::from));
+        let native = platforms::native();
+        let platform = self.platform.or(native.map(String::from));
         let platform =
             platform.context("clients have no name for this machine's platform; give one with --platform")?;
         ensure!(
-            !self.wrap || self.wrapper.is_some() || Some(platform.as_str()) == own,
-            "this muster carries a wrapper only for its own platform, not for {platform}; get BOINC's wrapper \
+            !self.wrap || self.wrapper.is_some() || Some(platform.as_str()) == native,
+            "this muster includes a wrapper only for its own platform, not for {platform}; get BOINC's wrapper \
              for that platform and add --wrapper EXE, or leave out --wrap and give a program that uses the BOINC API"
         );
         let mut files = self.files.iter().map(|file| named_file(file));
@@ -148,14 +149,14 @@ impl Add {
         let app = &self.app;
         let version = &added.version;
         let mut object = describe(&context.project().await?.app(app).await?, version);
-        (object["active_hosts"], object["matching_hosts"]) = (added.active_hosts.into(), added.qualifying_hosts.into());
-        let willing = if version.settings.beta {
+        object["active_hosts"] = added.active_hosts.into(); object["matching_hosts"] = added.qualifying_hosts.into();
+        let beta_note = if version.settings.beta {
             ", if their owners allow test work, until `muster version release`"
         } else {
             ""
         };
         let text = format!(
-            "Added {}; {} of {} can run it{willing}.",
+            "Added {}; {} of {} can run it{beta_note}.",
             in_words(app, version),
             added.qualifying_hosts,
             counted(added.active_hosts, "active host")

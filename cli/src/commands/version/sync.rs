@@ -12,7 +12,7 @@ use serde_json::json;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  muster version sync --dry-run\n  muster version sync")]
 pub(crate) struct Sync {
-    /// Say what would be added, and change nothing
+    /// Show what would be added, and change nothing
     #[arg(long)]
     dry_run: bool,
 }
@@ -25,13 +25,13 @@ impl Sync {
         errors
             .iter()
             .flat_map(|error| error.lines())
-            .for_each(|it| output::note(format_args!("error: {}", harmless(it))));
+            .for_each(|line| output::note(format_args!("error: {}", harmless(line))));
 
         let (added, changed) = if self.dry_run { ("Would add", "Would change") } else { ("Added", "Changed") };
         let mut lines = Vec::new();
         for (kind, changes) in [("platform", &platforms), ("app", &apps)] {
             lines.extend(
-                changes.iter().map(|it| format!("{} the {kind} {}.", if it.is_new { added } else { changed }, it.name)),
+                changes.iter().map(|change| format!("{} the {kind} {}.", if change.is_new { added } else { changed }, change.name)),
             );
         }
         for (app, version) in &versions {
@@ -46,7 +46,7 @@ impl Sync {
             counted(versions.len() as u64, "version")
         ));
 
-        let changes = |all: &[Change]| Vec::from_iter(all.iter().map(|it| json!({"name": it.name, "new": it.is_new})));
+        let changes = |all: &[Change]| Vec::from_iter(all.iter().map(|change| json!({"name": change.name, "new": change.is_new})));
         let describe = |(app, version): &(String, Version)| {
             json!({
                 "id": (!self.dry_run).then_some(version.id),
@@ -70,7 +70,7 @@ impl Sync {
         context.output.result(object, lines.join("\n"))?;
         ensure!(
             errors.is_empty(),
-            "{} left out; put that right, and sync again",
+            "{} left out; fix the errors above, and sync again",
             counted(errors.len() as u64, "folder")
         );
         Ok(())

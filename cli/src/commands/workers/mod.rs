@@ -17,23 +17,23 @@ use tokio_util::sync::CancellationToken;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum WorkerCommand {
-    /// Try again at once what `status` shows as held up
+    /// Retry now the work that `status` shows as held up
     #[command(after_help = "Examples:\n  muster retry --dry-run\n  muster retry --app fold")]
-    #[command(mut_arg("batch", |it| it.hide(true)), mut_arg("max", |it| it.hide(true)))]
+    #[command(mut_arg("batch", |arg| arg.hide(true)), mut_arg("max", |arg| arg.hide(true)))]
     Retry(Jobs),
-    /// Give up overdue instances and replace them
+    /// Time out overdue instances and replace them
     #[command(after_help = "Example:\n  muster transition --mod 2 0")]
     Transition(Jobs),
-    /// Compare returned outputs and pay credit
+    /// Compare returned outputs and grant credit
     #[command(after_help = "Example:\n  muster validate --app fold --dry-run")]
     Validate(Jobs),
-    /// Hand the tasks that have ended to their assimilators
+    /// Run the assimilators on the tasks that have ended
     #[command(after_help = "Example:\n  muster assimilate --app fold")]
     Assimilate(Jobs),
     /// Delete unneeded inputs, and outputs that have been collected
     #[command(after_help = "Example:\n  muster delete-files --dry-run")]
     DeleteFiles(DeleteFiles),
-    /// Move finished tasks whose files are gone to archives/
+    /// Move finished tasks whose files are deleted to archives/
     #[command(after_help = "Example:\n  muster purge --min-age-days 7 --gzip")]
     Purge(Purge),
     /// Decay idle accounts' recent credit, and measure the speed cap
@@ -42,7 +42,7 @@ pub(crate) enum WorkerCommand {
     /// Write the statistics export, which is served at stats/
     #[command(after_help = "Example:\n  muster dump --out /srv/www/stats --retry-period 60")]
     Dump(Dump),
-    /// Give messages from running tasks to their handlers
+    /// Run the handlers of messages from running tasks
     #[command(after_help = "Example:\n  muster handle-trickles --variety progress")]
     HandleTrickles {
         /// Only messages of this variety
@@ -54,7 +54,7 @@ pub(crate) enum WorkerCommand {
     /// Run the generator of each app whose queue is low
     #[command(after_help = "Example:\n  muster generate --app fold")]
     Generate {
-        /// Only this app's
+        /// Run only this app's generator
         #[arg(long)]
         app: Option<String>,
         #[command(flatten)]
@@ -64,7 +64,7 @@ pub(crate) enum WorkerCommand {
 
 impl WorkerCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let (worker, orders) = match self {
+        let (worker, options) = match self {
             WorkerCommand::Retry(jobs) => return retry(context, &jobs.orders(context).await?).await,
             WorkerCommand::Dump(dump) => return keep_trying(context, &dump).await,
             WorkerCommand::Transition(jobs) => (Worker::Transition, jobs.orders(context).await?),
@@ -81,29 +81,29 @@ impl WorkerCommand {
                 Orders { app: super::app::id_of(context, app.as_deref()).await?, ..dry_run.orders() },
             ),
         };
-        pass(context, worker, orders, &stop_on_signal()?).await
+        pass(context, worker, options, &stop_on_signal()?).await
     }
 }
 
-async fn pass(context: &Context, worker: Worker, orders: Orders, stop: &CancellationToken) -> Result<()> {
+async fn pass(context: &Context, worker: Worker, options: Orders, stop: &CancellationToken) -> Result<()> {
     let project = context.project().await?;
     // Credit needs valid plan classes, because they decide which versions count as CPU versions.
     if worker == Worker::Validate {
         project.check_rules()?;
     }
-    let commentary = Arc::new(Commentary::new(worker, context.output));
-    let dry_run = orders.dry_run;
-    let tally = workers::pass(project, worker, orders, commentary.clone(), stop.clone()).await;
-    commentary.finish();
+    let observer = Arc::new(Commentary::new(worker, context.output));
+    let dry_run = options.dry_run;
+    let tally = workers::pass(project, worker, options, observer.clone(), stop.clone()).await;
+    observer.finish();
     let counts = counts(worker, &tally?);
-    let say =
-        |&(key, thing, count): &_| if key == "waiting" { format!("{count} {thing}") } else { counted(count, thing) };
-    let said: Vec<_> = counts.iter().map(say).collect();
-    let text = format!("{} {}.", if dry_run { "Would handle" } else { "Handled" }, said.join(", "));
+    let describe =
+        |&(key, noun, count): &_| if key == "waiting" { format!("{count} {noun}") } else { counted(count, noun) };
+    let phrases: Vec<_> = counts.iter().map(describe).collect();
+    let text = format!("{} {}.", if dry_run { "Would handle" } else { "Handled" }, phrases.join(", "));
     let mut object: Value = counts.iter().map(|&(key, _, count)| (key, count)).collect();
     object["dry_run"] = dry_run.into();
     context.output.result(object, text)?;
-    ensure!(!stop.is_cancelled(), "interrupted; what was done stands, so run it again for the rest");
+    ensure!(!stop.is_cancelled(), "interrupted; the work done so far is saved, so run the command again for the rest");
     Ok(())
 }
 
@@ -114,7 +114,7 @@ fn counts(worker: Worker, tally: &Tally) -> Vec<(&'static str, &'static str, u64
     let users = ("users", "user");
     let teams = ("teams", "team");
     let hosts = ("hosts", "host");
-    let things: &[_] = match worker {
+    let counters: &[_] = match worker {
         Worker::Transition => &[tasks],
         Worker::Validate => &[tasks, ("valid_results", "valid instance"), waiting],
         Worker::Assimilate => &[tasks, waiting],
@@ -126,37 +126,37 @@ fn counts(worker: Worker, tally: &Tally) -> Vec<(&'static str, &'static str, u64
         Worker::Generate => &[("runs", "run"), ("workunits", "new task"), waiting],
         Worker::RunDaemons => &[],
     };
-    things.iter().map(|&(key, thing)| (key, thing, tally.get(key).copied().unwrap_or(0))).collect()
+    counters.iter().map(|&(key, noun)| (key, noun, tally.get(key).copied().unwrap_or(0))).collect()
 }
 
 async fn keep_trying(context: &Context, dump: &Dump) -> Result<()> {
     let stop = stop_on_signal()?;
     loop {
         let outcome = pass(context, Worker::Dump, dump.orders(), &stop).await;
-        let is_down = |why: &&anyhow::Error| {
-            why.chain().any(|it| matches!(it.downcast_ref(), Some(muster_db::Error::Unavailable(_))))
+        let is_down = |error: &&anyhow::Error| {
+            error.chain().any(|cause| matches!(cause.downcast_ref(), Some(muster_db::Error::Unavailable(_))))
         };
-        let Some((why, period)) = outcome.as_ref().err().filter(is_down).zip(dump.retry_period()) else {
+        let Some((error, period)) = outcome.as_ref().err().filter(is_down).zip(dump.retry_period()) else {
             return outcome;
         };
-        output::warn([format!("{why:#}; trying again in {} s", period.as_secs())]);
+        output::warn([format!("{error:#}; trying again in {} s", period.as_secs())]);
         if stop.run_until_cancelled(tokio::time::sleep(period)).await.is_none() {
             return outcome;
         }
     }
 }
 
-async fn retry(context: &Context, orders: &Orders) -> Result<()> {
+async fn retry(context: &Context, options: &Orders) -> Result<()> {
     ensure!(
-        orders.filter.batch.is_none() && orders.most.is_none(),
+        options.filter.batch.is_none() && options.most.is_none(),
         "retry takes no --batch or --max; choose by --app or by id. For failed tasks, use `muster batch retry`"
     );
-    let show = |trouble: &Trouble| {
-        if orders.dry_run && !context.output.json {
-            let _ = context.output.add(troubles::line(trouble, 1));
+    let show = |failure: &Trouble| {
+        if options.dry_run && !context.output.json {
+            let _ = context.output.add(troubles::line(failure, 1));
         }
     };
-    let count = workers::retry(context.project().await?, orders, show).await?;
-    let text = format!("{count} {} be tried again.", if orders.dry_run { "would" } else { "will" });
-    context.output.result(json!({"retried": count, "dry_run": orders.dry_run}), text)
+    let count = workers::retry(context.project().await?, options, show).await?;
+    let text = format!("{count} {} be tried again.", if options.dry_run { "would" } else { "will" });
+    context.output.result(json!({"retried": count, "dry_run": options.dry_run}), text)
 }

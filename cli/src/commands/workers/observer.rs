@@ -40,10 +40,10 @@ impl Observer for Commentary {
         let _ = self.progress.bar.suspend(|| self.output.add(line));
     }
 
-    fn troubled(&self, troubles: &[Trouble]) {
+    fn troubled(&self, failures: &[Trouble]) {
         let mut causes = self.causes.lock().unwrap_or_else(PoisonError::into_inner);
-        for trouble in troubles.iter().filter(|trouble| causes.insert(trouble.cause.clone())) {
-            self.warn(format_args!("{}", troubles::line(trouble, 1)));
+        for failure in failures.iter().filter(|failure| causes.insert(failure.cause.clone())) {
+            self.warn(format_args!("{}", troubles::line(failure, 1)));
         }
     }
 

@@ -13,10 +13,10 @@ use std::time::Duration;
 
 #[derive(clap::Args)]
 pub(crate) struct DryRun {
-    /// Say what would be done, and change nothing
+    /// Show what would be done, and change nothing
     #[arg(long, alias = "dry_run")]
     dry_run: bool,
-    /// What every command does anyway
+    /// Accepted for compatibility with BOINC; every command runs one pass
     #[arg(long, alias = "one_pass", hide = true)]
     one_pass: bool,
 }
@@ -26,22 +26,22 @@ pub(crate) struct Jobs {
     /// Only this app's tasks
     #[arg(long)]
     app: Option<String>,
-    /// Only this batch's
+    /// Only this batch's tasks
     #[arg(long, value_name = "ID")]
     batch: Option<BatchId>,
     /// Only the task with this id, which `result list --json` gives as "workunit"
     #[arg(long, value_name = "ID", alias = "wu_id", conflicts_with_all = ["min_wu_id", "max_wu_id"])]
     wu_id: Option<i64>,
-    /// Only those with this id or a higher one
+    /// Only tasks with this id or a higher one
     #[arg(long, value_name = "ID", alias = "min_wu_id")]
     min_wu_id: Option<i64>,
-    /// Only those with this id or a lower one
+    /// Only tasks with this id or a lower one
     #[arg(long, value_name = "ID", alias = "max_wu_id")]
     max_wu_id: Option<i64>,
-    /// Only those whose id leaves I when divided by N, so that N commands can share the work
+    /// Only tasks whose id modulo N is I, so that N commands can share the work
     #[arg(long = "mod", num_args = 2, value_names = ["N", "I"], action = clap::ArgAction::Set)]
     share: Option<Vec<u32>>,
-    /// Stop after this many
+    /// Stop after this many tasks
     #[arg(long, value_name = "N", alias = "one_pass_N_WU")]
     max: Option<u64>,
     #[command(flatten)]
@@ -55,19 +55,19 @@ pub(crate) struct DeleteFiles {
     /// Also delete the files of tasks that were fetched, or failed, this long ago [default: <keep_fetched_days>, if set]
     #[arg(long, value_name = "DAYS", value_parser = parse_days)]
     keep_fetched_days: Option<Duration>,
-    /// Leave the outputs
+    /// Delete only inputs
     #[arg(long, alias = "input_files_only", conflicts_with = "output_files_only")]
     input_files_only: bool,
-    /// Leave the inputs
+    /// Delete only outputs
     #[arg(long, alias = "output_files_only")]
     output_files_only: bool,
-    /// Only tasks whose XML, with its inputs' names and addresses and its command line, is LIKE this SQL pattern
+    /// Only tasks whose XML matches this SQL LIKE pattern; the XML has the inputs' names and URLs and the command line
     #[arg(long, value_name = "PATTERN", aliases = ["xml_doc_like", "pattern"])]
     xml_doc_like: Option<LikePattern>,
     /// Delete unused inputs from this mirror of files/download, and nothing from the store
     #[arg(long, value_name = "DIR", alias = "download_dir", conflicts_with_all = ["output_files_only", "orphans"])]
     download_dir: Option<PathBuf>,
-    /// Also go through the whole store for files over a day old that a crash left behind
+    /// Also search the whole store for files over a day old that a crash left behind
     #[arg(long, conflicts_with_all = ["input_files_only", "output_files_only"])]
     orphans: bool,
 }
@@ -76,41 +76,41 @@ pub(crate) struct DeleteFiles {
 pub(crate) struct Purge {
     #[command(flatten)]
     jobs: Jobs,
-    /// Only tasks whose files went at least this long ago [default: <keep_finished_days>]
+    /// Only tasks whose files were deleted at least this long ago [default: <keep_finished_days>]
     #[arg(long, value_name = "DAYS", alias = "min_age_days", value_parser = parse_days)]
     min_age_days: Option<Duration>,
-    /// Only those of retired batches
+    /// Only tasks of retired batches
     #[arg(long)]
     retired: bool,
-    /// Keep no record of them
+    /// Do not archive the purged tasks
     #[arg(long, alias = "no_archive", conflicts_with_all = ["gzip", "daily_dir", "max_wu_per_file"])]
     no_archive: bool,
     /// Compress the archives
     #[arg(long, alias = "zlib")]
     gzip: bool,
-    /// Put them in a folder for each day
+    /// Put the archives in one folder for each day
     #[arg(long, alias = "daily_dir")]
     daily_dir: bool,
-    /// Begin new files after this many tasks
+    /// Start new archive files after this many tasks
     #[arg(long, value_name = "N", alias = "max_wu_per_file", value_parser = clap::value_parser!(u64).range(1..))]
     max_wu_per_file: Option<u64>,
 }
 
 #[derive(clap::Args)]
 pub(crate) struct UpdateStats {
-    /// Only users; with none of these four, all
+    /// Update only users. Without any --update option, everything is updated
     #[arg(long, alias = "update_users")]
     update_users: bool,
-    /// Only hosts
+    /// Update only hosts
     #[arg(long, alias = "update_hosts")]
     update_hosts: bool,
-    /// Only teams
+    /// Update only teams
     #[arg(long, alias = "update_teams")]
     update_teams: bool,
-    /// Only app versions
+    /// Update only app versions
     #[arg(long, aliases = ["update_avs", "update-avs"])]
     update_versions: bool,
-    /// Only those that have earned nothing for this long
+    /// Update only those that have earned no credit for this long
     #[arg(long, value_name = "SECONDS", default_value_t = 86_400, alias = "min_age")]
     min_age: u64,
     #[command(flatten)]
@@ -125,7 +125,7 @@ pub(crate) struct Dump {
     /// A new or empty folder, or an earlier export, which is replaced in one step
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// While the database is down, wait this long and try again; 0 gives up
+    /// While the database is down, wait this long and try again; 0 means do not retry
     #[arg(long, value_name = "SECONDS", default_value_t = 0, alias = "retry_period", value_parser = clap::value_parser!(u64).range(..=1_000_000))]
     retry_period: u64,
     #[command(flatten)]
@@ -149,12 +149,12 @@ impl Jobs {
     pub(super) async fn orders(&self, context: &Context) -> Result<Orders> {
         let ids = self.wu_id.or(self.min_wu_id).unwrap_or(0)..=self.wu_id.or(self.max_wu_id).unwrap_or(i64::MAX);
         ensure!(!ids.is_empty(), "--min-wu-id is above --max-wu-id, so no task would be chosen");
-        let share = self.share.as_deref().and_then(|it| Some((*it.first()?, *it.get(1)?))).unwrap_or((1, 0));
-        ensure!(share.1 < share.0, "in --mod N I, I must be below N, such as --mod 2 0 and --mod 2 1");
+        let (modulus, remainder) = self.share.as_deref().and_then(|values| Some((*values.first()?, *values.get(1)?))).unwrap_or((1, 0));
+        ensure!(remainder < modulus, "in --mod N I, I must be below N, such as --mod 2 0 and --mod 2 1");
         if let Some(id) = self.batch {
             context.batch(id).await?;
         }
-        let filter = JobFilter { ids, share, batch: self.batch, retired_only: false };
+        let filter = JobFilter { ids, share: (modulus, remainder), batch: self.batch, retired_only: false };
         Ok(Orders {
             app: app::id_of(context, self.app.as_deref()).await?,
             filter,
@@ -167,7 +167,7 @@ impl Jobs {
 impl DeleteFiles {
     pub(super) async fn orders(self, context: &Context) -> Result<Orders> {
         if let Some(folder) = &self.download_dir {
-            ensure!(folder.is_dir(), "--download-dir {} is no folder; is it mounted?", folder.display());
+            ensure!(folder.is_dir(), "--download-dir {} is not a folder; is it mounted?", folder.display());
         }
         let delete = DeleteOrders {
             keep_fetched: self.keep_fetched_days,
@@ -184,10 +184,10 @@ impl DeleteFiles {
 impl Purge {
     pub(super) async fn orders(self, context: &Context) -> Result<Orders> {
         let archive = ArchiveOrders { gzip: self.gzip, daily: self.daily_dir, jobs_per_file: self.max_wu_per_file };
-        let mut orders = self.jobs.orders(context).await?;
-        orders.filter.retired_only = self.retired;
+        let mut options = self.jobs.orders(context).await?;
+        options.filter.retired_only = self.retired;
         let least_age = self.min_age_days.unwrap_or(context.project().await?.config().upkeep.keep_finished);
-        Ok(Orders { purge: PurgeOrders { least_age, archive: (!self.no_archive).then_some(archive) }, ..orders })
+        Ok(Orders { purge: PurgeOrders { least_age, archive: (!self.no_archive).then_some(archive) }, ..options })
     }
 }
 
@@ -195,7 +195,7 @@ impl UpdateStats {
     pub(super) fn orders(&self) -> Orders {
         let chosen = [self.update_hosts, self.update_teams, self.update_users, self.update_versions];
         let is_all = !chosen.contains(&true);
-        let payees = Payee::ALL.into_iter().zip(chosen).filter(|it| is_all || it.1).map(|it| it.0).collect();
+        let payees = Payee::ALL.into_iter().zip(chosen).filter(|&(_, is_chosen)| is_all || is_chosen).map(|(payee, _)| payee).collect();
         let stats = StatsOrders { payees, least_age: Duration::from_secs(self.min_age), speeds: is_all };
         Orders { stats, ..self.dry_run.orders() }
     }
