@@ -125,7 +125,7 @@ impl JobFile<'_> {
     }
 
     fn unfilled(&self, offset: usize, placeholder: &str) -> Diagnostic {
-        self.error(offset, format_args!("{placeholder} is an unfilled placeholder; replace it with a value"))
+        self.error(offset, format_args!("{placeholder} is an unfilled placeholder; replace it with its value"))
     }
 
     fn unknown<'k>(&self, key: &Spanned<impl AsRef<str>>, known: impl Iterator<Item = &'k str> + Clone) -> Diagnostic {
