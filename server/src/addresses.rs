@@ -54,7 +54,7 @@ impl Project {
         let url = &self.config().master_url;
         let stored = self.database.read().await?.addresses().await?;
         let is_first_serve = stored.is_none();
-        if let Some(addresses) = stored.filter(|it| it.current == url.as_str()) {
+        if let Some(addresses) = stored.filter(|addresses| addresses.current == url.as_str()) {
             return Ok(addresses);
         }
         // A server must also start while its database is read-only. `stop_if_moved` stores the URL later.
@@ -122,7 +122,7 @@ fn check_servable(addresses: &Addresses, url: &MasterUrl) -> Result<()> {
     let current = &addresses.current;
     ensure!(
         current == url.as_str() || is_https_upgrade(current, url.as_str()),
-        "<master_url> in {CONFIG_FILE} is {url}, but this project's clients are attached to {current}. Put that back, or \
+        "<master_url> in {CONFIG_FILE} is {url}, but this project's clients are attached to {current}. Restore that URL, or \
          move the project with `muster set-url {url}`; for a test copy, add --forget"
     );
     Ok(())
@@ -159,7 +159,7 @@ fn config_with_url(path: &Path, url: &MasterUrl) -> Result<String> {
 fn replace_file(path: &Path, text: &str) -> Result<()> {
     let path = path.canonicalize()?;
     let metadata = path.metadata()?;
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().context("it is in no folder")?)?;
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().context("the file has no parent folder")?)?;
     file.write_all(text.as_bytes())?;
     fchown(file.as_file(), Some(metadata.uid()), Some(metadata.gid()))?;
     file.as_file().set_permissions(metadata.permissions())?;

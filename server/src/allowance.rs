@@ -50,8 +50,9 @@ mod tests {
 
     #[test]
     fn large_claims_share_the_room_and_cannot_shut_out_a_small_one() {
-        static ALLOWANCE: Allowance = Allowance::new(10, 100);
-        let [mut first, mut second] = [(); 2].map(|()| ALLOWANCE.claim());
+        static BUDGET: Allowance = Allowance::new(10, 100);
+        let mut first = BUDGET.claim();
+        let mut second = BUDGET.claim();
         assert_eq!([60, 110, 111].map(|bytes| first.grow_to(bytes)), [true, true, false]);
         assert_eq!([10, 11].map(|bytes| second.grow_to(bytes)), [true, false]);
         drop(first);

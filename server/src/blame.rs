@@ -18,8 +18,8 @@ impl fmt::Display for DiskTrouble {
 
 impl std::error::Error for DiskTrouble {}
 
-pub(crate) fn is_own_trouble(why: &anyhow::Error) -> bool {
-    why.chain().any(|it| it.is::<muster_db::Error>() || it.is::<object_store::Error>() || it.is::<DiskTrouble>())
+pub(crate) fn is_own_trouble(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| cause.is::<muster_db::Error>() || cause.is::<object_store::Error>() || cause.is::<DiskTrouble>())
 }
 
 /// A fault that has been logged. Its text is safe to show to anyone.
@@ -32,18 +32,18 @@ pub(crate) struct Fault {
 
 impl Fault {
     /// Logs the error under a new id. A fault that was already logged keeps its id and is not logged again.
-    pub(crate) fn log(message: &str, why: &anyhow::Error) -> Fault {
-        if let Some(&logged) = why.downcast_ref() {
+    pub(crate) fn log(message: &str, error: &anyhow::Error) -> Fault {
+        if let Some(&logged) = error.downcast_ref() {
             return logged;
         }
-        let fault = Fault { id: rand::random(), is_transient: is_own_trouble(why) };
-        tracing::error!(fault = %fault.id(), cause = %format_args!("{why:#}"), "{message}");
+        let fault = Fault { id: rand::random(), is_transient: is_own_trouble(error) };
+        tracing::error!(fault = %fault.id(), cause = %format_args!("{error:#}"), "{message}");
         fault
     }
 
     /// Returns the error's text if it is a refusal. Any other error is logged and returned as a fault.
-    pub(crate) fn unless_refusal(why: &anyhow::Error) -> Result<String, Fault> {
-        if is_refusal(why) { Ok(format!("{why:#}")) } else { Err(Fault::log("cannot answer a submitter", why)) }
+    pub(crate) fn unless_refusal(error: &anyhow::Error) -> Result<String, Fault> {
+        if is_refusal(error) { Ok(format!("{error:#}")) } else { Err(Fault::log("cannot answer a submitter", error)) }
     }
 
     pub(crate) fn transient(self) -> Fault {
@@ -57,8 +57,8 @@ impl Fault {
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = if self.is_transient { "cannot do this just now; try again later" } else { "failed" };
-        write!(f, "the server {what}. Its admin can find the cause in the log, under fault {}", self.id())
+        let problem = if self.is_transient { "cannot do this just now; try again later" } else { "failed" };
+        write!(f, "the server {problem}. Its admin can find the cause in the log, under fault {}", self.id())
     }
 }
 
@@ -66,15 +66,15 @@ impl Error for Fault {}
 
 /// A refusal begins as a message that was written for the caller, with `bail!`, `ensure!` or the `context` of an
 /// `Option`, or as one of the types named here. An error that begins as any other type is a fault.
-fn is_refusal(why: &anyhow::Error) -> bool {
-    if let Some(job) = why.downcast_ref::<FaultyJob>() {
+fn is_refusal(error: &anyhow::Error) -> bool {
+    if let Some(job) = error.downcast_ref::<FaultyJob>() {
         return is_refusal(&job.why);
     }
     // An axum error means that the caller's own request body broke off.
-    if why.chain().any(|cause| cause.is::<axum::Error>()) {
+    if error.chain().any(|cause| cause.is::<axum::Error>()) {
         return true;
     }
-    !is_own_trouble(why) && (why.is::<NoSuchBatch>() || why.is::<DiskFull>() || is_message(why.root_cause()))
+    !is_own_trouble(error) && (error.is::<NoSuchBatch>() || error.is::<DiskFull>() || is_message(error.root_cause()))
 }
 
 /// Returns whether the error is a plain anyhow message. anyhow keeps the message types private, but unlike a struct or
@@ -88,10 +88,10 @@ fn is_message(error: &dyn Error) -> bool {
 impl Project {
     /// Turns a refusal into a fault if its text contains a private path. This catches an inner error that was formatted
     /// into a message and so looks like a refusal.
-    pub(crate) fn check_refusal(&self, words: String) -> Result<String, Fault> {
-        match self.private_paths().iter().any(|path| words.contains(path)) {
-            true => Err(Fault::log("cannot answer a submitter", &anyhow::Error::msg(words))),
-            false => Ok(words),
+    pub(crate) fn check_refusal(&self, text: String) -> Result<String, Fault> {
+        match self.private_paths().iter().any(|path| text.contains(path)) {
+            true => Err(Fault::log("cannot answer a submitter", &anyhow::Error::msg(text))),
+            false => Ok(text),
         }
     }
 
@@ -119,9 +119,9 @@ mod tests {
     fn messages_are_refusals_with_or_without_context() {
         let name = "\"ada\"";
         let absent = None::<()>.context("there is no such \"app\"").unwrap_err();
-        for why in [anyhow!("no"), anyhow!("{name} may not\nsubmit"), anyhow!("no").context("in job 1"), absent] {
-            assert!(is_refusal(&why), "{why:#}");
-            assert!(is_refusal(&FaultyJob { index: 0, why }.into()));
+        for error in [anyhow!("no"), anyhow!("{name} may not\nsubmit"), anyhow!("no").context("in job 1"), absent] {
+            assert!(is_refusal(&error), "{error:#}");
+            assert!(is_refusal(&FaultyJob { index: 0, why: error }.into()));
         }
     }
 
@@ -134,9 +134,9 @@ mod tests {
             anyhow!(muster_db::Error::NoProject).context("in job 1"),
             anyhow!(object_store::Error::Generic { store: "S3", source: "no route".into() }),
         ];
-        for why in errors {
-            assert!(!is_refusal(&why), "{why:#}");
-            assert!(!is_refusal(&FaultyJob { index: 0, why }.into()));
+        for error in errors {
+            assert!(!is_refusal(&error), "{error:#}");
+            assert!(!is_refusal(&FaultyJob { index: 0, why: error }.into()));
         }
     }
 }

@@ -22,13 +22,13 @@ const BETWEEN_SAMPLES: Duration = Duration::from_secs(25);
 /// Runs all the maintenance loops. Never returns.
 pub(crate) async fn keep_house(server: Arc<Server>) {
     let project = &server.project;
-    let report = |duty: &str, outcome: Result<()>| outcome.unwrap_or_else(|why| warn!("cannot {duty}: {why:#}"));
+    let report = |action: &str, outcome: Result<()>| outcome.unwrap_or_else(|error| warn!("cannot {action}: {error:#}"));
     let hourly = async {
         loop {
             report("measure the hosts' speeds", measure_speeds(project).await.map(drop));
             report("remove unfinished submissions", discard_abandoned_drafts(project).await.map(drop));
             report("remove expired receipts", expire_receipts(project).await);
-            report("let go of ended batches' files", release_files_of_ended_batches(project).await);
+            report("release the files of ended batches", release_files_of_ended_batches(project).await);
             report("remove old counts, log-ins and staged files", forget_what_is_old(project).await);
             sleep(HOUR).await;
         }
@@ -50,7 +50,7 @@ pub(crate) async fn keep_house(server: Arc<Server>) {
     let often = async {
         loop {
             server.limits.forget_idle();
-            report("note the depth of the queue", sample_queue(project).await);
+            report("record the queue depth", sample_queue(project).await);
             sleep(BETWEEN_SAMPLES).await;
         }
     };

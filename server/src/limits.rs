@@ -19,8 +19,8 @@ pub(crate) struct Limits {
     teams_of: DefaultKeyedRateLimiter<UserId>,
 }
 
-fn quota(at_once: u32, then_one_in_seconds: u64) -> Quota {
-    let quota = Quota::with_period(Duration::from_secs(then_one_in_seconds)).zip(NonZeroU32::new(at_once));
+fn quota(burst_size: u32, refill_seconds: u64) -> Quota {
+    let quota = Quota::with_period(Duration::from_secs(refill_seconds)).zip(NonZeroU32::new(burst_size));
     quota.map(|(quota, burst)| quota.allow_burst(burst)).expect("no limit is zero")
 }
 
@@ -67,8 +67,8 @@ impl Limits {
 
     /// Frees the entries of addresses and accounts that are no longer being limited.
     pub(crate) fn forget_idle(&self) {
-        [&self.attempts_from, &self.sign_ups_from].into_iter().for_each(|it| it.retain_recent());
-        [&self.mails_to, &self.teams_of].into_iter().for_each(|it| it.retain_recent());
+        [&self.attempts_from, &self.sign_ups_from].into_iter().for_each(|limiter| limiter.retain_recent());
+        [&self.mails_to, &self.teams_of].into_iter().for_each(|limiter| limiter.retain_recent());
         self.attempts_on_from.retain_recent();
         self.attempts_on.retain_recent();
     }

@@ -18,7 +18,7 @@ impl Mailer {
     /// Checks the mail settings without connecting. Errors omit the server's URL, which may contain a password.
     pub(crate) fn new(Mail { server, from }: &Mail) -> Result<Mailer> {
         let transport = AsyncSmtpTransport::<Tokio1Executor>::from_url(server).map_err(|_| {
-            anyhow!("<smtp_url> is unusable; write smtps://USER:PASSWORD@HOST, or smtp://HOST:587?tls=required")
+            anyhow!("<smtp_url> is not valid; write smtps://USER:PASSWORD@HOST, or smtp://HOST:587?tls=required")
         })?;
         let from = from.parse().map_err(|_| anyhow!("<mail_from> cannot be {from:?}; write an email address"))?;
         Ok(Mailer { transport: transport.build(), from })

@@ -31,8 +31,8 @@ pub(crate) enum Unserved {
 }
 
 impl From<Unserved> for anyhow::Error {
-    fn from(why: Unserved) -> anyhow::Error {
-        match why {
+    fn from(error: Unserved) -> anyhow::Error {
+        match error {
             Unserved::Busy => anyhow!("too many requests are waiting"),
             Unserved::Failed(fault) => fault.into(),
         }
@@ -45,15 +45,15 @@ pub(crate) struct Rounds<R: Round>(mpsc::Sender<Waiting<R>>);
 
 impl<R: Round> Rounds<R> {
     /// The returned future runs the rounds. Once `stop` is cancelled, it serves the waiting requests and ends.
-    pub(crate) fn new(round: R, most_waiting: u32, stop: CancellationToken) -> (Rounds<R>, impl Future<Output = ()>) {
-        let (sender, receiver) = mpsc::channel(most_waiting as usize);
+    pub(crate) fn new(round: R, max_waiting: u32, stop: CancellationToken) -> (Rounds<R>, impl Future<Output = ()>) {
+        let (sender, receiver) = mpsc::channel(max_waiting as usize);
         (Rounds(sender), run_rounds(round, receiver, stop))
     }
 
     pub(crate) async fn join(&self, input: R::Input) -> Result<R::Output, Unserved> {
-        let (answer, answered) = oneshot::channel();
-        self.0.try_send((input, answer)).map_err(|_| Unserved::Busy)?;
-        answered.await.unwrap_or_else(|gone| Err(log_failure::<R>(gone))).map_err(Unserved::Failed)
+        let (reply_sender, reply_receiver) = oneshot::channel();
+        self.0.try_send((input, reply_sender)).map_err(|_| Unserved::Busy)?;
+        reply_receiver.await.unwrap_or_else(|error| Err(log_failure::<R>(error))).map_err(Unserved::Failed)
     }
 }
 
@@ -73,7 +73,7 @@ async fn run_rounds<R: Round>(mut round: R, mut arrivals: mpsc::Receiver<Waiting
         let room = LARGEST_ROUND.saturating_sub(waiting.len()).max(1);
         waiting.extend(std::iter::from_fn(|| arrivals.try_recv().ok()).take(room));
         // Instances sent to a client that has hung up would be lost.
-        waiting.retain(|(_, answer)| !answer.is_closed());
+        waiting.retain(|(_, reply_sender)| !reply_sender.is_closed());
         waiting = serve(&mut round, waiting).await.unwrap_or_else(|fault| {
             // Requests that arrived meanwhile fail too, since they would wait just as long for the same error.
             fail::<R>(std::iter::from_fn(|| arrivals.try_recv().ok()), fault);
@@ -82,39 +82,39 @@ async fn run_rounds<R: Round>(mut round: R, mut arrivals: mpsc::Receiver<Waiting
     }
 }
 
-fn log_failure<R: Round>(why: impl Into<anyhow::Error>) -> Fault {
-    Fault::log(&format!("cannot serve {} requests", R::NAME), &why.into())
+fn log_failure<R: Round>(error: impl Into<anyhow::Error>) -> Fault {
+    Fault::log(&format!("cannot serve {} requests", R::NAME), &error.into())
 }
 
 fn fail<R: Round>(waiting: impl IntoIterator<Item = Waiting<R>>, fault: Fault) {
-    waiting.into_iter().for_each(|(_, answer)| drop(answer.send(Err(fault))));
+    waiting.into_iter().for_each(|(_, reply_sender)| drop(reply_sender.send(Err(fault))));
 }
 
 /// Serves the requests and returns the deferred ones. If the database is unavailable, it fails all the unanswered
 /// requests and returns the fault.
 async fn serve<R: Round>(round: &mut R, all: Vec<Waiting<R>>) -> Result<Vec<Waiting<R>>, Fault> {
     let mut groups = vec![all];
-    let mut put_off = Vec::new();
+    let mut deferred = Vec::new();
     while let Some(group) = groups.pop().filter(|group| !group.is_empty()) {
-        let (inputs, answers): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+        let (inputs, reply_senders): (Vec<_>, Vec<_>) = group.into_iter().unzip();
         let outcome = attempt(round, &inputs).await;
-        let mut group: Vec<_> = inputs.into_iter().zip(answers).collect();
+        let mut group: Vec<_> = inputs.into_iter().zip(reply_senders).collect();
         match outcome {
             Ok(outputs) => {
-                for ((input, answer), output) in group.into_iter().zip(outputs) {
+                for ((input, reply_sender), output) in group.into_iter().zip(outputs) {
                     match output {
-                        Some(output) => drop(answer.send(Ok(output))),
-                        None => put_off.push((input, answer)),
+                        Some(output) => drop(reply_sender.send(Ok(output))),
+                        None => deferred.push((input, reply_sender)),
                     }
                 }
             }
-            Err(why @ Error::Unavailable(_)) => {
-                let fault = log_failure::<R>(why);
-                fail::<R>(group.into_iter().chain(groups.into_iter().flatten()).chain(put_off), fault);
+            Err(error @ Error::Unavailable(_)) => {
+                let fault = log_failure::<R>(error);
+                fail::<R>(group.into_iter().chain(groups.into_iter().flatten()).chain(deferred), fault);
                 return Err(fault);
             }
-            Err(why) if group.len() == 1 => {
-                fail::<R>(group, Fault::log(&format!("cannot serve one {} request", R::NAME), &why.into()))
+            Err(error) if group.len() == 1 => {
+                fail::<R>(group, Fault::log(&format!("cannot serve one {} request", R::NAME), &error.into()))
             }
             // Halving finds the request at fault, which then fails alone.
             Err(_) => {
@@ -123,7 +123,7 @@ async fn serve<R: Round>(round: &mut R, all: Vec<Waiting<R>>) -> Result<Vec<Wait
             }
         }
     }
-    Ok(put_off)
+    Ok(deferred)
 }
 
 async fn attempt<R: Round>(round: &mut R, inputs: &[R::Input]) -> Result<Vec<Option<R::Output>>, Error> {
@@ -161,7 +161,7 @@ mod tests {
             if inputs.contains(&15) && !std::mem::replace(&mut self.conflicted, true) {
                 return Err(Error::Conflict(String::new()));
             }
-            let first = |(place, input)| (!inputs[..place].contains(input)).then_some(inputs.len());
+            let first = |(index, input)| (!inputs[..index].contains(input)).then_some(inputs.len());
             Ok(inputs.iter().enumerate().map(first).collect())
         }
     }

@@ -37,12 +37,12 @@ fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
 pub fn listen(address: SocketAddr) -> Result<TcpListener> {
     bind(address).map_err(|error| {
         let port = address.port();
-        let why = match error.kind() {
+        let cause = match error.kind() {
             ErrorKind::AddrInUse => format!("port {port} is in use; stop the program that has it, or"),
             ErrorKind::PermissionDenied => format!("port {port} needs privileges; grant them, or"),
             _ => format!("{error};"),
         };
-        anyhow!("cannot listen on {address}: {why} choose another address with --listen")
+        anyhow!("cannot listen on {address}: {cause} choose another address with --listen")
     })
 }
 
@@ -59,16 +59,16 @@ pub async fn serve(
     let certificate = certificate.transpose()?.map(Arc::new);
     let metrics = Metrics::new()?;
     let tasks = TaskTracker::new();
-    let bells = Arc::new(Bells::default());
-    if let Err(why) = project.refresh_tools() {
-        tracing::warn!("work generators may call another muster than this one: {why:#}");
+    let wakeups = Arc::new(Bells::default());
+    if let Err(error) = project.refresh_tools() {
+        tracing::warn!("work generators may run a different muster binary than this one: {error:#}");
     }
     tasks.spawn(stop.clone().run_until_cancelled_owned(project.clone().follow_files().await));
     let capacity = project.config().capacity;
     // Rounds stop after the routes, so that every accepted request gets its answer.
     let routes_closed = CancellationToken::new();
     let (scheduling, running) = Rounds::new(
-        Scheduling::new(project.clone(), bells.clone(), &addresses),
+        Scheduling::new(project.clone(), wakeups.clone(), &addresses),
         capacity.waiting_requests,
         routes_closed.clone(),
     );
@@ -79,7 +79,7 @@ pub async fn serve(
     let (lookup, running) = Rounds::new(Lookup(project.database.clone()), capacity.connections, routes_closed.clone());
     on_own_thread(&tasks, running);
     for &worker in workers {
-        on_own_thread(&tasks, keep_running(project.clone(), worker, bells.clone(), stop.clone()));
+        on_own_thread(&tasks, keep_running(project.clone(), worker, wakeups.clone(), stop.clone()));
     }
     if let Some(certificate) = certificate.clone() {
         tasks.spawn(stop.clone().run_until_cancelled_owned(certificate.follow(project.clone())));
@@ -103,8 +103,8 @@ pub async fn serve(
         former_urls,
     });
     tasks.spawn(stop.clone().run_until_cancelled_owned(keep_house(server.clone())));
-    let room = connections::room_for(capacity.connections);
-    tokio::spawn(connections::serve(listeners, certificate, http::routes(server), room, stop)).await?;
+    let max_connections = connections::room_for(capacity.connections);
+    tokio::spawn(connections::serve(listeners, certificate, http::routes(server), max_connections, stop)).await?;
     routes_closed.cancel();
     tasks.close();
     tasks.wait().await;
@@ -113,20 +113,20 @@ pub async fn serve(
 
 /// Listens on the ports of former master URLs. A server that is not on its master URL's port skips this, because it is
 /// behind a proxy, which must forward the former ports too.
-fn listen_on_former_ports(project: &Project, own: SocketAddr, former_urls: &[MasterUrl]) -> Vec<TcpListener> {
+fn listen_on_former_ports(project: &Project, own_address: SocketAddr, former_urls: &[MasterUrl]) -> Vec<TcpListener> {
     let config = project.config();
-    if own.port() != config.master_url.port() {
+    if own_address.port() != config.master_url.port() {
         return Vec::new();
     }
     let servable = former_urls.iter().filter(|url| config.site.tls.is_some() || !url.is_secure());
-    let ports = crate::distinct(servable.map(MasterUrl::port).filter(|&port| port != own.port()));
+    let ports = crate::distinct(servable.map(MasterUrl::port).filter(|&port| port != own_address.port()));
     let mut listeners = Vec::new();
     for port in ports {
-        match bind(SocketAddr::new(own.ip(), port)) {
+        match bind(SocketAddr::new(own_address.ip(), port)) {
             Ok(listener) => listeners.push(listener),
             Err(error) => tracing::warn!(
                 port, %error,
-                "cannot listen on the port of an earlier master URL; forward it to this server, or its clients are cut off"
+                "cannot listen on the port of an earlier master URL; forward it to this server, or its clients cannot connect"
             ),
         }
     }

@@ -37,12 +37,12 @@ pub struct NamedFile {
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct StoredFile {
-    /// What the program calls it. It may lie in a folder, as `data/in.txt` does.
+    /// The name that the program opens the file by. It may include a folder, as in `data/in.txt`.
     name: String,
     sha256: String,
-    /// Any text by which the submitter knows it. It comes back as a task's `input`.
+    /// Any text that identifies the file to the submitter. It is returned as a task's `input`.
     origin: Option<String>,
-    /// The program may run it.
+    /// Whether the program may execute the file.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     executable: bool,
 }
@@ -53,7 +53,7 @@ impl TryFrom<StoredFile> for NamedFile {
     fn try_from(StoredFile { name, sha256, origin, executable }: StoredFile) -> Result<NamedFile, String> {
         match is_sha256(&sha256) {
             true => Ok(NamedFile { name, source: Source::Stored { sha256, origin, executable } }),
-            false => Err(format!("{sha256:?} is no SHA-256; write 64 hexadecimal digits in lower case")),
+            false => Err(format!("{sha256:?} is not a SHA-256; write 64 hexadecimal digits in lower case")),
         }
     }
 }
@@ -81,7 +81,7 @@ impl Source {
 
     pub(crate) fn is_executable(&self) -> bool {
         match self {
-            Source::Path(path) => path.metadata().is_ok_and(|found| found.permissions().mode() & 0o100 != 0),
+            Source::Path(path) => path.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o100 != 0),
             Source::Embedded(_) => false,
             Source::Stored { executable, .. } => *executable,
         }
@@ -101,7 +101,7 @@ impl Source {
             Source::Path(path) => {
                 let context = format!("cannot read {}", path.display());
                 let file = tokio::fs::File::open(path).await.context(context.clone())?;
-                Ok(ReaderStream::with_capacity(file, 256 << 10).map(move |it| it.context(context.clone())).boxed())
+                Ok(ReaderStream::with_capacity(file, 256 << 10).map(move |chunk| chunk.context(context.clone())).boxed())
             }
         }
     }
@@ -110,18 +110,18 @@ impl Source {
 impl NamedFile {
     /// If `name` is `None`, the file name of `path` is used.
     pub fn at(name: Option<&str>, path: &Path) -> NamedFile {
-        let own = || path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        NamedFile { name: name.map_or_else(own, String::from), source: Source::Path(path.into()) }
+        let file_name = || path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        NamedFile { name: name.map_or_else(file_name, String::from), source: Source::Path(path.into()) }
     }
 
     pub fn check(&self, role: &str) -> Result<()> {
         if let Source::Path(path) = &self.source {
             match path.metadata() {
-                Ok(found) if found.is_file() => {}
+                Ok(metadata) if metadata.is_file() => {}
                 Ok(_) => bail!("the {role} {} is not a plain file; name the files one by one", path.display()),
-                Err(why) => bail!("the {role} {} cannot be read: {why}; check the path", path.display()),
+                Err(error) => bail!("the {role} {} cannot be read: {error}; check the path", path.display()),
             }
         }
-        check_input_name(&self.name).map_err(|why| anyhow!("{why}; give it another name with NAME=PATH"))
+        check_input_name(&self.name).map_err(|error| anyhow!("{error}; give it another name with NAME=PATH"))
     }
 }

@@ -27,9 +27,9 @@ pub struct StorageUse {
 }
 
 impl StorageUse {
-    pub async fn of(project: &Project, session: &mut Session, who: &Submitter) -> Result<StorageUse> {
-        let used_bytes = session.space_of(who.id).await?.total_bytes();
-        Ok(StorageUse { submitter: who.name.clone(), used_bytes, quota_bytes: quota_of(project, who) })
+    pub async fn of(project: &Project, session: &mut Session, submitter: &Submitter) -> Result<StorageUse> {
+        let used_bytes = session.space_of(submitter.id).await?.total_bytes();
+        Ok(StorageUse { submitter: submitter.name.clone(), used_bytes, quota_bytes: quota_of(project, submitter) })
     }
 
     /// Fails if `more_bytes` would put the submitter over their quota.
@@ -60,31 +60,31 @@ impl fmt::Display for StorageUse {
 }
 
 /// The built-in submitter stands for the admin, and has a quota only if one is set for it by name.
-fn quota_of(project: &Project, who: &Submitter) -> Option<u64> {
+fn quota_of(project: &Project, submitter: &Submitter) -> Option<u64> {
     let default = || {
         let of_disk = || project.files.reserve.store_disk_bytes().map(|bytes| bytes / DEFAULT_DISK_PARTS);
         project.config().capacity.submitter_storage.or_else(of_disk).unwrap_or(DEFAULT_BUCKET_QUOTA_BYTES)
     };
-    who.max_storage.or_else(|| (who.id != Submitter::PROJECT).then(default)).filter(|&it| it < Submitter::UNLIMITED)
+    submitter.max_storage.or_else(|| (submitter.id != Submitter::PROJECT).then(default)).filter(|&bytes| bytes < Submitter::UNLIMITED)
 }
 
-pub async fn storage_use(project: &Project, who: &Submitter) -> Result<StorageUse> {
-    StorageUse::of(project, &mut project.database.read().await?, who).await
+pub async fn storage_use(project: &Project, submitter: &Submitter) -> Result<StorageUse> {
+    StorageUse::of(project, &mut project.database.read().await?, submitter).await
 }
 
 /// Fails if the named submitter is over their quota, counting the inputs of their drafts and `more_bytes`.
 pub(crate) async fn check_quota(project: &Project, session: &mut Session, name: &str, more_bytes: u64) -> Result<()> {
-    match session.submitter_named(name).await?.filter(|who| quota_of(project, who).is_some()) {
-        Some(who) => StorageUse::of(project, session, &who).await?.check(more_bytes),
+    match session.submitter_named(name).await?.filter(|submitter| quota_of(project, submitter).is_some()) {
+        Some(submitter) => StorageUse::of(project, session, &submitter).await?.check(more_bytes),
         None => Ok(()),
     }
 }
 
 /// Charges uploaded files to a submitter's storage use. `files` maps each SHA-256 to a size.
-pub(crate) async fn charge_uploads(project: &Project, who: &Submitter, files: &BTreeMap<String, u64>) -> Result<()> {
+pub(crate) async fn charge_uploads(project: &Project, submitter: &Submitter, files: &BTreeMap<String, u64>) -> Result<()> {
     retrying(|| async {
         let mut session = project.database.write().await?;
-        session.charge_uploads(who.id, files, crate::now() + UNUSED_UPLOAD_LIFETIME).await?;
+        session.charge_uploads(submitter.id, files, crate::now() + UNUSED_UPLOAD_LIFETIME).await?;
         session.commit().await
     })
     .await
@@ -93,11 +93,11 @@ pub(crate) async fn charge_uploads(project: &Project, who: &Submitter, files: &B
 /// Returns warnings for the admin: that new inputs are refused, and which submitters' jobs wait for space.
 pub async fn storage_warnings(project: &Project) -> Result<Vec<String>> {
     let refusal = project.files.reserve.check_input(0).err();
-    let mut warnings = Vec::from_iter(refusal.map(|full| format!("new inputs are refused, since {full}")));
+    let mut warnings = Vec::from_iter(refusal.map(|full| format!("new inputs are refused, because {full}")));
     let mut session = project.database.read().await?;
-    for who in session.sending_submitters().await? {
-        let storage = StorageUse::of(project, &mut session, &who).await?;
-        let raise = format!("`muster submitter set {} --max-storage SIZE`", who.name);
+    for submitter in session.sending_submitters().await? {
+        let storage = StorageUse::of(project, &mut session, &submitter).await?;
+        let raise = format!("`muster submitter set {} --max-storage SIZE`", submitter.name);
         warnings.extend(
             storage
                 .passed_quota()
@@ -121,24 +121,24 @@ pub(crate) async fn keep_holding_for_storage(project: &Project) {
 
 async fn update_holds(project: &Project) -> Result<()> {
     let submitters = project.database.read().await?.sending_submitters().await?;
-    for who in submitters {
-        let passed = match quota_of(project, &who) {
-            Some(_) => storage_use(project, &who).await?.passed_quota(),
+    for submitter in submitters {
+        let exceeded = match quota_of(project, &submitter) {
+            Some(_) => storage_use(project, &submitter).await?.passed_quota(),
             None => None,
         };
-        let associations = project.database.read().await?.associations_of(who.id).await?;
-        if associations.values().all(|it| it.limits.passed_storage.is_some() == passed.is_some()) {
+        let associations = project.database.read().await?.associations_of(submitter.id).await?;
+        if associations.values().all(|association| association.limits.passed_storage.is_some() == exceeded.is_some()) {
             continue;
         }
         retrying(|| async {
             let mut session = project.database.write().await?;
-            session.hold_for_storage(who.id, passed).await?;
+            session.hold_for_storage(submitter.id, exceeded).await?;
             session.commit().await
         })
         .await?;
         tracing::info!(
-            submitter = who.name,
-            tasks_wait = passed.is_some(),
+            submitter = submitter.name,
+            tasks_wait = exceeded.is_some(),
             "a submitter has crossed their storage quota"
         );
     }

@@ -50,7 +50,7 @@ impl Certificate {
                             *self.0.write().unwrap_or_else(PoisonError::into_inner) = renewed;
                             info!("using the certificate in {}", files.certificate.display());
                         }
-                        Err(why) => warn!("keeping the last good certificate: {why:#}"),
+                        Err(error) => warn!("keeping the last good certificate: {error:#}"),
                     }
                 }
                 seen = state;

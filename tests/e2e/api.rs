@@ -154,7 +154,7 @@ fn every_documented_route_wants_a_token_and_bad_input_gets_a_message() {
     }
     let ada = Laptop::of(&project, "ada");
     for (mut submission, said) in [
-        (json!({"inputs": [{"name": "a", "sha256": "../../config.xml"}]}), "no SHA-256"),
+        (json!({"inputs": [{"name": "a", "sha256": "../../config.xml"}]}), "not a SHA-256"),
         (json!({"inputs": [{"name": "a", "sha256": "0".repeat(64)}]}), "upload it"),
         (json!({"output": ["a"]}), "unknown field"),
         (json!({"resources": {"cores": "2"}}), "no such resource key"),

@@ -108,7 +108,7 @@ fn a_volunteer_who_was_never_asked_is_told_once_where_to_say_yes(backend: Backen
     let server = project.serve();
     let mut first_host = Host::of_user(&project.url, "ann");
     assert_mentions(&first_host.call(1), &[NOTICE, &format!("{}account</message>", project.url)]);
-    assert_mentions(&Visitor::logged_in(&project.url, "ann").page("home"), &["say so in your account"]);
+    assert_mentions(&Visitor::logged_in(&project.url, "ann").page("home"), &["change your account settings"]);
 
     drop(server);
     let _server = project.serve();

@@ -51,13 +51,13 @@ pub(crate) fn room_for(wanted: u32) -> usize {
     let raised = needed.min(limit.maximum.unwrap_or(u64::MAX));
     let is_raised = raised > current && setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..limit }).is_ok();
     let files = if is_raised { raised } else { current };
-    let room = (files.saturating_sub(OTHER_FILES) / 2).max(files / 4).min(wanted.into());
-    if room < wanted.into() {
+    let max_connections = (files.saturating_sub(OTHER_FILES) / 2).max(files / 4).min(wanted.into());
+    if max_connections < wanted.into() {
         warn!(
-            "this process may open {files} files, which is room for {room} connections; raise `ulimit -n` to {needed}"
+            "this process may open {files} files, which is room for {max_connections} connections; raise `ulimit -n` to {needed}"
         );
     }
-    room as usize
+    max_connections as usize
 }
 
 /// Serves HTTP. Returns once `stop` is cancelled and the open connections have ended or had `GRACE` to do so.
@@ -65,28 +65,28 @@ pub(crate) async fn serve(
     listeners: Vec<TcpListener>,
     certificate: Option<Arc<Certificate>>,
     routes: Router,
-    room: usize,
+    max_connections: usize,
     stop: CancellationToken,
 ) {
     let mut open = Open::default();
-    let arrivals_at = |listener: TcpListener| stream::poll_fn(move |task| listener.poll_accept(task).map(Some));
+    let arrivals_at = |listener: TcpListener| stream::poll_fn(move |context| listener.poll_accept(context).map(Some));
     let mut arrivals = stream::select_all(listeners.into_iter().map(arrivals_at));
     let accepting = async {
         while let Some(arrival) = arrivals.next().await {
             let (stream, peer) = match arrival {
                 Ok((stream, address)) => (stream, Peer(address.ip())),
-                Err(why) => {
-                    warn!("cannot take a connection: {why}");
+                Err(error) => {
+                    warn!("cannot accept a connection: {error}");
                     sleep(POLL).await;
                     continue;
                 }
             };
-            open.make_room(room).await;
+            open.make_room(max_connections).await;
             let pace = Arc::new(Pace::new());
             let routes = routes.clone();
             let stop = stop.clone();
             let stream = Paced { stream, pace: pace.clone() };
-            let task = match certificate.as_ref().map(|it| it.acceptor()) {
+            let task = match certificate.as_ref().map(|certificate| certificate.acceptor()) {
                 None => open.tasks.spawn(converse(stream, peer, None, routes, stop)),
                 Some(acceptor) => open.tasks.spawn(converse_either_way(stream, peer, acceptor, routes, stop)),
             };
@@ -129,14 +129,14 @@ async fn converse(
     let mut http = http1::Builder::new();
     let routes = TowerToHyperService::new(routes);
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(LARGEST_BUFFER);
-    let answer = service_fn(move |mut request: Request<Incoming>| {
+    let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(peer);
         if let Some(mark) = unencrypted {
             request.extensions_mut().insert(mark);
         }
         routes.call(request)
     });
-    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), answer));
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
     // A broken connection is the client's concern, so the error is ignored.
     tokio::select! { biased; _ = &mut connection => return, () = stop.cancelled() => {} }
     connection.as_mut().graceful_shutdown();
@@ -152,31 +152,31 @@ struct Open {
 impl Open {
     /// Waits until fewer than `room` connections are open, closing slow ones. If none is slow, new connections wait in
     /// the kernel's backlog.
-    async fn make_room(&mut self, room: usize) {
-        let mut next_look = Instant::now();
+    async fn make_room(&mut self, max_connections: usize) {
+        let mut next_check = Instant::now();
         loop {
             let ended = match self.tasks.try_join_next_with_id() {
-                None if self.paces.len() < room => return,
+                None if self.paces.len() < max_connections => return,
                 None => {
-                    if Instant::now() >= next_look {
-                        self.close_slowest(room / 8 + 1);
-                        next_look = Instant::now() + POLL;
+                    if Instant::now() >= next_check {
+                        self.close_slowest(max_connections / 8 + 1);
+                        next_check = Instant::now() + POLL;
                     }
                     timeout(POLL, self.tasks.join_next_with_id()).await.ok().flatten()
                 }
                 ended => ended,
             };
             if let Some(ended) = ended {
-                self.paces.remove(&ended.map_or_else(|why| why.id(), |(id, ())| id));
+                self.paces.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
             }
         }
     }
 
-    fn close_slowest(&self, most: usize) {
+    fn close_slowest(&self, max_count: usize) {
         let now = Instant::now();
-        let mut behind: Vec<_> =
-            self.paces.values().map(|(task, pace)| (pace.earned_until(), task)).filter(|it| it.0 < now).collect();
-        behind.sort_unstable_by_key(|it| it.0);
-        behind.iter().take(most).for_each(|it| it.1.abort());
+        let mut too_slow: Vec<_> =
+            self.paces.values().map(|(task, pace)| (pace.earned_until(), task)).filter(|&(until, _)| until < now).collect();
+        too_slow.sort_unstable_by_key(|&(until, _)| until);
+        too_slow.iter().take(max_count).for_each(|(_, task)| task.abort());
     }
 }

@@ -32,9 +32,9 @@ impl Pace {
     }
 
     fn count(&self, bytes: usize) {
-        let most = (self.opened.elapsed() + LONGEST_LEAD).as_millis() as u64;
+        let max_millis = (self.opened.elapsed() + LONGEST_LEAD).as_millis() as u64;
         self.earned_millis
-            .store(most.min(self.earned_millis.load(Relaxed) + bytes as u64 * 1000 / LEAST_RATE), Relaxed);
+            .store(max_millis.min(self.earned_millis.load(Relaxed) + bytes as u64 * 1000 / LEAST_RATE), Relaxed);
     }
 
     fn count_written(&self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
@@ -51,35 +51,35 @@ pub(super) struct Paced {
 }
 
 impl AsyncRead for Paced {
-    fn poll_read(mut self: Pin<&mut Self>, task: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        Pin::new(&mut self.stream).poll_read(task, buffer).map_ok(|()| self.pace.count(buffer.filled().len() - before))
+        Pin::new(&mut self.stream).poll_read(context, buffer).map_ok(|()| self.pace.count(buffer.filled().len() - before))
     }
 }
 
 impl AsyncWrite for Paced {
-    fn poll_write(self: Pin<&mut Self>, task: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(task, &[IoSlice::new(bytes)])
+    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
     }
 
     fn poll_write_vectored(
         self: Pin<&mut Self>,
-        task: &mut Context<'_>,
-        pieces: &[IoSlice<'_>],
+        context: &mut Context<'_>,
+        buffers: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let Paced { stream, pace } = self.get_mut();
-        pace.count_written(Pin::new(stream).poll_write_vectored(task, pieces))
+        pace.count_written(Pin::new(stream).poll_write_vectored(context, buffers))
     }
 
     fn is_write_vectored(&self) -> bool {
         true
     }
 
-    fn poll_flush(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(task)
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(task)
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }

@@ -18,11 +18,11 @@ const LOOK_TIMEOUT: Duration = Duration::from_secs(1);
 const FILES_PER_PAGE: usize = 10_000;
 
 /// Starts the check at once, on another thread. The future yields the digests of the missing files.
-pub(crate) fn look_for_files(project: &Project, served: &[Served]) -> impl Future<Output = Vec<String>> + use<> {
-    let tasks = served.iter().flat_map(|served| &served.reply.tasks);
-    let digests: HashSet<_> = tasks.flat_map(files_of).flat_map(Download::contents).collect();
+pub(crate) fn look_for_files(project: &Project, outcomes: &[Served]) -> impl Future<Output = Vec<String>> + use<> {
+    let instances = outcomes.iter().flat_map(|outcome| &outcome.reply.tasks);
+    let digests: HashSet<_> = instances.flat_map(files_of).flat_map(Download::contents).collect();
     let folder = project.files.place.folder().filter(|_| !digests.is_empty()).map(Path::to_owned);
-    let looking = folder.zip(project.damage.looking.clone().try_acquire_owned().ok()).map(|(folder, permit)| {
+    let check = folder.zip(project.damage.looking.clone().try_acquire_owned().ok()).map(|(folder, permit)| {
         let digests = digests.into_iter().cloned().collect();
         spawn_blocking(move || {
             let _permit = permit;
@@ -30,14 +30,14 @@ pub(crate) fn look_for_files(project: &Project, served: &[Served]) -> impl Futur
         })
     });
     async move {
-        let Some(looking) = looking else { return Vec::new() };
-        timeout(LOOK_TIMEOUT, looking).await.ok().and_then(|joined| joined.ok()).unwrap_or_default()
+        let Some(check) = check else { return Vec::new() };
+        timeout(LOOK_TIMEOUT, check).await.ok().and_then(|joined| joined.ok()).unwrap_or_default()
     }
 }
 
-fn files_of(task: &Task) -> impl Iterator<Item = &Download> {
-    let programs = task.version.package.iter().flat_map(|package| package.files());
-    programs.map(|signed| &signed.file).chain(&task.layout.inputs).chain(&task.particulars.inputs)
+fn files_of(instance: &Task) -> impl Iterator<Item = &Download> {
+    let programs = instance.version.package.iter().flat_map(|package| package.files());
+    programs.map(|signed| &signed.file).chain(&instance.layout.inputs).chain(&instance.particulars.inputs)
 }
 
 /// Returns the digests whose files are missing. It reports none if the store is not mounted, since every file would

@@ -93,11 +93,11 @@ impl Project {
             "no task or version uses a file with the content of {}; give an exact copy of the original",
             path.display()
         );
-        let is_sound = self.files.has_sound_download(&download.sha256).await?;
-        if !is_sound {
+        let is_intact = self.files.has_sound_download(&download.sha256).await?;
+        if !is_intact {
             self.files.publish_described(&download, &source).await?;
         }
-        Ok(!is_sound)
+        Ok(!is_intact)
     }
 
     /// Returns a warning if missing or damaged files are holding up jobs.

@@ -36,20 +36,20 @@ pub struct DumpOrders {
 
 pub(crate) async fn dump(
     project: &Project,
-    orders: &DumpOrders,
+    options: &DumpOrders,
     dry_run: bool,
     observer: &dyn Observer,
     stop: &CancellationToken,
 ) -> Result<Tally> {
-    let spec = load_spec(project, orders, observer)?;
-    let folder = orders.folder.clone().unwrap_or_else(|| project.stats_folder());
-    let cannot = || format!("cannot write the export in {}", folder.display());
-    let draft = if dry_run { None } else { Some(Draft::begin(&folder, stop).await.with_context(cannot)?) };
+    let spec = load_spec(project, options, observer)?;
+    let folder = options.folder.clone().unwrap_or_else(|| project.stats_folder());
+    let write_error = || format!("cannot write the export in {}", folder.display());
+    let draft = if dry_run { None } else { Some(Draft::begin(&folder, stop).await.with_context(write_error)?) };
     let mut session = project.database.snapshot().await?;
     let config = project.config();
     let started = Instant::now();
     let stamp = Stamp::next(project, &mut session, &config.export).await?;
-    let stamp = Some(stamp).filter(|_| !dry_run && orders.folder.is_none());
+    let stamp = Some(stamp).filter(|_| !dry_run && options.folder.is_none());
     let totals = session.export_totals().await?;
     let apps = session.apps().await?;
     let records = Records { options: config.export, apps: &apps, now: crate::now() };
@@ -67,11 +67,11 @@ pub(crate) async fn dump(
     observer.expect(spec.files.iter().map(rows).sum());
     let mut tally = Tally::new();
     for file in &spec.files {
-        let (root, count) = export.write_table(file).await.with_context(cannot)?;
+        let (root, count) = export.write_table(file).await.with_context(write_error)?;
         tally.insert(root, count);
     }
     for payee in [Payee::User, Payee::Team].into_iter().filter(|_| config.export.credit_by_app) {
-        export.write_app_credit(payee).await.with_context(cannot)?;
+        export.write_app_credit(payee).await.with_context(write_error)?;
     }
     let summary = DECLARATION.to_owned() + &records.summary(&mut RecordWriter::new(spec.escape_bytes), &totals).take();
     drop(export);
@@ -83,16 +83,16 @@ pub(crate) async fn dump(
         .map(|archive| project.folder.join(archive));
     let finish =
         |draft: Draft| draft.publish(&[(SPEC_COPY, &spec.text), (SUMMARY, &summary)], &spec, archive.as_deref());
-    draft.map_or(Ok(()), finish).with_context(cannot)?;
-    stamp.map_or(Ok(()), |stamp| stamp.store(project, started.elapsed())).with_context(cannot)?;
+    draft.map_or(Ok(()), finish).with_context(write_error)?;
+    stamp.map_or(Ok(()), |stamp| stamp.store(project, started.elapsed())).with_context(write_error)?;
     Ok(tally)
 }
 
-fn load_spec(project: &Project, orders: &DumpOrders, observer: &dyn Observer) -> Result<DumpSpec> {
-    let own = Some(project.folder.join(DUMP_FILE)).filter(|path| path.symlink_metadata().is_ok());
-    let Some(path) = orders.spec.clone().or(own) else {
+fn load_spec(project: &Project, options: &DumpOrders, observer: &dyn Observer) -> Result<DumpSpec> {
+    let project_spec = Some(project.folder.join(DUMP_FILE)).filter(|path| path.symlink_metadata().is_ok());
+    let Some(path) = options.spec.clone().or(project_spec) else {
         return DumpSpec::read(DumpSpec::USUAL, &mut Diagnostics::new(String::new()))
-            .context("the usual spec is broken");
+            .context("the built-in dump spec is invalid");
     };
     let (spec, warnings) = muster_config::load(&path, DumpSpec::read)?;
     warnings.iter().for_each(|warning| observer.warn(format_args!("{warning}")));
@@ -119,15 +119,15 @@ impl Export<'_> {
             Table::DeletedUsers => "users_deleted",
             Table::DeletedHosts => "hosts_deleted",
         };
-        let mut sink = Sink::new(self.folder, file, DECLARATION, root);
+        let mut writer = Sink::new(self.folder, file, DECLARATION, root);
         let mut xml = RecordWriter::new(self.escape_bytes);
         let session = &mut self.session;
         let records = self.records;
         let &DumpFile { order, detail, .. } = file;
-        let mut put = |xml: &mut RecordWriter, begins: bool| {
+        let mut put = |xml: &mut RecordWriter, starts_record: bool| {
             ensure!(!self.stop.is_cancelled(), "it was interrupted");
-            self.observer.advance(begins.into());
-            Ok(sink.write(&xml.take(), begins)?)
+            self.observer.advance(starts_record.into());
+            Ok(writer.write(&xml.take(), starts_record)?)
         };
         match file.table {
             Table::Users => session.each_user(order, |user| put(records.user(&mut xml, &user), true)).await?,
@@ -149,7 +149,7 @@ impl Export<'_> {
                 session.each_erasure(payee, |id, cpid| put(records::erasure(&mut xml, payee, id, &cpid), true)).await?;
             }
         }
-        Ok((root, sink.finish()?))
+        Ok((root, writer.finish()?))
     }
 
     async fn write_app_credit(&mut self, payee: Payee) -> Result<()> {
@@ -166,7 +166,7 @@ impl Export<'_> {
             detail: false,
             records_per_file: None,
         };
-        let mut sink = Sink::new(self.folder, &file, "", &root);
+        let mut writer = Sink::new(self.folder, &file, "", &root);
         let mut xml = RecordWriter::default();
         let mut current = None;
         let take = |id, settings: Option<_>, credit| {
@@ -175,12 +175,12 @@ impl Export<'_> {
                     current.replace(id).inspect(|_| _ = xml.line(format_args!("</{kind}>")));
                     xml.line(format_args!("<{kind}>")).field("id", id);
                 }
-                sink.write(&records.app_credit(&mut xml, &credit).take(), false)?;
+                writer.write(&records.app_credit(&mut xml, &credit).take(), false)?;
             }
             anyhow::Ok(())
         };
         self.session.each_app_credit(payee, take).await?;
-        sink.write(&current.map(|_| format!("</{kind}>\n")).unwrap_or_default(), false)?;
-        Ok(sink.finish().map(drop)?)
+        writer.write(&current.map(|_| format!("</{kind}>\n")).unwrap_or_default(), false)?;
+        Ok(writer.finish().map(drop)?)
     }
 }

@@ -36,16 +36,16 @@ impl Draft {
         fs::create_dir_all(parent)?;
         let beside = |suffix| parent.join(format!(".{}.{suffix}", name.display()));
         let folder = beside("draft");
-        let turn = File::options().create(true).append(true).open(beside("lock"))?;
-        while let Err(why) = turn.try_lock() {
-            ensure!(matches!(why, TryLockError::WouldBlock), why);
+        let lock = File::options().create(true).append(true).open(beside("lock"))?;
+        while let Err(error) = lock.try_lock() {
+            ensure!(matches!(error, TryLockError::WouldBlock), error);
             stop.run_until_cancelled(tokio::time::sleep(LOCK_POLL)).await.context("it was interrupted")?;
         }
         if folder.exists() {
             fs::remove_dir_all(&folder)?;
         }
         fs::create_dir(&folder)?;
-        Ok(Draft { target, folder, _turn: turn })
+        Ok(Draft { target, folder, _turn: lock })
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -77,7 +77,7 @@ impl Draft {
 
     /// Copies files that the admin put in the export folder, such as an index page, into the draft.
     fn keep_strangers(&self, spec: &DumpSpec) -> Result<()> {
-        let earlier = muster_config::load(&self.target.join(SPEC_COPY), DumpSpec::read).ok().map(|it| it.0);
+        let earlier = muster_config::load(&self.target.join(SPEC_COPY), DumpSpec::read).ok().map(|(spec, _)| spec);
         for entry in fs::read_dir(&self.target)? {
             let name = entry?.file_name();
             if !earlier.iter().chain([spec]).any(|spec| spec.may_write(&name.to_string_lossy())) {

@@ -88,7 +88,7 @@ impl Records<'_> {
         team: &TeamListing,
         founder: Option<(String, UserSettings)>,
     ) -> Xml<'x> {
-        let founder = founder.filter(|it| self.may_list(&it.1)).map(|it| it.0);
+        let founder = founder.filter(|(_, settings)| self.may_list(settings)).map(|(name, _)| name);
         let TeamDetails { url, country, kind, .. } = &team.details;
         xml.line("<team>").field("id", team.team.id).field("type", kind.unwrap_or(CLUB)).field("name", &team.team.name);
         credit(xml.field("userid", founder.as_ref().map_or(0, |_| team.founder.0)), team.credit)

@@ -30,10 +30,10 @@ impl<'a> Sink<'a> {
     }
 
     /// Writes `text`, which starts a new record if `begins` is set, and otherwise continues the last one.
-    pub(super) fn write(&mut self, text: &str, begins: bool) -> io::Result<()> {
-        let is_new = begins && !text.is_empty();
+    pub(super) fn write(&mut self, text: &str, starts_record: bool) -> io::Result<()> {
+        let is_new = starts_record && !text.is_empty();
         if is_new
-            && self.spec.records_per_file.is_some_and(|most| self.records.is_multiple_of(most.into()))
+            && self.spec.records_per_file.is_some_and(|per_file| self.records.is_multiple_of(per_file.into()))
             && self.records > 0
         {
             self.close()?;
@@ -51,10 +51,10 @@ impl<'a> Sink<'a> {
     fn put(&mut self, text: &str) -> io::Result<()> {
         let Some(folder) = self.folder else { return Ok(()) };
         if self.open.is_none() {
-            let part = self.spec.records_per_file.map_or(0, |most| self.records / u64::from(most));
-            let packer = Packer::create(folder, &self.spec.stem(part), self.spec.compression)?;
+            let part = self.spec.records_per_file.map_or(0, |per_file| self.records / u64::from(per_file));
+            let compressor = Packer::create(folder, &self.spec.stem(part), self.spec.compression)?;
             writeln!(
-                self.open.insert(BufWriter::with_capacity(64 << 10, packer)),
+                self.open.insert(BufWriter::with_capacity(64 << 10, compressor)),
                 "{}<{}>",
                 self.declaration,
                 self.root

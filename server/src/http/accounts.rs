@@ -20,35 +20,35 @@ pub(super) async fn project_config(State(server): Shared) -> Xml {
         platforms.retain(|(name, _)| versions().any(|version| version.platform == *name));
         let config = server.project.config();
         let terms = server.project.terms().await?;
-        let rules = config.site.sign_up;
-        let described = ProjectConfig {
+        let sign_up_config = config.site.sign_up;
+        let reply = ProjectConfig {
             name: &config.name,
             master_url: &config.master_url,
-            min_password_length: rules.min_password_length,
-            sign_up_closed: rules.closed,
-            sign_up_on_site_only: rules.closed_to_clients || rules.needs_invitation,
+            min_password_length: sign_up_config.min_password_length,
+            sign_up_closed: sign_up_config.closed,
+            sign_up_on_site_only: sign_up_config.closed_to_clients || sign_up_config.needs_invitation,
             terms: terms.as_ref().map(|terms| terms.text.as_str()),
             platforms: &platforms,
         };
-        Ok(described.render())
+        Ok(reply.render())
     })
     .await
 }
 
 pub(super) async fn create(State(server): Shared, origin: Origin, Parameters(form): Parameters) -> Xml {
     let project = &server.project;
-    let rules = server.project.config().site.sign_up;
-    if rules.closed || rules.closed_to_clients {
+    let sign_up_config = server.project.config().site.sign_up;
+    if sign_up_config.closed || sign_up_config.closed_to_clients {
         let advice =
-            if rules.closed { "ask the project's admin for an account key" } else { "use the project's web site" };
+            if sign_up_config.closed { "ask the project's admin for an account key" } else { "use the project's web site" };
         return Xml(web::error(ErrorCode::SignUpClosed, &format!("sign-up is closed; {advice}")));
     }
     let [email, name, hash, code, team, consent] =
         ["email_addr", "user_name", "passwd_hash", "invite_code", "team_name", "consent_flag"]
-            .map(|it| parameter(&form, it));
+            .map(|name| parameter(&form, name));
     answer(async {
         let terms = project.terms().await?;
-        if terms.is_some() && rules.needs_consent && consent != "1" {
+        if terms.is_some() && sign_up_config.needs_consent && consent != "1" {
             return Ok(web::error(ErrorCode::NeedsConsent, "agree to the terms of use by signing up on the web site"));
         }
         server.limits.sign_up(origin)?;
@@ -59,19 +59,19 @@ pub(super) async fn create(State(server): Shared, origin: Origin, Parameters(for
             client_hash: Some(hash.clone()),
             admin: false,
             settings: UserSettings { terms, ..UserSettings::default() },
-            invitation: rules.needs_invitation.then_some(code),
+            invitation: sign_up_config.needs_invitation.then_some(code),
             team,
         };
         let access = match project.add_account(&sign_up).await {
             // A client retries by signing up again with the same password, so that returns the existing key.
             Err(AccountError::EmailTaken) => {
                 server.limits.try_password(origin, &sign_up.email)?;
-                project.look_up_key(&sign_up.email, &hash).await.map_err(|why| match why {
+                project.look_up_key(&sign_up.email, &hash).await.map_err(|error| match error {
                     AccountError::WrongPassword => AccountError::EmailTaken,
                     other => other,
                 })
             }
-            made => made,
+            result => result,
         };
         Ok(web::account_key(&access?.key))
     })
@@ -135,8 +135,8 @@ async fn answer(reply: impl Future<Output = Result<String, AccountError>>) -> Xm
             AccountError::NoSuchAccount | AccountError::BadLink => ErrorCode::NotFound,
             AccountError::BadInvitation => ErrorCode::SignUpClosed,
             AccountError::TooManyAttempts => ErrorCode::ProjectDown,
-            AccountError::Failed(why) => {
-                let fault = Fault::log("cannot serve an account request", why).transient();
+            AccountError::Failed(cause) => {
+                let fault = Fault::log("cannot serve an account request", cause).transient();
                 return web::error(ErrorCode::ProjectDown, &fault.to_string());
             }
         };

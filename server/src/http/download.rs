@@ -22,7 +22,7 @@ pub(super) async fn send_named(project: &Project, name: &str, headers: &HeaderMa
     // A client fails the instance permanently on any 4xx, so a server error must be a 5xx.
     respond(project, name, range)
         .await
-        .unwrap_or_else(|why| in_plain_text(Fault::log("cannot send a download", &why).transient()))
+        .unwrap_or_else(|error| in_plain_text(Fault::log("cannot send a download", &error).transient()))
 }
 
 /// Returns the SHA-256 and size of the download `name`, or `None` if there is no such file.

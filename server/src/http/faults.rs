@@ -49,7 +49,7 @@ pub(super) async fn guard(State(server): Shared, request: Request, next: Next) -
     let is_api = route.is_some_and(|route| route.starts_with(API_ROUTE));
     let mut response = next.run(request).await;
     let checked = match response.extensions_mut().remove::<RefusalText>() {
-        Some(RefusalText(words)) => server.project.check_refusal(words).map(|_| response),
+        Some(RefusalText(text)) => server.project.check_refusal(text).map(|_| response),
         None => match response.extensions().get::<Fault>().copied() {
             Some(fault) if is_api => Err(fault),
             Some(_) => Ok(response),
@@ -75,10 +75,10 @@ async fn start_body(response: Response) -> Result<Response, Fault> {
         return Ok(response);
     }
     let (parts, body) = response.into_parts();
-    let log = |why: axum::Error| Fault::log("cannot finish a response", &anyhow!(why)).transient();
-    let mut pieces = body.into_data_stream().map_err(log).fuse();
-    let first = pieces.try_next().await?;
-    Ok(Response::from_parts(parts, Body::from_stream(stream::iter(first.map(Ok)).chain(pieces))))
+    let log = |error: axum::Error| Fault::log("cannot finish a response", &anyhow!(error)).transient();
+    let mut chunks = body.into_data_stream().map_err(log).fuse();
+    let first = chunks.try_next().await?;
+    Ok(Response::from_parts(parts, Body::from_stream(stream::iter(first.map(Ok)).chain(chunks))))
 }
 
 #[cfg(test)]

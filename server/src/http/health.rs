@@ -24,8 +24,8 @@ pub(super) async fn ready(State(server): Shared) -> Response {
     let (database, files) =
         tokio::join!(timeout(PATIENCE, database), timeout(PATIENCE, project.files.owner().map_ok(drop)));
     for (part, outcome) in [("database", database), ("file store", files)] {
-        if let Err(why) = outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("the {part} does not answer"))) {
-            let fault = Fault::log("not ready", &why).transient();
+        if let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("the {part} does not answer"))) {
+            let fault = Fault::log("not ready", &error).transient();
             return (fault.status(), fault, format!("the {part} is not available (fault {})\n", fault.id()))
                 .into_response();
         }

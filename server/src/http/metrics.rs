@@ -37,14 +37,14 @@ impl Metrics {
 pub(super) async fn measure(State(server): Shared, request: Request, next: Next) -> Response {
     let config = server.project.config();
     let path = request.uri().path();
-    let below = match Former::of(&config, request.method(), path) {
+    let relative_path = match Former::of(&config, request.method(), path) {
         Some(Former::Scheduler) => SCHEDULER_ROUTE,
         Some(Former::Upload) => UPLOAD_ROUTE,
         Some(Former::Download(_)) => "download/",
         None => path.strip_prefix(config.master_url.path()).unwrap_or_default(),
     };
     let kinds = [(SCHEDULER_ROUTE, "scheduler"), (UPLOAD_ROUTE, "upload"), ("download/", "download"), ("api/", "api")];
-    let route = kinds.into_iter().find(|it| below.starts_with(it.0)).map_or("site", |it| it.1);
+    let route = kinds.into_iter().find(|(prefix, _)| relative_path.starts_with(prefix)).map_or("site", |(_, kind)| kind);
     let started = Instant::now();
     let response = next.run(request).await;
     let labels = [route, &response.status().as_u16().to_string()];
@@ -54,14 +54,14 @@ pub(super) async fn measure(State(server): Shared, request: Request, next: Next)
 
 pub(super) async fn page(State(server): Shared, origin: Origin, headers: HeaderMap) -> Response {
     let answer = async {
-        let is_near = server.project.config().site.metrics_readers.contain(origin.address);
-        if !is_near && !api::bearer(&server, &headers).await?.is_some_and(|caller| caller.operator) {
-            let why = "This takes the token of `muster token create --admin`, or an address in <metrics_from>.\n";
-            return Ok((StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], why).into_response());
+        let is_allowed_address = server.project.config().site.metrics_readers.contain(origin.address);
+        if !is_allowed_address && !api::bearer(&server, &headers).await?.is_some_and(|caller| caller.operator) {
+            let message = "Reading the metrics requires a token from `muster token create --admin`, or an address listed in <metrics_from>.\n";
+            return Ok((StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], message).into_response());
         }
         anyhow::Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], gather(&server).await?).into_response())
     };
-    answer.await.unwrap_or_else(|why| in_plain_text(Fault::log("cannot serve the metrics", &why)))
+    answer.await.unwrap_or_else(|error| in_plain_text(Fault::log("cannot serve the metrics", &error)))
 }
 
 async fn gather(server: &Server) -> Result<String> {
@@ -69,7 +69,7 @@ async fn gather(server: &Server) -> Result<String> {
     add(&registry, server.metrics.requests.clone())?;
     add(&registry, server.metrics.turned_away.clone())?;
     let is_up =
-        gather_project(server, &registry).await.inspect_err(|why| tracing::warn!("metrics are incomplete: {why:#}"));
+        gather_project(server, &registry).await.inspect_err(|error| tracing::warn!("metrics are incomplete: {error:#}"));
     add(&registry, Gauge::new("muster_database_up", "Whether the database answered")?)?
         .set(u8::from(is_up.is_ok()).into());
     Ok(TextEncoder::new().encode_to_string(&registry.gather())?)

@@ -33,10 +33,10 @@ const UNREADABLE_DELAY: Duration = Duration::from_secs(60);
 pub(super) async fn rpc(State(server): Shared, origin: Origin, post: Post) -> Xml {
     let reply = match answer(&server, origin, post).await {
         Ok(reply) => reply,
-        Err(why) => {
+        Err(error) => {
             server.metrics.turned_away.with_label_values(&["unreadable"]).inc();
-            tracing::debug!("a scheduler request was not served: {why}");
-            let text = format!("The server could not use this request: {why}. Nothing was changed; send it again.");
+            tracing::debug!("a scheduler request was not served: {error}");
+            let text = format!("The server could not use this request: {error}. Nothing was changed; send it again.");
             Reply::turned_away(Message::log(text), UNREADABLE_DELAY)
         }
     };
@@ -53,14 +53,14 @@ pub(super) async fn rpc(State(server): Shared, origin: Origin, post: Post) -> Xm
 }
 
 async fn answer(server: &Server, origin: Origin, post: Post) -> Result<Reply, String> {
-    let announced = post.headers().get(CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse::<u64>().ok());
+    let announced = post.headers().get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
     if announced.is_some_and(|length| length > LARGEST_REQUEST) {
         return Err(format!("it is larger than {}", size_text(LARGEST_REQUEST)));
     }
     let mut body = post.into_body().into_data_stream();
     let mut claim = BODIES.claim();
-    let (bytes, ending) = read(&mut body, &mut claim).await?;
-    let reply = match parse(bytes, ending)? {
+    let (bytes, outcome) = read(&mut body, &mut claim).await?;
+    let reply = match parse(bytes, outcome)? {
         Some(request) => serve(server, origin, request).await,
         None => busy(server),
     };
@@ -68,11 +68,11 @@ async fn answer(server: &Server, origin: Origin, post: Post) -> Result<Reply, St
     // before draining the rest.
     drop(claim);
     let mut dropped = 0;
-    while ending != Ending::Whole
+    while outcome != Ending::Whole
         && dropped <= LARGEST_REQUEST
-        && let Ok(Some(piece)) = body.try_next().await
+        && let Ok(Some(chunk)) = body.try_next().await
     {
-        dropped += piece.len() as u64;
+        dropped += chunk.len() as u64;
     }
     Ok(reply)
 }
@@ -86,13 +86,13 @@ enum Ending {
 
 async fn read(body: &mut BodyDataStream, claim: &mut Claim) -> Result<(Vec<u8>, Ending), String> {
     let mut bytes = Vec::with_capacity(USUAL_REQUEST);
-    while let Some(piece) = body.try_next().await.map_err(|_| "it was cut off")? {
-        let wanted = &piece[..piece.len().min(LARGEST_READ - bytes.len())];
+    while let Some(chunk) = body.try_next().await.map_err(|_| "it was cut off")? {
+        let wanted = &chunk[..chunk.len().min(LARGEST_READ - bytes.len())];
         if !claim.grow_to(bytes.len() + wanted.len()) {
             return Ok((bytes, Ending::NoRoom));
         }
         bytes.extend_from_slice(wanted);
-        if wanted.len() < piece.len() {
+        if wanted.len() < chunk.len() {
             return Ok((bytes, Ending::TooLong));
         }
     }
@@ -100,14 +100,14 @@ async fn read(body: &mut BodyDataStream, claim: &mut Claim) -> Result<(Vec<u8>, 
 }
 
 /// Parses a request. Returns `None` if the client should send it again once the server has memory to spare.
-fn parse(bytes: Vec<u8>, ending: Ending) -> Result<Option<Request>, String> {
-    let parse = || match ending {
-        Ending::Whole => Request::parse(&bytes).map(Some).map_err(|why| why.to_string()),
+fn parse(bytes: Vec<u8>, outcome: Ending) -> Result<Option<Request>, String> {
+    let parse = || match outcome {
+        Ending::Whole => Request::parse(&bytes).map(Some).map_err(|error| error.to_string()),
         Ending::TooLong => Request::parse_start(&bytes)
             .map(Some)
-            .ok_or_else(|| format!("it is larger than {}, and not for its reports", size_text(LARGEST_READ as u64))),
+            .ok_or_else(|| format!("it is larger than {}, and its reports are not the cause", size_text(LARGEST_READ as u64))),
         // Unread trickles are lost for good, so when memory is short only reports may be left unread.
-        Ending::NoRoom => Ok(Request::parse_start(&bytes).filter(|it| it.unread == Some(Unread::Reports))),
+        Ending::NoRoom => Ok(Request::parse_start(&bytes).filter(|request| request.unread == Some(Unread::Reports))),
     };
     if bytes.len() <= LARGEST_READ_IN_PLACE { parse() } else { tokio::task::block_in_place(parse) }
 }
@@ -118,24 +118,24 @@ async fn serve(server: &Server, origin: Origin, request: Request) -> Reply {
     }
     let key_digest = server.project.keys.digest(&request.account_key);
     let network = origin.public_network().and_then(|network| server.project.keys.network_digest(network));
-    server.scheduling.join(Call { request, key_digest, network }).await.unwrap_or_else(|why| match why {
+    server.scheduling.join(Call { request, key_digest, network }).await.unwrap_or_else(|error| match error {
         Unserved::Busy => busy(server),
         Unserved::Failed(fault) => {
             server.metrics.turned_away.with_label_values(&["failed"]).inc();
-            let why = format!("The project cannot serve requests just now (fault {})", fault.id());
-            down(&why, server.project.config().maintenance_delay)
+            let reason = format!("The project cannot serve requests just now (fault {})", fault.id());
+            down(&reason, server.project.config().maintenance_delay)
         }
     })
 }
 
 fn busy(server: &Server) -> Reply {
     server.metrics.turned_away.with_label_values(&["busy"]).inc();
-    tracing::debug!("a scheduler request was turned away, for lack of room");
+    tracing::debug!("a scheduler request was refused because the server is at capacity");
     down("The project is busy", Duration::from_secs(rand::random_range(BUSY_DELAY)))
 }
 
 /// Returns a `project_is_down` reply. The client then keeps its reports, and does not read the reply as a lack of work.
-fn down(why: &str, delay: Duration) -> Reply {
-    let message = Message::log(format!("{why}. This computer will try again."));
+fn down(reason: &str, delay: Duration) -> Reply {
+    let message = Message::log(format!("{reason}. This computer will try again."));
     Reply { project_is_down: true, ..Reply::turned_away(message, delay) }
 }

@@ -34,7 +34,7 @@ pub(super) async fn file(State(server): Shared, Path(name): Path<String>, reques
     }
     match ServeFile::new(server.project.stats_folder().join(name)).try_call(request).await {
         Ok(response) => response.into_response(),
-        Err(why) if why.kind() == std::io::ErrorKind::NotFound => ABSENT.into_response(),
-        Err(why) => in_plain_text(Fault::log("cannot send a file of the export", &why.into()).transient()),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => ABSENT.into_response(),
+        Err(error) => in_plain_text(Fault::log("cannot send a file of the export", &error.into()).transient()),
     }
 }

@@ -17,22 +17,22 @@ const MOST_DRAINED: usize = 32 << 20;
 pub(super) async fn receive(State(server): Shared, body: Body) -> Xml {
     // A separate tokio task stores what has arrived even if the connection breaks and this handler is dropped.
     let receiving = tokio::spawn(async move {
-        let mut body = body.into_data_stream().scan((), |(), piece| ready(piece.ok())).fuse();
+        let mut body = body.into_data_stream().scan((), |(), chunk| ready(chunk.ok())).fuse();
         let answer = match server.project.is_stopped(Trigger::Uploads) {
             true => Answer::TryLater("uploads are stopped for maintenance".into()),
             false => uploads::receive(&server.project, &server.uploads, &mut body).await,
         };
         let mut drained = 0;
-        while let Some(piece) = body.next().await.filter(|_| drained < MOST_DRAINED) {
-            drained += piece.len();
+        while let Some(chunk) = body.next().await.filter(|_| drained < MOST_DRAINED) {
+            drained += chunk.len();
         }
         answer
     });
     let answer = receiving
         .await
-        .unwrap_or_else(|why| Answer::TryLater(Fault::log("cannot take an upload", &why.into()).to_string()));
-    if let Answer::Refused(why) | Answer::TryLater(why) = &answer {
-        tracing::debug!("an upload was not stored: {why}");
+        .unwrap_or_else(|error| Answer::TryLater(Fault::log("cannot receive an upload", &error.into()).to_string()));
+    if let Answer::Refused(reason) | Answer::TryLater(reason) = &answer {
+        tracing::debug!("an upload was not stored: {reason}");
     }
     Xml(answer.render())
 }

@@ -28,13 +28,14 @@ const FAILURES: [&str; 6] = [
 
 pub(super) fn query_batches(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
     let project = caller.project.clone();
-    let who = caller.submitter.id;
+    let submitter_id = caller.submitter.id;
     let with_cpu_time = request.flag("get_cpu_time")?;
     let page = move |after| {
         let project = project.clone();
         async move {
-            let batches = project.database.read().await?.batches(Some(who), after, BATCHES_PER_PAGE).await?;
-            let (Some(last), mut xml) = (batches.last().map(|it| it.id), String::new()) else { return Ok(None) };
+            let batches = project.database.read().await?.batches(Some(submitter_id), after, BATCHES_PER_PAGE).await?;
+            let Some(last) = batches.last().map(|it| it.id) else { return Ok(None) };
+            let mut xml = String::new();
             for batch in batches.into_iter().filter(|batch| !batch.retired) {
                 xml.extend(["<batch>\n", &fields(&project, &batch, with_cpu_time).await?, "</batch>\n"]);
             }
@@ -137,17 +138,17 @@ async fn list_jobs(project: Arc<Project>, batch: BatchId, tasks: Range<u64>, wit
 fn write_details(xml: &mut Writer, job: &Job) {
     let failures = job.progress.failures;
     let canonical = job.progress.canonical;
-    for (word, _) in FAILURES.iter().zip(0..).filter(|(_, bit)| failures.0 >> bit & 1 == 1) {
-        xml.leaf("error", word);
+    for (name, _) in FAILURES.iter().zip(0..).filter(|(_, bit)| failures.0 >> bit & 1 == 1) {
+        xml.leaf("error", name);
     }
-    for (instance, report) in job.instances.iter().filter_map(|it| Some((it, it.returned?))) {
+    for (instance, report) in job.instances.iter().filter_map(|instance| Some((instance, instance.returned?))) {
         if failures.any() && instance.state == InstanceState::Failed {
             xml.leaf("exit_status", report.exit_status);
         } else if canonical == Some(instance.number) {
             xml.leaf("cpu_time", report.cpu_seconds);
         }
     }
-    let is_running = job.instances.iter().any(|it| it.state == InstanceState::InProgress);
+    let is_running = job.instances.iter().any(|instance| instance.state == InstanceState::InProgress);
     xml.leaf("status", status(job, is_running, ["done", "error", "in_progress", "queued"]));
 }
 

@@ -57,8 +57,8 @@ impl Caller {
     /// key is stored on every computer attached with it.
     pub(super) async fn batch(&self, id: BatchId) -> Result<Batch> {
         let batch = self.project.database.read().await?.batch(id).await?;
-        let own = batch.filter(|batch| batch.submitter_id == self.submitter.id);
-        own.with_context(|| format!("you have no batch {id}; query_batches lists yours"))
+        let owned = batch.filter(|batch| batch.submitter_id == self.submitter.id);
+        owned.with_context(|| format!("you have no batch {id}; query_batches lists yours"))
     }
 
     pub(super) async fn batch_named(&self, name: &str) -> Result<Batch> {
@@ -98,11 +98,11 @@ impl Caller {
 
     async fn own(&self, mut jobs: Vec<Job>) -> Result<Vec<Job>> {
         let mut session = self.project.database.read().await?;
-        let mut own = BTreeSet::new();
+        let mut owned_batches = BTreeSet::new();
         for id in BTreeSet::from_iter(jobs.iter().map(|job| job.batch)) {
-            own.extend(session.batch(id).await?.filter(|it| it.submitter_id == self.submitter.id).map(|it| it.id));
+            owned_batches.extend(session.batch(id).await?.filter(|batch| batch.submitter_id == self.submitter.id).map(|batch| batch.id));
         }
-        jobs.retain(|job| own.contains(&job.batch));
+        jobs.retain(|job| owned_batches.contains(&job.batch));
         Ok(jobs)
     }
 }

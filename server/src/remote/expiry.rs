@@ -10,7 +10,7 @@ pub(crate) async fn retire_expired_batches(project: &Project) -> Result<()> {
     for id in expired {
         // The batch's expiry may have been extended while earlier batches were being retired.
         let batch = project.database.read().await?.batch(id).await?;
-        if let Some(batch) = batch.filter(|it| it.expires_at.is_some_and(|at| at < crate::now())) {
+        if let Some(batch) = batch.filter(|batch| batch.expires_at.is_some_and(|at| at < crate::now())) {
             retire(project, &batch).await?;
             tracing::info!("batch {id} of {} has expired, and is retired", batch.submitter);
         }
@@ -23,7 +23,7 @@ pub(crate) async fn release_files_of_ended_batches(project: &Project) -> Result<
     let holders = project.database.read().await?.batches_holding_downloads().await?;
     for id in holders {
         let batch = project.database.read().await?.batch(id).await?;
-        if !batch.is_some_and(|it| matches!(it.state(), BatchState::AwaitsJobs | BatchState::InProgress)) {
+        if !batch.is_some_and(|batch| matches!(batch.state(), BatchState::AwaitsJobs | BatchState::InProgress)) {
             retrying(|| async {
                 let mut session = project.database.write().await?;
                 session.release_downloads_of(id).await?;

@@ -41,43 +41,43 @@ struct Wanted<'r> {
 }
 
 pub(super) async fn query_files(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
-    let wanted = Wanted::read(caller, request, MOST_NAMES).await?;
-    let present = wanted.hold(caller).await?;
-    let absent = wanted.names.iter().enumerate().filter(|(_, name)| !present.contains(**name));
+    let requested = Wanted::read(caller, request, MOST_NAMES).await?;
+    let present = requested.hold(caller).await?;
+    let absent = requested.names.iter().enumerate().filter(|(_, name)| !present.contains(**name));
     Ok(written(|xml| _ = xml.element("absent_files", |xml| absent.for_each(|(index, _)| _ = xml.leaf("file", index)))))
 }
 
 /// Stages all the files or none.
-pub(super) async fn upload_files(caller: &Caller, request: &Node<'_>, sent: &mut impl Attachments) -> Result<Answer> {
-    let wanted = Wanted::read(caller, request, MOST_UPLOADS).await?;
-    let mismatch = |came: &str| {
-        format!("the request names {} files, but {came} came; attach one for each <phys_name>", wanted.names.len())
+pub(super) async fn upload_files(caller: &Caller, request: &Node<'_>, attachments: &mut impl Attachments) -> Result<Answer> {
+    let requested = Wanted::read(caller, request, MOST_UPLOADS).await?;
+    let mismatch = |received: &str| {
+        format!("the request names {} files, but {received} were sent; attach one for each <phys_name>", requested.names.len())
     };
     let spool = crate::scripts::scratch(&caller.project).map_err(DiskTrouble)?;
     let mut files = Vec::new();
     let storage = storage_use(&caller.project, &caller.submitter).await?;
     let mut received_bytes = 0;
-    for (index, name) in wanted.names.iter().enumerate() {
-        ensure!(sent.next_file().await?, mismatch(&index.to_string()));
+    for (index, name) in requested.names.iter().enumerate() {
+        ensure!(attachments.next_file().await?, mismatch(&index.to_string()));
         let path = spool.path().join(index.to_string());
         let mut file = tokio::fs::File::create(&path).await.map_err(DiskTrouble)?;
         let mut hasher = Hasher::default();
-        while let Some(piece) = sent.next_piece().await? {
-            received_bytes += piece.len() as u64;
+        while let Some(chunk) = attachments.next_piece().await? {
+            received_bytes += chunk.len() as u64;
             storage.check(received_bytes)?;
-            caller.project.files.reserve.check_spooled_input(spool.path(), piece.len() as u64)?;
-            hasher.update(&piece);
-            file.write_all(&piece).await.map_err(DiskTrouble)?;
+            caller.project.files.reserve.check_spooled_input(spool.path(), chunk.len() as u64)?;
+            hasher.update(&chunk);
+            file.write_all(&chunk).await.map_err(DiskTrouble)?;
         }
         file.flush().await.map_err(DiskTrouble)?;
         check_fitting(name, &hasher.describe(name).md5)?;
         files.push(NamedFile::at(Some(name), &path));
     }
-    ensure!(!sent.next_file().await?, mismatch("more"));
-    let staged = stage(&caller.project, &files, Some(wanted.until)).await?;
+    ensure!(!attachments.next_file().await?, mismatch("more"));
+    let staged = stage(&caller.project, &files, Some(requested.until)).await?;
     let sizes = staged.into_iter().map(|file| (file.sha256, file.size)).collect();
     charge_uploads(&caller.project, &caller.submitter, &sizes).await?;
-    wanted.hold(caller).await?;
+    requested.hold(caller).await?;
     Ok(written(|xml| _ = xml.flag("success", true)))
 }
 
@@ -87,14 +87,14 @@ fn check_fitting(name: &str, md5: &str) -> Result<()> {
     let claimed = name.strip_prefix("jf_").filter(|claimed| is_md5(claimed));
     ensure!(claimed.is_none_or(|it| it.eq_ignore_ascii_case(md5)), "{name} has the MD5 {md5}; call it jf_{md5}");
     let is_reserved = is_sha256(name.strip_prefix("gzip_").unwrap_or_default());
-    ensure!(!is_reserved, "the project keeps names like {name} for itself; choose another");
+    ensure!(!is_reserved, "names like {name} are reserved for the project; choose another");
     Ok(())
 }
 
 impl<'r> Wanted<'r> {
-    async fn read(caller: &Caller, request: &'r Node<'_>, most: usize) -> Result<Wanted<'r>> {
+    async fn read(caller: &Caller, request: &'r Node<'_>, max_files: usize) -> Result<Wanted<'r>> {
         let names = request.texts("phys_name");
-        ensure!(names.len() <= most, "<{}> takes at most {most} files; send them in parts", request.name);
+        ensure!(names.len() <= max_files, "<{}> takes at most {max_files} files; send them in parts", request.name);
         names.iter().try_for_each(|name| check_physical_name(shorten(name, 300))).map_err(anyhow::Error::msg)?;
         let batch = match request.id("batch_id")? {
             Some(id) => Some(caller.batch(BatchId(id)).await?.id),

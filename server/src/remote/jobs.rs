@@ -37,14 +37,14 @@ pub(super) async fn query_job(caller: &Caller, request: &Node<'_>) -> Result<Ans
 pub(super) async fn query_completed_job(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
     let job = caller.job_named(request.required("job_name")?).await?;
     let canonical = job.progress.canonical;
-    let reports = job.instances.iter().filter(|it| canonical.is_none_or(|number| number == it.number));
-    let told = reports.filter_map(|it| Some((job.key(it.number), it.returned?))).next_back();
+    let reports = job.instances.iter().filter(|instance| canonical.is_none_or(|number| number == instance.number));
+    let last_report = reports.filter_map(|instance| Some((job.key(instance.number), instance.returned?))).next_back();
     let mut session = caller.project.database.snapshot().await?;
     let ids = session.instance_ids(std::slice::from_ref(&job)).await?;
-    let logs = session.logs_of(told.map(|it| it.0).as_slice()).await?;
+    let logs = session.logs_of(last_report.map(|(key, _)| key).as_slice()).await?;
     let describe = |xml: &mut Writer| {
         xml.leaf("error_mask", job.progress.failures.0);
-        let Some((key, report)) = told else { return };
+        let Some((key, report)) = last_report else { return };
         xml.leaf(
             if canonical.is_some() { "canonical_resultid" } else { "error_resultid" },
             ids.get(&key).unwrap_or(&0),
@@ -80,7 +80,7 @@ fn state_words(instance: &Instance) -> &'static str {
         InstanceState::NeverChecked | InstanceState::Disagreed => "Completed, can't validate",
         InstanceState::TooLate => "Completed, too late to validate",
         // Older clients use the negative statuses. The second number is the step at which the client stopped.
-        InstanceState::Failed => match instance.returned.map(|it| (it.exit_status, it.client_state)) {
+        InstanceState::Failed => match instance.returned.map(|report| (report.exit_status, report.client_state)) {
             Some((exit_status::ABORTED_BY_PROJECT | -221, _)) => "Cancelled by server",
             Some((exit_status::NOT_STARTED_IN_TIME | -233, _)) => "Not started by deadline - canceled",
             Some((_, 1)) => "Error while downloading",

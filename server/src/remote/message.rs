@@ -33,9 +33,9 @@ impl<'a> Node<'a> {
     pub(super) fn read(source: &'a str) -> Result<Node<'a>> {
         let source = source.trim_start_matches('\u{feff}');
         let mut reader = Reader::from_str(source);
-        read_root(source, &mut reader).map_err(|why| {
-            let line = 1 + source.bytes().take(reader.buffer_position() as usize).filter(|&it| it == b'\n').count();
-            anyhow!("the request cannot be read at line {line}: {why}")
+        read_root(source, &mut reader).map_err(|error| {
+            let line = 1 + source.bytes().take(reader.buffer_position() as usize).filter(|&byte| byte == b'\n').count();
+            anyhow!("the request cannot be read at line {line}: {error}")
         })
     }
 
@@ -78,8 +78,8 @@ impl<'a> Node<'a> {
 
     pub(super) fn whole<T: TryFrom<i64>>(&self, name: &'static str) -> Result<Option<T>> {
         let Some(number) = self.number(name)? else { return Ok(None) };
-        let whole = T::try_from(number as i64).ok().filter(|_| number.fract() == 0.0 && number.abs() < 1e15);
-        whole.map(Some).with_context(|| format!("<{name}> cannot be {number:?}; write a whole number in its range"))
+        let integer = T::try_from(number as i64).ok().filter(|_| number.fract() == 0.0 && number.abs() < 1e15);
+        integer.map(Some).with_context(|| format!("<{name}> cannot be {number:?}; write a whole number in its range"))
     }
 
     pub(super) fn id(&self, name: &'static str) -> Result<Option<i64>> {
@@ -93,7 +93,7 @@ impl<'a> Node<'a> {
     pub(super) fn time(&self, name: &'static str) -> Result<Option<Time>> {
         let seconds = self.amount(name)?;
         let is_time = seconds.is_none_or(|seconds| (0.0..LATEST_SECONDS).contains(&seconds));
-        ensure!(is_time, "<{name}> is no time; write the seconds since 1970, or 0 for none");
+        ensure!(is_time, "<{name}> is not a valid time; write the seconds since 1970, or 0 for none");
         Ok(seconds.map(|seconds| Time((seconds * 1000.0) as i64)))
     }
 }
@@ -105,15 +105,15 @@ fn read_root<'a>(source: &'a str, reader: &mut Reader<&'a [u8]>) -> Result<Node<
     let mut elements = 0;
     loop {
         let start = reader.buffer_position() as usize;
-        let event = reader.read_event().map_err(|why| anyhow!("{}; {advice}", shorten(&why.to_string(), 120)))?;
-        let mut add = |text: &str| open.last_mut().into_iter().for_each(|it| it.1.content.push_str(text));
+        let event = reader.read_event().map_err(|error| anyhow!("{}; {advice}", shorten(&error.to_string(), 120)))?;
+        let mut add = |text: &str| open.last_mut().into_iter().for_each(|(_, node)| node.content.push_str(text));
         match event {
             Event::Start(_) => {
                 elements += 1;
-                ensure!(open.len() < DEEPEST, "elements nest more than {DEEPEST} deep; end those that are open");
+                ensure!(open.len() < DEEPEST, "elements nest more than {DEEPEST} deep; close the open elements");
                 ensure!(elements <= MOST_ELEMENTS, "it has more than {MOST_ELEMENTS} elements; send less at a time");
                 let tag = source.get(start + 1..).unwrap_or_default();
-                let name = tag.split(|it: char| it.is_whitespace() || "/>".contains(it)).next().unwrap_or_default();
+                let name = tag.split(|c: char| c.is_whitespace() || "/>".contains(c)).next().unwrap_or_default();
                 open.push((start, Node { name, ..Node::default() }));
             }
             Event::End(_) => {
@@ -133,7 +133,7 @@ fn read_root<'a>(source: &'a str, reader: &mut Reader<&'a [u8]>) -> Result<Node<
             Event::GeneralRef(name) => match (name.resolve_char_ref(), resolve_predefined_entity(&name)) {
                 (Ok(Some(character)), _) => add(character.encode_utf8(&mut [0; 4])),
                 (_, Some(text)) => add(text),
-                _ => bail!("&{}; stands for nothing; {advice}", shorten(&name, 40)),
+                _ => bail!("&{}; is not a valid entity; {advice}", shorten(&name, 40)),
             },
             Event::Eof => bail!("it is empty or cut off; post the XML as the form field \"request\""),
             _ => {}
@@ -163,13 +163,13 @@ mod tests {
             (String::new(), "line 1: it is empty or cut off"),
             ("<r>\n<a>1</r>".into(), "line 2: "),
             ("<r>2>&1</r>".into(), "with &amp; and &lt;"),
-            ("<!DOCTYPE r [<!ENTITY e SYSTEM 'config.xml'>]><r>&e;</r>".into(), "&e; stands for nothing"),
-            ("<r>&#0;</r>".into(), "&#0; stands for nothing"),
+            ("<!DOCTYPE r [<!ENTITY e SYSTEM 'config.xml'>]><r>&e;</r>".into(), "&e; is not a valid entity"),
+            ("<r>&#0;</r>".into(), "&#0; is not a valid entity"),
             ("<a>".repeat(DEEPEST + 1), "more than 32 deep"),
             (format!("<r>{}</r>", "<a/>".repeat(MOST_ELEMENTS)), "more than 1000000 elements"),
         ] {
-            let why = Node::read(&source).err().unwrap().to_string();
-            assert!(why.contains(message), "{why}");
+            let error = Node::read(&source).err().unwrap().to_string();
+            assert!(error.contains(message), "{error}");
         }
     }
 
@@ -185,10 +185,10 @@ mod tests {
     fn any_jumble_is_refused_or_read_as_a_whole_element() {
         let pieces =
             ["<a>", "</a>", "<é", "/>", "<a/>", ">", "&", "amp;", "<![CDATA[", "]]>", "<!--", "-->", "\u{feff}"];
-        let mut random = StdRng::seed_from_u64(1);
+        let mut rng = StdRng::seed_from_u64(1);
         let mut read = 0;
         for _ in 0..20_000 {
-            let source: String = (0..6).map(|_| pieces[random.random_range(0..pieces.len())]).collect();
+            let source: String = (0..6).map(|_| pieces[rng.random_range(0..pieces.len())]).collect();
             if let Ok(root) = Node::read(&source) {
                 assert!(root.markup.starts_with(&format!("<{}", root.name)) && root.markup.ends_with('>'), "{source}");
                 read += 1;

@@ -68,11 +68,11 @@ impl Rpc<'_> {
         };
         let request = match tree.and_then(|request| self.check_known(request)) {
             Ok(request) => request,
-            Err(why) => return self.refusal(&why),
+            Err(error) => return self.refusal(&error),
         };
         let content = match self.carry_out(&request, attachments).await {
             Ok(xml) => Reply { xml, fault: None },
-            Err(why) => self.error(&why),
+            Err(error) => self.error(&error),
         };
         let start = format!("{DECLARATION}<{}>\n", request.name);
         let end = format!("</{}>\n", request.name);
@@ -80,9 +80,9 @@ impl Rpc<'_> {
     }
 
     /// Builds the error reply for a request whose operation is not known.
-    pub(crate) fn refusal(&self, why: &anyhow::Error) -> Reply {
-        let error = self.error(why);
-        Reply { xml: piece(DECLARATION.into()).chain(error.xml).boxed(), ..error }
+    pub(crate) fn refusal(&self, error: &anyhow::Error) -> Reply {
+        let reply = self.error(error);
+        Reply { xml: piece(DECLARATION.into()).chain(reply.xml).boxed(), ..reply }
     }
 
     fn check_known<'a>(&self, request: Node<'a>) -> Result<Node<'a>> {
@@ -93,7 +93,7 @@ impl Rpc<'_> {
             Some((Script::JobFile, _)) => bail!("post <{name}> to job_file.php"),
             None => {
                 let known = OPERATIONS.iter().flat_map(|(_, names)| names.split(' '));
-                let nearest = muster_config::nearest(name, known).map(|it| format!("; did you mean <{it}>?"));
+                let nearest = muster_config::nearest(name, known).map(|known| format!("; did you mean <{known}>?"));
                 bail!("there is no operation <{name}>{}", nearest.unwrap_or_default())
             }
         }
@@ -125,10 +125,10 @@ impl Rpc<'_> {
         }
     }
 
-    fn error(&self, why: &anyhow::Error) -> Reply {
-        let words = Fault::unless_refusal(why).and_then(|words| self.project.check_refusal(words));
-        let fault = words.as_ref().err().copied();
-        let message = ascii_within(&words.unwrap_or_else(|fault| fault.to_string()), self.longest_message);
+    fn error(&self, error: &anyhow::Error) -> Reply {
+        let text = Fault::unless_refusal(error).and_then(|text| self.project.check_refusal(text));
+        let fault = text.as_ref().err().copied();
+        let message = ascii_within(&text.unwrap_or_else(|fault| fault.to_string()), self.longest_message);
         let xml = piece(format!("<error>\n<error_num>-1</error_num>\n<error_msg>{message}</error_msg>\n</error>\n"));
         Reply { xml, fault }
     }
@@ -137,13 +137,13 @@ impl Rpc<'_> {
 /// Escapes everything but ASCII, which is all that BOINC's Python binding can read after an upload. A message that is
 /// too long loses its middle, because the fix comes last.
 fn ascii_within(text: &str, limit: usize) -> String {
-    let escape = |it: char| match it {
-        '<' | '>' | '&' | '\u{7f}'..='\u{fffd}' | '\u{10000}'.. => format!("&#{};", u32::from(it)),
-        ' '..='~' => it.into(),
+    let escape = |c: char| match c {
+        '<' | '>' | '&' | '\u{7f}'..='\u{fffd}' | '\u{10000}'.. => format!("&#{};", u32::from(c)),
+        ' '..='~' => c.into(),
         _ => " ".into(),
     };
-    let within = |characters: &mut dyn Iterator<Item = char>, mut room: usize| {
-        let fits = |piece: &String| room.checked_sub(piece.len()).map(|left| room = left).is_some();
+    let within = |characters: &mut dyn Iterator<Item = char>, mut bytes_left: usize| {
+        let fits = |piece: &String| bytes_left.checked_sub(piece.len()).map(|left| bytes_left = left).is_some();
         Vec::from_iter(characters.map(escape).take_while(fits))
     };
     let whole = within(&mut text.chars(), limit);

@@ -25,7 +25,7 @@ const MOST_KINDS: usize = 1000;
 
 pub(super) fn jobs_in<'r, 'a>(batch: &'r Node<'a>) -> Result<Vec<&'r Node<'a>>> {
     let jobs = Vec::from_iter(batch.all("job"));
-    ensure!(jobs.len() <= MOST_JOBS, "a batch can have {MOST_JOBS} jobs, not {}; make several", jobs.len());
+    ensure!(jobs.len() <= MOST_JOBS, "a batch can have at most {MOST_JOBS} jobs, not {}; split it into several batches", jobs.len());
     Ok(jobs)
 }
 
@@ -87,23 +87,23 @@ impl<'a> Orders<'a> {
         let has_template =
             job.child("input_template").is_some() || self.input_path.is_some() || self.shelf.has_own()[0];
         let template = has_template.then(|| self.input_template(job)).transpose()?;
-        let of_template = template.and_then(|it| it.parameters.fpops_estimate);
+        let of_template = template.and_then(|template| template.parameters.fpops_estimate);
         let fpops_estimate = job.amount("rsc_fpops_est")?.or(self.common.overrides.fpops_estimate).or(of_template);
         JobParameters { fpops_estimate, ..JobParameters::default() }.check().map_err(anyhow::Error::msg)?;
         Ok(fpops_estimate)
     }
 
-    pub(super) fn order(&mut self, job: &'a Node<'a>, usual_name: impl FnOnce() -> String) -> Result<JobOrder> {
+    pub(super) fn order(&mut self, job: &'a Node<'a>, default_name: impl FnOnce() -> String) -> Result<JobOrder> {
         let targets = [
             job.id("target_team")?.map(|id| Target::Team(TeamId(id))),
             job.id("target_user")?.map(|id| Target::User(UserId(id))),
             job.id("target_host")?.map(|id| Target::Host(HostId(id))),
         ];
-        let order = JobOrder {
-            name: Some(job.text("name")).filter(|name| !name.is_empty()).map_or_else(usual_name, String::from),
+        let request = JobOrder {
+            name: Some(job.text("name")).filter(|name| !name.is_empty()).map_or_else(default_name, String::from),
             input_template: self.input_template(job)?,
             output_template: match job.child("output_template") {
-                Some(own) => read_once(&mut self.outputs, own, OutputTemplate::read)?,
+                Some(element) => read_once(&mut self.outputs, element, OutputTemplate::read)?,
                 None => self.shelf.output(self.output_path.as_deref())?,
             },
             inputs: job.all("input_file").map(|file| self.input(file)).collect::<Result<_>>()?,
@@ -114,7 +114,7 @@ impl<'a> Orders<'a> {
             target: targets.into_iter().flatten().next().or(self.common.target),
             ..self.common.clone()
         };
-        self.count(&order).map(|()| order)
+        self.count(&request).map(|()| request)
     }
 
     pub(super) fn into_inline_files(self) -> Vec<NamedFile> {
@@ -123,8 +123,8 @@ impl<'a> Orders<'a> {
     }
 
     fn input_template(&mut self, job: &Node<'a>) -> Result<Arc<InputTemplate>> {
-        let Some(own) = job.child("input_template") else { return self.shelf.input(self.input_path.as_deref()) };
-        let template = read_once(&mut self.inputs, own, InputTemplate::read)?;
+        let Some(element) = job.child("input_template") else { return self.shelf.input(self.input_path.as_deref()) };
+        let template = read_once(&mut self.inputs, element, InputTemplate::read)?;
         let sets_credit = template.parameters.credit.is_some_and(|credit| credit > 0.0);
         ensure!(self.is_operator || !sets_credit, "only operators can set a task's credit; leave it out");
         Ok(template)
@@ -135,11 +135,11 @@ impl<'a> Orders<'a> {
         match file.required("mode")? {
             "local_staged" => Ok(JobInput::Staged(file.required("source")?.into())),
             "inline" => {
-                let content = file.child("source").filter(|it| !it.has_children());
+                let content = file.child("source").filter(|source| !source.has_children());
                 let content = &content.context("an inline file needs a <source> of text; escape any < in it")?.content;
                 let name = format!("jf_{}", md5_hex(content));
-                let twin = self.inline_files.insert(name.clone(), content);
-                ensure!(twin.is_none_or(|twin| twin == content), "two inline files have one MD5; change one");
+                let previous = self.inline_files.insert(name.clone(), content);
+                ensure!(previous.is_none_or(|previous| previous == content), "two different inline files have the same MD5; change one");
                 Ok(JobInput::Staged(name))
             }
             "remote" => Ok(JobInput::Remote {
@@ -147,7 +147,7 @@ impl<'a> Orders<'a> {
                 size: file.whole("nbytes")?.context("a remote file needs its size; add <nbytes>")?,
                 md5: file.required("md5")?.into(),
             }),
-            "local" | "semilocal" => bail!("the server reads no path or URL for a submitter; {fix}, or use remote"),
+            "local" | "semilocal" => bail!("the server does not read a path or URL for a submitter; {fix}, or use remote"),
             "sandbox" => bail!("this project has no sandbox for files; {fix}"),
             other => bail!("there is no mode {:?}; choose from local_staged, inline, remote", shorten(other, 40)),
         }
@@ -159,17 +159,17 @@ impl<'a> Orders<'a> {
         self.files += input.files.len() + output.files.len();
         let folders = input.files.iter().flat_map(|file| &file.remote).flat_map(|remote| &remote.folders);
         self.text += input.command_line.iter().chain(folders).map(String::len).sum::<usize>();
-        ensure!(self.files <= MOST_FILES, "a batch can have {MOST_FILES} inputs and outputs in all; make several");
+        ensure!(self.files <= MOST_FILES, "a batch can have at most {MOST_FILES} inputs and outputs in all; split it into several batches");
         ensure!(
             self.text <= MOST_TEXT,
-            "templates give this batch too many bytes of command lines and URLs; make several"
+            "templates give this batch too many bytes of command lines and URLs; split it into several batches"
         );
         let JobParameters { memory, seconds_allowed, bandwidth, size_class, .. } = input.parameters;
         let needs = (memory, seconds_allowed, bandwidth, size_class);
         self.kinds.insert(format!("{:?} {:p}", (job.priority, job.target, needs), *output));
         ensure!(
             self.kinds.len() <= MOST_KINDS,
-            "a batch can have {MOST_KINDS} kinds of job, by priority, target, needs and outputs; make several"
+            "a batch can have at most {MOST_KINDS} kinds of job, by priority, target, needs and outputs; split it into several batches"
         );
         Ok(())
     }
@@ -184,13 +184,13 @@ fn template_path(batch: &Node<'_>, element: &'static str) -> Result<Option<Strin
 
 fn read_once<'a, T>(
     known: &mut HashMap<&'a str, Arc<T>>,
-    own: &Node<'a>,
+    element: &Node<'a>,
     read: fn(&str, &mut Diagnostics) -> Option<T>,
 ) -> Result<Arc<T>> {
-    if let Some(template) = known.get(own.markup) {
+    if let Some(template) = known.get(element.markup) {
         return Ok(template.clone());
     }
-    let mut found = Diagnostics::new(format!("its <{}>", own.name));
-    let template = read(own.markup, &mut found).filter(|_| !found.has_errors()).with_context(|| found.to_string())?;
-    Ok(known.entry(own.markup).or_insert(template.into()).clone())
+    let mut diagnostics = Diagnostics::new(format!("its <{}>", element.name));
+    let template = read(element.markup, &mut diagnostics).filter(|_| !diagnostics.has_errors()).with_context(|| diagnostics.to_string())?;
+    Ok(known.entry(element.markup).or_insert(template.into()).clone())
 }

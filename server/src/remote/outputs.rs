@@ -38,19 +38,19 @@ pub(super) struct Present {
 }
 
 pub(crate) async fn get_output(project: &Arc<Project>, query: &str) -> Result<Parcel> {
-    let given = |name| parameter(query, name);
+    let query_value = |name| parameter(query, name);
     let proof = parameter(query, "auth_str");
-    let number = |name| given(name).parse::<i64>().map_err(|_| anyhow!("{name} must be a whole number"));
-    match given("cmd").as_str() {
+    let number = |name| query_value(name).parse::<i64>().map_err(|_| anyhow!("{name} must be a whole number"));
+    match query_value("cmd").as_str() {
         "result_file" => {
-            let name = given("result_name");
+            let name = query_value("result_name");
             let (job, instance) = split_instance_name(&name).context(UNKNOWN)?;
             let job = job_named(project, job).await?;
             unlock(project, job.batch, &proof, Some(&name)).await?;
             one_file(project, &job, instance, number("file_num")?).await
         }
         "workunit_file" => {
-            let job = job_named(project, &given("wu_name")).await?;
+            let job = job_named(project, &query_value("wu_name")).await?;
             unlock(project, job.batch, &proof, None).await?;
             one_file(project, &job, canonical(&job)?, number("file_num")?).await
         }
@@ -86,9 +86,9 @@ async fn unlock(project: &Project, batch: BatchId, proof: &str, subject: Option<
     let batch = session.batch(batch).await?.context(UNKNOWN)?;
     let account = session.account_of(batch.submitter_id).await?.context(UNKNOWN)?;
     let key = project.access(&session.credentials_by_id(account.user).await?.context(UNKNOWN)?)?.key;
-    let right = subject.map_or(key.clone(), |subject| md5_hex(format!("{key}{subject}")));
+    let expected = subject.map_or(key.clone(), |subject| md5_hex(format!("{key}{subject}")));
     // Keyed digests are compared so that the timing reveals nothing about the right proof.
-    (project.keys.digest(proof) == project.keys.digest(&right)).then_some(batch).context(UNKNOWN)
+    (project.keys.digest(proof) == project.keys.digest(&expected)).then_some(batch).context(UNKNOWN)
 }
 
 fn canonical(job: &Job) -> Result<u32> {
@@ -102,7 +102,7 @@ pub(super) fn present_outputs(
     stored: &HashMap<OutputKey, StoredOutput>,
 ) -> impl Iterator<Item = Present> {
     job.layout.outputs.iter().zip(0..).filter_map(move |(output, position)| {
-        let stored = stored.get(&(job.key(number), position)).filter(|it| it.sha256.is_some() && !it.deleted)?;
+        let stored = stored.get(&(job.key(number), position)).filter(|stored| stored.sha256.is_some() && !stored.deleted)?;
         Some(Present { position, name: job.output_name(number, position)? + &output.suffix, stored: stored.clone() })
     })
 }
@@ -118,10 +118,10 @@ async fn answers(project: Arc<Project>, batch: BatchId, tasks: Range<u64>) -> Re
 
 async fn one_file(project: &Project, job: &Job, number: u32, position: i64) -> Result<Parcel> {
     let stored = project.database.read().await?.outputs_of(&[job.id]).await?;
-    let output = present_outputs(job, number, &stored).find(|it| i64::from(it.position) == position);
+    let output = present_outputs(job, number, &stored).find(|output| i64::from(output.position) == position);
     let Present { name, stored, .. } = output.with_context(|| {
         format!("there is no output {position}, counted from 0: it was never uploaded, or has been deleted")
     })?;
-    project.files.check_whole(&stored.chunks).await.map_err(|why| DiskTrouble(io::Error::other(why)))?;
+    project.files.check_whole(&stored.chunks).await.map_err(|error| DiskTrouble(io::Error::other(error)))?;
     Ok(Parcel { name, size: Some(stored.size()), pieces: project.read_output(&stored) })
 }

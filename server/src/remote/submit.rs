@@ -31,21 +31,21 @@ pub(super) async fn create_batch(caller: &Caller, request: &Node<'_>) -> Result<
 }
 
 pub(super) async fn submit_batch(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
-    let (asked, app) = batch_and_app(caller, request).await?;
-    let _turn = SUBMITTING.acquire().await?;
-    let submitting = || tokio::runtime::Handle::current().block_on(submit(caller, &app, asked));
+    let (batch_element, app) = batch_and_app(caller, request).await?;
+    let _permit = SUBMITTING.acquire().await?;
+    let submitting = || tokio::runtime::Handle::current().block_on(submit(caller, &app, batch_element));
     let id = tokio::task::block_in_place(submitting)?;
     Ok(written(|xml| _ = xml.leaf("batch_id", id)))
 }
 
 /// Estimates as BOINC does: the total work divided by the whole project's speed, which is derived from recent credit.
 pub(super) async fn estimate_batch(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
-    let (asked, app) = batch_and_app(caller, request).await?;
-    let mut orders = Orders::new(caller, &app, asked)?;
+    let (batch_element, app) = batch_and_app(caller, request).await?;
+    let mut builder = Orders::new(caller, &app, batch_element)?;
     let mut fpops = 0.0;
     tokio::task::block_in_place(|| {
-        for (index, job) in jobs_in(asked)?.into_iter().enumerate() {
-            fpops += orders.estimate(job).with_context(|| place_of(index))?.unwrap_or(USUAL_FPOPS);
+        for (index, job) in jobs_in(batch_element)?.into_iter().enumerate() {
+            fpops += builder.estimate(job).with_context(|| place_of(index))?.unwrap_or(USUAL_FPOPS);
         }
         anyhow::Ok(())
     })?;
@@ -55,28 +55,28 @@ pub(super) async fn estimate_batch(caller: &Caller, request: &Node<'_>) -> Resul
 }
 
 async fn batch_and_app<'r, 'a>(caller: &Caller, request: &'r Node<'a>) -> Result<(&'r Node<'a>, App)> {
-    let asked = request.child("batch").with_context(|| format!("<{}> has no <batch>; add one", request.name))?;
-    Ok((asked, caller.app(asked.required("app_name")?).await?))
+    let batch_element = request.child("batch").with_context(|| format!("<{}> has no <batch>; add one", request.name))?;
+    Ok((batch_element, caller.app(batch_element.required("app_name")?).await?))
 }
 
-async fn submit(caller: &Caller, app: &App, asked: &Node<'_>) -> Result<BatchId> {
-    let batch = match asked.id("batch_id")? {
+async fn submit(caller: &Caller, app: &App, batch_element: &Node<'_>) -> Result<BatchId> {
+    let batch = match batch_element.id("batch_id")? {
         Some(id) => empty_batch(caller, app, BatchId(id)).await?,
-        None => new_batch(caller, app, asked.text("batch_name"), None).await?,
+        None => new_batch(caller, app, batch_element.text("batch_name"), None).await?,
     };
     let id = batch.id;
-    let mut orders = Orders::new(caller, app, asked)?;
+    let mut builder = Orders::new(caller, app, batch_element)?;
     let mut jobs = Vec::new();
-    for (index, job) in jobs_in(asked)?.into_iter().enumerate() {
-        jobs.push(orders.order(job, || format!("{}_{id}_{index}", app.name)).with_context(|| place_of(index))?);
+    for (index, job) in jobs_in(batch_element)?.into_iter().enumerate() {
+        jobs.push(builder.order(job, || format!("{}_{id}_{index}", app.name)).with_context(|| place_of(index))?);
     }
     ensure!(!jobs.is_empty(), "the <batch> has no <job>; add one, or use create_batch");
-    for files in orders.into_inline_files().chunks(JOBS_PER_COMMIT) {
+    for files in builder.into_inline_files().chunks(JOBS_PER_COMMIT) {
         stage(&caller.project, files, Some(crate::now() + INLINE_HOLD)).await?;
     }
     let remote = Some(RemoteOrder { batch, user: caller.user.id });
-    let order = WorkOrder { app: app.name.clone(), jobs, remote, ..WorkOrder::default() };
-    for warning in create_work(&caller.project, &caller.submitter, &order).await?.warnings {
+    let work_request = WorkOrder { app: app.name.clone(), jobs, remote, ..WorkOrder::default() };
+    for warning in create_work(&caller.project, &caller.submitter, &work_request).await?.warnings {
         tracing::warn!("batch {id} of {}: {warning}", caller.submitter.name);
     }
     Ok(id)
@@ -89,12 +89,12 @@ fn place_of(index: usize) -> String {
 /// Builds a batch with a reserved id, without storing it.
 async fn new_batch(caller: &Caller, app: &App, name: &str, expires_at: Option<Time>) -> Result<NamedBatch> {
     check_batch_name(name)?;
-    let who = &caller.submitter;
+    let submitter = &caller.submitter;
     let mut session = caller.project.database.write().await?;
-    let payer = Payer::usual(&mut session, who).await?.id;
+    let payer = Payer::usual(&mut session, submitter).await?.id;
     let id = session.reserve_batch_id().await?;
     session.commit().await?;
-    let name = if name.is_empty() { format!("{}:{}:{id}", who.name, app.name) } else { name.into() };
+    let name = if name.is_empty() { format!("{}:{}:{id}", submitter.name, app.name) } else { name.into() };
     Ok(NamedBatch { id, app: app.id, payer, name, state: BatchState::AwaitsJobs, expires_at, created_at: crate::now() })
 }
 
@@ -102,7 +102,7 @@ async fn empty_batch(caller: &Caller, app: &App, id: BatchId) -> Result<NamedBat
     let batch = caller.batch(id).await?;
     let state = batch.state();
     let payer = batch.terms.association;
-    ensure!(batch.app == app.name, "batch {id} is of {}, not of {}; create another", batch.app, app.name);
+    ensure!(batch.app == app.name, "batch {id} belongs to {}, not to {}; create another batch", batch.app, app.name);
     ensure!(state == BatchState::AwaitsJobs, not_awaited(id));
     let name = batch.name.unwrap_or_default();
     let expires_at = batch.expires_at;

@@ -43,23 +43,23 @@ pub(super) fn zipped(project: &Arc<Project>, name: String, outputs: BoxStream<'s
         let begin = Step::Begin { name, size: stored.size() };
         stream::iter([Ok(begin)]).chain(project.read_output(&stored).map_ok(Step::Add))
     });
-    let (spout, packed) = mpsc::channel();
-    let mut packer = Some(ZipWriter::new_stream(Spout(spout)));
+    let (sender, receiver) = mpsc::channel();
+    let mut packer = Some(ZipWriter::new_stream(Spout(sender)));
     let pack = move |step: Result<Step>| {
-        let mut archive = packer.take().context("the archive was given up")?;
-        match step.inspect_err(|why| tracing::error!("cannot finish a zip for a submitter: {why:#}"))? {
+        let mut archive = packer.take().context("the archive was abandoned after an error")?;
+        match step.inspect_err(|error| tracing::error!("cannot finish a zip for a submitter: {error:#}"))? {
             Step::Begin { name, size } => {
                 let options = SimpleFileOptions::default().compression_level(Some(1)).large_file(size > LARGE_FILE);
                 archive.start_file(name, options)?;
                 packer = Some(archive);
             }
-            Step::Add(piece) => {
-                archive.write_all(&piece)?;
+            Step::Add(chunk) => {
+                archive.write_all(&chunk)?;
                 packer = Some(archive);
             }
             Step::Finish => drop(archive.finish()?),
         }
-        Ok(Bytes::from(Vec::from_iter(packed.try_iter()).concat()))
+        Ok(Bytes::from(Vec::from_iter(receiver.try_iter()).concat()))
     };
     Parcel { name, size: None, pieces: steps.try_flatten().chain(stream::iter([Ok(Step::Finish)])).map(pack).boxed() }
 }

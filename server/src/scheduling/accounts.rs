@@ -11,13 +11,13 @@ use std::collections::HashMap;
 pub(super) async fn update(
     session: &mut Session,
     config: &Config,
-    visitors: &[(&Request, &Caller)],
+    requests: &[(&Request, &Caller)],
 ) -> Result<Changes> {
     let has_change = |(request, caller): &&(&Request, &Caller)| {
         let has_new_id = offered_id(request).is_some_and(|id| id != caller.user.cross_project_id);
         has_new_id || caller.user.settings.needs_listing_notice(&config.export)
     };
-    let ids = crate::distinct(visitors.iter().filter(has_change).map(|(_, caller)| caller.user.id));
+    let ids = crate::distinct(requests.iter().filter(has_change).map(|(_, caller)| caller.user.id));
     let mut changes = Changes::default();
     if ids.is_empty() {
         return Ok(changes);
@@ -25,7 +25,7 @@ pub(super) async fn update(
     // Reread the users under the lock, because the owner or another server may have changed them meanwhile.
     let locked = session.lock_users(&ids).await?;
     let mut users: HashMap<_, _> = locked.into_iter().map(|user| (user.id, user)).collect();
-    for (index, (request, caller)) in visitors.iter().enumerate() {
+    for (index, (request, caller)) in requests.iter().enumerate() {
         let Some(user) = users.get_mut(&caller.user.id) else { continue };
         if let Some(id) = offered_id(request) {
             id.clone_into(&mut user.cross_project_id);
@@ -54,16 +54,16 @@ pub(super) struct Changes {
 }
 
 impl Changes {
-    pub(super) fn add_to(self, served: &mut [Served], config: &Config) {
+    pub(super) fn add_to(self, outcomes: &mut [Served], config: &Config) {
         for (index, id) in self.cross_project_ids {
-            if let Some(visitor) = &mut served[index].reply.visitor {
+            if let Some(visitor) = &mut outcomes[index].reply.visitor {
                 visitor.cross_project_id = id;
             }
         }
         for index in self.notices {
-            served[index].reply.messages.push(Message::notice(format!(
+            outcomes[index].reply.messages.push(Message::notice(format!(
                 "Your name and credit are not shown on this project's leaderboards or on statistics sites. To be \
-                 listed, say so at {}",
+                 listed, change your settings at {}",
                 config.master_url.join("account")
             )));
         }

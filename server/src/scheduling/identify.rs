@@ -24,37 +24,37 @@ pub(super) async fn identify(session: &mut Session, calls: &[Call], now: Time) -
     let mut hosts = session.lock_hosts(&distinct(admitted().filter_map(|(request, _)| request.host_id))).await?;
     let by_id =
         |hosts: &[Host], request: &Request, user: &User| hosts.iter().position(|host| host.answers_to(request, user));
-    let strangers = admitted().filter(|&(request, user)| by_id(&hosts, request, user).is_none());
-    let marks: Vec<_> = strangers.map(|(request, user)| (user.id, Marks::of(request, user))).collect();
-    hosts.extend(session.lock_hosts_marked(&marks).await?);
+    let unmatched = admitted().filter(|&(request, user)| by_id(&hosts, request, user).is_none());
+    let fingerprints: Vec<_> = unmatched.map(|(request, user)| (user.id, Marks::of(request, user))).collect();
+    hosts.extend(session.lock_hosts_marked(&fingerprints).await?);
 
     let find = |request: &Request, user: &User| match by_id(&hosts, request, user) {
-        Some(place) => hosts.get(place),
+        Some(index) => hosts.get(index),
         None => Host::recognise(request, user, &hosts),
     };
     let new_hosts = admitted().filter(|&(request, user)| find(request, user).is_none()).count();
     let mut next_id = if new_hosts > 0 { session.reserve_host_ids(new_hosts as u64).await?.0 } else { 0 };
     // While this round waited for its locks, one of its accounts may have been erased.
-    let is_in_doubt = new_hosts > 0 || hosts.iter().any(Host::is_erased);
-    if is_in_doubt && session.users_by_key(&digests).await?.len() < users.len() {
+    let needs_recheck = new_hosts > 0 || hosts.iter().any(Host::is_erased);
+    if needs_recheck && session.users_by_key(&digests).await?.len() < users.len() {
         return Err(Error::Conflict("an account was deleted meanwhile".into()));
     }
     let is_unseen = |host: &Host| hosts.iter().all(|seen| seen.id != host.id);
-    if new_hosts > 0 && session.lock_hosts_marked(&marks).await?.iter().any(is_unseen) {
+    if new_hosts > 0 && session.lock_hosts_marked(&fingerprints).await?.iter().any(is_unseen) {
         return Err(Error::Conflict("another server has just added the same host".into()));
     }
-    let mut served = HashSet::new();
-    let mut newcomers = HashSet::new();
+    let mut seen_hosts = HashSet::new();
+    let mut seen_new_hosts = HashSet::new();
     let mut identities = Vec::with_capacity(calls.len());
     for call in calls {
         let request = &call.request;
         let known = |caller: Caller| Identity::Known(Box::new(caller.on_network(call.network)));
         identities.push(match user_of(call).map(|user| (user, find(request, user))) {
             None => Identity::BadKey,
-            Some((user, Some(host))) if served.insert(host.id) => {
+            Some((user, Some(host))) if seen_hosts.insert(host.id) => {
                 known(Caller::known(request, User::clone(user), host, now))
             }
-            Some((user, None)) if newcomers.insert((user.id, &request.host_cpid)) => {
+            Some((user, None)) if seen_new_hosts.insert((user.id, &request.host_cpid)) => {
                 next_id += 1;
                 known(Caller::new(request, User::clone(user), HostId(next_id - 1), now))
             }

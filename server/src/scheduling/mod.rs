@@ -46,9 +46,9 @@ pub(crate) struct Scheduling {
 }
 
 impl Scheduling {
-    pub(crate) fn new(project: Arc<Project>, bells: Arc<Bells>, addresses: &Addresses) -> Scheduling {
+    pub(crate) fn new(project: Arc<Project>, wakeups: Arc<Bells>, addresses: &Addresses) -> Scheduling {
         let moving = Moving::new(addresses);
-        Scheduling { project, bells, catalog: CachedCatalog::default(), random: rand::make_rng(), moving }
+        Scheduling { project, bells: wakeups, catalog: CachedCatalog::default(), random: rand::make_rng(), moving }
     }
 }
 
@@ -59,32 +59,32 @@ impl Round for Scheduling {
 
     async fn run(&mut self, calls: &[Call]) -> Result<Vec<Option<Reply>>> {
         let mut session = self.project.database.write().await?;
-        let rules = self.project.rules();
+        let project_config = self.project.rules();
         let now = crate::now();
         let catalog = self.catalog.refresh(&mut session, now).await?;
-        let setting = Setting { rules: &rules, catalog, code_sign_key: &self.project.keys.code_sign_text, now };
+        let round = Setting { rules: &project_config, catalog, code_sign_key: &self.project.keys.code_sign_text, now };
         let identities = identify(&mut session, calls, now).await?;
-        let visitors: Vec<_> = (calls.iter().zip(&identities))
+        let requests: Vec<_> = (calls.iter().zip(&identities))
             .filter_map(|(call, identity)| match identity {
                 Identity::Known(caller) => Some((&call.request, &**caller)),
                 _ => None,
             })
             .collect();
-        let account_changes = accounts::update(&mut session, &rules.config, &visitors).await?;
-        let draining = self.moving.draining(&visitors, now);
-        let visitors: Vec<_> = (visitors.into_iter())
+        let account_changes = accounts::update(&mut session, &project_config.config, &requests).await?;
+        let draining = self.moving.draining(&requests, now);
+        let requests: Vec<_> = (requests.into_iter())
             .map(|(request, caller)| (draining.get(&caller.host.id).unwrap_or(request), caller))
             .collect();
 
-        let (stock, mut served) = decide(&mut session, setting, &visitors, &mut self.random, |_| {}).await?;
-        let missing_files = look_for_files(&self.project, &served);
+        let (working_set, mut outcomes) = decide(&mut session, round, &requests, &mut self.random, |_| {}).await?;
+        let missing_files = look_for_files(&self.project, &outcomes);
 
-        exchange_trickles(&mut session, setting, &visitors, &mut served).await?;
-        session.store_hosts(&visitors, now).await?;
-        self.moving.announce(&mut session, &visitors, &mut served, now).await?;
-        account_changes.add_to(&mut served, &rules.config);
-        store(&mut session, &stock, &served, setting).await?;
-        record_visits(&mut session, &visitors, &served, now).await?;
+        exchange_trickles(&mut session, round, &requests, &mut outcomes).await?;
+        session.store_hosts(&requests, now).await?;
+        self.moving.announce(&mut session, &requests, &mut outcomes, now).await?;
+        account_changes.add_to(&mut outcomes, &project_config.config);
+        store(&mut session, &working_set, &outcomes, round).await?;
+        record_visits(&mut session, &requests, &outcomes, now).await?;
         let missing_files = missing_files.await;
         if !missing_files.is_empty() {
             drop(session);
@@ -92,10 +92,10 @@ impl Round for Scheduling {
             return Err(Error::Conflict("the round is run again without the tasks whose files are missing".into()));
         }
         session.commit().await?;
-        self.project.damage.note_reports(stock.jobs(), catalog, now);
-        self.bells.ring_for(stock.jobs());
+        self.project.damage.note_reports(working_set.jobs(), catalog, now);
+        self.bells.ring_for(working_set.jobs());
 
-        let mut replies = visitors.iter().zip(served).map(|(&(_, caller), served)| logged(caller, served));
+        let mut replies = requests.iter().zip(outcomes).map(|(&(_, caller), outcome)| logged(caller, outcome));
         let reply = |(call, identity): (&Call, &Identity)| match identity {
             Identity::Known(_) => replies.next(),
             Identity::BadKey => Some(bad_key(&call.request)),
@@ -105,26 +105,26 @@ impl Round for Scheduling {
     }
 }
 
-async fn store(session: &mut Session, stock: &Stock, served: &[Served], setting: Setting<'_>) -> Result<()> {
-    let records: Vec<_> = served.iter().flat_map(|served| &served.records).map(|(key, record)| (key, record)).collect();
+async fn store(session: &mut Session, working_set: &Stock, outcomes: &[Served], round: Setting<'_>) -> Result<()> {
+    let records: Vec<_> = outcomes.iter().flat_map(|outcome| &outcome.records).map(|(key, record)| (key, record)).collect();
     session.store_records(&records).await?;
-    session.store_logs(&served.iter().flat_map(|served| &served.stderr).collect::<Vec<_>>()).await?;
-    session.store_bookmarks(&stock.separation.moved_bookmarks()).await?;
-    session.store_stock(stock, &setting.rules.config, setting.now).await
+    session.store_logs(&outcomes.iter().flat_map(|outcome| &outcome.stderr).collect::<Vec<_>>()).await?;
+    session.store_bookmarks(&working_set.separation.moved_bookmarks()).await?;
+    session.store_stock(working_set, &round.rules.config, round.now).await
 }
 
 async fn exchange_trickles(
     session: &mut Session,
-    setting: Setting<'_>,
-    visitors: &[(&Request, &Caller)],
-    served: &mut [Served],
+    round: Setting<'_>,
+    requests: &[(&Request, &Caller)],
+    outcomes: &mut [Served],
 ) -> Result<()> {
-    let sent = visitors.iter().flat_map(|(request, caller)| request.trickles.iter().map(|it| (caller.host.id, it)));
-    session.add_trickles_up(&sent.collect::<Vec<_>>(), setting.now).await?;
-    if setting.rules.config.trickles_down {
-        let mut waiting = session.take_trickles_down(&distinct(visitors.iter().map(|(_, it)| it.host.id))).await?;
-        for ((_, caller), served) in visitors.iter().zip(served) {
-            served.reply.trickles = waiting.remove(&caller.host.id).unwrap_or_default();
+    let sent = requests.iter().flat_map(|(request, caller)| request.trickles.iter().map(|trickle| (caller.host.id, trickle)));
+    session.add_trickles_up(&sent.collect::<Vec<_>>(), round.now).await?;
+    if round.rules.config.trickles_down {
+        let mut waiting = session.take_trickles_down(&distinct(requests.iter().map(|(_, caller)| caller.host.id))).await?;
+        for ((_, caller), outcome) in requests.iter().zip(outcomes) {
+            outcome.reply.trickles = waiting.remove(&caller.host.id).unwrap_or_default();
         }
     }
     Ok(())
@@ -138,15 +138,15 @@ fn bad_key(request: &Request) -> Reply {
     Reply { client_version: request.profile.client_version, ..Reply::turned_away(message, BAD_KEY_DELAY) }
 }
 
-fn logged(caller: &Caller, served: Served) -> Reply {
+fn logged(caller: &Caller, outcome: Served) -> Reply {
     let host = caller.host.id;
     let user = caller.user.id;
-    let reply = served.reply;
+    let reply = outcome.reply;
     if caller.recognition == Recognition::New {
         info!("host {host} of user {user} joined");
     }
-    served.log.iter().for_each(|line| info!("host {host}: {line}"));
-    let reason = || served.reasons.first().map(|it| format!(". {it}")).unwrap_or_default();
+    outcome.log.iter().for_each(|line| info!("host {host}: {line}"));
+    let reason = || outcome.reasons.first().map(|reason| format!(". {reason}")).unwrap_or_default();
     debug!("host {host} reported {} tasks and was sent {}{}", reply.acks.len(), reply.tasks.len(), reason());
     reply
 }

@@ -47,8 +47,8 @@ impl Moving {
 
     /// Returns copies, without their work demands, of the requests of hosts that must finish their instances before
     /// moving.
-    pub(super) fn draining(&self, visitors: &[(&Request, &Caller)], now: Time) -> HashMap<HostId, Request> {
-        let draining = visitors.iter().filter(|(request, caller)| self.is_draining(request, caller, now));
+    pub(super) fn draining(&self, requests: &[(&Request, &Caller)], now: Time) -> HashMap<HostId, Request> {
+        let draining = requests.iter().filter(|(request, caller)| self.is_draining(request, caller, now));
         draining.map(|&(request, caller)| (caller.host.id, request.clone().without_demands())).collect()
     }
 
@@ -56,11 +56,11 @@ impl Moving {
     pub(super) async fn announce(
         &self,
         session: &mut Session,
-        visitors: &[(&Request, &Caller)],
-        served: &mut [Served],
+        requests: &[(&Request, &Caller)],
+        outcomes: &mut [Served],
         now: Time,
     ) -> Result<()> {
-        for (&(request, caller), Served { reply, .. }) in visitors.iter().zip(served) {
+        for (&(request, caller), Served { reply, .. }) in requests.iter().zip(outcomes) {
             let is_idle = holds_nothing(request) && reply.acks.len() >= request.reports.len();
             let Some(moved_at) = self.missed_move(caller) else {
                 reply.names_master_url = is_idle || self.offers_https || !resets(request);
@@ -74,8 +74,8 @@ impl Moving {
                 session.change_host(&host).await?;
             } else if self.is_draining(request, caller, now) {
                 reply.messages.push(Message::log(format!(
-                    "This project has moved to {}. This computer will follow by itself, and get new tasks, once it has \
-                     reported those that it has.",
+                    "This project has moved to {}. This computer will switch automatically, and get new tasks, once it has \
+                     reported its current tasks.",
                     self.url
                 )));
             } else if !resets(request) {

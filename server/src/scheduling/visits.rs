@@ -17,20 +17,20 @@ pub(crate) const DEVICE_KINDS: [(&str, &str); 6] = [
 
 pub(super) async fn record_visits(
     session: &mut Session,
-    visitors: &[(&Request, &Caller)],
-    served: &[Served],
+    requests: &[(&Request, &Caller)],
+    outcomes: &[Served],
     now: Time,
 ) -> Result<()> {
     let mut refusals = Vec::new();
-    for ((request, caller), served) in visitors.iter().zip(served) {
+    for ((request, caller), outcome) in requests.iter().zip(outcomes) {
         for subject in device_kinds(&request.profile).chain([""]) {
             session.count_host(subject, caller.previous_contact, now);
         }
-        if let Some(deciding) = served.reasons.first() {
-            if served.reply.tasks.is_empty() {
+        if let Some(deciding) = outcome.reasons.first() {
+            if outcome.reply.tasks.is_empty() {
                 session.count(Measure::Refused, deciding.refusal.kind(), 1, now);
             }
-            refusals.push((caller.host.id, served.reasons.iter().map(ToString::to_string).collect()));
+            refusals.push((caller.host.id, outcome.reasons.iter().map(ToString::to_string).collect()));
         }
     }
     session.store_refusals(&refusals, now).await
@@ -49,6 +49,6 @@ mod tests {
 
     #[test]
     fn every_vendor_is_a_kind_that_is_shown() {
-        assert!(Resource::VENDORS.iter().all(|vendor| DEVICE_KINDS.iter().any(|it| it.0 == vendor.name())));
+        assert!(Resource::VENDORS.iter().all(|vendor| DEVICE_KINDS.iter().any(|&(kind, _)| kind == vendor.name())));
     }
 }

@@ -37,7 +37,7 @@ impl Activity {
     pub(super) fn series_where(&self, name: &str, measure: Measure, is_subject: impl Fn(&str) -> bool) -> Series {
         let mut values = vec![0.0; self.starts.len()];
         for count in self.of(measure).filter(|count| is_subject(&count.subject)) {
-            self.starts.binary_search(&count.start).into_iter().for_each(|place| values[place] += count.amount as f64);
+            self.starts.binary_search(&count.start).into_iter().for_each(|index| values[index] += count.amount as f64);
         }
         Series { name: name.into(), values }
     }

@@ -35,18 +35,18 @@ pub(super) fn go(route: impl Into<String>) -> Outcome {
 /// on the site.
 pub(super) const CONFIRMATIONS: [(&str, &str); 15] = [
     ("saved", "Saved."),
-    ("preferences", "Saved. Your computers follow at their next contact, or when you press Update in BOINC Manager."),
+    ("preferences", "Saved. Your computers get the change at their next contact, or when you press Update in BOINC Manager."),
     ("password", "Your password is set. Every other browser has been logged out."),
     ("email", "Your email address is changed. Every other browser has been logged out."),
     ("key", "Your keys are replaced. On each computer, remove the project and add it again."),
     ("deleted", "Your account is deleted. Thank you for computing with us."),
     ("welcome", "Welcome! Your account is ready."),
     ("out", "You are logged out."),
-    ("mailed", "If that address has an account here, a link is on its way. It works once, for a day."),
+    ("mailed", "If that address has an account here, a link is on its way. It can be used once, within a day."),
     ("agreed", "Thank you for agreeing to the terms."),
     ("joined", "You are in the team. The credit that you earn from now on counts for it too."),
     ("left", "You have left the team."),
-    ("cancelled", "The batch is cancelled: nothing more of it is sent."),
+    ("cancelled", "The batch is cancelled: no more of its tasks are sent."),
     ("posted", "Posted. Clients show it among their notices within six hours."),
     ("removed", "Removed."),
 ];
@@ -62,12 +62,12 @@ pub(super) enum Stop {
     Failed(anyhow::Error),
 }
 
-pub(super) fn refused(why: impl Into<String>) -> Stop {
-    Stop::Refused(StatusCode::UNPROCESSABLE_ENTITY, why.into())
+pub(super) fn refused(message: impl Into<String>) -> Stop {
+    Stop::Refused(StatusCode::UNPROCESSABLE_ENTITY, message.into())
 }
 
-pub(super) fn require(is_met: bool, why: impl Into<String>) -> Result<(), Stop> {
-    if is_met { Ok(()) } else { Err(refused(why)) }
+pub(super) fn require(is_met: bool, message: impl Into<String>) -> Result<(), Stop> {
+    if is_met { Ok(()) } else { Err(refused(message)) }
 }
 
 impl From<AccountError> for Stop {
@@ -75,7 +75,7 @@ impl From<AccountError> for Stop {
         let mut sentence = format!("{error}.");
         sentence.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
         match error {
-            AccountError::Failed(why) => Stop::Failed(why),
+            AccountError::Failed(cause) => Stop::Failed(cause),
             AccountError::TooManyAttempts => Stop::Refused(StatusCode::TOO_MANY_REQUESTS, sentence),
             _ => refused(sentence),
         }
@@ -83,13 +83,13 @@ impl From<AccountError> for Stop {
 }
 
 impl From<anyhow::Error> for Stop {
-    fn from(why: anyhow::Error) -> Stop {
-        Stop::Failed(why)
+    fn from(error: anyhow::Error) -> Stop {
+        Stop::Failed(error)
     }
 }
 
 impl From<muster_db::Error> for Stop {
-    fn from(why: muster_db::Error) -> Stop {
-        Stop::Failed(why.into())
+    fn from(error: muster_db::Error) -> Stop {
+        Stop::Failed(error.into())
     }
 }

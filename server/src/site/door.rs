@@ -54,7 +54,7 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
         subject: parameters.iter().flatten().map(|(_, value)| storable(value)).collect(),
         query: Fields::parse(request.uri().query().unwrap_or_default().as_bytes()),
         form: Fields::parse(
-            &request.extract::<Bytes, _>().await.map_err(|why| (why.status(), UNREAD_FORM).into_response())?,
+            &request.extract::<Bytes, _>().await.map_err(|rejection| (rejection.status(), UNREAD_FORM).into_response())?,
         ),
         cookie: sent_cookie.clone().unwrap_or_else(random_key),
         account: None,
@@ -65,21 +65,21 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
     };
     let mut outcome = async {
         if sent_cookie.is_some() && route.door != Door::Program {
-            let holder =
+            let account =
                 async { Ok(web.project().holder_of(&mut *web.read().await?, &web.cookie, PassKind::LogIn).await?) };
             // The front page must be served even if this lookup fails, because clients find the scheduler there.
-            web.account = holder
+            web.account = account
                 .await
-                .or_else(|why: Stop| if route.path.is_empty() { Ok(None) } else { Err(why) })?
+                .or_else(|error: Stop| if route.path.is_empty() { Ok(None) } else { Err(error) })?
                 .map(Arc::new);
         }
         admit(&web, route.door)?;
         match route.action.as_ref().filter(|_| is_post) {
             Some(_) if route.door != Door::Program && (is_foreign || !has_own_token(&web)) => {
                 web.form = Fields::default();
-                let why = "That form was too old, or came from another site, so nothing was changed. Allow this \
+                let message = "That form was too old, or came from another site, so nothing was changed. Allow this \
                            site's cookie, and try again.";
-                Err(Stop::Refused(StatusCode::FORBIDDEN, why.into()))
+                Err(Stop::Refused(StatusCode::FORBIDDEN, message.into()))
             }
             Some(action) => action(web.clone()).await,
             None => (route.page)(web.clone()).await,
@@ -87,8 +87,8 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
     }
     .await;
     let mut refusal = None;
-    if let (true, Err(Stop::Refused(status, why))) = (is_post, &outcome) {
-        refusal = Some((*status, why.clone()));
+    if let (true, Err(Stop::Refused(status, message))) = (is_post, &outcome) {
+        refusal = Some((*status, message.clone()));
         outcome = (route.page)(web.clone()).await;
     }
     // A form posted from another site arrives without the cookie, and setting a new one would log the visitor out.
@@ -97,8 +97,8 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
     Ok(respond(&web, outcome, refusal, needs_cookie))
 }
 
-fn admit(web: &WebRequest, door: Door) -> Result<(), Stop> {
-    match door {
+fn admit(web: &WebRequest, access_level: Door) -> Result<(), Stop> {
+    match access_level {
         Door::Anyone | Door::Program => Ok(()),
         Door::Member => web.account().map(drop),
         Door::Admin => web.account()?.admin.then_some(()).ok_or(Stop::Forbidden),
@@ -112,11 +112,11 @@ fn has_own_token(web: &WebRequest) -> bool {
 }
 
 fn respond(web: &WebRequest, outcome: Outcome, refusal: Option<(StatusCode, String)>, needs_cookie: bool) -> Response {
-    let (mut status, problem) = refusal.map_or((StatusCode::OK, None), |(status, why)| (status, Some(why)));
+    let (mut status, problem) = refusal.map_or((StatusCode::OK, None), |(status, message)| (status, Some(message)));
     let mut fault = None;
-    let answer = outcome.unwrap_or_else(|stop| {
+    let answer = outcome.unwrap_or_else(|error| {
         let answer;
-        (status, answer) = apology(web, stop, &mut fault);
+        (status, answer) = apology(web, error, &mut fault);
         answer
     });
     let mut new_cookie = needs_cookie.then(|| cookie(web, web.cookie.clone()));
@@ -127,14 +127,14 @@ fn respond(web: &WebRequest, outcome: Outcome, refusal: Option<(StatusCode, Stri
         Answer::Go(route) => Redirect::to(&web.at(route)).into_response(),
         Answer::GoAs { route, secret } => {
             new_cookie = Some(cookie(web, secret));
-            new_cookie.iter_mut().for_each(|it| it.set_max_age(cookie::time::Duration::try_from(LOG_IN_LASTS).ok()));
+            new_cookie.iter_mut().for_each(|new| new.set_max_age(cookie::time::Duration::try_from(LOG_IN_LASTS).ok()));
             Redirect::to(&web.at(route)).into_response()
         }
         Answer::Other(response) => response,
     };
     let headers = response.headers_mut();
     headers.extend(
-        new_cookie.and_then(|it| HeaderValue::try_from(it.to_string()).ok()).map(|it| (header::SET_COOKIE, it)),
+        new_cookie.and_then(|new| HeaderValue::try_from(new.to_string()).ok()).map(|new| (header::SET_COOKIE, new)),
     );
     SAFETY_HEADERS.into_iter().for_each(|(name, value)| _ = headers.insert(name, HeaderValue::from_static(value)));
     if web.config.master_url.is_secure() {
@@ -143,16 +143,16 @@ fn respond(web: &WebRequest, outcome: Outcome, refusal: Option<(StatusCode, Stri
     response
 }
 
-fn apology(web: &WebRequest, stop: Stop, fault: &mut Option<Fault>) -> (StatusCode, Answer) {
-    let (status, title, text) = match stop {
+fn apology(web: &WebRequest, error: Stop, fault: &mut Option<Fault>) -> (StatusCode, Answer) {
+    let (status, title, text) = match error {
         Stop::LogInFirst => return (StatusCode::SEE_OTHER, Answer::Go(format!("login?next={}", encoded(&web.route)))),
         Stop::NotFound => (StatusCode::NOT_FOUND, "Not found", "There is no such page, or it is private.".into()),
-        Stop::Forbidden => (StatusCode::FORBIDDEN, "Not allowed", "This is not for your account.".into()),
-        Stop::Refused(status, why) => (status, "That did not work", why),
-        Stop::Failed(why) => {
-            let logged = fault.insert(Fault::log("cannot serve a page", &why).transient());
+        Stop::Forbidden => (StatusCode::FORBIDDEN, "Not allowed", "Your account does not have permission to do this.".into()),
+        Stop::Refused(status, message) => (status, "That did not work", message),
+        Stop::Failed(error) => {
+            let logged = fault.insert(Fault::log("cannot serve a page", &error).transient());
             let text = format!(
-                "The project cannot do this just now. Try again in a minute. If it lasts, tell its admin of fault {}.",
+                "The project cannot do this just now. Try again in a minute. If the problem continues, tell the project's admin about fault {}.",
                 logged.id()
             );
             (logged.status(), "Not available", text)
@@ -180,6 +180,6 @@ fn cookie(web: &WebRequest, secret: String) -> Cookie<'static> {
 
 fn cookie_of(headers: &HeaderMap, url: &MasterUrl) -> Option<String> {
     let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
-    let mut own = lines.flat_map(Cookie::split_parse).flatten().filter(|it| it.name() == cookie_name(url));
-    own.find(|it| !it.value().is_empty()).map(|it| it.value().into())
+    let mut matching = lines.flat_map(Cookie::split_parse).flatten().filter(|cookie| cookie.name() == cookie_name(url));
+    matching.find(|cookie| !cookie.value().is_empty()).map(|cookie| cookie.value().into())
 }

@@ -91,11 +91,11 @@ fn handler<F: Future<Output = Outcome> + Send + 'static>(handle: fn(WebRequest) 
 }
 
 fn page<F: Future<Output = Outcome> + Send + 'static>(
-    door: Door,
+    access_level: Door,
     path: &'static str,
     page: fn(WebRequest) -> F,
 ) -> Route {
-    Route { door, path, page: handler(page), action: None }
+    Route { door: access_level, path, page: handler(page), action: None }
 }
 
 impl Route {

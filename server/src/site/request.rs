@@ -54,9 +54,9 @@ impl WebRequest {
     }
 
     pub(super) async fn read(&self) -> Result<Reading, Stop> {
-        let turn = tokio::time::timeout(PATIENCE, READING.acquire()).await.ok().and_then(Result::ok);
-        let _turn = turn.ok_or_else(|| anyhow::anyhow!("too many pages are asked for at once"))?;
-        Ok(Reading { session: self.project().database.read().await?, _turn })
+        let permit = tokio::time::timeout(PATIENCE, READING.acquire()).await.ok().and_then(Result::ok);
+        let permit = permit.ok_or_else(|| anyhow::anyhow!("too many pages are being requested at once"))?;
+        Ok(Reading { session: self.project().database.read().await?, _turn: permit })
     }
 
     pub(super) fn account(&self) -> Result<&Credentials, Stop> {
@@ -109,7 +109,7 @@ impl Fields {
     }
 
     pub(super) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |field| field.0 == name).map(|field| field.1.as_str())
+        self.0.iter().filter(move |(field, _)| field == name).map(|(_, value)| value.as_str())
     }
 
     /// Returns the field's first value, or an empty string if the field is absent.

@@ -43,7 +43,7 @@ pub(crate) async fn receive(
             break found;
         }
         match body.next().await {
-            Some(piece) if head.len() < LONGEST_HEADER => head.extend_from_slice(&piece),
+            Some(chunk) if head.len() < LONGEST_HEADER => head.extend_from_slice(&chunk),
             _ => return Answer::TryLater(NO_COMMAND.into()),
         }
     };
@@ -54,7 +54,7 @@ pub(crate) async fn receive(
             store(project, rounds, &upload, data).await
         }
     };
-    answer.unwrap_or_else(|why| Answer::TryLater(Fault::log("cannot take an upload", &why).transient().to_string()))
+    answer.unwrap_or_else(|error| Answer::TryLater(Fault::log("cannot receive an upload", &error).transient().to_string()))
 }
 
 async fn held(project: &Project, rounds: &UploadRounds, name: &str) -> Result<Answer> {
@@ -91,7 +91,7 @@ async fn store(
 /// Checks an upload's header. Returns `Err` with the final answer if that does not depend on the file's bytes.
 fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Result<UploadTarget, Answer> {
     let Upload { name, certificate, size, md5, offset } = upload;
-    let refuse = |why| Err(Answer::Refused(why));
+    let refuse = |reason| Err(Answer::Refused(reason));
     let imported = target.as_ref().and_then(|target| target.imported_certificate.clone());
     let check_certificate = project.config().require_certificates && imported.as_deref() != Some("");
     if check_certificate && certificate.is_empty() {
@@ -111,9 +111,9 @@ fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Re
         refuse(format!("{name} is too large: {size} bytes, where the task allows {}", target.max_size))
     } else if md5.len() != 32 || offset > size {
         refuse(format!("the upload of {name} needs an md5_cksum, and an offset within the file"))
-    } else if let Some(whole) = target.stored.as_ref().filter(|stored| stored.sha256.is_some() && !is_cut_short(stored))
+    } else if let Some(complete) = target.stored.as_ref().filter(|stored| stored.sha256.is_some() && !is_cut_short(stored))
     {
-        Err(transfer::answer_if_whole(whole, upload))
+        Err(transfer::answer_if_whole(complete, upload))
     } else if !target.state.awaits_report() {
         Err(no_longer_wanted())
     } else {

@@ -24,16 +24,16 @@ impl Round for Recording {
     type Input = Advance;
     type Output = Recorded;
 
-    async fn run(&mut self, advances: &[Advance]) -> Result<Vec<Option<Recorded>>> {
+    async fn run(&mut self, updates: &[Advance]) -> Result<Vec<Option<Recorded>>> {
         let mut session = self.0.write().await?;
-        let jobs: BTreeSet<_> = advances.iter().map(|advance| advance.key.0.job).collect();
+        let jobs: BTreeSet<_> = updates.iter().map(|update| update.key.0.job).collect();
         let jobs = Vec::from_iter(jobs);
         let batches = session.lock_outputs_of(&jobs).await?;
         let current = session.outputs_of(&jobs).await?;
         let mut seen = BTreeSet::new();
         let mut changes = Vec::new();
         let mut outcomes = Vec::new();
-        for Advance { key, from, to } in advances {
+        for Advance { key, from, to } in updates {
             outcomes.push(seen.insert(key).then(|| match (current.get(key), batches.get(&key.0.job)) {
                 (found, Some(&batch)) if found == from.as_ref() => {
                     session.count_output(batch, found, to);

@@ -45,7 +45,7 @@ impl<'a> Transfer<'a> {
         let Upload { size, md5, offset, .. } = self.upload;
         if *offset > 0 {
             match &self.row {
-                Some(part) if part.md5 != *md5 => return self.start_over("the part held is of another file").await,
+                Some(part) if part.md5 != *md5 => return self.start_over("the partial upload on the server belongs to another file").await,
                 Some(part) if part.size() == *offset => self.chunks = part.chunks.clone(),
                 other => {
                     let held = other.as_ref().map_or(0, StoredOutput::size);
@@ -58,24 +58,24 @@ impl<'a> Transfer<'a> {
         let mut hasher = match Hasher::of(self.files.read_chunks(self.chunks.clone())).await {
             Ok(hasher) => hasher,
             // A temporary bucket error must not discard everything that has been uploaded.
-            Err(why) if self.files.place.folder().is_none() && self.files.may_hold(&self.chunks).await => {
-                return Err(why);
+            Err(error) if self.files.place.folder().is_none() && self.files.may_hold(&self.chunks).await => {
+                return Err(error);
             }
             Err(_) => {
                 self.files.owner().await?;
-                return self.start_over("the part held cannot be read").await;
+                return self.start_over("the partial upload on the server cannot be read").await;
             }
         };
         let mut received = *offset;
         let mut buffer = Vec::new();
         let mut claim = BUFFERS.claim();
-        while let Some(piece) = data.next().await {
-            received += piece.len() as u64;
+        while let Some(chunk) = data.next().await {
+            received += chunk.len() as u64;
             if received > *size {
-                return Ok(Answer::Refused(format!("more bytes came than the {size} that were announced")));
+                return Ok(Answer::Refused(format!("more bytes arrived than the {size} that were announced")));
             }
-            hasher.update(&piece);
-            buffer.extend_from_slice(&piece);
+            hasher.update(&chunk);
+            buffer.extend_from_slice(&chunk);
             // The last chunk is recorded only together with the digest. A client that is told that the server has all
             // its bytes does not upload again, so that must never be said of an unchecked file.
             if (buffer.len() >= CHUNK_SIZE || !claim.grow_to(buffer.len())) && received < *size {
@@ -86,9 +86,9 @@ impl<'a> Transfer<'a> {
             }
         }
         if received < *size {
-            let overtaken = self.advance(buffer, None).await?;
+            let final_answer = self.advance(buffer, None).await?;
             return Ok(
-                overtaken.unwrap_or(Answer::TryLater(format!("only {received} of {size} bytes came; resume there")))
+                final_answer.unwrap_or(Answer::TryLater(format!("only {received} of {size} bytes arrived; resume there")))
             );
         }
         let whole = hasher.describe("");
@@ -98,10 +98,10 @@ impl<'a> Transfer<'a> {
         Ok(self.advance(buffer, Some(whole.sha256)).await?.unwrap_or(Answer::Stored))
     }
 
-    async fn start_over(mut self, why: &str) -> Result<Answer> {
+    async fn start_over(mut self, reason: &str) -> Result<Answer> {
         self.chunks.clear();
-        let overtaken = if self.row.is_some() { self.advance(Vec::new(), None).await? } else { None };
-        Ok(overtaken.unwrap_or(Answer::TryLater(format!("{why}; send it again from the start"))))
+        let final_answer = if self.row.is_some() { self.advance(Vec::new(), None).await? } else { None };
+        Ok(final_answer.unwrap_or(Answer::TryLater(format!("{reason}; send it again from the start"))))
     }
 
     /// Stores `bytes` and records them. Returns a final answer if another upload changed the row or the disk is full.
@@ -119,9 +119,9 @@ impl<'a> Transfer<'a> {
             }
         }
         let to = StoredOutput { md5: self.upload.md5.clone(), sha256, chunks: self.chunks.clone(), deleted: false };
-        let advance = Advance { key: self.key, from: self.row.clone(), to: to.clone() };
+        let update = Advance { key: self.key, from: self.row.clone(), to: to.clone() };
         // If the round fails, its commit may still have gone through, so the chunk must stay.
-        match self.recording.join(advance).await? {
+        match self.recording.join(update).await? {
             Recorded::Done => {
                 let replaced = self.row.replace(to).filter(|_| recorded == 0);
                 self.files.drop_chunks(&replaced.map(|part| part.chunks).unwrap_or_default()).await;

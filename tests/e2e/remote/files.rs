@@ -34,10 +34,10 @@ fn files_are_uploaded_once_and_all_together(backend: Backend) {
     for (names, words) in [
         (&["new", "empty one"][..], "staged with other content"),
         (&["new", &format!("jf_{}", md5_hex("other"))], "call it jf_"),
-        (&["new", &format!("gzip_{}", "0".repeat(64))], "for itself"),
+        (&["new", &format!("gzip_{}", "0".repeat(64))], "reserved for the project"),
         (&["new", "../é"], "../&#233;\" cannot name"),
-        (&["new"], "names 1 files, but more came"),
-        (&["new", "b", "c"], "names 3 files, but 2 came"),
+        (&["new"], "names 1 files, but more were sent"),
+        (&["new", "b", "c"], "names 3 files, but 2 were sent"),
     ] {
         assert_mentions(&ada.upload(&named(names), &[b"a", b"b"]), &["<upload_files>\n<error>", words]);
     }

@@ -87,7 +87,7 @@ fn a_submission_is_made_whole_or_not_at_all(backend: Backend) {
         ("<input_template_filename>absent</input_template_filename>".into(), "no input template templates/absent"),
         (job("", &INPUT_TEMPLATE.replace("</workunit>", "<credit>9</credit></workunit>")), "only operators"),
         (jobs(&["b", "c", "d"]), "max_queued_jobs"),
-        ("<job/>".repeat(50_000), "can have 50000 jobs, not 50001"),
+        ("<job/>".repeat(50_000), "can have at most 50000 jobs, not 50001"),
         (many_kinds, "1000 kinds of job"),
     ] {
         ada.refused("submit_batch", &batch(&(job("good", "") + &faulty)), words);
@@ -103,7 +103,7 @@ fn a_submission_is_made_whole_or_not_at_all(backend: Backend) {
     let fill = |name| ada.reply("submit_batch", &batch(&(id.clone() + &job(name, ""))));
     let replies =
         std::thread::scope(|all| ["a", "b", "c"].map(|it| all.spawn(move || fill(it))).map(|it| it.join().unwrap()));
-    assert_eq!(replies.iter().filter(|it| it.contains("has had its jobs")).count(), 2, "{replies:?}");
+    assert_eq!(replies.iter().filter(|it| it.contains("already has its jobs")).count(), 2, "{replies:?}");
     assert_eq!(first(&ada.call("query_batch", &id), "njobs"), "1");
     project.run("audit");
 }

@@ -29,7 +29,7 @@ fn a_volunteer_signs_up_is_obeyed_and_paid_and_an_admin_cancels_a_batch() {
     browser.fill("Resource share", "250");
     browser.click("unwanted");
     browser.click("Save");
-    browser.await_text("Your computers follow");
+    browser.await_text("Your computers get the change");
     Visitor::admin(&project).succeed(
         "admin/news",
         "post",
@@ -59,7 +59,7 @@ fn a_volunteer_signs_up_is_obeyed_and_paid_and_an_admin_cancels_a_batch() {
     assert_eq!(browser.evaluate("document.querySelector('.bars').getBoundingClientRect().height > 10"), true);
 
     browser.click("Log out");
-    browser.await_text("Your computers go on working");
+    browser.await_text("Your computers keep working");
     browser.evaluate("document.querySelector('main button').click()");
     browser.await_text("You are logged out");
     browser.open(&at("admin/batches"));

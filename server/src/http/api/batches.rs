@@ -20,14 +20,14 @@ use utoipa::{IntoParams, ToSchema};
 /// Limits how many orders are processed at once, which bounds the memory that they take.
 static ORDERS_AT_ONCE: Semaphore = Semaphore::const_new(4);
 
-/// Submit tasks, or see what that would do
-#[utoipa::path(post, path = "/batches", request_body = Order, responses((status = 200, description = "One for each submission", body = Vec<Forecast>)))]
-pub(super) async fn submit(State(server): Shared, Caller(who): Caller, request: Request) -> Answer<Vec<Forecast>> {
-    let turn = ORDERS_AT_ONCE.acquire().await;
+/// Submit tasks, or preview a submission with a dry run
+#[utoipa::path(post, path = "/batches", request_body = Order, responses((status = 200, description = "One forecast for each submission", body = Vec<Forecast>)))]
+pub(super) async fn submit(State(server): Shared, Caller(submitter): Caller, request: Request) -> Answer<Vec<Forecast>> {
+    let permit = ORDERS_AT_ONCE.acquire().await;
     let submitting = async move {
-        let _turn = turn;
-        let order = Json::<Order>::from_request(request, &()).await?;
-        Ok(Json(operations::submit(&server.project, &who, &order, &CancellationToken::new(), &|_, _| {}).await?))
+        let _permit = permit;
+        let submit_request = Json::<Order>::from_request(request, &()).await?;
+        Ok(Json(operations::submit(&server.project, &submitter, &submit_request, &CancellationToken::new(), &|_, _| {}).await?))
     };
     // A large order runs on its own thread so that it blocks no other request. It continues if the caller disconnects,
     // because the caller may retry with the same key.
@@ -37,33 +37,33 @@ pub(super) async fn submit(State(server): Shared, Caller(who): Caller, request: 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct After {
-    /// The last id of the page before.
+    /// The last batch id on the previous page.
     after: Option<i64>,
 }
 
-/// The caller's batches, or for an operator everyone's
-#[utoipa::path(get, path = "/batches", params(After), responses((status = 200, description = "Up to 1,000", body = Vec<BatchSummary>)))]
+/// List the caller's batches, or all batches if the caller is an operator
+#[utoipa::path(get, path = "/batches", params(After), responses((status = 200, description = "Up to 1,000 batches", body = Vec<BatchSummary>)))]
 pub(super) async fn list(
     State(server): Shared,
-    Caller(who): Caller,
+    Caller(submitter): Caller,
     page: Options<After>,
 ) -> Answer<Vec<BatchSummary>> {
-    Ok(Json(operations::list_batches(&server.project, &who, BatchId(page?.after.unwrap_or(0))).await?))
+    Ok(Json(operations::list_batches(&server.project, &submitter, BatchId(page?.after.unwrap_or(0))).await?))
 }
 
-/// A batch's counts, cheap enough to poll
+/// Get a batch's counts. This is cheap enough to poll
 #[utoipa::path(get, path = "/batches/{id}", params(("id" = i64, Path)), responses((status = 200, body = BatchSummary)))]
-pub(super) async fn summary(State(server): Shared, Caller(who): Caller, id: Place<BatchId>) -> Answer<BatchSummary> {
-    Ok(Json((&find_batch(&server.project, &who, id?.0).await?).into()))
+pub(super) async fn summary(State(server): Shared, Caller(submitter): Caller, id: Place<BatchId>) -> Answer<BatchSummary> {
+    Ok(Json((&find_batch(&server.project, &submitter, id?.0).await?).into()))
 }
 
-/// Its priority, time left, failures and obstacles
+/// Get a batch's priority, time left, failures and obstacles
 #[utoipa::path(get, path = "/batches/{id}/details", params(("id" = i64, Path)), responses((status = 200, body = BatchDetails)))]
-pub(super) async fn details(State(server): Shared, Caller(who): Caller, id: Place<BatchId>) -> Answer<BatchDetails> {
-    let batch = find_batch(&server.project, &who, id?.0).await?;
+pub(super) async fn details(State(server): Shared, Caller(submitter): Caller, id: Place<BatchId>) -> Answer<BatchDetails> {
+    let batch = find_batch(&server.project, &submitter, id?.0).await?;
     let mut details = operations::batch_details(&server.project, &batch).await?;
     // Stored failures quote errors from the file store and the project's scripts, which may contain private paths.
-    details.troubles.iter_mut().for_each(|trouble| hide_paths(&server.project, trouble));
+    details.troubles.iter_mut().for_each(|failure| hide_paths(&server.project, failure));
     details.obstacles.iter_mut().for_each(|line| *line = server.project.without_private_paths(line));
     Ok(Json(details))
 }
@@ -82,67 +82,67 @@ pub(super) struct Change {
     urgency: u8,
 }
 
-/// Change its urgency
+/// Change a batch's urgency
 #[utoipa::path(patch, path = "/batches/{id}", params(("id" = i64, Path)), request_body = Change, responses((status = 200, description = "Done")))]
 pub(super) async fn change(
     State(server): Shared,
-    Caller(who): Caller,
+    Caller(submitter): Caller,
     id: Place<BatchId>,
     change: Body<Change>,
 ) -> Answer<()> {
-    let batch = find_batch(&server.project, &who, id?.0).await?;
-    Ok(Json(operations::set_urgency(&server.project, &who, &batch, change?.urgency).await?))
+    let batch = find_batch(&server.project, &submitter, id?.0).await?;
+    Ok(Json(operations::set_urgency(&server.project, &submitter, &batch, change?.urgency).await?))
 }
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Cancelled {
-    /// How many tasks this ended.
+    /// The number of tasks that this request cancelled.
     cancelled: u64,
 }
 
-/// End its unfinished tasks
+/// Cancel a batch's unfinished tasks
 #[utoipa::path(post, path = "/batches/{id}/cancel", params(("id" = i64, Path)), responses((status = 200, body = Cancelled)))]
-pub(super) async fn cancel(State(server): Shared, Caller(who): Caller, id: Place<BatchId>) -> Answer<Cancelled> {
-    let batch = find_batch(&server.project, &who, id?.0).await?;
+pub(super) async fn cancel(State(server): Shared, Caller(submitter): Caller, id: Place<BatchId>) -> Answer<Cancelled> {
+    let batch = find_batch(&server.project, &submitter, id?.0).await?;
     Ok(Json(Cancelled { cancelled: operations::cancel(&server.project, &batch).await? }))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Retirement {
-    /// Retire it even if its submitter has not collected every output.
+    /// Retire the batch even if its submitter has not collected every output.
     force: Option<bool>,
 }
 
-/// Cancel what is unfinished, and let the project delete its files
+/// Cancel a batch's unfinished tasks, and let the project delete its files
 #[utoipa::path(post, path = "/batches/{id}/retire", params(("id" = i64, Path), Retirement), responses((status = 200, description = "Done")))]
 pub(super) async fn retire(
     State(server): Shared,
-    Caller(who): Caller,
+    Caller(submitter): Caller,
     id: Place<BatchId>,
     options: Options<Retirement>,
 ) -> Answer<()> {
-    let batch = find_batch(&server.project, &who, id?.0).await?;
+    let batch = find_batch(&server.project, &submitter, id?.0).await?;
     Ok(Json(operations::retire_if_fetched(&server.project, &batch, options?.force.unwrap_or(false)).await?))
 }
 
-/// Run its failed tasks again and end a pause, or run chosen tasks again even if they are validated
+/// Run a batch's failed tasks again and end its pause, or run selected tasks again even if they are validated
 #[utoipa::path(
     post, path = "/batches/{id}/retry", params(("id" = i64, Path)), request_body = Option<RetrySelection>,
     responses((status = 200, body = Rerun))
 )]
 pub(super) async fn retry(
     State(server): Shared,
-    Caller(who): Caller,
+    Caller(submitter): Caller,
     id: Place<BatchId>,
     body: Result<Bytes, BytesRejection>,
 ) -> Answer<Rerun> {
-    let batch = find_batch(&server.project, &who, id?.0).await?;
+    let batch = find_batch(&server.project, &submitter, id?.0).await?;
     // The body is optional, and so is its content type.
     let body = body?;
     let selection: Option<RetrySelection> = match body.trim_ascii() {
         [] => None,
-        text => serde_json::from_slice(text).map_err(|why| Problem::new(StatusCode::BAD_REQUEST, why))?,
+        text => serde_json::from_slice(text).map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error))?,
     };
-    Ok(Json(operations::retry(&server.project, &who, &batch, &selection.unwrap_or_default()).await?))
+    Ok(Json(operations::retry(&server.project, &submitter, &batch, &selection.unwrap_or_default()).await?))
 }

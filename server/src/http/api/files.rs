@@ -19,27 +19,27 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use utoipa::IntoParams;
 
 fn route_of(sha256: &str) -> Result<String> {
-    ensure!(is_sha256(sha256), "{sha256:?} is no SHA-256; write 64 hexadecimal digits in lower case");
+    ensure!(is_sha256(sha256), "{sha256:?} is not a SHA-256; write 64 hexadecimal digits in lower case");
     Ok(download_route(sha256))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Planned {
-    /// Refuse now if uploads of this many bytes would be refused.
+    /// The number of bytes that the caller plans to upload. The request fails if there is no space for them.
     upload_bytes: Option<u64>,
 }
 
-/// Which of these SHA-256 digests the project has no sound file for
+/// List the given SHA-256 digests for which the project has no intact file
 #[utoipa::path(post, path = "/files/missing", params(Planned), request_body = Vec<String>, responses((status = 200, body = Vec<String>)))]
 pub(super) async fn missing(
     State(server): Shared,
-    Caller(who): Caller,
-    planned: Options<Planned>,
+    Caller(submitter): Caller,
+    query: Options<Planned>,
     digests: Body<Vec<String>>,
 ) -> Answer<Vec<String>> {
-    if let Some(bytes) = planned?.upload_bytes {
-        storage_use(&server.project, &who).await?.check(bytes)?;
+    if let Some(bytes) = query?.upload_bytes {
+        storage_use(&server.project, &submitter).await?.check(bytes)?;
         server.project.files.reserve.check_input(bytes).map_err(anyhow::Error::from)?;
     }
     let mut missing = Vec::new();
@@ -52,91 +52,91 @@ pub(super) async fn missing(
     Ok(Json(missing))
 }
 
-/// Upload an input. One that no submission uses is deleted after a day
+/// Upload an input. An input that no submission uses is deleted after a day
 #[utoipa::path(
     put, path = "/files/{sha256}", params(("sha256" = String, Path)),
     request_body(content_type = "application/octet-stream"), responses((status = 200, description = "Stored"))
 )]
 pub(super) async fn upload(
     State(server): Shared,
-    Caller(who): Caller,
+    Caller(submitter): Caller,
     sha256: Place<String>,
     body: axum::body::Body,
 ) -> Answer<()> {
     let sha256 = sha256?.0;
     route_of(&sha256)?;
     let project = &server.project;
-    let storage = storage_use(project, &who).await?;
+    let storage = storage_use(project, &submitter).await?;
     let received = Arc::new(AtomicU64::new(0));
     let counter = received.clone();
-    let pieces = body.into_data_stream().map(move |piece| {
-        let piece = piece?;
-        let size = piece.len() as u64;
-        storage.check(counter.fetch_add(size, Ordering::Relaxed) + size).map(|()| piece)
+    let chunks = body.into_data_stream().map(move |chunk| {
+        let chunk = chunk?;
+        let size = chunk.len() as u64;
+        storage.check(counter.fetch_add(size, Ordering::Relaxed) + size).map(|()| chunk)
     });
-    if !project.files.store_download(&sha256, pieces.boxed()).await? {
-        let mismatch = "what arrived has another SHA-256; if the file is changing, wait until it is complete";
+    if !project.files.store_download(&sha256, chunks.boxed()).await? {
+        let mismatch = "the uploaded data has a different SHA-256; if the file is changing, wait until it is complete";
         return Err(Problem::new(StatusCode::BAD_REQUEST, mismatch));
     }
     let sizes = [(sha256, received.load(Ordering::Relaxed))].into();
-    Ok(Json(charge_uploads(project, &who, &sizes).await?))
+    Ok(Json(charge_uploads(project, &submitter, &sizes).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Start {
-    /// The lowest task number that is wanted.
+    /// The first task number to return.
     from: Option<u64>,
 }
 
-/// A page of a batch's tasks, with their outputs' digests
+/// Get a page of a batch's tasks, with the digests of their outputs
 #[utoipa::path(get, path = "/batches/{id}/tasks", params(("id" = i64, Path), Start), responses((status = 200, body = FetchedPage)))]
 pub(super) async fn tasks(
     State(server): Shared,
-    Caller(who): Caller,
+    Caller(submitter): Caller,
     id: Place<BatchId>,
     page: Options<Start>,
 ) -> Answer<FetchedPage> {
-    let batch = find_batch(&server.project, &who, id?.0).await?;
+    let batch = find_batch(&server.project, &submitter, id?.0).await?;
     Ok(Json(operations::tasks_from(&server.project, batch.id, page?.from.unwrap_or(0)).await?))
 }
 
-/// One validated output
+/// Download one validated output
 #[utoipa::path(
     get, path = "/batches/{id}/tasks/{task}/outputs/{name}",
     params(("id" = i64, Path), ("task" = u64, Path), ("name" = String, Path)),
-    responses((status = 200, description = "Its bytes", content_type = "application/octet-stream"))
+    responses((status = 200, description = "The file's content", content_type = "application/octet-stream"))
 )]
 pub(super) async fn output(
     State(server): Shared,
-    Caller(who): Caller,
-    place: Place<(BatchId, u64, String)>,
+    Caller(submitter): Caller,
+    path: Place<(BatchId, u64, String)>,
 ) -> Result<Response, Problem> {
-    let (id, task, name) = place?.0;
+    let (id, task, name) = path?.0;
     let project = &server.project;
-    let found = operations::records_from(project, find_batch(project, &who, id).await?.id, task, 1).await?.pop();
+    let found = operations::records_from(project, find_batch(project, &submitter, id).await?.id, task, 1).await?.pop();
     let output = found
-        .filter(|it| it.0.task == task)
-        .and_then(|it| it.1.into_iter().find(|it| it.name == name && !it.deleted)?.stored);
+        .filter(|(record, _)| record.task == task)
+        .and_then(|(_, outputs)| outputs.into_iter().find(|output| output.name == name && !output.deleted)?.stored);
     let output = output
         .context("that task has no such validated output, or it is deleted")
-        .map_err(|why| Problem::new(StatusCode::NOT_FOUND, why))?;
+        .map_err(|error| Problem::new(StatusCode::NOT_FOUND, error))?;
     Ok(stream_output(project, &output))
 }
 
-/// One of the outputs of a task whose answers disagree
+/// Download one output of a task whose instances disagree
 #[utoipa::path(
     get, path = "/batches/{id}/tasks/{task}/differing/{instance}/{name}",
     params(("id" = i64, Path), ("task" = u64, Path), ("instance" = u32, Path), ("name" = String, Path)),
-    responses((status = 200, description = "Its bytes", content_type = "application/octet-stream"))
+    responses((status = 200, description = "The file's content", content_type = "application/octet-stream"))
 )]
 pub(super) async fn differing_output(
     State(server): Shared,
-    Caller(who): Caller,
-    place: Place<(BatchId, u64, u32, String)>,
+    Caller(submitter): Caller,
+    path: Place<(BatchId, u64, u32, String)>,
 ) -> Result<Response, Problem> {
-    let (id, task, instance, name) = place?.0;
-    let batch = find_batch(&server.project, &who, id).await?;
+    let (id, task, instance, name) = path?.0;
+    let batch = find_batch(&server.project, &submitter, id).await?;
     let outputs = operations::differing_outputs(&server.project, batch.id, task..=task).await?;
     let found = outputs.into_values().flatten().find(|output| output.instance == Some(instance) && output.name == name);
     match found.and_then(|output| output.stored) {
@@ -160,22 +160,22 @@ pub(super) struct Collection {
     delete: Option<bool>,
 }
 
-/// Say that these tasks' outputs are safe with the caller. It counts only if the caller submitted the batch
+/// Confirm that the caller has saved these tasks' outputs. This is recorded only if the caller submitted the batch
 #[utoipa::path(post, path = "/batches/{id}/collect", params(("id" = i64, Path), Collection), request_body = Vec<u64>, responses((status = 200, description = "Done")))]
 pub(super) async fn collect(
     State(server): Shared,
-    Caller(who): Caller,
+    Caller(submitter): Caller,
     id: Place<BatchId>,
     options: Options<Collection>,
     tasks: Body<Vec<u64>>,
 ) -> Answer<()> {
-    let batch = find_batch(&server.project, &who, id?.0).await?;
+    let batch = find_batch(&server.project, &submitter, id?.0).await?;
     let delete = options?.delete.unwrap_or(false);
-    Ok(Json(operations::mark_fetched(&server.project, &who, &batch, &tasks?, delete).await?))
+    Ok(Json(operations::mark_fetched(&server.project, &submitter, &batch, &tasks?, delete).await?))
 }
 
-/// The space that the caller uses, and their quota
+/// Get the caller's storage use and quota
 #[utoipa::path(get, path = "/storage", responses((status = 200, body = StorageUse)))]
-pub(super) async fn storage(State(server): Shared, Caller(who): Caller) -> Answer<StorageUse> {
-    Ok(Json(storage_use(&server.project, &who).await?))
+pub(super) async fn storage(State(server): Shared, Caller(submitter): Caller) -> Answer<StorageUse> {
+    Ok(Json(storage_use(&server.project, &submitter).await?))
 }

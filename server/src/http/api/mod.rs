@@ -24,11 +24,11 @@ use utoipa::{OpenApi, ToSchema};
 /// The limit on an order's body. It fits a table of a million jobs, or a list of about 400,000 inputs.
 const LARGEST_ORDER: usize = 64 << 20;
 const LARGEST_OTHER_BODY: usize = 2 << 20;
-const TOO_LARGE: &str = "the request is too large; an order may have 64 MiB and any other 2 MiB, so send it in parts";
+const TOO_LARGE: &str = "the request is too large; the limit is 64 MiB for a submission and 2 MiB for any other request, so send it in parts";
 
 #[derive(OpenApi)]
 #[openapi(
-    info(title = "muster", description = "Submit batches of tasks, follow them and fetch their outputs. Every error is a `Problem`: 4xx for a refusal, 503 for a fault of the server that is worth trying again, 500 for any other."),
+    info(title = "muster", description = "Submit batches of tasks, follow them and fetch their outputs. Every error is a `Problem`: 4xx if the request is refused, 503 for a temporary server fault (try again later), and 500 for any other server fault."),
     security(("token" = [])),
     components(schemas(Problem)),
     paths(
@@ -68,7 +68,7 @@ async fn document(State(server): Shared) -> Json<utoipa::openapi::OpenApi> {
     Json(document)
 }
 
-/// The tree of banks and submitters
+/// Get the tree of banks and submitters
 #[utoipa::path(get, path = "/shares", responses((status = 200, body = Vec<ShareRow>)))]
 async fn shares(State(server): Shared, _: Caller) -> Answer<Vec<ShareRow>> {
     Ok(Json(operations::shares(&server.project).await?))
@@ -88,8 +88,8 @@ impl FromRequestParts<Arc<Server>> for Caller {
 }
 
 pub(super) async fn bearer(server: &Server, headers: &HeaderMap) -> anyhow::Result<Option<Submitter>> {
-    let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let token = given.filter(|it| it.0.eq_ignore_ascii_case("bearer")).map_or("", |it| it.1.trim());
+    let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let token = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
     Ok(server.project.database.read().await?.submitter_with_token(&server.project.keys.digest(token)).await?)
 }
 
@@ -105,7 +105,7 @@ struct Problem {
     status: StatusCode,
     /// The cause, and what to do about it.
     error: String,
-    /// With a 5xx, the id under which the server's log has the cause.
+    /// For a 5xx status, the id under which the cause is recorded in the server's log.
     #[serde(skip_serializing_if = "Option::is_none")]
     fault: Option<String>,
     #[serde(skip)]
@@ -119,15 +119,15 @@ impl Problem {
 }
 
 impl From<anyhow::Error> for Problem {
-    fn from(why: anyhow::Error) -> Problem {
-        let status = if why.is::<NoSuchBatch>() {
+    fn from(error: anyhow::Error) -> Problem {
+        let status = if error.is::<NoSuchBatch>() {
             StatusCode::NOT_FOUND
-        } else if why.is::<DiskFull>() {
+        } else if error.is::<DiskFull>() {
             StatusCode::INSUFFICIENT_STORAGE
         } else {
             StatusCode::BAD_REQUEST
         };
-        Fault::unless_refusal(&why).map_or_else(Problem::from, |words| Problem::new(status, words))
+        Fault::unless_refusal(&error).map_or_else(Problem::from, |text| Problem::new(status, text))
     }
 }
 

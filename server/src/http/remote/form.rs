@@ -35,9 +35,9 @@ impl Form {
     pub(super) fn of(request: Request) -> Form {
         let kind = request.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
         let boundary = kind.and_then(|kind| multer::parse_boundary(kind).ok());
-        let feed = SharedFeed::of(request.into_body());
-        let parts = boundary.map(|boundary| Multipart::new(feed.clone(), boundary));
-        Form { feed, parts, field: None, claim: REQUESTS.claim() }
+        let body = SharedFeed::of(request.into_body());
+        let parts = boundary.map(|boundary| Multipart::new(body.clone(), boundary));
+        Form { feed: body, parts, field: None, claim: REQUESTS.claim() }
     }
 
     /// Reads the field `request`, with CRLF turned into LF as in XML. Memory for its parsed tree stays reserved until
@@ -49,15 +49,15 @@ impl Form {
         }
         let mut bytes = Vec::new();
         let busy = "the project is busy with other large requests; try again in a minute";
-        while let Some(piece) = self.next_piece().await? {
-            let length = bytes.len() + piece.len();
-            let most = size_text(LARGEST_REQUEST as u64);
+        while let Some(chunk) = self.next_piece().await? {
+            let length = bytes.len() + chunk.len();
+            let limit = size_text(LARGEST_REQUEST as u64);
             ensure!(
                 length <= LARGEST_REQUEST,
-                "the request is over {most}; send fewer jobs, and files by upload_files"
+                "the request is over {limit}; send fewer jobs, and send files with upload_files"
             );
             ensure!(self.claim.grow_to(2 * length), busy);
-            bytes.extend_from_slice(&piece);
+            bytes.extend_from_slice(&chunk);
         }
         if self.parts.is_none() {
             bytes.iter_mut().filter(|byte| **byte == b'+').for_each(|byte| *byte = b' ');
@@ -71,19 +71,20 @@ impl Form {
 
     /// Reads and discards the rest of the body, because a caller that is still sending would not see the response.
     pub(super) async fn drain(self) {
-        let mut feed = self.feed.clone();
+        let mut body = self.feed.clone();
         drop(self);
-        while let Some(Ok(_)) = feed.next().await {
-            feed.lock().gap = 0;
+        while let Some(Ok(_)) = body.next().await {
+            body.lock().gap = 0;
         }
     }
 
     fn taken<T>(&self, outcome: multer::Result<T>) -> Result<T> {
-        let mut feed = self.feed.lock();
-        (feed.gap, feed.is_sated) = (0, true);
-        outcome.map_err(|why| match why {
-            multer::Error::StreamReadFailed(why) => anyhow!("{why}"),
-            why => anyhow!("the form cannot be read: {why}; send it again, as multipart/form-data"),
+        let mut state = self.feed.lock();
+        state.gap = 0;
+        state.is_sated = true;
+        outcome.map_err(|error| match error {
+            multer::Error::StreamReadFailed(error) => anyhow!("{error}"),
+            error => anyhow!("the form cannot be read: {error}; send it again, as multipart/form-data"),
         })
     }
 }
@@ -102,8 +103,8 @@ impl Attachments for Form {
             self.feed.lock().gap = 0;
             return self.feed.try_next().await;
         };
-        let piece = field.chunk().await;
-        self.taken(piece)
+        let chunk = field.chunk().await;
+        self.taken(chunk)
     }
 }
 
@@ -134,18 +135,20 @@ impl Stream for SharedFeed {
     type Item = Result<Bytes>;
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Bytes>>> {
-        let mut feed = self.lock();
-        if std::mem::take(&mut feed.is_sated) {
+        let mut state = self.lock();
+        if std::mem::take(&mut state.is_sated) {
             context.waker().wake_by_ref();
             return Poll::Pending;
         }
-        let piece = std::task::ready!(feed.body.poll_next_unpin(context));
-        Poll::Ready(piece.map(|piece| {
-            let piece = piece.ok().context("the request was cut off; send it again")?;
-            (feed.total, feed.gap, feed.is_sated) = (feed.total + piece.len() as u64, feed.gap + piece.len(), true);
-            ensure!(feed.total <= LARGEST_FORM, "the files are over {} in all; send fewer", size_text(LARGEST_FORM));
-            ensure!(feed.gap <= LONGEST_GAP, "the form has no part where one is due; check its boundary");
-            Ok(piece)
+        let chunk = std::task::ready!(state.body.poll_next_unpin(context));
+        Poll::Ready(chunk.map(|chunk| {
+            let chunk = chunk.ok().context("the request was cut off; send it again")?;
+            state.total += chunk.len() as u64;
+            state.gap += chunk.len();
+            state.is_sated = true;
+            ensure!(state.total <= LARGEST_FORM, "the files are over {} in all; send fewer", size_text(LARGEST_FORM));
+            ensure!(state.gap <= LONGEST_GAP, "the form's next part is missing; check its boundary");
+            Ok(chunk)
         }))
     }
 }

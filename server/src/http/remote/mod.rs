@@ -30,13 +30,13 @@ pub(super) fn routes(base: &str) -> Router<Arc<Server>> {
 }
 
 async fn call(State(server): Shared, script: Script, request: Request) -> impl IntoResponse {
-    let is_cpp = request.headers().get(header::USER_AGENT).is_some_and(|it| it.as_bytes().starts_with(b"BOINC"));
+    let is_cpp = request.headers().get(header::USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"BOINC"));
     let longest_message = if is_cpp { LONGEST_MESSAGE_IN_CPP } else { LONGEST_MESSAGE };
     let rpc = Rpc { project: &server.project, script, longest_message };
     let mut form = Form::of(request);
     let answer = match form.request().await {
         Ok(request) => rpc.answer(&request, &mut form).await,
-        Err(why) => rpc.refusal(&why),
+        Err(error) => rpc.refusal(&error),
     };
     form.drain().await;
     let headers = [(header::CONTENT_TYPE, "text/xml; charset=utf-8"), (header::CACHE_CONTROL, "no-store")];
@@ -44,22 +44,22 @@ async fn call(State(server): Shared, script: Script, request: Request) -> impl I
 }
 
 async fn output(State(server): Shared, RawQuery(query): RawQuery) -> Response {
-    let parcel = match remote::get_output(&server.project, &query.unwrap_or_default()).await {
-        Ok(parcel) => parcel,
-        Err(why) => {
-            return match Fault::unless_refusal(&why).and_then(|words| server.project.check_refusal(words)) {
+    let download = match remote::get_output(&server.project, &query.unwrap_or_default()).await {
+        Ok(download) => download,
+        Err(error) => {
+            return match Fault::unless_refusal(&error).and_then(|text| server.project.check_refusal(text)) {
                 Err(fault) => (fault.status(), fault, format!("ERROR: {fault}\n")).into_response(),
                 // A refusal has status 200, as submitters' programs expect.
-                Ok(words) => format!("ERROR: {words}\n").into_response(),
+                Ok(text) => format!("ERROR: {text}\n").into_response(),
             };
         }
     };
-    let name = utf8_percent_encode(&parcel.name, ESCAPED_IN_NAMES);
+    let name = utf8_percent_encode(&download.name, ESCAPED_IN_NAMES);
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".into()),
         (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
         (header::CACHE_CONTROL, "no-store".into()),
     ];
-    let length = parcel.size.map(|size| [(header::CONTENT_LENGTH, size.to_string())]);
-    (headers, length, Body::from_stream(parcel.pieces)).into_response()
+    let length = download.size.map(|size| [(header::CONTENT_LENGTH, size.to_string())]);
+    (headers, length, Body::from_stream(download.pieces)).into_response()
 }

@@ -25,23 +25,23 @@ pub(in crate::site) async fn download(web: WebRequest) -> Outcome {
     let (pieces, mut written) = mpsc::channel(1);
     tokio::spawn(async move {
         let download = Download { web, pieces };
-        if let Err(Stop::Failed(why)) = download.write().await {
-            tracing::warn!("a download of a user's data broke off: {why:#}");
+        if let Err(Stop::Failed(error)) = download.write().await {
+            tracing::warn!("a download of a user's data broke off: {error:#}");
             // The error aborts the response, which tells the browser that the download is incomplete.
-            let _ = download.pieces.send(Err(why)).await;
+            let _ = download.pieces.send(Err(error)).await;
         }
     });
     let headers = [
         (header::CONTENT_TYPE, "application/json"),
         (header::CONTENT_DISPOSITION, "attachment; filename=\"my-data.json\""),
     ];
-    let body = Body::from_stream(futures::stream::poll_fn(move |task| written.poll_recv(task)));
+    let body = Body::from_stream(futures::stream::poll_fn(move |context| written.poll_recv(context)));
     Ok(Answer::Other((headers, body).into_response()))
 }
 
 impl Download {
     async fn put(&self, text: impl Into<String>) -> Result<(), Stop> {
-        Ok(self.pieces.send(Ok(text.into())).await.map_err(|_| anyhow!("its reader left"))?)
+        Ok(self.pieces.send(Ok(text.into())).await.map_err(|_| anyhow!("the client disconnected"))?)
     }
 
     async fn write(&self) -> Result<(), Stop> {
@@ -49,7 +49,7 @@ impl Download {
         let user = self.web.user()?;
         let days = Period::YEAR.starts(web.now);
         let earned = web.read().await?.daily_credit(Payee::User, user.id.0, &days).await?;
-        let earned = days.iter().zip(earned).filter(|it| it.1 > 0.0).map(|(day, amount)| (utc(*day, "%F"), amount));
+        let earned = days.iter().zip(earned).filter(|&(_, amount)| amount > 0.0).map(|(day, amount)| (utc(*day, "%F"), amount));
         let account = json!({
             "id": user.id,
             "name": user.name,
@@ -64,11 +64,11 @@ impl Download {
         self.put(format!("{{\"account\": {account:#},\n\"computers\": [")).await?;
         // Read all the ids at once. Hosts are ordered by last contact, which can change during the download.
         let hosts = web.read().await?.hosts_in_order(HostOrder::Of(user.id), Place::TOP, usize::MAX).await?;
-        let mut hosts: Vec<_> = hosts.iter().map(|place| HostId(place.id)).collect();
+        let mut hosts: Vec<_> = hosts.iter().map(|position| HostId(position.id)).collect();
         hosts.sort();
-        for (place, &host) in hosts.iter().enumerate() {
+        for (index, &host) in hosts.iter().enumerate() {
             let listing = web.read().await?.host_listings(&[host]).await?.pop();
-            self.put(format!("{}\n{{\"computer\": {:#},\n\"tasks\": [", comma(place), json!(listing.map(describe))))
+            self.put(format!("{}\n{{\"computer\": {:#},\n\"tasks\": [", comma(index), json!(listing.map(describe))))
                 .await?;
             self.write_tasks(host).await?;
             self.put("]}").await?;
@@ -83,20 +83,20 @@ impl Download {
             let mut session = self.web.read().await?;
             let sent = session.sent_to_host(host, before, AT_A_TIME).await?;
             let Some(&last) = sent.last() else { return Ok(()) };
-            let keys: Vec<_> = sent.iter().map(|it| it.instance).collect();
+            let keys: Vec<_> = sent.iter().map(|sending| sending.instance).collect();
             let listings = session.instance_listings(&keys).await?;
             let mut logs = session.logs_of(&keys).await?;
             drop(session);
-            for it in listings {
+            for instance in listings {
                 let task = json!({
-                    "name": instance_name(&it.job_name, it.key.number),
-                    "state": it.state.name(),
-                    "sent": it.sent_at.map(moment),
-                    "returned": it.returned_at.map(moment),
-                    "seconds": it.elapsed_seconds,
-                    "exit_status": it.exit_status,
-                    "credit": it.credit,
-                    "stderr": logs.remove(&it.key),
+                    "name": instance_name(&instance.job_name, instance.key.number),
+                    "state": instance.state.name(),
+                    "sent": instance.sent_at.map(moment),
+                    "returned": instance.returned_at.map(moment),
+                    "seconds": instance.elapsed_seconds,
+                    "exit_status": instance.exit_status,
+                    "credit": instance.credit,
+                    "stderr": logs.remove(&instance.key),
                 });
                 self.put(format!("{}\n{task}", comma(written))).await?;
                 written += 1;

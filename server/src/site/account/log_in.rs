@@ -25,7 +25,7 @@ pub(in crate::site) async fn submit(web: WebRequest) -> Outcome {
         let account = project.credentials(email).await?;
         Ok((project.log_in(&account, web.form.untrimmed("password")).await?, account.user))
     };
-    let (secret, user) = attempt.await.map_err(|why| match why {
+    let (secret, user) = attempt.await.map_err(|error| match error {
         AccountError::NoSuchAccount | AccountError::WrongPassword => {
             refused("The email address or the password is wrong.")
         }
@@ -44,8 +44,8 @@ fn is_own_route(route: &str) -> bool {
 }
 
 pub(in crate::site) async fn leaving(web: WebRequest) -> Outcome {
-    let who = html! { p { "You are logged in as " b { (web.user()?.name) } ". Your computers go on working when you log out." } };
-    answer::page("Log out", html! { div.card.narrow { (Form::new(&web, "logout").around("Log out", who)) } })
+    let notice = html! { p { "You are logged in as " b { (web.user()?.name) } ". Your computers keep working after you log out." } };
+    answer::page("Log out", html! { div.card.narrow { (Form::new(&web, "logout").around("Log out", notice)) } })
 }
 
 pub(in crate::site) async fn leave(web: WebRequest) -> Outcome {

@@ -15,8 +15,8 @@ use muster_scheduler::UserSettings;
 
 fn new_password(web: &WebRequest) -> Result<&str, Stop> {
     let password = web.form.untrimmed("new_password");
-    let least = web.config.site.sign_up.min_password_length.max(1);
-    require(password.chars().count() >= least as usize, format!("Choose a password of {least} characters or more."))?;
+    let min_length = web.config.site.sign_up.min_password_length.max(1);
+    require(password.chars().count() >= min_length as usize, format!("Choose a password of {min_length} characters or more."))?;
     Ok(password)
 }
 
@@ -29,5 +29,6 @@ fn privacy_fields(web: &WebRequest, form: &Form<'_>, settings: &UserSettings) ->
 }
 
 fn take_privacy(web: &WebRequest, settings: &mut UserSettings) {
-    (settings.export_consent, settings.show_hosts) = (Some(web.form.has("listed")), Some(web.form.has("show_hosts")));
+    settings.export_consent = Some(web.form.has("listed"));
+    settings.show_hosts = Some(web.form.has("show_hosts"));
 }

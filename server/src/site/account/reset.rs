@@ -32,12 +32,12 @@ pub(in crate::site) async fn mail_link(web: WebRequest) -> Outcome {
             tokio::spawn(async move {
                 match send(project, &mail, &user).await {
                     Ok(()) => tracing::info!("mailed user {} a link to set a password", user.id),
-                    Err(why) => tracing::error!("cannot mail user {} a link to set a password: {why}", user.id),
+                    Err(error) => tracing::error!("cannot mail user {} a link to set a password: {error}", user.id),
                 }
             });
         }
         Ok(_) | Err(AccountError::NoSuchAccount) => {}
-        Err(why) => return Err(why.into()),
+        Err(error) => return Err(error.into()),
     }
     go("login?done=mailed")
 }
@@ -49,14 +49,14 @@ async fn send(project: Arc<Project>, mail: &Mail, user: &User) -> anyhow::Result
     let name = &project.config().name;
     let text = format!(
         "To set a new password for your account with {name}, open this link within a day:\n\n{link}\n\n\
-         If you did not ask for this, there is nothing to do.\n"
+         If you did not ask for this, you can ignore this message.\n"
     );
     mailer.send(&user.email, &format!("Your password for {name}"), text).await
 }
 
 async fn holder(web: &WebRequest) -> Result<Credentials, Stop> {
-    let holder = web.project().holder_of(&mut *web.read().await?, web.query.text("code"), PassKind::Reset).await?;
-    Ok(holder.ok_or(AccountError::BadLink)?)
+    let account = web.project().holder_of(&mut *web.read().await?, web.query.text("code"), PassKind::Reset).await?;
+    Ok(account.ok_or(AccountError::BadLink)?)
 }
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {

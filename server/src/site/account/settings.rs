@@ -16,7 +16,7 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let keys = web.project().access(account)?;
     let options = &web.config.export;
     let [profile, email, password, key, delete] =
-        ["profile", "email", "password", "key", "delete"].map(|it| Form::new(&web, it));
+        ["profile", "email", "password", "key", "delete"].map(|name| Form::new(&web, name));
     let profile_fields = html! {
         (profile.text("name", "Name or nickname", &user.name))
         @if options.country { (profile.optional("country", "Country (optional)", &user.settings.country)) }
@@ -30,18 +30,18 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
                 section.card { h2 { "Profile and privacy" } (profile.around("Save", profile_fields)) }
                 section.card {
                     h2 { "Keys" }
-                    p { "A key attaches a computer without your password, and does not log in here. Use the weak one on computers that others can read." }
+                    p { "A key attaches a computer without your password. It cannot be used to log in here. Use the weak key on computers that other people can access." }
                     details { summary { "Show my keys" } (facts(["Account key", "Weak key"], shown_keys)) }
                     (key.guarded("Replace my keys", "Replace both keys", html! {
-                        p { "The old ones stop working at once, so each computer must be attached again." } (key.password("Password"))
+                        p { "The old keys stop working at once, so each computer must be attached again." } (key.password("Password"))
                     }))
                 }
                 section.card {
                     h2 { "Your data" }
                     p { (link(&web, "account/data.json", "Download everything about you")) ", as JSON." }
-                    (delete.guarded("Delete my account", "Delete it for good", html! {
+                    (delete.guarded("Delete my account", "Delete it permanently", html! {
                         p { "This erases your name, address, preferences and computers, and tells statistics sites to do so too. It cannot be undone. "
-                            "Your credit stays in the totals under no name, and your tasks' logs stay until those are purged." }
+                            "Your credit stays in the totals without your name, and the logs of your tasks stay until the tasks are purged." }
                         (delete.password("Password"))
                     }))
                 }
@@ -49,12 +49,12 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
             div {
                 section.card {
                     h2 { "Email address" }
-                    p { "Now " b { (user.email) } ". Statistics sites join your projects by it, so use the same on all." }
+                    p { "Your address is " b { (user.email) } ". Statistics sites use it to combine your credit from different projects, so use the same address on all of them." }
                     (email.around("Change the address", html! { (email.email("New address")) (email.password("Password")) }))
                 }
                 section.card {
                     h2 { "Password" }
-                    (password.around("Change the password", html! { (password.account(&user.email)) (password.password("Present password")) (password.new_password("New password")) }))
+                    (password.around("Change the password", html! { (password.account(&user.email)) (password.password("Current password")) (password.new_password("New password")) }))
                 }
             }
         }
@@ -89,7 +89,7 @@ pub(in crate::site) async fn save(web: WebRequest) -> Outcome {
 
 async fn save_profile(web: &WebRequest) -> Outcome {
     let name = normal_name(web.form.text("name"))?;
-    let [country, url] = ["country", "url"].map(|it| web.form.text(it));
+    let [country, url] = ["country", "url"].map(|name| web.form.text(name));
     require(is_line(country) && is_line(url), "The country and the web page must each be one short line.")?;
     let is_unchanged = url == web.user()?.settings.url;
     require(

@@ -10,22 +10,22 @@ use crate::site::view::link;
 use maud::html;
 use muster_scheduler::UserSettings;
 
-const CLOSED: &str = "This project makes its accounts itself. Ask its admin for one.";
+const CLOSED: &str = "Sign-up is closed. Ask the project's admin for an account.";
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
-    let rules = web.config.site.sign_up;
+    let sign_up_config = web.config.site.sign_up;
     let form = Form::new(&web, "signup");
     let terms = web.project().terms().await?;
     let fields = html! {
         (form.text("name", "Name or nickname", ""))
         (form.email("Email address, which only the admins see"))
         (form.new_password("Password"))
-        @if rules.needs_invitation { (form.text("invitation", "Invitation code", web.query.text("invitation"))) }
+        @if sign_up_config.needs_invitation { (form.text("invitation", "Invitation code", web.query.text("invitation"))) }
         (privacy_fields(&web, &form, &UserSettings::default()))
         @if let Some(terms) = &terms { (terms::agreement(&web, &form, terms)) }
     };
     let body = html! {
-        div.card.narrow { @if rules.closed { p { (CLOSED) } } @else { (form.around("Make my account", fields)) } }
+        div.card.narrow { @if sign_up_config.closed { p { (CLOSED) } } @else { (form.around("Make my account", fields)) } }
         p { "Joined already, perhaps from BOINC Manager? " (link(&web, "login", "Log in")) "." }
     };
     answer::page("Join the project", body)
@@ -33,9 +33,9 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
 
 pub(in crate::site) async fn submit(web: WebRequest) -> Outcome {
     let project = web.project();
-    let rules = web.config.site.sign_up;
+    let sign_up_config = web.config.site.sign_up;
     let form = &web.form;
-    require(!rules.closed, CLOSED)?;
+    require(!sign_up_config.closed, CLOSED)?;
     let email = normal_email(form.text("email"))?;
     let password = new_password(&web)?;
     let mut settings = UserSettings { terms: terms::consent(&web).await?, ..UserSettings::default() };
@@ -44,7 +44,7 @@ pub(in crate::site) async fn submit(web: WebRequest) -> Outcome {
     let sign_up = SignUp {
         client_hash: Some(client_hash(password, &email)),
         name: form.text("name").into(),
-        invitation: rules.needs_invitation.then(|| form.text("invitation").into()),
+        invitation: sign_up_config.needs_invitation.then(|| form.text("invitation").into()),
         email,
         settings,
         ..SignUp::default()

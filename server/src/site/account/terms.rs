@@ -9,7 +9,8 @@ use maud::{Markup, html};
 use muster_scheduler::Consent;
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
-    let (terms, form) = (web.project().terms().await?, Form::new(&web, "terms"));
+    let terms = web.project().terms().await?;
+    let form = Form::new(&web, "terms");
     let body = html! {
         @if let Some(terms) = &terms {
             div.card {
@@ -25,12 +26,12 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
         ul {
             li { "Your name, email address, preferences, team and credit." }
             li { "What each of your computers reports: its name, local address, hardware and system, and the logs of its tasks." }
-            li { "One cookie, which keeps you logged in. This site loads nothing from any other." }
+            li { "One cookie, which keeps you logged in. This site loads nothing from other sites." }
         }
         p {
-            "Your " (link(&web, "account", "account")) " is where you choose what others and statistics sites are told, "
-            "download all of this, or delete your account. While you are listed, statistics sites are told your computers' "
-            "hardware even if not whose they are."
+            "In your " (link(&web, "account", "account")) " you can choose what other people and statistics sites see, "
+            "download all of this, or delete your account. While you are listed, statistics sites receive your computers' "
+            "hardware details, even if you hide who owns the computers."
         }
     };
     answer::page("Terms and privacy", body)
@@ -55,6 +56,6 @@ pub(super) async fn consent(web: &WebRequest) -> Result<Option<Consent>, Stop> {
 pub(in crate::site) async fn agree(web: WebRequest) -> Outcome {
     let id = web.user()?.id;
     let consent = consent(&web).await?;
-    web.project().change_account(id, |it| it.user.settings.terms = consent.or(it.user.settings.terms.take())).await?;
+    web.project().change_account(id, |account| account.user.settings.terms = consent.or(account.user.settings.terms.take())).await?;
     go("home?done=agreed")
 }

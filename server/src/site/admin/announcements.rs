@@ -18,7 +18,7 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let pager = paged(&web, &mut news, |item| item.id);
     let form = Form::new(&web, "post");
     let rows =
-        news.iter().map(|it| cells![it.title, date(it.posted_at), Form::new(&web, "remove").button("Remove", it.id)]);
+        news.iter().map(|item| cells![item.title, date(item.posted_at), Form::new(&web, "remove").button("Remove", item.id)]);
     let fields =
         html! { (form.text("title", "Title", "")) (form.lines("text", "Plain text; web addresses become links", "")) };
     let body = html! {

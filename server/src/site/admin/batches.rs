@@ -30,11 +30,11 @@ pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
     let mut batches =
         web.read().await?.batches_before(web.query.parsed("after").unwrap_or(BatchId(i64::MAX)), FETCH).await?;
     let pager = paged(&web, &mut batches, |batch| batch.id);
-    let rows = batches.iter().map(|it| {
-        let name = link(&web, format_args!("admin/batches/{}", it.id), format!("{} · {}", it.id, it.app));
-        let name = html! { (name) @if let Some(own) = &it.name { br; small { (own) } } };
-        let ended = html! { (progress(it)) small { (grouped(it.validated)) " of " (grouped(it.tasks)) " validated" } };
-        cells![name, it.submitter, state(it), ended, grouped(it.failed), when(&web, it.created_at)]
+    let rows = batches.iter().map(|batch| {
+        let name = link(&web, format_args!("admin/batches/{}", batch.id), format!("{} · {}", batch.id, batch.app));
+        let name = html! { (name) @if let Some(batch_name) = &batch.name { br; small { (batch_name) } } };
+        let ended = html! { (progress(batch)) small { (grouped(batch.validated)) " of " (grouped(batch.tasks)) " validated" } };
+        cells![name, batch.submitter, state(batch), ended, grouped(batch.failed), when(&web, batch.created_at)]
     });
     let columns = [
         text("Batch"),
@@ -60,12 +60,12 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
     let mut session = web.read().await?;
     let (given_up, views) = choice(&web, "show", &[("all", "All", false), ("failed", "Given up", true)]);
     let mut tasks = session.task_jobs(batch.id, given_up, web.query.parsed("after").unwrap_or(0), FETCH).await?;
-    let pager = paged(&web, &mut tasks, |task| task.0 + 1);
-    let mut jobs = session.lock_jobs(&Vec::from_iter(tasks.iter().map(|task| task.1))).await?;
-    jobs.sort_by_key(|job| tasks.iter().position(|task| task.1 == job.id));
-    let rows = jobs.iter().map(|it| {
-        let replicas = html! { @for instance in &it.instances { (state_badge(instance.state)) " " } };
-        cells![link(&web, format_args!("admin/tasks/{}", it.name), &it.name), job::outcome(it), replicas]
+    let pager = paged(&web, &mut tasks, |&(task, _)| task + 1);
+    let mut jobs = session.lock_jobs(&Vec::from_iter(tasks.iter().map(|&(_, job_id)| job_id))).await?;
+    jobs.sort_by_key(|job| tasks.iter().position(|&(_, job_id)| job_id == job.id));
+    let rows = jobs.iter().map(|job| {
+        let replicas = html! { @for instance in &job.instances { (state_badge(instance.state)) " " } };
+        cells![link(&web, format_args!("admin/tasks/{}", job.name), &job.name), job::outcome(job), replicas]
     });
     let ended = html! { (percent(batch.ended(), batch.tasks)) (progress(&batch)) };
     let about = cells![
@@ -78,7 +78,7 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
     ];
     let is_open = batch.ended() < batch.tasks || (batch.broadcasts && !batch.cancelled);
     let opener = if batch.cancelled { "Tasks are still being ended" } else { "Cancel this batch" };
-    let warning = html! { p { "Its unfinished tasks end for good, and running ones earn no credit. Answers that it has are kept." } };
+    let warning = html! { p { "The batch's unfinished tasks are cancelled permanently, and running tasks earn no credit. Results that are already validated are kept." } };
     let counts = [
         ("tasks", batch.tasks),
         ("validated", batch.validated),
@@ -91,11 +91,11 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
         (figures(counts.map(|(name, count)| (name, grouped(count)))))
         div.card {
             (facts(["State", "Application", "Submitter", "Urgency", "Submitted", "Ended"], about))
-            p { code { "muster batch show " (batch.id) } " says why it waits, and why attempts have failed." }
+            p { code { "muster batch show " (batch.id) } " shows why the batch is waiting, and why attempts have failed." }
             @if is_open { (Form::new(&web, "cancel").guarded(opener, "Yes, cancel it", warning)) }
         }
         h2 { "Tasks" } (views)
-        (table([text("Task"), text("Outcome"), text("Replicas").minor()], rows, "There are none, or they have been purged.")) (pager)
+        (table([text("Task"), text("Outcome"), text("Replicas").minor()], rows, "There are no tasks, or they have been purged.")) (pager)
     };
     let name = batch.name.as_ref().map_or(String::new(), |name| format!(" · {name}"));
     answer::page(format!("Batch {}{name}", batch.id), body)
@@ -109,8 +109,8 @@ pub(in crate::site) async fn cancel(web: WebRequest) -> Outcome {
     let operation = operations::begin_cancel(&project, id).await?;
     log_act(&web, format_args!("cancelled batch {id}"))?;
     let ending = tokio::spawn(async move {
-        if let Err(why) = operations::finish_operation(&project, operation).await {
-            tracing::error!(batch = %id, error = format!("{why:#}"), "cannot end a batch's tasks yet");
+        if let Err(error) = operations::finish_operation(&project, operation).await {
+            tracing::error!(batch = %id, error = format!("{error:#}"), "cannot end a batch's tasks yet");
         }
     });
     let _ = tokio::time::timeout(WAIT_FOR_CANCEL, ending).await;
@@ -124,5 +124,5 @@ fn progress(batch: &Batch) -> Markup {
 fn state(batch: &Batch) -> Markup {
     let state = BatchSummary::from(batch).state;
     let tones = [("running", Tone::Busy), ("done", Tone::Good), ("failed", Tone::Bad)];
-    badge(tones.into_iter().find(|it| it.0 == state).map_or(Tone::Plain, |it| it.1), &state)
+    badge(tones.into_iter().find(|&(name, _)| name == state).map_or(Tone::Plain, |(_, tone)| tone), &state)
 }

@@ -23,7 +23,7 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let mut session = web.read().await?;
     let activity = Activity::read(&mut session, period, web.now).await?;
     let backlog = Backlog::of_all(&session.backlogs().await?);
-    let held_up = session.troubles_by_cause(None, None, troubles::KINDS).await?;
+    let failures = session.troubles_by_cause(None, None, troubles::KINDS).await?;
     let apps = session.apps().await?;
     drop(session);
     let standstills = Standstills::find(web.project(), None).await?;
@@ -33,23 +33,23 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let errors = each([("Error", Measure::Failed), ("Invalid", Measure::Invalid), ("Timed out", Measure::TimedOut)]);
     let levels =
         [("Unsent", Measure::Unsent, backlog.unsent), ("In progress", Measure::InProgress, backlog.in_progress)];
-    let queue = levels.map(|(name, measure, present)| {
+    let queue = levels.map(|(name, measure, current)| {
         let mut series = activity.series(name, measure);
-        series.values.last_mut().into_iter().for_each(|last| *last = last.max(present as f64));
+        series.values.last_mut().into_iter().for_each(|last| *last = last.max(current as f64));
         series
     });
     let mut fleet =
-        Vec::from(DEVICE_KINDS.map(|(kind, name)| activity.series_where(name, Measure::Hosts, |it| it == kind)));
+        Vec::from(DEVICE_KINDS.map(|(kind, name)| activity.series_where(name, Measure::Hosts, |subject| subject == kind)));
     fleet.retain(|series| series.values.iter().any(|&hosts| hosts > 0.0));
-    let draw = |title: &str, marks, series: &[Series]| {
-        chart(&title.replace("{}", period.unit()), marks, period, web.now, series)
+    let draw = |title: &str, style, series: &[Series]| {
+        chart(&title.replace("{}", period.unit()), style, period, web.now, series)
     };
     let storage_warnings = storage_warnings(web.project()).await?;
     let body = html! {
         @for warning in &storage_warnings { p.note.bad { (warning) } }
         @for disk in web.project().full_disks() { p.note.bad { "The disk of " (disk.display()) " is full." } }
         @for line in apps.values().filter_map(held::line) { p.note.bad { (line) } }
-        @for (trouble, count) in &held_up { p.note.busy { (troubles::line(trouble, *count)) } }
+        @for (failure, count) in &failures { p.note.busy { (troubles::line(failure, *count)) } }
         @for version in &standstills.versions {
             div.note.bad { p { (version.reason) } @if let Some(example) = &version.example { pre { (example) } } }
         }
@@ -65,7 +65,7 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
             ("sent", grouped(activity.total(Measure::Sent))),
             ("returned", grouped(activity.total(Measure::Returned))),
             ("validated", grouped(activity.total(Measure::Valid))),
-            ("failed", grouped(Measure::ERRORS.map(|it| activity.total(it)).iter().sum::<u64>())),
+            ("failed", grouped(Measure::ERRORS.map(|measure| activity.total(measure)).iter().sum::<u64>())),
             ("unsent now", grouped(backlog.unsent)),
             ("in progress now", grouped(backlog.in_progress)),
         ]))
@@ -75,17 +75,17 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
             (draw("Failures each {}", Marks::StackedBars, &errors))
             (draw("Why requests got no work, each {}", Marks::StackedBars, &refusals(&activity)))
         }
-        (draw("Hosts that called each {}, by device", Marks::Lines, &fleet))
+        (draw("Hosts that connected each {}, by device", Marks::Lines, &fleet))
     };
     answer::page("Dashboard", body)
 }
 
 fn refusals(activity: &Activity) -> Vec<Series> {
     let mut reasons = Vec::from_iter(activity.by_subject(Measure::Refused));
-    reasons.sort_by_key(|it| Reverse(it.1));
+    reasons.sort_by_key(|&(_, count)| Reverse(count));
     let (commonest, rest) = reasons.split_at(reasons.len().min(REASONS_SHOWN));
-    let own = commonest.iter().map(|&(reason, _)| activity.series_where(reason, Measure::Refused, |it| it == reason));
+    let common_series = commonest.iter().map(|&(reason, _)| activity.series_where(reason, Measure::Refused, |subject| subject == reason));
     let others =
-        activity.series_where("other reasons", Measure::Refused, |reason| rest.iter().any(|it| it.0 == reason));
-    own.chain((!rest.is_empty()).then_some(others)).collect()
+        activity.series_where("other reasons", Measure::Refused, |reason| rest.iter().any(|&(other, _)| other == reason));
+    common_series.chain((!rest.is_empty()).then_some(others)).collect()
 }

@@ -24,27 +24,27 @@ pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
     if let Some(id) = Some(web.query.text("host")).filter(|id| !id.is_empty()) {
         return go(format!("admin/hosts/{}", encoded(id)));
     }
-    let (order, orders) = choice(&web, "by", &ORDERS);
+    let (order, sort_tabs) = choice(&web, "by", &ORDERS);
     let (hosts, pager) = computers::read_page(&web, order).await?;
-    let rows = hosts.iter().map(|it| {
-        let host = &it.known.host;
-        let label = format!("{} · {}", it.known.host.id, name(&it.known));
+    let rows = hosts.iter().map(|listing| {
+        let host = &listing.known.host;
+        let label = format!("{} · {}", listing.known.host.id, name(&listing.known));
         let is_erased = host.is_erased();
         let named = html! {
             @if is_erased { span.soft { (host.id) " · deleted" } } @else {
                 (link(&web, format_args!("admin/hosts/{}", host.id), label))
                 @if host.settings.banned { " " (badge(Tone::Bad, "banned")) }
-                small { (hardware(&it.known.profile)) }
+                small { (hardware(&listing.known.profile)) }
             }
         };
         let contact = when_if(&web, (!is_erased).then_some(host.contacted_at));
         cells![
             named,
             contact,
-            grouped(it.paid_instances),
-            grouped(it.errors),
-            error_rate(it),
-            when_if(&web, it.erred_at)
+            grouped(listing.paid_instances),
+            grouped(listing.errors),
+            error_rate(listing),
+            when_if(&web, listing.erred_at)
         ]
     });
     let columns = [
@@ -56,7 +56,7 @@ pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
         text("Last error").minor(),
     ];
     let body = html! {
-        div.toolbar { (orders) (search(&web, "host", "A host's number")) }
+        div.toolbar { (sort_tabs) (search(&web, "host", "A host's number")) }
         (table(columns, rows, if order == HostOrder::Newest { "No host has joined yet." } else { "No host has had an error." })) (pager)
     };
     answer::page("Hosts", body)
@@ -67,7 +67,7 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
     let host = &listing.known.host;
     let explained = match web.project().check_rules() {
         Ok(()) => explanation(&web, &explain_host(web.project(), host.id).await?),
-        Err(why) => html! { pre { (why) } },
+        Err(error) => html! { pre { (error) } },
     };
     let errors =
         format!("{} of {} ({})", listing.errors, listing.errors + listing.paid_instances, error_rate(&listing));

@@ -20,7 +20,7 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     }
     let job = found.pop().ok_or(Stop::NotFound)?;
     let (instances, pager) = page_of(&web, &job.instances);
-    let logs = session.logs_of(&Vec::from_iter(instances.iter().map(|it| job.key(it.number)))).await?;
+    let logs = session.logs_of(&Vec::from_iter(instances.iter().map(|instance| job.key(instance.number)))).await?;
     let apps = session.apps().await?;
     let about = cells![
         outcome(&job),
@@ -32,19 +32,19 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
             size_text(job.cost.memory),
             size_text(job.cost.disk)
         ),
-        amount(job.instances.iter().map(|it| it.credit).sum()),
+        amount(job.instances.iter().map(|instance| instance.credit).sum()),
     ];
     let body = html! {
         div.card { (facts(["Outcome", "Part of", "Quorum", "Asks for", "Credit paid"], about)) }
         h2 { "Replicas" }
-        @for it in instances {
+        @for instance in instances {
             section.card {
-                h3 { (instance_name(&job.name, it.number)) @if job.progress.canonical == Some(it.number) { " " (badge(Tone::Good, "the answer")) } }
-                (details(&web, apps.get(&job.app), it, logs.get(&job.key(it.number)).map(String::as_str)))
+                h3 { (instance_name(&job.name, instance.number)) @if job.progress.canonical == Some(instance.number) { " " (badge(Tone::Good, "the answer")) } }
+                (details(&web, apps.get(&job.app), instance, logs.get(&job.key(instance.number)).map(String::as_str)))
             }
         }
         (pager)
-        p.soft { code { "muster result credit NAME" } " shows how a replica's credit came about." }
+        p.soft { code { "muster result credit NAME" } " shows how a replica's credit was calculated." }
     };
     answer::page(format!("Task {}", job.name), body)
 }
@@ -52,10 +52,10 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
 pub(super) fn outcome(job: &Job) -> Markup {
     match job.progress.failures {
         _ if job.progress.canonical.is_some() => badge(Tone::Good, "validated"),
-        it if it.has(Failures::CANCELLED) => badge(Tone::Plain, "cancelled"),
-        it if it.has(Failures::TOO_MANY_ERRORS) => badge(Tone::Bad, "too many errors"),
-        it if it.has(Failures::NO_AGREEMENT) => badge(Tone::Bad, "no agreement"),
-        it if it.any() => badge(Tone::Bad, "too many attempts"),
+        failures if failures.has(Failures::CANCELLED) => badge(Tone::Plain, "cancelled"),
+        failures if failures.has(Failures::TOO_MANY_ERRORS) => badge(Tone::Bad, "too many errors"),
+        failures if failures.has(Failures::NO_AGREEMENT) => badge(Tone::Bad, "no agreement"),
+        failures if failures.any() => badge(Tone::Bad, "too many attempts"),
         _ => badge(Tone::Busy, "open"),
     }
 }

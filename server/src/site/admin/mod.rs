@@ -13,8 +13,8 @@ use super::answer::Stop;
 use super::request::WebRequest;
 use std::fmt::Arguments;
 
-fn log_act(web: &WebRequest, act: Arguments<'_>) -> Result<(), Stop> {
-    tracing::info!("admin {} {act}", web.user()?.id);
+fn log_act(web: &WebRequest, action: Arguments<'_>) -> Result<(), Stop> {
+    tracing::info!("admin {} {action}", web.user()?.id);
     Ok(())
 }
 

@@ -15,7 +15,8 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
             @for _ in 0..row.depth { span.indent {} }
             @if let Some(submitter) = &row.submitter { (submitter) } @else { b { (row.bank) "/" } }
         };
-        let [cores, gpus] = [row.core_hours, row.gpu_hours].map(|hours| hours.map(amount).unwrap_or_default());
+        let cores = row.core_hours.map(amount).unwrap_or_default();
+        let gpus = row.gpu_hours.map(amount).unwrap_or_default();
         let limits = html! { @for (name, limit) in &row.limits { small { (name) " " (grouped(*limit)) } } };
         let factor = row.fair_share.map(|factor| format!("{factor:.3}")).unwrap_or_default();
         cells![
@@ -43,7 +44,7 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let body = html! {
         (table(columns, rows, "There are no banks.")) (pager)
         p.soft {
-            "A higher factor is served sooner. Usage is in core-hours and weighted GPU-hours, and fades with time. "
+            "A submitter with a higher factor is served sooner. Usage is in core-hours and weighted GPU-hours, and decays over time. "
             code { "muster bank" } " and " code { "muster submitter" } " change the tree."
         }
     };

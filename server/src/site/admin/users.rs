@@ -22,11 +22,11 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
         "" => session.users(web.query.parsed("after").unwrap_or(UserId(0)), FETCH).await?,
         email => {
             let found =
-                session.credentials_by_email(&email.to_ascii_lowercase()).await?.filter(|it| web.may_see(&it.user));
-            Vec::from_iter(found.map(|it| UserListing { user: it.user, admin: it.admin }))
+                session.credentials_by_email(&email.to_ascii_lowercase()).await?.filter(|account| web.may_see(&account.user));
+            Vec::from_iter(found.map(|account| UserListing { user: account.user, admin: account.admin }))
         }
     };
-    let pager = paged(&web, &mut users, |it| it.user.id);
+    let pager = paged(&web, &mut users, |listing| listing.user.id);
     let rows = users.iter().map(|UserListing { user, admin }| {
         let name = html! { (user_link(&web, user)) @if *admin { " " (badge(Tone::Plain, "admin")) } small { bdi { (user.email) } } };
         cells![name, date(user.created_at), amount(user.credit.total), Form::new(&web, "reset").button("Reset link", user.id.0)]
@@ -34,11 +34,11 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let columns = [text("User"), text("Joined").minor(), number("Total credit").minor(), number("Password")];
     let invite = Form::new(&web, "invite");
     let body = html! {
-        (search(&web, "email", "A whole email address"))
+        (search(&web, "email", "A full email address"))
         (table(columns, rows, "No account has that address.")) (pager)
         h2 { "Invitations" }
         div.card {
-            @if !web.config.site.sign_up.needs_invitation { p { "None is needed until " code { "<invitation_required>" } " is on in config.xml." } }
+            @if !web.config.site.sign_up.needs_invitation { p { "Invitations are not needed unless " code { "<invitation_required>" } " is on in config.xml." } }
             (invite.around("Make an invitation", invite.number("uses", "For how many accounts", 1)))
         }
     };
@@ -46,24 +46,24 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
 }
 
 pub(in crate::site) async fn make_link(web: WebRequest) -> Outcome {
-    let (title, what, made) = if web.posted() == "invite" {
+    let (title, description, url) = if web.posted() == "invite" {
         let uses = web
             .form
             .parsed("uses")
             .filter(|&uses: &u32| uses > 0)
             .ok_or_else(|| refused("Give a whole number from 1 up."))?;
         log_act(&web, format_args!("made an invitation for {uses}"))?;
-        let what = format!("It makes {} within 30 days.", counted(uses.into(), "account"));
-        ("Invitation", what, web.project().invite(uses, INVITATION_LASTS).await?.1)
+        let description = format!("This link can create {} within 30 days.", counted(uses.into(), "account"));
+        ("Invitation", description, web.project().invite(uses, INVITATION_LASTS).await?.1)
     } else {
         let id = web.form.parsed("subject").ok_or(Stop::NotFound)?;
         let user = web.read().await?.credentials_by_id(id).await?.ok_or(Stop::NotFound)?.user;
         log_act(&web, format_args!("made a link that sets the password of user {id}"))?;
-        let what = format!("Whoever opens it within a day can set the password of {}, once.", user.email);
-        ("Reset link", what, web.project().reset_link(id).await?)
+        let description = format!("Anyone who opens this link within a day can set the password of {}, once.", user.email);
+        ("Reset link", description, web.project().reset_link(id).await?)
     };
     let body = html! {
-        div.card { p { (what) " It cannot be shown again." } p { code { (made) } } }
+        div.card { p { (description) " It cannot be shown again." } p { code { (url) } } }
         p { (link(&web, "admin/users", "Back to the users")) }
     };
     answer::page(title, body)

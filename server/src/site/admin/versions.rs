@@ -22,26 +22,26 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let apps = session.apps().await?;
     let activity = Activity::read(&mut session, period, web.now).await?;
     let counts =
-        [Measure::Valid, Measure::Failed, Measure::Invalid, Measure::TimedOut].map(|it| activity.by_subject(it));
-    let mut versions: Vec<_> = apps.values().flat_map(|app| app.versions.iter().map(move |it| (app, it))).collect();
-    versions.sort_by_key(|(app, it)| (it.deprecated, &app.name, Reverse(it.number)));
+        [Measure::Valid, Measure::Failed, Measure::Invalid, Measure::TimedOut].map(|measure| activity.by_subject(measure));
+    let mut versions: Vec<_> = apps.values().flat_map(|app| app.versions.iter().map(move |version| (app, version))).collect();
+    versions.sort_by_key(|(app, version)| (version.deprecated, &app.name, Reverse(version.number)));
     let (versions, pager) = page_of(&web, versions);
-    let rows = versions.into_iter().map(|(app, it)| {
-        let [valid, failed, invalid, late] = counts.each_ref().map(|counts| counts.get(it.id.to_string().as_str()).copied().unwrap_or(0));
+    let rows = versions.into_iter().map(|(app, version)| {
+        let [valid, failed, invalid, late] = counts.each_ref().map(|counts| counts.get(version.id.to_string().as_str()).copied().unwrap_or(0));
         let name = html! {
-            (app.name) " " (it.number) " " (it.plan_class) " "
-            @if it.deprecated { (badge(Tone::Plain, "deprecated")) } @else if it.settings.beta { (badge(Tone::Busy, "test")) }
-            small { (it.platform) }
+            (app.name) " " (version.number) " " (version.plan_class) " "
+            @if version.deprecated { (badge(Tone::Plain, "deprecated")) } @else if version.settings.beta { (badge(Tone::Busy, "test")) }
+            small { (version.platform) }
         };
-        let (form, button) = if it.deprecated { ("restore", "Restore") } else { ("deprecate", "Deprecate") };
+        let (form, button) = if version.deprecated { ("restore", "Restore") } else { ("deprecate", "Deprecate") };
         let rate = percent(failed + invalid + late, valid + failed + invalid + late);
-        cells![name, grouped(valid), grouped(failed), grouped(invalid), grouped(late), rate, Form::new(&web, form).button(button, it.id.0)]
+        cells![name, grouped(valid), grouped(failed), grouped(invalid), grouped(late), rate, Form::new(&web, form).button(button, version.id.0)]
     });
     let [valid, failed, invalid, late] = ["Valid", "Error", "Invalid", "Timed out"].map(|name| number(name).minor());
     let columns = [text("Version"), valid, failed, invalid, late, number("Error rate"), number("Change")];
     let body = html! {
         (periods) (table(columns, rows, "There are no versions yet. Start with “muster version add”.")) (pager)
-        p.soft { "A deprecated version is sent no more. Tasks that have it finish with it." }
+        p.soft { "A deprecated version is no longer sent. Tasks that were already sent with it still finish with it." }
     };
     answer::page("App versions", body)
 }
@@ -49,7 +49,7 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
 pub(in crate::site) async fn change(web: WebRequest) -> Outcome {
     let id = web.form.parsed("subject");
     let mut session = web.project().database.write().await?;
-    let found = session.apps().await?.into_values().flat_map(|app| app.versions).find(|it| Some(it.id) == id);
+    let found = session.apps().await?.into_values().flat_map(|app| app.versions).find(|version| Some(version.id) == id);
     let mut version = found.ok_or(Stop::NotFound)?;
     version.deprecated = switch(&web, ["deprecate", "restore"])?;
     session.change_versions(std::slice::from_ref(&version)).await?;

@@ -51,14 +51,14 @@ async fn counts(server: &Arc<Server>) -> muster_db::Result<Arc<Counts>> {
     if until < Instant::now() && server.counted.counting.try_lock().is_ok() {
         let server = server.clone();
         tokio::spawn(
-            async move { count(&server).await.inspect_err(|why| tracing::warn!("cannot count: {why}")).is_ok() },
+            async move { count(&server).await.inspect_err(|error| tracing::warn!("cannot refresh the server status counts: {error}")).is_ok() },
         );
     }
     Ok(counts)
 }
 
 async fn count(server: &Server) -> muster_db::Result<Arc<Counts>> {
-    let _turn = server.counted.counting.lock().await;
+    let _guard = server.counted.counting.lock().await;
     if let Some((Some(until), counts)) = server.counted.kept.read().await.clone()
         && Instant::now() < until
     {

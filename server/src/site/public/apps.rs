@@ -10,16 +10,16 @@ use std::collections::HashMap;
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let mut session = web.read().await?;
-    let rules = web.project().rules();
+    let project_config = web.project().rules();
     let apps = session.apps().await?;
     let platforms = HashMap::<_, _>::from_iter(session.platforms().await?);
     let served = apps.values().filter(|app| !app.settings.deprecated).flat_map(|app| {
-        let served = app.served_versions(&rules.classes);
-        app.versions.iter().filter(move |version| served.iter().any(|it| it.0 == version.id)).map(move |it| (app, it))
+        let served = app.served_versions(&project_config.classes);
+        app.versions.iter().filter(move |version| served.iter().any(|&(id, _)| id == version.id)).map(move |version| (app, version))
     });
     let (served, pager) = page_of(&web, served);
     let rows = served.into_iter().map(|(app, version)| {
-        let device = rules.classes.resource(&version.plan_class).unwrap_or(Resource::CPU);
+        let device = project_config.classes.resource(&version.plan_class).unwrap_or(Resource::CPU);
         let is_test = app.settings.beta || version.settings.beta;
         cells![
             html! {

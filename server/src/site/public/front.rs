@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use std::time::Duration;
 
 const USUAL_DESCRIPTION: &str =
-    "This project does its research on volunteers' computers, in the time that they have to spare.";
+    "This project does its research on volunteers' computers, in their spare time.";
 /// How long the page waits for its figures and news. Clients need this page even when the database is down.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -38,17 +38,17 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
 }
 
 fn steps(web: &WebRequest) -> Markup {
-    let rules = web.config.site.sign_up;
+    let sign_up_config = web.config.site.sign_up;
     html! {
         ol.steps {
             li { "Install " a href="https://boinc.berkeley.edu/download.php" { "BOINC" } ", which is free." }
             li { "Choose " b { "Add project" } ", and enter " code { (web.config.master_url) } }
-            @if rules.closed {
+            @if sign_up_config.closed {
                 li { "Sign in with the account that the project's admin gave you." }
-            } @else if rules.needs_invitation || rules.closed_to_clients {
-                li { (link(web, "signup", "Make an account here")) @if rules.needs_invitation { " with your invitation" } ", and sign in with it." }
+            } @else if sign_up_config.needs_invitation || sign_up_config.closed_to_clients {
+                li { (link(web, "signup", "Make an account here")) @if sign_up_config.needs_invitation { " with your invitation" } ", and sign in with it." }
             } @else {
-                li { "Enter an email address and a password. They make your account, and let you log in here." }
+                li { "Enter an email address and a password. This creates your account, and you can log in here with them." }
             }
         }
         p.soft { "BOINC runs in the background, and you decide how much of your computer it may use." }

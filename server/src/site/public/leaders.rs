@@ -25,9 +25,10 @@ impl Board {
     async fn read(web: &WebRequest, session: &mut Session, payee: Payee) -> Result<Board, Stop> {
         let (by_total, orders) =
             choice(web, "by", &[("recent", "By recent average", false), ("total", "By total", true)]);
-        let mut places = session.leaders(payee, by_total, start(web).0, FETCH).await?;
-        let pager = paged_places(web, &mut places);
-        Ok(Board { ids: places.iter().map(|place| place.id).collect(), orders, pager })
+        let (start_position, _) = start(web);
+        let mut positions = session.leaders(payee, by_total, start_position, FETCH).await?;
+        let pager = paged_places(web, &mut positions);
+        Ok(Board { ids: positions.iter().map(|position| position.id).collect(), orders, pager })
     }
 
     fn ids<T>(&self, id: fn(i64) -> T) -> Vec<T> {
@@ -37,13 +38,14 @@ impl Board {
     fn show(
         self,
         web: &WebRequest,
-        [who, detail]: [Column; 2],
+        [name, detail]: [Column; 2],
         rows: impl Iterator<Item = ([Markup; 2], Totals)>,
     ) -> Outcome {
-        let rows = rows.zip(u64::from(start(web).1) + 1..).map(|(([who, detail], credit), rank)| {
-            cells![grouped(rank), who, detail, amount(credit.recent_at(web.now)), amount(credit.total)]
+        let (_, rows_before) = start(web);
+        let rows = rows.zip(u64::from(rows_before) + 1..).map(|(([name, detail], credit), rank)| {
+            cells![grouped(rank), name, detail, amount(credit.recent_at(web.now)), amount(credit.total)]
         });
-        let columns = [number("#"), who, detail.minor(), number("Recent average"), number("Total credit")];
+        let columns = [number("#"), name, detail.minor(), number("Recent average"), number("Total credit")];
         let body = html! {
             div.toolbar { (tabs(web, "Leaderboards", BOARDS.map(|(route, label)| (route.into(), label, route == web.route)))) (self.orders) }
             (table(columns, rows, "No credit has been earned yet.")) (self.pager)
@@ -68,8 +70,8 @@ pub(in crate::site) async fn teams(web: WebRequest) -> Outcome {
     let mut session = web.read().await?;
     let board = Board::read(&web, &mut session, Payee::Team).await?;
     let teams = session.teams_by_id(&board.ids(TeamId)).await?;
-    let rows = teams.iter().map(|it| {
-        (cells![link(&web, format_args!("teams/{}", it.team.id), &it.team.name), grouped(it.members)], it.credit)
+    let rows = teams.iter().map(|listing| {
+        (cells![link(&web, format_args!("teams/{}", listing.team.id), &listing.team.name), grouped(listing.members)], listing.credit)
     });
     board.show(&web, [text("Team"), number("Members")], rows)
 }
@@ -78,7 +80,7 @@ pub(in crate::site) async fn hosts(web: WebRequest) -> Outcome {
     let mut session = web.read().await?;
     let board = Board::read(&web, &mut session, Payee::Host).await?;
     let hosts = session.host_listings(&board.ids(HostId)).await?;
-    let owners = session.users_by_id(&hosts.iter().map(|it| it.known.host.user).collect::<Vec<_>>()).await?;
+    let owners = session.users_by_id(&hosts.iter().map(|listing| listing.known.host.user).collect::<Vec<_>>()).await?;
     let rows = hosts.iter().map(|listing| {
         let host = &listing.known.host;
         let profile = &listing.known.profile;

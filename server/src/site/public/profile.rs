@@ -16,8 +16,8 @@ pub(in crate::site) async fn user(web: WebRequest) -> Outcome {
     let user = session
         .credentials_by_id(web.id()?)
         .await?
-        .map(|it| it.user)
-        .filter(|it| web.may_see(it))
+        .map(|account| account.user)
+        .filter(|user| web.may_see(user))
         .ok_or(Stop::NotFound)?;
     let settings = &user.settings;
     let options = &web.config.export;
@@ -37,8 +37,8 @@ pub(in crate::site) async fn user(web: WebRequest) -> Outcome {
 }
 
 pub(in crate::site) async fn hosts(web: WebRequest) -> Outcome {
-    let user = web.read().await?.credentials_by_id(web.id()?).await?.map(|it| it.user);
-    let user = user.filter(|it| web.may_see_hosts_of(it)).ok_or(Stop::NotFound)?;
+    let user = web.read().await?.credentials_by_id(web.id()?).await?.map(|account| account.user);
+    let user = user.filter(|user| web.may_see_hosts_of(user)).ok_or(Stop::NotFound)?;
     answer::page(format!("Computers of {}", user.name), computers::list(&web, user.id).await?)
 }
 
@@ -54,7 +54,7 @@ pub(in crate::site) fn team_link(web: &WebRequest, user: &User) -> Markup {
 }
 
 pub(in crate::site) fn credit_figures(web: &WebRequest, credit: Totals) -> Markup {
-    figures([("total credit", amount(credit.total)), ("credit a day, recently", amount(credit.recent_at(web.now)))])
+    figures([("total credit", amount(credit.total)), ("recent credit per day", amount(credit.recent_at(web.now)))])
 }
 
 pub(in crate::site) async fn credit_chart(

@@ -61,9 +61,9 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
                 (pager)
                 div.card { (facts(["Scheduler", "Waiting for validation", "Waiting to be stored"], cells![scheduler, to_validate, to_assimilate])) }
             }
-            div { (chart("Tasks an hour, in the last day", Marks::Lines, Period::DAY, web.now, &flow)) }
+            div { (chart("Tasks per hour, in the last day", Marks::Lines, Period::DAY, web.now, &flow)) }
         }
-        p.soft { "These figures are live. For programs there is " (link(&web, "server_status.php?xml=1", "XML")) "." }
+        p.soft { "These figures are live. Programs can read them as " (link(&web, "server_status.php?xml=1", "XML")) "." }
     };
     answer::page("Server status", body)
 }

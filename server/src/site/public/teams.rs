@@ -20,7 +20,7 @@ pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
     let name = web.query.text("name");
     let after = web.query.parsed("after").unwrap_or(TeamId(0));
     let mut teams = web.read().await?.teams(muster_protocol::xml::shorten(name, 255), after, FETCH).await?;
-    let pager = paged(&web, &mut teams, |it| it.team.id);
+    let pager = paged(&web, &mut teams, |listing| listing.team.id);
     let rows = teams.iter().map(|TeamListing { team, members, credit, .. }| {
         let link = link(&web, format_args!("teams/{}", team.id), &team.name);
         cells![link, grouped(*members), amount(credit.recent_at(web.now)), amount(credit.total)]
@@ -70,8 +70,8 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
         .iter()
         .map(|user| cells![user_link(&web, user), amount(user.credit.recent_at(web.now)), amount(user.credit.total)]);
     let members_table =
-        table([text("Member"), number("Recent average"), number("Total credit")], rows, "It has no members.");
-    let founded_by = session.credentials_by_id(founder).await?.map(|it| user_link(&web, &it.user));
+        table([text("Member"), number("Recent average"), number("Total credit")], rows, "This team has no members.");
+    let founded_by = session.credentials_by_id(founder).await?.map(|account| user_link(&web, &account.user));
     let history = credit_chart(&web, &mut session, Payee::Team, team.id.0).await?;
     let own_team = web.user().ok().map(|user| user.team.as_ref());
     let edit = Form::new(&web, "describe");
@@ -80,12 +80,12 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
         p.soft { "Started on " (date(created_at)) @if let Some(founder) = founded_by { " by " (founder) } "." }
         div.actions { @match own_team {
             None => (link(&web, format_args!("login?next=teams/{}", team.id), "Log in to join")),
-            Some(Some(own)) if own.id == team.id => (Form::new(&web, "leave").button("Leave this team", team.id.0)),
+            Some(Some(current_team)) if current_team.id == team.id => (Form::new(&web, "leave").button("Leave this team", team.id.0)),
             Some(_) if details.closed && web.user().is_ok_and(|user| user.id != founder) => span.soft { (CLOSED) },
-            Some(Some(own)) => { (Form::new(&web, "join").around("Join this team", html! {})) span.soft { "You would leave " (own.name) "." } },
+            Some(Some(current_team)) => { (Form::new(&web, "join").around("Join this team", html! {})) span.soft { "You would leave " (current_team.name) "." } },
             Some(None) => (Form::new(&web, "join").around("Join this team", html! {})),
         } }
-        (figures([("members", grouped(members)), ("total credit", amount(credit.total)), ("credit a day, recently", amount(credit.recent_at(web.now)))]))
+        (figures([("members", grouped(members)), ("total credit", amount(credit.total)), ("recent credit per day", amount(credit.recent_at(web.now)))]))
         (history)
         h2 { "Members" } (members_table) (pager)
         @if web.may_see_all_of(founder) {

@@ -56,49 +56,49 @@ pub(in crate::site) enum Marks {
 }
 
 /// Renders a chart. Each series must have one value for each span of the period.
-pub(in crate::site) fn chart(title: &str, marks: Marks, period: Period, now: Time, series: &[Series]) -> Markup {
+pub(in crate::site) fn chart(title: &str, style: Marks, period: Period, now: Time, series: &[Series]) -> Markup {
     let labels = period.labels(now);
-    let at = |place: usize| series.iter().map(move |it| it.values[place]);
-    let peak = |place| if marks == Marks::Lines { at(place).fold(0.0, f64::max) } else { at(place).sum() };
+    let values_at = |index: usize| series.iter().map(move |one_series| one_series.values[index]);
+    let peak = |index| if style == Marks::Lines { values_at(index).fold(0.0, f64::max) } else { values_at(index).sum() };
     let highest = (0..labels.len()).map(peak).fold(0.0, f64::max);
     let top = ceiling(highest);
     let height = |value: f64| value / top * HEIGHT;
-    let summary = |place: usize| {
-        let values: String = series.iter().map(|it| format!("\n{}: {}", it.name, amount(it.values[place]))).collect();
-        format!("{}{values}", labels[place])
+    let summary = |index: usize| {
+        let values: String = series.iter().map(|one_series| format!("\n{}: {}", one_series.name, amount(one_series.values[index]))).collect();
+        format!("{}{values}", labels[index])
     };
     html! {
         figure.chart {
             figcaption { (title) }
-            @if highest == 0.0 { p.empty { "Nothing in this time." } } @else {
-                ul.legend { @for (colour, it) in series.iter().enumerate() { li.{ "c" (colour) } { (it.name) } } }
+            @if highest == 0.0 { p.empty { "There is no data for this period." } } @else {
+                ul.legend { @for (colour, one_series) in series.iter().enumerate() { li.{ "c" (colour) } { (one_series.name) } } }
                 div.plot {
                     div.scale aria-hidden="true" { @for level in [top, top / 2.0, 0.0] { span { (brief(level)) } } }
                     svg viewBox={ "0 0 " (labels.len()) " " (HEIGHT) } preserveAspectRatio="none" role="img" aria-label={ (title) "; the figures follow" } {
                         path.grid d={ @for level in [0.0, HEIGHT / 2.0, HEIGHT] { "M0 " (level) "h" (labels.len()) } } {}
-                        @for (colour, it) in series.iter().enumerate().rev() {
-                            @match marks {
+                        @for (colour, one_series) in series.iter().enumerate().rev() {
+                            @match style {
                                 Marks::Lines => polyline.line.{ "c" (colour) } points={
-                                    @for (place, &value) in it.values.iter().enumerate() { (place) ".5," (format!("{:.1} ", HEIGHT - height(value))) }
+                                    @for (index, &value) in one_series.values.iter().enumerate() { (index) ".5," (format!("{:.1} ", HEIGHT - height(value))) }
                                 } {},
                                 Marks::StackedBars => path.bars.{ "c" (colour) } d={
-                                    @for (place, &value) in it.values.iter().enumerate().filter(|it| *it.1 > 0.0) {
-                                        @let foot = HEIGHT - height(at(place).take(colour).sum());
-                                        (format!("M{place}.1 {foot:.1}h.8v-{:.1}h-.8z", height(value).max(0.5)))
+                                    @for (index, &value) in one_series.values.iter().enumerate().filter(|&(_, &value)| value > 0.0) {
+                                        @let base = HEIGHT - height(values_at(index).take(colour).sum());
+                                        (format!("M{index}.1 {base:.1}h.8v-{:.1}h-.8z", height(value).max(0.5)))
                                     }
                                 } {},
                             }
                         }
-                        @for place in 0..labels.len() { rect.spot x=(place) width="1" height=(HEIGHT) { title { (summary(place)) } } }
+                        @for index in 0..labels.len() { rect.spot x=(index) width="1" height=(HEIGHT) { title { (summary(index)) } } }
                     }
-                    div.times aria-hidden="true" { @for place in [0, labels.len() / 2, labels.len() - 1] { span { (labels[place]) } } }
+                    div.times aria-hidden="true" { @for index in [0, labels.len() / 2, labels.len() - 1] { span { (labels[index]) } } }
                 }
                 details {
                     summary { "Figures" }
                     div.table { table {
-                        thead { tr { th scope="col" { "From" } @for it in series { th.number scope="col" { (it.name) } } } }
-                        tbody { @for place in (0..labels.len()).rev().filter(|&place| peak(place) > 0.0) {
-                            tr { td { (labels[place]) } @for value in at(place) { td.number { (amount(value)) } } }
+                        thead { tr { th scope="col" { "From" } @for one_series in series { th.number scope="col" { (one_series.name) } } } }
+                        tbody { @for index in (0..labels.len()).rev().filter(|&index| peak(index) > 0.0) {
+                            tr { td { (labels[index]) } @for value in values_at(index) { td.number { (amount(value)) } } }
                         } }
                     } }
                 }

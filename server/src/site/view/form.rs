@@ -46,8 +46,8 @@ impl<'a> Form<'a> {
         format!("{}-{field}", self.name)
     }
 
-    fn value<'v>(&'v self, field: &str, usual: &'v str) -> &'v str {
-        if self.is_refused() { self.web.form.text(field) } else { usual }
+    fn value<'v>(&'v self, field: &str, default: &'v str) -> &'v str {
+        if self.is_refused() { self.web.form.text(field) } else { default }
     }
 
     fn labelled(&self, field: &str, label: &str, control: Markup) -> Markup {
@@ -92,11 +92,11 @@ impl<'a> Form<'a> {
     }
 
     pub(in crate::site) fn new_password(&self, label: &str) -> Markup {
-        let least = self.web.config.site.sign_up.min_password_length.max(1);
+        let min_length = self.web.config.site.sign_up.min_password_length.max(1);
         let control = html! {
-            input #(self.id("new_password")) name="new_password" type="password" autocomplete="new-password" minlength=(least) required;
+            input #(self.id("new_password")) name="new_password" type="password" autocomplete="new-password" minlength=(min_length) required;
         };
-        self.labelled("new_password", &format!("{label} ({least} characters or more)"), control)
+        self.labelled("new_password", &format!("{label} ({min_length} characters or more)"), control)
     }
 
     pub(in crate::site) fn lines(&self, field: &str, label: &str, value: &str) -> Markup {
@@ -126,7 +126,7 @@ impl<'a> Form<'a> {
     }
 
     pub(in crate::site) fn one_of_several(&self, field: &str, value: &str, label: impl Render, is_on: bool) -> Markup {
-        let is_on = if self.is_refused() { self.web.form.all(field).any(|it| it == value) } else { is_on };
+        let is_on = if self.is_refused() { self.web.form.all(field).any(|posted| posted == value) } else { is_on };
         html! { label.check { input type="checkbox" name=(field) value=(value) checked[is_on]; span { (label) } } }
     }
 }

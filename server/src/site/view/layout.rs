@@ -40,7 +40,7 @@ const ADMIN: Menu = &[
 
 pub(in crate::site) fn frame(web: &WebRequest, title: &str, problem: Option<&str>, body: &Markup) -> Markup {
     let name = &web.config.name;
-    let confirmation = CONFIRMATIONS.iter().find(|it| it.0 == web.query.text("done") && web.posted().is_empty());
+    let confirmation = CONFIRMATIONS.iter().find(|&&(key, _)| key == web.query.text("done") && web.posted().is_empty());
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -105,7 +105,7 @@ fn header(web: &WebRequest) -> Markup {
 fn current(web: &WebRequest, menu: Menu) -> Option<&'static str> {
     let here = web.route.replace("admin/tasks", "admin/batches");
     let is_below = |route: &&str| here.strip_prefix(route).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-    menu.iter().map(|item| item.0).rfind(is_below)
+    menu.iter().map(|&(route, _)| route).rfind(is_below)
 }
 
 fn items(web: &WebRequest, menu: Menu) -> Markup {

@@ -41,9 +41,9 @@ pub(in crate::site) fn table<const N: usize>(
     html! {
         @if rows.peek().is_none() { p.empty { (if_empty) } } @else {
             div.table { table {
-                thead { tr { @for it in columns { th.number[it.is_number].minor[it.is_minor] scope="col" { (it.heading) } } } }
+                thead { tr { @for column in columns { th.number[column.is_number].minor[column.is_minor] scope="col" { (column.heading) } } } }
                 tbody { @for row in rows {
-                    tr { @for (it, cell) in columns.iter().zip(row) { td.number[it.is_number].minor[it.is_minor] { (cell) } } }
+                    tr { @for (column, cell) in columns.iter().zip(row) { td.number[column.is_number].minor[column.is_minor] { (cell) } } }
                 } }
             } }
         }
@@ -87,7 +87,8 @@ pub(in crate::site) fn start(web: &WebRequest) -> (Place, u32) {
     read().unwrap_or((Place::TOP, 0))
 }
 
-pub(in crate::site) fn paged_places(web: &WebRequest, places: &mut Vec<Place>) -> Markup {
-    let before_next = start(web).1.saturating_add(PAGE as u32);
-    paged(web, places, |last| format!("{}_{}_{before_next}", last.figure, last.id))
+pub(in crate::site) fn paged_places(web: &WebRequest, positions: &mut Vec<Place>) -> Markup {
+    let (_, rows_before) = start(web);
+    let before_next = rows_before.saturating_add(PAGE as u32);
+    paged(web, positions, |last| format!("{}_{}_{before_next}", last.figure, last.id))
 }

@@ -27,7 +27,7 @@ pub(super) fn figures<const N: usize>(figures: [(&str, String); N]) -> Markup {
 
 /// Renders a list of names and values, leaving out empty values.
 pub(super) fn facts<const N: usize>(names: [&str; N], values: [Markup; N]) -> Markup {
-    html! { dl.facts { @for (name, value) in names.iter().zip(values).filter(|it| !it.1.0.is_empty()) { dt { (name) } dd { (value) } } } }
+    html! { dl.facts { @for (name, value) in names.iter().zip(values).filter(|(_, value)| !value.0.is_empty()) { dt { (name) } dd { (value) } } } }
 }
 
 /// Renders tabs. Each tab is a route, a label, and whether it is the current tab.
@@ -46,9 +46,9 @@ pub(super) fn tabs<L: Render>(
 /// Returns the choice that the query's `parameter` selects, by default the first, and tabs that switch between the
 /// choices.
 pub(super) fn choice<T: Copy>(web: &WebRequest, parameter: &str, choices: &[(&str, &str, T)]) -> (T, Markup) {
-    let chosen = choices.iter().find(|it| it.0 == web.query.text(parameter)).unwrap_or(&choices[0]);
-    let each = choices.iter().map(|it| (format!("{}?{parameter}={}", web.route, it.0), it.1, it.0 == chosen.0));
-    (chosen.2, tabs(web, "Views", each))
+    let &(chosen_key, _, value) = choices.iter().find(|&&(key, ..)| key == web.query.text(parameter)).unwrap_or(&choices[0]);
+    let links = choices.iter().map(|&(key, label, _)| (format!("{}?{parameter}={key}", web.route), label, key == chosen_key));
+    (value, tabs(web, "Views", links))
 }
 
 /// The colour of a badge.
@@ -73,8 +73,8 @@ pub(super) fn prose(text: &str) -> Markup {
     html! {
         @for paragraph in text.split("\n\n").map(str::trim).filter(|it| !it.is_empty()) {
             p {
-                @for (place, line) in paragraph.lines().enumerate() {
-                    @if place > 0 { br; }
+                @for (index, line) in paragraph.lines().enumerate() {
+                    @if index > 0 { br; }
                     @for piece in line.split_inclusive(' ') { (word(piece)) }
                 }
             }

@@ -26,13 +26,13 @@ pub(in crate::site) fn amount(amount: f64) -> String {
 /// Formats a number compactly, as in `1.5k`.
 pub(super) fn brief(number: f64) -> String {
     let (scale, suffix) =
-        [(1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter().find(|it| number >= it.0).unwrap_or((1.0, ""));
+        [(1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter().find(|&(scale, _)| number >= scale).unwrap_or((1.0, ""));
     format!("{}{suffix}", (number / scale * 1e6).round() / 1e6)
 }
 
 pub(in crate::site) fn speed(flops: f64) -> String {
     let (scale, prefix) =
-        [(1e15, "P"), (1e12, "T"), (1e9, "G")].into_iter().find(|it| flops >= it.0).unwrap_or((1e6, "M"));
+        [(1e15, "P"), (1e12, "T"), (1e9, "G")].into_iter().find(|&(scale, _)| flops >= scale).unwrap_or((1e6, "M"));
     format!("{:.1} {prefix}FLOPS", flops / scale)
 }
 
@@ -47,7 +47,7 @@ pub(in crate::site) fn date(time: Time) -> Markup {
 /// Renders a time relative to now, or as a date if it is more than 30 days away.
 pub(in crate::site) fn when(web: &WebRequest, time: Time) -> Markup {
     let seconds = web.now.since(time).max(time.since(web.now)).as_secs();
-    let unit = [(86_400, "day"), (3600, "hour"), (60, "minute")].into_iter().find(|it| seconds >= it.0);
+    let unit = [(86_400, "day"), (3600, "hour"), (60, "minute")].into_iter().find(|&(length, _)| seconds >= length);
     let text = match unit.map(|(length, name)| counted(seconds / length, name)) {
         _ if seconds > 30 * 86_400 => utc(time, "%-d %b %Y"),
         None => "just now".into(),

@@ -24,9 +24,10 @@ pub(in crate::site) async fn own(web: WebRequest) -> Outcome {
 
 pub(in crate::site) async fn read_page(web: &WebRequest, order: HostOrder) -> Result<(Vec<HostListing>, Markup), Stop> {
     let mut session = web.read().await?;
-    let mut places = session.hosts_in_order(order, start(web).0, FETCH).await?;
-    let pager = paged_places(web, &mut places);
-    Ok((session.host_listings(&Vec::from_iter(places.iter().map(|place| HostId(place.id)))).await?, pager))
+    let (start_position, _) = start(web);
+    let mut positions = session.hosts_in_order(order, start_position, FETCH).await?;
+    let pager = paged_places(web, &mut positions);
+    Ok((session.host_listings(&Vec::from_iter(positions.iter().map(|position| HostId(position.id)))).await?, pager))
 }
 
 pub(in crate::site) async fn list(web: &WebRequest, owner: UserId) -> Result<Markup, Stop> {
@@ -40,7 +41,7 @@ pub(in crate::site) async fn list(web: &WebRequest, owner: UserId) -> Result<Mar
     });
     let shown = match web.may_see_all_of(owner) {
         true => own_table(web, &hosts),
-        false => table([text("Computer"), text("System").minor(), number("Total credit")], rows, "There are none yet."),
+        false => table([text("Computer"), text("System").minor(), number("Total credit")], rows, "There are no computers yet."),
     };
     Ok(html! { (shown) (pager) })
 }
@@ -67,7 +68,7 @@ pub(super) fn own_table(web: &WebRequest, hosts: &[HostListing]) -> Markup {
 pub(in crate::site) async fn find(web: &WebRequest) -> Result<(HostListing, User), Stop> {
     let mut session = web.read().await?;
     let listing = session.host_listings(&[web.id()?]).await?.pop().ok_or(Stop::NotFound)?;
-    let owner = session.credentials_by_id(listing.known.host.user).await?.map(|it| it.user);
+    let owner = session.credentials_by_id(listing.known.host.user).await?.map(|account| account.user);
     Ok((listing, owner.filter(|owner| web.may_see_hosts_of(owner)).ok_or(Stop::NotFound)?))
 }
 
@@ -75,8 +76,8 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
     let (listing, owner) = find(&web).await?;
     let KnownHost { host, profile, situation } = &listing.known;
     let devices = html! {
-        @for it in &profile.coprocessors {
-            div { (it.count) " × " (it.resource) @if !it.model.is_empty() { ", " (it.model) } @if it.memory > 0 { ", " (size_text(it.memory)) } }
+        @for device in &profile.coprocessors {
+            div { (device.count) " × " (device.resource) @if !device.model.is_empty() { ", " (device.model) } @if device.memory > 0 { ", " (size_text(device.memory)) } }
         }
     };
     let public = facts(
@@ -84,7 +85,7 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
         cells![
             user_link(&web, &owner),
             processor(profile),
-            html! { @if profile.flops > 0.0 { (speed(profile.flops)) " a core" } },
+            html! { @if profile.flops > 0.0 { (speed(profile.flops)) " per core" } },
             devices,
             size_text(profile.memory),
             system(profile),
@@ -111,7 +112,7 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
     );
     let form = Form::new(&web, "venue");
     let venue = host.settings.venue.as_deref().unwrap_or_default();
-    let venues = venue_options(&owner, "Your account's usual venue", venue);
+    let venues = venue_options(&owner, "Your account's default venue", venue);
     let body = html! {
         (last_refusal(&web, &listing))
         (credit_figures(&web, host.credit))
@@ -120,7 +121,7 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
             @if web.is_admin() { (link(&web, format_args!("admin/hosts/{}", host.id), "Explain or ban it")) }
         }
         div.columns { div.card { (public) } div.card { (private) } }
-        @if web.is(owner.id) { div.card { (form.around("Save", form.select("venue", "Venue, whose preferences it follows", &venues, venue))) } }
+        @if web.is(owner.id) { div.card { (form.around("Save", form.select("venue", "Venue (this computer uses its preferences)", &venues, venue))) } }
     };
     answer::page(name(&listing.known), body)
 }
@@ -141,7 +142,7 @@ pub(in crate::site) async fn set_venue(web: WebRequest) -> Outcome {
     let host = find(&web).await?.0.known.host;
     (host.user == user).then_some(()).ok_or(Stop::Forbidden)?;
     require(crate::is_venue(venue), "Choose a venue from the list.")?;
-    change_host(web.project(), host.id, |it| it.venue = (!venue.is_empty()).then(|| venue.into())).await?;
+    change_host(web.project(), host.id, |settings| settings.venue = (!venue.is_empty()).then(|| venue.into())).await?;
     go(format!("computers/{}?done=preferences", host.id))
 }
 
@@ -163,7 +164,7 @@ pub(in crate::site) fn hardware(profile: &HostProfile) -> String {
     let devices = profile
         .coprocessors
         .iter()
-        .map(|it| if it.model.is_empty() { it.resource.to_string() } else { it.model.clone() });
+        .map(|device| if device.model.is_empty() { device.resource.to_string() } else { device.model.clone() });
     devices.fold(processor(profile), |all, device| format!("{all} + {device}"))
 }
 

@@ -15,18 +15,18 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let user = web.user()?;
     let terms = web.project().terms().await?;
     let mut session = web.read().await?;
-    let places = session.hosts_in_order(HostOrder::Of(user.id), Place::TOP, HOSTS_SHOWN + 1).await?;
-    let hosts = session.host_listings(&Vec::from_iter(places.iter().take(HOSTS_SHOWN).map(|it| HostId(it.id)))).await?;
+    let positions = session.hosts_in_order(HostOrder::Of(user.id), Place::TOP, HOSTS_SHOWN + 1).await?;
+    let hosts = session.host_listings(&Vec::from_iter(positions.iter().take(HOSTS_SHOWN).map(|position| HostId(position.id)))).await?;
     let history = credit_chart(&web, &mut session, Payee::User, user.id.0).await?;
     let body = html! {
         @if terms.is_some_and(|terms| !terms.are_agreed_by(user)) {
             p.note.busy { "Please " (link(&web, "terms", "read and agree to the terms of use")) "." }
         }
         @if user.settings.export_consent.is_none() && web.config.export.needs_consent {
-            p.note { "Your name and credit are shown to nobody else. To be on the leaderboards and on statistics sites, " (link(&web, "account", "say so in your account")) "." }
+            p.note { "Your name and credit are shown to nobody else. To be on the leaderboards and on statistics sites, " (link(&web, "account", "change your account settings")) "." }
         }
         p.soft {
-            @if user.team.is_some() { "In the team " (team_link(&web, user)) } @else { "In no team. " (link(&web, "teams", "Find one")) } "."
+            @if user.team.is_some() { "You are in the team " (team_link(&web, user)) } @else { "You are not in a team. " (link(&web, "teams", "Find one")) } "."
         }
         @if hosts.is_empty() {
             section.card {
@@ -34,15 +34,15 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
                 ol.steps {
                     li { "Install " a href="https://boinc.berkeley.edu/download.php" { "BOINC" } "." }
                     li { "Choose " b { "Add project" } ", and enter " code { (web.config.master_url) } }
-                    li { "Say that you are an existing user, and give your email address and password." }
+                    li { "Select the option for an existing user, and enter your email address and password." }
                 }
-                p { "Without a screen, run " code { "boinccmd --project_attach " (web.config.master_url) " KEY" } " with a key from " (link(&web, "account", "your account")) "." }
+                p { "On a computer without a screen, run " code { "boinccmd --project_attach " (web.config.master_url) " KEY" } " with a key from " (link(&web, "account", "your account")) "." }
             }
         } @else {
             (credit_figures(&web, user.credit))
             h2 { "Your computers" }
             (computers::own_table(&web, &hosts))
-            @if places.len() > HOSTS_SHOWN { p { (link(&web, "computers", "All your computers")) } }
+            @if positions.len() > HOSTS_SHOWN { p { (link(&web, "computers", "All your computers")) } }
             (history)
         }
     };

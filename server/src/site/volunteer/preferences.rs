@@ -28,7 +28,7 @@ impl Offer {
     }
 
     fn choices(&self, xml: &str, venue: &str) -> Choices {
-        Choices::read(xml, venue, &Vec::from_iter(self.devices.iter().map(|it| it.0.clone())))
+        Choices::read(xml, venue, &Vec::from_iter(self.devices.iter().map(|(device, _)| device.clone())))
     }
 
     fn shows(&self, device: &Resource) -> bool {
@@ -45,7 +45,7 @@ fn stored(user: &User) -> &str {
 pub(super) fn venue_options(user: &User, none: &str, current: &str) -> Vec<(String, String)> {
     let mut options = vec![(String::new(), none.into())];
     for venue in USUAL_VENUES.map(String::from).into_iter().chain(venues(stored(user))).chain([current.into()]) {
-        if crate::is_venue(&venue) && options.iter().all(|it| it.0 != venue) {
+        if crate::is_venue(&venue) && options.iter().all(|(value, _)| *value != venue) {
             options.push((venue.clone(), venue));
         }
     }
@@ -54,51 +54,51 @@ pub(super) fn venue_options(user: &User, none: &str, current: &str) -> Vec<(Stri
 
 fn venue(web: &WebRequest) -> Result<&str, Stop> {
     let venue = web.query.text("venue");
-    venue_options(web.user()?, "", "").iter().any(|it| it.0 == venue).then_some(venue).ok_or(Stop::NotFound)
+    venue_options(web.user()?, "", "").iter().any(|(value, _)| value == venue).then_some(venue).ok_or(Stop::NotFound)
 }
 
 pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let user = web.user()?;
     let venue = venue(&web)?;
-    let offer = Offer::read(&web).await?;
-    let choices = offer.choices(stored(user), venue);
-    let has_own = venues(stored(user)).iter().any(|it| it == venue);
-    let [form, usual] = ["preferences", "usual"].map(|name| Form::new(&web, name));
+    let available = Offer::read(&web).await?;
+    let choices = available.choices(stored(user), venue);
+    let has_own_preferences = venues(stored(user)).iter().any(|name| name == venue);
+    let [form, default_venue_form] = ["preferences", "usual"].map(|name| Form::new(&web, name));
     let fields = html! {
-        (form.number("resource_share", "Resource share, beside your other projects (0: only when they have no work)", choices.resource_share))
+        (form.number("resource_share", "Resource share, relative to your other projects (0: run only when they have no work)", choices.resource_share))
         fieldset {
             legend { "Devices to use" }
-            @for (device, is_allowed) in choices.devices.iter().filter(|it| offer.shows(&it.0)) {
+            @for (device, is_allowed) in choices.devices.iter().filter(|(device, _)| available.shows(device)) {
                 (form.one_of_several("device", device.name(), device.to_string(), *is_allowed))
             }
         }
         fieldset {
             legend { "Applications to run" }
-            @for app in &offer.apps { (form.one_of_several("app", &app.id.to_string(), &app.name, choices.apps.is_empty() || choices.apps.contains(&app.id))) }
-            small { "With all ticked, new applications run too." }
+            @for app in &available.apps { (form.one_of_several("app", &app.id.to_string(), &app.name, choices.apps.is_empty() || choices.apps.contains(&app.id))) }
+            small { "If all are ticked, applications that are added later also run." }
         }
         fieldset {
             legend { "Also" }
-            (form.check("other_apps_too", "Run other applications when those have no work", choices.other_apps_too))
+            (form.check("other_apps_too", "Run other applications when the selected ones have no work", choices.other_apps_too))
             (form.check("beta", "Run test versions, which may fail", choices.beta))
         }
-        (form.number("max_tasks", "Most tasks on a computer at once (0: no limit)", choices.max_tasks))
-        (form.number("max_cores", "Most cores for one task (0: no limit)", choices.max_cores))
+        (form.number("max_tasks", "Maximum tasks on a computer at once (0: no limit)", choices.max_tasks))
+        (form.number("max_cores", "Maximum cores for one task (0: no limit)", choices.max_cores))
     };
-    let each = venue_options(user, "General", "")
+    let venue_tabs = venue_options(user, "General", "")
         .into_iter()
-        .map(|(it, label)| (format!("preferences?venue={it}"), label, it == venue));
-    let usual_venues = venue_options(user, "None: the general preferences", &user.settings.venue);
+        .map(|(value, label)| (format!("preferences?venue={value}"), label, value == venue));
+    let default_venue_options = venue_options(user, "None: the general preferences", &user.settings.venue);
     let body = html! {
-        (tabs(&web, "Venues", each))
+        (tabs(&web, "Venues", venue_tabs))
         div.card {
-            @if !venue.is_empty() && !has_own { p.note.plain { "Computers at " (venue) " follow the general preferences until you save these." } }
+            @if !venue.is_empty() && !has_own_preferences { p.note.plain { "Computers at " (venue) " follow the general preferences until you save these." } }
             (form.around("Save", fields))
-            @if has_own { div.actions { (Form::new(&web, "remove").button("Follow the general preferences again", venue)) } }
+            @if has_own_preferences { div.actions { (Form::new(&web, "remove").button("Follow the general preferences again", venue)) } }
         }
         h2 { "Venues" }
-        p { "A venue is a group of computers with preferences of its own. Each computer's page puts it in one." }
-        div.card { (usual.around("Save", usual.select("venue", "The venue of all other computers", &usual_venues, &user.settings.venue))) }
+        p { "A venue is a group of computers with preferences of its own. Choose a computer's venue on that computer's page." }
+        div.card { (default_venue_form.around("Save", default_venue_form.select("venue", "The venue of all other computers", &default_venue_options, &user.settings.venue))) }
     };
     answer::page("Preferences", body)
 }
@@ -116,7 +116,7 @@ pub(in crate::site) async fn save(web: WebRequest) -> Outcome {
         "remove" => edit(&|xml| without_venue(xml, venue)).await?,
         "usual" => {
             require(crate::is_venue(web.form.text("venue")), "Choose a venue from the list.")?;
-            project.change_account(user.id, |it| it.user.settings.venue = web.form.text("venue").into()).await?;
+            project.change_account(user.id, |account| account.user.settings.venue = web.form.text("venue").into()).await?;
         }
         _ => {
             let choices = posted_choices(&web, &Offer::read(&web).await?, venue)?;
@@ -126,26 +126,26 @@ pub(in crate::site) async fn save(web: WebRequest) -> Outcome {
     go(format!("preferences?venue={venue}&done=preferences"))
 }
 
-fn posted_choices(web: &WebRequest, offer: &Offer, venue: &str) -> Result<Choices, Stop> {
+fn posted_choices(web: &WebRequest, available: &Offer, venue: &str) -> Result<Choices, Stop> {
     let form = &web.form;
-    let Choices { mut devices, apps: earlier, .. } = offer.choices(stored(web.user()?), venue);
-    for (device, is_allowed) in devices.iter_mut().filter(|it| offer.shows(&it.0)) {
+    let Choices { mut devices, apps: earlier, .. } = available.choices(stored(web.user()?), venue);
+    for (device, is_allowed) in devices.iter_mut().filter(|(device, _)| available.shows(device)) {
         *is_allowed = form.all("device").any(|name| name == device.name());
     }
     let mut apps: Vec<_> =
-        offer.apps.iter().map(|app| app.id).filter(|id| form.all("app").any(|it| it.parse() == Ok(*id))).collect();
+        available.apps.iter().map(|app| app.id).filter(|id| form.all("app").any(|value| value.parse() == Ok(*id))).collect();
     // The scheduler reads an empty list of apps as allowing every app.
-    require(!apps.is_empty() || offer.apps.is_empty(), "Tick at least one application. To pause, untick the devices.")?;
-    apps.extend(offer.deprecated.iter().map(|app| app.id).filter(|id| earlier.is_empty() || earlier.contains(id)));
+    require(!apps.is_empty() || available.apps.is_empty(), "Tick at least one application. To pause, untick the devices.")?;
+    apps.extend(available.deprecated.iter().map(|app| app.id).filter(|id| earlier.is_empty() || earlier.contains(id)));
     let share = form.parsed("resource_share").filter(|share| (0.0..=LARGEST_SHARE).contains(share));
     let limit = |field| {
         form.parsed(field)
-            .ok_or_else(|| refused("Give the most tasks and cores as whole numbers, with 0 for no limit."))
+            .ok_or_else(|| refused("Give the maximum tasks and cores as whole numbers, with 0 for no limit."))
     };
     Ok(Choices {
         resource_share: share
-            .ok_or_else(|| refused("Give a resource share from 0 to 1000000. The usual one is 100."))?,
-        apps: if apps.len() == offer.apps.len() + offer.deprecated.len() { Vec::new() } else { apps },
+            .ok_or_else(|| refused("Give a resource share from 0 to 1000000. The default is 100."))?,
+        apps: if apps.len() == available.apps.len() + available.deprecated.len() { Vec::new() } else { apps },
         other_apps_too: form.has("other_apps_too"),
         beta: form.has("beta"),
         max_tasks: limit("max_tasks")?,

@@ -40,20 +40,20 @@ fn start(web: &WebRequest) -> Sending {
 
 async fn list(web: &WebRequest, session: &mut Session, mut sent: Vec<Sending>) -> Result<Markup, Stop> {
     let pager =
-        paged(web, &mut sent, |it| format!("{}_{}_{}_{}", it.at.0, it.host, it.instance.job, it.instance.number));
-    let instances = session.instance_listings(&Vec::from_iter(sent.iter().map(|it| it.instance))).await?;
-    let hosts = session.host_listings(&distinct(sent.iter().map(|it| it.host))).await?;
-    let names: HashMap<_, _> = hosts.iter().map(|it| (it.known.host.id, computers::name(&it.known))).collect();
-    let rows = instances.iter().map(|it| {
-        let name = instance_name(&it.job_name, it.key.number);
-        let host = it.host.and_then(|id| Some(link(web, format_args!("computers/{id}"), names.get(&id)?)));
+        paged(web, &mut sent, |sending| format!("{}_{}_{}_{}", sending.at.0, sending.host, sending.instance.job, sending.instance.number));
+    let instances = session.instance_listings(&Vec::from_iter(sent.iter().map(|sending| sending.instance))).await?;
+    let hosts = session.host_listings(&distinct(sent.iter().map(|sending| sending.host))).await?;
+    let names: HashMap<_, _> = hosts.iter().map(|listing| (listing.known.host.id, computers::name(&listing.known))).collect();
+    let rows = instances.iter().map(|instance| {
+        let name = instance_name(&instance.job_name, instance.key.number);
+        let host = instance.host.and_then(|id| Some(link(web, format_args!("computers/{id}"), names.get(&id)?)));
         cells![
             link(web, format_args!("tasks/{name}"), &name),
             host.unwrap_or_default(),
-            state_badge(it.state),
-            when_if(web, it.sent_at),
-            it.elapsed_seconds.map(span_text).unwrap_or_default(),
-            if it.state == InstanceState::Valid { amount(it.credit) } else { String::new() },
+            state_badge(instance.state),
+            when_if(web, instance.sent_at),
+            instance.elapsed_seconds.map(span_text).unwrap_or_default(),
+            if instance.state == InstanceState::Valid { amount(instance.credit) } else { String::new() },
         ]
     });
     let columns = [
@@ -65,7 +65,7 @@ async fn list(web: &WebRequest, session: &mut Session, mut sent: Vec<Sending>) -
         number("Credit"),
     ];
     Ok(
-        html! { (table(columns, rows, "There are none. Finished tasks leave this list after a time; their credit stays.")) (pager) },
+        html! { (table(columns, rows, "There are no tasks. Finished tasks are removed from this list after a while, but you keep their credit.")) (pager) },
     )
 }
 
@@ -73,7 +73,7 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
     let (job_name, number) = split_instance_name(&web.subject).ok_or(Stop::NotFound)?;
     let mut session = web.read().await?;
     let job = session.lock_jobs_named(&[job_name]).await?.pop().ok_or(Stop::NotFound)?;
-    let is_visible = |it: &&Instance| it.assignment.as_ref().is_some_and(|sent| web.may_see_all_of(sent.user));
+    let is_visible = |instance: &&Instance| instance.assignment.as_ref().is_some_and(|sent| web.may_see_all_of(sent.user));
     let instance = job.instance(number).filter(is_visible).ok_or(Stop::NotFound)?;
     let apps = session.apps().await?;
     let log = session.logs_of(&[job.key(number)]).await?.into_values().next();
@@ -88,42 +88,42 @@ pub(in crate::site) fn details(web: &WebRequest, app: Option<&App>, instance: &I
     let state = html! { (state_badge(instance.state)) " " (described(instance.state).2) };
     let Some(sent) = &instance.assignment else { return html! { p { (state) } } };
     let version = app.and_then(|app| app.versions.iter().find(|version| Some(version.id) == sent.version));
-    let back = instance.returned;
+    let report = instance.returned;
     let log = log.unwrap_or_default();
-    let written = unwrapped(log);
+    let stderr = unwrapped(log);
     let failure =
-        back.filter(|_| instance.state == InstanceState::Failed).map(|back| cause_of(back.exit_status, log, &[]));
+        report.filter(|_| instance.state == InstanceState::Failed).map(|report| cause_of(report.exit_status, log, &[]));
     let values = cells![
         state,
         // The text after a semicolon is advice for the submitter, so only admins see it.
         failure
             .as_deref()
-            .and_then(|it| if web.is_admin() { Some(it) } else { it.split(';').next() })
+            .and_then(|cause| if web.is_admin() { Some(cause) } else { cause.split(';').next() })
             .unwrap_or_default(),
         link(web, format_args!("computers/{}", sent.host), format!("Computer {}", sent.host)),
         html! {
             (app.map_or("", |app| &app.name)) " "
-            @if let Some(it) = version { (it.number) " " (it.plan_class) } @else { "(the volunteer's own)" }
+            @if let Some(version) = version { (version.number) " " (version.plan_class) } @else { "(the volunteer's own)" }
             " on the " (sent.resource)
         },
         when(web, sent.sent_at),
-        when_if(web, back.is_none().then_some(sent.expires_at)),
-        when_if(web, back.map(|back| back.at)),
-        back.map(|it| format!("{} (processor time {})", span_text(it.elapsed_seconds), span_text(it.cpu_seconds)))
+        when_if(web, report.is_none().then_some(sent.expires_at)),
+        when_if(web, report.map(|report| report.at)),
+        report.map(|report| format!("{} (processor time {})", span_text(report.elapsed_seconds), span_text(report.cpu_seconds)))
             .unwrap_or_default(),
         if instance.state == InstanceState::Valid { amount(instance.credit) } else { String::new() },
     ];
     html! {
         (facts(["State", "Cause", "Computer", "Program", "Sent", "Due", "Reported", "Run time", "Credit"], values))
-        @if !written.is_empty() { pre tabindex="0" aria-label="What it wrote to stderr" { (written) } }
+        @if !stderr.is_empty() { pre tabindex="0" aria-label="What it wrote to stderr" { (stderr) } }
     }
 }
 
 /// Returns the stderr without the tags that the client wraps around the program's output.
 fn unwrapped(log: &str) -> String {
     const WRAPPING: [&str; 6] = ["<![CDATA[", "]]>", "<stderr_txt>", "</stderr_txt>", "<message>", "</message>"];
-    let own = log.lines().filter(|line| !WRAPPING.contains(&line.trim()) && !line.starts_with("<core_client_version>"));
-    let lines = own.map(|line| line.trim_end_matches("</message>"));
+    let program_lines = log.lines().filter(|line| !WRAPPING.contains(&line.trim()) && !line.starts_with("<core_client_version>"));
+    let lines = program_lines.map(|line| line.trim_end_matches("</message>"));
     lines.collect::<Vec<_>>().join("\n").trim().into()
 }
 
@@ -134,7 +134,7 @@ pub(in crate::site) fn state_badge(state: InstanceState) -> Markup {
 
 fn described(state: InstanceState) -> (Tone, &'static str, &'static str) {
     match state {
-        InstanceState::Unsent => (Tone::Plain, "unsent", "It waits for a computer."),
+        InstanceState::Unsent => (Tone::Plain, "unsent", "It is waiting for a computer."),
         InstanceState::InProgress => (Tone::Busy, "in progress", "It has not been reported yet."),
         InstanceState::NotNeeded => (Tone::Plain, "not needed", "The work ended before it was sent."),
         InstanceState::NoReply => {
@@ -143,7 +143,7 @@ fn described(state: InstanceState) -> (Tone, &'static str, &'static str) {
         InstanceState::Abandoned => (Tone::Plain, "abandoned", "Its computer left the project, or lost it."),
         InstanceState::Failed => (Tone::Bad, "error", "It ended without a result."),
         InstanceState::Unchecked => {
-            (Tone::Busy, "pending", "It waits to be checked, usually against another computer's result.")
+            (Tone::Busy, "pending", "It is waiting to be checked, usually against another computer's result.")
         }
         InstanceState::Inconclusive => {
             (Tone::Busy, "undecided", "The results so far disagree, so another computer will decide.")
@@ -151,12 +151,12 @@ fn described(state: InstanceState) -> (Tone, &'static str, &'static str) {
         InstanceState::Valid => (Tone::Good, "valid", "Its result was accepted."),
         InstanceState::Invalid => (Tone::Bad, "invalid", "Its result differs from the one that others agreed on."),
         InstanceState::Rejected => (Tone::Bad, "rejected", "Its result did not pass the project's check."),
-        InstanceState::NeverChecked => (Tone::Plain, "not checked", "The project cancelled the task or gave it up."),
+        InstanceState::NeverChecked => (Tone::Plain, "not checked", "The project cancelled the task or gave up on it."),
         InstanceState::Disagreed => {
             (Tone::Plain, "disagreed", "The task's results all differed, so none was accepted.")
         }
         InstanceState::TooLate => {
-            (Tone::Plain, "too late", "It came after the results to compare it with were deleted.")
+            (Tone::Plain, "too late", "It was reported too late: the results to compare it with were already deleted.")
         }
     }
 }
