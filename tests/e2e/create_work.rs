@@ -121,7 +121,7 @@ fn a_task_that_could_not_run_is_refused() {
         ("a --target_host 1", "there is no host 1"),
         ("--wu_template templates/worded --command_line y", "leave out one"),
         ("../config.xml", "is a path"),
-        ("--remote_file http://127.0.0.1/a 1 abc", "is no MD5"),
+        ("--remote_file http://127.0.0.1/a 1 abc", "is not an MD5"),
         ("", "takes 1 input files, not 0"),
     ] {
         assert_mentions(&project.refusal(&format!("create-work --appname app {flags}")), &[expected]);

@@ -72,7 +72,7 @@ fn a_waiting_batch_says_what_it_waits_for(backend: Backend) {
     assert_mentions(&reason(1), &["1 instance in progress"]);
     bob.finish(&task, 1, "");
     bob.call(0);
-    assert_mentions(&reason(1), &["Every user that is able has had 1 task of it", "Attach another volunteer"]);
+    assert_mentions(&reason(1), &["Every user that can run the batch has already had 1 task of it", "Attach another volunteer"]);
     assert_mentions(
         &project.run("explain --batch 2"),
         &["0 of 2 active hosts", "2 hosts, such as host 1: needs 5.0 TiB"],

@@ -29,7 +29,7 @@ fn a_lone_computer_runs_what_failed_on_it_once_that_is_mended(backend: Backend) 
     assert_mentions(
         &project.run("batch show 1"),
         &[
-            "has had 3 tasks of it",
+            "has already had 3 tasks of it",
             "run `muster batch retry 1`",
             "1 attempt failed, such as task 0 (data/a.txt) on host 1 with version 1.00",
             "| ZeroDivisionError",

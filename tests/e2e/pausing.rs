@@ -181,13 +181,13 @@ fn status_and_the_dashboard_name_every_batch_that_stands_still() {
     assert_mentions(
         &status,
         &[
-            "Batch 2 of app: It is on hold",
+            "Batch 2 of app: The batch is on hold",
             "Batch 3 of app: No active host",
             "Batch 4 of app: Quorum 2",
             "Batch 5 of app: No active host",
         ],
     );
     let dashboard = Visitor::admin(&project).page("admin");
-    assert_mentions(&dashboard, &["Batch 2 of app", "It is on hold", "No active host", "Quorum 2 needs"]);
+    assert_mentions(&dashboard, &["Batch 2 of app", "The batch is on hold", "No active host", "Quorum 2 needs"]);
     assert!(!status.contains("Batch 1") && !dashboard.contains("Batch 1 of"));
 }

@@ -12,14 +12,14 @@ impl Project {
     pub async fn change_account(&self, id: UserId, change: impl FnOnce(&mut Credentials)) -> Result<()> {
         let mut session = self.database.write().await?;
         let mut account = session.lock_user(id).await?.ok_or(AccountError::NoSuchAccount)?;
-        let options = self.config().export;
+        let export = self.config().export;
         let before = account.user.clone();
         change(&mut account);
-        if before.settings.is_listed(&options) || account.user.settings.is_listed(&options) {
+        if before.settings.is_listed(&export) || account.user.settings.is_listed(&export) {
             account.user.settings.never_listed = false;
         }
         session.change_user(&account).await?;
-        if takes_back(&before, &account.user, &options) {
+        if takes_back(&before, &account.user, &export) {
             session.outdate_export().await?;
         }
         Ok(session.commit().await?)
@@ -47,7 +47,8 @@ impl Project {
         if session.credentials_by_email(&email).await?.is_some_and(|other| other.user.id != id) {
             return Err(AccountError::EmailTaken);
         }
-        (current.user.email, current.password_hash) = (email, Some(password_hash));
+        current.user.email = email;
+        current.password_hash = Some(password_hash);
         session.change_user(&current).await?;
         session.end_passes_of(id).await?;
         tracing::info!("user {id} set a new email address or password");
@@ -84,11 +85,11 @@ impl Project {
 }
 
 /// Whether the change removes or replaces something personal that the statistics export may hold.
-fn takes_back(before: &User, after: &User, options: &Export) -> bool {
+fn takes_back(before: &User, after: &User, export: &Export) -> bool {
     let is_replaced = |old: &str, new: &str| !old.is_empty() && old != new;
-    before.settings.is_listed(options)
-        && (!after.settings.is_listed(options)
-            || (before.settings.shows_hosts(options) && !after.settings.shows_hosts(options))
+    before.settings.is_listed(export)
+        && (!after.settings.is_listed(export)
+            || (before.settings.shows_hosts(export) && !after.settings.shows_hosts(export))
             || is_replaced(&before.name, &after.name)
             || is_replaced(&before.settings.country, &after.settings.country)
             || is_replaced(&before.settings.url, &after.settings.url))

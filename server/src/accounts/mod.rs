@@ -96,7 +96,7 @@ impl Project {
             return Err(AccountError::BadInvitation);
         }
         let id = session.reserve_user_id().await?;
-        let (access, keys) = self.new_keys(id)?;
+        let (account_keys, keys) = self.new_keys(id)?;
         let password_hash = password_hash.as_deref();
         let cross_project_id = &random_key();
         let admin = sign_up.admin;
@@ -110,12 +110,12 @@ impl Project {
         session.change_user(&account).await?;
         if is_line(&sign_up.team) {
             let named = Vec::from_iter(session.team_named(&sign_up.team).await?.map(|team| team.id));
-            let open = session.teams_by_id(&named).await?.pop().filter(|it| !it.details.closed);
-            session.change_team(&account.user, open.map(|it| it.team.id), now).await?;
+            let open_team = session.teams_by_id(&named).await?.pop().filter(|found| !found.details.closed);
+            session.change_team(&account.user, open_team.map(|found| found.team.id), now).await?;
         }
         session.commit().await?;
         tracing::info!("user {id} signed up");
-        Ok(access)
+        Ok(account_keys)
     }
 
     fn new_keys(&self, user: UserId) -> anyhow::Result<(Access, SealedKeys)> {
@@ -144,19 +144,19 @@ impl Project {
     /// forgotten password.
     pub(crate) async fn look_up_key(&self, email: &str, client_hash: &str) -> Result<Access> {
         let credentials = self.credentials(email).await?;
-        let access = self.access(&credentials)?;
+        let account_keys = self.access(&credentials)?;
         let hash = fields::normal_hash(client_hash)?;
-        if self.keys.digest(&hash) != self.keys.digest(&passwords::client_hash(&access.key, &credentials.user.email)) {
+        if self.keys.digest(&hash) != self.keys.digest(&passwords::client_hash(&account_keys.key, &credentials.user.email)) {
             passwords::verify(&self.keys, &credentials, hash).await?;
         }
-        Ok(access)
+        Ok(account_keys)
     }
 
     pub(crate) async fn account_by_key(&self, key: &str) -> Result<(User, Access)> {
         let found = self.database.read().await?.credentials_by_key(&self.keys.digest(key)).await?;
         let credentials = found.ok_or(AccountError::NoSuchAccount)?;
-        let access = self.access(&credentials)?;
-        Ok((credentials.user, access))
+        let account_keys = self.access(&credentials)?;
+        Ok((credentials.user, account_keys))
     }
 
     pub(crate) fn access(&self, credentials: &Credentials) -> anyhow::Result<Access> {

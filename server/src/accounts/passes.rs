@@ -30,8 +30,8 @@ impl Project {
     }
 
     pub(crate) async fn finish_with_log_in(&self, session: Session, user: UserId) -> Result<String> {
-        let pass = Pass { kind: PassKind::LogIn, user, uses: 1, expires_at: crate::now() + LOG_IN_LASTS };
-        Ok(self.finish_with_pass(session, &pass).await?)
+        let token = Pass { kind: PassKind::LogIn, user, uses: 1, expires_at: crate::now() + LOG_IN_LASTS };
+        Ok(self.finish_with_pass(session, &token).await?)
     }
 
     pub(crate) async fn log_out(&self, secret: &str) -> muster_db::Result<()> {
@@ -54,15 +54,15 @@ impl Project {
 
     /// Returns a single-use link with which anyone who has it can set the account's password.
     pub async fn reset_link(&self, user: UserId) -> muster_db::Result<String> {
-        let pass = Pass { kind: PassKind::Reset, user, uses: 1, expires_at: crate::now() + RESET_LASTS };
-        let secret = self.finish_with_pass(self.database.write().await?, &pass).await?;
+        let token = Pass { kind: PassKind::Reset, user, uses: 1, expires_at: crate::now() + RESET_LASTS };
+        let secret = self.finish_with_pass(self.database.write().await?, &token).await?;
         Ok(self.config().master_url.join(&format!("reset?code={secret}")))
     }
 
     /// Creates an invitation. Returns its code, and a sign-up link that contains the code.
-    pub async fn invite(&self, uses: u32, lasts: Duration) -> muster_db::Result<(String, String)> {
-        let pass = Pass { kind: PassKind::Invitation, user: UserId(0), uses, expires_at: crate::now() + lasts };
-        let code = self.finish_with_pass(self.database.write().await?, &pass).await?;
+    pub async fn invite(&self, uses: u32, lifetime: Duration) -> muster_db::Result<(String, String)> {
+        let token = Pass { kind: PassKind::Invitation, user: UserId(0), uses, expires_at: crate::now() + lifetime };
+        let code = self.finish_with_pass(self.database.write().await?, &token).await?;
         Ok((code.clone(), self.config().master_url.join(&format!("signup?invitation={code}"))))
     }
 
@@ -73,9 +73,9 @@ impl Project {
         session.commit().await.map(|()| revoked)
     }
 
-    async fn finish_with_pass(&self, mut session: Session, pass: &Pass) -> muster_db::Result<String> {
+    async fn finish_with_pass(&self, mut session: Session, token: &Pass) -> muster_db::Result<String> {
         let secret = random_key();
-        session.add_pass(&self.keys.digest(&secret), pass).await?;
+        session.add_pass(&self.keys.digest(&secret), token).await?;
         session.commit().await.map(|()| secret)
     }
 }

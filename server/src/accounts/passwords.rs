@@ -28,11 +28,11 @@ pub(super) async fn hash(client_hash: String) -> anyhow::Result<String> {
 /// Converts a BOINC password hash for storage, or returns `None` if its form is unknown. BOINC's oldest form is the MD5
 /// that a client sends, which must not be stored as it is. Argon2 would take hours for a large project, so that form is
 /// hashed with the project's secret instead.
-pub(crate) fn imported_hash(keys: &Keys, boincs: &str) -> Option<String> {
-    match super::fields::normal_hash(boincs) {
+pub(crate) fn imported_hash(keys: &Keys, boinc_hash: &str) -> Option<String> {
+    match super::fields::normal_hash(boinc_hash) {
         Ok(client_hash) => Some(keyed_hash(keys, &client_hash)),
-        Err(_) if boincs.starts_with(BCRYPT) => boincs.parse::<bcrypt::HashParts>().ok().map(|_| boincs.into()),
-        Err(_) => (boincs.starts_with("$argon2") && PasswordHash::new(boincs).is_ok()).then(|| boincs.into()),
+        Err(_) if boinc_hash.starts_with(BCRYPT) => boinc_hash.parse::<bcrypt::HashParts>().ok().map(|_| boinc_hash.into()),
+        Err(_) => (boinc_hash.starts_with("$argon2") && PasswordHash::new(boinc_hash).is_ok()).then(|| boinc_hash.into()),
     }
 }
 
@@ -49,7 +49,7 @@ pub(super) async fn verify(keys: &Keys, account: &Credentials, client_hash: Stri
         } else if stored.starts_with(BCRYPT) {
             return Ok(bcrypt::verify(client_hash, &stored)?);
         }
-        let stored = PasswordHash::new(&stored).map_err(|why| anyhow!("a stored password hash is damaged: {why}"))?;
+        let stored = PasswordHash::new(&stored).map_err(|error| anyhow!("a stored password hash is damaged: {error}"))?;
         Ok(Argon2::default().verify_password(client_hash.as_bytes(), &stored).is_ok())
     };
     if slowly(matches).await? { Ok(()) } else { Err(AccountError::WrongPassword) }
@@ -57,6 +57,6 @@ pub(super) async fn verify(keys: &Keys, account: &Credentials, client_hash: Stri
 
 async fn slowly<T: Send + 'static>(work: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> anyhow::Result<T> {
     // The permit moves into the closure, because the work continues even if the caller hangs up.
-    let turn = HASHING.acquire().await?;
-    tokio::task::spawn_blocking(move || (work(), turn).0).await?
+    let permit = HASHING.acquire().await?;
+    tokio::task::spawn_blocking(move || (work(), permit).0).await?
 }

@@ -36,8 +36,8 @@ pub(crate) struct FileStore {
 }
 
 impl FileStore {
-    pub(crate) fn open(place: Place) -> Result<FileStore> {
-        Ok(FileStore { store: place.open()?, place, reserve: Reserve::default() })
+    pub(crate) fn open(location: Place) -> Result<FileStore> {
+        Ok(FileStore { store: location.open()?, place: location, reserve: Reserve::default() })
     }
 
     pub(crate) async fn claim(&self, fingerprint: &str) -> Result<()> {
@@ -54,7 +54,7 @@ impl FileStore {
     pub(crate) async fn check_owner(&self, fingerprint: &str) -> Result<()> {
         ensure!(
             self.owner().await? == fingerprint,
-            "the file store {} is another project's; correct <storage_url> in config.xml",
+            "the file store {} belongs to another project; correct <storage_url> in config.xml",
             self.place
         );
         Ok(())

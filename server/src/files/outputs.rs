@@ -48,7 +48,7 @@ impl FileStore {
 
     /// Returns false only if a chunk is known to be missing or of the wrong size. An unreachable store gives true.
     pub(crate) async fn may_hold(&self, chunks: &[Chunk]) -> bool {
-        self.check_whole(chunks).await.err().is_none_or(|why| why.is::<object_store::Error>())
+        self.check_whole(chunks).await.err().is_none_or(|error| error.is::<object_store::Error>())
     }
 
     pub(crate) async fn check_content(&self, output: &StoredOutput) -> Result<()> {
@@ -83,7 +83,7 @@ impl FileStore {
         let unique = rand::random::<u64>();
         let path = format!("{UPLOADS}/{}/{job}_{number}_{position}_{unique:016x}", job.0 / JOBS_PER_FOLDER);
         let size = bytes.len() as u64;
-        let _turn = if self.place.folder().is_some() { Some(SYNCING.acquire().await?) } else { None };
+        let _permit = if self.place.folder().is_some() { Some(SYNCING.acquire().await?) } else { None };
         self.check_mounted().await?;
         self.store.put(&path.as_str().into(), bytes.into()).await?;
         self.check_mounted().await?;
@@ -109,6 +109,6 @@ pub(crate) fn inline_chunk(bytes: &[u8]) -> Chunk {
 
 fn inline_bytes(chunk: &Chunk) -> Result<Bytes> {
     let bytes = chunk.base64.as_ref().and_then(|text| BASE64_STANDARD.decode(text).ok());
-    let whole = bytes.filter(|bytes| bytes.len() as u64 == chunk.size);
-    whole.map(Bytes::from).context("an output in the database is deleted or damaged")
+    let intact = bytes.filter(|bytes| bytes.len() as u64 == chunk.size);
+    intact.map(Bytes::from).context("an output in the database is deleted or damaged")
 }

@@ -37,7 +37,7 @@ impl Place {
         match url.scheme() {
             "file" => url.to_file_path().ok().map(Place::Folder).with_context(unusable),
             "s3" if !url.username().is_empty() || url.password().is_some() => {
-                bail!("the file store's address holds a key; put it in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+                bail!("the file store's address contains a key; put it in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
             }
             "s3" if url.host_str().is_some_and(|bucket| !bucket.is_empty()) => Ok(Place::Bucket(url)),
             _ => bail!(unusable()),
@@ -79,26 +79,26 @@ pub(crate) fn has_room(folder: &Path, bytes: u64) -> bool {
 
 fn open_bucket(url: &Url) -> Result<Arc<dyn ObjectStore>> {
     let mut builder = AmazonS3Builder::from_env().with_bucket_name(url.host_str().unwrap_or_default());
-    let mut may_ask_machine = false;
+    let mut use_instance_role = false;
     for (name, value) in url.query_pairs() {
         match (&*name, &*value) {
             ("endpoint", _) => builder = builder.with_config(Key::S3Endpoint, value),
             ("region", _) => builder = builder.with_region(value),
-            ("credentials", "instance") => may_ask_machine = true,
-            _ => bail!("its address cannot have {name:?}; choose from endpoint=URL, region=NAME, credentials=instance"),
+            ("credentials", "instance") => use_instance_role = true,
+            _ => bail!("the address cannot have {name:?}; choose from endpoint=URL, region=NAME, credentials=instance"),
         }
     }
     let has = |key| builder.get_config_value(&key).is_some();
     // Without a key, the library would query the cloud's metadata service by default.
     ensure!(
-        may_ask_machine || has(Key::AccessKeyId),
-        "there is no key for it; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or to use the cloud machine's own \
+        use_instance_role || has(Key::AccessKeyId),
+        "there is no key for the bucket; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or to use the cloud machine's own \
          role, add ?credentials=instance to its address"
     );
     let endpoint = builder.get_config_value(&Key::S3Endpoint).or(builder.get_config_value(&Key::Endpoint));
-    let is_plain = endpoint.is_some_and(|endpoint| endpoint.starts_with("http://"));
+    let is_plain_http = endpoint.is_some_and(|endpoint| endpoint.starts_with("http://"));
     // Plain HTTP must work on a machine that has no certificates.
-    let client = ClientOptions::new().with_allow_http(is_plain).with_no_system_certificates(is_plain);
+    let client = ClientOptions::new().with_allow_http(is_plain_http).with_no_system_certificates(is_plain_http);
     let client = client.with_timeout_disabled().with_connect_timeout(PATIENCE).with_read_timeout(LONGEST_SILENCE);
     let retry = RetryConfig { max_retries: 2, retry_timeout: PATIENCE, backoff: BackoffConfig::default() };
     crate::install_tls();

@@ -67,8 +67,8 @@ impl Reserve {
 
     /// Returns the paths whose disks have less free space than their reserve.
     pub(crate) fn full_places(&self) -> impl Iterator<Item = &Path> {
-        let places = [self.database.as_deref(), self.store.as_deref()].into_iter().flatten();
-        places.filter(|&place| self.check("", Some(place), 0, 1).is_err())
+        let paths = [self.database.as_deref(), self.store.as_deref()].into_iter().flatten();
+        paths.filter(|&path| self.check("", Some(path), 0, 1).is_err())
     }
 
     /// Returns the size of the file store's disk, or `None` for a bucket.
@@ -76,11 +76,11 @@ impl Reserve {
         Some(Disk::of(self.store.as_deref()?)?.total_bytes)
     }
 
-    fn check(&self, part: &'static str, place: Option<&Path>, bytes: u64, reserves: u64) -> Result<(), DiskFull> {
-        let Some(Disk { free_bytes, total_bytes }) = place.and_then(Disk::of) else { return Ok(()) };
+    fn check(&self, part: &'static str, path: Option<&Path>, bytes: u64, reserve_factor: u64) -> Result<(), DiskFull> {
+        let Some(Disk { free_bytes, total_bytes }) = path.and_then(Disk::of) else { return Ok(()) };
         let rules = self.rules.as_ref().map(|rules| rules.read().unwrap_or_else(PoisonError::into_inner));
         let configured = rules.and_then(|rules| rules.config.capacity.disk_reserve);
-        let kept_bytes = reserves * configured.unwrap_or_else(|| default_reserve(total_bytes));
+        let kept_bytes = reserve_factor * configured.unwrap_or_else(|| default_reserve(total_bytes));
         match free_bytes.checked_sub(bytes) {
             Some(left) if left >= kept_bytes => Ok(()),
             _ => Err(DiskFull { part, free_bytes, needed_bytes: kept_bytes.saturating_add(bytes) }),
@@ -100,8 +100,8 @@ struct Disk {
 
 impl Disk {
     /// Returns `None` if the file system does not report its size.
-    fn of(place: &Path) -> Option<Disk> {
-        let disk = rustix::fs::statvfs(place).ok().filter(|disk| disk.f_blocks > 0)?;
+    fn of(path: &Path) -> Option<Disk> {
+        let disk = rustix::fs::statvfs(path).ok().filter(|disk| disk.f_blocks > 0)?;
         Some(Disk {
             free_bytes: disk.f_bavail.saturating_mul(disk.f_frsize),
             total_bytes: disk.f_blocks.saturating_mul(disk.f_frsize),

@@ -42,18 +42,18 @@ impl FileStore {
             }
             anyhow::Ok(())
         };
-        if let Err(why) = written.await {
+        if let Err(error) = written.await {
             // A cleanup error is ignored, so that the original error is reported.
             let _ = writer.abort().await;
-            return Err(why);
+            return Err(error);
         }
         Ok(writer)
     }
 
     pub(super) async fn finish_file(&self, path: &str, mut writer: BufWriter) -> Result<()> {
         // The error's type marks the failure as the store's fault, not the sender's.
-        let of_store = |why: std::io::Error| object_store::Error::Generic { store: "files", source: why.into() };
-        writer.shutdown().await.map_err(of_store).with_context(|| self.cannot_write(path))
+        let to_store_error = |error: std::io::Error| object_store::Error::Generic { store: "files", source: error.into() };
+        writer.shutdown().await.map_err(to_store_error).with_context(|| self.cannot_write(path))
     }
 
     fn cannot_write(&self, path: &str) -> String {

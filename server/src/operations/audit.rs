@@ -24,9 +24,9 @@ pub async fn audit(project: &Project, contents: bool) -> Result<Vec<Breach>> {
     let mut files = FileAudit { project, contents, breaches, damaged };
     for (app, version) in apps.values().flat_map(|app| app.versions.iter().map(move |version| (app, version))) {
         for signed in version.package.files().filter(|signed| signed.file.is_stored()) {
-            let is_whole = files.holds(&signed.file).await?;
+            let is_intact = files.holds(&signed.file).await?;
             files.expect(
-                is_whole,
+                is_intact,
                 "an app version's file",
                 &signed.file.name,
                 &format!("{} {}", app.name, version.number),
@@ -73,8 +73,8 @@ async fn damaged_downloads(project: &Project) -> Result<BTreeMap<String, bool>> 
     }
 }
 
-fn is_undecided(task: &TaskRecord) -> bool {
-    task.canonical.is_none() && !task.failures.any()
+fn is_undecided(record: &TaskRecord) -> bool {
+    record.canonical.is_none() && !record.failures.any()
 }
 
 struct FileAudit<'a> {
@@ -90,29 +90,29 @@ impl FileAudit<'_> {
         let mut from = 0;
         let mut checked_layout = Arc::default();
         loop {
-            let tasks = records_from(self.project, batch, from, TASKS_PER_PAGE).await?;
-            let Some((last, _)) = tasks.last() else { return Ok(()) };
+            let records = records_from(self.project, batch, from, TASKS_PER_PAGE).await?;
+            let Some((last, _)) = records.last() else { return Ok(()) };
             from = last.task + 1;
-            let undecided = Vec::from_iter(tasks.iter().map(|(task, _)| task).filter(|task| is_undecided(task)));
+            let undecided = Vec::from_iter(records.iter().map(|(record, _)| record).filter(|record| is_undecided(record)));
             self.waiting_outputs(&undecided).await?;
-            for task in undecided {
+            for record in undecided {
                 // Jobs that share their inputs are consecutive, so shared inputs are checked once.
-                if !Arc::ptr_eq(&checked_layout, &task.layout) {
-                    self.inputs(task, &task.layout.inputs).await?;
-                    checked_layout = task.layout.clone();
+                if !Arc::ptr_eq(&checked_layout, &record.layout) {
+                    self.inputs(record, &record.layout.inputs).await?;
+                    checked_layout = record.layout.clone();
                 }
-                self.inputs(task, &task.particulars.inputs).await?;
+                self.inputs(record, &record.particulars.inputs).await?;
             }
-            for (task, outputs) in &tasks {
-                if !task.cleared {
-                    self.validated_outputs(task, outputs).await?;
+            for (record, outputs) in &records {
+                if !record.cleared {
+                    self.validated_outputs(record, outputs).await?;
                 }
             }
         }
     }
 
     async fn waiting_outputs(&mut self, undecided: &[&TaskRecord]) -> Result<()> {
-        let names: HashMap<_, _> = undecided.iter().map(|task| (task.job, &task.name)).collect();
+        let names: HashMap<_, _> = undecided.iter().map(|record| (record.job, &record.name)).collect();
         let mut session = self.project.database.snapshot().await?;
         let mut outputs = session.outputs_of(&Vec::from_iter(names.keys().copied())).await?;
         let jobs = session.lock_jobs(&crate::distinct(outputs.keys().map(|(instance, _)| instance.job))).await?;
@@ -122,31 +122,31 @@ impl FileAudit<'_> {
         outputs.retain(|(instance, _), _| {
             first_instances.get(&instance.job).is_some_and(|&first| instance.number >= first)
         });
-        for ((instance, _), output) in outputs.iter().filter(|it| it.1.sha256.is_some() && !it.1.deleted) {
-            let is_whole =
+        for ((instance, _), output) in outputs.iter().filter(|(_, output)| output.sha256.is_some() && !output.deleted) {
+            let is_intact =
                 self.is_whole(output).await || self.has_let_go(instance.job, |job| job.progress.is_decided()).await?;
-            self.expect(is_whole, "an output that waits for a verdict", "one", names[&instance.job]);
+            self.expect(is_intact, "an output that waits for a verdict", "one", names[&instance.job]);
         }
         Ok(())
     }
 
-    async fn inputs(&mut self, task: &TaskRecord, inputs: &[Download]) -> Result<()> {
+    async fn inputs(&mut self, record: &TaskRecord, inputs: &[Download]) -> Result<()> {
         for input in inputs.iter().filter(|input| input.is_stored()) {
-            let is_whole =
-                self.holds(input).await? || self.has_let_go(task.job, |job| job.keeping.inputs_released).await?;
-            self.expect(is_whole, "an unfinished task's input", &input.name, &task.name);
+            let is_intact =
+                self.holds(input).await? || self.has_let_go(record.job, |job| job.keeping.inputs_released).await?;
+            self.expect(is_intact, "an unfinished task's input", &input.name, &record.name);
         }
         Ok(())
     }
 
-    async fn validated_outputs(&mut self, task: &TaskRecord, outputs: &[FetchedOutput]) -> Result<()> {
+    async fn validated_outputs(&mut self, record: &TaskRecord, outputs: &[FetchedOutput]) -> Result<()> {
         for FetchedOutput { name, stored, .. } in outputs {
-            let is_whole = match stored {
+            let is_intact = match stored {
                 Some(output) => self.is_whole(output).await,
                 None => false,
             };
-            let is_whole = is_whole || self.has_let_go(task.job, |job| job.keeping.cleared_at.is_some()).await?;
-            self.expect(is_whole, "a validated output", name, &task.name);
+            let is_intact = is_intact || self.has_let_go(record.job, |job| job.keeping.cleared_at.is_some()).await?;
+            self.expect(is_intact, "a validated output", name, &record.name);
         }
         Ok(())
     }
@@ -170,8 +170,8 @@ impl FileAudit<'_> {
         Ok(self.project.database.snapshot().await?.lock_jobs(&[job]).await?.iter().all(test))
     }
 
-    fn expect(&mut self, whole: bool, kind: &str, name: &str, owner: &str) {
-        if whole {
+    fn expect(&mut self, is_intact: bool, kind: &str, name: &str, owner: &str) {
+        if is_intact {
             return;
         }
         let problem = format!("{kind} is missing from the file store, or is damaged");

@@ -24,8 +24,8 @@ pub struct Explanation {
 pub async fn explain_host(project: &Project, id: HostId) -> Result<Explanation> {
     let mut session = project.database.snapshot().await?;
     let known = session.known_host(id).await?;
-    let visitor = as_if_asking(&mut session, known.into_iter().collect()).await?.pop();
-    let (request, caller) = visitor.with_context(|| format!("there is no host {id}; see `muster host list`"))?;
+    let asking = as_if_asking(&mut session, known.into_iter().collect()).await?.pop();
+    let (request, caller) = asking.with_context(|| format!("there is no host {id}; see `muster host list`"))?;
     explain(project, &mut session, &request, &caller).await
 }
 
@@ -36,7 +36,8 @@ pub async fn explain_request(project: &Project, mut request: Request) -> Result<
     let digest = project.keys.digest(&request.account_key);
     let user = session.users_by_key(&[&digest]).await?.remove(&digest);
     if user.is_none() {
-        (request.code_sign_key, request.held) = (None, None);
+        request.code_sign_key = None;
+        request.held = None;
     }
     let user = user.unwrap_or_else(|| User {
         id: UserId(0),
@@ -61,28 +62,28 @@ async fn explain(project: &Project, session: &mut Session, request: &Request, ca
     let rules = project.rules();
     let catalog = session.catalog().await?;
     let mut queues = Vec::new();
-    let assess = |visit: &mut Visit<'_>| {
-        queues.extend(catalog.queues.all().into_iter().map(|it| (it.clone(), visit.assess(it))))
+    let assess = |context: &mut Visit<'_>| {
+        queues.extend(catalog.queues.all().into_iter().map(|queue| (queue.clone(), context.assess(queue))))
     };
-    let setting = project.setting(&rules, &catalog);
-    let (_, mut served) = decide(session, setting, &[(request, caller)], &mut rand::make_rng(), assess).await?;
+    let round = project.setting(&rules, &catalog);
+    let (_, mut outcome) = decide(session, round, &[(request, caller)], &mut rand::make_rng(), assess).await?;
     let host = Some(caller.host.id).filter(|&id| id != HostId(0));
-    let mut served = served.pop().unwrap_or_default();
+    let mut outcome = outcome.pop().unwrap_or_default();
     for (queue, assessment) in &mut queues {
-        if let Some(refusal) = served.had_before.remove(&queue.id) {
+        if let Some(refusal) = outcome.had_before.remove(&queue.id) {
             assessment.verdict = Err(refusal);
         }
     }
-    Ok(Explanation { host, catalog, queues, served })
+    Ok(Explanation { host, catalog, queues, served: outcome })
 }
 
 /// Returns a label that distinguishes the queue from the other queues of its batch.
 pub fn queue_label(apps: &BTreeMap<AppId, App>, queue: &Queue) -> String {
     let committed =
-        apps.get(&queue.app).and_then(|app| app.versions.iter().find(|it| Some(it.id) == queue.lane.version));
-    let traits = &queue.traits;
+        apps.get(&queue.app).and_then(|app| app.versions.iter().find(|version| Some(version.id) == queue.lane.version));
+    let attributes = &queue.traits;
     let lane = queue.lane;
-    let target = traits.target.map(|target| match target {
+    let target = attributes.target.map(|target| match target {
         Target::Everyone => "for every host".into(),
         Target::Host(id) => format!("for host {id}"),
         Target::User(id) => format!("for user {id}"),
@@ -92,11 +93,11 @@ pub fn queue_label(apps: &BTreeMap<AppId, App>, queue: &Queue) -> String {
         Some(if lane.again { "further instances" } else { "new tasks" }.to_owned()),
         target,
         (queue.priority() != 0).then(|| format!("priority {}", queue.priority())),
-        traits.pinned_version.map(|number| format!("pinned to {number}")),
-        committed.map(|it| format!("bound to {} {}", it.number, it.plan_class).trim_end().into()),
+        attributes.pinned_version.map(|number| format!("pinned to {number}")),
+        committed.map(|version| format!("bound to {} {}", version.number, version.plan_class).trim_end().into()),
         lane.class.map(|class| format!("bound to redundancy class {class}")),
-        traits.size_class.map(|class| format!("size class {class}")),
-        (!traits.keywords.is_empty()).then(|| counted(traits.keywords.len() as u64, "keyword")),
+        attributes.size_class.map(|class| format!("size class {class}")),
+        (!attributes.keywords.is_empty()).then(|| counted(attributes.keywords.len() as u64, "keyword")),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

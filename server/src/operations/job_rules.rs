@@ -19,7 +19,7 @@ pub(super) fn check_targets_enabled(project: &Project, is_broadcast: bool) -> Re
         true => (options.broadcast, "enable_assignment_multi"),
         false => (options.targeted, "enable_assignment"),
     };
-    ensure!(is_on, "such tasks are sent only with <{option}>1</{option}> in config.xml; add that first");
+    ensure!(is_on, "tasks of this kind are sent only with <{option}>1</{option}> in config.xml; add that first");
     Ok(())
 }
 

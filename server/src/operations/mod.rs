@@ -74,7 +74,7 @@ pub(crate) async fn retrying<T, E: Into<anyhow::Error>, F: Future<Output = Resul
 ) -> Result<T> {
     loop {
         match transaction().await.map_err(Into::<anyhow::Error>::into) {
-            Err(why) if matches!(why.downcast_ref(), Some(muster_db::Error::Conflict(_))) => {}
+            Err(error) if matches!(error.downcast_ref(), Some(muster_db::Error::Conflict(_))) => {}
             outcome => return outcome,
         }
     }

@@ -16,19 +16,19 @@ pub(crate) struct Payer {
 
 impl Payer {
     /// The submitter within its default bank.
-    pub(crate) async fn usual(session: &mut Session, who: &Submitter) -> Result<Payer> {
-        let usual = session.associations_of(who.id).await?.into_iter().find(|(_, it)| it.bank == who.default_bank);
-        let (id, association) = usual.with_context(|| format!("the submitter {} is in no bank", who.name))?;
+    pub(crate) async fn usual(session: &mut Session, submitter: &Submitter) -> Result<Payer> {
+        let found = session.associations_of(submitter.id).await?.into_iter().find(|(_, association)| association.bank == submitter.default_bank);
+        let (id, association) = found.with_context(|| format!("the submitter {} is in no bank", submitter.name))?;
         Ok(Payer { id, association })
     }
 
-    pub(super) async fn in_bank(session: &mut Session, who: &Submitter, bank: &str) -> Result<Payer> {
-        let own = session.associations_of(who.id).await?;
+    pub(super) async fn in_bank(session: &mut Session, submitter: &Submitter, bank: &str) -> Result<Payer> {
+        let associations = session.associations_of(submitter.id).await?;
         let banks = session.tree(false).await?.banks;
         let name = |association: &Association| banks.get(&association.bank).map_or("", |bank| bank.name.as_str());
-        let choices = own.values().map(name).collect::<Vec<_>>().join(", ");
-        let missing = || format!("--bank: {} is not in {bank:?}; choose from {choices}", who.name);
-        let (id, association) = own.into_iter().find(|(_, it)| name(it) == bank).with_context(missing)?;
+        let choices = associations.values().map(name).collect::<Vec<_>>().join(", ");
+        let missing = || format!("--bank: {} is not in {bank:?}; choose from {choices}", submitter.name);
+        let (id, association) = associations.into_iter().find(|(_, association)| name(association) == bank).with_context(missing)?;
         Ok(Payer { id, association })
     }
 
@@ -36,8 +36,8 @@ impl Payer {
         Payer::find(session, batch.submitter_id, batch.terms.association).await
     }
 
-    pub(super) async fn find(session: &mut Session, of: SubmitterId, id: AssociationId) -> Result<Payer> {
-        let association = session.associations_of(of).await?.remove(&id).context("the batch has no submitter")?;
+    pub(super) async fn find(session: &mut Session, submitter: SubmitterId, id: AssociationId) -> Result<Payer> {
+        let association = session.associations_of(submitter).await?.remove(&id).context("the batch has no submitter")?;
         Ok(Payer { id, association })
     }
 }
@@ -57,9 +57,9 @@ pub(super) async fn check_room(
     project: &Project,
     session: &mut Session,
     new: &[(&Payer, u64)],
-    tasks: Tasks,
+    stage: Tasks,
 ) -> Result<()> {
-    let unwritten = match tasks {
+    let unwritten = match stage {
         Tasks::Planned => new.iter().map(|(_, count)| count).sum(),
         Tasks::Added => 0,
     };
@@ -72,13 +72,13 @@ pub(super) async fn check_room(
         check_quota(project, session, submitter, 0).await?;
         let Some(limit) = limits.queued_jobs else { continue };
         let counted = session.lock_queued_jobs(id).await?;
-        let queued = match tasks {
+        let queued = match stage {
             Tasks::Planned => counted,
             Tasks::Added => counted.saturating_sub(new),
         };
         ensure!(
             queued + new <= limit,
-            "{submitter} has {queued} unfinished tasks, and {new} more would pass the limit max_queued_jobs = {limit}; \
+            "{submitter} has {queued} unfinished tasks, and {new} more would exceed the limit max_queued_jobs = {limit}; \
              submit fewer, or wait"
         );
     }

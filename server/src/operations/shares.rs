@@ -15,7 +15,7 @@ const TOKEN_PREFIX: &str = "muster_";
 /// A bank, or a submitter within one.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct ShareRow {
-    /// How far below the root it is.
+    /// The row's depth below the root of the tree.
     pub depth: usize,
     pub bank: String,
     pub submitter: Option<String>,
@@ -23,7 +23,7 @@ pub struct ShareRow {
     /// Core-hours and weighted GPU-hours, decayed.
     pub usage: f64,
     pub fair_share: Option<f64>,
-    /// Since the start, as with `gpu_hours`.
+    /// The total since the start, without decay. So is `gpu_hours`.
     pub core_hours: Option<f64>,
     pub gpu_hours: Option<f64>,
     pub running_jobs: Option<i64>,
@@ -39,18 +39,18 @@ pub async fn shares(project: &Project) -> Result<Vec<ShareRow>> {
     let factors = tree.factors(now, &sharing);
     let usage = branches.get(&BankId::ROOT).into_iter().flatten().fold(0.0, |sum, branch| sum + branch.usage);
     let mut rows = Vec::new();
-    let mut ahead = vec![(0, Branch { node: Node::Bank(BankId::ROOT), shares: 1, usage, weight: 0.0 })];
-    while let Some((depth, Branch { node, shares, usage, .. })) = ahead.pop() {
+    let mut stack = vec![(0, Branch { node: Node::Bank(BankId::ROOT), shares: 1, usage, weight: 0.0 })];
+    while let Some((depth, Branch { node, shares, usage, .. })) = stack.pop() {
         let row = ShareRow { depth, shares, usage, ..ShareRow::default() };
         rows.push(match node {
             Node::Bank(id) => {
-                ahead.extend(branches.get(&id).into_iter().flatten().rev().map(|&child| (depth + 1, child)));
+                stack.extend(branches.get(&id).into_iter().flatten().rev().map(|&child| (depth + 1, child)));
                 ShareRow { bank: tree.banks[&id].name.clone(), ..row }
             }
             Node::Association(id) => {
-                let it = &tree.associations[&id];
-                let used = tree.associations[&id].used;
-                let limits = tree.associations[&id].limits;
+                let association = &tree.associations[&id];
+                let used = association.used;
+                let limits = association.limits;
                 let limits = [
                     ("max_queued_jobs", limits.queued_jobs),
                     ("max_running_jobs", limits.running_jobs),
@@ -58,8 +58,8 @@ pub async fn shares(project: &Project) -> Result<Vec<ShareRow>> {
                     ("max_gpus", limits.gpus),
                 ];
                 ShareRow {
-                    bank: tree.banks[&it.bank].name.clone(),
-                    submitter: Some(it.submitter.clone()),
+                    bank: tree.banks[&association.bank].name.clone(),
+                    submitter: Some(association.submitter.clone()),
                     fair_share: factors.get(&id).copied(),
                     core_hours: Some(used.core_hours),
                     gpu_hours: Some(used.gpu_hours),

@@ -22,7 +22,8 @@ pub(crate) async fn measure_speeds(project: &Project) -> Result<()> {
         let mut session = project.database.snapshot().await?;
         let mut hosts = session.known_hosts(after, Time(0), HOSTS_PER_PAGE).await?;
         let Some(last) = hosts.last() else { break };
-        (count, after) = (count + hosts.len() as u64, last.host.id);
+        count += hosts.len() as u64;
+        after = last.host.id;
         hosts.retain(|known| known.host.credit.recent_at(now) > Speeds::ACTIVE_CREDIT);
         claims.extend(hosts.iter().map(|known| known.profile.flops));
         for device in hosts.iter().flat_map(|known| &known.profile.coprocessors) {

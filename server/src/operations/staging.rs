@@ -18,19 +18,19 @@ use tempfile::NamedTempFile;
 /// names are released. Staging the same content again changes nothing.
 pub async fn stage(project: &Project, files: &[NamedFile], until: Option<Time>) -> Result<Vec<Download>> {
     let master_url = project.config().master_url.clone();
-    files.iter().try_for_each(|file| check_new_physical_name(&master_url, &file.name).map_err(|why| anyhow!(why)))?;
+    files.iter().try_for_each(|file| check_new_physical_name(&master_url, &file.name).map_err(|reason| anyhow!(reason)))?;
     loop {
         let publishing =
-            stream::iter(0..files.len()).map(|at| project.files.publish(&files[at].name, &files[at].source));
+            stream::iter(0..files.len()).map(|index| project.files.publish(&files[index].name, &files[index].source));
         let stored: Vec<_> = publishing.buffered(FILES_AT_ONCE).boxed().try_collect().await?;
         let mut distinct = BTreeMap::new();
         for file in &stored {
-            if distinct.insert(&file.name, file).is_some_and(|twin| twin != file) {
+            if distinct.insert(&file.name, file).is_some_and(|other| other != file) {
                 bail!(changed(&file.name));
             }
         }
         let distinct = Vec::from_iter(distinct.into_values());
-        let digests = Vec::from_iter(stored.iter().map(|it| it.sha256.clone()));
+        let digests = Vec::from_iter(stored.iter().map(|file| file.sha256.clone()));
         await_deleters(project, &digests).await?;
         let is_named = retrying(|| async {
             let mut session = project.database.write().await?;
@@ -78,15 +78,15 @@ pub(super) fn gzipped_name(file: &Download) -> String {
 pub(super) async fn compress(project: &Project, mut pieces: BoxStream<'_, Result<Bytes>>) -> Result<NamedTempFile> {
     let folder = project.folder.join(crate::scripts::WORKING_FOLDER);
     std::fs::create_dir_all(&folder)?;
-    let mut packed = GzEncoder::new(NamedTempFile::new_in(folder)?, flate2::Compression::default());
+    let mut encoder = GzEncoder::new(NamedTempFile::new_in(folder)?, flate2::Compression::default());
     while let Some(piece) = pieces.try_next().await? {
-        packed = tokio::task::spawn_blocking(move || packed.write_all(&piece).map(|()| packed)).await??;
+        encoder = tokio::task::spawn_blocking(move || encoder.write_all(&piece).map(|()| encoder)).await??;
     }
-    Ok(packed.finish()?)
+    Ok(encoder.finish()?)
 }
 
 fn changed(name: &str) -> String {
     format!(
-        "{name} is staged with other content, and hosts take a name to mean one content for ever; rename the new file"
+        "{name} is staged with other content, and hosts assume that a name's content never changes; rename the new file"
     )
 }

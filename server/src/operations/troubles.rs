@@ -9,33 +9,33 @@ use serde_json::{Value, json};
 /// The maximum number of distinct causes shown.
 pub const KINDS: usize = 20;
 
-/// Describes `trouble`, which is one of `count` failures with the same cause.
-pub fn line(trouble: &Trouble, count: u64) -> String {
-    let Trouble { worker, subject, cause, detail, retry_at, .. } = trouble;
+/// Describes `failure`, which is one of `count` failures with the same cause.
+pub fn line(failure: &Trouble, count: u64) -> String {
+    let Trouble { worker, subject, cause, detail, retry_at, .. } = failure;
     let subjects = if count > 1 { format!("{subject} and {} more", count - 1) } else { subject.clone() };
-    let what = match *retry_at {
+    let summary = match *retry_at {
         _ if subject.is_empty() => format!("{worker} failed"),
         Time::NEVER => format!("{worker} has set aside {subjects}, until `muster retry`"),
         at => format!("{worker} tries {subjects} again in {}", span_text(at.since(crate::now()).as_secs_f64())),
     };
     let detail = if detail.is_empty() || cause.contains(detail) { String::new() } else { format!(" ({detail})") };
-    harmless(&format!("{what}: {cause}{detail}"))
+    harmless(&format!("{summary}: {cause}{detail}"))
 }
 
-pub fn to_json((trouble, count): &(Trouble, u64)) -> Value {
-    let is_set_aside = trouble.retry_at == Time::NEVER;
+pub fn to_json((failure, count): &(Trouble, u64)) -> Value {
+    let is_set_aside = failure.retry_at == Time::NEVER;
     json!({
-        "worker": trouble.worker.name(),
+        "worker": failure.worker.name(),
         "count": count,
         "set_aside": is_set_aside,
-        "cause": trouble.cause,
+        "cause": failure.cause,
         "example": {
-            "name": trouble.subject,
-            "id": trouble.subject_id,
-            "detail": trouble.detail,
-            "attempts": trouble.attempts,
-            "since": trouble.since.unix_seconds(),
-            "retry_time": (!is_set_aside).then(|| trouble.retry_at.unix_seconds()),
+            "name": failure.subject,
+            "id": failure.subject_id,
+            "detail": failure.detail,
+            "attempts": failure.attempts,
+            "since": failure.since.unix_seconds(),
+            "retry_time": (!is_set_aside).then(|| failure.retry_at.unix_seconds()),
         },
     })
 }

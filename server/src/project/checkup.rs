@@ -13,25 +13,25 @@ impl Project {
     pub async fn mismatches(&self) -> Result<Vec<String>> {
         let rules = self.rules();
         let apps = self.database.snapshot().await?.apps().await?;
-        let mut found = self.exposures().await;
-        if let Err(why) = self.database.read().await?.check_encoding().await {
-            found.push(format!("{why}, and move the project there with `muster backup` and `muster restore`"));
+        let mut warnings = self.exposures().await;
+        if let Err(error) = self.database.read().await?.check_encoding().await {
+            warnings.push(format!("{error}, and move the project there with `muster backup` and `muster restore`"));
         }
-        found.extend(self.check_master_url().await.err().map(|why| format!("{why:#}")));
-        found.extend(self.stoppages());
-        found.extend(self.damage_warning().await?);
-        found.extend(crate::workers::daemons::without_server(self).await?);
+        warnings.extend(self.check_master_url().await.err().map(|error| format!("{error:#}")));
+        warnings.extend(self.stoppages());
+        warnings.extend(self.damage_warning().await?);
+        warnings.extend(crate::workers::daemons::without_server(self).await?);
         for (app, version) in apps.values().flat_map(|app| app.live_versions().map(move |version| (app, version))) {
-            if let Err(why) = rules.classes.check_defined(&version.plan_class) {
-                found.push(format!("{} {} is sent to no host: {why}", app.name, version.number));
+            if let Err(error) = rules.classes.check_defined(&version.plan_class) {
+                warnings.push(format!("{} {} is sent to no host: {error}", app.name, version.number));
             }
         }
         let unknown = rules.limits.apps.keys().filter(|&name| apps.values().all(|app| app.name != *name));
-        found.extend(
+        warnings.extend(
             unknown
                 .map(|name| format!("{LIMITS_FILE} limits the app {name:?}, which does not exist; correct its name")),
         );
-        Ok(found)
+        Ok(warnings)
     }
 
     /// Returns warnings about secrets that other users can read, and about broken mail settings, certificates or terms.
@@ -55,6 +55,6 @@ impl Project {
             site.tls.as_ref().and_then(|tls| Certificate::load(&self.folder, tls).err()),
             self.terms().await.err(),
         ];
-        readable.chain(broken.into_iter().flatten().map(|why| format!("{why:#}"))).collect()
+        readable.chain(broken.into_iter().flatten().map(|error| format!("{error:#}"))).collect()
     }
 }

@@ -18,36 +18,36 @@ impl Project {
         let config_path = folder.join(CONFIG_FILE);
         let location = Location::parse(starter.database_url.as_deref(), folder)?;
         let store = Place::parse(starter.storage_url.as_deref(), folder)?;
-        let mut own = vec![config_path.clone(), Keys::folder(folder)];
-        own.extend(store.folder().map(|store| store.join(OWNER_FILE)));
+        let mut new_paths = vec![config_path.clone(), Keys::folder(folder)];
+        new_paths.extend(store.folder().map(|store| store.join(OWNER_FILE)));
         if let Location::Sqlite(path) = &location {
             let suffixed = |suffix| PathBuf::from(format!("{}{suffix}", path.display()));
-            own.extend(["", "-wal", "-shm", ".turn"].map(suffixed));
+            new_paths.extend(["", "-wal", "-shm", ".turn"].map(suffixed));
         }
-        if let Some(taken) = own.iter().find(|path| path.symlink_metadata().is_ok()) {
+        if let Some(taken) = new_paths.iter().find(|path| path.symlink_metadata().is_ok()) {
             bail!(
                 "{} exists, so there is a project here already; nothing was changed. Choose another folder",
                 taken.display()
             );
         }
 
-        let mut undo = Undo::default();
+        let mut cleanup = Undo::default();
         [folder, &folder.join(PROGRAM_FOLDER)]
             .into_iter()
             .chain(store.folder())
-            .try_for_each(|needed| undo.make_folder(needed))?;
+            .try_for_each(|needed| cleanup.make_folder(needed))?;
         // Only one of two concurrent runs can create this folder. The other must not remove the winner's files.
         let keys_folder = Keys::folder(folder);
         let made = DirBuilder::new().mode(0o700).create(&keys_folder);
         made.with_context(|| format!("cannot make the folder {}", keys_folder.display()))?;
-        undo.own = own;
+        cleanup.own = new_paths;
         // An existing plan class file is the admin's, and is kept.
         let classes_path = folder.join(CLASSES_FILE);
         if !classes_path.exists() {
             write_new(&classes_path, muster_plan_classes::STARTER, 0o644)?;
-            undo.own.push(classes_path);
+            cleanup.own.push(classes_path);
         }
-        undo.own.extend(Project::tool_paths(folder).filter(|path| path.symlink_metadata().is_err()));
+        cleanup.own.extend(Project::tool_paths(folder).filter(|path| path.symlink_metadata().is_err()));
         Project::install_tools(folder)?;
         let keys = Keys::generate(folder)?;
         // The file is private because the database and mail server URLs may contain passwords.
@@ -57,12 +57,12 @@ impl Project {
         }
         let files = FileStore::open(store)?;
         files.claim(&keys.fingerprint()).await?;
-        if let Err(why) = found_database(&location, &keys).await {
+        if let Err(error) = found_database(&location, &keys).await {
             // A cleanup error is ignored, so that the original error is reported.
             let _ = files.delete(OWNER_FILE).await;
-            return Err(why);
+            return Err(error);
         }
-        std::mem::forget(undo);
+        std::mem::forget(cleanup);
         Project::open(folder, |_| {}).await
     }
 }
@@ -74,9 +74,9 @@ async fn found_database(location: &Location, keys: &Keys) -> Result<()> {
     };
     let database = Database::create(location).await.with_context(|| format!("cannot set up {location}{advice}"))?;
     let mut session = database.write().await?;
-    let founded = session.found_project(&keys.fingerprint(), crate::now()).await?;
+    let is_new = session.found_project(&keys.fingerprint(), crate::now()).await?;
     session.commit().await?;
     database.close().await;
-    ensure!(founded, "{location} holds a project already; give an empty database, or copy that project's folder");
+    ensure!(is_new, "{location} holds a project already; give an empty database, or copy that project's folder");
     Ok(())
 }

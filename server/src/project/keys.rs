@@ -45,14 +45,14 @@ impl Keys {
 
     /// Copies a BOINC project's code signing keys, because clients remember the public key. If the project already has
     /// keys, they are kept.
-    pub(crate) fn adopt(project: &Path, boincs: &Path) -> Result<Keys> {
+    pub(crate) fn adopt(project: &Path, boinc_keys: &Path) -> Result<Keys> {
         let folder = Keys::folder(project);
         if !folder.exists() {
             let draft = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir_in(project)?;
-            let public = read(&boincs.join(PUBLIC), |text| Ok(PublicKey::parse(text)?))?;
+            let public = read(&boinc_keys.join(PUBLIC), |text| Ok(PublicKey::parse(text)?))?;
             write_new(&draft.path().join(SECRET), &new_secret(), 0o600)?;
             write_new(&draft.path().join(PUBLIC), &public.to_text(), 0o644)?;
-            let private = read(&boincs.join(PRIVATE), |text| Ok(PrivateKey::parse(text)?));
+            let private = read(&boinc_keys.join(PRIVATE), |text| Ok(PrivateKey::parse(text)?));
             if let Some(private) = private.ok().filter(|private| private.public() == public) {
                 write_new(&draft.path().join(PRIVATE), &private.to_text()?, 0o600)?;
             }
@@ -114,7 +114,7 @@ impl Keys {
         let opened = bytes
             .split_first_chunk::<NONCE_LENGTH>()
             .and_then(|(nonce, rest)| self.cipher().decrypt(&XNonce::from(*nonce), rest).ok());
-        Ok(String::from_utf8(opened.context("a stored account key does not open with this project's secret")?)?)
+        Ok(String::from_utf8(opened.context("a stored account key cannot be decrypted with this project's secret")?)?)
     }
 
     fn cipher(&self) -> XChaCha20Poly1305 {
@@ -132,5 +132,5 @@ fn derive(secret: &Hmac<Sha256>, purpose: &str, subject: &str) -> [u8; 32] {
 
 fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
     let value = muster_config::read_small_text(path).map_err(Into::into).and_then(|text| parse(&text));
-    value.map_err(|why| anyhow!("cannot use the key {}: {why}; restore it from a copy", path.display()))
+    value.map_err(|error| anyhow!("cannot use the key {}: {error}; restore it from a copy", path.display()))
 }

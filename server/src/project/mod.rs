@@ -58,7 +58,7 @@ impl Project {
         let config_path = folder.join(CONFIG_FILE);
         ensure!(
             config_path.exists(),
-            "{} is not a muster project, having no {CONFIG_FILE}; name one with -C DIR, or make one with `muster init DIR`",
+            "{} is not a muster project, because it has no {CONFIG_FILE}; name one with -C DIR, or make one with `muster init DIR`",
             std::path::absolute(folder).as_deref().unwrap_or(folder).display()
         );
         let (rules, findings) = rules::load(folder)?;
@@ -85,13 +85,13 @@ impl Project {
 
     /// Opens a project, waiting for the database and the file store, since a server may be started before them.
     pub async fn open_patiently(folder: &Path) -> Result<Arc<Project>> {
-        let may_pass = |cause: &(dyn std::error::Error + 'static)| {
+        let is_transient = |cause: &(dyn std::error::Error + 'static)| {
             matches!(cause.downcast_ref(), Some(muster_db::Error::Unavailable(_)))
                 || matches!(cause.downcast_ref(), Some(object_store::Error::Generic { .. }))
         };
         loop {
             match Project::open(folder, |notice| tracing::warn!("{notice}")).await {
-                Err(why) if why.chain().any(may_pass) => tracing::warn!("waiting to start: {why:#}"),
+                Err(error) if error.chain().any(is_transient) => tracing::warn!("waiting to start: {error:#}"),
                 outcome => return outcome,
             }
             tokio::time::sleep(PAUSE_BEFORE_START).await;
@@ -114,8 +114,8 @@ impl Project {
     /// store if they are down to the reserve. Workers cannot report this, since their failures may be stored on that
     /// disk.
     pub fn full_disks(&self) -> Vec<PathBuf> {
-        let own = Some(self.folder.as_path()).filter(|folder| !has_room(folder, 0));
-        own.into_iter().chain(self.files.reserve.full_places()).flat_map(std::path::absolute).collect()
+        let project_folder = Some(self.folder.as_path()).filter(|folder| !has_room(folder, 0));
+        project_folder.into_iter().chain(self.files.reserve.full_places()).flat_map(std::path::absolute).collect()
     }
 
     pub async fn app(&self, name: &str) -> Result<App> {

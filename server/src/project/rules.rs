@@ -20,18 +20,18 @@ type Content = Result<Vec<u8>, std::io::ErrorKind>;
 /// Fails only for a broken `config.xml`, without which the project cannot be found.
 pub(super) fn load(folder: &Path) -> Result<(Rules, Vec<Diagnostic>)> {
     let (config, found) = muster_config::load(&folder.join(CONFIG_FILE), Config::read)?;
-    let mut findings: Vec<_> = found.iter().cloned().collect();
+    let mut diagnostics: Vec<_> = found.iter().cloned().collect();
     let mut rules = Rules { config: config.into(), limits: JobLimits::default(), classes: Arc::default() };
     for file in [LIMITS_FILE, CLASSES_FILE] {
-        findings.extend(read_into(&mut rules, folder, file).unwrap_or_else(|errors| errors).iter().cloned());
+        diagnostics.extend(read_into(&mut rules, folder, file).unwrap_or_else(|errors| errors).iter().cloned());
     }
     let dump_spec = folder.join(DUMP_FILE);
     if dump_spec.exists() {
         // Only the export needs this file, so its errors stop nothing else.
-        let found = muster_config::load(&dump_spec, DumpSpec::read).map_or_else(|errors| errors, |it| it.1);
-        findings.extend(found.iter().cloned());
+        let found = muster_config::load(&dump_spec, DumpSpec::read).map_or_else(|errors| errors, |(_, warnings)| warnings);
+        diagnostics.extend(found.iter().cloned());
     }
-    Ok((rules, findings))
+    Ok((rules, diagnostics))
 }
 
 /// Reads one file into `rules`, and returns its warnings. If the file has errors, `rules` is unchanged.
@@ -77,7 +77,7 @@ impl Project {
         let errors = self
             .findings
             .iter()
-            .filter(|finding| finding.severity == Severity::Error && !finding.file.ends_with(DUMP_FILE));
+            .filter(|diagnostic| diagnostic.severity == Severity::Error && !diagnostic.file.ends_with(DUMP_FILE));
         let errors: Vec<_> = errors.map(ToString::to_string).collect();
         ensure!(errors.is_empty(), "{}", errors.join("\n"));
         Ok(())
@@ -95,16 +95,16 @@ impl Project {
 
     /// Applies any edits made since the project was opened. The returned future applies later edits, and never ends.
     pub(crate) async fn follow_files(self: Arc<Project>) -> impl Future<Output = ()> {
-        let mut following = Vec::new();
+        let mut watchers = Vec::new();
         for file in [CONFIG_FILE, LIMITS_FILE, CLASSES_FILE] {
-            following.push(self.clone().follow(file, self.content(file).await));
+            watchers.push(self.clone().follow(file, self.content(file).await));
             self.reread(file);
         }
-        futures::future::join_all(following).map(drop)
+        futures::future::join_all(watchers).map(drop)
     }
 
     async fn content(&self, file: &str) -> Content {
-        self.read_file(file).await.map_err(|why| why.kind())
+        self.read_file(file).await.map_err(|error| error.kind())
     }
 
     async fn follow(self: Arc<Project>, file: &str, mut applied: Content) {

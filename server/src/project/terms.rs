@@ -15,7 +15,7 @@ pub(crate) struct TermsOfUse {
 impl Project {
     pub(crate) async fn terms(&self) -> Result<Option<TermsOfUse>> {
         let bytes = match self.read_file(TERMS_FILE).await {
-            Err(why) if why.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
             read => read.context(format!("cannot read {TERMS_FILE}"))?,
         };
         anyhow::ensure!(!bytes.contains(&0), "{TERMS_FILE} is not plain text; save it as UTF-8");
@@ -27,8 +27,8 @@ impl Project {
 }
 
 impl TermsOfUse {
-    pub(crate) fn agreed_through(&self, way: &str) -> Consent {
-        Consent { digest: self.digest.clone(), given_at: crate::now().unix_seconds(), through: way.into() }
+    pub(crate) fn agreed_through(&self, channel: &str) -> Consent {
+        Consent { digest: self.digest.clone(), given_at: crate::now().unix_seconds(), through: channel.into() }
     }
 
     pub(crate) fn are_agreed_by(&self, user: &User) -> bool {

@@ -42,14 +42,14 @@ impl Project {
 }
 
 fn is_ours(path: &Path) -> bool {
-    let is_small = path.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() < 64 << 10);
+    let is_small = path.symlink_metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() < 64 << 10);
     is_small && fs::read_to_string(path).is_ok_and(|text| text.contains(MARK))
 }
 
 /// Replaces the script atomically, because a generator may be running it.
 fn write(path: &Path, command: &str) -> Result<()> {
-    let text = script(&std::env::current_exe().context("cannot tell where muster lies")?, command);
-    let is_runnable = path.metadata().is_ok_and(|it| it.permissions().mode() & 0o100 != 0);
+    let text = script(&std::env::current_exe().context("cannot find the path of the muster program")?, command);
+    let is_runnable = path.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o100 != 0);
     if is_runnable && fs::read_to_string(path).is_ok_and(|old| old == text) {
         return Ok(());
     }

@@ -44,7 +44,7 @@ impl Project {
     /// Returns a warning for each trigger file that exists.
     pub(crate) fn stoppages(&self) -> impl Iterator<Item = String> {
         let present =
-            [Trigger::Daemons, Trigger::Scheduler, Trigger::Uploads].into_iter().filter(|it| self.is_stopped(*it));
-        present.map(Trigger::words).map(|(file, part)| format!("the file {file} stops {part}; remove it to go on"))
+            [Trigger::Daemons, Trigger::Scheduler, Trigger::Uploads].into_iter().filter(|trigger| self.is_stopped(*trigger));
+        present.map(Trigger::words).map(|(file, part)| format!("the file {file} stops {part}; remove the file to resume"))
     }
 }

@@ -5,17 +5,17 @@ use anyhow::{Result, ensure};
 use muster_db::{Batch, Submitter};
 use muster_scheduler::resources::{HIGHEST_URGENCY, USUAL_URGENCY};
 
-pub async fn set_urgency(project: &Project, who: &Submitter, batch: &Batch, urgency: u8) -> Result<()> {
+pub async fn set_urgency(project: &Project, submitter: &Submitter, batch: &Batch, urgency: u8) -> Result<()> {
     ensure!(urgency <= HIGHEST_URGENCY, "--urgency must be from 0 to {HIGHEST_URGENCY}");
-    check_urgency(who, urgency)?;
+    check_urgency(submitter, urgency)?;
     let mut session = project.database.write().await?;
     session.set_urgency(batch.id, urgency).await?;
     Ok(session.commit().await?)
 }
 
-pub(in crate::operations) fn check_urgency(who: &Submitter, urgency: u8) -> Result<()> {
+pub(in crate::operations) fn check_urgency(submitter: &Submitter, urgency: u8) -> Result<()> {
     ensure!(
-        who.operator || urgency <= USUAL_URGENCY,
+        submitter.operator || urgency <= USUAL_URGENCY,
         "--urgency {urgency} is for operators; choose from 0 to {USUAL_URGENCY}"
     );
     Ok(())

@@ -11,7 +11,7 @@ pub struct InstanceCounts {
     pub unsent: u64,
     pub in_progress: u64,
     pub pending: u64,
-    /// Answers that differ from their task's others, with no majority among them.
+    /// Answers that differ from the other answers to their task, when no answer has a majority.
     disagreed: u64,
     valid: u64,
     invalid: u64,

@@ -19,7 +19,7 @@ pub struct BatchDetails {
     #[serde(flatten)]
     pub summary: BatchSummary,
     pub results: InstanceCounts,
-    /// At its pace so far. Null until a task has ended.
+    /// The estimated time left, at the batch's pace so far. Null until a task has ended.
     pub seconds_left: Option<f64>,
     pub priority: i64,
     pub factors: Vec<PriorityFactor>,
@@ -28,11 +28,12 @@ pub struct BatchDetails {
     pub empty_outputs: Option<EmptyOutputs>,
     /// What the validator or assimilator cannot finish, as in `muster status`.
     pub troubles: Vec<Value>,
-    /// Those and all else that will not pass by waiting alone, in words.
+    /// A message for each of those failures, and for every other obstacle that waiting alone will not remove.
     pub obstacles: Vec<String>,
-    /// All that is left of it is set aside.
+    /// Whether all of the batch's remaining tasks are set aside.
     pub stuck: bool,
-    /// Its first results, or those of its version, were all bad, and no active host is sent its tasks.
+    /// Whether no active host is sent the batch's tasks, because its first results, or those of its version, were all
+    /// bad.
     pub paused: bool,
 }
 
@@ -51,19 +52,19 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     let results = InstanceCounts::of(session.count_instances(None, Some(batch.id)).await?);
     let tree = session.tree(false).await?;
     let pace = session.pace(batch.id).await?;
-    let held_up = session.troubles_by_cause(None, Some(batch.id), troubles::KINDS).await?;
+    let stored_failures = session.troubles_by_cause(None, Some(batch.id), troubles::KINDS).await?;
     let catalog = session.catalog().await?;
     drop(session);
     let factors = batch.terms.factors(&tree, &tree.factors(now, &sharing), &sharing, now);
-    let waiting = if needs_survey(project, batch) { Some(why_waiting(project, batch.id).await?) } else { None };
-    let standstill = Standstill::of(project, &catalog, batch, waiting.as_ref()).await?;
+    let diagnosis = if needs_survey(project, batch) { Some(why_waiting(project, batch.id).await?) } else { None };
+    let stall = Standstill::of(project, &catalog, batch, diagnosis.as_ref()).await?;
     let app = catalog.apps.values().find(|app| app.name == batch.app).context("the batch's app is missing")?;
     // The example in `standstill` is not used, because a paused version's example may come from another submitter's
     // batch.
     let failures = failures::by_cause(project, app, batch.id).await?;
     let ended = batch.ended();
     let set_aside: u64 =
-        held_up.iter().filter(|(trouble, _)| trouble.retry_at == Time::NEVER).map(|(_, count)| count).sum();
+        stored_failures.iter().filter(|(failure, _)| failure.retry_at == Time::NEVER).map(|(_, count)| count).sum();
     let started = pace.first_sent.filter(|_| ended > 0 && !batch.broadcasts);
     Ok(BatchDetails {
         summary: batch.into(),
@@ -71,18 +72,18 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
             .map(|start| (now.since(start).as_secs_f64() * (batch.tasks - ended) as f64 / ended as f64).round()),
         priority: priority(&factors),
         factors: factors
-            .map(|it| PriorityFactor {
-                name: it.name.into(),
-                value: it.value,
-                weight: it.weight,
-                product: it.value * it.weight,
+            .map(|factor| PriorityFactor {
+                name: factor.name.into(),
+                value: factor.value,
+                weight: factor.weight,
+                product: factor.value * factor.weight,
             })
             .into(),
         failures,
         empty_outputs: empty_outputs::find(project, batch.id).await?,
-        troubles: held_up.iter().map(troubles::to_json).collect(),
-        obstacles: standstill.reasons,
-        paused: standstill.paused,
+        troubles: stored_failures.iter().map(troubles::to_json).collect(),
+        obstacles: stall.reasons,
+        paused: stall.paused,
         stuck: !batch.broadcasts
             && set_aside > 0
             && set_aside + batch.assimilated >= batch.tasks

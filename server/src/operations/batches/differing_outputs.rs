@@ -15,22 +15,22 @@ pub(crate) async fn differing_outputs(
 ) -> Result<BTreeMap<u64, Vec<FetchedOutput>>> {
     let mut session = project.database.snapshot().await?;
     let differing = session.differing_jobs(batch, tasks, usize::MAX).await?;
-    let numbers: BTreeMap<_, _> = differing.iter().map(|it| (it.job, it.task)).collect();
+    let numbers: BTreeMap<_, _> = differing.iter().map(|differing| (differing.job, differing.task)).collect();
     let jobs = session.lock_jobs(&Vec::from_iter(numbers.keys().copied())).await?;
     let mut stored = session.outputs_of_loaded(&jobs).await?;
     let mut found = BTreeMap::<_, Vec<_>>::new();
     for job in &jobs {
         for instance in job.differing_instances() {
             for (output, position) in job.layout.outputs.iter().zip(0..) {
-                let whole = stored.remove(&(job.key(instance.number), position));
-                let Some(whole) = whole.filter(|it| it.sha256.is_some() && !it.deleted) else { continue };
+                let uploaded = stored.remove(&(job.key(instance.number), position));
+                let Some(uploaded) = uploaded.filter(|upload| upload.sha256.is_some() && !upload.deleted) else { continue };
                 found.entry(numbers[&job.id]).or_default().push(FetchedOutput {
                     name: output.name.clone(),
-                    size: whole.size(),
-                    sha256: whole.sha256.clone(),
+                    size: uploaded.size(),
+                    sha256: uploaded.sha256.clone(),
                     deleted: false,
                     instance: Some(instance.number),
-                    stored: Some(whole),
+                    stored: Some(uploaded),
                 });
             }
         }

@@ -43,8 +43,8 @@ pub(super) async fn first_difference(project: &Project, app: &App, job: &Job) ->
     let mut unlocated = None;
     for (output, position) in job.layout.outputs.iter().zip(0..).filter(|(output, _)| !output.uncompared) {
         let name = &output.name;
-        let whole = |it: &Instance| stored.get(&(job.key(it.number), position)).filter(|it| it.sha256.is_some());
-        match (whole(one), whole(other)) {
+        let complete_output = |instance: &Instance| stored.get(&(job.key(instance.number), position)).filter(|upload| upload.sha256.is_some());
+        match (complete_output(one), complete_output(other)) {
             (None, None) => {}
             (Some(one), Some(other)) if one.sha256 == other.sha256 => {}
             (Some(one), Some(other)) => match compare(project, app, [one, other]).await {

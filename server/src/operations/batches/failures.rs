@@ -26,7 +26,7 @@ pub struct Cause {
     cause: String,
     count: u64,
     example: Attempt,
-    /// For a disagreement: where the example first differs from another answer, if that can be told.
+    /// For a disagreement: where the example first differs from another answer, if that is known.
     difference: Option<String>,
     /// For a disagreement: what can be done about it.
     advice: Vec<String>,
@@ -44,10 +44,10 @@ enum Kind {
 #[derive(Serialize, Deserialize, ToSchema)]
 struct Attempt {
     task: u64,
-    /// The file that `--each` made the task of.
+    /// The task's own input file, if `--each` was used.
     input: Option<String>,
     host: i64,
-    /// Its number and plan class. Null for a volunteer's own program.
+    /// The version's number and plan class. Null for a volunteer's own program.
     version: Option<String>,
     exit_status: i32,
     stderr: String,
@@ -58,10 +58,10 @@ pub(super) async fn by_cause(project: &Project, app: &App, batch: BatchId) -> Re
     let mut causes = Vec::<(String, Cause)>::new();
     for failed in project.database.read().await?.failed_instances(batch, MOST_EXAMINED).await? {
         let cause = Cause::of(failed);
-        let likeness = cause.likeness();
-        match causes.iter_mut().find(|it| it.0 == likeness) {
+        let key = cause.likeness();
+        match causes.iter_mut().find(|(earlier_key, _)| *earlier_key == key) {
             Some((_, earlier)) => earlier.count += 1,
-            None => causes.push((likeness, cause)),
+            None => causes.push((key, cause)),
         }
     }
     let differing = project.database.read().await?.differing_jobs(batch, 0..=u64::MAX, MOST_EXAMINED).await?;
@@ -70,8 +70,8 @@ pub(super) async fn by_cause(project: &Project, app: &App, batch: BatchId) -> Re
     {
         causes.push((cause.likeness(), Cause { count: differing.iter().map(|job| job.answers).sum(), ..cause }));
     }
-    causes.sort_by_key(|it| std::cmp::Reverse(it.1.count));
-    Ok(causes.into_iter().take(MOST_CAUSES).map(|it| it.1).collect())
+    causes.sort_by_key(|(_, cause)| std::cmp::Reverse(cause.count));
+    Ok(causes.into_iter().take(MOST_CAUSES).map(|(_, cause)| cause).collect())
 }
 
 impl Cause {
@@ -136,7 +136,7 @@ impl Cause {
     /// Describes the example's failure alone, with its program's whole stderr.
     pub(super) fn in_full(&self) -> String {
         let lines = written(&self.example.stderr).map(|line| harmless(line) + "\n");
-        format!("It failed {}: {}.\n\n{}", self.example.place(), self.cause, String::from_iter(lines))
+        format!("The task failed {}: {}.\n\n{}", self.example.place(), self.cause, String::from_iter(lines))
     }
 }
 
@@ -145,15 +145,15 @@ impl Attempt {
         format!(
             "on host {}{}",
             self.host,
-            self.version.as_ref().map_or(String::new(), |it| format!(" with version {it}"))
+            self.version.as_ref().map_or(String::new(), |version| format!(" with version {version}"))
         )
     }
 }
 
 /// Returns the non-blank lines that the program wrote to stderr, without the text that the client adds around them.
 pub(super) fn written(stderr: &str) -> impl Iterator<Item = &str> {
-    let own = stderr.split_once("<stderr_txt>").and_then(|(_, rest)| rest.rsplit_once("</stderr_txt>"));
-    own.map_or("", |(text, _)| text).lines().filter(|line| !line.trim().is_empty())
+    let program_text = stderr.split_once("<stderr_txt>").and_then(|(_, rest)| rest.rsplit_once("</stderr_txt>"));
+    program_text.map_or("", |(text, _)| text).lines().filter(|line| !line.trim().is_empty())
 }
 
 pub(crate) fn cause_of(status: i32, stderr: &str, outputs: &[Output]) -> String {
@@ -164,8 +164,8 @@ pub(crate) fn cause_of(status: i32, stderr: &str, outputs: &[Output]) -> String 
         let position = || before.rsplit_once("</file_name>")?.0.rsplit_once('_')?.1.parse::<usize>().ok();
         Some(
             position()
-                .and_then(|it| outputs.get(it))
-                .map_or("an output".into(), |it| format!("the output {}", it.name)),
+                .and_then(|index| outputs.get(index))
+                .map_or("an output".into(), |output| format!("the output {}", output.name)),
         )
     };
     let text: &str = match (status, output_with("-131"), output_with("-161")) {
@@ -174,12 +174,12 @@ pub(crate) fn cause_of(status: i32, stderr: &str, outputs: &[Output]) -> String 
         (0, ..) => "the client reported an error",
         (exit_status::DISK_LIMIT, ..) => "the task used too much disk; submit again and raise --disk",
         (exit_status::TIME_LIMIT, ..) => {
-            "the task ran too long; submit again and raise --time-limit, or without one --deadline"
+            "the task ran too long; submit again and raise --time-limit, or --deadline if there is no time limit"
         }
-        (exit_status::NOT_STARTED_IN_TIME, ..) => "the host did not start it before the deadline; raise --deadline",
+        (exit_status::NOT_STARTED_IN_TIME, ..) => "the host did not start the task before the deadline; raise --deadline",
         (exit_status::MEMORY_LIMIT, ..) => "the task needed more memory than the host allows",
-        (exit_status::ABORTED_BY_PROJECT, ..) => "the project aborted it",
-        (exit_status::ABORTED_BY_VOLUNTEER, ..) => "its volunteer aborted it",
+        (exit_status::ABORTED_BY_PROJECT, ..) => "the project aborted the task",
+        (exit_status::ABORTED_BY_VOLUNTEER, ..) => "the volunteer aborted the task",
         (exit_status::DOWNLOAD_FAILED, ..) => "the host could not download a file",
         (exit_status::UPLOAD_FAILED, ..) => "an output never arrived",
         (exit_status::NO_FINISH_FILE, ..) => {
@@ -193,26 +193,26 @@ pub(crate) fn cause_of(status: i32, stderr: &str, outputs: &[Output]) -> String 
 /// Adds the last lines that a program wrote, each on a line of its own.
 pub(super) fn write_stderr(f: &mut fmt::Formatter<'_>, stderr: &str) -> fmt::Result {
     // The wrapper appends the program's standard output, which would otherwise push its errors out of sight.
-    let (printed, others): (Vec<_>, Vec<_>) =
+    let (stdout_lines, other_lines): (Vec<_>, Vec<_>) =
         written(stderr).partition(|line| line.starts_with(Wrapping::PRINTED_PREFIX));
-    let printed = &printed[printed.len().saturating_sub(PRINTED_LINES_SHOWN)..];
-    let others = &others[others.len().saturating_sub(LINES_SHOWN)..];
-    printed.iter().chain(others).try_for_each(|line| write!(f, "\n  | {}", harmless(line)))
+    let stdout_lines = &stdout_lines[stdout_lines.len().saturating_sub(PRINTED_LINES_SHOWN)..];
+    let other_lines = &other_lines[other_lines.len().saturating_sub(LINES_SHOWN)..];
+    stdout_lines.iter().chain(other_lines).try_for_each(|line| write!(f, "\n  | {}", harmless(line)))
 }
 
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Attempt { task, input, stderr, .. } = &self.example;
-        let input = input.as_ref().map_or(String::new(), |it| format!(" ({})", harmless(it)));
+        let input = input.as_ref().map_or(String::new(), |name| format!(" ({})", harmless(name)));
         if self.is_disagreement() {
-            write!(f, "{} disagree, such as those to task {task}{input}.", counted(self.count, "answer"))?;
+            write!(f, "{} disagree, such as those for task {task}{input}.", counted(self.count, "answer"))?;
             if let Some(difference) = &self.difference {
                 write!(f, " The first difference is {}.", harmless(difference))?;
             }
             return self.advice.iter().try_for_each(|line| write!(f, "\n  {}", harmless(line)));
         }
-        let place_and_cause = harmless(&format!("{}: {}", self.example.place(), self.cause));
-        write!(f, "{} failed, such as task {task}{input} {place_and_cause}.", counted(self.count, "attempt"))?;
+        let host_and_cause = harmless(&format!("{}: {}", self.example.place(), self.cause));
+        write!(f, "{} failed, such as task {task}{input} {host_and_cause}.", counted(self.count, "attempt"))?;
         write_stderr(f, stderr)
     }
 }

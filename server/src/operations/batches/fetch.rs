@@ -18,9 +18,9 @@ pub(in crate::operations) const TASKS_PER_PAGE: usize = 500;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct FetchedPage {
-    /// The names of the tasks' cells, in order. Only on the page from 0.
+    /// The names of the tasks' cells, in order. Only the page that starts at task 0 has them.
     pub columns: Vec<String>,
-    /// Empty at the end.
+    /// The page's tasks. The list is empty after the last task.
     pub tasks: Vec<FetchedTask>,
 }
 
@@ -32,7 +32,7 @@ pub struct FetchedTask {
     pub input: Option<String>,
     pub arguments: Vec<String>,
     pub cells: BTreeMap<String, String>,
-    /// The canonical instance's, less optional ones that it lacks.
+    /// The canonical instance's outputs. Optional outputs that it did not write are left out.
     pub outputs: Vec<FetchedOutput>,
     /// For a validated task: the names of the optional outputs that its answer lacks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -40,7 +40,7 @@ pub struct FetchedTask {
     /// For a task with no answer: the outputs of the instances that disagree.
     #[serde(default)]
     pub differing_outputs: Vec<FetchedOutput>,
-    /// For a task with no answer: why its last attempt failed, if one has, and what that wrote to stderr.
+    /// For a task with no answer: why its last attempt failed, and that attempt's stderr. Null if none has failed.
     pub failure: Option<String>,
 }
 
@@ -48,7 +48,7 @@ pub struct FetchedTask {
 pub struct FetchedOutput {
     pub name: String,
     pub size: u64,
-    /// Null only if the project has lost its record.
+    /// Null only if the project has lost its record of the output.
     pub sha256: Option<String>,
     pub deleted: bool,
     /// For a differing output: the number of its instance.
@@ -61,9 +61,9 @@ pub struct FetchedOutput {
 pub async fn tasks_from(project: &Project, batch: BatchId, from: u64) -> Result<FetchedPage> {
     let columns = if from == 0 { project.database.read().await?.columns_of(batch).await? } else { Vec::new() };
     let records = records_from(project, batch, from, TASKS_PER_PAGE).await?;
-    let last = records.last().map_or(from, |it| it.0.task);
+    let last = records.last().map_or(from, |(record, _)| record.task);
     let failed = project.database.read().await?.last_failures(batch, from..=last).await?;
-    let mut failures = BTreeMap::from_iter(failed.into_iter().map(|it| (it.task, Cause::of(it).in_full())));
+    let mut failures = BTreeMap::from_iter(failed.into_iter().map(|failure| (failure.task, Cause::of(failure).in_full())));
     let mut differing = differing_outputs(project, batch, from..=last).await?;
     let task = |(record, outputs): (TaskRecord, Vec<_>)| FetchedTask {
         task: record.task,
@@ -93,14 +93,14 @@ pub(crate) async fn records_from(
 ) -> Result<Vec<(TaskRecord, Vec<FetchedOutput>)>> {
     let mut session = project.database.snapshot().await?;
     let records = session.tasks(batch, from, limit).await?;
-    let validated: Vec<_> = records.iter().filter(|it| it.canonical.is_some()).map(|it| it.job).collect();
+    let validated: Vec<_> = records.iter().filter(|record| record.canonical.is_some()).map(|record| record.job).collect();
     let mut stored = session.outputs_of(&validated).await?;
     let with_outputs = |record: TaskRecord| {
         let outputs = record.layout.outputs.iter().zip(0..).filter_map(|(output, position)| {
             let instance = InstanceKey { job: record.job, number: record.canonical? };
-            let stored = stored.remove(&(instance, position)).filter(|it| it.sha256.is_some());
+            let stored = stored.remove(&(instance, position)).filter(|upload| upload.sha256.is_some());
             let (size, sha256, deleted) =
-                stored.as_ref().map(|it| (it.size(), it.sha256.clone(), it.deleted)).unwrap_or_default();
+                stored.as_ref().map(|upload| (upload.size(), upload.sha256.clone(), upload.deleted)).unwrap_or_default();
             (stored.is_some() || !output.optional).then(|| FetchedOutput {
                 name: output.name.clone(),
                 size,
@@ -116,9 +116,9 @@ pub(crate) async fn records_from(
     Ok(records.into_iter().map(with_outputs).collect())
 }
 
-fn state(task: &TaskRecord) -> &'static str {
-    match task.failures {
-        _ if task.canonical.is_some() => "validated",
+fn state(record: &TaskRecord) -> &'static str {
+    match record.failures {
+        _ if record.canonical.is_some() => "validated",
         failures if failures.has(Failures::CANCELLED) => "cancelled",
         failures if failures.any() => "failed",
         _ => "unfinished",
@@ -129,12 +129,12 @@ fn state(task: &TaskRecord) -> &'static str {
 /// the batch's submitter changes nothing.
 pub async fn mark_fetched(
     project: &Project,
-    who: &Submitter,
+    submitter: &Submitter,
     batch: &Batch,
     tasks: &[u64],
     delete: bool,
 ) -> Result<()> {
-    if who.id != batch.submitter_id {
+    if submitter.id != batch.submitter_id {
         ensure!(
             !delete,
             "batch {} belongs to {owner}, and only they can have its outputs deleted by a fetch; leave out --delete, or \

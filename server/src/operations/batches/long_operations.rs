@@ -44,7 +44,7 @@ pub(crate) async fn finish_abandoned_operations(project: &Project) -> Result<()>
 
 async fn step(project: &Project, id: OperationId) -> Result<OperationProgress> {
     let mut session = project.database.write().await?;
-    let mut progress = session.lock_operation(id).await?.context("the operation ended long ago")?;
+    let mut progress = session.lock_operation(id).await?.context("the batch operation is no longer recorded, because it ended long ago")?;
     if progress.finished {
         return Ok(progress);
     }
@@ -52,14 +52,14 @@ async fn step(project: &Project, id: OperationId) -> Result<OperationProgress> {
     // A cancellation marks its batch before it locks jobs. So either the mark is seen here, or the cancellation reaches
     // these jobs later.
     let batch = read_batch(&mut session, progress.batch).await?;
-    let ends_tasks = matches!(
+    let ends_jobs = matches!(
         progress.operation,
         BatchOperation::Cancel | BatchOperation::CancelThenRetire | BatchOperation::Retire { .. }
     );
     match jobs {
-        _ if !ends_tasks && (batch.cancelled || batch.retired) => progress.finished = true,
+        _ if !ends_jobs && (batch.cancelled || batch.retired) => progress.finished = true,
         Some(jobs) => apply(project, &mut session, &mut progress, jobs).await?,
-        None if ends_tasks && batch.cancelled && session.clear_queues(batch.id, 8 * JOBS_PER_COMMIT).await? => {}
+        None if ends_jobs && batch.cancelled && session.clear_queues(batch.id, 8 * JOBS_PER_COMMIT).await? => {}
         None => progress.finished = retire::conclude(&mut session, &batch, &mut progress).await?,
     }
     session.store_operation(id, &progress, crate::now()).await?;
@@ -132,15 +132,15 @@ pub(super) async fn change_jobs(
     mut change: impl FnMut(&mut Job),
 ) -> muster_db::Result<()> {
     let due_times = |job: &Job| [job.progress.validate_at, job.progress.assimilate_at, job.keeping.delete_at];
-    let mut relieved = [Worker::Validate, Worker::Assimilate, Worker::DeleteFiles].map(|worker| (worker, Vec::new()));
+    let mut no_longer_due = [Worker::Validate, Worker::Assimilate, Worker::DeleteFiles].map(|worker| (worker, Vec::new()));
     for job in &mut jobs {
         let before = due_times(job);
         change(job);
-        for ((_, ids), (before, after)) in relieved.iter_mut().zip(before.into_iter().zip(due_times(job))) {
+        for ((_, ids), (before, after)) in no_longer_due.iter_mut().zip(before.into_iter().zip(due_times(job))) {
             ids.extend((before.is_some() && after.is_none()).then_some(job.id.0));
         }
     }
-    for (worker, ids) in relieved {
+    for (worker, ids) in no_longer_due {
         session.replace_troubles(worker, &ids, &[]).await?;
     }
     session.store_jobs(&jobs, &project.config(), crate::now()).await

@@ -67,7 +67,7 @@ pub struct BatchSummary {
     pub purged: u64,
     pub retired: bool,
     pub create_time: i64,
-    /// What its inputs take in the project. One that several batches use counts for one of them.
+    /// The space that the batch's inputs take in the project. An input that several batches use counts for only one.
     #[serde(default)]
     pub input_bytes: u64,
     #[serde(default)]
@@ -86,14 +86,14 @@ impl fmt::Display for NoSuchBatch {
 
 impl std::error::Error for NoSuchBatch {}
 
-pub async fn find_batch(project: &Project, who: &Submitter, id: BatchId) -> Result<Batch> {
+pub async fn find_batch(project: &Project, submitter: &Submitter, id: BatchId) -> Result<Batch> {
     let batch = project.database.read().await?.batch(id).await?;
-    Ok(batch.filter(|batch| who.operator || batch.submitter_id == who.id).ok_or(NoSuchBatch(id))?)
+    Ok(batch.filter(|batch| submitter.operator || batch.submitter_id == submitter.id).ok_or(NoSuchBatch(id))?)
 }
 
-pub async fn list_batches(project: &Project, who: &Submitter, after: BatchId) -> Result<Vec<BatchSummary>> {
+pub async fn list_batches(project: &Project, submitter: &Submitter, after: BatchId) -> Result<Vec<BatchSummary>> {
     let batches =
-        project.database.read().await?.batches((!who.operator).then_some(who.id), after, BATCHES_PER_PAGE).await?;
+        project.database.read().await?.batches((!submitter.operator).then_some(submitter.id), after, BATCHES_PER_PAGE).await?;
     Ok(batches.iter().map(BatchSummary::from).collect())
 }
 

@@ -7,44 +7,44 @@ use muster_scheduler::{App, Nearness, Owner, Queue, Refusal};
 
 /// Describes the obstacles that will not go away by waiting alone.
 pub fn obstacles(project: &Project, waiting: &Waiting) -> Vec<String> {
-    let nobody = || format!("No computer is active. Attach a BOINC client to {}", project.config().master_url);
-    let of_queue = |outlook: &QueueOutlook| {
-        let app = waiting.apps.get(&outlook.queue.app).filter(|app| app.handling.held.is_none())?;
-        missing_version(app, &outlook.queue)
-            .or(outlook.held_back.clone())
-            .or((waiting.active_hosts == 0).then(nobody))
-            .or_else(|| obstacle(&app.name, outlook).map(|text| text + &constraint(outlook)))
+    let no_hosts_message = || format!("No computer is active. Attach a BOINC client to {}", project.config().master_url);
+    let queue_obstacle = |diagnosis: &QueueOutlook| {
+        let app = waiting.apps.get(&diagnosis.queue.app).filter(|app| app.handling.held.is_none())?;
+        missing_version(app, &diagnosis.queue)
+            .or(diagnosis.held_back.clone())
+            .or((waiting.active_hosts == 0).then(no_hosts_message))
+            .or_else(|| obstacle(&app.name, diagnosis).map(|text| text + &constraint(diagnosis)))
     };
-    let mut found: Vec<_> = waiting.queues.iter().filter_map(of_queue).collect();
+    let mut found: Vec<_> = waiting.queues.iter().filter_map(queue_obstacle).collect();
     found.dedup();
     found
 }
 
-fn constraint(outlook: &QueueOutlook) -> String {
-    outlook
+fn constraint(diagnosis: &QueueOutlook) -> String {
+    diagnosis
         .survey
         .shortfall()
-        .map(|it| format!(" The binding constraint is {}.", it.constraint.name()))
+        .map(|shortfall| format!(" The binding constraint is {}.", shortfall.constraint.name()))
         .unwrap_or_default()
 }
 
 fn missing_version(app: &App, queue: &Queue) -> Option<String> {
     let name = &app.name;
     let pinned = queue.traits.pinned_version;
-    if queue.lane.version.is_some() || app.live_versions().any(|version| pinned.is_none_or(|it| it == version.number)) {
+    if queue.lane.version.is_some() || app.live_versions().any(|version| pinned.is_none_or(|number| number == version.number)) {
         return None;
     }
     Some(match pinned {
         Some(number) => format!(
-            "Its tasks need {name} {number}, which is out of use. Run `muster version release {name} {number}`, or cancel the batch."
+            "The batch's tasks need {name} {number}, which is not in use. Run `muster version release {name} {number}`, or cancel the batch."
         ),
         None => format!("{name} has no version in use. Add one with `muster version add`."),
     })
 }
 
-fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
-    let (kind, remedy) = match outlook.owners.first() {
-        Some(Owner::User(_)) if outlook.has_shared_computer() => {
+fn obstacle(app: &str, diagnosis: &QueueOutlook) -> Option<String> {
+    let (kind, remedy) = match diagnosis.owners.first() {
+        Some(Owner::User(_)) if diagnosis.has_shared_computer() => {
             ("user", "Accounts that share a computer count as one. Attach another computer.")
         }
         Some(Owner::User(_)) => (
@@ -54,13 +54,13 @@ fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
         ),
         _ => ("host", "Attach another computer."),
     };
-    let quorum = u64::from(outlook.quorum);
-    let owners = outlook.owners.len() as u64;
-    if outlook.fitting_hosts + outlook.busy_hosts == 0 {
+    let quorum = u64::from(diagnosis.quorum);
+    let owners = diagnosis.owners.len() as u64;
+    if diagnosis.fitting_hosts + diagnosis.busy_hosts == 0 {
         // A host that is shut out of all work says nothing about this batch, so it ranks last.
         let nearness =
-            |(refusal, ..): &&(Refusal, _, _)| Some(refusal.nearness()).filter(|&it| it != Nearness::ShutOut);
-        let (refusal, _, host) = outlook.refusals.iter().max_by_key(nearness)?;
+            |(refusal, ..): &&(Refusal, _, _)| Some(refusal.nearness()).filter(|&rank| rank != Nearness::ShutOut);
+        let (refusal, _, host) = diagnosis.refusals.iter().max_by_key(nearness)?;
         // A pause is reported separately, with its cause and its remedy.
         if *refusal == Refusal::Paused {
             return None;
@@ -75,38 +75,38 @@ fn obstacle(app: &str, outlook: &QueueOutlook) -> Option<String> {
             "Quorum {quorum} needs {}, and {active} active and able to run it. {remedy}",
             counted(quorum, kind)
         ))
-    } else if let Some(shortfall) = outlook.survey.shortfall() {
+    } else if let Some(shortfall) = diagnosis.survey.shortfall() {
         Some(format!("Too few active hosts can run its tasks; {shortfall}."))
-    } else if outlook.has_disagreement {
+    } else if diagnosis.has_disagreement {
         Some(format!(
-            "Every {kind} that is able has had {} of it, and their answers disagree. `muster batch show {}` has the \
-             first difference and the ways out.",
-            counted(outlook.exhausted, "task"),
-            outlook.queue.batch
+            "Every {kind} that can run the batch has already had {} of it, and their answers disagree. `muster batch show {}` has the \
+             first difference and what you can do.",
+            counted(diagnosis.exhausted, "task"),
+            diagnosis.queue.batch
         ))
     } else {
-        let batch = outlook.queue.batch;
-        let retry = format!("Once the cause of their errors is mended, run `muster batch retry {batch}`.");
-        let tasks = counted(outlook.exhausted, "task");
-        let remedy = if outlook.can_retry { &retry } else { remedy };
-        (outlook.exhausted > 0)
-            .then(|| format!("Every {kind} that is able has had {tasks} of it, and none gets one twice. {remedy}"))
+        let batch = diagnosis.queue.batch;
+        let retry = format!("Once the cause of their errors is fixed, run `muster batch retry {batch}`.");
+        let tasks = counted(diagnosis.exhausted, "task");
+        let remedy = if diagnosis.can_retry { &retry } else { remedy };
+        (diagnosis.exhausted > 0)
+            .then(|| format!("Every {kind} that can run the batch has already had {tasks} of it, and no {kind} gets the same task twice. {remedy}"))
     }
 }
 
 pub fn ordinary_reason(waiting: &Waiting, instances: &InstanceCounts) -> Option<String> {
-    if waiting.queues.iter().any(|outlook| outlook.queue.traits.broadcast.is_some()) {
-        Some("It gives each host of its target one task, and stays open for newcomers until it is cancelled.".into())
-    } else if !waiting.queues.is_empty() && waiting.queues.iter().all(|outlook| outlook.fitting_hosts == 0) {
-        Some("The hosts that can run it are at a limit or quota; it waits for them to report.".into())
+    if waiting.queues.iter().any(|diagnosis| diagnosis.queue.traits.broadcast.is_some()) {
+        Some("The batch gives one task to each host of its target, and stays open for new hosts until it is cancelled.".into())
+    } else if !waiting.queues.is_empty() && waiting.queues.iter().all(|diagnosis| diagnosis.fitting_hosts == 0) {
+        Some("The hosts that can run the batch are at a limit or quota; it waits for them to report.".into())
     } else if !waiting.queues.is_empty() {
         let ahead = (waiting.batches_ahead > 0).then(|| {
             format!(" Batches of higher priority go first: {} still have tasks to send.", waiting.batches_ahead)
         });
-        Some(format!("It waits for hosts to ask for work.{}", ahead.unwrap_or_default()))
+        Some(format!("The batch waits for hosts to ask for work.{}", ahead.unwrap_or_default()))
     } else if instances.in_progress > 0 {
-        Some(format!("All is sent; it waits for {} in progress.", counted(instances.in_progress, "instance")))
+        Some(format!("All tasks are sent; the batch waits for {} in progress.", counted(instances.in_progress, "instance")))
     } else {
-        (instances.pending > 0).then(|| "All has come back; it waits for validation, which `muster serve` does.".into())
+        (instances.pending > 0).then(|| "All results have come back; the batch waits for validation, which `muster serve` does.".into())
     }
 }

@@ -25,7 +25,7 @@ pub(super) async fn paused_versions(
     app: Option<AppId>,
 ) -> Result<Vec<PausedVersion>> {
     let mut found = Vec::new();
-    for app in catalog.apps.values().filter(|it| app.is_none_or(|id| id == it.id)) {
+    for app in catalog.apps.values().filter(|candidate| app.is_none_or(|id| id == candidate.id)) {
         for (version, pause) in of_versions(project, catalog, app) {
             found.push(PausedVersion {
                 app: app.name.clone(),
@@ -44,7 +44,7 @@ pub(super) fn of_versions<'a>(project: &Project, catalog: &'a Catalog, app: &'a 
     if paused.is_empty() {
         return Vec::new();
     }
-    let served: Vec<VersionId> = app.served_versions(&project.rules().classes).into_iter().map(|it| it.0).collect();
+    let served: Vec<VersionId> = app.served_versions(&project.rules().classes).into_iter().map(|(id, _)| id).collect();
     let versions = app.versions.iter().filter(|version| served.contains(&version.id));
     versions.filter_map(|version| Some((version, paused.get(&version.id)?))).collect()
 }
@@ -54,10 +54,10 @@ pub(super) fn of_batch<'a>(catalog: &'a Catalog, app: &'a App, batch: BatchId) -
     let Some(paused) = catalog.queues.pauses().in_batches.get(&batch) else { return Vec::new() };
     let queues = Vec::from_iter(catalog.queues.all().into_iter().filter(|queue| queue.batch == batch));
     let is_in_use = |version: &&Version| {
-        let needs_it = |queue: &&Arc<Queue>| {
+        let needs_version = |queue: &&Arc<Queue>| {
             queue.traits.pinned_version == Some(version.number) || queue.lane.version == Some(version.id)
         };
-        !app.is_superseded(version, false) || queues.iter().any(needs_it)
+        !app.is_superseded(version, false) || queues.iter().any(needs_version)
     };
     app.live_versions().filter(is_in_use).filter_map(|version| Some((version, paused.get(&version.id)?))).collect()
 }
@@ -65,14 +65,14 @@ pub(super) fn of_batch<'a>(catalog: &'a Catalog, app: &'a App, batch: BatchId) -
 pub(super) fn batch_line(app: &App, batch: BatchId, version: &Version, pause: &Pause) -> String {
     let remedy = match pause.symptom {
         Symptom::Failed => format!(
-            "It goes on once {} has a new version, or with `muster batch retry {batch}` if the cause was elsewhere.",
+            "It continues once {} has a new version, or with `muster batch retry {batch}` if the cause was elsewhere.",
             app.name
         ),
         Symptom::Rejected | Symptom::Disagreed => {
-            format!("It goes on once {} has a new version or another validator.", app.name)
+            format!("It continues once {} has a new version or another validator.", app.name)
         }
     };
-    format!("It is paused for version {}{}. {remedy}", label(version), evidence(pause))
+    format!("The batch is paused for version {}{}. {remedy}", label(version), evidence(pause))
 }
 
 pub(super) fn version_line(app: &App, version: &Version, pause: &Pause) -> String {
@@ -87,13 +87,13 @@ pub(super) fn version_line(app: &App, version: &Version, pause: &Pause) -> Strin
 
 fn evidence(pause: &Pause) -> String {
     let hosts: Vec<_> = pause.hosts.iter().map(|host| format!("host {host}")).collect();
-    let place = if hosts.is_empty() { String::new() } else { format!(" on {}", hosts.join(" and ")) };
-    let fate = match pause.symptom {
+    let on_hosts = if hosts.is_empty() { String::new() } else { format!(" on {}", hosts.join(" and ")) };
+    let symptom = match pause.symptom {
         Symptom::Failed => "all failed",
         Symptom::Rejected => "were all rejected by the validator",
         Symptom::Disagreed => "all disagreed with those of other computers",
     };
-    format!("{place}: the first {} results {fate}", pause.results)
+    format!("{on_hosts}: the first {} results {symptom}", pause.results)
 }
 
 fn label(version: &Version) -> String {

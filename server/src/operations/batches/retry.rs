@@ -12,41 +12,42 @@ use muster_validator::{Job, Origin, Symptom};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// Which tasks are to run again. Give at most one key. With none, the failed tasks do.
+/// Selects the tasks to run again. Give at most one key. With no key, the failed tasks run again.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RetrySelection {
-    /// These tasks.
+    /// The tasks with these numbers.
     pub tasks: Option<Vec<u64>>,
-    /// The tasks that rest on this host's results. Only for operators.
+    /// The tasks that depend on this host's results. Only for operators.
     #[schema(value_type = Option<i64>)]
     pub host: Option<HostId>,
-    /// The tasks that rest on this user's results. Only for operators.
+    /// The tasks that depend on this user's results. Only for operators.
     #[schema(value_type = Option<i64>)]
     pub user: Option<UserId>,
-    /// The tasks that rest on results of this version, such as `1.02`, on any platform.
+    /// The tasks that depend on results of this version, such as `1.02`, on any platform.
     pub version: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Rerun {
     pub retried: u64,
-    /// Unfinished tasks that may now go to the hosts that have had them.
+    /// Unfinished tasks that may now be sent to hosts that have already had them.
     pub reopened: u64,
-    /// Tasks whose inputs are deleted, or that are purged or cancelled, or failed ones that are not assimilated yet.
+    /// Tasks that cannot run again: their inputs are deleted, they are purged or cancelled, or they failed and are not
+    /// assimilated yet.
     pub left: u64,
-    /// The batch, or a version of its app, was paused and now goes on. Absent otherwise.
+    /// True if the batch, or a version of its app, was paused and now continues. Absent otherwise.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub resumed: bool,
 }
 
-pub async fn retry(project: &Project, who: &Submitter, batch: &Batch, selection: &RetrySelection) -> Result<Rerun> {
+pub async fn retry(project: &Project, submitter: &Submitter, batch: &Batch, selection: &RetrySelection) -> Result<Rerun> {
     ensure!(
         !batch.cancelled && !batch.retired && !batch.broadcasts,
-        "batch {} is cancelled, retired or a broadcast; submit its tasks anew",
+        "batch {} is cancelled, retired or a broadcast; submit its tasks as a new batch",
         batch.id
     );
-    let operation = choose_operation(project, who, batch, selection).await?;
+    let operation = choose_operation(project, submitter, batch, selection).await?;
     check_queue_limit(project, batch, &operation).await?;
     let (id, resumed) = retrying(|| async {
         let mut session = project.database.write().await?;
@@ -87,13 +88,13 @@ async fn is_paused_for_disagreement(session: &mut Session, batch: BatchId) -> Re
 
 async fn choose_operation(
     project: &Project,
-    who: &Submitter,
+    submitter: &Submitter,
     batch: &Batch,
     selection: &RetrySelection,
 ) -> Result<BatchOperation> {
     let RetrySelection { tasks, host, user, version } = selection;
     ensure!(
-        who.operator || (host.is_none() && user.is_none()),
+        submitter.operator || (host.is_none() && user.is_none()),
         "only operators may run tasks again by host or user; choose them by task or version, or ask the project's admin"
     );
     Ok(match (tasks, *host, *user, version) {
@@ -125,9 +126,9 @@ async fn choose_operation(
             BatchOperation::RerunWithout(Origin::User(user))
         }
         (None, None, None, Some(version)) => {
-            let number: VersionNumber = version.parse().map_err(|why| anyhow!("{why}"))?;
+            let number: VersionNumber = version.parse().map_err(|error| anyhow!("{error}"))?;
             let app = project.app(&batch.app).await?;
-            let ids: Vec<_> = app.versions.iter().filter(|it| it.number == number).map(|it| it.id).collect();
+            let ids: Vec<_> = app.versions.iter().filter(|candidate| candidate.number == number).map(|candidate| candidate.id).collect();
             ensure!(!ids.is_empty(), "{} has no version {number}; see `muster version list`", app.name);
             BatchOperation::RerunWithout(Origin::Versions(ids))
         }
@@ -146,7 +147,7 @@ async fn check_queue_limit(project: &Project, batch: &Batch, operation: &BatchOp
     };
     ensure!(
         more == 0 || queued + more <= limit,
-        "with {queued} unfinished tasks, {more} more would pass the limit max_queued_jobs = {limit}; wait"
+        "with {queued} unfinished tasks, {more} more would exceed the limit max_queued_jobs = {limit}; wait for some to finish"
     );
     Ok(())
 }
@@ -193,7 +194,7 @@ pub(super) fn rerun(job: &mut Job, operation: &BatchOperation, config: &Config, 
 }
 
 fn has_failed_download(job: &Job) -> bool {
-    job.current_instances().iter().any(|instance| instance.returned.is_some_and(|it| it.exit_status == DOWNLOAD_FAILED))
+    job.current_instances().iter().any(|instance| instance.returned.is_some_and(|report| report.exit_status == DOWNLOAD_FAILED))
 }
 
 /// Lets an undecided job be sent again, by restarting it or by forgetting its errors.

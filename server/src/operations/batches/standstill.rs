@@ -33,28 +33,28 @@ pub struct Standstills {
 }
 
 impl Standstill {
-    /// Collects the reasons why the batch is stalled. `waiting` is `None` if the batch has nothing to send or the hosts
+    /// Collects the reasons why the batch is stalled. `diagnosis` is `None` if the batch has nothing to send or the hosts
     /// could not be surveyed.
     pub async fn of(
         project: &Project,
         catalog: &Catalog,
         batch: &Batch,
-        waiting: Option<&Waiting>,
+        diagnosis: Option<&Waiting>,
     ) -> Result<Standstill> {
-        let mut standstill =
+        let mut stall =
             Standstill { batch: batch.id, app: batch.app.clone(), reasons: Vec::new(), paused: false, example: None };
-        let Some(app) = catalog.apps.values().find(|app| app.name == batch.app) else { return Ok(standstill) };
+        let Some(app) = catalog.apps.values().find(|app| app.name == batch.app) else { return Ok(stall) };
         if batch.unsent > 0 && !batch.cancelled {
-            standstill.add_pauses(project, catalog, app, waiting).await?;
+            stall.add_pauses(project, catalog, app, diagnosis).await?;
         }
-        let reasons = &mut standstill.reasons;
-        if let Some(waiting) = waiting.filter(|_| !standstill.paused) {
-            reasons.extend(obstacles(project, waiting));
+        let reasons = &mut stall.reasons;
+        if let Some(diagnosis) = diagnosis.filter(|_| !stall.paused) {
+            reasons.extend(obstacles(project, diagnosis));
         }
-        let held_up = project.database.read().await?.troubles_by_cause(None, Some(batch.id), troubles::KINDS).await?;
-        reasons.extend(held_up.iter().map(|(trouble, count)| troubles::line(trouble, *count)));
+        let stored_failures = project.database.read().await?.troubles_by_cause(None, Some(batch.id), troubles::KINDS).await?;
+        reasons.extend(stored_failures.iter().map(|(failure, count)| troubles::line(failure, *count)));
         reasons.extend(held::line(app).filter(|_| batch.assimilated < batch.tasks));
-        Ok(standstill)
+        Ok(stall)
     }
 
     async fn add_pauses(
@@ -62,13 +62,13 @@ impl Standstill {
         project: &Project,
         catalog: &Catalog,
         app: &App,
-        waiting: Option<&Waiting>,
+        diagnosis: Option<&Waiting>,
     ) -> Result<()> {
-        let is_blocked = waiting.is_some_and(Waiting::is_blocked);
+        let is_blocked = diagnosis.is_some_and(Waiting::is_blocked);
         let mut found = pauses::of_batch(catalog, app, self.batch);
         self.reasons.extend(found.iter().map(|(version, pause)| pauses::batch_line(app, self.batch, version, pause)));
         // A paused version is not reported for a batch that can continue with another version.
-        if is_blocked && found.is_empty() && waiting.is_some_and(Waiting::has_met_pause) {
+        if is_blocked && found.is_empty() && diagnosis.is_some_and(Waiting::has_met_pause) {
             found = pauses::of_versions(project, catalog, app);
             self.reasons.extend(found.iter().map(|(version, pause)| pauses::version_line(app, version, pause)));
         }
@@ -89,11 +89,11 @@ impl Standstills {
         let unfinished = session.unfinished_batches(app).await?;
         drop(session);
         let sending = unfinished.iter().filter(|batch| needs_survey(project, batch)).map(|batch| batch.id).collect();
-        let waiting = survey_batches(project, &catalog, &sending, Depth::UntilSatisfied).await?;
+        let diagnosis = survey_batches(project, &catalog, &sending, Depth::UntilSatisfied).await?;
         let mut batches = Vec::new();
         for batch in &unfinished {
-            let standstill = Standstill::of(project, &catalog, batch, waiting.get(&batch.id)).await?;
-            batches.extend(Some(standstill).filter(|it| !it.reasons.is_empty()));
+            let stall = Standstill::of(project, &catalog, batch, diagnosis.get(&batch.id)).await?;
+            batches.extend(Some(stall).filter(|found| !found.reasons.is_empty()));
         }
         Ok(Standstills { batches, versions: pauses::paused_versions(project, &catalog, app).await? })
     }

@@ -67,11 +67,11 @@ pub(super) enum Depth {
 impl Waiting {
     /// Whether the batch has jobs to send and no active host could be sent any of them.
     pub(super) fn is_blocked(&self) -> bool {
-        !self.queues.is_empty() && self.queues.iter().all(|outlook| outlook.fitting_hosts + outlook.busy_hosts == 0)
+        !self.queues.is_empty() && self.queues.iter().all(|diagnosis| diagnosis.fitting_hosts + diagnosis.busy_hosts == 0)
     }
 
     pub(super) fn has_met_pause(&self) -> bool {
-        self.queues.iter().flat_map(|outlook| &outlook.refusals).any(|(refusal, ..)| *refusal == Refusal::Paused)
+        self.queues.iter().flat_map(|diagnosis| &diagnosis.refusals).any(|(refusal, ..)| *refusal == Refusal::Paused)
     }
 }
 
@@ -92,9 +92,9 @@ pub(super) async fn survey_batches(
         return Ok(BTreeMap::new());
     }
     let rules = project.rules();
-    let setting = project.setting(&rules, catalog);
+    let round = project.setting(&rules, catalog);
     let mut session = project.database.snapshot().await?;
-    let standing = standing(&mut session, setting).await?;
+    let priority_state = standing(&mut session, round).await?;
     let tree = session.tree(false).await?;
     drop(session);
 
@@ -102,36 +102,36 @@ pub(super) async fn survey_batches(
     let mut shared = Vec::<QueueOutlook>::new();
     let mut queues = Vec::new();
     for queue in catalog.queues.all().into_iter().filter(|queue| batches.contains(&queue.batch)) {
-        let twin = shared.iter().position(|outlook| are_alike(setting, &outlook.queue, queue));
-        queues.push((queue, twin.unwrap_or(shared.len())));
-        shared.extend(twin.is_none().then(|| QueueOutlook::new(queue)));
+        let shared_index = shared.iter().position(|diagnosis| are_alike(round, &diagnosis.queue, queue));
+        queues.push((queue, shared_index.unwrap_or(shared.len())));
+        shared.extend(shared_index.is_none().then(|| QueueOutlook::new(queue)));
     }
-    let active_hosts = count_hosts(project, setting, &mut shared, depth).await?;
+    let active_hosts = count_hosts(project, round, &mut shared, depth).await?;
 
     let empty = |&batch: &BatchId| {
-        let batches_ahead = standing.ahead_of(batch, &catalog.queues);
+        let batches_ahead = priority_state.ahead_of(batch, &catalog.queues);
         (batch, Waiting { apps: catalog.apps.clone(), active_hosts, batches_ahead, queues: Vec::new() })
     };
     let mut found: BTreeMap<_, _> = batches.iter().map(empty).collect();
-    for (queue, twin) in queues {
-        let mut outlook = QueueOutlook { queue: queue.clone(), ..shared[twin].clone() };
-        let is_glance = depth == Depth::UntilSatisfied && (outlook.owners.is_empty() || outlook.is_satisfied());
-        let jobs = head_of(project, queue, if is_glance { JOBS_GLANCED_AT } else { JOBS_EXAMINED }).await?;
-        outlook.conclude(catalog, &tree, &jobs);
+    for (queue, shared_index) in queues {
+        let mut diagnosis = QueueOutlook { queue: queue.clone(), ..shared[shared_index].clone() };
+        let is_quick_check = depth == Depth::UntilSatisfied && (diagnosis.owners.is_empty() || diagnosis.is_satisfied());
+        let jobs = head_of(project, queue, if is_quick_check { JOBS_GLANCED_AT } else { JOBS_EXAMINED }).await?;
+        diagnosis.conclude(catalog, &tree, &jobs);
         if let Some(waiting) = found.get_mut(&queue.batch) {
-            waiting.queues.extend((!jobs.is_empty() || queue.traits.broadcast.is_some()).then_some(outlook));
+            waiting.queues.extend((!jobs.is_empty() || queue.traits.broadcast.is_some()).then_some(diagnosis));
         }
     }
     Ok(found)
 }
 
 /// Whether every host would get the same verdict for both queues.
-fn are_alike(setting: Setting<'_>, one: &Queue, other: &Queue) -> bool {
-    let Setting { rules, catalog, .. } = setting;
+fn are_alike(round: Setting<'_>, one: &Queue, other: &Queue) -> bool {
+    let Setting { rules, catalog, .. } = round;
     let is_ordinary = |queue: &Queue| {
         catalog.queues.terms_of(queue).urgency != HELD && !catalog.queues.pauses().in_batches.contains_key(&queue.batch)
     };
-    let goes_by_ids = |app: &App| {
+    let depends_on_ids = |app: &App| {
         rules.config.dispatch.batch_is_user
             || app.versions.iter().any(|version| rules.classes.job_bounds(&version.plan_class) != JobBounds::default())
     };
@@ -139,20 +139,20 @@ fn are_alike(setting: Setting<'_>, one: &Queue, other: &Queue) -> bool {
         == (other.app, other.cost, other.lane, &other.traits, &other.layout)
         && is_ordinary(one)
         && is_ordinary(other)
-        && !catalog.apps.get(&one.app).is_some_and(goes_by_ids)
+        && !catalog.apps.get(&one.app).is_some_and(depends_on_ids)
 }
 
 /// Checks the queues against the active hosts, and returns how many hosts were examined.
 async fn count_hosts(
     project: &Project,
-    setting: Setting<'_>,
-    outlooks: &mut [QueueOutlook],
+    round: Setting<'_>,
+    diagnoses: &mut [QueueOutlook],
     depth: Depth,
 ) -> Result<u64> {
-    let is_open = |outlook: &QueueOutlook| depth == Depth::Full || !outlook.is_satisfied();
+    let needs_more_hosts = |diagnosis: &QueueOutlook| depth == Depth::Full || !diagnosis.is_satisfied();
     let mut hosts = ActiveHosts::new(project);
     let mut active_hosts = 0;
-    while (depth == Depth::Full || outlooks.iter().any(is_open))
+    while (depth == Depth::Full || diagnoses.iter().any(needs_more_hosts))
         && let Some(page) = hosts.next().await?
     {
         let ids = distinct(page.iter().map(|(_, caller)| caller.host.id));
@@ -165,11 +165,11 @@ async fn count_hosts(
                 held: held.get(&id).map_or(&[], Vec::as_slice),
                 records: records.get(&id).map_or(&[], Vec::as_slice),
             };
-            let mut visit = Visit::new(setting, request, caller, history, &mut rand::rng());
-            for outlook in outlooks.iter_mut().filter(|outlook| is_open(outlook)) {
-                outlook.count(&mut visit, id);
-                let app = setting.catalog.apps.get(&outlook.queue.app);
-                app.inspect(|app| outlook.survey.count(caller.user.id, visit.appraise(app, &outlook.queue)));
+            let mut context = Visit::new(round, request, caller, history, &mut rand::rng());
+            for diagnosis in diagnoses.iter_mut().filter(|diagnosis| needs_more_hosts(diagnosis)) {
+                diagnosis.count(&mut context, id);
+                let app = round.catalog.apps.get(&diagnosis.queue.app);
+                app.inspect(|app| diagnosis.survey.count(caller.user.id, context.appraise(app, &diagnosis.queue)));
             }
             active_hosts += 1;
         }
@@ -222,23 +222,23 @@ impl QueueOutlook {
         self.refusals.sort_by_key(|(_, hosts, _)| std::cmp::Reverse(*hosts));
         let terms = catalog.queues.terms_of(&self.queue);
         let (cores, gpus) = self.survey.least_charged.unwrap_or_default();
-        self.held_back = match tree.associations.get(&terms.association).and_then(|it| it.limit_reached(cores, gpus)) {
+        self.held_back = match tree.associations.get(&terms.association).and_then(|association| association.limit_reached(cores, gpus)) {
             _ if terms.urgency == HELD => {
-                Some(format!("It is on hold, until `muster batch set {} --urgency 16`.", self.queue.batch))
+                Some(format!("The batch is on hold, until `muster batch set {} --urgency 16`.", self.queue.batch))
             }
             Some((ShareLimits::STORAGE, quota)) => Some(format!(
-                "Its submitter is past their storage quota of {}. It goes on once they free space with `batch retire` or \
+                "The batch's submitter is past their storage quota of {}. The batch continues once they free space with `batch retire` or \
                  `batch fetch --delete`, or the admin raises their --max-storage.",
                 size_text(quota)
             )),
             limit => limit.map(|(name, allowed)| {
-                format!("Its submitter is at the limit {name} = {allowed}; it goes on as tasks come back.")
+                format!("The batch's submitter is at the limit {name} = {allowed}; the batch continues as tasks come back.")
             }),
         };
         let check_inputs = |job: &Job| catalog.check_files(job.inputs()).err();
         if let Some(refusal) = jobs.iter().map(check_inputs).collect::<Option<Vec<_>>>().and_then(|mut all| all.pop()) {
             self.held_back =
-                Some(format!("It {refusal}. Run `muster repair FILE` with a good copy, or submit that again."));
+                Some(format!("The batch {refusal}. Run `muster repair FILE` with a good copy, or submit that file again."));
         }
         self.quorum = jobs.iter().map(|job| job.progress.quorum).max().unwrap_or(1);
         let is_used_up =
@@ -253,16 +253,16 @@ impl QueueOutlook {
     /// Whether each of the owner's computers also works for somebody who has had the job.
     fn computers_have_had(&self, owner: Owner, job: &Job) -> bool {
         let has_had = |computer| self.computers.iter().any(|&(other, shared)| shared == computer && other.has_had(job));
-        let mut own = self.computers.iter().filter(|&&(other, _)| other == owner).peekable();
-        own.peek().is_some() && own.all(|&(_, computer)| has_had(computer))
+        let mut owner_computers = self.computers.iter().filter(|&&(other, _)| other == owner).peekable();
+        owner_computers.peek().is_some() && owner_computers.all(|&(_, computer)| has_had(computer))
     }
 
     pub(super) fn has_shared_computer(&self) -> bool {
         distinct(self.computers.iter().map(|&(_, computer)| computer)).len() < self.computers.len()
     }
 
-    fn count(&mut self, visit: &mut Visit<'_>, host: HostId) {
-        let assessment = visit.assess(&self.queue);
+    fn count(&mut self, context: &mut Visit<'_>, host: HostId) {
+        let assessment = context.assess(&self.queue);
         // A refusal's text gives the requirement before the semicolon, and what the host has after it.
         let kind = |refusal: &Refusal| refusal.to_string().split(';').next().map(String::from);
         let is_busy = matches!(

@@ -40,62 +40,62 @@ struct Maker<'a> {
 
 pub(super) async fn make(
     project: &Project,
-    who: &Submitter,
+    submitter: &Submitter,
     app: &App,
     named: Option<&NamedBatch>,
     jobs: &[Prepared<'_>],
     supply: &Supply,
 ) -> Result<Vec<MadeJob>> {
-    let mut maker = Maker { project, app, named, homes: BTreeMap::new(), supply };
+    let mut writer = Maker { project, app, named, homes: BTreeMap::new(), supply };
     let queued = BTreeSet::from_iter(jobs.iter().filter(|job| !job.order.broadcast).map(|job| job.batch_number));
     for number in BTreeSet::from_iter(jobs.iter().map(|job| job.batch_number)) {
-        let home = match named {
-            Some(batch) => maker.own_home(who, batch).await?,
-            None => maker.numbered_home(who, number, queued.contains(&number)).await?,
+        let destination = match named {
+            Some(batch) => writer.own_home(submitter, batch).await?,
+            None => writer.numbered_home(submitter, number, queued.contains(&number)).await?,
         };
-        maker.homes.insert(number, home);
+        writer.homes.insert(number, destination);
     }
-    check_room(project, &mut project.database.snapshot().await?, &maker.new_tasks(jobs), Tasks::Planned).await?;
-    let mut made = Vec::with_capacity(jobs.len());
+    check_room(project, &mut project.database.snapshot().await?, &writer.new_tasks(jobs), Tasks::Planned).await?;
+    let mut created = Vec::with_capacity(jobs.len());
     for part in jobs.chunks(JOBS_AT_ONCE) {
-        let outcome = retrying(|| maker.commit(part)).await;
-        made.extend(outcome.with_context(|| match made.len() {
+        let outcome = retrying(|| writer.commit(part)).await;
+        created.extend(outcome.with_context(|| match created.len() {
             0 => "no task was made".into(),
             count => format!("only the first {count} tasks were made"),
         })?);
     }
-    made.sort_unstable_by_key(|job| job.index);
-    Ok(made)
+    created.sort_unstable_by_key(|job| job.index);
+    Ok(created)
 }
 
 pub(crate) fn not_awaited(batch: BatchId) -> anyhow::Error {
-    anyhow!("batch {batch} has had its jobs, or was ended; create another")
+    anyhow!("batch {batch} already has its jobs, or was ended; create another batch")
 }
 
 impl Maker<'_> {
-    async fn own_home(&self, who: &Submitter, batch: &NamedBatch) -> Result<Home> {
-        let payer = Payer::find(&mut self.project.database.read().await?, who.id, batch.payer).await?;
+    async fn own_home(&self, submitter: &Submitter, batch: &NamedBatch) -> Result<Home> {
+        let payer = Payer::find(&mut self.project.database.read().await?, submitter.id, batch.payer).await?;
         Ok(Home { batch: Some(batch.id), boinc_batch: None, payer })
     }
 
-    async fn numbered_home(&self, who: &Submitter, number: u32, needs_batch: bool) -> Result<Home> {
-        ensure!(who.operator, "only operators can make tasks outside a batch of their own");
-        let own = Payer::usual(&mut self.project.database.read().await?, who).await?;
+    async fn numbered_home(&self, submitter: &Submitter, number: u32, needs_batch: bool) -> Result<Home> {
+        ensure!(submitter.operator, "only operators can make tasks outside a batch of their own");
+        let default_payer = Payer::usual(&mut self.project.database.read().await?, submitter).await?;
         let boinc_batch = Some(number.into());
         if !needs_batch {
-            return Ok(Home { batch: None, boinc_batch, payer: own });
+            return Ok(Home { batch: None, boinc_batch, payer: default_payer });
         }
         // If no job is added after this commit, the batch stays hidden until one is.
         let finding = retrying(|| async {
             let mut session = self.project.database.write().await?;
-            let batch = session.numbered_batch(self.app.id, number.into(), own.id, crate::now()).await?;
+            let batch = session.numbered_batch(self.app.id, number.into(), default_payer.id, crate::now()).await?;
             session.commit().await.map(|()| batch)
         });
         let id = finding.await?;
         let mut session = self.project.database.snapshot().await?;
         let payer = match session.batch(id).await? {
             Some(batch) => Payer::of_batch(&mut session, &batch).await?,
-            None => own,
+            None => default_payer,
         };
         Ok(Home { batch: Some(id), boinc_batch, payer })
     }
@@ -107,7 +107,7 @@ impl Maker<'_> {
 
     async fn commit(&self, jobs: &[Prepared<'_>]) -> Result<Vec<MadeJob>> {
         let mut session = self.project.database.write().await?;
-        let mut made = Vec::new();
+        let mut created = Vec::new();
         if let Some(batch) = self.named
             && !session.start_named_batch(batch).await?
         {
@@ -125,21 +125,21 @@ impl Maker<'_> {
             };
             let classes = part.iter().zip(&ids).filter_map(|((job, _), &id)| Some((id, job.order.redundancy_class?)));
             self.bind_to_classes(&mut session, classes.collect()).await?;
-            made.extend(part.iter().zip(ids).map(|(&(job, batch), id)| MadeJob {
+            created.extend(part.iter().zip(ids).map(|(&(job, batch), id)| MadeJob {
                 index: job.index,
                 id: Some(id),
                 batch,
             }));
         }
         for job in jobs.iter().filter(|job| job.order.broadcast) {
-            made.push(MadeJob { index: job.index, id: None, batch: self.add_broadcast(&mut session, job).await? });
+            created.push(MadeJob { index: job.index, id: None, batch: self.add_broadcast(&mut session, job).await? });
         }
         self.supply
             .hand_over(&mut session, &Vec::from_iter(jobs.iter().flat_map(|job| inputs::staged(job.order))))
             .await?;
         check_room(self.project, &mut session, &self.new_tasks(jobs), Tasks::Added).await?;
         session.commit().await?;
-        Ok(made)
+        Ok(created)
     }
 
     fn traits(&self, job: &Prepared<'_>) -> Traits {
@@ -156,8 +156,8 @@ impl Maker<'_> {
         let Prepared { order, quorum, replicas, limits, cost, .. } = *job;
         // The scheduler prefers hosts that already have the shared sticky inputs. Inputs must keep their order, so only
         // the leading ones can be shared.
-        let shared = order.input_template.files.iter().take_while(|it| it.sticky && it.physical_name.is_some()).count();
-        let (shared, own) = job.inputs.split_at(shared);
+        let shared = order.input_template.files.iter().take_while(|file| file.sticky && file.physical_name.is_some()).count();
+        let (shared, job_inputs) = job.inputs.split_at(shared);
         NamedJob {
             name: order.name.clone(),
             app: self.app.id,
@@ -169,7 +169,7 @@ impl Maker<'_> {
             traits: self.traits(job).into(),
             layout: layout(&order.output_template, shared).into(),
             particulars: Particulars {
-                inputs: own.into(),
+                inputs: job_inputs.into(),
                 sub_app: order.sub_app.clone(),
                 ..Particulars::of_line(job.line)
             },
@@ -182,7 +182,8 @@ impl Maker<'_> {
         }
         let mut jobs = session.lock_jobs(&Vec::from_iter(classes.keys().copied())).await?;
         for job in &mut jobs {
-            (job.progress.lane.class, job.effects.needs_entry) = (classes.get(&job.id).copied(), true);
+            job.progress.lane.class = classes.get(&job.id).copied();
+            job.effects.needs_entry = true;
         }
         session.store_jobs(&jobs, &self.project.config(), crate::now()).await.map(drop)
     }

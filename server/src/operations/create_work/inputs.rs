@@ -33,17 +33,17 @@ fn paired(job: &JobOrder) -> impl Iterator<Item = (&InputFile, Origin<'_>)> {
 pub(super) fn check(job: &JobOrder, master_url: &MasterUrl) -> Result<()> {
     let wanted = job.input_template.inputs_wanted();
     let given = job.inputs.len();
-    ensure!(wanted == given, "the input template takes {wanted} input files, not {given}; give as many as it takes");
-    let of_inputs = job.input_template.files.iter().filter_map(|file| file.open_name.as_deref());
-    let of_outputs = job.output_template.files.iter().map(|file| file.open_name.as_str());
-    of_inputs.chain(of_outputs).try_for_each(check_new_open_name).map_err(|why| anyhow!("in a template, {why}"))?;
+    ensure!(wanted == given, "the input template takes {wanted} input files, not {given}; give exactly that many");
+    let input_names = job.input_template.files.iter().filter_map(|file| file.open_name.as_deref());
+    let output_names = job.output_template.files.iter().map(|file| file.open_name.as_str());
+    input_names.chain(output_names).try_for_each(check_new_open_name).map_err(|reason| anyhow!("in a template, {reason}"))?;
     paired(job).try_for_each(|(_, origin)| match origin {
         Origin::Named(name) if name.contains('/') => {
             Err(anyhow!("{name:?} is a path; stage the file with `muster stage-file`, then give its name alone"))
         }
-        Origin::Named(name) => check_new_physical_name(master_url, name).map_err(|why| anyhow!(why)),
-        Origin::Remote { md5, .. } if !is_md5(md5) => Err(anyhow!("{md5:?} is no MD5; write 32 hexadecimal digits")),
-        Origin::Remote { url, .. } => check_input_url(url).map_err(|why| anyhow!(why)),
+        Origin::Named(name) => check_new_physical_name(master_url, name).map_err(|reason| anyhow!(reason)),
+        Origin::Remote { md5, .. } if !is_md5(md5) => Err(anyhow!("{md5:?} is not an MD5; write 32 hexadecimal digits")),
+        Origin::Remote { url, .. } => check_input_url(url).map_err(|reason| anyhow!(reason)),
     })
 }
 
@@ -57,22 +57,22 @@ pub(super) fn staged(job: &JobOrder) -> impl Iterator<Item = Wanted<'_>> {
     })
 }
 
-pub(super) fn describe(job: &JobOrder, supply: &Supply) -> Result<Vec<Download>> {
+pub(super) fn describe(job: &JobOrder, resolver: &Supply) -> Result<Vec<Download>> {
     let describe = |(file, origin): (&InputFile, Origin<'_>)| {
-        let elsewhere =
+        let remote_file =
             |name: String, size, md5: &str| Download { name, size, md5: md5.to_lowercase(), ..Download::default() };
         let (content, urls, gzipped) = match (origin, &file.remote) {
             (Origin::Remote { url, size, md5 }, _) => {
-                (elsewhere(format!("jf_{}", md5.to_lowercase()), size, md5), vec![url.into()], None)
+                (remote_file(format!("jf_{}", md5.to_lowercase()), size, md5), vec![url.into()], None)
             }
             (Origin::Named(name), Some(remote)) => {
                 let urls = remote.folders.iter().map(|folder| format!("{folder}{name}")).collect();
                 let gzipped = remote.gzipped_size.map(|size| Gzipped { size, sha256: String::new() });
-                (elsewhere(name.into(), remote.size, &remote.md5), urls, gzipped)
+                (remote_file(name.into(), remote.size, &remote.md5), urls, gzipped)
             }
             (Origin::Named(name), None) => {
-                let content = supply.file(name)?;
-                (content.clone(), Vec::new(), supply.gzipped(content))
+                let content = resolver.file(name)?;
+                (content.clone(), Vec::new(), resolver.gzipped(content))
             }
         };
         let physical = Physical {

@@ -25,26 +25,26 @@ use supply::Supply;
 use terms::{Checker, Prepared};
 
 /// Creates the order's jobs, checking all of them before storing any. The error for an invalid job is a [`FaultyJob`].
-pub async fn create_work(project: &Project, who: &Submitter, order: &WorkOrder) -> Result<MadeWork> {
-    let app = project.app(&order.app).await?;
-    let mut checker = Checker::new(project, who, order.remote.as_ref().map(|it| it.user), &app);
+pub async fn create_work(project: &Project, submitter: &Submitter, request: &WorkOrder) -> Result<MadeWork> {
+    let app = project.app(&request.app).await?;
+    let mut checker = Checker::new(project, submitter, request.remote.as_ref().map(|remote| remote.user), &app);
     let mut skipped = Vec::new();
-    let mut refuse = |index, why| {
-        if !order.skip_faulty {
-            return Err(FaultyJob { index, why });
+    let mut refuse = |index, error| {
+        if !request.skip_faulty {
+            return Err(FaultyJob { index, why: error });
         }
-        skipped.push(FaultyJob { index, why });
+        skipped.push(FaultyJob { index, why: error });
         Ok(())
     };
 
-    let taken = taken_names(project, order).await?;
+    let taken = taken_names(project, request).await?;
     let mut names = HashSet::new();
     let mut checked = Vec::new();
-    for (index, job) in order.jobs.iter().enumerate() {
+    for (index, job) in request.jobs.iter().enumerate() {
         let name = &job.name;
         checker.look_up_target(job).await?;
         match checker.check(index, job) {
-            Err(why) => refuse(index, why)?,
+            Err(error) => refuse(index, error)?,
             Ok(prepared) if job.broadcast => checked.push(prepared),
             Ok(_) if taken.contains(name) => refuse(index, name_taken(name))?,
             Ok(_) if !names.insert(name) => refuse(index, anyhow!("two tasks are called {name:?}; rename one"))?,
@@ -52,25 +52,25 @@ pub async fn create_work(project: &Project, who: &Submitter, order: &WorkOrder) 
         }
     }
 
-    let wanted = Vec::from_iter(checked.iter().flat_map(|job| inputs::staged(job.order)));
-    let supply = Supply::gather(project, &wanted).await?;
+    let required = Vec::from_iter(checked.iter().flat_map(|job| inputs::staged(job.order)));
+    let resolver = Supply::gather(project, &required).await?;
     let mut jobs = Vec::with_capacity(checked.len());
     for job in checked {
-        match inputs::describe(job.order, &supply) {
+        match inputs::describe(job.order, &resolver) {
             Ok(inputs) => jobs.push(Prepared { inputs, ..job }),
-            Err(why) => refuse(job.index, why)?,
+            Err(error) => refuse(job.index, error)?,
         }
     }
 
-    let made = commit::make(project, who, &app, order.remote.as_ref().map(|it| &it.batch), &jobs, &supply).await?;
+    let created = commit::make(project, submitter, &app, request.remote.as_ref().map(|remote| &remote.batch), &jobs, &resolver).await?;
     let mut warnings = Vec::from_iter(checker.warnings);
-    warnings.extend(supply.remove_originals(jobs.iter().flat_map(|job| inputs::staged(job.order))));
-    Ok(MadeWork { jobs: made, skipped, warnings })
+    warnings.extend(resolver.remove_originals(jobs.iter().flat_map(|job| inputs::staged(job.order))));
+    Ok(MadeWork { jobs: created, skipped, warnings })
 }
 
-async fn taken_names(project: &Project, order: &WorkOrder) -> Result<HashSet<String>> {
+async fn taken_names(project: &Project, request: &WorkOrder) -> Result<HashSet<String>> {
     // A database may reject a query for a name that contains a NUL.
-    let names = order.jobs.iter().map(|job| job.name.as_str()).filter(|name| !name.contains('\0'));
+    let names = request.jobs.iter().map(|job| job.name.as_str()).filter(|name| !name.contains('\0'));
     let mut session = project.database.read().await?;
     let mut taken = HashSet::new();
     for names in Vec::from_iter(names).chunks(super::JOBS_PER_COMMIT) {

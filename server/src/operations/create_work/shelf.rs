@@ -69,12 +69,12 @@ impl<T> Kind<T> {
         Kind { usual, word, read, known: HashMap::new(), warnings: Vec::new() }
     }
 
-    fn get(&mut self, project: &Path, given: Option<&str>, or_current: bool) -> Result<Arc<T>> {
+    fn get(&mut self, project: &Path, given: Option<&str>, search_current_folder: bool) -> Result<Arc<T>> {
         let name = given.unwrap_or(&self.usual);
         if let Some(template) = self.known.get(name) {
             return Ok(template.clone());
         }
-        let from_current = given.filter(|_| or_current).map(PathBuf::from);
+        let from_current = given.filter(|_| search_current_folder).map(PathBuf::from);
         let path = [project.join(name)].into_iter().chain(from_current).find(|path| path.exists());
         let path = path.ok_or_else(|| {
             anyhow!(

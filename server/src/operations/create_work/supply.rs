@@ -40,7 +40,7 @@ pub(super) struct Supply {
 
 /// Returns the path where BOINC keeps an input of this name, which is where a work generator may write it.
 pub fn hierarchy_path(project: &Project, name: &str) -> Result<PathBuf> {
-    check_new_physical_name(&project.config().master_url, name).map_err(|why| anyhow!(why))?;
+    check_new_physical_name(&project.config().master_url, name).map_err(|reason| anyhow!(reason))?;
     Ok(download_folder(project).join(hierarchy_folder(name, project.config().fanout)).join(name))
 }
 
@@ -50,19 +50,19 @@ fn download_folder(project: &Project) -> PathBuf {
 
 impl Supply {
     pub(super) async fn gather(project: &Project, wanted: &[Wanted<'_>]) -> Result<Supply> {
-        let mut supply = Supply::default();
+        let mut resolver = Supply::default();
         let mut gzip_by_name = BTreeMap::<_, bool>::new();
-        wanted.iter().for_each(|it| *gzip_by_name.entry(it.name).or_default() |= it.gzip);
+        wanted.iter().for_each(|input| *gzip_by_name.entry(input.name).or_default() |= input.gzip);
         for names in Vec::from_iter(gzip_by_name.keys().copied()).chunks(JOBS_PER_COMMIT) {
-            supply.look_up(project, names).await?;
-            supply.take_in(project, names).await?;
+            resolver.look_up(project, names).await?;
+            resolver.take_in(project, names).await?;
         }
         for (name, _) in gzip_by_name.into_iter().filter(|&(_, gzip)| gzip) {
-            if let Ok(file) = supply.file(name).cloned() {
-                supply.compress(project, &file).await.with_context(|| format!("cannot compress {name}"))?;
+            if let Ok(file) = resolver.file(name).cloned() {
+                resolver.compress(project, &file).await.with_context(|| format!("cannot compress {name}"))?;
             }
         }
-        Ok(supply)
+        Ok(resolver)
     }
 
     async fn look_up(&mut self, project: &Project, names: &[&str]) -> Result<()> {
@@ -91,12 +91,12 @@ impl Supply {
             // Stage the files one by one, to find out which of them failed.
             for file in files {
                 let outcome = match stage(project, std::slice::from_ref(&file), until).await {
-                    Err(why) if crate::blame::is_own_trouble(&why) => return Err(why),
+                    Err(error) if crate::blame::is_own_trouble(&error) => return Err(error),
                     outcome => outcome,
                 };
                 // Another run may have staged and removed the file meanwhile.
                 let is_gone = self.originals.get(&file.name).is_some_and(|path| !path.exists());
-                self.refused.extend(outcome.err().filter(|_| !is_gone).map(|why| (file.name, format!("{why:#}"))));
+                self.refused.extend(outcome.err().filter(|_| !is_gone).map(|error| (file.name, format!("{error:#}"))));
             }
         }
         let unknown = names.iter().copied().filter(|name| !self.known.contains_key(*name));
@@ -109,8 +109,8 @@ impl Supply {
         if self.known.contains_key(&name) {
             return Ok(());
         }
-        let packed = compress(project, project.files.read(&file.route(), None).await?).await?;
-        let staged = stage(project, &[NamedFile::at(Some(&name), packed.path())], Some(crate::now() + BRIEFLY)).await;
+        let compressed = compress(project, project.files.read(&file.route(), None).await?).await?;
+        let staged = stage(project, &[NamedFile::at(Some(&name), compressed.path())], Some(crate::now() + BRIEFLY)).await;
         self.look_up(project, &[&name]).await?;
         // Another run may have staged a compressed copy with different bytes, which is just as good.
         if self.known.contains_key(&name) { Ok(()) } else { staged.map(drop) }
@@ -118,7 +118,7 @@ impl Supply {
 
     pub(super) fn file(&self, name: &str) -> Result<&Download> {
         match self.refused.get(name) {
-            Some(why) => Err(anyhow!("{why}")),
+            Some(reason) => Err(anyhow!("{reason}")),
             None => self.known.get(name).ok_or_else(|| not_staged(name)),
         }
     }
@@ -131,16 +131,16 @@ impl Supply {
     /// jobs use it, unless it is `lasting`. Fails if one of the files has already been deleted.
     pub(super) async fn hand_over(&self, session: &mut Session, used: &[Wanted<'_>]) -> Result<()> {
         let mut needed = BTreeMap::new();
-        let mut lasting = BTreeMap::new();
-        let mut passing = BTreeSet::new();
-        for (wanted, file) in used.iter().filter_map(|it| self.known.get(it.name).map(|file| (it, file))) {
-            let copy = self.known.get(&gzipped_name(file)).filter(|_| wanted.gzip);
+        let mut permanent = BTreeMap::new();
+        let mut temporary = BTreeSet::new();
+        for (required, file) in used.iter().filter_map(|input| self.known.get(input.name).map(|file| (input, file))) {
+            let copy = self.known.get(&gzipped_name(file)).filter(|_| required.gzip);
             for file in [file].into_iter().chain(copy) {
-                needed.insert(file.name.as_str(), (file, wanted.name));
-                if wanted.lasting {
-                    lasting.insert(&file.name, file);
+                needed.insert(file.name.as_str(), (file, required.name));
+                if required.lasting {
+                    permanent.insert(&file.name, file);
                 } else {
-                    passing.insert(file.name.as_str());
+                    temporary.insert(file.name.as_str());
                 }
             }
         }
@@ -151,23 +151,23 @@ impl Supply {
         if let Some((_, name)) = needed.values().find(|(file, _)| present.get(&file.name) != Some(file)) {
             return Err(not_staged(name));
         }
-        session.release_names(&Vec::from_iter(passing)).await?;
-        let taken = session.name_downloads(&Vec::from_iter(lasting.into_values()), None).await?;
+        session.release_names(&Vec::from_iter(temporary)).await?;
+        let taken = session.name_downloads(&Vec::from_iter(permanent.into_values()), None).await?;
         taken.map_or(Ok(()), |name| Err(not_staged(&name)))
     }
 
     /// Removes the files that generators wrote, now that the file store has them. Returns warnings.
     pub(super) fn remove_originals<'a>(mut self, used: impl Iterator<Item = Wanted<'a>>) -> Vec<String> {
         let mut paths = Vec::new();
-        for (wanted, path) in used.filter_map(|it| self.originals.remove(it.name).map(|path| (it, path))) {
+        for (required, path) in used.filter_map(|input| self.originals.remove(input.name).map(|path| (input, path))) {
             paths.extend(wanted.gzip.then(|| path.with_added_extension("gz")));
             paths.extend([path.with_added_extension("md5"), path]);
         }
         let failure = |path: &PathBuf| {
             let is_absent =
-                |why: &std::io::Error| [ErrorKind::NotFound, ErrorKind::InvalidFilename].contains(&why.kind());
-            let why = std::fs::remove_file(path).err().filter(|why| !is_absent(why))?;
-            Some(format!("cannot remove {}, which the project has taken in: {why}", path.display()))
+                |error: &std::io::Error| [ErrorKind::NotFound, ErrorKind::InvalidFilename].contains(&error.kind());
+            let error = std::fs::remove_file(path).err().filter(|error| !is_absent(error))?;
+            Some(format!("cannot remove {}, which the project has already stored: {error}", path.display()))
         };
         paths.iter().filter_map(failure).collect()
     }
@@ -175,6 +175,6 @@ impl Supply {
 
 pub(super) fn not_staged(name: &str) -> anyhow::Error {
     anyhow!(
-        "the input {name} is not staged; stage it with `muster stage-file`. One without <no_delete/> goes when its tasks are done"
+        "the input {name} is not staged; stage it with `muster stage-file`. An input without <no_delete/> is deleted when its tasks are done"
     )
 }

@@ -76,7 +76,7 @@ impl<'a> Checker<'a> {
         let exists = match target {
             Target::Everyone => true,
             Target::Host(id) => {
-                let owner = session.known_host(id).await?.map(|it| it.host.user);
+                let owner = session.known_host(id).await?.map(|known| known.host.user);
                 self.own_targets.extend(owner.filter(|_| owner == self.account).map(|_| target));
                 owner.is_some()
             }
@@ -101,7 +101,7 @@ impl<'a> Checker<'a> {
         check_new_job_name(&self.master_url, &job.name)
             .and(given.check())
             .and(command_line::check_line(line))
-            .map_err(|why| anyhow!(why))?;
+            .map_err(|reason| anyhow!(reason))?;
         super::inputs::check(job, &self.master_url)?;
         ensure!(job.keywords.len() <= MOST_KEYWORDS, "a task can have at most {MOST_KEYWORDS} keywords");
         let credit = given.credit.filter(|&credit| credit > 0.0);
@@ -111,17 +111,17 @@ impl<'a> Checker<'a> {
         self.check_target(job, replicas)?;
         let app = self.app;
         let is_adaptive = app.settings.adaptive_replication && app.quorum > 1 && replicas == 1 && job.target.is_none();
-        let usual = Limits { max_errors: 1, max_successes: 1, max_instances: 1 };
-        let limits = limits(&given, usual, if is_adaptive { app.quorum } else { replicas });
-        JobParameters { max_instances: Some(limits.max_instances), ..given }.check().map_err(|why| anyhow!(why))?;
+        let defaults = Limits { max_errors: 1, max_successes: 1, max_instances: 1 };
+        let limits = limits(&given, defaults, if is_adaptive { app.quorum } else { replicas });
+        JobParameters { max_instances: Some(limits.max_instances), ..given }.check().map_err(|reason| anyhow!(reason))?;
 
         let size_class = given.size_class.filter(|_| app.settings.size_classes > 0);
         check_size_class(app, size_class)?;
         let broadcast = job.broadcast.then(|| command_line::split(line));
-        let words = broadcast.as_deref().unwrap_or_default();
-        command_line::check_unwrapped(words).map_err(|why| anyhow!("{why} in a broadcast; put it in an input"))?;
+        let arguments = broadcast.as_deref().unwrap_or_default();
+        command_line::check_unwrapped(arguments).map_err(|reason| anyhow!("{reason} in a broadcast; put it in an input"))?;
         let traits = Traits {
-            passing: Passing::of(words),
+            passing: Passing::of(arguments),
             states_memory: given.memory.is_some(),
             priority: job.priority,
             keywords: job.keywords.clone(),
@@ -139,7 +139,7 @@ impl<'a> Checker<'a> {
             fpops_bound: Some(given.fpops_bound.unwrap_or(USUAL_FPOPS_BOUND).min(HIGHEST_FPOPS_BOUND)),
             memory: given.memory.map_or(USUAL_MEMORY, |bytes| bytes as u64),
             disk: given.disk.map_or(USUAL_DISK, |bytes| bytes as u64),
-            time_allowed: Duration::from_secs(given.seconds_allowed.map_or(USUAL_DEADLINE_SECONDS, |it| it as u64)),
+            time_allowed: Duration::from_secs(given.seconds_allowed.map_or(USUAL_DEADLINE_SECONDS, |seconds| seconds as u64)),
             credit,
         };
         let batch_number = given.batch.unwrap_or(0);
@@ -161,7 +161,7 @@ impl<'a> Checker<'a> {
         let Some(target) = job.target else { return Ok(()) };
         ensure!(
             self.who.operator || self.own_targets.contains(&target),
-            "a targeted task goes before everyone's share, so it is for operators; target only your own computers"
+            "a targeted task is sent ahead of everyone's share, so it is for operators; target only your own computers"
         );
         check_targets_enabled(self.project, job.broadcast)?;
         let (kind, id) = match target {
@@ -186,18 +186,18 @@ impl<'a> Checker<'a> {
         self.warnings.extend(overruled_flags(&order.parameters, &order.input_template.parameters));
         let mut warn = |applies: bool, text: &dyn Fn() -> String| self.warnings.extend(applies.then(text));
         warn(app.settings.deprecated, &|| format!("{name} is deprecated, so the tasks wait"));
-        warn(app.live_versions().all(|it| order.app_version.is_some_and(|pinned| pinned != it.number)), &|| {
+        warn(app.live_versions().all(|version| order.app_version.is_some_and(|pinned| pinned != version.number)), &|| {
             format!("the tasks wait until {name} has a version for them; see `muster version list`")
         });
         warn(cost.fpops_bound.is_some_and(|bound| bound < cost.fpops_estimate), &|| {
             "rsc_fpops_bound is below rsc_fpops_est, so clients will abort the tasks; raise it".into()
         });
         warn(cost.credit.is_some() && app.handling.credit.policy != Policy::Fixed, &|| {
-            format!("the tasks' own credit counts only after `muster app set {name} --credit fixed`")
+            format!("the tasks' own credit takes effect only after `muster app set {name} --credit fixed`")
         });
         let has_links = order.input_template.files.iter().any(|file| !file.copy)
             || order.output_template.files.iter().any(|file| !file.copy);
-        warn(has_links && app.live_versions().any(|it| it.package.wrapper.is_some()), &|| {
+        warn(has_links && app.live_versions().any(|version| version.package.wrapper.is_some()), &|| {
             "a wrapped program cannot follow BOINC's links; add <copy_file/> to each <file_ref>".into()
         });
     }
@@ -205,39 +205,39 @@ impl<'a> Checker<'a> {
 
 /// A warning for each flag of `create_work` to which the template gives another value.
 fn overruled_flags(flags: &JobParameters, template: &JobParameters) -> impl Iterator<Item = String> {
-    let values = |it: &JobParameters| {
+    let values = |parameters: &JobParameters| {
         let count = |count: Option<u32>| count.map(f64::from);
         [
-            ("rsc_fpops_est", it.fpops_estimate),
-            ("rsc_fpops_bound", it.fpops_bound),
-            ("rsc_memory_bound", it.memory),
-            ("rsc_disk_bound", it.disk),
-            ("delay_bound", it.seconds_allowed),
-            ("credit", it.credit),
-            ("min_quorum", count(it.quorum)),
-            ("target_nresults", count(it.replicas)),
-            ("max_error_results", count(it.max_errors)),
-            ("max_success_results", count(it.max_successes)),
-            ("max_total_results", count(it.max_instances)),
-            ("size_class", count(it.size_class)),
-            ("batch", count(it.batch)),
+            ("rsc_fpops_est", parameters.fpops_estimate),
+            ("rsc_fpops_bound", parameters.fpops_bound),
+            ("rsc_memory_bound", parameters.memory),
+            ("rsc_disk_bound", parameters.disk),
+            ("delay_bound", parameters.seconds_allowed),
+            ("credit", parameters.credit),
+            ("min_quorum", count(parameters.quorum)),
+            ("target_nresults", count(parameters.replicas)),
+            ("max_error_results", count(parameters.max_errors)),
+            ("max_success_results", count(parameters.max_successes)),
+            ("max_total_results", count(parameters.max_instances)),
+            ("size_class", count(parameters.size_class)),
+            ("batch", count(parameters.batch)),
         ]
     };
-    values(flags).into_iter().zip(values(template)).filter_map(|((name, flag), (_, winner))| {
-        let (flag, winner) = flag.zip(winner).filter(|(flag, winner)| flag != winner)?;
+    values(flags).into_iter().zip(values(template)).filter_map(|((name, flag), (_, template_value))| {
+        let (flag, template_value) = flag.zip(template_value).filter(|(flag, template_value)| flag != template_value)?;
         Some(format!(
-            "--{name} {flag} is not used: as in BOINC, the input template's <{name}> of {winner} beats it; remove \
+            "--{name} {flag} is not used: as in BOINC, the input template's <{name}> of {template_value} overrides it; remove \
              that from the template to use the flag"
         ))
     })
 }
 
 /// Returns the job's limits. As in BOINC, they are raised to allow for the first `replicas` instances.
-pub(super) fn limits(given: &JobParameters, usual: Limits, replicas: u32) -> Limits {
+pub(super) fn limits(given: &JobParameters, defaults: Limits, replicas: u32) -> Limits {
     Limits {
-        max_errors: given.max_errors.unwrap_or(usual.max_errors),
-        max_successes: given.max_successes.unwrap_or(usual.max_successes).max(replicas),
-        max_instances: given.max_instances.unwrap_or(usual.max_instances).max(replicas),
+        max_errors: given.max_errors.unwrap_or(defaults.max_errors),
+        max_successes: given.max_successes.unwrap_or(defaults.max_successes).max(replicas),
+        max_instances: given.max_instances.unwrap_or(defaults.max_instances).max(replicas),
     }
 }
 

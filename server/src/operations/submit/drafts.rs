@@ -37,10 +37,10 @@ impl Writer<'_> {
             let inputs = self.store_all(&submission.inputs, submission.sticky).await?;
             anyhow::Ok((inputs, self.store_all(&submission.each, false).await?))
         };
-        let (inputs, own_inputs) = self.stop.run_until_cancelled(storing).await.context("interrupted")??;
-        let of_template = plan.parts.iter().take(1).flat_map(|part| &part.terms.layout.inputs);
-        let shared = Vec::from_iter(of_template.chain(&inputs).cloned());
-        let for_inputs = starting_size(app, &shared, &own_inputs);
+        let (inputs, job_inputs) = self.stop.run_until_cancelled(storing).await.context("interrupted")??;
+        let template_inputs = plan.parts.iter().take(1).flat_map(|part| &part.terms.layout.inputs);
+        let shared = Vec::from_iter(template_inputs.chain(&inputs).cloned());
+        let input_bytes = starting_size(app, &shared, &job_inputs);
         // A template's size limits are often far above the real sizes, so its outputs count only if `max_output` is
         // given.
         let outputs = match submission.max_output {
@@ -49,16 +49,17 @@ impl Writer<'_> {
         } as u64;
         let disk = submission
             .disk
-            .unwrap_or((for_inputs + USUAL_DISK).saturating_add(outputs.saturating_mul(submission.max_output())));
+            .unwrap_or((input_bytes + USUAL_DISK).saturating_add(outputs.saturating_mul(submission.max_output())));
         ensure!(
-            disk >= for_inputs,
+            disk >= input_bytes,
             "--disk is below the {} that a task's program and inputs take; raise it",
-            size_text(for_inputs)
+            size_text(input_bytes)
         );
         let mut batch = submission.batch;
         for Part { terms, cells } in &plan.parts {
             let mut terms = terms.clone();
-            (terms.layout.inputs, terms.cost.disk) = (shared.clone(), disk);
+            terms.layout.inputs = shared.clone();
+            terms.cost.disk = disk;
             let mut session = self.project.database.write().await?;
             let Some(draft) = session.begin_draft(batch, terms, crate::now()).await? else {
                 bail!(
@@ -69,11 +70,11 @@ impl Writer<'_> {
             session.commit().await?;
             batch = Some(draft.batch);
             self.drafts.push(draft.clone());
-            let particulars = |index: usize| Particulars {
-                inputs: own_inputs.get(index).cloned().into_iter().collect(),
+            let payload = |index: usize| Particulars {
+                inputs: job_inputs.get(index).cloned().into_iter().collect(),
                 ..submission.task(&plan.arguments, index, draft.first_task + index as u64, cells)
             };
-            self.write_tasks(&draft, &plan.payer.association.submitter, particulars, (&own_inputs, &submission.each))
+            self.write_tasks(&draft, &plan.payer.association.submitter, payload, (&job_inputs, &submission.each))
                 .await?;
             self.ensure_all(&inputs, &submission.inputs).await?;
         }
@@ -85,32 +86,32 @@ impl Writer<'_> {
         &self,
         draft: &Draft,
         submitter: &str,
-        particulars: impl Fn(usize) -> Particulars,
-        own: (&[Download], &[NamedFile]),
+        payload: impl Fn(usize) -> Particulars,
+        (stored, files): (&[Download], &[NamedFile]),
     ) -> Result<()> {
         let count = draft.terms.tasks as usize;
         let per_commit = (2 * JOBS_PER_COMMIT / draft.terms.replicas.max(2) as usize).max(1);
         let write_from = async |done: usize| {
             ensure!(!self.stop.is_cancelled(), "interrupted");
-            let these = done..count.min(done + per_commit);
-            let tasks: Vec<_> = these.clone().map(&particulars).collect();
+            let range = done..count.min(done + per_commit);
+            let payloads: Vec<_> = range.clone().map(&payload).collect();
             // The jobs still to be written are assumed to be as large as these.
             let remaining = (count - done) as u64;
-            let text_bytes = text_bytes(&tasks) / tasks.len() as u64 * remaining;
+            let text_bytes = text_bytes(&payloads) / payloads.len() as u64 * remaining;
             self.project.files.reserve.check_tasks(remaining, text_bytes)?;
             let mut session = self.project.database.write().await?;
             crate::storage::check_quota(self.project, &mut session, submitter, text_bytes).await?;
-            let extended = match session.extend_draft(draft, done as u64, &tasks, crate::now()).await {
+            let extended = match session.extend_draft(draft, done as u64, &payloads, crate::now()).await {
                 Ok(extended) => extended,
-                Err(why) => {
+                Err(error) => {
                     drop(session);
-                    return Err(self.name_clash(draft, these).await.unwrap_or(why.into()));
+                    return Err(self.name_clash(draft, range).await.unwrap_or(error.into()));
                 }
             };
-            ensure!(extended, "the submission stood still for an hour and was taken for abandoned; submit it again");
+            ensure!(extended, "the submission made no progress for an hour and was treated as abandoned; submit it again");
             session.commit().await?;
-            self.ensure_all(own.0.get(these.clone()).unwrap_or_default(), own.1.get(these).unwrap_or_default()).await?;
-            (self.progress)(tasks.len() as u64);
+            self.ensure_all(stored.get(range.clone()).unwrap_or_default(), files.get(range).unwrap_or_default()).await?;
+            (self.progress)(payloads.len() as u64);
             Ok(())
         };
         let writing = stream::iter((0..count).step_by(per_commit)).map(&write_from);
@@ -119,8 +120,8 @@ impl Writer<'_> {
 
     /// Returns an error if another job already has one of these jobs' names. BOINC's tools let a job have any name,
     /// even one of the form that `submit` uses.
-    async fn name_clash(&self, draft: &Draft, tasks: Range<usize>) -> Option<anyhow::Error> {
-        let names = Vec::from_iter(tasks.map(|index| draft.job_name(index as u64)));
+    async fn name_clash(&self, draft: &Draft, range: Range<usize>) -> Option<anyhow::Error> {
+        let names = Vec::from_iter(range.map(|index| draft.job_name(index as u64)));
         let names = Vec::from_iter(names.iter().map(String::as_str));
         let mut session = self.project.database.read().await.ok()?;
         let name = session.job_names_among(&names).await.ok()?.pop()?;
@@ -129,7 +130,7 @@ impl Writer<'_> {
 
     async fn store_all(&self, files: &[NamedFile], sticky: bool) -> Result<Vec<Download>> {
         let publishing = stream::iter(0..files.len())
-            .map(|place| self.project.files.publish(&files[place].name, &files[place].source));
+            .map(|index| self.project.files.publish(&files[index].name, &files[index].source));
         let mut stored: Vec<Download> =
             publishing.buffered(FILES_AT_ONCE).inspect_ok(|_| (self.progress)(1)).boxed().try_collect().await?;
         for (download, _) in stored.iter_mut().zip(files).filter(|(_, file)| file.source.is_executable()) {
@@ -143,19 +144,19 @@ impl Writer<'_> {
     async fn ensure_all(&self, stored: &[Download], files: &[NamedFile]) -> Result<()> {
         await_deleters(self.project, &Vec::from_iter(stored.iter().map(|file| file.sha256.clone()))).await?;
         let ensuring = stream::iter(0..files.len())
-            .map(|place| self.project.files.ensure_published(&stored[place], &files[place].source));
+            .map(|index| self.project.files.ensure_published(&stored[index], &files[index].source));
         ensuring.buffer_unordered(FILES_AT_ONCE).boxed().try_collect().await
     }
 }
 
-fn text_bytes(tasks: &[Particulars]) -> u64 {
-    tasks.iter().flat_map(|task| task.arguments.iter().chain(&task.cells)).map(|text| text.len() as u64).sum()
+fn text_bytes(payloads: &[Particulars]) -> u64 {
+    payloads.iter().flat_map(|payload| payload.arguments.iter().chain(&payload.cells)).map(|text| text.len() as u64).sum()
 }
 
 /// Returns the most disk space that a job takes before it has written anything.
-fn starting_size(app: &App, inputs: &[Download], own_inputs: &[Download]) -> u64 {
-    let package = |version: &muster_scheduler::Version| version.package.files().skip(1).map(|it| it.file.size).sum();
-    let largest = [app.live_versions().map(package).max(), own_inputs.iter().map(|input| input.size).max()];
+fn starting_size(app: &App, inputs: &[Download], job_inputs: &[Download]) -> u64 {
+    let package = |version: &muster_scheduler::Version| version.package.files().skip(1).map(|signed| signed.file.size).sum();
+    let largest = [app.live_versions().map(package).max(), job_inputs.iter().map(|input| input.size).max()];
     largest.into_iter().flatten().chain(inputs.iter().map(|input| input.size)).sum()
 }
 

@@ -22,8 +22,8 @@ pub(super) struct Fingerprint {
 }
 
 impl Fingerprint {
-    pub(super) async fn of(order: &Order) -> Result<Fingerprint> {
-        let mut submissions = order.submissions.clone();
+    pub(super) async fn of(request: &Order) -> Result<Fingerprint> {
+        let mut submissions = request.submissions.clone();
         let mut is_local = false;
         for file in files_of(&mut submissions) {
             if let Source::Path(_) = file.source {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-/// What came of a submission, or would.
+/// The outcome of a submission. In a dry run, what the outcome would be.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Forecast {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -18,7 +18,7 @@ pub struct Forecast {
     pub tasks: u64,
     /// The resource options, resolved. For a sweep, only the names of its members.
     pub request: Value,
-    /// How each value that was not given came about.
+    /// Explains how each value that was not given was derived.
     pub derived: Vec<String>,
     /// What the first task would be.
     pub example: ExampleTask,
@@ -39,7 +39,7 @@ pub struct Forecast {
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct ExampleTask {
     pub arguments: Vec<String>,
-    /// By their names in the task's folder.
+    /// The inputs' names in the task's folder.
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
 }
@@ -48,7 +48,7 @@ pub struct ExampleTask {
 pub struct Feasibility {
     /// `feasible`, `infeasible`, or `unchecked`.
     pub status: String,
-    /// Outside a dry run, the count may stop once there are enough.
+    /// How many active hosts fit. Except in a dry run, counting may stop once there are enough.
     pub matching_hosts: u64,
     pub constraint: Option<String>,
     pub asked: Option<u64>,
@@ -58,11 +58,11 @@ pub struct Feasibility {
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Estimate {
-    /// Null if it depends on the host and none fits.
+    /// Null if the amount depends on the host and no host fits.
     pub core_hours: Option<f64>,
     pub gpu_hours: Option<f64>,
     pub hours_per_task: f64,
-    /// No time limit was given.
+    /// Whether `hours_per_task` is an assumption, because no time limit was given.
     pub assumed: bool,
 }
 

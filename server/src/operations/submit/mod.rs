@@ -35,64 +35,64 @@ type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
 /// Carries out the order and returns one forecast for each submission.
 pub async fn submit(
     project: &Project,
-    who: &Submitter,
-    order: &Order,
+    submitter: &Submitter,
+    request: &Order,
     stop: &CancellationToken,
     progress: Progress<'_>,
 ) -> Result<Vec<Forecast>> {
-    ensure!(!order.submissions.is_empty(), "there is nothing to submit; give at least one submission");
-    let key = OrderKey::of(who, order).await?;
+    ensure!(!request.submissions.is_empty(), "there is nothing to submit; give at least one submission");
+    let key = OrderKey::of(submitter, request).await?;
     if let Some(key) = &key
         && let Some(earlier) = key.earlier_answer(project).await?
     {
         return Ok(earlier);
     }
     let mut plans = Vec::new();
-    for submission in &order.submissions {
+    for submission in &request.submissions {
         submission.check_name()?;
         let planned = async {
-            let mut plan = plan(project, who, submission, order.dry_run).await?;
-            judge(&mut plan, order)?;
+            let mut plan = plan(project, submitter, submission, request.dry_run).await?;
+            judge(&mut plan, request)?;
             anyhow::Ok(plan)
         };
-        plans.push(planned.await.map_err(|why| match &submission.name {
-            Some(name) if order.submissions.len() > 1 => why.context(format!("in the action {name}")),
-            _ => why,
+        plans.push(planned.await.map_err(|error| match &submission.name {
+            Some(name) if request.submissions.len() > 1 => error.context(format!("in the action {name}")),
+            _ => error,
         })?);
     }
     check_room(project, &mut project.database.snapshot().await?, &new_tasks(&plans), Tasks::Planned).await?;
-    if order.dry_run {
+    if request.dry_run {
         return Ok(plans.into_iter().map(|plan| plan.forecast).collect());
     }
     let steps =
         |plan: &Plan<'_>| (plan.submission.inputs.len() + plan.submission.each.len()) as u64 + plan.forecast.tasks;
     let total = plans.iter().map(steps).sum();
     let mut writer = Writer { project, stop, progress: &|more| progress(more, total), drafts: Vec::new() };
-    let made = async {
+    let published = async {
         for plan in &mut plans {
             writer.write(plan).await?;
         }
         publish(project, key.as_ref(), &plans, &writer.drafts).await
     };
-    let made = made.await;
-    for draft in writer.drafts.iter().filter(|_| !matches!(made, Ok(true))) {
+    let published = published.await;
+    for draft in writer.drafts.iter().filter(|_| !matches!(published, Ok(true))) {
         // If discarding fails too, the draft stays hidden until a server removes it.
         let _ = discard(project, draft.id).await;
     }
-    match (made.context("nothing was submitted")?, &key) {
+    match (published.context("nothing was submitted")?, &key) {
         (false, Some(key)) => key.earlier_answer(project).await?.context("the receipt for that --key is missing"),
         _ => Ok(plans.into_iter().map(|plan| plan.forecast).collect()),
     }
 }
 
 /// Rejects a plan that no active host can run, unless the order allows that. A dry run only records the refusal.
-fn judge(plan: &mut Plan<'_>, order: &Order) -> Result<()> {
+fn judge(plan: &mut Plan<'_>, request: &Order) -> Result<()> {
     let forecast = &mut plan.forecast;
     let is_empty = plan.parts.is_empty();
     let Some(reason) = forecast.feasibility.reason.clone() else { return Ok(()) };
-    let is_let_through =
-        if is_empty { order.dry_run && forecast.feasibility.status == "unchecked" } else { order.allow_infeasible };
-    if is_let_through {
+    let is_allowed =
+        if is_empty { request.dry_run && forecast.feasibility.status == "unchecked" } else { request.allow_infeasible };
+    if is_allowed {
         forecast.warnings.push(if is_empty { reason } else { format!("the tasks wait for hosts that fit; {reason}") });
         return Ok(());
     }
@@ -102,7 +102,7 @@ fn judge(plan: &mut Plan<'_>, order: &Order) -> Result<()> {
             format!("the active hosts cannot run this; {reason}. With --allow-infeasible it waits for hosts that can")
         }
     };
-    ensure!(order.dry_run, refusal);
+    ensure!(request.dry_run, refusal);
     forecast.refusal = Some(refusal);
     Ok(())
 }

@@ -14,30 +14,32 @@ use utoipa::ToSchema;
 /// The limit on the number of a submission's columns, inputs, outputs, keywords and resources, and of an order's
 /// submissions.
 pub(super) const MOST_OF_A_KIND: usize = 1000;
-const MOST_ROWS: usize = 1_000_000;
+const MAX_TABLE_ROWS: usize = 1_000_000;
 const DEFAULT_MAX_OUTPUT_BYTES: u64 = 100 << 20;
 
-/// Either all its submissions are made, or none.
+/// A request to submit tasks. Either all of its submissions are made, or none.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schema(as = Order)]
 pub struct Order {
     #[serde(deserialize_with = "at_most::<_, _, MOST_OF_A_KIND>")]
     pub submissions: Vec<Submission>,
     /// Create nothing. Inputs need not be uploaded.
     pub dry_run: bool,
-    /// Submit although no active host fits.
+    /// Submit even if no active host fits.
     pub allow_infeasible: bool,
-    /// Any text of up to 200 bytes. An order that is sent again with the same key within 90 days gets the same answer, and makes nothing.
+    /// Any text of up to 200 bytes. A request that is sent again with the same key within 90 days gets the same answer,
+    /// and creates nothing.
     pub key: Option<String>,
 }
 
-/// Each field is as the option of `muster submit` that has its name. Sizes are in bytes. One that is given beats
+/// Each field means the same as the `muster submit` option of that name. Sizes are in bytes. A given field overrides
 /// the app's template.
 // Receipts hold a digest of this type's JSON, so a new field must not be serialized while it has its default value.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Submission {
-    /// Of the new batch. It also comes back in the answer.
+    /// The name of the new batch. It is also returned in the answer.
     pub name: Option<String>,
     pub app: String,
     /// Add the tasks to this batch.
@@ -73,7 +75,7 @@ pub struct Submission {
     pub deadline_seconds: Option<u64>,
     pub sticky: bool,
     pub priority: i32,
-    /// 1.05 is 105.
+    /// The version number times 100, so 1.05 is written 105.
     #[schema(value_type = Option<u32>)]
     pub app_version: Option<VersionNumber>,
     pub keywords: Vec<u32>,
@@ -90,21 +92,22 @@ pub struct Submission {
 /// One task for each row.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(as = Table)]
 pub struct Table {
     pub columns: Vec<String>,
-    #[serde(deserialize_with = "at_most::<_, _, MOST_ROWS>")]
+    #[serde(deserialize_with = "at_most::<_, _, MAX_TABLE_ROWS>")]
     pub rows: Vec<Vec<String>>,
 }
 
-/// Deserializes a list of at most `MOST` items. This protects lists whose items take far more memory than their JSON.
-fn at_most<'de, D: Deserializer<'de>, T: Deserialize<'de>, const MOST: usize>(list: D) -> Result<Vec<T>, D::Error> {
+/// Deserializes a list of at most `MAX_ITEMS` items. This protects lists whose items take far more memory than their JSON.
+fn at_most<'de, D: Deserializer<'de>, T: Deserialize<'de>, const MAX_ITEMS: usize>(list: D) -> Result<Vec<T>, D::Error> {
     struct Items<T>(Vec<T>, usize);
 
     impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Items<T> {
         type Value = Vec<T>;
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            write!(f, "a list of at most {} items; send the rest in another order", self.1)
+            write!(f, "a list of at most {} items; send the rest in another request", self.1)
         }
 
         fn visit_seq<A: de::SeqAccess<'de>>(mut self, mut items: A) -> Result<Vec<T>, A::Error> {
@@ -118,7 +121,7 @@ fn at_most<'de, D: Deserializer<'de>, T: Deserialize<'de>, const MOST: usize>(li
         }
     }
 
-    list.deserialize_seq(Items(Vec::new(), MOST))
+    list.deserialize_seq(Items(Vec::new(), MAX_ITEMS))
 }
 
 impl Submission {
@@ -149,26 +152,26 @@ impl Submission {
 
     /// Returns the placeholder names that the arguments may use.
     pub(super) fn fillers(&self) -> &[String] {
-        static OF_EACH: LazyLock<[String; 1]> = LazyLock::new(|| ["input".into()]);
-        if self.each.is_empty() { self.columns() } else { &*OF_EACH }
+        static EACH_NAMES: LazyLock<[String; 1]> = LazyLock::new(|| ["input".into()]);
+        if self.each.is_empty() { self.columns() } else { &*EACH_NAMES }
     }
 
-    /// Returns the placeholders' values for the job at index `place`.
-    pub(super) fn fillings(&self, place: usize) -> &[String] {
-        let of_file = self.each.get(place).map(|file| std::slice::from_ref(&file.name));
-        of_file.or(self.table.as_ref().map(|table| &*table.rows[place])).unwrap_or_default()
+    /// Returns the placeholders' values for the job at `index`.
+    pub(super) fn fillings(&self, index: usize) -> &[String] {
+        let file_name = self.each.get(index).map(|file| std::slice::from_ref(&file.name));
+        file_name.or(self.table.as_ref().map(|table| &*table.rows[index])).unwrap_or_default()
     }
 
-    /// Builds the arguments and cells of the job at index `place`. A sweep adds `own_cells` after the table's cells.
-    pub(super) fn task(&self, arguments: &Arguments, place: usize, number: u64, own_cells: &[String]) -> Particulars {
-        let cells = [self.fillings(place), own_cells].concat();
+    /// Builds the arguments and cells of the job at `index`. A sweep adds `sweep_cells` after the table's cells.
+    pub(super) fn task(&self, arguments: &Arguments, index: usize, number: u64, sweep_cells: &[String]) -> Particulars {
+        let cells = [self.fillings(index), sweep_cells].concat();
         let arguments = arguments.fill(&number.to_string(), &cells);
-        let mut task = Particulars { arguments, cells, ..Particulars::default() };
-        if let Some(file) = self.each.get(place) {
-            task.cells.remove(0);
-            task.source = file.source.origin();
+        let mut payload = Particulars { arguments, cells, ..Particulars::default() };
+        if let Some(file) = self.each.get(index) {
+            payload.cells.remove(0);
+            payload.source = file.source.origin();
         }
-        task
+        payload
     }
 
     /// Returns the outputs' names. The `--stdout` file is an output, whether or not it is also listed as one.

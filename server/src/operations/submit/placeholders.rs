@@ -114,7 +114,7 @@ fn pieces(argument: &str, names: &[String], is_strict: bool) -> Result<Vec<Piece
             }
             _ if pairs % 2 == 0 => None,
             Meaning::Placeholder(piece) => Some(piece),
-            Meaning::Mistake(why) => bail!("{why} (to pass {{{inner}}} on as it is, write {{{{{inner}}}}})"),
+            Meaning::Mistake(reason) => bail!("{reason} (to pass {{{inner}}} on as it is, write {{{{{inner}}}}})"),
         };
         text.extend([&before[..before.len() - extra_pairs], &"{".repeat(pairs / 2)]);
         match placeholder {
@@ -147,7 +147,8 @@ fn meaning(inner: &str, names: &[String], argument: &str) -> Meaning {
         [] => {}
         [position] => return Meaning::Placeholder(Piece::Cell(position)),
         [one, other, ..] => {
-            let [one, other] = [&names[one], &names[other]];
+            let one = &names[one];
+            let other = &names[other];
             return Meaning::Mistake(format!(
                 "{{{inner}}} could be {{{one}}} or {{{other}}}; write it as the table does"
             ));
@@ -221,7 +222,7 @@ mod tests {
 
     fn check(argument: &str) -> Result<String, String> {
         let names = ["Kelvin", "heat (J)", "ab", "AB"].map(String::from);
-        let arguments = Arguments::parse(&[argument.into()], &names).map_err(|why| why.to_string())?;
+        let arguments = Arguments::parse(&[argument.into()], &names).map_err(|error| error.to_string())?;
         Ok(arguments.fill("7", &["300", "{}", "lower", "upper"].map(String::from)).concat())
     }
 

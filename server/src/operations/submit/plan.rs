@@ -38,7 +38,7 @@ pub(super) struct Part {
 /// Checks and plans a submission. A dry run examines every active host, even after enough suitable ones are found.
 pub(super) async fn plan<'a>(
     project: &Project,
-    who: &Submitter,
+    submitter: &Submitter,
     given: &'a Submission,
     dry_run: bool,
 ) -> Result<Plan<'a>> {
@@ -53,8 +53,8 @@ pub(super) async fn plan<'a>(
     let app = project.app(&submission.app).await?;
     submission.check_numbers()?;
     submission.check_table()?;
-    let of_sweep = SWEEP_COLUMNS.iter().filter(|_| requests.len() > 1).map(ToString::to_string);
-    let names = Vec::from_iter(submission.fillers().iter().cloned().chain(of_sweep));
+    let sweep_columns = SWEEP_COLUMNS.iter().filter(|_| requests.len() > 1).map(ToString::to_string);
+    let names = Vec::from_iter(submission.fillers().iter().cloned().chain(sweep_columns));
     submission.check_files(&app, &names, templates.as_ref().map_or(&[], AppTemplates::outputs))?;
     check_job_names(project, &app)?;
     let arguments = match given.arguments.is_empty() && given.table.is_none() {
@@ -63,8 +63,8 @@ pub(super) async fn plan<'a>(
     };
     let mut warnings = Vec::from_iter(submission.check_used_columns(&arguments)?);
     warnings.extend(outdated_wrapper(submission, &app));
-    check_rights(who, submission, &requests)?;
-    let payer = payer(project, who, submission, &options).await?;
+    check_rights(submitter, submission, &requests)?;
+    let payer = payer(project, submitter, submission, &options).await?;
     let traits = Traits { association: Some(payer.id), ..traits(project, submission, &app, &arguments).await? };
     let member = |request: Request| {
         let mut terms = terms(submission, &app, &request, &traits)?;
@@ -89,21 +89,22 @@ pub(super) async fn plan<'a>(
         || format!("{} has no version in use; the tasks wait for `muster version add`, or `version release`", app.name);
     warnings.extend(app.live_versions().next().is_none().then(no_version));
     if submission.credit.is_some() && app.handling.credit.policy != Policy::Fixed {
-        warnings.push(format!("--credit counts only after `muster app set {} --credit fixed`", app.name));
+        warnings.push(format!("--credit takes effect only after `muster app set {} --credit fixed`", app.name));
     }
     forecast.example = parts.first().map(|part| example(submission, &arguments, part)).unwrap_or_default();
     // A job with no files at all is a way to test the hosts, so it gets no warning.
     let ExampleTask { inputs, outputs, .. } = &forecast.example;
-    let is_in_vain = !inputs.is_empty() && outputs.is_empty() && app.handling.assimilator.is_none();
+    let keeps_nothing = !inputs.is_empty() && outputs.is_empty() && app.handling.assimilator.is_none();
     warnings.extend(
-        is_in_vain
+        keeps_nothing
             .then(|| "nothing that the program writes will be kept; name its files with --output or --stdout".into()),
     );
-    let is_idle = options.max_classes.is_some() && members.len() == 1;
+    let ignores_max_classes = options.max_classes.is_some() && members.len() == 1;
     warnings
-        .extend(is_idle.then(|| "--max-classes counts only for a sweep, which is a --scale of several names".into()));
-    forecast.warnings.extend(warnings.into_iter().chain(templates.into_iter().flat_map(|it| it.warnings)));
-    (forecast.name, forecast.tasks) = (submission.name.clone(), parts.iter().map(|part| part.terms.tasks).sum());
+        .extend(ignores_max_classes.then(|| "--max-classes applies only to a sweep, which is a --scale of several names".into()));
+    forecast.warnings.extend(warnings.into_iter().chain(templates.into_iter().flat_map(|templates| templates.warnings)));
+    forecast.name = submission.name.clone();
+    forecast.tasks = parts.iter().map(|part| part.terms.tasks).sum();
     Ok(Plan { submission: filled, arguments, app, payer, parts, forecast })
 }
 
@@ -111,7 +112,7 @@ pub(super) async fn plan<'a>(
 fn check_job_names(project: &Project, app: &App) -> Result<()> {
     let longest = format!("{}_9999999999_999999999", app.name);
     check_new_job_name(&project.config().master_url, &longest)
-        .map_err(|why| anyhow!("tasks are named after their app, and {why}. The app needs another name"))
+        .map_err(|reason| anyhow!("tasks are named after their app, and {reason}. The app needs another name"))
 }
 
 /// Returns a warning if the jobs may be sent with a version whose wrapper restarts a program in an uncleaned folder.
@@ -122,10 +123,10 @@ fn outdated_wrapper(submission: &Submission, app: &App) -> Option<String> {
         app.live_versions().filter(is_sibling).any(|other| other.number > version.number && !other.settings.beta)
     };
     let is_sent =
-        |version: &Version| submission.app_version.map_or_else(|| !is_superseded(version), |it| it == version.number);
+        |version: &Version| submission.app_version.map_or_else(|| !is_superseded(version), |pinned| pinned == version.number);
     let version = app.live_versions().find(|version| version.package.has_outdated_wrapper() && is_sent(version))?;
     Some(format!(
-        "{} {} has the wrapper of an earlier muster, which restarts a program in its used folder; have the program \
+        "{} {} has the wrapper of an earlier muster, which restarts a program in a folder that still has the last run's files; have the program \
          added again with `muster version add --wrap`",
         app.name, version.number
     ))
@@ -143,7 +144,7 @@ fn example(submission: &Submission, arguments: &Arguments, Part { terms, cells }
 fn resolve(project: &Project, submission: &Submission) -> Result<(Options, Vec<Request>)> {
     let given = &submission.resources;
     let mut options =
-        Options::read(given.iter().map(|(key, text)| (key.as_str(), text.as_str()))).map_err(|why| anyhow!(why))?;
+        Options::read(given.iter().map(|(key, text)| (key.as_str(), text.as_str()))).map_err(|reason| anyhow!(reason))?;
     if let Some(listed) = submission.listed_tasks() {
         ensure!(
             options.tasks.is_none(),
@@ -159,37 +160,37 @@ fn resolve(project: &Project, submission: &Submission) -> Result<(Options, Vec<R
     if given.contains_key("gpu_type") {
         project.check_rules()?;
     }
-    let requests = options.resolve(&project.rules().classes.coprocessors()).map_err(|why| anyhow!(why))?;
+    let requests = options.resolve(&project.rules().classes.coprocessors()).map_err(|reason| anyhow!(reason))?;
     ensure!(
-        !submission.broadcast || requests.iter().all(|it| it.spread().is_none()),
+        !submission.broadcast || requests.iter().all(|request| request.spread().is_none()),
         "--broadcast cannot go with a --scale of several nodes"
     );
     Ok((options, requests))
 }
 
-fn check_rights(who: &Submitter, it: &Submission, requests: &[Request]) -> Result<()> {
-    let is_targeted = it.broadcast || it.target_host.is_some() || it.target_user.is_some() || it.target_team.is_some();
+fn check_rights(submitter: &Submitter, submission: &Submission, requests: &[Request]) -> Result<()> {
+    let is_targeted = submission.broadcast || submission.target_host.is_some() || submission.target_user.is_some() || submission.target_team.is_some();
     ensure!(
-        who.operator || !is_targeted,
-        "--broadcast and the --target options go before everyone's share, so they are for operators"
+        submitter.operator || !is_targeted,
+        "--broadcast and the --target options send tasks ahead of everyone's share, so they are for operators"
     );
-    ensure!(who.operator || it.credit.is_none(), "--credit is for operators; leave it out");
-    requests.iter().try_for_each(|request| check_urgency(who, request.urgency))
+    ensure!(submitter.operator || submission.credit.is_none(), "--credit is for operators; leave it out");
+    requests.iter().try_for_each(|request| check_urgency(submitter, request.urgency))
 }
 
-async fn payer(project: &Project, who: &Submitter, submission: &Submission, options: &Options) -> Result<Payer> {
+async fn payer(project: &Project, submitter: &Submitter, submission: &Submission, options: &Options) -> Result<Payer> {
     let Some(id) = submission.batch else {
         let mut session = project.database.snapshot().await?;
         return match &options.bank {
-            Some(bank) => Payer::in_bank(&mut session, who, bank).await,
-            None => Payer::usual(&mut session, who).await,
+            Some(bank) => Payer::in_bank(&mut session, submitter, bank).await,
+            None => Payer::usual(&mut session, submitter).await,
         };
     };
-    let batch = find_batch(project, who, id).await?;
+    let batch = find_batch(project, submitter, id).await?;
     ensure!(!batch.cancelled, "batch {id} is cancelled; leave out --batch to start a new one");
     ensure!(!batch.retired, "batch {id} is retired; leave out --batch to start a new one");
     ensure!(
-        check_urgency(who, batch.terms.urgency).is_ok(),
+        check_urgency(submitter, batch.terms.urgency).is_ok(),
         "an operator has raised batch {id} to urgency {}, so only an operator can add to it; leave out --batch",
         batch.terms.urgency
     );

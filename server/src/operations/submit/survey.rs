@@ -34,24 +34,24 @@ pub(super) async fn single(
     };
     let is_targeted = member.terms.traits.target.is_some();
     if !is_targeted {
-        visit_all(project, |visit, user| {
-            survey.count(user, visit.appraise(app, &queue));
+        visit_all(project, |context, user| {
+            survey.count(user, context.appraise(app, &queue));
             thorough || !is_enough(&survey)
         })
         .await?;
     }
     check_limits(payer, member, &survey)?;
     let shortfall = survey.shortfall();
-    let (asked, nearest) = shortfall.as_ref().and_then(|it| it.figures).unzip();
+    let (asked, nearest) = shortfall.as_ref().and_then(|shortfall| shortfall.figures).unzip();
     let feasibility = Feasibility {
         status: status(survey.active_hosts > 0, shortfall.is_none()),
         matching_hosts: survey.matching_hosts,
-        constraint: shortfall.as_ref().map(|it| it.constraint.name().into()),
+        constraint: shortfall.as_ref().map(|shortfall| shortfall.constraint.name().into()),
         asked,
         nearest,
-        reason: shortfall.map(|it| it.to_string()),
+        reason: shortfall.map(|shortfall| shortfall.to_string()),
     };
-    let unchecked = || "no host is active, so nothing could be checked of whether one can run these tasks".to_owned();
+    let unchecked = || "no host is active, so muster could not check whether any host can run these tasks".to_owned();
     Ok(Forecast {
         request: describe(&member.request),
         derived: member.request.derived.clone(),
@@ -62,22 +62,22 @@ pub(super) async fn single(
     })
 }
 
-/// Calls `look` for each active host, until it returns false.
-pub(super) async fn visit_all(project: &Project, mut look: impl FnMut(&mut Visit<'_>, UserId) -> bool) -> Result<()> {
+/// Calls `inspect` for each active host, until it returns false.
+pub(super) async fn visit_all(project: &Project, mut inspect: impl FnMut(&mut Visit<'_>, UserId) -> bool) -> Result<()> {
     let rules = project.rules();
     let catalog = project.database.snapshot().await?.catalog().await?;
     let mut hosts = ActiveHosts::new(project);
     while let Some(page) = hosts.next().await? {
         project.check_rules()?;
         for (request, caller) in &page {
-            let mut visit = Visit::new(
+            let mut context = Visit::new(
                 project.setting(&rules, &catalog),
                 request,
                 caller,
                 History { held: &[], records: &[] },
                 &mut rand::rng(),
             );
-            if !look(&mut visit, caller.user.id) {
+            if !inspect(&mut context, caller.user.id) {
                 return Ok(());
             }
         }
@@ -96,7 +96,7 @@ pub(super) fn check_limits(payer: &Association, member: &Member, survey: &Survey
         (Association { limits, used: Default::default(), ..payer.clone() }).limit_reached(cores, gpus)
     {
         bail!(
-            "one such task alone is over {}'s limit {name} = {limit}; ask for less, or have an admin raise the limit",
+            "a single one of these tasks is over {}'s limit {name} = {limit}; ask for less, or have an admin raise the limit",
             payer.submitter
         );
     }
@@ -109,10 +109,10 @@ impl Member {
         Survey::new(self.request.nodes.unwrap_or(1).max(self.terms.replicas.into()), users)
     }
 
-    /// Builds the queue that this member's jobs would wait in. `place` gives it an id distinct from other members'
+    /// Builds the queue that this member's jobs would wait in. `index` gives it an id distinct from other members'
     /// queues.
-    pub(super) async fn queue(&self, project: &Project, place: usize) -> Result<Queue> {
-        let id = -1 - place as i64;
+    pub(super) async fn queue(&self, project: &Project, index: usize) -> Result<Queue> {
+        let id = -1 - index as i64;
         let first = project.database.read().await?.next_job_id().await?;
         let Terms { app, cost, traits, layout, tasks, .. } = self.terms.clone();
         let jobs = first..=first + tasks as i64 - 1;

@@ -18,11 +18,11 @@ pub(super) async fn sweep(
     app: &App,
     members: &[Member],
     payer: &Association,
-    most_classes: Option<u32>,
+    max_classes: Option<u32>,
 ) -> Result<(Vec<Part>, Forecast)> {
-    if let Some(taken) = SWEEP_COLUMNS.iter().find(|name| members[0].terms.layout.columns.iter().any(|it| it == *name))
+    if let Some(taken) = SWEEP_COLUMNS.iter().find(|name| members[0].terms.layout.columns.iter().any(|column| column == *name))
     {
-        bail!("a sweep adds the column {taken:?}; rename the table's");
+        bail!("a sweep adds the column {taken:?}; rename that column in the table");
     }
     let mut queues = Vec::new();
     let mut surveys = BTreeMap::new();
@@ -30,34 +30,34 @@ pub(super) async fn sweep(
     for member in members {
         queues.push(member.queue(project, queues.len()).await?);
     }
-    visit_all(project, |visit, user| {
+    visit_all(project, |context, user| {
         is_any_active = true;
-        if let Some(class) = visit.class_for(app, &queues[0]) {
-            let of_class =
-                surveys.entry(class).or_insert_with(|| members.iter().map(|it| it.survey(project)).collect::<Vec<_>>());
-            of_class.iter_mut().zip(&queues).for_each(|(survey, queue)| survey.count(user, visit.appraise(app, queue)));
+        if let Some(class) = context.class_for(app, &queues[0]) {
+            let class_surveys =
+                surveys.entry(class).or_insert_with(|| members.iter().map(|member| member.survey(project)).collect::<Vec<_>>());
+            class_surveys.iter_mut().zip(&queues).for_each(|(survey, queue)| survey.count(user, context.appraise(app, queue)));
         }
         true
     })
     .await?;
     let requests: Vec<_> = members.iter().map(|member| member.request.clone()).collect();
-    let plan = plan_sweep(&requests, &surveys, most_classes.unwrap_or(USUAL_CLASSES) as usize);
+    let plan = plan_sweep(&requests, &surveys, max_classes.unwrap_or(USUAL_CLASSES) as usize);
     let name = |member: usize| requests[member].scale.map(|scale| scale.to_string()).unwrap_or_default();
     let mut estimate =
         Estimate { core_hours: Some(0.0), gpu_hours: Some(0.0), ..members[0].estimate(&Survey::default()) };
     let mut parts = Vec::new();
     let mut matching = BTreeMap::<_, u64>::new();
-    for Planned { class, member, .. } in plan.iter().filter(|it| it.outcome == Outcome::Run) {
+    for Planned { class, member, .. } in plan.iter().filter(|planned| planned.outcome == Outcome::Run) {
         let survey = &surveys[class][*member];
         let mut terms = members[*member].terms.clone();
         check_limits(payer, &members[*member], survey)?;
         let more = members[*member].estimate(survey);
-        estimate.core_hours = estimate.core_hours.zip(more.core_hours).map(|it| it.0 + it.1);
-        estimate.gpu_hours = estimate.gpu_hours.zip(more.gpu_hours).map(|it| it.0 + it.1);
-        let most = matching.entry(class).or_default();
-        *most = survey.matching_hosts.max(*most);
-        let duplicates = plan.iter().filter(|it| it.class == *class && it.outcome == Outcome::Duplicate(*member));
-        let names: Vec<_> = [*member].into_iter().chain(duplicates.map(|it| it.member)).map(name).collect();
+        estimate.core_hours = estimate.core_hours.zip(more.core_hours).map(|(total, added)| total + added);
+        estimate.gpu_hours = estimate.gpu_hours.zip(more.gpu_hours).map(|(total, added)| total + added);
+        let max_hosts = matching.entry(class).or_default();
+        *max_hosts = survey.matching_hosts.max(*max_hosts);
+        let duplicates = plan.iter().filter(|planned| planned.class == *class && planned.outcome == Outcome::Duplicate(*member));
+        let names: Vec<_> = [*member].into_iter().chain(duplicates.map(|planned| planned.member)).map(name).collect();
         terms.traits.host_class = Some(class.clone());
         terms.layout.columns.extend(SWEEP_COLUMNS.map(String::from));
         parts.push(Part { terms, cells: vec![names.join(","), class.to_string()] });
@@ -72,7 +72,7 @@ pub(super) async fn sweep(
         derived: requests
             .iter()
             .enumerate()
-            .flat_map(|(place, it)| it.derived.iter().map(move |line| format!("{}: {line}", name(place))))
+            .flat_map(|(index, request)| request.derived.iter().map(move |line| format!("{}: {line}", name(index))))
             .collect(),
         feasibility: Feasibility {
             status: status(is_any_active, !parts.is_empty()),
@@ -97,7 +97,7 @@ fn plan_entry(
     let (outcome, duplicate_of, reason) = match outcome {
         Outcome::Run => ("run", None, None),
         Outcome::Duplicate(of) => ("duplicate", Some(name(*of)), None),
-        Outcome::Skipped(why) => ("skipped", None, Some(why.clone())),
+        Outcome::Skipped(reason) => ("skipped", None, Some(reason.clone())),
     };
     let (cores, gpus) = survey.largest.map(|fit| (fit.cores, fit.gpus)).unzip();
     PlanEntry {

@@ -12,9 +12,9 @@ use muster_scheduler::resources::Request;
 use muster_validator::{Cost, Limits, Target, Traits};
 use std::time::Duration;
 
-async fn target(project: &Project, it: &Submission) -> Result<Option<Target>> {
-    Ok(Some(match (it.target_host, &it.target_user, &it.target_team) {
-        (None, None, None) => return Ok(it.broadcast.then_some(Target::Everyone)),
+async fn target(project: &Project, submission: &Submission) -> Result<Option<Target>> {
+    Ok(Some(match (submission.target_host, &submission.target_user, &submission.target_team) {
+        (None, None, None) => return Ok(submission.broadcast.then_some(Target::Everyone)),
         (Some(id), None, None) => {
             let host = project.database.read().await?.known_host(id).await?;
             ensure!(host.is_some(), "there is no host {id}; see `muster host list`");
@@ -22,8 +22,8 @@ async fn target(project: &Project, it: &Submission) -> Result<Option<Target>> {
         }
         (None, Some(email), None) => match project.credentials(email).await {
             Ok(account) => Target::User(account.user.id),
-            Err(crate::AccountError::Failed(why)) => return Err(why),
-            Err(why) => bail!("{email}: {why}; see `muster user list`"),
+            Err(crate::AccountError::Failed(error)) => return Err(error),
+            Err(error) => bail!("{email}: {error}; see `muster user list`"),
         },
         (None, None, Some(name)) => {
             let missing =

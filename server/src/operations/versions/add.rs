@@ -33,7 +33,7 @@ pub struct AddedVersion {
 
 pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<AddedVersion> {
     let app = project.app(&new.app).await?;
-    let platforms: Vec<_> = project.database.read().await?.platforms().await?.into_iter().map(|it| it.0).collect();
+    let platforms: Vec<_> = project.database.read().await?.platforms().await?.into_iter().map(|(name, _)| name).collect();
     ensure!(
         platforms.contains(&new.platform),
         "there is no platform {:?}; choose from {}",
@@ -66,11 +66,11 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
     let package =
         Package { wrapper_kind, wrapper_revision, wrapper: signed_wrapper, ..Package::new(signed.remove(0), signed) };
 
-    let siblings = app.versions.iter().filter(|it| it.platform == new.platform && it.plan_class == new.plan_class);
+    let siblings = app.versions.iter().filter(|sibling| sibling.platform == new.platform && sibling.plan_class == new.plan_class);
     let next = VersionNumber(siblings.clone().map(|version| version.number.0 + 1).max().unwrap_or(100));
     let number = new.number.unwrap_or(next);
     if let Some(newer) =
-        siblings.filter(|it| !it.deprecated && !it.settings.beta && it.number > number).map(|it| it.number).max()
+        siblings.filter(|sibling| !sibling.deprecated && !sibling.settings.beta && sibling.number > number).map(|sibling| sibling.number).max()
     {
         warnings.push(format!("{newer} is newer, so {number} goes only to tasks that ask for it with --app-version"));
     }
@@ -93,17 +93,17 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
 async fn count_qualifying(project: &Project, version: &Version, warnings: &mut Vec<String>) -> Result<(u64, u64)> {
     let rules = project.rules();
     let catalog = project.database.snapshot().await?.catalog().await?;
-    let setting = project.setting(&rules, &catalog);
+    let round = project.setting(&rules, &catalog);
     let mut hosts = ActiveHosts::new(project);
     let mut active = 0;
     let mut qualifying = 0;
     let mut example = None;
     while let Some(page) = hosts.next().await? {
         for (request, caller) in &page {
-            let facts = setting.facts(request, caller);
+            let host = round.facts(request, caller);
             active += 1;
-            if facts.platforms().contains(&version.platform.as_str()) {
-                match rules.classes.evaluate(&version.plan_class, &facts.candidate(caller.user.id), &mut rand::rng()) {
+            if host.platforms().contains(&version.platform.as_str()) {
+                match rules.classes.evaluate(&version.plan_class, &host.candidate(caller.user.id), &mut rand::rng()) {
                     Ok(_) => qualifying += 1,
                     Err(unfit) => example = Some(format!("on host {} it {unfit}", caller.host.id)),
                 }
@@ -111,8 +111,8 @@ async fn count_qualifying(project: &Project, version: &Version, warnings: &mut V
         }
     }
     if active > 0 && qualifying == 0 {
-        let why = example.unwrap_or_else(|| format!("none has the platform {}", version.platform));
-        warnings.push(format!("no active host can run it: {why}"));
+        let reason = example.unwrap_or_else(|| format!("none has the platform {}", version.platform));
+        warnings.push(format!("no active host can run it: {reason}"));
     }
     Ok((active, qualifying))
 }

@@ -23,9 +23,9 @@ fn check_class_exists(project: &Project, name: &str) -> Result<()> {
     if name.is_empty() {
         return Ok(());
     }
-    check_plan_class(name).map_err(|why| anyhow!(why))?;
+    check_plan_class(name).map_err(|reason| anyhow!(reason))?;
     project.check_rules()?;
-    project.rules().classes.check_defined(name).map_err(|why| anyhow!(why))
+    project.rules().classes.check_defined(name).map_err(|reason| anyhow!(reason))
 }
 
 /// Records a version whose files are already `stored`. Returns `None` if the app already has this version.
@@ -35,7 +35,7 @@ async fn record(
     version: &Version,
     stored: Vec<(&Download, &Source)>,
 ) -> Result<Option<VersionId>> {
-    let digests: Vec<_> = stored.iter().map(|it| it.0.sha256.clone()).collect();
+    let digests: Vec<_> = stored.iter().map(|(file, _)| file.sha256.clone()).collect();
     await_deleters(project, &digests).await?;
     let mut session = project.database.write().await?;
     let Some(id) = session.add_version(app, version, crate::now()).await? else { return Ok(None) };
@@ -45,8 +45,8 @@ async fn record(
     if let Some(name) = session.name_downloads(&Vec::from_iter(&named), None).await? {
         bail!("another file has just been given the name {name}; rename this one");
     }
-    let doomed = session.doomed_among(&digests, crate::now()).await?;
-    ensure!(doomed.is_empty(), "an unused copy of one of its files is just being deleted; try again");
+    let being_deleted = session.doomed_among(&digests, crate::now()).await?;
+    ensure!(being_deleted.is_empty(), "an unused copy of one of the version's files is being deleted right now; try again");
     for (file, source) in stored {
         project.files.ensure_published(file, source).await?;
     }

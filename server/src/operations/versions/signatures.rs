@@ -16,7 +16,7 @@ pub async fn sign_offline(key: &Path, files: &[PathBuf]) -> Result<Vec<PathBuf>>
     let text = read_small_text(key).with_context(|| format!("cannot read the key {}", key.display()))?;
     let advice = "give the project's keys/code_sign_private";
     let key =
-        PrivateKey::parse(&text).map_err(|why| anyhow!("{} is no private key: {why}; {advice}", key.display()))?;
+        PrivateKey::parse(&text).map_err(|error| anyhow!("{} is not a private key: {error}; {advice}", key.display()))?;
     let mut written = Vec::new();
     for file in files {
         let path = file.with_added_extension("sig");
@@ -34,15 +34,15 @@ pub(super) async fn sign_files(project: &Project, files: &[&NamedFile]) -> Resul
     let public = PublicKey::parse(&project.keys.code_sign_text)?;
     let mut signed = Vec::new();
     let mut unsigned = Vec::new();
-    for (place, file) in files.iter().enumerate() {
+    for (index, file) in files.iter().enumerate() {
         let beside_program = || format!("{}.{}", files[0].source.origin().unwrap_or(files[0].name.clone()), file.name);
         let path = file.source.origin().unwrap_or_else(beside_program);
         let download = describe(&file.name, &file.source).await?;
         let signature = match &signer {
             Some(signer) => Some(signer.sign(&download.md5)?),
-            None => read_small_text(format!("{path}.sig")).ok().filter(|it| public.accepts(it, &download.md5)),
+            None => read_small_text(format!("{path}.sig")).ok().filter(|signature| public.accepts(signature, &download.md5)),
         };
-        let executable = place == 0 || is_executable(&file.source);
+        let executable = index == 0 || is_executable(&file.source);
         match signature {
             Some(signature) => signed.push(SignedFile { file: download, signature, executable }),
             None => {
@@ -55,7 +55,7 @@ pub(super) async fn sign_files(project: &Project, files: &[&NamedFile]) -> Resul
     }
     ensure!(
         unsigned.is_empty(),
-        "keys/code_sign_private is not here, and some files have no .sig that fits them and this project; where the key \
+        "keys/code_sign_private is not here, and some files have no .sig that matches them and this project; where the key \
          is, run `muster sign --key code_sign_private {}`, put each .sig beside its file, and add the version again",
         unsigned.join(" ")
     );

@@ -13,12 +13,12 @@ pub(super) async fn add(
     project: &Project,
     path: &Path,
     dry_run: bool,
-    synced: &mut Synced,
+    report: &mut Synced,
 ) -> Result<(Vec<String>, Vec<App>)> {
     let mut file = ProjectFile::default();
     if path.symlink_metadata().is_ok() {
         let (read, warnings) = muster_config::load(path, ProjectFile::read)?;
-        synced.warnings.extend(warnings.iter().map(ToString::to_string));
+        report.warnings.extend(warnings.iter().map(ToString::to_string));
         file = read;
     }
     let mut session = project.database.write().await?;
@@ -28,7 +28,7 @@ pub(super) async fn add(
         let known = platforms.get(&listed.name).cloned();
         let description = listed.title.or(known.clone()).unwrap_or(listed.name.clone());
         if known.as_ref() != Some(&description) {
-            synced.platforms.push(Change { name: listed.name.clone(), is_new: known.is_none() });
+            report.platforms.push(Change { name: listed.name.clone(), is_new: known.is_none() });
             changed.push((listed.name, description));
         }
     }
@@ -41,8 +41,8 @@ pub(super) async fn add(
         if let Some(title) = listed.title.filter(|title| title != app.title()) {
             app.settings.title = Some(title);
         }
-        if let Some(least) = listed.min_version {
-            app.settings.min_version = Some(least).filter(|least| least.0 > 0);
+        if let Some(minimum) = listed.min_version {
+            app.settings.min_version = Some(minimum).filter(|minimum| minimum.0 > 0);
         }
         if is_new {
             let added = session.add_app(app, crate::now()).await?;
@@ -52,7 +52,7 @@ pub(super) async fn add(
         } else {
             continue;
         }
-        synced.apps.push(Change { name: listed.name, is_new });
+        report.apps.push(Change { name: listed.name, is_new });
     }
     session.store_platforms(&changed).await?;
     platforms.extend(changed);

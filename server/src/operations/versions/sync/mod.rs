@@ -41,49 +41,49 @@ pub async fn sync_versions(project: &Project, dry_run: bool) -> Result<Synced> {
         list.display(),
         tree.display()
     );
-    let mut synced = Synced::default();
-    let (platforms, apps) = listed::add(project, &list, dry_run, &mut synced).await?;
+    let mut report = Synced::default();
+    let (platforms, apps) = listed::add(project, &list, dry_run, &mut report).await?;
     let mut names = Names::of(&apps);
     let mut seen = HashMap::new();
-    for place in tree::scan(&tree, &apps, &platforms, &mut synced) {
-        let identity = (&place.app.name, place.number, place.platform.clone(), place.plan_class.clone());
-        let outcome = match seen.insert(identity, place.folder.clone()) {
-            Some(twin) => Err(anyhow!("{} is the same version; remove one", twin.display())),
-            None => add(project, &place, &mut names, dry_run, &mut synced).await,
+    for location in tree::scan(&tree, &apps, &platforms, &mut report) {
+        let identity = (&location.app.name, location.number, location.platform.clone(), location.plan_class.clone());
+        let outcome = match seen.insert(identity, location.folder.clone()) {
+            Some(duplicate) => Err(anyhow!("{} is the same version; remove one", duplicate.display())),
+            None => add(project, &location, &mut names, dry_run, &mut report).await,
         };
-        synced.errors.extend(outcome.err().map(|why| format!("{} is left out: {why:#}", place.folder.display())));
+        report.errors.extend(outcome.err().map(|error| format!("{} is left out: {error:#}", location.folder.display())));
     }
-    Ok(synced)
+    Ok(report)
 }
 
 async fn add(
     project: &Project,
-    place: &Place<'_>,
+    location: &Place<'_>,
     names: &mut Names,
     dry_run: bool,
-    synced: &mut Synced,
+    report: &mut Synced,
 ) -> Result<()> {
-    if let Some(known) = siblings(place.app, place).find(|version| version.number == place.number) {
-        synced.known_versions += 1;
-        synced.warnings.extend(version::drift(place, known).await);
+    if let Some(known) = siblings(location.app, location).find(|version| version.number == location.number) {
+        report.known_versions += 1;
+        report.warnings.extend(version::drift(location, known).await);
         return Ok(());
     }
-    check_class_exists(project, &place.plan_class)?;
-    let mut draft = version::read(project, place, &mut synced.warnings).await?;
+    check_class_exists(project, &location.plan_class)?;
+    let mut draft = version::read(project, location, &mut report.warnings).await?;
     names.check(project, &draft.version).await?;
     if !dry_run {
-        draft.version = publish::publish(project, place.app, &draft).await?;
+        draft.version = publish::publish(project, location.app, &draft).await?;
     }
     names.note(&draft.version);
-    let newer = siblings(place.app, place).find(|it| it.number > place.number && !it.deprecated && !it.settings.beta);
-    let warning = |it: &Version| {
-        format!("{} goes only to tasks that ask for it, since {} is newer", place.folder.display(), it.number)
+    let newer = siblings(location.app, location).find(|version| version.number > location.number && !version.deprecated && !version.settings.beta);
+    let warning = |version: &Version| {
+        format!("{} goes only to tasks that ask for it, since {} is newer", location.folder.display(), version.number)
     };
-    synced.warnings.extend(place.odd_number.clone().into_iter().chain(newer.map(warning)));
-    synced.versions.push((place.app.name.clone(), draft.version));
+    report.warnings.extend(location.odd_number.clone().into_iter().chain(newer.map(warning)));
+    report.versions.push((location.app.name.clone(), draft.version));
     Ok(())
 }
 
-fn siblings<'a>(app: &'a App, place: &'a Place<'_>) -> impl Iterator<Item = &'a Version> {
-    app.versions.iter().filter(|it| it.platform == place.platform && it.plan_class == place.plan_class)
+fn siblings<'a>(app: &'a App, location: &'a Place<'_>) -> impl Iterator<Item = &'a Version> {
+    app.versions.iter().filter(|version| version.platform == location.platform && version.plan_class == location.plan_class)
 }

@@ -27,12 +27,12 @@ impl Names {
     }
 
     pub(super) async fn check(&self, project: &Project, version: &Version) -> Result<()> {
-        let names: Vec<_> = physical(version).map(|it| it.0).collect();
+        let names: Vec<_> = physical(version).map(|(name, _)| name).collect();
         let staged = project.database.read().await?.named_downloads(&names).await?;
         for (name, file) in physical(version) {
             ensure!(
-                self.0.get(name).into_iter().chain(staged.get(name).map(|it| &it.md5)).all(|md5| *md5 == file.md5),
-                "the project has another file called {name}, and hosts take a name to mean one content for ever; rename this one"
+                self.0.get(name).into_iter().chain(staged.get(name).map(|download| &download.md5)).all(|md5| *md5 == file.md5),
+                "the project has another file called {name}, and hosts assume that a name's content never changes; rename this one"
             );
         }
         Ok(())
@@ -52,17 +52,17 @@ pub(super) async fn publish(project: &Project, app: &App, draft: &Draft) -> Resu
         project.files.publish_described(file, source).await?;
         stored.push((file.clone(), source.clone()));
         if let Some(physical) = file.physical.as_mut().filter(|_| *gzip) {
-            let packed = compress(project, source.pieces().await?)
+            let compressed = compress(project, source.pieces().await?)
                 .await
                 .with_context(|| format!("cannot compress {}", physical.name))?;
-            let source = Source::Path(packed.path().into());
+            let source = Source::Path(compressed.path().into());
             let copy = project.files.publish(&physical.name, &source).await?;
             physical.gzipped = Some(Gzipped { size: copy.size, sha256: copy.sha256.clone() });
             stored.push((copy, source));
-            scratch.push(packed);
+            scratch.push(compressed);
         }
     }
     let version = Version { package: package.into(), ..draft.version.clone() };
     let id = record(project, app.id, &version, stored.iter().map(|(file, source)| (file, source)).collect()).await?;
-    Ok(Version { id: id.context("it was added meanwhile")?, ..version })
+    Ok(Version { id: id.context("the version was added meanwhile")?, ..version })
 }

@@ -19,40 +19,40 @@ pub(super) struct Place<'a> {
 }
 
 /// Returns the version folders, sorted by app and then by version number.
-pub(super) fn scan<'a>(tree: &Path, apps: &'a [App], platforms: &[String], synced: &mut Synced) -> Vec<Place<'a>> {
-    let mut places = Vec::new();
-    let of_apps = if tree.symlink_metadata().is_ok() { folders(tree, synced) } else { Vec::new() };
-    for (name, folder) in of_apps {
+pub(super) fn scan<'a>(tree: &Path, apps: &'a [App], platforms: &[String], report: &mut Synced) -> Vec<Place<'a>> {
+    let mut found = Vec::new();
+    let app_folders = if tree.symlink_metadata().is_ok() { folders(tree, report) } else { Vec::new() };
+    for (name, folder) in app_folders {
         let Some(app) = apps.iter().find(|app| app.name == name) else {
             let fix = advice(&name, apps.iter().map(|app| &app.name), "app");
-            synced.errors.push(format!("{} is left out: there is no app {name:?}; {fix}", folder.display()));
+            report.errors.push(format!("{} is left out: there is no app {name:?}; {fix}", folder.display()));
             continue;
         };
-        for (name, folder) in folders(&folder, synced) {
+        for (name, folder) in folders(&folder, report) {
             let Some(number) = version_number(&name) else {
-                synced.warnings.push(format!("{} is skipped: its name is no version, such as 1.00", folder.display()));
+                report.warnings.push(format!("{} is skipped: its name is not a version number, such as 1.00", folder.display()));
                 continue;
             };
             let odd_number = (name.parse() != Ok(number))
-                .then(|| format!("{} is version {number}, as it is to BOINC", folder.display()));
-            for (name, folder) in folders(&folder, synced) {
+                .then(|| format!("{} is version {number}, which is how BOINC reads that name", folder.display()));
+            for (name, folder) in folders(&folder, report) {
                 let (platform, plan_class) = name.split_once("__").unwrap_or((&name, ""));
                 if platforms.iter().any(|known| known == platform) {
                     let platform = platform.into();
                     let plan_class = plan_class.into();
                     let odd_number = odd_number.clone();
-                    places.push(Place { folder, app, number, odd_number, platform, plan_class });
+                    found.push(Place { folder, app, number, odd_number, platform, plan_class });
                 } else {
                     let fix = advice(platform, platforms, "platform");
-                    synced
+                    report
                         .warnings
                         .push(format!("{} is skipped: there is no platform {platform:?}; {fix}", folder.display()));
                 }
             }
         }
     }
-    places.sort_by_key(|place| (&place.app.name, place.number));
-    places
+    found.sort_by_key(|version| (&version.app.name, version.number));
+    found
 }
 
 /// Lists a folder's entries by name, leaving out those that start with a dot.
@@ -60,19 +60,19 @@ pub(super) fn entries(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     let listed = std::fs::read_dir(folder).and_then(|entries| entries.collect::<Result<Vec<_>, _>>());
     let listed = listed.with_context(|| format!("cannot read the folder {}", folder.display()))?;
     let mut named: Vec<_> =
-        listed.iter().map(|it| (it.file_name().to_string_lossy().into_owned(), it.path())).collect();
+        listed.iter().map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path())).collect();
     named.retain(|(name, _)| !name.starts_with('.'));
     named.sort();
     Ok(named)
 }
 
-fn folders(folder: &Path, synced: &mut Synced) -> Vec<(String, PathBuf)> {
-    let all = entries(folder).map_err(|why| synced.errors.push(format!("{why:#}"))).unwrap_or_default();
+fn folders(folder: &Path, report: &mut Synced) -> Vec<(String, PathBuf)> {
+    let all = entries(folder).map_err(|error| report.errors.push(format!("{error:#}"))).unwrap_or_default();
     let (folders, files): (Vec<_>, _) = all.into_iter().partition(|(_, path)| path.is_dir());
     let stray = |(_, path): (_, PathBuf)| {
         format!("{} is skipped: a version's files go in APP/VERSION/PLATFORM/", path.display())
     };
-    synced.warnings.extend(files.into_iter().map(stray));
+    report.warnings.extend(files.into_iter().map(stray));
     folders
 }
 

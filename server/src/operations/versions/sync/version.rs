@@ -24,15 +24,15 @@ pub(super) struct Draft {
     pub(super) sources: Vec<(Source, bool)>,
 }
 
-pub(super) async fn read(project: &Project, place: &Place<'_>, warnings: &mut Vec<String>) -> Result<Draft> {
-    let VersionFile { files: listed, mut conduct, beta } = described(place, warnings)?;
+pub(super) async fn read(project: &Project, location: &Place<'_>, warnings: &mut Vec<String>) -> Result<Draft> {
+    let VersionFile { files: listed, mut conduct, beta } = described(location, warnings)?;
     for file in &listed {
         check_new_version_file_name(&project.config().master_url, &file.physical_name)
             .and_then(|()| check_new_open_name(file.open_name()))
-            .map_err(|why| anyhow!(why))?;
+            .map_err(|reason| anyhow!(reason))?;
     }
     let files: Vec<_> =
-        listed.iter().map(|it| NamedFile::at(Some(it.open_name()), &place.folder.join(&it.physical_name))).collect();
+        listed.iter().map(|file| NamedFile::at(Some(file.open_name()), &location.folder.join(&file.physical_name))).collect();
     let main = &files[0];
     program::check_start(main, false).await?;
     if !program::uses_boinc_api(&main.source).await? {
@@ -51,9 +51,9 @@ pub(super) async fn read(project: &Project, place: &Place<'_>, warnings: &mut Ve
     }
     let version = Version {
         id: VersionId(0),
-        number: place.number,
-        platform: place.platform.clone(),
-        plan_class: place.plan_class.clone(),
+        number: location.number,
+        platform: location.platform.clone(),
+        plan_class: location.plan_class.clone(),
         package: Package { conduct, ..Package::new(signed.remove(0), signed) }.into(),
         settings: VersionSettings { beta, ..VersionSettings::default() },
         deprecated: false,
@@ -65,8 +65,8 @@ pub(super) async fn read(project: &Project, place: &Place<'_>, warnings: &mut Ve
 }
 
 /// Returns the version's description, extended to list every file in the folder, with the main program first.
-fn described(place: &Place<'_>, warnings: &mut Vec<String>) -> Result<VersionFile> {
-    let all = entries(&place.folder)?;
+fn described(location: &Place<'_>, warnings: &mut Vec<String>) -> Result<VersionFile> {
+    let all = entries(&location.folder)?;
     let mut version = VersionFile::default();
     let is_description = |name: &str| name.eq_ignore_ascii_case(VERSION_FILE);
     for (name, path) in all.iter().filter(|(_, path)| !path.is_dir()) {
@@ -78,9 +78,9 @@ fn described(place: &Place<'_>, warnings: &mut Vec<String>) -> Result<VersionFil
         warnings.extend(found.iter().map(ToString::to_string));
         version = read;
         for ListedFile { line, physical_name, .. } in &version.files {
-            let near = muster_config::nearest(physical_name, all.iter().map(|it| it.0.as_str()));
+            let near = muster_config::nearest(physical_name, all.iter().map(|(name, _)| name.as_str()));
             let fix = near.map_or("put it there".into(), |near| format!("did you mean {near}?"));
-            let is_there = place.folder.join(physical_name).is_file();
+            let is_there = location.folder.join(physical_name).is_file();
             ensure!(is_there, "{}:{line}: there is no file {physical_name} beside it; {fix}", path.display());
         }
     }
@@ -91,11 +91,11 @@ fn described(place: &Place<'_>, warnings: &mut Vec<String>) -> Result<VersionFil
                 (!is_used).then(|| format!("{} is skipped: {VERSION_FILE} names no file in it", path.display())),
             );
         } else if version.files.iter().all(|file| file.physical_name != name) {
-            check_physical_name(&name).map_err(|why| anyhow!(why))?;
+            check_physical_name(&name).map_err(|reason| anyhow!(reason))?;
             version.files.push(ListedFile { physical_name: name, ..ListedFile::default() });
         }
     }
-    ensure!(!version.files.is_empty(), "it has no files; put the program there, or remove it");
+    ensure!(!version.files.is_empty(), "it has no files; put the program there, or remove the folder");
     check_distinct(version.files.iter().map(ListedFile::open_name))?;
     let main = version.files.iter().position(|file| file.main_program).or((version.files.len() == 1).then_some(0));
     let main =
@@ -106,9 +106,9 @@ fn described(place: &Place<'_>, warnings: &mut Vec<String>) -> Result<VersionFil
 }
 
 /// Returns a warning if a file in a known version's folder has changed since the version was added.
-pub(super) async fn drift(place: &Place<'_>, known: &Version) -> Option<String> {
+pub(super) async fn drift(location: &Place<'_>, known: &Version) -> Option<String> {
     for file in known.package.files().map(|signed| &signed.file) {
-        let path = place.folder.join(&file.physical.as_ref()?.name);
+        let path = location.folder.join(&file.physical.as_ref()?.name);
         let Ok(found) = path.metadata() else { continue };
         let mut differs = found.len() != file.size;
         if !differs && file.size <= LARGEST_COMPARED && !file.md5.is_empty() {
