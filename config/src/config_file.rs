@@ -71,17 +71,17 @@ impl Config {
         self.download_url.clone().unwrap_or_else(|| self.master_url.join("download"))
     }
 
-    pub fn read(text: &str, found: &mut Diagnostics) -> Option<Config> {
-        let text = crate::upkeep::without_starter_period(text, found);
-        let top = &Element::read_inside(&text, "boinc", found)?;
-        let section = only_section(top, found)?;
-        let lists = LISTS.map(|list| list.0);
-        for other in top.children.iter().filter(|it| it.name != "config" && !lists.contains(&it.name.as_str())) {
+    pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<Config> {
+        let text = crate::upkeep::without_starter_period(text, diagnostics);
+        let top = &Element::read_inside(&text, "boinc", diagnostics)?;
+        let section = only_section(top, diagnostics)?;
+        let lists = LISTS.map(|(list, _)| list);
+        for other in top.children.iter().filter(|child| child.name != "config" && !lists.contains(&child.name.as_str())) {
             let problem = format!("<{}> is outside <config>, and muster does not act on it", other.name);
             let fix = crate::nearest(&other.name, lists).map(|list| format!("did you mean <{list}>?"));
-            found.warning(other.line, problem, fix.unwrap_or("remove it, or move it inside if it is an option".into()));
+            diagnostics.warning(other.line, problem, fix.unwrap_or("remove it, or move it inside if it is an option".into()));
         }
-        let mut options = Options::new(section, found);
+        let mut options = Options::new(section, diagnostics);
         let config = Config::from_options(&mut options);
         // `<host>` is accepted here but read with the daemons, where it only says which of them may run on any server.
         options.take("host");
@@ -89,7 +89,7 @@ impl Config {
         options.warn_of(&WEB_SIGN_UP, "remove it; <invitation_required> limits who signs up");
         options.warn_of(&BOINC_PLACES, "keep it while BOINC or `muster import` reads this file, and then remove it");
         options.warn_of_the_rest(WITHOUT_EFFECT);
-        let daemons = Daemon::below(top, found);
+        let daemons = Daemon::below(top, diagnostics);
         Some(Config { daemons, ..config? })
     }
 
@@ -141,20 +141,20 @@ impl Config {
     }
 }
 
-fn only_section<'a>(top: &'a Element, found: &mut Diagnostics) -> Option<&'a Element> {
-    let mut sections = top.children.iter().filter(|it| it.name == "config");
+fn only_section<'a>(top: &'a Element, diagnostics: &mut Diagnostics) -> Option<&'a Element> {
+    let mut sections = top.children.iter().filter(|child| child.name == "config");
     let first = sections.next();
     if let Some(second) = sections.next() {
-        found.error(second.line, "this is a second <config>", "move its options into the first");
+        diagnostics.error(second.line, "this is a second <config>", "move its options into the first");
     } else if first.is_none() {
-        match top.children.iter().find(|it| crate::nearest(&it.name, ["config"]).is_some()) {
+        match top.children.iter().find(|child| crate::nearest(&child.name, ["config"]).is_some()) {
             Some(near) => {
-                found.error(near.line, format!("it has <{}>, and no <config>", near.name), "did you mean <config>?")
+                diagnostics.error(near.line, format!("the file has <{}> but no <config>", near.name), "did you mean <config>?")
             }
-            None => found.error(
+            None => diagnostics.error(
                 0,
-                "it has no <config>, so it is at most a fragment of a config.xml",
-                "merge it into one, whose options stand inside <boinc><config> ... </config></boinc>",
+                "the file has no <config>, so it is at most a fragment of a config.xml",
+                "merge it into a complete config.xml, with the options inside <boinc><config> ... </config></boinc>",
             ),
         }
     }
@@ -177,9 +177,9 @@ mod tests {
 
     fn read(options: &str) -> (Option<Config>, Vec<String>) {
         let text = format!("<boinc>\n<config>\n<master_url>http://a.b/</master_url>\n{options}\n</config>\n</boinc>");
-        let mut found = Diagnostics::new("config.xml".into());
-        let config = Config::read(&text, &mut found);
-        (config.filter(|_| !found.has_errors()), found.iter().map(ToString::to_string).collect())
+        let mut diagnostics = Diagnostics::new("config.xml".into());
+        let config = Config::read(&text, &mut diagnostics);
+        (config.filter(|_| !diagnostics.has_errors()), diagnostics.iter().map(ToString::to_string).collect())
     }
 
     #[test]
@@ -206,16 +206,16 @@ mod tests {
 
     #[test]
     fn a_bad_value_names_its_line_and_the_fix() {
-        let (config, found) = read("\n<send_result_abort>true</send_result_abort>");
+        let (config, diagnostics) = read("\n<send_result_abort>true</send_result_abort>");
         assert_eq!(config, None);
-        assert_eq!(found, ["config.xml:5: <send_result_abort> cannot be \"true\"; write 1 for on or 0 for off"]);
+        assert_eq!(diagnostics, ["config.xml:5: <send_result_abort> cannot be \"true\"; write 1 for on or 0 for off"]);
     }
 
     #[test]
     fn an_unknown_option_is_a_warning_with_the_nearest_name() {
-        let (config, found) = read("<max_wu_to_send>5</max_wu_to_send><shmem_key>1</shmem_key>");
+        let (config, diagnostics) = read("<max_wu_to_send>5</max_wu_to_send><shmem_key>1</shmem_key>");
         assert!(config.is_some());
-        assert_eq!(found, ["config.xml:4: muster does not act on <max_wu_to_send>; did you mean <max_wus_to_send>?"]);
+        assert_eq!(diagnostics, ["config.xml:4: muster does not act on <max_wu_to_send>; did you mean <max_wus_to_send>?"]);
     }
 
     #[test]
@@ -231,29 +231,29 @@ mod tests {
 
     #[test]
     fn a_placeholder_that_would_pass_for_part_of_an_address_is_refused() {
-        let mut found = Diagnostics::new("f".into());
-        Config::read("<config><master_url>http://a.b/__PROJECT__/</master_url></config>", &mut found);
-        assert!(found.to_string().contains("unfilled placeholder __PROJECT__"), "{found}");
+        let mut diagnostics = Diagnostics::new("f".into());
+        Config::read("<config><master_url>http://a.b/__PROJECT__/</master_url></config>", &mut diagnostics);
+        assert!(diagnostics.to_string().contains("unfilled placeholder __PROJECT__"), "{diagnostics}");
     }
 
     #[test]
     fn a_point_that_may_mark_thousands_is_not_read_in_silence() {
-        let (config, found) =
+        let (config, diagnostics) =
             read("<next_rpc_delay>3.600</next_rpc_delay><grace_period_hours>1.125</grace_period_hours>");
         assert_eq!(config.unwrap().next_call.as_millis(), 3600);
-        assert!(matches!(&found[..], [only] if only.contains("is 3.600, which is read as 3.6;")), "{found:?}");
+        assert!(matches!(&diagnostics[..], [only] if only.contains("is 3.600, which is read as 3.6;")), "{diagnostics:?}");
     }
 
     #[test]
     fn an_unended_element_is_blamed_and_not_its_parent() {
-        let found = read("<long_name>x").1;
-        assert_eq!(found, ["config.xml:4: <long_name> is ended by </config> on line 5; make the file well-formed XML"]);
+        let diagnostics = read("<long_name>x").1;
+        assert_eq!(diagnostics, ["config.xml:4: <long_name> is ended by </config> on line 5; make the file well-formed XML"]);
     }
 
     #[test]
     fn half_of_a_pair_and_a_bad_network_are_errors_that_show_no_password() {
-        let found = read("<smtp_url>smtps://a:hunter2@b</smtp_url>").1;
-        assert_eq!(found, ["config.xml:4: <smtp_url> is set without <mail_from>; set both, or neither"]);
+        let diagnostics = read("<smtp_url>smtps://a:hunter2@b</smtp_url>").1;
+        assert_eq!(diagnostics, ["config.xml:4: <smtp_url> is set without <mail_from>; set both, or neither"]);
         assert!(read("<trusted_proxy>10.0.0.1, 10.0.0.2</trusted_proxy>").1[0].contains("repeat the option"));
         let proxies =
             read("<trusted_proxy>10.0.0.0/8</trusted_proxy><trusted_proxy>::1</trusted_proxy>").0.unwrap().site.proxies;
@@ -269,8 +269,8 @@ mod tests {
 
     #[test]
     fn options_that_muster_lacks_are_named_and_contradictions_refused() {
-        let found = read("<locality_scheduling/><sched_old>1</sched_old><debug_edf_sim_detail/>").1;
-        assert!(found.len() == 2 && found[0].contains("<locality_scheduling>") && found[1].contains("<sched_old>"));
+        let diagnostics = read("<locality_scheduling/><sched_old>1</sched_old><debug_edf_sim_detail/>").1;
+        assert!(diagnostics.len() == 2 && diagnostics[0].contains("<locality_scheduling>") && diagnostics[1].contains("<sched_old>"));
         assert_eq!(read("<size_classes/><batch_accel/>").0, None);
         assert!(read("<ban_os>(</ban_os>").1[0].starts_with("config.xml:4: <ban_os>"));
     }

@@ -59,16 +59,16 @@ impl Diagnostics {
 
     /// Reports an unfilled placeholder. It is a warning, and becomes an error if its value turns out to be needed.
     pub(crate) fn placeholder(&mut self, line: usize, problem: String) {
-        let place = self.found.len();
-        self.warning(line, problem, "write its value in, or put it in <![CDATA[ ]]> if it is meant as it stands");
-        self.placeholders.extend(self.found.get(place).filter(|it| it.line == line).map(|_| place));
+        let index = self.found.len();
+        self.warning(line, problem, "replace it with its value, or put it in <![CDATA[ ]]> if you mean it literally");
+        self.placeholders.extend(self.found.get(index).filter(|diagnostic| diagnostic.line == line).map(|_| index));
     }
 
     /// Turns any placeholder warning on the line into an error. Returns false if the line has no placeholder.
     pub(crate) fn refuse_placeholder(&mut self, line: usize) -> bool {
-        let places: Vec<_> = self.placeholders.iter().copied().filter(|&it| self.found[it].line == line).collect();
-        places.iter().for_each(|&place| self.found[place].severity = Severity::Error);
-        !places.is_empty()
+        let indexes: Vec<_> = self.placeholders.iter().copied().filter(|&index| self.found[index].line == line).collect();
+        indexes.iter().for_each(|&index| self.found[index].severity = Severity::Error);
+        !indexes.is_empty()
     }
 
     /// Stops blaming placeholders for errors. Call this before reporting an error that has another cause.
@@ -81,7 +81,7 @@ impl Diagnostics {
             ..MOST_FINDINGS if problem.len() <= LONGEST_PROBLEM => (line, problem, fix),
             ..MOST_FINDINGS => (line, format!("{}...", shorten(&problem, LONGEST_PROBLEM)), fix),
             MOST_FINDINGS => {
-                (0, format!("it has over {MOST_FINDINGS} of these"), "put them right to see the rest".into())
+                (0, format!("the file has over {MOST_FINDINGS} such problems"), "fix them to see the rest".into())
             }
             _ => return,
         };
@@ -93,13 +93,13 @@ impl Diagnostics {
     }
 
     pub fn has_errors(&self) -> bool {
-        self.iter().any(|found| found.severity == Severity::Error)
+        self.iter().any(|diagnostic| diagnostic.severity == Severity::Error)
     }
 }
 
 impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let errors = self.iter().filter(|found| found.severity == Severity::Error);
+        let errors = self.iter().filter(|diagnostic| diagnostic.severity == Severity::Error);
         f.write_str(&errors.map(ToString::to_string).collect::<Vec<_>>().join("\n"))
     }
 }
@@ -108,9 +108,9 @@ impl std::error::Error for Diagnostics {}
 
 /// The name among `known` that `given` is probably a misspelling of.
 pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let most = 1 + given.len() / 8;
+    let max_distance = 1 + given.len() / 8;
     let given = given.to_lowercase();
-    let alike = known.into_iter().filter(|name| name.len().abs_diff(given.len()) <= most);
-    let distances = alike.map(|name| (strsim::osa_distance(&given, name), name));
-    distances.min().filter(|&(distance, _)| distance <= most).map(|(_, name)| name)
+    let candidates = known.into_iter().filter(|name| name.len().abs_diff(given.len()) <= max_distance);
+    let distances = candidates.map(|name| (strsim::osa_distance(&given, name), name));
+    distances.min().filter(|&(distance, _)| distance <= max_distance).map(|(_, name)| name)
 }

@@ -14,23 +14,23 @@ pub fn load<T>(
     path: &Path,
     read: impl FnOnce(&str, &mut Diagnostics) -> Option<T>,
 ) -> Result<(T, Diagnostics), Diagnostics> {
-    let mut found = Diagnostics::new(path.display().to_string());
-    let text = read_bytes(path, LARGEST_FILE, &mut found).and_then(|it| decode(&it, Undeclared::Latin1, &mut found));
-    let value = text.and_then(|text| read(&text, &mut found));
+    let mut diagnostics = Diagnostics::new(path.display().to_string());
+    let text = read_bytes(path, LARGEST_FILE, &mut diagnostics).and_then(|bytes| decode(&bytes, Undeclared::Latin1, &mut diagnostics));
+    let value = text.and_then(|text| read(&text, &mut diagnostics));
     match value {
-        Some(value) if !found.has_errors() => Ok((value, found)),
-        _ => Err(found),
+        Some(value) if !diagnostics.has_errors() => Ok((value, diagnostics)),
+        _ => Err(diagnostics),
     }
 }
 
-/// Reads a file of at most `most` bytes. Reading stops at the limit, so a device or a huge file is refused at once.
-pub fn read_bytes(path: &Path, most: usize, found: &mut Diagnostics) -> Option<Vec<u8>> {
-    match read_at_most(path, most) {
+/// Reads a file of at most `max_bytes` bytes. Reading stops at the limit, so a device or a huge file is refused at once.
+pub fn read_bytes(path: &Path, max_bytes: usize, diagnostics: &mut Diagnostics) -> Option<Vec<u8>> {
+    match read_at_most(path, max_bytes) {
         Ok(bytes) => return Some(bytes),
-        Err(why) if why.kind() == io::ErrorKind::FileTooLarge => {
-            found.error(0, why.to_string(), "check that it is the right file");
+        Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+            diagnostics.error(0, error.to_string(), "check that it is the right file");
         }
-        Err(why) => found.error(0, format!("cannot read it: {why}"), "check its path and its permissions"),
+        Err(error) => diagnostics.error(0, format!("cannot read the file: {error}"), "check its path and its permissions"),
     }
     None
 }
@@ -44,12 +44,12 @@ pub fn read_small_text(path: impl AsRef<Path>) -> io::Result<String> {
     io::read_to_string(&read_small(path)?[..])
 }
 
-fn read_at_most(path: &Path, most: usize) -> io::Result<Vec<u8>> {
+fn read_at_most(path: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(most as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() <= most { Ok(bytes) } else { Err(io::Error::new(io::ErrorKind::FileTooLarge, too_large(most))) }
+    File::open(path)?.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() <= max_bytes { Ok(bytes) } else { Err(io::Error::new(io::ErrorKind::FileTooLarge, too_large(max_bytes))) }
 }
 
-pub(crate) fn too_large(most: usize) -> String {
-    format!("it is larger than {}, the limit for such a file", size_text(most as u64))
+pub(crate) fn too_large(max_bytes: usize) -> String {
+    format!("it is larger than {}, the limit for such a file", size_text(max_bytes as u64))
 }

@@ -69,17 +69,17 @@ impl DumpSpec {
     pub const ROOT: &str = "boinc_db_dump_spec";
     pub const USUAL: &str = include_str!("../starter/db_dump_spec.xml");
 
-    pub fn read(text: &str, found: &mut Diagnostics) -> Option<DumpSpec> {
-        let root = &Element::read_inside(text, DumpSpec::ROOT, found)?;
-        let mut options = Options::new(root, found);
+    pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<DumpSpec> {
+        let root = &Element::read_inside(text, DumpSpec::ROOT, diagnostics)?;
+        let mut options = Options::new(root, diagnostics);
         if let Some(folder) =
-            options.take("final_output_dir").filter(|it| !it.text().trim_end_matches('/').ends_with("html/stats"))
+            options.take("final_output_dir").filter(|folder| !folder.text().trim_end_matches('/').ends_with("html/stats"))
         {
             let fix = "the export goes to the folder stats, or to `muster dump --out DIR`";
             options.found.warning(folder.line, "muster does not act on <final_output_dir>", fix);
         }
         // BOINC runs the export in a folder just below the project's.
-        let archive_folder = options.text("archive_dir").map(|it| it.strip_prefix("../").unwrap_or(&it).to_owned());
+        let archive_folder = options.text("archive_dir").map(|folder| folder.strip_prefix("../").unwrap_or(&folder).to_owned());
         let mut spec = DumpSpec {
             text: text.into(),
             archive_folder,
@@ -89,10 +89,10 @@ impl DumpSpec {
         let enumerations = options.all("enumeration");
         options.warn_of_the_rest(&["output_dir"]);
         if enumerations.is_empty() {
-            found.error(root.line, "it has no <enumeration>", "add one for each table to export");
+            diagnostics.error(root.line, "the file has no <enumeration>", "add one for each table to export");
         }
         for enumeration in enumerations {
-            spec.read_enumeration(enumeration, found);
+            spec.read_enumeration(enumeration, diagnostics);
         }
         Some(spec)
     }
@@ -103,8 +103,8 @@ impl DumpSpec {
         RESERVED.contains(&stem) || self.files.iter().any(|file| file.has_stem(stem))
     }
 
-    fn read_enumeration(&mut self, enumeration: &Element, found: &mut Diagnostics) -> Option<()> {
-        let mut options = Options::new(enumeration, found);
+    fn read_enumeration(&mut self, enumeration: &Element, diagnostics: &mut Diagnostics) -> Option<()> {
+        let mut options = Options::new(enumeration, diagnostics);
         for needed in ["table", "filename", "output"].into_iter().filter(|name| enumeration.child(name).is_none()) {
             options.found.error(enumeration.line, format!("this <enumeration> has no <{needed}>"), "add one");
         }
@@ -117,10 +117,10 @@ impl DumpSpec {
         options.warn_of_the_rest(&[]);
         for output in outputs {
             if self.files.len() == MOST_OUTPUTS {
-                found.error(output.line, format!("there are more than {MOST_OUTPUTS} of <output>"), "remove some");
+                diagnostics.error(output.line, format!("there are more than {MOST_OUTPUTS} <output> elements"), "remove some");
                 return None;
             }
-            let mut options = Options::new(output, found);
+            let mut options = Options::new(output, diagnostics);
             let file = DumpFile {
                 table: table?,
                 name: name.clone()?,
@@ -132,7 +132,7 @@ impl DumpSpec {
             options.warn_of_the_rest(&[]);
             let clashes = |other: &DumpFile| other.has_stem(&file.stem(0)) || file.has_stem(&other.stem(0));
             if self.files.iter().any(|other| other.compression == file.compression && clashes(other)) {
-                found.error(
+                diagnostics.error(
                     output.line,
                     format!("{} would be written twice", file.stem(0)),
                     "give it another <filename>",
@@ -160,9 +160,9 @@ mod tests {
     use super::*;
 
     fn read(inside: &str) -> (Option<DumpSpec>, String) {
-        let mut found = Diagnostics::new("spec".into());
-        let spec = DumpSpec::read(&format!("<boinc_db_dump_spec>\n{inside}</boinc_db_dump_spec>"), &mut found);
-        (spec, found.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
+        let mut diagnostics = Diagnostics::new("spec".into());
+        let spec = DumpSpec::read(&format!("<boinc_db_dump_spec>\n{inside}</boinc_db_dump_spec>"), &mut diagnostics);
+        (spec, diagnostics.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
     }
 
     fn users(name: &str, output: &str) -> String {
@@ -171,7 +171,7 @@ mod tests {
 
     #[test]
     fn a_table_may_go_to_several_files() {
-        let (spec, found) = read(
+        let (spec, diagnostics) = read(
             "<output_dir>../html/stats_tmp</output_dir><final_output_dir>../html/stats</final_output_dir>
              <archive_dir>../old</archive_dir>
              <enumeration><table> Host </table><filename>top</filename><sort>expavg_credit</sort>
@@ -187,7 +187,7 @@ mod tests {
         let second =
             DumpFile { compression: Compression::None, detail: false, records_per_file: Some(2), ..first.clone() };
         assert_eq!(
-            (found.as_str(), spec.archive_folder.as_deref(), &spec.files),
+            (diagnostics.as_str(), spec.archive_folder.as_deref(), &spec.files),
             ("", Some("old"), &vec![first, second])
         );
         assert_eq!(

@@ -18,25 +18,25 @@ pub struct Element {
 
 impl Element {
     /// Parses a file into a nameless element whose children are the file's top-level elements.
-    pub fn read(source: &str, found: &mut Diagnostics) -> Option<Element> {
-        tree::read(source, found)
+    pub fn read(source: &str, diagnostics: &mut Diagnostics) -> Option<Element> {
+        tree::read(source, diagnostics)
     }
 
     /// Like [`Element::read`], for a file whose `root` element is optional. The children are the elements both inside
     /// and beside `root`.
-    pub fn read_inside(source: &str, root: &str, found: &mut Diagnostics) -> Option<Element> {
-        let mut file = Element::read(source, found)?;
+    pub fn read_inside(source: &str, root: &str, diagnostics: &mut Diagnostics) -> Option<Element> {
+        let mut file = Element::read(source, diagnostics)?;
         for child in std::mem::take(&mut file.children) {
             if child.name == root {
-                child.warn_of_loose_text(found);
+                child.warn_of_loose_text(diagnostics);
                 file.line = child.line;
                 file.children.extend(child.children);
             } else if !child.children.is_empty() && crate::nearest(&child.name, [root]).is_some() {
                 // If a misspelled root counted as an unknown option, the whole file would go unread with only a
                 // warning.
-                found.error(
+                diagnostics.error(
                     child.line,
-                    format!("no file starts with <{}>", child.name),
+                    format!("<{}> is not a known root element", child.name),
                     format!("did you mean <{root}>?"),
                 );
                 return None;
@@ -49,7 +49,7 @@ impl Element {
 
     /// Returns the text without surrounding whitespace or zero-width characters.
     pub fn text(&self) -> &str {
-        self.text.trim_matches(|it: char| it.is_whitespace() || ['\u{200b}', '\u{2060}', '\u{feff}'].contains(&it))
+        self.text.trim_matches(|c: char| c.is_whitespace() || ['\u{200b}', '\u{2060}', '\u{feff}'].contains(&c))
     }
 
     pub fn child(&self, name: &str) -> Option<&Element> {
@@ -61,19 +61,19 @@ impl Element {
     }
 
     /// Returns the element's number. Reports an error and returns `None` unless it is a number in `range`.
-    pub(crate) fn number_in(&self, range: RangeInclusive<f64>, found: &mut Diagnostics) -> Option<f64> {
+    pub(crate) fn number_in(&self, range: RangeInclusive<f64>, diagnostics: &mut Diagnostics) -> Option<f64> {
         let number = self.number().filter(|number| range.contains(number));
         match number {
-            Some(_) => self.warn_of_doubtful_point(found),
-            None => self.refuse(&format!("write a number from {} to {}", range.start(), range.end()), found),
+            Some(_) => self.warn_of_doubtful_point(diagnostics),
+            None => self.refuse(&format!("write a number from {} to {}", range.start(), range.end()), diagnostics),
         }
         number
     }
 
-    pub(crate) fn warn_of_doubtful_point(&self, found: &mut Diagnostics) {
+    pub(crate) fn warn_of_doubtful_point(&self, diagnostics: &mut Diagnostics) {
         if let Some(number) = self.number().filter(|_| may_be_thousands(self.text())) {
             let problem = format!("<{}> is {}, which is read as {number}", self.name, self.text());
-            found.warning(self.line, problem, format!("write {number}, or leave out a point that marks thousands"));
+            diagnostics.warning(self.line, problem, format!("write {number}, or remove the point if it separates thousands"));
         }
     }
 
@@ -86,40 +86,40 @@ impl Element {
         if self.text().is_empty() {
             Some(true)
         } else {
-            self.number().filter(|it| it.fract() == 0.0).map(|it| it != 0.0)
+            self.number().filter(|number| number.fract() == 0.0).map(|number| number != 0.0)
         }
     }
 
     /// Compiles the element's text as a regular expression. Reports an error and returns `None` if it is invalid.
-    pub fn pattern(&self, found: &mut Diagnostics) -> Option<Pattern> {
+    pub fn pattern(&self, diagnostics: &mut Diagnostics) -> Option<Pattern> {
         let fix = "correct it, with a backslash before each ( [ { * + ? that is meant literally";
-        Pattern::new(self.text()).map_err(|why| found.error(self.line, format!("<{}> {why}", self.name), fix)).ok()
+        Pattern::new(self.text()).map_err(|reason| diagnostics.error(self.line, format!("<{}> {reason}", self.name), fix)).ok()
     }
 
     /// Reports the element's value as invalid.
-    pub fn refuse(&self, fix: &str, found: &mut Diagnostics) {
+    pub fn refuse(&self, fix: &str, diagnostics: &mut Diagnostics) {
         let fix = spelling_advice(self.text()).map_or(fix.into(), |advice| format!("{advice}; {fix}"));
-        found.error(self.line, format!("<{}> cannot be {:?}", self.name, self.text()), fix);
+        diagnostics.error(self.line, format!("<{}> cannot be {:?}", self.name, self.text()), fix);
     }
 
     /// Reports a nested element or an unfilled placeholder as an error. Call this before using the element's value.
-    pub(crate) fn check_value(&self, found: &mut Diagnostics) {
+    pub(crate) fn check_value(&self, diagnostics: &mut Diagnostics) {
         if let Some(inner) = self.children.first() {
             let fix = format!("end <{}> before it, or write &lt; for a < that is text", self.name);
-            found.error(inner.line, format!("<{}> cannot stand inside <{}>", inner.name, self.name), fix);
+            diagnostics.error(inner.line, format!("<{}> is not allowed inside <{}>", inner.name, self.name), fix);
         }
         // In a command, the placeholder may be meant for a shell to expand.
         if self.placeholder.is_some() && !["cmd", "command_line"].contains(&self.name.as_str()) {
-            found.refuse_placeholder(self.line);
+            diagnostics.refuse_placeholder(self.line);
         }
     }
 
     /// Warns of text in an element that should hold only other elements. A line that starts with `#` is not a comment.
-    pub fn warn_of_loose_text(&self, found: &mut Diagnostics) {
+    pub fn warn_of_loose_text(&self, diagnostics: &mut Diagnostics) {
         if let Some(text) = self.text().lines().next().filter(|_| self.placeholder.is_none()) {
             let holder = if self.name.is_empty() { "the file".into() } else { format!("<{}>", self.name) };
-            let problem = format!("{holder} holds loose text, {:?}, which is ignored", text.trim());
-            found.warning(self.line, problem, "put it in an element, or between <!-- and -->");
+            let problem = format!("{holder} contains stray text, {:?}, which is ignored", text.trim());
+            diagnostics.warning(self.line, problem, "put it in an element, or between <!-- and -->");
         }
     }
 }

@@ -28,19 +28,19 @@ pub struct Limit {
 }
 
 impl JobLimits {
-    pub fn read(text: &str, found: &mut Diagnostics) -> Option<JobLimits> {
-        let top = &Element::read_inside(text, "config", found)?;
+    pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<JobLimits> {
+        let top = &Element::read_inside(text, "config", diagnostics)?;
         if top.line == 0 && top.children.is_empty() {
-            found.warning(0, "it is empty, so it limits nothing", "check that it was saved, or remove it");
+            diagnostics.warning(0, "the file is empty, so it sets no limits", "check that it was saved, or remove it");
         }
-        let mut options = Options::new(top, found);
+        let mut options = Options::new(top, diagnostics);
         let sections = options.all("max_jobs_in_progress");
         options.warn_of_the_rest(&[]);
-        sections.iter().for_each(|section| section.warn_of_loose_text(found));
+        sections.iter().for_each(|section| section.warn_of_loose_text(diagnostics));
         let mut limits = JobLimits::default();
         let mut seen = BTreeMap::new();
-        for scope in sections.iter().flat_map(|it| &it.children) {
-            let mut options = Options::new(scope, found);
+        for scope in sections.iter().flat_map(|section| &section.children) {
+            let mut options = Options::new(scope, diagnostics);
             let read = Limits::read(&mut options);
             let app = options.text("app_name");
             if let Some(line) = seen.insert((&scope.name, app.clone()), scope.line) {
@@ -55,7 +55,7 @@ impl JobLimits {
                 ("app", Some(name)) => _ = limits.apps.insert(name, read),
                 ("app", None) => options.found.error(scope.line, "<app> names no app", "add <app_name>"),
                 (other, _) => {
-                    options.found.error(scope.line, format!("<{other}> has no place here"), "use <project> or <app>")
+                    options.found.error(scope.line, format!("<{other}> is not allowed here"), "use <project> or <app>")
                 }
             }
             options.warn_of_the_rest(&[]);
@@ -88,21 +88,21 @@ mod tests {
     use super::*;
 
     fn read(limits: &str) -> (JobLimits, Vec<String>) {
-        let mut found = Diagnostics::new("aux".into());
+        let mut diagnostics = Diagnostics::new("aux".into());
         let read = JobLimits::read(
             &format!("<config><max_jobs_in_progress>\n{limits}</max_jobs_in_progress></config>"),
-            &mut found,
+            &mut diagnostics,
         );
-        (read.unwrap(), found.iter().map(ToString::to_string).collect())
+        (read.unwrap(), diagnostics.iter().map(ToString::to_string).collect())
     }
 
     #[test]
     fn limits_are_read_by_scope_and_resource() {
-        let (limits, found) = read(
+        let (limits, diagnostics) = read(
             "<project><gpu_limit><jobs>3</jobs><per_proc/></gpu_limit></project>
              <app><app_name>a</app_name><total_limit><jobs>1</jobs></total_limit></app>",
         );
-        assert_eq!((limits.project.coprocessor, found), (Some(Limit { tasks: 3, per_device: true }), vec![]));
+        assert_eq!((limits.project.coprocessor, diagnostics), (Some(Limit { tasks: 3, per_device: true }), vec![]));
         assert_eq!(
             limits.apps["a"],
             Limits { total: Some(Limit { tasks: 1, per_device: false }), ..Limits::default() }
@@ -119,8 +119,8 @@ mod tests {
         assert!(check("<project><gpu_limt/></project>").ends_with("did you mean <gpu_limit>?"));
         assert!(check("<project/>\n<project/>").ends_with("repeats the one on line 2; merge them"));
         assert!(check("<app></app>").ends_with("add <app_name>"));
-        let mut found = Diagnostics::new("aux".into());
-        JobLimits::read("\n", &mut found);
-        assert!(found.iter().any(|it| it.problem.contains("it is empty")));
+        let mut diagnostics = Diagnostics::new("aux".into());
+        JobLimits::read("\n", &mut diagnostics);
+        assert!(diagnostics.iter().any(|it| it.problem.contains("the file is empty")));
     }
 }

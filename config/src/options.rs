@@ -19,8 +19,8 @@ pub struct Options<'a, 'f> {
 }
 
 impl<'a, 'f> Options<'a, 'f> {
-    pub fn new(section: &'a Element, found: &'f mut Diagnostics) -> Options<'a, 'f> {
-        Options { section, found, asked: Vec::new(), prefixes: Vec::new() }
+    pub fn new(section: &'a Element, diagnostics: &'f mut Diagnostics) -> Options<'a, 'f> {
+        Options { section, found: diagnostics, asked: Vec::new(), prefixes: Vec::new() }
     }
 
     /// The names that have been asked for, in that order.
@@ -89,8 +89,10 @@ impl<'a, 'f> Options<'a, 'f> {
     }
 
     pub(crate) fn choice<T: Copy>(&mut self, name: &'static str, choices: &[(&str, T)]) -> Option<T> {
-        let fix = format!("write one of {}", choices.iter().map(|it| it.0).collect::<Vec<_>>().join(", "));
-        self.parsed(name, &fix, |text| choices.iter().find(|it| it.0.eq_ignore_ascii_case(text)).map(|it| it.1))
+        let fix = format!("write one of {}", choices.iter().map(|&(word, _)| word).collect::<Vec<_>>().join(", "));
+        self.parsed(name, &fix, |text| {
+            choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|&(_, value)| value)
+        })
     }
 
     /// Returns every occurrence of an option that may repeat.
@@ -132,12 +134,12 @@ impl<'a, 'f> Options<'a, 'f> {
         let known = |name: &str| {
             self.asked.contains(&name)
                 || without_effect.contains(&name)
-                || self.prefixes.iter().any(|it| name.starts_with(it))
+                || self.prefixes.iter().any(|prefix| name.starts_with(prefix))
         };
         for option in self.section.children.iter().filter(|option| !known(&option.name)).take(MOST_FINDINGS + 1) {
             let fix = match nearest(&option.name, self.asked.iter().copied()) {
                 Some(name) => format!("did you mean <{name}>?"),
-                None => "remove it to silence this".into(),
+                None => "remove it to silence this warning".into(),
             };
             self.found.warning(option.line, format!("muster does not act on <{}>", option.name), fix);
         }
@@ -148,5 +150,5 @@ impl<'a, 'f> Options<'a, 'f> {
 pub(crate) fn web_address(text: &str) -> Option<String> {
     let (scheme, rest) = text.split_once("://")?;
     let scheme = ["http", "https"].into_iter().find(|it| it.eq_ignore_ascii_case(scheme))?;
-    (!rest.contains(|it: char| it == '<' || it.is_whitespace())).then(|| format!("{scheme}://{rest}"))
+    (!rest.contains(|c: char| c == '<' || c.is_whitespace())).then(|| format!("{scheme}://{rest}"))
 }

@@ -25,7 +25,7 @@ impl Pattern {
         let compile =
             |native: String| RegexBuilder::new(&native).size_limit(ROOM + ROOM_FOR_EACH_BYTE * source.len()).build();
         let compiled = translate(source).and_then(|native| compile(native).map_err(|error| error.to_string()));
-        let compiled = compiled.map_err(|why| format!("\"{source}\" is not a POSIX extended regex: {why}"))?;
+        let compiled = compiled.map_err(|reason| format!("\"{source}\" is not a POSIX extended regex: {reason}"))?;
         Ok(Pattern { source: source.into(), compiled })
     }
 
@@ -53,7 +53,7 @@ fn translate(source: &str) -> Result<String, String> {
     let mut groups = Vec::new();
     while let Some(c) = rest.next() {
         if "*+?{".contains(c) {
-            out.insert_str(operand.ok_or(format!("nothing stands before {c} to repeat"))?, "(?:");
+            out.insert_str(operand.ok_or(format!("there is nothing before {c} to repeat"))?, "(?:");
             out.extend([')', c]);
             if c == '{' {
                 out.extend((rest.peek() == Some(&',')).then_some('0'));
@@ -77,8 +77,8 @@ fn translate(source: &str) -> Result<String, String> {
             '\\' => match rest.next().ok_or("it ends in a backslash")? {
                 // GNU's extensions, which both syntaxes have.
                 c @ ('w' | 'W' | 's' | 'S' | 'b' | 'B' | '<' | '>') => out.extend(['\\', c]),
-                'd' => return Err("it has no \\d, which is written [0-9]".into()),
-                c if c.is_ascii_alphanumeric() => return Err(format!("it has no \\{c}")),
+                'd' => return Err("\\d is not supported, so write [0-9]".into()),
+                c if c.is_ascii_alphanumeric() => return Err(format!("\\{c} is not supported")),
                 c => literal(c, &mut out),
             },
             c => literal(c, &mut out),

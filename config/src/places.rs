@@ -24,25 +24,25 @@ pub fn with_options(
     values: &[(&str, String)],
 ) -> Option<String> {
     let names =
-        [NAMES].iter().chain(dropped).chain(values.iter().map(|it| &it.0)).copied().collect::<Vec<_>>().join("|");
+        [NAMES].iter().chain(dropped).chain(values.iter().map(|(name, _)| name)).copied().collect::<Vec<_>>().join("|");
     let pattern = |source: &str| Regex::new(&format!("(?is){source}")).ok();
     let option = format!(r"<(?:{names})\s*(?:/>|>(?:[^<]|<!\[CDATA\[.*?\]\]>|{COMMENT})*</(?:{names})\s*>)");
     let passwords =
         pattern(r"(postgres(?:ql)?://[^:@/\s]*):[^<\s]*(@)|([?&;]password=)[^&<\s]*|(db_passwd\s*>)[^<>]*(</)")?;
-    let places = [("database_url", database_url), ("storage_url", storage_url)];
+    let locations = [("database_url", database_url), ("storage_url", storage_url)];
     let line = |(name, url): (_, Option<&str>)| Some(format!("\n        <{name}>{}</{name}>", partial_escape(url?)));
     let mut added: String =
-        places.into_iter().chain(values.iter().map(|it| (it.0, Some(&*it.1)))).filter_map(line).collect();
+        locations.into_iter().chain(values.iter().map(|(name, value)| (*name, Some(&**value)))).filter_map(line).collect();
     let parts = format!(r"({COMMENT})|(\s*</config\s*>)|(^\s*<\?xml\s.*?\?>)|(?:\r?\n[ \t]*)?{option}");
     let rewritten =
-        pattern(&parts)?.replace_all(text, |part: &Captures<'_>| match (1..=3).find(|&it| part.get(it).is_some()) {
+        pattern(&parts)?.replace_all(text, |part: &Captures<'_>| match (1..=3).find(|&group| part.get(group).is_some()) {
             Some(1) => passwords.replace_all(&part[0], "$1$2$3$4$5").into_owned(),
             Some(2) => std::mem::take(&mut added) + &part[0],
             Some(_) => r#"<?xml version="1.0" encoding="UTF-8"?>"#.into(),
             None => String::new(),
         });
     let read =
-        |text| Config::read(text, &mut Diagnostics::new(String::new())).map(|it| (it.database_url, it.storage_url));
+        |text| Config::read(text, &mut Diagnostics::new(String::new())).map(|config| (config.database_url, config.storage_url));
     let wanted = (database_url.map(String::from), storage_url.map(String::from));
     (read(&rewritten) == Some(wanted)).then(|| rewritten.to_string())
 }

@@ -35,25 +35,25 @@ pub enum PreferencesFile {
 
 impl PreferencesFile {
     /// Returns the normalised XML inside the root element.
-    pub fn read(self, text: &str, found: &mut Diagnostics) -> Option<String> {
+    pub fn read(self, text: &str, diagnostics: &mut Diagnostics) -> Option<String> {
         let root = match self {
             PreferencesFile::Project => "project_preferences",
             PreferencesFile::Computing => "global_preferences",
         };
-        let file = Element::read(text, found)?;
+        let file = Element::read(text, diagnostics)?;
         let mut inside = String::new();
         if let [only] = &file.children[..]
             && only.name == root
         {
-            only.warn_of_loose_text(found);
-            only.children.iter().for_each(|child| self.write(child, &mut inside, found));
+            only.warn_of_loose_text(diagnostics);
+            only.children.iter().for_each(|child| self.write(child, &mut inside, diagnostics));
             if !inside.contains(root) && inside.len() < LONGEST {
                 return Some(inside.trim_end().into());
             }
         }
-        found.error(
+        diagnostics.error(
             0,
-            format!("it is not one <{root}> of under 60 KB"),
+            format!("the file must be a single <{root}> of under 60 KB"),
             format!("put the preferences inside <{root}>"),
         );
         None
@@ -61,12 +61,12 @@ impl PreferencesFile {
 
     /// Appends an element in normalised form. The readers of the stored XML understand no comments, only one letter
     /// case and only one spelling of a number.
-    fn write(self, element: &Element, xml: &mut String, found: &mut Diagnostics) {
+    fn write(self, element: &Element, xml: &mut String, diagnostics: &mut Diagnostics) {
         let (written, attributes) =
             element.tag.split_at(element.tag.find(char::is_whitespace).unwrap_or(element.tag.len()));
         let is_known = [&FLAGS[..], COUNTS, NUMBERS, OTHERS].iter().any(|names| names.contains(&element.name.as_str()));
         let name = if is_known || matches!(self, PreferencesFile::Computing) { &element.name } else { written };
-        let value = element.children.is_empty().then(|| value(element, found));
+        let value = element.children.is_empty().then(|| value(element, diagnostics));
         // An empty element is written as `<x/>`, because a client reads `<x></x>` as off.
         if value.as_deref() == Some("") && attributes.is_empty() {
             return xml.extend(["<", name, "/>\n"]);
@@ -75,9 +75,9 @@ impl PreferencesFile {
         if let Some(value) = value {
             xml.push_str(&value);
         } else {
-            element.warn_of_loose_text(found);
+            element.warn_of_loose_text(diagnostics);
             xml.push('\n');
-            element.children.iter().for_each(|child| self.write(child, xml, found));
+            element.children.iter().for_each(|child| self.write(child, xml, diagnostics));
         }
         xml.extend(["</", name, ">\n"]);
     }
@@ -96,40 +96,40 @@ fn plain_attributes(element: &str, attributes: &str) -> String {
 
 /// Returns an element's normalised value. An unknown element may be meant for the client or a plan class, so it gets a
 /// warning only if its name or number looks misspelled.
-fn value(element: &Element, found: &mut Diagnostics) -> String {
+fn value(element: &Element, diagnostics: &mut Diagnostics) -> String {
     let name = element.name.as_str();
     let text = element.text();
-    element.check_value(found);
+    element.check_value(diagnostics);
     let (number, fix) = match () {
         () if FLAGS.contains(&name) => (element.flag().map(f64::from), FLAG_FIX),
         () if COUNTS.contains(&name) => {
-            (element.whole().and_then(|it| u32::try_from(it).ok()).map(f64::from), "write a whole number")
+            (element.whole().and_then(|number| u32::try_from(number).ok()).map(f64::from), "write a whole number")
         }
         () if NUMBERS.contains(&name) => {
-            element.warn_of_doubtful_point(found);
-            (element.number().filter(|&it| it >= 0.0), "write a number from 0 up")
+            element.warn_of_doubtful_point(diagnostics);
+            (element.number().filter(|&number| number >= 0.0), "write a number from 0 up")
         }
         () => {
             let near =
                 nearest(name, [&FLAGS[..], COUNTS, NUMBERS].concat()).filter(|_| name.len() > 4 && name != "no_rsc");
             if let Some(known) = near {
-                found.warning(
+                diagnostics.warning(
                     element.line,
                     format!("muster does not act on <{name}>"),
                     format!("did you mean <{known}>?"),
                 );
             } else if text.parse::<f64>().is_err() && (element.number().is_some() || spelling_advice(text).is_some()) {
-                found.warning(
+                diagnostics.warning(
                     element.line,
                     format!("<{name}> is not a number"),
-                    "if it should be, write it as 1234.5 is",
+                    "if it should be a number, write it like 1234.5",
                 );
             }
             return partial_escape(text).into();
         }
     };
     if number.is_none() {
-        element.refuse(fix, found);
+        element.refuse(fix, diagnostics);
     }
     number.unwrap_or_default().to_string()
 }
@@ -139,9 +139,9 @@ mod tests {
     use super::*;
 
     fn read(inside: &str) -> (Option<String>, String) {
-        let mut found = Diagnostics::new("p".into());
+        let mut diagnostics = Diagnostics::new("p".into());
         let text = format!("<project_preferences>\n{inside}</project_preferences>");
-        (PreferencesFile::Project.read(&text, &mut found), found.iter().map(ToString::to_string).collect())
+        (PreferencesFile::Project.read(&text, &mut diagnostics), diagnostics.iter().map(ToString::to_string).collect())
     }
 
     #[test]
@@ -166,6 +166,6 @@ mod tests {
         assert_eq!(check("<no_cpu>false</no_cpu>"), "p:2: <no_cpu> cannot be \"false\"; write 1 for on or 0 for off");
         assert!(check("<venue><max_jobs>2.5</max_jobs></venue>").ends_with("write a whole number"));
         assert!(check("<max_job>2</max_job>").ends_with("did you mean <max_jobs>?"));
-        assert!(check("<share>0,5</share>").ends_with("write it as 1234.5 is"));
+        assert!(check("<share>0,5</share>").ends_with("write it like 1234.5"));
     }
 }

@@ -26,41 +26,41 @@ pub struct Listed {
 impl ProjectFile {
     pub const ROOT: &str = "boinc";
 
-    pub fn read(text: &str, found: &mut Diagnostics) -> Option<ProjectFile> {
-        let top = Element::read_inside(text, ProjectFile::ROOT, found)?;
-        let mut options = Options::new(&top, found);
+    pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<ProjectFile> {
+        let top = Element::read_inside(text, ProjectFile::ROOT, diagnostics)?;
+        let mut options = Options::new(&top, diagnostics);
         let platforms = options.all("platform");
         let apps = options.all("app");
         options.warn_of_the_rest(&[]);
         if platforms.is_empty() && apps.is_empty() {
-            found.error(top.line, "it lists no <platform> and no <app>", "put them inside <boinc>, or remove the file");
+            diagnostics.error(top.line, "the file lists no <platform> and no <app>", "put them inside <boinc>, or remove the file");
         }
-        let mut platforms = read_all(&platforms, found);
+        let mut platforms = read_all(&platforms, diagnostics);
         platforms.retain(|platform| platform.name != ANONYMOUS);
-        Some(ProjectFile { platforms, apps: read_all(&apps, found) })
+        Some(ProjectFile { platforms, apps: read_all(&apps, diagnostics) })
     }
 }
 
 /// Reads a list of platforms or apps. As in BOINC, the later of two entries with the same name wins.
-fn read_all(elements: &[&Element], found: &mut Diagnostics) -> Vec<Listed> {
+fn read_all(elements: &[&Element], diagnostics: &mut Diagnostics) -> Vec<Listed> {
     let mut all = Vec::new();
-    let mut places = HashMap::new();
+    let mut positions = HashMap::new();
     for element in elements {
-        let Some(listed) = read_one(element, found) else { continue };
-        let &mut (place, line) = places.entry(listed.name.clone()).or_insert((all.len(), element.line));
-        if place == all.len() {
+        let Some(listed) = read_one(element, diagnostics) else { continue };
+        let &mut (index, line) = positions.entry(listed.name.clone()).or_insert((all.len(), element.line));
+        if index == all.len() {
             all.push(listed);
         } else {
-            found.warning(element.line, format!("{} is on line {line} too", listed.name), "keep one");
-            all[place] = listed;
+            diagnostics.warning(element.line, format!("{} is on line {line} too", listed.name), "keep one");
+            all[index] = listed;
         }
     }
     all
 }
 
-fn read_one(element: &Element, found: &mut Diagnostics) -> Option<Listed> {
+fn read_one(element: &Element, diagnostics: &mut Diagnostics) -> Option<Listed> {
     let is_app = element.name == "app";
-    let mut options = Options::new(element, found);
+    let mut options = Options::new(element, diagnostics);
     if element.child("name").is_none() {
         options.found.error(element.line, format!("this <{}> has no name", element.name), "add <name>");
     }
@@ -74,7 +74,7 @@ fn read_one(element: &Element, found: &mut Diagnostics) -> Option<Listed> {
     };
     let name = options.parsed("name", fix, |name| is_name(name).then(|| name.to_owned()));
     let title = options.text("user_friendly_name").map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "));
-    let number = |text: &str| parse_whole(text)?.try_into().ok().filter(|&it| it < 10_000_000).map(VersionNumber);
+    let number = |text: &str| parse_whole(text)?.try_into().ok().filter(|&number| number < 10_000_000).map(VersionNumber);
     // Try the dotted form first, or 1.00 would be read as the whole number 1.
     let version = |text: &str| text.parse().ok().or_else(|| number(text));
     let min_version = is_app.then(|| options.parsed("min_version", "write 105 or 1.05 for version 1.05", version));
@@ -87,16 +87,16 @@ mod tests {
     use super::*;
 
     fn read(inside: &str) -> (ProjectFile, String) {
-        let mut found = Diagnostics::new("p".into());
-        let file = ProjectFile::read(&format!("<boinc>\n{inside}\n</boinc>"), &mut found).unwrap();
-        (file, found.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
+        let mut diagnostics = Diagnostics::new("p".into());
+        let file = ProjectFile::read(&format!("<boinc>\n{inside}\n</boinc>"), &mut diagnostics).unwrap();
+        (file, diagnostics.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
     }
 
     #[test]
     fn a_least_version_may_be_written_either_way() {
         for (text, number) in [("105", 105), ("1.05", 105), ("1.00", 100), ("7", 7), ("0", 0)] {
-            let (file, found) = read(&format!("<app><name>a</name><min_version>{text}</min_version></app>"));
-            assert_eq!((file.apps[0].min_version, found.as_str()), (Some(VersionNumber(number)), ""));
+            let (file, diagnostics) = read(&format!("<app><name>a</name><min_version>{text}</min_version></app>"));
+            assert_eq!((file.apps[0].min_version, diagnostics.as_str()), (Some(VersionNumber(number)), ""));
         }
     }
 
@@ -107,6 +107,6 @@ mod tests {
         assert!(check("<app><nme>a</nme></app>").starts_with("p:2: this <app> has no name"));
         assert!(check("<app><name>my app</name></app>").starts_with("p:2: <name> cannot be \"my app\""));
         assert_eq!(check("<app><name>a</name></app>\n<app><name>a</name></app>"), "p:3: a is on line 2 too; keep one");
-        assert!(check("").contains("it lists no <platform> and no <app>"));
+        assert!(check("").contains("the file lists no <platform> and no <app>"));
     }
 }

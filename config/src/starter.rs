@@ -45,9 +45,9 @@ mod tests {
             storage_url: None,
             trusted,
         };
-        let mut found = Diagnostics::new(String::new());
-        let config = Config::read(&starter.config_xml(), &mut found).unwrap();
-        assert_eq!(found.iter().count(), 0);
+        let mut diagnostics = Diagnostics::new(String::new());
+        let config = Config::read(&starter.config_xml(), &mut diagnostics).unwrap();
+        assert_eq!(diagnostics.iter().count(), 0);
         assert_eq!((&config.name, &config.database_url), (&starter.name, &starter.database_url));
         assert!(config.require_certificates && config.dispatch.resend_lost && config.dispatch.send_aborts);
         config

@@ -15,10 +15,10 @@ pub enum Undeclared {
 }
 
 /// Decodes a file to text, and normalises its line endings to `\n`.
-pub fn decode(bytes: &[u8], undeclared: Undeclared, found: &mut Diagnostics) -> Option<String> {
+pub fn decode(bytes: &[u8], undeclared: Undeclared, diagnostics: &mut Diagnostics) -> Option<String> {
     let encoding = match (bytes, std::str::from_utf8(bytes)) {
         ([b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..], _) => {
-            found.error(0, "this is a workbook, a document or an archive", "save it as plain text, or as CSV UTF-8");
+            diagnostics.error(0, "this is a workbook, a document or an archive", "save it as plain text, or as CSV UTF-8");
             return None;
         }
         ([0xff, 0xfe, ..] | [_, 0, ..], _) => UTF_16LE,
@@ -26,16 +26,16 @@ pub fn decode(bytes: &[u8], undeclared: Undeclared, found: &mut Diagnostics) -> 
         // Valid UTF-8 overrides the declaration. Editors change a file's encoding without updating its declaration, and
         // other encodings do not form valid UTF-8 by chance.
         (_, Ok(_)) => UTF_8,
-        (_, Err(why)) => declared(bytes).or_else(|| guess(bytes, why.valid_up_to(), undeclared, found))?,
+        (_, Err(error)) => declared(bytes).or_else(|| guess(bytes, error.valid_up_to(), undeclared, diagnostics))?,
     };
     let Some(text) = encoding.decode_without_bom_handling_and_without_replacement(bytes) else {
-        found.error(0, format!("its {} is broken", encoding.name()), RESAVE);
+        diagnostics.error(0, format!("the file is not valid {}", encoding.name()), RESAVE);
         return None;
     };
     // U+FEFF is the byte order mark, and U+001A is DOS's end-of-file mark.
     let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').replace("\r\n", "\n").replace('\r', "\n");
     if let Some(at) = text.find('\0') {
-        found.error(line_at(text.as_bytes(), at), "it holds a NUL, so it is not text", RESAVE);
+        diagnostics.error(line_at(text.as_bytes(), at), "the file contains a NUL byte, so it is not text", RESAVE);
         return None;
     }
     Some(text)
@@ -46,18 +46,18 @@ fn declared(bytes: &[u8]) -> Option<&'static Encoding> {
     let head = bytes.trim_ascii_start().split(|&byte| byte == b'>').next()?;
     let head = std::str::from_utf8(head).ok()?.to_ascii_lowercase();
     let label = head.strip_prefix("<?xml")?.split_once("encoding")?.1.split(['"', '\'']).nth(1)?;
-    Encoding::for_label_no_replacement(label.as_bytes()).filter(|it| it.output_encoding() != UTF_8)
+    Encoding::for_label_no_replacement(label.as_bytes()).filter(|encoding| encoding.output_encoding() != UTF_8)
 }
 
-fn guess(bytes: &[u8], at: usize, undeclared: Undeclared, found: &mut Diagnostics) -> Option<&'static Encoding> {
+fn guess(bytes: &[u8], at: usize, undeclared: Undeclared, diagnostics: &mut Diagnostics) -> Option<&'static Encoding> {
     let line = line_at(bytes, at);
     if undeclared == Undeclared::Refused || bytes.starts_with(b"\xef\xbb\xbf") {
-        found.error(line, "this line has a character in an encoding that cannot be told", "save the file as UTF-8");
+        diagnostics.error(line, "this line has a character in an unknown encoding", "save the file as UTF-8");
         return None;
     }
     let character = WINDOWS_1252.decode_without_bom_handling(&bytes[at..=at]).0;
-    let problem = format!("the file is not UTF-8, and is read as Latin-1, by which this line has a {character:?}");
-    found.warning(line, problem, "save it as UTF-8, or name its encoding in <?xml version=\"1.0\" encoding=\"...\"?>");
+    let problem = format!("the file is not UTF-8, and is read as Latin-1, which gives this line the character {character:?}");
+    diagnostics.warning(line, problem, "save it as UTF-8, or name its encoding in <?xml version=\"1.0\" encoding=\"...\"?>");
     Some(WINDOWS_1252)
 }
 
@@ -71,8 +71,8 @@ mod tests {
     use super::*;
 
     fn check(bytes: &[u8]) -> (Option<String>, String) {
-        let mut found = Diagnostics::new("f".into());
-        (decode(bytes, Undeclared::Latin1, &mut found), found.iter().map(ToString::to_string).collect())
+        let mut diagnostics = Diagnostics::new("f".into());
+        (decode(bytes, Undeclared::Latin1, &mut diagnostics), diagnostics.iter().map(ToString::to_string).collect())
     }
 
     #[test]
@@ -91,17 +91,17 @@ mod tests {
 
     #[test]
     fn a_declaration_is_believed_and_a_guess_is_told() {
-        let (text, found) = check(b"<?xml version='1.0' encoding='windows-1251'?>\xc4\xe0");
-        assert!(text.unwrap().ends_with("Да") && found.is_empty());
+        let (text, diagnostics) = check(b"<?xml version='1.0' encoding='windows-1251'?>\xc4\xe0");
+        assert!(text.unwrap().ends_with("Да") && diagnostics.is_empty());
         assert!(check("<?xml encoding='ISO-8859-1'?>é".as_bytes()).0.unwrap().ends_with(">é"));
-        let (text, found) = check(b"<?xml encoding='UTF-8'?>\n\xe9");
-        assert!(text.unwrap().ends_with("\né") && found.starts_with("f:2: the file is not UTF-8"), "{found}");
+        let (text, diagnostics) = check(b"<?xml encoding='UTF-8'?>\n\xe9");
+        assert!(text.unwrap().ends_with("\né") && diagnostics.starts_with("f:2: the file is not UTF-8"), "{diagnostics}");
     }
 
     #[test]
     fn what_is_not_text_is_refused() {
-        for (saved, cause) in [(&b"\xff\xfea"[..], "UTF-16LE is broken"), (b"ab\n\0", "f:2: it holds a NUL")] {
-            assert!(matches!(check(saved), (None, found) if found.contains(cause)), "{cause}");
+        for (saved, cause) in [(&b"\xff\xfea"[..], "is not valid UTF-16LE"), (b"ab\n\0", "f:2: the file contains a NUL")] {
+            assert!(matches!(check(saved), (None, diagnostics) if diagnostics.contains(cause)), "{cause}");
         }
     }
 }

@@ -13,7 +13,7 @@ const LONGEST_NAME: usize = 128;
 const WELL_FORMED: &str = "make the file well-formed XML";
 const RIGHT_FILE: &str = "check that it is the right file";
 const STRAY_BRACKET: (&str, &str) =
-    ("a < here starts no tag, or one with no >", "complete the tag, or write &lt; for text");
+    ("a < here does not start a complete tag", "complete the tag, or write &lt; for text");
 
 struct Tree<'f> {
     current: Element,
@@ -24,15 +24,17 @@ struct Tree<'f> {
     found: &'f mut Diagnostics,
 }
 
-pub(crate) fn read(source: &str, found: &mut Diagnostics) -> Option<Element> {
+pub(crate) fn read(source: &str, diagnostics: &mut Diagnostics) -> Option<Element> {
     let source = source.trim_start_matches('\u{feff}');
-    let mut tree = Tree { current: Element::default(), parents: Vec::new(), elements: 0, line: 1, found };
+    let mut tree = Tree { current: Element::default(), parents: Vec::new(), elements: 0, line: 1, found: diagnostics };
     if source.len() > LARGEST_FILE {
         return tree.fail(0, too_large(LARGEST_FILE), RIGHT_FILE);
     }
     let mut reader = Reader::from_str(source);
     let config = reader.config_mut();
-    (config.allow_dangling_amp, config.allow_unmatched_ends, config.check_end_names) = (true, true, false);
+    config.allow_dangling_amp = true;
+    config.allow_unmatched_ends = true;
+    config.check_end_names = false;
     let mut counted = 0;
     loop {
         let position = (reader.buffer_position() as usize).clamp(counted, source.len());
@@ -59,7 +61,7 @@ pub(crate) fn read(source: &str, found: &mut Diagnostics) -> Option<Element> {
                 | SyntaxError::UnclosedSingleQuotedAttributeValue
                 | SyntaxError::UnclosedDoubleQuotedAttributeValue,
             )) => return tree.fail(tree.line, STRAY_BRACKET.0, STRAY_BRACKET.1),
-            Err(why) => return tree.fail(tree.line, why.to_string(), WELL_FORMED),
+            Err(error) => return tree.fail(tree.line, error.to_string(), WELL_FORMED),
         }
     }
 }
@@ -79,10 +81,10 @@ impl Tree<'_> {
         }
         let tag = inside.trim_end_matches('/').trim_end();
         let (name, attributes) = tag.split_once(char::is_whitespace).unwrap_or((tag, ""));
-        let is_name = name.starts_with(|it: char| it.is_alphabetic() || it == '_')
-            && name.chars().all(|it| it.is_alphanumeric() || "_-.:".contains(it));
+        let is_name = name.starts_with(|c: char| c.is_alphabetic() || c == '_')
+            && name.chars().all(|c| c.is_alphanumeric() || "_-.:".contains(c));
         if tag.starts_with('%') || (!is_name && placeholder_in(name).is_some()) {
-            return self.fail(self.line, format!("<{tag}> is an unfilled placeholder"), "write what it stands for");
+            return self.fail(self.line, format!("<{tag}> is an unfilled placeholder"), "replace it with its value");
         } else if !is_name || attributes.contains('<') {
             return self.fail(self.line, STRAY_BRACKET.0, STRAY_BRACKET.1);
         } else if name.len() > LONGEST_NAME {
@@ -90,13 +92,13 @@ impl Tree<'_> {
         } else if self.parents.len() == DEEPEST {
             return self.fail(self.line, format!("elements nest more than {DEEPEST} deep"), "end those that are open");
         } else if self.elements == MOST_ELEMENTS {
-            return self.fail(self.line, format!("it has more than {MOST_ELEMENTS} elements"), RIGHT_FILE);
+            return self.fail(self.line, format!("the file has more than {MOST_ELEMENTS} elements"), RIGHT_FILE);
         }
         self.elements += 1;
         let child = Element { name: name.to_lowercase(), line: self.line, tag: tag.into(), ..Element::default() };
         if !attributes.is_empty() && child.name != "venue" && !attributes.trim_start().starts_with("xmlns") {
             let fix = format!("write a value as <{0}>VALUE</{0}>, and a name with _ for its spaces", child.name);
-            self.found.warning(self.line, format!("in <{tag}>, all after the name is ignored"), fix);
+            self.found.warning(self.line, format!("in <{tag}>, everything after the name is ignored"), fix);
         }
         self.parents.push(std::mem::replace(&mut self.current, child));
         if inside.ends_with('/') { self.end(name) } else { Some(()) }
@@ -106,7 +108,7 @@ impl Tree<'_> {
         let name = name.trim().to_lowercase();
         let line = self.line;
         let Some(parent) = self.parents.pop() else {
-            let problem = format!("</{name}> ends nothing, so this may be a fragment of a file");
+            let problem = format!("</{name}> has no start tag, so this may be a fragment of a file");
             return self.fail(line, problem, "add what is missing before it, or remove it");
         };
         if name != self.current.name {
@@ -134,7 +136,7 @@ impl Tree<'_> {
             return self.fail(self.current.line, problem, WELL_FORMED);
         }
         if self.current.children.is_empty() && !self.current.text().is_empty() {
-            return self.fail(0, "it has no element, so it is not XML", RIGHT_FILE);
+            return self.fail(0, "the file has no element, so it is not XML", RIGHT_FILE);
         }
         self.current.warn_of_loose_text(self.found);
         self.current.text.clear();
@@ -151,8 +153,8 @@ mod tests {
     }
 
     fn check(source: &str) -> (Option<String>, String) {
-        let mut found = Diagnostics::new("f".into());
-        (read(source, &mut found).as_ref().map(outline), found.iter().map(ToString::to_string).collect())
+        let mut diagnostics = Diagnostics::new("f".into());
+        (read(source, &mut diagnostics).as_ref().map(outline), diagnostics.iter().map(ToString::to_string).collect())
     }
 
     #[test]
@@ -170,11 +172,11 @@ mod tests {
     #[test]
     fn what_is_ignored_or_unfilled_is_named() {
         for (source, message) in [
-            ("# <a/>", "f: the file holds loose text, \"#\""),
-            ("<a on=\"0\"/>", "f:1: in <a on=\"0\">, all after the name is ignored"),
+            ("# <a/>", "f: the file contains stray text, \"#\""),
+            ("<a on=\"0\"/>", "f:1: in <a on=\"0\">, everything after the name is ignored"),
             ("\n<a>\n${b}/c</a>", "f:2: <a> holds the unfilled placeholder ${b}"),
         ] {
-            assert!(matches!(check(source), (Some(_), found) if found.starts_with(message)), "{source}");
+            assert!(matches!(check(source), (Some(_), diagnostics) if diagnostics.starts_with(message)), "{source}");
         }
         assert_eq!(check("<a><![CDATA[${b}]]></a>").1, "");
     }
@@ -182,10 +184,10 @@ mod tests {
     #[test]
     fn what_cannot_be_read_names_its_cause() {
         for (source, message) in [
-            ("<a>1 < 2</a>".into(), "f:1: a < here starts no tag"),
-            ("<a>\nx <it's</a>".into(), "f:2: a < here starts no tag"),
+            ("<a>1 < 2</a>".into(), "f:1: a < here does not start a complete tag"),
+            ("<a>\nx <it's</a>".into(), "f:2: a < here does not start a complete tag"),
             ("<a/>\n<!-- <b/>".into(), "f:2: this comment is never ended"),
-            ("<a/>\n</b>".into(), "f:2: </b> ends nothing, so this may be a fragment"),
+            ("<a/>\n</b>".into(), "f:2: </b> has no start tag, so this may be a fragment"),
             ("<a>${b}".into(), "<a> is never ended"),
             ("<a><%= b %></a>".into(), "unfilled placeholder"),
             ("a = 1".into(), "it is not XML"),
@@ -193,7 +195,7 @@ mod tests {
             ("<a/>".repeat(MOST_ELEMENTS + 1), "more than 50000 elements"),
             (" ".repeat(LARGEST_FILE + 1), "larger than 2.0 MiB"),
         ] {
-            assert!(matches!(check(&source), (None, found) if found.contains(message)), "{message}");
+            assert!(matches!(check(&source), (None, diagnostics) if diagnostics.contains(message)), "{message}");
         }
     }
 }

@@ -39,8 +39,8 @@ pub struct Export {
 
 impl Upkeep {
     pub(crate) fn read(options: &mut Options<'_, '_>) -> Upkeep {
-        let mut span = |name, unit, least| {
-            let number = options.number(name, least..=MAX_PERIOD_DAYS * DAY / unit);
+        let mut span = |name, unit, min| {
+            let number = options.number(name, min..=MAX_PERIOD_DAYS * DAY / unit);
             number.map(|number| Duration::from_secs_f64(unit * number))
         };
         Upkeep {
@@ -55,14 +55,14 @@ impl Upkeep {
 
 /// Removes the `<keep_fetched_days>` that the first release's starter file had, because outputs may be deleted only
 /// after a period that an admin chose.
-pub(crate) fn without_starter_period<'a>(text: &'a str, found: &mut Diagnostics) -> Cow<'a, str> {
+pub(crate) fn without_starter_period<'a>(text: &'a str, diagnostics: &mut Diagnostics) -> Cow<'a, str> {
     let Some((before, after)) = text.split_once(&format!("{STARTER_COMMENT}{STARTER_PERIOD}")) else {
         return text.into();
     };
-    found.warning(
+    diagnostics.warning(
         before.lines().count() + 1,
         "this <keep_fetched_days> was written by an earlier `muster init` and is ignored, so fetched outputs are kept",
-        "remove it, or to have them deleted after 7 days, remove the comment above it",
+        "remove it, or remove the comment above it to have fetched outputs deleted after 7 days",
     );
     format!("{before}{STARTER_COMMENT}{after}").into()
 }

@@ -31,12 +31,12 @@ pub struct ListedFile {
 impl VersionFile {
     pub const ROOT: &str = "version";
 
-    pub fn read(text: &str, found: &mut Diagnostics) -> Option<VersionFile> {
-        let top = Element::read_inside(text, VersionFile::ROOT, found)?;
+    pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<VersionFile> {
+        let top = Element::read_inside(text, VersionFile::ROOT, diagnostics)?;
         if top.children.is_empty() && top.line == 0 {
-            found.error(0, "it has no <version>", "check that it was saved, or remove it");
+            diagnostics.error(0, "the file has no <version>", "check that it was saved, or remove it");
         }
-        let mut options = Options::new(&top, found);
+        let mut options = Options::new(&top, diagnostics);
         let is_dotted = |text: &str| text.len() <= 15 && text.split('.').all(|part| part.parse::<u16>().is_ok());
         let api_version = optional(&mut options, "api_version", "write numbers and dots, such as 7.16.5", is_dotted);
         let conduct = Conduct {
@@ -49,7 +49,7 @@ impl VersionFile {
         let beta = options.flag("beta");
         let elements = options.all("file");
         options.warn_of_the_rest(&[]);
-        let files: Vec<_> = elements.iter().filter_map(|element| read_file(element, found)).collect();
+        let files: Vec<_> = elements.iter().filter_map(|element| read_file(element, diagnostics)).collect();
 
         let mut lines = HashMap::new();
         for file in &files {
@@ -58,7 +58,7 @@ impl VersionFile {
                 .into_iter()
                 .find_map(|(kind, name)| Some((name, lines.insert((kind, name.to_lowercase()), file.line)?)));
             if let Some((name, line)) = clash {
-                found.error(
+                diagnostics.error(
                     file.line,
                     format!("the <file> on line {line} is called {name:?} too"),
                     "rename or remove one",
@@ -66,7 +66,7 @@ impl VersionFile {
             }
         }
         if let [first, second, ..] = files.iter().filter(|file| file.main_program).collect::<Vec<_>>()[..] {
-            found.error(
+            diagnostics.error(
                 second.line,
                 format!("the <file> on line {} is the main program too", first.line),
                 "mark only one",
@@ -83,12 +83,12 @@ impl ListedFile {
     }
 }
 
-fn read_file(element: &Element, found: &mut Diagnostics) -> Option<ListedFile> {
-    let mut options = Options::new(element, found);
+fn read_file(element: &Element, diagnostics: &mut Diagnostics) -> Option<ListedFile> {
+    let mut options = Options::new(element, diagnostics);
     if element.child("physical_name").is_none_or(|name| name.text().is_empty()) {
         options.found.error(element.line, "this <file> has no name", "add <physical_name>");
     }
-    if let Some(second) = element.children.iter().filter(|it| it.name == "physical_name").nth(1) {
+    if let Some(second) = element.children.iter().filter(|child| child.name == "physical_name").nth(1) {
         options.found.error(second.line, "this <file> has a second name", "give each file a <file> of its own");
         return None;
     }
@@ -128,7 +128,7 @@ fn optional(
 ) -> Option<String> {
     options
         .parsed(name, fix, |text| (text.is_empty() || fits(text)).then(|| text.to_owned()))
-        .filter(|it| !it.is_empty())
+        .filter(|text| !text.is_empty())
 }
 
 #[cfg(test)]
@@ -136,16 +136,16 @@ mod tests {
     use super::*;
 
     fn check(inside: &str) -> String {
-        let mut found = Diagnostics::new("v".into());
-        VersionFile::read(&format!("<version>\n{inside}\n</version>"), &mut found).unwrap();
-        found.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
+        let mut diagnostics = Diagnostics::new("v".into());
+        VersionFile::read(&format!("<version>\n{inside}\n</version>"), &mut diagnostics).unwrap();
+        diagnostics.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
     }
 
     #[test]
     fn a_misspelled_root_is_an_error() {
-        let mut found = Diagnostics::new("v".into());
-        assert_eq!(VersionFile::read("<verison><beta/></verison>", &mut found), None);
-        assert!(found.iter().all(|it| it.to_string() == "v:1: no file starts with <verison>; did you mean <version>?"));
+        let mut diagnostics = Diagnostics::new("v".into());
+        assert_eq!(VersionFile::read("<verison><beta/></verison>", &mut diagnostics), None);
+        assert!(diagnostics.iter().all(|it| it.to_string() == "v:1: <verison> is not a known root element; did you mean <version>?"));
     }
 
     #[test]

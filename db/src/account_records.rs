@@ -23,9 +23,9 @@ pub(crate) struct AccountChanges {
 
 impl AccountChanges {
     pub(crate) fn count(&mut self, job: &Job, before: &[Instance], now: Time) {
-        for (place, after) in job.instances.iter().enumerate() {
+        for (index, after) in job.instances.iter().enumerate() {
             let unsent = Instance::unsent(after.number);
-            let before = before.get(place).unwrap_or(&unsent);
+            let before = before.get(index).unwrap_or(&unsent);
             if let Some(sent) = after.assignment.as_ref().filter(|_| before.state != after.state) {
                 self.by_user.entry(sent.user).or_default().count_change(job, before, after);
                 self.happened_at = Some(now);

@@ -68,7 +68,7 @@ impl Measure {
     }
 
     pub(crate) fn from_name(name: &str) -> Option<Measure> {
-        Self::NAMES.iter().find(|it| it.1 == name).map(|it| it.0)
+        Self::NAMES.iter().find(|(_, known)| *known == name).map(|&(measure, _)| measure)
     }
 
     /// Returns the measure for an instance's outcome. An abort by the project is not the fault of a host or a version,
@@ -128,7 +128,7 @@ impl InstanceEvents {
         for measure in events.into_iter().flatten() {
             *self.by_version.entry((measure, sent.version.map_or(0, |version| version.0))).or_default() += 1;
         }
-        self.erring_hosts.extend(outcome.filter(|it| Measure::ERRORS.contains(it)).map(|_| sent.host));
+        self.erring_hosts.extend(outcome.filter(|measure| Measure::ERRORS.contains(measure)).map(|_| sent.host));
     }
 }
 
@@ -161,8 +161,10 @@ impl Session {
         let Counted { amounts, errors, accounts } = std::mem::take(&mut self.counted);
         self.store_account_changes(accounts).await?;
         let errors = Vec::from_iter(errors);
-        let set =
-            Set::of(&errors).column("host_id", |it| it.0).column("errors", |it| it.1.0).column("erred_at", |it| it.1.1);
+        let set = Set::of(&errors)
+            .column("host_id", |&(host, _)| host)
+            .column("errors", |&(_, (count, _))| count)
+            .column("erred_at", |&(_, (_, time))| time);
         let add = "ON CONFLICT (host_id) DO UPDATE SET errors = host_errors.errors + excluded.errors, erred_at = excluded.erred_at";
         self.upsert("host_errors", set, add).await?;
         self.store_amounts(Vec::from_iter(amounts), "amount = activity.amount + excluded.amount").await
@@ -179,11 +181,11 @@ impl Session {
 
     async fn store_amounts(&mut self, amounts: Vec<((Span, Time, Measure, String), i64)>, change: &str) -> Result<()> {
         let set = Set::of(&amounts)
-            .column("span", |it| it.0.0 as i64)
-            .column("start", |it| it.0.1)
-            .column("measure", |it| it.0.2.name())
-            .column("subject", |it| &it.0.3)
-            .column("amount", |it| it.1);
+            .column("span", |&((span, ..), _)| span as i64)
+            .column("start", |&((_, start, ..), _)| start)
+            .column("measure", |&((_, _, measure, _), _)| measure.name())
+            .column("subject", |((.., subject), _)| subject)
+            .column("amount", |&(_, amount)| amount);
         self.upsert("activity", set, &format!("ON CONFLICT (span, start, measure, subject) DO UPDATE SET {change}"))
             .await
     }

@@ -42,8 +42,8 @@ impl Session {
         self.query_row("SELECT norms FROM apps WHERE id = $1 FOR UPDATE", params![app]).await?.json("norms")
     }
 
-    pub async fn store_norms(&mut self, app: AppId, norms: &Norms) -> Result<()> {
-        self.execute("UPDATE apps SET norms = $2 WHERE id = $1", params![app, Json(norms)]).await
+    pub async fn store_norms(&mut self, app: AppId, stats: &Norms) -> Result<()> {
+        self.execute("UPDATE apps SET norms = $2 WHERE id = $1", params![app, Json(stats)]).await
     }
 
     /// Adds an app and returns its new id, or `None` if the name is taken.
@@ -91,7 +91,7 @@ impl Session {
 
     /// Adds new platforms and updates the descriptions of existing ones. No name may be given twice.
     pub async fn store_platforms(&mut self, platforms: &[(String, String)]) -> Result<()> {
-        let set = Set::of(platforms).column("name", |it| &it.0).column("description", |it| &it.1);
+        let set = Set::of(platforms).column("name", |(name, _)| name).column("description", |(_, text)| text);
         self.upsert("platforms", set, "ON CONFLICT (name) DO UPDATE SET description = excluded.description").await?;
         if platforms.is_empty() { Ok(()) } else { self.announce_apps().await }
     }

@@ -40,14 +40,14 @@ fn invariants() -> Vec<(&'static str, String)> {
     let has = |test: &str| format!("EXISTS (SELECT 1 FROM instances WHERE job_id = jobs.id AND {test})");
     let paid = "ledger.job_id = instances.job_id AND ledger.number = instances.number AND amount = instances.credit
         AND trickle_id = 0 AND ledger.user_id = instances.user_id AND ledger.host_id = instances.host_id";
-    let tally = |test: &str| {
+    let count_jobs = |test: &str| {
         format!(
             "(SELECT count(*) FROM jobs JOIN submissions ON submissions.id = submission_id AND state = 'published'
             WHERE jobs.batch_id = batches.id AND {test})"
         )
     };
     let cancelled = format!("(failures & {}) <> 0", Failures::CANCELLED.0);
-    let instances = |state: &str| {
+    let count_instances = |state: &str| {
         format!(
             "(SELECT count(*) FROM jobs CROSS JOIN submissions CROSS JOIN instances WHERE jobs.batch_id = batches.id
             AND submissions.id = submission_id AND submissions.state = 'published' AND job_id = jobs.id
@@ -63,8 +63,8 @@ fn invariants() -> Vec<(&'static str, String)> {
             "a batch's counts differ from its instances",
             format!(
                 "SELECT 'batch ' || id AS culprit FROM batches WHERE unsent <> {} OR in_progress <> {}",
-                instances("unsent"),
-                instances("in_progress")
+                count_instances("unsent"),
+                count_instances("in_progress")
             ),
         ),
         (
@@ -115,7 +115,7 @@ fn invariants() -> Vec<(&'static str, String)> {
             format!("{INSTANCES} WHERE state = 'unsent' AND NOT ({UNDECIDED})"),
         ),
         (
-            "a job with an unsent instance stands in no open queue",
+            "a job with an unsent instance is not in any open queue",
             format!(
                 "SELECT name AS culprit FROM (
                     SELECT id, {LANE} FROM jobs WHERE {UNDECIDED} AND {}
@@ -150,7 +150,7 @@ fn invariants() -> Vec<(&'static str, String)> {
             format!("{JOBS} WHERE ({UNDECIDED}) = (assimilated OR assimilate_at IS NOT NULL)"),
         ),
         (
-            "a job's files were let go before it was assimilated",
+            "a job's files were released before it was assimilated",
             format!("{JOBS} WHERE NOT assimilated AND (inputs_released OR cleared_at IS NOT NULL)"),
         ),
         (
@@ -167,12 +167,12 @@ fn invariants() -> Vec<(&'static str, String)> {
                 WHERE tasks - purged <> {} OR validated - purged_validated <> {}
                     OR failed + cancelled_tasks - (purged - purged_validated) <> {}
                     OR failed < {} OR cancelled_tasks < {} OR batches.assimilated - purged <> {}",
-                tally("TRUE"),
-                tally("canonical IS NOT NULL"),
-                tally("failures <> 0"),
-                tally(&format!("failures <> 0 AND NOT {cancelled}")),
-                tally(&cancelled),
-                tally("jobs.assimilated"),
+                count_jobs("TRUE"),
+                count_jobs("canonical IS NOT NULL"),
+                count_jobs("failures <> 0"),
+                count_jobs(&format!("failures <> 0 AND NOT {cancelled}")),
+                count_jobs(&cancelled),
+                count_jobs("jobs.assimilated"),
             ),
         ),
     ]

@@ -37,27 +37,27 @@ impl Session {
         row.map_or(Ok(0), |row| row.get("count"))
     }
 
-    /// Passes each row of the table to `take` in key order, in a form that is the same for both databases.
+    /// Passes each row of the table to `callback` in key order, in a form that is the same for both databases.
     pub async fn for_each_row_of<E: From<Error>>(
         &mut self,
         table: &Table,
-        mut take: impl FnMut(Vec<Value>) -> std::result::Result<(), E>,
+        mut callback: impl FnMut(Vec<Value>) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let names = table.column_names();
         let order = names[..table.key_length.max(1)].join(", ");
         let all = format!("SELECT {} FROM {} ORDER BY {order}", names.join(", "), table.name);
-        let cells = |row: &Row| table.columns.iter().map(|it| cell(row, it.name, it.kind)).collect::<Result<_>>();
-        self.for_each_row(&all, |row| take(cells(&row)?)).await
+        let cells = |row: &Row| table.columns.iter().map(|column| cell(row, column.name, column.kind)).collect::<Result<_>>();
+        self.for_each_row(&all, |row| callback(cells(&row)?)).await
     }
 
     pub async fn for_each_stored_file<E: From<Error>>(
         &mut self,
-        mut take: impl FnMut(StoredContent) -> std::result::Result<(), E>,
+        mut callback: impl FnMut(StoredContent) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let downloads = "SELECT sha256 FROM download_uses UNION SELECT sha256 FROM named_downloads ORDER BY sha256";
         let each_download = |row: Row| {
             let sha256: String = row.get("sha256")?;
-            take(StoredContent { paths: vec![download_route(&sha256)], sha256: Some(sha256), is_needed: true })
+            callback(StoredContent { paths: vec![download_route(&sha256)], sha256: Some(sha256), is_needed: true })
         };
         self.for_each_row(downloads, each_download).await?;
         let uploads =
@@ -71,7 +71,7 @@ impl Session {
             let chunks: Vec<Chunk> = row.json("chunks")?;
             let paths = Vec::from_iter(chunks.iter().filter_map(|chunk| chunk.path.clone()));
             let sha256 = row.maybe("sha256")?.filter(|_| paths.len() == chunks.len());
-            take(StoredContent { paths, sha256, is_needed: row.get("is_needed")? })
+            callback(StoredContent { paths, sha256, is_needed: row.get("is_needed")? })
         };
         self.for_each_row(uploads, each_output).await
     }

@@ -9,12 +9,12 @@ use muster_scheduler::Queue;
 use muster_validator::{Job, Limits};
 
 impl Session {
-    /// Creates and locks one more job of a broadcast. `particulars` is called with the job's task number.
+    /// Creates and locks one more job of a broadcast. `make_payload` is called with the job's task number.
     pub async fn add_broadcast_job(
         &mut self,
         queue: &Queue,
         app_name: &str,
-        particulars: impl FnOnce(u64) -> Particulars,
+        make_payload: impl FnOnce(u64) -> Particulars,
     ) -> Result<Job> {
         let id = JobId(self.reserve("jobs", 1).await?);
         let instance_id = self.reserve("instances", 1).await?;
@@ -34,7 +34,7 @@ impl Session {
             quorum: 1,
             replicas: 1,
             limits: Limits::NO_RETRY,
-            particulars: &particulars(task),
+            particulars: &make_payload(task),
         };
         self.add_jobs(&[job]).await?;
         self.add_instances(instance_id, vec![InstanceKey { job: id, number: 0 }]).await?;

@@ -33,11 +33,13 @@ impl CachedCatalog {
             match row.get::<String>("name")?.as_str() {
                 APPS_REVISION if self.apps_revision != revision || now.since(self.apps_read_at) > STATISTICS_AGE => {
                     self.catalog.apps = session.apps().await?.into();
-                    self.catalog.platforms = Arc::new(session.platforms().await?.into_iter().map(|it| it.0).collect());
+                    let platforms = session.platforms().await?;
+                    self.catalog.platforms = Arc::new(platforms.into_iter().map(|(name, _)| name).collect());
                     let damaged = session.damaged_downloads().await?;
                     self.catalog.damaged_files = Arc::new(damaged.into_iter().map(|file| file.sha256).collect());
                     self.catalog.speeds = session.speeds().await?.into();
-                    (self.apps_revision, self.apps_read_at) = (revision, now);
+                    self.apps_revision = revision;
+                    self.apps_read_at = now;
                 }
                 QUEUES_REVISION if self.queues_revision != revision => {
                     self.catalog.queues = session.open_queues().await?.into();

@@ -54,17 +54,18 @@ impl SessionCommons {
 
 impl Session {
     pub(crate) async fn commons(&mut self, submission: SubmissionId) -> Result<Commons> {
-        if let Some(commons) = self.commons.get(submission) {
-            return Ok(commons);
+        if let Some(info) = self.commons.get(submission) {
+            return Ok(info);
         }
         let find =
             "SELECT first_job_id, jobs, fpops_estimate, fpops_bound, memory, disk, seconds_allowed, fixed_credit,
             traits, layout, likeness
             FROM submissions WHERE id = $1";
         let missing =
-            || Error::Unreadable { column: "submission_id", why: format!("there is no submission {submission}") };
+            || Error::Unreadable { column: "submission_id", reason: format!("there is no submission {submission}") };
         let row = self.query_one(find, params![submission]).await?.ok_or_else(missing)?;
-        let (first, traits): (i64, Arc<Traits>) = (row.get("first_job_id")?, row.json("traits")?);
+        let first: i64 = row.get("first_job_id")?;
+        let traits: Arc<Traits> = row.json("traits")?;
         let grows = traits.broadcast.is_some() || row.maybe::<String>("likeness")?.is_some();
         let last = if grows { i64::MAX } else { first + row.get::<i64>("jobs")? - 1 };
         let cost = Cost {
@@ -75,11 +76,11 @@ impl Session {
             time_allowed: row.get("seconds_allowed")?,
             credit: row.maybe("fixed_credit")?,
         };
-        let commons = Commons { jobs: first..=last, cost, traits, layout: row.json("layout")? };
-        self.commons.unpublished.insert(submission, commons.clone());
+        let info = Commons { jobs: first..=last, cost, traits, layout: row.json("layout")? };
+        self.commons.unpublished.insert(submission, info.clone());
         if !self.can_write() {
             self.commons.publish();
         }
-        Ok(commons)
+        Ok(info)
     }
 }

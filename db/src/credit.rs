@@ -77,7 +77,7 @@ impl Session {
         );
         let distinct: Vec<_> = balances.keys().copied().collect();
         let set =
-            Set::of(&distinct).column("kind", |it| it.payee.name()).column("id", |it| it.id).column("app", |it| it.app);
+            Set::of(&distinct).column("kind", |account| account.payee.name()).column("id", |account| account.id).column("app", |account| account.app);
         for row in self.query_set(&lock, set).await? {
             balances.insert(read_account(&row)?, read_balance(&row)?);
         }
@@ -87,34 +87,34 @@ impl Session {
     pub(crate) async fn store_balances(&mut self, balances: BTreeMap<Account, Balance>) -> Result<()> {
         let balances = Vec::from_iter(balances);
         let set = Set::of(&balances)
-            .column("holder_kind", |it| it.0.payee.name())
-            .column("holder_id", |it| it.0.id)
-            .column("for_app", |it| it.0.app)
-            .column("total", |it| it.1.totals.total)
-            .column("recent", |it| it.1.totals.recent)
-            .column("updated_at", |it| it.1.totals.updated_at)
-            .column("opening", |it| it.1.opening)
-            .column("paid_instances", |it| it.1.paid_instances)
-            .column("turnaround", |it| it.1.turnaround)
-            .column("standing", |it| it.1.totals.standing());
+            .column("holder_kind", |(account, _)| account.payee.name())
+            .column("holder_id", |(account, _)| account.id)
+            .column("for_app", |(account, _)| account.app)
+            .column("total", |(_, balance)| balance.totals.total)
+            .column("recent", |(_, balance)| balance.totals.recent)
+            .column("updated_at", |(_, balance)| balance.totals.updated_at)
+            .column("opening", |(_, balance)| balance.opening)
+            .column("paid_instances", |(_, balance)| balance.paid_instances)
+            .column("turnaround", |(_, balance)| balance.turnaround)
+            .column("standing", |(_, balance)| balance.totals.standing());
         let replace = "ON CONFLICT (holder_kind, holder_id, for_app) DO UPDATE SET total = excluded.total,
             recent = excluded.recent, updated_at = excluded.updated_at, opening = excluded.opening,
             paid_instances = excluded.paid_instances, turnaround = excluded.turnaround, standing = excluded.standing";
         self.upsert("credit", set, replace).await
     }
 
-    /// Returns the next accounts whose recent credit is above `least` and was last updated at or before `until`.
+    /// Returns the next accounts whose recent credit is above `min_recent` and was last updated at or before `until`.
     pub async fn stale_accounts(
         &mut self,
         payee: Payee,
         after: Option<Account>,
-        (least, until): (f64, Time),
+        (min_recent, until): (f64, Time),
         limit: usize,
     ) -> Result<Vec<Account>> {
         let find = "SELECT holder_kind, holder_id, for_app FROM credit WHERE holder_kind = $1
             AND (holder_id, for_app) > ($2, $3) AND recent > $4 AND updated_at <= $5 ORDER BY holder_id, for_app LIMIT $6";
         let (id, app) = after.map_or((-1, ALL_APPS), |account| (account.id, account.app));
-        self.query(find, params![payee.name(), id, app, least, until, limit]).await?.iter().map(read_account).collect()
+        self.query(find, params![payee.name(), id, app, min_recent, until, limit]).await?.iter().map(read_account).collect()
     }
 
     /// Decays the accounts' recent credit up to `now`.

@@ -33,7 +33,7 @@ impl Session {
     pub async fn logs_of(&mut self, keys: &[InstanceKey]) -> Result<HashMap<InstanceKey, String>> {
         let find = "SELECT job_id, number, stderr FROM given CROSS JOIN instance_logs WHERE job_id = given.job AND number = given.place";
         let rows =
-            self.query_set(find, Set::of(keys).column("job", |it| it.job).column("place", |it| it.number)).await?;
+            self.query_set(find, Set::of(keys).column("job", |key| key.job).column("place", |key| key.number)).await?;
         rows.iter().map(|row| Ok((row.instance_key()?, row.get("stderr")?))).collect()
     }
 
@@ -45,14 +45,14 @@ impl Session {
 
     /// Returns jobs that have a canonical instance. Jobs that still have its outputs come first, and among them those
     /// that also have an invalid or rejected instance's outputs. This reads all of the app's jobs.
-    pub async fn judged_jobs(&mut self, app: AppId, most: usize) -> Result<Vec<JobId>> {
+    pub async fn judged_jobs(&mut self, app: AppId, limit: usize) -> Result<Vec<JobId>> {
         let find = "SELECT id FROM jobs WHERE app_id = $1 AND canonical IS NOT NULL ORDER BY
             EXISTS (SELECT 1 FROM outputs WHERE job_id = jobs.id AND number = canonical AND NOT deleted) DESC,
             EXISTS (SELECT 1 FROM instances CROSS JOIN outputs
                 WHERE instances.job_id = jobs.id AND state IN ('invalid', 'rejected')
                     AND outputs.job_id = jobs.id AND outputs.number = instances.number AND NOT deleted) DESC,
             id DESC LIMIT $2";
-        self.query(find, params![app, most]).await?.iter().map(|row| row.get("id")).collect()
+        self.query(find, params![app, limit]).await?.iter().map(|row| row.get("id")).collect()
     }
 
     pub async fn details_of(&mut self, jobs: &[JobId]) -> Result<HashMap<JobId, JobDetails>> {
@@ -63,7 +63,8 @@ impl Session {
         let mut all = HashMap::<_, JobDetails>::new();
         for row in self.query_set(find, Set::of(jobs).column("job_id", |id| *id)).await? {
             let details = all.entry(row.get("job")?).or_default();
-            (details.task, details.submitted_at) = (row.get("task")?, row.get("created_at")?);
+            details.task = row.get("task")?;
+            details.submitted_at = row.get("created_at")?;
             let instance = InstanceDetails { id: row.get("id")?, stderr: row.maybe("stderr")?.unwrap_or_default() };
             details.instances.insert(row.get("number")?, instance);
         }

@@ -46,9 +46,9 @@ impl Session {
         let mut uses = Vec::new();
         let mut files = UsedFiles::new();
         for (holder, batch, file) in inputs {
-            let gzipped = file.physical.as_ref().and_then(|it| it.gzipped.as_ref());
+            let gzipped = file.physical.as_ref().and_then(|physical| physical.gzipped.as_ref());
             for sha256 in file.contents() {
-                let size = gzipped.filter(|it| it.sha256 == *sha256).map_or(file.size, |it| it.size);
+                let size = gzipped.filter(|gzipped| gzipped.sha256 == *sha256).map_or(file.size, |gzipped| gzipped.size);
                 files.insert(sha256, (size, batch));
                 uses.push((holder, batch, sha256));
             }
@@ -58,10 +58,10 @@ impl Session {
         }
         self.lock_counter(DOWNLOADS).await?;
         let set = Set::of(&uses)
-            .column("holder_kind", |it| it.0.key().0)
-            .column("holder_id", |it| it.0.key().1)
-            .column("batch_id", |it| it.1)
-            .column("sha256", |it| it.2);
+            .column("holder_kind", |(holder, ..)| holder.key().0)
+            .column("holder_id", |(holder, ..)| holder.key().1)
+            .column("batch_id", |&(_, batch, _)| batch)
+            .column("sha256", |&(.., sha256)| sha256);
         self.upsert("download_uses", set, "ON CONFLICT DO NOTHING").await?;
         self.charge_used(&files).await
     }
@@ -72,17 +72,16 @@ impl Session {
             .filter(|job| !job.layout.inputs.is_empty())
             .for_each(|job| *holds.entry(job.submission).or_default() += 1);
         self.release_shared_inputs(&Vec::from_iter(holds)).await?;
-        let with_own = jobs.iter().filter(|job| !job.particulars.inputs.is_empty());
-        self.stop_using_downloads(&with_own.map(|job| Holder::Job(job.id)).collect::<Vec<_>>()).await
+        let with_own_inputs = jobs.iter().filter(|job| !job.particulars.inputs.is_empty());
+        self.stop_using_downloads(&with_own_inputs.map(|job| Holder::Job(job.id)).collect::<Vec<_>>()).await
     }
 
     pub(crate) async fn release_shared_inputs(&mut self, holds: &[(SubmissionId, u64)]) -> Result<()> {
         let release = "UPDATE submissions SET input_holders = input_holders - holds FROM given
             WHERE id = given.submission RETURNING id, input_holders";
         let mut free = Vec::new();
-        for row in
-            self.query_set(release, Set::of(holds).column("submission", |it| it.0).column("holds", |it| it.1)).await?
-        {
+        let set = Set::of(holds).column("submission", |&(id, _)| id).column("holds", |&(_, count)| count);
+        for row in self.query_set(release, set).await? {
             free.extend((row.get::<i64>("input_holders")? == 0).then_some(Holder::Submission(row.get("id")?)));
         }
         self.stop_using_downloads(&free).await
@@ -91,19 +90,18 @@ impl Session {
     pub(crate) async fn stop_using_downloads(&mut self, holders: &[Holder]) -> Result<()> {
         let remove =
             "DELETE FROM download_uses WHERE (holder_kind, holder_id) IN (SELECT kind, id FROM given) RETURNING sha256";
-        let rows = self
-            .query_set(remove, Set::of(holders).column("kind", |it| it.key().0).column("id", |it| it.key().1))
-            .await?;
+        let set = Set::of(holders).column("kind", |holder| holder.key().0).column("id", |holder| holder.key().1);
+        let rows = self.query_set(remove, set).await?;
         self.note_loose(&rows).await
     }
 
     /// Records downloads that may now be unused, for the deleter to check. Each row must have a `sha256` column.
     pub(crate) async fn note_loose(&mut self, rows: &[Row]) -> Result<()> {
-        let loose = Vec::from_iter(rows.iter().map(|row| row.get("sha256")).collect::<Result<BTreeSet<String>>>()?);
+        let candidates = Vec::from_iter(rows.iter().map(|row| row.get("sha256")).collect::<Result<BTreeSet<String>>>()?);
         // The no-op update waits for a deleter that holds the row. Otherwise that deleter could remove the row because
         // it still sees the use that ends here.
         let note = "ON CONFLICT (sha256) DO UPDATE SET sha256 = excluded.sha256";
-        self.upsert("loose_downloads", Set::of(&loose).column("sha256", |it| it), note).await
+        self.upsert("loose_downloads", Set::of(&candidates).column("sha256", |digest| digest), note).await
     }
 
     pub async fn loose_downloads(&mut self, after: &str, limit: usize) -> Result<Vec<String>> {
@@ -115,17 +113,17 @@ impl Session {
     /// that are in use stop being candidates for deletion.
     pub async fn doom_unused_downloads(&mut self, digests: &[String], now: Time, until: Time) -> Result<Vec<String>> {
         self.lock_counter(DOWNLOADS).await?;
-        let others = self.doomed_among(digests, now).await?;
+        let already_marked = self.doomed_among(digests, now).await?;
         let mut free = digests.to_vec();
-        free.retain(|digest| !others.contains(digest));
+        free.retain(|digest| !already_marked.contains(digest));
         self.forget_loose(&free).await?;
         let unused = self.unused_downloads(&free).await?;
         self.forget_names_of(&unused).await?;
         self.review_charges(&free, &unused).await?;
-        let doomed = Set::of(&unused).column("sha256", |it| it).column("doomed_until", |_| until);
+        let marked = Set::of(&unused).column("sha256", |digest| digest).column("doomed_until", |_| until);
         self.upsert(
             "loose_downloads",
-            doomed,
+            marked,
             "ON CONFLICT (sha256) DO UPDATE SET doomed_until = excluded.doomed_until",
         )
         .await?;
@@ -134,25 +132,25 @@ impl Session {
 
     pub async fn doomed_among(&mut self, digests: &[String], now: Time) -> Result<Vec<String>> {
         let find = "SELECT sha256 FROM given CROSS JOIN loose_downloads WHERE sha256 = given.digest AND doomed_until > given.moment";
-        let rows = self.query_set(find, Set::of(digests).column("digest", |it| it).column("moment", |_| now)).await?;
+        let rows = self.query_set(find, Set::of(digests).column("digest", |digest| digest).column("moment", |_| now)).await?;
         rows.iter().map(|row| row.get("sha256")).collect()
     }
 
-    /// Removes the deletion marks. The `spared` files remain candidates for deletion, to be tried again.
-    pub async fn lift_doom(&mut self, deleted: &[String], spared: &[String]) -> Result<()> {
+    /// Removes the deletion marks. The `kept` files remain candidates for deletion, to be tried again.
+    pub async fn lift_doom(&mut self, deleted: &[String], kept: &[String]) -> Result<()> {
         self.forget_loose(deleted).await?;
-        self.update("loose_downloads", 1, Set::of(spared).column("sha256", |it| it).column("doomed_until", |_| Time(0)))
+        self.update("loose_downloads", 1, Set::of(kept).column("sha256", |digest| digest).column("doomed_until", |_| Time(0)))
             .await
     }
 
     async fn forget_loose(&mut self, digests: &[String]) -> Result<()> {
         let forget = "DELETE FROM loose_downloads WHERE sha256 IN (SELECT digest FROM given)";
-        self.query_set(forget, Set::of(digests).column("digest", |it| it)).await.map(drop)
+        self.query_set(forget, Set::of(digests).column("digest", |digest| digest)).await.map(drop)
     }
 
     pub async fn unused_downloads(&mut self, digests: &[String]) -> Result<Vec<String>> {
         let find = "SELECT digest FROM given WHERE NOT EXISTS (SELECT 1 FROM download_uses WHERE sha256 = digest)";
-        let rows = self.query_set(find, Set::of(digests).column("digest", |it| it)).await?;
+        let rows = self.query_set(find, Set::of(digests).column("digest", |digest| digest)).await?;
         rows.iter().map(|row| row.get("digest")).collect()
     }
 }

@@ -19,7 +19,8 @@ pub struct JobFilter {
 impl JobFilter {
     /// Returns whether the job's id passes the filter. The batch conditions are not checked.
     pub fn admits(&self, job: i64) -> bool {
-        self.ids.contains(&job) && job % i64::from(self.share.0) == i64::from(self.share.1)
+        let (divisor, remainder) = self.share;
+        self.ids.contains(&job) && job % i64::from(divisor) == i64::from(remainder)
     }
 }
 
@@ -46,8 +47,8 @@ const ADMITTED: &str = "jobs.app_id = $1 AND jobs.id + 0 BETWEEN $2 AND $3 AND j
     AND ($6 IS NULL OR batch_id = $6) AND (NOT $7 OR (SELECT retired FROM batches WHERE batches.id = batch_id))";
 
 fn admitted(app: AppId, filter: &JobFilter) -> Vec<Value> {
-    let JobFilter { ids, share, batch, retired_only } = filter;
-    params![app, *ids.start(), *ids.end(), share.0, share.1, *batch, *retired_only]
+    let JobFilter { ids, share: (divisor, remainder), batch, retired_only } = filter;
+    params![app, *ids.start(), *ids.end(), *divisor, *remainder, *batch, *retired_only]
 }
 
 /// Returns the SQL for finding the worker's due jobs: the tables, the due-time column, and the job id column of the
@@ -66,7 +67,7 @@ impl Session {
         worker: Worker,
         app: AppId,
         filter: &JobFilter,
-        stretch: Stretch,
+        range: Stretch,
     ) -> Result<Vec<(Time, JobId)>> {
         let (source, time, id) = job_schedule(worker);
         let find = format!(
@@ -74,7 +75,8 @@ impl Session {
             AND {time} <= $8 AND ({time}, {id}) > ($9, $10) ORDER BY {time}, {id} LIMIT $11"
         );
         let mut values = admitted(app, filter);
-        values.extend(params![stretch.until, stretch.after.0, stretch.after.1, stretch.limit]);
+        let (after_time, after_id) = range.after;
+        values.extend(params![range.until, after_time, after_id, range.limit]);
         self.query(&find, values).await?.iter().map(|row: &Row| Ok((row.get("due_at")?, row.get("id")?))).collect()
     }
 
@@ -94,7 +96,10 @@ impl Session {
             "UPDATE {table} SET {column} = given.later FROM given
             WHERE {table}.id = given.subject AND {column} + 0 = given.earlier RETURNING id"
         );
-        let set = Set::of(moves).column("subject", |it| it.0).column("earlier", |it| it.1).column("later", |it| it.2);
+        let set = Set::of(moves)
+            .column("subject", |&(id, ..)| id)
+            .column("earlier", |&(_, old_time, _)| old_time)
+            .column("later", |&(.., new_time)| new_time);
         Ok(self.query_set(&update, set).await?.len())
     }
 

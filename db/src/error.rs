@@ -12,8 +12,8 @@ pub enum Error {
     Unavailable(String),
     #[error("the database refused a statement: {0}")]
     Statement(String),
-    #[error("the database holds a value that muster cannot read, in the column {column}: {why}")]
-    Unreadable { column: &'static str, why: String },
+    #[error("the database holds a value that muster cannot read, in the column {column}: {reason}")]
+    Unreadable { column: &'static str, reason: String },
     #[error("the database lacks a row that it must hold ({0}); check it with `muster audit`")]
     Missing(String),
     #[error(
@@ -35,11 +35,11 @@ pub enum Error {
     )]
     Encoding(String),
     #[error(
-        "the migration to format {to} failed: {why}. Nothing was changed, so the release that you had still opens it, \
+        "the migration to format {to} failed: {reason}. Nothing was changed, so your previous release can still open the database, \
          in format {from}"
     )]
-    Migration { from: usize, to: usize, why: String },
-    #[error("muster's tables cannot be made there: {0}; give it an empty database in which it may make tables")]
+    Migration { from: usize, to: usize, reason: String },
+    #[error("muster cannot create its tables: {0}; use an empty database in which muster may create tables")]
     Occupied(String),
     #[error("the database was made by a build of muster whose format was never released; use that build")]
     Unreleased,
@@ -53,7 +53,7 @@ pub enum Error {
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Error {
-        let sqlx::Error::Database(refusal) = &error else {
+        let sqlx::Error::Database(database_error) = &error else {
             return match error {
                 sqlx::Error::Io(error) => Error::Unavailable(error.to_string()),
                 sqlx::Error::PoolTimedOut => Error::Unavailable("no connection could be made in time".into()),
@@ -63,8 +63,8 @@ impl From<sqlx::Error> for Error {
                 other => Error::Statement(other.to_string()),
             };
         };
-        let code = refusal.code().unwrap_or_default();
-        let message = refusal.message().to_owned();
+        let code = database_error.code().unwrap_or_default();
+        let message = database_error.message().to_owned();
         match code.get(..2) {
             Some("40") => Error::Conflict(message),
             // These SQLSTATE classes mean: connection failure, idle too long, authorisation, no such database, out of

@@ -57,20 +57,20 @@ impl Session {
     pub async fn each_user<E: From<Error>>(
         &mut self,
         order: Order,
-        mut take: impl FnMut(User) -> Result<(), E>,
+        mut callback: impl FnMut(User) -> Result<(), E>,
     ) -> Result<(), E> {
         let find = format!(
             "SELECT {USER_COLUMNS} FROM credit CROSS JOIN users WHERE {} AND total > 0 AND NOT deleted ORDER BY {}",
             users::WITH_CREDIT,
             order_by(order, "credit")
         );
-        self.for_each_row(&find, |row| take(read_user(&row)?)).await
+        self.for_each_row(&find, |row| callback(read_user(&row)?)).await
     }
 
     pub async fn each_host<E: From<Error>>(
         &mut self,
         order: Order,
-        mut take: impl FnMut(ExportedHost) -> Result<(), E>,
+        mut callback: impl FnMut(ExportedHost) -> Result<(), E>,
     ) -> Result<(), E> {
         let find = format!(
             "SELECT {HOST_COLUMNS}, situation, profile, turnaround, users.settings AS owner
@@ -80,7 +80,7 @@ impl Session {
             order_by(order, "credit")
         );
         self.for_each_row(&find, |row| {
-            take(ExportedHost {
+            callback(ExportedHost {
                 known: read_known_host(&row)?,
                 owner: row.json("owner")?,
                 turnaround: row.get("turnaround")?,
@@ -89,13 +89,13 @@ impl Session {
         .await
     }
 
-    /// Passes each team to `take` with its founder's name and settings. With `with_members`, a team is passed once for
+    /// Passes each team to `callback` with its founder's name and settings. With `with_members`, a team is passed once for
     /// each member. Otherwise, or if it has no members, it is passed once without a member.
     pub async fn each_team<E: From<Error>>(
         &mut self,
         order: Order,
         with_members: bool,
-        mut take: impl FnMut(TeamListing, Option<(String, UserSettings)>, Option<User>) -> Result<(), E>,
+        mut callback: impl FnMut(TeamListing, Option<(String, UserSettings)>, Option<User>) -> Result<(), E>,
     ) -> Result<(), E> {
         let find = format!(
             "SELECT {TEAM_COLUMNS}, founder.name AS founder, founder.settings AS founder_settings, {USER_COLUMNS}
@@ -109,27 +109,27 @@ impl Session {
         self.for_each_row(&find, |row| {
             let founder = row.maybe("founder")?.zip(row.json("founder_settings")?);
             let member = row.maybe::<i64>("id")?.map(|_| read_user(&row)).transpose()?;
-            take(read_team(&row)?, founder, member)
+            callback(read_team(&row)?, founder, member)
         })
         .await
     }
 
-    /// Passes the id and the cross-project id of each deleted user or host to `take`.
+    /// Passes the id and the cross-project id of each deleted user or host to `callback`.
     pub async fn each_erasure<E: From<Error>>(
         &mut self,
         payee: Payee,
-        mut take: impl FnMut(i64, String) -> Result<(), E>,
+        mut callback: impl FnMut(i64, String) -> Result<(), E>,
     ) -> Result<(), E> {
         let find = format!("SELECT id, cpid FROM erasures WHERE kind = '{}' ORDER BY id", payee.name());
-        self.for_each_row(&find, |row| take(row.get("id")?, row.get("cpid")?)).await
+        self.for_each_row(&find, |row| callback(row.get("id")?, row.get("cpid")?)).await
     }
 
-    /// Passes each per-app credit total to `take`, in order of holder id. A user's total comes with the account's
+    /// Passes each per-app credit total to `callback`, in order of holder id. A user's total comes with the account's
     /// settings.
     pub async fn each_app_credit<E: From<Error>>(
         &mut self,
         payee: Payee,
-        mut take: impl FnMut(i64, Option<UserSettings>, AppCredit) -> Result<(), E>,
+        mut callback: impl FnMut(i64, Option<UserSettings>, AppCredit) -> Result<(), E>,
     ) -> Result<(), E> {
         let find = format!(
             "SELECT holder_id, for_app, total, recent, updated_at, paid_instances, settings
@@ -137,6 +137,6 @@ impl Session {
             WHERE holder_kind = '{}' AND for_app > 0 AND total > 0 AND NOT coalesce(deleted, FALSE) ORDER BY 1, 2",
             payee.name()
         );
-        self.for_each_row(&find, |row| take(row.get("holder_id")?, row.json("settings")?, AppCredit::read(&row)?)).await
+        self.for_each_row(&find, |row| callback(row.get("holder_id")?, row.json("settings")?, AppCredit::read(&row)?)).await
     }
 }

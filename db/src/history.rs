@@ -21,12 +21,12 @@ const PARTS: [&str; 2] = ["state = 'in_progress'", "sent_at IS NOT NULL AND stat
 
 /// Builds a subquery for when the current `hosts` row was last sent an instance that meets `condition`.
 pub(crate) fn last_sending(condition: &str) -> String {
-    let [held, past] = PARTS.map(|part| {
+    let [in_progress, past] = PARTS.map(|part| {
         format!(
             "SELECT max(sent_at) AS latest FROM instances WHERE instances.host_id = hosts.id AND {part} AND {condition}"
         )
     });
-    format!("(SELECT max(latest) FROM ({held} UNION ALL {past}) AS parts)")
+    format!("(SELECT max(latest) FROM ({in_progress} UNION ALL {past}) AS parts)")
 }
 
 impl Sending {
@@ -41,13 +41,13 @@ impl Session {
             Ordering::Greater => LOWEST,
         };
         let order = "ORDER BY sent_at DESC, job_id DESC, number DESC LIMIT $5";
-        let [held, past] = PARTS.map(|part| {
+        let [in_progress, past] = PARTS.map(|part| {
             format!(
                 "SELECT * FROM (SELECT sent_at, job_id, number FROM instances
                 WHERE host_id = $1 AND {part} AND (sent_at, job_id, number) < ($2, $3, $4) {order}) AS part"
             )
         });
-        let find = format!("{held} UNION ALL {past} {order}");
+        let find = format!("{in_progress} UNION ALL {past} {order}");
         let read = |row: &Row| Ok(Sending { at: row.get("sent_at")?, host, instance: row.instance_key()? });
         self.query(&find, params![host, before.at, bound.job, bound.number, limit]).await?.iter().map(read).collect()
     }
@@ -67,7 +67,7 @@ impl Session {
                 break;
             }
             merged.extend(self.sent_to_host(newest.host, before, limit).await?);
-            merged.sort_unstable_by_key(|&it| Reverse(it));
+            merged.sort_unstable_by_key(|&position| Reverse(position));
             merged.truncate(limit);
         }
         Ok(merged)

@@ -70,9 +70,9 @@ impl Session {
     /// Stores why each host got no work. The hosts must be locked.
     pub async fn store_refusals(&mut self, refusals: &[(HostId, Vec<String>)], now: Time) -> Result<()> {
         let set = Set::of(refusals)
-            .column("host_id", |it| it.0)
+            .column("host_id", |&(host, _)| host)
             .column("refused_at", |_| now)
-            .column("reasons", |it| Json(&it.1));
+            .column("reasons", |(_, reasons)| Json(reasons));
         let replace =
             "ON CONFLICT (host_id) DO UPDATE SET refused_at = excluded.refused_at, reasons = excluded.reasons";
         self.upsert("refusals", set, replace).await

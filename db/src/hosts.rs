@@ -51,15 +51,15 @@ impl Session {
     }
 
     /// For each user and fingerprint, locks the user's newest host with that CPID and newest host with that hardware.
-    pub async fn lock_hosts_marked(&mut self, marks: &[(UserId, Marks)]) -> Result<Vec<Host>> {
+    pub async fn lock_hosts_marked(&mut self, fingerprints: &[(UserId, Marks)]) -> Result<Vec<Host>> {
         let newest = "SELECT
             (SELECT max(id) FROM hosts WHERE hosts.user_id = given.user_id AND hosts.cpid = given.cpid) AS by_cpid,
             (SELECT max(id) FROM hosts WHERE hosts.user_id = given.user_id AND hosts.hardware = given.hardware) AS by_hardware
             FROM given";
-        let set = Set::of(marks)
+        let set = Set::of(fingerprints)
             .column("user_id", |(user, _)| *user)
-            .column("cpid", |(_, marks)| &marks.cpid)
-            .column("hardware", |(_, marks)| &marks.hardware);
+            .column("cpid", |(_, fingerprint)| &fingerprint.cpid)
+            .column("hardware", |(_, fingerprint)| &fingerprint.hardware);
         let mut ids = BTreeSet::new();
         for row in self.query_set(newest, set).await? {
             ids.extend([row.maybe::<HostId>("by_cpid")?, row.maybe("by_hardware")?].into_iter().flatten());
@@ -85,11 +85,11 @@ impl Session {
         self.reserve("hosts", count).await.map(HostId)
     }
 
-    pub async fn store_hosts(&mut self, visitors: &[(&Request, &Caller)], now: Time) -> Result<()> {
+    pub async fn store_hosts(&mut self, callers: &[(&Request, &Caller)], now: Time) -> Result<()> {
         let mut new = Vec::new();
         let mut changed = Vec::new();
         let mut same = Vec::new();
-        for (request, Caller { host, recognition, marks_changed, .. }) in visitors {
+        for (request, Caller { host, recognition, marks_changed, .. }) in callers {
             let profile = Json(&request.profile).to_text();
             let contact = Contact { host, situation: &request.situation, profile_digest: md5_hex(&profile), profile };
             match self.as_loaded.profile_digests.get(&host.id) {
@@ -99,18 +99,18 @@ impl Session {
             }
         }
         let created =
-            description(&new).column("user_id", |it| it.host.user).column("created_at", |it| it.host.created_at);
+            description(&new).column("user_id", |contact| contact.host.user).column("created_at", |contact| contact.host.created_at);
         self.insert("hosts", created).await?;
-        self.open_credit(Payee::Host, &new.iter().map(|it| it.host.id.0).collect::<Vec<_>>(), now).await?;
+        self.open_credit(Payee::Host, &new.iter().map(|contact| contact.host.id.0).collect::<Vec<_>>(), now).await?;
         self.update("hosts", 1, description(&changed)).await?;
         // Writing only the contact columns avoids updating the indexes.
         self.update("hosts", 1, contact(&same)).await?;
         let is_in_new_hour = |caller: &&Caller| caller.previous_contact.is_some_and(|at| hour_of(at) != hour_of(now));
         let hourly: Vec<_> =
-            visitors.iter().map(|&(_, caller)| caller).filter(is_in_new_hour).map(|it| it.host.id).collect();
+            callers.iter().map(|&(_, caller)| caller).filter(is_in_new_hour).map(|caller| caller.host.id).collect();
         self.update("hosts", 1, Set::of_ids(&hourly).column("contacted_hour", |_| hour_of(now))).await?;
         changed.append(&mut new);
-        let profiles = Set::of(&changed).column("host_id", |it| it.host.id).column("profile", |it| &it.profile);
+        let profiles = Set::of(&changed).column("host_id", |contact| contact.host.id).column("profile", |contact| &contact.profile);
         self.upsert("host_profiles", profiles, "ON CONFLICT (host_id) DO UPDATE SET profile = excluded.profile").await
     }
 
@@ -140,21 +140,21 @@ impl Session {
 
 fn contact<'a>(contacts: &'a [Contact<'a>]) -> Set<'a, Contact<'a>> {
     Set::of(contacts)
-        .column("id", |it| it.host.id)
-        .column("sequence", |it| it.host.sequence)
-        .column("contacted_at", |it| it.host.contacted_at)
-        .column("situation", |it| Json(it.situation))
+        .column("id", |contact| contact.host.id)
+        .column("sequence", |contact| contact.host.sequence)
+        .column("contacted_at", |contact| contact.host.contacted_at)
+        .column("situation", |contact| Json(contact.situation))
 }
 
 fn description<'a>(contacts: &'a [Contact<'a>]) -> Set<'a, Contact<'a>> {
     contact(contacts)
-        .column("cpid", |it| &it.host.marks.cpid)
-        .column("hardware", |it| &it.host.marks.hardware)
-        .column("model", |it| &it.host.marks.model)
-        .column("computer", |it| it.host.marks.origin.computer.unwrap_or(0))
-        .column("network", |it| it.host.marks.origin.network.unwrap_or(0))
-        .column("contacted_hour", |it| hour_of(it.host.contacted_at))
-        .column("profile_digest", |it| &it.profile_digest)
+        .column("cpid", |contact| &contact.host.marks.cpid)
+        .column("hardware", |contact| &contact.host.marks.hardware)
+        .column("model", |contact| &contact.host.marks.model)
+        .column("computer", |contact| contact.host.marks.origin.computer.unwrap_or(0))
+        .column("network", |contact| contact.host.marks.origin.network.unwrap_or(0))
+        .column("contacted_hour", |contact| hour_of(contact.host.contacted_at))
+        .column("profile_digest", |contact| &contact.profile_digest)
 }
 
 pub(crate) fn read_known_host(row: &Row) -> Result<KnownHost> {

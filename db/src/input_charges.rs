@@ -57,8 +57,8 @@ impl Session {
     pub(crate) async fn charge_used(&mut self, files: &UsedFiles<'_>) -> Result<()> {
         self.change_charges(&Vec::from_iter(files.keys().copied()), |digest, charge| {
             let (size, batch) = files[digest];
-            let uploader = charge.map_or(Submitter::PROJECT, |it| it.uploader);
-            Some(Charge { size, uploader, batch: charge.and_then(|it| it.batch).or(batch), expires_at: None })
+            let uploader = charge.map_or(Submitter::PROJECT, |charge| charge.uploader);
+            Some(Charge { size, uploader, batch: charge.and_then(|charge| charge.batch).or(batch), expires_at: None })
         })
         .await
     }
@@ -69,7 +69,7 @@ impl Session {
         let find = "SELECT digest,
             (SELECT batch_id FROM download_uses WHERE sha256 = digest AND batch_id IS NOT NULL LIMIT 1) AS batch_id FROM given";
         let mut users = HashMap::<String, Option<BatchId>>::new();
-        for row in self.query_set(find, Set::of(digests).column("digest", |it| it)).await? {
+        for row in self.query_set(find, Set::of(digests).column("digest", |digest| digest)).await? {
             users.insert(row.get("digest")?, row.maybe("batch_id")?);
         }
         for digest in unused {
@@ -87,7 +87,7 @@ impl Session {
     ) -> Result<()> {
         let find = "SELECT sha256, size, uploader_id, batch_id, expires_at FROM given CROSS JOIN input_charges
             WHERE sha256 = given.digest";
-        let rows = self.query_set(find, Set::of(digests).column("digest", |it| *it)).await?;
+        let rows = self.query_set(find, Set::of(digests).column("digest", |digest| *digest)).await?;
         let charges = rows.iter().map(read_charge).collect::<Result<HashMap<_, _>>>()?;
         let mut changed = Vec::new();
         let mut ended = Vec::new();
@@ -109,13 +109,13 @@ impl Session {
             }
         }
         let remove = "DELETE FROM input_charges WHERE sha256 IN (SELECT digest FROM given)";
-        self.query_set(remove, Set::of(&ended).column("digest", |it| *it)).await?;
+        self.query_set(remove, Set::of(&ended).column("digest", |digest| *digest)).await?;
         let set = Set::of(&changed)
-            .column("sha256", |it| it.0)
-            .column("size", |it| it.1.size)
-            .column("uploader_id", |it| it.1.uploader)
-            .column("batch_id", |it| it.1.batch)
-            .column("expires_at", |it| it.1.expires_at);
+            .column("sha256", |&(digest, _)| digest)
+            .column("size", |(_, charge)| charge.size)
+            .column("uploader_id", |(_, charge)| charge.uploader)
+            .column("batch_id", |(_, charge)| charge.batch)
+            .column("expires_at", |(_, charge)| charge.expires_at);
         let replace = "ON CONFLICT (sha256) DO UPDATE SET size = excluded.size, uploader_id = excluded.uploader_id,
             batch_id = excluded.batch_id, expires_at = excluded.expires_at";
         self.upsert("input_charges", set, replace).await

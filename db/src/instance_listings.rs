@@ -54,9 +54,9 @@ impl Session {
             WHERE job_id = given.job AND instances.number = given.number AND jobs.id = job_id"
         );
         let rows =
-            self.query_set(&find, Set::of(keys).column("job", |it| it.job).column("number", |it| it.number)).await?;
+            self.query_set(&find, Set::of(keys).column("job", |key| key.job).column("number", |key| key.number)).await?;
         let mut listings = rows.iter().map(read_instance_listing).collect::<Result<Vec<_>>>()?;
-        listings.sort_by_cached_key(|it| keys.iter().position(|key| *key == it.key));
+        listings.sort_by_cached_key(|listing| keys.iter().position(|key| *key == listing.key));
         Ok(listings)
     }
 

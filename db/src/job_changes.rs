@@ -48,9 +48,9 @@ impl Session {
     }
 
     /// Stores a round's changes to jobs and queues.
-    pub async fn store_stock(&mut self, stock: &Stock, config: &Config, now: Time) -> Result<()> {
-        self.store_spreads(&stock.spreads).await?;
-        self.store(stock.jobs().collect(), QueueChanges::from(stock), config, now).await
+    pub async fn store_stock(&mut self, working_set: &Stock, config: &Config, now: Time) -> Result<()> {
+        self.store_spreads(&working_set.spreads).await?;
+        self.store(working_set.jobs().collect(), QueueChanges::from(working_set), config, now).await
     }
 
     async fn store<'a>(
@@ -62,11 +62,11 @@ impl Session {
     ) -> Result<()> {
         let mut changes = Changes::default();
         for job in jobs {
-            let Some((progress, keeping, instances)) = self.as_loaded.jobs.remove(&job.id) else { continue };
+            let Some((progress, retention, instances)) = self.as_loaded.jobs.remove(&job.id) else { continue };
             changes.compare(job, progress, &instances);
             self.counted.accounts.count(job, &instances, now);
-            changes.keepings.extend((job.keeping != keeping).then_some(job));
-            changes.releasing_inputs.extend((job.keeping.inputs_released && !keeping.inputs_released).then_some(job));
+            changes.keepings.extend((job.keeping != retention).then_some(job));
+            changes.releasing_inputs.extend((job.keeping.inputs_released && !retention.inputs_released).then_some(job));
             if job.effects.needs_entry && job.has_unsent() {
                 queues.joining.push(job);
             }
@@ -121,8 +121,8 @@ impl<'a> Changes<'a> {
             *tally = std::array::from_fn(|kind| tally[kind] + after[kind] - before[kind]);
         }
         // Instances are only ever added at the end.
-        for (place, instance) in job.instances.iter().enumerate() {
-            let earlier = instances.get(place);
+        for (index, instance) in job.instances.iter().enumerate() {
+            let earlier = instances.get(index);
             if earlier.is_none() {
                 self.new_instances.push(job.key(instance.number));
             }
@@ -184,36 +184,36 @@ type Changed<'a> = (JobId, &'a Instance);
 fn state_set<'a>(instances: &'a [Changed<'a>]) -> Set<'a, Changed<'a>> {
     Set::of(instances)
         .column("job_id", |(job, _)| *job)
-        .column("number", |(_, it)| it.number)
-        .column("state", |(_, it)| it.state.name())
+        .column("number", |(_, instance)| instance.number)
+        .column("state", |(_, instance)| instance.state.name())
 }
 
 fn assignment_set<'a>(instances: &'a [Changed<'a>]) -> Set<'a, Changed<'a>> {
-    let sent = |(_, instance): &Changed<'a>| instance.assignment.as_ref();
+    let assignment_of = |(_, instance): &Changed<'a>| instance.assignment.as_ref();
     state_set(instances)
-        .column("host_id", |it| sent(it).map(|sent| sent.host))
-        .column("user_id", |it| sent(it).map(|sent| sent.user))
-        .column("version_id", |it| sent(it).and_then(|sent| sent.version))
-        .column("resource", |it| sent(it).map(|sent| &sent.resource))
-        .column("cores", |it| sent(it).map(|sent| sent.cores))
-        .column("devices", |it| sent(it).map(|sent| sent.devices))
-        .column("speedup", |it| sent(it).map(|sent| sent.speedup))
-        .column("memory", |it| sent(it).map(|sent| sent.memory))
-        .column("expected_seconds", |it| sent(it).map(|sent| sent.expected_seconds))
-        .column("upload_token", |it| sent(it).map(|sent| sent.upload_token))
-        .column("sent_at", |it| sent(it).map(|sent| sent.sent_at))
-        .column("expires_at", |it| sent(it).map(|sent| sent.expires_at))
-        .column("flops_estimate", |it| sent(it).map(|sent| sent.flops_estimate))
-        .column("claimed_flops", |it| sent(it).map(|sent| sent.claimed_flops))
-        .column("core_cap", |it| sent(it).map(|sent| sent.core_cap))
+        .column("host_id", |change| assignment_of(change).map(|assignment| assignment.host))
+        .column("user_id", |change| assignment_of(change).map(|assignment| assignment.user))
+        .column("version_id", |change| assignment_of(change).and_then(|assignment| assignment.version))
+        .column("resource", |change| assignment_of(change).map(|assignment| &assignment.resource))
+        .column("cores", |change| assignment_of(change).map(|assignment| assignment.cores))
+        .column("devices", |change| assignment_of(change).map(|assignment| assignment.devices))
+        .column("speedup", |change| assignment_of(change).map(|assignment| assignment.speedup))
+        .column("memory", |change| assignment_of(change).map(|assignment| assignment.memory))
+        .column("expected_seconds", |change| assignment_of(change).map(|assignment| assignment.expected_seconds))
+        .column("upload_token", |change| assignment_of(change).map(|assignment| assignment.upload_token))
+        .column("sent_at", |change| assignment_of(change).map(|assignment| assignment.sent_at))
+        .column("expires_at", |change| assignment_of(change).map(|assignment| assignment.expires_at))
+        .column("flops_estimate", |change| assignment_of(change).map(|assignment| assignment.flops_estimate))
+        .column("claimed_flops", |change| assignment_of(change).map(|assignment| assignment.claimed_flops))
+        .column("core_cap", |change| assignment_of(change).map(|assignment| assignment.core_cap))
 }
 
 fn outcome_set<'a>(instances: &'a [Changed<'a>]) -> Set<'a, Changed<'a>> {
     state_set(instances)
-        .column("returned_at", |(_, it)| it.returned.map(|back| back.at))
-        .column("client_state", |(_, it)| it.returned.map(|back| back.client_state))
-        .column("exit_status", |(_, it)| it.returned.map(|back| back.exit_status))
-        .column("elapsed_seconds", |(_, it)| it.returned.map(|back| back.elapsed_seconds))
-        .column("cpu_seconds", |(_, it)| it.returned.map(|back| back.cpu_seconds))
-        .column("credit", |(_, it)| it.credit)
+        .column("returned_at", |(_, instance)| instance.returned.map(|returned| returned.at))
+        .column("client_state", |(_, instance)| instance.returned.map(|returned| returned.client_state))
+        .column("exit_status", |(_, instance)| instance.returned.map(|returned| returned.exit_status))
+        .column("elapsed_seconds", |(_, instance)| instance.returned.map(|returned| returned.elapsed_seconds))
+        .column("cpu_seconds", |(_, instance)| instance.returned.map(|returned| returned.cpu_seconds))
+        .column("credit", |(_, instance)| instance.credit)
 }

@@ -64,18 +64,18 @@ impl Session {
     async fn complete_jobs(&mut self, rows: Vec<Row>) -> Result<Vec<Job>> {
         let mut jobs = Vec::with_capacity(rows.len());
         for row in rows {
-            let commons = self.commons(row.get("submission_id")?).await?;
-            jobs.push(read_job(&row, commons)?);
+            let info = self.commons(row.get("submission_id")?).await?;
+            jobs.push(read_job(&row, info)?);
         }
         let find =
             "SELECT job_id, number, state, host_id, user_id, version_id, resource, cores, devices, speedup, memory,
             expected_seconds, upload_token,
             sent_at, expires_at, flops_estimate, claimed_flops, core_cap, returned_at, client_state, exit_status,
             elapsed_seconds, cpu_seconds, credit FROM given CROSS JOIN instances WHERE job_id = given.id";
-        let places: HashMap<_, _> = jobs.iter().enumerate().map(|(place, job)| (job.id, place)).collect();
+        let index_by_id: HashMap<_, _> = jobs.iter().enumerate().map(|(index, job)| (job.id, index)).collect();
         for row in self.query_set(find, Set::of(&jobs).column("id", |job| job.id)).await? {
-            if let Some(&place) = places.get(&row.get("job_id")?) {
-                jobs[place].instances.push(read_instance(&row)?);
+            if let Some(&index) = index_by_id.get(&row.get("job_id")?) {
+                jobs[index].instances.push(read_instance(&row)?);
             }
         }
         for job in &mut jobs {
@@ -87,8 +87,8 @@ impl Session {
 }
 
 fn read_job(row: &Row, Commons { cost, traits, layout, .. }: Commons) -> Result<Job> {
-    let particulars: Arc<Particulars> = row.json("particulars")?;
-    let own = |OwnCost { fpops_estimate, fpops_bound, disk, credit }| Cost {
+    let payload: Arc<Particulars> = row.json("particulars")?;
+    let with_own_cost = |OwnCost { fpops_estimate, fpops_bound, disk, credit }| Cost {
         fpops_estimate,
         fpops_bound,
         disk,
@@ -101,7 +101,7 @@ fn read_job(row: &Row, Commons { cost, traits, layout, .. }: Commons) -> Result<
         app: row.get("app_id")?,
         batch: row.get("batch_id")?,
         submission: row.get("submission_id")?,
-        cost: particulars.cost.map_or(cost, own),
+        cost: payload.cost.map_or(cost, with_own_cost),
         traits,
         limits: Limits {
             max_errors: row.get("max_errors")?,
@@ -109,7 +109,7 @@ fn read_job(row: &Row, Commons { cost, traits, layout, .. }: Commons) -> Result<
             max_instances: row.get("max_instances")?,
         },
         layout,
-        particulars,
+        particulars: payload,
         progress: Progress {
             quorum: row.get("quorum")?,
             replicas: row.get("replicas")?,

@@ -58,9 +58,9 @@ impl Session {
         let earned = Vec::from_iter(earned);
         let set = Set::of(&earned)
             .column("start", |_| Span::Day.start(now, 0))
-            .column("holder_kind", |it| it.0.0.name())
-            .column("holder_id", |it| it.0.1)
-            .column("amount", |it| it.1);
+            .column("holder_kind", |&((payee, _), _)| payee.name())
+            .column("holder_id", |&((_, id), _)| id)
+            .column("amount", |&(_, amount)| amount);
         let add =
             "ON CONFLICT (start, holder_kind, holder_id) DO UPDATE SET amount = daily_credit.amount + excluded.amount";
         self.upsert("daily_credit", set, add).await

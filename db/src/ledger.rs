@@ -22,14 +22,14 @@ pub struct Entry {
 impl Entry {
     pub(crate) fn accounts(&self) -> impl Iterator<Item = Account> + use<> {
         let Grant { app, version, host, user, .. } = self.grant;
-        let own = [
+        let personal = [
             (Payee::Host, host.0, ALL_APPS),
             (Payee::User, user.0, ALL_APPS),
             (Payee::User, user.0, app),
             (Payee::Version, version.unwrap_or(OWN_PROGRAM).0, app),
         ];
         let of_team = self.team.map(|team| [(Payee::Team, team.0, ALL_APPS), (Payee::Team, team.0, app)]);
-        own.into_iter().chain(of_team.into_iter().flatten()).map(|(payee, id, app)| Account { payee, id, app })
+        personal.into_iter().chain(of_team.into_iter().flatten()).map(|(payee, id, app)| Account { payee, id, app })
     }
 }
 
@@ -68,17 +68,17 @@ impl Session {
         now: Time,
     ) -> Result<BTreeMap<Account, Balance>> {
         let set = Set::of(entries)
-            .column("job_id", |it| it.grant.instance.job)
-            .column("number", |it| it.grant.instance.number)
-            .column("trickle_id", |it| it.trickle.unwrap_or(0))
-            .column("app_id", |it| it.grant.app)
-            .column("version_id", |it| it.grant.version.unwrap_or(OWN_PROGRAM))
-            .column("user_id", |it| it.grant.user)
-            .column("host_id", |it| it.grant.host)
-            .column("team_id", |it| it.team)
-            .column("amount", |it| it.grant.amount)
-            .column("granted_at", |it| it.granted_at)
-            .column("reckoning", |it| Json(&it.grant.reckoning));
+            .column("job_id", |entry| entry.grant.instance.job)
+            .column("number", |entry| entry.grant.instance.number)
+            .column("trickle_id", |entry| entry.trickle.unwrap_or(0))
+            .column("app_id", |entry| entry.grant.app)
+            .column("version_id", |entry| entry.grant.version.unwrap_or(OWN_PROGRAM))
+            .column("user_id", |entry| entry.grant.user)
+            .column("host_id", |entry| entry.grant.host)
+            .column("team_id", |entry| entry.team)
+            .column("amount", |entry| entry.grant.amount)
+            .column("granted_at", |entry| entry.granted_at)
+            .column("reckoning", |entry| Json(&entry.grant.reckoning));
         self.insert("ledger", set).await?;
 
         self.lock_balances(&entries.iter().flat_map(Entry::accounts).collect::<Vec<_>>(), now).await

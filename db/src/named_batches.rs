@@ -76,17 +76,18 @@ impl Session {
                 expires_at, awaits_jobs, cancelled, retired)
             VALUES ($1, $2, $3, $4, 0, $5, TRUE, $6, $7, $8, $9, $10) ON CONFLICT (id) DO UPDATE SET {change} RETURNING id"
         );
-        let NamedBatch { id, app, payer, ref name, state, expires_at, created_at } = *batch;
-        let [awaits_jobs, cancelled, retired] =
-            [BatchState::AwaitsJobs, BatchState::Aborted, BatchState::Retired].map(|it| it == state);
+        let NamedBatch { id, app, payer: association, ref name, state, expires_at, created_at } = *batch;
+        let awaits_jobs = state == BatchState::AwaitsJobs;
+        let cancelled = state == BatchState::Aborted;
+        let retired = state == BatchState::Retired;
         let values =
-            params![id, app, payer, USUAL_URGENCY, created_at, name, expires_at, awaits_jobs, cancelled, retired];
+            params![id, app, association, USUAL_URGENCY, created_at, name, expires_at, awaits_jobs, cancelled, retired];
         Ok(self.query_one(&store, values).await?.is_some())
     }
 
-    pub async fn newest_batch_named(&mut self, of: SubmitterId, name: &str) -> Result<Option<Batch>> {
+    pub async fn newest_batch_named(&mut self, submitter: SubmitterId, name: &str) -> Result<Option<Batch>> {
         let find = format!("{BATCHES} AND batches.name = $1 AND submitter_id = $2 ORDER BY batches.id DESC LIMIT 1");
-        self.query_one(&find, params![name, of]).await?.as_ref().map(read_batch).transpose()
+        self.query_one(&find, params![name, submitter]).await?.as_ref().map(read_batch).transpose()
     }
 
     pub async fn set_expiry(&mut self, batch: BatchId, expires_at: Option<Time>) -> Result<()> {

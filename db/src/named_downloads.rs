@@ -38,15 +38,17 @@ impl Session {
                 THEN named_downloads.held_until ELSE excluded.held_until END
             RETURNING name, id, sha256";
         let set = Set::of(&numbered)
-            .column("name", |it| &it.0.name)
-            .column("id", |it| it.1)
-            .column("size", |it| it.0.size)
-            .column("md5", |it| &it.0.md5)
-            .column("sha256", |it| &it.0.sha256)
+            .column("name", |&(file, _)| &file.name)
+            .column("id", |&(_, id)| id)
+            .column("size", |&(file, _)| file.size)
+            .column("md5", |&(file, _)| &file.md5)
+            .column("sha256", |&(file, _)| &file.sha256)
             .column("held_until", |_| until.unwrap_or(UNTIL_RELEASED));
-        let (by_name, mut uses): (HashMap<_, _>, _) = (files.iter().map(|it| (&it.name, *it)).collect(), Vec::new());
+        let by_name: HashMap<_, _> = files.iter().map(|file| (&file.name, *file)).collect();
+        let mut uses = Vec::new();
         for row in self.query_set(insert, set).await? {
-            let (name, sha256): (String, String) = (row.get("name")?, row.get("sha256")?);
+            let name: String = row.get("name")?;
+            let sha256: String = row.get("sha256")?;
             match by_name.get(&name).filter(|file| file.sha256 == sha256) {
                 Some(&file) => uses.push((Holder::Name(row.get("id")?), file)),
                 None => return Ok(Some(name)),
@@ -104,6 +106,6 @@ impl Session {
 
     pub(crate) async fn forget_names_of(&mut self, digests: &[String]) -> Result<()> {
         let forget = "DELETE FROM named_downloads WHERE sha256 IN (SELECT digest FROM given)";
-        self.query_set(forget, Set::of(digests).column("digest", |it| it)).await.map(drop)
+        self.query_set(forget, Set::of(digests).column("digest", |digest| digest)).await.map(drop)
     }
 }

@@ -46,7 +46,7 @@ impl Session {
         &mut self,
         app: AppId,
         number: i64,
-        payer: AssociationId,
+        association: AssociationId,
         now: Time,
     ) -> Result<BatchId> {
         self.lock_counter("batches").await?;
@@ -56,7 +56,7 @@ impl Session {
                 return row.get("id");
             }
         }
-        self.add_batch(app, payer, USUAL_URGENCY, None, Some(number), now).await
+        self.add_batch(app, association, USUAL_URGENCY, None, Some(number), now).await
     }
 
     pub async fn job_names_among(&mut self, names: &[&str]) -> Result<Vec<String>> {
@@ -74,8 +74,8 @@ impl Session {
     ) -> Result<std::result::Result<Vec<JobId>, NotAdded>> {
         self.lock_counter("submissions").await?;
         let first = self.reserve("jobs", new.len() as u64).await?;
-        if let Some(obstacle) = self.obstacle(new).await? {
-            return Ok(Err(obstacle));
+        if let Some(reason) = self.obstacle(new).await? {
+            return Ok(Err(reason));
         }
         let numbered: Vec<_> = (first..).map(JobId).zip(new).collect();
         let mut jobs = self.insert_named_jobs(&numbered, now).await?;
@@ -101,22 +101,22 @@ impl Session {
         }
         let inputs = new.iter().flat_map(|job| job.layout.inputs.iter().chain(&job.particulars.inputs));
         let staged =
-            inputs.filter(|it| it.is_stored()).filter_map(|it| Some((&*it.physical.as_ref()?.name, &it.sha256)));
+            inputs.filter(|input| input.is_stored()).filter_map(|input| Some((&*input.physical.as_ref()?.name, &input.sha256)));
         let staged = BTreeSet::from_iter(staged);
         // A deleter holds this lock while it marks a file for deletion and removes its name.
         self.lock_counter(DOWNLOADS).await?;
-        let known = self.named_downloads(&Vec::from_iter(staged.iter().map(|it| it.0))).await?;
-        let gone = staged.into_iter().find(|(name, sha256)| known.get(*name).is_none_or(|it| it.sha256 != **sha256));
+        let known = self.named_downloads(&Vec::from_iter(staged.iter().map(|&(name, _)| name))).await?;
+        let gone = staged.into_iter().find(|(name, sha256)| known.get(*name).is_none_or(|file| file.sha256 != **sha256));
         Ok(gone.map(|(name, _)| NotAdded::InputGone(name.into())))
     }
 
     /// Inserts the jobs and returns them as if loaded, with no instances yet.
     pub(crate) async fn insert_named_jobs(&mut self, new: &[(JobId, &NamedJob)], now: Time) -> Result<Vec<Job>> {
-        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        let mut similar = BTreeMap::<_, Vec<_>>::new();
         let mut jobs = Vec::new();
-        new.iter().for_each(|&(id, job)| alike.entry((job.batch, job.likeness())).or_default().push((id, job)));
-        for ((_, likeness), members) in alike {
-            let submission = self.join_submission(&likeness, &members, now).await?;
+        new.iter().for_each(|&(id, job)| similar.entry((job.batch, job.likeness())).or_default().push((id, job)));
+        for ((_, similarity_key), members) in similar {
+            let submission = self.join_submission(&similarity_key, &members, now).await?;
             jobs.extend(members.into_iter().map(|(id, job)| job.to_job(id, submission, now)));
         }
         jobs.sort_unstable_by_key(|job| (job.batch, job.id));
@@ -137,14 +137,14 @@ impl Session {
 
     async fn join_submission(
         &mut self,
-        likeness: &str,
+        similarity_key: &str,
         jobs: &[(JobId, &NamedJob)],
         now: Time,
     ) -> Result<SubmissionId> {
-        let (first_job, model) = jobs[0];
+        let (first_job, example) = jobs[0];
         let join = "UPDATE submissions SET jobs = jobs + $3, input_holders = input_holders + $3, touched_at = $4
             WHERE batch_id = $1 AND likeness = $2 RETURNING id";
-        let id = match self.query_one(join, params![model.batch, likeness, jobs.len(), now]).await? {
+        let id = match self.query_one(join, params![example.batch, similarity_key, jobs.len(), now]).await? {
             Some(row) => row.get("id")?,
             None => {
                 let id = SubmissionId(self.reserve("submissions", 1).await?);
@@ -152,11 +152,11 @@ impl Session {
                     "INSERT INTO submissions (id, batch_id, state, likeness, first_job_id, jobs, input_holders,
                         created_at, touched_at, traits, layout, fpops_estimate, memory, disk, seconds_allowed)
                     VALUES ($1, $2, 'published', $3, $4, $5, $5, $6, $6, $7, $8, $9, $10, $11, $12)";
-                let mut values = params![id, model.batch, likeness, first_job, jobs.len(), now];
-                let Cost { fpops_estimate, memory, disk, time_allowed, .. } = model.shared_cost();
+                let mut values = params![id, example.batch, similarity_key, first_job, jobs.len(), now];
+                let Cost { fpops_estimate, memory, disk, time_allowed, .. } = example.shared_cost();
                 values.extend(params![
-                    Json(&*model.traits),
-                    Json(&*model.layout),
+                    Json(&*example.traits),
+                    Json(&*example.layout),
                     fpops_estimate,
                     memory,
                     disk,
@@ -166,7 +166,7 @@ impl Session {
             }
         };
         self.use_inputs(
-            model.layout.inputs.iter().map(|input| (Holder::Submission(id), Some(model.batch), input)).collect(),
+            example.layout.inputs.iter().map(|input| (Holder::Submission(id), Some(example.batch), input)).collect(),
         )
         .await?;
         Ok(id)
@@ -190,7 +190,7 @@ impl NamedJob {
 
     fn to_job(&self, id: JobId, submission: SubmissionId, now: Time) -> Job {
         let Cost { fpops_estimate, fpops_bound, disk, credit, .. } = self.cost;
-        let particulars = Particulars {
+        let payload = Particulars {
             cost: Some(OwnCost { fpops_estimate, fpops_bound, disk, credit }),
             created_at: self.particulars.created_at.or(Some(now)),
             ..self.particulars.clone()
@@ -205,7 +205,7 @@ impl NamedJob {
             limits: self.limits,
             traits: self.traits.clone(),
             layout: self.layout.clone(),
-            particulars: particulars.into(),
+            particulars: payload.into(),
             progress: Progress { quorum: self.quorum, replicas: self.replicas, ..Progress::default() },
             keeping: Keeping::default(),
             instances: Vec::new(),

@@ -30,7 +30,7 @@ impl Session {
     pub(crate) async fn add_batch(
         &mut self,
         app: AppId,
-        payer: AssociationId,
+        association: AssociationId,
         urgency: u8,
         name: Option<&str>,
         boinc_number: Option<i64>,
@@ -40,7 +40,7 @@ impl Session {
         let insert =
             "INSERT INTO batches (id, app_id, association_id, urgency, next_task, name, boinc_number, created_at)
             VALUES ($1, $2, $3, $4, 0, $5, $6, $7)";
-        self.execute(insert, params![id, app, payer, urgency, name, boinc_number, now]).await?;
+        self.execute(insert, params![id, app, association, urgency, name, boinc_number, now]).await?;
         Ok(id)
     }
 
@@ -62,7 +62,7 @@ impl Session {
         self.insert("jobs", set).await?;
         let inputs = jobs
             .iter()
-            .flat_map(|job| job.particulars.inputs.iter().map(|it| (Holder::Job(job.id), Some(job.batch), it)));
+            .flat_map(|job| job.particulars.inputs.iter().map(|input| (Holder::Job(job.id), Some(job.batch), input)));
         self.use_inputs(inputs.collect()).await
     }
 

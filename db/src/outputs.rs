@@ -67,14 +67,14 @@ impl Session {
             LEFT JOIN outputs ON outputs.job_id = jobs.id AND outputs.number = given.number AND outputs.position = given.position
             WHERE jobs.name = given.name AND instances.job_id = jobs.id AND instances.number = given.number
                 AND upload_token = given.token";
-        let parsed = names.iter().enumerate().filter_map(|(place, name)| Some((place, OutputName::parse(name)?)));
+        let parsed = names.iter().enumerate().filter_map(|(index, name)| Some((index, OutputName::parse(name)?)));
         let parsed = Vec::from_iter(parsed);
         let set = Set::of(&parsed)
-            .column("place", |it| it.0)
-            .column("name", |it| &it.1.job)
-            .column("number", |it| it.1.instance)
-            .column("token", |it| it.1.token)
-            .column("position", |it| it.1.position);
+            .column("place", |&(index, _)| index)
+            .column("name", |(_, output)| &output.job)
+            .column("number", |(_, output)| output.instance)
+            .column("token", |(_, output)| output.token)
+            .column("position", |(_, output)| output.position);
         let mut targets: Vec<_> = names.iter().map(|_| None).collect();
         for row in self.query_set(find, set).await? {
             targets[row.get::<u64>("place")? as usize] = self.read_target(&row, None).await?;
@@ -83,17 +83,18 @@ impl Session {
             FROM given CROSS JOIN imported_outputs AS old CROSS JOIN jobs CROSS JOIN instances
             LEFT JOIN outputs ON outputs.job_id = old.job_id AND outputs.number = old.number AND outputs.position = old.position
             WHERE old.name = given.name AND jobs.id = old.job_id AND instances.job_id = old.job_id AND instances.number = old.number";
-        let others: Vec<_> = names.iter().enumerate().filter(|it| targets[it.0].is_none()).collect();
-        for row in self.query_set(find, Set::of(&others).column("place", |it| it.0).column("name", |it| it.1)).await? {
+        let others: Vec<_> = names.iter().enumerate().filter(|&(index, _)| targets[index].is_none()).collect();
+        let set = Set::of(&others).column("place", |&(index, _)| index).column("name", |&(_, name)| name);
+        for row in self.query_set(find, set).await? {
             targets[row.get::<u64>("place")? as usize] = self.read_target(&row, Some(row.get("certificate")?)).await?;
         }
         Ok(targets)
     }
 
     async fn read_target(&mut self, row: &Row, imported_certificate: Option<String>) -> Result<Option<UploadTarget>> {
-        let key = read_key(row)?;
+        let key @ (_, position) = read_key(row)?;
         let layout = self.commons(row.get("submission_id")?).await?.layout;
-        let Some(output) = layout.outputs.get(key.1 as usize) else { return Ok(None) };
+        let Some(output) = layout.outputs.get(position as usize) else { return Ok(None) };
         let stored = row.maybe::<String>("md5")?.map(|_| read_output(row)).transpose()?;
         Ok(Some(UploadTarget {
             key,

@@ -29,9 +29,9 @@ pub struct Pass {
 const IS_GOOD: &str = "digest = $1 AND kind = $2 AND expires_at > $3 AND uses > 0";
 
 impl Session {
-    pub async fn add_pass(&mut self, digest: &str, pass: &Pass) -> Result<()> {
+    pub async fn add_pass(&mut self, digest: &str, token: &Pass) -> Result<()> {
         let add = "INSERT INTO passes (digest, kind, user_id, uses, expires_at) VALUES ($1, $2, $3, $4, $5)";
-        self.execute(add, params![digest, pass.kind.name(), pass.user, pass.uses, pass.expires_at]).await
+        self.execute(add, params![digest, token.kind.name(), token.user, token.uses, token.expires_at]).await
     }
 
     pub async fn holder_of(&mut self, digest: &str, kind: PassKind, now: Time) -> Result<Option<UserId>> {
@@ -41,8 +41,8 @@ impl Session {
 
     /// Spends one use of a token. Returns false if the token is unknown, expired or used up.
     pub async fn spend_pass(&mut self, digest: &str, kind: PassKind, now: Time) -> Result<bool> {
-        let spend = format!("UPDATE passes SET uses = uses - 1 WHERE {IS_GOOD} RETURNING uses");
-        Ok(self.query_one(&spend, params![digest, kind.name(), now]).await?.is_some())
+        let update = format!("UPDATE passes SET uses = uses - 1 WHERE {IS_GOOD} RETURNING uses");
+        Ok(self.query_one(&update, params![digest, kind.name(), now]).await?.is_some())
     }
 
     /// Deletes the user's tokens and returns how many there were.

@@ -20,15 +20,17 @@ impl Session {
     pub(crate) async fn store_spreads(&mut self, spreads: &BTreeMap<SubmissionId, SpreadCounts>) -> Result<()> {
         let counts: Vec<_> = spreads
             .iter()
-            .flat_map(|(&id, it)| it.by_host.iter().map(move |(&host, &tasks)| (id, host, tasks)))
+            .flat_map(|(&id, spread)| spread.by_host.iter().map(move |(&host, &tasks)| (id, host, tasks)))
             .collect();
-        let set =
-            Set::of(&counts).column("submission_id", |it| it.0).column("host_id", |it| it.1).column("tasks", |it| it.2);
+        let set = Set::of(&counts)
+            .column("submission_id", |&(submission, ..)| submission)
+            .column("host_id", |&(_, host, _)| host)
+            .column("tasks", |&(.., count)| count);
         self.upsert("spreads", set, "ON CONFLICT (submission_id, host_id) DO UPDATE SET tasks = excluded.tasks")
             .await?;
-        let extras: Vec<_> = spreads.iter().map(|(&id, it)| (id, it.with_extra)).collect();
-        self.update("submissions", 1, Set::of(&extras).column("id", |it| it.0).column("hosts_with_extra", |it| it.1))
-            .await
+        let extras: Vec<_> = spreads.iter().map(|(&id, spread)| (id, spread.with_extra)).collect();
+        let set = Set::of(&extras).column("id", |&(id, _)| id).column("hosts_with_extra", |&(_, count)| count);
+        self.update("submissions", 1, set).await
     }
 
     pub async fn reservations_of(&mut self, hosts: &[HostId]) -> Result<HashMap<HostId, Reservation>> {
@@ -40,8 +42,8 @@ impl Session {
     }
 
     /// Returns whether the host may reserve itself for the submission. Other hosts' earlier reservations must be fewer
-    /// than both `room` and the submission's unsent instances.
-    pub async fn has_vacancy(&mut self, host: HostId, wanted: Reservation, room: u64, now: Time) -> Result<bool> {
+    /// than both `max_reservations` and the submission's unsent instances.
+    pub async fn has_vacancy(&mut self, host: HostId, wanted: Reservation, max_reservations: u64, now: Time) -> Result<bool> {
         let earlier = "SELECT count(*) AS earlier FROM reservations
             WHERE submission_id = $1 AND since > $4 AND since <= $3 AND (since < $3 OR host_id < $2 OR $3 = $5) AND host_id <> $2";
         let values = params![wanted.submission, host, wanted.since, now - Reservation::LASTS, now];
@@ -49,15 +51,15 @@ impl Session {
         let further = "SELECT number FROM queues CROSS JOIN queue_entries CROSS JOIN instances
             WHERE submission_id = $1 AND queue_id = queues.id AND instances.job_id = queue_entries.job_id AND state = 'unsent'
             LIMIT 1 OFFSET $2";
-        Ok(earlier < room && self.query_one(further, params![wanted.submission, earlier]).await?.is_some())
+        Ok(earlier < max_reservations && self.query_one(further, params![wanted.submission, earlier]).await?.is_some())
     }
 
     pub async fn store_reservation(&mut self, host: HostId, reservation: Option<Reservation>) -> Result<()> {
         self.execute("DELETE FROM reservations WHERE host_id = $1", params![host]).await?;
         let set = Set::of(reservation.as_slice())
             .column("host_id", |_| host)
-            .column("submission_id", |it| it.submission)
-            .column("since", |it| it.since);
+            .column("submission_id", |reservation| reservation.submission)
+            .column("since", |reservation| reservation.since);
         self.insert("reservations", set).await
     }
 

@@ -13,7 +13,8 @@ impl Session {
         if self.query_one(insert, params![key_fingerprint, now]).await?.is_none() {
             return Ok(false);
         }
-        let standard = Set::of(platforms::STANDARD).column("name", |it| it.0).column("description", |it| it.1);
+        let standard =
+            Set::of(platforms::STANDARD).column("name", |&(name, _)| name).column("description", |&(_, text)| text);
         self.insert("platforms", standard).await?;
         Ok(true)
     }

@@ -25,13 +25,16 @@ impl Session {
         let mut tallies = BTreeMap::<_, (u64, u64)>::new();
         for job in jobs {
             let (all, validated) = tallies.entry(job.batch).or_default();
-            (*all, *validated) = (*all + 1, *validated + u64::from(job.progress.canonical.is_some()));
+            *all += 1;
+            *validated += u64::from(job.progress.canonical.is_some());
         }
         let count = "UPDATE batches SET purged = purged + more, purged_validated = purged_validated + more_validated
             FROM given WHERE batches.id = given.id";
         let tallies = Vec::from_iter(tallies);
-        let set =
-            Set::of(&tallies).column("id", |it| it.0).column("more", |it| it.1.0).column("more_validated", |it| it.1.1);
+        let set = Set::of(&tallies)
+            .column("id", |&(batch, _)| batch)
+            .column("more", |&(_, (all, _))| all)
+            .column("more_validated", |&(_, (_, validated))| validated);
         self.query_set(count, set).await.map(drop)
     }
 }

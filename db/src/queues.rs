@@ -19,9 +19,9 @@ pub(crate) struct QueueChanges<'a> {
 }
 
 impl From<&Stock> for QueueChanges<'_> {
-    fn from(stock: &Stock) -> Self {
-        let spent = stock.spent_entries().to_vec();
-        QueueChanges { joining: Vec::new(), spent, drained: stock.drained_queues(), cursors: stock.moved_cursors() }
+    fn from(working_set: &Stock) -> Self {
+        let spent = working_set.spent_entries().to_vec();
+        QueueChanges { joining: Vec::new(), spent, drained: working_set.drained_queues(), cursors: working_set.moved_cursors() }
     }
 }
 
@@ -55,7 +55,7 @@ impl Session {
     pub async fn cursors_of(&mut self, owners: &[Owner]) -> Result<Vec<Cursor>> {
         let find = "SELECT owner_kind, owner_id, queue_id, position FROM given CROSS JOIN queue_cursors
             WHERE owner_kind = given.kind AND owner_id = given.id";
-        let set = Set::of(owners).column("kind", |&it| owner_key(it).0).column("id", |&it| owner_key(it).1);
+        let set = Set::of(owners).column("kind", |&owner| owner_key(owner).0).column("id", |&owner| owner_key(owner).1);
         let cursor = |row: &Row| {
             let id = row.get("owner_id")?;
             let by_user = row.get::<String>("owner_kind")? == USER;
@@ -113,8 +113,10 @@ impl Session {
             opened |= !row.get::<bool>("open")?;
         }
         self.add_entries(&entries).await?;
-        let set =
-            Set::of(&extended).column("id", |it| it.0).column("last_position", |it| it.1).column("open", |_| true);
+        let set = Set::of(&extended)
+            .column("id", |&(queue, _)| queue)
+            .column("last_position", |&(_, position)| position)
+            .column("open", |_| true);
         self.update("queues", 1, set).await?;
         Ok(opened)
     }
@@ -124,7 +126,8 @@ impl Session {
             WHERE (queues.submission_id, queues.lane_again, queues.lane_boost, queues.lane_class, queues.lane_version)
                 = (given.submission_id, given.lane_again, given.lane_boost, given.lane_class, given.lane_version)
             ORDER BY id FOR UPDATE OF queues";
-        self.query_set(lock, with_lane(Set::of(lanes).column("submission_id", |it| it.0), |it| it.1)).await
+        let set = Set::of(lanes).column("submission_id", |&(submission, ..)| submission);
+        self.query_set(lock, with_lane(set, |&(_, lane, _)| lane)).await
     }
 
     /// Creates the missing queues, closed and empty. Returns the id reserved for the first lane.
@@ -132,10 +135,10 @@ impl Session {
         let first = self.reserve("queues", lanes.len() as u64).await?;
         let numbered: Vec<_> = lanes.iter().zip(first..).collect();
         let set = Set::of(&numbered)
-            .column("id", |it| it.1)
-            .column("submission_id", |it| it.0.0)
-            .column("batch_id", |it| it.0.2);
-        self.upsert("queues", with_lane(set, |it| it.0.1), "ON CONFLICT DO NOTHING").await?;
+            .column("id", |&(_, id)| id)
+            .column("submission_id", |&(&(submission, ..), _)| submission)
+            .column("batch_id", |&(&(.., batch), _)| batch);
+        self.upsert("queues", with_lane(set, |&(&(_, lane, _), _)| lane), "ON CONFLICT DO NOTHING").await?;
         Ok(QueueId(first))
     }
 
@@ -161,10 +164,10 @@ impl Session {
 }
 
 pub(crate) fn with_lane<'a, T>(set: Set<'a, T>, lane: impl Fn(&T) -> Lane) -> Set<'a, T> {
-    set.column("lane_again", |it| lane(it).again)
-        .column("lane_boost", |it| lane(it).boost)
-        .column("lane_class", |it| lane(it).class.unwrap_or(0))
-        .column("lane_version", |it| lane(it).version.unwrap_or(VersionId(0)))
+    set.column("lane_again", |item| lane(item).again)
+        .column("lane_boost", |item| lane(item).boost)
+        .column("lane_class", |item| lane(item).class.unwrap_or(0))
+        .column("lane_version", |item| lane(item).version.unwrap_or(VersionId(0)))
 }
 
 pub(crate) fn read_lane(row: &Row) -> Result<Lane> {

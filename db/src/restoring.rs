@@ -41,12 +41,12 @@ impl Restoring {
 
     /// Inserts rows in the form that [`Session::for_each_row_of`] produced.
     pub async fn insert(&mut self, table: &str, columns: &[String], rows: &[Vec<Json>]) -> Result<()> {
-        let found = self.tables.iter().find(|it| it.name == table && it.columns.len() == columns.len());
-        let unknown = || Error::Statement(format!("the backup's table {table} is not that of its format"));
+        let found = self.tables.iter().find(|known| known.name == table && known.columns.len() == columns.len());
+        let unknown = || Error::Statement(format!("the backup's table {table} does not match the backup's format"));
         let mut values = Vec::new();
         for column in &found.ok_or_else(unknown)?.columns {
-            let place = columns.iter().position(|name| name == column.name).ok_or_else(unknown)?;
-            let cells = rows.iter().map(|row| value(row.get(place)?, column.kind));
+            let index = columns.iter().position(|name| name == column.name).ok_or_else(unknown)?;
+            let cells = rows.iter().map(|row| value(row.get(index)?, column.kind));
             values.push((column.name, cells.collect::<Option<_>>().ok_or_else(unknown)?));
         }
         self.session.insert(table, Set::of_columns(rows, values)).await
@@ -73,8 +73,8 @@ fn value(cell: &Json, kind: Kind) -> Option<Value> {
     }
     match kind {
         Kind::Integer => nullable(cell, Json::as_i64).map(Value::Integer),
-        Kind::Real => nullable(cell, |it| it.as_f64().or_else(|| it.as_str()?.parse().ok())).map(Value::Real),
-        Kind::Text => nullable(cell, |it| it.as_str().map(String::from)).map(Value::Text),
+        Kind::Real => nullable(cell, |cell| cell.as_f64().or_else(|| cell.as_str()?.parse().ok())).map(Value::Real),
+        Kind::Text => nullable(cell, |cell| cell.as_str().map(String::from)).map(Value::Text),
         Kind::Flag => nullable(cell, Json::as_bool).map(Value::Flag),
     }
 }

@@ -113,8 +113,8 @@ impl Session {
         self.query_row(&count, params![association]).await?.get("queued")
     }
 
-    pub(crate) async fn enter_tree(&mut self, payer: AssociationId) -> Result<()> {
-        self.execute("UPDATE associations SET in_tree = TRUE WHERE id = $1 AND NOT in_tree", params![payer]).await
+    pub(crate) async fn enter_tree(&mut self, association: AssociationId) -> Result<()> {
+        self.execute("UPDATE associations SET in_tree = TRUE WHERE id = $1 AND NOT in_tree", params![association]).await
     }
 
     pub(crate) async fn has_share_limits(&mut self) -> Result<bool> {
@@ -127,11 +127,13 @@ impl Session {
         let ids = Vec::from_iter(charges.keys().copied());
         let mut changed = Vec::new();
         for row in self.query_set(lock, Set::of_ids(&ids)).await? {
-            let (id, mut used): (AssociationId, Used) = (row.get("id")?, row.json("used")?);
+            let id: AssociationId = row.get("id")?;
+            let mut used: Used = row.json("used")?;
             charges[&id].iter().for_each(|&(before, after)| used.replace(before, after, sharing));
             changed.push((id, used));
         }
-        self.update("associations", 1, Set::of(&changed).column("id", |it| it.0).column("used", |it| Json(&it.1))).await
+        let set = Set::of(&changed).column("id", |&(id, _)| id).column("used", |(_, used)| Json(used));
+        self.update("associations", 1, set).await
     }
 }
 

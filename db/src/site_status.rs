@@ -79,9 +79,9 @@ impl Session {
         );
         let activity = |row: &Row| {
             let mean = row.maybe("mean")?;
-            let least = row.maybe("least")?;
-            let most = row.maybe("most")?;
-            let run_times = mean.zip(least).zip(most).map(|((mean, least), most)| [mean, least, most]);
+            let min = row.maybe("least")?;
+            let max = row.maybe("most")?;
+            let run_times = mean.zip(min).zip(max).map(|((mean, min), max)| [mean, min, max]);
             let unsent = row.get("unsent")?;
             let in_progress = row.get("in_progress")?;
             let users = row.get("users")?;

@@ -44,13 +44,13 @@ impl Session {
         self.query(sum, params![]).await?.iter().map(read).collect()
     }
 
-    /// Returns how many jobs wait for validation and for assimilation. Each count stops at `most`.
-    pub async fn jobs_waiting(&mut self, most: u64) -> Result<[u64; 2]> {
+    /// Returns how many jobs wait for validation and for assimilation. Each count stops at `limit`.
+    pub async fn jobs_waiting(&mut self, limit: u64) -> Result<[u64; 2]> {
         let [validate, assimilate] = ["validate_at", "assimilate_at"].map(|due| {
             format!("(SELECT count(*) FROM (SELECT 1 FROM jobs WHERE {due} IS NOT NULL ORDER BY app_id, {due} LIMIT $1) AS due)")
         });
         let count = format!("SELECT {validate} AS to_validate, {assimilate} AS to_assimilate");
-        let row = self.query_row(&count, params![most]).await?;
+        let row = self.query_row(&count, params![limit]).await?;
         Ok([row.get("to_validate")?, row.get("to_assimilate")?])
     }
 
@@ -86,8 +86,8 @@ impl Session {
         self.query_row(count, params![app]).await?.get("tasks")
     }
 
-    /// Counts the app's unsent instances up to `most`, so that a long queue costs no more than a short one.
-    pub async fn count_unsent(&mut self, app: AppId, most: u32) -> Result<u32> {
+    /// Counts the app's unsent instances up to `limit`, so that a long queue costs no more than a short one.
+    pub async fn count_unsent(&mut self, app: AppId, limit: u32) -> Result<u32> {
         let count = "SELECT count(*) AS unsent FROM (
                 SELECT 1 FROM queues CROSS JOIN queue_entries CROSS JOIN jobs CROSS JOIN instances
                 WHERE open AND (SELECT app_id FROM batches WHERE batches.id = queues.batch_id AND NOT cancelled) = $1
@@ -96,7 +96,7 @@ impl Session {
                         = (queues.lane_again, queues.lane_boost, queues.lane_class, queues.lane_version)
                     AND instances.job_id = jobs.id AND state = 'unsent' LIMIT $2
             ) AS waiting";
-        self.query_row(count, params![app, most]).await?.get("unsent")
+        self.query_row(count, params![app, limit]).await?.get("unsent")
     }
 
     /// Counts instances by state, reading every one of them. A result that differs from its job's other results counts

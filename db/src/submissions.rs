@@ -44,7 +44,7 @@ impl Draft {
         job_name(&self.terms.app_name, self.batch, self.first_task + index)
     }
 
-    fn job<'a>(&self, index: u64, particulars: &'a Particulars) -> NewJob<'a> {
+    fn job<'a>(&self, index: u64, payload: &'a Particulars) -> NewJob<'a> {
         NewJob {
             id: JobId(self.first_job + index as i64),
             name: self.job_name(index),
@@ -55,7 +55,7 @@ impl Draft {
             quorum: self.terms.quorum,
             replicas: self.terms.replicas,
             limits: self.terms.limits,
-            particulars,
+            particulars: payload,
         }
     }
 }
@@ -63,43 +63,43 @@ impl Draft {
 impl Session {
     /// Starts a draft in a new or an existing batch. Returns `None` if the app has no such batch, or the batch is
     /// cancelled or retired.
-    pub async fn begin_draft(&mut self, batch: Option<BatchId>, terms: Terms, now: Time) -> Result<Option<Draft>> {
+    pub async fn begin_draft(&mut self, batch: Option<BatchId>, spec: Terms, now: Time) -> Result<Option<Draft>> {
         let id = SubmissionId(self.reserve("submissions", 1).await?);
-        let first_job = self.reserve("jobs", terms.tasks).await?;
-        let first_instance = self.reserve("instances", terms.tasks * u64::from(terms.replicas)).await?;
+        let first_job = self.reserve("jobs", spec.tasks).await?;
+        let first_instance = self.reserve("instances", spec.tasks * u64::from(spec.replicas)).await?;
         let batch = match batch {
             Some(batch) => batch,
             None => {
-                let payer = terms.traits.association();
-                let name = terms.batch_name.as_deref();
-                self.add_batch(terms.app, payer, terms.urgency, name, None, now).await?
+                let association = spec.traits.association();
+                let name = spec.batch_name.as_deref();
+                self.add_batch(spec.app, association, spec.urgency, name, None, now).await?
             }
         };
         let number = "UPDATE batches SET next_task = next_task + $3 WHERE id = $1 AND app_id = $2
             AND NOT cancelled AND NOT retired
             RETURNING next_task - $3 AS first";
-        let Some(numbered) = self.query_one(number, params![batch, terms.app, terms.tasks]).await? else {
+        let Some(numbered) = self.query_one(number, params![batch, spec.app, spec.tasks]).await? else {
             return Ok(None);
         };
         let insert = "INSERT INTO submissions (id, batch_id, state, first_job_id, jobs, created_at, touched_at, traits,
                 layout, fpops_estimate, fpops_bound, memory, disk, seconds_allowed, fixed_credit, input_holders)
             VALUES ($1, $2, 'draft', $3, $4, $5, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
-        let mut values = params![id, batch, first_job, terms.tasks, now, Json(&terms.traits), Json(&terms.layout)];
-        let Cost { fpops_estimate, fpops_bound, memory, disk, time_allowed, credit } = terms.cost;
-        let input_holders = terms.tasks + u64::from(terms.traits.broadcast.is_some());
+        let mut values = params![id, batch, first_job, spec.tasks, now, Json(&spec.traits), Json(&spec.layout)];
+        let Cost { fpops_estimate, fpops_bound, memory, disk, time_allowed, credit } = spec.cost;
+        let input_holders = spec.tasks + u64::from(spec.traits.broadcast.is_some());
         values.extend(params![fpops_estimate, fpops_bound, memory, disk, time_allowed, credit, input_holders]);
         self.execute(insert, values).await?;
-        self.use_inputs(terms.layout.inputs.iter().map(|input| (Holder::Submission(id), Some(batch), input)).collect())
+        self.use_inputs(spec.layout.inputs.iter().map(|input| (Holder::Submission(id), Some(batch), input)).collect())
             .await?;
         let queue = self.add_queues(&[(id, Lane::default(), batch)]).await?;
         let first_task = numbered.get("first")?;
-        Ok(Some(Draft { id, batch, first_task, terms, first_job, first_instance, queue }))
+        Ok(Some(Draft { id, batch, first_task, terms: spec, first_job, first_instance, queue }))
     }
 
     /// Adds jobs to the draft, starting at index `done`. Returns false if the draft has been discarded meanwhile; the
     /// session must then be dropped.
-    pub async fn extend_draft(&mut self, draft: &Draft, done: u64, tasks: &[Particulars], now: Time) -> Result<bool> {
-        let jobs: Vec<_> = (done..).zip(tasks).map(|(index, particulars)| draft.job(index, particulars)).collect();
+    pub async fn extend_draft(&mut self, draft: &Draft, done: u64, payloads: &[Particulars], now: Time) -> Result<bool> {
+        let jobs: Vec<_> = (done..).zip(payloads).map(|(index, payload)| draft.job(index, payload)).collect();
         self.add_jobs(&jobs).await?;
         let replicas = draft.terms.replicas;
         let instances = jobs.iter().flat_map(|job| (0..replicas).map(|number| InstanceKey { job: job.id, number }));

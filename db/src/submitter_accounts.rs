@@ -31,8 +31,9 @@ impl Session {
             return Ok(None);
         }
         self.store_association(submitter, BankId::ROOT, shares, limits).await?;
-        let in_root = self.associations_of(submitter).await?.into_iter().find(|it| it.1.bank == BankId::ROOT);
-        in_root.map(|it| Some(it.0)).ok_or_else(|| Error::Missing(format!("{name} in the root bank")))
+        let associations = self.associations_of(submitter).await?;
+        let in_root = associations.into_iter().find(|(_, association)| association.bank == BankId::ROOT);
+        in_root.map(|(id, _)| Some(id)).ok_or_else(|| Error::Missing(format!("{name} in the root bank")))
     }
 
     /// Replaces the submitter's linked account. Returns false if the account is another submitter's; the session must

@@ -49,10 +49,10 @@ impl Session {
         let find = "SELECT task, jobs.id, name, canonical, failures, cleared_at, submission_id, particulars
             FROM jobs CROSS JOIN submissions WHERE jobs.batch_id = $1 AND task >= $2
             AND submissions.id = submission_id AND state = 'published' ORDER BY task LIMIT $3";
-        let mut tasks = Vec::new();
+        let mut jobs = Vec::new();
         for row in self.query(find, params![batch, from, limit]).await? {
             let layout = self.commons(row.get("submission_id")?).await?.layout;
-            tasks.push(TaskRecord {
+            jobs.push(TaskRecord {
                 task: row.get("task")?,
                 job: row.get("id")?,
                 name: row.get("name")?,
@@ -63,19 +63,19 @@ impl Session {
                 particulars: row.json("particulars")?,
             });
         }
-        Ok(tasks)
+        Ok(jobs)
     }
 
-    /// Returns task numbers and job ids from task number `from` on. With `given_up`, returns only jobs that failed and
+    /// Returns task numbers and job ids from task number `from` on. With `failed_only`, returns only jobs that failed and
     /// were not cancelled.
     pub async fn task_jobs(
         &mut self,
         batch: BatchId,
-        given_up: bool,
+        failed_only: bool,
         from: u64,
         limit: usize,
     ) -> Result<Vec<(u64, JobId)>> {
-        let filter = if given_up { "AND failures BETWEEN 1 AND 15" } else { "" };
+        let filter = if failed_only { "AND failures BETWEEN 1 AND 15" } else { "" };
         let find = format!(
             "SELECT task, id FROM jobs WHERE batch_id = $1 AND task >= $2 {filter}
             AND (SELECT state FROM submissions WHERE submissions.id = submission_id) = 'published' ORDER BY task LIMIT $3"
@@ -141,7 +141,7 @@ impl Session {
         let mut columns = Vec::new();
         for row in self.query(find, params![batch]).await? {
             let new: Vec<_> =
-                row.json::<Layout>("layout")?.columns.into_iter().filter(|it| !columns.contains(it)).collect();
+                row.json::<Layout>("layout")?.columns.into_iter().filter(|column| !columns.contains(column)).collect();
             columns.extend(new);
         }
         Ok(columns)

@@ -59,7 +59,7 @@ impl Session {
         let find = format!("SELECT {TEAM_COLUMNS} FROM {TEAMS} WHERE listed.id IN (SELECT id FROM given)");
         let rows = self.query_set(&find, Set::of_ids(ids)).await?;
         let mut teams = rows.iter().map(read_team).collect::<Result<Vec<_>>>()?;
-        teams.sort_by_cached_key(|it| ids.iter().position(|id| *id == it.team.id));
+        teams.sort_by_cached_key(|listing| ids.iter().position(|id| *id == listing.team.id));
         Ok(teams)
     }
 
@@ -112,7 +112,7 @@ impl Session {
             return Ok(());
         }
         self.execute("UPDATE users SET team_id = $2 WHERE id = $1", params![user.id, team]).await?;
-        for (team, joined) in [(earlier, false), (team, true)].into_iter().filter(|it| it.0.is_some()) {
+        for (team, joined) in [(earlier, false), (team, true)].into_iter().filter(|(team, _)| team.is_some()) {
             let id = self.reserve("team_changes", 1).await?;
             let insert = "INSERT INTO team_changes (id, user_id, team_id, joined, user_credit, changed_at)
                 VALUES ($1, $2, $3, $4, $5, $6)";

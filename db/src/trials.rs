@@ -50,9 +50,11 @@ impl Session {
                 }
                 trial.review(&sources);
                 self.store_batch_trial(batch, &trial).await?;
-                let [old, new] = [before.pauses(), trial.pauses()];
-                pauses_changed |=
-                    !old.iter().map(|it| (it.0, scope(it.1))).eq(new.iter().map(|it| (it.0, scope(it.1))));
+                let old = before.pauses();
+                let new = trial.pauses();
+                let old_scopes = old.iter().map(|(version, pause)| (version, scope(pause)));
+                let new_scopes = new.iter().map(|(version, pause)| (version, scope(pause)));
+                pauses_changed |= !old_scopes.eq(new_scopes);
             }
         }
         for (version, observed) in of_unproven_versions {

@@ -32,7 +32,7 @@ impl Session {
         }
         let numbered: Vec<_> = trickles.iter().zip(self.reserve("trickles", trickles.len() as u64).await?..).collect();
         let digest =
-            |it: &Trickle| md5_hex(format!("{}\n{}\n{}\n{}", it.instance_name, it.written_at.0, it.variety, it.text));
+            |trickle: &Trickle| md5_hex(format!("{}\n{}\n{}\n{}", trickle.instance_name, trickle.written_at.0, trickle.variety, trickle.text));
         let set = Set::of(&numbered)
             .column("id", |(_, id)| *id)
             .column("host_id", |((host, _), _)| *host)
@@ -77,13 +77,14 @@ impl Session {
     }
 
     /// Returns the messages of a variety that are due for its handler, earliest due time first.
-    pub async fn due_trickles(&mut self, variety: &str, stretch: Stretch) -> Result<Vec<StoredTrickle>> {
+    pub async fn due_trickles(&mut self, variety: &str, range: Stretch) -> Result<Vec<StoredTrickle>> {
         let find = format!(
             "SELECT {COLUMNS} FROM trickles WHERE variety = $1 AND handle_at <= $2 AND (handle_at, id) > ($3, $4)
             ORDER BY handle_at, id LIMIT $5"
         );
-        let Stretch { after, until, limit } = stretch;
-        self.query(&find, params![variety, until, after.0, after.1, limit]).await?.iter().map(read_trickle).collect()
+        let Stretch { after: (after_time, after_id), until, limit } = range;
+        let rows = self.query(&find, params![variety, until, after_time, after_id, limit]).await?;
+        rows.iter().map(read_trickle).collect()
     }
 
     /// Marks a message handled. Returns false if it was already handled.
@@ -110,7 +111,7 @@ impl Session {
 
     pub async fn set_trickle_handler(&mut self, variety: &str, handler: Option<&TrickleHandler>) -> Result<()> {
         self.execute("DELETE FROM trickle_handlers WHERE variety = $1", params![variety]).await?;
-        let set = Set::of(handler.as_slice()).column("variety", |_| variety).column("handler", |&it| Json(it));
+        let set = Set::of(handler.as_slice()).column("variety", |_| variety).column("handler", |&handler| Json(handler));
         self.insert("trickle_handlers", set).await
     }
 }

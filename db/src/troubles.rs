@@ -62,30 +62,30 @@ impl Session {
     }
 
     /// Deletes stored failures, except those that have had another attempt since they were read.
-    pub async fn forget_troubles(&mut self, troubles: &[Trouble]) -> Result<()> {
+    pub async fn forget_troubles(&mut self, failures: &[Trouble]) -> Result<()> {
         let forget = "DELETE FROM troubles WHERE (worker, subject_id, attempts) IN (SELECT name, id, seen FROM given)";
-        let set = Set::of(troubles)
-            .column("name", |it| it.worker.name())
-            .column("id", |it| it.subject_id)
-            .column("seen", |it| it.attempts);
+        let set = Set::of(failures)
+            .column("name", |failure| failure.worker.name())
+            .column("id", |failure| failure.subject_id)
+            .column("seen", |failure| failure.attempts);
         self.query_set(forget, set).await.map(drop)
     }
 
-    /// Deletes the stored failures of all `subjects`, then stores `troubles`.
-    pub async fn replace_troubles(&mut self, worker: Worker, subjects: &[i64], troubles: &[Trouble]) -> Result<()> {
+    /// Deletes the stored failures of all `subjects`, then stores `failures`.
+    pub async fn replace_troubles(&mut self, worker: Worker, subjects: &[i64], failures: &[Trouble]) -> Result<()> {
         let forget = "DELETE FROM troubles WHERE (worker, subject_id) IN (SELECT name, id FROM given)";
         self.query_set(forget, keys(worker, subjects)).await?;
-        let set = Set::of(troubles)
-            .column("worker", |it| it.worker.name())
-            .column("subject_id", |it| it.subject_id)
-            .column("subject", |it| &it.subject)
-            .column("app_id", |it| it.app)
-            .column("cause", |it| &it.cause)
-            .column("detail", |it| &it.detail)
-            .column("attempts", |it| it.attempts)
-            .column("failures", |it| it.failures)
-            .column("since", |it| it.since)
-            .column("retry_at", |it| it.retry_at);
+        let set = Set::of(failures)
+            .column("worker", |failure| failure.worker.name())
+            .column("subject_id", |failure| failure.subject_id)
+            .column("subject", |failure| &failure.subject)
+            .column("app_id", |failure| failure.app)
+            .column("cause", |failure| &failure.cause)
+            .column("detail", |failure| &failure.detail)
+            .column("attempts", |failure| failure.attempts)
+            .column("failures", |failure| failure.failures)
+            .column("since", |failure| failure.since)
+            .column("retry_at", |failure| failure.retry_at);
         self.upsert("troubles", set, "ON CONFLICT DO NOTHING").await
     }
 }

@@ -74,8 +74,10 @@ impl Session {
         let keys =
             users.iter().flat_map(|&(user, keys)| [(&keys.digest, false, user), (&keys.weak_digest, true, user)]);
         let keys = Vec::from_iter(keys);
-        let keys =
-            Set::of(&keys).column("digest", |key| key.0).column("weak", |key| key.1).column("user_id", |key| key.2);
+        let keys = Set::of(&keys)
+            .column("digest", |&(digest, ..)| digest)
+            .column("weak", |&(_, is_weak, _)| is_weak)
+            .column("user_id", |&(.., user)| user);
         self.insert("account_keys", keys).await
     }
 

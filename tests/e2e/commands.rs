@@ -114,7 +114,7 @@ fn the_audit_names_each_breach(backend: Backend) {
             "UPDATE instances SET state = 'unchecked' WHERE job_id = 2",
             &["matches no valid", "has credit but", "canonical instance is not valid", "late success"],
         ),
-        ("DELETE FROM queue_entries", &["stands in no open queue: 2"]),
+        ("DELETE FROM queue_entries", &["is not in any open queue: 2"]),
         (
             "UPDATE instances SET state = 'valid' WHERE job_id = 3",
             &["stalled", "has no host", "no canonical one", "its instances"],

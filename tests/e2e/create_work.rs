@@ -109,7 +109,7 @@ fn a_task_that_could_not_run_is_refused() {
     for (flags, expected) in [
         ("a --min_quorum 3 --target_nresults 2", "no job could finish"),
         ("a --result_template templates/absent", "no output template templates/absent"),
-        ("a --result_template templates/app_in", "it has no <result>"),
+        ("a --result_template templates/app_in", "the file has no <result>"),
         ("a --max_error_results 5", "above max_total_results"),
         ("a --rsc_fpops_est 0", "rsc_fpops_est cannot be 0"),
         ("a --rsc_disk_bound nan", "rsc_disk_bound cannot be NaN"),

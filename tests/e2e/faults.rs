@@ -48,7 +48,7 @@ fn a_slow_statement_is_waited_for_and_a_silent_connection_is_not() {
         relay.fall_silent();
         assert_mentions(&reply.join().unwrap(), &["<project_is_down/>"]);
     });
-    server.await_log("fell silent");
+    server.await_log("connection stopped responding");
     take(0);
     wait_until("the report to be taken", || host.call(0).contains("<result_ack>"));
     project.await_states("valid unsent");

@@ -36,14 +36,14 @@ impl<'a> Invocation<'a> {
         };
         let mut commands = words.split_inclusive(|word| ends_command(word));
         let words = commands.find(|words| words[0] != "cd").unwrap_or(words);
-        let place = words.iter().position(|word| !starts_another(word)).unwrap_or(0);
+        let index = words.iter().position(|word| !starts_another(word)).unwrap_or(0);
         // A word with whitespace is a whole command, as given to `sh -c`, and not a program's name.
-        let place = if words.get(place).is_some_and(|word| word.contains(char::is_whitespace)) { 0 } else { place };
-        let mut leading = words.iter().take(place + 1);
+        let index = if words.get(index).is_some_and(|word| word.contains(char::is_whitespace)) { 0 } else { index };
+        let mut leading = words.iter().take(index + 1);
         Invocation {
-            name: words.get(place).map_or("", |word| file_name(word).trim_end_matches(';')),
+            name: words.get(index).map_or("", |word| file_name(word).trim_end_matches(';')),
             is_in_ops: leading.any(|word| file_name(word) == "run_in_ops" || word.contains("html/ops/")),
-            arguments: words.get(place + 1..).unwrap_or_default(),
+            arguments: words.get(index + 1..).unwrap_or_default(),
         }
     }
 

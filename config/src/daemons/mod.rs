@@ -38,37 +38,37 @@ pub struct Daemon {
 
 impl Daemon {
     /// Reads the daemons and periodic tasks of a `config.xml`, ignoring whether its options are valid or complete.
-    pub fn read_all(text: &str, found: &mut Diagnostics) -> Option<Vec<Daemon>> {
-        Some(Daemon::below(&Element::read_inside(text, "boinc", found)?, found))
+    pub fn read_all(text: &str, diagnostics: &mut Diagnostics) -> Option<Vec<Daemon>> {
+        Some(Daemon::below(&Element::read_inside(text, "boinc", diagnostics)?, diagnostics))
     }
 
-    pub(crate) fn below(top: &Element, found: &mut Diagnostics) -> Vec<Daemon> {
+    pub(crate) fn below(top: &Element, diagnostics: &mut Diagnostics) -> Vec<Daemon> {
         let main_host =
-            top.child("config").and_then(|options| options.child("host")).map(|it| Daemon::host_named(it.text()));
+            top.child("config").and_then(|options| options.child("host")).map(|host| Daemon::host_named(host.text()));
         let mut daemons = Vec::new();
         for (list, entry) in LISTS {
             let lists = top.children.iter().filter(|child| child.name == list);
-            lists.clone().for_each(|list| list.warn_of_loose_text(found));
+            lists.clone().for_each(|list| list.warn_of_loose_text(diagnostics));
             for child in lists.flat_map(|list| &list.children) {
                 if child.name == entry {
-                    daemons.extend(Daemon::read(child, found));
+                    daemons.extend(Daemon::read(child, diagnostics));
                     continue;
                 }
                 let fix = match nearest(&child.name, [entry]) {
                     Some(name) => format!("did you mean <{name}>?"),
                     None => format!("<{list}> holds only <{entry}> elements"),
                 };
-                found.warning(child.line, format!("muster does not act on <{}>", child.name), fix);
+                diagnostics.warning(child.line, format!("muster does not act on <{}>", child.name), fix);
             }
         }
         daemons.iter_mut().for_each(|daemon| _ = daemon.host.take_if(|host| Some(&*host) == main_host.as_ref()));
         daemons
     }
 
-    fn read(entry: &Element, found: &mut Diagnostics) -> Option<Daemon> {
+    fn read(entry: &Element, diagnostics: &mut Diagnostics) -> Option<Daemon> {
         let is_task = entry.name == "task";
         let line = entry.line;
-        let mut options = Options::new(entry, found);
+        let mut options = Options::new(entry, diagnostics);
         // A command that was copied from a page may have no-break spaces between its words.
         let command = options.text("cmd").map(|command| command.replace("\r\n", "\n").replace('\u{a0}', " "));
         let host = options.text("host").map(|host| Daemon::host_named(&host));
@@ -82,32 +82,32 @@ impl Daemon {
         let words = command.as_ref().and_then(|command| shlex::split(&command.replace("\\\n", " ")));
         let Some((command, words)) = command.clone().zip(words).filter(|(_, words)| !words.is_empty()) else {
             let (problem, fix) = match command {
-                Some(_) => ("has a <cmd> that is no whole command", "close its quotes"),
+                Some(_) => ("has an incomplete <cmd>", "close its quotes"),
                 None => ("has no <cmd>", "add the command, or remove the entry"),
             };
             let report = if disabled { Diagnostics::warning } else { Diagnostics::error };
-            report(found, line, format!("this <{}> {problem}", entry.name), fix);
+            report(diagnostics, line, format!("this <{}> {problem}", entry.name), fix);
             return None;
         };
         let mut daemon = Daemon { line, command, words, period: None, host, disabled, use_shell, always_run, output };
         if let Some(period) = period {
-            daemon.period = Some(period::read(period, &daemon, found));
+            daemon.period = Some(period::read(period, &daemon, diagnostics));
         }
-        daemon.warn_of_shell_words(found);
+        daemon.warn_of_shell_words(diagnostics);
         Some(daemon)
     }
 
-    fn warn_of_shell_words(&self, found: &mut Diagnostics) {
+    fn warn_of_shell_words(&self, diagnostics: &mut Diagnostics) {
         let name = self.invocation().name;
         let has_more = self.words.iter().any(|word| invocation::ends_command(word));
         match self.fate() {
             Fate::BuiltIn(_) if has_more && self.use_shell => {
                 let problem = format!("{name} is built in, so the other commands of this <cmd> are not run either");
-                found.warning(self.line, problem, "give them an entry of their own");
+                diagnostics.warning(self.line, problem, "give them an entry of their own");
             }
             Fate::Dropped(programs::NEEDS_SHELL) => {
                 let problem = format!("{name} is not run, since its <cmd> has a pipe or a redirection");
-                found.warning(self.line, problem, "add <use_shell/>");
+                diagnostics.warning(self.line, problem, "add <use_shell/>");
             }
             _ => {}
         }

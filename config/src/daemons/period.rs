@@ -25,7 +25,7 @@ const UNITS: [(&str, f64); 10] = [
 
 /// Reads a period. A missing or invalid period is replaced by one day. It is an error if muster would run the periodic
 /// task, and a warning otherwise.
-pub(super) fn read(period: Option<&Element>, task: &Daemon, found: &mut Diagnostics) -> Duration {
+pub(super) fn read(period: Option<&Element>, task: &Daemon, diagnostics: &mut Diagnostics) -> Duration {
     let (line, text) = period.map_or((task.line, ""), |period| (period.line, period.text()));
     let Some((span, unit)) = parse(text) else {
         let problem = if period.is_some() {
@@ -34,11 +34,11 @@ pub(super) fn read(period: Option<&Element>, task: &Daemon, found: &mut Diagnost
             "this <task> has no <period>".into()
         };
         let report = if task.fate() == Fate::Run { Diagnostics::error } else { Diagnostics::warning };
-        report(found, line, problem, "write a number and a unit, such as <period>6 hours</period>");
+        report(diagnostics, line, problem, "write a number and a unit, such as <period>6 hours</period>");
         return Duration::from_secs_f64(DAY);
     };
     if unit == MONTH && !task.disabled {
-        found.warning(line, "muster takes a month for 30 days, where BOINC takes it for a minute", "write it in days");
+        diagnostics.warning(line, "muster reads a month as 30 days, but BOINC reads it as one minute", "write it in days");
     }
     if span.is_zero() { CRON } else { span }
 }

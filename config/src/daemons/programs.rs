@@ -38,11 +38,11 @@ const VALIDATOR_FLAGS: [&str; 6] = [
 ];
 
 const STOCK: &[(&[&str], Fate)] = &[
-    (VALIDATORS, Fate::BuiltIn("the validate worker, as `muster app set` or `muster import` has set it")),
-    (ASSIMILATORS, Fate::BuiltIn("the assimilate worker, as `muster app set` or `muster import` has set it")),
+    (VALIDATORS, Fate::BuiltIn("the validate worker, as configured by `muster app set` or `muster import`")),
+    (ASSIMILATORS, Fate::BuiltIn("the assimilate worker, as configured by `muster app set` or `muster import`")),
     (
         TRICKLE_HANDLERS,
-        Fate::BuiltIn("the handle-trickles worker, as `muster trickle handle` or `muster import` has set it"),
+        Fate::BuiltIn("the handle-trickles worker, as configured by `muster trickle handle` or `muster import`"),
     ),
     (&["feeder", "feeder_user", "size_regulator"], Fate::BuiltIn("the scheduler reads its queues itself")),
     (&["census", "size_census.php"], Fate::BuiltIn("the server measures its hosts itself")),
@@ -94,7 +94,7 @@ impl Daemon {
         let invocation = self.invocation();
         match (STOCK.iter().find(|(names, _)| names.contains(&invocation.name)), self.disabled) {
             (Some((_, Fate::BuiltIn(_))), true) => {
-                return Fate::Dropped("it is disabled, which does not switch off what muster has in its place");
+                return Fate::Dropped("it is disabled, but that does not switch off muster's built-in replacement");
             }
             (_, true) => return Fate::Dropped("it is disabled"),
             (Some((_, fate)), false) => return *fate,

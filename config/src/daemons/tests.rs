@@ -1,10 +1,10 @@
 use super::*;
 
 fn read(lists: &str) -> (Vec<Daemon>, Vec<String>) {
-    let mut found = Diagnostics::new("config.xml".into());
+    let mut diagnostics = Diagnostics::new("config.xml".into());
     let text = format!("<boinc><config><host>main.example.org</host></config>\n{lists}</boinc>");
-    let daemons = Daemon::read_all(&text, &mut found).unwrap();
-    (daemons, found.iter().map(|it| format!("{:?} {it}", it.severity)).collect())
+    let daemons = Daemon::read_all(&text, &mut diagnostics).unwrap();
+    (daemons, diagnostics.iter().map(|it| format!("{:?} {it}", it.severity)).collect())
 }
 
 fn daemon(inside: &str) -> (Vec<Daemon>, Vec<String>) {
@@ -59,19 +59,19 @@ fn a_period_is_a_number_and_a_unit() {
         ("10 secs", 10),
         ("0", 300),
     ] {
-        let (tasks, found) = task(period);
-        assert_eq!((tasks[0].period, found), (Some(Duration::from_secs(seconds)), Vec::new()), "{period}");
+        let (tasks, diagnostics) = task(period);
+        assert_eq!((tasks[0].period, diagnostics), (Some(Duration::from_secs(seconds)), Vec::new()), "{period}");
     }
     for period in ["daily", "-1 hours", "5 ms", "1,5 hours", "1e99 days", ""] {
         assert!(task(period).1[0].starts_with("Error config.xml:2: <period> cannot be"), "{period}");
     }
-    let (tasks, found) = task("1 month");
-    assert!(tasks[0].period == Some(Duration::from_secs(30 * 86_400)) && found[0].contains("30 days"));
+    let (tasks, diagnostics) = task("1 month");
+    assert!(tasks[0].period == Some(Duration::from_secs(30 * 86_400)) && diagnostics[0].contains("30 days"));
 }
 
 #[test]
 fn faults_name_their_line_and_the_fix() {
-    for (found, expected) in [
+    for (diagnostics, expected) in [
         (daemon("<output>x</output>").1, "Error config.xml:2: this <daemon> has no <cmd>"),
         (daemon("<cmd>a 'b</cmd>").1, "close its quotes"),
         (daemon("<cmd>a</cmd><disable/>").1, "did you mean <disabled>?"),
@@ -83,6 +83,6 @@ fn faults_name_their_line_and_the_fix() {
             "Warning config.xml:2: this <task> has no <period>",
         ),
     ] {
-        assert!(found.len() == 1 && found[0].contains(expected), "{found:?}");
+        assert!(diagnostics.len() == 1 && diagnostics[0].contains(expected), "{diagnostics:?}");
     }
 }

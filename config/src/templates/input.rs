@@ -48,32 +48,32 @@ impl InputTemplate {
         [InputTemplate::ROOT, "workunit", "file_info"].iter().any(|name| file.child(name).is_some())
     }
 
-    pub fn read(text: &str, found: &mut Diagnostics) -> Option<InputTemplate> {
-        let file = Element::read(text, found)?;
-        let mut top = Options::new(top(&file, InputTemplate::ROOT, found), found);
+    pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<InputTemplate> {
+        let file = Element::read(text, diagnostics)?;
+        let mut top = Options::new(top(&file, InputTemplate::ROOT, diagnostics), diagnostics);
         let infos = top.all("file_info");
         let job = only(&mut top, "workunit", "input")?;
         top.warn_of_the_rest(&[]);
-        let mut options = Options::new(job, found);
+        let mut options = Options::new(job, diagnostics);
         let parameters = JobParameters::read(&mut options);
         let references = options.all("file_ref");
         let command_line = command_line(&mut options);
         options.warn_of_the_rest(&[]);
         if let Some((problem, fix)) = parameters.contradiction() {
-            found.error(job.line, problem, fix);
+            diagnostics.error(job.line, problem, fix);
         }
         if infos.len() != references.len() {
-            let problem = format!("it has {} <file_info> and {} <file_ref>", infos.len(), references.len());
-            found.error(job.line, problem, "give each input one of each, in the same order");
+            let problem = format!("the template has {} <file_info> and {} <file_ref>", infos.len(), references.len());
+            diagnostics.error(job.line, problem, "give each input one of each, in the same order");
             return None;
         }
         if let Some(extra) = infos.get(MOST_FILES) {
-            found.error(extra.line, format!("a job can have at most {MOST_FILES} inputs"), "put some in an archive");
+            diagnostics.error(extra.line, format!("a job can have at most {MOST_FILES} inputs"), "put some in an archive");
             return None;
         }
-        let files: Vec<_> = (0..infos.len()).map(|at| InputFile::read(at, infos[at], references[at], found)).collect();
-        let names = references.iter().zip(&files).filter_map(|(it, file)| Some((it.line, file.open_name.as_deref()?)));
-        check_distinct(names, found);
+        let files: Vec<_> = (0..infos.len()).map(|index| InputFile::read(index, infos[index], references[index], diagnostics)).collect();
+        let names = references.iter().zip(&files).filter_map(|(reference, file)| Some((reference.line, file.open_name.as_deref()?)));
+        check_distinct(names, diagnostics);
         Some(InputTemplate { files, command_line, parameters })
     }
 
@@ -86,15 +86,15 @@ impl InputTemplate {
 fn command_line(options: &mut Options<'_, '_>) -> Option<String> {
     let element = options.take("command_line")?;
     if let Some(child) = element.children.first() {
-        let problem = format!("<command_line> holds <{}>, which nothing fills in", child.name);
-        options.found.error(element.line, problem, "write the words themselves");
+        let problem = format!("<command_line> contains <{}>, which muster does not replace", child.name);
+        options.found.error(element.line, problem, "write the arguments as plain text");
     }
     Some(element.text().to_owned()).filter(|text| !text.is_empty())
 }
 
 impl InputFile {
-    fn read(position: usize, info: &Element, reference: &Element, found: &mut Diagnostics) -> InputFile {
-        let mut options = Options::new(info, found);
+    fn read(position: usize, info: &Element, reference: &Element, diagnostics: &mut Diagnostics) -> InputFile {
+        let mut options = Options::new(info, diagnostics);
         let number = options.take("number").map(Element::text);
         let mut file = InputFile {
             physical_name: options.text("physical_name"),
@@ -108,14 +108,15 @@ impl InputFile {
         warn_of_misplaced(&mut options, &["copy_file", "open_name"], "file_ref");
         options.warn_of_the_rest(&["name", "report_on_rpc"]);
         if file.gzip && file.remote.as_ref().is_some_and(|remote| remote.gzipped_size.is_none()) {
-            found.error(info.line, "this remote input has <gzip/> but no <gzipped_nbytes>", "add the size of its .gz");
+            diagnostics.error(info.line, "this remote input has <gzip/> but no <gzipped_nbytes>", "add the size of its .gz");
         }
 
-        let mut options = Options::new(reference, found);
-        (file.open_name, file.copy) = (open_name(&mut options), options.flag("copy_file"));
-        if let Some(claim) = options.take("file_number").filter(|it| number.is_some_and(|number| number != it.text())) {
+        let mut options = Options::new(reference, diagnostics);
+        file.open_name = open_name(&mut options);
+        file.copy = options.flag("copy_file");
+        if let Some(claim) = options.take("file_number").filter(|claim| number.is_some_and(|number| number != claim.text())) {
             let problem = format!(
-                "<file_number> is {}, but as in BOINC this <file_ref> goes with <file_info> {position}, on line {}",
+                "<file_number> is {}, but BOINC pairs by position, so this <file_ref> goes with <file_info> {position}, on line {}",
                 claim.text(),
                 info.line
             );
@@ -124,7 +125,7 @@ impl InputFile {
         warn_of_misplaced(&mut options, OF_FILE_INFO, "file_info");
         options.warn_of_the_rest(&["file_name"]);
         if file.open_name.is_none() && !file.copy {
-            found.error(
+            diagnostics.error(
                 reference.line,
                 "this <file_ref> has neither <open_name> nor <copy_file/>",
                 "add an <open_name>",
@@ -138,9 +139,9 @@ impl RemoteInput {
     fn read(options: &mut Options<'_, '_>) -> Option<RemoteInput> {
         let urls = options.values("url");
         let md5 =
-            options.parsed("md5_cksum", "write 32 hexadecimal digits", |it| is_md5(it).then(|| it.to_lowercase()));
+            options.parsed("md5_cksum", "write 32 hexadecimal digits", |text| is_md5(text).then(|| text.to_lowercase()));
         let [size, gzipped_size] =
-            ["nbytes", "gzipped_nbytes"].map(|it| options.number(it, 0.0..=1e15).map(|it| it as u64));
+            ["nbytes", "gzipped_nbytes"].map(|name| options.number(name, 0.0..=1e15).map(|bytes| bytes as u64));
         let parts = ["url", "md5_cksum", "nbytes"];
         let missing: Vec<_> = parts.into_iter().filter(|part| options.section.child(part).is_none()).collect();
         if (1..parts.len()).contains(&missing.len()) {
@@ -148,11 +149,11 @@ impl RemoteInput {
             options.found.error(options.section.line, problem, "give <url>, <md5_cksum> and <nbytes>, or none of them");
         }
         for url in urls.iter().filter(|url| check_input_url(url.text()).is_err()) {
-            let fix = "write the address of its folder, from http:// or https:// on";
+            let fix = "write the address of its folder, starting with http:// or https://";
             options.found.error(url.line, format!("<url> cannot be {:?}", url.text()), fix);
         }
         Some(RemoteInput {
-            folders: urls.iter().map(|it| it.text().into()).collect(),
+            folders: urls.iter().map(|url| url.text().into()).collect(),
             md5: md5?,
             size: size?,
             gzipped_size,

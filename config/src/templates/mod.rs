@@ -23,7 +23,7 @@ pub fn check_input_url(url: &str) -> Result<(), String> {
     let is_clean = !url.contains(|c: char| c.is_control() || "<>".contains(c));
     match is_web && is_clean && url.len() <= 1000 {
         true => Ok(()),
-        false => Err(format!("{url:?} is no address of a file; write up to 1000 bytes, from http:// or https:// on")),
+        false => Err(format!("{url:?} is not a file's address; write up to 1000 bytes, starting with http:// or https://")),
     }
 }
 
@@ -32,10 +32,10 @@ pub fn is_md5(text: &str) -> bool {
 }
 
 /// Returns the element that holds a template's parts: the optional `wrapper` element, or else the file itself.
-fn top<'a>(file: &'a Element, wrapper: &str, found: &mut Diagnostics) -> &'a Element {
+fn top<'a>(file: &'a Element, wrapper: &str, diagnostics: &mut Diagnostics) -> &'a Element {
     let Some(top) = file.child(wrapper) else { return file };
-    for outside in file.children.iter().filter(|it| !std::ptr::eq(*it, top)) {
-        found.error(outside.line, format!("<{}> is outside <{wrapper}>", outside.name), "move it inside, or remove it");
+    for outside in file.children.iter().filter(|child| !std::ptr::eq(*child, top)) {
+        diagnostics.error(outside.line, format!("<{}> is outside <{wrapper}>", outside.name), "move it inside, or remove it");
     }
     top
 }
@@ -44,10 +44,10 @@ fn top<'a>(file: &'a Element, wrapper: &str, found: &mut Diagnostics) -> &'a Ele
 fn only<'a>(top: &mut Options<'a, '_>, name: &'static str, kind: &str) -> Option<&'a Element> {
     match top.all(name)[..] {
         [only] => return Some(only),
-        [_, second, ..] => top.found.error(second.line, format!("it has a second <{name}>"), "keep one"),
+        [_, second, ..] => top.found.error(second.line, format!("the template has a second <{name}>"), "keep one"),
         [] => top.found.error(
             0,
-            format!("it has no <{name}>, so it is no {kind} template, or only a fragment of one"),
+            format!("the file has no <{name}>, so it is not an {kind} template, or is only a fragment of one"),
             "add one after the <file_info>s, with a <file_ref> for each",
         ),
     }
@@ -59,10 +59,10 @@ fn open_name(reference: &mut Options<'_, '_>) -> Option<String> {
     let element = reference.take("open_name")?;
     let name = element.text();
     if let Some(child) = element.children.first() {
-        let problem = format!("<open_name> holds <{}>, which nothing fills in", child.name);
-        reference.found.error(element.line, problem, "write the name itself");
-    } else if let Err(why) = check_open_name(name) {
-        reference.found.error(element.line, why, "rename it");
+        let problem = format!("<open_name> contains <{}>, which muster does not replace", child.name);
+        reference.found.error(element.line, problem, "write the name as plain text");
+    } else if let Err(reason) = check_open_name(name) {
+        reference.found.error(element.line, reason, "rename it");
     } else {
         element.check_value(reference.found);
     }
@@ -70,21 +70,21 @@ fn open_name(reference: &mut Options<'_, '_>) -> Option<String> {
 }
 
 /// Reports each open name that repeats an earlier file's. `names` gives each name with its line.
-fn check_distinct<'a>(names: impl Iterator<Item = (usize, &'a str)>, found: &mut Diagnostics) {
+fn check_distinct<'a>(names: impl Iterator<Item = (usize, &'a str)>, diagnostics: &mut Diagnostics) {
     let mut seen = std::collections::HashMap::new();
     for (line, name) in names {
         if let Some(earlier) = seen.insert(name, line) {
-            found.error(line, format!("the <file_ref> on line {earlier} has the open name {name:?} too"), "rename one");
+            diagnostics.error(line, format!("the <file_ref> on line {earlier} has the open name {name:?} too"), "rename one");
         }
     }
 }
 
 /// Warns of elements that stand where BOINC ignores them.
-fn warn_of_misplaced(options: &mut Options<'_, '_>, names: &[&'static str], proper_place: &str) {
+fn warn_of_misplaced(options: &mut Options<'_, '_>, names: &[&'static str], proper_parent: &str) {
     for &name in names {
         for element in options.all(name) {
             let problem = format!("<{name}> has no effect in a <{}>, as in BOINC", options.section.name);
-            options.found.warning(element.line, problem, format!("move it to the <{proper_place}>, or remove it"));
+            options.found.warning(element.line, problem, format!("move it to the <{proper_parent}>, or remove it"));
         }
     }
 }

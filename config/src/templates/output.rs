@@ -46,35 +46,35 @@ impl OutputTemplate {
         self.files.iter().any(|file| file.no_delete)
     }
 
-    pub fn read(text: &str, found: &mut Diagnostics) -> Option<OutputTemplate> {
-        let file = Element::read(text, found)?;
-        let mut top = Options::new(top(&file, OutputTemplate::ROOT, found), found);
+    pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<OutputTemplate> {
+        let file = Element::read(text, diagnostics)?;
+        let mut top = Options::new(top(&file, OutputTemplate::ROOT, diagnostics), diagnostics);
         let infos = top.all("file_info");
         let instance = only(&mut top, "result", "output")?;
         top.warn_of_the_rest(&[]);
-        let mut options = Options::new(instance, found);
+        let mut options = Options::new(instance, diagnostics);
         let references = options.all("file_ref");
         let report_immediately = options.flag("report_immediately");
         options.warn_of_the_rest(&[]);
         if let Some(extra) = infos.get(MOST_FILES).or(references.get(MOST_FILES)) {
-            found.error(extra.line, format!("a job can have at most {MOST_FILES} outputs"), "put some in an archive");
+            diagnostics.error(extra.line, format!("a job can have at most {MOST_FILES} outputs"), "put some in an archive");
             return None;
         }
 
         let mut described = BTreeMap::new();
         for info in infos {
-            let (name, file) = OutputFile::describe(info, found)?;
+            let (name, file) = OutputFile::describe(info, diagnostics)?;
             if let Some((earlier, _)) = described.insert(name, (info.line, file)) {
-                found.error(info.line, format!("the <file_info> on line {earlier} has this name too"), "renumber one");
+                diagnostics.error(info.line, format!("the <file_info> on line {earlier} has this name too"), "renumber one");
                 return None;
             }
         }
-        let files = references.iter().map(|reference| OutputFile::refer(reference, &mut described, found));
+        let files = references.iter().map(|reference| OutputFile::refer(reference, &mut described, diagnostics));
         let files = files.collect::<Option<Vec<_>>>()?;
         for (line, _) in described.into_values() {
-            found.error(line, "no <file_ref> names this output", "add one to the <result>, or remove the <file_info>");
+            diagnostics.error(line, "no <file_ref> names this output", "add one to the <result>, or remove the <file_info>");
         }
-        check_distinct(references.iter().zip(&files).map(|(it, file)| (it.line, file.open_name.as_str())), found);
+        check_distinct(references.iter().zip(&files).map(|(reference, file)| (reference.line, file.open_name.as_str())), diagnostics);
         Some(OutputTemplate { files, report_immediately })
     }
 }
@@ -83,7 +83,7 @@ impl OutputTemplate {
 type Name = (u32, String);
 
 fn name(options: &mut Options<'_, '_>, element: &'static str) -> Option<Name> {
-    let fix = "write <OUTFILE_0/> there, with another number for each output, so that each instance has its own";
+    let fix = "write <OUTFILE_0/> there, with a different number for each output, so that each instance's files get unique names";
     let Some(name) = options.take(element) else {
         options.found.error(
             options.section.line,
@@ -92,7 +92,7 @@ fn name(options: &mut Options<'_, '_>, element: &'static str) -> Option<Name> {
         );
         return None;
     };
-    let number = |it: &Element| it.name.strip_prefix("outfile_")?.parse().ok();
+    let number = |element: &Element| element.name.strip_prefix("outfile_")?.parse().ok();
     let Some(number) = name.children.first().filter(|_| name.children.len() == 1).and_then(number) else {
         options.found.error(name.line, format!("<{element}> needs exactly one <OUTFILE_n/>"), fix);
         return None;
@@ -106,8 +106,8 @@ fn name(options: &mut Options<'_, '_>, element: &'static str) -> Option<Name> {
 }
 
 impl OutputFile {
-    fn describe(info: &Element, found: &mut Diagnostics) -> Option<(Name, OutputFile)> {
-        let mut options = Options::new(info, found);
+    fn describe(info: &Element, diagnostics: &mut Diagnostics) -> Option<(Name, OutputFile)> {
+        let mut options = Options::new(info, diagnostics);
         let name = name(&mut options, "name")?;
         let file = OutputFile {
             suffix: name.1.clone(),
@@ -128,10 +128,10 @@ impl OutputFile {
         warn_of_misplaced(&mut options, OF_FILE_REF, "file_ref");
         options.warn_of_the_rest(&[]);
         if info.child("max_nbytes").is_none() {
-            found.error(
+            diagnostics.error(
                 info.line,
                 "this <file_info> has no <max_nbytes>",
-                "add the most bytes that the output may have",
+                "add the output's maximum size in bytes",
             );
         }
         Some((name, file))
@@ -140,13 +140,14 @@ impl OutputFile {
     fn refer(
         reference: &Element,
         described: &mut BTreeMap<Name, (usize, OutputFile)>,
-        found: &mut Diagnostics,
+        diagnostics: &mut Diagnostics,
     ) -> Option<OutputFile> {
-        let mut options = Options::new(reference, found);
+        let mut options = Options::new(reference, diagnostics);
         let name = name(&mut options, "file_name")?;
         let Some((_, file)) = described.remove(&name) else {
-            let problem = format!("no <file_info> is left that has the name <OUTFILE_{}/>{}", name.0, name.1);
-            found.error(reference.line, problem, "give each output one <file_info> and one <file_ref>, named alike");
+            let (number, suffix) = name;
+            let problem = format!("no unused <file_info> has the name <OUTFILE_{number}/>{suffix}");
+            diagnostics.error(reference.line, problem, "give each output one <file_info> and one <file_ref>, with the same name");
             return None;
         };
         let open_name = open_name(&mut options);
@@ -154,7 +155,7 @@ impl OutputFile {
         warn_of_misplaced(&mut options, OF_FILE_INFO, "file_info");
         options.warn_of_the_rest(&[]);
         if open_name.is_none() {
-            found.error(
+            diagnostics.error(
                 reference.line,
                 "this <file_ref> has no <open_name>",
                 "add the name that the program writes to",

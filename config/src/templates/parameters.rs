@@ -80,7 +80,7 @@ impl JobParameters {
     /// Checks the parameters against each other and against a template's bounds, wherever they came from.
     pub fn check(&self) -> Result<(), String> {
         let count = |count: Option<u32>| count.map(f64::from);
-        for (name, value, least, most) in [
+        for (name, value, min, max) in [
             ("rsc_fpops_est", self.fpops_estimate, 1.0, MOST_FPOPS),
             ("rsc_fpops_bound", self.fpops_bound, 1.0, f64::MAX),
             ("rsc_memory_bound", self.memory, 0.0, MOST_BYTES),
@@ -94,8 +94,8 @@ impl JobParameters {
             ("max_success_results", count(self.max_successes), 1.0, MOST_INSTANCES.into()),
             ("max_total_results", count(self.max_instances), 1.0, MOST_INSTANCES.into()),
         ] {
-            if let Some(value) = value.filter(|value| !(least..=most).contains(value)) {
-                return Err(format!("{name} cannot be {value:?}; give a number from {least} to {most:e}"));
+            if let Some(value) = value.filter(|value| !(min..=max).contains(value)) {
+                return Err(format!("{name} cannot be {value:?}; give a number from {min} to {max:e}"));
             }
         }
         self.contradiction().map_or(Ok(()), |(problem, fix)| Err(format!("{problem}; {fix}")))
@@ -112,7 +112,7 @@ impl JobParameters {
         let total = self.max_instances?.max(self.replicas.or(self.quorum).unwrap_or(1));
         let limits = [("max_error_results", self.max_errors), ("max_success_results", self.max_successes)];
         let (name, limit) =
-            limits.into_iter().find_map(|(name, limit)| Some((name, limit.filter(|&it| it > total)?)))?;
+            limits.into_iter().find_map(|(name, limit)| Some((name, limit.filter(|&limit| limit > total)?)))?;
         Some((format!("{name} {limit} is above max_total_results {total}"), "raise max_total_results"))
     }
 }

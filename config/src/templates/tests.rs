@@ -1,9 +1,9 @@
 use super::*;
 
 fn findings<T>(read: fn(&str, &mut Diagnostics) -> Option<T>, text: &str) -> (Option<T>, String) {
-    let mut found = Diagnostics::new("t".into());
-    let value = read(text, &mut found).filter(|_| !found.has_errors());
-    (value, found.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
+    let mut diagnostics = Diagnostics::new("t".into());
+    let value = read(text, &mut diagnostics).filter(|_| !diagnostics.has_errors());
+    (value, diagnostics.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
 }
 
 fn input(info: &str, reference: &str, job: &str) -> (Option<InputTemplate>, String) {
@@ -21,7 +21,7 @@ const REFERENCE: &str = "<file_name><OUTFILE_0/></file_name><open_name>out</open
 
 #[test]
 fn an_input_template_pairs_its_files_by_place() {
-    let (template, found) = findings(
+    let (template, diagnostics) = findings(
         InputTemplate::read,
         "<!-- two inputs --><input_template>
          <file_info><physical_name>table</physical_name><sticky/><no_delete>1</no_delete></file_info>
@@ -42,15 +42,15 @@ fn an_input_template_pairs_its_files_by_place() {
     let parameters =
         JobParameters { fpops_bound: Some(2f64.powi(63)), quorum: Some(2), credit: Some(420.0), ..Default::default() };
     let expected = InputTemplate { files, command_line: Some("-n 'a b'".into()), parameters };
-    assert_eq!((template, found.as_str()), (Some(expected), ""));
+    assert_eq!((template, diagnostics.as_str()), (Some(expected), ""));
 }
 
 #[test]
 fn what_has_no_effect_is_named() {
-    let (template, found) = input("", "<copy_file/><sticky/>", "<rsc_disk_boinc>1</rsc_disk_boinc>");
+    let (template, diagnostics) = input("", "<copy_file/><sticky/>", "<rsc_disk_boinc>1</rsc_disk_boinc>");
     assert!(template.is_some_and(|it| !it.files[0].sticky && it.parameters.disk.is_none()));
-    assert!(found.contains("t:3: <sticky> has no effect in a <file_ref>"), "{found}");
-    assert!(found.contains("t:4: muster does not act on <rsc_disk_boinc>; did you mean <rsc_disk_bound>?"), "{found}");
+    assert!(diagnostics.contains("t:3: <sticky> has no effect in a <file_ref>"), "{diagnostics}");
+    assert!(diagnostics.contains("t:4: muster does not act on <rsc_disk_boinc>; did you mean <rsc_disk_bound>?"), "{diagnostics}");
 }
 
 #[test]
@@ -66,15 +66,15 @@ fn an_input_template_that_could_make_no_sound_job_is_refused() {
         ("", named, "<rsc_fpops_est>0</rsc_fpops_est>", "t:4: <rsc_fpops_est>"),
         ("", named, "<delay_bound>$DELAY</delay_bound>", "t:4: <delay_bound>"),
     ] {
-        let (template, found) = input(info, reference, job);
-        assert!(template.is_none() && found.contains(expected), "{expected}: {found}");
+        let (template, diagnostics) = input(info, reference, job);
+        assert!(template.is_none() && diagnostics.contains(expected), "{expected}: {diagnostics}");
     }
     assert!(findings(InputTemplate::read, "<file_info/>").1.contains("fragment"));
 }
 
 #[test]
 fn outputs_are_matched_by_name_and_ordered_by_reference() {
-    let (template, found) = findings(
+    let (template, diagnostics) = findings(
         OutputTemplate::read,
         &format!(
             "<file_info>{INFO}<generated_locally/></file_info>
@@ -101,7 +101,7 @@ fn outputs_are_matched_by_name_and_ordered_by_reference() {
         ..plain
     };
     assert_eq!(
-        (template, found.as_str()),
+        (template, diagnostics.as_str()),
         (Some(OutputTemplate { files: vec![log, plain], report_immediately: true }), "")
     );
 }
@@ -111,10 +111,10 @@ fn an_output_that_could_not_be_uploaded_is_refused() {
     for (info, reference, expected) in [
         ("<name>out</name>", REFERENCE, "t:1: <name> needs exactly one <OUTFILE_n/>"),
         ("<name><OUTFILE_0/></name>", REFERENCE, "has no <max_nbytes>"),
-        (INFO, "<file_name><OUTFILE_1/></file_name>", "t:3: no <file_info> is left that has the name <OUTFILE_1/>"),
+        (INFO, "<file_name><OUTFILE_1/></file_name>", "t:3: no unused <file_info> has the name <OUTFILE_1/>"),
         (INFO, "<file_name><OUTFILE_0/></file_name>", "has no <open_name>"),
     ] {
-        let (template, found) = output(info, reference);
-        assert!(template.is_none() && found.contains(expected), "{expected}: {found}");
+        let (template, diagnostics) = output(info, reference);
+        assert!(template.is_none() && diagnostics.contains(expected), "{expected}: {diagnostics}");
     }
 }

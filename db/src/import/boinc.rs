@@ -88,7 +88,7 @@ impl BoincDatabase {
         let tables = database.query(list).await?;
         database.tables = tables.iter().map(|row| (row.text("name"), row.integer("next") - 1)).collect();
         match ESSENTIAL.into_iter().find(|table| !database.tables.contains_key(*table)) {
-            Some(table) => Err(Error::Boinc(format!("it has no table {table}, so it is not a BOINC project's"))),
+            Some(table) => Err(Error::Boinc(format!("it has no table {table}, so it is not a BOINC project's database"))),
             None => Ok(database),
         }
     }
@@ -169,18 +169,19 @@ impl BoincDatabase {
 
     async fn value(&mut self, aggregate: &str) -> Result<BoincRow> {
         let statement = format!("SELECT {}", aggregate.replacen(" FROM ", " AS value FROM ", 1));
-        self.query(&statement).await?.pop().ok_or_else(|| Error::Boinc(format!("{statement} gave nothing")))
+        self.query(&statement).await?.pop().ok_or_else(|| Error::Boinc(format!("{statement} returned no row")))
     }
 
     async fn query(&mut self, statement: &str) -> Result<Vec<BoincRow>> {
         let rows = sqlx::raw_sql(AssertSqlSafe(statement)).fetch_all(&mut self.connection).await.map_err(failure)?;
         let columns = rows.first().map_or(&[][..], Row::columns);
-        let places: HashMap<_, _> = columns.iter().map(|it| (it.name().to_lowercase(), it.ordinal())).collect();
-        let places = Arc::new(places);
+        let indexes: HashMap<_, _> =
+            columns.iter().map(|column| (column.name().to_lowercase(), column.ordinal())).collect();
+        let indexes = Arc::new(indexes);
         let read = |row: sqlx::mysql::MySqlRow| {
-            let value = |place| row.try_get_unchecked::<Option<Vec<u8>>, _>(place).map(Option::unwrap_or_default);
+            let value = |index| row.try_get_unchecked::<Option<Vec<u8>>, _>(index).map(Option::unwrap_or_default);
             let values = (0..row.len()).map(value).collect::<sqlx::Result<_>>().map_err(failure)?;
-            Ok(BoincRow { places: places.clone(), values })
+            Ok(BoincRow { places: indexes.clone(), values })
         };
         rows.into_iter().map(read).collect()
     }
@@ -188,7 +189,7 @@ impl BoincDatabase {
 
 fn failure(error: sqlx::Error) -> Error {
     Error::Boinc(match error {
-        sqlx::Error::Database(refusal) => refusal.message().into(),
+        sqlx::Error::Database(error) => error.message().into(),
         sqlx::Error::Io(cause) => cause.to_string(),
         other => other.to_string(),
     })

@@ -44,16 +44,17 @@ impl Session {
 
     pub async fn emails_among(&mut self, emails: &[&str]) -> Result<BTreeSet<String>> {
         let find = "SELECT email FROM given CROSS JOIN users WHERE email = given.wanted";
-        self.query_set(find, Set::of(emails).column("wanted", |it| *it))
+        self.query_set(find, Set::of(emails).column("wanted", |email| *email))
             .await?
             .iter()
-            .map(|it| it.get("email"))
+            .map(|row| row.get("email"))
             .collect()
     }
 
     pub async fn team_names_among(&mut self, names: &[&str]) -> Result<BTreeSet<String>> {
         let find = "SELECT name FROM given CROSS JOIN teams WHERE name = given.wanted";
-        self.query_set(find, Set::of(names).column("wanted", |it| *it)).await?.iter().map(|it| it.get("name")).collect()
+        let rows = self.query_set(find, Set::of(names).column("wanted", |name| *name)).await?;
+        rows.iter().map(|row| row.get("name")).collect()
     }
 
     pub async fn owners_of(&mut self, hosts: &[HostId]) -> Result<HashMap<HostId, UserId>> {
@@ -65,44 +66,44 @@ impl Session {
     /// Stores teams. Their member counts grow as the users are imported.
     pub async fn import_teams(&mut self, teams: &[TeamListing]) -> Result<()> {
         let set = Set::of(teams)
-            .column("id", |it| it.team.id)
-            .column("name", |it| &it.team.name)
-            .column("founder_id", |it| it.founder)
-            .column("description", |it| &it.description)
-            .column("details", |it| Json(&it.details))
-            .column("created_at", |it| it.created_at);
+            .column("id", |listing| listing.team.id)
+            .column("name", |listing| &listing.team.name)
+            .column("founder_id", |listing| listing.founder)
+            .column("description", |listing| &listing.description)
+            .column("details", |listing| Json(&listing.details))
+            .column("created_at", |listing| listing.created_at);
         self.insert("teams", set).await?;
-        self.store_balances(teams.iter().map(|it| overall(Payee::Team, it.team.id.0, it.credit, 0.0)).collect()).await
+        self.store_balances(teams.iter().map(|listing| overall(Payee::Team, listing.team.id.0, listing.credit, 0.0)).collect()).await
     }
 
     /// Stores team changes, each given as (user, team, whether the user joined, the user's credit then, time).
     pub async fn import_team_changes(&mut self, changes: &[(UserId, TeamId, bool, f64, Time)]) -> Result<()> {
         let numbered = Vec::from_iter(changes.iter().zip(self.reserve("team_changes", changes.len() as u64).await?..));
         let set = Set::of(&numbered)
-            .column("id", |it| it.1)
-            .column("user_id", |it| it.0.0)
-            .column("team_id", |it| it.0.1)
-            .column("joined", |it| it.0.2)
-            .column("user_credit", |it| it.0.3)
-            .column("changed_at", |it| it.0.4);
+            .column("id", |&(_, id)| id)
+            .column("user_id", |&(&(user, ..), _)| user)
+            .column("team_id", |&(&(_, team, ..), _)| team)
+            .column("joined", |&(&(_, _, joined, ..), _)| joined)
+            .column("user_credit", |&(&(.., credit, _), _)| credit)
+            .column("changed_at", |&(&(.., time), _)| time);
         self.insert("team_changes", set).await
     }
 
     pub async fn import_users(&mut self, users: &[ImportedUser]) -> Result<()> {
         let set = Set::of(users)
-            .column("id", |it| it.user.id)
-            .column("email", |it| &it.user.email)
-            .column("name", |it| &it.user.name)
-            .column("password_hash", |it| it.password_hash.as_ref())
-            .column("sealed_keys", |it| it.keys.as_ref().map_or("", |keys| &keys.sealed))
-            .column("cross_project_id", |it| &it.user.cross_project_id)
+            .column("id", |imported| imported.user.id)
+            .column("email", |imported| &imported.user.email)
+            .column("name", |imported| &imported.user.name)
+            .column("password_hash", |imported| imported.password_hash.as_ref())
+            .column("sealed_keys", |imported| imported.keys.as_ref().map_or("", |keys| &keys.sealed))
+            .column("cross_project_id", |imported| &imported.user.cross_project_id)
             .column("admin", |_| false)
-            .column("team_id", |it| it.user.team.as_ref().map(|team| team.id))
-            .column("settings", |it| Json(&it.user.settings))
-            .column("deleted", |it| it.keys.is_none())
-            .column("created_at", |it| it.user.created_at);
+            .column("team_id", |imported| imported.user.team.as_ref().map(|team| team.id))
+            .column("settings", |imported| Json(&imported.user.settings))
+            .column("deleted", |imported| imported.keys.is_none())
+            .column("created_at", |imported| imported.user.created_at);
         self.insert("users", set).await?;
-        let with_keys = Vec::from_iter(users.iter().filter_map(|it| Some((it.user.id, it.keys.as_ref()?))));
+        let with_keys = Vec::from_iter(users.iter().filter_map(|imported| Some((imported.user.id, imported.keys.as_ref()?))));
         self.add_key_digests(&with_keys).await?;
         self.count(Measure::Users, "", with_keys.len() as i64, Time(0));
         for ImportedUser { user, .. } in users {
@@ -110,33 +111,34 @@ impl Session {
         }
 
         let mut members = BTreeMap::<_, u64>::new();
-        users.iter().flat_map(|it| &it.user.team).for_each(|team| *members.entry(team.id).or_default() += 1);
+        users.iter().flat_map(|imported| &imported.user.team).for_each(|team| *members.entry(team.id).or_default() += 1);
         let join = "UPDATE teams SET members = members + more FROM given WHERE teams.id = given.id";
-        self.query_set(join, Set::of(&Vec::from_iter(members)).column("id", |it| it.0).column("more", |it| it.1))
-            .await?;
-        self.store_balances(users.iter().map(|it| overall(Payee::User, it.user.id.0, it.user.credit, 0.0)).collect())
+        let members = Vec::from_iter(members);
+        let set = Set::of(&members).column("id", |&(team, _)| team).column("more", |&(_, count)| count);
+        self.query_set(join, set).await?;
+        self.store_balances(users.iter().map(|imported| overall(Payee::User, imported.user.id.0, imported.user.credit, 0.0)).collect())
             .await
     }
 
     pub async fn import_hosts(&mut self, hosts: &[ImportedHost]) -> Result<()> {
         let set = Set::of(hosts)
-            .column("id", |it| it.known.host.id)
-            .column("user_id", |it| it.known.host.user)
-            .column("sequence", |it| it.known.host.sequence)
-            .column("contacted_at", |it| it.known.host.contacted_at)
-            .column("created_at", |it| it.known.host.created_at)
-            .column("cpid", |it| &it.known.host.marks.cpid)
-            .column("hardware", |it| &it.known.host.marks.hardware)
-            .column("model", |it| &it.known.host.marks.model)
-            .column("settings", |it| Json(&it.known.host.settings))
-            .column("situation", |it| Json(&it.known.situation))
+            .column("id", |imported| imported.known.host.id)
+            .column("user_id", |imported| imported.known.host.user)
+            .column("sequence", |imported| imported.known.host.sequence)
+            .column("contacted_at", |imported| imported.known.host.contacted_at)
+            .column("created_at", |imported| imported.known.host.created_at)
+            .column("cpid", |imported| &imported.known.host.marks.cpid)
+            .column("hardware", |imported| &imported.known.host.marks.hardware)
+            .column("model", |imported| &imported.known.host.marks.model)
+            .column("settings", |imported| Json(&imported.known.host.settings))
+            .column("situation", |imported| Json(&imported.known.situation))
             // An empty digest makes the host's next request replace the profile, of which BOINC kept only a part.
             .column("profile_digest", |_| "");
         self.insert("hosts", set).await?;
         let profiles =
-            Set::of(hosts).column("host_id", |it| it.known.host.id).column("profile", |it| Json(&it.known.profile));
+            Set::of(hosts).column("host_id", |imported| imported.known.host.id).column("profile", |imported| Json(&imported.known.profile));
         self.insert("host_profiles", profiles).await?;
-        let balance = |it: &ImportedHost| overall(Payee::Host, it.known.host.id.0, it.known.host.credit, it.turnaround);
+        let balance = |imported: &ImportedHost| overall(Payee::Host, imported.known.host.id.0, imported.known.host.credit, imported.turnaround);
         self.store_balances(hosts.iter().map(balance).collect()).await
     }
 
@@ -154,10 +156,10 @@ impl Session {
     /// Stores deletions, each given as (id, cross-project id, time of deletion).
     pub async fn import_erasures(&mut self, payee: Payee, erasures: &[(i64, String, Time)]) -> Result<()> {
         let set = Set::of(erasures)
-            .column("id", |it| it.0)
+            .column("id", |&(id, ..)| id)
             .column("kind", |_| payee.name())
-            .column("cpid", |it| &it.1)
-            .column("erased_at", |it| it.2);
+            .column("cpid", |(_, cpid, _)| cpid)
+            .column("erased_at", |&(.., time)| time);
         self.insert("erasures", set).await
     }
 }

@@ -17,7 +17,7 @@ impl BoincRow {
     }
 
     pub fn bytes(&self, column: &str) -> &[u8] {
-        self.places.get(column).map_or(&[], |&place| &self.values[place])
+        self.places.get(column).map_or(&[], |&index| &self.values[index])
     }
 
     pub fn text(&self, column: &str) -> String {

@@ -39,26 +39,26 @@ impl Session {
         // Imported changes are history, and must not count as current activity.
         self.counted.backdate();
         let ids = Set::of(instances)
-            .column("job_id", |it| it.key.job)
-            .column("number", |it| it.key.number)
-            .column("id", |it| it.id);
+            .column("job_id", |instance| instance.key.job)
+            .column("number", |instance| instance.key.number)
+            .column("id", |instance| instance.id);
         self.update("instances", 2, ids).await?;
 
-        let awaited = instances.iter().flat_map(|it| it.awaited_outputs.iter().map(|output| (it.key, output)));
+        let awaited = instances.iter().flat_map(|instance| instance.awaited_outputs.iter().map(|output| (instance.key, output)));
         let awaited = Vec::from_iter(awaited);
         let set = Set::of(&awaited)
-            .column("job_id", |it| it.0.job)
-            .column("number", |it| it.0.number)
-            .column("position", |it| it.1.0)
-            .column("name", |it| &it.1.1)
-            .column("certificate", |it| &it.1.2);
+            .column("job_id", |(key, _)| key.job)
+            .column("number", |(key, _)| key.number)
+            .column("position", |&(_, (position, ..))| *position)
+            .column("name", |&(_, (_, name, _))| name)
+            .column("certificate", |&(_, (.., certificate))| certificate);
         self.upsert("imported_outputs", set, "ON CONFLICT DO NOTHING").await?;
         self.take_from_opening(entries, now).await
     }
 
     async fn take_from_opening(&mut self, entries: &[Entry], now: Time) -> Result<()> {
         let mut balances = self.add_ledger_entries(entries, now).await?;
-        for (account, amount) in entries.iter().flat_map(|it| it.accounts().map(|account| (account, it.grant.amount))) {
+        for (account, amount) in entries.iter().flat_map(|entry| entry.accounts().map(|account| (account, entry.grant.amount))) {
             let balance = balances.entry(account).or_default();
             balance.opening -= amount;
             // Most projects keep no per-app totals. Such a total then starts from the instances that are not yet

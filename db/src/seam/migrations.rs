@@ -61,8 +61,8 @@ pub(crate) fn check(applied: &[String], history: &[Migration]) -> Result<()> {
     if applied.len() > history.len() {
         return Err(Error::Newer { found: applied.len(), known: history.len() });
     }
-    let is_own = history.iter().zip(applied).all(|(migration, digest)| migration.digest() == *digest);
-    if is_own { Ok(()) } else { Err(Error::Unreleased) }
+    let is_match = history.iter().zip(applied).all(|(migration, digest)| migration.digest() == *digest);
+    if is_match { Ok(()) } else { Err(Error::Unreleased) }
 }
 
 /// Returns how many migrations a database has had. Fails if they do not match `history`.
@@ -88,8 +88,8 @@ pub(crate) async fn advance(session: &mut Session, history: &[Migration]) -> Res
     let applied = format_of(session, history).await?;
     for (format, migration) in (1..).zip(history).skip(applied) {
         migration.run(session).await.map_err(|error| match error {
-            Error::Statement(why) if applied == 0 => Error::Occupied(why),
-            Error::Statement(why) => Error::Migration { from: applied, to: format, why },
+            Error::Statement(reason) if applied == 0 => Error::Occupied(reason),
+            Error::Statement(reason) => Error::Migration { from: applied, to: format, reason },
             other => other,
         })?;
         let note = "INSERT INTO migrations (format, digest) VALUES ($1, $2)";

@@ -33,7 +33,7 @@ impl Row {
     }
 
     pub(crate) fn json<T: serde::de::DeserializeOwned>(&self, column: &'static str) -> Result<T> {
-        serde_json::from_str(self.decode(column)?.unwrap_or("null")).map_err(|why| unreadable(column, why))
+        serde_json::from_str(self.decode(column)?.unwrap_or("null")).map_err(|error| unreadable(column, error))
     }
 
     /// Reads an instance key from the columns `job_id` and `number`.
@@ -42,8 +42,8 @@ impl Row {
     }
 
     fn decode<'r, T: Stored<'r>>(&'r self, column: &'static str) -> Result<Option<T>> {
-        let place = self.names.iter().position(|name| **name == *column);
-        match &self.values[place.ok_or_else(|| unreadable(column, "it was not selected"))?] {
+        let index = self.names.iter().position(|name| **name == *column);
+        match &self.values[index.ok_or_else(|| unreadable(column, "it was not selected"))?] {
             Value::Integer(None) | Value::Real(None) | Value::Text(None) | Value::Flag(None) => Ok(None),
             value => T::within(value).map(Some).ok_or_else(|| unreadable(column, "it is of another type")),
         }
@@ -87,8 +87,8 @@ pub(super) fn gather(rows: &mut Vec<Row>) -> impl FnMut(Row) -> Result<()> {
     }
 }
 
-fn unreadable(column: &'static str, why: impl ToString) -> Error {
-    Error::Unreadable { column, why: why.to_string() }
+fn unreadable(column: &'static str, reason: impl ToString) -> Error {
+    Error::Unreadable { column, reason: reason.to_string() }
 }
 
 macro_rules! from_column {

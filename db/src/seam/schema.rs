@@ -43,8 +43,10 @@ pub(crate) fn tables_of(format: usize) -> Result<Vec<Table>> {
     let mut rows = find.query([])?;
     let mut tables = Vec::<Table>::new();
     while let Some(row) = rows.next()? {
-        let (table, name, kind, key): (String, String, String, i64) =
-            (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
+        let table: String = row.get(0)?;
+        let name: String = row.get(1)?;
+        let kind: String = row.get(2)?;
+        let key: i64 = row.get(3)?;
         let kind = match kind.as_str() {
             "BIGINT" | "INTEGER" => Kind::Integer,
             "DOUBLE PRECISION" => Kind::Real,

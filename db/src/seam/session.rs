@@ -121,13 +121,13 @@ impl Session {
         self.query(statement, parameters).await.map(drop)
     }
 
-    /// Passes one row at a time to `take`, so that a result of any size needs little memory.
+    /// Passes one row at a time to `callback`, so that a result of any size needs little memory.
     pub(crate) async fn for_each_row<E: From<Error>>(
         &mut self,
         statement: &str,
-        take: impl FnMut(Row) -> std::result::Result<(), E>,
+        callback: impl FnMut(Row) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        self.stream(statement, Input::Parameters(Vec::new()), take).await
+        self.stream(statement, Input::Parameters(Vec::new()), callback).await
     }
 
     /// Runs a statement that reads the set as the table `given`. SQLite may run the statement once for each piece of
@@ -159,9 +159,9 @@ impl Session {
             return link.update(table, keys, &set);
         }
         let (keys, others) = set.names.split_at(keys);
-        let found: Vec<_> = keys.iter().map(|name| format!("{table}.{name} = given.{name}")).collect();
-        let written: Vec<_> = others.iter().map(|name| format!("{name} = given.{name}")).collect();
-        let statement = format!("UPDATE {table} SET {} FROM given WHERE {}", written.join(", "), found.join(" AND "));
+        let conditions: Vec<_> = keys.iter().map(|name| format!("{table}.{name} = given.{name}")).collect();
+        let assignments: Vec<_> = others.iter().map(|name| format!("{name} = given.{name}")).collect();
+        let statement = format!("UPDATE {table} SET {} FROM given WHERE {}", assignments.join(", "), conditions.join(" AND "));
         self.run(&statement, Input::Set(set)).await.map(drop)
     }
 
@@ -175,7 +175,7 @@ impl Session {
         &mut self,
         statement: &str,
         input: Input,
-        mut take: impl FnMut(Row) -> std::result::Result<(), E>,
+        mut callback: impl FnMut(Row) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         if matches!(&input, Input::Set(set) if set.rows == 0) {
             return Ok(());
@@ -183,8 +183,8 @@ impl Session {
         let explain = matches!(self.purpose, Use::Write | Use::Poll) && plans::is_wanted(statement);
         let statement = if self.can_write() { statement } else { without_locks(statement) };
         match &mut self.link {
-            Link::Sqlite(link) => link.run(statement, input, explain, &mut take),
-            Link::Postgres(link) => link.run(statement, input, explain, take).await,
+            Link::Sqlite(link) => link.run(statement, input, explain, &mut callback),
+            Link::Postgres(link) => link.run(statement, input, explain, callback).await,
         }
     }
 }

@@ -51,7 +51,7 @@ impl Upgrade {
 
 async fn begin_on_sqlite(location: &Location, path: &Path, history: &[Migration]) -> Result<Option<Upgrade>> {
     let folder_lock = block_in_place(|| lock_folder_of(path))
-        .map_err(|why| Error::Unavailable(format!("cannot lock the folder of {}: {why}", path.display())))?;
+        .map_err(|error| Error::Unavailable(format!("cannot lock the folder of {}: {error}", path.display())))?;
     let from = match Database::open_with(location, history).await {
         Err(Error::Older { found, .. }) => found,
         current => {

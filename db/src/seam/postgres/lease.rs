@@ -56,16 +56,16 @@ impl Lease {
     pub(super) async fn fetch<E: From<Error>>(
         &mut self,
         query: impl Execute<'static, Postgres> + 'static,
-        mut take: impl FnMut(PgRow) -> std::result::Result<(), E>,
+        mut callback: impl FnMut(PgRow) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let connection = self.connection.as_mut().filter(|_| !self.is_unsound).ok_or_else(fell_silent)?;
         self.is_unsound = true;
         let mut rows = connection.fetch(query);
         loop {
             match unless_silent(&self.options, rows.try_next()).await? {
-                Ok(Some(row)) => take(row)?,
+                Ok(Some(row)) => callback(row)?,
                 end => {
-                    let code = end.as_ref().err().and_then(|why| why.as_database_error()?.code());
+                    let code = end.as_ref().err().and_then(|error| error.as_database_error()?.code());
                     self.is_unsound = code.is_some_and(|code| code == READ_ONLY);
                     return Ok(end.map(drop).map_err(Error::from)?);
                 }
@@ -98,7 +98,7 @@ async fn may_be_at_work(options: &PgConnectOptions) -> bool {
 }
 
 fn fell_silent() -> Error {
-    Error::Unavailable("its connection fell silent".into())
+    Error::Unavailable("the connection stopped responding".into())
 }
 
 impl Drop for Lease {

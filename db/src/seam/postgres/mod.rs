@@ -28,8 +28,8 @@ impl Link {
     pub(super) async fn change_schema(&mut self, script: &str) -> Result<()> {
         let script = script.replace("{id}", "BIGINT PRIMARY KEY").replace("{clustered}", "");
         // Turn the timeouts off, because a restore copies files before it commits.
-        let patience = "SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0";
-        let script = format!("{patience}; SELECT pg_advisory_xact_lock({SCHEMA_LOCK}); {script}");
+        let no_timeouts = "SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0";
+        let script = format!("{no_timeouts}; SELECT pg_advisory_xact_lock({SCHEMA_LOCK}); {script}");
         self.0.execute(script).await
     }
 
@@ -38,7 +38,7 @@ impl Link {
         statement: &str,
         input: Input,
         explain: bool,
-        mut take: impl FnMut(Row) -> std::result::Result<(), E>,
+        mut callback: impl FnMut(Row) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let (sql, arguments) = match input {
             Input::Set(set) => with_arrays(statement, set)?,
@@ -49,19 +49,19 @@ impl Link {
             self.fetch(format!("EXPLAIN (COSTS OFF) {sql}"), arguments.clone(), gather(&mut steps)).await?;
             plans::log(statement, &steps, "QUERY PLAN")?;
         }
-        self.fetch(sql, arguments, &mut take).await
+        self.fetch(sql, arguments, &mut callback).await
     }
 
     async fn fetch<E: From<Error>>(
         &mut self,
         sql: String,
         arguments: PgArguments,
-        mut take: impl FnMut(Row) -> std::result::Result<(), E>,
+        mut callback: impl FnMut(Row) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let mut names = None;
         let convert = |row: PgRow| {
-            let names: &Arc<_> = names.get_or_insert_with(|| row.columns().iter().map(|it| it.name().into()).collect());
-            take(Row::new(names.clone(), values_of(&row).map_err(Error::from)?))
+            let names: &Arc<_> = names.get_or_insert_with(|| row.columns().iter().map(|column| column.name().into()).collect());
+            callback(Row::new(names.clone(), values_of(&row).map_err(Error::from)?))
         };
         self.0.fetch(sqlx::query_with(AssertSqlSafe(sql), arguments), convert).await
     }
@@ -73,12 +73,12 @@ fn values_of(row: &PgRow) -> sqlx::Result<Vec<Value>> {
     const INT4: u32 = 23;
     const FLOAT8: u32 = 701;
     let mut values = Vec::with_capacity(row.len());
-    for (place, column) in row.columns().iter().enumerate() {
+    for (index, column) in row.columns().iter().enumerate() {
         values.push(match column.type_info().oid().map(|oid| oid.0) {
-            Some(BOOL) => Value::Flag(row.try_get_unchecked(place)?),
-            Some(INT8 | INT4) => Value::Integer(row.try_get_unchecked(place)?),
-            Some(FLOAT8) => Value::Real(row.try_get_unchecked(place)?),
-            _ => Value::Text(row.try_get(place)?),
+            Some(BOOL) => Value::Flag(row.try_get_unchecked(index)?),
+            Some(INT8 | INT4) => Value::Integer(row.try_get_unchecked(index)?),
+            Some(FLOAT8) => Value::Real(row.try_get_unchecked(index)?),
+            _ => Value::Text(row.try_get(index)?),
         });
     }
     Ok(values)

@@ -39,9 +39,9 @@ impl Pools {
         first.map_err(|_| Error::Unavailable("the connection timed out".into()))??.close().await?;
         let pool = |size| {
             let pool = PoolOptions::<Postgres>::new().max_connections(size).acquire_timeout(PATIENCE);
-            pool.test_before_acquire(false).before_acquire(|connection, it| {
+            pool.test_before_acquire(false).before_acquire(|connection, metadata| {
                 Box::pin(async move {
-                    Ok(it.idle_for < TRUSTED_FOR
+                    Ok(metadata.idle_for < TRUSTED_FOR
                         || matches!(timeout(TEST_PATIENCE, connection.ping()).await, Ok(Ok(()))))
                 })
             })

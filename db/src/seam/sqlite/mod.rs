@@ -52,13 +52,13 @@ impl Link {
         statement: &str,
         input: Input,
         explain: bool,
-        take: Take<'_, E>,
+        callback: Take<'_, E>,
     ) -> std::result::Result<(), E> {
         self.blocking(|| match input {
-            Input::Set(set) => self.run_in_pieces(statement, &set, explain, take),
+            Input::Set(set) => self.run_in_pieces(statement, &set, explain, callback),
             Input::Parameters(values) => {
                 let sql = without_locks(statement).replace('$', "?");
-                fetch(&mut *self.prepare(&sql, explain.then_some(statement))?, values.iter(), take)
+                fetch(&mut *self.prepare(&sql, explain.then_some(statement))?, values.iter(), callback)
             }
         })
     }
@@ -68,7 +68,7 @@ impl Link {
         statement: &str,
         set: &Columns,
         explain: bool,
-        take: Take<'_, E>,
+        callback: Take<'_, E>,
     ) -> std::result::Result<(), E> {
         let body = without_statement_journal(without_lock_order(statement));
         let names = set.names.join(", ");
@@ -80,7 +80,7 @@ impl Link {
             let sql =
                 format!("WITH given ({names}) AS (SELECT * FROM (VALUES {rows}) WHERE column1 IS NOT NULL) {body}");
             let values = (first..first + length).flat_map(|row| set.row(row).map(|value| value.unwrap_or(PADDING)));
-            fetch(&mut *self.prepare(&sql, (explain && first == 0).then_some(statement))?, values, take)?;
+            fetch(&mut *self.prepare(&sql, (explain && first == 0).then_some(statement))?, values, callback)?;
         }
         Ok(())
     }
@@ -88,9 +88,9 @@ impl Link {
     /// Updates row by row, because SQLite's update from a join first copies all its rows to a temporary table.
     pub(super) fn update(&mut self, table: &str, keys: usize, set: &Columns) -> Result<()> {
         let equations: Vec<_> = set.names.iter().zip(1..).map(|(name, number)| format!("{name} = ?{number}")).collect();
-        let found = equations[..keys].join(" AND ");
-        let written = equations[keys..].join(", ");
-        let sql = format!("UPDATE OR FAIL {table} SET {written} WHERE {found}");
+        let conditions = equations[..keys].join(" AND ");
+        let assignments = equations[keys..].join(", ");
+        let sql = format!("UPDATE OR FAIL {table} SET {assignments} WHERE {conditions}");
         self.blocking(|| {
             let mut update = self.prepare(&sql, plans::is_wanted(&sql).then_some(&sql))?;
             (0..set.rows).try_for_each(|row| fetch(&mut update, set.row(row).flatten(), &mut |_| Ok(())))
@@ -115,7 +115,7 @@ pub(super) fn dialect(script: &str) -> String {
 fn fetch<'a, E: From<Error>>(
     statement: &mut Statement<'_>,
     values: impl Iterator<Item = &'a Value>,
-    take: Take<'_, E>,
+    callback: Take<'_, E>,
 ) -> std::result::Result<(), E> {
     for (number, value) in (1..=statement.parameter_count()).zip(values) {
         statement.raw_bind_parameter(number, value).map_err(Error::from)?;
@@ -124,7 +124,7 @@ fn fetch<'a, E: From<Error>>(
     let mut names = None;
     while let Some(row) = rows.next().map_err(Error::from)? {
         let names: &Arc<[_]> = names.get_or_insert_with(|| row.as_ref().column_names().map(Box::from).collect());
-        take(Row::new(names.clone(), (0..names.len()).map(|place| value_of(row.get_ref_unwrap(place))).collect()))?;
+        callback(Row::new(names.clone(), (0..names.len()).map(|index| value_of(row.get_ref_unwrap(index))).collect()))?;
     }
     Ok(())
 }
@@ -156,7 +156,8 @@ impl ToSql for Value {
 /// order, and SQLite's single writer takes no row locks.
 fn without_lock_order(statement: &str) -> &str {
     let unlocked = without_locks(statement);
-    unlocked.rsplit_once("ORDER BY").filter(|_| unlocked.len() < statement.len()).map_or(unlocked, |parts| parts.0)
+    let parts = unlocked.rsplit_once("ORDER BY").filter(|_| unlocked.len() < statement.len());
+    parts.map_or(unlocked, |(before, _)| before)
 }
 
 /// Adds `OR FAIL` to an insert or update. Otherwise SQLite would copy each changed page, to be able to undo that

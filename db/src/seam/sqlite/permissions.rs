@@ -33,10 +33,10 @@ pub(super) fn make_companions_writable(database: &Path) {
 pub(super) fn check_writable(database: &Path) -> Result<()> {
     make_companions_writable(database);
     for path in [database.to_owned()].into_iter().chain(companion_files(database)).filter(|path| path.exists()) {
-        access(&path, Access::WRITE_OK).map_err(|why| {
+        access(&path, Access::WRITE_OK).map_err(|error| {
             let path = path.display();
             Error::Unavailable(format!(
-                "cannot write {path}: {why}; it must belong to the user that runs muster and have mode 600, on a disk \
+                "cannot write {path}: {error}; it must belong to the user that runs muster and have mode 600, on a disk \
                  that is not read-only"
             ))
         })?;

@@ -64,7 +64,7 @@ impl Pools {
         let pools = Pools::unconnected(path, EXCLUSIVE)?;
         pools.check_writable()?;
         match block_in_place(|| pools.writer.connect(OpenFlags::empty())) {
-            Err(why) if why.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => return Ok(None),
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => return Ok(None),
             connection => pools.writer.give_back(connection?),
         }
         Ok(Some(pools))
@@ -75,8 +75,13 @@ impl Pools {
             Arc::new(Pool { path: path.into(), settings, turns: Semaphore::new(size).into(), idle: Mutex::default() })
         };
         make_companions_writable(path);
-        let turnstile = Turnstile::beside(path)?;
-        Ok(Pools { writer: pool(1, writer_settings), pollers: pool(6, READING), readers: pool(6, READING), turnstile })
+        let writer_lock = Turnstile::beside(path)?;
+        Ok(Pools {
+            writer: pool(1, writer_settings),
+            pollers: pool(6, READING),
+            readers: pool(6, READING),
+            turnstile: writer_lock,
+        })
     }
 
     pub(in crate::seam) fn check_writable(&self) -> Result<()> {
@@ -94,7 +99,7 @@ impl Pools {
         let link = Link { lease: pool.lease().await?, is_quick: purpose == Use::Poll };
         match purpose {
             Use::Write => {
-                let _turn = self.turnstile.enter(PATIENCE).await?;
+                let _guard = self.turnstile.enter(PATIENCE).await?;
                 link.execute("BEGIN IMMEDIATE")?;
             }
             Use::Snapshot => link.lease.execute_batch("BEGIN")?,
@@ -114,19 +119,19 @@ impl Pools {
 
 impl Pool {
     async fn lease(self: &Arc<Pool>) -> Result<Lease> {
-        let turn = tokio::time::timeout(PATIENCE, self.turns.clone().acquire_owned()).await;
-        let turn = turn.ok().and_then(|turn| turn.ok());
-        let _turn = turn.ok_or_else(|| Error::Unavailable("no connection came free in time".into()))?;
+        let permit = tokio::time::timeout(PATIENCE, self.turns.clone().acquire_owned()).await;
+        let permit = permit.ok().and_then(|permit| permit.ok());
+        let _permit = permit.ok_or_else(|| Error::Unavailable("no connection became free in time".into()))?;
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
         if idle.is_none() && self.settings == WRITING {
             check_writable(&self.path)?;
         }
         let connection = idle.map_or_else(|| block_in_place(|| self.connect(OpenFlags::empty())), Ok)?;
-        Ok(Lease { connection: Some(connection), pool: self.clone(), _turn })
+        Ok(Lease { connection: Some(connection), pool: self.clone(), _turn: _permit })
     }
 
-    fn connect(&self, more: OpenFlags) -> rusqlite::Result<Connection> {
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | more;
+    fn connect(&self, extra_flags: OpenFlags) -> rusqlite::Result<Connection> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | extra_flags;
         let connection = Connection::open_with_flags(&self.path, flags)?;
         connection.busy_timeout(PATIENCE)?;
         connection.set_prepared_statement_cache_capacity(400);
@@ -152,7 +157,7 @@ impl std::ops::Deref for Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         // A connection that cannot roll back is closed, which also undoes its transaction.
-        let is_clean = |it: &Connection| it.is_autocommit() || it.execute_batch("ROLLBACK").is_ok();
-        self.connection.take().filter(is_clean).into_iter().for_each(|it| self.pool.give_back(it));
+        let is_clean = |connection: &Connection| connection.is_autocommit() || connection.execute_batch("ROLLBACK").is_ok();
+        self.connection.take().filter(is_clean).into_iter().for_each(|connection| self.pool.give_back(connection));
     }
 }

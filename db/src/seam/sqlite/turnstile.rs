@@ -23,13 +23,13 @@ impl Turnstile {
         Ok(Turnstile(file.map_err(|error| Error::Unavailable(format!("{}: {error}", path.display())))?.into()))
     }
 
-    pub(super) async fn enter(&self, patience: Duration) -> Result<Turn<'_>> {
-        let give_up = Instant::now() + patience;
+    pub(super) async fn enter(&self, timeout: Duration) -> Result<Turn<'_>> {
+        let deadline = Instant::now() + timeout;
         let file = self.0.lock().await;
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(Turn(file)),
-                Err(TryLockError::WouldBlock) if Instant::now() < give_up => {
+                Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
                     tokio::time::sleep(Duration::from_millis(1)).await;
                 }
                 Err(error) => return Err(Error::Unavailable(format!("another process keeps it locked: {error}"))),
