@@ -23,8 +23,8 @@ enum Definition<'a> {
 
 impl Classes {
     /// Reads a `plan_class_spec.xml`. Returns `None` if the file has any error.
-    pub fn read(text: &str, found: &mut Diagnostics) -> Option<Classes> {
-        read::file(text, found).map(|classes| Classes { file: Some(classes) })
+    pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<Classes> {
+        read::file(text, diagnostics).map(|classes| Classes { file: Some(classes) })
     }
 
     pub fn check_defined(&self, name: &str) -> Result<(), String> {
@@ -36,7 +36,7 @@ impl Classes {
             None => ("there is no plan_class_spec.xml, and no built-in class", builtin::EXAMPLES.into()),
         };
         Err(match nearest(name, names.iter().copied()) {
-            Some(near) => format!("{problem} {name:?}; did you mean {near:?}?"),
+            Some(suggestion) => format!("{problem} {name:?}; did you mean {suggestion:?}?"),
             None if names.is_empty() => format!("{problem} {name:?}; define it there"),
             None => format!("{problem} {name:?}; define it in that file, or use one of {}", names.join(", ")),
         })
@@ -72,10 +72,10 @@ impl Classes {
     }
 
     /// Applies every test of the class but its [`JobBounds`].
-    pub fn evaluate(&self, name: &str, host: &Candidate<'_>, random: &mut impl Rng) -> Result<Usage, Unfit> {
+    pub fn evaluate(&self, name: &str, host: &Candidate<'_>, rng: &mut impl Rng) -> Result<Usage, Unfit> {
         match self.find(name).ok_or_else(|| Unfit::Undefined(name.into()))? {
             Definition::NoClass => Ok(Usage::on_cpu(host, 1.0, 1.0)),
-            Definition::Written(class) => filters::evaluate(class, host, random),
+            Definition::Written(class) => filters::evaluate(class, host, rng),
             Definition::Builtin(class) => class.evaluate(name, host),
         }
     }

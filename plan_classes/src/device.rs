@@ -29,7 +29,7 @@ impl Device {
 
     pub(crate) fn admits(&self, resource: &Resource) -> bool {
         match self {
-            Device::Exactly(own) => own == resource,
+            Device::Exactly(exact) => exact == resource,
             Device::Matching(pattern) => {
                 !resource.is_cpu() && [u32::MAX, 0].iter().any(|&client| pattern.is_match(resource.wire_name(client)))
             }

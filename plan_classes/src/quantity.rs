@@ -105,8 +105,8 @@ pub(crate) struct Bounds {
 }
 
 impl Bounds {
-    pub(crate) fn at_least(least: impl Into<f64>) -> Bounds {
-        Bounds { least: least.into(), most: 0.0 }
+    pub(crate) fn at_least(min: impl Into<f64>) -> Bounds {
+        Bounds { least: min.into(), most: 0.0 }
     }
 
     pub(crate) fn is_set(self) -> bool {

@@ -84,8 +84,8 @@ impl Unfit {
     pub fn volunteer_can_fix(&self) -> bool {
         use {Facility as F, Quantity as Q};
         match self {
-            Unfit::Below { what, .. } => matches!(
-                what,
+            Unfit::Below { what: quantity, .. } => matches!(
+                quantity,
                 Q::Memory | Q::VirtualBox | Q::WslDistro | Q::Cuda | Q::NvidiaDriver | Q::Cal | Q::OpenClDriver
             ),
             Unfit::Lacks(facility) => {
@@ -112,21 +112,21 @@ impl fmt::Display for Unfit {
             Unfit::NoDeviceMatching(pattern) => {
                 write!(f, "needs a coprocessor whose type matches \"{pattern}\"; this computer has none")
             }
-            Unfit::Below { what, needs, has } if *has == 0.0 => {
-                write!(f, "needs {}; this computer reports none", what.phrase(*needs))
+            Unfit::Below { what: quantity, needs, has } if *has == 0.0 => {
+                write!(f, "needs {}; this computer reports none", quantity.phrase(*needs))
             }
-            Unfit::Below { what, needs, has } => {
-                write!(f, "needs {}; this computer has {}", what.phrase(*needs), what.figure(*has))
+            Unfit::Below { what: quantity, needs, has } => {
+                write!(f, "needs {}; this computer has {}", quantity.phrase(*needs), quantity.figure(*has))
             }
-            Unfit::Above { what, allows, has } => {
-                write!(f, "needs {} or lower; this computer has {}", what.phrase(*allows), what.figure(*has))
+            Unfit::Above { what: quantity, allows, has } => {
+                write!(f, "needs {} or lower; this computer has {}", quantity.phrase(*allows), quantity.figure(*has))
             }
-            Unfit::Excluded { what, has } => write!(f, "does not work with {}", what.phrase(*has)),
+            Unfit::Excluded { what: quantity, has } => write!(f, "does not work with {}", quantity.phrase(*has)),
             Unfit::Lacks(facility) => write!(f, "needs {facility}, which this computer does not report"),
             Unfit::Disallowed(facility) => write!(f, "needs {facility}, which this computer's BOINC settings forbid"),
-            Unfit::LacksCpuFeature(feature) => write!(f, "needs a CPU with {feature}, which this computer's lacks"),
-            Unfit::Mismatch { what, pattern, has } => {
-                write!(f, "needs {what} that matches \"{pattern}\"; this computer has \"{has}\"")
+            Unfit::LacksCpuFeature(feature) => write!(f, "needs a CPU with {feature}, which this computer's CPU lacks"),
+            Unfit::Mismatch { what: subject, pattern, has } => {
+                write!(f, "needs {subject} that matches \"{pattern}\"; this computer has \"{has}\"")
             }
             Unfit::Preference { name, pattern, has } => {
                 let has = has.as_ref().map_or("not set".into(), |has| format!("\"{has}\""));
@@ -134,7 +134,7 @@ impl fmt::Display for Unfit {
             }
             Unfit::WordSize { needs_64_bits: true } => f.write_str("needs a 64-bit system; this one is 32-bit"),
             Unfit::WordSize { needs_64_bits: false } => f.write_str("needs a 32-bit system; this one is 64-bit"),
-            Unfit::NotInWsl(resource) => write!(f, "needs the {resource} to be usable inside WSL; here it is not"),
+            Unfit::NotInWsl(resource) => write!(f, "needs the {resource} to be usable inside WSL; on this computer it is not"),
             Unfit::HasOpenCl => f.write_str("is only for AMD GPUs without OpenCL"),
             Unfit::OtherUser => f.write_str("is reserved for another account"),
             Unfit::Chance(chance) => write!(f, "is held back at random from {:.0}% of requests", 100.0 * chance),

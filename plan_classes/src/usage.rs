@@ -61,47 +61,47 @@ impl Usage {
 }
 
 pub(crate) fn of_cpu_class(class: &Class, host: &Candidate<'_>) -> Result<Usage, Unfit> {
-    let plan = &class.plan;
-    let needs_acceleration = class.virtualbox.is_some() && plan.most_threads > 1.0;
-    let fixed = plan.fixed_cores.or((needs_acceleration && !host.has_vm_acceleration()).then_some(1.0));
-    let mut cores = fixed.unwrap_or(plan.most_threads.min(host.cores.into()));
+    let model = &class.plan;
+    let needs_acceleration = class.virtualbox.is_some() && model.most_threads > 1.0;
+    let fixed = model.fixed_cores.or((needs_acceleration && !host.has_vm_acceleration()).then_some(1.0));
+    let mut cores = fixed.unwrap_or(model.most_threads.min(host.cores.into()));
     let mut memory = 0.0;
     let mut arguments = String::new();
-    if fixed.is_none() && plan.memory_per_thread > 0.0 {
+    if fixed.is_none() && model.memory_per_thread > 0.0 {
         let usable = host.memory as f64;
-        Quantity::Memory.at_least(plan.base_memory + plan.memory_per_thread * class.cpu.cores.max(1.0), usable)?;
-        cores = cores.min(((usable - plan.base_memory) / plan.memory_per_thread).floor().max(1.0));
-        memory = plan.base_memory + cores * plan.memory_per_thread;
+        Quantity::Memory.at_least(model.base_memory + model.memory_per_thread * class.cpu.cores.max(1.0), usable)?;
+        cores = cores.min(((usable - model.base_memory) / model.memory_per_thread).floor().max(1.0));
+        memory = model.base_memory + cores * model.memory_per_thread;
         let _ = write!(arguments, " --memory_size_mb {}", (memory / MIB).round_ties_even());
     }
-    if plan.pass_threads {
+    if model.pass_threads {
         let _ = write!(arguments, " --nthreads {}", cores.floor());
     }
-    Ok(Usage { memory, arguments, ..Usage::on_cpu(host, cores, plan.speed_scale) })
+    Ok(Usage { memory, arguments, ..Usage::on_cpu(host, cores, model.speed_scale) })
 }
 
 pub(crate) fn of_gpu_class(class: &Class, host: &Candidate<'_>, gpu: &Coprocessor) -> Usage {
-    let plan = &class.plan;
+    let model = &class.plan;
     let devices = devices(class, host, gpu).clamp(FEWEST_DEVICES, MOST_DEVICES);
-    let gpu_flops = plan.gpu_efficiency * devices * gpu.peak_flops;
-    let mixed = Usage::on_gpu(host, gpu, gpu_flops, plan.cpu_share);
-    let cores = plan.fixed_cores.unwrap_or(mixed.cores);
+    let gpu_flops = model.gpu_efficiency * devices * gpu.peak_flops;
+    let mixed = Usage::on_gpu(host, gpu, gpu_flops, model.cpu_share);
+    let cores = model.fixed_cores.unwrap_or(mixed.cores);
     Usage {
         cores,
         devices,
-        gpu_memory: plan.gpu_memory,
-        projected_flops: mixed.projected_flops * plan.speed_scale,
+        gpu_memory: model.gpu_memory,
+        projected_flops: mixed.projected_flops * model.speed_scale,
         peak_flops: gpu_flops + cores * host.cpu_flops,
         ..mixed
     }
 }
 
 fn devices(class: &Class, host: &Candidate<'_>, gpu: &Coprocessor) -> f64 {
-    let plan = &class.plan;
-    if plan.devices < 0.0 {
+    let model = &class.plan;
+    if model.devices < 0.0 {
         let total = filters::gpu::total_memory(class, gpu);
-        return if plan.gpu_memory > 0.0 && total > plan.gpu_memory { plan.gpu_memory / total } else { 1.0 };
+        return if model.gpu_memory > 0.0 && total > model.gpu_memory { model.gpu_memory / total } else { 1.0 };
     }
-    let wish = plan.devices_preference.as_ref().and_then(|name| host.preference(name)?.parse::<f64>().ok());
-    plan.devices * wish.filter(|wish| wish.is_finite() && *wish > 0.0).unwrap_or(1.0)
+    let factor = model.devices_preference.as_ref().and_then(|name| host.preference(name)?.parse::<f64>().ok());
+    model.devices * factor.filter(|factor| factor.is_finite() && *factor > 0.0).unwrap_or(1.0)
 }

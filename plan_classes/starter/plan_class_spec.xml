@@ -5,7 +5,7 @@
   This file replaces the built-in classes. The server rereads it when it changes, and keeps
   the last good one if it has an error. Every element is described in docs/reference/plan-classes.md.
 
-  The BOINC client gives meaning to parts of a name. Do not put "opencl", "cuda", "ati" (as in
+  Some words in a name affect the BOINC client. Do not put "opencl", "cuda", "ati" (as in
   "native" or "simulation"), "vbox", "wsl" or "docker" in the name of a class that is not of that kind.
 -->
 <plan_classes>
@@ -21,7 +21,7 @@
         <projected_flops_scale>0.99</projected_flops_scale>
     </plan_class>
 
-    <!-- The scale ranks each build above plainer ones until their real speeds are known. -->
+    <!-- projected_flops_scale ranks each build above simpler ones until their real speeds are measured. -->
     <plan_class>
         <name>sse3</name>
         <cpu_feature>pni</cpu_feature>
@@ -163,7 +163,7 @@
     </plan_class>
 
     <!--
-      Any other coprocessor goes by the <type> that volunteers declare in their cc_config.xml.
+      Any other coprocessor is named by the <type> that volunteers declare in their cc_config.xml.
 
     <plan_class>
         <name>asic</name>

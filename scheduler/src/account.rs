@@ -85,12 +85,12 @@ impl AccountRecord {
 
 impl Visit<'_> {
     /// Returns how many more instances the account may be sent now, or a refusal if it may be sent none.
-    pub(crate) fn account_room(&self, stock: &Stock) -> Result<usize, Refusal> {
+    pub(crate) fn account_room(&self, working_set: &Stock) -> Result<usize, Refusal> {
         let Some(start) = self.config().new_account_tasks() else { return Ok(usize::MAX) };
         let options = &self.config().dispatch;
-        let account = self.account(stock);
+        let account = self.account(working_set);
         if options.daily_quota > 0 {
-            let coprocessors: u32 = self.request.profile.coprocessors.iter().map(|it| it.count).sum();
+            let coprocessors: u32 = self.request.profile.coprocessors.iter().map(|coprocessor| coprocessor.count).sum();
             let devices = self.facts.cores.saturating_add(coprocessors * options.gpu_multiplier.max(1));
             let allowed = account.daily_quota(options.daily_quota, devices);
             require(account.sent_today < allowed, Refusal::AccountQuota { allowed })?;
@@ -100,14 +100,14 @@ impl Visit<'_> {
         Ok(usize::try_from(allowed - account.in_progress).unwrap_or(usize::MAX))
     }
 
-    pub(crate) fn account(&self, stock: &Stock) -> AccountRecord {
-        stock.accounts.get(&self.caller.user.id).copied().unwrap_or_default()
+    pub(crate) fn account(&self, working_set: &Stock) -> AccountRecord {
+        working_set.accounts.get(&self.caller.user.id).copied().unwrap_or_default()
     }
 
     /// Returns the round's copy of the caller's account record. Changes to the copy are not stored: the stored record
     /// is updated from the changes to instances.
-    pub(crate) fn account_mut<'s>(&self, stock: &'s mut Stock) -> &'s mut AccountRecord {
-        stock.accounts.entry(self.caller.user.id).or_default()
+    pub(crate) fn account_mut<'s>(&self, working_set: &'s mut Stock) -> &'s mut AccountRecord {
+        working_set.accounts.entry(self.caller.user.id).or_default()
     }
 }
 

@@ -13,15 +13,15 @@ impl Visit<'_> {
         }
         let options = &self.config().dispatch;
         let preferences = &self.facts.preferences;
-        let traits = &queue.traits;
+        let attributes = &queue.traits;
         require(!app.settings.deprecated, Refusal::Deprecated)?;
         require(app.handling.held.is_none(), Refusal::AppHeld)?;
         require(self.setting.catalog.queues.terms_of(queue).urgency != HELD, Refusal::BatchHeld)?;
         self.setting.catalog.check_files(&queue.layout.inputs)?;
-        match traits.target {
+        match attributes.target {
             Some(target) => {
                 require(self.targets().contains(&target), Refusal::OthersJobs)?;
-                match traits.broadcast {
+                match attributes.broadcast {
                     Some(_) => {
                         require(options.broadcast, Refusal::AssignmentOff { option: "enable_assignment_multi" })?
                     }
@@ -32,7 +32,7 @@ impl Visit<'_> {
                 require(!self.caller.user.settings.own_jobs_only, Refusal::OwnJobsOnly)?;
                 require(!options.batch_is_user || queue.batch.0 == self.caller.user.id.0, Refusal::OthersJobs)?;
                 require(!app.settings.beta || preferences.beta, Refusal::Beta)?;
-                let refused = traits.keywords.iter().find(|id| options.keywords && self.facts.keywords.no.contains(id));
+                let refused = attributes.keywords.iter().find(|id| options.keywords && self.facts.keywords.no.contains(id));
                 refused.map_or(Ok(()), |&id| Err(Refusal::Keyword { id }))?;
                 require(
                     !self.is_accelerated(app, queue) || self.caller.host.settings.low_turnaround,
@@ -44,7 +44,7 @@ impl Visit<'_> {
         let binds_version = app.settings.homogeneous_app_version || queue.lane.version.is_some();
         require(!(binds_version && self.facts.anonymous), Refusal::NoOwnProgramsAllowed)?;
         let class = self.redundancy_class(app)?;
-        require(class.zip(queue.lane.class).is_none_or(|(own, bound)| own == bound), Refusal::OtherRedundancyClass)
+        require(class.zip(queue.lane.class).is_none_or(|(host_class, job_class)| host_class == job_class), Refusal::OtherRedundancyClass)
     }
 
     /// Returns the targets that include this host, in the order in which their jobs are sent.

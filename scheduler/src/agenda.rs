@@ -63,7 +63,7 @@ impl Visit<'_> {
             self.refuse(None, None, Refusal::OwnJobsOnly);
         } else {
             stages.extend(self.has_light_apps().then_some(Stage::Light));
-            let requested = self.budget.resources().filter(|it| self.budget.wants(Some(it))).cloned().map(Some);
+            let requested = self.budget.resources().filter(|resource| self.budget.wants(Some(resource))).cloned().map(Some);
             let requested: Vec<_> = requested.collect();
             for resource in if self.budget.is_pooled() { vec![None] } else { requested } {
                 stages.extend(self.stages_for(resource));
@@ -92,10 +92,10 @@ impl Visit<'_> {
         }
         let preferences = &self.facts.preferences;
         let has_queue = |app| catalog.queues.by_batch.iter().any(|queues| queues[0].app == app);
-        let idle: Vec<_> =
-            preferences.apps.iter().filter(|&&app| !has_queue(app)).filter_map(|it| catalog.apps.get(it)).collect();
+        let empty_apps: Vec<_> =
+            preferences.apps.iter().filter(|&&app| !has_queue(app)).filter_map(|id| catalog.apps.get(id)).collect();
         let passes = if preferences.apps.is_empty() { &[true][..] } else { &[true, false] };
-        idle.into_iter().for_each(|app| self.refuse(None, Some(app), Refusal::NothingQueued));
+        empty_apps.into_iter().for_each(|app| self.refuse(None, Some(app), Refusal::NothingQueued));
         passes.iter().map(|&chosen_apps| Stage::Fill { resource: resource.clone(), chosen_apps }).collect()
     }
 
@@ -111,7 +111,7 @@ impl Visit<'_> {
     }
 
     /// Returns the current stage and the queue to draw from. The queue stays the same until [`Visit::leave_queue`].
-    pub(crate) fn current_queue(&mut self, stock: &Stock) -> Option<(Stage, Arc<Queue>)> {
+    pub(crate) fn current_queue(&mut self, working_set: &Stock) -> Option<(Stage, Arc<Queue>)> {
         loop {
             let Some(stage) = self.agenda.stages.front().cloned() else {
                 // If the host was reserved, the jobs that it waited for have gone elsewhere, so try all queues.
@@ -123,9 +123,10 @@ impl Visit<'_> {
                 if let Some(queue) = self.agenda.queues.front() {
                     return Some((stage, queue.clone()));
                 }
-                if let Some(group) = self.group(&stage, self.agenda.groups, stock) {
+                if let Some(group) = self.group(&stage, self.agenda.groups, working_set) {
                     self.agenda.queues = self.ordered(&stage, group).into();
-                    (self.agenda.groups, self.agenda.revision) = (self.agenda.groups + 1, stock.standing.revision);
+                    self.agenda.groups += 1;
+                    self.agenda.revision = working_set.standing.revision;
                     continue;
                 }
             }
@@ -137,9 +138,9 @@ impl Visit<'_> {
     }
 
     /// Whether the order of batches has changed since the current batch was chosen.
-    pub(crate) fn is_overtaken(&self, stock: &Stock) -> bool {
+    pub(crate) fn is_overtaken(&self, working_set: &Stock) -> bool {
         let is_among_batches = self.agenda.groups > 1 && matches!(self.agenda.stages.front(), Some(Stage::Fill { .. }));
-        is_among_batches && self.agenda.revision != stock.standing.revision
+        is_among_batches && self.agenda.revision != working_set.standing.revision
     }
 
     /// Makes the rest of the stage skip queues of the same kind, unless a plan class has bounds on job or batch ids.
@@ -150,24 +151,25 @@ impl Visit<'_> {
         }
     }
 
-    pub(crate) fn leave_queue(&mut self, stock: &Stock) {
-        if self.is_overtaken(stock) {
-            (self.agenda.queues, self.agenda.groups) = (VecDeque::new(), 1);
+    pub(crate) fn leave_queue(&mut self, working_set: &Stock) {
+        if self.is_overtaken(working_set) {
+            self.agenda.queues = VecDeque::new();
+            self.agenda.groups = 1;
         }
         self.agenda.done.extend(self.agenda.queues.pop_front().map(|queue| queue.id));
     }
 
     /// Returns the stage's remaining queues in group `number`, or `None` after the last group. Group 0 has the jobs
     /// that changed queues in this round. Each later group is one batch or one target.
-    fn group(&self, stage: &Stage, number: usize, stock: &Stock) -> Option<Vec<Arc<Queue>>> {
+    fn group(&self, stage: &Stage, number: usize, working_set: &Stock) -> Option<Vec<Arc<Queue>>> {
         let catalog = self.setting.catalog;
         let queues = match (number.checked_sub(1), stage) {
-            (None, _) => stock.fresh_queues(),
+            (None, _) => working_set.fresh_queues(),
             (Some(_), Stage::Assigned { .. }) if catalog.queues.by_target.is_empty() => return None,
-            (Some(place), Stage::Assigned { .. }) => {
-                catalog.queues.by_target.get(self.targets().get(place)?).map_or(&[][..], Vec::as_slice)
+            (Some(index), Stage::Assigned { .. }) => {
+                catalog.queues.by_target.get(self.targets().get(index)?).map_or(&[][..], Vec::as_slice)
             }
-            (Some(place), _) => catalog.queues.by_batch.get(stock.standing.batch_at(place))?,
+            (Some(index), _) => catalog.queues.by_batch.get(working_set.standing.batch_at(index))?,
         };
         let belongs = |queue: &&Arc<Queue>| {
             let is_light = catalog.apps.get(&queue.app).is_some_and(|app| self.is_light(app));
@@ -180,13 +182,13 @@ impl Visit<'_> {
                 _ => false,
             }
         };
-        let is_left = |queue: &&Arc<Queue>| {
+        let is_remaining = |queue: &&Arc<Queue>| {
             let is_unfit = || catalog.queues.kinds.get(&queue.id).is_some_and(|kind| self.agenda.unfit.contains(kind));
             !is_unfit()
                 && !self.agenda.done.contains(&queue.id)
-                && self.agenda.only.is_none_or(|it| it == queue.submission)
+                && self.agenda.only.is_none_or(|only| only == queue.submission)
         };
-        Some(queues.iter().filter(is_left).filter(belongs).cloned().collect())
+        Some(queues.iter().filter(is_remaining).filter(belongs).cloned().collect())
     }
 
     /// Sorts the queues within each batch: retries and missing replicas first, then by score, then by submission.

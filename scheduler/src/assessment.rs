@@ -42,40 +42,40 @@ impl Visit<'_> {
         };
         let is_assigned = queue.traits.target.is_some() || self.is_light(app);
         let purpose = if is_assigned { Purpose::Assigned } else { Purpose::Fill(None) };
-        let question = Question { app, queue, jobs: queue.jobs.clone(), purpose };
-        let programs = self.programs(&question);
+        let query = Question { app, queue, jobs: queue.jobs.clone(), purpose };
+        let candidates = self.programs(&query);
         let mut versions = Vec::new();
-        for &program in &programs {
-            let version = match program {
-                Program::Ours(it) => label(it.number, &it.plan_class, &it.platform),
-                Program::Theirs(_, it) => label(it.number, &it.plan_class, &it.platform),
+        for &candidate in &candidates {
+            let version = match candidate {
+                Program::Ours(version) => label(version.number, &version.plan_class, &version.platform),
+                Program::Theirs(_, version) => label(version.number, &version.plan_class, &version.platform),
             };
-            let verdict = self.consider(&question, program).map(|offer| Ranking {
-                resource: offer.usage.resource.clone(),
-                ranking_flops: offer.ranking_flops,
-                samples: offer.samples,
-                random_factor: offer.random_factor,
-                runtime_flops: offer.flops,
+            let verdict = self.consider(&query, candidate).map(|matched| Ranking {
+                resource: matched.usage.resource.clone(),
+                ranking_flops: matched.ranking_flops,
+                samples: matched.samples,
+                random_factor: matched.random_factor,
+                runtime_flops: matched.flops,
             });
             versions.push(VersionVerdict { version, verdict });
         }
-        let verdict = self.gate().and_then(|()| self.admit(app, queue)).and_then(|()| self.first_fit(&question));
+        let verdict = self.gate().and_then(|()| self.admit(app, queue)).and_then(|()| self.first_fit(&query));
         Assessment { versions, verdict, owner, computer }
     }
 
     /// Returns the label of the first version that fits, trying the resources in the order in which they are filled.
-    fn first_fit(&mut self, question: &Question<'_>) -> Result<String, Refusal> {
-        let is_split = question.purpose == Purpose::Fill(None) && !self.budget.is_pooled();
+    fn first_fit(&mut self, query: &Question<'_>) -> Result<String, Refusal> {
+        let is_split = query.purpose == Purpose::Fill(None) && !self.budget.is_pooled();
         let resources: Vec<_> =
-            self.budget.resources().filter(|it| is_split && self.budget.wants(Some(it))).cloned().collect();
+            self.budget.resources().filter(|resource| is_split && self.budget.wants(Some(resource))).cloned().collect();
         let purposes = resources.iter().map(|resource| Purpose::Fill(Some(resource)));
         let mut nearest = None::<Refusal>;
-        for purpose in purposes.chain(resources.is_empty().then_some(question.purpose)) {
-            match self.choose(&Question { purpose, ..question.clone() }) {
-                Ok((offer, _)) => {
-                    return Ok(label(offer.version.number, &offer.version.plan_class, &offer.version.platform));
+        for purpose in purposes.chain(resources.is_empty().then_some(query.purpose)) {
+            match self.choose(&Question { purpose, ..query.clone() }) {
+                Ok((matched, _)) => {
+                    return Ok(label(matched.version.number, &matched.version.plan_class, &matched.version.platform));
                 }
-                Err(refusal) => nearest = nearest.filter(|it| it.nearness() > refusal.nearness()).or(Some(refusal)),
+                Err(refusal) => nearest = nearest.filter(|earlier| earlier.nearness() > refusal.nearness()).or(Some(refusal)),
             }
         }
         Err(nearest.unwrap_or(Refusal::NotRequested))
@@ -102,8 +102,8 @@ impl fmt::Display for VersionVerdict {
             Err(refusal) => write!(f, "{}: {refusal}", self.version),
             Ok(Ranking { resource, ranking_flops, samples, random_factor, runtime_flops }) => write!(
                 f,
-                "{}: on the {resource}, ranks at {:.2} GFLOPS from {samples} samples, times {random_factor:.2} by chance; \
-                 estimated at {:.2} GFLOPS",
+                "{}: on the {resource}, ranks at {:.2} GFLOPS from {samples} samples, with a random factor of \
+                 {random_factor:.2}; run times are estimated at {:.2} GFLOPS",
                 self.version,
                 ranking_flops / 1e9,
                 runtime_flops / 1e9

@@ -56,7 +56,8 @@ impl Used {
         {
             let now = Time(self.decayed_to).max(charge.at);
             let amount = (charge.core_hours + sharing.gpu_weight * charge.gpu_hours) * kept(charge.at, now, sharing);
-            (self.usage, self.decayed_to) = (less_dust(self.usage_at(now, sharing) + sign * amount), now.0);
+            self.usage = less_dust(self.usage_at(now, sharing) + sign * amount);
+            self.decayed_to = now.0;
             self.core_hours = less_dust(self.core_hours + sign * charge.core_hours);
             self.gpu_hours = less_dust(self.gpu_hours + sign * charge.gpu_hours);
             if let Some((cores, gpus)) = charge.running {

@@ -30,45 +30,45 @@ struct Account {
 }
 
 impl Budget {
-    pub(crate) fn new(request: &Request, facts: &Facts<'_>, options: &Dispatch) -> Budget {
-        let situation = &request.situation;
+    pub(crate) fn new(request: &Request, effective_host: &Facts<'_>, options: &Dispatch) -> Budget {
+        let state = &request.situation;
         let coprocessors = &request.profile.coprocessors;
-        let account = |(resource, demand): &(Resource, Demand)| {
-            let (devices, availability) = match coprocessors.iter().find(|it| it.resource == *resource) {
-                Some(coprocessor) => (coprocessor.count, situation.coprocessor_availability),
-                None => (facts.cores, situation.cpu_availability),
+        let to_demand = |(resource, demand): &(Resource, Demand)| {
+            let (devices, availability) = match coprocessors.iter().find(|coprocessor| coprocessor.resource == *resource) {
+                Some(coprocessor) => (coprocessor.count, state.coprocessor_availability),
+                None => (effective_host.cores, state.cpu_availability),
             };
             let demand = Demand { idle_devices: demand.idle_devices.min(devices.into()), ..*demand };
             Account { resource: resource.clone(), demand, devices, availability }
         };
-        let mut accounts: Vec<_> = request.demands.by_resource.iter().map(account).collect();
-        accounts
-            .sort_by_key(|it| (it.resource.is_cpu(), Resource::VENDORS.iter().position(|known| *known == it.resource)));
+        let mut demands: Vec<_> = request.demands.by_resource.iter().map(to_demand).collect();
+        demands
+            .sort_by_key(|demand| (demand.resource.is_cpu(), Resource::VENDORS.iter().position(|known| *known == demand.resource)));
         let multiplier = if options.non_cpu_intensive { 1 } else { options.gpu_multiplier };
-        let weight = |sum: u32, it: &muster_protocol::request::Coprocessor| sum.saturating_add(it.count * multiplier);
-        let tasks =
-            options.max_per_reply_per_core.saturating_mul(coprocessors.iter().fold(facts.capacity.cores, weight));
+        let weight = |sum: u32, coprocessor: &muster_protocol::request::Coprocessor| sum.saturating_add(coprocessor.count * multiplier);
+        let max_instances =
+            options.max_per_reply_per_core.saturating_mul(coprocessors.iter().fold(effective_host.capacity.cores, weight));
         let pool = request.demands.pooled_seconds;
         Budget {
-            asked: pool > 0.0 || accounts.iter().any(|account| account.demand.is_open()),
-            accounts,
+            asked: pool > 0.0 || demands.iter().any(|remaining| remaining.demand.is_open()),
+            accounts: demands,
             pool,
-            tasks: if tasks == 0 { MOST_TASKS } else { tasks.min(MOST_TASKS) },
+            tasks: if max_instances == 0 { MOST_TASKS } else { max_instances.min(MOST_TASKS) },
             is_closed: false,
-            disk: facts.capacity.disk,
+            disk: effective_host.capacity.disk,
         }
     }
 
     fn account(&self, resource: &Resource) -> Option<&Account> {
-        self.accounts.iter().find(|account| account.resource == *resource)
+        self.accounts.iter().find(|remaining| remaining.resource == *resource)
     }
 
     pub(crate) fn resources(&self) -> impl Iterator<Item = &Resource> {
-        self.accounts.iter().map(|account| &account.resource)
+        self.accounts.iter().map(|remaining| &remaining.resource)
     }
 
     pub(crate) fn unmet(&self) -> impl Iterator<Item = &Resource> {
-        self.accounts.iter().filter(|account| account.demand.is_open()).map(|account| &account.resource)
+        self.accounts.iter().filter(|remaining| remaining.demand.is_open()).map(|remaining| &remaining.resource)
     }
 
     pub(crate) fn was_asked(&self) -> bool {
@@ -81,7 +81,8 @@ impl Budget {
 
     /// Stops any more work from being sent, without reporting the reply as full.
     pub(crate) fn close(&mut self) {
-        (self.tasks, self.is_closed) = (0, true);
+        self.tasks = 0;
+        self.is_closed = true;
     }
 
     pub(crate) fn has_room(&self) -> bool {
@@ -90,49 +91,49 @@ impl Budget {
 
     /// Whether the host wants more work for `resource`, or for any resource if that is `None`.
     pub(crate) fn wants(&self, resource: Option<&Resource>) -> bool {
-        let open = |account: &Account| account.demand.is_open() && resource.is_none_or(|it| *it == account.resource);
-        self.has_room() && (self.pool > 0.0 || self.accounts.iter().any(open))
+        let is_open = |remaining: &Account| remaining.demand.is_open() && resource.is_none_or(|wanted| *wanted == remaining.resource);
+        self.has_room() && (self.pool > 0.0 || self.accounts.iter().any(is_open))
     }
 
     pub(crate) fn devices(&self, resource: &Resource) -> u32 {
-        self.account(resource).map_or(1, |account| account.devices)
+        self.account(resource).map_or(1, |remaining| remaining.devices)
     }
 
     pub(crate) fn delay(&self, resource: &Resource) -> f64 {
-        self.account(resource).map_or(0.0, |account| account.demand.delay)
+        self.account(resource).map_or(0.0, |remaining| remaining.demand.delay)
     }
 
     pub(crate) fn availability(&self, resource: &Resource) -> f64 {
-        self.account(resource).map_or(1.0, |account| account.availability.clamp(0.1, 1.0))
+        self.account(resource).map_or(1.0, |remaining| remaining.availability.clamp(0.1, 1.0))
     }
 
     /// Returns the seconds from an instance's start to its end, including the time when the host is not computing.
-    pub(crate) fn duration(&self, offer: &Offer, cost: &Cost) -> f64 {
-        offer.expected_seconds(cost) / self.availability(&offer.usage.resource)
+    pub(crate) fn duration(&self, matched: &Offer, cost: &Cost) -> f64 {
+        matched.expected_seconds(cost) / self.availability(&matched.usage.resource)
     }
 
     /// Estimates how many more instances of this version and cost the host would take.
-    pub(crate) fn appetite(&self, offer: &Offer, cost: &Cost) -> usize {
-        let demand = self.account(&offer.usage.resource).map(|it| it.demand);
-        let duration = self.duration(offer, cost);
+    pub(crate) fn appetite(&self, matched: &Offer, cost: &Cost) -> usize {
+        let demand = self.account(&matched.usage.resource).map(|remaining| remaining.demand);
+        let duration = self.duration(matched, cost);
         let devices = demand.map_or(0.0, |demand| (demand.seconds / duration).max(demand.idle_devices));
-        (devices / offer.share()).max(self.pool / duration).ceil().min(self.tasks.into()).max(1.0) as usize
+        (devices / matched.share()).max(self.pool / duration).ceil().min(self.tasks.into()).max(1.0) as usize
     }
 
-    pub(crate) fn spend(&mut self, offer: &Offer, cost: &Cost) {
+    pub(crate) fn spend(&mut self, matched: &Offer, cost: &Cost) {
         self.disk = self.disk.saturating_sub(cost.disk);
         self.tasks = self.tasks.saturating_sub(1);
         // The client runs a non-CPU-intensive instance alongside its other work, so it meets no request.
-        if offer.version.non_cpu_intensive {
+        if matched.version.non_cpu_intensive {
             return;
         }
-        let duration = self.duration(offer, cost);
-        let share = offer.share();
+        let duration = self.duration(matched, cost);
+        let share = matched.share();
         self.pool -= duration;
-        if let Some(account) = self.accounts.iter_mut().find(|account| account.resource == offer.usage.resource) {
-            account.demand.seconds -= duration * share;
-            account.demand.idle_devices -= share;
-            account.demand.delay += duration * share / f64::from(account.devices);
+        if let Some(remaining) = self.accounts.iter_mut().find(|remaining| remaining.resource == matched.usage.resource) {
+            remaining.demand.seconds -= duration * share;
+            remaining.demand.idle_devices -= share;
+            remaining.demand.delay += duration * share / f64::from(remaining.devices);
         }
     }
 }

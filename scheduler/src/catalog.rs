@@ -92,8 +92,10 @@ pub struct VersionSettings {
 impl App {
     /// Creates an app with the placeholder id 0. The real id is assigned when the app is stored.
     pub fn new(name: &str, quorum: u32) -> App {
-        let (settings, handling, norms) = Default::default();
-        App { id: AppId(0), name: name.into(), quorum, settings, handling, norms, versions: Vec::new() }
+        let settings = AppSettings::default();
+        let processing = Handling::default();
+        let pfc_stats = Norms::default();
+        App { id: AppId(0), name: name.into(), quorum, settings, handling: processing, norms: pfc_stats, versions: Vec::new() }
     }
 
     pub fn title(&self) -> &str {
@@ -113,11 +115,11 @@ impl App {
             true => Processor::Cpu,
             false => Processor::Coprocessor,
         };
-        self.live_versions().filter(|it| !self.is_superseded(it, false)).map(|it| (it.id, processor(it))).collect()
+        self.live_versions().filter(|version| !self.is_superseded(version, false)).map(|version| (version.id, processor(version))).collect()
     }
 
     pub(crate) fn is_live(&self, version: &Version) -> bool {
-        !version.deprecated && self.settings.min_version.is_none_or(|lowest| version.number >= lowest)
+        !version.deprecated && self.settings.min_version.is_none_or(|min| version.number >= min)
     }
 
     /// Whether a newer live version has the same platform and plan class. A beta version counts only for testers, or
@@ -154,7 +156,7 @@ impl Catalog {
     /// Lists the CPU, each vendor's GPU and every other coprocessor that a live version's plan class names, each with
     /// whether any version uses it.
     pub fn resources(&self, classes: &Classes) -> Vec<(Resource, bool)> {
-        let named: BTreeSet<_> = self.live_versions().filter_map(|it| classes.resource(&it.plan_class)).collect();
+        let named: BTreeSet<_> = self.live_versions().filter_map(|version| classes.resource(&version.plan_class)).collect();
         let mut all: Vec<_> = [Resource::CPU].into_iter().chain(Resource::VENDORS.into_iter().rev()).collect();
         all.extend(named.into_iter().filter(|resource| !resource.is_cpu() && !Resource::VENDORS.contains(resource)));
         all.into_iter().map(|resource| (resource.clone(), self.has_version_for(&resource, classes))).collect()

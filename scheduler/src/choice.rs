@@ -34,71 +34,71 @@ pub(crate) type Choice = (Arc<Offer>, Duration);
 
 impl<'a> Visit<'a> {
     /// Returns the version for a job and the time until its deadline, or else the refusal that came nearest to success.
-    pub(crate) fn choose(&mut self, question: &Question<'_>) -> Result<Choice, Refusal> {
-        self.choose_by(question, |visit, offer| visit.fit(question.app, question.queue, offer))
+    pub(crate) fn choose(&mut self, query: &Question<'_>) -> Result<Choice, Refusal> {
+        self.choose_by(query, |context, matched| context.fit(query.app, query.queue, matched))
     }
 
     /// Returns the fastest version that passes `fit`, preferring versions for a resource that the host asked for.
     pub(crate) fn choose_by(
         &mut self,
-        question: &Question<'_>,
+        query: &Question<'_>,
         fit: impl Fn(&Self, &Offer) -> Result<Duration, Refusal>,
     ) -> Result<Choice, Refusal> {
         let mut best: Option<((bool, f64), Choice)> = None;
         let mut nearest: Option<Refusal> = None;
-        let programs = self.programs(question);
-        for &program in &programs {
-            if let (Some((_, (found, _))), Program::Ours(version)) = (&best, program)
+        let candidates = self.programs(query);
+        for &candidate in &candidates {
+            if let (Some((_, (chosen, _))), Program::Ours(version)) = (&best, candidate)
                 && self.config().dispatch.prefer_primary_platform
-                && found.version.platform != version.platform
+                && chosen.version.platform != version.platform
             {
                 break;
             }
-            if matches!(question.purpose, Purpose::Fill(Some(resource)) if !self.runs_on(program, resource)) {
+            if matches!(query.purpose, Purpose::Fill(Some(resource)) if !self.runs_on(candidate, resource)) {
                 continue;
             }
-            match self.consider(question, program).and_then(|offer| Ok((fit(self, &offer)?, offer))) {
-                Ok((time, offer)) => {
-                    let merit = (self.budget.wants(Some(&offer.usage.resource)), offer.rank());
-                    best = best.filter(|(earlier, _)| *earlier >= merit).or(Some((merit, (offer, time))));
+            match self.consider(query, candidate).and_then(|matched| Ok((fit(self, &matched)?, matched))) {
+                Ok((time, matched)) => {
+                    let rank = (self.budget.wants(Some(&matched.usage.resource)), matched.rank());
+                    best = best.filter(|(earlier, _)| *earlier >= rank).or(Some((rank, (matched, time))));
                 }
-                Err(refusal) => nearest = nearest.filter(|it| it.nearness() >= refusal.nearness()).or(Some(refusal)),
+                Err(refusal) => nearest = nearest.filter(|earlier| earlier.nearness() >= refusal.nearness()).or(Some(refusal)),
             }
         }
         let nearest = nearest.filter(|refusal| *refusal != Refusal::Retired);
-        best.map(|(_, choice)| choice).ok_or_else(|| nearest.unwrap_or_else(|| self.lack(question, &programs)))
+        best.map(|(_, choice)| choice).ok_or_else(|| nearest.unwrap_or_else(|| self.lack(query, &candidates)))
     }
 
     /// Returns the app's versions for the host's platforms, best platform first, or the anonymous-platform versions
     /// that the volunteer supplies.
-    pub(crate) fn programs<'q>(&self, question: &Question<'q>) -> Vec<Program<'q>>
+    pub(crate) fn programs<'q>(&self, query: &Question<'q>) -> Vec<Program<'q>>
     where
         'a: 'q,
     {
-        let app = question.app;
-        let committed = question.queue.lane.version;
-        let own = self.request.situation.own_versions.iter().enumerate().filter(|(_, own)| own.app == app.name);
+        let app = query.app;
+        let committed = query.queue.lane.version;
+        let anonymous = self.request.situation.own_versions.iter().enumerate().filter(|(_, version)| version.app == app.name);
         let on_platform = |&platform: &&'a str| app.versions.iter().filter(move |version| version.platform == platform);
-        let ours =
-            self.facts.platforms.iter().flat_map(on_platform).filter(|it| committed.is_none_or(|id| id == it.id));
-        ours.map(Program::Ours).chain(own.map(|(place, own)| Program::Theirs(place, own))).collect()
+        let of_project =
+            self.facts.platforms.iter().flat_map(on_platform).filter(|version| committed.is_none_or(|id| id == version.id));
+        of_project.map(Program::Ours).chain(anonymous.map(|(index, version)| Program::Theirs(index, version))).collect()
     }
 
-    fn runs_on(&self, program: Program<'_>, resource: &Resource) -> bool {
-        match program {
+    fn runs_on(&self, candidate: Program<'_>, resource: &Resource) -> bool {
+        match candidate {
             Program::Ours(version) => self.setting.rules.classes.uses(&version.plan_class, resource),
-            Program::Theirs(_, own) => own.coprocessor.as_ref().map_or(&Resource::CPU, |it| &it.0) == resource,
+            Program::Theirs(_, version) => version.coprocessor.as_ref().map_or(&Resource::CPU, |(used, _)| used) == resource,
         }
     }
 
     /// Returns the refusal that explains why there was no version to consider.
-    fn lack(&self, question: &Question<'_>, programs: &[Program<'_>]) -> Refusal {
-        let is_live = |program: &&Program<'_>| !matches!(program, Program::Ours(it) if !question.app.is_live(it));
-        let live = || programs.iter().filter(is_live);
+    fn lack(&self, query: &Question<'_>, candidates: &[Program<'_>]) -> Refusal {
+        let is_live = |candidate: &&Program<'_>| !matches!(candidate, Program::Ours(version) if !query.app.is_live(version));
+        let live = || candidates.iter().filter(is_live);
         let has_device =
-            |&program: &Program<'_>| self.budget.resources().any(|resource| self.runs_on(program, resource));
-        if question.queue.lane.version.is_some() {
-            if programs.iter().any(has_device) { Refusal::NotRequested } else { Refusal::CommittedElsewhere }
+            |&candidate: &Program<'_>| self.budget.resources().any(|resource| self.runs_on(candidate, resource));
+        if query.queue.lane.version.is_some() {
+            if candidates.iter().any(has_device) { Refusal::NotRequested } else { Refusal::CommittedElsewhere }
         } else if live().next().is_none() && self.facts.anonymous {
             Refusal::NoOwnVersion
         } else if live().next().is_none() {
@@ -106,9 +106,9 @@ impl<'a> Visit<'a> {
         } else if live().any(has_device) {
             Refusal::NoVersionForResource { needs: Vec::new() }
         } else {
-            let resource = |program: &Program<'_>| match program {
+            let resource = |candidate: &Program<'_>| match candidate {
                 Program::Ours(version) => self.setting.rules.classes.resource(&version.plan_class),
-                Program::Theirs(_, own) => own.coprocessor.clone().map(|(resource, _)| resource),
+                Program::Theirs(_, version) => version.coprocessor.clone().map(|(resource, _)| resource),
             };
             Refusal::NoVersionForResource {
                 needs: Vec::from_iter(live().filter_map(resource).collect::<BTreeSet<_>>()),

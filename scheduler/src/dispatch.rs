@@ -59,15 +59,15 @@ pub(crate) struct Spot {
 impl Visit<'_> {
     /// Chooses instances until the host has enough or the queues run out. Returns early with a [`Need`] if `stock`
     /// lacks something; load it and call again.
-    pub fn fill(&mut self, stock: &mut Stock) -> Option<Need> {
+    pub fn fill(&mut self, working_set: &mut Stock) -> Option<Need> {
         let apps = &self.setting.catalog.apps;
-        while let Some((stage, queue)) = self.current_queue(stock) {
+        while let Some((stage, queue)) = self.current_queue(working_set) {
             if let Some(app) = apps.get(&queue.app) {
                 self.log_versions(&queue);
-                let question = Question { app, queue: &queue, jobs: queue.jobs.clone(), purpose: stage.purpose() };
+                let query = Question { app, queue: &queue, jobs: queue.jobs.clone(), purpose: stage.purpose() };
                 let drawn = self.admit(app, &queue).and_then(|()| match queue.traits.broadcast {
-                    Some(_) => self.draw_broadcast(&question, &queue, stock),
-                    None => self.draw(&stage, &question, stock),
+                    Some(_) => self.draw_broadcast(&query, &queue, working_set),
+                    None => self.draw(&stage, &query, working_set),
                 });
                 match drawn {
                     Ok(Some(need)) => return Some(need),
@@ -81,47 +81,47 @@ impl Visit<'_> {
                 }
             }
             self.spot = Spot::default();
-            self.leave_queue(stock);
+            self.leave_queue(working_set);
         }
         None
     }
 
     fn draw_broadcast(
         &mut self,
-        question: &Question<'_>,
+        query: &Question<'_>,
         queue: &Arc<Queue>,
-        stock: &mut Stock,
+        working_set: &mut Stock,
     ) -> Result<Option<Need>, Refusal> {
         let owner = Owner::Host(self.caller.host.id);
-        require(stock.cursor(owner, queue.id) == 0, Refusal::AlreadyHasOne)?;
-        let (offer, time) = self.choose(question)?;
-        let Some(job) = stock.take_made() else { return Ok(Some(Need::Job(queue.clone()))) };
-        self.send(stock, question.app, job, 0, &offer, time);
-        stock.move_cursor(Cursor { owner, queue: queue.id, position: 1 });
+        require(working_set.cursor(owner, queue.id) == 0, Refusal::AlreadyHasOne)?;
+        let (matched, time) = self.choose(query)?;
+        let Some(job) = working_set.take_made() else { return Ok(Some(Need::Job(queue.clone()))) };
+        self.send(working_set, query.app, job, 0, &matched, time);
+        working_set.move_cursor(Cursor { owner, queue: queue.id, position: 1 });
         Ok(None)
     }
 
-    fn draw(&mut self, stage: &Stage, question: &Question<'_>, stock: &mut Stock) -> Result<Option<Need>, Refusal> {
-        let Question { app, queue, .. } = *question;
+    fn draw(&mut self, stage: &Stage, query: &Question<'_>, working_set: &mut Stock) -> Result<Option<Need>, Refusal> {
+        let Question { app, queue, .. } = *query;
         let owner = self.owner_in(queue);
-        let cursor = owner.map_or(0, |owner| stock.cursor(owner, queue.id));
+        let cursor = owner.map_or(0, |owner| working_set.cursor(owner, queue.id));
         let host = Owner::Host(self.caller.host.id);
-        let host_cursor = if self.separates(queue) { stock.cursor(host, queue.id) } else { 0 };
+        let host_cursor = if self.separates(queue) { working_set.cursor(host, queue.id) } else { 0 };
         self.spot.same_computer |= host_cursor > cursor;
         let cursor = cursor.max(host_cursor);
         let is_bounded = self.id_boundaries(app).next().is_some();
-        while self.is_open(stage) && !self.is_overtaken(stock) {
+        while self.is_open(stage) && !self.is_overtaken(working_set) {
             require(*stage != Stage::Light || self.in_progress.count(Some(app.id), None) == 0, Refusal::AlreadyHasOne)?;
-            let (offer, time) = self.choose(question).inspect_err(|_| self.rule_out_alike(app, queue))?;
-            self.check_share_limits(queue, &offer, stock)?;
+            let (matched, time) = self.choose(query).inspect_err(|_| self.rule_out_alike(app, queue))?;
+            self.check_share_limits(queue, &matched, working_set)?;
             let room = match stage {
-                Stage::Fill { .. } => self.account_room(stock).inspect_err(|_| self.rule_out_alike(app, queue))?,
+                Stage::Fill { .. } => self.account_room(working_set).inspect_err(|_| self.rule_out_alike(app, queue))?,
                 Stage::Assigned { .. } | Stage::Light => usize::MAX,
             };
-            let entry = match stock.next(queue.id, self.spot.after.unwrap_or(cursor)) {
+            let entry = match working_set.next(queue.id, self.spot.after.unwrap_or(cursor)) {
                 Next::Entry(entry) => entry,
                 Next::Unread { after } => {
-                    let wanted = self.budget.appetite(&offer, &queue.cost).min(room);
+                    let wanted = self.budget.appetite(&matched, &queue.cost).min(room);
                     return Ok(Some(Need::Page(Page { queue: queue.id, after, wanted })));
                 }
                 Next::End => {
@@ -133,9 +133,9 @@ impl Visit<'_> {
                     return self.spot.passed.take().or(has_siblings.then_some(siblings)).map_or(Ok(None), Err);
                 }
             };
-            let Some(number) = self.instance_at(entry, queue, owner, stock) else { continue };
-            let own_inputs = stock.job(entry.job).into_iter().flat_map(|job| &job.particulars.inputs);
-            if let Err(refusal) = self.setting.catalog.check_files(own_inputs) {
+            let Some(number) = self.instance_at(entry, queue, owner, working_set) else { continue };
+            let job_inputs = working_set.job(entry.job).into_iter().flat_map(|job| &job.particulars.inputs);
+            if let Err(refusal) = self.setting.catalog.check_files(job_inputs) {
                 self.spot.damaged += 1;
                 require(self.spot.damaged < MAX_DAMAGED_JOBS_PASSED, refusal.clone())?;
                 self.spot.after = Some(entry.position);
@@ -143,37 +143,37 @@ impl Visit<'_> {
                 continue;
             }
             let exact =
-                is_bounded.then(|| self.choose(&Question { jobs: entry.job.0..=entry.job.0, ..question.clone() }));
-            let (offer, time) = match exact.unwrap_or(Ok((offer, time))) {
+                is_bounded.then(|| self.choose(&Question { jobs: entry.job.0..=entry.job.0, ..query.clone() }));
+            let (matched, time) = match exact.unwrap_or(Ok((matched, time))) {
                 Ok(choice) => choice,
-                Err(refusal) => match self.pass_unbounded(entry, question, refusal, stock) {
+                Err(refusal) => match self.pass_unbounded(entry, query, refusal, working_set) {
                     Some(need) => return Ok(Some(need)),
                     None => continue,
                 },
             };
-            match stock.job(entry.job).map_or(Ok(()), |job| self.check_separation(queue, job, stock)) {
+            match working_set.job(entry.job).map_or(Ok(()), |job| self.check_separation(queue, job, working_set)) {
                 Ok(()) => {}
                 Err(Obstacle::Unloaded(need)) => return Ok(Some(need)),
                 Err(Obstacle::SameComputer) => {
                     self.spot.same_computer = true;
-                    self.pass_sibling(entry, host, stock);
+                    self.pass_sibling(entry, host, working_set);
                     continue;
                 }
                 Err(Obstacle::Deferred(deferral, refusal)) => {
                     self.spot.passed = Some(refusal);
                     self.spot.deferral = Some(deferral);
-                    self.pass_sibling(entry, host, stock);
-                    self.spot.after = Some(entry.position.max(stock.separation.bookmark(queue.id, deferral)));
+                    self.pass_sibling(entry, host, working_set);
+                    self.spot.after = Some(entry.position.max(working_set.separation.bookmark(queue.id, deferral)));
                     continue;
                 }
             }
-            if let Some(need) = stock.job(entry.job).map_or(Ok(None), |job| self.place(queue, job, &offer, stock))? {
+            if let Some(need) = working_set.job(entry.job).map_or(Ok(None), |job| self.place(queue, job, &matched, working_set))? {
                 return Ok(Some(need));
             }
             self.spot.has_given = true;
-            self.send(stock, app, entry.job, number, &offer, time);
-            if stock.job(entry.job).is_some_and(|job| first_unsent(job, queue).is_none()) {
-                stock.spend(entry);
+            self.send(working_set, app, entry.job, number, &matched, time);
+            if working_set.job(entry.job).is_some_and(|job| first_unsent(job, queue).is_none()) {
+                working_set.spend(entry);
             }
         }
         Ok(None)
@@ -181,15 +181,16 @@ impl Visit<'_> {
 
     /// Returns the number of an instance of the entry's job that this host may have. If there is none, moves past the
     /// entry and returns `None`.
-    fn instance_at(&mut self, entry: Entry, queue: &Queue, owner: Option<Owner>, stock: &mut Stock) -> Option<u32> {
-        let spot = &mut self.spot;
-        let Some(job) = stock.job(entry.job) else {
-            (spot.after, spot.passed) = (Some(entry.position), Some(Refusal::Contended));
+    fn instance_at(&mut self, entry: Entry, queue: &Queue, owner: Option<Owner>, working_set: &mut Stock) -> Option<u32> {
+        let position = &mut self.spot;
+        let Some(job) = working_set.job(entry.job) else {
+            position.after = Some(entry.position);
+            position.passed = Some(Refusal::Contended);
             return None;
         };
         match (first_unsent(job, queue), owner) {
-            (None, _) => stock.spend(entry),
-            (Some(_), Some(owner)) if owner.has_had(job) => self.pass_sibling(entry, owner, stock),
+            (None, _) => working_set.spend(entry),
+            (Some(_), Some(owner)) if owner.has_had(job) => self.pass_sibling(entry, owner, working_set),
             (number, _) => return number,
         }
         None
@@ -197,18 +198,18 @@ impl Visit<'_> {
 
     /// Skips an entry because of who has had its job. After a long run of such entries, moves a cursor or bookmark so
     /// that later requests need not read them.
-    fn pass_sibling(&mut self, entry: Entry, owner: Owner, stock: &mut Stock) {
-        let spot = &mut self.spot;
-        spot.after = Some(entry.position);
-        spot.siblings += 1;
-        if spot.siblings < WORTH_A_CURSOR {
+    fn pass_sibling(&mut self, entry: Entry, owner: Owner, working_set: &mut Stock) {
+        let position = &mut self.spot;
+        position.after = Some(entry.position);
+        position.siblings += 1;
+        if position.siblings < WORTH_A_CURSOR {
             return;
         }
-        if let Some(deferral) = spot.deferral {
-            stock.separation.move_bookmark(entry, deferral);
-        } else if spot.passed.is_none() {
-            let owner = if spot.same_computer { Owner::Host(self.caller.host.id) } else { owner };
-            stock.move_cursor(Cursor { owner, queue: entry.queue, position: entry.position });
+        if let Some(deferral) = position.deferral {
+            working_set.separation.move_bookmark(entry, deferral);
+        } else if position.passed.is_none() {
+            let owner = if position.same_computer { Owner::Host(self.caller.host.id) } else { owner };
+            working_set.move_cursor(Cursor { owner, queue: entry.queue, position: entry.position });
         }
     }
 
@@ -223,22 +224,22 @@ impl Visit<'_> {
     fn pass_unbounded(
         &mut self,
         entry: Entry,
-        question: &Question<'_>,
+        query: &Question<'_>,
         refusal: Refusal,
-        stock: &Stock,
+        working_set: &Stock,
     ) -> Option<Need> {
-        let queue = question.queue;
-        let last_passed = match self.id_boundaries(question.app).filter(|&id| id > entry.job.0).min() {
+        let queue = query.queue;
+        let last_skipped = match self.id_boundaries(query.app).filter(|&id| id > entry.job.0).min() {
             _ if queue.lane.again => entry.position,
             None => i64::MAX,
             // A submission of a fixed size has consecutive ids. A submission that jobs join later has gaps.
             Some(boundary) if *queue.jobs.end() < i64::MAX => entry.position.saturating_add(boundary - entry.job.0 - 1),
-            Some(boundary) => match stock.boundaries.get(&(queue.id, JobId(boundary))) {
+            Some(boundary) => match working_set.boundaries.get(&(queue.id, JobId(boundary))) {
                 Some(&position) => position.max(entry.position),
                 None => return Some(Need::Boundary(entry, JobId(boundary))),
             },
         };
-        self.spot.after = Some(last_passed);
+        self.spot.after = Some(last_skipped);
         self.spot.passed = Some(refusal);
         None
     }

@@ -31,14 +31,14 @@ pub(crate) fn runtime_flops(
     of_host.or(of_version).filter(|_| !options.estimate_without_statistics).unwrap_or(cautious)
 }
 
-pub(crate) fn measured_flops(theory: f64, record: &Record) -> Option<f64> {
-    record.run_time.beyond(HOST_SAMPLES).map(|seconds| (1.0 / seconds).min(MOST_TIMES_THEORY * theory))
+pub(crate) fn measured_flops(theoretical_flops: f64, record: &Record) -> Option<f64> {
+    record.run_time.beyond(HOST_SAMPLES).map(|seconds| (1.0 / seconds).min(MOST_TIMES_THEORY * theoretical_flops))
 }
 
 /// Returns the speed used to rank versions: a weighted mean in which the theoretical speed counts as one sample.
-pub(crate) fn ranking_flops(theory: f64, runtime: f64, record: &Record) -> f64 {
+pub(crate) fn ranking_flops(theoretical_flops: f64, runtime: f64, record: &Record) -> f64 {
     let samples = record.pfc.count.max(1) as f64;
-    (theory + (samples - 1.0) * runtime) / samples
+    (theoretical_flops + (samples - 1.0) * runtime) / samples
 }
 
 /// Returns a random factor for a version's rank, so that a version that looks slower is sometimes tried. The factor

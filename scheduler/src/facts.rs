@@ -43,16 +43,16 @@ impl<'a> Facts<'a> {
         is_known: impl Fn(&str) -> bool,
     ) -> Facts<'a> {
         let profile = &request.profile;
-        let situation = &request.situation;
+        let state = &request.situation;
         let read = |xml: &Option<String>| xml.as_ref().and_then(|xml| Computing::read(xml, venue));
         let of_account = read(&user.computing_preferences);
         let of_client = read(&request.stored_preferences);
-        let client_time = of_client.iter().chain(&situation.working).map(|it| it.modified_at).fold(0.0, f64::max);
+        let client_time = of_client.iter().chain(&state.working).map(|preferences| preferences.modified_at).fold(0.0, f64::max);
         let newer = of_account.filter(|account| account.modified_at > client_time);
-        let computing = situation.working.or(newer).or(of_client).or(of_account).unwrap_or_default();
+        let computing = state.working.or(newer).or(of_client).or(of_account).unwrap_or_default();
         let preferences = user.project_preferences.as_ref().map(|xml| ForProject::read(xml, venue)).unwrap_or_default();
 
-        let mut capacity = situation.capacity(profile, &computing, options.disk_reserve);
+        let mut capacity = state.capacity(profile, &computing, options.disk_reserve);
         let wanted_cores = Some(preferences.max_cores).filter(|&cores| cores > 0).unwrap_or(u32::MAX);
         let usable_cores = capacity.cores.min(wanted_cores);
         capacity.cores = usable_cores.min(options.max_cores);
@@ -73,7 +73,7 @@ impl<'a> Facts<'a> {
             believed_flops: profile.flops.min(FASTEST_BELIEVED).max(capped_flops),
             computing,
             lacks_preferences: newer.is_some(),
-            keywords: situation.keywords.clone().unwrap_or_else(|| preferences.keywords.clone()),
+            keywords: state.keywords.clone().unwrap_or_else(|| preferences.keywords.clone()),
             preferences,
         }
     }

@@ -62,7 +62,7 @@ impl Tree {
         }
         for siblings in children.values_mut() {
             let (shares, usage) =
-                siblings.iter().fold((0.0, 0.0), |sum, it| (sum.0 + it.shares as f64, sum.1 + it.usage));
+                siblings.iter().fold((0.0, 0.0), |(shares, usage), branch| (shares + branch.shares as f64, usage + branch.usage));
             for branch in siblings.iter_mut().filter(|branch| branch.shares > 0) {
                 branch.weight = if branch.usage > 0.0 {
                     branch.shares as f64 / shares / (branch.usage / usage)

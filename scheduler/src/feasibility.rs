@@ -11,34 +11,34 @@ const HARD_MARGIN: f64 = 1.3;
 
 impl Visit<'_> {
     /// Checks that one of the queue's jobs fits on the host, and returns the time until its deadline.
-    pub(crate) fn fit(&self, app: &App, queue: &Queue, offer: &Offer) -> Result<Duration, Refusal> {
-        let usual = queue.cost.time_allowed;
+    pub(crate) fn fit(&self, app: &App, queue: &Queue, matched: &Offer) -> Result<Duration, Refusal> {
+        let time_allowed = queue.cost.time_allowed;
         if queue.traits.target.is_some() {
-            return Ok(usual);
+            return Ok(time_allowed);
         }
-        self.check_memory(offer)?;
-        self.check_free_memory(offer)?;
+        self.check_memory(matched)?;
+        self.check_free_memory(matched)?;
         self.check_disk_and_bandwidth(queue)?;
-        if let Some(shortened) = self.shortened_time(app, queue, offer)
-            && self.check_deadline(app, &queue.cost, offer, shortened).is_ok()
+        if let Some(shortened) = self.shortened_time(app, queue, matched)
+            && self.check_deadline(app, &queue.cost, matched, shortened).is_ok()
         {
             return Ok(shortened);
         }
-        self.check_deadline(app, &queue.cost, offer, usual).map(|()| usual)
+        self.check_deadline(app, &queue.cost, matched, time_allowed).map(|()| time_allowed)
     }
 
-    pub(crate) fn check_memory(&self, offer: &Offer) -> Result<(), Refusal> {
-        let needed = offer.terms.memory;
+    pub(crate) fn check_memory(&self, matched: &Offer) -> Result<(), Refusal> {
+        let needed = matched.terms.memory;
         let usable = self.facts.capacity.memory;
         require(needed <= usable, Refusal::Memory { needed, usable })
     }
 
     /// Checks that a job that reserves memory fits beside the host's other reservations. The client reserves no memory,
     /// so the server does. An exclusive job is exempt, because it waits for the host to be empty anyway.
-    fn check_free_memory(&self, offer: &Offer) -> Result<(), Refusal> {
-        let needed = offer.terms.memory;
+    fn check_free_memory(&self, matched: &Offer) -> Result<(), Refusal> {
+        let needed = matched.terms.memory;
         let free = self.facts.capacity.memory.saturating_sub(self.in_progress.memory());
-        let fits = !offer.terms.reserves_memory || offer.terms.exclusive || needed <= free;
+        let fits = !matched.terms.reserves_memory || matched.terms.exclusive || needed <= free;
         require(fits, Refusal::MemoryTaken { needed, free })
     }
 
@@ -54,30 +54,30 @@ impl Visit<'_> {
 
     /// Returns the shorter time allowed for a job that needs a reliable host. Where possible, the time is at least
     /// twice the job's expected duration.
-    fn shortened_time(&self, app: &App, queue: &Queue, offer: &Offer) -> Option<Duration> {
+    fn shortened_time(&self, app: &App, queue: &Queue, matched: &Offer) -> Option<Duration> {
         let share = self.config().reliability.deadline_share.filter(|_| self.needs_reliable(app, queue))?;
-        let usual = queue.cost.time_allowed.as_secs_f64();
-        let twice = 2.0 * self.budget.duration(offer, &queue.cost);
+        let time_allowed = queue.cost.time_allowed.as_secs_f64();
+        let twice = 2.0 * self.budget.duration(matched, &queue.cost);
         let seconds =
-            if share * usual < twice && twice < (2.0 * share).min(1.0) * usual { twice } else { share * usual };
+            if share * time_allowed < twice && twice < (2.0 * share).min(1.0) * time_allowed { twice } else { share * time_allowed };
         Some(Duration::from_secs((seconds as u64).max(1)))
     }
 
-    pub(crate) fn check_deadline(&self, app: &App, cost: &Cost, offer: &Offer, time: Duration) -> Result<(), Refusal> {
+    pub(crate) fn check_deadline(&self, app: &App, cost: &Cost, matched: &Offer, time: Duration) -> Result<(), Refusal> {
         let hard = app.settings.hard;
         require(!hard || self.caller.host.credit.total > 0.0, Refusal::NoCreditYet)?;
         if self.config().dispatch.ignore_deadlines || self.is_light(app) {
             return Ok(());
         }
-        let delay = self.budget.delay(&offer.usage.resource);
-        let duration = self.budget.duration(offer, cost);
-        let delay = if offer.terms.exclusive { 0.0 } else { delay };
+        let delay = self.budget.delay(&matched.usage.resource);
+        let duration = self.budget.duration(matched, cost);
+        let delay = if matched.terms.exclusive { 0.0 } else { delay };
         let needed_seconds = delay + duration * if hard { HARD_MARGIN } else { 1.0 };
         // An idle device always gets one instance, or a poor estimate would keep it idle for ever.
         let is_idle = delay == 0.0 && !hard;
         let allowed_seconds = time.as_secs_f64();
         require(is_idle || needed_seconds <= allowed_seconds, Refusal::Deadline { needed_seconds, allowed_seconds })?;
-        let harms = self.workload.as_ref().is_some_and(|workload| !workload.admits(duration, allowed_seconds));
-        require(!harms, Refusal::WouldDelayOthers)
+        let delays_others = self.workload.as_ref().is_some_and(|workload| !workload.admits(duration, allowed_seconds));
+        require(!delays_others, Refusal::WouldDelayOthers)
     }
 }

@@ -8,32 +8,32 @@ impl Visit<'_> {
     pub(crate) fn gate(&self) -> Result<(), Refusal> {
         let gate = &self.config().gate;
         let profile = &self.request.profile;
-        let facts = &self.facts;
+        let effective_host = &self.facts;
         let banned = |patterns: &[Pattern], kind: &str, name: &str| {
-            patterns.iter().any(|it| it.is_match(&format!("{kind}\t{name}"))).then(|| format!("{kind} {name}"))
+            patterns.iter().any(|pattern| pattern.is_match(&format!("{kind}\t{name}"))).then(|| format!("{kind} {name}"))
         };
-        let come =
+        let announced_min =
             gate.coming_min_client.filter(|&(_, from)| from <= self.setting.now).map_or(0, |(version, _)| version);
         let same_key = |key: &String| key.split_whitespace().eq(self.setting.code_sign_key.split_whitespace());
-        let platform = || facts.primary_platform().to_owned();
-        let is_served =
-            || self.setting.catalog.live_versions().any(|it| facts.platforms.contains(&it.platform.as_str()));
+        let platform = || effective_host.primary_platform().to_owned();
+        let is_supported =
+            || self.setting.catalog.live_versions().any(|version| effective_host.platforms.contains(&version.platform.as_str()));
 
         if self.caller.host.settings.banned {
             Err(Refusal::Banned)
-        } else if profile.client_version < gate.min_client.max(come) {
-            Err(Refusal::OldClient { needed: gate.min_client.max(come), has: profile.client_version })
+        } else if profile.client_version < gate.min_client.max(announced_min) {
+            Err(Refusal::OldClient { needed: gate.min_client.max(announced_min), has: profile.client_version })
         } else if let Some(name) = banned(&gate.banned_systems, &profile.os_name, &profile.os_version) {
             Err(Refusal::BannedSystem { name })
         } else if let Some(name) = banned(&gate.banned_processors, &profile.cpu_vendor, &profile.cpu_model) {
             Err(Refusal::BannedProcessor { name })
-        } else if !facts.anonymous && facts.platforms.is_empty() {
+        } else if !effective_host.anonymous && effective_host.platforms.is_empty() {
             Err(Refusal::UnknownPlatform { platform: platform() })
         } else if !self.request.code_sign_key.as_ref().is_none_or(same_key) {
             Err(Refusal::ForeignSigningKey)
         } else if gate.ended || gate.closed {
             Err(if gate.ended { Refusal::Ended } else { Refusal::Closed })
-        } else if self.budget.was_asked() && !facts.anonymous && !is_served() && self.has_any_version() {
+        } else if self.budget.was_asked() && !effective_host.anonymous && !is_supported() && self.has_any_version() {
             Err(Refusal::UnservedPlatform { platform: platform() })
         } else {
             Ok(())

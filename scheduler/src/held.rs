@@ -56,7 +56,7 @@ impl Visit<'_> {
         named.map(|(job, _)| job).chain(lost(request, held).into_iter().map(|held| held.job_name.as_str())).collect()
     }
 
-    pub(crate) fn abort_unwanted(&mut self, held: &[Held], stock: &mut Stock) {
+    pub(crate) fn abort_unwanted(&mut self, held: &[Held], working_set: &mut Stock) {
         if !self.config().dispatch.send_aborts {
             return;
         }
@@ -66,7 +66,7 @@ impl Visit<'_> {
                 Some(record) if record.job_failures.any() => true,
                 Some(record) if record.job_has_answer => false,
                 Some(_) => continue,
-                None => !self.may_finish_late(name, stock),
+                None => !self.may_finish_late(name, working_set),
             };
             self.served.reply.aborts.push(Abort { name: name.clone(), even_if_started });
         }
@@ -77,50 +77,50 @@ impl Visit<'_> {
 
     /// Whether the named instance is overdue on this host but could still earn credit. An instance that is long overdue
     /// is assumed to be a program that never ends.
-    fn may_finish_late(&self, name: &str, stock: &mut Stock) -> bool {
-        let found = split_instance_name(name).and_then(|(job, number)| Some((stock.named(job)?.0, number)));
+    fn may_finish_late(&self, name: &str, working_set: &mut Stock) -> bool {
+        let found = split_instance_name(name).and_then(|(job, number)| Some((working_set.named(job)?.0, number)));
         found.is_some_and(|(job, number)| {
             let overdue = job.instance(number).filter(|instance| instance.state == InstanceState::NoReply);
-            let sent = overdue.and_then(|it| it.assignment.as_ref()).filter(|sent| sent.host == self.caller.host.id);
+            let sent = overdue.and_then(|instance| instance.assignment.as_ref()).filter(|sent| sent.host == self.caller.host.id);
             let is_in_time = |sent: &Assignment| self.setting.now <= sent.expires_at + job.cost.time_allowed.max(DAY);
             sent.is_some_and(is_in_time) && !job.progress.failures.any() && !job.is_past_comparing()
         })
     }
 
-    pub(crate) fn recover_lost(&mut self, held: &[Held], missed_a_reply: bool, stock: &mut Stock) {
+    pub(crate) fn recover_lost(&mut self, held: &[Held], missed_a_reply: bool, working_set: &mut Stock) {
         let request = self.request;
         let config = self.config();
         let now = self.setting.now;
-        let starts_afresh = self.caller.recognition == Recognition::Rejoined
+        let has_rejoined = self.caller.recognition == Recognition::Rejoined
             && !request.shares_computer
             && request.held.as_ref().is_some_and(Vec::is_empty);
-        let most = Some(config.dispatch.max_per_reply_per_core as usize).filter(|&most| most > 0).unwrap_or(usize::MAX);
+        let limit = Some(config.dispatch.max_per_reply_per_core as usize).filter(|&limit| limit > 0).unwrap_or(usize::MAX);
         for lost in lost(request, held) {
-            let may_resend = (config.dispatch.resend_lost || missed_a_reply) && self.served.reply.tasks.len() < most;
-            let Some(job) = stock.job_mut(lost.key.job) else { continue };
+            let may_resend = (config.dispatch.resend_lost || missed_a_reply) && self.served.reply.tasks.len() < limit;
+            let Some(job) = working_set.job_mut(lost.key.job) else { continue };
             let instance = job.instance(lost.key.number).filter(|instance| instance.state == InstanceState::InProgress);
             let Some(earlier) = instance.and_then(|instance| instance.assignment.clone()) else { continue };
             let name = instance_name(&lost.job_name, lost.key.number);
-            if starts_afresh {
+            if has_rejoined {
                 job.write_off(lost.key.number, InstanceState::Abandoned, config, now);
             } else if !may_resend || !self.budget.wants(None) {
                 continue;
             } else {
                 match self.terms_for_resending(job, &earlier) {
-                    Ok((offer, time)) => {
-                        self.assign(job, lost.key.number, &offer, earlier.upload_token, time);
+                    Ok((matched, time)) => {
+                        self.assign(job, lost.key.number, &matched, earlier.upload_token, time);
                         self.tell(format!("Sending the lost task {name} again."));
                     }
-                    Err(why) => {
+                    Err(reason) => {
                         job.write_off(lost.key.number, InstanceState::NoReply, config, now);
-                        self.tell(format!("The lost task {name} is given up: {why}."));
+                        self.tell(format!("The lost task {name} will not be sent again: {reason}."));
                     }
                 }
             }
-            let is_given_up = job.instance(lost.key.number).is_some_and(|it| it.state != InstanceState::InProgress);
-            self.account_mut(stock).in_progress -= i64::from(is_given_up);
+            let is_given_up = job.instance(lost.key.number).is_some_and(|instance| instance.state != InstanceState::InProgress);
+            self.account_mut(working_set).in_progress -= i64::from(is_given_up);
             self.in_progress.remove(&lost.tenancy);
-            self.settle(stock, lost.key.job);
+            self.settle(working_set, lost.key.job);
         }
     }
 
@@ -136,19 +136,19 @@ impl Visit<'_> {
             return Err("its deadline has passed".into());
         }
         let worth_extending = time_left.max(deadline.since(earlier.sent_at) / 2).as_secs_f64();
-        let fit = |visit: &Self, offer: &Offer| {
+        let fit = |context: &Self, matched: &Offer| {
             if queue.traits.target.is_some() {
                 return Ok(time_left);
             }
             // The instance's memory is already reserved, so free memory is not checked.
-            visit.check_memory(offer)?;
-            visit.check_disk_and_bandwidth(queue)?;
-            let within = |time| visit.check_deadline(app, &job.cost, offer, time).map(|()| time);
-            let may_extend = visit.budget.duration(offer, &job.cost) <= worth_extending;
+            context.check_memory(matched)?;
+            context.check_disk_and_bandwidth(queue)?;
+            let within = |time| context.check_deadline(app, &job.cost, matched, time).map(|()| time);
+            let may_extend = context.budget.duration(matched, &job.cost) <= worth_extending;
             within(time_left).or_else(|late| if may_extend { within(job.cost.time_allowed) } else { Err(late) })
         };
-        let question = Question { app, queue, jobs: job.id.0..=job.id.0, purpose: Purpose::Resend(&earlier.resource) };
-        self.admit(app, queue).and_then(|()| self.choose_by(&question, fit)).map_err(|refusal| refusal.about(&app.name))
+        let query = Question { app, queue, jobs: job.id.0..=job.id.0, purpose: Purpose::Resend(&earlier.resource) };
+        self.admit(app, queue).and_then(|()| self.choose_by(&query, fit)).map_err(|refusal| refusal.about(&app.name))
     }
 
     fn tell(&mut self, text: String) {

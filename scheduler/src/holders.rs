@@ -31,15 +31,15 @@ pub struct Holder {
 
 /// Returns how long an instance may be in progress before its job can get a spare instance. `usual` is the batch's
 /// turnaround, if that is known.
-pub fn spare_delay(usual: Option<Duration>, config: &Config) -> Duration {
-    let least = config.resources.spare_after;
-    usual.map_or(least.saturating_mul(DOUBT_FACTOR), |usual| usual.saturating_mul(SLOW_FACTOR).max(least))
+pub fn spare_delay(turnaround: Option<Duration>, config: &Config) -> Duration {
+    let min_delay = config.resources.spare_after;
+    turnaround.map_or(min_delay.saturating_mul(DOUBT_FACTOR), |turnaround| turnaround.saturating_mul(SLOW_FACTOR).max(min_delay))
 }
 
 impl Holder {
     /// Whether the batch should stop counting on this host.
-    pub fn is_stalled(&self, usual: Option<Duration>, config: &Config, now: Time) -> bool {
-        let delay = spare_delay(usual, config);
+    pub fn is_stalled(&self, turnaround: Option<Duration>, config: &Config, now: Time) -> bool {
+        let delay = spare_delay(turnaround, config);
         let limits_accounts = config.new_account_tasks().is_some();
         if limits_accounts && !self.account.is_proven() {
             return now.since(self.first_sent) > delay;
@@ -50,6 +50,6 @@ impl Holder {
         }
         let is_overdue = idle > delay && idle.as_secs_f64() > (2.0 * self.expected_seconds).min(MAX_EXCUSED_SECONDS);
         // The estimate alone is wrong too often to give up on a host that still contacts the server.
-        is_overdue && (usual.is_some() || now.since(self.contacted_at) > MAX_SILENCE)
+        is_overdue && (turnaround.is_some() || now.since(self.contacted_at) > MAX_SILENCE)
     }
 }

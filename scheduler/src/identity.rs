@@ -22,11 +22,11 @@ pub struct Marks {
 impl Marks {
     pub fn of(request: &Request, user: &User) -> Marks {
         let Request { host_cpid, profile, .. } = request;
-        let mut marks = Marks::with_cpid(md5_hex([&host_cpid[..], &user.email].concat()), profile);
+        let mut fingerprint = Marks::with_cpid(md5_hex([&host_cpid[..], &user.email].concat()), profile);
         // Several clients on one machine have ids of their own, and count as different computers.
         let computer = md5_hex(format!("{host_cpid}\n{}\n{}", profile.name, profile.address));
-        marks.origin.computer = HostOrigin::digest_from_hex(&computer).filter(|_| !host_cpid.is_empty());
-        marks
+        fingerprint.origin.computer = HostOrigin::digest_from_hex(&computer).filter(|_| !host_cpid.is_empty());
+        fingerprint
     }
 
     pub fn with_cpid(cpid: String, profile: &HostProfile) -> Marks {
@@ -59,15 +59,15 @@ impl Host {
 
     /// Finds the calling host among `known` by its fingerprint, for a request whose host id does not identify it.
     pub fn recognise<'a>(request: &Request, user: &User, known: &'a [Host]) -> Option<&'a Host> {
-        let marks = Marks::of(request, user);
+        let fingerprint = Marks::of(request, user);
         let newest = |test: &dyn Fn(&Host) -> bool| {
             known.iter().filter(|host| host.user == user.id && test(host)).max_by_key(|host| host.id)
         };
         let has_own_id = !request.host_cpid.is_empty() && !known.iter().any(|host| Some(host.id) == request.host_id);
-        let same_client = |host: &Host| has_own_id && host.marks.cpid == marks.cpid && host.marks.model == marks.model;
+        let same_client = |host: &Host| has_own_id && host.marks.cpid == fingerprint.cpid && host.marks.model == fingerprint.model;
         // A client that withholds its name would otherwise match every identical machine that its owner has.
-        let can_tell = !request.shares_computer && !request.profile.name.is_empty();
-        newest(&same_client).or_else(|| newest(&|host| can_tell && host.marks.hardware == marks.hardware))
+        let can_match_hardware = !request.shares_computer && !request.profile.name.is_empty();
+        newest(&same_client).or_else(|| newest(&|host| can_match_hardware && host.marks.hardware == fingerprint.hardware))
     }
 }
 
@@ -123,7 +123,7 @@ impl Caller {
     }
 
     pub(crate) fn introduce(&self, request: &Request, lacks_preferences: bool, now: Time) -> Visitor {
-        let standing = |created_at, credit: Totals| Standing {
+        let summary = |created_at, credit: Totals| Standing {
             created_at,
             total_credit: credit.total,
             recent_credit: credit.recent_at(now),
@@ -138,8 +138,8 @@ impl Caller {
             venue: self.venue().into(),
             project_preferences: user.settings.project_preferences.clone(),
             computing_preferences: user.settings.computing_preferences.clone().filter(|_| lacks_preferences),
-            user_standing: standing(user.created_at, user.credit),
-            host_standing: standing(self.host.created_at, self.host.credit),
+            user_standing: summary(user.created_at, user.credit),
+            host_standing: summary(self.host.created_at, self.host.credit),
             new_host_id: Some(self.host.id).filter(|&id| request.host_id != Some(id)),
         }
     }

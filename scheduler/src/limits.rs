@@ -25,16 +25,16 @@ pub(crate) struct InProgress {
 }
 
 impl InProgress {
-    pub(crate) fn add(&mut self, task: &Tenancy) {
-        *self.counts.entry((task.app, task.resource.clone())).or_default() += 1;
-        self.memory = self.memory.saturating_add(task.memory);
-        self.exclusive += u32::from(task.exclusive);
+    pub(crate) fn add(&mut self, usage: &Tenancy) {
+        *self.counts.entry((usage.app, usage.resource.clone())).or_default() += 1;
+        self.memory = self.memory.saturating_add(usage.memory);
+        self.exclusive += u32::from(usage.exclusive);
     }
 
-    pub(crate) fn remove(&mut self, task: &Tenancy) {
-        self.counts.entry((task.app, task.resource.clone())).and_modify(|count| *count = count.saturating_sub(1));
-        self.memory = self.memory.saturating_sub(task.memory);
-        self.exclusive = self.exclusive.saturating_sub(task.exclusive.into());
+    pub(crate) fn remove(&mut self, usage: &Tenancy) {
+        self.counts.entry((usage.app, usage.resource.clone())).and_modify(|count| *count = count.saturating_sub(1));
+        self.memory = self.memory.saturating_sub(usage.memory);
+        self.exclusive = self.exclusive.saturating_sub(usage.exclusive.into());
     }
 
     pub(crate) fn memory(&self) -> u64 {
@@ -47,15 +47,15 @@ impl InProgress {
 
     pub(crate) fn count(&self, app: Option<AppId>, resource: Option<&Resource>) -> u32 {
         let counts =
-            |key: &(AppId, Resource)| app.is_none_or(|it| it == key.0) && resource.is_none_or(|it| *it == key.1);
+            |(key_app, key_resource): &(AppId, Resource)| app.is_none_or(|app| app == *key_app) && resource.is_none_or(|resource| resource == key_resource);
         self.counts.iter().filter(|(key, _)| counts(key)).map(|(_, count)| count).sum()
     }
 }
 
 impl Visit<'_> {
     /// Checks the limits on how much work the queue's submitter may have in progress.
-    pub(crate) fn check_share_limits(&self, queue: &Queue, offer: &Offer, stock: &Stock) -> Result<(), Refusal> {
-        match stock.standing.payer_of(queue).and_then(|it| it.limit_reached(offer.terms.cores, offer.terms.devices)) {
+    pub(crate) fn check_share_limits(&self, queue: &Queue, matched: &Offer, working_set: &Stock) -> Result<(), Refusal> {
+        match working_set.standing.payer_of(queue).and_then(|association| association.limit_reached(matched.terms.cores, matched.terms.devices)) {
             Some((name, allowed)) => Err(Refusal::ShareLimit { name, allowed }),
             None => Ok(()),
         }
@@ -63,7 +63,7 @@ impl Visit<'_> {
 
     /// Checks the project's, the app's and the volunteer's limits on instances in progress. An instance that is not
     /// `new` only moves to this resource, so the limits on totals are not checked for it.
-    pub(crate) fn check_limits(&self, app: &App, resource: &Resource, new: bool) -> Result<(), Refusal> {
+    pub(crate) fn check_limits(&self, app: &App, resource: &Resource, is_new: bool) -> Result<(), Refusal> {
         let options = &self.config().dispatch;
         let limits = &self.setting.rules.limits;
         let per_device = |tasks| Some(Limit { tasks, per_device: true });
@@ -75,16 +75,16 @@ impl Visit<'_> {
         let devices = if resource.is_cpu() { self.facts.capacity.cores } else { self.budget.devices(resource) };
         let check = |allowed, app: Option<AppId>, resource: Option<&Resource>, by_owner| {
             let reached =
-                allowed > 0 && (new || resource.is_some()) && self.in_progress.count(app, resource) >= allowed;
+                allowed > 0 && (is_new || resource.is_some()) && self.in_progress.count(app, resource) >= allowed;
             if reached { Err(Refusal::Limit { allowed, of_app: app.is_some(), by_owner }) } else { Ok(()) }
         };
         check(self.facts.preferences.max_tasks, None, None, true)?;
         for (scope, limits) in [(None, Some(&of_project)), (Some(app.id), limits.apps.get(&app.name))] {
             let Some(limits) = limits else { continue };
-            let own = if resource.is_cpu() { limits.cpu } else { limits.coprocessor };
-            let own = own.map_or(0, |limit| limit.tasks.saturating_mul(if limit.per_device { devices } else { 1 }));
+            let of_resource = if resource.is_cpu() { limits.cpu } else { limits.coprocessor };
+            let of_resource = of_resource.map_or(0, |limit| limit.tasks.saturating_mul(if limit.per_device { devices } else { 1 }));
             check(limits.total.map_or(0, |limit| limit.tasks), scope, None, false)?;
-            check(own, scope, Some(resource), false)?;
+            check(of_resource, scope, Some(resource), false)?;
         }
         Ok(())
     }

@@ -50,7 +50,7 @@ impl Visit<'_> {
         }
         let reasons = self.deciding_reasons();
         let reply = &mut self.served.reply;
-        reply.request_delay = reasons.iter().map(|it| it.refusal.delay()).fold(reply.request_delay, Duration::max);
+        reply.request_delay = reasons.iter().map(|reason| reason.refusal.delay()).fold(reply.request_delay, Duration::max);
         if reply.tasks.is_empty() && reasons.iter().any(|reason| reason.refusal == Refusal::Contended) {
             reply.next_call = RETRY_AFTER_CONTENTION;
         }
@@ -60,28 +60,28 @@ impl Visit<'_> {
     }
 
     fn deciding_reasons(&self) -> Vec<Reason> {
-        let tasks = &self.served.reply.tasks;
+        let instances = &self.served.reply.tasks;
         let got_work = |resource: &Option<Resource>| {
             let mut used =
-                tasks.iter().map(|task| task.version.coprocessor.as_ref().map_or(&Resource::CPU, |it| &it.0));
-            used.any(|used| resource.as_ref().is_none_or(|it| it == used))
+                instances.iter().map(|instance| instance.version.coprocessor.as_ref().map_or(&Resource::CPU, |(used, _)| used));
+            used.any(|used| resource.as_ref().is_none_or(|resource| resource == used))
         };
         // If the reply has work for one resource, only a specific reason is worth giving for another.
-        let least_nearness = match (self.budget.was_asked(), tasks.is_empty()) {
+        let min_rank = match (self.budget.was_asked(), instances.is_empty()) {
             (false, _) => Nearness::ShutOut,
             (true, true) => Nearness::NothingOnOffer,
             (true, false) => Nearness::LacksDevice,
         };
         let mut reasons: Vec<_> = (self.refusals.iter())
-            .filter(|reason| reason.refusal.is_for_volunteers() && reason.refusal.nearness() >= least_nearness)
+            .filter(|reason| reason.refusal.is_for_volunteers() && reason.refusal.nearness() >= min_rank)
             .filter(|reason| !got_work(&reason.resource))
             .cloned()
             .collect();
         reasons.sort_by_key(|reason| Reverse(reason.refusal.nearness()));
         reasons.truncate(MOST_REASONS);
-        if reasons.is_empty() && tasks.is_empty() && self.budget.was_asked() {
+        if reasons.is_empty() && instances.is_empty() && self.budget.was_asked() {
             let queues = &self.setting.catalog.queues;
-            let fallback = match self.refusals.iter().any(|it| it.refusal != Refusal::AlreadyHasOne) {
+            let fallback = match self.refusals.iter().any(|reason| reason.refusal != Refusal::AlreadyHasOne) {
                 true if !queues.by_batch.is_empty() => Refusal::NothingThatFits,
                 _ => Refusal::NothingQueued,
             };

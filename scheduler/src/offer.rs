@@ -33,7 +33,7 @@ impl Program<'_> {
     pub(crate) fn key(self) -> OfferKey {
         match self {
             Program::Ours(version) => OfferKey::Ours(version.id),
-            Program::Theirs(place, _) => OfferKey::Theirs(place),
+            Program::Theirs(index, _) => OfferKey::Theirs(index),
         }
     }
 }
@@ -81,24 +81,24 @@ impl Offer {
 }
 
 impl Visit<'_> {
-    pub(crate) fn offer(&mut self, app: &App, program: Program<'_>) -> Result<Arc<Offer>, Refusal> {
-        let key = program.key();
+    pub(crate) fn offer(&mut self, app: &App, candidate: Program<'_>) -> Result<Arc<Offer>, Refusal> {
+        let key = candidate.key();
         if let Some(known) = self.offers.get(&key) {
             return known.clone();
         }
-        let offer = match program {
+        let matched = match candidate {
             Program::Ours(version) => self.offer_ours(app, version).map(Arc::new),
-            Program::Theirs(_, own) => self.offer_theirs(app, own).map(Arc::new),
+            Program::Theirs(_, version) => self.offer_theirs(app, version).map(Arc::new),
         };
-        self.offers.entry(key).or_insert(offer).clone()
+        self.offers.entry(key).or_insert(matched).clone()
     }
 
     fn offer_ours(&self, app: &App, version: &Version) -> Result<Offer, Refusal> {
         let options = &self.config().dispatch;
-        let mut dice = self.dice(version.id.0);
+        let mut rng = self.dice(version.id.0);
         let host = self.facts.candidate(self.caller.user.id);
         let usage =
-            self.setting.rules.classes.evaluate(&version.plan_class, &host, &mut dice).map_err(Refusal::Class)?;
+            self.setting.rules.classes.evaluate(&version.plan_class, &host, &mut rng).map_err(Refusal::Class)?;
         let key = self.record_key(app, Some(version.id), &usage.resource);
         let record = self.records.get(&key);
         let peak = self.peak(&usage);
@@ -106,7 +106,7 @@ impl Visit<'_> {
         let flops =
             estimate::runtime_flops(&usage, peak.capped, &record, &of_version, self.facts.believed_flops, options);
         let is_failing = record.pfc.count == 0 && record.daily_quota == 1 && record.consecutive_valid == 0;
-        let penalty = if is_failing && !dice.random_bool(FAILING_PENALTY) { FAILING_PENALTY } else { 1.0 };
+        let penalty = if is_failing && !rng.random_bool(FAILING_PENALTY) { FAILING_PENALTY } else { 1.0 };
         let described = AppVersion {
             package: Some(version.package.clone()),
             cores: usage.cores,
@@ -119,7 +119,7 @@ impl Visit<'_> {
         Ok(Offer {
             ranking_flops: penalty * estimate::ranking_flops(usage.projected_flops, flops, &record),
             samples: record.pfc.count,
-            random_factor: estimate::random_factor(options.random_factor, dice.sample(StandardNormal), &record),
+            random_factor: estimate::random_factor(options.random_factor, rng.sample(StandardNormal), &record),
             spread: estimate::spread(&record, flops),
             version: described.into(),
             key,
@@ -132,8 +132,8 @@ impl Visit<'_> {
 
     /// Works out the usage and speed of an anonymous-platform version. No plan class is evaluated: the usage is as
     /// declared, within what the host's devices could do.
-    fn offer_theirs(&self, app: &App, own: &OwnVersion) -> Result<Offer, Refusal> {
-        let (resource, devices) = own.coprocessor.clone().unwrap_or((Resource::CPU, 0.0));
+    fn offer_theirs(&self, app: &App, version: &OwnVersion) -> Result<Offer, Refusal> {
+        let (resource, devices) = version.coprocessor.clone().unwrap_or((Resource::CPU, 0.0));
         let device = self.request.profile.coprocessor(&resource);
         let of_devices = match device {
             Some(device) => devices.min(device.count.into()) * device.peak_flops,
@@ -141,16 +141,16 @@ impl Visit<'_> {
             None => return Err(Refusal::NoOwnVersion),
         };
         // A program that claims a sliver of a core would draw many times the work that its host can do.
-        let cores = own.cores.clamp(if resource.is_cpu() { 1.0 } else { 0.0 }, self.facts.capacity.cores.into());
-        let declared = if own.flops > 0.0 { own.flops } else { self.facts.believed_flops };
-        let theory = declared.min(cores.max(1.0) * self.facts.believed_flops.max(FASTEST_BELIEVED) + of_devices);
+        let cores = version.cores.clamp(if resource.is_cpu() { 1.0 } else { 0.0 }, self.facts.capacity.cores.into());
+        let declared = if version.flops > 0.0 { version.flops } else { self.facts.believed_flops };
+        let theoretical_flops = declared.min(cores.max(1.0) * self.facts.believed_flops.max(FASTEST_BELIEVED) + of_devices);
         let key = self.record_key(app, None, &resource);
         let record = self.records.get(&key);
-        let flops = estimate::measured_flops(theory, &record).unwrap_or(theory);
+        let flops = estimate::measured_flops(theoretical_flops, &record).unwrap_or(theoretical_flops);
         let described = AppVersion {
             cores,
-            coprocessor: own.coprocessor.clone(),
-            ..self.describe(app, own.number, &own.platform, &own.plan_class, declared)
+            coprocessor: version.coprocessor.clone(),
+            ..self.describe(app, version.number, &version.platform, &version.plan_class, declared)
         };
         let peak_flops = cores * self.facts.capped_flops + of_devices;
         let usage = Usage {
@@ -160,7 +160,7 @@ impl Visit<'_> {
             gpu_memory: 0.0,
             memory: 0.0,
             arguments: String::new(),
-            projected_flops: theory,
+            projected_flops: theoretical_flops,
             peak_flops,
         };
         let samples = record.run_time.count;

@@ -37,19 +37,19 @@ impl Reservation {
 
 impl Visit<'_> {
     /// Returns the submission that the host is reserved for. The host may be sent only that submission's jobs.
-    pub(crate) fn reserved_for(&self, stock: &Stock) -> Option<SubmissionId> {
-        let reservation = stock.reservations.get(&self.caller.host.id)?;
+    pub(crate) fn reserved_for(&self, working_set: &Stock) -> Option<SubmissionId> {
+        let reservation = working_set.reservations.get(&self.caller.host.id)?;
         (reservation.age(self.setting.now) < Reservation::LASTS).then_some(reservation.submission)
     }
 
     /// Whether a reserved host asks only for resources that the reserved jobs cannot use. A client asks for each
     /// resource separately, and a reservation must survive a request for a different one.
-    pub(crate) fn asks_past_reservation(&self, stock: &Stock) -> bool {
-        let Some(submission) = self.reserved_for(stock) else { return false };
+    pub(crate) fn asks_past_reservation(&self, working_set: &Stock) -> bool {
+        let Some(submission) = self.reserved_for(working_set) else { return false };
         let queues = self.setting.catalog.queues.all();
         let shape =
             queues.iter().find(|queue| queue.submission == submission).and_then(|queue| queue.traits.shape.as_ref());
-        shape.is_some_and(|shape| !self.budget.resources().any(|it| shape.runs_on(it) && self.budget.wants(Some(it))))
+        shape.is_some_and(|shape| !self.budget.resources().any(|resource| shape.runs_on(resource) && self.budget.wants(Some(resource))))
     }
 
     /// Checks the spread and exclusivity rules for `job`. Returns `Ok(None)` if the host may have an instance now, and
@@ -58,11 +58,11 @@ impl Visit<'_> {
         &mut self,
         queue: &Queue,
         job: &Job,
-        offer: &Offer,
-        stock: &Stock,
+        matched: &Offer,
+        working_set: &Stock,
     ) -> Result<Option<Need>, Refusal> {
         if let Some(spread) = queue.traits.spread.filter(|_| !job.was_sent()) {
-            let Some(counts) = stock.spreads.get(&queue.submission) else {
+            let Some(counts) = working_set.spreads.get(&queue.submission) else {
                 return Ok(Some(Need::Spread(queue.submission)));
             };
             let had = counts.by_host.get(&self.caller.host.id).copied().unwrap_or(0);
@@ -70,21 +70,21 @@ impl Visit<'_> {
         }
         // An instance that the server has given up on may still be running on the host, so its own list counts too.
         let is_empty = self.in_progress.count(None, None) == 0 && self.request.held.as_ref().is_none_or(Vec::is_empty);
-        if !offer.terms.exclusive || is_empty {
+        if !matched.terms.exclusive || is_empty {
             return Ok(None);
         }
         let now = self.setting.now;
-        let earlier = stock.reservations.get(&self.caller.host.id);
-        let earlier = earlier.filter(|it| it.age(now) < 2 * Reservation::LASTS);
-        require(earlier.is_none_or(|it| it.age(now) < Reservation::LASTS), Refusal::NotEmpty)?;
+        let earlier = working_set.reservations.get(&self.caller.host.id);
+        let earlier = earlier.filter(|reservation| reservation.age(now) < 2 * Reservation::LASTS);
+        require(earlier.is_none_or(|reservation| reservation.age(now) < Reservation::LASTS), Refusal::NotEmpty)?;
         let wanted = earlier
             .copied()
-            .filter(|it| it.submission == queue.submission)
+            .filter(|reservation| reservation.submission == queue.submission)
             .unwrap_or(Reservation { submission: queue.submission, since: now });
-        match stock.vacancies.get(&(self.caller.host.id, queue.submission)) {
+        match working_set.vacancies.get(&(self.caller.host.id, queue.submission)) {
             None => {
-                let payer = stock.standing.payer_of(queue);
-                let room = payer.and_then(|it| it.room_for(offer.terms.cores, offer.terms.devices));
+                let association = working_set.standing.payer_of(queue);
+                let room = association.and_then(|association| association.room_for(matched.terms.cores, matched.terms.devices));
                 Ok(Some(Need::Vacancy(wanted, room.map_or(u64::MAX, |room| room.tasks))))
             }
             Some(false) => Err(Refusal::NotEmpty),

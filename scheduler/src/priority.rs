@@ -38,7 +38,7 @@ impl BatchTerms {
         let weights = sharing.weights;
         // By default, age is worth at most half a fair-share rank, so that waiting never overturns fair share.
         let age_weight = weights.age.unwrap_or((50_000.0 / tree.associations.len().max(1) as f64).min(1000.0));
-        let bank = tree.associations.get(&self.association).and_then(|it| tree.banks.get(&it.bank));
+        let bank = tree.associations.get(&self.association).and_then(|association| tree.banks.get(&association.bank));
         [
             ("fair_share", fair_shares.get(&self.association).copied().unwrap_or(1.0), weights.fair_share),
             ("urgency", f64::from(self.urgency) - f64::from(USUAL_URGENCY), weights.urgency),
@@ -67,16 +67,16 @@ pub struct Standing {
 }
 
 impl Standing {
-    pub fn new(tree: Tree, setting: Setting<'_>) -> Standing {
-        let mut standing = Standing { tree, ..Standing::default() };
-        standing.rank(setting);
-        standing
+    pub fn new(tree: Tree, round: Setting<'_>) -> Standing {
+        let mut state = Standing { tree, ..Standing::default() };
+        state.rank(round);
+        state
     }
 
     /// How many open batches are served before this one.
     pub fn ahead_of(&self, batch: BatchId, queues: &Queues) -> usize {
         (0..queues.by_batch.len())
-            .position(|place| queues.by_batch[self.batch_at(place)][0].batch == batch)
+            .position(|index| queues.by_batch[self.batch_at(index)][0].batch == batch)
             .unwrap_or(0)
     }
 
@@ -85,46 +85,47 @@ impl Standing {
         self.tree.associations.get(&queue.traits.association())
     }
 
-    pub(crate) fn batch_at(&self, place: usize) -> usize {
-        self.order.get(place).copied().unwrap_or(place)
+    pub(crate) fn batch_at(&self, index: usize) -> usize {
+        self.order.get(index).copied().unwrap_or(index)
     }
 
     pub(crate) fn remember(&mut self, job: &Job) {
         if !self.tree.associations.is_empty() {
-            self.charged.entry(job.id).or_insert_with(|| job.instances.iter().map(|it| job.charge(it)).collect());
+            self.charged.entry(job.id).or_insert_with(|| job.instances.iter().map(|instance| job.charge(instance)).collect());
         }
     }
 
     /// Charges the job's association for changes to the job's instances since their charges were last recorded.
-    pub(crate) fn recharge(&mut self, job: &Job, setting: Setting<'_>) {
+    pub(crate) fn recharge(&mut self, job: &Job, round: Setting<'_>) {
         let association = self.tree.associations.get_mut(&job.traits.association());
         let Some((association, before)) = association.zip(self.charged.get_mut(&job.id)) else { return };
         before.resize(job.instances.len(), None);
-        for (instance, before) in job.instances.iter().zip(before).filter(|(it, before)| job.charge(it) != **before) {
-            association.used.replace(*before, job.charge(instance), &setting.rules.config.sharing);
+        for (instance, before) in job.instances.iter().zip(before).filter(|(instance, before)| job.charge(instance) != **before) {
+            association.used.replace(*before, job.charge(instance), &round.rules.config.sharing);
             *before = job.charge(instance);
         }
         if self.tree.associations.len() <= MOST_RANKED_EACH_TIME {
-            self.rank(setting);
+            self.rank(round);
         }
     }
 
-    fn rank(&mut self, setting: Setting<'_>) {
-        let sharing = &setting.rules.config.sharing;
-        let queues = &setting.catalog.queues;
-        let fair_shares = self.tree.factors(setting.now, sharing);
+    fn rank(&mut self, round: Setting<'_>) {
+        let sharing = &round.rules.config.sharing;
+        let queues = &round.catalog.queues;
+        let fair_shares = self.tree.factors(round.now, sharing);
         if fair_shares == self.fair_shares {
             return;
         }
         let mut order: Vec<_> = (0..queues.by_batch.len()).collect();
-        order.sort_by_cached_key(|&place| {
-            let terms = queues.terms_of(&queues.by_batch[place][0]);
+        order.sort_by_cached_key(|&index| {
+            let inputs = queues.terms_of(&queues.by_batch[index][0]);
             Reverse((
-                terms.urgency == HIGHEST_URGENCY,
-                priority(&terms.factors(&self.tree, &fair_shares, sharing, setting.now)),
+                inputs.urgency == HIGHEST_URGENCY,
+                priority(&inputs.factors(&self.tree, &fair_shares, sharing, round.now)),
             ))
         });
         self.revision += u64::from(order != self.order);
-        (self.order, self.fair_shares) = (order, fair_shares);
+        self.order = order;
+        self.fair_shares = fair_shares;
     }
 }

@@ -43,8 +43,8 @@ impl Queue {
     /// Returns a key of everything that the choice of a version depends on, apart from ids. The key is text because
     /// floats cannot be hashed.
     fn needs(&self) -> String {
-        let traits = Traits { association: None, ..Traits::clone(&self.traits) };
-        format!("{:?}", (self.app, self.cost, traits, self.lane, &self.layout.stdout))
+        let attributes = Traits { association: None, ..Traits::clone(&self.traits) };
+        format!("{:?}", (self.app, self.cost, attributes, self.lane, &self.layout.stdout))
     }
 
     pub fn priority(&self) -> i32 {
@@ -70,12 +70,12 @@ pub struct Queues {
 
 impl Queues {
     /// Arranges the open queues. The queues of one batch must be adjacent in `queues`.
-    pub fn new(queues: Vec<Queue>, terms: HashMap<BatchId, BatchTerms>) -> Queues {
-        let claimants: HashSet<_> = terms.values().map(|it| (it.association, it.urgency)).collect();
+    pub fn new(queues: Vec<Queue>, priority_inputs: HashMap<BatchId, BatchTerms>) -> Queues {
+        let competitors: HashSet<_> = priority_inputs.values().map(|inputs| (inputs.association, inputs.urgency)).collect();
         let has_exclusive = queues.iter().any(|queue| queue.traits.is_exclusive());
         let has_shaped = queues.iter().any(|queue| queue.traits.shape.is_some());
         let mut arranged =
-            Queues { terms, is_contested: claimants.len() > 1, has_exclusive, has_shaped, ..Queues::default() };
+            Queues { terms: priority_inputs, is_contested: competitors.len() > 1, has_exclusive, has_shaped, ..Queues::default() };
         let mut descriptions = HashMap::new();
         for queue in queues.into_iter().map(Arc::new) {
             let next = descriptions.len();
@@ -105,9 +105,9 @@ impl Queues {
     }
 
     pub fn terms_of(&self, queue: &Queue) -> BatchTerms {
-        let usual =
+        let default =
             || BatchTerms { association: queue.traits.association(), urgency: USUAL_URGENCY, submitted_at: Time(0) };
-        self.terms.get(&queue.batch).copied().unwrap_or_else(usual)
+        self.terms.get(&queue.batch).copied().unwrap_or_else(default)
     }
 
     /// Returns all the queues, sorted by batch.

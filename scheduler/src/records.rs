@@ -67,14 +67,17 @@ impl Visit<'_> {
     pub(crate) fn count_against_quota(&mut self, key: &RecordKey) {
         let today = self.today();
         let record = self.records.change(key);
-        (record.day, record.sent_today) = (today, if record.day == today { record.sent_today + 1 } else { 1 });
+        record.sent_today = if record.day == today { record.sent_today + 1 } else { 1 };
+        record.day = today;
     }
 
     /// Ends the host's day for this version, by setting its quota to one instance and counting that one as sent.
     pub(crate) fn end_day(&mut self, key: &RecordKey) {
         let today = self.today();
         let record = self.records.change(key);
-        (record.daily_quota, record.day, record.sent_today) = (1, today, 1);
+        record.daily_quota = 1;
+        record.day = today;
+        record.sent_today = 1;
     }
 
     pub(crate) fn is_reliable(&self, key: &RecordKey) -> bool {
@@ -93,8 +96,8 @@ impl Visit<'_> {
 
     /// Whether the host may run a job without replication. Even the best host has some of its work checked, at random.
     /// The random draw is the same throughout a request.
-    pub(crate) fn is_trusted(&self, offer: &Offer) -> bool {
-        let valid = self.records.get(&offer.key).consecutive_valid;
+    pub(crate) fn is_trusted(&self, matched: &Offer) -> bool {
+        let valid = self.records.get(&matched.key).consecutive_valid;
         valid >= VALID_IN_A_ROW && self.dice(i64::MIN).random::<f64>() >= 1.0 / f64::from(valid)
     }
 }

@@ -59,11 +59,11 @@ const AMD: Families = &[
 /// Returns the host's class number, or `None` if the host belongs to no class.
 pub(crate) fn class_of(profile: &HostProfile, kind: Redundancy) -> Option<u32> {
     let [system, vendor, model] =
-        [&profile.os_name, &profile.cpu_vendor, &profile.cpu_model].map(|it| it.to_lowercase());
-    let system = SYSTEMS.iter().find(|(name, _)| system.contains(name))?.1;
+        [&profile.os_name, &profile.cpu_vendor, &profile.cpu_model].map(|text| text.to_lowercase());
+    let &(_, system) = SYSTEMS.iter().find(|(name, _)| system.contains(name))?;
     let family = |families: Families| match kind {
         Redundancy::Fine => {
-            families.iter().find(|(words, _)| words.iter().all(|it| model.contains(it))).map_or(X86, |it| it.1)
+            families.iter().find(|(words, _)| words.iter().all(|word| model.contains(word))).map_or(X86, |&(_, number)| number)
         }
         _ => X86,
     };

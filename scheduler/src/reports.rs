@@ -14,7 +14,7 @@ pub(crate) fn accepted<'a>(request: &'a Request, config: &Config) -> &'a [Report
 
 impl Visit<'_> {
     /// Processes the reports. Returns whether a success was reported again, which shows that the host missed a reply.
-    pub(crate) fn take_reports(&mut self, held: &[Held], stock: &mut Stock) -> bool {
+    pub(crate) fn take_reports(&mut self, held: &[Held], working_set: &mut Stock) -> bool {
         let config = self.config();
         let host = &self.caller.host;
         let reporter = Reporter { host: host.id, user: host.user, cores: self.request.profile.cores };
@@ -22,7 +22,7 @@ impl Visit<'_> {
         for report in accepted(self.request, config) {
             self.served.reply.acks.push(report.name.clone());
             let Some((job_name, number)) = split_instance_name(&report.name) else { continue };
-            let Some((job, outputs)) = stock.named(job_name) else { continue };
+            let Some((job, outputs)) = working_set.named(job_name) else { continue };
             let key = job.key(number);
             let app = self.setting.catalog.apps.get(&job.app);
             // A held app may later be given a validator that reads stderr.
@@ -35,11 +35,11 @@ impl Visit<'_> {
                 .effects
                 .events
                 .iter()
-                .find(|it| is_punitive && it.kind == EventKind::Erred)
-                .map(|it| it.key.clone());
-            self.settle(stock, key.job);
+                .find(|event| is_punitive && event.kind == EventKind::Erred)
+                .map(|event| event.key.clone());
+            self.settle(working_set, key.job);
             erred.inspect(|record| self.end_day(record));
-            self.account_mut(stock).pending += i64::from(intake == Intake::Success);
+            self.account_mut(working_set).pending += i64::from(intake == Intake::Success);
             let log = match intake {
                 Intake::Success if !config.keep_success_stderr && !is_judged_by_stderr => continue,
                 Intake::Success | Intake::Failure => report.stderr.clone(),
@@ -56,17 +56,17 @@ impl Visit<'_> {
         let trickles = self.request.trickles.len();
         self.served.reply.messages.extend(self.request.unread.map(|unread| {
             Message::log(match unread {
-                Unread::Reports => format!("The server took {reports} reports; the rest will follow."),
+                Unread::Reports => format!("The server accepted {reports} reports. BOINC will send the rest later."),
                 Unread::Trickles => {
-                    format!("The server took {trickles} trickle messages, and had no room for the rest.")
+                    format!("The server accepted {trickles} trickle messages, and had no room for the rest.")
                 }
             })
         }));
         for held in held {
-            let instance = stock.job(held.key.job).and_then(|job| job.instance(held.key.number));
+            let instance = working_set.job(held.key.job).and_then(|job| job.instance(held.key.number));
             if instance.is_some_and(|instance| instance.state != InstanceState::InProgress) {
                 self.in_progress.remove(&held.tenancy);
-                self.account_mut(stock).in_progress -= 1;
+                self.account_mut(working_set).in_progress -= 1;
             }
         }
         missed_a_reply

@@ -21,8 +21,8 @@ impl Visit<'_> {
     fn size_score(&mut self, app: &App, queue: &Queue, purpose: Purpose<'_>) -> Option<i64> {
         let size =
             queue.traits.size_class.filter(|_| self.config().dispatch.size_classes && app.settings.size_classes > 1)?;
-        let (offer, _) = self.choose(&Question { app, queue, jobs: queue.jobs.clone(), purpose }).ok()?;
-        let effective = offer.flops * self.budget.availability(&offer.usage.resource);
+        let (matched, _) = self.choose(&Question { app, queue, jobs: queue.jobs.clone(), purpose }).ok()?;
+        let effective = matched.flops * self.budget.availability(&matched.usage.resource);
         Some(match size.cmp(&self.setting.catalog.speeds.size_class(app.id, effective)?) {
             Ordering::Equal => 5,
             Ordering::Greater => -2,

@@ -90,20 +90,20 @@ impl Separation {
     }
 
     fn unknown_hosts<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = HostId> + 'a {
-        let hosts = job.current_instances().iter().filter_map(|it| it.assignment.as_ref()).map(|sent| sent.host);
+        let hosts = job.current_instances().iter().filter_map(|instance| instance.assignment.as_ref()).map(|sent| sent.host);
         hosts.filter(|host| !self.origins.contains_key(host))
     }
 
     fn computer_has_had(&self, origin: HostOrigin, job: &Job) -> bool {
         origin.computer.is_some()
-            && job.current_instances().iter().any(|it| self.origin_of(it).computer == origin.computer)
+            && job.current_instances().iter().any(|instance| self.origin_of(instance).computer == origin.computer)
     }
 
     /// Whether an instance of the job went to this network. Only instances that may still join the quorum count.
     fn network_has_had(&self, origin: HostOrigin, job: &Job) -> bool {
         let mut voting =
-            job.current_instances().iter().filter(|it| it.state.awaits_report() || it.state.awaits_verdict());
-        origin.network.is_some() && voting.any(|it| self.origin_of(it).network == origin.network)
+            job.current_instances().iter().filter(|instance| instance.state.awaits_report() || instance.state.awaits_verdict());
+        origin.network.is_some() && voting.any(|instance| self.origin_of(instance).network == origin.network)
     }
 }
 
@@ -121,14 +121,14 @@ impl Visit<'_> {
         self.setting.separates_replicas() && queue.traits.target.is_none()
     }
 
-    pub(crate) fn check_separation(&self, queue: &Queue, job: &Job, stock: &Stock) -> Result<(), Obstacle> {
+    pub(crate) fn check_separation(&self, queue: &Queue, job: &Job, working_set: &Stock) -> Result<(), Obstacle> {
         if !self.separates(queue) || !job.was_sent() {
             return Ok(());
         }
-        let known = &stock.separation;
+        let known = &working_set.separation;
         let origin = self.caller.host.marks.origin;
         if known.unknown_hosts(job).next().is_some() {
-            let waiting = stock.jobs().filter(|job| job.has_unsent());
+            let waiting = working_set.jobs().filter(|job| job.has_unsent());
             let hosts: BTreeSet<_> = waiting.flat_map(|job| known.unknown_hosts(job)).collect();
             return Err(Obstacle::Unloaded(Need::Origins(hosts.into_iter().collect())));
         }
@@ -144,8 +144,8 @@ impl Visit<'_> {
             Ok(hosts.iter().filter(is_free).any(is_better))
         };
         let wait = deferred_until(job).since(self.setting.now);
-        let is_proven = self.account(stock).is_proven();
-        let has_timed_out = job.current_instances().iter().any(|it| it.state == InstanceState::NoReply);
+        let is_proven = self.account(working_set).is_proven();
+        let has_timed_out = job.current_instances().iter().any(|instance| instance.state == InstanceState::NoReply);
         let needs_proven =
             self.config().new_account_tasks().is_some() && (has_spare(job) || (has_timed_out && !wait.is_zero()));
         if needs_proven && !is_proven && has_alternative(Deferral::Unproven, &|host| host.is_proven)? {
@@ -168,7 +168,7 @@ impl Visit<'_> {
 /// Whether more instances are under way than the job needs.
 fn has_spare(job: &Job) -> bool {
     let is_alive = |state| matches!(state, InstanceState::Unsent | InstanceState::InProgress);
-    let alive = job.current_instances().iter().filter(|it| is_alive(it.state) || it.state.awaits_verdict());
+    let alive = job.current_instances().iter().filter(|instance| is_alive(instance.state) || instance.state.awaits_verdict());
     alive.count() > job.progress.replicas as usize
 }
 

@@ -30,41 +30,41 @@ pub(crate) struct Terms {
 }
 
 impl Visit<'_> {
-    pub(crate) fn tailor(&mut self, app: &App, queue: &Queue, natural: &Offer) -> Result<Offer, Refusal> {
-        let traits = &queue.traits;
-        let mut offer = natural.clone();
-        offer.terms =
-            Terms { cores: offer.usage.cores, devices: offer.usage.devices, speedup: 1.0, ..Terms::default() };
-        if let Some(shape) = &traits.shape {
-            self.reshape(app, shape, &mut offer)?;
+    pub(crate) fn tailor(&mut self, app: &App, queue: &Queue, unshaped: &Offer) -> Result<Offer, Refusal> {
+        let attributes = &queue.traits;
+        let mut matched = unshaped.clone();
+        matched.terms =
+            Terms { cores: matched.usage.cores, devices: matched.usage.devices, speedup: 1.0, ..Terms::default() };
+        if let Some(shape) = &attributes.shape {
+            self.reshape(app, shape, &mut matched)?;
         }
-        let usage = &offer.usage;
+        let usage = &matched.usage;
         let defaults = self.config().resources;
         let by_project = match usage.resource.is_cpu() {
             true => defaults.memory_per_core.map(MemoryAsk::PerCore),
             false => defaults.memory_per_gpu.map(MemoryAsk::PerGpu),
         };
-        let most = if offer.terms.exclusive { self.facts.capacity.memory } else { u64::MAX };
+        let max_memory = if matched.terms.exclusive { self.facts.capacity.memory } else { u64::MAX };
         let bytes = |ask: MemoryAsk| ask.bytes(usage.cores, usage.devices);
         let of_class = Some(usage.memory as u64).filter(|&memory| memory > 0);
-        offer.terms.memory = traits
+        matched.terms.memory = attributes
             .memory
             .map(bytes)
             .or(of_class)
-            .or(by_project.filter(|_| !traits.states_memory).map(|ask| bytes(ask).min(most)))
+            .or(by_project.filter(|_| !attributes.states_memory).map(|ask| bytes(ask).min(max_memory)))
             .unwrap_or(queue.cost.memory);
-        offer.terms.reserves_memory = traits.memory.is_some();
-        offer.terms.time_limit = traits.time_limit.map(|seconds| seconds as f64);
-        Ok(offer)
+        matched.terms.reserves_memory = attributes.memory.is_some();
+        matched.terms.time_limit = attributes.time_limit.map(|seconds| seconds as f64);
+        Ok(matched)
     }
 
-    fn reshape(&mut self, app: &App, shape: &Shape, offer: &mut Offer) -> Result<(), Refusal> {
-        let resource = offer.usage.resource.clone();
+    fn reshape(&mut self, app: &App, shape: &Shape, matched: &mut Offer) -> Result<(), Refusal> {
+        let resource = matched.usage.resource.clone();
         let host_cores = self.facts.usable_cores;
         require(shape.runs_on(&resource), Refusal::OtherDevice(shape.gpu_type.clone()))?;
-        require(offer.key.version.is_some(), Refusal::OtherShape)?;
+        require(matched.key.version.is_some(), Refusal::OtherShape)?;
         require(
-            !shape.scales_with_gpus() || self.main_gpu(app, shape).is_some_and(|it| it.0 == resource),
+            !shape.scales_with_gpus() || self.main_gpu(app, shape).is_some_and(|(main, _)| main == resource),
             Refusal::OtherShape,
         )?;
         let host_gpus = if resource.is_cpu() { 0 } else { self.budget.devices(&resource) };
@@ -73,37 +73,37 @@ impl Visit<'_> {
             require(needed <= has, Refusal::TooFewDevices { resource: resource.clone(), needed: needed.into(), has })?;
         }
 
-        let natural = offer.usage.clone();
+        let unshaped = matched.usage.clone();
         let speedup =
-            if resource.is_cpu() { f64::from(cores) / natural.cores } else { f64::from(gpus) / natural.devices };
-        let of_devices = (natural.peak_flops - natural.cores * self.facts.capped_flops).max(0.0);
-        offer.usage = Usage {
+            if resource.is_cpu() { f64::from(cores) / unshaped.cores } else { f64::from(gpus) / unshaped.devices };
+        let of_devices = (unshaped.peak_flops - unshaped.cores * self.facts.capped_flops).max(0.0);
+        matched.usage = Usage {
             cores: cores.into(),
             devices: gpus.into(),
-            arguments: with_threads(&natural.arguments, cores),
-            projected_flops: speedup * natural.projected_flops,
+            arguments: with_threads(&unshaped.arguments, cores),
+            projected_flops: speedup * unshaped.projected_flops,
             peak_flops: speedup * of_devices + f64::from(cores) * self.facts.capped_flops,
-            ..natural
+            ..unshaped
         };
-        offer.flops *= speedup;
-        offer.ranking_flops *= speedup;
-        offer.peak = self.peak(&offer.usage);
+        matched.flops *= speedup;
+        matched.ranking_flops *= speedup;
+        matched.peak = self.peak(&matched.usage);
         let (occupied_cores, occupied_gpus) = if shape.exclusive { (host_cores, host_gpus) } else { (cores, gpus) };
-        offer.terms = Terms {
+        matched.terms = Terms {
             exclusive: shape.exclusive,
             cores: occupied_cores.into(),
             devices: occupied_gpus.into(),
             speedup,
-            ..offer.terms
+            ..matched.terms
         };
-        offer.version = AppVersion {
-            plan_class: class_name(&offer.version.plan_class, cores, gpus, occupied_cores),
+        matched.version = AppVersion {
+            plan_class: class_name(&matched.version.plan_class, cores, gpus, occupied_cores),
             cores: occupied_cores.into(),
             threads: cores,
             coprocessor: (gpus > 0).then(|| (resource, gpus.into())),
-            arguments: offer.usage.arguments.clone(),
-            flops: offer.flops,
-            ..AppVersion::clone(&offer.version)
+            arguments: matched.usage.arguments.clone(),
+            flops: matched.flops,
+            ..AppVersion::clone(&matched.version)
         }
         .into();
         Ok(())
@@ -112,13 +112,13 @@ impl Visit<'_> {
     /// Returns the type and count of the host's most numerous GPU, among those that suit the shape and the app.
     pub(crate) fn main_gpu(&mut self, app: &App, shape: &Shape) -> Option<(Resource, u32)> {
         let on_platform: Vec<_> =
-            app.live_versions().filter(|it| self.facts.platforms.contains(&&*it.platform)).collect();
-        let usable: Vec<_> = on_platform.into_iter().filter_map(|it| self.offer(app, Program::Ours(it)).ok()).collect();
-        let resources = usable.iter().map(|offer| &offer.usage.resource);
+            app.live_versions().filter(|version| self.facts.platforms.contains(&&*version.platform)).collect();
+        let usable: Vec<_> = on_platform.into_iter().filter_map(|version| self.offer(app, Program::Ours(version)).ok()).collect();
+        let resources = usable.iter().map(|matched| &matched.usage.resource);
         let suited = resources.filter(|resource| shape.runs_on(resource) && !self.facts.preferences.declines(resource));
         suited
             .map(|resource| (resource.clone(), self.budget.devices(resource)))
-            .max_by_key(|it| (it.1, std::cmp::Reverse(it.0.clone())))
+            .max_by_key(|(resource, count)| (*count, std::cmp::Reverse(resource.clone())))
     }
 }
 
@@ -150,7 +150,7 @@ fn shortened_class_name(name: &str) -> String {
 
 fn with_threads(arguments: &str, cores: u32) -> String {
     let mut words: Vec<_> = arguments.split(' ').map(String::from).collect();
-    let count = words.iter().position(|word| word == "--nthreads").and_then(|place| words.get_mut(place + 1));
+    let count = words.iter().position(|word| word == "--nthreads").and_then(|index| words.get_mut(index + 1));
     count.into_iter().for_each(|count| *count = cores.to_string());
     words.join(" ")
 }

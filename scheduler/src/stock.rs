@@ -91,8 +91,8 @@ pub(crate) enum Next {
 const QUEUE_END: i64 = i64::MAX;
 
 impl Stock {
-    pub fn new(standing: Standing) -> Stock {
-        Stock { standing, ..Stock::default() }
+    pub fn new(priority: Standing) -> Stock {
+        Stock { standing: priority, ..Stock::default() }
     }
 
     pub fn add_jobs(&mut self, jobs: Vec<Job>) {
@@ -119,14 +119,14 @@ impl Stock {
 
     /// Adds the entries read from a queue. An entry whose job is never added counts as locked by another server.
     pub fn add_page(&mut self, page: Page, entries: &[Entry], reaches_end: bool) {
-        let shelf = self.shelves.entry(page.queue).or_default();
-        shelf.entries.extend(entries.iter().map(|entry| (entry.position, entry.job)));
+        let window = self.shelves.entry(page.queue).or_default();
+        window.entries.extend(entries.iter().map(|entry| (entry.position, entry.job)));
         let last = entries.last().filter(|_| !reaches_end).map_or(QUEUE_END, |entry| entry.position);
-        shelf.read.push((page.after, last));
+        window.read.push((page.after, last));
     }
 
     pub fn pages_read(&self, queue: QueueId) -> usize {
-        self.shelves.get(&queue).map_or(0, |shelf| shelf.read.len())
+        self.shelves.get(&queue).map_or(0, |window| window.read.len())
     }
 
     pub fn holds(&self, job: JobId) -> bool {
@@ -144,8 +144,8 @@ impl Stock {
 
     /// Queues that were read to their end and found empty.
     pub fn drained_queues(&self) -> Vec<QueueId> {
-        let drained = |shelf: &Shelf| shelf.entries.is_empty() && shelf.read.iter().any(|&(_, to)| to == QUEUE_END);
-        self.shelves.range(QueueId(1)..).filter(|(_, shelf)| drained(shelf)).map(|(&queue, _)| queue).collect()
+        let drained = |window: &Shelf| window.entries.is_empty() && window.read.iter().any(|&(_, to)| to == QUEUE_END);
+        self.shelves.range(QueueId(1)..).filter(|(_, window)| drained(window)).map(|(&queue, _)| queue).collect()
     }
 
     pub fn moved_cursors(&self) -> Vec<Cursor> {
@@ -163,15 +163,15 @@ impl Stock {
     /// Puts a job that needs a new queue entry into a temporary queue for its lane, for the rest of the round.
     pub(crate) fn requeue(&mut self, id: JobId) {
         let Some(job) = self.jobs.get(&id).filter(|job| job.effects.needs_entry && job.has_unsent()) else { return };
-        let found = self.fresh_queues.iter().find(|it| it.submission == job.submission && it.lane == job.progress.lane);
+        let found = self.fresh_queues.iter().find(|queue| queue.submission == job.submission && queue.lane == job.progress.lane);
         let queue = found.map_or(QueueId(-1 - self.fresh_queues.len() as i64), |queue| queue.id);
         if found.is_none() {
             self.fresh_queues.push(Queue::of(job, queue).into());
         }
         // The job's id serves as its position, so that the job is in the queue only once.
-        let shelf =
+        let window =
             self.shelves.entry(queue).or_insert_with(|| Shelf { read: vec![(0, QUEUE_END)], ..Shelf::default() });
-        shelf.entries.insert(id.0, id);
+        window.entries.insert(id.0, id);
     }
 
     pub(crate) fn job(&self, id: JobId) -> Option<&Job> {
@@ -188,8 +188,8 @@ impl Stock {
         Some((job, spread))
     }
 
-    pub(crate) fn recharge(&mut self, id: JobId, setting: Setting<'_>) {
-        self.jobs.get(&id).inspect(|job| self.standing.recharge(job, setting));
+    pub(crate) fn recharge(&mut self, id: JobId, round: Setting<'_>) {
+        self.jobs.get(&id).inspect(|job| self.standing.recharge(job, round));
     }
 
     pub(crate) fn named(&mut self, name: &str) -> Option<(&mut Job, &HashSet<(InstanceKey, u32)>)> {
@@ -197,11 +197,11 @@ impl Stock {
     }
 
     pub(crate) fn next(&self, queue: QueueId, mut after: i64) -> Next {
-        let Some(shelf) = self.shelves.get(&queue) else { return Next::Unread { after } };
+        let Some(window) = self.shelves.get(&queue) else { return Next::Unread { after } };
         while after < QUEUE_END {
-            let covering = shelf.read.iter().filter(|&&(from, to)| from <= after && after < to);
+            let covering = window.read.iter().filter(|&&(from, to)| from <= after && after < to);
             let Some(to) = covering.map(|&(_, to)| to).max() else { return Next::Unread { after } };
-            match shelf.entries.range(after + 1..=to).next() {
+            match window.entries.range(after + 1..=to).next() {
                 Some((&position, &job)) => return Next::Entry(Entry { queue, position, job }),
                 None => after = to,
             }

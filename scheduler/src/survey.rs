@@ -65,18 +65,18 @@ impl Survey {
             Ok(fit) => {
                 self.matching_hosts += 1;
                 self.users.extend((self.users.len() < self.users_needed).then_some(user));
-                let most = self.largest.unwrap_or(fit);
-                let least = self.least_charged.unwrap_or((f64::MAX, f64::MAX));
-                let cores = most.cores.max(fit.cores);
-                let charged_cores = most.charged_cores.max(fit.charged_cores);
-                let gpus = most.gpus.max(fit.gpus);
-                let charged_gpus = most.charged_gpus.max(fit.charged_gpus);
+                let largest = self.largest.unwrap_or(fit);
+                let (min_cores, min_gpus) = self.least_charged.unwrap_or((f64::MAX, f64::MAX));
+                let cores = largest.cores.max(fit.cores);
+                let charged_cores = largest.charged_cores.max(fit.charged_cores);
+                let gpus = largest.gpus.max(fit.gpus);
+                let charged_gpus = largest.charged_gpus.max(fit.charged_gpus);
                 self.largest = Some(Fit { cores, gpus, charged_cores, charged_gpus });
-                self.least_charged = Some((least.0.min(fit.charged_cores), least.1.min(fit.charged_gpus)));
+                self.least_charged = Some((min_cores.min(fit.charged_cores), min_gpus.min(fit.charged_gpus)));
             }
             Err(shortfall) => {
                 self.nearest =
-                    self.nearest.take().filter(|it| it.nearness() >= shortfall.nearness()).or(Some(shortfall))
+                    self.nearest.take().filter(|earlier| earlier.nearness() >= shortfall.nearness()).or(Some(shortfall))
             }
         }
     }
@@ -99,7 +99,7 @@ impl Survey {
 
 impl Shortfall {
     fn nearness(&self) -> (Constraint, Option<u64>, bool) {
-        (self.constraint, self.figures.map(|figures| figures.1), self.example.is_some())
+        (self.constraint, self.figures.map(|(_, available)| available), self.example.is_some())
     }
 
     fn of(refusal: Refusal) -> Shortfall {
@@ -114,9 +114,9 @@ impl Shortfall {
             }
             _ => (Constraint::GpuType, None),
         };
-        let is_telling =
+        let is_informative =
             figures.is_none() && !matches!(refusal, Refusal::Retired | Refusal::OtherShape | Refusal::OtherDevice(_));
-        Shortfall { constraint, figures, example: is_telling.then(|| refusal.about("the app")) }
+        Shortfall { constraint, figures, example: is_informative.then(|| refusal.about("the app")) }
     }
 }
 
@@ -129,7 +129,7 @@ impl Constraint {
 impl fmt::Display for Shortfall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: ", self.constraint.name())?;
-        let (asked, nearest) = self.figures.unwrap_or_default();
+        let (requested, available) = self.figures.unwrap_or_default();
         match self.constraint {
             Constraint::Platform => f.write_str("the app has no version in use for any active host's platform"),
             Constraint::GpuType if self.example.is_some() => {
@@ -139,59 +139,60 @@ impl fmt::Display for Shortfall {
                 f.write_str("no active host has a device of that kind for which the app has a version")
             }
             Constraint::Gpus | Constraint::Cores => {
-                write!(f, "asked {asked}, nearest {nearest} among the hosts that otherwise fit")
+                write!(f, "{requested} requested, but the hosts that otherwise fit have at most {available}")
             }
             Constraint::Memory => write!(
                 f,
-                "asked {}, nearest {} among the hosts that otherwise fit",
-                size_text(asked),
-                size_text(nearest)
+                "{} requested, but the hosts that otherwise fit have at most {}",
+                size_text(requested),
+                size_text(available)
             ),
             Constraint::Hosts => write!(
                 f,
-                "asked {asked}, nearest {nearest}; each node and each replica of a task needs a host of its own, so lower --quorum, or any --nodes"
+                "{requested} needed, but only {available} can run the tasks; each node and each replica of a task needs \
+                 its own host, so lower --quorum or --nodes"
             ),
             Constraint::Users => write!(
                 f,
-                "asked {asked}, nearest {nearest}; under <one_result_per_user_per_wu> each replica needs another volunteer, \
-                 so use --quorum 1 or turn that off"
+                "{requested} needed, but only {available} can run the tasks; with <one_result_per_user_per_wu> each \
+                 replica needs a different volunteer, so use --quorum 1 or turn that option off"
             ),
         }?;
-        self.example.as_ref().map_or(Ok(()), |example| write!(f, " (on one, {example})"))
+        self.example.as_ref().map_or(Ok(()), |example| write!(f, " (on one host, {example})"))
     }
 }
 
 impl Visit<'_> {
     /// Returns what one of the queue's jobs would get on this host, ignoring the host's current work.
     pub fn appraise(&mut self, app: &App, queue: &Queue) -> Result<Fit, Shortfall> {
-        let question = Question { app, queue, jobs: queue.jobs.clone(), purpose: Purpose::Assigned };
+        let query = Question { app, queue, jobs: queue.jobs.clone(), purpose: Purpose::Assigned };
         let mut nearest = Shortfall { constraint: Constraint::Platform, figures: None, example: None };
         let mut best: Option<(f64, Fit)> = None;
-        for program in self.programs(&question) {
-            let is_live = !matches!(program, Program::Ours(version) if !app.is_live(version));
-            let fit = self.suitable(&question, program).and_then(|offer| self.check_memory(&offer).map(|()| offer));
+        for candidate in self.programs(&query) {
+            let is_live = !matches!(candidate, Program::Ours(version) if !app.is_live(version));
+            let fit = self.suitable(&query, candidate).and_then(|matched| self.check_memory(&matched).map(|()| matched));
             match fit {
-                Ok(offer) if best.is_none_or(|it| it.0 < offer.ranking_flops) => {
-                    let cores = offer.usage.cores;
-                    let gpus = offer.usage.devices;
-                    let charged_cores = offer.terms.cores;
-                    let charged_gpus = offer.terms.devices;
-                    best = Some((offer.ranking_flops, Fit { cores, gpus, charged_cores, charged_gpus }));
+                Ok(matched) if best.is_none_or(|(best_flops, _)| best_flops < matched.ranking_flops) => {
+                    let cores = matched.usage.cores;
+                    let gpus = matched.usage.devices;
+                    let charged_cores = matched.terms.cores;
+                    let charged_gpus = matched.terms.devices;
+                    best = Some((matched.ranking_flops, Fit { cores, gpus, charged_cores, charged_gpus }));
                 }
                 Err(refusal) if is_live => {
-                    let refusal = if self.is_for_other_device(program, queue) { Refusal::OtherShape } else { refusal };
+                    let refusal = if self.is_for_other_device(candidate, queue) { Refusal::OtherShape } else { refusal };
                     nearest = std::cmp::max_by_key(nearest, Shortfall::of(refusal), Shortfall::nearness)
                 }
                 _ => {}
             }
         }
-        best.map(|it| it.1).ok_or(nearest)
+        best.map(|(_, fit)| fit).ok_or(nearest)
     }
 
     /// Whether the version uses a device that the queue's jobs did not ask for. The reason why a host cannot use such a
     /// version says nothing about the request.
-    fn is_for_other_device(&self, program: Program<'_>, queue: &Queue) -> bool {
-        let (Program::Ours(version), Some(shape)) = (program, &queue.traits.shape) else { return false };
+    fn is_for_other_device(&self, candidate: Program<'_>, queue: &Queue) -> bool {
+        let (Program::Ours(version), Some(shape)) = (candidate, &queue.traits.shape) else { return false };
         self.setting.rules.classes.resource(&version.plan_class).is_some_and(|resource| !shape.runs_on(&resource))
     }
 
@@ -207,7 +208,7 @@ impl Visit<'_> {
             .facts
             .platforms
             .first()
-            .filter(|_| app.live_versions().any(|it| self.facts.platforms.contains(&&*it.platform)))?;
+            .filter(|_| app.live_versions().any(|version| self.facts.platforms.contains(&&*version.platform)))?;
         Some(HostClass { platform: platform.to_string(), cores: self.facts.usable_cores, gpus })
     }
 }

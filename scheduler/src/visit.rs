@@ -101,17 +101,17 @@ impl Setting<'_> {
     /// Returns the user and host whose cursors a request may read.
     pub fn owners(&self, caller: &Caller) -> impl Iterator<Item = Owner> + use<> {
         let queues = &self.catalog.queues;
-        let usual = self.owner(caller);
+        let owner = self.owner(caller);
         let by_host =
-            self.separates_replicas() || !queues.by_target.is_empty() || (usual.is_none() && queues.has_shaped);
-        usual.into_iter().chain(by_host.then_some(Owner::Host(caller.host.id)))
+            self.separates_replicas() || !queues.by_target.is_empty() || (owner.is_none() && queues.has_shaped);
+        owner.into_iter().chain(by_host.then_some(Owner::Host(caller.host.id)))
     }
 
     pub fn facts<'r>(&self, request: &'r Request, caller: &Caller) -> Facts<'r> {
         let options = &self.rules.config.dispatch;
         let catalog = self.catalog;
-        Facts::new(request, &caller.user.settings, caller.venue(), options, &catalog.speeds, |it| {
-            catalog.platforms.contains(it)
+        Facts::new(request, &caller.user.settings, caller.venue(), options, &catalog.speeds, |platform| {
+            catalog.platforms.contains(platform)
         })
     }
 }
@@ -119,30 +119,30 @@ impl Setting<'_> {
 impl<'a> Visit<'a> {
     /// Prepares to serve a request. This changes nothing, so it can also be used to ask what would happen.
     pub fn new(
-        setting: Setting<'a>,
+        round: Setting<'a>,
         request: &'a Request,
         caller: &'a Caller,
         history: History<'_>,
-        random: &mut impl Rng,
+        rng: &mut impl Rng,
     ) -> Visit<'a> {
-        let options = &setting.rules.config.dispatch;
-        let facts = setting.facts(request, caller);
+        let options = &round.rules.config.dispatch;
+        let effective_host = round.facts(request, caller);
         let mut in_progress = InProgress::default();
         history.held.iter().for_each(|held| in_progress.add(&held.tenancy));
-        let buffer_seconds = facts.computing.buffer_days * 86_400.0;
+        let buffer_seconds = effective_host.computing.buffer_days * 86_400.0;
         let workload = request.workload.as_ref().filter(|_| options.simulate_workload);
         Visit {
-            setting,
+            setting: round,
             request,
             caller,
-            seed: random.random(),
-            random: StdRng::from_rng(random),
-            budget: Budget::new(request, &facts, options),
+            seed: rng.random(),
+            random: StdRng::from_rng(rng),
+            budget: Budget::new(request, &effective_host, options),
             in_progress,
             records: Records::new(history.records),
-            workload: workload.map(|queued| Workload::new(queued, facts.capacity.cores, buffer_seconds, setting.now)),
+            workload: workload.map(|queued| Workload::new(queued, effective_host.capacity.cores, buffer_seconds, round.now)),
             sticky_files: request.sticky_files.iter().cloned().collect(),
-            facts,
+            facts: effective_host,
             offers: BTreeMap::new(),
             tailored: BTreeMap::new(),
             agenda: Agenda::default(),
@@ -154,9 +154,9 @@ impl<'a> Visit<'a> {
     }
 
     /// Does everything except choose new instances. `stock` must hold the jobs that [`Visit::jobs_needed`] named.
-    pub fn begin(&mut self, held: &[Held], stock: &mut Stock) {
-        let missed_a_reply = self.take_reports(held, stock);
-        self.abort_unwanted(held, stock);
+    pub fn begin(&mut self, held: &[Held], working_set: &mut Stock) {
+        let missed_a_reply = self.take_reports(held, working_set);
+        self.abort_unwanted(held, working_set);
         self.warn();
         if let Err(refusal) = self.gate() {
             let is_lasting = !matches!(refusal, Refusal::Closed | Refusal::Ended);
@@ -165,16 +165,16 @@ impl<'a> Visit<'a> {
             }
             return;
         }
-        self.recover_lost(held, missed_a_reply, stock);
-        let asks = self.budget.was_asked() || (self.has_light_apps() && !self.request.demands.refuses_work);
-        if asks && self.served.reply.tasks.is_empty() {
+        self.recover_lost(held, missed_a_reply, working_set);
+        let wants_work = self.budget.was_asked() || (self.has_light_apps() && !self.request.demands.refuses_work);
+        if wants_work && self.served.reply.tasks.is_empty() {
             let since = self.caller.previous_contact.map_or(Duration::MAX, |previous| self.setting.now.since(previous));
             match self.config().gate.min_send_interval {
                 _ if self.in_progress.has_exclusive() => self.refuse(None, None, Refusal::HoldsExclusive),
-                _ if self.asks_past_reservation(stock) => self.refuse(None, None, Refusal::Reserved),
+                _ if self.asks_past_reservation(working_set) => self.refuse(None, None, Refusal::Reserved),
                 interval if since >= interval => {
                     self.served.was_considered = true;
-                    self.draw_up_agenda(self.reserved_for(stock));
+                    self.draw_up_agenda(self.reserved_for(working_set));
                 }
                 // This request restarts the interval, so the host must wait for all of it.
                 interval => self.refuse(None, None, Refusal::TooSoon { wait_seconds: interval.as_secs_f64() }),
@@ -210,13 +210,13 @@ impl<'a> Visit<'a> {
         let catalog = self.setting.catalog;
         let classes = &self.setting.rules.classes;
         // A deprecated version may still be needed by a job that is committed to it.
-        let owed = |resource| {
+        let is_still_needed = |resource| {
             let committing = catalog.apps.values().filter(|app| app.settings.homogeneous_app_version);
             committing.flat_map(|app| &app.versions).any(|version| classes.uses(&version.plan_class, resource))
         };
-        let (served, unserved): (Vec<_>, Vec<_>) =
-            self.budget.resources().partition(|&resource| catalog.has_version_for(resource, classes) || owed(resource));
-        unserved.into_iter().filter(|_| !served.is_empty() && !self.facts.anonymous).cloned().collect()
+        let (supported, unsupported): (Vec<_>, Vec<_>) =
+            self.budget.resources().partition(|&resource| catalog.has_version_for(resource, classes) || is_still_needed(resource));
+        unsupported.into_iter().filter(|_| !supported.is_empty() && !self.facts.anonymous).cloned().collect()
     }
 
     pub(crate) fn config(&self) -> &'a Config {

@@ -22,15 +22,15 @@ impl Visit<'_> {
                 format!("In {} this project will need BOINC {version}. Please upgrade.", span_text(left.as_secs_f64()));
             messages.push(Message { notice: left <= LAST_DAYS, text });
         }
-        for (value, what) in [(&profile.cpu_vendor, "processor's vendor"), (&profile.os_name, "operating system")] {
+        for (value, subject) in [(&profile.cpu_vendor, "processor's vendor"), (&profile.os_name, "operating system")] {
             if value.is_empty() {
                 messages.push(Message::notice(format!(
-                    "This computer did not name its {what}, so some tasks may not suit it."
+                    "This computer did not report its {subject}, so some tasks may not suit it."
                 )));
             }
         }
         let apps = &self.setting.catalog.apps;
-        let mut own_apps = self.request.situation.own_versions.iter().map(|own| &own.app);
+        let mut own_apps = self.request.situation.own_versions.iter().map(|version| &version.app);
         if let Some(unknown) = own_apps.find(|&name| !apps.values().any(|app| app.name == *name)) {
             messages.push(Message::notice(format!(
                 "app_info.xml names the app {unknown:?}, which this project does not have."

@@ -14,10 +14,10 @@ pub(crate) struct Workload {
 impl Workload {
     /// Builds the workload. Deadlines move `buffer_seconds` earlier, since the client may be offline for that long.
     pub(crate) fn new(queued: &[Queued], cores: u32, buffer_seconds: f64, now: Time) -> Workload {
-        let task = |it: &Queued| (it.deadline.since(now).as_secs_f64() - buffer_seconds, it.seconds_left);
-        let mut tasks: Vec<_> = queued.iter().map(task).collect();
-        tasks.sort_by(|a, b| a.0.total_cmp(&b.0));
-        Workload { tasks, cores }
+        let to_entry = |queued: &Queued| (queued.deadline.since(now).as_secs_f64() - buffer_seconds, queued.seconds_left);
+        let mut instances: Vec<_> = queued.iter().map(to_entry).collect();
+        instances.sort_by(|(due, _), (other_due, _)| due.total_cmp(other_due));
+        Workload { tasks: instances, cores }
     }
 
     pub(crate) fn add(&mut self, duration: f64, due_in: f64) {
@@ -26,26 +26,26 @@ impl Workload {
 
     /// Whether a new instance can be added without being late, making another late, or making a late one later.
     pub(crate) fn admits(&self, duration: f64, due_in: f64) -> bool {
-        let place = self.place_for(due_in);
-        let mut with_it = self.tasks.clone();
-        with_it.insert(place, (due_in, duration));
-        let mut after = self.finishing_times(&with_it);
-        let unharmed = |((due, _), (before, after)): (&(f64, f64), (f64, f64))| after <= due.max(before);
-        after.remove(place) <= due_in
-            && self.tasks.iter().zip(self.finishing_times(&self.tasks).into_iter().zip(after)).all(unharmed)
+        let index = self.place_for(due_in);
+        let mut with_new = self.tasks.clone();
+        with_new.insert(index, (due_in, duration));
+        let mut after = self.finishing_times(&with_new);
+        let is_not_delayed = |((due, _), (before, after)): (&(f64, f64), (f64, f64))| after <= due.max(before);
+        after.remove(index) <= due_in
+            && self.tasks.iter().zip(self.finishing_times(&self.tasks).into_iter().zip(after)).all(is_not_delayed)
     }
 
     fn place_for(&self, due_in: f64) -> usize {
         self.tasks.partition_point(|&(due, _)| due <= due_in)
     }
 
-    fn finishing_times(&self, tasks: &[(f64, f64)]) -> Vec<f64> {
+    fn finishing_times(&self, instances: &[(f64, f64)]) -> Vec<f64> {
         let mut free_at: BinaryHeap<_> = (0..self.cores).map(|_| Reverse(0u64)).collect();
         let finish = |&(_, seconds): &(f64, f64)| {
-            let end = free_at.pop().map_or(0, |start| start.0).saturating_add(seconds.ceil() as u64);
+            let end = free_at.pop().map_or(0, |Reverse(start)| start).saturating_add(seconds.ceil() as u64);
             free_at.push(Reverse(end));
             end as f64
         };
-        tasks.iter().map(finish).collect()
+        instances.iter().map(finish).collect()
     }
 }

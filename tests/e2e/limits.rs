@@ -25,7 +25,7 @@ fn a_host_with_more_reports_than_one_request_is_read_for_delivers_them_all() {
     let reply = host.call(1);
     let taken = all(&reply, "result_ack").len();
     assert!((1000..1100).contains(&taken), "{taken}");
-    assert_mentions(&reply, &[&format!("took {taken} reports; the rest will follow")]);
+    assert_mentions(&reply, &[&format!("accepted {taken} reports. BOINC will send the rest later")]);
     // The task whose report was not read is neither sent again nor given up.
     project.await_states("valid in_progress unsent");
     host.take();

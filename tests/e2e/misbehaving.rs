@@ -68,9 +68,9 @@ fn a_new_account_starts_small_and_an_honest_host_is_full_in_three_rounds(backend
     let _server = project.serve_alone();
     let mut boaster = Host { cores: 1000, ..Host::of_user(&project.url, "boaster") };
     assert_eq!(grab(&mut boaster), 16);
-    assert_mentions(&boaster.call(1), &["this account may hold 16 at a time", "0 valid so far"]);
+    assert_mentions(&boaster.call(1), &["this account has reached its limit of tasks in progress (16)", "0 valid so far"]);
     assert_eq!(grab(&mut Host::with_key(&project.url, &boaster.key, "another")), 0);
-    assert_mentions(&project.run("explain --host 1"), &["this account may hold 16"]);
+    assert_mentions(&project.run("explain --host 1"), &["this account has reached its limit of tasks in progress (16)"]);
 
     let [mut honest, mut partner] =
         ["honest", "partner"].map(|user| Host { cores: 64, ..Host::of_user(&project.url, user) });
@@ -209,7 +209,7 @@ fn two_accounts_on_one_computer_do_not_check_each_other(backend: Backend) {
     let keys = ["ann", "bob"].map(|user| sign_up(&project.url, user));
     let mut twins = keys.each_ref().map(|key| Host::with_key(&project.url, key, "pc"));
     assert_eq!(twins.each_mut().map(|host| work(host, "WRONG")), [20, 0]);
-    assert_mentions(&twins[1].call(1), &["also under another account; they need another computer"]);
+    assert_mentions(&twins[1].call(1), &["possibly under another account; they need another computer"]);
     assert_mentions(&project.run("explain --batch 1"), &["Accounts that share a computer count as one"]);
     assert_eq!(work(&mut Host::with_key(&project.url, &keys[1], "laptop"), "right"), 20);
     project.run("validate");

@@ -100,7 +100,7 @@ fn limits_and_quotas_are_counted_from_the_database(backend: Backend) {
     host.call(0);
     let sent: usize = (0..20).map(|_| all(&host.clone().call(16), "result").len()).sum();
     assert_eq!(sent, 3, "although it lost every reply");
-    assert_mentions(&host.call(1), &["app lets a computer hold 3 at a time"]);
+    assert_mentions(&host.call(1), &["app has reached its limit of tasks in progress (3)"]);
 
     let mut failing = Host::of_user(&project.url, "bob");
     let task = failing.take();

@@ -251,7 +251,7 @@ fn tasks_of_two_shapes_run_side_by_side_and_a_whole_host_task_alone() {
     submit("-c 2 -g 1", "gpu");
     project.write("one.end", "");
     StockClient::work_until(&mut client, "the whole-host task to run", || running() == "whole 6/");
-    assert_mentions(&project.run("explain --host 1"), &["needs all of it"]);
+    assert_mentions(&project.run("explain --host 1"), &["needs the whole computer"]);
     assert!(project.states().ends_with("in_progress unsent"));
     project.write("whole.end", "");
     StockClient::work_until(&mut client, "the GPU task to run", || running() == "gpu 2/0");

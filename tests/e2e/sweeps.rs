@@ -33,7 +33,7 @@ fn a_sweep_is_one_batch_whose_tasks_keep_to_their_class() {
     hosts.iter_mut().for_each(|host| _ = host.call(0));
     assert_mentions(
         &project.run(&format!("{submit} --dry-run")),
-        &["the same as 4_cores", "skipped; cores: asked 4, nearest 2"],
+        &["the same as 4_cores", "skipped; cores: 4 requested, but the hosts that otherwise fit have at most 2"],
     );
     assert_eq!(project.json(&format!("{submit} -- {{scale}}")), json!({"batch": 1, "tasks": 4}));
     hosts[1].call(99);

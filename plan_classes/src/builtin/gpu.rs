@@ -62,15 +62,15 @@ impl GpuClass {
     }
 
     fn check(&self, host: &Candidate<'_>, gpu: &Coprocessor) -> Result<(), Unfit> {
-        let holds = |bytes: u64| Quantity::GpuMemory.at_least(self.memory, bytes as f64);
+        let check_memory = |bytes: u64| Quantity::GpuMemory.at_least(self.memory, bytes as f64);
         match self.interface {
             Interface::OpenCl { version } => {
                 let opencl = gpu.opencl.as_ref().ok_or(Unfit::Lacks(Facility::OpenCl))?;
                 Quantity::OpenCl.at_least(version, opencl.version)?;
-                if opencl.memory == 0 { Ok(()) } else { holds(opencl.memory) }
+                if opencl.memory == 0 { Ok(()) } else { check_memory(opencl.memory) }
             }
             Interface::Cal { version, libraries } => {
-                holds(gpu.available_memory)?;
+                check_memory(gpu.available_memory)?;
                 let cal = gpu.cal;
                 let found = if libraries == Facility::AtiLibraries { cal.ati_libraries } else { cal.amd_libraries };
                 Unfit::Lacks(libraries).unless(found)?;
@@ -78,7 +78,7 @@ impl GpuClass {
             }
             Interface::Cuda { capability, version, driver } => {
                 Quantity::ComputeCapability.within(capability, gpu.cuda.compute_capability)?;
-                holds(gpu.available_memory)?;
+                check_memory(gpu.available_memory)?;
                 Unfit::Lacks(Facility::Cuda).unless(gpu.cuda.version > 0 || gpu.cuda.driver > 0)?;
                 Quantity::NvidiaDriver.within_if_known(Bounds::at_least(driver), gpu.cuda.driver)?;
                 Quantity::Cuda.within_if_known(Bounds::at_least(version), gpu.cuda.version)?;

@@ -31,8 +31,8 @@ fn compute_capability(class: &Class, gpu: &Coprocessor) -> u32 {
 /// Returns the GPU's memory in bytes, as reported by the API that the app uses, or else by any API that reports it.
 pub(crate) fn total_memory(class: &Class, gpu: &Coprocessor) -> f64 {
     let by_cuda = if gpu.resource == Resource::NVIDIA && class.opencl.is_none() { gpu.memory } else { 0 };
-    let accounts = [by_cuda, gpu.opencl_memory(), gpu.memory, gpu.available_memory];
-    accounts.into_iter().find(|&bytes| bytes > 0).unwrap_or(0) as f64
+    let reported = [by_cuda, gpu.opencl_memory(), gpu.memory, gpu.available_memory];
+    reported.into_iter().find(|&bytes| bytes > 0).unwrap_or(0) as f64
 }
 
 pub(super) fn driver(needs: &GpuNeeds, gpu: &Coprocessor) -> Result<(), Unfit> {

@@ -36,8 +36,8 @@ pub(super) fn system(class: &Class, host: &Candidate<'_>) -> Result<(), Unfit> {
     let description = &host.profile.os_version;
     search(needs.description.as_ref(), "a system version", description)?;
     if needs.version.is_set() {
-        let (what, version) = system_version(host).ok_or(Unfit::Lacks(Facility::KnownSystemVersion))?;
-        what.within(needs.version, version)?;
+        let (quantity, version) = system_version(host).ok_or(Unfit::Lacks(Facility::KnownSystemVersion))?;
+        quantity.within(needs.version, version)?;
     }
     if needs.android.is_set() {
         Unfit::Lacks(Facility::Android).unless(host.profile.os_name.eq_ignore_ascii_case("android"))?;
@@ -73,9 +73,9 @@ fn android_version(description: &str) -> Option<u32> {
     (1..=3).rev().find_map(|parts| dotted_version(version, &[10_000, 100, 1][..parts]))
 }
 
-fn search(pattern: Option<&Pattern>, what: &'static str, text: &str) -> Result<(), Unfit> {
+fn search(pattern: Option<&Pattern>, subject: &'static str, text: &str) -> Result<(), Unfit> {
     match pattern.filter(|pattern| !pattern.is_match(text)) {
-        Some(pattern) => Err(Unfit::Mismatch { what, pattern: pattern.as_str().into(), has: text.into() }),
+        Some(pattern) => Err(Unfit::Mismatch { what: subject, pattern: pattern.as_str().into(), has: text.into() }),
         None => Ok(()),
     }
 }

@@ -53,8 +53,8 @@ pub(crate) fn docker(needs: &DockerNeeds, host: &Candidate<'_>) -> Result<(), Un
     }
     Unfit::Disallowed(Facility::Wsl).unless(!profile.dont_use_wsl)?;
     if needs.distro_version > 0.0 {
-        let own = profile.wsl_distros.iter().find(|distro| distro.name == BOINC_DISTRO);
-        return Quantity::WslDistro.at_least(needs.distro_version, own.map_or(0, |distro| distro.version));
+        let boinc_distro = profile.wsl_distros.iter().find(|distro| distro.name == BOINC_DISTRO);
+        return Quantity::WslDistro.at_least(needs.distro_version, boinc_distro.map_or(0, |distro| distro.version));
     }
     Unfit::Lacks(Facility::Docker).unless(allowed_distros(host).any(|distro| distro.docker))
 }
@@ -66,10 +66,10 @@ fn gpu_in_wsl(class: &Class, host: &Candidate<'_>, resource: &Resource) -> Resul
         _ if resource.is_generic() => resource.wire_name(host.profile.client_version),
         name => name,
     };
-    let serves = |gpu: &WslGpu| {
+    let is_usable = |gpu: &WslGpu| {
         gpu.name == name && (gpu.cuda || class.gpu.cuda.is_none()) && (gpu.opencl || class.opencl.is_none())
     };
-    Unfit::NotInWsl(resource.clone()).unless(allowed_distros(host).flat_map(|distro| &distro.gpus).any(serves))
+    Unfit::NotInWsl(resource.clone()).unless(allowed_distros(host).flat_map(|distro| &distro.gpus).any(is_usable))
 }
 
 fn allowed_distros<'a>(host: &Candidate<'a>) -> impl Iterator<Item = &'a WslDistro> {

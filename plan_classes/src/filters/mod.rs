@@ -11,7 +11,7 @@ use rand::{Rng, RngExt};
 
 /// Returns the host's usage under the class, or the first failed check. What cannot change is checked before what a
 /// volunteer could install, so nobody is told to update a driver for a class that their computer would still not fit.
-pub(crate) fn evaluate(class: &Class, host: &Candidate<'_>, random: &mut impl Rng) -> Result<Usage, Unfit> {
+pub(crate) fn evaluate(class: &Class, host: &Candidate<'_>, rng: &mut impl Rng) -> Result<Usage, Unfit> {
     let gpu = class.device.find(host.profile)?;
     host::owner(&class.owner, host)?;
     host::cpu(&class.cpu, host)?;
@@ -26,6 +26,6 @@ pub(crate) fn evaluate(class: &Class, host: &Candidate<'_>, random: &mut impl Rn
     };
     Quantity::Client.within(class.client, host.profile.client_version)?;
     let chance = class.refusal_chance;
-    Unfit::Chance(chance).unless(chance == 0.0 || !random.random_bool(chance))?;
+    Unfit::Chance(chance).unless(chance == 0.0 || !rng.random_bool(chance))?;
     Ok(usage)
 }

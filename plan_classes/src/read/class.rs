@@ -69,7 +69,7 @@ fn owner(fields: &mut Fields<'_, '_>) -> OwnerNeeds {
 }
 
 fn gpu(device: &Device, fields: &mut Fields<'_, '_>) -> GpuNeeds {
-    let [nvidia, amd, apple] = [Resource::NVIDIA, Resource::AMD, Resource::APPLE_GPU].map(|it| device.admits(&it));
+    let [nvidia, amd, apple] = [Resource::NVIDIA, Resource::AMD, Resource::APPLE_GPU].map(|resource| device.admits(&resource));
     let (memory, peak_flops) = fields.only_if(!device.admits(&Resource::CPU), "a <gpu_type>", |f| {
         (bytes(f, "min_gpu_ram_mb"), f.bounds(["min_gpu_peak_flops", "max_gpu_peak_flops"], "1e12"))
     });
@@ -121,10 +121,10 @@ fn virtualbox(fields: &mut Fields<'_, '_>) -> Option<VirtualBoxNeeds> {
     wanted.then_some(needs)
 }
 
-fn plan(on_gpu: bool, least_gpu_memory: f64, fields: &mut Fields<'_, '_>) -> Plan {
+fn plan(on_gpu: bool, min_gpu_memory: f64, fields: &mut Fields<'_, '_>) -> Plan {
     let fixed_cores = fields.number("avg_ncpus", CORES).filter(|&cores| cores > 0.0);
     let speed_scale = fields.number("projected_flops_scale", SCALE).unwrap_or(1.0);
-    let most_threads = fields.number("max_threads", CORES).unwrap_or(1.0).max(1.0);
+    let max_threads = fields.number("max_threads", CORES).unwrap_or(1.0).max(1.0);
     let pass_threads = fields.flag("nthreads_cmdline");
     let memory_per_thread = bytes(fields, "mem_usage_per_cpu_mb");
     let base_memory =
@@ -132,14 +132,14 @@ fn plan(on_gpu: bool, least_gpu_memory: f64, fields: &mut Fields<'_, '_>) -> Pla
     fields.only_if(on_gpu, "a <gpu_type>", |f| Plan {
         fixed_cores,
         speed_scale,
-        most_threads,
+        most_threads: max_threads,
         pass_threads,
         base_memory,
         memory_per_thread,
         cpu_share: f.number("cpu_frac", 0.0..=1.0).unwrap_or(0.1),
         gpu_efficiency: f.number("gpu_peak_flops_scale", SCALE).unwrap_or(1.0),
         devices: f.number("ngpus", -64.0..=64.0).filter(|&devices| devices != 0.0).unwrap_or(1.0),
-        gpu_memory: Some(bytes(f, "gpu_ram_used_mb")).filter(|&used| used > 0.0).unwrap_or(least_gpu_memory),
+        gpu_memory: Some(bytes(f, "gpu_ram_used_mb")).filter(|&used| used > 0.0).unwrap_or(min_gpu_memory),
         devices_preference: f.text("gpu_utilization_tag").map(String::from),
     })
 }

@@ -14,8 +14,8 @@ pub(super) struct Fields<'a, 'f> {
 }
 
 impl<'a, 'f> Fields<'a, 'f> {
-    pub(super) fn new(class: &'a Element, found: &'f mut Diagnostics) -> Fields<'a, 'f> {
-        Fields { options: Options::new(class, found) }
+    pub(super) fn new(class: &'a Element, diagnostics: &'f mut Diagnostics) -> Fields<'a, 'f> {
+        Fields { options: Options::new(class, diagnostics) }
     }
 
     pub(super) fn text(&mut self, name: &'static str) -> Option<&'a str> {
@@ -74,11 +74,11 @@ impl<'a, 'f> Fields<'a, 'f> {
         number
     }
 
-    pub(super) fn bounds(&mut self, [least, most]: [&'static str; 2], example: &str) -> Bounds {
-        let bounds = Bounds { least: self.whole(least, example), most: self.whole(most, example) };
+    pub(super) fn bounds(&mut self, [min_name, max_name]: [&'static str; 2], example: &str) -> Bounds {
+        let bounds = Bounds { least: self.whole(min_name, example), most: self.whole(max_name, example) };
         let are_crossed = bounds.most > 0.0 && bounds.most < bounds.least;
-        if let Some(element) = self.options.section.child(most).filter(|_| are_crossed) {
-            self.refuse(element, format!("raise it to <{least}>, which is {}, or above", bounds.least));
+        if let Some(element) = self.options.section.child(max_name).filter(|_| are_crossed) {
+            self.refuse(element, format!("make it at least <{min_name}>, which is {}", bounds.least));
         }
         bounds
     }
@@ -89,10 +89,10 @@ impl<'a, 'f> Fields<'a, 'f> {
         let value = read(self);
         let class = self.options.section;
         let names = &self.options.asked()[first..];
-        let is_idle = |child: &&Element| !condition && names.contains(&&*child.name) && child.flag() != Some(false);
-        for element in class.children.iter().filter(is_idle).collect::<Vec<_>>() {
+        let has_no_effect = |child: &&Element| !condition && names.contains(&&*child.name) && child.flag() != Some(false);
+        for element in class.children.iter().filter(has_no_effect).collect::<Vec<_>>() {
             let problem = format!("<{}> has no effect without {missing}", element.name);
-            self.options.found.warning(element.line, problem, "add that, or remove this");
+            self.options.found.warning(element.line, problem, "add what is missing, or remove this element");
         }
         value
     }
@@ -105,25 +105,25 @@ impl<'a, 'f> Fields<'a, 'f> {
     fn meant_by(&self, given: &str) -> Option<&'static str> {
         let drops_a_word = |long: &str, short: &str| {
             let words: Vec<_> = long.split('_').collect();
-            words.len() > 2 && (0..words.len()).any(|at| [&words[..at], &words[at + 1..]].concat().join("_") == short)
+            words.len() > 2 && (0..words.len()).any(|index| [&words[..index], &words[index + 1..]].concat().join("_") == short)
         };
         let mut known = self.options.asked().iter().copied();
-        nearest(given, known.clone()).or_else(|| known.find(|it| drops_a_word(it, given) || drops_a_word(given, it)))
+        nearest(given, known.clone()).or_else(|| known.find(|name| drops_a_word(name, given) || drops_a_word(given, name)))
     }
 
     pub(super) fn report_the_rest(self) {
         let class = self.options.section;
-        let unknown: Vec<_> = class.children.iter().filter(|it| !self.options.asked().contains(&&*it.name)).collect();
+        let unknown: Vec<_> = class.children.iter().filter(|child| !self.options.asked().contains(&&*child.name)).collect();
         for element in unknown {
             let name = &element.name;
             let line = element.line;
-            let problem = format!("a plan class has no <{name}>");
+            let problem = format!("<{name}> is not an element of a plan class");
             match self.meant_by(name) {
-                Some(near) => self.options.found.error(line, problem, format!("did you mean <{near}>?")),
+                Some(suggestion) => self.options.found.error(line, problem, format!("did you mean <{suggestion}>?")),
                 None if name == super::CLASS => {
-                    self.options.found.error(line, problem, "end the class before this one")
+                    self.options.found.error(line, problem, "close the previous class with </plan_class>")
                 }
-                None => self.options.found.warning(line, problem, "it is ignored; remove it to silence this"),
+                None => self.options.found.warning(line, problem, "it is ignored; remove it to silence this warning"),
             }
         }
         class.warn_of_loose_text(self.options.found);

@@ -13,48 +13,48 @@ use std::collections::BTreeMap;
 const ROOT: &str = "plan_classes";
 const CLASS: &str = "plan_class";
 
-pub(crate) fn file(text: &str, found: &mut Diagnostics) -> Option<BTreeMap<String, Class>> {
-    let top = Element::read(text, found)?;
+pub(crate) fn file(text: &str, diagnostics: &mut Diagnostics) -> Option<BTreeMap<String, Class>> {
+    let top = Element::read(text, diagnostics)?;
     let mut classes = BTreeMap::new();
-    for element in class_elements(&top, found) {
-        let mut fields = Fields::new(element, found);
+    for element in class_elements(&top, diagnostics) {
+        let mut fields = Fields::new(element, diagnostics);
         let name = fields.text("name");
         let class = class::read(name.unwrap_or_default(), &mut fields);
         fields.report_the_rest();
         let line = element.child("name").map_or(element.line, |name| name.line);
         let Some(name) = name else {
-            found.error(line, "this class has no name", "give it a <name>");
+            diagnostics.error(line, "this class has no name", "give it a <name>");
             continue;
         };
         if let Err(problem) = check_plan_class(name) {
-            found.error(line, problem, "the BOINC client cannot carry any other name");
+            diagnostics.error(line, problem, "the BOINC client cannot handle other names");
         } else if classes.contains_key(name) {
-            found.warning(
+            diagnostics.warning(
                 line,
-                format!("{name:?} is defined again, and the first counts"),
+                format!("{name:?} is defined twice, and the first definition is used"),
                 "rename or remove this one",
             );
         } else {
-            traps::warn(name, &class, element, found);
+            traps::warn(name, &class, element, diagnostics);
             classes.insert(name.to_owned(), class);
         }
     }
-    (!found.has_errors()).then_some(classes)
+    (!diagnostics.has_errors()).then_some(classes)
 }
 
-fn class_elements<'a>(top: &'a Element, found: &mut Diagnostics) -> Vec<&'a Element> {
+fn class_elements<'a>(top: &'a Element, diagnostics: &mut Diagnostics) -> Vec<&'a Element> {
     let mut classes = Vec::new();
     for element in &top.children {
         match element.name.as_str() {
             ROOT => {
-                element.warn_of_loose_text(found);
+                element.warn_of_loose_text(diagnostics);
                 for child in &element.children {
                     match child.name.as_str() {
                         CLASS => classes.push(child),
                         // The element may be a misspelled class, or a requirement that ended up outside its class.
-                        other => found.error(
+                        other => diagnostics.error(
                             child.line,
-                            format!("<{other}> cannot stand directly in <{ROOT}>"),
+                            format!("<{other}> is not allowed directly inside <{ROOT}>"),
                             match nearest(other, [CLASS]) {
                                 Some(_) => format!("did you mean <{CLASS}>?"),
                                 None => format!("move it into a <{CLASS}>, or remove it"),
@@ -64,18 +64,18 @@ fn class_elements<'a>(top: &'a Element, found: &mut Diagnostics) -> Vec<&'a Elem
                 }
             }
             CLASS => {
-                found.warning(
+                diagnostics.warning(
                     element.line,
                     format!("this class is outside <{ROOT}>, as in a fragment of a file"),
-                    "it is read all the same; move it inside",
+                    "it is still used, but move it inside",
                 );
                 classes.push(element);
             }
-            other => found.error(
+            other => diagnostics.error(
                 element.line,
-                format!("<{other}> cannot stand at the top of this file"),
+                format!("<{other}> is not allowed at the top level of this file"),
                 match nearest(other, [ROOT, CLASS]) {
-                    Some(near) => format!("did you mean <{near}>?"),
+                    Some(suggestion) => format!("did you mean <{suggestion}>?"),
                     None => format!("put the classes in <{ROOT}>"),
                 },
             ),
@@ -83,7 +83,7 @@ fn class_elements<'a>(top: &'a Element, found: &mut Diagnostics) -> Vec<&'a Elem
     }
     // A file that is read while it is being saved can be empty, and that must not remove every class.
     if top.children.is_empty() {
-        found.error(0, format!("it has no <{ROOT}>"), "add that, or delete the file to use the built-in classes");
+        diagnostics.error(0, format!("the file has no <{ROOT}>"), "add that element, or delete the file to use the built-in classes");
     }
     classes
 }

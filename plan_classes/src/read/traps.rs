@@ -5,12 +5,12 @@ use crate::device::Device;
 use muster_config::{Diagnostics, Element, nearest};
 use muster_protocol::Resource;
 
-pub(super) fn warn(name: &str, class: &Class, element: &Element, found: &mut Diagnostics) {
+pub(super) fn warn(name: &str, class: &Class, element: &Element, diagnostics: &mut Diagnostics) {
     let line_of = |child| element.child(child).map_or(element.line, |child| child.line);
     if let Some((interface, fix)) = interface_assumed(name, class) {
         let problem =
             format!("the BOINC client aborts tasks of a class called {name:?} on a device without {interface}");
-        found.warning(line_of("name"), problem, fix);
+        diagnostics.warning(line_of("name"), problem, fix);
     }
     let docker_stated = element.child("docker").is_some_and(|flag| flag.flag() == Some(true));
     for (word, stated, product, fix) in [
@@ -19,27 +19,27 @@ pub(super) fn warn(name: &str, class: &Class, element: &Element, found: &mut Dia
         ("wsl", class.wsl || class.docker.is_some(), "WSL", "add <wsl/>, or rename the class"),
     ] {
         if name.contains(word) && !stated {
-            let problem = format!("the BOINC client takes a class called {name:?} to need {product}");
-            found.warning(line_of("name"), problem, fix);
+            let problem = format!("the BOINC client assumes that a class called {name:?} needs {product}");
+            diagnostics.warning(line_of("name"), problem, fix);
         }
     }
     if let Some((given, vendor)) = misspelled_vendor(&class.device) {
-        let problem = format!("{given:?} is no GPU vendor, so only a coprocessor of exactly that type will do");
-        found.warning(line_of("gpu_type"), problem, format!("did you mean {vendor}?"));
+        let problem = format!("{given:?} is not a GPU vendor, so only a coprocessor of exactly that type matches");
+        diagnostics.warning(line_of("gpu_type"), problem, format!("did you mean {vendor}?"));
     }
     for feature in element.children.iter().filter(|child| child.name == "cpu_feature") {
         if feature.text().contains(|c: char| c.is_ascii_uppercase() || c.is_whitespace()) {
             let problem = format!("no CPU has the feature {:?}", feature.text());
-            found.warning(feature.line, problem, "write one lower-case word in each <cpu_feature>");
+            diagnostics.warning(feature.line, problem, "write one lower-case word in each <cpu_feature>");
         }
     }
     if class.system.description.as_ref().is_some_and(|pattern| ["Darwin", "Windows"].contains(&pattern.as_str())) {
-        let problem = "<os_regex> is searched in the system's version, which lacks its name";
-        found.warning(line_of("os_regex"), problem, "remove it, since a version's platform selects the system");
+        let problem = "<os_regex> is matched against the system's version, which does not include the system's name";
+        diagnostics.warning(line_of("os_regex"), problem, "remove it, since a version's platform selects the system");
     }
     if element.child("project_prefs_regex").is_some() && element.child("project_prefs_tag").is_none() {
         let problem = "<project_prefs_regex> has no effect without <project_prefs_tag>";
-        found.warning(line_of("project_prefs_regex"), problem, "add that, or remove this");
+        diagnostics.warning(line_of("project_prefs_regex"), problem, "add what is missing, or remove this element");
     }
 }
 
@@ -56,8 +56,8 @@ fn interface_assumed(name: &str, class: &Class) -> Option<(&'static str, &'stati
         (!only(Resource::NVIDIA)).then_some(("CUDA", "take \"cuda\" out of its name"))
     } else if name.contains("ati") {
         let tests_cal = needs.ati_libraries || needs.amd_libraries || needs.without_opencl;
-        let meant = only(Resource::AMD) && (tests_cal || needs.cal_target.least > 0.0);
-        (!meant).then_some(("AMD's old CAL driver", "take \"ati\" out of its name"))
+        let is_intended = only(Resource::AMD) && (tests_cal || needs.cal_target.least > 0.0);
+        (!is_intended).then_some(("AMD's old CAL driver", "take \"ati\" out of its name"))
     } else {
         None
     }

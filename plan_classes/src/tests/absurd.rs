@@ -17,9 +17,9 @@ static WRITTEN: LazyLock<Classes> = LazyLock::new(|| read(&SPEC).0.unwrap());
 fn damage(text: &str, edits: &[(Index, &str)]) -> String {
     let mut pieces: Vec<String> = text.split('>').map(String::from).collect();
     let numeric: Vec<_> =
-        (0..pieces.len()).filter(|&at| pieces[at].starts_with(|c: char| c.is_ascii_digit())).collect();
-    for (at, value) in edits {
-        let piece = &mut pieces[*at.get(&numeric)];
+        (0..pieces.len()).filter(|&index| pieces[index].starts_with(|c: char| c.is_ascii_digit())).collect();
+    for (index, value) in edits {
+        let piece = &mut pieces[*index.get(&numeric)];
         piece.replace_range(..piece.find('<').unwrap(), value);
     }
     pieces.join(">")
@@ -38,10 +38,10 @@ proptest! {
         let preferences = format!("<gpu_share>{share}</gpu_share>");
         let host = Candidate { project_preferences: &preferences, ..candidate(&request) };
         let built_in = Classes::default();
-        let mut random = StdRng::seed_from_u64(1);
+        let mut rng = StdRng::seed_from_u64(1);
         let written = SPEC.split("<name>").skip(1).map(|rest| (&*WRITTEN, rest.split('<').next().unwrap()));
         for (classes, name) in written.chain(EXAMPLES.map(|name| (&built_in, name))) {
-            match classes.evaluate(name, &host, &mut random) {
+            match classes.evaluate(name, &host, &mut rng) {
                 Ok(usage) => {
                     let speeds = [usage.projected_flops, usage.peak_flops];
                     let taken = if usage.resource.is_cpu() { usage.cores } else { usage.devices };

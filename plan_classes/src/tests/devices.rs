@@ -131,7 +131,7 @@ fn a_card_found_only_through_opencl_has_its_capability_for_opencl_classes() {
         "<major>0</major><minor>0</minor>\
          <coproc_opencl><nv_compute_capability_major>8</nv_compute_capability_major></coproc_opencl>",
     );
-    let needing = |interface, least| format!("{NVIDIA}{interface}<min_nvidia_compcap>{least}</min_nvidia_compcap>");
+    let needing = |interface, min| format!("{NVIDIA}{interface}<min_nvidia_compcap>{min}</min_nvidia_compcap>");
     assert!(fits(&needing("<opencl/>", 800), &request));
     assert_eq!(check(&needing("<opencl/>", 806), &request), "needs CUDA compute capability 8.6; this computer has 8.0");
     assert_eq!(

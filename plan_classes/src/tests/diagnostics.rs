@@ -3,28 +3,28 @@ use super::*;
 /// Reads a file with one class, and returns whether it loads and its diagnostics. The class's name is on line 3, and
 /// its elements are on line 4.
 fn findings(name: &str, elements: &str) -> (bool, String) {
-    let (classes, found) =
+    let (classes, diagnostics) =
         read(&format!("<plan_classes>\n<plan_class>\n<name>{name}</name>\n{elements}\n</plan_class>\n</plan_classes>"));
-    (classes.is_some(), found.join("\n"))
+    (classes.is_some(), diagnostics.join("\n"))
 }
 
 fn error(elements: &str) -> String {
-    let (loads, found) = findings("c", elements);
+    let (loads, diagnostics) = findings("c", elements);
     assert!(!loads, "{elements} loads");
-    found
+    diagnostics
 }
 
 fn warning(name: &str, elements: &str) -> String {
-    let (loads, found) = findings(name, elements);
-    assert!(loads, "{found}");
-    found
+    let (loads, diagnostics) = findings(name, elements);
+    assert!(loads, "{diagnostics}");
+    diagnostics
 }
 
 #[test]
 fn a_misspelled_element_is_an_error_with_the_nearest_one() {
     assert_eq!(
         error("<min_gpu_ram>512</min_gpu_ram>"),
-        "spec.xml:4: a plan class has no <min_gpu_ram>; did you mean <min_gpu_ram_mb>?"
+        "spec.xml:4: <min_gpu_ram> is not an element of a plan class; did you mean <min_gpu_ram_mb>?"
     );
     for (given, meant) in
         [("Open_CL", "opencl"), ("min_driver_verison", "min_driver_version"), ("min_cpus", "min_ncpus")]
@@ -35,7 +35,7 @@ fn a_misspelled_element_is_an_error_with_the_nearest_one() {
 
 #[test]
 fn an_element_unlike_any_other_is_a_warning() {
-    let expected = "spec.xml:4: a plan class has no <description>; it is ignored; remove it to silence this";
+    let expected = "spec.xml:4: <description> is not an element of a plan class; it is ignored; remove it to silence this warning";
     assert_eq!(warning("c", "<description>x</description>"), expected);
 }
 
@@ -85,12 +85,12 @@ fn a_file_without_proper_classes_is_an_error() {
 
 #[test]
 fn the_first_of_two_equal_names_counts() {
-    let (classes, found) = read(
+    let (classes, diagnostics) = read(
         "<plan_classes><plan_class><name>c</name><min_batch>7</min_batch></plan_class>\n\
          <plan_class><name>c</name></plan_class></plan_classes>",
     );
     assert_eq!(classes.unwrap().job_bounds("c").batches, 7..=i64::MAX);
-    assert_eq!(found, ["spec.xml:2: \"c\" is defined again, and the first counts; rename or remove this one"]);
+    assert_eq!(diagnostics, ["spec.xml:2: \"c\" is defined twice, and the first definition is used; rename or remove this one"]);
 }
 
 #[test]
@@ -103,21 +103,21 @@ fn a_name_that_misleads_the_client_is_a_warning() {
         ("zcuda", "<gpu_type>amd</gpu_type>", "CUDA"),
         ("opencl_amd", "<gpu_type>amd</gpu_type>", "<opencl/>"),
     ] {
-        let found = warning(name, elements);
-        assert!(found.starts_with("spec.xml:3: ") && found.contains(word), "{name}: {found}");
+        let diagnostics = warning(name, elements);
+        assert!(diagnostics.starts_with("spec.xml:3: ") && diagnostics.contains(word), "{name}: {diagnostics}");
     }
     assert_eq!(warning("native_mt", "") + &warning("opencl_ati", "<gpu_type>ati</gpu_type><opencl/>"), "");
 }
 
 #[test]
 fn a_test_that_can_never_act_is_a_warning() {
-    for (elements, words) in [
+    for (elements, expected) in [
         ("<gpu_type>nvidia</gpu_type><min_cuda_version>12000</min_cuda_version>", "no effect without <cuda/>"),
         ("<min_gpu_ram_mb>512</min_gpu_ram_mb>", "no effect without a <gpu_type>"),
         ("<gpu_type>Nvidia</gpu_type>", "did you mean nvidia?"),
         ("<cpu_feature>AVX2</cpu_feature>", "lower-case"),
-        ("<os_regex>Darwin</os_regex>", "lacks its name"),
+        ("<os_regex>Darwin</os_regex>", "does not include the system's name"),
     ] {
-        assert!(warning("c", elements).contains(words), "{elements}");
+        assert!(warning("c", elements).contains(expected), "{elements}");
     }
 }

@@ -38,9 +38,9 @@ fn evaluate(classes: &Classes, name: &str, request: &Request) -> Result<Usage, U
 }
 
 fn read(text: &str) -> (Option<Classes>, Vec<String>) {
-    let mut found = Diagnostics::new("spec.xml".into());
-    let classes = Classes::read(text, &mut found);
-    (classes, found.iter().map(ToString::to_string).collect())
+    let mut diagnostics = Diagnostics::new("spec.xml".into());
+    let classes = Classes::read(text, &mut diagnostics);
+    (classes, diagnostics.iter().map(ToString::to_string).collect())
 }
 
 fn vector_file(name: &str) -> String {
@@ -53,9 +53,9 @@ fn sample(host: &str) -> Request {
 
 /// Reads a file with one class, and panics if it has an error.
 fn class(name: &str, elements: &str) -> Classes {
-    let (classes, found) =
+    let (classes, diagnostics) =
         read(&format!("<plan_classes><plan_class><name>{name}</name>{elements}</plan_class></plan_classes>"));
-    classes.unwrap_or_else(|| panic!("{found:#?}"))
+    classes.unwrap_or_else(|| panic!("{diagnostics:#?}"))
 }
 
 /// Builds a request from a Linux host with client 8.0.2 and four cores of 4 GFLOPS.
@@ -71,9 +71,9 @@ fn host(more_info: &str, coprocessors: &str) -> Request {
 
 /// Builds a request like `host`, with an NVIDIA GPU of 1000 GFLOPS and 8 GiB. `details` overrides the GPU's elements.
 fn nvidia_host(details: &str) -> Request {
-    let usual = "<count>1</count><peak_flops>1e12</peak_flops><totalGlobalMem>8589934592</totalGlobalMem>\
+    let defaults = "<count>1</count><peak_flops>1e12</peak_flops><totalGlobalMem>8589934592</totalGlobalMem>\
         <major>8</major><minor>6</minor><cudaVersion>12040</cudaVersion><drvVersion>55054</drvVersion>";
-    host("", &format!("<coproc_cuda>{details}{usual}</coproc_cuda>"))
+    host("", &format!("<coproc_cuda>{details}{defaults}</coproc_cuda>"))
 }
 
 /// Returns a summary of the usage, or the reason for refusal.

@@ -35,11 +35,11 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         use Refusal::*;
         let text: &str = match self {
-            Closed => "the project is not sending any just now",
+            Closed => "the project is not sending tasks at the moment",
             Ended => "the project has ended",
             Banned => "the project's admin has blocked this computer",
-            BannedSystem { name } => &format!("the project does not use the system {name}"),
-            BannedProcessor { name } => &format!("the project does not use the processor {name}"),
+            BannedSystem { name } => &format!("the project does not accept the operating system {name}"),
+            BannedProcessor { name } => &format!("the project does not accept the processor {name}"),
             OldClient { needed, has } => {
                 &format!("the project needs BOINC {}; this computer has {}", client_text(*needed), client_text(*has))
             }
@@ -52,83 +52,90 @@ impl fmt::Display for Refusal {
             TooSoon { wait_seconds } => {
                 &format!("the last request is too recent; wait {}", span_text(wait_seconds.ceil()))
             }
-            OwnJobsOnly => "this account runs only tasks that are meant for it, and none is waiting",
-            HoldsExclusive => "this computer has a task that needs all of it, and gets more once that is reported",
+            OwnJobsOnly => "this account runs only tasks that are assigned to it, and none is waiting",
+            HoldsExclusive => {
+                "this computer has a task that needs the whole computer; it will get more after reporting that task"
+            }
             Reserved => {
-                "this computer is next in line for a task that needs all of it, and gets that once its other tasks are done"
+                "this computer is next in line for a task that needs the whole computer; it will get that task when \
+                 its other tasks are done"
             }
             NothingQueued => "has no tasks waiting",
             NothingThatFits => "none of the waiting tasks is for this computer",
-            ReplyFull => "the other tasks of this reply leave no room for more",
+            ReplyFull => "the tasks just sent for other devices leave no room for more",
 
             Deprecated => "is no longer in use",
             AppHeld => "is held by the project for now",
-            DamagedFile { name } => &format!("waits for its file {name}, which is missing or damaged on the server"),
+            DamagedFile { name } => &format!("needs the file {name}, which is missing or damaged on the server"),
             NotSelected => "is not among the apps chosen in your preferences",
             Beta => "is in testing, and your preferences do not allow test work",
-            Keyword { id } => &format!("has tasks with the keyword {id}, to which you said no"),
-            OthersJobs => "has tasks that are meant for others",
-            AssignmentOff { option } => &format!("has tasks that wait for <{option}> in config.xml"),
+            Keyword { id } => &format!("has tasks with the keyword {id}, which your preferences exclude"),
+            OthersJobs => "has tasks that are meant for other users or computers",
+            AssignmentOff { option } => &format!("has tasks that are sent only if <{option}> is set in config.xml"),
             SlowTurnaround => "has urgent tasks, which go only to computers that return them quickly",
-            NoRedundancyClass => "compares results among like computers, and knows no class for this one",
+            NoRedundancyClass => {
+                "compares results only between similar computers, and this computer fits none of its classes"
+            }
             OtherRedundancyClass => "has tasks that are bound to another class of computer",
-            NoOwnProgramsAllowed => "compares results of one version, so it cannot use the programs in app_info.xml",
-            AlreadyHasOne => "sends each computer one task, and this one has had it",
+            NoOwnProgramsAllowed => {
+                "compares only results from the same version, so it cannot use the programs in app_info.xml"
+            }
+            AlreadyHasOne => "sends one task to each computer, and has already sent one to this computer",
             BatchHeld => "has tasks that are on hold, with urgency 0",
             OtherHostClass => "has tasks that are meant for another kind of computer",
             SpreadFull { had } => {
-                &format!("has tasks that are spread over several computers; this one has had its {had}")
+                &format!("has tasks that are spread over several computers; this one has had its share of {had}")
             }
             ShareLimit { name, allowed } => &format!("has tasks whose submitter is at the limit {name} = {allowed}"),
-            NotEmpty => "has tasks that need a whole computer, and this one has others to do",
+            NotEmpty => "has tasks that need a whole computer, and this one is still busy with other tasks",
             AccountLimit { allowed, valid } => &format!(
-                "this account may hold {allowed} at a time, and its computers do; it has {valid} valid so far, and each \
-                 valid result raises the limit by one"
+                "this account has reached its limit of tasks in progress ({allowed}); each valid result raises the \
+                 limit by one ({valid} valid so far)"
             ),
             AccountQuota { allowed } => {
                 &format!("this account has been sent its quota of {allowed} for today; valid results raise the quota")
             }
 
             NoPlatform { platform } => &format!("has no version for the platform {platform}"),
-            NoVersionForResource { needs } if needs.is_empty() => "has no version for it",
+            NoVersionForResource { needs } if needs.is_empty() => "has no version for this type of device",
             NoVersionForResource { needs } => {
                 let needs: Vec<_> = needs.iter().map(ToString::to_string).collect();
                 &format!("needs a device that this computer lacks: {}", needs.join(" or "))
             }
             NoOwnVersion => "has no usable version in app_info.xml",
             CommittedElsewhere => "has tasks that are bound to a version that this computer cannot use",
-            Retired => "has a newer version, or has deprecated this one",
+            Retired => "no longer uses this version, which is deprecated or replaced by a newer one",
             Paused => "has tasks that are paused, because their first results all failed or disagreed",
             Pinned { number } => &format!("has tasks that need its version {number}, which this computer cannot use"),
             Needs64Bits { memory } => &format!("needs a 64-bit program for its tasks of {}", size_text(*memory)),
             NeedsWrapper => "has tasks that only a wrapped version can run",
             OtherDevice(None) => "has tasks that are for the CPU",
             OtherDevice(Some(GpuType::Any)) => "has tasks that need a GPU",
-            OtherDevice(Some(GpuType::Only(it))) if it.is_generic() => {
-                &format!("has tasks that need a coprocessor of type {it}")
+            OtherDevice(Some(GpuType::Only(resource))) if resource.is_generic() => {
+                &format!("has tasks that need a coprocessor of type {resource}")
             }
-            OtherDevice(Some(GpuType::Only(it))) => &format!("has tasks that need an {it}"),
+            OtherDevice(Some(GpuType::Only(resource))) => &format!("has tasks that need an {resource}"),
             OtherShape => "has tasks that ask for another kind of device",
             Class(unfit) => return unfit.fmt(f),
             TooFewDevices { resource, needed, has } => {
-                let unit = if resource.is_cpu() { "cores".into() } else { format!("of the {resource}") };
+                let unit = if resource.is_cpu() { "cores".into() } else { format!("devices of type {resource}") };
                 &format!("needs {needed} {unit} for each task; this computer can use {has}")
             }
-            OutOfBounds => "has tasks whose numbers are outside the plan class's bounds",
+            OutOfBounds => "has tasks whose id or batch id is outside the plan class's bounds",
             ClientLacksPlanClasses => "needs a newer BOINC client to use more than one core",
-            Declined => "your preferences for this project rule it out",
+            Declined => "your preferences for this project exclude this type of device",
             Unreliable => "has urgent tasks, which go only to computers with ten valid results in a row",
             Quota { allowed } => {
                 &format!("has sent this computer its quota of {allowed} for today; valid results raise the quota")
             }
             Limit { allowed, of_app: true, .. } => {
-                &format!("lets a computer hold {allowed} at a time, and this one does")
+                &format!("has reached its limit of tasks in progress ({allowed}) on this computer")
             }
             Limit { allowed, by_owner, .. } => {
-                let whose = if *by_owner { "your preferences allow" } else { "the project allows" };
-                &format!("this computer holds the {allowed} at a time that {whose}")
+                let source = if *by_owner { "your preferences" } else { "the project" };
+                &format!("this computer has reached the limit of tasks in progress ({allowed}) set by {source}")
             }
-            NotRequested => "runs on a device for which no work was asked",
+            NotRequested => "runs on a device for which no work was requested",
             ClientVersion { lowest, highest, has } => {
                 let bounds = [("from", lowest), ("up to", highest)];
                 let bounds =
@@ -164,15 +171,16 @@ impl fmt::Display for Refusal {
                 span_text(*allowed_seconds),
                 span_text(*needed_seconds)
             ),
-            WouldDelayOthers => "has tasks that would be late here, or make others late",
+            WouldDelayOthers => "has tasks that would be late on this computer, or would make other tasks late",
             HasSibling { per_user: true } => {
-                "has sent you each of its waiting tasks before; they need another volunteer"
+                "has already sent you each of its waiting tasks; they need another volunteer"
             }
             HasSibling { per_user: false } => {
-                "has sent each of its waiting tasks here before; they need another computer"
+                "has already sent each of its waiting tasks to this computer; they need another computer"
             }
             SameComputer => {
-                "has sent its waiting tasks to this computer before, also under another account; they need another computer"
+                "has already sent its waiting tasks to this computer, possibly under another account; they need \
+                 another computer"
             }
             SameNetwork { wait_seconds } => &format!(
                 "has tasks that were sent to this network before; they wait up to {} for a computer elsewhere",

@@ -38,7 +38,7 @@ impl Options {
     pub fn resolve(&self, coprocessors: &[Resource]) -> Result<Vec<Request>, String> {
         let gpu_type = self.gpu_type.as_deref().map(|name| gpu_type_named(name, coprocessors)).transpose()?;
         if self.gpus == Some(0) && gpu_type.is_some() {
-            return Err("--gpus-per-task 0 asks for no GPU, and --gpu-type for one; leave out one of them".into());
+            return Err("--gpus-per-task 0 asks for no GPU, but --gpu-type asks for one; leave out one of them".into());
         }
         let Some(list) = &self.scales else { return Ok(vec![self.request(None, gpu_type)?]) };
         let sizing = [
@@ -46,9 +46,9 @@ impl Options {
             ("--cores-per-task", self.cores.is_some()),
             ("--gpus-per-task", self.gpus.is_some()),
         ];
-        if let Some((option, _)) = sizing.iter().find(|it| it.1) {
+        if let Some((option, _)) = sizing.iter().find(|(_, is_given)| *is_given) {
             return Err(format!(
-                "--scale alone decides a task's size, so it cannot go with {option}; leave out one of them"
+                "--scale sets a task's size, so it cannot be combined with {option}; leave out one of them"
             ));
         }
         let scales = list.clone().unwrap_or_else(|| Scale::all(gpu_type.is_some()));
@@ -89,12 +89,12 @@ impl Options {
         let mut request =
             Request { tasks, nodes, shape, scale, memory, time_limit, replicas, quorum, urgency, derived };
         request.derived.extend(
-            request.most_per_host().map(|most| format!("at most {most} to a host, from the tasks and {nodes_from}")),
+            request.most_per_host().map(|max| format!("tasks per host = at most {max}, from the number of tasks and {nodes_from}")),
         );
         let per_task = request.memory_per_task().filter(|_| !matches!(memory, Some(MemoryAsk::PerTask(_))));
         request
             .derived
-            .extend(per_task.map(|bytes| format!("memory = {bytes} bytes, from the figure for each core or GPU")));
+            .extend(per_task.map(|bytes| format!("memory = {bytes} bytes, from the memory per core or GPU")));
         Ok(request)
     }
 
@@ -103,7 +103,7 @@ impl Options {
         let is_sized = self.nodes.is_some() || self.cores.is_some() || self.gpus.is_some() || scale.is_some();
         if !(is_sized || self.exclusive || gpu_type.is_some()) {
             derived
-                .push("every version competes and its plan class sizes the task, since no size was asked for".into());
+                .push("no size was given, so any version may be used and its plan class sets the task's size".into());
             return None;
         }
         let nodes_alone = self.nodes.is_some() && self.tasks.is_none() && self.cores.is_none() && !has_gpus;
@@ -118,13 +118,13 @@ impl Options {
             derived.push("gpu_type = any, by default".into());
         }
         let gpu_type = gpu_type.or(has_gpus.then_some(GpuType::Any));
-        let (usual, why) =
-            if exclusive { (None, "all that the host has, being exclusive") } else { (Some(1), "1, by default") };
+        let (default, explanation) =
+            if exclusive { (None, "all that the host has, because the task is exclusive") } else { (Some(1), "1, by default") };
         for (key, is_absent) in [("cores", self.cores.is_none()), ("gpus", gpu_type.is_some() && self.gpus.is_none())] {
-            derived.extend((is_absent && scale.is_none()).then(|| format!("{key}_per_task = {why}")));
+            derived.extend((is_absent && scale.is_none()).then(|| format!("{key}_per_task = {explanation}")));
         }
         let size =
-            scale.map_or(Size::Counts { cores: self.cores.or(usual), gpus: self.gpus.or(usual) }, |scale| scale.size);
+            scale.map_or(Size::Counts { cores: self.cores.or(default), gpus: self.gpus.or(default) }, |scale| scale.size);
         Some(Shape { size, exclusive, gpu_type })
     }
 
@@ -197,8 +197,8 @@ fn gpu_type_named(name: &str, coprocessors: &[Resource]) -> Result<GpuType, Stri
     let known = Resource::VENDORS.into_iter().rev().chain(others).map(GpuType::Only);
     let known: Vec<_> = [GpuType::Any].into_iter().chain(known).collect();
     // Host listings use the names intel_gpu and apple_gpu, so the `_gpu` suffix is accepted too.
-    let is_named = |it: &&GpuType| {
-        [gpu_type_name(it).to_string(), format!("{}_gpu", gpu_type_name(it))].contains(&name.to_lowercase())
+    let is_named = |gpu_type: &&GpuType| {
+        [gpu_type_name(gpu_type).to_string(), format!("{}_gpu", gpu_type_name(gpu_type))].contains(&name.to_lowercase())
     };
     known.iter().find(is_named).cloned().ok_or_else(|| {
         format!(

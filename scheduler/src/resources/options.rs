@@ -56,8 +56,8 @@ impl Options {
     pub fn read<'a>(given: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Options, String> {
         let mut options = Options::default();
         for (key, text) in given {
-            let option = KEYS.iter().find(|it| it.0 == key).map_or(key, |it| it.1);
-            options.set(key, text).map_err(|why| format!("{option}: {why}"))?;
+            let option = KEYS.iter().find(|&&(known, _)| known == key).map_or(key, |&(_, option)| option);
+            options.set(key, text).map_err(|error| format!("{option}: {error}"))?;
         }
         Ok(options)
     }
@@ -84,9 +84,9 @@ impl Options {
             "bank" => self.bank = Some(text.into()),
             "max_classes" => self.max_classes = Some(whole(text, 1..=1000)?),
             _ => {
-                let keys = || KEYS.iter().map(|it| it.0).filter(|key| !key.starts_with("default_"));
+                let keys = || KEYS.iter().map(|&(key, _)| key).filter(|key| !key.starts_with("default_"));
                 return Err(match muster_config::nearest(key, keys()) {
-                    Some(near) => format!("there is no such resource key; did you mean {near}?"),
+                    Some(suggestion) => format!("there is no such resource key; did you mean {suggestion}?"),
                     None => {
                         format!("there is no such resource key; choose from {}", keys().collect::<Vec<_>>().join(", "))
                     }

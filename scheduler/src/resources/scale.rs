@@ -39,7 +39,7 @@ impl Scale {
         let numbers: Vec<_> = name.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty()).collect();
         let cores = |text| Some(Size::Counts { cores: Some(whole(text, 1..=4096).ok()?), gpus: Some(1) });
         let gpus = |text| whole(text, 1..=64).ok().map(Size::Gpus);
-        let nodes = |text, least| whole(text, least..=100_000_000).ok().map(Some);
+        let nodes = |text, min| whole(text, min..=100_000_000).ok().map(Some);
         let (size, nodes) = match numbers[..] {
             [count] if name.contains("core") => (cores(count)?, None),
             [count] if name.contains("gpu") => (gpus(count)?, None),
@@ -59,13 +59,13 @@ impl FromStr for Scale {
     fn from_str(name: &str) -> Result<Scale, String> {
         match Scale::guess(name) {
             None if name == "all" => {
-                Err("all stands for every scale, so it cannot be in a list; write it alone".into())
+                Err("\"all\" means every scale, so it cannot be part of a list; write it alone".into())
             }
             Some(scale) if scale.to_string() == name => Ok(scale),
             Some(scale) => Err(format!("there is no scale {name:?}; did you mean {scale}?")),
             None => Err(format!(
-                "there is no scale {name:?}; write all by itself, or names such as 4_cores, 2_gpus, 1_2_node, 1_4_node, \
-                 1_8_node, 2_nodes, 1cpn_2nodes and 1gpn_2nodes"
+                "there is no scale {name:?}; write \"all\" by itself, or names such as 4_cores, 2_gpus, 1_2_node, \
+                 1_4_node, 1_8_node, 2_nodes, 1cpn_2nodes and 1gpn_2nodes"
             )),
         }
     }

@@ -26,23 +26,23 @@ pub enum Outcome {
 pub fn plan_sweep(
     members: &[Request],
     surveys: &BTreeMap<HostClass, Vec<Survey>>,
-    most_classes: usize,
+    max_classes: usize,
 ) -> Vec<Planned> {
     let mut classes: Vec<_> = surveys.iter().collect();
     classes.sort_by_key(|(_, surveys)| Reverse(surveys.first().map(|survey| survey.active_hosts)));
     let mut plan = Vec::new();
-    for (class, surveys) in classes.into_iter().take(most_classes) {
+    for (class, surveys) in classes.into_iter().take(max_classes) {
         let mut running = Vec::new();
         for (member, (request, survey)) in members.iter().zip(surveys).enumerate() {
             let exclusive = request.shape.as_ref().is_some_and(|shape| shape.exclusive);
-            let essence =
-                (request.tasks, request.nodes.unwrap_or(1), survey.largest.map(|it| (it.cores, it.gpus)), exclusive);
-            let outcome = match (survey.shortfall(), running.iter().find(|(_, earlier)| *earlier == essence)) {
+            let signature =
+                (request.tasks, request.nodes.unwrap_or(1), survey.largest.map(|fit| (fit.cores, fit.gpus)), exclusive);
+            let outcome = match (survey.shortfall(), running.iter().find(|(_, earlier)| *earlier == signature)) {
                 (Some(shortfall), _) => Outcome::Skipped(shortfall.to_string()),
                 (None, Some(&(earlier, _))) => Outcome::Duplicate(earlier),
                 (None, None) => Outcome::Run,
             };
-            running.extend((outcome == Outcome::Run).then_some((member, essence)));
+            running.extend((outcome == Outcome::Run).then_some((member, signature)));
             plan.push(Planned { class: class.clone(), member, outcome });
         }
     }

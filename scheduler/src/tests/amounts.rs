@@ -21,7 +21,7 @@ fn a_reply_holds_so_many_tasks_for_each_core_and_weighted_gpu() {
 
 #[test]
 fn no_absurd_number_draws_more_than_an_honest_fast_host_gets() {
-    let sent = |ask: &Ask| World::new("<max_wus_to_send>0</max_wus_to_send>", &[""]).submit(tasks(600)).count(ask);
+    let sent = |request: &Ask| World::new("<max_wus_to_send>0</max_wus_to_send>", &[""]).submit(tasks(600)).count(request);
     let asking = host(10).cpu(30_000.0, 4);
     let honest = sent(&asking.clone().cpu(30_000.0, 64).info("p_ncpus", 64).info("p_fpops", 2e10));
     for value in ["-5e9", "nan", "inf", "1e300", "1e-300"] {
@@ -39,7 +39,7 @@ fn no_absurd_number_draws_more_than_an_honest_fast_host_gets() {
 
 #[test]
 fn memory_disk_and_bandwidth_are_refused_with_their_figures() {
-    let check = |work, ask: &Ask| World::new("", &[""]).submit(work).check(ask);
+    let check = |work, request: &Ask| World::new("", &[""]).submit(work).check(request);
     let half = "<global_preferences><ram_max_used_busy_pct>25</ram_max_used_busy_pct><ram_max_used_idle_pct>50</ram_max_used_idle_pct></global_preferences>";
     assert_eq!(
         check(
@@ -61,10 +61,10 @@ fn memory_disk_and_bandwidth_are_refused_with_their_figures() {
 #[test]
 fn computing_preferences_are_the_working_ones_or_else_the_newest() {
     let preferences = |time, percent| format!("<mod_time>{time}</mod_time><max_ncpus_pct>{percent}</max_ncpus_pct>");
-    let check = |ask: Ask| {
+    let check = |request: Ask| {
         let mut world = World::new("", &["threads"]).submit(tasks(1));
         world.user.computing_preferences = Some(preferences(20, 50));
-        let reply = world.serve(&ask).reply;
+        let reply = world.serve(&request).reply;
         (reply.tasks[0].version.cores, reply.visitor.unwrap().computing_preferences.is_some())
     };
     assert_eq!(check(usual(1, 0).set("global_preferences", preferences(10, 75))), (2.0, true));

@@ -20,9 +20,9 @@ fn the_second_instance_uses_the_version_of_the_first() {
 
 #[test]
 fn a_commitment_holds_and_is_served_within_the_round_that_makes_it() {
-    let served =
+    let outcomes =
         committing("", &["", "gpu"], 1).serve_together(&[usual(0, 1), host(20).cpu(0.0, 1), usual(0, 1).named(30)]);
-    assert_eq!(served.iter().map(|served| served.reply.tasks.len()).collect::<Vec<_>>(), [1, 0, 1]);
+    assert_eq!(outcomes.iter().map(|outcome| outcome.reply.tasks.len()).collect::<Vec<_>>(), [1, 0, 1]);
 }
 
 #[test]
@@ -45,9 +45,9 @@ fn a_committed_job_keeps_a_version_that_is_superseded_or_deprecated() {
         world.serve(&usual(1, 0));
         world.add_version("a", 101, "");
         world.version(1).deprecated = deprecated;
-        let tasks = world.serve(&usual(2, 0).named(20)).reply.tasks;
+        let instances = world.serve(&usual(2, 0).named(20)).reply.tasks;
         assert_eq!(
-            tasks.iter().map(|it| (it.job_name.as_str(), it.version.number.0)).collect::<Vec<_>>(),
+            instances.iter().map(|instance| (instance.job_name.as_str(), instance.version.number.0)).collect::<Vec<_>>(),
             [("j1", 100), ("j2", 101)]
         );
     }
@@ -120,14 +120,14 @@ fn a_host_outside_every_class_is_told_so() {
     let mut world = World::new("", &[""]).submit(tasks(1));
     world.app("a").settings.homogeneous_redundancy = 2;
     let message = world.serve(&usual(1, 0).info("os_name", "Haiku")).reply.messages.remove(0);
-    assert!(message.notice && message.text.contains("knows no class for this one"), "{message:?}");
+    assert!(message.notice && message.text.contains("this computer fits none of its classes"), "{message:?}");
 }
 
 #[test]
 fn only_a_trusted_host_runs_a_job_alone_and_even_then_not_always() {
     let checked = |valid| {
-        let traits = Traits { quorum_if_untrusted: Some(2), ..Traits::default() };
-        let mut world = World::new("<one_result_per_user_per_wu/>", &[""]).submit(Work { traits, ..tasks(200) });
+        let attributes = Traits { quorum_if_untrusted: Some(2), ..Traits::default() };
+        let mut world = World::new("<one_result_per_user_per_wu/>", &[""]).submit(Work { traits: attributes, ..tasks(200) });
         world.record(1, "cpu").consecutive_valid = valid;
         (0..200).for_each(|_| assert_eq!(world.count(&usual(1, 0)), 1));
         world.jobs.values().filter(|job| job.progress.quorum == 2 && job.has_unsent()).count()

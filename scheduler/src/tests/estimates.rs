@@ -8,9 +8,9 @@ fn gpu_speed(options: &str, prepare: impl FnOnce(&mut World)) -> String {
     giga(world.first_task(&usual(0, 1)).version.flops)
 }
 
-fn time_limit(world: &mut World, ask: &Ask) -> f64 {
-    let task = world.first_task(ask);
-    (task.fpops_bound / task.version.flops).round()
+fn time_limit(world: &mut World, request: &Ask) -> f64 {
+    let instance = world.first_task(request);
+    (instance.fpops_bound / instance.version.flops).round()
 }
 
 #[test]
@@ -43,9 +43,9 @@ fn a_measured_speed_is_at_most_250_times_theory() {
 
 #[test]
 fn the_speed_that_is_paid_is_capped_on_every_path() {
-    let paid = |class, ask: Ask| {
+    let paid = |class, request: Ask| {
         let mut world = World::new("", &[class]).submit(tasks(1));
-        world.first_task(&ask);
+        world.first_task(&request);
         giga(world.job(1).instances[0].assignment.as_ref().unwrap().flops_estimate)
     };
     let boastful = usual(1, 0).info("p_fpops", 900e9);
@@ -68,8 +68,8 @@ fn percentiles_need_enough_hosts() {
 #[test]
 fn each_task_is_logged_with_its_estimate_and_limit() {
     let cost = Cost { fpops_estimate: 4e12, fpops_bound: Some(4e13), ..COST };
-    let served = World::new("<debug_send/>", &[""]).submit(Work { cost, ..tasks(1) }).serve(&usual(1, 0));
-    assert_eq!(served.log, ["sent j1_0: estimated to run 1000 s, and at most 10000 s"]);
+    let outcome = World::new("<debug_send/>", &[""]).submit(Work { cost, ..tasks(1) }).serve(&usual(1, 0));
+    assert_eq!(outcome.log, ["sent j1_0: estimated to run 1000 s, and at most 10000 s"]);
 }
 
 #[test]
@@ -84,10 +84,10 @@ fn without_a_bound_a_task_may_run_to_its_deadline_however_the_estimate_moves() {
 fn a_huge_claimed_peak_never_cuts_the_limit_to_seconds() {
     let cost = Cost { fpops_estimate: 1e12, fpops_bound: Some(1e13), ..COST };
     let mut world = World::new("", &["gpu"]).submit(Work { cost, ..tasks(2) });
-    let ask = host(10).with("<coprocs><coproc_cuda><count>1</count><peak_flops>9e14</peak_flops><req_secs>1</req_secs></coproc_cuda></coprocs>");
-    assert_eq!(time_limit(&mut world, &ask), 227.0);
+    let request = host(10).with("<coprocs><coproc_cuda><count>1</count><peak_flops>9e14</peak_flops><req_secs>1</req_secs></coproc_cuda></coprocs>");
+    assert_eq!(time_limit(&mut world, &request), 227.0);
     world.app("a").norms.pfcs.insert(VersionId(1), average(101, 1.0));
-    assert_eq!(time_limit(&mut world, &ask), 121.0);
+    assert_eq!(time_limit(&mut world, &request), 121.0);
 }
 
 #[test]
@@ -104,15 +104,15 @@ fn the_limit_allows_for_a_hosts_slower_gpu() {
 fn a_volunteers_own_program_is_sent_no_version_and_a_scaled_estimate() {
     let mut world = World::new("", &[]).submit(tasks(2));
     *world.record(0, "cpu") = measured(11, 20e9);
-    let ask = usual(1, 0).supplying("<flops>5e9</flops>");
-    assert_eq!(giga(world.first_task(&ask).fpops_estimate), giga(0.25 * COST.fpops_estimate));
-    let xml = world.xml(&ask);
+    let request = usual(1, 0).supplying("<flops>5e9</flops>");
+    assert_eq!(giga(world.first_task(&request).fpops_estimate), giga(0.25 * COST.fpops_estimate));
+    let xml = world.xml(&request);
     assert!(xml.contains("<version_num>7<") && !xml.contains("<app_version>"), "{xml}");
 }
 
 /// Sends the host an instance, and returns the peak speed that it claimed and the capped one used for credit.
-fn peaks(world: &mut World, ask: &Ask) -> [String; 2] {
-    world.first_task(ask);
+fn peaks(world: &mut World, request: &Ask) -> [String; 2] {
+    world.first_task(request);
     let sent = world.job(1).instances[0].assignment.as_ref().unwrap();
     [sent.claimed_flops, sent.flops_estimate].map(giga)
 }
@@ -128,13 +128,13 @@ fn a_core_is_capped_on_every_path_to_credit() {
 
     let mut liar = usual(1, 0).request();
     liar.profile.flops = 1e12;
-    let mut own = liar.clone();
-    own.profile.platforms = vec!["anonymous".into()];
+    let mut anonymous = liar.clone();
+    anonymous.profile.platforms = vec!["anonymous".into()];
     let app = "a".into();
     let number = VersionNumber(100);
     let platform = LINUX.into();
     let plan_class = String::new();
-    own.situation.own_versions.push(request::OwnVersion {
+    anonymous.situation.own_versions.push(request::OwnVersion {
         app,
         number,
         platform,
@@ -143,7 +143,7 @@ fn a_core_is_capped_on_every_path_to_credit() {
         coprocessor: None,
         flops: 1e18,
     });
-    for (class, request, cores) in [("", &liar, 1.0), ("threads", &liar, 4.0), ("", &own, 1.0)] {
+    for (class, request, cores) in [("", &liar, 1.0), ("threads", &liar, 4.0), ("", &anonymous, 1.0)] {
         let mut world = World::new("", &[class]).submit(tasks(1));
         world.round(&[(world.caller(request), request.clone())]);
         let sent = world.job(1).instances[0].assignment.as_ref().unwrap();
@@ -165,8 +165,8 @@ fn a_coprocessor_is_capped_for_credit_once_over_twenty_hosts_have_one() {
 fn a_versions_class_and_not_its_name_says_whether_it_is_a_cpu_one() {
     let mut world = World::new("", &["static_avx", "foobar", ""]);
     world.add_version("a", 101, "");
-    let served = world.apps[&AppId(1)].served_versions(&world.rules.classes);
+    let versions = world.apps[&AppId(1)].served_versions(&world.rules.classes);
     let cpu = credit::Processor::Cpu;
     let coprocessor = credit::Processor::Coprocessor;
-    assert_eq!(served, [(VersionId(1), cpu), (VersionId(2), coprocessor), (VersionId(4), cpu)]);
+    assert_eq!(versions, [(VersionId(1), cpu), (VersionId(2), coprocessor), (VersionId(4), cpu)]);
 }

@@ -38,19 +38,19 @@ fn a_lost_task_that_is_no_longer_wanted_is_written_off() {
         let mut world = World::new("<resend_lost_results/><one_result_per_host_per_wu/>", &[""]).submit(tasks(1));
         world.serve(&usual(1, 0));
         change(&mut world);
-        assert_mentions(&world.xml(&usual(1, 0).holding(&[])), &["The lost task j1_0 is given up: "]);
+        assert_mentions(&world.xml(&usual(1, 0).holding(&[])), &["The lost task j1_0 will not be sent again: "]);
         assert_eq!(world.job(1).instances[0].state, InstanceState::NoReply);
     }
 }
 
 #[test]
 fn a_lost_task_whose_memory_is_set_aside_still_needs_its_disk() {
-    let traits = Traits { memory: Some(MemoryAsk::PerTask(5 << 30)), ..Traits::default() };
-    let mut world = World::new(RESENDING, &[""]).submit(Work { traits, ..tasks(1) });
+    let attributes = Traits { memory: Some(MemoryAsk::PerTask(5 << 30)), ..Traits::default() };
+    let mut world = World::new(RESENDING, &[""]).submit(Work { traits: attributes, ..tasks(1) });
     world.serve(&usual(1, 0));
     let lost = usual(1, 0).holding(&[]);
     assert_eq!(world.check(&lost), "j1_0");
-    assert_mentions(&world.xml(&lost.info("d_free", 1)), &["The lost task j1_0 is given up: a needs 1.0 GiB of disk"]);
+    assert_mentions(&world.xml(&lost.info("d_free", 1)), &["The lost task j1_0 will not be sent again: a needs 1.0 GiB of disk"]);
 }
 
 #[test]
@@ -66,8 +66,8 @@ fn a_repeated_success_shows_a_lost_reply_even_with_resending_off() {
 fn every_report_is_acknowledged_up_to_the_limit() {
     let mut world = World::new("<report_max>3</report_max>", &[""]).submit(tasks(1));
     world.serve(&usual(1, 0));
-    let ask = ["later", "unknown", "j1_0", "j1_0"].into_iter().fold(usual(0, 0), |ask, name| ask.reporting(name, 0));
-    assert_eq!(world.serve(&ask).reply.acks, ["j1_0", "j1_0", "unknown"]);
+    let request = ["later", "unknown", "j1_0", "j1_0"].into_iter().fold(usual(0, 0), |request, name| request.reporting(name, 0));
+    assert_eq!(world.serve(&request).reply.acks, ["j1_0", "j1_0", "unknown"]);
     assert_eq!(world.job(1).instances[0].state, InstanceState::Unchecked);
 }
 

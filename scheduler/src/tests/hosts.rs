@@ -45,20 +45,20 @@ impl Ask {
     }
 
     pub(super) fn device(self, kind: &str, count: u32, seconds: f64, idle: u32) -> Ask {
-        let (tag, own) = match kind {
+        let (tag, details) = match kind {
             "nvidia" => ("coproc_cuda", "<peak_flops>1e12</peak_flops><drvVersion>55054</drvVersion>".into()),
             "amd" => ("coproc_ati", "<peak_flops>1e12</peak_flops>".into()),
             _ => ("coproc", format!("<type>{kind}</type>")),
         };
         let asked =
             format!("<count>{count}</count><req_secs>{seconds}</req_secs><req_instances>{idle}</req_instances>");
-        Ask { devices: format!("{}<{tag}>{own}{asked}</{tag}>", self.devices), ..self }
+        Ask { devices: format!("{}<{tag}>{details}{asked}</{tag}>", self.devices), ..self }
     }
 
     pub(super) fn holding(self, names: &[&str]) -> Ask {
         self.set(
             "other_results",
-            names.iter().map(|it| format!("<other_result><name>{it}</name></other_result>")).collect::<String>(),
+            names.iter().map(|name| format!("<other_result><name>{name}</name></other_result>")).collect::<String>(),
         )
     }
 

@@ -6,8 +6,8 @@ use super::*;
 fn a_host_is_known_by_id_then_by_its_own_id_then_by_its_hardware() {
     let original = host(10).set("rpc_seqno", 5);
     let known = [Caller::new(&original.request(), user(1, UserSettings::default()), HostId(10), Time(0)).host];
-    let check = |id, ask: Ask| {
-        let request = ask.request();
+    let check = |id, request: Ask| {
+        let request = request.request();
         let user = user(id, UserSettings::default());
         let host =
             known.iter().find(|host| host.answers_to(&request, &user)).or(Host::recognise(&request, &user, &known));

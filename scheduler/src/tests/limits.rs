@@ -7,9 +7,9 @@ fn greedy() -> Ask {
 }
 
 /// Serves the request and returns how many instances of each plan class were sent.
-fn by_class(world: &mut World, ask: &Ask, classes: &[&str]) -> Vec<usize> {
-    let tasks = world.serve(ask).reply.tasks;
-    classes.iter().map(|class| tasks.iter().filter(|task| task.version.plan_class == *class).count()).collect()
+fn by_class(world: &mut World, request: &Ask, classes: &[&str]) -> Vec<usize> {
+    let instances = world.serve(request).reply.tasks;
+    classes.iter().map(|class| instances.iter().filter(|instance| instance.version.plan_class == *class).count()).collect()
 }
 
 #[test]
@@ -26,8 +26,8 @@ fn generic_coprocessors_have_limits_of_their_own() {
     let classes = ["foobar", "gates", ""];
     let limits = "<project><gpu_limit><jobs>2</jobs></gpu_limit><cpu_limit><jobs>1</jobs></cpu_limit></project>";
     let mut world = World::new("", &classes).limited(limits).submit(tasks(99));
-    let ask = host(10).cpu(1e6, 0).device("miner_asic", 1, 1e6, 0).device("fpga", 1, 1e6, 0);
-    assert_eq!(by_class(&mut world, &ask, &classes), [2, 2, 1]);
+    let request = host(10).cpu(1e6, 0).device("miner_asic", 1, 1e6, 0).device("fpga", 1, 1e6, 0);
+    assert_eq!(by_class(&mut world, &request, &classes), [2, 2, 1]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use muster_protocol::files::Layout;
 
 fn in_one_batch(options: &str, all: impl IntoIterator<Item = Traits>) -> World {
     all.into_iter()
-        .fold(World::new(options, &[""]), |world, traits| world.submit(Work { batch: Some(1), traits, ..tasks(1) }))
+        .fold(World::new(options, &[""]), |world, attributes| world.submit(Work { batch: Some(1), traits: attributes, ..tasks(1) }))
 }
 
 fn urgent(priority: i32) -> Traits {
@@ -106,10 +106,10 @@ fn urgent_jobs_go_to_reliable_hosts_with_a_shorter_deadline() {
         "<reliable_on_priority>5</reliable_on_priority><reliable_max_avg_turnaround>1000</reliable_max_avg_turnaround>
         <reliable_reduced_delay_bound>0.05</reliable_reduced_delay_bound><daily_result_quota>9</daily_result_quota>";
     let reliable = Record { consecutive_valid: 10, turnaround: average(11, 900.0), ..Record::default() };
-    let check = |record, ask: Ask| {
+    let check = |record, request: Ask| {
         let mut world = in_one_batch(options, [urgent(5)]);
         *world.record(1, "cpu") = record;
-        world.serve(&ask).reply.tasks.first().map(|task| task.deadline.since(world.now).as_secs())
+        world.serve(&request).reply.tasks.first().map(|instance| instance.deadline.since(world.now).as_secs())
     };
     assert_eq!(check(reliable, usual(1, 0)), Some(6000), "twice its duration");
     assert_eq!(check(reliable, usual(1, 0).info("p_fpops", 8e9)), Some(4320));

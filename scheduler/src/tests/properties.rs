@@ -76,12 +76,12 @@ impl Scene {
         let mut world = World::new(&options, &[]).limited(&limits);
         let mut spec = String::new();
         APPS.iter().for_each(|app| world.app(app).settings.homogeneous_app_version = self.homogeneous);
-        for (place, Class { app, resource, min_cores }) in self.classes.iter().enumerate() {
+        for (index, Class { app, resource, min_cores }) in self.classes.iter().enumerate() {
             let device =
                 if *resource == 0 { String::new() } else { format!("<gpu_type>{}</gpu_type>", RESOURCES[*resource]) };
             spec +=
-                &format!("<plan_class><name>c{place}</name>{device}<min_ncpus>{min_cores}</min_ncpus></plan_class>");
-            world.add_version(APPS[*app], 100, &format!("c{place}"));
+                &format!("<plan_class><name>c{index}</name>{device}<min_ncpus>{min_cores}</min_ncpus></plan_class>");
+            world.add_version(APPS[*app], 100, &format!("c{index}"));
         }
         let mut found = Diagnostics::new(String::new());
         world.rules.classes =
@@ -101,34 +101,34 @@ impl Scene {
         HostId((10 * (host / 2 + 1) + host % 2) as i64)
     }
 
-    fn ask(&self, world: &World, &(place, wanted, report): &Call) -> Ask {
-        let Machine { devices, gigabytes } = &self.machines[place];
-        let id = Scene::id(place);
+    fn ask(&self, world: &World, &(index, wanted, report): &Call) -> Ask {
+        let Machine { devices, gigabytes } = &self.machines[index];
+        let id = Scene::id(index);
         let seconds = |resource: usize| if wanted[resource] { 7000.0 } else { 0.0 };
-        let mut ask = host(id.0).cpu(seconds(0), 0).info("p_ncpus", devices[0]).info("m_nbytes", gigabytes << 30);
+        let mut request = host(id.0).cpu(seconds(0), 0).info("p_ncpus", devices[0]).info("m_nbytes", gigabytes << 30);
         for resource in (1..4).filter(|&resource| devices[resource] > 0) {
-            ask = ask.device(RESOURCES[resource], devices[resource], seconds(resource) / 10.0, 0);
+            request = request.device(RESOURCES[resource], devices[resource], seconds(resource) / 10.0, 0);
         }
         match report.zip(world.held_by(id).first()) {
-            Some((status, held)) => ask.reporting(&names::instance_name(&held.job_name, held.key.number), status),
-            None => ask,
+            Some((status, held)) => request.reporting(&names::instance_name(&held.job_name, held.key.number), status),
+            None => request,
         }
     }
 
     /// Returns how many more instances of this app and resource the host may hold; negative if it holds too many.
-    fn room(&self, world: &World, place: usize, app: usize, resource: usize) -> i64 {
-        let held = world.held_by(Scene::id(place));
+    fn room(&self, world: &World, index: usize, app: usize, resource: usize) -> i64 {
+        let held = world.held_by(Scene::id(index));
         let left = |limit: u32, count: usize| if limit == 0 { i64::MAX } else { i64::from(limit) - count as i64 };
         let per_unit = if resource == 0 { self.per_core } else { self.per_device };
-        let on_resource = held.iter().filter(|it| it.tenancy.resource.name() == RESOURCES[resource]).count();
+        let on_resource = held.iter().filter(|held| held.tenancy.resource.name() == RESOURCES[resource]).count();
         let of_app =
-            left(if app == 0 { self.of_app } else { 0 }, held.iter().filter(|it| it.tenancy.app == AppId(1)).count());
-        left(per_unit * self.machines[place].devices[resource], on_resource).min(of_app)
+            left(if app == 0 { self.of_app } else { 0 }, held.iter().filter(|held| held.tenancy.app == AppId(1)).count());
+        left(per_unit * self.machines[index].devices[resource], on_resource).min(of_app)
     }
 
-    fn could_run_something(&self, world: &World, &(place, wanted, _): &Call) -> bool {
-        let machine = &self.machines[place];
-        let id = Scene::id(place);
+    fn could_run_something(&self, world: &World, &(index, wanted, _): &Call) -> bool {
+        let machine = &self.machines[index];
+        let id = Scene::id(index);
         let usable = |job: &Job, (version, class): (i64, &Class)| {
             let resource = Resource::named(RESOURCES[class.resource]);
             let key = RecordKey { host: id, app: job.app, version: Some(VersionId(version)), resource };
@@ -143,7 +143,7 @@ impl Scene {
                 && wanted[class.resource]
                 && machine.devices[class.resource] > 0
                 && machine.devices[0] >= class.min_cores
-                && self.room(world, place, class.app, class.resource) > 0
+                && self.room(world, index, class.app, class.resource) > 0
                 && (self.quota == 0 || record.sent_today < allowed)
         };
         let open = |job: &&Job| {
@@ -166,33 +166,33 @@ proptest! {
         let mut world = scene.build();
         let mut sent = BTreeSet::new();
         for round in rounds {
-            let calls: Vec<Call> = round.into_iter().map(|(place, (wanted, report))| (place, wanted, report)).collect();
-            let asks: Vec<_> = calls.iter().map(|call| scene.ask(&world, call)).collect();
-            let served = world.serve_together(&asks);
-            for (call, served) in calls.iter().zip(&served) {
-                for task in &served.reply.tasks {
-                    prop_assert!(sent.insert((task.job_name.clone(), task.instance)));
-                    let class = &scene.classes[task.version.plan_class[1..].parse::<usize>().unwrap()];
-                    let machine = &scene.machines[call.0];
-                    prop_assert!(call.1[class.resource] && machine.devices[0] >= class.min_cores && task.memory <= machine.gigabytes << 30);
-                    prop_assert!(scene.room(&world, call.0, class.app, class.resource) >= 0);
+            let calls: Vec<Call> = round.into_iter().map(|(index, (wanted, report))| (index, wanted, report)).collect();
+            let requests: Vec<_> = calls.iter().map(|call| scene.ask(&world, call)).collect();
+            let outcomes = world.serve_together(&requests);
+            for (&(host_index, wanted, _), outcome) in calls.iter().zip(&outcomes) {
+                for instance in &outcome.reply.tasks {
+                    prop_assert!(sent.insert((instance.job_name.clone(), instance.instance)));
+                    let class = &scene.classes[instance.version.plan_class[1..].parse::<usize>().unwrap()];
+                    let machine = &scene.machines[host_index];
+                    prop_assert!(wanted[class.resource] && machine.devices[0] >= class.min_cores && instance.memory <= machine.gigabytes << 30);
+                    prop_assert!(scene.room(&world, host_index, class.app, class.resource) >= 0);
                 }
             }
             // The last request saw all that the round did, so the model and the scheduler must agree about it.
             let last = &calls[calls.len() - 1];
-            let reply = &served[calls.len() - 1].reply;
+            let reply = &outcomes[calls.len() - 1].reply;
             prop_assert!(!reply.tasks.is_empty() || !scene.could_run_something(&world, last), "{:?}", reply.messages);
         }
         for (key, record) in &world.records {
-            let place = (0..6).find(|&place| Scene::id(place) == key.host).unwrap();
-            let devices = scene.machines[place].devices[RESOURCES.iter().position(|name| *name == key.resource.name()).unwrap()];
+            let index = (0..6).find(|&index| Scene::id(index) == key.host).unwrap();
+            let devices = scene.machines[index].devices[RESOURCES.iter().position(|name| *name == key.resource.name()).unwrap()];
             prop_assert!(scene.quota == 0 || record.sent_today <= scene.quota * devices);
         }
         for job in world.jobs.values() {
-            let assignments = job.instances.iter().filter_map(|it| Some((it.state, it.assignment.as_ref()?)));
+            let assignments = job.instances.iter().filter_map(|instance| Some((instance.state, instance.assignment.as_ref()?)));
             let users: BTreeMap<_, _> = assignments.clone().map(|(_, sent)| (sent.user, sent.host)).collect();
             prop_assert_eq!(users.len(), assignments.clone().count());
-            let versions: BTreeSet<_> = assignments.filter(|(state, _)| *state != InstanceState::Failed).map(|(_, it)| it.version).collect();
+            let versions: BTreeSet<_> = assignments.filter(|(state, _)| *state != InstanceState::Failed).map(|(_, sent)| sent.version).collect();
             prop_assert!(!scene.homogeneous || versions.len() <= 1);
         }
     }

@@ -3,8 +3,8 @@
 use super::*;
 
 /// Serves the request and returns every message, with `!` before a notice, and the request delay in seconds.
-fn told(world: &mut World, ask: &Ask) -> (Vec<String>, u64) {
-    let reply = world.serve(ask).reply;
+fn told(world: &mut World, request: &Ask) -> (Vec<String>, u64) {
+    let reply = world.serve(request).reply;
     let line = |message: &reply::Message| format!("{}{}", if message.notice { "!" } else { "" }, message.text);
     (reply.messages.iter().map(line).collect(), reply.request_delay.as_secs())
 }
@@ -28,7 +28,7 @@ fn the_deciding_reason_comes_first_and_nothing_is_said_of_what_was_not_asked_for
     let messages = told(&mut world, &usual(0, 1)).0;
     assert_eq!(
         messages[0],
-        "No tasks for the NVIDIA GPU: this computer holds the 1 at a time that the project allows."
+        "No tasks for the NVIDIA GPU: this computer has reached the limit of tasks in progress (1) set by the project."
     );
     assert!(messages.len() == 2 && !messages[1].contains("CPU") && !messages[1].contains("AMD"), "{messages:?}");
 }
@@ -49,7 +49,7 @@ fn a_platform_is_mentioned_only_if_no_app_serves_it() {
 
 #[test]
 fn a_host_that_is_shut_out_is_told_why_and_still_has_its_reports_taken() {
-    for (options, ask, cause, delay) in [
+    for (options, request, cause, delay) in [
         (
             "<min_core_client_version>802</min_core_client_version>",
             usual(1, 0),
@@ -59,19 +59,19 @@ fn a_host_that_is_shut_out_is_told_why_and_still_has_its_reports_taken() {
         (
             "<ban_os>none</ban_os><ban_os>^Linux.2\\.6</ban_os>",
             usual(1, 0).info("os_version", "2.6"),
-            "!No tasks: the project does not use the system Linux 2.6",
+            "!No tasks: the project does not accept the operating system Linux 2.6",
             86_400,
         ),
-        ("<ban_cpu>AMD.*Ryzen</ban_cpu>", usual(1, 0), "!No tasks: the project does not use the processor", 86_400),
+        ("<ban_cpu>AMD.*Ryzen</ban_cpu>", usual(1, 0), "!No tasks: the project does not accept the processor", 86_400),
         ("", usual(1, 0).set("platform_name", "vax"), "!No tasks: the project does not know the platform vax", 86_400),
         ("", usual(1, 0).set("code_sign_key", "other"), "!No tasks: this computer holds a code signing key", 0),
-        ("<dont_send_jobs/>", usual(1, 0), "No tasks: the project is not sending any", 0),
+        ("<dont_send_jobs/>", usual(1, 0), "No tasks: the project is not sending tasks at the moment", 0),
         ("<ended/>", usual(1, 0), "No tasks: the project has ended", 0),
     ] {
         let mut world = World::new("", &[""]).submit(tasks(9));
         world.serve(&usual(1, 0).set("code_sign_key", "\nkey\n"));
         world.rules.config = World::config(options);
-        let (messages, told_delay) = told(&mut world, &ask.reporting("j1_0", 0));
+        let (messages, told_delay) = told(&mut world, &request.reporting("j1_0", 0));
         assert!(
             messages.len() == 1 && messages[0].starts_with(cause) && told_delay == delay,
             "{messages:?} {told_delay}"
@@ -105,9 +105,9 @@ fn a_request_that_comes_too_soon_is_told_how_long_to_wait() {
     let mut world = World::new("<min_sendwork_interval>30</min_sendwork_interval>", &[""]).submit(tasks(9));
     let request = usual(1, 0).request();
     let caller = Caller { previous_contact: Some(world.now - Duration::from_secs(10)), ..world.caller(&request) };
-    let served = world.round(&[(caller, request)]).remove(0);
-    assert_eq!(summary(&served), "No tasks: the last request is too recent; wait 30 s.");
-    assert_eq!(served.reply.request_delay.as_secs(), 31);
+    let outcome = world.round(&[(caller, request)]).remove(0);
+    assert_eq!(summary(&outcome), "No tasks: the last request is too recent; wait 30 s.");
+    assert_eq!(outcome.reply.request_delay.as_secs(), 31);
 }
 
 #[test]
@@ -119,9 +119,9 @@ fn a_host_whose_own_failure_made_the_only_retry_is_told_that_it_needs_another() 
 
 #[test]
 fn a_device_that_the_others_left_no_room_for_is_told_so_without_a_notice() {
-    let ask = host(10).cpu(0.0, 1).device("nvidia", 1, 1e6, 0);
-    for ask in [ask.clone(), ask.info("d_free", 7u64 << 29)] {
-        let expected = "No tasks for the CPU: the other tasks of this reply leave no room for more.";
-        assert_eq!(told(&mut World::new("", &["", "gpu"]).submit(tasks(99)), &ask).0, [expected]);
+    let request = host(10).cpu(0.0, 1).device("nvidia", 1, 1e6, 0);
+    for request in [request.clone(), request.info("d_free", 7u64 << 29)] {
+        let expected = "No tasks for the CPU: the tasks just sent for other devices leave no room for more.";
+        assert_eq!(told(&mut World::new("", &["", "gpu"]).submit(tasks(99)), &request).0, [expected]);
     }
 }

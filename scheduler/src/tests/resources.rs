@@ -15,8 +15,8 @@ fn a_generic_class_goes_only_to_its_coprocessor_and_names_it() {
 
 #[test]
 fn a_generic_coprocessor_is_estimated_as_a_gpu() {
-    let task = World::new("", &["foobar"]).submit(tasks(1)).first_task(&host(10).device("miner_asic", 1, 0.0, 1));
-    assert_eq!((format!("{:.5}", task.version.cores), giga(task.version.flops)), ("0.96154".into(), "43.846".into()));
+    let instance = World::new("", &["foobar"]).submit(tasks(1)).first_task(&host(10).device("miner_asic", 1, 0.0, 1));
+    assert_eq!((format!("{:.5}", instance.version.cores), giga(instance.version.flops)), ("0.96154".into(), "43.846".into()));
 }
 
 #[test]
@@ -30,8 +30,8 @@ fn a_generic_coprocessor_is_filled_by_its_own_request() {
 #[test]
 fn resources_are_filled_generic_first_and_the_cpu_last_each_with_its_version() {
     let mut world = World::new("", &["", "gpu", "radeon", "foobar"]).submit(tasks(9));
-    let ask = usual(2, 1).device("amd", 1, 0.0, 1).device("miner_asic", 1, 0.0, 1);
-    assert_eq!(world.check(&ask), "j1_0:foobar j2_0:radeon j3_0:gpu j4_0 j5_0");
+    let request = usual(2, 1).device("amd", 1, 0.0, 1).device("miner_asic", 1, 0.0, 1);
+    assert_eq!(world.check(&request), "j1_0:foobar j2_0:radeon j3_0:gpu j4_0 j5_0");
 }
 
 #[test]
@@ -47,16 +47,16 @@ fn a_task_takes_its_share_of_devices_and_never_more_than_there_are() {
     assert_eq!(World::new("", &["half"]).submit(tasks(9)).count(&usual(0, 1)), 2);
     assert_eq!(World::new("", &["threads"]).submit(tasks(9)).count(&usual(4, 0)), 1);
     let refusal = World::new("", &["pair"]).submit(tasks(9)).check(&usual(0, 1));
-    assert_mentions(&refusal, &["needs 2 of the NVIDIA GPU for each task; this computer can use 1"]);
+    assert_mentions(&refusal, &["needs 2 devices of type NVIDIA GPU for each task; this computer can use 1"]);
 }
 
 #[test]
 fn resources_without_any_version_are_named_unless_that_is_all_of_them() {
-    let ask = usual(1, 1).device("fpga", 1, 0.0, 1);
-    let xml = World::new("", &["gpu"]).xml(&ask);
+    let request = usual(1, 1).device("fpga", 1, 0.0, 1);
+    let xml = World::new("", &["gpu"]).xml(&request);
     assert_mentions(&xml, &["<no_rsc_apps>fpga</no_rsc_apps><no_rsc_apps>CPU</no_rsc_apps>"]);
     assert!(!xml.contains("NVIDIA") && !xml.contains("no_cpu_apps"));
-    assert!(!World::new("", &["radeon"]).xml(&ask).contains("no_rsc_apps"));
+    assert!(!World::new("", &["radeon"]).xml(&request).contains("no_rsc_apps"));
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn the_catalog_says_which_resources_have_versions() {
 
 #[test]
 fn a_dozen_kinds_of_coprocessor_are_no_trouble() {
-    let many = (0..12).fold(host(10), |ask, kind| ask.device(&format!("kind{kind}"), 1, 0.0, 1));
+    let many = (0..12).fold(host(10), |request, kind| request.device(&format!("kind{kind}"), 1, 0.0, 1));
     assert_eq!(World::new("", &["gates"]).submit(tasks(9)).check(&many.device("fpga", 1, 0.0, 1)), "j1_0:gates");
 }
 

@@ -5,13 +5,13 @@ use super::*;
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// Hosts 10 and 20 are on one network, and host 30 is active on another.
-fn lab_and_outsider(jobs: usize) -> World {
+fn lab_and_outsider(count: usize) -> World {
     let mut world =
         World::new("<one_result_per_user_per_wu/><max_wus_to_send>1000</max_wus_to_send><ignore_delay_bound/>", &[""]);
     world.networks = [(HostId(10), 1), (HostId(20), 1), (HostId(30), 2)].into();
     let origin = HostOrigin { computer: Some(30), network: Some(2) };
     world.alternatives = vec![Alternative { owner: Owner::User(UserId(3)), origin, is_proven: false }];
-    world.submit(Work { quorum: 2, cost: Cost { disk: 1, ..COST }, ..tasks(jobs) })
+    world.submit(Work { quorum: 2, cost: Cost { disk: 1, ..COST }, ..tasks(count) })
 }
 
 fn hungry(id: i64) -> Ask {

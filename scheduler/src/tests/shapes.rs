@@ -11,13 +11,13 @@ fn resolve(options: &[(&str, &str)]) -> Vec<Request> {
 }
 
 fn world_for(request: &Request, options: &str) -> World {
-    let traits = Traits {
+    let attributes = Traits {
         shape: request.shape.clone(),
         memory: request.memory,
         time_limit: request.time_limit,
         ..Traits::default()
     };
-    World::new(options, &["", "gpu"]).submit(Work { traits, ..tasks(9) })
+    World::new(options, &["", "gpu"]).submit(Work { traits: attributes, ..tasks(9) })
 }
 
 fn with_gpus((cores, gpus): (u32, u32)) -> Ask {
@@ -26,9 +26,9 @@ fn with_gpus((cores, gpus): (u32, u32)) -> Ask {
 
 /// Returns the cores and GPUs that the client is told to use, as `cores/gpus`, or `-` if nothing is sent.
 fn granted(options: &[(&str, &str)], config: &str, size: (u32, u32)) -> String {
-    let tasks = world_for(&resolve(options)[0], config).serve(&with_gpus(size)).reply.tasks;
-    tasks.first().map_or("-".into(), |it| {
-        format!("{}/{}", it.version.cores, it.version.coprocessor.as_ref().map_or(0.0, |it| it.1))
+    let instances = world_for(&resolve(options)[0], config).serve(&with_gpus(size)).reply.tasks;
+    instances.first().map_or("-".into(), |instance| {
+        format!("{}/{}", instance.version.cores, instance.version.coprocessor.as_ref().map_or(0.0, |&(_, count)| count))
     })
 }
 
@@ -50,7 +50,7 @@ fn each_scale_has_its_grant_on_each_host() {
             "{scale}"
         );
         if !scale.contains("gpu") {
-            let cores = grants.split(' ').map(|it| it.split_once('/').map_or("-".into(), |it| format!("{}/0", it.0)));
+            let cores = grants.split(' ').map(|grant| grant.split_once('/').map_or("-".into(), |(cores, _)| format!("{cores}/0")));
             assert_eq!(
                 Vec::from(HOSTS.map(|size| granted(&[("scale", scale)], "", size))),
                 cores.collect::<Vec<_>>(),
@@ -72,16 +72,16 @@ fn a_sweep_runs_nothing_twice_on_one_class() {
             let catalog = world.catalog();
             let caller = world.caller(&request);
             let mut survey = Survey::new(1, 1);
-            let setting = Setting { rules: &world.rules, catalog: &catalog, code_sign_key: "", now: world.now };
-            let mut visit = Visit::new(
-                setting,
+            let round = Setting { rules: &world.rules, catalog: &catalog, code_sign_key: "", now: world.now };
+            let mut context = Visit::new(
+                round,
                 &request,
                 &caller,
                 History { held: &[], records: &[] },
                 &mut rand::rngs::StdRng::seed_from_u64(1),
             );
-            class = visit.class_for(&world.apps[&AppId(1)], &world.queues[0]);
-            survey.count(caller.user.id, visit.appraise(&world.apps[&AppId(1)], &world.queues[0]));
+            class = context.class_for(&world.apps[&AppId(1)], &world.queues[0]);
+            survey.count(caller.user.id, context.appraise(&world.apps[&AppId(1)], &world.queues[0]));
             survey
         };
         let surveys = members.iter().map(survey).collect();
@@ -92,7 +92,7 @@ fn a_sweep_runs_nothing_twice_on_one_class() {
         };
         plan_sweep(&members, &[(class.unwrap(), surveys)].into(), 8)
             .into_iter()
-            .map(|it| word(it.outcome))
+            .map(|planned| word(planned.outcome))
             .collect::<Vec<_>>()
             .join(" ")
     };
@@ -105,8 +105,8 @@ fn a_sweep_runs_nothing_twice_on_one_class() {
 #[test]
 fn memory_that_was_asked_for_never_adds_up_to_more_than_the_host_allows() {
     let check = |options: &[(&str, &str)], config| {
-        let tasks = world_for(&resolve(options)[0], config).serve(&host(10).info("p_ncpus", 8).cpu(0.0, 8)).reply.tasks;
-        (tasks.len(), tasks[0].memory >> 20)
+        let instances = world_for(&resolve(options)[0], config).serve(&host(10).info("p_ncpus", 8).cpu(0.0, 8)).reply.tasks;
+        (instances.len(), instances[0].memory >> 20)
     };
     let by_project = "<memory_per_cpu>1500M</memory_per_cpu>";
     assert_eq!(check(&[("cores_per_task", "2"), ("memory_per_cpu", "1500M")], ""), (2, 3000));
@@ -117,13 +117,13 @@ fn memory_that_was_asked_for_never_adds_up_to_more_than_the_host_allows() {
 #[test]
 fn a_shape_scales_the_estimate_and_a_time_limit_becomes_the_bound() {
     let check = |limit| {
-        let task =
+        let instance =
             world_for(&resolve(&[("cores_per_task", "4"), ("time_limit", limit)])[0], "").first_task(&usual(4, 0));
         format!(
             "{} {:.0} {:.0}",
-            task.version.plan_class,
-            task.fpops_estimate / task.version.flops,
-            task.fpops_bound / task.version.flops
+            instance.version.plan_class,
+            instance.fpops_estimate / instance.version.flops,
+            instance.fpops_bound / instance.version.flops
         )
     };
     assert_eq!([check("1h"), check("10s")], ["plain.c4 750 3600", "plain.c4 10 121"]);

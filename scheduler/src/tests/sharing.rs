@@ -22,7 +22,7 @@ fn tree(banks: &[(u64, &[(u64, f64)])]) -> Tree {
 fn factors(tree: &Tree) -> String {
     tree.factors(Time(0), &World::config("").sharing)
         .values()
-        .map(|it| format!("{it:.6}"))
+        .map(|factor| format!("{factor:.6}"))
         .collect::<Vec<_>>()
         .join(" ")
 }
@@ -72,17 +72,17 @@ fn split(tree: Tree, batches: &[(i64, usize, f64)]) -> Vec<(f64, f64)> {
     let mut world = World::new("", &[""]);
     world.tree = tree;
     for &(association, count, length) in batches {
-        let traits = Traits { association: Some(AssociationId(association)), ..Traits::default() };
+        let attributes = Traits { association: Some(AssociationId(association)), ..Traits::default() };
         world = world.submit(Work {
-            traits,
+            traits: attributes,
             cost: Cost { fpops_estimate: length * COST.fpops_estimate, ..COST },
             ..tasks(count)
         });
     }
     (1..=500).for_each(|id| assert_eq!(world.count(&host(10 * id).cpu(0.0, 4)), 4, "no host is left idle"));
-    let used = || world.tree.associations.values().map(|it| it.used);
-    let total: f64 = used().map(|it| it.core_hours).sum();
-    used().map(|it| ((100.0 * it.core_hours / total).round(), (it.running_jobs as f64 / 20.0).round())).collect()
+    let used = || world.tree.associations.values().map(|association| association.used);
+    let total: f64 = used().map(|used| used.core_hours).sum();
+    used().map(|used| ((100.0 * used.core_hours / total).round(), (used.running_jobs as f64 / 20.0).round())).collect()
 }
 
 #[test]
@@ -110,10 +110,10 @@ fn wider_tasks_get_no_more_of_the_fleet() {
     // A job with four times the work takes the same time on four cores.
     for (association, cores) in [(1, 4), (2, 1)] {
         let request = Options::read([("cores_per_task", &*cores.to_string())]).unwrap().resolve(&[]).unwrap().remove(0);
-        let traits =
+        let attributes =
             Traits { association: Some(AssociationId(association)), shape: request.shape, ..Traits::default() };
         let cost = Cost { fpops_estimate: f64::from(cores) * COST.fpops_estimate, ..COST };
-        world = world.submit(Work { traits, cost, ..tasks(2500) });
+        world = world.submit(Work { traits: attributes, cost, ..tasks(2500) });
     }
     let sent: usize = (1..=900).map(|id| world.count(&host(10 * id).cpu(0.0, 4))).sum();
     let [wide, narrow] = [1, 2].map(|id| world.tree.associations[&AssociationId(id)].used);
@@ -125,8 +125,8 @@ fn wider_tasks_get_no_more_of_the_fleet() {
 fn a_task_that_is_said_to_be_tiny_is_charged_a_minute() {
     let mut world = World::new("", &[""]);
     world.tree = tree(&[(1, &[(1, 0.0)])]);
-    let traits = Traits { time_limit: Some(1), ..Traits::default() };
-    let mut world = world.submit(Work { traits, cost: Cost { fpops_estimate: 1.0, ..COST }, ..tasks(1) });
+    let attributes = Traits { time_limit: Some(1), ..Traits::default() };
+    let mut world = world.submit(Work { traits: attributes, cost: Cost { fpops_estimate: 1.0, ..COST }, ..tasks(1) });
     world.serve(&host(10).cpu(0.0, 1));
     let job = world.job(1);
     assert_eq!(job.charge(&job.instances[0]).unwrap().core_hours, 1.0 / 60.0);

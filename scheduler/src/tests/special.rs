@@ -14,7 +14,7 @@ fn targeted_jobs_go_to_their_user_host_or_team_and_nothing_follows_them() {
     let targets = [Target::Team(TeamId(1)), Target::Host(HostId(10)), Target::User(UserId(1))];
     let mut world = targets
         .into_iter()
-        .fold(World::new(ASSIGNING, &[""]).submit(tasks(2)), |world, it| world.submit(meant_for(it, 1)));
+        .fold(World::new(ASSIGNING, &[""]).submit(tasks(2)), |world, target| world.submit(meant_for(target, 1)));
     assert_eq!(world.clone().check(&usual(4, 0).named(20)), "j1_0 j2_0");
     assert_eq!(world.clone().check(&usual(4, 0).named(30)), "j3_0");
     assert_eq!(world.check(&usual(4, 0)), "j5_0 j4_0 j3_0");
@@ -48,7 +48,7 @@ fn an_account_for_its_own_jobs_gets_no_others() {
         World::new(ASSIGNING, &[""]).submit(tasks(1)).submit(meant_for(Target::Everyone, 0)).submit(assigned(1));
     world.user.own_jobs_only = true;
     assert_eq!(world.check(&usual(4, 0)), "j2_0");
-    assert_mentions(&world.check(&usual(4, 0)), &["only tasks that are meant for it"]);
+    assert_mentions(&world.check(&usual(4, 0)), &["only tasks that are assigned to it"]);
 }
 
 #[test]

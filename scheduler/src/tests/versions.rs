@@ -13,16 +13,16 @@ fn pooled() -> Ask {
 fn ranking_moves_from_theory_to_measurement() {
     let check = |cpu_samples, gpu_samples| {
         let mut world = World::new("<debug_version_select/>", &["", "gpu"]).submit(tasks(1));
-        (*world.record(1, "cpu"), *world.record(2, "nvidia")) =
-            (measured(cpu_samples, 30e9), measured(gpu_samples, 20e9));
-        let served = world.serve(&pooled());
-        (summary(&served), served.log.join("\n"))
+        *world.record(1, "cpu") = measured(cpu_samples, 30e9);
+        *world.record(2, "nvidia") = measured(gpu_samples, 20e9);
+        let outcome = world.serve(&pooled());
+        (summary(&outcome), outcome.log.join("\n"))
     };
     let (sent, log) = check(20, 20);
     assert_eq!(sent, "j1_0");
     assert_mentions(
         &log,
-        &["28.70 GFLOPS from 20 samples, times 1.00", "25.71 GFLOPS", &format!("1.00 ({LINUX}) wins")],
+        &["28.70 GFLOPS from 20 samples, with a random factor of 1.00", "25.71 GFLOPS", &format!("1.00 ({LINUX}) wins")],
     );
     let (sent, log) = check(40, 11);
     assert_eq!(sent, "j1_0:gpu");
@@ -91,10 +91,10 @@ fn a_beta_version_goes_to_testers_and_leaves_the_others_theirs() {
 
 #[test]
 fn a_pinned_job_gets_its_superseded_version() {
-    let traits = Traits { pinned_version: Some(VersionNumber(100)), ..Traits::default() };
-    let mut world = World::new("", &[""]).submit(Work { traits, ..tasks(1) }).submit(tasks(1));
+    let attributes = Traits { pinned_version: Some(VersionNumber(100)), ..Traits::default() };
+    let mut world = World::new("", &[""]).submit(Work { traits: attributes, ..tasks(1) }).submit(tasks(1));
     world.add_version("a", 101, "");
-    let numbers: Vec<_> = world.serve(&usual(2, 0)).reply.tasks.iter().map(|task| task.version.number.0).collect();
+    let numbers: Vec<_> = world.serve(&usual(2, 0)).reply.tasks.iter().map(|instance| instance.version.number.0).collect();
     assert_eq!(numbers, [100, 101]);
 }
 
@@ -150,12 +150,12 @@ fn no_choice_is_reused_for_another_kind_of_question() {
     let mut world =
         World::new("<enable_assignment/><debug_version_select/>", &["gpu"]).submit(tasks(1)).submit(assigned(1));
     let request = usual(1, 0).request();
-    let rules = world.rules.clone();
+    let project_config = world.rules.clone();
     let catalog = world.catalog();
-    let setting = Setting { rules: &rules, catalog: &catalog, code_sign_key: "", now: world.now };
+    let round = Setting { rules: &project_config, catalog: &catalog, code_sign_key: "", now: world.now };
     let caller = world.caller(&request);
-    let mut visit = Visit::new(setting, &request, &caller, History::default(), &mut rand::rng());
-    assert_eq!([0, 1, 0].map(|queue| visit.assess(&world.queues[queue]).verdict.is_ok()), [false, true, false]);
+    let mut context = Visit::new(round, &request, &caller, History::default(), &mut rand::rng());
+    assert_eq!([0, 1, 0].map(|queue| context.assess(&world.queues[queue]).verdict.is_ok()), [false, true, false]);
     assert_eq!(world.check(&usual(1, 0)), "j2_0:gpu");
 }
 

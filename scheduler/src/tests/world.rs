@@ -52,8 +52,8 @@ pub(super) struct Work {
     pub(super) layout: Layout,
 }
 
-pub(super) fn tasks(tasks: usize) -> Work {
-    Work { app: "a", batch: None, tasks, quorum: 1, cost: COST, traits: Traits::default(), layout: Layout::default() }
+pub(super) fn tasks(count: usize) -> Work {
+    Work { app: "a", batch: None, tasks: count, quorum: 1, cost: COST, traits: Traits::default(), layout: Layout::default() }
 }
 
 pub(super) fn file(content: &str) -> Download {
@@ -69,9 +69,9 @@ pub(super) fn user(id: i64, settings: UserSettings) -> User {
 }
 
 fn read<T>(text: &str, read: fn(&str, &mut Diagnostics) -> Option<T>) -> T {
-    let mut found = Diagnostics::new(String::new());
-    let value = read(text, &mut found);
-    assert!(!found.has_errors(), "{found}");
+    let mut diagnostics = Diagnostics::new(String::new());
+    let value = read(text, &mut diagnostics);
+    assert!(!diagnostics.has_errors(), "{diagnostics}");
     value.unwrap()
 }
 
@@ -135,14 +135,14 @@ impl World {
 
     pub(super) fn add_version(&mut self, app: &str, number: u32, class: &str) -> &mut Version {
         let id = VersionId(self.apps.values().map(|app| app.versions.len() as i64).sum::<i64>() + 1);
-        let program = SignedFile { file: file("program"), signature: String::new(), executable: true };
+        let main_file = SignedFile { file: file("program"), signature: String::new(), executable: true };
         let versions = &mut self.app(app).versions;
         versions.push(Version {
             id,
             number: VersionNumber(number),
             platform: LINUX.into(),
             plan_class: class.into(),
-            package: Package::new(program, Vec::new()).into(),
+            package: Package::new(main_file, Vec::new()).into(),
             settings: VersionSettings::default(),
             deprecated: false,
         });
@@ -220,7 +220,7 @@ impl World {
 
     fn store_job(&mut self, mut job: Job) {
         if std::mem::take(&mut job.effects).needs_entry && job.has_unsent() {
-            let found = self.queues.iter().find(|it| it.submission == job.submission && it.lane == job.progress.lane);
+            let found = self.queues.iter().find(|queue| queue.submission == job.submission && queue.lane == job.progress.lane);
             let queue = found.map_or(QueueId(self.queues.len() as i64 + 1), |queue| queue.id);
             if found.is_none() {
                 self.queues.push(Queue::of(&job, queue));
@@ -232,11 +232,11 @@ impl World {
 
     pub(super) fn catalog(&self) -> Catalog {
         let is_open =
-            |it: &&Queue| it.traits.broadcast.is_some() || self.entries.iter().any(|entry| entry.queue == it.id);
+            |queue: &&Queue| queue.traits.broadcast.is_some() || self.entries.iter().any(|entry| entry.queue == queue.id);
         let mut queues: Vec<_> = self.queues.iter().filter(is_open).cloned().collect();
         queues.sort_by_key(|queue| queue.batch);
-        let terms = |it: &Queue| {
-            (it.batch, BatchTerms { association: it.traits.association(), urgency: 16, submitted_at: self.now })
+        let terms = |queue: &Queue| {
+            (queue.batch, BatchTerms { association: queue.traits.association(), urgency: 16, submitted_at: self.now })
         };
         let terms = queues.iter().map(terms).collect();
         Catalog {
@@ -255,7 +255,7 @@ impl World {
             let sent = instance
                 .assignment
                 .as_ref()
-                .filter(|it| it.host == host && instance.state == InstanceState::InProgress)?;
+                .filter(|sent| sent.host == host && instance.state == InstanceState::InProgress)?;
             Some(Held {
                 key: job.key(instance.number),
                 job_name: job.name.clone(),
@@ -279,61 +279,61 @@ impl World {
         caller.on_network(self.networks.get(&id).copied())
     }
 
-    pub(super) fn serve(&mut self, ask: &Ask) -> Served {
-        self.serve_together(std::slice::from_ref(ask)).remove(0)
+    pub(super) fn serve(&mut self, request: &Ask) -> Served {
+        self.serve_together(std::slice::from_ref(request)).remove(0)
     }
 
-    pub(super) fn serve_together(&mut self, asks: &[Ask]) -> Vec<Served> {
-        let visitors: Vec<_> = asks.iter().map(Ask::request).map(|request| (self.caller(&request), request)).collect();
-        self.round(&visitors)
+    pub(super) fn serve_together(&mut self, requests: &[Ask]) -> Vec<Served> {
+        let calls: Vec<_> = requests.iter().map(Ask::request).map(|request| (self.caller(&request), request)).collect();
+        self.round(&calls)
     }
 
-    pub(super) fn round(&mut self, visitors: &[(Caller, Request)]) -> Vec<Served> {
-        let rules = self.rules.clone();
+    pub(super) fn round(&mut self, calls: &[(Caller, Request)]) -> Vec<Served> {
+        let project_config = self.rules.clone();
         let catalog = self.catalog();
-        let setting = Setting { rules: &rules, catalog: &catalog, code_sign_key: "key", now: self.now };
-        let mut stock = Stock::new(Standing::new(self.tree.clone(), setting));
-        let mut served = Vec::new();
-        stock.add_cursors(self.cursors.clone());
-        for (caller, request) in visitors {
+        let round = Setting { rules: &project_config, catalog: &catalog, code_sign_key: "key", now: self.now };
+        let mut working_set = Stock::new(Standing::new(self.tree.clone(), round));
+        let mut outcomes = Vec::new();
+        working_set.add_cursors(self.cursors.clone());
+        for (caller, request) in calls {
             self.origins.insert(caller.host.id, caller.host.marks.origin);
             let held = self.held_by(caller.host.id);
             let records: Vec<_> =
                 self.records.clone().into_iter().filter(|(key, _)| key.host == caller.host.id).collect();
-            let needed = Visit::jobs_needed(request, &held, &rules.config);
-            stock.add_jobs(self.jobs.values().filter(|job| needed.contains(&job.name.as_str())).cloned().collect());
+            let needed = Visit::jobs_needed(request, &held, &project_config.config);
+            working_set.add_jobs(self.jobs.values().filter(|job| needed.contains(&job.name.as_str())).cloned().collect());
             self.seed += 1;
             let history = History { held: &held, records: &records };
-            let mut random = rand::rngs::StdRng::seed_from_u64(self.seed);
-            let mut visit = Visit::new(setting, request, caller, history, &mut random);
-            visit.begin(&held, &mut stock);
-            while let Some(need) = visit.fill(&mut stock) {
-                self.supply(need, &mut stock);
+            let mut rng = rand::rngs::StdRng::seed_from_u64(self.seed);
+            let mut context = Visit::new(round, request, caller, history, &mut rng);
+            context.begin(&held, &mut working_set);
+            while let Some(need) = context.fill(&mut working_set) {
+                self.supply(need, &mut working_set);
             }
-            served.push(visit.finish());
+            outcomes.push(context.finish());
         }
-        self.entries.retain(|entry| !stock.spent_entries().contains(entry));
-        stock.jobs().for_each(|job| self.store_job(job.clone()));
-        self.tree = stock.standing.tree.clone();
-        self.cursors.extend(stock.moved_cursors());
-        for (queue, deferral, position) in stock.separation.moved_bookmarks() {
+        self.entries.retain(|entry| !working_set.spent_entries().contains(entry));
+        working_set.jobs().for_each(|job| self.store_job(job.clone()));
+        self.tree = working_set.standing.tree.clone();
+        self.cursors.extend(working_set.moved_cursors());
+        for (queue, deferral, position) in working_set.separation.moved_bookmarks() {
             self.bookmarks.insert((queue, deferral), position);
         }
-        self.records.extend(served.iter().flat_map(|served| served.records.clone()));
-        served
+        self.records.extend(outcomes.iter().flat_map(|outcome| outcome.records.clone()));
+        outcomes
     }
 
-    fn supply(&mut self, need: Need, stock: &mut Stock) {
+    fn supply(&mut self, need: Need, working_set: &mut Stock) {
         let page = match need {
             Need::Page(page) => page,
-            Need::Job(queue) => return stock.add_made(self.add_job(&queue, 1).clone()),
+            Need::Job(queue) => return working_set.add_made(self.add_job(&queue, 1).clone()),
             Need::Origins(hosts) => {
                 let origin = |host| (host, self.origins.get(&host).copied().unwrap_or_default());
-                return stock.separation.add_origins(hosts.into_iter().map(origin));
+                return working_set.separation.add_origins(hosts.into_iter().map(origin));
             }
             Need::Alternatives(queue, deferral) => {
                 let bookmark = self.bookmarks.get(&(queue.id, deferral)).copied().unwrap_or(0);
-                return stock.separation.add_alternatives(queue.id, deferral, self.alternatives.clone(), bookmark);
+                return working_set.separation.add_alternatives(queue.id, deferral, self.alternatives.clone(), bookmark);
             }
             Need::Spread(_) | Need::Vacancy(..) | Need::Boundary(..) => {
                 unreachable!("these are tested with a database")
@@ -342,41 +342,41 @@ impl World {
         let waiting = self.entries.iter().filter(|entry| entry.queue == page.queue && entry.position > page.after);
         let entries: Vec<_> = waiting.take(PAGE).copied().collect();
         let free = entries.iter().filter(|entry| !self.held_elsewhere.contains(&entry.job));
-        stock.add_jobs(free.map(|entry| self.jobs[&entry.job].clone()).collect());
-        stock.add_page(page, &entries, entries.len() < PAGE);
+        working_set.add_jobs(free.map(|entry| self.jobs[&entry.job].clone()).collect());
+        working_set.add_page(page, &entries, entries.len() < PAGE);
         self.pages_read += 1;
     }
 
     /// Serves the request and returns the names of the instances sent, each with any plan class, or else the first
     /// message.
-    pub(super) fn check(&mut self, ask: &Ask) -> String {
-        summary(&self.serve(ask))
+    pub(super) fn check(&mut self, request: &Ask) -> String {
+        summary(&self.serve(request))
     }
 
-    pub(super) fn count(&mut self, ask: &Ask) -> usize {
-        self.serve(ask).reply.tasks.len()
+    pub(super) fn count(&mut self, request: &Ask) -> usize {
+        self.serve(request).reply.tasks.len()
     }
 
     #[track_caller]
-    pub(super) fn first_task(&mut self, ask: &Ask) -> Task {
-        let mut served = self.serve(ask);
-        assert!(!served.reply.tasks.is_empty(), "{}", summary(&served));
-        served.reply.tasks.remove(0)
+    pub(super) fn first_task(&mut self, request: &Ask) -> Task {
+        let mut outcome = self.serve(request);
+        assert!(!outcome.reply.tasks.is_empty(), "{}", summary(&outcome));
+        outcome.reply.tasks.remove(0)
     }
 
     /// Serves the request and returns the reply as the client gets it, without line breaks.
-    pub(super) fn xml(&mut self, ask: &Ask) -> String {
+    pub(super) fn xml(&mut self, request: &Ask) -> String {
         let master_url = &"http://a.b/".parse().unwrap();
         let (name, upload_url, download_url, code_sign_key) = Default::default();
         let site = Site { master_url, name, upload_url, download_url, code_sign_key, upload_key: None };
-        self.serve(ask).reply.render(&site).replace('\n', "")
+        self.serve(request).reply.render(&site).replace('\n', "")
     }
 }
 
-pub(super) fn summary(served: &Served) -> String {
-    let label = |task: &Task| format!("{}:{}", instance_name(&task.job_name, task.instance), task.version.plan_class);
-    let names: Vec<_> = served.reply.tasks.iter().map(|task| label(task).trim_end_matches(':').to_owned()).collect();
-    served.reply.messages.first().filter(|_| names.is_empty()).map_or(names.join(" "), |message| message.text.clone())
+pub(super) fn summary(outcome: &Served) -> String {
+    let label = |instance: &Task| format!("{}:{}", instance_name(&instance.job_name, instance.instance), instance.version.plan_class);
+    let names: Vec<_> = outcome.reply.tasks.iter().map(|instance| label(instance).trim_end_matches(':').to_owned()).collect();
+    outcome.reply.messages.first().filter(|_| names.is_empty()).map_or(names.join(" "), |message| message.text.clone())
 }
 
 /// Builds a submission of jobs that are targeted at host 10.
