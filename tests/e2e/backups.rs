@@ -206,7 +206,7 @@ fn what_cannot_be_restored_is_explained_and_nothing_is_made() {
     let project = Project::with_app(Backend::Sqlite);
     let bucket = Bucket::new();
     let database = postgres::new_database();
-    assert_mentions(&project.refusal("backup project/muster.db"), &["exists and is no backup"]);
+    assert_mentions(&project.refusal("backup project/muster.db"), &["exists and is not a backup"]);
     project.run("backup good.tar");
     project.run("restore good.tar --dry-run");
     let parts = entries(&project.path("good.tar"));
@@ -224,19 +224,19 @@ fn what_cannot_be_restored_is_explained_and_nothing_is_made() {
     let stray = |name| entry(name, EntryType::Regular, "stray");
     let into = format!("--into deep/new --database {database} --storage {}", bucket.url());
     for (backup, said) in [
-        (b"text".to_vec(), "is no backup"),
+        (b"text".to_vec(), "is not a backup"),
         (good[..good.len() - 512].to_vec(), "cut short or damaged"),
         (flipped, "cut short or damaged"),
         (manifest("\"layout\": 1", "\"layout\": 2"), "a newer muster"),
         (manifest("\"\n  ]", "\", \"next\"]"), "a newer muster"),
         (with(&[stray("project/../../stray")]), "outside the project"),
-        (with(&[link, stray("project/link/stray")]), "behind a link"),
+        (with(&[link, stray("project/link/stray")]), "its parent folder is a link"),
     ] {
         project.write("bad.tar", backup);
         assert_mentions(&project.refusal(&format!("restore bad.tar {into}")), &["nothing was restored", said]);
         assert!(!project.path("deep").exists() && !project.path("stray").exists() && bucket.objects("").is_empty());
     }
-    assert_mentions(&project.refusal("restore bad.tar --into deep/new --storage deep/store"), &["behind a link"]);
+    assert_mentions(&project.refusal("restore bad.tar --into deep/new --storage deep/store"), &["its parent folder is a link"]);
     assert!(!project.path("deep").exists());
 
     project.run(&format!("restore good.tar {into}"));

@@ -156,7 +156,7 @@ fn a_server_that_cannot_renew_its_lease_ends_its_daemons() {
     let server = project.serve();
     let starts = await_lines(&project, "starts", 1);
     project.forbid("UPDATE", "daemon_leases");
-    server.await_log("whose lease is lost");
+    server.await_log("this server's lease is lost");
     wait_until("the daemon to end", || has_ended(&starts[0]));
     project.allow();
     await_lines(&project, "starts", 2);

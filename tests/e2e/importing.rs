@@ -225,7 +225,7 @@ fn jobs_go_on_from_every_state(backend: Backend) {
     assert_eq!([compared(&report, "workunits"), compared(&report, "results")], ["15 14 1", "26 24 2"]);
     assert_mentions(
         &report,
-        &["which failed: no_upload_0", "is lost: lost", "makes again: everyone", "workunit is gone: 1"],
+        &["missing before validation: no_upload_0", "missing before assimilation: lost", "--broadcast`: everyone", "workunit is gone: 1"],
     );
     project.run("audit --contents");
 
@@ -268,7 +268,7 @@ fn an_interrupted_import_is_taken_up_again(backend: Backend) {
     assert_mentions(&project.refusal(&command), &["cannot copy", "first_0_r77_0"]);
     assert_eq!(project.column("SELECT count(*) FROM jobs"), ["500"]);
     assert_mentions(&project.refusal("serve"), &["import", "not finished"]);
-    assert_mentions(&project.refusal(&format!("{command} --storage elsewhere")), &["give the same again"]);
+    assert_mentions(&project.refusal(&format!("{command} --storage elsewhere")), &["give the same values again"]);
 
     fs::remove_dir(&output).and_then(|()| fs::write(&output, "1")).unwrap();
     old.database.sql("UPDATE host SET rpc_seqno = rpc_seqno + 1");
@@ -308,7 +308,7 @@ fn validator_scripts_are_tried_and_doubtful_apps_held() {
             Some("no such name"),
         ),
         (script, "true", judged, Some("judged_2 was invalid, but its scripts accept it")),
-        (script, "true", &[Old::UNSENT], Some("no judged result")),
+        (script, "true", &[Old::UNSENT], Some("no validated result")),
         ("sum_validator --app sum", "", judged, Some("sum_validator is compiled")),
     ] {
         let old = BoincProject::new(&[daemon, "file_deleter"]);
@@ -349,10 +349,10 @@ fn a_project_with_ways_of_its_own_keeps_them_or_is_told() {
     old.database.sql("UPDATE workunit SET canonical_credit = 420; UPDATE user SET project_prefs = '<project_preferences>' WHERE id = 9");
     let (project, report) = old.import(Backend::Sqlite);
     let told = [
-        "that may be store",
+        "but store may be its assimilator",
         "store has \"mysql -\" in it",
         "names the old project's folder",
-        "cannot be read, and are",
+        "cannot be read and were reset",
     ];
     assert_mentions(&report, &told);
     assert_mentions(&project.read("project/config.xml"), &["<cmd>../bin/more /"]);
@@ -376,7 +376,7 @@ fn a_wrong_start_is_explained_and_writes_nothing() {
     for (arguments, words) in [
         ("taken --into new".to_owned(), "give the folder of the BOINC project"),
         (format!("{boinc} --into taken"), "is not empty"),
-        (format!("{boinc} --into {boinc}/new"), "which is only read"),
+        (format!("{boinc} --into {boinc}/new"), "which the import must not change"),
         (format!("{boinc} --into new --from postgres://me:hush@127.0.0.1/sums"), "mysql://USER"),
         (format!("{boinc} --into new --from {nobody}"), "give its address with --from"),
         (format!("{boinc} --into new --from {}", other.url()), "has no table platform"),

@@ -66,17 +66,17 @@ impl<'a> Writer<'a> {
 
     pub(super) fn link(&mut self, name: &Path, mut header: Header, target: &Path) -> Result<()> {
         self.pad()?;
-        self.tar.append_link(&mut header, name, target).context("cannot write it")
+        self.tar.append_link(&mut header, name, target).context("cannot write the backup file")
     }
 
     /// Starts an entry. The caller must then write exactly as many bytes as the header states.
     pub(super) fn begin(&mut self, name: impl AsRef<Path>, mut header: Header) -> Result<()> {
         self.pad()?;
-        self.tar.append_data(&mut header, name, io::empty()).context("cannot write it")
+        self.tar.append_data(&mut header, name, io::empty()).context("cannot write the backup file")
     }
 
     pub(super) fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.tar.get_mut().write_all(bytes).context("cannot write it")
+        self.tar.get_mut().write_all(bytes).context("cannot write the backup file")
     }
 
     fn pad(&mut self) -> Result<()> {
@@ -90,7 +90,7 @@ impl<'a> Writer<'a> {
         self.write(seal_of(self.tar.get_ref().digest.clone()).as_bytes())?;
         self.pad()?;
         let written = self.tar.into_inner().and_then(|mut out| out.flush().map(|()| out.length));
-        written.context("cannot write it")
+        written.context("cannot write the backup file")
     }
 }
 
@@ -105,38 +105,38 @@ pub(super) fn is_backup(file: &File) -> bool {
 
 /// Checks the digest of the whole file, so that nothing is restored from a damaged backup. Returns the manifest, and
 /// leaves the file rewound.
-pub(super) fn verify(mut file: &File, watch: &Watch<'_>) -> Result<Manifest> {
+pub(super) fn verify(mut file: &File, monitor: &Watch<'_>) -> Result<Manifest> {
     ensure!(
         is_backup(file),
-        "it is no backup; give a file as `muster backup` wrote it, and unpack one that is compressed"
+        "the file is not a backup; give a file that `muster backup` wrote, and decompress it first if it is compressed"
     );
     let length = file.metadata()?.len();
     let mut digest = Sha256::new();
-    let mut piece = vec![0; PIECE];
-    let sealed = length.saturating_sub(TAIL);
-    for start in (0..sealed).step_by(PIECE) {
-        let piece = &mut piece[..(sealed - start).min(PIECE as u64) as usize];
-        file.read_exact(piece)?;
-        digest.update(piece);
-        watch.reach("bytes checked", start, sealed)?;
+    let mut chunk = vec![0; PIECE];
+    let hashed_length = length.saturating_sub(TAIL);
+    for start in (0..hashed_length).step_by(PIECE) {
+        let chunk = &mut chunk[..(hashed_length - start).min(PIECE as u64) as usize];
+        file.read_exact(chunk)?;
+        digest.update(chunk);
+        monitor.reach("bytes checked", start, hashed_length)?;
     }
     let mut expected = seal_of(digest).into_bytes();
     let mut tail = Vec::new();
     expected.resize(TAIL as usize, 0);
     file.read_to_end(&mut tail)?;
-    ensure!(tail == expected, "it is cut short or damaged; copy it again, or use another backup");
+    ensure!(tail == expected, "the file is cut short or damaged; copy it again, or use another backup");
 
     file.rewind()?;
     let manifest: serde_json::Value =
-        serde_json::from_reader(tar::Archive::new(file).entries()?.next().context("it has no manifest")??)?;
+        serde_json::from_reader(tar::Archive::new(file).entries()?.next().context("the backup has no manifest")??)?;
     file.rewind()?;
-    let newer =
-        format!("it was made by a newer muster ({}); use that release", manifest["muster"].as_str().unwrap_or("?"));
-    ensure!(manifest["layout"] == LAYOUT, newer);
-    let manifest: Manifest = serde_json::from_value(manifest).context("its manifest cannot be read")?;
+    let newer_error =
+        format!("the backup was made by a newer muster ({}); use that release", manifest["muster"].as_str().unwrap_or("?"));
+    ensure!(manifest["layout"] == LAYOUT, newer_error);
+    let manifest: Manifest = serde_json::from_value(manifest).context("the backup's manifest cannot be read")?;
     match Restoring::check_format(&manifest.migrations) {
         Ok(()) => Ok(manifest),
-        Err(Error::Newer { .. }) => bail!(newer),
-        Err(_) => bail!("it was made by a build of muster whose format was never released; use that build"),
+        Err(Error::Newer { .. }) => bail!(newer_error),
+        Err(_) => bail!("the backup was made by a build of muster whose format was never released; use that build"),
     }
 }

@@ -32,11 +32,11 @@ pub(crate) async fn copy_before_upgrade(folder: &Path, upgrade: &mut Upgrade) ->
 }
 
 async fn write(folder: &Path, upgrade: &mut Upgrade, file: &File) -> Result<()> {
-    let watch = &Watch { progress: &|_, _, _| {}, stop: &CancellationToken::new() };
+    let monitor = &Watch { progress: &|_, _, _| {}, stop: &CancellationToken::new() };
     let manifest = Manifest { database_only: true, ..Manifest::of(&mut upgrade.session, upgrade.from).await? };
     let mut archive = Writer::new(file, &manifest)?;
-    tables::write(&mut upgrade.session, upgrade.from, &mut archive, watch).await?;
-    let contents = &mut Contents::default();
-    Walk { folder, left_out: Vec::new(), archive: &mut archive, contents, watch }.write_vital()?;
+    tables::write(&mut upgrade.session, upgrade.from, &mut archive, monitor).await?;
+    let summary = &mut Contents::default();
+    Walk { folder, left_out: Vec::new(), archive: &mut archive, contents: summary, watch: monitor }.write_vital()?;
     archive.seal().map(drop)
 }

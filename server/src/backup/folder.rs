@@ -20,7 +20,7 @@ const VITAL: [&str; 4] = [CONFIG_FILE, "keys", "keys/secret", "keys/code_sign_pu
 /// Returns the paths of the database and the file store that are inside `folder`, relative to it.
 pub(super) fn data_paths(folder: &Path, database: &Location, store: &Place) -> Result<Vec<PathBuf>> {
     // Each path may be a symlink, or be inside a symlinked folder.
-    let forms = |path: &Path| {
+    let resolved_paths = |path: &Path| {
         let path = std::path::absolute(path).unwrap_or_default();
         let named = path.parent().and_then(|parent| Some(parent.canonicalize().ok()?.join(path.file_name()?)));
         [named, path.canonicalize().ok()].into_iter().flatten()
@@ -29,9 +29,9 @@ pub(super) fn data_paths(folder: &Path, database: &Location, store: &Place) -> R
     if let Location::Sqlite(path) = database {
         let suffixed =
             |path: PathBuf| ["", "-wal", "-shm", ".turn"].map(|suffix| format!("{}{suffix}", path.display()));
-        paths.extend(forms(path).flat_map(suffixed).map(PathBuf::from));
+        paths.extend(resolved_paths(path).flat_map(suffixed).map(PathBuf::from));
     }
-    for store in store.folder().into_iter().flat_map(forms) {
+    for store in store.folder().into_iter().flat_map(resolved_paths) {
         paths.extend([DOWNLOADS, UPLOADS, OWNER_FILE].map(|name| store.join(name)));
         paths.push(store);
     }
@@ -63,14 +63,14 @@ pub(super) struct Walk<'a, 'w> {
 impl Walk<'_, '_> {
     pub(super) fn write(mut self) -> Result<()> {
         self.left_out.extend(PASSING.map(PathBuf::from));
-        let mut waiting = children(self.folder, Path::new(""))?;
-        while let Some(name) = waiting.pop() {
+        let mut pending = children(self.folder, Path::new(""))?;
+        while let Some(name) = pending.pop() {
             let path = self.folder.join(&name);
             match self.add(&name, &path) {
-                Ok(more) => waiting.extend(more),
+                Ok(more) => pending.extend(more),
                 // The file was removed after it was listed, for example by one of the admin's programs.
-                Err(why) if why.downcast_ref().is_some_and(|it: &io::Error| it.kind() == ErrorKind::NotFound) => {}
-                Err(why) => return Err(why.context(format!("at {}", path.display()))),
+                Err(error) if error.downcast_ref().is_some_and(|io_error: &io::Error| io_error.kind() == ErrorKind::NotFound) => {}
+                Err(error) => return Err(error.context(format!("at {}", path.display()))),
             }
             self.watch.go_on()?;
         }
@@ -84,22 +84,22 @@ impl Walk<'_, '_> {
 
     /// Adds one path to the archive. Returns its children if it is a folder.
     fn add(&mut self, name: &Path, path: &Path) -> Result<Vec<PathBuf>> {
-        if self.left_out.iter().any(|it| it == name) {
+        if self.left_out.iter().any(|excluded| excluded == name) {
             return Ok(Vec::new());
         }
-        let found = if VITAL.iter().any(|it| name == *it) { path.metadata() } else { path.symlink_metadata() }?;
+        let metadata = if VITAL.iter().any(|essential| name == *essential) { path.metadata() } else { path.symlink_metadata() }?;
         let entry = Path::new(PROJECT).join(name);
-        if found.is_dir() {
-            self.archive.begin(entry, self.header(EntryType::Directory, 0, &found))?;
+        if metadata.is_dir() {
+            self.archive.begin(entry, self.header(EntryType::Directory, 0, &metadata))?;
             return Ok(children(path, name)?);
-        } else if found.is_symlink() {
-            self.archive.link(&entry, self.header(EntryType::Symlink, 0, &found), &path.read_link()?)?;
-        } else if !found.is_file() {
-            self.contents.warnings.push(format!("{} is left out, being no file, folder or link", path.display()));
+        } else if metadata.is_symlink() {
+            self.archive.link(&entry, self.header(EntryType::Symlink, 0, &metadata), &path.read_link()?)?;
+        } else if !metadata.is_file() {
+            self.contents.warnings.push(format!("{} is left out because it is not a file, folder or link", path.display()));
             return Ok(Vec::new());
         } else if name == CONFIG_FILE {
             let text = config_with_places(path, None, None)?;
-            self.archive.begin(entry, self.header(EntryType::Regular, text.len() as u64, &found))?;
+            self.archive.begin(entry, self.header(EntryType::Regular, text.len() as u64, &metadata))?;
             self.archive.write(text.as_bytes())?;
         } else {
             let file = File::open(path)?;
@@ -115,15 +115,15 @@ impl Walk<'_, '_> {
 
     /// Copies a file into the archive. A file that is growing, such as a log, is copied up to its initial length.
     fn copy(&mut self, mut file: File, entry: &Path, path: &Path) -> Result<()> {
-        let found = file.metadata()?;
+        let metadata = file.metadata()?;
         let mut is_short = false;
-        self.archive.begin(entry, self.header(EntryType::Regular, found.len(), &found))?;
-        for start in (0..found.len()).step_by(PIECE) {
-            let mut piece = Vec::new();
-            let length = (found.len() - start).min(PIECE as u64);
-            is_short |= (file.by_ref().take(length).read_to_end(&mut piece)? as u64) < length;
-            piece.resize(length as usize, 0);
-            self.archive.write(&piece)?;
+        self.archive.begin(entry, self.header(EntryType::Regular, metadata.len(), &metadata))?;
+        for start in (0..metadata.len()).step_by(PIECE) {
+            let mut chunk = Vec::new();
+            let length = (metadata.len() - start).min(PIECE as u64);
+            is_short |= (file.by_ref().take(length).read_to_end(&mut chunk)? as u64) < length;
+            chunk.resize(length as usize, 0);
+            self.archive.write(&chunk)?;
             self.watch.go_on()?;
         }
         let warning = || format!("{} shrank while it was being read, so its copy ends in zeros", path.display());
@@ -131,17 +131,17 @@ impl Walk<'_, '_> {
         Ok(())
     }
 
-    fn header(&self, kind: EntryType, size: u64, found: &Metadata) -> Header {
+    fn header(&self, kind: EntryType, size: u64, metadata: &Metadata) -> Header {
         let mut header = self.archive.header(kind, size);
-        header.set_mode(found.mode() & 0o777);
-        header.set_mtime(found.mtime().try_into().unwrap_or(0));
+        header.set_mode(metadata.mode() & 0o777);
+        header.set_mtime(metadata.mtime().try_into().unwrap_or(0));
         header
     }
 }
 
 /// Lists a folder in reverse order, so that popping the names yields them sorted.
 fn children(folder: &Path, name: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut names = fs::read_dir(folder)?.map(|it| Ok(name.join(it?.file_name()))).collect::<io::Result<Vec<_>>>()?;
+    let mut names = fs::read_dir(folder)?.map(|entry| Ok(name.join(entry?.file_name()))).collect::<io::Result<Vec<_>>>()?;
     names.retain(|name| !name.ends_with(super::target::OF_THE_DISK));
     names.sort_by(|a, b| b.cmp(a));
     Ok(names)

@@ -22,15 +22,15 @@ impl Hold {
     pub(super) async fn take(database: &Database) -> Result<Hold> {
         let database = database.clone();
         let id = rand::random();
-        let over = CancellationToken::new();
+        let stop = CancellationToken::new();
         let mut until = match renew(&database, id).await {
             Err(muster_db::Error::Unavailable(_)) => Time(0),
             renewed => renewed?,
         };
-        let ended = over.clone();
-        let keeper = tokio::spawn(async move {
+        let stopped = stop.clone();
+        let renewer = tokio::spawn(async move {
             let mut is_unbroken = true;
-            while ended.run_until_cancelled(tokio::time::sleep(RENEWAL)).await.is_some() {
+            while stopped.run_until_cancelled(tokio::time::sleep(RENEWAL)).await.is_some() {
                 let renewed = renew(&database, id).await;
                 is_unbroken &= crate::now() + SKEW < until;
                 until = renewed.unwrap_or(until);
@@ -40,7 +40,7 @@ impl Hold {
             let _ = release(&database, id).await;
             is_unbroken
         });
-        Ok(Hold { over, keeper })
+        Ok(Hold { over: stop, keeper: renewer })
     }
 
     /// Releases the hold. Returns false if it may have expired at some point.

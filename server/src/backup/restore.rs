@@ -25,24 +25,24 @@ pub struct RestoreOrders {
     pub ids_to_skip: u64,
 }
 
-/// Restores the backup at `path`. If `orders` is `None`, only checks that it is intact and of a known format.
-pub async fn restore(path: &Path, orders: Option<&RestoreOrders>, watch: &Watch<'_>) -> Result<Contents> {
+/// Restores the backup at `path`. If `options` is `None`, only checks that it is intact and of a known format.
+pub async fn restore(path: &Path, options: Option<&RestoreOrders>, monitor: &Watch<'_>) -> Result<Contents> {
     let restored = async {
-        orders.map(|orders| Target::check_empty(&orders.folder)).transpose()?;
+        options.map(|options| Target::check_empty(&options.folder)).transpose()?;
         let file = File::open(path)?;
-        let manifest = verify(&file, watch)?;
+        let manifest = verify(&file, monitor)?;
         let bytes = file.metadata()?.len();
-        let mut contents =
+        let mut summary =
             Contents { taken_at: Time::from_unix_seconds(manifest.taken_at), bytes, ..Contents::default() };
         if manifest.database_only {
             let warning = "this is the copy that an upgrade saved: it holds the database, but no programs, inputs or \
                            large outputs. Use the restored database in the project's own folder";
-            contents.warnings.push(warning.into());
+            summary.warnings.push(warning.into());
         }
-        if let Some(orders) = orders {
-            make(&file, &manifest, orders, &mut contents, watch).await?;
+        if let Some(options) = options {
+            make(&file, &manifest, options, &mut summary, monitor).await?;
         }
-        anyhow::Ok(contents)
+        anyhow::Ok(summary)
     };
     restored.await.with_context(|| format!("nothing was restored from {}", path.display()))
 }
@@ -50,37 +50,37 @@ pub async fn restore(path: &Path, orders: Option<&RestoreOrders>, watch: &Watch<
 async fn make(
     file: &File,
     manifest: &Manifest,
-    orders: &RestoreOrders,
-    contents: &mut Contents,
-    watch: &Watch<'_>,
+    options: &RestoreOrders,
+    summary: &mut Contents,
+    monitor: &Watch<'_>,
 ) -> Result<()> {
-    let location = Location::parse(orders.database_url.as_deref(), &orders.folder)?;
-    let place = Place::parse(orders.storage_url.as_deref(), &orders.folder)?;
-    let mut target = Target::make(&orders.folder, &location, place.folder())?;
+    let location = Location::parse(options.database_url.as_deref(), &options.folder)?;
+    let store_location = Place::parse(options.storage_url.as_deref(), &options.folder)?;
+    let mut target = Target::make(&options.folder, &location, store_location.folder())?;
     let begun = Restoring::begin(&location, &manifest.migrations).await;
     let begun = begun.with_context(|| format!("cannot set up {location}"))?;
     let (database, restoring) =
         begun.with_context(|| format!("{location} holds a project already; give an empty database"))?;
-    let taken = data_paths(&orders.folder, &location, &place)?;
-    let mut store = Filler::new(claim(place, manifest, &mut target).await?);
+    let reserved_paths = data_paths(&options.folder, &location, &store_location)?;
+    let mut store = Filler::new(claim(store_location, manifest, &mut target).await?);
 
-    let mut unpacker = Unpacker { target: &mut target, restoring, store: &mut store, taken, contents, watch };
-    let made = async move {
+    let mut unpacker = Unpacker { target: &mut target, restoring, store: &mut store, taken: reserved_paths, contents: summary, watch: monitor };
+    let outcome = async move {
         unpacker.unpack_all(file).await?;
-        unpacker.finish(orders).await
+        unpacker.finish(options).await
     };
-    let made = made.await;
+    let outcome = outcome.await;
     database.close().await;
-    match made {
+    match outcome {
         Ok(()) => target.keep(),
         // A cleanup error is ignored, so that the original error is reported.
         Err(_) => _ = (store.settle().await, empty(&store.files).await),
     }
-    made
+    outcome
 }
 
-async fn claim(place: Place, manifest: &Manifest, target: &mut Target) -> Result<FileStore> {
-    let files = FileStore::open(place)?;
+async fn claim(store_location: Place, manifest: &Manifest, target: &mut Target) -> Result<FileStore> {
+    let files = FileStore::open(store_location)?;
     files.claim(&manifest.key_fingerprint).await?;
     for name in [DOWNLOADS, UPLOADS] {
         let first = files.list(name, Time::NEVER).try_next().await;
@@ -89,8 +89,8 @@ async fn claim(place: Place, manifest: &Manifest, target: &mut Target) -> Result
             bail!("the file store {} holds {} already; choose an empty one", files.place, first?.unwrap_or_default());
         }
     }
-    let own = files.place.folder().into_iter().flat_map(|folder| [DOWNLOADS, UPLOADS].map(|name| folder.join(name)));
-    own.filter(|path| !path.exists()).for_each(|path| target.own(path));
+    let store_folders = files.place.folder().into_iter().flat_map(|folder| [DOWNLOADS, UPLOADS].map(|name| folder.join(name)));
+    store_folders.filter(|path| !path.exists()).for_each(|path| target.own(path));
     Ok(files)
 }
 
@@ -123,7 +123,7 @@ impl Unpacker<'_> {
     }
 
     async fn unpack(&mut self, name: &Path, entry: &mut Entry<'_, impl Read>) -> Result<()> {
-        ensure!(name.components().all(|it| matches!(it, Component::Normal(_))), "it would lie outside the project");
+        ensure!(name.components().all(|component| matches!(component, Component::Normal(_))), "its path is outside the project");
         let below = |folder| name.strip_prefix(folder).ok().filter(|rest| !rest.as_os_str().is_empty());
         let is_stored = |path: &&Path| path.starts_with(DOWNLOADS) || path.starts_with(UPLOADS);
         if let Some(table) = below(TABLES).and_then(|piece| piece.parent()?.to_str()) {
@@ -131,31 +131,31 @@ impl Unpacker<'_> {
         } else if let Some(path) = below(STORE).filter(is_stored).and_then(Path::to_str) {
             self.store.put(path.into(), entry.size(), entry, self.watch).await?;
             self.contents.stored_files += 1;
-        } else if let Some(own) = below(PROJECT) {
-            match self.taken.iter().filter(|taken| own.starts_with(taken)).min() {
-                None => self.contents.own_files += u64::from(self.target.unpack(own, entry, self.watch)?),
-                Some(taken) if taken == own => {
+        } else if let Some(relative) = below(PROJECT) {
+            match self.taken.iter().filter(|reserved| relative.starts_with(reserved)).min() {
+                None => self.contents.own_files += u64::from(self.target.unpack(relative, entry, self.watch)?),
+                Some(reserved) if reserved == relative => {
                     let warning =
-                        format!("{} is left out, since the new database or file store has that name", own.display());
+                        format!("{} is left out, since the new database or file store has that name", relative.display());
                     self.contents.warnings.push(warning);
                 }
                 Some(_) => {}
             }
         } else {
-            ensure!(name == MANIFEST || name == SEAL, "a backup has no such entry");
+            ensure!(name == MANIFEST || name == SEAL, "this entry does not belong in a backup");
         }
         Ok(())
     }
 
-    async fn finish(mut self, orders: &RestoreOrders) -> Result<()> {
+    async fn finish(mut self, options: &RestoreOrders) -> Result<()> {
         let folder = &self.target.folder;
         let fingerprint = self.restoring.migrate().await?;
-        ensure!(Keys::load(folder)?.fingerprint() == fingerprint, "its keys are not those of its database");
+        ensure!(Keys::load(folder)?.fingerprint() == fingerprint, "the keys in the backup do not match its database");
         let path = folder.join(CONFIG_FILE);
-        let config = config_with_places(&path, orders.database_url.as_deref(), orders.storage_url.as_deref())?;
+        let config = config_with_places(&path, options.database_url.as_deref(), options.storage_url.as_deref())?;
         fs::remove_file(&path)?;
         write_new(&path, &config, 0o600)?;
         self.contents.warnings.extend(self.target.finish()?);
-        Ok(self.restoring.commit(orders.ids_to_skip).await?)
+        Ok(self.restoring.commit(options.ids_to_skip).await?)
     }
 }

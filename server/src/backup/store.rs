@@ -44,8 +44,8 @@ impl List {
         self,
         files: &FileStore,
         archive: &mut Writer<'_>,
-        contents: &mut Contents,
-        watch: &Watch<'_>,
+        summary: &mut Contents,
+        monitor: &Watch<'_>,
     ) -> Result<()> {
         let start = async |line: std::io::Result<String>| {
             let content: StoredContent = serde_json::from_str(&line?)?;
@@ -60,31 +60,31 @@ impl List {
             let mut digest = Sha256::new();
             let mut expected = content.sha256;
             for path in &content.paths {
-                if copy(files, path, prefetched.take(), archive, &mut digest, watch).await? {
-                    contents.stored_files += 1;
+                if copy(files, path, prefetched.take(), archive, &mut digest, monitor).await? {
+                    summary.stored_files += 1;
                 } else {
                     expected = None;
                     if content.is_needed {
                         // In a store that is not mounted, every file would seem to be missing.
                         files.owner().await?;
-                        contents.missing_files += 1;
+                        summary.missing_files += 1;
                         first_missing.get_or_insert(path.clone());
                     }
                 }
                 done += 1;
-                watch.reach("files", done, self.count)?;
+                monitor.reach("files", done, self.count)?;
             }
             if expected.is_some_and(|expected| expected != hex::encode(digest.finalize())) {
-                contents.damaged_files += 1;
+                summary.damaged_files += 1;
                 first_damaged = first_damaged.or(content.paths.into_iter().next());
             }
         }
-        let lacks = counted(contents.missing_files, "needed file");
-        contents.warnings.extend(first_missing.map(|path| {
-            format!("the file store lacks {lacks}, such as {path}, and so does the backup; see `muster audit`")
+        let missing = counted(summary.missing_files, "needed file");
+        summary.warnings.extend(first_missing.map(|path| {
+            format!("the file store lacks {missing}, such as {path}, and so does the backup; see `muster audit`")
         }));
-        let damaged = counted(contents.damaged_files, "damaged file");
-        contents.warnings.extend(first_damaged.map(|path| {
+        let damaged = counted(summary.damaged_files, "damaged file");
+        summary.warnings.extend(first_damaged.map(|path| {
             format!(
                 "the file store has {damaged}, such as {path}, and so does the backup; see `muster audit --contents`"
             )
@@ -106,7 +106,7 @@ async fn copy(
     prefetched: Option<Vec<Bytes>>,
     archive: &mut Writer<'_>,
     digest: &mut Sha256,
-    watch: &Watch<'_>,
+    monitor: &Watch<'_>,
 ) -> Result<bool> {
     let reading = || format!("cannot read {}/{path}", files.place);
     let found = match prefetched {
@@ -122,7 +122,7 @@ async fn copy(
         copied += piece.len() as u64;
         digest.update(&piece);
         archive.write(&piece)?;
-        watch.go_on()?;
+        monitor.go_on()?;
     }
     ensure!(copied == size, "{}/{path} changed while it was being read", files.place);
     Ok(true)
@@ -144,12 +144,12 @@ impl Filler {
         path: String,
         size: u64,
         mut content: impl Read,
-        watch: &Watch<'_>,
+        monitor: &Watch<'_>,
     ) -> Result<()> {
-        let mut next = |most| {
+        let mut next = |max_bytes| {
             let mut piece = Vec::new();
-            content.by_ref().take(most).read_to_end(&mut piece)?;
-            watch.go_on().map(|()| Bytes::from(piece))
+            content.by_ref().take(max_bytes).read_to_end(&mut piece)?;
+            monitor.go_on().map(|()| Bytes::from(piece))
         };
         if size > SMALL {
             let pieces = (0..size).step_by(PIECE).map(|_| next(PIECE as u64));

@@ -18,7 +18,7 @@ pub(super) async fn write(
     snapshot: &mut Session,
     format: usize,
     archive: &mut Writer<'_>,
-    watch: &Watch<'_>,
+    monitor: &Watch<'_>,
 ) -> Result<u64> {
     let tables = Table::all(format)?;
     let mut total = 0;
@@ -36,7 +36,7 @@ pub(super) async fn write(
             packed.write_all(&std::mem::take(lines))?;
             pieces += 1;
             archive.add(&format!("{TABLES}/{}/{pieces}.jsonl.gz", table.name), &packed.finish()?)?;
-            watch.reach("rows", done, total)
+            monitor.reach("rows", done, total)
         };
         let add = |row: Vec<Value>| {
             serde_json::to_writer(&mut lines, &row)?;

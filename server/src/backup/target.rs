@@ -27,7 +27,7 @@ impl Target {
     pub(super) fn check_empty(folder: &Path) -> Result<()> {
         let is_empty = match fs::read_dir(folder) {
             Ok(entries) => entries.flatten().all(|entry| entry.file_name() == OF_THE_DISK),
-            Err(why) => why.kind() == io::ErrorKind::NotFound,
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
         };
         ensure!(is_empty, "{} is not an empty folder; name a new one with --into DIR", folder.display());
         Ok(())
@@ -36,16 +36,16 @@ impl Target {
     pub(super) fn make(folder: &Path, database: &Location, store: Option<&Path>) -> Result<Target> {
         Target::check_empty(folder)?;
         let mut undo = Undo::default();
-        let mut own = vec![Keys::folder(folder)];
+        let mut created = vec![Keys::folder(folder)];
         if let Location::Sqlite(path) = database {
-            own.extend(["", "-wal", "-shm", ".turn"].map(|suffix| format!("{}{suffix}", path.display()).into()));
+            created.extend(["", "-wal", "-shm", ".turn"].map(|suffix| format!("{}{suffix}", path.display()).into()));
             ensure!(path.symlink_metadata().is_err(), "{} exists; name a new file", path.display());
         }
         [folder].into_iter().chain(store).try_for_each(|needed| undo.make_folder(needed))?;
         // Only one of two concurrent runs can create this folder. The other must not remove the winner's files.
-        let made = DirBuilder::new().mode(0o700).create(&own[0]);
-        made.with_context(|| format!("cannot make the folder {}", own[0].display()))?;
-        undo.own = own;
+        let made = DirBuilder::new().mode(0o700).create(&created[0]);
+        made.with_context(|| format!("cannot make the folder {}", created[0].display()))?;
+        undo.own = created;
         Ok(Target { folder: folder.into(), undo, folders: Vec::new(), links: Vec::new() })
     }
 
@@ -55,10 +55,10 @@ impl Target {
     }
 
     /// Unpacks one entry, and returns false if it is a folder. `name` must have only normal path components.
-    pub(super) fn unpack(&mut self, name: &Path, entry: &mut Entry<'_, impl Read>, watch: &Watch<'_>) -> Result<bool> {
-        let is_folder = |name: &Path| self.folder.join(name).symlink_metadata().is_ok_and(|it| it.is_dir());
+    pub(super) fn unpack(&mut self, name: &Path, entry: &mut Entry<'_, impl Read>, monitor: &Watch<'_>) -> Result<bool> {
+        let is_folder = |name: &Path| self.folder.join(name).symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
         let mut parents = name.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
-        ensure!(parents.all(is_folder), "it lies behind a link, or in no folder of the backup");
+        ensure!(parents.all(is_folder), "its parent folder is a link, or is not in the backup");
         let path = self.folder.join(name);
         let mode = entry.header().mode()? & 0o777;
         let exists = is_folder(name);
@@ -74,20 +74,20 @@ impl Target {
                 return Ok(false);
             }
             EntryType::Symlink => {
-                std::os::unix::fs::symlink(entry.link_name()?.context("it is a link to nothing")?, &path)?;
+                std::os::unix::fs::symlink(entry.link_name()?.context("it is a link with no target")?, &path)?;
                 self.links.push(path);
             }
             EntryType::Regular => {
                 let mut file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
                 while io::copy(&mut entry.by_ref().take(PIECE as u64), &mut file)? > 0 {
-                    watch.go_on()?;
+                    monitor.go_on()?;
                 }
                 let modified = SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(entry.header().mtime()?));
                 modified.map(|time| file.set_modified(time)).transpose()?;
                 file.set_permissions(Permissions::from_mode(mode))?;
                 file.sync_all()?;
             }
-            _ => bail!("it is no file, folder or link"),
+            _ => bail!("it is not a file, folder or link"),
         }
         Ok(true)
     }
@@ -102,7 +102,7 @@ impl Target {
         File::open(&self.folder)?.sync_all()?;
         let warning = |link: &PathBuf| {
             let target = link.read_link().unwrap_or_default();
-            format!("{} is a link to {}, which is not here", link.display(), target.display())
+            format!("{} is a link to {}, which does not exist on this machine", link.display(), target.display())
         };
         Ok(self.links.iter().filter(|link| !link.exists()).map(warning).collect())
     }

@@ -12,7 +12,7 @@ impl Mover<'_> {
     pub(super) async fn submitters(&mut self) -> Result<()> {
         while let Some(rows) = self.next_page("user_submit", ROWS_PER_PAGE).await? {
             let permits =
-                self.boinc.belonging("user_submit_app", "user_id", rows.iter().map(|it| it.integer("user_id"))).await?;
+                self.boinc.belonging("user_submit_app", "user_id", rows.iter().map(|row| row.integer("user_id"))).await?;
             let mut session = self.project.database.write().await?;
             for row in &rows {
                 let id = UserId(row.integer("user_id"));
@@ -20,22 +20,22 @@ impl Mover<'_> {
                     self.journal.why_left.add("submitters whose account is gone", format!("user {id}"));
                     continue;
                 };
-                let plain = account.user.name.chars().filter(char::is_ascii_alphanumeric).take(40).collect::<String>();
-                let name = format!("{}-{id}", if plain.is_empty() { "user".into() } else { plain.to_lowercase() });
+                let ascii_name = account.user.name.chars().filter(char::is_ascii_alphanumeric).take(40).collect::<String>();
+                let name = format!("{}-{id}", if ascii_name.is_empty() { "user".into() } else { ascii_name.to_lowercase() });
                 let permits = || permits.get(&id.0).into_iter().flatten();
                 if row.flag("manage_all") || permits().any(|permit| permit.flag("manage")) {
                     self.journal
                         .changes
                         .add("submitters who managed others' batches, and need --operator for that", &name);
                 }
-                let apps = (!row.flag("submit_all")).then(|| permits().map(|it| AppId(it.integer("app_id"))).collect());
-                let queued_jobs = Some(row.size("max_jobs_in_progress")).filter(|&most| most > 0);
+                let apps = (!row.flag("submit_all")).then(|| permits().map(|permit| AppId(permit.integer("app_id"))).collect());
+                let queued_jobs = Some(row.size("max_jobs_in_progress")).filter(|&max_jobs| max_jobs > 0);
                 let shares = row.number("quota").round().clamp(1.0, 1e12) as u64;
                 let limits = ShareLimits { queued_jobs, ..ShareLimits::default() };
                 let linked = session
                     .store_linked_submitter(&name, shares, &limits, &SubmitterAccount { user: id, apps })
                     .await?;
-                linked.with_context(|| format!("user {id} is a submitter twice"))?;
+                linked.with_context(|| format!("user {id} is listed as a submitter twice"))?;
             }
             self.commit(session).await?;
         }

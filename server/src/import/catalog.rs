@@ -39,7 +39,7 @@ impl Mover<'_> {
                 // Rows arrive in id order, so advancing the sequence gives each app its original id.
                 session.skip_ids("apps", app.id.0 - 1).await?;
                 let added = session.add_app(&app, row.time("create_time")).await?;
-                ensure!(added == Some(app.id), "two apps are called {:?}; rename one, and import afresh", app.name);
+                ensure!(added == Some(app.id), "two apps are called {:?}; rename one, and start a new import", app.name);
                 session.store_norms(app.id, &app.norms).await?;
             }
             self.commit(session).await?;
@@ -55,8 +55,8 @@ impl Mover<'_> {
         }
 
         let mut highest = Vec::new();
-        for (theirs, ours) in NUMBERED {
-            highest.push((ours, self.boinc.highest_id(theirs).await?));
+        for (boinc_table, muster_table) in NUMBERED {
+            highest.push((muster_table, self.boinc.highest_id(boinc_table).await?));
         }
         let mut session = self.project.database.write().await?;
         for (table, id) in highest {
@@ -80,7 +80,7 @@ impl Mover<'_> {
         let replicas = row.count("target_nresults");
         ensure!(
             is_carried(&name),
-            "the app {name:?} has a name that clients cannot keep; rename it, and import afresh"
+            "the app {name:?} has a name that BOINC clients cannot store; rename it, and start a new import"
         );
         let mut app = App::new(&name, if replicas > 1 { replicas } else { self.origin.config.default_quorum });
         app.id = AppId(row.id());
@@ -128,7 +128,7 @@ impl Mover<'_> {
         };
         // Old projects write 708 for 7.8.0.
         let client =
-            |column| Some(row.count(column)).filter(|&it| it > 0).map(|it| if it < 10_000 { 100 * it } else { it });
+            |column| Some(row.count(column)).filter(|&number| number > 0).map(|number| if number < 10_000 { 100 * number } else { number });
         let settings = VersionSettings {
             beta: row.flag("beta"),
             min_client: client("min_core_version"),
@@ -139,16 +139,16 @@ impl Mover<'_> {
         let version = Version { id, number, platform, plan_class, package: package.into(), settings, deprecated };
         session.skip_ids("versions", id.0 - 1).await?;
         if session.add_version(app.id, &version, row.time("create_time")).await?.is_none() {
-            self.journal.leave("app_version", row, "versions that are there twice", label.trim_end());
+            self.journal.leave("app_version", row, "duplicate versions", label.trim_end());
             return Ok(());
         }
         session.change_versions(&[version]).await?;
 
-        let mut norms = session.lock_norms(app.id).await?;
+        let mut pfc_stats = session.lock_norms(app.id).await?;
         let pfc = Average { count: row.size("pfc_n"), mean: row.number("pfc_avg").max(0.0), variance: 0.0 };
-        norms.pfcs.extend((pfc.count > 0).then_some((id, pfc)));
-        norms.scales.extend(Some((id, row.number("pfc_scale"))).filter(|it| it.1 > 0.0));
-        session.store_norms(app.id, &norms).await?;
+        pfc_stats.pfcs.extend((pfc.count > 0).then_some((id, pfc)));
+        pfc_stats.scales.extend(Some((id, row.number("pfc_scale"))).filter(|&(_, scale)| scale > 0.0));
+        session.store_norms(app.id, &pfc_stats).await?;
         let balance =
             OpeningBalance { payee: Payee::Version, id: id.0, app: app.id, totals: totals(row), instances: 0 };
         Ok(session.import_app_credit(&[balance]).await?)
@@ -171,32 +171,32 @@ impl Mover<'_> {
         let program = files.remove(main);
         let names = Vec::from_iter(files.iter().chain([&program]).flat_map(|file| file.stored_names()));
         let stored = session.named_downloads(&Vec::from_iter(names.iter().map(String::as_str))).await?;
-        let shelf = Shelf { files: stored, download_url: &self.origin.config.download_base() };
+        let downloads = Shelf { files: stored, download_url: &self.origin.config.download_base() };
         let key = PublicKey::parse(&self.project.keys.code_sign_text)?;
-        let mut sign = |described: Described<'_>| {
-            let file = described.download(&shelf);
-            let signature = described.signature("file_signature");
-            let fault = match () {
-                () if shelf.lacks(&file) => Some("files of live versions that are not in the download folder"),
+        let mut sign = |description: Described<'_>| {
+            let file = description.download(&downloads);
+            let signature = description.signature("file_signature");
+            let problem = match () {
+                () if downloads.lacks(&file) => Some("files of live versions that are not in the download folder"),
                 () if file.is_stored() && !key.accepts(&signature, &file.md5) => {
                     Some("files of live versions whose signature clients will refuse")
                 }
                 () => None,
             };
-            if let Some((fault, label)) = fault.zip(label) {
-                self.journal.changes.add(fault, format!("{} of {label}", described.name()));
+            if let Some((problem, label)) = problem.zip(label) {
+                self.journal.changes.add(problem, format!("{} of {label}", description.name()));
             }
-            SignedFile { file, signature, executable: described.info.flag("executable") }
+            SignedFile { file, signature, executable: description.info.flag("executable") }
         };
         let text = |name| Some(version.string(name)).filter(|text| !text.is_empty());
-        let conduct = Conduct {
+        let flags = Conduct {
             api_version: text("api_version"),
             file_prefix: text("file_prefix"),
             dont_throttle: version.flag("dont_throttle"),
             needs_network: version.flag("needs_network"),
             is_wrapper: version.flag("is_wrapper"),
         };
-        Ok(Some(Package { conduct, ..Package::new(sign(program), files.into_iter().map(sign).collect()) }))
+        Ok(Some(Package { conduct: flags, ..Package::new(sign(program), files.into_iter().map(sign).collect()) }))
     }
 }
 

@@ -11,12 +11,12 @@ pub(super) struct Described<'a> {
     pub(super) reference: Element<'a>,
 }
 
-/// Returns the files in the order in which the element `holder` refers to them. Returns `None` if that element is
+/// Returns the files in the order in which the element `parent_name` refers to them. Returns `None` if that element is
 /// missing or refers to a file that is not described.
-pub(super) fn described_files<'a>(root: Element<'a>, holder: &str) -> Option<Vec<Described<'a>>> {
-    let infos = root.descendants().filter(|it| ["file_info", "file"].contains(&it.name()));
+pub(super) fn described_files<'a>(root: Element<'a>, parent_name: &str) -> Option<Vec<Described<'a>>> {
+    let infos = root.descendants().filter(|element| ["file_info", "file"].contains(&element.name()));
     let infos: HashMap<_, _> = infos.map(|info| (info.string("name"), info)).collect();
-    let references = root.descendants().find(|it| it.name() == holder)?.all("file_ref");
+    let references = root.descendants().find(|element| element.name() == parent_name)?.all("file_ref");
     references
         .map(|reference| Some(Described { info: *infos.get(&reference.string("file_name"))?, reference }))
         .collect()
@@ -30,13 +30,13 @@ pub(super) struct Shelf<'a> {
 
 impl Shelf<'_> {
     fn is_own(&self, url: &str) -> bool {
-        let without_scheme = |url| str::split_once(url, "://").map_or(url, |it| it.1);
+        let without_scheme = |url| str::split_once(url, "://").map_or(url, |(_, rest)| rest);
         without_scheme(url).starts_with(without_scheme(self.download_url))
     }
 
     /// Whether the project should serve the file but has not stored it.
     pub(super) fn lacks(&self, file: &Download) -> bool {
-        !file.is_stored() && file.physical.iter().flat_map(|it| &it.urls).all(|url| self.is_own(url))
+        !file.is_stored() && file.physical.iter().flat_map(|physical| &physical.urls).all(|url| self.is_own(url))
     }
 }
 
@@ -51,27 +51,27 @@ impl Described<'_> {
     }
 
     pub(super) fn signature(self, element: &str) -> String {
-        self.info.child(element).map(|it| format!("{}\n", it.raw().trim())).unwrap_or_default()
+        self.info.child(element).map(|child| format!("{}\n", child.raw().trim())).unwrap_or_default()
     }
 
     fn open_name(self) -> String {
         Some(self.reference.string("open_name")).filter(|name| !name.is_empty()).unwrap_or_else(|| self.name())
     }
 
-    pub(super) fn download(self, shelf: &Shelf<'_>) -> Download {
+    pub(super) fn download(self, downloads: &Shelf<'_>) -> Download {
         let info = self.info;
         let [name, gzipped_name] = self.stored_names();
         let size = info.size("nbytes");
         let md5 = info.string("md5_cksum").to_lowercase();
         let is_same = |file: &&Download| (md5.is_empty() || file.md5 == md5) && (size == 0 || file.size == size);
-        let held = shelf.files.get(&name).filter(is_same);
-        let urls = info.children().filter(|it| ["url", "download_url"].contains(&it.name()));
+        let stored = downloads.files.get(&name).filter(is_same);
+        let urls = info.children().filter(|child| ["url", "download_url"].contains(&child.name()));
         let mut urls: Vec<String> = urls.map(|url| url.text().into()).collect();
         // A file that has mirrors keeps its URLs.
-        if held.is_some() && urls.iter().all(|url| shelf.is_own(url)) {
+        if stored.is_some() && urls.iter().all(|url| downloads.is_own(url)) {
             urls.clear();
         }
-        let gzipped = match shelf.files.get(&gzipped_name) {
+        let gzipped = match downloads.files.get(&gzipped_name) {
             _ if info.child("gzipped_url").is_none() => None,
             Some(copy) => Some(Gzipped { size: copy.size, sha256: copy.sha256.clone() }),
             None => (!urls.is_empty()).then(|| Gzipped { size: info.size("gzipped_nbytes"), sha256: String::new() }),
@@ -80,7 +80,7 @@ impl Described<'_> {
         let sticky = info.flag("sticky");
         let executable = info.flag("executable");
         let physical = Some(Physical { name, urls, gzipped, linked, sticky, executable }.into());
-        let content = held.cloned().unwrap_or(Download { size, md5, ..Download::default() });
+        let content = stored.cloned().unwrap_or(Download { size, md5, ..Download::default() });
         Download { name: self.open_name(), physical, ..content }
     }
 

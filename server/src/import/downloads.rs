@@ -17,16 +17,16 @@ impl Mover<'_> {
     pub(super) async fn downloads(&mut self) -> Result<()> {
         let tree = &self.origin.downloads;
         let mut page = Vec::new();
-        let reached = PathBuf::from(&self.journal.last_download);
+        let last_imported = PathBuf::from(&self.journal.last_download);
         for entry in walkdir::WalkDir::new(tree).follow_links(true).sort_by_file_name() {
             // A dangling link can be skipped. Skipping any other error would lose files.
             let is_dangling = |path: &Path| path.is_symlink() && path.try_exists().is_ok_and(|exists| !exists);
             let entry = match entry {
-                Err(why) if why.path().is_some_and(is_dangling) => continue,
+                Err(error) if error.path().is_some_and(is_dangling) => continue,
                 entry => entry.context("cannot read the download folder")?,
             };
             let path = entry.path().strip_prefix(tree)?;
-            if entry.file_type().is_file() && path > reached && !is_digest_cache(entry.path()) {
+            if entry.file_type().is_file() && path > last_imported && !is_digest_cache(entry.path()) {
                 page.push(path.to_owned());
             }
             if page.len() == FILES_PER_PAGE {
@@ -41,7 +41,7 @@ impl Mover<'_> {
         for path in &paths {
             match self.name_of(path) {
                 Some(name) => named.push((name, Source::Path(self.origin.downloads.join(path)))),
-                None => self.journal.why_left.add("downloads with unusable names, or another's", path.display()),
+                None => self.journal.why_left.add("downloads whose name is unusable or belongs to another file", path.display()),
             }
             self.journal.last_download = path.to_string_lossy().into();
         }
@@ -54,13 +54,13 @@ impl Mover<'_> {
         let files: Vec<Download> = stream::iter(&named).map(store).buffered(FILES_AT_ONCE).try_collect().await?;
 
         let mut session = project.database.write().await?;
-        let mut known = session.named_downloads(&Vec::from_iter(named.iter().map(|it| it.0))).await?;
+        let mut known = session.named_downloads(&Vec::from_iter(named.iter().map(|&(name, _)| name))).await?;
         let mut new = Vec::new();
         for file in &files {
             match known.insert(file.name.clone(), file.clone()) {
                 None => new.push(file),
-                Some(twin) if twin == *file => {}
-                Some(_) => self.journal.why_left.add("second downloads of one name, with other content", &file.name),
+                Some(existing) if existing == *file => {}
+                Some(_) => self.journal.why_left.add("downloads with the same name as another but different content", &file.name),
             }
         }
         session.name_downloads(&new, None).await?;
@@ -77,12 +77,12 @@ impl Mover<'_> {
         let name = path.file_name()?.to_str()?;
         let in_place = |name| folder == hierarchy_folder(name, self.origin.config.fanout);
         let is_placed = folder.is_empty() || in_place(name) || name.strip_suffix(".gz").is_some_and(in_place);
-        let usual = [PathBuf::new(), hierarchy_folder(name, self.origin.config.fanout).into()];
-        let is_taken = || usual.iter().any(|folder| self.origin.downloads.join(folder).join(name).exists());
+        let standard_folders = [PathBuf::new(), hierarchy_folder(name, self.origin.config.fanout).into()];
+        let is_taken = || standard_folders.iter().any(|folder| self.origin.downloads.join(folder).join(name).exists());
         (check_physical_name(name).is_ok() && (is_placed || !is_taken())).then_some(name)
     }
 }
 
 fn is_digest_cache(path: &Path) -> bool {
-    path.extension().is_some_and(|it| it == "md5") && path.with_extension("").is_file()
+    path.extension().is_some_and(|extension| extension == "md5") && path.with_extension("").is_file()
 }

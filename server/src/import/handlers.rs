@@ -21,37 +21,37 @@ const SCRIPT_SECONDS: u64 = 3600;
 /// Derives the app's validation and assimilation settings. If muster cannot do what the daemons did, `held` is set and
 /// the other fields are filled in as far as they are known.
 pub(super) fn handling(daemons: &[Daemon], app: &str, notes: &mut Vec<String>) -> Handling {
-    let mut handling = Handling { script_seconds: SCRIPT_SECONDS, ..Handling::default() };
-    let mut own_notes = Vec::new();
-    let faults = [Program::Validator, Program::Assimilator].map(|program| {
-        let take = if program == Program::Validator { take_validator } else { take_assimilator };
-        let at_work: Vec<_> = of_app(daemons, app, program).filter(|daemon| is_at_work(daemon)).collect();
-        let Some((first, others)) = at_work.split_first() else {
-            return without(daemons, app, program, &mut own_notes).err();
+    let mut processing = Handling { script_seconds: SCRIPT_SECONDS, ..Handling::default() };
+    let mut app_notes = Vec::new();
+    let hold_reasons = [Program::Validator, Program::Assimilator].map(|program| {
+        let apply = if program == Program::Validator { take_validator } else { take_assimilator };
+        let active: Vec<_> = of_app(daemons, app, program).filter(|daemon| is_at_work(daemon)).collect();
+        let Some((first, others)) = active.split_first() else {
+            return without(daemons, app, program, &mut app_notes).err();
         };
         // Several daemons can split an app's jobs with --mod, so their scripts ran concurrently.
-        handling.script_jobs = handling.script_jobs.max(at_work.len().min(256) as u32);
-        let blank = handling.clone();
-        let outcome = take(first, &mut handling, &mut own_notes);
+        processing.script_jobs = processing.script_jobs.max(active.len().min(256) as u32);
+        let initial = processing.clone();
+        let outcome = apply(first, &mut processing, &mut app_notes);
         let differs = |other: &&&Daemon| {
-            let mut theirs = blank.clone();
-            take(other, &mut theirs, &mut Vec::new()).is_err() || theirs != handling
+            let mut other_processing = initial.clone();
+            apply(other, &mut other_processing, &mut Vec::new()).is_err() || other_processing != processing
         };
-        let rival = others.iter().find(differs);
-        outcome.err().or(rival.map(|it| format!("`{}` and `{}` treat it differently", first.command, it.command)))
+        let conflicting = others.iter().find(differs);
+        outcome.err().or(conflicting.map(|other| format!("`{}` and `{}` treat it differently", first.command, other.command)))
     });
-    handling.held = faults.into_iter().flatten().reduce(|one, other| format!("{one}, and {other}"));
-    notes.extend(own_notes.iter().map(|note| format!("{app}: {note}")));
-    handling
+    processing.held = hold_reasons.into_iter().flatten().reduce(|one, other| format!("{one}, and {other}"));
+    notes.extend(app_notes.iter().map(|note| format!("{app}: {note}")));
+    processing
 }
 
 /// Returns the value of the app's `punitive` setting.
 pub(super) fn is_punitive(daemons: &[Daemon], app: &str) -> bool {
-    of_app(daemons, app, Program::Validator).any(|it| is_at_work(it) && it.invocation().has("check_punitive"))
+    of_app(daemons, app, Program::Validator).any(|daemon| is_at_work(daemon) && daemon.invocation().has("check_punitive"))
 }
 
 fn of_app<'a>(daemons: &'a [Daemon], app: &'a str, program: Program) -> impl Iterator<Item = &'a Daemon> {
-    daemons.iter().filter(move |it| it.program() == program && it.invocation().value("app") == Some(app))
+    daemons.iter().filter(move |daemon| daemon.program() == program && daemon.invocation().value("app") == Some(app))
 }
 
 fn is_at_work(daemon: &Daemon) -> bool {
@@ -65,15 +65,15 @@ fn without(daemons: &[Daemon], app: &str, program: Program, notes: &mut Vec<Stri
     if let Some(idle) = of_app(daemons, app, program).next() {
         return Err(format!("its {noun} {} is disabled, or only a dry run", idle.invocation().name));
     }
-    if let Some(it) = daemons.iter().find(|it| it.program() == program && is_at_work(it) && !it.invocation().has("app"))
+    if let Some(daemon) = daemons.iter().find(|daemon| daemon.program() == program && is_at_work(daemon) && !daemon.invocation().has("app"))
     {
         return Err(format!(
             "its {noun} may be {}, which names no app and which muster cannot run",
-            it.invocation().name
+            daemon.invocation().name
         ));
     }
-    if let Some(it) = of_app(daemons, app, Program::Other).find(|it| it.fate() == Fate::Run) {
-        return Err(format!("it has no {noun} that muster knows, and that may be {}", it.invocation().name));
+    if let Some(daemon) = of_app(daemons, app, Program::Other).find(|daemon| daemon.fate() == Fate::Run) {
+        return Err(format!("it has no {noun} that muster knows, but {} may be its {noun}", daemon.invocation().name));
     }
     if program == Program::Validator {
         return Err("no daemon validates it".into());
@@ -89,42 +89,43 @@ fn require_stock(daemon: &Daemon, noun: &str) -> Result<(), String> {
     }
 }
 
-fn take_validator(daemon: &Daemon, handling: &mut Handling, notes: &mut Vec<String>) -> Result<(), String> {
+fn take_validator(daemon: &Daemon, processing: &mut Handling, notes: &mut Vec<String>) -> Result<(), String> {
     let flags = daemon.invocation();
     // A compiled validator takes the same credit flags, and they still apply once it is replaced.
-    let credit = take_credit(flags, &mut handling.credit);
+    let credit = take_credit(flags, &mut processing.credit);
     require_stock(daemon, "validator")?;
-    let lacks = |flag| Err(format!("its validator {} has no {flag}", flags.name));
+    let missing_flag = |flag| Err(format!("its validator {} has no {flag}", flags.name));
     match flags.name {
-        "sample_trivial_validator" => handling.validator = Validator::Trivial,
-        "sample_substr_validator" if flags.value("stderr_string").is_none() => return lacks("--stderr_string"),
+        "sample_trivial_validator" => processing.validator = Validator::Trivial,
+        "sample_substr_validator" if flags.value("stderr_string").is_none() => return missing_flag("--stderr_string"),
         "sample_substr_validator" => {
-            (handling.validator, handling.reject_if_present) = (Validator::Substr, flags.has("reject_if_present"));
-            handling.stderr_strings = flags.values("stderr_string").map(String::from).collect();
+            processing.validator = Validator::Substr;
+            processing.reject_if_present = flags.has("reject_if_present");
+            processing.stderr_strings = flags.values("stderr_string").map(String::from).collect();
         }
         "script_validator" => {
-            handling.init_script = script(flags.value("init_script"), Role::Init, notes);
-            handling.compare_script = script(flags.value("compare_script"), Role::Compare, notes);
-            if handling.init_script.is_none() && handling.compare_script.is_none() {
-                return lacks("--init_script or --compare_script");
+            processing.init_script = script(flags.value("init_script"), Role::Init, notes);
+            processing.compare_script = script(flags.value("compare_script"), Role::Compare, notes);
+            if processing.init_script.is_none() && processing.compare_script.is_none() {
+                return missing_flag("--init_script or --compare_script");
             }
-            handling.validator = Validator::Script;
+            processing.validator = Validator::Script;
         }
-        _ => handling.gzip = flags.has("is_gzip"),
+        _ => processing.gzip = flags.has("is_gzip"),
     }
     credit
 }
 
-fn take_credit(flags: Invocation<'_>, terms: &mut Terms) -> Result<(), String> {
+fn take_credit(flags: Invocation<'_>, settings: &mut Terms) -> Result<(), String> {
     if let Some(text) = flags.value("max_granted_credit") {
-        let ceiling = text.parse::<f64>().ok().filter(|it| it.is_finite() && *it >= 0.0);
-        let ceiling = ceiling.ok_or(format!("its validator's --max_granted_credit {text} is no amount"))?;
-        terms.ceiling = (ceiling > 0.0).then_some(ceiling);
+        let ceiling = text.parse::<f64>().ok().filter(|amount| amount.is_finite() && *amount >= 0.0);
+        let ceiling = ceiling.ok_or(format!("its validator's --max_granted_credit {text} is not a number of 0 or more"))?;
+        settings.ceiling = (ceiling > 0.0).then_some(ceiling);
     }
     let policies =
         [("no_credit", Policy::None), ("credit_from_wu", Policy::Fixed), ("credit_from_runtime", Policy::RunTime)];
     match policies.into_iter().find(|(flag, _)| flags.has(flag)) {
-        Some((_, policy)) => terms.policy = policy,
+        Some((_, policy)) => settings.policy = policy,
         None if flags.has("post_assigned_credit") => {
             return Err("its validator sets credit by --post_assigned_credit, which muster does not have".into());
         }
@@ -133,14 +134,14 @@ fn take_credit(flags: Invocation<'_>, terms: &mut Terms) -> Result<(), String> {
     Ok(())
 }
 
-fn take_assimilator(daemon: &Daemon, handling: &mut Handling, notes: &mut Vec<String>) -> Result<(), String> {
+fn take_assimilator(daemon: &Daemon, processing: &mut Handling, notes: &mut Vec<String>) -> Result<(), String> {
     require_stock(daemon, "assimilator")?;
     let flags = daemon.invocation();
-    let kept = format!("its outputs are kept for `muster batch fetch`, where {}", flags.name);
+    let kept = format!("its outputs are kept for `muster batch fetch`, whereas {}", flags.name);
     match flags.name {
         "script_assimilator" => {
             let script = script(flags.value("script"), Role::Assimilator, notes);
-            handling.assimilator = Some(script.ok_or("its assimilator script_assimilator has no --script")?);
+            processing.assimilator = Some(script.ok_or("its assimilator script_assimilator has no --script")?);
         }
         "sample_dummy_assimilator" => {
             notes.push(format!("{kept} let them be deleted; `muster app set` with `--assimilator true` does that"));

@@ -37,19 +37,19 @@ pub(super) struct Home {
 
 impl Home {
     pub(super) async fn prepare(
-        into: Option<&Destination>,
-        origin: &Origin,
+        destination: Option<&Destination>,
+        source: &Origin,
         options: &[(&str, String)],
         notes: &mut Vec<String>,
     ) -> Result<Home> {
-        let temporary = into.is_none().then(|| TempDir::with_prefix("muster-dry-run-")).transpose()?;
-        let folder = into.map(|it| it.folder.as_path()).or(temporary.as_ref().map(TempDir::path));
+        let temporary = destination.is_none().then(|| TempDir::with_prefix("muster-dry-run-")).transpose()?;
+        let folder = destination.map(|destination| destination.folder.as_path()).or(temporary.as_ref().map(TempDir::path));
         let folder = std::path::absolute(folder.context("there is no folder to import into")?)?;
-        let (database, storage) = into.map_or((None, None), |it| (it.database_url.clone(), it.storage_url.clone()));
+        let (database, storage) = destination.map_or((None, None), |destination| (destination.database_url.clone(), destination.storage_url.clone()));
         let location = Location::parse(database.as_deref(), &folder)?;
         let store = Place::parse(storage.as_deref(), &folder)?;
         for written in [folder.as_path()].into_iter().chain(store.folder()) {
-            ensure_apart(written, origin)?;
+            ensure_apart(written, source)?;
         }
         let mut marker = claim(&folder)?;
         let choices = md5_hex(format!("{location} {store}"));
@@ -57,16 +57,16 @@ impl Home {
         marker.read_to_string(&mut earlier)?;
         ensure!(
             earlier.is_empty() || earlier == choices,
-            "the import into {} was begun with another --database or --storage; give the same again",
+            "the import into {} was begun with another --database or --storage; give the same values again",
             folder.display()
         );
 
-        let keys = Keys::adopt(&folder, &origin.keys)?;
+        let keys = Keys::adopt(&folder, &source.keys)?;
         if keys.code_signer()?.is_none() {
             notes.push("the private code-signing key is kept elsewhere, so new versions need `muster sign`".into());
         }
         let config = with_options(
-            &origin.config_for_new_folder(notes),
+            &source.config_for_new_folder(notes),
             (database.as_deref(), storage.as_deref()),
             DROPPED_OPTIONS,
             options,
@@ -74,7 +74,7 @@ impl Home {
         .with_context(|| format!("cannot rewrite its {CONFIG_FILE}; write each option as <name>value</name>"))?;
         let _ = fs::remove_file(folder.join(CONFIG_FILE));
         write_new(&folder.join(CONFIG_FILE), &config, 0o600)?;
-        copy_own_files(&origin.folder, &folder, notes)?;
+        copy_own_files(&source.folder, &folder, notes)?;
         rustix::fs::syncfs(&marker)?;
 
         found(&location, store, &keys).await?;
@@ -82,7 +82,7 @@ impl Home {
             marker.write_all(choices.as_bytes())?;
         }
         let project = Project::open_unfinished(&folder, |notice| tracing::warn!("{notice}")).await?;
-        let advice = || format!("correct the file of that name in {}, then run this again", origin.folder.display());
+        let advice = || format!("correct the file of that name in {}, then run this again", source.folder.display());
         project.check_rules().map_err(|errors| anyhow!("{errors}\n{}", advice()))?;
         Ok(Home { project, _marker: marker, _temporary: temporary })
     }
@@ -99,11 +99,11 @@ impl Home {
     }
 }
 
-fn ensure_apart(written: &Path, origin: &Origin) -> Result<()> {
+fn ensure_apart(written: &Path, source: &Origin) -> Result<()> {
     let existing = written.ancestors().find_map(|folder| folder.canonicalize().ok()).unwrap_or_default();
-    match [&origin.folder, &origin.downloads, &origin.uploads].into_iter().find(|read| existing.starts_with(read)) {
+    match [&source.folder, &source.downloads, &source.uploads].into_iter().find(|read| existing.starts_with(read)) {
         Some(read) => Err(anyhow!(
-            "{} lies in {}, which is only read; choose a folder outside it",
+            "{} is inside {}, which the import must not change; choose a folder outside it",
             written.display(),
             read.display()
         )),
@@ -133,7 +133,7 @@ fn claim(folder: &Path) -> Result<File> {
 fn copy_own_files(from: &Path, to: &Path, notes: &mut Vec<String>) -> Result<()> {
     for top in COPIED.into_iter().map(|name| from.join(name)).filter(|path| path.symlink_metadata().is_ok()) {
         for entry in walkdir::WalkDir::new(top).follow_links(true) {
-            let Ok(entry) = entry.inspect_err(|why| notes.push(format!("a file was not copied: {why}"))) else {
+            let Ok(entry) = entry.inspect_err(|error| notes.push(format!("a file was not copied: {error}"))) else {
                 continue;
             };
             let copy: PathBuf = to.join(entry.path().strip_prefix(from)?);
@@ -149,8 +149,8 @@ fn copy_own_files(from: &Path, to: &Path, notes: &mut Vec<String>) -> Result<()>
             copied.with_context(|| format!("cannot copy {} to {}", entry.path().display(), copy.display()))?;
         }
     }
-    for boincs in Project::install_tools(to)? {
-        fs::rename(&boincs, boincs.with_added_extension("boinc"))?;
+    for boinc_tool in Project::install_tools(to)? {
+        fs::rename(&boinc_tool, boinc_tool.with_added_extension("boinc"))?;
     }
     Project::install_tools(to).map(drop)
 }

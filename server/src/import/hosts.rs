@@ -25,10 +25,10 @@ const DAY: Duration = Duration::from_secs(86_400);
 pub(super) struct Versions(HashMap<i64, (AppId, Resource, String)>);
 
 impl Versions {
-    pub(super) fn of(apps: &BTreeMap<AppId, App>, rules: &Rules) -> Versions {
+    pub(super) fn of(apps: &BTreeMap<AppId, App>, project_config: &Rules) -> Versions {
         let all = apps.values().flat_map(|app| app.versions.iter().map(|version| (app.id, version)));
-        let resource = |class| rules.classes.resource(class).unwrap_or_default();
-        Versions(all.map(|(app, it)| (it.id.0, (app, resource(&it.plan_class), it.platform.clone()))).collect())
+        let resource = |class| project_config.classes.resource(class).unwrap_or_default();
+        Versions(all.map(|(app, version)| (version.id.0, (app, resource(&version.plan_class), version.platform.clone()))).collect())
     }
 
     /// Returns the version and the resource for BOINC's `app_version_id`. For a program that the volunteer supplies,
@@ -39,7 +39,7 @@ impl Versions {
             -4 => Resource::AMD,
             -5 => Resource::INTEL_GPU,
             -6 => Resource::APPLE_GPU,
-            _ => self.0.get(&id).map(|it| it.1.clone()).unwrap_or_default(),
+            _ => self.0.get(&id).map(|(_, resource, _)| resource.clone()).unwrap_or_default(),
         };
         ((id > 0).then_some(VersionId(id)), resource)
     }
@@ -70,23 +70,23 @@ impl Mover<'_> {
                 let id = HostId(row.id());
                 let owner = UserId(row.integer("userid"));
                 if !owners.contains(&owner.0) {
-                    let why =
+                    let reason =
                         if owner.0 == 0 { "hosts that were merged into others" } else { "hosts whose owner is gone" };
-                    self.journal.leave("host", row, why, format!("host {id}"));
+                    self.journal.leave("host", row, reason, format!("host {id}"));
                 } else if deleted.contains(&owner) {
                     hosts.push(erased_host(id, owner, created_at(row), totals(row)));
                 } else {
-                    let own = statistics.get(&id.0).into_iter().flatten();
-                    let own = Vec::from_iter(own.filter_map(|row| Some((versions.record_key(row)?, read_record(row)))));
-                    let platforms = own.iter().rev().filter_map(|(key, _)| Some(&*versions.0.get(&key.version?.0)?.2));
-                    let host = read_host(row, platforms, &own);
+                    let host_records = statistics.get(&id.0).into_iter().flatten();
+                    let host_records = Vec::from_iter(host_records.filter_map(|row| Some((versions.record_key(row)?, read_record(row)))));
+                    let platforms = host_records.iter().rev().filter_map(|(key, _)| Some(&*versions.0.get(&key.version?.0)?.2));
+                    let host = read_host(row, platforms, &host_records);
                     // The charts can use only a contact in the current day or hour.
-                    let called = Some(host.known.host.contacted_at).filter(|&at| crate::now().since(at) < DAY);
+                    let last_contact = Some(host.known.host.contacted_at).filter(|&at| crate::now().since(at) < DAY);
                     for subject in device_kinds(&host.known.profile).chain([""]) {
-                        session.count_host(subject, None, called.unwrap_or_default());
+                        session.count_host(subject, None, last_contact.unwrap_or_default());
                     }
                     hosts.push(host);
-                    records.extend(own);
+                    records.extend(host_records);
                 }
             }
             session.import_hosts(&hosts).await?;
@@ -124,9 +124,9 @@ fn read_host<'a>(
 
 /// Builds a host as it would be after its owner's account was deleted in muster.
 pub(super) fn erased_host(id: HostId, user: UserId, created_at: Time, credit: Totals) -> ImportedHost {
-    let (marks, settings, profile, situation) = Default::default();
-    let host = Host { id, user, sequence: 0, marks, settings, created_at, contacted_at: Time(0), credit };
-    ImportedHost { known: KnownHost { host, profile, situation }, turnaround: 0.0 }
+    let (fingerprint, settings, profile, state) = Default::default();
+    let host = Host { id, user, sequence: 0, marks: fingerprint, settings, created_at, contacted_at: Time(0), credit };
+    ImportedHost { known: KnownHost { host, profile, situation: state }, turnaround: 0.0 }
 }
 
 fn read_record(row: &BoincRow) -> Record {

@@ -28,7 +28,7 @@ impl Mover<'_> {
                     None => self
                         .journal
                         .why_left
-                        .add("messages to hosts that are no trickles", format!("message {}", row.id())),
+                        .add("messages to hosts that are not trickles", format!("message {}", row.id())),
                 }
             }
             self.commit(session).await?;
@@ -41,7 +41,7 @@ fn read_trickle_down(row: &BoincRow) -> Option<TrickleDown> {
     let xml = row.text("xml");
     let inside = xml.trim().strip_prefix("<trickle_down>")?.strip_suffix("</trickle_down>")?;
     let (name, rest) = inside.trim_start().strip_prefix("<result_name>")?.split_once("</result_name>")?;
-    let text = rest.trim_start().strip_prefix("<time>").and_then(|it| it.split_once("</time>")).map_or(rest, |it| it.1);
+    let text = rest.trim_start().strip_prefix("<time>").and_then(|timed| timed.split_once("</time>")).map_or(rest, |(_, text)| text);
     let instance_name = Some(name.trim()).filter(|name| is_carried(name))?.into();
     Some(TrickleDown { instance_name, sent_at: row.time("create_time"), text: text.trim().into() })
 }

@@ -45,32 +45,32 @@ pub struct Destination {
     pub storage_url: Option<String>,
 }
 
-pub async fn import(orders: &Orders, progress: &dyn Fn(Progress)) -> Result<Report> {
-    let origin = Origin::open(&orders.boinc_folder)?;
-    let address = origin.database_address(orders.boinc_database.as_deref())?;
+pub async fn import(import_options: &Orders, progress: &dyn Fn(Progress)) -> Result<Report> {
+    let source = Origin::open(&import_options.boinc_folder)?;
+    let address = source.database_address(import_options.boinc_database.as_deref())?;
     let advice = || format!("cannot open {address}; start its server, or give its address with --from");
     let mut boinc = BoincDatabase::connect(&address).await.with_context(advice)?;
 
     let mut notes = Vec::new();
-    let options = origin.moved_options(&mut boinc, &mut notes).await?;
-    let home = Home::prepare(orders.into.as_ref(), &origin, &options, &mut notes).await?;
+    let options = source.moved_options(&mut boinc, &mut notes).await?;
+    let new_project = Home::prepare(import_options.into.as_ref(), &source, &options, &mut notes).await?;
     let outcome = async {
-        let mut mover = Mover::resume(&home.project, &origin, boinc, orders.into.is_none(), progress).await?;
-        home.project.record_master_url().await?;
-        mover.downloads().await?;
-        mover.catalog(&mut notes).await?;
-        mover.teams().await?;
-        mover.users().await?;
-        mover.hosts().await?;
-        mover.erasures().await?;
-        mover.submitters().await?;
-        mover.batches().await?;
-        mover.jobs().await?;
-        mover.messages().await?;
-        mover.conclude(notes).await
+        let mut importer = Mover::resume(&new_project.project, &source, boinc, import_options.into.is_none(), progress).await?;
+        new_project.project.record_master_url().await?;
+        importer.downloads().await?;
+        importer.catalog(&mut notes).await?;
+        importer.teams().await?;
+        importer.users().await?;
+        importer.hosts().await?;
+        importer.erasures().await?;
+        importer.submitters().await?;
+        importer.batches().await?;
+        importer.jobs().await?;
+        importer.messages().await?;
+        importer.conclude(notes).await
     };
     let outcome = outcome.await;
-    home.project.database.close().await;
+    new_project.project.database.close().await;
     let report = outcome?;
-    home.finish(&report).map(|()| report)
+    new_project.finish(&report).map(|()| report)
 }

@@ -48,11 +48,14 @@ pub(super) struct Journal {
     /// The counts and totals of BOINC's database when the import began.
     pub(super) census: Census,
     /// For each table, the last key read and the number of rows read so far.
+    #[serde(rename = "reached")]
     reached: BTreeMap<String, (i64, u64)>,
     pub(super) last_download: String,
     pub(super) downloads: u64,
     /// The rows and credit that were not imported, which the final comparison allows for.
+    #[serde(rename = "left")]
     pub(super) left: Census,
+    #[serde(rename = "why_left")]
     pub(super) why_left: Remarks,
     pub(super) changes: Remarks,
 }
@@ -75,10 +78,10 @@ impl Remarks {
 }
 
 impl Journal {
-    pub(super) fn leave(&mut self, table: &str, row: &BoincRow, why: &str, case: impl ToString) {
+    pub(super) fn leave(&mut self, table: &str, row: &BoincRow, reason: &str, case: impl ToString) {
         *self.left.rows.entry(table.into()).or_default() += 1;
         *self.left.credit.entry(table.into()).or_default() += row.number("total_credit");
-        self.why_left.add(why, case);
+        self.why_left.add(reason, case);
     }
 
     /// Whether the imported tables are unchanged since the import began. The web site's tables may keep changing.
@@ -102,7 +105,7 @@ pub(super) struct Mover<'a> {
 impl<'a> Mover<'a> {
     pub(super) async fn resume(
         project: &'a Project,
-        origin: &'a Origin,
+        source: &'a Origin,
         mut boinc: BoincDatabase,
         is_dry_run: bool,
         progress: &'a dyn Fn(Progress),
@@ -112,10 +115,10 @@ impl<'a> Mover<'a> {
         ensure!(
             earlier.as_ref().is_none_or(|journal| journal.fits(&census)),
             "BOINC's database has changed since this import began; stop the project with bin/stop, then import it \
-             afresh, into a new folder and an empty database"
+             again, into a new folder and an empty database"
         );
         let journal = earlier.unwrap_or(Journal { census, ..Journal::default() });
-        Ok(Mover { project, origin, boinc, journal, is_dry_run, progress })
+        Ok(Mover { project, origin: source, boinc, journal, is_dry_run, progress })
     }
 
     /// Reads the table's next page. Its rows count as imported from the next [`Mover::commit`] on.

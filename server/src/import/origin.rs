@@ -26,15 +26,15 @@ impl Origin {
     pub(super) fn open(folder: &Path) -> Result<Origin> {
         let path = folder.join(CONFIG_FILE);
         ensure!(path.exists(), "{} has no {CONFIG_FILE}; give the folder of the BOINC project", folder.display());
-        let ((config_text, config, top), _) = muster_config::load(&path, |text, found| {
-            Some((text.to_owned(), Config::read(text, found)?, Element::read_inside(text, "boinc", found)?))
+        let ((config_text, config, config_root), _) = muster_config::load(&path, |text, diagnostics| {
+            Some((text.to_owned(), Config::read(text, diagnostics)?, Element::read_inside(text, "boinc", diagnostics)?))
         })?;
         let folder = folder.canonicalize()?;
-        let find = |name, usual| find_folder(&folder, option(&top, name), name, usual);
+        let find = |name, default_name| find_folder(&folder, option(&config_root, name), name, default_name);
         let downloads = find("download_dir", "download")?;
         let uploads = find("upload_dir", "upload")?;
         let keys = find("key_dir", "keys")?;
-        Ok(Origin { folder, config_text, config, downloads, uploads, keys, top })
+        Ok(Origin { folder, config_text, config, downloads, uploads, keys, top: config_root })
     }
 
     pub(super) fn database_address(&self, given: Option<&str>) -> Result<BoincAddress> {
@@ -42,7 +42,7 @@ impl Origin {
             return Ok(BoincAddress::parse(url)?);
         }
         let [host, user, password, name] =
-            ["db_host", "db_user", "db_passwd", "db_name"].map(|it| option(&self.top, it));
+            ["db_host", "db_user", "db_passwd", "db_name"].map(|name| option(&self.top, name));
         ensure!(!name.is_empty(), "its {CONFIG_FILE} has no <db_name>; give the database's address with --from");
         Ok(BoincAddress::of(host, user, password, name))
     }
@@ -58,10 +58,10 @@ impl Origin {
         let mut text = self.config_text.clone();
         let old_folders =
             [self.folder.to_str().unwrap_or_default(), option(&self.top, "project_dir").trim_end_matches('/')];
-        for old in BTreeSet::from(old_folders).into_iter().filter(|it| it.starts_with('/')) {
+        for old in BTreeSet::from(old_folders).into_iter().filter(|folder| folder.starts_with('/')) {
             text = text.replace(&format!("{old}/bin/"), "../bin/");
-            let names_it = |command: &str| command.replace(&format!("{old}/bin/"), "").contains(old);
-            for daemon in self.config.daemons.iter().filter(|it| it.fate() == Fate::Run && names_it(&it.command)) {
+            let names_old_folder = |command: &str| command.replace(&format!("{old}/bin/"), "").contains(old);
+            for daemon in self.config.daemons.iter().filter(|daemon| daemon.fate() == Fate::Run && names_old_folder(&daemon.command)) {
                 notes.push(format!("`{}` names the old project's folder; correct it in {CONFIG_FILE}", daemon.command));
             }
         }
@@ -83,7 +83,7 @@ impl Origin {
         let asks_for_code = |line: &str| line.trim_start().starts_with("define") && line.contains("INVITE_CODES");
         if decode_bytes(&settings).lines().any(asks_for_code) {
             options.push(("invitation_required", "1".into()));
-            notes.push("signing up still needs a code, but the old ones are void; see `muster invitation`".into());
+            notes.push("signing up still needs a code, but the old codes no longer work; see `muster invitation`".into());
         }
         if !["", "0"].contains(&option(&self.top, "disable_web_account_creation")) {
             notes.push("muster has no <disable_web_account_creation>, so people can sign up on the site too".into());
@@ -98,20 +98,20 @@ impl Origin {
     }
 }
 
-fn option<'a>(top: &'a Element, name: &str) -> &'a str {
-    let mut options = top.child("config").into_iter().flat_map(|section| &section.children);
+fn option<'a>(config_root: &'a Element, name: &str) -> &'a str {
+    let mut options = config_root.child("config").into_iter().flat_map(|section| &section.children);
     options.rfind(|option| option.name == name).map_or("", Element::text)
 }
 
 /// Finds a configured folder, trying several places. A project has often been moved or copied without updating its
 /// `config.xml`.
-fn find_folder(project: &Path, configured: &str, option: &str, usual: &str) -> Result<PathBuf> {
+fn find_folder(project: &Path, configured: &str, option: &str, default_name: &str) -> Result<PathBuf> {
     let named = Some(Path::new(configured)).filter(|_| !configured.is_empty());
     // BOINC's daemons run one level below the project's folder.
     let as_written = named.map(|path| project.join(path.strip_prefix("..").unwrap_or(path)));
     let within = named.and_then(Path::file_name).map(|name| project.join(name));
-    let found = as_written.into_iter().chain(within).chain([project.join(usual)]).find(|path| path.is_dir());
-    let fix = format!("put it, or a link to it, at {}", project.join(usual).display());
+    let found = as_written.into_iter().chain(within).chain([project.join(default_name)]).find(|path| path.is_dir());
+    let fix = format!("put it, or a link to it, at {}", project.join(default_name).display());
     let found = found.ok_or_else(|| anyhow!("the folder of <{option}> is not at {configured:?}; {fix}"))?;
     found.read_dir().with_context(|| format!("cannot read {}; run this as the project's user", found.display()))?;
     Ok(found.canonicalize()?)

@@ -27,18 +27,18 @@ impl Mover<'_> {
                 (user, team, row.flag("joining"), row.number("total_credit"), row.time("timestamp"))
             };
             let mut changes = Vec::from_iter(changes.values().flatten().map(change));
-            changes.sort_by_key(|change| change.4);
+            changes.sort_by_key(|&(.., changed_at)| changed_at);
 
             let mut teams = Vec::from_iter(rows.iter().map(read_team));
             let mut session = self.project.database.write().await?;
             let mut taken =
-                session.team_names_among(&Vec::from_iter(teams.iter().map(|it| it.team.name.as_str()))).await?;
-            for Team { id, name } in teams.iter_mut().map(|it| &mut it.team).filter(|it| !taken.insert(it.name.clone()))
+                session.team_names_among(&Vec::from_iter(teams.iter().map(|listing| listing.team.name.as_str()))).await?;
+            for Team { id, name } in teams.iter_mut().map(|listing| &mut listing.team).filter(|team| !taken.insert(team.name.clone()))
             {
                 *name = format!("{name} ({id})");
                 self.journal
                     .changes
-                    .add("teams whose name differed from another's only unseen, and now has their id", name);
+                    .add("teams whose id was added to their name because it differed from another team's only in invisible characters", name);
             }
             session.import_teams(&teams).await?;
             session.import_team_changes(&changes).await?;
@@ -51,7 +51,7 @@ impl Mover<'_> {
     pub(super) async fn users(&mut self) -> Result<()> {
         let kinds = self.boinc.all("consent_type").await?;
         let kind = |name| kinds.iter().find(|kind| kind.text("shortname") == name).map(BoincRow::id);
-        let consenting =
+        let consent_mapping =
             Consenting { enrolment: kind("ENROLL"), export: kind("STATSEXPORT"), terms: self.project.terms().await? };
         while let Some(rows) = self.next_page("user", ROWS_PER_PAGE).await? {
             let by_app = self.credit_by_app(Payee::User, &rows).await?;
@@ -61,15 +61,15 @@ impl Mover<'_> {
             let mut session = self.project.database.write().await?;
             let teams = session.ids_among(Payee::Team, rows.iter().map(|row| row.integer("teamid")).collect()).await?;
             let mut taken =
-                session.emails_among(&Vec::from_iter(users.iter().map(|it| it.user.email.as_str()))).await?;
-            for ImportedUser { user, .. } in users.iter_mut().filter(|it| it.keys.is_some()) {
+                session.emails_among(&Vec::from_iter(users.iter().map(|imported| imported.user.email.as_str()))).await?;
+            for ImportedUser { user, .. } in users.iter_mut().filter(|imported| imported.keys.is_some()) {
                 user.team.take_if(|team| !teams.contains(&team.id.0));
-                consenting.apply(consents.get(&user.id.0).map_or(&[], Vec::as_slice), &mut user.settings);
+                consent_mapping.apply(consents.get(&user.id.0).map_or(&[], Vec::as_slice), &mut user.settings);
                 if !taken.insert(user.email.clone()) {
                     user.email = format!("user{}+{}", user.id, user.email);
                     self.journal
                         .changes
-                        .add("users with another's email address, who log in with their key", &user.email);
+                        .add("users with the same email address as another user, who must log in with their key", &user.email);
                 }
             }
             session.import_users(&users).await?;
@@ -99,7 +99,7 @@ impl Mover<'_> {
             if read.is_none() && !row.text(column).trim().is_empty() {
                 self.journal
                     .changes
-                    .add("users whose preferences cannot be read, and are the usual ones now", format!("user {id}"));
+                    .add("users whose preferences cannot be read and were reset to the defaults", format!("user {id}"));
             }
             read
         };
@@ -107,7 +107,7 @@ impl Mover<'_> {
             id,
             name: name_of(row, "user"),
             email: row.text("email_addr").trim().to_ascii_lowercase(),
-            cross_project_id: Some(row.text("cross_project_id")).filter(|it| !it.is_empty()).unwrap_or_else(random_key),
+            cross_project_id: Some(row.text("cross_project_id")).filter(|id| !id.is_empty()).unwrap_or_else(random_key),
             team: Some(Team { id: TeamId(row.integer("teamid")), name: String::new() }),
             settings: UserSettings {
                 project_preferences: preferences("project_prefs", "project_preferences"),
@@ -129,13 +129,13 @@ impl Mover<'_> {
         let (table, column) = if payee == Payee::Team { ("credit_team", "teamid") } else { ("credit_user", "userid") };
         let rows: BTreeMap<_, _> = self.boinc.belonging(table, column, holders.iter().map(BoincRow::id)).await?;
         // Other credit types are specific to a project, and are not imported.
-        let usual = rows.values().flatten().filter(|row| !row.flag("credit_type") && row.integer("appid") > 0);
+        let standard_rows = rows.values().flatten().filter(|row| !row.flag("credit_type") && row.integer("appid") > 0);
         let balance = |row: &BoincRow| {
             let id = row.integer(column);
             let app = AppId(row.integer("appid"));
             OpeningBalance { payee, id, app, totals: totals(row), instances: row.size("njobs") }
         };
-        Ok(usual.map(balance).collect())
+        Ok(standard_rows.map(balance).collect())
     }
 
     pub(super) async fn erasures(&mut self) -> Result<()> {
@@ -148,7 +148,7 @@ impl Mover<'_> {
                 let erasures = Vec::from_iter(rows.iter().map(read));
                 let mut session = self.project.database.write().await?;
                 session.import_erasures(payee, &erasures).await?;
-                session.skip_ids(&format!("{}s", payee.name()), erasures.last().map_or(0, |last| last.0)).await?;
+                session.skip_ids(&format!("{}s", payee.name()), erasures.last().map_or(0, |&(id, ..)| id)).await?;
                 self.commit(session).await?;
             }
         }
@@ -223,8 +223,8 @@ fn country(row: &BoincRow) -> String {
 }
 
 fn name_of(row: &BoincRow, kind: &str) -> String {
-    let turns_text = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    normal_name(&line(row, "name").replace(turns_text, ""))
+    let is_bidi_control = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    normal_name(&line(row, "name").replace(is_bidi_control, ""))
         .map_or_else(|_| format!("{kind} {}", row.id()), String::from)
 }
 

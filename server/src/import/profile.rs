@@ -28,7 +28,7 @@ pub(super) fn read_profile<'a>(
     let misc = serde_json::from_str(&row.text("misc")).unwrap_or_else(|_| from_serial_number(&row.text("serialnum")));
     let mut platforms = Vec::<String>::new();
     for platform in platforms_run {
-        platforms.extend((!platforms.iter().any(|it| it == platform)).then(|| platform.into()));
+        platforms.extend((!platforms.iter().any(|known| known == platform)).then(|| platform.into()));
     }
     let gpus = misc["gpus"].as_array().map_or(&[][..], Vec::as_slice);
     let gpu = |(resource, name, _): (Resource, &str, &str)| {
@@ -103,7 +103,7 @@ fn read_gpu(gpu: &Value, peak_flops: f64, resource: Resource) -> Coprocessor {
 /// Estimates a GPU's peak speed, which only newer projects store. The other source is the speed implied by the host's
 /// PFC and run time statistics. The highest plausible value is used.
 fn peak_flops(row: &BoincRow, resource: &Resource, records: &[(RecordKey, Record)]) -> f64 {
-    let counted = records.iter().filter(|it| it.0.resource == *resource).map(|it| it.1.pfc.mean / it.1.run_time.mean);
+    let counted = records.iter().filter(|(key, _)| key.resource == *resource).map(|(_, record)| record.pfc.mean / record.run_time.mean);
     let candidates = counted.chain([row.number("p_gpu_fpops") / row.number("p_ngpus")]);
     candidates.filter(|flops| BELIEVABLE_FLOPS.contains(flops)).reduce(f64::max).unwrap_or(ASSUMED_GPU_FLOPS)
 }
@@ -113,8 +113,8 @@ fn from_serial_number(serial_number: &str) -> Value {
     let mut misc = json!({});
     let mut gpus = Vec::new();
     for part in serial_number.split(['[', ']']) {
-        let field = |place| part.split('|').nth(place).unwrap_or_default();
-        match (field(0), VENDORS.iter().find(|vendor| vendor.2 == field(0))) {
+        let field = |index| part.split('|').nth(index).unwrap_or_default();
+        match (field(0), VENDORS.iter().find(|&&(_, _, serial_name)| serial_name == field(0))) {
             ("BOINC", _) => misc["client_version"] = field(1).into(),
             (kind @ ("vbox" | "docker"), _) => misc[kind] = json!({"version": field(1)}),
             (_, Some((_, name, _))) => gpus.push(json!({

@@ -45,6 +45,7 @@ pub struct Comparison {
 #[derive(Serialize)]
 pub struct HeldApp {
     pub app: String,
+    #[serde(rename = "why")]
     pub why: String,
 }
 
@@ -70,18 +71,18 @@ impl Mover<'_> {
         (self.progress)(Progress { what: "audit", done: 0, total: None });
         let orphans = self.boinc.results_without_workunit().await?;
         let compared = self.compare(orphans).await?;
-        let breaches = match self.is_dry_run {
+        let violations = match self.is_dry_run {
             true => self.project.database.snapshot().await?.audit().await?,
             false => audit(self.project, false).await?,
         };
         let mut faults =
-            Vec::from_iter(breaches.iter().map(|it| format!("{}: {}, such as {}", it.problem, it.count, it.example)));
+            Vec::from_iter(violations.iter().map(|violation| format!("{}: {}, such as {}", violation.problem, violation.count, violation.example)));
         self.boinc.look_again().await?;
         if !self.journal.fits(&self.boinc.census().await?) {
             match self.is_dry_run {
                 true => notes.push("the project is running; stop it with bin/stop before the real import".into()),
                 false => faults.push(
-                    "BOINC's database changed meanwhile; stop the project with bin/stop, and import afresh".into(),
+                    "BOINC's database changed during the import; stop the project with bin/stop, and start a new import".into(),
                 ),
             }
         }
@@ -103,10 +104,10 @@ impl Mover<'_> {
                         app.name,
                         counted(instances as u64, "result")
                     )),
-                    Trial::Disagreed(why) => app.handling.held = Some(why),
+                    Trial::Disagreed(reason) => app.handling.held = Some(reason),
                     Trial::NothingToTry => {
                         app.handling.held =
-                            Some("no judged result has its outputs left to try its validator scripts on".into());
+                            Some("its validator scripts could not be tested, because no validated result still has its outputs".into());
                     }
                 }
                 let mut session = self.project.database.write().await?;
@@ -114,27 +115,27 @@ impl Mover<'_> {
                 session.commit().await?;
             }
             let Handling { init_script, compare_script, assimilator, .. } = &app.handling;
-            for program in [init_script, compare_script, assimilator].into_iter().flatten().filter_map(|it| it.first())
+            for program in [init_script, compare_script, assimilator].into_iter().flatten().filter_map(|script| script.first())
             {
-                notes.extend(sign_of_database(&self.project.folder, program).map(|sign| {
+                notes.extend(sign_of_database(&self.project.folder, program).map(|marker| {
                     format!(
-                        "{}: {program} has {sign:?} in it; if it reads BOINC's database, have it read $MUSTER_JOB",
+                        "{}: {program} has {marker:?} in it; if it reads BOINC's database, have it read $MUSTER_JOB",
                         app.name
                     )
                 }));
             }
-            let why = app.handling.held.filter(|_| !app.settings.deprecated);
-            held.extend(why.map(|why| HeldApp { app: app.name, why }));
+            let reason = app.handling.held.filter(|_| !app.settings.deprecated);
+            held.extend(reason.map(|reason| HeldApp { app: app.name, why: reason }));
         }
         Ok(held)
     }
 
     async fn compare(&mut self, orphans: u64) -> Result<Vec<Comparison>> {
         let last_result = self.boinc.highest_id("result").await?;
-        let ours = self.project.database.snapshot().await?.census_of_arrivals(last_result).await?;
-        let mut left = self.journal.left.clone();
-        *left.rows.entry("result".into()).or_default() += orphans;
-        let sides = [&self.journal.census, &ours, &left];
+        let imported = self.project.database.snapshot().await?.census_of_arrivals(last_result).await?;
+        let mut skipped = self.journal.left.clone();
+        *skipped.rows.entry("result".into()).or_default() += orphans;
+        let sides = [&self.journal.census, &imported, &skipped];
         let comparison = |what, [boinc, muster, left_behind]: [f64; 3]| Comparison { what, boinc, muster, left_behind };
         let counts = COMPARED.map(|(table, what)| {
             comparison(what.into(), sides.map(|side| side.rows.get(table).copied().unwrap_or(0) as f64))
@@ -146,26 +147,26 @@ impl Mover<'_> {
     }
 
     fn left_behind(&self, orphans: u64) -> Result<Vec<String>> {
-        let origin = self.origin;
+        let source = self.origin;
         let mut lines = Vec::from_iter(self.journal.why_left.lines());
         lines.extend((orphans > 0).then(|| format!("results whose workunit is gone: {orphans}")));
         let mut list = |what: &str, items: Vec<String>| {
             lines.extend((!items.is_empty()).then(|| harmless(&format!("{what}: {}", items.join(", ")))));
         };
-        let tables = self.journal.census.rows.iter().filter(|it| *it.1 > 0 && !MOVED_TABLES.contains(&it.0.as_str()));
+        let tables = self.journal.census.rows.iter().filter(|&(table, &rows)| rows > 0 && !MOVED_TABLES.contains(&table.as_str()));
         list("tables", tables.map(|(table, rows)| format!("{table} ({rows})")).collect());
 
         let mut entries = Vec::new();
-        for entry in origin.folder.read_dir()? {
-            let (path, name) = entry.map(|it| (it.path(), it.file_name().to_string_lossy().into_owned()))?;
+        for entry in source.folder.read_dir()? {
+            let (path, name) = entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
             let is_read =
-                path.canonicalize().is_ok_and(|it| [&origin.downloads, &origin.uploads, &origin.keys].contains(&&it));
+                path.canonicalize().is_ok_and(|real_path| [&source.downloads, &source.uploads, &source.keys].contains(&&real_path));
             entries.extend((!is_read && name != CONFIG_FILE && !COPIED.contains(&name.as_str())).then_some(name));
         }
         entries.sort();
         list("files and folders", entries);
 
-        let dropped = origin.config.daemons.iter().filter(|it| !it.disabled && matches!(it.fate(), Fate::Dropped(_)));
+        let dropped = source.config.daemons.iter().filter(|daemon| !daemon.disabled && matches!(daemon.fate(), Fate::Dropped(_)));
         list("daemons and tasks", dropped.map(|daemon| daemon.invocation().name.into()).collect());
         Ok(lines)
     }
@@ -179,7 +180,7 @@ impl fmt::Display for Report {
             let verdict = if row.agrees() { "" } else { "  DIFFERS" };
             write!(f, "\n{what:16}{boinc:>20.digits$}{muster:>20.digits$}{left_behind:>14.digits$}{verdict}")?;
         }
-        let held = Vec::from_iter(self.held.iter().map(|HeldApp { app, why }| format!("{app}: {why}")));
+        let held = Vec::from_iter(self.held.iter().map(|HeldApp { app, why: reason }| format!("{app}: {reason}")));
         for (heading, lines) in [
             ("Faults", &self.faults),
             ("Held apps, whose results are kept but not judged", &held),

@@ -37,23 +37,23 @@ pub(super) async fn try_scripts(project: &Project, app: &App) -> Result<Trial> {
     let mut jobs = session.lock_jobs(&ids).await?;
     drop(session);
     jobs.iter_mut().for_each(forget_inputs);
-    let dossier = Dossier::load(project, &app, &jobs, true).await?.with_unknown_ids();
-    let bench = Bench { project, app: &app, dossier };
+    let script_input = Dossier::load(project, &app, &jobs, true).await?.with_unknown_ids();
+    let tester = Bench { project, app: &app, dossier: script_input };
     let mut instances = 0;
     for job in &jobs {
         let Some(canonical) = job.progress.canonical else { continue };
-        if !bench.has_outputs(job, canonical).await {
+        if !tester.has_outputs(job, canonical).await {
             continue;
         }
         for instance in &job.instances {
             let was_valid = instance.state == InstanceState::Valid;
             let is_judged = was_valid || matches!(instance.state, InstanceState::Invalid | InstanceState::Rejected);
-            if !is_judged || !bench.has_outputs(job, instance.number).await {
+            if !is_judged || !tester.has_outputs(job, instance.number).await {
                 continue;
             }
             let name = instance_name(&job.name, instance.number);
-            let difference = match (was_valid, bench.objection(job, instance.number, canonical).await) {
-                (true, Some(objection)) => format!("{name} was valid, but {objection}"),
+            let difference = match (was_valid, tester.objection(job, instance.number, canonical).await) {
+                (true, Some(rejection)) => format!("{name} was valid, but {rejection}"),
                 (false, None) => format!("{name} was invalid, but its scripts accept it"),
                 _ => {
                     instances += 1;
@@ -96,16 +96,16 @@ impl Bench<'_> {
     async fn objection(&self, job: &Job, number: u32, canonical: u32) -> Option<String> {
         // The job is renamed because the old database still exists, and a script might look the instance up there by
         // its file's name.
-        let handling = &self.app.handling;
+        let processing = &self.app.handling;
         let job = &Job { name: format!("{}_trial", job.name), ..job.clone() };
         for (role, script, numbers) in [
-            (Role::Init, &handling.init_script, &[number][..]),
-            (Role::Compare, &handling.compare_script, &[number, canonical]),
+            (Role::Init, &processing.init_script, &[number][..]),
+            (Role::Compare, &processing.compare_script, &[number, canonical]),
         ] {
             let Some(script) = script else { continue };
             match self.dossier.run(role, script, job, numbers).await {
-                Ok(ran) if ran.code == 0 => {}
-                outcome => return Some(outcome.map_or_else(|why: Setback| why.to_string(), |ran| ran.ending())),
+                Ok(exit) if exit.code == 0 => {}
+                outcome => return Some(outcome.map_or_else(|error: Setback| error.to_string(), |exit| exit.ending())),
             }
         }
         None

@@ -32,11 +32,11 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    pub(crate) fn new(project: &Project, role: Role, words: &[impl AsRef<OsStr>], seconds: u64) -> Call {
-        let program = words.first().map(|word| word.as_ref().to_string_lossy()).unwrap_or_default();
-        let (mut command, folder) = command_in(project, words);
+    pub(crate) fn new(project: &Project, role: Role, argv: &[impl AsRef<OsStr>], seconds: u64) -> Call {
+        let program = argv.first().map(|word| word.as_ref().to_string_lossy()).unwrap_or_default();
+        let (mut command, folder) = command_in(project, argv);
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let source = words.get(1).map(|word| word.as_ref().to_string_lossy()).filter(|word| is_source(&program, word));
+        let source = argv.get(1).map(|word| word.as_ref().to_string_lossy()).filter(|word| is_source(&program, word));
         let name = source.as_ref().unwrap_or(&program);
         let title = format!("the {} {}", role.name(), name.strip_prefix("../").unwrap_or(name));
         let source = source.map(|source| folder.join(&*source));
@@ -56,12 +56,13 @@ impl Call {
         let advice =
             "it must exist, be executable, and start with a line such as #!/bin/sh that has no Windows line end";
         let (group, mut child) = started
-            .map_err(|why| Setback::passing(format!("{title} cannot be started"), format!("{why}; {advice}")))?;
+            .map_err(|error| Setback::passing(format!("{title} cannot be started"), format!("{error}; {advice}")))?;
         let mut stdout = Vec::new();
         let mut stderr = Vec::new();
         let status = {
-            let pipes = (keep_end(child.stdout.take(), &mut stdout), keep_end(child.stderr.take(), &mut stderr));
-            let mut reading = std::pin::pin!(futures::future::maybe_done(futures::future::join(pipes.0, pipes.1)));
+            let read_stdout = keep_end(child.stdout.take(), &mut stdout);
+            let read_stderr = keep_end(child.stderr.take(), &mut stderr);
+            let mut reading = std::pin::pin!(futures::future::maybe_done(futures::future::join(read_stdout, read_stderr)));
             let read_on = reading.as_mut().then(|()| std::future::pending());
             let status = timeout(self.limit, async {
                 tokio::select! { status = child.wait() => status, never = read_on => never }
@@ -79,7 +80,7 @@ impl Call {
         let [stdout, stderr] = [stdout, stderr].map(|bytes| muster_protocol::xml::decode_bytes(&bytes).into_owned());
         match status {
             Ok(Ok(status)) => Ran::of(self.title, status, stdout, &stderr),
-            Ok(Err(why)) => Err(Setback::passing(format!("{title} cannot be waited for"), why)),
+            Ok(Err(error)) => Err(Setback::passing(format!("cannot get the exit status of {title}"), error)),
             Err(_) => {
                 let limit = span_text(self.limit.as_secs_f64());
                 Err(Setback::failure(

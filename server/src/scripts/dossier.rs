@@ -55,20 +55,20 @@ impl<'a> Dossier<'a> {
     /// Gives the instances very high ids, as if they were newer than any that another database has seen.
     pub(crate) fn with_unknown_ids(mut self) -> Dossier<'a> {
         let instances = self.details.values_mut().flat_map(|job| job.instances.values_mut());
-        instances.zip(0..).for_each(|(instance, place)| instance.id = i64::from(i32::MAX) - place);
+        instances.zip(0..).for_each(|(instance, index)| instance.id = i64::from(i32::MAX) - index);
         self
     }
 
-    pub(crate) fn unreadable(why: anyhow::Error) -> Setback {
-        Setback::passing("an output cannot be read from the file store", format!("{why:#}"))
+    pub(crate) fn unreadable(error: anyhow::Error) -> Setback {
+        Setback::passing("an output cannot be read from the file store", format!("{error:#}"))
     }
 
     /// Returns an instance's outputs in layout order. An entry is `None` only for a missing optional output.
     pub(crate) fn outputs(&self, job: &Job, number: u32) -> Result<Vec<Option<&StoredOutput>>, Setback> {
         let stored = |(output, position): (&muster_protocol::files::Output, u32)| {
-            let whole = self.outputs.get(&(job.key(number), position)).filter(|stored| stored.sha256.is_some());
+            let complete = self.outputs.get(&(job.key(number), position)).filter(|stored| stored.sha256.is_some());
             let lost = || Setback::passing("the database has no record of an output; run `muster audit`", &output.name);
-            if whole.is_some() || output.optional { Ok(whole) } else { Err(lost()) }
+            if complete.is_some() || output.optional { Ok(complete) } else { Err(lost()) }
         };
         job.layout.outputs.iter().zip(0..).map(stored).collect()
     }
@@ -90,7 +90,7 @@ impl<'a> Dossier<'a> {
         }
         let folder = scratch(self.project).map_err(no_room)?;
         let mut results = Vec::new();
-        let returned = job.instances.iter().filter(|it| numbers.is_empty() && it.returned.is_some());
+        let returned = job.instances.iter().filter(|instance| numbers.is_empty() && instance.returned.is_some());
         for instance in numbers.iter().filter_map(|&number| job.instance(number)).chain(returned).collect::<Vec<_>>() {
             let mut result = self.describe(job, instance).await?;
             result["outputs"] = if numbers.is_empty() {
@@ -100,14 +100,14 @@ impl<'a> Dossier<'a> {
             };
             results.push(result);
         }
-        let mut facts = self.describe_job(job, folder.path()).await?;
-        facts["results"] = results.into();
-        let words = match numbers {
-            [] => arguments::of_failure(role, script, &facts),
-            _ => arguments::expanded(role, script, &facts),
+        let mut job_json = self.describe_job(job, folder.path()).await?;
+        job_json["results"] = results.into();
+        let argv = match numbers {
+            [] => arguments::of_failure(role, script, &job_json),
+            _ => arguments::expanded(role, script, &job_json),
         };
-        let call = Call::new(self.project, role, &words, self.app.handling.script_seconds);
-        call.with_facts(folder.path(), &facts)?.run().await
+        let call = Call::new(self.project, role, &argv, self.app.handling.script_seconds);
+        call.with_facts(folder.path(), &job_json)?.run().await
     }
 
     async fn copy_outputs(&self, job: &Job, number: u32, folder: &Path) -> Result<Value, Setback> {
@@ -119,11 +119,11 @@ impl<'a> Dossier<'a> {
             if let Some(stored) = stored {
                 let mut copy = tokio::fs::File::create(&path).await.map_err(no_room)?;
                 let copied = self.project.files.copy_output(stored, &mut copy).await;
-                copied.map_err(|why| why.downcast::<std::io::Error>().map_or_else(Dossier::unreadable, no_room))?;
+                copied.map_err(|error| error.downcast::<std::io::Error>().map_or_else(Dossier::unreadable, no_room))?;
             }
             let name = &job.layout.outputs[position].name;
             let size = stored.map(StoredOutput::size);
-            let md5 = stored.map(|it| &it.md5);
+            let md5 = stored.map(|stored| &stored.md5);
             described.push(json!({"name": name, "path": path.to_string_lossy(), "size": size, "md5": md5}));
         }
         Ok(described.into())
@@ -135,9 +135,9 @@ impl<'a> Dossier<'a> {
         for input in job.inputs().filter(|input| input.is_stored()) {
             let path = folder.join(&input.name);
             std::fs::create_dir_all(path.parent().unwrap_or(&folder)).map_err(no_room)?;
-            let unreadable = |why| Setback::passing("an input cannot be read from the file store", format!("{why:#}"));
+            let unreadable = |error| Setback::passing("an input cannot be read from the file store", format!("{error:#}"));
             let lent = self.project.files.lend(input, &path).await;
-            lent.map_err(|why| why.downcast::<std::io::Error>().map_or_else(unreadable, no_room))?;
+            lent.map_err(|error| error.downcast::<std::io::Error>().map_or_else(unreadable, no_room))?;
             let name = &input.name;
             let path = path.to_string_lossy();
             inputs.push(
@@ -158,19 +158,19 @@ impl<'a> Dossier<'a> {
     }
 
     async fn describe(&self, job: &Job, instance: &Instance) -> Result<Value, Setback> {
-        let sent = instance.assignment.as_ref();
-        let back = instance.returned;
+        let assignment = instance.assignment.as_ref();
+        let returned = instance.returned;
         let number = instance.number;
-        let version = self.app.versions.iter().find(|version| sent.is_some_and(|it| it.version == Some(version.id)));
-        let (user, host) = describe_host(self.project, sent.map_or(HostId(0), |sent| sent.host)).await?;
+        let version = self.app.versions.iter().find(|version| assignment.is_some_and(|assignment| assignment.version == Some(version.id)));
+        let (user, host) = describe_host(self.project, assignment.map_or(HostId(0), |assignment| assignment.host)).await?;
         Ok(json!({
             "id": self.details_of(job, number).map(|details| details.id),
             "name": instance_name(&job.name, number),
             "version_num": version.map(|version| version.number.0),
             "plan_class": version.map(|version| &version.plan_class),
-            "exit_status": back.map(|it| it.exit_status),
-            "elapsed_time": back.map(|it| it.elapsed_seconds),
-            "cpu_time": back.map(|it| it.cpu_seconds),
+            "exit_status": returned.map(|returned| returned.exit_status),
+            "elapsed_time": returned.map(|returned| returned.elapsed_seconds),
+            "cpu_time": returned.map(|returned| returned.cpu_seconds),
             "granted_credit": instance.credit,
             "stderr": self.stderr(job, number),
             "user": user,

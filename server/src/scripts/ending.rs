@@ -24,20 +24,20 @@ pub(crate) struct Ran {
 impl Ran {
     /// Returns an error if the exit was not a deliberate answer from the script.
     pub(super) fn of(title: String, status: ExitStatus, stdout: String, stderr: &str) -> Result<Ran, Setback> {
-        let said = last_words(stderr);
+        let stderr_line = last_words(stderr);
         // A shell reports a command that was killed by a signal as 128 plus the signal's number.
         let signal = status.signal().or(status.code().filter(|code| (129..=192).contains(code)).map(|code| code - 128));
         match (signal, status.code().unwrap_or_default()) {
-            (Some(signal), _) => Err(Setback::failure(format!("{title} crashed, with signal {signal}"), said)),
-            (_, TRY_LATER) => Err(Setback::passing(format!("{title} said to try later"), said)),
-            (_, 126 | 127) => Err(Setback::passing(format!("{title} could not start a command"), said)),
-            (_, 1..) if is_own_fault(said) => Err(Setback::passing(format!("{title} cannot run"), said)),
-            (_, 2) if is_syntax_error(said) => Err(Setback::failure(format!("{title} has a syntax error"), said)),
+            (Some(signal), _) => Err(Setback::failure(format!("{title} crashed, with signal {signal}"), stderr_line)),
+            (_, TRY_LATER) => Err(Setback::passing(format!("{title} said to try later"), stderr_line)),
+            (_, 126 | 127) => Err(Setback::passing(format!("{title} could not start a command"), stderr_line)),
+            (_, 1..) if is_own_fault(stderr_line) => Err(Setback::passing(format!("{title} cannot run"), stderr_line)),
+            (_, 2) if is_syntax_error(stderr_line) => Err(Setback::failure(format!("{title} has a syntax error"), stderr_line)),
             // Many scripts give their verdict with a failing `assert`, so that is not a crash.
-            (_, 1) if stderr.lines().any(|line| line == TRACEBACK) && !said.starts_with("AssertionError") => {
-                Err(Setback::failure(format!("{title} crashed, with an exception"), said))
+            (_, 1) if stderr.lines().any(|line| line == TRACEBACK) && !stderr_line.starts_with("AssertionError") => {
+                Err(Setback::failure(format!("{title} crashed, with an exception"), stderr_line))
             }
-            (_, code) => Ok(Ran { code, stdout, title, last_words: said.into() }),
+            (_, code) => Ok(Ran { code, stdout, title, last_words: stderr_line.into() }),
         }
     }
 
@@ -58,12 +58,12 @@ pub(super) fn last_words(stderr: &str) -> &str {
     stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default()
 }
 
-fn is_own_fault(said: &str) -> bool {
-    OWN_FAULTS.iter().any(|it| said.starts_with(it)) || FULL_DISK.iter().any(|it| said.ends_with(it))
+fn is_own_fault(stderr_line: &str) -> bool {
+    OWN_FAULTS.iter().any(|marker| stderr_line.starts_with(marker)) || FULL_DISK.iter().any(|marker| stderr_line.ends_with(marker))
 }
 
-fn is_syntax_error(said: &str) -> bool {
+fn is_syntax_error(stderr_line: &str) -> bool {
     // bash quotes the offending line after its message, so the quote is the last line.
-    let is_quote = said.contains(": line ") && said.contains(": `") && said.ends_with('\'');
-    is_quote || said.contains(": Syntax error") || said.contains(": syntax error")
+    let is_quote = stderr_line.contains(": line ") && stderr_line.contains(": `") && stderr_line.ends_with('\'');
+    is_quote || stderr_line.contains(": Syntax error") || stderr_line.contains(": syntax error")
 }

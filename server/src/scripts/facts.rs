@@ -13,9 +13,9 @@ const VARIABLE: &str = "MUSTER_JOB";
 
 impl Call {
     /// Writes the file in `folder`, which must outlast the run.
-    pub(super) fn with_facts(self, folder: &Path, facts: &Value) -> Result<Call, Setback> {
+    pub(super) fn with_facts(self, folder: &Path, job_json: &Value) -> Result<Call, Setback> {
         let path = folder.join("job.json");
-        std::fs::write(&path, format!("{facts:#}\n")).map_err(no_room)?;
+        std::fs::write(&path, format!("{job_json:#}\n")).map_err(no_room)?;
         Ok(self.with(VARIABLE, path))
     }
 }
@@ -31,5 +31,5 @@ pub(super) async fn describe_host(project: &Project, id: HostId) -> Result<(Valu
         let host = json!({"id": id, "name": profile.name, "os_name": profile.os_name, "cpu_model": profile.cpu_model});
         muster_db::Result::Ok((user.into(), host))
     };
-    described.await.map_err(|why| Setback::passing("the database cannot be read", why))
+    described.await.map_err(|error| Setback::passing("the database cannot be read", error))
 }

@@ -16,15 +16,15 @@ pub(crate) fn scratch(project: &Project) -> io::Result<TempDir> {
     tempfile::Builder::new().prefix(PREFIX).tempdir_in(folder)
 }
 
-pub(super) fn no_room(why: io::Error) -> Setback {
-    Setback::passing("a script's files cannot be written in the project's folder tmp", why)
+pub(super) fn no_room(error: io::Error) -> Setback {
+    Setback::passing("a script's files cannot be written in the project's folder tmp", error)
 }
 
 /// Removes temporary folders older than `age`, which a killed server left behind.
 pub(crate) fn remove_old_scratch(project: &Project, age: Duration) -> io::Result<()> {
     for entry in std::fs::read_dir(project.folder.join(WORKING_FOLDER)).into_iter().flatten().flatten() {
         let is_old =
-            entry.metadata().and_then(|it| it.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|it| it > age));
+            entry.metadata().and_then(|metadata| metadata.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|elapsed| elapsed > age));
         if is_old && entry.file_name().to_string_lossy().starts_with(PREFIX) && entry.path().is_dir() {
             std::fs::remove_dir_all(entry.path())?;
         }

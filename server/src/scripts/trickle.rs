@@ -20,7 +20,7 @@ pub(crate) async fn run_for_trickle(
 ) -> Result<String, Setback> {
     let folder = scratch(project).map_err(no_room)?;
     let (user, host) = describe_host(project, trickle.host).await?;
-    let facts = json!({
+    let job_json = json!({
         "id": job.id,
         "name": job.name,
         "batch": job.batch_number(),
@@ -34,6 +34,6 @@ pub(crate) async fn run_for_trickle(
             "host": host,
         },
     });
-    let call = Call::new(project, Role::TrickleHandler, script, seconds).with_facts(folder.path(), &facts)?;
+    let call = Call::new(project, Role::TrickleHandler, script, seconds).with_facts(folder.path(), &job_json)?;
     Ok(call.run().await?.succeeded()?.stdout.trim().into())
 }

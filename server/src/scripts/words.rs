@@ -50,13 +50,13 @@ pub fn parse_script(project: &Project, role: Role, text: &str) -> Result<(Script
     let in_bin = !program.contains('/') && folder.join(PROGRAM_FOLDER).join(program).is_file();
     let mut script = vec![if in_bin { program.clone() } else { anchored(program, &folder, true) }];
     let mut warnings = Vec::new();
-    for (place, word) in arguments.iter().enumerate() {
+    for (index, word) in arguments.iter().enumerate() {
         let looks_like_token = word.starts_with(|c: char| c.is_ascii_alphabetic())
             && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if place == 0 && is_source(program, word) {
+        if index == 0 && is_source(program, word) {
             let source = source_path(word, &folder);
             if !locate(&folder, &source).is_file() {
-                warnings.push(format!("the {name} {word} is missing; its work waits until that is put right"));
+                warnings.push(format!("the {name} {word} is missing; its work waits until that is fixed"));
             }
             script.push(source);
         } else if word.starts_with(['>', '<', '|']) || ["&&", ";", "2>", "2>&1"].contains(&word.as_str()) {
@@ -66,23 +66,23 @@ pub fn parse_script(project: &Project, role: Role, text: &str) -> Result<(Script
         } else if tokens.contains(&word.as_str()) {
             script.push(word.clone());
         } else if looks_like_token && !tokens.is_empty() {
-            warnings.push(format!("the {name} is not given {word:?}, which is none of {}", tokens.join(", ")));
+            warnings.push(format!("the {name} is not given {word:?}, which is not one of {}", tokens.join(", ")));
         } else {
             script.push(anchored(word, &folder, false));
         }
     }
     if !can_be_run(&folder, &script[0]) {
         warnings
-            .push(format!("the {name} {program} is missing or not executable; its work waits until that is put right"));
+            .push(format!("the {name} {program} is missing or not executable; its work waits until that is fixed"));
     }
     Ok((script, warnings))
 }
 
 pub(crate) fn can_be_run(project: &Path, program: &str) -> bool {
     let is_runnable =
-        |path: PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+        |path: PathBuf| path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0);
     let found = locate(project, program);
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|place| is_runnable(place.join(&found)))
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| is_runnable(folder.join(&found)))
 }
 
 /// Whether `program` is an interpreter and `word`, which follows it, the file that it is to run.

@@ -52,49 +52,50 @@ struct Part {
 }
 
 impl Archive {
-    pub(super) fn new(project: &Path, orders: ArchiveOrders) -> Archive {
-        Archive { folder: project.join(FOLDER), orders, volume: None }
+    pub(super) fn new(project: &Path, options: ArchiveOrders) -> Archive {
+        Archive { folder: project.join(FOLDER), orders: options, volume: None }
     }
 
     /// Adds all the jobs or none.
-    pub(super) fn add(&mut self, jobs: &[Job], archived: &Archived<'_>, now: Time) -> Result<()> {
+    pub(super) fn add(&mut self, jobs: &[Job], records: &Archived<'_>, now: Time) -> Result<()> {
         let lengths: Vec<_> = self.volume.iter().flat_map(|volume| &volume.parts).map(|part| part.length).collect();
         let mut volumes = Vec::from_iter(self.volume.take());
-        let added = self.add_to(&mut volumes, jobs, archived, now);
+        let added = self.add_to(&mut volumes, jobs, records, now);
         if added.is_ok() {
             self.volume = volumes.pop();
         }
-        for (place, part) in
+        for (index, part) in
             volumes.iter_mut().flat_map(|volume| &mut volume.parts).enumerate().filter(|_| added.is_err())
         {
             // A cleanup error is ignored, so that the original error is reported.
-            let _ = match lengths.get(place) {
+            let _ = match lengths.get(index) {
                 Some(&length) => part.cut_back(length),
                 None => fs::remove_file(&part.path),
             };
         }
-        added.with_context(|| format!("cannot write the archive in {}, so those tasks stay", self.folder.display()))
+        added.with_context(|| format!("cannot write the archive in {}, so those tasks were not purged", self.folder.display()))
     }
 
     fn add_to(
         &self,
         volumes: &mut Vec<Volume>,
         mut jobs: &[Job],
-        archived: &Archived<'_>,
+        records: &Archived<'_>,
         now: Time,
     ) -> io::Result<()> {
-        let most = self.orders.jobs_per_file.unwrap_or(u64::MAX);
+        let max_jobs = self.orders.jobs_per_file.unwrap_or(u64::MAX);
         while !jobs.is_empty() {
-            let Some(volume) = volumes.last_mut().filter(|volume| volume.jobs < most && !volume.parts.is_empty())
+            let Some(volume) = volumes.last_mut().filter(|volume| volume.jobs < max_jobs && !volume.parts.is_empty())
             else {
                 self.open(volumes, now)?;
                 continue;
             };
-            let (these, rest) = jobs.split_at((most - volume.jobs).min(jobs.len() as u64) as usize);
-            for (part, text) in volume.parts.iter_mut().zip(render(these, archived, volume.opened)) {
+            let (chunk, rest) = jobs.split_at((max_jobs - volume.jobs).min(jobs.len() as u64) as usize);
+            for (part, text) in volume.parts.iter_mut().zip(render(chunk, records, volume.opened)) {
                 part.append(&self.encode(&text)?)?;
             }
-            (volume.jobs, jobs) = (volume.jobs + these.len() as u64, rest);
+            volume.jobs += chunk.len() as u64;
+            jobs = rest;
         }
         Ok(())
     }
@@ -118,7 +119,7 @@ impl Archive {
             begun
         });
         let is_taken =
-            volume.parts.is_empty() && outcome.as_ref().is_err_and(|why| why.kind() == io::ErrorKind::AlreadyExists);
+            volume.parts.is_empty() && outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists);
         volumes.push(volume);
         if is_taken { Ok(()) } else { outcome.and_then(|()| File::open(&folder)?.sync_all()) }
     }
@@ -151,20 +152,20 @@ impl Part {
 }
 
 /// The text for each of [`FILES`].
-fn render(jobs: &[Job], archived: &Archived<'_>, opened: i64) -> [String; 4] {
-    let mut of_jobs = RecordWriter::default();
-    let mut of_instances = RecordWriter::default();
+fn render(jobs: &[Job], records: &Archived<'_>, opened: i64) -> [String; 4] {
+    let mut job_xml = RecordWriter::default();
+    let mut instance_xml = RecordWriter::default();
     let mut job_index = String::new();
     let mut instance_index = String::new();
     for job in jobs {
-        archived.write_job(&mut of_jobs, job);
+        records.write_job(&mut job_xml, job);
         let _ = writeln!(job_index, "{}     {opened}    {}", job.id, job.name);
         for instance in &job.instances {
-            archived.write_instance(&mut of_instances, job, instance);
-            let id = archived.instance_id(job, instance.number);
+            records.write_instance(&mut instance_xml, job, instance);
+            let id = records.instance_id(job, instance.number);
             let name = instance_name(&job.name, instance.number);
             let _ = writeln!(instance_index, "{id}     {opened}    {name}");
         }
     }
-    [of_jobs.take(), of_instances.take(), job_index, instance_index]
+    [job_xml.take(), instance_xml.take(), job_index, instance_index]
 }

@@ -44,43 +44,43 @@ impl JobDuty for Assimilate {
         app.handling.assimilator.is_some()
     }
 
-    async fn plan(&self, step: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<(Handed, Run)>>> {
-        let course = |job: &Job| {
-            let what = if self.is_slow(step.app) { "run the assimilator" } else { "keep its outputs" };
-            step.shift.foresee(format_args!("{}: {what}", job.name));
-            if self.is_slow(step.app) && !step.shift.orders.dry_run {
+    async fn plan(&self, transaction: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<(Handed, Run)>>> {
+        let action = |job: &Job| {
+            let what = if self.is_slow(transaction.app) { "run the assimilator" } else { "keep its outputs" };
+            transaction.shift.foresee(format_args!("{}: {what}", job.name));
+            if self.is_slow(transaction.app) && !transaction.shift.orders.dry_run {
                 Course::Errand
             } else {
                 Course::Settle((Handed::Kept, Run::of(job)))
             }
         };
-        Ok(jobs.iter().map(course).collect())
+        Ok(jobs.iter().map(action).collect())
     }
 
-    async fn look(&self, shift: &Shift, app: &App, jobs: &[Job]) -> Result<Vec<((Handed, Run), Option<Setback>)>> {
-        let dossier = Dossier::load(&shift.project, app, jobs, true).await?;
+    async fn look(&self, worker: &Shift, app: &App, jobs: &[Job]) -> Result<Vec<((Handed, Run), Option<Setback>)>> {
+        let script_input = Dossier::load(&worker.project, app, jobs, true).await?;
         let mut found = Vec::new();
         for job in jobs {
             let script = app.handling.assimilator.as_deref().unwrap_or_default();
-            let ran = dossier.run(Role::Assimilator, script, job, job.progress.canonical.as_slice()).await;
-            found.push(match ran.and_then(|ran| ran.succeeded()) {
+            let exit = script_input.run(Role::Assimilator, script, job, job.progress.canonical.as_slice()).await;
+            found.push(match exit.and_then(|exit| exit.succeeded()) {
                 Ok(_) => ((Handed::ToScript, Run::of(job)), None),
-                Err(setback) => ((Handed::NotYet, Run::of(job)), Some(setback)),
+                Err(error) => ((Handed::NotYet, Run::of(job)), Some(error)),
             });
         }
         Ok(found)
     }
 
-    async fn settle(&self, step: &mut Step<'_>, jobs: &mut [Job], findings: &[&(Handed, Run)]) -> Result<()> {
-        for (job, (handed, run)) in jobs.iter_mut().zip(findings) {
-            if job.progress.assimilated || *handed == Handed::NotYet || *run != Run::of(job) {
+    async fn settle(&self, transaction: &mut Step<'_>, jobs: &mut [Job], findings: &[&(Handed, Run)]) -> Result<()> {
+        for (job, (assimilation, outcome_key)) in jobs.iter_mut().zip(findings) {
+            if job.progress.assimilated || *assimilation == Handed::NotYet || *outcome_key != Run::of(job) {
                 continue;
             }
-            if *handed == Handed::ToScript && job.progress.canonical.is_some() && !job.traits.kept_until_retired {
-                job.release_outputs(step.now);
+            if *assimilation == Handed::ToScript && job.progress.canonical.is_some() && !job.traits.kept_until_retired {
+                job.release_outputs(transaction.now);
             }
-            job.mark_assimilated(step.now);
-            step.counts.push(("workunits", 1));
+            job.mark_assimilated(transaction.now);
+            transaction.counts.push(("workunits", 1));
         }
         Ok(())
     }

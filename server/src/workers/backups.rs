@@ -7,19 +7,19 @@ use std::time::Duration;
 const POLL: Duration = Duration::from_millis(500);
 
 /// Waits until no backup is running. Returns false if the worker was stopped first.
-pub(super) async fn await_backups(shift: &Shift) -> Result<bool> {
-    let mut has_told = !shift.is_one_pass();
-    while is_held(shift, &mut shift.project.database.poll().await?).await? {
-        if !std::mem::replace(&mut has_told, true) {
-            shift.observer.warn(format_args!("{} waits for a backup to end", shift.worker));
+pub(super) async fn await_backups(worker: &Shift) -> Result<bool> {
+    let mut has_warned = !worker.is_one_pass();
+    while is_held(worker, &mut worker.project.database.poll().await?).await? {
+        if !std::mem::replace(&mut has_warned, true) {
+            worker.observer.warn(format_args!("{} waits for a backup to end", worker.worker));
         }
-        if shift.stop.run_until_cancelled(tokio::time::sleep(POLL)).await.is_none() {
+        if worker.stop.run_until_cancelled(tokio::time::sleep(POLL)).await.is_none() {
             return Ok(false);
         }
     }
     Ok(true)
 }
 
-pub(super) async fn is_held(shift: &Shift, session: &mut Session) -> Result<bool> {
-    Ok(!shift.orders.dry_run && session.are_files_held(crate::now()).await?)
+pub(super) async fn is_held(worker: &Shift, session: &mut Session) -> Result<bool> {
+    Ok(!worker.orders.dry_run && session.are_files_held(crate::now()).await?)
 }

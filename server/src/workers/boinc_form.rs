@@ -67,8 +67,8 @@ impl Archived<'_> {
             .scientific("rsc_memory_bound", cost.memory as f64)
             .scientific("rsc_disk_bound", cost.disk as f64)
             .field("need_validate", 0)
-            .field("canonical_resultid", canonical.map_or(0, |it| self.instance_id(job, it.number)))
-            .scientific("canonical_credit", canonical.map_or(0.0, |it| it.credit))
+            .field("canonical_resultid", canonical.map_or(0, |instance| self.instance_id(job, instance.number)))
+            .scientific("canonical_credit", canonical.map_or(0.0, |instance| instance.credit))
             .field("transition_time", NEVER)
             .field("delay_bound", cost.time_allowed.as_secs())
             .field("error_mask", progress.failures.0)
@@ -88,12 +88,12 @@ impl Archived<'_> {
     }
 
     pub(super) fn write_instance(&self, xml: &mut RecordWriter, job: &Job, instance: &Instance) {
-        let sent = instance.assignment.as_ref();
-        let back = instance.returned;
+        let assignment = instance.assignment.as_ref();
+        let returned = instance.returned;
         let number = instance.number;
         let [server_state, outcome, validate_state] = instance.state.boinc_codes();
         let seconds = |time: Option<Time>| time.map_or(0, Time::unix_seconds);
-        let version = self.app.versions.iter().find(|version| sent.is_some_and(|it| it.version == Some(version.id)));
+        let version = self.app.versions.iter().find(|version| assignment.is_some_and(|assignment| assignment.version == Some(version.id)));
         let (wanted, uploaded) = self.output_xml(job, number);
         xml.line("<result_archive>")
             .field("id", self.instance_id(job, number))
@@ -101,14 +101,14 @@ impl Archived<'_> {
             .field("workunitid", job.id)
             .field("server_state", server_state)
             .field("outcome", outcome)
-            .field("client_state", back.map_or(0, |it| it.client_state))
-            .field("hostid", sent.map_or(0, |it| it.host.0))
-            .field("userid", sent.map_or(0, |it| it.user.0))
-            .field("report_deadline", seconds(sent.map(|it| it.expires_at)))
-            .field("sent_time", seconds(sent.map(|it| it.sent_at)))
-            .field("received_time", seconds(back.map(|it| it.at)))
+            .field("client_state", returned.map_or(0, |returned| returned.client_state))
+            .field("hostid", assignment.map_or(0, |assignment| assignment.host.0))
+            .field("userid", assignment.map_or(0, |assignment| assignment.user.0))
+            .field("report_deadline", seconds(assignment.map(|assignment| assignment.expires_at)))
+            .field("sent_time", seconds(assignment.map(|assignment| assignment.sent_at)))
+            .field("received_time", seconds(returned.map(|returned| returned.at)))
             .field("name", instance_name(&job.name, number))
-            .scientific("cpu_time", back.map_or(0.0, |it| it.cpu_seconds))
+            .scientific("cpu_time", returned.map_or(0.0, |returned| returned.cpu_seconds))
             .markup("xml_doc_in", &wanted)
             .markup("xml_doc_out", &uploaded)
             .field("stderr_out", self.details_of(job, number).map_or("", |details| &details.stderr))
@@ -120,9 +120,9 @@ impl Archived<'_> {
             .real("opaque", 0.0)
             .field("random", 0)
             .field("app_version_num", version.map_or(0, |version| version.number.0))
-            .field("app_version_id", sent.map_or(0, version_id).cast_unsigned())
+            .field("app_version_id", assignment.map_or(0, version_id).cast_unsigned())
             .field("appid", job.app)
-            .field("exit_status", back.map_or(0, |it| it.exit_status))
+            .field("exit_status", returned.map_or(0, |returned| returned.exit_status))
             .field("teamid", self.teams.get(&job.key(number)).map_or(0, |team| team.0))
             .field("priority", job.traits.priority)
             .field("mod_time", modified(job))
@@ -136,7 +136,7 @@ impl Archived<'_> {
                 .outputs
                 .iter()
                 .zip(0..)
-                .filter_map(|(it, place)| Some((it, place, job.output_name(number, place)?)))
+                .filter_map(|(output, position)| Some((output, position, job.output_name(number, position)?)))
         };
         let wanted = Writer::fragment(|xml| {
             for (output, _, name) in outputs() {
@@ -148,7 +148,7 @@ impl Archived<'_> {
         });
         let uploaded = Writer::fragment(|xml| {
             for (_, position, name) in outputs() {
-                if let Some(stored) = self.outputs.get(&(job.key(number), position)).filter(|it| it.sha256.is_some()) {
+                if let Some(stored) = self.outputs.get(&(job.key(number), position)).filter(|stored| stored.sha256.is_some()) {
                     xml.element("file_info", |xml| {
                         _ = xml.leaf("name", name).leaf("nbytes", stored.size()).leaf("md5_cksum", &stored.md5)
                     });
@@ -172,8 +172,8 @@ fn modified(job: &Job) -> String {
     crate::utc(job.keeping.cleared_at.unwrap_or_default(), "%Y-%m-%d %H:%M:%S")
 }
 
-fn version_id(sent: &Assignment) -> i64 {
-    let own =
-        || OWN_PROGRAMS.iter().position(|resource| *resource == sent.resource).map_or(-1, |place| -2 - place as i64);
-    sent.version.map_or_else(own, |version| version.0)
+fn version_id(assignment: &Assignment) -> i64 {
+    let anonymous_id =
+        || OWN_PROGRAMS.iter().position(|resource| *resource == assignment.resource).map_or(-1, |index| -2 - index as i64);
+    assignment.version.map_or_else(anonymous_id, |version| version.0)
 }

@@ -29,47 +29,47 @@ impl NextLook {
     }
 }
 
-/// Logs and stores the failure of a worker in `serve`. The failed work is retried within `again_in`. Successes before
+/// Logs and stores the failure of a worker in `serve`. The failed work is retried within `retry_within`. Successes before
 /// then do not clear the failure, because they do not show that it is fixed.
-pub(super) async fn log_failure(shift: &Shift, why: &anyhow::Error, again_in: Duration) {
-    tracing::error!("{} failed and will be tried again: {why:#}", shift.worker);
-    shift.next_look.put_off(again_in);
-    note_failure(shift, why).await;
+pub(super) async fn log_failure(worker: &Shift, error: &anyhow::Error, retry_within: Duration) {
+    tracing::error!("{} failed and will be tried again: {error:#}", worker.worker);
+    worker.next_look.put_off(retry_within);
+    note_failure(worker, error).await;
 }
 
-pub(super) async fn note_failure(shift: &Shift, why: &anyhow::Error) {
+pub(super) async fn note_failure(worker: &Shift, error: &anyhow::Error) {
     // If the database is unavailable, storing the failure would wait just as long and also fail.
-    if !matches!(why.downcast_ref(), Some(Error::Unavailable(_))) {
-        note(shift, Some(Setback::passing(why, why.root_cause()))).await;
+    if !matches!(error.downcast_ref(), Some(Error::Unavailable(_))) {
+        note(worker, Some(Setback::passing(error, error.root_cause()))).await;
     }
 }
 
 /// Clears the worker's stored failure. This seldom queries the database, so it can be called after every step.
-pub(super) async fn note_success(shift: &Shift) {
-    let is_time = Instant::now() >= *shift.next_look.time();
+pub(super) async fn note_success(worker: &Shift) {
+    let is_time = Instant::now() >= *worker.next_look.time();
     if is_time {
-        shift.next_look.put_off(Duration::ZERO);
-        note(shift, None).await;
+        worker.next_look.put_off(Duration::ZERO);
+        note(worker, None).await;
     }
 }
 
-async fn note(shift: &Shift, setback: Option<Setback>) {
+async fn note(worker: &Shift, error: Option<Setback>) {
     // A run with custom export options says nothing about the project's regular export.
-    if shift.orders.dump == Default::default()
-        && !shift.stop.is_cancelled()
-        && let Err(why) = store(shift, setback).await
+    if worker.orders.dump == Default::default()
+        && !worker.stop.is_cancelled()
+        && let Err(error) = store(worker, error).await
     {
-        tracing::debug!("cannot note how {} fares: {why}", shift.worker);
+        tracing::debug!("cannot store the status of {}: {error}", worker.worker);
     }
 }
 
-async fn store(shift: &Shift, setback: Option<Setback>) -> Result<()> {
-    let database = &shift.project.database;
-    if setback.is_none() && database.poll().await?.troubles_of(shift.worker, &[WHOLE_WORKER]).await?.is_empty() {
+async fn store(worker: &Shift, error: Option<Setback>) -> Result<()> {
+    let database = &worker.project.database;
+    if error.is_none() && database.poll().await?.troubles_of(worker.worker, &[WHOLE_WORKER]).await?.is_empty() {
         return Ok(());
     }
     let mut session = database.write().await?;
     let subject = Subject { id: WHOLE_WORKER, name: String::new(), app: None };
-    troubles::note(&mut session, shift.worker, vec![(subject, setback)], crate::now()).await?;
-    shift.commit(session).await
+    troubles::note(&mut session, worker.worker, vec![(subject, error)], crate::now()).await?;
+    worker.commit(session).await
 }

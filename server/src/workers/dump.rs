@@ -6,13 +6,13 @@ use anyhow::Result;
 use std::sync::Arc;
 
 /// Runs the export on its own thread, because it spends the whole time compressing.
-pub(super) async fn dump(shift: &Arc<Shift>) -> Result<()> {
-    let shift = shift.clone();
+pub(super) async fn dump(worker: &Arc<Shift>) -> Result<()> {
+    let worker = worker.clone();
     let runtime = tokio::runtime::Handle::current();
     tokio::task::spawn_blocking(move || {
-        let Shift { project, orders, observer, stop, .. } = &*shift;
-        let counts = runtime.block_on(export::dump(project, &orders.dump, orders.dry_run, &**observer, stop))?;
-        counts.into_iter().for_each(|(thing, count)| shift.count(thing, count as usize));
+        let Shift { project, orders: options, observer, stop, .. } = &*worker;
+        let counts = runtime.block_on(export::dump(project, &options.dump, options.dry_run, &**observer, stop))?;
+        counts.into_iter().for_each(|(kind, count)| worker.count(kind, count as usize));
         Ok(())
     })
     .await?

@@ -39,7 +39,7 @@ pub(super) enum Found {
 
 /// One step of a worker, which the worker's main loop calls repeatedly.
 pub(super) trait Duty: Send {
-    fn step(&mut self, shift: &Arc<Shift>, errands: &mut Errands) -> impl Future<Output = Result<Found>> + Send;
+    fn step(&mut self, worker: &Arc<Shift>, runs: &mut Errands) -> impl Future<Output = Result<Found>> + Send;
 }
 
 /// A worker's leased runs in progress. Each app or message variety has its own share, so that one slow script does not
@@ -57,18 +57,18 @@ impl Errands {
     }
 
     pub(super) fn running_for(&self, owner: &str) -> usize {
-        self.started.values().filter(|it| it.0 == owner).count()
+        self.started.values().filter(|(run_owner, _)| run_owner == owner).count()
     }
 
-    /// Returns how many more runs `owner` may start if `at_once` should be running. Up to `MOST_OVERTAKEN` slow runs
+    /// Returns how many more runs `owner` may start if `concurrency` should be running. Up to `MOST_OVERTAKEN` slow runs
     /// are not counted, because they may hang.
-    pub(super) fn room_for(&self, owner: &str, at_once: usize) -> usize {
-        let fresh = self.started.values().filter(|it| it.0 == owner && it.1.elapsed() < OVERTAKEN_AFTER).count();
-        at_once.saturating_sub(fresh).min((at_once + MOST_OVERTAKEN).saturating_sub(self.running_for(owner)))
+    pub(super) fn room_for(&self, owner: &str, concurrency: usize) -> usize {
+        let fresh = self.started.values().filter(|(run_owner, began)| run_owner == owner && began.elapsed() < OVERTAKEN_AFTER).count();
+        concurrency.saturating_sub(fresh).min((concurrency + MOST_OVERTAKEN).saturating_sub(self.running_for(owner)))
     }
 
-    pub(super) fn start(&mut self, owner: &str, errand: impl Future<Output = Result<()>> + Send + 'static) {
-        self.started.insert(self.running.spawn(errand).id(), (owner.into(), Instant::now()));
+    pub(super) fn start(&mut self, owner: &str, run: impl Future<Output = Result<()>> + Send + 'static) {
+        self.started.insert(self.running.spawn(run).id(), (owner.into(), Instant::now()));
     }
 
     /// Waits for the next run to finish. Returns `None` if none is running.
@@ -81,67 +81,67 @@ impl Errands {
 }
 
 /// Runs the worker's steps until it is stopped or, in a single pass, until no work is left.
-pub(super) async fn run(shift: &Arc<Shift>, mut duty: impl Duty) -> Result<()> {
-    let mut errands = Errands::default();
+pub(super) async fn run(worker: &Arc<Shift>, mut step: impl Duty) -> Result<()> {
+    let mut runs = Errands::default();
     let mut outcome = Ok(());
-    while !shift.stop.is_cancelled() {
-        let turn = async {
-            while let Some(finished) = errands.next().now_or_never().flatten() {
+    while !worker.stop.is_cancelled() {
+        let iteration = async {
+            while let Some(finished) = runs.next().now_or_never().flatten() {
                 finished?;
             }
-            let found = duty.step(shift, &mut errands).await?;
-            rest(shift, &mut errands, found).await
+            let found = step.step(worker, &mut runs).await?;
+            rest(worker, &mut runs, found).await
         };
-        match turn.await {
-            Ok(true) if shift.is_one_pass() => {}
-            Ok(true) => breakdowns::note_success(shift).await,
+        match iteration.await {
+            Ok(true) if worker.is_one_pass() => {}
+            Ok(true) => breakdowns::note_success(worker).await,
             Ok(false) => break,
-            Err(why) if is_conflict(&why) => {}
-            Err(why) if shift.is_one_pass() => {
-                outcome = Err(why);
+            Err(error) if is_conflict(&error) => {}
+            Err(error) if worker.is_one_pass() => {
+                outcome = Err(error);
                 break;
             }
-            Err(why) => {
+            Err(error) => {
                 // The work of a failed leased run is due again only when its lease ends.
-                breakdowns::log_failure(shift, &why, LEASE).await;
-                shift.stop.run_until_cancelled(sleep(PAUSE_AFTER_FAILURE)).await;
+                breakdowns::log_failure(worker, &error, LEASE).await;
+                worker.stop.run_until_cancelled(sleep(PAUSE_AFTER_FAILURE)).await;
             }
         }
     }
-    while let Some(finished) = errands.next().await {
+    while let Some(finished) = runs.next().await {
         outcome = outcome.and(finished);
     }
     outcome
 }
 
 /// Returns whether a transaction lost a race, in which case it can simply be run again.
-pub(super) fn is_conflict(why: &anyhow::Error) -> bool {
-    matches!(why.downcast_ref(), Some(Error::Conflict(_)))
+pub(super) fn is_conflict(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Error::Conflict(_)))
 }
 
 /// Waits until there may be more work. Returns false when a single pass is finished.
-async fn rest(shift: &Shift, errands: &mut Errands, found: Found) -> Result<bool> {
+async fn rest(worker: &Shift, runs: &mut Errands, found: Found) -> Result<bool> {
     match found {
         Found::Plenty => return Ok(true),
-        Found::Some if shift.is_one_pass() => return Ok(true),
-        Found::Nothing if shift.is_one_pass() && errands.are_over() => return Ok(false),
+        Found::Some if worker.is_one_pass() => return Ok(true),
+        Found::Nothing if worker.is_one_pass() && runs.are_over() => return Ok(false),
         Found::Some => sleep(GATHERING).await,
         Found::Nothing => {}
     }
     tokio::select! {
-        Some(finished) = errands.next() => finished?,
-        () = shift.bells.rung(shift.worker) => {}
+        Some(finished) = runs.next() => finished?,
+        () = worker.bells.rung(worker.worker) => {}
         () = sleep(POLL) => {}
-        () = shift.stop.cancelled() => {}
+        () = worker.stop.cancelled() => {}
     }
     Ok(true)
 }
 
 /// Leases a subject that was due at `due`. Returns the lease's end, or `None` if another worker took it first.
-pub(super) async fn lease(shift: &Shift, subject: i64, due: Time) -> Result<Option<Time>> {
-    let mut session = shift.project.database.write().await?;
+pub(super) async fn lease(worker: &Shift, subject: i64, due: Time) -> Result<Option<Time>> {
+    let mut session = worker.project.database.write().await?;
     let until = crate::now() + LEASE;
-    let moved = session.reschedule(shift.worker, &[(subject, due, until)]).await?;
+    let moved = session.reschedule(worker.worker, &[(subject, due, until)]).await?;
     session.commit().await?;
     Ok((moved == 1).then_some(until))
 }
@@ -150,28 +150,28 @@ pub(super) async fn lease(shift: &Shift, subject: i64, due: Time) -> Result<Opti
 /// cannot be renewed in time, `work` is dropped, which kills its scripts before another worker starts them. Returns the
 /// output of `work` and the lease's end, or `None` if `work` was dropped.
 pub(super) async fn holding<T>(
-    shift: &Shift,
+    worker: &Shift,
     subjects: &[i64],
     mut until: Time,
     work: impl Future<Output = T>,
 ) -> Result<Option<(T, Time)>> {
     let move_to = async |from, to| {
-        let mut session = shift.project.database.write().await?;
-        session.reschedule(shift.worker, &subjects.iter().map(|&id| (id, from, to)).collect::<Vec<_>>()).await?;
-        shift.commit(session).await
+        let mut session = worker.project.database.write().await?;
+        session.reschedule(worker.worker, &subjects.iter().map(|&id| (id, from, to)).collect::<Vec<_>>()).await?;
+        worker.commit(session).await
     };
-    let over = shift.stop.cancelled().then(|()| sleep(GRACE));
+    let grace_ended = worker.stop.cancelled().then(|()| sleep(GRACE));
     let ended = CancellationToken::new();
     let lease_end = AtomicI64::new(until.0);
-    let lapsing = async {
+    let expiring = async {
         while Time(lease_end.load(Ordering::Relaxed)) > crate::now() + LEASE_MARGIN {
             sleep(POLL).await;
         }
-        tracing::warn!(worker = shift.worker.name(), "stopping work whose lease could not be renewed");
+        tracing::warn!(worker = worker.worker.name(), "stopping work whose lease could not be renewed");
     };
     let working = async {
         let _end = ended.drop_guard_ref();
-        tokio::select! { biased; done = work => Some(done), () = over => None, () = lapsing => None }
+        tokio::select! { biased; done = work => Some(done), () = grace_ended => None, () = expiring => None }
     };
     let renewing = async {
         while ended.run_until_cancelled(sleep(RENEWAL)).await.is_some() {

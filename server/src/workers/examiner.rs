@@ -44,45 +44,45 @@ impl<'a> Examiner<'a> {
     /// Runs the checks and comparisons that the job needs. Returns the findings, and the first error if any.
     pub(super) async fn examine(&self, job: &Job) -> (Findings, Option<Setback>) {
         let mut findings = Findings::default();
-        let mut setbacks = Vec::new();
+        let mut errors = Vec::new();
         while let Some(question) = findings.next_question(job, self.app.quorum) {
-            let mut noted = |why: Setback| setbacks.push(why);
+            let mut record_error = |error: Setback| errors.push(error);
             match question {
                 Question::Check(number) => {
-                    findings.checked(number, self.check(job, number).await.map_err(&mut noted).ok())
+                    findings.checked(number, self.check(job, number).await.map_err(&mut record_error).ok())
                 }
                 Question::Compare(one, other) => {
-                    findings.compared(one, other, self.compare(job, one, other).await.map_err(&mut noted).ok());
+                    findings.compared(one, other, self.compare(job, one, other).await.map_err(&mut record_error).ok());
                 }
             }
         }
-        if setbacks.iter().any(|setback| setback.counts) {
+        if errors.iter().any(|error| error.counts) {
             findings.crashed();
         }
-        (findings, setbacks.into_iter().next())
+        (findings, errors.into_iter().next())
     }
 
     async fn check(&self, job: &Job, number: u32) -> Result<Check, Setback> {
-        let handling = &self.app.handling;
+        let processing = &self.app.handling;
         let mut is_good = true;
         // An output that the store has lost must not become canonical, whatever its recorded digest.
         for (output, stored) in job.layout.outputs.iter().zip(self.dossier.outputs(job, number)?) {
             let Some(stored) = stored else { continue };
             self.files.check_whole(&stored.chunks).await.map_err(Dossier::unreadable)?;
-            if handling.gzip && !output.uncompared && !self.read([stored], |[file]| starts_as_gzip(file)).await? {
+            if processing.gzip && !output.uncompared && !self.read([stored], |[file]| starts_as_gzip(file)).await? {
                 self.files.check_content(stored).await.map_err(Dossier::unreadable)?;
                 is_good = false;
             }
         }
-        match (handling.validator, &handling.init_script) {
-            (Validator::Substr, _) => is_good &= handling.accepts_stderr(self.dossier.stderr(job, number)),
+        match (processing.validator, &processing.init_script) {
+            (Validator::Substr, _) => is_good &= processing.accepts_stderr(self.dossier.stderr(job, number)),
             (Validator::Script, Some(script)) => {
-                let ran = self.dossier.run(Role::Init, script, job, &[number]).await?;
-                if ran.code == 0 && ran.stdout.lines().any(|line| line.trim() == SUSPICIOUS) {
+                let exit = self.dossier.run(Role::Init, script, job, &[number]).await?;
+                if exit.code == 0 && exit.stdout.lines().any(|line| line.trim() == SUSPICIOUS) {
                     return Ok(Check::Suspicious);
                 }
-                if ran.code != 0 {
-                    tracing::info!("{} is rejected: {}", instance_name(&job.name, number), ran.ending());
+                if exit.code != 0 {
+                    tracing::info!("{} is rejected: {}", instance_name(&job.name, number), exit.ending());
                     is_good = false;
                 }
             }
@@ -100,7 +100,7 @@ impl<'a> Examiner<'a> {
             (Validator::Bitwise | Validator::Numeric, _) => {
                 let pairs = self.dossier.outputs(job, one)?.into_iter().zip(self.dossier.outputs(job, other)?);
                 let compared: Vec<_> =
-                    job.layout.outputs.iter().zip(pairs).filter(|it| !it.0.uncompared).map(|it| it.1).collect();
+                    job.layout.outputs.iter().zip(pairs).filter(|(output, _)| !output.uncompared).map(|(_, pair)| pair).collect();
                 for pair in compared {
                     let agree = match pair {
                         (Some(one), Some(other)) => self.files_agree(one, other).await?,
@@ -117,14 +117,14 @@ impl<'a> Examiner<'a> {
 
     /// The SHA-256 of each output was taken as it arrived, so a bitwise comparison reads no file.
     async fn files_agree(&self, one: &StoredOutput, other: &StoredOutput) -> Result<bool, Setback> {
-        let handling = &self.app.handling;
-        let numeric = handling.numeric_comparison();
-        let agree = match handling.validator {
+        let processing = &self.app.handling;
+        let numeric = processing.numeric_comparison();
+        let agree = match processing.validator {
             _ if one.sha256 == other.sha256 => return Ok(true),
             Validator::Numeric => {
                 self.read([one, other], move |[one, other]| Ok(numeric.first_difference(one, other)?.is_none())).await?
             }
-            _ if handling.gzip => {
+            _ if processing.gzip => {
                 self.read([one, other], |[one, other]| Ok(past_header(one)? == past_header(other)?)).await?
             }
             _ => return Ok(false),

@@ -24,60 +24,60 @@ pub(super) struct Generate {
 }
 
 impl Duty for Generate {
-    async fn step(&mut self, shift: &Arc<Shift>, errands: &mut Errands) -> Result<Found> {
-        for app in shift.apps().await? {
-            let handling = &app.handling;
+    async fn step(&mut self, worker: &Arc<Shift>, runs: &mut Errands) -> Result<Found> {
+        for app in worker.apps().await? {
+            let processing = &app.handling;
             let started = Instant::now();
-            let rests = self.next_count.get(&app.id).is_some_and(|&next| shift.is_one_pass() || started < next);
-            let sends = !app.settings.deprecated && handling.held.is_none();
-            if handling.generator.is_none() || !sends || rests || errands.running_for(&app.name) > 0 {
+            let is_paused = self.next_count.get(&app.id).is_some_and(|&next| worker.is_one_pass() || started < next);
+            let is_active = !app.settings.deprecated && processing.held.is_none();
+            if processing.generator.is_none() || !is_active || is_paused || runs.running_for(&app.name) > 0 {
                 continue;
             }
-            let mut session = shift.project.database.poll().await?;
+            let mut session = worker.project.database.poll().await?;
             let due = session.generator_due_at(app.id).await?;
             if due > crate::now() {
                 continue;
             }
-            let unsent = session.count_unsent(app.id, handling.cushion).await?;
+            let unsent = session.count_unsent(app.id, processing.cushion).await?;
             drop(session);
-            let is_low = unsent < handling.cushion;
+            let is_low = unsent < processing.cushion;
             self.next_count.insert(app.id, if is_low { started } else { started + COUNTING_SHARE * started.elapsed() });
-            if is_low && shift.orders.dry_run {
-                shift.foresee(format_args!(
+            if is_low && worker.orders.dry_run {
+                worker.foresee(format_args!(
                     "{}: run the generator, since {unsent} of {} are unsent",
-                    app.name, handling.cushion
+                    app.name, processing.cushion
                 ));
-                shift.count("runs", 1);
-            } else if is_low && let Some(until) = lease(shift, app.id.0, due).await? {
-                errands.start(&app.name, generate(shift.clone(), app.clone(), unsent, until));
+                worker.count("runs", 1);
+            } else if is_low && let Some(until) = lease(worker, app.id.0, due).await? {
+                runs.start(&app.name, generate(worker.clone(), app.clone(), unsent, until));
             }
         }
         Ok(Found::Nothing)
     }
 }
 
-async fn generate(shift: Arc<Shift>, app: Arc<App>, unsent: u32, until: Time) -> Result<()> {
-    let project = &shift.project;
-    let handling = &app.handling;
+async fn generate(worker: Arc<Shift>, app: Arc<App>, unsent: u32, until: Time) -> Result<()> {
+    let project = &worker.project;
+    let processing = &app.handling;
     let before = project.database.read().await?.count_submitted(app.id).await?;
     let call =
-        Call::new(project, Role::Generator, handling.generator.as_deref().unwrap_or_default(), handling.script_seconds)
+        Call::new(project, Role::Generator, processing.generator.as_deref().unwrap_or_default(), processing.script_seconds)
             .with("MUSTER_APP", &app.name)
-            .with("MUSTER_WANTED", (handling.cushion - unsent).to_string());
-    let Some((ran, until)) = holding(&shift, &[app.id.0], until, call.run()).await? else { return Ok(()) };
-    let made = project.database.read().await?.count_submitted(app.id).await?.saturating_sub(before);
+            .with("MUSTER_WANTED", (processing.cushion - unsent).to_string());
+    let Some((exit, until)) = holding(&worker, &[app.id.0], until, call.run()).await? else { return Ok(()) };
+    let submitted = project.database.read().await?.count_submitted(app.id).await?.saturating_sub(before);
 
     let mut session = project.database.write().await?;
     let now = crate::now();
-    let setback = ran.and_then(|ran| ran.succeeded()).err().map(Setback::never_setting_aside);
+    let error = exit.and_then(|exit| exit.succeeded()).err().map(Setback::never_setting_aside);
     let subject = Subject { id: app.id.0, name: app.name.clone(), app: Some(app.id) };
-    let troubles = troubles::note(&mut session, shift.worker, vec![(subject, setback)], now).await?;
-    let next = if made > 0 || shift.is_one_pass() { now } else { now + IDLE_PAUSE };
-    session.reschedule(shift.worker, &[(app.id.0, until, troubles.first().map_or(next, |it| it.retry_at))]).await?;
+    let stored_failures = troubles::note(&mut session, worker.worker, vec![(subject, error)], now).await?;
+    let next = if submitted > 0 || worker.is_one_pass() { now } else { now + IDLE_PAUSE };
+    session.reschedule(worker.worker, &[(app.id.0, until, stored_failures.first().map_or(next, |failure| failure.retry_at))]).await?;
     session.commit().await?;
-    shift.observer.troubled(&troubles);
-    [("runs", 1), ("workunits", made as usize), ("waiting", troubles.len())]
+    worker.observer.troubled(&stored_failures);
+    [("runs", 1), ("workunits", submitted as usize), ("waiting", stored_failures.len())]
         .into_iter()
-        .for_each(|it| shift.count(it.0, it.1));
+        .for_each(|(kind, count)| worker.count(kind, count));
     Ok(())
 }

@@ -20,15 +20,15 @@ impl<'a> Halves<'a> {
     }
 
     /// Records that `part` failed. Returns the error if it is of a kind that a single job cannot cause.
-    pub(super) fn failed(&mut self, part: &'a [JobId], why: anyhow::Error) -> Result<()> {
-        let may_be_a_jobs = matches!(why.downcast_ref(), Some(Error::Statement(_) | Error::Unreadable { .. }));
+    pub(super) fn failed(&mut self, part: &'a [JobId], error: anyhow::Error) -> Result<()> {
+        let may_be_job_error = matches!(error.downcast_ref(), Some(Error::Statement(_) | Error::Unreadable { .. }));
         match part {
-            [id] if may_be_a_jobs => _ = self.first_fault.get_or_insert(why.context(format!("at workunit {id}"))),
-            [_, _, ..] if may_be_a_jobs => {
+            [id] if may_be_job_error => _ = self.first_fault.get_or_insert(error.context(format!("at workunit {id}"))),
+            [_, _, ..] if may_be_job_error => {
                 let (earlier, later) = part.split_at(part.len() / 2);
                 self.untried.extend([later, earlier]);
             }
-            _ => return Err(why),
+            _ => return Err(error),
         }
         Ok(())
     }

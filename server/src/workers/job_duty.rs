@@ -24,9 +24,9 @@ pub(super) trait JobDuty: Send + Sync + 'static {
     type Finding: Send + Sync;
 
     /// Returns the cutoff: jobs that are due by this time are handled.
-    fn horizon(&self, shift: &Shift) -> Time {
+    fn horizon(&self, worker: &Shift) -> Time {
         // A dry run does not make waiting retries due first, so its cutoff must include them.
-        if shift.orders.dry_run { EVER } else { shift.due_until() }
+        if worker.orders.dry_run { EVER } else { worker.due_until() }
     }
 
     /// Whether each job needs a leased run of its own.
@@ -37,7 +37,7 @@ pub(super) trait JobDuty: Send + Sync + 'static {
     /// Returns one action for each job. The jobs are locked.
     fn plan(
         &self,
-        step: &mut Step<'_>,
+        transaction: &mut Step<'_>,
         jobs: &mut [Job],
     ) -> impl Future<Output = Result<Vec<Course<Self::Finding>>>> + Send;
 
@@ -45,7 +45,7 @@ pub(super) trait JobDuty: Send + Sync + 'static {
     /// left it incomplete, if any.
     fn look(
         &self,
-        _shift: &Shift,
+        _worker: &Shift,
         _app: &App,
         _jobs: &[Job],
     ) -> impl Future<Output = Result<Vec<(Self::Finding, Option<Setback>)>>> + Send {
@@ -55,7 +55,7 @@ pub(super) trait JobDuty: Send + Sync + 'static {
     /// Applies the findings to the jobs. The jobs are locked, and the caller stores them afterwards.
     fn settle(
         &self,
-        step: &mut Step<'_>,
+        transaction: &mut Step<'_>,
         jobs: &mut [Job],
         findings: &[&Self::Finding],
     ) -> impl Future<Output = Result<()>> + Send;
@@ -72,15 +72,15 @@ pub(super) struct Step<'a> {
 }
 
 impl<'a> Step<'a> {
-    pub(super) async fn begin(shift: &'a Shift, app: &'a App) -> Result<Step<'a>> {
-        let session = shift.project.database.write().await?;
-        Ok(Step { shift, app, session, now: crate::now(), counts: Vec::new() })
+    pub(super) async fn begin(worker: &'a Shift, app: &'a App) -> Result<Step<'a>> {
+        let session = worker.project.database.write().await?;
+        Ok(Step { shift: worker, app, session, now: crate::now(), counts: Vec::new() })
     }
 
     pub(super) async fn commit(mut self, jobs: &[Job]) -> Result<()> {
         self.session.store_jobs(jobs, &self.shift.project.config(), crate::now()).await?;
         self.shift.commit(self.session).await?;
-        self.counts.iter().for_each(|&(thing, more)| self.shift.count(thing, more));
+        self.counts.iter().for_each(|&(kind, count)| self.shift.count(kind, count));
         self.shift.bells.ring_for(jobs.iter());
         Ok(())
     }

@@ -44,20 +44,20 @@ impl<D: JobDuty> JobErrand<D> {
         if self.shift.is_one_pass() {
             self.tried.ids().extend(&ids);
         }
-        let looking = self.duty.look(&self.shift, &self.app, &jobs);
-        let Some((found, _)) = holding(&self.shift, &subjects, lease, looking).await? else { return Ok(()) };
+        let work = self.duty.look(&self.shift, &self.app, &jobs);
+        let Some((found, _)) = holding(&self.shift, &subjects, lease, work).await? else { return Ok(()) };
         let found: HashMap<_, _> = ids.iter().copied().zip(found?).collect();
-        let mut halves = Halves::of(&ids);
-        while let Some(part) = halves.next_part() {
+        let mut bisect = Halves::of(&ids);
+        while let Some(part) = bisect.next_part() {
             loop {
                 match self.conclude(part, &found).await {
                     Ok(()) => break,
-                    Err(why) if is_conflict(&why) => {}
-                    Err(why) => break halves.failed(part, why)?,
+                    Err(error) if is_conflict(&error) => {}
+                    Err(error) => break bisect.failed(part, error)?,
                 }
             }
         }
-        halves.fault().map_or(Ok(()), Err)?;
+        bisect.fault().map_or(Ok(()), Err)?;
         for id in ids.iter().filter(|id| found[id].1.is_none()) {
             self.tried.ids().remove(id);
         }
@@ -66,26 +66,26 @@ impl<D: JobDuty> JobErrand<D> {
     }
 
     async fn conclude(&self, ids: &[JobId], found: &HashMap<JobId, (D::Finding, Option<Setback>)>) -> Result<()> {
-        let shift = &*self.shift;
-        let mut step = Step::begin(&self.shift, &self.app).await?;
-        let mut jobs = step.session.lock_jobs(ids).await?;
+        let worker = &*self.shift;
+        let mut transaction = Step::begin(&self.shift, &self.app).await?;
+        let mut jobs = transaction.session.lock_jobs(ids).await?;
         let findings: Vec<_> = jobs.iter().map(|job| &found[&job.id].0).collect();
-        self.duty.settle(&mut step, &mut jobs, &findings).await?;
+        self.duty.settle(&mut transaction, &mut jobs, &findings).await?;
         let outcome = |job: &mut Job| {
-            let still_due = due_time(shift.worker, job).is_some_and(|due| due.is_some());
+            let still_due = due_time(worker.worker, job).is_some_and(|due| due.is_some());
             let subject = Subject { id: job.id.0, name: job.name.clone(), app: Some(job.app) };
             (subject, found[&job.id].1.clone().filter(|_| still_due))
         };
         let outcomes: Vec<_> = jobs.iter_mut().map(outcome).collect();
-        let troubles = troubles::note(&mut step.session, shift.worker, outcomes, step.now).await?;
+        let stored_failures = troubles::note(&mut transaction.session, worker.worker, outcomes, transaction.now).await?;
         for job in &mut jobs {
-            if let Some(trouble) = troubles.iter().find(|it| it.subject_id == job.id.0) {
-                postpone(shift.worker, job, trouble.retry_at);
+            if let Some(failure) = stored_failures.iter().find(|failure| failure.subject_id == job.id.0) {
+                postpone(worker.worker, job, failure.retry_at);
             }
         }
-        step.counts.push(("waiting", troubles.len()));
-        step.commit(&jobs).await?;
-        shift.observer.troubled(&troubles);
+        transaction.counts.push(("waiting", stored_failures.len()));
+        transaction.commit(&jobs).await?;
+        worker.observer.troubled(&stored_failures);
         Ok(())
     }
 }

@@ -56,34 +56,34 @@ use tokio_util::sync::CancellationToken;
 /// Runs a single pass of a worker. It handles everything that is due, and tries each waiting retry once.
 pub async fn pass(
     project: &Arc<Project>,
-    worker: Worker,
-    orders: Orders,
+    kind: Worker,
+    options: Orders,
     observer: Arc<dyn Observer>,
     stop: CancellationToken,
 ) -> Result<Tally> {
-    if !orders.dry_run {
-        troubles::hurry(project, worker, &orders).await?;
+    if !options.dry_run {
+        troubles::hurry(project, kind, &options).await?;
     }
-    let shift = Shift::new(project.clone(), worker, orders, observer, Arc::default(), stop);
-    let shift = Arc::new(shift.for_one_pass());
-    if matches!(worker, Worker::Validate | Worker::Assimilate | Worker::DeleteFiles | Worker::Purge | Worker::Generate)
+    let worker = Shift::new(project.clone(), kind, options, observer, Arc::default(), stop);
+    let worker = Arc::new(worker.for_one_pass());
+    if matches!(kind, Worker::Validate | Worker::Assimilate | Worker::DeleteFiles | Worker::Purge | Worker::Generate)
     {
-        let apps = shift.apps().await?;
-        apps.iter().filter_map(|app| held::line(app)).for_each(|line| shift.observer.warn(format_args!("{line}")));
+        let apps = worker.apps().await?;
+        apps.iter().filter_map(|app| held::line(app)).for_each(|line| worker.observer.warn(format_args!("{line}")));
     }
-    let outcome = work(&shift).await;
+    let outcome = work(&worker).await;
     match &outcome {
-        Ok(()) => breakdowns::note_success(&shift).await,
-        Err(why) => breakdowns::note_failure(&shift, why).await,
+        Ok(()) => breakdowns::note_success(&worker).await,
+        Err(error) => breakdowns::note_failure(&worker, error).await,
     }
-    outcome.map(|()| shift.tally())
+    outcome.map(|()| worker.tally())
 }
 
 /// Runs a worker for `serve`, pausing it while the trigger file exists. Returns once `stop` is cancelled.
-pub(crate) async fn keep_running(project: Arc<Project>, worker: Worker, bells: Arc<Bells>, stop: CancellationToken) {
-    if worker == Worker::RunDaemons {
+pub(crate) async fn keep_running(project: Arc<Project>, kind: Worker, wakeups: Arc<Bells>, stop: CancellationToken) {
+    if kind == Worker::RunDaemons {
         // This worker checks the trigger file itself, because some periodic tasks keep running.
-        return run_shifts(&project, worker, &bells, &stop).await;
+        return run_shifts(&project, kind, &wakeups, &stop).await;
     }
     while stop.run_until_cancelled(project.once_resumed(Trigger::Daemons)).await.is_some() {
         let pause = stop.child_token();
@@ -92,62 +92,62 @@ pub(crate) async fn keep_running(project: Arc<Project>, worker: Worker, bells: A
             let pause = pause.clone();
             async move { (watched.once_stopped(Trigger::Daemons).await, pause.cancel()) }
         });
-        run_shifts(&project, worker, &bells, &pause).await;
+        run_shifts(&project, kind, &wakeups, &pause).await;
         watching.abort();
     }
 }
 
-async fn run_shifts(project: &Arc<Project>, worker: Worker, bells: &Arc<Bells>, stop: &CancellationToken) {
-    let shift = |orders| Shift::new(project.clone(), worker, orders, Arc::new(Log), bells.clone(), stop.clone());
+async fn run_shifts(project: &Arc<Project>, kind: Worker, wakeups: &Arc<Bells>, stop: &CancellationToken) {
+    let worker = |options| Shift::new(project.clone(), kind, options, Arc::new(Log), wakeups.clone(), stop.clone());
     while !stop.is_cancelled() {
-        let pause = match timetable::plan(project, worker).await {
+        let pause = match timetable::plan(project, kind).await {
             Plan::Wait(pause) => pause,
-            Plan::Pass(orders, pause) => run_shift(shift(*orders).for_one_pass(), pause).await,
-            Plan::Always => run_shift(shift(Orders::default()), Duration::ZERO).await,
+            Plan::Pass(options, pause) => run_shift(worker(*options).for_one_pass(), pause).await,
+            Plan::Always => run_shift(worker(Orders::default()), Duration::ZERO).await,
         };
         stop.run_until_cancelled(tokio::time::sleep(pause)).await;
     }
 }
 
 /// Runs the worker once, and returns how long to wait before the next run.
-async fn run_shift(shift: Shift, usual_pause: Duration) -> Duration {
-    let shift = Arc::new(shift);
-    match work(&shift).await {
-        Ok(()) => breakdowns::note_success(&shift).await,
-        Err(_) if shift.stop.is_cancelled() => {}
-        Err(why) => {
-            breakdowns::log_failure(&shift, &why, PAUSE_AFTER_FAILURE).await;
+async fn run_shift(worker: Shift, normal_pause: Duration) -> Duration {
+    let worker = Arc::new(worker);
+    match work(&worker).await {
+        Ok(()) => breakdowns::note_success(&worker).await,
+        Err(_) if worker.stop.is_cancelled() => {}
+        Err(error) => {
+            breakdowns::log_failure(&worker, &error, PAUSE_AFTER_FAILURE).await;
             return PAUSE_AFTER_FAILURE;
         }
     }
-    usual_pause
+    normal_pause
 }
 
-async fn work(shift: &Arc<Shift>) -> Result<()> {
-    match shift.worker {
+async fn work(worker: &Arc<Shift>) -> Result<()> {
+    match worker.worker {
         Worker::Transition => {
-            let jobs = run(shift, JobCrew::new(transition::Transition));
-            if shift.is_one_pass() {
+            let jobs = run(worker, JobCrew::new(transition::Transition));
+            if worker.is_one_pass() {
                 jobs.await?;
-                return spares::add(shift).await;
+                return spares::add(worker).await;
             }
-            tokio::join!(jobs, spares::keep_adding(shift)).0
+            tokio::join!(jobs, spares::keep_adding(worker)).0
         }
-        Worker::Validate => run(shift, JobCrew::new(validate::Validate)).await,
-        Worker::Assimilate => run(shift, JobCrew::new(assimilate::Assimilate)).await,
+        Worker::Validate => run(worker, JobCrew::new(validate::Validate)).await,
+        Worker::Assimilate => run(worker, JobCrew::new(assimilate::Assimilate)).await,
         Worker::DeleteFiles => {
-            let jobs = run(shift, JobCrew::new(delete::Delete));
-            if shift.is_one_pass() {
+            let jobs = run(worker, JobCrew::new(delete::Delete));
+            if worker.is_one_pass() {
                 jobs.await?;
-                return loose_files::clear(shift).await;
+                return loose_files::clear(worker).await;
             }
-            tokio::join!(jobs, loose_files::keep_clearing(shift)).0
+            tokio::join!(jobs, loose_files::keep_clearing(worker)).0
         }
-        Worker::Purge => purge::purge(shift).await,
-        Worker::UpdateStats => stats::update(shift).await,
-        Worker::Dump => dump::dump(shift).await,
-        Worker::HandleTrickles => run(shift, trickles::Trickles::default()).await,
-        Worker::Generate => run(shift, generate::Generate::default()).await,
-        Worker::RunDaemons => daemons::run(shift).await,
+        Worker::Purge => purge::purge(worker).await,
+        Worker::UpdateStats => stats::update(worker).await,
+        Worker::Dump => dump::dump(worker).await,
+        Worker::HandleTrickles => run(worker, trickles::Trickles::default()).await,
+        Worker::Generate => run(worker, generate::Generate::default()).await,
+        Worker::RunDaemons => daemons::run(worker).await,
     }
 }

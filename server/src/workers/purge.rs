@@ -25,17 +25,17 @@ pub struct PurgeOrders {
 
 struct Purge(Mutex<Option<Archive>>);
 
-pub(super) async fn purge(shift: &Arc<Shift>) -> Result<()> {
-    let orders = &shift.orders;
+pub(super) async fn purge(worker: &Arc<Shift>) -> Result<()> {
+    let options = &worker.orders;
     let archive =
-        orders.purge.archive.filter(|_| !orders.dry_run).map(|orders| Archive::new(&shift.project.folder, orders));
-    run(shift, JobCrew::new(Purge(archive.into()))).await?;
-    let mut more = orders.app.is_none() && orders.filter == Default::default() && !orders.dry_run;
-    while more && !shift.stop.is_cancelled() {
-        let mut session = shift.project.database.write().await?;
-        let removed = session.purge_trickles(shift.due_until() - orders.purge.least_age, TRICKLES_PER_STEP).await?;
+        options.purge.archive.filter(|_| !options.dry_run).map(|options| Archive::new(&worker.project.folder, options));
+    run(worker, JobCrew::new(Purge(archive.into()))).await?;
+    let mut more = options.app.is_none() && options.filter == Default::default() && !options.dry_run;
+    while more && !worker.stop.is_cancelled() {
+        let mut session = worker.project.database.write().await?;
+        let removed = session.purge_trickles(worker.due_until() - options.purge.least_age, TRICKLES_PER_STEP).await?;
         session.commit().await?;
-        shift.count("trickles", removed);
+        worker.count("trickles", removed);
         more = removed == TRICKLES_PER_STEP;
     }
     Ok(())
@@ -44,41 +44,42 @@ pub(super) async fn purge(shift: &Arc<Shift>) -> Result<()> {
 impl JobDuty for Purge {
     type Finding = ();
 
-    fn horizon(&self, shift: &Shift) -> Time {
-        shift.due_until() - shift.orders.purge.least_age
+    fn horizon(&self, worker: &Shift) -> Time {
+        worker.due_until() - worker.orders.purge.least_age
     }
 
-    async fn plan(&self, step: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<()>>> {
-        let outputs = step.session.outputs_of_loaded(jobs).await?;
+    async fn plan(&self, transaction: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<()>>> {
+        let outputs = transaction.session.outputs_of_loaded(jobs).await?;
         let with_files: HashSet<_> =
-            outputs.iter().filter(|it| !it.1.deleted).map(|((instance, _), _)| instance.job).collect();
-        let course = |job: &mut Job| {
+            outputs.iter().filter(|(_, output)| !output.deleted).map(|((instance, _), _)| instance.job).collect();
+        let action = |job: &mut Job| {
             // An overdue instance has uploaded since the files were deleted. Purging would orphan its file.
             if with_files.contains(&job.id) {
-                job.keeping.delete_at.get_or_insert(step.now);
+                job.keeping.delete_at.get_or_insert(transaction.now);
             }
             if job.can_be_purged() { Course::Settle(()) } else { Course::Skip }
         };
-        Ok(jobs.iter_mut().map(course).collect())
+        Ok(jobs.iter_mut().map(action).collect())
     }
 
-    async fn settle(&self, step: &mut Step<'_>, jobs: &mut [Job], _: &[&()]) -> Result<()> {
-        let (ids, session): (Vec<_>, _) = (jobs.iter().map(|job| job.id).collect(), &mut step.session);
+    async fn settle(&self, transaction: &mut Step<'_>, jobs: &mut [Job], _: &[&()]) -> Result<()> {
+        let ids: Vec<_> = jobs.iter().map(|job| job.id).collect();
+        let session = &mut transaction.session;
         let details = session.details_of(&ids).await?;
         let outputs = session.outputs_of_loaded(jobs).await?;
         let entries = session.entries_of(&ids).await?;
-        session.purge_jobs(jobs, &entries, step.now).await?;
-        jobs.iter().for_each(|job| step.shift.foresee(format_args!("{}: purge", job.name)));
-        step.counts.extend([("workunits", jobs.len()), ("results", jobs.iter().map(|job| job.instances.len()).sum())]);
+        session.purge_jobs(jobs, &entries, transaction.now).await?;
+        jobs.iter().for_each(|job| transaction.shift.foresee(format_args!("{}: purge", job.name)));
+        transaction.counts.extend([("workunits", jobs.len()), ("results", jobs.iter().map(|job| job.instances.len()).sum())]);
 
         // Archive after the deletion but before its commit. A failed deletion then archives nothing, and no deletion is
         // committed without being archived.
-        let config = step.shift.project.config();
-        let app = step.app;
+        let config = transaction.shift.project.config();
+        let app = transaction.app;
         let teams = entries.iter().filter_map(|entry| Some((entry.grant.instance, entry.team?))).collect();
-        let archived = Archived { config: &config, app, details: &details, outputs: &outputs, teams: &teams };
+        let records = Archived { config: &config, app, details: &details, outputs: &outputs, teams: &teams };
         match &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
-            Some(archive) => tokio::task::block_in_place(|| archive.add(jobs, &archived, step.now)),
+            Some(archive) => tokio::task::block_in_place(|| archive.add(jobs, &records, transaction.now)),
             None => Ok(()),
         }
     }

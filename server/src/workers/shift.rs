@@ -39,15 +39,15 @@ pub trait Observer: Send + Sync {
     /// Reports one action that a dry run would have taken.
     fn foresee(&self, _line: fmt::Arguments<'_>) {}
     /// Reports the failures that one transaction stored.
-    fn troubled(&self, troubles: &[Trouble]);
+    fn troubled(&self, stored_failures: &[Trouble]);
     fn warn(&self, warning: fmt::Arguments<'_>);
 }
 
 pub(super) struct Log;
 
 impl Observer for Log {
-    fn troubled(&self, troubles: &[Trouble]) {
-        if let [Trouble { worker, subject, cause, detail, .. }, others @ ..] = troubles {
+    fn troubled(&self, stored_failures: &[Trouble]) {
+        if let [Trouble { worker, subject, cause, detail, .. }, others @ ..] = stored_failures {
             let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
             tracing::warn!("{worker} is held up at {subject}{others}: {cause}. {detail}");
         }
@@ -76,18 +76,18 @@ pub(super) struct Shift {
 impl Shift {
     pub(super) fn new(
         project: Arc<Project>,
-        worker: Worker,
-        orders: Orders,
+        kind: Worker,
+        options: Orders,
         observer: Arc<dyn Observer>,
-        bells: Arc<Bells>,
+        wakeups: Arc<Bells>,
         stop: CancellationToken,
     ) -> Shift {
         Shift {
             project,
-            worker,
-            orders,
+            worker: kind,
+            orders: options,
             observer,
-            bells,
+            bells: wakeups,
             stop,
             next_look: NextLook::now(),
             pass_began: None,
@@ -130,8 +130,8 @@ impl Shift {
         }
     }
 
-    pub(super) fn count(&self, thing: &'static str, more: usize) {
-        *self.tally.lock().unwrap_or_else(PoisonError::into_inner).entry(thing).or_default() += more as u64;
+    pub(super) fn count(&self, kind: &'static str, count: usize) {
+        *self.tally.lock().unwrap_or_else(PoisonError::into_inner).entry(kind).or_default() += count as u64;
     }
 
     pub(super) fn tally(&self) -> Tally {

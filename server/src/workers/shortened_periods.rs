@@ -11,12 +11,12 @@ use std::time::Duration;
 const MARGIN: Duration = Duration::from_secs(86_400);
 
 /// Makes a job due now if its deletion is scheduled later than the current retention periods allow.
-pub(super) async fn review_later_deletions(shift: &Shift) -> Result<()> {
-    let database = &shift.project.database;
-    let retention = retention(shift);
+pub(super) async fn review_later_deletions(worker: &Shift) -> Result<()> {
+    let database = &worker.project.database;
+    let retention = retention(worker);
     let longest = retention.after_report.max(retention.after_fetch.unwrap_or_default());
-    for app in shift.apps().await? {
-        while !shift.stop.is_cancelled() {
+    for app in worker.apps().await? {
+        while !worker.stop.is_cancelled() {
             let now = crate::now();
             let later = Stretch {
                 after: (now + longest + MARGIN, 0),
@@ -24,7 +24,7 @@ pub(super) async fn review_later_deletions(shift: &Shift) -> Result<()> {
                 limit: JOBS_PER_COMMIT,
             };
             let jobs =
-                database.poll().await?.due_jobs(Worker::DeleteFiles, app.id, &shift.orders.filter, later).await?;
+                database.poll().await?.due_jobs(Worker::DeleteFiles, app.id, &worker.orders.filter, later).await?;
             if jobs.is_empty() {
                 break;
             }

@@ -28,28 +28,28 @@ impl Default for StatsOrders {
     }
 }
 
-pub(super) async fn update(shift: &Shift) -> Result<()> {
-    let project = &shift.project;
-    let orders = &shift.orders.stats;
+pub(super) async fn update(worker: &Shift) -> Result<()> {
+    let project = &worker.project;
+    let options = &worker.orders.stats;
     let now = crate::now();
-    for &payee in &orders.payees {
-        let stale = (LEAST_DECAYED, now - orders.least_age);
+    for &payee in &options.payees {
+        let stale = (LEAST_DECAYED, now - options.least_age);
         let mut after = None;
-        while !shift.stop.is_cancelled() {
+        while !worker.stop.is_cancelled() {
             let accounts =
                 project.database.read().await?.stale_accounts(payee, after, stale, ACCOUNTS_PER_STEP).await?;
             let Some(&last) = accounts.last() else { break };
             let mut session = project.database.write().await?;
             session.decay(&accounts, crate::now()).await?;
-            shift.commit(session).await?;
+            worker.commit(session).await?;
             let overall =
                 accounts.iter().filter(|account| payee == Payee::Version || account.is_over_all_apps()).count();
-            shift.count(["hosts", "teams", "users", "versions"][payee as usize], overall);
+            worker.count(["hosts", "teams", "users", "versions"][payee as usize], overall);
             after = Some(last);
         }
     }
     let mut session = project.database.write().await?;
     session.forget_erasures(now - ERASURES_LISTED).await?;
-    shift.commit(session).await?;
-    if orders.speeds && !shift.orders.dry_run { measure_speeds(project).await } else { Ok(()) }
+    worker.commit(session).await?;
+    if options.speeds && !worker.orders.dry_run { measure_speeds(project).await } else { Ok(()) }
 }

@@ -22,9 +22,9 @@ pub(super) async fn plan(project: &Project, worker: Worker) -> Plan {
     match worker {
         Worker::Purge => {
             let archive = upkeep.archives.then_some(ArchiveOrders { gzip: true, daily: true, jobs_per_file: None });
-            let orders =
+            let options =
                 Orders { purge: PurgeOrders { least_age: upkeep.keep_finished, archive }, ..Orders::default() };
-            Plan::Pass(orders.into(), (upkeep.keep_finished / 24).clamp(Duration::from_secs(2), HOUR))
+            Plan::Pass(options.into(), (upkeep.keep_finished / 24).clamp(Duration::from_secs(2), HOUR))
         }
         Worker::UpdateStats => Plan::Pass(Box::default(), HOUR),
         Worker::Dump if export::is_due(project).await => Plan::Pass(Box::default(), Duration::ZERO),

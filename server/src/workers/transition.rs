@@ -15,23 +15,23 @@ pub(super) struct Transition;
 impl JobDuty for Transition {
     type Finding = ();
 
-    fn horizon(&self, shift: &Shift) -> Time {
-        shift.due_until() - Duration::from_millis(1)
+    fn horizon(&self, worker: &Shift) -> Time {
+        worker.due_until() - Duration::from_millis(1)
     }
 
-    async fn plan(&self, step: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<()>>> {
-        let course = |job: &Job| if job.overdue(step.now).is_empty() { Course::Skip } else { Course::Settle(()) };
-        Ok(jobs.iter().map(course).collect())
+    async fn plan(&self, transaction: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<()>>> {
+        let action = |job: &Job| if job.overdue(transaction.now).is_empty() { Course::Skip } else { Course::Settle(()) };
+        Ok(jobs.iter().map(action).collect())
     }
 
-    async fn settle(&self, step: &mut Step<'_>, jobs: &mut [Job], _: &[&()]) -> Result<()> {
-        let config = step.shift.project.config();
+    async fn settle(&self, transaction: &mut Step<'_>, jobs: &mut [Job], _: &[&()]) -> Result<()> {
+        let config = transaction.shift.project.config();
         for job in jobs.iter_mut() {
-            step.shift.foresee(format_args!("{}: give up instances {:?}", job.name, job.overdue(step.now)));
-            job.expire(&config, step.now);
+            transaction.shift.foresee(format_args!("{}: give up instances {:?}", job.name, job.overdue(transaction.now)));
+            job.expire(&config, transaction.now);
         }
-        step.counts.push(("workunits", jobs.len()));
-        Ok(note_events(&mut step.session, jobs, &config).await?)
+        transaction.counts.push(("workunits", jobs.len()));
+        Ok(note_events(&mut transaction.session, jobs, &config).await?)
     }
 }
 

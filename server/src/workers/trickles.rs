@@ -26,32 +26,32 @@ pub(super) struct Trickles {
 }
 
 impl Duty for Trickles {
-    async fn step(&mut self, shift: &Arc<Shift>, errands: &mut Errands) -> Result<Found> {
-        let database = &shift.project.database;
+    async fn step(&mut self, worker: &Arc<Shift>, runs: &mut Errands) -> Result<Found> {
+        let database = &worker.project.database;
         let mut found = Found::Nothing;
         let mut handlers = database.read().await?.trickle_handlers().await?;
-        handlers.retain(|(variety, _)| shift.orders.variety.as_ref().is_none_or(|wanted| wanted == variety));
+        handlers.retain(|(variety, _)| worker.orders.variety.as_ref().is_none_or(|wanted| wanted == variety));
         for (variety, handler) in handlers {
             let is_script = matches!(handler, TrickleHandler::Script { .. });
-            let limit = if is_script { errands.room_for(&variety, 1) } else { MESSAGES_PER_STEP };
-            let after = self.cursors.get(&variety).copied().filter(|_| shift.is_one_pass()).unwrap_or(Stretch::START);
+            let limit = if is_script { runs.room_for(&variety, 1) } else { MESSAGES_PER_STEP };
+            let after = self.cursors.get(&variety).copied().filter(|_| worker.is_one_pass()).unwrap_or(Stretch::START);
             let due = database
                 .poll()
                 .await?
-                .due_trickles(&variety, Stretch { after, until: shift.due_until(), limit })
+                .due_trickles(&variety, Stretch { after, until: worker.due_until(), limit })
                 .await?;
             for trickle in due {
-                let place = (trickle.handle_at.unwrap_or_default(), trickle.id);
-                shift.foresee(format_args!("message {} from {}: handle it", trickle.id, trickle.instance_name));
+                let cursor = (trickle.handle_at.unwrap_or_default(), trickle.id);
+                worker.foresee(format_args!("message {} from {}: handle it", trickle.id, trickle.instance_name));
                 match &handler {
-                    TrickleHandler::Script { script, seconds } if !shift.orders.dry_run => {
-                        if let Some(until) = lease(shift, trickle.id, place.0).await? {
-                            errands.start(&variety, by_script(shift.clone(), trickle, script.clone(), *seconds, until));
+                    TrickleHandler::Script { script, seconds } if !worker.orders.dry_run => {
+                        if let Some(until) = lease(worker, trickle.id, cursor.0).await? {
+                            runs.start(&variety, by_script(worker.clone(), trickle, script.clone(), *seconds, until));
                         }
                     }
-                    _ => handle(shift, &trickle, &handler).await?,
+                    _ => handle(worker, &trickle, &handler).await?,
                 }
-                self.cursors.insert(variety.clone(), place);
+                self.cursors.insert(variety.clone(), cursor);
                 found = Found::Plenty;
             }
         }
@@ -64,15 +64,15 @@ impl Duty for Trickles {
 async fn lock_sender(session: &mut Session, trickle: &StoredTrickle) -> Result<Option<(Job, u32)>> {
     let (name, number) = split_instance_name(&trickle.instance_name).unwrap_or_default();
     let job = session.lock_jobs_named(&[name]).await?.pop();
-    let is_its_own = |job: &Job| {
-        job.instance(number).and_then(|it| it.assignment.as_ref()).is_some_and(|it| it.host == trickle.host)
+    let was_sent_to_host = |job: &Job| {
+        job.instance(number).and_then(|instance| instance.assignment.as_ref()).is_some_and(|assignment| assignment.host == trickle.host)
     };
-    Ok(job.filter(is_its_own).map(|job| (job, number)))
+    Ok(job.filter(was_sent_to_host).map(|job| (job, number)))
 }
 
-async fn handle(shift: &Shift, trickle: &StoredTrickle, handler: &TrickleHandler) -> Result<()> {
-    let apps = shift.apps().await?;
-    let mut session = shift.project.database.write().await?;
+async fn handle(worker: &Shift, trickle: &StoredTrickle, handler: &TrickleHandler) -> Result<()> {
+    let apps = worker.apps().await?;
+    let mut session = worker.project.database.write().await?;
     let now = crate::now();
     let sender = lock_sender(&mut session, trickle).await?;
     if !session.mark_handled(trickle.id).await? {
@@ -81,10 +81,10 @@ async fn handle(shift: &Shift, trickle: &StoredTrickle, handler: &TrickleHandler
     let outcome = match (sender, handler) {
         (None, _) => NOT_ITS_OWN.into(),
         (Some((job, number)), TrickleHandler::Credit { most_seconds }) => {
-            let terms = apps.iter().find(|app| app.id == job.app).map(|app| app.handling.credit).unwrap_or_default();
+            let credit_settings = apps.iter().find(|app| app.id == job.app).map(|app| app.handling.credit).unwrap_or_default();
             let runtime =
-                Document::read_fragment(trickle.text.as_bytes()).map_or(0.0, |it| it.root().number("runtime"));
-            match terms.policy {
+                Document::read_fragment(trickle.text.as_bytes()).map_or(0.0, |document| document.root().number("runtime"));
+            match credit_settings.policy {
                 _ if runtime <= 0.0 => "not paid, since it has no <runtime> above 0".into(),
                 Policy::None => {
                     let claimed = session.known_host(trickle.host).await?.map_or(0.0, |known| known.profile.flops);
@@ -94,69 +94,70 @@ async fn handle(shift: &Shift, trickle: &StoredTrickle, handler: &TrickleHandler
                     let is_in_order = last.as_ref().is_none_or(|last| last.trickle < Some(trickle.id));
                     let last = last.and_then(|entry| entry.grant.reckoning.claim);
                     let grant =
-                        job.pay_trickle(number, asked, last, &terms, trickle.created_at).filter(|_| is_in_order);
+                        job.pay_trickle(number, asked, last, &credit_settings, trickle.created_at).filter(|_| is_in_order);
                     session.lock_norms(job.app).await?;
                     session.pay(grant.as_slice(), Some(trickle.id), now).await?;
-                    grant.map_or("not paid, since its instance has had all that it can earn".into(), |it| {
-                        format!("paid {:.6}", it.amount)
+                    grant.map_or("not paid, since its instance has had all that it can earn".into(), |grant| {
+                        format!("paid {:.6}", grant.amount)
                     })
                 }
                 _ => "not paid, since its app pays at validation; set `--credit none` on the app".into(),
             }
         }
         (Some((mut job, number)), TrickleHandler::Deadline { by_seconds, within_seconds }) => {
-            let [more, near] = [*by_seconds, *within_seconds].map(Duration::from_secs);
-            let is_extended = job.extend_deadline(number, more, near, now);
-            session.store_jobs(&[job], &shift.project.config(), crate::now()).await?;
+            let extension = Duration::from_secs(*by_seconds);
+            let window = Duration::from_secs(*within_seconds);
+            let is_extended = job.extend_deadline(number, extension, window, now);
+            session.store_jobs(&[job], &worker.project.config(), crate::now()).await?;
             if is_extended {
-                format!("extended by {}", span_text(more.as_secs_f64()))
+                format!("extended by {}", span_text(extension.as_secs_f64()))
             } else {
                 "not near its deadline".into()
             }
         }
-        (Some(_), _) => answer(shift, &mut session, trickle, &trickle.text).await?,
+        (Some(_), _) => answer(worker, &mut session, trickle, &trickle.text).await?,
     };
     session.note_outcome(trickle.id, &outcome).await?;
     // A script may have failed on this message before its variety was given the current handler.
-    session.replace_troubles(shift.worker, &[trickle.id], &[]).await?;
-    shift.commit(session).await?;
-    shift.count("trickles", 1);
+    session.replace_troubles(worker.worker, &[trickle.id], &[]).await?;
+    worker.commit(session).await?;
+    worker.count("trickles", 1);
     Ok(())
 }
 
-async fn answer(shift: &Shift, session: &mut Session, trickle: &StoredTrickle, text: &str) -> Result<String> {
+async fn answer(worker: &Shift, session: &mut Session, trickle: &StoredTrickle, text: &str) -> Result<String> {
     let down = TrickleDown { instance_name: trickle.instance_name.clone(), sent_at: crate::now(), text: text.into() };
-    if let Err(why) = down.check(shift.project.config().trickles_down) {
-        return Ok(format!("not answered: {why}"));
+    if let Err(error) = down.check(worker.project.config().trickles_down) {
+        return Ok(format!("not answered: {error}"));
     }
     Ok(format!("answered by message {}", session.add_trickle_down(trickle.host, &down).await?))
 }
 
-async fn by_script(shift: Arc<Shift>, trickle: StoredTrickle, script: Script, seconds: u64, until: Time) -> Result<()> {
-    let project = &shift.project;
+async fn by_script(worker: Arc<Shift>, trickle: StoredTrickle, script: Script, seconds: u64, until: Time) -> Result<()> {
+    let project = &worker.project;
     let sender = lock_sender(&mut project.database.snapshot().await?, &trickle).await?;
     let Some((job, _)) = sender else {
-        return handle(&shift, &trickle, &TrickleHandler::Script { script, seconds }).await;
+        return handle(&worker, &trickle, &TrickleHandler::Script { script, seconds }).await;
     };
     let running = run_for_trickle(project, &script, seconds, &trickle, &job);
-    let Some((ran, until)) = holding(&shift, &[trickle.id], until, running).await? else { return Ok(()) };
+    let Some((printed_or_error, until)) = holding(&worker, &[trickle.id], until, running).await? else { return Ok(()) };
 
     let mut session = project.database.write().await?;
     let now = crate::now();
     let subject = Subject { id: trickle.id, name: format!("message {}", trickle.id), app: Some(job.app) };
-    let troubles = troubles::note(&mut session, shift.worker, vec![(subject, ran.clone().err())], now).await?;
+    let stored_failures = troubles::note(&mut session, worker.worker, vec![(subject, printed_or_error.clone().err())], now).await?;
     session
-        .reschedule(shift.worker, &troubles.iter().map(|it| (trickle.id, until, it.retry_at)).collect::<Vec<_>>())
+        .reschedule(worker.worker, &stored_failures.iter().map(|failure| (trickle.id, until, failure.retry_at)).collect::<Vec<_>>())
         .await?;
-    if let Ok(printed) = &ran
+    if let Ok(printed) = &printed_or_error
         && session.mark_handled(trickle.id).await?
     {
         let outcome =
-            if printed.is_empty() { "handled".into() } else { answer(&shift, &mut session, &trickle, printed).await? };
+            if printed.is_empty() { "handled".into() } else { answer(&worker, &mut session, &trickle, printed).await? };
         session.note_outcome(trickle.id, &outcome).await?;
     }
     session.commit().await?;
-    shift.observer.troubled(&troubles);
-    shift.count(if ran.is_ok() { "trickles" } else { "waiting" }, 1);
+    worker.observer.troubled(&stored_failures);
+    worker.count(if printed_or_error.is_ok() { "trickles" } else { "waiting" }, 1);
     Ok(())
 }

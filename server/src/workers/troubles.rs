@@ -26,52 +26,52 @@ pub(super) async fn note(
     outcomes: Vec<(Subject, Option<Setback>)>,
     now: Time,
 ) -> muster_db::Result<Vec<Trouble>> {
-    let earlier = session.troubles_of(worker, &outcomes.iter().map(|it| it.0.id).collect::<Vec<_>>()).await?;
-    let trouble = |(Subject { id, name, app }, setback): (Subject, Option<Setback>)| {
-        let Setback { cause, detail, counts } = setback?;
-        let earlier = earlier.iter().find(|it| it.subject_id == id);
-        let (attempts, failures, since) = earlier.map_or((0, 0, now), |it| (it.attempts, it.failures, it.since));
+    let earlier = session.troubles_of(worker, &outcomes.iter().map(|(subject, _)| subject.id).collect::<Vec<_>>()).await?;
+    let to_failure = |(Subject { id, name, app }, error): (Subject, Option<Setback>)| {
+        let Setback { cause, detail, counts } = error?;
+        let earlier = earlier.iter().find(|failure| failure.subject_id == id);
+        let (attempts, failures, since) = earlier.map_or((0, 0, now), |failure| (failure.attempts, failure.failures, failure.since));
         let pause = FIRST_PAUSE.saturating_mul(3u32.saturating_pow(attempts)).min(LONGEST_PAUSE);
         let attempts = attempts.saturating_add(1);
         let failures = failures + u32::from(counts);
         let retry_at = if failures >= MOST_FAILURES { Time::NEVER } else { now + pause };
         Some(Trouble { worker, subject_id: id, subject: name, app, cause, detail, attempts, failures, since, retry_at })
     };
-    let troubles: Vec<_> = outcomes.into_iter().filter_map(trouble).collect();
-    session.replace_troubles(worker, &earlier.iter().map(|it| it.subject_id).collect::<Vec<_>>(), &troubles).await?;
-    Ok(troubles)
+    let stored_failures: Vec<_> = outcomes.into_iter().filter_map(to_failure).collect();
+    session.replace_troubles(worker, &earlier.iter().map(|failure| failure.subject_id).collect::<Vec<_>>(), &stored_failures).await?;
+    Ok(stored_failures)
 }
 
 /// Makes waiting retries due at once. Subjects that are set aside stay so.
-pub(super) async fn hurry(project: &Project, worker: Worker, orders: &Orders) -> Result<()> {
-    let waits = |trouble: &Trouble| trouble.retry_at != Time::NEVER && covers(orders, trouble);
+pub(super) async fn hurry(project: &Project, worker: Worker, options: &Orders) -> Result<()> {
+    let waits = |failure: &Trouble| failure.retry_at != Time::NEVER && covers(options, failure);
     bring_forward(project, worker, waits, false).await.map(drop)
 }
 
 /// Clears the failures of the selected subjects, waiting or set aside, and makes them due. Calls `each` on every
 /// failure first, and returns their number.
-pub async fn retry(project: &Project, orders: &Orders, mut each: impl FnMut(&Trouble)) -> Result<u64> {
+pub async fn retry(project: &Project, options: &Orders, mut each: impl FnMut(&Trouble)) -> Result<u64> {
     let mut seen = 0;
     let mut count = 0;
     for worker in Worker::ALL {
-        let chosen = |trouble: &Trouble| {
-            let is_covered = covers(orders, trouble);
+        let chosen = |failure: &Trouble| {
+            let is_covered = covers(options, failure);
             if is_covered {
-                each(trouble);
+                each(failure);
                 seen += 1;
             }
-            is_covered && !orders.dry_run
+            is_covered && !options.dry_run
         };
         count += bring_forward(project, worker, chosen, true).await?;
     }
-    Ok(if orders.dry_run { seen } else { count })
+    Ok(if options.dry_run { seen } else { count })
 }
 
-fn covers(orders: &Orders, trouble: &Trouble) -> bool {
-    let is_job = matches!(trouble.worker, Worker::Validate | Worker::Assimilate | Worker::DeleteFiles);
-    let admitted = orders.filter.admits(trouble.subject_id);
-    orders.app.is_none_or(|app| trouble.app == Some(app))
-        && if is_job { admitted } else { orders.filter == Default::default() }
+fn covers(options: &Orders, failure: &Trouble) -> bool {
+    let is_job = matches!(failure.worker, Worker::Validate | Worker::Assimilate | Worker::DeleteFiles);
+    let admitted = options.filter.admits(failure.subject_id);
+    options.app.is_none_or(|app| failure.app == Some(app))
+        && if is_job { admitted } else { options.filter == Default::default() }
 }
 
 async fn bring_forward(
@@ -83,23 +83,23 @@ async fn bring_forward(
     let mut after = -1;
     let mut count = 0;
     loop {
-        let mut troubles = project.database.read().await?.troubles(worker, after, PAGE).await?;
-        let Some(last) = troubles.last() else { return Ok(count) };
+        let mut stored_failures = project.database.read().await?.troubles(worker, after, PAGE).await?;
+        let Some(last) = stored_failures.last() else { return Ok(count) };
         after = last.subject_id;
-        troubles.retain(&mut chosen);
-        if troubles.is_empty() {
+        stored_failures.retain(&mut chosen);
+        if stored_failures.is_empty() {
             continue;
         }
         let mut session = project.database.write().await?;
         let now = crate::now();
         // A leased subject's due time differs from its failure's `retry_at`, so it is not rescheduled.
         session
-            .reschedule(worker, &troubles.iter().map(|it| (it.subject_id, it.retry_at, now)).collect::<Vec<_>>())
+            .reschedule(worker, &stored_failures.iter().map(|failure| (failure.subject_id, failure.retry_at, now)).collect::<Vec<_>>())
             .await?;
         if forget {
-            session.forget_troubles(&troubles).await?;
+            session.forget_troubles(&stored_failures).await?;
         }
         session.commit().await?;
-        count += troubles.len() as u64;
+        count += stored_failures.len() as u64;
     }
 }

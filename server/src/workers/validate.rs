@@ -19,63 +19,63 @@ impl JobDuty for Validate {
     }
 
     /// Jobs that need neither a script nor the file store are validated at once.
-    async fn plan(&self, step: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<Findings>>> {
-        let goes_by_outputs = !matches!(step.app.handling.validator, Validator::Substr | Validator::Script);
-        let is_quick = goes_by_outputs && !self.is_slow(step.app);
-        let outputs = step.session.outputs_of_loaded(if is_quick { jobs } else { &[] }).await?;
+    async fn plan(&self, transaction: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<Findings>>> {
+        let needs_only_outputs = !matches!(transaction.app.handling.validator, Validator::Substr | Validator::Script);
+        let is_quick = needs_only_outputs && !self.is_slow(transaction.app);
+        let outputs = transaction.session.outputs_of_loaded(if is_quick { jobs } else { &[] }).await?;
         let in_store = jobs_in_store(&outputs);
-        let examiner = Examiner::of_outputs(&step.shift.project, step.app, outputs);
-        let mut courses = Vec::new();
+        let checker = Examiner::of_outputs(&transaction.shift.project, transaction.app, outputs);
+        let mut actions = Vec::new();
         for job in jobs {
-            let is_at_hand =
-                (is_quick && !in_store.contains(&job.id)) || (goes_by_outputs && job.layout.outputs.is_empty());
-            courses.push(match if is_at_hand { Some(examiner.examine(job).await) } else { None } {
+            let is_inline =
+                (is_quick && !in_store.contains(&job.id)) || (needs_only_outputs && job.layout.outputs.is_empty());
+            actions.push(match if is_inline { Some(checker.examine(job).await) } else { None } {
                 Some((findings, None)) => Course::Settle(findings),
                 _ => Course::Errand,
             });
         }
-        Ok(courses)
+        Ok(actions)
     }
 
-    async fn look(&self, shift: &Shift, app: &App, jobs: &[Job]) -> Result<Vec<(Findings, Option<Setback>)>> {
-        let examiner = Examiner::load(&shift.project, app, jobs).await?;
+    async fn look(&self, worker: &Shift, app: &App, jobs: &[Job]) -> Result<Vec<(Findings, Option<Setback>)>> {
+        let checker = Examiner::load(&worker.project, app, jobs).await?;
         let mut found = Vec::new();
         for job in jobs {
-            found.push(examiner.examine(job).await);
+            found.push(checker.examine(job).await);
         }
         Ok(found)
     }
 
-    async fn settle(&self, step: &mut Step<'_>, jobs: &mut [Job], findings: &[&Findings]) -> Result<()> {
-        let rules = step.shift.project.rules();
-        let app = step.app;
+    async fn settle(&self, transaction: &mut Step<'_>, jobs: &mut [Job], findings: &[&Findings]) -> Result<()> {
+        let project_config = transaction.shift.project.rules();
+        let app = transaction.app;
         let judged = jobs.iter().flat_map(|job| &job.instances).filter(|instance| instance.state.awaits_verdict());
         let hosts: Vec<_> = judged.filter_map(|instance| Some(instance.assignment.as_ref()?.host)).collect();
-        let mut before = lock_records(&mut step.session, hosts.into_iter()).await?;
-        before.norms = step.session.lock_norms(app.id).await?;
+        let mut before = lock_records(&mut transaction.session, hosts.into_iter()).await?;
+        before.norms = transaction.session.lock_norms(app.id).await?;
 
-        let bench = Bench { config: &rules.config, app_quorum: app.quorum, terms: &app.handling.credit, now: step.now };
+        let context = Bench { config: &project_config.config, app_quorum: app.quorum, terms: &app.handling.credit, now: transaction.now };
         let mut statistics = before.clone();
         let mut grants = Vec::new();
         let mut done = 0;
         for (job, findings) in jobs.iter_mut().zip(findings) {
             let was_due = job.progress.validate_at.is_some();
-            grants.extend(job.validate(findings, bench, &mut statistics));
+            grants.extend(job.validate(findings, context, &mut statistics));
             done += usize::from(was_due && job.progress.validate_at.is_none());
-            if step.shift.orders.dry_run {
+            if transaction.shift.orders.dry_run {
                 let verdict =
-                    |it: &Instance| format!("_{} is {} ({:.6} credit)", it.number, it.state.name(), it.credit);
+                    |instance: &Instance| format!("_{} is {} ({:.6} credit)", instance.number, instance.state.name(), instance.credit);
                 let verdicts: Vec<_> = job.instances.iter().map(verdict).collect();
-                step.shift.foresee(format_args!("{}: {}", job.name, verdicts.join(", ")));
+                transaction.shift.foresee(format_args!("{}: {}", job.name, verdicts.join(", ")));
             }
         }
-        statistics.norms.rescale(&app.served_versions(&rules.classes));
+        statistics.norms.rescale(&app.served_versions(&project_config.classes));
 
-        store_records(&mut step.session, &before, &statistics).await?;
+        store_records(&mut transaction.session, &before, &statistics).await?;
         if statistics.norms != before.norms {
-            step.session.store_norms(app.id, &statistics.norms).await?;
+            transaction.session.store_norms(app.id, &statistics.norms).await?;
         }
-        step.counts.extend([("workunits", done), ("valid_results", grants.len())]);
-        Ok(step.session.pay(&grants, None, step.now).await?)
+        transaction.counts.extend([("workunits", done), ("valid_results", grants.len())]);
+        Ok(transaction.session.pay(&grants, None, transaction.now).await?)
     }
 }

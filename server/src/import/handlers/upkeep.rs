@@ -16,28 +16,28 @@ pub(in crate::import) fn options(daemons: &[Daemon], notes: &mut Vec<String>) ->
 
     let deleters: Vec<_> = named("file_deleter").map(Daemon::invocation).collect();
     let is_deleted = |preserve, only_others| {
-        !deleters.iter().any(|it| it.has(preserve)) && deleters.iter().any(|it| !it.has(only_others))
+        !deleters.iter().any(|deleter| deleter.has(preserve)) && deleters.iter().any(|deleter| !deleter.has(only_others))
     };
     if !is_deleted("preserve_wu_files", "output_files_only") || !is_deleted("preserve_result_files", "input_files_only")
     {
         options.push(("delete_delay_hours", (24.0 * FOR_EVER_DAYS).to_string()));
-        let how = "no file_deleter ran, or one kept inputs or outputs";
-        notes.push(format!("{how}, so every file is kept; lower <delete_delay_hours> to have them deleted"));
+        let cause = "no file_deleter ran, or one kept inputs or outputs";
+        notes.push(format!("{cause}, so every file is kept; lower <delete_delay_hours> to have them deleted"));
     }
 
-    let purgers: Vec<_> = named("db_purge").map(Daemon::invocation).filter(|it| !it.has("dont_delete")).collect();
-    let age = |it: &Invocation<'_>| it.value("min_age_days").map_or(0.0, |days| amount(days).unwrap_or(FOR_EVER_DAYS));
+    let purgers: Vec<_> = named("db_purge").map(Daemon::invocation).filter(|purger| !purger.has("dont_delete")).collect();
+    let age = |purger: &Invocation<'_>| purger.value("min_age_days").map_or(0.0, |days| amount(days).unwrap_or(FOR_EVER_DAYS));
     let days = purgers.iter().map(age).reduce(f64::max).unwrap_or(FOR_EVER_DAYS).min(FOR_EVER_DAYS);
     options.push(("keep_finished_days", days.to_string()));
     if purgers.is_empty() {
         notes.push("no db_purge ran, so finished tasks stay; lower <keep_finished_days> to have them purged".into());
-    } else if purgers.iter().all(|it| it.has("no_archive")) {
+    } else if purgers.iter().all(|purger| purger.has("no_archive")) {
         options.push(("purge_without_archive", "1".into()));
-    } else if !purgers.iter().all(|it| it.has("daily_dir") && (it.has("gzip") || it.has("zlib"))) {
-        notes.push("archives are now written as db_purge's --gzip --daily_dir would have them".into());
+    } else if !purgers.iter().all(|purger| purger.has("daily_dir") && (purger.has("gzip") || purger.has("zlib"))) {
+        notes.push("archives are now written as db_purge writes them with --gzip --daily_dir".into());
     }
-    if !purgers.is_empty() && purgers.iter().all(|it| it.has("app") || it.has("batch")) {
-        notes.push(format!("db_purge took only some tasks; now all are purged {days} days after their files are gone"));
+    if !purgers.is_empty() && purgers.iter().all(|purger| purger.has("app") || purger.has("batch")) {
+        notes.push(format!("db_purge purged only some tasks; now all are purged {days} days after their files are gone"));
     }
 
     let period = named("db_dump").filter_map(|daemon| daemon.period).min();
@@ -58,15 +58,15 @@ pub(in crate::import) fn trickle_handlers(
     notes: &mut Vec<String>,
 ) -> BTreeMap<String, TrickleHandler> {
     let mut handlers = BTreeMap::new();
-    for daemon in daemons.iter().filter(|it| is_at_work(it) && it.program() == Program::TrickleHandler) {
+    for daemon in daemons.iter().filter(|daemon| is_at_work(daemon) && daemon.program() == Program::TrickleHandler) {
         let flags = daemon.invocation();
         let Some((variety, handler)) = flags.value("variety").zip(trickle_handler(flags)) else {
-            let fix = "its messages wait until `muster trickle handle` says what is done with them";
+            let fix = "its messages wait until `muster trickle handle` sets a handler for them";
             notes.push(format!("muster cannot do what `{}` did; {fix}", daemon.command));
             continue;
         };
         if matches!(handler, TrickleHandler::Credit { .. }) {
-            notes.push(format!("trickles of the variety {variety} are paid only for apps that have `--credit none`"));
+            notes.push(format!("trickles of the variety {variety} earn credit only for apps that have `--credit none`"));
         }
         handlers.entry(variety.into()).or_insert(handler);
     }
@@ -74,7 +74,7 @@ pub(in crate::import) fn trickle_handlers(
 }
 
 fn trickle_handler(flags: Invocation<'_>) -> Option<TrickleHandler> {
-    let seconds = |flag| flags.value(flag).and_then(amount).map(|it| it.min(FOR_EVER_DAYS * 86_400.0).ceil() as u64);
+    let seconds = |flag| flags.value(flag).and_then(amount).map(|seconds| seconds.min(FOR_EVER_DAYS * 86_400.0).ceil() as u64);
     match flags.name {
         "trickle_echo" => Some(TrickleHandler::Echo),
         "trickle_credit" => Some(TrickleHandler::Credit { most_seconds: seconds("max_runtime")? }),

@@ -38,9 +38,9 @@ impl Mover<'_> {
         let apps = session.apps().await?;
         let core_cap = session.speeds().await?.core_cap();
         drop(session);
-        let sender = Sender { versions: Versions::of(&apps, &self.project.rules()), core_cap };
+        let reader = Sender { versions: Versions::of(&apps, &self.project.rules()), core_cap };
         while let Some(rows) = self.next_page("workunit", WORKUNITS_PER_PAGE).await? {
-            let mut workunits = self.read_workunits(rows, &apps, &sender).await?;
+            let mut workunits = self.read_workunits(rows, &apps, &reader).await?;
             self.find_outputs(&mut workunits, &apps).await?;
             let mut session = self.project.database.write().await?;
             add_stand_ins(&mut session, &mut workunits).await?;
@@ -67,18 +67,19 @@ impl Mover<'_> {
                 None => place(session, &apps[&app], number, now).await?,
             };
             placements.insert(key, placement);
-            let mut terms = workunit.terms.clone();
-            let traits = Arc::make_mut(&mut terms.traits);
-            traits.association = placement.payer.filter(|&payer| payer != AssociationId::PROJECT);
-            (traits.kept_until_retired, traits.boinc_batch) = (placement.payer.is_some(), Some(number));
-            terms.batch = placement.batch;
-            new.push(ImportedJob { id: JobId(workunit.row.id()), terms });
+            let mut spec = workunit.terms.clone();
+            let attributes = Arc::make_mut(&mut spec.traits);
+            attributes.association = placement.payer.filter(|&payer| payer != AssociationId::PROJECT);
+            attributes.kept_until_retired = placement.payer.is_some();
+            attributes.boinc_batch = Some(number);
+            spec.batch = placement.batch;
+            new.push(ImportedJob { id: JobId(workunit.row.id()), terms: spec });
         }
         let mut jobs = session.begin_imported_jobs(&new, now).await?;
 
-        let results = || workunits.iter().flat_map(|it| it.results.iter().map(|result| (JobId(it.row.id()), result)));
+        let results = || workunits.iter().flat_map(|workunit| workunit.results.iter().map(|result| (JobId(workunit.row.id()), result)));
         let key = |job, result: &OldResult| InstanceKey { job, number: result.instance.number };
-        let teams = session.ids_among(Payee::Team, results().map(|it| it.1.row.integer("teamid")).collect()).await?;
+        let teams = session.ids_among(Payee::Team, results().map(|(_, result)| result.row.integer("teamid")).collect()).await?;
         let mut entries = Vec::new();
         for (job, workunit) in jobs.iter_mut().zip(&workunits) {
             let is_retired = placements[&(job.app, workunit.row.integer("batch"))].is_retired;
@@ -86,17 +87,17 @@ impl Mover<'_> {
             Settling { workunit, app: &apps[&job.app], is_retired, config: &config, now, changes }.settle(job);
             entries.extend(workunit.results.iter().filter_map(|result| result.ledger_entry(job, &teams)));
         }
-        let instance = |(job, it): (_, &OldResult)| ImportedInstance {
-            key: key(job, it),
-            id: it.row.id(),
-            awaited_outputs: it.awaited_outputs(),
+        let instance = |(job, result): (_, &OldResult)| ImportedInstance {
+            key: key(job, result),
+            id: result.row.id(),
+            awaited_outputs: result.awaited_outputs(),
         };
         session.store_imported_jobs(&jobs, &Vec::from_iter(results().map(instance)), &entries, &config, now).await?;
 
-        let logs = results().map(|(job, it)| (key(job, it), it.stderr())).filter(|(_, text)| !text.is_empty());
+        let logs = results().map(|(job, result)| (key(job, result), result.stderr())).filter(|(_, text)| !text.is_empty());
         session.store_logs(&Vec::from_iter(&Vec::from_iter(logs))).await?;
         let outputs = results().flat_map(|(job, result)| {
-            result.outputs.iter().filter_map(move |it| Some(((key(job, result), it.position), it.stored.as_ref()?)))
+            result.outputs.iter().filter_map(move |output| Some(((key(job, result), output.position), output.stored.as_ref()?)))
         });
         let outputs = Vec::from_iter(outputs);
         let batches: HashMap<_, _> = jobs.iter().map(|job| (job.id, job.batch)).collect();
@@ -104,8 +105,8 @@ impl Mover<'_> {
             session.count_output(batches[&instance.job], None, output);
         }
         session.store_outputs(&outputs).await?;
-        let passing: BTreeSet<_> = workunits.iter().flat_map(|it| &it.passing_inputs).map(String::as_str).collect();
-        Ok(session.release_names(&Vec::from_iter(passing)).await?)
+        let deletable: BTreeSet<_> = workunits.iter().flat_map(|workunit| &workunit.passing_inputs).map(String::as_str).collect();
+        Ok(session.release_names(&Vec::from_iter(deletable)).await?)
     }
 }
 
@@ -123,13 +124,13 @@ async fn place(session: &mut Session, app: &App, number: i64, now: Time) -> Resu
 /// still refer to them.
 async fn add_stand_ins(session: &mut Session, workunits: &mut [Workunit]) -> Result<()> {
     let results = workunits.iter_mut().flat_map(|workunit| &mut workunit.results);
-    let mut sendings = Vec::from_iter(results.filter_map(|result| result.instance.assignment.as_mut()));
-    let hosts = BTreeSet::from_iter(sendings.iter().map(|sent| sent.host));
+    let mut assignments = Vec::from_iter(results.filter_map(|result| result.instance.assignment.as_mut()));
+    let hosts = BTreeSet::from_iter(assignments.iter().map(|assignment| assignment.host));
     let mut owners = session.owners_of(&Vec::from_iter(hosts)).await?;
     let mut missing = BTreeMap::new();
-    for sent in &mut sendings {
-        let named = if sent.host == HostId(0) { UserId(0) } else { sent.user };
-        sent.user = *owners.entry(sent.host).or_insert_with(|| *missing.entry(sent.host).or_insert(named));
+    for assignment in &mut assignments {
+        let named = if assignment.host == HostId(0) { UserId(0) } else { assignment.user };
+        assignment.user = *owners.entry(assignment.host).or_insert_with(|| *missing.entry(assignment.host).or_insert(named));
     }
     let wanted = BTreeSet::from_iter(missing.values().map(|user| user.0));
     let gone = &wanted - &session.ids_among(Payee::User, wanted.clone()).await?;

@@ -22,12 +22,12 @@ const CHUNK_SIZE: u64 = 4 << 20;
 impl Mover<'_> {
     pub(super) async fn find_outputs(&self, workunits: &mut [Workunit], apps: &BTreeMap<AppId, App>) -> Result<()> {
         let mut wanted = Vec::new();
-        for Workunit { row, terms, results, .. } in workunits {
-            let is_tried = apps[&terms.app].handling.validator == Validator::Script && row.flag("canonical_resultid");
+        for Workunit { row, terms: spec, results, .. } in workunits {
+            let is_tested = apps[&spec.app].handling.validator == Validator::Script && row.flag("canonical_resultid");
             for result in results {
                 let instance = InstanceKey { job: JobId(row.id()), number: result.instance.number };
                 wanted.extend(
-                    result.outputs.iter_mut().map(|output| Ok((instance, output, is_tried || !self.is_dry_run))),
+                    result.outputs.iter_mut().map(|output| Ok((instance, output, is_tested || !self.is_dry_run))),
                 );
             }
         }
@@ -38,7 +38,7 @@ impl Mover<'_> {
     async fn find_output(&self, instance: InstanceKey, output: &mut OldOutput, is_copied: bool) -> Result<()> {
         let Some(path) = self.origin.upload_path(&output.name) else { return Ok(()) };
         let file = match File::open(&path).await {
-            Err(why) if [ErrorKind::NotFound, ErrorKind::InvalidFilename].contains(&why.kind()) => return Ok(()),
+            Err(error) if [ErrorKind::NotFound, ErrorKind::InvalidFilename].contains(&error.kind()) => return Ok(()),
             opened => opened.with_context(|| format!("cannot read {}; run this as a user who can", path.display()))?,
         };
         output.is_present = true;

@@ -49,15 +49,15 @@ impl Sender {
         job: &NamedJob,
         changes: &mut Remarks,
     ) -> Vec<OldResult> {
-        let own_number = |row: &BoincRow| {
-            split_instance_name(&row.text("name")).filter(|it| it.0 == job.name && it.1 < HIGHEST_NUMBER).map(|it| it.1)
+        let number_from_name = |row: &BoincRow| {
+            split_instance_name(&row.text("name")).filter(|&(name, number)| name == job.name && number < HIGHEST_NUMBER).map(|(_, number)| number)
         };
-        rows.sort_by_cached_key(|row| (own_number(row).unwrap_or(u32::MAX), row.id()));
+        rows.sort_by_cached_key(|row| (number_from_name(row).unwrap_or(u32::MAX), row.id()));
         let mut results: Vec<OldResult> = Vec::new();
         for row in rows {
             let next = results.last().map_or(0, |last| last.instance.number + 1);
-            let mut instance = self.read_instance(&row, own_number(&row).unwrap_or(next), job);
-            if own_number(&row).is_none() && instance.state == InstanceState::InProgress {
+            let mut instance = self.read_instance(&row, number_from_name(&row).unwrap_or(next), job);
+            if number_from_name(&row).is_none() && instance.state == InstanceState::InProgress {
                 instance.state = InstanceState::Abandoned;
                 changes
                     .add("results of targeted workunits that were in progress, and are sent again", row.text("name"));
@@ -94,8 +94,8 @@ impl Sender {
             claimed_flops: flops,
             core_cap: self.core_cap,
         };
-        let seconds = |it| row.number(it).clamp(0.0, 1e10);
-        let code = |it| row.integer(it) as i32;
+        let seconds = |column| row.number(column).clamp(0.0, 1e10);
+        let code = |column| row.integer(column) as i32;
         let returned = Returned {
             at: row.time("received_time").max(sent_at),
             client_state: code("client_state"),
@@ -133,10 +133,10 @@ fn read_outputs(row: &BoincRow, job: &NamedJob) -> Vec<OldOutput> {
     let Ok(document) = Document::read_fragment(row.bytes("xml_doc_in")) else { return Vec::new() };
     let files = described_files(document.root(), "result").unwrap_or_default();
     let result_name = row.text("name");
-    let is_alike = files.len() == job.layout.outputs.len();
+    let is_same_count = files.len() == job.layout.outputs.len();
     let read = |(output, position): (&muster_protocol::files::Output, u32)| {
         let by_name = || files.iter().find(|file| file.output(&result_name).name == output.name);
-        let file = if is_alike { files.get(position as usize) } else { by_name() }?;
+        let file = if is_same_count { files.get(position as usize) } else { by_name() }?;
         let name = file.name();
         let certificate = file.signature("xml_signature");
         let is_lasting = file.info.flag("no_delete");
@@ -152,26 +152,26 @@ impl OldResult {
     }
 
     pub(super) fn lacks_output(&self, job: &Job) -> bool {
-        let is_present = |position| self.outputs.iter().any(|it| it.position == position && it.is_present);
+        let is_present = |position| self.outputs.iter().any(|output| output.position == position && output.is_present);
         job.layout.outputs.iter().zip(0..).any(|(output, position)| !output.optional && !is_present(position))
     }
 
     pub(super) fn awaited_outputs(&self) -> Vec<(u32, String, String)> {
         let awaited = self.outputs.iter().filter(|_| self.instance.state.awaits_report());
-        awaited.map(|it| (it.position, it.name.clone(), it.certificate.clone())).collect()
+        awaited.map(|output| (output.position, output.name.clone(), output.certificate.clone())).collect()
     }
 
     /// Returns the ledger entry for a valid instance. `job` must have been through `Settling::settle`, and `teams`
     /// holds the ids of the teams that exist.
     pub(super) fn ledger_entry(&self, job: &Job, teams: &BTreeSet<i64>) -> Option<Entry> {
-        let instance = job.instance(self.instance.number).filter(|it| it.state == InstanceState::Valid)?;
-        let sent = instance.assignment.as_ref()?;
+        let instance = job.instance(self.instance.number).filter(|instance| instance.state == InstanceState::Valid)?;
+        let assignment = instance.assignment.as_ref()?;
         let amount = instance.credit;
-        let reckoning = Reckoning { basis: Basis::Imported, expected: amount, claim: None, before_ceiling: None };
+        let breakdown = Reckoning { basis: Basis::Imported, expected: amount, claim: None, before_ceiling: None };
         let app = job.app;
-        let version = sent.version;
-        let host = sent.host;
-        let user = sent.user;
+        let version = assignment.version;
+        let host = assignment.host;
+        let user = assignment.user;
         Some(Entry {
             grant: Grant {
                 instance: job.key(instance.number),
@@ -181,11 +181,11 @@ impl OldResult {
                 user,
                 amount,
                 turnaround: None,
-                reckoning,
+                reckoning: breakdown,
             },
             trickle: None,
             team: teams.get(&self.row.integer("teamid")).copied().map(TeamId),
-            granted_at: instance.returned.map_or(sent.sent_at, |report| report.at),
+            granted_at: instance.returned.map_or(assignment.sent_at, |report| report.at),
         })
     }
 }

@@ -33,11 +33,11 @@ impl Settling<'_> {
             instance.credit = if instance.state == Valid { result.row.number("granted_credit").max(0.0) } else { 0.0 };
         }
         let is_judged = !job.is_past_comparing() && !job.progress.failures.any();
-        for (place, result) in results.iter().enumerate() {
-            if is_judged && job.instances[place].state.awaits_verdict() && result.lacks_output(job) {
-                job.instances[place].state = Failed;
+        for (index, result) in results.iter().enumerate() {
+            if is_judged && job.instances[index].state.awaits_verdict() && result.lacks_output(job) {
+                job.instances[index].state = Failed;
                 self.changes.add(
-                    "results whose outputs were missing before their verdict, and which failed",
+                    "results that were marked as failed because their outputs were missing before validation",
                     result.row.text("name"),
                 );
             }
@@ -48,10 +48,10 @@ impl Settling<'_> {
         job.progress.lane =
             Lane { again: job.was_sent() || class.is_some() || version.is_some(), boost: 0, class, version };
         job.transition(self.config, self.now);
-        let is_moving = job.instances.iter().any(|instance| matches!(instance.state, Unsent | InProgress));
-        if !is_moving && !job.progress.is_decided() && job.progress.validate_at.is_none() {
+        let is_active = job.instances.iter().any(|instance| matches!(instance.state, Unsent | InProgress));
+        if !is_active && !job.progress.is_decided() && job.progress.validate_at.is_none() {
             // Comparing the instances again creates the extra instance that BOINC was about to create.
-            job.instances.iter_mut().filter(|it| it.state == Inconclusive).for_each(|it| it.state = Unchecked);
+            job.instances.iter_mut().filter(|instance| instance.state == Inconclusive).for_each(|instance| instance.state = Unchecked);
             job.transition(self.config, self.now);
         }
         job.effects.needs_entry = true;
@@ -75,10 +75,10 @@ impl Settling<'_> {
         let results = &self.workunit.results;
         let named = results
             .iter()
-            .position(|it| it.row.id() == row.integer("canonical_resultid") && it.instance.returned.is_some());
-        if let Some(place) = named.or_else(|| job.instances.iter().position(|instance| instance.state == Valid)) {
-            job.instances[place].state = Valid;
-            job.progress.canonical = Some(job.instances[place].number);
+            .position(|result| result.row.id() == row.integer("canonical_resultid") && result.instance.returned.is_some());
+        if let Some(index) = named.or_else(|| job.instances.iter().position(|instance| instance.state == Valid)) {
+            job.instances[index].state = Valid;
+            job.progress.canonical = Some(job.instances[index].number);
         } else if row.flag("error_mask") || row.flag("canonical_resultid") {
             let known = Failures(row.count("error_mask") & KNOWN_FAILURES);
             job.progress.failures = if known.any() { known } else { Failures::NO_AGREEMENT };
@@ -93,10 +93,10 @@ impl Settling<'_> {
         let is_lost = canonical.is_some_and(|result| result.lacks_output(job));
         if is_lost && !job.progress.assimilated {
             job.progress.assimilated = true;
-            self.changes.add("workunits whose answer was missing before it was assimilated, and is lost", &job.name);
+            self.changes.add("workunits whose canonical output is lost because it was missing before assimilation", &job.name);
         }
         let outputs = || results.iter().flat_map(|result| &result.outputs);
-        let is_gone = is_deleted(canonical.map_or(row, |result| &result.row)) && !outputs().any(|it| it.is_present);
+        let is_gone = is_deleted(canonical.map_or(row, |result| &result.row)) && !outputs().any(|output| output.is_present);
         let last_report = job.instances.iter().filter_map(|instance| Some(instance.returned?.at)).max();
         let is_cleared = job.progress.assimilated && (is_lost || is_gone);
         job.keeping.cleared_at = is_cleared.then(|| last_report.unwrap_or(row.time("create_time")));
@@ -105,7 +105,7 @@ impl Settling<'_> {
         let was_handed_over = job.progress.assimilated
             && self.app.handling.assimilator.is_some()
             && !job.traits.kept_until_retired
-            && !outputs().any(|it| it.is_lasting);
+            && !outputs().any(|output| output.is_lasting);
         job.keeping.outputs_released = is_cleared || was_handed_over || self.is_retired;
     }
 }

@@ -35,30 +35,30 @@ impl Mover<'_> {
         &mut self,
         rows: Vec<BoincRow>,
         apps: &BTreeMap<AppId, App>,
-        sender: &Sender,
+        reader: &Sender,
     ) -> Result<Vec<Workunit>> {
         let assignments = self.boinc.belonging("assignment", "workunitid", rows.iter().map(BoincRow::id)).await?;
         let assignment = |row: &BoincRow| assignments.get(&row.id()).and_then(|all| all.first());
-        let is_broadcast = |row: &BoincRow| assignment(row).is_some_and(|it| it.flag("multi"));
+        let is_broadcast = |row: &BoincRow| assignment(row).is_some_and(|found| found.flag("multi"));
         // A broadcast has an instance for every host, and those are not read.
         let ordinary = rows.iter().filter(|row| !is_broadcast(row)).map(BoincRow::id);
         let mut results = self.boinc.belonging("result", "workunitid", ordinary).await?;
         let download_url = &self.origin.config.download_base();
-        let shelf = Shelf { files: self.stored_inputs(&rows).await?, download_url };
+        let downloads = Shelf { files: self.stored_inputs(&rows).await?, download_url };
 
         let mut workunits = Vec::new();
         let mut templates = HashMap::new();
         for row in rows {
             let name = row.text("name");
-            let own_results = results.remove(&row.id()).unwrap_or_default();
+            let result_rows = results.remove(&row.id()).unwrap_or_default();
             let read = || {
                 if is_broadcast(&row) {
-                    return Err("broadcast workunits, which `muster create-work --broadcast` makes again");
+                    return Err("broadcast workunits, which you can make again with `muster create-work --broadcast`");
                 } else if name.is_empty()
                     || name.contains("..")
                     || name.contains(|c: char| c.is_control() || "</\\".contains(c))
                 {
-                    return Err("workunits whose name no client can keep");
+                    return Err("workunits whose name BOINC clients cannot store");
                 }
                 let app = apps.get(&AppId(row.integer("appid"))).ok_or("workunits whose app is gone")?;
                 let from_template = || {
@@ -66,24 +66,24 @@ impl Mover<'_> {
                     let read = || Some(template_layout(&muster_config::load(&path, OutputTemplate::read).ok()?.0, &[]));
                     templates.entry(path.clone()).or_insert_with(read).clone()
                 };
-                let layout = own_results.iter().max_by_key(|it| it.id()).and_then(read_layout).or_else(from_template);
+                let layout = result_rows.iter().max_by_key(|result| result.id()).and_then(read_layout).or_else(from_template);
                 let layout = layout.ok_or("workunits with no results yet, whose output template cannot be read")?;
                 let document = Document::read_fragment(row.bytes("xml_doc")).ok();
                 let target = assignment(&row).and_then(read_target);
-                let read = document.and_then(|it| read_terms(&row, it.root(), app, target, layout, &shelf));
+                let read = document.and_then(|document| read_terms(&row, document.root(), app, target, layout, &downloads));
                 read.ok_or("workunits whose description cannot be read")
             };
             match { read }() {
-                Ok((terms, passing_inputs)) => {
-                    let mut inputs = terms.layout.inputs.iter().chain(&terms.particulars.inputs);
-                    let lacking_input = inputs.find(|it| shelf.lacks(it)).map(|it| it.client_name("input"));
-                    let results = sender.read_results(own_results, &terms, &mut self.journal.changes);
-                    workunits.push(Workunit { row, terms, results, passing_inputs, lacking_input });
+                Ok((spec, deletable_inputs)) => {
+                    let mut inputs = spec.layout.inputs.iter().chain(&spec.particulars.inputs);
+                    let missing_input = inputs.find(|input| downloads.lacks(input)).map(|input| input.client_name("input"));
+                    let results = reader.read_results(result_rows, &spec, &mut self.journal.changes);
+                    workunits.push(Workunit { row, terms: spec, results, passing_inputs: deletable_inputs, lacking_input: missing_input });
                 }
-                Err(why) => {
+                Err(reason) => {
                     *self.journal.left.rows.entry("result".into()).or_default() +=
                         self.boinc.results_of(row.id()).await?;
-                    self.journal.leave("workunit", &row, why, name);
+                    self.journal.leave("workunit", &row, reason, name);
                 }
             }
         }
@@ -94,7 +94,7 @@ impl Mover<'_> {
         let mut names = Vec::new();
         for document in rows.iter().filter_map(|row| Document::read_fragment(row.bytes("xml_doc")).ok()) {
             names
-                .extend(described_files(document.root(), "workunit").iter().flatten().flat_map(|it| it.stored_names()));
+                .extend(described_files(document.root(), "workunit").iter().flatten().flat_map(|file| file.stored_names()));
         }
         names.sort_unstable();
         names.dedup();
@@ -112,7 +112,7 @@ fn read_layout(result: &BoincRow) -> Option<Layout> {
     let document = Document::read_fragment(result.bytes("xml_doc_in")).ok()?;
     let name = result.text("name");
     let outputs = described_files(document.root(), "result")?.iter().map(|file| file.output(&name)).collect();
-    let reported_later = !document.root().descendants().any(|it| it.name() == "report_immediately");
+    let reported_later = !document.root().descendants().any(|element| element.name() == "report_immediately");
     Some(Layout { outputs, reported_later, ..Layout::default() })
 }
 
@@ -123,19 +123,19 @@ fn read_terms(
     app: &App,
     target: Option<Target>,
     mut layout: Layout,
-    shelf: &Shelf<'_>,
+    downloads: &Shelf<'_>,
 ) -> Option<(NamedJob, Vec<String>)> {
-    let body = root.descendants().find(|it| it.name() == "workunit")?;
+    let body = root.descendants().find(|element| element.name() == "workunit")?;
     let files = described_files(root, "workunit")?;
-    let mut particulars = Particulars::of_line(&body.string("command_line"));
-    particulars.created_at = Some(row.time("create_time"));
-    particulars.sub_app = Some(body.label("sub_appname")).filter(|name| !name.is_empty());
+    let mut payload = Particulars::of_line(&body.string("command_line"));
+    payload.created_at = Some(row.time("create_time"));
+    payload.sub_app = Some(body.label("sub_appname")).filter(|name| !name.is_empty());
     for file in &files {
         // Locality scheduling chooses hosts by sticky inputs for a whole queue, so those go in the shared layout.
         let is_shared = app.settings.locality && file.info.flag("sticky");
-        if is_shared { &mut layout.inputs } else { &mut particulars.inputs }.push(file.download(shelf));
+        if is_shared { &mut layout.inputs } else { &mut payload.inputs }.push(file.download(downloads));
     }
-    let passing = files.iter().filter(|file| !file.info.flag("no_delete") && !super::is_deleted(row));
+    let deletable = files.iter().filter(|file| !file.info.flag("no_delete") && !super::is_deleted(row));
 
     let quorum = row.count("min_quorum").max(1);
     let replicas = row.count("target_nresults").max(quorum);
@@ -159,7 +159,7 @@ fn read_terms(
             .filter(|_| is_paid_as_preset)
             .or(positive(body.number("credit"))),
     };
-    let traits = Traits {
+    let attributes = Traits {
         priority: row.integer("priority").clamp(i32::MIN.into(), i32::MAX.into()) as i32,
         keywords: row.text("keywords").split([' ', ',']).filter_map(|id| id.parse().ok()).collect(),
         size_class: row.integer("size_class").try_into().ok().filter(|&class| class < app.settings.size_classes),
@@ -171,10 +171,10 @@ fn read_terms(
     };
     let name = row.text("name");
     let batch = BatchId(0);
-    let traits = traits.into();
+    let attributes = attributes.into();
     let layout = layout.into();
-    let terms = NamedJob { name, app: app.id, batch, quorum, replicas, limits, cost, traits, layout, particulars };
-    Some((terms, passing.flat_map(|file| file.stored_names()).collect()))
+    let spec = NamedJob { name, app: app.id, batch, quorum, replicas, limits, cost, traits: attributes, layout, particulars: payload };
+    Some((spec, deletable.flat_map(|file| file.stored_names()).collect()))
 }
 
 fn read_target(assignment: &BoincRow) -> Option<Target> {

@@ -33,7 +33,7 @@ const SIGNS_OF_DATABASE: [&str; 12] = [
 pub fn doubts_about_daemons(project: &Project) -> BTreeSet<String> {
     let folder = std::path::absolute(&project.folder).unwrap_or_else(|_| project.folder.clone());
     let here = roster(&project.config()).into_values().filter(is_for_this_machine);
-    here.filter_map(|daemon| doubt(&folder, &daemon)).map(|doubt| harmless(&doubt)).collect()
+    here.filter_map(|daemon| doubt(&folder, &daemon)).map(|warning| harmless(&warning)).collect()
 }
 
 fn doubt(folder: &Path, daemon: &Daemon) -> Option<String> {
@@ -45,15 +45,15 @@ fn doubt(folder: &Path, daemon: &Daemon) -> Option<String> {
         ));
     }
     // After an interpreter or `nice`, the daemon's program is not the first word.
-    let sign = sign_of_database(folder, daemon.words.iter().find(|word| word.ends_with(name))?)?;
+    let marker = sign_of_database(folder, daemon.words.iter().find(|word| word.ends_with(name))?)?;
     let fix = "if so, have it call `bin/create_work` and `muster status --json` instead, or disable it";
-    Some(format!("{name} has {sign:?} in it, and so may use BOINC's database, which muster does not read; {fix}"))
+    Some(format!("{name} has {marker:?} in it, and so may use BOINC's database, which muster does not read; {fix}"))
 }
 
 /// Returns the first sign of BOINC database use in a program. `word` names the program as a script or daemon would.
 pub(crate) fn sign_of_database(folder: &Path, word: &str) -> Option<&'static str> {
-    let path = Some(locate(folder, word)).filter(|it| it.is_absolute() && it.is_file())?;
+    let path = Some(locate(folder, word)).filter(|path| path.is_absolute() && path.is_file())?;
     let mut start = Vec::new();
     File::open(path).ok()?.take(MOST_READ).read_to_end(&mut start).ok()?;
-    SIGNS_OF_DATABASE.into_iter().find(|sign| memmem::find(&start, sign.as_bytes()).is_some())
+    SIGNS_OF_DATABASE.into_iter().find(|marker| memmem::find(&start, marker.as_bytes()).is_some())
 }

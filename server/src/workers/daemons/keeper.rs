@@ -36,8 +36,8 @@ impl Keeper {
                 Some(period) => self.run_once_due(period).await,
                 None => self.run_until_it_ends().await,
             };
-            if let Err(why) = outcome {
-                tracing::error!("{WORKER} failed for {} and will be tried again: {why:#}", self.name());
+            if let Err(error) = outcome {
+                tracing::error!("{WORKER} failed for {} and will be tried again: {error:#}", self.name());
                 self.stop.run_until_cancelled(sleep(PAUSE_AFTER_FAILURE)).await;
             }
         }
@@ -55,8 +55,8 @@ impl Keeper {
             let triggered = project.once_stopped(Trigger::Daemons);
             process::run(&project, &daemon, async { _ = stop.run_until_cancelled(triggered).await }).await
         });
-        let ending = match timeout(STEADY, &mut running).await {
-            Ok(ending) => ending,
+        let exit = match timeout(STEADY, &mut running).await {
+            Ok(exit) => exit,
             Err(_) => {
                 // The daemon keeps running even if its stored failure cannot be cleared.
                 let _ = self.note(None, None).await;
@@ -64,34 +64,34 @@ impl Keeper {
             }
         };
         // BOINC's daemons exit by themselves when they see the trigger file, which is not a failure.
-        let Some(ending) = ending?.filter(|_| !self.project.is_stopped(Trigger::Daemons)) else { return Ok(()) };
-        let again = self.note(Some(ending.setback), None).await?;
-        self.wait(again.unwrap_or_default(), true).await.map(drop)
+        let Some(exit) = exit?.filter(|_| !self.project.is_stopped(Trigger::Daemons)) else { return Ok(()) };
+        let retry_at = self.note(Some(exit.setback), None).await?;
+        self.wait(retry_at.unwrap_or_default(), true).await.map(drop)
     }
 
     async fn run_once_due(&self, period: Duration) -> Result<()> {
         let mut session = self.project.database.read().await?;
         let last = session.last_periodic_run(self.id).await?;
-        let troubles = session.troubles_of(WORKER, &[self.id]).await?;
+        let stored_failures = session.troubles_of(WORKER, &[self.id]).await?;
         drop(session);
-        if !self.wait(last.map_or(Time(0), |last| last + period), !troubles.is_empty()).await? {
+        if !self.wait(last.map_or(Time(0), |last| last + period), !stored_failures.is_empty()).await? {
             return Ok(());
         }
         let mut session = self.project.database.write().await?;
         let started = crate::now();
         session.note_periodic_run(self.id, started).await?;
         session.commit().await?;
-        let Some(ending) = process::run(&self.project, &self.daemon, self.stop.cancelled()).await else {
+        let Some(exit) = process::run(&self.project, &self.daemon, self.stop.cancelled()).await else {
             return Ok(());
         };
-        self.note((!ending.is_success).then_some(ending.setback), Some(started + period)).await.map(drop)
+        self.note((!exit.is_success).then_some(exit.setback), Some(started + period)).await.map(drop)
     }
 
     /// Waits until `due`, or until `muster retry` clears the daemon's stored failure. Returns false if stopped first.
-    async fn wait(&self, due: Time, has_trouble: bool) -> Result<bool> {
+    async fn wait(&self, due: Time, has_failure: bool) -> Result<bool> {
         while !self.stop.is_cancelled() {
             let is_due = crate::now() >= due
-                || (has_trouble
+                || (has_failure
                     && self.project.database.poll().await?.troubles_of(WORKER, &[self.id]).await?.is_empty());
             if is_due && (self.daemon.always_run || !self.project.is_stopped(Trigger::Daemons)) {
                 return Ok(!self.stop.is_cancelled());
@@ -101,19 +101,19 @@ impl Keeper {
         Ok(false)
     }
 
-    /// Stores the daemon's failure, or clears it if `setback` is `None`. After a failure, returns the retry time:
+    /// Stores the daemon's failure, or clears it if `error` is `None`. After a failure, returns the retry time:
     /// `next` if given, otherwise the end of a growing pause.
-    async fn note(&self, setback: Option<Setback>, next: Option<Time>) -> Result<Option<Time>> {
+    async fn note(&self, error: Option<Setback>, next: Option<Time>) -> Result<Option<Time>> {
         let subject = Subject { id: self.id, name: self.name().into(), app: None };
         let mut session = self.project.database.write().await?;
-        let mut troubles = troubles::note(&mut session, WORKER, vec![(subject, setback)], crate::now()).await?;
-        if let Some((trouble, next)) = troubles.first_mut().zip(next) {
-            trouble.retry_at = next;
-            session.replace_troubles(WORKER, &[self.id], &troubles).await?;
+        let mut stored_failures = troubles::note(&mut session, WORKER, vec![(subject, error)], crate::now()).await?;
+        if let Some((failure, next)) = stored_failures.first_mut().zip(next) {
+            failure.retry_at = next;
+            session.replace_troubles(WORKER, &[self.id], &stored_failures).await?;
         }
         session.commit().await?;
-        Log.troubled(&troubles);
-        Ok(troubles.first().map(|trouble| trouble.retry_at))
+        Log.troubled(&stored_failures);
+        Ok(stored_failures.first().map(|failure| failure.retry_at))
     }
 
     fn name(&self) -> &str {

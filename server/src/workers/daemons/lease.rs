@@ -37,9 +37,9 @@ impl Lease {
         let claim = Claim { project: project.clone(), host: host.into(), holder: rand::random() };
         let Some(good_until) = claim.clone().make().await? else { return Ok(None) };
         tracing::info!("this server now runs the project's daemons{}", claim.of_host());
-        let over = stop.child_token();
-        let renewing = tokio::spawn(claim.clone().renew(good_until, over.clone()));
-        Ok(Some(Lease { over, claim, renewing }))
+        let ended = stop.child_token();
+        let renewing = tokio::spawn(claim.clone().renew(good_until, ended.clone()));
+        Ok(Some(Lease { over: ended, claim, renewing }))
     }
 
     /// Releases the lease so that the next server need not wait. If that fails, the lease expires by itself.
@@ -67,14 +67,14 @@ impl Claim {
         Ok(is_held.then(|| asked + LEASE - GRACE - MARGIN))
     }
 
-    async fn renew(self, mut good_until: Instant, over: CancellationToken) {
-        let _end = over.drop_guard_ref();
-        while over.run_until_cancelled(sleep(RENEWAL)).await.is_some() {
+    async fn renew(self, mut good_until: Instant, ended: CancellationToken) {
+        let _end = ended.drop_guard_ref();
+        while ended.run_until_cancelled(sleep(RENEWAL)).await.is_some() {
             // The renewal runs in its own Tokio task, because waiting for SQLite blocks the thread.
             match timeout_at(good_until, tokio::spawn(self.clone().make())).await {
                 Ok(Ok(Ok(Some(until)))) => good_until = until,
                 Ok(Ok(Err(_))) if Instant::now() + RENEWAL < good_until => {}
-                _ => return tracing::warn!("ending the project's daemons{}, whose lease is lost", self.of_host()),
+                _ => return tracing::warn!("stopping the project's daemons{}, because this server's lease is lost", self.of_host()),
             }
         }
     }

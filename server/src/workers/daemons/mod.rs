@@ -35,17 +35,17 @@ static MACHINE: LazyLock<String> =
 type Roster = BTreeMap<i64, Daemon>;
 
 fn roster(config: &Config) -> Roster {
-    let mut roster = Roster::new();
+    let mut configured = Roster::new();
     for daemon in config.daemons.iter().filter(|daemon| daemon.fate() == Fate::Run) {
         let digest = Sha256::digest(format!("{} {} {}", daemon.period.is_some(), host_of(daemon), daemon.command));
         let mut id = digest[..6].iter().fold(0, |id, &byte| id << 8 | i64::from(byte));
         // The same command may be listed twice, to be run twice.
-        while roster.contains_key(&id) {
+        while configured.contains_key(&id) {
             id += 1;
         }
-        roster.insert(id, Daemon { line: 0, ..daemon.clone() });
+        configured.insert(id, Daemon { line: 0, ..daemon.clone() });
     }
-    roster
+    configured
 }
 
 fn host_of(daemon: &Daemon) -> &str {
@@ -57,28 +57,30 @@ fn is_for_this_machine(daemon: &Daemon) -> bool {
 }
 
 /// Runs the daemons. Returns once the worker is stopped and every program that it started has ended.
-pub(super) async fn run(shift: &Shift) -> Result<()> {
+pub(super) async fn run(worker: &Shift) -> Result<()> {
     let mut seen = None::<Arc<Config>>;
-    let mut all = Roster::new();
-    let mut crews = BTreeMap::<String, Crew>::new();
-    let mut is_tidy = false;
-    while !shift.stop.is_cancelled() {
-        let config = shift.project.config();
+    let mut configured = Roster::new();
+    let mut by_host = BTreeMap::<String, Crew>::new();
+    let mut obsolete_cleared = false;
+    while !worker.stop.is_cancelled() {
+        let config = worker.project.config();
         if seen.as_ref().is_none_or(|seen| !Arc::ptr_eq(seen, &config)) {
-            (all, seen, is_tidy) = (roster(&config), Some(config), false);
-            for daemon in all.values().filter(|daemon| is_for_this_machine(daemon)) {
-                crews.entry(host_of(daemon).into()).or_default();
+            configured = roster(&config);
+            seen = Some(config);
+            obsolete_cleared = false;
+            for daemon in configured.values().filter(|daemon| is_for_this_machine(daemon)) {
+                by_host.entry(host_of(daemon).into()).or_default();
             }
         }
-        for (host, crew) in &mut crews {
-            if let Err(why) = crew.follow(shift, host, &all).await {
-                tracing::debug!("cannot take the lease on the daemons: {why:#}");
+        for (host, host_daemons) in &mut by_host {
+            if let Err(error) = host_daemons.follow(worker, host, &configured).await {
+                tracing::debug!("cannot take the lease on the daemons: {error:#}");
             }
         }
-        is_tidy = is_tidy || forget_others(&shift.project, &all).await.is_ok();
-        shift.stop.run_until_cancelled(sleep(POLL)).await;
+        obsolete_cleared = obsolete_cleared || forget_others(&worker.project, &configured).await.is_ok();
+        worker.stop.run_until_cancelled(sleep(POLL)).await;
     }
-    futures::future::join_all(crews.values_mut().map(Crew::stand_down)).await;
+    futures::future::join_all(by_host.values_mut().map(Crew::stand_down)).await;
     Ok(())
 }
 
@@ -90,35 +92,35 @@ struct Crew {
 }
 
 impl Crew {
-    async fn follow(&mut self, shift: &Shift, host: &str, all: &Roster) -> Result<()> {
-        let wanted = || all.iter().filter(|(_, daemon)| host_of(daemon) == host);
+    async fn follow(&mut self, worker: &Shift, host: &str, configured: &Roster) -> Result<()> {
+        let wanted = || configured.iter().filter(|(_, daemon)| host_of(daemon) == host);
         if wanted().next().is_none() || self.lease.as_ref().is_some_and(|lease| lease.over.is_cancelled()) {
             self.stand_down().await;
             return Ok(());
         }
-        self.dismiss(|id, daemon| all.get(&id) != Some(daemon)).await;
+        self.dismiss(|id, daemon| configured.get(&id) != Some(daemon)).await;
         if self.lease.is_none() {
-            self.lease = Lease::take(&shift.project, host, &shift.stop).await?;
+            self.lease = Lease::take(&worker.project, host, &worker.stop).await?;
         }
         let Some(lease) = &self.lease else { return Ok(()) };
         for (&id, daemon) in wanted() {
             self.kept.entry(id).or_insert_with(|| {
                 let stop = lease.over.child_token();
-                let keeper = Keeper { project: shift.project.clone(), id, daemon: daemon.clone(), stop: stop.clone() };
-                (daemon.clone(), stop, tokio::spawn(keeper.run()))
+                let supervisor = Keeper { project: worker.project.clone(), id, daemon: daemon.clone(), stop: stop.clone() };
+                (daemon.clone(), stop, tokio::spawn(supervisor.run()))
             });
         }
         Ok(())
     }
 
-    async fn dismiss(&mut self, goes: impl Fn(i64, &Daemon) -> bool) {
-        let going = self.kept.extract_if(.., |&id, (daemon, ..)| goes(id, daemon));
-        let mut ending = Vec::new();
-        for (_, (_, stop, keeper)) in going {
+    async fn dismiss(&mut self, should_stop: impl Fn(i64, &Daemon) -> bool) {
+        let removed = self.kept.extract_if(.., |&id, (daemon, ..)| should_stop(id, daemon));
+        let mut stopping = Vec::new();
+        for (_, (_, stop, supervisor)) in removed {
             stop.cancel();
-            ending.push(keeper);
+            stopping.push(supervisor);
         }
-        futures::future::join_all(ending).await;
+        futures::future::join_all(stopping).await;
     }
 
     async fn stand_down(&mut self) {
@@ -130,12 +132,12 @@ impl Crew {
 }
 
 /// Deletes the stored failures of daemons that are no longer configured to run.
-async fn forget_others(project: &Project, roster: &Roster) -> Result<()> {
-    let mut troubles = project.database.read().await?.troubles(Worker::RunDaemons, -1, i32::MAX as usize).await?;
-    troubles.retain(|trouble| !roster.contains_key(&trouble.subject_id));
-    if !troubles.is_empty() {
+async fn forget_others(project: &Project, configured: &Roster) -> Result<()> {
+    let mut stored_failures = project.database.read().await?.troubles(Worker::RunDaemons, -1, i32::MAX as usize).await?;
+    stored_failures.retain(|failure| !configured.contains_key(&failure.subject_id));
+    if !stored_failures.is_empty() {
         let mut session = project.database.write().await?;
-        session.forget_troubles(&troubles).await?;
+        session.forget_troubles(&stored_failures).await?;
         session.commit().await?;
     }
     Ok(())

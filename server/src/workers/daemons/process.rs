@@ -26,17 +26,17 @@ pub(super) struct Ending {
 pub(super) async fn run(project: &Project, daemon: &Daemon, stop: impl Future<Output = ()>) -> Option<Ending> {
     let name = daemon.invocation().name;
     let log = log_of(daemon);
-    let failure = |what: String, why: String| Some(Ending { is_success: false, setback: Setback::passing(what, why) });
+    let failure = |cause: String, detail: String| Some(Ending { is_success: false, setback: Setback::passing(cause, detail) });
     let path = project.folder.join(&log);
     let (output, start) = match open_log(&path) {
         Ok(opened) => opened,
-        Err(why) => return failure(format!("{} cannot be written", log.display()), why.to_string()),
+        Err(error) => return failure(format!("{} cannot be written", log.display()), error.to_string()),
     };
     let (group, mut child) = match start_in_group(project, daemon, output) {
         Ok(started) => started,
-        Err(why) => {
+        Err(error) => {
             let advice = "it must be in bin/ or on the PATH, be executable, and start with a line such as #!/bin/sh";
-            return failure(format!("{name} cannot be started"), format!("{why}; {advice}"));
+            return failure(format!("{name} cannot be started"), format!("{error}; {advice}"));
         }
     };
     tracing::info!("started {name}, which writes to {}", log.display());
@@ -48,10 +48,10 @@ pub(super) async fn run(project: &Project, daemon: &Daemon, stop: impl Future<Ou
             return None;
         }
     };
-    let how = status.as_ref().map_or_else(|why| format!("cannot be waited for: {why}"), describe);
-    let setback =
+    let how = status.as_ref().map_or_else(|error| format!("has an unknown exit status: {error}"), describe);
+    let error =
         Setback::passing(format!("{name} {how}; see {}", log.display()), last_line(&path, start).unwrap_or_default());
-    Some(Ending { is_success: status.is_ok_and(|status| status.success()), setback })
+    Some(Ending { is_success: status.is_ok_and(|status| status.success()), setback: error })
 }
 
 fn describe(status: &ExitStatus) -> String {
@@ -63,8 +63,8 @@ fn describe(status: &ExitStatus) -> String {
 
 fn start_in_group(project: &Project, daemon: &Daemon, output: File) -> io::Result<(Group, Child)> {
     let through_shell = [SHELL, "-c", &daemon.command].map(String::from);
-    let words = if daemon.use_shell { &through_shell[..] } else { &daemon.words };
-    let (mut command, folder) = command_in(project, words);
+    let argv = if daemon.use_shell { &through_shell[..] } else { &daemon.words };
+    let (mut command, folder) = command_in(project, argv);
     fs::create_dir_all(folder)?;
     command.stdout(output.try_clone()?).stderr(output);
     Group::start(command)
@@ -72,8 +72,8 @@ fn start_in_group(project: &Project, daemon: &Daemon, output: File) -> io::Resul
 
 /// Returns the log's path relative to the project folder, named as BOINC names it.
 fn log_of(daemon: &Daemon) -> PathBuf {
-    let usual = format!("{}.{}", daemon.invocation().name, if daemon.period.is_some() { "out" } else { "log" });
-    Path::new(LOG_FOLDER).join(daemon.output.as_ref().unwrap_or(&usual))
+    let default_name = format!("{}.{}", daemon.invocation().name, if daemon.period.is_some() { "out" } else { "log" });
+    Path::new(LOG_FOLDER).join(daemon.output.as_ref().unwrap_or(&default_name))
 }
 
 /// Opens the log for appending, and returns it with its current length.
@@ -86,7 +86,7 @@ fn open_log(path: &Path) -> io::Result<(File, u64)> {
 
 /// Returns the last non-blank line written at or after offset `start`.
 fn last_line(path: &Path, start: u64) -> Option<String> {
-    let length = path.metadata().ok().filter(|it| it.is_file())?.len();
+    let length = path.metadata().ok().filter(|metadata| metadata.is_file())?.len();
     let mut file = File::open(path).ok()?;
     let mut end = Vec::new();
     file.seek(SeekFrom::Start(length.saturating_sub(LOG_END).max(start))).ok()?;

@@ -12,43 +12,43 @@ use std::time::Duration;
 const JOBS_PER_STEP: usize = 256;
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-pub(super) async fn keep_adding(shift: &Shift) {
-    let pause = || (shift.project.config().resources.spare_after / 2).min(LONGEST_PAUSE);
-    while shift.stop.run_until_cancelled(tokio::time::sleep(pause())).await.is_some() {
-        if let Err(why) = add(shift).await {
-            breakdowns::log_failure(shift, &why.context("cannot add spare instances"), pause()).await;
+pub(super) async fn keep_adding(worker: &Shift) {
+    let pause = || (worker.project.config().resources.spare_after / 2).min(LONGEST_PAUSE);
+    while worker.stop.run_until_cancelled(tokio::time::sleep(pause())).await.is_some() {
+        if let Err(error) = add(worker).await {
+            breakdowns::log_failure(worker, &error.context("cannot add spare instances"), pause()).await;
         }
     }
 }
 
-pub(super) async fn add(shift: &Shift) -> Result<()> {
-    let project = &shift.project;
-    let orders = &shift.orders;
-    let batches = project.database.read().await?.batches_at_tail(orders.app).await?;
-    for batch in batches.into_iter().filter(|&batch| orders.filter.batch.is_none_or(|only| only == batch)) {
+pub(super) async fn add(worker: &Shift) -> Result<()> {
+    let project = &worker.project;
+    let options = &worker.orders;
+    let batches = project.database.read().await?.batches_at_tail(options.app).await?;
+    for batch in batches.into_iter().filter(|&batch| options.filter.batch.is_none_or(|only| only == batch)) {
         let pace = project.database.read().await?.pace(batch).await?;
         if pace.turnaround.is_some() {
-            add_to(shift, batch, crate::now() - spare_delay(pace.turnaround, &project.config())).await?;
+            add_to(worker, batch, crate::now() - spare_delay(pace.turnaround, &project.config())).await?;
         }
     }
-    stalled_holders::add_spares(shift).await
+    stalled_holders::add_spares(worker).await
 }
 
-async fn add_to(shift: &Shift, batch: BatchId, sent_before: Time) -> Result<()> {
-    let database = &shift.project.database;
+async fn add_to(worker: &Shift, batch: BatchId, sent_before: Time) -> Result<()> {
+    let database = &worker.project.database;
     let mut from = 0;
-    while !shift.stop.is_cancelled() {
+    while !worker.stop.is_cancelled() {
         let stragglers = database.read().await?.stragglers(batch, sent_before, from, JOBS_PER_STEP).await?;
         let Some(&(last, _)) = stragglers.last() else { break };
         from = last + 1;
-        let ids: Vec<_> = stragglers.iter().map(|it| it.1).filter(|id| shift.orders.filter.admits(id.0)).collect();
+        let ids: Vec<_> = stragglers.iter().map(|&(_, id)| id).filter(|id| worker.orders.filter.admits(id.0)).collect();
         let mut session = database.write().await?;
         let mut jobs = session.lock_free_jobs(&ids).await?;
         jobs.retain_mut(|job| job.add_spare(sent_before, crate::now()));
-        jobs.iter().for_each(|job| shift.foresee(format_args!("{}: add a spare instance", job.name)));
-        session.store_jobs(&jobs, &shift.project.config(), crate::now()).await?;
-        shift.commit(session).await?;
-        shift.count("workunits", jobs.len());
+        jobs.iter().for_each(|job| worker.foresee(format_args!("{}: add a spare instance", job.name)));
+        session.store_jobs(&jobs, &worker.project.config(), crate::now()).await?;
+        worker.commit(session).await?;
+        worker.count("workunits", jobs.len());
     }
     Ok(())
 }
