@@ -24,56 +24,60 @@ pub(crate) enum Desk {
     Remote(Remote),
 }
 
-use Desk::{Local, Remote as Away};
-
 impl Desk {
     pub(crate) async fn submit(&self, request: Order) -> Result<Vec<Forecast>> {
         match self {
-            Local(project, submitter) => {
+            Self::Local(project, submitter) => {
                 let bar = progress::bar("Submitting", 0);
                 let advance = |more, total| _ = (bar.set_length(total), bar.inc(more));
                 // A dry run changes nothing, so Ctrl-C can simply end the process.
                 let stop = if request.dry_run { Default::default() } else { stop_on_signal()? };
                 operations::submit(project, submitter, &request, &stop, &advance).await
             }
-            Away(server) => server.submit(request).await,
+            Self::Remote(server) => server.submit(request).await,
         }
     }
 
     pub(crate) async fn batches(&self, after: BatchId) -> Result<Vec<BatchSummary>> {
         match self {
-            Local(project, submitter) => operations::list_batches(project, submitter, after).await,
-            Away(server) => server.get(&format!("batches?after={after}")).await,
+            Self::Local(project, submitter) => operations::list_batches(project, submitter, after).await,
+            Self::Remote(server) => server.get(&format!("batches?after={after}")).await,
         }
     }
 
     pub(crate) async fn batch(&self, id: BatchId) -> Result<BatchSummary> {
         match self {
-            Local(project, submitter) => Ok((&find_batch(project, submitter, id).await?).into()),
-            Away(server) => server.get(&format!("batches/{id}")).await,
+            Self::Local(project, submitter) => Ok((&find_batch(project, submitter, id).await?).into()),
+            Self::Remote(server) => server.get(&format!("batches/{id}")).await,
         }
     }
 
     pub(crate) async fn details(&self, id: BatchId) -> Result<BatchDetails> {
         match self {
-            Local(project, submitter) => operations::batch_details(project, &find_batch(project, submitter, id).await?).await,
-            Away(server) => server.get(&format!("batches/{id}/details")).await,
+            Self::Local(project, submitter) => {
+                operations::batch_details(project, &find_batch(project, submitter, id).await?).await
+            }
+            Self::Remote(server) => server.get(&format!("batches/{id}/details")).await,
         }
     }
 
     pub(crate) async fn set_urgency(&self, id: BatchId, urgency: u8) -> Result<()> {
         match self {
-            Local(project, submitter) => {
+            Self::Local(project, submitter) => {
                 operations::set_urgency(project, submitter, &find_batch(project, submitter, id).await?, urgency).await
             }
-            Away(server) => server.send(Method::PATCH, &format!("batches/{id}"), &json!({"urgency": urgency})).await,
+            Self::Remote(server) => {
+                server.send(Method::PATCH, &format!("batches/{id}"), &json!({"urgency": urgency})).await
+            }
         }
     }
 
     pub(crate) async fn cancel(&self, id: BatchId) -> Result<u64> {
         match self {
-            Local(project, submitter) => operations::cancel(project, &find_batch(project, submitter, id).await?).await,
-            Away(server) => {
+            Self::Local(project, submitter) => {
+                operations::cancel(project, &find_batch(project, submitter, id).await?).await
+            }
+            Self::Remote(server) => {
                 let response: Value = server.post(&format!("batches/{id}/cancel"), &()).await?;
                 response["cancelled"].as_u64().context("the server's answer has no count")
             }
@@ -82,26 +86,26 @@ impl Desk {
 
     pub(crate) async fn retire(&self, id: BatchId, force: bool) -> Result<()> {
         match self {
-            Local(project, submitter) => {
+            Self::Local(project, submitter) => {
                 operations::retire_if_fetched(project, &find_batch(project, submitter, id).await?, force).await
             }
-            Away(server) => server.post(&format!("batches/{id}/retire?force={force}"), &()).await,
+            Self::Remote(server) => server.post(&format!("batches/{id}/retire?force={force}"), &()).await,
         }
     }
 
     pub(crate) async fn retry(&self, id: BatchId, selection: &RetrySelection) -> Result<Rerun> {
         match self {
-            Local(project, submitter) => {
+            Self::Local(project, submitter) => {
                 operations::retry(project, submitter, &find_batch(project, submitter, id).await?, selection).await
             }
-            Away(server) => server.post(&format!("batches/{id}/retry"), selection).await,
+            Self::Remote(server) => server.post(&format!("batches/{id}/retry"), selection).await,
         }
     }
 
     pub(crate) async fn tasks(&self, id: BatchId, from: u64) -> Result<FetchedPage> {
         match self {
-            Local(project, _) => operations::tasks_from(project, id, from).await,
-            Away(server) => server.get(&format!("batches/{id}/tasks?from={from}")).await,
+            Self::Local(project, _) => operations::tasks_from(project, id, from).await,
+            Self::Remote(server) => server.get(&format!("batches/{id}/tasks?from={from}")).await,
         }
     }
 
@@ -112,10 +116,10 @@ impl Desk {
         output: &FetchedOutput,
     ) -> Result<BoxStream<'static, Result<Bytes>>> {
         match self {
-            Local(project, _) => {
+            Self::Local(project, _) => {
                 Ok(project.read_output(output.stored.as_ref().context("the project has no record of it")?))
             }
-            Away(server) => {
+            Self::Remote(server) => {
                 let folder = output.instance.map_or("outputs".into(), |number| format!("differing/{number}"));
                 server.download(&format!("batches/{id}/tasks/{task}/{folder}"), &output.name).await
             }
@@ -124,24 +128,25 @@ impl Desk {
 
     pub(crate) async fn collect(&self, id: BatchId, tasks: &[u64], delete: bool) -> Result<()> {
         match self {
-            Local(project, submitter) => {
-                operations::mark_fetched(project, submitter, &find_batch(project, submitter, id).await?, tasks, delete).await
+            Self::Local(project, submitter) => {
+                operations::mark_fetched(project, submitter, &find_batch(project, submitter, id).await?, tasks, delete)
+                    .await
             }
-            Away(server) => server.post(&format!("batches/{id}/collect?delete={delete}"), &tasks).await,
+            Self::Remote(server) => server.post(&format!("batches/{id}/collect?delete={delete}"), &tasks).await,
         }
     }
 
     pub(crate) async fn storage(&self) -> Result<StorageUse> {
         match self {
-            Local(project, submitter) => storage_use(project, submitter).await,
-            Away(server) => server.get("storage").await,
+            Self::Local(project, submitter) => storage_use(project, submitter).await,
+            Self::Remote(server) => server.get("storage").await,
         }
     }
 
     pub(crate) async fn shares(&self) -> Result<Vec<ShareRow>> {
         match self {
-            Local(project, _) => operations::shares(project).await,
-            Away(server) => server.get("shares").await,
+            Self::Local(project, _) => operations::shares(project).await,
+            Self::Remote(server) => server.get("shares").await,
         }
     }
 }

@@ -102,9 +102,11 @@ fn cell(value: &Value) -> String {
         Value::String(text) => harmless(text),
         Value::Number(number) if number.is_f64() => credit(number.as_f64().unwrap_or_default()),
         Value::Object(pairs) if pairs.is_empty() => "-".into(),
-        Value::Object(pairs) => {
-            pairs.iter().map(|(name, count)| format!("{} {}", cell(count), harmless(name))).collect::<Vec<_>>().join(", ")
-        }
+        Value::Object(pairs) => pairs
+            .iter()
+            .map(|(name, count)| format!("{} {}", cell(count), harmless(name)))
+            .collect::<Vec<_>>()
+            .join(", "),
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
         other => other.to_string(),
     }

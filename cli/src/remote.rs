@@ -83,7 +83,11 @@ impl Remote {
     pub(crate) async fn submit(&self, mut request: Order) -> Result<Vec<Forecast>> {
         let mut sources = BTreeMap::new();
         let mut sizes = BTreeMap::new();
-        for file in request.submissions.iter_mut().flat_map(|submission| submission.inputs.iter_mut().chain(&mut submission.each)) {
+        for file in request
+            .submissions
+            .iter_mut()
+            .flat_map(|submission| submission.inputs.iter_mut().chain(&mut submission.each))
+        {
             file.check("input")?;
             let Download { sha256, size, .. } = Hasher::of(file.source.pieces().await?).await?.describe("");
             sizes.insert(sha256.clone(), size);
@@ -99,7 +103,10 @@ impl Remote {
         if !missing.is_empty() && request.key.is_none() {
             request.dry_run = true;
             let forecasts: Vec<Forecast> = self.post("batches", &request).await?;
-            forecasts.into_iter().find_map(|forecast| forecast.refusal).map_or(Ok(()), |refusal| Err(anyhow!(refusal)))?;
+            forecasts
+                .into_iter()
+                .find_map(|forecast| forecast.refusal)
+                .map_or(Ok(()), |refusal| Err(anyhow!(refusal)))?;
             request.dry_run = false;
         }
         if !missing.is_empty() {
@@ -158,7 +165,10 @@ impl Remote {
         let status = response.status();
         let body = response.json::<Value>().await.unwrap_or_default();
         let not_a_muster_api = || {
-            format!("{} answers {status}; give --server the project's address, the one that volunteers attach to", self.api)
+            format!(
+                "{} answers {status}; give --server the project's address, the one that volunteers attach to",
+                self.api
+            )
         };
         anyhow!(body["error"].as_str().map_or_else(not_a_muster_api, harmless))
     }

@@ -76,10 +76,15 @@ impl Config {
         let top = &Element::read_inside(&text, "boinc", diagnostics)?;
         let section = only_section(top, diagnostics)?;
         let lists = LISTS.map(|(list, _)| list);
-        for other in top.children.iter().filter(|child| child.name != "config" && !lists.contains(&child.name.as_str())) {
+        for other in top.children.iter().filter(|child| child.name != "config" && !lists.contains(&child.name.as_str()))
+        {
             let problem = format!("<{}> is outside <config>, and muster does not act on it", other.name);
             let fix = crate::nearest(&other.name, lists).map(|list| format!("did you mean <{list}>?"));
-            diagnostics.warning(other.line, problem, fix.unwrap_or("remove it, or move it inside if it is an option".into()));
+            diagnostics.warning(
+                other.line,
+                problem,
+                fix.unwrap_or("remove it, or move it inside if it is an option".into()),
+            );
         }
         let mut options = Options::new(section, diagnostics);
         let config = Config::from_options(&mut options);
@@ -148,9 +153,11 @@ fn only_section<'a>(top: &'a Element, diagnostics: &mut Diagnostics) -> Option<&
         diagnostics.error(second.line, "this is a second <config>", "move its options into the first");
     } else if first.is_none() {
         match top.children.iter().find(|child| crate::nearest(&child.name, ["config"]).is_some()) {
-            Some(near) => {
-                diagnostics.error(near.line, format!("the file has <{}> but no <config>", near.name), "did you mean <config>?")
-            }
+            Some(near) => diagnostics.error(
+                near.line,
+                format!("the file has <{}> but no <config>", near.name),
+                "did you mean <config>?",
+            ),
             None => diagnostics.error(
                 0,
                 "the file has no <config>, so it is at most a fragment of a config.xml",
@@ -215,7 +222,10 @@ mod tests {
     fn an_unknown_option_is_a_warning_with_the_nearest_name() {
         let (config, diagnostics) = read("<max_wu_to_send>5</max_wu_to_send><shmem_key>1</shmem_key>");
         assert!(config.is_some());
-        assert_eq!(diagnostics, ["config.xml:4: muster does not act on <max_wu_to_send>; did you mean <max_wus_to_send>?"]);
+        assert_eq!(
+            diagnostics,
+            ["config.xml:4: muster does not act on <max_wu_to_send>; did you mean <max_wus_to_send>?"]
+        );
     }
 
     #[test]
@@ -241,13 +251,19 @@ mod tests {
         let (config, diagnostics) =
             read("<next_rpc_delay>3.600</next_rpc_delay><grace_period_hours>1.125</grace_period_hours>");
         assert_eq!(config.unwrap().next_call.as_millis(), 3600);
-        assert!(matches!(&diagnostics[..], [only] if only.contains("is 3.600, which is read as 3.6;")), "{diagnostics:?}");
+        assert!(
+            matches!(&diagnostics[..], [only] if only.contains("is 3.600, which is read as 3.6;")),
+            "{diagnostics:?}"
+        );
     }
 
     #[test]
     fn an_unended_element_is_blamed_and_not_its_parent() {
         let diagnostics = read("<long_name>x").1;
-        assert_eq!(diagnostics, ["config.xml:4: <long_name> is ended by </config> on line 5; make the file well-formed XML"]);
+        assert_eq!(
+            diagnostics,
+            ["config.xml:4: <long_name> is ended by </config> on line 5; make the file well-formed XML"]
+        );
     }
 
     #[test]
@@ -270,7 +286,11 @@ mod tests {
     #[test]
     fn options_that_muster_lacks_are_named_and_contradictions_refused() {
         let diagnostics = read("<locality_scheduling/><sched_old>1</sched_old><debug_edf_sim_detail/>").1;
-        assert!(diagnostics.len() == 2 && diagnostics[0].contains("<locality_scheduling>") && diagnostics[1].contains("<sched_old>"));
+        assert!(
+            diagnostics.len() == 2
+                && diagnostics[0].contains("<locality_scheduling>")
+                && diagnostics[1].contains("<sched_old>")
+        );
         assert_eq!(read("<size_classes/><batch_accel/>").0, None);
         assert!(read("<ban_os>(</ban_os>").1[0].starts_with("config.xml:4: <ban_os>"));
     }

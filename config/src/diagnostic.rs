@@ -66,7 +66,8 @@ impl Diagnostics {
 
     /// Turns any placeholder warning on the line into an error. Returns false if the line has no placeholder.
     pub(crate) fn refuse_placeholder(&mut self, line: usize) -> bool {
-        let indexes: Vec<_> = self.placeholders.iter().copied().filter(|&index| self.found[index].line == line).collect();
+        let indexes: Vec<_> =
+            self.placeholders.iter().copied().filter(|&index| self.found[index].line == line).collect();
         indexes.iter().for_each(|&index| self.found[index].severity = Severity::Error);
         !indexes.is_empty()
     }

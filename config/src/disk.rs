@@ -15,7 +15,8 @@ pub fn load<T>(
     read: impl FnOnce(&str, &mut Diagnostics) -> Option<T>,
 ) -> Result<(T, Diagnostics), Diagnostics> {
     let mut diagnostics = Diagnostics::new(path.display().to_string());
-    let text = read_bytes(path, LARGEST_FILE, &mut diagnostics).and_then(|bytes| decode(&bytes, Undeclared::Latin1, &mut diagnostics));
+    let text = read_bytes(path, LARGEST_FILE, &mut diagnostics)
+        .and_then(|bytes| decode(&bytes, Undeclared::Latin1, &mut diagnostics));
     let value = text.and_then(|text| read(&text, &mut diagnostics));
     match value {
         Some(value) if !diagnostics.has_errors() => Ok((value, diagnostics)),
@@ -30,7 +31,9 @@ pub fn read_bytes(path: &Path, max_bytes: usize, diagnostics: &mut Diagnostics) 
         Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
             diagnostics.error(0, error.to_string(), "check that it is the right file");
         }
-        Err(error) => diagnostics.error(0, format!("cannot read the file: {error}"), "check its path and its permissions"),
+        Err(error) => {
+            diagnostics.error(0, format!("cannot read the file: {error}"), "check its path and its permissions")
+        }
     }
     None
 }
@@ -47,7 +50,11 @@ pub fn read_small_text(path: impl AsRef<Path>) -> io::Result<String> {
 fn read_at_most(path: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() <= max_bytes { Ok(bytes) } else { Err(io::Error::new(io::ErrorKind::FileTooLarge, too_large(max_bytes))) }
+    if bytes.len() <= max_bytes {
+        Ok(bytes)
+    } else {
+        Err(io::Error::new(io::ErrorKind::FileTooLarge, too_large(max_bytes)))
+    }
 }
 
 pub(crate) fn too_large(max_bytes: usize) -> String {

@@ -72,14 +72,16 @@ impl DumpSpec {
     pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<DumpSpec> {
         let root = &Element::read_inside(text, DumpSpec::ROOT, diagnostics)?;
         let mut options = Options::new(root, diagnostics);
-        if let Some(folder) =
-            options.take("final_output_dir").filter(|folder| !folder.text().trim_end_matches('/').ends_with("html/stats"))
+        if let Some(folder) = options
+            .take("final_output_dir")
+            .filter(|folder| !folder.text().trim_end_matches('/').ends_with("html/stats"))
         {
             let fix = "the export goes to the folder stats, or to `muster dump --out DIR`";
             options.found.warning(folder.line, "muster does not act on <final_output_dir>", fix);
         }
         // BOINC runs the export in a folder just below the project's.
-        let archive_folder = options.text("archive_dir").map(|folder| folder.strip_prefix("../").unwrap_or(&folder).to_owned());
+        let archive_folder =
+            options.text("archive_dir").map(|folder| folder.strip_prefix("../").unwrap_or(&folder).to_owned());
         let mut spec = DumpSpec {
             text: text.into(),
             archive_folder,
@@ -117,7 +119,11 @@ impl DumpSpec {
         options.warn_of_the_rest(&[]);
         for output in outputs {
             if self.files.len() == MOST_OUTPUTS {
-                diagnostics.error(output.line, format!("there are more than {MOST_OUTPUTS} <output> elements"), "remove some");
+                diagnostics.error(
+                    output.line,
+                    format!("there are more than {MOST_OUTPUTS} <output> elements"),
+                    "remove some",
+                );
                 return None;
             }
             let mut options = Options::new(output, diagnostics);

@@ -73,7 +73,11 @@ impl Element {
     pub(crate) fn warn_of_doubtful_point(&self, diagnostics: &mut Diagnostics) {
         if let Some(number) = self.number().filter(|_| may_be_thousands(self.text())) {
             let problem = format!("<{}> is {}, which is read as {number}", self.name, self.text());
-            diagnostics.warning(self.line, problem, format!("write {number}, or remove the point if it separates thousands"));
+            diagnostics.warning(
+                self.line,
+                problem,
+                format!("write {number}, or remove the point if it separates thousands"),
+            );
         }
     }
 
@@ -93,7 +97,9 @@ impl Element {
     /// Compiles the element's text as a regular expression. Reports an error and returns `None` if it is invalid.
     pub fn pattern(&self, diagnostics: &mut Diagnostics) -> Option<Pattern> {
         let fix = "correct it, with a backslash before each ( [ { * + ? that is meant literally";
-        Pattern::new(self.text()).map_err(|reason| diagnostics.error(self.line, format!("<{}> {reason}", self.name), fix)).ok()
+        Pattern::new(self.text())
+            .map_err(|reason| diagnostics.error(self.line, format!("<{}> {reason}", self.name), fix))
+            .ok()
     }
 
     /// Reports the element's value as invalid.

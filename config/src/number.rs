@@ -17,8 +17,8 @@ pub(crate) fn parse_number(text: &str) -> Option<f64> {
 
 /// Like `parse_number`, but accepts only whole numbers. `5.0` is five.
 pub(crate) fn parse_whole(text: &str) -> Option<i64> {
-    let number =
-        parse_number(text).filter(|number| number.fract() == 0.0 && number.abs() <= LARGEST_WHOLE && !may_be_thousands(text));
+    let number = parse_number(text)
+        .filter(|number| number.fract() == 0.0 && number.abs() <= LARGEST_WHOLE && !may_be_thousands(text));
     text.trim().parse().ok().or(number.map(|number| number as i64))
 }
 
@@ -61,8 +61,9 @@ fn ungrouped(text: &str) -> Option<String> {
     let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
     let mark = whole.chars().find(|it| ['_', ' ', '\'', ','].contains(it))?;
     let groups: Vec<_> = whole.trim_start_matches(['+', '-']).split(mark).collect();
-    let has_digits =
-        |group: &str, min_digits| (min_digits..=3).contains(&group.len()) && group.bytes().all(|it| it.is_ascii_digit());
+    let has_digits = |group: &str, min_digits| {
+        (min_digits..=3).contains(&group.len()) && group.bytes().all(|it| it.is_ascii_digit())
+    };
     let is_grouped = has_digits(groups[0], 1) && groups[1..].iter().all(|group| has_digits(group, 3));
     (is_grouped && (mark != ',' || groups.len() > 2 || !fraction.is_empty()))
         .then(|| whole.replace(mark, "") + fraction)

@@ -31,18 +31,23 @@ pub fn with_options(
         pattern(r"(postgres(?:ql)?://[^:@/\s]*):[^<\s]*(@)|([?&;]password=)[^&<\s]*|(db_passwd\s*>)[^<>]*(</)")?;
     let locations = [("database_url", database_url), ("storage_url", storage_url)];
     let line = |(name, url): (_, Option<&str>)| Some(format!("\n        <{name}>{}</{name}>", partial_escape(url?)));
-    let mut added: String =
-        locations.into_iter().chain(values.iter().map(|(name, value)| (*name, Some(&**value)))).filter_map(line).collect();
+    let mut added: String = locations
+        .into_iter()
+        .chain(values.iter().map(|(name, value)| (*name, Some(&**value))))
+        .filter_map(line)
+        .collect();
     let parts = format!(r"({COMMENT})|(\s*</config\s*>)|(^\s*<\?xml\s.*?\?>)|(?:\r?\n[ \t]*)?{option}");
-    let rewritten =
-        pattern(&parts)?.replace_all(text, |part: &Captures<'_>| match (1..=3).find(|&group| part.get(group).is_some()) {
+    let rewritten = pattern(&parts)?.replace_all(text, |part: &Captures<'_>| {
+        match (1..=3).find(|&group| part.get(group).is_some()) {
             Some(1) => passwords.replace_all(&part[0], "$1$2$3$4$5").into_owned(),
             Some(2) => std::mem::take(&mut added) + &part[0],
             Some(_) => r#"<?xml version="1.0" encoding="UTF-8"?>"#.into(),
             None => String::new(),
-        });
-    let read =
-        |text| Config::read(text, &mut Diagnostics::new(String::new())).map(|config| (config.database_url, config.storage_url));
+        }
+    });
+    let read = |text| {
+        Config::read(text, &mut Diagnostics::new(String::new())).map(|config| (config.database_url, config.storage_url))
+    };
     let wanted = (database_url.map(String::from), storage_url.map(String::from));
     (read(&rewritten) == Some(wanted)).then(|| rewritten.to_string())
 }

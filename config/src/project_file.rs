@@ -33,7 +33,11 @@ impl ProjectFile {
         let apps = options.all("app");
         options.warn_of_the_rest(&[]);
         if platforms.is_empty() && apps.is_empty() {
-            diagnostics.error(top.line, "the file lists no <platform> and no <app>", "put them inside <boinc>, or remove the file");
+            diagnostics.error(
+                top.line,
+                "the file lists no <platform> and no <app>",
+                "put them inside <boinc>, or remove the file",
+            );
         }
         let mut platforms = read_all(&platforms, diagnostics);
         platforms.retain(|platform| platform.name != ANONYMOUS);
@@ -74,7 +78,8 @@ fn read_one(element: &Element, diagnostics: &mut Diagnostics) -> Option<Listed> 
     };
     let name = options.parsed("name", fix, |name| is_name(name).then(|| name.to_owned()));
     let title = options.text("user_friendly_name").map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "));
-    let number = |text: &str| parse_whole(text)?.try_into().ok().filter(|&number| number < 10_000_000).map(VersionNumber);
+    let number =
+        |text: &str| parse_whole(text)?.try_into().ok().filter(|&number| number < 10_000_000).map(VersionNumber);
     // Try the dotted form first, or 1.00 would be read as the whole number 1.
     let version = |text: &str| text.parse().ok().or_else(|| number(text));
     let min_version = is_app.then(|| options.parsed("min_version", "write 105 or 1.05 for version 1.05", version));

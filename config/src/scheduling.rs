@@ -120,7 +120,8 @@ impl Dispatch {
         let size_classes = options.flag("size_classes");
         let accelerate_batches = options.flag("batch_accel");
         if let Some(option) = options.section.child("batch_accel").filter(|_| size_classes && accelerate_batches) {
-            let problem = "<batch_accel> and <size_classes> conflict, because they use an app's size classes in different ways";
+            let problem =
+                "<batch_accel> and <size_classes> conflict, because they use an app's size classes in different ways";
             options.found.error(option.line, problem, "keep one of them");
         }
         Dispatch {

@@ -18,7 +18,11 @@ pub enum Undeclared {
 pub fn decode(bytes: &[u8], undeclared: Undeclared, diagnostics: &mut Diagnostics) -> Option<String> {
     let encoding = match (bytes, std::str::from_utf8(bytes)) {
         ([b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..], _) => {
-            diagnostics.error(0, "this is a workbook, a document or an archive", "save it as plain text, or as CSV UTF-8");
+            diagnostics.error(
+                0,
+                "this is a workbook, a document or an archive",
+                "save it as plain text, or as CSV UTF-8",
+            );
             return None;
         }
         ([0xff, 0xfe, ..] | [_, 0, ..], _) => UTF_16LE,
@@ -56,8 +60,13 @@ fn guess(bytes: &[u8], at: usize, undeclared: Undeclared, diagnostics: &mut Diag
         return None;
     }
     let character = WINDOWS_1252.decode_without_bom_handling(&bytes[at..=at]).0;
-    let problem = format!("the file is not UTF-8, and is read as Latin-1, which gives this line the character {character:?}");
-    diagnostics.warning(line, problem, "save it as UTF-8, or name its encoding in <?xml version=\"1.0\" encoding=\"...\"?>");
+    let problem =
+        format!("the file is not UTF-8, and is read as Latin-1, which gives this line the character {character:?}");
+    diagnostics.warning(
+        line,
+        problem,
+        "save it as UTF-8, or name its encoding in <?xml version=\"1.0\" encoding=\"...\"?>",
+    );
     Some(WINDOWS_1252)
 }
 
@@ -95,12 +104,17 @@ mod tests {
         assert!(text.unwrap().ends_with("Да") && diagnostics.is_empty());
         assert!(check("<?xml encoding='ISO-8859-1'?>é".as_bytes()).0.unwrap().ends_with(">é"));
         let (text, diagnostics) = check(b"<?xml encoding='UTF-8'?>\n\xe9");
-        assert!(text.unwrap().ends_with("\né") && diagnostics.starts_with("f:2: the file is not UTF-8"), "{diagnostics}");
+        assert!(
+            text.unwrap().ends_with("\né") && diagnostics.starts_with("f:2: the file is not UTF-8"),
+            "{diagnostics}"
+        );
     }
 
     #[test]
     fn what_is_not_text_is_refused() {
-        for (saved, cause) in [(&b"\xff\xfea"[..], "is not valid UTF-16LE"), (b"ab\n\0", "f:2: the file contains a NUL")] {
+        for (saved, cause) in
+            [(&b"\xff\xfea"[..], "is not valid UTF-16LE"), (b"ab\n\0", "f:2: the file contains a NUL")]
+        {
             assert!(matches!(check(saved), (None, diagnostics) if diagnostics.contains(cause)), "{cause}");
         }
     }

@@ -145,7 +145,11 @@ mod tests {
     fn a_misspelled_root_is_an_error() {
         let mut diagnostics = Diagnostics::new("v".into());
         assert_eq!(VersionFile::read("<verison><beta/></verison>", &mut diagnostics), None);
-        assert!(diagnostics.iter().all(|it| it.to_string() == "v:1: <verison> is not a known root element; did you mean <version>?"));
+        assert!(
+            diagnostics
+                .iter()
+                .all(|it| it.to_string() == "v:1: <verison> is not a known root element; did you mean <version>?")
+        );
     }
 
     #[test]

@@ -46,7 +46,8 @@ impl Session {
         let names = table.column_names();
         let order = names[..table.key_length.max(1)].join(", ");
         let all = format!("SELECT {} FROM {} ORDER BY {order}", names.join(", "), table.name);
-        let cells = |row: &Row| table.columns.iter().map(|column| cell(row, column.name, column.kind)).collect::<Result<_>>();
+        let cells =
+            |row: &Row| table.columns.iter().map(|column| cell(row, column.name, column.kind)).collect::<Result<_>>();
         self.for_each_row(&all, |row| callback(cells(&row)?)).await
     }
 

@@ -61,7 +61,12 @@ pub(crate) const BATCHES: &str =
     LEFT JOIN space_used ON owner_kind = 'batch' AND owner_id = batches.id WHERE published";
 
 impl Session {
-    pub async fn batches(&mut self, submitter: Option<SubmitterId>, after: BatchId, limit: usize) -> Result<Vec<Batch>> {
+    pub async fn batches(
+        &mut self,
+        submitter: Option<SubmitterId>,
+        after: BatchId,
+        limit: usize,
+    ) -> Result<Vec<Batch>> {
         let find =
             format!("{BATCHES} AND batches.id > $1 AND ($3 IS NULL OR submitter_id = $3) ORDER BY batches.id LIMIT $2");
         self.query(&find, params![after, limit, submitter]).await?.iter().map(read_batch).collect()

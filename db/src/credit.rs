@@ -76,8 +76,10 @@ impl Session {
             ORDER BY 1, 2, 3 FOR UPDATE OF credit"
         );
         let distinct: Vec<_> = balances.keys().copied().collect();
-        let set =
-            Set::of(&distinct).column("kind", |account| account.payee.name()).column("id", |account| account.id).column("app", |account| account.app);
+        let set = Set::of(&distinct)
+            .column("kind", |account| account.payee.name())
+            .column("id", |account| account.id)
+            .column("app", |account| account.app);
         for row in self.query_set(&lock, set).await? {
             balances.insert(read_account(&row)?, read_balance(&row)?);
         }
@@ -114,7 +116,11 @@ impl Session {
         let find = "SELECT holder_kind, holder_id, for_app FROM credit WHERE holder_kind = $1
             AND (holder_id, for_app) > ($2, $3) AND recent > $4 AND updated_at <= $5 ORDER BY holder_id, for_app LIMIT $6";
         let (id, app) = after.map_or((-1, ALL_APPS), |account| (account.id, account.app));
-        self.query(find, params![payee.name(), id, app, min_recent, until, limit]).await?.iter().map(read_account).collect()
+        self.query(find, params![payee.name(), id, app, min_recent, until, limit])
+            .await?
+            .iter()
+            .map(read_account)
+            .collect()
     }
 
     /// Decays the accounts' recent credit up to `now`.

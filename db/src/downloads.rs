@@ -48,7 +48,8 @@ impl Session {
         for (holder, batch, file) in inputs {
             let gzipped = file.physical.as_ref().and_then(|physical| physical.gzipped.as_ref());
             for sha256 in file.contents() {
-                let size = gzipped.filter(|gzipped| gzipped.sha256 == *sha256).map_or(file.size, |gzipped| gzipped.size);
+                let size =
+                    gzipped.filter(|gzipped| gzipped.sha256 == *sha256).map_or(file.size, |gzipped| gzipped.size);
                 files.insert(sha256, (size, batch));
                 uses.push((holder, batch, sha256));
             }
@@ -97,7 +98,8 @@ impl Session {
 
     /// Records downloads that may now be unused, for the deleter to check. Each row must have a `sha256` column.
     pub(crate) async fn note_loose(&mut self, rows: &[Row]) -> Result<()> {
-        let candidates = Vec::from_iter(rows.iter().map(|row| row.get("sha256")).collect::<Result<BTreeSet<String>>>()?);
+        let candidates =
+            Vec::from_iter(rows.iter().map(|row| row.get("sha256")).collect::<Result<BTreeSet<String>>>()?);
         // The no-op update waits for a deleter that holds the row. Otherwise that deleter could remove the row because
         // it still sees the use that ends here.
         let note = "ON CONFLICT (sha256) DO UPDATE SET sha256 = excluded.sha256";
@@ -132,15 +134,20 @@ impl Session {
 
     pub async fn doomed_among(&mut self, digests: &[String], now: Time) -> Result<Vec<String>> {
         let find = "SELECT sha256 FROM given CROSS JOIN loose_downloads WHERE sha256 = given.digest AND doomed_until > given.moment";
-        let rows = self.query_set(find, Set::of(digests).column("digest", |digest| digest).column("moment", |_| now)).await?;
+        let rows =
+            self.query_set(find, Set::of(digests).column("digest", |digest| digest).column("moment", |_| now)).await?;
         rows.iter().map(|row| row.get("sha256")).collect()
     }
 
     /// Removes the deletion marks. The `kept` files remain candidates for deletion, to be tried again.
     pub async fn lift_doom(&mut self, deleted: &[String], kept: &[String]) -> Result<()> {
         self.forget_loose(deleted).await?;
-        self.update("loose_downloads", 1, Set::of(kept).column("sha256", |digest| digest).column("doomed_until", |_| Time(0)))
-            .await
+        self.update(
+            "loose_downloads",
+            1,
+            Set::of(kept).column("sha256", |digest| digest).column("doomed_until", |_| Time(0)),
+        )
+        .await
     }
 
     async fn forget_loose(&mut self, digests: &[String]) -> Result<()> {

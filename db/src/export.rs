@@ -137,6 +137,7 @@ impl Session {
             WHERE holder_kind = '{}' AND for_app > 0 AND total > 0 AND NOT coalesce(deleted, FALSE) ORDER BY 1, 2",
             payee.name()
         );
-        self.for_each_row(&find, |row| callback(row.get("holder_id")?, row.json("settings")?, AppCredit::read(&row)?)).await
+        self.for_each_row(&find, |row| callback(row.get("holder_id")?, row.json("settings")?, AppCredit::read(&row)?))
+            .await
     }
 }

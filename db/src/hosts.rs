@@ -98,8 +98,9 @@ impl Session {
                 _ => changed.push(contact),
             }
         }
-        let created =
-            description(&new).column("user_id", |contact| contact.host.user).column("created_at", |contact| contact.host.created_at);
+        let created = description(&new)
+            .column("user_id", |contact| contact.host.user)
+            .column("created_at", |contact| contact.host.created_at);
         self.insert("hosts", created).await?;
         self.open_credit(Payee::Host, &new.iter().map(|contact| contact.host.id.0).collect::<Vec<_>>(), now).await?;
         self.update("hosts", 1, description(&changed)).await?;
@@ -110,7 +111,9 @@ impl Session {
             callers.iter().map(|&(_, caller)| caller).filter(is_in_new_hour).map(|caller| caller.host.id).collect();
         self.update("hosts", 1, Set::of_ids(&hourly).column("contacted_hour", |_| hour_of(now))).await?;
         changed.append(&mut new);
-        let profiles = Set::of(&changed).column("host_id", |contact| contact.host.id).column("profile", |contact| &contact.profile);
+        let profiles = Set::of(&changed)
+            .column("host_id", |contact| contact.host.id)
+            .column("profile", |contact| &contact.profile);
         self.upsert("host_profiles", profiles, "ON CONFLICT (host_id) DO UPDATE SET profile = excluded.profile").await
     }
 

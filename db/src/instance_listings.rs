@@ -53,8 +53,9 @@ impl Session {
             LEFT JOIN versions ON versions.id = version_id
             WHERE job_id = given.job AND instances.number = given.number AND jobs.id = job_id"
         );
-        let rows =
-            self.query_set(&find, Set::of(keys).column("job", |key| key.job).column("number", |key| key.number)).await?;
+        let rows = self
+            .query_set(&find, Set::of(keys).column("job", |key| key.job).column("number", |key| key.number))
+            .await?;
         let mut listings = rows.iter().map(read_instance_listing).collect::<Result<Vec<_>>>()?;
         listings.sort_by_cached_key(|listing| keys.iter().position(|key| *key == listing.key));
         Ok(listings)

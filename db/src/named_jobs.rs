@@ -100,13 +100,15 @@ impl Session {
             return Ok(Some(NotAdded::NameTaken(name)));
         }
         let inputs = new.iter().flat_map(|job| job.layout.inputs.iter().chain(&job.particulars.inputs));
-        let staged =
-            inputs.filter(|input| input.is_stored()).filter_map(|input| Some((&*input.physical.as_ref()?.name, &input.sha256)));
+        let staged = inputs
+            .filter(|input| input.is_stored())
+            .filter_map(|input| Some((&*input.physical.as_ref()?.name, &input.sha256)));
         let staged = BTreeSet::from_iter(staged);
         // A deleter holds this lock while it marks a file for deletion and removes its name.
         self.lock_counter(DOWNLOADS).await?;
         let known = self.named_downloads(&Vec::from_iter(staged.iter().map(|&(name, _)| name))).await?;
-        let gone = staged.into_iter().find(|(name, sha256)| known.get(*name).is_none_or(|file| file.sha256 != **sha256));
+        let gone =
+            staged.into_iter().find(|(name, sha256)| known.get(*name).is_none_or(|file| file.sha256 != **sha256));
         Ok(gone.map(|(name, _)| NotAdded::InputGone(name.into())))
     }
 

@@ -43,7 +43,13 @@ impl Session {
 
     /// Returns whether the host may reserve itself for the submission. Other hosts' earlier reservations must be fewer
     /// than both `max_reservations` and the submission's unsent instances.
-    pub async fn has_vacancy(&mut self, host: HostId, wanted: Reservation, max_reservations: u64, now: Time) -> Result<bool> {
+    pub async fn has_vacancy(
+        &mut self,
+        host: HostId,
+        wanted: Reservation,
+        max_reservations: u64,
+        now: Time,
+    ) -> Result<bool> {
         let earlier = "SELECT count(*) AS earlier FROM reservations
             WHERE submission_id = $1 AND since > $4 AND since <= $3 AND (since < $3 OR host_id < $2 OR $3 = $5) AND host_id <> $2";
         let values = params![wanted.submission, host, wanted.since, now - Reservation::LASTS, now];

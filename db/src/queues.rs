@@ -21,7 +21,12 @@ pub(crate) struct QueueChanges<'a> {
 impl From<&Stock> for QueueChanges<'_> {
     fn from(working_set: &Stock) -> Self {
         let spent = working_set.spent_entries().to_vec();
-        QueueChanges { joining: Vec::new(), spent, drained: working_set.drained_queues(), cursors: working_set.moved_cursors() }
+        QueueChanges {
+            joining: Vec::new(),
+            spent,
+            drained: working_set.drained_queues(),
+            cursors: working_set.moved_cursors(),
+        }
     }
 }
 

@@ -98,7 +98,13 @@ impl Session {
 
     /// Adds jobs to the draft, starting at index `done`. Returns false if the draft has been discarded meanwhile; the
     /// session must then be dropped.
-    pub async fn extend_draft(&mut self, draft: &Draft, done: u64, payloads: &[Particulars], now: Time) -> Result<bool> {
+    pub async fn extend_draft(
+        &mut self,
+        draft: &Draft,
+        done: u64,
+        payloads: &[Particulars],
+        now: Time,
+    ) -> Result<bool> {
         let jobs: Vec<_> = (done..).zip(payloads).map(|(index, payload)| draft.job(index, payload)).collect();
         self.add_jobs(&jobs).await?;
         let replicas = draft.terms.replicas;

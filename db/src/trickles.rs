@@ -31,8 +31,12 @@ impl Session {
             return Ok(());
         }
         let numbered: Vec<_> = trickles.iter().zip(self.reserve("trickles", trickles.len() as u64).await?..).collect();
-        let digest =
-            |trickle: &Trickle| md5_hex(format!("{}\n{}\n{}\n{}", trickle.instance_name, trickle.written_at.0, trickle.variety, trickle.text));
+        let digest = |trickle: &Trickle| {
+            md5_hex(format!(
+                "{}\n{}\n{}\n{}",
+                trickle.instance_name, trickle.written_at.0, trickle.variety, trickle.text
+            ))
+        };
         let set = Set::of(&numbered)
             .column("id", |(_, id)| *id)
             .column("host_id", |((host, _), _)| *host)
@@ -111,7 +115,8 @@ impl Session {
 
     pub async fn set_trickle_handler(&mut self, variety: &str, handler: Option<&TrickleHandler>) -> Result<()> {
         self.execute("DELETE FROM trickle_handlers WHERE variety = $1", params![variety]).await?;
-        let set = Set::of(handler.as_slice()).column("variety", |_| variety).column("handler", |&handler| Json(handler));
+        let set =
+            Set::of(handler.as_slice()).column("variety", |_| variety).column("handler", |&handler| Json(handler));
         self.insert("trickle_handlers", set).await
     }
 }

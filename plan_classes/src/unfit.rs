@@ -134,7 +134,9 @@ impl fmt::Display for Unfit {
             }
             Unfit::WordSize { needs_64_bits: true } => f.write_str("needs a 64-bit system; this one is 32-bit"),
             Unfit::WordSize { needs_64_bits: false } => f.write_str("needs a 32-bit system; this one is 64-bit"),
-            Unfit::NotInWsl(resource) => write!(f, "needs the {resource} to be usable inside WSL; on this computer it is not"),
+            Unfit::NotInWsl(resource) => {
+                write!(f, "needs the {resource} to be usable inside WSL; on this computer it is not")
+            }
             Unfit::HasOpenCl => f.write_str("is only for AMD GPUs without OpenCL"),
             Unfit::OtherUser => f.write_str("is reserved for another account"),
             Unfit::Chance(chance) => write!(f, "is held back at random from {:.0}% of requests", 100.0 * chance),

@@ -28,7 +28,8 @@ impl Choices {
     /// is the content of `<project_preferences>`.
     pub fn read(xml: &str, venue: &str, devices: &[Resource]) -> Choices {
         let preferences = ForProject::read(xml, venue);
-        let share = within(&preferences.xml, |root| root.child("resource_share").map(|_| root.number("resource_share")));
+        let share =
+            within(&preferences.xml, |root| root.child("resource_share").map(|_| root.number("resource_share")));
         Choices {
             resource_share: share.unwrap_or(USUAL_SHARE),
             devices: devices.iter().map(|device| (device.clone(), !preferences.declines(device))).collect(),
@@ -115,7 +116,10 @@ mod tests {
     #[test]
     fn what_is_written_is_read_back_for_that_venue_alone() {
         let defaults = Choices::read("", "", &devices());
-        assert_eq!((defaults.resource_share, defaults.devices.iter().all(|&(_, is_allowed)| is_allowed)), (100.0, true));
+        assert_eq!(
+            (defaults.resource_share, defaults.devices.iter().all(|&(_, is_allowed)| is_allowed)),
+            (100.0, true)
+        );
         let changed = Choices {
             resource_share: 0.0,
             apps: vec![AppId(2), AppId(5)],

@@ -41,7 +41,8 @@ pub fn check_new_open_name(name: &str) -> Result<(), String> {
     if name.len() > MAX_OPEN_NAME_BYTES {
         return Err(format!("{name:?} cannot name a task's file: it is longer than {MAX_OPEN_NAME_BYTES} bytes"));
     }
-    check_on_windows(name.trim_start_matches("./")).map_err(|reason| format!("{name:?} cannot name a task's file: {reason}"))
+    check_on_windows(name.trim_start_matches("./"))
+        .map_err(|reason| format!("{name:?} cannot name a task's file: {reason}"))
 }
 
 fn check_length(url: &MasterUrl, kind: &str, name: &str, suffix_bytes: usize) -> Result<(), String> {

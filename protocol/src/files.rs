@@ -206,7 +206,8 @@ pub struct Layout {
 impl Layout {
     /// The names under which a host reports the inputs that it keeps.
     pub fn sticky_names(&self) -> impl Iterator<Item = String> {
-        let is_sticky = |input: &&Download| self.sticky || input.physical.as_ref().is_some_and(|physical| physical.sticky);
+        let is_sticky =
+            |input: &&Download| self.sticky || input.physical.as_ref().is_some_and(|physical| physical.sticky);
         self.inputs.iter().filter(is_sticky).map(|input| input.client_name("input"))
     }
 }

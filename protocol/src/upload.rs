@@ -67,8 +67,12 @@ impl Answer {
             match self {
                 Answer::Stored => xml.leaf("status", 0),
                 Answer::Held(size) => xml.leaf("status", 0).leaf("file_size", size),
-                Answer::TryLater(reason) => xml.leaf("status", 1).leaf("message", shorten_escaped(reason, LONGEST_MESSAGE)),
-                Answer::Refused(reason) => xml.leaf("status", -1).leaf("message", shorten_escaped(reason, LONGEST_MESSAGE)),
+                Answer::TryLater(reason) => {
+                    xml.leaf("status", 1).leaf("message", shorten_escaped(reason, LONGEST_MESSAGE))
+                }
+                Answer::Refused(reason) => {
+                    xml.leaf("status", -1).leaf("message", shorten_escaped(reason, LONGEST_MESSAGE))
+                }
             };
         })
     }

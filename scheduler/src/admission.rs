@@ -32,7 +32,8 @@ impl Visit<'_> {
                 require(!self.caller.user.settings.own_jobs_only, Refusal::OwnJobsOnly)?;
                 require(!options.batch_is_user || queue.batch.0 == self.caller.user.id.0, Refusal::OthersJobs)?;
                 require(!app.settings.beta || preferences.beta, Refusal::Beta)?;
-                let refused = attributes.keywords.iter().find(|id| options.keywords && self.facts.keywords.no.contains(id));
+                let refused =
+                    attributes.keywords.iter().find(|id| options.keywords && self.facts.keywords.no.contains(id));
                 refused.map_or(Ok(()), |&id| Err(Refusal::Keyword { id }))?;
                 require(
                     !self.is_accelerated(app, queue) || self.caller.host.settings.low_turnaround,
@@ -44,7 +45,10 @@ impl Visit<'_> {
         let binds_version = app.settings.homogeneous_app_version || queue.lane.version.is_some();
         require(!(binds_version && self.facts.anonymous), Refusal::NoOwnProgramsAllowed)?;
         let class = self.redundancy_class(app)?;
-        require(class.zip(queue.lane.class).is_none_or(|(host_class, job_class)| host_class == job_class), Refusal::OtherRedundancyClass)
+        require(
+            class.zip(queue.lane.class).is_none_or(|(host_class, job_class)| host_class == job_class),
+            Refusal::OtherRedundancyClass,
+        )
     }
 
     /// Returns the targets that include this host, in the order in which their jobs are sent.

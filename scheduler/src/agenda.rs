@@ -63,7 +63,8 @@ impl Visit<'_> {
             self.refuse(None, None, Refusal::OwnJobsOnly);
         } else {
             stages.extend(self.has_light_apps().then_some(Stage::Light));
-            let requested = self.budget.resources().filter(|resource| self.budget.wants(Some(resource))).cloned().map(Some);
+            let requested =
+                self.budget.resources().filter(|resource| self.budget.wants(Some(resource))).cloned().map(Some);
             let requested: Vec<_> = requested.collect();
             for resource in if self.budget.is_pooled() { vec![None] } else { requested } {
                 stages.extend(self.stages_for(resource));

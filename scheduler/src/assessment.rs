@@ -75,7 +75,9 @@ impl Visit<'_> {
                 Ok((matched, _)) => {
                     return Ok(label(matched.version.number, &matched.version.plan_class, &matched.version.platform));
                 }
-                Err(refusal) => nearest = nearest.filter(|earlier| earlier.nearness() > refusal.nearness()).or(Some(refusal)),
+                Err(refusal) => {
+                    nearest = nearest.filter(|earlier| earlier.nearness() > refusal.nearness()).or(Some(refusal))
+                }
             }
         }
         Err(nearest.unwrap_or(Refusal::NotRequested))

@@ -12,7 +12,15 @@ use std::time::Duration;
 
 impl Visit<'_> {
     /// Sends an instance for the first time, and counts it against the host's quota and the account's limits.
-    pub(crate) fn send(&mut self, working_set: &mut Stock, app: &App, id: JobId, number: u32, matched: &Offer, time: Duration) {
+    pub(crate) fn send(
+        &mut self,
+        working_set: &mut Stock,
+        app: &App,
+        id: JobId,
+        number: u32,
+        matched: &Offer,
+        time: Duration,
+    ) {
         let Some((job, spread)) = working_set.job_with_spread(id) else { return };
         self.count_in_spread(job, spread);
         let upload_token = self.random.random_range(0..i64::MAX);
@@ -26,9 +34,10 @@ impl Visit<'_> {
         }
         self.count_against_quota(&matched.key);
         if let Some((sent, allowed)) = self.quota(&matched.key).filter(|_| self.config().logging.quotas) {
-            self.served
-                .log
-                .push(format!("{} on the {}: sent {sent} of today's quota of {allowed}", app.name, matched.usage.resource));
+            self.served.log.push(format!(
+                "{} on the {}: sent {sent} of today's quota of {allowed}",
+                app.name, matched.usage.resource
+            ));
         }
         if matched.terms.exclusive {
             self.budget.close();
@@ -80,7 +89,9 @@ impl Visit<'_> {
         let limit = time_limit(&cost, matched);
         if self.config().logging.sends {
             let name = instance_name(&job.name, number);
-            self.served.log.push(format!("sent {name}: estimated to run {expected_seconds:.0} s, and at most {limit:.0} s"));
+            self.served
+                .log
+                .push(format!("sent {name}: estimated to run {expected_seconds:.0} s, and at most {limit:.0} s"));
         }
         self.served.reply.tasks.push(Task {
             job_name: job.name.clone(),

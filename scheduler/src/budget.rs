@@ -34,20 +34,25 @@ impl Budget {
         let state = &request.situation;
         let coprocessors = &request.profile.coprocessors;
         let to_demand = |(resource, demand): &(Resource, Demand)| {
-            let (devices, availability) = match coprocessors.iter().find(|coprocessor| coprocessor.resource == *resource) {
-                Some(coprocessor) => (coprocessor.count, state.coprocessor_availability),
-                None => (effective_host.cores, state.cpu_availability),
-            };
+            let (devices, availability) =
+                match coprocessors.iter().find(|coprocessor| coprocessor.resource == *resource) {
+                    Some(coprocessor) => (coprocessor.count, state.coprocessor_availability),
+                    None => (effective_host.cores, state.cpu_availability),
+                };
             let demand = Demand { idle_devices: demand.idle_devices.min(devices.into()), ..*demand };
             Account { resource: resource.clone(), demand, devices, availability }
         };
         let mut demands: Vec<_> = request.demands.by_resource.iter().map(to_demand).collect();
-        demands
-            .sort_by_key(|demand| (demand.resource.is_cpu(), Resource::VENDORS.iter().position(|known| *known == demand.resource)));
+        demands.sort_by_key(|demand| {
+            (demand.resource.is_cpu(), Resource::VENDORS.iter().position(|known| *known == demand.resource))
+        });
         let multiplier = if options.non_cpu_intensive { 1 } else { options.gpu_multiplier };
-        let weight = |sum: u32, coprocessor: &muster_protocol::request::Coprocessor| sum.saturating_add(coprocessor.count * multiplier);
-        let max_instances =
-            options.max_per_reply_per_core.saturating_mul(coprocessors.iter().fold(effective_host.capacity.cores, weight));
+        let weight = |sum: u32, coprocessor: &muster_protocol::request::Coprocessor| {
+            sum.saturating_add(coprocessor.count * multiplier)
+        };
+        let max_instances = options
+            .max_per_reply_per_core
+            .saturating_mul(coprocessors.iter().fold(effective_host.capacity.cores, weight));
         let pool = request.demands.pooled_seconds;
         Budget {
             asked: pool > 0.0 || demands.iter().any(|remaining| remaining.demand.is_open()),
@@ -91,7 +96,9 @@ impl Budget {
 
     /// Whether the host wants more work for `resource`, or for any resource if that is `None`.
     pub(crate) fn wants(&self, resource: Option<&Resource>) -> bool {
-        let is_open = |remaining: &Account| remaining.demand.is_open() && resource.is_none_or(|wanted| *wanted == remaining.resource);
+        let is_open = |remaining: &Account| {
+            remaining.demand.is_open() && resource.is_none_or(|wanted| *wanted == remaining.resource)
+        };
         self.has_room() && (self.pool > 0.0 || self.accounts.iter().any(is_open))
     }
 
@@ -130,7 +137,8 @@ impl Budget {
         let duration = self.duration(matched, cost);
         let share = matched.share();
         self.pool -= duration;
-        if let Some(remaining) = self.accounts.iter_mut().find(|remaining| remaining.resource == matched.usage.resource) {
+        if let Some(remaining) = self.accounts.iter_mut().find(|remaining| remaining.resource == matched.usage.resource)
+        {
             remaining.demand.seconds -= duration * share;
             remaining.demand.idle_devices -= share;
             remaining.demand.delay += duration * share / f64::from(remaining.devices);

@@ -95,7 +95,15 @@ impl App {
         let settings = AppSettings::default();
         let processing = Handling::default();
         let pfc_stats = Norms::default();
-        App { id: AppId(0), name: name.into(), quorum, settings, handling: processing, norms: pfc_stats, versions: Vec::new() }
+        App {
+            id: AppId(0),
+            name: name.into(),
+            quorum,
+            settings,
+            handling: processing,
+            norms: pfc_stats,
+            versions: Vec::new(),
+        }
     }
 
     pub fn title(&self) -> &str {
@@ -115,7 +123,10 @@ impl App {
             true => Processor::Cpu,
             false => Processor::Coprocessor,
         };
-        self.live_versions().filter(|version| !self.is_superseded(version, false)).map(|version| (version.id, processor(version))).collect()
+        self.live_versions()
+            .filter(|version| !self.is_superseded(version, false))
+            .map(|version| (version.id, processor(version)))
+            .collect()
     }
 
     pub(crate) fn is_live(&self, version: &Version) -> bool {
@@ -156,7 +167,8 @@ impl Catalog {
     /// Lists the CPU, each vendor's GPU and every other coprocessor that a live version's plan class names, each with
     /// whether any version uses it.
     pub fn resources(&self, classes: &Classes) -> Vec<(Resource, bool)> {
-        let named: BTreeSet<_> = self.live_versions().filter_map(|version| classes.resource(&version.plan_class)).collect();
+        let named: BTreeSet<_> =
+            self.live_versions().filter_map(|version| classes.resource(&version.plan_class)).collect();
         let mut all: Vec<_> = [Resource::CPU].into_iter().chain(Resource::VENDORS.into_iter().rev()).collect();
         all.extend(named.into_iter().filter(|resource| !resource.is_cpu() && !Resource::VENDORS.contains(resource)));
         all.into_iter().map(|resource| (resource.clone(), self.has_version_for(&resource, classes))).collect()

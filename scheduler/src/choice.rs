@@ -62,7 +62,9 @@ impl<'a> Visit<'a> {
                     let rank = (self.budget.wants(Some(&matched.usage.resource)), matched.rank());
                     best = best.filter(|(earlier, _)| *earlier >= rank).or(Some((rank, (matched, time))));
                 }
-                Err(refusal) => nearest = nearest.filter(|earlier| earlier.nearness() >= refusal.nearness()).or(Some(refusal)),
+                Err(refusal) => {
+                    nearest = nearest.filter(|earlier| earlier.nearness() >= refusal.nearness()).or(Some(refusal))
+                }
             }
         }
         let nearest = nearest.filter(|refusal| *refusal != Refusal::Retired);
@@ -77,23 +79,31 @@ impl<'a> Visit<'a> {
     {
         let app = query.app;
         let committed = query.queue.lane.version;
-        let anonymous = self.request.situation.own_versions.iter().enumerate().filter(|(_, version)| version.app == app.name);
+        let anonymous =
+            self.request.situation.own_versions.iter().enumerate().filter(|(_, version)| version.app == app.name);
         let on_platform = |&platform: &&'a str| app.versions.iter().filter(move |version| version.platform == platform);
-        let of_project =
-            self.facts.platforms.iter().flat_map(on_platform).filter(|version| committed.is_none_or(|id| id == version.id));
+        let of_project = self
+            .facts
+            .platforms
+            .iter()
+            .flat_map(on_platform)
+            .filter(|version| committed.is_none_or(|id| id == version.id));
         of_project.map(Program::Ours).chain(anonymous.map(|(index, version)| Program::Theirs(index, version))).collect()
     }
 
     fn runs_on(&self, candidate: Program<'_>, resource: &Resource) -> bool {
         match candidate {
             Program::Ours(version) => self.setting.rules.classes.uses(&version.plan_class, resource),
-            Program::Theirs(_, version) => version.coprocessor.as_ref().map_or(&Resource::CPU, |(used, _)| used) == resource,
+            Program::Theirs(_, version) => {
+                version.coprocessor.as_ref().map_or(&Resource::CPU, |(used, _)| used) == resource
+            }
         }
     }
 
     /// Returns the refusal that explains why there was no version to consider.
     fn lack(&self, query: &Question<'_>, candidates: &[Program<'_>]) -> Refusal {
-        let is_live = |candidate: &&Program<'_>| !matches!(candidate, Program::Ours(version) if !query.app.is_live(version));
+        let is_live =
+            |candidate: &&Program<'_>| !matches!(candidate, Program::Ours(version) if !query.app.is_live(version));
         let live = || candidates.iter().filter(is_live);
         let has_device =
             |&candidate: &Program<'_>| self.budget.resources().any(|resource| self.runs_on(candidate, resource));

@@ -115,7 +115,9 @@ impl Visit<'_> {
             let (matched, time) = self.choose(query).inspect_err(|_| self.rule_out_alike(app, queue))?;
             self.check_share_limits(queue, &matched, working_set)?;
             let room = match stage {
-                Stage::Fill { .. } => self.account_room(working_set).inspect_err(|_| self.rule_out_alike(app, queue))?,
+                Stage::Fill { .. } => {
+                    self.account_room(working_set).inspect_err(|_| self.rule_out_alike(app, queue))?
+                }
                 Stage::Assigned { .. } | Stage::Light => usize::MAX,
             };
             let entry = match working_set.next(queue.id, self.spot.after.unwrap_or(cursor)) {
@@ -142,8 +144,7 @@ impl Visit<'_> {
                 self.spot.passed = Some(refusal);
                 continue;
             }
-            let exact =
-                is_bounded.then(|| self.choose(&Question { jobs: entry.job.0..=entry.job.0, ..query.clone() }));
+            let exact = is_bounded.then(|| self.choose(&Question { jobs: entry.job.0..=entry.job.0, ..query.clone() }));
             let (matched, time) = match exact.unwrap_or(Ok((matched, time))) {
                 Ok(choice) => choice,
                 Err(refusal) => match self.pass_unbounded(entry, query, refusal, working_set) {
@@ -167,7 +168,9 @@ impl Visit<'_> {
                     continue;
                 }
             }
-            if let Some(need) = working_set.job(entry.job).map_or(Ok(None), |job| self.place(queue, job, &matched, working_set))? {
+            if let Some(need) =
+                working_set.job(entry.job).map_or(Ok(None), |job| self.place(queue, job, &matched, working_set))?
+            {
                 return Ok(Some(need));
             }
             self.spot.has_given = true;
@@ -181,7 +184,13 @@ impl Visit<'_> {
 
     /// Returns the number of an instance of the entry's job that this host may have. If there is none, moves past the
     /// entry and returns `None`.
-    fn instance_at(&mut self, entry: Entry, queue: &Queue, owner: Option<Owner>, working_set: &mut Stock) -> Option<u32> {
+    fn instance_at(
+        &mut self,
+        entry: Entry,
+        queue: &Queue,
+        owner: Option<Owner>,
+        working_set: &mut Stock,
+    ) -> Option<u32> {
         let position = &mut self.spot;
         let Some(job) = working_set.job(entry.job) else {
             position.after = Some(entry.position);

@@ -47,7 +47,8 @@ impl<'a> Facts<'a> {
         let read = |xml: &Option<String>| xml.as_ref().and_then(|xml| Computing::read(xml, venue));
         let of_account = read(&user.computing_preferences);
         let of_client = read(&request.stored_preferences);
-        let client_time = of_client.iter().chain(&state.working).map(|preferences| preferences.modified_at).fold(0.0, f64::max);
+        let client_time =
+            of_client.iter().chain(&state.working).map(|preferences| preferences.modified_at).fold(0.0, f64::max);
         let newer = of_account.filter(|account| account.modified_at > client_time);
         let computing = state.working.or(newer).or(of_client).or(of_account).unwrap_or_default();
         let preferences = user.project_preferences.as_ref().map(|xml| ForProject::read(xml, venue)).unwrap_or_default();

@@ -61,8 +61,9 @@ impl Tree {
             bank.parent.into_iter().for_each(|parent| children.entry(parent).or_default().push(branch));
         }
         for siblings in children.values_mut() {
-            let (shares, usage) =
-                siblings.iter().fold((0.0, 0.0), |(shares, usage), branch| (shares + branch.shares as f64, usage + branch.usage));
+            let (shares, usage) = siblings
+                .iter()
+                .fold((0.0, 0.0), |(shares, usage), branch| (shares + branch.shares as f64, usage + branch.usage));
             for branch in siblings.iter_mut().filter(|branch| branch.shares > 0) {
                 branch.weight = if branch.usage > 0.0 {
                     branch.shares as f64 / shares / (branch.usage / usage)

@@ -58,12 +58,21 @@ impl Visit<'_> {
         let share = self.config().reliability.deadline_share.filter(|_| self.needs_reliable(app, queue))?;
         let time_allowed = queue.cost.time_allowed.as_secs_f64();
         let twice = 2.0 * self.budget.duration(matched, &queue.cost);
-        let seconds =
-            if share * time_allowed < twice && twice < (2.0 * share).min(1.0) * time_allowed { twice } else { share * time_allowed };
+        let seconds = if share * time_allowed < twice && twice < (2.0 * share).min(1.0) * time_allowed {
+            twice
+        } else {
+            share * time_allowed
+        };
         Some(Duration::from_secs((seconds as u64).max(1)))
     }
 
-    pub(crate) fn check_deadline(&self, app: &App, cost: &Cost, matched: &Offer, time: Duration) -> Result<(), Refusal> {
+    pub(crate) fn check_deadline(
+        &self,
+        app: &App,
+        cost: &Cost,
+        matched: &Offer,
+        time: Duration,
+    ) -> Result<(), Refusal> {
         let hard = app.settings.hard;
         require(!hard || self.caller.host.credit.total > 0.0, Refusal::NoCreditYet)?;
         if self.config().dispatch.ignore_deadlines || self.is_light(app) {

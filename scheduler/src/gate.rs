@@ -10,14 +10,21 @@ impl Visit<'_> {
         let profile = &self.request.profile;
         let effective_host = &self.facts;
         let banned = |patterns: &[Pattern], kind: &str, name: &str| {
-            patterns.iter().any(|pattern| pattern.is_match(&format!("{kind}\t{name}"))).then(|| format!("{kind} {name}"))
+            patterns
+                .iter()
+                .any(|pattern| pattern.is_match(&format!("{kind}\t{name}")))
+                .then(|| format!("{kind} {name}"))
         };
         let announced_min =
             gate.coming_min_client.filter(|&(_, from)| from <= self.setting.now).map_or(0, |(version, _)| version);
         let same_key = |key: &String| key.split_whitespace().eq(self.setting.code_sign_key.split_whitespace());
         let platform = || effective_host.primary_platform().to_owned();
-        let is_supported =
-            || self.setting.catalog.live_versions().any(|version| effective_host.platforms.contains(&version.platform.as_str()));
+        let is_supported = || {
+            self.setting
+                .catalog
+                .live_versions()
+                .any(|version| effective_host.platforms.contains(&version.platform.as_str()))
+        };
 
         if self.caller.host.settings.banned {
             Err(Refusal::Banned)

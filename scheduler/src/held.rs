@@ -81,7 +81,9 @@ impl Visit<'_> {
         let found = split_instance_name(name).and_then(|(job, number)| Some((working_set.named(job)?.0, number)));
         found.is_some_and(|(job, number)| {
             let overdue = job.instance(number).filter(|instance| instance.state == InstanceState::NoReply);
-            let sent = overdue.and_then(|instance| instance.assignment.as_ref()).filter(|sent| sent.host == self.caller.host.id);
+            let sent = overdue
+                .and_then(|instance| instance.assignment.as_ref())
+                .filter(|sent| sent.host == self.caller.host.id);
             let is_in_time = |sent: &Assignment| self.setting.now <= sent.expires_at + job.cost.time_allowed.max(DAY);
             sent.is_some_and(is_in_time) && !job.progress.failures.any() && !job.is_past_comparing()
         })
@@ -94,7 +96,8 @@ impl Visit<'_> {
         let has_rejoined = self.caller.recognition == Recognition::Rejoined
             && !request.shares_computer
             && request.held.as_ref().is_some_and(Vec::is_empty);
-        let limit = Some(config.dispatch.max_per_reply_per_core as usize).filter(|&limit| limit > 0).unwrap_or(usize::MAX);
+        let limit =
+            Some(config.dispatch.max_per_reply_per_core as usize).filter(|&limit| limit > 0).unwrap_or(usize::MAX);
         for lost in lost(request, held) {
             let may_resend = (config.dispatch.resend_lost || missed_a_reply) && self.served.reply.tasks.len() < limit;
             let Some(job) = working_set.job_mut(lost.key.job) else { continue };
@@ -117,7 +120,8 @@ impl Visit<'_> {
                     }
                 }
             }
-            let is_given_up = job.instance(lost.key.number).is_some_and(|instance| instance.state != InstanceState::InProgress);
+            let is_given_up =
+                job.instance(lost.key.number).is_some_and(|instance| instance.state != InstanceState::InProgress);
             self.account_mut(working_set).in_progress -= i64::from(is_given_up);
             self.in_progress.remove(&lost.tenancy);
             self.settle(working_set, lost.key.job);

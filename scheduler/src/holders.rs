@@ -33,7 +33,9 @@ pub struct Holder {
 /// turnaround, if that is known.
 pub fn spare_delay(turnaround: Option<Duration>, config: &Config) -> Duration {
     let min_delay = config.resources.spare_after;
-    turnaround.map_or(min_delay.saturating_mul(DOUBT_FACTOR), |turnaround| turnaround.saturating_mul(SLOW_FACTOR).max(min_delay))
+    turnaround.map_or(min_delay.saturating_mul(DOUBT_FACTOR), |turnaround| {
+        turnaround.saturating_mul(SLOW_FACTOR).max(min_delay)
+    })
 }
 
 impl Holder {

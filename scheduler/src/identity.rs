@@ -64,10 +64,12 @@ impl Host {
             known.iter().filter(|host| host.user == user.id && test(host)).max_by_key(|host| host.id)
         };
         let has_own_id = !request.host_cpid.is_empty() && !known.iter().any(|host| Some(host.id) == request.host_id);
-        let same_client = |host: &Host| has_own_id && host.marks.cpid == fingerprint.cpid && host.marks.model == fingerprint.model;
+        let same_client =
+            |host: &Host| has_own_id && host.marks.cpid == fingerprint.cpid && host.marks.model == fingerprint.model;
         // A client that withholds its name would otherwise match every identical machine that its owner has.
         let can_match_hardware = !request.shares_computer && !request.profile.name.is_empty();
-        newest(&same_client).or_else(|| newest(&|host| can_match_hardware && host.marks.hardware == fingerprint.hardware))
+        newest(&same_client)
+            .or_else(|| newest(&|host| can_match_hardware && host.marks.hardware == fingerprint.hardware))
     }
 }
 

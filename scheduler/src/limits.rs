@@ -46,16 +46,26 @@ impl InProgress {
     }
 
     pub(crate) fn count(&self, app: Option<AppId>, resource: Option<&Resource>) -> u32 {
-        let counts =
-            |(key_app, key_resource): &(AppId, Resource)| app.is_none_or(|app| app == *key_app) && resource.is_none_or(|resource| resource == key_resource);
+        let counts = |(key_app, key_resource): &(AppId, Resource)| {
+            app.is_none_or(|app| app == *key_app) && resource.is_none_or(|resource| resource == key_resource)
+        };
         self.counts.iter().filter(|(key, _)| counts(key)).map(|(_, count)| count).sum()
     }
 }
 
 impl Visit<'_> {
     /// Checks the limits on how much work the queue's submitter may have in progress.
-    pub(crate) fn check_share_limits(&self, queue: &Queue, matched: &Offer, working_set: &Stock) -> Result<(), Refusal> {
-        match working_set.standing.payer_of(queue).and_then(|association| association.limit_reached(matched.terms.cores, matched.terms.devices)) {
+    pub(crate) fn check_share_limits(
+        &self,
+        queue: &Queue,
+        matched: &Offer,
+        working_set: &Stock,
+    ) -> Result<(), Refusal> {
+        match working_set
+            .standing
+            .payer_of(queue)
+            .and_then(|association| association.limit_reached(matched.terms.cores, matched.terms.devices))
+        {
             Some((name, allowed)) => Err(Refusal::ShareLimit { name, allowed }),
             None => Ok(()),
         }
@@ -82,7 +92,8 @@ impl Visit<'_> {
         for (scope, limits) in [(None, Some(&of_project)), (Some(app.id), limits.apps.get(&app.name))] {
             let Some(limits) = limits else { continue };
             let of_resource = if resource.is_cpu() { limits.cpu } else { limits.coprocessor };
-            let of_resource = of_resource.map_or(0, |limit| limit.tasks.saturating_mul(if limit.per_device { devices } else { 1 }));
+            let of_resource =
+                of_resource.map_or(0, |limit| limit.tasks.saturating_mul(if limit.per_device { devices } else { 1 }));
             check(limits.total.map_or(0, |limit| limit.tasks), scope, None, false)?;
             check(of_resource, scope, Some(resource), false)?;
         }

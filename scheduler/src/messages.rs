@@ -50,7 +50,8 @@ impl Visit<'_> {
         }
         let reasons = self.deciding_reasons();
         let reply = &mut self.served.reply;
-        reply.request_delay = reasons.iter().map(|reason| reason.refusal.delay()).fold(reply.request_delay, Duration::max);
+        reply.request_delay =
+            reasons.iter().map(|reason| reason.refusal.delay()).fold(reply.request_delay, Duration::max);
         if reply.tasks.is_empty() && reasons.iter().any(|reason| reason.refusal == Refusal::Contended) {
             reply.next_call = RETRY_AFTER_CONTENTION;
         }
@@ -62,8 +63,9 @@ impl Visit<'_> {
     fn deciding_reasons(&self) -> Vec<Reason> {
         let instances = &self.served.reply.tasks;
         let got_work = |resource: &Option<Resource>| {
-            let mut used =
-                instances.iter().map(|instance| instance.version.coprocessor.as_ref().map_or(&Resource::CPU, |(used, _)| used));
+            let mut used = instances
+                .iter()
+                .map(|instance| instance.version.coprocessor.as_ref().map_or(&Resource::CPU, |(used, _)| used));
             used.any(|used| resource.as_ref().is_none_or(|resource| resource == used))
         };
         // If the reply has work for one resource, only a specific reason is worth giving for another.

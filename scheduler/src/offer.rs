@@ -143,7 +143,8 @@ impl Visit<'_> {
         // A program that claims a sliver of a core would draw many times the work that its host can do.
         let cores = version.cores.clamp(if resource.is_cpu() { 1.0 } else { 0.0 }, self.facts.capacity.cores.into());
         let declared = if version.flops > 0.0 { version.flops } else { self.facts.believed_flops };
-        let theoretical_flops = declared.min(cores.max(1.0) * self.facts.believed_flops.max(FASTEST_BELIEVED) + of_devices);
+        let theoretical_flops =
+            declared.min(cores.max(1.0) * self.facts.believed_flops.max(FASTEST_BELIEVED) + of_devices);
         let key = self.record_key(app, None, &resource);
         let record = self.records.get(&key);
         let flops = estimate::measured_flops(theoretical_flops, &record).unwrap_or(theoretical_flops);

@@ -49,7 +49,9 @@ impl Visit<'_> {
         let queues = self.setting.catalog.queues.all();
         let shape =
             queues.iter().find(|queue| queue.submission == submission).and_then(|queue| queue.traits.shape.as_ref());
-        shape.is_some_and(|shape| !self.budget.resources().any(|resource| shape.runs_on(resource) && self.budget.wants(Some(resource))))
+        shape.is_some_and(|shape| {
+            !self.budget.resources().any(|resource| shape.runs_on(resource) && self.budget.wants(Some(resource)))
+        })
     }
 
     /// Checks the spread and exclusivity rules for `job`. Returns `Ok(None)` if the host may have an instance now, and
@@ -84,7 +86,8 @@ impl Visit<'_> {
         match working_set.vacancies.get(&(self.caller.host.id, queue.submission)) {
             None => {
                 let association = working_set.standing.payer_of(queue);
-                let room = association.and_then(|association| association.room_for(matched.terms.cores, matched.terms.devices));
+                let room = association
+                    .and_then(|association| association.room_for(matched.terms.cores, matched.terms.devices));
                 Ok(Some(Need::Vacancy(wanted, room.map_or(u64::MAX, |room| room.tasks))))
             }
             Some(false) => Err(Refusal::NotEmpty),

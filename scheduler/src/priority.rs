@@ -91,7 +91,9 @@ impl Standing {
 
     pub(crate) fn remember(&mut self, job: &Job) {
         if !self.tree.associations.is_empty() {
-            self.charged.entry(job.id).or_insert_with(|| job.instances.iter().map(|instance| job.charge(instance)).collect());
+            self.charged
+                .entry(job.id)
+                .or_insert_with(|| job.instances.iter().map(|instance| job.charge(instance)).collect());
         }
     }
 
@@ -100,7 +102,9 @@ impl Standing {
         let association = self.tree.associations.get_mut(&job.traits.association());
         let Some((association, before)) = association.zip(self.charged.get_mut(&job.id)) else { return };
         before.resize(job.instances.len(), None);
-        for (instance, before) in job.instances.iter().zip(before).filter(|(instance, before)| job.charge(instance) != **before) {
+        for (instance, before) in
+            job.instances.iter().zip(before).filter(|(instance, before)| job.charge(instance) != **before)
+        {
             association.used.replace(*before, job.charge(instance), &round.rules.config.sharing);
             *before = job.charge(instance);
         }

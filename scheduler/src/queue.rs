@@ -71,11 +71,17 @@ pub struct Queues {
 impl Queues {
     /// Arranges the open queues. The queues of one batch must be adjacent in `queues`.
     pub fn new(queues: Vec<Queue>, priority_inputs: HashMap<BatchId, BatchTerms>) -> Queues {
-        let competitors: HashSet<_> = priority_inputs.values().map(|inputs| (inputs.association, inputs.urgency)).collect();
+        let competitors: HashSet<_> =
+            priority_inputs.values().map(|inputs| (inputs.association, inputs.urgency)).collect();
         let has_exclusive = queues.iter().any(|queue| queue.traits.is_exclusive());
         let has_shaped = queues.iter().any(|queue| queue.traits.shape.is_some());
-        let mut arranged =
-            Queues { terms: priority_inputs, is_contested: competitors.len() > 1, has_exclusive, has_shaped, ..Queues::default() };
+        let mut arranged = Queues {
+            terms: priority_inputs,
+            is_contested: competitors.len() > 1,
+            has_exclusive,
+            has_shaped,
+            ..Queues::default()
+        };
         let mut descriptions = HashMap::new();
         for queue in queues.into_iter().map(Arc::new) {
             let next = descriptions.len();

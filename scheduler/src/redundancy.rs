@@ -62,9 +62,10 @@ pub(crate) fn class_of(profile: &HostProfile, kind: Redundancy) -> Option<u32> {
         [&profile.os_name, &profile.cpu_vendor, &profile.cpu_model].map(|text| text.to_lowercase());
     let &(_, system) = SYSTEMS.iter().find(|(name, _)| system.contains(name))?;
     let family = |families: Families| match kind {
-        Redundancy::Fine => {
-            families.iter().find(|(words, _)| words.iter().all(|word| model.contains(word))).map_or(X86, |&(_, number)| number)
-        }
+        Redundancy::Fine => families
+            .iter()
+            .find(|(words, _)| words.iter().all(|word| model.contains(word)))
+            .map_or(X86, |&(_, number)| number),
         _ => X86,
     };
     let processor = match () {

@@ -90,7 +90,8 @@ impl Separation {
     }
 
     fn unknown_hosts<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = HostId> + 'a {
-        let hosts = job.current_instances().iter().filter_map(|instance| instance.assignment.as_ref()).map(|sent| sent.host);
+        let hosts =
+            job.current_instances().iter().filter_map(|instance| instance.assignment.as_ref()).map(|sent| sent.host);
         hosts.filter(|host| !self.origins.contains_key(host))
     }
 
@@ -101,8 +102,10 @@ impl Separation {
 
     /// Whether an instance of the job went to this network. Only instances that may still join the quorum count.
     fn network_has_had(&self, origin: HostOrigin, job: &Job) -> bool {
-        let mut voting =
-            job.current_instances().iter().filter(|instance| instance.state.awaits_report() || instance.state.awaits_verdict());
+        let mut voting = job
+            .current_instances()
+            .iter()
+            .filter(|instance| instance.state.awaits_report() || instance.state.awaits_verdict());
         origin.network.is_some() && voting.any(|instance| self.origin_of(instance).network == origin.network)
     }
 }
@@ -168,7 +171,8 @@ impl Visit<'_> {
 /// Whether more instances are under way than the job needs.
 fn has_spare(job: &Job) -> bool {
     let is_alive = |state| matches!(state, InstanceState::Unsent | InstanceState::InProgress);
-    let alive = job.current_instances().iter().filter(|instance| is_alive(instance.state) || instance.state.awaits_verdict());
+    let alive =
+        job.current_instances().iter().filter(|instance| is_alive(instance.state) || instance.state.awaits_verdict());
     alive.count() > job.progress.replicas as usize
 }
 

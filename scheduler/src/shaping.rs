@@ -113,7 +113,8 @@ impl Visit<'_> {
     pub(crate) fn main_gpu(&mut self, app: &App, shape: &Shape) -> Option<(Resource, u32)> {
         let on_platform: Vec<_> =
             app.live_versions().filter(|version| self.facts.platforms.contains(&&*version.platform)).collect();
-        let usable: Vec<_> = on_platform.into_iter().filter_map(|version| self.offer(app, Program::Ours(version)).ok()).collect();
+        let usable: Vec<_> =
+            on_platform.into_iter().filter_map(|version| self.offer(app, Program::Ours(version)).ok()).collect();
         let resources = usable.iter().map(|matched| &matched.usage.resource);
         let suited = resources.filter(|resource| shape.runs_on(resource) && !self.facts.preferences.declines(resource));
         suited

@@ -163,7 +163,10 @@ impl Stock {
     /// Puts a job that needs a new queue entry into a temporary queue for its lane, for the rest of the round.
     pub(crate) fn requeue(&mut self, id: JobId) {
         let Some(job) = self.jobs.get(&id).filter(|job| job.effects.needs_entry && job.has_unsent()) else { return };
-        let found = self.fresh_queues.iter().find(|queue| queue.submission == job.submission && queue.lane == job.progress.lane);
+        let found = self
+            .fresh_queues
+            .iter()
+            .find(|queue| queue.submission == job.submission && queue.lane == job.progress.lane);
         let queue = found.map_or(QueueId(-1 - self.fresh_queues.len() as i64), |queue| queue.id);
         if found.is_none() {
             self.fresh_queues.push(Queue::of(job, queue).into());

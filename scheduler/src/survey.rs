@@ -170,7 +170,8 @@ impl Visit<'_> {
         let mut best: Option<(f64, Fit)> = None;
         for candidate in self.programs(&query) {
             let is_live = !matches!(candidate, Program::Ours(version) if !app.is_live(version));
-            let fit = self.suitable(&query, candidate).and_then(|matched| self.check_memory(&matched).map(|()| matched));
+            let fit =
+                self.suitable(&query, candidate).and_then(|matched| self.check_memory(&matched).map(|()| matched));
             match fit {
                 Ok(matched) if best.is_none_or(|(best_flops, _)| best_flops < matched.ranking_flops) => {
                     let cores = matched.usage.cores;
@@ -180,7 +181,8 @@ impl Visit<'_> {
                     best = Some((matched.ranking_flops, Fit { cores, gpus, charged_cores, charged_gpus }));
                 }
                 Err(refusal) if is_live => {
-                    let refusal = if self.is_for_other_device(candidate, queue) { Refusal::OtherShape } else { refusal };
+                    let refusal =
+                        if self.is_for_other_device(candidate, queue) { Refusal::OtherShape } else { refusal };
                     nearest = std::cmp::max_by_key(nearest, Shortfall::of(refusal), Shortfall::nearness)
                 }
                 _ => {}

@@ -140,7 +140,8 @@ impl<'a> Visit<'a> {
             budget: Budget::new(request, &effective_host, options),
             in_progress,
             records: Records::new(history.records),
-            workload: workload.map(|queued| Workload::new(queued, effective_host.capacity.cores, buffer_seconds, round.now)),
+            workload: workload
+                .map(|queued| Workload::new(queued, effective_host.capacity.cores, buffer_seconds, round.now)),
             sticky_files: request.sticky_files.iter().cloned().collect(),
             facts: effective_host,
             offers: BTreeMap::new(),
@@ -214,8 +215,10 @@ impl<'a> Visit<'a> {
             let committing = catalog.apps.values().filter(|app| app.settings.homogeneous_app_version);
             committing.flat_map(|app| &app.versions).any(|version| classes.uses(&version.plan_class, resource))
         };
-        let (supported, unsupported): (Vec<_>, Vec<_>) =
-            self.budget.resources().partition(|&resource| catalog.has_version_for(resource, classes) || is_still_needed(resource));
+        let (supported, unsupported): (Vec<_>, Vec<_>) = self
+            .budget
+            .resources()
+            .partition(|&resource| catalog.has_version_for(resource, classes) || is_still_needed(resource));
         unsupported.into_iter().filter(|_| !supported.is_empty() && !self.facts.anonymous).cloned().collect()
     }
 

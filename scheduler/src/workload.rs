@@ -14,7 +14,8 @@ pub(crate) struct Workload {
 impl Workload {
     /// Builds the workload. Deadlines move `buffer_seconds` earlier, since the client may be offline for that long.
     pub(crate) fn new(queued: &[Queued], cores: u32, buffer_seconds: f64, now: Time) -> Workload {
-        let to_entry = |queued: &Queued| (queued.deadline.since(now).as_secs_f64() - buffer_seconds, queued.seconds_left);
+        let to_entry =
+            |queued: &Queued| (queued.deadline.since(now).as_secs_f64() - buffer_seconds, queued.seconds_left);
         let mut instances: Vec<_> = queued.iter().map(to_entry).collect();
         instances.sort_by(|(due, _), (other_due, _)| due.total_cmp(other_due));
         Workload { tasks: instances, cores }

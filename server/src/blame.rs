@@ -19,7 +19,9 @@ impl fmt::Display for DiskTrouble {
 impl std::error::Error for DiskTrouble {}
 
 pub(crate) fn is_own_trouble(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| cause.is::<muster_db::Error>() || cause.is::<object_store::Error>() || cause.is::<DiskTrouble>())
+    error
+        .chain()
+        .any(|cause| cause.is::<muster_db::Error>() || cause.is::<object_store::Error>() || cause.is::<DiskTrouble>())
 }
 
 /// A fault that has been logged. Its text is safe to show to anyone.

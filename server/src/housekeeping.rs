@@ -22,7 +22,8 @@ const BETWEEN_SAMPLES: Duration = Duration::from_secs(25);
 /// Runs all the maintenance loops. Never returns.
 pub(crate) async fn keep_house(server: Arc<Server>) {
     let project = &server.project;
-    let report = |action: &str, outcome: Result<()>| outcome.unwrap_or_else(|error| warn!("cannot {action}: {error:#}"));
+    let report =
+        |action: &str, outcome: Result<()>| outcome.unwrap_or_else(|error| warn!("cannot {action}: {error:#}"));
     let hourly = async {
         loop {
             report("measure the hosts' speeds", measure_speeds(project).await.map(drop));

@@ -101,7 +101,9 @@ impl Source {
             Source::Path(path) => {
                 let context = format!("cannot read {}", path.display());
                 let file = tokio::fs::File::open(path).await.context(context.clone())?;
-                Ok(ReaderStream::with_capacity(file, 256 << 10).map(move |chunk| chunk.context(context.clone())).boxed())
+                Ok(ReaderStream::with_capacity(file, 256 << 10)
+                    .map(move |chunk| chunk.context(context.clone()))
+                    .boxed())
             }
         }
     }

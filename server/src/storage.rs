@@ -65,7 +65,10 @@ fn quota_of(project: &Project, submitter: &Submitter) -> Option<u64> {
         let of_disk = || project.files.reserve.store_disk_bytes().map(|bytes| bytes / DEFAULT_DISK_PARTS);
         project.config().capacity.submitter_storage.or_else(of_disk).unwrap_or(DEFAULT_BUCKET_QUOTA_BYTES)
     };
-    submitter.max_storage.or_else(|| (submitter.id != Submitter::PROJECT).then(default)).filter(|&bytes| bytes < Submitter::UNLIMITED)
+    submitter
+        .max_storage
+        .or_else(|| (submitter.id != Submitter::PROJECT).then(default))
+        .filter(|&bytes| bytes < Submitter::UNLIMITED)
 }
 
 pub async fn storage_use(project: &Project, submitter: &Submitter) -> Result<StorageUse> {
@@ -81,7 +84,11 @@ pub(crate) async fn check_quota(project: &Project, session: &mut Session, name: 
 }
 
 /// Charges uploaded files to a submitter's storage use. `files` maps each SHA-256 to a size.
-pub(crate) async fn charge_uploads(project: &Project, submitter: &Submitter, files: &BTreeMap<String, u64>) -> Result<()> {
+pub(crate) async fn charge_uploads(
+    project: &Project,
+    submitter: &Submitter,
+    files: &BTreeMap<String, u64>,
+) -> Result<()> {
     retrying(|| async {
         let mut session = project.database.write().await?;
         session.charge_uploads(submitter.id, files, crate::now() + UNUSED_UPLOAD_LIFETIME).await?;

@@ -236,7 +236,10 @@ fn what_cannot_be_restored_is_explained_and_nothing_is_made() {
         assert_mentions(&project.refusal(&format!("restore bad.tar {into}")), &["nothing was restored", said]);
         assert!(!project.path("deep").exists() && !project.path("stray").exists() && bucket.objects("").is_empty());
     }
-    assert_mentions(&project.refusal("restore bad.tar --into deep/new --storage deep/store"), &["its parent folder is a link"]);
+    assert_mentions(
+        &project.refusal("restore bad.tar --into deep/new --storage deep/store"),
+        &["its parent folder is a link"],
+    );
     assert!(!project.path("deep").exists());
 
     project.run(&format!("restore good.tar {into}"));

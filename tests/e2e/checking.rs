@@ -55,7 +55,11 @@ fn a_file_as_people_type_it_gives_the_same_result() {
 fn a_fault_is_named_with_its_file_line_and_fix() {
     let place = Workplace::empty();
     for (text, line, words) in [
-        (CONFIG.replace("http://a.example", "${url_base}"), 3, ["unfilled placeholder ${url_base}", "replace it with its value"]),
+        (
+            CONFIG.replace("http://a.example", "${url_base}"),
+            3,
+            ["unfilled placeholder ${url_base}", "replace it with its value"],
+        ),
         (CONFIG.replace("config>", "confg>"), 1, ["has no element", "did you mean <config> for <confg>?"]),
         (CLASSES.replace(">2<", ">2,5<"), 4, ["<min_ncpus> cannot be", "use a point for decimals"]),
         (CLASSES.replace("max_threads", "max_thread"), 5, ["<max_thread>", "did you mean <max_threads>?"]),

@@ -41,7 +41,10 @@ fn a_host_or_request_is_explained_queue_by_queue_and_nothing_changes(backend: Ba
         "foreign.xml",
         host.request(1).replace(&host.key, "0").replace("<hostid>", "<code_sign_key>x</code_sign_key><hostid>"),
     );
-    assert_mentions(&project.run("explain --request own.xml"), &["Host 1 would be sent 1 task", "no work was requested"]);
+    assert_mentions(
+        &project.run("explain --request own.xml"),
+        &["Host 1 would be sent 1 task", "no work was requested"],
+    );
     assert_mentions(
         &project.run("explain --request foreign.xml"),
         &["A new host with this request would be sent 1 task"],
@@ -63,7 +66,10 @@ fn a_waiting_batch_says_what_it_waits_for(backend: Backend) {
     let mut ann = Host::of_user(&project.url, "ann");
     ann.answer("");
     assert_mentions(&reason(1), &["Quorum 2 needs 2 users, and 1 is active"]);
-    assert_mentions(&project.run("explain --host 1"), &["Batch 1 of app, new tasks: refused: has already sent you each"]);
+    assert_mentions(
+        &project.run("explain --host 1"),
+        &["Batch 1 of app, new tasks: refused: has already sent you each"],
+    );
     assert_mentions(&reason(2), &["No active host can run", "host 1: app needs 5.0 TiB of disk"]);
     let mut bob = Host::of_user(&project.url, "bob");
     bob.call(0);
@@ -72,7 +78,10 @@ fn a_waiting_batch_says_what_it_waits_for(backend: Backend) {
     assert_mentions(&reason(1), &["1 instance in progress"]);
     bob.finish(&task, 1, "");
     bob.call(0);
-    assert_mentions(&reason(1), &["Every user that can run the batch has already had 1 task of it", "Attach another volunteer"]);
+    assert_mentions(
+        &reason(1),
+        &["Every user that can run the batch has already had 1 task of it", "Attach another volunteer"],
+    );
     assert_mentions(
         &project.run("explain --batch 2"),
         &["0 of 2 active hosts", "2 hosts, such as host 1: needs 5.0 TiB"],

@@ -225,7 +225,12 @@ fn jobs_go_on_from_every_state(backend: Backend) {
     assert_eq!([compared(&report, "workunits"), compared(&report, "results")], ["15 14 1", "26 24 2"]);
     assert_mentions(
         &report,
-        &["missing before validation: no_upload_0", "missing before assimilation: lost", "--broadcast`: everyone", "workunit is gone: 1"],
+        &[
+            "missing before validation: no_upload_0",
+            "missing before assimilation: lost",
+            "--broadcast`: everyone",
+            "workunit is gone: 1",
+        ],
     );
     project.run("audit --contents");
 

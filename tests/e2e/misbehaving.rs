@@ -68,9 +68,15 @@ fn a_new_account_starts_small_and_an_honest_host_is_full_in_three_rounds(backend
     let _server = project.serve_alone();
     let mut boaster = Host { cores: 1000, ..Host::of_user(&project.url, "boaster") };
     assert_eq!(grab(&mut boaster), 16);
-    assert_mentions(&boaster.call(1), &["this account has reached its limit of tasks in progress (16)", "0 valid so far"]);
+    assert_mentions(
+        &boaster.call(1),
+        &["this account has reached its limit of tasks in progress (16)", "0 valid so far"],
+    );
     assert_eq!(grab(&mut Host::with_key(&project.url, &boaster.key, "another")), 0);
-    assert_mentions(&project.run("explain --host 1"), &["this account has reached its limit of tasks in progress (16)"]);
+    assert_mentions(
+        &project.run("explain --host 1"),
+        &["this account has reached its limit of tasks in progress (16)"],
+    );
 
     let [mut honest, mut partner] =
         ["honest", "partner"].map(|user| Host { cores: 64, ..Host::of_user(&project.url, user) });

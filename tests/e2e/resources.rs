@@ -82,7 +82,10 @@ fn what_no_host_can_run_is_refused_with_the_nearest_that_exists() {
         assert_eq!(json!([found["constraint"], found["nearest"]]), expected, "{options}");
         assert_mentions(&said, &["--allow-infeasible"]);
     }
-    assert_mentions(&project.refusal("submit --app app -c 64"), &["cores: 64 requested, but the hosts that otherwise fit have at most 32"]);
+    assert_mentions(
+        &project.refusal("submit --app app -c 64"),
+        &["cores: 64 requested, but the hosts that otherwise fit have at most 32"],
+    );
     assert_eq!(project.run("submit --app app -c 64 --allow-infeasible"), "1\n");
     assert_mentions(&project.run("batch show 1"), &["binding constraint is cores"]);
     assert_eq!(expect(&mut project.command("submit --app app -N 2"), 0), ("2\n".into(), String::new()));
@@ -90,7 +93,10 @@ fn what_no_host_can_run_is_refused_with_the_nearest_that_exists() {
     let cost = |options| project.json(&format!("submit --app app --dry-run {options}"))["estimate"].clone();
     assert_eq!(cost("-N 2"), json!({"core_hours": 64.0, "gpu_hours": 0.0, "hours_per_task": 1.0, "assumed": true}));
     project.configure("<one_result_per_user_per_wu>1</one_result_per_user_per_wu>");
-    assert_mentions(&project.refusal("submit --app app --quorum 2"), &["users: 2 needed, but only 1 can run", "--quorum 1"]);
+    assert_mentions(
+        &project.refusal("submit --app app --quorum 2"),
+        &["users: 2 needed, but only 1 can run", "--quorum 1"],
+    );
 }
 
 #[test]

@@ -83,7 +83,8 @@ mod tests {
     #[track_caller]
     fn check(one: &str, other: &str, expected: Option<&str>) {
         for capacity in [1, 3, 4096] {
-            let found = Difference::first(BufReader::with_capacity(capacity, one.as_bytes()), other.as_bytes()).unwrap();
+            let found =
+                Difference::first(BufReader::with_capacity(capacity, one.as_bytes()), other.as_bytes()).unwrap();
             assert_eq!(found.map(|difference| difference.to_string()).as_deref(), expected);
         }
     }

@@ -76,7 +76,9 @@ impl Findings {
         let mut verdict = Verdict::default();
         let mut candidates = Vec::new();
         let mut quorum = job.progress.quorum;
-        for number in job.instances.iter().filter(|instance| instance.state.awaits_verdict()).map(|instance| instance.number) {
+        for number in
+            job.instances.iter().filter(|instance| instance.state.awaits_verdict()).map(|instance| instance.number)
+        {
             match *self.checks.get(&number).ok_or(Question::Check(number))? {
                 None => verdict.postponed.push(number),
                 Some(Check::Bad) => verdict.rejected.push(number),

@@ -40,7 +40,8 @@ impl Job {
         let Some(instance) = self.instances.iter_mut().find(|instance| instance.number == number) else {
             return Intake::Ignored;
         };
-        let Some(assignment) = instance.assignment.as_mut().filter(|assignment| assignment.user == reporter.user) else {
+        let Some(assignment) = instance.assignment.as_mut().filter(|assignment| assignment.user == reporter.user)
+        else {
             return Intake::Ignored;
         };
         if !instance.state.awaits_report() {
@@ -59,7 +60,8 @@ impl Job {
             elapsed_seconds,
             cpu_seconds: report.cpu_seconds.min(elapsed_seconds * f64::from(reporter.cores)),
         };
-        let missing = self.layout.outputs.iter().zip(0..).find(|&(output, position)| !output.optional && !arrived(position));
+        let missing =
+            self.layout.outputs.iter().zip(0..).find(|&(output, position)| !output.optional && !arrived(position));
         let outcome = match missing {
             _ if !report.claims_success() => Intake::Failure,
             None => Intake::Success,

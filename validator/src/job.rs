@@ -170,7 +170,12 @@ impl Job {
     }
 
     pub(crate) fn record_key(&self, assignment: &Assignment) -> RecordKey {
-        RecordKey { host: assignment.host, app: self.app, version: assignment.version, resource: assignment.resource.clone() }
+        RecordKey {
+            host: assignment.host,
+            app: self.app,
+            version: assignment.version,
+            resource: assignment.resource.clone(),
+        }
     }
 
     pub(crate) fn record(&mut self, number: u32, kind: EventKind) {

@@ -84,9 +84,15 @@ impl Job {
         let is_needed = move |instance: &Instance| {
             // The differing outputs of a job without an answer can be fetched, and validated again.
             let is_candidate = canonical.is_none() && matches!(instance.state, Disagreed | NeverChecked);
-            instance.state.awaits_report() || instance.state.awaits_verdict() || Some(instance.number) == canonical || is_candidate
+            instance.state.awaits_report()
+                || instance.state.awaits_verdict()
+                || Some(instance.number) == canonical
+                || is_candidate
         };
-        self.instances.iter().filter(move |instance| self.keeping.cleared_at.is_some() || !is_needed(instance)).map(|instance| instance.number)
+        self.instances
+            .iter()
+            .filter(move |instance| self.keeping.cleared_at.is_some() || !is_needed(instance))
+            .map(|instance| instance.number)
     }
 
     pub fn can_be_purged(&self) -> bool {
@@ -129,8 +135,12 @@ impl Job {
     }
 
     fn last_report_or_deadline(&self) -> Option<Time> {
-        let end =
-            |instance: &Instance| instance.returned.map(|report| report.at).or(instance.assignment.as_ref().map(|assignment| assignment.expires_at));
+        let end = |instance: &Instance| {
+            instance
+                .returned
+                .map(|report| report.at)
+                .or(instance.assignment.as_ref().map(|assignment| assignment.expires_at))
+        };
         self.instances.iter().filter_map(end).max()
     }
 

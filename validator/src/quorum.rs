@@ -23,7 +23,8 @@ impl Job {
             self.progress.validate_at = self.progress.validate_at.and(Some(context.now));
             return Vec::new();
         };
-        let canonical_credit = self.progress.canonical.and_then(|number| self.instance(number)).map(|instance| instance.credit);
+        let canonical_credit =
+            self.progress.canonical.and_then(|number| self.instance(number)).map(|instance| instance.credit);
         let grants = self.reckon(&verdict.valid, canonical_credit, context.terms, statistics);
         self.progress.canonical = verdict.canonical;
         self.progress.validate_at = None;
@@ -46,7 +47,10 @@ impl Job {
     }
 
     fn judge(&mut self, numbers: &[u32], state: InstanceState) {
-        self.instances.iter_mut().filter(|instance| numbers.contains(&instance.number)).for_each(|instance| instance.state = state);
+        self.instances
+            .iter_mut()
+            .filter(|instance| numbers.contains(&instance.number))
+            .for_each(|instance| instance.state = state);
     }
 
     fn approve(&mut self, number: u32, amount: f64) {

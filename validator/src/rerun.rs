@@ -48,7 +48,8 @@ impl Job {
 
     /// Whether `origin` contributed to the job's answer or failure, or may still do so.
     pub fn depends_on(&self, origin: &Origin) -> bool {
-        let mut states = self.current_instances().iter().filter(|instance| origin.ran(instance)).map(|instance| instance.state);
+        let mut states =
+            self.current_instances().iter().filter(|instance| origin.ran(instance)).map(|instance| instance.state);
         if self.progress.canonical.is_some() {
             states.any(|state| state == Valid)
         } else if self.progress.failures.any() {
@@ -61,11 +62,13 @@ impl Job {
     /// Replaces what `origin` has contributed. An undecided job keeps the work of other hosts. Returns false if the
     /// job's inputs are deleted.
     pub fn rerun_without(&mut self, origin: &Origin, config: &Config, now: Time) -> bool {
-        let has_other_work = self.current_instances().iter().any(|instance| is_pending(instance.state) && !origin.ran(instance));
+        let has_other_work =
+            self.current_instances().iter().any(|instance| is_pending(instance.state) && !origin.ran(instance));
         if self.progress.is_decided() || !has_other_work {
             return self.restart(config, now);
         }
-        for instance in self.instances.iter_mut().filter(|instance| is_pending(instance.state) && origin.ran(instance)) {
+        for instance in self.instances.iter_mut().filter(|instance| is_pending(instance.state) && origin.ran(instance))
+        {
             instance.state = if instance.state.awaits_report() { Abandoned } else { NeverChecked };
         }
         self.transition(config, now);

@@ -17,7 +17,8 @@ impl Job {
         let time_limit = self.traits.time_limit;
         self.add_spare_if(|assignment| {
             let max_seconds = time_limit.map_or(assignment.expected_seconds, |limit| limit as f64);
-            assignment.sent_at < overdue_before && (!has_spare || now.since(assignment.sent_at).as_secs_f64() > max_seconds)
+            assignment.sent_at < overdue_before
+                && (!has_spare || now.since(assignment.sent_at).as_secs_f64() > max_seconds)
         })
     }
 
@@ -31,7 +32,8 @@ impl Job {
         let running = || self.instances.iter().filter(|instance| instance.state == InProgress);
         let all_overdue = running().filter_map(|instance| instance.assignment.as_ref()).all(is_overdue);
         let is_waiting = !self.progress.is_decided() && self.progress.validate_at.is_none() && !self.has_unsent();
-        let max_instances = (self.progress.replicas as usize + MOST_BEYOND_REPLICAS).min(self.limits.max_instances as usize - 1);
+        let max_instances =
+            (self.progress.replicas as usize + MOST_BEYOND_REPLICAS).min(self.limits.max_instances as usize - 1);
         let has_room = self.current_instances().len() < max_instances && self.traits.target.is_none();
         let is_added = is_waiting && running().count() > 0 && all_overdue && has_room;
         if is_added {
@@ -45,7 +47,9 @@ impl Job {
     /// host that holds or has answered the job still gets no other instance. Returns false if nothing was forgotten.
     pub fn forget_errors(&mut self) -> bool {
         let counts = |instance: &&Instance| instance.state.is_alive() || instance.state.awaits_report();
-        let Some(first) = self.current_instances().iter().find(counts).map(|instance| instance.number) else { return false };
+        let Some(first) = self.current_instances().iter().find(counts).map(|instance| instance.number) else {
+            return false;
+        };
         let has_errors = self.current_instances().iter().any(|instance| instance.number < first);
         let is_forgotten = has_errors && self.has_unsent() && !self.progress.is_decided();
         if is_forgotten {

@@ -29,8 +29,10 @@ impl Job {
 
     /// The numbers of the instances that are in progress past their deadline.
     pub fn overdue(&self, now: Time) -> Vec<u32> {
-        let is_overdue =
-            |instance: &&Instance| instance.state == InProgress && instance.assignment.as_ref().is_some_and(|assignment| assignment.expires_at < now);
+        let is_overdue = |instance: &&Instance| {
+            instance.state == InProgress
+                && instance.assignment.as_ref().is_some_and(|assignment| assignment.expires_at < now)
+        };
         self.instances.iter().filter(is_overdue).map(|instance| instance.number).collect()
     }
 
@@ -90,8 +92,9 @@ impl Job {
     /// Gives a running instance an `extension` if its deadline is within `window`. Its client is not told.
     pub fn extend_deadline(&mut self, number: u32, extension: Duration, window: Duration, now: Time) -> bool {
         let running = self.instance_mut(number).filter(|instance| instance.state == InProgress);
-        let due =
-            running.and_then(|instance| instance.assignment.as_mut()).filter(|assignment| (now..=now + window).contains(&assignment.expires_at));
+        let due = running
+            .and_then(|instance| instance.assignment.as_mut())
+            .filter(|assignment| (now..=now + window).contains(&assignment.expires_at));
         due.map(|assignment| assignment.expires_at = assignment.expires_at + extension).is_some()
     }
 

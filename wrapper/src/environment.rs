@@ -39,21 +39,14 @@ pub(crate) fn marker() -> io::Result<Vec<u8>> {
 
 fn of_resources(args: &[String], vendor: &str) -> Vec<(&'static str, String)> {
     let threads = args.iter().find_map(|arg| arg.strip_prefix(THREADS_WORD)).unwrap_or("1");
-    let devices = args
-        .windows(2)
-        .filter(|pair| pair[0] == "--device")
-        .map(|pair| pair[1].as_str())
-        .collect::<Vec<_>>()
-        .join(",");
+    let devices =
+        args.windows(2).filter(|pair| pair[0] == "--device").map(|pair| pair[1].as_str()).collect::<Vec<_>>().join(",");
     let mut variables = Vec::from(THREAD_VARIABLES.map(|name| (name, threads.to_owned())));
     // An instance on the CPU must not use a GPU that the client has given to another instance.
     let is_set = |&(variable_vendor, _): &(&str, &str)| variable_vendor == vendor || variable_vendor == "NVIDIA";
-    variables.extend(
-        DEVICE_VARIABLES
-            .into_iter()
-            .filter(is_set)
-            .map(|(variable_vendor, name)| (name, if variable_vendor == vendor { devices.clone() } else { String::new() })),
-    );
+    variables.extend(DEVICE_VARIABLES.into_iter().filter(is_set).map(|(variable_vendor, name)| {
+        (name, if variable_vendor == vendor { devices.clone() } else { String::new() })
+    }));
     variables.push(("MUSTER_GPUS", devices));
     variables
 }
@@ -64,8 +57,9 @@ mod tests {
 
     fn check(args: &str, vendor: &str) -> String {
         let args: Vec<_> = args.split(' ').map(String::from).collect();
-        let shown =
-            of_resources(&args, vendor).into_iter().filter(|(name, _)| name.contains("OMP") || name.contains("VISIBLE"));
+        let shown = of_resources(&args, vendor)
+            .into_iter()
+            .filter(|(name, _)| name.contains("OMP") || name.contains("VISIBLE"));
         shown.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
     }
 

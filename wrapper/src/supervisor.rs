@@ -82,7 +82,7 @@ fn watch(tree: &Family, channel: Option<&Channel>, guard: Pid) -> io::Result<End
         if reported.elapsed() >= REPORT_EVERY {
             if suspended {
                 // A process that was being forked at the time of the suspension may have been missed.
-                family.suspend();
+                tree.suspend();
             }
             channel.report(processes::cpu_seconds());
             reported = Instant::now();

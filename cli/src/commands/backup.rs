@@ -67,7 +67,9 @@ impl Restore {
         let time = muster_server::utc(contents.taken_at, "%Y-%m-%d %H:%M:%S UTC");
         object["dry_run"] = self.dry_run.into();
         if self.dry_run {
-            return context.output.result(object, format_args!("{} is a complete backup from {time}.", self.file.display()));
+            return context
+                .output
+                .result(object, format_args!("{} is a complete backup from {time}.", self.file.display()));
         }
         object["project"] = options.folder.to_string_lossy().into();
         let text = format!("Restored {} as of {time}: {}.", options.folder.display(), counts(&contents));

@@ -58,7 +58,7 @@ impl BankCommand {
             );
         }
         bank.shares = given.shares.unwrap_or(bank.shares);
-            bank.priority = given.priority.map_or(bank.priority, f64::from);
+        bank.priority = given.priority.map_or(bank.priority, f64::from);
         session.store_bank(&bank).await?;
         session.commit().await?;
         let text = format!("{} the bank {name}.", if is_new { "Added" } else { "Changed" });

@@ -42,9 +42,13 @@ impl Import {
         drop(progress);
 
         let mut object = serde_json::to_value(&report)?;
-        object["ok"] = report.is_whole().into(); object["dry_run"] = self.dry_run.into();
+        object["ok"] = report.is_whole().into();
+        object["dry_run"] = self.dry_run.into();
         context.output.result(object, &report)?;
-        ensure!(report.is_whole(), "the import does not match BOINC's database, which was not changed; see the report above");
+        ensure!(
+            report.is_whole(),
+            "the import does not match BOINC's database, which was not changed; see the report above"
+        );
         let Some(muster) = folder.as_deref().map(muster_in) else {
             context
                 .output

@@ -35,7 +35,9 @@ impl InvitationCommand {
         let (code, link) = project.invite(uses, lasts).await?;
         let sign_up = project.config().site.sign_up;
         let warning = match (sign_up.closed, sign_up.needs_invitation) {
-            (true, _) => Some("nobody can use the invitation while <disable_account_creation> is on; turn that off in config.xml"),
+            (true, _) => Some(
+                "nobody can use the invitation while <disable_account_creation> is on; turn that off in config.xml",
+            ),
             (_, false) => Some("anyone can sign up without an invitation; turn on <invitation_required> in config.xml"),
             _ => None,
         };

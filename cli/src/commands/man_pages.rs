@@ -24,8 +24,9 @@ impl ManPages {
     pub(super) fn run(self, context: &Context) -> Result<()> {
         let mut muster = crate::definition().disable_help_subcommand(true);
         muster.build();
-        let pages = write_pages(&muster, None, &self.to)
-            .with_context(|| format!("cannot write to {}; give --to a folder that you can write to", self.to.display()))?;
+        let pages = write_pages(&muster, None, &self.to).with_context(|| {
+            format!("cannot write to {}; give --to a folder that you can write to", self.to.display())
+        })?;
         let text = format!("Wrote {} to {}.", counted(pages, "page"), self.to.display());
         context.output.result(json!({"pages": pages}), text)
     }

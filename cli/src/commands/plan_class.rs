@@ -65,10 +65,9 @@ impl PlanClassCommand {
         output::warn(diagnostics.iter().flat_map(|diagnostics| diagnostics.iter()));
         let project_spec = context.folder().join(muster_config::CLASSES_FILE);
         let ignores_project_spec = eval.spec.is_none() && project_spec.exists();
-        output::warn(
-            ignores_project_spec
-                .then(|| format!("these are the built-in classes; for the project's, add --spec {}", project_spec.display())),
-        );
+        output::warn(ignores_project_spec.then(|| {
+            format!("these are the built-in classes; for the project's, add --spec {}", project_spec.display())
+        }));
         let classes = classes.unwrap_or_default();
         let request = request_file::read(&eval.request)?;
         let project_preferences =
@@ -77,8 +76,9 @@ impl PlanClassCommand {
         let speeds = Speeds { median: eval.p50, high: eval.p95, ..Speeds::default() };
         let host = Facts::new(&request, &user, "", &Dispatch::default(), &speeds, |_| true);
         for class in &eval.class {
-            let usage =
-                classes.evaluate(class, &host.candidate(eval.user_id), &mut rand::rng()).map_err(|refusal| refusal.to_string());
+            let usage = classes
+                .evaluate(class, &host.candidate(eval.user_id), &mut rand::rng())
+                .map_err(|refusal| refusal.to_string());
             let (object, text) =
                 describe(class, usage.and_then(|usage| eval.check_bounds(&classes, class).map(|()| usage)));
             context.output.result(object, harmless(&text))?;
@@ -104,7 +104,10 @@ fn describe(class: &str, verdict: Result<Usage, String>) -> (Value, String) {
     let usage = match verdict {
         Ok(usage) => usage,
         Err(reason) => {
-            return (json!({"plan_class": class, "eligible": false, "reason": reason}), format!("{class}: no; it {reason}"));
+            return (
+                json!({"plan_class": class, "eligible": false, "reason": reason}),
+                format!("{class}: no; it {reason}"),
+            );
         }
     };
     let object = json!({

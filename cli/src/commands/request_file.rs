@@ -18,7 +18,8 @@ pub(super) fn check(path: &Path) -> Vec<Diagnostic> {
         let platform = request.profile.platforms.first().map_or("", String::as_str);
         for (element, value) in [("authenticator", request.account_key.as_str()), ("platform_name", platform)] {
             if value.is_empty() || muster_config::placeholder_in(value).is_some() {
-                let problem = format!("the request's <{element}> is missing or an unfilled placeholder, so it would get no work");
+                let problem =
+                    format!("the request's <{element}> is missing or an unfilled placeholder, so it would get no work");
                 diagnostics.warning(0, problem, WHERE);
             }
         }
@@ -33,5 +34,7 @@ fn read_into(path: &Path, diagnostics: &mut Diagnostics) -> Option<Request> {
         bytes = muster_config::decode(&bytes, Undeclared::Refused, diagnostics)?.into_bytes();
     }
     let fix = format!("{WHERE}, with tags in lower case and without spaces");
-    Request::parse(&bytes).map_err(|error| diagnostics.error(0, format!("the file is not a scheduler request: {error}"), fix)).ok()
+    Request::parse(&bytes)
+        .map_err(|error| diagnostics.error(0, format!("the file is not a scheduler request: {error}"), fix))
+        .ok()
 }

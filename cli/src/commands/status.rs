@@ -34,7 +34,8 @@ impl Status {
             session.status(app).await?;
         let instances = InstanceCounts::of(session.count_instances(app, None).await?);
         let resources = session.catalog().await?.resources(&project.rules().classes);
-        let versions_text = resources.iter().map(|(resource, has)| format!("{resource} {}", if *has { "yes" } else { "no" }));
+        let versions_text =
+            resources.iter().map(|(resource, has)| format!("{resource} {}", if *has { "yes" } else { "no" }));
         let versions_text = versions_text.collect::<Vec<_>>().join(", ");
         let failures = session.troubles_by_cause(app, None, troubles::KINDS).await?;
         let now = muster_server::now();
@@ -60,8 +61,10 @@ impl Status {
             "credit": total,
             "resources": resources.iter().map(|(resource, has)| (resource.name(), *has)).collect::<Value>(),
         });
-        let lines =
-            apps.values().filter_map(held::line).chain(failures.iter().map(|(failure, count)| troubles::line(failure, *count)));
+        let lines = apps
+            .values()
+            .filter_map(held::line)
+            .chain(failures.iter().map(|(failure, count)| troubles::line(failure, *count)));
         let held_up: String = lines.map(|line| format!("\nHeld up    {line}")).collect();
         let stalled = describe(&stalls);
         let text = format!(

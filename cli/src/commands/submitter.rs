@@ -87,7 +87,9 @@ fn parse_quota(text: &str) -> Result<Quota, String> {
     match text {
         "default" => Ok(Quota(None)),
         "none" => Ok(Quota(Some(Submitter::UNLIMITED))),
-        _ => parse_size(text).map(|bytes| Quota(Some(bytes))).map_err(|error| format!("{error}; or write none or default")),
+        _ => parse_size(text)
+            .map(|bytes| Quota(Some(bytes)))
+            .map_err(|error| format!("{error}; or write none or default")),
     }
 }
 
@@ -110,7 +112,8 @@ impl SubmitterCommand {
                         Some(ids) => json!(Vec::from_iter(ids.iter().filter_map(|id| Some(&apps.get(id)?.name)))),
                         None => json!("all"),
                     });
-                    let StorageUse { used_bytes, quota_bytes, .. } = StorageUse::of(project, &mut session, &submitter).await?;
+                    let StorageUse { used_bytes, quota_bytes, .. } =
+                        StorageUse::of(project, &mut session, &submitter).await?;
                     rows.push(json!({
                         "name": submitter.name, "default_bank": banks[&submitter.default_bank].name, "operator": submitter.operator,
                         "account": users.values().next().map(|user| &user.email), "account_apps": allowed,
@@ -138,10 +141,16 @@ impl Settings {
         let tree = session.tree(false).await?;
         let existing = session.submitter_named(name).await?;
         let default_bank = existing.as_ref().map(|submitter| submitter.default_bank);
-        let bank =
-            self.bank.as_deref().map(|name| bank::find(&tree, name)).transpose()?.or(default_bank).unwrap_or(BankId::ROOT);
+        let bank = self
+            .bank
+            .as_deref()
+            .map(|name| bank::find(&tree, name))
+            .transpose()?
+            .or(default_bank)
+            .unwrap_or(BankId::ROOT);
         let operator = self.operator.unwrap_or(existing.is_some_and(|submitter| submitter.operator));
-        let id = session.store_submitter(name, default_bank.filter(|_| !self.default).unwrap_or(bank), operator).await?;
+        let id =
+            session.store_submitter(name, default_bank.filter(|_| !self.default).unwrap_or(bank), operator).await?;
         let association = session.associations_of(id).await?.into_values().find(|association| association.bank == bank);
         let bank_name = &tree.banks[&bank].name;
         ensure!(
@@ -152,7 +161,8 @@ impl Settings {
             !is_new || association.is_none(),
             "{name} is in the bank {bank_name} already; use `muster submitter set`, or name another --bank"
         );
-        let (shares, mut limits) = association.map_or((1, Default::default()), |association| (association.shares, association.limits));
+        let (shares, mut limits) =
+            association.map_or((1, Default::default()), |association| (association.shares, association.limits));
         for (limit, given) in [
             (&mut limits.queued_jobs, self.max_queued_jobs),
             (&mut limits.running_jobs, self.max_running_jobs),
@@ -174,7 +184,8 @@ impl Settings {
 
     async fn link_account(&self, session: &mut Session, submitter: SubmitterId, user: Option<UserId>) -> Result<()> {
         let existing = session.account_of(submitter).await?;
-        let Some(user) = user.or(existing.as_ref().filter(|_| self.account.is_none()).map(|account| account.user)) else {
+        let Some(user) = user.or(existing.as_ref().filter(|_| self.account.is_none()).map(|account| account.user))
+        else {
             ensure!(self.account_apps.is_none(), "--account-apps needs an account; add --account EMAIL");
             session.link_account(submitter, None).await?;
             return Ok(());

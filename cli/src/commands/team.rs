@@ -21,7 +21,8 @@ impl TeamCommand {
         let mut after = TeamId(0);
         loop {
             let teams = project.database.read().await?.teams("", after, PAGE).await?;
-            let by_app = app::credit_of(project, Payee::Team, teams.iter().map(|listing| listing.team.id.0).collect()).await?;
+            let by_app =
+                app::credit_of(project, Payee::Team, teams.iter().map(|listing| listing.team.id.0).collect()).await?;
             listing.page(teams.iter().zip(by_app).map(
                 |(TeamListing { team, founder, created_at, credit, members, .. }, by_app)| {
                     json!({

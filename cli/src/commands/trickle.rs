@@ -118,14 +118,18 @@ impl TrickleCommand {
         trickle.check(project.config().trickles_down).map_err(|error| anyhow!(error))?;
         let (job, number) = split_instance_name(&instance).unwrap_or_default();
         let jobs = project.database.snapshot().await?.lock_jobs_named(&[job]).await?;
-        let running =
-            jobs.first().and_then(|job| job.instance(number)).filter(|instance| instance.state == InstanceState::InProgress);
+        let running = jobs
+            .first()
+            .and_then(|job| job.instance(number))
+            .filter(|instance| instance.state == InstanceState::InProgress);
         let missing = || format!("{instance} is not in progress; see `muster result list`");
         let host = running.and_then(|instance| instance.assignment.as_ref()).with_context(missing)?.host;
         let mut session = project.database.write().await?;
         let id = session.add_trickle_down(host, &trickle).await?;
         session.commit().await?;
-        context.output.result(json!({"id": id, "host": host}), format_args!("Host {host} gets the message at its next request."))
+        context
+            .output
+            .result(json!({"id": id, "host": host}), format_args!("Host {host} gets the message at its next request."))
     }
 }
 

@@ -135,14 +135,17 @@ impl Set {
             }
         };
         changed.await.map_err(|error| anyhow!("{}: {error}", self.email))?;
-        context.output.result(json!({"id": id}), "Changed the account. Its computers get the changes at their next request.")
+        context
+            .output
+            .result(json!({"id": id}), "Changed the account. Its computers get the changes at their next request.")
     }
 }
 
 /// Sets `<mod_time>` to now. Clients compare it across projects and use the newest preferences.
 fn dated(xml: String) -> String {
-    let undated =
-        xml.split_once("<mod_time>").and_then(|(before, rest)| Some([before, rest.split_once("</mod_time>")?.1].concat()));
+    let undated = xml
+        .split_once("<mod_time>")
+        .and_then(|(before, rest)| Some([before, rest.split_once("</mod_time>")?.1].concat()));
     format!("<mod_time>{:.3}</mod_time>\n{}", muster_server::now().0 as f64 / 1e3, undated.unwrap_or(xml))
 }
 
@@ -178,8 +181,8 @@ impl UserCommand {
                 (project.add_account(&sign_up).await, email)
             }
         };
-        let access =
-            access.map_err(|error| anyhow!("{email}: {error}; see `muster user list`, and `user set` to change one"))?;
+        let access = access
+            .map_err(|error| anyhow!("{email}: {error}; see `muster user list`, and `user set` to change one"))?;
         let attach = format!("boinccmd --project_attach {} {}", project.config().master_url, access.key);
         let mut text = format!("Account key: {}\nTo attach a computer, run on it:\n  {attach}", access.key);
         let mut object = json!({"id": access.user, "email": email, "key": access.key, "weak_key": access.weak_key, "attach": attach});
@@ -197,9 +200,12 @@ async fn list(context: &Context) -> Result<()> {
     let mut after = UserId(0);
     loop {
         let users = context.project().await?.database.read().await?.users(after, PAGE).await?;
-        let by_app =
-            super::app::credit_of(context.project().await?, Payee::User, users.iter().map(|listing| listing.user.id.0).collect())
-                .await?;
+        let by_app = super::app::credit_of(
+            context.project().await?,
+            Payee::User,
+            users.iter().map(|listing| listing.user.id.0).collect(),
+        )
+        .await?;
         listing.page(users.iter().zip(by_app).map(describe))?;
         let Some(last) = users.last() else { return Ok(()) };
         after = last.user.id;

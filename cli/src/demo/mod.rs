@@ -53,7 +53,8 @@ impl Demo {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
         let temporary = self.dir.is_none().then(|| tempfile::tempdir_in(std::env::temp_dir())).transpose()?;
-        let folder = self.dir.clone().or(temporary.as_ref().map(|temp_dir| temp_dir.path().join("primes"))).unwrap_or_default();
+        let folder =
+            self.dir.clone().or(temporary.as_ref().map(|temp_dir| temp_dir.path().join("primes"))).unwrap_or_default();
         let starter = Starter {
             master_url: format!("http://{address}/").parse()?,
             name: "muster demo".into(),
@@ -91,7 +92,8 @@ impl Demo {
         let users = project.database.read().await?.users(UserId(0), volunteers.len()).await?;
         for listing in users {
             // The demo's volunteers agree to being on its leaderboards.
-            let agreed = project.change_account(listing.user.id, |account| account.user.settings.export_consent = Some(true));
+            let agreed =
+                project.change_account(listing.user.id, |account| account.user.settings.export_consent = Some(true));
             agreed.await.map_err(|error| anyhow::anyhow!("{error}"))?;
         }
         // The dishonest volunteer makes the first request, so that it is sure to get work.
@@ -101,7 +103,11 @@ impl Demo {
         tokio::try_join!(working, watch(project, batch, &done))?;
 
         let answer = work::answer(project, batch).await?;
-        ensure!(answer == work::PUBLISHED_COUNT, "the count is {answer}, but the correct count is {}", work::PUBLISHED_COUNT);
+        ensure!(
+            answer == work::PUBLISHED_COUNT,
+            "the count is {answer}, but the correct count is {}",
+            work::PUBLISHED_COUNT
+        );
         let scores = standings(project).await?;
         // A single stock client could not reach the quorum, so a built-in volunteer first returns one instance of each
         // job.
@@ -110,7 +116,9 @@ impl Demo {
 
         let table: String = scores
             .iter()
-            .map(|score| format!("\n  {:10} {:5} {:8} {:>8}", score.name, score.valid, score.outvoted, credit(score.credit)))
+            .map(|score| {
+                format!("\n  {:10} {:5} {:8} {:>8}", score.name, score.valid, score.outvoted, credit(score.credit))
+            })
             .collect();
         let text = format!(
             "\nThere are {} primes below {}, which is the published count.\n\n  volunteer  valid outvoted   credit{table}\n",
@@ -177,7 +185,9 @@ async fn standings(project: &Project) -> Result<Vec<Standing>> {
     const ALL: usize = 10_000;
     let mut session = project.database.snapshot().await?;
     let instances = session.instances(InstanceFilter::default(), None, ALL).await?;
-    let count = |user, state| instances.iter().filter(|instance| instance.user == Some(user) && instance.state == state).count();
+    let count = |user, state| {
+        instances.iter().filter(|instance| instance.user == Some(user) && instance.state == state).count()
+    };
     let score = |muster_db::UserListing { user, .. }| Standing {
         valid: count(user.id, InstanceState::Valid),
         outvoted: count(user.id, InstanceState::Invalid),

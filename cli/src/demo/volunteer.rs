@@ -73,7 +73,8 @@ impl Volunteer {
         ensure!(reply.child("userid").is_some(), "{} was refused: {}", self.name, reply.string("message"));
         self.sequence += 1;
         if let id @ 1.. = reply.integer("hostid") {
-            self.host_id = id; self.sequence = 0;
+            self.host_id = id;
+            self.sequence = 0;
         }
         self.finished.retain(|(name, _)| !reply.all("result_ack").any(|ack| ack.string("name") == *name));
         let tasks = reply.all("result").map(|result| read_task(reply, result));

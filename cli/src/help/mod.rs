@@ -41,7 +41,8 @@ pub(crate) fn laid_out(muster: Command) -> Command {
 /// Sets the help template of a command and its subcommands. A group such as `app` gets each subcommand's first example.
 fn with_examples(command: Command) -> Command {
     let mut command = command.mut_subcommands(with_examples);
-    let subcommand_examples: Vec<_> = command.get_subcommands().filter_map(|subcommand| examples(subcommand).into_iter().next()).collect();
+    let subcommand_examples: Vec<_> =
+        command.get_subcommands().filter_map(|subcommand| examples(subcommand).into_iter().next()).collect();
     if !subcommand_examples.is_empty() {
         let title = if subcommand_examples.len() == 1 { "Example" } else { "Examples" };
         command = command.after_help(format!("{title}:\n  {}", subcommand_examples.join("\n  ")));

@@ -9,8 +9,8 @@ fn calls(line: &str) -> Vec<Vec<String>> {
     let unnested = line.replace("\"$(", "| ").replace("$(", " | ").replace(")\"", "");
     let words = shlex::split(&unnested).unwrap_or_else(|| panic!("a shell cannot read {line}"));
     let parts = words.split(|word| ["&&", "&", "|", ">", ">>", "<"].contains(&word.as_str()));
-    let without_sudo =
-        parts.map(|part| if part.first().is_some_and(|word| word == "sudo") { &part[part.len().min(3)..] } else { part });
+    let without_sudo = parts
+        .map(|part| if part.first().is_some_and(|word| word == "sudo") { &part[part.len().min(3)..] } else { part });
     let commands =
         without_sudo.map(|part| part.iter().skip_while(|word| word.starts_with("MUSTER_")).cloned().collect());
     commands.filter(|words: &Vec<String>| words.first().is_some_and(|word| word == "muster")).collect()
@@ -21,7 +21,13 @@ fn calls(line: &str) -> Vec<Vec<String>> {
 fn check_every_command(find: fn(&Command, &[&str]) -> Vec<String>) {
     fn walk(command: &Command, path: &[&str], find: fn(&Command, &[&str]) -> Vec<String>) -> Vec<String> {
         let problems = find(command, path).into_iter().map(|problem| format!("muster {}: {problem}", path.join(" ")));
-        problems.chain(command.get_subcommands().flat_map(|subcommand| walk(subcommand, &[path, &[subcommand.get_name()]].concat(), find))).collect()
+        problems
+            .chain(
+                command
+                    .get_subcommands()
+                    .flat_map(|subcommand| walk(subcommand, &[path, &[subcommand.get_name()]].concat(), find)),
+            )
+            .collect()
     }
     let found = walk(&crate::definition(), &[], find);
     assert!(found.is_empty(), "{}", found.join("\n"));
@@ -48,8 +54,9 @@ fn every_command_has_an_example_and_every_example_is_accepted() {
 #[test]
 fn every_argument_says_what_it_is() {
     check_every_command(|command, _| {
-        let lacks_help =
-            |arg: &&clap::Arg| !arg.is_hide_set() && arg.get_help().is_none_or(|help| help.to_string().starts_with('['));
+        let lacks_help = |arg: &&clap::Arg| {
+            !arg.is_hide_set() && arg.get_help().is_none_or(|help| help.to_string().starts_with('['))
+        };
         command.get_arguments().filter(lacks_help).map(|arg| format!("{} has no help", arg.get_id())).collect()
     });
 }

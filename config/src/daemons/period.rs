@@ -38,7 +38,11 @@ pub(super) fn read(period: Option<&Element>, task: &Daemon, diagnostics: &mut Di
         return Duration::from_secs_f64(DAY);
     };
     if unit == MONTH && !task.disabled {
-        diagnostics.warning(line, "muster reads a month as 30 days, but BOINC reads it as one minute", "write it in days");
+        diagnostics.warning(
+            line,
+            "muster reads a month as 30 days, but BOINC reads it as one minute",
+            "write it in days",
+        );
     }
     if span.is_zero() { CRON } else { span }
 }

@@ -68,11 +68,20 @@ impl InputTemplate {
             return None;
         }
         if let Some(extra) = infos.get(MOST_FILES) {
-            diagnostics.error(extra.line, format!("a job can have at most {MOST_FILES} inputs"), "put some in an archive");
+            diagnostics.error(
+                extra.line,
+                format!("a job can have at most {MOST_FILES} inputs"),
+                "put some in an archive",
+            );
             return None;
         }
-        let files: Vec<_> = (0..infos.len()).map(|index| InputFile::read(index, infos[index], references[index], diagnostics)).collect();
-        let names = references.iter().zip(&files).filter_map(|(reference, file)| Some((reference.line, file.open_name.as_deref()?)));
+        let files: Vec<_> = (0..infos.len())
+            .map(|index| InputFile::read(index, infos[index], references[index], diagnostics))
+            .collect();
+        let names = references
+            .iter()
+            .zip(&files)
+            .filter_map(|(reference, file)| Some((reference.line, file.open_name.as_deref()?)));
         check_distinct(names, diagnostics);
         Some(InputTemplate { files, command_line, parameters })
     }
@@ -108,13 +117,19 @@ impl InputFile {
         warn_of_misplaced(&mut options, &["copy_file", "open_name"], "file_ref");
         options.warn_of_the_rest(&["name", "report_on_rpc"]);
         if file.gzip && file.remote.as_ref().is_some_and(|remote| remote.gzipped_size.is_none()) {
-            diagnostics.error(info.line, "this remote input has <gzip/> but no <gzipped_nbytes>", "add the size of its .gz");
+            diagnostics.error(
+                info.line,
+                "this remote input has <gzip/> but no <gzipped_nbytes>",
+                "add the size of its .gz",
+            );
         }
 
         let mut options = Options::new(reference, diagnostics);
         file.open_name = open_name(&mut options);
         file.copy = options.flag("copy_file");
-        if let Some(claim) = options.take("file_number").filter(|claim| number.is_some_and(|number| number != claim.text())) {
+        if let Some(claim) =
+            options.take("file_number").filter(|claim| number.is_some_and(|number| number != claim.text()))
+        {
             let problem = format!(
                 "<file_number> is {}, but BOINC pairs by position, so this <file_ref> goes with <file_info> {position}, on line {}",
                 claim.text(),
@@ -138,8 +153,8 @@ impl InputFile {
 impl RemoteInput {
     fn read(options: &mut Options<'_, '_>) -> Option<RemoteInput> {
         let urls = options.values("url");
-        let md5 =
-            options.parsed("md5_cksum", "write 32 hexadecimal digits", |text| is_md5(text).then(|| text.to_lowercase()));
+        let md5 = options
+            .parsed("md5_cksum", "write 32 hexadecimal digits", |text| is_md5(text).then(|| text.to_lowercase()));
         let [size, gzipped_size] =
             ["nbytes", "gzipped_nbytes"].map(|name| options.number(name, 0.0..=1e15).map(|bytes| bytes as u64));
         let parts = ["url", "md5_cksum", "nbytes"];

@@ -23,7 +23,9 @@ pub fn check_input_url(url: &str) -> Result<(), String> {
     let is_clean = !url.contains(|c: char| c.is_control() || "<>".contains(c));
     match is_web && is_clean && url.len() <= 1000 {
         true => Ok(()),
-        false => Err(format!("{url:?} is not a file's address; write up to 1000 bytes, starting with http:// or https://")),
+        false => {
+            Err(format!("{url:?} is not a file's address; write up to 1000 bytes, starting with http:// or https://"))
+        }
     }
 }
 
@@ -35,7 +37,11 @@ pub fn is_md5(text: &str) -> bool {
 fn top<'a>(file: &'a Element, wrapper: &str, diagnostics: &mut Diagnostics) -> &'a Element {
     let Some(top) = file.child(wrapper) else { return file };
     for outside in file.children.iter().filter(|child| !std::ptr::eq(*child, top)) {
-        diagnostics.error(outside.line, format!("<{}> is outside <{wrapper}>", outside.name), "move it inside, or remove it");
+        diagnostics.error(
+            outside.line,
+            format!("<{}> is outside <{wrapper}>", outside.name),
+            "move it inside, or remove it",
+        );
     }
     top
 }
@@ -74,7 +80,11 @@ fn check_distinct<'a>(names: impl Iterator<Item = (usize, &'a str)>, diagnostics
     let mut seen = std::collections::HashMap::new();
     for (line, name) in names {
         if let Some(earlier) = seen.insert(name, line) {
-            diagnostics.error(line, format!("the <file_ref> on line {earlier} has the open name {name:?} too"), "rename one");
+            diagnostics.error(
+                line,
+                format!("the <file_ref> on line {earlier} has the open name {name:?} too"),
+                "rename one",
+            );
         }
     }
 }

@@ -57,7 +57,11 @@ impl OutputTemplate {
         let report_immediately = options.flag("report_immediately");
         options.warn_of_the_rest(&[]);
         if let Some(extra) = infos.get(MOST_FILES).or(references.get(MOST_FILES)) {
-            diagnostics.error(extra.line, format!("a job can have at most {MOST_FILES} outputs"), "put some in an archive");
+            diagnostics.error(
+                extra.line,
+                format!("a job can have at most {MOST_FILES} outputs"),
+                "put some in an archive",
+            );
             return None;
         }
 
@@ -65,16 +69,27 @@ impl OutputTemplate {
         for info in infos {
             let (name, file) = OutputFile::describe(info, diagnostics)?;
             if let Some((earlier, _)) = described.insert(name, (info.line, file)) {
-                diagnostics.error(info.line, format!("the <file_info> on line {earlier} has this name too"), "renumber one");
+                diagnostics.error(
+                    info.line,
+                    format!("the <file_info> on line {earlier} has this name too"),
+                    "renumber one",
+                );
                 return None;
             }
         }
         let files = references.iter().map(|reference| OutputFile::refer(reference, &mut described, diagnostics));
         let files = files.collect::<Option<Vec<_>>>()?;
         for (line, _) in described.into_values() {
-            diagnostics.error(line, "no <file_ref> names this output", "add one to the <result>, or remove the <file_info>");
+            diagnostics.error(
+                line,
+                "no <file_ref> names this output",
+                "add one to the <result>, or remove the <file_info>",
+            );
         }
-        check_distinct(references.iter().zip(&files).map(|(reference, file)| (reference.line, file.open_name.as_str())), diagnostics);
+        check_distinct(
+            references.iter().zip(&files).map(|(reference, file)| (reference.line, file.open_name.as_str())),
+            diagnostics,
+        );
         Some(OutputTemplate { files, report_immediately })
     }
 }
@@ -147,7 +162,11 @@ impl OutputFile {
         let Some((_, file)) = described.remove(&name) else {
             let (number, suffix) = name;
             let problem = format!("no unused <file_info> has the name <OUTFILE_{number}/>{suffix}");
-            diagnostics.error(reference.line, problem, "give each output one <file_info> and one <file_ref>, with the same name");
+            diagnostics.error(
+                reference.line,
+                problem,
+                "give each output one <file_info> and one <file_ref>, with the same name",
+            );
             return None;
         };
         let open_name = open_name(&mut options);

@@ -50,7 +50,10 @@ fn what_has_no_effect_is_named() {
     let (template, diagnostics) = input("", "<copy_file/><sticky/>", "<rsc_disk_boinc>1</rsc_disk_boinc>");
     assert!(template.is_some_and(|it| !it.files[0].sticky && it.parameters.disk.is_none()));
     assert!(diagnostics.contains("t:3: <sticky> has no effect in a <file_ref>"), "{diagnostics}");
-    assert!(diagnostics.contains("t:4: muster does not act on <rsc_disk_boinc>; did you mean <rsc_disk_bound>?"), "{diagnostics}");
+    assert!(
+        diagnostics.contains("t:4: muster does not act on <rsc_disk_boinc>; did you mean <rsc_disk_bound>?"),
+        "{diagnostics}"
+    );
 }
 
 #[test]

@@ -88,7 +88,9 @@ impl BoincDatabase {
         let tables = database.query(list).await?;
         database.tables = tables.iter().map(|row| (row.text("name"), row.integer("next") - 1)).collect();
         match ESSENTIAL.into_iter().find(|table| !database.tables.contains_key(*table)) {
-            Some(table) => Err(Error::Boinc(format!("it has no table {table}, so it is not a BOINC project's database"))),
+            Some(table) => {
+                Err(Error::Boinc(format!("it has no table {table}, so it is not a BOINC project's database")))
+            }
             None => Ok(database),
         }
     }

@@ -73,7 +73,10 @@ impl Session {
             .column("details", |listing| Json(&listing.details))
             .column("created_at", |listing| listing.created_at);
         self.insert("teams", set).await?;
-        self.store_balances(teams.iter().map(|listing| overall(Payee::Team, listing.team.id.0, listing.credit, 0.0)).collect()).await
+        self.store_balances(
+            teams.iter().map(|listing| overall(Payee::Team, listing.team.id.0, listing.credit, 0.0)).collect(),
+        )
+        .await
     }
 
     /// Stores team changes, each given as (user, team, whether the user joined, the user's credit then, time).
@@ -103,7 +106,8 @@ impl Session {
             .column("deleted", |imported| imported.keys.is_none())
             .column("created_at", |imported| imported.user.created_at);
         self.insert("users", set).await?;
-        let with_keys = Vec::from_iter(users.iter().filter_map(|imported| Some((imported.user.id, imported.keys.as_ref()?))));
+        let with_keys =
+            Vec::from_iter(users.iter().filter_map(|imported| Some((imported.user.id, imported.keys.as_ref()?))));
         self.add_key_digests(&with_keys).await?;
         self.count(Measure::Users, "", with_keys.len() as i64, Time(0));
         for ImportedUser { user, .. } in users {
@@ -111,13 +115,18 @@ impl Session {
         }
 
         let mut members = BTreeMap::<_, u64>::new();
-        users.iter().flat_map(|imported| &imported.user.team).for_each(|team| *members.entry(team.id).or_default() += 1);
+        users
+            .iter()
+            .flat_map(|imported| &imported.user.team)
+            .for_each(|team| *members.entry(team.id).or_default() += 1);
         let join = "UPDATE teams SET members = members + more FROM given WHERE teams.id = given.id";
         let members = Vec::from_iter(members);
         let set = Set::of(&members).column("id", |&(team, _)| team).column("more", |&(_, count)| count);
         self.query_set(join, set).await?;
-        self.store_balances(users.iter().map(|imported| overall(Payee::User, imported.user.id.0, imported.user.credit, 0.0)).collect())
-            .await
+        self.store_balances(
+            users.iter().map(|imported| overall(Payee::User, imported.user.id.0, imported.user.credit, 0.0)).collect(),
+        )
+        .await
     }
 
     pub async fn import_hosts(&mut self, hosts: &[ImportedHost]) -> Result<()> {
@@ -135,10 +144,13 @@ impl Session {
             // An empty digest makes the host's next request replace the profile, of which BOINC kept only a part.
             .column("profile_digest", |_| "");
         self.insert("hosts", set).await?;
-        let profiles =
-            Set::of(hosts).column("host_id", |imported| imported.known.host.id).column("profile", |imported| Json(&imported.known.profile));
+        let profiles = Set::of(hosts)
+            .column("host_id", |imported| imported.known.host.id)
+            .column("profile", |imported| Json(&imported.known.profile));
         self.insert("host_profiles", profiles).await?;
-        let balance = |imported: &ImportedHost| overall(Payee::Host, imported.known.host.id.0, imported.known.host.credit, imported.turnaround);
+        let balance = |imported: &ImportedHost| {
+            overall(Payee::Host, imported.known.host.id.0, imported.known.host.credit, imported.turnaround)
+        };
         self.store_balances(hosts.iter().map(balance).collect()).await
     }
 

@@ -44,7 +44,8 @@ impl Session {
             .column("id", |instance| instance.id);
         self.update("instances", 2, ids).await?;
 
-        let awaited = instances.iter().flat_map(|instance| instance.awaited_outputs.iter().map(|output| (instance.key, output)));
+        let awaited =
+            instances.iter().flat_map(|instance| instance.awaited_outputs.iter().map(|output| (instance.key, output)));
         let awaited = Vec::from_iter(awaited);
         let set = Set::of(&awaited)
             .column("job_id", |(key, _)| key.job)
@@ -58,7 +59,9 @@ impl Session {
 
     async fn take_from_opening(&mut self, entries: &[Entry], now: Time) -> Result<()> {
         let mut balances = self.add_ledger_entries(entries, now).await?;
-        for (account, amount) in entries.iter().flat_map(|entry| entry.accounts().map(|account| (account, entry.grant.amount))) {
+        for (account, amount) in
+            entries.iter().flat_map(|entry| entry.accounts().map(|account| (account, entry.grant.amount)))
+        {
             let balance = balances.entry(account).or_default();
             balance.opening -= amount;
             // Most projects keep no per-app totals. Such a total then starts from the instances that are not yet

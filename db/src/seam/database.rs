@@ -67,7 +67,8 @@ impl Database {
         if self.read().await?.query(ask, params![]).await?.is_empty() {
             return Ok(());
         }
-        let reason = "PostgreSQL is read-only; connect to the primary server, and turn default_transaction_read_only off";
+        let reason =
+            "PostgreSQL is read-only; connect to the primary server, and turn default_transaction_read_only off";
         Err(Error::Unavailable(reason.into()))
     }
 

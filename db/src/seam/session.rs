@@ -161,7 +161,8 @@ impl Session {
         let (keys, others) = set.names.split_at(keys);
         let conditions: Vec<_> = keys.iter().map(|name| format!("{table}.{name} = given.{name}")).collect();
         let assignments: Vec<_> = others.iter().map(|name| format!("{name} = given.{name}")).collect();
-        let statement = format!("UPDATE {table} SET {} FROM given WHERE {}", assignments.join(", "), conditions.join(" AND "));
+        let statement =
+            format!("UPDATE {table} SET {} FROM given WHERE {}", assignments.join(", "), conditions.join(" AND "));
         self.run(&statement, Input::Set(set)).await.map(drop)
     }
 

@@ -69,7 +69,8 @@ fn owner(fields: &mut Fields<'_, '_>) -> OwnerNeeds {
 }
 
 fn gpu(device: &Device, fields: &mut Fields<'_, '_>) -> GpuNeeds {
-    let [nvidia, amd, apple] = [Resource::NVIDIA, Resource::AMD, Resource::APPLE_GPU].map(|resource| device.admits(&resource));
+    let [nvidia, amd, apple] =
+        [Resource::NVIDIA, Resource::AMD, Resource::APPLE_GPU].map(|resource| device.admits(&resource));
     let (memory, peak_flops) = fields.only_if(!device.admits(&Resource::CPU), "a <gpu_type>", |f| {
         (bytes(f, "min_gpu_ram_mb"), f.bounds(["min_gpu_peak_flops", "max_gpu_peak_flops"], "1e12"))
     });

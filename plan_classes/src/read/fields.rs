@@ -89,7 +89,8 @@ impl<'a, 'f> Fields<'a, 'f> {
         let value = read(self);
         let class = self.options.section;
         let names = &self.options.asked()[first..];
-        let has_no_effect = |child: &&Element| !condition && names.contains(&&*child.name) && child.flag() != Some(false);
+        let has_no_effect =
+            |child: &&Element| !condition && names.contains(&&*child.name) && child.flag() != Some(false);
         for element in class.children.iter().filter(has_no_effect).collect::<Vec<_>>() {
             let problem = format!("<{}> has no effect without {missing}", element.name);
             self.options.found.warning(element.line, problem, "add what is missing, or remove this element");
@@ -105,15 +106,18 @@ impl<'a, 'f> Fields<'a, 'f> {
     fn meant_by(&self, given: &str) -> Option<&'static str> {
         let drops_a_word = |long: &str, short: &str| {
             let words: Vec<_> = long.split('_').collect();
-            words.len() > 2 && (0..words.len()).any(|index| [&words[..index], &words[index + 1..]].concat().join("_") == short)
+            words.len() > 2
+                && (0..words.len()).any(|index| [&words[..index], &words[index + 1..]].concat().join("_") == short)
         };
         let mut known = self.options.asked().iter().copied();
-        nearest(given, known.clone()).or_else(|| known.find(|name| drops_a_word(name, given) || drops_a_word(given, name)))
+        nearest(given, known.clone())
+            .or_else(|| known.find(|name| drops_a_word(name, given) || drops_a_word(given, name)))
     }
 
     pub(super) fn report_the_rest(self) {
         let class = self.options.section;
-        let unknown: Vec<_> = class.children.iter().filter(|child| !self.options.asked().contains(&&*child.name)).collect();
+        let unknown: Vec<_> =
+            class.children.iter().filter(|child| !self.options.asked().contains(&&*child.name)).collect();
         for element in unknown {
             let name = &element.name;
             let line = element.line;

@@ -83,7 +83,11 @@ fn class_elements<'a>(top: &'a Element, diagnostics: &mut Diagnostics) -> Vec<&'
     }
     // A file that is read while it is being saved can be empty, and that must not remove every class.
     if top.children.is_empty() {
-        diagnostics.error(0, format!("the file has no <{ROOT}>"), "add that element, or delete the file to use the built-in classes");
+        diagnostics.error(
+            0,
+            format!("the file has no <{ROOT}>"),
+            "add that element, or delete the file to use the built-in classes",
+        );
     }
     classes
 }

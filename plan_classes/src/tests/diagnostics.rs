@@ -35,7 +35,8 @@ fn a_misspelled_element_is_an_error_with_the_nearest_one() {
 
 #[test]
 fn an_element_unlike_any_other_is_a_warning() {
-    let expected = "spec.xml:4: <description> is not an element of a plan class; it is ignored; remove it to silence this warning";
+    let expected =
+        "spec.xml:4: <description> is not an element of a plan class; it is ignored; remove it to silence this warning";
     assert_eq!(warning("c", "<description>x</description>"), expected);
 }
 
@@ -90,7 +91,10 @@ fn the_first_of_two_equal_names_counts() {
          <plan_class><name>c</name></plan_class></plan_classes>",
     );
     assert_eq!(classes.unwrap().job_bounds("c").batches, 7..=i64::MAX);
-    assert_eq!(diagnostics, ["spec.xml:2: \"c\" is defined twice, and the first definition is used; rename or remove this one"]);
+    assert_eq!(
+        diagnostics,
+        ["spec.xml:2: \"c\" is defined twice, and the first definition is used; rename or remove this one"]
+    );
 }
 
 #[test]

@@ -103,7 +103,8 @@ impl<'a> TaskWriter<'a> {
         let payload = &instance.particulars;
         let shared = layout.inputs.iter().map(|input| (input, layout.sticky));
         for (input, sticky) in shared.chain(payload.inputs.iter().map(|input| (input, false))) {
-            let (sticky, executable) = input.physical.as_ref().map_or((sticky, false), |physical| (physical.sticky, physical.executable));
+            let (sticky, executable) =
+                input.physical.as_ref().map_or((sticky, false), |physical| (physical.sticky, physical.executable));
             self.write_download(xml, input, "input", |xml| {
                 _ = xml.flag("sticky", sticky).flag("executable", executable)
             });
@@ -118,7 +119,10 @@ impl<'a> TaskWriter<'a> {
                 .leaf("command_line", command_line::for_task(&instance.version, layout, payload));
             payload.sub_app.as_ref().inspect(|name| _ = xml.leaf("sub_appname", without_markup(name)));
             if !instance.keywords.is_empty() {
-                xml.leaf("job_keyword_ids", instance.keywords.iter().map(u32::to_string).collect::<Vec<_>>().join(", "));
+                xml.leaf(
+                    "job_keyword_ids",
+                    instance.keywords.iter().map(u32::to_string).collect::<Vec<_>>().join(", "),
+                );
             }
             for input in layout.inputs.iter().chain(&payload.inputs) {
                 xml.element("file_ref", |xml| _ = describe_download(xml, &input.client_name("input"), input));
@@ -130,7 +134,8 @@ impl<'a> TaskWriter<'a> {
         let mut named_outputs = Vec::new();
         for (output, position) in instance.layout.outputs.iter().zip(0..) {
             let job = instance.job_name.clone();
-            let name = OutputName { job, instance: instance.instance, token: instance.upload_token, position }.to_string();
+            let name =
+                OutputName { job, instance: instance.instance, token: instance.upload_token, position }.to_string();
             xml.element("file_info", |xml| {
                 xml.leaf("name", &name).leaf("max_nbytes", output.max_size).leaf("upload_url", self.site.upload_url);
                 xml.flag("gzip_when_done", output.gzip_when_done);
@@ -146,11 +151,15 @@ impl<'a> TaskWriter<'a> {
                 .leaf("report_deadline", instance.deadline.unix_seconds())
                 .flag("report_immediately", !instance.layout.reported_later);
             write_identity(xml, &instance.version);
-            let has_boinc_wrapper =
-                instance.version.package.as_ref().and_then(|package| package.wrapping()).is_some_and(|kind| kind != Wrapping::Ours);
+            let has_boinc_wrapper = instance
+                .version
+                .package
+                .as_ref()
+                .and_then(|package| package.wrapping())
+                .is_some_and(|kind| kind != Wrapping::Ours);
             for (name, output) in &named_outputs {
                 let is_stdout = has_boinc_wrapper && instance.layout.stdout.as_ref() == Some(&output.name);
-                let open_name = if is_printed { Wrapping::STDOUT_FILE } else { &output.name };
+                let open_name = if is_stdout { Wrapping::STDOUT_FILE } else { &output.name };
                 xml.element("file_ref", |xml| {
                     _ = describe(xml, name, open_name, output.linked).flag("optional", output.optional)
                 });

@@ -57,7 +57,8 @@ impl Demands {
             }
         }
         let is_old_client = !by_resource.iter().any(|(_, demand)| demand.is_open());
-        let pooled_seconds = if is_old_client { requested(root, "work_req_seconds", LONGEST_BUFFER_SECONDS) } else { 0.0 };
+        let pooled_seconds =
+            if is_old_client { requested(root, "work_req_seconds", LONGEST_BUFFER_SECONDS) } else { 0.0 };
         Demands { by_resource, pooled_seconds, refuses_work }
     }
 }
@@ -75,7 +76,7 @@ pub(super) fn read_workload(list: Element<'_>) -> Vec<Queued> {
         // Clients send the first name, and BOINC's server documents the second.
         seconds_left: instance
             .number("time_remaining")
-            .max(task.number("cpu_time_remaining"))
+            .max(instance.number("cpu_time_remaining"))
             .clamp(0.0, LONGEST_DELAY_SECONDS),
     };
     list.all("ip_result").take(MOST_QUEUED).map(queued).collect()

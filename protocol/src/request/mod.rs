@@ -84,7 +84,8 @@ impl Request {
     /// Parses the usable start of a request that is too large. A client that is refused sends the same request for
     /// ever, so the only way to shrink it is to accept some of its reports or, if it has none, its trickles.
     pub fn parse_start(bytes: &[u8]) -> Option<Request> {
-        let document = Document::read_start(bytes, ROOT).ok().filter(|document| document.root().child("host_info").is_some())?;
+        let document =
+            Document::read_start(bytes, ROOT).ok().filter(|document| document.root().child("host_info").is_some())?;
         let mut request = Request::read(document.root()).without_demands();
         // The lists of held and queued work come after the reports, so they may be cut off.
         request.held = None;
@@ -105,21 +106,25 @@ impl Request {
 
     fn read(root: Element<'_>) -> Request {
         let profile = HostProfile::read(root);
-        let held =
-            |list: Element<'_>| list.all("other_result").take(MOST_HELD + 1).map(|instance| instance.label("name")).collect();
+        let held = |list: Element<'_>| {
+            list.all("other_result").take(MOST_HELD + 1).map(|instance| instance.label("name")).collect()
+        };
         let sticky = root.all("file_info").filter(|file| file.child("status").is_none() || file.integer("status") == 1);
         let preferences = root.child("global_preferences").map(Element::raw);
         let has_more_than = |max, name| root.all(name).nth(max).is_some();
-        let unread =
-            (has_more_than(MOST_TRICKLES, "msg_from_host").then_some(Unread::Trickles))
-                .or(has_more_than(MOST_REPORTS, "result").then_some(Unread::Reports));
+        let unread = (has_more_than(MOST_TRICKLES, "msg_from_host").then_some(Unread::Trickles)).or(has_more_than(
+            MOST_REPORTS,
+            "result",
+        )
+        .then_some(Unread::Reports));
         Request {
             account_key: root.label("authenticator"),
             host_id: Some(root.integer("hostid")).filter(|&id| id > 0).map(HostId),
             sequence: root.integer("rpc_seqno").max(0),
             host_cpid: root.child("host_info").map(|info| info.label("host_cpid")).unwrap_or_default(),
             cross_project_id: Some(root.label("cross_project_id")).filter(|id| {
-                (1..=MAX_CROSS_PROJECT_ID_BYTES).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
+                (1..=MAX_CROSS_PROJECT_ID_BYTES).contains(&id.len())
+                    && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
             }),
             shares_computer: root.flag("allow_multiple_clients"),
             code_sign_key: Some(root.string("code_sign_key")).filter(|key| !key.is_empty()),
@@ -132,7 +137,11 @@ impl Request {
                 .filter(|held: &Vec<String>| held.len() <= MOST_HELD && !has_more_than(MOST_REPORTS, "result")),
             workload: root.child("in_progress_results").map(demand::read_workload),
             sticky_files: sticky.take(MOST_STICKY_FILES).map(|file| file.label("name")).collect(),
-            trickles: root.all("msg_from_host").take(MOST_TRICKLES).map(|message| Trickle::parse(message.raw())).collect(),
+            trickles: root
+                .all("msg_from_host")
+                .take(MOST_TRICKLES)
+                .map(|message| Trickle::parse(message.raw()))
+                .collect(),
             unread,
         }
     }

@@ -66,7 +66,8 @@ impl Situation {
         let share = |name| times.map_or(0.0, |times| times.number(name).clamp(0.0, 1.0));
         let has_gpu_share = times.is_some_and(|times| times.child("gpu_active_frac").is_some());
         let availability = |name| (share("on_frac") * share(name)).max(0.1);
-        let listed = root.child("app_versions").filter(|_| anonymous).into_iter().flat_map(|list| list.all("app_version"));
+        let listed =
+            root.child("app_versions").filter(|_| anonymous).into_iter().flat_map(|list| list.all("app_version"));
         Situation {
             working: working.and_then(|element| Computing::read(element.raw(), "")),
             disk_free: size(info, "d_free"),
@@ -85,7 +86,8 @@ impl Situation {
     /// Applies the preferences to the host's resources. `reserve` is the disk space that the project always leaves
     /// free.
     pub fn capacity(&self, profile: &HostProfile, preferences: &Computing, reserve: u64) -> Capacity {
-        let percent_of = |total: f64, percent: f64| if percent > 0.0 { total * percent.min(100.0) / 100.0 } else { total };
+        let percent_of =
+            |total: f64, percent: f64| if percent > 0.0 { total * percent.min(100.0) / 100.0 } else { total };
         let memory = if profile.memory == 0 { ASSUMED_MEMORY } else { profile.memory as f64 };
         let unreserved = self.disk_free.saturating_sub(reserve.max((preferences.free_gigabytes * GIB) as u64));
         let allowances = [
@@ -105,7 +107,8 @@ impl OwnVersion {
     fn read(element: Element<'_>) -> OwnVersion {
         // A share near zero would let one device draw any number of instances.
         let share = |value: f64, max| if value > 0.0 { value.clamp(0.1, max) } else { 1.0 };
-        let coprocessor = |coproc: Element<'_>| (Resource::from_wire(&coproc.label("type")), share(coproc.number("count"), 64.0));
+        let coprocessor =
+            |coproc: Element<'_>| (Resource::from_wire(&coproc.label("type")), share(coproc.number("count"), 64.0));
         OwnVersion {
             app: element.label("app_name"),
             number: VersionNumber(element.integer("version_num").try_into().unwrap_or(0)),

@@ -89,7 +89,9 @@ impl Options {
         let mut request =
             Request { tasks, nodes, shape, scale, memory, time_limit, replicas, quorum, urgency, derived };
         request.derived.extend(
-            request.most_per_host().map(|max| format!("tasks per host = at most {max}, from the number of tasks and {nodes_from}")),
+            request
+                .most_per_host()
+                .map(|max| format!("tasks per host = at most {max}, from the number of tasks and {nodes_from}")),
         );
         let per_task = request.memory_per_task().filter(|_| !matches!(memory, Some(MemoryAsk::PerTask(_))));
         request
@@ -118,13 +120,16 @@ impl Options {
             derived.push("gpu_type = any, by default".into());
         }
         let gpu_type = gpu_type.or(has_gpus.then_some(GpuType::Any));
-        let (default, explanation) =
-            if exclusive { (None, "all that the host has, because the task is exclusive") } else { (Some(1), "1, by default") };
+        let (default, explanation) = if exclusive {
+            (None, "all that the host has, because the task is exclusive")
+        } else {
+            (Some(1), "1, by default")
+        };
         for (key, is_absent) in [("cores", self.cores.is_none()), ("gpus", gpu_type.is_some() && self.gpus.is_none())] {
             derived.extend((is_absent && scale.is_none()).then(|| format!("{key}_per_task = {explanation}")));
         }
-        let size =
-            scale.map_or(Size::Counts { cores: self.cores.or(default), gpus: self.gpus.or(default) }, |scale| scale.size);
+        let size = scale
+            .map_or(Size::Counts { cores: self.cores.or(default), gpus: self.gpus.or(default) }, |scale| scale.size);
         Some(Shape { size, exclusive, gpu_type })
     }
 

@@ -23,11 +23,7 @@ pub enum Outcome {
 
 /// Plans a sweep for the `most_classes` host classes with the most hosts, largest first. For each class, `surveys` has
 /// one survey for each member.
-pub fn plan_sweep(
-    members: &[Request],
-    surveys: &BTreeMap<HostClass, Vec<Survey>>,
-    max_classes: usize,
-) -> Vec<Planned> {
+pub fn plan_sweep(members: &[Request], surveys: &BTreeMap<HostClass, Vec<Survey>>, max_classes: usize) -> Vec<Planned> {
     let mut classes: Vec<_> = surveys.iter().collect();
     classes.sort_by_key(|(_, surveys)| Reverse(surveys.first().map(|survey| survey.active_hosts)));
     let mut plan = Vec::new();

@@ -21,7 +21,8 @@ fn a_reply_holds_so_many_tasks_for_each_core_and_weighted_gpu() {
 
 #[test]
 fn no_absurd_number_draws_more_than_an_honest_fast_host_gets() {
-    let sent = |request: &Ask| World::new("<max_wus_to_send>0</max_wus_to_send>", &[""]).submit(tasks(600)).count(request);
+    let sent =
+        |request: &Ask| World::new("<max_wus_to_send>0</max_wus_to_send>", &[""]).submit(tasks(600)).count(request);
     let asking = host(10).cpu(30_000.0, 4);
     let honest = sent(&asking.clone().cpu(30_000.0, 64).info("p_ncpus", 64).info("p_fpops", 2e10));
     for value in ["-5e9", "nan", "inf", "1e300", "1e-300"] {

@@ -47,7 +47,10 @@ fn a_committed_job_keeps_a_version_that_is_superseded_or_deprecated() {
         world.version(1).deprecated = deprecated;
         let instances = world.serve(&usual(2, 0).named(20)).reply.tasks;
         assert_eq!(
-            instances.iter().map(|instance| (instance.job_name.as_str(), instance.version.number.0)).collect::<Vec<_>>(),
+            instances
+                .iter()
+                .map(|instance| (instance.job_name.as_str(), instance.version.number.0))
+                .collect::<Vec<_>>(),
             [("j1", 100), ("j2", 101)]
         );
     }
@@ -127,7 +130,8 @@ fn a_host_outside_every_class_is_told_so() {
 fn only_a_trusted_host_runs_a_job_alone_and_even_then_not_always() {
     let checked = |valid| {
         let attributes = Traits { quorum_if_untrusted: Some(2), ..Traits::default() };
-        let mut world = World::new("<one_result_per_user_per_wu/>", &[""]).submit(Work { traits: attributes, ..tasks(200) });
+        let mut world =
+            World::new("<one_result_per_user_per_wu/>", &[""]).submit(Work { traits: attributes, ..tasks(200) });
         world.record(1, "cpu").consecutive_valid = valid;
         (0..200).for_each(|_| assert_eq!(world.count(&usual(1, 0)), 1));
         world.jobs.values().filter(|job| job.progress.quorum == 2 && job.has_unsent()).count()

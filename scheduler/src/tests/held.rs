@@ -50,7 +50,10 @@ fn a_lost_task_whose_memory_is_set_aside_still_needs_its_disk() {
     world.serve(&usual(1, 0));
     let lost = usual(1, 0).holding(&[]);
     assert_eq!(world.check(&lost), "j1_0");
-    assert_mentions(&world.xml(&lost.info("d_free", 1)), &["The lost task j1_0 will not be sent again: a needs 1.0 GiB of disk"]);
+    assert_mentions(
+        &world.xml(&lost.info("d_free", 1)),
+        &["The lost task j1_0 will not be sent again: a needs 1.0 GiB of disk"],
+    );
 }
 
 #[test]
@@ -66,7 +69,8 @@ fn a_repeated_success_shows_a_lost_reply_even_with_resending_off() {
 fn every_report_is_acknowledged_up_to_the_limit() {
     let mut world = World::new("<report_max>3</report_max>", &[""]).submit(tasks(1));
     world.serve(&usual(1, 0));
-    let request = ["later", "unknown", "j1_0", "j1_0"].into_iter().fold(usual(0, 0), |request, name| request.reporting(name, 0));
+    let request =
+        ["later", "unknown", "j1_0", "j1_0"].into_iter().fold(usual(0, 0), |request, name| request.reporting(name, 0));
     assert_eq!(world.serve(&request).reply.acks, ["j1_0", "j1_0", "unknown"]);
     assert_eq!(world.job(1).instances[0].state, InstanceState::Unchecked);
 }

@@ -9,7 +9,10 @@ fn greedy() -> Ask {
 /// Serves the request and returns how many instances of each plan class were sent.
 fn by_class(world: &mut World, request: &Ask, classes: &[&str]) -> Vec<usize> {
     let instances = world.serve(request).reply.tasks;
-    classes.iter().map(|class| instances.iter().filter(|instance| instance.version.plan_class == *class).count()).collect()
+    classes
+        .iter()
+        .map(|class| instances.iter().filter(|instance| instance.version.plan_class == *class).count())
+        .collect()
 }
 
 #[test]

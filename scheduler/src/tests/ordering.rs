@@ -4,8 +4,9 @@ use super::*;
 use muster_protocol::files::Layout;
 
 fn in_one_batch(options: &str, all: impl IntoIterator<Item = Traits>) -> World {
-    all.into_iter()
-        .fold(World::new(options, &[""]), |world, attributes| world.submit(Work { batch: Some(1), traits: attributes, ..tasks(1) }))
+    all.into_iter().fold(World::new(options, &[""]), |world, attributes| {
+        world.submit(Work { batch: Some(1), traits: attributes, ..tasks(1) })
+    })
 }
 
 fn urgent(priority: i32) -> Traits {

@@ -121,8 +121,10 @@ impl Scene {
         let left = |limit: u32, count: usize| if limit == 0 { i64::MAX } else { i64::from(limit) - count as i64 };
         let per_unit = if resource == 0 { self.per_core } else { self.per_device };
         let on_resource = held.iter().filter(|held| held.tenancy.resource.name() == RESOURCES[resource]).count();
-        let of_app =
-            left(if app == 0 { self.of_app } else { 0 }, held.iter().filter(|held| held.tenancy.app == AppId(1)).count());
+        let of_app = left(
+            if app == 0 { self.of_app } else { 0 },
+            held.iter().filter(|held| held.tenancy.app == AppId(1)).count(),
+        );
         left(per_unit * self.machines[index].devices[resource], on_resource).min(of_app)
     }
 

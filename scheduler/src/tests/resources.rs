@@ -16,7 +16,10 @@ fn a_generic_class_goes_only_to_its_coprocessor_and_names_it() {
 #[test]
 fn a_generic_coprocessor_is_estimated_as_a_gpu() {
     let instance = World::new("", &["foobar"]).submit(tasks(1)).first_task(&host(10).device("miner_asic", 1, 0.0, 1));
-    assert_eq!((format!("{:.5}", instance.version.cores), giga(instance.version.flops)), ("0.96154".into(), "43.846".into()));
+    assert_eq!(
+        (format!("{:.5}", instance.version.cores), giga(instance.version.flops)),
+        ("0.96154".into(), "43.846".into())
+    );
 }
 
 #[test]

@@ -50,7 +50,9 @@ fn each_scale_has_its_grant_on_each_host() {
             "{scale}"
         );
         if !scale.contains("gpu") {
-            let cores = grants.split(' ').map(|grant| grant.split_once('/').map_or("-".into(), |(cores, _)| format!("{cores}/0")));
+            let cores = grants
+                .split(' ')
+                .map(|grant| grant.split_once('/').map_or("-".into(), |(cores, _)| format!("{cores}/0")));
             assert_eq!(
                 Vec::from(HOSTS.map(|size| granted(&[("scale", scale)], "", size))),
                 cores.collect::<Vec<_>>(),
@@ -105,7 +107,8 @@ fn a_sweep_runs_nothing_twice_on_one_class() {
 #[test]
 fn memory_that_was_asked_for_never_adds_up_to_more_than_the_host_allows() {
     let check = |options: &[(&str, &str)], config| {
-        let instances = world_for(&resolve(options)[0], config).serve(&host(10).info("p_ncpus", 8).cpu(0.0, 8)).reply.tasks;
+        let instances =
+            world_for(&resolve(options)[0], config).serve(&host(10).info("p_ncpus", 8).cpu(0.0, 8)).reply.tasks;
         (instances.len(), instances[0].memory >> 20)
     };
     let by_project = "<memory_per_cpu>1500M</memory_per_cpu>";

@@ -22,7 +22,11 @@ fn ranking_moves_from_theory_to_measurement() {
     assert_eq!(sent, "j1_0");
     assert_mentions(
         &log,
-        &["28.70 GFLOPS from 20 samples, with a random factor of 1.00", "25.71 GFLOPS", &format!("1.00 ({LINUX}) wins")],
+        &[
+            "28.70 GFLOPS from 20 samples, with a random factor of 1.00",
+            "25.71 GFLOPS",
+            &format!("1.00 ({LINUX}) wins"),
+        ],
     );
     let (sent, log) = check(40, 11);
     assert_eq!(sent, "j1_0:gpu");
@@ -94,7 +98,8 @@ fn a_pinned_job_gets_its_superseded_version() {
     let attributes = Traits { pinned_version: Some(VersionNumber(100)), ..Traits::default() };
     let mut world = World::new("", &[""]).submit(Work { traits: attributes, ..tasks(1) }).submit(tasks(1));
     world.add_version("a", 101, "");
-    let numbers: Vec<_> = world.serve(&usual(2, 0)).reply.tasks.iter().map(|instance| instance.version.number.0).collect();
+    let numbers: Vec<_> =
+        world.serve(&usual(2, 0)).reply.tasks.iter().map(|instance| instance.version.number.0).collect();
     assert_eq!(numbers, [100, 101]);
 }
 

@@ -53,7 +53,15 @@ pub(super) struct Work {
 }
 
 pub(super) fn tasks(count: usize) -> Work {
-    Work { app: "a", batch: None, tasks: count, quorum: 1, cost: COST, traits: Traits::default(), layout: Layout::default() }
+    Work {
+        app: "a",
+        batch: None,
+        tasks: count,
+        quorum: 1,
+        cost: COST,
+        traits: Traits::default(),
+        layout: Layout::default(),
+    }
 }
 
 pub(super) fn file(content: &str) -> Download {
@@ -220,7 +228,8 @@ impl World {
 
     fn store_job(&mut self, mut job: Job) {
         if std::mem::take(&mut job.effects).needs_entry && job.has_unsent() {
-            let found = self.queues.iter().find(|queue| queue.submission == job.submission && queue.lane == job.progress.lane);
+            let found =
+                self.queues.iter().find(|queue| queue.submission == job.submission && queue.lane == job.progress.lane);
             let queue = found.map_or(QueueId(self.queues.len() as i64 + 1), |queue| queue.id);
             if found.is_none() {
                 self.queues.push(Queue::of(&job, queue));
@@ -231,8 +240,9 @@ impl World {
     }
 
     pub(super) fn catalog(&self) -> Catalog {
-        let is_open =
-            |queue: &&Queue| queue.traits.broadcast.is_some() || self.entries.iter().any(|entry| entry.queue == queue.id);
+        let is_open = |queue: &&Queue| {
+            queue.traits.broadcast.is_some() || self.entries.iter().any(|entry| entry.queue == queue.id)
+        };
         let mut queues: Vec<_> = self.queues.iter().filter(is_open).cloned().collect();
         queues.sort_by_key(|queue| queue.batch);
         let terms = |queue: &Queue| {
@@ -301,7 +311,8 @@ impl World {
             let records: Vec<_> =
                 self.records.clone().into_iter().filter(|(key, _)| key.host == caller.host.id).collect();
             let needed = Visit::jobs_needed(request, &held, &project_config.config);
-            working_set.add_jobs(self.jobs.values().filter(|job| needed.contains(&job.name.as_str())).cloned().collect());
+            working_set
+                .add_jobs(self.jobs.values().filter(|job| needed.contains(&job.name.as_str())).cloned().collect());
             self.seed += 1;
             let history = History { held: &held, records: &records };
             let mut rng = rand::rngs::StdRng::seed_from_u64(self.seed);
@@ -333,7 +344,12 @@ impl World {
             }
             Need::Alternatives(queue, deferral) => {
                 let bookmark = self.bookmarks.get(&(queue.id, deferral)).copied().unwrap_or(0);
-                return working_set.separation.add_alternatives(queue.id, deferral, self.alternatives.clone(), bookmark);
+                return working_set.separation.add_alternatives(
+                    queue.id,
+                    deferral,
+                    self.alternatives.clone(),
+                    bookmark,
+                );
             }
             Need::Spread(_) | Need::Vacancy(..) | Need::Boundary(..) => {
                 unreachable!("these are tested with a database")
@@ -374,8 +390,11 @@ impl World {
 }
 
 pub(super) fn summary(outcome: &Served) -> String {
-    let label = |instance: &Task| format!("{}:{}", instance_name(&instance.job_name, instance.instance), instance.version.plan_class);
-    let names: Vec<_> = outcome.reply.tasks.iter().map(|instance| label(instance).trim_end_matches(':').to_owned()).collect();
+    let label = |instance: &Task| {
+        format!("{}:{}", instance_name(&instance.job_name, instance.instance), instance.version.plan_class)
+    };
+    let names: Vec<_> =
+        outcome.reply.tasks.iter().map(|instance| label(instance).trim_end_matches(':').to_owned()).collect();
     outcome.reply.messages.first().filter(|_| names.is_empty()).map_or(names.join(" "), |message| message.text.clone())
 }
 

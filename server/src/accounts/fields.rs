@@ -18,7 +18,11 @@ pub fn normal_name(name: &str) -> Result<&str> {
     let is_invisible =
         |c: char| c.is_whitespace() || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}');
     let name = name.trim_matches(is_invisible);
-    if name.is_empty() || !is_line(name) || name.contains(is_bidi_control) { Err(AccountError::BadName) } else { Ok(name) }
+    if name.is_empty() || !is_line(name) || name.contains(is_bidi_control) {
+        Err(AccountError::BadName)
+    } else {
+        Ok(name)
+    }
 }
 
 /// Validates and normalises an email address. Only ASCII is lower-cased, to match what the client hashes.
@@ -26,7 +30,8 @@ pub(crate) fn normal_email(email: &str) -> Result<String> {
     let email = email.trim().to_ascii_lowercase();
     let is_forbidden = |c: char| c.is_whitespace() || "<>\",;@".contains(c);
     let is_valid_part = |part: &str| !part.is_empty() && !part.contains(is_forbidden);
-    let valid = is_line(&email) && email.split_once('@').is_some_and(|(name, host)| is_valid_part(name) && is_valid_part(host));
+    let valid =
+        is_line(&email) && email.split_once('@').is_some_and(|(name, host)| is_valid_part(name) && is_valid_part(host));
     if valid { Ok(email) } else { Err(AccountError::BadEmail) }
 }
 

@@ -146,7 +146,9 @@ impl Project {
         let credentials = self.credentials(email).await?;
         let account_keys = self.access(&credentials)?;
         let hash = fields::normal_hash(client_hash)?;
-        if self.keys.digest(&hash) != self.keys.digest(&passwords::client_hash(&account_keys.key, &credentials.user.email)) {
+        if self.keys.digest(&hash)
+            != self.keys.digest(&passwords::client_hash(&account_keys.key, &credentials.user.email))
+        {
             passwords::verify(&self.keys, &credentials, hash).await?;
         }
         Ok(account_keys)

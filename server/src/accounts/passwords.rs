@@ -31,8 +31,12 @@ pub(super) async fn hash(client_hash: String) -> anyhow::Result<String> {
 pub(crate) fn imported_hash(keys: &Keys, boinc_hash: &str) -> Option<String> {
     match super::fields::normal_hash(boinc_hash) {
         Ok(client_hash) => Some(keyed_hash(keys, &client_hash)),
-        Err(_) if boinc_hash.starts_with(BCRYPT) => boinc_hash.parse::<bcrypt::HashParts>().ok().map(|_| boinc_hash.into()),
-        Err(_) => (boinc_hash.starts_with("$argon2") && PasswordHash::new(boinc_hash).is_ok()).then(|| boinc_hash.into()),
+        Err(_) if boinc_hash.starts_with(BCRYPT) => {
+            boinc_hash.parse::<bcrypt::HashParts>().ok().map(|_| boinc_hash.into())
+        }
+        Err(_) => {
+            (boinc_hash.starts_with("$argon2") && PasswordHash::new(boinc_hash).is_ok()).then(|| boinc_hash.into())
+        }
     }
 }
 
@@ -49,7 +53,8 @@ pub(super) async fn verify(keys: &Keys, account: &Credentials, client_hash: Stri
         } else if stored.starts_with(BCRYPT) {
             return Ok(bcrypt::verify(client_hash, &stored)?);
         }
-        let stored = PasswordHash::new(&stored).map_err(|error| anyhow!("a stored password hash is damaged: {error}"))?;
+        let stored =
+            PasswordHash::new(&stored).map_err(|error| anyhow!("a stored password hash is damaged: {error}"))?;
         Ok(Argon2::default().verify_password(client_hash.as_bytes(), &stored).is_ok())
     };
     if slowly(matches).await? { Ok(()) } else { Err(AccountError::WrongPassword) }

@@ -130,8 +130,10 @@ pub(super) fn verify(mut file: &File, monitor: &Watch<'_>) -> Result<Manifest> {
     let manifest: serde_json::Value =
         serde_json::from_reader(tar::Archive::new(file).entries()?.next().context("the backup has no manifest")??)?;
     file.rewind()?;
-    let newer_error =
-        format!("the backup was made by a newer muster ({}); use that release", manifest["muster"].as_str().unwrap_or("?"));
+    let newer_error = format!(
+        "the backup was made by a newer muster ({}); use that release",
+        manifest["muster"].as_str().unwrap_or("?")
+    );
     ensure!(manifest["layout"] == LAYOUT, newer_error);
     let manifest: Manifest = serde_json::from_value(manifest).context("the backup's manifest cannot be read")?;
     match Restoring::check_format(&manifest.migrations) {

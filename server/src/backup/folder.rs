@@ -69,7 +69,10 @@ impl Walk<'_, '_> {
             match self.add(&name, &path) {
                 Ok(more) => pending.extend(more),
                 // The file was removed after it was listed, for example by one of the admin's programs.
-                Err(error) if error.downcast_ref().is_some_and(|io_error: &io::Error| io_error.kind() == ErrorKind::NotFound) => {}
+                Err(error)
+                    if error
+                        .downcast_ref()
+                        .is_some_and(|io_error: &io::Error| io_error.kind() == ErrorKind::NotFound) => {}
                 Err(error) => return Err(error.context(format!("at {}", path.display()))),
             }
             self.watch.go_on()?;
@@ -87,7 +90,8 @@ impl Walk<'_, '_> {
         if self.left_out.iter().any(|excluded| excluded == name) {
             return Ok(Vec::new());
         }
-        let metadata = if VITAL.iter().any(|essential| name == *essential) { path.metadata() } else { path.symlink_metadata() }?;
+        let metadata =
+            if VITAL.iter().any(|essential| name == *essential) { path.metadata() } else { path.symlink_metadata() }?;
         let entry = Path::new(PROJECT).join(name);
         if metadata.is_dir() {
             self.archive.begin(entry, self.header(EntryType::Directory, 0, &metadata))?;
@@ -95,7 +99,9 @@ impl Walk<'_, '_> {
         } else if metadata.is_symlink() {
             self.archive.link(&entry, self.header(EntryType::Symlink, 0, &metadata), &path.read_link()?)?;
         } else if !metadata.is_file() {
-            self.contents.warnings.push(format!("{} is left out because it is not a file, folder or link", path.display()));
+            self.contents
+                .warnings
+                .push(format!("{} is left out because it is not a file, folder or link", path.display()));
             return Ok(Vec::new());
         } else if name == CONFIG_FILE {
             let text = config_with_places(path, None, None)?;
@@ -141,7 +147,8 @@ impl Walk<'_, '_> {
 
 /// Lists a folder in reverse order, so that popping the names yields them sorted.
 fn children(folder: &Path, name: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut names = fs::read_dir(folder)?.map(|entry| Ok(name.join(entry?.file_name()))).collect::<io::Result<Vec<_>>>()?;
+    let mut names =
+        fs::read_dir(folder)?.map(|entry| Ok(name.join(entry?.file_name()))).collect::<io::Result<Vec<_>>>()?;
     names.retain(|name| !name.ends_with(super::target::OF_THE_DISK));
     names.sort_by(|a, b| b.cmp(a));
     Ok(names)

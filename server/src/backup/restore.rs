@@ -64,7 +64,14 @@ async fn make(
     let reserved_paths = data_paths(&options.folder, &location, &store_location)?;
     let mut store = Filler::new(claim(store_location, manifest, &mut target).await?);
 
-    let mut unpacker = Unpacker { target: &mut target, restoring, store: &mut store, taken: reserved_paths, contents: summary, watch: monitor };
+    let mut unpacker = Unpacker {
+        target: &mut target,
+        restoring,
+        store: &mut store,
+        taken: reserved_paths,
+        contents: summary,
+        watch: monitor,
+    };
     let outcome = async move {
         unpacker.unpack_all(file).await?;
         unpacker.finish(options).await
@@ -89,7 +96,8 @@ async fn claim(store_location: Place, manifest: &Manifest, target: &mut Target) 
             bail!("the file store {} holds {} already; choose an empty one", files.place, first?.unwrap_or_default());
         }
     }
-    let store_folders = files.place.folder().into_iter().flat_map(|folder| [DOWNLOADS, UPLOADS].map(|name| folder.join(name)));
+    let store_folders =
+        files.place.folder().into_iter().flat_map(|folder| [DOWNLOADS, UPLOADS].map(|name| folder.join(name)));
     store_folders.filter(|path| !path.exists()).for_each(|path| target.own(path));
     Ok(files)
 }
@@ -123,7 +131,10 @@ impl Unpacker<'_> {
     }
 
     async fn unpack(&mut self, name: &Path, entry: &mut Entry<'_, impl Read>) -> Result<()> {
-        ensure!(name.components().all(|component| matches!(component, Component::Normal(_))), "its path is outside the project");
+        ensure!(
+            name.components().all(|component| matches!(component, Component::Normal(_))),
+            "its path is outside the project"
+        );
         let below = |folder| name.strip_prefix(folder).ok().filter(|rest| !rest.as_os_str().is_empty());
         let is_stored = |path: &&Path| path.starts_with(DOWNLOADS) || path.starts_with(UPLOADS);
         if let Some(table) = below(TABLES).and_then(|piece| piece.parent()?.to_str()) {
@@ -135,8 +146,10 @@ impl Unpacker<'_> {
             match self.taken.iter().filter(|reserved| relative.starts_with(reserved)).min() {
                 None => self.contents.own_files += u64::from(self.target.unpack(relative, entry, self.watch)?),
                 Some(reserved) if reserved == relative => {
-                    let warning =
-                        format!("{} is left out, since the new database or file store has that name", relative.display());
+                    let warning = format!(
+                        "{} is left out, since the new database or file store has that name",
+                        relative.display()
+                    );
                     self.contents.warnings.push(warning);
                 }
                 Some(_) => {}

@@ -55,7 +55,12 @@ impl Target {
     }
 
     /// Unpacks one entry, and returns false if it is a folder. `name` must have only normal path components.
-    pub(super) fn unpack(&mut self, name: &Path, entry: &mut Entry<'_, impl Read>, monitor: &Watch<'_>) -> Result<bool> {
+    pub(super) fn unpack(
+        &mut self,
+        name: &Path,
+        entry: &mut Entry<'_, impl Read>,
+        monitor: &Watch<'_>,
+    ) -> Result<bool> {
         let is_folder = |name: &Path| self.folder.join(name).symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
         let mut parents = name.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
         ensure!(parents.all(is_folder), "its parent folder is a link, or is not in the backup");

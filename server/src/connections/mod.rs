@@ -174,8 +174,12 @@ impl Open {
 
     fn close_slowest(&self, max_count: usize) {
         let now = Instant::now();
-        let mut too_slow: Vec<_> =
-            self.paces.values().map(|(task, pace)| (pace.earned_until(), task)).filter(|&(until, _)| until < now).collect();
+        let mut too_slow: Vec<_> = self
+            .paces
+            .values()
+            .map(|(task, pace)| (pace.earned_until(), task))
+            .filter(|&(until, _)| until < now)
+            .collect();
         too_slow.sort_unstable_by_key(|&(until, _)| until);
         too_slow.iter().take(max_count).for_each(|(_, task)| task.abort());
     }

@@ -51,9 +51,15 @@ pub(super) struct Paced {
 }
 
 impl AsyncRead for Paced {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        Pin::new(&mut self.stream).poll_read(context, buffer).map_ok(|()| self.pace.count(buffer.filled().len() - before))
+        Pin::new(&mut self.stream)
+            .poll_read(context, buffer)
+            .map_ok(|()| self.pace.count(buffer.filled().len() - before))
     }
 }
 

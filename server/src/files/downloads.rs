@@ -21,7 +21,9 @@ impl FileStore {
             let download = Hasher::of(self.read(&download_route(sha256), None).await?).await?.describe(name);
             if download.sha256 != *sha256 {
                 self.delete(&download_route(sha256)).await?;
-                bail!("the project's copy of {name} was damaged, and is now removed; submit again to upload a new copy");
+                bail!(
+                    "the project's copy of {name} was damaged, and is now removed; submit again to upload a new copy"
+                );
             }
             return Ok(download);
         }

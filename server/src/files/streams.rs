@@ -52,7 +52,8 @@ impl FileStore {
 
     pub(super) async fn finish_file(&self, path: &str, mut writer: BufWriter) -> Result<()> {
         // The error's type marks the failure as the store's fault, not the sender's.
-        let to_store_error = |error: std::io::Error| object_store::Error::Generic { store: "files", source: error.into() };
+        let to_store_error =
+            |error: std::io::Error| object_store::Error::Generic { store: "files", source: error.into() };
         writer.shutdown().await.map_err(to_store_error).with_context(|| self.cannot_write(path))
     }
 

@@ -39,8 +39,11 @@ pub(super) async fn create(State(server): Shared, origin: Origin, Parameters(for
     let project = &server.project;
     let sign_up_config = server.project.config().site.sign_up;
     if sign_up_config.closed || sign_up_config.closed_to_clients {
-        let advice =
-            if sign_up_config.closed { "ask the project's admin for an account key" } else { "use the project's web site" };
+        let advice = if sign_up_config.closed {
+            "ask the project's admin for an account key"
+        } else {
+            "use the project's web site"
+        };
         return Xml(web::error(ErrorCode::SignUpClosed, &format!("sign-up is closed; {advice}")));
     }
     let [email, name, hash, code, team, consent] =

@@ -44,7 +44,8 @@ pub(super) async fn measure(State(server): Shared, request: Request, next: Next)
         None => path.strip_prefix(config.master_url.path()).unwrap_or_default(),
     };
     let kinds = [(SCHEDULER_ROUTE, "scheduler"), (UPLOAD_ROUTE, "upload"), ("download/", "download"), ("api/", "api")];
-    let route = kinds.into_iter().find(|(prefix, _)| relative_path.starts_with(prefix)).map_or("site", |(_, kind)| kind);
+    let route =
+        kinds.into_iter().find(|(prefix, _)| relative_path.starts_with(prefix)).map_or("site", |(_, kind)| kind);
     let started = Instant::now();
     let response = next.run(request).await;
     let labels = [route, &response.status().as_u16().to_string()];
@@ -68,8 +69,9 @@ async fn gather(server: &Server) -> Result<String> {
     let registry = Registry::new();
     add(&registry, server.metrics.requests.clone())?;
     add(&registry, server.metrics.turned_away.clone())?;
-    let is_up =
-        gather_project(server, &registry).await.inspect_err(|error| tracing::warn!("metrics are incomplete: {error:#}"));
+    let is_up = gather_project(server, &registry)
+        .await
+        .inspect_err(|error| tracing::warn!("metrics are incomplete: {error:#}"));
     add(&registry, Gauge::new("muster_database_up", "Whether the database answered")?)?
         .set(u8::from(is_up.is_ok()).into());
     Ok(TextEncoder::new().encode_to_string(&registry.gather())?)

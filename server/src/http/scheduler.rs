@@ -103,9 +103,9 @@ async fn read(body: &mut BodyDataStream, claim: &mut Claim) -> Result<(Vec<u8>, 
 fn parse(bytes: Vec<u8>, outcome: Ending) -> Result<Option<Request>, String> {
     let parse = || match outcome {
         Ending::Whole => Request::parse(&bytes).map(Some).map_err(|error| error.to_string()),
-        Ending::TooLong => Request::parse_start(&bytes)
-            .map(Some)
-            .ok_or_else(|| format!("it is larger than {}, and its reports are not the cause", size_text(LARGEST_READ as u64))),
+        Ending::TooLong => Request::parse_start(&bytes).map(Some).ok_or_else(|| {
+            format!("it is larger than {}, and its reports are not the cause", size_text(LARGEST_READ as u64))
+        }),
         // Unread trickles are lost for good, so when memory is short only reports may be left unread.
         Ending::NoRoom => Ok(Request::parse_start(&bytes).filter(|request| request.unread == Some(Unread::Reports))),
     };

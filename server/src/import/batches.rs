@@ -11,8 +11,10 @@ use muster_scheduler::ShareLimits;
 impl Mover<'_> {
     pub(super) async fn submitters(&mut self) -> Result<()> {
         while let Some(rows) = self.next_page("user_submit", ROWS_PER_PAGE).await? {
-            let permits =
-                self.boinc.belonging("user_submit_app", "user_id", rows.iter().map(|row| row.integer("user_id"))).await?;
+            let permits = self
+                .boinc
+                .belonging("user_submit_app", "user_id", rows.iter().map(|row| row.integer("user_id")))
+                .await?;
             let mut session = self.project.database.write().await?;
             for row in &rows {
                 let id = UserId(row.integer("user_id"));
@@ -20,15 +22,18 @@ impl Mover<'_> {
                     self.journal.why_left.add("submitters whose account is gone", format!("user {id}"));
                     continue;
                 };
-                let ascii_name = account.user.name.chars().filter(char::is_ascii_alphanumeric).take(40).collect::<String>();
-                let name = format!("{}-{id}", if ascii_name.is_empty() { "user".into() } else { ascii_name.to_lowercase() });
+                let ascii_name =
+                    account.user.name.chars().filter(char::is_ascii_alphanumeric).take(40).collect::<String>();
+                let name =
+                    format!("{}-{id}", if ascii_name.is_empty() { "user".into() } else { ascii_name.to_lowercase() });
                 let permits = || permits.get(&id.0).into_iter().flatten();
                 if row.flag("manage_all") || permits().any(|permit| permit.flag("manage")) {
                     self.journal
                         .changes
                         .add("submitters who managed others' batches, and need --operator for that", &name);
                 }
-                let apps = (!row.flag("submit_all")).then(|| permits().map(|permit| AppId(permit.integer("app_id"))).collect());
+                let apps = (!row.flag("submit_all"))
+                    .then(|| permits().map(|permit| AppId(permit.integer("app_id"))).collect());
                 let queued_jobs = Some(row.size("max_jobs_in_progress")).filter(|&max_jobs| max_jobs > 0);
                 let shares = row.number("quota").round().clamp(1.0, 1e12) as u64;
                 let limits = ShareLimits { queued_jobs, ..ShareLimits::default() };

@@ -39,7 +39,11 @@ impl Mover<'_> {
                 // Rows arrive in id order, so advancing the sequence gives each app its original id.
                 session.skip_ids("apps", app.id.0 - 1).await?;
                 let added = session.add_app(&app, row.time("create_time")).await?;
-                ensure!(added == Some(app.id), "two apps are called {:?}; rename one, and start a new import", app.name);
+                ensure!(
+                    added == Some(app.id),
+                    "two apps are called {:?}; rename one, and start a new import",
+                    app.name
+                );
                 session.store_norms(app.id, &app.norms).await?;
             }
             self.commit(session).await?;
@@ -127,8 +131,11 @@ impl Mover<'_> {
             return Ok(());
         };
         // Old projects write 708 for 7.8.0.
-        let client =
-            |column| Some(row.count(column)).filter(|&number| number > 0).map(|number| if number < 10_000 { 100 * number } else { number });
+        let client = |column| {
+            Some(row.count(column))
+                .filter(|&number| number > 0)
+                .map(|number| if number < 10_000 { 100 * number } else { number })
+        };
         let settings = VersionSettings {
             beta: row.flag("beta"),
             min_client: client("min_core_version"),

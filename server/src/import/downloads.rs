@@ -41,7 +41,10 @@ impl Mover<'_> {
         for path in &paths {
             match self.name_of(path) {
                 Some(name) => named.push((name, Source::Path(self.origin.downloads.join(path)))),
-                None => self.journal.why_left.add("downloads whose name is unusable or belongs to another file", path.display()),
+                None => self
+                    .journal
+                    .why_left
+                    .add("downloads whose name is unusable or belongs to another file", path.display()),
             }
             self.journal.last_download = path.to_string_lossy().into();
         }
@@ -60,7 +63,10 @@ impl Mover<'_> {
             match known.insert(file.name.clone(), file.clone()) {
                 None => new.push(file),
                 Some(existing) if existing == *file => {}
-                Some(_) => self.journal.why_left.add("downloads with the same name as another but different content", &file.name),
+                Some(_) => self
+                    .journal
+                    .why_left
+                    .add("downloads with the same name as another but different content", &file.name),
             }
         }
         session.name_downloads(&new, None).await?;

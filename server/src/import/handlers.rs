@@ -38,7 +38,9 @@ pub(super) fn handling(daemons: &[Daemon], app: &str, notes: &mut Vec<String>) -
             apply(other, &mut other_processing, &mut Vec::new()).is_err() || other_processing != processing
         };
         let conflicting = others.iter().find(differs);
-        outcome.err().or(conflicting.map(|other| format!("`{}` and `{}` treat it differently", first.command, other.command)))
+        outcome
+            .err()
+            .or(conflicting.map(|other| format!("`{}` and `{}` treat it differently", first.command, other.command)))
     });
     processing.held = hold_reasons.into_iter().flatten().reduce(|one, other| format!("{one}, and {other}"));
     notes.extend(app_notes.iter().map(|note| format!("{app}: {note}")));
@@ -47,7 +49,8 @@ pub(super) fn handling(daemons: &[Daemon], app: &str, notes: &mut Vec<String>) -
 
 /// Returns the value of the app's `punitive` setting.
 pub(super) fn is_punitive(daemons: &[Daemon], app: &str) -> bool {
-    of_app(daemons, app, Program::Validator).any(|daemon| is_at_work(daemon) && daemon.invocation().has("check_punitive"))
+    of_app(daemons, app, Program::Validator)
+        .any(|daemon| is_at_work(daemon) && daemon.invocation().has("check_punitive"))
 }
 
 fn of_app<'a>(daemons: &'a [Daemon], app: &'a str, program: Program) -> impl Iterator<Item = &'a Daemon> {
@@ -65,7 +68,9 @@ fn without(daemons: &[Daemon], app: &str, program: Program, notes: &mut Vec<Stri
     if let Some(idle) = of_app(daemons, app, program).next() {
         return Err(format!("its {noun} {} is disabled, or only a dry run", idle.invocation().name));
     }
-    if let Some(daemon) = daemons.iter().find(|daemon| daemon.program() == program && is_at_work(daemon) && !daemon.invocation().has("app"))
+    if let Some(daemon) = daemons
+        .iter()
+        .find(|daemon| daemon.program() == program && is_at_work(daemon) && !daemon.invocation().has("app"))
     {
         return Err(format!(
             "its {noun} may be {}, which names no app and which muster cannot run",
@@ -119,7 +124,8 @@ fn take_validator(daemon: &Daemon, processing: &mut Handling, notes: &mut Vec<St
 fn take_credit(flags: Invocation<'_>, settings: &mut Terms) -> Result<(), String> {
     if let Some(text) = flags.value("max_granted_credit") {
         let ceiling = text.parse::<f64>().ok().filter(|amount| amount.is_finite() && *amount >= 0.0);
-        let ceiling = ceiling.ok_or(format!("its validator's --max_granted_credit {text} is not a number of 0 or more"))?;
+        let ceiling =
+            ceiling.ok_or(format!("its validator's --max_granted_credit {text} is not a number of 0 or more"))?;
         settings.ceiling = (ceiling > 0.0).then_some(ceiling);
     }
     let policies =

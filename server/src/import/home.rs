@@ -43,9 +43,11 @@ impl Home {
         notes: &mut Vec<String>,
     ) -> Result<Home> {
         let temporary = destination.is_none().then(|| TempDir::with_prefix("muster-dry-run-")).transpose()?;
-        let folder = destination.map(|destination| destination.folder.as_path()).or(temporary.as_ref().map(TempDir::path));
+        let folder =
+            destination.map(|destination| destination.folder.as_path()).or(temporary.as_ref().map(TempDir::path));
         let folder = std::path::absolute(folder.context("there is no folder to import into")?)?;
-        let (database, storage) = destination.map_or((None, None), |destination| (destination.database_url.clone(), destination.storage_url.clone()));
+        let (database, storage) = destination
+            .map_or((None, None), |destination| (destination.database_url.clone(), destination.storage_url.clone()));
         let location = Location::parse(database.as_deref(), &folder)?;
         let store = Place::parse(storage.as_deref(), &folder)?;
         for written in [folder.as_path()].into_iter().chain(store.folder()) {

@@ -28,7 +28,10 @@ impl Versions {
     pub(super) fn of(apps: &BTreeMap<AppId, App>, project_config: &Rules) -> Versions {
         let all = apps.values().flat_map(|app| app.versions.iter().map(|version| (app.id, version)));
         let resource = |class| project_config.classes.resource(class).unwrap_or_default();
-        Versions(all.map(|(app, version)| (version.id.0, (app, resource(&version.plan_class), version.platform.clone()))).collect())
+        Versions(
+            all.map(|(app, version)| (version.id.0, (app, resource(&version.plan_class), version.platform.clone())))
+                .collect(),
+        )
     }
 
     /// Returns the version and the resource for BOINC's `app_version_id`. For a program that the volunteer supplies,
@@ -77,8 +80,11 @@ impl Mover<'_> {
                     hosts.push(erased_host(id, owner, created_at(row), totals(row)));
                 } else {
                     let host_records = statistics.get(&id.0).into_iter().flatten();
-                    let host_records = Vec::from_iter(host_records.filter_map(|row| Some((versions.record_key(row)?, read_record(row)))));
-                    let platforms = host_records.iter().rev().filter_map(|(key, _)| Some(&*versions.0.get(&key.version?.0)?.2));
+                    let host_records = Vec::from_iter(
+                        host_records.filter_map(|row| Some((versions.record_key(row)?, read_record(row)))),
+                    );
+                    let platforms =
+                        host_records.iter().rev().filter_map(|(key, _)| Some(&*versions.0.get(&key.version?.0)?.2));
                     let host = read_host(row, platforms, &host_records);
                     // The charts can use only a contact in the current day or hour.
                     let last_contact = Some(host.known.host.contacted_at).filter(|&at| crate::now().since(at) < DAY);

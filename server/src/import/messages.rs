@@ -41,7 +41,11 @@ fn read_trickle_down(row: &BoincRow) -> Option<TrickleDown> {
     let xml = row.text("xml");
     let inside = xml.trim().strip_prefix("<trickle_down>")?.strip_suffix("</trickle_down>")?;
     let (name, rest) = inside.trim_start().strip_prefix("<result_name>")?.split_once("</result_name>")?;
-    let text = rest.trim_start().strip_prefix("<time>").and_then(|timed| timed.split_once("</time>")).map_or(rest, |(_, text)| text);
+    let text = rest
+        .trim_start()
+        .strip_prefix("<time>")
+        .and_then(|timed| timed.split_once("</time>"))
+        .map_or(rest, |(_, text)| text);
     let instance_name = Some(name.trim()).filter(|name| is_carried(name))?.into();
     Some(TrickleDown { instance_name, sent_at: row.time("create_time"), text: text.trim().into() })
 }

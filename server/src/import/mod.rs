@@ -55,7 +55,8 @@ pub async fn import(import_options: &Orders, progress: &dyn Fn(Progress)) -> Res
     let options = source.moved_options(&mut boinc, &mut notes).await?;
     let new_project = Home::prepare(import_options.into.as_ref(), &source, &options, &mut notes).await?;
     let outcome = async {
-        let mut importer = Mover::resume(&new_project.project, &source, boinc, import_options.into.is_none(), progress).await?;
+        let mut importer =
+            Mover::resume(&new_project.project, &source, boinc, import_options.into.is_none(), progress).await?;
         new_project.project.record_master_url().await?;
         importer.downloads().await?;
         importer.catalog(&mut notes).await?;

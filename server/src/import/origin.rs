@@ -61,7 +61,12 @@ impl Origin {
         for old in BTreeSet::from(old_folders).into_iter().filter(|folder| folder.starts_with('/')) {
             text = text.replace(&format!("{old}/bin/"), "../bin/");
             let names_old_folder = |command: &str| command.replace(&format!("{old}/bin/"), "").contains(old);
-            for daemon in self.config.daemons.iter().filter(|daemon| daemon.fate() == Fate::Run && names_old_folder(&daemon.command)) {
+            for daemon in self
+                .config
+                .daemons
+                .iter()
+                .filter(|daemon| daemon.fate() == Fate::Run && names_old_folder(&daemon.command))
+            {
                 notes.push(format!("`{}` names the old project's folder; correct it in {CONFIG_FILE}", daemon.command));
             }
         }
@@ -83,7 +88,9 @@ impl Origin {
         let asks_for_code = |line: &str| line.trim_start().starts_with("define") && line.contains("INVITE_CODES");
         if decode_bytes(&settings).lines().any(asks_for_code) {
             options.push(("invitation_required", "1".into()));
-            notes.push("signing up still needs a code, but the old codes no longer work; see `muster invitation`".into());
+            notes.push(
+                "signing up still needs a code, but the old codes no longer work; see `muster invitation`".into(),
+            );
         }
         if !["", "0"].contains(&option(&self.top, "disable_web_account_creation")) {
             notes.push("muster has no <disable_web_account_creation>, so people can sign up on the site too".into());

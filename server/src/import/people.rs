@@ -31,9 +31,11 @@ impl Mover<'_> {
 
             let mut teams = Vec::from_iter(rows.iter().map(read_team));
             let mut session = self.project.database.write().await?;
-            let mut taken =
-                session.team_names_among(&Vec::from_iter(teams.iter().map(|listing| listing.team.name.as_str()))).await?;
-            for Team { id, name } in teams.iter_mut().map(|listing| &mut listing.team).filter(|team| !taken.insert(team.name.clone()))
+            let mut taken = session
+                .team_names_among(&Vec::from_iter(teams.iter().map(|listing| listing.team.name.as_str())))
+                .await?;
+            for Team { id, name } in
+                teams.iter_mut().map(|listing| &mut listing.team).filter(|team| !taken.insert(team.name.clone()))
             {
                 *name = format!("{name} ({id})");
                 self.journal
@@ -60,16 +62,18 @@ impl Mover<'_> {
 
             let mut session = self.project.database.write().await?;
             let teams = session.ids_among(Payee::Team, rows.iter().map(|row| row.integer("teamid")).collect()).await?;
-            let mut taken =
-                session.emails_among(&Vec::from_iter(users.iter().map(|imported| imported.user.email.as_str()))).await?;
+            let mut taken = session
+                .emails_among(&Vec::from_iter(users.iter().map(|imported| imported.user.email.as_str())))
+                .await?;
             for ImportedUser { user, .. } in users.iter_mut().filter(|imported| imported.keys.is_some()) {
                 user.team.take_if(|team| !teams.contains(&team.id.0));
                 consent_mapping.apply(consents.get(&user.id.0).map_or(&[], Vec::as_slice), &mut user.settings);
                 if !taken.insert(user.email.clone()) {
                     user.email = format!("user{}+{}", user.id, user.email);
-                    self.journal
-                        .changes
-                        .add("users with the same email address as another user, who must log in with their key", &user.email);
+                    self.journal.changes.add(
+                        "users with the same email address as another user, who must log in with their key",
+                        &user.email,
+                    );
                 }
             }
             session.import_users(&users).await?;

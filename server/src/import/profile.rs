@@ -103,7 +103,10 @@ fn read_gpu(gpu: &Value, peak_flops: f64, resource: Resource) -> Coprocessor {
 /// Estimates a GPU's peak speed, which only newer projects store. The other source is the speed implied by the host's
 /// PFC and run time statistics. The highest plausible value is used.
 fn peak_flops(row: &BoincRow, resource: &Resource, records: &[(RecordKey, Record)]) -> f64 {
-    let counted = records.iter().filter(|(key, _)| key.resource == *resource).map(|(_, record)| record.pfc.mean / record.run_time.mean);
+    let counted = records
+        .iter()
+        .filter(|(key, _)| key.resource == *resource)
+        .map(|(_, record)| record.pfc.mean / record.run_time.mean);
     let candidates = counted.chain([row.number("p_gpu_fpops") / row.number("p_ngpus")]);
     candidates.filter(|flops| BELIEVABLE_FLOPS.contains(flops)).reduce(f64::max).unwrap_or(ASSUMED_GPU_FLOPS)
 }

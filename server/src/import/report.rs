@@ -75,8 +75,11 @@ impl Mover<'_> {
             true => self.project.database.snapshot().await?.audit().await?,
             false => audit(self.project, false).await?,
         };
-        let mut faults =
-            Vec::from_iter(violations.iter().map(|violation| format!("{}: {}, such as {}", violation.problem, violation.count, violation.example)));
+        let mut faults = Vec::from_iter(
+            violations
+                .iter()
+                .map(|violation| format!("{}: {}, such as {}", violation.problem, violation.count, violation.example)),
+        );
         self.boinc.look_again().await?;
         if !self.journal.fits(&self.boinc.census().await?) {
             match self.is_dry_run {
@@ -115,7 +118,8 @@ impl Mover<'_> {
                 session.commit().await?;
             }
             let Handling { init_script, compare_script, assimilator, .. } = &app.handling;
-            for program in [init_script, compare_script, assimilator].into_iter().flatten().filter_map(|script| script.first())
+            for program in
+                [init_script, compare_script, assimilator].into_iter().flatten().filter_map(|script| script.first())
             {
                 notes.extend(sign_of_database(&self.project.folder, program).map(|marker| {
                     format!(
@@ -153,20 +157,27 @@ impl Mover<'_> {
         let mut list = |what: &str, items: Vec<String>| {
             lines.extend((!items.is_empty()).then(|| harmless(&format!("{what}: {}", items.join(", ")))));
         };
-        let tables = self.journal.census.rows.iter().filter(|&(table, &rows)| rows > 0 && !MOVED_TABLES.contains(&table.as_str()));
+        let tables = self
+            .journal
+            .census
+            .rows
+            .iter()
+            .filter(|&(table, &rows)| rows > 0 && !MOVED_TABLES.contains(&table.as_str()));
         list("tables", tables.map(|(table, rows)| format!("{table} ({rows})")).collect());
 
         let mut entries = Vec::new();
         for entry in source.folder.read_dir()? {
             let (path, name) = entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
-            let is_read =
-                path.canonicalize().is_ok_and(|real_path| [&source.downloads, &source.uploads, &source.keys].contains(&&real_path));
+            let is_read = path
+                .canonicalize()
+                .is_ok_and(|real_path| [&source.downloads, &source.uploads, &source.keys].contains(&&real_path));
             entries.extend((!is_read && name != CONFIG_FILE && !COPIED.contains(&name.as_str())).then_some(name));
         }
         entries.sort();
         list("files and folders", entries);
 
-        let dropped = source.config.daemons.iter().filter(|daemon| !daemon.disabled && matches!(daemon.fate(), Fate::Dropped(_)));
+        let dropped =
+            source.config.daemons.iter().filter(|daemon| !daemon.disabled && matches!(daemon.fate(), Fate::Dropped(_)));
         list("daemons and tasks", dropped.map(|daemon| daemon.invocation().name.into()).collect());
         Ok(lines)
     }

@@ -93,7 +93,8 @@ impl FileAudit<'_> {
             let records = records_from(self.project, batch, from, TASKS_PER_PAGE).await?;
             let Some((last, _)) = records.last() else { return Ok(()) };
             from = last.task + 1;
-            let undecided = Vec::from_iter(records.iter().map(|(record, _)| record).filter(|record| is_undecided(record)));
+            let undecided =
+                Vec::from_iter(records.iter().map(|(record, _)| record).filter(|record| is_undecided(record)));
             self.waiting_outputs(&undecided).await?;
             for record in undecided {
                 // Jobs that share their inputs are consecutive, so shared inputs are checked once.

@@ -17,7 +17,11 @@ pub(crate) struct Payer {
 impl Payer {
     /// The submitter within its default bank.
     pub(crate) async fn usual(session: &mut Session, submitter: &Submitter) -> Result<Payer> {
-        let found = session.associations_of(submitter.id).await?.into_iter().find(|(_, association)| association.bank == submitter.default_bank);
+        let found = session
+            .associations_of(submitter.id)
+            .await?
+            .into_iter()
+            .find(|(_, association)| association.bank == submitter.default_bank);
         let (id, association) = found.with_context(|| format!("the submitter {} is in no bank", submitter.name))?;
         Ok(Payer { id, association })
     }
@@ -28,7 +32,8 @@ impl Payer {
         let name = |association: &Association| banks.get(&association.bank).map_or("", |bank| bank.name.as_str());
         let choices = associations.values().map(name).collect::<Vec<_>>().join(", ");
         let missing = || format!("--bank: {} is not in {bank:?}; choose from {choices}", submitter.name);
-        let (id, association) = associations.into_iter().find(|(_, association)| name(association) == bank).with_context(missing)?;
+        let (id, association) =
+            associations.into_iter().find(|(_, association)| name(association) == bank).with_context(missing)?;
         Ok(Payer { id, association })
     }
 
@@ -37,7 +42,8 @@ impl Payer {
     }
 
     pub(super) async fn find(session: &mut Session, submitter: SubmitterId, id: AssociationId) -> Result<Payer> {
-        let association = session.associations_of(submitter).await?.remove(&id).context("the batch has no submitter")?;
+        let association =
+            session.associations_of(submitter).await?.remove(&id).context("the batch has no submitter")?;
         Ok(Payer { id, association })
     }
 }

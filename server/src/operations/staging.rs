@@ -18,7 +18,9 @@ use tempfile::NamedTempFile;
 /// names are released. Staging the same content again changes nothing.
 pub async fn stage(project: &Project, files: &[NamedFile], until: Option<Time>) -> Result<Vec<Download>> {
     let master_url = project.config().master_url.clone();
-    files.iter().try_for_each(|file| check_new_physical_name(&master_url, &file.name).map_err(|reason| anyhow!(reason)))?;
+    files
+        .iter()
+        .try_for_each(|file| check_new_physical_name(&master_url, &file.name).map_err(|reason| anyhow!(reason)))?;
     loop {
         let publishing =
             stream::iter(0..files.len()).map(|index| project.files.publish(&files[index].name, &files[index].source));

@@ -28,7 +28,8 @@ pub(super) fn load(folder: &Path) -> Result<(Rules, Vec<Diagnostic>)> {
     let dump_spec = folder.join(DUMP_FILE);
     if dump_spec.exists() {
         // Only the export needs this file, so its errors stop nothing else.
-        let found = muster_config::load(&dump_spec, DumpSpec::read).map_or_else(|errors| errors, |(_, warnings)| warnings);
+        let found =
+            muster_config::load(&dump_spec, DumpSpec::read).map_or_else(|errors| errors, |(_, warnings)| warnings);
         diagnostics.extend(found.iter().cloned());
     }
     Ok((rules, diagnostics))

@@ -43,8 +43,11 @@ impl Project {
 
     /// Returns a warning for each trigger file that exists.
     pub(crate) fn stoppages(&self) -> impl Iterator<Item = String> {
-        let present =
-            [Trigger::Daemons, Trigger::Scheduler, Trigger::Uploads].into_iter().filter(|trigger| self.is_stopped(*trigger));
-        present.map(Trigger::words).map(|(file, part)| format!("the file {file} stops {part}; remove the file to resume"))
+        let present = [Trigger::Daemons, Trigger::Scheduler, Trigger::Uploads]
+            .into_iter()
+            .filter(|trigger| self.is_stopped(*trigger));
+        present
+            .map(Trigger::words)
+            .map(|(file, part)| format!("the file {file} stops {part}; remove the file to resume"))
     }
 }

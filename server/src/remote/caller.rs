@@ -100,7 +100,9 @@ impl Caller {
         let mut session = self.project.database.read().await?;
         let mut owned_batches = BTreeSet::new();
         for id in BTreeSet::from_iter(jobs.iter().map(|job| job.batch)) {
-            owned_batches.extend(session.batch(id).await?.filter(|batch| batch.submitter_id == self.submitter.id).map(|batch| batch.id));
+            owned_batches.extend(
+                session.batch(id).await?.filter(|batch| batch.submitter_id == self.submitter.id).map(|batch| batch.id),
+            );
         }
         jobs.retain(|job| owned_batches.contains(&job.batch));
         Ok(jobs)

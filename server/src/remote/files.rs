@@ -48,10 +48,17 @@ pub(super) async fn query_files(caller: &Caller, request: &Node<'_>) -> Result<A
 }
 
 /// Stages all the files or none.
-pub(super) async fn upload_files(caller: &Caller, request: &Node<'_>, attachments: &mut impl Attachments) -> Result<Answer> {
+pub(super) async fn upload_files(
+    caller: &Caller,
+    request: &Node<'_>,
+    attachments: &mut impl Attachments,
+) -> Result<Answer> {
     let requested = Wanted::read(caller, request, MOST_UPLOADS).await?;
     let mismatch = |received: &str| {
-        format!("the request names {} files, but {received} were sent; attach one for each <phys_name>", requested.names.len())
+        format!(
+            "the request names {} files, but {received} were sent; attach one for each <phys_name>",
+            requested.names.len()
+        )
     };
     let spool = crate::scripts::scratch(&caller.project).map_err(DiskTrouble)?;
     let mut files = Vec::new();

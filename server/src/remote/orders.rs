@@ -25,7 +25,11 @@ const MOST_KINDS: usize = 1000;
 
 pub(super) fn jobs_in<'r, 'a>(batch: &'r Node<'a>) -> Result<Vec<&'r Node<'a>>> {
     let jobs = Vec::from_iter(batch.all("job"));
-    ensure!(jobs.len() <= MOST_JOBS, "a batch can have at most {MOST_JOBS} jobs, not {}; split it into several batches", jobs.len());
+    ensure!(
+        jobs.len() <= MOST_JOBS,
+        "a batch can have at most {MOST_JOBS} jobs, not {}; split it into several batches",
+        jobs.len()
+    );
     Ok(jobs)
 }
 
@@ -139,7 +143,10 @@ impl<'a> Orders<'a> {
                 let content = &content.context("an inline file needs a <source> of text; escape any < in it")?.content;
                 let name = format!("jf_{}", md5_hex(content));
                 let previous = self.inline_files.insert(name.clone(), content);
-                ensure!(previous.is_none_or(|previous| previous == content), "two different inline files have the same MD5; change one");
+                ensure!(
+                    previous.is_none_or(|previous| previous == content),
+                    "two different inline files have the same MD5; change one"
+                );
                 Ok(JobInput::Staged(name))
             }
             "remote" => Ok(JobInput::Remote {
@@ -147,7 +154,9 @@ impl<'a> Orders<'a> {
                 size: file.whole("nbytes")?.context("a remote file needs its size; add <nbytes>")?,
                 md5: file.required("md5")?.into(),
             }),
-            "local" | "semilocal" => bail!("the server does not read a path or URL for a submitter; {fix}, or use remote"),
+            "local" | "semilocal" => {
+                bail!("the server does not read a path or URL for a submitter; {fix}, or use remote")
+            }
             "sandbox" => bail!("this project has no sandbox for files; {fix}"),
             other => bail!("there is no mode {:?}; choose from local_staged, inline, remote", shorten(other, 40)),
         }
@@ -159,7 +168,10 @@ impl<'a> Orders<'a> {
         self.files += input.files.len() + output.files.len();
         let folders = input.files.iter().flat_map(|file| &file.remote).flat_map(|remote| &remote.folders);
         self.text += input.command_line.iter().chain(folders).map(String::len).sum::<usize>();
-        ensure!(self.files <= MOST_FILES, "a batch can have at most {MOST_FILES} inputs and outputs in all; split it into several batches");
+        ensure!(
+            self.files <= MOST_FILES,
+            "a batch can have at most {MOST_FILES} inputs and outputs in all; split it into several batches"
+        );
         ensure!(
             self.text <= MOST_TEXT,
             "templates give this batch too many bytes of command lines and URLs; split it into several batches"
@@ -191,6 +203,8 @@ fn read_once<'a, T>(
         return Ok(template.clone());
     }
     let mut diagnostics = Diagnostics::new(format!("its <{}>", element.name));
-    let template = read(element.markup, &mut diagnostics).filter(|_| !diagnostics.has_errors()).with_context(|| diagnostics.to_string())?;
+    let template = read(element.markup, &mut diagnostics)
+        .filter(|_| !diagnostics.has_errors())
+        .with_context(|| diagnostics.to_string())?;
     Ok(known.entry(element.markup).or_insert(template.into()).clone())
 }

@@ -102,7 +102,8 @@ pub(super) fn present_outputs(
     stored: &HashMap<OutputKey, StoredOutput>,
 ) -> impl Iterator<Item = Present> {
     job.layout.outputs.iter().zip(0..).filter_map(move |(output, position)| {
-        let stored = stored.get(&(job.key(number), position)).filter(|stored| stored.sha256.is_some() && !stored.deleted)?;
+        let stored =
+            stored.get(&(job.key(number), position)).filter(|stored| stored.sha256.is_some() && !stored.deleted)?;
         Some(Present { position, name: job.output_name(number, position)? + &output.suffix, stored: stored.clone() })
     })
 }

@@ -55,7 +55,8 @@ pub(super) async fn estimate_batch(caller: &Caller, request: &Node<'_>) -> Resul
 }
 
 async fn batch_and_app<'r, 'a>(caller: &Caller, request: &'r Node<'a>) -> Result<(&'r Node<'a>, App)> {
-    let batch_element = request.child("batch").with_context(|| format!("<{}> has no <batch>; add one", request.name))?;
+    let batch_element =
+        request.child("batch").with_context(|| format!("<{}> has no <batch>; add one", request.name))?;
     Ok((batch_element, caller.app(batch_element.required("app_name")?).await?))
 }
 

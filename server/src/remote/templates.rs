@@ -19,7 +19,10 @@ pub(super) async fn get_templates(caller: &Caller, request: &Node<'_>) -> Result
     for (suffix, root) in [("in", "input_template"), ("out", "output_template")] {
         let path = folder.join(format!("{app}_{suffix}"));
         ensure!(path.exists(), "the project has no template {TEMPLATE_FOLDER}/{app}_{suffix}; ask its admin for one");
-        templates.push((root, muster_config::load(&path, |text, diagnostics| Element::read_inside(text, root, diagnostics))?.0));
+        templates.push((
+            root,
+            muster_config::load(&path, |text, diagnostics| Element::read_inside(text, root, diagnostics))?.0,
+        ));
     }
     let write_both = |xml: &mut Writer| templates.iter().for_each(|(root, template)| write(xml, root, template));
     Ok(written(|xml| _ = xml.element("templates", write_both)))

@@ -105,7 +105,8 @@ async fn read_page(session: &mut Session, working_set: &mut Stock, page: Page, r
     let absent = distinct(entries.iter().map(|entry| entry.job).filter(|&job| !working_set.holds(job)));
     working_set.add_jobs(session.lock_free_jobs(&absent).await?);
     working_set.add_page(page, &entries, entries.len() < length);
-    let purged = session.purged_among(&Vec::from_iter(absent.into_iter().filter(|&job| !working_set.holds(job)))).await?;
+    let purged =
+        session.purged_among(&Vec::from_iter(absent.into_iter().filter(|&job| !working_set.holds(job)))).await?;
     entries.iter().filter(|entry| purged.contains(&entry.job)).for_each(|&entry| working_set.spend(entry));
     Ok(())
 }

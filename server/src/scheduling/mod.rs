@@ -106,7 +106,8 @@ impl Round for Scheduling {
 }
 
 async fn store(session: &mut Session, working_set: &Stock, outcomes: &[Served], round: Setting<'_>) -> Result<()> {
-    let records: Vec<_> = outcomes.iter().flat_map(|outcome| &outcome.records).map(|(key, record)| (key, record)).collect();
+    let records: Vec<_> =
+        outcomes.iter().flat_map(|outcome| &outcome.records).map(|(key, record)| (key, record)).collect();
     session.store_records(&records).await?;
     session.store_logs(&outcomes.iter().flat_map(|outcome| &outcome.stderr).collect::<Vec<_>>()).await?;
     session.store_bookmarks(&working_set.separation.moved_bookmarks()).await?;
@@ -119,10 +120,12 @@ async fn exchange_trickles(
     requests: &[(&Request, &Caller)],
     outcomes: &mut [Served],
 ) -> Result<()> {
-    let sent = requests.iter().flat_map(|(request, caller)| request.trickles.iter().map(|trickle| (caller.host.id, trickle)));
+    let sent =
+        requests.iter().flat_map(|(request, caller)| request.trickles.iter().map(|trickle| (caller.host.id, trickle)));
     session.add_trickles_up(&sent.collect::<Vec<_>>(), round.now).await?;
     if round.rules.config.trickles_down {
-        let mut waiting = session.take_trickles_down(&distinct(requests.iter().map(|(_, caller)| caller.host.id))).await?;
+        let mut waiting =
+            session.take_trickles_down(&distinct(requests.iter().map(|(_, caller)| caller.host.id))).await?;
         for ((_, caller), outcome) in requests.iter().zip(outcomes) {
             outcome.reply.trickles = waiting.remove(&caller.host.id).unwrap_or_default();
         }

@@ -62,7 +62,8 @@ impl Call {
         let status = {
             let read_stdout = keep_end(child.stdout.take(), &mut stdout);
             let read_stderr = keep_end(child.stderr.take(), &mut stderr);
-            let mut reading = std::pin::pin!(futures::future::maybe_done(futures::future::join(read_stdout, read_stderr)));
+            let mut reading =
+                std::pin::pin!(futures::future::maybe_done(futures::future::join(read_stdout, read_stderr)));
             let read_on = reading.as_mut().then(|()| std::future::pending());
             let status = timeout(self.limit, async {
                 tokio::select! { status = child.wait() => status, never = read_on => never }

@@ -135,7 +135,8 @@ impl<'a> Dossier<'a> {
         for input in job.inputs().filter(|input| input.is_stored()) {
             let path = folder.join(&input.name);
             std::fs::create_dir_all(path.parent().unwrap_or(&folder)).map_err(no_room)?;
-            let unreadable = |error| Setback::passing("an input cannot be read from the file store", format!("{error:#}"));
+            let unreadable =
+                |error| Setback::passing("an input cannot be read from the file store", format!("{error:#}"));
             let lent = self.project.files.lend(input, &path).await;
             lent.map_err(|error| error.downcast::<std::io::Error>().map_or_else(unreadable, no_room))?;
             let name = &input.name;
@@ -161,8 +162,13 @@ impl<'a> Dossier<'a> {
         let assignment = instance.assignment.as_ref();
         let returned = instance.returned;
         let number = instance.number;
-        let version = self.app.versions.iter().find(|version| assignment.is_some_and(|assignment| assignment.version == Some(version.id)));
-        let (user, host) = describe_host(self.project, assignment.map_or(HostId(0), |assignment| assignment.host)).await?;
+        let version = self
+            .app
+            .versions
+            .iter()
+            .find(|version| assignment.is_some_and(|assignment| assignment.version == Some(version.id)));
+        let (user, host) =
+            describe_host(self.project, assignment.map_or(HostId(0), |assignment| assignment.host)).await?;
         Ok(json!({
             "id": self.details_of(job, number).map(|details| details.id),
             "name": instance_name(&job.name, number),

@@ -32,7 +32,9 @@ impl Ran {
             (_, TRY_LATER) => Err(Setback::passing(format!("{title} said to try later"), stderr_line)),
             (_, 126 | 127) => Err(Setback::passing(format!("{title} could not start a command"), stderr_line)),
             (_, 1..) if is_own_fault(stderr_line) => Err(Setback::passing(format!("{title} cannot run"), stderr_line)),
-            (_, 2) if is_syntax_error(stderr_line) => Err(Setback::failure(format!("{title} has a syntax error"), stderr_line)),
+            (_, 2) if is_syntax_error(stderr_line) => {
+                Err(Setback::failure(format!("{title} has a syntax error"), stderr_line))
+            }
             // Many scripts give their verdict with a failing `assert`, so that is not a crash.
             (_, 1) if stderr.lines().any(|line| line == TRACEBACK) && !stderr_line.starts_with("AssertionError") => {
                 Err(Setback::failure(format!("{title} crashed, with an exception"), stderr_line))
@@ -59,7 +61,8 @@ pub(super) fn last_words(stderr: &str) -> &str {
 }
 
 fn is_own_fault(stderr_line: &str) -> bool {
-    OWN_FAULTS.iter().any(|marker| stderr_line.starts_with(marker)) || FULL_DISK.iter().any(|marker| stderr_line.ends_with(marker))
+    OWN_FAULTS.iter().any(|marker| stderr_line.starts_with(marker))
+        || FULL_DISK.iter().any(|marker| stderr_line.ends_with(marker))
 }
 
 fn is_syntax_error(stderr_line: &str) -> bool {

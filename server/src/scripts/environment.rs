@@ -26,6 +26,8 @@ fn path_of(project: &Path) -> OsString {
     let found = std::env::split_paths(&path).find(|folder| folder.is_absolute() && folder.join("muster").is_file());
     let found = found.and_then(|folder| folder.canonicalize().ok());
     // muster's folder is moved forward only if needed, since /usr/bin would hide the admin's own python3 and the like.
-    let first = [project.join(PROGRAM_FOLDER)].into_iter().chain(muster_folder.filter(|muster_folder| found.as_ref() != Some(muster_folder)));
+    let first = [project.join(PROGRAM_FOLDER)]
+        .into_iter()
+        .chain(muster_folder.filter(|muster_folder| found.as_ref() != Some(muster_folder)));
     std::env::join_paths(first.chain(std::env::split_paths(&path))).unwrap_or(path)
 }

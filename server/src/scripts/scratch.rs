@@ -23,8 +23,10 @@ pub(super) fn no_room(error: io::Error) -> Setback {
 /// Removes temporary folders older than `age`, which a killed server left behind.
 pub(crate) fn remove_old_scratch(project: &Project, age: Duration) -> io::Result<()> {
     for entry in std::fs::read_dir(project.folder.join(WORKING_FOLDER)).into_iter().flatten().flatten() {
-        let is_old =
-            entry.metadata().and_then(|metadata| metadata.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|elapsed| elapsed > age));
+        let is_old = entry
+            .metadata()
+            .and_then(|metadata| metadata.modified())
+            .is_ok_and(|at| at.elapsed().is_ok_and(|elapsed| elapsed > age));
         if is_old && entry.file_name().to_string_lossy().starts_with(PREFIX) && entry.path().is_dir() {
             std::fs::remove_dir_all(entry.path())?;
         }

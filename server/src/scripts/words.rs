@@ -72,15 +72,15 @@ pub fn parse_script(project: &Project, role: Role, text: &str) -> Result<(Script
         }
     }
     if !can_be_run(&folder, &script[0]) {
-        warnings
-            .push(format!("the {name} {program} is missing or not executable; its work waits until that is fixed"));
+        warnings.push(format!("the {name} {program} is missing or not executable; its work waits until that is fixed"));
     }
     Ok((script, warnings))
 }
 
 pub(crate) fn can_be_run(project: &Path, program: &str) -> bool {
-    let is_runnable =
-        |path: PathBuf| path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0);
+    let is_runnable = |path: PathBuf| {
+        path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
+    };
     let found = locate(project, program);
     std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| is_runnable(folder.join(&found)))
 }

@@ -35,7 +35,10 @@ pub(super) fn go(route: impl Into<String>) -> Outcome {
 /// on the site.
 pub(super) const CONFIRMATIONS: [(&str, &str); 15] = [
     ("saved", "Saved."),
-    ("preferences", "Saved. Your computers get the change at their next contact, or when you press Update in BOINC Manager."),
+    (
+        "preferences",
+        "Saved. Your computers get the change at their next contact, or when you press Update in BOINC Manager.",
+    ),
     ("password", "Your password is set. Every other browser has been logged out."),
     ("email", "Your email address is changed. Every other browser has been logged out."),
     ("key", "Your keys are replaced. On each computer, remove the project and add it again."),

@@ -54,7 +54,10 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
         subject: parameters.iter().flatten().map(|(_, value)| storable(value)).collect(),
         query: Fields::parse(request.uri().query().unwrap_or_default().as_bytes()),
         form: Fields::parse(
-            &request.extract::<Bytes, _>().await.map_err(|rejection| (rejection.status(), UNREAD_FORM).into_response())?,
+            &request
+                .extract::<Bytes, _>()
+                .await
+                .map_err(|rejection| (rejection.status(), UNREAD_FORM).into_response())?,
         ),
         cookie: sent_cookie.clone().unwrap_or_else(random_key),
         account: None,
@@ -147,7 +150,9 @@ fn apology(web: &WebRequest, error: Stop, fault: &mut Option<Fault>) -> (StatusC
     let (status, title, text) = match error {
         Stop::LogInFirst => return (StatusCode::SEE_OTHER, Answer::Go(format!("login?next={}", encoded(&web.route)))),
         Stop::NotFound => (StatusCode::NOT_FOUND, "Not found", "There is no such page, or it is private.".into()),
-        Stop::Forbidden => (StatusCode::FORBIDDEN, "Not allowed", "Your account does not have permission to do this.".into()),
+        Stop::Forbidden => {
+            (StatusCode::FORBIDDEN, "Not allowed", "Your account does not have permission to do this.".into())
+        }
         Stop::Refused(status, message) => (status, "That did not work", message),
         Stop::Failed(error) => {
             let logged = fault.insert(Fault::log("cannot serve a page", &error).transient());

@@ -54,7 +54,9 @@ pub(crate) async fn receive(
             store(project, rounds, &upload, data).await
         }
     };
-    answer.unwrap_or_else(|error| Answer::TryLater(Fault::log("cannot receive an upload", &error).transient().to_string()))
+    answer.unwrap_or_else(|error| {
+        Answer::TryLater(Fault::log("cannot receive an upload", &error).transient().to_string())
+    })
 }
 
 async fn held(project: &Project, rounds: &UploadRounds, name: &str) -> Result<Answer> {
@@ -111,7 +113,8 @@ fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Re
         refuse(format!("{name} is too large: {size} bytes, where the task allows {}", target.max_size))
     } else if md5.len() != 32 || offset > size {
         refuse(format!("the upload of {name} needs an md5_cksum, and an offset within the file"))
-    } else if let Some(complete) = target.stored.as_ref().filter(|stored| stored.sha256.is_some() && !is_cut_short(stored))
+    } else if let Some(complete) =
+        target.stored.as_ref().filter(|stored| stored.sha256.is_some() && !is_cut_short(stored))
     {
         Err(transfer::answer_if_whole(complete, upload))
     } else if !target.state.awaits_report() {

@@ -45,7 +45,9 @@ impl<'a> Transfer<'a> {
         let Upload { size, md5, offset, .. } = self.upload;
         if *offset > 0 {
             match &self.row {
-                Some(part) if part.md5 != *md5 => return self.start_over("the partial upload on the server belongs to another file").await,
+                Some(part) if part.md5 != *md5 => {
+                    return self.start_over("the partial upload on the server belongs to another file").await;
+                }
                 Some(part) if part.size() == *offset => self.chunks = part.chunks.clone(),
                 other => {
                     let held = other.as_ref().map_or(0, StoredOutput::size);
@@ -87,9 +89,8 @@ impl<'a> Transfer<'a> {
         }
         if received < *size {
             let final_answer = self.advance(buffer, None).await?;
-            return Ok(
-                final_answer.unwrap_or(Answer::TryLater(format!("only {received} of {size} bytes arrived; resume there")))
-            );
+            return Ok(final_answer
+                .unwrap_or(Answer::TryLater(format!("only {received} of {size} bytes arrived; resume there"))));
         }
         let whole = hasher.describe("");
         if whole.md5 != *md5 {

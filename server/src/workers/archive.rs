@@ -73,16 +73,12 @@ impl Archive {
                 None => fs::remove_file(&part.path),
             };
         }
-        added.with_context(|| format!("cannot write the archive in {}, so those tasks were not purged", self.folder.display()))
+        added.with_context(|| {
+            format!("cannot write the archive in {}, so those tasks were not purged", self.folder.display())
+        })
     }
 
-    fn add_to(
-        &self,
-        volumes: &mut Vec<Volume>,
-        mut jobs: &[Job],
-        records: &Archived<'_>,
-        now: Time,
-    ) -> io::Result<()> {
+    fn add_to(&self, volumes: &mut Vec<Volume>, mut jobs: &[Job], records: &Archived<'_>, now: Time) -> io::Result<()> {
         let max_jobs = self.orders.jobs_per_file.unwrap_or(u64::MAX);
         while !jobs.is_empty() {
             let Some(volume) = volumes.last_mut().filter(|volume| volume.jobs < max_jobs && !volume.parts.is_empty())
@@ -118,8 +114,8 @@ impl Archive {
             volume.parts.push(part);
             begun
         });
-        let is_taken =
-            volume.parts.is_empty() && outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists);
+        let is_taken = volume.parts.is_empty()
+            && outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists);
         volumes.push(volume);
         if is_taken { Ok(()) } else { outcome.and_then(|()| File::open(&folder)?.sync_all()) }
     }

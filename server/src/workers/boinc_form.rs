@@ -93,7 +93,11 @@ impl Archived<'_> {
         let number = instance.number;
         let [server_state, outcome, validate_state] = instance.state.boinc_codes();
         let seconds = |time: Option<Time>| time.map_or(0, Time::unix_seconds);
-        let version = self.app.versions.iter().find(|version| assignment.is_some_and(|assignment| assignment.version == Some(version.id)));
+        let version = self
+            .app
+            .versions
+            .iter()
+            .find(|version| assignment.is_some_and(|assignment| assignment.version == Some(version.id)));
         let (wanted, uploaded) = self.output_xml(job, number);
         xml.line("<result_archive>")
             .field("id", self.instance_id(job, number))
@@ -148,7 +152,9 @@ impl Archived<'_> {
         });
         let uploaded = Writer::fragment(|xml| {
             for (_, position, name) in outputs() {
-                if let Some(stored) = self.outputs.get(&(job.key(number), position)).filter(|stored| stored.sha256.is_some()) {
+                if let Some(stored) =
+                    self.outputs.get(&(job.key(number), position)).filter(|stored| stored.sha256.is_some())
+                {
                     xml.element("file_info", |xml| {
                         _ = xml.leaf("name", name).leaf("nbytes", stored.size()).leaf("md5_cksum", &stored.md5)
                     });
@@ -173,7 +179,8 @@ fn modified(job: &Job) -> String {
 }
 
 fn version_id(assignment: &Assignment) -> i64 {
-    let anonymous_id =
-        || OWN_PROGRAMS.iter().position(|resource| *resource == assignment.resource).map_or(-1, |index| -2 - index as i64);
+    let anonymous_id = || {
+        OWN_PROGRAMS.iter().position(|resource| *resource == assignment.resource).map_or(-1, |index| -2 - index as i64)
+    };
     assignment.version.map_or_else(anonymous_id, |version| version.0)
 }

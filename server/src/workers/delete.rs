@@ -154,8 +154,9 @@ impl JobDuty for Delete {
         let mut deleted = Vec::new();
         for (job, removed) in jobs.iter_mut().zip(findings) {
             // An output uploaded meanwhile is a different file, and is left for the next run.
-            let (done, remaining): (Outputs, Outputs) =
-                let_go(transaction.shift, job, &stored, transaction.now).into_iter().partition(|output| removed.contains(output));
+            let (done, remaining): (Outputs, Outputs) = let_go(transaction.shift, job, &stored, transaction.now)
+                .into_iter()
+                .partition(|output| removed.contains(output));
             if !remaining.is_empty() {
                 job.keeping.delete_at = Some(transaction.now);
             }
@@ -166,6 +167,9 @@ impl JobDuty for Delete {
             }
         }
         transaction.counts.push(("outputs", deleted.len()));
-        Ok(transaction.session.store_outputs(&deleted.iter().map(|(key, output)| (*key, output)).collect::<Vec<_>>()).await?)
+        Ok(transaction
+            .session
+            .store_outputs(&deleted.iter().map(|(key, output)| (*key, output)).collect::<Vec<_>>())
+            .await?)
     }
 }

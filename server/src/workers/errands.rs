@@ -63,7 +63,11 @@ impl Errands {
     /// Returns how many more runs `owner` may start if `concurrency` should be running. Up to `MOST_OVERTAKEN` slow runs
     /// are not counted, because they may hang.
     pub(super) fn room_for(&self, owner: &str, concurrency: usize) -> usize {
-        let fresh = self.started.values().filter(|(run_owner, began)| run_owner == owner && began.elapsed() < OVERTAKEN_AFTER).count();
+        let fresh = self
+            .started
+            .values()
+            .filter(|(run_owner, began)| run_owner == owner && began.elapsed() < OVERTAKEN_AFTER)
+            .count();
         concurrency.saturating_sub(fresh).min((concurrency + MOST_OVERTAKEN).saturating_sub(self.running_for(owner)))
     }
 

@@ -99,8 +99,14 @@ impl<'a> Examiner<'a> {
             (Validator::Script | Validator::Trivial | Validator::Substr, _) => Ok(true),
             (Validator::Bitwise | Validator::Numeric, _) => {
                 let pairs = self.dossier.outputs(job, one)?.into_iter().zip(self.dossier.outputs(job, other)?);
-                let compared: Vec<_> =
-                    job.layout.outputs.iter().zip(pairs).filter(|(output, _)| !output.uncompared).map(|(_, pair)| pair).collect();
+                let compared: Vec<_> = job
+                    .layout
+                    .outputs
+                    .iter()
+                    .zip(pairs)
+                    .filter(|(output, _)| !output.uncompared)
+                    .map(|(_, pair)| pair)
+                    .collect();
                 for pair in compared {
                     let agree = match pair {
                         (Some(one), Some(other)) => self.files_agree(one, other).await?,

@@ -60,10 +60,14 @@ async fn generate(worker: Arc<Shift>, app: Arc<App>, unsent: u32, until: Time) -
     let project = &worker.project;
     let processing = &app.handling;
     let before = project.database.read().await?.count_submitted(app.id).await?;
-    let call =
-        Call::new(project, Role::Generator, processing.generator.as_deref().unwrap_or_default(), processing.script_seconds)
-            .with("MUSTER_APP", &app.name)
-            .with("MUSTER_WANTED", (processing.cushion - unsent).to_string());
+    let call = Call::new(
+        project,
+        Role::Generator,
+        processing.generator.as_deref().unwrap_or_default(),
+        processing.script_seconds,
+    )
+    .with("MUSTER_APP", &app.name)
+    .with("MUSTER_WANTED", (processing.cushion - unsent).to_string());
     let Some((exit, until)) = holding(&worker, &[app.id.0], until, call.run()).await? else { return Ok(()) };
     let submitted = project.database.read().await?.count_submitted(app.id).await?.saturating_sub(before);
 
@@ -73,7 +77,12 @@ async fn generate(worker: Arc<Shift>, app: Arc<App>, unsent: u32, until: Time) -
     let subject = Subject { id: app.id.0, name: app.name.clone(), app: Some(app.id) };
     let stored_failures = troubles::note(&mut session, worker.worker, vec![(subject, error)], now).await?;
     let next = if submitted > 0 || worker.is_one_pass() { now } else { now + IDLE_PAUSE };
-    session.reschedule(worker.worker, &[(app.id.0, until, stored_failures.first().map_or(next, |failure| failure.retry_at))]).await?;
+    session
+        .reschedule(
+            worker.worker,
+            &[(app.id.0, until, stored_failures.first().map_or(next, |failure| failure.retry_at))],
+        )
+        .await?;
     session.commit().await?;
     worker.observer.troubled(&stored_failures);
     [("runs", 1), ("workunits", submitted as usize), ("waiting", stored_failures.len())]

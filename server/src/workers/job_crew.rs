@@ -58,7 +58,10 @@ impl<D: JobDuty> JobCrew<D> {
             true => runs.room_for(&app.name, app.handling.script_jobs as usize),
             false => JOBS_PER_STEP * usize::from(running < LIGHT_ERRANDS),
         };
-        let limit = worker.orders.most.map_or(free_slots, |max_jobs| free_slots.min(max_jobs.saturating_sub(self.taken) as usize));
+        let limit = worker
+            .orders
+            .most
+            .map_or(free_slots, |max_jobs| free_slots.min(max_jobs.saturating_sub(self.taken) as usize));
         if limit == 0 {
             return Ok(Found::Nothing);
         }

@@ -77,7 +77,8 @@ impl<D: JobDuty> JobErrand<D> {
             (subject, found[&job.id].1.clone().filter(|_| still_due))
         };
         let outcomes: Vec<_> = jobs.iter_mut().map(outcome).collect();
-        let stored_failures = troubles::note(&mut transaction.session, worker.worker, outcomes, transaction.now).await?;
+        let stored_failures =
+            troubles::note(&mut transaction.session, worker.worker, outcomes, transaction.now).await?;
         for job in &mut jobs {
             if let Some(failure) = stored_failures.iter().find(|failure| failure.subject_id == job.id.0) {
                 postpone(worker.worker, job, failure.retry_at);

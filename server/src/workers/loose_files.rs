@@ -113,7 +113,13 @@ async fn delete(worker: &Shift, kind: &'static str, path: &str) -> Result<()> {
 async fn sweep(worker: &Shift) -> Result<()> {
     let project = &worker.project;
     let before = crate::now() - ORPHAN_AGE;
-    let pages = |folder| project.files.list(folder, before).try_chunks(FILES_PER_STEP).map_err(|futures::stream::TryChunksError(_, error)| error);
+    let pages = |folder| {
+        project
+            .files
+            .list(folder, before)
+            .try_chunks(FILES_PER_STEP)
+            .map_err(|futures::stream::TryChunksError(_, error)| error)
+    };
     let mut downloads = pages(DOWNLOADS).take_until(worker.stop.cancelled()).boxed();
     while let Some(paths) = downloads.try_next().await? {
         let digests = paths.iter().filter_map(|path| path.rsplit('/').next().filter(|name| is_sha256(name)));

@@ -66,8 +66,7 @@ pub async fn pass(
     }
     let worker = Shift::new(project.clone(), kind, options, observer, Arc::default(), stop);
     let worker = Arc::new(worker.for_one_pass());
-    if matches!(kind, Worker::Validate | Worker::Assimilate | Worker::DeleteFiles | Worker::Purge | Worker::Generate)
-    {
+    if matches!(kind, Worker::Validate | Worker::Assimilate | Worker::DeleteFiles | Worker::Purge | Worker::Generate) {
         let apps = worker.apps().await?;
         apps.iter().filter_map(|app| held::line(app)).for_each(|line| worker.observer.warn(format_args!("{line}")));
     }

@@ -70,7 +70,9 @@ impl JobDuty for Purge {
         let entries = session.entries_of(&ids).await?;
         session.purge_jobs(jobs, &entries, transaction.now).await?;
         jobs.iter().for_each(|job| transaction.shift.foresee(format_args!("{}: purge", job.name)));
-        transaction.counts.extend([("workunits", jobs.len()), ("results", jobs.iter().map(|job| job.instances.len()).sum())]);
+        transaction
+            .counts
+            .extend([("workunits", jobs.len()), ("results", jobs.iter().map(|job| job.instances.len()).sum())]);
 
         // Archive after the deletion but before its commit. A failed deletion then archives nothing, and no deletion is
         // committed without being archived.

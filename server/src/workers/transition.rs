@@ -20,14 +20,19 @@ impl JobDuty for Transition {
     }
 
     async fn plan(&self, transaction: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<()>>> {
-        let action = |job: &Job| if job.overdue(transaction.now).is_empty() { Course::Skip } else { Course::Settle(()) };
+        let action =
+            |job: &Job| if job.overdue(transaction.now).is_empty() { Course::Skip } else { Course::Settle(()) };
         Ok(jobs.iter().map(action).collect())
     }
 
     async fn settle(&self, transaction: &mut Step<'_>, jobs: &mut [Job], _: &[&()]) -> Result<()> {
         let config = transaction.shift.project.config();
         for job in jobs.iter_mut() {
-            transaction.shift.foresee(format_args!("{}: give up instances {:?}", job.name, job.overdue(transaction.now)));
+            transaction.shift.foresee(format_args!(
+                "{}: give up instances {:?}",
+                job.name,
+                job.overdue(transaction.now)
+            ));
             job.expire(&config, transaction.now);
         }
         transaction.counts.push(("workunits", jobs.len()));

@@ -65,7 +65,9 @@ async fn lock_sender(session: &mut Session, trickle: &StoredTrickle) -> Result<O
     let (name, number) = split_instance_name(&trickle.instance_name).unwrap_or_default();
     let job = session.lock_jobs_named(&[name]).await?.pop();
     let was_sent_to_host = |job: &Job| {
-        job.instance(number).and_then(|instance| instance.assignment.as_ref()).is_some_and(|assignment| assignment.host == trickle.host)
+        job.instance(number)
+            .and_then(|instance| instance.assignment.as_ref())
+            .is_some_and(|assignment| assignment.host == trickle.host)
     };
     Ok(job.filter(was_sent_to_host).map(|job| (job, number)))
 }
@@ -81,9 +83,10 @@ async fn handle(worker: &Shift, trickle: &StoredTrickle, handler: &TrickleHandle
     let outcome = match (sender, handler) {
         (None, _) => NOT_ITS_OWN.into(),
         (Some((job, number)), TrickleHandler::Credit { most_seconds }) => {
-            let credit_settings = apps.iter().find(|app| app.id == job.app).map(|app| app.handling.credit).unwrap_or_default();
-            let runtime =
-                Document::read_fragment(trickle.text.as_bytes()).map_or(0.0, |document| document.root().number("runtime"));
+            let credit_settings =
+                apps.iter().find(|app| app.id == job.app).map(|app| app.handling.credit).unwrap_or_default();
+            let runtime = Document::read_fragment(trickle.text.as_bytes())
+                .map_or(0.0, |document| document.root().number("runtime"));
             match credit_settings.policy {
                 _ if runtime <= 0.0 => "not paid, since it has no <runtime> above 0".into(),
                 Policy::None => {
@@ -93,8 +96,9 @@ async fn handle(worker: &Shift, trickle: &StoredTrickle, handler: &TrickleHandle
                     let last = session.last_trickle_entry(job.key(number)).await?;
                     let is_in_order = last.as_ref().is_none_or(|last| last.trickle < Some(trickle.id));
                     let last = last.and_then(|entry| entry.grant.reckoning.claim);
-                    let grant =
-                        job.pay_trickle(number, asked, last, &credit_settings, trickle.created_at).filter(|_| is_in_order);
+                    let grant = job
+                        .pay_trickle(number, asked, last, &credit_settings, trickle.created_at)
+                        .filter(|_| is_in_order);
                     session.lock_norms(job.app).await?;
                     session.pay(grant.as_slice(), Some(trickle.id), now).await?;
                     grant.map_or("not paid, since its instance has had all that it can earn".into(), |grant| {
@@ -133,7 +137,13 @@ async fn answer(worker: &Shift, session: &mut Session, trickle: &StoredTrickle, 
     Ok(format!("answered by message {}", session.add_trickle_down(trickle.host, &down).await?))
 }
 
-async fn by_script(worker: Arc<Shift>, trickle: StoredTrickle, script: Script, seconds: u64, until: Time) -> Result<()> {
+async fn by_script(
+    worker: Arc<Shift>,
+    trickle: StoredTrickle,
+    script: Script,
+    seconds: u64,
+    until: Time,
+) -> Result<()> {
     let project = &worker.project;
     let sender = lock_sender(&mut project.database.snapshot().await?, &trickle).await?;
     let Some((job, _)) = sender else {
@@ -145,15 +155,22 @@ async fn by_script(worker: Arc<Shift>, trickle: StoredTrickle, script: Script, s
     let mut session = project.database.write().await?;
     let now = crate::now();
     let subject = Subject { id: trickle.id, name: format!("message {}", trickle.id), app: Some(job.app) };
-    let stored_failures = troubles::note(&mut session, worker.worker, vec![(subject, printed_or_error.clone().err())], now).await?;
+    let stored_failures =
+        troubles::note(&mut session, worker.worker, vec![(subject, printed_or_error.clone().err())], now).await?;
     session
-        .reschedule(worker.worker, &stored_failures.iter().map(|failure| (trickle.id, until, failure.retry_at)).collect::<Vec<_>>())
+        .reschedule(
+            worker.worker,
+            &stored_failures.iter().map(|failure| (trickle.id, until, failure.retry_at)).collect::<Vec<_>>(),
+        )
         .await?;
     if let Ok(printed) = &printed_or_error
         && session.mark_handled(trickle.id).await?
     {
-        let outcome =
-            if printed.is_empty() { "handled".into() } else { answer(&worker, &mut session, &trickle, printed).await? };
+        let outcome = if printed.is_empty() {
+            "handled".into()
+        } else {
+            answer(&worker, &mut session, &trickle, printed).await?
+        };
         session.note_outcome(trickle.id, &outcome).await?;
     }
     session.commit().await?;

@@ -26,11 +26,13 @@ pub(super) async fn note(
     outcomes: Vec<(Subject, Option<Setback>)>,
     now: Time,
 ) -> muster_db::Result<Vec<Trouble>> {
-    let earlier = session.troubles_of(worker, &outcomes.iter().map(|(subject, _)| subject.id).collect::<Vec<_>>()).await?;
+    let earlier =
+        session.troubles_of(worker, &outcomes.iter().map(|(subject, _)| subject.id).collect::<Vec<_>>()).await?;
     let to_failure = |(Subject { id, name, app }, error): (Subject, Option<Setback>)| {
         let Setback { cause, detail, counts } = error?;
         let earlier = earlier.iter().find(|failure| failure.subject_id == id);
-        let (attempts, failures, since) = earlier.map_or((0, 0, now), |failure| (failure.attempts, failure.failures, failure.since));
+        let (attempts, failures, since) =
+            earlier.map_or((0, 0, now), |failure| (failure.attempts, failure.failures, failure.since));
         let pause = FIRST_PAUSE.saturating_mul(3u32.saturating_pow(attempts)).min(LONGEST_PAUSE);
         let attempts = attempts.saturating_add(1);
         let failures = failures + u32::from(counts);
@@ -38,7 +40,13 @@ pub(super) async fn note(
         Some(Trouble { worker, subject_id: id, subject: name, app, cause, detail, attempts, failures, since, retry_at })
     };
     let stored_failures: Vec<_> = outcomes.into_iter().filter_map(to_failure).collect();
-    session.replace_troubles(worker, &earlier.iter().map(|failure| failure.subject_id).collect::<Vec<_>>(), &stored_failures).await?;
+    session
+        .replace_troubles(
+            worker,
+            &earlier.iter().map(|failure| failure.subject_id).collect::<Vec<_>>(),
+            &stored_failures,
+        )
+        .await?;
     Ok(stored_failures)
 }
 
@@ -94,7 +102,10 @@ async fn bring_forward(
         let now = crate::now();
         // A leased subject's due time differs from its failure's `retry_at`, so it is not rescheduled.
         session
-            .reschedule(worker, &stored_failures.iter().map(|failure| (failure.subject_id, failure.retry_at, now)).collect::<Vec<_>>())
+            .reschedule(
+                worker,
+                &stored_failures.iter().map(|failure| (failure.subject_id, failure.retry_at, now)).collect::<Vec<_>>(),
+            )
             .await?;
         if forget {
             session.forget_troubles(&stored_failures).await?;

@@ -54,7 +54,12 @@ impl JobDuty for Validate {
         let mut before = lock_records(&mut transaction.session, hosts.into_iter()).await?;
         before.norms = transaction.session.lock_norms(app.id).await?;
 
-        let context = Bench { config: &project_config.config, app_quorum: app.quorum, terms: &app.handling.credit, now: transaction.now };
+        let context = Bench {
+            config: &project_config.config,
+            app_quorum: app.quorum,
+            terms: &app.handling.credit,
+            now: transaction.now,
+        };
         let mut statistics = before.clone();
         let mut grants = Vec::new();
         let mut done = 0;
@@ -63,8 +68,9 @@ impl JobDuty for Validate {
             grants.extend(job.validate(findings, context, &mut statistics));
             done += usize::from(was_due && job.progress.validate_at.is_none());
             if transaction.shift.orders.dry_run {
-                let verdict =
-                    |instance: &Instance| format!("_{} is {} ({:.6} credit)", instance.number, instance.state.name(), instance.credit);
+                let verdict = |instance: &Instance| {
+                    format!("_{} is {} ({:.6} credit)", instance.number, instance.state.name(), instance.credit)
+                };
                 let verdicts: Vec<_> = job.instances.iter().map(verdict).collect();
                 transaction.shift.foresee(format_args!("{}: {}", job.name, verdicts.join(", ")));
             }

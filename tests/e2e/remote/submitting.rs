@@ -125,7 +125,10 @@ fn a_key_opens_only_what_it_was_given(backend: Backend) {
     let ada = Binding::of(&project, "ada");
     let bob = Binding::of(&project, "bob");
     project.run("submitter set bob --operator --account-apps other");
-    assert_mentions(&project.refusal("submitter set bob --account ada@example.org"), &["is linked to the submitter ada"]);
+    assert_mentions(
+        &project.refusal("submitter set bob --account ada@example.org"),
+        &["is linked to the submitter ada"],
+    );
     let id = ada.submit(&format!("<batch_name>hers</batch_name>{}", job("a", "")));
     Host::of_user(&project.url, "user").answer("private");
     project.await_states("valid");

@@ -99,9 +99,12 @@ impl Job {
             Some(bound) if settings.policy == Policy::RunTime && claim.credit <= 2.0 * CREDIT_PER_FLOP * bound => {}
             Some(bound) => claim.cut(bound, Limit::Bound),
             None if host_scale.is_some() => {
-                let unscaled =
-                    assignment.version.and_then(|version| pfc_stats.measured_pfc(version)).filter(|_| claim.host_scale.is_none());
-                claim.cut(MOST_TIMES_USUAL * fpops_estimate * unscaled.unwrap_or(pfc_stats.usual_pfc()), Limit::Unusual);
+                let unscaled = assignment
+                    .version
+                    .and_then(|version| pfc_stats.measured_pfc(version))
+                    .filter(|_| claim.host_scale.is_none());
+                claim
+                    .cut(MOST_TIMES_USUAL * fpops_estimate * unscaled.unwrap_or(pfc_stats.usual_pfc()), Limit::Unusual);
             }
             None => {}
         }
@@ -115,7 +118,8 @@ impl Job {
     pub(super) fn host_scale(&self, assignment: &Assignment, settings: &Terms, statistics: &Statistics) -> Option<f64> {
         let pfc_stats = &statistics.norms;
         let host_stats = statistics.records.get(&self.record_key(assignment))?;
-        let standard = assignment.version.map_or(Some(pfc_stats.least_pfc), |version| pfc_stats.measured_pfc(version))?;
+        let standard =
+            assignment.version.map_or(Some(pfc_stats.least_pfc), |version| pfc_stats.measured_pfc(version))?;
         Some(standard / proven_pfc(host_stats, settings)?)
     }
 

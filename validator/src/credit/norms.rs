@@ -65,7 +65,8 @@ impl Norms {
     /// Recomputes `least_pfc` and the version scales. `active` lists the versions that are being sent to hosts.
     pub fn rescale(&mut self, active: &[(VersionId, Processor)]) {
         let group = |kind| {
-            let pfcs = active.iter().filter(|&&(_, processor)| processor == kind).map(|&(version, _)| self.pfc(version));
+            let pfcs =
+                active.iter().filter(|&&(_, processor)| processor == kind).map(|&(version, _)| self.pfc(version));
             let counted: Vec<_> = pfcs.filter(|pfc| pfc.beyond(SAMPLES).is_some()).collect();
             let samples: f64 = counted.iter().map(|pfc| pfc.count as f64).sum();
             (counted.len(), counted.iter().map(|pfc| pfc.count as f64 * pfc.mean).sum::<f64>() / samples)

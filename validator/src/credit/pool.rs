@@ -9,10 +9,17 @@ const MAX_LATE_CLAIM_RATIO: f64 = 2.0;
 impl Job {
     /// Returns the grants for instances that have just been found valid. `canonical_credit` is the credit of the
     /// canonical instance, if that was chosen in an earlier validation.
-    pub(crate) fn reckon(&self, valid: &[u32], canonical_credit: Option<f64>, settings: &Terms, statistics: &Statistics) -> Vec<Grant> {
+    pub(crate) fn reckon(
+        &self,
+        valid: &[u32],
+        canonical_credit: Option<f64>,
+        settings: &Terms,
+        statistics: &Statistics,
+    ) -> Vec<Grant> {
         let expected = CREDIT_PER_FLOP * self.cost.fpops_estimate * statistics.norms.usual_pfc();
         let has_claims = matches!(settings.policy, Policy::New | Policy::RunTime);
-        let mut claims: Vec<_> = valid.iter().map(|&number| self.claim(number, settings, statistics).filter(|_| has_claims)).collect();
+        let mut claims: Vec<_> =
+            valid.iter().map(|&number| self.claim(number, settings, statistics).filter(|_| has_claims)).collect();
         let ceiling = settings.ceiling.unwrap_or(f64::INFINITY);
         let mut usable: Vec<_> = claims.iter_mut().flatten().filter(|claim| claim.credit <= ceiling).collect();
         let shared = match (canonical_credit, settings.policy) {
@@ -38,7 +45,8 @@ impl Job {
                 (Some(shared), _) => shared,
             };
             let before_ceiling = Some(uncapped).filter(|&uncapped| uncapped > ceiling);
-            let grant = self.grant(number, uncapped.min(ceiling), Reckoning { basis, expected, claim, before_ceiling })?;
+            let grant =
+                self.grant(number, uncapped.min(ceiling), Reckoning { basis, expected, claim, before_ceiling })?;
             Some(Grant { turnaround: Some(self.instance(number)?.turnaround()?), ..grant })
         };
         valid.iter().zip(claims).filter_map(grant).collect()
@@ -49,7 +57,16 @@ impl Job {
         let instance = self.key(number);
         let app = self.app;
         let version = assignment.version;
-        Some(Grant { instance, app, version, host: assignment.host, user: assignment.user, amount, turnaround: None, reckoning: breakdown })
+        Some(Grant {
+            instance,
+            app,
+            version,
+            host: assignment.host,
+            user: assignment.user,
+            amount,
+            turnaround: None,
+            reckoning: breakdown,
+        })
     }
 }
 

@@ -35,7 +35,11 @@ impl Job {
         statistics: &Statistics,
     ) -> Option<(Basis, f64)> {
         let evidence = self.evidence(number, settings, statistics)?;
-        let already_valid = self.current_instances().iter().filter(|instance| instance.state == InstanceState::Valid).map(|instance| instance.number);
+        let already_valid = self
+            .current_instances()
+            .iter()
+            .filter(|instance| instance.state == InstanceState::Valid)
+            .map(|instance| instance.number);
         let others = valid.iter().copied().chain(already_valid).filter(|&other| other != number);
         let sizes = others.filter_map(|other| self.evidence(other, settings, statistics)).map(|other| other.size());
         let supported_size = match sizes.reduce(f64::max) {

@@ -17,8 +17,9 @@ impl Job {
         settings: &Terms,
         at: Time,
     ) -> Option<Grant> {
-        let may_be_valid =
-            |instance: &&Instance| instance.state.awaits_report() || instance.state.awaits_verdict() || instance.state == InstanceState::Valid;
+        let may_be_valid = |instance: &&Instance| {
+            instance.state.awaits_report() || instance.state.awaits_verdict() || instance.state == InstanceState::Valid
+        };
         let instance = self.instance(number).filter(may_be_valid)?;
         let assignment = instance.assignment.as_ref()?;
         let until = instance.returned.map_or(at, |returned| returned.at).min(at).min(assignment.expires_at);

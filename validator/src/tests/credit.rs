@@ -45,7 +45,8 @@ fn play_with(prepare: impl Fn(&mut Play), runs: &[Run], outputs: &str) -> Play {
         let assignment = scenario.job.instances[number as usize].assignment.as_mut().unwrap();
         assignment.version = run.version;
         let key = RecordKey { host: assignment.host, app: AppId(1), version: run.version, resource: Resource::CPU };
-        scenario.statistics
+        scenario
+            .statistics
             .records
             .insert(key, Record { pfc: average(run.pfc), consecutive_valid: run.in_a_row, ..Record::default() });
         scenario.succeed(number, output, run.seconds);
@@ -200,7 +201,10 @@ fn a_lone_cpu_version_learns_what_is_usual_though_it_is_never_scaled() {
 fn versions_are_scaled_to_the_more_efficient_kind() {
     let check = |versions: &[(Processor, u64, f64)]| {
         let ids = || (1..).map(VersionId).zip(versions);
-        let mut pfc_stats = Norms { pfcs: ids().map(|(id, &(_, count, mean))| (id, average((count, mean)))).collect(), ..Norms::default() };
+        let mut pfc_stats = Norms {
+            pfcs: ids().map(|(id, &(_, count, mean))| (id, average((count, mean)))).collect(),
+            ..Norms::default()
+        };
         pfc_stats.rescale(&ids().map(|(id, &(processor, _, _))| (id, processor)).collect::<Vec<_>>());
         (pfc_stats.least_pfc, pfc_stats.scales.into_values().collect::<Vec<_>>())
     };
@@ -289,13 +293,17 @@ fn a_late_instance_is_not_held_to_an_understated_grant() {
 
 #[test]
 fn run_time_credit_has_its_limits_too() {
-    let bounded = |scenario: &mut Play| (by_run_time(scenario), scenario.job.cost.fpops_bound = Some(10.0 / CREDIT_PER_FLOP)).0;
+    let bounded =
+        |scenario: &mut Play| (by_run_time(scenario), scenario.job.cost.fpops_bound = Some(10.0 / CREDIT_PER_FLOP)).0;
     assert_eq!(
         [19.0, 21.0].map(|credit| check(bounded, &[worth(credit)])),
         ["19.000000 => 19.000000", "10.000000 => 10.000000"]
     );
     assert_eq!(check(by_run_time, &[Z]), "370.370370 => 370.370370");
-    assert_eq!(check(|scenario| (by_run_time(scenario), scenario.terms.ceiling = Some(5.0)).0, &[X]), "33.333333 => 5.000000");
+    assert_eq!(
+        check(|scenario| (by_run_time(scenario), scenario.terms.ceiling = Some(5.0)).0, &[X]),
+        "33.333333 => 5.000000"
+    );
 }
 
 #[test]

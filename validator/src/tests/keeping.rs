@@ -85,7 +85,10 @@ fn a_running_instance_holds_the_answer_and_the_inputs() {
     scenario.succeed(2, 'a', 1.0);
     assert_eq!(scenario.let_go(AT_ONCE), (vec![1], false, false));
     let mut scenario = scenario.run("|");
-    assert_eq!((scenario.job.keeping.delete_at, scenario.let_go(AT_ONCE)), (Some(scenario.now), (vec![0, 1, 2], true, true)));
+    assert_eq!(
+        (scenario.job.keeping.delete_at, scenario.let_go(AT_ONCE)),
+        (Some(scenario.now), (vec![0, 1, 2], true, true))
+    );
 }
 
 #[test]
@@ -95,7 +98,10 @@ fn an_overdue_instance_is_too_late_only_once_the_answer_is_gone() {
     scenario.job.release_outputs(scenario.now);
     assert_eq!(scenario.let_go(AT_ONCE), (vec![0, 1], true, true));
     scenario.succeed(0, 'a', 1.0);
-    assert_eq!((scenario.job.instances[0].state.boinc_codes(), scenario.job.keeping.delete_at), ([5, 1, 5], Some(scenario.now)));
+    assert_eq!(
+        (scenario.job.instances[0].state.boinc_codes(), scenario.job.keeping.delete_at),
+        ([5, 1, 5], Some(scenario.now))
+    );
     assert_eq!(scenario.run("|").grants.len(), 1);
 }
 
@@ -108,7 +114,10 @@ fn a_period_also_ends_a_failed_jobs_files() {
 fn the_delay_counts_from_the_last_report() {
     let mut scenario = Play::quorum(2, 2).run("aa|").assimilated().fetched();
     let delayed = Retention { after_report: DAY, ..AT_ONCE };
-    assert_eq!((scenario.let_go(delayed), scenario.job.keeping.delete_at), ((vec![], false, false), Some(scenario.now + DAY)));
+    assert_eq!(
+        (scenario.let_go(delayed), scenario.job.keeping.delete_at),
+        ((vec![], false, false), Some(scenario.now + DAY))
+    );
 }
 
 #[test]

@@ -120,7 +120,8 @@ fn a_retry_gains_priority() {
 fn every_outcome_is_told_to_its_hosts_record() {
     let scenario =
         Play { config: configured("<daily_result_quota>9</daily_result_quota>"), ..Play::quorum(2, 2) }.run("!_ab|b|");
-    let records: Vec<_> = scenario.statistics.records.values().map(|stats| (stats.daily_quota, stats.consecutive_valid)).collect();
+    let records: Vec<_> =
+        scenario.statistics.records.values().map(|stats| (stats.daily_quota, stats.consecutive_valid)).collect();
     assert_eq!(records, [(8, 0), (8, 0), (0, 0), (10, 1), (10, 1)]);
 }
 

@@ -49,7 +49,15 @@ impl Play {
             instances: Vec::new(),
         };
         job.transition(&config, Time(0));
-        Play { job, config, now: Time(0), outputs: HashMap::new(), terms: Terms::default(), statistics: Statistics::default(), grants: Vec::new() }
+        Play {
+            job,
+            config,
+            now: Time(0),
+            outputs: HashMap::new(),
+            terms: Terms::default(),
+            statistics: Statistics::default(),
+            grants: Vec::new(),
+        }
     }
 
     fn quorum(quorum: u32, replicas: u32) -> Play {

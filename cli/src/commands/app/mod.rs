@@ -196,7 +196,8 @@ async fn list(context: &Context, project: &Project) -> Result<()> {
         let mut object = describe(app);
         let app_credit = || credit.values().flatten().filter(|earned| earned.app == app.id);
         object["total_credit"] = app_credit().fold(0.0, |sum, earned| sum + earned.totals.total).into();
-        object["expavg_credit"] = app_credit().fold(0.0, |sum, earned| sum + earned.totals.recent_at(muster_server::now())).into();
+        object["expavg_credit"] =
+            app_credit().fold(0.0, |sum, earned| sum + earned.totals.recent_at(muster_server::now())).into();
         object
     };
     let columns =

@@ -63,7 +63,7 @@ impl Fetch {
         let batch = client.batch(self.id).await?;
         if self.delete {
             // An empty call checks the caller's permission to delete before anything is written.
-            desk.collect(self.id, &[], true).await?;
+            client.collect(self.id, &[], true).await?;
         }
         let counts = self.write_tasks(client, &batch, &Folder::open(&self.to, &batch)?).await?;
         if counts.has_empty_output {
@@ -86,7 +86,8 @@ impl Fetch {
                     let written = fetch_file(client, (batch.id, task.task), output, folder, &path).await;
                     counts.files += u64::from(written.is_ok());
                     counts.unwritten_files += u64::from(written.is_err());
-                    let unwritten = |error: anyhow::Error| Some(format!("{} was not written: {error:#}", path.display()));
+                    let unwritten =
+                        |error: anyhow::Error| Some(format!("{} was not written: {error:#}", path.display()));
                     if let Some(warning) = written.unwrap_or_else(unwritten) {
                         bar.suspend(|| output::warn([warning]));
                     }
@@ -142,17 +143,20 @@ impl Fetch {
     fn report(&self, context: &Context, batch: &BatchSummary, counts: &Counts) -> Result<()> {
         let Counts { validated, files, unwritten_files, erred, disagreeing, withdrawn, fetched_earlier, .. } = *counts;
         let purged = counted(batch.purged, "task");
-        output::warn(
-            (batch.purged > 0)
-                .then(|| format!("the batch has {purged} purged, whose outputs are deleted; their records are in archives/")),
-        );
+        output::warn((batch.purged > 0).then(|| {
+            format!("the batch has {purged} purged, whose outputs are deleted; their records are in archives/")
+        }));
         let fetched = json!({"batch": batch.id, "tasks": batch.tasks, "validated": validated, "files": files});
         let tasks = counted(batch.tasks, "task");
         let text =
             format!("{} of {validated} validated, out of {tasks}, in {}", counted(files, "output"), self.to.display());
         context.output.result(fetched, text)?;
         output::warn((erred > 0).then(|| {
-            format!("attempts at {} have failed; see the reasons in {}", counted(erred, "task"), self.to.join(FAILURES).display())
+            format!(
+                "attempts at {} have failed; see the reasons in {}",
+                counted(erred, "task"),
+                self.to.join(FAILURES).display()
+            )
         }));
         output::warn((disagreeing > 0).then(|| {
             format!(

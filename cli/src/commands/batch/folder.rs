@@ -49,7 +49,10 @@ impl Folder {
         let folder = self.path.display();
         let marker = fs::read_to_string(&path).with_context(|| format!("cannot write in {folder}"))?;
         let other = output::harmless(marker.split(',').next().unwrap_or_default());
-        ensure!(marker == expected_marker, "{folder} holds the outputs of another batch ({other}); give --to a new folder");
+        ensure!(
+            marker == expected_marker,
+            "{folder} holds the outputs of another batch ({other}); give --to a new folder"
+        );
         Ok(())
     }
 

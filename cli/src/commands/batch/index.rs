@@ -30,7 +30,9 @@ impl Index {
         let temp_file = folder.draft()?;
         let reader = csv::ReaderBuilder::new().flexible(true).from_path(&path).ok().filter(|_| has_purged);
         let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(temp_file);
-        let heading = |column: &String| if OWN_COLUMNS.contains(&column.as_str()) { format!("table.{column}") } else { inert(column) };
+        let heading = |column: &String| {
+            if OWN_COLUMNS.contains(&column.as_str()) { format!("table.{column}") } else { inert(column) }
+        };
         writer.write_record(OWN_COLUMNS.map(String::from).into_iter().chain(columns.iter().map(heading)))?;
         Ok(Index {
             path,

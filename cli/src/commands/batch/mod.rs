@@ -149,7 +149,13 @@ async fn show(context: &Context, client: &Desk, id: BatchId) -> Result<()> {
                 .then(|| "  Its urgency puts it before all others, whatever this sum.".into()),
         );
         lines.extend(details.factors.iter().map(|factor| {
-            format!("  {:11}{:10.6} x {:<7.0}= {:.0}", factor.name.replace('_', " "), factor.value, factor.weight, factor.product)
+            format!(
+                "  {:11}{:10.6} x {:<7.0}= {:.0}",
+                factor.name.replace('_', " "),
+                factor.value,
+                factor.weight,
+                factor.product
+            )
         }));
     }
     lines.extend(

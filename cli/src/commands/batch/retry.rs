@@ -50,7 +50,10 @@ impl Retry {
 
         let mut text = format!("{} of batch {id} will run again.", counted(rerun.retried, kind));
         if rerun.reopened > 0 {
-            text += &format!(" {} may be sent again to hosts that already tried.", counted(rerun.reopened, "unfinished task"));
+            text += &format!(
+                " {} may be sent again to hosts that already tried.",
+                counted(rerun.reopened, "unfinished task")
+            );
         }
         if rerun.resumed {
             text += " The batch is no longer paused.";

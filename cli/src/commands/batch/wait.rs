@@ -39,7 +39,9 @@ pub(super) async fn run(context: &Context, client: &Desk, id: BatchId, timeout: 
             // Print each message once, even if the numbers in it change.
             let messages = causes
                 .chain(lines.map(|line| (line.replace(|c: char| c.is_numeric() || c == '.', ""), harmless(&line))));
-            messages.filter(|(key, _)| printed.insert(key.clone())).for_each(|(_, text)| bar.suspend(|| output::note(text)));
+            messages
+                .filter(|(key, _)| printed.insert(key.clone()))
+                .for_each(|(_, text)| bar.suspend(|| output::note(text)));
             ensure!(
                 !details.stuck,
                 "all remaining tasks of batch {id} are set aside until the project's admin fixes the cause and runs `muster retry`"

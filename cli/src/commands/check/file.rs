@@ -65,7 +65,8 @@ fn xml(path: PathBuf, candidates: &[&Kind]) -> Checked {
         }
         kind.map(|kind| (kind.read)(text, diagnostics))
     });
-    let mut findings: Vec<_> = read.map_or_else(|diagnostics| diagnostics, |((), diagnostics)| diagnostics).iter().cloned().collect();
+    let mut findings: Vec<_> =
+        read.map_or_else(|diagnostics| diagnostics, |((), diagnostics)| diagnostics).iter().cloned().collect();
     findings.sort_by_key(|finding| finding.line);
     Checked { path, kind: kind.map(|kind| kind.name), findings, daemons }
 }
@@ -92,7 +93,11 @@ fn tell<'k>(text: &str, candidates: &[&'k Kind], diagnostics: &mut Diagnostics) 
             let fix = fix.unwrap_or("check the names of its elements".into());
             diagnostics.error(line, format!("this <{name}> has no element that muster reads"), fix);
         }
-        Some(root) => diagnostics.error(line, format!("no known kind of file starts with <{name}>"), format!("did you mean <{root}>?")),
+        Some(root) => diagnostics.error(
+            line,
+            format!("no known kind of file starts with <{name}>"),
+            format!("did you mean <{root}>?"),
+        ),
         None => {
             let kinds: Vec<_> = candidates.iter().map(|kind| kind.name).collect();
             let problem =

@@ -63,7 +63,8 @@ impl Check {
 async fn check_project(context: &Context, report: &mut Report) {
     let mut can_open = true;
     for file in file::of_project(context.folder()) {
-        can_open &= file.kind != Some("config") || file.findings.iter().all(|finding| finding.severity != Severity::Error);
+        can_open &=
+            file.kind != Some("config") || file.findings.iter().all(|finding| finding.severity != Severity::Error);
         report.add(file);
     }
     let mismatches = async {
@@ -74,7 +75,9 @@ async fn check_project(context: &Context, report: &mut Report) {
         anyhow::Ok(found)
     };
     match if can_open { mismatches.await } else { Ok(Vec::new()) } {
-        Ok(mismatches) => mismatches.iter().for_each(|problem| report.note(Severity::Warning, problem, json!({"problem": problem}))),
+        Ok(mismatches) => {
+            mismatches.iter().for_each(|problem| report.note(Severity::Warning, problem, json!({"problem": problem})))
+        }
         Err(error) => report.note(Severity::Error, &format!("{error:#}"), json!({"problem": format!("{error:#}")})),
     }
 }
@@ -87,7 +90,8 @@ impl Report {
             self.text += &format!("{line}\n");
         }
         for finding in &file.findings {
-            let object = json!({"file": finding.file, "line": finding.line, "problem": finding.problem, "fix": finding.fix});
+            let object =
+                json!({"file": finding.file, "line": finding.line, "problem": finding.problem, "fix": finding.fix});
             self.note(finding.severity, &finding.to_string(), object);
         }
     }

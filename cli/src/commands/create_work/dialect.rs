@@ -16,7 +16,8 @@ pub(crate) fn parse_arguments(definition: Command) -> ArgMatches {
     let mut top = definition.clone();
     top.build();
     let index = 1 + double_dashes(&top, &mut args[1..].to_vec());
-    let tool = args.get(index).and_then(|arg| top.find_subcommand(arg)).filter(|command| TOOLS.contains(&command.get_name()));
+    let tool =
+        args.get(index).and_then(|arg| top.find_subcommand(arg)).filter(|command| TOOLS.contains(&command.get_name()));
     let Some(tool) = tool else {
         return definition.try_get_matches_from(args).unwrap_or_else(|error| with_tip(error).exit());
     };

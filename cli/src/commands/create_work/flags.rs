@@ -88,7 +88,8 @@ pub(super) struct Flags {
 
 /// Parses an integer. It also accepts `2.0`, which work generators that compute in floating point write.
 pub(super) fn integer(text: &str) -> Result<i32, String> {
-    let number = text.trim().parse().ok().filter(|number: &f64| number.fract() == 0.0 && number.abs() <= i32::MAX.into());
+    let number =
+        text.trim().parse().ok().filter(|number: &f64| number.fract() == 0.0 && number.abs() <= i32::MAX.into());
     number.map(|number| number as i32).ok_or_else(|| format!("write a whole number of at most {}", i32::MAX))
 }
 
@@ -103,7 +104,8 @@ pub(super) fn id(text: &str) -> Result<i64, String> {
 impl Flags {
     pub(super) fn job(&self) -> Result<JobOrder> {
         ensure!(self.wu_id.unwrap_or(0) == 0, "--wu_id would overwrite a task, and tasks never change; leave it out");
-        let keyword = |word: &str| word.parse().map_err(|_| anyhow!("--keywords cannot contain {word:?}; write numbers"));
+        let keyword =
+            |word: &str| word.parse().map_err(|_| anyhow!("--keywords cannot contain {word:?}; write numbers"));
         let keywords = self.keywords.iter().flat_map(|all| all.split([' ', ','])).filter(|word| !word.is_empty());
         let targets = [
             self.target_host.map(|id| Target::Host(HostId(id))),
@@ -156,7 +158,8 @@ impl Inputs {
 
 pub(super) fn remote_file(url: &str, size: &str, md5: &str) -> Result<JobInput> {
     let bytes = size.parse().ok().filter(|bytes: &f64| (0.0..=1e15).contains(bytes) && bytes.fract() == 0.0);
-    let bytes = bytes.ok_or_else(|| anyhow!("{size:?} is not a number of bytes; write --remote_file URL NBYTES MD5"))?;
+    let bytes =
+        bytes.ok_or_else(|| anyhow!("{size:?} is not a number of bytes; write --remote_file URL NBYTES MD5"))?;
     Ok(JobInput::Remote { url: url.into(), size: bytes as u64, md5: md5.into() })
 }
 

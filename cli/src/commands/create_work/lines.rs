@@ -37,11 +37,19 @@ impl Line {
 pub(super) fn read(mut input: impl BufRead) -> impl Iterator<Item = Result<Vec<u8>>> {
     let mut next = move |lines_read: usize| {
         let mut line = Vec::new();
-        if input.by_ref().take(LONGEST_LINE as u64 + 1).read_until(b'\n', &mut line).context("cannot read the line")? == 0 {
+        if input.by_ref().take(LONGEST_LINE as u64 + 1).read_until(b'\n', &mut line).context("cannot read the line")?
+            == 0
+        {
             return Ok(None);
         }
-        ensure!(line.len() <= LONGEST_LINE, "the line is longer than {LONGEST_LINE} bytes; give each task a line of its own");
-        ensure!(lines_read < MOST_LINES, "one run takes at most {MOST_LINES} lines; run the command again for the rest");
+        ensure!(
+            line.len() <= LONGEST_LINE,
+            "the line is longer than {LONGEST_LINE} bytes; give each task a line of its own"
+        );
+        ensure!(
+            lines_read < MOST_LINES,
+            "one run takes at most {MOST_LINES} lines; run the command again for the rest"
+        );
         Ok(Some(line))
     };
     (0..).map_while(move |lines_read| next(lines_read).transpose())
@@ -51,7 +59,10 @@ pub(super) fn read(mut input: impl BufRead) -> impl Iterator<Item = Result<Vec<u
 pub(super) fn parse(text: &[u8], index: usize, common: &JobOrder) -> Result<Line> {
     let text = str::from_utf8(text).ok().filter(|text| !text.contains('\0'));
     let text = text.context("the line is not UTF-8 text; convert it, for example with iconv")?;
-    ensure!(!text.trim_ascii_end().contains('\r'), "the line contains a carriage return; end each line with a line feed");
+    ensure!(
+        !text.trim_ascii_end().contains('\r'),
+        "the line contains a carriage return; end each line with a line feed"
+    );
     let (words, open_quote) = command_line::split_noting_quotes(text.trim_start_matches('\u{feff}'));
     if let Some(quote) = open_quote {
         bail!("the quote {quote} is never closed; close it");

@@ -88,7 +88,8 @@ impl CreateWork {
         let mut skipped = Vec::new();
         let mut complete = |line: lines::Line| {
             let input_template = templates.input(line.wu_template.as_deref().or(self.wu_template.as_deref()))?;
-            let output_template = templates.output(line.result_template.as_deref().or(self.result_template.as_deref()))?;
+            let output_template =
+                templates.output(line.result_template.as_deref().or(self.result_template.as_deref()))?;
             anyhow::Ok(JobOrder { input_template, output_template, ..line.job })
         };
         if self.stdin {
@@ -127,10 +128,14 @@ impl CreateWork {
             Err(error) => error,
         })?;
         output::warn(&created.warnings);
-        skipped.extend(created.skipped.into_iter().map(|invalid_job| (line_numbers[invalid_job.index], invalid_job.why)));
+        skipped
+            .extend(created.skipped.into_iter().map(|invalid_job| (line_numbers[invalid_job.index], invalid_job.why)));
         skipped.sort_by_key(|(number, _)| *number);
         output::warn(skipped.iter().map(|(number, error)| format!("line {number} was left out: {error:#}")));
-        ensure!(skipped.is_empty() || !created.jobs.is_empty(), "every line is invalid, so no task was made; see the warnings above");
+        ensure!(
+            skipped.is_empty() || !created.jobs.is_empty(),
+            "every line is invalid, so no task was made; see the warnings above"
+        );
 
         let name = |job: &operations::MadeJob| &request.jobs[job.index].name;
         for job in created.jobs.iter().filter(|_| self.verbose) {
@@ -147,7 +152,9 @@ impl CreateWork {
         }
         let listed = created.jobs.iter().map(|job| json!({"name": name(job), "id": job.id, "batch": job.batch}));
         let object = json!({"workunits": listed.collect::<Vec<_>>(), "skipped_lines": Vec::from_iter(skipped.iter().map(|(number, _)| *number))});
-        context.output.result(object, format_args!("workunit name: {}", created.jobs.first().map_or("", |job| name(job))))
+        context
+            .output
+            .result(object, format_args!("workunit name: {}", created.jobs.first().map_or("", |job| name(job))))
     }
 }
 

@@ -44,14 +44,18 @@ pub(in crate::commands) async fn explain(context: &Context, wanted: &str) -> Res
     let lines: String =
         steps.iter().map(|step| format!("\n  {:14} {}", step.name.replace('_', " "), step.text)).collect();
     let verdict = match &caps[..] {
-        _ if steps.is_empty() => failure.map_or(why_unpaid(instance.state).into(), |failure| troubles::line(&failure, 1)),
+        _ if steps.is_empty() => {
+            failure.map_or(why_unpaid(instance.state).into(), |failure| troubles::line(&failure, 1))
+        }
         [] => "No cap was applied.".into(),
         caps => format!("Caps applied: {}.", caps.join(", ").replace('_', " ")),
     };
     let text =
         format!("{name} is {} and has earned {granted:.6}.{lines}\n{verdict}", instance.state.name().replace('_', " "));
-    let steps: Value =
-        steps.iter().map(|step| json!({"step": step.name, "value": step.value, "cap": step.is_cap, "text": step.text})).collect();
+    let steps: Value = steps
+        .iter()
+        .map(|step| json!({"step": step.name, "value": step.value, "cap": step.is_cap, "text": step.text}))
+        .collect();
     let object = json!({"name": name, "state": instance.state.name(), "granted_credit": granted, "capped": !caps.is_empty(), "caps": caps, "steps": steps});
     context.output.result(object, text)
 }
@@ -101,7 +105,9 @@ fn steps(job: &Job, entry: &Entry, entries: &[Entry]) -> Vec<Step> {
         Basis::Expected => "the usual amount, since every claim was above --max-granted-credit".into(),
         Basis::Fixed => "fixed when the task was submitted".into(),
         Basis::Unpaid => "its app grants no credit".into(),
-        Basis::Late => format!("what _{} had earned before this result arrived", job.progress.canonical.unwrap_or_default()),
+        Basis::Late => {
+            format!("what _{} had earned before this result arrived", job.progress.canonical.unwrap_or_default())
+        }
         Basis::Imported => "what BOINC granted, before the project moved".into(),
         Basis::Trickle => format!("for message {}", entry.trickle.unwrap_or_default()),
     };
@@ -123,7 +129,10 @@ fn speed(claim: &Claim, sent: &Assignment, basis: Basis) -> Vec<Step> {
         return vec![paid(", assumed since the host had not run its benchmark")];
     }
     if sent.claimed_flops <= claim.flops * (1.0 + 1e-9) {
-        return vec![paid(&format!(", the peak speed of the devices that it used; a core could count for up to {:.3e}", sent.core_cap))];
+        return vec![paid(&format!(
+            ", the peak speed of the devices that it used; a core could count for up to {:.3e}",
+            sent.core_cap
+        ))];
     }
     let cap = format!(
         "{:.3e} FLOPS, since no device counts for over 1.1 times the 95th percentile ({:.3e} a core)",
@@ -157,7 +166,9 @@ fn scales(claim: &Claim, basis: Basis) -> Vec<Step> {
         Limit::TimeAway => "for the time since it was sent that had not yet earned credit",
     });
     steps.push(match limit_text {
-        Some(limit_text) => Step { is_cap: true, ..step("claim_limit", claim.credit, format!("{:.6}: {limit_text}", claim.credit)) },
+        Some(limit_text) => {
+            Step { is_cap: true, ..step("claim_limit", claim.credit, format!("{:.6}: {limit_text}", claim.credit)) }
+        }
         None => step("claim", claim.credit, format!("{:.6}", claim.credit)),
     });
     steps

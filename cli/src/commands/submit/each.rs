@@ -58,7 +58,8 @@ fn full_pattern(pattern: &str, folder: &Path) -> String {
 
 fn matches(pattern: &str, skips_hidden: bool) -> Result<Vec<PathBuf>> {
     let options = glob::MatchOptions { require_literal_leading_dot: skips_hidden, ..glob::MatchOptions::new() };
-    let found = glob::glob_with(pattern, options).with_context(|| format!("--each {pattern:?} is not a valid pattern"))?;
+    let found =
+        glob::glob_with(pattern, options).with_context(|| format!("--each {pattern:?} is not a valid pattern"))?;
     // The search for hidden files ignores unreadable folders, because the user did not ask for hidden ones.
     Ok(found.filter(|path| skips_hidden || path.is_ok()).collect::<Result<_, _>>()?)
 }

@@ -71,7 +71,9 @@ impl JobFile<'_> {
         let root = Value::new(root.span(), DeValue::Table(root.into_inner()));
         let [default, actions] = self.only(&root, ["default", "action"])?;
         let default = default.map(|default| self.only(default, ["action"])).transpose()?.and_then(|[action]| action);
-        let Some(actions) = actions.and_then(|actions| actions.get_ref().as_array()).filter(|actions| !actions.is_empty()) else {
+        let Some(actions) =
+            actions.and_then(|actions| actions.get_ref().as_array()).filter(|actions| !actions.is_empty())
+        else {
             return Err(text::error(
                 self.path,
                 0,
@@ -79,9 +81,8 @@ impl JobFile<'_> {
             ));
         };
         if let Some(extra) = actions.get(MOST_ACTIONS) {
-            return Err(
-                self.error(extra.span().start, format_args!("the file has over {MOST_ACTIONS} actions; split the file"))
-            );
+            return Err(self
+                .error(extra.span().start, format_args!("the file has over {MOST_ACTIONS} actions; split the file")));
         }
         let default = default.map(|default| self.layer(default, true)).transpose()?;
         let mut named: Vec<Action> = Vec::new();
@@ -108,10 +109,14 @@ impl JobFile<'_> {
         let advice = match placeholder_in(value) {
             Some(placeholder) => return self.unfilled(offset, placeholder),
             None if line.starts_with("```") => "remove the lines of backticks, which were copied from a web page",
-            None if line.contains(['“', '”', '„', '‘', '’']) => "write straight quotes instead of the curly ones",
+            None if line.contains(['“', '”', '„', '‘', '’']) => {
+                "write straight quotes instead of the curly ones"
+            }
             None if line.contains(|c: char| !c.is_ascii() && !c.is_alphabetic()) => "retype its spaces and signs",
             None if line.contains('\\') => "put a path with backslashes in single quotes",
-            None if ["true", "false"].iter().any(|boolean| value.trim().eq_ignore_ascii_case(boolean)) => "use lower case",
+            None if ["true", "false"].iter().any(|boolean| value.trim().eq_ignore_ascii_case(boolean)) => {
+                "use lower case"
+            }
             None if value.contains(char::is_numeric) && !value.contains(['"', '\'']) => {
                 "write a number in the form 1234.5, and put anything else, such as 2G, in quotes"
             }
@@ -167,7 +172,8 @@ impl JobFile<'_> {
     fn word(&self, value: &Value<'_>) -> Read<String> {
         let word = self.argument(value)?;
         // A name may contain `{column}`, which is not an unfilled placeholder.
-        match placeholder_in(&word).filter(|placeholder| !placeholder.starts_with('{') || placeholder.starts_with("{{")) {
+        match placeholder_in(&word).filter(|placeholder| !placeholder.starts_with('{') || placeholder.starts_with("{{"))
+        {
             Some(placeholder) => Err(self.unfilled(value.span().start, placeholder)),
             None => Ok(word.trim().into()),
         }
@@ -186,7 +192,9 @@ impl JobFile<'_> {
         let mut cleared = Vec::new();
         for (key, value) in self.table(action)? {
             let name: &str = key.get_ref();
-            if value.get_ref().as_bool() == Some(false) || value.get_ref().as_array().is_some_and(|items| items.is_empty()) {
+            if value.get_ref().as_bool() == Some(false)
+                || value.get_ref().as_array().is_some_and(|items| items.is_empty())
+            {
                 cleared.push(name.to_owned());
             }
             match (name, command.get_arguments().find(|option| option.get_id() == name)) {
@@ -220,8 +228,9 @@ impl JobFile<'_> {
                 }
             }
         }
-        let work =
-            command.try_get_matches_from([options, arguments].concat()).and_then(|matches| Work::from_arg_matches(&matches));
+        let work = command
+            .try_get_matches_from([options, arguments].concat())
+            .and_then(|matches| Work::from_arg_matches(&matches));
         let mut work = work.map_err(|error| self.refused(action.span().start, &error))?;
         work.cleared = cleared;
         Ok((work, resources))
@@ -254,9 +263,10 @@ impl JobFile<'_> {
             };
             if let Some(other) = resources.keys().find(clashes) {
                 let other = other.trim_start_matches("default_");
-                return Err(
-                    self.error(offset, format_args!("{other} and {given} both say how much memory a task needs; keep one"))
-                );
+                return Err(self.error(
+                    offset,
+                    format_args!("{other} and {given} both say how much memory a task needs; keep one"),
+                ));
             }
             resources.insert(name, text);
         }

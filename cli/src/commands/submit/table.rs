@@ -53,8 +53,11 @@ pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
 /// Returns warnings about rows that may hold units or totals, which would otherwise become jobs unnoticed.
 fn doubts(table @ Table { columns, rows }: &Table) -> Vec<String> {
     let mixed_column_warning = |(column, name): (usize, &String)| {
-        let (numbers, others): (Vec<_>, Vec<_>) =
-            rows.iter().map(|row| &row[column]).filter(|cell| !cell.is_empty()).partition(|cell| cell.parse::<f64>().is_ok());
+        let (numbers, others): (Vec<_>, Vec<_>) = rows
+            .iter()
+            .map(|row| &row[column])
+            .filter(|cell| !cell.is_empty())
+            .partition(|cell| cell.parse::<f64>().is_ok());
         let other = others.first().filter(|_| numbers.len() > others.len())?;
         Some(format!("the column {name:?} holds numbers, but also {other:?}, which the program gets as it is"))
     };
@@ -82,14 +85,18 @@ fn last_row_adds_up(table: &Table) -> bool {
 /// Parses a table, and returns it with any warnings.
 fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Table, Vec<String>), String> {
     if text.trim_start().starts_with("```") {
-        return Err("line 1: the table starts with backticks, which were copied from a web page; remove those lines".into());
+        return Err(
+            "line 1: the table starts with backticks, which were copied from a web page; remove those lines".into()
+        );
     }
     let (declared, top) = declared_separator(text);
     let titles = header::after_titles(&text[top..], arguments);
     let start = top + titles.unwrap_or(0);
     let separator = declared.map_or_else(|| separator(&text[start..]), Ok)?;
     if text.matches([separator, '\n']).nth(MOST_CELLS).is_some() {
-        return Err(format!("the table has more than {MOST_CELLS} cells; split it, or remove the columns that no task uses"));
+        return Err(format!(
+            "the table has more than {MOST_CELLS} cells; split it, or remove the columns that no task uses"
+        ));
     }
     check_quotes(text, start, separator)?;
     let mut reader = csv::ReaderBuilder::new();
@@ -150,7 +157,8 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
         };
         named.iter().map(|&(column, _)| cell(record.get(column).ok_or_else(short)?, commas)).collect()
     };
-    let located = |record: &csv::StringRecord| row(record).map_err(|message| format!("line {}: {message}", line_of(record)));
+    let located =
+        |record: &csv::StringRecord| row(record).map_err(|message| format!("line {}: {message}", line_of(record)));
     let table = Table {
         columns: named.iter().map(|&(_, name)| name.into()).collect(),
         rows: records.iter().map(located).collect::<Result<_, _>>()?,

@@ -89,7 +89,12 @@ impl VersionCommand {
                 selection.change(context, "Deprecated", |version| version.deprecated = true).await
             }
             VersionCommand::Release(selection) => {
-                selection.change(context, "Released", |version| { version.deprecated = false; version.settings.beta = false; }).await
+                selection
+                    .change(context, "Released", |version| {
+                        version.deprecated = false;
+                        version.settings.beta = false;
+                    })
+                    .await
             }
             VersionCommand::List => {
                 let apps = project.database.snapshot().await?.apps().await?;
@@ -149,7 +154,8 @@ impl Add {
         let app = &self.app;
         let version = &added.version;
         let mut object = describe(&context.project().await?.app(app).await?, version);
-        object["active_hosts"] = added.active_hosts.into(); object["matching_hosts"] = added.qualifying_hosts.into();
+        object["active_hosts"] = added.active_hosts.into();
+        object["matching_hosts"] = added.qualifying_hosts.into();
         let beta_note = if version.settings.beta {
             ", if their owners allow test work, until `muster version release`"
         } else {

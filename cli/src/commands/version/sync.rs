@@ -31,7 +31,9 @@ impl Sync {
         let mut lines = Vec::new();
         for (kind, changes) in [("platform", &platforms), ("app", &apps)] {
             lines.extend(
-                changes.iter().map(|change| format!("{} the {kind} {}.", if change.is_new { added } else { changed }, change.name)),
+                changes.iter().map(|change| {
+                    format!("{} the {kind} {}.", if change.is_new { added } else { changed }, change.name)
+                }),
             );
         }
         for (app, version) in &versions {
@@ -46,7 +48,9 @@ impl Sync {
             counted(versions.len() as u64, "version")
         ));
 
-        let changes = |all: &[Change]| Vec::from_iter(all.iter().map(|change| json!({"name": change.name, "new": change.is_new})));
+        let changes = |all: &[Change]| {
+            Vec::from_iter(all.iter().map(|change| json!({"name": change.name, "new": change.is_new})))
+        };
         let describe = |(app, version): &(String, Version)| {
             json!({
                 "id": (!self.dry_run).then_some(version.id),

@@ -149,7 +149,8 @@ impl Jobs {
     pub(super) async fn orders(&self, context: &Context) -> Result<Orders> {
         let ids = self.wu_id.or(self.min_wu_id).unwrap_or(0)..=self.wu_id.or(self.max_wu_id).unwrap_or(i64::MAX);
         ensure!(!ids.is_empty(), "--min-wu-id is above --max-wu-id, so no task would be chosen");
-        let (modulus, remainder) = self.share.as_deref().and_then(|values| Some((*values.first()?, *values.get(1)?))).unwrap_or((1, 0));
+        let (modulus, remainder) =
+            self.share.as_deref().and_then(|values| Some((*values.first()?, *values.get(1)?))).unwrap_or((1, 0));
         ensure!(remainder < modulus, "in --mod N I, I must be below N, such as --mod 2 0 and --mod 2 1");
         if let Some(id) = self.batch {
             context.batch(id).await?;
@@ -195,7 +196,12 @@ impl UpdateStats {
     pub(super) fn orders(&self) -> Orders {
         let chosen = [self.update_hosts, self.update_teams, self.update_users, self.update_versions];
         let is_all = !chosen.contains(&true);
-        let payees = Payee::ALL.into_iter().zip(chosen).filter(|&(_, is_chosen)| is_all || is_chosen).map(|(payee, _)| payee).collect();
+        let payees = Payee::ALL
+            .into_iter()
+            .zip(chosen)
+            .filter(|&(_, is_chosen)| is_all || is_chosen)
+            .map(|(payee, _)| payee)
+            .collect();
         let stats = StatsOrders { payees, least_age: Duration::from_secs(self.min_age), speeds: is_all };
         Orders { stats, ..self.dry_run.orders() }
     }

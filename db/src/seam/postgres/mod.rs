@@ -60,7 +60,8 @@ impl Link {
     ) -> std::result::Result<(), E> {
         let mut names = None;
         let convert = |row: PgRow| {
-            let names: &Arc<_> = names.get_or_insert_with(|| row.columns().iter().map(|column| column.name().into()).collect());
+            let names: &Arc<_> =
+                names.get_or_insert_with(|| row.columns().iter().map(|column| column.name().into()).collect());
             callback(Row::new(names.clone(), values_of(&row).map_err(Error::from)?))
         };
         self.0.fetch(sqlx::query_with(AssertSqlSafe(sql), arguments), convert).await

@@ -157,7 +157,8 @@ impl std::ops::Deref for Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         // A connection that cannot roll back is closed, which also undoes its transaction.
-        let is_clean = |connection: &Connection| connection.is_autocommit() || connection.execute_batch("ROLLBACK").is_ok();
+        let is_clean =
+            |connection: &Connection| connection.is_autocommit() || connection.execute_batch("ROLLBACK").is_ok();
         self.connection.take().filter(is_clean).into_iter().for_each(|connection| self.pool.give_back(connection));
     }
 }

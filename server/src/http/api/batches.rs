@@ -22,12 +22,19 @@ static ORDERS_AT_ONCE: Semaphore = Semaphore::const_new(4);
 
 /// Submit tasks, or preview a submission with a dry run
 #[utoipa::path(post, path = "/batches", request_body = Order, responses((status = 200, description = "One forecast for each submission", body = Vec<Forecast>)))]
-pub(super) async fn submit(State(server): Shared, Caller(submitter): Caller, request: Request) -> Answer<Vec<Forecast>> {
+pub(super) async fn submit(
+    State(server): Shared,
+    Caller(submitter): Caller,
+    request: Request,
+) -> Answer<Vec<Forecast>> {
     let permit = ORDERS_AT_ONCE.acquire().await;
     let submitting = async move {
         let _permit = permit;
         let submit_request = Json::<Order>::from_request(request, &()).await?;
-        Ok(Json(operations::submit(&server.project, &submitter, &submit_request, &CancellationToken::new(), &|_, _| {}).await?))
+        Ok(Json(
+            operations::submit(&server.project, &submitter, &submit_request, &CancellationToken::new(), &|_, _| {})
+                .await?,
+        ))
     };
     // A large order runs on its own thread so that it blocks no other request. It continues if the caller disconnects,
     // because the caller may retry with the same key.
@@ -53,13 +60,21 @@ pub(super) async fn list(
 
 /// Get a batch's counts. This is cheap enough to poll
 #[utoipa::path(get, path = "/batches/{id}", params(("id" = i64, Path)), responses((status = 200, body = BatchSummary)))]
-pub(super) async fn summary(State(server): Shared, Caller(submitter): Caller, id: Place<BatchId>) -> Answer<BatchSummary> {
+pub(super) async fn summary(
+    State(server): Shared,
+    Caller(submitter): Caller,
+    id: Place<BatchId>,
+) -> Answer<BatchSummary> {
     Ok(Json((&find_batch(&server.project, &submitter, id?.0).await?).into()))
 }
 
 /// Get a batch's priority, time left, failures and obstacles
 #[utoipa::path(get, path = "/batches/{id}/details", params(("id" = i64, Path)), responses((status = 200, body = BatchDetails)))]
-pub(super) async fn details(State(server): Shared, Caller(submitter): Caller, id: Place<BatchId>) -> Answer<BatchDetails> {
+pub(super) async fn details(
+    State(server): Shared,
+    Caller(submitter): Caller,
+    id: Place<BatchId>,
+) -> Answer<BatchDetails> {
     let batch = find_batch(&server.project, &submitter, id?.0).await?;
     let mut details = operations::batch_details(&server.project, &batch).await?;
     // Stored failures quote errors from the file store and the project's scripts, which may contain private paths.

@@ -89,7 +89,8 @@ impl FromRequestParts<Arc<Server>> for Caller {
 
 pub(super) async fn bearer(server: &Server, headers: &HeaderMap) -> anyhow::Result<Option<Submitter>> {
     let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let token = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
+    let token =
+        authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
     Ok(server.project.database.read().await?.submitter_with_token(&server.project.keys.digest(token)).await?)
 }
 

@@ -47,8 +47,12 @@ fn scripts_keep_their_tokens_and_lose_what_boinc_never_passed() {
 
 #[test]
 fn stock_validators_bring_their_flags() {
-    let processing = of_fold(&["sample_bitwise_validator --app fold --is_gzip --credit_from_runtime --max_granted_credit 50"]);
-    assert_eq!((processing.gzip, processing.credit.policy, processing.credit.ceiling, processing.held), (true, Policy::RunTime, Some(50.0), None));
+    let processing =
+        of_fold(&["sample_bitwise_validator --app fold --is_gzip --credit_from_runtime --max_granted_credit 50"]);
+    assert_eq!(
+        (processing.gzip, processing.credit.policy, processing.credit.ceiling, processing.held),
+        (true, Policy::RunTime, Some(50.0), None)
+    );
     let processing =
         of_fold(&[r#"sample_substr_validator --app fold --stderr_string "a b" --stderr_string c --reject_if_present"#]);
     assert_eq!(
@@ -58,7 +62,10 @@ fn stock_validators_bring_their_flags() {
     let command =
         ["sample_trivial_validator --app fold --credit_from_wu --no_credit --max_granted_credit 0 --check_punitive"];
     let processing = of_fold(&command);
-    assert_eq!((processing.validator, processing.credit.policy, processing.credit.ceiling), (Validator::Trivial, Policy::None, None));
+    assert_eq!(
+        (processing.validator, processing.credit.policy, processing.credit.ceiling),
+        (Validator::Trivial, Policy::None, None)
+    );
     assert!(is_punitive(&daemons(&command), "fold") && !is_punitive(&daemons(&command), "other"));
 }
 

@@ -16,7 +16,8 @@ pub(in crate::import) fn options(daemons: &[Daemon], notes: &mut Vec<String>) ->
 
     let deleters: Vec<_> = named("file_deleter").map(Daemon::invocation).collect();
     let is_deleted = |preserve, only_others| {
-        !deleters.iter().any(|deleter| deleter.has(preserve)) && deleters.iter().any(|deleter| !deleter.has(only_others))
+        !deleters.iter().any(|deleter| deleter.has(preserve))
+            && deleters.iter().any(|deleter| !deleter.has(only_others))
     };
     if !is_deleted("preserve_wu_files", "output_files_only") || !is_deleted("preserve_result_files", "input_files_only")
     {
@@ -25,8 +26,11 @@ pub(in crate::import) fn options(daemons: &[Daemon], notes: &mut Vec<String>) ->
         notes.push(format!("{cause}, so every file is kept; lower <delete_delay_hours> to have them deleted"));
     }
 
-    let purgers: Vec<_> = named("db_purge").map(Daemon::invocation).filter(|purger| !purger.has("dont_delete")).collect();
-    let age = |purger: &Invocation<'_>| purger.value("min_age_days").map_or(0.0, |days| amount(days).unwrap_or(FOR_EVER_DAYS));
+    let purgers: Vec<_> =
+        named("db_purge").map(Daemon::invocation).filter(|purger| !purger.has("dont_delete")).collect();
+    let age = |purger: &Invocation<'_>| {
+        purger.value("min_age_days").map_or(0.0, |days| amount(days).unwrap_or(FOR_EVER_DAYS))
+    };
     let days = purgers.iter().map(age).reduce(f64::max).unwrap_or(FOR_EVER_DAYS).min(FOR_EVER_DAYS);
     options.push(("keep_finished_days", days.to_string()));
     if purgers.is_empty() {
@@ -37,7 +41,9 @@ pub(in crate::import) fn options(daemons: &[Daemon], notes: &mut Vec<String>) ->
         notes.push("archives are now written as db_purge writes them with --gzip --daily_dir".into());
     }
     if !purgers.is_empty() && purgers.iter().all(|purger| purger.has("app") || purger.has("batch")) {
-        notes.push(format!("db_purge purged only some tasks; now all are purged {days} days after their files are gone"));
+        notes.push(format!(
+            "db_purge purged only some tasks; now all are purged {days} days after their files are gone"
+        ));
     }
 
     let period = named("db_dump").filter_map(|daemon| daemon.period).min();
@@ -66,7 +72,8 @@ pub(in crate::import) fn trickle_handlers(
             continue;
         };
         if matches!(handler, TrickleHandler::Credit { .. }) {
-            notes.push(format!("trickles of the variety {variety} earn credit only for apps that have `--credit none`"));
+            notes
+                .push(format!("trickles of the variety {variety} earn credit only for apps that have `--credit none`"));
         }
         handlers.entry(variety.into()).or_insert(handler);
     }
@@ -74,7 +81,8 @@ pub(in crate::import) fn trickle_handlers(
 }
 
 fn trickle_handler(flags: Invocation<'_>) -> Option<TrickleHandler> {
-    let seconds = |flag| flags.value(flag).and_then(amount).map(|seconds| seconds.min(FOR_EVER_DAYS * 86_400.0).ceil() as u64);
+    let seconds =
+        |flag| flags.value(flag).and_then(amount).map(|seconds| seconds.min(FOR_EVER_DAYS * 86_400.0).ceil() as u64);
     match flags.name {
         "trickle_echo" => Some(TrickleHandler::Echo),
         "trickle_credit" => Some(TrickleHandler::Credit { most_seconds: seconds("max_runtime")? }),

@@ -77,9 +77,14 @@ impl Mover<'_> {
         }
         let mut jobs = session.begin_imported_jobs(&new, now).await?;
 
-        let results = || workunits.iter().flat_map(|workunit| workunit.results.iter().map(|result| (JobId(workunit.row.id()), result)));
+        let results = || {
+            workunits
+                .iter()
+                .flat_map(|workunit| workunit.results.iter().map(|result| (JobId(workunit.row.id()), result)))
+        };
         let key = |job, result: &OldResult| InstanceKey { job, number: result.instance.number };
-        let teams = session.ids_among(Payee::Team, results().map(|(_, result)| result.row.integer("teamid")).collect()).await?;
+        let teams =
+            session.ids_among(Payee::Team, results().map(|(_, result)| result.row.integer("teamid")).collect()).await?;
         let mut entries = Vec::new();
         for (job, workunit) in jobs.iter_mut().zip(&workunits) {
             let is_retired = placements[&(job.app, workunit.row.integer("batch"))].is_retired;
@@ -94,10 +99,14 @@ impl Mover<'_> {
         };
         session.store_imported_jobs(&jobs, &Vec::from_iter(results().map(instance)), &entries, &config, now).await?;
 
-        let logs = results().map(|(job, result)| (key(job, result), result.stderr())).filter(|(_, text)| !text.is_empty());
+        let logs =
+            results().map(|(job, result)| (key(job, result), result.stderr())).filter(|(_, text)| !text.is_empty());
         session.store_logs(&Vec::from_iter(&Vec::from_iter(logs))).await?;
         let outputs = results().flat_map(|(job, result)| {
-            result.outputs.iter().filter_map(move |output| Some(((key(job, result), output.position), output.stored.as_ref()?)))
+            result
+                .outputs
+                .iter()
+                .filter_map(move |output| Some(((key(job, result), output.position), output.stored.as_ref()?)))
         });
         let outputs = Vec::from_iter(outputs);
         let batches: HashMap<_, _> = jobs.iter().map(|job| (job.id, job.batch)).collect();
@@ -105,7 +114,8 @@ impl Mover<'_> {
             session.count_output(batches[&instance.job], None, output);
         }
         session.store_outputs(&outputs).await?;
-        let deletable: BTreeSet<_> = workunits.iter().flat_map(|workunit| &workunit.passing_inputs).map(String::as_str).collect();
+        let deletable: BTreeSet<_> =
+            workunits.iter().flat_map(|workunit| &workunit.passing_inputs).map(String::as_str).collect();
         Ok(session.release_names(&Vec::from_iter(deletable)).await?)
     }
 }
@@ -130,7 +140,8 @@ async fn add_stand_ins(session: &mut Session, workunits: &mut [Workunit]) -> Res
     let mut missing = BTreeMap::new();
     for assignment in &mut assignments {
         let named = if assignment.host == HostId(0) { UserId(0) } else { assignment.user };
-        assignment.user = *owners.entry(assignment.host).or_insert_with(|| *missing.entry(assignment.host).or_insert(named));
+        assignment.user =
+            *owners.entry(assignment.host).or_insert_with(|| *missing.entry(assignment.host).or_insert(named));
     }
     let wanted = BTreeSet::from_iter(missing.values().map(|user| user.0));
     let gone = &wanted - &session.ids_among(Payee::User, wanted.clone()).await?;

@@ -50,7 +50,9 @@ impl Sender {
         changes: &mut Remarks,
     ) -> Vec<OldResult> {
         let number_from_name = |row: &BoincRow| {
-            split_instance_name(&row.text("name")).filter(|&(name, number)| name == job.name && number < HIGHEST_NUMBER).map(|(_, number)| number)
+            split_instance_name(&row.text("name"))
+                .filter(|&(name, number)| name == job.name && number < HIGHEST_NUMBER)
+                .map(|(_, number)| number)
         };
         rows.sort_by_cached_key(|row| (number_from_name(row).unwrap_or(u32::MAX), row.id()));
         let mut results: Vec<OldResult> = Vec::new();

@@ -51,7 +51,10 @@ impl Settling<'_> {
         let is_active = job.instances.iter().any(|instance| matches!(instance.state, Unsent | InProgress));
         if !is_active && !job.progress.is_decided() && job.progress.validate_at.is_none() {
             // Comparing the instances again creates the extra instance that BOINC was about to create.
-            job.instances.iter_mut().filter(|instance| instance.state == Inconclusive).for_each(|instance| instance.state = Unchecked);
+            job.instances
+                .iter_mut()
+                .filter(|instance| instance.state == Inconclusive)
+                .for_each(|instance| instance.state = Unchecked);
             job.transition(self.config, self.now);
         }
         job.effects.needs_entry = true;
@@ -73,9 +76,9 @@ impl Settling<'_> {
     fn take_verdict(&self, job: &mut Job) {
         let row = &self.workunit.row;
         let results = &self.workunit.results;
-        let named = results
-            .iter()
-            .position(|result| result.row.id() == row.integer("canonical_resultid") && result.instance.returned.is_some());
+        let named = results.iter().position(|result| {
+            result.row.id() == row.integer("canonical_resultid") && result.instance.returned.is_some()
+        });
         if let Some(index) = named.or_else(|| job.instances.iter().position(|instance| instance.state == Valid)) {
             job.instances[index].state = Valid;
             job.progress.canonical = Some(job.instances[index].number);
@@ -93,10 +96,12 @@ impl Settling<'_> {
         let is_lost = canonical.is_some_and(|result| result.lacks_output(job));
         if is_lost && !job.progress.assimilated {
             job.progress.assimilated = true;
-            self.changes.add("workunits whose canonical output is lost because it was missing before assimilation", &job.name);
+            self.changes
+                .add("workunits whose canonical output is lost because it was missing before assimilation", &job.name);
         }
         let outputs = || results.iter().flat_map(|result| &result.outputs);
-        let is_gone = is_deleted(canonical.map_or(row, |result| &result.row)) && !outputs().any(|output| output.is_present);
+        let is_gone =
+            is_deleted(canonical.map_or(row, |result| &result.row)) && !outputs().any(|output| output.is_present);
         let last_report = job.instances.iter().filter_map(|instance| Some(instance.returned?.at)).max();
         let is_cleared = job.progress.assimilated && (is_lost || is_gone);
         job.keeping.cleared_at = is_cleared.then(|| last_report.unwrap_or(row.time("create_time")));

@@ -66,19 +66,28 @@ impl Mover<'_> {
                     let read = || Some(template_layout(&muster_config::load(&path, OutputTemplate::read).ok()?.0, &[]));
                     templates.entry(path.clone()).or_insert_with(read).clone()
                 };
-                let layout = result_rows.iter().max_by_key(|result| result.id()).and_then(read_layout).or_else(from_template);
+                let layout =
+                    result_rows.iter().max_by_key(|result| result.id()).and_then(read_layout).or_else(from_template);
                 let layout = layout.ok_or("workunits with no results yet, whose output template cannot be read")?;
                 let document = Document::read_fragment(row.bytes("xml_doc")).ok();
                 let target = assignment(&row).and_then(read_target);
-                let read = document.and_then(|document| read_terms(&row, document.root(), app, target, layout, &downloads));
+                let read =
+                    document.and_then(|document| read_terms(&row, document.root(), app, target, layout, &downloads));
                 read.ok_or("workunits whose description cannot be read")
             };
             match { read }() {
                 Ok((spec, deletable_inputs)) => {
                     let mut inputs = spec.layout.inputs.iter().chain(&spec.particulars.inputs);
-                    let missing_input = inputs.find(|input| downloads.lacks(input)).map(|input| input.client_name("input"));
+                    let missing_input =
+                        inputs.find(|input| downloads.lacks(input)).map(|input| input.client_name("input"));
                     let results = reader.read_results(result_rows, &spec, &mut self.journal.changes);
-                    workunits.push(Workunit { row, terms: spec, results, passing_inputs: deletable_inputs, lacking_input: missing_input });
+                    workunits.push(Workunit {
+                        row,
+                        terms: spec,
+                        results,
+                        passing_inputs: deletable_inputs,
+                        lacking_input: missing_input,
+                    });
                 }
                 Err(reason) => {
                     *self.journal.left.rows.entry("result".into()).or_default() +=
@@ -93,8 +102,9 @@ impl Mover<'_> {
     async fn stored_inputs(&self, rows: &[BoincRow]) -> Result<HashMap<String, Download>> {
         let mut names = Vec::new();
         for document in rows.iter().filter_map(|row| Document::read_fragment(row.bytes("xml_doc")).ok()) {
-            names
-                .extend(described_files(document.root(), "workunit").iter().flatten().flat_map(|file| file.stored_names()));
+            names.extend(
+                described_files(document.root(), "workunit").iter().flatten().flat_map(|file| file.stored_names()),
+            );
         }
         names.sort_unstable();
         names.dedup();
@@ -173,7 +183,18 @@ fn read_terms(
     let batch = BatchId(0);
     let attributes = attributes.into();
     let layout = layout.into();
-    let spec = NamedJob { name, app: app.id, batch, quorum, replicas, limits, cost, traits: attributes, layout, particulars: payload };
+    let spec = NamedJob {
+        name,
+        app: app.id,
+        batch,
+        quorum,
+        replicas,
+        limits,
+        cost,
+        traits: attributes,
+        layout,
+        particulars: payload,
+    };
     Some((spec, deletable.flat_map(|file| file.stored_names()).collect()))
 }
 

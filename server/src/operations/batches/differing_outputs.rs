@@ -23,7 +23,9 @@ pub(crate) async fn differing_outputs(
         for instance in job.differing_instances() {
             for (output, position) in job.layout.outputs.iter().zip(0..) {
                 let uploaded = stored.remove(&(job.key(instance.number), position));
-                let Some(uploaded) = uploaded.filter(|upload| upload.sha256.is_some() && !upload.deleted) else { continue };
+                let Some(uploaded) = uploaded.filter(|upload| upload.sha256.is_some() && !upload.deleted) else {
+                    continue;
+                };
                 found.entry(numbers[&job.id]).or_default().push(FetchedOutput {
                     name: output.name.clone(),
                     size: uploaded.size(),

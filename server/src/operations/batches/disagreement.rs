@@ -43,7 +43,9 @@ pub(super) async fn first_difference(project: &Project, app: &App, job: &Job) ->
     let mut unlocated = None;
     for (output, position) in job.layout.outputs.iter().zip(0..).filter(|(output, _)| !output.uncompared) {
         let name = &output.name;
-        let complete_output = |instance: &Instance| stored.get(&(job.key(instance.number), position)).filter(|upload| upload.sha256.is_some());
+        let complete_output = |instance: &Instance| {
+            stored.get(&(job.key(instance.number), position)).filter(|upload| upload.sha256.is_some())
+        };
         match (complete_output(one), complete_output(other)) {
             (None, None) => {}
             (Some(one), Some(other)) if one.sha256 == other.sha256 => {}

@@ -28,8 +28,10 @@ struct EmptyOutput {
 pub(super) async fn find(project: &Project, batch: BatchId) -> Result<Option<EmptyOutputs>> {
     let (count, first) = project.database.snapshot().await?.empty_outputs(batch, MAX_EXAMINED).await?;
     let example = first.into_iter().min_by_key(|output| written(&output.stderr).next().is_none());
-    Ok(example
-        .map(|empty| EmptyOutputs { count, example: EmptyOutput { task: empty.task, name: empty.name, stderr: empty.stderr } }))
+    Ok(example.map(|empty| EmptyOutputs {
+        count,
+        example: EmptyOutput { task: empty.task, name: empty.name, stderr: empty.stderr },
+    }))
 }
 
 impl fmt::Display for EmptyOutputs {

@@ -176,7 +176,9 @@ pub(crate) fn cause_of(status: i32, stderr: &str, outputs: &[Output]) -> String 
         (exit_status::TIME_LIMIT, ..) => {
             "the task ran too long; submit again and raise --time-limit, or --deadline if there is no time limit"
         }
-        (exit_status::NOT_STARTED_IN_TIME, ..) => "the host did not start the task before the deadline; raise --deadline",
+        (exit_status::NOT_STARTED_IN_TIME, ..) => {
+            "the host did not start the task before the deadline; raise --deadline"
+        }
         (exit_status::MEMORY_LIMIT, ..) => "the task needed more memory than the host allows",
         (exit_status::ABORTED_BY_PROJECT, ..) => "the project aborted the task",
         (exit_status::ABORTED_BY_VOLUNTEER, ..) => "the volunteer aborted the task",

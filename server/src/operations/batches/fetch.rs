@@ -63,7 +63,8 @@ pub async fn tasks_from(project: &Project, batch: BatchId, from: u64) -> Result<
     let records = records_from(project, batch, from, TASKS_PER_PAGE).await?;
     let last = records.last().map_or(from, |(record, _)| record.task);
     let failed = project.database.read().await?.last_failures(batch, from..=last).await?;
-    let mut failures = BTreeMap::from_iter(failed.into_iter().map(|failure| (failure.task, Cause::of(failure).in_full())));
+    let mut failures =
+        BTreeMap::from_iter(failed.into_iter().map(|failure| (failure.task, Cause::of(failure).in_full())));
     let mut differing = differing_outputs(project, batch, from..=last).await?;
     let task = |(record, outputs): (TaskRecord, Vec<_>)| FetchedTask {
         task: record.task,
@@ -93,14 +94,17 @@ pub(crate) async fn records_from(
 ) -> Result<Vec<(TaskRecord, Vec<FetchedOutput>)>> {
     let mut session = project.database.snapshot().await?;
     let records = session.tasks(batch, from, limit).await?;
-    let validated: Vec<_> = records.iter().filter(|record| record.canonical.is_some()).map(|record| record.job).collect();
+    let validated: Vec<_> =
+        records.iter().filter(|record| record.canonical.is_some()).map(|record| record.job).collect();
     let mut stored = session.outputs_of(&validated).await?;
     let with_outputs = |record: TaskRecord| {
         let outputs = record.layout.outputs.iter().zip(0..).filter_map(|(output, position)| {
             let instance = InstanceKey { job: record.job, number: record.canonical? };
             let stored = stored.remove(&(instance, position)).filter(|upload| upload.sha256.is_some());
-            let (size, sha256, deleted) =
-                stored.as_ref().map(|upload| (upload.size(), upload.sha256.clone(), upload.deleted)).unwrap_or_default();
+            let (size, sha256, deleted) = stored
+                .as_ref()
+                .map(|upload| (upload.size(), upload.sha256.clone(), upload.deleted))
+                .unwrap_or_default();
             (stored.is_some() || !output.optional).then(|| FetchedOutput {
                 name: output.name.clone(),
                 size,

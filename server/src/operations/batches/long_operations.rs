@@ -44,7 +44,10 @@ pub(crate) async fn finish_abandoned_operations(project: &Project) -> Result<()>
 
 async fn step(project: &Project, id: OperationId) -> Result<OperationProgress> {
     let mut session = project.database.write().await?;
-    let mut progress = session.lock_operation(id).await?.context("the batch operation is no longer recorded, because it ended long ago")?;
+    let mut progress = session
+        .lock_operation(id)
+        .await?
+        .context("the batch operation is no longer recorded, because it ended long ago")?;
     if progress.finished {
         return Ok(progress);
     }
@@ -132,7 +135,8 @@ pub(super) async fn change_jobs(
     mut change: impl FnMut(&mut Job),
 ) -> muster_db::Result<()> {
     let due_times = |job: &Job| [job.progress.validate_at, job.progress.assimilate_at, job.keeping.delete_at];
-    let mut no_longer_due = [Worker::Validate, Worker::Assimilate, Worker::DeleteFiles].map(|worker| (worker, Vec::new()));
+    let mut no_longer_due =
+        [Worker::Validate, Worker::Assimilate, Worker::DeleteFiles].map(|worker| (worker, Vec::new()));
     for job in &mut jobs {
         let before = due_times(job);
         change(job);

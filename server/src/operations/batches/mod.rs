@@ -92,8 +92,12 @@ pub async fn find_batch(project: &Project, submitter: &Submitter, id: BatchId) -
 }
 
 pub async fn list_batches(project: &Project, submitter: &Submitter, after: BatchId) -> Result<Vec<BatchSummary>> {
-    let batches =
-        project.database.read().await?.batches((!submitter.operator).then_some(submitter.id), after, BATCHES_PER_PAGE).await?;
+    let batches = project
+        .database
+        .read()
+        .await?
+        .batches((!submitter.operator).then_some(submitter.id), after, BATCHES_PER_PAGE)
+        .await?;
     Ok(batches.iter().map(BatchSummary::from).collect())
 }
 

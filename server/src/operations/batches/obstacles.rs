@@ -7,7 +7,8 @@ use muster_scheduler::{App, Nearness, Owner, Queue, Refusal};
 
 /// Describes the obstacles that will not go away by waiting alone.
 pub fn obstacles(project: &Project, waiting: &Waiting) -> Vec<String> {
-    let no_hosts_message = || format!("No computer is active. Attach a BOINC client to {}", project.config().master_url);
+    let no_hosts_message =
+        || format!("No computer is active. Attach a BOINC client to {}", project.config().master_url);
     let queue_obstacle = |diagnosis: &QueueOutlook| {
         let app = waiting.apps.get(&diagnosis.queue.app).filter(|app| app.handling.held.is_none())?;
         missing_version(app, &diagnosis.queue)
@@ -31,7 +32,9 @@ fn constraint(diagnosis: &QueueOutlook) -> String {
 fn missing_version(app: &App, queue: &Queue) -> Option<String> {
     let name = &app.name;
     let pinned = queue.traits.pinned_version;
-    if queue.lane.version.is_some() || app.live_versions().any(|version| pinned.is_none_or(|number| number == version.number)) {
+    if queue.lane.version.is_some()
+        || app.live_versions().any(|version| pinned.is_none_or(|number| number == version.number))
+    {
         return None;
     }
     Some(match pinned {
@@ -96,7 +99,10 @@ fn obstacle(app: &str, diagnosis: &QueueOutlook) -> Option<String> {
 
 pub fn ordinary_reason(waiting: &Waiting, instances: &InstanceCounts) -> Option<String> {
     if waiting.queues.iter().any(|diagnosis| diagnosis.queue.traits.broadcast.is_some()) {
-        Some("The batch gives one task to each host of its target, and stays open for new hosts until it is cancelled.".into())
+        Some(
+            "The batch gives one task to each host of its target, and stays open for new hosts until it is cancelled."
+                .into(),
+        )
     } else if !waiting.queues.is_empty() && waiting.queues.iter().all(|diagnosis| diagnosis.fitting_hosts == 0) {
         Some("The hosts that can run the batch are at a limit or quota; it waits for them to report.".into())
     } else if !waiting.queues.is_empty() {
@@ -105,8 +111,12 @@ pub fn ordinary_reason(waiting: &Waiting, instances: &InstanceCounts) -> Option<
         });
         Some(format!("The batch waits for hosts to ask for work.{}", ahead.unwrap_or_default()))
     } else if instances.in_progress > 0 {
-        Some(format!("All tasks are sent; the batch waits for {} in progress.", counted(instances.in_progress, "instance")))
+        Some(format!(
+            "All tasks are sent; the batch waits for {} in progress.",
+            counted(instances.in_progress, "instance")
+        ))
     } else {
-        (instances.pending > 0).then(|| "All results have come back; the batch waits for validation, which `muster serve` does.".into())
+        (instances.pending > 0)
+            .then(|| "All results have come back; the batch waits for validation, which `muster serve` does.".into())
     }
 }

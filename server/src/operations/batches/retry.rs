@@ -41,7 +41,12 @@ pub struct Rerun {
     pub resumed: bool,
 }
 
-pub async fn retry(project: &Project, submitter: &Submitter, batch: &Batch, selection: &RetrySelection) -> Result<Rerun> {
+pub async fn retry(
+    project: &Project,
+    submitter: &Submitter,
+    batch: &Batch,
+    selection: &RetrySelection,
+) -> Result<Rerun> {
     ensure!(
         !batch.cancelled && !batch.retired && !batch.broadcasts,
         "batch {} is cancelled, retired or a broadcast; submit its tasks as a new batch",
@@ -128,7 +133,12 @@ async fn choose_operation(
         (None, None, None, Some(version)) => {
             let number: VersionNumber = version.parse().map_err(|error| anyhow!("{error}"))?;
             let app = project.app(&batch.app).await?;
-            let ids: Vec<_> = app.versions.iter().filter(|candidate| candidate.number == number).map(|candidate| candidate.id).collect();
+            let ids: Vec<_> = app
+                .versions
+                .iter()
+                .filter(|candidate| candidate.number == number)
+                .map(|candidate| candidate.id)
+                .collect();
             ensure!(!ids.is_empty(), "{} has no version {number}; see `muster version list`", app.name);
             BatchOperation::RerunWithout(Origin::Versions(ids))
         }
@@ -194,7 +204,9 @@ pub(super) fn rerun(job: &mut Job, operation: &BatchOperation, config: &Config, 
 }
 
 fn has_failed_download(job: &Job) -> bool {
-    job.current_instances().iter().any(|instance| instance.returned.is_some_and(|report| report.exit_status == DOWNLOAD_FAILED))
+    job.current_instances()
+        .iter()
+        .any(|instance| instance.returned.is_some_and(|report| report.exit_status == DOWNLOAD_FAILED))
 }
 
 /// Lets an undecided job be sent again, by restarting it or by forgetting its errors.

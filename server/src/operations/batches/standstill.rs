@@ -51,7 +51,8 @@ impl Standstill {
         if let Some(diagnosis) = diagnosis.filter(|_| !stall.paused) {
             reasons.extend(obstacles(project, diagnosis));
         }
-        let stored_failures = project.database.read().await?.troubles_by_cause(None, Some(batch.id), troubles::KINDS).await?;
+        let stored_failures =
+            project.database.read().await?.troubles_by_cause(None, Some(batch.id), troubles::KINDS).await?;
         reasons.extend(stored_failures.iter().map(|(failure, count)| troubles::line(failure, *count)));
         reasons.extend(held::line(app).filter(|_| batch.assimilated < batch.tasks));
         Ok(stall)

@@ -67,7 +67,8 @@ pub(super) enum Depth {
 impl Waiting {
     /// Whether the batch has jobs to send and no active host could be sent any of them.
     pub(super) fn is_blocked(&self) -> bool {
-        !self.queues.is_empty() && self.queues.iter().all(|diagnosis| diagnosis.fitting_hosts + diagnosis.busy_hosts == 0)
+        !self.queues.is_empty()
+            && self.queues.iter().all(|diagnosis| diagnosis.fitting_hosts + diagnosis.busy_hosts == 0)
     }
 
     pub(super) fn has_met_pause(&self) -> bool {
@@ -115,7 +116,8 @@ pub(super) async fn survey_batches(
     let mut found: BTreeMap<_, _> = batches.iter().map(empty).collect();
     for (queue, shared_index) in queues {
         let mut diagnosis = QueueOutlook { queue: queue.clone(), ..shared[shared_index].clone() };
-        let is_quick_check = depth == Depth::UntilSatisfied && (diagnosis.owners.is_empty() || diagnosis.is_satisfied());
+        let is_quick_check =
+            depth == Depth::UntilSatisfied && (diagnosis.owners.is_empty() || diagnosis.is_satisfied());
         let jobs = head_of(project, queue, if is_quick_check { JOBS_GLANCED_AT } else { JOBS_EXAMINED }).await?;
         diagnosis.conclude(catalog, &tree, &jobs);
         if let Some(waiting) = found.get_mut(&queue.batch) {
@@ -222,7 +224,11 @@ impl QueueOutlook {
         self.refusals.sort_by_key(|(_, hosts, _)| std::cmp::Reverse(*hosts));
         let terms = catalog.queues.terms_of(&self.queue);
         let (cores, gpus) = self.survey.least_charged.unwrap_or_default();
-        self.held_back = match tree.associations.get(&terms.association).and_then(|association| association.limit_reached(cores, gpus)) {
+        self.held_back = match tree
+            .associations
+            .get(&terms.association)
+            .and_then(|association| association.limit_reached(cores, gpus))
+        {
             _ if terms.urgency == HELD => {
                 Some(format!("The batch is on hold, until `muster batch set {} --urgency 16`.", self.queue.batch))
             }
@@ -232,13 +238,16 @@ impl QueueOutlook {
                 size_text(quota)
             )),
             limit => limit.map(|(name, allowed)| {
-                format!("The batch's submitter is at the limit {name} = {allowed}; the batch continues as tasks come back.")
+                format!(
+                    "The batch's submitter is at the limit {name} = {allowed}; the batch continues as tasks come back."
+                )
             }),
         };
         let check_inputs = |job: &Job| catalog.check_files(job.inputs()).err();
         if let Some(refusal) = jobs.iter().map(check_inputs).collect::<Option<Vec<_>>>().and_then(|mut all| all.pop()) {
-            self.held_back =
-                Some(format!("The batch {refusal}. Run `muster repair FILE` with a good copy, or submit that file again."));
+            self.held_back = Some(format!(
+                "The batch {refusal}. Run `muster repair FILE` with a good copy, or submit that file again."
+            ));
         }
         self.quorum = jobs.iter().map(|job| job.progress.quorum).max().unwrap_or(1);
         let is_used_up =

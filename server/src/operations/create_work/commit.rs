@@ -156,7 +156,8 @@ impl Maker<'_> {
         let Prepared { order, quorum, replicas, limits, cost, .. } = *job;
         // The scheduler prefers hosts that already have the shared sticky inputs. Inputs must keep their order, so only
         // the leading ones can be shared.
-        let shared = order.input_template.files.iter().take_while(|file| file.sticky && file.physical_name.is_some()).count();
+        let shared =
+            order.input_template.files.iter().take_while(|file| file.sticky && file.physical_name.is_some()).count();
         let (shared, job_inputs) = job.inputs.split_at(shared);
         NamedJob {
             name: order.name.clone(),

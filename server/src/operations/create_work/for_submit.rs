@@ -24,8 +24,15 @@ pub(in crate::operations) struct AppTemplates {
 impl AppTemplates {
     /// Loads the app's templates. Returns `None` if the submission names files or the app has no template. A dry run
     /// leaves out the templates' inputs.
-    pub(in crate::operations) async fn of(project: &Project, submission: &Submission, dry_run: bool) -> Result<Option<Self>> {
-        let names_files = !(submission.inputs.is_empty() && submission.each.is_empty() && submission.outputs.is_empty() && submission.stdout.is_none());
+    pub(in crate::operations) async fn of(
+        project: &Project,
+        submission: &Submission,
+        dry_run: bool,
+    ) -> Result<Option<Self>> {
+        let names_files = !(submission.inputs.is_empty()
+            && submission.each.is_empty()
+            && submission.outputs.is_empty()
+            && submission.stdout.is_none());
         let mut cache = TemplateShelf::new(project, &submission.app);
         if names_files || check_app_name(&submission.app).is_err() || cache.has_own() == [false; 2] {
             return Ok(None);
@@ -65,7 +72,8 @@ impl AppTemplates {
     pub(in crate::operations) fn fill(&self, submission: &mut Submission, app: &App) -> Result<()> {
         let template = self.parameters;
         if let Some(line) = self.command_line.as_ref().filter(|_| submission.arguments.is_empty()) {
-            command_line::check_line(line).map_err(|error| anyhow!("the input template of {}: {error}", submission.app))?;
+            command_line::check_line(line)
+                .map_err(|error| anyhow!("the input template of {}: {error}", submission.app))?;
             submission.arguments = command_line::split(line);
         }
         let requested_bound = submission.fpops_bound.unwrap_or(f64::MAX);
@@ -77,17 +85,24 @@ impl AppTemplates {
         let seconds = template.seconds_allowed.map(|seconds| seconds.min(365.0 * 86_400.0) as u64);
         submission.deadline_seconds = submission.deadline_seconds.or(seconds);
         // The template's disk bound allows only for its own output sizes, so it grows with `max_output`.
-        let growth = self.outputs().iter().map(|output| submission.max_output.unwrap_or(0).saturating_sub(output.max_size));
+        let growth =
+            self.outputs().iter().map(|output| submission.max_output.unwrap_or(0).saturating_sub(output.max_size));
         submission.disk = submission.disk.or(template.disk.map(|bytes| growth.fold(bytes as u64, u64::saturating_add)));
         submission.bandwidth = submission.bandwidth.or(template.bandwidth.map(|bytes| bytes as u64));
         submission.size_class = submission.size_class.or(template.size_class.filter(|_| app.settings.size_classes > 0));
         // As in BOINC, one instance means that the app's adaptive replication decides, unless the job has a target.
-        let is_targeted = submission.target_host.is_some() || submission.target_user.is_some() || submission.target_team.is_some();
+        let is_targeted =
+            submission.target_host.is_some() || submission.target_user.is_some() || submission.target_team.is_some();
         let is_adaptive =
             app.settings.adaptive_replication && !is_targeted && template.replicas.or(template.quorum) == Some(1);
         let counts = [("quorum", template.quorum), ("replicas", template.replicas)];
-        if !submission.broadcast && !is_adaptive && !counts.iter().any(|(key, _)| submission.resources.contains_key(*key)) {
-            submission.resources.extend(counts.into_iter().filter_map(|(key, count)| Some((key.into(), count?.to_string()))));
+        if !submission.broadcast
+            && !is_adaptive
+            && !counts.iter().any(|(key, _)| submission.resources.contains_key(*key))
+        {
+            submission
+                .resources
+                .extend(counts.into_iter().filter_map(|(key, count)| Some((key.into(), count?.to_string()))));
         }
         Ok(())
     }

@@ -36,13 +36,18 @@ pub(super) fn check(job: &JobOrder, master_url: &MasterUrl) -> Result<()> {
     ensure!(wanted == given, "the input template takes {wanted} input files, not {given}; give exactly that many");
     let input_names = job.input_template.files.iter().filter_map(|file| file.open_name.as_deref());
     let output_names = job.output_template.files.iter().map(|file| file.open_name.as_str());
-    input_names.chain(output_names).try_for_each(check_new_open_name).map_err(|reason| anyhow!("in a template, {reason}"))?;
+    input_names
+        .chain(output_names)
+        .try_for_each(check_new_open_name)
+        .map_err(|reason| anyhow!("in a template, {reason}"))?;
     paired(job).try_for_each(|(_, origin)| match origin {
         Origin::Named(name) if name.contains('/') => {
             Err(anyhow!("{name:?} is a path; stage the file with `muster stage-file`, then give its name alone"))
         }
         Origin::Named(name) => check_new_physical_name(master_url, name).map_err(|reason| anyhow!(reason)),
-        Origin::Remote { md5, .. } if !is_md5(md5) => Err(anyhow!("{md5:?} is not an MD5; write 32 hexadecimal digits")),
+        Origin::Remote { md5, .. } if !is_md5(md5) => {
+            Err(anyhow!("{md5:?} is not an MD5; write 32 hexadecimal digits"))
+        }
         Origin::Remote { url, .. } => check_input_url(url).map_err(|reason| anyhow!(reason)),
     })
 }

@@ -62,7 +62,9 @@ pub async fn create_work(project: &Project, submitter: &Submitter, request: &Wor
         }
     }
 
-    let created = commit::make(project, submitter, &app, request.remote.as_ref().map(|remote| &remote.batch), &jobs, &resolver).await?;
+    let created =
+        commit::make(project, submitter, &app, request.remote.as_ref().map(|remote| &remote.batch), &jobs, &resolver)
+            .await?;
     let mut warnings = Vec::from_iter(checker.warnings);
     warnings.extend(resolver.remove_originals(jobs.iter().flat_map(|job| inputs::staged(job.order))));
     Ok(MadeWork { jobs: created, skipped, warnings })

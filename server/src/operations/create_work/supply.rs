@@ -110,7 +110,8 @@ impl Supply {
             return Ok(());
         }
         let compressed = compress(project, project.files.read(&file.route(), None).await?).await?;
-        let staged = stage(project, &[NamedFile::at(Some(&name), compressed.path())], Some(crate::now() + BRIEFLY)).await;
+        let staged =
+            stage(project, &[NamedFile::at(Some(&name), compressed.path())], Some(crate::now() + BRIEFLY)).await;
         self.look_up(project, &[&name]).await?;
         // Another run may have staged a compressed copy with different bytes, which is just as good.
         if self.known.contains_key(&name) { Ok(()) } else { staged.map(drop) }
@@ -160,7 +161,7 @@ impl Supply {
     pub(super) fn remove_originals<'a>(mut self, used: impl Iterator<Item = Wanted<'a>>) -> Vec<String> {
         let mut paths = Vec::new();
         for (required, path) in used.filter_map(|input| self.originals.remove(input.name).map(|path| (input, path))) {
-            paths.extend(wanted.gzip.then(|| path.with_added_extension("gz")));
+            paths.extend(required.gzip.then(|| path.with_added_extension("gz")));
             paths.extend([path.with_added_extension("md5"), path]);
         }
         let failure = |path: &PathBuf| {

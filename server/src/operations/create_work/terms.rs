@@ -113,13 +113,16 @@ impl<'a> Checker<'a> {
         let is_adaptive = app.settings.adaptive_replication && app.quorum > 1 && replicas == 1 && job.target.is_none();
         let defaults = Limits { max_errors: 1, max_successes: 1, max_instances: 1 };
         let limits = limits(&given, defaults, if is_adaptive { app.quorum } else { replicas });
-        JobParameters { max_instances: Some(limits.max_instances), ..given }.check().map_err(|reason| anyhow!(reason))?;
+        JobParameters { max_instances: Some(limits.max_instances), ..given }
+            .check()
+            .map_err(|reason| anyhow!(reason))?;
 
         let size_class = given.size_class.filter(|_| app.settings.size_classes > 0);
         check_size_class(app, size_class)?;
         let broadcast = job.broadcast.then(|| command_line::split(line));
         let arguments = broadcast.as_deref().unwrap_or_default();
-        command_line::check_unwrapped(arguments).map_err(|reason| anyhow!("{reason} in a broadcast; put it in an input"))?;
+        command_line::check_unwrapped(arguments)
+            .map_err(|reason| anyhow!("{reason} in a broadcast; put it in an input"))?;
         let traits = Traits {
             passing: Passing::of(arguments),
             states_memory: given.memory.is_some(),
@@ -139,7 +142,9 @@ impl<'a> Checker<'a> {
             fpops_bound: Some(given.fpops_bound.unwrap_or(USUAL_FPOPS_BOUND).min(HIGHEST_FPOPS_BOUND)),
             memory: given.memory.map_or(USUAL_MEMORY, |bytes| bytes as u64),
             disk: given.disk.map_or(USUAL_DISK, |bytes| bytes as u64),
-            time_allowed: Duration::from_secs(given.seconds_allowed.map_or(USUAL_DEADLINE_SECONDS, |seconds| seconds as u64)),
+            time_allowed: Duration::from_secs(
+                given.seconds_allowed.map_or(USUAL_DEADLINE_SECONDS, |seconds| seconds as u64),
+            ),
             credit,
         };
         let batch_number = given.batch.unwrap_or(0);
@@ -186,9 +191,10 @@ impl<'a> Checker<'a> {
         self.warnings.extend(overruled_flags(&order.parameters, &order.input_template.parameters));
         let mut warn = |applies: bool, text: &dyn Fn() -> String| self.warnings.extend(applies.then(text));
         warn(app.settings.deprecated, &|| format!("{name} is deprecated, so the tasks wait"));
-        warn(app.live_versions().all(|version| order.app_version.is_some_and(|pinned| pinned != version.number)), &|| {
-            format!("the tasks wait until {name} has a version for them; see `muster version list`")
-        });
+        warn(
+            app.live_versions().all(|version| order.app_version.is_some_and(|pinned| pinned != version.number)),
+            &|| format!("the tasks wait until {name} has a version for them; see `muster version list`"),
+        );
         warn(cost.fpops_bound.is_some_and(|bound| bound < cost.fpops_estimate), &|| {
             "rsc_fpops_bound is below rsc_fpops_est, so clients will abort the tasks; raise it".into()
         });

@@ -104,7 +104,8 @@ impl Submission {
     /// Checks the names of the inputs and outputs. `names` are the placeholders that the arguments may use.
     pub(super) fn check_files(&self, app: &App, names: &[String], template_outputs: &[Output]) -> Result<()> {
         // The files of `--each` may have braces in their own names.
-        let renamed = self.each.first().filter(|file| file.source.origin().is_none_or(|origin| !origin.ends_with(&file.name)));
+        let renamed =
+            self.each.first().filter(|file| file.source.origin().is_none_or(|origin| !origin.ends_with(&file.name)));
         let inputs = self.inputs.iter().chain(renamed).map(|input| &input.name);
         let mut unfilled = inputs
             .filter(|name| has_placeholder(name, names))

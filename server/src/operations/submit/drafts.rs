@@ -108,9 +108,13 @@ impl Writer<'_> {
                     return Err(self.name_clash(draft, range).await.unwrap_or(error.into()));
                 }
             };
-            ensure!(extended, "the submission made no progress for an hour and was treated as abandoned; submit it again");
+            ensure!(
+                extended,
+                "the submission made no progress for an hour and was treated as abandoned; submit it again"
+            );
             session.commit().await?;
-            self.ensure_all(stored.get(range.clone()).unwrap_or_default(), files.get(range).unwrap_or_default()).await?;
+            self.ensure_all(stored.get(range.clone()).unwrap_or_default(), files.get(range).unwrap_or_default())
+                .await?;
             (self.progress)(payloads.len() as u64);
             Ok(())
         };
@@ -150,12 +154,17 @@ impl Writer<'_> {
 }
 
 fn text_bytes(payloads: &[Particulars]) -> u64 {
-    payloads.iter().flat_map(|payload| payload.arguments.iter().chain(&payload.cells)).map(|text| text.len() as u64).sum()
+    payloads
+        .iter()
+        .flat_map(|payload| payload.arguments.iter().chain(&payload.cells))
+        .map(|text| text.len() as u64)
+        .sum()
 }
 
 /// Returns the most disk space that a job takes before it has written anything.
 fn starting_size(app: &App, inputs: &[Download], job_inputs: &[Download]) -> u64 {
-    let package = |version: &muster_scheduler::Version| version.package.files().skip(1).map(|signed| signed.file.size).sum();
+    let package =
+        |version: &muster_scheduler::Version| version.package.files().skip(1).map(|signed| signed.file.size).sum();
     let largest = [app.live_versions().map(package).max(), job_inputs.iter().map(|input| input.size).max()];
     largest.into_iter().flatten().chain(inputs.iter().map(|input| input.size)).sum()
 }

@@ -47,8 +47,7 @@ impl<'a> OrderKey<'a> {
 
     /// Stores the reply under the key. Returns false if the key has already been used.
     pub(super) async fn spend(&self, session: &mut Session, reply: &[&Forecast]) -> Result<bool> {
-        let receipt =
-            Receipt { request_digest: self.fingerprint.digest.clone(), reply: serde_json::to_string(reply)? };
+        let receipt = Receipt { request_digest: self.fingerprint.digest.clone(), reply: serde_json::to_string(reply)? };
         let now = crate::now();
         Ok(session.add_receipt(self.submitter, self.text, &receipt, now, now + RECEIPT_LIFETIME).await?)
     }

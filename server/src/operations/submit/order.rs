@@ -100,7 +100,9 @@ pub struct Table {
 }
 
 /// Deserializes a list of at most `MAX_ITEMS` items. This protects lists whose items take far more memory than their JSON.
-fn at_most<'de, D: Deserializer<'de>, T: Deserialize<'de>, const MAX_ITEMS: usize>(list: D) -> Result<Vec<T>, D::Error> {
+fn at_most<'de, D: Deserializer<'de>, T: Deserialize<'de>, const MAX_ITEMS: usize>(
+    list: D,
+) -> Result<Vec<T>, D::Error> {
     struct Items<T>(Vec<T>, usize);
 
     impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Items<T> {

@@ -100,9 +100,13 @@ pub(super) async fn plan<'a>(
             .then(|| "nothing that the program writes will be kept; name its files with --output or --stdout".into()),
     );
     let ignores_max_classes = options.max_classes.is_some() && members.len() == 1;
-    warnings
-        .extend(ignores_max_classes.then(|| "--max-classes applies only to a sweep, which is a --scale of several names".into()));
-    forecast.warnings.extend(warnings.into_iter().chain(templates.into_iter().flat_map(|templates| templates.warnings)));
+    warnings.extend(
+        ignores_max_classes
+            .then(|| "--max-classes applies only to a sweep, which is a --scale of several names".into()),
+    );
+    forecast
+        .warnings
+        .extend(warnings.into_iter().chain(templates.into_iter().flat_map(|templates| templates.warnings)));
     forecast.name = submission.name.clone();
     forecast.tasks = parts.iter().map(|part| part.terms.tasks).sum();
     Ok(Plan { submission: filled, arguments, app, payer, parts, forecast })
@@ -122,8 +126,9 @@ fn outdated_wrapper(submission: &Submission, app: &App) -> Option<String> {
             |other: &&Version| other.platform == version.platform && other.plan_class == version.plan_class;
         app.live_versions().filter(is_sibling).any(|other| other.number > version.number && !other.settings.beta)
     };
-    let is_sent =
-        |version: &Version| submission.app_version.map_or_else(|| !is_superseded(version), |pinned| pinned == version.number);
+    let is_sent = |version: &Version| {
+        submission.app_version.map_or_else(|| !is_superseded(version), |pinned| pinned == version.number)
+    };
     let version = app.live_versions().find(|version| version.package.has_outdated_wrapper() && is_sent(version))?;
     Some(format!(
         "{} {} has the wrapper of an earlier muster, which restarts a program in a folder that still has the last run's files; have the program \
@@ -143,8 +148,8 @@ fn example(submission: &Submission, arguments: &Arguments, Part { terms, cells }
 
 fn resolve(project: &Project, submission: &Submission) -> Result<(Options, Vec<Request>)> {
     let given = &submission.resources;
-    let mut options =
-        Options::read(given.iter().map(|(key, text)| (key.as_str(), text.as_str()))).map_err(|reason| anyhow!(reason))?;
+    let mut options = Options::read(given.iter().map(|(key, text)| (key.as_str(), text.as_str())))
+        .map_err(|reason| anyhow!(reason))?;
     if let Some(listed) = submission.listed_tasks() {
         ensure!(
             options.tasks.is_none(),
@@ -169,7 +174,10 @@ fn resolve(project: &Project, submission: &Submission) -> Result<(Options, Vec<R
 }
 
 fn check_rights(submitter: &Submitter, submission: &Submission, requests: &[Request]) -> Result<()> {
-    let is_targeted = submission.broadcast || submission.target_host.is_some() || submission.target_user.is_some() || submission.target_team.is_some();
+    let is_targeted = submission.broadcast
+        || submission.target_host.is_some()
+        || submission.target_user.is_some()
+        || submission.target_team.is_some();
     ensure!(
         submitter.operator || !is_targeted,
         "--broadcast and the --target options send tasks ahead of everyone's share, so they are for operators"

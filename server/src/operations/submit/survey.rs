@@ -63,7 +63,10 @@ pub(super) async fn single(
 }
 
 /// Calls `inspect` for each active host, until it returns false.
-pub(super) async fn visit_all(project: &Project, mut inspect: impl FnMut(&mut Visit<'_>, UserId) -> bool) -> Result<()> {
+pub(super) async fn visit_all(
+    project: &Project,
+    mut inspect: impl FnMut(&mut Visit<'_>, UserId) -> bool,
+) -> Result<()> {
     let rules = project.rules();
     let catalog = project.database.snapshot().await?.catalog().await?;
     let mut hosts = ActiveHosts::new(project);

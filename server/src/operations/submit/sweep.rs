@@ -20,7 +20,8 @@ pub(super) async fn sweep(
     payer: &Association,
     max_classes: Option<u32>,
 ) -> Result<(Vec<Part>, Forecast)> {
-    if let Some(taken) = SWEEP_COLUMNS.iter().find(|name| members[0].terms.layout.columns.iter().any(|column| column == *name))
+    if let Some(taken) =
+        SWEEP_COLUMNS.iter().find(|name| members[0].terms.layout.columns.iter().any(|column| column == *name))
     {
         bail!("a sweep adds the column {taken:?}; rename that column in the table");
     }
@@ -33,9 +34,13 @@ pub(super) async fn sweep(
     visit_all(project, |context, user| {
         is_any_active = true;
         if let Some(class) = context.class_for(app, &queues[0]) {
-            let class_surveys =
-                surveys.entry(class).or_insert_with(|| members.iter().map(|member| member.survey(project)).collect::<Vec<_>>());
-            class_surveys.iter_mut().zip(&queues).for_each(|(survey, queue)| survey.count(user, context.appraise(app, queue)));
+            let class_surveys = surveys
+                .entry(class)
+                .or_insert_with(|| members.iter().map(|member| member.survey(project)).collect::<Vec<_>>());
+            class_surveys
+                .iter_mut()
+                .zip(&queues)
+                .for_each(|(survey, queue)| survey.count(user, context.appraise(app, queue)));
         }
         true
     })
@@ -56,7 +61,8 @@ pub(super) async fn sweep(
         estimate.gpu_hours = estimate.gpu_hours.zip(more.gpu_hours).map(|(total, added)| total + added);
         let max_hosts = matching.entry(class).or_default();
         *max_hosts = survey.matching_hosts.max(*max_hosts);
-        let duplicates = plan.iter().filter(|planned| planned.class == *class && planned.outcome == Outcome::Duplicate(*member));
+        let duplicates =
+            plan.iter().filter(|planned| planned.class == *class && planned.outcome == Outcome::Duplicate(*member));
         let names: Vec<_> = [*member].into_iter().chain(duplicates.map(|planned| planned.member)).map(name).collect();
         terms.traits.host_class = Some(class.clone());
         terms.layout.columns.extend(SWEEP_COLUMNS.map(String::from));

@@ -33,7 +33,8 @@ pub struct AddedVersion {
 
 pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<AddedVersion> {
     let app = project.app(&new.app).await?;
-    let platforms: Vec<_> = project.database.read().await?.platforms().await?.into_iter().map(|(name, _)| name).collect();
+    let platforms: Vec<_> =
+        project.database.read().await?.platforms().await?.into_iter().map(|(name, _)| name).collect();
     ensure!(
         platforms.contains(&new.platform),
         "there is no platform {:?}; choose from {}",
@@ -66,11 +67,14 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
     let package =
         Package { wrapper_kind, wrapper_revision, wrapper: signed_wrapper, ..Package::new(signed.remove(0), signed) };
 
-    let siblings = app.versions.iter().filter(|sibling| sibling.platform == new.platform && sibling.plan_class == new.plan_class);
+    let siblings =
+        app.versions.iter().filter(|sibling| sibling.platform == new.platform && sibling.plan_class == new.plan_class);
     let next = VersionNumber(siblings.clone().map(|version| version.number.0 + 1).max().unwrap_or(100));
     let number = new.number.unwrap_or(next);
-    if let Some(newer) =
-        siblings.filter(|sibling| !sibling.deprecated && !sibling.settings.beta && sibling.number > number).map(|sibling| sibling.number).max()
+    if let Some(newer) = siblings
+        .filter(|sibling| !sibling.deprecated && !sibling.settings.beta && sibling.number > number)
+        .map(|sibling| sibling.number)
+        .max()
     {
         warnings.push(format!("{newer} is newer, so {number} goes only to tasks that ask for it with --app-version"));
     }

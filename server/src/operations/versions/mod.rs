@@ -46,7 +46,10 @@ async fn record(
         bail!("another file has just been given the name {name}; rename this one");
     }
     let being_deleted = session.doomed_among(&digests, crate::now()).await?;
-    ensure!(being_deleted.is_empty(), "an unused copy of one of the version's files is being deleted right now; try again");
+    ensure!(
+        being_deleted.is_empty(),
+        "an unused copy of one of the version's files is being deleted right now; try again"
+    );
     for (file, source) in stored {
         project.files.ensure_published(file, source).await?;
     }

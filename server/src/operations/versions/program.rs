@@ -61,7 +61,12 @@ async fn contains(file: &Source, text: &[u8]) -> Result<bool> {
 
 /// Calls `read` on the bytes after each `marker` in the file, and returns the first `Some`. `read` must need at most
 /// `lookahead` bytes.
-async fn find<T>(file: &Source, marker: &[u8], lookahead: usize, read: impl Fn(&[u8]) -> Option<T>) -> Result<Option<T>> {
+async fn find<T>(
+    file: &Source,
+    marker: &[u8],
+    lookahead: usize,
+    read: impl Fn(&[u8]) -> Option<T>,
+) -> Result<Option<T>> {
     let mut pieces = file.pieces().await?;
     let mut window = Vec::new();
     while let Some(piece) = pieces.try_next().await? {

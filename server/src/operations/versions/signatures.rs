@@ -15,8 +15,8 @@ use std::path::{Path, PathBuf};
 pub async fn sign_offline(key: &Path, files: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let text = read_small_text(key).with_context(|| format!("cannot read the key {}", key.display()))?;
     let advice = "give the project's keys/code_sign_private";
-    let key =
-        PrivateKey::parse(&text).map_err(|error| anyhow!("{} is not a private key: {error}; {advice}", key.display()))?;
+    let key = PrivateKey::parse(&text)
+        .map_err(|error| anyhow!("{} is not a private key: {error}; {advice}", key.display()))?;
     let mut written = Vec::new();
     for file in files {
         let path = file.with_added_extension("sig");
@@ -40,7 +40,9 @@ pub(super) async fn sign_files(project: &Project, files: &[&NamedFile]) -> Resul
         let download = describe(&file.name, &file.source).await?;
         let signature = match &signer {
             Some(signer) => Some(signer.sign(&download.md5)?),
-            None => read_small_text(format!("{path}.sig")).ok().filter(|signature| public.accepts(signature, &download.md5)),
+            None => {
+                read_small_text(format!("{path}.sig")).ok().filter(|signature| public.accepts(signature, &download.md5))
+            }
         };
         let executable = index == 0 || is_executable(&file.source);
         match signature {

@@ -49,7 +49,8 @@ impl Download {
         let user = self.web.user()?;
         let days = Period::YEAR.starts(web.now);
         let earned = web.read().await?.daily_credit(Payee::User, user.id.0, &days).await?;
-        let earned = days.iter().zip(earned).filter(|&(_, amount)| amount > 0.0).map(|(day, amount)| (utc(*day, "%F"), amount));
+        let earned =
+            days.iter().zip(earned).filter(|&(_, amount)| amount > 0.0).map(|(day, amount)| (utc(*day, "%F"), amount));
         let account = json!({
             "id": user.id,
             "name": user.name,

@@ -16,7 +16,10 @@ use muster_scheduler::UserSettings;
 fn new_password(web: &WebRequest) -> Result<&str, Stop> {
     let password = web.form.untrimmed("new_password");
     let min_length = web.config.site.sign_up.min_password_length.max(1);
-    require(password.chars().count() >= min_length as usize, format!("Choose a password of {min_length} characters or more."))?;
+    require(
+        password.chars().count() >= min_length as usize,
+        format!("Choose a password of {min_length} characters or more."),
+    )?;
     Ok(password)
 }
 

@@ -56,6 +56,8 @@ pub(super) async fn consent(web: &WebRequest) -> Result<Option<Consent>, Stop> {
 pub(in crate::site) async fn agree(web: WebRequest) -> Outcome {
     let id = web.user()?.id;
     let consent = consent(&web).await?;
-    web.project().change_account(id, |account| account.user.settings.terms = consent.or(account.user.settings.terms.take())).await?;
+    web.project()
+        .change_account(id, |account| account.user.settings.terms = consent.or(account.user.settings.terms.take()))
+        .await?;
     go("home?done=agreed")
 }

@@ -17,8 +17,9 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let mut news = web.read().await?.news(web.query.parsed("after").unwrap_or(i64::MAX), FETCH).await?;
     let pager = paged(&web, &mut news, |item| item.id);
     let form = Form::new(&web, "post");
-    let rows =
-        news.iter().map(|item| cells![item.title, date(item.posted_at), Form::new(&web, "remove").button("Remove", item.id)]);
+    let rows = news
+        .iter()
+        .map(|item| cells![item.title, date(item.posted_at), Form::new(&web, "remove").button("Remove", item.id)]);
     let fields =
         html! { (form.text("title", "Title", "")) (form.lines("text", "Plain text; web addresses become links", "")) };
     let body = html! {

@@ -33,7 +33,8 @@ pub(in crate::site) async fn list(web: WebRequest) -> Outcome {
     let rows = batches.iter().map(|batch| {
         let name = link(&web, format_args!("admin/batches/{}", batch.id), format!("{} · {}", batch.id, batch.app));
         let name = html! { (name) @if let Some(batch_name) = &batch.name { br; small { (batch_name) } } };
-        let ended = html! { (progress(batch)) small { (grouped(batch.validated)) " of " (grouped(batch.tasks)) " validated" } };
+        let ended =
+            html! { (progress(batch)) small { (grouped(batch.validated)) " of " (grouped(batch.tasks)) " validated" } };
         cells![name, batch.submitter, state(batch), ended, grouped(batch.failed), when(&web, batch.created_at)]
     });
     let columns = [

@@ -38,8 +38,9 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
         series.values.last_mut().into_iter().for_each(|last| *last = last.max(current as f64));
         series
     });
-    let mut fleet =
-        Vec::from(DEVICE_KINDS.map(|(kind, name)| activity.series_where(name, Measure::Hosts, |subject| subject == kind)));
+    let mut fleet = Vec::from(
+        DEVICE_KINDS.map(|(kind, name)| activity.series_where(name, Measure::Hosts, |subject| subject == kind)),
+    );
     fleet.retain(|series| series.values.iter().any(|&hosts| hosts > 0.0));
     let draw = |title: &str, style, series: &[Series]| {
         chart(&title.replace("{}", period.unit()), style, period, web.now, series)
@@ -84,8 +85,10 @@ fn refusals(activity: &Activity) -> Vec<Series> {
     let mut reasons = Vec::from_iter(activity.by_subject(Measure::Refused));
     reasons.sort_by_key(|&(_, count)| Reverse(count));
     let (commonest, rest) = reasons.split_at(reasons.len().min(REASONS_SHOWN));
-    let common_series = commonest.iter().map(|&(reason, _)| activity.series_where(reason, Measure::Refused, |subject| subject == reason));
-    let others =
-        activity.series_where("other reasons", Measure::Refused, |reason| rest.iter().any(|&(other, _)| other == reason));
+    let common_series = commonest
+        .iter()
+        .map(|&(reason, _)| activity.series_where(reason, Measure::Refused, |subject| subject == reason));
+    let others = activity
+        .series_where("other reasons", Measure::Refused, |reason| rest.iter().any(|&(other, _)| other == reason));
     common_series.chain((!rest.is_empty()).then_some(others)).collect()
 }

@@ -21,8 +21,10 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let mut users = match web.query.text("email") {
         "" => session.users(web.query.parsed("after").unwrap_or(UserId(0)), FETCH).await?,
         email => {
-            let found =
-                session.credentials_by_email(&email.to_ascii_lowercase()).await?.filter(|account| web.may_see(&account.user));
+            let found = session
+                .credentials_by_email(&email.to_ascii_lowercase())
+                .await?
+                .filter(|account| web.may_see(&account.user));
             Vec::from_iter(found.map(|account| UserListing { user: account.user, admin: account.admin }))
         }
     };
@@ -59,7 +61,8 @@ pub(in crate::site) async fn make_link(web: WebRequest) -> Outcome {
         let id = web.form.parsed("subject").ok_or(Stop::NotFound)?;
         let user = web.read().await?.credentials_by_id(id).await?.ok_or(Stop::NotFound)?.user;
         log_act(&web, format_args!("made a link that sets the password of user {id}"))?;
-        let description = format!("Anyone who opens this link within a day can set the password of {}, once.", user.email);
+        let description =
+            format!("Anyone who opens this link within a day can set the password of {}, once.", user.email);
         ("Reset link", description, web.project().reset_link(id).await?)
     };
     let body = html! {

@@ -21,9 +21,10 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let mut session = web.read().await?;
     let apps = session.apps().await?;
     let activity = Activity::read(&mut session, period, web.now).await?;
-    let counts =
-        [Measure::Valid, Measure::Failed, Measure::Invalid, Measure::TimedOut].map(|measure| activity.by_subject(measure));
-    let mut versions: Vec<_> = apps.values().flat_map(|app| app.versions.iter().map(move |version| (app, version))).collect();
+    let counts = [Measure::Valid, Measure::Failed, Measure::Invalid, Measure::TimedOut]
+        .map(|measure| activity.by_subject(measure));
+    let mut versions: Vec<_> =
+        apps.values().flat_map(|app| app.versions.iter().map(move |version| (app, version))).collect();
     versions.sort_by_key(|(app, version)| (version.deprecated, &app.name, Reverse(version.number)));
     let (versions, pager) = page_of(&web, versions);
     let rows = versions.into_iter().map(|(app, version)| {

@@ -19,10 +19,19 @@ pub(in crate::site) async fn user(web: WebRequest) -> Outcome {
     if web.query.text("format") != "xml" {
         return go(format!("users/{id}"));
     }
-    xml(match web.read().await?.credentials_by_id(id).await?.map(|account| account.user).filter(|user| web.may_see(user)) {
-        Some(user) => document("user", |xml| write_user(&web, xml, &user)),
-        None => error(ErrorCode::NotFound, "there is no such user, or they are not listed"),
-    })
+    xml(
+        match web
+            .read()
+            .await?
+            .credentials_by_id(id)
+            .await?
+            .map(|account| account.user)
+            .filter(|user| web.may_see(user))
+        {
+            Some(user) => document("user", |xml| write_user(&web, xml, &user)),
+            None => error(ErrorCode::NotFound, "there is no such user, or they are not listed"),
+        },
+    )
 }
 
 pub(in crate::site) async fn teams(web: WebRequest) -> Outcome {

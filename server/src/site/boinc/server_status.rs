@@ -50,9 +50,12 @@ async fn counts(server: &Arc<Server>) -> muster_db::Result<Arc<Counts>> {
     let Some((Some(until), counts)) = server.counted.kept.read().await.clone() else { return count(server).await };
     if until < Instant::now() && server.counted.counting.try_lock().is_ok() {
         let server = server.clone();
-        tokio::spawn(
-            async move { count(&server).await.inspect_err(|error| tracing::warn!("cannot refresh the server status counts: {error}")).is_ok() },
-        );
+        tokio::spawn(async move {
+            count(&server)
+                .await
+                .inspect_err(|error| tracing::warn!("cannot refresh the server status counts: {error}"))
+                .is_ok()
+        });
     }
     Ok(counts)
 }

@@ -15,7 +15,10 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let platforms = HashMap::<_, _>::from_iter(session.platforms().await?);
     let served = apps.values().filter(|app| !app.settings.deprecated).flat_map(|app| {
         let served = app.served_versions(&project_config.classes);
-        app.versions.iter().filter(move |version| served.iter().any(|&(id, _)| id == version.id)).map(move |version| (app, version))
+        app.versions
+            .iter()
+            .filter(move |version| served.iter().any(|&(id, _)| id == version.id))
+            .map(move |version| (app, version))
     });
     let (served, pager) = page_of(&web, served);
     let rows = served.into_iter().map(|(app, version)| {

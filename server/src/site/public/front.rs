@@ -8,8 +8,7 @@ use crate::site::view::{link, prose};
 use maud::{Markup, html};
 use std::time::Duration;
 
-const USUAL_DESCRIPTION: &str =
-    "This project does its research on volunteers' computers, in their spare time.";
+const USUAL_DESCRIPTION: &str = "This project does its research on volunteers' computers, in their spare time.";
 /// How long the page waits for its figures and news. Clients need this page even when the database is down.
 const PATIENCE: Duration = Duration::from_secs(2);
 

@@ -71,7 +71,10 @@ pub(in crate::site) async fn teams(web: WebRequest) -> Outcome {
     let board = Board::read(&web, &mut session, Payee::Team).await?;
     let teams = session.teams_by_id(&board.ids(TeamId)).await?;
     let rows = teams.iter().map(|listing| {
-        (cells![link(&web, format_args!("teams/{}", listing.team.id), &listing.team.name), grouped(listing.members)], listing.credit)
+        (
+            cells![link(&web, format_args!("teams/{}", listing.team.id), &listing.team.name), grouped(listing.members)],
+            listing.credit,
+        )
     });
     board.show(&web, [text("Team"), number("Members")], rows)
 }

@@ -59,12 +59,16 @@ pub(in crate::site) enum Marks {
 pub(in crate::site) fn chart(title: &str, style: Marks, period: Period, now: Time, series: &[Series]) -> Markup {
     let labels = period.labels(now);
     let values_at = |index: usize| series.iter().map(move |one_series| one_series.values[index]);
-    let peak = |index| if style == Marks::Lines { values_at(index).fold(0.0, f64::max) } else { values_at(index).sum() };
+    let peak =
+        |index| if style == Marks::Lines { values_at(index).fold(0.0, f64::max) } else { values_at(index).sum() };
     let highest = (0..labels.len()).map(peak).fold(0.0, f64::max);
     let top = ceiling(highest);
     let height = |value: f64| value / top * HEIGHT;
     let summary = |index: usize| {
-        let values: String = series.iter().map(|one_series| format!("\n{}: {}", one_series.name, amount(one_series.values[index]))).collect();
+        let values: String = series
+            .iter()
+            .map(|one_series| format!("\n{}: {}", one_series.name, amount(one_series.values[index])))
+            .collect();
         format!("{}{values}", labels[index])
     };
     html! {

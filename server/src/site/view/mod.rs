@@ -46,8 +46,10 @@ pub(super) fn tabs<L: Render>(
 /// Returns the choice that the query's `parameter` selects, by default the first, and tabs that switch between the
 /// choices.
 pub(super) fn choice<T: Copy>(web: &WebRequest, parameter: &str, choices: &[(&str, &str, T)]) -> (T, Markup) {
-    let &(chosen_key, _, value) = choices.iter().find(|&&(key, ..)| key == web.query.text(parameter)).unwrap_or(&choices[0]);
-    let links = choices.iter().map(|&(key, label, _)| (format!("{}?{parameter}={key}", web.route), label, key == chosen_key));
+    let &(chosen_key, _, value) =
+        choices.iter().find(|&&(key, ..)| key == web.query.text(parameter)).unwrap_or(&choices[0]);
+    let links =
+        choices.iter().map(|&(key, label, _)| (format!("{}?{parameter}={key}", web.route), label, key == chosen_key));
     (value, tabs(web, "Views", links))
 }
 

@@ -41,7 +41,11 @@ pub(in crate::site) async fn list(web: &WebRequest, owner: UserId) -> Result<Mar
     });
     let shown = match web.may_see_all_of(owner) {
         true => own_table(web, &hosts),
-        false => table([text("Computer"), text("System").minor(), number("Total credit")], rows, "There are no computers yet."),
+        false => table(
+            [text("Computer"), text("System").minor(), number("Total credit")],
+            rows,
+            "There are no computers yet.",
+        ),
     };
     Ok(html! { (shown) (pager) })
 }

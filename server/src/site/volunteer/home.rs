@@ -16,7 +16,9 @@ pub(in crate::site) async fn page(web: WebRequest) -> Outcome {
     let terms = web.project().terms().await?;
     let mut session = web.read().await?;
     let positions = session.hosts_in_order(HostOrder::Of(user.id), Place::TOP, HOSTS_SHOWN + 1).await?;
-    let hosts = session.host_listings(&Vec::from_iter(positions.iter().take(HOSTS_SHOWN).map(|position| HostId(position.id)))).await?;
+    let hosts = session
+        .host_listings(&Vec::from_iter(positions.iter().take(HOSTS_SHOWN).map(|position| HostId(position.id))))
+        .await?;
     let history = credit_chart(&web, &mut session, Payee::User, user.id.0).await?;
     let body = html! {
         @if terms.is_some_and(|terms| !terms.are_agreed_by(user)) {

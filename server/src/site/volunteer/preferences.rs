@@ -116,7 +116,9 @@ pub(in crate::site) async fn save(web: WebRequest) -> Outcome {
         "remove" => edit(&|xml| without_venue(xml, venue)).await?,
         "usual" => {
             require(crate::is_venue(web.form.text("venue")), "Choose a venue from the list.")?;
-            project.change_account(user.id, |account| account.user.settings.venue = web.form.text("venue").into()).await?;
+            project
+                .change_account(user.id, |account| account.user.settings.venue = web.form.text("venue").into())
+                .await?;
         }
         _ => {
             let choices = posted_choices(&web, &Offer::read(&web).await?, venue)?;
@@ -132,10 +134,17 @@ fn posted_choices(web: &WebRequest, available: &Offer, venue: &str) -> Result<Ch
     for (device, is_allowed) in devices.iter_mut().filter(|(device, _)| available.shows(device)) {
         *is_allowed = form.all("device").any(|name| name == device.name());
     }
-    let mut apps: Vec<_> =
-        available.apps.iter().map(|app| app.id).filter(|id| form.all("app").any(|value| value.parse() == Ok(*id))).collect();
+    let mut apps: Vec<_> = available
+        .apps
+        .iter()
+        .map(|app| app.id)
+        .filter(|id| form.all("app").any(|value| value.parse() == Ok(*id)))
+        .collect();
     // The scheduler reads an empty list of apps as allowing every app.
-    require(!apps.is_empty() || available.apps.is_empty(), "Tick at least one application. To pause, untick the devices.")?;
+    require(
+        !apps.is_empty() || available.apps.is_empty(),
+        "Tick at least one application. To pause, untick the devices.",
+    )?;
     apps.extend(available.deprecated.iter().map(|app| app.id).filter(|id| earlier.is_empty() || earlier.contains(id)));
     let share = form.parsed("resource_share").filter(|share| (0.0..=LARGEST_SHARE).contains(share));
     let limit = |field| {
@@ -143,8 +152,7 @@ fn posted_choices(web: &WebRequest, available: &Offer, venue: &str) -> Result<Ch
             .ok_or_else(|| refused("Give the maximum tasks and cores as whole numbers, with 0 for no limit."))
     };
     Ok(Choices {
-        resource_share: share
-            .ok_or_else(|| refused("Give a resource share from 0 to 1000000. The default is 100."))?,
+        resource_share: share.ok_or_else(|| refused("Give a resource share from 0 to 1000000. The default is 100."))?,
         apps: if apps.len() == available.apps.len() + available.deprecated.len() { Vec::new() } else { apps },
         other_apps_too: form.has("other_apps_too"),
         beta: form.has("beta"),

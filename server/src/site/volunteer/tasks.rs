@@ -39,11 +39,13 @@ fn start(web: &WebRequest) -> Sending {
 }
 
 async fn list(web: &WebRequest, session: &mut Session, mut sent: Vec<Sending>) -> Result<Markup, Stop> {
-    let pager =
-        paged(web, &mut sent, |sending| format!("{}_{}_{}_{}", sending.at.0, sending.host, sending.instance.job, sending.instance.number));
+    let pager = paged(web, &mut sent, |sending| {
+        format!("{}_{}_{}_{}", sending.at.0, sending.host, sending.instance.job, sending.instance.number)
+    });
     let instances = session.instance_listings(&Vec::from_iter(sent.iter().map(|sending| sending.instance))).await?;
     let hosts = session.host_listings(&distinct(sent.iter().map(|sending| sending.host))).await?;
-    let names: HashMap<_, _> = hosts.iter().map(|listing| (listing.known.host.id, computers::name(&listing.known))).collect();
+    let names: HashMap<_, _> =
+        hosts.iter().map(|listing| (listing.known.host.id, computers::name(&listing.known))).collect();
     let rows = instances.iter().map(|instance| {
         let name = instance_name(&instance.job_name, instance.key.number);
         let host = instance.host.and_then(|id| Some(link(web, format_args!("computers/{id}"), names.get(&id)?)));
@@ -73,7 +75,8 @@ pub(in crate::site) async fn one(web: WebRequest) -> Outcome {
     let (job_name, number) = split_instance_name(&web.subject).ok_or(Stop::NotFound)?;
     let mut session = web.read().await?;
     let job = session.lock_jobs_named(&[job_name]).await?.pop().ok_or(Stop::NotFound)?;
-    let is_visible = |instance: &&Instance| instance.assignment.as_ref().is_some_and(|sent| web.may_see_all_of(sent.user));
+    let is_visible =
+        |instance: &&Instance| instance.assignment.as_ref().is_some_and(|sent| web.may_see_all_of(sent.user));
     let instance = job.instance(number).filter(is_visible).ok_or(Stop::NotFound)?;
     let apps = session.apps().await?;
     let log = session.logs_of(&[job.key(number)]).await?.into_values().next();
@@ -109,7 +112,12 @@ pub(in crate::site) fn details(web: &WebRequest, app: Option<&App>, instance: &I
         when(web, sent.sent_at),
         when_if(web, report.is_none().then_some(sent.expires_at)),
         when_if(web, report.map(|report| report.at)),
-        report.map(|report| format!("{} (processor time {})", span_text(report.elapsed_seconds), span_text(report.cpu_seconds)))
+        report
+            .map(|report| format!(
+                "{} (processor time {})",
+                span_text(report.elapsed_seconds),
+                span_text(report.cpu_seconds)
+            ))
             .unwrap_or_default(),
         if instance.state == InstanceState::Valid { amount(instance.credit) } else { String::new() },
     ];
@@ -122,7 +130,8 @@ pub(in crate::site) fn details(web: &WebRequest, app: Option<&App>, instance: &I
 /// Returns the stderr without the tags that the client wraps around the program's output.
 fn unwrapped(log: &str) -> String {
     const WRAPPING: [&str; 6] = ["<![CDATA[", "]]>", "<stderr_txt>", "</stderr_txt>", "<message>", "</message>"];
-    let program_lines = log.lines().filter(|line| !WRAPPING.contains(&line.trim()) && !line.starts_with("<core_client_version>"));
+    let program_lines =
+        log.lines().filter(|line| !WRAPPING.contains(&line.trim()) && !line.starts_with("<core_client_version>"));
     let lines = program_lines.map(|line| line.trim_end_matches("</message>"));
     lines.collect::<Vec<_>>().join("\n").trim().into()
 }

@@ -74,7 +74,12 @@ impl Claim {
             match timeout_at(good_until, tokio::spawn(self.clone().make())).await {
                 Ok(Ok(Ok(Some(until)))) => good_until = until,
                 Ok(Ok(Err(_))) if Instant::now() + RENEWAL < good_until => {}
-                _ => return tracing::warn!("stopping the project's daemons{}, because this server's lease is lost", self.of_host()),
+                _ => {
+                    return tracing::warn!(
+                        "stopping the project's daemons{}, because this server's lease is lost",
+                        self.of_host()
+                    );
+                }
             }
         }
     }

@@ -106,7 +106,8 @@ impl Crew {
         for (&id, daemon) in wanted() {
             self.kept.entry(id).or_insert_with(|| {
                 let stop = lease.over.child_token();
-                let supervisor = Keeper { project: worker.project.clone(), id, daemon: daemon.clone(), stop: stop.clone() };
+                let supervisor =
+                    Keeper { project: worker.project.clone(), id, daemon: daemon.clone(), stop: stop.clone() };
                 (daemon.clone(), stop, tokio::spawn(supervisor.run()))
             });
         }
@@ -133,7 +134,8 @@ impl Crew {
 
 /// Deletes the stored failures of daemons that are no longer configured to run.
 async fn forget_others(project: &Project, configured: &Roster) -> Result<()> {
-    let mut stored_failures = project.database.read().await?.troubles(Worker::RunDaemons, -1, i32::MAX as usize).await?;
+    let mut stored_failures =
+        project.database.read().await?.troubles(Worker::RunDaemons, -1, i32::MAX as usize).await?;
     stored_failures.retain(|failure| !configured.contains_key(&failure.subject_id));
     if !stored_failures.is_empty() {
         let mut session = project.database.write().await?;

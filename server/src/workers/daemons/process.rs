@@ -26,7 +26,8 @@ pub(super) struct Ending {
 pub(super) async fn run(project: &Project, daemon: &Daemon, stop: impl Future<Output = ()>) -> Option<Ending> {
     let name = daemon.invocation().name;
     let log = log_of(daemon);
-    let failure = |cause: String, detail: String| Some(Ending { is_success: false, setback: Setback::passing(cause, detail) });
+    let failure =
+        |cause: String, detail: String| Some(Ending { is_success: false, setback: Setback::passing(cause, detail) });
     let path = project.folder.join(&log);
     let (output, start) = match open_log(&path) {
         Ok(opened) => opened,

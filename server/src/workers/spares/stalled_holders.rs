@@ -35,7 +35,8 @@ async fn add_to_batch(worker: &Shift, batch: BatchId) -> Result<()> {
         let stragglers = database.read().await?.stragglers(batch, sent_before, next_task, JOBS_PER_STEP).await?;
         let Some(&(last_task, _)) = stragglers.last() else { break };
         next_task = last_task + 1;
-        let ids: Vec<JobId> = stragglers.iter().map(|&(_, id)| id).filter(|id| worker.orders.filter.admits(id.0)).collect();
+        let ids: Vec<JobId> =
+            stragglers.iter().map(|&(_, id)| id).filter(|id| worker.orders.filter.admits(id.0)).collect();
 
         // Most passes change nothing, so check on a snapshot first, which takes no lock.
         let mut jobs = database.snapshot().await?.lock_jobs(&ids).await?;

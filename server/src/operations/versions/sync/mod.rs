@@ -51,7 +51,9 @@ pub async fn sync_versions(project: &Project, dry_run: bool) -> Result<Synced> {
             Some(duplicate) => Err(anyhow!("{} is the same version; remove one", duplicate.display())),
             None => add(project, &location, &mut names, dry_run, &mut report).await,
         };
-        report.errors.extend(outcome.err().map(|error| format!("{} is left out: {error:#}", location.folder.display())));
+        report
+            .errors
+            .extend(outcome.err().map(|error| format!("{} is left out: {error:#}", location.folder.display())));
     }
     Ok(report)
 }
@@ -75,7 +77,8 @@ async fn add(
         draft.version = publish::publish(project, location.app, &draft).await?;
     }
     names.note(&draft.version);
-    let newer = siblings(location.app, location).find(|version| version.number > location.number && !version.deprecated && !version.settings.beta);
+    let newer = siblings(location.app, location)
+        .find(|version| version.number > location.number && !version.deprecated && !version.settings.beta);
     let warning = |version: &Version| {
         format!("{} goes only to tasks that ask for it, since {} is newer", location.folder.display(), version.number)
     };
@@ -85,5 +88,7 @@ async fn add(
 }
 
 fn siblings<'a>(app: &'a App, location: &'a Place<'_>) -> impl Iterator<Item = &'a Version> {
-    app.versions.iter().filter(|version| version.platform == location.platform && version.plan_class == location.plan_class)
+    app.versions
+        .iter()
+        .filter(|version| version.platform == location.platform && version.plan_class == location.plan_class)
 }

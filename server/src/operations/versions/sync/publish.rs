@@ -31,7 +31,11 @@ impl Names {
         let staged = project.database.read().await?.named_downloads(&names).await?;
         for (name, file) in physical(version) {
             ensure!(
-                self.0.get(name).into_iter().chain(staged.get(name).map(|download| &download.md5)).all(|md5| *md5 == file.md5),
+                self.0
+                    .get(name)
+                    .into_iter()
+                    .chain(staged.get(name).map(|download| &download.md5))
+                    .all(|md5| *md5 == file.md5),
                 "the project has another file called {name}, and hosts assume that a name's content never changes; rename this one"
             );
         }

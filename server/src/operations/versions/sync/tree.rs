@@ -30,7 +30,9 @@ pub(super) fn scan<'a>(tree: &Path, apps: &'a [App], platforms: &[String], repor
         };
         for (name, folder) in folders(&folder, report) {
             let Some(number) = version_number(&name) else {
-                report.warnings.push(format!("{} is skipped: its name is not a version number, such as 1.00", folder.display()));
+                report
+                    .warnings
+                    .push(format!("{} is skipped: its name is not a version number, such as 1.00", folder.display()));
                 continue;
             };
             let odd_number = (name.parse() != Ok(number))

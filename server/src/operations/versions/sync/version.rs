@@ -31,8 +31,10 @@ pub(super) async fn read(project: &Project, location: &Place<'_>, warnings: &mut
             .and_then(|()| check_new_open_name(file.open_name()))
             .map_err(|reason| anyhow!(reason))?;
     }
-    let files: Vec<_> =
-        listed.iter().map(|file| NamedFile::at(Some(file.open_name()), &location.folder.join(&file.physical_name))).collect();
+    let files: Vec<_> = listed
+        .iter()
+        .map(|file| NamedFile::at(Some(file.open_name()), &location.folder.join(&file.physical_name)))
+        .collect();
     let main = &files[0];
     program::check_start(main, false).await?;
     if !program::uses_boinc_api(&main.source).await? {
