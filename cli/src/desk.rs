@@ -7,13 +7,13 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use muster_db::Submitter;
-use muster_protocol::BatchId;
-use muster_server::Project;
-use muster_server::operations::{
-    self, BatchDetails, BatchSummary, FetchedOutput, FetchedPage, Forecast, Order, Rerun, RetrySelection, ShareRow,
+use muster_project::operations::{
+    BatchDetails, BatchSummary, FetchedOutput, FetchedPage, Forecast, Order, Rerun, RetrySelection, ShareRow,
     find_batch,
 };
-use muster_server::storage::{StorageUse, storage_use};
+use muster_project::storage::{StorageUse, storage_use};
+use muster_project::{Project, operations};
+use muster_protocol::BatchId;
 use reqwest::Method;
 use serde_json::{Value, json};
 use std::sync::Arc;

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use muster_project::files::Hasher;
+use muster_project::operations::{Forecast, Order, Source};
 use muster_protocol::MasterUrl;
 use muster_protocol::files::Download;
-use muster_server::Hasher;
-use muster_server::operations::{Forecast, Order, Source};
 use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -29,7 +29,7 @@ pub(crate) struct Remote {
 }
 
 pub(crate) fn client_for(url: &MasterUrl) -> ClientBuilder {
-    muster_server::install_tls();
+    muster_project::certificate::install_tls();
     let builder = Client::builder().connect_timeout(CONNECTING).redirect(reqwest::redirect::Policy::none());
     // Plain HTTP must work on a machine that has no certificates.
     if url.as_str().starts_with("https:") { builder } else { builder.tls_certs_only([]) }

@@ -3,8 +3,8 @@
 use crate::downloads::Holder;
 use crate::seam::{Json, Set, params};
 use crate::{Result, Session};
+use muster_model::{App, Version};
 use muster_protocol::{AppId, Time, VersionId};
-use muster_scheduler::{App, Version};
 use muster_validator::credit::Norms;
 use std::collections::BTreeMap;
 

@@ -3,8 +3,8 @@
 use crate::credit::{HOST, USER};
 use crate::seam::params;
 use crate::{Measure, Result, Session};
+use muster_model::User;
 use muster_protocol::{HostId, Time};
-use muster_scheduler::User;
 
 impl Session {
     /// Erases the account and returns its hosts, locked. Statistics sites are told of the deletion only if `was_listed`

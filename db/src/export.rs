@@ -7,7 +7,7 @@ use crate::teams::{TEAM_COLUMNS, TEAMS, read_team};
 use crate::users::{self, USER_COLUMNS, read_user};
 use crate::{AppCredit, Error, KnownHost, Payee, Session, TeamListing};
 use muster_config::Order;
-use muster_scheduler::{User, UserSettings};
+use muster_model::{User, UserSettings};
 
 fn order_by(order: Order, credit: &str) -> String {
     match order {

@@ -4,9 +4,10 @@ use crate::credit::read_totals;
 use crate::seam::{Json, Row, Set, params};
 use crate::separation::{hour_of, read_origin};
 use crate::{Payee, Result, Session};
+use muster_model::{Host, Marks};
 use muster_protocol::request::{HostProfile, Request, Situation};
 use muster_protocol::{HostId, Time, UserId, md5_hex};
-use muster_scheduler::{Caller, Held, Host, Marks, Recognition, Tenancy};
+use muster_scheduler::{Caller, Held, Recognition, Tenancy};
 use muster_validator::Failures;
 use std::collections::{BTreeSet, HashMap};
 

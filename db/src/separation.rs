@@ -4,8 +4,9 @@
 use crate::hosts::{HOST_COLUMNS, WITH_CREDIT, read_known_host};
 use crate::seam::{Row, Set, params};
 use crate::{KnownHost, Result, Session};
+use muster_model::HostOrigin;
 use muster_protocol::{HostId, QueueId, Time, UserId};
-use muster_scheduler::{Deferral, HostOrigin};
+use muster_scheduler::Deferral;
 
 const HOUR_MILLIS: i64 = 3_600_000;
 /// The `owner_kind` values under which bookmarks are stored in `queue_cursors`.

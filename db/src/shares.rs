@@ -4,8 +4,9 @@ use crate::batches::ENDED;
 use crate::seam::{Json, Row, Set, params};
 use crate::{Result, Session};
 use muster_config::Sharing;
+use muster_model::{Association, Bank, ShareLimits, Used};
 use muster_protocol::{AssociationId, BankId, SubmitterId};
-use muster_scheduler::{Association, Bank, ShareLimits, Tree, Used};
+use muster_scheduler::Tree;
 use muster_validator::Charge;
 use std::collections::BTreeMap;
 

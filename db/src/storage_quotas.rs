@@ -3,8 +3,8 @@
 use crate::seam::params;
 use crate::shares::read_submitter;
 use crate::{Result, Session, Submitter};
+use muster_model::ShareLimits;
 use muster_protocol::SubmitterId;
-use muster_scheduler::ShareLimits;
 
 impl Session {
     /// Sets a submitter's quota. `bytes` has the meaning of [`Submitter::max_storage`].

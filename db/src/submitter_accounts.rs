@@ -4,8 +4,8 @@
 use crate::seam::{Json, params};
 use crate::shares::read_submitter;
 use crate::{Error, Result, Session, Submitter};
+use muster_model::ShareLimits;
 use muster_protocol::{AppId, AssociationId, BankId, SubmitterId, UserId};
-use muster_scheduler::ShareLimits;
 use std::collections::BTreeSet;
 
 /// The account linked to a submitter. A submitter has at most one account, and an account at most one submitter.

@@ -3,8 +3,8 @@
 use crate::seam::{Json, Row, Set, params};
 use crate::users::{USER_COLUMNS, WITH_CREDIT, read_user};
 use crate::{Payee, Result, Session};
+use muster_model::{Team, User};
 use muster_protocol::{TeamId, Time, UserId};
-use muster_scheduler::{Team, User};
 use muster_validator::credit::Totals;
 use serde::{Deserialize, Serialize};
 

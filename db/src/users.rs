@@ -3,8 +3,8 @@
 use crate::credit::read_totals;
 use crate::seam::{Json, Row, Set, ToValue, params};
 use crate::{Measure, Payee, Result, Session};
+use muster_model::{Team, User};
 use muster_protocol::{Time, UserId};
-use muster_scheduler::{Team, User};
 use std::collections::HashMap;
 
 pub struct NewUser<'a> {

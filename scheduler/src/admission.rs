@@ -2,8 +2,9 @@
 
 use crate::refusal::require;
 use crate::resources::HELD;
-use crate::{App, Queue, Refusal, Visit, redundancy};
+use crate::{Queue, Refusal, Visit, redundancy};
 use muster_config::Redundancy;
+use muster_model::App;
 use muster_validator::Target;
 
 impl Visit<'_> {

@@ -5,7 +5,8 @@
 //! tried in order of priority, which can change with each instance that is sent.
 
 use crate::choice::Purpose;
-use crate::{App, Queue, Refusal, Stock, Visit};
+use crate::{Queue, Refusal, Stock, Visit};
+use muster_model::App;
 use muster_plan_classes::JobBounds;
 use muster_protocol::{QueueId, Resource, SubmissionId};
 use std::cmp::Reverse;
@@ -84,7 +85,7 @@ impl Visit<'_> {
                 self.refuse(Some(resource), None, Refusal::Declined);
                 return Vec::new();
             }
-            let is_used = |version: &crate::Version| classes.uses(&version.plan_class, resource);
+            let is_used = |version: &muster_model::Version| classes.uses(&version.plan_class, resource);
             let unused = !catalog.apps.values().flat_map(|app| &app.versions).any(is_used);
             if unused && has_work && !resource.is_cpu() && !self.facts.anonymous {
                 self.refuse(Some(resource), None, Refusal::NoVersionForResource { needs: Vec::new() });

@@ -2,7 +2,8 @@
 
 use crate::estimate::MOST_TIMES_THEORY;
 use crate::offer::Offer;
-use crate::{App, Stock, Tenancy, Visit};
+use crate::{Stock, Tenancy, Visit};
+use muster_model::App;
 use muster_protocol::JobId;
 use muster_protocol::names::instance_name;
 use muster_protocol::reply::Task;

@@ -2,7 +2,8 @@
 //! within a request is tested again for each choice.
 
 use crate::offer::{Offer, Program};
-use crate::{App, Queue, Refusal, Visit};
+use crate::{Queue, Refusal, Visit};
+use muster_model::App;
 use muster_protocol::Resource;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;

@@ -1,7 +1,8 @@
 //! Works out a host's effective resources and preferences from its request, its owner and the project's settings.
 
-use crate::{Speeds, UserSettings};
+use crate::Speeds;
 use muster_config::Dispatch;
+use muster_model::UserSettings;
 use muster_plan_classes::Candidate;
 use muster_protocol::UserId;
 use muster_protocol::preferences::{Computing, ForProject, Keywords};

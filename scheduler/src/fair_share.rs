@@ -1,7 +1,7 @@
 //! Computes each submitter's fair-share factor from the shares and usage in the tree of banks and submitters.
 
-use crate::Association;
 use muster_config::Sharing;
+use muster_model::{Association, Bank};
 use muster_protocol::{AssociationId, BankId, Time};
 use std::collections::BTreeMap;
 
@@ -12,15 +12,6 @@ const TIE: f64 = 1e-9;
 pub struct Tree {
     pub banks: BTreeMap<BankId, Bank>,
     pub associations: BTreeMap<AssociationId, Association>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Bank {
-    pub name: String,
-    /// The parent bank, or `None` for the root.
-    pub parent: Option<BankId>,
-    pub shares: u64,
-    pub priority: f64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,7 +2,8 @@
 
 use crate::offer::Offer;
 use crate::refusal::require;
-use crate::{App, Queue, Refusal, Visit};
+use crate::{Queue, Refusal, Visit};
+use muster_model::App;
 use muster_validator::Cost;
 use std::time::Duration;
 

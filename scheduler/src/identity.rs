@@ -1,44 +1,10 @@
 //! Identifies the user and the host that a request comes from.
 
-use crate::{Host, HostOrigin, HostSettings, User};
+use muster_model::{Host, HostOrigin, HostSettings, Marks, User};
 use muster_protocol::reply::{Standing, Visitor};
-use muster_protocol::request::{HostProfile, Request};
-use muster_protocol::{HostId, Time, md5_hex};
+use muster_protocol::request::Request;
+use muster_protocol::{HostId, Time};
 use muster_validator::credit::Totals;
-
-/// A host's fingerprint: digests that identify the host when its id is missing or cannot be trusted.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Marks {
-    /// The digest of the client's own cross-project id and the owner's email, as statistics sites expect.
-    pub cpid: String,
-    /// The digest of the host's name, address, system, processor and memory.
-    pub hardware: String,
-    /// The digest of the host's system, processor and number of cores. It tells apart different machines that run
-    /// copies of one data folder.
-    pub model: String,
-    pub origin: HostOrigin,
-}
-
-impl Marks {
-    pub fn of(request: &Request, user: &User) -> Marks {
-        let Request { host_cpid, profile, .. } = request;
-        let mut fingerprint = Marks::with_cpid(md5_hex([&host_cpid[..], &user.email].concat()), profile);
-        // Several clients on one machine have ids of their own, and count as different computers.
-        let computer = md5_hex(format!("{host_cpid}\n{}\n{}", profile.name, profile.address));
-        fingerprint.origin.computer = HostOrigin::digest_from_hex(&computer).filter(|_| !host_cpid.is_empty());
-        fingerprint
-    }
-
-    pub fn with_cpid(cpid: String, profile: &HostProfile) -> Marks {
-        let HostProfile { name, address, os_name, cpu_vendor, cpu_model, memory, cores, .. } = profile;
-        Marks {
-            cpid,
-            hardware: md5_hex(format!("{name}\n{address}\n{os_name}\n{cpu_vendor}\n{cpu_model}\n{memory}")),
-            model: md5_hex(format!("{os_name}\n{cpu_model}\n{cores}")),
-            origin: HostOrigin::default(),
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Recognition {
@@ -48,29 +14,6 @@ pub enum Recognition {
     /// Recognised by its fingerprint, having given no id. The host left the project and joined again.
     Rejoined,
     New,
-}
-
-impl Host {
-    /// Whether the request identifies this host by its id. A sequence number that has gone backwards means that two
-    /// clients use the id, so it does not match.
-    pub fn answers_to(&self, request: &Request, user: &User) -> bool {
-        request.host_id == Some(self.id) && self.user == user.id && request.sequence >= self.sequence
-    }
-
-    /// Finds the calling host among `known` by its fingerprint, for a request whose host id does not identify it.
-    pub fn recognise<'a>(request: &Request, user: &User, known: &'a [Host]) -> Option<&'a Host> {
-        let fingerprint = Marks::of(request, user);
-        let newest = |test: &dyn Fn(&Host) -> bool| {
-            known.iter().filter(|host| host.user == user.id && test(host)).max_by_key(|host| host.id)
-        };
-        let has_own_id = !request.host_cpid.is_empty() && !known.iter().any(|host| Some(host.id) == request.host_id);
-        let same_client =
-            |host: &Host| has_own_id && host.marks.cpid == fingerprint.cpid && host.marks.model == fingerprint.model;
-        // A client that withholds its name would otherwise match every identical machine that its owner has.
-        let can_match_hardware = !request.shares_computer && !request.profile.name.is_empty();
-        newest(&same_client)
-            .or_else(|| newest(&|host| can_match_hardware && host.marks.hardware == fingerprint.hardware))
-    }
 }
 
 /// The user of an identified request, and the host's record as updated by the request.

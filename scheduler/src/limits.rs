@@ -2,8 +2,9 @@
 //! replies cannot exceed a limit.
 
 use crate::offer::Offer;
-use crate::{App, Queue, Refusal, Stock, Visit};
+use crate::{Queue, Refusal, Stock, Visit};
 use muster_config::{Limit, Limits};
+use muster_model::App;
 use muster_protocol::{AppId, Resource};
 use std::collections::BTreeMap;
 

@@ -2,7 +2,8 @@
 
 use crate::facts::FASTEST_BELIEVED;
 use crate::shaping::Terms;
-use crate::{App, Refusal, Version, Visit, estimate};
+use crate::{Refusal, Visit, estimate};
+use muster_model::{App, Version};
 use muster_plan_classes::Usage;
 use muster_protocol::reply::AppVersion;
 use muster_protocol::request::OwnVersion;

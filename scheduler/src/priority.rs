@@ -2,8 +2,9 @@
 //! shares, usage or urgency rewrites no job.
 
 use crate::resources::{HIGHEST_URGENCY, USUAL_URGENCY};
-use crate::{Association, Queue, Queues, Setting, Tree};
+use crate::{Queue, Queues, Setting, Tree};
 use muster_config::Sharing;
+use muster_model::Association;
 use muster_protocol::{AssociationId, BatchId, Time};
 use muster_validator::{Charge, Job};
 use std::cmp::Reverse;

@@ -1,7 +1,8 @@
 //! Scores how well a queue's jobs suit a host.
 
 use crate::choice::{Purpose, Question};
-use crate::{App, Queue, Visit};
+use crate::{Queue, Visit};
+use muster_model::App;
 use std::cmp::Ordering;
 
 impl Visit<'_> {

@@ -4,6 +4,7 @@
 //! it to a better host for a limited time, and only while such a host is active and able to run it.
 
 use crate::{Entry, Need, Owner, Queue, Refusal, Stock, Visit};
+use muster_model::HostOrigin;
 use muster_protocol::{HostId, QueueId, Time};
 use muster_validator::{Instance, InstanceState, Job};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -11,22 +12,6 @@ use std::time::Duration;
 
 /// A job waits for a better host for a quarter of its deadline, and at most this long.
 const MAX_DEFERRAL: Duration = Duration::from_secs(6 * 3600);
-
-/// Where a host runs, whichever account it uses. Both parts are digests.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct HostOrigin {
-    /// The digest of the client's own cross-project id, the computer's name and its local address.
-    pub computer: Option<i64>,
-    /// The digest of the public address that the host last called from. `None` for a private or loopback address.
-    pub network: Option<i64>,
-}
-
-impl HostOrigin {
-    /// Converts the start of a hexadecimal digest to a positive number.
-    pub fn digest_from_hex(hex: &str) -> Option<i64> {
-        i64::from_str_radix(hex.get(..15)?, 16).ok().filter(|&digest| digest > 0)
-    }
-}
 
 /// The group of hosts that leaves a job to hosts outside the group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

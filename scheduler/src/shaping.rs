@@ -2,7 +2,8 @@
 
 use crate::offer::{Offer, Program};
 use crate::refusal::require;
-use crate::{App, Queue, Refusal, Visit};
+use crate::{Queue, Refusal, Visit};
+use muster_model::App;
 use muster_plan_classes::Usage;
 use muster_protocol::reply::AppVersion;
 use muster_protocol::xml::shorten;

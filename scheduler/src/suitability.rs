@@ -3,7 +3,8 @@
 use crate::choice::{Purpose, Question};
 use crate::offer::{Offer, Program};
 use crate::refusal::require;
-use crate::{Refusal, Version, Visit};
+use crate::{Refusal, Visit};
+use muster_model::Version;
 use muster_protocol::VersionNumber;
 use muster_protocol::files::Package;
 use std::sync::Arc;

@@ -2,7 +2,8 @@
 
 use crate::choice::{Purpose, Question};
 use crate::offer::Program;
-use crate::{App, Queue, Refusal, Visit};
+use crate::{Queue, Refusal, Visit};
+use muster_model::App;
 use muster_protocol::UserId;
 use muster_protocol::units::size_text;
 use muster_validator::HostClass;

@@ -1,17 +1,21 @@
 //! Starts all parts of a running project, and stops them in order.
 
-use crate::addresses::{former_urls, stop_if_moved};
-use crate::housekeeping::keep_house;
 use crate::http::{self, Metrics, Server};
-use crate::limits::Limits;
+use crate::net::connections;
+use crate::net::limits::Limits;
+use crate::net::tls::Certificate;
 use crate::rounds::Rounds;
-use crate::scheduling::Scheduling;
-use crate::tls::Certificate;
-use crate::uploads::{Lookup, Recording, UploadRounds};
-use crate::workers::{Bells, keep_running};
-use crate::{Project, connections};
+use crate::rounds::bells::Bells;
+use crate::rounds::scheduling::Scheduling;
+use crate::rounds::uploads::{Lookup, Recording, UploadRounds};
+use crate::workers::housekeeping::keep_house;
+use crate::workers::keep_running;
+use anyhow::bail;
 use anyhow::{Result, anyhow};
+use muster_db::Addresses;
 use muster_db::{Database, Worker};
+use muster_project::Project;
+use muster_project::addresses::former_urls;
 use muster_protocol::MasterUrl;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
@@ -119,7 +123,7 @@ fn listen_on_former_ports(project: &Project, own_address: SocketAddr, former_url
         return Vec::new();
     }
     let servable = former_urls.iter().filter(|url| config.site.tls.is_some() || !url.is_secure());
-    let ports = crate::distinct(servable.map(MasterUrl::port).filter(|&port| port != own_address.port()));
+    let ports = muster_project::distinct(servable.map(MasterUrl::port).filter(|&port| port != own_address.port()));
     let mut listeners = Vec::new();
     for port in ports {
         match bind(SocketAddr::new(own_address.ip(), port)) {
@@ -150,4 +154,24 @@ async fn stop_if_superseded(database: Database, stop: CancellationToken) -> Resu
 /// Runs a Tokio task on its own thread. Use it for database-heavy work, because SQLite calls block the thread.
 fn on_own_thread(tasks: &TaskTracker, task: impl Future<Output = ()> + Send + 'static) {
     tasks.spawn_blocking(|| tokio::runtime::Handle::current().block_on(task));
+}
+
+/// Stops the server and returns an error once the stored master URL differs from `served`.
+async fn stop_if_moved(project: Arc<Project>, served: String, stop: CancellationToken) -> Result<()> {
+    let watch = async {
+        loop {
+            tokio::time::sleep(FORMAT_CHECK).await;
+            let stored = async { project.database.read().await?.addresses().await };
+            match stored.await {
+                Ok(Some(Addresses { current, .. })) if current != served => {
+                    stop.cancel();
+                    bail!("the project has moved to {current}; start this server again with that as its <master_url>");
+                }
+                // This fails, and is tried again, for as long as the database is read-only.
+                Ok(None) => drop(project.record_master_url().await),
+                _ => {}
+            }
+        }
+    };
+    stop.run_until_cancelled(watch).await.unwrap_or(Ok(()))
 }

@@ -5,7 +5,7 @@ use crate::support::host::Host;
 use crate::support::load::Load;
 use crate::support::project::{Backend, Project, Server, expect};
 use crate::support::{assert_mentions, postgres, wait_until};
-use muster_server::Hasher;
+use muster_project::files::Hasher;
 use std::fs::{self, File, Permissions};
 use std::io::Read;
 use std::os::unix::fs::{PermissionsExt, symlink};

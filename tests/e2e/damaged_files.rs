@@ -3,8 +3,8 @@
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, expect};
 use crate::support::{assert_mentions, http, wait_until};
+use muster_project::files::Hasher;
 use muster_protocol::files::download_route;
-use muster_server::Hasher;
 use std::fs;
 use std::path::PathBuf;
 

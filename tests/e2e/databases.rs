@@ -84,7 +84,7 @@ fn a_submission_that_was_rolled_back_is_not_remembered(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app");
     tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let opened = muster_server::Project::open(&project.path("project"), |_| {}).await.unwrap();
+        let opened = muster_project::Project::open(&project.path("project"), |_| {}).await.unwrap();
         let database = &opened.database;
         let model = database.snapshot().await.unwrap().lock_jobs(&[JobId(1)]).await.unwrap().remove(0);
         let job_needing = |memory| NamedJob {

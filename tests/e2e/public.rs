@@ -23,7 +23,7 @@ fn https_is_served_from_files_and_follows_their_renewal() {
     place.write("project/keys/tls.pem", old.signing_key.serialize_pem());
     let server = Server::start(place.command("serve"), &url, &place.path(""));
 
-    muster_server::install_tls();
+    muster_project::certificate::install_tls();
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let fetch = |trusted: &rcgen::Certificate| {
         let root = reqwest::Certificate::from_der(trusted.der()).unwrap();

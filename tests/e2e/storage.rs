@@ -43,7 +43,7 @@ fn remotely(project: &Project, token: &str, line: &str, status: i32) -> String {
 
 /// Uploads an input through the API, and returns the whole response.
 fn put(project: &Project, token: &str, content: &[u8]) -> String {
-    let mut hasher = muster_server::Hasher::default();
+    let mut hasher = muster_project::files::Hasher::default();
     hasher.update(content);
     let head = format!(
         "PUT /test/api/v1/files/{} HTTP/1.1\r\nHost: test\r\nConnection: close\r\nAuthorization: Bearer {token}\r\n\

@@ -5,8 +5,8 @@ use crate::support::http::all;
 use crate::support::project::{Backend, Project, expect, signal};
 use crate::support::visitor::Visitor;
 use crate::support::{assert_mentions, wait_until};
+use muster_project::operations;
 use muster_protocol::BatchId;
-use muster_server::operations;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use std::process::Stdio;
@@ -103,7 +103,7 @@ fn a_task_that_is_added_while_its_batch_is_retired_is_cancelled(backend: Backend
     Host::of_user(&project.url, "ann").answer("done");
     project.run("batch wait 1");
     tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let opened = muster_server::Project::open(&project.path("project"), |_| {}).await.unwrap();
+        let opened = muster_project::Project::open(&project.path("project"), |_| {}).await.unwrap();
         let finished = opened.database.read().await.unwrap().batch(BatchId(1)).await.unwrap().unwrap();
         project.run("submit --app app --quorum 1 --output out --batch 1");
         operations::retire(&opened, &finished).await.unwrap();

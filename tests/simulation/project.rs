@@ -1,6 +1,7 @@
 //! A project in memory. The real scheduler and validator make every decision, and this module only stores the outcome.
 
 use muster_config::{Config, Diagnostics, JobLimits};
+use muster_model::{App, Rules, User, Version};
 use muster_plan_classes::Classes;
 use muster_protocol::files::{Download, Package, SignedFile};
 use muster_protocol::reply::Reply;
@@ -8,10 +9,7 @@ use muster_protocol::request::Request;
 use muster_protocol::{
     AppId, BatchId, HostId, InstanceKey, JobId, QueueId, SubmissionId, Time, UserId, VersionId, VersionNumber,
 };
-use muster_scheduler::{
-    App, Caller, Catalog, Entry, Held, History, Need, Queue, Queues, Rules, Setting, Speeds, Stock, User, Version,
-    Visit,
-};
+use muster_scheduler::{Caller, Catalog, Entry, Held, History, Need, Queue, Queues, Setting, Speeds, Stock, Visit};
 use muster_validator::credit::{Grant, Statistics, Totals};
 use muster_validator::{Bench, Check, Cost, Findings, InstanceState, Job, Limits, Progress, RecordKey};
 use rand::rngs::StdRng;

@@ -6,7 +6,7 @@ use muster_db::Breach;
 use serde_json::json;
 
 pub(super) async fn run(context: &Context, contents: bool) -> Result<()> {
-    let violations = muster_server::operations::audit(context.project().await?, contents).await?;
+    let violations = muster_project::operations::audit(context.project().await?, contents).await?;
     let object =
         |Breach { problem, count, example }: &_| json!({"problem": problem, "count": count, "example": example});
     let line = |Breach { problem, count, example }: &_| format!("{problem}: {count}, such as {example}");

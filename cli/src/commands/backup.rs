@@ -5,8 +5,9 @@ use crate::context::{Context, muster_in, stop_on_signal};
 use crate::output::{self, counted};
 use crate::progress::Progress;
 use anyhow::Result;
+use muster_project::backup::{Contents, RestoreOrders, Watch, restore};
+use muster_project::operations::back_up;
 use muster_protocol::units::size_text;
-use muster_server::backup::{Contents, RestoreOrders, Watch, back_up, restore};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
@@ -64,7 +65,7 @@ impl Restore {
         let wanted = (!self.dry_run).then_some(&options);
         let contents = watched("restore", async |watch| restore(&self.file, wanted, watch).await).await?;
         let mut object = describe(&self.file, &contents);
-        let time = muster_server::utc(contents.taken_at, "%Y-%m-%d %H:%M:%S UTC");
+        let time = muster_project::utc(contents.taken_at, "%Y-%m-%d %H:%M:%S UTC");
         object["dry_run"] = self.dry_run.into();
         if self.dry_run {
             return context

@@ -3,8 +3,9 @@
 use super::{parse_name, share_count};
 use crate::context::Context;
 use anyhow::{Context as _, Result, ensure};
+use muster_model::Bank;
 use muster_protocol::BankId;
-use muster_scheduler::{Bank, Tree};
+use muster_scheduler::Tree;
 use serde_json::json;
 
 #[derive(clap::Subcommand)]

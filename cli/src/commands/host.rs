@@ -5,10 +5,10 @@ use crate::context::Context;
 use anyhow::{Context as _, Result};
 use clap::ArgGroup;
 use muster_db::KnownHost;
+use muster_model::HostSettings;
+use muster_project::Project;
+use muster_project::operations::change_host;
 use muster_protocol::{HostId, Time};
-use muster_scheduler::HostSettings;
-use muster_server::Project;
-use muster_server::operations::change_host;
 use serde_json::{Value, json};
 
 #[derive(clap::Subcommand)]
@@ -84,7 +84,7 @@ fn describe(KnownHost { host, profile, .. }: &KnownHost) -> Value {
         "banned": host.settings.banned,
         "low_turnaround": host.settings.low_turnaround,
         "total_credit": host.credit.total,
-        "expavg_credit": host.credit.recent_at(muster_server::now()),
+        "expavg_credit": host.credit.recent_at(muster_project::now()),
         "create_time": host.created_at.unix_seconds(),
         "rpc_time": host.contacted_at.unix_seconds(),
     })

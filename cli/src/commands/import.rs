@@ -3,7 +3,8 @@
 use crate::context::{Context, muster_in};
 use crate::progress::Progress;
 use anyhow::{Result, ensure};
-use muster_server::import::{self, Destination, Orders, import};
+use muster_import;
+use muster_import::{Destination, Orders, import};
 use std::path::PathBuf;
 
 /// Import a BOINC project, with its accounts, credit and work
@@ -37,7 +38,7 @@ impl Import {
         let options = Orders { boinc_folder: self.boinc_dir, boinc_database: self.from, into };
 
         let progress = Progress::new("import");
-        let show = |import::Progress { what, done, total }| progress.reach(what, done, total.unwrap_or(done));
+        let show = |muster_import::Progress { what, done, total }| progress.reach(what, done, total.unwrap_or(done));
         let report = import(&options, &show).await?;
         drop(progress);
 

@@ -4,7 +4,7 @@ use super::places::Places;
 use crate::context::{Context, muster_in};
 use anyhow::Result;
 use muster_config::Starter;
-use muster_server::Project;
+use muster_project::Project;
 use serde_json::json;
 use std::path::PathBuf;
 

@@ -39,7 +39,7 @@ use anyhow::Result;
 use clap::Subcommand;
 pub(crate) use create_work::parse_arguments;
 use muster_config::PreferencesFile;
-use muster_server::operations::NamedFile;
+use muster_project::operations::NamedFile;
 use std::path::Path;
 
 /// How many rows a listing reads at a time.
@@ -184,7 +184,7 @@ fn read_preferences(path: &Path, kind: PreferencesFile) -> Result<String> {
 }
 
 fn parse_venue(name: &str) -> Result<String, &'static str> {
-    muster_server::is_venue(name)
+    muster_project::accounts::is_venue(name)
         .then(|| name.into())
         .ok_or("use letters, digits and . _ -, such as home, work or school")
 }

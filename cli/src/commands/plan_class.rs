@@ -6,10 +6,11 @@ use crate::output::{self, harmless};
 use anyhow::Result;
 use muster_config::Dispatch;
 use muster_config::PreferencesFile;
+use muster_model::UserSettings;
 use muster_plan_classes::{Classes, Usage};
 use muster_protocol::UserId;
 use muster_protocol::units::size_text;
-use muster_scheduler::{Facts, Speeds, UserSettings};
+use muster_scheduler::{Facts, Speeds};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 

@@ -2,8 +2,8 @@
 
 use crate::context::Context;
 use anyhow::Result;
+use muster_project::addresses::UrlChange;
 use muster_protocol::MasterUrl;
-use muster_server::UrlChange;
 use serde_json::json;
 
 /// Move the project to another master URL, without losing the work that clients hold

@@ -2,7 +2,7 @@
 
 use crate::context::Context;
 use anyhow::Result;
-use muster_server::operations::ShareRow;
+use muster_project::operations::ShareRow;
 use serde_json::json;
 
 pub(super) async fn run(context: &Context) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use crate::context::Context;
 use anyhow::Result;
-use muster_server::operations::sign_offline;
+use muster_project::operations::sign_offline;
 use serde_json::json;
 use std::path::PathBuf;
 

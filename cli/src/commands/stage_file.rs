@@ -2,7 +2,8 @@
 
 use crate::context::Context;
 use anyhow::{Context as _, Result, ensure};
-use muster_server::operations::{self, NamedFile};
+use muster_project::operations;
+use muster_project::operations::NamedFile;
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::fs;

@@ -4,9 +4,9 @@ use crate::context::Context;
 use crate::output::{credit, harmless};
 use anyhow::Result;
 use muster_db::Suspect;
+use muster_project::operations::{InstanceCounts, Standstills, held, troubles};
+use muster_project::storage::storage_warnings;
 use muster_protocol::units::size_text;
-use muster_server::operations::{InstanceCounts, Standstills, held, troubles};
-use muster_server::storage::storage_warnings;
 use serde_json::{Value, json};
 
 const MAX_SUSPECTS: usize = 10;
@@ -38,7 +38,7 @@ impl Status {
             resources.iter().map(|(resource, has)| format!("{resource} {}", if *has { "yes" } else { "no" }));
         let versions_text = versions_text.collect::<Vec<_>>().join(", ");
         let failures = session.troubles_by_cause(app, None, troubles::KINDS).await?;
-        let now = muster_server::now();
+        let now = muster_project::now();
         let suspects = session.suspects(now - project.config().resources.active_for, now, MAX_SUSPECTS).await?;
         let mut apps = session.apps().await?;
         apps.retain(|id, _| app.is_none_or(|app| app == *id));

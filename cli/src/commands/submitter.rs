@@ -5,9 +5,9 @@ use crate::context::Context;
 use crate::output::counted;
 use anyhow::{Context as _, Result, bail, ensure};
 use muster_db::{Session, Submitter, SubmitterAccount};
+use muster_project::storage::StorageUse;
 use muster_protocol::units::{parse_size, size_text};
 use muster_protocol::{BankId, SubmitterId, UserId};
-use muster_server::storage::StorageUse;
 use serde_json::json;
 
 #[derive(clap::Subcommand)]

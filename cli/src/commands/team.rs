@@ -31,7 +31,7 @@ impl TeamCommand {
                         "founder": founder,
                         "members": members,
                         "total_credit": credit.total,
-                        "expavg_credit": credit.recent_at(muster_server::now()),
+                        "expavg_credit": credit.recent_at(muster_project::now()),
                         "credit_by_app": by_app,
                         "create_time": created_at.unix_seconds(),
                     })

@@ -3,7 +3,7 @@
 use crate::context::Context;
 use crate::output::counted;
 use anyhow::Result;
-use muster_server::operations::{find_submitter, issue_token};
+use muster_project::operations::{find_submitter, issue_token};
 use serde_json::json;
 
 #[derive(clap::Subcommand)]

@@ -5,10 +5,11 @@ use crate::context::Context;
 use anyhow::{Context as _, Result, anyhow};
 use clap::ArgGroup;
 use muster_db::StoredTrickle;
+use muster_project::Project;
+use muster_project::scripts::{Role, command_line, parse_script};
 use muster_protocol::names::split_instance_name;
 use muster_protocol::reply::TrickleDown;
 use muster_protocol::units::{parse_span, span_text};
-use muster_server::{Project, Role, command_line, parse_script};
 use muster_validator::{InstanceState, TrickleHandler};
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -114,7 +115,7 @@ impl TrickleCommand {
                 return context.output.listing(&["variety", "handler"]).page(rows);
             }
         };
-        let trickle = TrickleDown { instance_name: instance.clone(), sent_at: muster_server::now(), text };
+        let trickle = TrickleDown { instance_name: instance.clone(), sent_at: muster_project::now(), text };
         trickle.check(project.config().trickles_down).map_err(|error| anyhow!(error))?;
         let (job, number) = split_instance_name(&instance).unwrap_or_default();
         let jobs = project.database.snapshot().await?.lock_jobs_named(&[job]).await?;

@@ -7,9 +7,10 @@ use anyhow::{Result, anyhow};
 use clap::ArgGroup;
 use muster_config::PreferencesFile;
 use muster_db::{Credentials, Payee, UserListing};
+use muster_model::{User, UserSettings};
+use muster_project::Project;
+use muster_project::accounts::SignUp;
 use muster_protocol::UserId;
-use muster_scheduler::{User, UserSettings};
-use muster_server::{Project, SignUp};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
@@ -94,11 +95,11 @@ pub(crate) struct Set {
 }
 
 fn parse_name(text: &str) -> Result<String, String> {
-    muster_server::normal_name(text).map(String::from).map_err(|error| error.to_string())
+    muster_project::accounts::normal_name(text).map(String::from).map_err(|error| error.to_string())
 }
 
 fn parse_line(text: &str) -> Result<String, &'static str> {
-    muster_server::is_line(text).then(|| text.trim().into()).ok_or("write one line of up to 254 bytes")
+    muster_project::accounts::is_line(text).then(|| text.trim().into()).ok_or("write one line of up to 254 bytes")
 }
 
 pub(super) async fn find(project: &Project, email: &str) -> Result<User> {
@@ -146,7 +147,7 @@ fn dated(xml: String) -> String {
     let undated = xml
         .split_once("<mod_time>")
         .and_then(|(before, rest)| Some([before, rest.split_once("</mod_time>")?.1].concat()));
-    format!("<mod_time>{:.3}</mod_time>\n{}", muster_server::now().0 as f64 / 1e3, undated.unwrap_or(xml))
+    format!("<mod_time>{:.3}</mod_time>\n{}", muster_project::now().0 as f64 / 1e3, undated.unwrap_or(xml))
 }
 
 impl UserCommand {
@@ -158,7 +159,7 @@ impl UserCommand {
             UserCommand::Set(set) => return set.run(context).await,
             UserCommand::Delete { email } => {
                 let user = find(project, &email).await?;
-                let hosts = muster_server::operations::erase_account(project, &user).await?;
+                let hosts = muster_project::operations::erase_account(project, &user).await?;
                 let text = format!(
                     "Erased user {} and {}. The next export tells statistics sites.",
                     user.id,
@@ -222,7 +223,7 @@ fn describe((UserListing { user, admin }, by_app): (&UserListing, Value)) -> Val
         "venue": Some(&user.settings.venue).filter(|venue| !venue.is_empty()),
         "export_consent": user.settings.export_consent,
         "total_credit": user.credit.total,
-        "expavg_credit": user.credit.recent_at(muster_server::now()),
+        "expavg_credit": user.credit.recent_at(muster_project::now()),
         "credit_by_app": by_app,
         "create_time": user.created_at.unix_seconds(),
     })

@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
+use muster_model::App;
+use muster_project::operations::{NamedFile, NewVersion, Order, Source, Submission};
+use muster_project::{Project, operations};
 use muster_protocol::{BatchId, platforms};
-use muster_scheduler::App;
-use muster_server::Project;
-use muster_server::operations::{self, NamedFile, NewVersion, Order, Source, Submission};
 use tokio_util::sync::CancellationToken;
 
 const APP: &str = "primes";
@@ -23,7 +23,7 @@ pub(super) fn platform() -> Result<&'static str> {
 
 pub(super) async fn add_app(project: &Project) -> Result<()> {
     let mut session = project.database.write().await?;
-    session.add_app(&App::new(APP, 2), muster_server::now()).await?;
+    session.add_app(&App::new(APP, 2), muster_project::now()).await?;
     session.commit().await?;
     let version = NewVersion {
         app: APP.into(),

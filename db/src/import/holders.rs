@@ -3,8 +3,8 @@
 use crate::credit::{ALL_APPS, Balance};
 use crate::seam::{Json, Set};
 use crate::{Account, KnownHost, Measure, Payee, Result, SealedKeys, Session, TeamListing};
+use muster_model::User;
 use muster_protocol::{AppId, HostId, TeamId, Time, UserId};
-use muster_scheduler::User;
 use muster_validator::credit::Totals;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 

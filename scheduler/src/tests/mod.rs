@@ -20,6 +20,7 @@ mod world;
 
 use crate::*;
 use hosts::*;
+use muster_model::*;
 use muster_protocol::*;
 use muster_validator::*;
 use std::time::Duration;

@@ -1,14 +1,14 @@
 //! Middleware that turns an internal error on any route into a 5xx that reveals only a fault id.
 
 use super::{API_ROUTE, Shared, api};
-use crate::blame::Fault;
 use anyhow::anyhow;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::{HeaderName, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, IntoResponseParts, Response, ResponseParts};
+use axum::response::{IntoResponse, IntoResponseParts, Response};
 use futures::{StreamExt, TryStreamExt, stream};
+use muster_project::blame::Fault;
 use std::any::Any;
 
 const FAULT_HEADER: HeaderName = HeaderName::from_static("muster-fault");
@@ -18,25 +18,26 @@ const MAX_LOGGED_BODY_BYTES: usize = 4096;
 #[derive(Clone)]
 pub(super) struct RefusalText(pub(super) String);
 
-impl Fault {
-    pub(crate) fn status(self) -> StatusCode {
-        if self.is_transient { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::INTERNAL_SERVER_ERROR }
-    }
+/// The HTTP form of a logged error.
+pub(crate) trait FaultResponse {
+    fn status(self) -> StatusCode;
+
+    /// Marks a response as a fault that its route has already logged and worded, and adds the fault id as a header.
+    fn marker(self) -> impl IntoResponseParts;
 }
 
-/// Marks a response as a fault that its route has already logged and worded, and adds the fault id as a header.
-impl IntoResponseParts for Fault {
-    type Error = std::convert::Infallible;
+impl FaultResponse for Fault {
+    fn status(self) -> StatusCode {
+        if self.is_transient { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::INTERNAL_SERVER_ERROR }
+    }
 
-    fn into_response_parts(self, mut parts: ResponseParts) -> Result<ResponseParts, Self::Error> {
-        parts.headers_mut().extend(self.id().parse().ok().map(|id| (FAULT_HEADER, id)));
-        parts.extensions_mut().insert(self);
-        Ok(parts)
+    fn marker(self) -> impl IntoResponseParts {
+        ([(FAULT_HEADER, self.id())], axum::Extension(self))
     }
 }
 
 pub(super) fn in_plain_text(fault: Fault) -> Response {
-    (fault.status(), fault, [(header::CACHE_CONTROL, "no-store")], format!("{fault}\n")).into_response()
+    (fault.status(), fault.marker(), [(header::CACHE_CONTROL, "no-store")], format!("{fault}\n")).into_response()
 }
 
 pub(super) fn answer_panic(panic: Box<dyn Any + Send>) -> Response {

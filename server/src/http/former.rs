@@ -1,7 +1,8 @@
 //! Serves the addresses that a project had under BOINC, which clients and the instances that they hold still use.
 
+use super::client::{download, scheduler, upload};
 use super::paths::collapse_slashes;
-use super::{Shared, as_data, download, scheduler, upload};
+use super::{Shared, as_data};
 use axum::extract::{Request, State};
 use axum::handler::Handler;
 use axum::http::Method;

@@ -1,10 +1,11 @@
 //! Probes for load balancers and service managers.
 
 use super::Shared;
-use crate::blame::Fault;
+use crate::http::faults::FaultResponse;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use futures::TryFutureExt;
+use muster_project::blame::Fault;
 use std::time::Duration;
 use tokio::time::timeout;
 
@@ -26,7 +27,7 @@ pub(super) async fn ready(State(server): Shared) -> Response {
     for (part, outcome) in [("database", database), ("file store", files)] {
         if let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("the {part} does not answer"))) {
             let fault = Fault::log("not ready", &error).transient();
-            return (fault.status(), fault, format!("the {part} is not available (fault {})\n", fault.id()))
+            return (fault.status(), fault.marker(), format!("the {part} is not available (fault {})\n", fault.id()))
                 .into_response();
         }
     }

@@ -3,14 +3,14 @@
 use super::faults::in_plain_text;
 use super::former::Former;
 use super::{SCHEDULER_ROUTE, Server, Shared, UPLOAD_ROUTE, api};
-use crate::blame::Fault;
-use crate::origin::Origin;
+use crate::net::origin::Origin;
 use anyhow::Result;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use muster_db::{Measure, Span};
+use muster_project::blame::Fault;
 use prometheus::core::Collector;
 use prometheus::{Gauge, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
 use std::time::Instant;
@@ -79,7 +79,7 @@ async fn gather(server: &Server) -> Result<String> {
 
 async fn gather_project(server: &Server, registry: &Registry) -> Result<()> {
     let mut session = server.project.database.snapshot().await?;
-    let now = crate::now();
+    let now = muster_project::now();
     let counter = |name, help, label| add(registry, IntCounterVec::new(Opts::new(name, help), &[label])?);
     let gauge = |name, help, labels| add(registry, IntGaugeVec::new(Opts::new(name, help), labels)?);
     let instances = counter("muster_instances_total", "What has happened to the project's instances", "event")?;

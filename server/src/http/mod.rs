@@ -1,70 +1,39 @@
 //! The routes below the master URL. Handlers are thin: they parse a request and format the response.
 
-mod accounts;
 mod api;
-mod download;
+pub(crate) mod boinc_submit;
+pub(crate) mod client;
 mod faults;
 mod former;
 mod health;
 mod metrics;
 mod paths;
-mod remote;
-mod scheduler;
+pub(crate) mod site;
+mod state;
 mod stats;
-mod upload;
 
 pub(crate) use metrics::Metrics;
+pub(crate) use state::Server;
+use state::Shared;
 pub(crate) use stats::exported_files;
 
-use crate::limits::Limits;
-use crate::origin::{Origin, Peer};
-use crate::rounds::Rounds;
-use crate::scheduling::Scheduling;
-use crate::uploads::UploadRounds;
-use crate::{Project, site};
 use axum::Router;
-use axum::extract::{FromRequestParts, State};
-use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
-use muster_db::Worker;
-use muster_protocol::MasterUrl;
+use client::{accounts, download, scheduler, upload};
 use std::sync::Arc;
 use std::time::Duration;
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
 pub(crate) const SCHEDULER_ROUTE: &str = "scheduler";
+const CREDIT_PER_GFLOPS_DAY: f64 = 200.0;
 const API_ROUTE: &str = "api/v1";
 const UPLOAD_ROUTE: &str = "file_upload_handler";
 /// How long a request's body may stall. A BOINC client also gives up after this long without progress.
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);
-
-pub(crate) struct Server {
-    pub(crate) project: Arc<Project>,
-    pub(crate) scheduling: Rounds<Scheduling>,
-    pub(crate) uploads: UploadRounds,
-    /// The workers that this process runs.
-    pub(crate) workers: Vec<Worker>,
-    pub(crate) counted: site::Counted,
-    pub(crate) limits: Limits,
-    pub(crate) metrics: Metrics,
-    /// Earlier master URLs, at which clients are still answered.
-    pub(crate) former_urls: Vec<MasterUrl>,
-}
-
-impl FromRequestParts<Arc<Server>> for Origin {
-    type Rejection = StatusCode;
-
-    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Result<Origin, StatusCode> {
-        let peer = parts.extensions.get::<Peer>().ok_or(StatusCode::INTERNAL_SERVER_ERROR)?;
-        Ok(Origin::of(*peer, &parts.headers, &server.project.config().site.proxies))
-    }
-}
-
-type Shared = State<Arc<Server>>;
 
 pub(crate) fn routes(server: Arc<Server>) -> Router {
     let base = server.project.config().master_url.path().to_owned();
@@ -79,7 +48,7 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
         .route(&at("am_get_info.php"), get(accounts::info).post(accounts::info))
         .route(&at("stats"), get(Redirect::permanent(&at("stats/"))))
         .route(&at("stats/{name}"), get(stats::file).layer(map_response(as_data)))
-        .merge(remote::routes(&base))
+        .merge(boinc_submit::routes::routes(&base))
         .nest(&at(API_ROUTE), api::routes())
         .route(&at("metrics"), get(metrics::page))
         .route(&at("healthz"), get(health::alive))

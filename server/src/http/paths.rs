@@ -2,7 +2,7 @@
 
 use super::former::Former;
 use super::{SCHEDULER_ROUTE, Shared, UPLOAD_ROUTE};
-use crate::connections::Unencrypted;
+use crate::net::connections::Unencrypted;
 use axum::extract::{Request, State};
 use axum::http::Uri;
 use axum::middleware::Next;

@@ -2,11 +2,11 @@
 
 use super::Shared;
 use super::faults::in_plain_text;
-use crate::Project;
-use crate::blame::Fault;
 use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use muster_project::Project;
+use muster_project::blame::Fault;
 use muster_protocol::names::is_plain;
 use tower_http::services::ServeFile;
 

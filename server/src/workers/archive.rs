@@ -99,8 +99,11 @@ impl Archive {
     /// Starts a new set of files, named for the current second. If another purge has taken that name, an empty set is
     /// pushed, so that the next call tries the following second.
     fn open(&self, volumes: &mut Vec<Volume>, now: Time) -> io::Result<()> {
-        let folder =
-            if self.orders.daily { self.folder.join(crate::utc(now, "%Y_%m_%d")) } else { self.folder.clone() };
+        let folder = if self.orders.daily {
+            self.folder.join(muster_project::utc(now, "%Y_%m_%d"))
+        } else {
+            self.folder.clone()
+        };
         fs::create_dir_all(&folder)?;
         let opened = volumes.last().map_or(0, |last| last.opened + 1).max(now.unix_seconds());
         let mut volume = Volume { opened, jobs: 0, parts: Vec::new() };

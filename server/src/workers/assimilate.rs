@@ -2,10 +2,10 @@
 
 use super::job_duty::{Course, JobDuty, Step};
 use super::shift::Shift;
-use crate::scripts::{Dossier, Role};
-use crate::setback::Setback;
 use anyhow::Result;
-use muster_scheduler::App;
+use muster_model::App;
+use muster_project::scripts::setback::Setback;
+use muster_project::scripts::{Dossier, Role};
 use muster_validator::Job;
 
 pub(super) struct Assimilate;

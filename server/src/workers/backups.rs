@@ -21,5 +21,5 @@ pub(super) async fn await_backups(worker: &Shift) -> Result<bool> {
 }
 
 pub(super) async fn is_held(worker: &Shift, session: &mut Session) -> Result<bool> {
-    Ok(!worker.orders.dry_run && session.are_files_held(crate::now()).await?)
+    Ok(!worker.orders.dry_run && session.are_files_held(muster_project::now()).await?)
 }

@@ -2,10 +2,10 @@
 
 use muster_config::Config;
 use muster_db::{InstanceDetails, JobDetails, OutputKey, StoredOutput};
+use muster_model::App;
 use muster_protocol::names::instance_name;
 use muster_protocol::xml::{RecordWriter, Writer};
 use muster_protocol::{InstanceKey, JobId, Resource, TeamId, Time};
-use muster_scheduler::App;
 use muster_validator::{Assignment, Instance, Job};
 use std::collections::HashMap;
 
@@ -36,7 +36,7 @@ pub(super) fn job_xml(job: &Job, config: &Config) -> String {
         }
         xml.element("workunit", |xml| {
             job.inputs().for_each(|input| write_reference(xml, &input.client_name("input"), &input.name));
-            xml.leaf("command_line", crate::scripts::job_command_line(job));
+            xml.leaf("command_line", muster_project::scripts::job_command_line(job));
         });
     })
 }
@@ -175,7 +175,7 @@ impl Archived<'_> {
 }
 
 fn modified(job: &Job) -> String {
-    crate::utc(job.keeping.cleared_at.unwrap_or_default(), "%Y-%m-%d %H:%M:%S")
+    muster_project::utc(job.keeping.cleared_at.unwrap_or_default(), "%Y-%m-%d %H:%M:%S")
 }
 
 fn version_id(assignment: &Assignment) -> i64 {

@@ -2,8 +2,8 @@
 
 use super::shift::Shift;
 use super::troubles::{self, Subject};
-use crate::setback::Setback;
 use muster_db::{Error, Result};
+use muster_project::scripts::setback::Setback;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -70,6 +70,6 @@ async fn store(worker: &Shift, error: Option<Setback>) -> Result<()> {
     }
     let mut session = database.write().await?;
     let subject = Subject { id: WHOLE_WORKER, name: String::new(), app: None };
-    troubles::note(&mut session, worker.worker, vec![(subject, error)], crate::now()).await?;
+    troubles::note(&mut session, worker.worker, vec![(subject, error)], muster_project::now()).await?;
     worker.commit(session).await
 }

@@ -1,8 +1,8 @@
 //! Runs the statistics export as a worker.
 
 use super::shift::Shift;
-use crate::export;
 use anyhow::Result;
+use muster_project::export;
 use std::sync::Arc;
 
 /// Runs the export on its own thread, because it spends the whole time compressing.

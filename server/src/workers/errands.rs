@@ -144,7 +144,7 @@ async fn rest(worker: &Shift, runs: &mut Errands, found: Found) -> Result<bool> 
 /// Leases a subject that was due at `due`. Returns the lease's end, or `None` if another worker took it first.
 pub(super) async fn lease(worker: &Shift, subject: i64, due: Time) -> Result<Option<Time>> {
     let mut session = worker.project.database.write().await?;
-    let until = crate::now() + LEASE;
+    let until = muster_project::now() + LEASE;
     let moved = session.reschedule(worker.worker, &[(subject, due, until)]).await?;
     session.commit().await?;
     Ok((moved == 1).then_some(until))
@@ -168,7 +168,7 @@ pub(super) async fn holding<T>(
     let ended = CancellationToken::new();
     let lease_end = AtomicI64::new(until.0);
     let expiring = async {
-        while Time(lease_end.load(Ordering::Relaxed)) > crate::now() + LEASE_MARGIN {
+        while Time(lease_end.load(Ordering::Relaxed)) > muster_project::now() + LEASE_MARGIN {
             sleep(POLL).await;
         }
         tracing::warn!(worker = worker.worker.name(), "stopping work whose lease could not be renewed");
@@ -179,14 +179,14 @@ pub(super) async fn holding<T>(
     };
     let renewing = async {
         while ended.run_until_cancelled(sleep(RENEWAL)).await.is_some() {
-            let later = crate::now() + LEASE;
+            let later = muster_project::now() + LEASE;
             until = move_to(until, later).await.map_or(until, |()| later);
             lease_end.store(until.0, Ordering::Relaxed);
         }
     };
     let (done, ()) = tokio::join!(working, renewing);
     if done.is_none() {
-        move_to(until, crate::now()).await?;
+        move_to(until, muster_project::now()).await?;
     }
     Ok(done.map(|done| (done, until)))
 }

@@ -1,14 +1,14 @@
 //! Checks and compares a job's outputs with its app's validator.
 
-use crate::Project;
-use crate::files::{FileStore, Hasher};
-use crate::scripts::{Dossier, Role};
-use crate::setback::Setback;
 use anyhow::Result;
 use futures::TryStreamExt;
 use muster_db::{OutputKey, StoredOutput};
+use muster_model::App;
+use muster_project::Project;
+use muster_project::files::{FileStore, Hasher};
+use muster_project::scripts::setback::Setback;
+use muster_project::scripts::{Dossier, Role};
 use muster_protocol::names::instance_name;
-use muster_scheduler::App;
 use muster_validator::{Check, Findings, Job, Question, Validator};
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read};

@@ -3,11 +3,11 @@
 use super::errands::{Duty, Errands, Found, holding, lease};
 use super::shift::Shift;
 use super::troubles::{self, Subject};
-use crate::scripts::{Call, Role};
-use crate::setback::Setback;
 use anyhow::Result;
+use muster_model::App;
+use muster_project::scripts::setback::Setback;
+use muster_project::scripts::{Call, Role};
 use muster_protocol::{AppId, Time};
-use muster_scheduler::App;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,7 +35,7 @@ impl Duty for Generate {
             }
             let mut session = worker.project.database.poll().await?;
             let due = session.generator_due_at(app.id).await?;
-            if due > crate::now() {
+            if due > muster_project::now() {
                 continue;
             }
             let unsent = session.count_unsent(app.id, processing.cushion).await?;
@@ -72,7 +72,7 @@ async fn generate(worker: Arc<Shift>, app: Arc<App>, unsent: u32, until: Time) -
     let submitted = project.database.read().await?.count_submitted(app.id).await?.saturating_sub(before);
 
     let mut session = project.database.write().await?;
-    let now = crate::now();
+    let now = muster_project::now();
     let error = exit.and_then(|exit| exit.succeeded()).err().map(Setback::never_setting_aside);
     let subject = Subject { id: app.id.0, name: app.name.clone(), app: Some(app.id) };
     let stored_failures = troubles::note(&mut session, worker.worker, vec![(subject, error)], now).await?;

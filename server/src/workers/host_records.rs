@@ -1,7 +1,7 @@
 //! Loads the statistics records of the hosts that a step involves, and stores the records that changed.
 
-use crate::distinct;
 use muster_db::{Result, Session};
+use muster_project::distinct;
 use muster_protocol::HostId;
 use muster_validator::credit::Statistics;
 

@@ -2,15 +2,15 @@
 
 use super::backups::await_backups;
 use super::errands::{Duty, Errands, Found, LEASE};
-use super::halves::Halves;
 use super::job_duty::{Course, JobDuty, Step, due_time, postpone};
 use super::job_errand::{JobErrand, Tried};
 use super::shift::Shift;
-use crate::distinct;
+use crate::rounds::halves::Halves;
 use anyhow::Result;
 use muster_db::{Stretch, Worker};
+use muster_model::App;
+use muster_project::distinct;
 use muster_protocol::{AppId, JobId, Time};
-use muster_scheduler::App;
 use muster_validator::Job;
 use std::collections::HashMap;
 use std::sync::Arc;

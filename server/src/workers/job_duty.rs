@@ -1,11 +1,11 @@
 //! The trait that each job-processing worker implements, and the transaction that it runs in.
 
 use super::shift::Shift;
-use crate::setback::Setback;
 use anyhow::Result;
 use muster_db::{OutputKey, Session, StoredOutput, Worker};
+use muster_model::App;
+use muster_project::scripts::setback::Setback;
 use muster_protocol::{JobId, Time};
-use muster_scheduler::App;
 use muster_validator::Job;
 use std::collections::{HashMap, HashSet};
 
@@ -74,11 +74,11 @@ pub(super) struct Step<'a> {
 impl<'a> Step<'a> {
     pub(super) async fn begin(worker: &'a Shift, app: &'a App) -> Result<Step<'a>> {
         let session = worker.project.database.write().await?;
-        Ok(Step { shift: worker, app, session, now: crate::now(), counts: Vec::new() })
+        Ok(Step { shift: worker, app, session, now: muster_project::now(), counts: Vec::new() })
     }
 
     pub(super) async fn commit(mut self, jobs: &[Job]) -> Result<()> {
-        self.session.store_jobs(jobs, &self.shift.project.config(), crate::now()).await?;
+        self.session.store_jobs(jobs, &self.shift.project.config(), muster_project::now()).await?;
         self.shift.commit(self.session).await?;
         self.counts.iter().for_each(|&(kind, count)| self.shift.count(kind, count));
         self.shift.bells.ring_for(jobs.iter());

@@ -1,14 +1,14 @@
 //! A leased run on jobs: it works outside any transaction, and then stores its findings in a new one.
 
 use super::errands::{holding, is_conflict};
-use super::halves::Halves;
 use super::job_duty::{JobDuty, Step, due_time, postpone};
 use super::shift::Shift;
 use super::troubles::{self, Subject};
-use crate::setback::Setback;
+use crate::rounds::halves::Halves;
 use anyhow::Result;
+use muster_model::App;
+use muster_project::scripts::setback::Setback;
 use muster_protocol::{JobId, Time};
-use muster_scheduler::App;
 use muster_validator::Job;
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -5,10 +5,10 @@ use super::breakdowns;
 use super::shift::Shift;
 use super::shortened_periods::review_later_deletions;
 use super::timetable::PAUSE_AFTER_FAILURE;
-use crate::distinct;
-use crate::files::{DOWNLOADS, UPLOADS, job_of_chunk};
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt};
+use muster_project::distinct;
+use muster_project::files::{DOWNLOADS, UPLOADS, job_of_chunk};
 use muster_protocol::files::{download_route, is_sha256};
 use std::collections::HashSet;
 use std::fs;
@@ -70,7 +70,7 @@ async fn delete_unused(worker: &Shift, digests: &[String]) -> Result<()> {
             return Ok(());
         }
         let deadline = Instant::now() + DOOM_LASTS / 4;
-        let now = crate::now();
+        let now = muster_project::now();
         let mut session = project.database.write().await?;
         let marked = session.doom_unused_downloads(digests, now, now + DOOM_LASTS).await?;
         if !is_held(worker, &mut session).await? {
@@ -112,7 +112,7 @@ async fn delete(worker: &Shift, kind: &'static str, path: &str) -> Result<()> {
 
 async fn sweep(worker: &Shift) -> Result<()> {
     let project = &worker.project;
-    let before = crate::now() - ORPHAN_AGE;
+    let before = muster_project::now() - ORPHAN_AGE;
     let pages = |folder| {
         project
             .files
@@ -143,7 +143,7 @@ async fn sweep(worker: &Shift) -> Result<()> {
         }
     }
     if !worker.orders.dry_run {
-        crate::scripts::remove_old_scratch(project, ORPHAN_AGE)?;
+        muster_project::scripts::remove_old_scratch(project, ORPHAN_AGE)?;
     }
     Ok(())
 }

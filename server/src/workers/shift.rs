@@ -1,13 +1,14 @@
 //! The context of a running worker: its options, and counts of what it has done.
 
 use super::breakdowns::NextLook;
-use super::{Bells, DeleteOrders, PurgeOrders, StatsOrders};
-use crate::Project;
-use crate::export::DumpOrders;
+use super::{DeleteOrders, PurgeOrders, StatsOrders};
+use crate::rounds::bells::Bells;
 use muster_db::{JobFilter, Session, Trouble, Worker};
+use muster_model::App;
+use muster_project::Project;
+use muster_project::export::DumpOrders;
+use muster_project::observer::{Observer, Tally};
 use muster_protocol::{AppId, Time};
-use muster_scheduler::App;
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 use tokio_util::sync::CancellationToken;
@@ -27,20 +28,6 @@ pub struct Orders {
     pub purge: PurgeOrders,
     pub stats: StatsOrders,
     pub dump: DumpOrders,
-}
-
-/// How many items of each kind were handled.
-pub type Tally = BTreeMap<&'static str, u64>;
-
-pub trait Observer: Send + Sync {
-    /// Reports roughly how many more items there are to handle.
-    fn expect(&self, _more: u64) {}
-    fn advance(&self, _done: u64) {}
-    /// Reports one action that a dry run would have taken.
-    fn foresee(&self, _line: fmt::Arguments<'_>) {}
-    /// Reports the failures that one transaction stored.
-    fn troubled(&self, stored_failures: &[Trouble]);
-    fn warn(&self, warning: fmt::Arguments<'_>);
 }
 
 pub(super) struct Log;
@@ -97,7 +84,7 @@ impl Shift {
     }
 
     pub(super) fn for_one_pass(self) -> Shift {
-        Shift { pass_began: Some(crate::now()), ..self }
+        Shift { pass_began: Some(muster_project::now()), ..self }
     }
 
     pub(super) fn is_one_pass(&self) -> bool {
@@ -105,7 +92,7 @@ impl Shift {
     }
 
     pub(super) fn due_until(&self) -> Time {
-        self.pass_began.unwrap_or_else(crate::now)
+        self.pass_began.unwrap_or_else(muster_project::now)
     }
 
     /// Returns the apps that the worker's options select.

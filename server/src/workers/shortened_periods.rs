@@ -2,9 +2,9 @@
 
 use super::delete::{latest_to_review, retention};
 use super::shift::Shift;
-use crate::operations::{JOBS_PER_COMMIT, retrying};
 use anyhow::Result;
 use muster_db::{Stretch, Worker};
+use muster_project::transactions::{JOBS_PER_COMMIT, retrying};
 use std::time::Duration;
 
 /// A job due within this margin after the retention periods is left alone. It may be leased or waiting for a retry.
@@ -17,7 +17,7 @@ pub(super) async fn review_later_deletions(worker: &Shift) -> Result<()> {
     let longest = retention.after_report.max(retention.after_fetch.unwrap_or_default());
     for app in worker.apps().await? {
         while !worker.stop.is_cancelled() {
-            let now = crate::now();
+            let now = muster_project::now();
             let later = Stretch {
                 after: (now + longest + MARGIN, 0),
                 until: latest_to_review(retention),

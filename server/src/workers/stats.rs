@@ -1,9 +1,9 @@
 //! Decays the recent credit of idle accounts, and removes old records of deleted users and hosts.
 
 use super::shift::Shift;
-use crate::operations::measure_speeds;
 use anyhow::Result;
 use muster_db::Payee;
+use muster_project::operations::measure_speeds;
 use std::time::Duration;
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -31,7 +31,7 @@ impl Default for StatsOrders {
 pub(super) async fn update(worker: &Shift) -> Result<()> {
     let project = &worker.project;
     let options = &worker.orders.stats;
-    let now = crate::now();
+    let now = muster_project::now();
     for &payee in &options.payees {
         let stale = (LEAST_DECAYED, now - options.least_age);
         let mut after = None;
@@ -40,7 +40,7 @@ pub(super) async fn update(worker: &Shift) -> Result<()> {
                 project.database.read().await?.stale_accounts(payee, after, stale, ACCOUNTS_PER_STEP).await?;
             let Some(&last) = accounts.last() else { break };
             let mut session = project.database.write().await?;
-            session.decay(&accounts, crate::now()).await?;
+            session.decay(&accounts, muster_project::now()).await?;
             worker.commit(session).await?;
             let overall =
                 accounts.iter().filter(|account| payee == Payee::Version || account.is_over_all_apps()).count();

@@ -1,8 +1,8 @@
 //! Decides when `serve` runs each worker, and with which options.
 
 use super::{ArchiveOrders, Orders, PurgeOrders};
-use crate::{Project, export};
 use muster_db::Worker;
+use muster_project::{Project, export};
 use std::time::Duration;
 
 pub(super) const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(60);

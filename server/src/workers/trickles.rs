@@ -3,9 +3,9 @@
 use super::errands::{Duty, Errands, Found, holding, lease};
 use super::shift::Shift;
 use super::troubles::{self, Subject};
-use crate::scripts::run_for_trickle;
 use anyhow::Result;
 use muster_db::{Session, StoredTrickle, Stretch};
+use muster_project::scripts::run_for_trickle;
 use muster_protocol::Time;
 use muster_protocol::names::split_instance_name;
 use muster_protocol::reply::TrickleDown;
@@ -75,7 +75,7 @@ async fn lock_sender(session: &mut Session, trickle: &StoredTrickle) -> Result<O
 async fn handle(worker: &Shift, trickle: &StoredTrickle, handler: &TrickleHandler) -> Result<()> {
     let apps = worker.apps().await?;
     let mut session = worker.project.database.write().await?;
-    let now = crate::now();
+    let now = muster_project::now();
     let sender = lock_sender(&mut session, trickle).await?;
     if !session.mark_handled(trickle.id).await? {
         return Ok(());
@@ -112,7 +112,7 @@ async fn handle(worker: &Shift, trickle: &StoredTrickle, handler: &TrickleHandle
             let extension = Duration::from_secs(*by_seconds);
             let window = Duration::from_secs(*within_seconds);
             let is_extended = job.extend_deadline(number, extension, window, now);
-            session.store_jobs(&[job], &worker.project.config(), crate::now()).await?;
+            session.store_jobs(&[job], &worker.project.config(), muster_project::now()).await?;
             if is_extended {
                 format!("extended by {}", span_text(extension.as_secs_f64()))
             } else {
@@ -130,7 +130,8 @@ async fn handle(worker: &Shift, trickle: &StoredTrickle, handler: &TrickleHandle
 }
 
 async fn answer(worker: &Shift, session: &mut Session, trickle: &StoredTrickle, text: &str) -> Result<String> {
-    let down = TrickleDown { instance_name: trickle.instance_name.clone(), sent_at: crate::now(), text: text.into() };
+    let down =
+        TrickleDown { instance_name: trickle.instance_name.clone(), sent_at: muster_project::now(), text: text.into() };
     if let Err(error) = down.check(worker.project.config().trickles_down) {
         return Ok(format!("not answered: {error}"));
     }
@@ -153,7 +154,7 @@ async fn by_script(
     let Some((printed_or_error, until)) = holding(&worker, &[trickle.id], until, running).await? else { return Ok(()) };
 
     let mut session = project.database.write().await?;
-    let now = crate::now();
+    let now = muster_project::now();
     let subject = Subject { id: trickle.id, name: format!("message {}", trickle.id), app: Some(job.app) };
     let stored_failures =
         troubles::note(&mut session, worker.worker, vec![(subject, printed_or_error.clone().err())], now).await?;

@@ -1,10 +1,10 @@
 //! Stores why a worker could not finish a subject, and schedules a retry or sets the subject aside.
 
 use super::Orders;
-use crate::Project;
-use crate::setback::Setback;
 use anyhow::Result;
 use muster_db::{Session, Trouble, Worker};
+use muster_project::Project;
+use muster_project::scripts::setback::Setback;
 use muster_protocol::{AppId, Time};
 use std::time::Duration;
 
@@ -99,7 +99,7 @@ async fn bring_forward(
             continue;
         }
         let mut session = project.database.write().await?;
-        let now = crate::now();
+        let now = muster_project::now();
         // A leased subject's due time differs from its failure's `retry_at`, so it is not rescheduled.
         session
             .reschedule(

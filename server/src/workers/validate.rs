@@ -4,9 +4,9 @@ use super::examiner::Examiner;
 use super::host_records::{lock_records, store_records};
 use super::job_duty::{Course, JobDuty, Step, jobs_in_store};
 use super::shift::Shift;
-use crate::setback::Setback;
 use anyhow::Result;
-use muster_scheduler::App;
+use muster_model::App;
+use muster_project::scripts::setback::Setback;
 use muster_validator::{Bench, Findings, Instance, Job, Validator};
 
 pub(super) struct Validate;

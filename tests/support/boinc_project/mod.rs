@@ -52,7 +52,7 @@ pub fn key_of(user: &str) -> String {
 }
 
 fn now() -> i64 {
-    muster_server::now().unix_seconds()
+    muster_project::now().unix_seconds()
 }
 
 impl BoincProject {

@@ -2,8 +2,9 @@
 
 use crate::commands::parse_amount;
 use anyhow::{Result, ensure};
+use muster_project::Project;
+use muster_project::scripts::{Role, command_line, parse_script};
 use muster_protocol::units::parse_span;
-use muster_server::{Project, Role, command_line, parse_script};
 use muster_validator::credit::Policy;
 use muster_validator::{Handling, Script, Tolerance, Validator};
 use serde_json::{Value, json};

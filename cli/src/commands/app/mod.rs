@@ -8,11 +8,11 @@ use crate::output::{self, counted};
 use anyhow::{Context as _, Result, anyhow, ensure};
 use handling::HandlingOptions;
 use muster_db::Payee;
+use muster_model::App;
+use muster_project::Project;
+use muster_project::operations::{change_app, held};
 use muster_protocol::names::check_app_name;
 use muster_protocol::{AppId, VersionNumber};
-use muster_scheduler::App;
-use muster_server::Project;
-use muster_server::operations::{change_app, held};
 use muster_server::workers::{Orders, retry};
 use serde_json::{Value, json};
 
@@ -125,7 +125,7 @@ impl AppCommand {
                 let mut app = App::new(&settings.name, project.config().default_quorum);
                 settings.apply(project, &mut app)?;
                 let mut session = project.database.write().await?;
-                let added = session.add_app(&app, muster_server::now()).await?;
+                let added = session.add_app(&app, muster_project::now()).await?;
                 app.id = added.with_context(|| {
                     format!("there is an app {} already; change it with `muster app set`", app.name)
                 })?;
@@ -178,7 +178,7 @@ pub(super) async fn credit_of(project: &Project, payee: Payee, ids: Vec<i64>) ->
     let credit = session.credit_by_app(payee, &ids).await?;
     let describe = |earned: &muster_db::AppCredit| {
         let total = earned.totals.total;
-        let recent = earned.totals.recent_at(muster_server::now());
+        let recent = earned.totals.recent_at(muster_project::now());
         Some((
             &apps.get(&earned.app)?.name,
             json!({"total_credit": total, "expavg_credit": recent, "results": earned.instances}),
@@ -197,7 +197,7 @@ async fn list(context: &Context, project: &Project) -> Result<()> {
         let app_credit = || credit.values().flatten().filter(|earned| earned.app == app.id);
         object["total_credit"] = app_credit().fold(0.0, |sum, earned| sum + earned.totals.total).into();
         object["expavg_credit"] =
-            app_credit().fold(0.0, |sum, earned| sum + earned.totals.recent_at(muster_server::now())).into();
+            app_credit().fold(0.0, |sum, earned| sum + earned.totals.recent_at(muster_project::now())).into();
         object
     };
     let columns =

@@ -2,8 +2,8 @@
 
 use crate::output;
 use anyhow::{Context, Result, ensure};
-use muster_server::Hasher;
-use muster_server::operations::BatchSummary;
+use muster_project::files::Hasher;
+use muster_project::operations::BatchSummary;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;

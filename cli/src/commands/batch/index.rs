@@ -4,7 +4,7 @@ use super::folder::{Folder, set_aside, sha256_of};
 use crate::output::{self, shell_word};
 use anyhow::Result;
 use csv::{StringRecord, StringRecordsIntoIter};
-use muster_server::operations::FetchedTask;
+use muster_project::operations::FetchedTask;
 use std::fs::{self, File};
 use std::iter::Peekable;
 use std::path::PathBuf;

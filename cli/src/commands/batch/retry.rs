@@ -4,8 +4,8 @@ use crate::context::Context;
 use crate::desk::Desk;
 use crate::output::{self, counted};
 use anyhow::{Result, ensure};
+use muster_project::operations::RetrySelection;
 use muster_protocol::{BatchId, HostId, UserId, VersionNumber};
-use muster_server::operations::RetrySelection;
 use serde_json::json;
 
 #[derive(clap::Args)]

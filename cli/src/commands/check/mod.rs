@@ -9,7 +9,7 @@ use crate::output::{counted, harmless};
 use anyhow::{Result, ensure};
 use file::Checked;
 use muster_config::{CONFIG_FILE, Severity};
-use muster_server::workers::doubts_about_daemons;
+use muster_project::scripts::daemon_warnings::doubts_about_daemons;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 

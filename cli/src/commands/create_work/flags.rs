@@ -3,8 +3,8 @@
 use anyhow::{Result, anyhow, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use muster_config::templates::JobParameters;
+use muster_project::operations::{JobInput, JobOrder};
 use muster_protocol::{HostId, TeamId, UserId, VersionNumber};
-use muster_server::operations::{JobInput, JobOrder};
 use muster_validator::Target;
 
 #[derive(clap::Args)]

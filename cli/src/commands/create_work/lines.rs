@@ -2,8 +2,8 @@
 
 use super::flags::{id, integer, remote_file};
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use muster_project::operations::{JobInput, JobOrder};
 use muster_protocol::{HostId, UserId, command_line};
-use muster_server::operations::{JobInput, JobOrder};
 use muster_validator::Target;
 use std::io::{BufRead, Read};
 

@@ -10,7 +10,8 @@ use crate::context::Context;
 use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
 use flags::{Flags, Inputs};
-use muster_server::operations::{self, JobOrder, TemplateShelf, WorkOrder};
+use muster_project::operations;
+use muster_project::operations::{JobOrder, TemplateShelf, WorkOrder};
 use serde_json::json;
 use std::path::PathBuf;
 

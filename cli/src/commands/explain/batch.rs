@@ -4,11 +4,13 @@ use super::queue_label;
 use crate::context::Context;
 use crate::output::{counted, harmless};
 use anyhow::Result;
+use muster_project::Project;
+use muster_project::operations::{
+    BatchSummary, InstanceCounts, QueueOutlook, Standstill, ordinary_reason, why_waiting,
+};
 use muster_protocol::units::span_text;
 use muster_protocol::{BatchId, Time};
 use muster_scheduler::{Holder, Refusal};
-use muster_server::Project;
-use muster_server::operations::{BatchSummary, InstanceCounts, QueueOutlook, Standstill, ordinary_reason, why_waiting};
 use serde_json::{Value, json};
 
 pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> Result<()> {
@@ -20,7 +22,7 @@ pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> R
     if reasons.is_empty() {
         reasons.extend(ordinary_reason(&waiting, &instances));
     }
-    let holders = project.database.read().await?.holders_of(id, muster_server::now()).await?;
+    let holders = project.database.read().await?.holders_of(id, muster_project::now()).await?;
     let unfinished = batch.tasks.saturating_sub(batch.validated + batch.failed + batch.cancelled_tasks);
     let main_holders = holders.iter().filter(|holder| holder.instances > 1 && 2 * holder.instances > unfinished);
     reasons.extend(main_holders.map(|holder| describe_holder(holder, unfinished)));
@@ -49,7 +51,7 @@ pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> R
 }
 
 fn describe_holder(holder: &Holder, unfinished: u64) -> String {
-    let ago = |time: Time| span_text(muster_server::now().since(time).as_secs_f64().ceil());
+    let ago = |time: Time| span_text(muster_project::now().since(time).as_secs_f64().ceil());
     let progress = match holder.last_success.filter(|&at| at > holder.first_sent) {
         Some(at) => format!("its last result came {} ago", ago(at)),
         None => "it has returned nothing since".into(),

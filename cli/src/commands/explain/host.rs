@@ -4,11 +4,11 @@ use super::queue_label;
 use crate::context::Context;
 use crate::output::{counted, harmless};
 use anyhow::Result;
+use muster_project::operations::Explanation;
 use muster_protocol::names::instance_name;
 use muster_protocol::reply::Task;
 use muster_protocol::units::span_text;
 use muster_scheduler::{Assessment, Queue, VersionVerdict};
-use muster_server::operations::Explanation;
 use serde_json::{Value, json};
 
 const TASKS_SHOWN: usize = 10;

@@ -6,8 +6,8 @@ mod host;
 use super::request_file;
 use crate::context::Context;
 use anyhow::Result;
+use muster_project::operations::{explain_host, explain_request, queue_label};
 use muster_protocol::{BatchId, HostId};
-use muster_server::operations::{explain_host, explain_request, queue_label};
 use std::path::PathBuf;
 
 /// Explain why a host gets no work, or why a batch is waiting

@@ -3,8 +3,8 @@
 use crate::context::Context;
 use anyhow::{Context as _, Result};
 use muster_db::{Entry, Worker};
+use muster_project::operations::troubles;
 use muster_protocol::names::{instance_name, split_instance_name};
-use muster_server::operations::troubles;
 use muster_validator::credit::{Basis, Claim, Limit, Reckoning};
 use muster_validator::{Assignment, InstanceState, Job};
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 
 use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
-use muster_server::operations::NamedFile;
+use muster_project::operations::NamedFile;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 

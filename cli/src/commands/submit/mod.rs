@@ -12,7 +12,7 @@ mod work;
 use crate::context::Context;
 use anyhow::Result;
 pub(super) use job_file::check as check_job_file;
-use muster_server::operations::{Order, Submission};
+use muster_project::operations::{Order, Submission};
 use resources::Resources;
 use std::path::{Path, PathBuf};
 pub(super) use table::check as check_table;

@@ -3,7 +3,7 @@
 use crate::context::Context;
 use crate::output::{self, counted, harmless, shell_word};
 use anyhow::{Result, bail};
-use muster_server::operations::{Estimate, Feasibility, Forecast};
+use muster_project::operations::{Estimate, Feasibility, Forecast};
 use serde_json::json;
 
 pub(super) fn show(context: &Context, forecasts: &[Forecast], dry_run: bool, verbose: bool) -> Result<()> {

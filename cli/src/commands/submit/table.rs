@@ -4,7 +4,7 @@ use super::header;
 use super::text::{self, line_at};
 use anyhow::{Result, anyhow};
 use muster_config::{Diagnostic, Severity};
-use muster_server::operations::Table;
+use muster_project::operations::Table;
 use std::path::Path;
 
 const LARGEST_TABLE: usize = 64 << 20;

@@ -5,9 +5,9 @@ use super::each::matching_files;
 use super::table::{self, Commas};
 use crate::commands::{parse_amount, split_name};
 use anyhow::Result;
+use muster_project::operations::{NamedFile, Submission};
 use muster_protocol::units::{parse_size, parse_span};
 use muster_protocol::{BatchId, HostId, VersionNumber};
-use muster_server::operations::{NamedFile, Submission};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 

@@ -6,10 +6,10 @@ use super::named_file;
 use crate::context::Context;
 use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
+use muster_model::{App, Version, VersionSettings};
+use muster_project::operations::{NewVersion, Source, add_version};
 use muster_protocol::units::parse_client;
 use muster_protocol::{VersionNumber, platforms};
-use muster_scheduler::{App, Version, VersionSettings};
-use muster_server::operations::{NewVersion, Source, add_version};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 

@@ -3,9 +3,9 @@
 use crate::context::Context;
 use crate::output::{self, counted, harmless};
 use anyhow::{Result, ensure};
+use muster_model::Version;
+use muster_project::operations::{Change, Synced, sync_versions};
 use muster_protocol::files::Package;
-use muster_scheduler::Version;
-use muster_server::operations::{Change, Synced, sync_versions};
 use serde_json::json;
 
 /// Add the platforms and apps of project.xml, and the versions in apps/APP/VERSION/PLATFORM[__CLASS]/

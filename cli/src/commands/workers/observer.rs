@@ -3,8 +3,8 @@
 use crate::output::{self, Output};
 use crate::progress::Progress;
 use muster_db::{Trouble, Worker};
-use muster_server::operations::troubles;
-use muster_server::workers::Observer;
+use muster_project::observer::Observer;
+use muster_project::operations::troubles;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::{Mutex, PoisonError};

@@ -1,13 +1,13 @@
 //! Routes that make, show and change batches.
 
 use super::{Answer, Body, Caller, Options, Place, Problem, Shared};
-use crate::Project;
-use crate::operations::{self, BatchDetails, BatchSummary, Forecast, Order, Rerun, RetrySelection, find_batch};
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
+use muster_project::operations::{BatchDetails, BatchSummary, Forecast, Order, Rerun, RetrySelection, find_batch};
+use muster_project::{Project, operations};
 use muster_protocol::BatchId;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

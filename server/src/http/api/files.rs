@@ -1,9 +1,6 @@
 //! The API routes that receive inputs and send outputs, as streams.
 
 use super::{Answer, Body, Caller, Options, Place, Problem, Shared};
-use crate::Project;
-use crate::operations::{self, FetchedPage, find_batch};
-use crate::storage::{StorageUse, charge_uploads, storage_use};
 use anyhow::{Context, Result, ensure};
 use axum::Json;
 use axum::extract::State;
@@ -11,6 +8,9 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use muster_db::StoredOutput;
+use muster_project::operations::{FetchedPage, find_batch};
+use muster_project::storage::{StorageUse, charge_uploads, storage_use};
+use muster_project::{Project, operations};
 use muster_protocol::BatchId;
 use muster_protocol::files::{download_route, is_sha256};
 use serde::Deserialize;

@@ -5,9 +5,7 @@ mod files;
 
 use super::faults::RefusalText;
 use super::{Server, Shared};
-use crate::blame::Fault;
-use crate::files::DiskFull;
-use crate::operations::{self, NoSuchBatch, ShareRow};
+use crate::http::faults::FaultResponse;
 use axum::extract::rejection::{BytesRejection, JsonRejection, PathRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
 use axum::http::request::Parts;
@@ -16,6 +14,10 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Extension, Json, Router};
 use muster_db::Submitter;
+use muster_project::blame::Fault;
+use muster_project::files::DiskFull;
+use muster_project::operations;
+use muster_project::operations::{NoSuchBatch, ShareRow};
 use serde::Serialize;
 use std::sync::Arc;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -161,6 +163,6 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let challenge = (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
         let refusal = self.logged.is_none().then(|| Extension(RefusalText(self.error.clone())));
-        (self.status, challenge, self.logged, refusal, Json(&self)).into_response()
+        (self.status, challenge, self.logged.map(Fault::marker), refusal, Json(&self)).into_response()
     }
 }

@@ -1,14 +1,14 @@
 //! Keeps one daemon running, or runs one periodic task whenever it is due.
 
-use super::super::shift::{Log, Observer};
+use super::super::shift::Log;
 use super::super::troubles::{self, Subject};
 use super::{POLL, process};
-use crate::Project;
-use crate::project::Trigger;
-use crate::setback::Setback;
 use anyhow::Result;
 use muster_config::Daemon;
 use muster_db::Worker;
+use muster_project::observer::Observer;
+use muster_project::scripts::setback::Setback;
+use muster_project::{Project, Trigger};
 use muster_protocol::Time;
 use std::sync::Arc;
 use std::time::Duration;
@@ -78,7 +78,7 @@ impl Keeper {
             return Ok(());
         }
         let mut session = self.project.database.write().await?;
-        let started = crate::now();
+        let started = muster_project::now();
         session.note_periodic_run(self.id, started).await?;
         session.commit().await?;
         let Some(exit) = process::run(&self.project, &self.daemon, self.stop.cancelled()).await else {
@@ -90,7 +90,7 @@ impl Keeper {
     /// Waits until `due`, or until `muster retry` clears the daemon's stored failure. Returns false if stopped first.
     async fn wait(&self, due: Time, has_failure: bool) -> Result<bool> {
         while !self.stop.is_cancelled() {
-            let is_due = crate::now() >= due
+            let is_due = muster_project::now() >= due
                 || (has_failure
                     && self.project.database.poll().await?.troubles_of(WORKER, &[self.id]).await?.is_empty());
             if is_due && (self.daemon.always_run || !self.project.is_stopped(Trigger::Daemons)) {
@@ -106,7 +106,8 @@ impl Keeper {
     async fn note(&self, error: Option<Setback>, next: Option<Time>) -> Result<Option<Time>> {
         let subject = Subject { id: self.id, name: self.name().into(), app: None };
         let mut session = self.project.database.write().await?;
-        let mut stored_failures = troubles::note(&mut session, WORKER, vec![(subject, error)], crate::now()).await?;
+        let mut stored_failures =
+            troubles::note(&mut session, WORKER, vec![(subject, error)], muster_project::now()).await?;
         if let Some((failure, next)) = stored_failures.first_mut().zip(next) {
             failure.retry_at = next;
             session.replace_troubles(WORKER, &[self.id], &stored_failures).await?;

@@ -1,9 +1,9 @@
 //! The lease on running one host's daemons. A server that cannot renew it stops them before another can take it.
 
 use super::super::errands::LEASE;
-use crate::Project;
-use crate::scripts::group::GRACE;
 use anyhow::Result;
+use muster_project::Project;
+use muster_project::scripts::group::GRACE;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::task::JoinHandle;
@@ -31,7 +31,14 @@ struct Claim {
 impl Lease {
     /// Takes the lease, or returns `None` if another server holds it.
     pub(super) async fn take(project: &Arc<Project>, host: &str, stop: &CancellationToken) -> Result<Option<Lease>> {
-        if project.database.poll().await?.daemons_leased_until(host).await?.is_some_and(|end| end > crate::now()) {
+        if project
+            .database
+            .poll()
+            .await?
+            .daemons_leased_until(host)
+            .await?
+            .is_some_and(|end| end > muster_project::now())
+        {
             return Ok(None);
         }
         let claim = Claim { project: project.clone(), host: host.into(), holder: rand::random() };
@@ -61,7 +68,7 @@ impl Claim {
     async fn make(self) -> Result<Option<Instant>> {
         let mut session = self.project.database.write().await?;
         let asked = Instant::now();
-        let now = crate::now();
+        let now = muster_project::now();
         let is_held = session.lease_daemons(&self.host, self.holder, now, now + LEASE).await?;
         session.commit().await?;
         Ok(is_held.then(|| asked + LEASE - GRACE - MARGIN))

@@ -1,60 +1,25 @@
 //! Runs the project's own daemons and periodic tasks, each on the one server that holds the lease for its host.
 
-mod doubts;
 mod keeper;
 mod lease;
 mod process;
 
-pub use doubts::doubts_about_daemons;
-pub(crate) use doubts::sign_of_database;
-
 use super::shift::Shift;
-use crate::Project;
 use anyhow::Result;
 use keeper::Keeper;
 use lease::Lease;
-use muster_config::{CONFIG_FILE, Config, Daemon, Fate};
+use muster_config::{Config, Daemon};
 use muster_db::Worker;
-use sha2::{Digest, Sha256};
+use muster_project::Project;
+use muster_project::scripts::daemons::{Roster, host_of, is_for_this_machine, roster};
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 const POLL: Duration = Duration::from_millis(500);
-/// The lease key for daemons that name no host.
-const ANY_HOST: &str = "";
-
-/// This machine's name, normalised like a daemon's `<host>`.
-static MACHINE: LazyLock<String> =
-    LazyLock::new(|| Daemon::host_named(&rustix::system::uname().nodename().to_string_lossy()));
-
-/// The daemons to run, keyed by an id that survives restarts and unrelated edits to `config.xml`.
-type Roster = BTreeMap<i64, Daemon>;
-
-fn roster(config: &Config) -> Roster {
-    let mut configured = Roster::new();
-    for daemon in config.daemons.iter().filter(|daemon| daemon.fate() == Fate::Run) {
-        let digest = Sha256::digest(format!("{} {} {}", daemon.period.is_some(), host_of(daemon), daemon.command));
-        let mut id = digest[..6].iter().fold(0, |id, &byte| id << 8 | i64::from(byte));
-        // The same command may be listed twice, to be run twice.
-        while configured.contains_key(&id) {
-            id += 1;
-        }
-        configured.insert(id, Daemon { line: 0, ..daemon.clone() });
-    }
-    configured
-}
-
-fn host_of(daemon: &Daemon) -> &str {
-    daemon.host.as_deref().unwrap_or(ANY_HOST)
-}
-
-fn is_for_this_machine(daemon: &Daemon) -> bool {
-    daemon.host.as_ref().is_none_or(|host| *host == *MACHINE)
-}
 
 /// Runs the daemons. Returns once the worker is stopped and every program that it started has ended.
 pub(super) async fn run(worker: &Shift) -> Result<()> {
@@ -143,18 +108,4 @@ async fn forget_others(project: &Project, configured: &Roster) -> Result<()> {
         session.commit().await?;
     }
     Ok(())
-}
-
-/// Returns a warning for each daemon whose `<host>` is another machine on which no server is running.
-pub(crate) async fn without_server(project: &Project) -> Result<Vec<String>> {
-    let mut warnings = Vec::new();
-    for daemon in roster(&project.config()).values() {
-        let Some(host) = daemon.host.as_ref().filter(|host| **host != *MACHINE) else { continue };
-        if project.database.read().await?.daemons_leased_until(host).await?.is_none_or(|end| end <= crate::now()) {
-            let name = daemon.invocation().name;
-            let fix = format!("start one there, or remove its <host> from {CONFIG_FILE}");
-            warnings.push(format!("{name} is not run, since no server runs on its host {host}; {fix}"));
-        }
-    }
-    Ok(warnings)
 }

@@ -1,10 +1,10 @@
 //! One run of a daemon or periodic task, with its log.
 
-use crate::Project;
-use crate::scripts::command_in;
-use crate::scripts::group::{Group, SHELL};
-use crate::setback::Setback;
 use muster_config::Daemon;
+use muster_project::Project;
+use muster_project::scripts::command_in;
+use muster_project::scripts::group::{Group, SHELL};
+use muster_project::scripts::setback::Setback;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::process::ExitStatusExt;

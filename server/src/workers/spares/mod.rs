@@ -28,7 +28,7 @@ pub(super) async fn add(worker: &Shift) -> Result<()> {
     for batch in batches.into_iter().filter(|&batch| options.filter.batch.is_none_or(|only| only == batch)) {
         let pace = project.database.read().await?.pace(batch).await?;
         if pace.turnaround.is_some() {
-            add_to(worker, batch, crate::now() - spare_delay(pace.turnaround, &project.config())).await?;
+            add_to(worker, batch, muster_project::now() - spare_delay(pace.turnaround, &project.config())).await?;
         }
     }
     stalled_holders::add_spares(worker).await
@@ -44,9 +44,9 @@ async fn add_to(worker: &Shift, batch: BatchId, sent_before: Time) -> Result<()>
         let ids: Vec<_> = stragglers.iter().map(|&(_, id)| id).filter(|id| worker.orders.filter.admits(id.0)).collect();
         let mut session = database.write().await?;
         let mut jobs = session.lock_free_jobs(&ids).await?;
-        jobs.retain_mut(|job| job.add_spare(sent_before, crate::now()));
+        jobs.retain_mut(|job| job.add_spare(sent_before, muster_project::now()));
         jobs.iter().for_each(|job| worker.foresee(format_args!("{}: add a spare instance", job.name)));
-        session.store_jobs(&jobs, &worker.project.config(), crate::now()).await?;
+        session.store_jobs(&jobs, &worker.project.config(), muster_project::now()).await?;
         worker.commit(session).await?;
         worker.count("workunits", jobs.len());
     }

@@ -22,7 +22,7 @@ pub(super) async fn add_spares(worker: &Shift) -> Result<()> {
 async fn add_to_batch(worker: &Shift, batch: BatchId) -> Result<()> {
     let database = &worker.project.database;
     let config = worker.project.config();
-    let now = crate::now();
+    let now = muster_project::now();
     let turnaround = database.read().await?.pace(batch).await?.turnaround;
     let holders = database.read().await?.holders_of(batch, now).await?;
     let stalled: HashSet<_> =

@@ -1,0 +1,161 @@
+//! Imports BOINC's workunits and results as jobs and instances, with the same ids and names.
+
+mod outputs;
+mod results;
+mod state;
+mod terms;
+
+use super::hosts::{Versions, erased_host};
+use super::mover::Mover;
+use super::people::deleted_user;
+use anyhow::Result;
+use muster_db::import::{BoincRow, ImportedInstance, ImportedJob};
+use muster_db::{Payee, Session};
+use muster_model::App;
+use muster_protocol::{AppId, AssociationId, BatchId, HostId, InstanceKey, JobId, Time, UserId};
+use muster_validator::credit::Totals;
+use results::{OldResult, Sender};
+use state::Settling;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use terms::Workunit;
+
+/// Pages are small because one of BOINC's result rows may hold 200 KB of text.
+const WORKUNITS_PER_PAGE: usize = 250;
+
+/// The batch that receives the jobs with one app and one BOINC batch number.
+#[derive(Clone, Copy)]
+struct Placement {
+    batch: BatchId,
+    /// Set if the batch was submitted remotely.
+    payer: Option<AssociationId>,
+    is_retired: bool,
+}
+
+impl Mover<'_> {
+    pub(super) async fn jobs(&mut self) -> Result<()> {
+        let mut session = self.project.database.snapshot().await?;
+        let apps = session.apps().await?;
+        let core_cap = session.speeds().await?.core_cap();
+        drop(session);
+        let reader = Sender { versions: Versions::of(&apps, &self.project.rules()), core_cap };
+        while let Some(rows) = self.next_page("workunit", WORKUNITS_PER_PAGE).await? {
+            let mut workunits = self.read_workunits(rows, &apps, &reader).await?;
+            self.find_outputs(&mut workunits, &apps).await?;
+            let mut session = self.project.database.write().await?;
+            add_stand_ins(&mut session, &mut workunits).await?;
+            self.store_workunits(&mut session, workunits, &apps).await?;
+            self.commit(session).await?;
+        }
+        Ok(())
+    }
+
+    async fn store_workunits(
+        &mut self,
+        session: &mut Session,
+        workunits: Vec<Workunit>,
+        apps: &BTreeMap<AppId, App>,
+    ) -> Result<()> {
+        let now = muster_project::now();
+        let config = self.project.config();
+        let mut placements = HashMap::new();
+        let mut new = Vec::new();
+        for workunit in &workunits {
+            let key @ (app, number) = (workunit.terms.app, workunit.row.integer("batch"));
+            let placement = match placements.get(&key) {
+                Some(&known) => known,
+                None => place(session, &apps[&app], number, now).await?,
+            };
+            placements.insert(key, placement);
+            let mut spec = workunit.terms.clone();
+            let attributes = Arc::make_mut(&mut spec.traits);
+            attributes.association = placement.payer.filter(|&payer| payer != AssociationId::PROJECT);
+            attributes.kept_until_retired = placement.payer.is_some();
+            attributes.boinc_batch = Some(number);
+            spec.batch = placement.batch;
+            new.push(ImportedJob { id: JobId(workunit.row.id()), terms: spec });
+        }
+        let mut jobs = session.begin_imported_jobs(&new, now).await?;
+
+        let results = || {
+            workunits
+                .iter()
+                .flat_map(|workunit| workunit.results.iter().map(|result| (JobId(workunit.row.id()), result)))
+        };
+        let key = |job, result: &OldResult| InstanceKey { job, number: result.instance.number };
+        let teams =
+            session.ids_among(Payee::Team, results().map(|(_, result)| result.row.integer("teamid")).collect()).await?;
+        let mut entries = Vec::new();
+        for (job, workunit) in jobs.iter_mut().zip(&workunits) {
+            let is_retired = placements[&(job.app, workunit.row.integer("batch"))].is_retired;
+            let changes = &mut self.journal.changes;
+            Settling { workunit, app: &apps[&job.app], is_retired, config: &config, now, changes }.settle(job);
+            entries.extend(workunit.results.iter().filter_map(|result| result.ledger_entry(job, &teams)));
+        }
+        let instance = |(job, result): (_, &OldResult)| ImportedInstance {
+            key: key(job, result),
+            id: result.row.id(),
+            awaited_outputs: result.awaited_outputs(),
+        };
+        session.store_imported_jobs(&jobs, &Vec::from_iter(results().map(instance)), &entries, &config, now).await?;
+
+        let logs =
+            results().map(|(job, result)| (key(job, result), result.stderr())).filter(|(_, text)| !text.is_empty());
+        session.store_logs(&Vec::from_iter(&Vec::from_iter(logs))).await?;
+        let outputs = results().flat_map(|(job, result)| {
+            result
+                .outputs
+                .iter()
+                .filter_map(move |output| Some(((key(job, result), output.position), output.stored.as_ref()?)))
+        });
+        let outputs = Vec::from_iter(outputs);
+        let batches: HashMap<_, _> = jobs.iter().map(|job| (job.id, job.batch)).collect();
+        for ((instance, _), output) in &outputs {
+            session.count_output(batches[&instance.job], None, output);
+        }
+        session.store_outputs(&outputs).await?;
+        let deletable: BTreeSet<_> =
+            workunits.iter().flat_map(|workunit| &workunit.passing_inputs).map(String::as_str).collect();
+        Ok(session.release_names(&Vec::from_iter(deletable)).await?)
+    }
+}
+
+async fn place(session: &mut Session, app: &App, number: i64, now: Time) -> Result<Placement> {
+    Ok(match session.batch(BatchId(number)).await?.filter(|batch| batch.name.is_some() && batch.app == app.name) {
+        Some(named) => Placement { batch: named.id, payer: Some(named.terms.association), is_retired: named.retired },
+        None => {
+            let batch = session.numbered_batch(app.id, number, AssociationId::PROJECT, now).await?;
+            Placement { batch, payer: None, is_retired: false }
+        }
+    })
+}
+
+/// Adds an empty row, like an erased one, for each missing host and user. BOINC lets them be deleted while instances
+/// still refer to them.
+async fn add_stand_ins(session: &mut Session, workunits: &mut [Workunit]) -> Result<()> {
+    let results = workunits.iter_mut().flat_map(|workunit| &mut workunit.results);
+    let mut assignments = Vec::from_iter(results.filter_map(|result| result.instance.assignment.as_mut()));
+    let hosts = BTreeSet::from_iter(assignments.iter().map(|assignment| assignment.host));
+    let mut owners = session.owners_of(&Vec::from_iter(hosts)).await?;
+    let mut missing = BTreeMap::new();
+    for assignment in &mut assignments {
+        let named = if assignment.host == HostId(0) { UserId(0) } else { assignment.user };
+        assignment.user =
+            *owners.entry(assignment.host).or_insert_with(|| *missing.entry(assignment.host).or_insert(named));
+    }
+    let wanted = BTreeSet::from_iter(missing.values().map(|user| user.0));
+    let gone = &wanted - &session.ids_among(Payee::User, wanted.clone()).await?;
+    let users = Vec::from_iter(gone.iter().map(|&id| deleted_user(UserId(id), Time(0), Totals::default())));
+    let hosts = Vec::from_iter(missing.iter().map(|(&id, &user)| erased_host(id, user, Time(0), Totals::default())));
+    if let Some(last) = missing.keys().last() {
+        session.import_users(&users).await?;
+        session.import_hosts(&hosts).await?;
+        session.skip_ids("users", gone.last().copied().unwrap_or(0)).await?;
+        session.skip_ids("hosts", last.0).await?;
+    }
+    Ok(())
+}
+
+fn is_deleted(row: &BoincRow) -> bool {
+    row.integer("file_delete_state") == 2
+}

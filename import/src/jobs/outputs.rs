@@ -1,0 +1,66 @@
+//! Copies the outputs that are still in the upload tree.
+
+use super::results::OldOutput;
+use super::terms::Workunit;
+use crate::downloads::FILES_AT_ONCE;
+use crate::mover::Mover;
+use anyhow::{Context, Result};
+use futures::{TryStreamExt, stream};
+use muster_db::{OutputKey, StoredOutput};
+use muster_model::App;
+use muster_project::Project;
+use muster_project::files::{Hasher, inline_chunk};
+use muster_protocol::{AppId, InstanceKey, JobId};
+use muster_validator::Validator;
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use tokio::fs::File;
+use tokio::io::AsyncReadExt;
+
+const CHUNK_SIZE: u64 = 4 << 20;
+
+impl Mover<'_> {
+    pub(super) async fn find_outputs(&self, workunits: &mut [Workunit], apps: &BTreeMap<AppId, App>) -> Result<()> {
+        let mut wanted = Vec::new();
+        for Workunit { row, terms: spec, results, .. } in workunits {
+            let is_tested = apps[&spec.app].handling.validator == Validator::Script && row.flag("canonical_resultid");
+            for result in results {
+                let instance = InstanceKey { job: JobId(row.id()), number: result.instance.number };
+                wanted.extend(
+                    result.outputs.iter_mut().map(|output| Ok((instance, output, is_tested || !self.is_dry_run))),
+                );
+            }
+        }
+        let find = |(instance, output, is_copied)| self.find_output(instance, output, is_copied);
+        stream::iter(wanted).try_for_each_concurrent(FILES_AT_ONCE, find).await
+    }
+
+    async fn find_output(&self, instance: InstanceKey, output: &mut OldOutput, is_copied: bool) -> Result<()> {
+        let Some(path) = self.origin.upload_path(&output.name) else { return Ok(()) };
+        let file = match File::open(&path).await {
+            Err(error) if [ErrorKind::NotFound, ErrorKind::InvalidFilename].contains(&error.kind()) => return Ok(()),
+            opened => opened.with_context(|| format!("cannot read {}; run this as a user who can", path.display()))?,
+        };
+        output.is_present = true;
+        if is_copied {
+            let stored = copy(self.project, (instance, output.position), file).await;
+            output.stored = Some(stored.with_context(|| format!("cannot copy {}", path.display()))?);
+        }
+        Ok(())
+    }
+}
+
+async fn copy(project: &Project, key: OutputKey, mut file: File) -> Result<StoredOutput> {
+    let is_small = file.metadata().await?.len() <= project.config().capacity.inline_output;
+    let mut hasher = Hasher::default();
+    let mut chunks = Vec::new();
+    loop {
+        let mut bytes = Vec::new();
+        if (&mut file).take(CHUNK_SIZE).read_to_end(&mut bytes).await? == 0 {
+            let whole = hasher.describe("");
+            return Ok(StoredOutput { md5: whole.md5, sha256: Some(whole.sha256), chunks, deleted: false });
+        }
+        hasher.update(&bytes);
+        chunks.push(if is_small { inline_chunk(&bytes) } else { project.files.add_chunk(key, bytes).await? });
+    }
+}

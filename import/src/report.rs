@@ -1,0 +1,208 @@
+//! Finishes an import: tests the scripts, compares the two databases, and lists what was not imported.
+
+use super::Progress;
+use super::home::COPIED;
+use super::mover::{MOVED_TABLES, Mover};
+use super::trial::{Trial, try_scripts};
+use anyhow::Result;
+use muster_config::{CONFIG_FILE, Fate};
+use muster_project::operations::audit;
+use muster_project::scripts::daemon_warnings::{doubts_about_daemons, sign_of_database};
+use muster_protocol::words::{counted, harmless};
+use muster_validator::{Handling, Validator};
+use serde::Serialize;
+use std::fmt;
+
+/// BOINC's name of each table that is compared, and what the report calls it.
+const COMPARED: [(&str, &str); 7] = [
+    ("app", "apps"),
+    ("app_version", "versions"),
+    ("team", "teams"),
+    ("user", "users"),
+    ("host", "hosts"),
+    ("workunit", "workunits"),
+    ("result", "results"),
+];
+
+#[derive(Serialize)]
+pub struct Report {
+    pub compared: Vec<Comparison>,
+    /// The problems that make the imported project unfit to serve, apart from mismatches in `compared`.
+    pub faults: Vec<String>,
+    pub held: Vec<HeldApp>,
+    pub notes: Vec<String>,
+    pub left_behind: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Comparison {
+    pub what: String,
+    pub boinc: f64,
+    pub muster: f64,
+    pub left_behind: f64,
+}
+
+#[derive(Serialize)]
+pub struct HeldApp {
+    pub app: String,
+    #[serde(rename = "why")]
+    pub why: String,
+}
+
+impl Comparison {
+    /// Sums of the same amounts in another order may differ in their last digits.
+    fn agrees(&self) -> bool {
+        (self.boinc - self.muster - self.left_behind).abs() <= 1e-11 * self.boinc.abs().max(1.0)
+    }
+}
+
+impl Report {
+    pub fn is_whole(&self) -> bool {
+        self.faults.is_empty() && self.compared.iter().all(Comparison::agrees)
+    }
+}
+
+impl Mover<'_> {
+    pub(super) async fn conclude(mut self, mut notes: Vec<String>) -> Result<Report> {
+        let mut session = self.project.database.write().await?;
+        session.inform_planner().await?;
+        session.commit().await?;
+        let held = self.try_apps(&mut notes).await?;
+        (self.progress)(Progress { what: "audit", done: 0, total: None });
+        let orphans = self.boinc.results_without_workunit().await?;
+        let compared = self.compare(orphans).await?;
+        let violations = match self.is_dry_run {
+            true => self.project.database.snapshot().await?.audit().await?,
+            false => audit(self.project, false).await?,
+        };
+        let mut faults = Vec::from_iter(
+            violations
+                .iter()
+                .map(|violation| format!("{}: {}, such as {}", violation.problem, violation.count, violation.example)),
+        );
+        self.boinc.look_again().await?;
+        if !self.journal.fits(&self.boinc.census().await?) {
+            match self.is_dry_run {
+                true => notes.push("the project is running; stop it with bin/stop before the real import".into()),
+                false => faults.push(
+                    "BOINC's database changed during the import; stop the project with bin/stop, and start a new import".into(),
+                ),
+            }
+        }
+        notes.extend(self.journal.changes.lines());
+        notes.extend(self.project.mismatches().await?);
+        notes.extend(doubts_about_daemons(self.project));
+        Ok(Report { compared, faults, held, notes, left_behind: self.left_behind(orphans)? })
+    }
+
+    async fn try_apps(&self, notes: &mut Vec<String>) -> Result<Vec<HeldApp>> {
+        let apps = self.project.database.snapshot().await?.apps().await?;
+        let mut held = Vec::new();
+        for (mut app, done) in apps.into_values().zip(0..) {
+            (self.progress)(Progress { what: "script", done, total: None });
+            if app.handling.held.is_none() && app.handling.validator == Validator::Script {
+                match try_scripts(self.project, &app).await? {
+                    Trial::Agreed { instances } => notes.push(format!(
+                        "{}: its validator scripts agree with BOINC's verdicts on {}",
+                        app.name,
+                        counted(instances as u64, "result")
+                    )),
+                    Trial::Disagreed(reason) => app.handling.held = Some(reason),
+                    Trial::NothingToTry => {
+                        app.handling.held =
+                            Some("its validator scripts could not be tested, because no validated result still has its outputs".into());
+                    }
+                }
+                let mut session = self.project.database.write().await?;
+                session.change_app(&app).await?;
+                session.commit().await?;
+            }
+            let Handling { init_script, compare_script, assimilator, .. } = &app.handling;
+            for program in
+                [init_script, compare_script, assimilator].into_iter().flatten().filter_map(|script| script.first())
+            {
+                notes.extend(sign_of_database(&self.project.folder, program).map(|marker| {
+                    format!(
+                        "{}: {program} has {marker:?} in it; if it reads BOINC's database, have it read $MUSTER_JOB",
+                        app.name
+                    )
+                }));
+            }
+            let reason = app.handling.held.filter(|_| !app.settings.deprecated);
+            held.extend(reason.map(|reason| HeldApp { app: app.name, why: reason }));
+        }
+        Ok(held)
+    }
+
+    async fn compare(&mut self, orphans: u64) -> Result<Vec<Comparison>> {
+        let last_result = self.boinc.highest_id("result").await?;
+        let imported = self.project.database.snapshot().await?.census_of_arrivals(last_result).await?;
+        let mut skipped = self.journal.left.clone();
+        *skipped.rows.entry("result".into()).or_default() += orphans;
+        let sides = [&self.journal.census, &imported, &skipped];
+        let comparison = |what, [boinc, muster, left_behind]: [f64; 3]| Comparison { what, boinc, muster, left_behind };
+        let counts = COMPARED.map(|(table, what)| {
+            comparison(what.into(), sides.map(|side| side.rows.get(table).copied().unwrap_or(0) as f64))
+        });
+        let credit = ["team", "user", "host"].map(|table| {
+            comparison(format!("credit of {table}s"), sides.map(|side| side.credit.get(table).copied().unwrap_or(0.0)))
+        });
+        Ok(counts.into_iter().chain(credit).collect())
+    }
+
+    fn left_behind(&self, orphans: u64) -> Result<Vec<String>> {
+        let source = self.origin;
+        let mut lines = Vec::from_iter(self.journal.why_left.lines());
+        lines.extend((orphans > 0).then(|| format!("results whose workunit is gone: {orphans}")));
+        let mut list = |what: &str, items: Vec<String>| {
+            lines.extend((!items.is_empty()).then(|| harmless(&format!("{what}: {}", items.join(", ")))));
+        };
+        let tables = self
+            .journal
+            .census
+            .rows
+            .iter()
+            .filter(|&(table, &rows)| rows > 0 && !MOVED_TABLES.contains(&table.as_str()));
+        list("tables", tables.map(|(table, rows)| format!("{table} ({rows})")).collect());
+
+        let mut entries = Vec::new();
+        for entry in source.folder.read_dir()? {
+            let (path, name) = entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
+            let is_read = path
+                .canonicalize()
+                .is_ok_and(|real_path| [&source.downloads, &source.uploads, &source.keys].contains(&&real_path));
+            entries.extend((!is_read && name != CONFIG_FILE && !COPIED.contains(&name.as_str())).then_some(name));
+        }
+        entries.sort();
+        list("files and folders", entries);
+
+        let dropped =
+            source.config.daemons.iter().filter(|daemon| !daemon.disabled && matches!(daemon.fate(), Fate::Dropped(_)));
+        list("daemons and tasks", dropped.map(|daemon| daemon.invocation().name.into()).collect());
+        Ok(lines)
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:16}{:>20}{:>20}{:>14}", "", "BOINC", "muster", "left behind")?;
+        for row @ Comparison { what, boinc, muster, left_behind } in &self.compared {
+            let digits = if what.starts_with("credit") { 2 } else { 0 };
+            let verdict = if row.agrees() { "" } else { "  DIFFERS" };
+            write!(f, "\n{what:16}{boinc:>20.digits$}{muster:>20.digits$}{left_behind:>14.digits$}{verdict}")?;
+        }
+        let held = Vec::from_iter(self.held.iter().map(|HeldApp { app, why: reason }| format!("{app}: {reason}")));
+        for (heading, lines) in [
+            ("Faults", &self.faults),
+            ("Held apps, whose results are kept but not judged", &held),
+            ("Notes", &self.notes),
+            ("Left behind", &self.left_behind),
+        ] {
+            if !lines.is_empty() {
+                write!(f, "\n\n{heading}:")?;
+                lines.iter().try_for_each(|line| write!(f, "\n  - {line}"))?;
+            }
+        }
+        Ok(())
+    }
+}

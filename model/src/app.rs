@@ -1,0 +1,121 @@
+//! Apps and their versions.
+
+use muster_plan_classes::Classes;
+use muster_protocol::files::Package;
+use muster_protocol::{AppId, Resource, VersionId, VersionNumber};
+use muster_validator::Handling;
+use muster_validator::credit::{Norms, Processor};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+#[derive(Clone, Debug)]
+pub struct App {
+    pub id: AppId,
+    pub name: String,
+    pub quorum: u32,
+    pub settings: AppSettings,
+    pub handling: Handling,
+    pub norms: Norms,
+    pub versions: Vec<Version>,
+}
+
+/// An app's settings. They are stored as JSON, as a version's are, so the keys of both are part of the stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AppSettings {
+    /// The name shown to volunteers, if it differs from the app's name.
+    pub title: Option<String>,
+    /// Clients estimate an instance's remaining time from its fraction done alone.
+    pub fraction_done_exact: bool,
+    /// All instances of a job use the version of the first.
+    pub homogeneous_app_version: bool,
+    /// 1 for fine redundancy classes, 2 for coarse ones, 0 to use the project's setting.
+    pub homogeneous_redundancy: u8,
+    /// Jobs run once on hosts that have earned trust.
+    pub adaptive_replication: bool,
+    pub beta: bool,
+    pub deprecated: bool,
+    pub min_version: Option<VersionNumber>,
+    pub non_cpu_intensive: bool,
+    /// Hosts are preferably sent jobs whose sticky inputs they have.
+    pub locality: bool,
+    pub size_classes: u32,
+    /// The app's deadlines are tested more strictly, and only hosts with credit get its jobs.
+    pub hard: bool,
+    /// After one error, a host is sent no more of that version for the rest of the day.
+    pub punitive: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Version {
+    pub id: VersionId,
+    pub number: VersionNumber,
+    pub platform: String,
+    pub plan_class: String,
+    pub package: Arc<Package>,
+    pub settings: VersionSettings,
+    pub deprecated: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct VersionSettings {
+    pub beta: bool,
+    pub min_client: Option<u32>,
+    pub max_client: Option<u32>,
+}
+
+impl App {
+    /// Creates an app with the placeholder id 0. The real id is assigned when the app is stored.
+    pub fn new(name: &str, quorum: u32) -> App {
+        let settings = AppSettings::default();
+        let processing = Handling::default();
+        let pfc_stats = Norms::default();
+        App {
+            id: AppId(0),
+            name: name.into(),
+            quorum,
+            settings,
+            handling: processing,
+            norms: pfc_stats,
+            versions: Vec::new(),
+        }
+    }
+
+    pub fn title(&self) -> &str {
+        self.settings.title.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Returns the versions that are neither deprecated nor below the app's minimum. A job may be pinned to any of
+    /// them.
+    pub fn live_versions(&self) -> impl Iterator<Item = &Version> {
+        self.versions.iter().filter(|version| self.is_live(version))
+    }
+
+    /// Returns the versions that new jobs are sent with, and the kind of processor that each uses. The processor
+    /// follows from the plan class's definition, not its name.
+    pub fn served_versions(&self, classes: &Classes) -> Vec<(VersionId, Processor)> {
+        let processor = |version: &Version| match classes.uses(&version.plan_class, &Resource::CPU) {
+            true => Processor::Cpu,
+            false => Processor::Coprocessor,
+        };
+        self.live_versions()
+            .filter(|version| !self.is_superseded(version, false))
+            .map(|version| (version.id, processor(version)))
+            .collect()
+    }
+
+    pub fn is_live(&self, version: &Version) -> bool {
+        !version.deprecated && self.settings.min_version.is_none_or(|min| version.number >= min)
+    }
+
+    /// Whether a newer live version has the same platform and plan class. A beta version counts only for testers, or
+    /// releasing one would leave other volunteers with no version.
+    pub fn is_superseded(&self, version: &Version, for_tester: bool) -> bool {
+        self.live_versions().any(|other| {
+            other.number > version.number
+                && (other.plan_class == version.plan_class && other.platform == version.platform)
+                && (for_tester || !other.settings.beta)
+        })
+    }
+}

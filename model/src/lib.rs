@@ -1,0 +1,15 @@
+//! The records that the scheduler, the database and the operations share: apps, users, hosts and shares.
+//!
+//! Internal to muster: nothing here is a stable interface.
+
+mod app;
+mod association;
+mod host;
+mod rules;
+mod user;
+
+pub use app::{App, AppSettings, Version, VersionSettings};
+pub use association::{Association, Bank, Room, ShareLimits, Used};
+pub use host::{Host, HostOrigin, HostSettings, Marks};
+pub use rules::Rules;
+pub use user::{Consent, Team, User, UserSettings};

@@ -1,0 +1,96 @@
+//! Changes to an account. Each change locks the account first, so that it cannot undo a concurrent one.
+
+use super::passwords::{self, client_hash};
+use super::{AccountError, Result, normal_email};
+use crate::Project;
+use muster_config::Export;
+use muster_db::{Credentials, PassKind};
+use muster_model::User;
+use muster_protocol::{TeamId, UserId};
+
+impl Project {
+    pub async fn change_account(&self, id: UserId, change: impl FnOnce(&mut Credentials)) -> Result<()> {
+        let mut session = self.database.write().await?;
+        let mut account = session.lock_user(id).await?.ok_or(AccountError::NoSuchAccount)?;
+        let export = self.config().export;
+        let before = account.user.clone();
+        change(&mut account);
+        if before.settings.is_listed(&export) || account.user.settings.is_listed(&export) {
+            account.user.settings.never_listed = false;
+        }
+        session.change_user(&account).await?;
+        if takes_back(&before, &account.user, &export) {
+            session.outdate_export().await?;
+        }
+        Ok(session.commit().await?)
+    }
+
+    /// Sets the email and password together, because a client hashes one with the other. Revokes all of the account's
+    /// log-ins and reset links, and returns a new log-in secret.
+    pub async fn set_email_and_password(
+        &self,
+        account: &Credentials,
+        email: &str,
+        password: &str,
+        reset_code: Option<&str>,
+    ) -> Result<String> {
+        let id = account.user.id;
+        let email = normal_email(email)?;
+        let password_hash = passwords::hash(client_hash(password, &email)).await?;
+        let mut session = self.database.write().await?;
+        let mut current = self.lock_unchanged(&mut session, account).await?;
+        if let Some(code) = reset_code
+            && !session.spend_pass(&self.keys.digest(code), PassKind::Reset, crate::now()).await?
+        {
+            return Err(AccountError::BadLink);
+        }
+        if session.credentials_by_email(&email).await?.is_some_and(|other| other.user.id != id) {
+            return Err(AccountError::EmailTaken);
+        }
+        current.user.email = email;
+        current.password_hash = Some(password_hash);
+        session.change_user(&current).await?;
+        session.end_passes_of(id).await?;
+        tracing::info!("user {id} set a new email address or password");
+        self.finish_with_log_in(session, id).await
+    }
+
+    pub async fn replace_keys(&self, id: UserId) -> Result<()> {
+        let mut session = self.database.write().await?;
+        session.lock_user(id).await?.ok_or(AccountError::NoSuchAccount)?;
+        session.replace_keys(id, &self.new_keys(id)?.1).await?;
+        session.commit().await?;
+        tracing::info!("user {id} replaced their keys");
+        Ok(())
+    }
+
+    pub async fn change_team(&self, id: UserId, team: Option<TeamId>) -> Result<()> {
+        let mut session = self.database.write().await?;
+        let account = session.lock_user(id).await?.ok_or(AccountError::NoSuchAccount)?;
+        session.change_team(&account.user, team, crate::now()).await?;
+        Ok(session.commit().await?)
+    }
+
+    /// Creates a team and moves the founder into it. Returns `None` if the name is taken.
+    pub async fn found_team(&self, founder: UserId, name: &str, description: &str) -> Result<Option<TeamId>> {
+        let name = super::normal_name(name)?;
+        let mut session = self.database.write().await?;
+        let now = crate::now();
+        let account = session.lock_user(founder).await?.ok_or(AccountError::NoSuchAccount)?;
+        let Some(team) = session.found_team(name, description, founder, now).await? else { return Ok(None) };
+        session.change_team(&account.user, Some(team), now).await?;
+        session.commit().await?;
+        Ok(Some(team))
+    }
+}
+
+/// Whether the change removes or replaces something personal that the statistics export may hold.
+fn takes_back(before: &User, after: &User, export: &Export) -> bool {
+    let is_replaced = |old: &str, new: &str| !old.is_empty() && old != new;
+    before.settings.is_listed(export)
+        && (!after.settings.is_listed(export)
+            || (before.settings.shows_hosts(export) && !after.settings.shows_hosts(export))
+            || is_replaced(&before.name, &after.name)
+            || is_replaced(&before.settings.country, &after.settings.country)
+            || is_replaced(&before.settings.url, &after.settings.url))
+}

@@ -1,0 +1,144 @@
+//! Makes every server use the master URL that clients are attached to, and moves the project to a new URL.
+
+use crate::Project;
+use anyhow::{Context, Result, ensure};
+use muster_config::CONFIG_FILE;
+use muster_db::Addresses;
+use muster_protocol::{MasterUrl, Time};
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::Path;
+
+pub struct UrlChange {
+    pub url: MasterUrl,
+    /// An earlier URL that the database does not know of.
+    pub from: Option<MasterUrl>,
+    /// Stop answering at all earlier URLs.
+    pub forget: bool,
+}
+
+/// Returns whether `new` differs from `old` only in using https instead of http.
+pub fn is_https_upgrade(old: &str, new: &str) -> bool {
+    old.strip_prefix("http://").is_some_and(|rest| new.strip_prefix("https://") == Some(rest))
+}
+
+pub fn former_urls(addresses: &Addresses) -> Vec<MasterUrl> {
+    addresses.former.iter().filter_map(|url| url.parse().ok()).collect()
+}
+
+fn add_former(addresses: &mut Addresses, old: &str, now: Time) {
+    if old == addresses.current || addresses.former.iter().any(|known| known == old) {
+        return;
+    }
+    if !is_https_upgrade(old, &addresses.current) {
+        addresses.moved_at = Some(now.0);
+    }
+    addresses.former.push(old.into());
+}
+
+fn move_to(addresses: &mut Addresses, url: &MasterUrl, now: Time) {
+    let old = std::mem::replace(&mut addresses.current, url.to_string());
+    addresses.former.retain(|former| former != url.as_str());
+    add_former(addresses, &old, now);
+}
+
+impl Project {
+    /// Stores the configured master URL if the project has none yet, or if it only switches to https. Fails if it
+    /// differs from the stored URL in any other way.
+    pub async fn claim_master_url(&self) -> Result<Addresses> {
+        let url = &self.config().master_url;
+        let stored = self.database.read().await?.addresses().await?;
+        let is_first_serve = stored.is_none();
+        if let Some(addresses) = stored.filter(|addresses| addresses.current == url.as_str()) {
+            return Ok(addresses);
+        }
+        // A server must also start while its database is read-only. `stop_if_moved` stores the URL later.
+        if is_first_serve && self.database.check_writable().await.is_err() {
+            return Ok(self.first_addresses());
+        }
+        let mut session = self.database.write().await?;
+        let mut addresses = session.addresses().await?.unwrap_or_else(|| self.first_addresses());
+        check_servable(&addresses, url)?;
+        move_to(&mut addresses, url, crate::now());
+        session.store_addresses(&addresses).await?;
+        session.commit().await?;
+        Ok(addresses)
+    }
+
+    /// Fails if `serve` would refuse the configured URL.
+    pub(crate) async fn check_master_url(&self) -> Result<()> {
+        let stored = self.database.read().await?.addresses().await?;
+        stored.map_or(Ok(()), |addresses| check_servable(&addresses, &self.config().master_url))
+    }
+
+    /// Stores the configured master URL unless one is stored already. Used for a project whose clients were attached
+    /// before muster first served it.
+    pub async fn record_master_url(&self) -> Result<()> {
+        let mut session = self.database.write().await?;
+        if session.addresses().await?.is_none() {
+            session.store_addresses(&self.first_addresses()).await?;
+        }
+        Ok(session.commit().await?)
+    }
+
+    /// Stores the new URL and writes it into `config.xml`. It is safe to repeat, for example in each further server's
+    /// folder.
+    pub async fn change_master_url(&self, change: &UrlChange) -> Result<Addresses> {
+        let path = self.folder.join(CONFIG_FILE);
+        let is_configured = self.config().master_url == change.url;
+        let new_config = if is_configured { None } else { Some(config_with_url(&path, &change.url)?) };
+
+        let mut session = self.database.write().await?;
+        let mut addresses = session.addresses().await?.unwrap_or_else(|| self.first_addresses());
+        move_to(&mut addresses, &change.url, crate::now());
+        if let Some(from) = &change.from {
+            add_former(&mut addresses, from.as_str(), crate::now());
+        }
+        if change.forget {
+            addresses = Addresses { current: addresses.current, ..Addresses::default() };
+        }
+        session.store_addresses(&addresses).await?;
+        session.commit().await?;
+
+        if let Some(text) = new_config {
+            replace_file(&path, &text).with_context(|| {
+                format!("the project has moved, but {} cannot be written; set <master_url> there", path.display())
+            })?;
+        }
+        Ok(addresses)
+    }
+
+    fn first_addresses(&self) -> Addresses {
+        Addresses { current: self.config().master_url.to_string(), ..Addresses::default() }
+    }
+}
+
+fn check_servable(addresses: &Addresses, url: &MasterUrl) -> Result<()> {
+    let current = &addresses.current;
+    ensure!(
+        current == url.as_str() || is_https_upgrade(current, url.as_str()),
+        "<master_url> in {CONFIG_FILE} is {url}, but this project's clients are attached to {current}. Restore that URL, or \
+         move the project with `muster set-url {url}`; for a test copy, add --forget"
+    );
+    Ok(())
+}
+
+fn config_with_url(path: &Path, url: &MasterUrl) -> Result<String> {
+    let text = muster_config::read_small_text(path).ok();
+    text.and_then(|text| muster_config::with_master_url(&text, url)).with_context(|| {
+        format!("cannot change {}; set <master_url> there yourself, then run this again", path.display())
+    })
+}
+
+/// Replaces a file atomically, keeping its owner and mode. If `path` is a symlink, its target is replaced.
+fn replace_file(path: &Path, text: &str) -> Result<()> {
+    let path = path.canonicalize()?;
+    let metadata = path.metadata()?;
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().context("the file has no parent folder")?)?;
+    file.write_all(text.as_bytes())?;
+    fchown(file.as_file(), Some(metadata.uid()), Some(metadata.gid()))?;
+    file.as_file().set_permissions(metadata.permissions())?;
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    Ok(())
+}

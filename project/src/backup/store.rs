@@ -1,0 +1,171 @@
+//! Backs up and restores the file store. Small files are handled concurrently, because each one waits for a bucket's
+//! answer or a disk sync.
+
+use super::archive::{PIECE, Writer};
+use super::{Contents, STORE, Watch};
+use crate::files::FileStore;
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use muster_db::{Session, StoredContent};
+use muster_protocol::words::counted;
+use sha2::{Digest, Sha256};
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::path::Path;
+use tar::EntryType;
+use tokio::task::JoinSet;
+
+const SMALL: u64 = 1 << 20;
+const AT_ONCE: usize = 16;
+
+/// The stored files that a snapshot references. The list is kept on disk, so that the snapshot can end before the files
+/// are copied.
+pub(crate) struct List {
+    lines: File,
+    count: u64,
+}
+
+impl List {
+    pub(crate) async fn of(snapshot: &mut Session, scratch: &Path) -> Result<List> {
+        let mut lines = BufWriter::new(tempfile::tempfile_in(scratch)?);
+        let mut count = 0;
+        let add = |content: StoredContent| {
+            count += content.paths.len() as u64;
+            anyhow::Ok(writeln!(lines, "{}", serde_json::to_string(&content)?)?)
+        };
+        snapshot.for_each_stored_file(add).await?;
+        lines.rewind()?;
+        Ok(List { lines: lines.into_inner()?, count })
+    }
+
+    /// Copies the files, and warns of those that are missing or do not match their digest.
+    pub(crate) async fn write(
+        self,
+        files: &FileStore,
+        archive: &mut Writer<'_>,
+        summary: &mut Contents,
+        monitor: &Watch<'_>,
+    ) -> Result<()> {
+        let start = async |line: std::io::Result<String>| {
+            let content: StoredContent = serde_json::from_str(&line?)?;
+            let first = content.paths.first().cloned().unwrap_or_default();
+            anyhow::Ok((content, tokio::spawn(prefetch(files.clone(), first)).await?))
+        };
+        let mut fetches = stream::iter(BufReader::new(self.lines).lines()).map(start).buffered(AT_ONCE);
+        let mut done = 0;
+        let mut first_missing = None;
+        let mut first_damaged = None;
+        while let Some((content, mut prefetched)) = fetches.try_next().await? {
+            let mut digest = Sha256::new();
+            let mut expected = content.sha256;
+            for path in &content.paths {
+                if copy(files, path, prefetched.take(), archive, &mut digest, monitor).await? {
+                    summary.stored_files += 1;
+                } else {
+                    expected = None;
+                    if content.is_needed {
+                        // In a store that is not mounted, every file would seem to be missing.
+                        files.owner().await?;
+                        summary.missing_files += 1;
+                        first_missing.get_or_insert(path.clone());
+                    }
+                }
+                done += 1;
+                monitor.reach("files", done, self.count)?;
+            }
+            if expected.is_some_and(|expected| expected != hex::encode(digest.finalize())) {
+                summary.damaged_files += 1;
+                first_damaged = first_damaged.or(content.paths.into_iter().next());
+            }
+        }
+        let missing = counted(summary.missing_files, "needed file");
+        summary.warnings.extend(first_missing.map(|path| {
+            format!("the file store lacks {missing}, such as {path}, and so does the backup; see `muster audit`")
+        }));
+        let damaged = counted(summary.damaged_files, "damaged file");
+        summary.warnings.extend(first_damaged.map(|path| {
+            format!(
+                "the file store has {damaged}, such as {path}, and so does the backup; see `muster audit --contents`"
+            )
+        }));
+        Ok(())
+    }
+}
+
+/// Reads a small file ahead of time. On `None`, [`copy`] reads the file itself and reports any failure.
+async fn prefetch(files: FileStore, path: String) -> Option<Vec<Bytes>> {
+    let (_, pieces) = files.find(&path).await.ok()?.filter(|(size, _)| *size <= SMALL)?;
+    pieces.try_collect().await.ok()
+}
+
+/// Adds one file to the archive and to `digest`. Returns false if there is no such file.
+async fn copy(
+    files: &FileStore,
+    path: &str,
+    prefetched: Option<Vec<Bytes>>,
+    archive: &mut Writer<'_>,
+    digest: &mut Sha256,
+    monitor: &Watch<'_>,
+) -> Result<bool> {
+    let reading = || format!("cannot read {}/{path}", files.place);
+    let found = match prefetched {
+        Some(pieces) => {
+            Some((pieces.iter().map(|piece| piece.len() as u64).sum(), stream::iter(pieces).map(Ok).boxed()))
+        }
+        None => files.find(path).await.with_context(reading)?,
+    };
+    let Some((size, mut pieces)) = found else { return Ok(false) };
+    archive.begin(format!("{STORE}/{path}"), archive.header(EntryType::Regular, size))?;
+    let mut copied = 0;
+    while let Some(piece) = pieces.try_next().await.with_context(reading)? {
+        copied += piece.len() as u64;
+        digest.update(&piece);
+        archive.write(&piece)?;
+        monitor.go_on()?;
+    }
+    ensure!(copied == size, "{}/{path} changed while it was being read", files.place);
+    Ok(true)
+}
+
+/// Writes restored files to the new project's store.
+pub(crate) struct Filler {
+    pub files: FileStore,
+    writes: JoinSet<Result<()>>,
+}
+
+impl Filler {
+    pub(crate) fn new(files: FileStore) -> Filler {
+        Filler { files, writes: JoinSet::new() }
+    }
+
+    pub(crate) async fn put(
+        &mut self,
+        path: String,
+        size: u64,
+        mut content: impl Read,
+        monitor: &Watch<'_>,
+    ) -> Result<()> {
+        let mut next = |max_bytes| {
+            let mut piece = Vec::new();
+            content.by_ref().take(max_bytes).read_to_end(&mut piece)?;
+            monitor.go_on().map(|()| Bytes::from(piece))
+        };
+        if size > SMALL {
+            let pieces = (0..size).step_by(PIECE).map(|_| next(PIECE as u64));
+            return self.files.put(&path, stream::iter(pieces)).await;
+        }
+        if self.writes.len() >= AT_ONCE {
+            self.writes.join_next().await.transpose()?.transpose()?;
+        }
+        let files = self.files.clone();
+        let whole = next(size)?;
+        self.writes.spawn(async move { files.put(&path, stream::once(std::future::ready(Ok(whole)))).await });
+        Ok(())
+    }
+
+    /// Waits for all the writes, even after one has failed.
+    pub(crate) async fn settle(&mut self) -> Result<()> {
+        std::mem::take(&mut self.writes).join_all().await.into_iter().collect()
+    }
+}

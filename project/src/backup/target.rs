@@ -1,0 +1,118 @@
+//! The folder that a backup is restored into. Nothing is written outside it, and a failed restore is undone.
+
+use super::Watch;
+use super::archive::PIECE;
+use crate::folder::{Keys, Undo};
+use anyhow::{Context, Result, bail, ensure};
+use muster_db::Location;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+use tar::{Entry, EntryType};
+
+/// A mount point that contains only this entry counts as empty.
+pub(super) const OF_THE_DISK: &str = "lost+found";
+
+pub(super) struct Target {
+    pub(super) folder: PathBuf,
+    undo: Undo,
+    /// The restored folders and their modes. The modes are set last, because a folder may be read-only.
+    folders: Vec<(PathBuf, u32)>,
+    links: Vec<PathBuf>,
+}
+
+impl Target {
+    pub(super) fn check_empty(folder: &Path) -> Result<()> {
+        let is_empty = match fs::read_dir(folder) {
+            Ok(entries) => entries.flatten().all(|entry| entry.file_name() == OF_THE_DISK),
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
+        };
+        ensure!(is_empty, "{} is not an empty folder; name a new one with --into DIR", folder.display());
+        Ok(())
+    }
+
+    pub(super) fn make(folder: &Path, database: &Location, store: Option<&Path>) -> Result<Target> {
+        Target::check_empty(folder)?;
+        let mut undo = Undo::default();
+        let mut created = vec![Keys::folder(folder)];
+        if let Location::Sqlite(path) = database {
+            created.extend(["", "-wal", "-shm", ".turn"].map(|suffix| format!("{}{suffix}", path.display()).into()));
+            ensure!(path.symlink_metadata().is_err(), "{} exists; name a new file", path.display());
+        }
+        [folder].into_iter().chain(store).try_for_each(|needed| undo.make_folder(needed))?;
+        // Only one of two concurrent runs can create this folder. The other must not remove the winner's files.
+        let made = DirBuilder::new().mode(0o700).create(&created[0]);
+        made.with_context(|| format!("cannot make the folder {}", created[0].display()))?;
+        undo.own = created;
+        Ok(Target { folder: folder.into(), undo, folders: Vec::new(), links: Vec::new() })
+    }
+
+    /// Registers a path that is about to be created, so that it is removed if the restore fails.
+    pub(super) fn own(&mut self, path: PathBuf) {
+        self.undo.own.push(path);
+    }
+
+    /// Unpacks one entry, and returns false if it is a folder. `name` must have only normal path components.
+    pub(super) fn unpack(
+        &mut self,
+        name: &Path,
+        entry: &mut Entry<'_, impl Read>,
+        monitor: &Watch<'_>,
+    ) -> Result<bool> {
+        let is_folder = |name: &Path| self.folder.join(name).symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
+        let mut parents = name.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
+        ensure!(parents.all(is_folder), "its parent folder is a link, or is not in the backup");
+        let path = self.folder.join(name);
+        let mode = entry.header().mode()? & 0o777;
+        let exists = is_folder(name);
+        if name.components().count() == 1 && path.symlink_metadata().is_err() {
+            self.own(path.clone());
+        }
+        match entry.header().entry_type() {
+            EntryType::Directory => {
+                if !exists {
+                    DirBuilder::new().mode(0o700).create(&path)?;
+                }
+                self.folders.push((path, mode));
+                return Ok(false);
+            }
+            EntryType::Symlink => {
+                std::os::unix::fs::symlink(entry.link_name()?.context("it is a link with no target")?, &path)?;
+                self.links.push(path);
+            }
+            EntryType::Regular => {
+                let mut file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+                while io::copy(&mut entry.by_ref().take(PIECE as u64), &mut file)? > 0 {
+                    monitor.go_on()?;
+                }
+                let modified = SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(entry.header().mtime()?));
+                modified.map(|time| file.set_modified(time)).transpose()?;
+                file.set_permissions(Permissions::from_mode(mode))?;
+                file.sync_all()?;
+            }
+            _ => bail!("it is not a file, folder or link"),
+        }
+        Ok(true)
+    }
+
+    /// Sets the folders' modes and syncs them. Returns a warning for each dangling symlink.
+    pub(super) fn finish(&self) -> Result<Vec<String>> {
+        for (path, mode) in self.folders.iter().rev() {
+            let folder = File::open(path)?;
+            folder.set_permissions(Permissions::from_mode(*mode))?;
+            folder.sync_all()?;
+        }
+        File::open(&self.folder)?.sync_all()?;
+        let warning = |link: &PathBuf| {
+            let target = link.read_link().unwrap_or_default();
+            format!("{} is a link to {}, which does not exist on this machine", link.display(), target.display())
+        };
+        Ok(self.links.iter().filter(|link| !link.exists()).map(warning).collect())
+    }
+
+    pub(super) fn keep(self) {
+        std::mem::forget(self.undo);
+    }
+}

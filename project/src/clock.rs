@@ -1,0 +1,14 @@
+//! Reads the wall clock, and formats times.
+
+use muster_protocol::Time;
+use std::time::SystemTime;
+
+/// Returns the current time. This is the only place that reads the wall clock; pure code is passed the result.
+pub fn now() -> Time {
+    Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// Formats a time in UTC. `format` is as for C's `strftime`.
+pub fn utc(time: Time, format: &str) -> String {
+    jiff::Timestamp::from_millisecond(time.0).unwrap_or_default().strftime(format).to_string()
+}

@@ -1,0 +1,184 @@
+//! The statistics export, in the format of BOINC's `db_dump`. It is read from one snapshot and never held in memory.
+
+mod publish;
+mod records;
+mod sink;
+mod stamp;
+
+pub use stamp::is_due;
+
+use crate::Project;
+use crate::observer::{Observer, Tally};
+use anyhow::{Context, Result, ensure};
+use muster_config::{Compression, DUMP_FILE, Diagnostics, DumpFile, DumpSpec, Order, Table};
+use muster_db::{Payee, Session};
+use muster_protocol::xml::RecordWriter;
+use publish::Draft;
+use records::Records;
+use sink::Sink;
+use stamp::Stamp;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+const SUMMARY: &str = "tables.xml";
+const SPEC_COPY: &str = "db_dump.xml";
+const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n";
+
+#[derive(Clone, Default, PartialEq)]
+pub struct DumpOrders {
+    /// The dump spec. The default is the project's own file, or else the built-in spec.
+    pub spec: Option<PathBuf>,
+    pub folder: Option<PathBuf>,
+}
+
+pub async fn dump(
+    project: &Project,
+    options: &DumpOrders,
+    dry_run: bool,
+    observer: &dyn Observer,
+    stop: &CancellationToken,
+) -> Result<Tally> {
+    let spec = load_spec(project, options, observer)?;
+    let folder = options.folder.clone().unwrap_or_else(|| project.stats_folder());
+    let write_error = || format!("cannot write the export in {}", folder.display());
+    let draft = if dry_run { None } else { Some(Draft::begin(&folder, stop).await.with_context(write_error)?) };
+    let mut session = project.database.snapshot().await?;
+    let config = project.config();
+    let started = Instant::now();
+    let stamp = Stamp::next(project, &mut session, &config.export).await?;
+    let stamp = Some(stamp).filter(|_| !dry_run && options.folder.is_none());
+    let totals = session.export_totals().await?;
+    let apps = session.apps().await?;
+    let records = Records { options: config.export, apps: &apps, now: crate::now() };
+    let folder_of_draft = draft.as_ref().map(Draft::folder);
+    let mut export =
+        Export { session, records, escape_bytes: spec.escape_bytes, folder: folder_of_draft, observer, stop };
+
+    let rows = |file: &DumpFile| match file.table {
+        Table::Users => totals.users,
+        Table::Teams => totals.teams,
+        Table::Hosts => totals.hosts,
+        Table::DeletedUsers => totals.erased_users,
+        Table::DeletedHosts => totals.erased_hosts,
+    };
+    observer.expect(spec.files.iter().map(rows).sum());
+    let mut tally = Tally::new();
+    for file in &spec.files {
+        let (root, count) = export.write_table(file).await.with_context(write_error)?;
+        tally.insert(root, count);
+    }
+    for payee in [Payee::User, Payee::Team].into_iter().filter(|_| config.export.credit_by_app) {
+        export.write_app_credit(payee).await.with_context(write_error)?;
+    }
+    let summary = DECLARATION.to_owned() + &records.summary(&mut RecordWriter::new(spec.escape_bytes), &totals).take();
+    drop(export);
+    // An early export replaces one with data that a volunteer has withdrawn, so the old one is not archived.
+    let archive = spec
+        .archive_folder
+        .as_ref()
+        .filter(|_| !stamp.as_ref().is_some_and(Stamp::is_early))
+        .map(|archive| project.folder.join(archive));
+    let finish =
+        |draft: Draft| draft.publish(&[(SPEC_COPY, &spec.text), (SUMMARY, &summary)], &spec, archive.as_deref());
+    draft.map_or(Ok(()), finish).with_context(write_error)?;
+    stamp.map_or(Ok(()), |stamp| stamp.store(project, started.elapsed())).with_context(write_error)?;
+    Ok(tally)
+}
+
+fn load_spec(project: &Project, options: &DumpOrders, observer: &dyn Observer) -> Result<DumpSpec> {
+    let project_spec = Some(project.folder.join(DUMP_FILE)).filter(|path| path.symlink_metadata().is_ok());
+    let Some(path) = options.spec.clone().or(project_spec) else {
+        return DumpSpec::read(DumpSpec::USUAL, &mut Diagnostics::new(String::new()))
+            .context("the built-in dump spec is invalid");
+    };
+    let (spec, warnings) = muster_config::load(&path, DumpSpec::read)?;
+    warnings.iter().for_each(|warning| observer.warn(format_args!("{warning}")));
+    Ok(spec)
+}
+
+struct Export<'a> {
+    session: Session,
+    records: Records<'a>,
+    escape_bytes: bool,
+    /// The folder to write into, or `None` in a dry run.
+    folder: Option<&'a Path>,
+    observer: &'a dyn Observer,
+    stop: &'a CancellationToken,
+}
+
+impl Export<'_> {
+    /// Writes one table. Returns the name of its root element and its number of records.
+    async fn write_table(&mut self, file: &DumpFile) -> Result<(&'static str, u64)> {
+        let root = match file.table {
+            Table::Users => "users",
+            Table::Teams => "teams",
+            Table::Hosts => "hosts",
+            Table::DeletedUsers => "users_deleted",
+            Table::DeletedHosts => "hosts_deleted",
+        };
+        let mut writer = Sink::new(self.folder, file, DECLARATION, root);
+        let mut xml = RecordWriter::new(self.escape_bytes);
+        let session = &mut self.session;
+        let records = self.records;
+        let &DumpFile { order, detail, .. } = file;
+        let mut put = |xml: &mut RecordWriter, starts_record: bool| {
+            ensure!(!self.stop.is_cancelled(), "it was interrupted");
+            self.observer.advance(starts_record.into());
+            Ok(writer.write(&xml.take(), starts_record)?)
+        };
+        match file.table {
+            Table::Users => session.each_user(order, |user| put(records.user(&mut xml, &user), true)).await?,
+            Table::Hosts => session.each_host(order, |host| put(records.host(&mut xml, &host, detail), true)).await?,
+            Table::Teams => {
+                let mut current = None;
+                let take = |team: muster_db::TeamListing, founder, member: Option<_>| {
+                    if current != Some(team.team.id) {
+                        current.replace(team.team.id).map_or(Ok(()), |_| put(xml.line("</team>"), false))?;
+                        put(records.team_head(&mut xml, &team, founder), true)?;
+                    }
+                    member.map_or(Ok(()), |member| put(records.user(&mut xml, &member), false))
+                };
+                session.each_team(order, detail, take).await?;
+                current.map_or(Ok(()), |_| put(xml.line("</team>"), false))?;
+            }
+            Table::DeletedUsers | Table::DeletedHosts => {
+                let payee = if file.table == Table::DeletedUsers { Payee::User } else { Payee::Host };
+                session.each_erasure(payee, |id, cpid| put(records::erasure(&mut xml, payee, id, &cpid), true)).await?;
+            }
+        }
+        Ok((root, writer.finish()?))
+    }
+
+    async fn write_app_credit(&mut self, payee: Payee) -> Result<()> {
+        let kind = payee.name();
+        let records = self.records;
+        let table = Table::Users;
+        let name = format!("{kind}_work");
+        let root = format!("{kind}s");
+        let file = DumpFile {
+            table,
+            name,
+            order: Order::Id,
+            compression: Compression::Gzip,
+            detail: false,
+            records_per_file: None,
+        };
+        let mut writer = Sink::new(self.folder, &file, "", &root);
+        let mut xml = RecordWriter::default();
+        let mut current = None;
+        let take = |id, settings: Option<_>, credit| {
+            if settings.is_none_or(|settings| records.may_list(&settings)) {
+                if current != Some(id) {
+                    current.replace(id).inspect(|_| _ = xml.line(format_args!("</{kind}>")));
+                    xml.line(format_args!("<{kind}>")).field("id", id);
+                }
+                writer.write(&records.app_credit(&mut xml, &credit).take(), false)?;
+            }
+            anyhow::Ok(())
+        };
+        self.session.each_app_credit(payee, take).await?;
+        writer.write(&current.map(|_| format!("</{kind}>\n")).unwrap_or_default(), false)?;
+        Ok(writer.finish().map(drop)?)
+    }
+}

@@ -1,0 +1,98 @@
+//! App files and inputs, stored once by content.
+
+use super::source::Source;
+use super::{FileStore, Hasher, describe};
+use anyhow::{Result, bail, ensure};
+use bytes::Bytes;
+use futures::TryStreamExt;
+use futures::stream::BoxStream;
+use muster_protocol::files::{Download, download_route};
+use object_store::ObjectStoreExt;
+use sha2::{Digest, Sha256};
+use std::path::Path;
+use tokio::io::AsyncWriteExt;
+
+impl FileStore {
+    /// Stores a file for download, unless an intact copy of its content is already stored.
+    pub async fn publish(&self, name: &str, source: &Source) -> Result<Download> {
+        if let Source::Stored { sha256, .. } = source
+            && self.size(&download_route(sha256)).await?.is_some()
+        {
+            let download = Hasher::of(self.read(&download_route(sha256), None).await?).await?.describe(name);
+            if download.sha256 != *sha256 {
+                self.delete(&download_route(sha256)).await?;
+                bail!(
+                    "the project's copy of {name} was damaged, and is now removed; submit again to upload a new copy"
+                );
+            }
+            return Ok(download);
+        }
+        let download = describe(name, source).await?;
+        self.publish_described(&download, source).await?;
+        Ok(download)
+    }
+
+    /// Like `publish`, for a file whose size and digests are already known.
+    pub(crate) async fn publish_described(&self, download: &Download, source: &Source) -> Result<()> {
+        if self.has_sound_download(&download.sha256).await? { Ok(()) } else { self.store_from(download, source).await }
+    }
+
+    /// Stores the file again if it is gone. Call this after committing a use of a published file, because a deleter may
+    /// have removed the file before the commit.
+    pub(crate) async fn ensure_published(&self, download: &Download, source: &Source) -> Result<()> {
+        let is_there = self.size(&download.route()).await? == Some(download.size);
+        if is_there { Ok(()) } else { self.store_from(download, source).await }
+    }
+
+    /// Reads the whole stored copy. Returns false if it is missing, or does not have the digest that names it.
+    pub async fn has_sound_download(&self, sha256: &str) -> Result<bool> {
+        let Some((_, mut pieces)) = self.find(&download_route(sha256)).await? else { return Ok(false) };
+        let mut digest = Sha256::new();
+        while let Some(piece) = pieces.try_next().await? {
+            digest.update(&piece);
+        }
+        Ok(hex::encode(digest.finalize()) == sha256)
+    }
+
+    /// Returns a value that changes whenever the stored copy is replaced or edited, or `None` if the file is missing.
+    pub(crate) async fn download_revision(&self, sha256: &str) -> Result<Option<String>> {
+        match self.store.head(&download_route(sha256).into()).await {
+            Ok(file) => Ok(Some(format!("{} {}", file.last_modified, file.e_tag.unwrap_or_default()))),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn store_from(&self, download: &Download, source: &Source) -> Result<()> {
+        self.reserve.check_input(download.size)?;
+        let is_same = self.store_download(&download.sha256, source.pieces().await?).await?;
+        ensure!(is_same, "{} changed while it was being read; try again once it is complete", download.name);
+        Ok(())
+    }
+
+    /// Stores a download. Returns false and stores nothing if the content does not match `sha256`.
+    pub async fn store_download(&self, sha256: &str, pieces: BoxStream<'static, Result<Bytes>>) -> Result<bool> {
+        self.check_mounted().await?;
+        let route = download_route(sha256);
+        let mut digest = Sha256::new();
+        let mut writer = self.begin_file(&route, pieces.inspect_ok(|piece| digest.update(piece))).await?;
+        if hex::encode(digest.finalize()) != sha256 {
+            writer.abort().await?;
+            return Ok(false);
+        }
+        self.finish_file(&route, writer).await.map(|()| true)
+    }
+
+    /// Makes a download appear at `path`: as a link if the store is a folder, since it may be large, or else as a copy.
+    pub(crate) async fn lend(&self, download: &Download, path: &Path) -> Result<()> {
+        if let Some(folder) = self.place.folder() {
+            return Ok(std::os::unix::fs::symlink(std::path::absolute(folder.join(download.route()))?, path)?);
+        }
+        let mut pieces = self.read(&download.route(), None).await?;
+        let mut copy = tokio::fs::File::create(path).await?;
+        while let Some(piece) = pieces.try_next().await? {
+            copy.write_all(&piece).await?;
+        }
+        Ok(copy.flush().await?)
+    }
+}

@@ -1,0 +1,55 @@
+//! The digests by which files are named and checked.
+
+use super::source::Source;
+use anyhow::Result;
+use bytes::Bytes;
+use futures::{Stream, TryStreamExt};
+use md5::Md5;
+use muster_protocol::files::Download;
+use sha2::{Digest, Sha256};
+
+/// Computes the size, MD5 and SHA-256 of a file that is read in pieces.
+#[derive(Clone, Default)]
+pub struct Hasher {
+    size: u64,
+    md5: Md5,
+    sha256: Sha256,
+}
+
+impl Hasher {
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.size += bytes.len() as u64;
+        self.md5.update(bytes);
+        self.sha256.update(bytes);
+    }
+
+    pub fn describe(self, name: &str) -> Download {
+        let md5 = hex::encode(self.md5.finalize());
+        let sha256 = hex::encode(self.sha256.finalize());
+        Download { name: name.into(), size: self.size, md5, sha256, physical: None }
+    }
+
+    pub async fn of(pieces: impl Stream<Item = Result<Bytes>>) -> Result<Hasher> {
+        let add = async |mut hasher: Hasher, piece: Bytes| {
+            hasher.update(&piece);
+            Ok(hasher)
+        };
+        pieces.try_fold(Hasher::default(), add).await
+    }
+}
+
+/// Reads the whole file to compute its size and digests.
+pub async fn describe(name: &str, source: &Source) -> Result<Download> {
+    Ok(Hasher::of(source.pieces().await?).await?.describe(name))
+}
+
+impl std::io::Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,114 @@
+//! The file store, which holds downloads and uploads. A write returns once it is synced.
+
+mod downloads;
+mod hasher;
+mod outputs;
+mod place;
+mod reserve;
+pub mod source;
+mod streams;
+pub mod suspects;
+
+pub use hasher::Hasher;
+pub use hasher::describe;
+pub use outputs::{inline_chunk, job_of_chunk};
+pub use place::{Place, has_room};
+pub use reserve::{DiskFull, Reserve};
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use muster_protocol::Time;
+use object_store::{GetOptions, ObjectStore, ObjectStoreExt};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// The file that holds the fingerprint of the project's keys. A store without it is not this project's, or is not
+/// mounted.
+pub const OWNER_FILE: &str = "muster-project";
+pub const DOWNLOADS: &str = "download";
+pub const UPLOADS: &str = "upload";
+
+#[derive(Clone)]
+pub struct FileStore {
+    store: Arc<dyn ObjectStore>,
+    pub place: Place,
+    pub reserve: Reserve,
+}
+
+impl FileStore {
+    pub fn open(location: Place) -> Result<FileStore> {
+        Ok(FileStore { store: location.open()?, place: location, reserve: Reserve::default() })
+    }
+
+    pub async fn claim(&self, fingerprint: &str) -> Result<()> {
+        let owner = self.size(OWNER_FILE).await.with_context(|| self.unavailable())?;
+        ensure!(
+            owner.is_none(),
+            "the file store {} holds a project already; nothing was changed. Choose another",
+            self.place
+        );
+        let written = self.store.put(&OWNER_FILE.into(), fingerprint.to_owned().into()).await;
+        written.map(drop).with_context(|| format!("cannot write to the file store {}", self.place))
+    }
+
+    pub async fn check_owner(&self, fingerprint: &str) -> Result<()> {
+        ensure!(
+            self.owner().await? == fingerprint,
+            "the file store {} belongs to another project; correct <storage_url> in config.xml",
+            self.place
+        );
+        Ok(())
+    }
+
+    /// Returns the fingerprint of the project that owns the store. Fails if the store cannot be reached.
+    pub async fn owner(&self) -> Result<Bytes> {
+        let read = async { self.store.get(&OWNER_FILE.into()).await?.bytes().await };
+        read.await.with_context(|| self.unavailable())
+    }
+
+    /// Fails if a folder store is not mounted. A write there would succeed, and then be hidden by the mount.
+    async fn check_mounted(&self) -> Result<()> {
+        if self.place.folder().is_some() {
+            self.store.head(&OWNER_FILE.into()).await.with_context(|| self.unavailable())?;
+        }
+        Ok(())
+    }
+
+    fn unavailable(&self) -> String {
+        let advice =
+            if self.place.folder().is_some() { "is it mounted?" } else { "check its endpoint, bucket and key" };
+        format!("the file store {} is not available; {advice}", self.place)
+    }
+
+    /// Returns the file's size, or `None` if it does not exist.
+    pub async fn size(&self, path: &str) -> Result<Option<u64>> {
+        match self.store.head(&path.into()).await {
+            Ok(file) => Ok(Some(file.size)),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub async fn read(&self, path: &str, range: Option<Range<u64>>) -> Result<BoxStream<'static, Result<Bytes>>> {
+        let file = self.store.get_opts(&path.into(), GetOptions::new().with_range(range)).await?;
+        Ok(file.into_stream().err_into().boxed())
+    }
+
+    /// The paths below `folder` that were last written before `before`.
+    pub fn list(&self, folder: &str, before: Time) -> BoxStream<'static, Result<String>> {
+        let old = move |file: object_store::ObjectMeta| async move {
+            Ok((file.last_modified.timestamp_millis() < before.0).then(|| file.location.to_string()))
+        };
+        self.store.list(Some(&folder.into())).try_filter_map(old).err_into().boxed()
+    }
+
+    /// Deletes a file. It is not an error if the file is already gone.
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        match self.store.delete(&path.into()).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(error) => Err(error).with_context(|| format!("cannot delete {}/{path}", self.place)),
+        }
+    }
+}

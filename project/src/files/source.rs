@@ -1,0 +1,129 @@
+//! A file that is to be published, and where it comes from.
+
+use anyhow::{Context, Result, anyhow, bail};
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use muster_protocol::files::is_sha256;
+use muster_protocol::names::check_input_name;
+use serde::{Deserialize, Serialize};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use tokio_util::io::ReaderStream;
+use utoipa::ToSchema;
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Path(PathBuf),
+    Embedded(Bytes),
+    /// A file that is already in the project's store. `origin` is where its submitter had it.
+    Stored {
+        sha256: String,
+        origin: Option<String>,
+        executable: bool,
+    },
+}
+
+/// A file and the name that the program opens it by. JSON can describe only a stored file, so no request can name a
+/// path on the server.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "StoredFile", into = "StoredFile")]
+pub struct NamedFile {
+    pub name: String,
+    pub source: Source,
+}
+
+/// An input that has been uploaded.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StoredFile {
+    /// The name that the program opens the file by. It may include a folder, as in `data/in.txt`.
+    name: String,
+    sha256: String,
+    /// Any text that identifies the file to the submitter. It is returned as a task's `input`.
+    origin: Option<String>,
+    /// Whether the program may execute the file.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    executable: bool,
+}
+
+impl TryFrom<StoredFile> for NamedFile {
+    type Error = String;
+
+    fn try_from(StoredFile { name, sha256, origin, executable }: StoredFile) -> Result<NamedFile, String> {
+        match is_sha256(&sha256) {
+            true => Ok(NamedFile { name, source: Source::Stored { sha256, origin, executable } }),
+            false => Err(format!("{sha256:?} is not a SHA-256; write 64 hexadecimal digits in lower case")),
+        }
+    }
+}
+
+impl From<NamedFile> for StoredFile {
+    fn from(NamedFile { name, source }: NamedFile) -> StoredFile {
+        let origin = source.origin();
+        StoredFile {
+            name,
+            origin,
+            executable: source.is_executable(),
+            sha256: if let Source::Stored { sha256, .. } = source { sha256 } else { String::new() },
+        }
+    }
+}
+
+impl Source {
+    pub fn origin(&self) -> Option<String> {
+        match self {
+            Source::Path(path) => Some(path.display().to_string()),
+            Source::Embedded(_) => None,
+            Source::Stored { origin, .. } => origin.clone(),
+        }
+    }
+
+    pub(crate) fn is_executable(&self) -> bool {
+        match self {
+            Source::Path(path) => path.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o100 != 0),
+            Source::Embedded(_) => false,
+            Source::Stored { executable, .. } => *executable,
+        }
+    }
+
+    /// The same file, named by the SHA-256 of its content.
+    pub fn stored_as(&self, sha256: String) -> Source {
+        Source::Stored { sha256, origin: self.origin(), executable: self.is_executable() }
+    }
+
+    pub async fn pieces(&self) -> Result<BoxStream<'static, Result<Bytes>>> {
+        match self {
+            Source::Embedded(bytes) => Ok(stream::iter([Ok(bytes.clone())]).boxed()),
+            Source::Stored { sha256, .. } => {
+                bail!("the project has no file with the SHA-256 {sha256}; upload it, then submit again")
+            }
+            Source::Path(path) => {
+                let context = format!("cannot read {}", path.display());
+                let file = tokio::fs::File::open(path).await.context(context.clone())?;
+                Ok(ReaderStream::with_capacity(file, 256 << 10)
+                    .map(move |chunk| chunk.context(context.clone()))
+                    .boxed())
+            }
+        }
+    }
+}
+
+impl NamedFile {
+    /// If `name` is `None`, the file name of `path` is used.
+    pub fn at(name: Option<&str>, path: &Path) -> NamedFile {
+        let file_name = || path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        NamedFile { name: name.map_or_else(file_name, String::from), source: Source::Path(path.into()) }
+    }
+
+    pub fn check(&self, role: &str) -> Result<()> {
+        if let Source::Path(path) = &self.source {
+            match path.metadata() {
+                Ok(metadata) if metadata.is_file() => {}
+                Ok(_) => bail!("the {role} {} is not a plain file; name the files one by one", path.display()),
+                Err(error) => bail!("the {role} {} cannot be read: {error}; check the path", path.display()),
+            }
+        }
+        check_input_name(&self.name).map_err(|error| anyhow!("{error}; give it another name with NAME=PATH"))
+    }
+}

@@ -1,0 +1,68 @@
+//! Remembers which downloads may be damaged, until the damage monitor has checked them.
+
+use muster_protocol::Time;
+use muster_protocol::codes::exit_status::DOWNLOAD_FAILED;
+use muster_protocol::files::Download;
+use muster_scheduler::Catalog;
+use muster_validator::Job;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use tokio::sync::Semaphore;
+
+/// Suspects beyond this number are dropped. The next failed download reports the file again.
+const MAX_SUSPECTS: usize = 10_000;
+
+/// What one server knows of damaged downloads, by their SHA-256.
+pub struct Damage {
+    pub suspects: Mutex<BTreeSet<String>>,
+    /// The monitor's copy of the database's list.
+    pub known: Mutex<HashSet<String>>,
+    /// Allows one check at a time, so that a hanging folder, such as a network mount, blocks only one thread.
+    pub(crate) looking: Arc<Semaphore>,
+}
+
+impl Default for Damage {
+    fn default() -> Damage {
+        Damage { suspects: Mutex::default(), known: Mutex::default(), looking: Semaphore::new(1).into() }
+    }
+}
+
+impl Damage {
+    pub fn is_known(&self, sha256: &str) -> bool {
+        locked(&self.known).contains(sha256)
+    }
+
+    pub fn suspect(&self, sha256: &str) {
+        let mut suspects = locked(&self.suspects);
+        if suspects.len() < MAX_SUSPECTS {
+            suspects.insert(sha256.into());
+        }
+    }
+
+    /// Suspects every file of each instance whose host has reported, at `now`, that a download failed.
+    pub fn note_reports<'a>(&self, jobs: impl Iterator<Item = &'a Job>, catalog: &Catalog, now: Time) {
+        for job in jobs {
+            for instance in &job.instances {
+                if !instance
+                    .returned
+                    .as_ref()
+                    .is_some_and(|report| report.at == now && report.exit_status == DOWNLOAD_FAILED)
+                {
+                    continue;
+                }
+                let sent_with = instance.assignment.as_ref().and_then(|assignment| assignment.version);
+                let versions = catalog.apps.get(&job.app).into_iter().flat_map(|app| &app.versions);
+                let programs = versions
+                    .filter(|version| Some(version.id) == sent_with)
+                    .flat_map(|version| version.package.files());
+                let files =
+                    programs.map(|signed| &signed.file).chain(&job.layout.inputs).chain(&job.particulars.inputs);
+                files.flat_map(Download::contents).for_each(|sha256| self.suspect(sha256));
+            }
+        }
+    }
+}
+
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,30 @@
+//! A project and every operation on it. The command line, the API, the web site and BOINC's RPCs all call this crate.
+//!
+//! Internal to muster: nothing here is a stable interface.
+
+pub mod accounts;
+pub mod addresses;
+pub mod backup;
+pub mod blame;
+pub mod certificate;
+mod clock;
+pub mod damage;
+pub mod export;
+pub mod files;
+pub mod folder;
+pub mod mail;
+pub mod observer;
+pub mod operations;
+mod project;
+pub mod scheduling;
+pub mod scripts;
+pub mod storage;
+pub mod transactions;
+
+pub use clock::{now, utc};
+pub use project::{Project, TermsOfUse, Trigger, UNFINISHED_IMPORT};
+
+/// Returns the items in order, without duplicates.
+pub fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+    items.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}

@@ -1,0 +1,78 @@
+//! Shows a submitter where the outputs of a job's instances differ.
+
+use crate::Project;
+use anyhow::Result;
+use futures::TryStreamExt;
+use muster_db::StoredOutput;
+use muster_model::App;
+use muster_protocol::{BatchId, HostId};
+use muster_validator::{Difference, Instance, Job, Validator};
+use std::io::{self, BufReader, Read};
+use tokio_util::io::{StreamReader, SyncIoBridge};
+
+/// Only this many bytes of an output are searched for a difference, because `batch wait` asks repeatedly.
+const MAX_SEARCHED_BYTES: u64 = 16 << 20;
+
+pub(super) fn ways_out(app: &str, batch: BatchId, are_outputs_kept: bool) -> Vec<String> {
+    let validator = format!(
+        "If the differences are harmless, choose another validator, such as `muster app set {app} --validator numeric`"
+    );
+    let mut lines = vec![
+        "Outputs are compared, so the program must give the same answer on every computer.".into(),
+        "If it draws random numbers or prints the time, give it a fixed seed, or leave such an output out of the \
+         comparison with `submit --no-validate NAME`."
+            .into(),
+    ];
+    if are_outputs_kept {
+        lines.push(format!("{validator}, and these answers are judged again."));
+        lines.push(format!("`muster batch fetch {batch} --to DIR` writes them to DIR/differing."));
+    } else {
+        lines.push(format!("{validator}. These answers are deleted, so then run `muster batch retry {batch}`."));
+    }
+    lines
+}
+
+/// Describes the first difference between the job's first two disagreeing instances. Returns `None` if there are not
+/// two, or if their compared outputs are identical, as they may be when a script compares them. If the outputs are
+/// deleted, only the file is named.
+pub(super) async fn first_difference(project: &Project, app: &App, job: &Job) -> Result<Option<String>> {
+    let [one, other, ..] = job.differing_instances()[..] else { return Ok(None) };
+    let host = |instance: &Instance| instance.assignment.as_ref().map_or(HostId(0), |sent| sent.host);
+    let hosts = format!("between hosts {} and {}", host(one), host(other));
+    let stored = project.database.read().await?.outputs_of(&[job.id]).await?;
+    let mut unlocated = None;
+    for (output, position) in job.layout.outputs.iter().zip(0..).filter(|(output, _)| !output.uncompared) {
+        let name = &output.name;
+        let complete_output = |instance: &Instance| {
+            stored.get(&(job.key(instance.number), position)).filter(|upload| upload.sha256.is_some())
+        };
+        match (complete_output(one), complete_output(other)) {
+            (None, None) => {}
+            (Some(one), Some(other)) if one.sha256 == other.sha256 => {}
+            (Some(one), Some(other)) => match compare(project, app, [one, other]).await {
+                Ok(Some(difference)) => return Ok(Some(format!("{hosts}, in {name} at {difference}"))),
+                // An unreadable file must not hide the disagreement. `muster audit` reports such files.
+                Ok(None) | Err(_) => _ = unlocated.get_or_insert_with(|| format!("{hosts}, in {name}")),
+            },
+            _ => return Ok(Some(format!("{hosts}, only one of which wrote {name}"))),
+        }
+    }
+    Ok(unlocated)
+}
+
+async fn compare(project: &Project, app: &App, outputs: [&StoredOutput; 2]) -> Result<Option<Difference>> {
+    // Gzip outputs are not compared, because their headers always differ.
+    if app.handling.gzip || outputs.iter().any(|output| output.deleted) {
+        return Ok(None);
+    }
+    let numeric = (app.handling.validator == Validator::Numeric).then(|| app.handling.numeric_comparison());
+    let [one, other] = outputs.map(|output| {
+        let pieces = project.read_output(output).map_err(io::Error::other);
+        BufReader::new(SyncIoBridge::new(StreamReader::new(pieces)).take(MAX_SEARCHED_BYTES))
+    });
+    let search = move || match numeric {
+        Some(comparison) => comparison.first_difference(one, other),
+        None => Difference::first(one, other),
+    };
+    Ok(tokio::task::spawn_blocking(search).await??)
+}

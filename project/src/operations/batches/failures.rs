@@ -1,0 +1,220 @@
+//! Explains why instances of a batch's unvalidated jobs failed, in messages that say what to change.
+
+use super::disagreement;
+use crate::Project;
+use anyhow::Result;
+use muster_db::FailedInstance;
+use muster_model::App;
+use muster_protocol::codes::exit_status;
+use muster_protocol::files::{Output, Wrapping};
+use muster_protocol::words::{counted, harmless};
+use muster_protocol::{BatchId, InstanceKey, JobId};
+use muster_validator::{InstanceState, Pause, Symptom};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use utoipa::ToSchema;
+
+const MOST_EXAMINED: usize = 500;
+const MOST_CAUSES: usize = 12;
+const LINES_SHOWN: usize = 6;
+/// How many lines of a program's standard output are shown beside those of its stderr.
+const PRINTED_LINES_SHOWN: usize = 3;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Cause {
+    kind: Kind,
+    cause: String,
+    count: u64,
+    example: Attempt,
+    /// For a disagreement: where the example first differs from another answer, if that is known.
+    difference: Option<String>,
+    /// For a disagreement: what can be done about it.
+    advice: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = CauseKind)]
+enum Kind {
+    Error,
+    Rejection,
+    Disagreement,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+struct Attempt {
+    task: u64,
+    /// The task's own input file, if `--each` was used.
+    input: Option<String>,
+    host: i64,
+    /// The version's number and plan class. Null for a volunteer's own program.
+    version: Option<String>,
+    exit_status: i32,
+    stderr: String,
+}
+
+/// Groups up to `MOST_EXAMINED` of the batch's failures by cause, most common first.
+pub(super) async fn by_cause(project: &Project, app: &App, batch: BatchId) -> Result<Vec<Cause>> {
+    let mut causes = Vec::<(String, Cause)>::new();
+    for failed in project.database.read().await?.failed_instances(batch, MOST_EXAMINED).await? {
+        let cause = Cause::of(failed);
+        let key = cause.likeness();
+        match causes.iter_mut().find(|(earlier_key, _)| *earlier_key == key) {
+            Some((_, earlier)) => earlier.count += 1,
+            None => causes.push((key, cause)),
+        }
+    }
+    let differing = project.database.read().await?.differing_jobs(batch, 0..=u64::MAX, MOST_EXAMINED).await?;
+    if let Some(first) = differing.first()
+        && let Some(cause) = Cause::of_disagreement(project, app, first.job).await?
+    {
+        causes.push((cause.likeness(), Cause { count: differing.iter().map(|job| job.answers).sum(), ..cause }));
+    }
+    causes.sort_by_key(|(_, cause)| std::cmp::Reverse(cause.count));
+    Ok(causes.into_iter().take(MOST_CAUSES).map(|(_, cause)| cause).collect())
+}
+
+impl Cause {
+    pub(super) fn of(failed: FailedInstance) -> Cause {
+        let FailedInstance { state, task, input, layout, host, version, exit_status, stderr } = failed;
+        let (kind, cause) = match state {
+            InstanceState::Failed => (Kind::Error, cause_of(exit_status, &stderr, &layout.outputs)),
+            InstanceState::Rejected => (Kind::Rejection, "the app's validator rejected the result".into()),
+            _ => (Kind::Disagreement, "the answers of different computers disagree".into()),
+        };
+        let version = version.map(|(number, plan_class)| format!("{number} {plan_class}").trim().into());
+        let example = Attempt { task, input, host: host.0, version, exit_status, stderr };
+        Cause { kind, cause, count: 1, example, difference: None, advice: Vec::new() }
+    }
+
+    /// Describes a job's disagreement. Returns `None` if its instances no longer disagree.
+    async fn of_disagreement(project: &Project, app: &App, job: JobId) -> Result<Option<Cause>> {
+        let mut session = project.database.snapshot().await?;
+        let Some(job) = session.lock_jobs(&[job]).await?.pop() else { return Ok(None) };
+        let differing = job.differing_instances();
+        let Some(first) = differing.first() else { return Ok(None) };
+        let Some(example) = session.returned_instance(job.key(first.number)).await? else { return Ok(None) };
+        let are_outputs_kept = session.outputs_of(&[job.id]).await?.values().any(|output| !output.deleted);
+        drop(session);
+        Ok(Some(Cause {
+            count: differing.len() as u64,
+            difference: disagreement::first_difference(project, app, &job).await?,
+            advice: disagreement::ways_out(&app.name, job.batch, are_outputs_kept || job.layout.outputs.is_empty()),
+            ..Cause::of(example)
+        }))
+    }
+
+    /// Describes the instance that a pause keeps as its example. Returns `None` if the instance is purged or its
+    /// disagreement has been settled.
+    pub(super) async fn of_pause(project: &Project, app: &App, pause: &Pause) -> Result<Option<Cause>> {
+        let (job, number) = pause.example;
+        let cause = match pause.symptom {
+            Symptom::Disagreed => Cause::of_disagreement(project, app, job).await?,
+            Symptom::Failed | Symptom::Rejected => {
+                project.database.read().await?.returned_instance(InstanceKey { job, number }).await?.map(Cause::of)
+            }
+        };
+        Ok(cause.map(|cause| Cause { count: pause.results.into(), ..cause }))
+    }
+
+    pub fn is_disagreement(&self) -> bool {
+        self.kind == Kind::Disagreement
+    }
+
+    /// Returns a key that is equal for similar failures. Every Python exception exits with 1, so the key includes the
+    /// start of the last line of stderr.
+    pub fn likeness(&self) -> String {
+        if self.is_disagreement() {
+            return self.cause.clone();
+        }
+        let last =
+            written(&self.example.stderr).filter(|line| !line.starts_with("wrapper: ")).last().unwrap_or_default();
+        let start: Vec<_> = last.split(':').next().unwrap_or_default().split(' ').take(3).collect();
+        format!("{} {:?} {}", self.cause, self.example.version, start.concat().replace(char::is_numeric, ""))
+    }
+
+    /// Describes the example's failure alone, with its program's whole stderr.
+    pub(super) fn in_full(&self) -> String {
+        let lines = written(&self.example.stderr).map(|line| harmless(line) + "\n");
+        format!("The task failed {}: {}.\n\n{}", self.example.place(), self.cause, String::from_iter(lines))
+    }
+}
+
+impl Attempt {
+    fn place(&self) -> String {
+        format!(
+            "on host {}{}",
+            self.host,
+            self.version.as_ref().map_or(String::new(), |version| format!(" with version {version}"))
+        )
+    }
+}
+
+/// Returns the non-blank lines that the program wrote to stderr, without the text that the client adds around them.
+pub(super) fn written(stderr: &str) -> impl Iterator<Item = &str> {
+    let program_text = stderr.split_once("<stderr_txt>").and_then(|(_, rest)| rest.rsplit_once("</stderr_txt>"));
+    program_text.map_or("", |(text, _)| text).lines().filter(|line| !line.trim().is_empty())
+}
+
+pub fn cause_of(status: i32, stderr: &str, outputs: &[Output]) -> String {
+    // The client reports a problem with an output only as an error code in its message. The code follows a file name
+    // that ends in the output's position.
+    let output_with = |code: &str| {
+        let before = stderr.split_once(&format!("<error_code>{code}"))?.0;
+        let position = || before.rsplit_once("</file_name>")?.0.rsplit_once('_')?.1.parse::<usize>().ok();
+        Some(
+            position()
+                .and_then(|index| outputs.get(index))
+                .map_or("an output".into(), |output| format!("the output {}", output.name)),
+        )
+    };
+    let text: &str = match (status, output_with("-131"), output_with("-161")) {
+        (0, Some(output), _) => &format!("{output} was too large; submit again with a higher --max-output"),
+        (0, _, Some(output)) => &format!("the program did not write {output} in its folder"),
+        (0, ..) => "the client reported an error",
+        (exit_status::DISK_LIMIT, ..) => "the task used too much disk; submit again and raise --disk",
+        (exit_status::TIME_LIMIT, ..) => {
+            "the task ran too long; submit again and raise --time-limit, or --deadline if there is no time limit"
+        }
+        (exit_status::NOT_STARTED_IN_TIME, ..) => {
+            "the host did not start the task before the deadline; raise --deadline"
+        }
+        (exit_status::MEMORY_LIMIT, ..) => "the task needed more memory than the host allows",
+        (exit_status::ABORTED_BY_PROJECT, ..) => "the project aborted the task",
+        (exit_status::ABORTED_BY_VOLUNTEER, ..) => "the volunteer aborted the task",
+        (exit_status::DOWNLOAD_FAILED, ..) => "the host could not download a file",
+        (exit_status::UPLOAD_FAILED, ..) => "an output never arrived",
+        (exit_status::NO_FINISH_FILE, ..) => {
+            "the program does not use the BOINC API; add its version again with --wrap"
+        }
+        _ => &format!("the program exited with status {status}"),
+    };
+    text.into()
+}
+
+/// Adds the last lines that a program wrote, each on a line of its own.
+pub(super) fn write_stderr(f: &mut fmt::Formatter<'_>, stderr: &str) -> fmt::Result {
+    // The wrapper appends the program's standard output, which would otherwise push its errors out of sight.
+    let (stdout_lines, other_lines): (Vec<_>, Vec<_>) =
+        written(stderr).partition(|line| line.starts_with(Wrapping::PRINTED_PREFIX));
+    let stdout_lines = &stdout_lines[stdout_lines.len().saturating_sub(PRINTED_LINES_SHOWN)..];
+    let other_lines = &other_lines[other_lines.len().saturating_sub(LINES_SHOWN)..];
+    stdout_lines.iter().chain(other_lines).try_for_each(|line| write!(f, "\n  | {}", harmless(line)))
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Attempt { task, input, stderr, .. } = &self.example;
+        let input = input.as_ref().map_or(String::new(), |name| format!(" ({})", harmless(name)));
+        if self.is_disagreement() {
+            write!(f, "{} disagree, such as those for task {task}{input}.", counted(self.count, "answer"))?;
+            if let Some(difference) = &self.difference {
+                write!(f, " The first difference is {}.", harmless(difference))?;
+            }
+            return self.advice.iter().try_for_each(|line| write!(f, "\n  {}", harmless(line)));
+        }
+        let host_and_cause = harmless(&format!("{}: {}", self.example.place(), self.cause));
+        write!(f, "{} failed, such as task {task}{input} {host_and_cause}.", counted(self.count, "attempt"))?;
+        write_stderr(f, stderr)
+    }
+}

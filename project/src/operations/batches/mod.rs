@@ -1,0 +1,151 @@
+//! Finds, monitors and changes batches.
+
+mod cancel;
+mod changes;
+mod counts;
+mod details;
+mod differing_outputs;
+mod disagreement;
+mod empty_outputs;
+mod failures;
+mod fetch;
+mod judge_again;
+mod long_operations;
+mod obstacles;
+mod pauses;
+mod retire;
+mod retry;
+mod standstill;
+mod waiting;
+
+pub use cancel::cancel;
+pub use cancel::{begin_cancel, cancel_jobs};
+pub(super) use changes::check_urgency;
+pub use changes::set_urgency;
+pub use counts::InstanceCounts;
+pub use details::{BatchDetails, batch_details};
+pub use differing_outputs::differing_outputs;
+pub use failures::cause_of;
+pub(super) use fetch::TASKS_PER_PAGE;
+pub use fetch::records_from;
+pub use fetch::{FetchedOutput, FetchedPage, FetchedTask, mark_fetched, tasks_from};
+pub use judge_again::change_app;
+pub use long_operations::{finish_abandoned_operations, finish_operation};
+pub use obstacles::{obstacles, ordinary_reason};
+pub use retire::{retire, retire_if_fetched};
+pub(super) use retry::resume_for_new_version;
+pub use retry::{Rerun, RetrySelection, retry};
+pub use standstill::{Standstill, Standstills};
+pub use waiting::{QueueOutlook, Waiting, why_waiting};
+
+use crate::Project;
+use anyhow::Result;
+use muster_db::{Batch, Submitter};
+use muster_protocol::BatchId;
+use muster_protocol::words::{counted, harmless};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use utoipa::ToSchema;
+
+const BATCHES_PER_PAGE: usize = 1000;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct BatchSummary {
+    #[schema(value_type = i64)]
+    pub id: BatchId,
+    pub name: Option<String>,
+    pub app: String,
+    pub submitter: String,
+    pub bank: String,
+    pub urgency: u8,
+    /// `running`, `done`, `failed` or `cancelled`.
+    pub state: String,
+    pub tasks: u64,
+    pub validated: u64,
+    pub failed: u64,
+    pub cancelled: u64,
+    pub purged: u64,
+    pub retired: bool,
+    pub create_time: i64,
+    /// The space that the batch's inputs take in the project. An input that several batches use counts for only one.
+    #[serde(default)]
+    pub input_bytes: u64,
+    #[serde(default)]
+    pub output_bytes: u64,
+}
+
+/// The error for a missing batch. Another submitter's batch is reported as missing too.
+#[derive(Debug)]
+pub struct NoSuchBatch(BatchId);
+
+impl fmt::Display for NoSuchBatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "there is no batch {}; see `muster batch list`", self.0)
+    }
+}
+
+impl std::error::Error for NoSuchBatch {}
+
+pub async fn find_batch(project: &Project, submitter: &Submitter, id: BatchId) -> Result<Batch> {
+    let batch = project.database.read().await?.batch(id).await?;
+    Ok(batch.filter(|batch| submitter.operator || batch.submitter_id == submitter.id).ok_or(NoSuchBatch(id))?)
+}
+
+pub async fn list_batches(project: &Project, submitter: &Submitter, after: BatchId) -> Result<Vec<BatchSummary>> {
+    let batches = project
+        .database
+        .read()
+        .await?
+        .batches((!submitter.operator).then_some(submitter.id), after, BATCHES_PER_PAGE)
+        .await?;
+    Ok(batches.iter().map(BatchSummary::from).collect())
+}
+
+impl From<&Batch> for BatchSummary {
+    fn from(batch: &Batch) -> BatchSummary {
+        let state = match batch {
+            Batch { cancelled: true, .. } => "cancelled",
+            Batch { broadcasts: true, .. } | Batch { awaits_jobs: true, tasks: 0, retired: false, .. } => "running",
+            Batch { tasks, assimilated, .. } if assimilated < tasks => "running",
+            Batch { failed: 1.., .. } => "failed",
+            _ => "done",
+        };
+        let Batch {
+            id, name, app, submitter, bank, terms, tasks, validated, failed, purged, retired, created_at, ..
+        } = batch.clone();
+        let state = state.into();
+        let urgency = terms.urgency;
+        let create_time = created_at.unix_seconds();
+        BatchSummary {
+            id,
+            name,
+            app,
+            submitter,
+            bank,
+            urgency,
+            state,
+            tasks,
+            validated,
+            failed,
+            cancelled: batch.cancelled_tasks,
+            purged,
+            retired,
+            create_time,
+            input_bytes: batch.space.input_bytes,
+            output_bytes: batch.space.output_bytes,
+        }
+    }
+}
+
+impl fmt::Display for BatchSummary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let BatchSummary { id, name, app, state, tasks, validated, failed, cancelled, .. } = self;
+        let name = name.as_ref().map_or(String::new(), |name| format!(" ({})", harmless(name)));
+        let cancelled = if *cancelled > 0 { format!(", {cancelled} cancelled") } else { String::new() };
+        write!(
+            f,
+            "Batch {id}{name} of {app}, {state}: {validated} of {} validated, {failed} failed{cancelled}.",
+            counted(*tasks, "task")
+        )
+    }
+}

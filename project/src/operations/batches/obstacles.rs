@@ -1,0 +1,123 @@
+//! Builds the messages that say why a batch is waiting.
+
+use super::{InstanceCounts, QueueOutlook, Waiting};
+use crate::Project;
+use muster_model::App;
+use muster_protocol::words::{counted, harmless};
+use muster_scheduler::{Nearness, Owner, Queue, Refusal};
+
+/// Describes the obstacles that will not go away by waiting alone.
+pub fn obstacles(project: &Project, waiting: &Waiting) -> Vec<String> {
+    let no_hosts_message =
+        || format!("No computer is active. Attach a BOINC client to {}", project.config().master_url);
+    let queue_obstacle = |diagnosis: &QueueOutlook| {
+        let app = waiting.apps.get(&diagnosis.queue.app).filter(|app| app.handling.held.is_none())?;
+        missing_version(app, &diagnosis.queue)
+            .or(diagnosis.held_back.clone())
+            .or((waiting.active_hosts == 0).then(no_hosts_message))
+            .or_else(|| obstacle(&app.name, diagnosis).map(|text| text + &constraint(diagnosis)))
+    };
+    let mut found: Vec<_> = waiting.queues.iter().filter_map(queue_obstacle).collect();
+    found.dedup();
+    found
+}
+
+fn constraint(diagnosis: &QueueOutlook) -> String {
+    diagnosis
+        .survey
+        .shortfall()
+        .map(|shortfall| format!(" The binding constraint is {}.", shortfall.constraint.name()))
+        .unwrap_or_default()
+}
+
+fn missing_version(app: &App, queue: &Queue) -> Option<String> {
+    let name = &app.name;
+    let pinned = queue.traits.pinned_version;
+    if queue.lane.version.is_some()
+        || app.live_versions().any(|version| pinned.is_none_or(|number| number == version.number))
+    {
+        return None;
+    }
+    Some(match pinned {
+        Some(number) => format!(
+            "The batch's tasks need {name} {number}, which is not in use. Run `muster version release {name} {number}`, or cancel the batch."
+        ),
+        None => format!("{name} has no version in use. Add one with `muster version add`."),
+    })
+}
+
+fn obstacle(app: &str, diagnosis: &QueueOutlook) -> Option<String> {
+    let (kind, remedy) = match diagnosis.owners.first() {
+        Some(Owner::User(_)) if diagnosis.has_shared_computer() => {
+            ("user", "Accounts that share a computer count as one. Attach another computer.")
+        }
+        Some(Owner::User(_)) => (
+            "user",
+            "Attach another volunteer; for your own machines, replace <one_result_per_user_per_wu> in config.xml \
+             by <one_result_per_host_per_wu>.",
+        ),
+        _ => ("host", "Attach another computer."),
+    };
+    let quorum = u64::from(diagnosis.quorum);
+    let owners = diagnosis.owners.len() as u64;
+    if diagnosis.fitting_hosts + diagnosis.busy_hosts == 0 {
+        // A host that is shut out of all work says nothing about this batch, so it ranks last.
+        let nearness =
+            |(refusal, ..): &&(Refusal, _, _)| Some(refusal.nearness()).filter(|&rank| rank != Nearness::ShutOut);
+        let (refusal, _, host) = diagnosis.refusals.iter().max_by_key(nearness)?;
+        // A pause is reported separately, with its cause and its remedy.
+        if *refusal == Refusal::Paused {
+            return None;
+        }
+        Some(harmless(&format!(
+            "No active host can run its tasks. The nearest is host {host}: {}.",
+            refusal.about(app)
+        )))
+    } else if (1..quorum).contains(&owners) {
+        let active = if owners == 1 { "1 is".into() } else { format!("{owners} are") };
+        Some(format!(
+            "Quorum {quorum} needs {}, and {active} active and able to run it. {remedy}",
+            counted(quorum, kind)
+        ))
+    } else if let Some(shortfall) = diagnosis.survey.shortfall() {
+        Some(format!("Too few active hosts can run its tasks; {shortfall}."))
+    } else if diagnosis.has_disagreement {
+        Some(format!(
+            "Every {kind} that can run the batch has already had {} of it, and their answers disagree. `muster batch show {}` has the \
+             first difference and what you can do.",
+            counted(diagnosis.exhausted, "task"),
+            diagnosis.queue.batch
+        ))
+    } else {
+        let batch = diagnosis.queue.batch;
+        let retry = format!("Once the cause of their errors is fixed, run `muster batch retry {batch}`.");
+        let tasks = counted(diagnosis.exhausted, "task");
+        let remedy = if diagnosis.can_retry { &retry } else { remedy };
+        (diagnosis.exhausted > 0)
+            .then(|| format!("Every {kind} that can run the batch has already had {tasks} of it, and no {kind} gets the same task twice. {remedy}"))
+    }
+}
+
+pub fn ordinary_reason(waiting: &Waiting, instances: &InstanceCounts) -> Option<String> {
+    if waiting.queues.iter().any(|diagnosis| diagnosis.queue.traits.broadcast.is_some()) {
+        Some(
+            "The batch gives one task to each host of its target, and stays open for new hosts until it is cancelled."
+                .into(),
+        )
+    } else if !waiting.queues.is_empty() && waiting.queues.iter().all(|diagnosis| diagnosis.fitting_hosts == 0) {
+        Some("The hosts that can run the batch are at a limit or quota; it waits for them to report.".into())
+    } else if !waiting.queues.is_empty() {
+        let ahead = (waiting.batches_ahead > 0).then(|| {
+            format!(" Batches of higher priority go first: {} still have tasks to send.", waiting.batches_ahead)
+        });
+        Some(format!("The batch waits for hosts to ask for work.{}", ahead.unwrap_or_default()))
+    } else if instances.in_progress > 0 {
+        Some(format!(
+            "All tasks are sent; the batch waits for {} in progress.",
+            counted(instances.in_progress, "instance")
+        ))
+    } else {
+        (instances.pending > 0)
+            .then(|| "All results have come back; the batch waits for validation, which `muster serve` does.".into())
+    }
+}

@@ -1,0 +1,62 @@
+//! Finds problems in a project that reading each of its files alone does not reveal.
+
+use crate::folder::Keys;
+use crate::mail::Mailer;
+use crate::{Project, certificate};
+use anyhow::Result;
+use muster_config::{CONFIG_FILE, LIMITS_FILE};
+use muster_db::Location;
+use std::os::unix::fs::PermissionsExt;
+
+impl Project {
+    /// Returns warnings where the files and the database disagree, or where the setup is unfit for public use.
+    pub async fn mismatches(&self) -> Result<Vec<String>> {
+        let rules = self.rules();
+        let apps = self.database.snapshot().await?.apps().await?;
+        let mut warnings = self.exposures().await;
+        if let Err(error) = self.database.read().await?.check_encoding().await {
+            warnings.push(format!("{error}, and move the project there with `muster backup` and `muster restore`"));
+        }
+        warnings.extend(self.check_master_url().await.err().map(|error| format!("{error:#}")));
+        warnings.extend(self.stoppages());
+        warnings.extend(self.damage_warning().await?);
+        warnings.extend(crate::scripts::daemons::without_server(self).await?);
+        for (app, version) in apps.values().flat_map(|app| app.live_versions().map(move |version| (app, version))) {
+            if let Err(error) = rules.classes.check_defined(&version.plan_class) {
+                warnings.push(format!("{} {} is sent to no host: {error}", app.name, version.number));
+            }
+        }
+        let unknown = rules.limits.apps.keys().filter(|&name| apps.values().all(|app| app.name != *name));
+        warnings.extend(
+            unknown
+                .map(|name| format!("{LIMITS_FILE} limits the app {name:?}, which does not exist; correct its name")),
+        );
+        Ok(warnings)
+    }
+
+    /// Returns warnings about secrets that other users can read, and about broken mail settings, certificates or terms.
+    async fn exposures(&self) -> Vec<String> {
+        let config = self.config();
+        let site = &config.site;
+        let mut secrets = Vec::from(Keys::secret_files(&self.folder));
+        secrets.extend(site.tls.as_ref().map(|tls| self.folder.join(&tls.key)));
+        let addresses = [config.database_url.as_ref(), site.mail.as_ref().map(|mail| &mail.server)];
+        secrets.extend(
+            addresses.into_iter().flatten().any(|url| url.contains('@')).then(|| self.folder.join(CONFIG_FILE)),
+        );
+        if let Ok(Location::Sqlite(path)) = Location::parse(config.database_url.as_deref(), &self.folder) {
+            secrets.push(path);
+        }
+        secrets.retain(|path| path.metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0));
+        let readable =
+            secrets.iter().map(|path| format!("other users may read {}; run `chmod 600` on it", path.display()));
+        let broken = [
+            site.mail.as_ref().and_then(|mail| Mailer::new(mail).err()),
+            site.tls.as_ref().and_then(|tls| {
+                certificate::read(&self.folder, tls).and_then(|pem| certificate::acceptor(tls, &pem)).err()
+            }),
+            self.terms().await.err(),
+        ];
+        readable.chain(broken.into_iter().flatten().map(|error| format!("{error:#}"))).collect()
+    }
+}

@@ -1,0 +1,86 @@
+//! Makes jobs from BOINC's templates, for `create-work` and the remote submission RPCs.
+
+mod commit;
+mod for_submit;
+mod inputs;
+mod order;
+mod shelf;
+mod supply;
+mod terms;
+
+pub use commit::{JOBS_AT_ONCE, not_awaited};
+pub(super) use for_submit::AppTemplates;
+pub use order::RemoteOrder;
+pub use order::{FaultyJob, JobInput, JobOrder, MadeJob, MadeWork, WorkOrder};
+pub use shelf::TEMPLATE_FOLDER;
+pub use shelf::TemplateShelf;
+pub use supply::hierarchy_path;
+pub use terms::layout;
+
+use crate::Project;
+use anyhow::{Result, anyhow};
+use muster_db::Submitter;
+use std::collections::HashSet;
+use supply::Supply;
+use terms::{Checker, Prepared};
+
+/// Creates the order's jobs, checking all of them before storing any. The error for an invalid job is a [`FaultyJob`].
+pub async fn create_work(project: &Project, submitter: &Submitter, request: &WorkOrder) -> Result<MadeWork> {
+    let app = project.app(&request.app).await?;
+    let mut checker = Checker::new(project, submitter, request.remote.as_ref().map(|remote| remote.user), &app);
+    let mut skipped = Vec::new();
+    let mut refuse = |index, error| {
+        if !request.skip_faulty {
+            return Err(FaultyJob { index, why: error });
+        }
+        skipped.push(FaultyJob { index, why: error });
+        Ok(())
+    };
+
+    let taken = taken_names(project, request).await?;
+    let mut names = HashSet::new();
+    let mut checked = Vec::new();
+    for (index, job) in request.jobs.iter().enumerate() {
+        let name = &job.name;
+        checker.look_up_target(job).await?;
+        match checker.check(index, job) {
+            Err(error) => refuse(index, error)?,
+            Ok(prepared) if job.broadcast => checked.push(prepared),
+            Ok(_) if taken.contains(name) => refuse(index, name_taken(name))?,
+            Ok(_) if !names.insert(name) => refuse(index, anyhow!("two tasks are called {name:?}; rename one"))?,
+            Ok(prepared) => checked.push(prepared),
+        }
+    }
+
+    let required = Vec::from_iter(checked.iter().flat_map(|job| inputs::staged(job.order)));
+    let resolver = Supply::gather(project, &required).await?;
+    let mut jobs = Vec::with_capacity(checked.len());
+    for job in checked {
+        match inputs::describe(job.order, &resolver) {
+            Ok(inputs) => jobs.push(Prepared { inputs, ..job }),
+            Err(error) => refuse(job.index, error)?,
+        }
+    }
+
+    let created =
+        commit::make(project, submitter, &app, request.remote.as_ref().map(|remote| &remote.batch), &jobs, &resolver)
+            .await?;
+    let mut warnings = Vec::from_iter(checker.warnings);
+    warnings.extend(resolver.remove_originals(jobs.iter().flat_map(|job| inputs::staged(job.order))));
+    Ok(MadeWork { jobs: created, skipped, warnings })
+}
+
+async fn taken_names(project: &Project, request: &WorkOrder) -> Result<HashSet<String>> {
+    // A database may reject a query for a name that contains a NUL.
+    let names = request.jobs.iter().map(|job| job.name.as_str()).filter(|name| !name.contains('\0'));
+    let mut session = project.database.read().await?;
+    let mut taken = HashSet::new();
+    for names in Vec::from_iter(names).chunks(crate::transactions::JOBS_PER_COMMIT) {
+        taken.extend(session.job_names_among(names).await?);
+    }
+    Ok(taken)
+}
+
+fn name_taken(name: &str) -> anyhow::Error {
+    anyhow!("there is a task called {name:?} already; choose another name")
+}

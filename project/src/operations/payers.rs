@@ -1,0 +1,92 @@
+//! Finds the share that new jobs are charged to, and checks that its limits leave room for them.
+
+use crate::Project;
+use crate::storage::check_quota;
+use anyhow::{Context, Result, ensure};
+use muster_db::{Batch, Session, Submitter};
+use muster_model::Association;
+use muster_protocol::{AssociationId, SubmitterId};
+use std::collections::BTreeMap;
+
+/// A submitter within one bank.
+pub struct Payer {
+    pub id: AssociationId,
+    pub(super) association: Association,
+}
+
+impl Payer {
+    /// The submitter within its default bank.
+    pub async fn usual(session: &mut Session, submitter: &Submitter) -> Result<Payer> {
+        let found = session
+            .associations_of(submitter.id)
+            .await?
+            .into_iter()
+            .find(|(_, association)| association.bank == submitter.default_bank);
+        let (id, association) = found.with_context(|| format!("the submitter {} is in no bank", submitter.name))?;
+        Ok(Payer { id, association })
+    }
+
+    pub(super) async fn in_bank(session: &mut Session, submitter: &Submitter, bank: &str) -> Result<Payer> {
+        let associations = session.associations_of(submitter.id).await?;
+        let banks = session.tree(false).await?.banks;
+        let name = |association: &Association| banks.get(&association.bank).map_or("", |bank| bank.name.as_str());
+        let choices = associations.values().map(name).collect::<Vec<_>>().join(", ");
+        let missing = || format!("--bank: {} is not in {bank:?}; choose from {choices}", submitter.name);
+        let (id, association) =
+            associations.into_iter().find(|(_, association)| name(association) == bank).with_context(missing)?;
+        Ok(Payer { id, association })
+    }
+
+    pub(super) async fn of_batch(session: &mut Session, batch: &Batch) -> Result<Payer> {
+        Payer::find(session, batch.submitter_id, batch.terms.association).await
+    }
+
+    pub(super) async fn find(session: &mut Session, submitter: SubmitterId, id: AssociationId) -> Result<Payer> {
+        let association =
+            session.associations_of(submitter).await?.remove(&id).context("the batch has no submitter")?;
+        Ok(Payer { id, association })
+    }
+}
+
+/// Whether the database already counts the new jobs.
+#[derive(Clone, Copy)]
+pub(super) enum Tasks {
+    /// The jobs are not written yet, so the check only avoids wasted work.
+    Planned,
+    /// This session has added the jobs, so the check holds once it commits.
+    Added,
+}
+
+/// Fails if the new jobs would take a payer past its `max_queued_jobs`, if a payer is past its storage quota, or if the
+/// database's disk is too full. A payer may appear in `new` more than once.
+pub(super) async fn check_room(
+    project: &Project,
+    session: &mut Session,
+    new: &[(&Payer, u64)],
+    stage: Tasks,
+) -> Result<()> {
+    let unwritten = match stage {
+        Tasks::Planned => new.iter().map(|(_, count)| count).sum(),
+        Tasks::Added => 0,
+    };
+    project.files.reserve.check_tasks(unwritten, 0)?;
+    let mut by_payer = BTreeMap::new();
+    for (payer, count) in new {
+        by_payer.entry(payer.id).or_insert((&payer.association, 0)).1 += count;
+    }
+    for (id, (Association { submitter, limits, .. }, new)) in by_payer {
+        check_quota(project, session, submitter, 0).await?;
+        let Some(limit) = limits.queued_jobs else { continue };
+        let counted = session.lock_queued_jobs(id).await?;
+        let queued = match stage {
+            Tasks::Planned => counted,
+            Tasks::Added => counted.saturating_sub(new),
+        };
+        ensure!(
+            queued + new <= limit,
+            "{submitter} has {queued} unfinished tasks, and {new} more would exceed the limit max_queued_jobs = {limit}; \
+             submit fewer, or wait"
+        );
+    }
+    Ok(())
+}

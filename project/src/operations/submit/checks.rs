@@ -1,0 +1,179 @@
+//! The checks on a submission that need no host.
+
+use super::order::{MOST_OF_A_KIND, Submission, Table};
+use super::placeholders::{Arguments, has_placeholder, resembles_placeholder};
+use crate::accounts::is_line;
+use crate::operations::check_distinct;
+use crate::operations::job_rules::HIGHEST_FPOPS_BOUND;
+use anyhow::{Result, anyhow, bail, ensure};
+use muster_model::App;
+use muster_protocol::command_line::{self, Passing};
+use muster_protocol::files::{Layout, Output};
+use muster_protocol::names::check_file_name;
+use muster_protocol::xml::shorten;
+use std::collections::{BTreeSet, HashSet};
+
+const MOST_ARGUMENTS: usize = 10_000;
+
+impl Submission {
+    pub(super) fn check_name(&self) -> Result<()> {
+        let is_name = |name: &String| is_line(name) && !name.trim().is_empty();
+        ensure!(self.name.as_ref().is_none_or(is_name), "a batch's name must be one line of 1 to 254 bytes");
+        Ok(())
+    }
+
+    pub(super) fn check_numbers(&self) -> Result<()> {
+        for (kind, count, limit) in [
+            ("columns", self.columns().len(), MOST_OF_A_KIND),
+            ("inputs", self.inputs.len(), MOST_OF_A_KIND),
+            ("outputs", self.outputs.len().max(self.optional.len()).max(self.no_validate.len()), MOST_OF_A_KIND),
+            ("keywords", self.keywords.len(), MOST_OF_A_KIND),
+            ("arguments", self.arguments.len(), MOST_ARGUMENTS),
+        ] {
+            ensure!(count <= limit, "a task can have at most {limit} {kind}, not {count}; put them together in a file");
+        }
+        command_line::check_length(&self.arguments).map_err(too_long)?;
+        let max_size = 1 << 50;
+        let is_fpops = |fpops| (1.0..=HIGHEST_FPOPS_BOUND).contains(&fpops);
+        ensure!(
+            is_fpops(self.fpops()) && self.fpops_bound.is_none_or(is_fpops),
+            "--fpops and --fpops-bound must be from 1 to 1e24"
+        );
+        ensure!(self.fpops_bound.is_none_or(|bound| bound >= self.fpops()), "--fpops-bound is below --fpops; raise it");
+        ensure!(self.credit.is_none_or(|credit| (0.0..=1e15).contains(&credit)), "--credit must be from 0 to 1e15");
+        ensure!((1..=365 * 86_400).contains(&self.deadline_seconds()), "--deadline must be from 1 second to 365 days");
+        ensure!(
+            self.max_output().max(self.disk.unwrap_or(0)) <= max_size,
+            "--max-output and --disk must be at most 1024T"
+        );
+        ensure!(
+            !self.sticky || !self.inputs.is_empty(),
+            "--sticky keeps the --input files, and there are none; add one"
+        );
+        Ok(())
+    }
+
+    pub(super) fn check_table(&self) -> Result<()> {
+        let Some(Table { columns, rows }) = self.table.as_deref() else { return Ok(()) };
+        ensure!(self.each.is_empty(), "--each and --table both say which tasks there are; leave out one of them");
+        ensure!(!rows.is_empty(), "the table has no rows below its column names; add one for each task");
+        for (index, column) in columns.iter().enumerate() {
+            ensure!(
+                !column.is_empty() && !column.contains(['{', '}']),
+                "column {} of the table needs a name without braces",
+                index + 1
+            );
+            ensure!(!columns[..index].contains(column), "the table has two columns called {column:?}; rename one");
+        }
+        ensure!(
+            rows.iter().all(|row| row.len() == columns.len()),
+            "each row of the table needs one cell for each column"
+        );
+        Ok(())
+    }
+
+    /// Checks how the arguments use the table's columns. Returns a warning if some columns are unused.
+    pub(super) fn check_used_columns(&self, arguments: &Arguments) -> Result<Option<String>> {
+        let Some(Table { columns, rows }) = self.table.as_deref() else { return Ok(None) };
+        let uses = arguments.uses(columns.len());
+        let unused = columns.iter().zip(&uses).filter(|&(_, &uses)| uses == 0);
+        let unused = Vec::from_iter(unused.map(|(column, _)| format!("{{{column}}}")));
+        ensure!(
+            unused.len() < columns.len(),
+            "no argument names a column of the table; after --, write any of {}",
+            unused.join(" ")
+        );
+        let gap_in =
+            |row: &[String]| row.iter().zip(&uses).position(|(cell, &uses)| uses > 0 && cell.trim().is_empty());
+        let mut gaps = rows.iter().enumerate().filter_map(|(index, row)| Some((index, gap_in(row)?)));
+        if let Some((index, column)) = gaps.next().filter(|_| !self.allow_empty_cells) {
+            let others = gaps.count();
+            bail!(
+                "row {} below the table's header ({:?}) has no value for {{{}}}{}; fill it in, or pass empty cells on \
+                 with --allow-empty-cells",
+                index + 1,
+                shorten(&rows[index].join(" | "), 100),
+                columns[column],
+                if others > 0 { format!(", and {others} more of its rows lack a value") } else { String::new() }
+            );
+        }
+        Ok((!unused.is_empty())
+            .then(|| format!("no argument has {}, so those values appear only in the index", unused.join(" or "))))
+    }
+
+    /// Checks the names of the inputs and outputs. `names` are the placeholders that the arguments may use.
+    pub(super) fn check_files(&self, app: &App, names: &[String], template_outputs: &[Output]) -> Result<()> {
+        // The files of `--each` may have braces in their own names.
+        let renamed =
+            self.each.first().filter(|file| file.source.origin().is_none_or(|origin| !origin.ends_with(&file.name)));
+        let inputs = self.inputs.iter().chain(renamed).map(|input| &input.name);
+        let mut unfilled = inputs
+            .filter(|name| has_placeholder(name, names))
+            .chain(self.output_names().filter(|name| resembles_placeholder(name, names)));
+        if let Some(name) = unfilled.next() {
+            bail!(
+                "placeholders are not filled in within a file's name, such as {name}; each task has a folder of its \
+                 own, so give one name for all. The index of `batch fetch` says which task is which"
+            );
+        }
+        self.inputs.iter().chain(&self.each).try_for_each(|input| input.check("input"))?;
+        self.output_names().try_for_each(|name| check_file_name(name).map_err(|reason| anyhow!(reason)))?;
+        for name in self.optional.iter().chain(&self.no_validate) {
+            let mut outputs = self.output_names().chain(template_outputs.iter().map(|output| &output.name));
+            ensure!(outputs.any(|output| output == name), "{name} is not an output; add --output {name}");
+        }
+        let packages = app.live_versions().map(|version| &version.package);
+        // The first file, which the client starts, is not placed in the job's folder.
+        let app_files = packages.flat_map(|package| package.files().skip(1)).map(|signed| signed.file.name.as_str());
+        let app_files: BTreeSet<_> = app_files.collect();
+        let shared = || {
+            let inputs = self.inputs.iter().map(|input| &input.name);
+            inputs.chain(self.output_names()).map(String::as_str).chain(app_files.iter().copied())
+        };
+        check_distinct(shared())?;
+        let first_part = |name: &str| name.split('/').next().unwrap_or_default().to_lowercase();
+        let taken: HashSet<_> = shared().map(first_part).collect();
+        let clash = self.each.iter().find(|file| taken.contains(&first_part(&file.name)));
+        check_distinct(shared().chain(clash.map(|file| file.name.as_str())))
+    }
+
+    /// Returns which kinds of version can pass on the arguments of every job. Fails if the app has live versions and
+    /// none of them can.
+    pub(super) fn passing(&self, app: &App, arguments: &Arguments) -> Result<Passing> {
+        let mut passing = Passing::Any;
+        let mut obstacle = None;
+        let uses = arguments.uses(self.fillers().len());
+        for cells in (0..self.listed_tasks().unwrap_or(1) as usize).map(|index| self.fillings(index)) {
+            let cell_bytes = cells.iter().zip(&uses).map(|(cell, uses)| cell.len() * uses).sum();
+            command_line::check_bytes(cell_bytes).map_err(too_long)?;
+            // A task number has at most ten digits.
+            let longest = arguments.fill(&u32::MAX.to_string(), cells);
+            command_line::check_length(&longest).map_err(too_long)?;
+            ensure!(
+                !longest.iter().any(|argument| argument.contains('\0')),
+                "an argument contains a NUL, which cannot be passed to a program; remove it"
+            );
+            passing = passing.max(Passing::of(&longest));
+            obstacle = obstacle.or(command_line::check_unwrapped(&longest).err());
+        }
+        let layout = Layout { stdout: self.stdout.clone(), ..Layout::default() };
+        let suits: Vec<_> = app.live_versions().map(|version| passing.suits(Some(&version.package), &layout)).collect();
+        if suits.is_empty() || suits.contains(&true) {
+            return Ok(passing);
+        }
+        let reason = obstacle.unwrap_or_else(|| match passing {
+            Passing::NotBoincsWrapper if app.live_versions().any(|version| version.package.wrapper.is_some()) => {
+                "BOINC's wrapper would change an argument that contains a space, ' or $".into()
+            }
+            _ => "only the wrapper can keep standard output".into(),
+        });
+        Err(anyhow!(
+            "{reason}, and {} has no version with muster's wrapper; add one with `muster version add --wrap`",
+            app.name
+        ))
+    }
+}
+
+fn too_long(reason: String) -> anyhow::Error {
+    anyhow!("{reason}; pass them in a file with --input")
+}

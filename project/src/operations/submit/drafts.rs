@@ -1,0 +1,191 @@
+//! Writes a submission's files and jobs as a draft, which is neither counted nor sent, and removes abandoned drafts.
+
+use super::plan::{Part, Plan};
+use crate::Project;
+use crate::operations::job_rules::USUAL_DISK;
+use crate::operations::{FILES_AT_ONCE, NamedFile, await_deleters};
+use crate::transactions::JOBS_PER_COMMIT;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use muster_db::Draft;
+use muster_model::App;
+use muster_protocol::SubmissionId;
+use muster_protocol::files::{Download, Particulars};
+use muster_protocol::physical::Physical;
+use muster_protocol::units::size_text;
+use std::ops::Range;
+use std::time::Duration;
+use tokio_util::sync::CancellationToken;
+
+/// A draft that has not been written to for this long is assumed to belong to a killed process.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+/// How many transactions write jobs concurrently. PostgreSQL gives each its own core.
+const COMMITS_AT_ONCE: usize = 3;
+
+pub(super) struct Writer<'a> {
+    pub(super) project: &'a Project,
+    pub(super) stop: &'a CancellationToken,
+    pub(super) progress: &'a (dyn Fn(u64) + Sync),
+    /// The drafts begun so far, complete or not.
+    pub(super) drafts: Vec<Draft>,
+}
+
+impl Writer<'_> {
+    pub(super) async fn write(&mut self, plan: &mut Plan<'_>) -> Result<()> {
+        let submission = &*plan.submission;
+        let app = &plan.app;
+        let storing = async {
+            let inputs = self.store_all(&submission.inputs, submission.sticky).await?;
+            anyhow::Ok((inputs, self.store_all(&submission.each, false).await?))
+        };
+        let (inputs, job_inputs) = self.stop.run_until_cancelled(storing).await.context("interrupted")??;
+        let template_inputs = plan.parts.iter().take(1).flat_map(|part| &part.terms.layout.inputs);
+        let shared = Vec::from_iter(template_inputs.chain(&inputs).cloned());
+        let input_bytes = starting_size(app, &shared, &job_inputs);
+        // A template's size limits are often far above the real sizes, so its outputs count only if `max_output` is
+        // given.
+        let outputs = match submission.max_output {
+            Some(_) => plan.parts.first().map_or(0, |part| part.terms.layout.outputs.len()),
+            None => submission.output_names().count(),
+        } as u64;
+        let disk = submission
+            .disk
+            .unwrap_or((input_bytes + USUAL_DISK).saturating_add(outputs.saturating_mul(submission.max_output())));
+        ensure!(
+            disk >= input_bytes,
+            "--disk is below the {} that a task's program and inputs take; raise it",
+            size_text(input_bytes)
+        );
+        let mut batch = submission.batch;
+        for Part { terms, cells } in &plan.parts {
+            let mut terms = terms.clone();
+            terms.layout.inputs = shared.clone();
+            terms.cost.disk = disk;
+            let mut session = self.project.database.write().await?;
+            let Some(draft) = session.begin_draft(batch, terms, crate::now()).await? else {
+                bail!(
+                    "{} has no such batch, or it is cancelled; see `muster batch list`, or leave out --batch",
+                    app.name
+                );
+            };
+            session.commit().await?;
+            batch = Some(draft.batch);
+            self.drafts.push(draft.clone());
+            let payload = |index: usize| Particulars {
+                inputs: job_inputs.get(index).cloned().into_iter().collect(),
+                ..submission.task(&plan.arguments, index, draft.first_task + index as u64, cells)
+            };
+            self.write_tasks(&draft, &plan.payer.association.submitter, payload, (&job_inputs, &submission.each))
+                .await?;
+            self.ensure_all(&inputs, &submission.inputs).await?;
+        }
+        plan.forecast.batch = batch;
+        Ok(())
+    }
+
+    async fn write_tasks(
+        &self,
+        draft: &Draft,
+        submitter: &str,
+        payload: impl Fn(usize) -> Particulars,
+        (stored, files): (&[Download], &[NamedFile]),
+    ) -> Result<()> {
+        let count = draft.terms.tasks as usize;
+        let per_commit = (2 * JOBS_PER_COMMIT / draft.terms.replicas.max(2) as usize).max(1);
+        let write_from = async |done: usize| {
+            ensure!(!self.stop.is_cancelled(), "interrupted");
+            let range = done..count.min(done + per_commit);
+            let payloads: Vec<_> = range.clone().map(&payload).collect();
+            // The jobs still to be written are assumed to be as large as these.
+            let remaining = (count - done) as u64;
+            let text_bytes = text_bytes(&payloads) / payloads.len() as u64 * remaining;
+            self.project.files.reserve.check_tasks(remaining, text_bytes)?;
+            let mut session = self.project.database.write().await?;
+            crate::storage::check_quota(self.project, &mut session, submitter, text_bytes).await?;
+            let extended = match session.extend_draft(draft, done as u64, &payloads, crate::now()).await {
+                Ok(extended) => extended,
+                Err(error) => {
+                    drop(session);
+                    return Err(self.name_clash(draft, range).await.unwrap_or(error.into()));
+                }
+            };
+            ensure!(
+                extended,
+                "the submission made no progress for an hour and was treated as abandoned; submit it again"
+            );
+            session.commit().await?;
+            self.ensure_all(stored.get(range.clone()).unwrap_or_default(), files.get(range).unwrap_or_default())
+                .await?;
+            (self.progress)(payloads.len() as u64);
+            Ok(())
+        };
+        let writing = stream::iter((0..count).step_by(per_commit)).map(&write_from);
+        writing.buffer_unordered(COMMITS_AT_ONCE).try_collect().await
+    }
+
+    /// Returns an error if another job already has one of these jobs' names. BOINC's tools let a job have any name,
+    /// even one of the form that `submit` uses.
+    async fn name_clash(&self, draft: &Draft, range: Range<usize>) -> Option<anyhow::Error> {
+        let names = Vec::from_iter(range.map(|index| draft.job_name(index as u64)));
+        let names = Vec::from_iter(names.iter().map(String::as_str));
+        let mut session = self.project.database.read().await.ok()?;
+        let name = session.job_names_among(&names).await.ok()?.pop()?;
+        Some(anyhow!("a task from BOINC's tools has the name {name}; submit again, as a new batch"))
+    }
+
+    async fn store_all(&self, files: &[NamedFile], sticky: bool) -> Result<Vec<Download>> {
+        let publishing = stream::iter(0..files.len())
+            .map(|index| self.project.files.publish(&files[index].name, &files[index].source));
+        let mut stored: Vec<Download> =
+            publishing.buffered(FILES_AT_ONCE).inspect_ok(|_| (self.progress)(1)).boxed().try_collect().await?;
+        for (download, _) in stored.iter_mut().zip(files).filter(|(_, file)| file.source.is_executable()) {
+            // A client keeps one file mode for each name, and another job may use the same content as plain data.
+            let name = download.client_name("runnable");
+            download.physical = Some(Physical { name, sticky, executable: true, ..Physical::default() }.into());
+        }
+        Ok(stored)
+    }
+
+    async fn ensure_all(&self, stored: &[Download], files: &[NamedFile]) -> Result<()> {
+        await_deleters(self.project, &Vec::from_iter(stored.iter().map(|file| file.sha256.clone()))).await?;
+        let ensuring = stream::iter(0..files.len())
+            .map(|index| self.project.files.ensure_published(&stored[index], &files[index].source));
+        ensuring.buffer_unordered(FILES_AT_ONCE).boxed().try_collect().await
+    }
+}
+
+fn text_bytes(payloads: &[Particulars]) -> u64 {
+    payloads
+        .iter()
+        .flat_map(|payload| payload.arguments.iter().chain(&payload.cells))
+        .map(|text| text.len() as u64)
+        .sum()
+}
+
+/// Returns the most disk space that a job takes before it has written anything.
+fn starting_size(app: &App, inputs: &[Download], job_inputs: &[Download]) -> u64 {
+    let package =
+        |version: &muster_model::Version| version.package.files().skip(1).map(|signed| signed.file.size).sum();
+    let largest = [app.live_versions().map(package).max(), job_inputs.iter().map(|input| input.size).max()];
+    largest.into_iter().flatten().chain(inputs.iter().map(|input| input.size)).sum()
+}
+
+pub(super) async fn discard(project: &Project, draft: SubmissionId) -> Result<()> {
+    loop {
+        let mut session = project.database.write().await?;
+        let more = session.discard_draft(draft, JOBS_PER_COMMIT).await?;
+        session.commit().await?;
+        if !more {
+            return Ok(());
+        }
+    }
+}
+
+pub async fn discard_abandoned_drafts(project: &Project) -> Result<()> {
+    let drafts = project.database.read().await?.drafts_idle_since(crate::now() - ABANDONED_AFTER).await?;
+    for draft in drafts {
+        discard(project, draft).await?;
+        tracing::info!("removed submission {draft}, which was never finished");
+    }
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! Computes the digest that distinguishes a repeated order from a different order with the same key.
+
+use super::{Order, Submission};
+use crate::files::source::{NamedFile, Source};
+use crate::files::{Hasher, describe};
+use anyhow::Result;
+use std::path::{Component, Path, PathBuf};
+
+/// The prefix of every digest, except those stored by format 1.
+const PREFIX: &str = "content:";
+/// Bounds how many spellings of an order's paths are tried against a digest of format 1.
+const MAX_FOLDERS_DROPPED: usize = 16;
+
+pub(super) struct Fingerprint {
+    /// The order's submissions, with each input given by its SHA-256.
+    submissions: Vec<Submission>,
+    /// Whether the inputs were files of this machine, and not uploads.
+    is_local: bool,
+    /// The digest covers the inputs' names and contents, but not their paths.
+    pub(super) digest: String,
+}
+
+impl Fingerprint {
+    pub(super) async fn of(request: &Order) -> Result<Fingerprint> {
+        let mut submissions = request.submissions.clone();
+        let mut is_local = false;
+        for file in files_of(&mut submissions) {
+            if let Source::Path(_) = file.source {
+                file.check("input")?;
+                file.source = file.source.stored_as(describe(&file.name, &file.source).await?.sha256);
+                is_local = true;
+            }
+        }
+        let mut without_origins = submissions.clone();
+        for file in files_of(&mut without_origins) {
+            if let Source::Stored { origin, .. } = &mut file.source {
+                *origin = None;
+            }
+        }
+        let mut hasher = Hasher::default();
+        serde_json::to_writer(&mut hasher, &without_origins)?;
+        Ok(Fingerprint { submissions, is_local, digest: format!("{PREFIX}{}", hasher.describe("").sha256) })
+    }
+
+    pub(super) fn matches(&self, stored: &str) -> Result<bool> {
+        if stored.starts_with(PREFIX) {
+            return Ok(stored == self.digest);
+        }
+        // Format 1 covered the paths as they were typed, and numbered the files of `--each` in the order of their bytes.
+        let mut in_byte_order = self.submissions.clone();
+        for submission in &mut in_byte_order {
+            submission.each.sort_by_cached_key(|file| file.source.origin().map(PathBuf::from));
+        }
+        let has_files = files_of(&mut in_byte_order).next().is_some();
+        let shortenings = (0..=MAX_FOLDERS_DROPPED).flat_map(|folders| [Some((folders, "")), Some((folders, "."))]);
+        for shortening in [None].into_iter().chain(shortenings.filter(|_| has_files)) {
+            for submissions in [&self.submissions, &in_byte_order] {
+                if self.format_1_digest(submissions.clone(), shortening)? == stored {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// `shortening` is a number of folders to drop from the start of each path, and what to put in their place.
+    fn format_1_digest(&self, mut submissions: Vec<Submission>, shortening: Option<(usize, &str)>) -> Result<String> {
+        let mut contents = String::new();
+        for file in files_of(&mut submissions) {
+            let Source::Stored { sha256, origin, executable } = &mut file.source else { continue };
+            *executable = false;
+            if self.is_local {
+                contents.push_str(&std::mem::take(sha256));
+            }
+            if let (Some(path), Some((folders, start))) = (origin, shortening) {
+                let names = Path::new(path).components().filter(|part| matches!(part, Component::Normal(_)));
+                *path = Path::new(start).join(PathBuf::from_iter(names.skip(folders))).display().to_string();
+            }
+        }
+        for submission in &mut submissions {
+            submission.max_output = Some(submission.max_output());
+            submission.fpops = Some(submission.fpops());
+            submission.deadline_seconds = Some(submission.deadline_seconds());
+            submission.bandwidth = submission.bandwidth.or(Some(0));
+            submission.allow_empty_cells = false;
+        }
+        let mut hasher = Hasher::default();
+        serde_json::to_writer(&mut hasher, &submissions)?;
+        hasher.update(contents.as_bytes());
+        Ok(hasher.describe("").sha256)
+    }
+}
+
+fn files_of(submissions: &mut [Submission]) -> impl Iterator<Item = &mut NamedFile> {
+    submissions.iter_mut().flat_map(|submission| submission.inputs.iter_mut().chain(&mut submission.each))
+}

@@ -1,0 +1,132 @@
+//! Creates batches or adds to them, atomically. Each submission is planned and written as a draft, and one last
+//! transaction publishes all the drafts.
+
+mod checks;
+mod drafts;
+mod fingerprint;
+mod forecast;
+mod key;
+mod order;
+mod placeholders;
+mod plan;
+mod survey;
+mod sweep;
+mod terms;
+
+pub use drafts::discard_abandoned_drafts;
+pub use forecast::{Estimate, Feasibility, Forecast};
+pub use key::expire_receipts;
+pub use order::{Order, Submission, Table};
+
+use super::payers::{Payer, Tasks, check_room};
+use crate::Project;
+use crate::transactions::retrying;
+use anyhow::{Context, Result, ensure};
+use drafts::{Writer, discard};
+use key::OrderKey;
+use muster_db::{Draft, Submitter};
+use plan::{Plan, plan};
+use tokio_util::sync::CancellationToken;
+
+/// A callback that receives the number of steps just completed and the total. A step is an input stored or a job
+/// written.
+type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
+
+/// Carries out the order and returns one forecast for each submission.
+pub async fn submit(
+    project: &Project,
+    submitter: &Submitter,
+    request: &Order,
+    stop: &CancellationToken,
+    progress: Progress<'_>,
+) -> Result<Vec<Forecast>> {
+    ensure!(!request.submissions.is_empty(), "there is nothing to submit; give at least one submission");
+    let key = OrderKey::of(submitter, request).await?;
+    if let Some(key) = &key
+        && let Some(earlier) = key.earlier_answer(project).await?
+    {
+        return Ok(earlier);
+    }
+    let mut plans = Vec::new();
+    for submission in &request.submissions {
+        submission.check_name()?;
+        let planned = async {
+            let mut plan = plan(project, submitter, submission, request.dry_run).await?;
+            judge(&mut plan, request)?;
+            anyhow::Ok(plan)
+        };
+        plans.push(planned.await.map_err(|error| match &submission.name {
+            Some(name) if request.submissions.len() > 1 => error.context(format!("in the action {name}")),
+            _ => error,
+        })?);
+    }
+    check_room(project, &mut project.database.snapshot().await?, &new_tasks(&plans), Tasks::Planned).await?;
+    if request.dry_run {
+        return Ok(plans.into_iter().map(|plan| plan.forecast).collect());
+    }
+    let steps =
+        |plan: &Plan<'_>| (plan.submission.inputs.len() + plan.submission.each.len()) as u64 + plan.forecast.tasks;
+    let total = plans.iter().map(steps).sum();
+    let mut writer = Writer { project, stop, progress: &|more| progress(more, total), drafts: Vec::new() };
+    let published = async {
+        for plan in &mut plans {
+            writer.write(plan).await?;
+        }
+        publish(project, key.as_ref(), &plans, &writer.drafts).await
+    };
+    let published = published.await;
+    for draft in writer.drafts.iter().filter(|_| !matches!(published, Ok(true))) {
+        // If discarding fails too, the draft stays hidden until a server removes it.
+        let _ = discard(project, draft.id).await;
+    }
+    match (published.context("nothing was submitted")?, &key) {
+        (false, Some(key)) => key.earlier_answer(project).await?.context("the receipt for that --key is missing"),
+        _ => Ok(plans.into_iter().map(|plan| plan.forecast).collect()),
+    }
+}
+
+/// Rejects a plan that no active host can run, unless the order allows that. A dry run only records the refusal.
+fn judge(plan: &mut Plan<'_>, request: &Order) -> Result<()> {
+    let forecast = &mut plan.forecast;
+    let is_empty = plan.parts.is_empty();
+    let Some(reason) = forecast.feasibility.reason.clone() else { return Ok(()) };
+    let is_allowed =
+        if is_empty { request.dry_run && forecast.feasibility.status == "unchecked" } else { request.allow_infeasible };
+    if is_allowed {
+        forecast.warnings.push(if is_empty { reason } else { format!("the tasks wait for hosts that fit; {reason}") });
+        return Ok(());
+    }
+    let refusal = match is_empty {
+        true => reason,
+        false => {
+            format!("the active hosts cannot run this; {reason}. With --allow-infeasible it waits for hosts that can")
+        }
+    };
+    ensure!(request.dry_run, refusal);
+    forecast.refusal = Some(refusal);
+    Ok(())
+}
+
+fn new_tasks<'a>(plans: &'a [Plan<'_>]) -> Vec<(&'a Payer, u64)> {
+    plans.iter().map(|plan| (&plan.payer, plan.forecast.tasks)).collect()
+}
+
+/// Publishes the drafts. Returns false if an order with the same key was published meanwhile.
+async fn publish(project: &Project, key: Option<&OrderKey<'_>>, plans: &[Plan<'_>], drafts: &[Draft]) -> Result<bool> {
+    let forecasts = Vec::from_iter(plans.iter().map(|plan| &plan.forecast));
+    retrying(|| async {
+        let mut session = project.database.write().await?;
+        if let Some(key) = key
+            && !key.spend(&mut session, &forecasts).await?
+        {
+            return Ok(false);
+        }
+        for draft in drafts {
+            ensure!(session.publish_draft(draft).await?, "batch {} was cancelled meanwhile", draft.batch);
+        }
+        check_room(project, &mut session, &new_tasks(plans), Tasks::Added).await?;
+        session.commit().await?;
+        Ok(true)
+    })
+    .await
+}

@@ -1,0 +1,210 @@
+//! Takes a submission through every check that comes before anything is stored.
+
+use super::forecast::ExampleTask;
+use super::placeholders::Arguments;
+use super::survey::{self, Member};
+use super::sweep::{SWEEP_COLUMNS, sweep};
+use super::terms::{terms, traits};
+use super::{Forecast, Submission};
+use crate::Project;
+use crate::operations::batches::check_urgency;
+use crate::operations::create_work::AppTemplates;
+use crate::operations::{Payer, find_batch};
+use anyhow::{Result, anyhow, ensure};
+use muster_db::{Submitter, Terms};
+use muster_model::{App, Version};
+use muster_protocol::client_paths::check_new_job_name;
+use muster_scheduler::resources::{Options, Request};
+use muster_validator::Traits;
+use muster_validator::credit::Policy;
+use std::borrow::Cow;
+
+pub(super) struct Plan<'a> {
+    pub(super) submission: Cow<'a, Submission>,
+    pub(super) arguments: Arguments,
+    pub(super) app: App,
+    pub(super) payer: Payer,
+    /// One part, or several for a sweep. The parts do not yet include the submission's inputs or their disk space.
+    pub(super) parts: Vec<Part>,
+    pub(super) forecast: Forecast,
+}
+
+pub(super) struct Part {
+    pub(super) terms: Terms,
+    /// Extra cells that are appended to each job's own.
+    pub(super) cells: Vec<String>,
+}
+
+/// Checks and plans a submission. A dry run examines every active host, even after enough suitable ones are found.
+pub(super) async fn plan<'a>(
+    project: &Project,
+    submitter: &Submitter,
+    given: &'a Submission,
+    dry_run: bool,
+) -> Result<Plan<'a>> {
+    let templates = AppTemplates::of(project, given, dry_run).await?;
+    let mut filled = Cow::Borrowed(given);
+    if let Some(templates) = &templates {
+        templates.fill(filled.to_mut(), &project.app(&given.app).await?)?;
+    }
+    let submission = &*filled;
+    let (options, requests) = resolve(project, submission)?;
+    ensure!(!submission.app.is_empty(), "name the app that runs the tasks, with --app");
+    let app = project.app(&submission.app).await?;
+    submission.check_numbers()?;
+    submission.check_table()?;
+    let sweep_columns = SWEEP_COLUMNS.iter().filter(|_| requests.len() > 1).map(ToString::to_string);
+    let names = Vec::from_iter(submission.fillers().iter().cloned().chain(sweep_columns));
+    submission.check_files(&app, &names, templates.as_ref().map_or(&[], AppTemplates::outputs))?;
+    check_job_names(project, &app)?;
+    let arguments = match given.arguments.is_empty() && given.table.is_none() {
+        true => Arguments::parse_leniently(&submission.arguments, &names)?,
+        false => Arguments::parse(&submission.arguments, &names)?,
+    };
+    let mut warnings = Vec::from_iter(submission.check_used_columns(&arguments)?);
+    warnings.extend(outdated_wrapper(submission, &app));
+    check_rights(submitter, submission, &requests)?;
+    let payer = payer(project, submitter, submission, &options).await?;
+    let traits = Traits { association: Some(payer.id), ..traits(project, submission, &app, &arguments).await? };
+    let member = |request: Request| {
+        let mut terms = terms(submission, &app, &request, &traits)?;
+        templates.iter().for_each(|templates| templates.complete(&mut terms, submission));
+        Ok(Member { terms, request })
+    };
+    let members = requests.into_iter().map(member).collect::<Result<Vec<_>>>()?;
+    let (parts, mut forecast) = match &members[..] {
+        [one] => {
+            let forecast = survey::single(project, &app, one, &payer.association, dry_run).await?;
+            (vec![Part { terms: one.terms.clone(), cells: Vec::new() }], forecast)
+        }
+        _ => {
+            ensure!(
+                traits.target.is_none(),
+                "a sweep chooses its hosts, so it cannot have a target; give --scale one name"
+            );
+            sweep(project, &app, &members, &payer.association, options.max_classes).await?
+        }
+    };
+    let no_version =
+        || format!("{} has no version in use; the tasks wait for `muster version add`, or `version release`", app.name);
+    warnings.extend(app.live_versions().next().is_none().then(no_version));
+    if submission.credit.is_some() && app.handling.credit.policy != Policy::Fixed {
+        warnings.push(format!("--credit takes effect only after `muster app set {} --credit fixed`", app.name));
+    }
+    forecast.example = parts.first().map(|part| example(submission, &arguments, part)).unwrap_or_default();
+    // A job with no files at all is a way to test the hosts, so it gets no warning.
+    let ExampleTask { inputs, outputs, .. } = &forecast.example;
+    let keeps_nothing = !inputs.is_empty() && outputs.is_empty() && app.handling.assimilator.is_none();
+    warnings.extend(
+        keeps_nothing
+            .then(|| "nothing that the program writes will be kept; name its files with --output or --stdout".into()),
+    );
+    let ignores_max_classes = options.max_classes.is_some() && members.len() == 1;
+    warnings.extend(
+        ignores_max_classes
+            .then(|| "--max-classes applies only to a sweep, which is a --scale of several names".into()),
+    );
+    forecast
+        .warnings
+        .extend(warnings.into_iter().chain(templates.into_iter().flat_map(|templates| templates.warnings)));
+    forecast.name = submission.name.clone();
+    forecast.tasks = parts.iter().map(|part| part.terms.tasks).sum();
+    Ok(Plan { submission: filled, arguments, app, payer, parts, forecast })
+}
+
+/// Checks that the app's name gives valid job names. A job is named after its app, its batch and its number.
+fn check_job_names(project: &Project, app: &App) -> Result<()> {
+    let longest = format!("{}_9999999999_999999999", app.name);
+    check_new_job_name(&project.config().master_url, &longest)
+        .map_err(|reason| anyhow!("tasks are named after their app, and {reason}. The app needs another name"))
+}
+
+/// Returns a warning if the jobs may be sent with a version whose wrapper restarts a program in an uncleaned folder.
+fn outdated_wrapper(submission: &Submission, app: &App) -> Option<String> {
+    let is_superseded = |version: &Version| {
+        let is_sibling =
+            |other: &&Version| other.platform == version.platform && other.plan_class == version.plan_class;
+        app.live_versions().filter(is_sibling).any(|other| other.number > version.number && !other.settings.beta)
+    };
+    let is_sent = |version: &Version| {
+        submission.app_version.map_or_else(|| !is_superseded(version), |pinned| pinned == version.number)
+    };
+    let version = app.live_versions().find(|version| version.package.has_outdated_wrapper() && is_sent(version))?;
+    Some(format!(
+        "{} {} has the wrapper of an earlier muster, which restarts a program in a folder that still has the last run's files; have the program \
+         added again with `muster version add --wrap`",
+        app.name, version.number
+    ))
+}
+
+fn example(submission: &Submission, arguments: &Arguments, Part { terms, cells }: &Part) -> ExampleTask {
+    let given = submission.inputs.iter().chain(submission.each.first()).map(|file| file.name.clone());
+    ExampleTask {
+        arguments: submission.task(arguments, 0, 0, cells).arguments,
+        inputs: terms.layout.inputs.iter().map(|file| file.name.clone()).chain(given).collect(),
+        outputs: terms.layout.outputs.iter().map(|output| output.name.clone()).collect(),
+    }
+}
+
+fn resolve(project: &Project, submission: &Submission) -> Result<(Options, Vec<Request>)> {
+    let given = &submission.resources;
+    let mut options = Options::read(given.iter().map(|(key, text)| (key.as_str(), text.as_str())))
+        .map_err(|reason| anyhow!(reason))?;
+    if let Some(listed) = submission.listed_tasks() {
+        ensure!(
+            options.tasks.is_none(),
+            "--ntasks cannot go with --each or --table, which say how many tasks there are; leave it out"
+        );
+        options.tasks = Some(listed.max(1));
+    }
+    let counts = options.tasks.is_some() || ["nodes", "quorum", "replicas"].iter().any(|key| given.contains_key(*key));
+    ensure!(
+        !(submission.broadcast && counts),
+        "--broadcast gives each host one task, so leave out --ntasks, --nodes, --each, --table, --quorum and --replicas"
+    );
+    if given.contains_key("gpu_type") {
+        project.check_rules()?;
+    }
+    let requests = options.resolve(&project.rules().classes.coprocessors()).map_err(|reason| anyhow!(reason))?;
+    ensure!(
+        !submission.broadcast || requests.iter().all(|request| request.spread().is_none()),
+        "--broadcast cannot go with a --scale of several nodes"
+    );
+    Ok((options, requests))
+}
+
+fn check_rights(submitter: &Submitter, submission: &Submission, requests: &[Request]) -> Result<()> {
+    let is_targeted = submission.broadcast
+        || submission.target_host.is_some()
+        || submission.target_user.is_some()
+        || submission.target_team.is_some();
+    ensure!(
+        submitter.operator || !is_targeted,
+        "--broadcast and the --target options send tasks ahead of everyone's share, so they are for operators"
+    );
+    ensure!(submitter.operator || submission.credit.is_none(), "--credit is for operators; leave it out");
+    requests.iter().try_for_each(|request| check_urgency(submitter, request.urgency))
+}
+
+async fn payer(project: &Project, submitter: &Submitter, submission: &Submission, options: &Options) -> Result<Payer> {
+    let Some(id) = submission.batch else {
+        let mut session = project.database.snapshot().await?;
+        return match &options.bank {
+            Some(bank) => Payer::in_bank(&mut session, submitter, bank).await,
+            None => Payer::usual(&mut session, submitter).await,
+        };
+    };
+    let batch = find_batch(project, submitter, id).await?;
+    ensure!(!batch.cancelled, "batch {id} is cancelled; leave out --batch to start a new one");
+    ensure!(!batch.retired, "batch {id} is retired; leave out --batch to start a new one");
+    ensure!(
+        check_urgency(submitter, batch.terms.urgency).is_ok(),
+        "an operator has raised batch {id} to urgency {}, so only an operator can add to it; leave out --batch",
+        batch.terms.urgency
+    );
+    ensure!(
+        options.urgency.is_none() && options.bank.is_none(),
+        "--urgency and --bank belong to the whole batch, so they cannot go with --batch; see `muster batch set`"
+    );
+    Payer::of_batch(&mut project.database.snapshot().await?, &batch).await
+}

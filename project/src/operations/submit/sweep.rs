@@ -1,0 +1,120 @@
+//! Plans a sweep: which of its members runs on which class of host.
+
+use super::forecast::{Estimate, Feasibility, Forecast, PlanEntry, describe, status};
+use super::plan::Part;
+use super::survey::{Member, check_limits, visit_all};
+use crate::Project;
+use anyhow::{Result, bail};
+use muster_model::{App, Association};
+use muster_scheduler::Survey;
+use muster_scheduler::resources::{Outcome, Planned, plan_sweep};
+use serde_json::json;
+use std::collections::BTreeMap;
+
+const USUAL_CLASSES: u32 = 8;
+pub(super) const SWEEP_COLUMNS: [&str; 2] = ["scale", "host_class"];
+
+pub(super) async fn sweep(
+    project: &Project,
+    app: &App,
+    members: &[Member],
+    payer: &Association,
+    max_classes: Option<u32>,
+) -> Result<(Vec<Part>, Forecast)> {
+    if let Some(taken) =
+        SWEEP_COLUMNS.iter().find(|name| members[0].terms.layout.columns.iter().any(|column| column == *name))
+    {
+        bail!("a sweep adds the column {taken:?}; rename that column in the table");
+    }
+    let mut queues = Vec::new();
+    let mut surveys = BTreeMap::new();
+    let mut is_any_active = false;
+    for member in members {
+        queues.push(member.queue(project, queues.len()).await?);
+    }
+    visit_all(project, |context, user| {
+        is_any_active = true;
+        if let Some(class) = context.class_for(app, &queues[0]) {
+            let class_surveys = surveys
+                .entry(class)
+                .or_insert_with(|| members.iter().map(|member| member.survey(project)).collect::<Vec<_>>());
+            class_surveys
+                .iter_mut()
+                .zip(&queues)
+                .for_each(|(survey, queue)| survey.count(user, context.appraise(app, queue)));
+        }
+        true
+    })
+    .await?;
+    let requests: Vec<_> = members.iter().map(|member| member.request.clone()).collect();
+    let plan = plan_sweep(&requests, &surveys, max_classes.unwrap_or(USUAL_CLASSES) as usize);
+    let name = |member: usize| requests[member].scale.map(|scale| scale.to_string()).unwrap_or_default();
+    let mut estimate =
+        Estimate { core_hours: Some(0.0), gpu_hours: Some(0.0), ..members[0].estimate(&Survey::default()) };
+    let mut parts = Vec::new();
+    let mut matching = BTreeMap::<_, u64>::new();
+    for Planned { class, member, .. } in plan.iter().filter(|planned| planned.outcome == Outcome::Run) {
+        let survey = &surveys[class][*member];
+        let mut terms = members[*member].terms.clone();
+        check_limits(payer, &members[*member], survey)?;
+        let more = members[*member].estimate(survey);
+        estimate.core_hours = estimate.core_hours.zip(more.core_hours).map(|(total, added)| total + added);
+        estimate.gpu_hours = estimate.gpu_hours.zip(more.gpu_hours).map(|(total, added)| total + added);
+        let max_hosts = matching.entry(class).or_default();
+        *max_hosts = survey.matching_hosts.max(*max_hosts);
+        let duplicates =
+            plan.iter().filter(|planned| planned.class == *class && planned.outcome == Outcome::Duplicate(*member));
+        let names: Vec<_> = [*member].into_iter().chain(duplicates.map(|planned| planned.member)).map(name).collect();
+        terms.traits.host_class = Some(class.clone());
+        terms.layout.columns.extend(SWEEP_COLUMNS.map(String::from));
+        parts.push(Part { terms, cells: vec![names.join(","), class.to_string()] });
+    }
+    let entry = |planned: &Planned| plan_entry(planned, &surveys[&planned.class][planned.member], name);
+    let reason = match is_any_active {
+        true => "no member of the sweep can run on any class of active host; --dry-run shows why",
+        false => "a sweep is planned for the active hosts, and there is none; attach one first",
+    };
+    let forecast = Forecast {
+        request: json!({"sweep": (0..members.len()).map(name).collect::<Vec<_>>()}),
+        derived: requests
+            .iter()
+            .enumerate()
+            .flat_map(|(index, request)| request.derived.iter().map(move |line| format!("{}: {line}", name(index))))
+            .collect(),
+        feasibility: Feasibility {
+            status: status(is_any_active, !parts.is_empty()),
+            matching_hosts: matching.values().sum(),
+            reason: parts.is_empty().then(|| reason.into()),
+            ..Feasibility::default()
+        },
+        estimate,
+        members: Some(requests.iter().map(describe).collect()),
+        plan: Some(plan.iter().map(entry).collect()),
+        ..Forecast::default()
+    };
+    Ok((parts, forecast))
+}
+
+/// `name` returns the name of the member at an index.
+fn plan_entry(
+    Planned { class, member, outcome }: &Planned,
+    survey: &Survey,
+    name: impl Fn(usize) -> String,
+) -> PlanEntry {
+    let (outcome, duplicate_of, reason) = match outcome {
+        Outcome::Run => ("run", None, None),
+        Outcome::Duplicate(of) => ("duplicate", Some(name(*of)), None),
+        Outcome::Skipped(reason) => ("skipped", None, Some(reason.clone())),
+    };
+    let (cores, gpus) = survey.largest.map(|fit| (fit.cores, fit.gpus)).unzip();
+    PlanEntry {
+        class: class.to_string(),
+        hosts: survey.active_hosts,
+        member: name(*member),
+        outcome: outcome.into(),
+        cores,
+        gpus,
+        duplicate_of,
+        reason,
+    }
+}

@@ -1,0 +1,64 @@
+//! Adds app versions: one from the files that an admin names, or all that lie in BOINC's `apps/` tree.
+
+mod add;
+mod program;
+mod signatures;
+mod sync;
+
+pub use add::{AddedVersion, NewVersion, add_version};
+pub use signatures::sign_offline;
+pub use sync::{Change, Synced, sync_versions};
+
+use super::batches::{finish_operation, resume_for_new_version};
+use super::{Source, await_deleters};
+use crate::Project;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use muster_model::Version;
+use muster_protocol::files::Download;
+use muster_protocol::names::check_plan_class;
+use muster_protocol::{AppId, VersionId};
+
+/// Checks that the plan class is defined. An empty name means no plan class.
+fn check_class_exists(project: &Project, name: &str) -> Result<()> {
+    if name.is_empty() {
+        return Ok(());
+    }
+    check_plan_class(name).map_err(|reason| anyhow!(reason))?;
+    project.check_rules()?;
+    project.rules().classes.check_defined(name).map_err(|reason| anyhow!(reason))
+}
+
+/// Records a version whose files are already `stored`. Returns `None` if the app already has this version.
+async fn record(
+    project: &Project,
+    app: AppId,
+    version: &Version,
+    stored: Vec<(&Download, &Source)>,
+) -> Result<Option<VersionId>> {
+    let digests: Vec<_> = stored.iter().map(|(file, _)| file.sha256.clone()).collect();
+    await_deleters(project, &digests).await?;
+    let mut session = project.database.write().await?;
+    let Some(id) = session.add_version(app, version, crate::now()).await? else { return Ok(None) };
+    let by_physical_name =
+        |file: &Download| Some(Download { name: file.physical.as_ref()?.name.clone(), ..file.clone() });
+    let named: Vec<_> = version.package.files().filter_map(|signed| by_physical_name(&signed.file)).collect();
+    if let Some(name) = session.name_downloads(&Vec::from_iter(&named), None).await? {
+        bail!("another file has just been given the name {name}; rename this one");
+    }
+    let being_deleted = session.doomed_among(&digests, crate::now()).await?;
+    ensure!(
+        being_deleted.is_empty(),
+        "an unused copy of one of the version's files is being deleted right now; try again"
+    );
+    for (file, source) in stored {
+        project.files.ensure_published(file, source).await?;
+    }
+    let resumptions = resume_for_new_version(&mut session, app).await?;
+    session.commit().await?;
+    for operation in resumptions {
+        finish_operation(project, operation)
+            .await
+            .context("the version is added; `serve` will retry the paused batches")?;
+    }
+    Ok(Some(id))
+}

@@ -1,0 +1,94 @@
+//! Updates the project from `project.xml` and the `apps/` tree, as BOINC's `xadd` and `update_versions` do.
+
+mod listed;
+mod publish;
+mod tree;
+mod version;
+
+use super::check_class_exists;
+use crate::Project;
+use anyhow::{Result, anyhow, ensure};
+use muster_config::{APPS_FOLDER, PROJECT_FILE};
+use muster_model::{App, Version};
+use publish::Names;
+use std::collections::HashMap;
+use tree::Place;
+
+/// What a sync did, or what a dry run would do.
+#[derive(Default)]
+pub struct Synced {
+    pub platforms: Vec<Change>,
+    pub apps: Vec<Change>,
+    /// The new versions, each with its app's name. In a dry run they have no ids.
+    pub versions: Vec<(String, Version)>,
+    pub known_versions: u64,
+    pub warnings: Vec<String>,
+    /// Each error caused only one app's folder or one version to be skipped.
+    pub errors: Vec<String>,
+}
+
+pub struct Change {
+    pub name: String,
+    pub is_new: bool,
+}
+
+pub async fn sync_versions(project: &Project, dry_run: bool) -> Result<Synced> {
+    let list = project.folder.join(PROJECT_FILE);
+    let tree = project.folder.join(APPS_FOLDER);
+    ensure!(
+        [&list, &tree].iter().any(|path| path.symlink_metadata().is_ok()),
+        "there is neither {} nor a folder {}; make them, or use `muster version add`",
+        list.display(),
+        tree.display()
+    );
+    let mut report = Synced::default();
+    let (platforms, apps) = listed::add(project, &list, dry_run, &mut report).await?;
+    let mut names = Names::of(&apps);
+    let mut seen = HashMap::new();
+    for location in tree::scan(&tree, &apps, &platforms, &mut report) {
+        let identity = (&location.app.name, location.number, location.platform.clone(), location.plan_class.clone());
+        let outcome = match seen.insert(identity, location.folder.clone()) {
+            Some(duplicate) => Err(anyhow!("{} is the same version; remove one", duplicate.display())),
+            None => add(project, &location, &mut names, dry_run, &mut report).await,
+        };
+        report
+            .errors
+            .extend(outcome.err().map(|error| format!("{} is left out: {error:#}", location.folder.display())));
+    }
+    Ok(report)
+}
+
+async fn add(
+    project: &Project,
+    location: &Place<'_>,
+    names: &mut Names,
+    dry_run: bool,
+    report: &mut Synced,
+) -> Result<()> {
+    if let Some(known) = siblings(location.app, location).find(|version| version.number == location.number) {
+        report.known_versions += 1;
+        report.warnings.extend(version::drift(location, known).await);
+        return Ok(());
+    }
+    check_class_exists(project, &location.plan_class)?;
+    let mut draft = version::read(project, location, &mut report.warnings).await?;
+    names.check(project, &draft.version).await?;
+    if !dry_run {
+        draft.version = publish::publish(project, location.app, &draft).await?;
+    }
+    names.note(&draft.version);
+    let newer = siblings(location.app, location)
+        .find(|version| version.number > location.number && !version.deprecated && !version.settings.beta);
+    let warning = |version: &Version| {
+        format!("{} goes only to tasks that ask for it, since {} is newer", location.folder.display(), version.number)
+    };
+    report.warnings.extend(location.odd_number.clone().into_iter().chain(newer.map(warning)));
+    report.versions.push((location.app.name.clone(), draft.version));
+    Ok(())
+}
+
+fn siblings<'a>(app: &'a App, location: &'a Place<'_>) -> impl Iterator<Item = &'a Version> {
+    app.versions
+        .iter()
+        .filter(|version| version.platform == location.platform && version.plan_class == location.plan_class)
+}

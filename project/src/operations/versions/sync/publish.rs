@@ -1,0 +1,72 @@
+//! Stores a version's files under their physical names. A physical name must always refer to the same content.
+
+use super::version::Draft;
+use crate::Project;
+use crate::operations::Source;
+use crate::operations::staging::compress;
+use crate::operations::versions::record;
+use anyhow::{Context, Result, ensure};
+use muster_model::{App, Version};
+use muster_protocol::files::{Download, Package};
+use muster_protocol::physical::Gzipped;
+use std::collections::HashMap;
+
+/// Maps each physical name that any version uses to its MD5.
+pub(super) struct Names(HashMap<String, String>);
+
+impl Names {
+    pub(super) fn of(apps: &[App]) -> Names {
+        let mut names = Names(HashMap::new());
+        apps.iter().flat_map(|app| &app.versions).for_each(|version| names.note(version));
+        names
+    }
+
+    pub(super) fn note(&mut self, version: &Version) {
+        let known = physical(version).filter(|(_, file)| !file.md5.is_empty());
+        self.0.extend(known.map(|(name, file)| (name.into(), file.md5.clone())));
+    }
+
+    pub(super) async fn check(&self, project: &Project, version: &Version) -> Result<()> {
+        let names: Vec<_> = physical(version).map(|(name, _)| name).collect();
+        let staged = project.database.read().await?.named_downloads(&names).await?;
+        for (name, file) in physical(version) {
+            ensure!(
+                self.0
+                    .get(name)
+                    .into_iter()
+                    .chain(staged.get(name).map(|download| &download.md5))
+                    .all(|md5| *md5 == file.md5),
+                "the project has another file called {name}, and hosts assume that a name's content never changes; rename this one"
+            );
+        }
+        Ok(())
+    }
+}
+
+fn physical(version: &Version) -> impl Iterator<Item = (&str, &Download)> {
+    version.package.files().filter_map(|signed| Some((signed.file.physical.as_ref()?.name.as_str(), &signed.file)))
+}
+
+pub(super) async fn publish(project: &Project, app: &App, draft: &Draft) -> Result<Version> {
+    let mut package = Package::clone(&draft.version.package);
+    let mut stored = Vec::new();
+    let mut scratch = Vec::new();
+    for (signed, (source, gzip)) in [&mut package.program].into_iter().chain(&mut package.extras).zip(&draft.sources) {
+        let file = &mut signed.file;
+        project.files.publish_described(file, source).await?;
+        stored.push((file.clone(), source.clone()));
+        if let Some(physical) = file.physical.as_mut().filter(|_| *gzip) {
+            let compressed = compress(project, source.pieces().await?)
+                .await
+                .with_context(|| format!("cannot compress {}", physical.name))?;
+            let source = Source::Path(compressed.path().into());
+            let copy = project.files.publish(&physical.name, &source).await?;
+            physical.gzipped = Some(Gzipped { size: copy.size, sha256: copy.sha256.clone() });
+            stored.push((copy, source));
+            scratch.push(compressed);
+        }
+    }
+    let version = Version { package: package.into(), ..draft.version.clone() };
+    let id = record(project, app.id, &version, stored.iter().map(|(file, source)| (file, source)).collect()).await?;
+    Ok(Version { id: id.context("the version was added meanwhile")?, ..version })
+}

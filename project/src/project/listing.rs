@@ -1,0 +1,20 @@
+//! Decides whether accounts may be listed publicly without their owners' consent.
+
+use anyhow::Result;
+use muster_db::Database;
+use muster_model::Rules;
+use serde::de::IgnoredAny;
+use std::sync::Arc;
+
+pub(super) async fn is_imported(database: &Database) -> Result<bool> {
+    Ok(database.read().await?.import_journal::<IgnoredAny>().await?.is_some())
+}
+
+/// Only an imported project, whose volunteers joined under BOINC's policy, may list accounts without consent. Other
+/// projects ignore `<export_needs_consent>`, which the first release wrote into every `config.xml` as 0.
+pub(super) fn with_policy(mut rules: Rules, is_imported: bool) -> Rules {
+    if !is_imported {
+        Arc::make_mut(&mut rules.config).export.needs_consent = true;
+    }
+    rules
+}

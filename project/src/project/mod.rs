@@ -1,0 +1,128 @@
+//! An open project: its folder, configuration, keys, database and file store.
+
+mod init;
+mod listing;
+mod opening;
+mod rules;
+mod terms;
+mod tools;
+mod triggers;
+
+use crate::files::suspects::Damage;
+use crate::files::{FileStore, Place, Reserve, has_room};
+use crate::folder::Keys;
+use anyhow::{Result, bail, ensure};
+use muster_config::{CONFIG_FILE, Config, Diagnostic};
+use muster_db::{Database, Location};
+use muster_model::{App, Rules};
+use opening::Announce;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+pub use terms::TermsOfUse;
+pub use triggers::Trigger;
+
+pub const UNFINISHED_IMPORT: &str = "import-unfinished";
+const PAUSE_BEFORE_START: Duration = Duration::from_secs(2);
+
+pub struct Project {
+    pub database: Database,
+    pub folder: PathBuf,
+    pub files: FileStore,
+    pub keys: Keys,
+    pub damage: Damage,
+    rules: Arc<RwLock<Arc<Rules>>>,
+    is_imported: bool,
+    /// The problems found in the project's files when it was opened. Errors here do not stop commands that need no
+    /// rules.
+    pub findings: Vec<Diagnostic>,
+}
+
+impl Project {
+    /// Opens a project. A database in an older format is upgraded first, and `announce` is told where its copy is.
+    pub async fn open(folder: &Path, announce: Announce) -> Result<Arc<Project>> {
+        ensure!(
+            !folder.join(UNFINISHED_IMPORT).exists(),
+            "the import into {} is not finished; run the same `muster import` again. To use the project as it is, \
+             remove the file {UNFINISHED_IMPORT} there",
+            folder.display()
+        );
+        Project::open_unfinished(folder, announce).await
+    }
+
+    pub async fn open_unfinished(folder: &Path, announce: Announce) -> Result<Arc<Project>> {
+        let config_path = folder.join(CONFIG_FILE);
+        ensure!(
+            config_path.exists(),
+            "{} is not a muster project, because it has no {CONFIG_FILE}; name one with -C DIR, or make one with `muster init DIR`",
+            std::path::absolute(folder).as_deref().unwrap_or(folder).display()
+        );
+        let (rules, findings) = rules::load(folder)?;
+        let config = &rules.config;
+        let keys = Keys::load(folder)?;
+        let location = Location::parse(config.database_url.as_deref(), folder)?;
+        let database = opening::open_database(folder, &location, &keys, announce).await?;
+        let mut files = FileStore::open(Place::parse(config.storage_url.as_deref(), folder)?)?;
+        files.check_owner(&keys.fingerprint()).await?;
+        let is_imported = listing::is_imported(&database).await?;
+        let rules = Arc::new(RwLock::new(Arc::new(listing::with_policy(rules, is_imported))));
+        files.reserve = Reserve::new(&files.place, &location, rules.clone());
+        Ok(Arc::new(Project {
+            is_imported,
+            database,
+            folder: folder.into(),
+            files,
+            keys,
+            damage: Damage::default(),
+            rules,
+            findings,
+        }))
+    }
+
+    /// Opens a project, waiting for the database and the file store, since a server may be started before them.
+    pub async fn open_patiently(folder: &Path) -> Result<Arc<Project>> {
+        let is_transient = |cause: &(dyn std::error::Error + 'static)| {
+            matches!(cause.downcast_ref(), Some(muster_db::Error::Unavailable(_)))
+                || matches!(cause.downcast_ref(), Some(object_store::Error::Generic { .. }))
+        };
+        loop {
+            match Project::open(folder, |notice| tracing::warn!("{notice}")).await {
+                Err(error) if error.chain().any(is_transient) => tracing::warn!("waiting to start: {error:#}"),
+                outcome => return outcome,
+            }
+            tokio::time::sleep(PAUSE_BEFORE_START).await;
+        }
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.rules().config.clone()
+    }
+
+    pub fn rules(&self) -> Arc<Rules> {
+        self.rules.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn stats_folder(&self) -> PathBuf {
+        self.folder.join(crate::folder::STATS_FOLDER)
+    }
+
+    /// Returns the paths whose disks are full: the project folder if it has almost no room, and the database and file
+    /// store if they are down to the reserve. Workers cannot report this, since their failures may be stored on that
+    /// disk.
+    pub fn full_disks(&self) -> Vec<PathBuf> {
+        let project_folder = Some(self.folder.as_path()).filter(|folder| !has_room(folder, 0));
+        project_folder.into_iter().chain(self.files.reserve.full_places()).flat_map(std::path::absolute).collect()
+    }
+
+    pub async fn app(&self, name: &str) -> Result<App> {
+        let apps = self.database.snapshot().await?.apps().await?;
+        let names: Vec<_> = apps.values().map(|app| app.name.as_str()).collect();
+        match apps.values().find(|app| app.name == name) {
+            Some(app) => Ok(app.clone()),
+            None if names.is_empty() => bail!("there is no app {name:?}; add it with `muster app add`"),
+            None => {
+                bail!("there is no app {name:?}; choose from {}, or add it with `muster app add`", names.join(", "))
+            }
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Reads the configuration, job limit and plan class files, and reloads them while the server runs.
+
+use crate::Project;
+use anyhow::{Result, ensure};
+use futures::FutureExt;
+use muster_config::{
+    CLASSES_FILE, CONFIG_FILE, Config, DUMP_FILE, Diagnostic, Diagnostics, DumpSpec, JobLimits, LIMITS_FILE, Severity,
+};
+use muster_model::Rules;
+use muster_plan_classes::Classes;
+use muster_scheduler::{Catalog, Setting};
+use std::path::Path;
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+use tracing::{error, info, warn};
+
+const POLL: Duration = Duration::from_millis(250);
+
+type Content = Result<Vec<u8>, std::io::ErrorKind>;
+
+/// Fails only for a broken `config.xml`, without which the project cannot be found.
+pub(super) fn load(folder: &Path) -> Result<(Rules, Vec<Diagnostic>)> {
+    let (config, found) = muster_config::load(&folder.join(CONFIG_FILE), Config::read)?;
+    let mut diagnostics: Vec<_> = found.iter().cloned().collect();
+    let mut rules = Rules { config: config.into(), limits: JobLimits::default(), classes: Arc::default() };
+    for file in [LIMITS_FILE, CLASSES_FILE] {
+        diagnostics.extend(read_into(&mut rules, folder, file).unwrap_or_else(|errors| errors).iter().cloned());
+    }
+    let dump_spec = folder.join(DUMP_FILE);
+    if dump_spec.exists() {
+        // Only the export needs this file, so its errors stop nothing else.
+        let found =
+            muster_config::load(&dump_spec, DumpSpec::read).map_or_else(|errors| errors, |(_, warnings)| warnings);
+        diagnostics.extend(found.iter().cloned());
+    }
+    Ok((rules, diagnostics))
+}
+
+/// Reads one file into `rules`, and returns its warnings. If the file has errors, `rules` is unchanged.
+fn read_into(rules: &mut Rules, folder: &Path, file: &str) -> Result<Diagnostics, Diagnostics> {
+    let path = &folder.join(file);
+    match file {
+        LIMITS_FILE => {
+            let (limits, warnings) = load_optional(path, JobLimits::read)?;
+            rules.limits = limits;
+            Ok(warnings)
+        }
+        CLASSES_FILE => {
+            let (classes, warnings) = load_optional(path, Classes::read)?;
+            rules.classes = classes.into();
+            Ok(warnings)
+        }
+        _ => {
+            let (read, warnings) = muster_config::load(path, Config::read)?;
+            let Config { master_url, database_url, storage_url, .. } = Config::clone(&rules.config);
+            rules.config = Config { master_url, database_url, storage_url, ..read.clone() }.into();
+            if *rules.config != read {
+                warn!("a change of <master_url>, <database_url> or <storage_url> takes effect only after a restart");
+            }
+            Ok(warnings)
+        }
+    }
+}
+
+/// Loads a file, or returns the defaults if it does not exist.
+fn load_optional<T: Default>(
+    path: &Path,
+    read: fn(&str, &mut Diagnostics) -> Option<T>,
+) -> Result<(T, Diagnostics), Diagnostics> {
+    match path.symlink_metadata() {
+        Ok(_) => muster_config::load(path, read),
+        Err(_) => Ok((T::default(), Diagnostics::new(String::new()))),
+    }
+}
+
+impl Project {
+    /// Fails if one of the rule files had errors when the project was opened. Call it before relying on the rules.
+    pub fn check_rules(&self) -> Result<()> {
+        let errors = self
+            .findings
+            .iter()
+            .filter(|diagnostic| diagnostic.severity == Severity::Error && !diagnostic.file.ends_with(DUMP_FILE));
+        let errors: Vec<_> = errors.map(ToString::to_string).collect();
+        ensure!(errors.is_empty(), "{}", errors.join("\n"));
+        Ok(())
+    }
+
+    pub(crate) fn setting<'a>(&'a self, rules: &'a Rules, catalog: &'a Catalog) -> Setting<'a> {
+        Setting { rules, catalog, code_sign_key: &self.keys.code_sign_text, now: crate::now() }
+    }
+
+    /// Reads a file in the project folder that admins may edit while the server runs.
+    pub(super) async fn read_file(&self, name: &str) -> std::io::Result<Vec<u8>> {
+        let path = self.folder.join(name);
+        tokio::task::spawn_blocking(|| muster_config::read_small(path)).await?
+    }
+
+    /// Applies any edits made since the project was opened. The returned future applies later edits, and never ends.
+    pub async fn follow_files(self: Arc<Project>) -> impl Future<Output = ()> {
+        let mut watchers = Vec::new();
+        for file in [CONFIG_FILE, LIMITS_FILE, CLASSES_FILE] {
+            watchers.push(self.clone().follow(file, self.content(file).await));
+            self.reread(file);
+        }
+        futures::future::join_all(watchers).map(drop)
+    }
+
+    async fn content(&self, file: &str) -> Content {
+        self.read_file(file).await.map_err(|error| error.kind())
+    }
+
+    async fn follow(self: Arc<Project>, file: &str, mut applied: Content) {
+        let mut seen = applied.clone();
+        loop {
+            tokio::time::sleep(POLL).await;
+            let text = self.content(file).await;
+            // Require the same content in two polls in a row, to avoid an editor's half-written file.
+            if text == seen && text != applied {
+                applied.clone_from(&text);
+                if let Some(found) = self.reread(file) {
+                    let mismatches = self.mismatches().await.unwrap_or_default();
+                    found.iter().map(ToString::to_string).chain(mismatches).for_each(|warning| warn!("{warning}"));
+                    info!("reread {file}");
+                }
+            }
+            seen = text;
+        }
+    }
+
+    /// Reloads one file and returns its warnings. If it has errors, keeps the old rules and returns `None`.
+    fn reread(&self, file: &str) -> Option<Diagnostics> {
+        let mut rules = Rules::clone(&self.rules());
+        let warnings = read_into(&mut rules, &self.folder, file)
+            .inspect_err(|errors| error!("keeping the last good {file}: {errors}"))
+            .ok()?;
+        *self.rules.write().unwrap_or_else(PoisonError::into_inner) =
+            super::listing::with_policy(rules, self.is_imported).into();
+        Some(warnings)
+    }
+}

@@ -1,0 +1,37 @@
+//! Retires expired batches, and releases the files that were held for batches that have ended.
+
+use anyhow::Result;
+use muster_db::BatchState;
+use muster_project::Project;
+use muster_project::operations::retire;
+use muster_project::transactions::retrying;
+
+pub(crate) async fn retire_expired_batches(project: &Project) -> Result<()> {
+    let expired = project.database.read().await?.expired_batches(muster_project::now()).await?;
+    for id in expired {
+        // The batch's expiry may have been extended while earlier batches were being retired.
+        let batch = project.database.read().await?.batch(id).await?;
+        if let Some(batch) = batch.filter(|batch| batch.expires_at.is_some_and(|at| at < muster_project::now())) {
+            retire(project, &batch).await?;
+            tracing::info!("batch {id} of {} has expired, and is retired", batch.submitter);
+        }
+    }
+    Ok(())
+}
+
+/// Releases the files held for ended batches. A file that a job still needs is kept by that job.
+pub(crate) async fn release_files_of_ended_batches(project: &Project) -> Result<()> {
+    let holders = project.database.read().await?.batches_holding_downloads().await?;
+    for id in holders {
+        let batch = project.database.read().await?.batch(id).await?;
+        if !batch.is_some_and(|batch| matches!(batch.state(), BatchState::AwaitsJobs | BatchState::InProgress)) {
+            retrying(|| async {
+                let mut session = project.database.write().await?;
+                session.release_downloads_of(id).await?;
+                session.commit().await
+            })
+            .await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! Logging in and out.
+
+use crate::http::site::answer;
+use crate::http::site::answer::{Answer, Outcome, refused};
+use crate::http::site::request::WebRequest;
+use crate::http::site::view::form::Form;
+use crate::http::site::view::link;
+use maud::html;
+use muster_project::accounts::{AccountError, random_key};
+
+pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
+    let form = Form::new(&web, "login");
+    let body = html! {
+        div.card.narrow { (form.around("Log in", html! { (form.email("Email address")) (form.password("Password")) })) }
+        p { (link(&web, "forgot", "Forgotten your password, or never had one?")) }
+    };
+    answer::page("Log in", body)
+}
+
+pub(in crate::http::site) async fn submit(web: WebRequest) -> Outcome {
+    let project = web.project();
+    let email = web.form.text("email");
+    web.server.limits.try_password(web.origin, email)?;
+    let attempt = async {
+        let account = project.credentials(email).await?;
+        Ok((project.log_in(&account, web.form.untrimmed("password")).await?, account.user))
+    };
+    let (secret, user) = attempt.await.map_err(|error| match error {
+        AccountError::NoSuchAccount | AccountError::WrongPassword => {
+            refused("The email address or the password is wrong.")
+        }
+        other => other.into(),
+    })?;
+    let next = Some(web.query.text("next")).filter(|next| is_own_route(next));
+    let must_agree = project.terms().await?.is_some_and(|terms| !terms.are_agreed_by(&user));
+    Ok(Answer::GoAs { route: next.unwrap_or(if must_agree { "terms" } else { "home" }).into(), secret })
+}
+
+/// Whether `route` is a plain relative route that a browser cannot read as another site's address.
+fn is_own_route(route: &str) -> bool {
+    route.starts_with(|c: char| c.is_ascii_lowercase())
+        && route.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
+        && !route.contains("..")
+}
+
+pub(in crate::http::site) async fn leaving(web: WebRequest) -> Outcome {
+    let notice = html! { p { "You are logged in as " b { (web.user()?.name) } ". Your computers keep working after you log out." } };
+    answer::page("Log out", html! { div.card.narrow { (Form::new(&web, "logout").around("Log out", notice)) } })
+}
+
+pub(in crate::http::site) async fn leave(web: WebRequest) -> Outcome {
+    web.project().log_out(&web.cookie).await?;
+    Ok(Answer::GoAs { route: "?done=out".into(), secret: random_key() })
+}

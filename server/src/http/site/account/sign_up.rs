@@ -1,0 +1,55 @@
+//! Making an account in the browser.
+
+use super::{new_password, privacy_fields, take_privacy, terms};
+use crate::http::site::answer;
+use crate::http::site::answer::{Answer, Outcome, require};
+use crate::http::site::request::WebRequest;
+use crate::http::site::view::form::Form;
+use crate::http::site::view::link;
+use maud::html;
+use muster_model::UserSettings;
+use muster_project::accounts::{SignUp, client_hash, normal_email};
+
+const CLOSED: &str = "Sign-up is closed. Ask the project's admin for an account.";
+
+pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
+    let sign_up_config = web.config.site.sign_up;
+    let form = Form::new(&web, "signup");
+    let terms = web.project().terms().await?;
+    let fields = html! {
+        (form.text("name", "Name or nickname", ""))
+        (form.email("Email address, which only the admins see"))
+        (form.new_password("Password"))
+        @if sign_up_config.needs_invitation { (form.text("invitation", "Invitation code", web.query.text("invitation"))) }
+        (privacy_fields(&web, &form, &UserSettings::default()))
+        @if let Some(terms) = &terms { (terms::agreement(&web, &form, terms)) }
+    };
+    let body = html! {
+        div.card.narrow { @if sign_up_config.closed { p { (CLOSED) } } @else { (form.around("Make my account", fields)) } }
+        p { "Joined already, perhaps from BOINC Manager? " (link(&web, "login", "Log in")) "." }
+    };
+    answer::page("Join the project", body)
+}
+
+pub(in crate::http::site) async fn submit(web: WebRequest) -> Outcome {
+    let project = web.project();
+    let sign_up_config = web.config.site.sign_up;
+    let form = &web.form;
+    require(!sign_up_config.closed, CLOSED)?;
+    let email = normal_email(form.text("email"))?;
+    let password = new_password(&web)?;
+    let mut settings = UserSettings { terms: terms::consent(&web).await?, ..UserSettings::default() };
+    take_privacy(&web, &mut settings);
+    web.server.limits.sign_up(web.origin)?;
+    let sign_up = SignUp {
+        client_hash: Some(client_hash(password, &email)),
+        name: form.text("name").into(),
+        invitation: sign_up_config.needs_invitation.then(|| form.text("invitation").into()),
+        email,
+        settings,
+        ..SignUp::default()
+    };
+    let user = project.add_account(&sign_up).await?.user;
+    let secret = project.finish_with_log_in(project.database.write().await?, user).await?;
+    Ok(Answer::GoAs { route: "home?done=welcome".into(), secret })
+}

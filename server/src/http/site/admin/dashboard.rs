@@ -1,0 +1,95 @@
+//! The project at a glance, over the last hour, day or month.
+
+use crate::http::site::activity::Activity;
+use crate::http::site::answer;
+use crate::http::site::answer::Outcome;
+use crate::http::site::request::WebRequest;
+use crate::http::site::view::chart::{Marks, Period, Series, chart};
+use crate::http::site::view::words::grouped;
+use crate::http::site::view::{choice, figures, link};
+use maud::html;
+use muster_db::{Backlog, Measure};
+use muster_project::operations::{Standstills, held, troubles};
+use muster_project::scheduling::DEVICE_KINDS;
+use muster_project::storage::storage_warnings;
+use std::cmp::Reverse;
+
+const PERIODS: [(&str, &str, Period); 3] =
+    [("hour", "Last hour", Period::HOUR), ("day", "Last day", Period::DAY), ("month", "Last month", Period::MONTH)];
+/// How many refusal reasons get their own series. With one more for all other reasons, they use every chart colour.
+const REASONS_SHOWN: usize = 5;
+
+pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
+    let (period, periods) = choice(&web, "period", &PERIODS);
+    let mut session = web.read().await?;
+    let activity = Activity::read(&mut session, period, web.now).await?;
+    let backlog = Backlog::of_all(&session.backlogs().await?);
+    let failures = session.troubles_by_cause(None, None, troubles::KINDS).await?;
+    let apps = session.apps().await?;
+    drop(session);
+    let standstills = Standstills::find(web.project(), None).await?;
+
+    let each = |named: [(&str, Measure); 3]| named.map(|(name, measure)| activity.series(name, measure));
+    let flow = each([("Sent", Measure::Sent), ("Returned", Measure::Returned), ("Validated", Measure::Valid)]);
+    let errors = each([("Error", Measure::Failed), ("Invalid", Measure::Invalid), ("Timed out", Measure::TimedOut)]);
+    let levels =
+        [("Unsent", Measure::Unsent, backlog.unsent), ("In progress", Measure::InProgress, backlog.in_progress)];
+    let queue = levels.map(|(name, measure, current)| {
+        let mut series = activity.series(name, measure);
+        series.values.last_mut().into_iter().for_each(|last| *last = last.max(current as f64));
+        series
+    });
+    let mut fleet = Vec::from(
+        DEVICE_KINDS.map(|(kind, name)| activity.series_where(name, Measure::Hosts, |subject| subject == kind)),
+    );
+    fleet.retain(|series| series.values.iter().any(|&hosts| hosts > 0.0));
+    let draw = |title: &str, style, series: &[Series]| {
+        chart(&title.replace("{}", period.unit()), style, period, web.now, series)
+    };
+    let storage_warnings = storage_warnings(web.project()).await?;
+    let body = html! {
+        @for warning in &storage_warnings { p.note.bad { (warning) } }
+        @for disk in web.project().full_disks() { p.note.bad { "The disk of " (disk.display()) " is full." } }
+        @for line in apps.values().filter_map(held::line) { p.note.bad { (line) } }
+        @for (failure, count) in &failures { p.note.busy { (troubles::line(failure, *count)) } }
+        @for version in &standstills.versions {
+            div.note.bad { p { (version.reason) } @if let Some(example) = &version.example { pre { (example) } } }
+        }
+        @for stalled in &standstills.batches {
+            div.note.bad[stalled.paused].busy[!stalled.paused] {
+                p { (link(&web, format_args!("admin/batches/{}", stalled.batch), format!("Batch {} of {}", stalled.batch, stalled.app))) }
+                @for reason in &stalled.reasons { p { (reason) } }
+                @if let Some(example) = &stalled.example { pre { (example) } }
+            }
+        }
+        (periods)
+        (figures([
+            ("sent", grouped(activity.total(Measure::Sent))),
+            ("returned", grouped(activity.total(Measure::Returned))),
+            ("validated", grouped(activity.total(Measure::Valid))),
+            ("failed", grouped(Measure::ERRORS.map(|measure| activity.total(measure)).iter().sum::<u64>())),
+            ("unsent now", grouped(backlog.unsent)),
+            ("in progress now", grouped(backlog.in_progress)),
+        ]))
+        div.columns {
+            (draw("Instances each {}", Marks::Lines, &flow))
+            (draw("Queue depth, at its highest each {}", Marks::Lines, &queue))
+            (draw("Failures each {}", Marks::StackedBars, &errors))
+            (draw("Why requests got no work, each {}", Marks::StackedBars, &refusals(&activity)))
+        }
+        (draw("Hosts that connected each {}, by device", Marks::Lines, &fleet))
+    };
+    answer::page("Dashboard", body)
+}
+
+fn refusals(activity: &Activity) -> Vec<Series> {
+    let mut reasons = Vec::from_iter(activity.by_subject(Measure::Refused));
+    reasons.sort_by_key(|&(_, count)| Reverse(count));
+    let (commonest, rest) = reasons.split_at(reasons.len().min(REASONS_SHOWN));
+    let common_series = commonest
+        .iter()
+        .map(|&(reason, _)| activity.series_where(reason, Measure::Refused, |subject| subject == reason));
+    let others = activity
+        .series_where("other reasons", Measure::Refused, |reason| rest.iter().any(|&(other, _)| other == reason));
+    common_series.chain((!rest.is_empty()).then_some(others)).collect()
+}

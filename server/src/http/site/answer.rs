@@ -1,0 +1,98 @@
+//! The values that page and form handlers return.
+
+use axum::http::StatusCode;
+use axum::response::Response;
+use maud::Markup;
+use muster_project::accounts::AccountError;
+
+pub(super) type Outcome = Result<Answer, Stop>;
+
+pub(super) enum Answer {
+    /// An HTML page. The title is also its heading, and is empty for the front page.
+    Page {
+        title: String,
+        body: Markup,
+    },
+    /// A redirect to a route below the master URL.
+    Go(String),
+    /// A redirect that also sets the cookie to a new secret.
+    GoAs {
+        route: String,
+        secret: String,
+    },
+    Other(Response),
+}
+
+pub(super) fn page(title: impl Into<String>, body: Markup) -> Outcome {
+    Ok(Answer::Page { title: title.into(), body })
+}
+
+pub(super) fn go(route: impl Into<String>) -> Outcome {
+    Ok(Answer::Go(route.into()))
+}
+
+/// The messages shown after a form succeeds, by key. The URL carries only the key, so a link cannot put arbitrary text
+/// on the site.
+pub(super) const CONFIRMATIONS: [(&str, &str); 15] = [
+    ("saved", "Saved."),
+    (
+        "preferences",
+        "Saved. Your computers get the change at their next contact, or when you press Update in BOINC Manager.",
+    ),
+    ("password", "Your password is set. Every other browser has been logged out."),
+    ("email", "Your email address is changed. Every other browser has been logged out."),
+    ("key", "Your keys are replaced. On each computer, remove the project and add it again."),
+    ("deleted", "Your account is deleted. Thank you for computing with us."),
+    ("welcome", "Welcome! Your account is ready."),
+    ("out", "You are logged out."),
+    ("mailed", "If that address has an account here, a link is on its way. It can be used once, within a day."),
+    ("agreed", "Thank you for agreeing to the terms."),
+    ("joined", "You are in the team. The credit that you earn from now on counts for it too."),
+    ("left", "You have left the team."),
+    ("cancelled", "The batch is cancelled: no more of its tasks are sent."),
+    ("posted", "Posted. Clients show it among their notices within six hours."),
+    ("removed", "Removed."),
+];
+
+/// The reason why a handler could not serve a request.
+pub(super) enum Stop {
+    /// The page does not exist, or the visitor may not know that it does.
+    NotFound,
+    LogInFirst,
+    Forbidden,
+    /// The request was refused with this message. After a POST, the page is shown again below the message.
+    Refused(StatusCode, String),
+    Failed(anyhow::Error),
+}
+
+pub(super) fn refused(message: impl Into<String>) -> Stop {
+    Stop::Refused(StatusCode::UNPROCESSABLE_ENTITY, message.into())
+}
+
+pub(super) fn require(is_met: bool, message: impl Into<String>) -> Result<(), Stop> {
+    if is_met { Ok(()) } else { Err(refused(message)) }
+}
+
+impl From<AccountError> for Stop {
+    fn from(error: AccountError) -> Stop {
+        let mut sentence = format!("{error}.");
+        sentence.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+        match error {
+            AccountError::Failed(cause) => Stop::Failed(cause),
+            AccountError::TooManyAttempts => Stop::Refused(StatusCode::TOO_MANY_REQUESTS, sentence),
+            _ => refused(sentence),
+        }
+    }
+}
+
+impl From<anyhow::Error> for Stop {
+    fn from(error: anyhow::Error) -> Stop {
+        Stop::Failed(error)
+    }
+}
+
+impl From<muster_db::Error> for Stop {
+    fn from(error: muster_db::Error) -> Stop {
+        Stop::Failed(error.into())
+    }
+}

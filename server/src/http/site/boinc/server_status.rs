@@ -1,0 +1,146 @@
+//! `server_status.php`, in the XML that monitoring sites and BOINC's bindings read.
+
+use super::xml;
+use crate::http::site::answer::{Outcome, go};
+use crate::http::site::request::WebRequest;
+use crate::http::{CREDIT_PER_GFLOPS_DAY, Server};
+use muster_db::{AppActivity, SiteStatus, Worker};
+use muster_model::App;
+use muster_project::Trigger;
+use muster_protocol::xml::Writer;
+use muster_protocol::{AppId, Time};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::sync::{Mutex, RwLock};
+
+const DAY: Duration = Duration::from_secs(86_400);
+/// Counting reads every instance, so its result is cached for this many times the time that it took beyond `CHEAP`.
+const COUNTING_SHARE: u32 = 20;
+/// Counts that take less time than this are not cached.
+const CHEAP: Duration = Duration::from_millis(50);
+
+/// The cache of the counts that `server_status.php` shows.
+#[derive(Default)]
+pub(crate) struct Counted {
+    /// The latest counts and their expiry time. Cheap counts have no expiry time and are never reused.
+    kept: RwLock<Option<(Option<Instant>, Arc<Counts>)>>,
+    counting: Mutex<()>,
+}
+
+struct Counts {
+    status: SiteStatus,
+    apps: BTreeMap<AppId, App>,
+    at: Time,
+}
+
+pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
+    let is_given = |name| web.query.has(name) || web.form.has(name);
+    if !is_given("xml") && !is_given("counts") {
+        return go("status");
+    }
+    let counts = counts(&web.server).await?;
+    let document = if is_given("counts") { job_counts(&counts.status) } else { server_status(&web.server, &counts) };
+    xml(format!("<?xml version=\"1.0\" encoding=\"UTF-8\" ?>\n{document}"))
+}
+
+/// Returns the counts. Expired cached counts are still returned, while a background task refreshes them.
+async fn counts(server: &Arc<Server>) -> muster_db::Result<Arc<Counts>> {
+    let Some((Some(until), counts)) = server.counted.kept.read().await.clone() else { return count(server).await };
+    if until < Instant::now() && server.counted.counting.try_lock().is_ok() {
+        let server = server.clone();
+        tokio::spawn(async move {
+            count(&server)
+                .await
+                .inspect_err(|error| tracing::warn!("cannot refresh the server status counts: {error}"))
+                .is_ok()
+        });
+    }
+    Ok(counts)
+}
+
+async fn count(server: &Server) -> muster_db::Result<Arc<Counts>> {
+    let _guard = server.counted.counting.lock().await;
+    if let Some((Some(until), counts)) = server.counted.kept.read().await.clone()
+        && Instant::now() < until
+    {
+        return Ok(counts);
+    }
+    let started = Instant::now();
+    let at = muster_project::now();
+    let mut session = server.project.database.snapshot().await?;
+    let counts = Arc::new(Counts { status: session.site_status(at - DAY, at).await?, apps: session.apps().await?, at });
+    let until = started.elapsed().checked_sub(CHEAP).map(|excess| Instant::now() + COUNTING_SHARE * excess);
+    *server.counted.kept.write().await = Some((until, counts.clone()));
+    Ok(counts)
+}
+
+fn write_instances<'x>(xml: &'x mut Writer, status: &SiteStatus) -> &'x mut Writer {
+    let sum = |count: fn(&AppActivity) -> u64| status.apps.values().map(count).sum::<u64>();
+    xml.leaf("results_ready_to_send", sum(|app| app.unsent)).leaf("results_in_progress", sum(|app| app.in_progress))
+}
+
+fn job_counts(status: &SiteStatus) -> String {
+    Writer::document("job_counts", |xml| {
+        write_instances(xml, status)
+            .leaf("results_need_file_delete", status.instances_to_delete)
+            .leaf("wus_need_validate", status.to_validate)
+            .leaf("wus_need_assimilate", status.to_assimilate)
+            .leaf("wus_need_file_delete", status.to_delete);
+    })
+}
+
+fn server_status(server: &Server, Counts { status, apps, at }: &Counts) -> String {
+    let url = url::Url::parse(server.project.config().master_url.as_str()).ok();
+    let host = url.as_ref().and_then(|url| url.host_str()).unwrap_or_default();
+    let runs = |trigger| !server.project.is_stopped(trigger);
+    let routes =
+        [("Download server", true), ("Upload server", runs(Trigger::Uploads)), ("Scheduler", runs(Trigger::Scheduler))];
+    let workers = Worker::ALL.map(|worker| (worker.name(), server.workers.contains(&worker) && runs(Trigger::Daemons)));
+    let backlog = status.next_expiry.map_or(0.0, |expiry| at.since(expiry).as_secs_f64() / 3600.0);
+    Writer::document("server_status", |xml| {
+        xml.element("daemon_status", |xml| {
+            for (command, runs) in routes.into_iter().chain(workers) {
+                let status = if runs { "running" } else { "disabled" };
+                xml.element("daemon", |xml| _ = xml.leaf("host", host).leaf("command", command).leaf("status", status));
+            }
+        });
+        xml.element("database_file_states", |xml| {
+            write_instances(xml, status)
+                .leaf("workunits_waiting_for_validation", status.to_validate)
+                .leaf("workunits_waiting_for_assimilation", status.to_assimilate)
+                .leaf("workunits_waiting_for_deletion", status.to_delete)
+                .leaf("results_waiting_for_deletion", status.instances_to_delete)
+                .leaf("transitioner_backlog_hours", format_args!("{backlog:.2}"));
+            for (kind, population) in [("users", &status.users), ("hosts", &status.hosts)] {
+                xml.leaf(&format!("{kind}_with_recent_credit"), population.with_recent_credit)
+                    .leaf(&format!("{kind}_with_credit"), population.with_credit)
+                    .leaf(&format!("{kind}_registered_in_past_24_hours"), population.new);
+            }
+            xml.leaf(
+                "current_floating_point_speed",
+                format_args!("{:.2}", status.users.recent_credit / CREDIT_PER_GFLOPS_DAY),
+            );
+            xml.element("tasks_by_app", |xml| {
+                for app in apps.values().filter(|app| !app.settings.deprecated) {
+                    xml.element("app", |xml| {
+                        write_app(xml, app, status.apps.get(&app.id).unwrap_or(&AppActivity::default()))
+                    });
+                }
+            });
+        });
+    })
+}
+
+fn write_app(xml: &mut Writer, app: &App, activity: &AppActivity) {
+    xml.leaf("id", app.id)
+        .leaf("name", &app.name)
+        .leaf("unsent", activity.unsent)
+        .leaf("in_progress", activity.in_progress);
+    if let Some(run_times) = activity.run_times {
+        for (name, seconds) in ["avg_runtime", "min_runtime", "max_runtime"].into_iter().zip(run_times) {
+            xml.leaf(name, format_args!("{:.2}", (seconds / 36.0).ceil() / 100.0));
+        }
+        xml.leaf("users", activity.users);
+    }
+}

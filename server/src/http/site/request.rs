@@ -1,0 +1,159 @@
+//! The request type that page handlers receive.
+
+use super::answer::Stop;
+use crate::http::Server;
+use crate::net::origin::Origin;
+use muster_config::Config;
+use muster_db::{Credentials, Session};
+use muster_model::User;
+use muster_project::Project;
+use muster_protocol::{Time, UserId};
+use std::fmt::Display;
+use std::ops::{Deref, DerefMut};
+use std::str::FromStr;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use url::form_urlencoded;
+
+/// Limits concurrent page reads, so that pages leave the other database connections and half of the cores free.
+static READING: LazyLock<Semaphore> = LazyLock::new(|| {
+    Semaphore::new(std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4)))
+});
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub(super) struct WebRequest {
+    pub(super) server: Arc<Server>,
+    pub(super) config: Arc<Config>,
+    pub(super) origin: Origin,
+    pub(super) now: Time,
+    /// The request's path below the master URL.
+    pub(super) route: String,
+    /// The value of the route's path parameter, such as an id or a name.
+    pub(super) subject: String,
+    pub(super) query: Fields,
+    pub(super) form: Fields,
+    /// The cookie's secret. For a visitor who is not logged in, it only binds forms to the browser.
+    pub(super) cookie: String,
+    pub(super) account: Option<Arc<Credentials>>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Fields(Arc<[(String, String)]>);
+
+/// A database session that holds a `READING` permit. A page must hold only one at a time.
+pub(super) struct Reading {
+    session: Session,
+    _turn: SemaphorePermit<'static>,
+}
+
+impl WebRequest {
+    pub(super) fn project(&self) -> &Arc<Project> {
+        &self.server.project
+    }
+
+    pub(super) async fn read(&self) -> Result<Reading, Stop> {
+        let permit = tokio::time::timeout(PATIENCE, READING.acquire()).await.ok().and_then(Result::ok);
+        let permit = permit.ok_or_else(|| anyhow::anyhow!("too many pages are being requested at once"))?;
+        Ok(Reading { session: self.project().database.read().await?, _turn: permit })
+    }
+
+    pub(super) fn account(&self) -> Result<&Credentials, Stop> {
+        self.account.as_deref().ok_or(Stop::LogInFirst)
+    }
+
+    pub(super) fn user(&self) -> Result<&User, Stop> {
+        Ok(&self.account()?.user)
+    }
+
+    pub(super) fn is_admin(&self) -> bool {
+        self.account.as_ref().is_some_and(|account| account.admin)
+    }
+
+    pub(super) fn is(&self, user: UserId) -> bool {
+        self.account.as_ref().is_some_and(|account| account.user.id == user)
+    }
+
+    pub(super) fn may_see_all_of(&self, user: UserId) -> bool {
+        self.is(user) || self.is_admin()
+    }
+
+    /// Whether the visitor may see `user`. A deleted account has no name and is shown to nobody.
+    pub(super) fn may_see(&self, user: &User) -> bool {
+        !user.name.is_empty() && (self.may_see_all_of(user.id) || user.settings.is_listed(&self.config.export))
+    }
+
+    pub(super) fn may_see_hosts_of(&self, user: &User) -> bool {
+        self.may_see(user) && (self.may_see_all_of(user.id) || user.settings.shows_hosts(&self.config.export))
+    }
+
+    pub(super) fn id<T: FromStr>(&self) -> Result<T, Stop> {
+        self.subject.parse().map_err(|_| Stop::NotFound)
+    }
+
+    /// Returns the absolute path of a route.
+    pub(super) fn at(&self, route: impl Display) -> String {
+        format!("{}{route}", self.config.master_url.path())
+    }
+
+    /// Returns the name of the form that was posted, or an empty string if none was.
+    pub(super) fn posted(&self) -> &str {
+        self.form.text("form")
+    }
+}
+
+impl Fields {
+    pub(super) fn parse(encoded: &[u8]) -> Fields {
+        Fields(form_urlencoded::parse(encoded).map(|(name, value)| (name.into(), storable(&value))).collect())
+    }
+
+    pub(super) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(field, _)| field == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Returns the field's first value, or an empty string if the field is absent.
+    pub(super) fn untrimmed(&self, name: &str) -> &str {
+        self.all(name).next().unwrap_or_default()
+    }
+
+    pub(super) fn text(&self, name: &str) -> &str {
+        self.untrimmed(name).trim()
+    }
+
+    /// Returns a multi-line field, with the browser's CRLF turned into LF and other control characters into spaces.
+    pub(super) fn lines(&self, name: &str) -> String {
+        self.text(name).replace("\r\n", "\n").replace(|c: char| c.is_control() && c != '\n', " ")
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.all(name).next().is_some()
+    }
+
+    pub(super) fn parsed<T: FromStr>(&self, name: &str) -> Option<T> {
+        self.text(name).parse().ok()
+    }
+}
+
+/// Replaces NUL characters, which PostgreSQL does not accept in text.
+pub(super) fn storable(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}
+
+pub(super) fn encoded(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}
+
+impl Deref for Reading {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.session
+    }
+}
+
+impl DerefMut for Reading {
+    fn deref_mut(&mut self) -> &mut Session {
+        &mut self.session
+    }
+}

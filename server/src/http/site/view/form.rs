@@ -1,0 +1,148 @@
+//! Renders forms. A refused form is shown again with the values that were entered, except for passwords.
+
+use crate::http::site::request::WebRequest;
+use maud::{Markup, Render, html};
+
+pub(in crate::http::site) struct Form<'a> {
+    web: &'a WebRequest,
+    name: &'a str,
+}
+
+impl<'a> Form<'a> {
+    pub(in crate::http::site) fn new(web: &'a WebRequest, name: &'a str) -> Form<'a> {
+        Form { web, name }
+    }
+
+    pub(in crate::http::site) fn around(&self, button: &str, fields: Markup) -> Markup {
+        self.with_button(html! { button { (button) } }, fields)
+    }
+
+    /// Renders a form for an irreversible action. The form stays collapsed until the visitor clicks `opener`.
+    pub(in crate::http::site) fn guarded(&self, opener: &str, button: &str, fields: Markup) -> Markup {
+        let form = self.with_button(html! { button.danger { (button) } }, fields);
+        html! { details open[self.is_refused()] { summary { (opener) } (form) } }
+    }
+
+    /// Renders a form with a single button, which posts `subject`.
+    pub(in crate::http::site) fn button(&self, button: &str, subject: impl Render) -> Markup {
+        self.with_button(html! { button.quiet name="subject" value=(subject) { (button) } }, Markup::default())
+    }
+
+    fn with_button(&self, button: Markup, fields: Markup) -> Markup {
+        html! {
+            form data-name=(self.name) method="post" {
+                input type="hidden" name="form" value=(self.name);
+                input type="hidden" name="token" value=(self.web.project().keys.form_token(&self.web.cookie));
+                (fields) (button)
+            }
+        }
+    }
+
+    fn is_refused(&self) -> bool {
+        self.web.posted() == self.name
+    }
+
+    fn id(&self, field: &str) -> String {
+        format!("{}-{field}", self.name)
+    }
+
+    fn value<'v>(&'v self, field: &str, default: &'v str) -> &'v str {
+        if self.is_refused() { self.web.form.text(field) } else { default }
+    }
+
+    fn labelled(&self, field: &str, label: &str, control: Markup) -> Markup {
+        html! { div.field { label for=(self.id(field)) { (label) } (control) } }
+    }
+
+    pub(in crate::http::site) fn text(&self, field: &str, label: &str, value: &str) -> Markup {
+        self.labelled(
+            field,
+            label,
+            html! { input #(self.id(field)) name=(field) value=(self.value(field, value)) required; },
+        )
+    }
+
+    pub(in crate::http::site) fn optional(&self, field: &str, label: &str, value: &str) -> Markup {
+        self.labelled(field, label, html! { input #(self.id(field)) name=(field) value=(self.value(field, value)); })
+    }
+
+    /// Renders an email field. It avoids `type="email"`, for which browsers apply stricter rules than BOINC clients do.
+    pub(in crate::http::site) fn email(&self, label: &str) -> Markup {
+        let control = html! {
+            input #(self.id("email")) name="email" value=(self.value("email", "")) required inputmode="email"
+                autocomplete="username" autocapitalize="none" spellcheck="false";
+        };
+        self.labelled("email", label, control)
+    }
+
+    /// Tells a password manager which account a password belongs to.
+    pub(in crate::http::site) fn account(&self, email: &str) -> Markup {
+        html! { input hidden autocomplete="username" value=(email); }
+    }
+
+    pub(in crate::http::site) fn number(&self, field: &str, label: &str, value: impl ToString) -> Markup {
+        let value = value.to_string();
+        let control = html! { input #(self.id(field)) name=(field) value=(self.value(field, &value)) type="number" min="0" step="any" required; };
+        self.labelled(field, label, control)
+    }
+
+    pub(in crate::http::site) fn password(&self, label: &str) -> Markup {
+        let control = html! { input #(self.id("password")) name="password" type="password" autocomplete="current-password" required; };
+        self.labelled("password", label, control)
+    }
+
+    pub(in crate::http::site) fn new_password(&self, label: &str) -> Markup {
+        let min_length = self.web.config.site.sign_up.min_password_length.max(1);
+        let control = html! {
+            input #(self.id("new_password")) name="new_password" type="password" autocomplete="new-password" minlength=(min_length) required;
+        };
+        self.labelled("new_password", &format!("{label} ({min_length} characters or more)"), control)
+    }
+
+    pub(in crate::http::site) fn lines(&self, field: &str, label: &str, value: &str) -> Markup {
+        self.labelled(
+            field,
+            label,
+            html! { textarea #(self.id(field)) name=(field) rows="5" { (self.value(field, value)) } },
+        )
+    }
+
+    /// Renders a drop-down list. Each option is a value and its label.
+    pub(in crate::http::site) fn select(
+        &self,
+        field: &str,
+        label: &str,
+        options: &[(String, String)],
+        value: &str,
+    ) -> Markup {
+        let chosen = self.value(field, value);
+        let options =
+            html! { @for (value, label) in options { option value=(value) selected[value == chosen] { (label) } } };
+        self.labelled(field, label, html! { select #(self.id(field)) name=(field) { (options) } })
+    }
+
+    pub(in crate::http::site) fn check(&self, field: &str, label: impl Render, is_on: bool) -> Markup {
+        self.one_of_several(field, "1", label, is_on)
+    }
+
+    pub(in crate::http::site) fn one_of_several(
+        &self,
+        field: &str,
+        value: &str,
+        label: impl Render,
+        is_on: bool,
+    ) -> Markup {
+        let is_on = if self.is_refused() { self.web.form.all(field).any(|posted| posted == value) } else { is_on };
+        html! { label.check { input type="checkbox" name=(field) value=(value) checked[is_on]; span { (label) } } }
+    }
+}
+
+/// Renders a search box that reloads the page with `parameter` in the query.
+pub(in crate::http::site) fn search(web: &WebRequest, parameter: &str, label: &str) -> Markup {
+    html! {
+        form.search role="search" {
+            input type="search" name=(parameter) value=(web.query.text(parameter)) aria-label=(label) placeholder=(label);
+            button.quiet { "Find" }
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The instances that a volunteer's computers were sent, which volunteers call tasks.
+
+use super::computers;
+use crate::http::site::answer;
+use crate::http::site::answer::{Outcome, Stop};
+use crate::http::site::request::WebRequest;
+use crate::http::site::view::list::{FETCH, number, paged, table, text};
+use crate::http::site::view::words::{amount, when, when_if};
+use crate::http::site::view::{Tone, badge, cells, facts, link};
+use maud::{Markup, html};
+use muster_db::{Sending, Session};
+use muster_model::App;
+use muster_project::distinct;
+use muster_project::operations::cause_of;
+use muster_protocol::names::{instance_name, split_instance_name};
+use muster_protocol::units::span_text;
+use muster_protocol::{HostId, InstanceKey, JobId, Time};
+use muster_validator::{Instance, InstanceState};
+use std::collections::HashMap;
+
+pub(in crate::http::site) async fn own(web: WebRequest) -> Outcome {
+    let mut session = web.read().await?;
+    let sent = session.sent_to_user(web.user()?.id, start(&web), FETCH).await?;
+    answer::page("Your tasks", list(&web, &mut session, sent).await?)
+}
+
+pub(in crate::http::site) async fn of_host(web: WebRequest) -> Outcome {
+    let (listing, owner) = computers::find(&web).await?;
+    web.may_see_all_of(owner.id).then_some(()).ok_or(Stop::NotFound)?;
+    let mut session = web.read().await?;
+    let sent = session.sent_to_host(listing.known.host.id, start(&web), FETCH).await?;
+    answer::page(format!("Tasks of {}", computers::name(&listing.known)), list(&web, &mut session, sent).await?)
+}
+
+fn start(web: &WebRequest) -> Sending {
+    let parts: Vec<i64> =
+        web.query.text("after").split('_').map_while(|part| part.parse().ok().filter(|it| *it >= 0)).collect();
+    let [at, host, job, number] = parts[..] else { return Sending::LATEST };
+    Sending { at: Time(at), host: HostId(host), instance: InstanceKey { job: JobId(job), number: number as u32 } }
+}
+
+async fn list(web: &WebRequest, session: &mut Session, mut sent: Vec<Sending>) -> Result<Markup, Stop> {
+    let pager = paged(web, &mut sent, |sending| {
+        format!("{}_{}_{}_{}", sending.at.0, sending.host, sending.instance.job, sending.instance.number)
+    });
+    let instances = session.instance_listings(&Vec::from_iter(sent.iter().map(|sending| sending.instance))).await?;
+    let hosts = session.host_listings(&distinct(sent.iter().map(|sending| sending.host))).await?;
+    let names: HashMap<_, _> =
+        hosts.iter().map(|listing| (listing.known.host.id, computers::name(&listing.known))).collect();
+    let rows = instances.iter().map(|instance| {
+        let name = instance_name(&instance.job_name, instance.key.number);
+        let host = instance.host.and_then(|id| Some(link(web, format_args!("computers/{id}"), names.get(&id)?)));
+        cells![
+            link(web, format_args!("tasks/{name}"), &name),
+            host.unwrap_or_default(),
+            state_badge(instance.state),
+            when_if(web, instance.sent_at),
+            instance.elapsed_seconds.map(span_text).unwrap_or_default(),
+            if instance.state == InstanceState::Valid { amount(instance.credit) } else { String::new() },
+        ]
+    });
+    let columns = [
+        text("Task"),
+        text("Computer").minor(),
+        text("State"),
+        text("Sent").minor(),
+        number("Run time").minor(),
+        number("Credit"),
+    ];
+    Ok(
+        html! { (table(columns, rows, "There are no tasks. Finished tasks are removed from this list after a while, but you keep their credit.")) (pager) },
+    )
+}
+
+pub(in crate::http::site) async fn one(web: WebRequest) -> Outcome {
+    let (job_name, number) = split_instance_name(&web.subject).ok_or(Stop::NotFound)?;
+    let mut session = web.read().await?;
+    let job = session.lock_jobs_named(&[job_name]).await?.pop().ok_or(Stop::NotFound)?;
+    let is_visible =
+        |instance: &&Instance| instance.assignment.as_ref().is_some_and(|sent| web.may_see_all_of(sent.user));
+    let instance = job.instance(number).filter(is_visible).ok_or(Stop::NotFound)?;
+    let apps = session.apps().await?;
+    let log = session.logs_of(&[job.key(number)]).await?.into_values().next();
+    let body = html! {
+        div.card { (details(&web, apps.get(&job.app), instance, log.as_deref())) }
+        @if web.is_admin() { p { (link(&web, format_args!("admin/tasks/{job_name}"), "All its replicas")) } }
+    };
+    answer::page(format!("Task {}", web.subject), body)
+}
+
+pub(in crate::http::site) fn details(
+    web: &WebRequest,
+    app: Option<&App>,
+    instance: &Instance,
+    log: Option<&str>,
+) -> Markup {
+    let state = html! { (state_badge(instance.state)) " " (described(instance.state).2) };
+    let Some(sent) = &instance.assignment else { return html! { p { (state) } } };
+    let version = app.and_then(|app| app.versions.iter().find(|version| Some(version.id) == sent.version));
+    let report = instance.returned;
+    let log = log.unwrap_or_default();
+    let stderr = unwrapped(log);
+    let failure =
+        report.filter(|_| instance.state == InstanceState::Failed).map(|report| cause_of(report.exit_status, log, &[]));
+    let values = cells![
+        state,
+        // The text after a semicolon is advice for the submitter, so only admins see it.
+        failure
+            .as_deref()
+            .and_then(|cause| if web.is_admin() { Some(cause) } else { cause.split(';').next() })
+            .unwrap_or_default(),
+        link(web, format_args!("computers/{}", sent.host), format!("Computer {}", sent.host)),
+        html! {
+            (app.map_or("", |app| &app.name)) " "
+            @if let Some(version) = version { (version.number) " " (version.plan_class) } @else { "(the volunteer's own)" }
+            " on the " (sent.resource)
+        },
+        when(web, sent.sent_at),
+        when_if(web, report.is_none().then_some(sent.expires_at)),
+        when_if(web, report.map(|report| report.at)),
+        report
+            .map(|report| format!(
+                "{} (processor time {})",
+                span_text(report.elapsed_seconds),
+                span_text(report.cpu_seconds)
+            ))
+            .unwrap_or_default(),
+        if instance.state == InstanceState::Valid { amount(instance.credit) } else { String::new() },
+    ];
+    html! {
+        (facts(["State", "Cause", "Computer", "Program", "Sent", "Due", "Reported", "Run time", "Credit"], values))
+        @if !stderr.is_empty() { pre tabindex="0" aria-label="What it wrote to stderr" { (stderr) } }
+    }
+}
+
+/// Returns the stderr without the tags that the client wraps around the program's output.
+fn unwrapped(log: &str) -> String {
+    const WRAPPING: [&str; 6] = ["<![CDATA[", "]]>", "<stderr_txt>", "</stderr_txt>", "<message>", "</message>"];
+    let program_lines =
+        log.lines().filter(|line| !WRAPPING.contains(&line.trim()) && !line.starts_with("<core_client_version>"));
+    let lines = program_lines.map(|line| line.trim_end_matches("</message>"));
+    lines.collect::<Vec<_>>().join("\n").trim().into()
+}
+
+pub(in crate::http::site) fn state_badge(state: InstanceState) -> Markup {
+    let (tone, name, _) = described(state);
+    badge(tone, name)
+}
+
+fn described(state: InstanceState) -> (Tone, &'static str, &'static str) {
+    match state {
+        InstanceState::Unsent => (Tone::Plain, "unsent", "It is waiting for a computer."),
+        InstanceState::InProgress => (Tone::Busy, "in progress", "It has not been reported yet."),
+        InstanceState::NotNeeded => (Tone::Plain, "not needed", "The work ended before it was sent."),
+        InstanceState::NoReply => {
+            (Tone::Bad, "timed out", "It was not reported by its deadline. A late report may still count.")
+        }
+        InstanceState::Abandoned => (Tone::Plain, "abandoned", "Its computer left the project, or lost it."),
+        InstanceState::Failed => (Tone::Bad, "error", "It ended without a result."),
+        InstanceState::Unchecked => {
+            (Tone::Busy, "pending", "It is waiting to be checked, usually against another computer's result.")
+        }
+        InstanceState::Inconclusive => {
+            (Tone::Busy, "undecided", "The results so far disagree, so another computer will decide.")
+        }
+        InstanceState::Valid => (Tone::Good, "valid", "Its result was accepted."),
+        InstanceState::Invalid => (Tone::Bad, "invalid", "Its result differs from the one that others agreed on."),
+        InstanceState::Rejected => (Tone::Bad, "rejected", "Its result did not pass the project's check."),
+        InstanceState::NeverChecked => (Tone::Plain, "not checked", "The project cancelled the task or gave up on it."),
+        InstanceState::Disagreed => {
+            (Tone::Plain, "disagreed", "The task's results all differed, so none was accepted.")
+        }
+        InstanceState::TooLate => {
+            (Tone::Plain, "too late", "It was reported too late: the results to compare it with were already deleted.")
+        }
+    }
+}

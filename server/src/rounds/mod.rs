@@ -1,0 +1,203 @@
+//! Serves many requests with one transaction. Those that arrive while a round commits form the next round.
+
+pub(crate) mod bells;
+pub(crate) mod halves;
+pub(crate) mod scheduling;
+pub(crate) mod uploads;
+
+use anyhow::anyhow;
+use futures::FutureExt;
+use muster_db::Error;
+use muster_project::blame::Fault;
+use std::panic::AssertUnwindSafe;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+const LARGEST_ROUND: usize = 256;
+const MOST_CONFLICTS: u32 = 5;
+
+pub(crate) trait Round: Send + 'static {
+    const NAME: &str;
+    type Input: Send + Sync + 'static;
+    type Output: Send + 'static;
+
+    /// Serves the inputs in at most one transaction, committed before it returns. Returns one output for each input, in
+    /// order. `None` defers that input to the next round, and must never be the first output.
+    fn run(&mut self, inputs: &[Self::Input]) -> impl Future<Output = Result<Vec<Option<Self::Output>>, Error>> + Send;
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Unserved {
+    /// Too many requests are already waiting.
+    Busy,
+    /// The request's round failed, and the cause is in the log. If the database connection broke during the commit, the
+    /// request may have been stored anyway.
+    Failed(Fault),
+}
+
+impl From<Unserved> for anyhow::Error {
+    fn from(error: Unserved) -> anyhow::Error {
+        match error {
+            Unserved::Busy => anyhow!("too many requests are waiting"),
+            Unserved::Failed(fault) => fault.into(),
+        }
+    }
+}
+
+type Waiting<R> = (<R as Round>::Input, oneshot::Sender<Result<<R as Round>::Output, Fault>>);
+
+pub(crate) struct Rounds<R: Round>(mpsc::Sender<Waiting<R>>);
+
+impl<R: Round> Rounds<R> {
+    /// The returned future runs the rounds. Once `stop` is cancelled, it serves the waiting requests and ends.
+    pub(crate) fn new(round: R, max_waiting: u32, stop: CancellationToken) -> (Rounds<R>, impl Future<Output = ()>) {
+        let (sender, receiver) = mpsc::channel(max_waiting as usize);
+        (Rounds(sender), run_rounds(round, receiver, stop))
+    }
+
+    pub(crate) async fn join(&self, input: R::Input) -> Result<R::Output, Unserved> {
+        let (reply_sender, reply_receiver) = oneshot::channel();
+        self.0.try_send((input, reply_sender)).map_err(|_| Unserved::Busy)?;
+        reply_receiver.await.unwrap_or_else(|error| Err(log_failure::<R>(error))).map_err(Unserved::Failed)
+    }
+}
+
+async fn run_rounds<R: Round>(mut round: R, mut arrivals: mpsc::Receiver<Waiting<R>>, stop: CancellationToken) {
+    let mut waiting = Vec::new();
+    loop {
+        if waiting.is_empty() {
+            tokio::select! {
+                arrival = arrivals.recv() => match arrival {
+                    Some(arrival) => waiting.push(arrival),
+                    None => return,
+                },
+                () = stop.cancelled(), if !arrivals.is_closed() => arrivals.close(),
+            }
+        }
+        // Even a round full of deferred requests takes one new request, so one host cannot shut the others out.
+        let room = LARGEST_ROUND.saturating_sub(waiting.len()).max(1);
+        waiting.extend(std::iter::from_fn(|| arrivals.try_recv().ok()).take(room));
+        // Instances sent to a client that has hung up would be lost.
+        waiting.retain(|(_, reply_sender)| !reply_sender.is_closed());
+        waiting = serve(&mut round, waiting).await.unwrap_or_else(|fault| {
+            // Requests that arrived meanwhile fail too, since they would wait just as long for the same error.
+            fail::<R>(std::iter::from_fn(|| arrivals.try_recv().ok()), fault);
+            Vec::new()
+        });
+    }
+}
+
+fn log_failure<R: Round>(error: impl Into<anyhow::Error>) -> Fault {
+    Fault::log(&format!("cannot serve {} requests", R::NAME), &error.into())
+}
+
+fn fail<R: Round>(waiting: impl IntoIterator<Item = Waiting<R>>, fault: Fault) {
+    waiting.into_iter().for_each(|(_, reply_sender)| drop(reply_sender.send(Err(fault))));
+}
+
+/// Serves the requests and returns the deferred ones. If the database is unavailable, it fails all the unanswered
+/// requests and returns the fault.
+async fn serve<R: Round>(round: &mut R, all: Vec<Waiting<R>>) -> Result<Vec<Waiting<R>>, Fault> {
+    let mut groups = vec![all];
+    let mut deferred = Vec::new();
+    while let Some(group) = groups.pop().filter(|group| !group.is_empty()) {
+        let (inputs, reply_senders): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+        let outcome = attempt(round, &inputs).await;
+        let mut group: Vec<_> = inputs.into_iter().zip(reply_senders).collect();
+        match outcome {
+            Ok(outputs) => {
+                for ((input, reply_sender), output) in group.into_iter().zip(outputs) {
+                    match output {
+                        Some(output) => drop(reply_sender.send(Ok(output))),
+                        None => deferred.push((input, reply_sender)),
+                    }
+                }
+            }
+            Err(error @ Error::Unavailable(_)) => {
+                let fault = log_failure::<R>(error);
+                fail::<R>(group.into_iter().chain(groups.into_iter().flatten()).chain(deferred), fault);
+                return Err(fault);
+            }
+            Err(error) if group.len() == 1 => {
+                fail::<R>(group, Fault::log(&format!("cannot serve one {} request", R::NAME), &error.into()))
+            }
+            // Halving finds the request at fault, which then fails alone.
+            Err(_) => {
+                let later = group.split_off(group.len() / 2);
+                groups.extend([later, group]);
+            }
+        }
+    }
+    Ok(deferred)
+}
+
+async fn attempt<R: Round>(round: &mut R, inputs: &[R::Input]) -> Result<Vec<Option<R::Output>>, Error> {
+    let mut conflicts = 0;
+    loop {
+        match AssertUnwindSafe(round.run(inputs)).catch_unwind().await {
+            Ok(Err(Error::Conflict(_))) if conflicts < MOST_CONFLICTS => conflicts += 1,
+            Ok(outcome) => return outcome,
+            Err(_) => return Err(Error::Statement("the round panicked".into())),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures::future::join_all;
+
+    /// A test round that answers each number with the size of its round. 13 makes it fail, 14 makes it panic, 15 causes
+    /// one conflict, and a number repeated within a round is deferred.
+    struct Sizes {
+        conflicted: bool,
+    }
+
+    impl Round for Sizes {
+        const NAME: &str = "test";
+        type Input = u32;
+        type Output = usize;
+
+        async fn run(&mut self, inputs: &[u32]) -> Result<Vec<Option<usize>>, Error> {
+            assert!(!inputs.contains(&14));
+            if inputs.contains(&13) {
+                return Err(Error::Statement(String::new()));
+            }
+            if inputs.contains(&15) && !std::mem::replace(&mut self.conflicted, true) {
+                return Err(Error::Conflict(String::new()));
+            }
+            let first = |(index, input)| (!inputs[..index].contains(input)).then_some(inputs.len());
+            Ok(inputs.iter().enumerate().map(first).collect())
+        }
+    }
+
+    async fn check(inputs: &[u32]) -> Vec<Option<usize>> {
+        let stop = CancellationToken::new();
+        let (rounds, running) = Rounds::new(Sizes { conflicted: false }, 4, stop.clone());
+        // All requests join before the first round starts, and are served although the server is stopping.
+        stop.cancel();
+        let (outputs, ()) = tokio::join!(biased; join_all(inputs.iter().map(|&input| rounds.join(input))), running);
+        outputs.into_iter().map(Result::ok).collect()
+    }
+
+    #[tokio::test]
+    async fn requests_that_wait_together_share_a_round_even_after_a_conflict() {
+        assert_eq!(check(&[1, 2, 15]).await, [Some(3); 3]);
+    }
+
+    #[tokio::test]
+    async fn a_request_that_fails_or_panics_fails_alone() {
+        assert_eq!(check(&[1, 2, 13, 4]).await, [Some(2), Some(2), None, Some(1)]);
+        assert_eq!(check(&[14, 2]).await, [None, Some(1)]);
+    }
+
+    #[tokio::test]
+    async fn a_request_for_which_there_is_no_room_is_turned_away() {
+        assert_eq!(check(&[1, 2, 3, 4, 5]).await, [Some(4), Some(4), Some(4), Some(4), None]);
+    }
+
+    #[tokio::test]
+    async fn a_request_that_is_put_off_goes_in_the_next_round() {
+        assert_eq!(check(&[1, 1, 2]).await, [Some(3), Some(1), Some(3)]);
+    }
+}

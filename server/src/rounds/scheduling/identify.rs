@@ -1,0 +1,66 @@
+//! Finds the user and the host of each request in a round.
+
+use super::Call;
+use muster_db::{Error, Result, Session};
+use muster_model::{Host, Marks, User};
+use muster_project::distinct;
+use muster_protocol::request::Request;
+use muster_protocol::{HostId, Time};
+use muster_scheduler::Caller;
+use std::collections::HashSet;
+
+pub(super) enum Identity {
+    Known(Box<Caller>),
+    BadKey,
+    /// An earlier request of this round is from the same host.
+    Later,
+}
+
+/// Identifies each request's user, and locks its host or reserves an id for a new one.
+pub(super) async fn identify(session: &mut Session, calls: &[Call], now: Time) -> Result<Vec<Identity>> {
+    let digests = distinct(calls.iter().map(|call| call.key_digest.as_str()));
+    let users = session.users_by_key(&digests).await?;
+    let user_of = |call: &Call| users.get(&call.key_digest);
+    let admitted = || calls.iter().filter_map(|call| Some((&call.request, user_of(call)?)));
+    let mut hosts = session.lock_hosts(&distinct(admitted().filter_map(|(request, _)| request.host_id))).await?;
+    let by_id =
+        |hosts: &[Host], request: &Request, user: &User| hosts.iter().position(|host| host.answers_to(request, user));
+    let unmatched = admitted().filter(|&(request, user)| by_id(&hosts, request, user).is_none());
+    let fingerprints: Vec<_> = unmatched.map(|(request, user)| (user.id, Marks::of(request, user))).collect();
+    hosts.extend(session.lock_hosts_marked(&fingerprints).await?);
+
+    let find = |request: &Request, user: &User| match by_id(&hosts, request, user) {
+        Some(index) => hosts.get(index),
+        None => Host::recognise(request, user, &hosts),
+    };
+    let new_hosts = admitted().filter(|&(request, user)| find(request, user).is_none()).count();
+    let mut next_id = if new_hosts > 0 { session.reserve_host_ids(new_hosts as u64).await?.0 } else { 0 };
+    // While this round waited for its locks, one of its accounts may have been erased.
+    let needs_recheck = new_hosts > 0 || hosts.iter().any(Host::is_erased);
+    if needs_recheck && session.users_by_key(&digests).await?.len() < users.len() {
+        return Err(Error::Conflict("an account was deleted meanwhile".into()));
+    }
+    let is_unseen = |host: &Host| hosts.iter().all(|seen| seen.id != host.id);
+    if new_hosts > 0 && session.lock_hosts_marked(&fingerprints).await?.iter().any(is_unseen) {
+        return Err(Error::Conflict("another server has just added the same host".into()));
+    }
+    let mut seen_hosts = HashSet::new();
+    let mut seen_new_hosts = HashSet::new();
+    let mut identities = Vec::with_capacity(calls.len());
+    for call in calls {
+        let request = &call.request;
+        let known = |caller: Caller| Identity::Known(Box::new(caller.on_network(call.network)));
+        identities.push(match user_of(call).map(|user| (user, find(request, user))) {
+            None => Identity::BadKey,
+            Some((user, Some(host))) if seen_hosts.insert(host.id) => {
+                known(Caller::known(request, User::clone(user), host, now))
+            }
+            Some((user, None)) if seen_new_hosts.insert((user.id, &request.host_cpid)) => {
+                next_id += 1;
+                known(Caller::new(request, User::clone(user), HostId(next_id - 1), now))
+            }
+            Some(_) => Identity::Later,
+        });
+    }
+    Ok(identities)
+}

@@ -1,0 +1,129 @@
+//! Receives output uploads. The bytes go to the file store as chunks, and a row lists the chunks of each file.
+
+mod lookup;
+mod recording;
+mod room;
+mod transfer;
+
+pub(crate) use lookup::Lookup;
+pub(crate) use recording::Recording;
+
+use crate::rounds::Rounds;
+use anyhow::Result;
+use bytes::Bytes;
+use futures::{Stream, StreamExt, stream};
+use muster_db::{StoredOutput, UploadTarget};
+use muster_project::Project;
+use muster_project::blame::Fault;
+use muster_protocol::upload::{Answer, Command, LONGEST_HEADER, Upload, check_name, read_command};
+use transfer::Transfer;
+
+const NO_COMMAND: &str = "the request was cut off, or is not a BOINC client's upload, whose header is under 16 KiB";
+
+pub(crate) struct UploadRounds {
+    pub(crate) lookup: Rounds<Lookup>,
+    pub(crate) recording: Rounds<Recording>,
+}
+
+impl UploadRounds {
+    async fn target(&self, name: &str) -> Result<Option<UploadTarget>> {
+        self.lookup.join(name.into()).await.map_err(anyhow::Error::from)
+    }
+}
+
+/// Serves one request. The body ends early if its connection does.
+pub(crate) async fn receive(
+    project: &Project,
+    rounds: &UploadRounds,
+    body: &mut (impl Stream<Item = Bytes> + Unpin + Send),
+) -> Answer {
+    let mut head = Vec::new();
+    let (command, length) = loop {
+        if let Some(found) = read_command(&head) {
+            break found;
+        }
+        match body.next().await {
+            Some(chunk) if head.len() < LONGEST_HEADER => head.extend_from_slice(&chunk),
+            _ => return Answer::TryLater(NO_COMMAND.into()),
+        }
+    };
+    let answer = match command {
+        Command::Size { name } => held(project, rounds, &name).await,
+        Command::Upload(upload) => {
+            let data = stream::iter([Bytes::from(head).slice(length..)]).chain(body);
+            store(project, rounds, &upload, data).await
+        }
+    };
+    answer.unwrap_or_else(|error| {
+        Answer::TryLater(Fault::log("cannot receive an upload", &error).transient().to_string())
+    })
+}
+
+async fn held(project: &Project, rounds: &UploadRounds, name: &str) -> Result<Answer> {
+    if let Err(refusal) = check_name(name) {
+        return Ok(refusal);
+    }
+    Ok(match rounds.target(name).await? {
+        Some(UploadTarget { stored: Some(stored), .. }) if stored.sha256.is_some() => Answer::Held(stored.size()),
+        Some(target) if !target.state.awaits_report() => no_longer_wanted(),
+        Some(target) => match room::check_query(project, &target) {
+            Ok(()) => Answer::Held(target.stored.map_or(0, |part| part.size())),
+            Err(refusal) => refusal,
+        },
+        None => Answer::Held(0),
+    })
+}
+
+async fn store(
+    project: &Project,
+    rounds: &UploadRounds,
+    upload: &Upload,
+    data: impl Stream<Item = Bytes> + Unpin,
+) -> Result<Answer> {
+    if let Err(refusal) = check_name(&upload.name) {
+        return Ok(refusal);
+    }
+    let target = rounds.target(&upload.name).await?;
+    match admit(project, upload, target) {
+        Ok(target) => Transfer::new(project, &rounds.recording, upload, target).run(data).await,
+        Err(answer) => Ok(answer),
+    }
+}
+
+/// Checks an upload's header. Returns `Err` with the final answer if that does not depend on the file's bytes.
+fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Result<UploadTarget, Answer> {
+    let Upload { name, certificate, size, md5, offset } = upload;
+    let refuse = |reason| Err(Answer::Refused(reason));
+    let imported = target.as_ref().and_then(|target| target.imported_certificate.clone());
+    let check_certificate = project.config().require_certificates && imported.as_deref() != Some("");
+    if check_certificate && certificate.is_empty() {
+        return refuse(format!("the upload of {name} is unsigned; send the xml_signature that came with the task"));
+    }
+    let Some(target) = target else { return refuse(format!("{name} is not an output of any task sent here")) };
+    let is_genuine = || match &imported {
+        Some(issued) => issued.split_whitespace().eq(certificate.split_whitespace()),
+        None => project.keys.upload.accepts(certificate, name, target.max_size),
+    };
+    // BOINC does not record whether an upload finished, so an imported output may be incomplete.
+    let is_cut_short =
+        |stored: &StoredOutput| imported.is_some() && target.state.awaits_report() && stored.size() < *size;
+    if check_certificate && !is_genuine() {
+        refuse(format!("the signature of {name} is not the one that came with the task"))
+    } else if *size > target.max_size {
+        refuse(format!("{name} is too large: {size} bytes, where the task allows {}", target.max_size))
+    } else if md5.len() != 32 || offset > size {
+        refuse(format!("the upload of {name} needs an md5_cksum, and an offset within the file"))
+    } else if let Some(complete) =
+        target.stored.as_ref().filter(|stored| stored.sha256.is_some() && !is_cut_short(stored))
+    {
+        Err(transfer::answer_if_whole(complete, upload))
+    } else if !target.state.awaits_report() {
+        Err(no_longer_wanted())
+    } else {
+        room::check_upload(project, target.key, upload).map(|()| target)
+    }
+}
+
+fn no_longer_wanted() -> Answer {
+    Answer::Refused("that task is over, and its outputs are no longer wanted".into())
+}

@@ -1,0 +1,82 @@
+//! Periodic maintenance that every server does, whichever workers it runs.
+
+use crate::http::Server;
+use crate::http::boinc_submit::{release_files_of_ended_batches, retire_expired_batches};
+use anyhow::Result;
+use muster_db::Backlog;
+use muster_project::Project;
+use muster_project::damage::monitor_damage;
+use muster_project::operations::{
+    discard_abandoned_drafts, expire_receipts, finish_abandoned_operations, measure_speeds,
+};
+use muster_project::storage::keep_holding_for_storage;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::sleep;
+use tracing::warn;
+
+const MINUTE: Duration = Duration::from_secs(60);
+const HOUR: Duration = Duration::from_secs(3600);
+const OPERATION_POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// The interval between queue depth samples, short enough that every minute has one.
+const BETWEEN_SAMPLES: Duration = Duration::from_secs(25);
+
+/// Runs all the maintenance loops. Never returns.
+pub(crate) async fn keep_house(server: Arc<Server>) {
+    let project = &server.project;
+    let report =
+        |action: &str, outcome: Result<()>| outcome.unwrap_or_else(|error| warn!("cannot {action}: {error:#}"));
+    let hourly = async {
+        loop {
+            report("measure the hosts' speeds", measure_speeds(project).await.map(drop));
+            report("remove unfinished submissions", discard_abandoned_drafts(project).await.map(drop));
+            report("remove expired receipts", expire_receipts(project).await);
+            report("release the files of ended batches", release_files_of_ended_batches(project).await);
+            report("remove old counts, log-ins and staged files", forget_what_is_old(project).await);
+            sleep(HOUR).await;
+        }
+    };
+    let expiring = async {
+        loop {
+            report("retire expired batches", retire_expired_batches(project).await);
+            sleep(MINUTE).await;
+        }
+    };
+    let finishing = async {
+        loop {
+            let outcome = finish_abandoned_operations(project).await;
+            let pause = if outcome.is_ok() { OPERATION_POLL_INTERVAL } else { MINUTE };
+            report("finish an interrupted change to a batch", outcome);
+            sleep(pause).await;
+        }
+    };
+    let often = async {
+        loop {
+            server.limits.forget_idle();
+            report("record the queue depth", sample_queue(project).await);
+            sleep(BETWEEN_SAMPLES).await;
+        }
+    };
+    tokio::join!(monitor_damage(project), hourly, expiring, finishing, often, keep_holding_for_storage(project));
+}
+
+async fn forget_what_is_old(project: &Project) -> Result<()> {
+    let mut session = project.database.write().await?;
+    let now = muster_project::now();
+    session.forget_finished_operations(now - HOUR).await?;
+    session.release_expired_names(now).await?;
+    session.release_expired_uploads(now).await?;
+    session.forget_expired_passes(now).await?;
+    session.forget_old_activity(now).await?;
+    Ok(session.commit().await?)
+}
+
+async fn sample_queue(project: &Project) -> Result<()> {
+    let Backlog { unsent, in_progress } = Backlog::of_all(&project.database.read().await?.backlogs().await?);
+    if unsent + in_progress > 0 {
+        let mut session = project.database.write().await?;
+        session.note_queue_depth(unsent, in_progress, muster_project::now()).await?;
+        session.commit().await?;
+    }
+    Ok(())
+}
