@@ -72,6 +72,7 @@ mod server_faults;
 mod serving;
 mod sharing;
 mod site;
+mod snapshots;
 mod staging;
 mod storage;
 mod submit_defaults;

@@ -41,6 +41,11 @@ struct BusyHost {
     task: Task,
 }
 
+/// Returns a project that has a row in every table. No server is running.
+pub fn populated_project() -> Project {
+    populating::populate().0
+}
+
 fn folder_of(format: usize) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../tests/data/formats/{format}"))
 }

@@ -1,0 +1,39 @@
+<platform_name>anonymous</platform_name>
+<app_versions><app_version>
+  <app_name>fold</app_name><version_num>100</version_num><platform>x86_64-pc-linux-gnu</platform>
+  <plan_class>cuda</plan_class><avg_ncpus>1</avg_ncpus><flops>1e10</flops>
+  <coproc><type>NVIDIA</type><count>1</count></coproc>
+</app_version></app_versions>
+<dont_use_docker/><dont_use_wsl/>
+<user_keywords><yes>1</yes><no>2</no></user_keywords>
+<working_global_preferences><global_preferences><max_ncpus_pct>100</max_ncpus_pct></global_preferences></working_global_preferences>
+<host_info>
+  <domain_name>dee</domain_name><host_cpid>0123456789abcdef0123456789abcdef</host_cpid><timezone>3600</timezone>
+  <os_name>Linux</os_name><p_vendor>AMD</p_vendor><p_features>sse2 avx2</p_features><p_ncpus>8</p_ncpus>
+  <p_fpops>4e9</p_fpops><m_nbytes>16e9</m_nbytes><d_total>1e12</d_total><d_free>1e12</d_free>
+  <p_vm_extensions_disabled>1</p_vm_extensions_disabled>
+  <virtualbox_version>7.0.0</virtualbox_version><docker_version>27.0</docker_version>
+  <opencl_cpu_prop>
+    <platform_vendor>AMD</platform_vendor>
+    <opencl_cpu_info><opencl_device_version>OpenCL 1.2</opencl_device_version></opencl_cpu_info>
+  </opencl_cpu_prop>
+  <wsl><distro>
+    <distro_name>Ubuntu</distro_name><disallowed/><distro_version>2</distro_version>
+    <libc_version>2.35</libc_version><docker_version>27.0</docker_version>
+    <wsl_gpu><name>nvidia</name><has_cuda/><has_opencl/></wsl_gpu>
+  </distro></wsl>
+  <coprocs>
+    <coproc_cuda>
+      <count>1</count><name>RTX</name><peak_flops>1e13</peak_flops><available_ram>8e9</available_ram>
+      <totalGlobalMem>8e9</totalGlobalMem><cudaVersion>12000</cudaVersion><drvVersion>53500</drvVersion>
+      <major>8</major><minor>6</minor>
+      <coproc_opencl>
+        <opencl_device_version>OpenCL 1.2 AMD-APP (1800.8)</opencl_device_version>
+        <nv_compute_capability_major>8</nv_compute_capability_major>
+      </coproc_opencl>
+    </coproc_cuda>
+    <coproc_ati><count>1</count><peak_flops>1e12</peak_flops><have_cal/><CALVersion>1.4.1848</CALVersion></coproc_ati>
+    <coproc_intel_gpu><count>1</count><peak_flops>1e11</peak_flops></coproc_intel_gpu>
+    <coproc_apple_gpu><count>1</count><model>M2</model><metal_support>3</metal_support></coproc_apple_gpu>
+  </coprocs>
+</host_info>
